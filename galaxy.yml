@@ -1,0 +1,10 @@
+---
+namespace: gpufleet
+name: cluster
+version: 0.1.0
+readme: README.md
+authors:
+  - The gpufleet maintainers
+description: Run a Slurm GPU cluster for model training
+tags: [infrastructure, linux, monitoring]
+build_ignore: [.venv, collections, inventory, lab, tests]

@@ -1,0 +1,2 @@
+---
+gpufleet_profile: cpu

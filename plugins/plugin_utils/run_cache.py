@@ -1,0 +1,21 @@
+"""Share a piece of work among Ansible's workers, of which there is a new one for each host and task."""
+
+from __future__ import annotations
+
+import fcntl
+from collections.abc import Callable
+from pathlib import Path
+
+from ansible import constants
+
+from gpufleet.files import write_atomically
+
+
+def built_once(name: str, build: Callable[[], bytes]) -> Path:
+    """A private file with what `build` returns. Ansible removes it when the run ends."""
+    path = Path(constants.DEFAULT_LOCAL_TMP, f"gpufleet-{name}")
+    with Path(f"{path}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not path.exists():
+            write_atomically(path, build(), 0o600)
+    return path

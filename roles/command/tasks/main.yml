@@ -1,0 +1,9 @@
+---
+- name: Install the gpufleet command
+  ansible.builtin.copy:
+    src: "{{ lookup('gpufleet.cluster.bundle') }}"
+    dest: /usr/local/bin/gpufleet
+    owner: root
+    group: root
+    mode: "0755"
+  notify: gpufleet command changed

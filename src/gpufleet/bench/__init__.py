@@ -1,0 +1,1 @@
+"""Run and judge nccl-tests and fio."""

@@ -1,0 +1,80 @@
+"""Pack the code that runs on the cluster, where there is only Python 3.9 and its standard library."""
+
+from __future__ import annotations
+
+import ast
+import io
+import json
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from gpufleet import data
+from gpufleet.cli.main import COMMANDS
+
+_SOURCE_ROOT = Path(__file__).resolve().parents[1]
+_RULE_FOLDERS = ("health-check", "benchmark")
+
+# The whole remote command: the rest arrives on standard input, so nothing touches the host's disk.
+BOOTSTRAP = "import sys,zlib;exec(zlib.decompress(sys.stdin.buffer.read(int(sys.argv[1]))))"
+
+
+def executable() -> bytes:
+    """The `gpufleet` command as one file. The same sources give the same bytes, so a rerun changes nothing."""
+    entries = ["gpufleet.cli.main", *(command.module for command in COMMANDS if command.on_cluster)]
+    sources = _sources_for(entries)
+    sources["__main__.py"] = (
+        "import sys\nfrom gpufleet import data\nfrom gpufleet.cli.main import main\n"
+        f"data.BUNDLED.update({_rules_named_in(sources)!r})\nsys.exit(main())\n"
+    )
+    output = io.BytesIO()
+    output.write(b"#!/usr/bin/python3 -IS\n")
+    with zipfile.ZipFile(output, "w") as archive:
+        for name in sorted(sources):
+            archive.writestr(zipfile.ZipInfo(name), sources[name], zipfile.ZIP_DEFLATED)
+    return output.getvalue()
+
+
+def program(module: str, function: str) -> bytes:
+    """What BOOTSTRAP runs: it calls the function with the JSON that follows it, and prints the answer."""
+    sources = _sources_for([module])
+    server = (_SOURCE_ROOT / "gpufleet/remote.py").read_text(encoding="utf-8")
+    return zlib.compress(
+        f"{server}\nserve({sources!r}, {_rules_named_in(sources)!r}, {module!r}, {function!r})".encode()
+    )
+
+
+def _sources_for(entries: Iterable[str]) -> dict[str, str]:
+    """The entry modules and all of ours that they import, by path."""
+    sources: dict[str, str] = {}
+    pending = ["gpufleet.data", *entries]
+    while pending:
+        module = pending.pop()
+        stem = module.replace(".", "/")
+        for name in (f"{stem}.py", f"{stem}/__init__.py"):
+            if stem.split("/")[0] == "gpufleet" and name not in sources and (_SOURCE_ROOT / name).is_file():
+                sources[name] = (_SOURCE_ROOT / name).read_text(encoding="utf-8")
+                pending += [module.rpartition(".")[0], *_imports(sources[name])]
+    return sources
+
+
+def _imports(source: str) -> Iterator[str]:
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            yield node.module
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def _rules_named_in(sources: dict[str, str]) -> dict[str, str]:
+    """A rule file travels with the code that spells out its name."""
+    files = {
+        f"{folder}/{path.name}": path for folder in _RULE_FOLDERS for path in sorted(data.path_of(folder).glob("*.yml"))
+    }
+    return {
+        name: data.as_json(path)
+        for name, path in files.items()
+        if any(json.dumps(name) in source for source in sources.values())
+    }

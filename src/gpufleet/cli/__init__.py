@@ -1,0 +1,1 @@
+"""The gpufleet command: one module per subcommand."""

@@ -1,0 +1,94 @@
+"""Dispatch to a subcommand. Each module offers `configure(parser)` and `run(arguments) -> exit code`."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NamedTuple, NoReturn
+
+from gpufleet import __version__
+from gpufleet.errors import UserError
+from gpufleet.findings import JSON_SCHEMA, Status
+
+
+class Command(NamedTuple):
+    name: str
+    help: str
+    on_cluster: bool = True  # part of the bundle, so Python 3.9 and the standard library only
+
+    @property
+    def module(self) -> str:
+        return f"gpufleet.cli.{self.name}"
+
+
+COMMANDS = (
+    Command("check", "check this node"),
+    Command("explain", "judge saved output: a kernel log, nvidia-smi, ibstat, dcgmi"),
+    Command("evidence", "bundle this node's evidence for a vendor's ticket"),
+    Command("status", "show what is wrong with the cluster, or a node's history"),
+    Command("release", "let a node that is held out of service return"),
+    Command("report", "judge nccl-tests and fio output", on_cluster=False),
+    Command("benchmark", "run nccl-tests and fio as Slurm jobs"),
+    Command("backup", "back up or restore Slurm's database and state"),
+    Command("agent", "run a node's health service"),
+    Command("controller", "run the service that drains and resumes nodes"),
+)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """argparse would exit with 2, which here means that a node has failed."""
+        self.print_usage(sys.stderr)
+        self.exit(Status.UNKNOWN.exit_code, f"{self.prog}: {message}\n")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parse(sys.argv[1:] if argv is None else argv)
+    try:
+        exit_code: int = arguments.run(arguments)
+        sys.stdout.flush()
+    except UserError as error:
+        print(f"gpufleet: {error}", file=sys.stderr)
+        if getattr(arguments, "json", False):
+            print(json.dumps({"schema": JSON_SCHEMA, "status": Status.UNKNOWN.value, "error": str(error)}))
+        return Status.UNKNOWN.exit_code
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again as it exits
+        return 128 + signal.SIGPIPE
+    return exit_code
+
+
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser = _Parser(
+        prog="gpufleet",
+        description="Check and benchmark the nodes of a Slurm GPU cluster.",
+        epilog="Exit codes: 0 ok, 1 warn, 2 fail, 3 unknown or bad usage.",
+    )
+    parser.add_argument("--version", action="version", version=f"gpufleet {__version__}")
+    subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
+    for command in COMMANDS:
+        subparser = subparsers.add_parser(
+            command.name, help=command.help, formatter_class=argparse.RawDescriptionHelpFormatter
+        )
+        if argv and argv[0] == command.name:  # importing them all would slow every start
+            _load(command, subparser)
+    return parser.parse_args(argv)
+
+
+def _load(command: Command, parser: argparse.ArgumentParser) -> None:
+    try:
+        module = import_module(command.module)
+    except ModuleNotFoundError as error:
+        if error.name != command.module:
+            raise
+        parser.error("this command is not installed on the cluster. Run it on the admin's machine.")
+    parser.description = module.__doc__
+    parser.set_defaults(run=module.run)
+    module.configure(parser)

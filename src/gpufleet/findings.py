@@ -1,0 +1,83 @@
+"""The words that every verdict is given in."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any
+
+JSON_SCHEMA = 1
+
+
+class Status(Enum):
+    """Listed from best to worst."""
+
+    OK = "ok"
+    WARN = "warn"
+    UNKNOWN = "unknown"
+    FAIL = "fail"
+
+    @property
+    def severity(self) -> int:
+        return list(Status).index(self)
+
+    @property
+    def exit_code(self) -> int:
+        """As Nagios plugins exit."""
+        return {Status.OK: 0, Status.WARN: 1, Status.FAIL: 2, Status.UNKNOWN: 3}[self]
+
+
+class Action(Enum):
+    """The next step, listed from the lightest to the heaviest."""
+
+    NONE = "none"
+    FIX_JOB = "fix-job"
+    FIX_CONFIG = "fix-config"
+    RESET_GPU = "reset-gpu"
+    REBOOT = "reboot"
+    REPAIR = "repair"
+
+    @property
+    def weight(self) -> int:
+        return list(Action).index(self)
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    status: Status
+    summary: str
+    action: Action = Action.NONE
+    evidence: tuple[str, ...] = ()
+    soft: bool = False  # may pass by itself, so it drains a node only when it repeats
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "check": self.check,
+            "status": self.status.value,
+            "summary": self.summary,
+            "action": self.action.value,
+            "evidence": list(self.evidence),
+            "soft": self.soft,
+        }
+
+    @classmethod
+    def from_json(cls, entry: Mapping[str, Any]) -> Finding:
+        return cls(
+            check=entry["check"],
+            status=Status(entry["status"]),
+            summary=entry["summary"],
+            action=Action(entry["action"]),
+            evidence=tuple(entry["evidence"]),
+            soft=entry.get("soft", False),
+        )
+
+
+def worst(statuses: Iterable[Status]) -> Status:
+    """With nothing against it a thing is ok, so a caller that could not look must pass an `unknown`."""
+    return max(statuses, key=lambda status: status.severity, default=Status.OK)
+
+
+def worst_first(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: (finding.status.severity, finding.action.weight), reverse=True)

@@ -1,0 +1,76 @@
+"""Hardware profiles: what the inventory says that a node has."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from difflib import get_close_matches
+from typing import Any
+
+from gpufleet import data
+from gpufleet.errors import UserError
+
+_PROFILES_FILE = "health-check/profiles.yml"
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """0, false and empty mean that the profile does not say, except that `gpus: 0` is a node without GPUs."""
+
+    sockets: int = 0
+    cores_per_socket: int = 0
+    threads_per_core: int = 1
+    memory_mb: int = 0  # MemTotal, as `free -m` prints it
+    gpus: int = 0
+    gpu_type: str = ""  # the type in Slurm's --gres=gpu:TYPE:N
+    pcie_width: int = 0
+    nvlinks: int = 0  # per GPU
+    fabric_manager: bool = False
+    ports: int = 0  # InfiniBand or RoCE ports that are in use
+    port_rate_gbps: int = 0
+
+    @property
+    def cpus(self) -> int:
+        return self.sockets * self.cores_per_socket * self.threads_per_core
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, profile: Mapping[str, Any]) -> Hardware:
+        return cls(**profile)
+
+
+def known_profiles(site_profiles: Mapping[str, Any]) -> dict[str, Hardware]:
+    """The shipped profiles and the site's `gpufleet_profiles`, whose keys override those of a namesake."""
+    if not isinstance(site_profiles, Mapping):
+        raise UserError(f"gpufleet_profiles must map names to profiles, as {_PROFILES_FILE} does.")
+    shipped = data.load(_PROFILES_FILE)
+    return {
+        name: Hardware(**{**_checked(name, shipped.get(name, {})), **_checked(name, site_profiles.get(name, {}))})
+        for name in {**shipped, **site_profiles}
+    }
+
+
+def profile_named(name: str, profiles: Mapping[str, Hardware], host: str) -> Hardware:
+    if name not in profiles:
+        raise UserError(
+            f"{host}: gpufleet_profile is {name!r}, which does not exist. "
+            f"Use one of {', '.join(sorted(profiles))}, or add it to gpufleet_profiles."
+        )
+    return profiles[name]
+
+
+def _checked(name: str, profile: Any) -> Mapping[str, Any]:
+    if not isinstance(profile, Mapping):
+        raise UserError(f"Hardware profile {name}: must be a mapping, like those in {_PROFILES_FILE}.")
+    defaults = Hardware().to_json()
+    for key, value in profile.items():
+        if key not in defaults:
+            choices = get_close_matches(str(key), defaults, n=1) or list(defaults)
+            raise UserError(f"Hardware profile {name}: unknown key {key!r}. Use {', '.join(choices)}.")
+        kind = type(defaults[key])
+        if type(value) is not kind or (kind is int and value < 0):
+            wanted = {int: "a whole number, 0 or more", bool: "true or false", str: "text"}[kind]
+            raise UserError(f"Hardware profile {name}: {key} is {value!r}. Make it {wanted}.")
+    return profile

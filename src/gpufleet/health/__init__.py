@@ -1,0 +1,1 @@
+"""Collect, parse and judge the health of a node."""

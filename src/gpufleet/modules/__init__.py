@@ -1,0 +1,1 @@
+"""Find libraries and publish their modulefiles."""

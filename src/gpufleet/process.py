@@ -1,0 +1,64 @@
+"""Run a tool with a time limit that holds even when the tool cannot be killed."""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+_GRACE_S = 0.5
+
+
+@dataclass(frozen=True)
+class Output:
+    exit_code: int
+    stdout: str
+    stderr: str
+
+
+class ToolError(Exception):
+    """The tool gave no exit code."""
+
+
+class ToolMissingError(ToolError):
+    """The tool could not be started."""
+
+
+class ToolHungError(ToolError):
+    """The tool ran out of time. While `process.poll()` is None, it is stuck in the kernel."""
+
+    def __init__(self, message: str, process: subprocess.Popen[bytes]) -> None:
+        super().__init__(message)
+        self.process = process
+
+
+def run(argv: Sequence[str], timeout_s: float, stdin: str = "", env: Mapping[str, str] | None = None) -> Output:
+    pipe = subprocess.PIPE
+    try:
+        process = subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=pipe, env=env, start_new_session=True)
+    except OSError as error:
+        raise ToolMissingError(f"{argv[0]} cannot be run: {error.strerror}") from error
+    try:
+        stdout, stderr = process.communicate(stdin.encode(), timeout_s)
+    except subprocess.TimeoutExpired:
+        _abandon(process)
+        raise ToolHungError(f"{argv[0]} gave no answer in {timeout_s:g} s", process) from None
+    except BaseException:
+        _abandon(process)
+        raise
+    return Output(process.returncode, stdout.decode(errors="replace"), stderr.decode(errors="replace"))
+
+
+def _abandon(process: subprocess.Popen[bytes]) -> None:
+    """A process in uninterruptible sleep outlives SIGKILL, so the wait is bounded too."""
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(_GRACE_S)
+    for pipe in (process.stdin, process.stdout, process.stderr):
+        if pipe:
+            with suppress(OSError):
+                pipe.close()

@@ -1,0 +1,48 @@
+"""The far end of a one-command call: import gpufleet from memory, call one function, print its answer."""
+
+from __future__ import annotations
+
+import json
+import sys
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+
+# Sets the answer apart from whatever a login script prints.
+ANSWER_MARK = "gpufleet-answer:"
+
+
+class _MemoryImporter:
+    def __init__(self, sources: dict[str, str]) -> None:
+        self.files = {
+            path.removesuffix(".py").removesuffix("/__init__").replace("/", "."): (path, source)
+            for path, source in sources.items()
+        }
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if name not in self.files:
+            return None
+        return ModuleSpec(name, self, is_package=self.files[name][0].endswith("/__init__.py"))  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        path, source = self.files[module.__name__]
+        exec(compile(source, path, "exec", dont_inherit=True), module.__dict__)
+
+
+def serve(sources: dict[str, str], rules: dict[str, str], module: str, function: str) -> None:
+    if sys.version_info < (3, 9):  # noqa: UP036
+        sys.exit(f"{sys.executable} is older than Python 3.9. Set ansible_python_interpreter to a newer one.")
+    sys.meta_path.insert(0, _MemoryImporter(sources))
+    from gpufleet.data import BUNDLED
+    from gpufleet.errors import UserError
+
+    BUNDLED.update(rules)
+    request = json.loads(sys.stdin.buffer.read())
+    try:
+        answer = {"result": getattr(import_module(module), function)(request)}
+    except UserError as error:
+        answer = {"error": str(error)}
+    print(f"\n{ANSWER_MARK}{json.dumps(answer)}", flush=True)

@@ -1,0 +1,54 @@
+"""What a figure is held against, besides its peers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from gpufleet.errors import UserError
+
+DEFAULT_TOLERANCE = 0.12
+
+
+@dataclass(frozen=True)
+class Floor:
+    """The least that a test must reach. A field that is left empty matches every run."""
+
+    test: str
+    bytes_s: float
+    hardware: str = ""
+    nodes: int = 0
+    ranks: int = 0
+    filesystem: str = ""
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.bytes_s, (int, float)) and 0 < self.bytes_s < math.inf):
+            raise UserError(f"The floor for {self.test} is {self.bytes_s!r}. Make it a number above 0.")
+
+
+@dataclass(frozen=True)
+class Criteria:
+    tolerance: float = DEFAULT_TOLERANCE  # a figure is slow when it is more than this share below what is expected
+    floors: tuple[Floor, ...] = ()
+    baseline: Mapping[str, float] = field(default_factory=dict)  # bytes a second, by the name of the comparison
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.tolerance, (int, float)) and 0 < self.tolerance < 1):
+            raise UserError(f"The tolerance is {self.tolerance!r}. Make it a share between 0 and 1, like 0.12.")
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "tolerance": self.tolerance,
+            "floors": [asdict(floor) for floor in self.floors],
+            "baseline": dict(self.baseline),
+        }
+
+    @classmethod
+    def from_json(cls, entry: Mapping[str, Any]) -> Criteria:
+        return cls(
+            tolerance=entry["tolerance"],
+            floors=tuple(Floor(**floor) for floor in entry["floors"]),
+            baseline={name: float(figure) for name, figure in entry["baseline"].items()},
+        )

@@ -1,0 +1,63 @@
+"""A campaign's results folder: the tools' raw output, and a manifest of what was asked of each run."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from gpufleet.bench.criteria import Criteria
+from gpufleet.bench.runs import FIO, NCCL, Job
+from gpufleet.bench.stored import Format
+
+MANIFEST = "manifest.json"
+
+_FORMAT = Format("gpufleet-results", 1)
+_JOB_TYPES = {"str": str, "int": int, "bool": bool, "int | None": (int, type(None)), "tuple[str, ...]": tuple}
+
+
+@dataclass
+class Manifest:
+    nodes: dict[str, str]  # every node that was to be tested, and the name of its hardware
+    jobs: list[Job] = field(default_factory=list)  # those that have ended
+    criteria: Criteria = field(default_factory=Criteria)
+    started: str = ""
+    finished: bool = False
+    simulated: bool = False  # the figures come from stand-ins for the real programs
+    versions: dict[str, str] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)  # shown in reports, so never a secret
+
+    def save(self, folder: Path) -> None:
+        _FORMAT.save(folder / MANIFEST, {**asdict(self), "criteria": self.criteria.to_json()})
+
+    @classmethod
+    def load(cls, folder: Path) -> Manifest:
+        return _FORMAT.load(folder / MANIFEST, cls._from_json)
+
+    @classmethod
+    def _from_json(cls, document: Mapping[str, Any]) -> Manifest:
+        return cls(
+            nodes={host: str(hardware) for host, hardware in document["nodes"].items()},
+            jobs=[_job(entry) for entry in document["jobs"]],
+            criteria=Criteria.from_json(document["criteria"]),
+            started=str(document["started"]),
+            finished=bool(document["finished"]),
+            simulated=bool(document["simulated"]),
+            versions=dict(document["versions"]),
+            settings=dict(document["settings"]),
+        )
+
+
+def _job(entry: Mapping[str, Any]) -> Job:
+    known: dict[str, Any] = {key.name: entry[key.name] for key in fields(Job) if key.name in entry}
+    job = Job(**{**known, "hosts": tuple(map(str, entry["hosts"]))})
+    for key in fields(Job):
+        if not isinstance(getattr(job, key.name), _JOB_TYPES[str(key.type)]):  # type: ignore[arg-type]
+            raise ValueError(f"a job's {key.name} is {getattr(job, key.name)!r}")
+    if job.tool not in (NCCL, FIO):
+        raise ValueError(f"a job's tool is {job.tool!r}")
+    path = PurePosixPath(job.file)
+    if path.is_absolute() or ".." in path.parts:
+        raise ValueError(f"{job.file} lies outside the folder")
+    return job

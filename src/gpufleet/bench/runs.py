@@ -1,0 +1,101 @@
+"""What a benchmark was asked to do, and what it did."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import NamedTuple
+
+from gpufleet.findings import Status
+
+NCCL = "nccl-tests"
+FIO = "fio"
+
+
+@dataclass(frozen=True)
+class Job:
+    """One run that a campaign asked for, and how it ended. Output alone cannot show a silent hang."""
+
+    file: str  # the raw output, relative to the results folder
+    tool: str  # NCCL or FIO
+    test: str  # "all_reduce", or the name of the fio job
+    hosts: tuple[str, ...]
+    ranks: int = 0  # GPUs over all the hosts
+    round: int = 0  # of pair tests, from 1; 0 for every other job
+    rail: str = ""  # the one NIC that the run was held to
+    filesystem: str = ""
+    together: bool = False  # fio ran on all the nodes at once
+    exit_code: int | None = None  # None: not known
+    timed_out: bool = False
+    note: str = ""  # shown with the result, like "direct I/O is not possible here"
+
+
+class Outcome(Enum):
+    PASS = "pass"
+    FAIL = "fail"  # an error, wrong values, or a hang that was cancelled
+    INCOMPLETE = "incomplete"  # the output stops early, and nothing says why
+    INVALID = "invalid"  # not the measurement that was meant
+
+    @property
+    def status(self) -> Status:
+        return {Outcome.PASS: Status.OK, Outcome.FAIL: Status.FAIL}.get(self, Status.UNKNOWN)
+
+
+class Point(NamedTuple):
+    """One row of an nccl-tests table."""
+
+    size: int
+    busbw_gb_s: float  # out of place, as printed
+    bytes_s: float  # the same with the digits that the time column adds
+
+
+class Transfer(NamedTuple):
+    """One direction of a fio job."""
+
+    bytes_s: float = 0
+    iops: float = 0
+
+
+@dataclass(frozen=True)
+class Run:
+    """One collective's table, or one fio job."""
+
+    file: str
+    tool: str
+    test: str | None
+    outcome: Outcome
+    problem: str = ""  # why it did not pass
+    evidence: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    hosts: tuple[str, ...] = ()
+    hardware: str = ""  # only runs on like hardware are compared
+    version: str = ""
+    variant: str = ""  # settings that change the figure, like the data type or the block size
+    round: int = 0
+    # nccl-tests
+    ranks: int = 0
+    rail: str = ""
+    points: tuple[Point, ...] = ()
+    avg_busbw_gb_s: float | None = None
+    wrong_values: bool = False
+    # fio
+    filesystem: str = ""
+    together: bool = False
+    read: Transfer = Transfer()
+    write: Transfer = Transfer()
+
+    @property
+    def peak_busbw_gb_s(self) -> float | None:
+        return max((point.busbw_gb_s for point in self.points), default=None)
+
+    @property
+    def size(self) -> int:
+        """The largest message."""
+        return max((point.size for point in self.points), default=0)
+
+    @property
+    def bytes_s(self) -> float:
+        """The figure that is judged: bus bandwidth at the largest message, or fio's reads plus writes."""
+        if self.points:
+            return max(self.points, key=lambda point: point.size).bytes_s
+        return self.read.bytes_s + self.write.bytes_s

@@ -1,0 +1,33 @@
+"""Run one of Slurm's tools, with a time limit because they wait long for a slurmctld that hangs."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+
+from gpufleet import process
+from gpufleet.errors import UserError
+
+TIMEOUT_S = 20.0
+
+# Through these, a person's shell would change what the tools print.
+_DISPLAY_SETTINGS = ("SACCT_", "SCONTROL_", "SINFO_", "SQUEUE_", "SLURM_TIME_FORMAT")
+
+
+class SlurmError(UserError):
+    """The tool is missing, hung or refused. A change that timed out may still take effect."""
+
+
+def run_slurm(*argv: str, timeout_s: float = TIMEOUT_S, stdin: str = "", env: Mapping[str, str] | None = None) -> str:
+    """What the tool printed. `env` adds to the environment."""
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(_DISPLAY_SETTINGS)}
+    try:
+        output = process.run(argv, timeout_s, stdin, {**inherited, **(env or {})})
+    except process.ToolMissingError as error:
+        raise SlurmError(f"{error}. Run this where Slurm's tools are on the PATH.") from error
+    except process.ToolHungError as error:
+        raise SlurmError(f"{error}. See whether slurmctld is up: scontrol ping") from error
+    if output.exit_code:
+        cause = " ".join((output.stderr.strip() or output.stdout).split()) or f"exit code {output.exit_code}"
+        raise SlurmError(f"{' '.join(argv[:3])} failed: {cause}")
+    return output.stdout

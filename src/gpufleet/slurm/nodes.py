@@ -1,0 +1,114 @@
+"""Read, drain and resume Slurm's nodes. It reads scontrol's text, which is steadier across releases than its JSON."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from gpufleet.slurm.command import run_slurm
+
+MAX_REASON_CHARACTERS = 250
+
+_STAMP = re.compile(r" \[[^\[\]]*@[^\[\]@]*\]$")  # [user@time]
+_REASON = re.compile(r"^ {3}Reason=(.*)((?:\n {10}.*)*)", re.MULTILINE)
+_FREE_TEXT = re.compile(r"^ {3}(?:OS|Reason|Comment|Extra)=.*(?:\n {10}.*)*", re.MULTILINE)
+_FIELD = re.compile(r"(?<!\S)(\w+)=(\S*)")
+_GPU_COUNT = re.compile(r"(?:^|,)gpu(?::[^:,]+)*:([0-9]+)(?=,|$)")
+_REBOOTING = frozenset({"REBOOT_REQUESTED", "REBOOT_ISSUED"})
+_UNAVAILABLE = frozenset({"NOT_RESPONDING", "INVALID_REG", "MAINTENANCE"}) | _REBOOTING
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    state: str = "IDLE"  # or ALLOCATED, MIXED, DOWN, FUTURE, ERROR, UNKNOWN
+    flags: frozenset[str] = frozenset()  # DRAIN, RESERVED, NOT_RESPONDING, POWERED_DOWN, ...
+    reason: str = ""  # without the [user@time] that scontrol adds
+    partitions: tuple[str, ...] = ()
+    gres: str = ""  # like gpu:h100:8(S:0-1)
+    cpus: int = 0
+    booted_at: int = 0  # seconds since 1970; 0 if Slurm does not know
+
+    @property
+    def gpus(self) -> int:
+        return sum(map(int, _GPU_COUNT.findall(re.sub(r"\([^)]*\)", "", self.gres))))
+
+    @property
+    def full_state(self) -> str:
+        return "+".join([self.state, *sorted(self.flags)])
+
+    @property
+    def is_drained(self) -> bool:
+        """Jobs may still be finishing on it."""
+        return "DRAIN" in self.flags
+
+    @property
+    def is_out_of_service(self) -> bool:
+        """A person, a program or Slurm has taken it out, and `reason` says why."""
+        return self.is_drained or "FAIL" in self.flags or self.state in ("DOWN", "ERROR", "FUTURE")
+
+    @property
+    def is_rebooting(self) -> bool:
+        return bool(self.flags & _REBOOTING)
+
+    @property
+    def is_reserved(self) -> bool:
+        return bool(self.flags & {"RESERVED", "MAINTENANCE"})
+
+    @property
+    def is_usable(self) -> bool:
+        """It takes jobs, now or when those that it runs have ended."""
+        return not (self.is_out_of_service or self.flags & _UNAVAILABLE or self.state == "UNKNOWN")
+
+    @property
+    def is_idle(self) -> bool:
+        """No job is on it. It may be drained all the same."""
+        return self.state == "IDLE" and "COMPLETING" not in self.flags
+
+
+def read_nodes(*names: str) -> dict[str, Node]:
+    """The named nodes, or all of them, in one call to slurmctld."""
+    selection = [",".join(names)] if names else []
+    return parse_nodes(run_slurm("scontrol", "--all", "show", "node", *selection, env={"SLURM_TIME_FORMAT": "%s"}))
+
+
+def parse_nodes(text: str) -> dict[str, Node]:
+    records = re.split(r"^(?=NodeName=)", text, flags=re.MULTILINE)[1:]
+    return {node.name: node for node in map(_parse_node, records)}
+
+
+def _parse_node(record: str) -> Node:
+    # Reversed, so that the first of two namesakes wins: a comment may spill over its line, but it comes last.
+    fields = dict(reversed(_FIELD.findall(_FREE_TEXT.sub("", record))))
+    state, *flags = fields.get("State", "UNKNOWN").split("+")
+    reason = _REASON.search(record)
+    return Node(
+        name=fields["NodeName"],
+        state=state,
+        flags=frozenset(flags),
+        reason=_STAMP.sub("", reason[1]) + reason[2].replace("\n" + " " * 10, "\n") if reason else "",
+        partitions=tuple(filter(None, fields.get("Partitions", "").split(","))),
+        gres=fields.get("Gres", "").replace("(null)", ""),
+        cpus=_number(fields.get("CPUTot", "")),
+        booted_at=_number(fields.get("BootTime", "")),
+    )
+
+
+def _number(text: str) -> int:
+    return int(text) if text.isdecimal() else 0
+
+
+def as_reason(text: str) -> str:
+    """One line that reads back as it was written, and breaks nobody's `sinfo` or `sacctmgr -P` parser."""
+    plain = "".join(character if character.isprintable() and character not in "\"'`\\|" else " " for character in text)
+    return " ".join(plain.split())[:MAX_REASON_CHARACTERS].rstrip()
+
+
+def drain(name: str, reason: str) -> None:
+    """Running jobs are left to finish. This replaces any earlier reason, so look first."""
+    run_slurm("scontrol", "update", f"NodeName={name}", "State=DRAIN", f"Reason={as_reason(reason)}")
+
+
+def resume(name: str) -> None:
+    """Clears DOWN as well as DRAIN, whoever set them, so look first."""
+    run_slurm("scontrol", "update", f"NodeName={name}", "State=RESUME")

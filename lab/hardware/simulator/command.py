@@ -1,0 +1,54 @@
+"""Boot, break and repair this node's simulated hardware."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from difflib import get_close_matches
+from pathlib import Path
+
+from simulator import faults, kernel, system, throughput
+from simulator.machine import Machine
+
+_IN_THE_LAB = Path("/opt/lab")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="simulate", description=__doc__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("boot", help="set up healthy hardware")
+    commands.add_parser("inject", help="break something").add_argument("fault")
+    commands.add_parser("clear", help="repair everything, and simulate a reboot")
+    commands.add_parser("faults", help="list what can be broken")
+    arguments = parser.parse_args()
+    if arguments.command == "faults":
+        print("\n".join(f"{name:24}{description}" for name, description in _descriptions().items()))
+    elif not Path(__file__).is_relative_to(_IN_THE_LAB):
+        sys.exit("This would change the machine that it runs on. Use lab/lab inject and lab/lab clear.")
+    elif arguments.command == "inject":
+        _inject(arguments.fault)
+    else:
+        _boot()
+
+
+def _descriptions() -> dict[str, str]:
+    described = {name: fault.description for name, fault in faults.FAULTS.items()}
+    return described | {name: str(inject.__doc__) for name, inject in throughput.FAULTS.items()}
+
+
+def _boot() -> None:
+    system.reset()
+    faults.publish(Machine())
+    kernel.boot()
+    throughput.reset()
+
+
+def _inject(fault: str) -> None:
+    name, _, argument = fault.partition(":")
+    if name in throughput.FAULTS:
+        throughput.FAULTS[name](argument)
+    elif fault in faults.FAULTS:
+        faults.FAULTS[fault].inject()
+    else:
+        choices = get_close_matches(name, _descriptions()) or _descriptions()
+        sys.exit(f"There is no fault {fault!r}. Use one of: {', '.join(choices)}.")

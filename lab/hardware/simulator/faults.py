@@ -1,0 +1,114 @@
+"""The faults that the health checks find: at least one for each check, and some harmless look-alikes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from simulator import answers, kernel, system
+from simulator.machine import Machine
+
+_GPU = 2
+_PORT = 1
+_XID = "NVRM: Xid (PCI:0000:5d:00): "
+_JOB = "pid=4242, name=python3, "
+_NIC = "mlx5_core 0000:3c:00.0 ens2np0: "
+
+
+@dataclass(frozen=True)
+class Fault:
+    """It logs lines, changes fields of GPU 2, of port mlx5_1 or of the machine, or does something real."""
+
+    description: str
+    log: Sequence[str] = ()
+    gpu: Mapping[str, object] = field(default_factory=dict)
+    port: Mapping[str, object] = field(default_factory=dict)
+    machine: Mapping[str, object] = field(default_factory=dict)
+    effect: Callable[[], None] | None = None
+
+    def inject(self) -> None:
+        machine = Machine.load()
+        vars(machine.gpus[_GPU]).update(self.gpu)
+        vars(machine.ports[_PORT]).update(self.port)
+        vars(machine).update(self.machine)
+        kernel.log(*self.log)
+        publish(machine)
+        if self.effect:
+            self.effect()
+
+
+def publish(machine: Machine) -> None:
+    machine.save()
+    kernel.publish(machine)
+    answers.publish(machine)
+
+
+FAULTS = {
+    "xid79": Fault(
+        "A GPU falls off the bus.",
+        log=[
+            f"{_XID}79, pid='<unknown>', name=<unknown>, GPU has fallen off the bus.",
+            "NVRM: GPU 0000:5d:00.0: GPU has fallen off the bus.",
+        ],
+        gpu={"lost": True},
+    ),
+    "xid13": Fault(
+        "A job's kernel reads out of range. The node is fine.",
+        log=[f"{_XID}13, {_JOB}Graphics SM Warp Exception on (GPC 1, TPC 0, SM 0): Out Of Range Address"] * 3,
+    ),
+    "xid119": Fault(
+        "A GPU's firmware stops answering.", log=[f"{_XID}119, {_JOB}Timeout after 6s of waiting for RPC response"]
+    ),
+    "xid-unlisted": Fault("An Xid that the table does not list.", log=[f"{_XID}999, {_JOB}Ch 00000008"]),
+    "off-the-bus": Fault(
+        "The same as xid79, with no Xid.", log=["NVRM: GPU 0000:5d:00.0: GPU has fallen off the bus."]
+    ),
+    "sxid": Fault(
+        "A fatal NVSwitch error.",
+        log=["nvidia-nvswitch0: SXid (PCI:0000:a1:00.0): 20034, Fatal, Link 7 LTSSM Fault Up"],
+    ),
+    "link-loss": Fault("A port loses its link once.", log=[f"{_NIC}Link down", f"{_NIC}Link up"]),
+    "link-flap": Fault("A port's link comes and goes.", log=[f"{_NIC}Link down", f"{_NIC}Link up"] * 3),
+    "pcie-fatal": Fault(
+        "A fatal PCIe error.", log=["pcieport 0000:5a:01.0: AER: Uncorrected (Fatal) error received: 0000:5d:00.0"]
+    ),
+    "memory-error": Fault(
+        "An uncorrected error in the host's memory.",
+        log=["EDAC MC0: 1 UE memory read error on CPU_SrcID#0_MC#0_Chan#1_DIMM#0 (channel:1 slot:0 page:0x4a2f1)"],
+    ),
+    "lying-process": Fault(
+        "Processes with alarming names crash. The node is fine.",
+        log=[f"{name}[4242]: segfault at 0 ip 0 sp 0 error 4" for name in ("NVRM: Xid (PCI:", "EDAC MC0: 1 UE ")],
+    ),
+    "gpu-missing": Fault("The driver finds one GPU too few.", machine={"gpus": Machine().gpus[:-1]}),
+    "ecc": Fault("An uncorrectable GPU memory error.", gpu={"volatile_uncorrectable": 1, "aggregate_uncorrectable": 1}),
+    "old-ecc": Fault("GPU memory errors of long ago. The node is fine.", gpu={"aggregate_uncorrectable": 478}),
+    "row-remap-pending": Fault("A row of GPU memory waits for a reset.", gpu={"remap_pending": True}),
+    "row-remap-failed": Fault("A GPU has no spare rows left.", gpu={"remap_failed": True}),
+    "retired-page": Fault("A page of GPU memory waits to be retired.", gpu={"retirement_pending": True}),
+    "reset-required": Fault("The driver asks for a GPU reset.", gpu={"recovery_action": "Reset"}),
+    "thermal-slowdown": Fault("A GPU overheats.", gpu={"slowdown": "hw_thermal_slowdown", "temperature_c": 93}),
+    "power-brake": Fault("The power supply brakes a GPU.", gpu={"slowdown": "hw_power_brake_slowdown"}),
+    "pcie-narrow": Fault("A busy GPU has half its PCIe lanes.", gpu={"pcie_width": 8, "utilization": 98}),
+    "pcie-idle": Fault("An idle GPU narrows its link. The node is fine.", gpu={"pcie_width": 8}),
+    "nvlink-down": Fault("A GPU loses two NVLinks.", gpu={"active_nvlinks": 16}),
+    "fabric-unready": Fault("A GPU never joins the NVLink fabric.", gpu={"fabric_state": "In Progress"}),
+    "fabric-manager-stopped": Fault("Fabric Manager stops.", effect=partial(system.stop, "nvidia-fabricmanager")),
+    "driver-mismatch": Fault("The driver is upgraded without a reboot.", machine={"library_matches_driver": False}),
+    "driver-drift": Fault("The node runs another driver than the rest.", machine={"driver_version": "535.183.01"}),
+    "nvidia-smi-hang": Fault("nvidia-smi never answers.", effect=partial(system.hang, "nvidia-smi")),
+    "nvidia-smi-missing": Fault("nvidia-smi is not installed.", effect=partial(system.remove, "nvidia-smi")),
+    "dcgm-fail": Fault("A GPU fails DCGM's diagnostic.", gpu={"passes_diagnostic": False}),
+    "port-down": Fault("An InfiniBand port is down.", port={"is_up": False}),
+    "port-slow": Fault("An InfiniBand port trains at half its rate.", port={"rate_gbps": 200}),
+    "port-errors": Fault("An InfiniBand port's symbol errors keep growing.", effect=system.count_port_errors),
+    "cpus-missing": Fault("Half of the CPUs are offline.", machine={"cpus": 8}),
+    "memory-missing": Fault("A memory module is not detected.", machine={"memory_mb": 3584}),
+    "mount-missing": Fault("The scratch file system is not mounted.", effect=system.unmount_scratch),
+    "mount-hung": Fault("The scratch file system never answers.", effect=system.hang_scratch),
+    "disk-full": Fault("The scratch disk is full.", effect=system.fill_scratch),
+    "clock-skew": Fault("The clock is seven minutes off.", machine={"clock_offset_s": 420.0}),
+    "service-stopped": Fault("A required service stops.", effect=partial(system.stop, "nvidia-persistenced")),
+    "site-check": Fault("The site's own check finds a failed power supply.", effect=system.fail_power_supply),
+}

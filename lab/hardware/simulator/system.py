@@ -1,0 +1,95 @@
+"""The parts of a simulated node that are real: its PATH, two systemd units and a small disk."""
+
+from __future__ import annotations
+
+import shutil
+import subprocess
+from pathlib import Path
+
+from simulator import answers
+from simulator.machine import ROOT
+
+_HARDWARE = Path(__file__).resolve().parents[1]
+_ON_PATH = Path("/usr/local/bin")
+_SCRATCH = ROOT / "scratch"
+_UNITS = Path("/run/systemd/system")
+_SERVICES = ("nvidia-fabricmanager", "nvidia-persistenced")
+_COUNTING_UNIT = "simulated-port-errors"
+_POWER_SUPPLY_FAILED = ROOT / "power-supply-failed"
+_DUMMY_UNIT = """\
+[Unit]
+Description=Simulated %N
+DefaultDependencies=no
+StartLimitIntervalSec=0
+
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+ExecStart=/bin/true
+"""
+
+
+def reset() -> None:
+    for tool in ("nvidia-smi", "dcgmi", "chronyc"):
+        _link(tool, _HARDWARE / "tools/replay")
+    for program in _HARDWARE.glob("nccl_tests/bin/*"):
+        _link(program.name, program)
+    for leftover in (_ON_PATH / "stat", _POWER_SUPPLY_FAILED, _SCRATCH / "filler", *answers.FOLDER.glob("*.hangs")):
+        leftover.unlink(missing_ok=True)
+    if not _SCRATCH.is_mount():
+        _SCRATCH.mkdir(parents=True, exist_ok=True)
+        _run("mount", "-t", "tmpfs", "-o", "size=4m", "scratch", str(_SCRATCH))
+    for service in _SERVICES:
+        if not (unit := _UNITS / f"{service}.service").exists():
+            unit.write_text(_DUMMY_UNIT)
+    _run("systemctl", "start", *_SERVICES)
+    if Path(f"/run/systemd/transient/{_COUNTING_UNIT}.service").exists():
+        stop(_COUNTING_UNIT)
+
+
+def stop(service: str) -> None:
+    _run("systemctl", "stop", service)
+
+
+def hang(tool: str) -> None:
+    (answers.FOLDER / f"{tool}.hangs").touch()
+
+
+def remove(tool: str) -> None:
+    (_ON_PATH / tool).unlink(missing_ok=True)
+
+
+def unmount_scratch() -> None:
+    if _SCRATCH.is_mount():
+        _run("umount", "--lazy", str(_SCRATCH))
+
+
+def hang_scratch() -> None:
+    _link("stat", _HARDWARE / "tools/hanging-stat")
+
+
+def fill_scratch() -> None:
+    if _SCRATCH.is_mount():
+        with (_SCRATCH / "filler").open("ab") as filler:
+            filler.write(bytes(shutil.disk_usage(_SCRATCH).free))
+
+
+def fail_power_supply() -> None:
+    _POWER_SUPPLY_FAILED.touch()
+
+
+def count_port_errors() -> None:
+    counter = ROOT / "sys/class/infiniband/mlx5_1/ports/1/counters/symbol_error"
+    loop = f"for n in `seq 200 200 2000000`; do echo $$n >{counter}.new; mv {counter}.new {counter}; sleep 0.3; done"
+    _run("systemd-run", "--quiet", "--collect", f"--unit={_COUNTING_UNIT}", "sh", "-c", loop)
+
+
+def _link(name: str, target: Path) -> None:
+    link = _ON_PATH / name
+    if link.resolve() != target.resolve():
+        link.unlink(missing_ok=True)
+        link.symlink_to(target)
+
+
+def _run(*argv: str) -> None:
+    subprocess.run(argv, check=True)

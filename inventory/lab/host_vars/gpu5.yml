@@ -1,0 +1,3 @@
+---
+# The other nodes have Environment Modules, so that both tools are tested.
+module_tool_name: lmod

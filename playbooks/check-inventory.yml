@@ -1,0 +1,13 @@
+---
+# Looks at the whole inventory, also under --limit, and contacts no host.
+- name: Require hosts
+  ansible.builtin.import_playbook: require-hosts.yml
+
+- name: Check the inventory
+  hosts: all
+  gather_facts: false
+  tags: [always]
+  tasks:
+    - name: Look for mistakes in the inventory  # noqa: run-once[task]
+      gpufleet.cluster.check_inventory:
+      run_once: true

@@ -1,0 +1,14 @@
+---
+# Give the cluster the key in munge_key or, without that variable, a new one. Refused while jobs run.
+- name: Check the inventory
+  ansible.builtin.import_playbook: check-inventory.yml
+
+- name: Rotate the munge key
+  hosts: slurm_controller:compute:login
+  gather_facts: false
+  become: true
+  tasks:
+    - name: Rotate the key
+      ansible.builtin.import_role:
+        name: gpufleet.cluster.munge
+        tasks_from: rotate

@@ -1,0 +1,14 @@
+---
+# Install Slurm, or bring it in line with the inventory. See docs/slurm.md.
+- name: Check the inventory
+  ansible.builtin.import_playbook: check-inventory.yml
+
+- name: Set up Slurm
+  hosts: slurm_controller:compute:login
+  gather_facts: false
+  become: true
+  tags: [slurm]
+  roles:
+    - gpufleet.cluster.slurm
+    - gpufleet.cluster.munge
+    - gpufleet.cluster.slurm_daemons

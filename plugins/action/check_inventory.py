@@ -1,0 +1,62 @@
+"""Report all that is wrong with the inventory, without contacting a host."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ansible.vars.plugins import get_vars_from_inventory_sources
+
+from gpufleet import data
+from gpufleet.errors import UserError
+from gpufleet.slurm.setup.spelling import misspelt
+from gpufleet.slurm.setup.summary import folded
+
+from ..plugin_utils.action import FleetAction
+from ..plugin_utils.run_cache import built_once
+from ..plugin_utils.slurm_inventory import options_of, read_cluster
+
+
+class ActionModule(FleetAction):
+    def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
+        # Once a run: by a second import, the roles' own results would be among the hosts' variables.
+        problems = built_once("inventory-problems", lambda: "\n".join(self._problems(variables)).encode()).read_text()
+        if problems:
+            raise UserError(f"The inventory has mistakes, so no host was touched.\n{problems}")
+        return {"changed": False}
+
+    def _problems(self, variables: Mapping[str, Any]) -> Iterator[str]:
+        names = {host: list(variables["hostvars"].raw_get(host)) for host in variables["groups"]["all"]}
+        roles = (spec.parents[1] for spec in data.path_of("roles").glob("*/meta/argument_specs.yml"))
+        ours = {name for role in roles for name in options_of(role)}
+        own = self._templar.template(variables.get("gpufleet_own_variables", []))
+        yield from misspelt(names, ours, {*own, *_names_outside_roles()})
+        yield from folded(self._rival_profiles(variables))
+        try:
+            read_cluster(variables)
+        except UserError as error:
+            yield str(error)
+
+    def _rival_profiles(self, variables: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+        """A host listed in two unrelated groups would silently get the profile of the one that sorts last."""
+        inventory = variables["hostvars"]._inventory
+
+        def profile_of(entity: Any) -> Any:
+            from_files = get_vars_from_inventory_sources(self._loader, inventory._sources, [entity], "task")
+            return from_files.get("gpufleet_profile", entity.vars.get("gpufleet_profile"))
+
+        profiles = {group: profile for group in inventory.groups.values() if (profile := profile_of(group))}
+        for name in variables["groups"].get("compute", []):
+            host = inventory.get_host(name)
+            groups = {group for group in host.get_groups() if group in profiles}
+            nearest = groups - {ancestor for group in groups for ancestor in group.get_ancestors()}
+            if len({str(profiles[group]) for group in nearest}) > 1 and not profile_of(host):
+                rivals = " and ".join(sorted(group.name for group in nearest))
+                yield name, f"listed in both {rivals}, whose gpufleet_profile differs. Keep it in one."
+
+
+def _names_outside_roles() -> set[str]:
+    """Some playbooks have no role, and so no argument spec."""
+    files = (*data.path_of("playbooks").glob("*.yml"), *data.path_of("plugins").glob("*/*.py"))
+    return {word for file in files for word in re.findall(r"\w+", file.read_text(encoding="utf-8"))}

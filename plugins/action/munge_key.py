@@ -1,0 +1,23 @@
+"""The munge key to install, in base64: that of the delegate if `adopt`, else `given`, else a new one."""
+
+from __future__ import annotations
+
+import base64
+import secrets
+from typing import Any
+
+from gpufleet.errors import UserError
+from gpufleet.slurm.setup.keys import decode
+from gpufleet.slurm.setup.munge import read_key
+
+from ..plugin_utils.action import FleetAction
+
+
+class ActionModule(FleetAction):
+    def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
+        if not self._task.no_log:
+            raise UserError("munge_key returns a secret. Set no_log: true on its task.")
+        if arguments["adopt"]:
+            return {"key": self.call_on_host(read_key, {})}
+        key = decode(arguments["given"]) if arguments["given"] else secrets.token_bytes(128)
+        return {"key": base64.b64encode(key).decode()}

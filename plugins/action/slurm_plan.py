@@ -1,0 +1,46 @@
+"""Render Slurm's files, and refuse the run if they must not be applied now. Delegate it to the controller."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from gpufleet.errors import UserError
+from gpufleet.slurm.setup.keys import holder_of_key
+from gpufleet.slurm.setup.refusals import Run, refusals
+from gpufleet.slurm.setup.render import render
+from gpufleet.slurm.setup.survey import survey_controller
+from gpufleet.slurm.setup.systems import SYSTEMS
+
+from ..plugin_utils.action import FleetAction, HostUnreachableError, plain
+from ..plugin_utils.slurm_inventory import read_cluster, slurm_hosts
+
+
+class ActionModule(FleetAction):
+    def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
+        cluster, hostvars = read_cluster(variables), variables["hostvars"]
+        try:
+            controller = self.call_on_host(survey_controller, {})
+        except HostUnreachableError as error:
+            raise UserError(
+                f"The controller {cluster.controller} is unreachable, so nothing changed: {error}"
+            ) from error
+        surveys = {host: plain(hostvars[host]["slurm_host"]) for host in variables["ansible_play_hosts"]}
+        surveys[cluster.controller] = controller
+        run = Run(
+            controller=cluster.controller,
+            surveys=surveys,
+            limited=not set(variables["ansible_play_hosts_all"]).issuperset(slurm_hosts(variables["groups"])),
+            replace_foreign_files=arguments["replace_foreign_files"],
+            allow_job_loss=arguments["allow_job_loss"],
+        )
+        files = render(cluster, SYSTEMS[controller["family"]])
+        if reasons := list(refusals(run, files)):
+            raise UserError("\n".join(["Refused, and nothing was changed.", *reasons]))
+        given_key = str(self._templar.template(variables.get("munge_key") or ""))
+        return {
+            "controller": cluster.controller,
+            "files": files,
+            "previous_files": controller["files"],
+            "key_holder": holder_of_key(surveys, cluster.controller, given_key),
+            "uid": arguments["uid"] if controller["slurm_uid"] is None else controller["slurm_uid"],
+        }

@@ -1,0 +1,24 @@
+"""One step of Slurm's set-up on a host, in one SSH command. `step` names it; the other arguments are its request."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from gpufleet.slurm.setup import daemons, install, munge, survey
+
+from ..plugin_utils.action import FleetAction
+
+_STEPS = {
+    "survey": survey.survey_host,
+    "install": install.install,
+    "install_key": munge.install_key,
+    "pause_scheduling": munge.pause_scheduling,
+    "configure_controller": daemons.configure_controller,
+    "configure_host": daemons.configure_host,
+}
+
+
+class ActionModule(FleetAction):
+    def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
+        step = _STEPS[arguments.pop("step")]
+        return dict(self.call_on_host(step, {**arguments, "check_mode": self._task.check_mode}))

@@ -1,0 +1,64 @@
+"""Read the cluster from Ansible's variables, for every host of the inventory whatever --limit says."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from ansible.errors import AnsibleError
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+
+from gpufleet import data
+from gpufleet.errors import UserError
+from gpufleet.hostlist import fold
+from gpufleet.slurm.setup.cluster import CLUSTER_VARIABLES, HOST_VARIABLES, Cluster, describe
+
+from .action import plain
+
+
+def options_of(role: Path) -> dict[str, Any]:
+    """The variables of all the role's entry points."""
+    specs = yaml.load((role / "meta/argument_specs.yml").read_text(encoding="utf-8"), _LOADER)["argument_specs"]
+    return {name: option for entry in specs.values() for name, option in (entry.get("options") or {}).items()}
+
+
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+def slurm_hosts(groups: Mapping[str, list[str]]) -> list[str]:
+    return list(
+        dict.fromkeys(host for name in ("slurm_controller", "compute", "login") for host in groups.get(name, []))
+    )
+
+
+def read_cluster(variables: Mapping[str, Any]) -> Cluster:
+    hostvars, groups = variables["hostvars"], plain(variables["groups"])
+    hosts = {host: hostvars[host] for host in slurm_hosts(groups)}
+    first = next(iter(hosts), "")
+    _check_same_everywhere({host: hostvars.raw_get(host) for host in hosts}, first)
+    options = options_of(data.path_of("roles/slurm"))
+    given = _values(first, hosts.get(first, {}), CLUSTER_VARIABLES)
+    checked = ArgumentSpecValidator({name: options[name] for name in CLUSTER_VARIABLES}).validate(given)
+    if checked.error_messages:
+        raise UserError("\n".join(f"Correct the inventory: {message}" for message in checked.error_messages))
+    return describe(
+        checked.validated_parameters, groups, {host: _values(host, hosts[host], HOST_VARIABLES) for host in hosts}
+    )
+
+
+def _values(host: str, variables: Mapping[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
+    try:
+        return {name: value for name in names if name in variables and (value := plain(variables[name])) is not None}
+    except AnsibleError as error:
+        raise UserError(f"{host}: {error}. Slurm's variables must follow from the inventory alone.") from error
+
+
+def _check_same_everywhere(hosts: Mapping[str, Mapping[str, Any]], first: str) -> None:
+    for name in CLUSTER_VARIABLES:
+        if odd := [host for host, variables in hosts.items() if variables.get(name) != hosts[first].get(name)]:
+            raise UserError(
+                f"{name} differs between {first} and {fold(odd)}, but describes the whole cluster. "
+                "Set it once, in group_vars/all."
+            )

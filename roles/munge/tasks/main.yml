@@ -1,0 +1,14 @@
+---
+- name: Get the cluster's munge key  # noqa: run-once[task]
+  gpufleet.cluster.munge_key:
+    adopt: "{{ slurm_plan.key_holder is not none }}"
+    given: "{{ munge_key }}"
+  delegate_to: "{{ slurm_plan.key_holder or slurm_plan.controller }}"
+  run_once: true
+  no_log: true
+  register: munge_secret
+
+- name: Install the key and run munge
+  gpufleet.cluster.slurm_step:
+    step: install_key
+    key: "{{ munge_secret.key }}"

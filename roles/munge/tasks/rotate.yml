@@ -1,0 +1,46 @@
+---
+- name: Refuse to rotate on some hosts only  # noqa: run-once[task]
+  ansible.builtin.fail:
+    msg: Hosts with different munge keys cannot talk to each other. Run without --limit.
+  when: ansible_play_hosts_all is not superset(groups.slurm_controller + groups.compute + groups.login | default([]))
+  run_once: true
+
+- name: Get the new key  # noqa: run-once[task]
+  gpufleet.cluster.munge_key:
+    adopt: false
+    given: "{{ munge_key }}"
+  run_once: true
+  no_log: true
+  register: munge_secret
+
+# A host that is missed later gets the controller's key from the next run of slurm.yml.
+- name: Change the key on the controller, with slurmctld stopped so that no job starts
+  when: "'slurm_controller' in group_names"
+  any_errors_fatal: true
+  block:
+    - name: Stop slurmctld unless jobs run
+      gpufleet.cluster.slurm_step:
+        step: pause_scheduling
+
+    - name: Install the key on the controller
+      gpufleet.cluster.slurm_step:
+        step: install_key
+        key: "{{ munge_secret.key }}"
+
+- name: Install the key on the other hosts
+  gpufleet.cluster.slurm_step:
+    step: install_key
+    key: "{{ munge_secret.key }}"
+  when: "'slurm_controller' not in group_names"
+
+- name: Start slurmctld
+  ansible.builtin.systemd_service:
+    name: slurmctld
+    state: started
+  when: "'slurm_controller' in group_names"
+
+- name: Report  # noqa: run-once[task]
+  gpufleet.cluster.slurm_summary:
+    results: []
+  delegate_to: "{{ groups.slurm_controller[0] }}"
+  run_once: true

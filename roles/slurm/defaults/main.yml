@@ -1,0 +1,16 @@
+---
+# meta/argument_specs.yml describes each.
+slurm_cluster_name: gpufleet
+slurm_partitions: {}
+slurm_settings: {}
+slurm_cgroup_settings: {}
+slurm_memory_headroom_percent: 5
+slurm_gpu_autodetect: none
+slurm_accounting: true
+slurm_enforce_accounts: false
+slurm_pam_adopt: false
+slurm_pam_admin_groups: [sudo, wheel]
+slurm_packages: {}
+slurm_uid: 64030
+slurm_replace_foreign_config: false
+slurm_allow_job_loss: false

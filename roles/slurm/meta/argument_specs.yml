@@ -1,0 +1,89 @@
+---
+argument_specs:
+  main:
+    short_description: Plan Slurm's configuration from the inventory, and install Slurm
+    description: Leaves the plan in slurm_plan, for the roles munge and slurm_daemons.
+    options:
+      gpufleet_profile:
+        type: str
+        description: A compute node's hardware profile, from health-check/profiles.yml or gpufleet_profiles.
+      gpufleet_profiles:
+        type: dict
+        default: {}
+        description: The site's hardware profiles by name. Their keys override those of a shipped namesake.
+      gpufleet_own_variables:
+        type: list
+        elements: str
+        description: Variables of the site's own, which the inventory check would take for misspellings.
+      slurm_cluster_name:
+        type: str
+        default: gpufleet
+        description: ClusterName. Choose it before the first run, since Slurm's state and accounts carry it.
+      slurm_partitions:
+        type: dict
+        default: {}
+        description: >-
+          Partitions by name, each with `groups` (of the inventory), `default` (true for exactly one) and `settings`
+          (Slurm's keys for a partition). Empty gives `gpu` for the nodes with GPUs and `cpu` for the others.
+      slurm_settings:
+        type: dict
+        default: {}
+        description: Keys of slurm.conf, which add to or replace gpufleet's. A null value removes the key.
+      slurm_cgroup_settings:
+        type: dict
+        default: {}
+        description: The same for cgroup.conf.
+      slurm_node_settings:
+        type: dict
+        description: The same for the NodeName line of a host or a group, such as Weight, Features or NodeAddr.
+      slurm_switch:
+        type: str
+        description: >-
+          The switch that a compute node hangs on, as `leaf` or `spine/leaf`, for topology.conf.
+          Set it on every compute node or on none.
+      slurm_memory_headroom_percent:
+        type: int
+        default: 5
+        description: The share of a profile's memory_mb that jobs cannot have.
+      slurm_gpu_autodetect:
+        type: str
+        choices: [none, nvml, nvidia]
+        default: none
+        description: >-
+          How slurmd learns which cores and links are near each GPU. nvml needs Slurm's NVML plugin,
+          and nvidia needs Slurm 24.11. The number of GPUs always comes from the profile.
+      slurm_accounting:
+        type: bool
+        default: true
+        description: Run slurmdbd and MariaDB on the controller, and order the queue by fair share.
+      slurm_enforce_accounts:
+        type: bool
+        default: false
+        description: Accept jobs only from users who have an account, and apply the limits of accounts and QOS.
+      slurm_pam_adopt:
+        type: bool
+        default: false
+        description: Let users ssh to a compute node only while they have a job on it.
+      slurm_pam_admin_groups:
+        type: list
+        elements: str
+        default: [sudo, wheel]
+        description: Groups that may always ssh to a compute node, as root and Ansible's own user may.
+      slurm_packages:
+        type: dict
+        default: {}
+        description: >-
+          Package names in place of the distribution's, as a list for any of the parts
+          client, controller, database, node and pam.
+      slurm_uid:
+        type: int
+        default: 64030
+        description: The id of the user and group slurm, unless the controller already has that user.
+      slurm_replace_foreign_config:
+        type: bool
+        default: false
+        description: Replace files in /etc/slurm that gpufleet did not write, keeping a backup. Give it with -e.
+      slurm_allow_job_loss:
+        type: bool
+        default: false
+        description: Apply a change even though it ends jobs. Give it with -e.

@@ -1,0 +1,42 @@
+---
+- name: Survey the hosts
+  gpufleet.cluster.slurm_step:
+    step: survey
+  register: slurm_host
+
+- name: Render the configuration, and refuse a change that would do harm  # noqa: run-once[task]
+  gpufleet.cluster.slurm_plan:
+    replace_foreign_files: "{{ slurm_replace_foreign_config | bool }}"
+    allow_job_loss: "{{ slurm_allow_job_loss | bool }}"
+    uid: "{{ slurm_uid | int }}"
+  delegate_to: "{{ groups.slurm_controller[0] }}"
+  run_once: true
+  register: slurm_plan
+
+- name: Install and hold the packages, with prolog, epilog and log rotation
+  gpufleet.cluster.slurm_step:
+    step: install
+    family: "{{ slurm_host.family }}"
+    uid: "{{ slurm_plan.uid }}"
+    parts:
+      client: true
+      controller: "{{ 'slurm_controller' in group_names }}"
+      database: "{{ 'slurm_controller' in group_names and slurm_accounting | bool }}"
+      node: "{{ 'compute' in group_names }}"
+      # A node that is also the controller or a login node must stay open to those without a job.
+      pam: "{{ slurm_pam_adopt | bool and 'slurm_controller' not in group_names and 'login' not in group_names }}"
+    packages: "{{ slurm_packages }}"
+    pam_admin_groups: "{{ slurm_pam_admin_groups }}"
+    files:
+      - {part: client, path: /etc/logrotate.d/slurm, mode: "0644", content: "{{ lookup('file', 'logrotate') }}\n"}
+      - {part: node, path: /etc/slurm/prolog, mode: "0755", content: "{{ lookup('file', 'run-hooks') }}\n"}
+      - {part: node, path: /etc/slurm/epilog, mode: "0755", content: "{{ lookup('file', 'run-hooks') }}\n"}
+      - {part: node, path: /etc/slurm/prolog.d}
+      - {part: node, path: /etc/slurm/epilog.d}
+      - {part: node, path: /etc/systemd/system/slurmd.service.d}
+      - part: node
+        path: /etc/systemd/system/slurmd.service.d/gpufleet.conf
+        mode: "0644"
+        content: "{{ lookup('file', 'slurmd.conf') }}\n"
+    # Debian's rules name the same logs, and reconfigure the cluster to reopen them.
+    absent_files: [/etc/logrotate.d/slurmctld, /etc/logrotate.d/slurmd, /etc/logrotate.d/slurmdbd]

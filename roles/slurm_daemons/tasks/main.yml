@@ -1,0 +1,37 @@
+---
+- name: Stop if the controller has dropped out of this run  # noqa: run-once[task]
+  ansible.builtin.fail:
+    msg: "{{ slurm_plan.controller }} failed above. The other hosts keep their configuration until it is put right."
+  when: slurm_plan.controller in ansible_play_hosts_all and slurm_plan.controller not in ansible_play_hosts
+  run_once: true
+
+- name: Configure slurmctld
+  gpufleet.cluster.slurm_step:
+    step: configure_controller
+    files: "{{ slurm_plan.files }}"
+  when: "'slurm_controller' in group_names"
+  any_errors_fatal: true
+  register: slurm_daemons_controller
+
+- name: Configure slurmd and the login nodes
+  gpufleet.cluster.slurm_step:
+    step: configure_host
+    name: "{{ inventory_hostname }}"
+    files: "{{ slurm_plan.files }}"
+  register: slurm_daemons_host
+
+- name: See whether any slurmd refused the configuration  # noqa: run-once[task]
+  gpufleet.cluster.slurm_rejections:
+    results: slurm_daemons_host
+  run_once: true
+  register: slurm_daemons_rejections
+
+- name: Go back to the old configuration
+  ansible.builtin.include_tasks: roll_back.yml
+  when: slurm_daemons_rejections.text != ""
+
+- name: Report  # noqa: run-once[task]
+  gpufleet.cluster.slurm_summary:
+    results: [slurm_daemons_controller, slurm_daemons_host]
+  delegate_to: "{{ slurm_plan.controller }}"
+  run_once: true

@@ -1,0 +1,18 @@
+---
+- name: Give slurmctld the old configuration
+  gpufleet.cluster.slurm_step:
+    step: configure_controller
+    files: "{{ slurm_plan.previous_files }}"
+  when: "'slurm_controller' in group_names and 'slurm.conf' in slurm_plan.previous_files"
+
+- name: Give the other hosts the old configuration
+  gpufleet.cluster.slurm_step:
+    step: configure_host
+    name: "{{ inventory_hostname }}"
+    files: "{{ slurm_plan.previous_files }}"
+  when: "'rejection' not in slurm_daemons_host and 'slurm.conf' in slurm_plan.previous_files"
+
+- name: Fail with Slurm's message  # noqa: run-once[task]
+  ansible.builtin.fail:
+    msg: "The cluster runs on its old configuration, because slurmd refused the new:\n{{ slurm_daemons_rejections.text }}"
+  run_once: true

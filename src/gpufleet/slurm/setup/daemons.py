@@ -1,0 +1,164 @@
+"""Give a daemon a configuration, and give it the old one back if it will not run."""
+
+from __future__ import annotations
+
+import json
+import re
+import tempfile
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from gpufleet.errors import UserError
+from gpufleet.files import write_atomically
+from gpufleet.slurm.setup.conf import FILE_NAMES, HEADER, Files, parse
+from gpufleet.slurm.setup.host import CONF_FOLDER, Changes, attempt, installed_files, is_active, text_of
+from gpufleet.slurm.setup.plan import Step, step_between
+
+# What each daemon last took up. A run that is cut off after writing the files is finished by the next.
+_LOADED_FOLDER = Path("/var/lib/gpufleet/slurm")
+_LOADED_VERSION = 1
+
+_START_TIMEOUT_S = 90
+_SETTLE_S = 0.5
+_PROBES = {"slurmctld": ("scontrol", "ping"), "slurmd": ("scontrol", "show", "slurmd")}
+_COMPLAINT = re.compile(r"\b(?:error|fatal): .*")
+
+
+def configure_controller(request: Mapping[str, Any]) -> dict[str, Any]:
+    changes, files = Changes(request), request["files"]
+    if files != installed_files():
+        _check_syntax(files)
+    settings = parse(files["slurm.conf"]).settings
+    if "statesavelocation" in settings and not _has_content(Path(settings["statesavelocation"])):
+        changes.folder(Path(settings["statesavelocation"]), owner=settings.get("slurmuser", "root"))
+    result = _configure("slurmctld", files, changes)
+    if "rejection" in result:
+        raise UserError(f"slurmctld runs on its old configuration, because it refused the new:\n{result['rejection']}")
+    return result
+
+
+def configure_host(request: Mapping[str, Any]) -> dict[str, Any]:
+    """A `rejection` in the result means that slurmd runs on its old files but not on these."""
+    changes, files = Changes(request), request["files"]
+    conf = parse(files["slurm.conf"])
+    if request["name"] in conf.nodes:
+        spool = Path(conf.settings.get("slurmdspooldir", "/"))
+        if not spool.parent.exists():  # slurmd makes the last part of the path itself
+            changes.folder(spool.parent)
+        return _configure("slurmd", files, changes)
+    if is_active("slurmd"):
+        changes.run("systemctl", "disable", "--now", "slurmd")
+    _write(files, changes)
+    return changes.result()
+
+
+def _has_content(folder: Path) -> bool:
+    return folder.is_dir() and any(folder.iterdir())
+
+
+def _configure(daemon: str, files: Files, changes: Changes) -> dict[str, Any]:
+    on_disk, loaded, was_running = installed_files(), _loaded(daemon), is_active(daemon)
+    step = max(step_between(old, files, daemon) for old in (on_disk, loaded)) if was_running else Step.RESTART
+    _write(files, changes)
+    changes.enable(daemon)
+    verb = step.name.lower() if was_running else "start"
+    if step is Step.NOTHING or not changes.record(f"{verb} {daemon}"):
+        return changes.result()
+    complaint = _take_up(daemon, step)
+    if not complaint:
+        _remember(daemon, files)
+        return changes.result()
+    previous = loaded if loaded and on_disk == files else on_disk
+    # A slurmd that was down has nothing to go back to, and its files should stay those of the cluster.
+    if "slurm.conf" in previous and previous != files and (was_running or daemon == "slurmctld"):
+        _write(previous, changes)
+        if not _take_up(daemon, Step.RESTART):
+            _remember(daemon, previous)
+            return changes.result(rejection=complaint)
+        complaint += "\nIt does not start on its old configuration either."
+    _write(previous if daemon == "slurmctld" else files, changes)
+    raise UserError(f"{daemon} does not start. See `journalctl -u {daemon}` and /var/log/slurm/.\n{complaint}")
+
+
+def _write(files: Files, changes: Changes) -> None:
+    on_disk = installed_files()
+    for name in FILE_NAMES:
+        path, present = CONF_FOLDER / name, on_disk.get(name, HEADER)
+        if not present.startswith(HEADER) and present != files.get(name):
+            backup = path.with_name(f"{name}.before-gpufleet-{time.strftime('%Y%m%d-%H%M%S')}")
+            changes.write(backup, present.encode(errors="surrogateescape"))
+        if name in files:
+            changes.write(path, files[name])
+        else:
+            changes.remove(path)
+
+
+def _check_syntax(files: Files) -> None:
+    """Every Slurm command parses slurm.conf, so most slips are found before a daemon sees them."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name, text in files.items():
+            Path(folder, name).write_text(text, "utf-8", "surrogateescape")
+        output = attempt("scontrol", "show", "hostnames", "any", SLURM_CONF=f"{folder}/slurm.conf")
+    if output.exit_code and (complaint := _complaints(output.stderr.replace(f"{folder}/", "the new "))):
+        raise UserError(f"Slurm cannot read the new configuration, so the old one stays:\n{complaint}")
+
+
+def _take_up(daemon: str, step: Step) -> str:
+    """Slurm's own words if the daemon does not run afterwards, and otherwise nothing."""
+    log = Path(parse(installed_files()["slurm.conf"]).settings.get(f"{daemon}logfile", "/dev/null"))
+    log_size, started = log.stat().st_size if log.is_file() else 0, time.time()
+    if step is Step.RESTART:
+        attempt("systemctl", "reset-failed", daemon)
+        order = attempt("systemctl", "restart", daemon)
+    elif daemon == "slurmctld":
+        order = attempt("scontrol", "reconfigure")
+    else:
+        order = attempt("systemctl", "reload", daemon)
+    if not order.exit_code and _answers(daemon):
+        return ""
+    attempt("journalctl", "--sync")
+    said = attempt("journalctl", f"--unit={daemon}", f"--since=@{started:.3f}", "--output=cat").stdout
+    if log.is_file():
+        with log.open("rb") as file:
+            file.seek(log_size)
+            said += file.read().decode(errors="replace")
+    return _complaints(said) or order.stderr.strip() or f"{daemon} gives no answer and has logged no error."
+
+
+def _answers(daemon: str) -> bool:
+    deadline, patience_s = time.monotonic() + _START_TIMEOUT_S, 2.0
+    while time.monotonic() < deadline:
+        time.sleep(_SETTLE_S)
+        if not is_active(daemon):
+            return False
+        # A probe of a dead daemon retries for many seconds, so the first ones are cut short.
+        probe = attempt(*_PROBES[daemon], timeout_s=patience_s)
+        if not probe.exit_code and "is DOWN" not in probe.stdout:
+            time.sleep(_SETTLE_S)
+            return is_active(daemon)
+        patience_s = min(patience_s * 1.5, 15)
+    return False
+
+
+def _complaints(log: str) -> str:
+    return "\n".join(list(dict.fromkeys(_COMPLAINT.findall(log)))[-8:])
+
+
+def _loaded(daemon: str) -> Files:
+    path = _LOADED_FOLDER / f"{daemon}.json"
+    if not path.exists():
+        return {}
+    try:
+        record = json.loads(text_of(path))
+        if record["version"] == _LOADED_VERSION:
+            return {name: record["files"][name] for name in FILE_NAMES if name in record["files"]}
+    except (ValueError, KeyError, TypeError):
+        pass
+    raise UserError(f"{path} is damaged or from a newer gpufleet. Upgrade, or delete it and {daemon} is restarted.")
+
+
+def _remember(daemon: str, files: Files) -> None:
+    _LOADED_FOLDER.mkdir(0o755, parents=True, exist_ok=True)
+    write_atomically(_LOADED_FOLDER / f"{daemon}.json", json.dumps({"version": _LOADED_VERSION, "files": files}))

@@ -1,0 +1,104 @@
+"""Change a host as an Ansible module would: only what differs, with a record and a diff, and not in check mode."""
+
+from __future__ import annotations
+
+import os
+import pwd
+import stat
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from gpufleet import process
+from gpufleet.errors import UserError
+from gpufleet.files import write_atomically
+from gpufleet.slurm.setup.conf import FILE_NAMES
+
+CONF_FOLDER = Path("/etc/slurm")
+
+
+def attempt(*argv: str, timeout_s: float = 120, **environment: str) -> process.Output:
+    """A tool that is missing or hangs counts as one that failed."""
+    try:
+        return process.run(argv, timeout_s, env={**os.environ, "LC_ALL": "C", **environment})
+    except process.ToolError as error:
+        return process.Output(1, "", str(error))
+
+
+def is_active(unit: str) -> bool:
+    return attempt("systemctl", "is-active", unit).stdout.strip() in ("active", "reloading")
+
+
+def text_of(path: Path) -> str:
+    """Empty for a missing file. Bytes that are not UTF-8 survive being written back."""
+    return path.read_text("utf-8", "surrogateescape") if path.exists() else ""
+
+
+def installed_files() -> dict[str, str]:
+    return {name: text for name in FILE_NAMES if (text := text_of(CONF_FOLDER / name))}
+
+
+class Changes:
+    def __init__(self, request: Mapping[str, Any]) -> None:
+        self.check_mode: bool = request["check_mode"]
+        self._done: list[str] = []
+        self._diffs: list[dict[str, str]] = []
+
+    def result(self, **more: Any) -> dict[str, Any]:
+        return {"changed": bool(self._done), "changes": self._done, "diff": self._diffs, **more}
+
+    def record(self, change: str) -> bool:
+        """True if the caller is to make the change."""
+        self._done.append(change)
+        return not self.check_mode
+
+    def run(self, *argv: str, timeout_s: float = 120, **environment: str) -> None:
+        if self.record(" ".join(argv)):
+            output = attempt(*argv, timeout_s=timeout_s, **environment)
+            if output.exit_code:
+                raise UserError(f"`{' '.join(argv)}` failed:\n{(output.stderr or output.stdout).strip()[-2000:]}")
+
+    def write(self, path: Path, content: str | bytes, mode: int = 0o644, owner: str = "root") -> bool:
+        """True if the content differed. Bytes are a secret, and stay out of the diff."""
+        wanted = content.encode(errors="surrogateescape") if isinstance(content, str) else content
+        differs = not path.exists() or path.is_symlink() or path.read_bytes() != wanted
+        if differs:
+            if isinstance(content, str):
+                self._note_diff(path, content)
+            if self.record(f"write {path}"):
+                write_atomically(path, wanted, mode)
+        self._own(path, mode, owner)
+        return differs
+
+    def remove(self, path: Path) -> None:
+        if path.exists():
+            self._note_diff(path, "")
+            if self.record(f"remove {path}"):
+                path.unlink()
+
+    def folder(self, path: Path, mode: int = 0o755, owner: str = "root") -> None:
+        if not path.parent.exists():
+            self.folder(path.parent)
+        if not path.exists() and self.record(f"create {path}"):
+            path.mkdir(mode)
+        self._own(path, mode, owner)
+
+    def enable(self, unit: str) -> None:
+        if attempt("systemctl", "is-enabled", unit).exit_code:
+            self.run("systemctl", "enable", unit)
+
+    def _own(self, path: Path, mode: int, owner: str) -> None:
+        try:
+            found, user = path.stat(), pwd.getpwnam(owner)
+        except (FileNotFoundError, KeyError):
+            if self.check_mode:  # the step that would have made the file or the user was not run
+                return
+            raise UserError(f"{path} must belong to {owner}, who does not exist here. Add that user.") from None
+        differs = (found.st_uid, stat.S_IMODE(found.st_mode)) != (user.pw_uid, mode)
+        if differs and self.record(f"give {path} to {owner} with mode {mode:04o}"):
+            os.chown(path, user.pw_uid, user.pw_gid)
+            path.chmod(mode)
+
+    def _note_diff(self, path: Path, content: str) -> None:
+        before, after = (text.encode(errors="replace").decode() for text in (text_of(path), content))
+        self._diffs.append({"before_header": str(path), "after_header": str(path), "before": before, "after": after})

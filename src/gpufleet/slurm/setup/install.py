@@ -1,0 +1,98 @@
+"""Put Slurm's packages, user and supporting files on a host. Nothing here upgrades or restarts anything."""
+
+from __future__ import annotations
+
+import os
+import pwd
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from gpufleet.errors import UserError
+from gpufleet.slurm.setup import pam
+from gpufleet.slurm.setup.host import CONF_FOLDER, Changes, attempt, installed_files, text_of
+from gpufleet.slurm.setup.survey import slurm_uid
+from gpufleet.slurm.setup.systems import SYSTEMS
+
+_PAM_FILE = Path("/etc/pam.d/sshd")
+_VERSION_LOCKS = Path("/etc/dnf/plugins/versionlock.list")
+_INSTALL_TIMEOUT_S = 1800
+
+
+def install(request: Mapping[str, Any]) -> dict[str, Any]:
+    changes = Changes(request)
+    system = SYSTEMS[request["family"]]
+    parts = [part for part, wanted in request["parts"].items() if wanted]
+    packages = system.packages_for(parts, request["packages"])
+    _add_user(request["uid"], changes)
+    files_before = installed_files()
+    (_install_debs if system.family == "Debian" else _install_rpms)(packages, system.helpers, changes)
+    # EPEL ships examples under the real names, which a later run would take for a site's own.
+    for name in installed_files().keys() - files_before.keys():
+        changes.remove(CONF_FOLDER / name)
+    changes.folder(CONF_FOLDER)
+    changes.folder(Path("/var/log/slurm"), owner="slurm")
+    _write_files([file for file in request["files"] if file["part"] in parts], changes)
+    for path in request["absent_files"]:
+        changes.remove(Path(path))
+    _set_pam("pam" in parts, request["pam_admin_groups"], changes)
+    return changes.result()
+
+
+def _add_user(uid: int, changes: Changes) -> None:
+    """Made before the packages, which would choose a number of their own."""
+    found = slurm_uid()
+    if found is None:
+        if attempt("getent", "group", "slurm").exit_code:
+            changes.run("groupadd", "--system", f"--gid={uid}", "slurm")
+        account = (f"--uid={uid}", "--gid=slurm", "--home-dir=/nonexistent", "--shell=/usr/sbin/nologin")
+        changes.run("useradd", "--system", *account, "slurm")
+    elif found != uid:
+        raise UserError(
+            f"The user slurm has the id {found} here and {uid} on the controller, so Slurm would reject "
+            f"the controller's messages. Run `usermod --uid {uid} slurm` here."
+        )
+
+
+def _install_debs(held: Sequence[str], helpers: Sequence[str], changes: Changes) -> None:
+    listing = attempt("dpkg-query", "--show", "--showformat=${Package} ${db:Status-Abbrev}\n", *held, *helpers)
+    # The first letter is what is wanted (h: hold), and the second is what is there (i: installed).
+    states = {name: state for name, state, *_ in map(str.split, listing.stdout.splitlines())}
+    if missing := [name for name in (*held, *helpers) if states.get(name, "")[1:2] != "i"]:
+        attempt("apt-get", "update", timeout_s=_INSTALL_TIMEOUT_S)  # one dead source must not stop the others
+        options = ("--yes", "--no-install-recommends", "--no-remove", "--option=DPkg::Lock::Timeout=300")
+        environment = {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1"}
+        changes.run("apt-get", "install", *options, *missing, timeout_s=_INSTALL_TIMEOUT_S, **environment)
+    if loose := [name for name in held if not states.get(name, "").startswith("h")]:
+        changes.run("apt-mark", "hold", *loose)
+
+
+def _install_rpms(held: Sequence[str], helpers: Sequence[str], changes: Changes) -> None:
+    installed = attempt("rpm", "--query", "--queryformat=%{NAME}\n", *held, *helpers).stdout.splitlines()
+    if missing := [name for name in (*held, *helpers) if name not in installed]:
+        changes.run("dnf", "install", "--assumeyes", *missing, timeout_s=_INSTALL_TIMEOUT_S)
+    # A lock reads NAME-EPOCH:VERSION-RELEASE.*
+    locked = {line.rsplit("-", 2)[0] for line in text_of(_VERSION_LOCKS).splitlines()}
+    if loose := [name for name in held if name not in locked]:
+        changes.run("dnf", "versionlock", "add", *loose, timeout_s=_INSTALL_TIMEOUT_S)
+
+
+def _write_files(files: Sequence[Mapping[str, str]], changes: Changes) -> None:
+    for file in files:
+        path = Path(file["path"])
+        if "content" not in file:
+            changes.folder(path)
+        elif changes.write(path, file["content"], int(file["mode"], 8)) and path.is_relative_to("/etc/systemd"):
+            changes.run("systemctl", "daemon-reload")
+
+
+def _set_pam(adopt: bool, admin_groups: Sequence[str], changes: Changes) -> None:
+    text = text_of(_PAM_FILE)
+    wanted = pam.with_adoption(text, [_login_user()], admin_groups) if adopt else pam.without_adoption(text)
+    if wanted != text:
+        changes.write(_PAM_FILE, wanted)
+
+
+def _login_user() -> str:
+    """Whoever Ansible logged in as must always be able to come back."""
+    return os.environ.get("SUDO_USER") or os.environ.get("DOAS_USER") or pwd.getpwuid(os.getuid()).pw_name

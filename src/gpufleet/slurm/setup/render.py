@@ -1,0 +1,166 @@
+"""Slurm's configuration files for a cluster, in keys that every release from 22.05 to 25.11 accepts."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from gpufleet.hostlist import fold, natural_key
+from gpufleet.slurm.setup.cluster import Cluster, Node, Partition
+from gpufleet.slurm.setup.conf import HEADER, merged
+from gpufleet.slurm.setup.systems import System
+
+_TOP_SWITCH = "gpufleet-top"
+
+_SETTINGS = {
+    "AuthType": "auth/munge",
+    "SlurmUser": "slurm",
+    "SlurmctldPort": 6817,
+    "SlurmdPort": 6818,
+    "SrunPortRange": "60001-63000",
+    "SlurmctldLogFile": "/var/log/slurm/slurmctld.log",
+    "SlurmdLogFile": "/var/log/slurm/slurmd.log",
+    "SelectType": "select/cons_tres",
+    "SelectTypeParameters": "CR_Core_Memory",
+    "SchedulerType": "sched/backfill",
+    "GresTypes": "gpu",
+    "ProctrackType": "proctrack/cgroup",
+    "TaskPlugin": "task/cgroup,task/affinity",
+    "JobAcctGatherType": "jobacct_gather/cgroup",
+    # RDMA pins memory, so a job must get slurmd's unlimited memlock and not the login shell's.
+    "PropagateResourceLimitsExcept": "MEMLOCK",
+    # 2 would also return a node that a person has set down.
+    "ReturnToService": 1,
+    "RebootProgram": "/sbin/reboot",
+    # A large server takes minutes to boot, and a GPU process minutes to exit.
+    "ResumeTimeout": 1200,
+    "UnkillableStepTimeout": 300,
+    "Prolog": "/etc/slurm/prolog",
+    "Epilog": "/etc/slurm/epilog",
+}
+_ACCOUNTING_SETTINGS = {
+    "AccountingStorageType": "accounting_storage/slurmdbd",
+    "AccountingStoragePort": 6819,
+    "AccountingStoreFlags": "job_comment,job_script",
+    "PriorityType": "priority/multifactor",
+    "PriorityWeightAge": 1000,
+    "PriorityWeightFairshare": 10000,
+    "PriorityWeightQOS": 10000,
+}
+_CGROUP_SETTINGS = dict.fromkeys(
+    ("ConstrainCores", "ConstrainDevices", "ConstrainRAMSpace", "ConstrainSwapSpace"), "yes"
+)
+
+
+def render(cluster: Cluster, system: System) -> dict[str, str]:
+    """The files by name, the same for every host. `system` is the controller's."""
+    files = {
+        "slurm.conf": [
+            *merged(_settings(cluster, system), cluster.settings),
+            "",
+            *_node_lines(cluster.nodes, lambda node: _definition(node, cluster)),
+            "",
+            *(_partition_line(partition, cluster) for partition in cluster.partitions),
+        ],
+        "cgroup.conf": merged(_CGROUP_SETTINGS, cluster.cgroup_settings),
+        "gres.conf": [
+            f"AutoDetect={'off' if cluster.gpu_autodetect == 'none' else cluster.gpu_autodetect}",
+            *_node_lines((node for node in cluster.nodes if node.hardware.gpus), _devices),
+        ],
+    }
+    if cluster.nodes[0].switches:
+        files["topology.conf"] = list(_switch_lines(cluster.nodes))
+    return {name: HEADER + "".join(f"{line}\n" for line in lines) for name, lines in files.items()}
+
+
+def _settings(cluster: Cluster, system: System) -> dict[str, Any]:
+    settings = {
+        "ClusterName": cluster.name,
+        "SlurmctldHost": cluster.controller,
+        "StateSaveLocation": system.state_folder,
+        "SlurmdSpoolDir": system.spool_folder,
+        **_SETTINGS,
+        "TopologyPlugin": "topology/tree" if cluster.nodes[0].switches else None,
+        "PrologFlags": "Contain" if cluster.pam_adopt else None,
+    }
+    if cluster.accounting:
+        gpus = {"gpu", *(_gpu_name(node) for node in cluster.nodes)}
+        settings.update(
+            _ACCOUNTING_SETTINGS,
+            AccountingStorageHost=cluster.controller,
+            AccountingStorageTRES=",".join(f"gres/{name}" for name in sorted(gpus)),
+            AccountingStorageEnforce="associations,limits,qos" if cluster.enforce_accounts else None,
+        )
+    return settings
+
+
+def _node_lines(nodes: Iterable[Node], describe: Callable[[Node], Iterable[str]]) -> list[str]:
+    """One line for all the nodes that are alike, whatever their order in the inventory."""
+    alike = defaultdict(list)
+    for node in nodes:
+        alike[" ".join(describe(node))].append(node.name)
+    return sorted((f"NodeName={fold(names)} {text}" for text, names in alike.items()), key=natural_key)
+
+
+def _definition(node: Node, cluster: Cluster) -> list[str]:
+    hardware = node.hardware
+    ours = {
+        "Sockets": hardware.sockets,
+        "CoresPerSocket": hardware.cores_per_socket,
+        "ThreadsPerCore": hardware.threads_per_core,
+        "RealMemory": _real_memory(node, cluster),
+        "Gres": f"{_gpu_name(node)}:{hardware.gpus}" if hardware.gpus else None,
+        "Features": node.profile,
+    }
+    return merged(ours, node.settings)
+
+
+def _real_memory(node: Node, cluster: Cluster) -> int:
+    """The headroom is the system's, and keeps a kernel update that takes a few MB from draining the node."""
+    for key, value in node.settings.items():
+        if key.lower() == "realmemory" and value and value.isdecimal():
+            return int(value)
+    return node.hardware.memory_mb * (100 - cluster.memory_headroom_percent) // 100
+
+
+def _gpu_name(node: Node) -> str:
+    return f"gpu:{node.hardware.gpu_type}" if node.hardware.gpu_type else "gpu"
+
+
+def _devices(node: Node) -> list[str]:
+    devices = fold(f"/dev/nvidia{index}" for index in range(node.hardware.gpus))
+    return merged({"Name": "gpu", "Type": node.hardware.gpu_type or None, "File": devices}, {})
+
+
+def _partition_line(partition: Partition, cluster: Cluster) -> str:
+    """CPUs follow GPUs and memory follows CPUs, by the poorest node, so that a default request fits on any."""
+    # Whole cores, since Slurm never splits one between jobs.
+    cpus_per_gpu = [
+        node.hardware.sockets * node.hardware.cores_per_socket // node.hardware.gpus * node.hardware.threads_per_core
+        for node in partition.nodes
+        if node.hardware.gpus
+    ]
+    memory_per_cpu = min(_real_memory(node, cluster) // node.hardware.cpus for node in partition.nodes)
+    overridden = [key.lower() for key in (*cluster.settings, *partition.settings)]
+    ours = {
+        "PartitionName": partition.name,
+        "Nodes": fold(node.name for node in partition.nodes),
+        "Default": "YES" if partition.default else "NO",
+        "DefCpuPerGPU": None if "defcpupergpu" in overridden else min(cpus_per_gpu, default=0) or None,
+        # DefMemPerCPU, DefMemPerGPU and DefMemPerNode exclude each other.
+        "DefMemPerCPU": None if any(key.startswith("defmemper") for key in overridden) else memory_per_cpu or None,
+    }
+    return " ".join(merged(ours, partition.settings))
+
+
+def _switch_lines(nodes: Iterable[Node]) -> Iterator[str]:
+    """Leaves that name no parent are joined at the top, or no job could span them."""
+    children: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for node in nodes:
+        path = node.switches if len(node.switches) > 1 else (_TOP_SWITCH, *node.switches)
+        children["Nodes", path[-1]].add(node.name)
+        for parent, child in zip(path, path[1:]):
+            children["Switches", parent].add(child)
+    for kind, switch in sorted(children):
+        yield f"SwitchName={switch} {kind}={fold(children[kind, switch])}"

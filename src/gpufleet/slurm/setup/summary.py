@@ -1,0 +1,27 @@
+"""What an admin reads at the end of a run."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from gpufleet.hostlist import fold
+
+_DAEMON_CHANGES = ("start", "restart", "reconfigure")
+
+
+def folded(texts: Iterable[tuple[str, str]]) -> Iterator[str]:
+    """Takes (host, text), and names the hosts that share a text together."""
+    hosts = defaultdict(list)
+    for host, text in texts:
+        hosts[text].append(host)
+    return (f"{fold(names)}: {text}" for text, names in hosts.items())
+
+
+def summary(changes: Mapping[str, Sequence[str]], missed: Sequence[str], unusable: Mapping[str, str]) -> Iterator[str]:
+    yield from folded(
+        (host, change) for host in changes for change in changes[host] if change.split()[0] in _DAEMON_CHANGES
+    )
+    yield from folded((node, f"takes no jobs: {state}") for node, state in unusable.items())
+    if missed:
+        yield f"{fold(missed)}: unreachable or failed, so not up to date. The next run catches up."

@@ -1,0 +1,64 @@
+"""What differs between distributions: the names of Slurm's packages, and its folders."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from gpufleet.errors import UserError
+
+
+@dataclass(frozen=True)
+class System:
+    family: str
+    packages: Mapping[str, Sequence[str]]  # by part; all of them are held
+    helpers: Sequence[str]  # not held, so that they get security updates
+    state_folder: str
+    spool_folder: str
+
+    def packages_for(self, parts: Iterable[str], overrides: Mapping[str, Sequence[str]]) -> list[str]:
+        packages = {**self.packages, **overrides}
+        return [package for part in parts for package in packages[part]]
+
+
+SYSTEMS = {
+    "Debian": System(
+        family="Debian",
+        # Debian's package `slurm` is an unrelated network monitor.
+        packages={
+            "client": ["slurm-client", "slurm-wlm-basic-plugins"],
+            "controller": ["slurmctld"],
+            "database": ["slurmdbd"],
+            "node": ["slurmd"],
+            "pam": ["libpam-slurm-adopt"],
+        },
+        helpers=["munge", "logrotate"],
+        state_folder="/var/lib/slurm/slurmctld",
+        spool_folder="/var/lib/slurm/slurmd",
+    ),
+    "RedHat": System(
+        family="RedHat",
+        packages={
+            "client": ["slurm", "slurm-libs"],
+            "controller": ["slurm-slurmctld"],
+            "database": ["slurm-slurmdbd"],
+            "node": ["slurm-slurmd"],
+            "pam": ["slurm-pam_slurm"],
+        },
+        helpers=["munge", "logrotate", "python3-dnf-plugin-versionlock"],
+        state_folder="/var/spool/slurm/ctld",
+        spool_folder="/var/spool/slurm/d",
+    ),
+}
+
+
+def system_of(os_release: str) -> System:
+    """`os_release` is the text of /etc/os-release."""
+    fields = {key: value.strip("\"'") for key, _, value in (line.partition("=") for line in os_release.splitlines())}
+    kinds = f"{fields.get('ID', '')} {fields.get('ID_LIKE', '')}".split()
+    if "debian" in kinds:
+        return SYSTEMS["Debian"]
+    if "rhel" in kinds:
+        return SYSTEMS["RedHat"]
+    name = fields.get("PRETTY_NAME", "This system")
+    raise UserError(f"{name} is not supported. Use Debian 12 or 13, Ubuntu 24.04 or Rocky Linux 9.")

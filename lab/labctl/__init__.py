@@ -1,0 +1,1 @@
+"""Builds, starts and stops the lab: a cluster of containers on a network with no way out."""

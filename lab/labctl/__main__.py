@@ -1,0 +1,123 @@
+"""Drive the lab: a Slurm cluster of containers with simulated GPUs, on a network with no way out."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shlex
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+from gpufleet.errors import UserError
+from labctl import access, cluster, demo, faults
+from labctl.shell import PODMAN
+from labctl.state import LAB_SOURCE, Lab, Shape
+
+_RELEASES = {"12": "bookworm", "13": "trixie"}
+# sudo would drop these.
+_KEPT_UNDER_SUDO = ("GPUFLEET_", "ANSIBLE_", "PIP_", "NO_COLOR", "http_proxy", "https_proxy", "no_proxy")
+
+
+def main() -> int:
+    arguments = _parser().parse_args()
+    try:
+        _become_root()
+        os.umask(0o022)  # the nodes' users must be able to read what the lab writes
+        return int(arguments.run(arguments) or 0)
+    except (UserError, OSError) as error:
+        print(f"lab: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("\nlab: interrupted. Run the command again, or clean up with: lab/lab down", file=sys.stderr)
+        return 128 + signal.SIGINT
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="lab/lab", description=__doc__)
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+
+    def command(name: str, run: Callable[[argparse.Namespace], object], summary: str) -> argparse.ArgumentParser:
+        subparser = commands.add_parser(name, help=summary, description=summary)
+        subparser.set_defaults(run=run)
+        return subparser
+
+    up = command("up", _up, "start a controller, a login node and the GPU nodes, all bare")
+    up.add_argument("--gpu-nodes", type=_count, default=Shape.gpu_nodes, metavar="N", help="default: %(default)s")
+    up.add_argument("--debian", choices=_RELEASES, default="12", help="the nodes' release (default: %(default)s)")
+    up.add_argument("--crowd", type=_count, default=0, metavar="N", help="start N hosts with only sshd instead")
+    command("down", lambda _: cluster.down(), "remove the lab, and keep the downloads")
+    command("purge", lambda _: cluster.purge(), "remove the lab and the downloads")
+    command("demo", lambda _: demo.run(), "start a new lab, install it, break two nodes and find them")
+
+    play = command("play", lambda given: _run(["ansible-playbook", given.playbook, *given.options]), "run a playbook")
+    play.add_argument("playbook")
+    play.add_argument("options", nargs=argparse.REMAINDER, help="passed to ansible-playbook")
+    run = command("run", lambda given: _run([given.program, *given.words]), "run a program of this machine in the lab")
+    run.add_argument("program", help="such as ansible or pytest")
+    run.add_argument("words", nargs=argparse.REMAINDER, metavar="...")
+
+    shell = command("shell", _exec, "open a shell on a node")
+    shell.set_defaults(words=[])
+    execute = command("exec", _exec, "run a command on a node")
+    for subparser in (shell, execute):
+        subparser.add_argument("--user", default="root")
+        subparser.add_argument("node")
+    execute.add_argument("words", nargs=argparse.REMAINDER, metavar="COMMAND")
+
+    command("faults", lambda _: print(faults.listing(Lab.load())), "list the faults")
+    inject = command("inject", lambda given: faults.inject(Lab.load(), given.node, given.fault), "break a GPU node")
+    inject.add_argument("node")
+    inject.add_argument("fault", help="such as xid79, xid13, slow-link or slow-disk")
+    command("clear", lambda given: faults.clear(Lab.load(), given.node), "repair a GPU node").add_argument("node")
+    command("sync", lambda _: cluster.sync(Lab.load()), "bring edits of lab/hardware and lab/packages.txt into the lab")
+    return parser
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or not 1 <= int(text) <= cluster.MAX_NODES:
+        raise argparse.ArgumentTypeError(f"give a number from 1 to {cluster.MAX_NODES}")
+    return int(text)
+
+
+def _become_root() -> None:
+    if os.geteuid() == 0:
+        return
+    print("lab: Podman needs root for the nodes' cgroups, devices and network, so this uses sudo.", file=sys.stderr)
+    kept = [f"{name}={value}" for name, value in os.environ.items() if name.startswith(_KEPT_UNDER_SUDO)]
+    # Root must not leave caches in the user's checkout that the user cannot remove.
+    _become(["sudo", "env", *kept, "PYTHONDONTWRITEBYTECODE=1", str(LAB_SOURCE / "lab"), *sys.argv[1:]])
+
+
+def _up(arguments: argparse.Namespace) -> None:
+    cluster.up(Shape(_RELEASES[arguments.debian], arguments.gpu_nodes, arguments.crowd))
+    if not arguments.crowd:
+        print("The lab is up. Install it with: lab/lab play playbooks/site.yml")
+
+
+def _run(argv: Sequence[str]) -> NoReturn:
+    os.environ.update(access.environment(Lab.load()))
+    _become(access.inside(argv))
+
+
+def _exec(arguments: argparse.Namespace) -> NoReturn:
+    """Through a login shell, so that the user has their home, their groups and `module`."""
+    container = Lab.load().container(arguments.node)
+    terminal = ["--tty"] if sys.stdin.isatty() and sys.stdout.isatty() else []
+    # A single word may be a whole shell command, as with ssh.
+    command = arguments.words[0] if len(arguments.words) == 1 else shlex.join(arguments.words)
+    login = ["runuser", "--login", arguments.user, *(["--session-command", command] if command else [])]
+    _become([*PODMAN, "exec", "--interactive", *terminal, container, *login])
+
+
+def _become(argv: Sequence[str]) -> NoReturn:
+    """Hand over the process, so that signals and the exit code are the program's own."""
+    try:
+        os.execvp(argv[0], list(argv))
+    except FileNotFoundError:
+        raise UserError(f"{argv[0]} is not installed. Install it, or run this as root after lab/lab up.") from None
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,198 @@
+"""Start and stop the containers. Everything made here carries the lab's label, and only that is removed."""
+
+from __future__ import annotations
+
+import fcntl
+import ipaddress
+import json
+import resource
+import shutil
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+from gpufleet.errors import UserError
+from gpufleet.hostlist import fold
+from labctl import access, images, libraries, machine, packages
+from labctl.shell import copy_for_everyone, output_of, podman, step
+from labctl.state import CACHE, HARDWARE, KEYS, LAB_SOURCE, NAME, SOCKETS, STATE, Lab, Shape, container_name
+
+GPUS_PER_NODE = 4
+MAX_NODES = 200
+
+_LABEL = f"--label={NAME}=1"
+_OURS = f"--filter=label={NAME}=1"
+_HOME_VOLUME = f"{NAME}-home"
+_FIRST_ADDRESS = 10
+_BOOT_LIMIT_S = 120
+
+
+def up(shape: Shape) -> Lab:
+    with _only_driver():
+        if Lab.is_up():
+            return _running_as(shape)
+        machine.prepare()
+        image = images.image_for(shape)
+        mounts = _mounts(shape, image)
+        _remove_everything()
+        images.load(image)
+        with step(f"Starting {fold(shape.nodes)}"):
+            access.make_keys()
+            _copy_hardware()
+            lab = _make_network(shape, image)
+            access.describe(lab)
+            _start_containers(lab, image, mounts)
+        lab.save()
+        return lab
+
+
+def down() -> None:
+    with _only_driver():
+        _remove_everything()
+
+
+def purge() -> None:
+    with _only_driver():
+        _remove_everything()
+        if CACHE.exists():
+            shutil.rmtree(CACHE)
+
+
+def sync(lab: Lab) -> None:
+    """Bring edits of the simulated hardware and the package list into the running lab."""
+    _copy_hardware()
+    packages.source_for(images.Image(Path(lab.image_folder)))
+
+
+@contextmanager
+def _only_driver() -> Iterator[None]:
+    with Path("/run", f"{NAME}.lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UserError("Another command is starting or stopping the lab. Wait for it to end.") from None
+        yield
+
+
+def _running_as(shape: Shape) -> Lab:
+    lab = Lab.load()
+    if lab.shape != shape:
+        running = f"{fold(lab.addresses)} on {lab.shape.release}"
+        raise UserError(f"Another lab is running ({running}). Stop it first: lab/lab down")
+    access.inside([])  # fails if the containers are gone
+    return lab
+
+
+def _copy_hardware() -> None:
+    HARDWARE.mkdir(exist_ok=True)
+    copy_for_everyone(LAB_SOURCE / "hardware", HARDWARE)
+    # The nodes cannot write here, and would compile the tools again at every call.
+    output_of("python3", "-m", "compileall", "-q", HARDWARE)
+
+
+def _mounts(shape: Shape, image: images.Image) -> list[str]:
+    read_only = {KEYS: "/srv/lab/keys", HARDWARE: "/opt/lab", libraries.WHEELS: "/srv/lab/wheels"}
+    for library in libraries.libraries_for(shape):
+        read_only[library.folder] = f"/usr/local/{library.name}/{library.version}"
+    if not shape.crowd:
+        read_only[packages.source_for(image)] = "/srv/lab/packages"
+    return [f"--volume={_HOME_VOLUME}:/home", *(f"--volume={here}:{there}:ro" for here, there in read_only.items())]
+
+
+def _make_network(shape: Shape, image: images.Image) -> Lab:
+    podman("network", "create", "--internal", "--disable-dns", _LABEL, NAME)
+    subnet = ipaddress.ip_network(json.loads(podman("network", "inspect", NAME))[0]["subnets"][0]["subnet"])
+    addresses = {node: str(subnet[_FIRST_ADDRESS + index]) for index, node in enumerate(shape.nodes)}
+    return Lab(shape, addresses, str(subnet[_FIRST_ADDRESS - 1]), str(image.folder))
+
+
+def _start_containers(lab: Lab, image: images.Image, mounts: list[str]) -> None:
+    podman("volume", "create", _LABEL, _HOME_VOLUME)
+    _run(access.ADMIN, lab.admin_address, image.tag, "sleep", "infinity")
+
+    def start(node: str) -> None:
+        if lab.shape.crowd:
+            sshd = "mkdir -p /run/sshd && exec /usr/sbin/sshd -D"
+            _run(node, lab.addresses[node], *mounts, "--init", image.tag, "sh", "-c", sshd)
+        else:
+            gpus = GPUS_PER_NODE if node in lab.shape.groups["compute"] else 0
+            _run(node, lab.addresses[node], *mounts, *_machine_options(gpus), image.tag, "/sbin/init")
+            _wait_for_boot(node)
+
+    pool = ThreadPoolExecutor(4)
+    try:
+        list(pool.map(start, lab.addresses))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _machine_options(gpus: int) -> list[str]:
+    return [
+        "--systemd=always",
+        "--cgroupns=private",
+        "--restart=unless-stopped",  # so that a node can reboot
+        "--cap-add=SYS_ADMIN,MKNOD,SYS_NICE,NET_ADMIN,AUDIT_WRITE",
+        "--security-opt=apparmor=unconfined",  # the default profile forbids remounting cgroups
+        f"--env=LAB_GPUS={gpus}",
+        # One rule for each GPU: under a wildcard, Slurm's denials do nothing.
+        *(f"--device-cgroup-rule=c 195:{minor} rwm" for minor in range(gpus)),
+    ]
+
+
+def _run(node: str, address: str, *options_and_command: str) -> None:
+    podman(
+        "run",
+        "--detach",
+        _LABEL,
+        f"--name={container_name(node)}",
+        f"--hostname={node}",
+        f"--network={NAME}",
+        f"--ip={address}",
+        "--no-hosts",
+        "--dns=none",
+        "--http-proxy=false",
+        "--pull=never",
+        _ulimit("nofile", resource.RLIMIT_NOFILE),
+        _ulimit("nproc", resource.RLIMIT_NPROC),
+        *options_and_command,
+    )
+
+
+def _ulimit(name: str, kind: int) -> str:
+    """Podman's defaults can lie above this machine's hard limits."""
+    hard = resource.getrlimit(kind)[1]
+    limit = 16384 if hard == resource.RLIM_INFINITY else min(hard, 16384)
+    return f"--ulimit={name}={limit}:{limit}"
+
+
+def _wait_for_boot(node: str) -> None:
+    container = container_name(node)
+    deadline = time.monotonic() + _BOOT_LIMIT_S
+    while True:
+        try:
+            podman("exec", container, "systemctl", "is-active", "ssh.service")
+            break
+        except UserError:
+            if time.monotonic() > deadline:
+                log = podman("exec", container, "journalctl", "--priority=warning", "--lines=20")
+                raise UserError(f"{node} did not boot in {_BOOT_LIMIT_S} s. Its log ends:\n{log}") from None
+            time.sleep(0.5)
+    podman("exec", container, "systemctl", "status", "lab-boot.service")  # fails, with its log, if the unit did
+
+
+def _remove_everything() -> None:
+    Lab.forget()
+    access.close_connections(SOCKETS)
+    if shutil.which("podman"):
+        for listing, removal in (
+            (("ps", "--all"), ("rm", "--force", "--time=0")),
+            (("volume", "ls"), ("volume", "rm")),
+            (("network", "ls"), ("network", "rm")),
+            (("images",), ("rmi",)),
+        ):
+            if ours := podman(*listing, "--quiet", _OURS).split():
+                podman(*removal, *ours)
+    if STATE.exists():
+        shutil.rmtree(STATE)

@@ -1,0 +1,63 @@
+"""Run the host's tools, and say what is going on."""
+
+from __future__ import annotations
+
+import shlex
+import shutil
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from gpufleet.errors import UserError
+
+# crun refuses machines that mix cgroup v1 and v2.
+PODMAN = ("podman", "--runtime", "runc")
+
+
+def output_of(*argv: str | Path, **options: Any) -> str:
+    words = [str(word) for word in argv]
+    done = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False, **options)
+    if done.returncode:
+        last_lines = "\n".join((done.stdout + done.stderr).strip().splitlines()[-15:])
+        raise UserError(f"{shlex.join(words)[:200]} failed:\n{last_lines}")
+    return done.stdout.strip()
+
+
+def podman(*arguments: str | Path) -> str:
+    return output_of(*PODMAN, *arguments)
+
+
+@contextmanager
+def step(title: str) -> Iterator[None]:
+    print(f"{title} ...", end=" ", flush=True)
+    start = time.monotonic()
+    try:
+        yield
+    except BaseException:
+        print("stopped", flush=True)
+        raise
+    print(f"{time.monotonic() - start:.0f} s", flush=True)
+
+
+@contextmanager
+def building(folder: Path) -> Iterator[Path]:
+    """A folder that gets its name only when it is complete, so Ctrl-C never leaves a broken cache."""
+    partial = folder.with_name(f"{folder.name}.partial")
+    if partial.exists():
+        shutil.rmtree(partial)
+    partial.mkdir(parents=True)
+    yield partial
+    partial.rename(folder)
+
+
+def copy_for_everyone(source: Path, target: Path) -> None:
+    """Copy a tree as root's and readable by all, whatever the owner and umask of the checkout."""
+    for path in source.rglob("*"):
+        if path.is_file() and "__pycache__" not in path.parts:
+            copy = target / path.relative_to(source)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, copy)
+            copy.chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)

@@ -1,0 +1,1 @@
+"""The project's own speed benchmarks. Each compares things that it measured in the same run."""

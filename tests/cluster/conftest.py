@@ -1,0 +1,91 @@
+"""These tests drive the running lab, after site.yml, from inside its namespace: lab/lab run pytest tests/cluster"""
+
+import functools
+import json
+import os
+import shlex
+import subprocess
+import time
+
+import pytest
+import testinfra
+
+from labctl import faults
+from labctl.state import INVENTORY, REPOSITORY, SOCKETS, SSH_CONFIG, Lab
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _inside_the_lab():
+    if not os.environ.get("ANSIBLE_INVENTORY", "").startswith(str(INVENTORY)):
+        pytest.exit("Run these tests with: lab/lab run pytest tests/cluster", returncode=2)
+
+
+@pytest.fixture(scope="session")
+def node():
+    """node("gpu1") is that node as a testinfra host, logged in as root."""
+
+    @functools.cache
+    def connect(name):
+        shared = f"-o ControlPath={SOCKETS}/testinfra-%n"
+        return testinfra.get_host(f"ssh://{name}", ssh_config=str(SSH_CONFIG), ssh_extra_args=shared)
+
+    return connect
+
+
+class LabDriver:
+    def __init__(self, node):
+        self._lab = Lab.load()
+        self._node = node
+        self._broken = set()
+        self.gpu_nodes = self._lab.shape.groups["compute"]
+        self.nodes = self._lab.shape.nodes
+        self.addresses = self._lab.addresses
+
+    def play(self, playbook, *arguments, variables=None):
+        extra = ["-e", json.dumps(variables)] if variables else []
+        return subprocess.run(
+            ["ansible-playbook", str(playbook), *map(str, arguments), *extra],
+            cwd=REPOSITORY,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=900,
+            check=False,
+        )
+
+    def inject(self, name, fault):
+        self._broken.add(name)
+        faults.inject(self._lab, name, fault)
+
+    def clear(self, name):
+        faults.clear(self._lab, name)
+        self._broken.discard(name)
+
+    def clear_all(self):
+        for name in sorted(self._broken):
+            self.clear(name)
+
+    def as_user(self, user, command):
+        return self._node("login").run(f"runuser --login {user} --command {shlex.quote(command)}")
+
+
+@pytest.fixture
+def lab(node):
+    driver = LabDriver(node)
+    yield driver
+    driver.clear_all()
+
+
+@pytest.fixture(scope="session")
+def eventually():
+    """Poll until the condition gives something true, and return that."""
+
+    def wait_for(condition, timeout_s=60, interval_s=0.5):
+        deadline = time.monotonic() + timeout_s
+        while not (value := condition()):
+            assert time.monotonic() < deadline, f"still {value!r} after {timeout_s} s"
+            time.sleep(interval_s)
+        return value
+
+    return wait_for

@@ -72,6 +72,13 @@ class FleetAction(ActionBase):
             raise UserError(answer["error"])
         return answer["result"]
 
+    def change_host(self, function: Callable[[Any], Any], arguments: dict[str, Any]) -> dict[str, Any]:
+        """Call a function that honours its request's "check" and lists its "changes", which --diff then shows."""
+        answer = self.call_on_host(function, {**arguments, "check": self._task.check_mode})
+        changes = answer.get("changes", [])
+        diff = {"diff": {"prepared": "\n".join(changes)}} if changes and self._task.diff else {}
+        return {**answer, **diff, "changed": bool(changes)}
+
     def _python(self) -> str:
         """Ansible's own search for an interpreter would cost a round trip."""
         configured = str(self._templar.template(self._variables.get("ansible_python_interpreter", "auto")))

@@ -1,0 +1,14 @@
+---
+- name: Check that there is an inventory
+  ansible.builtin.import_playbook: require-hosts.yml
+
+- name: Prepare the hosts
+  hosts: slurm_controller:login:compute:monitoring
+  become: true
+  tags: [base]
+  gather_facts: true
+  gather_subset: ["!all", "!min", distribution, pkg_mgr, platform]
+  roles:
+    - gpufleet.cluster.base
+    - role: gpufleet.cluster.command
+      tags: [command]

@@ -1,0 +1,19 @@
+"""Check the NVIDIA driver on a host whose hardware profile has GPUs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from gpufleet.base import driver
+from gpufleet.hardware import known_profiles, profile_named
+
+from ..plugin_utils.action import FleetAction
+
+
+class ActionModule(FleetAction):
+    def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
+        host = variables["inventory_hostname"]
+        if not profile_named(arguments["profile"], known_profiles(arguments["profiles"]), host).gpus:
+            return {"skipped": True, "msg": "Its hardware profile has no GPUs."}
+        answer = self.call_on_host(driver.check, {"minimum": arguments["minimum"]})
+        return {"warnings": [f"{host}: {answer['warning']}"]} if "warning" in answer else dict(answer)

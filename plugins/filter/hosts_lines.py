@@ -1,0 +1,19 @@
+"""`hosts | gpufleet.cluster.hosts_lines(hostvars)`: the cluster's lines for /etc/hosts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from gpufleet.base import names
+
+
+def hosts_lines(hosts: Sequence[str], hostvars: Mapping[str, Any]) -> str:
+    return names.hosts_lines(
+        {host: str(hostvars[host].get("base_address") or hostvars[host].get("ansible_host", "")) for host in hosts}
+    )
+
+
+class FilterModule:
+    def filters(self) -> dict[str, Callable[..., str]]:
+        return {"hosts_lines": hosts_lines}

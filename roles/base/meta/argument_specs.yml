@@ -1,0 +1,75 @@
+---
+argument_specs:
+  main:
+    short_description: Prepare a host for Slurm
+    options:
+      base_shared_mounts:
+        description: Mounts that the site provides. Each must be the same file system on every host.
+        type: list
+        elements: path
+        default: [/home]
+      base_shared_folders:
+        description: Folders to create on those mounts.
+        type: list
+        elements: dict
+        default: [{ path: /home/shared, mode: "1777" }]
+        options:
+          path: { description: The folder., type: path, required: true }
+          mode: { description: Its mode as quoted octal digits., type: str, required: true }
+          group: { description: Its group., type: str, default: root }
+      base_users:
+        description: Users to create. Leave it empty where a directory service provides them. None is ever removed.
+        type: list
+        elements: dict
+        default: []
+        options:
+          name: { description: The login name and that of the user's own group., type: str, required: true }
+          uid: { description: The id of the user and of that group., type: int, required: true }
+          groups: { description: Further groups to join., type: list, elements: str }
+          shell: { description: The login shell., type: str, default: /bin/bash }
+      base_groups:
+        description: Groups to create.
+        type: list
+        elements: dict
+        default: []
+        options:
+          name: { description: The group's name., type: str, required: true }
+          gid: { description: Its id., type: int, required: true }
+      base_packages:
+        description: Extra packages to install. None is upgraded.
+        type: list
+        elements: str
+        default: []
+      base_set_host_names:
+        description: Name each host as the inventory does, and list those that have an IP address in /etc/hosts.
+        type: bool
+        default: true
+      base_address:
+        description: The host's IP address for /etc/hosts, where it is not C(ansible_host).
+        type: str
+        default: ""
+      base_time_servers:
+        description: >-
+          Servers for chrony to follow. A host of the cluster that is named here serves the others, from its own
+          clock if need be. Empty leaves time to the site.
+        type: list
+        elements: str
+        default: []
+      base_firewall_zone:
+        description: The firewalld zone in which to open the ports. Empty is the default zone.
+        type: str
+        default: ""
+      base_firewall_ports:
+        description: Ports to open besides gpufleet's own, like C(8080/tcp).
+        type: list
+        elements: str
+        default: []
+      base_firewall_trusted_networks:
+        description: Networks that firewalld lets through on every port, as NCCL and MPI need between compute nodes.
+        type: list
+        elements: str
+        default: []
+      base_nvidia_driver_minimum:
+        description: The oldest NVIDIA driver to accept on a GPU node, like C("535").
+        type: str
+        default: ""

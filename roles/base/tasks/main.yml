@@ -1,0 +1,54 @@
+---
+- name: Check the host
+  ansible.builtin.import_tasks: preflight.yml
+
+- name: Set the host names
+  ansible.builtin.import_tasks: names.yml
+  when: base_set_host_names
+
+- name: Refresh apt's lists
+  ansible.builtin.apt:
+    update_cache: true
+  changed_when: false
+  when: ansible_facts.os_family == 'Debian'
+
+- name: Keep time
+  ansible.builtin.import_tasks: time.yml
+  when: base_time_servers | length > 0
+
+- name: Install the site's packages
+  ansible.builtin.package:
+    name: "{{ ['logrotate'] + base_packages }}"
+
+# The controller goes first, so that hosts do not race to fill the shared home folders.
+- name: Create the users and groups on the controller # noqa: run-once[task]
+  gpufleet.cluster.users:
+    users: "{{ base_users }}"
+    groups: "{{ base_groups }}"
+  run_once: true
+  delegate_to: "{{ _base_controller }}"
+  when: base_users or base_groups
+
+- name: Create the users and groups
+  gpufleet.cluster.users:
+    users: "{{ base_users }}"
+    groups: "{{ base_groups }}"
+  when: (base_users or base_groups) and inventory_hostname != _base_controller
+
+- name: Create the shared folders # noqa: run-once[task]
+  ansible.builtin.file:
+    path: "{{ item.path }}"
+    state: directory
+    follow: false
+    owner: root
+    group: "{{ item.group | default('root') }}"
+    mode: "{{ item.mode }}"
+  loop: "{{ base_shared_folders }}"
+  run_once: true
+  delegate_to: "{{ _base_controller }}"
+
+- name: Open the ports where firewalld runs
+  gpufleet.cluster.firewall:
+    zone: "{{ base_firewall_zone }}"
+    ports: "{{ _base_ports + (['123/udp'] if _base_serves_time else []) + base_firewall_ports }}"
+    trust: "{{ base_firewall_trusted_networks }}"

@@ -1,0 +1,29 @@
+---
+- name: Create chrony's folder
+  ansible.builtin.file:
+    path: "{{ _base_chrony[ansible_facts.os_family].config | dirname }}"
+    state: directory
+    mode: "0755"
+
+# Before the package, whose own file would send chrony to the public pool.
+- name: Configure chrony
+  ansible.builtin.template:
+    src: chrony.conf.j2
+    dest: "{{ _base_chrony[ansible_facts.os_family].config }}"
+    owner: root
+    group: root
+    mode: "0644"
+    backup: true
+  notify: Restart chrony
+
+- name: Install chrony
+  ansible.builtin.package:
+    name: chrony
+  register: base_chrony_package
+
+- name: Run chrony
+  ansible.builtin.systemd_service:
+    name: "{{ _base_chrony[ansible_facts.os_family].service }}"
+    state: started
+    enabled: true
+  when: not (ansible_check_mode and base_chrony_package is changed)

@@ -1,0 +1,31 @@
+"""Check the NVIDIA driver. It is the site's, so nothing here installs or upgrades it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from gpufleet import process
+from gpufleet.base.tools import attempt
+from gpufleet.errors import UserError
+from gpufleet.hostlist import natural_key
+
+
+def check(request: dict[str, Any]) -> dict[str, Any]:
+    """A broken GPU only warns: taking its node out of service is the health service's job."""
+    try:
+        done = attempt(["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"])
+    except process.ToolMissingError as error:
+        raise UserError(
+            "Its hardware profile has GPUs, but it has no nvidia-smi. Install the NVIDIA driver and run again."
+        ) from error
+    except process.ToolHungError as error:
+        return {"warning": str(error)}
+    version = done.stdout.strip().partition("\n")[0]
+    if done.exit_code or not version[:1].isdigit():
+        return {"warning": f"nvidia-smi names no driver version: {version or done.stderr.strip()}"}
+    if natural_key(version) < natural_key(request["minimum"]):
+        raise UserError(
+            f"Its NVIDIA driver is {version}, and base_nvidia_driver_minimum is {request['minimum']}. "
+            "Upgrade the driver with playbooks/maintenance.yml, or lower the minimum."
+        )
+    return {"version": version}

@@ -27,13 +27,13 @@
     groups: "{{ base_groups }}"
   run_once: true
   delegate_to: "{{ _base_controller }}"
-  when: base_users or base_groups
+  when: (base_users + base_groups) | length > 0
 
 - name: Create the users and groups
   gpufleet.cluster.users:
     users: "{{ base_users }}"
     groups: "{{ base_groups }}"
-  when: (base_users or base_groups) and inventory_hostname != _base_controller
+  when: (base_users + base_groups) | length > 0 and inventory_hostname != _base_controller
 
 - name: Create the shared folders # noqa: run-once[task]
   ansible.builtin.file:

@@ -11,4 +11,6 @@
   roles:
     - gpufleet.cluster.slurm
     - gpufleet.cluster.munge
+    - role: gpufleet.cluster.slurm_database
+      when: "'slurm_controller' in group_names and slurm_accounting | bool"
     - gpufleet.cluster.slurm_daemons

@@ -163,8 +163,8 @@ def _check_each_machine_is_named_once(hosts: Mapping[str, Mapping[str, Any]]) ->
 
 
 def _check_name(name: Any, what: str) -> None:
-    if not (isinstance(name, str) and _NAME.fullmatch(name)) or name.upper() in ("ALL", "DEFAULT"):
-        raise UserError(f"Slurm cannot take {name!r} as {what}. Use letters, digits, - and _, and not ALL or DEFAULT.")
+    if not (isinstance(name, str) and _NAME.fullmatch(name)) or name.upper() == "DEFAULT":
+        raise UserError(f"Slurm cannot take {name!r} as {what}. Use letters, digits, - and _, and not DEFAULT.")
 
 
 def _node(name: str, host: Mapping[str, Any], profiles: Mapping[str, Hardware]) -> Node:

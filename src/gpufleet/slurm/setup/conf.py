@@ -40,7 +40,7 @@ def parse(text: str) -> Conf:
             node_defaults.update(pairs)
         elif "nodename" in pairs:
             names = hostlist.expand(pairs.pop("nodename"))
-            conf.nodes.update(dict.fromkeys(names, {**node_defaults, **pairs}))
+            conf.nodes.update({name: {**node_defaults, **pairs} for name in names})
         elif "partitionname" in pairs:
             conf.partitions[pairs.pop("partitionname")] = pairs
         else:

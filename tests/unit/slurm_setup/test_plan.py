@@ -1,0 +1,126 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gpufleet.errors import UserError
+from gpufleet.slurm.setup.conf import parse
+from gpufleet.slurm.setup.plan import Step, step_between
+from gpufleet.slurm.setup.refusals import Run, refusals
+from gpufleet.slurm.setup.summary import summary
+
+H100 = {"gpufleet_profile": "h100x8"}
+RUNNING, WAITING = "7|gpu|a[001-002]", "8|gpu,cpu|"
+SURVEY = {"foreign_files": [], "memory_mb": 2063000, "cpus": 224}
+
+
+@pytest.mark.parametrize(
+    ("change", "controller", "node"),
+    [
+        ({}, Step.NOTHING, Step.NOTHING),
+        ({"slurm_settings": {"KillWait": 60}}, Step.RECONFIGURE, Step.RECONFIGURE),
+        ({"slurm_partitions": {"all": {"groups": ["compute"]}}}, Step.RECONFIGURE, Step.RECONFIGURE),
+        ({"hosts": {"a001": {**H100, "slurm_node_settings": {"Weight": 2}}}}, Step.RECONFIGURE, Step.RECONFIGURE),
+        ({"slurm_enforce_accounts": True}, Step.RESTART, Step.RECONFIGURE),
+        ({"slurm_settings": {"SchedulerType": "sched/builtin"}}, Step.RESTART, Step.RECONFIGURE),
+        ({"slurm_cgroup_settings": {"ConstrainCores": False}}, Step.RECONFIGURE, Step.RESTART),
+        ({"slurm_settings": {"TaskPlugin": "task/cgroup"}}, Step.RESTART, Step.RESTART),
+        ({"hosts": {"c3": {"gpufleet_profile": "cpu"}}}, Step.RESTART, Step.RESTART),
+        ({"hosts": {"c2": None}}, Step.RESTART, Step.RESTART),
+    ],
+)
+def test_each_daemon_gets_the_least_that_is_enough(files_for, change, controller, node):
+    old, new = files_for(), files_for(**change)
+    assert (step_between(old, new, "slurmctld"), step_between(old, new, "slurmd")) == (controller, node)
+
+
+def test_a_daemon_whose_configuration_is_unknown_is_restarted(files_for):
+    assert step_between({}, files_for(), "slurmd") is Step.RESTART
+
+
+@pytest.fixture
+def refused(files_for):
+    def reasons(change, jobs=(), a001=SURVEY, old=None, **flags):
+        controller = {**SURVEY, "files": files_for() if old is None else old, "jobs": jobs}
+        return "\n".join(refusals(Run("ctl", {"ctl": controller, "a001": a001}, **flags), files_for(**change)))
+
+    return reasons
+
+
+@pytest.mark.parametrize(
+    ("change", "job", "message"),
+    [
+        ({"hosts": {"a002": None, "a003": None}}, RUNNING, "Removing a002 would end job 7."),
+        ({"gpufleet_profiles": {"h100x8": {"gpus": 4}}}, RUNNING, "CPUs or GPUs of a[001-002] would end job 7."),
+        ({"slurm_settings": {"selecttype": "select/linear"}}, WAITING, "to select/linear would end job 8."),
+        ({"slurm_settings": {"StateSaveLocation": "/srv"}}, RUNNING, "to /srv would end job 7."),
+        ({"slurm_settings": {"SlurmdSpoolDir": "/srv"}}, RUNNING, "to /srv would end job 7."),
+        ({"slurm_partitions": {"gpu": {"groups": ["compute"]}}}, WAITING, "the partition cpu would end job 8."),
+    ],
+)
+def test_what_would_end_a_job_waits_for_it(refused, change, job, message):
+    assert message in refused(change, [job])
+    assert "slurmctld does not answer" in refused(change, None)
+    assert refused(change, []) == refused(change, [job], allow_job_loss=True) == ""
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"hosts": {"a003": None, "a005": H100}},
+        {"slurm_settings": {"StateSaveLocation": "/var/lib/slurm/slurmctld/", "CredType": "cred/munge"}},
+        {"slurm_memory_headroom_percent": 10},
+    ],
+)
+def test_what_harms_no_job_goes_ahead(refused, change):
+    assert refused(change, [RUNNING, WAITING]) == ""
+
+
+def test_limit_is_refused_for_what_all_hosts_must_agree_on(refused):
+    assert "adds a005" in refused({"hosts": {"a005": H100}}, limited=True)
+    assert "removes a004" in refused({"hosts": {"a004": None}}, limited=True)
+    assert "changes SlurmdPort" in refused({"slurm_settings": {"SlurmdPort": 7000}}, limited=True)
+    assert "adds a[001-004],c[1-2]" in refused({}, old={}, limited=True)
+    assert refused({"slurm_settings": {"KillWait": 60}}, limited=True) == ""
+
+
+def test_foreign_files_need_the_flag(refused):
+    foreign = {**SURVEY, "foreign_files": ["slurm.conf"]}
+    assert "a001: gpufleet did not write slurm.conf" in refused({}, a001=foreign)
+    assert refused({}, a001=foreign, replace_foreign_files=True) == ""
+
+
+def test_a_profile_that_would_drain_working_nodes_is_refused(refused):
+    change = {"gpufleet_profiles": {"h100x8": {"memory_mb": 4_000_000}}}
+    assert "a001 has 2063000 MB of memory, not 3800000" in refused(change)
+    assert "a001 has 224 CPUs, not 256" in refused({"gpufleet_profiles": {"h100x8": {"cores_per_socket": 64}}})
+    assert refused({}, a001={**SURVEY, "memory_mb": 1000}) == "", "a node that has lost a DIMM blocks nobody"
+
+
+def test_a_hand_written_file_is_read():
+    conf = parse(
+        "selecttype = select/linear # old\nNodeName=DEFAULT Sockets=2\nNodeName=n[1-2] \\\n Gres=gpu:4\n"
+        'PartitionName=main Nodes=ALL\n#NodeName=n3\nRebootProgram="/bin/x Y=1"\n'
+    )
+    assert conf.settings == {"selecttype": "select/linear", "rebootprogram": "/bin/x Y=1"}
+    assert conf.nodes == {name: {"sockets": "2", "gres": "gpu:4"} for name in ("n1", "n2")}
+    assert list(conf.partitions) == ["main"]
+
+
+@given(st.lists(st.sampled_from(["NodeName", "PartitionName", "=", "DEFAULT", "a", "[1-2]", "[", '"', "#", " ", "\n"])))
+def test_any_text_is_read_or_refused_clearly(words):
+    try:
+        conf = parse("".join(words))
+    except UserError:
+        return
+    assert all(key == key.lower() for key in conf.settings)
+
+
+def test_the_summary_folds_hosts_and_names_those_missed():
+    changes = {"ctl": ["write /etc/slurm/slurm.conf", "restart slurmctld"]}
+    changes |= {node: ["reconfigure slurmd"] for node in ("a1", "a2")}
+    assert list(summary(changes, ["a3", "a4"], {"a3": "DOWN Not responding"})) == [
+        "ctl: restart slurmctld",
+        "a[1-2]: reconfigure slurmd",
+        "a3: takes no jobs: DOWN Not responding",
+        "a[3-4]: unreachable or failed, so not up to date. The next run catches up.",
+    ]

@@ -50,5 +50,12 @@ class Criteria:
         return cls(
             tolerance=entry["tolerance"],
             floors=tuple(Floor(**floor) for floor in entry["floors"]),
-            baseline={name: float(figure) for name, figure in entry["baseline"].items()},
+            baseline=figures_from_json(entry["baseline"]),
         )
+
+
+def figures_from_json(figures: Mapping[str, Any]) -> dict[str, float]:
+    for name, figure in figures.items():
+        if not 0 < figure < math.inf:
+            raise ValueError(f"{name} is {figure}")
+    return {name: float(figure) for name, figure in figures.items()}

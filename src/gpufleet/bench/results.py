@@ -9,7 +9,9 @@ from typing import Any
 
 from gpufleet.bench.criteria import Criteria
 from gpufleet.bench.runs import FIO, NCCL, Job
-from gpufleet.bench.stored import Format
+from gpufleet.errors import UserError
+from gpufleet.inputs import read_text
+from gpufleet.stored import Format
 
 MANIFEST = "manifest.json"
 
@@ -21,6 +23,8 @@ _JOB_TYPES = {"str": str, "int": int, "bool": bool, "int | None": (int, type(Non
 class Manifest:
     nodes: dict[str, str]  # every node that was to be tested, and the name of its hardware
     jobs: list[Job] = field(default_factory=list)  # those that have ended
+    left_out: dict[str, str] = field(default_factory=dict)  # why a node was not chosen
+    not_run: dict[str, str] = field(default_factory=dict)  # why some tests of a chosen node never started
     criteria: Criteria = field(default_factory=Criteria)
     started: str = ""
     finished: bool = False
@@ -38,15 +42,29 @@ class Manifest:
     @classmethod
     def _from_json(cls, document: Mapping[str, Any]) -> Manifest:
         return cls(
-            nodes={host: str(hardware) for host, hardware in document["nodes"].items()},
+            nodes=_texts(document["nodes"]),
             jobs=[_job(entry) for entry in document["jobs"]],
+            left_out=_texts(document["left_out"]),
+            not_run=_texts(document["not_run"]),
             criteria=Criteria.from_json(document["criteria"]),
             started=str(document["started"]),
             finished=bool(document["finished"]),
             simulated=bool(document["simulated"]),
-            versions=dict(document["versions"]),
+            versions=_texts(document["versions"]),
             settings=dict(document["settings"]),
         )
+
+
+def holds_results(folder: Path) -> bool:
+    """Other programs write a manifest.json too."""
+    try:
+        return _FORMAT.name in read_text(folder / MANIFEST)
+    except UserError:
+        return False
+
+
+def _texts(entries: Mapping[str, Any]) -> dict[str, str]:
+    return {key: str(value) for key, value in entries.items()}
 
 
 def _job(entry: Mapping[str, Any]) -> Job:

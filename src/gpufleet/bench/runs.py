@@ -56,6 +56,9 @@ class Transfer(NamedTuple):
     iops: float = 0
 
 
+NO_TRANSFER = Transfer()
+
+
 @dataclass(frozen=True)
 class Run:
     """One collective's table, or one fio job."""
@@ -81,8 +84,8 @@ class Run:
     # fio
     filesystem: str = ""
     together: bool = False
-    read: Transfer = Transfer()
-    write: Transfer = Transfer()
+    read: Transfer = NO_TRANSFER
+    write: Transfer = NO_TRANSFER
 
     @property
     def peak_busbw_gb_s(self) -> float | None:

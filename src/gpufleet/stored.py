@@ -1,4 +1,4 @@
-"""The envelope of the files that benchmarks keep: JSON that says what it is and which version."""
+"""The envelope of the files that gpufleet keeps: JSON that says what it is and which version."""
 
 from __future__ import annotations
 

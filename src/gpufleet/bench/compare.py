@@ -1,0 +1,188 @@
+"""Sort runs into those that are alike, and find what is normal for each kind."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import median
+from typing import NamedTuple
+
+from gpufleet.bench import units
+from gpufleet.bench.criteria import Criteria, Floor
+from gpufleet.bench.runs import NCCL, Outcome, Run
+from gpufleet.hostlist import natural_key
+
+Hosts = tuple[str, ...]
+
+_ENOUGH_FOR_A_SPREAD = 30
+_DEVIATIONS_OF_NOISE = 3.5 * 1.4826  # 3.5 standard deviations, in median absolute deviations
+
+
+class Kind(NamedTuple):
+    """Runs are alike when all of this is the same."""
+
+    tool: str
+    test: str
+    hardware: str
+    nodes: int
+    ranks: int
+    rail: str
+    filesystem: str
+    together: bool
+    variant: str = ""
+    size: int = 0
+
+    @property
+    def is_pair_test(self) -> bool:
+        return self.tool == NCCL and self.nodes == 2
+
+    @property
+    def title(self) -> str:
+        place = self.rail or self.filesystem
+        return f"{self.test or 'unnamed test'} on {place}" if place else self.test or "unnamed test"
+
+    @property
+    def name(self) -> str:
+        """Saved baselines are looked up by this."""
+        shape = f"{units.counted(self.ranks, 'GPU')} in {units.counted(self.nodes, 'node')}" if self.ranks else ""
+        size = units.size(self.size) if self.size else ""
+        parts = (self.title, shape, "all nodes at once" * self.together, size, self.variant, self.hardware)
+        return ", ".join(filter(None, parts))
+
+
+@dataclass
+class Result:
+    """All the runs of one kind on the same hosts."""
+
+    hosts: Hosts
+    runs: list[Run]
+
+    @cached_property
+    def wrong_values(self) -> bool:
+        return any(run.wrong_values for run in self.runs)
+
+    @cached_property
+    def figure(self) -> float:
+        """The best of them, since noise only ever slows a run. It is 0 if none passed, or any gave wrong values."""
+        passed = (run.bytes_s for run in self.runs if run.outcome is Outcome.PASS)
+        return 0 if self.wrong_values else max(passed, default=0)
+
+    @property
+    def telling_run(self) -> Run:
+        return max(self.runs, key=lambda run: (run.wrong_values, run.outcome is Outcome.PASS, run.bytes_s))
+
+    def __str__(self) -> str:
+        repeats = f" in {len(self.runs)} runs" if len(self.runs) > 1 else ""
+        return (units.rate(self.figure) if self.figure else self.telling_run.problem) + repeats
+
+
+@dataclass
+class Comparison:
+    kind: Kind
+    results: list[Result]
+    criteria: Criteria
+
+    @property
+    def name(self) -> str:
+        return self.kind.name
+
+    @property
+    def figures(self) -> dict[Hosts, float]:
+        return {result.hosts: result.figure for result in self.results if result.hosts and result.figure}
+
+    @cached_property
+    def baseline(self) -> float | None:
+        return self.criteria.baseline.get(self.name)
+
+    @cached_property
+    def floor(self) -> float | None:
+        return max((floor.bytes_s for floor in self.criteria.floors if _applies(floor, self.kind)), default=None)
+
+    @cached_property
+    def typical(self) -> float:
+        """What healthy hardware gives: the median of the figures near the top. It is 0 if nothing passed.
+
+        The median of them all won't do. One slow node in four spoils half the pairs, and so do two switches.
+        """
+        best: dict[object, float] = {}
+        for result in self.results:
+            for subject in (result.hosts if self.kind.is_pair_test else [id(result)]) if result.figure else ():
+                best[subject] = max(best.get(subject, 0), result.figure)
+        if not best:
+            return 0
+        typical = sorted(best.values())[int(len(best) * (0.75 if self.kind.is_pair_test else 0.5))]
+        for _ in range(3):
+            typical = median(self._figures_near(typical))
+        return typical
+
+    @cached_property
+    def limit(self) -> float:
+        """Below this a figure is slow. A floor or a baseline counts only if most reach it: else nobody stands out."""
+        tolerance, near = self.criteria.tolerance, self._figures_near(self.typical)
+        margin = self.typical * tolerance
+        if len(near) >= _ENOUGH_FOR_A_SPREAD:
+            margin = max(margin, _DEVIATIONS_OF_NOISE * median(abs(figure - self.typical) for figure in near))
+        limits = [self.typical - margin]
+        if self.floor and self.typical >= self.floor:
+            limits.append(self.floor)
+        if self.baseline and self.typical >= self.baseline * (1 - tolerance / 2):
+            limits.append(min(self.baseline, self.typical * (1 + tolerance / 2)) * (1 - tolerance))
+        return max(limits)
+
+    @property
+    def below_floor(self) -> bool:
+        return 0 < self.typical < (self.floor or 0)
+
+    @property
+    def below_baseline(self) -> bool:
+        return 0 < self.typical < (self.baseline or 0) * (1 - self.criteria.tolerance)
+
+    def is_fine(self, result: Result) -> bool:
+        return result.figure > 0 and result.figure >= self.limit
+
+    def shortfall(self, figure: float) -> str:
+        if self.floor and figure < self.floor <= self.typical:
+            return f"{units.rate(figure)}, below the floor of {units.rate(self.floor)}"
+        return f"{units.rate(figure)}, {1 - figure / self.typical:.0%} below the usual {units.rate(self.typical)}"
+
+    def _figures_near(self, level: float) -> list[float]:
+        least = level * (1 - self.criteria.tolerance)
+        return [result.figure for result in self.results if result.figure and result.figure >= least]
+
+
+def compare(runs: Iterable[Run], criteria: Criteria) -> list[Comparison]:
+    """An invalid run measured something else, so it is left out."""
+    valid = [run for run in runs if run.outcome is not Outcome.INVALID]
+    passed = [_kind(run) if run.outcome is Outcome.PASS else None for run in valid]
+    # A run that broke off never got to its largest size, so it joins the commonest kind of its shape.
+    commonest = {
+        kind._replace(variant="", size=0): kind for kind, _ in reversed(Counter(filter(None, passed)).most_common())
+    }
+    alike: dict[Kind, dict[object, Result]] = defaultdict(dict)
+    order = {host: natural_key(host) for host in {host for run in valid for host in run.hosts}}
+    for index, (run, kind) in enumerate(zip(valid, passed)):
+        if kind is None:
+            shape = _kind(run)._replace(variant="", size=0)
+            kind = commonest.get(shape, shape)
+        hosts = tuple(sorted(run.hosts, key=order.__getitem__))
+        alike[kind].setdefault(hosts or index, Result(hosts, [])).runs.append(run)
+    return [Comparison(kind, list(results.values()), criteria) for kind, results in alike.items()]
+
+
+def _kind(run: Run) -> Kind:
+    shape = (run.hardware, len(run.hosts), run.ranks, run.rail, run.filesystem, run.together)
+    return Kind(run.tool, run.test or "", *shape, run.variant, run.size)
+
+
+def _applies(floor: Floor, kind: Kind) -> bool:
+    """A single rail cannot reach what all of them do together, so floors leave it alone."""
+    return (
+        floor.test == kind.test
+        and not kind.rail
+        and floor.hardware in ("", kind.hardware, kind.hardware.partition("/")[0])
+        and floor.nodes in (0, kind.nodes)
+        and floor.ranks in (0, kind.ranks)
+        and floor.filesystem in ("", kind.filesystem)
+    )

@@ -1,0 +1,129 @@
+"""Judge each kind of run by itself, then give every node and link one verdict."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from gpufleet.bench.compare import Comparison, Hosts, compare
+from gpufleet.bench.criteria import Criteria
+from gpufleet.bench.groups import crosses, membership
+from gpufleet.bench.judge.pairs import judge_pairs
+from gpufleet.bench.judge.setup import blame_the_setup
+from gpufleet.bench.judge.singles import judge_single_nodes, judge_wide_runs
+from gpufleet.bench.read import read_results
+from gpufleet.bench.results import Manifest
+from gpufleet.bench.runs import Outcome, Run
+from gpufleet.bench.survey import Survey
+from gpufleet.bench.verdicts import CHECK, Conclusion, Link, NodeVerdict, Report, Verdict
+from gpufleet.findings import Finding, Status
+from gpufleet.hostlist import natural_key
+
+_Judged = list[tuple[Comparison, Conclusion]]
+
+_IN_A_FAILED_RUN = NodeVerdict(Verdict.SUSPECT, "in a run that failed, and in no other", next_step="test it in pairs")
+
+
+def judge(runs: Sequence[Run], criteria: Criteria, nodes: Iterable[str] = ()) -> Report:
+    """`nodes` are those that were to be tested: one that no run speaks for is `untested`."""
+    comparisons = compare(runs, criteria)
+    judged = [(comparison, _conclude(comparison)) for comparison in comparisons]
+    verdicts = _nodes(judged, runs, nodes)
+    groups = _groups(judged)
+    return Report(
+        nodes=verdicts,
+        links=_links(judged, verdicts, groups),
+        groups=groups,
+        findings=list(dict.fromkeys(finding for _, conclusion in judged for finding in conclusion.findings)),
+        runs=list(runs),
+        comparisons=comparisons,
+    )
+
+
+def judge_results(folder: Path) -> Report:
+    """The verdict of a campaign, from its results folder alone."""
+    manifest = Manifest.load(folder)
+    return judge_campaign(read_results(folder, manifest), manifest.criteria, manifest)
+
+
+def judge_campaign(runs: Sequence[Run], criteria: Criteria, manifest: Manifest) -> Report:
+    report = replace(judge(runs, criteria, manifest.nodes), campaign=manifest)
+    for host, reason in manifest.not_run.items():
+        if host not in report.nodes or report.nodes[host].verdict in (Verdict.OK, Verdict.UNTESTED):
+            report.nodes[host] = NodeVerdict(Verdict.UNTESTED, reason, next_step="run the benchmark on it again")
+    if not manifest.finished:
+        report.findings.append(Finding(CHECK, Status.UNKNOWN, "The campaign has not finished. Resume it"))
+    return report
+
+
+def _conclude(comparison: Comparison) -> Conclusion:
+    if comparison.kind.is_pair_test:
+        conclusion = judge_pairs(Survey(comparison))
+    else:
+        conclusion = (judge_single_nodes if comparison.kind.nodes == 1 else judge_wide_runs)(comparison)
+    blame_the_setup(comparison, conclusion)
+    return conclusion
+
+
+def _nodes(judged: _Judged, runs: Sequence[Run], expected: Iterable[str]) -> dict[str, NodeVerdict]:
+    by_host: dict[str, list[tuple[str, NodeVerdict]]] = defaultdict(list)
+    for comparison, conclusion in judged:
+        for host, verdict in conclusion.nodes.items():
+            by_host[host].append((comparison.kind.rail, verdict))
+    verdicts = {host: _strongest(each) for host, each in by_host.items()}
+    for host in (host for run in runs if run.outcome is Outcome.FAIL for host in run.hosts):
+        verdicts.setdefault(host, _IN_A_FAILED_RUN)
+    verdicts.update(_never_measured(runs, verdicts))
+    for host in expected:
+        verdicts.setdefault(host, NodeVerdict(Verdict.UNTESTED, "no run", next_step="run the benchmark on it"))
+    return {host: verdicts[host] for host in sorted(verdicts, key=natural_key)}
+
+
+def _never_measured(runs: Sequence[Run], verdicts: dict[str, NodeVerdict]) -> dict[str, NodeVerdict]:
+    """Passing its other tests does not make up for one in which a node never gave a result."""
+    measured = {(run.tool, run.test, host) for run in runs if run.outcome is Outcome.PASS for host in run.hosts}
+    return {
+        host: NodeVerdict(Verdict.UNTESTED, f"{run.test or run.tool} gave no result", next_step="run it again")
+        for run in runs
+        if run.outcome.status is Status.UNKNOWN
+        for host in run.hosts
+        if (run.tool, run.test, host) not in measured
+        and (host not in verdicts or verdicts[host].verdict in (Verdict.OK, Verdict.UNTESTED))
+    }
+
+
+def _strongest(verdicts: list[tuple[str, NodeVerdict]]) -> NodeVerdict:
+    """Each verdict comes with the rail of its test. A NIC is named when the node's other NICs pass."""
+    _, strongest = max(verdicts, key=lambda entry: entry[1].verdict.strength)
+    if strongest.verdict is Verdict.OK:
+        return strongest
+    same = [(rail, node) for rail, node in verdicts if node.verdict is strongest.verdict]
+    rails = tuple(dict.fromkeys(rail for rail, _ in same if rail))
+    if rails and any(rail not in ("", *rails) and node.verdict is Verdict.OK for rail, node in verdicts):
+        strongest = next(node for rail, node in same if rail)
+        strongest = replace(strongest, summary=f"NIC {', '.join(rails)}: {strongest.summary}", rails=rails)
+        if strongest.verdict is Verdict.BAD:
+            strongest = replace(strongest, next_step="check that NIC and its cable, then run the benchmark again")
+    others = [f"also {node.summary}" for _, node in same if node.summary not in strongest.summary]
+    return replace(strongest, evidence=(*strongest.evidence, *others))
+
+
+def _groups(judged: _Judged) -> list[list[str]]:
+    """Several tests may show the same boundary. The one that places the most nodes is kept."""
+    kept: list[list[str]] = []
+    for groups in sorted((conclusion.groups for _, conclusion in judged), key=lambda groups: -sum(map(len, groups))):
+        if membership(kept).keys().isdisjoint(membership(groups)):
+            kept += groups
+    return kept
+
+
+def _links(judged: _Judged, nodes: dict[str, NodeVerdict], groups: list[list[str]]) -> list[Link]:
+    group_of = membership(groups)
+    links: dict[Hosts, Link] = {}
+    for link in sorted((link for _, each in judged for link in each.links), key=lambda link: not link.broken):
+        blamed = any(nodes[host].verdict is Verdict.BAD for host in link.hosts)
+        if not blamed and (link.broken or not crosses(link.hosts, group_of)):
+            links.setdefault(link.hosts, link)
+    return sorted(links.values(), key=lambda link: (not link.broken, list(map(natural_key, link.hosts))))

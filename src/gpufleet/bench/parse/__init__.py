@@ -1,0 +1,39 @@
+"""Turn the output of nccl-tests and fio into runs. Output is recognised by its content, never by its name."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
+from gpufleet.bench.parse import fio_json, nccl_json
+from gpufleet.bench.parse.documents import Documents
+from gpufleet.bench.parse.fio_text import FioText
+from gpufleet.bench.parse.nccl_text import NcclText
+from gpufleet.bench.runs import FIO, Run
+
+# What `srun --label` and `mpirun --tag-output` put before each line.
+_TASK_LABEL = re.compile(r"\s*(?:([0-9]{1,6}):(?: |$)|\[[^\s,\]]{1,80},([0-9]{1,6})\]<std(?:out|err)>:)")
+# Lines of JSON, which may quote anything, and the evidence that our own reports quote.
+_NOT_TOOL_TEXT = ("{", '"', "| ")
+
+
+def parse(lines: Iterable[str], file: str) -> list[Run]:
+    """The runs in one file, in the order in which they begin. Other text is passed over."""
+    nccl = NcclText(file)
+    fio: dict[int, FioText] = defaultdict(lambda: FioText(file))
+    documents: dict[int, Documents] = defaultdict(Documents)
+    for number, labelled in enumerate(lines):
+        label = _TASK_LABEL.match(labelled)
+        task, line = (int(label[1] or label[2]), labelled[label.end() :].strip()) if label else (0, labelled.strip())
+        documents[task].feed(number, line)
+        if line and not line.startswith(_NOT_TOOL_TEXT):
+            nccl.feed(number, line, task)
+            fio[task].feed(number, line)
+    found = nccl.finish()
+    for task, stream in documents.items():
+        stored = stream.finish()
+        found += nccl_json.runs(stored, file) + fio_json.runs(stored, file, fio[task].interrupted)
+    if not any(run.tool == FIO for _, run in found):  # fio can print both formats at once
+        found += [placed for text in fio.values() for placed in text.finish()]
+    return [run for _, run in sorted(found, key=lambda placed: placed[0])]

@@ -1,0 +1,67 @@
+"""Pick the JSON documents out of a stream that also holds notes and errors."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from gpufleet.bench.runs import Outcome, Run
+from gpufleet.inputs import MAX_TEXT_CHARACTERS
+
+_STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?')
+_JSON_LINE = re.compile(r'["{}\[\]]|(?:[-+.\deE]+|true|false|null),?$')
+
+
+class Document(NamedTuple):
+    line: int
+    text: str
+    content: Any  # None if it is cut off or damaged
+
+
+class Documents:
+    def __init__(self) -> None:
+        self._found: list[Document] = []
+        self._lines: list[str] = []
+        self._start = self._depth = self._size = 0
+
+    def feed(self, number: int, line: str) -> None:
+        if not self._lines:
+            if not line.startswith("{"):
+                return
+            self._start, self._depth, self._size = number, 0, 0
+        elif not _JSON_LINE.match(line):
+            return
+        self._lines.append(line)
+        self._size += len(line)
+        if "{" in line or "}" in line:
+            bare = _STRING.sub("", line)
+            self._depth += bare.count("{") - bare.count("}")
+        if self._depth <= 0 or self._size > MAX_TEXT_CHARACTERS:
+            self._close()
+
+    def finish(self) -> list[Document]:
+        if self._lines:
+            self._close()
+        return self._found
+
+    def _close(self) -> None:
+        text, self._lines = "\n".join(self._lines), []
+        try:
+            content = json.JSONDecoder(strict=False).raw_decode(text)[0]
+        except (ValueError, RecursionError):
+            content = None
+        self._found.append(Document(self._start, text, content))
+
+
+def runs_in(document: Document, read: Callable[[Any], Iterable[Run]], file: str, tool: str) -> list[tuple[int, Run]]:
+    """What `read` makes of a document, or one run that says why it could not."""
+    if document.content is None:
+        runs = [Run(file, tool, None, Outcome.INCOMPLETE, "the JSON is cut off or damaged")]
+    else:
+        try:
+            runs = list(read(document.content))
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+            runs = [Run(file, tool, None, Outcome.INVALID, f"the JSON is not laid out as {tool} writes it")]
+    return [(document.line, run) for run in runs]

@@ -1,0 +1,64 @@
+"""What fio said about one job, as text or as JSON, and whether that makes a pass."""
+
+from __future__ import annotations
+
+import errno
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from gpufleet.bench.runs import FIO, NO_TRANSFER, Outcome, Run, Transfer
+
+_SETTINGS = ("rw", "bs", "iodepth", "numjobs", "direct")
+
+
+@dataclass
+class FioJob:
+    name: str
+    group: int
+    error: int = 0
+    host: str = ""
+    options: Mapping[str, object] = field(default_factory=dict)
+    read: Transfer = NO_TRANSFER
+    write: Transfer = NO_TRANSFER
+
+
+def to_runs(jobs: Iterable[FioJob], file: str, version: str, unfinished: str = "") -> list[Run]:
+    """Without group_reporting each clone of a job reports by itself, and the job's figure is their sum."""
+    clones: dict[tuple[str, int, str], list[FioJob]] = {}
+    for job in jobs:
+        clones.setdefault((job.name, job.group, job.host), []).append(job)
+    return [_run(alike, file, version, unfinished) for alike in clones.values()]
+
+
+def _run(clones: list[FioJob], file: str, version: str, unfinished: str) -> Run:
+    job = clones[0]
+    read, write = _sum(clone.read for clone in clones), _sum(clone.write for clone in clones)
+    error = next((clone.error for clone in clones if clone.error), 0)
+    if error:  # fio prints a bandwidth all the same
+        outcome, problem = Outcome.FAIL, f"error {error}"
+        if error in errno.errorcode:
+            problem += f": {os.strerror(error)}"
+    elif unfinished:
+        outcome, problem = Outcome.INCOMPLETE, unfinished
+    elif not read.bytes_s + write.bytes_s:
+        outcome, problem = Outcome.INVALID, "it read and wrote nothing"
+    else:
+        outcome, problem = Outcome.PASS, ""
+    return Run(
+        file=file,
+        tool=FIO,
+        test=job.name,
+        outcome=outcome,
+        problem=problem,
+        notes=("no direct I/O: this may measure the page cache",) if job.options.get("direct") == "0" else (),
+        hosts=(job.host,) if job.host else (),
+        version=version,
+        variant=" ".join(f"{name}={job.options[name]}" for name in _SETTINGS if name in job.options),
+        read=read,
+        write=write,
+    )
+
+
+def _sum(transfers: Iterable[Transfer]) -> Transfer:
+    return Transfer(*map(sum, zip(*transfers)))

@@ -1,0 +1,65 @@
+"""fio's --output-format=json, from version 2.1 on, alone or as a client of many servers."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from gpufleet.bench.parse.documents import Document, runs_in
+from gpufleet.bench.parse.fio_job import FioJob, to_runs
+from gpufleet.bench.parse.numbers import number
+from gpufleet.bench.runs import FIO, Outcome, Run, Transfer
+
+_SIGNATURE = re.compile(r'"(?:fio version|jobname)"\s*:')
+
+
+def runs(documents: Iterable[Document], file: str, interrupted: str) -> list[tuple[int, Run]]:
+    ours = [document for document in documents if _SIGNATURE.search(document.text)]
+    return [
+        placed
+        for document, following in zip(ours, [*ours[1:], None])
+        if not (following and _is_snapshot(document.content, following.content))
+        for placed in runs_in(document, lambda content: _runs(content, file, interrupted), file, FIO)
+    ]
+
+
+def _is_snapshot(content: Any, following: Any) -> bool:
+    """--status-interval prints the figures so far, again and again. Such documents count from the same start."""
+    try:
+        first, second = content["jobs"][0], following["jobs"][0]
+        time_between, work_between = following["timestamp"] - content["timestamp"], second["elapsed"] - first["elapsed"]
+        return bool(first["jobname"] == second["jobname"] and first["eta"] and abs(time_between - work_between) <= 1)
+    except (LookupError, TypeError):
+        return False
+
+
+def _runs(content: Mapping[str, Any], file: str, interrupted: str) -> list[Run]:
+    shared = content.get("global options", {})
+    entries = content.get("jobs") or content.get("client_stats", [])
+    jobs = [_job(entry, shared) for entry in entries if entry["jobname"] != "All clients"]
+    found = to_runs(jobs, file, str(content.get("fio version", "")), interrupted)
+    return found or [Run(file, FIO, None, Outcome.INVALID, "it reports no job")]
+
+
+def _job(entry: Mapping[str, Any], shared: Any) -> FioJob:
+    if isinstance(shared, list):  # one set for each server
+        shared = next((options for options in shared if options.get("hostname") == entry.get("hostname")), {})
+    options = {**shared, **entry.get("job options", {})}
+    if "job options" in entry:  # old versions don't tell
+        options.setdefault("direct", "1" if options.get("buffered") == "0" else "0")
+        options["direct"] = options["direct"] or "1"  # a bare `direct` in a job file
+    return FioJob(
+        name=str(entry["jobname"]),
+        group=int(entry.get("groupid", 0)),
+        error=int(entry.get("error", 0)),
+        host=str(entry.get("hostname", "")),
+        options=options,
+        read=_transfer(entry.get("read", entry.get("mixed", {}))),
+        write=_transfer(entry.get("write", {})),
+    )
+
+
+def _transfer(direction: Mapping[str, Any]) -> Transfer:
+    bytes_s = number(direction.get("bw_bytes")) or (number(direction.get("bw")) or 0) * 1024
+    return Transfer(bytes_s, number(direction.get("iops")) or 0)

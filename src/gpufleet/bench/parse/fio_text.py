@@ -1,0 +1,90 @@
+"""fio's normal output, of versions 2 and 3."""
+
+from __future__ import annotations
+
+import re
+
+from gpufleet.bench.parse.fio_job import FioJob, to_runs
+from gpufleet.bench.runs import FIO, Outcome, Run, Transfer
+
+_FIGURE = r"\s*([0-9]{1,19}(?:\.[0-9]{1,9})?)\s*([kKMGTP]?)"
+_DECLARED = re.compile(r"(?:<\S+> )?(.+?): \(g=\d+\): rw=(\w+), bs=(?:\(R\) )?([^-\s,]+).*iodepth=(\d+)")
+_RESULT = re.compile(r"(?:<(\S+)> )?(.+?): \(groupid=([0-9]{1,9}), jobs=\d+\): err=\s*([0-9]{1,9})")
+_VERSION_3 = re.compile(rf"(read|write|mixed)\s*: IOPS={_FIGURE}, BW={_FIGURE}(i?)")
+_VERSION_2 = re.compile(rf"(read|write|mixed)\s*: io=[^,]+, bw={_FIGURE}(i?)B/s, iops={_FIGURE}")
+_VERSION = re.compile(r"fio[- ]\d+\.\d\S*$")
+_ERROR = re.compile(r"fio: (?:pid=\d+, err=|io_u error|failed |engine \S+ not loadable|job \S+ dropped)")
+_POWERS = {"": 0, "K": 1, "M": 2, "G": 3, "T": 4, "P": 5}
+
+
+class FioText:
+    def __init__(self, file: str) -> None:
+        self.interrupted = ""
+        self._file = file
+        self._runs: list[tuple[int, Run]] = []
+        self._version = ""
+        self._declared: dict[str, dict[str, str]] = {}
+        self._jobs: list[FioJob] = []
+        self._errors: list[str] = []
+        self._awaited: str | None = None  # a job that was declared, while no result has followed
+        self._line = 0
+
+    def feed(self, number: int, line: str) -> None:
+        if "(g" in line:
+            self._heading(number, line)
+        elif line.startswith("fio"):
+            self._message(number, line)
+        elif self._jobs and line.startswith("Run status group"):
+            self._close(self.interrupted)
+        elif self._jobs:
+            self._figures(line)
+
+    def finish(self) -> list[tuple[int, Run]]:
+        self._close("its output has no ending")
+        return self._runs
+
+    def _heading(self, number: int, line: str) -> None:
+        if declared := _DECLARED.match(line):
+            if self._jobs or self._errors:
+                self.finish()
+            self._declared[declared[1]] = dict(zip(("rw", "bs", "iodepth"), declared.groups()[1:]))
+            self._awaited, self._line, self.interrupted = declared[1], number, ""
+        elif (result := _RESULT.match(line)) and result[2] == "All clients":
+            self._close(self.interrupted)  # the sum of those before it
+        elif result:
+            host, name, group, error = result.groups("")
+            self._jobs.append(FioJob(name, int(group), int(error), host, self._declared.get(name, {})))
+            self._line = number
+
+    def _message(self, number: int, line: str) -> None:
+        if _VERSION.match(line):
+            self._version = line
+        elif "terminating on signal" in line:
+            self.interrupted = "it was interrupted"
+        elif _ERROR.match(line):
+            self._errors, self._line = [*self._errors, line[:300]][:3], number
+
+    def _figures(self, line: str) -> None:
+        if match := _VERSION_3.match(line):
+            direction, iops, iops_prefix, rate, rate_prefix, binary = match.groups()
+        elif match := _VERSION_2.match(line):
+            direction, rate, rate_prefix, _, iops, iops_prefix = match.groups()
+            binary = "i"  # version 2 writes KB for 1,024 bytes
+        else:
+            return
+        transfer = Transfer(_scaled(rate, rate_prefix, 1024 if binary else 1000), _scaled(iops, iops_prefix, 1000))
+        setattr(self._jobs[-1], "write" if direction == "write" else "read", transfer)
+
+    def _close(self, unfinished: str) -> None:
+        runs = to_runs(self._jobs, self._file, self._version, unfinished)
+        if self._errors and not any(run.outcome is Outcome.FAIL for run in runs):
+            problem = "stopped with an error"
+            runs.append(Run(self._file, FIO, self._awaited, Outcome.FAIL, problem, tuple(self._errors)))
+        elif self._awaited and not runs:
+            runs.append(Run(self._file, FIO, self._awaited, Outcome.INCOMPLETE, "it started, and reported nothing"))
+        self._runs += [(self._line, run) for run in runs]
+        self._jobs, self._errors, self._awaited = [], [], None
+
+
+def _scaled(figure: str, prefix: str, base: float) -> float:
+    return float(figure) * base ** _POWERS[prefix.upper()]

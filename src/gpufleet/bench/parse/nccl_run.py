@@ -1,0 +1,125 @@
+"""What nccl-tests said about one run, as text or as JSON, and whether that makes a pass."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from gpufleet.bench.runs import NCCL, Outcome, Point, Run
+
+NOT_MPI = "its tasks ran as separate tests: build nccl-tests with MPI=1, and check the launcher's MPI plugin"
+
+_PER_RANK = ("all_gather", "reduce_scatter", "alltoall", "gather", "scatter")
+_PROGRAM = re.compile(r"(\w{1,40}?)_perf")
+_HALF_A_DIGIT_GB_S = 0.005
+_MOST_ERRORS_KEPT = 3
+
+
+class Row(NamedTuple):
+    size: int
+    elements: int
+    kind: str  # the data type and the operation
+    seconds: float
+    busbw_gb_s: float
+    wrong: tuple[float | None, ...]  # out of place, then in place; None where it was not checked
+
+
+@dataclass
+class NcclRun:
+    line: int = 0
+    test: str | None = None
+    version: str = ""
+    rail: str = ""
+    hosts: dict[int, str] = field(default_factory=dict)  # by rank
+    gpus: set[str] = field(default_factory=set)
+    splits: set[str] = field(default_factory=set)  # NCCL_TESTS_SPLIT runs several communicators side by side
+    columns: list[str] = field(default_factory=list)  # those that only some collectives had, before 2022
+    rows: list[Row] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    invalid: str = ""
+    out_of_bounds: bool = False
+    below_minimum: bool = False
+    average: float | None = None
+    ended: bool = False
+
+    @property
+    def wrong_values(self) -> bool:
+        return self.out_of_bounds or any(any(row.wrong) for row in self.rows)
+
+    def add_error(self, message: str) -> None:
+        message = message[:300]
+        if len(self.errors) < _MOST_ERRORS_KEPT and message not in self.errors:
+            self.errors.append(message)
+
+    def to_run(self, file: str) -> Run:
+        outcome, problem = self._outcome()
+        unchecked = self.rows and all(wrong is None for row in self.rows for wrong in row.wrong)
+        return Run(
+            file=file,
+            tool=NCCL,
+            test=self.test,
+            outcome=outcome,
+            problem=problem,
+            evidence=tuple(self.errors),
+            notes=("values were not checked",) if unchecked else (),
+            hosts=tuple(dict.fromkeys(host for _, host in sorted(self.hosts.items()))),
+            hardware=" + ".join(sorted(self.gpus)),
+            version=self.version,
+            variant=self._variant(),
+            ranks=len(self.hosts),
+            rail=self.rail,
+            points=tuple(Point(row.size, row.busbw_gb_s, self._bytes_s(row)) for row in self.rows),
+            avg_busbw_gb_s=self.average,
+            wrong_values=self.wrong_values,
+        )
+
+    def _outcome(self) -> tuple[Outcome, str]:
+        reasons = (
+            (self.wrong_values, Outcome.FAIL, "wrong values"),
+            (self.invalid, Outcome.INVALID, self.invalid),
+            (self.below_minimum, Outcome.FAIL, "below NCCL_TESTS_MIN_BW"),
+            (self.errors, Outcome.FAIL, "stopped with an error"),
+            (not self.ended and not self.rows, Outcome.INCOMPLETE, "never reached its table: a hang, or a cut-off log"),
+            (not self.ended, Outcome.INCOMPLETE, "its table has no ending: a hang, or a cut-off log"),
+            (not self.rows, Outcome.INVALID, "it has no table"),
+            (len(self.hosts) <= max(self.hosts, default=-1), Outcome.INVALID, "ranks are missing from its list"),
+            (len(self.hosts) == 1, Outcome.INVALID, "one rank alone measures no link: was it built with MPI=1?"),
+            (not any(row.size and row.seconds for row in self.rows), Outcome.INVALID, "it moved no data"),
+        )
+        return next(((outcome, problem) for holds, outcome, problem in reasons if holds), (Outcome.PASS, ""))
+
+    def _variant(self) -> str:
+        if not self.rows:
+            return ""
+        row = max(self.rows, key=lambda row: row.size)
+        words = [row.kind]
+        if len(self.splits) > 1:
+            words.append(f"in {len(self.splits)} communicators")
+        if self.test is None:  # the table's shape is all that keeps one collective from being held against another
+            words.append(f"{row.size // max(row.elements, 1)} B an element")
+            if len(self.columns) == 1:
+                words.append(f"{self.columns[0]} column")
+            if row.wrong[0] is not None and row.wrong[-1] is None:
+                words.append("out of place only")
+        return ", ".join(words)
+
+    def _bytes_s(self, row: Row) -> float:
+        """Two decimals say little below 1 GB/s. There, size over time gives the digits that were rounded away."""
+        if row.busbw_gb_s >= 1 or not row.seconds:
+            return row.busbw_gb_s * 1e9
+        ranks = max(len(self.hosts), 2)
+        share = (ranks - 1) / ranks
+        factor = 2 * share if self.test == "all_reduce" else share if self.test in _PER_RANK else 1
+        low, high = (row.busbw_gb_s - _HALF_A_DIGIT_GB_S) * 1e9, (row.busbw_gb_s + _HALF_A_DIGIT_GB_S) * 1e9
+        return min(max(row.size / row.seconds * factor, low), high)
+
+
+def collective_of(program: str) -> str | None:
+    """/opt/bin/all_reduce_perf_mpi is all_reduce."""
+    match = _PROGRAM.match(program.rpartition("/")[2])
+    return match[1] if match else None
+
+
+def row_kind(data_type: str, operation: str) -> str:
+    return data_type if operation in ("", "none") else f"{data_type} {operation}"

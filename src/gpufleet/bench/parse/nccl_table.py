@@ -1,0 +1,81 @@
+"""The rows of an nccl-tests table, in each layout since 2017."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Sequence
+
+from gpufleet.bench.parse.nccl_run import Row, row_kind
+from gpufleet.bench.parse.numbers import number
+
+_ROW_START = re.compile(
+    r"(?<![^\s:])([0-9]{1,19})\s+([0-9]{1,19})\s+(u?int\d*|char|half|b?float\d*|double|b?fp?\d+(?:_?e\dm\d)?)(?=\s|$)"
+)
+# A row is printed in pieces, so NCCL's own log can land in the middle of one.
+_NCCL_LOG = re.compile(r":\d+:\d+ \[\d+\] ")
+_CELL = re.compile(r"-?(?:[0-9.]+(?:e[-+]?[0-9]+)?|nan|inf)|N/A")
+_TIME_COLUMNS = ("time", "cputime")
+_PLAIN_GROUP = ("time", "algbw", "busbw", "#wrong")
+
+
+class Table:
+    """The heading gives the layout. A table that was pasted without one is read as the plain layout."""
+
+    def __init__(self, heading: Sequence[str] = ()) -> None:
+        starts = [index for index, name in enumerate(heading) if name in _TIME_COLUMNS]
+        self._group = tuple(heading[starts[0] : starts[1]]) if len(starts) > 1 else _PLAIN_GROUP
+        self._groups = len(starts) or 2
+        self._has_root = "root" in heading if heading else None
+        self._counts_wrong = not {"error", "res"} & set(heading)  # those two hold a rounding error, which is normal
+        self._time_unit_s = 1e-3 if "bytes" in heading else 1e-6
+        self._unfinished: list[str] = []
+
+    def read(self, line: str, hosts: Collection[str]) -> Row | None:
+        """The row that this line holds or completes."""
+        start = _ROW_START.search(line)
+        if start:
+            self._unfinished = _cells(line[start.start() :], hosts)
+        elif self._unfinished:
+            cells = _cells(line, hosts)
+            if not (cells and _CELL.fullmatch(cells[0])):
+                return None
+            self._unfinished += cells
+        else:
+            return None
+        row = self._row(self._unfinished)
+        if row:
+            self._unfinished = []
+        return row
+
+    def _row(self, cells: list[str]) -> Row | None:
+        if len(cells) < 4:
+            return None
+        operation = cells[3] if cells[3].isalpha() else ""  # some collectives leave the column blank
+        figures = cells[4 if operation else 3 :]
+        has_root = len(figures) % 2 == 1 if self._has_root is None else self._has_root
+        figures = figures[1:] if has_root else figures
+        width = len(self._group)
+        if len(figures) < width * self._groups or "busbw" not in self._group:
+            return None
+        groups = [dict(zip(self._group, figures[index * width :])) for index in range(self._groups)]
+        time, busbw = number(figures[0]), number(groups[0]["busbw"])
+        if time is None or busbw is None:
+            return None
+        wrong = tuple(self._wrong(group) for group in groups)
+        return Row(int(cells[0]), int(cells[1]), row_kind(cells[2], operation), time * self._time_unit_s, busbw, wrong)
+
+    def _wrong(self, group: dict[str, str]) -> float | None:
+        checked = number(group.get("#wrong") or group.get("error") or group.get("res"))
+        if checked is None:
+            return None
+        return checked if self._counts_wrong and checked >= 1 else 0
+
+
+def _cells(text: str, hosts: Collection[str]) -> list[str]:
+    log = _NCCL_LOG.search(text)
+    if not log:
+        return text.split()
+    *cells, joined = text[: log.start()].split() or [""]  # the log's host name follows the last cell without a space
+    host = max((host for host in hosts if joined.endswith(host)), key=len, default="")
+    last = _CELL.match(joined[: len(joined) - len(host)])
+    return [*cells, last[0]] if last else cells

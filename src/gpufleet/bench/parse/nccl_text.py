@@ -1,0 +1,150 @@
+"""nccl-tests' printed output, among whatever else the job and its launcher printed."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from dataclasses import replace
+
+from gpufleet.bench.parse.nccl_run import NOT_MPI, NcclRun, collective_of
+from gpufleet.bench.parse.nccl_table import Table
+from gpufleet.bench.parse.numbers import number
+from gpufleet.bench.runs import Run
+
+LAUNCHER_ERROR = re.compile(
+    r"srun: error: |DUE TO (?:TIME LIMIT|NODE FAILURE)|Segmentation fault|Bus error|oom.kill"
+    r"|exited on signal|mpirun (?:detected|noticed|was unable)|MPI_ABORT was invoked"
+)
+_TEST_ERROR = re.compile(
+    r"Test (?:NCCL |CUDA |MPI )?failure \S+:\d|Test timeout"
+    r"|(?:Cuda|NCCL) failure \S+\.(?:cu|h):\d|Invalid number of GPUs"
+)
+_MESSAGE = re.compile(
+    r"#\s*(?:nccl-tests version (?P<version>\S+)(?:.*nccl-library=(?P<library>\d+))?"
+    r"|Collective test starting: (?P<starting>\S+)"
+    r"|(?P<settings>nThread\s+\d)"
+    r"|(?P<devices>Using devices)"
+    r"|Rank\s+(?P<rank>[0-9]{1,7})\s+(?:Group\s+(?P<split>\d+)\s+)?(?:Pid\s+\d+\s+)?on\s+(?P<host>\S+)"
+    r"\s+device\s+\d+\s+\[[^\]]*\]\s*(?P<gpu>.*)"
+    r"|(?P<heading>(?:size\s+count|bytes\s+N)\s+type\s.*))"
+)
+_FOOTER = re.compile(
+    r"(?:Out of bounds values\s*:\s*(?P<wrong>\d+)|Avg bus bandwidth\s*:\s*(?P<average>\S+))(?P<word>.*)"
+)
+_USAGE = re.compile(r"USAGE: (\S*_perf\w*)")
+_COMMAND = re.compile(r"(?<![^\s/])\w{1,40}_perf(?:_mpi)?(?= +-)")
+_ONE_NIC = re.compile(r"NCCL_IB_HCA set (?:by environment )?to =?(\w+_\d+)(?::\d)?\.?$")
+
+# A run prints these in this order, and older versions leave the first ones out. A step back begins the next run.
+_VERSION, _STARTING, _SETTINGS, _DEVICES, _RANKS, _HEADING, _ROWS, _END = range(1, 9)
+
+
+class NcclText:
+    def __init__(self, file: str) -> None:
+        self._file = file
+        self._runs: list[NcclRun] = []
+        self._table = Table()
+        self._step = _END
+        self._line = 0
+        self._command: str | None = None  # older versions don't name the collective, but a job script may echo it
+
+    def feed(self, number: int, line: str, task: int) -> None:
+        self._line = number
+        if "#" in line and (message := _MESSAGE.search(line)):
+            self._message(message, task)
+        elif ("bounds" in line or "Avg" in line) and (footer := _FOOTER.search(line)):
+            self._footer(footer)
+        elif row := self._table.read(line, self._runs[-1].hosts.values() if self._runs else ()):
+            self._reach(_ROWS, repeats=True).rows.append(row)
+        else:
+            self._other(line)
+
+    def finish(self) -> list[tuple[int, Run]]:
+        runs = [draft.to_run(self._file) for draft in self._runs]
+        alone: dict[str | None, set[str]] = defaultdict(set)
+        for run in runs:
+            if len(run.hosts) == 1:
+                alone[run.test].update(run.hosts)
+        doubt = "each node ran alone: if they were launched as one job, nccl-tests was built without MPI=1"
+        return [
+            (draft.line, replace(run, notes=(*run.notes, doubt)) if len(run.hosts) == 1 < len(alone[run.test]) else run)
+            for draft, run in zip(self._runs, runs)
+        ]
+
+    def _reach(self, step: int, repeats: bool = False) -> NcclRun:
+        if step < self._step or (step == self._step and not repeats):
+            self._runs.append(NcclRun(self._line, self._command))
+            self._command, self._table = None, Table() if step < _ROWS else self._table
+        self._step = step
+        return self._runs[-1]
+
+    def _message(self, message: re.Match[str], task: int) -> None:
+        if message["version"]:
+            run = self._reach(_VERSION)
+            run.version = f"nccl-tests {message['version']}"
+            if message["library"]:
+                run.version += f", NCCL {message['library']}"
+        elif message["starting"]:
+            run = self._reach(_STARTING)
+            run.test = collective_of(message["starting"]) or message["starting"]
+        elif message["rank"]:
+            run, rank = self._reach(_RANKS, repeats=True), int(message["rank"])
+            if rank in run.hosts:
+                run.invalid = NOT_MPI
+            run.hosts[rank] = message["host"]
+            run.gpus.add(" ".join(message["gpu"].split()))
+            run.splits.add(message["split"])
+        elif message["heading"]:
+            run = self._reach(_HEADING)
+            self._table = Table(message["heading"].split())
+            run.columns = [name for name in ("op", "redop", "root") if name in message["heading"].split()]
+        else:
+            run = self._reach(_SETTINGS if message["settings"] else _DEVICES)
+        if task:  # under MPI only task 0 prints
+            run.invalid = NOT_MPI
+            self._void_twin()
+
+    def _void_twin(self) -> None:
+        """Task 0's own test is as much a part of the mistake as the others'."""
+        if len(self._runs) > 1 and len(set(self._runs[-2].hosts.values())) <= 1:
+            self._runs[-2].invalid = NOT_MPI
+
+    def _footer(self, footer: re.Match[str]) -> None:
+        if not self._runs:
+            self._reach(_ROWS)
+        run, failed = self._runs[-1], "FAILED" in footer["word"]
+        if footer["wrong"]:
+            run.out_of_bounds |= failed or footer["wrong"].strip("0") != ""
+            return
+        if run.ended:
+            self._untangle()
+        run.ended, run.average, run.below_minimum = True, number(footer["average"]), failed
+        self._step = _END
+
+    def _untangle(self) -> None:
+        """Two endings for one table: separate tests printed at once, and the pieces before are theirs too."""
+        run = self._runs.pop()
+        run.invalid = NOT_MPI
+        while self._runs and not self._runs[-1].ended and not self._runs[-1].errors:
+            run.test = self._runs.pop().test or run.test
+        self._runs.append(run)
+
+    def _other(self, line: str) -> None:
+        if "NCCL INFO" in line:
+            if self._step != _END and (nic := _ONE_NIC.search(line)):
+                self._runs[-1].rail = nic[1]
+        elif _TEST_ERROR.search(line) or (self._runs and LAUNCHER_ERROR.search(line)):
+            self._error(line)
+        elif usage := _USAGE.search(line):
+            run = self._reach(_VERSION)
+            run.test, run.invalid = collective_of(usage[1]), "it printed its usage: this version lacks one of the flags"
+            self._step = _END
+        elif "_perf" in line and (command := _COMMAND.search(line)):
+            self._command = collective_of(command[0])
+
+    def _error(self, line: str) -> None:
+        """After a clean ending, an error is that of another run, which did not get as far as its header."""
+        last = self._runs[-1] if self._runs else None
+        if last is None or (last.ended and not (last.wrong_values or last.below_minimum or last.invalid)):
+            last = self._reach(_END)
+        last.add_error(line)

@@ -1,0 +1,81 @@
+"""Choose the pairs to test. The pairs of a round are disjoint, so they all run at once."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from gpufleet.bench.compare import compare
+from gpufleet.bench.criteria import Criteria
+from gpufleet.bench.groups import crosses, membership
+from gpufleet.bench.pairing import Pair, Round
+from gpufleet.bench.runs import NCCL, Run
+from gpufleet.bench.survey import Survey, surveys
+from gpufleet.hostlist import natural_key
+
+MAX_ROUNDS = 4
+
+_PARTNERS_A_RETEST = 3  # so that the nodes being retested are too few to set the standard themselves
+
+
+def next_round(
+    number: int,
+    nodes: Mapping[str, str],
+    runs: Iterable[Run],
+    criteria: Criteria,
+    only: Collection[str] | None = None,
+) -> list[Pair]:
+    """The pairs of round `number`, from 1, given the earlier rounds' runs; none once there is no more to learn.
+
+    `nodes` maps each host to its hardware. With `only`, the other nodes serve as partners, a few of them.
+    """
+    if number > MAX_ROUNDS:
+        return []
+    earlier = [run for run in runs if run.tool == NCCL and len(run.hosts) == 2 and 0 < run.round < number]
+    pairs: list[Pair] = []
+    for hosts in _by_hardware(nodes):
+        alike = set(hosts)
+        theirs = [run for run in earlier if not alike.isdisjoint(run.hosts)]  # a partner may have left since
+        found = surveys(compare(theirs, criteria))
+        if found or not theirs:  # when every run was invalid, more of them won't help
+            pairs += Round(hosts if only is None else _with_partners(hosts, only), theirs, found).plan()
+    return pairs
+
+
+def all_pairs(nodes: Mapping[str, str]) -> list[list[Pair]]:
+    """Every pair of like nodes once, in n - 1 rounds for an even n and in n for an odd one."""
+    rounds: dict[int, list[Pair]] = defaultdict(list)
+    for hosts in _by_hardware(nodes):
+        circle = len(hosts) - 1 + len(hosts) % 2  # an odd number of seats; with an even n, one host sits in the middle
+        for turn in range(circle if len(hosts) > 1 else 0):
+            seats = [((turn - step) % circle, (turn + step) % circle) for step in range(1, circle // 2 + 1)]
+            seats += [(turn, circle)] if circle < len(hosts) else []
+            rounds[turn] += [(hosts[min(pair)], hosts[max(pair)]) for pair in seats]
+    return list(rounds.values())
+
+
+def second_look(runs: Iterable[Run], criteria: Criteria) -> list[Run]:
+    """The runs to repeat before a node or a link is blamed for one poor figure."""
+    doubtful = []
+    for comparison in compare(runs, criteria):
+        if comparison.kind.is_pair_test:
+            survey = Survey(comparison)
+            group_of = membership(survey.groups)
+            doubtful += [each for each in survey.unexplained if not (each.figure and crosses(each.hosts, group_of))]
+        elif comparison.typical and not comparison.kind.together:
+            doubtful += [result for result in comparison.results if not comparison.is_fine(result)]
+    return [result.runs[0] for result in doubtful if len(result.runs) == 1]
+
+
+def _by_hardware(nodes: Mapping[str, str]) -> list[list[str]]:
+    alike: dict[str, list[str]] = defaultdict(list)
+    for host in sorted(nodes, key=natural_key):
+        alike[nodes[host]].append(host)
+    return list(alike.values())
+
+
+def _with_partners(hosts: Sequence[str], only: Collection[str]) -> list[str]:
+    """The nodes to retest and their nearest neighbours by name, which are the likeliest to share their switch."""
+    places = [place for place, host in enumerate(hosts) if host in only]
+    nearest = sorted(range(len(hosts)), key=lambda place: min((abs(place - other) for other in places), default=0))
+    return [hosts[place] for place in sorted(nearest[: len(places) * (1 + _PARTNERS_A_RETEST)])]

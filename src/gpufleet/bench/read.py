@@ -1,0 +1,110 @@
+"""Read a campaign's runs, holding each one's output against what was asked of it."""
+
+from __future__ import annotations
+
+import re
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from gpufleet.bench.parse import parse
+from gpufleet.bench.parse.nccl_run import NOT_MPI
+from gpufleet.bench.results import Manifest
+from gpufleet.bench.runs import NCCL, Job, Outcome, Run
+from gpufleet.errors import UserError
+from gpufleet.hostlist import fold
+from gpufleet.inputs import read_lines
+
+_NOT_STARTED = re.compile(r"execve\(\)|command not found|error while loading shared libraries")
+_SHELL_COULD_NOT_START = (126, 127)
+_OUR_MESSAGE = "gpufleet: "  # how a job script says what the set-up lacks
+
+
+def read_results(folder: Path, manifest: Manifest) -> list[Run]:
+    return [run for job in manifest.jobs for run in read_job(folder, job, manifest.nodes)]
+
+
+def read_job(folder: Path, job: Job, nodes: Mapping[str, str]) -> list[Run]:
+    """At least one run, even if the job left no output."""
+    path = folder / job.file
+    try:
+        found = [run for run in parse(read_lines(path), job.file) if run.tool == job.tool] if path.exists() else []
+        found = found or [_without_output(job, _last_lines(path))]
+    except UserError as error:
+        found = [Run(job.file, job.tool, job.test, Outcome.INVALID, str(error))]
+    if job.tool == NCCL:
+        found = [_one_collective(found, job)]
+    explained = any(run.outcome is Outcome.FAIL for run in found)
+    hardware = " + ".join(sorted({nodes.get(host, "") for host in job.hosts}))
+    return [_as_asked(_as_ended(run, job, explained), job, hardware) for run in found]
+
+
+def _last_lines(path: Path) -> tuple[str, ...]:
+    lines = read_lines(path) if path.exists() else ()
+    return tuple(deque((line.strip()[:300] for line in lines if line.strip()), maxlen=8))
+
+
+def _without_output(job: Job, last_lines: tuple[str, ...]) -> Run:
+    """A program that is not there says nothing about the hardware."""
+    missing = tuple(filter(_NOT_STARTED.search, last_lines))
+    if missing or job.exit_code in _SHELL_COULD_NOT_START:
+        causes = [line.removeprefix(_OUR_MESSAGE) for line in last_lines if line.startswith(_OUR_MESSAGE)]
+        problem = causes[-1] if causes else "the program could not be started: check its path and modules"
+        return Run(job.file, job.tool, job.test, Outcome.INVALID, problem, (missing or last_lines)[-3:])
+    return Run(job.file, job.tool, job.test, Outcome.INCOMPLETE, "it printed no result", last_lines[-3:])
+
+
+def _one_collective(found: list[Run], job: Job) -> Run:
+    """Errors may land before the header or after the ending, where they look like runs of their own."""
+    run = max(found, key=lambda run: (run.wrong_values, len(run.points), run.ranks))
+    if run.wrong_values:
+        return run
+    mismatch = NOT_MPI if sum(1 for run in found if run.hosts) > 1 else _mismatch(run, job)
+    if mismatch:
+        return replace(run, outcome=Outcome.INVALID, problem=mismatch)
+    failed = next((other for other in found if other.outcome is Outcome.FAIL), None)
+    if failed and run.outcome is not Outcome.INVALID:
+        return replace(run, outcome=Outcome.FAIL, problem=failed.problem, evidence=failed.evidence)
+    return run
+
+
+def _mismatch(run: Run, job: Job) -> str:
+    if run.test not in (None, job.test):
+        return f"it ran {run.test}, not {job.test}"
+    if run.outcome is not Outcome.PASS and not run.points:  # its list of ranks may be cut short
+        return ""
+    if len(run.hosts) == 1 < len(job.hosts):
+        return NOT_MPI
+    if set(map(_short, run.hosts)) != set(map(_short, job.hosts)):
+        return f"it ran on {fold(run.hosts) or 'unnamed hosts'}, not on {fold(job.hosts)}"
+    return f"it ran with {run.ranks} ranks, not {job.ranks}" if job.ranks not in (0, run.ranks) else ""
+
+
+def _short(host: str) -> str:
+    return host.partition(".")[0].lower()
+
+
+def _as_ended(run: Run, job: Job, explained: bool) -> Run:
+    if run.outcome is Outcome.INVALID or run.wrong_values:
+        return run
+    if job.timed_out:
+        return replace(run, outcome=Outcome.FAIL, problem="hung until its time limit")
+    if job.exit_code and not explained:
+        return replace(run, outcome=Outcome.FAIL, problem=f"exited with {job.exit_code}")
+    return run
+
+
+def _as_asked(run: Run, job: Job, hardware: str) -> Run:
+    return replace(
+        run,
+        test=job.test if job.tool == NCCL else run.test or job.test,
+        notes=(*run.notes, job.note) if job.note else run.notes,
+        hosts=job.hosts,
+        hardware=hardware,
+        round=job.round,
+        ranks=job.ranks or run.ranks,
+        rail=job.rail,
+        filesystem=job.filesystem,
+        together=job.together,
+    )

@@ -1,0 +1,96 @@
+"""The report as JSON. Keys are added over time, and never removed."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from gpufleet.bench.compare import Comparison
+from gpufleet.bench.runs import NCCL, Run
+from gpufleet.bench.show.summary import change_from_baseline, headline
+from gpufleet.bench.verdicts import Report
+from gpufleet.findings import JSON_SCHEMA
+
+
+def as_json(report: Report) -> dict[str, Any]:
+    return {
+        "schema": JSON_SCHEMA,
+        "status": report.status.value,
+        "summary": headline(report),
+        "simulated": report.simulated,
+        "nodes": {
+            host: {
+                "verdict": node.verdict.value,
+                "summary": node.summary,
+                "next": node.next_step,
+                "rails": list(node.rails),
+                "evidence": list(node.evidence),
+            }
+            for host, node in report.nodes.items()
+        },
+        "links": [
+            {
+                "hosts": list(link.hosts),
+                "verdict": link.verdict,
+                "summary": link.summary,
+                "evidence": list(link.evidence),
+            }
+            for link in report.links
+        ],
+        "groups": report.groups,
+        "findings": [finding.to_json() for finding in report.findings],
+        "left_out": report.campaign.left_out if report.campaign else {},
+        "comparisons": [_comparison(comparison) for comparison in report.comparisons if comparison.typical],
+        "runs": [run_as_json(run) for run in report.runs],
+    }
+
+
+def run_as_json(run: Run) -> dict[str, Any]:
+    return {
+        "file": run.file,
+        "tool": run.tool,
+        "test": run.test,
+        "status": run.outcome.value,
+        "hosts": list(run.hosts),
+        **(_collective(run) if run.tool == NCCL else _transfers(run)),
+        "hardware": run.hardware,
+        "variant": run.variant,
+        "version": run.version,
+        "problem": run.problem,
+        "evidence": list(run.evidence),
+        "notes": list(run.notes),
+    }
+
+
+def _collective(run: Run) -> dict[str, Any]:
+    return {
+        "ranks": run.ranks or None,
+        "rail": run.rail,
+        "round": run.round,
+        "rows": len(run.points),
+        "avg_busbw_gb_s": run.avg_busbw_gb_s,
+        "peak_busbw_gb_s": run.peak_busbw_gb_s,
+        "largest_size_bytes": run.size,
+        "busbw_bytes_s": round(run.bytes_s),
+    }
+
+
+def _transfers(run: Run) -> dict[str, Any]:
+    return {
+        "filesystem": run.filesystem,
+        "read_bytes_s": round(run.read.bytes_s),
+        "write_bytes_s": round(run.write.bytes_s),
+        "read_iops": run.read.iops,
+        "write_iops": run.write.iops,
+    }
+
+
+def _comparison(comparison: Comparison) -> dict[str, Any]:
+    return {
+        "name": comparison.name,
+        "results": len(comparison.results),
+        "typical_bytes_s": round(comparison.typical),
+        "slow_below_bytes_s": round(comparison.limit),
+        "floor_bytes_s": comparison.floor,
+        "baseline_bytes_s": comparison.baseline,
+        "change_from_baseline": change_from_baseline(comparison),
+    }

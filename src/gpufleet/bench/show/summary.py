@@ -1,0 +1,100 @@
+"""What the text and the web page both say."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gpufleet.bench import units
+from gpufleet.bench.compare import Comparison
+from gpufleet.bench.runs import Outcome
+from gpufleet.bench.verdicts import NodeVerdict, Report, Verdict
+from gpufleet.findings import Status, worst_first
+from gpufleet.hostlist import fold
+
+SIMULATED = "These figures are simulated: they come from stand-ins, not from GPUs."
+
+
+class Entry(NamedTuple):
+    label: str
+    status: Status
+    subject: str
+    summary: str
+    next_step: str = ""
+    evidence: tuple[str, ...] = ()
+
+
+def headline(report: Report) -> str:
+    verdicts = Counter(node.verdict for node in report.nodes.values())
+    links = Counter(link.verdict for link in report.links)
+    outcomes = Counter(run.outcome for run in report.runs)
+    counts = {
+        "bad node": verdicts[Verdict.BAD],
+        "suspect node": verdicts[Verdict.SUSPECT],
+        "untested node": verdicts[Verdict.UNTESTED],
+        "bad link": links["bad"],
+        "slow link": links["slow"],
+        "group": len(report.groups),
+    }
+    parts = [units.counted(count, noun) for noun, count in counts.items() if count]
+    if verdicts[Verdict.OK]:
+        parts.append(f"{units.counted(verdicts[Verdict.OK], 'node')} ok")
+    runs = (
+        f"{outcomes[Outcome.PASS]:,} of {units.counted(len(report.runs), 'run')} passed" if report.runs else "no runs"
+    )
+    return "; ".join(filter(None, (", ".join(parts), runs)))
+
+
+def entries(report: Report) -> Iterator[Entry]:
+    """Worst first. Nodes with the same verdict for the same reason share an entry."""
+    yield from _nodes(report, Verdict.BAD)
+    for link in report.links:
+        next_step = "check the cables and switch ports between them"
+        yield Entry(f"{link.verdict} link", link.status, " - ".join(link.hosts), link.summary, next_step, link.evidence)
+    for finding in worst_first(report.findings):
+        label = "note" if finding.status is Status.OK else finding.status.value
+        yield Entry(label, finding.status, "", f"{finding.summary.rstrip('.')}.", evidence=finding.evidence)
+    for number, group in enumerate(report.groups, 1):
+        yield Entry(f"group {number}", Status.WARN, fold(group), units.counted(len(group), "node"))
+    for verdict in (Verdict.SUSPECT, Verdict.UNTESTED, Verdict.OK):
+        yield from _nodes(report, verdict)
+    left_out = defaultdict(list)
+    for host, reason in report.campaign.left_out.items() if report.campaign else ():
+        left_out[reason].append(host)
+    for reason, hosts in left_out.items():
+        yield Entry("left out", Status.OK, fold(hosts), reason)
+
+
+def _nodes(report: Report, verdict: Verdict) -> Iterator[Entry]:
+    alike: dict[NodeVerdict, list[str]] = defaultdict(list)
+    for host in report.hosts(verdict):
+        alike[report.nodes[host]].append(host)
+    for node, hosts in alike.items():
+        summary = node.summary or units.counted(len(hosts), "node")
+        yield Entry(verdict.value, verdict.status, fold(hosts), summary, node.next_step, node.evidence)
+
+
+def notes(report: Report) -> list[str]:
+    counts = Counter(note for run in report.runs for note in run.notes)
+    return [f"{units.counted(count, 'run')}: {note}" for note, count in counts.items()]
+
+
+def change_from_baseline(comparison: Comparison) -> float | None:
+    return comparison.typical / comparison.baseline - 1 if comparison.baseline and comparison.typical else None
+
+
+def detail(comparison: Comparison) -> str:
+    """The spread of many results, or all that is known of a lone one."""
+    figures = [result.figure for result in comparison.results if result.figure]
+    if len(figures) > 1:
+        spread = f"{len(figures):,} results from {units.rate(min(figures))} to {units.rate(max(figures))}"
+        return f"{spread}, {units.rate(sum(figures))} in all" if comparison.kind.together else spread
+    run = next(result.telling_run for result in comparison.results if result.figure)
+    if run.points:
+        average = "" if run.avg_busbw_gb_s is None else f"average busbw {run.avg_busbw_gb_s:g} GB/s, "
+        return f"{average}peak {run.peak_busbw_gb_s:g} GB/s over {units.counted(len(run.points), 'row')}"
+    directions = (("read", run.read), ("write", run.write))
+    return ", ".join(
+        f"{name} {units.rate(way.bytes_s)} at {way.iops:,.0f} IOPS" for name, way in directions if way.bytes_s
+    )

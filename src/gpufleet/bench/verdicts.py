@@ -1,0 +1,105 @@
+"""What benchmarks conclude."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import Enum
+
+from gpufleet.bench.compare import Comparison, Hosts
+from gpufleet.bench.results import Manifest
+from gpufleet.bench.runs import Run
+from gpufleet.findings import Action, Finding, Status, worst
+
+CHECK = "benchmark"
+
+
+class Verdict(Enum):
+    """Listed from the weakest claim to the strongest: over several tests, a node gets the strongest."""
+
+    UNTESTED = "untested"
+    OK = "ok"
+    SUSPECT = "suspect"
+    BAD = "bad"
+
+    @property
+    def strength(self) -> int:
+        return _STRENGTHS[self]
+
+    @property
+    def status(self) -> Status:
+        return (Status.UNKNOWN, Status.OK, Status.WARN, Status.FAIL)[self.strength]
+
+
+_STRENGTHS = {verdict: index for index, verdict in enumerate(Verdict)}
+
+
+@dataclass(frozen=True)
+class NodeVerdict:
+    verdict: Verdict
+    summary: str = ""
+    evidence: tuple[str, ...] = ()
+    next_step: str = ""
+    rails: tuple[str, ...] = ()  # the NICs at fault, when the node's other NICs pass
+
+    @property
+    def finding(self) -> Finding | None:
+        """What the drain policy is told. Only a bad node fails."""
+        if self.verdict is Verdict.OK:
+            return None
+        action = Action.REPAIR if self.verdict is Verdict.BAD else Action.NONE
+        return Finding(CHECK, self.verdict.status, self.summary, action, self.evidence)
+
+
+PASSED = NodeVerdict(Verdict.OK)
+
+
+@dataclass(frozen=True)
+class Link:
+    """Two nodes that are fine with others, but not with each other."""
+
+    hosts: Hosts
+    broken: bool  # a crash, a hang or wrong values; otherwise it is slow
+    summary: str
+    evidence: tuple[str, ...] = ()
+
+    @property
+    def verdict(self) -> str:
+        return "bad" if self.broken else "slow"
+
+    @property
+    def status(self) -> Status:
+        return Status.FAIL if self.broken else Status.WARN
+
+
+@dataclass
+class Conclusion:
+    nodes: dict[str, NodeVerdict] = field(default_factory=dict)
+    links: list[Link] = field(default_factory=list)
+    groups: list[list[str]] = field(default_factory=list)  # fast inside, slow across
+    findings: list[Finding] = field(default_factory=list)  # about the groups, the set-up and the input
+
+
+@dataclass
+class Report(Conclusion):
+    runs: list[Run] = field(default_factory=list)
+    comparisons: list[Comparison] = field(default_factory=list)
+    campaign: Manifest | None = None
+
+    @property
+    def status(self) -> Status:
+        return worst(
+            {
+                Status.OK if self.runs else Status.UNKNOWN,
+                *(run.outcome.status for run in self.runs),
+                *(node.verdict.status for node in self.nodes.values()),
+                *(link.status for link in self.links),
+                *(finding.status for finding in self.findings),
+            }
+        )
+
+    @property
+    def simulated(self) -> bool:
+        return bool(self.campaign and self.campaign.simulated)
+
+    def hosts(self, verdict: Verdict) -> list[str]:
+        return [host for host, node in self.nodes.items() if node.verdict is verdict]

@@ -1,0 +1,51 @@
+---
+# What a benchmark runs. Choose one with `benchmark_suite`; add or replace one in `benchmark_suites`.
+#
+# nccl: a list of tests, each with
+#   shape:         node (inside each node), pairs, rails (pairs, once for each NIC) or sweep (2, 4, 8, ... nodes)
+#   collectives:   of all_reduce, all_gather, reduce_scatter and alltoall     default: [all_reduce]
+#   gpus:          for each node, a number or "all"                           default: all
+#   min_size, max_size:  messages double in between; the largest is judged    default: 512M, 8G
+#   iterations:    for each size                                              default: 20
+#   time_limit_s:  a run that takes longer is cancelled and counts as a hang  default: 300
+#
+# fio: for each of `benchmark_filesystems`
+#   jobs:          names of files in benchmark/fio/
+#   size:          of the one scratch file                                    default: 4G
+#   runtime_s:     for each job                                               default: 15
+#   direct:        bypass the page cache                                      default: true
+#   time_limit_s:  as above; it includes writing the file that a job reads    default: 300
+
+quick:
+  nccl:
+    - shape: pairs
+      min_size: 2G
+      max_size: 2G
+      time_limit_s: 120
+
+standard:
+  nccl:
+    - shape: node
+    - shape: pairs
+  fio:
+    jobs: [seq-read, seq-write]
+
+full:
+  nccl:
+    - shape: node
+      collectives: &every [all_reduce, all_gather, reduce_scatter, alltoall]
+    - shape: pairs
+      collectives: *every
+    - shape: rails
+      gpus: 1
+      max_size: 2G
+    - shape: sweep
+      collectives: *every
+      min_size: 1M
+      time_limit_s: 600
+  fio:
+    jobs: [seq-read, seq-write, rand-read, rand-write]
+
+storage:
+  fio:
+    jobs: [seq-read, seq-write, rand-read, rand-write]

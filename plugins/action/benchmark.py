@@ -1,0 +1,67 @@
+"""Run `gpufleet benchmark` on the controller, show its progress, fetch its results and give its verdict."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from gpufleet.bench.campaign import detached, fetched
+from gpufleet.bench.campaign.settings import FORMAT
+from gpufleet.bench.show.text import as_text
+from gpufleet.bench.verdicts import Report, Verdict
+from gpufleet.errors import UserError
+from gpufleet.findings import Status
+from gpufleet.hostlist import fold
+
+from ..plugin_utils.action import FleetAction
+from ..plugin_utils.benchmark_variables import read_variables
+
+_OPTIONS = ("nodes", "partition", "reservation", "all_pairs", "fio_together", "save_baseline", "resume")
+
+
+class ActionModule(FleetAction):
+    def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
+        if not all(variables["groups"].get(group) for group in ("slurm_controller", "compute")):
+            raise UserError("The inventory needs hosts in the groups slurm_controller and compute, as for site.yml.")
+        site, settings = read_variables(variables, self._templar.template)
+        document = {"format": FORMAT.name, "version": FORMAT.version, **settings.to_json()}
+        end = self._follow(self.call_on_host(detached.start, {"settings": document, "flags": self._flags(site)}))
+        if "error" in end["verdict"]:
+            raise UserError(end["verdict"]["error"])
+        if self._task.check_mode:
+            return {"changed": False, "failed": bool(end["exit_code"])}
+        folder = Path(site["benchmark_results_dir"]).expanduser() / Path(end["verdict"]["results"]).name
+        report = fetched.unpack(end["archive"], folder, end["verdict"]["results"])
+        self.show(f"\n{as_text(report).rstrip()}\n\nResults: {folder}/report.html")
+        failure = {"failed": True, "msg": _failure(report)} if report.status in (Status.FAIL, Status.UNKNOWN) else {}
+        return {"changed": False, **failure}
+
+    def _flags(self, site: dict[str, Any]) -> list[str]:
+        options = {name.replace("_", "-"): site[f"benchmark_{name}"] for name in _OPTIONS}
+        options["dry-run"] = self._task.check_mode
+        if self._variables.get("ansible_limit") and not options["resume"]:
+            options["among"] = fold(self._variables["ansible_play_hosts_all"])
+        return [f"--{name}" if value is True else f"--{name}={value}" for name, value in options.items() if value]
+
+    def _follow(self, folder: str) -> dict[str, Any]:
+        seen = 0
+        while True:
+            news = self.call_on_host(detached.follow, {"folder": folder, "seen": seen})
+            seen += len(news["lines"])
+            for line in news["lines"]:
+                if not line.startswith("gpufleet: "):  # an error, which the verdict repeats
+                    self.show(line)
+            if "end" in news:
+                if "verdict" not in news["end"]:
+                    code = news["end"]["exit_code"]
+                    raise UserError(f"The benchmark ended early (exit {code}). Go on with -e benchmark_resume=true")
+                return dict(news["end"])
+
+
+def _failure(report: Report) -> str:
+    named = {
+        "Bad nodes": fold(report.hosts(Verdict.BAD)),
+        "Bad links": " ".join(fold(link.hosts) for link in report.links if link.broken),
+        "Untested": fold(report.hosts(Verdict.UNTESTED)),
+    }
+    return " ".join(f"{kind}: {hosts}." for kind, hosts in named.items() if hosts) or "Not every run passed. See above."

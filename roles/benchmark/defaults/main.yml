@@ -1,0 +1,32 @@
+---
+# meta/argument_specs.yml describes them.
+benchmark_suite: standard
+benchmark_suites: {}
+benchmark_schedule: ""
+benchmark_user: root
+benchmark_wait_s: 120
+benchmark_keep: 50
+benchmark_tolerance: 0.12
+benchmark_floors: []
+
+# These may differ from group to group.
+benchmark_nccl_tests_path: ""
+benchmark_nccl_tests_archive: ""
+benchmark_modules: []
+benchmark_env: {}
+benchmark_launcher: srun
+benchmark_srun_args: [--mpi=pmix]
+benchmark_mpirun_args: [--bind-to, none]
+benchmark_rails: []
+benchmark_fabric_group: ""
+benchmark_filesystems: [{path: /var/tmp, local: true}]
+
+# Give these with -e. The schedule never reads them.
+benchmark_nodes: ""
+benchmark_partition: ""
+benchmark_reservation: ""
+benchmark_all_pairs: false
+benchmark_fio_together: false
+benchmark_save_baseline: false
+benchmark_resume: false
+benchmark_results_dir: benchmark/results

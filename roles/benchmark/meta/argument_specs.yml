@@ -1,0 +1,129 @@
+---
+argument_specs:
+  main:
+    short_description: Prepare the cluster for benchmarks, and run them on a schedule if asked to
+    description: playbooks/benchmark.yml reads the same variables. Those marked "per group" may differ among nodes.
+    options:
+      benchmark_suite:
+        description: What to run, out of benchmark/suites.yml and benchmark_suites.
+        type: str
+        default: standard
+      benchmark_suites:
+        description: The site's own suites, written like those in benchmark/suites.yml. A namesake is replaced.
+        type: dict
+        default: {}
+      benchmark_schedule:
+        description: When to run the suite on the nodes that are idle, as a systemd calendar event like "Sun 03:00".
+        type: str
+        default: ""
+      benchmark_user:
+        description: Whom the jobs run as. Name an ordinary user where file systems squash root.
+        type: str
+        default: root
+      benchmark_wait_s:
+        description: How long a job may wait for its nodes before they count as untested.
+        type: int
+        default: 120
+      benchmark_keep:
+        description: How many campaigns' results the controller keeps.
+        type: int
+        default: 50
+      benchmark_tolerance:
+        description: A figure is slow when it is more than this share below its peers or the baseline.
+        type: float
+        default: 0.12
+      benchmark_floors:
+        description: The least that a test must reach. A key that is left out matches every run.
+        type: list
+        elements: dict
+        default: []
+        options:
+          test: {description: A collective or a fio job., type: str, required: true}
+          gb_s: {description: Bus bandwidth or fio's throughput in GB/s., type: float, required: true}
+          hardware: {description: A profile's name as reports show it., type: str}
+          nodes: {description: Nodes in the run., type: int}
+          ranks: {description: GPUs in the run., type: int}
+          filesystem: {description: A path out of benchmark_filesystems., type: str}
+
+      benchmark_nccl_tests_path:
+        description: Per group. A folder on the nodes with nccl-tests, built with MPI=1. Empty means PATH or a module.
+        type: str
+        default: ""
+      benchmark_nccl_tests_archive:
+        description: Per group. A tar archive of built nccl-tests on this machine. It is unpacked on the nodes, and used.
+        type: str
+        default: ""
+      benchmark_modules:
+        description: Per group. Modules to load before nccl-tests start.
+        type: list
+        elements: str
+        default: []
+      benchmark_env:
+        description: Per group. Variables for nccl-tests, such as NCCL_IB_HCA or UCX_NET_DEVICES.
+        type: dict
+        default: {}
+      benchmark_launcher:
+        description: Per group. What starts the ranks.
+        type: str
+        choices: [srun, mpirun]
+        default: srun
+      benchmark_srun_args:
+        description: Per group. More flags for srun, when it is the launcher.
+        type: list
+        elements: str
+        default: [--mpi=pmix]
+      benchmark_mpirun_args:
+        description: Per group. More flags for mpirun, when it is the launcher.
+        type: list
+        elements: str
+        default: [--bind-to, none]
+      benchmark_rails:
+        description: Per group. The NICs to test one by one, like mlx5_0, in the order of the GPUs that they serve.
+        type: list
+        elements: str
+        default: []
+      benchmark_fabric_group:
+        description: Per group. Names the nodes' switch or island. Nodes are paired and compared only within it.
+        type: str
+        default: ""
+      benchmark_filesystems:
+        description: Per group. Where fio makes its scratch folders.
+        type: list
+        elements: dict
+        default: [{path: /var/tmp, local: true}]
+        options:
+          path: {description: A folder that benchmark_user may write to., type: str, required: true}
+          local: {description: Each node has its own and need not wait for its turn., type: bool, default: false}
+
+      benchmark_nodes:
+        description: For one run. Test these, like a[001-008]. Those that gpufleet drained are retested.
+        type: str
+        default: ""
+      benchmark_partition:
+        description: For one run. Test the idle nodes of this partition.
+        type: str
+        default: ""
+      benchmark_reservation:
+        description: For one run. Test the idle nodes of this reservation, inside it.
+        type: str
+        default: ""
+      benchmark_all_pairs:
+        description: For one run. Test every link, in about as many rounds as there are nodes.
+        type: bool
+        default: false
+      benchmark_fio_together:
+        description: For one run. Also run fio on all nodes at once, which loads shared storage to its limit.
+        type: bool
+        default: false
+      benchmark_save_baseline:
+        description: For one run. Keep its typical figures, to hold later runs against.
+        type: bool
+        default: false
+      benchmark_resume:
+        description: For one run. Go on with the campaign that was interrupted.
+        type: bool
+        default: false
+      benchmark_results_dir:
+        description: Where results are fetched to, on this machine. A relative path starts at the working directory.
+        type: str
+        default: benchmark/results

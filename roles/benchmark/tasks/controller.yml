@@ -1,0 +1,21 @@
+---
+- name: Write the benchmark's settings
+  gpufleet.cluster.benchmark_settings:
+  register: benchmark_installed
+
+- name: Write the schedule's units
+  ansible.builtin.template:
+    src: "{{ item }}.j2"
+    dest: /etc/systemd/system/{{ item }}
+    mode: "0644"
+  loop: [gpufleet-benchmark.service, gpufleet-benchmark.timer]
+  register: benchmark_units
+  when: benchmark_schedule != ""
+
+- name: Turn the schedule on or off
+  ansible.builtin.systemd_service:
+    name: gpufleet-benchmark.timer
+    enabled: "{{ benchmark_schedule != '' }}"
+    state: "{{ 'started' if benchmark_schedule else 'stopped' }}"
+    daemon_reload: "{{ benchmark_units is changed }}"
+  when: benchmark_installed.has_timer or (benchmark_units is changed and not ansible_check_mode)

@@ -1,0 +1,109 @@
+"""Run `gpufleet benchmark` for a playbook, which calls these on the controller.
+
+Ansible shows nothing until a call returns, so the command runs apart and is followed in short calls. When the
+follower goes away, by Ctrl-C or with its network, the command is told to stop.
+"""
+
+from __future__ import annotations
+
+import base64
+import io
+import json
+import os
+import select
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from gpufleet.errors import UserError
+from gpufleet.files import write_atomically
+
+_COMMAND = "/usr/local/bin/gpufleet"
+_DESERTED_AFTER_S = 20
+_FOLLOW_S = 5
+_POLL_S = 0.1
+
+
+def start(request: Mapping[str, Any]) -> str:
+    """Returns the folder through which the command is followed."""
+    if not os.access(_COMMAND, os.X_OK):
+        raise UserError(f"{_COMMAND} is not installed on Slurm's controller. Run playbooks/site.yml first.")
+    folder = Path(tempfile.mkdtemp(prefix="gpufleet-benchmark-", dir="/run"))
+    (folder / "settings").write_text(json.dumps(request["settings"]))
+    for name in ("heartbeat", "progress"):
+        (folder / name).touch()
+    if os.fork() == 0:
+        try:
+            _supervise(folder, [_COMMAND, "benchmark", "--json", f"--settings={folder}/settings", *request["flags"]])
+        finally:
+            os._exit(0)
+    return str(folder)
+
+
+def follow(request: Mapping[str, Any]) -> dict[str, Any]:
+    """The lines of progress after the first `seen`, as soon as there are any; at the end, the results too."""
+    folder, deadline = Path(request["folder"]), time.monotonic() + _FOLLOW_S
+    if not (folder / "heartbeat").exists():
+        raise UserError("The playbook fell silent, so the benchmark was stopped. Go on with -e benchmark_resume=true")
+    connection = select.poll()
+    connection.register(sys.stdout, select.POLLERR)
+    while True:
+        os.utime(folder / "heartbeat")
+        if connection.poll(_POLL_S * 1000):
+            (folder / "heartbeat").unlink()
+            sys.exit("the playbook has gone")
+        has_ended = (folder / "exit-code").exists()
+        lines = (folder / "progress").read_text(encoding="utf-8", errors="replace").split("\n")[request["seen"] : -1]
+        if has_ended:
+            return {"lines": lines, "end": _collect(folder)}
+        if lines or time.monotonic() > deadline:
+            return {"lines": lines}
+
+
+def _supervise(folder: Path, argv: list[str]) -> None:
+    os.setsid()
+    for descriptor in range(3):  # or ssh would wait for us
+        os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
+    with (folder / "verdict").open("w") as verdict, (folder / "progress").open("w") as progress:
+        command = subprocess.Popen(argv, stdout=verdict, stderr=progress, cwd="/")
+    while command.poll() is None and _is_followed(folder):
+        time.sleep(_POLL_S)
+    if command.poll() is None:
+        (folder / "heartbeat").unlink(missing_ok=True)
+        command.terminate()
+    write_atomically(folder / "exit-code", str(command.wait()))
+    while _is_followed(folder):
+        time.sleep(_POLL_S)
+    shutil.rmtree(folder)
+
+
+def _is_followed(folder: Path) -> bool:
+    with suppress(FileNotFoundError):
+        return time.time() - (folder / "heartbeat").stat().st_mtime < _DESERTED_AFTER_S
+    return False
+
+
+def _collect(folder: Path) -> dict[str, Any]:
+    end: dict[str, Any] = {"exit_code": int((folder / "exit-code").read_text())}
+    with suppress(ValueError):
+        end["verdict"] = json.loads((folder / "verdict").read_text())
+    (folder / "heartbeat").unlink()
+    if "results" in end.get("verdict", {}):
+        end["archive"] = _pack(Path(end["verdict"]["results"]))
+    return end
+
+
+def _pack(results: Path) -> str:
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz") as archive:
+        for path in sorted(results.rglob("*")):
+            if path.is_file() and not path.name.startswith("."):
+                archive.add(path, str(path.relative_to(results)))
+    return base64.b64encode(packed.getvalue()).decode()

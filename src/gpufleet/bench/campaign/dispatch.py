@@ -1,0 +1,116 @@
+"""Run tasks side by side, as one Slurm job for each set of hosts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from threading import Barrier, Event
+from typing import NamedTuple
+
+from gpufleet.bench.campaign.scratch import NO_DIRECT_IO
+from gpufleet.bench.campaign.selection import why_unusable
+from gpufleet.bench.campaign.settings import Settings
+from gpufleet.bench.campaign.tasks import Task
+from gpufleet.bench.runs import FIO, Job
+from gpufleet.slurm.jobs import Allocation, NotRunError, Request, allocate
+from gpufleet.slurm.nodes import Node, read_nodes
+
+_POLL_S = 0.2  # the main thread must wake to hear a signal
+
+
+class NotRun(NamedTuple):
+    hosts: tuple[str, ...]  # those that could not be had
+    cause: str
+
+
+@dataclass(frozen=True)
+class Dispatcher:
+    folder: Path
+    settings: Settings
+    stop: Event
+    partition: str = ""
+    reservation: str = ""
+
+    def run(self, tasks: Sequence[Task]) -> Iterator[Job | NotRun]:
+        """Each as it ends. Tasks with the same hosts take turns, and no others may share a host."""
+        lanes: dict[tuple[str, ...], list[Task]] = {}
+        for task in tasks:
+            lanes.setdefault(task.job.hosts, []).append(task)
+        nodes = read_nodes()
+        for hosts in list(lanes):
+            if unusable := [NotRun((host,), why) for host in hosts if (why := why_unusable(nodes.get(host)))]:
+                del lanes[hosts]
+                yield from unusable
+        if lanes:
+            yield from self._run_lanes(list(lanes.values()), nodes)
+
+    def _run_lanes(self, lanes: list[list[Task]], nodes: Mapping[str, Node]) -> Iterator[Job | NotRun]:
+        news: SimpleQueue[Job | NotRun] = SimpleQueue()
+        start_line = Barrier(len(lanes)) if lanes[0][0].job.together else Barrier(1)
+        with ThreadPoolExecutor(len(lanes)) as pool:
+            futures = [
+                pool.submit(self._run_lane, lane, self._request(lane, nodes), start_line, news) for lane in lanes
+            ]
+            try:
+                while not (all(future.done() for future in futures) and news.empty()):
+                    try:
+                        yield news.get(timeout=_POLL_S)
+                    except Empty:
+                        continue
+            except BaseException:
+                self.stop.set()
+                raise
+        for future in futures:
+            future.result()
+
+    def _run_lane(
+        self, lane: list[Task], request: Request, start_line: Barrier, news: SimpleQueue[Job | NotRun]
+    ) -> None:
+        try:
+            with ExitStack() as held:
+                try:
+                    allocation = held.enter_context(allocate(request, self.stop))
+                finally:
+                    start_line.wait()
+                for task in lane:
+                    news.put(job := self._run_task(task, allocation))
+                    if job.timed_out:  # the job is cancelled, and the rest would most likely hang too
+                        break
+        except NotRunError as error:
+            if not self.stop.is_set():
+                news.put(NotRun(_taken(request.hosts), str(error)))
+
+    def _run_task(self, task: Task, allocation: Allocation) -> Job:
+        output = self.folder / task.job.file
+        output.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            exit_code = allocation.run(task.step, output)
+        except NotRunError:
+            output.unlink(missing_ok=True)
+            raise
+        is_cached = task.job.tool == FIO and NO_DIRECT_IO.encode() in output.read_bytes()
+        note = NO_DIRECT_IO if is_cached else ""
+        return replace(task.job, exit_code=exit_code, timed_out=exit_code is None, note=note)
+
+    def _request(self, lane: list[Task], nodes: Mapping[str, Node]) -> Request:
+        hosts = lane[0].job.hosts
+        shared = [name for name in nodes[hosts[0]].partitions if all(name in nodes[host].partitions for host in hosts)]
+        return Request(
+            hosts=hosts,
+            gpus=self.settings.machines[hosts[0]].gpus,
+            time_limit_s=sum(task.step.time_limit_s for task in lane) + self.settings.wait_s * lane[0].job.together,
+            wait_s=self.settings.wait_s,
+            user=self.settings.user,
+            partitions=(self.partition,) if self.partition else tuple(shared),
+            reservation=self.reservation,
+        )
+
+
+def _taken(hosts: tuple[str, ...]) -> tuple[str, ...]:
+    """Which hosts kept a job from running, so that their partners can go on. If none shows, all of them."""
+    nodes = read_nodes(*hosts)
+    return tuple(host for host in hosts if nodes[host].state != "IDLE" or why_unusable(nodes[host])) or hosts

@@ -1,0 +1,71 @@
+"""What a campaign says while it runs, and about itself in its manifest."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from typing import Any
+
+from gpufleet.bench import units
+from gpufleet.bench.campaign.store import Brief
+from gpufleet.bench.runs import Job, Outcome, Run
+from gpufleet.hostlist import fold
+
+_TUNING = re.compile(r"(?:NCCL|UCX|UCC|OMPI|FI|CUDA)_(?!\w*(?:TOKEN|SECRET|PASS|KEY|AUTH|CRED))")
+
+
+def say(text: str) -> None:
+    """A terminal that has gone must not keep us from tidying up."""
+    with suppress(OSError):
+        print(text, file=sys.stderr, flush=True)
+
+
+def opening(brief: Brief) -> Iterator[str]:
+    selection = brief.selection
+    yield f"Suite {brief.order.suite} on {fold(selection.tested) or 'no node'}"
+    if selection.retested:
+        yield f"  to retest: {fold(selection.retested)}, beside {fold(selection.partners) or 'the others'}"
+    for reason, hosts in _by_reason(selection.left_out).items():
+        yield f"  left out: {fold(hosts)} ({reason})"
+    machines = {host: brief.settings.machines[host] for host in selection.hosts}
+    without_rails = [host for host, machine in machines.items() if machine.gpus and not machine.launch.rails]
+    if without_rails and brief.settings.suite(brief.order.suite).shaped("rails"):
+        yield f"  not rail by rail: {fold(without_rails)} (benchmark_rails is not set)"
+
+
+def outcome(job: Job, runs: Sequence[Run]) -> str:
+    results = (units.rate(run.bytes_s) if run.outcome is Outcome.PASS else run.problem for run in runs)
+    test = f"{job.test} on {job.rail}" if job.rail else job.test
+    return f"{fold(job.hosts):<14} {test:<24} {', '.join(results)}{f' ({job.note})' if job.note else ''}"
+
+
+def public_settings(brief: Brief) -> dict[str, Any]:
+    """Reports get passed around, so they show the values only of variables that tune a library."""
+    shown = {name: value for name, value in asdict(brief.order).items() if value}
+    shown["tests"] = asdict(brief.settings.suite(brief.order.suite))
+    for host in brief.selection.hosts:
+        machine = brief.settings.machines[host]
+        env = {name: value if _TUNING.match(name) else "(hidden)" for name, value in machine.launch.env.items()}
+        launch = {**asdict(machine.launch), "env": env, "launcher_args": _public(machine.launch.launcher_args)}
+        if machine.gpus:
+            shown[f"launch on {machine.hardware}"] = launch
+    return shown
+
+
+def _public(arguments: Sequence[str]) -> list[str]:
+    """Launchers set variables too, as in -x NAME=value."""
+
+    def hide(setting: re.Match[str]) -> str:
+        return setting[0] if _TUNING.match(setting[1]) else f"{setting[1]}=(hidden)"
+
+    return [re.sub(r"\b([A-Z][A-Z0-9_]*)=.*", hide, argument) for argument in arguments]
+
+
+def _by_reason(reasons: Mapping[str, str]) -> dict[str, list[str]]:
+    hosts: dict[str, list[str]] = {}
+    for host, reason in reasons.items():
+        hosts.setdefault(reason, []).append(host)
+    return hosts

@@ -1,0 +1,123 @@
+"""The order of a campaign: inside each node, in pairs, at scale, and then storage."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import NamedTuple
+
+from gpufleet.bench.campaign.store import Brief
+from gpufleet.bench.campaign.suites import FioTest, Suite
+from gpufleet.bench.campaign.tasks import Task, fio_task, nccl_tasks
+from gpufleet.bench.criteria import Criteria
+from gpufleet.bench.judge import judge
+from gpufleet.bench.plan import MAX_ROUNDS, all_pairs, next_round, second_look
+from gpufleet.bench.runs import Run
+from gpufleet.bench.verdicts import Verdict
+
+
+class Batch(NamedTuple):
+    """Tasks that run at the same time, but for those with the same hosts."""
+
+    title: str
+    tasks: list[Task]
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Each batch is planned only when the one before it has run, from the runs and the nodes as they are then."""
+
+    brief: Brief
+    criteria: Criteria
+    runs: Callable[[], list[Run]]
+    hosts: Callable[[], list[str]]
+
+    @property
+    def _suite(self) -> Suite:
+        return self.brief.settings.suite(self.brief.order.suite)
+
+    def batches(self) -> Iterator[Batch]:
+        yield from self._twice([self._inside_nodes()])
+        if self._suite.shaped("pairs", "rails"):
+            yield from self._twice(self._every_link()) if self.brief.order.all_pairs else self._rounds()
+        yield from self._sweep()
+        if fio := self._suite.fio:
+            yield from self._twice(self._storage(fio))
+            if self.brief.order.fio_together:
+                yield from self._storage_together(fio)
+
+    def _twice(self, batches: Sequence[Batch]) -> Iterator[Batch]:
+        """What looked bad once is run again, so that one noisy figure blames nobody."""
+        yield from batches
+        doubtful = {run.file for run in second_look(self.runs(), self.criteria)}
+        for batch in batches:
+            yield Batch("A second look", [task.again() for task in batch.tasks if task.job.file in doubtful])
+
+    def _inside_nodes(self) -> Batch:
+        with_links_inside = [host for host in self.hosts() if self.brief.settings.machines[host].gpus > 1]
+        return Batch("Inside each node", self._nccl(["node"], [[host] for host in with_links_inside]))
+
+    def _rounds(self) -> Iterator[Batch]:
+        selection = self.brief.selection
+        only = selection.tested if selection.partners else None
+        for number in count(1):
+            pairs = next_round(number, self._gpu_nodes(), self.runs(), self.criteria, only)
+            if not pairs:
+                return
+            yield Batch(f"Pairs, round {number} of at most {MAX_ROUNDS}", self._nccl(["pairs", "rails"], pairs, number))
+
+    def _every_link(self) -> list[Batch]:
+        rounds = all_pairs(self._gpu_nodes(self.brief.selection.hosts))
+        return [
+            Batch(f"All pairs, round {number} of {len(rounds)}", self._nccl(["pairs", "rails"], pairs, number))
+            for number, pairs in enumerate(rounds, 1)
+        ]
+
+    def _sweep(self) -> Iterator[Batch]:
+        """One slow node would set the pace of all, so only those with nothing against them take part."""
+        if not self._suite.shaped("sweep"):
+            return
+        nodes = self._gpu_nodes()
+        report = judge(self.runs(), self.criteria, nodes=nodes)
+        doubted = {*report.hosts(Verdict.BAD), *report.hosts(Verdict.SUSPECT)}
+        for hardware in dict.fromkeys(nodes.values()):
+            hosts = [host for host in nodes if nodes[host] == hardware and host not in doubted]
+            for size in sorted({min(2**power, len(hosts)) for power in range(1, len(hosts).bit_length() + 1)} - {1}):
+                yield Batch(f"Scaling, {hardware}", self._nccl(["sweep"], [hosts[:size]]))
+
+    def _storage(self, test: FioTest) -> list[Batch]:
+        batches = []
+        for (path, is_local), hosts in self._filesystems().items():
+            for turn in [hosts] if is_local else [[host] for host in hosts]:
+                tasks = [self._fio(test, name, host, path) for host in turn for name in test.jobs]
+                batches.append(Batch(f"fio in {path}", tasks))
+        return batches
+
+    def _storage_together(self, test: FioTest) -> Iterator[Batch]:
+        for (path, _), hosts in self._filesystems().items():
+            for name in test.jobs:
+                tasks = [self._fio(test, name, host, path, together=True) for host in hosts]
+                yield Batch(f"fio in {path}, all at once", tasks)
+
+    def _nccl(self, shapes: Sequence[str], places: Sequence[Sequence[str]], round_number: int = 0) -> list[Task]:
+        return [
+            task
+            for hosts in places
+            for test in self._suite.shaped(*shapes)
+            for task in nccl_tasks(test, self.brief.settings.machines[hosts[0]], hosts, round_number)
+        ]
+
+    def _fio(self, test: FioTest, name: str, host: str, path: str, together: bool = False) -> Task:
+        return fio_task(test, name, self.brief.settings.fio_jobs[name], host, path, together)
+
+    def _gpu_nodes(self, hosts: Sequence[str] = ()) -> dict[str, str]:
+        machines = self.brief.settings.machines
+        return {host: machines[host].hardware for host in hosts or self.hosts() if machines[host].gpus}
+
+    def _filesystems(self) -> dict[tuple[str, bool], list[str]]:
+        users: dict[tuple[str, bool], list[str]] = {}
+        for host in self.hosts():
+            for filesystem in self.brief.settings.machines[host].filesystems:
+                users.setdefault((filesystem.path, filesystem.local), []).append(host)
+        return users

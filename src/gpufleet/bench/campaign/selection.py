@@ -1,0 +1,122 @@
+"""What a campaign was asked to do, and which nodes that comes to."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+from gpufleet.bench.campaign.settings import Machine
+from gpufleet.errors import UserError
+from gpufleet.hostlist import expand, fold, natural_key
+from gpufleet.slurm.nodes import Node
+
+_PARTNERS = 3  # enough to show what is typical, even if one of them is bad
+_ASLEEP = frozenset({"POWERED_DOWN", "POWERING_DOWN", "POWER_DOWN"})
+
+
+@dataclass(frozen=True)
+class Order:
+    suite: str
+    nodes: str = ""
+    among: str = ""
+    partition: str = ""
+    reservation: str = ""
+    all_pairs: bool = False
+    fio_together: bool = False
+    save_baseline: bool = False
+
+
+@dataclass(frozen=True)
+class Selection:
+    tested: list[str]
+    retested: list[str] = field(default_factory=list)  # those of `tested` that gpufleet has drained
+    partners: list[str] = field(default_factory=list)  # idle nodes that the retested are paired and compared with
+    left_out: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def hosts(self) -> list[str]:
+        return sorted([*self.tested, *self.partners], key=natural_key)
+
+
+def select(
+    order: Order,
+    machines: Mapping[str, Machine],
+    nodes: Mapping[str, Node],
+    drained_by_us: Collection[str],
+    reserved_for_us: Collection[str] = (),
+) -> Selection:
+    """A node that is named is waited for, or refused aloud. Any other takes part only if it is idle."""
+    among = set(expand(order.among)) if order.among else machines
+    excuses = {
+        host: _excuse(nodes.get(host), host in reserved_for_us)
+        for host in sorted(machines, key=natural_key)
+        if host in among
+        and (not order.reservation or host in reserved_for_us)
+        and (not order.partition or (host in nodes and order.partition in nodes[host].partitions))
+    }
+    if not excuses:
+        raise UserError(f"No node to test{_scope(order)} is in the inventory's group compute. Check the name.")
+    idle = [host for host, excuse in excuses.items() if not excuse]
+    if not order.nodes:
+        return Selection(idle, left_out={host: excuse for host, excuse in excuses.items() if excuse})
+    named = expand(order.nodes)
+    if strangers := [host for host in named if host not in excuses or host not in nodes]:
+        raise UserError(f"{fold(strangers)}: not among the compute nodes{_scope(order)}. Check the names.")
+    retested = [host for host in named if nodes[host].is_drained and host in drained_by_us]
+    _refuse_what_is_not_ours(order, [nodes[host] for host in named], retested)
+    partners = []
+    for hardware in dict.fromkeys(machines[host].hardware for host in retested):
+        alike = [host for host in machines if machines[host].hardware == hardware]
+        partners += _partners(sorted(alike, key=natural_key), named, retested, idle)
+    return Selection(named, retested, partners)
+
+
+def _partners(alike: list[str], named: list[str], retested: list[str], idle: list[str]) -> list[str]:
+    """The idle neighbours by name, which are the likeliest to share a switch."""
+    places = [place for place, host in enumerate(alike) if host in retested]
+    by_distance = sorted(enumerate(alike), key=lambda entry: min(abs(entry[0] - place) for place in places))
+    partners = [host for _, host in by_distance if host in idle and host not in named][: _PARTNERS * len(places)]
+    in_service = [host for host in alike if host not in retested]
+    if len(partners) + len(set(in_service) & set(named)) < min(2, len(in_service)):
+        raise UserError(
+            f"{fold(alike[place] for place in places)}: a retest needs two nodes of the same hardware to compare with, "
+            "and they are not idle. Try later, or name two as well, which are then waited for."
+        )
+    return partners
+
+
+def why_unusable(node: Node | None) -> str:
+    if node is None:
+        return "not known to Slurm"
+    if node.is_out_of_service:
+        return f"{'drained' if node.is_drained else node.state.lower()}: {node.reason}"
+    return "" if node.is_usable or node.flags == {"MAINTENANCE", "RESERVED"} else node.full_state.lower()
+
+
+def _excuse(node: Node | None, is_reserved_for_us: bool) -> str:
+    if node is None or why_unusable(node):
+        return why_unusable(node)
+    if node.is_reserved and not is_reserved_for_us:
+        return "reserved"
+    if node.flags & _ASLEEP:
+        return "powered down"
+    return "" if node.state == "IDLE" else "busy"
+
+
+def _refuse_what_is_not_ours(order: Order, named: list[Node], retested: list[str]) -> None:
+    for node in named:
+        if node.is_out_of_service and node.name not in retested:
+            raise UserError(
+                f"{node.name} was taken out of service by somebody else ({node.reason}), so nothing was run. "
+                "Leave it out, or ask them to resume it."
+            )
+        if node.is_reserved and not order.reservation:
+            raise UserError(f"{node.name} is reserved, so nothing was run. Name the reservation, or leave it out.")
+    if retested and order.reservation:
+        raise UserError(f"{fold(retested)}: a retest makes a reservation of its own. Run it without one.")
+
+
+def _scope(order: Order) -> str:
+    places = {"partition": order.partition, "reservation": order.reservation}
+    limit = f" within {order.among}" if order.among else ""
+    return "".join(f" of {kind} {name}" for kind, name in places.items() if name) + limit

@@ -1,0 +1,89 @@
+"""What the inventory says about benchmarks, in the form in which it reaches the controller."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from gpufleet.bench.campaign.suites import Suite
+from gpufleet.bench.criteria import Criteria
+from gpufleet.errors import UserError
+from gpufleet.stored import Format
+
+SETTINGS_FILE = Path("/etc/gpufleet/benchmark/settings.json")
+FORMAT = Format("gpufleet-benchmark-settings", 1)
+
+
+@dataclass(frozen=True)
+class Launch:
+    """How nccl-tests start on a node. Nodes that differ in this never share a job."""
+
+    path: str = ""  # a folder to search for the programs, besides PATH
+    modules: list[str] = field(default_factory=list)
+    env: dict[str, str] = field(default_factory=dict)
+    launcher: str = "srun"
+    launcher_args: list[str] = field(default_factory=list)
+    rails: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Filesystem:
+    path: str
+    local: bool = False  # each node has its own, so the nodes need not take turns
+
+
+@dataclass(frozen=True)
+class Machine:
+    hardware: str  # only machines with the same name are paired and compared
+    gpus: int = 0
+    launch: Launch = field(default_factory=Launch)
+    filesystems: tuple[Filesystem, ...] = ()
+
+
+@dataclass(frozen=True)
+class Settings:
+    machines: dict[str, Machine]
+    suites: dict[str, Suite]
+    default_suite: str
+    fio_jobs: dict[str, str] = field(default_factory=dict)  # the text of each job file
+    criteria: Criteria = field(default_factory=Criteria)
+    user: str = "root"
+    wait_s: int = 120
+    keep: int = 50
+
+    def suite(self, name: str) -> Suite:
+        if name not in self.suites:
+            raise UserError(f"There is no benchmark suite {name!r}. Use one of {', '.join(sorted(self.suites))}.")
+        return self.suites[name]
+
+    def to_json(self) -> dict[str, Any]:
+        return {**asdict(self), "criteria": self.criteria.to_json()}
+
+    @classmethod
+    def from_json(cls, document: Mapping[str, Any]) -> Settings:
+        return cls(
+            machines={
+                host: Machine(
+                    entry["hardware"],
+                    int(entry["gpus"]),
+                    Launch(**entry["launch"]),
+                    tuple(Filesystem(**filesystem) for filesystem in entry["filesystems"]),
+                )
+                for host, entry in document["machines"].items()
+            },
+            suites={name: Suite.from_json(name, entry) for name, entry in document["suites"].items()},
+            default_suite=str(document["default_suite"]),
+            fio_jobs=dict(document["fio_jobs"]),
+            criteria=Criteria.from_json(document["criteria"]),
+            user=str(document["user"]),
+            wait_s=int(document["wait_s"]),
+            keep=int(document["keep"]),
+        )
+
+    @classmethod
+    def load(cls, path: Path) -> Settings:
+        if path == SETTINGS_FILE and not path.exists():
+            raise UserError(f"{path} is missing. Run this on Slurm's controller, after playbooks/site.yml.")
+        return FORMAT.load(path, cls.from_json)

@@ -1,0 +1,107 @@
+"""Each node's latest verdict. It outlives campaigns, since a node that was drained takes part in no more of them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from gpufleet.bench.verdicts import Report, Verdict
+from gpufleet.control.client import Client
+from gpufleet.control.metrics import _gauge as gauge
+from gpufleet.findings import Finding
+from gpufleet.stored import Format
+
+_FORMAT = Format("gpufleet-benchmark-standing", 1)
+_VERDICTS = (Verdict.OK, Verdict.SUSPECT, Verdict.BAD)
+
+
+@dataclass(frozen=True)
+class Standing:
+    verdict: Verdict
+    suite: str
+    tested_at: float
+    finding: Finding | None = None
+    handed_over: bool = False
+
+    def to_json(self) -> dict[str, Any]:
+        return {**asdict(self), "verdict": self.verdict.value, "finding": self.finding and self.finding.to_json()}
+
+    @classmethod
+    def from_json(cls, entry: Mapping[str, Any]) -> Standing:
+        finding = entry["finding"] and Finding.from_json(entry["finding"])
+        return cls(Verdict(entry["verdict"]), entry["suite"], entry["tested_at"], finding, entry["handed_over"])
+
+
+Standings = dict[str, Standing]
+
+
+def load(path: Path) -> Standings:
+    if not path.exists():
+        return {}
+    return _FORMAT.load(path, lambda saved: {host: Standing.from_json(entry) for host, entry in saved["nodes"].items()})
+
+
+def save(path: Path, standings: Standings) -> None:
+    _FORMAT.save(path, {"nodes": {host: standing.to_json() for host, standing in standings.items()}})
+
+
+def suites_owed(standings: Standings, suites: Collection[str]) -> dict[str, str]:
+    """A bad node must pass the suite that it failed, as long as that exists. Another might not look at the fault."""
+    return {
+        host: each.suite for host, each in standings.items() if each.verdict is Verdict.BAD and each.suite in suites
+    }
+
+
+def updated(standings: Standings, report: Report, suite: str, suites: Collection[str], now: float) -> Standings:
+    owed, result = suites_owed(standings, suites), dict(standings)
+    for host, node in report.nodes.items():
+        was_bad = host in standings and standings[host].verdict is Verdict.BAD
+        if node.verdict is Verdict.BAD:
+            result[host] = Standing(node.verdict, owed.get(host, suite), now, node.finding)
+        elif (node.verdict is Verdict.OK and owed.get(host, suite) == suite) or (
+            node.verdict is Verdict.SUSPECT and not was_bad
+        ):
+            result[host] = Standing(node.verdict, suite, now)
+    return result
+
+
+def hand_over(standings: Standings, client: Client) -> Standings:
+    """Tell the drain policy what it has not heard yet, from this campaign or from one that could not reach it."""
+    news = {host: standing for host, standing in standings.items() if not standing.handed_over}
+    client.submit_benchmark(
+        bad={host: standing.finding for host, standing in news.items() if standing.finding},
+        passed=[host for host, standing in news.items() if standing.verdict is Verdict.OK],
+    )
+    return {host: replace(standing, handed_over=True) for host, standing in standings.items()}
+
+
+def metrics(standings: Standings, report: Report, now: float) -> Iterator[str]:
+    status = "The last campaign's verdict: 0 ok, 1 warn, 2 fail, 3 unknown"
+    yield from gauge("benchmark_status", status, [({}, report.status.exit_code)])
+    yield from gauge("benchmark_finished_timestamp_seconds", "When the last campaign ended", [({}, now)])
+    yield from gauge(
+        "benchmark_node_verdict",
+        "1 for the node's latest verdict",
+        [
+            ({"node": host, "verdict": verdict.value}, standing.verdict is verdict)
+            for host, standing in standings.items()
+            for verdict in _VERDICTS
+        ],
+    )
+    yield from gauge(
+        "benchmark_node_tested_timestamp_seconds",
+        "When the node got that verdict",
+        [({"node": host}, standing.tested_at) for host, standing in standings.items()],
+    )
+    yield from gauge(
+        "benchmark_link_fault",
+        "1 for each bad or slow link in the last campaign",
+        [({"node": link.hosts[0], "peer": link.hosts[-1], "verdict": link.verdict}, 1) for link in report.links],
+    )
+    yield from gauge(
+        "benchmark_typical_bytes_per_second",
+        "What healthy nodes reached in the last campaign",
+        [({"test": comparison.name}, comparison.typical) for comparison in report.comparisons if comparison.typical],
+    )

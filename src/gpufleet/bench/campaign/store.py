@@ -1,0 +1,82 @@
+"""Where the controller keeps campaigns, and what one needs in order to be resumed."""
+
+from __future__ import annotations
+
+import fcntl
+import re
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from gpufleet.bench.campaign.selection import Order, Selection
+from gpufleet.bench.campaign.settings import Settings
+from gpufleet.bench.results import MANIFEST
+from gpufleet.errors import UserError
+from gpufleet.stored import Format
+
+_BRIEF = ".campaign.json"  # it holds benchmark_env, and hidden files are not fetched
+
+_FORMAT = Format("gpufleet-campaign", 1)
+_NAME = re.compile(r"[0-9]{8}T[0-9]{6}Z")
+
+
+@dataclass(frozen=True)
+class Brief:
+    order: Order
+    selection: Selection
+    settings: Settings
+
+    def save(self, folder: Path) -> None:
+        parts = {"order": asdict(self.order), "selection": asdict(self.selection), "settings": self.settings.to_json()}
+        _FORMAT.save(folder / _BRIEF, parts)
+
+    @classmethod
+    def load(cls, folder: Path) -> Brief:
+        return _FORMAT.load(
+            folder / _BRIEF,
+            lambda parts: cls(
+                Order(**parts["order"]), Selection(**parts["selection"]), Settings.from_json(parts["settings"])
+            ),
+        )
+
+
+@dataclass(frozen=True)
+class Store:
+    root: Path = Path("/var/lib/gpufleet/benchmark")
+    metrics: Path = Path("/var/lib/gpufleet/metrics/benchmark.prom")
+
+    @property
+    def baseline(self) -> Path:
+        return self.root / "baseline.json"
+
+    @property
+    def standing(self) -> Path:
+        return self.root / "standing.json"
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Two campaigns would take each other's nodes, and measure each other on the fabric."""
+        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with (self.root / "lock").open("w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise UserError("Another benchmark is running. Wait for it: squeue -n gpufleet-benchmark") from None
+            yield
+
+    def latest(self) -> Path | None:
+        return max((folder for folder in self._campaigns() if (folder / MANIFEST).exists()), default=None)
+
+    def new_campaign(self, keep: int) -> Path:
+        for old in self._campaigns()[::-1][keep - 1 :]:
+            shutil.rmtree(old)
+        while (folder := self.root / time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())).exists():
+            time.sleep(0.1)
+        folder.mkdir()
+        return folder
+
+    def _campaigns(self) -> list[Path]:
+        return sorted(folder for folder in self.root.glob("*") if _NAME.fullmatch(folder.name))

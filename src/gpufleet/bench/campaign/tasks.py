@@ -1,0 +1,97 @@
+"""One run of nccl-tests or fio: the script that its ranks execute, and the record of what was asked."""
+
+from __future__ import annotations
+
+import inspect
+import json
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from gpufleet.bench.campaign import scratch
+from gpufleet.bench.campaign.settings import Launch, Machine
+from gpufleet.bench.campaign.suites import FioTest, NcclTest, size_in_bytes
+from gpufleet.bench.runs import FIO, NCCL, Job
+from gpufleet.slurm.jobs import Step
+
+_REFUSE = f'refuse() {{ echo "gpufleet: $HOSTNAME: $1"; exit {scratch.SET_UP_FAILED}; }}'
+
+
+@dataclass(frozen=True)
+class Task:
+    job: Job
+    step: Step
+
+    def again(self) -> Task:
+        return replace(self, job=replace(self.job, file=f"again/{self.job.file}"))
+
+
+def nccl_tasks(test: NcclTest, machine: Machine, hosts: Sequence[str], round_number: int = 0) -> Iterator[Task]:
+    gpus = test.gpus_of(machine.gpus)
+    folder = f"round-{round_number}" if round_number else test.shape
+    place = "+".join(hosts) if len(hosts) <= 2 else f"{len(hosts)}-nodes-from-{hosts[0]}"
+    flags = ["-b", str(test.min_size), "-e", str(test.max_size), "-f", "2", "-g", "1", "-n", str(test.iterations)]
+    for collective in test.collectives:
+        for rail in machine.launch.rails if test.shape == "rails" else [""]:
+            name = _file_name(place, collective, f"{gpus}gpu", str(test.max_size), rail)
+            job = Job(f"{folder}/{name}.log", NCCL, collective, tuple(hosts), gpus * len(hosts), round_number, rail)
+            launch = _held_to(rail, machine, gpus) if rail else machine.launch
+            yield Task(job, _nccl_step(launch, f"{collective}_perf", flags, gpus, len(hosts), test.time_limit_s))
+
+
+def fio_task(test: FioTest, name: str, job_text: str, host: str, filesystem: str, together: bool) -> Task:
+    order = {
+        "filesystem": filesystem,
+        "job": job_text,
+        "size": size_in_bytes(test.size),
+        "runtime_s": test.runtime_s,
+        "direct": test.direct,
+    }
+    script = f"exec python3 -IS - {shlex.quote(json.dumps(order))} <<'PYTHON'\n{inspect.getsource(scratch)}PYTHON\n"
+    file = f"{'fio-together' if together else 'fio'}/{_file_name(host, name, filesystem.strip('/'))}.json"
+    job = Job(file, FIO, name, (host,), filesystem=filesystem, together=together)
+    return Task(job, Step(script, test.time_limit_s))
+
+
+def _held_to(rail: str, machine: Machine, gpus: int) -> Launch:
+    """A lone rank takes the GPU that sits beside the NIC, if the rails are listed in the order of the GPUs."""
+    launch = machine.launch
+    env = {**launch.env, "NCCL_IB_HCA": f"={rail}"}
+    if gpus == 1:
+        env["NCCL_TESTS_DEVICE"] = str(launch.rails.index(rail) * machine.gpus // len(launch.rails))
+    return replace(launch, env=env)
+
+
+def _nccl_step(launch: Launch, program: str, flags: Sequence[str], gpus: int, nodes: int, time_limit_s: int) -> Step:
+    lines = [_REFUSE, *_set_up(launch, program)]
+    command = f'"$program" {shlex.join(flags)} </dev/null'
+    if launch.launcher == "srun":
+        return Step("\n".join([*lines, f"exec {command}\n"]), time_limit_s, gpus, tuple(launch.launcher_args))
+    # mpirun reads its hosts and slots from this step, and starts its daemons in a second step beside it.
+    lines += [
+        '[ "$SLURM_PROCID" = 0 ] || exit 0',
+        "command -v mpirun >/dev/null || refuse 'mpirun is missing. Name its module in benchmark_modules.'",
+        'unset "${!SLURM_CPU_BIND@}" SLURM_MPI_TYPE',
+        "export SLURM_OVERLAP=1 OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
+        f"exec {shlex.join(['mpirun', '-np', str(gpus * nodes), *launch.launcher_args])} {command}\n",
+    ]
+    return Step("\n".join(lines), time_limit_s, gpus, ("--overlap", "--mpi=none", "--cpu-bind=none"))
+
+
+def _set_up(launch: Launch, program: str) -> Iterator[str]:
+    for module in launch.modules:
+        cause = f"the module {module} does not load. See benchmark_modules."
+        yield f"module load {shlex.quote(module)} || refuse {shlex.quote(cause)}"
+    for name, value in launch.env.items():
+        yield f"export {name}={shlex.quote(value)}"
+    if launch.path:
+        yield f"program=$(find -L {shlex.quote(launch.path)} -name {program} -type f -executable -print -quit)"
+    else:
+        yield f"program=$(command -v {program})"
+    cause = f"{program} is not in {launch.path or 'PATH'}. See benchmark_nccl_tests_path."
+    yield f'[ -n "$program" ] || refuse {shlex.quote(cause)}'
+
+
+def _file_name(*parts: str) -> str:
+    return ".".join(re.sub(r"[^\w.+-]", lambda other: f"%{ord(other[0]):02X}", part) for part in parts if part)

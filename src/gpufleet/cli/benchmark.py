@@ -1,0 +1,105 @@
+"""Run nccl-tests and fio as Slurm jobs, and name the bad nodes and links. Run it as root on Slurm's controller.
+
+  gpufleet benchmark                       the site's suite, on the nodes that are idle
+  gpufleet benchmark --suite full --partition gpu
+  gpufleet benchmark --nodes a055          retest a node that gpufleet drained; it returns if it passes
+  gpufleet benchmark --all-pairs           also find single links
+  gpufleet benchmark --resume              go on after Ctrl-C, which cancels these jobs and no others
+
+Progress goes to standard error, and the verdict to standard output.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import signal
+from dataclasses import fields
+from pathlib import Path
+from threading import Event
+
+from gpufleet.bench.campaign import campaign, progress
+from gpufleet.bench.campaign.selection import Order
+from gpufleet.bench.campaign.settings import SETTINGS_FILE, Settings
+from gpufleet.bench.campaign.store import Brief, Store
+from gpufleet.bench.show.document import as_json
+from gpufleet.bench.show.text import as_text
+from gpufleet.errors import UserError
+from gpufleet.findings import JSON_SCHEMA, Status
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--suite", default="", metavar="NAME", help="what to run (default: benchmark_suite)")
+    add("--nodes", default="", metavar="LIST", help="test these, like a[001-008], and wait for those that are busy")
+    add("--among", default="", metavar="LIST", help="test those of these that are idle")
+    add("--partition", default="", metavar="NAME", help="test the idle nodes of this partition")
+    add("--reservation", default="", metavar="NAME", help="test the idle nodes of this reservation, inside it")
+    add("--all-pairs", action="store_true", help="test every link, in about as many rounds as there are nodes")
+    add("--fio-together", action="store_true", help="also run fio on all nodes at once; other users will notice")
+    add("--save-baseline", action="store_true", help="keep the typical figures, to hold later runs against")
+    add("--resume", action="store_true", help="go on with the last campaign, as it was ordered")
+    add("--dry-run", action="store_true", help="only say which nodes would be tested")
+    add("--settings", type=Path, default=SETTINGS_FILE, metavar="FILE", help="default: %(default)s")
+    add("--json", action="store_true", help="print the verdict as JSON")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if os.geteuid() != 0:
+        raise UserError("A benchmark takes whole nodes and may drain some. Run it as root, on Slurm's controller.")
+    order, store = Order(**{key.name: getattr(arguments, key.name) for key in fields(Order)}), Store()
+    if arguments.resume and order != Order(suite=""):
+        raise UserError("A campaign is resumed as it was ordered. Leave out the other options, or start a new one.")
+    try:
+        if arguments.dry_run:
+            return _rehearse(arguments, order, store)
+        with store.locked():
+            return _benchmark(arguments, order, store)
+    except OSError as error:
+        raise UserError(f"{error.filename or store.root}: {error.strerror}. Put that right, and resume.") from error
+
+
+def _rehearse(arguments: argparse.Namespace, order: Order, store: Store) -> int:
+    brief = _announced_brief(arguments, order, store)
+    status = Status.OK if brief.selection.tested else Status.UNKNOWN
+    if arguments.json:
+        print(json.dumps({"schema": JSON_SCHEMA, "status": status.value, "would_test": brief.selection.hosts}))
+    return status.exit_code
+
+
+def _benchmark(arguments: argparse.Namespace, order: Order, store: Store) -> int:
+    campaign.tidy_up(store)
+    brief = _announced_brief(arguments, order, store)
+    if not brief.selection.tested:
+        raise UserError("No node is idle, so nothing was tested. Try later, or name the nodes to wait for.")
+    stop = _stop_on_signals()
+    folder = campaign.interrupted(store) if arguments.resume else campaign.begin(brief, store)
+    try:
+        report = campaign.conduct(folder, brief, store, stop)
+    except KeyboardInterrupt:
+        progress.say("Interrupted, and the benchmark's jobs are cancelled. To go on: gpufleet benchmark --resume")
+        raise
+    if arguments.json:
+        print(json.dumps({**as_json(report), "results": str(folder)}))
+    else:
+        print(f"{as_text(report).rstrip()}\n\nResults: {folder}")
+    return report.status.exit_code
+
+
+def _announced_brief(arguments: argparse.Namespace, order: Order, store: Store) -> Brief:
+    if arguments.resume:
+        brief = Brief.load(campaign.interrupted(store))
+    else:
+        brief = campaign.prepare(order, Settings.load(arguments.settings), store)
+    progress.say("\n".join(progress.opening(brief)))
+    return brief
+
+
+def _stop_on_signals() -> Event:
+    """No exception, so that a second Ctrl-C cannot cut short the return of a borrowed node."""
+    stop = Event()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, lambda *_: stop.set())
+    return stop

@@ -1,0 +1,168 @@
+"""Hold whole nodes as a job, and run steps in it.
+
+The job's command reads a pipe from this process. So it ends with us, even after `kill -9`, and we only ever
+cancel the one job whose number it told us. Output comes back through srun, so no shared folder is needed.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+import pwd
+import select
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Event
+from typing import Any
+
+from gpufleet.errors import UserError
+from gpufleet.slurm.command import SlurmError, run_slurm
+
+JOB_NAME = "gpufleet-benchmark"
+
+_POLL_S = 0.1
+_KILL_WAIT_S = 40  # Slurm gives a cancelled job 30 s to tidy up
+_NODE_START_S = 60  # for the prolog, once the nodes are ours
+
+
+class NotRunError(Exception):
+    """The job never started, or somebody ended it. That says nothing about its nodes."""
+
+
+@dataclass(frozen=True)
+class Request:
+    hosts: tuple[str, ...]
+    gpus: int  # on each node
+    time_limit_s: int
+    wait_s: int
+    user: str = "root"
+    partitions: tuple[str, ...] = ()
+    reservation: str = ""
+
+
+@dataclass(frozen=True)
+class Step:
+    script: str  # each task runs it in a login shell; it travels on standard input, where `ps` cannot see it
+    time_limit_s: int
+    tasks_per_node: int = 1
+    srun_args: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Allocation:
+    job_id: str
+    request: Request
+    stop: Event
+
+    def run(self, step: Step, output: Path) -> int | None:
+        """The step's exit code, or None if it ran out of time, in which case the whole job is cancelled."""
+        nodes = len(self.request.hosts)
+        argv = ["srun", f"--jobid={self.job_id}", f"--nodes={nodes}", f"--ntasks={nodes * step.tasks_per_node}"]
+        argv += [f"--ntasks-per-node={step.tasks_per_node}", "--kill-on-bad-exit=1", "--wait=0", *step.srun_args]
+        with tempfile.TemporaryFile() as script, output.open("wb") as log:
+            script.write(step.script.encode())
+            script.seek(0)
+            srun = _start([*argv, "bash", "-l", "-s"], self.request.user, stdin=script, stdout=log, stderr=log)
+        deadline = time.monotonic() + step.time_limit_s
+        while srun.poll() is None and time.monotonic() < deadline and not self.stop.wait(_POLL_S):
+            pass
+        if (exit_code := srun.poll()) == 0:
+            return 0
+        try:
+            self._require_undisturbed()
+        finally:
+            if exit_code is None:
+                with suppress(SlurmError):
+                    run_slurm("scancel", self.job_id)
+                _reap(srun)
+        return exit_code
+
+    def _require_undisturbed(self) -> None:
+        if self.stop.is_set():
+            raise NotRunError("interrupted")
+        try:
+            state = run_slurm("squeue", "--noheader", "--states=all", f"--jobs={self.job_id}", "--format=%T").strip()
+        except SlurmError as error:
+            raise NotRunError(str(error)) from error
+        if state not in ("RUNNING", "NODE_FAIL"):
+            raise NotRunError(f"job {self.job_id} was ended from outside ({state})")
+
+
+@contextmanager
+def allocate(request: Request, stop: Event) -> Iterator[Allocation]:
+    with tempfile.TemporaryFile() as messages:
+        pipe = subprocess.PIPE
+        salloc = _start(_salloc_argv(request), request.user, stdin=pipe, stdout=pipe, stderr=messages)
+        assert salloc.stdin
+        assert salloc.stdout
+        job_id = ""
+        try:
+            deadline = time.monotonic() + request.wait_s + _NODE_START_S
+            while not select.select([salloc.stdout], [], [], _POLL_S)[0]:
+                if stop.is_set() or time.monotonic() > deadline:
+                    raise NotRunError("the job did not start")
+            job_id = salloc.stdout.readline().decode().strip()
+            if not job_id:
+                messages.seek(0)
+                raise NotRunError(_last_error(messages.read().decode(errors="replace")))
+            yield Allocation(job_id, request, stop)
+        finally:
+            salloc.stdin.close()
+            if not job_id:
+                salloc.terminate()  # which takes a waiting job out of the queue
+            _reap(salloc)
+            salloc.stdout.close()
+
+
+def account_of(user: str) -> pwd.struct_passwd:
+    try:
+        return pwd.getpwnam(user)
+    except KeyError:
+        raise UserError(f"There is no user {user} to run jobs as. Correct benchmark_user.") from None
+
+
+def _salloc_argv(request: Request) -> list[str]:
+    options = {
+        "job-name": JOB_NAME,
+        "nodelist": ",".join(request.hosts),
+        "nodes": len(request.hosts),
+        "ntasks-per-node": request.gpus or 1,
+        "gres": request.gpus and f"gpu:{request.gpus}",
+        "time": math.ceil(request.time_limit_s / 60) + 1,  # only a backstop for the steps' own limits
+        "immediate": request.wait_s,
+        "partition": ",".join(request.partitions),
+        "reservation": request.reservation,
+    }
+    flags = [f"--{name}={value}" for name, value in options.items() if value]
+    return ["salloc", *flags, "--exclusive", "--mem=0", "--no-bell", "sh", "-c", 'echo "$SLURM_JOB_ID"; exec cat']
+
+
+def _start(argv: Sequence[str], user: str, **streams: Any) -> subprocess.Popen[bytes]:
+    """Nothing of the caller's shell reaches the job, and a Ctrl-C reaches only us."""
+    account = account_of(user)
+    env = {name: value for name, value in os.environ.items() if name == "PATH" or name.startswith("SLURM_CONF")}
+    env.update(HOME=account.pw_dir, USER=user, LOGNAME=user)
+    if account.pw_uid != os.getuid():
+        streams.update(user=user, group=account.pw_gid, extra_groups=os.getgrouplist(user, account.pw_gid))
+    try:
+        return subprocess.Popen(argv, env=env, cwd="/", start_new_session=True, **streams)
+    except OSError as error:
+        raise NotRunError(f"{argv[0]} cannot be run: {error.strerror}") from error
+
+
+def _reap(process: subprocess.Popen[bytes]) -> None:
+    try:
+        process.wait(_KILL_WAIT_S)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        process.wait()
+
+
+def _last_error(messages: str) -> str:
+    lines = messages.strip().splitlines() or ["salloc ended without a word"]
+    return ([line for line in lines if "error:" in line] or lines)[-1].removeprefix("salloc: ").removeprefix("error: ")

@@ -1,0 +1,47 @@
+"""Read a reservation's nodes, and keep nodes from users' jobs with one of our own."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from gpufleet.errors import UserError
+from gpufleet.hostlist import expand
+from gpufleet.slurm.command import run_slurm
+
+
+def nodes_of(name: str) -> list[str]:
+    fields = _read_all().get(name)
+    if fields is None or fields.get("State") != "ACTIVE":
+        raise UserError(f"No reservation {name} is active now. See: scontrol show reservation")
+    return expand(fields.get("Nodes", "").replace("(null)", ""))
+
+
+def exists(name: str) -> bool:
+    return name in _read_all()
+
+
+def create(name: str, hosts: Iterable[str], user: str, minutes: int) -> None:
+    """It starts at once. Jobs that already run on the nodes are left to finish."""
+    terms = [f"Nodes={','.join(hosts)}", f"Users={user}", "StartTime=now", f"Duration={minutes}", "Flags=IGNORE_JOBS"]
+    run_slurm("scontrol", "create", "reservation", f"ReservationName={name}", *terms)
+
+
+def prolong(name: str, minutes: int) -> None:
+    run_slurm("scontrol", "update", f"ReservationName={name}", f"EndTime=now+{minutes}minutes")
+
+
+def shrink(name: str, hosts: Iterable[str]) -> None:
+    run_slurm("scontrol", "update", f"ReservationName={name}", f"Nodes={','.join(hosts)}")
+
+
+def delete(name: str) -> None:
+    """Slurm refuses while a job uses it."""
+    if exists(name):
+        run_slurm("scontrol", "delete", f"ReservationName={name}")
+
+
+def _read_all() -> dict[str, dict[str, str]]:
+    lines = run_slurm("scontrol", "--oneliner", "show", "reservation").splitlines()
+    records = [dict(reversed(re.findall(r"(?<!\S)(\w+)=(\S*)", line))) for line in lines]
+    return {fields["ReservationName"]: fields for fields in records if "ReservationName" in fields}

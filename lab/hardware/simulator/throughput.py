@@ -20,7 +20,6 @@ WRONG_VALUES = Path("/run/lab-nccl-wrong-values")
 _RAIL_BYTES_S = 5_000_000
 _NVLINK_BYTES_S = 10_000_000  # per rail's ports, on the loopback device
 _DISK_BYTES_S = 30_000_000
-_SLOWDOWN = 3
 _FIREWALL_TABLE = "inet lab_cut_links"
 _BLKIO = Path("/run/lab-blkio")
 
@@ -55,8 +54,8 @@ def _slow_rail(name: str) -> None:
 
 
 def _slow_disk(_: str) -> None:
-    """The disk reads and writes at a third of its rate."""
-    _cap_disks(_DISK_BYTES_S // _SLOWDOWN)
+    """The disk reads and writes at a quarter of its rate."""
+    _cap_disks(_DISK_BYTES_S // 4)
 
 
 def _cut_link(peer: str) -> None:
@@ -113,7 +112,7 @@ def _rate_class(device: str, rail: int, bytes_s: int) -> str:
 
 
 def _slow_class(rail: int) -> str:
-    return _rate_class("eth0", rail, _RAIL_BYTES_S // _SLOWDOWN)
+    return _rate_class("eth0", rail, _RAIL_BYTES_S // 3)
 
 
 def _cap_disks(bytes_s: int) -> None:

@@ -1,0 +1,42 @@
+"""Ansible's usual output, with a recap that does not push a large cluster's verdict off the screen."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ansible.executor.stats import AggregateStats
+from ansible.plugins.callback.default import CallbackModule as DefaultCallback
+
+from gpufleet.hostlist import fold
+
+DOCUMENTATION = """
+name: folded
+type: stdout
+short_description: The default output, with hosts folded into ranges in the recap
+description: In a run on over 20 hosts, those with the same counts share one line of the recap.
+extends_documentation_fragment:
+  - default_callback
+  - result_format_callback
+"""
+
+_MOST_LINES = 20
+_COUNTERS = ("processed", "ok", "changed", "dark", "failures", "skipped", "rescued", "ignored")
+
+
+class CallbackModule(DefaultCallback):
+    CALLBACK_NAME = "gpufleet.cluster.folded"
+
+    def v2_playbook_on_stats(self, stats: Any) -> None:
+        super().v2_playbook_on_stats(_folded(stats) if len(stats.processed) > _MOST_LINES else stats)
+
+
+def _folded(stats: Any) -> Any:
+    alike: dict[tuple[int, ...], list[str]] = {}
+    for host in stats.processed:
+        alike.setdefault(tuple(getattr(stats, counter).get(host, 0) for counter in _COUNTERS), []).append(host)
+    folded = AggregateStats()
+    folded.custom = stats.custom
+    for counts, hosts in alike.items():
+        for counter, count in zip(_COUNTERS, counts):
+            getattr(folded, counter)[fold(hosts)] = count
+    return folded

@@ -12,3 +12,5 @@
     - gpufleet.cluster.base
     - role: gpufleet.cluster.command
       tags: [command]
+    - role: gpufleet.cluster.module_tool
+      tags: [module_tool]

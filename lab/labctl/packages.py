@@ -47,7 +47,9 @@ def _download(groups: list[list[str]], image: Image, source: Path) -> None:
             "APT::Install-Recommends": "false",
             "APT::Sandbox::User": "root",
         }
-        proxies = [line for line in output_of("apt-config", "dump", "Acquire").splitlines() if "::proxy" in line.lower()]
+        proxies = [
+            line for line in output_of("apt-config", "dump", "Acquire").splitlines() if "::proxy" in line.lower()
+        ]
         config = Path(scratch, "apt.conf")
         config.write_text("\n".join([*(f'{key} "{value}";' for key, value in settings.items()), *proxies, ""]))
         env = {**os.environ, "APT_CONFIG": str(config)}

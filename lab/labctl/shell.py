@@ -9,7 +9,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from gpufleet.errors import UserError
 
@@ -17,9 +16,11 @@ from gpufleet.errors import UserError
 PODMAN = ("podman", "--runtime", "runc")
 
 
-def output_of(*argv: str | Path, **options: Any) -> str:
+def output_of(*argv: str | Path, env: dict[str, str] | None = None, cwd: Path | None = None) -> str:
     words = [str(word) for word in argv]
-    done = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False, **options)
+    done = subprocess.run(
+        words, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False, env=env, cwd=cwd
+    )
     if done.returncode:
         last_lines = "\n".join((done.stdout + done.stderr).strip().splitlines()[-15:])
         raise UserError(f"{shlex.join(words)[:200]} failed:\n{last_lines}")

@@ -14,7 +14,10 @@ def open_ports(request: dict[str, Any]) -> dict[str, Any]:
         return {"changes": []}
     port_zone = [f"--zone={request['zone']}"] if request["zone"] else []
     commands = []
-    for zone, kind, entries in ((port_zone, "port", request["ports"]), (["--zone=trusted"], "source", request["trust"])):
+    for zone, kind, entries in (
+        (port_zone, "port", request["ports"]),
+        (["--zone=trusted"], "source", request["trust"]),
+    ):
         for scope in ([], ["--permanent"]) if entries else ():
             firewall = ["firewall-cmd", *scope, *zone]
             present = output_of([*firewall, f"--list-{kind}s"]).split()

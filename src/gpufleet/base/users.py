@@ -42,7 +42,9 @@ def apply(request: dict[str, Any]) -> dict[str, Any]:
     return {"changes": [shlex.join(command) for command in commands]}
 
 
-def wanted(users: Sequence[Mapping[str, Any]], groups: Sequence[Mapping[str, Any]]) -> tuple[list[User], dict[str, int]]:
+def wanted(
+    users: Sequence[Mapping[str, Any]], groups: Sequence[Mapping[str, Any]]
+) -> tuple[list[User], dict[str, int]]:
     """Each user gets a group of their own name, with their uid as its id."""
     accounts = [
         User(user["name"], uid := int(user["uid"]), uid, tuple(user.get("groups", ())), user.get("shell", User.shell))
@@ -51,7 +53,9 @@ def wanted(users: Sequence[Mapping[str, Any]], groups: Sequence[Mapping[str, Any
     entries = [(group["name"], int(group["gid"])) for group in groups] + [(user.name, user.gid) for user in accounts]
     for column in zip(*entries):
         if repeated := sorted({str(value) for value in column if column.count(value) > 1}):
-            raise UserError(f"base_users and base_groups use {', '.join(repeated)} twice. Give each its own name and id.")
+            raise UserError(
+                f"base_users and base_groups use {', '.join(repeated)} twice. Give each its own name and id."
+            )
     return accounts, dict(entries)
 
 

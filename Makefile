@@ -1,0 +1,55 @@
+# `make demo` and `make test` set everything up first. They ask for root only to install packages and run the lab.
+
+PYTHON ?= python3
+DEBIAN ?= 12
+BIN := .venv/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+SHELL_SCRIPTS = $(shell grep -rlE '^\#!(/usr)?/bin/(env )?(ba)?sh' .ci benchmark lab roles --exclude='*.j2' --exclude='*.py*')
+
+.NOTPARALLEL:
+.PHONY: help setup demo test lint unit cluster-test bench
+
+help: ## List these targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 15
+
+setup: .venv/installed ## Install Ansible and gpufleet into .venv
+
+demo: setup ## Start a lab, install it, break two nodes and find them
+	@lab/lab demo
+
+test: lint unit cluster-test ## Run the linters and all tests
+
+lint: .venv/installed-dev ## Run ruff, mypy, shellcheck and ansible-lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/shellcheck $(SHELL_SCRIPTS)
+	$(BIN)/ansible-lint </dev/null
+
+unit: .venv/installed-dev ## Run the tests that need no root and no containers
+	$(BIN)/pytest -q
+
+cluster-test: .venv/installed-dev ## Install a new lab and test it; DEBIAN=13 chooses the nodes' release
+	lab/lab down
+	trap 'lab/lab down' EXIT; trap 'exit 130' INT TERM; \
+	lab/lab up --debian $(DEBIAN) && lab/lab play playbooks/site.yml </dev/null && \
+	lab/lab run pytest -p no:cacheprovider --durations=10 tests/cluster
+
+bench: .venv/installed-dev ## Measure gpufleet's own speed against its targets; ONLY=NAME picks one benchmark
+	PYTHONPATH=lab $(BIN)/python -B -m speed $(ONLY)
+
+.venv/bin/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "gpufleet needs Python 3.11 or newer. Install one, and name it: make PYTHON=python3.11 $(MAKECMDGOALS)"; exit 1; }
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || lab/apt-install $(notdir $(PYTHON))-venv
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | .venv/bin/pip
+	@echo "Installing Ansible and gpufleet into .venv ..."
+	@$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	@touch $@
+
+.venv/installed-dev: .venv/installed
+	@echo "Installing the linters and test tools into .venv ..."
+	@$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@

@@ -1,0 +1,84 @@
+"""What site.yml leaves on every host."""
+
+import json
+import re
+import shlex
+from urllib.parse import quote
+
+import pytest
+
+
+def start_times(node, names):
+    units = "munge slurmctld slurmd slurmdbd mariadb chrony 'prometheus*' 'gpufleet*.service'"
+    return {name: node(name).check_output(f"systemctl show -p Id -p InvocationID {units} | sort") for name in names}
+
+
+def test_a_second_run_changes_nothing_and_restarts_nothing(lab, node):
+    before = start_times(node, lab.nodes)
+    run = lab.play("playbooks/site.yml")
+    assert run.returncode == 0, run.stdout
+    recap = dict(re.findall(r"^(\S+) +: ok=\d+ +changed=(\d+)", run.stdout, re.MULTILINE))
+    assert recap == dict.fromkeys([*lab.nodes, "localhost"], "0"), run.stdout
+    assert start_times(node, lab.nodes) == before
+
+
+def test_a_dry_run_on_one_host_shows_the_change_and_makes_none(lab, node):
+    users = {"base_users": [{"name": "user3", "uid": 2003}]}
+    run = lab.play("playbooks/site.yml", "--check", "--diff", "--limit", "gpu2", variables=users)
+    assert run.returncode == 0, run.stdout
+    assert "useradd --uid 2003" in run.stdout
+    assert not node("gpu2").user("user3").exists
+
+
+def test_users_have_the_same_ids_and_share_a_folder(lab, node):
+    assert {node(name).check_output("id user1") for name in lab.nodes} == {
+        "uid=2001(user1) gid=2001(user1) groups=2001(user1),3000(research)"
+    }
+    assert node("gpu1").file("/home/shared").mode == 0o1777
+    assert lab.as_user("user1", "echo hello >/home/shared/note").succeeded
+    assert node("gpu1").file("/home/shared/note").content_string == "hello\n"
+    assert lab.as_user("user2", "rm -f /home/shared/note").failed
+    assert lab.as_user("user1", "rm /home/shared/note").succeeded
+
+
+def test_a_host_with_a_home_of_its_own_is_refused(lab, node):
+    node("gpu2").check_output("mount -t tmpfs local /home")
+    try:
+        run = lab.play("playbooks/base.yml", "--limit", "gpu2")
+    finally:
+        node("gpu2").check_output("umount /home")
+    assert run.returncode != 0
+    assert "/home is not the file system that the controller has" in " ".join(run.stdout.split())
+
+
+def test_nodes_take_their_time_from_the_controller(node, eventually):
+    eventually(lambda: re.search(r"^\^\* ctl ", node("login").check_output("chronyc sources"), re.MULTILINE))
+
+
+def test_prometheus_scrapes_every_host_and_listens_on_loopback(lab, node, eventually):
+    def hosts_up():
+        url = f"http://127.0.0.1:9090/api/v1/query?query={quote('up == 1')}"
+        script = f"import urllib.request as web; print(web.urlopen({url!r}).read().decode())"
+        answer = json.loads(node("ctl").check_output(f"python3 -c {shlex.quote(script)}"))
+        return {series["metric"]["node"] for series in answer["data"]["result"]}
+
+    eventually(lambda: hosts_up() == set(lab.nodes))
+    assert node("ctl").check_output("ss -Hltn sport = :9090").split()[3::5] == ["127.0.0.1:9090"]
+
+
+@pytest.mark.thorough
+def test_the_ports_are_opened_where_firewalld_runs(lab, node):
+    login = node("login")
+    login.check_output("DEBIAN_FRONTEND=noninteractive apt-get install -y firewalld && systemctl start firewalld")
+    try:
+        trust = {"base_firewall_trusted_networks": [f"{lab.addresses['gpu1']}/32"]}
+        run = lab.play("playbooks/base.yml", "--limit", "login", variables=trust)
+        assert run.returncode == 0, run.stdout
+        for scope in ("", "--permanent"):
+            ports = login.check_output(f"firewall-cmd {scope} --list-ports").split()
+            assert set(ports) == {"6817-6820/tcp", "9100/tcp", "60001-63000/tcp"}
+            assert lab.addresses["gpu1"] in login.check_output(f"firewall-cmd {scope} --zone=trusted --list-sources")
+        assert lab.as_user("user1", "srun --gres=gpu:1 --nodelist=gpu2 --time=1 hostname").stdout == "gpu2\n"
+        assert "changed=1" not in lab.play("playbooks/base.yml", "--limit", "login", variables=trust).stdout
+    finally:
+        login.check_output("systemctl stop firewalld && apt-get purge -y firewalld && rm -rf /etc/firewalld")

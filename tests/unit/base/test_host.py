@@ -1,0 +1,47 @@
+import pytest
+
+from gpufleet.base import driver, shares
+from gpufleet.base.names import hosts_lines
+from gpufleet.errors import UserError
+
+
+def test_only_hosts_with_an_address_of_their_own_are_listed():
+    addresses = {"n10": "10.0.0.10", "n2.site": "10.0.0.2", "dns": "dns.site", "here": "127.0.0.1", "plain": ""}
+    assert hosts_lines(addresses) == "10.0.0.2 n2.site n2\n10.0.0.10 n10"
+
+
+def test_a_missing_mount_is_refused():
+    with pytest.raises(UserError, match="/no-such-share is not mounted"):
+        shares.verify({"marks": {"/no-such-share": "mark"}})
+
+
+@pytest.fixture
+def nvidia_smi(tmp_path, monkeypatch):
+    def install(script):
+        (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / "nvidia-smi").chmod(0o755)
+
+    monkeypatch.setenv("PATH", str(tmp_path))
+    return install
+
+
+@pytest.mark.parametrize("minimum", ["", "535", "535.54.03", "535.183.01"])
+def test_a_driver_that_is_new_enough_passes(nvidia_smi, minimum):
+    nvidia_smi("echo 535.183.01; echo 535.183.01")
+    assert driver.check({"minimum": minimum}) == {"version": "535.183.01"}
+
+
+def test_an_old_driver_is_refused(nvidia_smi):
+    nvidia_smi("echo 535.54.03")
+    with pytest.raises(UserError, match=r"driver is 535\.54\.03, and base_nvidia_driver_minimum is 535\.183"):
+        driver.check({"minimum": "535.183"})
+
+
+def test_a_broken_gpu_only_warns(nvidia_smi):
+    nvidia_smi("echo No devices were found; exit 6")
+    assert "No devices were found" in driver.check({"minimum": "535"})["warning"]
+
+
+def test_a_missing_driver_is_refused(nvidia_smi):
+    with pytest.raises(UserError, match="has no nvidia-smi"):
+        driver.check({"minimum": ""})

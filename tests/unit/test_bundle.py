@@ -1,0 +1,55 @@
+import ast
+import json
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from gpufleet import bundle
+from gpufleet.cli.main import COMMANDS
+from gpufleet.remote import ANSWER_MARK
+
+BARE_PYTHON = [sys.executable, "-I", "-S"]  # no site-packages, as on a node
+
+
+@pytest.fixture(scope="module")
+def command(tmp_path_factory):
+    path = tmp_path_factory.mktemp("bundle") / "gpufleet"
+    path.write_bytes(bundle.executable())
+    return path
+
+
+def call(module, function, request):
+    program = bundle.program(module, function)
+    argv = [*BARE_PYTHON, "-c", bundle.BOOTSTRAP, str(len(program))]
+    output = subprocess.check_output(argv, input=program + json.dumps(request).encode()).decode()
+    return json.loads(output.partition(ANSWER_MARK)[2])
+
+
+@pytest.mark.parametrize("name", [command.name for command in COMMANDS if command.on_cluster])
+def test_each_cluster_command_starts_with_the_standard_library_alone(command, name):
+    assert subprocess.check_output([*BARE_PYTHON, command, name, "--help"], text=True).startswith("usage: gpufleet")
+
+
+def test_an_admins_command_says_where_to_run_it(command):
+    done = subprocess.run([*BARE_PYTHON, command, "report", "x"], capture_output=True, text=True, check=False)
+    assert done.returncode == 3
+    assert "Run it on the admin's machine" in done.stderr
+
+
+def test_the_bundle_is_python_3_9_and_has_no_time_stamps(command):
+    with zipfile.ZipFile(command) as archive:
+        for member in archive.infolist():
+            ast.parse(archive.read(member), member.filename, feature_version=(3, 9))
+            assert member.date_time == (1980, 1, 1, 0, 0, 0)
+
+
+def test_a_call_returns_its_result_or_its_message():
+    assert call("gpufleet.hostlist", "expand", "a[1-2]") == {"result": ["a1", "a2"]}
+    assert "is not a host list" in call("gpufleet.hostlist", "expand", "a[")["error"]
+
+
+def test_rule_files_travel_with_the_code_that_names_them():
+    answer = call("gpufleet.hardware", "known_profiles", {"mine": {"gpu": 1}})
+    assert "unknown key 'gpu'" in answer["error"]  # reached only after the shipped profiles were read

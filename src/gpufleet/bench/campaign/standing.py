@@ -9,7 +9,7 @@ from typing import Any
 
 from gpufleet.bench.verdicts import Report, Verdict
 from gpufleet.control.client import Client
-from gpufleet.control.metrics import _gauge as gauge
+from gpufleet.control.metrics import gauge as gauge
 from gpufleet.findings import Finding
 from gpufleet.stored import Format
 

@@ -1,0 +1,36 @@
+"""Run the one service that hears the nodes' reports, and drains and resumes nodes.
+
+systemd runs this as gpufleet-controller.service, which playbooks/health-service.yml installs.
+"""
+
+from __future__ import annotations
+
+import argparse
+from functools import partial
+from pathlib import Path
+
+from gpufleet.control.controller import Controller
+from gpufleet.control.requests import answer
+from gpufleet.control.server import Server
+from gpufleet.control.service import log_to_journal, start_vital_thread
+from gpufleet.control.settings import SETTINGS_FILE, Settings
+from gpufleet.control.store import Store
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--settings", type=Path, default=SETTINGS_FILE, metavar="FILE", help="default: %(default)s")
+    parser.add_argument("--validate", action="store_true", help="check the settings, and exit")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    settings = Settings.load(arguments.settings)
+    if not arguments.validate:
+        _serve(settings)
+    return 0
+
+
+def _serve(settings: Settings) -> None:
+    log_to_journal()
+    controller = Controller(settings, Store(Path(settings.state_dir)))
+    start_vital_thread(Server(("", settings.port), partial(answer, controller)).serve_forever)
+    controller.run()

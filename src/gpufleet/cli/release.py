@@ -1,0 +1,34 @@
+"""Say that nodes have been dealt with. Their holds end, and the faults in their kernel logs so far stop counting.
+
+A node still has to pass its checks before it returns. This needs root, on any node.
+
+examples:
+  gpufleet release a055
+  gpufleet release 'a[017,031]' --skip-benchmark
+"""
+
+from __future__ import annotations
+
+import argparse
+import getpass
+import os
+
+from gpufleet import hostlist
+from gpufleet.control.client import Client
+from gpufleet.errors import UserError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("nodes", nargs="+", metavar="NODES", help="names or ranges")
+    parser.add_argument("--skip-benchmark", action="store_true", help="also drop a failed benchmark's verdict")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    nodes = hostlist.expand(",".join(arguments.nodes))
+    if not nodes:
+        raise UserError("no node was named. Write it like a055 or a[017,031].")
+    admin = os.environ.get("SUDO_USER") or getpass.getuser()
+    prospects = Client.of_this_cluster().release(nodes, admin, arguments.skip_benchmark)
+    for prospect in dict.fromkeys(prospects.values()):
+        print(f"{hostlist.fold(node for node in prospects if prospects[node] == prospect)}: {prospect}")
+    return 0

@@ -1,0 +1,29 @@
+"""Show what is wrong with the cluster, or one node's findings and history. Any user may run it, on any node.
+
+examples:
+  gpufleet status
+  gpufleet status a055
+  gpufleet status --json
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import time
+
+from gpufleet.control.client import Client
+from gpufleet.control.show import cluster_text, node_text
+from gpufleet.findings import Status
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("node", nargs="?", metavar="NODE", help="show this node in full")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    document = Client.of_this_cluster().status(arguments.node)
+    as_text = cluster_text if arguments.node is None else node_text
+    print(json.dumps(document, indent=1) if arguments.json else as_text(document, time.time()))
+    return Status(document["status"]).exit_code

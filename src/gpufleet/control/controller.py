@@ -1,0 +1,118 @@
+"""The loop that brings Slurm into line with the policy."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from collections.abc import Collection
+from pathlib import Path
+from typing import NoReturn
+
+from gpufleet.control import metrics
+from gpufleet.control.overview import Overview, overview
+from gpufleet.control.policy import plan
+from gpufleet.control.records import Step
+from gpufleet.control.reports import Report
+from gpufleet.control.settings import Settings
+from gpufleet.control.store import Store
+from gpufleet.errors import UserError
+from gpufleet.slurm import nodes as slurm
+from gpufleet.slurm.command import SlurmError
+
+_LONGEST_PAUSE_S = 10  # how late a person's drain or resume, or the end of a lease, is noticed
+_SHORTEST_PAUSE_S = 0.2  # spares slurmctld when all nodes have news at once
+
+_log = logging.getLogger(__name__)
+
+
+class Controller:
+    """`lock` guards the attributes. It is never held while Slurm is asked, so reports arrive even if that hangs."""
+
+    def __init__(self, settings: Settings, store: Store) -> None:
+        self.store = store
+        self.ledger = store.load(settings, time.time())
+        self.nodes: dict[str, slurm.Node] = {}
+        self.problem = "Slurm has not answered yet."
+        self.lock = threading.Condition()
+        self._news = threading.Event()
+        self._rounds_begun = self._rounds_ended = 0
+        self._metrics = metrics.MetricsFile(Path(settings.metrics_dir, "controller.prom"))
+
+    def run(self) -> NoReturn:
+        while True:
+            self._news.clear()
+            self.reconcile()
+            time.sleep(_SHORTEST_PAUSE_S)
+            self._news.wait(min(self.ledger.settings.interval_s, _LONGEST_PAUSE_S))
+
+    def reconcile(self) -> None:
+        """Slurm is read anew before each step, so that a person's drain of a moment ago is seen."""
+        with self.lock:
+            self._rounds_begun += 1
+        tried: set[str] = set()
+        problem = ""
+        try:
+            while step := self._decide(slurm.read_nodes(), tried):
+                tried.add(step.node)
+                try:
+                    self._carry_out(step)
+                except SlurmError as error:  # one node that Slurm refuses must not hold up the others
+                    problem = str(error)
+        except UserError as error:
+            problem = str(error)
+        with self.lock:
+            if problem and problem != self.problem:
+                _log.error(problem)
+            self.problem = problem
+            self._metrics.write(metrics.of_cluster(self.overview(), time.time()))
+            self._rounds_ended += 1
+            self.lock.notify_all()
+
+    def hear(self, report: Report) -> None:
+        """With the lock held. Most reports change nothing, and cost Slurm nothing."""
+        before = self._outlook(report.node)
+        self.ledger.hear(report, time.time())
+        if self._outlook(report.node) != before:
+            self._news.set()
+
+    def catch_up(self, timeout_s: float) -> bool:
+        """With the lock held: wait for a round that begins after this call."""
+        wanted = self._rounds_begun + 1
+        self._news.set()
+        return self.lock.wait_for(lambda: self._rounds_ended >= wanted, timeout_s)
+
+    def overview(self) -> Overview:
+        return overview(self.ledger, self.nodes, self.problem, time.time())
+
+    def save(self) -> None:
+        events = list(self.ledger.unlogged)
+        self.store.save(self.ledger)
+        for event in events:
+            _log.info("%s %s: %s", event.event, event.node or "cluster", event.detail)
+
+    def _outlook(self, name: str) -> object:
+        settings, vitals = self.ledger.settings, self.ledger.trusted_vitals(slurm.Node(name), time.time())
+        if not vitals:
+            return None
+        faults = {(fault.check, fault.action) for fault in vitals.faults(settings.soft_repeats)}
+        return vitals.report.status, faults, vitals.passes >= settings.passes_to_resume
+
+    def _decide(self, nodes: dict[str, slurm.Node], tried: Collection[str]) -> Step | None:
+        """A step that could not be saved is not taken."""
+        with self.lock:
+            now, self.nodes = time.time(), nodes
+            self.ledger.observe(nodes, now)
+            wanted = plan(self.ledger, nodes, now)
+            self.ledger.note_waiting(wanted.waiting, nodes, now)
+            step = next((step for step in wanted.steps if step.node not in tried), None)
+            if step:
+                self.ledger.intend(step)
+            self.save()
+            return step
+
+    def _carry_out(self, step: Step) -> None:
+        if step.change.drains:
+            slurm.drain(step.node, step.reason)
+        elif self.nodes[step.node].is_out_of_service:  # a lent node is in service already
+            slurm.resume(step.node)

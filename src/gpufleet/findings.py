@@ -51,6 +51,7 @@ class Finding:
     action: Action = Action.NONE
     evidence: tuple[str, ...] = ()
     soft: bool = False  # may pass by itself, so it drains a node only when it repeats
+    logged_at: int | None = None  # seconds since the epoch, for what a live kernel log holds
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -60,6 +61,7 @@ class Finding:
             "action": self.action.value,
             "evidence": list(self.evidence),
             "soft": self.soft,
+            "logged_at": self.logged_at,
         }
 
     @classmethod
@@ -71,6 +73,7 @@ class Finding:
             action=Action(entry["action"]),
             evidence=tuple(entry["evidence"]),
             soft=entry.get("soft", False),
+            logged_at=entry.get("logged_at"),
         )
 
 

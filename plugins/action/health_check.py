@@ -1,0 +1,26 @@
+"""Check a host in one SSH command. The task never fails: a host that cannot be judged has the status `unknown`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from gpufleet.errors import UserError
+from gpufleet.health.checker import check_once
+from gpufleet.health.fleet import Host
+from gpufleet.health.verdicts import unknown
+
+from ..plugin_utils.action import FleetAction, HostUnreachableError
+from ..plugin_utils.health import settings_of
+
+
+class ActionModule(FleetAction):
+    def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
+        try:
+            profile, settings = settings_of(variables, self._templar)
+            host = Host.from_json({**self.call_on_host(check_once, settings.to_json()), "profile": profile})
+        except HostUnreachableError as error:
+            host = Host.unreachable(str(error))
+        except UserError as error:
+            host = Host((unknown("playbook", str(error)),))
+        result = host.to_json()
+        return {"changed": False, "msg": result["summary"], **result}

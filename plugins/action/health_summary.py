@@ -1,0 +1,32 @@
+"""Print one table of the results that the play's hosts have registered, and write them as JSON on request."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+from gpufleet.errors import UserError
+from gpufleet.files import write_atomically
+from gpufleet.health import fleet
+
+from ..plugin_utils.action import FleetAction, plain
+
+
+class ActionModule(FleetAction):
+    _requires_connection = False
+
+    def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
+        results = {
+            str(name): plain(variables["hostvars"][name].get(arguments["registered"], {}))
+            for name in variables["ansible_play_hosts_all"]
+        }
+        hosts = fleet.with_driver_drift({name: fleet.Host.from_json(result) for name, result in results.items()})
+        self.show(fleet.as_table(hosts))
+        if arguments.get("json_file"):
+            path = Path(arguments["json_file"]).expanduser()
+            try:
+                write_atomically(path, json.dumps(fleet.as_json(hosts), indent=2) + "\n")
+            except OSError as error:
+                raise UserError(f"{path}: cannot be written: {error.strerror}. Set health_json to a file.") from error
+        return {"changed": False}

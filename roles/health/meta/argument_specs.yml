@@ -1,0 +1,93 @@
+---
+argument_specs:
+  main:
+    short_description: Store what the health checks expect of a host, in /etc/gpufleet/health.json
+    description: playbooks/health-check.yml reads the same variables, and does not need this role.
+    options:
+      health_skip:
+        description: Checks to leave out.
+        type: list
+        elements: str
+        default: []
+        choices: [kernel-log, gpus, nvlink, ports, cpus, memory, mounts, disks, clock, services]
+      health_timeout_s:
+        description: The time limit of each check, in seconds.
+        type: int
+        default: 30
+      health_log_warning_hours:
+        description: How long a warning from the kernel log stays. Failures stay until a reboot or an admin clears them.
+        type: int
+        default: 24
+      health_driver_version:
+        description: The NVIDIA driver that the host should run, in quotes. Another one warns. Empty accepts any.
+        type: str
+        default: ""
+      health_ports:
+        description: The ports in use, like mlx5_0 or mlx5_0/1. Empty asks only for the profile's number of good ports.
+        type: list
+        elements: str
+        default: []
+      health_port_errors_per_hour:
+        description: A port fails when its error counters grow by this much within an hour.
+        type: int
+        default: 120
+      health_mounts:
+        description: Mount points that must be mounted and must answer.
+        type: list
+        elements: str
+        default: []
+      health_disks:
+        description: Local file systems that must be writable and have room. A full shared one here would fail every node.
+        type: list
+        elements: str
+        default: [/]
+      health_disk_warn_percent:
+        description: A disk warns with this much of its space or inodes used.
+        type: int
+        default: 90
+      health_disk_fail_percent:
+        description: A disk fails with this much of its space or inodes used.
+        type: int
+        default: 99
+      health_clock_offset_s:
+        description: The host fails when chrony finds its clock off by more seconds than this.
+        type: int
+        default: 60
+      health_services:
+        description: systemd units that must be active. A profile with fabric_manager adds nvidia-fabricmanager.
+        type: list
+        elements: str
+        default: []
+      health_site_checks:
+        description: Executables on the host that exit as Nagios plugins do. They run as root, without arguments.
+        type: list
+        elements: str
+        default: []
+      health_dcgm_level:
+        description: The level of `dcgmi diag` on idle nodes, from 1 to 4, or 0 for none. The service runs level 1 at most.
+        type: int
+        default: 0
+      health_dcgm_interval_s:
+        description: How long the service waits after a good diagnostic, in seconds.
+        type: int
+        default: 3600
+      health_dcgm_timeout_s:
+        description: The diagnostic's time limit, in seconds. The service allows 60 at most.
+        type: int
+        default: 900
+      health_kernel_log:
+        description: Where the kernel log is read.
+        type: str
+        default: /dev/kmsg
+      health_sysfs:
+        description: Where CPUs, PCI devices and ports are read.
+        type: str
+        default: /sys
+      health_procfs:
+        description: Where the size of memory and the boot id are read.
+        type: str
+        default: /proc
+      health_state_dir:
+        description: Where the host remembers faults, port counters and an admin's mark.
+        type: str
+        default: /var/lib/gpufleet/health

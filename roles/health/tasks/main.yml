@@ -1,0 +1,17 @@
+---
+- name: Make the folders for the settings and for what the checks remember
+  ansible.builtin.file:
+    path: "{{ item }}"
+    state: directory
+    owner: root
+    group: root
+    mode: "0755"
+  loop: [/etc/gpufleet, "{{ health_state_dir }}"]
+
+- name: Store what to check
+  ansible.builtin.copy:
+    content: "{{ lookup('gpufleet.cluster.health_settings') }}"
+    dest: /etc/gpufleet/health.json
+    owner: root
+    group: root
+    mode: "0644"

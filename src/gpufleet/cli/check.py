@@ -1,0 +1,44 @@
+"""Check this node now: its kernel log, GPUs, ports and host. Run it as root.
+
+  gpufleet check                  compare the node with its profile, as site.yml stored it
+  gpufleet check --expect-gpus 8  on a node that site.yml has not set up
+  gpufleet check --clear          after a GPU reset or a new cable: stop counting what was logged so far
+
+Exit codes: 0 ok, 1 warn, 2 fail, 3 unknown.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+from dataclasses import replace
+
+from gpufleet.cli import health_options
+from gpufleet.health import show
+from gpufleet.health.checker import Checker
+from gpufleet.health.verdicts import counted
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    health_options.add_expectations(parser)
+    health_options.add_settings(parser)
+    parser.add_argument(
+        "--clear", action="store_true", help="first mark the logged faults and port errors as dealt with"
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    settings = health_options.settings(arguments)
+    settings = replace(settings, hardware=health_options.expected(arguments, settings.hardware))
+    checker = Checker(settings)
+    if arguments.clear:
+        checker.log.clear()
+    checkup = checker.run()
+    if arguments.json:
+        print(json.dumps(checkup.to_json(), indent=2))
+    else:
+        seen = f"{counted(len(checkup.gpus), 'GPU')}, {counted(sum(port.is_up for port in checkup.ports), 'port')} up"
+        title = f"{os.uname().nodename}: {seen}{'' if settings.hardware else ', no profile to compare with'}"
+        print(show.details(checkup.status, title, checkup.findings))
+    return checkup.status.exit_code

@@ -1,0 +1,51 @@
+"""Bundle this node's evidence for a vendor's ticket. Run it as root, and before you reboot.
+
+  gpufleet evidence                             writes evidence-HOST-TIME.tar.gz here
+  ssh a055 sudo gpufleet evidence - > a055.tgz  fetches it in one step
+
+It holds the findings, the kernel log, serial numbers, and what nvidia-smi, ibstat, lspci, dmidecode and the BMC say.
+Logs name users' programs, so look through it before you send it.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+import time
+from pathlib import Path
+
+from gpufleet.cli import health_options
+from gpufleet.errors import UserError
+from gpufleet.files import write_atomically
+from gpufleet.health import evidence
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("output", nargs="?", default=".", help="a new file, a folder, or - for standard output")
+    health_options.add_settings(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    host = os.uname().nodename
+    name = f"evidence-{host}-{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}"
+    path = None if arguments.output == "-" else _new_file(Path(arguments.output), f"{name}.tar.gz")
+    if path is None and sys.stdout.isatty():
+        raise UserError("The bundle is not text. Redirect it to a file.")
+    bundle = evidence.packed(evidence.gather(health_options.settings(arguments), host), name)
+    if path is None:
+        sys.stdout.buffer.write(bundle)
+        return 0
+    try:
+        write_atomically(path, bundle, 0o600)
+    except OSError as error:
+        raise UserError(f"{path}: cannot be written: {error.strerror}. Name another place.") from error
+    print(path)
+    return 0
+
+
+def _new_file(output: Path, usual_name: str) -> Path:
+    path = output / usual_name if output.is_dir() else output
+    if path.exists():
+        raise UserError(f"{path}: exists, and may be the only evidence of an earlier fault. Name a new file.")
+    return path

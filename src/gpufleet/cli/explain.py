@@ -1,0 +1,69 @@
+"""Judge saved output with the same checks as a live node. A file is recognised by its content.
+
+  dmesg | gpufleet explain -
+  gpufleet explain kern.log.gz nvidia-smi.xml ibstat.txt --expect-gpus 8
+
+It reads kernel logs (dmesg, journalctl -k, syslog, /dev/kmsg); nvidia-smi's -q -x, nvlink -s, topo -m, table,
+--query-gpu CSV and error messages; ibstat, ibstatus or a copy of /sys/class/infiniband; and dcgmi diag -j.
+
+Exit codes: 0 ok, 1 warn, 2 fail, 3 unknown.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+from pathlib import Path
+
+from gpufleet.cli import health_options
+from gpufleet.errors import UserError
+from gpufleet.findings import JSON_SCHEMA, Status, worst, worst_first
+from gpufleet.hardware import Hardware
+from gpufleet.health import show
+from gpufleet.health.collect.ports import read_ports
+from gpufleet.health.explain import Reading, explain, explain_ports
+from gpufleet.health.verdicts import unknown
+from gpufleet.inputs import read_lines
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="+", metavar="FILE", help="- for standard input")
+    health_options.add_expectations(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    expected = health_options.expected(arguments) or Hardware()
+    readings = {file: _read(file, expected) for file in dict.fromkeys(arguments.files)}
+    if arguments.expect_gpus and not any(reading.counts_gpus for reading in readings.values()):
+        summary = "--expect-gpus needs the output of nvidia-smi, and no file holds a list of GPUs"
+        readings[arguments.files[-1]].findings.append(unknown("gpu-count", summary))
+    status = worst(map(_status, readings.values()))
+    if arguments.json:
+        findings = [
+            {**finding.to_json(), "file": file}
+            for file, reading in readings.items()
+            for finding in worst_first(reading.findings)
+        ]
+        files = {file: {"status": _status(each).value, "contents": each.contents} for file, each in readings.items()}
+        print(
+            json.dumps({"schema": JSON_SCHEMA, "status": status.value, "findings": findings, "files": files}, indent=2)
+        )
+    else:
+        for file, reading in readings.items():
+            title = f"{file}: {'; '.join(reading.contents)}" if reading.contents else file
+            print(show.details(_status(reading), title, reading.findings))
+    return status.exit_code
+
+
+def _read(file: str, expected: Hardware) -> Reading:
+    """One unreadable file must not hide a fault in another."""
+    try:
+        if Path(file).is_dir() and (ports := read_ports(Path(file))):
+            return explain_ports(ports, expected)
+        return explain(read_lines(file), expected)
+    except (UserError, OSError) as error:
+        return Reading(findings=[unknown("input", str(error))])
+
+
+def _status(reading: Reading) -> Status:
+    return worst(finding.status for finding in reading.findings)

@@ -1,0 +1,144 @@
+"""Ask nvidia-smi and dcgmi, one after the other, so that a hung driver catches only one process."""
+
+from __future__ import annotations
+
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from gpufleet.findings import Action, Finding, Status
+from gpufleet.hardware import Hardware
+from gpufleet.health.collect.tools import Tools, ToolStuckError, outlives_sigkill, processes_named
+from gpufleet.health.devices import GpuListing, UnreadableError
+from gpufleet.health.judge import gpus, tools
+from gpufleet.health.parse import dcgm, gpu_text, gpu_xml
+from gpufleet.health.settings import Settings
+from gpufleet.health.verdicts import fail, unknown
+from gpufleet.process import Output, ToolError
+
+_NVIDIA = "0x10de"
+_DISPLAY_CLASS = "0x03"
+_HARDWARE_EXIT_CODES = {8: "a GPU's power cable is loose", 10: "a GPU has an interrupt problem", 15: "a GPU is lost"}
+
+
+class GpuProbe:
+    def __init__(self, settings: Settings, run: Tools) -> None:
+        self.listing: GpuListing | None = None
+        self._settings = settings
+        self._expected = settings.hardware or Hardware()
+        self._tools = run
+        self._has_gpus = self._expected.gpus > 0
+        self._leftovers: list[Path] | None = None
+        self._diagnosis: list[Finding] = []
+        self._diagnosed_at: float | None = None
+
+    def findings(self) -> Iterator[Finding]:
+        self.listing = None
+        self._has_gpus = self._has_gpus or _gpu_is_on_the_bus(Path(self._settings.sysfs))
+        if self._has_gpus:
+            yield from self._ask()
+        elif self._settings.hardware is None and shutil.which("nvidia-smi"):
+            # Login nodes often share the image of the GPU nodes, so here the driver's absence is no fault.
+            for finding in self._ask():
+                yield finding if self.listing or finding.status is not Status.FAIL else _only_a_warning(finding)
+
+    def _ask(self) -> Iterator[Finding]:
+        deadline = time.monotonic() + self._settings.timeout_s
+        try:
+            yield from self._query()
+            if self.listing and self.listing.gpus:
+                yield from self._nvlinks(max(1, round(deadline - time.monotonic())))
+                yield from self._diagnostic(self.listing)
+        except ToolStuckError as error:
+            yield fail("nvidia-smi", str(error), Action.REBOOT, "it is in uninterruptible sleep", soft=True)
+        except ToolError as error:
+            yield unknown("nvidia-smi", str(error))
+
+    def _query(self) -> Iterator[Finding]:
+        candidates = processes_named("nvidia-smi") if self._leftovers is None else self._leftovers
+        self._leftovers = list(filter(outlives_sigkill, candidates))
+        if self._leftovers:  # from an earlier run of ours
+            raise ToolStuckError("nvidia-smi hangs, and cannot be killed")
+        output = self._tools.run(["nvidia-smi", "-q", "-x"], self._settings.timeout_s)
+        xml, rest = gpu_xml.split(output.stdout)
+        yield from _errors(replace(output, stdout=rest), has_answer=bool(xml))
+        if xml:
+            try:
+                self.listing = gpu_xml.parse(xml)
+            except UnreadableError as error:
+                yield unknown("nvidia-smi", f"nvidia-smi: {error}")
+            else:
+                yield from gpus.judge(self.listing, self._expected)
+                yield from gpus.driver(self.listing.driver_version, self._settings.driver_version)
+
+    def _nvlinks(self, timeout_s: float) -> Iterator[Finding]:
+        if "nvlink" in self._settings.skip or (self._settings.hardware and not self._expected.nvlinks):
+            return
+        output = self._tools.run(["nvidia-smi", "nvlink", "-s"], timeout_s)
+        if links := gpu_text.nvlinks(output.stdout):
+            yield from gpus.nvlinks(links, self._expected)
+        elif self._expected.nvlinks:
+            yield unknown("nvlink", "nvidia-smi nvlink -s lists no GPU", output.stdout, output.stderr)
+
+    def _diagnostic(self, listing: GpuListing) -> list[Finding]:
+        """A result stands until the next run, which after a bad one is as soon as the node is idle."""
+        settings = self._settings
+        is_fresh = self._diagnosed_at is not None and time.monotonic() - self._diagnosed_at < settings.dcgm_interval_s
+        is_good = all(finding.status is Status.WARN for finding in self._diagnosis)
+        if settings.dcgm_level and not (is_fresh and is_good) and _is_idle(listing):
+            self._diagnosed_at = time.monotonic()
+            self._diagnosis = self._diagnose()
+        return self._diagnosis
+
+    def _diagnose(self) -> list[Finding]:
+        argv = ["dcgmi", "diag", "-r", str(self._settings.dcgm_level), "-j"]
+        try:
+            output = self._tools.run(argv, self._settings.dcgm_timeout_s)
+            if not dcgm.is_diagnostic(output.stdout):
+                return [
+                    unknown("dcgm", f"dcgmi gave no result (exit {output.exit_code})", output.stdout, output.stderr)
+                ]
+            return list(tools.diagnostic(dcgm.parse(output.stdout)))
+        except (ToolError, UnreadableError) as error:
+            return [unknown("dcgm", f"DCGM: {error}")]
+
+
+def _errors(output: Output, has_answer: bool) -> list[Finding]:
+    text = f"{output.stdout}\n{output.stderr}"
+    if known := tools.nvidia_smi_errors(text):
+        return known
+    if cause := _HARDWARE_EXIT_CODES.get(output.exit_code):
+        return [
+            fail("nvidia-smi", f"nvidia-smi says that {cause}", Action.REBOOT, f"exit code {output.exit_code}", text)
+        ]
+    if output.exit_code or not has_answer:
+        return [unknown("nvidia-smi", f"nvidia-smi gave no full answer (exit {output.exit_code})", text)]
+    return []
+
+
+def _only_a_warning(finding: Finding) -> Finding:
+    summary = f"{finding.summary}, but no GPU is expected or on the bus"
+    return replace(finding, status=Status.WARN, action=Action.NONE, summary=summary, soft=False)
+
+
+def _gpu_is_on_the_bus(sysfs: Path) -> bool:
+    for device in sysfs.glob("bus/pci/devices/*"):
+        with suppress(OSError):
+            is_nvidia = (device / "vendor").read_text().strip() == _NVIDIA
+            if is_nvidia and (device / "class").read_text().startswith(_DISPLAY_CLASS):
+                return True
+    return False
+
+
+def _is_idle(listing: GpuListing) -> bool:
+    """A job may hold GPUs that it does not use yet. Under cgroup v2, one slurmstepd runs without a job."""
+    if any(gpu.processes or gpu.is_busy for gpu in listing.gpus):
+        return False
+    for step in processes_named("slurmstepd"):
+        with suppress(OSError):
+            if b"infinity" not in (step / "cmdline").read_bytes():
+                return False
+    return True

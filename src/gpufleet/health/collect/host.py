@@ -1,0 +1,101 @@
+"""Look at the host's CPUs, memory, file systems, clock and services, and run the site's own checks."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from gpufleet.findings import Action, Finding
+from gpufleet.hardware import Hardware
+from gpufleet.health.collect.tools import Tools
+from gpufleet.health.judge import host, tools
+from gpufleet.health.settings import Settings
+from gpufleet.health.verdicts import fail, unknown, warn
+from gpufleet.process import ToolError, ToolMissingError
+
+_FABRIC_MANAGER = "nvidia-fabricmanager"
+_CHRONY_OFFSET_FIELD = 4
+
+
+class HostProbe:
+    def __init__(self, settings: Settings, run: Tools) -> None:
+        self._settings = settings
+        self._expected = settings.hardware or Hardware()
+        self._tools = run
+
+    def cpus(self) -> Iterator[Finding]:
+        if self._expected.cpus:
+            spans = Path(self._settings.sysfs, "devices/system/cpu/online").read_text().strip().split(",")
+            ends = [span.split("-") for span in spans]
+            yield from host.cpus(sum(int(end[-1]) - int(end[0]) + 1 for end in ends), self._expected)
+
+    def memory(self) -> Iterator[Finding]:
+        if self._expected.memory_mb:
+            total_kb = Path(self._settings.procfs, "meminfo").read_text().partition("MemTotal:")[2].split()[0]
+            yield from host.memory(int(total_kb) // 1024, self._expected)
+
+    def file_system(self, path: str, must_be_mounted: bool, must_have_room: bool) -> Iterator[Finding]:
+        """Another process asks, because one that touches a dead mount may never come back."""
+        check = "mounts" if must_be_mounted else "disks"
+        try:
+            output = self._tools.run(["stat", "-f", "-c", "%b %f %a %c %d", path], self._settings.timeout_s)
+        except ToolMissingError:
+            raise
+        except ToolError as error:
+            yield fail(check, f"{path} does not answer", Action.FIX_CONFIG, str(error), soft=True)
+            return
+        if output.exit_code:
+            yield fail(check, f"{path} cannot be reached", Action.FIX_CONFIG, output.stderr, soft=True)
+            return
+        mount = _mounts().get(os.path.realpath(path))  # after stat, which wakes an automounter
+        if must_be_mounted:
+            yield from host.mounted(path, mount)
+        if must_have_room:
+            yield from host.disk(path, host.Disk(*map(int, output.stdout.split())), mount, self._settings)
+
+    def clock(self) -> Iterator[Finding]:
+        """chrony knows the offset. For any other time service, systemd knows whether it is in step."""
+        if shutil.which("chronyc"):
+            tracking = self._tools.run(["chronyc", "-c", "tracking"], self._settings.timeout_s)
+            if tracking.exit_code == 0:
+                values = tracking.stdout.strip().split(",")
+                offset_s, is_synchronised = float(values[_CHRONY_OFFSET_FIELD]), values[-1] != "Not synchronised"
+                yield from host.clock(is_synchronised, offset_s, f"chronyc: {tracking.stdout}", self._settings)
+                return
+        if not shutil.which("timedatectl"):
+            yield warn("clock", "No time service is installed", Action.FIX_CONFIG, "no chronyc, no timedatectl")
+            return
+        shown = self._tools.run(["timedatectl", "show", "--property=NTPSynchronized"], self._settings.timeout_s)
+        evidence = f"timedatectl: {shown.stdout}{shown.stderr}"
+        yield from host.clock(shown.stdout.strip().endswith("=yes"), 0, evidence, self._settings)
+
+    def services(self) -> Iterator[Finding]:
+        """GPUs go on reporting a healthy fabric after Fabric Manager has stopped."""
+        names = [*self._settings.services, *([_FABRIC_MANAGER] if self._expected.fabric_manager else [])]
+        if names:
+            output = self._tools.run(["systemctl", "is-active", "--", *names], self._settings.timeout_s)
+            states = output.stdout.split()
+            if len(states) == len(names):
+                yield from host.services(dict(zip(names, states)))
+            else:
+                yield unknown("services", "systemctl does not say which services run", output.stderr)
+
+    def site_check(self, path: str) -> Iterator[Finding]:
+        yield from tools.site_check(Path(path).name, self._tools.run([path], self._settings.timeout_s))
+
+
+def _mounts() -> dict[str, host.Mount]:
+    """As init sees them, because a sandboxed service sees its own as read-only."""
+    try:
+        table = Path("/proc/1/mounts").read_bytes()
+    except OSError:
+        table = Path("/proc/self/mounts").read_bytes()
+    rows = (line.split(" ") for line in os.fsdecode(table).split("\n") if line)
+    return {_unescaped(row[1]): host.Mount(row[2], "ro" in row[3].split(",")) for row in rows}
+
+
+def _unescaped(path: str) -> str:
+    return re.sub(r"\\([0-7]{3})", lambda octal: chr(int(octal[1], 8)), path)

@@ -1,0 +1,97 @@
+"""Read the ports from sysfs, and follow their error counters over the last hour."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from gpufleet.findings import Finding
+from gpufleet.hardware import Hardware
+from gpufleet.health import memory
+from gpufleet.health.devices import Port
+from gpufleet.health.judge import ports
+from gpufleet.health.kernel.live import KernelLog
+from gpufleet.health.parse import infiniband
+from gpufleet.health.settings import Settings
+from gpufleet.hostlist import natural_key
+
+_WINDOW_S = 3600
+_SAMPLE_EVERY_S = 600
+_SECOND_LOOK_S = 1
+
+Sample = dict[str, Any]  # {"at": seconds since the epoch, "ports": {name: {counter: value}}}
+
+
+class PortProbe:
+    """The service keeps samples on disk, where a single run finds them too."""
+
+    def __init__(self, settings: Settings, log: KernelLog, remember: bool) -> None:
+        self.ports: tuple[Port, ...] = ()
+        self._settings = settings
+        self._log = log
+        self._remember = remember
+        self._adapters = Path(settings.sysfs, "class/infiniband")
+        self._file = Path(settings.state_dir, "port-counters.json")
+
+    def findings(self) -> Iterator[Finding]:
+        self.ports = read_ports(self._adapters)
+        yield from ports.states(self.ports, self._settings.hardware or Hardware(), self._settings.ports)
+        if self.ports:
+            samples = self._samples()
+            for port in ports.in_use(self.ports, self._settings.ports):
+                yield from ports.errors(port.name, _growth(port.name, samples), self._settings.port_errors_per_hour)
+
+    def _samples(self) -> list[Sample]:
+        now, boot_id = _sample(self.ports), self._log.boot_id
+        since = max(now["at"] - _WINDOW_S, self._log.cleared_at())
+        earlier = [
+            kept for kept in memory.recall(self._file, boot_id, list[Sample]()) if since < kept["at"] <= now["at"]
+        ]
+        if self._remember and (not earlier or now["at"] - earlier[-1]["at"] >= _SAMPLE_EVERY_S):
+            with suppress(OSError):  # a full disk has a check of its own
+                memory.keep(self._file, boot_id, [*earlier, now])
+        if not earlier and not self._remember and any(any(port.counters.values()) for port in self.ports):
+            time.sleep(_SECOND_LOOK_S)
+            return [now, _sample(read_ports(self._adapters))]
+        return [*earlier, now]
+
+
+def read_ports(adapters: Path) -> tuple[Port, ...]:
+    """From /sys/class/infiniband, or a copy of it."""
+    found = []
+    for folder in adapters.glob("*/ports/*"):
+        counters = _read(folder / "counters", (ports.LINK_DOWNED, *ports.ERROR_COUNTERS))
+        found.append(
+            infiniband.port(
+                f"{folder.parents[1].name}/{folder.name}",
+                _read(folder, ("state", "phys_state", "rate")),
+                {name: int(text) for name, text in counters.items() if text.isdecimal()},
+            )
+        )
+    return tuple(sorted(found, key=lambda port: natural_key(port.name)))
+
+
+def _read(folder: Path, names: Iterable[str]) -> dict[str, str]:
+    texts = {}
+    for name in names:
+        with suppress(OSError):  # not every adapter has every file, and some fail while the link is down
+            texts[name] = (folder / name).read_bytes().decode(errors="replace").strip()
+    return texts
+
+
+def _sample(all_ports: Iterable[Port]) -> Sample:
+    """A link that is still training counts errors, so only those that are up are sampled."""
+    return {"at": time.time(), "ports": {port.name: dict(port.counters) for port in all_ports if port.is_up}}
+
+
+def _growth(name: str, samples: list[Sample]) -> Counter[str]:
+    """A counter that falls has been reset, and a Counter's subtraction drops that step."""
+    counters = [Counter(sample["ports"][name]) for sample in samples if name in sample["ports"]]
+    growth: Counter[str] = Counter()
+    for before, after in zip(counters, counters[1:]):
+        growth += Counter({counter: after[counter] for counter in before}) - before
+    return growth

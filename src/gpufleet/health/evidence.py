@@ -1,0 +1,88 @@
+"""Gather what a vendor asks for in a ticket. Nothing here loads or changes the hardware."""
+
+from __future__ import annotations
+
+import io
+import json
+import tarfile
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from gpufleet import process
+from gpufleet.health import show
+from gpufleet.health.checker import Checker, Checkup
+from gpufleet.health.kernel.source import Source
+from gpufleet.health.settings import Settings
+
+_COMMANDS = {
+    "nvidia-smi.xml": "nvidia-smi -q -x",
+    "nvidia-smi.txt": "nvidia-smi -q",
+    "nvlink-status.txt": "nvidia-smi nvlink -s",
+    "nvlink-errors.txt": "nvidia-smi nvlink -e",
+    "topology.txt": "nvidia-smi topo -m",
+    "ibstat.txt": "ibstat",
+    "lspci.txt": "lspci -nnvv",
+    "dmidecode.txt": "dmidecode -t bios -t system -t baseboard -t memory",
+    "bmc-events.txt": "ipmitool sel elist",
+    "kernel-previous-boot.log": "journalctl -k -b -1 -n 20000 -o short-iso --no-pager",
+    "fabric-manager.log": "journalctl -u nvidia-fabricmanager -n 2000 -o short-iso --no-pager",
+    "uname.txt": "uname -a",
+}
+
+
+def gather(settings: Settings, host: str) -> dict[str, str]:
+    """The bundle's files by name. README.txt has the verdict, and says what could not be had."""
+    checkup = Checker(replace(settings, dcgm_level=0)).run()
+    files = {
+        "findings.json": json.dumps(checkup.to_json(), indent=2),
+        "ports.json": json.dumps([asdict(port) for port in checkup.ports], indent=2),
+        "settings.json": json.dumps(settings.to_json(), indent=2),
+    }
+    notes = []
+    for name, content, note in (_kernel_log(Path(settings.kernel_log)), *_outputs(checkup, settings.timeout_s)):
+        notes.append(f"{name:26}{note}")
+        if content.strip():
+            files[name] = content
+    title = f"{host}, {time.strftime('%Y-%m-%d %H:%M:%S UTC', time.gmtime())}"
+    serials = [f"{gpu}: {gpu.name}, serial number {gpu.serial or 'unknown'}, {gpu.uuid}" for gpu in checkup.gpus]
+    parts = [show.details(checkup.status, title, checkup.findings), "\n".join(serials), "\n".join(notes)]
+    return {"README.txt": "\n\n".join(filter(None, parts)) + "\n", **files}
+
+
+def packed(files: Mapping[str, str], folder: str) -> bytes:
+    output = io.BytesIO()
+    with tarfile.open(fileobj=output, mode="w:gz") as archive:
+        for name, text in files.items():
+            content = text.encode()
+            member = tarfile.TarInfo(f"{folder}/{name}")
+            member.size, member.mtime = len(content), int(time.time())
+            archive.addfile(member, io.BytesIO(content))
+    return output.getvalue()
+
+
+def _kernel_log(path: Path) -> tuple[str, str, str]:
+    try:
+        with closing(Source(path)) as source:
+            return "kernel.log", "".join(f"{line}\n" for line in source.new_lines()), str(path)
+    except OSError as error:
+        return "kernel.log", "", f"left out: {path}: {error.strerror}"
+
+
+def _outputs(checkup: Checkup, timeout_s: float) -> Iterator[tuple[str, str, str]]:
+    """A tool that has hung is not called again."""
+    hung = {"nvidia-smi" for finding in checkup.findings if finding.check == "nvidia-smi" and finding.soft}
+    for name, command in _COMMANDS.items():
+        argv = command.split()
+        if argv[0] in hung:
+            yield name, "", f"left out: {argv[0]} hangs"
+            continue
+        try:
+            output = process.run(argv, timeout_s)
+            yield name, output.stdout + output.stderr, f"{command} (exit code {output.exit_code})"
+        except process.ToolError as error:
+            if isinstance(error, process.ToolHungError):
+                hung.add(argv[0])
+            yield name, "", f"left out: {error}"

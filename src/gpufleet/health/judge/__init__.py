@@ -1,0 +1,1 @@
+"""The checks: pure functions from what was seen, and what is expected, to findings."""

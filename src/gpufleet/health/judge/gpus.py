@@ -1,0 +1,142 @@
+"""Checks of the GPUs. A new one is a function with its name in `_CHECKS`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from gpufleet.findings import Action, Finding
+from gpufleet.hardware import Hardware
+from gpufleet.health.devices import Gpu, GpuListing, NvLinks
+from gpufleet.health.verdicts import counted, fail, unknown, warn
+
+_MAX_RETIRED_PAGES = 60  # the table holds 64
+_VITAL_FIELD = re.compile(r"name$|gpu_temp$|temperature(\.gpu)?$|power([_.]draw)?$|util|ecc|uncorrect|remap")
+_FLAGS = {
+    "remapped_row_failure": ("row-remap", "failed to remap a memory row", Action.REPAIR),
+    "remapped_row_pending": ("row-remap", "has a row remap pending", Action.RESET_GPU),
+    "pending_retirement": ("retired-pages", "has a memory page waiting to be retired", Action.RESET_GPU),
+    "pending_blacklist": ("retired-pages", "has a memory page waiting to be retired", Action.RESET_GPU),
+    "sram_threshold_exceeded": ("ecc", "has passed its limit of SRAM errors", Action.REPAIR),
+    "unrepairable_memory": ("ecc", "has memory that it cannot repair", Action.REPAIR),
+    "channel_repair_pending": ("ecc", "has the repair of a memory channel pending", Action.RESET_GPU),
+    "tpc_repair_pending": ("ecc", "has the repair of a processing cluster pending", Action.RESET_GPU),
+    "reset_required": ("gpu-state", "needs a reset", Action.RESET_GPU),
+    "drain_and_reset_recommended": ("gpu-state", "needs a reset", Action.RESET_GPU),
+}
+_SLOWDOWNS = {
+    "hw_thermal_slowdown": ("thermal", "is slowed down by heat"),
+    "hw_power_brake_slowdown": ("power-brake", "is slowed down by the power brake"),
+}
+
+
+def judge(listing: GpuListing, expected: Hardware) -> Iterator[Finding]:
+    yield from count(listing.attached, expected, *(f"{gpu}: {gpu.name}" for gpu in listing.gpus))
+    if len(listing.gpus) < listing.attached:
+        summary = f"nvidia-smi counts {counted(listing.attached, 'GPU')}, but lists {len(listing.gpus)}"
+        yield unknown("gpu-count", summary, *map(str, listing.gpus))
+    for gpu in listing.gpus:
+        for check in _CHECKS:
+            yield from check(gpu, expected)
+
+
+def count(found: int, expected: Hardware, *evidence: str) -> Iterator[Finding]:
+    summary = f"{counted(found, 'GPU')}, expected {expected.gpus or 'some'}"
+    if found < max(expected.gpus, 1):
+        yield fail("gpu-count", summary, Action.REBOOT, *evidence or [summary])
+    elif found > expected.gpus > 0:
+        yield warn("gpu-count", summary, Action.FIX_CONFIG, *evidence or [summary])
+
+
+def driver(version: str, wanted: str) -> Iterator[Finding]:
+    if wanted and version != wanted:
+        summary = f"NVIDIA driver {version}, expected {wanted}"
+        yield warn("driver", summary, Action.FIX_CONFIG, f"health_driver_version: {wanted}")
+
+
+def nvlinks(gpus: Sequence[NvLinks], expected: Hardware) -> Iterator[Finding]:
+    """Where no profile gives the number of links, most of the GPUs do."""
+    wanted = expected.nvlinks or sorted(links.active for links in gpus)[len(gpus) // 2]
+    for links in gpus:
+        evidence = f"GPU {links.gpu}: {links.active} active and {links.inactive} inactive links listed"
+        if links.active < wanted:
+            summary = f"GPU {links.gpu} has {counted(links.active, 'active NVLink')}, expected {wanted}"
+            yield fail("nvlink", summary, Action.RESET_GPU, evidence, soft=True)
+        elif not expected.nvlinks and (links.inactive or links.says_all_inactive):
+            summary = f"GPU {links.gpu} has inactive NVLinks, which is normal only if they are not connected"
+            yield warn("nvlink", summary, Action.NONE, evidence)
+
+
+def _memory(gpu: Gpu, _: Hardware) -> Iterator[Finding]:
+    """Aggregate counts last for the GPU's life, also after the rows were remapped, so they prove nothing."""
+    if errors := gpu.uncorrectable_errors:
+        summary = f"{gpu} has {counted(errors, 'uncorrectable ECC error')}"
+        yield fail("ecc", summary, Action.RESET_GPU, f"volatile uncorrectable errors: {errors}", _serial(gpu))
+    if (gpu.retired_pages or 0) >= _MAX_RETIRED_PAGES:
+        summary = f"{gpu} has retired {gpu.retired_pages} memory pages"
+        yield fail("retired-pages", summary, Action.REPAIR, f"retired pages: {gpu.retired_pages}", _serial(gpu))
+
+
+def _flags(gpu: Gpu, _: Hardware) -> Iterator[Finding]:
+    raised = {meaning: flag for flag, meaning in _FLAGS.items() if flag in gpu.flags}
+    for (check, summary, action), flag in raised.items():
+        yield fail(check, f"{gpu} {summary}", action, f"{flag}: Yes", _serial(gpu))
+
+
+def _recovery(gpu: Gpu, _: Hardware) -> Iterator[Finding]:
+    if gpu.recovery_action:
+        action = Action.REBOOT if "reboot" in gpu.recovery_action.lower() else Action.RESET_GPU
+        evidence = f"gpu_recovery_action: {gpu.recovery_action}"
+        yield fail("gpu-state", f"{gpu} needs recovery: {gpu.recovery_action}", action, evidence)
+
+
+def _unreadable_fields(gpu: Gpu, _: Hardware) -> Iterator[Finding]:
+    evidence = [f"{name}: {error}" for name, error in gpu.errors.items()][:5]
+    errors = {error.lower() for error in gpu.errors.values()}
+    if "gpu is lost" in errors:
+        yield fail("gpu-state", f"{gpu} is lost", Action.REBOOT, *evidence)
+    elif "gpu requires reset" in errors:
+        yield fail("gpu-state", f"{gpu} requires a reset", Action.RESET_GPU, *evidence)
+    elif any(_VITAL_FIELD.search(name) for name in gpu.errors):
+        yield fail("gpu-state", f"{gpu} gives errors for its vital signs", Action.RESET_GPU, *evidence, soft=True)
+    elif errors:
+        yield warn("gpu-state", f"{gpu} gives an error for {', '.join(list(gpu.errors)[:3])}", Action.NONE, *evidence)
+
+
+def _slowdown(gpu: Gpu, _: Hardware) -> Iterator[Finding]:
+    """Reaching the power cap is normal under load. The general hw_slowdown is also set by its two causes."""
+    evidence = [f"{name}: Active" for name in sorted(gpu.slowdowns)]
+    evidence += [] if gpu.temperature_c is None else [f"temperature: {gpu.temperature_c} C"]
+    causes = [cause for name, cause in _SLOWDOWNS.items() if name in gpu.slowdowns]
+    if not causes and "hw_slowdown" in gpu.slowdowns:
+        causes = [("slowdown", "is slowed down by its hardware")]
+    for check, summary in causes:
+        yield fail(check, f"{gpu} {summary}", Action.REPAIR, *evidence, soft=True)
+    if not causes and "sw_thermal_slowdown" in gpu.slowdowns:
+        yield warn("thermal", f"{gpu} lowers its clocks to stay cool; check the cooling", Action.NONE, *evidence)
+
+
+def _pcie_width(gpu: Gpu, expected: Hardware) -> Iterator[Finding]:
+    """A narrowed link slows every job on the node and logs nothing. An idle GPU narrows it to save power."""
+    wanted = expected.pcie_width or gpu.pcie_max_width or 0
+    if gpu.is_busy and gpu.pcie_width is not None and gpu.pcie_width < wanted:
+        summary = f"{gpu} has PCIe x{gpu.pcie_width} under load, expected x{wanted}"
+        evidence = f"link width {gpu.pcie_width}x at {gpu.utilization} % utilisation"
+        if expected.pcie_width:
+            yield fail("pcie-width", summary, Action.REPAIR, evidence, soft=True)
+        else:  # some servers wire only half of a slot
+            yield warn("pcie-width", summary, Action.NONE, evidence)
+
+
+def _fabric(gpu: Gpu, _: Hardware) -> Iterator[Finding]:
+    """CUDA does not start on a GPU that has not registered with Fabric Manager."""
+    if gpu.fabric_state and (gpu.fabric_state != "Completed" or gpu.fabric_status not in ("Success", "")):
+        evidence = f"fabric state: {gpu.fabric_state}, status: {gpu.fabric_status or 'N/A'}"
+        yield fail("fabric", f"{gpu} has not joined the NVLink fabric", Action.FIX_CONFIG, evidence, soft=True)
+
+
+def _serial(gpu: Gpu) -> str:
+    return f"serial number: {gpu.serial}" if gpu.serial else ""
+
+
+_CHECKS = (_memory, _flags, _recovery, _unreadable_fields, _slowdown, _pcie_width, _fabric)

@@ -1,0 +1,1 @@
+"""Read faults from the kernel log, live or saved."""

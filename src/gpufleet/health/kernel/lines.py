@@ -1,0 +1,79 @@
+"""Find the kernel's message in a line of /dev/kmsg, dmesg, journalctl or syslog, and the time before it."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from datetime import date
+
+_KMSG = r"\d+,(?P<sequence>\d{1,20}),(?P<microseconds>\d{1,20}),[^;\s]*;"
+_UPTIME = r"\[ *(?P<uptime>\d+\.\d+)(?: *< *[\d.]+>)?\]"
+_CALENDAR = r"\[(?:[^\W\d]+\.? +){1,2}[^\]]{0,12}\d\d:\d\d:\d\d \d{4}\]|\[[^\W\d]{3,5} ?\d+ \d\d:\d\d\]|\[ *\+[\d.]+\]"
+_ISO = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d,\d{6}[+-][\d:]+"
+# No word before "kernel:" may end in a colon, or any program could log as the kernel.
+_SYSLOG = r"(?:\S*[^\s:] +){0,7}kernel: "
+_LEVEL = r"<\d+>|kern *: *[a-z]+ *: "
+_ANY_TIME = r"\[[^\]\[]{0,30}\d *\]"
+_HOST = r"[\w./-]+: (?=\[[ \w]|<\d|\d+,\d|[A-Z][a-z][a-z] +\d|NVRM: Xid)"  # as pdsh and clush put it in front
+_CALLER = r"\[ *[TC]\d+\]"
+
+_PREFIX = re.compile(
+    rf"\s*(?:(?!mce: |kernel: ){_HOST})?"
+    rf"(?:(?P<kmsg>{_KMSG})|(?P<tag>{_LEVEL}|{_SYSLOG})?(?:(?P<stamp>{_UPTIME}|{_CALENDAR}|{_ISO})|{_ANY_TIME})?)"
+    rf"(?:{_CALLER})? *"
+)
+_UNSTAMPED = ("NVRM: ", "nvidia-nvswitch", "mlx5_core ", "pcieport ")
+_CLOCK = re.compile(r"(\d\d):(\d\d):(\d\d)")
+_ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+_DAY_OF_MONTH = re.compile(r"(\d\d?)\D+$")
+_BOOT = re.compile(r"Linux version \d+\.\d+\S* \(|-- (?:Reboot|Boot [0-9a-f]{32}) --$")
+
+
+class Line:
+    """Made for every line of a long log, so it works out no more than it is asked."""
+
+    __slots__ = ("_prefix", "message", "text")
+
+    def __init__(self, text: str) -> None:
+        prefix = _PREFIX.match(text)
+        assert prefix is not None  # every part of it is optional
+        self._prefix = prefix
+        self.text = text
+        self.message = text[prefix.end() :]
+
+    @property
+    def is_from_kernel(self) -> bool:
+        return self._prefix.lastgroup is not None or self.message.startswith(_UNSTAMPED)
+
+    @property
+    def starts_a_boot(self) -> bool:
+        return _BOOT.match(self.message) is not None
+
+    @property
+    def sequence(self) -> int | None:
+        return int(self._prefix["sequence"]) if self._prefix["kmsg"] else None
+
+    @property
+    def uptime_s(self) -> float | None:
+        if self._prefix["kmsg"]:
+            return int(self._prefix["microseconds"]) / 1e6
+        return float(self._prefix["uptime"]) if self._prefix["uptime"] else None
+
+    @property
+    def seconds(self) -> float:
+        """Good for the time between two lines of a log. Month names are left aside, being in any language."""
+        if (uptime_s := self.uptime_s) is not None:
+            return uptime_s
+        clock = _CLOCK.search(self._prefix[0])
+        if not clock:
+            return 0
+        hours, minutes, seconds = map(int, clock.groups())
+        return ((_day(self._prefix[0][: clock.start()]) * 24 + hours) * 60 + minutes) * 60 + seconds
+
+
+def _day(text: str) -> int:
+    if iso_day := _ISO_DAY.search(text):
+        with suppress(ValueError):
+            return date.fromisoformat(iso_day[0]).toordinal()
+    day = _DAY_OF_MONTH.search(text)
+    return int(day[1]) if day else 0

@@ -1,0 +1,168 @@
+"""Follow the kernel log of the running node."""
+
+from __future__ import annotations
+
+import threading
+import time
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from gpufleet.errors import UserError
+from gpufleet.findings import Finding, Status, worst_first
+from gpufleet.health import memory, verdicts
+from gpufleet.health.kernel.lines import Line
+from gpufleet.health.kernel.rules import Rules
+from gpufleet.health.kernel.source import Source
+from gpufleet.health.kernel.tally import Entry, Tally, without_echoes
+from gpufleet.health.settings import Settings
+
+_POLL_S = 0.2
+_BOOT_S = 180
+_SOFT_FAULT_S = 3600
+_NOTHING = -1
+
+
+class KernelLog:
+    """Safe to share among threads. With `remember`, it keeps faults on disk, since the ring buffer forgets them."""
+
+    def __init__(self, settings: Settings, remember: bool = False) -> None:
+        self._settings = settings
+        self._remember = remember
+        self._mark_file = Path(settings.state_dir, "cleared.json")
+        self._faults_file = Path(settings.state_dir, "faults.json")
+        self._lock = threading.RLock()
+        self._rules = Rules()
+        self._source: Source | None = None
+        self._announced: list[Finding] = []
+        self._start_over("")
+
+    @property
+    def boot_id(self) -> str:
+        try:
+            return Path(self._settings.procfs, "sys/kernel/random/boot_id").read_text().strip()
+        except OSError:
+            return ""
+
+    def findings(self) -> list[Finding]:
+        if "kernel-log" in self._settings.skip:
+            return []
+        with self._lock:
+            problems = self._catch_up()
+            entries = without_echoes([entry for entry in self._tally.entries() if self._still_counts(entry)])
+            return worst_first([*map(self._finding, entries), *problems])
+
+    def wait(self, timeout_s: float) -> bool:
+        """True as soon as the findings differ from those at the last wait."""
+        deadline = time.monotonic() + timeout_s
+        while (findings := self.findings()) == self._announced:
+            if (left_s := deadline - time.monotonic()) <= 0:
+                return False
+            time.sleep(min(_POLL_S, left_s))
+        self._announced = findings
+        return True
+
+    def position(self) -> str:
+        """How far the log has been judged. Handing it to `clear` spares the faults that came later."""
+        with self._lock:
+            return f"{self._boot_id}:{self._position}"
+
+    def clear(self, position: str | None = None) -> None:
+        """Record an admin's word that the faults up to here have been dealt with."""
+        with self._lock:
+            self._catch_up()
+            boot_id, _, number = (position or self.position()).rpartition(":")
+            if boot_id != self.boot_id or not number.lstrip("-").isdecimal():
+                return
+            mark = memory.recall(self._mark_file, boot_id, {})
+            if position is None or not mark or int(number) > mark.get("position", _NOTHING):
+                try:
+                    memory.keep(self._mark_file, boot_id, {"position": int(number), "at": time.time()})
+                except OSError as error:
+                    raise UserError(f"{self._mark_file}: cannot be written: {error.strerror}. Be root.") from error
+
+    def cleared_at(self) -> float:
+        return float(memory.recall(self._mark_file, self.boot_id, {"at": 0.0})["at"])
+
+    def _start_over(self, boot_id: str) -> None:
+        if self._source:
+            self._source.close()
+        self._source = None
+        self._boot_id = boot_id
+        self._booted_at = time.time() - time.monotonic()
+        self._tally = Tally()
+        self._position = self._cleared = _NOTHING
+        self._kept: list[str] | None = None
+
+    def _catch_up(self) -> list[Finding]:
+        """Returns what stood in the way. A damaged file of ours must not hide a new fault."""
+        problems = []
+        if self.boot_id != self._boot_id:
+            self._start_over(self.boot_id)
+        for step in (self._recall, self._read, self._keep_faults):
+            try:
+                step()
+            except UserError as error:
+                problems.append(verdicts.unknown("kernel-log", str(error)))
+        return problems
+
+    def _recall(self) -> None:
+        cleared = memory.recall(self._mark_file, self._boot_id, {"position": _NOTHING}).get("position", _NOTHING)
+        if cleared > self._cleared:
+            self._cleared = cleared
+            self._tally.forget(cleared)
+        if self._kept is None:
+            self._kept = memory.recall(self._faults_file, self._boot_id, list[str]())
+
+    def _read(self) -> None:
+        path = Path(self._settings.kernel_log)
+        try:
+            if self._source and self._source.was_replaced():
+                self._start_over(self._boot_id)
+                with suppress(UserError):
+                    self._recall()
+            self._source = self._source or Source(path)
+            for text in self._source.new_lines():
+                if not text.startswith(" "):  # /dev/kmsg indents a record's properties
+                    self._take(Line(text))
+        except OSError as error:
+            fix = "Run this as root" if isinstance(error, PermissionError) else "Check health_kernel_log"
+            raise UserError(f"{path} cannot be read: {error.strerror}. {fix}.") from error
+
+    def _take(self, line: Line) -> None:
+        sequence = line.sequence
+        if sequence is None and line.starts_a_boot:  # a syslog file spans boots
+            self._tally = Tally()
+        if sequence is not None and self._position == _NOTHING:
+            for kept in map(Line, self._kept or ()):
+                if kept.sequence is not None and kept.sequence < sequence:
+                    self._count(kept, kept.sequence)
+        self._position = self._position + 1 if sequence is None else sequence
+        self._count(line, self._position)
+
+    def _count(self, line: Line, position: int) -> None:
+        if position > self._cleared:
+            for event in self._rules.events(line.message):
+                if not (event.rule.normal_at_boot and (line.uptime_s or 0) < _BOOT_S):
+                    self._tally.add(event, line, position)
+
+    def _keep_faults(self) -> None:
+        if not self._remember or self._kept is None or self._position == _NOTHING:
+            return
+        lasting = [entry for entry in self._tally.entries() if entry.rule.is_lasting]
+        # The first line keeps a storm of repeats from rewriting the file, unless an admin has cleared that line.
+        lines = [entry.first if (Line(entry.first).sequence or 0) > self._cleared else entry.last for entry in lasting]
+        if lines != self._kept:
+            with suppress(OSError):  # a full disk has a check of its own
+                memory.keep(self._faults_file, self._boot_id, lines)
+                self._kept = lines
+
+    def _still_counts(self, entry: Entry) -> bool:
+        if entry.rule.is_lasting or entry.uptime_s is None:
+            return True
+        lifetime_s = _SOFT_FAULT_S if entry.rule.status is Status.FAIL else self._settings.log_warning_hours * 3600
+        return time.monotonic() - entry.uptime_s < lifetime_s
+
+    def _finding(self, entry: Entry) -> Finding:
+        logged_at = None if entry.uptime_s is None else round(self._booted_at + entry.uptime_s)
+        return replace(entry.finding(), logged_at=logged_at)

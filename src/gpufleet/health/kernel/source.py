@@ -1,0 +1,36 @@
+"""Read /dev/kmsg, or a file that grows, without ever blocking."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+_CHUNK_BYTES = 65536
+
+
+class Source:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._file = os.fdopen(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0)
+        self._unfinished = b""
+
+    def new_lines(self) -> Iterator[str]:
+        while True:
+            try:
+                chunk = self._file.read(_CHUNK_BYTES)
+            except BrokenPipeError:  # the ring buffer has overwritten records; the next read gets the oldest left
+                continue
+            if not chunk:
+                return
+            *lines, self._unfinished = (self._unfinished[:_CHUNK_BYTES] + chunk).split(b"\n")
+            yield from (line.decode(errors="replace") for line in lines)
+
+    def was_replaced(self) -> bool:
+        now = self._path.stat()
+        if not os.path.samestat(now, os.fstat(self._file.fileno())):
+            return True
+        return self._path.is_file() and now.st_size < self._file.tell()
+
+    def close(self) -> None:
+        self._file.close()

@@ -1,0 +1,1 @@
+"""Turn the output of tools into devices. Nothing here touches the machine."""

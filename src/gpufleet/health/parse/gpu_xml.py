@@ -1,0 +1,97 @@
+"""`nvidia-smi -q -x`, from driver 418 on."""
+
+from __future__ import annotations
+
+import re
+from xml.etree import ElementTree
+
+from gpufleet.health.devices import Gpu, GpuListing, UnreadableError
+from gpufleet.health.parse import fields
+
+_OPEN, _CLOSE = "<nvidia_smi_log>", "</nvidia_smi_log>"
+_REASON = re.compile(r"clocks_(?:event|throttle)_reason_")
+_POWER_GROUPS = ("gpu_power_readings", "power_readings")
+_POWER_NAMES = ("power_draw", "average_power_draw", "instant_power_draw")
+_FLAG_PATHS = (
+    "remapped_rows/*",
+    "retired_pages/*",
+    "ecc_errors/*",
+    "ecc_errors/aggregate/sram_threshold_exceeded",
+    "gpu_reset_status/*",
+)
+
+
+def split(text: str) -> tuple[str, str]:
+    """The XML, and what was printed around it. Its prologue goes with the rest, so no entity is ever defined."""
+    before, opened, rest = text.partition(_OPEN)
+    inside, closed, after = rest.rpartition(_CLOSE)
+    return (opened + inside + closed, before + after) if closed else (opened + rest, before)
+
+
+def parse(xml: str) -> GpuListing:
+    # The clock tables are most of the text. Processes' names are chosen by users, and need not be valid XML.
+    xml = _reduce(_reduce(xml, "processes", "<process_info>"), "supported_clocks", "<supported_mem_clock>")
+    try:
+        log = ElementTree.fromstring(xml)
+    except (ElementTree.ParseError, ValueError) as error:
+        raise UnreadableError(f"the XML is cut off or damaged ({error})") from error
+    gpus = tuple(_gpu(index, element) for index, element in enumerate(log.iterfind("gpu")))
+    attached = fields.whole(log.findtext("attached_gpus"))
+    if attached is None or attached < len(gpus):
+        raise UnreadableError(f"the XML lists {len(gpus)} GPUs, but its count of them is {attached}")
+    return GpuListing(gpus, attached, fields.word(log.findtext("kmd_version")) or _text(log, "driver_version"))
+
+
+def _reduce(xml: str, tag: str, item: str) -> str:
+    """Replace what each such element holds by its count of items."""
+    first, *others = xml.split(f"<{tag}>")
+    parts = (other.rpartition(f"</{tag}>") for other in others)
+    return first + "".join(f"<{tag}>{inside.count(item)}{close}{after}" for inside, close, after in parts)
+
+
+def _gpu(index: int, gpu: ElementTree.Element) -> Gpu:
+    if gpu.find("product_name") is None:
+        raise UnreadableError(f"the XML says nothing about GPU {index}")
+    reasons = gpu.findall("clocks_event_reasons/*") + gpu.findall("clocks_throttle_reasons/*")
+    powers = (gpu.findtext(f"{group}/{name}") for group in _POWER_GROUPS for name in _POWER_NAMES)
+    return Gpu(
+        index=index,
+        address=fields.address(gpu.get("id", "")),
+        name=_text(gpu, "product_name"),
+        uuid=_text(gpu, "uuid"),
+        serial=_text(gpu, "serial"),
+        utilization=_whole(gpu, "utilization/gpu_util"),
+        processes=_whole(gpu, "processes") or 0,
+        memory_used_mib=_whole(gpu, "fb_memory_usage/used"),
+        memory_total_mib=_whole(gpu, "fb_memory_usage/total"),
+        temperature_c=_whole(gpu, "temperature/gpu_temp"),
+        power_w=next((watts for watts in map(fields.number, powers) if watts is not None), None),
+        pcie_width=_whole(gpu, "pci/pci_gpu_link_info/link_widths/current_link_width"),
+        pcie_max_width=_whole(gpu, "pci/pci_gpu_link_info/link_widths/max_link_width"),
+        uncorrectable_errors=_uncorrectable(gpu),
+        retired_pages=fields.total(count.text for count in gpu.iterfind("retired_pages/*/retired_count")),
+        flags=frozenset(flag.tag for path in _FLAG_PATHS for flag in gpu.iterfind(path) if _says(flag, "Yes")),
+        slowdowns=frozenset(_REASON.sub("", reason.tag) for reason in reasons if _says(reason, "Active")),
+        recovery_action=_text(gpu, "gpu_recovery_action"),
+        fabric_state=_text(gpu, "fabric/state"),
+        fabric_status=_text(gpu, "fabric/status"),
+        errors=fields.errors((element.tag, element.text) for element in gpu.iter()),
+    )
+
+
+def _uncorrectable(gpu: ElementTree.Element) -> int | None:
+    """Older drivers count double-bit errors, newer ones those of SRAM and DRAM."""
+    counts = [count for count in gpu.iterfind("ecc_errors/volatile/*") if "uncorrectable" in count.tag]
+    return fields.total(count.text for count in counts or gpu.findall("ecc_errors/volatile/double_bit/total"))
+
+
+def _says(element: ElementTree.Element, word: str) -> bool:
+    return (element.text or "").strip() == word
+
+
+def _text(element: ElementTree.Element, path: str) -> str:
+    return fields.word(element.findtext(path))
+
+
+def _whole(element: ElementTree.Element, path: str) -> int | None:
+    return fields.whole(element.findtext(path))

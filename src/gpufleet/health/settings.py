@@ -1,0 +1,99 @@
+"""What to check on a node. Each field is the inventory variable of that name with `health_` in front."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from gpufleet.errors import UserError
+from gpufleet.hardware import Hardware
+
+SETTINGS_FILE = Path("/etc/gpufleet/health.json")
+CHECKS = ("kernel-log", "gpus", "nvlink", "ports", "cpus", "memory", "mounts", "disks", "clock", "services")
+
+_VERSION = 1
+_PATHS = ("kernel_log", "sysfs", "procfs", "state_dir", "mounts", "disks", "site_checks")
+_RANGES = {"disk_warn_percent": (1, 100), "disk_fail_percent": (1, 100), "dcgm_level": (0, 4)}
+_RANGES |= {"dcgm_interval_s": (0, 10**8)}
+_USUAL_RANGE = (1, 10**6)
+
+
+@dataclass(frozen=True)
+class Settings:
+    hardware: Hardware | None = None
+    skip: tuple[str, ...] = ()
+    timeout_s: int = 30
+    log_warning_hours: int = 24
+    driver_version: str = ""
+    ports: tuple[str, ...] = ()
+    port_errors_per_hour: int = 120
+    mounts: tuple[str, ...] = ()
+    disks: tuple[str, ...] = ("/",)
+    disk_warn_percent: int = 90
+    disk_fail_percent: int = 99
+    clock_offset_s: int = 60
+    services: tuple[str, ...] = ()
+    site_checks: tuple[str, ...] = ()
+    dcgm_level: int = 0
+    dcgm_interval_s: int = 3600
+    dcgm_timeout_s: int = 900
+    kernel_log: str = "/dev/kmsg"
+    sysfs: str = "/sys"
+    procfs: str = "/proc"
+    state_dir: str = "/var/lib/gpufleet/health"
+
+    @classmethod
+    def from_variables(cls, variables: Mapping[str, Any], hardware: Hardware | None) -> Settings:
+        given = {name: variables[variable] for variable, name in VARIABLES.items() if variable in variables}
+        return cls(hardware, **{name: _checked(name, value) for name, value in given.items()})
+
+    def to_json(self) -> dict[str, Any]:
+        return {"version": _VERSION, **asdict(self)}
+
+    @classmethod
+    def from_json(cls, document: Mapping[str, Any]) -> Settings:
+        if document["version"] != _VERSION:
+            raise UserError(f"its version is {document['version']!r}, and this gpufleet reads {_VERSION}.")
+        hardware = Hardware.from_json(document["hardware"]) if document.get("hardware") else None
+        return cls.from_variables({f"health_{name}": value for name, value in document.items()}, hardware)
+
+    @classmethod
+    def load(cls, path: Path = SETTINGS_FILE) -> Settings:
+        fix = "Run playbooks/site.yml to write it."
+        try:
+            return cls.from_json(json.loads(path.read_bytes()))
+        except OSError as error:
+            raise UserError(f"{path}: cannot be read: {error.strerror}. {fix}") from error
+        except UserError as error:
+            raise UserError(f"{path}: {error} {fix}") from error
+        except (ValueError, LookupError, TypeError) as error:
+            raise UserError(f"{path}: is damaged ({error}). {fix}") from error
+
+
+VARIABLES = {f"health_{field.name}": field.name for field in fields(Settings) if field.name != "hardware"}
+
+
+def _checked(name: str, value: Any) -> Any:
+    default = getattr(Settings, name)
+    if isinstance(default, int):
+        low, high = _RANGES.get(name, _USUAL_RANGE)
+        if not (str(value).isdecimal() and low <= int(value) <= high):  # -e and INI files give numbers as text
+            raise _wrong(name, value, f"a whole number from {low} to {high}")
+        return int(value)
+    is_list = isinstance(default, tuple)
+    items = value if is_list else [value]
+    if not isinstance(items, (list, tuple)) or not all(isinstance(item, str) for item in items):
+        raise _wrong(name, value, "a list of texts, like [a, b]" if is_list else "a text in quotes")
+    for item in items:
+        if name in _PATHS and not item.startswith("/"):
+            raise _wrong(name, item, "an absolute path")
+        if name == "skip" and item not in CHECKS:
+            raise _wrong(name, item, f"one of {', '.join(CHECKS)}")
+    return tuple(items) if is_list else value
+
+
+def _wrong(name: str, value: Any, wanted: str) -> UserError:
+    return UserError(f"health_{name} holds {value!r}. Make it {wanted}.")

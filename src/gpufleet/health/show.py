@@ -1,0 +1,38 @@
+"""Findings as an admin reads them."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable
+
+from gpufleet.findings import Action, Finding, Status, worst_first
+
+STATUS_WIDTH = 9
+
+
+def headline(finding: Finding) -> str:
+    if finding.logged_at is None:
+        return finding.summary
+    return f"{finding.summary}, {_age(time.time() - finding.logged_at)}"
+
+
+def next_step(finding: Finding) -> str:
+    if finding.action is not Action.NONE:
+        return f"next: {finding.action.value}"
+    return "next: check power and network" if finding.check == "ssh" else ""
+
+
+def details(status: Status, title: str, findings: Iterable[Finding]) -> str:
+    """The verdict on one node or file, and under it each finding with its evidence."""
+    lines = [f"{status.value:{STATUS_WIDTH}}{title}"]
+    for finding in worst_first(findings):
+        lines.append(f"  {finding.status.value:{STATUS_WIDTH}}{headline(finding)}   {next_step(finding)}".rstrip())
+        lines += [f"{'':{STATUS_WIDTH + 4}}{line}" for line in finding.evidence]
+    return "\n".join(lines)
+
+
+def _age(seconds: float) -> str:
+    for unit, length_s, up_to_s in (("s", 1, 90), ("min", 60, 5400), ("h", 3600, 172800)):
+        if seconds < up_to_s:
+            return f"{max(0, round(seconds / length_s))} {unit} ago"
+    return f"{round(seconds / 86400)} days ago"

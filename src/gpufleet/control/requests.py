@@ -15,8 +15,10 @@ from gpufleet.errors import UserError
 from gpufleet.hostlist import fold
 
 _LONGEST_LEASE_S = 24 * 3600
-_PATIENCE_S = 20  # twice this is within what a client waits
+_PATIENCE_S = 15  # for one round; a client waits three times as long
 _STATUS_PATIENCE_S = 3
+_LOOKS_FOR_A_RESERVATION = 50  # 10 s or more, and Slurm takes about 5 to mark a new one's nodes
+_NOT_RESERVED = "it is in no active reservation, so it would get users' jobs. Reserve it first."
 
 
 def answer(controller: Controller, uid: int, request: Any, arguments: Any) -> dict[str, Any]:
@@ -84,10 +86,14 @@ def _prospect(controller: Controller, name: str) -> str:
 def _borrow(controller: Controller, node: str, borrower: str, seconds: float) -> dict[str, Any]:
     if not 0 < seconds <= _LONGEST_LEASE_S:
         raise UserError(f"{node}: a lease of {seconds} s is not possible. Ask for {_LONGEST_LEASE_S} s at most.")
-    if not controller.catch_up(_PATIENCE_S):
-        raise UserError(f"{node}: cannot be lent, because Slurm does not answer. Try again later.")
-    _require_known(controller, [node])
-    if objection := _objection_to_lending(controller, node, text(borrower)):
+    for _ in range(_LOOKS_FOR_A_RESERVATION):
+        if not controller.catch_up(_PATIENCE_S):
+            raise UserError(f"{node}: cannot be lent, because Slurm does not answer. Try again later.")
+        _require_known(controller, [node])
+        objection = _objection_to_lending(controller, node, text(borrower))
+        if objection != _NOT_RESERVED:
+            break
+    if objection:
         raise UserError(f"{node}: cannot be lent for a retest: {objection}")
     record = controller.ledger.records[node]
     record.lease = Lease(borrower, time.time() + seconds)
@@ -111,9 +117,7 @@ def _objection_to_lending(controller: Controller, name: str, borrower: str) -> s
         return f"{record.lease.borrower} has it. Wait for that retest to end."
     if faults := ledger.health_faults(node, time.time()):
         return f"it fails its health check ({faults[0].summary}). Deal with that first."
-    if not node.is_reserved:
-        return "it is in no active reservation, so it would get users' jobs. Reserve it first."
-    return ""
+    return "" if node.is_reserved else _NOT_RESERVED
 
 
 def _give_back(controller: Controller, node: str, borrower: str) -> dict[str, Any]:

@@ -1,0 +1,15 @@
+---
+health_service_drain: false
+health_service_cap: 10%
+health_service_interval_s: 60
+health_service_stale_after_s: 300
+health_service_soft_repeats: 3
+health_service_passes_to_resume: 3
+health_service_hold_after_drains: 3
+health_service_hold_window_days: 30
+health_service_controller: "{{ groups['slurm_controller'] | first }}"
+health_service_port: 6820
+health_service_node_name: "{{ inventory_hostname }}"
+health_service_environment: {}
+health_service_state_dir: /var/lib/gpufleet/controller
+health_service_metrics_dir: /var/lib/gpufleet/metrics

@@ -1,0 +1,60 @@
+---
+argument_specs:
+  main:
+    short_description: Run the health service on compute nodes, and the service that drains and resumes them
+    description: It needs munge, the roles command and health, and scontrol on the controller. See docs/draining.md.
+    options:
+      health_service_drain:
+        description: Drain and resume nodes. When false, gpufleet only says what it would do.
+        type: bool
+        default: false
+      health_service_cap:
+        description: The most nodes of one partition that gpufleet keeps drained, as a share (10%) or a number (4).
+        type: raw
+        default: 10%
+      health_service_interval_s:
+        description: The pause between two runs of the checks. The kernel log is followed all the time.
+        type: int
+        default: 60
+      health_service_stale_after_s:
+        description: A node that has been silent for this long is unknown. At least two intervals.
+        type: int
+        default: 300
+      health_service_soft_repeats:
+        description: How many runs in a row must find a soft fault before it drains the node.
+        type: int
+        default: 3
+      health_service_passes_to_resume:
+        description: How many runs in a row a node must pass before it is resumed.
+        type: int
+        default: 3
+      health_service_hold_after_drains:
+        description: A node that is drained this often within the window stays out until it is released.
+        type: int
+        default: 3
+      health_service_hold_window_days:
+        description: How long a drain counts against a node.
+        type: int
+        default: 30
+      health_service_controller:
+        description: The name or address by which nodes reach the first host of slurm_controller. By default, its name.
+        type: str
+      health_service_port:
+        description: The controller's TCP port.
+        type: int
+        default: 6820
+      health_service_node_name:
+        description: The node's name in Slurm. By default, its name in the inventory.
+        type: str
+      health_service_environment:
+        description: The services' environment, such as PATH and SLURM_CONF for a Slurm that is installed elsewhere.
+        type: dict
+        default: {}
+      health_service_state_dir:
+        description: Where the controller keeps its state and its audit log.
+        type: path
+        default: /var/lib/gpufleet/controller
+      health_service_metrics_dir:
+        description: The folder that node_exporter's textfile collector reads.
+        type: path
+        default: /var/lib/gpufleet/metrics

@@ -1,0 +1,38 @@
+---
+- name: Require a controller
+  ansible.builtin.fail:
+    msg: The group slurm_controller is empty. Put the host that runs slurmctld in it.
+  when: not groups.get('slurm_controller')
+  run_once: true # noqa: run-once[task]
+
+- name: Write the services' settings
+  ansible.builtin.copy:
+    content: "{{ _health_service_settings | to_nice_json }}\n"
+    dest: /etc/gpufleet/service.json
+    owner: root
+    group: root
+    mode: "0644"
+    validate: /usr/local/bin/gpufleet controller --validate --settings %s
+
+# One only: two would each fill the cap.
+- name: Run the controller
+  ansible.builtin.import_tasks: service.yml
+  vars:
+    _health_service_name: controller
+  when: inventory_hostname == groups['slurm_controller'] | first
+
+- name: Run the agent
+  ansible.builtin.import_tasks: service.yml
+  vars:
+    _health_service_name: agent
+  when: "'compute' in group_names"
+
+- name: Check that the node reaches the controller, and the controller reaches Slurm
+  ansible.builtin.command:
+    argv: [/usr/local/bin/gpufleet, status, --json, "{{ health_service_node_name }}"]
+  register: health_service_answer
+  changed_when: false
+  failed_when: "'\"problem\": null' not in health_service_answer.stdout"
+  retries: 5
+  delay: 2
+  when: "'compute' in group_names"

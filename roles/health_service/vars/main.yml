@@ -1,0 +1,15 @@
+---
+_health_service_settings:
+  controller: "{{ health_service_controller }}"
+  port: "{{ health_service_port | int }}"
+  node_name: "{{ health_service_node_name }}"
+  interval_s: "{{ health_service_interval_s | int }}"
+  stale_after_s: "{{ health_service_stale_after_s | int }}"
+  drain: "{{ health_service_drain | bool }}"
+  cap: "{{ health_service_cap | string }}"
+  soft_repeats: "{{ health_service_soft_repeats | int }}"
+  passes_to_resume: "{{ health_service_passes_to_resume | int }}"
+  hold_after_drains: "{{ health_service_hold_after_drains | int }}"
+  hold_window_days: "{{ health_service_hold_window_days | int }}"
+  state_dir: "{{ health_service_state_dir }}"
+  metrics_dir: "{{ health_service_metrics_dir }}"

@@ -1,0 +1,26 @@
+"""Run a node's health service: follow the kernel log, check on a schedule, write metrics and report.
+
+systemd runs this as gpufleet-agent.service, which playbooks/health-service.yml installs.
+"""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from gpufleet.control.agent import Agent
+from gpufleet.control.client import Client
+from gpufleet.control.service import log_to_journal
+from gpufleet.control.settings import SETTINGS_FILE, Settings
+from gpufleet.health import settings as health
+from gpufleet.health.checker import Checker
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--settings", type=Path, default=SETTINGS_FILE, metavar="FILE", help="default: %(default)s")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    settings = Settings.load(arguments.settings)
+    log_to_journal()
+    Agent(settings, Checker(health.Settings.load(), service=True), Client(settings.controller, settings.port)).run()

@@ -1,0 +1,56 @@
+"""Turn draining on in the lab for a while. The lab's inventory only observes, as a new site's does."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+SETTINGS = "/etc/gpufleet/service.json"
+
+_OVERRIDE = f"""
+cp --no-clobber {SETTINGS} {SETTINGS}.kept
+python3 -c 'import json, sys; print(json.dumps(dict(json.load(sys.stdin), **json.loads(sys.argv[1]))))' %s \
+    < {SETTINGS}.kept > {SETTINGS}
+"""
+_RESTORE = f"! test -e {SETTINGS}.kept || mv {SETTINGS}.kept {SETTINGS}"
+_START_AFRESH = """
+systemctl stop gpufleet-controller
+sinfo --noheader --Node --format '%N %E' | while read -r name reason; do
+    case $reason in gpufleet:*) scontrol update NodeName=$name State=RESUME;; esac
+done
+rm -f /var/lib/gpufleet/controller/*
+systemctl start gpufleet-controller
+for attempt in $(seq 50); do gpufleet status --json | grep -q '"problem": null' && exit; sleep 0.2; done
+exit 1
+"""
+
+
+def override(host, **settings):
+    host.check_output(_OVERRIDE, json.dumps(settings))
+
+
+def restart_agents(node, names, **settings):
+    """With these settings in place of the inventory's."""
+
+    def restart(name):
+        override(node(name), **settings) if settings else node(name).check_output(_RESTORE)
+        node(name).check_output("systemctl restart gpufleet-agent")
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(restart, names))
+
+
+@contextmanager
+def draining(node, quick=(), **settings):
+    """The `quick` nodes run their checks every second. Afterwards our drains are resumed and forgotten."""
+    controller = node("ctl")
+    computes = set(controller.check_output("sinfo --noheader --Node --format %N").split())
+    try:
+        override(controller, drain=True, **settings)
+        controller.check_output(_START_AFRESH)
+        restart_agents(node, quick, interval_s=1)
+        restart_agents(node, computes - set(quick))  # so that they report now
+        yield
+    finally:
+        controller.check_output(_RESTORE)
+        controller.check_output(_START_AFRESH)
+        restart_agents(node, computes)

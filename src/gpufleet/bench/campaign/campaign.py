@@ -102,7 +102,7 @@ def _publish(report: Report, brief: Brief, store: Store) -> None:
     standings = standing.updated(earlier, report, suite, suites, now)
     for host, owed in standing.suites_owed(standings, suites).items():
         if host in report.hosts(Verdict.OK):
-            progress.say(f"{host} counts as bad until it passes the suite that it failed, {owed}")
+            progress.say(f"{host} counts as bad until it passes all of the suite that it failed, {owed}")
     standing.save(store.standing, standings)
     MetricsFile(store.metrics).write(standing.metrics(standings, report, now))
     try:

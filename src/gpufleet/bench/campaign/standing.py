@@ -9,8 +9,8 @@ from typing import Any
 
 from gpufleet.bench.verdicts import Report, Verdict
 from gpufleet.control.client import Client
-from gpufleet.control.metrics import gauge as gauge
-from gpufleet.findings import Finding
+from gpufleet.control.metrics import gauge
+from gpufleet.findings import Finding, Status
 from gpufleet.stored import Format
 
 _FORMAT = Format("gpufleet-benchmark-standing", 1)
@@ -55,14 +55,15 @@ def suites_owed(standings: Standings, suites: Collection[str]) -> dict[str, str]
 
 
 def updated(standings: Standings, report: Report, suite: str, suites: Collection[str], now: float) -> Standings:
+    """A pass counts only if every test gave a result: good storage says nothing of a network that went untested."""
     owed, result = suites_owed(standings, suites), dict(standings)
+    unanswered = {host for run in report.runs if run.outcome.status is Status.UNKNOWN for host in run.hosts}
     for host, node in report.nodes.items():
         was_bad = host in standings and standings[host].verdict is Verdict.BAD
+        has_passed = node.verdict is Verdict.OK and host not in unanswered and owed.get(host, suite) == suite
         if node.verdict is Verdict.BAD:
             result[host] = Standing(node.verdict, owed.get(host, suite), now, node.finding)
-        elif (node.verdict is Verdict.OK and owed.get(host, suite) == suite) or (
-            node.verdict is Verdict.SUSPECT and not was_bad
-        ):
+        elif has_passed or (node.verdict is Verdict.SUSPECT and not was_bad):
             result[host] = Standing(node.verdict, suite, now)
     return result
 

@@ -1,0 +1,122 @@
+"""The scripts that jobs run, in a real shell, with small programs in place of nccl-tests and fio."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from gpufleet.bench.campaign.settings import Launch, Machine
+from gpufleet.bench.campaign.suites import FioTest, NcclTest
+from gpufleet.bench.campaign.tasks import fio_task, nccl_tasks
+
+AWKWARD = "a b'c\"$(touch x)`:;"
+
+
+@pytest.fixture
+def programs(tmp_path):
+    folder = tmp_path / "bin"
+    folder.mkdir()
+    (folder / "python3").symlink_to(os.path.realpath(sys.executable))
+
+    def add(name, script):
+        (folder / name).write_text(f"#!/bin/sh\n{script}\n")
+        (folder / name).chmod(0o755)
+
+    return add
+
+
+@pytest.fixture
+def start(tmp_path):
+    def start_task(task, **env):
+        (tmp_path / "script").write_text(task.step.script)
+        env["PATH"] = f"{tmp_path}/bin:/usr/bin:/bin"
+        with (tmp_path / "script").open() as script:
+            return subprocess.Popen(["bash", "-s"], stdin=script, stdout=subprocess.PIPE, text=True, env=env)
+
+    return start_task
+
+
+@pytest.fixture
+def disk(tmp_path):
+    (tmp_path / AWKWARD).mkdir()
+    return tmp_path / AWKWARD
+
+
+def ending(process):
+    return process.communicate(timeout=30)[0], process.returncode
+
+
+def pair_test(launch, **test):
+    return list(nccl_tasks(NcclTest(**{"shape": "pairs", **test}), Machine("h100", 8, launch), ["a1", "a2"], 1))
+
+
+def fio_in(disk, size="1M"):
+    return fio_task(FioTest(("read",), size), "read", "[read]\nrw=read\n", "a1", str(disk), together=False)
+
+
+def test_the_program_gets_its_flags_and_variables_as_written(programs, start, tmp_path):
+    programs("all_reduce_perf", 'echo "$NCCL_X|$*"')
+    (task,) = pair_test(Launch(path=str(tmp_path), env={"NCCL_X": AWKWARD}))
+    assert ending(start(task)) == (f"{AWKWARD}|-b 512M -e 8G -f 2 -g 1 -n 20\n", 0)
+    assert (task.job.ranks, task.step.tasks_per_node) == (16, 8)
+
+
+def test_a_rail_gets_its_own_nic_and_gpu(programs, start):
+    programs("all_reduce_perf", 'echo "$NCCL_IB_HCA $NCCL_TESTS_DEVICE"')
+    tasks = pair_test(Launch(env={"NCCL_IB_HCA": "mlx5"}, rails=["mlx5_1", "mlx5_10"]), shape="rails", gpus=1)
+    assert [ending(start(task))[0] for task in tasks] == ["=mlx5_1 0\n", "=mlx5_10 4\n"]
+
+
+def test_only_the_first_task_starts_mpirun(programs, start):
+    programs("all_reduce_perf", "")
+    programs("mpirun", 'echo "$1 $2 $3"')
+    (task,) = pair_test(Launch(launcher="mpirun", launcher_args=["--tag-output"]))
+    assert ending(start(task, SLURM_PROCID="0")) == ("-np 16 --tag-output\n", 0)
+    assert ending(start(task, SLURM_PROCID="1")) == ("", 0)
+
+
+@pytest.mark.parametrize(
+    ("launch", "cause"),
+    [(Launch(), "all_reduce_perf is not in PATH"), (Launch(modules=["nccl/9"]), "the module nccl/9 does not load")],
+)
+def test_a_faulty_set_up_is_told_from_a_faulty_node(start, launch, cause):
+    output, exit_code = ending(start(pair_test(launch)[0]))
+    assert (exit_code, output.startswith("gpufleet: "), cause in output) == (127, True, True)
+
+
+@pytest.mark.parametrize("exit_code", [0, 1])
+def test_fio_runs_in_a_scratch_folder_that_is_removed(programs, start, disk, exit_code):
+    programs("fio", f"touch data; cat; pwd; exit {exit_code}")
+    output, code = ending(start(fio_in(disk)))
+    assert (code, Path(output.splitlines()[-1]).parent) == (exit_code, disk)
+    assert "size=1048576\n" in output
+    assert ("direct=1" in output) != ("direct I/O is not possible" in output)
+    assert not list(disk.iterdir())
+
+
+@pytest.mark.parametrize("kill", ["terminate", "kill"])
+def test_scratch_goes_when_the_job_is_cancelled_or_else_with_the_next(programs, start, disk, kill):
+    (disk / "theirs").mkdir()
+    programs("fio", "cat >/dev/null; touch started; while kill -0 $PPID 2>/dev/null; do sleep 0.02; done")
+    process = start(fio_in(disk))
+    while not list(disk.glob("*/started")):
+        assert process.poll() is None
+        time.sleep(0.01)
+    getattr(process, kill)()
+    process.wait()
+    process.stdout.close()
+    if kill == "kill":
+        programs("fio", "")
+        ending(start(fio_in(disk)))
+    assert [path.name for path in disk.iterdir()] == ["theirs"]
+
+
+@pytest.mark.parametrize(("folder", "size", "cause"), [("", "999999G", "too little"), ("gone", "1M", "No such file")])
+def test_fio_is_not_started_without_room(programs, start, disk, folder, size, cause):
+    programs("fio", "echo fio ran")
+    output, exit_code = ending(start(fio_in(disk / folder, size)))
+    assert (exit_code, cause in output, "fio ran" in output) == (127, True, False)
+    assert not list(disk.iterdir())

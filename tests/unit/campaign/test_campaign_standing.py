@@ -1,0 +1,65 @@
+"""Verdicts from one campaign to the next, and the folders that the controller keeps."""
+
+from unittest.mock import Mock
+
+import pytest
+
+from gpufleet.bench.campaign import standing
+from gpufleet.bench.campaign.store import Store
+from gpufleet.bench.runs import NCCL, Outcome, Run
+from gpufleet.bench.verdicts import NodeVerdict, Report, Verdict
+from gpufleet.errors import UserError
+
+SUITES = ("full", "quick")
+
+
+def after(standings, suite="full", runs=(), **verdicts):
+    nodes = {host: NodeVerdict(Verdict(verdict), "slow") for host, verdict in verdicts.items()}
+    return standing.updated(standings, Report(nodes=nodes, runs=list(runs)), suite, SUITES, now=1.0)
+
+
+@pytest.mark.parametrize(
+    ("campaign", "verdict"),
+    [
+        ({"a1": "ok"}, Verdict.OK),
+        ({"a2": "ok"}, Verdict.BAD),
+        ({"a1": "suspect"}, Verdict.BAD),
+        ({"a1": "untested"}, Verdict.BAD),
+        ({"a1": "ok", "suite": "quick"}, Verdict.BAD),
+        ({"a1": "ok", "runs": [Run("x", NCCL, None, Outcome.INVALID, hosts=("a1", "a2"))]}, Verdict.BAD),
+    ],
+)
+def test_a_bad_node_stays_bad_until_it_passes_all_of_the_same_suite(campaign, verdict):
+    assert after(after({}, a1="bad"), **campaign)["a1"].verdict is verdict
+
+
+def test_any_suite_will_do_once_the_failed_one_is_gone():
+    assert after(after({}, suite="removed", a1="bad"), a1="ok")["a1"].verdict is Verdict.OK
+
+
+def test_the_drain_policy_hears_each_verdict_once_even_if_late(tmp_path):
+    standing.save(tmp_path / "standing.json", after({}, a1="bad", a2="suspect"))
+    client = Mock()
+    heard = standing.hand_over(after(standing.load(tmp_path / "standing.json"), a3="ok"), client)
+    client.submit_benchmark.assert_called_with(bad={"a1": NodeVerdict(Verdict.BAD, "slow").finding}, passed=["a3"])
+    standing.hand_over(heard, client)
+    client.submit_benchmark.assert_called_with(bad={}, passed=[])
+
+
+def test_a_bad_node_stays_in_the_metrics_while_it_is_drained():
+    lines = list(standing.metrics(after(after({}, a1="bad"), a2="ok"), Report(), now=2.0))
+    assert 'gpufleet_benchmark_node_verdict{node="a1",verdict="bad"} 1' in lines
+    assert 'gpufleet_benchmark_node_verdict{node="a2",verdict="bad"} 0' in lines
+    assert "gpufleet_benchmark_status 3" in lines
+
+
+def test_only_the_oldest_campaigns_are_removed(tmp_path):
+    for name in ("20200101T000000Z", "20210101T000000Z", "mine"):
+        (tmp_path / name).mkdir()
+    new = Store(tmp_path).new_campaign(keep=2)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["20210101T000000Z", new.name, "mine"]
+
+
+def test_one_campaign_runs_at_a_time(tmp_path):
+    with Store(tmp_path).locked(), pytest.raises(UserError, match="Another benchmark"), Store(tmp_path).locked():
+        pass

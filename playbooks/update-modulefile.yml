@@ -1,0 +1,14 @@
+---
+- name: Require an inventory
+  ansible.builtin.import_playbook: require-hosts.yml
+
+- name: Publish the libraries' modulefiles
+  hosts: all
+  become: true
+  gather_facts: false
+  tasks:
+    - name: Publish the libraries that --tags names, or all
+      ansible.builtin.import_role:
+        name: gpufleet.cluster.modulefiles
+        rolespec_validate: false # the role checks its variables itself, without a second task for each host
+      tags: [always]

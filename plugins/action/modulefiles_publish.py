@@ -1,0 +1,65 @@
+"""Publish one host's modulefiles."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from ansible.errors import AnsibleError
+
+from gpufleet.errors import UserError
+from gpufleet.modules import catalogue, host, render, settings
+from gpufleet.modules.fetch import fetch
+from gpufleet.modules.model import Archive, Library, Report, Request, State
+
+from ..plugin_utils import modulefile_reports
+from ..plugin_utils.action import FleetAction
+from ..plugin_utils.run_cache import built_once
+
+
+class ActionModule(FleetAction):
+    def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
+        name = variables["inventory_hostname"]
+        try:
+            report = self._update(self._request(name, arguments, variables))
+        except UserError as error:
+            modulefile_reports.save(name, Report(error=str(error)))
+            raise
+        modulefile_reports.save(name, report)
+        if failures := report.having(State.FAILED):
+            modules = ", ".join(outcome.module for outcome in failures)
+            return {"changed": report.changed, "failed": True, "msg": f"{modules}: the summary below says why."}
+        return {"changed": report.changed}
+
+    def _request(self, name: str, arguments: dict[str, Any], variables: dict[str, Any]) -> Request:
+        site = str(arguments["modulefiles_catalogue"] or "")
+        cached = built_once(f"catalogue-{render.checksum(site)}", lambda: json.dumps(catalogue.load(site)).encode())
+        entries, template = json.loads(cached.read_bytes())
+        libraries = [Library(*entry) for entry in entries]
+        names = [library.name for library in libraries]
+        # A tag that a site's own playbook puts on this role stands for every library.
+        role_tags = set(self._task.tags) - {"always", *names}
+        run_tags = ["all" if tag in role_tags else tag for tag in variables["ansible_run_tags"]]
+        selected = settings.select(names, run_tags, variables["ansible_skip_tags"])
+        return settings.request_for(name, arguments, (libraries, template), selected, self._task.check_mode)
+
+    def _update(self, request: Request) -> Report:
+        report = Report.from_json(self.call_on_host(host.update, request))
+        if not report.wanted_archives:
+            return report
+        folder = self._make_tmp_path()  # Ansible removes it after the task
+        archives = [
+            self._send(archive, folder) if archive.sha256 in report.wanted_archives else archive
+            for archive in request.archives
+        ]
+        return Report.from_json(self.call_on_host(host.update, request._replace(archives=archives)))
+
+    def _send(self, archive: Archive, folder: str) -> Archive:
+        path = self._connection._shell.join_path(folder, archive.sha256)
+        try:
+            self._transfer_file(str(fetch(archive)), path)
+        except UserError as error:
+            return archive._replace(problem=str(error))
+        except (AnsibleError, OSError):
+            return archive._replace(problem=f"{archive.source} could not be sent. Is there room in remote_tmp?")
+        return archive._replace(path=path)

@@ -1,0 +1,24 @@
+"""Show what all hosts reported about their modulefiles."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from gpufleet.errors import UserError
+from gpufleet.modules import summary
+
+from ..plugin_utils import modulefile_reports
+from ..plugin_utils.action import FleetAction
+
+
+class ActionModule(FleetAction):
+    _requires_connection = False
+
+    def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
+        reports = modulefile_reports.load(variables["ansible_play_hosts_all"])
+        if self._task.diff:
+            self.show(summary.diffs(reports))
+        self.show(f"\n{summary.summary(reports, variables['groups']['all'], self._task.check_mode)}")
+        if problems := summary.problems(reports):
+            raise UserError("\n".join(problems))
+        return {"changed": False}

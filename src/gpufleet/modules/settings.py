@@ -1,0 +1,112 @@
+"""Turn the role's variables and the run's tags into a request, or say which of them is wrong."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import PurePosixPath
+from typing import Any
+
+from gpufleet.errors import UserError
+from gpufleet.modules import versions
+from gpufleet.modules.model import Archive, Library, Request
+
+_BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+
+
+def select(names: Sequence[str], run_tags: Collection[str], skip_tags: Collection[str]) -> list[str]:
+    """Each library's name is a tag. Reading them here lets a single task, and one SSH command, serve them all."""
+    chosen = [name for name in names if name in run_tags or "all" in run_tags]
+    if not chosen:
+        raise UserError(f"--tags {','.join(sorted(run_tags))} names no library. Use any of: {', '.join(names)}.")
+    return [name for name in chosen if name not in skip_tags]
+
+
+def request_for(
+    host: str,
+    settings: Mapping[str, Any],
+    catalogue: tuple[Sequence[Library], str],
+    selected: Collection[str],
+    check_mode: bool = False,
+) -> Request:
+    known, template = catalogue
+    names = [library.name for library in known]
+    libraries = [library for library in known if library.name in selected]
+    if _boolean(settings, "modulefiles_set_moduleshome"):
+        libraries = [library._replace(set={**library.set, "MODULESHOME": "@root@"}) for library in libraries]
+    archives = [_archive(entry, names) for entry in _list(settings["modulefiles_install"], "modulefiles_install")]
+    return Request(
+        host=host.replace("/", "_"),
+        libraries=libraries,
+        template=template,
+        library_dir=_folder(settings, "modulefiles_library_dir"),
+        modulefiles_dir=_folder(settings, "gpufleet_modulefiles_dir"),
+        versions={
+            name: list(dict.fromkeys(_version(version, where) for version in _list(listed, where)))
+            for name, where, listed in _by_library(settings, "modulefiles_versions", names)
+        },
+        defaults={
+            name: _version(version, where)
+            for name, where, version in _by_library(settings, "modulefiles_defaults", names)
+        },
+        archives=[archive for archive in archives if archive.library in selected],
+        tool=str(settings["modulefiles_tool"] or ""),
+        prune=_boolean(settings, "modulefiles_prune"),
+        reverify=_boolean(settings, "modulefiles_reverify"),
+        check_mode=check_mode,
+    )
+
+
+def _boolean(settings: Mapping[str, Any], variable: str) -> bool:
+    """`-e name=true` gives a string."""
+    word = str(settings[variable]).lower()
+    if word not in _BOOLEANS:
+        raise UserError(f"{variable} is {settings[variable]!r}. Set it to true or false.")
+    return _BOOLEANS[word]
+
+
+def _folder(settings: Mapping[str, Any], variable: str) -> str:
+    path = settings[variable]
+    if not isinstance(path, str) or not path.startswith("/"):
+        raise UserError(f"{variable} is {path!r}. Set it to an absolute path.")
+    if re.search(r"[:;\x00-\x1f]", path):
+        raise UserError(f"{variable} is {path!r}, but a search path cannot hold : ; or a control character. Move it.")
+    return str(PurePosixPath(path))
+
+
+def _list(value: Any, where: str) -> list[Any]:
+    if not isinstance(value, list):
+        raise UserError(f"{where} is {value!r}. Write it as a list, in square brackets.")
+    return value
+
+
+def _by_library(settings: Mapping[str, Any], variable: str, names: Sequence[str]) -> list[tuple[str, str, Any]]:
+    mapping = settings[variable]
+    if not isinstance(mapping, dict):
+        raise UserError(f"{variable} is {mapping!r}. Write it as a mapping, with a library's name for each key.")
+    return [(_library(name, variable, names), f"{variable}.{name}", value) for name, value in mapping.items()]
+
+
+def _library(name: Any, where: str, names: Sequence[str]) -> str:
+    if name not in names:
+        raise UserError(f"{where} names {name!r}, which is not in the catalogue. Use any of: {', '.join(names)}.")
+    return str(name)
+
+
+def _version(value: Any, where: str) -> str:
+    if isinstance(value, (int, float)):
+        raise UserError(f"{where} has the number {value}, and YAML reads 9.10 as 9.1. Put the version in quotes.")
+    if not isinstance(value, str) or not versions.NAME.fullmatch(value):
+        raise UserError(f'{where} has {value!r}, which is not a version. Write the folder\'s name, like "9.2.0".')
+    return value
+
+
+def _archive(entry: Any, names: Sequence[str]) -> Archive:
+    where = "modulefiles_install"
+    if not isinstance(entry, dict) or set(entry) != {"library", "version", "source", "sha256"}:
+        raise UserError(f"{where}: give each entry library, version, source and sha256, and nothing else.")
+    library, version = _library(entry["library"], where, names), _version(entry["version"], where)
+    source, sha256 = str(entry["source"]), str(entry["sha256"]).lower().removeprefix("sha256:")
+    if not re.fullmatch(r"[0-9a-f]{64}", sha256):
+        raise UserError(f"{where}: the sha256 of {library}/{version} is not 64 hex digits. Take it from sha256sum.")
+    return Archive(library, version, source, sha256, path=source if source.startswith("/") else "")

@@ -1,0 +1,3 @@
+---
+- name: Publish the libraries' modulefiles
+  ansible.builtin.import_playbook: playbooks/update-modulefile.yml

@@ -21,4 +21,4 @@ _STEPS = {
 class ActionModule(FleetAction):
     def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
         step = _STEPS[arguments.pop("step")]
-        return dict(self.call_on_host(step, {**arguments, "check_mode": self._task.check_mode}))
+        return dict(self.call_on_host(step, {**arguments, "check": self._task.check_mode}))

@@ -17,14 +17,13 @@ from gpufleet.slurm.setup.cluster import CLUSTER_VARIABLES, HOST_VARIABLES, Clus
 
 from .action import plain
 
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
 
 def options_of(role: Path) -> dict[str, Any]:
     """The variables of all the role's entry points."""
     specs = yaml.load((role / "meta/argument_specs.yml").read_text(encoding="utf-8"), _LOADER)["argument_specs"]
     return {name: option for entry in specs.values() for name, option in (entry.get("options") or {}).items()}
-
-
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 def slurm_hosts(groups: Mapping[str, list[str]]) -> list[str]:

@@ -24,15 +24,14 @@ _START_TIMEOUT_S = 90
 _SETTLE_S = 0.5
 _PROBES = {"slurmctld": ("scontrol", "ping"), "slurmd": ("scontrol", "show", "slurmd")}
 _COMPLAINT = re.compile(r"\b(?:error|fatal): .*")
+# A healthy daemon logs these as errors too.
+_HARMLESS = re.compile(r"mpi/pmix|MailProg|different slurm\.conf|state (?:save )?file")
 
 
 def configure_controller(request: Mapping[str, Any]) -> dict[str, Any]:
     changes, files = Changes(request), request["files"]
-    if files != installed_files():
-        _check_syntax(files)
-    settings = parse(files["slurm.conf"]).settings
-    if "statesavelocation" in settings and not _has_content(Path(settings["statesavelocation"])):
-        changes.folder(Path(settings["statesavelocation"]), owner=settings.get("slurmuser", "root"))
+    _check_syntax(files)
+    _prepare_state_folder(parse(files["slurm.conf"]).settings, changes)
     result = _configure("slurmctld", files, changes)
     if "rejection" in result:
         raise UserError(f"slurmctld runs on its old configuration, because it refused the new:\n{result['rejection']}")
@@ -42,6 +41,7 @@ def configure_controller(request: Mapping[str, Any]) -> dict[str, Any]:
 def configure_host(request: Mapping[str, Any]) -> dict[str, Any]:
     """A `rejection` in the result means that slurmd runs on its old files but not on these."""
     changes, files = Changes(request), request["files"]
+    _check_syntax(files)
     conf = parse(files["slurm.conf"])
     if request["name"] in conf.nodes:
         spool = Path(conf.settings.get("slurmdspooldir", "/"))
@@ -52,6 +52,18 @@ def configure_host(request: Mapping[str, Any]) -> dict[str, Any]:
         changes.run("systemctl", "disable", "--now", "slurmd")
     _write(files, changes)
     return changes.result()
+
+
+def _prepare_state_folder(settings: Mapping[str, str], changes: Changes) -> None:
+    """A new, empty folder gets the old one's state, or every drain and reservation would be forgotten."""
+    new = settings.get("statesavelocation")
+    if not new or _has_content(Path(new)):
+        return
+    changes.folder(Path(new), owner=settings.get("slurmuser", "root"))
+    old = parse(installed_files().get("slurm.conf", "")).settings.get("statesavelocation")
+    if old and _has_content(Path(old)):
+        changes.run("systemctl", "stop", "slurmctld")
+        changes.run("cp", "--archive", f"{old}/.", new)
 
 
 def _has_content(folder: Path) -> bool:
@@ -97,6 +109,8 @@ def _write(files: Files, changes: Changes) -> None:
 
 def _check_syntax(files: Files) -> None:
     """Every Slurm command parses slurm.conf, so most slips are found before a daemon sees them."""
+    if files == installed_files():
+        return
     with tempfile.TemporaryDirectory() as folder:
         for name, text in files.items():
             Path(folder, name).write_text(text, "utf-8", "surrogateescape")
@@ -143,7 +157,8 @@ def _answers(daemon: str) -> bool:
 
 
 def _complaints(log: str) -> str:
-    return "\n".join(list(dict.fromkeys(_COMPLAINT.findall(log)))[-8:])
+    lines = dict.fromkeys(line for line in _COMPLAINT.findall(log) if not _HARMLESS.search(line))
+    return "\n".join(list(lines)[-8:])
 
 
 def _loaded(daemon: str) -> Files:

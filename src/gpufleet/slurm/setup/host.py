@@ -40,12 +40,13 @@ def installed_files() -> dict[str, str]:
 
 class Changes:
     def __init__(self, request: Mapping[str, Any]) -> None:
-        self.check_mode: bool = request["check_mode"]
+        self.check_mode: bool = request["check"]
         self._done: list[str] = []
         self._diffs: list[dict[str, str]] = []
 
     def result(self, **more: Any) -> dict[str, Any]:
-        return {"changed": bool(self._done), "changes": self._done, "diff": self._diffs, **more}
+        diff = [*self._diffs, {"prepared": "\n".join(self._done)}] if self._done else []
+        return {"changed": bool(self._done), "changes": self._done, "diff": diff, **more}
 
     def record(self, change: str) -> bool:
         """True if the caller is to make the change."""

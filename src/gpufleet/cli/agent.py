@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import argparse
 from pathlib import Path
+from typing import NoReturn
 
 from gpufleet.control.agent import Agent
 from gpufleet.control.client import Client
@@ -15,12 +16,18 @@ from gpufleet.control.settings import SETTINGS_FILE, Settings
 from gpufleet.health import settings as health
 from gpufleet.health.checker import Checker
 
+_REPORT_TIMEOUT_S = 10  # newer news waits behind a report that gets no answer
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--settings", type=Path, default=SETTINGS_FILE, metavar="FILE", help="default: %(default)s")
+    parser.add_argument(
+        "--checks", type=Path, default=health.SETTINGS_FILE, metavar="FILE", help="default: %(default)s"
+    )
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> NoReturn:
     settings = Settings.load(arguments.settings)
     log_to_journal()
-    Agent(settings, Checker(health.Settings.load(), service=True), Client(settings.controller, settings.port)).run()
+    checker = Checker(health.Settings.load(arguments.checks), service=True)
+    Agent(settings, checker, Client(settings.controller, settings.port, _REPORT_TIMEOUT_S)).run()

@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import argparse
 import json
-import time
 
 from gpufleet.control.client import Client
 from gpufleet.control.show import cluster_text, node_text
@@ -25,5 +24,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     document = Client.of_this_cluster().status(arguments.node)
     as_text = cluster_text if arguments.node is None else node_text
-    print(json.dumps(document, indent=1) if arguments.json else as_text(document, time.time()))
+    print(json.dumps(document, indent=1) if arguments.json else as_text(document))
     return Status(document["status"]).exit_code

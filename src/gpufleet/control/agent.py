@@ -54,7 +54,7 @@ class Agent:
         clearance, cleared_at = self._clearance, self._latest.cleared_at if self._latest else 0
         if clearance and clearance.at != cleared_at:
             try:
-                self._checker.log.clear(clearance.log_position or None)
+                self._checker.log.clear(clearance.log_position)
                 cleared_at = clearance.at
             except UserError as error:
                 _log.error("the release was not applied: %s", error)

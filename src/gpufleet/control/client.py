@@ -29,8 +29,8 @@ class RefusedError(UserError):
 class Client:
     """Any user may ask for `status`. All else needs root."""
 
-    def __init__(self, host: str, port: int) -> None:
-        self._host, self._port = host, port
+    def __init__(self, host: str, port: int, timeout_s: float = _ANSWER_TIMEOUT_S) -> None:
+        self._host, self._port, self._timeout_s = host, port, timeout_s
 
     @classmethod
     def of_this_cluster(cls, path: Path = SETTINGS_FILE) -> Client:
@@ -67,7 +67,7 @@ class Client:
             message = wire.pack({"request": request, "arguments": arguments, "nonce": nonce}, munge.ROOT)
             with socket.create_connection((self._host, self._port), _CONNECT_TIMEOUT_S) as connection:
                 connection.sendall(message)
-                uid, reply = wire.unpack(wire.receive(connection, _ANSWER_TIMEOUT_S, _MAX_ANSWER_BYTES))
+                uid, reply = wire.unpack(wire.receive(connection, self._timeout_s, _MAX_ANSWER_BYTES))
         except OSError as error:
             raise self._unavailable(
                 f"{error.strerror or error}. On {self._host}, run: systemctl status gpufleet-controller"

@@ -84,12 +84,14 @@ class Ledger:
             self.log("benchmark-failed", name, finding.summary, now)
 
     def release(self, name: str, by: str, skip_benchmark: bool, now: float) -> None:
+        """It covers what the node has reported, and no fault that the admin cannot have seen."""
         record, vitals = self.records[name], self.vitals.get(name)
         record.hold = ""
         if skip_benchmark:
             record.benchmark = None
-        if not (vitals and vitals.report.is_pass):
-            record.clearance = Clearance(now, vitals.report.log_position if vitals else "")
+        position = vitals.report.log_position if vitals else record.drain and record.drain.log_position
+        if position and not (vitals and vitals.report.is_pass):
+            record.clearance = Clearance(now, position)
         self.log("release", name, f"by {by}" + (", without a benchmark" if skip_benchmark else ""), now)
 
     def intend(self, step: Step) -> None:

@@ -85,7 +85,7 @@ class Lease:
 
 @dataclass(frozen=True)
 class Clearance:
-    """An admin has dealt with what the kernel logged up to the position, or up to now if that is empty."""
+    """An admin has dealt with what the kernel logged up to the position."""
 
     at: float
     log_position: str

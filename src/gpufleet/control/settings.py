@@ -33,7 +33,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            value, kind = getattr(self, field.name), type(field.default)
+            value, kind = getattr(self, field.name), type(getattr(Settings, field.name))
             if type(value) is not kind or (kind is int and value < 1):
                 wanted = {int: "a whole number, 1 or more", bool: "true or false", str: "text"}[kind]
                 raise _bad_setting(field.name, value, wanted)

@@ -6,29 +6,30 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from gpufleet.findings import Status
+from gpufleet.findings import Finding, Status
+from gpufleet.health.show import headline
 from gpufleet.hostlist import fold
 
 _NOT_DRAINED = {"cap": "not drained: cap reached", "observe-only": "would be drained"}
 
 
-def cluster_text(document: Mapping[str, Any], now: float) -> str:
+def cluster_text(document: Mapping[str, Any]) -> str:
     """Nodes of which the same is true share a line."""
     groups: dict[tuple[str, ...], list[str]] = {}
     for name, node in document["nodes"].items():
-        groups.setdefault((node["status"], _headline(node, now), _standing(node), _next(node, name)), []).append(name)
+        groups.setdefault((node["status"], _gist(node), _standing(node), _next(node, name)), []).append(name)
     rows = [
-        (status, fold(names), headline or _count(len(names)), standing, next_step.replace("\0", fold(names)))
-        for (status, headline, standing, next_step), names in groups.items()
+        (status, fold(names), gist or _count(len(names)), standing, next_step.replace("\0", fold(names)))
+        for (status, gist, standing, next_step), names in groups.items()
     ]
     rows.sort(key=lambda row: (Status(row[0]).severity, row[3]))
     return _printable([*_table(rows), *_remarks(document)])
 
 
-def node_text(document: Mapping[str, Any], now: float) -> str:
+def node_text(document: Mapping[str, Any]) -> str:
     ((name, node),) = document["nodes"].items()
     facts = {
-        "reported": ago(node["reported_at"], now) if node["reported_at"] else "not since the controller started",
+        "reported": _clock_time(node["reported_at"]) if node["reported_at"] else "not since the controller started",
         "slurm": node["slurm_state"],
         "standing": _standing(node),
         "reason": node["drain"] == "gpufleet" and node["reason"],
@@ -36,33 +37,21 @@ def node_text(document: Mapping[str, Any], now: float) -> str:
         "next": node["next"],
     }
     lines = [f"{name}: {node['status']}", *_table([(f"  {key}", fact) for key, fact in facts.items() if fact])]
-    for finding in node["findings"]:
-        lines += ["", f"{finding['status']}: {_dated(finding, now)}", *(f"    {line}" for line in finding["evidence"])]
-    history = [
-        (time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(event["at"])), event["event"], event["detail"])
-        for event in document["history"]
-    ]
+    for finding in map(Finding.from_json, node["findings"]):
+        lines += ["", f"{finding.status.value}: {headline(finding)}", *(f"    {line}" for line in finding.evidence)]
+    history = [(_clock_time(event["at"]), event["event"], event["detail"]) for event in document["history"]]
     return _printable([*lines, "", *(_table(history) or ["The audit log has nothing on it."]), *_remarks(document)])
 
 
-def ago(moment: float, now: float) -> str:
-    seconds = max(now - moment, 0)
-    for unit, length in (("days", 86400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds // length:.0f} {unit} ago"
-    return f"{seconds:.0f} s ago"
+def _clock_time(moment: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))
 
 
-def _headline(node: Mapping[str, Any], now: float) -> str:
+def _gist(node: Mapping[str, Any]) -> str:
     findings = node["findings"]
     if not findings:
         return ""
-    return _dated(findings[0], now) + (f" (and {len(findings) - 1} more)" if len(findings) > 1 else "")
-
-
-def _dated(finding: Mapping[str, Any], now: float) -> str:
-    logged_at = finding.get("logged_at")
-    return str(finding["summary"]) + (f", {ago(logged_at, now)}" if logged_at else "")
+    return headline(Finding.from_json(findings[0])) + (f" (and {len(findings) - 1} more)" if len(findings) > 1 else "")
 
 
 def _standing(node: Mapping[str, Any]) -> str:

@@ -69,6 +69,16 @@ def test_a_release_has_the_node_clear_its_log_and_a_lasting_fault_is_held_again(
     assert cluster.hear("n1") is None
 
 
+def test_a_release_covers_nothing_that_the_controller_has_not_heard(cluster):
+    cluster.check("n1", "remap", log_position="old boot")
+    cluster.restart()
+    cluster.wait()
+    cluster.release("n1")
+    cluster.release("n2")
+    assert cluster.hear("n1", "xid79", log_position="new boot")["log_position"] == "old boot"
+    assert cluster.hear("n2", "xid79") is None
+
+
 @pytest.mark.parametrize(("gap_days", "drained"), [(14, {"n1"}), (16, set())])
 def test_the_third_drain_in_thirty_days_holds(cluster, gap_days, drained):
     for _ in range(3):

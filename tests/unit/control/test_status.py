@@ -14,7 +14,7 @@ def test_the_cluster_at_a_glance(cluster_of):
     cluster.check("n4", "remap")
     cluster.check("n5", "remap")
     cluster.check("n7", "xid79", "xid13")
-    lines = [" ".join(line.split()) for line in cluster_text(cluster.status(), cluster.now).splitlines()]
+    lines = [" ".join(line.split()) for line in cluster_text(cluster.status()).splitlines()]
     assert lines == [
         "ok n[1-3] 3 nodes",
         "ok n6 1 node out of service, not by gpufleet: new [2J cables",
@@ -28,7 +28,7 @@ def test_the_cluster_at_a_glance(cluster_of):
 
 def test_a_node_shows_its_evidence_to_root_alone_and_its_history_to_all(cluster):
     cluster.check("n1", "xid79")
-    for_root, for_user = (node_text(cluster.status("n1", uid), cluster.now) for uid in (0, 1000))
+    for_root, for_user = (node_text(cluster.status("n1", uid)) for uid in (0, 1000))
     assert "name=secret" in for_root
     assert "secret" not in for_user + json.dumps(cluster.status(uid=1000))
     assert "drain   gpufleet: Xid 79" in for_user

@@ -4,6 +4,17 @@
 - name: Check that there is an inventory
   ansible.builtin.import_playbook: require-hosts.yml
 
+- name: Check the inventory's groups
+  hosts: localhost
+  gather_facts: false
+  become: false
+  tags: [health-service]
+  tasks:
+    - name: Require a controller and compute nodes
+      ansible.builtin.fail:
+        msg: Put the host that runs slurmctld in the group slurm_controller, and the nodes to check in compute.
+      when: not (groups.get('slurm_controller') and groups.get('compute'))
+
 - name: Run the health service
   hosts: slurm_controller:compute:login
   gather_facts: false

@@ -1,10 +1,4 @@
 ---
-- name: Require a controller
-  ansible.builtin.fail:
-    msg: The group slurm_controller is empty. Put the host that runs slurmctld in it.
-  when: not groups.get('slurm_controller')
-  run_once: true # noqa: run-once[task]
-
 - name: Write the services' settings
   ansible.builtin.copy:
     content: "{{ _health_service_settings | to_nice_json }}\n"
@@ -30,6 +24,7 @@
 - name: Check that the node reaches the controller, and the controller reaches Slurm
   ansible.builtin.command:
     argv: [/usr/local/bin/gpufleet, status, --json, "{{ health_service_node_name }}"]
+  environment: "{{ health_service_environment }}"
   register: health_service_answer
   changed_when: false
   failed_when: "'\"problem\": null' not in health_service_answer.stdout"

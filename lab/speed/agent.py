@@ -1,0 +1,121 @@
+"""What the health service costs a node: the installed command, as a process of its own, on 8 simulated GPUs.
+
+Its own CPU time is counted, and not that of the tools that it calls.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from queue import Queue
+from typing import Any
+from unittest.mock import patch
+
+from gpufleet import bundle
+from gpufleet.control.server import Server
+from gpufleet.hardware import Hardware
+from gpufleet.health.settings import Settings
+from labctl.state import LAB_SOURCE
+from speed.figure import Figure
+
+NEEDS_CROWD = False
+
+_PASSES = 10
+_IDLE_S = 10
+_HARDWARE = Hardware(sockets=1, cores_per_socket=16, memory_mb=4096, gpus=8, pcie_width=16, nvlinks=18, ports=8)
+_SIMULATE = """
+from simulator import faults, kernel, machine
+kernel.boot()
+faults.publish(machine.Machine([machine.Gpu(f"{bus}9") for bus in range(8)], [machine.Port()] * 8))
+"""
+# The simulator prints only the fields that are judged. A real GPU has some 300, and a table of its clocks.
+_OTHER_FIELDS = (
+    "<a_field_that_is_not_judged>N/A</a_field_that_is_not_judged>\n" * 300
+    + "<supported_clocks>"
+    + "<supported_graphics_clock>1980 MHz</supported_graphics_clock>\n" * 250
+    + "</supported_clocks>"
+)
+_MUNGE = {"munge": "cat", "unmunge": r"printf 'UID: root (0)\n\n'; cat"}
+
+
+def measure() -> Iterator[Figure]:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        xml_kb = _build_node(folder) // 1000
+        with _agent(folder, interval_s=1) as (pid, reports):
+            before = _cpu_ms(pid)
+            for _ in range(_PASSES):
+                _await_pass(reports)
+            per_pass = (_cpu_ms(pid) - before) / _PASSES
+            (peak_kb,) = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+        with _agent(folder, interval_s=60) as (pid, _):
+            before = _cpu_ms(pid)
+            time.sleep(_IDLE_S)
+            idle = (_cpu_ms(pid) - before) / _IDLE_S
+    detail = f"mean of {_PASSES}, with metrics and report; 8 GPUs in {xml_kb} kB of XML, 8 ports, simulated"
+    yield Figure("health service, CPU of one pass", per_pass, "ms", detail, at_most=50)
+    yield Figure("health service, peak memory", int(peak_kb) * 1024 / 1e6, "MB", at_most=40)
+    yield Figure("health service, CPU between passes", idle, "ms/s", "following a quiet kernel log")
+
+
+def _build_node(folder: Path) -> int:
+    environment = {**os.environ, "SIMULATED_ROOT": str(folder), "PYTHONPATH": str(LAB_SOURCE / "hardware")}
+    subprocess.run([sys.executable, "-B", "-c", _SIMULATE], env=environment, check=True)
+    (folder / "gpufleet").write_bytes(bundle.executable())
+    (folder / "bin").mkdir()
+    for tool in ("nvidia-smi", "chronyc"):
+        (folder / "bin" / tool).symlink_to(LAB_SOURCE / "hardware/tools/replay")
+    for tool, script in _MUNGE.items():
+        (folder / "bin" / tool).write_text(f"#!/bin/sh\n{script}\n")
+        (folder / "bin" / tool).chmod(0o755)
+    checks = Settings(_HARDWARE, mounts=("/dev",), disks=("/dev",), state_dir=str(folder))
+    checks = replace(checks, kernel_log=f"{folder}/kmsg", sysfs=f"{folder}/sys", procfs=f"{folder}/proc")
+    (folder / "checks.json").write_text(json.dumps(checks.to_json()))
+    xml = folder / "answers/nvidia-smi -q -x"
+    return xml.write_text(xml.read_text().replace("</gpu>", f"{_OTHER_FIELDS}</gpu>"))
+
+
+@contextmanager
+def _agent(folder: Path, interval_s: int) -> Iterator[tuple[int, Queue[Any]]]:
+    """Its pid and its reports, once it has started and made its first pass."""
+    reports: Queue[Any] = Queue()
+
+    def answer(uid: int, request: Any, report: Any) -> dict[str, Any]:
+        reports.put(report)
+        return {"clearance": None}
+
+    environment = {"PATH": f"{folder}/bin:{os.environ['PATH']}", "SIMULATED_ROOT": str(folder)}
+    with patch.dict(os.environ, environment), Server(("127.0.0.1", 0), answer) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        settings = {"controller": "127.0.0.1", "port": server.server_address[1], "metrics_dir": str(folder)}
+        (folder / "service.json").write_text(json.dumps({**settings, "interval_s": interval_s}))
+        command = [sys.executable, "-IS", "gpufleet", "agent", "--settings=service.json", "--checks=checks.json"]
+        with subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL) as agent:
+            try:
+                _await_pass(reports)
+                yield agent.pid, reports
+            finally:
+                agent.kill()
+                server.shutdown()
+
+
+def _await_pass(reports: Queue[Any]) -> None:
+    """A check that gave up early would look cheap."""
+    if findings := reports.get(timeout=60)["findings"]:
+        raise SystemExit(f"The simulated node is not healthy: {findings}")
+    time.sleep(0.2)  # for the agent to read the answer
+
+
+def _cpu_ms(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) * 1000 / os.sysconf("SC_CLK_TCK")

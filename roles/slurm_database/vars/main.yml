@@ -1,0 +1,15 @@
+---
+__slurm_database_mariadb_folder:
+  Debian: /etc/mysql/mariadb.conf.d
+  RedHat: /etc/my.cnf.d
+
+__slurm_database_defaults:
+  AuthType: auth/munge
+  DbdHost: localhost  # the name that slurmdbd checks itself against; it listens on every address
+  SlurmUser: slurm
+  LogFile: /var/log/slurm/slurmdbd.log
+  StorageType: accounting_storage/mysql
+
+__slurm_database_package_manager:
+  Debian: apt
+  RedHat: dnf

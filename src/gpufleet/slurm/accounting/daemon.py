@@ -1,0 +1,75 @@
+"""Give slurmdbd its database and its configuration. These functions run on the controller."""
+
+from __future__ import annotations
+
+import secrets
+import shutil
+import time
+from pathlib import Path
+from typing import Any
+
+from gpufleet.errors import UserError
+from gpufleet.files import write_atomically
+from gpufleet.slurm.accounting import dbd_conf, mariadb
+from gpufleet.slurm.accounting.dbd_conf import DbdConf
+
+_HOW_TO_ADOPT = "Back the database up, then run once with -e slurm_database_adopt=true."
+
+
+def configure(request: dict[str, Any]) -> dict[str, Any]:
+    database, user = mariadb.checked_name(request["database"]), mariadb.checked_name(request["user"])
+    old = dbd_conf.read()
+    in_use = old if old and not old.is_packaged_example else None
+    if in_use:
+        refuse_takeover(in_use, database, adopt=request["adopt"])
+    password = request["password"] or (in_use and in_use.get("StoragePass")) or secrets.token_urlsafe(24)
+    new = dbd_conf.render(database, user, password, request["defaults"], request["settings"])
+
+    statements = []
+    if not request["check"] or shutil.which("mariadb"):  # a first run under --check has not installed it
+        if not in_use and not request["adopt"] and mariadb.tables(database):
+            raise UserError(
+                f"The database {database} already has tables, and slurmdbd may convert them for good. {_HOW_TO_ADOPT}"
+            )
+        statements = mariadb.setup_statements(database, user, password)
+
+    changed = bool(statements) or new != old or not _is_private()
+    if changed and not request["check"]:
+        if old and not old.is_ours:
+            _write(Path(f"{dbd_conf.PATH}.before-gpufleet.{time.strftime('%Y%m%dT%H%M%S')}"), old)
+        _write(dbd_conf.PATH, new)  # first, so that an interrupted run cannot lose the password
+        mariadb.query(";".join(statements))
+    return {
+        "changed": changed,
+        "port": int(new.get("DbdPort", "6819")),
+        "diff": {
+            "before_header": str(dbd_conf.PATH),
+            "after_header": str(dbd_conf.PATH),
+            "before": old.without_password if old else "",
+            "after": new.without_password,
+        },
+    }
+
+
+def refuse_takeover(old: DbdConf, database: str, *, adopt: bool) -> None:
+    """Pointing slurmdbd at another database would start an empty history without a word."""
+    if not old.is_ours and not adopt:
+        raise UserError(
+            f"{dbd_conf.PATH} was not written by gpufleet. Copy what you need from it to slurm_database_settings. "
+            f"{_HOW_TO_ADOPT} That keeps the database, its password and a copy of the file."
+        )
+    host = old.get("StorageHost", "localhost")
+    if old.database != database or host not in ("localhost", "127.0.0.1"):
+        raise UserError(
+            f"{dbd_conf.PATH} keeps the job history in {old.database} on {host}, not in {database} on localhost. "
+            "Set slurm_database_name to match, or move the file away to start a new history."
+        )
+
+
+def _is_private() -> bool:
+    return dbd_conf.PATH.stat().st_mode & 0o777 == 0o600 and dbd_conf.PATH.owner() == "slurm"
+
+
+def _write(path: Path, conf: DbdConf) -> None:
+    write_atomically(path, conf.text, 0o600)
+    shutil.chown(path, "slurm", "slurm")

@@ -1,0 +1,72 @@
+"""slurmdbd.conf, which is also the one place where the database's password is kept."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpufleet.errors import UserError
+from gpufleet.inputs import read_text
+
+PATH = Path("/etc/slurm/slurmdbd.conf")
+
+_HEADER = "# Written by gpufleet. Set slurm_database_settings in the inventory: a run undoes changes made here.\n"
+_SETTING = re.compile(r"^[ \t]*(\w+)[ \t]*=[ \t]*([^#\n]*)", re.MULTILINE)
+_RESERVED = {"storagehost", "storageloc", "storagepass", "storageuser"}
+
+
+@dataclass(frozen=True)
+class DbdConf:
+    text: str
+
+    def get(self, key: str, default: str = "") -> str:
+        values = {name.lower(): value.strip().strip('"') for name, value in _SETTING.findall(self.text)}
+        return values.get(key.lower(), default)
+
+    @property
+    def is_ours(self) -> bool:
+        return self.text.startswith("# Written by gpufleet.")
+
+    @property
+    def is_packaged_example(self) -> bool:
+        """RPM packages install Slurm's example, which is of no use until it has a real password."""
+        return "Example slurmdbd.conf" in self.text and self.get("StoragePass") in ("", "password")
+
+    @property
+    def database(self) -> str:
+        return self.get("StorageLoc", "slurm_acct_db")
+
+    @property
+    def without_password(self) -> str:
+        return re.sub(r"(?i)(StoragePass[ \t]*=).*", r"\1(hidden)", self.text)
+
+
+def read() -> DbdConf | None:
+    return DbdConf(read_text(PATH)) if PATH.exists() else None
+
+
+def render(database: str, user: str, password: str, *layers: Mapping[str, object]) -> DbdConf:
+    """A later layer wins, however it capitalises a key, and None takes the key out."""
+    if not re.fullmatch(r"[!-~]+", password) or set(password) & set("#\"'\\"):
+        raise UserError(
+            "slurmdbd.conf cannot hold this password. "
+            "Set slurm_database_password to printable ASCII without spaces, quotes, # or backslashes."
+        )
+    merged = {key.lower(): (key, value) for layer in layers for key, value in layer.items()}
+    lines = [_line(key, value) for key, value in merged.values() if value is not None]
+    lines += ["StorageHost=localhost", f"StorageLoc={database}", f"StorageUser={user}", f"StoragePass={password}"]
+    return DbdConf(_HEADER + "".join(f"{line}\n" for line in lines))
+
+
+def _line(key: str, value: object) -> str:
+    if key.lower() in _RESERVED:
+        raise UserError(
+            f"slurm_database_settings cannot set {key}. The database is on the controller: "
+            "use slurm_database_name, slurm_database_user and slurm_database_password."
+        )
+    text = ("yes" if value else "no") if isinstance(value, bool) else str(value)
+    if isinstance(value, (list, dict)) or not re.fullmatch(r"\w+=[^\n#]+", f"{key}={text}"):
+        raise UserError(f"slurm_database_settings: {key!r} needs one value, on one line and without #.")
+    return f"{key}={text}"

@@ -1,0 +1,50 @@
+"""Talk to the local MariaDB as root, whom it knows by the socket, so that no password is needed."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+
+from gpufleet import process
+from gpufleet.errors import UserError
+
+_TIMEOUT_S = 600
+
+
+def checked_name(name: str) -> str:
+    """Names are pasted into SQL, so only plain ones pass."""
+    if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,63}", name):
+        raise UserError(f"{name!r} cannot name a database or its user. Use up to 64 letters, digits, _ and -.")
+    return name
+
+
+def query(sql: str) -> list[str]:
+    """One string for each row, with tabs between the columns."""
+    try:
+        output = process.run(["mariadb", "--batch", "--skip-column-names"], _TIMEOUT_S, stdin=sql)
+    except process.ToolError as error:
+        raise UserError(f"{error}. Is this the Slurm controller, and is MariaDB running?") from error
+    if output.exit_code:
+        cause = output.stderr.strip().rpartition("\n")[2]  # the lines before it repeat the statement
+        raise UserError(f"MariaDB says: {cause}. See: systemctl status mariadb")
+    return output.stdout.splitlines()
+
+
+def tables(database: str) -> list[str]:
+    return query(f"SELECT table_name FROM information_schema.tables WHERE table_schema = '{checked_name(database)}'")
+
+
+def setup_statements(database: str, user: str, password: str) -> list[str]:
+    """What it takes for the user to own the database. Only the password's hash goes into SQL."""
+    database, user = checked_name(database), checked_name(user)
+    digest = "*" + hashlib.sha1(hashlib.sha1(password.encode()).digest()).hexdigest().upper()
+    account, whose = f"'{user}'@'localhost'", f"user = '{user}' AND host = 'localhost'"
+    remedies = {
+        f"information_schema.schemata WHERE schema_name = '{database}'": f"CREATE DATABASE `{database}`",
+        f"mysql.user WHERE {whose} AND authentication_string = '{digest}'": (
+            f"CREATE USER IF NOT EXISTS {account}; ALTER USER {account} IDENTIFIED BY PASSWORD '{digest}'"
+        ),
+        f"mysql.db WHERE {whose} AND db = '{database}'": f"GRANT ALL ON `{database}`.* TO {account}",
+    }
+    counts = query("".join(f"SELECT COUNT(*) FROM {rows};" for rows in remedies))
+    return [remedy for remedy, count in zip(remedies.values(), counts) if count == "0"]

@@ -44,11 +44,14 @@ class Kind(NamedTuple):
         return f"{self.test or 'unnamed test'} on {place}" if place else self.test or "unnamed test"
 
     @property
+    def shape(self) -> str:
+        return f"{units.counted(self.ranks, 'GPU')} in {units.counted(self.nodes, 'node')}" if self.ranks else ""
+
+    @property
     def name(self) -> str:
         """Saved baselines are looked up by this."""
-        shape = f"{units.counted(self.ranks, 'GPU')} in {units.counted(self.nodes, 'node')}" if self.ranks else ""
         size = units.size(self.size) if self.size else ""
-        parts = (self.title, shape, "all nodes at once" * self.together, size, self.variant, self.hardware)
+        parts = (self.title, self.shape, "all nodes at once" * self.together, size, self.variant, self.hardware)
         return ", ".join(filter(None, parts))
 
 
@@ -119,17 +122,11 @@ class Comparison:
 
     @cached_property
     def limit(self) -> float:
-        """Below this a figure is slow. A floor or a baseline counts only if most reach it: else nobody stands out."""
-        tolerance, near = self.criteria.tolerance, self._figures_near(self.typical)
-        margin = self.typical * tolerance
+        """Below this a figure is slow. A floor counts only if most reach it: otherwise nobody stands out."""
+        margin, near = self.typical * self.criteria.tolerance, self._figures_near(self.typical)
         if len(near) >= _ENOUGH_FOR_A_SPREAD:
             margin = max(margin, _DEVIATIONS_OF_NOISE * median(abs(figure - self.typical) for figure in near))
-        limits = [self.typical - margin]
-        if self.floor and self.typical >= self.floor:
-            limits.append(self.floor)
-        if self.baseline and self.typical >= self.baseline * (1 - tolerance / 2):
-            limits.append(min(self.baseline, self.typical * (1 + tolerance / 2)) * (1 - tolerance))
-        return max(limits)
+        return max(self.typical - margin, 0 if self.below_floor else self.floor or 0)
 
     @property
     def below_floor(self) -> bool:

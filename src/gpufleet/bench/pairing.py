@@ -94,9 +94,14 @@ class Round:
         cluster_of = membership(survey.clusters)
         apart = {frozenset(cluster_of[host] for host in result.hosts) for result in survey.unexplained}
         hosts = [host for host in self._free if host in cluster_of]
-        for place, host in enumerate(hosts):
-            sides = ((other, frozenset((cluster_of[host], cluster_of[other]))) for other in hosts[place + 1 :])
-            self._pair(host, (other for other, both in sides if len(both) == 2 and both not in apart))
+        for one, other in zip(hosts, hosts[1:]):
+            sides = frozenset((cluster_of[one], cluster_of[other]))
+            if len(sides) == 2 and sides not in apart:
+                self._pair(one, [other])
+        for host in hosts:  # the others try the largest cluster that may yet be theirs
+            own = cluster_of[host]
+            larger = (cluster for index, cluster in enumerate(survey.clusters[:own]) if {own, index} not in apart)
+            self._pair(host, (other for cluster in larger for other in cluster))
 
     def _best(self, host: str) -> float:
         return self._cases[host].best[host]

@@ -23,7 +23,7 @@ from gpufleet.hostlist import natural_key
 
 _Judged = list[tuple[Comparison, Conclusion]]
 
-_IN_A_FAILED_RUN = NodeVerdict(Verdict.SUSPECT, "in a run that failed, and in no other", next_step="test it in pairs")
+_ONLY_IN_A_WIDE_RUN = NodeVerdict(Verdict.SUSPECT, "only in a poor run of many nodes", next_step="test it in pairs")
 
 
 def judge(runs: Sequence[Run], criteria: Criteria, nodes: Iterable[str] = ()) -> Report:
@@ -73,8 +73,8 @@ def _nodes(judged: _Judged, runs: Sequence[Run], expected: Iterable[str]) -> dic
         for host, verdict in conclusion.nodes.items():
             by_host[host].append((comparison.kind.rail, verdict))
     verdicts = {host: _strongest(each) for host, each in by_host.items()}
-    for host in (host for run in runs if run.outcome is Outcome.FAIL for host in run.hosts):
-        verdicts.setdefault(host, _IN_A_FAILED_RUN)
+    for host in (host for run in runs if run.outcome.status is not Status.UNKNOWN for host in run.hosts):
+        verdicts.setdefault(host, _ONLY_IN_A_WIDE_RUN)
     verdicts.update(_never_measured(runs, verdicts))
     for host in expected:
         verdicts.setdefault(host, NodeVerdict(Verdict.UNTESTED, "no run", next_step="run the benchmark on it"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import islice
 from statistics import median
 
 from gpufleet.bench import units
@@ -36,13 +37,16 @@ def _node(survey: Survey, host: str) -> NodeVerdict:
         return PASSED
     if not survey.good and all(run.outcome is Outcome.INCOMPLETE for result in met.values() for run in result.runs):
         return NodeVerdict(Verdict.UNTESTED, "none of its runs finished")
-    poor = [result for result in met.values() if not comparison.is_fine(result)]
+    # What it did with another suspect may be that one's doing.
+    with_good = [met[partner] for partner in survey.good_partners(host)]
+    judged = with_good if not all(map(comparison.is_fine, with_good)) else list(met.values())
+    poor = [result for result in judged if not comparison.is_fine(result)]
     slow = [result.figure for result in poor if result.figure]
-    partners = f"{len(poor)} of {units.counted(len(met), 'partner')}"
+    partners = f"{len(poor)} of {units.counted(len(judged), 'good partner' if judged is with_good else 'partner')}"
     if len(corrupted) >= 2:
         symptom, doubt = f"wrong values with {len(corrupted)} partners", ""
     elif host in survey.erratic:
-        mostly_fails = 2 * (len(poor) - len(slow)) > len(met)
+        mostly_fails = 2 * (len(poor) - len(slow)) > len(judged)
         symptom = f"{'fails' if mostly_fails else 'poor'} with {partners}"
         doubt = "" if mostly_fails else "it is fine with the rest"
     else:
@@ -63,7 +67,7 @@ def _doubt(survey: Survey, host: str) -> str:
     """Why a node that was never fine may still be healthy; empty if nothing else explains its results."""
     met, good, fellows = survey.partners[host], survey.good_partners(host), survey.fellows_met(host)
     if len(good) < 2:
-        return "too few of them are known to be good"
+        return "it has met too few good nodes"
     if not fellows and survey.has_fellows(host):
         return "it has met no other suspect, and may share a switch with one"
     with_good = max(met[partner].figure for partner in good)
@@ -75,17 +79,26 @@ def _doubt(survey: Survey, host: str) -> str:
 
 
 def _may_be_across_a_boundary(survey: Survey, host: str) -> bool:
-    best, met = survey.best[host], survey.partners[host].keys()
-    alike = [
+    """A boundary is ruled out by two results that it would not give, or by poor results on every side of it."""
+    met = survey.partners[host]
+    unlike_any = (result for result in met.values() if len(_like(survey, result.figure)) < 2)
+    if len(list(islice(unlike_any, 2))) == 2:
+        return False
+    alike = _like(survey, survey.best[host])
+    if len(alike) < 2:
+        return True
+    if survey.groups:
+        return any(met.keys().isdisjoint(group) for group in survey.groups)
+    return 2 * sum(met.keys() >= set(result.hosts) for result in alike) <= len(alike)
+
+
+def _like(survey: Survey, figure: float) -> list[Result]:
+    """The pairs of good nodes that gave about this figure."""
+    return [
         result
         for result in survey.unexplained
-        if not (_is_slower(survey, result.figure, best) or _is_slower(survey, best, result.figure))
+        if not (_is_slower(survey, result.figure, figure) or _is_slower(survey, figure, result.figure))
     ]
-    if len(alike) < 2:
-        return False
-    if survey.groups:
-        return any(met.isdisjoint(group) for group in survey.groups)
-    return 2 * sum(met >= set(result.hosts) for result in alike) <= len(alike)
 
 
 def _is_slower(survey: Survey, figure: float, than: float) -> bool:

@@ -7,11 +7,14 @@ from dataclasses import replace
 from gpufleet.bench import units
 from gpufleet.bench.compare import Comparison
 from gpufleet.bench.judge.evidence import evidence_of
-from gpufleet.bench.runs import FIO, Outcome
-from gpufleet.bench.verdicts import CHECK, Conclusion, NodeVerdict, Verdict
+from gpufleet.bench.runs import FIO, NCCL, Outcome
+from gpufleet.bench.verdicts import CHECK, PASSED, Conclusion, NodeVerdict, Verdict
 from gpufleet.findings import Action, Finding, Status
 
-_NEXT_STEP = "check the set-up"
+_CAUSES = {
+    NCCL: "the NCCL and UCX variables, the modules, the drivers and the fabric",
+    FIO: "the file server, its load and the mount options",
+}
 
 
 def blame_the_setup(comparison: Comparison, conclusion: Conclusion) -> None:
@@ -19,38 +22,40 @@ def blame_the_setup(comparison: Comparison, conclusion: Conclusion) -> None:
     bad = [host for host, node in nodes.items() if node.verdict is Verdict.BAD]
     if len(bad) > 1 and 2 * len(bad) >= len(nodes):
         for host in bad:
-            summary = f"{nodes[host].summary}; so are half the nodes or more"
-            nodes[host] = replace(nodes[host], verdict=Verdict.SUSPECT, summary=summary, next_step=_NEXT_STEP)
-        _add(conclusion, comparison, Status.FAIL, f"{title} is poor on {len(bad)} of {len(nodes)} nodes")
+            nodes[host] = replace(
+                _held(f"{nodes[host].summary}; half the nodes are poor"), evidence=nodes[host].evidence
+            )
+        conclusion.findings.append(_finding(comparison, Status.FAIL, f"is poor on {len(bad)} of {len(nodes)} nodes"))
     elif _fails_everywhere(comparison):
-        _hold(conclusion, f"{title} fails here as everywhere", Verdict.SUSPECT)
-        _add(conclusion, comparison, Status.FAIL, f"{title} fails everywhere")
-    if comparison.below_floor or comparison.below_baseline:
-        name, level = ("floor", comparison.floor) if comparison.below_floor else ("baseline", comparison.baseline)
-        problem = (
-            f"{title} typically gives {units.rate(comparison.typical)}, below the {name} of {units.rate(level or 0)}"
-        )
-        _hold(conclusion, f"{title} is below the {name}, but not below any peer", Verdict.OK)
-        _add(conclusion, comparison, Status.FAIL if comparison.below_floor else Status.WARN, problem)
+        nodes.update(dict.fromkeys(nodes, _held(f"{title} fails here as everywhere")))
+        conclusion.findings.append(_finding(comparison, Status.FAIL, "fails everywhere"))
+    if comparison.floor and comparison.below_floor:
+        _falls_short(comparison, conclusion, f"floor of {units.rate(comparison.floor)}", comparison.floor, Status.FAIL)
+    elif comparison.baseline and comparison.below_baseline:
+        least = comparison.baseline * (1 - comparison.criteria.tolerance)
+        _falls_short(comparison, conclusion, f"baseline of {units.rate(comparison.baseline)}", least, Status.WARN)
 
 
 def _fails_everywhere(comparison: Comparison) -> bool:
-    failed = [result for result in comparison.results if any(run.outcome is Outcome.FAIL for run in result.runs)]
-    return not comparison.typical and comparison.kind.nodes > 0 and len({result.hosts[:1] for result in failed}) > 1
+    """In two runs at least that have no node in common: otherwise that node may be the cause."""
+    failed = [set(result.hosts) for result in comparison.results if result.telling_run.outcome is Outcome.FAIL]
+    return not comparison.typical and len(failed) > 1 and all(failed) and not set.intersection(*failed)
 
 
-def _hold(conclusion: Conclusion, summary: str, instead_of: Verdict) -> None:
-    """Such nodes are not drained, but neither have they passed."""
-    held = NodeVerdict(Verdict.SUSPECT, summary, next_step=_NEXT_STEP)
-    conclusion.nodes.update({host: held for host, node in conclusion.nodes.items() if node.verdict is instead_of})
+def _falls_short(comparison: Comparison, conclusion: Conclusion, standard: str, least: float, status: Status) -> None:
+    reached = {host for hosts, figure in comparison.figures.items() if figure >= least for host in hosts}
+    short = [host for host, node in conclusion.nodes.items() if node == PASSED and host not in reached]
+    conclusion.nodes.update(dict.fromkeys(short, _held(f"{comparison.kind.title} is below the {standard}")))
+    problem = f"typically gives {units.rate(comparison.typical)}, below the {standard}"
+    conclusion.findings.append(_finding(comparison, status, problem))
 
 
-def _add(conclusion: Conclusion, comparison: Comparison, status: Status, problem: str) -> None:
-    causes = (
-        "the file server, its load and the mount options"
-        if comparison.kind.tool == FIO
-        else ("the NCCL and UCX variables, the modules, the drivers and the fabric")
-    )
-    summary = f"{problem}. That points to the set-up, not to a node: check {causes}"
-    evidence = (comparison.name, *evidence_of(comparison.results[:2]))
-    conclusion.findings.append(Finding(CHECK, status, summary, Action.FIX_CONFIG, evidence))
+def _held(summary: str) -> NodeVerdict:
+    """Such a node is not drained, but neither has it passed."""
+    return NodeVerdict(Verdict.SUSPECT, summary, next_step="check the set-up")
+
+
+def _finding(comparison: Comparison, status: Status, problem: str) -> Finding:
+    blame = "That points to the set-up, not to a node" if len(comparison.results) > 1 else "No peer tells why"
+    summary = f"{comparison.kind.title} {problem}. {blame}: check {_CAUSES[comparison.kind.tool]}"
+    return Finding(CHECK, status, summary, Action.FIX_CONFIG, (comparison.name, *evidence_of(comparison.results[:2])))

@@ -12,6 +12,7 @@ NOT_MPI = "its tasks ran as separate tests: build nccl-tests with MPI=1, and che
 
 _PER_RANK = ("all_gather", "reduce_scatter", "alltoall", "gather", "scatter")
 _PROGRAM = re.compile(r"(\w{1,40}?)_perf")
+_NAMED_ERROR = re.compile(r"(CUDA|Cuda|NCCL) failure \S+ '([^'(/]+)")
 _HALF_A_DIGIT_GB_S = 0.005
 _MOST_ERRORS_KEPT = 3
 
@@ -79,7 +80,7 @@ class NcclRun:
             (self.wrong_values, Outcome.FAIL, "wrong values"),
             (self.invalid, Outcome.INVALID, self.invalid),
             (self.below_minimum, Outcome.FAIL, "below NCCL_TESTS_MIN_BW"),
-            (self.errors, Outcome.FAIL, "stopped with an error"),
+            (self.errors, Outcome.FAIL, _cause(self.errors)),
             (not self.ended and not self.rows, Outcome.INCOMPLETE, "never reached its table: a hang, or a cut-off log"),
             (not self.ended, Outcome.INCOMPLETE, "its table has no ending: a hang, or a cut-off log"),
             (not self.rows, Outcome.INVALID, "it has no table"),
@@ -113,6 +114,11 @@ class NcclRun:
         factor = 2 * share if self.test == "all_reduce" else share if self.test in _PER_RANK else 1
         low, high = (row.busbw_gb_s - _HALF_A_DIGIT_GB_S) * 1e9, (row.busbw_gb_s + _HALF_A_DIGIT_GB_S) * 1e9
         return min(max(row.size / row.seconds * factor, low), high)
+
+
+def _cause(errors: list[str]) -> str:
+    named = next(filter(None, map(_NAMED_ERROR.search, errors)), None)
+    return f"{named[1].upper()} error: {named[2].strip()}" if named else "stopped with an error"
 
 
 def collective_of(program: str) -> str | None:

@@ -60,6 +60,10 @@ class NcclText:
             self._other(line)
 
     def finish(self) -> list[tuple[int, Run]]:
+        not_mpi = {draft.test for draft in self._runs if draft.invalid == NOT_MPI}
+        for draft in self._runs:  # task 0's own test is as much a part of that mistake as the others'
+            if draft.test in not_mpi and len(set(draft.hosts.values())) <= 1:
+                draft.invalid = NOT_MPI
         runs = [draft.to_run(self._file) for draft in self._runs]
         alone: dict[str | None, set[str]] = defaultdict(set)
         for run in runs:
@@ -102,12 +106,6 @@ class NcclText:
             run = self._reach(_SETTINGS if message["settings"] else _DEVICES)
         if task:  # under MPI only task 0 prints
             run.invalid = NOT_MPI
-            self._void_twin()
-
-    def _void_twin(self) -> None:
-        """Task 0's own test is as much a part of the mistake as the others'."""
-        if len(self._runs) > 1 and len(set(self._runs[-2].hosts.values())) <= 1:
-            self._runs[-2].invalid = NOT_MPI
 
     def _footer(self, footer: re.Match[str]) -> None:
         if not self._runs:

@@ -1,0 +1,57 @@
+"""How well four rounds of pairs find bad nodes, in a seeded simulation, beside one round and all pairs."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Callable, Iterator, Sequence
+
+from gpufleet.bench.verdicts import Report, Verdict
+from speed.figure import Figure
+from speed.simulated_cluster import Cluster, Score, adaptive, every_pair, one_round
+
+NEEDS_CROWD = False
+
+TRIALS = 200
+SIZES = (16, 17, 32, 64, 101, 256, 1024)
+
+
+def measure() -> Iterator[Figure]:
+    for size in SIZES:
+        score = trials(adaptive, [size] * TRIALS)
+        name, detail = f"simulated, {size} nodes", f"{score.of_bad.total():,} bad nodes in {TRIALS} trials"
+        yield Figure(f"{name}: bad nodes found", score.found_percent, "%", detail, at_least=99.5)
+        yield Figure(f"{name}: good nodes accused", score.accused_percent, "%", at_most=0.1)
+        yield Figure(f"{name}: rounds", score.rounds, "at most", at_most=4)
+    for count in (30, 10):
+        for scattered in (False, True):
+            yield _hidden_groups(count, scattered)
+    for strategy in (one_round, adaptive, every_pair):
+        score = trials(strategy, [64] * TRIALS)
+        detail = (
+            f"{score.of_bad[Verdict.SUSPECT]:,} of {score.of_bad.total():,} only suspected, "
+            f"{score.accused_percent:.2f}% of good nodes accused, {score.rounds} rounds, {score.runs / TRIALS:.0f} runs"
+        )
+        yield Figure(f"simulated, 64 nodes, {strategy.__name__}: bad nodes found", score.found_percent, "%", detail)
+
+
+def trials(strategy: Callable[[Cluster], Report], sizes: Sequence[int]) -> Score:
+    """In each trial, from one node to a tenth of them are bad."""
+    score = Score()
+    for seed, size in enumerate(sizes):
+        chance = random.Random(f"{size} {seed}")
+        cluster = Cluster.healthy(size, chance).break_nodes(chance.randint(1, size // 10))
+        score.add(cluster, strategy(cluster))
+    return score
+
+
+def _hidden_groups(count: int, scattered: bool) -> Figure:
+    score, mapped = Score(), 0
+    for seed in range(TRIALS):
+        cluster = Cluster.healthy(100, random.Random(seed)).split(count, scattered)
+        report = adaptive(cluster)
+        score.add(cluster, report)
+        mapped += len(report.groups) == 2 and cluster.apart in map(set, report.groups)
+    layout = "scattered" if scattered else "in order"
+    detail = f"{score.of_good[Verdict.SUSPECT]} suspects, groups exact in {mapped} of {TRIALS} trials"
+    name = f"simulated, hidden groups of {100 - count} + {count}, {layout}: called bad"
+    return Figure(name, score.of_good[Verdict.BAD], "nodes", detail, at_most=0)

@@ -21,14 +21,3 @@
             registered: health_result
             json_file: "{{ health_json | default('') }}"
           run_once: true
-
-# --limit localhost leaves the play above without a host, which would pass for success.
-- name: Check that a host was checked
-  hosts: localhost
-  gather_facts: false
-  become: false
-  tasks:
-    - name: Refuse a run without hosts
-      ansible.builtin.fail:
-        msg: No host was checked. Give --limit a host or a group of the inventory.
-      when: groups['all'] | map('extract', hostvars) | selectattr('health_result', 'defined') | first is undefined

@@ -17,6 +17,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="simulate", description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("boot", help="set up healthy hardware")
+    commands.add_parser("devices", help="set up only the GPUs, ports and kernel log, which needs no systemd")
     commands.add_parser("inject", help="break something").add_argument("fault")
     commands.add_parser("clear", help="repair everything, and simulate a reboot")
     commands.add_parser("faults", help="list what can be broken")
@@ -27,8 +28,12 @@ def main() -> None:
         sys.exit("This would change the machine that it runs on. Use lab/lab inject and lab/lab clear.")
     elif arguments.command == "inject":
         _inject(arguments.fault)
+    elif arguments.command == "devices":
+        _start_devices()
     else:
-        _boot()
+        system.reset()
+        _start_devices()
+        throughput.reset()
 
 
 def _descriptions() -> dict[str, str]:
@@ -36,11 +41,10 @@ def _descriptions() -> dict[str, str]:
     return described | {name: str(inject.__doc__) for name, inject in throughput.FAULTS.items()}
 
 
-def _boot() -> None:
-    system.reset()
+def _start_devices() -> None:
+    system.install_tools()
     faults.publish(Machine())
     kernel.boot()
-    throughput.reset()
 
 
 def _inject(fault: str) -> None:

@@ -29,11 +29,14 @@ ExecStart=/bin/true
 """
 
 
-def reset() -> None:
+def install_tools() -> None:
     for tool in ("nvidia-smi", "dcgmi", "chronyc"):
         _link(tool, _HARDWARE / "tools/replay")
     for program in _HARDWARE.glob("nccl_tests/bin/*"):
         _link(program.name, program)
+
+
+def reset() -> None:
     for leftover in (_ON_PATH / "stat", _POWER_SUPPLY_FAILED, _SCRATCH / "filler", *answers.FOLDER.glob("*.hangs")):
         leftover.unlink(missing_ok=True)
     if not _SCRATCH.is_mount():

@@ -16,7 +16,7 @@ from gpufleet.hostlist import fold, natural_key
 _MAX_ROWS_A_HOST = 3
 _MAX_HOSTS_WIDTH = 32
 _MAX_SUMMARY_WIDTH = 72
-_ADDRESS = re.compile(r"connect to host \S+ port \d+: ")
+_ADDRESS = re.compile(r"^Data could not be sent .* over ssh: |connect to host \S+ port \d+: ")
 
 
 @dataclass(frozen=True)

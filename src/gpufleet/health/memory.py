@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,22 +15,19 @@ _VERSION = 1
 T = TypeVar("T")
 
 
-def recall(path: Path, boot_id: str, default: T) -> T:
-    """What was kept during this boot, which is of the same type as the default."""
+def recall(path: Path, boot_id: str, read: Callable[[Any], T]) -> T | None:
+    """What was kept during this boot. `read` builds it from its JSON, and raises if that has the wrong shape."""
     try:
         stored = json.loads(path.read_bytes())
         if stored["version"] != _VERSION:
             raise UserError(f"{path}: written by a newer gpufleet. Upgrade, or remove the file.")
-        value = stored["value"] if stored["boot_id"] == boot_id else default
-        if not isinstance(value, type(default)):
-            raise TypeError(f"it holds {value!r}")
+        return read(stored["value"]) if stored["boot_id"] == boot_id else None
     except FileNotFoundError:
-        return default
+        return None
     except OSError as error:
         raise UserError(f"{path}: cannot be read: {error.strerror}. Run this as root.") from error
-    except (ValueError, LookupError, TypeError) as error:
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise UserError(f"{path}: is damaged ({error}). Remove the file.") from error
-    return value
 
 
 def keep(path: Path, boot_id: str, value: Any) -> None:

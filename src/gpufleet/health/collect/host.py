@@ -84,7 +84,11 @@ class HostProbe:
                 yield unknown("services", "systemctl does not say which services run", output.stderr)
 
     def site_check(self, path: str) -> Iterator[Finding]:
-        yield from tools.site_check(Path(path).name, self._tools.run([path], self._settings.timeout_s))
+        program = Path(path)
+        if program.exists() and (program.stat().st_uid not in (0, os.geteuid()) or program.stat().st_mode & 0o002):
+            yield unknown("site", f"{path} is not run, since others than root can change it")
+            return
+        yield from tools.site_check(program.name, self._tools.run([path], self._settings.timeout_s))
 
 
 def _mounts() -> dict[str, host.Mount]:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from gpufleet.findings import Finding
 from gpufleet.hardware import Hardware
@@ -23,7 +23,19 @@ _WINDOW_S = 3600
 _SAMPLE_EVERY_S = 600
 _SECOND_LOOK_S = 1
 
-Sample = dict[str, Any]  # {"at": seconds since the epoch, "ports": {name: {counter: value}}}
+
+class _Sample(NamedTuple):
+    at: float
+    counters: dict[str, Counter[str]]  # by port
+
+    @classmethod
+    def of(cls, all_ports: Iterable[Port]) -> _Sample:
+        """A link that is still training counts errors, so only those that are up are sampled."""
+        return cls(time.time(), {port.name: Counter(port.counters) for port in all_ports if port.is_up})
+
+    @classmethod
+    def list_from_json(cls, stored: Any) -> list[_Sample]:
+        return [cls(float(at), {name: Counter(values) for name, values in each.items()}) for at, each in stored]
 
 
 class PortProbe:
@@ -45,18 +57,17 @@ class PortProbe:
             for port in ports.in_use(self.ports, self._settings.ports):
                 yield from ports.errors(port.name, _growth(port.name, samples), self._settings.port_errors_per_hour)
 
-    def _samples(self) -> list[Sample]:
-        now, boot_id = _sample(self.ports), self._log.boot_id
-        since = max(now["at"] - _WINDOW_S, self._log.cleared_at())
-        earlier = [
-            kept for kept in memory.recall(self._file, boot_id, list[Sample]()) if since < kept["at"] <= now["at"]
-        ]
-        if self._remember and (not earlier or now["at"] - earlier[-1]["at"] >= _SAMPLE_EVERY_S):
+    def _samples(self) -> list[_Sample]:
+        now, boot_id = _Sample.of(self.ports), self._log.boot_id
+        since = max(now.at - _WINDOW_S, self._log.cleared_at())
+        kept = memory.recall(self._file, boot_id, _Sample.list_from_json) or []
+        earlier = [sample for sample in kept if since < sample.at <= now.at]
+        if self._remember and (not earlier or now.at - earlier[-1].at >= _SAMPLE_EVERY_S):
             with suppress(OSError):  # a full disk has a check of its own
                 memory.keep(self._file, boot_id, [*earlier, now])
         if not earlier and not self._remember and any(any(port.counters.values()) for port in self.ports):
             time.sleep(_SECOND_LOOK_S)
-            return [now, _sample(read_ports(self._adapters))]
+            return [now, _Sample.of(read_ports(self._adapters))]
         return [*earlier, now]
 
 
@@ -83,14 +94,9 @@ def _read(folder: Path, names: Iterable[str]) -> dict[str, str]:
     return texts
 
 
-def _sample(all_ports: Iterable[Port]) -> Sample:
-    """A link that is still training counts errors, so only those that are up are sampled."""
-    return {"at": time.time(), "ports": {port.name: dict(port.counters) for port in all_ports if port.is_up}}
-
-
-def _growth(name: str, samples: list[Sample]) -> Counter[str]:
+def _growth(name: str, samples: list[_Sample]) -> Counter[str]:
     """A counter that falls has been reset, and a Counter's subtraction drops that step."""
-    counters = [Counter(sample["ports"][name]) for sample in samples if name in sample["ports"]]
+    counters = [sample.counters[name] for sample in samples if name in sample.counters]
     growth: Counter[str] = Counter()
     for before, after in zip(counters, counters[1:]):
         growth += Counter({counter: after[counter] for counter in before}) - before

@@ -40,7 +40,8 @@ def states(ports: Sequence[Port], expected: Hardware, named: Sequence[str] = ())
         summary += f": {', '.join(map(str, suspects[:3]))}" if suspects else ""
         # With no port at all, the driver is more likely at fault than the cables.
         action = Action.REPAIR if ports else Action.REBOOT
-        yield fail("ports", summary, action, *map(str, bad or ports or ["no port found"]), soft=True)
+        evidence = [str(port) for port in bad or ports] or ["no port found"]
+        yield fail("ports", summary, action, *evidence, soft=True)
     elif not expected.ports:
         for port in ports:
             if not port.is_up:

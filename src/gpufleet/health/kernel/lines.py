@@ -10,15 +10,17 @@ _KMSG = r"\d+,(?P<sequence>\d{1,20}),(?P<microseconds>\d{1,20}),[^;\s]*;"
 _UPTIME = r"\[ *(?P<uptime>\d+\.\d+)(?: *< *[\d.]+>)?\]"
 _CALENDAR = r"\[(?:[^\W\d]+\.? +){1,2}[^\]]{0,12}\d\d:\d\d:\d\d \d{4}\]|\[[^\W\d]{3,5} ?\d+ \d\d:\d\d\]|\[ *\+[\d.]+\]"
 _ISO = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d,\d{6}[+-][\d:]+"
-# No word before "kernel:" may end in a colon, or any program could log as the kernel.
-_SYSLOG = r"(?:\S*[^\s:] +){0,7}kernel: "
+# No word before "kernel:" may end in a colon or hold a quote, or a program could speak as the kernel.
+_SYSLOG = r"""(?:[^\s'"]*[^\s:'"] +){0,7}kernel: """
 _LEVEL = r"<\d+>|kern *: *[a-z]+ *: "
-_ANY_TIME = r"\[[^\]\[]{0,30}\d *\]"
-_HOST = r"[\w./-]+: (?=\[[ \w]|<\d|\d+,\d|[A-Z][a-z][a-z] +\d|NVRM: Xid)"  # as pdsh and clush put it in front
+# Programs write these too, so they do not show that a line is the kernel's.
+_ANY_TIME = r"\[[^\]\[]{0,30}\d *\]|\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d\S* "
+# A host, a file or a line's number, as clush, pdsh and grep put them in front.
+_ORIGIN = r"(?!mce: |kernel: )[\w./-]+:(?= ?(?:\[[ \w]|<\d|\d+,\d|[A-Z][a-z][a-z] +\d|NVRM: Xid)) ?"
 _CALLER = r"\[ *[TC]\d+\]"
 
 _PREFIX = re.compile(
-    rf"\s*(?:(?!mce: |kernel: ){_HOST})?"
+    rf"[\s>]*(?:{_ORIGIN})?"
     rf"(?:(?P<kmsg>{_KMSG})|(?P<tag>{_LEVEL}|{_SYSLOG})?(?:(?P<stamp>{_UPTIME}|{_CALENDAR}|{_ISO})|{_ANY_TIME})?)"
     rf"(?:{_CALLER})? *"
 )

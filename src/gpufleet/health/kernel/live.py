@@ -7,12 +7,13 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from gpufleet.errors import UserError
 from gpufleet.findings import Finding, Status, worst_first
 from gpufleet.health import memory, verdicts
 from gpufleet.health.kernel.lines import Line
-from gpufleet.health.kernel.rules import Rules
+from gpufleet.health.kernel.rules import load_rules
 from gpufleet.health.kernel.source import Source
 from gpufleet.health.kernel.tally import Entry, Tally, without_echoes
 from gpufleet.health.settings import Settings
@@ -21,6 +22,15 @@ _POLL_S = 0.2
 _BOOT_S = 180
 _SOFT_FAULT_S = 3600
 _NOTHING = -1
+
+
+class _Mark(NamedTuple):
+    position: int = _NOTHING
+    at: float = 0
+
+    @classmethod
+    def from_json(cls, stored: Any) -> _Mark:
+        return cls(int(stored["position"]), float(stored["at"]))
 
 
 class KernelLog:
@@ -32,7 +42,7 @@ class KernelLog:
         self._mark_file = Path(settings.state_dir, "cleared.json")
         self._faults_file = Path(settings.state_dir, "faults.json")
         self._lock = threading.RLock()
-        self._rules = Rules()
+        self._rules = load_rules()
         self._source: Source | None = None
         self._announced: list[Finding] = []
         self._start_over("")
@@ -74,15 +84,20 @@ class KernelLog:
             boot_id, _, number = (position or self.position()).rpartition(":")
             if boot_id != self.boot_id or not number.lstrip("-").isdecimal():
                 return
-            mark = memory.recall(self._mark_file, boot_id, {})
-            if position is None or not mark or int(number) > mark.get("position", _NOTHING):
+            mark = self._mark()
+            if position is None or not mark.at or int(number) > mark.position:
                 try:
-                    memory.keep(self._mark_file, boot_id, {"position": int(number), "at": time.time()})
+                    memory.keep(self._mark_file, boot_id, _Mark(int(number), time.time())._asdict())
                 except OSError as error:
-                    raise UserError(f"{self._mark_file}: cannot be written: {error.strerror}. Be root.") from error
+                    raise UserError(
+                        f"{self._mark_file}: cannot be written: {error.strerror}. Run this as root."
+                    ) from error
 
     def cleared_at(self) -> float:
-        return float(memory.recall(self._mark_file, self.boot_id, {"at": 0.0})["at"])
+        return self._mark().at
+
+    def _mark(self) -> _Mark:
+        return memory.recall(self._mark_file, self.boot_id, _Mark.from_json) or _Mark()
 
     def _start_over(self, boot_id: str) -> None:
         if self._source:
@@ -107,12 +122,12 @@ class KernelLog:
         return problems
 
     def _recall(self) -> None:
-        cleared = memory.recall(self._mark_file, self._boot_id, {"position": _NOTHING}).get("position", _NOTHING)
+        cleared = self._mark().position
         if cleared > self._cleared:
             self._cleared = cleared
             self._tally.forget(cleared)
         if self._kept is None:
-            self._kept = memory.recall(self._faults_file, self._boot_id, list[str]())
+            self._kept = memory.recall(self._faults_file, self._boot_id, lambda kept: list(map(str.strip, kept))) or []
 
     def _read(self) -> None:
         path = Path(self._settings.kernel_log)

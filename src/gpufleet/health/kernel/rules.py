@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, NamedTuple
 
 from gpufleet import data
@@ -13,8 +14,10 @@ from gpufleet.findings import Action, Status
 
 _XID_FILE = "health-check/xid.yml"
 _RULES_FILE = "health-check/kernel-log.yml"
+_UNLISTED = {"action": "none", "summary": f"had an error that {_XID_FILE} does not list"}
 _PCI_ADDRESS = r"[0-9a-fA-F]{4,8}:\w\w:\w\w\.\d"
 _NAMED_GROUP = re.compile(r"\(\?P<\w+>")
+_NOT_JOINABLE = re.compile(r"\(\?[a-zA-Z]+\)|\(\?P=|\(\?\(|\\[1-9]")
 # A process's name has at most 15 characters, and may hold commas. Taking the most leaves none of it in the detail.
 _XID = re.compile(
     r"NVRM: Xid \((?:PCI:)?(?P<gpu>\w{4,8}:\w\w:\w\w)[^)]*\): (?P<code>\d{1,9})\b"
@@ -77,10 +80,12 @@ class Rules:
         return [Event(case.rule, match.groupdict(""), case.is_recovery) for case, match in matches if match]
 
 
-_UNLISTED = {"action": "none", "summary": f"had an error that {_XID_FILE} does not list"}
+@cache
+def load_rules() -> Rules:
+    return Rules()
 
 
-def _read(file: str, cases_of: Any) -> Iterator[tuple[str, list[_Case]]]:
+def _read(file: str, cases_of: Callable[[str, Any], list[_Case]]) -> Iterator[tuple[str, list[_Case]]]:
     entries = data.load(file)
     if not isinstance(entries, dict):
         raise UserError(f"{file}: must be a mapping of rules. See the comment at its top.")
@@ -98,7 +103,7 @@ def _xid_cases(code: str, entry: Mapping[str, Any]) -> list[_Case]:
         merged = {**entry, **case}
         rule = Rule(f"Xid {code}", "xid", f"Xid {code}: GPU {{gpu}} {merged['summary']}", Action(merged["action"]))
         rule.summary.format(gpu="")
-        cases.append(_Case(re.compile(case["pattern"]), rule, case.get("recovered", False)))
+        cases.append(_Case(re.compile(case["pattern"]), rule, bool(case.get("recovered"))))
     return cases
 
 
@@ -112,4 +117,6 @@ def _rule_cases(name: str, entry: Mapping[str, Any]) -> list[_Case]:
 
 
 def _compile(pattern: str) -> re.Pattern[str]:
+    if _NOT_JOINABLE.search(pattern):
+        raise ValueError("a pattern may hold no back-reference and no flag for the whole; write (?i:text)")
     return re.compile(pattern.replace("<PCI>", _PCI_ADDRESS))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from gpufleet.findings import Action, Finding, Status
 from gpufleet.health import verdicts
 from gpufleet.health.kernel.lines import Line
-from gpufleet.health.kernel.rules import Rules
+from gpufleet.health.kernel.rules import load_rules
 from gpufleet.health.kernel.tally import Tally, without_echoes
 
 _MAX_EARLIER_FAULTS = 20
@@ -13,7 +13,7 @@ _MAX_EARLIER_FAULTS = 20
 
 class SavedLog:
     def __init__(self) -> None:
-        self._rules = Rules()
+        self._rules = load_rules()
         self._tally = Tally()
         self._earlier: list[str] = []
         self.lines = 0

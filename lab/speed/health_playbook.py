@@ -1,0 +1,36 @@
+"""playbooks/health-check.yml on every host, against clush starting an empty Python.
+
+Each host of the crowd gets 4 simulated GPUs, 2 ports and a kernel log, and every check runs but that of services,
+since the crowd has no systemd. The simulated tools answer at once, where a real nvidia-smi takes a second or more.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+
+from labctl.state import Lab
+from speed.crowd import clush_seconds, playbook_seconds, run_everywhere
+from speed.figure import Figure
+
+NEEDS_CROWD = True
+
+_CROWD_VARIABLES = {
+    "gpufleet_profile": "lab-gpu",
+    "health_skip": ["services"],
+    "health_mounts": ["/home"],
+    "health_disks": ["/dev/shm"],
+    "health_site_checks": [],
+    "health_dcgm_level": 0,
+    "health_timeout_s": 60,
+}
+
+
+def measure() -> Iterator[Figure]:
+    lab = Lab.load()
+    if lab.shape.crowd:
+        run_everywhere("/opt/lab/bin/simulate devices")
+    variables = json.dumps(_CROWD_VARIABLES if lab.shape.crowd else {})
+    ours, floor = playbook_seconds("playbooks/health-check.yml", "-e", variables), clush_seconds()
+    detail = f"{ours:.1f} s against {floor:.1f} s, {len(lab.addresses)} hosts with simulated hardware"
+    yield Figure("health-check.yml / clush", ours / floor, "x", detail, at_most=3)

@@ -1,0 +1,156 @@
+"""Every fault of the simulated hardware, as `gpufleet check` and playbooks/health-check.yml see it."""
+
+import json
+import re
+import shlex
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from labctl.state import Lab
+
+SIMULATE = "/opt/lab/bin/simulate"
+PLAYBOOK = "playbooks/health-check.yml"
+EXIT_CODES = {"ok": 0, "warn": 1, "fail": 2, "unknown": 3}
+
+# The slow ones come first, so that they go to different nodes.
+FINDINGS = {
+    "nvidia-smi-hang": ["unknown nvidia-smi none"],
+    "mount-hung": ["fail mounts fix-config"],
+    "port-errors": ["fail port-errors repair"],
+    "xid79": ["fail xid reboot", "fail nvidia-smi reboot"],
+    "xid13": ["warn xid fix-job"],
+    "xid119": ["fail xid reset-gpu"],
+    "xid-unlisted": ["warn xid none"],
+    "off-the-bus": ["fail off-the-bus reboot"],
+    "sxid": ["fail sxid reset-gpu"],
+    "link-loss": ["warn link-loss none"],
+    "link-flap": ["fail link-flap repair"],
+    "pcie-fatal": ["fail pcie-aer reboot"],
+    "memory-error": ["fail memory-error repair"],
+    "lying-process": [],
+    "gpu-missing": ["fail gpu-count reboot"],
+    "ecc": ["fail ecc reset-gpu"],
+    "old-ecc": [],
+    "row-remap-pending": ["fail row-remap reset-gpu"],
+    "row-remap-failed": ["fail row-remap repair"],
+    "retired-page": ["fail retired-pages reset-gpu"],
+    "reset-required": ["fail gpu-state reset-gpu"],
+    "thermal-slowdown": ["fail thermal repair"],
+    "power-brake": ["fail power-brake repair"],
+    "pcie-narrow": ["fail pcie-width repair"],
+    "pcie-idle": [],
+    "nvlink-down": ["fail nvlink reset-gpu"],
+    "fabric-unready": ["fail fabric fix-config"],
+    "fabric-manager-stopped": ["fail services fix-config"],
+    "driver-mismatch": ["fail nvidia-smi reboot"],
+    "driver-drift": [],  # shows only beside other nodes
+    "nvidia-smi-missing": ["unknown nvidia-smi none"],
+    "dcgm-fail": ["fail dcgm repair"],
+    "port-down": ["fail ports repair"],
+    "port-slow": ["fail ports repair"],
+    "cpus-missing": ["fail cpus fix-config"],
+    "memory-missing": ["fail memory repair"],
+    "mount-missing": ["fail mounts fix-config"],
+    "disk-full": ["fail disks fix-config"],
+    "clock-skew": ["fail clock fix-config"],
+    "service-stopped": ["fail services fix-config"],
+    "site-check": ["fail site fix-config"],
+}
+
+
+def brief(document):
+    return [f"{finding['status']} {finding['check']} {finding['action']}" for finding in document["findings"]]
+
+
+@pytest.fixture(scope="module")
+def checkups(node):
+    """The nodes share out the faults, and are repaired after each."""
+    names = Lab.load().shape.groups["compute"]
+
+    def work_through(position):
+        host, results = node(names[position]), {}
+        for fault in list(FINDINGS)[position :: len(names)]:
+            second_try = "gpufleet check >/dev/null; " if fault == "port-errors" else ""  # the counter needs time
+            check = f"{SIMULATE} inject {fault} && {{ {second_try}gpufleet check --json; }}"
+            results[fault] = host.run(f"trap {shlex.quote(f'{SIMULATE} clear')} EXIT; {check}")
+        return results
+
+    with ThreadPoolExecutor(len(names)) as pool:
+        return {fault: run for results in pool.map(work_through, range(len(names))) for fault, run in results.items()}
+
+
+@pytest.mark.parametrize("fault", FINDINGS)
+def test_a_fault_gives_its_findings_and_no_others(checkups, fault):
+    run = checkups[fault]
+    assert run.stdout, run.stderr
+    document = json.loads(run.stdout)
+    assert brief(document) == FINDINGS[fault]
+    assert run.rc == EXIT_CODES[document["status"]]
+
+
+def test_every_fault_but_those_of_throughput_is_tried(node):
+    listing = "from simulator.faults import FAULTS; print(*FAULTS)"
+    assert set(node("gpu1").check_output("cd /opt/lab && python3 -c %s", listing).split()) == set(FINDINGS)
+
+
+def test_a_healthy_cluster_is_one_row(lab):
+    run = lab.play(PLAYBOOK, "--check")
+    assert run.returncode == 0, run.stdout
+    assert re.search(rf"^ok +ctl,gpu\[1-\d+\],login +{len(lab.nodes)} nodes$", run.stdout, re.M), run.stdout
+    assert not re.search(r"changed=[1-9]", run.stdout)
+
+
+def test_the_playbook_names_each_bad_node_with_its_cause(lab, tmp_path):
+    for name, fault in {"gpu1": "xid79", "gpu2": "xid13", "gpu3": "driver-drift"}.items():
+        lab.inject(name, fault)
+    run = lab.play(PLAYBOOK, variables={"health_json": str(tmp_path / "health.json")})
+    assert run.returncode == 2
+    row = r"^fail +gpu1 +Xid 79: GPU 0000:5d:00 has fallen off the bus, \d+ \w+ ago +next: reboot$"
+    assert re.search(row, run.stdout, re.M), run.stdout
+    assert re.findall(r"^(\S+) +: .*failed=1", run.stdout, re.M) == ["gpu1"]
+    document = json.loads((tmp_path / "health.json").read_text())
+    assert document["status"] == "fail"
+    assert {name: brief(host) for name, host in document["hosts"].items() if host["status"] != "ok"} == {
+        "gpu1": FINDINGS["xid79"],
+        "gpu2": FINDINGS["xid13"],
+        "gpu3": ["warn driver fix-config"],
+    }
+
+
+def test_hosts_that_cannot_be_judged_are_unknown_and_still_get_a_table(lab):
+    run = lab.play(PLAYBOOK, "--limit", "gpu4,gpu5", variables={"ansible_port": 9})
+    assert run.returncode == 2
+    assert re.search(r"^unknown +gpu\[4-5\] +ssh: .*next: check power and network$", run.stdout, re.M), run.stdout
+
+
+def test_a_run_that_checks_no_host_fails(lab):
+    assert lab.play(PLAYBOOK, "--limit", "localhost").returncode != 0
+    assert "The inventory has no hosts" in lab.play(PLAYBOOK, "--inventory", ",").stdout
+
+
+def test_a_wrong_variable_is_unknown_and_named(lab):
+    run = lab.play(PLAYBOOK, "--limit", "gpu1", variables={"health_mounts": "/home"})
+    assert run.returncode == 2
+    assert re.search(r"^unknown +gpu1 +health_mounts holds '/home'. Make it a list", run.stdout, re.M), run.stdout
+
+
+def test_gpus_on_the_bus_need_their_tool_even_without_a_profile(lab):
+    lab.inject("gpu1", "nvidia-smi-missing")
+    run = lab.play(PLAYBOOK, "--limit", "gpu1,gpu2", variables={"gpufleet_profile": ""})
+    assert run.returncode == 2
+    assert re.search(r"^ok +gpu2 .*\nunknown +gpu1 +nvidia-smi cannot be run", run.stdout, re.M), run.stdout
+
+
+def test_a_cleared_fault_stops_counting_and_a_new_one_counts(lab, node):
+    lab.inject("gpu1", "xid119")
+    assert node("gpu1").run("gpufleet check").rc == 2
+    assert node("gpu1").run("gpufleet check --clear").rc == 0
+    lab.inject("gpu1", "xid119")
+    assert node("gpu1").run("gpufleet check").rc == 2
+
+
+def test_the_evidence_of_a_fault_explains_it_elsewhere(lab, node):
+    lab.inject("gpu1", "sxid")
+    run = node("gpu1").run("gpufleet evidence - | tar -xzO --wildcards '*/kernel.log' | gpufleet explain --json -")
+    assert brief(json.loads(run.stdout))[0] == "fail sxid reset-gpu"

@@ -1,0 +1,230 @@
+"""A pass over a node that is made of files and shell scripts."""
+
+import json
+import shutil
+import tarfile
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+from gpufleet import process
+from gpufleet.cli.main import main
+from gpufleet.hardware import Hardware
+from gpufleet.health import checker
+from gpufleet.health.checker import Checker
+from gpufleet.health.collect import ports
+from gpufleet.health.collect.tools import outlives_sigkill
+
+STAT = shutil.which("stat")
+ONE_GPU = Hardware(gpus=1)
+DIAGNOSTIC = {"DCGM Diagnostic": {"test_categories": [{"tests": [{"name": "t", "results": [{"status": "Fail"}]}]}]}}
+
+
+def brief(checkup):
+    return [f"{finding.status.value} {finding.check} {finding.action.value}" for finding in checkup.findings]
+
+
+def once(fake, **settings):
+    return brief(Checker(fake.settings(**settings)).run())
+
+
+def test_a_missing_tool_matters_only_where_gpus_are_expected_or_present(fake):
+    assert once(fake) == []
+    assert once(fake, hardware=ONE_GPU) == ["unknown nvidia-smi none"]
+    fake.write("sys/bus/pci/devices/0000:19:00.0/vendor", "0x10de\n")
+    fake.write("sys/bus/pci/devices/0000:19:00.0/class", "0x030200\n")
+    assert once(fake) == once(fake, hardware=Hardware()) == ["unknown nvidia-smi none"]
+
+
+def test_a_login_node_with_the_gpu_image_does_not_fail(fake):
+    fake.tool("nvidia-smi", "echo No devices were found; exit 6")
+    assert once(fake) == ["warn nvidia-smi none"]
+    assert once(fake, hardware=Hardware()) == []
+    assert once(fake, hardware=ONE_GPU) == ["fail nvidia-smi reboot"]
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        ("exit 0", "unknown nvidia-smi none"),
+        ("echo '<nvidia_smi_log><gpu>'", "unknown nvidia-smi none"),
+        ("exit 15", "fail nvidia-smi reboot"),
+        ("cat $0.xml; exit 255", "unknown nvidia-smi none"),
+        ("cat $0.xml", "warn driver fix-config"),
+    ],
+)
+def test_nvidia_smi_is_judged_by_its_output_and_its_exit_code(fake, gpu_xml, script, expected):
+    fake.write("bin/nvidia-smi.xml", gpu_xml(""))
+    fake.tool("nvidia-smi", script)
+    assert once(fake, hardware=ONE_GPU, driver_version="580.2")[0] == expected
+
+
+def test_hung_tools_do_not_block_the_other_checks(fake):
+    fake.tool("nvidia-smi", "exec sleep 60")
+    fake.tool("stat", "exec sleep 60")
+    fake.log("NVRM: Xid (PCI:0000:3b:00): 79, x")
+    found = once(fake, hardware=ONE_GPU, mounts=("/data",), timeout_s=0.1)
+    assert found == ["fail xid reboot", "fail mounts fix-config", "unknown nvidia-smi none"]
+
+
+def test_a_tool_that_cannot_be_killed_is_not_started_again_until_it_ends(fake, monkeypatch):
+    class Unkillable:
+        exit_code = None
+
+        def poll(self):
+            return self.exit_code
+
+    started = []
+
+    def hang(argv, timeout_s):
+        started.append(Unkillable())
+        raise process.ToolHungError("no answer", started[-1])
+
+    monkeypatch.setattr(process, "run", hang)
+    service = Checker(fake.settings(hardware=ONE_GPU), service=True)
+    assert [brief(service.run()) for _ in range(3)] == [["fail nvidia-smi reboot"]] * 3
+    assert len(started) == 1
+    started[0].exit_code = -9
+    service.run()
+    assert len(started) == 2
+
+
+@pytest.mark.parametrize(
+    ("uid", "state", "pending", "expected"),
+    [(0, "D", "100", True), (0, "D", "0", False), (0, "S", "100", False), (1000, "D", "100", False)],
+)
+def test_a_leftover_of_an_earlier_run_is_recognised(fake, uid, state, pending, expected):
+    status = fake.write("7/status", f"State:\t{state} (x)\nUid:\t{uid}\t{uid}\nShdPnd:\t{pending:0>16}\n")
+    assert outlives_sigkill(status.parent) is expected
+
+
+def test_a_check_that_hangs_in_python_is_unknown_and_runs_once(fake, monkeypatch):
+    released = threading.Event()
+    monkeypatch.setattr(ports, "read_ports", lambda _: released.wait(30) and ())
+    monkeypatch.setattr(checker, "_GRACE_S", 0)
+    service = Checker(fake.settings(timeout_s=0.05, skip=("gpus", "cpus", "memory", "clock", "services")))
+    threads = threading.active_count()
+    assert [brief(service.run()) for _ in range(3)] == [["unknown ports none"]] * 3
+    assert threading.active_count() <= threads + 1
+    released.set()
+
+
+def test_a_fault_in_a_check_is_unknown_and_never_a_failure(fake):
+    fake.write("sys/devices/system/cpu/online", "nonsense")
+    assert once(fake, hardware=Hardware(sockets=1, cores_per_socket=8)) == ["unknown cpus none"]
+
+
+@pytest.mark.parametrize(
+    ("online", "memory_mb", "expected"),
+    [("0-7", 990, []), ("0-3,5,6-7", 1000, ["fail cpus fix-config"]), ("0-7", 969, ["fail memory repair"])],
+)
+def test_cpus_and_memory_are_compared_with_the_profile(fake, online, memory_mb, expected):
+    fake.write("sys/devices/system/cpu/online", f"{online}\n")
+    fake.write("proc/meminfo", f"MemTotal:  {memory_mb * 1024} kB\nMemFree: 1 kB\n")
+    assert once(fake, hardware=Hardware(sockets=1, cores_per_socket=8, memory_mb=1000)) == expected
+
+
+def test_a_mount_point_must_be_mounted(fake):
+    fake.tool("stat", f'exec {STAT} "$@"')
+    assert once(fake, mounts=("/proc/",)) == []
+    assert once(fake, mounts=(str(fake.root), str(fake.root / "nothing"))) == ["fail mounts fix-config"] * 2
+
+
+@pytest.mark.parametrize(
+    ("figures", "expected"),
+    [
+        ("100 50 45 0 0", []),
+        ("100 10 5 100 50", ["warn disks fix-config"]),
+        ("100 5 0 100 50", ["fail disks fix-config"]),
+        ("100 50 45 100 1", ["fail disks fix-config"]),
+    ],
+)
+def test_a_disk_needs_space_and_inodes(fake, figures, expected):
+    fake.tool("stat", f"echo {figures}")
+    assert once(fake, disks=(str(fake.root),)) == expected
+
+
+@pytest.mark.parametrize(
+    ("tool", "output", "expected"),
+    [
+        ("chronyc", "A,ntp,3,1.0,0.002,Normal", []),
+        ("chronyc", "A,ntp,3,1.0,-400.0,Normal", ["fail clock fix-config"]),
+        ("chronyc", "A,,0,0.0,0.0,Not synchronised", ["warn clock fix-config"]),
+        ("timedatectl", "NTPSynchronized=yes", []),
+        ("timedatectl", "NTPSynchronized=no", ["warn clock fix-config"]),
+    ],
+)
+def test_the_clock_is_judged_by_the_time_service(fake, tool, output, expected):
+    fake.tool(tool, f"echo '{output}'")
+    assert once(fake, skip=()) == expected
+
+
+def test_a_profile_with_nvswitches_needs_fabric_manager(fake):
+    fake.tool("systemctl", "echo active; echo failed; exit 3")
+    [finding] = Checker(fake.settings(hardware=Hardware(fabric_manager=True), services=("slurmd",))).run().findings
+    assert finding.summary == "Service nvidia-fabricmanager is failed"
+
+
+def test_a_sites_checks_are_read_as_nagios_plugins(fake):
+    scripts = tuple(fake.tool(f"check{code}", f"echo 'it is {code} | x=1'; exit {code}") for code in range(4))
+    checkup = Checker(fake.settings(site_checks=(*scripts, "/no/such/check"))).run()
+    assert brief(checkup) == ["fail site fix-config", "unknown site none", "unknown site none", "warn site none"]
+    assert checkup.findings[0].summary == "check2: it is 2"
+
+
+def test_a_sites_check_that_anybody_can_change_is_not_run(fake):
+    script = Path(fake.tool("open", "exit 2"))
+    script.chmod(0o777)
+    assert once(fake, site_checks=(str(script),)) == ["unknown site none"]
+
+
+def test_named_ports_cannot_be_stood_in_for(fake):
+    fake.port("mlx5_0", state="1: DOWN")
+    fake.port("mlx5_1")
+    assert once(fake, hardware=Hardware(ports=1)) == []
+    assert once(fake, ports=("mlx5_0", "mlx5_1/1", "mlx5_9")) == ["fail ports repair", "fail ports reboot"]
+
+
+def test_only_growth_of_port_errors_counts_for_an_hour_or_until_it_is_cleared(fake, monkeypatch):
+    service = Checker(fake.settings(), service=True)
+    fake.port("mlx5_0", symbol_error=9000, link_downed=255)
+    assert brief(service.run()) == []
+    fake.port("mlx5_0", symbol_error=9119, link_downed=256)
+    assert brief(service.run()) == ["warn link-loss none"]
+    fake.port("mlx5_0", symbol_error=9120, link_downed=258)
+    assert brief(service.run()) == once(fake) == ["fail link-flap repair", "fail port-errors repair"]
+    service.log.clear()
+    assert brief(service.run()) == []
+    fake.port("mlx5_0", symbol_error=9500)
+    assert brief(service.run()) == ["fail port-errors repair"]
+    in_an_hour = time.time() + 3601
+    monkeypatch.setattr(time, "time", lambda: in_an_hour)
+    assert brief(service.run()) == []
+
+
+def test_the_diagnostic_waits_for_an_idle_node_and_its_failure_stands_meanwhile(fake, gpu_xml, monkeypatch):
+    monkeypatch.setattr("gpufleet.health.collect.gpus.processes_named", lambda name: [])
+    calls = Path(fake.tool("dcgmi", f"echo \"$*\" >>$0.calls; echo '{json.dumps(DIAGNOSTIC)}'") + ".calls")
+    service = Checker(fake.settings(hardware=ONE_GPU, dcgm_level=3), service=True)
+    in_use, failed = "<processes><process_info></process_info></processes>", ["fail dcgm repair"]
+    for fields, expected in ((in_use, []), ("", failed), (in_use, failed)):
+        fake.tool("nvidia-smi", f"echo '{gpu_xml(fields)}'")
+        assert brief(service.run()) == expected
+    assert calls.read_text() == "diag -r 1 -j\n"
+
+
+def test_the_evidence_is_private_says_what_it_lacks_and_replaces_nothing(fake, gpu_xml, capsys):
+    fake.tool("nvidia-smi", f"echo '{gpu_xml('<serial>1234</serial>')}'")
+    fake.log("NVRM: Xid (PCI:0000:3b:00): 64, x")
+    settings = fake.write("health.json", json.dumps(fake.settings().to_json()))
+    bundle = fake.root / "ticket.tgz"
+    assert [main(["evidence", str(bundle), "--settings", str(settings)]) for _ in range(2)] == [0, 3]
+    assert "exists" in capsys.readouterr().err
+    assert bundle.stat().st_mode & 0o777 == 0o600
+    with tarfile.open(bundle) as archive:
+        files = {Path(member.name).name: archive.extractfile(member).read().decode() for member in archive}
+    assert "): 64, x" in files["kernel.log"]
+    for expected in ("Xid 64", "serial number 1234", "left out: ibstat cannot be run"):
+        assert expected in files["README.txt"]

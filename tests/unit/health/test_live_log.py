@@ -1,0 +1,114 @@
+"""Following a running node's log: boots, an admin's mark, and what is remembered."""
+
+import threading
+import time
+
+import pytest
+
+from gpufleet.errors import UserError
+from gpufleet.health.kernel.live import KernelLog
+
+XID = "NVRM: Xid (PCI:0000:3b:00): "
+LINK = "mlx5_core 0000:1a:00.0 ens1np0: Link"
+
+
+def told(log):
+    return [finding.summary.partition(":")[0] for finding in log.findings()]
+
+
+def test_a_wait_ends_with_a_new_fault_and_not_with_other_lines(fake):
+    log = KernelLog(fake.settings())
+    fake.log("eth0: renamed")
+    assert not log.wait(0)
+    threading.Timer(0.02, fake.log, [f"{XID}79, x"]).start()
+    assert log.wait(30)
+    assert not log.wait(0)
+    assert log.findings()[0].logged_at == pytest.approx(time.time(), abs=30)
+
+
+def test_half_a_line_waits_for_its_rest(fake):
+    log = KernelLog(fake.settings())
+    with (fake.root / "kmsg").open("a", buffering=1) as file:
+        print(f"4,9,{int(time.monotonic() * 1e6)},-;{XID}7", end="", file=file, flush=True)
+        assert told(log) == []
+        print("9, x", file=file)
+    assert told(log) == ["Xid 79"]
+
+
+def test_a_reboot_ends_faults_and_marks(fake):
+    log = KernelLog(fake.settings(), remember=True)
+    fake.log(f"{XID}79, x", f"{XID}48, x")
+    log.clear()
+    position = log.position()
+    fake.log(f"{XID}62, x")
+    assert told(log) == ["Xid 62"]
+    fake.reboot("second-boot")
+    assert told(log) == []
+    fake.log(f"{XID}119, x")
+    log.clear(position)
+    assert told(log) == ["Xid 119"]
+
+
+def test_a_mark_spares_later_faults_and_is_seen_by_other_readers(fake):
+    service = KernelLog(fake.settings(), remember=True)
+    fake.log(f"{XID}48, x")
+    assert told(service) == ["Xid 48"]
+    seen_by_the_admin = service.position()
+    fake.log(f"{XID}119, x")
+    service.clear(seen_by_the_admin)
+    assert told(service) == told(KernelLog(fake.settings())) == ["Xid 119"]
+    KernelLog(fake.settings()).clear()
+    service.clear(seen_by_the_admin)
+    assert told(service) == told(KernelLog(fake.settings())) == []
+
+
+def test_a_fault_outlasts_the_ring_buffer_until_it_is_cleared(fake):
+    fake.log(f"{XID}48, x")
+    KernelLog(fake.settings(), remember=True).findings()
+    fake.overflow_the_ring()
+    restarted = KernelLog(fake.settings(), remember=True)
+    assert told(restarted) == told(KernelLog(fake.settings())) == ["Xid 48"]
+    restarted.clear()
+    assert told(KernelLog(fake.settings())) == []
+
+
+def test_a_single_run_writes_nothing(fake):
+    fake.log(f"{XID}48, x")
+    assert told(KernelLog(fake.settings())) == ["Xid 48"]
+    assert not (fake.root / "state").exists()
+
+
+def test_warnings_and_flapping_expire_but_hard_faults_do_not(fake):
+    fake.log(f"{XID}13, x", f"{XID}48, x", age_s=25 * 3600)
+    fake.log(*[f"{LINK} down", f"{LINK} up"] * 3, age_s=2 * 3600)
+    assert [finding.check for finding in KernelLog(fake.settings()).findings()] == ["xid", "link-loss"]
+
+
+def test_a_link_that_is_down_while_the_node_boots_is_normal(fake):
+    fake.log(f"{LINK} down", age_s=time.monotonic() - 20)
+    assert told(KernelLog(fake.settings(log_warning_hours=10**6))) == []
+
+
+@pytest.mark.parametrize("name", ["cleared.json", "faults.json"])
+@pytest.mark.parametrize(
+    "content",
+    ['{"version": 2}', '{"vers', '{"version": 1, "boot_id": "first-boot", "value": [5]}'],
+    ids=["newer", "cut", "wrong"],
+)
+def test_a_damaged_or_newer_file_is_kept_and_hides_no_fault(fake, name, content):
+    path = fake.write(f"state/{name}", content)
+    fake.log(f"{XID}79, x")
+    assert told(KernelLog(fake.settings(), remember=True)) == ["Xid 79", str(path)]
+    assert path.read_text() == content
+
+
+def test_a_newer_mark_is_not_overwritten(fake):
+    fake.write("state/cleared.json", '{"version": 2}')
+    with pytest.raises(UserError, match="newer gpufleet"):
+        KernelLog(fake.settings()).clear()
+
+
+def test_a_log_that_cannot_be_read_is_unknown(fake):
+    [finding] = KernelLog(fake.settings(kernel_log=str(fake.root / "nothing"))).findings()
+    assert finding.status.value == "unknown"
+    assert "health_kernel_log" in finding.summary

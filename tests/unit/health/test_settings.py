@@ -1,0 +1,53 @@
+import json
+
+import pytest
+import yaml
+
+from gpufleet.errors import UserError
+from gpufleet.hardware import Hardware
+from gpufleet.health.settings import CHECKS, VARIABLES, Settings
+
+
+def test_settings_survive_their_file(tmp_path):
+    settings = Settings.from_variables({"health_mounts": ["/home"], "health_timeout_s": "7"}, Hardware(gpus=8))
+    path = tmp_path / "health.json"
+    path.write_text(json.dumps(settings.to_json()))
+    assert Settings.load(path) == Settings(Hardware(gpus=8), mounts=("/home",), timeout_s=7)
+
+
+def test_the_role_documents_every_variable_with_the_default_that_the_playbook_uses(repository):
+    specs = yaml.safe_load((repository / "roles/health/meta/argument_specs.yml").read_text())
+    options = specs["argument_specs"]["main"]["options"]
+    defaults = yaml.safe_load((repository / "roles/health/defaults/main.yml").read_text())
+    assert set(defaults) == set(VARIABLES)
+    assert defaults == {name: option["default"] for name, option in options.items()}
+    assert Settings.from_variables(defaults, None) == Settings()
+    assert options["health_skip"]["choices"] == list(CHECKS)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("health_mounts", "/home"),
+        ("health_mounts", ["home"]),
+        ("health_timeout_s", 0),
+        ("health_timeout_s", True),
+        ("health_disk_fail_percent", 101),
+        ("health_driver_version", 570.10),
+        ("health_skip", ["gpu"]),
+        ("health_services", None),
+    ],
+)
+def test_a_wrong_variable_is_named(name, value):
+    with pytest.raises(UserError, match=f"^{name} holds .* Make it "):
+        Settings.from_variables({name: value}, None)
+
+
+@pytest.mark.parametrize(
+    "content", ["", "[]", '{"version": 2}', '{"version": 1, "hardware": {"x": 1}}', '{"version": 1, "disks": 3}']
+)
+def test_a_damaged_or_newer_file_is_refused(tmp_path, content):
+    path = tmp_path / "health.json"
+    path.write_text(content)
+    with pytest.raises(UserError, match=r"health\.json: .*Run playbooks/site\.yml"):
+        Settings.load(path)

@@ -46,7 +46,7 @@ class Round:
     def _try_suspects(self) -> None:
         """A suspect meets two good nodes, then the suspects most like it, with which it may share a switch."""
         waiting = []
-        for host, case in self._cases.items():
+        for host, case in sorted(self._cases.items(), key=lambda entry: len(self._met[entry[0]])):
             if host in case.good or host not in case.best or len(case.good_partners(host)) < 2:
                 self._pair(host, self._nearest(host, self._good))
             else:
@@ -54,8 +54,7 @@ class Round:
         for host in sorted(waiting, key=lambda host: (bool(self._cases[host].fellows_met(host)), self._best(host))):
             self._pair(host, self._last_partners(host))
         for host in self._cases:  # where good nodes are scarce, two suspects can still clear each other
-            if len(self._met[host]) < 3:
-                self._pair(host, self._nearest(host, self._free))
+            self._pair(host, self._nearest(host, self._free))
 
     def _last_partners(self, host: str) -> list[str]:
         case = self._cases[host]
@@ -78,7 +77,7 @@ class Round:
 
     def _give_a_second_partner(self) -> None:
         """One from the far end of the list, so that the traffic crosses the links between switches."""
-        wanting = [host for host in self._free if len(self._met[host]) < 2]
+        wanting = [host for count in (0, 1) for host in self._free if len(self._met[host]) == count]
         half = len(wanting) // 2
         for place, host in enumerate(wanting):
             if host in self._free:

@@ -105,3 +105,7 @@ def test_the_real_fio_reads_the_same_in_both_formats(read):
     assert from_json.outcome is from_text.outcome is Outcome.PASS
     assert from_text.read.bytes_s == pytest.approx(from_json.read.bytes_s, rel=0.01)
     assert from_text.write.iops == pytest.approx(from_json.write.iops, rel=0.01)
+
+
+def test_text_pasted_from_a_web_page(read):
+    assert read(VERSION_3.replace(" ", "\N{NO-BREAK SPACE}")) == read(VERSION_3)

@@ -23,7 +23,8 @@ def parse(lines: Iterable[str], file: str) -> list[Run]:
     nccl = NcclText(file)
     fio: dict[int, FioText] = defaultdict(lambda: FioText(file))
     documents: dict[int, Documents] = defaultdict(Documents)
-    for number, labelled in enumerate(lines):
+    for number, saved in enumerate(lines):
+        labelled = saved.replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a web page
         label = _TASK_LABEL.match(labelled)
         task, line = (int(label[1] or label[2]), labelled[label.end() :].strip()) if label else (0, labelled.strip())
         documents[task].feed(number, line)

@@ -65,11 +65,11 @@ def _median_curve(results: Iterable[Result]) -> dict[int, float]:
 
 
 def by_node_count(comparisons: Sequence[Comparison]) -> Iterator[Chart]:
-    """A chart for each hardware, number of GPUs a node and message size."""
+    """A chart for each hardware, number of GPUs a node and size. One node's NVLink would dwarf the rest."""
     charts: dict[str, dict[str, dict[int, float]]] = defaultdict(lambda: defaultdict(dict))
     for comparison in comparisons:
         kind = comparison.kind
-        if kind.tool == NCCL and kind.nodes and comparison.typical:
+        if kind.tool == NCCL and kind.nodes > 1 and comparison.typical:
             per_node = f"{units.counted(kind.ranks // kind.nodes, 'GPU')} a node"
             size = units.size(2 ** round(math.log2(kind.size)))  # some collectives round it to a multiple of the ranks
             curves = charts[", ".join(filter(None, (per_node, size, kind.hardware)))]

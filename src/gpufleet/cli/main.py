@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import json
 import os
 import signal
@@ -48,6 +49,8 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # logs hold any text, and a terminal may be ASCII
     arguments = _parse(sys.argv[1:] if argv is None else argv)
     try:
         exit_code: int = arguments.run(arguments)

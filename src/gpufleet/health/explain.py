@@ -34,8 +34,9 @@ def explain(lines: Iterable[str], expected: Hardware) -> Reading:
     """The kernel's lines are judged as they pass. Only the others are kept, and only up to a limit."""
     log, others, reading = SavedLog(), io.StringIO(), Reading()
     for line in lines:
+        line = line.replace("\xa0", " ").lstrip()  # as pasted from a mail or a web page
         if line and not log.take(line) and others.tell() <= _MAX_TOOL_CHARACTERS:
-            others.write(line[:_MAX_TOOL_CHARACTERS].replace("\xa0", " ") + "\n")
+            others.write(line[:_MAX_TOOL_CHARACTERS] + "\n")
     text = others.getvalue()
     _read_tools(text, expected, reading)
     if reading.contents and len(text) > _MAX_TOOL_CHARACTERS:

@@ -152,6 +152,7 @@ def test_a_disk_needs_space_and_inodes(fake, figures, expected):
         ("chronyc", "A,ntp,3,1.0,0.002,Normal", []),
         ("chronyc", "A,ntp,3,1.0,-400.0,Normal", ["fail clock fix-config"]),
         ("chronyc", "A,,0,0.0,0.0,Not synchronised", ["warn clock fix-config"]),
+        ("neither", "", ["warn clock fix-config"]),
         ("timedatectl", "NTPSynchronized=yes", []),
         ("timedatectl", "NTPSynchronized=no", ["warn clock fix-config"]),
     ],

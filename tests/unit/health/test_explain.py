@@ -116,6 +116,9 @@ UP, DOWN = "25 GB/s", "<inactive>"
         (TABLE.format(ecc=2, heat="30C"), "fail ecc reset-gpu"),
         (TABLE.format(ecc=0, heat="ERR!"), "fail gpu-state reset-gpu"),
         ("index, remapped_rows.failure\n0, No\n1, Yes\n", "fail row-remap repair"),
+        ("Index, Remapped Rows.Failure\n0, Yes\n", "fail row-remap repair"),
+        ("index, temperature.gpu\n0, 31\n", "unknown input none"),
+        ("[ 1.0] eth0: renamed\n[\xa02.0]\xa0NVRM:\xa0Xid (PCI:0000:3b:00): 79, x\n", "fail xid reboot"),
         ("index;clocks_throttle_reasons.active\n0;0x0000000000000048\n", "fail thermal repair"),
         ("index, ecc.errors.uncorrected.volatile.total\n0, 0\n1\n", "unknown input none"),
         (nvlinks([UP, UP], [UP, DOWN]), "fail nvlink reset-gpu"),
@@ -165,7 +168,7 @@ def test_damaged_output_never_crashes(gpu_xml, data):
         diagnostic("Fail", "x"),
         nvlinks([UP], [UP]),
         TABLE,
-        "index, temperature.gpu\n0, 3\n",
+        "index, pcie.link.width.max\n0, 3\n",
     ]
     whole = data.draw(st.sampled_from([*wholes, IBSTAT]))
     start = data.draw(st.integers(0, len(whole)))

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from gpufleet.findings import Action, Finding
@@ -58,19 +58,20 @@ class HostProbe:
 
     def clock(self) -> Iterator[Finding]:
         """chrony knows the offset. For any other time service, systemd knows whether it is in step."""
-        if shutil.which("chronyc"):
+        with suppress(ToolMissingError):
             tracking = self._tools.run(["chronyc", "-c", "tracking"], self._settings.timeout_s)
             if tracking.exit_code == 0:
                 values = tracking.stdout.strip().split(",")
                 offset_s, is_synchronised = float(values[_CHRONY_OFFSET_FIELD]), values[-1] != "Not synchronised"
                 yield from host.clock(is_synchronised, offset_s, f"chronyc: {tracking.stdout}", self._settings)
                 return
-        if not shutil.which("timedatectl"):
-            yield warn("clock", "No time service is installed", Action.FIX_CONFIG, "no chronyc, no timedatectl")
-            return
-        shown = self._tools.run(["timedatectl", "show", "--property=NTPSynchronized"], self._settings.timeout_s)
-        evidence = f"timedatectl: {shown.stdout}{shown.stderr}"
-        yield from host.clock(shown.stdout.strip().endswith("=yes"), 0, evidence, self._settings)
+        with suppress(ToolMissingError):
+            shown = self._tools.run(["timedatectl", "show", "--property=NTPSynchronized"], self._settings.timeout_s)
+            if shown.exit_code == 0:
+                is_synchronised = shown.stdout.strip().endswith("=yes")
+                yield from host.clock(is_synchronised, 0, f"timedatectl: {shown.stdout}", self._settings)
+                return
+        yield warn("clock", "No time service answers", Action.FIX_CONFIG, "asked chronyc and timedatectl")
 
     def services(self) -> Iterator[Finding]:
         """GPUs go on reporting a healthy fabric after Fabric Manager has stopped."""

@@ -16,7 +16,7 @@ _TABLE_GPU = re.compile(
     re.M,
 )
 _TABLE_END = re.compile(r"\+-{20,}[-+]*\s*(?:\Z|\n(?!\s*\| +\d))")
-_CSV_FIELD = re.compile(r"(?:ecc\.errors|remapped_rows|retired_pages|clocks_\w+_reasons|temperature|pcie\.link)\.")
+_CSV_FIELD = re.compile(r"(?:ecc\.errors|remapped_rows|retired_pages|clocks_\w+_reasons|pcie\.link)\.")
 _CSV_FLAGS = {
     "remapped_rows.pending": "remapped_row_pending",
     "remapped_rows.failure": "remapped_row_failure",
@@ -64,7 +64,7 @@ def query(text: str) -> GpuListing | None:
         header, *rows = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
     except csv.Error as error:
         raise UnreadableError(f"the CSV is damaged ({error})") from error
-    names = [name.partition("[")[0].strip().lower().replace("_throttle_", "_event_") for name in header]
+    names = list(map(_field_name, header))
     if not rows or any(len(row) != len(names) for row in rows):
         raise UnreadableError(f"the CSV needs rows of {len(names)} fields under its header, and is cut off or damaged")
     records = [dict(zip(names, map(str.strip, row))) for row in rows if row != header]
@@ -76,8 +76,12 @@ def query(text: str) -> GpuListing | None:
 
 
 def _is_header(line: str) -> bool:
-    names = [name.strip(' "').lower() for name in re.split(r"[,;\t|]", line)]
-    return any(_CSV_FIELD.match(name) for name in names)
+    return any(_CSV_FIELD.match(_field_name(name)) for name in re.split(r"[,;\t|]", line))
+
+
+def _field_name(heading: str) -> str:
+    """Without its unit, and in the newer driver's spelling."""
+    return heading.partition("[")[0].strip(' "').lower().replace(" ", "_").replace("_throttle_", "_event_")
 
 
 def _identity(record: Mapping[str, str]) -> str:

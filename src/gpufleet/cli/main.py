@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import io
+import io
 import json
 import os
 import signal
@@ -51,6 +52,8 @@ class _Parser(argparse.ArgumentParser):
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # logs hold any text, and a terminal may be ASCII
+    if isinstance(sys.stdout, io.TextIOWrapper):  # logs hold characters that an ASCII locale lacks
+        sys.stdout.reconfigure(errors="replace")
     arguments = _parse(sys.argv[1:] if argv is None else argv)
     try:
         exit_code: int = arguments.run(arguments)

@@ -1,5 +1,6 @@
 import csv
 import gzip
+import io
 import re
 from itertools import combinations
 
@@ -110,3 +111,10 @@ def test_text_stays_text(tmp_path, capsys):
         "'=1+<script>",
         *["all_reduce"] * 2,
     ]
+
+
+def test_an_ascii_terminal(tmp_path, monkeypatch):
+    (tmp_path / "log").write_text(fio_json(1e9, "Zoë"))
+    monkeypatch.setattr("sys.stdout", terminal := io.TextIOWrapper(io.BytesIO(), encoding="ascii"))
+    assert main(["report", str(tmp_path / "log")]) == 0
+    assert b"Zo?" in terminal.buffer.getvalue()

@@ -4,7 +4,7 @@ title: cuDNN
 description: NVIDIA's library of deep neural network primitives
 
 library: libcudnn.so
-# libcudnn opens these only when they are first needed, so it loads well without them.
+# libcudnn opens each of these only when it is first needed, so a missing one would show in the middle of a job.
 parts:
   - cudnn_graph
   - cudnn_ops

@@ -59,9 +59,7 @@ def inspect(root: Path, library: Library) -> Installation:
     for file in {file.resolve() for file in files}.union(*(_shared_objects(installation, part) for part in parts)):
         if _is_cut_off(file):
             raise _incomplete(root, f"{file.name} is cut off")
-    names = [file.name for file in files]
-    soname = f"{library.library}.{numbers[0]}" if numbers else library.library
-    return installation._replace(shared_object=soname if soname in names else min(names, key=len))
+    return installation._replace(shared_object=_soname([file.name for file in files], library.library, numbers))
 
 
 def advice(installation: Installation, library: Library) -> str:
@@ -95,6 +93,13 @@ def _shared_objects(installation: Installation, name: str) -> list[Path]:
     if not files:
         raise _incomplete(installation.root, f"{name} is missing")
     return files
+
+
+def _soname(names: list[str], unversioned: str, numbers: tuple[int, ...]) -> str:
+    """Programs ask for libnccl.so.2, not for libnccl.so or libnccl.so.2.22.3."""
+    if numbers and (by_major := f"{unversioned}.{numbers[0]}") in names:
+        return by_major
+    return min(names, key=lambda name: (name == unversioned, len(name), name))
 
 
 def _is_cut_off(file: Path) -> bool:

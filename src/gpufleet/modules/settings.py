@@ -71,6 +71,8 @@ def _folder(settings: Mapping[str, Any], variable: str) -> str:
         raise UserError(f"{variable} is {path!r}. Set it to an absolute path.")
     if re.search(r"[:;\x00-\x1f]", path):
         raise UserError(f"{variable} is {path!r}, but a search path cannot hold : ; or a control character. Move it.")
+    if not path.isascii():
+        raise UserError(f"{variable} is {path!r}, which the tools garble in jobs with no locale. Use an ASCII path.")
     return str(PurePosixPath(path))
 
 

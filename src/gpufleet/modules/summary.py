@@ -61,15 +61,18 @@ def _table(reports: Mapping[str, Report], check_mode: bool) -> list[str]:
             cells += [((library, outcome.version, _words(outcome, report, check_mode)), host) for outcome in outcomes]
             if not outcomes:
                 cells.append(((library, "", "not installed"), host))
+    hosts_by_cell = _hosts_by(cells)
     rows = [
-        (f"{library}/{version}".rstrip("/"), words, hosts)
-        for (library, version, words), hosts in sorted(
-            _hosts_by(cells).items(),
-            key=lambda row: (row[0][0], not row[0][1][:1].isdigit(), versions.order(row[0][1])),
-        )
+        (f"{library}/{version}".rstrip("/"), words, hosts_by_cell[library, version, words])
+        for library, version, words in sorted(hosts_by_cell, key=_place_in_table)
     ]
     name_width, words_width = (max((len(row[column]) for row in rows), default=0) for column in (0, 1))
     return [f"{name:{name_width}}   {words:{words_width}}   {hosts}" for name, words, hosts in rows]
+
+
+def _place_in_table(cell: tuple[str, str, str]) -> tuple[str, bool, tuple[list[int], str]]:
+    library, version, _ = cell
+    return library, not version[:1].isdigit(), versions.order(version)
 
 
 def _words(outcome: Outcome, report: Report, check_mode: bool) -> str:

@@ -69,12 +69,12 @@ def _load_and_probe(text: str, library: Library, installation: Installation, too
             output = process.run(argv, _TIME_LIMIT_S, env=env)
         except process.ToolError as error:
             raise UserError(f"loading it did not finish: {error}. Check {installation.root}'s disk.") from error
+    # Every host has its own stage, and the same fault should read the same on all.
+    complaint = " ".join(output.stderr.replace(f"{stage}/", "").split())[:300] or "no reason given"
     if output.exit_code < 0:
-        raise UserError(f"opening {installation.shared_object} ended in signal {-output.exit_code}. Copy it again.")
+        raise UserError(f"{installation.shared_object} crashes when it is used ({complaint}). Copy it again.")
     if output.exit_code or not output.stdout:
-        # Every host has its own stage, and the same fault should read the same on all.
-        complaint = " ".join(output.stderr.replace(f"{stage}/", "").split())[:300]
-        raise UserError(f"{tool} cannot load it: {complaint or 'no reason given'}. Check the template and the path.")
+        raise UserError(f"{tool} cannot load it ({complaint}). Check the template and the path.")
     found: dict[str, Any] = json.loads(output.stdout.splitlines()[-1])
     return found
 

@@ -1,0 +1,109 @@
+"""The published cuDNN and NCCL modules, as users meet them."""
+
+import shlex
+
+import pytest
+
+TOOLS = {"gpu1": "Modules Release", "gpu5": "Modules based on Lua"}
+CUDNN, NCCL = "/usr/local/cudnn/8.9.7", "/usr/local/nccl/2.22.3"
+LOAD = "module load cudnn/8.9.7 nccl/2.22.3"
+SEARCH_PATHS = ["LD_LIBRARY_PATH", "LIBRARY_PATH", "CPATH", "PKG_CONFIG_PATH", "CMAKE_PREFIX_PATH"]
+EXPECTED = {
+    "CUDNN_VERSION": "8.9.7",
+    **dict.fromkeys(["CUDNN_PATH", "CUDNN_HOME", "CUDNN_ROOT", "CUDNN_ROOT_DIR"], CUDNN),
+    **dict.fromkeys(["CUDNN_INCLUDE_DIR", "CUDNN_INCLUDE_PATH"], f"{CUDNN}/include"),
+    **dict.fromkeys(["CUDNN_LIBRARY", "CUDNN_LIBRARY_DIR", "CUDNN_LIBRARY_PATH", "CUDNN_LIB_DIR"], f"{CUDNN}/lib"),
+    "NCCL_VERSION": "2.22.3",
+    **dict.fromkeys(["NCCL_HOME", "NCCL_ROOT"], NCCL),
+    "NCCL_INCLUDE_DIR": f"{NCCL}/include",
+    "NCCL_LIB_DIR": f"{NCCL}/lib",
+    **dict.fromkeys(["LD_LIBRARY_PATH", "LIBRARY_PATH"], f"{NCCL}/lib:{CUDNN}/lib:/mine"),
+    "CPATH": f"{NCCL}/include:{CUDNN}/include:/mine",
+    "PKG_CONFIG_PATH": f"{NCCL}/lib/pkgconfig:/mine",
+    "CMAKE_PREFIX_PATH": f"{NCCL}:{CUDNN}:/mine",
+}
+BOOKKEEPING = ("_", "LOADEDMODULES", "LMOD_", "MODULES_")
+
+# nccl.h needs CUDA's headers, so its one function is declared here.
+PROGRAM = r"""
+#include <stdio.h>
+#include <cudnn_version.h>
+#if !__has_include(<nccl.h>)
+#error nccl.h is not on the path
+#endif
+size_t cudnnGetVersion(void);
+int ncclGetVersion(int *);
+int main(void) {
+    int nccl;
+    return ncclGetVersion(&nccl) || printf("%d %zu %d", CUDNN_VERSION, cudnnGetVersion(), nccl) < 0;
+}
+"""
+
+JOB = f"""#!/bin/bash
+set -euo pipefail
+{LOAD}
+python3 -c '
+import ctypes, os
+nccl = ctypes.c_int()
+ctypes.CDLL("libnccl.so.2").ncclGetVersion(ctypes.byref(nccl))
+print(os.environ["CUDNN_PATH"], os.environ["NCCL_ROOT"], ctypes.CDLL("libcudnn.so.8").cudnnGetVersion(), nccl.value)'
+"""
+
+
+@pytest.fixture(autouse=True)
+def _published(lab, node):
+    if not node("gpu1").file(CUDNN).exists:
+        pytest.skip("this lab has no cuDNN")
+    if not all(node(name).file("/usr/local/modulefiles/nccl/2.22.3").exists for name in TOOLS):
+        done = lab.play("update-modulefile.yml")
+        assert done.returncode == 0, done.stdout
+
+
+@pytest.fixture(params=TOOLS)
+def host(request, node):
+    assert TOOLS[request.param] in as_user(node(request.param), "module --version 2>&1")
+    return node(request.param)
+
+
+def as_user(host, script):
+    return host.check_output(f"runuser --login user1 --command {shlex.quote(script)}")
+
+
+def environment(text):
+    variables = dict(line.split("=", 1) for line in text.split("\0") if line)
+    return {name: value for name, value in variables.items() if not name.startswith(BOOKKEEPING)}
+
+
+def test_loading_sets_every_variable_and_unloading_restores_them(host):
+    mine = " ".join(f"{name}=/mine" for name in SEARCH_PATHS)
+    steps = [f"module list; export {mine}", LOAD, "module unload cudnn nccl"]
+    output = as_user(host, "; ".join(f"{step}; env -0; printf @@" for step in steps))
+    before, loaded, after = map(environment, output.split("@@")[:3])
+    assert loaded == {**before, **EXPECTED}
+    assert after == before
+
+
+def test_help_is_true(host):
+    text = as_user(host, "module help cudnn/8.9.7 2>&1; module help nccl/2.22.3 2>&1")
+    assert set(EXPECTED) | {CUDNN, NCCL} <= set(text.split())
+
+
+def test_a_c_program_builds_and_runs_with_only_the_modules(node):
+    login = node("login")
+    if not login.exists("gcc"):
+        login.check_output("apt-get install --yes --no-install-recommends gcc libc6-dev")
+    build = f'echo {shlex.quote(PROGRAM)} | gcc -x c - -o "$program" -lcudnn -lnccl'
+    script = f"""program=$(mktemp); trap 'rm -f "$program"' EXIT; ! {build} && {LOAD} && {build} && "$program" """
+    assert as_user(login, script) == "8907 8907 22203"
+
+
+@pytest.mark.parametrize("export", ["ALL", "NONE"])
+@pytest.mark.parametrize("name", TOOLS)
+def test_a_batch_job_gets_the_libraries(lab, name, export):
+    sbatch = f'timeout 90 sbatch --quiet --wait --time=1 --gres=gpu:1 --nodelist={name} --export={export} -o "$log"'
+    done = lab.as_user("user1", f'log=$(mktemp -p ~); echo {shlex.quote(JOB)} | {sbatch} >&2; cat "$log"; rm "$log"')
+    assert done.stdout.strip() == f"{CUDNN} {NCCL} 8907 22203", done.stderr
+
+
+def test_a_script_started_without_a_login_shell_has_module(node):
+    assert node("login").check_output(f"echo {shlex.quote(JOB)} | bash").endswith("8907 22203")

@@ -1,0 +1,95 @@
+import contextlib
+
+import pytest
+import yaml
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from gpufleet.errors import UserError
+from gpufleet.modules import catalogue
+from gpufleet.modules.settings import select
+
+ARCHIVE = {"library": "nccl", "version": "2.22.3", "source": "a.whl", "sha256": "0" * 64}
+ENTRY = "title: T\ndescription: D\n"
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"versions": yaml.safe_load("cudnn: [9.10]")}, "modulefiles_versions.cudnn has the number 9.1.*quotes"),
+        ({"defaults": {"cudnn": 9}}, "modulefiles_defaults.cudnn has the number 9"),
+        ({"versions": {"cudnn": "9.2.0"}}, "as a list"),
+        ({"versions": {"cudnn": ["../9"]}}, "not a version"),
+        ({"versions": {"cudn": []}}, "not in the catalogue. Use any of: cudnn, nccl"),
+        ({"versions": ["9.2.0"]}, "as a mapping"),
+        ({"library_dir": "opt"}, "absolute path"),
+        ({"library_dir": "/a:b"}, "search path"),
+        ({"library_dir": "/é"}, "ASCII path"),
+        ({"prune": "maybe"}, "true or false"),
+        ({"install": [{**ARCHIVE, "sha256": "abc"}]}, "64 hex digits"),
+        ({"install": [{"library": "nccl"}]}, "library, version, source and sha256"),
+    ],
+)
+def test_a_wrong_setting_is_named(site, changes, message):
+    with pytest.raises(UserError, match=message):
+        site.request(**changes)
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    name=st.sampled_from(["versions", "defaults", "install", "library_dir", "prune"]),
+    value=st.recursive(
+        st.none() | st.booleans() | st.floats() | st.text(),
+        lambda inner: st.lists(inner) | st.dictionaries(st.sampled_from(["cudnn", *ARCHIVE]), inner),
+        max_leaves=5,
+    ),
+)
+def test_no_setting_gives_a_traceback(site, name, value):
+    with contextlib.suppress(UserError):
+        assert site.request(**{name: value}).library_dir.startswith("/")
+
+
+@pytest.mark.parametrize(
+    ("run", "skip", "selected"),
+    [(["all"], [], ["cudnn", "nccl"]), (["nccl"], [], ["nccl"]), (["all"], ["nccl"], ["cudnn"])],
+)
+def test_tags_select_libraries(run, skip, selected):
+    assert select(["cudnn", "nccl"], run, skip) == selected
+
+
+def test_a_mistyped_tag_is_no_success():
+    with pytest.raises(UserError, match="--tags cudn names no library"):
+        select(["cudnn", "nccl"], ["cudn"], [])
+
+
+def test_another_library_is_one_file(site, tmp_path):
+    (tmp_path / "hpcx.yml").write_text(ENTRY + "lib_folders: [ompi/lib]\nset: {MPI_HOME: '@root@/ompi'}\n")
+    (site.libraries / "hpcx/2.19/ompi/lib").mkdir(parents=True)
+    (site.libraries / "hpcx/2.19/ompi/lib/libmpi.so").touch()
+    site.catalogue = catalogue.load(str(tmp_path))
+    assert site.states() == {"hpcx/2.19": "written"}
+    assert f'setenv MPI_HOME "{site.libraries}/hpcx/2.19/ompi"' in (site.modulefiles / "hpcx/2.19").read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("x.yml", "", "needs a title"),
+        ("x.yml", "a: [", "not valid YAML"),
+        ("x y.yml", ENTRY, "Rename the file"),
+        ("x.yml", ENTRY + "sets: {}", "'sets' is not a key"),
+        ("x.yml", ENTRY + "set: {A: 1}", "set must be"),
+        ("x.yml", ENTRY + "set: {A: '@rot@'}", "@rot@ stands for nothing"),
+        ("x.yml", ENTRY + "version_function: f", "needs library"),
+        ("template.tcl", "@environment@", "must begin with #%Module"),
+    ],
+)
+def test_a_wrong_catalogue_file_is_named(tmp_path, name, text, message):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(UserError, match=f"{name}.*{message}"):
+        catalogue.load(str(tmp_path))
+
+
+def test_the_documented_defaults_are_the_real_ones(repository, defaults):
+    specs = yaml.safe_load((repository / "roles/modulefiles/meta/argument_specs.yml").read_text())
+    assert {name: spec["default"] for name, spec in specs["argument_specs"]["main"]["options"].items()} == defaults

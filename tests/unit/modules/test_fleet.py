@@ -1,0 +1,98 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+from gpufleet.errors import UserError
+from gpufleet.hostlist import expand
+from gpufleet.modules import folder, host, sharing, summary
+from gpufleet.modules.model import Outcome, Report, State
+
+MOUNTS = "/dev/sda1 / ext4 rw 0 0\nauto /srv/my\\040apps autofs rw 0 0\nnas:/apps /srv/my\\040apps nfs4 rw 0 0\n"
+
+
+def report(*outcomes, sharers=(), prune=True):
+    return Report(["cudnn"], [Outcome("cudnn", *outcome) for outcome in outcomes], "/m", sharers, True, prune)
+
+
+GONE = report(("9.2.0", State.GONE), sharers=["a1", "a2"])
+THERE = report(("9.2.0", State.CURRENT), sharers=["a1", "a2"])
+
+
+@pytest.mark.parametrize(
+    ("reports", "obstacle"),
+    [
+        ({"a1": GONE, "a2": THERE}, "shared with a2, where it is installed"),
+        ({"a1": GONE, "a2": report(("9.2.0", State.FAILED))}, "shared with a2"),
+        ({"a1": GONE, "a2": Report(error="timed out")}, "a2 may have it"),
+        ({"a1": GONE}, "a2 may have it"),
+        ({"a1": GONE, "a2": GONE._replace(prune=False)}, "modulefiles_prune=true"),
+        ({"a1": GONE, "a2": GONE._replace(sharers=["a1", "b1"])}, "b1, outside this inventory"),
+    ],
+)
+def test_a_shared_module_stays_while_any_host_may_need_it(reports, obstacle):
+    (orphan,) = sharing.orphans(reports, ["a1", "a2"])
+    assert obstacle in orphan.obstacle
+
+
+def test_a_host_with_another_folder_is_no_obstacle():
+    reports = {"a1": GONE, "a2": GONE, "b1": THERE._replace(sharers=["b1"])}
+    assert [orphan[1:] for orphan in sharing.orphans(reports, reports)] == [(["a1", "a2"], "")]
+
+
+def test_no_host_prunes_a_shared_folder_by_itself(site):
+    root = site.add_cudnn("9.2.0")
+    site.update("a1")
+    shutil.rmtree(root)
+    (gone,) = site.update("a2", prune=True).having(State.GONE)
+    with pytest.raises(UserError, match="changed during the run"):
+        host.remove([str(site.modulefiles), gone.module, "other text"])
+    assert (site.modulefiles / gone.module).exists()
+    host.remove([str(site.modulefiles), gone.module, gone.before])
+    assert not (site.modulefiles / gone.module).exists()
+
+
+@pytest.mark.parametrize(("path", "kind"), [("/srv/my apps/cudnn", "nfs4"), ("/srv/my apps2", "ext4")])
+def test_the_file_system_of_a_folder(path, kind):
+    assert folder.file_system_of(Path(path), MOUNTS) == kind
+
+
+def test_hosts_that_would_rewrite_each_others_file_are_a_problem(make_site):
+    sites = {"a1": make_site("one"), "a2": make_site("two")}
+    for site in sites.values():
+        site.add_cudnn("9.2.0")
+    (problem,) = summary.problems({name: site.update(name) for name, site in sites.items()})
+    assert problem.startswith("cudnn/9.2.0: a1 and a2 share one file")
+
+
+def test_finding_nothing_anywhere_is_a_problem():
+    assert "No host has any library" in summary.problems({"a1": report()})[0]
+    assert summary.problems({"a1": report(), "a2": THERE}) == []
+
+
+def test_the_summary_folds_hosts_and_shows_drift():
+    old = ("9.2.0", State.CURRENT)
+    reports = dict.fromkeys(expand("a[001-070]"), report(old, ("9.10.0", State.WRITTEN)))
+    reports |= dict.fromkeys(["a017", "a031"], report(old, ("9.10.0", State.FAILED, "It holds cuDNN 9.1.1.")))
+    reports |= {"b1": report(old)._replace(has_tool=False), "c1": report(), "c2": Report(error="timed out")}
+    assert summary.summary(reports, reports).splitlines() == [
+        "cudnn/9.2.0    up to date                               a[001-070]",
+        "cudnn/9.2.0    up to date, unverified: no module tool   b1",
+        "cudnn/9.10.0   written, verified                        a[001-016,018-030,032-070]",
+        "cudnn/9.10.0   FAILED                                   a[017,031]",
+        "cudnn          not installed                            c1",
+        "",
+        "Drift: cudnn/9.10.0 is on a[001-016,018-030,032-070] but not on a[017,031],b1.",
+        "cudnn/9.10.0 on a[017,031]: It holds cuDNN 9.1.1.",
+        "No result on c2: timed out",
+    ]
+
+
+def test_the_same_change_is_shown_once():
+    reports = dict.fromkeys(["a1", "a2"], report(("9.2.0", State.WRITTEN, "", "old\n", "new\n")))
+    assert summary.diffs(reports).splitlines()[1:] == [
+        "+++ after: cudnn/9.2.0 on a[1-2]",
+        "@@ -1 +1 @@",
+        "-old",
+        "+new",
+    ]

@@ -25,6 +25,7 @@ def measure() -> Iterator[Figure]:
     for count in (30, 10):
         for scattered in (False, True):
             yield _hidden_groups(count, scattered)
+    yield _groups_and_faults()
     for strategy in (one_round, adaptive, every_pair):
         score = trials(strategy, [64] * TRIALS)
         detail = (
@@ -54,4 +55,14 @@ def _hidden_groups(count: int, scattered: bool) -> Figure:
     layout = "scattered" if scattered else "in order"
     detail = f"{score.of_good[Verdict.SUSPECT]} suspects, groups exact in {mapped} of {TRIALS} trials"
     name = f"simulated, hidden groups of {100 - count} + {count}, {layout}: called bad"
+    return Figure(name, score.of_good[Verdict.BAD], "nodes", detail, at_most=0)
+
+
+def _groups_and_faults() -> Figure:
+    score = Score()
+    for seed in range(TRIALS):
+        cluster = Cluster.healthy(100, random.Random(seed)).split(30, scattered=True).break_nodes(5)
+        score.add(cluster, adaptive(cluster))
+    detail = f"{score.found_percent:.1f}% of bad nodes found, {score.of_bad[Verdict.OK]} called ok"
+    name = "simulated, hidden groups of 70 + 30, scattered, with 5 bad nodes: good nodes called bad"
     return Figure(name, score.of_good[Verdict.BAD], "nodes", detail, at_most=0)

@@ -173,3 +173,10 @@ def test_a_node_is_described_by_what_it_did_with_good_partners(every_pair):
     slow = judge(runs, Criteria()).nodes["b"]
     assert slow.summary == "all_reduce: 12 GB/s, 50% below the usual 24 GB/s, with 3 of 3 good partners"
     assert [line[:3] for line in slow.evidence] == ["b,c", "b,d", "b,e"]
+
+
+def test_meeting_bad_nodes_is_no_evidence_against_a_node_across_a_boundary(every_pair, nccl):
+    runs = every_pair("abcdef", lambda pair: 24 if (pair[0] in "abc") == (pair[1] in "abc") else 14)
+    runs += [nccl(pair, 14) for pair in ("ax", "bx")] + [nccl(good + bad, 5) for good in "abx" for bad in "yz"]
+    found = flagged(runs)
+    assert (found["suspect"], found["bad"]) == ("x", "yz")

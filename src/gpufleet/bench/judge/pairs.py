@@ -79,8 +79,8 @@ def _doubt(survey: Survey, host: str) -> str:
 
 
 def _may_be_across_a_boundary(survey: Survey, host: str) -> bool:
-    """A boundary is ruled out by two results that it would not give, or by poor results on every side of it."""
-    met = survey.partners[host]
+    """A boundary is ruled out by two results with good nodes that it would not give, or by some on each side of it."""
+    met = {partner: survey.partners[host][partner] for partner in survey.good_partners(host)}
     unlike_any = (result for result in met.values() if len(_like(survey, result.figure)) < 2)
     if len(list(islice(unlike_any, 2))) == 2:
         return False

@@ -32,10 +32,10 @@ class Scratch:
     def hand_write(self, module):
         self.sh(f'mkdir -p "$(dirname "$M/{module}")"; echo -n {shlex.quote(HAND_WRITTEN)} > "$M/{module}"')
 
-    def after(self, commands, expression):
+    def after(self, commands, expression, hosts=HOSTS):
         """What the expression gives in a shell that has run the module commands, on which the hosts must agree."""
         script = f'set +e; . /etc/profile; export MODULEPATH="$M"; {commands}; echo "{expression}"'
-        (value,) = set(self.sh(script))
+        (value,) = set(self.sh(script, hosts))
         return value
 
     def play(self, *arguments, status=0, limit="gpu1,gpu5", **settings):
@@ -106,20 +106,32 @@ def test_a_broken_template_is_caught_by_each_tool(scratch, tmp_path, line, compl
 
 
 def test_odd_paths_lib64_defaults_conflicts_and_backups(scratch):
-    scratch.libraries, scratch.modulefiles = f"{scratch.root}/my [libs] $HOME {{x}}", f"{scratch.root}/my modules"
+    scratch.libraries = f"{scratch.root}/my [libs] $HOME {{x}}"
     scratch.add("nccl", "2.22.3.9")
     scratch.add("nccl", "2.22.3.10")
     scratch.sh('mv "$L/nccl/2.22.3.10/lib" "$L/nccl/2.22.3.10/lib64"')
     scratch.hand_write("nccl/2.22.3.9")
     scratch.play()
     assert scratch.after("module load nccl", "$LD_LIBRARY_PATH") == f"{scratch.libraries}/nccl/2.22.3.10/lib64"
-    assert ":" not in scratch.after("module load nccl/2.22.3.9; module load nccl/2.22.3.10", "$LOADEDMODULES")
+    both = "module load nccl/2.22.3.9; module load nccl/2.22.3.10"
+    assert scratch.after(both, "$LOADEDMODULES", ["gpu1"]) == "nccl/2.22.3.9"  # refuses the second
+    assert scratch.after(both, "$LOADEDMODULES", ["gpu5"]) == "nccl/2.22.3.10"  # swaps them
     assert scratch.sh('cat "$M"/.gpufleet/backups/nccl/*') == [HAND_WRITTEN.strip()] * 2
     assert scratch.after(":", "$(module -t avail 2>&1 | grep -c nccl/2)") == "2"
     assert scratch.after(":", "$({ module avail --all; module --show_hidden avail; } 2>&1 | grep -c backups)") == "0"
 
     scratch.play(defaults={"nccl": "2.22.3.9"}, set_moduleshome=True)
     assert scratch.after("module load nccl", "$MODULESHOME") == f"{scratch.libraries}/nccl/2.22.3.9"
+
+
+def test_verified_means_that_it_loads_from_its_real_place(scratch):
+    """Some releases of Lmod cannot read a folder with a space in its path."""
+    scratch.modulefiles = f"{scratch.root}/my modules"
+    scratch.add("nccl", "2.22.3")
+    scratch.hand_write("control/1")
+    lmod_can = scratch.after("module load control", "$MINE", ["gpu5"]) == "1"
+    scratch.play(status=0 if lmod_can else 2)
+    assert scratch.after("module load nccl", "$NCCL_VERSION", HOSTS if lmod_can else ["gpu1"]) == "2.22.3"
 
 
 def test_a_full_disk_loses_nothing(scratch):

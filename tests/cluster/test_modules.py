@@ -107,3 +107,10 @@ def test_a_batch_job_gets_the_libraries(lab, name, export):
 
 def test_a_script_started_without_a_login_shell_has_module(node):
     assert node("login").check_output(f"echo {shlex.quote(JOB)} | bash").endswith("8907 22203")
+
+
+def test_the_other_tool_is_never_removed(lab):
+    arguments = ["--tags=module_tool", "--check", "--limit=gpu5"]
+    done = lab.play("playbooks/base.yml", *arguments, variables={"module_tool_name": "environment-modules"})
+    assert done.returncode != 0
+    assert "gpu5 has lmod" in done.stdout

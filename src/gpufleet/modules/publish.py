@@ -73,7 +73,7 @@ class Publisher:
         if self._tool and (not is_current or self._request.reverify):
             from gpufleet.modules.verify import verify  # slow to import, and most runs verify nothing
 
-            verify(new, self._library, installation, self._tool)
+            verify(new, self._library, installation, self._tool, self._folder.path)
         advice = discover.advice(installation, self._library)
         outcome = Outcome(self._name, version, State.CURRENT, advice, wish=render.checksum(text))
         if is_current:

@@ -67,8 +67,8 @@ def _boolean(settings: Mapping[str, Any], variable: str) -> bool:
 
 def _folder(settings: Mapping[str, Any], variable: str) -> str:
     path = settings[variable]
-    if not isinstance(path, str) or not path.startswith("/"):
-        raise UserError(f"{variable} is {path!r}. Set it to an absolute path.")
+    if not isinstance(path, str) or not path.startswith("/") or ".." in path.split("/"):
+        raise UserError(f"{variable} is {path!r}. Set it to an absolute path, without any .. in it.")
     if re.search(r"[:;\x00-\x1f]", path):
         raise UserError(f"{variable} is {path!r}, but a search path cannot hold : ; or a control character. Move it.")
     if not path.isascii():

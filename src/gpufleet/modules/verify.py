@@ -36,8 +36,8 @@ print("\\n" + json.dumps(found))
 """
 
 
-def verify(text: str, library: Library, installation: Installation, tool: str) -> None:
-    found = _load_and_probe(text, library, installation, tool)
+def verify(text: str, library: Library, installation: Installation, tool: str, folder: Path) -> None:
+    found = _load_and_probe(text, library, installation, tool, folder)
     loaded = found["environment"]
     for variable, value in render.environment(library.set, installation).items():
         if loaded.get(variable) != value:
@@ -57,24 +57,26 @@ def verify(text: str, library: Library, installation: Installation, tool: str) -
         )
 
 
-def _load_and_probe(text: str, library: Library, installation: Installation, tool: str) -> dict[str, Any]:
+def _load_and_probe(text: str, library: Library, installation: Installation, tool: str, folder: Path) -> dict[str, Any]:
     module = f"{library.name}/{installation.root.name}"
     probe = [installation.shared_object, library.version_function, "yes" if library.version_by_pointer else ""]
     argv = ["/bin/sh", "-c", _LOAD_THEN_RUN, "sh", tool, module, sys.executable, "-I", "-S", "-c", _PROBE, *probe]
     with tempfile.TemporaryDirectory(prefix="gpufleet-") as stage:
-        Path(stage, library.name).mkdir()
-        Path(stage, module).write_bytes(text.encode(errors="surrogateescape"))
-        env = {"PATH": "/usr/bin:/bin", "HOME": stage, "MODULEPATH": stage, "LMOD_IGNORE_CACHE": "1"}
+        # The stage repeats the real folder's path, since a tool may fail on that alone: Lmod 8.6 does on a space.
+        staged = Path(f"{stage}{folder}")
+        (staged / library.name).mkdir(parents=True)
+        (staged / module).write_bytes(text.encode(errors="surrogateescape"))
+        env = {"PATH": "/usr/bin:/bin", "HOME": stage, "MODULEPATH": str(staged), "LMOD_IGNORE_CACHE": "1"}
         try:
             output = process.run(argv, _TIME_LIMIT_S, env=env)
         except process.ToolError as error:
             raise UserError(f"loading it did not finish: {error}. Check {installation.root}'s disk.") from error
     # Every host has its own stage, and the same fault should read the same on all.
-    complaint = " ".join(output.stderr.replace(f"{stage}/", "").split())[:300] or "no reason given"
+    complaint = " ".join(output.stderr.replace(stage, "").split())[:300] or "no reason given"
     if output.exit_code < 0:
         raise UserError(f"{installation.shared_object} crashes when it is used ({complaint}). Copy it again.")
     if output.exit_code or not output.stdout:
-        raise UserError(f"{tool} cannot load it ({complaint}). Check the template and the path.")
+        raise UserError(f"{tool} cannot load it ({complaint}). Check the template, or use plainer paths.")
     found: dict[str, Any] = json.loads(output.stdout.splitlines()[-1])
     return found
 

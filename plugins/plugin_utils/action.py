@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import shlex
+import signal
 from collections.abc import Callable
 from typing import Any
 
@@ -46,7 +47,12 @@ class FleetAction(ActionBase):
             return {"failed": True, "msg": str(error)}
 
     def show(self, text: str) -> None:
-        Display().display(text)
+        """A worker that Ctrl-C kills in here would keep the lock of Ansible's queue, and Ansible would never exit."""
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
+        try:
+            Display().display(text)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def call_on_host(self, function: Callable[[Any], Any], request: Any) -> Any:
         """Run a module-level function of gpufleet on the host. Its argument and its result are JSON values.

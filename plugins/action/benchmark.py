@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,9 @@ class ActionModule(FleetAction):
             raise UserError("The inventory needs hosts in the groups slurm_controller and compute, as for site.yml.")
         site, settings = read_variables(variables, self._templar.template)
         document = {"format": FORMAT.name, "version": FORMAT.version, **settings.to_json()}
-        end = self._follow(self.call_on_host(detached.start, {"settings": document, "flags": self._flags(site)}))
+        handle = self.call_on_host(detached.start, {"settings": document, "flags": self._flags(site)})
+        self._hold_the_line(handle)
+        end = self._follow(handle)
         if "error" in end["verdict"]:
             raise UserError(end["verdict"]["error"])
         if self._task.check_mode:
@@ -43,10 +46,18 @@ class ActionModule(FleetAction):
             options["among"] = fold(self._variables["ansible_play_hosts_all"])
         return [f"--{name}" if value is True else f"--{name}={value}" for name, value in options.items() if value]
 
-    def _follow(self, folder: str) -> dict[str, Any]:
+    def _hold_the_line(self, handle: str) -> None:
+        """Ctrl-C kills this child along with the worker. Only with ssh does each call have a connection of its own."""
+        if self._connection.transport == "ssh" and os.fork() == 0:
+            try:
+                self.call_on_host(detached.stop_on_hang_up, handle)
+            finally:
+                os._exit(0)
+
+    def _follow(self, handle: str) -> dict[str, Any]:
         seen = 0
         while True:
-            news = self.call_on_host(detached.follow, {"folder": folder, "seen": seen})
+            news = self.call_on_host(detached.follow, {"folder": handle, "seen": seen})
             seen += len(news["lines"])
             for line in news["lines"]:
                 if not line.startswith("gpufleet: "):  # an error, which the verdict repeats

@@ -48,8 +48,8 @@ def test_the_drain_policy_hears_each_verdict_once_even_if_late(tmp_path):
 
 def test_a_bad_node_stays_in_the_metrics_while_it_is_drained():
     lines = list(standing.metrics(after(after({}, a1="bad"), a2="ok"), Report(), now=2.0))
-    assert 'gpufleet_benchmark_node_verdict{node="a1",verdict="bad"} 1' in lines
-    assert 'gpufleet_benchmark_node_verdict{node="a2",verdict="bad"} 0' in lines
+    assert 'gpufleet_benchmark_node_verdict{slurm_node="a1",verdict="bad"} 1' in lines
+    assert 'gpufleet_benchmark_node_verdict{slurm_node="a2",verdict="bad"} 0' in lines
     assert "gpufleet_benchmark_status 3" in lines
 
 

@@ -52,19 +52,25 @@ def follow(request: Mapping[str, Any]) -> dict[str, Any]:
     folder, deadline = Path(request["folder"]), time.monotonic() + _FOLLOW_S
     if not (folder / "heartbeat").exists():
         raise UserError("The playbook fell silent, so the benchmark was stopped. Go on with -e benchmark_resume=true")
-    connection = select.poll()
-    connection.register(sys.stdout, select.POLLERR)
     while True:
-        os.utime(folder / "heartbeat")
-        if connection.poll(_POLL_S * 1000):
-            (folder / "heartbeat").unlink()
-            sys.exit("the playbook has gone")
+        with suppress(FileNotFoundError):
+            os.utime(folder / "heartbeat")
         has_ended = (folder / "exit-code").exists()
         lines = (folder / "progress").read_text(encoding="utf-8", errors="replace").split("\n")[request["seen"] : -1]
         if has_ended:
             return {"lines": lines, "end": _collect(folder)}
         if lines or time.monotonic() > deadline:
             return {"lines": lines}
+        time.sleep(_POLL_S)
+
+
+def stop_on_hang_up(folder: str) -> None:
+    """A call that stays open from start to end, so that a Ctrl-C between two others is noticed at once."""
+    heartbeat, connection = Path(folder, "heartbeat"), select.poll()
+    connection.register(sys.stdout, select.POLLERR)
+    while heartbeat.exists():
+        if connection.poll(_POLL_S * 1000):
+            heartbeat.unlink(missing_ok=True)
 
 
 def _supervise(folder: Path, argv: list[str]) -> None:
@@ -94,7 +100,7 @@ def _collect(folder: Path) -> dict[str, Any]:
     end: dict[str, Any] = {"exit_code": int((folder / "exit-code").read_text())}
     with suppress(ValueError):
         end["verdict"] = json.loads((folder / "verdict").read_text())
-    (folder / "heartbeat").unlink()
+    (folder / "heartbeat").unlink(missing_ok=True)
     if "results" in end.get("verdict", {}):
         end["archive"] = _pack(Path(end["verdict"]["results"]))
     return end

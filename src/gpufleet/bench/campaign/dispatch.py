@@ -113,4 +113,4 @@ class Dispatcher:
 def _taken(hosts: tuple[str, ...]) -> tuple[str, ...]:
     """Which hosts kept a job from running, so that their partners can go on. If none shows, all of them."""
     nodes = read_nodes(*hosts)
-    return tuple(host for host in hosts if nodes[host].state != "IDLE" or why_unusable(nodes[host])) or hosts
+    return tuple(host for host in hosts if nodes[host].state != "IDLE" or not nodes[host].is_usable) or hosts

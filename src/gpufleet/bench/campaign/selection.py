@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from gpufleet.bench.campaign.settings import Machine
 from gpufleet.errors import UserError
@@ -86,11 +86,12 @@ def _partners(alike: list[str], named: list[str], retested: list[str], idle: lis
 
 
 def why_unusable(node: Node | None) -> str:
+    """Only what will not pass by itself. A node that has just been resumed is "not responding" for a moment."""
     if node is None:
         return "not known to Slurm"
     if node.is_out_of_service:
         return f"{'drained' if node.is_drained else node.state.lower()}: {node.reason}"
-    return "" if node.is_usable or node.flags == {"MAINTENANCE", "RESERVED"} else node.full_state.lower()
+    return ""
 
 
 def _excuse(node: Node | None, is_reserved_for_us: bool) -> str:
@@ -98,6 +99,8 @@ def _excuse(node: Node | None, is_reserved_for_us: bool) -> str:
         return why_unusable(node)
     if node.is_reserved and not is_reserved_for_us:
         return "reserved"
+    if not replace(node, flags=node.flags - {"MAINTENANCE"}).is_usable:
+        return node.full_state.lower()
     if node.flags & _ASLEEP:
         return "powered down"
     return "" if node.state == "IDLE" else "busy"

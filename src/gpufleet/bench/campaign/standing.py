@@ -86,7 +86,7 @@ def metrics(standings: Standings, report: Report, now: float) -> Iterator[str]:
         "benchmark_node_verdict",
         "1 for the node's latest verdict",
         [
-            ({"node": host, "verdict": verdict.value}, standing.verdict is verdict)
+            ({"slurm_node": host, "verdict": verdict.value}, standing.verdict is verdict)
             for host, standing in standings.items()
             for verdict in _VERDICTS
         ],
@@ -94,12 +94,12 @@ def metrics(standings: Standings, report: Report, now: float) -> Iterator[str]:
     yield from gauge(
         "benchmark_node_tested_timestamp_seconds",
         "When the node got that verdict",
-        [({"node": host}, standing.tested_at) for host, standing in standings.items()],
+        [({"slurm_node": host}, standing.tested_at) for host, standing in standings.items()],
     )
     yield from gauge(
         "benchmark_link_fault",
         "1 for each bad or slow link in the last campaign",
-        [({"node": link.hosts[0], "peer": link.hosts[-1], "verdict": link.verdict}, 1) for link in report.links],
+        [({"slurm_node": link.hosts[0], "peer": link.hosts[-1], "verdict": link.verdict}, 1) for link in report.links],
     )
     yield from gauge(
         "benchmark_typical_bytes_per_second",

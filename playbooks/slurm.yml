@@ -4,7 +4,8 @@
   ansible.builtin.import_playbook: check-inventory.yml
 
 - name: Set up Slurm
-  hosts: slurm_controller:compute:login
+  # An expression, because a host that is itself called login would otherwise hide the group.
+  hosts: ~(slurm_controller|compute|login)$
   gather_facts: false
   become: true
   tags: [slurm]
@@ -14,3 +15,9 @@
     - role: gpufleet.cluster.slurm_database
       when: "'slurm_controller' in group_names and slurm_accounting | bool"
     - gpufleet.cluster.slurm_daemons
+    - role: gpufleet.cluster.slurm_accounts
+      when: "'slurm_controller' in group_names and slurm_accounting | bool"
+      tags: [accounts]
+    - role: gpufleet.cluster.slurm_backup
+      when: "'slurm_controller' in group_names and slurm_accounting | bool"
+      tags: [backup]

@@ -17,13 +17,18 @@ _SETTING = re.compile(r"^[ \t]*(\w+)[ \t]*=[ \t]*([^#\n]*)", re.MULTILINE)
 _RESERVED = {"storagehost", "storageloc", "storagepass", "storageuser"}
 
 
+def setting(text: str, key: str) -> str:
+    """As in all of Slurm's files, a key's case does not matter and its last value counts."""
+    values = {name.lower(): value.strip().strip('"') for name, value in _SETTING.findall(text)}
+    return str(values.get(key.lower(), ""))
+
+
 @dataclass(frozen=True)
 class DbdConf:
     text: str
 
     def get(self, key: str, default: str = "") -> str:
-        values = {name.lower(): value.strip().strip('"') for name, value in _SETTING.findall(self.text)}
-        return values.get(key.lower(), default)
+        return setting(self.text, key) or default
 
     @property
     def is_ours(self) -> bool:

@@ -2,8 +2,16 @@
 
 from __future__ import annotations
 
+import gzip
 import hashlib
 import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
 
 from gpufleet import process
 from gpufleet.errors import UserError
@@ -25,8 +33,7 @@ def query(sql: str) -> list[str]:
     except process.ToolError as error:
         raise UserError(f"{error}. Is this the Slurm controller, and is MariaDB running?") from error
     if output.exit_code:
-        cause = output.stderr.strip().rpartition("\n")[2]  # the lines before it repeat the statement
-        raise UserError(f"MariaDB says: {cause}. See: systemctl status mariadb")
+        raise _refusal(output.stderr)
     return output.stdout.splitlines()
 
 
@@ -48,3 +55,33 @@ def setup_statements(database: str, user: str, password: str) -> list[str]:
     }
     counts = query("".join(f"SELECT COUNT(*) FROM {rows};" for rows in remedies))
     return [remedy for remedy, count in zip(remedies.values(), counts) if count == "0"]
+
+
+def dump(database: str, path: Path) -> None:
+    """One consistent snapshot, taken without locking slurmdbd out."""
+    argv = ["mariadb-dump", "--single-transaction", "--routines", "--max-allowed-packet=1G", checked_name(database)]
+    with _streaming(argv, stdout=subprocess.PIPE) as tool, gzip.open(path, "wb", compresslevel=6) as file:
+        shutil.copyfileobj(tool.stdout, file)
+
+
+def load(database: str, path: Path) -> None:
+    argv = ["mariadb", "--max-allowed-packet=1G", checked_name(database)]
+    with _streaming(argv, stdin=subprocess.PIPE) as tool, gzip.open(path) as file:
+        shutil.copyfileobj(file, tool.stdin)
+
+
+@contextmanager
+def _streaming(argv: list[str], **pipes: Any) -> Iterator[Any]:
+    """A dump can outgrow both the memory and any sensible time limit."""
+    with tempfile.TemporaryFile() as messages:
+        tool = subprocess.Popen(argv, stderr=messages, **pipes)
+        with suppress(BrokenPipeError), tool:  # the tool's own message says more
+            yield tool
+        if tool.wait():
+            messages.seek(0)
+            raise _refusal(messages.read().decode(errors="replace"))
+
+
+def _refusal(messages: str) -> UserError:
+    cause = messages.strip().rpartition("\n")[2]  # the lines before it repeat the statement
+    return UserError(f"MariaDB says: {cause}. See: systemctl status mariadb")

@@ -1,0 +1,13 @@
+---
+# Restore Slurm's database from a backup. Running jobs go on. See docs/accounting.md.
+#   ansible-playbook playbooks/restore.yml -e restore_from=20260102T033000Z
+- name: Check the inventory
+  ansible.builtin.import_playbook: require-hosts.yml
+
+- name: Restore a backup
+  hosts: slurm_controller
+  gather_facts: false
+  become: true
+  diff: true  # says what was restored, and where the replaced data is kept
+  roles:
+    - gpufleet.cluster.restore

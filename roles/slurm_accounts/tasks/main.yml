@@ -1,0 +1,8 @@
+---
+- name: Set the accounts, users and QOS
+  gpufleet.cluster.slurm_accounts:
+    cluster: "{{ slurm_cluster_name | lower }}"
+    qos: "{{ slurm_accounts_qos }}"
+    tree: "{{ slurm_accounts_tree }}"
+    user_defaults: "{{ slurm_accounts_user_defaults }}"
+    prune: "{{ slurm_accounts_prune | bool }}"

@@ -1,0 +1,145 @@
+"""Accounts, their users and QOS, as the inventory wants them or as the database has them."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from gpufleet.errors import UserError
+
+ROOT = "root"
+NORMAL = "normal"  # the QOS that every database has
+
+Values = dict[str, str]  # by the inventory's key, spelt as sacctmgr prints them
+
+
+@dataclass
+class Ledger:
+    qos: dict[str, Values] = field(default_factory=dict)
+    accounts: dict[str, Values] = field(default_factory=dict)
+    members: dict[tuple[str, str], Values] = field(default_factory=dict)  # by (user, account)
+    default_accounts: dict[str, str] = field(default_factory=dict)
+
+    def depth(self, account: str) -> int:
+        line = [account]
+        while line[-1] != ROOT:
+            line.append(self.accounts.get(line[-1], {}).get("parent", ROOT))
+            if line[-1] in line[:-1]:
+                raise UserError(f"slurm_accounts_tree: the parents go in a circle: {' -> '.join(line)}.")
+        return len(line)
+
+
+def _count(value: Any) -> str:
+    if not re.fullmatch(r"[0-9]{1,9}", str(value)):
+        raise ValueError("a whole number")
+    return str(int(value))
+
+
+def _number(value: Any) -> float:
+    if not re.fullmatch(r"[0-9]{1,5}(\.[0-9]+)?", str(value)):
+        raise ValueError("a number from 0 to 99999")
+    return float(value)
+
+
+def _hours(value: Any) -> str:
+    hours, minutes = divmod(round(_number(value) * 60), 60)
+    days, hours = divmod(hours, 24)
+    return f"{days}-{hours:02}:{minutes:02}:00".removeprefix("0-")
+
+
+def _name(value: Any) -> str:
+    if not isinstance(value, str) or not re.fullmatch(r"[a-z0-9_][a-z0-9_.@-]*", value):
+        raise ValueError("a name of lower-case letters, digits and _.@-")
+    return value
+
+
+def _user(value: Any) -> str:
+    """Slurm keeps users' names in lower case, and matches them to logins whatever the case."""
+    return _name(value.lower() if isinstance(value, str) else value)
+
+
+def _names(value: Any) -> str:
+    if not isinstance(value, list) or not value:
+        raise ValueError("a list of names")
+    return ",".join(sorted(set(map(_name, value))))
+
+
+class Setting(NamedTuple):
+    option: str  # sacctmgr's name for it
+    spell: Callable[[Any], str] = _count
+    unset: str = ""  # what sacctmgr prints when it is not set
+    clear: str = "-1"  # what unsets it
+    of_gpus: bool = False  # the GPUs' part of a list of resources, whose other parts are left alone
+
+
+QOS_SETTINGS = {
+    "priority": Setting("Priority", unset="0", clear="0"),
+    "max_hours": Setting("MaxWall", _hours),
+    "max_gpus": Setting("GrpTRES", of_gpus=True),
+    "max_gpus_per_job": Setting("MaxTRES", of_gpus=True),
+    "max_gpus_per_user": Setting("MaxTRESPerUser", of_gpus=True),
+    "max_jobs_per_user": Setting("MaxJobsPerUser"),
+    "max_submitted_jobs_per_user": Setting("MaxSubmitJobsPerUser"),
+    "usage_factor": Setting("UsageFactor", lambda value: f"{_number(value):f}", unset="1.000000", clear="1"),
+}
+MEMBER_SETTINGS = {
+    "fairshare": Setting("Fairshare", lambda value: value if value == "parent" else _count(value), "1", "1"),
+    "max_gpus": Setting("GrpTRES", of_gpus=True),
+    "qos": Setting("QOS", _names, clear=""),
+    "default_qos": Setting("DefaultQOS", _name),
+}
+ACCOUNT_SETTINGS = {"parent": Setting("Parent", _name, ROOT, ROOT), **MEMBER_SETTINGS}
+
+
+def from_inventory(qos: Any, tree: Any, default_accounts: Any) -> Ledger:
+    wanted = Ledger()
+    for name, settings in _mapping(qos, "slurm_accounts_qos").items():
+        where = f"slurm_accounts_qos.{name}"
+        wanted.qos[_spelt(_name, name, where)] = _values(settings, QOS_SETTINGS, where)
+    for name, settings in _mapping(tree, "slurm_accounts_tree").items():
+        where = f"slurm_accounts_tree.{name}"
+        if _spelt(_name, name, where) == ROOT:
+            raise UserError(f"{where}: this is Slurm's own top account. Choose another name.")
+        wanted.accounts[name] = _values(settings, ACCOUNT_SETTINGS, where, besides=["users"])
+        users = (settings or {}).get("users")
+        entries = [(user, None) for user in users] if isinstance(users, list) else None
+        for user, limits in _mapping(users, f"{where}.users").items() if entries is None else entries:
+            member = _spelt(_user, user, f"{where}.users"), name
+            wanted.members[member] = _values(limits, MEMBER_SETTINGS, f"{where}.users.{user}")
+    for user, account in _mapping(default_accounts, "slurm_accounts_user_defaults").items():
+        if (user.lower(), str(account)) not in wanted.members:
+            raise UserError(f"slurm_accounts_user_defaults: add {user} to the users of {account}, or name another.")
+        wanted.default_accounts[user.lower()] = account
+    return wanted
+
+
+def _values(given: Any, known: Mapping[str, Setting], where: str, besides: Collection[str] = ()) -> Values:
+    values = {}
+    for key, value in _mapping(given, where).items():
+        if key in known:
+            values[key] = known[key].unset if value is None else _spelt(known[key].spell, value, f"{where}.{key}")
+        elif key not in besides:
+            choices = [*known, *besides]
+            nearest = difflib.get_close_matches(key, choices, n=1) or choices
+            raise UserError(f"{where}: {key!r} is not a setting. Did you mean {' or '.join(nearest)}?")
+    allowed, default = values.get("qos", "").split(","), values.get("default_qos")
+    # Slurm falls back on the only QOS, or else on normal.
+    if values.get("qos") and (default or len(allowed) > 1) and (default or NORMAL) not in allowed:
+        raise UserError(f"{where}: jobs that name no QOS would be refused. Set default_qos to one of {values['qos']}.")
+    return values
+
+
+def _mapping(value: Any, where: str) -> dict[str, Any]:
+    if value is not None and not isinstance(value, dict):
+        raise UserError(f"{where}: {value!r} is not a mapping. See docs/accounting.md for an example.")
+    return value or {}
+
+
+def _spelt(spell: Callable[[Any], str], value: Any, where: str) -> str:
+    try:
+        return spell(value)
+    except ValueError as error:
+        raise UserError(f"{where}: {value!r} must be {error}.") from error

@@ -1,0 +1,85 @@
+import pytest
+import yaml
+
+from gpufleet.errors import UserError
+from gpufleet.slurm.accounting import daemon, dbd_conf, mariadb
+
+
+@pytest.fixture
+def configure(monkeypatch, tmp_path):
+    """MariaDB has nothing but the tables given, and the test needs no user called slurm."""
+    monkeypatch.setattr(dbd_conf, "PATH", tmp_path / "slurmdbd.conf")
+    monkeypatch.setattr(daemon.shutil, "chown", lambda *_: None)
+    monkeypatch.setattr(daemon, "_is_private", lambda: True)
+
+    def run(tables=(), **request):
+        monkeypatch.setattr(mariadb, "tables", lambda _: tables)
+        monkeypatch.setattr(mariadb, "query", lambda sql: run.sql.append(sql) or ["0"] * 3)
+        usual = {"database": "slurm_acct_db", "user": "slurm", "password": "", "adopt": False, "check": False}
+        return daemon.configure({**usual, "defaults": {"LogFile": "/log"}, "settings": {}, **request})
+
+    run.sql = []
+    return run
+
+
+def test_the_password_is_made_once_and_stays_in_its_file(configure):
+    answer = configure()
+    password = dbd_conf.read().get("StoragePass")
+    assert len(password) >= 32
+    assert password not in f"{answer}{configure()}{configure.sql}"
+    assert dbd_conf.read().get("StoragePass") == password
+    assert dbd_conf.PATH.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_given_password_wins(configure):
+    configure()
+    assert "from-the-vault" not in f"{configure(password='from-the-vault')}{configure.sql}"
+    assert dbd_conf.read().get("StoragePass") == "from-the-vault"
+
+
+def test_check_mode_writes_nothing(configure):
+    assert configure(check=True)["changed"]
+    assert not dbd_conf.PATH.exists()
+    assert "CREATE" not in str(configure.sql)
+
+
+def test_settings_replace_defaults_in_any_case(configure):
+    configure(settings={"logfile": None, "ArchiveJobs": True})
+    assert (dbd_conf.read().get("LogFile"), dbd_conf.read().get("archivejobs")) == ("", "yes")
+
+
+def test_a_packages_example_is_replaced_with_its_password(configure):
+    dbd_conf.PATH.write_text("# Example slurmdbd.conf file.\nStoragePass=password\n")
+    configure()
+    assert dbd_conf.read().get("StoragePass") != "password"
+
+
+@pytest.mark.parametrize(
+    ("old", "request_", "message"),
+    [
+        ("StoragePass=x\n", {}, "not written by gpufleet"),
+        ("StorageLoc=other\n", {"adopt": True}, "history in other on localhost"),
+        ("StorageHost=db1\n", {"adopt": True}, "history in slurm_acct_db on db1"),
+        (None, {"tables": ["acct_table"]}, "already has tables"),
+        (None, {"password": "a#b"}, "cannot hold this password"),
+        (None, {"database": "a`b"}, "cannot name a database"),
+        (None, {"settings": {"StoragePass": "x"}}, "cannot set StoragePass"),
+        (None, {"settings": {"DebugLevel": "a\nb"}}, "on one line"),
+    ],
+)
+def test_a_refusal_changes_nothing(configure, old, request_, message):
+    if old:
+        dbd_conf.PATH.write_text(old)
+    with pytest.raises(UserError, match=message):
+        configure(**request_)
+    assert [path.read_text() for path in dbd_conf.PATH.parent.iterdir()] == ([old] if old else [])
+    assert "CREATE" not in str(configure.sql)
+
+
+def test_each_family_has_its_package_manager_and_folder(repository):
+    table = yaml.safe_load((repository / "roles/slurm_database/vars/main.yml").read_text())
+    assert table["__slurm_database_package_manager"] == {"Debian": "apt", "RedHat": "dnf"}
+    assert table["__slurm_database_mariadb_folder"] == {
+        "Debian": "/etc/mysql/mariadb.conf.d",
+        "RedHat": "/etc/my.cnf.d",
+    }

@@ -1,0 +1,18 @@
+---
+# Work on the compute nodes a few at a time, without harming a job. See docs/maintenance.md.
+#   ansible-playbook playbooks/maintenance.yml -e maintenance_name=new-kernel -e maintenance_reboot=true
+- name: Check the inventory
+  ansible.builtin.import_playbook: require-hosts.yml
+
+- name: Maintain the nodes
+  hosts: compute
+  serial: "{{ maintenance_batch_size | default(1) }}"
+  gather_facts: false
+  become: true
+  pre_tasks:
+    # max_fail_percentage would overlook a node that never came back, and strand the rest of a failed node's batch.
+    - name: Stop the roll after a failed or unreachable node
+      ansible.builtin.meta: end_play
+      when: ansible_play_hosts | length < ansible_play_hosts_all | length
+  roles:
+    - gpufleet.cluster.maintenance

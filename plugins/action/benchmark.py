@@ -55,18 +55,19 @@ class ActionModule(FleetAction):
                 os._exit(0)
 
     def _follow(self, handle: str) -> dict[str, Any]:
-        seen = 0
-        while True:
-            news = self.call_on_host(detached.follow, {"folder": handle, "seen": seen})
-            seen += len(news["lines"])
-            for line in news["lines"]:
-                if not line.startswith("gpufleet: "):  # an error, which the verdict repeats
-                    self.show(line)
-            if "end" in news:
-                if "verdict" not in news["end"]:
-                    code = news["end"]["exit_code"]
-                    raise UserError(f"The benchmark ended early (exit {code}). Go on with -e benchmark_resume=true")
-                return dict(news["end"])
+        lines: list[str] = []
+        news: dict[str, Any] = {}
+        while "end" not in news:
+            news = self.call_on_host(detached.follow, {"folder": handle, "seen": len(lines)})
+            lines += news["lines"]
+            if progress := [line for line in news["lines"] if not line.startswith("gpufleet: ")]:  # errors come last
+                self.show("\n".join(progress))
+        if "verdict" not in news["end"]:
+            raise UserError(
+                f"The benchmark gave no verdict (exit {news['end']['exit_code']}), after: {''.join(lines[-1:])}\n"
+                "Go on with -e benchmark_resume=true. If gpufleet was upgraded here, run playbooks/site.yml first."
+            )
+        return dict(news["end"])
 
 
 def _failure(report: Report) -> str:

@@ -225,6 +225,14 @@ def test_a_busy_node_that_is_named_is_waited_for_and_then_untested(lab, ctl, pla
 
 
 @thorough
+def test_a_job_that_an_admin_cancels_is_no_evidence(lab, ctl):
+    lab.inject("gpu1", "nccl-hang")
+    cancel = "until squeue -hs -o %N | grep -q gpu; do sleep 0.2; done; scancel --name gpufleet-benchmark"
+    result = ctl.run(f"timeout 20 sh -c '{cancel}' & gpufleet benchmark --json --suite lab-network --among gpu[1-2]")
+    assert not_ok(json.loads(result.stdout)) == {"gpu1": "untested", "gpu2": "untested"}
+
+
+@thorough
 def test_a_reservation_is_tested_from_inside_with_all_gpus(ctl, play):
     ctl.check_output(
         "scontrol create reservation=theirs nodes=gpu[1-2] users=root starttime=now duration=5 flags=maint"

@@ -18,7 +18,7 @@ def batches_of(suite, slow=None, **order):
     """The jobs of each batch that has any."""
     settings = Settings(MACHINES, {"s": Suite.from_json("s", suite)}, "s", {"read": "[read]"})
     brief, runs, batches = Brief(Order("s", **order), Selection(list(MACHINES)), settings), [], []
-    for batch in Schedule(brief, Criteria(), lambda: runs, lambda: list(MACHINES)).batches():
+    for batch in Schedule(brief, Criteria(), runs.copy, lambda: list(MACHINES)).batches():
         jobs = [task.job for task in batch.tasks]
         runs += [run_of(job, 1e9 if slow in job.hosts else 4e9) for job in jobs]
         batches += [jobs] if jobs else []

@@ -126,7 +126,7 @@ def test_a_node_that_a_person_drained_is_refused(ctl):
     ctl.check_output("scontrol update NodeName=gpu1 State=DRAIN Reason='new fans'")
     try:
         assert "somebody else (new fans)" in benchmark(ctl, "--nodes gpu[1-2]")["error"]
-        assert "No node is idle" in benchmark(ctl, "--among gpu1")["error"]
+        assert "nothing was tested" in benchmark(ctl, "--among gpu1")["error"]
         assert ctl.check_output("sinfo --noheader --nodes gpu1 --format %E") == "new fans"
     finally:
         ctl.check_output("scontrol update NodeName=gpu1 State=RESUME")

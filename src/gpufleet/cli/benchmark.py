@@ -72,7 +72,7 @@ def _benchmark(arguments: argparse.Namespace, order: Order, store: Store) -> int
     campaign.tidy_up(store)
     brief = _announced_brief(arguments, order, store)
     if not brief.selection.tested:
-        raise UserError("No node is idle, so nothing was tested. Try later, or name the nodes to wait for.")
+        raise UserError("Every node was left out, so nothing was tested. Try later, or name the nodes to wait for.")
     stop = _stop_on_signals()
     folder = campaign.interrupted(store) if arguments.resume else campaign.begin(brief, store)
     try:

@@ -1,7 +1,8 @@
 import pytest
 
 from gpufleet.bench.campaign.selection import Order, select
-from gpufleet.bench.campaign.settings import Machine
+from gpufleet.bench.campaign.settings import Filesystem, Machine
+from gpufleet.bench.campaign.suites import FioTest, NcclTest, Suite
 from gpufleet.errors import UserError
 from gpufleet.slurm.nodes import Node
 
@@ -31,6 +32,13 @@ def test_only_idle_nodes_take_part_by_default():
         "a5": "idle+not_responding",
         "a6": "not known to Slurm",
     }
+
+
+def test_a_cpu_node_is_left_out_of_a_suite_without_fio():
+    machines = {**MACHINES, "a1": Machine("cpu", filesystems=(Filesystem("/var/tmp"),))}
+    selection = select(Order("quick", among="a[1-2]"), machines, cluster(), [])
+    assert selection.fit_for(Suite(nccl=(NcclTest("pairs"),)), machines).hosts == ["a2"]
+    assert selection.fit_for(Suite(fio=FioTest(("seq-read",))), machines).hosts == ["a1"]
 
 
 def test_a_partition_and_a_limit_narrow_the_choice():

@@ -39,7 +39,7 @@ def prepare(order: Order, settings: Settings, store: Store) -> Brief:
     owed = standing.suites_owed(standing.load(store.standing), settings.suites)
     failed = {owed[host] for host in selection.retested if host in owed}
     suite = order.suite or min(failed, default=settings.default_suite)
-    settings.suite(suite)
+    selection = selection.fit_for(settings.suite(suite), settings.machines)
     if others := [host for host in selection.retested if owed.get(host, suite) != suite]:
         raise UserError(f"{others[0]} failed the suite {owed[others[0]]}, not {suite}. Retest it with that one.")
     return Brief(replace(order, suite=suite), selection, settings)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from gpufleet.bench.campaign.settings import Machine
+from gpufleet.bench.campaign.suites import Suite
 from gpufleet.errors import UserError
 from gpufleet.hostlist import expand, fold, natural_key
 from gpufleet.slurm.nodes import Node
@@ -36,6 +37,20 @@ class Selection:
     @property
     def hosts(self) -> list[str]:
         return sorted([*self.tested, *self.partners], key=natural_key)
+
+    def fit_for(self, suite: Suite, machines: Mapping[str, Machine]) -> Selection:
+        """Without the nodes that the suite has no test for, such as CPU nodes in a suite without fio."""
+        spare = [
+            host
+            for host in self.tested
+            if not ((suite.nccl and machines[host].gpus) or (suite.fio and machines[host].filesystems))
+        ]
+        return replace(
+            self,
+            tested=[host for host in self.tested if host not in spare],
+            retested=[host for host in self.retested if host not in spare],
+            left_out={**self.left_out, **dict.fromkeys(spare, "the suite has no test for it")},
+        )
 
 
 def select(

@@ -12,6 +12,7 @@ _BUSY_PERCENT = 10
 class Gpu:
     index: int
     address: str = ""  # spelt as in an Xid line, like 0000:5d:00
+    minor: int | None = None  # the N of /dev/nvidiaN, by which Slurm knows it
     name: str = ""
     uuid: str = ""
     serial: str = ""

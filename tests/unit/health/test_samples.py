@@ -86,4 +86,4 @@ def test_the_figures_of_a_gpu_are_read(samples):
     xml, _ = gpu_xml.split((samples / "nvidia-smi/h100x2_pcie_replays.xml").read_text())
     gpu = gpu_xml.parse(xml).gpus[0]
     assert (gpu.address, gpu.temperature_c, gpu.power_w, gpu.memory_total_mib) == ("0000:04:00", 29, 66.97, 81559)
-    assert (gpu.pcie_width, gpu.uncorrectable_errors, gpu.fabric_state) == (16, 0, "Completed")
+    assert (gpu.minor, gpu.pcie_width, gpu.uncorrectable_errors, gpu.fabric_state) == (0, 16, 0, "Completed")

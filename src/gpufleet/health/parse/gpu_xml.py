@@ -57,6 +57,7 @@ def _gpu(index: int, gpu: ElementTree.Element) -> Gpu:
     return Gpu(
         index=index,
         address=fields.address(gpu.get("id", "")),
+        minor=_whole(gpu, "minor_number"),
         name=_text(gpu, "product_name"),
         uuid=_text(gpu, "uuid"),
         serial=_text(gpu, "serial"),

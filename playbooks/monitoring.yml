@@ -1,14 +1,28 @@
 ---
+# Metrics, alerts and dashboards. See docs/monitoring.md. GPUs' and Slurm's metrics come from health-service.yml.
 - name: Check that there is an inventory
   ansible.builtin.import_playbook: require-hosts.yml
 
 - name: Export the hosts' metrics
-  hosts: slurm_controller:login:compute:monitoring
+  hosts: ~(slurm_controller|login|compute|monitoring)$
   become: true
   tags: [monitoring]
   gather_facts: true
   gather_subset: ["!all", "!min", distribution, pkg_mgr]
   roles:
-    - gpufleet.cluster.node_exporter
+    - role: gpufleet.cluster.node_exporter
+      tags: [node_exporter]
+
+- name: Collect the metrics, alert on them and show them
+  hosts: ~monitoring$
+  become: true
+  tags: [monitoring]
+  gather_facts: true
+  gather_subset: ["!all", "!min", distribution, pkg_mgr]
+  roles:
+    - role: gpufleet.cluster.alertmanager
+      tags: [alertmanager]
     - role: gpufleet.cluster.prometheus
-      when: "'monitoring' in group_names"
+      tags: [prometheus]
+    - role: gpufleet.cluster.grafana
+      tags: [grafana]

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from gpufleet.errors import UserError
-from labctl import access, cluster, demo, faults
+from labctl import access, browse, cluster, demo, faults
 from labctl.shell import PODMAN
 from labctl.state import LAB_SOURCE, Lab, Shape
 
@@ -66,6 +66,10 @@ def _parser() -> argparse.ArgumentParser:
         subparser.add_argument("node")
     execute.add_argument("words", nargs=argparse.REMAINDER, metavar="COMMAND")
 
+    offer = command("browse", _browse, "offer Prometheus and Alertmanager on this machine's loopback")
+    for service, port in browse.SERVICES.items():
+        offer.add_argument(f"--{service}-port", type=int, default=port, metavar="PORT", help="default: %(default)s")
+
     command("faults", lambda _: print(faults.listing(Lab.load())), "list the faults")
     inject = command("inject", lambda given: faults.inject(Lab.load(), given.node, given.fault), "break a GPU node")
     inject.add_argument("node")
@@ -94,6 +98,10 @@ def _up(arguments: argparse.Namespace) -> None:
     cluster.up(Shape(_RELEASES[arguments.debian], arguments.gpu_nodes, arguments.crowd))
     if not arguments.crowd:
         print("The lab is up. Install it with: lab/lab play playbooks/site.yml")
+
+
+def _browse(arguments: argparse.Namespace) -> None:
+    browse.run(Lab.load(), {service: getattr(arguments, f"{service}_port") for service in browse.SERVICES})
 
 
 def _run(argv: Sequence[str]) -> NoReturn:

@@ -5,3 +5,6 @@ _node_exporter_package:
 _node_exporter_arguments:
   - --web.listen-address=:{{ node_exporter_port }}
   - --collector.textfile.directory=/var/lib/gpufleet/metrics
+  - --collector.textfile
+  - --collector.infiniband
+  - --collector.edac

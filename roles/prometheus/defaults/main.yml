@@ -1,5 +1,9 @@
 ---
-prometheus_listen_address: 127.0.0.1:9090
+prometheus_port: 9090
 prometheus_scrape_interval: 15s
 prometheus_retention_time: 90d
 prometheus_retention_size: 20GB
+prometheus_alert_after: 3m
+prometheus_idle_gpus_after: 1h
+prometheus_runbook_url: ""
+prometheus_exporters: []

@@ -3,10 +3,10 @@ argument_specs:
   main:
     short_description: Run Prometheus, with every host of the inventory as a target
     options:
-      prometheus_listen_address:
-        description: Where Prometheus listens. It asks for no password, so keep it on loopback and use an SSH tunnel.
-        type: str
-        default: 127.0.0.1:9090
+      prometheus_port:
+        description: Prometheus's port. It asks for no password, so it listens on loopback only.
+        type: int
+        default: 9090
       prometheus_scrape_interval:
         description: The time between two scrapes of a host.
         type: str
@@ -19,3 +19,36 @@ argument_specs:
         description: The size at which the oldest samples go, whatever their age.
         type: str
         default: 20GB
+      prometheus_alert_after:
+        description: How long a fault that may pass by itself, such as a silent node, must last before it is an alert.
+        type: str
+        default: 3m
+      prometheus_idle_gpus_after:
+        description: How long a job may leave a GPU idle.
+        type: str
+        default: 1h
+      prometheus_runbook_url:
+        description: Where alerts link to, such as docs/runbook.md on your Git server. By default, Prometheus's copy.
+        type: str
+        default: ""
+      prometheus_exporters:
+        description: Other exporters that the site runs, to be scraped too.
+        type: list
+        elements: dict
+        default: []
+        options:
+          name:
+            description: The job label of its series.
+            type: str
+            required: true
+          hosts:
+            description: The group or the host that it runs on.
+            type: str
+            required: true
+          port:
+            description: Its TCP port.
+            type: int
+            required: true
+          settings:
+            description: Further keys of Prometheus's scrape_config, such as metrics_path or scrape_interval.
+            type: dict

@@ -15,6 +15,7 @@ from gpufleet.control.server import Server
 from gpufleet.control.service import log_to_journal, start_vital_thread
 from gpufleet.control.settings import SETTINGS_FILE, Settings
 from gpufleet.control.store import Store
+from gpufleet.monitoring.exporter import SlurmExporter
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -33,4 +34,5 @@ def _serve(settings: Settings) -> None:
     log_to_journal()
     controller = Controller(settings, Store(Path(settings.state_dir)))
     start_vital_thread(Server(("", settings.port), partial(answer, controller)).serve_forever)
+    start_vital_thread(SlurmExporter(Path(settings.metrics_dir)).run)
     controller.run()

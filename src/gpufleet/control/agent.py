@@ -67,7 +67,7 @@ class Agent:
             return True
         position = self._checker.log.position()  # first, so that a release never covers a fault that was not reported
         checkup = run.checkup.with_log(self._checker.log.findings())
-        self._metrics.write(metrics.of_node(checkup, run.ended_at))
+        self._metrics.write(metrics.of_node(checkup, run.ended_at, self._settings.stale_after_s))
         summaries = "; ".join(finding.summary for finding in checkup.findings) or "nothing found"
         kinds = {(finding.check, finding.status) for finding in checkup.findings}
         self._say_once("verdict", kinds, f"{checkup.status.value}: {summaries}")

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import logging
+import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Optional
 
@@ -12,11 +13,16 @@ from gpufleet.files import write_atomically
 
 if TYPE_CHECKING:
     from gpufleet.control.overview import Overview
+    from gpufleet.findings import Finding
     from gpufleet.health.checker import Checkup
+    from gpufleet.health.devices import Gpu, Port
 
 Sample = tuple[Mapping[str, object], Optional[float]]
 
 _STATUS_CODES = "0 ok, 1 warn, 2 fail, 3 unknown"
+_MAX_FINDINGS = 10  # of each check
+_MAX_LABEL_CHARACTERS = 200
+_REPEATS = re.compile(r" \(\d+ times\)$")  # each repeat would start a new series
 
 _log = logging.getLogger(__name__)
 
@@ -38,14 +44,38 @@ class MetricsFile:
             self._is_failing = True
 
 
-def of_node(checkup: Checkup, checked_at: float) -> Iterator[str]:
+def of_node(checkup: Checkup, checked_at: float, stale_after_s: float) -> Iterator[str]:
     yield from gauge("health_status", f"The node's verdict: {_STATUS_CODES}", [({}, checkup.status.exit_code)])
     yield from gauge("health_checked_timestamp_seconds", "When the checks last ran", [({}, checked_at)])
+    yield from gauge("health_stale_after_seconds", "The age at which the verdict is void", [({}, stale_after_s)])
     counts = Counter((finding.check, finding.status.value, finding.action.value) for finding in checkup.findings)
     yield from gauge(
         "health_findings",
         "What the checks found",
         [(dict(zip(("check", "status", "action"), kind)), count) for kind, count in counts.items()],
+    )
+    yield from gauge("health_finding_info", "The worst findings of each check, in words", _in_words(checkup.findings))
+    yield from _of_gpus(checkup.gpus)
+    yield from _of_ports(checkup.ports)
+
+
+def _in_words(findings: Iterable[Finding]) -> Iterator[Sample]:
+    """A series that appears twice would spoil the scrape."""
+    by_check: dict[str, dict[str, Finding]] = {}
+    for finding in findings:
+        summary = _REPEATS.sub("", finding.summary)[:_MAX_LABEL_CHARACTERS]
+        by_check.setdefault(finding.check, {}).setdefault(summary, finding)
+    for check, by_summary in by_check.items():
+        for summary, finding in list(by_summary.items())[:_MAX_FINDINGS]:
+            kind = {"check": check, "status": finding.status.value, "action": finding.action.value}
+            yield {**kind, "soft": str(finding.soft).lower(), "summary": summary}, 1
+
+
+def _of_gpus(gpus: Sequence[Gpu]) -> Iterator[str]:
+    yield from gauge(
+        "gpu_info",
+        "Which GPU it is. Slurm knows it by minor, the N of /dev/nvidiaN",
+        [({"gpu": gpu.index, "minor": _minor(gpu), "model": gpu.name, "uuid": gpu.uuid}, 1) for gpu in gpus],
     )
     for name, meaning, attribute, scale in (
         ("utilization_ratio", "Share of the time that the GPU was busy", "utilization", 0.01),
@@ -55,8 +85,27 @@ def of_node(checkup: Checkup, checked_at: float) -> Iterator[str]:
         ("power_watts", "GPU power draw", "power_w", 1),
         ("uncorrectable_errors", "Uncorrectable ECC errors since the GPU's last reset", "uncorrectable_errors", 1),
     ):
-        readings = [({"gpu": gpu.index, "address": gpu.address}, getattr(gpu, attribute)) for gpu in checkup.gpus]
+        readings = [({"gpu": gpu.index, "address": gpu.address}, getattr(gpu, attribute)) for gpu in gpus]
         yield from gauge(f"gpu_{name}", meaning, [(labels, value and value * scale) for labels, value in readings])
+
+
+def _minor(gpu: Gpu) -> int:
+    minor = getattr(gpu, "minor", None)
+    return gpu.index if minor is None else minor
+
+
+def _of_ports(ports: Sequence[Port]) -> Iterator[str]:
+    yield from gauge("port_up", "1 if the fabric port is active", [({"port": port.name}, port.is_up) for port in ports])
+    yield from gauge(
+        "port_rate_bytes_per_second",
+        "The rate that an active port has trained at",
+        [({"port": port.name}, port.rate_gbps * 1e9 / 8) for port in ports if port.is_up and port.rate_gbps],
+    )
+    yield from gauge(
+        "port_errors",
+        "The port's error counters, since the boot",
+        [({"port": port.name, "counter": name}, count) for port in ports for name, count in port.counters.items()],
+    )
 
 
 def of_cluster(overview: Overview, now: float) -> Iterator[str]:

@@ -1,0 +1,45 @@
+"""Offer the lab's Prometheus and Alertmanager on this machine's loopback.
+
+Each connection is an `ssh -W` from inside the lab's namespace, so no route is opened in either direction.
+"""
+
+from __future__ import annotations
+
+import select
+import socket
+import subprocess
+from contextlib import ExitStack
+
+from gpufleet.errors import UserError
+from labctl import access
+from labctl.state import SSH_CONFIG, Lab
+
+SERVICES = {"prometheus": 9090, "alertmanager": 9093}
+
+
+def run(lab: Lab, local_ports: dict[str, int]) -> None:
+    """Until it is interrupted."""
+    if "monitoring" not in lab.shape.groups:
+        raise UserError("This lab has no monitoring host. Start one that has: lab/lab down && lab/lab up")
+    [host] = lab.shape.groups["monitoring"]
+    with ExitStack() as stack:
+        listeners = {stack.enter_context(_listen(name, local_ports[name])): name for name in SERVICES}
+        for listener, name in listeners.items():
+            print(f"{name.capitalize():13}http://127.0.0.1:{listener.getsockname()[1]}/", flush=True)
+        print("Stop with Ctrl-C.", flush=True)
+        while True:
+            for listener in select.select(list(listeners), [], [])[0]:
+                _forward(listener, host, SERVICES[listeners[listener]])
+
+
+def _listen(name: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server(("127.0.0.1", port))
+    except (OSError, OverflowError) as error:
+        raise UserError(f"Cannot listen on 127.0.0.1:{port}: {error}. Choose another with --{name}-port.") from error
+
+
+def _forward(listener: socket.socket, host: str, port: int) -> None:
+    ssh = access.inside(["ssh", "-F", str(SSH_CONFIG), "-W", f"127.0.0.1:{port}", host])
+    with listener.accept()[0] as connection:
+        subprocess.Popen(ssh, stdin=connection.fileno(), stdout=connection.fileno())

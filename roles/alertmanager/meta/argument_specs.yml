@@ -1,0 +1,65 @@
+---
+argument_specs:
+  main:
+    short_description: Run Alertmanager, which sends one notification for one cause
+    options:
+      alertmanager_port:
+        description: Alertmanager's port. It asks for no password, so it listens on loopback only.
+        type: int
+        default: 9093
+      alertmanager_group_wait:
+        description: How long a new alert waits for others of the same cause.
+        type: str
+        default: 30s
+      alertmanager_group_interval:
+        description: The shortest time between two notifications about one node or one kind of alert.
+        type: str
+        default: 5m
+      alertmanager_repeat_interval:
+        description: When an alert that still fires is sent again. Alertmanager remembers for five days at most.
+        type: str
+        default: 1d
+      alertmanager_receivers:
+        description: Who is notified. Keep their secrets in Ansible Vault.
+        type: list
+        elements: dict
+        default: []
+        options:
+          type:
+            description: The kind of receiver.
+            type: str
+            required: true
+            choices: [slack, email, webhook]
+          only_critical:
+            description: Leave out warnings, as for a pager.
+            type: bool
+          url:
+            description: For slack and webhook, where to post.
+            type: str
+            no_log: true
+          channel:
+            description: For slack, another channel than the URL's own.
+            type: str
+          token:
+            description: For webhook, a bearer token.
+            type: str
+            no_log: true
+          to:
+            description: For email, the addresses, with commas between them.
+            type: str
+          from:
+            description: For email, the sender's address.
+            type: str
+          smarthost:
+            description: For email, the mail server as HOST:PORT.
+            type: str
+          username:
+            description: For email, the login at the mail server.
+            type: str
+          password:
+            description: For email, its password.
+            type: str
+            no_log: true
+          require_tls:
+            description: For email, false for a mail server without STARTTLS.
+            type: bool

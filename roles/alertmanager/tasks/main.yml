@@ -1,0 +1,12 @@
+---
+# Before the package, which starts Alertmanager, so that it never listens on every address.
+- name: Set Alertmanager's flags
+  gpufleet.cluster.alertmanager:
+    only_flags: true
+
+- name: Install Alertmanager
+  ansible.builtin.package:
+    name: "{{ _alertmanager_package[ansible_facts.os_family] }}"
+
+- name: Configure and run Alertmanager
+  gpufleet.cluster.alertmanager:

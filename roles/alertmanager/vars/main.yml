@@ -1,0 +1,4 @@
+---
+_alertmanager_package:
+  Debian: prometheus-alertmanager
+  RedHat: alertmanager # from EPEL

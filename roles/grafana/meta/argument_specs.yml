@@ -1,0 +1,33 @@
+---
+argument_specs:
+  main:
+    short_description: Run Grafana, with gpufleet's data source and dashboards
+    options:
+      grafana_install:
+        description: When false, only the files are written, and the package and the service are left to you.
+        type: bool
+        default: true
+      grafana_version:
+        description: The version to take from Grafana's repository. The dashboards are written for 11.6 and later.
+        type: str
+        default: 12.1.1
+      grafana_package:
+        description: A .deb or .rpm file on the admin's machine, to install in place of the repository's.
+        type: str
+        default: ""
+      grafana_repository_key_checksum:
+        description: Pins the key of Grafana's repository, as sha256:DIGEST. Without it, HTTPS vouches for the key.
+        type: str
+        default: ""
+      grafana_address:
+        description: The IP address that Grafana listens on. Before you open it to a network, set up TLS.
+        type: str
+        default: 127.0.0.1
+      grafana_port:
+        description: Grafana's port.
+        type: int
+        default: 3000
+      grafana_settings:
+        description: Sections of grafana.ini, each a mapping. They are merged over gpufleet's.
+        type: dict
+        default: {}

@@ -1,0 +1,24 @@
+---
+- name: Fetch the key of Grafana's repository
+  ansible.builtin.get_url:
+    url: "{{ _grafana_repository.url }}/gpg.key"
+    checksum: "{{ grafana_repository_key_checksum }}"
+    dest: "{{ _grafana_repository.key }}"
+    owner: root
+    group: root
+    mode: "0644"
+
+- name: Add Grafana's repository
+  ansible.builtin.template:
+    src: "{{ _grafana_repository.file | basename }}.j2"
+    dest: "{{ _grafana_repository.file }}"
+    owner: root
+    group: root
+    mode: "0644"
+  register: grafana_repository_file
+
+- name: Install Grafana
+  ansible.builtin.package:
+    name: "{{ _grafana_repository.package }}"
+    update_cache: true
+  when: not (ansible_check_mode and grafana_repository_file is changed)

@@ -1,0 +1,14 @@
+---
+_grafana_repositories:
+  Debian:
+    url: https://apt.grafana.com
+    key: /usr/share/keyrings/grafana.asc
+    file: /etc/apt/sources.list.d/grafana.list
+    package: grafana={{ grafana_version }}
+  RedHat:
+    url: https://rpm.grafana.com
+    key: /etc/pki/rpm-gpg/RPM-GPG-KEY-grafana
+    file: /etc/yum.repos.d/grafana.repo
+    package: grafana-{{ grafana_version }}
+_grafana_repository: "{{ _grafana_repositories[ansible_facts.os_family] }}"
+_grafana_package_copy: /var/cache/{{ grafana_package | basename }}

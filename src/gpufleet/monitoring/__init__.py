@@ -1,0 +1,1 @@
+"""Slurm's metrics, and the configuration of Prometheus, Alertmanager and Grafana."""

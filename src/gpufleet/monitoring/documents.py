@@ -1,0 +1,45 @@
+"""What the writers of configuration share."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import yaml
+
+from gpufleet.errors import UserError
+from gpufleet.monitoring.service import File
+
+NOTICE = "Written by gpufleet from the inventory. The next run undoes any edit made here."
+
+_UNITS_S = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400, "y": 365 * 86400}
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+def as_yaml(document: Any) -> str:
+    return f"# {NOTICE}\n" + yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1000)
+
+
+def seconds(duration: Any, name: str) -> int:
+    if not (match := re.fullmatch(r"([1-9][0-9]*)([smhdwy])", str(duration))):
+        raise UserError(f"{name} is {duration!r}. Give a whole number above 0 and one unit, like 30s, 5m, 2h or 90d.")
+    return int(match[1]) * _UNITS_S[match[2]]
+
+
+def checked_port(value: Any, name: str) -> int:
+    if not str(value).isdecimal() or not 0 < int(value) < 2**16:
+        raise UserError(f"{name} is {value!r}. Give a TCP port, from 1 to 65535.")
+    return int(value)
+
+
+def loopback(settings: Mapping[str, Any], port: str) -> str:
+    return f"127.0.0.1:{checked_port(settings[port], port)}"
+
+
+def flags_file(service: str, flags: Iterable[str]) -> File:
+    return File(f"/etc/default/{service}", f'# {NOTICE}\nARGS="{" ".join(flags)}"\n')

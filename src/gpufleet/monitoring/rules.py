@@ -1,0 +1,41 @@
+"""Complete the rules of rules.yml with the site's delays, and with what every alert has."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+MAINTENANCE_ALERT = "NodeInMaintenance"
+
+_SOURCE = Path(__file__).with_name("rules.yml")
+
+# Looked up as the alert is sent. As labels, the words would make a new alert whenever a figure in them changed.
+_FINDINGS = (
+    "{{ range $i, $found := printf `node:gpufleet_finding{node=%%q,%s}` $labels.node | query | sortByLabel `summary` }}"
+    "{{ if $i }}; {{ end }}{{ $found.Labels.summary }}"
+    "{{ if ne $found.Labels.action `none` }} (next: {{ $found.Labels.action }}){{ end }}{{ end }}"
+)
+
+
+def document(patience_s: int, idle_s: int, runbook_url: str) -> dict[str, Any]:
+    """One group, so that each rule sees what those before it have just recorded."""
+    text = _SOURCE.read_text(encoding="utf-8").replace("PATIENCE", f"{patience_s}s").replace("IDLE", f"{idle_s}s")
+    rules = [_alert(entry, runbook_url) if "alert" in entry else entry for entry in yaml.safe_load(text)]
+    return {"groups": [{"name": "gpufleet", "rules": rules}]}
+
+
+def _alert(entry: dict[str, Any], runbook_url: str) -> dict[str, Any]:
+    name, findings = entry["alert"], entry.get("findings")
+    expression = entry["expr"].replace("FINDINGS", f"node:gpufleet_finding{{{findings}}}")
+    return {
+        "alert": name,
+        "expr": expression if name == MAINTENANCE_ALERT else f"({expression}) unless on (node) node:gpufleet_excused",
+        "for": entry.get("for", "0s"),
+        "labels": {"severity": entry["severity"]},
+        "annotations": {
+            "summary": entry["summary"].replace("FINDINGS", _FINDINGS % findings),
+            "runbook_url": f"{runbook_url}#{name.lower()}",
+        },
+    }

@@ -1,0 +1,175 @@
+---
+# PATIENCE is prometheus_alert_after, and IDLE is prometheus_idle_gpus_after. FINDINGS stands for the findings that
+# match `findings`: as series in `expr`, and in words with their next steps in `summary`.
+# Each alert needs an entry in docs/runbook.md, and cases in tests/cluster/alert_cases.yml.
+
+# Nodes that raise no alert. While Slurm cannot be read, they stay the same ones.
+- record: node:gpufleet_excused
+  expr: >-
+    max by (node) (gpufleet_slurm_node_maintenance == 1 or (node:gpufleet_excused unless on () gpufleet_slurm_up == 1))
+
+- record: node:gpufleet_fresh
+  expr: max by (node) (time() - gpufleet_health_checked_timestamp_seconds < gpufleet_health_stale_after_seconds)
+
+# A compute node whose verdict is old or missing is unknown (3), whatever its file still says.
+- record: node:gpufleet_health_status
+  expr: >-
+    max by (node, group, switch, profile) (
+    (gpufleet_health_status and on (node) node:gpufleet_fresh)
+    or on (node) (0 * up{job="node", roles=~"compute.*"} + 3))
+
+# A node that goes down keeps its faults, or its death would be announced as their cure.
+- record: node:gpufleet_finding
+  expr: >-
+    max by (node, check, status, action, soft, summary) (
+    gpufleet_health_finding_info or (node:gpufleet_finding and on (node) up{job="node"} == 0))
+
+- record: gpu:gpufleet_uncorrectable_errors
+  expr: >-
+    max by (node, gpu, address) (
+    gpufleet_gpu_uncorrectable_errors
+    or (gpu:gpufleet_uncorrectable_errors and on (node) up{job="node"} == 0))
+
+# Slurm numbers GPUs by their device files, and nvidia-smi by their addresses.
+- record: gpu:gpufleet_job_id
+  expr: >-
+    max by (node, gpu, user) (
+    gpufleet_slurm_gpu_job_id * on (node, minor) group_left (gpu) topk by (node, minor) (1, gpufleet_gpu_info))
+
+- alert: NodeInMaintenance
+  expr: node:gpufleet_excused
+  severity: none
+  summary: "{{ $labels.node }} is in maintenance, and raises no alert"
+
+- alert: NodeDown
+  expr: max by (node, group, switch) (up{job="node"}) == 0
+  for: PATIENCE
+  severity: critical
+  summary: "{{ $labels.node }} does not answer (next: check power and network)"
+
+- alert: HealthFailed
+  findings: status="fail",check!~"gpu-count|thermal|power-brake|slowdown|ports|link-flap|disks"
+  expr: >-
+    max by (node) (
+    (FINDINGS and on (node, check) (node:gpufleet_finding{soft="false"} or node:gpufleet_finding offset PATIENCE))
+    unless on (node, check, action) (
+    node:gpufleet_finding{check="ecc", action="reset-gpu"} and on (node) gpu:gpufleet_uncorrectable_errors > 0))
+  severity: critical
+  summary: "{{ $labels.node }}: FINDINGS"
+
+- alert: HealthUnknown
+  findings: status="unknown"
+  expr: max by (node) (FINDINGS) and on (node) node:gpufleet_fresh
+  for: PATIENCE
+  severity: warning
+  summary: "{{ $labels.node }} cannot be judged: FINDINGS"
+
+- alert: VerdictStale
+  expr: max by (node) (up{job="node", roles=~"compute.*"} == 1) unless on (node) node:gpufleet_fresh
+  for: PATIENCE
+  severity: warning
+  summary: "{{ $labels.node }} has no recent health verdict (next: systemctl status gpufleet-agent)"
+
+- alert: GpuMissing
+  findings: status="fail",check="gpu-count"
+  expr: max by (node) (FINDINGS)
+  severity: critical
+  summary: "{{ $labels.node }}: FINDINGS"
+
+# The level and not its increase, which misses an error that is there at the first sample.
+- alert: GpuDoubleBitError
+  expr: gpu:gpufleet_uncorrectable_errors > 0
+  severity: critical
+  summary: >-
+    {{ $labels.node }}: GPU {{ $labels.gpu }} ({{ $labels.address }}) has had an uncorrectable ECC error
+    (next: reset-gpu)
+
+- alert: GpuBraked
+  findings: status="fail",check=~"thermal|power-brake|slowdown"
+  expr: max by (node) (FINDINGS)
+  for: PATIENCE
+  severity: warning
+  summary: "{{ $labels.node }}: FINDINGS"
+
+- alert: LinkDown
+  findings: status="fail",check="ports"
+  expr: max by (node) (FINDINGS)
+  for: PATIENCE
+  severity: critical
+  summary: "{{ $labels.node }}: FINDINGS"
+
+- alert: LinkFlapping
+  findings: status="fail",check="link-flap"
+  expr: max by (node) (FINDINGS)
+  severity: warning
+  summary: "{{ $labels.node }}: FINDINGS"
+
+# A file system that many nodes mount is one disk, so it loses the node's name.
+- record: disk:gpufleet_free_ratio
+  expr: >-
+    min by (node, mountpoint) (
+    (node_filesystem_avail_bytes{fstype!~"nfs.*|lustre|gpfs|beegfs|ceph|wekafs|cifs|fuse.*|ramfs"}
+    / (node_filesystem_size_bytes > 0)) unless node_filesystem_readonly == 1)
+    or min by (mountpoint) (
+    node_filesystem_avail_bytes{fstype=~"nfs.*|lustre|gpfs|beegfs|ceph|wekafs|cifs"}
+    / (node_filesystem_size_bytes > 0))
+
+- alert: DiskFilling
+  expr: >-
+    disk:gpufleet_free_ratio < 0.05
+    or (disk:gpufleet_free_ratio < 0.2 and predict_linear(disk:gpufleet_free_ratio[1h], 4 * 3600) < 0)
+  for: PATIENCE
+  severity: warning
+  summary: >-
+    {{ or $labels.node "shared storage" }}: {{ $labels.mountpoint }} has {{ $value | humanizePercentage }} left
+    (next: free some space)
+
+# The health check also knows inodes and the site's own limits.
+- alert: DiskCheckFailed
+  findings: status="fail",check="disks"
+  expr: max by (node) (FINDINGS)
+  for: PATIENCE
+  severity: warning
+  summary: "{{ $labels.node }}: FINDINGS"
+
+- alert: ControllerDown
+  expr: >-
+    max by (node) (up{job="node", roles=~".*slurm_controller.*"} == 1) unless on (node) (
+    time() - gpufleet_controller_timestamp_seconds < 120 and gpufleet_controller_ok == 1 and gpufleet_slurm_up == 1)
+  for: PATIENCE
+  severity: critical
+  summary: "{{ $labels.node }}: slurmctld or gpufleet-controller does not work (next: gpufleet status)"
+
+- alert: DrainCapReached
+  expr: max(gpufleet_drain_cap_reached) == 1
+  severity: critical
+  summary: "The drain cap keeps a faulty node in service (next: gpufleet status)"
+
+- alert: BenchmarkRegression
+  expr: >-
+    max by (node, peer, verdict) (
+    gpufleet_benchmark_node_verdict{verdict=~"bad|suspect"} == 1 or gpufleet_benchmark_link_fault == 1)
+  severity: warning
+  summary: >-
+    The benchmark finds {{ if $labels.peer }}the link between {{ $labels.peer }} and {{ end }}{{ $labels.node }}
+    {{ $labels.verdict }} (next: read its report)
+
+- alert: GpusAllocatedButIdle
+  expr: >-
+    count_values by (user) ("job_id",
+    (gpu:gpufleet_job_id == gpu:gpufleet_job_id offset IDLE)
+    and on (node, gpu) max_over_time(gpufleet_gpu_utilization_ratio[IDLE]) < 0.02
+    and on (node) node:gpufleet_fresh unless on (node) node:gpufleet_excused)
+  severity: warning
+  summary: >-
+    Job {{ $labels.job_id }} of {{ $labels.user }} leaves {{ $value }} of its GPUs idle (next: ask {{ $labels.user }})
+
+- alert: MetricsMissing
+  expr: >-
+    max by (node, job) (up{job!="node"} == 0 or node_textfile_scrape_error == 1)
+    unless on (node) up{job="node"} == 0
+  for: PATIENCE
+  severity: warning
+  summary: >-
+    {{ or $labels.node "The monitoring host" }}: metrics of {{ $labels.job }} cannot be read
+    (next: see the exporter's log)

@@ -1,0 +1,68 @@
+"""Read the queue, and which GPUs a running job holds."""
+
+from __future__ import annotations
+
+import re
+import secrets
+from dataclasses import dataclass
+
+from gpufleet.hostlist import expand
+from gpufleet.slurm.command import run_slurm
+
+# The name goes last: it is the user's own text, and may hold anything.
+_FIELDS = ("%A", "%T", "%u", "%a", "%P", "%r", "%V", "%S", "%N", "%j")
+_PLACEMENT = re.compile(r"^ +Nodes=(\S+) CPU_IDs=\S+ Mem=\S+ GRES=(\S*)$", re.MULTILINE)
+_GPU_INDEXES = re.compile(r"(?:^|,)gpu(?::[^(,]*)?\(IDX:([0-9][0-9,-]*)\)")
+
+Seat = tuple[str, int]  # a node, and Slurm's number for one of its GPUs
+
+
+@dataclass(frozen=True)
+class Job:
+    id: int
+    state: str  # RUNNING, PENDING, COMPLETING, ...
+    user: str
+    account: str = ""
+    partition: str = ""
+    reason: str = ""  # why it waits
+    submitted_at: int = 0
+    started_at: int = 0
+    nodes: str = ""  # folded, like a[001-004]
+    name: str = ""
+
+
+def read_queue() -> list[Job]:
+    """The waiting tasks of an array count as one job."""
+    mark = f"<{secrets.token_hex(8)}>"  # no job's name can hold it
+    layout = "".join(mark + field for field in _FIELDS)
+    text = run_slurm("squeue", "--all", "--noheader", f"--format={layout}", env={"SLURM_TIME_FORMAT": "%s"})
+    return parse_queue(text, mark)
+
+
+def parse_queue(text: str, mark: str) -> list[Job]:
+    words = iter(text.split(mark)[1:])
+    return [_job(*record) for record in zip(*[words] * len(_FIELDS))]
+
+
+def _job(number: str, state: str, user: str, account: str, partition: str, reason: str, *rest: str) -> Job:
+    submitted, started, nodes, name = rest
+    times = [int(time) if time.isdecimal() else 0 for time in (submitted, started)]
+    account = account.replace("(null)", "")
+    return Job(int(number), state, user, account, partition, reason, times[0], times[1], nodes, name.removesuffix("\n"))
+
+
+def read_seats(job: Job) -> list[Seat]:
+    return parse_seats(run_slurm("scontrol", "--all", "--details", "show", "job", str(job.id)), job)
+
+
+def parse_seats(text: str, job: Job) -> list[Seat]:
+    """An array's number brings all its tasks. A name can imitate any line, so it is cut out before they are read."""
+    _, _, record = text.partition(f"JobId={job.id} ")
+    record = record.replace(f"JobName={job.name}", "", 1).partition("\n\nJobId=")[0].partition("\n   MinCPUsNode=")[0]
+    return [
+        (node, int(index))
+        for nodes, gres in _PLACEMENT.findall(record)
+        for indexes in _GPU_INDEXES.findall(gres)
+        for node in expand(nodes)
+        for index in expand(f"[{indexes}]")
+    ]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,13 +9,13 @@ from pathlib import Path
 
 from gpufleet.bench.parse import parse
 from gpufleet.bench.parse.nccl_run import NOT_MPI
+from gpufleet.bench.parse.nccl_text import NOT_STARTED, START_ERROR
 from gpufleet.bench.results import Manifest
 from gpufleet.bench.runs import NCCL, Job, Outcome, Run
 from gpufleet.errors import UserError
 from gpufleet.hostlist import fold
 from gpufleet.inputs import read_lines
 
-_NOT_STARTED = re.compile(r"execve\(\)|command not found|error while loading shared libraries")
 _SHELL_COULD_NOT_START = (126, 127)
 _OUR_MESSAGE = "gpufleet: "  # how a job script says what the set-up lacks
 
@@ -47,10 +46,10 @@ def _last_lines(path: Path) -> tuple[str, ...]:
 
 def _without_output(job: Job, last_lines: tuple[str, ...]) -> Run:
     """A program that is not there says nothing about the hardware."""
-    missing = tuple(filter(_NOT_STARTED.search, last_lines))
+    missing = tuple(filter(START_ERROR.search, last_lines))
     if missing or job.exit_code in _SHELL_COULD_NOT_START:
         causes = [line.removeprefix(_OUR_MESSAGE) for line in last_lines if line.startswith(_OUR_MESSAGE)]
-        problem = causes[-1] if causes else "the program could not be started: check its path and modules"
+        problem = causes[-1] if causes else NOT_STARTED
         return Run(job.file, job.tool, job.test, Outcome.INVALID, problem, (missing or last_lines)[-3:])
     return Run(job.file, job.tool, job.test, Outcome.INCOMPLETE, "it printed no result", last_lines[-3:])
 

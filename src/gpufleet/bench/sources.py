@@ -10,7 +10,7 @@ from pathlib import Path
 
 from gpufleet.bench import units
 from gpufleet.bench.parse import parse
-from gpufleet.bench.parse.nccl_text import LAUNCHER_ERROR
+from gpufleet.bench.parse.nccl_text import LAUNCHER_ERROR, START_ERROR
 from gpufleet.bench.read import read_results
 from gpufleet.bench.results import MANIFEST, Manifest, holds_results
 from gpufleet.bench.runs import Run
@@ -95,10 +95,17 @@ def _read(file: str, must_hold_runs: bool) -> list[Run]:
     opening = list(islice(lines, _OPENING_LINES))
     if not any(line.strip() for line in opening) and len(opening) < _OPENING_LINES:
         raise UserError(f"{file}: is empty. Did the job start?")
-    runs = [] if opening[0].startswith(_OUR_REPORTS) else parse(chain(opening, lines), file)
-    launch_error = next((line for line in opening if LAUNCHER_ERROR.search(line) and "| " not in line), None)
-    if not runs and launch_error and not opening[0].startswith((*_OUR_REPORTS, "{")):
-        raise UserError(f"{file}: no test ran, and the launcher said: {launch_error.strip()[:200]}")
-    if not runs and must_hold_runs:
+    is_ours = opening[0].startswith(_OUR_REPORTS)
+    if not is_ours and (runs := parse(chain(opening, lines), file)):
+        return runs
+    if not (is_ours or opening[0].startswith("{")):
+        again = read_lines(file) if Path(file).is_file() else opening  # a pipe can be read only once
+        if error := next(filter(_is_launch_error, again), None):
+            raise UserError(f"{file}: no test ran, and the launcher said: {error.strip()[:200]}")
+    if must_hold_runs:
         raise UserError(f"{file}: holds no output of nccl-tests or fio. For other logs, try `gpufleet explain`.")
-    return runs
+    return []
+
+
+def _is_launch_error(line: str) -> bool:
+    return bool(LAUNCHER_ERROR.search(line) or START_ERROR.search(line)) and "| " not in line

@@ -118,3 +118,27 @@ def test_an_ascii_terminal(tmp_path, monkeypatch):
     monkeypatch.setattr("sys.stdout", terminal := io.TextIOWrapper(io.BytesIO(), encoding="ascii"))
     assert main(["report", str(tmp_path / "log")]) == 0
     assert b"Zo?" in terminal.buffer.getvalue()
+
+
+NO_LIBRARY = "./alltoall_perf: error while loading shared libraries: libnccl.so.2: cannot open shared object file\n"
+PASSING = nccl_log(["n1", "n2"])
+
+
+@pytest.mark.parametrize(
+    ("log", "status", "runs"),
+    [
+        (NO_LIBRARY * 2 + "srun: error: n1: task 0: Exited with exit code 127\n", "unknown", ["invalid"]),
+        (PASSING + "job.sh: line 4: alltoall_perf: command not found\n", "unknown", ["pass", "invalid"]),
+        (NO_LIBRARY + PASSING, "unknown", ["invalid", "pass"]),
+        ("job.sh: line 4: fio: command not found\n", "unknown", []),
+        ("NAME=value\n" * 200 + "srun: error: n4: task 1: Killed\n", "unknown", []),
+        ("srun: error: n4: task 1: Segmentation fault\n" + PASSING, "fail", ["fail", "pass"]),
+        (("srun: error: WARNING: switches lack access to 2 nodes: n[8-9]\n" + PASSING) * 2, "ok", ["pass", "pass"]),
+    ],
+    ids=["no library", "second test", "first test", "no fio", "late error", "early crash", "harmless warning"],
+)
+def test_a_test_that_never_printed_its_header_is_not_overlooked(tmp_path, report, log, status, runs):
+    (tmp_path / "a").write_text(PASSING)
+    (tmp_path / "b").write_text(log)
+    result = report(tmp_path)
+    assert (result["status"], [run["status"] for run in result["runs"][1:]]) == (status, runs)

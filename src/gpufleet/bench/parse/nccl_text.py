@@ -12,9 +12,13 @@ from gpufleet.bench.parse.numbers import number
 from gpufleet.bench.runs import Run
 
 LAUNCHER_ERROR = re.compile(
-    r"srun: error: |DUE TO (?:TIME LIMIT|NODE FAILURE)|Segmentation fault|Bus error|oom.kill"
+    r"srun: error: (?!WARNING)|DUE TO (?:TIME LIMIT|NODE FAILURE)|Segmentation fault|Bus error|oom.kill"
     r"|exited on signal|mpirun (?:detected|noticed|was unable)|MPI_ABORT was invoked"
 )
+START_ERROR = re.compile(r"execve\(\)|command not found|error while loading shared libraries")
+NOT_STARTED = "the program could not be started: check its path and modules"
+
+_TASK_DIED = re.compile(r"srun: error: \S+: tasks? [0-9]")
 _TEST_ERROR = re.compile(
     r"Test (?:NCCL |CUDA |MPI )?failure \S+:\d|Test timeout"
     r"|(?:Cuda|NCCL) failure \S+\.(?:cu|h):\d|Invalid number of GPUs"
@@ -47,6 +51,7 @@ class NcclText:
         self._step = _END
         self._line = 0
         self._command: str | None = None  # older versions don't name the collective, but a job script may echo it
+        self._early_death = NcclRun()  # before any header; it counts only if the file turns out to hold a test
 
     def feed(self, number: int, line: str, task: int) -> None:
         self._line = number
@@ -60,6 +65,8 @@ class NcclText:
             self._other(line)
 
     def finish(self) -> list[tuple[int, Run]]:
+        if self._early_death.errors and any(draft.hosts for draft in self._runs):
+            self._runs.insert(0, self._early_death)
         not_mpi = {draft.test for draft in self._runs if draft.invalid == NOT_MPI}
         for draft in self._runs:  # task 0's own test is as much a part of that mistake as the others'
             if draft.test in not_mpi and len(set(draft.hosts.values())) <= 1:
@@ -131,14 +138,25 @@ class NcclText:
         if "NCCL INFO" in line:
             if self._step != _END and (nic := _ONE_NIC.search(line)):
                 self._runs[-1].rail = nic[1]
+        elif "_perf" in line and START_ERROR.search(line):
+            self._not_started(line)
         elif _TEST_ERROR.search(line) or (self._runs and LAUNCHER_ERROR.search(line)):
             self._error(line)
+        elif _TASK_DIED.search(line):
+            self._early_death.add_error(line)
         elif usage := _USAGE.search(line):
             run = self._reach(_VERSION)
             run.test, run.invalid = collective_of(usage[1]), "it printed its usage: this version lacks one of the flags"
             self._step = _END
         elif "_perf" in line and (command := _COMMAND.search(line)):
             self._command = collective_of(command[0])
+
+    def _not_started(self, line: str) -> None:
+        """Every task says so, and they make one run."""
+        if not self._runs or self._runs[-1].invalid != NOT_STARTED:
+            self._step = _END
+            self._reach(_END).invalid = NOT_STARTED
+        self._runs[-1].add_error(line)
 
     def _error(self, line: str) -> None:
         """After a clean ending, an error is that of another run, which did not get as far as its header."""

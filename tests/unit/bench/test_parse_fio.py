@@ -109,3 +109,24 @@ def test_the_real_fio_reads_the_same_in_both_formats(read):
 
 def test_text_pasted_from_a_web_page(read):
     assert read(VERSION_3.replace(" ", "\N{NO-BREAK SPACE}")) == read(VERSION_3)
+
+
+def timed(elapsed, eta, error=0, **options):
+    (job,) = jobs_of(fio_json(1e9, error=error))
+    job.update({"elapsed": elapsed, "eta": eta, "job options": {"time_based": "", "runtime": "60", **options}})
+    return json.dumps({"timestamp": 100 + elapsed, "jobs": [job]}, indent=2) + "\n"
+
+
+def test_a_status_interval_is_no_result(read):
+    assert [run.outcome for run in read(timed(10, 50) + timed(20, 40))] == [Outcome.INCOMPLETE]
+    assert [run.outcome for run in read(timed(20, 40) + timed(61, 0))] == [Outcome.PASS]
+    assert [run.outcome for run in read(timed(20, 40, steadystate="iops:1%"))] == [Outcome.PASS]
+
+
+def test_a_task_that_failed_at_once_is_not_taken_for_a_status_interval_of_the_next(read):
+    assert [run.outcome for run in read(timed(1, 2**31 - 1, error=5) + timed(61, 0))] == [Outcome.FAIL, Outcome.PASS]
+
+
+def test_the_sum_of_both_directions_does_not_replace_the_reads(read):
+    both = VERSION_3.replace("\nRun status", "  mixed: IOPS=13.0k, BW=51.0MiB/s (53.4MB/s)\nRun status")
+    assert read(both) == read(VERSION_3)

@@ -72,6 +72,8 @@ class FioText:
             binary = "i"  # version 2 writes KB for 1,024 bytes
         else:
             return
+        if direction == "mixed" and self._jobs[-1].read.bytes_s + self._jobs[-1].write.bytes_s:
+            return  # unified_rw_reporting=both adds their sum
         transfer = Transfer(_scaled(rate, rate_prefix, 1024 if binary else 1000), _scaled(iops, iops_prefix, 1000))
         setattr(self._jobs[-1], "write" if direction == "write" else "read", transfer)
 

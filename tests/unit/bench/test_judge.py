@@ -180,3 +180,31 @@ def test_meeting_bad_nodes_is_no_evidence_against_a_node_across_a_boundary(every
     runs += [nccl(pair, 14) for pair in ("ax", "bx")] + [nccl(good + bad, 5) for good in "abx" for bad in "yz"]
     found = flagged(runs)
     assert (found["suspect"], found["bad"]) == ("x", "yz")
+
+
+def test_one_peer_is_enough_for_a_warning(nccl):
+    assert flagged([nccl("abc", 24), nccl("def", 3)]) == {"suspect": "def"}
+    assert flagged([nccl("abc", 24), nccl("def", 23)]) == {}
+
+
+def test_a_slow_majority_does_not_set_the_standard_unnoticed(nccl, fio):
+    singles = [nccl(host, 480 if host == "a" else 100) for host in "abc"]
+    pairs = [nccl(pair, 48 if pair == "ab" else 10) for pair in ("ab", "cd", "ef", "gh", "ij")]
+    disks = [fio(host, 5 if host in "ab" else 1) for host in "abcde"]
+    assert [flagged(runs) for runs in (singles, pairs, disks)] == [{"suspect": s} for s in ("bc", "cdefghij", "cde")]
+    report = judge(singles, Criteria())
+    assert "100 GB/s, below the 480 GB/s that others reach" in report.findings[0].summary
+    assert flagged(singles, baseline={report.comparisons[0].name: 100e9}) == {}
+    assert flagged(disks[1:]) == {}
+
+
+def test_cut_off_logs_make_no_single_node_bad(nccl):
+    assert flagged([nccl("a", 480), nccl("b", 480), *[nccl("c", 0, outcome=Outcome.INCOMPLETE)] * 2]) == {
+        "suspect": "c"
+    }
+
+
+def test_wrong_values_in_a_wide_run_clear_no_node_until_one_is_blamed(every_pair, nccl):
+    wide = nccl("abc", 0, wrong_values=True)
+    assert flagged([wide, *every_pair("abcd", lambda pair: 24)]) == {"suspect": "abc"}
+    assert flagged([wide, *every_pair("abcd", lambda pair: 0 if "c" in pair else 24)]) == {"bad": "c"}

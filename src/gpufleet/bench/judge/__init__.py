@@ -10,6 +10,7 @@ from pathlib import Path
 from gpufleet.bench.compare import Comparison, Hosts, compare
 from gpufleet.bench.criteria import Criteria
 from gpufleet.bench.groups import crosses, membership
+from gpufleet.bench.judge.evidence import evidence_of
 from gpufleet.bench.judge.pairs import judge_pairs
 from gpufleet.bench.judge.setup import blame_the_setup
 from gpufleet.bench.judge.singles import judge_single_nodes, judge_wide_runs
@@ -75,10 +76,27 @@ def _nodes(judged: _Judged, runs: Sequence[Run], expected: Iterable[str]) -> dic
     verdicts = {host: _strongest(each) for host, each in by_host.items()}
     for host in (host for run in runs if run.outcome.status is not Status.UNKNOWN for host in run.hosts):
         verdicts.setdefault(host, _ONLY_IN_A_WIDE_RUN)
+    verdicts.update(_unexplained_wrong_values(judged, verdicts))
     verdicts.update(_never_measured(runs, verdicts))
     for host in expected:
         verdicts.setdefault(host, NodeVerdict(Verdict.UNTESTED, "no run", next_step="run the benchmark on it"))
     return {host: verdicts[host] for host in sorted(verdicts, key=natural_key)}
+
+
+def _unexplained_wrong_values(judged: _Judged, verdicts: dict[str, NodeVerdict]) -> dict[str, NodeVerdict]:
+    """Corruption comes and goes, so passing other tests clears no node of a wide run. A bad node among them does."""
+    return {
+        host: NodeVerdict(
+            Verdict.SUSPECT,
+            f"{comparison.kind.title}: wrong values in a run of {comparison.kind.nodes} nodes",
+            evidence_of([result]),
+            "test all pairs",
+        )
+        for comparison, _ in judged
+        for result in (comparison.results if comparison.kind.nodes > 2 else ())
+        if result.wrong_values and all(verdicts[host].verdict is not Verdict.BAD for host in result.hosts)
+        for host in result.hosts
+    }
 
 
 def _never_measured(runs: Sequence[Run], verdicts: dict[str, NodeVerdict]) -> dict[str, NodeVerdict]:

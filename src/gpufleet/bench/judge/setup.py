@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from heapq import nlargest, nsmallest
 
 from gpufleet.bench import units
 from gpufleet.bench.compare import Comparison
@@ -34,12 +35,23 @@ def blame_the_setup(comparison: Comparison, conclusion: Conclusion) -> None:
     elif comparison.baseline and comparison.below_baseline:
         least = comparison.baseline * (1 - comparison.criteria.tolerance)
         _falls_short(comparison, conclusion, f"baseline of {units.rate(comparison.baseline)}", least, Status.WARN)
+    elif not comparison.baseline:
+        _falls_short_of_the_best(comparison, conclusion)
 
 
 def _fails_everywhere(comparison: Comparison) -> bool:
     """In two runs at least that have no node in common: otherwise that node may be the cause."""
     failed = [set(result.hosts) for result in comparison.results if result.telling_run.outcome is Outcome.FAIL]
     return not comparison.typical and len(failed) > 1 and all(failed) and not set.intersection(*failed)
+
+
+def _falls_short_of_the_best(comparison: Comparison, conclusion: Conclusion) -> None:
+    """When most are slow, slow is typical, and only the few that are far ahead show it."""
+    witnesses = 2 if comparison.kind.tool == FIO else 1  # a cache can speed up one fio run
+    ahead = nlargest(witnesses, (result.figure for result in comparison.results))[-1]
+    least = ahead * (1 - comparison.criteria.tolerance) ** 3
+    if comparison.typical < least and not comparison.kind.together:
+        _falls_short(comparison, conclusion, f"{units.rate(ahead)} that others reach", least, Status.WARN)
 
 
 def _falls_short(comparison: Comparison, conclusion: Conclusion, standard: str, least: float, status: Status) -> None:
@@ -58,4 +70,5 @@ def _held(summary: str) -> NodeVerdict:
 def _finding(comparison: Comparison, status: Status, problem: str) -> Finding:
     blame = "That points to the set-up, not to a node" if len(comparison.results) > 1 else "No peer tells why"
     summary = f"{comparison.kind.title} {problem}. {blame}: check {_CAUSES[comparison.kind.tool]}"
-    return Finding(CHECK, status, summary, Action.FIX_CONFIG, (comparison.name, *evidence_of(comparison.results[:2])))
+    poorest = nsmallest(2, comparison.results, key=lambda result: result.figure)
+    return Finding(CHECK, status, summary, Action.FIX_CONFIG, (comparison.name, *evidence_of(poorest)))

@@ -38,6 +38,8 @@ def _doubt(comparison: Comparison, result: Result, fine_peers: int) -> str:
         return "too few peers have passed"
     if len(result.runs) < 2:
         return "measured only once"
+    if all(run.outcome is Outcome.INCOMPLETE for run in result.runs):
+        return "a log of several nodes looks like that if it is cut off early"
     within_twice_the_tolerance = result.figure >= comparison.typical * (1 - comparison.criteria.tolerance) ** 2
     if comparison.kind.tool == FIO and within_twice_the_tolerance and result.figure >= (comparison.floor or 0):
         return "storage can vary that much"
@@ -47,10 +49,9 @@ def _doubt(comparison: Comparison, result: Result, fine_peers: int) -> str:
 def judge_wide_runs(comparison: Comparison) -> Conclusion:
     """Runs on three or more nodes, and runs whose output names no node."""
     conclusion = Conclusion()
-    has_peers = sum(map(comparison.is_fine, comparison.results)) >= _PEERS_NEEDED
     for result in comparison.results:
         below_floor = result.figure < (comparison.floor or 0) <= comparison.typical
-        if result.figure and not comparison.is_fine(result) and (has_peers or below_floor):
+        if result.figure and not comparison.is_fine(result):
             where = fold(result.hosts) or result.telling_run.file
             summary = f"{where}: {comparison.kind.title}: {comparison.shortfall(result.figure)}"
             status = Status.FAIL if below_floor else Status.WARN

@@ -18,12 +18,17 @@ def load(path: Path) -> dict[str, float]:
 
 def save(path: Path, report: Report) -> None:
     """Figures for other kinds of run are kept. A kind that fell short as a whole does not lower the standard."""
+    saved = load(path) if path.exists() else {}
     figures = {
         comparison.name: comparison.typical
         for comparison in report.comparisons
-        if comparison.typical and not (comparison.below_floor or comparison.below_baseline)
+        if comparison.typical
+        and not (comparison.below_floor or comparison.below_baseline)
+        and comparison.typical >= saved.get(comparison.name, 0) * (1 - comparison.criteria.tolerance)
     }
     if not figures:
-        raise UserError(f"{path} was not written: no test passed its floor and baseline, so there is nothing to save.")
-    saved = load(path) if path.exists() else {}
+        raise UserError(
+            f"{path} was not written: no test passed its floor and baseline, so there is nothing to save. "
+            "To accept a lower figure, delete its line from the baseline."
+        )
     _FORMAT.save(path, {"bytes_s": dict(sorted({**saved, **figures}.items()))})

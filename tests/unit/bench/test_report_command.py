@@ -142,3 +142,11 @@ def test_a_test_that_never_printed_its_header_is_not_overlooked(tmp_path, report
     (tmp_path / "b").write_text(log)
     result = report(tmp_path)
     assert (result["status"], [run["status"] for run in result["runs"][1:]]) == (status, runs)
+
+
+def test_saving_alone_does_not_lower_a_baseline(logs, tmp_path, report):
+    baseline = tmp_path / "baseline.json"
+    report(logs, "--save-baseline", baseline)
+    before = baseline.read_text()
+    assert "delete its line" in report(logs / "n1-n3", "--save-baseline", baseline)["error"]
+    assert baseline.read_text() == before

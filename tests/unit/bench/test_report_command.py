@@ -150,3 +150,21 @@ def test_saving_alone_does_not_lower_a_baseline(logs, tmp_path, report):
     before = baseline.read_text()
     assert "delete its line" in report(logs / "n1-n3", "--save-baseline", baseline)["error"]
     assert baseline.read_text() == before
+
+
+def test_a_run_with_nothing_to_be_held_against_says_so(logs, capsys):
+    def says_so(*arguments):
+        main(["report", *map(str, arguments)])
+        return "1 run: speed was not judged" in capsys.readouterr().out
+
+    assert says_so(logs / "n1-n3")
+    assert not says_so(logs / "n1-n3", "--floor", "all_reduce=5")
+    assert not says_so(logs)
+
+
+def test_a_link_says_its_symptom_once(logs, report):
+    for pair in (("n1", "n3"), ("n2", "n3")):
+        (logs / "-".join(pair)).write_text(nccl_log(pair))
+    (link,) = report(logs)["links"]
+    assert link["summary"] == "all_reduce: 10 GB/s, 75% below the usual 40 GB/s"
+    assert link["evidence"] == [str(logs / "n3-n4")]

@@ -107,13 +107,16 @@ def _is_slower(survey: Survey, figure: float, than: float) -> bool:
 
 def _link(survey: Survey, result: Result) -> Link:
     how = survey.comparison.shortfall(result.figure) if result.figure else str(result)
-    return Link(result.hosts, not result.figure, f"{survey.comparison.kind.title}: {how}", evidence_of([result]))
+    evidence = (result.telling_run.file, *result.telling_run.evidence[:1])
+    return Link(result.hosts, not result.figure, f"{survey.comparison.kind.title}: {how}", evidence)
 
 
 def _boundary(survey: Survey, across: list[Result]) -> Finding:
     figure = median(result.figure for result in across)
+    kind = survey.comparison.kind
     summary = (
-        f"{len(survey.groups)} groups: {survey.comparison.kind.title} gives {units.rate(survey.comparison.typical)} "
+        f"{len(survey.groups)} groups: {kind.title} of {units.size(kind.size)} "
+        f"gives {units.rate(survey.comparison.typical)} "
         f"inside them and {units.rate(figure) if figure else 'fails'} across. "
         "Check the links between their switches, or keep each job inside one group"
     )

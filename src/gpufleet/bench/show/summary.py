@@ -15,6 +15,8 @@ from gpufleet.hostlist import fold
 
 SIMULATED = "These figures are simulated: they come from stand-ins, not from GPUs."
 
+_NOT_COMPARED = "speed was not judged, for want of a like run on other nodes, a floor or a baseline"
+
 
 class Entry(NamedTuple):
     label: str
@@ -77,6 +79,10 @@ def _nodes(report: Report, verdict: Verdict) -> Iterator[Entry]:
 
 def notes(report: Report) -> list[str]:
     counts = Counter(note for run in report.runs for note in run.notes)
+    for comparison in report.comparisons:
+        passed = [result for result in comparison.results if result.figure]
+        if len(passed) == 1 and not (comparison.floor or comparison.baseline):
+            counts[_NOT_COMPARED] += sum(run.outcome is Outcome.PASS for run in passed[0].runs)
     return [f"{units.counted(count, 'run')}: {note}" for note, count in counts.items()]
 
 

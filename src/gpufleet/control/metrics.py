@@ -90,8 +90,7 @@ def _of_gpus(gpus: Sequence[Gpu]) -> Iterator[str]:
 
 
 def _minor(gpu: Gpu) -> int:
-    minor = getattr(gpu, "minor", None)
-    return gpu.index if minor is None else minor
+    return gpu.index if gpu.minor is None else gpu.minor
 
 
 def _of_ports(ports: Sequence[Port]) -> Iterator[str]:

@@ -17,14 +17,10 @@ _OUR_JOBS = ("node", "prometheus", "alertmanager")
 _LONGEST_INTERVAL_S = 120  # Prometheus forgets a series after five minutes without a sample
 
 # The controller writes series about other nodes. They get that node's name, and lose the controller's labels.
-_ABOUT_ANOTHER_NODE = {
-    "source_labels": ["__name__", "slurm_node", "exported_node"],
-    "regex": "gpufleet_\\w+;;?([^;]+);?",
-}
+_ABOUT_ANOTHER_NODE = {"source_labels": ["slurm_node"], "regex": "(.+)"}
 _RELABELLING = [
     {**_ABOUT_ANOTHER_NODE, "target_label": "node"},
     *({**_ABOUT_ANOTHER_NODE, "target_label": label, "replacement": ""} for label in HOST_LABELS),
-    {**_ABOUT_ANOTHER_NODE, "target_label": "exported_node", "replacement": ""},
     {"action": "labeldrop", "regex": "slurm_node"},
 ]
 

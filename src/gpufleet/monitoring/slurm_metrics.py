@@ -15,6 +15,7 @@ from gpufleet.slurm.queue import Job, Seat
 
 _MAX_TEXT_CHARACTERS = 250
 _MAX_USERS = 100
+_MAINTENANCE_REASONS = ("maintenance", "rolling maintenance")  # a person's, and playbooks/maintenance.yml's
 
 
 def of_nodes(nodes: Collection[Node], holders: Mapping[Seat, Job]) -> Iterator[str]:
@@ -74,7 +75,7 @@ def of_queue(jobs: Collection[Job], partitions: Collection[str], now: float) -> 
 
 def _is_in_maintenance(node: Node) -> bool:
     """A reboot that is only requested has not begun: the node still runs jobs, maybe for weeks."""
-    is_announced = node.is_out_of_service and node.reason.lower().startswith("maintenance")
+    is_announced = node.is_out_of_service and node.reason.lower().startswith(_MAINTENANCE_REASONS)
     is_rebooting = "REBOOT_ISSUED" in node.flags
     return is_announced or is_rebooting or "MAINTENANCE" in node.flags
 

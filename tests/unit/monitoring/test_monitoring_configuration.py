@@ -1,0 +1,108 @@
+import configparser
+import json
+import re
+
+import pytest
+
+from gpufleet import data
+from gpufleet.errors import UserError
+from gpufleet.monitoring import alertmanager, dashboards, grafana, prometheus, rules, runbook
+from gpufleet.monitoring.targets import targets
+
+DEFAULTS = {
+    name: value
+    for role in ("prometheus", "alertmanager", "grafana")
+    for name, value in data.load(f"roles/{role}/defaults/main.yml").items()
+}
+GROUPS = {
+    "all": ["a1", "a2", "head", "nas"],
+    "compute": ["a1", "a2"],
+    "slurm_controller": ["head"],
+    "monitoring": ["head"],
+    "gpus": ["a1", "a2"],
+    "rack1": ["a1"],
+}
+DCGM = {"name": "dcgm", "hosts": "gpus", "port": 9400}
+
+
+def render(**variables):
+    settings = {**DEFAULTS, **variables}
+    files = [prometheus.flags(settings), *prometheus.files(settings, GROUPS, targets(GROUPS, {}))]
+    files += [*alertmanager.files(settings), *grafana.files_read_at_start(settings)]
+    return {file.path.rpartition("/")[2]: file for file in files}
+
+
+def test_labels_come_from_the_inventory():
+    given = {"gpufleet_profile": "h100x8", "slurm_switch": "leaf1", "node_exporter_port": "9101"}
+    found = targets(GROUPS, {"a1": given, "a2": {"health_service_node_name": "n2"}})
+    assert found["a1"].port == 9101
+    assert {host: target.labels for host, target in found.items()} == {
+        "a1": {"node": "a1", "group": "rack1", "switch": "leaf1", "profile": "h100x8", "roles": "compute"},
+        "a2": {"node": "n2", "group": "gpus", "roles": "compute"},
+        "head": {"node": "head", "group": "slurm_controller", "roles": "slurm_controller,monitoring"},
+    }
+
+
+def test_two_monitoring_hosts_are_refused():
+    with pytest.raises(UserError, match=r"m\[1-2\], and each would send every alert"):
+        targets({"monitoring": ["m1", "m2"]}, {})
+
+
+def test_another_exporter_is_one_entry():
+    ipmi = {"name": "ipmi", "hosts": "nas", "port": 9290, "settings": {"scrape_interval": "1m"}}
+    settings = {**DEFAULTS, "prometheus_exporters": [DCGM, ipmi]}
+    *_, dcgm, ipmi = prometheus.configuration(settings, GROUPS, targets(GROUPS, {}))["scrape_configs"]
+    assert [(each["targets"], each["labels"]["group"]) for each in dcgm["static_configs"]] == [
+        (["a1:9400"], "rack1"),
+        (["a2:9400"], "gpus"),
+    ]
+    assert ipmi["static_configs"] == [{"targets": ["nas:9290"], "labels": {"node": "nas"}}]
+    assert ipmi["scrape_interval"] == "1m"
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "message"),
+    [
+        ("prometheus_retention_size", "0", "size above 0"),
+        ("prometheus_retention_time", "90 days", "one unit"),
+        ("prometheus_scrape_interval", "10m", "2m at most"),
+        ("prometheus_port", 70000, "TCP port"),
+        ("prometheus_exporters", [{**DCGM, "hosts": "gpu"}], "no group or host"),
+        ("prometheus_exporters", [{**DCGM, "name": "node"}], "node is taken"),
+        ("alertmanager_receivers", [{"type": "email", "to": "a@b"}], "lacks from, smarthost"),
+        ("alertmanager_receivers", [{"type": "slack", "url": "hooks/SECRET"}], "must begin with http"),
+        ("alertmanager_receivers", [{"type": "slack", "url": "http://x", "token": "SECRET"}], "no use for token"),
+        ("grafana_address", "everywhere", "IP address"),
+        ("grafana_settings", {"smtp": "on"}, "must map keys"),
+        ("grafana_settings", {"smtp": {"password": "SECRET\n[x]"}}, "line break"),
+    ],
+)
+def test_a_bad_setting_is_named_and_no_secret_is_quoted(name, value, message):
+    with pytest.raises(UserError, match=f"{name}.*{message}") as refusal:
+        render(**{name: value})
+    assert "SECRET" not in str(refusal.value)
+
+
+def test_grafana_lets_nobody_in_and_calls_nobody_unless_the_site_says_so():
+    ini = configparser.ConfigParser(interpolation=None)
+    ini.read_string(render(grafana_settings={"users": {"login_hint": "a#b"}})["grafana.ini"].content)
+    assert ini["server"]["http_addr"] == "127.0.0.1"
+    assert ini["users"]["login_hint"] == '"""a#b"""'
+    off = [*ini["analytics"].values(), *ini["news"].values(), *ini["auth.anonymous"].values()]
+    assert {*off, ini["users"]["allow_sign_up"]} == {"false"}
+
+
+def test_every_alert_has_its_entry_in_the_runbook_and_the_reverse():
+    [group] = rules.document(180, 3600, "page")["groups"]
+    links = {rule["annotations"]["runbook_url"] for rule in group["rules"] if "alert" in rule}
+    assert links == {f"page#{entry}" for entry in re.findall(r'<h2 id="(\w+)"', runbook.as_html())}
+
+
+def test_panels_have_ids_of_their_own_and_do_not_overlap():
+    for text in dashboards.as_json().values():
+        panels = json.loads(text)["panels"]
+        assert len({panel["id"] for panel in panels}) == len(panels)
+        places = [panel["gridPos"] for panel in panels]
+        cells = [(at["x"] + x, at["y"] + y) for at in places for x in range(at["w"]) for y in range(at["h"])]
+        assert len(set(cells)) == len(cells)
+        assert max(x for x, _ in cells) == 23

@@ -3,7 +3,7 @@
   ansible.builtin.import_playbook: require-hosts.yml
 
 - name: Prepare the hosts
-  hosts: slurm_controller:login:compute:monitoring
+  hosts: ~(slurm_controller|login|compute|monitoring)$
   become: true
   tags: [base]
   gather_facts: true

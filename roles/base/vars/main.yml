@@ -1,5 +1,5 @@
 ---
-_base_hosts: "{{ query('ansible.builtin.inventory_hostnames', 'slurm_controller:login:compute:monitoring') }}"
+_base_hosts: "{{ query('ansible.builtin.inventory_hostnames', '~(slurm_controller|login|compute|monitoring)$') }}"
 _base_controller: "{{ groups['slurm_controller'] | first }}"
 _base_serves_time: "{{ inventory_hostname in base_time_servers }}"
 _base_ports:

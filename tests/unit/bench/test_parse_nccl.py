@@ -79,7 +79,7 @@ def test_nccl_logs_into_the_middle_of_a_row(read):
         (LOG.replace("0 OK", "2 FAILED") + CRASH, Outcome.FAIL, "wrong values"),
         (table(TODAY, "time algbw busbw #wrong", "").replace("7.5", "7.5 FAILED"), Outcome.FAIL, "MIN_BW"),
         (HEAD + "  4096 1024 float sum -1" + CRASH, Outcome.FAIL, "error"),
-        (HEAD + "slurmstepd: error: *** STEP 1.0 ON a1 CANCELLED DUE TO TIME LIMIT ***", Outcome.FAIL, "error"),
+        (HEAD + "slurmstepd: error: *** STEP 1.0 ON a1 CANCELLED DUE TO TIME LIMIT ***", Outcome.FAIL, "limit"),
         (CRASH, Outcome.FAIL, "NCCL error: remote process exited"),
         (HEAD, Outcome.INCOMPLETE, "never reached its table"),
         (LOG.partition("# Avg")[0], Outcome.INCOMPLETE, "no ending"),
@@ -171,3 +171,24 @@ def test_damaged_output_gives_only_real_figures(read, text, data):
     for place in data.draw(st.lists(st.sampled_from([i for i, word in enumerate(words) if word]), max_size=6)):
         words[place] = data.draw(junk)
     assert all(0 <= run.bytes_s < 1e30 for run in read(" ".join(words)))
+
+
+@pytest.mark.parametrize("cells", range(5, 14))
+@pytest.mark.parametrize("space", ["", " "])
+def test_an_error_counts_wherever_it_breaks_into_a_row(read, cells, space):
+    *before, row = nccl_log(["a", "b"]).splitlines()[:9]
+    error = "a: Test NCCL failure common.cu:1 'remote process exited or there was a network error'"
+    (run,) = read("\n".join([*before, " ".join(row.split()[:cells]) + space + error]))
+    assert (run.outcome, run.problem[:10]) == (Outcome.FAIL, "NCCL error")
+
+
+def test_a_number_in_a_message_is_no_count_of_wrong_values(read):
+    lines = nccl_log(["a", "b"]).splitlines()
+    cells = lines[8].split()
+    lines[8] = " ".join([*cells[:9], "UCX WARN retry 3 of 7\n", *cells[9:]])
+    assert [run.outcome for run in read("\n".join(lines))] == [Outcome.PASS]
+
+
+def test_the_table_of_one_rank_is_invalid_without_its_list_of_ranks(read):
+    table = "1048576 262144 float sum -1" + " 4.1 255.7 0.00 0" * 2 + "\n# Avg bus bandwidth : 0"
+    assert [run.outcome for run in read(table)] == [Outcome.INVALID]

@@ -13,6 +13,7 @@ NOT_MPI = "its tasks ran as separate tests: build nccl-tests with MPI=1, and che
 _PER_RANK = ("all_gather", "reduce_scatter", "alltoall", "gather", "scatter")
 _PROGRAM = re.compile(r"(\w{1,40}?)_perf")
 _NAMED_ERROR = re.compile(r"(CUDA|Cuda|NCCL) failure \S+ '([^'(/]+)")
+_OUT_OF_TIME = re.compile(r"DUE TO TIME LIMIT|Test timeout")
 _HALF_A_DIGIT_GB_S = 0.005
 _MOST_ERRORS_KEPT = 3
 
@@ -85,10 +86,16 @@ class NcclRun:
             (not self.ended, Outcome.INCOMPLETE, "its table has no ending: a hang, or a cut-off log"),
             (not self.rows, Outcome.INVALID, "it has no table"),
             (len(self.hosts) <= max(self.hosts, default=-1), Outcome.INVALID, "ranks are missing from its list"),
-            (len(self.hosts) == 1, Outcome.INVALID, "one rank alone measures no link: was it built with MPI=1?"),
+            (self._has_one_rank(), Outcome.INVALID, "one rank alone measures no link: was it built with MPI=1?"),
             (not any(row.size and row.seconds for row in self.rows), Outcome.INVALID, "it moved no data"),
         )
         return next(((outcome, problem) for holds, outcome, problem in reasons if holds), (Outcome.PASS, ""))
+
+    def _has_one_rank(self) -> bool:
+        """Where the list of ranks is lost, the table tells: data moves fast, yet the bus bandwidth is 0."""
+        if self.hosts or any(row.busbw_gb_s for row in self.rows):
+            return len(self.hosts) == 1
+        return any(row.size > row.seconds * 1e9 for row in self.rows)
 
     def _variant(self) -> str:
         if not self.rows:
@@ -118,7 +125,9 @@ class NcclRun:
 
 def _cause(errors: list[str]) -> str:
     named = next(filter(None, map(_NAMED_ERROR.search, errors)), None)
-    return f"{named[1].upper()} error: {named[2].strip()}" if named else "stopped with an error"
+    if named:
+        return f"{named[1].upper()} error: {named[2].strip()}"
+    return "stopped at its time limit" if any(map(_OUT_OF_TIME.search, errors)) else "stopped with an error"
 
 
 def collective_of(program: str) -> str | None:

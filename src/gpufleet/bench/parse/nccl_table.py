@@ -66,7 +66,7 @@ class Table:
 
     def _wrong(self, group: dict[str, str]) -> float | None:
         checked = number(group.get("#wrong") or group.get("error") or group.get("res"))
-        if checked is None:
+        if checked is None or (checked and not all(map(_CELL.fullmatch, group.values()))):  # a message's number
             return None
         return checked if self._counts_wrong and checked >= 1 else 0
 

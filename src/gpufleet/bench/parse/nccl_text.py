@@ -61,6 +61,8 @@ class NcclText:
             self._footer(footer)
         elif row := self._table.read(line, self._runs[-1].hosts.values() if self._runs else ()):
             self._reach(_ROWS, repeats=True).rows.append(row)
+            if ":" in line:  # an error follows the cells that were printed so far
+                self._other(line)
         else:
             self._other(line)
 

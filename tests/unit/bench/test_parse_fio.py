@@ -111,16 +111,16 @@ def test_text_pasted_from_a_web_page(read):
     assert read(VERSION_3.replace(" ", "\N{NO-BREAK SPACE}")) == read(VERSION_3)
 
 
-def timed(elapsed, eta, error=0, **options):
+def timed(elapsed, eta, error=0):
     (job,) = jobs_of(fio_json(1e9, error=error))
-    job.update({"elapsed": elapsed, "eta": eta, "job options": {"time_based": "", "runtime": "60", **options}})
+    job.update(elapsed=elapsed, eta=eta)
     return json.dumps({"timestamp": 100 + elapsed, "jobs": [job]}, indent=2) + "\n"
 
 
 def test_a_status_interval_is_no_result(read):
     assert [run.outcome for run in read(timed(10, 50) + timed(20, 40))] == [Outcome.INCOMPLETE]
     assert [run.outcome for run in read(timed(20, 40) + timed(61, 0))] == [Outcome.PASS]
-    assert [run.outcome for run in read(timed(20, 40, steadystate="iops:1%"))] == [Outcome.PASS]
+    assert [run.outcome for run in read(timed(1, 2**31 - 1) * 2)] == [Outcome.PASS] * 2
 
 
 def test_a_task_that_failed_at_once_is_not_taken_for_a_status_interval_of_the_next(read):

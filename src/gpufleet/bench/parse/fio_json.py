@@ -12,7 +12,7 @@ from gpufleet.bench.parse.numbers import number
 from gpufleet.bench.runs import FIO, Outcome, Run, Transfer
 
 _SIGNATURE = re.compile(r'"(?:fio version|jobname)"\s*:')
-_EARLY_ENDS = {"exitall", "steadystate", "ss", "number_ios", "io_size", "io_limit"}
+_UNKNOWN_ETA = 2**31 - 1  # in the first seconds, whether or not the job has ended
 
 
 def runs(documents: Iterable[Document], file: str, interrupted: str) -> list[tuple[int, Run]]:
@@ -30,29 +30,26 @@ def _is_snapshot(content: Any, following: Any) -> bool:
     try:
         first, second = content["jobs"][0], following["jobs"][0]
         time_between, work_between = following["timestamp"] - content["timestamp"], second["elapsed"] - first["elapsed"]
-        is_running = first["eta"] and not any(job["error"] for job in content["jobs"])
-        return bool(first["jobname"] == second["jobname"] and is_running and abs(time_between - work_between) <= 1)
+        goes_on = _has_time_left(first) or (first["eta"] and work_between > 0)
+        same_run = first["jobname"] == second["jobname"] and abs(time_between - work_between) <= 1
+        return bool(goes_on and same_run and not any(job["error"] for job in content["jobs"]))
     except (LookupError, TypeError):
         return False
 
 
 def _runs(content: Mapping[str, Any], file: str, interrupted: str) -> list[Run]:
     shared = content.get("global options", {})
-    listed = content.get("jobs") or content.get("client_stats", [])
-    entries = [entry for entry in listed if entry["jobname"] != "All clients"]
-    jobs = [_job(entry, shared) for entry in entries]
-    if not interrupted and any(map(_has_time_left, entries, jobs)):
-        interrupted = "its figures are from before the end of its runtime"
+    entries = content.get("jobs") or content.get("client_stats", [])
+    jobs = [_job(entry, shared) for entry in entries if entry["jobname"] != "All clients"]
+    if not interrupted and any(map(_has_time_left, entries)):
+        interrupted = "it was still running when this was printed"
     found = to_runs(jobs, file, str(content.get("fio version", "")), interrupted)
     return found or [Run(file, FIO, None, Outcome.INVALID, "it reports no job")]
 
 
-def _has_time_left(entry: Mapping[str, Any], job: FioJob) -> bool:
+def _has_time_left(entry: Mapping[str, Any]) -> bool:
     """With --status-interval, a job that was killed leaves a document that looks like a result."""
-    if not entry.get("eta") or job.options.get("time_based", "0") == "0" or job.options.keys() & _EARLY_ENDS:
-        return False
-    runtime_s = number(str(job.options.get("runtime")).removesuffix("s")) or 0
-    return bool(entry["elapsed"] < runtime_s)
+    return bool(0 < entry.get("eta", 0) < _UNKNOWN_ETA)
 
 
 def _job(entry: Mapping[str, Any], shared: Any) -> FioJob:

@@ -108,4 +108,5 @@ def _read(file: str, must_hold_runs: bool) -> list[Run]:
 
 
 def _is_launch_error(line: str) -> bool:
-    return bool(LAUNCHER_ERROR.search(line) or START_ERROR.search(line)) and "| " not in line
+    is_quoted_or_binary = "| " in line or "\0" in line
+    return not is_quoted_or_binary and bool(LAUNCHER_ERROR.search(line) or START_ERROR.search(line))

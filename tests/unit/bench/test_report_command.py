@@ -35,10 +35,11 @@ def test_a_folder_may_hold_other_files_and_our_own_reports(logs, report, capsys)
         main(["report", str(logs), *options])
         (logs / name).write_text(capsys.readouterr().out)
     (logs / "manifest.json").write_text('{"name": "something else"}')
+    (logs / "program").write_bytes(b"\x7fELF\0Segmentation fault\0")
     (logs / "loop").symlink_to(logs)
     after = report(logs, logs / "n1-n2")
     assert after["runs"] == before["runs"]
-    assert [finding["summary"][:19] for finding in after["findings"]] == ["Passed over 5 files"]
+    assert [finding["summary"][:19] for finding in after["findings"]] == ["Passed over 6 files"]
 
 
 @pytest.mark.parametrize(

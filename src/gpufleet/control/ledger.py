@@ -122,7 +122,7 @@ class Ledger:
         """A restart must not end an alert only to raise it again."""
         vitals = self.vitals.get(node.name)
         just_started = now - self.started_at < self.settings.stale_after_s
-        is_settled = node.is_out_of_service or self.faults(node, now) or (vitals and vitals.report.is_pass)
+        is_settled = node.is_out_of_service or self.faults(node, now) or (vitals and not vitals.failures)
         return just_started and not is_settled
 
     def _settle(self, node: Node, record: Record, now: float) -> None:

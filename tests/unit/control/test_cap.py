@@ -36,6 +36,14 @@ def test_room_goes_to_the_next_faulty_node_and_the_alert_ends(cluster):
     assert cluster.metrics["gpufleet_drain_cap_reached"] == 0
 
 
+def test_after_a_restart_the_alert_ends_as_soon_as_the_node_reports_no_failure(cluster):
+    cluster.check("n1", "xid79")
+    cluster.check("n2", "xid79")
+    cluster.restart()
+    cluster.check("n2", "hang")
+    assert cluster.events[-1] == "cap-cleared"
+
+
 def test_hard_faults_get_the_room_before_soft_ones(cluster_of):
     cluster = cluster_of(5, soft_repeats=1)
     cluster.hear("n1", "disk")

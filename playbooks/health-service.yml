@@ -16,7 +16,7 @@
       when: not (groups.get('slurm_controller') and groups.get('compute'))
 
 - name: Run the health service
-  hosts: slurm_controller:compute:login
+  hosts: ~(slurm_controller|compute|login)$ # as a plain name, "login" would match only a host that is called so
   gather_facts: false
   become: true
   tags: [health-service]

@@ -63,20 +63,21 @@ class Cluster:
         self.eventually(lambda: seen.add(self.of(name)["reported_at"]) or len(seen) > count, interval_s=0.2)
 
     def wait_until_well(self):
-        self.eventually(lambda: not self.drains() and self.status()["status"] == "ok")
+        self.eventually(lambda: not self.drains() and self.ctl.run("gpufleet status").rc == 0, timeout_s=30)
 
 
 @pytest.fixture(scope="module")
-def _draining(node):
+def draining_cluster(node, eventually):
     with draining(node, quick=[QUICK], hold_after_drains=99):
-        yield
+        cluster = Cluster(node, eventually)
+        cluster.wait_until_well()  # a lab that is unwell fails here, once for all the tests
+        yield cluster
 
 
 @pytest.fixture
-def cluster(_draining, node, eventually):
-    cluster = Cluster(node, eventually)
-    cluster.wait_until_well()
-    return cluster
+def cluster(draining_cluster):
+    draining_cluster.wait_until_well()
+    return draining_cluster
 
 
 def test_xid_79_drains_in_seconds_spares_the_job_and_a_repair_resumes(cluster, lab, node, eventually, record_property):

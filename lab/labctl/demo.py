@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import subprocess
+import sys
 import time
 from collections.abc import Iterator
 
@@ -19,6 +20,7 @@ _FAULTS = {"gpu2": "xid79", "gpu4": "slow-link"}
 _HEALTH = STATE / "health.json"
 _RESULTS = STATE / "results"
 _EXIT_FAILED_HOSTS = 2
+_HARMLESS_WARNING = "Found both group and host with same name: login"
 
 _NEXT = """\
 The lab is still running, with both faults. Try next:
@@ -66,13 +68,16 @@ def run() -> int:
 
 def _play(lab: Lab, playbook: str, *options: str, finds_faults: bool = False) -> None:
     progress = {"ANSIBLE_CALLBACK_PLUGINS": str(LAB_SOURCE / "callback_plugins"), "ANSIBLE_STDOUT_CALLBACK": "progress"}
-    exit_code = subprocess.call(
+    with subprocess.Popen(
         access.inside(["ansible-playbook", playbook, *options]),
         cwd=REPOSITORY,
         env={**access.environment(lab), **progress},
         stdin=subprocess.DEVNULL,
-    )
-    if exit_code and not (finds_faults and exit_code == _EXIT_FAILED_HOSTS):
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as ansible:
+        sys.stderr.writelines(line for line in ansible.stderr or () if _HARMLESS_WARNING not in line)
+    if ansible.returncode and not (finds_faults and ansible.returncode == _EXIT_FAILED_HOSTS):
         raise UserError(f"{playbook} failed. To see all of its output, run: lab/lab play {playbook}")
 
 

@@ -1,5 +1,5 @@
 ---
-# All of it is simulated. `lab/lab up` writes the hosts, whose number and addresses vary.
+# All of it is simulated.
 gpufleet_profiles:
   lab-gpu:
     sockets: 1

@@ -8,6 +8,6 @@
   gather_facts: false
   tags: [always]
   tasks:
-    - name: Look for mistakes in the inventory  # noqa: run-once[task]
+    - name: Look for mistakes in the inventory
       gpufleet.cluster.check_inventory:
-      run_once: true
+      run_once: true  # noqa: run-once[task]

@@ -4,7 +4,7 @@
   ansible.builtin.import_playbook: check-inventory.yml
 
 - name: Rotate the munge key
-  hosts: slurm_controller:compute:login
+  hosts: ~(slurm_controller|compute|login)$
   gather_facts: false
   become: true
   tasks:

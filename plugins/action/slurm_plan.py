@@ -35,7 +35,7 @@ class ActionModule(FleetAction):
         )
         files = render(cluster, SYSTEMS[controller["family"]])
         if reasons := list(refusals(run, files)):
-            raise UserError("\n".join(["Refused, and nothing was changed.", *reasons]))
+            raise UserError("\n".join(["Refused. Slurm was left as it was.", *reasons]))
         given_key = str(self._templar.template(variables.get("munge_key") or ""))
         return {
             "controller": cluster.controller,

@@ -149,20 +149,16 @@ def test_what_would_end_a_job_is_refused(slurm):
 @pytest.mark.parametrize(
     ("broken", "slurms_message"),
     [
-        pytest.param({"settings": {"NoSuchKey": 1}}, "NoSuchKey", id="unreadable"),
-        pytest.param({"settings": {"SchedulerType": "sched/nosuch"}}, "sched/nosuch", id="slurmctld-restart"),
-        pytest.param(
-            {"slurm_partitions": {"gpu": {"groups": ["compute"], "settings": {"QOS": "nosuch"}}}},
-            "invalid qos (nosuch)",
-            id="slurmctld-reconfigure",
-        ),
-        pytest.param({"settings": {"TaskPlugin": "task/nosuch"}}, "task/nosuch", id="slurmd"),
+        pytest.param({"NoSuchKey": 1}, "NoSuchKey", id="unreadable"),
+        pytest.param({"SchedulerType": "sched/nosuch"}, "sched/nosuch", id="slurmctld-restart"),
+        pytest.param({"Licenses": "nosuch:x"}, "nosuch:x", id="slurmctld-reconfigure"),
+        pytest.param({"TaskPlugin": "task/nosuch"}, "task/nosuch", id="slurmd"),
     ],
 )
 def test_a_broken_override_leaves_the_cluster_on_its_old_configuration(slurm, broken, slurms_message):
     with slurm.running_job():
         confs = slurm.confs()
-        run = slurm.play(**broken)
+        run = slurm.play(settings=broken)
         assert run.returncode != 0
         assert re.search(rf"(error|fatal): [^\n]*{re.escape(slurms_message)}", run.stdout)
         assert slurm.confs() == confs

@@ -1,10 +1,10 @@
 ---
-- name: Get the cluster's munge key  # noqa: run-once[task]
+- name: Get the cluster's munge key
   gpufleet.cluster.munge_key:
     adopt: "{{ slurm_plan.key_holder is not none }}"
     given: "{{ munge_key }}"
   delegate_to: "{{ slurm_plan.key_holder or slurm_plan.controller }}"
-  run_once: true
+  run_once: true  # noqa: run-once[task]
   no_log: true
   register: munge_secret
 

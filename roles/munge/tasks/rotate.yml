@@ -1,15 +1,15 @@
 ---
-- name: Refuse to rotate on some hosts only  # noqa: run-once[task]
+- name: Refuse to rotate on some hosts only
   ansible.builtin.fail:
     msg: Hosts with different munge keys cannot talk to each other. Run without --limit.
   when: ansible_play_hosts_all is not superset(groups.slurm_controller + groups.compute + groups.login | default([]))
-  run_once: true
+  run_once: true  # noqa: run-once[task]
 
-- name: Get the new key  # noqa: run-once[task]
+- name: Get the new key
   gpufleet.cluster.munge_key:
     adopt: false
     given: "{{ munge_key }}"
-  run_once: true
+  run_once: true  # noqa: run-once[task]
   no_log: true
   register: munge_secret
 
@@ -39,8 +39,8 @@
     state: started
   when: "'slurm_controller' in group_names"
 
-- name: Report  # noqa: run-once[task]
+- name: Report
   gpufleet.cluster.slurm_summary:
     results: []
   delegate_to: "{{ groups.slurm_controller[0] }}"
-  run_once: true
+  run_once: true  # noqa: run-once[task]

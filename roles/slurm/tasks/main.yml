@@ -4,13 +4,13 @@
     step: survey
   register: slurm_host
 
-- name: Render the configuration, and refuse a change that would do harm  # noqa: run-once[task]
+- name: Render the configuration, and refuse a change that would do harm
   gpufleet.cluster.slurm_plan:
     replace_foreign_files: "{{ slurm_replace_foreign_config | bool }}"
     allow_job_loss: "{{ slurm_allow_job_loss | bool }}"
     uid: "{{ slurm_uid | int }}"
   delegate_to: "{{ groups.slurm_controller[0] }}"
-  run_once: true
+  run_once: true  # noqa: run-once[task]
   register: slurm_plan
 
 - name: Install and hold the packages, with prolog, epilog and log rotation
@@ -33,7 +33,6 @@
       - {part: node, path: /etc/slurm/epilog, mode: "0755", content: "{{ lookup('file', 'run-hooks') }}\n"}
       - {part: node, path: /etc/slurm/prolog.d}
       - {part: node, path: /etc/slurm/epilog.d}
-      - {part: node, path: /etc/systemd/system/slurmd.service.d}
       - part: node
         path: /etc/systemd/system/slurmd.service.d/gpufleet.conf
         mode: "0644"

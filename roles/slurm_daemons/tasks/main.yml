@@ -1,9 +1,9 @@
 ---
-- name: Stop if the controller has dropped out of this run  # noqa: run-once[task]
+- name: Stop if the controller has dropped out of this run
   ansible.builtin.fail:
     msg: "{{ slurm_plan.controller }} failed above. The other hosts keep their configuration until it is put right."
   when: slurm_plan.controller in ansible_play_hosts_all and slurm_plan.controller not in ansible_play_hosts
-  run_once: true
+  run_once: true  # noqa: run-once[task]
 
 - name: Configure slurmctld
   gpufleet.cluster.slurm_step:
@@ -20,18 +20,18 @@
     files: "{{ slurm_plan.files }}"
   register: slurm_daemons_host
 
-- name: See whether any slurmd refused the configuration  # noqa: run-once[task]
+- name: See whether any slurmd refused the configuration
   gpufleet.cluster.slurm_rejections:
     results: slurm_daemons_host
-  run_once: true
+  run_once: true  # noqa: run-once[task]
   register: slurm_daemons_rejections
 
 - name: Go back to the old configuration
   ansible.builtin.include_tasks: roll_back.yml
   when: slurm_daemons_rejections.text != ""
 
-- name: Report  # noqa: run-once[task]
+- name: Report
   gpufleet.cluster.slurm_summary:
     results: [slurm_daemons_controller, slurm_daemons_host]
   delegate_to: "{{ slurm_plan.controller }}"
-  run_once: true
+  run_once: true  # noqa: run-once[task]

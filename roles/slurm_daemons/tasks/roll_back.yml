@@ -12,7 +12,7 @@
     files: "{{ slurm_plan.previous_files }}"
   when: "'rejection' not in slurm_daemons_host and 'slurm.conf' in slurm_plan.previous_files"
 
-- name: Fail with Slurm's message  # noqa: run-once[task]
+- name: Fail with Slurm's message
   ansible.builtin.fail:
     msg: "The cluster runs on its old configuration, because slurmd refused the new:\n{{ slurm_daemons_rejections.text }}"
-  run_once: true
+  run_once: true  # noqa: run-once[task]

@@ -24,6 +24,7 @@ SURVEY = {"foreign_files": [], "memory_mb": 2063000, "cpus": 224}
         ({"slurm_settings": {"SchedulerType": "sched/builtin"}}, Step.RESTART, Step.RECONFIGURE),
         ({"slurm_cgroup_settings": {"ConstrainCores": False}}, Step.RECONFIGURE, Step.RESTART),
         ({"slurm_settings": {"TaskPlugin": "task/cgroup"}}, Step.RESTART, Step.RESTART),
+        ({"slurm_settings": {"JobSubmitPlugins": "lua"}}, Step.RESTART, Step.RESTART),
         ({"hosts": {"c3": {"gpufleet_profile": "cpu"}}}, Step.RESTART, Step.RESTART),
         ({"hosts": {"c2": None}}, Step.RESTART, Step.RESTART),
     ],

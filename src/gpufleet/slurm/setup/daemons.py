@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 import tempfile
 import time
@@ -11,21 +10,21 @@ from pathlib import Path
 from typing import Any
 
 from gpufleet.errors import UserError
-from gpufleet.files import write_atomically
 from gpufleet.slurm.setup.conf import FILE_NAMES, HEADER, Files, parse
-from gpufleet.slurm.setup.host import CONF_FOLDER, Changes, attempt, installed_files, is_active, text_of
+from gpufleet.slurm.setup.host import CONF_FOLDER, Changes, attempt, installed_files, is_active
 from gpufleet.slurm.setup.plan import Step, step_between
+from gpufleet.stored import Format
 
 # What each daemon last took up. A run that is cut off after writing the files is finished by the next.
 _LOADED_FOLDER = Path("/var/lib/gpufleet/slurm")
-_LOADED_VERSION = 1
+_LOADED = Format("loaded Slurm configuration", 1)
 
 _START_TIMEOUT_S = 90
 _SETTLE_S = 0.5
 _PROBES = {"slurmctld": ("scontrol", "ping"), "slurmd": ("scontrol", "show", "slurmd")}
 _COMPLAINT = re.compile(r"\b(?:error|fatal): .*")
 # A healthy daemon logs these as errors too.
-_HARMLESS = re.compile(r"mpi/pmix|MailProg|different slurm\.conf|state (?:save )?file")
+_HARMLESS = re.compile(r"mpi/pmix|MailProg|open pidfile|different slurm\.conf|state (?:save )?file")
 
 
 def configure_controller(request: Mapping[str, Any]) -> dict[str, Any]:
@@ -163,17 +162,9 @@ def _complaints(log: str) -> str:
 
 def _loaded(daemon: str) -> Files:
     path = _LOADED_FOLDER / f"{daemon}.json"
-    if not path.exists():
-        return {}
-    try:
-        record = json.loads(text_of(path))
-        if record["version"] == _LOADED_VERSION:
-            return {name: record["files"][name] for name in FILE_NAMES if name in record["files"]}
-    except (ValueError, KeyError, TypeError):
-        pass
-    raise UserError(f"{path} is damaged or from a newer gpufleet. Upgrade, or delete it and {daemon} is restarted.")
+    return _LOADED.load(path, lambda record: dict(record["files"])) if path.exists() else {}
 
 
 def _remember(daemon: str, files: Files) -> None:
     _LOADED_FOLDER.mkdir(0o755, parents=True, exist_ok=True)
-    write_atomically(_LOADED_FOLDER / f"{daemon}.json", json.dumps({"version": _LOADED_VERSION, "files": files}))
+    _LOADED.save(_LOADED_FOLDER / f"{daemon}.json", {"files": files})

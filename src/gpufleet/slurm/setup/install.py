@@ -25,14 +25,15 @@ def install(request: Mapping[str, Any]) -> dict[str, Any]:
     parts = [part for part, wanted in request["parts"].items() if wanted]
     packages = system.packages_for(parts, request["packages"])
     _add_user(request["uid"], changes)
+    # Before the packages, which start their daemons at once and must find our additions to the units.
+    changes.folder(CONF_FOLDER)
+    _write_files([file for file in request["files"] if file["part"] in parts], changes)
     files_before = installed_files()
     (_install_debs if system.family == "Debian" else _install_rpms)(packages, system.helpers, changes)
     # EPEL ships examples under the real names, which a later run would take for a site's own.
     for name in installed_files().keys() - files_before.keys():
         changes.remove(CONF_FOLDER / name)
-    changes.folder(CONF_FOLDER)
     changes.folder(Path("/var/log/slurm"), owner="slurm")
-    _write_files([file for file in request["files"] if file["part"] in parts], changes)
     for path in request["absent_files"]:
         changes.remove(Path(path))
     _set_pam("pam" in parts, request["pam_admin_groups"], changes)
@@ -82,7 +83,9 @@ def _write_files(files: Sequence[Mapping[str, str]], changes: Changes) -> None:
         path = Path(file["path"])
         if "content" not in file:
             changes.folder(path)
-        elif changes.write(path, file["content"], int(file["mode"], 8)) and path.is_relative_to("/etc/systemd"):
+            continue
+        changes.folder(path.parent)
+        if changes.write(path, file["content"], int(file["mode"], 8)) and path.is_relative_to("/etc/systemd"):
             changes.run("systemctl", "daemon-reload")
 
 

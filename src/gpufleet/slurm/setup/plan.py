@@ -11,7 +11,7 @@ from gpufleet.hostlist import expand, fold
 from gpufleet.slurm.setup.conf import Conf, Files, parse
 
 # Slurm 22.05 reads these at start only. Later releases need fewer restarts, but a restart harms no job.
-_START_ONLY_ENDINGS = ("type", "types", "plugin", "port", "host", "dir", "user", "pidfile")
+_START_ONLY_ENDINGS = ("type", "types", "plugin", "plugins", "port", "host", "dir", "user", "pidfile")
 _START_ONLY = {"authinfo", "authaltparameters", "communicationparameters", "prologflags", "slurmdparameters"}
 _CONTROLLER_START_ONLY = {
     "accountingstorageenforce",

@@ -1,0 +1,16 @@
+---
+# See docs/slurm.md. All of this is optional.
+slurm_cluster_name: example
+
+slurm_partitions:
+  train:
+    groups: [gpu_cluster_a, gpu_cluster_b]
+    default: true
+    settings: {MaxTime: "28-00:00:00"}
+  cpu:
+    groups: [cpu]
+    settings: {MaxTime: "2-00:00:00"}
+
+# Any key of slurm.conf.
+slurm_settings:
+  MaxArraySize: 10000

@@ -17,7 +17,12 @@ class ActionModule(FleetAction):
     def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
         if not self._task.no_log:
             raise UserError("munge_key returns a secret. Set no_log: true on its task.")
-        if arguments["adopt"]:
-            return {"key": self.call_on_host(read_key, {})}
-        key = decode(arguments["given"]) if arguments["given"] else secrets.token_bytes(128)
-        return {"key": base64.b64encode(key).decode()}
+        try:
+            return {"key": self.call_on_host(read_key, {}) if arguments["adopt"] else _new_key(arguments["given"])}
+        except UserError as error:
+            self.show(str(error))  # no_log would hide it
+            raise
+
+
+def _new_key(given: str) -> str:
+    return base64.b64encode(decode(given) if given else secrets.token_bytes(128)).decode()

@@ -9,7 +9,7 @@
   gpufleet.cluster.slurm_step:
     step: configure_host
     name: "{{ inventory_hostname }}"
-    files: "{{ slurm_plan.previous_files }}"
+    files: "{{ slurm_daemons_host.foreign_files or slurm_plan.previous_files }}"
   when: "'rejection' not in slurm_daemons_host and 'slurm.conf' in slurm_plan.previous_files"
 
 - name: Fail with Slurm's message

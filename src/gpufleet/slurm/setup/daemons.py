@@ -38,19 +38,25 @@ def configure_controller(request: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def configure_host(request: Mapping[str, Any]) -> dict[str, Any]:
-    """A `rejection` in the result means that slurmd runs on its old files but not on these."""
-    changes, files = Changes(request), request["files"]
+    """A `rejection` in the result means that slurmd runs on its old files but not on these.
+
+    `foreign_files` is what the host had if gpufleet did not write it: such files may differ from host to host.
+    """
+    changes, files, on_disk = Changes(request), request["files"], installed_files()
+    foreign_files = {} if on_disk.get("slurm.conf", HEADER).startswith(HEADER) else on_disk
     _check_syntax(files)
     conf = parse(files["slurm.conf"])
-    if request["name"] in conf.nodes:
+    # Someone else's slurm.conf may name its nodes in a file that it includes.
+    is_node = request["name"] in conf.nodes or (not files["slurm.conf"].startswith(HEADER) and is_active("slurmd"))
+    if is_node:
         spool = Path(conf.settings.get("slurmdspooldir", "/"))
         if not spool.parent.exists():  # slurmd makes the last part of the path itself
             changes.folder(spool.parent)
-        return _configure("slurmd", files, changes)
+        return {**_configure("slurmd", files, changes), "foreign_files": foreign_files}
     if is_active("slurmd"):
         changes.run("systemctl", "disable", "--now", "slurmd")
     _write(files, changes)
-    return changes.result()
+    return changes.result(foreign_files=foreign_files)
 
 
 def _prepare_state_folder(settings: Mapping[str, str], changes: Changes) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from gpufleet.errors import UserError
-from gpufleet.slurm.setup.host import Changes, attempt, is_active
+from gpufleet.slurm.setup.host import Changes, is_active
 from gpufleet.slurm.setup.plan import Job
 from gpufleet.slurm.setup.survey import KEY_FILE, queued_jobs, runs_jobs
 
@@ -29,7 +29,6 @@ def install_key(request: Mapping[str, Any]) -> dict[str, Any]:
         changes.run("systemctl", "stop", "munge")
     changes.write(KEY_FILE, key, 0o400, "munge")
     if not is_active("munge"):
-        attempt("systemctl", "reset-failed", "munge")
         changes.run("systemctl", "start", "munge")
     changes.enable("munge")
     return changes.result()

@@ -1,9 +1,6 @@
 """What site.yml leaves on every host."""
 
-import json
 import re
-import shlex
-from urllib.parse import quote
 
 import pytest
 
@@ -53,17 +50,6 @@ def test_a_host_with_a_home_of_its_own_is_refused(lab, node):
 
 def test_nodes_take_their_time_from_the_controller(node, eventually):
     eventually(lambda: re.search(r"^\^\* ctl ", node("login").check_output("chronyc sources"), re.MULTILINE))
-
-
-def test_prometheus_scrapes_every_host_and_listens_on_loopback(lab, node, eventually):
-    def hosts_up():
-        url = f"http://127.0.0.1:9090/api/v1/query?query={quote('up == 1')}"
-        script = f"import urllib.request as web; print(web.urlopen({url!r}).read().decode())"
-        answer = json.loads(node("ctl").check_output(f"python3 -c {shlex.quote(script)}"))
-        return {series["metric"]["node"] for series in answer["data"]["result"]}
-
-    eventually(lambda: hosts_up() == set(lab.nodes))
-    assert node("ctl").check_output("ss -Hltn sport = :9090").split()[3::5] == ["127.0.0.1:9090"]
 
 
 @pytest.mark.thorough

@@ -1,0 +1,232 @@
+---
+# Cases for `promtool test rules`, with a sample a minute, a patience of 3 minutes and an idle time of 10.
+# `fires` maps minutes to the alerts that must fire then, and `quiet` lists the minutes at which none may.
+NodeDown:
+  - series:
+      up{job="node",node="a1",group="a",switch="leaf1"}: 1 1 0x6 1
+      up{job="node",node="a2"}: 1 0 0 1x8
+    quiet: [1, 4, 9]
+    fires:
+      5:
+        - labels: { node: a1, group: a, switch: leaf1, severity: critical }
+          summary: "a1 does not answer (next: check power and network)"
+  - series: &maintenance
+      up{job="node",node="a1"}: 0x10
+      gpufleet_slurm_node_maintenance{node="a1"}: 1 1 stale _x5 0 0 0
+      gpufleet_slurm_up: 1 1 0x5 1 1 1
+    quiet: [1, 7]
+
+NodeInMaintenance:
+  - series: *maintenance
+    quiet: [8]
+    fires:
+      7: [{ labels: { node: a1, severity: none }, summary: "a1 is in maintenance, and raises no alert" }]
+
+HealthFailed:
+  # It outlasts the node's reboot, and ends when the node is back without the fault.
+  - series:
+      up{job="node",node="a1"}: 1 1 1 0x7 1
+      gpufleet_health_finding_info{node="a1",check="xid",status="fail",action="reboot",soft="false",summary="Xid 79"}: _ 1 1 stale
+      gpufleet_health_finding_info{node="a2",check="xid",status="warn",action="fix-job",soft="false",summary="Xid 13"}: 1x12
+    quiet: [0, 11]
+    fires:
+      1: &xid [{ labels: { node: a1, severity: critical }, summary: "a1: Xid 79 (next: reboot)" }]
+      10: *xid
+  # A soft fault must last, though its words may change.
+  - series:
+      gpufleet_health_finding_info{node="a1",check="clock",status="fail",action="none",soft="true",summary="5 s off"}: 1 1 stale
+      gpufleet_health_finding_info{node="a1",check="clock",status="fail",action="none",soft="true",summary="6 s off"}: _ _ 1 1
+    quiet: [0, 2]
+    fires:
+      3: [{ labels: { node: a1, severity: critical }, summary: "a1: 6 s off" }]
+  # GpuDoubleBitError tells of this one.
+  - series:
+      gpufleet_health_finding_info{node="a1",check="ecc",status="fail",action="reset-gpu",soft="false",summary="ECC"}: 1x5
+      gpufleet_gpu_uncorrectable_errors{node="a1",gpu="2",address="0000:5d:00"}: 1x5
+    quiet: [4]
+
+HealthUnknown:
+  - series:
+      gpufleet_health_finding_info{node="a1",check="gpus",status="unknown",action="none",summary="nvidia-smi hangs"}: 1x10
+      gpufleet_health_checked_timestamp_seconds{node="a1"}: 0x10
+      gpufleet_health_stale_after_seconds{node="a1"}: 300x10
+    quiet: [2, 6]
+    fires:
+      3: [{ labels: { node: a1, severity: warning }, summary: "a1 cannot be judged: nvidia-smi hangs" }]
+
+VerdictStale:
+  - series:
+      up{job="node",node="stopped",roles="compute"}: 1x10
+      gpufleet_health_checked_timestamp_seconds{node="stopped"}: 0x10
+      gpufleet_health_stale_after_seconds{node="stopped"}: 300x10
+      up{job="node",node="running",roles="compute"}: 1x10
+      gpufleet_health_checked_timestamp_seconds{node="running"}: 0+60x10
+      gpufleet_health_stale_after_seconds{node="running"}: 300x10
+      up{job="node",node="dead",roles="compute"}: 0x10
+      up{job="node",node="login1",roles="login"}: 1x10
+    quiet: [7]
+    fires:
+      8:
+        - labels: { node: stopped, severity: warning }
+          summary: "stopped has no recent health verdict (next: systemctl status gpufleet-agent)"
+  - series:
+      up{job="node",node="new",roles="compute,login"}: 1x4
+    quiet: [2]
+    fires:
+      3:
+        - labels: { node: new, severity: warning }
+          summary: "new has no recent health verdict (next: systemctl status gpufleet-agent)"
+
+GpuMissing:
+  - series:
+      gpufleet_health_finding_info{node="a1",check="gpu-count",status="fail",action="reboot",summary="7 GPUs"}: _ 1
+      gpufleet_health_finding_info{node="a2",check="gpu-count",status="warn",action="fix-config",summary="9 GPUs"}: 1 1
+    quiet: [0]
+    fires:
+      1: [{ labels: { node: a1, severity: critical }, summary: "a1: 7 GPUs (next: reboot)" }]
+
+GpuDoubleBitError:
+  - series:
+      gpufleet_gpu_uncorrectable_errors{node="a1",gpu="2",address="0000:5d:00"}: 0 0 1x60 0
+    quiet: [1, 63]
+    fires:
+      2: &ecc
+        - labels: { node: a1, gpu: "2", address: "0000:5d:00", severity: critical }
+          summary: "a1: GPU 2 (0000:5d:00) has had an uncorrectable ECC error (next: reset-gpu)"
+      62: *ecc
+  - series:
+      gpufleet_gpu_uncorrectable_errors{node="a1",gpu="2",address="0000:5d:00"}: _ 1
+    fires:
+      1: *ecc
+
+GpuBraked:
+  - series:
+      gpufleet_health_finding_info{node="a1",check="thermal",status="fail",action="repair",summary="GPU 1 is hot"}: 1x4
+      gpufleet_health_finding_info{node="a1",check="power-brake",status="fail",action="repair",summary="GPU 2 is braked"}: 1x4
+      gpufleet_health_finding_info{node="a2",check="thermal",status="fail",action="repair",summary="a moment"}: 1 stale
+    quiet: [2]
+    fires:
+      3:
+        - labels: { node: a1, severity: warning }
+          summary: "a1: GPU 1 is hot (next: repair); GPU 2 is braked (next: repair)"
+
+LinkDown:
+  - series:
+      gpufleet_health_finding_info{node="a1",check="ports",status="fail",action="repair",summary="7 of 8 ports up"}: 1x4
+      gpufleet_health_finding_info{node="a2",check="ports",status="warn",action="none",summary="not in use"}: 1x4
+    quiet: [2]
+    fires:
+      3: [{ labels: { node: a1, severity: critical }, summary: "a1: 7 of 8 ports up (next: repair)" }]
+
+LinkFlapping:
+  - series:
+      gpufleet_health_finding_info{node="a1",check="link-loss",status="warn",action="none",summary="once"}: 1 1
+      gpufleet_health_finding_info{node="a1",check="link-flap",status="fail",action="repair",summary="mlx5_1 flaps"}: _ 1
+    quiet: [0]
+    fires:
+      1: [{ labels: { node: a1, severity: warning }, summary: "a1: mlx5_1 flaps (next: repair)" }]
+
+DiskFilling:
+  - series:
+      node_filesystem_avail_bytes{node="filling",mountpoint="/",fstype="xfs"}: 25-1x15
+      node_filesystem_size_bytes{node="filling",mountpoint="/",fstype="xfs"}: 100x15
+      node_filesystem_avail_bytes{node="steady",mountpoint="/",fstype="xfs"}: 10x15
+      node_filesystem_size_bytes{node="steady",mountpoint="/",fstype="xfs"}: 100x15
+      node_filesystem_avail_bytes{node="image",mountpoint="/iso",fstype="udf"}: 0x15
+      node_filesystem_size_bytes{node="image",mountpoint="/iso",fstype="udf"}: 100x15
+      node_filesystem_readonly{node="image",mountpoint="/iso",fstype="udf"}: 1x15
+    quiet: [5]
+    fires:
+      10:
+        - labels: { node: filling, mountpoint: /, severity: warning }
+          summary: "filling: / has 15% left (next: free some space)"
+  - series:
+      node_filesystem_avail_bytes{node="a1",mountpoint="/home",fstype="nfs4"}: 2x4
+      node_filesystem_size_bytes{node="a1",mountpoint="/home",fstype="nfs4"}: 100x4
+      node_filesystem_avail_bytes{node="a2",mountpoint="/home",fstype="nfs4"}: 2x4
+      node_filesystem_size_bytes{node="a2",mountpoint="/home",fstype="nfs4"}: 100x4
+    fires:
+      3:
+        - labels: { mountpoint: /home, severity: warning }
+          summary: "shared storage: /home has 2% left (next: free some space)"
+
+DiskCheckFailed:
+  - series:
+      gpufleet_health_finding_info{node="a1",check="disks",status="fail",action="fix-config",summary="no inodes"}: 1x4
+    quiet: [2]
+    fires:
+      3: [{ labels: { node: a1, severity: warning }, summary: "a1: no inodes (next: fix-config)" }]
+
+ControllerDown:
+  # Slurm fails for a while. Later the service stops, and leaves its files behind.
+  - series:
+      up{job="node",node="ctl",roles="slurm_controller,login"}: 1x20
+      gpufleet_controller_timestamp_seconds{node="ctl"}: 0+60x10 600x10
+      gpufleet_controller_ok{node="ctl"}: 1x4 0x3 1x12
+      gpufleet_slurm_up{node="ctl"}: 1x20
+    quiet: [4, 7, 10]
+    fires:
+      8: &controller
+        - labels: { node: ctl, severity: critical }
+          summary: "ctl: slurmctld or gpufleet-controller does not work (next: gpufleet status)"
+      15: *controller
+  - series:
+      up{job="node",node="ctl",roles="slurm_controller"}: 0x5
+    quiet: [5]
+
+DrainCapReached:
+  - series:
+      gpufleet_drain_cap_reached{node="ctl"}: 0 1
+    quiet: [0]
+    fires:
+      1:
+        - labels: { severity: critical }
+          summary: "The drain cap keeps a faulty node in service (next: gpufleet status)"
+
+BenchmarkRegression:
+  - series:
+      gpufleet_benchmark_node_verdict{node="a1",verdict="ok"}: 1 0
+      gpufleet_benchmark_node_verdict{node="a1",verdict="bad"}: 0 1
+      gpufleet_benchmark_link_fault{node="a2",peer="a3",verdict="slow"}: _ 1
+    quiet: [0]
+    fires:
+      1:
+        - labels: { node: a1, verdict: bad, severity: warning }
+          summary: "The benchmark finds a1 bad (next: read its report)"
+        - labels: { node: a2, peer: a3, verdict: slow, severity: warning }
+          summary: "The benchmark finds the link between a3 and a2 slow (next: read its report)"
+
+GpusAllocatedButIdle:
+  # Slurm's GPU 0 is nvidia-smi's GPU 1. Job 7 uses one of its two GPUs, and job 9 has only just got an idle one.
+  - series:
+      gpufleet_gpu_info{node="a1",gpu="0",minor="2"}: 1x20
+      gpufleet_gpu_info{node="a1",gpu="1",minor="0"}: 1x20
+      gpufleet_gpu_info{node="a1",gpu="2",minor="1"}: 1x20
+      gpufleet_slurm_gpu_job_id{node="a1",minor="0",user="ada"}: 7x20
+      gpufleet_slurm_gpu_job_id{node="a1",minor="2",user="ada"}: 7x20
+      gpufleet_slurm_gpu_job_id{node="a1",minor="1",user="bob"}: 8x5 9x14
+      gpufleet_gpu_utilization_ratio{node="a1",gpu="0"}: 0.9x20
+      gpufleet_gpu_utilization_ratio{node="a1",gpu="1"}: 0x20
+      gpufleet_gpu_utilization_ratio{node="a1",gpu="2"}: 0x20
+      gpufleet_health_checked_timestamp_seconds{node="a1"}: 0+60x10 600x10
+      gpufleet_health_stale_after_seconds{node="a1"}: 300x20
+    quiet: [9, 18] # too early; and the readings are stale
+    fires:
+      11:
+        - labels: { job_id: "7", user: ada, severity: warning }
+          summary: "Job 7 of ada leaves 1 of its GPUs idle (next: ask ada)"
+
+MetricsMissing:
+  - series:
+      up{job="node",node="a1"}: 1x4
+      up{job="dcgm",node="a1"}: 0x4
+      up{job="node",node="dead"}: 0x4
+      up{job="dcgm",node="dead"}: 0x4
+      node_textfile_scrape_error{job="node",node="a2"}: 1x4
+    quiet: [2]
+    fires:
+      3:
+        - labels: { node: a1, job: dcgm, severity: warning }
+          summary: "a1: metrics of dcgm cannot be read (next: see the exporter's log)"
+        - labels: { node: a2, job: node, severity: warning }
+          summary: "a2: metrics of node cannot be read (next: see the exporter's log)"

@@ -1,0 +1,273 @@
+"""From a fault on a node to a notification, and from a job to a dashboard, through the real services."""
+
+import configparser
+import json
+import re
+import shlex
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from urllib.parse import urlencode
+
+import pytest
+import yaml
+
+from labctl.state import REPOSITORY
+
+from .health_service import restart_agents
+
+AWKWARD = 'a "b" \\c\n日本語 } 1'
+
+_FETCH = """
+import json, sys, urllib.error, urllib.request
+def fetch(url):
+    try:
+        return urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url).read().decode()
+    except urllib.error.HTTPError as error:
+        return error.read().decode()
+print(json.dumps([fetch(url) for url in sys.argv[1:]]))
+"""
+_RECEIVER = """
+import http.server, sys
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        with open(sys.argv[1], "ab") as log:
+            log.write(self.rfile.read(int(self.headers["Content-Length"])).strip() + b"\\n")
+        self.send_response(200)
+        self.end_headers()
+http.server.HTTPServer(("127.0.0.1", 9099), Handler).serve_forever()
+"""
+_RECEIVED = "/run/test-receiver.log"
+
+
+class Monitor:
+    def __init__(self, ctl):
+        self.ctl = ctl
+
+    def fetch(self, *urls):
+        return json.loads(self.ctl.check_output(shlex.join(["python3", "-c", _FETCH, *urls])))
+
+    def queries(self, expressions):
+        urls = [f"http://127.0.0.1:9090/api/v1/query?{urlencode({'query': each})}" for each in expressions]
+        answers = [json.loads(text) for text in self.fetch(*urls)]
+        assert [answer for answer in answers if answer["status"] != "success"] == []
+        return [answer["data"]["result"] for answer in answers]
+
+    def series(self, expression):
+        return [{**found["metric"], "value": found["value"][1]} for found in self.queries([expression])[0]]
+
+    def notifications(self, name):
+        """Those that name the node, each as its alerts about that node. Verdicts of earlier benchmarks stay out."""
+        posts = [json.loads(line) for line in self.ctl.file(_RECEIVED).content_string.splitlines()]
+        posts = [post for post in posts if post["groupLabels"] != {"alertname": "BenchmarkRegression"}]
+        about = [[alert for alert in post["alerts"] if alert["labels"].get("node") == name] for post in posts]
+        return [alerts for alerts in about if alerts]
+
+    def forget_notifications(self):
+        self.ctl.check_output(f": > {_RECEIVED}")
+
+
+@pytest.fixture(scope="module")
+def monitor(node):
+    return Monitor(node("ctl"))
+
+
+@pytest.fixture(scope="module")
+def _receiver(node):
+    """Alertmanager starts afresh, or it would hand the receiver what it has saved up."""
+    ctl = node("ctl")
+    ctl.check_output(
+        f"systemctl stop prometheus-alertmanager; rm -f /var/lib/prometheus/alertmanager/nflog; : > {_RECEIVED};"
+        "systemd-run --quiet --collect --unit=test-receiver python3 -c %s %s; systemctl start prometheus-alertmanager",
+        _RECEIVER,
+        _RECEIVED,
+    )
+    yield
+    ctl.check_output(f"systemctl stop test-receiver; rm {_RECEIVED}")
+
+
+@contextmanager
+def stopped(host, units):
+    host.check_output(f"systemctl stop {units}")
+    try:
+        yield
+    finally:
+        host.check_output(f"systemctl start {units}")
+
+
+@contextmanager
+def drained(ctl, name, reason):
+    ctl.check_output("scontrol update NodeName=%s State=DRAIN Reason=%s", name, reason)
+    try:
+        yield
+    finally:
+        ctl.check_output("scontrol update NodeName=%s State=RESUME", name)
+
+
+def in_short(notifications):
+    return [[(alert["status"], alert["labels"]["alertname"]) for alert in alerts] for alerts in notifications]
+
+
+def test_every_target_is_up_with_the_labels_of_the_inventory(lab, monitor, eventually):
+    def targets():
+        return json.loads(monitor.fetch("http://127.0.0.1:9090/api/v1/targets")[0])["data"]["activeTargets"]
+
+    eventually(lambda: {target["health"] for target in targets()} == {"up"}, timeout_s=30)
+    labels = {each["labels"].get("node", each["labels"]["job"]): each["labels"] for each in targets()}
+    assert set(labels) == {*lab.nodes, "prometheus", "alertmanager"}
+    assert (labels["gpu1"]["group"], labels["gpu1"]["profile"]) == ("compute", "lab-gpu")
+
+
+def test_nothing_is_open_to_the_network_or_to_remote_control(node, monitor):
+    listening = node("ctl").check_output("ss -Hlntue | grep -w uid:$(id -u prometheus) | awk '{print $5}'").split()
+    assert sorted(listening) == ["*:9100", "127.0.0.1:9090", "127.0.0.1:9093"]
+    flags = json.loads(monitor.fetch("http://127.0.0.1:9090/api/v1/status/flags")[0])["data"]
+    assert (flags["web.enable-admin-api"], flags["web.enable-lifecycle"]) == ("false", "false")
+    assert flags["storage.tsdb.retention.size"] == "20GiB"
+    assert node("ctl").run("runuser -u user1 cat /etc/prometheus/alertmanager.yml").failed
+
+
+@pytest.mark.usefixtures("_receiver")
+def test_an_xid_79_is_one_notification_with_the_gpu_and_the_next_step_and_resolves(lab, node, monitor, eventually):
+    eventually(lambda: not monitor.series('ALERTS{node="gpu2",alertname!="BenchmarkRegression"}'))
+    monitor.forget_notifications()
+    lab.inject("gpu2", "xid79")
+    [[alert]] = eventually(lambda: monitor.notifications("gpu2"))
+    assert re.search(r"^gpu2: .*Xid 79: GPU .*0000:5d:00.*\(next: reboot\)", alert["annotations"]["summary"])
+    page, _, entry = alert["annotations"]["runbook_url"].partition("#")
+    assert f'<h2 id="{entry}">HealthFailed</h2>' in monitor.fetch(page)[0]
+    lab.clear("gpu2")
+    restart_agents(node, ["gpu2"])  # as the reboot would
+    eventually(lambda: len(monitor.notifications("gpu2")) > 1)
+    assert in_short(monitor.notifications("gpu2")) == [[("firing", "HealthFailed")], [("resolved", "HealthFailed")]]
+
+
+@pytest.mark.usefixtures("_receiver")
+def test_a_stopped_node_is_one_notification_a_stopped_service_is_stale_and_maintenance_is_quiet(
+    node, monitor, eventually
+):
+    """All three at once, since each is mostly waiting. Their verdicts go stale in seconds."""
+    dead, stale, resting = names = ["gpu3", "gpu4", "gpu5"]
+    everything = "gpufleet-agent prometheus-node-exporter"
+    restart_agents(node, names, interval_s=2, stale_after_s=15)
+    try:
+        with drained(node("ctl"), resting, "maintenance: new disks"):
+            eventually(lambda: monitor.series(f'node:gpufleet_excused{{node="{resting}"}}'))
+            eventually(lambda: len(monitor.series("gpufleet_health_stale_after_seconds == 15")) == len(names))
+            monitor.forget_notifications()
+            with (
+                stopped(node(dead), everything),
+                stopped(node(resting), everything),
+                stopped(node(stale), "gpufleet-agent"),
+            ):
+                eventually(lambda: [("firing", "VerdictStale")] in in_short(monitor.notifications(stale)))
+                assert monitor.series(f'gpufleet_health_status{{node="{stale}"}}')[0]["value"] == "0"
+                assert monitor.series(f'node:gpufleet_health_status{{node="{stale}"}}')[0]["value"] == "3"
+                assert in_short(monitor.notifications(dead)) == [[("firing", "NodeDown")]]
+                assert monitor.notifications(resting) == []
+    finally:
+        restart_agents(node, names)
+
+
+def test_every_panel_has_data_and_a_job_shows_on_its_gpus_whatever_its_name(lab, node, monitor, eventually):
+    ctl = node("ctl")
+    if not monitor.series("gpufleet_benchmark_typical_bytes_per_second"):
+        ctl.run("gpufleet benchmark")
+
+    def submit(user, options):
+        return lab.as_user(user, f"sbatch --parsable -o /dev/null -w gpu1 {options} --wrap 'sleep 200'").stdout.strip()
+
+    jobs = [submit("user2", "--gres=gpu:1"), submit("user1", f"--gres=gpu:2 -J {shlex.quote(AWKWARD)}")]
+    try:
+        eventually(lambda: ctl.check_output("squeue -h -t running -o %%A -j %s", ",".join(jobs)).split()[1:])
+        jobs.append(submit("user2", "--gres=gpu:4"))
+        lab.inject("gpu1", "xid13")
+        with drained(ctl, "gpu5", f"maintenance: {AWKWARD}"):
+            on_gpus = f"gpu:gpufleet_job_id == {jobs[1]}"
+            seats = eventually(lambda: monitor.series(on_gpus))
+            assert {(each["node"], each["gpu"], each["user"]) for each in seats} == {
+                ("gpu1", "1", "user1"),
+                ("gpu1", "2", "user1"),
+            }
+            assert monitor.series(f'gpufleet_slurm_job_gpus{{job_id="{jobs[1]}"}}')[0]["name"] == AWKWARD
+            [out] = eventually(lambda: monitor.series('gpufleet_slurm_node_info{node="gpu5",state="drained"}'))
+            assert out["reason"] == f"maintenance: {AWKWARD}"
+            assert monitor.series("node_textfile_scrape_error == 1") == []
+
+            values = {"node": "gpu1", "job_id": jobs[1], "__rate_interval": "1m", "__range": "6h"}
+            queries = [re.sub(r"\$(\w+)", lambda name: values[name[1]], each) for each in panel_queries(ctl)]
+            assert len(queries) > 50
+            deadline = time.monotonic() + 30
+            while empty := [query for query, data in zip(queries, monitor.queries(queries)) if not data]:
+                assert time.monotonic() < deadline, empty
+                queries = empty
+    finally:
+        ctl.run(f"scancel {' '.join(jobs)}")
+    eventually(lambda: not monitor.series(f'{on_gpus} or gpufleet_slurm_job_gpus{{job_id="{jobs[1]}"}}'))
+
+
+def provisioned(ctl, kind):
+    return yaml.safe_load(ctl.file(f"/etc/grafana/provisioning/{kind}/gpufleet.yml").content_string)
+
+
+def panel_queries(ctl):
+    """Found as Grafana finds them."""
+    [provider], [source] = provisioned(ctl, "dashboards")["providers"], provisioned(ctl, "datasources")["datasources"]
+    script = "import json, sys; print(json.dumps([json.load(open(name)) for name in sys.argv[1:]]))"
+    boards = json.loads(ctl.check_output(f"python3 -c %s {provider['options']['path']}/*.json", script))
+    assert len(boards) == 5
+    targets = [target for board in boards for panel in board["panels"] for target in panel["targets"]]
+    assert {target["datasource"]["uid"] for target in targets} == {source["uid"]}
+    return [target["expr"] for target in targets]
+
+
+def test_grafanas_files_name_things_that_exist_and_keep_its_secrets(node, monitor):
+    ctl, ini = node("ctl"), configparser.ConfigParser(interpolation=None)
+    ini.read_string(ctl.file("/etc/grafana/grafana.ini").content_string)
+    paths = [re.fullmatch(r"\$__file\{(.*)\}", ini["security"][key])[1] for key in ("admin_password", "secret_key")]
+    assert [(ctl.file(path).mode, ctl.file(path).size) for path in paths] == [(0o640, 32)] * 2
+    assert ctl.file(paths[0]).content != ctl.file(paths[1]).content
+    assert ctl.file(ini["dashboards"]["default_home_dashboard_path"]).is_file
+    [source] = provisioned(ctl, "datasources")["datasources"]
+    assert "Ready" in monitor.fetch(f"{source['url']}/-/ready")[0]
+
+
+def test_a_file_that_promtool_refuses_replaces_nothing(lab, node):
+    before = node("ctl").check_output("cat /etc/prometheus/prometheus.yml /etc/prometheus/rules/*")
+    exporter = {"name": "dcgm", "hosts": "compute", "port": 9400, "settings": {"scrape_intervall": "1m"}}
+    variables = {"prometheus_exporters": [exporter], "prometheus_alert_after": "1h"}
+    run = lab.play("playbooks/monitoring.yml", "--tags=prometheus", "--limit=ctl", variables=variables)
+    assert run.returncode != 0
+    assert re.search(r"promtool refuses .*scrape_intervall", " ".join(run.stdout.split()))
+    assert node("ctl").check_output("cat /etc/prometheus/prometheus.yml /etc/prometheus/rules/*") == before
+
+
+def test_the_lab_offers_both_on_this_loopback():
+    command = [sys.executable, "-m", "labctl", "browse", "--prometheus-port=0", "--alertmanager-port=0"]
+    with subprocess.Popen(command, cwd=REPOSITORY / "lab", stdout=subprocess.PIPE, text=True) as browse:
+        try:
+            urls = [browse.stdout.readline().split()[-1] for _ in range(2)]
+            fetched = subprocess.check_output([sys.executable, "-c", _FETCH, *(f"{url}metrics" for url in urls)])
+        finally:
+            browse.terminate()
+    assert all(url.startswith("http://127.0.0.1:") for url in urls)
+    prometheus, alertmanager = json.loads(fetched)
+    assert "prometheus_build_info" in prometheus
+    assert "alertmanager_build_info" in alertmanager
+
+
+@pytest.mark.thorough
+def test_another_exporter_is_one_entry_and_a_restart_keeps_the_data(lab, monitor, eventually):
+    def play(**variables):
+        run = lab.play("playbooks/monitoring.yml", "--tags=prometheus", "--limit=ctl", variables=variables)
+        assert run.returncode == 0, run.stdout
+
+    past = f'up{{job="node"}} @ {time.time() - 10:.0f}'
+    try:
+        play(prometheus_exporters=[{"name": "other", "hosts": "compute", "port": 9100}], prometheus_retention_time="9d")
+        assert monitor.ctl.run("pgrep -f 'retention.time=[9]d'").succeeded
+        eventually(lambda: len(monitor.series('up{job="other",profile="lab-gpu"} == 1')) == len(lab.gpu_nodes))
+        assert len(monitor.series(past)) == len(lab.nodes)
+    finally:
+        play()

@@ -92,6 +92,9 @@ def _shared_objects(installation: Installation, name: str) -> list[Path]:
     files = [file for file in installation.lib.glob(f"{name}*") if file.exists()]
     if not files:
         raise _incomplete(installation.root, f"{name} is missing")
+    # A copy that dropped the links opens by its full name, which no program asks for.
+    if len(installation.numbers) > 2 and {file.name for file in files} - {name} == {f"{name}.{installation.version}"}:
+        raise _incomplete(installation.root, f"the link {name}.{installation.numbers[0]} is missing")
     return files
 
 

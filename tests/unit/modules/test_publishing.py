@@ -168,3 +168,14 @@ def test_a_run_with_nothing_to_change_imports_nothing_slow():
     env = {"PYTHONPATH": os.pathsep.join(sys.path)}
     loaded = subprocess.check_output([sys.executable, "-S", "-c", code], env=env, text=True).split()
     assert not {"dataclasses", "subprocess", "tempfile", "tarfile", "hashlib"} & set(loaded)
+
+
+@pytest.mark.parametrize("name", ["libcudnn.so", "libcudnn_ops.so"])
+def test_a_copy_that_dropped_its_links_is_not_published(site, name):
+    root = site.add_cudnn("9.2.0")
+    (root / "include/cudnn_ops.h").touch()
+    shutil.copy(root / "lib/libcudnn.so.9", root / "lib/libcudnn_ops.so.9")
+    (root / f"lib/{name}.9").rename(root / f"lib/{name}.9.2.0")
+    assert f"the link {name}.9 is missing" in site.update().having(State.FAILED)[0].detail
+    (root / f"lib/{name}.9").symlink_to(f"{name}.9.2.0")
+    assert site.states() == {"cudnn/9.2.0": "written"}

@@ -148,7 +148,7 @@ def test_a_full_disk_loses_nothing(scratch):
 def test_an_unreachable_host_and_one_with_no_tool(scratch, tmp_path):
     scratch.add("nccl", "2.22.3")
     extra = tmp_path / "hosts.ini"
-    extra.write_text("[odd]\ngpu1 ansible_port=9\ngpu5 modulefiles_tool=/none\n")
+    extra.write_text("[odd]\ngpu1 ansible_port=9\ngpu5 modulefiles_tool=none\n")
     sources = [*os.environ["ANSIBLE_INVENTORY"].split(","), extra]
     output = scratch.play(*(f"--inventory={source}" for source in sources), status=4)
     assert "nccl/2.22.3 written, unverified: no module tool gpu5" in output

@@ -51,7 +51,9 @@ argument_specs:
         type: str
         default: ""
       modulefiles_tool:
-        description: The path of `modulecmd` or of Lmod's `libexec/lmod`, if it is in none of the usual places.
+        description: >-
+          The path of `modulecmd` or of Lmod's `libexec/lmod`, if it is in none of the usual places.
+          With `none`, files are written unverified.
         type: str
         default: ""
       modulefiles_set_moduleshome:

@@ -18,6 +18,7 @@ _TOOLS = (
     "/usr/share/lmod/lmod/libexec/lmod",
     "/usr/local/lmod/lmod/libexec/lmod",
     "/opt/apps/lmod/lmod/libexec/lmod",
+    "/opt/ohpc/admin/lmod/lmod/libexec/lmod",
     "/usr/bin/modulecmd",
     "/usr/local/bin/modulecmd",
     "/usr/local/Modules/bin/modulecmd",
@@ -51,9 +52,9 @@ def remove(fields: Sequence[str]) -> None:
 
 
 def _update(request: Request, missing: Sequence[Archive]) -> Report:
+    tool = _module_tool(request.tool)
     folder = Folder(request.modulefiles_dir, request.host, request.check_mode)
     folder.sign_in()
-    tool = next((path for path in ([request.tool] if request.tool else _TOOLS) if os.access(path, os.X_OK)), "")
     outcomes: list[Outcome] = []
     for library in request.libraries:
         pending = []
@@ -65,6 +66,15 @@ def _update(request: Request, missing: Sequence[Archive]) -> Report:
         outcomes += Publisher(library, request, folder, tool).run(pending)
     names = [library.name for library in request.libraries]
     return Report(names, outcomes, request.modulefiles_dir, folder.sharers(), bool(tool), request.prune)
+
+
+def _module_tool(configured: str) -> str:
+    """Empty where there is none. A mistyped path must not pass for that, or files would go live unproven."""
+    if configured == "none":
+        return ""
+    if configured and not os.access(configured, os.X_OK):
+        raise UserError(f"modulefiles_tool: {configured} is no program. Correct it, or write none if there is no tool.")
+    return configured or next((path for path in _TOOLS if os.access(path, os.X_OK)), "")
 
 
 def _install(archive: Archive, library: Library, request: Request, version: str) -> Outcome:

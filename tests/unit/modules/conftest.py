@@ -31,7 +31,7 @@ class Site:
             **defaults,
             "modulefiles_library_dir": str(libraries),
             "gpufleet_modulefiles_dir": str(modulefiles),
-            "modulefiles_tool": "/nonexistent",
+            "modulefiles_tool": "none",
         }
 
     def add_cudnn(self, name, holding=None, lib="lib"):

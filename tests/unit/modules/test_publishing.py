@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gpufleet.errors import UserError
 from gpufleet.modules import render
 from gpufleet.modules.model import State
 
@@ -179,3 +180,10 @@ def test_a_copy_that_dropped_its_links_is_not_published(site, name):
     assert f"the link {name}.9 is missing" in site.update().having(State.FAILED)[0].detail
     (root / f"lib/{name}.9").symlink_to(f"{name}.9.2.0")
     assert site.states() == {"cudnn/9.2.0": "written"}
+
+
+def test_a_mistyped_tool_does_not_turn_verification_off(site):
+    site.add_cudnn("9.2.0")
+    with pytest.raises(UserError, match="/usr/bin/modulcmd is no program"):
+        site.update(tool="/usr/bin/modulcmd")
+    assert not site.files()

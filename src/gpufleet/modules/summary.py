@@ -33,7 +33,7 @@ def summary(reports: Mapping[str, Report], inventory: Collection[str], check_mod
 
 def problems(reports: Mapping[str, Report]) -> list[str]:
     """The faults that are no single host's."""
-    nothing_found = all(report.libraries and not report.outcomes for report in reports.values())
+    nothing_found = all(report.libraries and not _found_any(report) for report in reports.values())
     hint = "No host has any library. Put each version in modulefiles_library_dir, like /usr/local/cudnn/9.2.0."
     return [hint] if nothing_found else list(sharing.disputes(reports))
 
@@ -51,6 +51,11 @@ def diffs(reports: Mapping[str, Report]) -> str:
             before.splitlines(), after.splitlines(), f"before: {name}", f"after: {name} on {hosts}", lineterm=""
         )
     )
+
+
+def _found_any(report: Report) -> bool:
+    """Old modulefiles and ignored folders don't count. Pruning the last module does, since it was asked for."""
+    return any(outcome.version != DEFAULT for outcome in report.having(*_PRESENT, State.FAILED, State.REMOVED))
 
 
 def _table(reports: Mapping[str, Report], check_mode: bool) -> list[str]:

@@ -96,3 +96,12 @@ def test_the_same_change_is_shown_once():
         "-old",
         "+new",
     ]
+
+
+@pytest.mark.parametrize("state", [State.FOREIGN, State.IGNORED, State.UNLISTED, State.GONE])
+def test_leftovers_do_not_hide_that_nothing_was_found(state):
+    assert "No host has any library" in summary.problems({"a1": report(("9.2.0", state))})[0]
+
+
+def test_pruning_the_last_module_is_no_problem():
+    assert summary.problems({"a1": report(("9.2.0", State.REMOVED))}) == []

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import io
-import io
 import json
 import os
 import signal
@@ -50,8 +49,6 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # logs hold any text, and a terminal may be ASCII
     if isinstance(sys.stdout, io.TextIOWrapper):  # logs hold characters that an ASCII locale lacks
         sys.stdout.reconfigure(errors="replace")
     arguments = _parse(sys.argv[1:] if argv is None else argv)

@@ -107,8 +107,11 @@ class Publisher:
         old = self._folder.read(marker)
         is_ours = render.stamp_of(old) is not None
         live = [outcome.version for outcome in outcomes if outcome.state in _LIVE]
-        if pinned := self._request.defaults.get(self._name):
-            if not live or pinned in pending:
+        pinned = self._request.defaults.get(self._name)
+        if not live and (pinned or (is_ours and self._folder.is_shared(self._name))):
+            return None  # the hosts that have the library decide
+        if pinned:
+            if pinned in pending:
                 return None
             self._check_pin(pinned, live)
         elif old and not is_ours:

@@ -57,7 +57,7 @@ def disputes(reports: Mapping[str, Report]) -> Iterator[str]:
     for group in groups(reports):
         wishes: dict[str, dict[str, list[str]]] = {}
         for host in group:
-            for outcome in reports.get(host, Report()).having(State.CURRENT, State.WRITTEN):
+            for outcome in reports.get(host, Report()).having(State.CURRENT, State.WRITTEN, State.REMOVED):
                 wishes.setdefault(outcome.module, {}).setdefault(outcome.wish, []).append(host)
         for module, sides in wishes.items():
             if len(sides) > 1:

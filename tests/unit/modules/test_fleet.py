@@ -105,3 +105,18 @@ def test_leftovers_do_not_hide_that_nothing_was_found(state):
 
 def test_pruning_the_last_module_is_no_problem():
     assert summary.problems({"a1": report(("9.2.0", State.REMOVED))}) == []
+
+
+def test_a_host_without_the_library_leaves_a_shared_default_alone(make_site):
+    gpu, login = make_site("gpu"), make_site("login")
+    gpu.add_cudnn("9.2.0")
+    gpu.update("a1", defaults={"cudnn": "9.2.0"})
+    assert not login.update("login1").changed
+    assert (gpu.modulefiles / "cudnn/.version").exists()
+
+
+def test_a_shared_default_that_only_some_hosts_pin_is_a_problem(site):
+    site.add_cudnn("9.2.0")
+    (problem,) = summary.problems({"a1": site.update("a1", defaults={"cudnn": "9.2.0"}), "a2": site.update("a2")})
+    assert problem.startswith("cudnn/default: a1 and a2 share one file")
+    assert summary.problems({name: site.update(name) for name in ("a1", "a2")}) == []

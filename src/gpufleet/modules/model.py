@@ -88,7 +88,7 @@ class Outcome(NamedTuple):
 
     @property
     def module(self) -> str:
-        return f"{self.library}/{self.version}"
+        return f"{self.library}/{self.version}".rstrip("/")
 
 
 class Report(NamedTuple):

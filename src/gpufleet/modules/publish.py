@@ -42,12 +42,17 @@ class Publisher:
 
     def run(self, pending: Sequence[str] = ()) -> list[Outcome]:
         """`pending` names versions that were to be installed and are not, after a failure or in check mode."""
+        try:
+            candidates, modulefiles = self._candidates(), discover.names_in(self._folder.path / self._name)
+        except OSError as error:  # the other libraries go on
+            detail = f"{error.filename} cannot be listed: {error.strerror}. Make it a folder, or check its mount."
+            return [Outcome(self._name, "", State.FAILED, detail)]
         outcomes = []
-        for version in self._candidates():
+        for version in candidates:
             if version not in pending:
                 outcomes += attempt(self._name, version, self._publish, "Its modulefile was left as it was.")
         seen = {*pending, *(outcome.version for outcome in outcomes if outcome.state is not State.IGNORED)}
-        for version in discover.names_in(self._folder.path / self._name):
+        for version in modulefiles:
             if version not in seen:
                 outcomes += attempt(self._name, version, self._leftover)
         return outcomes + attempt(self._name, DEFAULT, lambda _: self._choose_default(outcomes, pending))

@@ -187,3 +187,10 @@ def test_a_mistyped_tool_does_not_turn_verification_off(site):
     with pytest.raises(UserError, match="/usr/bin/modulcmd is no program"):
         site.update(tool="/usr/bin/modulcmd")
     assert not site.files()
+
+
+def test_a_file_in_place_of_one_librarys_folder_stops_no_other(site):
+    site.add_cudnn("9.2.0")
+    path = site.add_modulefile("nccl", text := "#%Module\nsetenv NCCL_HOME /opt/nccl\n")
+    assert site.states() == {"cudnn/9.2.0": "written", "nccl": "failed"}
+    assert path.read_text() == text

@@ -55,11 +55,24 @@ class ActionModule(FleetAction):
         return Report.from_json(self.call_on_host(host.update, request._replace(archives=archives)))
 
     def _send(self, archive: Archive, folder: str) -> Archive:
+        here = _fetched_once(archive)
+        if here.problem:
+            return here
         path = self._connection._shell.join_path(folder, archive.sha256)
         try:
-            self._transfer_file(str(fetch(archive)), path)
-        except UserError as error:
-            return archive._replace(problem=str(error))
+            self._transfer_file(here.path, path)
         except (AnsibleError, OSError):
             return archive._replace(problem=f"{archive.source} could not be sent. Is there room in remote_tmp?")
         return archive._replace(path=path)
+
+
+def _fetched_once(archive: Archive) -> Archive:
+    """A failure is shared too, or a hundred hosts would each wait for a dead server or download a wrong file."""
+
+    def attempt() -> bytes:
+        try:
+            return json.dumps(archive._replace(path=str(fetch(archive)))).encode()
+        except UserError as error:
+            return json.dumps(archive._replace(problem=str(error))).encode()
+
+    return Archive(*json.loads(built_once(f"archive-{render.checksum(json.dumps(archive))}", attempt).read_bytes()))

@@ -17,12 +17,15 @@ _SILENCE_LIMIT_S = 60
 
 
 def fetch(archive: Archive) -> Path:
-    """A download is kept under its checksum, and is made once however many hosts wait for it."""
+    """A download is kept under its checksum."""
     if "://" not in archive.source:
         file = Path(archive.source).expanduser()
         if not file.is_file():
             raise UserError(f"{archive.source} is neither on the host nor on this machine. Correct the path.")
-        check_sum(file, archive)
+        try:
+            check_sum(file, archive)
+        except OSError as error:
+            raise UserError(f"{archive.source} cannot be read: {error.strerror}. Check its permissions.") from error
         return file.resolve()
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "gpufleet/archives")
     file = cache / archive.sha256
@@ -30,7 +33,9 @@ def fetch(archive: Archive) -> Path:
         cache.mkdir(parents=True, exist_ok=True)
         with file.with_suffix(".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            if not file.exists():
+            try:
+                check_sum(file, archive)
+            except (FileNotFoundError, UserError):
                 _download(archive, file)
     except (OSError, ValueError, http.client.HTTPException) as error:
         raise UserError(f"{archive.source} cannot be downloaded: {error}. Check it, or name a local file.") from error

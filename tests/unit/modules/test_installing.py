@@ -96,6 +96,8 @@ def test_a_download_is_checked_and_kept(tar, tmp_path, monkeypatch):
         fetch(archive._replace(sha256="0" * 64))
     assert {path.suffix for path in (tmp_path / "cache/gpufleet/archives").iterdir()} == {".lock"}
     content = fetch(archive).read_bytes()
+    fetch(archive).write_text("damaged in the cache")
+    assert fetch(archive).read_bytes() == content
     tar.unlink()
     assert fetch(archive).read_bytes() == content
     shutil.rmtree(tmp_path / "cache")

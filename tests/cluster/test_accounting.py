@@ -19,6 +19,8 @@ def submit(lab, ctl, eventually):
     jobs = []
 
     def start(script):
+        # Slurm 22.05 records no GPUs for a job that starts before its node has registered with a new slurmctld.
+        eventually(lambda: "SlurmdStartTime=None" not in ctl.check_output("scontrol show nodes"))
         done = lab.as_user("user1", f"sbatch --parsable --gres=gpu:2 --output=/dev/null --wrap '{script}'")
         assert done.rc == 0, done.stderr
         jobs.append(done.stdout.strip())
@@ -38,10 +40,10 @@ def restore(lab, backup, *arguments, **switches):
     return lab.play("playbooks/restore.yml", *arguments, variables=variables)
 
 
-def test_a_job_is_charged_to_its_account_and_its_script_is_stored(ctl, submit):
+def test_a_job_is_charged_to_its_account_and_its_script_is_stored(ctl, submit, eventually):
     job = submit("echo the-script")
     assert "|research|" in record(ctl, job)
-    assert "echo the-script" in ctl.check_output(f"sacct --batch-script -j {job}")
+    eventually(lambda: "echo the-script" in ctl.check_output(f"sacct --batch-script -j {job}"))
     assert ctl.check_output("sshare -nP -A research,students -o Account,RawShares").split()[0] == "research|3"
 
 
@@ -113,15 +115,21 @@ def test_sreport_shows_gpu_hours(ctl, submit, eventually):
     job = submit("true")
     eventually(lambda: record(ctl, job).startswith("COMPLETED"))
     start = int(ctl.check_output("date -d 'yesterday 03:00' +%s"))
-    times = f"time_submit={start}, time_eligible={start}, time_start={start}, time_end={start + 3 * 3600}"
-    first, last = (ctl.check_output(f"date -d 'yesterday {hour}' +%FT%T") for hour in ("03:00", "06:00"))
+    end = start + 3 * 3600
+    first, last = (ctl.check_output(f"date -d @{time} +%FT%T") for time in (start, end))
+    backdate = f"""
+        UPDATE lab_job_table SET time_submit={start}, time_eligible={start}, time_start={start}, time_end={end}
+        WHERE id_job={job};
+        INSERT INTO lab_event_table (time_start, time_end, cluster_nodes, reason, tres)
+        SELECT {start}, {end}, cluster_nodes, reason, tres FROM lab_event_table WHERE node_name='' LIMIT 1"""
+    tidy = f"DELETE FROM lab_job_table WHERE id_job={job}; DELETE FROM lab_event_table WHERE time_start={start}"
     try:
-        ctl.check_output("mariadb slurm_acct_db -e %s", f"UPDATE lab_job_table SET {times} WHERE id_job={job}")
+        ctl.check_output("mariadb slurm_acct_db -e %s", backdate)
         ctl.check_output(f"sacctmgr -i rollup {first} {last}")
         report = f"sreport -nP -t hours -T gres/gpu cluster UserUtilizationByAccount start={first} end={last}"
         assert ctl.check_output(f"{report} format=Login,Account,Used") == "user1|research|6"
     finally:
-        ctl.run("mariadb slurm_acct_db -e %s", f"DELETE FROM lab_job_table WHERE id_job={job}")
+        ctl.run("mariadb slurm_acct_db -e %s", tidy)
 
 
 def test_a_foreign_configuration_is_adopted_only_on_request_and_no_password_shows(lab, ctl, tmp_path):

@@ -57,12 +57,14 @@ def test_a_roll_waits_for_jobs_and_keeps_a_persons_drain(lab, node, ctl, roll, e
         ctl.run(f"scancel {job}")
 
     ctl.check_output("scontrol update node=gpu2 state=drain reason='fan is noisy'")
-    done = roll("gpu1", "gpu2", batch_size=2)
+    note_reservation = "scontrol show reservations | grep -o 'maintenance-{{ inventory_hostname }}' | cat >> " + WORKED
+    done = roll("gpu1", "gpu2", batch_size=2, then=note_reservation)
     assert done.returncode == 0, done.stdout
     assert worked(node, "gpu1") == [f"drained {REASON}"]
-    assert worked(node, "gpu2") == ["drained$ fan is noisy"]  # $ is the reservation
+    assert worked(node, "gpu2") == ["drained fan is noisy", "maintenance-gpu2"]
     assert state(ctl, "gpu1") == "idle none"
-    eventually(lambda: state(ctl, "gpu2") == "drained fan is noisy")
+    assert state(ctl, "gpu2") == "drained fan is noisy"
+    assert "maintenance-" not in ctl.check_output("scontrol show reservations")
 
 
 def test_a_failed_check_stops_the_roll_and_a_rerun_goes_on(lab, node, ctl, roll):

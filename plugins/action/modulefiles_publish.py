@@ -13,7 +13,7 @@ from gpufleet.modules.fetch import fetch
 from gpufleet.modules.model import Archive, Library, Report, Request, State
 
 from ..plugin_utils import modulefile_reports
-from ..plugin_utils.action import FleetAction
+from ..plugin_utils.action import FleetAction, plain
 from ..plugin_utils.run_cache import built_once
 
 
@@ -21,7 +21,7 @@ class ActionModule(FleetAction):
     def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
         name = variables["inventory_hostname"]
         try:
-            report = self._update(self._request(name, arguments, variables))
+            report = self._update(self._request(name, variables))
         except UserError as error:
             modulefile_reports.save(name, Report(error=str(error)))
             raise
@@ -31,8 +31,10 @@ class ActionModule(FleetAction):
             return {"changed": report.changed, "failed": True, "msg": f"{modules}: the summary below says why."}
         return {"changed": report.changed}
 
-    def _request(self, name: str, arguments: dict[str, Any], variables: dict[str, Any]) -> Request:
-        site = str(arguments["modulefiles_catalogue"] or "")
+    def _request(self, name: str, variables: dict[str, Any]) -> Request:
+        # As the task's arguments, each of these would be a Jinja template to compile for every host.
+        values = {variable: plain(self._templar.template(variables[variable])) for variable in settings.VARIABLES}
+        site = str(values["modulefiles_catalogue"] or "")
         cached = built_once(f"catalogue-{render.checksum(site)}", lambda: json.dumps(catalogue.load(site)).encode())
         entries, template = json.loads(cached.read_bytes())
         libraries = [Library(*entry) for entry in entries]
@@ -41,7 +43,7 @@ class ActionModule(FleetAction):
         role_tags = set(self._task.tags) - {"always", *names}
         run_tags = ["all" if tag in role_tags else tag for tag in variables["ansible_run_tags"]]
         selected = settings.select(names, run_tags, variables["ansible_skip_tags"])
-        return settings.request_for(name, arguments, (libraries, template), selected, self._task.check_mode)
+        return settings.request_for(name, values, (libraries, template), selected, self._task.check_mode)
 
     def _update(self, request: Request) -> Report:
         report = Report.from_json(self.call_on_host(host.update, request))

@@ -4,16 +4,6 @@
   block:
     - name: Find, verify and publish the libraries
       gpufleet.cluster.modulefiles_publish:
-        modulefiles_library_dir: "{{ modulefiles_library_dir }}"
-        gpufleet_modulefiles_dir: "{{ gpufleet_modulefiles_dir }}"
-        modulefiles_versions: "{{ modulefiles_versions }}"
-        modulefiles_defaults: "{{ modulefiles_defaults }}"
-        modulefiles_install: "{{ modulefiles_install }}"
-        modulefiles_catalogue: "{{ modulefiles_catalogue }}"
-        modulefiles_tool: "{{ modulefiles_tool }}"
-        modulefiles_set_moduleshome: "{{ modulefiles_set_moduleshome }}"
-        modulefiles_prune: "{{ modulefiles_prune }}"
-        modulefiles_reverify: "{{ modulefiles_reverify }}"
 
   always:
     - name: Prune shared folders # noqa: run-once[task]

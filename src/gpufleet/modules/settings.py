@@ -11,6 +11,19 @@ from gpufleet.errors import UserError
 from gpufleet.modules import versions
 from gpufleet.modules.model import Archive, Library, Request
 
+VARIABLES = (
+    "gpufleet_modulefiles_dir",
+    "modulefiles_catalogue",
+    "modulefiles_defaults",
+    "modulefiles_install",
+    "modulefiles_library_dir",
+    "modulefiles_prune",
+    "modulefiles_reverify",
+    "modulefiles_set_moduleshome",
+    "modulefiles_tool",
+    "modulefiles_versions",
+)
+
 _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
 

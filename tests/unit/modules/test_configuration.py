@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from gpufleet.errors import UserError
 from gpufleet.modules import catalogue
-from gpufleet.modules.settings import select
+from gpufleet.modules.settings import VARIABLES, select
 
 ARCHIVE = {"library": "nccl", "version": "2.22.3", "source": "a.whl", "sha256": "0" * 64}
 ENTRY = "title: T\ndescription: D\n"
@@ -93,3 +93,7 @@ def test_a_wrong_catalogue_file_is_named(tmp_path, name, text, message):
 def test_the_documented_defaults_are_the_real_ones(repository, defaults):
     specs = yaml.safe_load((repository / "roles/modulefiles/meta/argument_specs.yml").read_text())
     assert {name: spec["default"] for name, spec in specs["argument_specs"]["main"]["options"].items()} == defaults
+
+
+def test_the_action_reads_every_variable_of_the_role(defaults):
+    assert set(VARIABLES) == set(defaults)

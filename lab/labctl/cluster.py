@@ -118,7 +118,7 @@ def _start_containers(lab: Lab, image: images.Image, mounts: list[str]) -> None:
             _run(node, lab.addresses[node], *mounts, "--init", image.tag, "sh", "-c", sshd)
         else:
             gpus = GPUS_PER_NODE if node in lab.shape.groups["compute"] else 0
-            _run(node, lab.addresses[node], *mounts, *_machine_options(gpus), image.tag, "/sbin/init")
+            _run(node, lab.addresses[node], *mounts, *_machine_options(gpus), image.tag, "lab-init")
             _wait_for_boot(node)
 
     pool = ThreadPoolExecutor(4)
@@ -175,6 +175,9 @@ def _wait_for_boot(node: str) -> None:
             podman("exec", container, "systemctl", "is-active", "ssh.service")
             break
         except UserError:
+            if podman("inspect", "--format", "{{.RestartCount}}", container) != "0":
+                log = output_of("sh", "-c", f"podman logs --tail=20 {container} 2>&1")
+                raise UserError(f"{node} stopped as it booted. Its output ends:\n{log}") from None
             if time.monotonic() > deadline:
                 log = podman("exec", container, "journalctl", "--priority=warning", "--lines=20")
                 raise UserError(f"{node} did not boot in {_BOOT_LIMIT_S} s. Its log ends:\n{log}") from None

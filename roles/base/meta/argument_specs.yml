@@ -9,7 +9,7 @@ argument_specs:
         elements: path
         default: [/home]
       base_shared_folders:
-        description: Folders to create on those mounts.
+        description: Folders to create on those mounts. One that exists keeps its owner and mode.
         type: list
         elements: dict
         default: [{ path: /home/shared, mode: "1777" }]

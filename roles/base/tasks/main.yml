@@ -36,14 +36,8 @@
   when: (base_users + base_groups) | length > 0 and inventory_hostname != _base_controller
 
 - name: Create the shared folders # noqa: run-once[task]
-  ansible.builtin.file:
-    path: "{{ item.path }}"
-    state: directory
-    follow: false
-    owner: root
-    group: "{{ item.group | default('root') }}"
-    mode: "{{ item.mode }}"
-  loop: "{{ base_shared_folders }}"
+  gpufleet.cluster.shared_folders:
+    folders: "{{ base_shared_folders }}"
   run_once: true
   delegate_to: "{{ _base_controller }}"
 

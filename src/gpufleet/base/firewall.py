@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import shlex
 from typing import Any
 
 from gpufleet import process
-from gpufleet.base.tools import attempt, output_of
+from gpufleet.base.tools import attempt, carry_out, output_of
 
 
 def open_ports(request: dict[str, Any]) -> dict[str, Any]:
@@ -29,10 +28,7 @@ def open_ports(request: dict[str, Any]) -> dict[str, Any]:
             ]
             if missing:
                 commands.append([*firewall, *(f"--add-{kind}={entry}" for entry in missing)])
-    if not request["check"]:
-        for command in commands:
-            output_of(command)
-    return {"changes": [shlex.join(command) for command in commands]}
+    return carry_out(commands, request)
 
 
 def _is_running() -> bool:

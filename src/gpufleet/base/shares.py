@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import time
 import uuid
 from pathlib import Path
 from typing import Any
 
+from gpufleet.base.tools import carry_out
 from gpufleet.errors import UserError
 from gpufleet.files import write_atomically
 
@@ -45,6 +47,16 @@ def verify(request: dict[str, Any]) -> dict[str, Any]:
                 )
             time.sleep(0.5)
     return {}
+
+
+def create_folders(request: dict[str, Any]) -> dict[str, Any]:
+    """A folder that exists stays as it is: it may hold private files, which a new mode would lay open."""
+    commands = [
+        ["install", "-d", f"--mode={folder['mode']}", f"--group={folder.get('group', 'root')}", "--", folder["path"]]
+        for folder in request["folders"]
+        if not os.path.lexists(folder["path"])
+    ]
+    return carry_out(commands, request)
 
 
 def _mounted(mount: str) -> Path:

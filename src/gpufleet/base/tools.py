@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from gpufleet import process
 from gpufleet.errors import UserError
@@ -26,3 +27,11 @@ def output_of(argv: Sequence[str]) -> str:
     if done.exit_code:
         raise UserError(f"{shlex.join(argv)} failed: {(done.stderr or done.stdout).strip()}")
     return done.stdout
+
+
+def carry_out(commands: Sequence[Sequence[str]], request: Mapping[str, Any]) -> dict[str, Any]:
+    """Run the commands, or under --check only list them."""
+    if not request["check"]:
+        for command in commands:
+            output_of(command)
+    return {"changes": [shlex.join(command) for command in commands]}

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import grp
 import pwd
-import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from gpufleet.base.tools import output_of
+from gpufleet.base.tools import carry_out
 from gpufleet.errors import UserError
 
 _Entry = TypeVar("_Entry")
@@ -35,11 +34,7 @@ class Known:
 
 def apply(request: dict[str, Any]) -> dict[str, Any]:
     users, groups = wanted(request["users"], request["groups"])
-    commands = plan(users, groups, _look_up(users, groups))
-    if not request["check"]:
-        for command in commands:
-            output_of(command)
-    return {"changes": [shlex.join(command) for command in commands]}
+    return carry_out(plan(users, groups, _look_up(users, groups)), request)
 
 
 def wanted(

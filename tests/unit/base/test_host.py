@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from gpufleet.base import driver, shares
@@ -13,6 +15,15 @@ def test_only_hosts_with_an_address_of_their_own_are_listed():
 def test_a_missing_mount_is_refused():
     with pytest.raises(UserError, match="/no-such-share is not mounted"):
         shares.verify({"marks": {"/no-such-share": "mark"}})
+
+
+def test_a_shared_folder_is_created_once_and_an_existing_one_is_not_laid_open(tmp_path):
+    private, new = tmp_path / "private", tmp_path / "new"
+    private.mkdir(0o700)
+    folders = [{"path": str(path), "mode": "1777", "group": os.getgid()} for path in (private, new)]
+    runs = [shares.create_folders({"folders": folders, "check": check}) for check in (True, False, False)]
+    assert [len(run["changes"]) for run in runs] == [1, 1, 0]
+    assert [path.stat().st_mode & 0o7777 for path in (private, new)] == [0o700, 0o1777]
 
 
 @pytest.fixture

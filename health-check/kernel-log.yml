@@ -2,7 +2,8 @@
 # Rules for the kernel log, besides the Xids in xid.yml.
 #
 # pattern     A Python regular expression, matched at the start of a message. It should need more than 15
-#             characters, because a user chooses that much of some messages by naming a process.
+#             characters, because a user chooses that much of some messages by naming a process. Users name
+#             files and cgroups too, so it should not start with .* or \S+.
 #             Lines fold into one finding when their named groups agree. <PCI> stands for a PCI address.
 # summary     May use the named groups, as in {device}.
 # action      reset-gpu, reboot and repair fail the node; none, fix-job and fix-config warn.
@@ -78,23 +79,23 @@ slot-power:
 # PCIe. The port logs who sent the error, and then the sender logs it too.
 pcie-fatal:
   check: pcie-aer
-  pattern: '\S+ <PCI>: AER: (?:Multiple )?Uncorrect\w+ \(Fatal\) error (?:message )?received(?::| from) (?P<device>\S+)'
+  pattern: '[\w-]+ <PCI>: AER: (?:Multiple )?Uncorrect\w+ \(Fatal\) error (?:message )?received(?::| from) (?P<device>\S+)'
   summary: PCIe device {device} had a fatal error
   action: reboot
 pcie-fatal-detail:
   check: pcie-aer
-  pattern: '\S+ (?P<device><PCI>): (?:AER: +)?PCIe Bus Error: severity=Uncorrect\w+ \(Fatal\)'
+  pattern: '[\w-]+ (?P<device><PCI>): (?:AER: +)?PCIe Bus Error: severity=Uncorrect\w+ \(Fatal\)'
   summary: PCIe device {device} had a fatal error
   action: reboot
   echo_of: pcie-fatal
 pcie-non-fatal:
   check: pcie-aer
-  pattern: '\S+ (?P<device><PCI>): (?:AER: +)?PCIe Bus Error: severity=Uncorrect\w+ \(Non-Fatal\)'
+  pattern: '[\w-]+ (?P<device><PCI>): (?:AER: +)?PCIe Bus Error: severity=Uncorrect\w+ \(Non-Fatal\)'
   summary: PCIe device {device} had an uncorrected, non-fatal error
   action: none
 pcie-corrected:
   check: pcie-aer
-  pattern: '\S+ (?P<device><PCI>): (?:AER: +)?PCIe Bus Error: severity=Correct'
+  pattern: '[\w-]+ (?P<device><PCI>): (?:AER: +)?PCIe Bus Error: severity=Correct'
   times: 50
   within_s: 600
   summary: PCIe device {device} has many corrected errors
@@ -104,7 +105,7 @@ pcie-corrected:
 memory-error:
   pattern:
     'EDAC MC\d+: [1-9]\d* UE (?:[\w-]+ )*(?:on \w|\(\w+:)|Memory failure: 0x\w+: recovery action|mce:
-    Uncorrected hardware memory error|MCE: Killing .* due to hardware memory corruption'
+    Uncorrected hardware memory error|MCE: Killing .{1,60}:\d+ due to hardware memory corruption'
   summary: The host's memory had an uncorrected error
   action: repair
 machine-check:

@@ -104,6 +104,12 @@ def test_a_fault_is_found_after_any_prefix(prefix):
         ("r8169 0000:02:00.0 eth0: RTL8168h/8111h, 02:00:00:00:00:01, XID 541, IRQ 130", ""),
         (f"{XID}13, pid=1, name={XID}79, Graphics Exception", "warn xid fix-job"),
         (f"process '/tmp/x kernel: {OFF_THE_BUS}' started with executable stack", ""),
+        (r"MCE: Killing \x01\x01[7]: segfault at 0 in a:1 due to hardware memory corruption[7f00+1000]", ""),
+        ("MCE: Killing python:77 due to hardware memory corruption fault at 7f00", "fail memory-error repair"),
+        (
+            "oom-kill:constraint=CONSTRAINT_MEMCG,a=/b 0000:3b:00.0: PCIe Bus Error: severity=Uncorrected (Fatal)",
+            "warn out-of-memory fix-job",
+        ),
         (f'audit: type=1400 comm="x" name="/tmp/ kernel: {OFF_THE_BUS}"', ""),
     ],
 )

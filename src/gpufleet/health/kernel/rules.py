@@ -18,13 +18,14 @@ _UNLISTED = {"action": "none", "summary": f"had an error that {_XID_FILE} does n
 _PCI_ADDRESS = r"[0-9a-fA-F]{4,8}:\w\w:\w\w\.\d"
 _NAMED_GROUP = re.compile(r"\(\?P<\w+>")
 _NOT_JOINABLE = re.compile(r"\(\?[a-zA-Z]+\)|\(\?P=|\(\?\(|\\[1-9]")
-# A process's name has at most 15 characters, and may hold commas. Taking the most leaves none of it in the detail.
+_PROCESS_NAME = r"(?:\\x\w\w|.){0,15}"  # /dev/kmsg escapes what is not printable
+# A process's name may hold commas. Taking the most leaves none of it in the detail.
 _XID = re.compile(
     r"NVRM: Xid \((?:PCI:)?(?P<gpu>\w{4,8}:\w\w:\w\w)[^)]*\): (?P<code>\d{1,9})\b"
-    r"(?:, pid=[^,]*(?:, name=(?:\\x\w\w|.){0,15}(?=, ))?)?(?P<detail>.*)"
+    rf"(?:, pid=[^,]*(?:, name={_PROCESS_NAME}(?=, ))?)?(?P<detail>.*)"
 )
 # The kernel starts these with a process's name, which may be anything.
-_ABOUT_A_PROCESS = re.compile(r".{0,15}(?:\[\d+\]:? | invoked oom-killer|: page allocation | \(\d+\): )")
+_ABOUT_A_PROCESS = re.compile(rf"{_PROCESS_NAME}(?:\[\d+\]:? | invoked oom-killer|: page allocation | \(\d+\): )")
 
 
 @dataclass(frozen=True)

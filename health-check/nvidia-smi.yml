@@ -4,7 +4,7 @@
 - pattern: 'Unable to determine the device handle for GPU\d*:? ?(?P<gpu>\w{4,8}:\w\w:\w\w)'
   summary: nvidia-smi cannot reach GPU {gpu}
   action: reboot
-- pattern: 'Unable to determine the device handle for (?i:gpu)|.*GPU is lost\. +Reboot'
+- pattern: 'Unable to determine the device handle for (?i:gpu)|[^|\n]*GPU is lost\. +Reboot'
   summary: nvidia-smi cannot reach a GPU
   action: reboot
 - pattern: No devices were found

@@ -18,6 +18,7 @@ class Gpu:
     serial: str = ""
     utilization: int | None = None  # percent
     processes: int = 0
+    uses_mig: bool = False
     memory_used_mib: int | None = None
     memory_total_mib: int | None = None
     temperature_c: int | None = None
@@ -54,6 +55,7 @@ class NvLinks:
     active: int
     inactive: int
     says_all_inactive: bool = False
+    model: str = ""
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from gpufleet.findings import Finding
 from gpufleet.hardware import Hardware
-from gpufleet.health.devices import GpuListing, Port, UnreadableError
+from gpufleet.health.devices import Gpu, GpuListing, Port, UnreadableError
 from gpufleet.health.judge import gpus, ports, tools
 from gpufleet.health.kernel.saved import SavedLog
 from gpufleet.health.parse import dcgm, gpu_text, gpu_xml, infiniband
@@ -22,6 +22,7 @@ _FORMATS = "a kernel log, or the output of nvidia-smi -q -x, nvidia-smi nvlink -
 class Reading:
     contents: list[str] = field(default_factory=list)  # what was recognised, in words
     findings: list[Finding] = field(default_factory=list)
+    gpus: tuple[Gpu, ...] = ()
     counts_gpus: bool = False
 
     def add(self, content: str, findings: Iterable[Finding], counts_gpus: bool = False) -> None:
@@ -86,6 +87,7 @@ def _gpu_text(text: str, expected: Hardware, reading: Reading) -> None:
 def _add_gpus(source: str, listing: GpuListing, expected: Hardware, reading: Reading) -> None:
     driver = f", driver {listing.driver_version}" if listing.driver_version else ""
     content = f"{source}, {counted(len(listing.gpus), 'GPU')}{driver}"
+    reading.gpus = reading.gpus or listing.gpus
     reading.add(content, gpus.judge(listing, expected), counts_gpus=True)
 
 
@@ -102,12 +104,13 @@ def _nvlinks(text: str, expected: Hardware, reading: Reading) -> None:
     if listed[-1] < min(listed[:-1], default=0) and not links[-1].says_all_inactive:
         reading.findings.append(unknown("input", f"The links of GPU {links.pop().gpu} are cut off or missing"))
     content = f"nvidia-smi nvlink -s, {counted(len(listed), 'GPU')}, {sum(gpu.active for gpu in links)} active links"
-    reading.add(content, [*gpus.count(len(listed), expected), *gpus.nvlinks(links, expected)], counts_gpus=True)
+    findings = [*gpus.count(len(listed), expected), *gpus.nvlinks(links, expected, reading.gpus)]
+    reading.add(content, findings, counts_gpus=True)
 
 
 def _topology(text: str, expected: Hardware, reading: Reading) -> None:
     if links := gpu_text.topology(text):
-        findings = [*gpus.count(len(links), expected), *gpus.nvlinks(links, expected)]
+        findings = [*gpus.count(len(links), expected), *gpus.nvlinks(links, expected, reading.gpus)]
         reading.add(f"nvidia-smi topo -m, {counted(len(links), 'GPU')}", findings, counts_gpus=True)
 
 

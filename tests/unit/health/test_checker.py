@@ -229,3 +229,19 @@ def test_the_evidence_is_private_says_what_it_lacks_and_replaces_nothing(fake, g
     assert "): 64, x" in files["kernel.log"]
     for expected in ("Xid 64", "serial number 1234", "left out: ibstat cannot be run"):
         assert expected in files["README.txt"]
+
+
+@pytest.mark.parametrize(
+    ("mig", "second_gpu", "expected"),
+    [
+        ("Enabled", "GPU 1: H100 (UUID: b)\n Link 0: <inactive>", []),
+        ("Enabled", "", []),
+        ("Disabled", "GPU 1: H100 (UUID: b)\n Link 0: <inactive>", ["fail nvlink reset-gpu"]),
+        ("Disabled", "", ["unknown nvlink none"]),
+    ],
+)
+def test_every_gpu_needs_its_nvlinks_unless_it_uses_mig(fake, gpu_xml, mig, second_gpu, expected):
+    fake.write("bin/nvidia-smi-q", gpu_xml("", f"<mig_mode><current_mig>{mig}</current_mig></mig_mode>"))
+    fake.write("bin/nvidia-sminvlink", f"GPU 0: H100 (UUID: a)\n Link 0: 25 GB/s\n{second_gpu}")
+    fake.tool("nvidia-smi", "cat $0$1")
+    assert once(fake, hardware=Hardware(gpus=2, nvlinks=1)) == expected

@@ -80,6 +80,9 @@ def diagnostic(status, *warnings, title="DCGM Diagnostic"):
         (link(8, utilization=97), "warn pcie-width none"),
         (nested(fabric__state="In Progress"), "fail fabric fix-config"),
         (nested(fabric=nested(state="Completed", status="Insufficient Resources")), "fail fabric fix-config"),
+        (nested(fabric=nested(state="Completed", status="NVML_SUCCESS")), ""),
+        (nested(pci__tx_util="Unknown Error"), "warn gpu-state none"),
+        (nested(utilization__gpu_util="Unknown Error"), "fail gpu-state reset-gpu"),
         (nested(gpu_recovery_action="Reboot"), "fail gpu-state reboot"),
         (nested(gpu_reset_status__reset_required="Yes"), "fail gpu-state reset-gpu"),
         (nested(performance_state="[GPU requires reset]"), "fail gpu-state reset-gpu"),
@@ -123,6 +126,8 @@ UP, DOWN = "25 GB/s", "<inactive>"
         ("index, ecc.errors.uncorrected.volatile.total\n0, 0\n1\n", "unknown input none"),
         (nvlinks([UP, UP], [UP, DOWN]), "fail nvlink reset-gpu"),
         (nvlinks([UP, DOWN], [UP, DOWN]), "warn nvlink none warn nvlink none"),
+        (nvlinks([], [UP], [UP]), "fail nvlink reset-gpu"),
+        (nvlinks([], [UP], [UP]).replace("H100", "Display", 1), ""),
         (nvlinks([UP, UP], [UP]), "unknown input none"),
         (IBSTAT.format(0, "Initializing", 400), "warn ports none"),
         (IBSTAT.format(0, "Active", 400) + "CA 'mlx5_1'\n", "unknown ports none"),
@@ -185,3 +190,10 @@ def test_an_unreadable_file_hides_no_fault_and_logs_cannot_drive_the_terminal(tm
     assert "missing: cannot be read" in output
     assert "Xid 79: GPU 0000:3b:00 has fallen off the bus   next: reboot" in output
     assert "\x1b" not in output
+
+
+def test_a_process_cannot_speak_for_its_gpu(verdicts, gpu_xml):
+    name = f"</processes>{nested(remapped_rows__remapped_row_failure='Yes')}<processes>"
+    assert verdicts(gpu_xml(nested(processes__process_info__process_name=name))) == ["unknown input none"]
+    processes = "| Processes: |\n|  0  N/A  77  C  GPU is lost. Reboot  4MiB |\n"
+    assert verdicts(TABLE.format(ecc=0, heat="30C") + processes) == []

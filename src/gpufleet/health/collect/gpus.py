@@ -16,7 +16,7 @@ from gpufleet.health.devices import GpuListing, UnreadableError
 from gpufleet.health.judge import gpus, tools
 from gpufleet.health.parse import dcgm, gpu_text, gpu_xml
 from gpufleet.health.settings import Settings
-from gpufleet.health.verdicts import fail, unknown
+from gpufleet.health.verdicts import counted, fail, unknown
 from gpufleet.process import Output, ToolError
 
 _NVIDIA = "0x10de"
@@ -50,7 +50,7 @@ class GpuProbe:
         try:
             yield from self._query()
             if self.listing and self.listing.gpus:
-                yield from self._nvlinks(max(1, round(deadline - time.monotonic())))
+                yield from self._nvlinks(self.listing, max(1, round(deadline - time.monotonic())))
                 yield from self._diagnostic(self.listing)
         except ToolStuckError as error:
             yield fail("nvidia-smi", str(error), Action.REBOOT, "it is in uninterruptible sleep", soft=True)
@@ -74,14 +74,16 @@ class GpuProbe:
                 yield from gpus.judge(self.listing, self._expected)
                 yield from gpus.driver(self.listing.driver_version, self._settings.driver_version)
 
-    def _nvlinks(self, timeout_s: float) -> Iterator[Finding]:
+    def _nvlinks(self, listing: GpuListing, timeout_s: float) -> Iterator[Finding]:
         if "nvlink" in self._settings.skip or (self._settings.hardware and not self._expected.nvlinks):
             return
         output = self._tools.run(["nvidia-smi", "nvlink", "-s"], timeout_s)
-        if links := gpu_text.nvlinks(output.stdout):
-            yield from gpus.nvlinks(links, self._expected)
-        elif self._expected.nvlinks:
-            yield unknown("nvlink", "nvidia-smi nvlink -s lists no GPU", output.stdout, output.stderr)
+        links = gpu_text.nvlinks(output.stdout)
+        yield from gpus.nvlinks(links, self._expected, listing.gpus)
+        unlisted = {gpu.index for gpu in listing.gpus if not gpu.uses_mig} - {each.gpu for each in links}
+        if unlisted and self._expected.nvlinks:
+            summary = f"nvidia-smi nvlink -s leaves out {counted(len(unlisted), 'GPU')}"
+            yield unknown("nvlink", summary, output.stdout, output.stderr)
 
     def _diagnostic(self, listing: GpuListing) -> list[Finding]:
         """A result stands until the next run, which after a bad one is as soon as the node is idle."""

@@ -11,7 +11,8 @@ from gpufleet.health.devices import Gpu, GpuListing, NvLinks
 from gpufleet.health.verdicts import counted, fail, unknown, warn
 
 _MAX_RETIRED_PAGES = 60  # the table holds 64
-_VITAL_FIELD = re.compile(r"name$|gpu_temp$|temperature(\.gpu)?$|power([_.]draw)?$|util|ecc|uncorrect|remap")
+_VITAL_FIELD = re.compile(r"name$|gpu_temp$|temperature(\.gpu)?$|power([_.]draw)?$|gpu_util|utiliz|ecc|uncorrect|remap")
+_FABRIC_SUCCESS = ("Success", "NVML_SUCCESS", "")
 _FLAGS = {
     "remapped_row_failure": ("row-remap", "failed to remap a memory row", Action.REPAIR),
     "remapped_row_pending": ("row-remap", "has a row remap pending", Action.RESET_GPU),
@@ -54,10 +55,13 @@ def driver(version: str, wanted: str) -> Iterator[Finding]:
         yield warn("driver", summary, Action.FIX_CONFIG, f"health_driver_version: {wanted}")
 
 
-def nvlinks(gpus: Sequence[NvLinks], expected: Hardware) -> Iterator[Finding]:
-    """Where no profile gives the number of links, most of the GPUs do."""
-    wanted = expected.nvlinks or sorted(links.active for links in gpus)[len(gpus) // 2]
-    for links in gpus:
+def nvlinks(listed: Sequence[NvLinks], expected: Hardware, gpus: Sequence[Gpu]) -> Iterator[Finding]:
+    """Where no profile gives the number of links, most GPUs of the model do. MIG turns a GPU's links off."""
+    with_mig = {gpu.index for gpu in gpus if gpu.uses_mig}
+    judged = [links for links in listed if links.gpu not in with_mig]
+    for links in judged:
+        peers = sorted(peer.active for peer in judged if peer.model == links.model)
+        wanted = expected.nvlinks or peers[len(peers) // 2]
         evidence = f"GPU {links.gpu}: {links.active} active and {links.inactive} inactive links listed"
         if links.active < wanted:
             summary = f"GPU {links.gpu} has {counted(links.active, 'active NVLink')}, expected {wanted}"
@@ -130,7 +134,7 @@ def _pcie_width(gpu: Gpu, expected: Hardware) -> Iterator[Finding]:
 
 def _fabric(gpu: Gpu, _: Hardware) -> Iterator[Finding]:
     """CUDA does not start on a GPU that has not registered with Fabric Manager."""
-    if gpu.fabric_state and (gpu.fabric_state != "Completed" or gpu.fabric_status not in ("Success", "")):
+    if gpu.fabric_state and (gpu.fabric_state != "Completed" or gpu.fabric_status not in _FABRIC_SUCCESS):
         evidence = f"fabric state: {gpu.fabric_state}, status: {gpu.fabric_status or 'N/A'}"
         yield fail("fabric", f"{gpu} has not joined the NVLink fabric", Action.FIX_CONFIG, evidence, soft=True)
 

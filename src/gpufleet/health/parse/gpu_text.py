@@ -26,7 +26,7 @@ _CSV_FLAGS = {
 }
 _SLOWDOWN_BITS = {"hw_slowdown": 0x8, "sw_thermal_slowdown": 0x20, "hw_thermal_slowdown": 0x40}
 _SLOWDOWN_BITS |= {"hw_power_brake_slowdown": 0x80}
-_HEADING = re.compile(r"^\s*GPU (\d{1,4}): .*\(UUID: .*$", re.M)
+_HEADING = re.compile(r"^\s*GPU (\d{1,4}): (.*)\(UUID: .*$", re.M)
 _LINK = re.compile(r"^\s*Link \d+: (?:([\d.,]+ GB/s)|<?inactive)", re.M | re.I)
 _TOPOLOGY_ROW = re.compile(r"^\s*GPU(\d{1,4})((?:[ \t]+(?:X|NV\d{1,4}|SYS|NODE|PHB|PXB|PIX))+)", re.M)
 
@@ -122,10 +122,11 @@ def nvlinks(text: str) -> list[NvLinks]:
     """One entry for each GPU's heading, which is all that `nvidia-smi -L` prints."""
     _, *parts = _HEADING.split(text)
     found = {}
-    for index, block in zip(map(int, parts[::2]), parts[1::2]):
+    for index, model, block in zip(map(int, parts[::3]), parts[1::3], parts[2::3]):
         speeds = _LINK.findall(block)
         inactive = speeds.count("")
-        found[index] = NvLinks(index, len(speeds) - inactive, inactive, "all links are inactive" in block.lower())
+        says_all_inactive = "all links are inactive" in block.lower()
+        found[index] = NvLinks(index, len(speeds) - inactive, inactive, says_all_inactive, model.strip())
     return list(found.values())
 
 

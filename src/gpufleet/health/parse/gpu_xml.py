@@ -29,6 +29,7 @@ def split(text: str) -> tuple[str, str]:
 
 
 def parse(xml: str) -> GpuListing:
+    lists_of_processes = xml.count("<processes>")
     # The clock tables are most of the text. Processes' names are chosen by users, and need not be valid XML.
     xml = _reduce(_reduce(xml, "processes", "<process_info>"), "supported_clocks", "<supported_mem_clock>")
     try:
@@ -39,6 +40,8 @@ def parse(xml: str) -> GpuListing:
     attached = fields.whole(log.findtext("attached_gpus"))
     if attached is None or attached < len(gpus):
         raise UnreadableError(f"the XML lists {len(gpus)} GPUs, but its count of them is {attached}")
+    if lists_of_processes > attached:  # only by opening another list can a name pass for a GPU's field
+        raise UnreadableError("the name of a process on a GPU imitates the XML around it")
     return GpuListing(gpus, attached, fields.word(log.findtext("kmd_version")) or _text(log, "driver_version"))
 
 
@@ -63,6 +66,7 @@ def _gpu(index: int, gpu: ElementTree.Element) -> Gpu:
         serial=_text(gpu, "serial"),
         utilization=_whole(gpu, "utilization/gpu_util"),
         processes=_whole(gpu, "processes") or 0,
+        uses_mig=_text(gpu, "mig_mode/current_mig") == "Enabled",
         memory_used_mib=_whole(gpu, "fb_memory_usage/used"),
         memory_total_mib=_whole(gpu, "fb_memory_usage/total"),
         temperature_c=_whole(gpu, "temperature/gpu_temp"),

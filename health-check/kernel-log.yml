@@ -10,7 +10,7 @@
 # times, within_s   Only that many lines in that time count. Such a failure is soft, and ends after a quiet hour.
 # rearmed_by  A pattern with the same groups. Until it is seen, repeats of a line count as one.
 # echo_of     Another rule's name. This one stays silent where that one reports the same groups.
-# normal_at_boot    A running node ignores the line in its first three minutes.
+# normal_at_boot    In a node's first three minutes the line fails nothing, and warns only in a saved log.
 
 off-the-bus:
   pattern: 'NVRM: GPU (?:at )?(?P<gpu>\w{4}:\w\w:\w\w)\.\d:? (?:GPU )?has fallen off the bus'
@@ -66,6 +66,7 @@ link-flap:
   within_s: 600
   summary: "{port} ({device}) keeps losing its link"
   action: repair
+  normal_at_boot: true # setting the MTU or making a bond takes the link down
 cable:
   pattern: '(?:mlx5_core (?P<device><PCI>): )?(?:mlx5_\S+ \d+\): )?Port module event\[error\]: module \d+, (?P<error>.{1,60})'
   summary: "Network adapter {device} reports: {error}"

@@ -153,6 +153,7 @@ def test_a_fault_before_the_last_boot_is_told_but_not_counted(boot):
     [
         (["[ 900.0]", "[ 960.0]", "[ 1400.0]"], ["down", "up"], "fail link-flap repair"),
         (["[ 900.0]", "[ 960.0]", "[ 1600.0]"], ["down", "up"], "warn link-loss none"),
+        (["[ 12.0]", "[ 30.0]", "[ 41.0]"], ["down", "up"], "warn link-loss none"),
         (["[ 900.0]", "[ 901.0]", "[ 902.0]"], ["down"], "warn link-loss none"),
         ([f"Mär {day} 10:00:00 a kernel:" for day in (4, 5, 6)], ["down", "up"], "warn link-loss none"),
         (

@@ -84,9 +84,10 @@ def test_warnings_and_flapping_expire_but_hard_faults_do_not(fake):
     assert [finding.check for finding in KernelLog(fake.settings()).findings()] == ["xid", "link-loss"]
 
 
-def test_a_link_that_is_down_while_the_node_boots_is_normal(fake):
-    fake.log(f"{LINK} down", age_s=time.monotonic() - 20)
-    assert told(KernelLog(fake.settings(log_warning_hours=10**6))) == []
+def test_a_link_that_is_down_while_the_node_boots_is_normal(fake, monkeypatch):
+    fake.log(*[f"{LINK} down", f"{LINK} up"] * 3, age_s=time.monotonic() - 20)
+    monkeypatch.setattr(time, "monotonic", lambda: 200)
+    assert told(KernelLog(fake.settings())) == []
 
 
 @pytest.mark.parametrize("name", ["cleared.json", "faults.json"])

@@ -24,6 +24,7 @@ _PREFIX = re.compile(
     rf"(?:(?P<kmsg>{_KMSG})|(?P<tag>{_LEVEL}|{_SYSLOG})?(?:(?P<stamp>{_UPTIME}|{_CALENDAR}|{_ISO})|{_ANY_TIME})?)"
     rf"(?:{_CALLER})? *"
 )
+_BOOT_S = 180
 _UNSTAMPED = ("NVRM: ", "nvidia-nvswitch", "mlx5_core ", "pcieport ")
 _CLOCK = re.compile(r"(\d\d):(\d\d):(\d\d)")
 _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
@@ -50,6 +51,11 @@ class Line:
     @property
     def starts_a_boot(self) -> bool:
         return _BOOT.match(self.message) is not None
+
+    @property
+    def is_during_boot(self) -> bool | None:
+        """None if the line does not give the uptime."""
+        return None if self.uptime_s is None else self.uptime_s < _BOOT_S
 
     @property
     def sequence(self) -> int | None:

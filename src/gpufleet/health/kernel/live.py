@@ -19,7 +19,6 @@ from gpufleet.health.kernel.tally import Entry, Tally, without_echoes
 from gpufleet.health.settings import Settings
 
 _POLL_S = 0.2
-_BOOT_S = 180
 _SOFT_FAULT_S = 3600
 _NOTHING = -1
 
@@ -158,7 +157,7 @@ class KernelLog:
     def _count(self, line: Line, position: int) -> None:
         if position > self._cleared:
             for event in self._rules.events(line.message):
-                if not (event.rule.normal_at_boot and (line.uptime_s or 0) < _BOOT_S):
+                if not event.rule.normal_at_boot or line.is_during_boot is False:
                     self._tally.add(event, line, position)
 
     def _keep_faults(self) -> None:

@@ -23,7 +23,8 @@ class SavedLog:
         line = Line(text)
         events = self._rules.events(line.message)
         for event in events:
-            self._tally.add(event, line)
+            if not (event.rule.normal_at_boot and event.rule.status is Status.FAIL and line.is_during_boot):
+                self._tally.add(event, line)
         if line.starts_a_boot:
             faults = [finding.summary for finding in self._of_this_boot() if finding.status is Status.FAIL]
             self._earlier = [*self._earlier, *faults][-_MAX_EARLIER_FAULTS:]

@@ -11,7 +11,7 @@ _UPTIME = r"\[ *(?P<uptime>\d+\.\d+)(?: *< *[\d.]+>)?\]"
 _CALENDAR = r"\[(?:[^\W\d]+\.? +){1,2}[^\]]{0,12}\d\d:\d\d:\d\d \d{4}\]|\[[^\W\d]{3,5} ?\d+ \d\d:\d\d\]|\[ *\+[\d.]+\]"
 _ISO = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d,\d{6}[+-][\d:]+"
 # No word before "kernel:" may end in a colon or hold a quote, or a program could speak as the kernel.
-_SYSLOG = r"""(?:[^\s'"]*[^\s:'"] +){0,7}kernel: """
+_SYSLOG = r"""(?:[^\s'"]*[^\s:'"] +){0,7}kernel(?:\[0?\])?: ?"""
 _LEVEL = r"<\d+>|kern *: *[a-z]+ *: "
 # Programs write these too, so they do not show that a line is the kernel's.
 _ANY_TIME = r"\[[^\]\[]{0,30}\d *\]|\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d\S* "
@@ -21,7 +21,8 @@ _CALLER = r"\[ *[TC]\d+\]"
 
 _PREFIX = re.compile(
     rf"[\s>]*(?:{_ORIGIN})?"
-    rf"(?:(?P<kmsg>{_KMSG})|(?P<tag>{_LEVEL}|{_SYSLOG})?(?:(?P<stamp>{_UPTIME}|{_CALENDAR}|{_ISO})|{_ANY_TIME})?)"
+    rf"(?:(?P<kmsg>{_KMSG})|(?P<tag>(?!<\d+>\[){_SYSLOG}|{_LEVEL})?"
+    rf"(?:(?P<stamp>{_UPTIME}|{_CALENDAR}|{_ISO})|{_ANY_TIME})?)"
     rf"(?:{_CALLER})? *"
 )
 _BOOT_S = 180

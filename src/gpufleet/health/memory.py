@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,6 +19,20 @@ T = TypeVar("T")
 
 def recall(path: Path, boot_id: str, read: Callable[[Any], T]) -> T | None:
     """What was kept during this boot. `read` builds it from its JSON, and raises if that has the wrong shape."""
+    try:
+        return _stored(path, boot_id, read)
+    except UserError:
+        with suppress(OSError):
+            if path.stat().st_mtime < booted_at():  # whatever it held is void
+                return None
+        raise
+
+
+def booted_at() -> float:
+    return time.time() - time.monotonic()
+
+
+def _stored(path: Path, boot_id: str, read: Callable[[Any], T]) -> T | None:
     try:
         stored = json.loads(path.read_bytes())
         if stored["version"] != _VERSION:

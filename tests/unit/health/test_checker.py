@@ -245,3 +245,13 @@ def test_every_gpu_needs_its_nvlinks_unless_it_uses_mig(fake, gpu_xml, mig, seco
     fake.write("bin/nvidia-sminvlink", f"GPU 0: H100 (UUID: a)\n Link 0: 25 GB/s\n{second_gpu}")
     fake.tool("nvidia-smi", "cat $0$1")
     assert once(fake, hardware=Hardware(gpus=2, nvlinks=1)) == expected
+
+
+@pytest.mark.parametrize("samples", ["[", "[5]", '[[NOW, {"mlx5_0/1": {"symbol_error": "x"}}]]'])
+def test_a_damaged_cache_of_counters_is_started_afresh(fake, samples):
+    stored = f'{{"version": 1, "boot_id": "first-boot", "value": {samples.replace("NOW", str(time.time() - 5))}}}'
+    fake.write("state/port-counters.json", stored)
+    service = Checker(fake.settings(), service=True)
+    for errors, expected in ((0, []), (500, ["fail port-errors repair"])):
+        fake.port("mlx5_0", symbol_error=errors)
+        assert brief(service.run()) == expected

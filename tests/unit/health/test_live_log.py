@@ -1,5 +1,6 @@
 """Following a running node's log: boots, an admin's mark, and what is remembered."""
 
+import os
 import threading
 import time
 
@@ -96,11 +97,13 @@ def test_a_link_that_is_down_while_the_node_boots_is_normal(fake, monkeypatch):
     ['{"version": 2}', '{"vers', '{"version": 1, "boot_id": "first-boot", "value": [5]}'],
     ids=["newer", "cut", "wrong"],
 )
-def test_a_damaged_or_newer_file_is_kept_and_hides_no_fault(fake, name, content):
+def test_a_damaged_or_newer_file_hides_no_fault_and_is_kept_until_a_reboot(fake, name, content):
     path = fake.write(f"state/{name}", content)
     fake.log(f"{XID}79, x")
     assert told(KernelLog(fake.settings(), remember=True)) == ["Xid 79", str(path)]
     assert path.read_text() == content
+    os.utime(path, (0, time.time() - time.monotonic() - 60))  # from before the boot
+    assert told(KernelLog(fake.settings(), remember=True)) == ["Xid 79"]
 
 
 def test_a_newer_mark_is_not_overwritten(fake):

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from gpufleet.errors import UserError
 from gpufleet.findings import Finding
 from gpufleet.hardware import Hardware
 from gpufleet.health import memory
@@ -35,7 +36,7 @@ class _Sample(NamedTuple):
 
     @classmethod
     def list_from_json(cls, stored: Any) -> list[_Sample]:
-        return [cls(float(at), {name: Counter(values) for name, values in each.items()}) for at, each in stored]
+        return [cls(float(at), {name: _counter(values) for name, values in each.items()}) for at, each in stored]
 
 
 class PortProbe:
@@ -60,7 +61,10 @@ class PortProbe:
     def _samples(self) -> list[_Sample]:
         now, boot_id = _Sample.of(self.ports), self._log.boot_id
         since = max(now.at - _WINDOW_S, self._log.cleared_at())
-        kept = memory.recall(self._file, boot_id, _Sample.list_from_json) or []
+        try:
+            kept = memory.recall(self._file, boot_id, _Sample.list_from_json) or []
+        except UserError:  # only a cache, which is soon filled again
+            kept = []
         earlier = [sample for sample in kept if since < sample.at <= now.at]
         if self._remember and (not earlier or now.at - earlier[-1].at >= _SAMPLE_EVERY_S):
             with suppress(OSError):  # a full disk has a check of its own
@@ -84,6 +88,10 @@ def read_ports(adapters: Path) -> tuple[Port, ...]:
             )
         )
     return tuple(sorted(found, key=lambda port: natural_key(port.name)))
+
+
+def _counter(stored: Any) -> Counter[str]:
+    return Counter({name: int(count) for name, count in stored.items()})
 
 
 def _read(folder: Path, names: Iterable[str]) -> dict[str, str]:

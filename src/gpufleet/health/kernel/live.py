@@ -103,7 +103,7 @@ class KernelLog:
             self._source.close()
         self._source = None
         self._boot_id = boot_id
-        self._booted_at = time.time() - time.monotonic()
+        self._booted_at = memory.booted_at()
         self._tally = Tally()
         self._position = self._cleared = _NOTHING
         self._kept: list[str] | None = None

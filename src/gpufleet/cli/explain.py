@@ -37,6 +37,9 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.expect_gpus and not any(reading.counts_gpus for reading in readings.values()):
         summary = "--expect-gpus needs the output of nvidia-smi, and no file holds a list of GPUs"
         readings[arguments.files[-1]].findings.append(unknown("gpu-count", summary))
+    if arguments.expect_ports and not any(reading.counts_ports for reading in readings.values()):
+        summary = "--expect-ports needs the output of ibstat, and no file holds a list of ports"
+        readings[arguments.files[-1]].findings.append(unknown("ports", summary))
     status = worst(map(_status, readings.values()))
     if arguments.json:
         findings = [

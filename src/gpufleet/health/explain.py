@@ -24,6 +24,7 @@ class Reading:
     findings: list[Finding] = field(default_factory=list)
     gpus: tuple[Gpu, ...] = ()
     counts_gpus: bool = False
+    counts_ports: bool = False
 
     def add(self, content: str, findings: Iterable[Finding], counts_gpus: bool = False) -> None:
         self.contents.append(content)
@@ -54,7 +55,7 @@ def explain(lines: Iterable[str], expected: Hardware) -> Reading:
 
 def explain_ports(listed: Sequence[Port], expected: Hardware) -> Reading:
     content = f"{counted(len(listed), 'port')}, {sum(port.is_up for port in listed)} up"
-    return Reading([content], list(ports.states(listed, expected)))
+    return Reading([content], list(ports.states(listed, expected)), counts_ports=True)
 
 
 def _read_tools(text: str, expected: Hardware, reading: Reading) -> None:
@@ -121,6 +122,7 @@ def _ports(text: str, expected: Hardware, reading: Reading) -> None:
         judged = explain_ports(listed, Hardware() if problems else expected)
         incomplete = [unknown("ports", "The list of ports is incomplete", *problems[:5])] if problems else []
         reading.add(judged.contents[0], judged.findings + incomplete)
+        reading.counts_ports = True
 
 
 def _diagnostic(text: str, _: Hardware, reading: Reading) -> None:

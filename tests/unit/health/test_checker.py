@@ -255,3 +255,9 @@ def test_a_damaged_cache_of_counters_is_started_afresh(fake, samples):
     for errors, expected in ((0, []), (500, ["fail port-errors repair"])):
         fake.port("mlx5_0", symbol_error=errors)
         assert brief(service.run()) == expected
+
+
+def test_a_rate_that_cannot_be_read_is_not_a_slow_one(fake):
+    fake.port("mlx5_0")
+    (fake.root / "sys/class/infiniband/mlx5_0/ports/1/rate").unlink()
+    assert once(fake, hardware=Hardware(ports=1, port_rate_gbps=400)) == ["unknown ports none"]

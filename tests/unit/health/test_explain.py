@@ -148,6 +148,7 @@ def test_ports_are_counted_at_the_profiles_rate(explain):
     [finding] = explain(text, "--profile", "h100x8")["findings"]
     assert finding["summary"] == "7 of 8 ports up at 400 Gb/s: mlx5_7/1 runs at 200 Gb/s"
     assert explain(text, "--expect-ports", 8)["status"] == "ok"
+    assert explain("[ 1.0] eth0: renamed", "--expect-ports", 8)["status"] == "unknown"
 
 
 def test_a_pasted_ticket_is_judged_in_all_its_parts(verdicts, gpu_xml, tmp_path):

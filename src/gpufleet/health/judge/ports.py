@@ -26,8 +26,8 @@ def states(ports: Sequence[Port], expected: Hardware, named: Sequence[str] = ())
     good = [port for port in ports if port.is_up and (port.rate_gbps or 0) >= expected.port_rate_gbps]
     bad = [port for port in ports if port not in good]
     rate = f" at {expected.port_rate_gbps} Gb/s" if expected.port_rate_gbps else ""
-    if unreadable := [port.name for port in in_use(ports, named) if port.state == "unreadable"]:
-        yield unknown("ports", f"The state of {', '.join(unreadable)} cannot be read")
+    if unreadable := [port.name for port in in_use(ports, named) if _is_unreadable(port, expected)]:
+        yield unknown("ports", f"The state or rate of {', '.join(unreadable)} cannot be read")
     elif named:
         for name in named:
             if not in_use(ports, [name]):
@@ -46,6 +46,10 @@ def states(ports: Sequence[Port], expected: Hardware, named: Sequence[str] = ())
         for port in ports:
             if not port.is_up:
                 yield warn("ports", f"{port}, which is normal only if it is not in use", Action.NONE, str(port))
+
+
+def _is_unreadable(port: Port, expected: Hardware) -> bool:
+    return port.state == "unreadable" or (port.is_up and port.rate_gbps is None and expected.port_rate_gbps > 0)
 
 
 def in_use(ports: Sequence[Port], named: Sequence[str]) -> list[Port]:

@@ -9,12 +9,14 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 
-from labctl.state import Lab
+from labctl.state import REPOSITORY, Lab
 from speed.crowd import clush_seconds, playbook_seconds, run_everywhere
 from speed.figure import Figure
 
 NEEDS_CROWD = True
 
+# The crowd has no group_vars. These hold the profile, and point the checks at the simulated hardware.
+_LAB_VARIABLES = [REPOSITORY / "inventory/lab/group_vars/all" / name for name in ("hardware.yml", "health.yml")]
 _CROWD_VARIABLES = {
     "gpufleet_profile": "lab-gpu",
     "health_skip": ["services"],
@@ -28,9 +30,10 @@ _CROWD_VARIABLES = {
 
 def measure() -> Iterator[Figure]:
     lab = Lab.load()
+    options = []
     if lab.shape.crowd:
         run_everywhere("/opt/lab/bin/simulate devices")
-    variables = json.dumps(_CROWD_VARIABLES if lab.shape.crowd else {})
-    ours, floor = playbook_seconds("playbooks/health-check.yml", "-e", variables), clush_seconds()
+        options = [*(f"--extra-vars=@{file}" for file in _LAB_VARIABLES), "-e", json.dumps(_CROWD_VARIABLES)]
+    ours, floor = playbook_seconds("playbooks/health-check.yml", *options), clush_seconds()
     detail = f"{ours:.1f} s against {floor:.1f} s, {len(lab.addresses)} hosts with simulated hardware"
     yield Figure("health-check.yml / clush", ours / floor, "x", detail, at_most=3)

@@ -2,6 +2,7 @@
 
 PYTHON ?= python3
 DEBIAN ?= 12
+TESTS ?= tests/cluster
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 SHELL_SCRIPTS = $(shell grep -rlE '^\#!(/usr)?/bin/(env )?(ba)?sh' .ci benchmark lab roles --exclude='*.j2' --exclude='*.py*')
@@ -33,7 +34,7 @@ cluster-test: .venv/installed-dev ## Install a new lab and test it; DEBIAN=13 ch
 	lab/lab down
 	trap 'lab/lab down' EXIT; trap 'exit 130' INT TERM; \
 	lab/lab up --debian $(DEBIAN) && lab/lab play playbooks/site.yml </dev/null && \
-	lab/lab run pytest -p no:cacheprovider --durations=10 tests/cluster
+	lab/lab run pytest -p no:cacheprovider --durations=10 $(TESTS)
 
 bench: .venv/installed-dev ## Measure gpufleet's own speed against its targets; ONLY=NAME picks one benchmark
 	PYTHONPATH=lab $(BIN)/python -B -m speed $(ONLY)

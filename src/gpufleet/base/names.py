@@ -1,11 +1,25 @@
-"""The cluster's lines for /etc/hosts."""
+"""A host's own name, and the cluster's lines for /etc/hosts."""
 
 from __future__ import annotations
 
 import ipaddress
+import socket
 from collections.abc import Mapping
+from typing import Any
 
+from gpufleet.errors import UserError
 from gpufleet.hostlist import natural_key
+from gpufleet.slurm.setup.survey import runs_jobs
+
+
+def refuse_renaming_under_jobs(request: Mapping[str, Any]) -> dict[str, Any]:
+    """slurmd is the node that its host name says, so after its next start the jobs would be nobody's."""
+    if runs_jobs():
+        raise UserError(
+            f"The host is called {socket.gethostname()}, not {request['name']}, and runs jobs that a new name would "
+            "end. Correct its name or address in the inventory, wait for the jobs, or set base_set_host_names to false."
+        )
+    return {}
 
 
 def hosts_lines(addresses: Mapping[str, str]) -> str:

@@ -2,14 +2,13 @@ import os
 
 import pytest
 
-from gpufleet.base import driver, shares
-from gpufleet.base.names import hosts_lines
+from gpufleet.base import driver, names, shares
 from gpufleet.errors import UserError
 
 
 def test_only_hosts_with_an_address_of_their_own_are_listed():
     addresses = {"n10": "10.0.0.10", "n2.site": "10.0.0.2", "dns": "dns.site", "here": "127.0.0.1", "plain": ""}
-    assert hosts_lines(addresses) == "10.0.0.2 n2.site n2\n10.0.0.10 n10"
+    assert names.hosts_lines(addresses) == "10.0.0.2 n2.site n2\n10.0.0.10 n10"
 
 
 def test_a_missing_mount_is_refused():
@@ -24,6 +23,19 @@ def test_a_shared_folder_is_created_once_and_an_existing_one_is_not_laid_open(tm
     runs = [shares.create_folders({"folders": folders, "check": check}) for check in (True, False, False)]
     assert [len(run["changes"]) for run in runs] == [1, 1, 0]
     assert [path.stat().st_mode & 0o7777 for path in (private, new)] == [0o700, 0o1777]
+
+
+def test_a_mode_that_yaml_took_for_a_number_is_refused(tmp_path):
+    with pytest.raises(UserError, match="in quotes"):
+        shares.create_folders({"folders": [{"path": str(tmp_path / "new"), "mode": 0o644}], "check": False})
+
+
+def test_a_host_is_renamed_only_while_it_runs_no_job(monkeypatch):
+    monkeypatch.setattr(names, "runs_jobs", lambda: False)
+    assert names.refuse_renaming_under_jobs({"name": "a002"}) == {}
+    monkeypatch.setattr(names, "runs_jobs", lambda: True)
+    with pytest.raises(UserError, match="not a002, and runs jobs"):
+        names.refuse_renaming_under_jobs({"name": "a002"})
 
 
 @pytest.fixture

@@ -22,6 +22,9 @@ systemctl start gpufleet-controller
 for attempt in $(seq 50); do gpufleet status --json | grep -q '"problem": null' && exit; sleep 0.2; done
 exit 1
 """
+_AWAIT_REPORTS = """
+for attempt in $(seq 50); do gpufleet status --json | grep -q '"reported_at": null' || exit 0; sleep 0.2; done
+"""
 
 
 def override(host, **settings):
@@ -54,3 +57,4 @@ def draining(node, quick=(), **settings):
         controller.check_output(_RESTORE)
         controller.check_output(_START_AFRESH)
         restart_agents(node, computes)
+        controller.check_output(_AWAIT_REPORTS)

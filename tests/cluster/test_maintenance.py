@@ -39,7 +39,7 @@ def state(ctl, name):
 
 
 def worked(node, name):
-    return node(name).run(f"cat {WORKED}").stdout.splitlines()
+    return node(name).run(f"cat {WORKED}").stdout.replace("$", "").splitlines()  # 24.11 marks a reserved node with $
 
 
 def test_a_roll_waits_for_jobs_and_keeps_a_persons_drain(lab, node, ctl, roll, eventually):

@@ -53,6 +53,16 @@ def test_nodes_take_their_time_from_the_controller(node, eventually):
 
 
 @pytest.mark.thorough
+def test_chrony_takes_up_its_new_servers_even_if_the_host_fails_later(lab, node):
+    change = {"base_time_servers": ["ctl", "gpu1"], "base_packages": ["no-such-package"]}
+    try:
+        assert lab.play("playbooks/base.yml", "--limit", "gpu2", variables=change).returncode != 0
+        assert lab.addresses["gpu1"] in node("gpu2").check_output("chronyc -n sources")
+    finally:
+        assert lab.play("playbooks/base.yml", "--limit", "gpu2").returncode == 0
+
+
+@pytest.mark.thorough
 def test_the_ports_are_opened_where_firewalld_runs(lab, node):
     login = node("login")
     login.check_output("DEBIAN_FRONTEND=noninteractive apt-get install -y firewalld && systemctl start firewalld")

@@ -14,16 +14,17 @@
     group: root
     mode: "0644"
     backup: true
-  notify: Restart chrony
+  register: base_chrony_config
 
 - name: Install chrony
   ansible.builtin.package:
     name: chrony
   register: base_chrony_package
 
+# Not a handler, which a later failure on the host would drop for good.
 - name: Run chrony
   ansible.builtin.systemd_service:
     name: "{{ _base_chrony[ansible_facts.os_family].service }}"
-    state: started
+    state: "{{ (base_chrony_config is changed) | ternary('restarted', 'started') }}"
     enabled: true
   when: not (ansible_check_mode and base_chrony_package is changed)

@@ -1,6 +1,6 @@
 ---
-- name: Check that there is an inventory
-  ansible.builtin.import_playbook: require-hosts.yml
+- name: Check the inventory
+  ansible.builtin.import_playbook: check-inventory.yml
 
 - name: Prepare the hosts
   hosts: ~(slurm_controller|login|compute|monitoring)$

@@ -3,12 +3,16 @@
   gpufleet.cluster.shared_mounts:
     mounts: "{{ base_shared_mounts }}"
   register: base_shares
+  timeout: 120
   run_once: true
   delegate_to: "{{ _base_controller }}"
 
+# The time limit keeps one hung mount from holding up every other host.
 - name: Check that the host has the same mounts
   gpufleet.cluster.shared_mounts:
     marks: "{{ base_shares.marks }}"
+  timeout: 120
+  when: group_names | intersect(['slurm_controller', 'login', 'compute']) | length > 0
 
 - name: Check the NVIDIA driver
   gpufleet.cluster.nvidia_driver:

@@ -15,3 +15,11 @@
     owner: root
     group: root
     mode: "0755"
+
+- name: Link the command where sudo looks, which on Red Hat's family is not /usr/local/bin
+  ansible.builtin.file:
+    src: /usr/local/bin/gpufleet
+    dest: /usr/bin/gpufleet
+    state: link
+    force: "{{ ansible_check_mode }}" # a dry run has not installed the target
+  when: ansible_facts.os_family | default('') == 'RedHat'

@@ -53,11 +53,11 @@ class Agent:
     def check(self) -> None:
         clearance, cleared_at = self._clearance, self._latest.cleared_at if self._latest else 0
         if clearance and clearance.at != cleared_at:
+            cleared_at = clearance.at  # even if it fails: until then, the controller acts on no fault of this node
             try:
                 self._checker.log.clear(clearance.log_position)
-                cleared_at = clearance.at
             except UserError as error:
-                _log.error("the release was not applied: %s", error)
+                _log.error("the logged faults still count, so release the node again: %s", error)
         self._latest = _Run(self._checker.run(), time.time(), cleared_at)
 
     def report(self) -> bool:

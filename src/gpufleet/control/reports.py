@@ -16,7 +16,7 @@ class Report:
     checked_at: float  # when the checks last ran; news from the kernel log goes out between two runs
     sent_at: float
     log_position: str = ""
-    cleared_at: float = 0  # the newest Clearance that the node has applied
+    cleared_at: float = 0  # the newest Clearance that the node has dealt with
 
     @property
     def status(self) -> Status:

@@ -1,12 +1,14 @@
 """The real agent and checker over a kernel log in a file, reporting to the real controller."""
 
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
 from gpufleet.control.agent import Agent
 from gpufleet.control.client import UnavailableError
 from gpufleet.control.settings import Settings
+from gpufleet.health import memory
 from gpufleet.health import settings as health
 from gpufleet.health.checker import Checker
 
@@ -79,4 +81,14 @@ def test_a_metrics_folder_that_cannot_be_written_stops_no_report(machine, cluste
     machine.metrics.mkdir()
     machine.log_xid(79)
     machine.run_checks()
+    assert cluster.drained == {"n1"}
+
+
+def test_a_node_that_cannot_record_its_release_is_still_drained_for_its_faults(machine, cluster, monkeypatch):
+    machine.log_xid(119)
+    machine.run_checks()
+    monkeypatch.setattr(memory, "keep", Mock(side_effect=OSError(30, "Read-only file system")))
+    cluster.resume("n1")
+    machine.log_xid(79)
+    machine.run_checks(times=4)
     assert cluster.drained == {"n1"}

@@ -113,6 +113,8 @@ def _objection_to_lending(controller: Controller, name: str, borrower: str) -> s
         return theirs or "it is not drained. Benchmark it as it is."
     if not ledger.settings.drain:
         return "gpufleet only observes. Set health_service_drain, or resume it with scontrol."
+    if node.is_rebooting:
+        return "it is due to reboot, which resuming it would cancel. Wait until it is back."
     if record.lease and record.lease.borrower != borrower:
         return f"{record.lease.borrower} has it. Wait for that retest to end."
     if faults := ledger.health_faults(node, time.time()):

@@ -109,6 +109,7 @@ OBJECTIONS = {
     "no active reservation": lambda cluster: cluster.set("n1", flags=frozenset({"DRAIN"})),
     "fails its health check": lambda cluster: cluster.check("n1", "xid79"),
     "only observes": lambda cluster: cluster.restart(drain=False),
+    "due to reboot": lambda cluster: cluster.set("n1", flags=cluster.nodes["n1"].flags | {"REBOOT_REQUESTED"}),
     "other has it": lambda cluster: borrow(cluster, borrower="other"),
     "not resumed it": lambda cluster: (cluster.wait(), setattr(cluster, "slurm_is_up", False)),
 }

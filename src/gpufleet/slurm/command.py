@@ -10,8 +10,8 @@ from gpufleet.errors import UserError
 
 TIMEOUT_S = 20.0
 
-# Through these, a person's shell would change what the tools print.
-_DISPLAY_SETTINGS = ("SACCT_", "SCONTROL_", "SINFO_", "SQUEUE_", "SLURM_TIME_FORMAT")
+# Through these, a person's shell would change what the tools print, or whose jobs and nodes they act on.
+_PERSONAL_SETTINGS = ("SACCT_", "SCANCEL_", "SCONTROL_", "SINFO_", "SQUEUE_", "SLURM_CLUSTERS", "SLURM_TIME_FORMAT")
 
 
 class SlurmError(UserError):
@@ -20,7 +20,7 @@ class SlurmError(UserError):
 
 def run_slurm(*argv: str, timeout_s: float = TIMEOUT_S, stdin: str = "", env: Mapping[str, str] | None = None) -> str:
     """What the tool printed. `env` adds to the environment."""
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith(_DISPLAY_SETTINGS)}
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(_PERSONAL_SETTINGS)}
     try:
         output = process.run(argv, timeout_s, stdin, {**inherited, **(env or {})})
     except process.ToolMissingError as error:

@@ -87,7 +87,8 @@ def test_a_tool_that_fails_says_why(argv, message):
         run_slurm(*argv, timeout_s=0.05 if argv[0] == "sleep" else 20)
 
 
-def test_a_persons_display_settings_do_not_reach_the_tools(monkeypatch):
-    monkeypatch.setenv("SQUEUE_STATES", "PD")
+@pytest.mark.parametrize("name", ["SQUEUE_STATES", "SCANCEL_USER", "SLURM_CLUSTERS"])
+def test_a_persons_settings_do_not_reach_the_tools(monkeypatch, name):
+    monkeypatch.setenv(name, "theirs")
     monkeypatch.setenv("SLURM_CONF", "kept")
-    assert run_slurm("sh", "-c", "echo $SQUEUE_STATES$SLURM_CONF") == "kept\n"
+    assert run_slurm("sh", "-c", f"echo ${name}$SLURM_CONF") == "kept\n"

@@ -6,23 +6,22 @@
 - name: Export the hosts' metrics
   hosts: ~(slurm_controller|login|compute|monitoring)$
   become: true
-  tags: [monitoring]
+  tags: [monitoring, node_exporter]
   gather_facts: true
   gather_subset: ["!all", "!min", distribution, pkg_mgr]
   roles:
-    - role: gpufleet.cluster.node_exporter
-      tags: [node_exporter]
+    - gpufleet.cluster.node_exporter
 
+# No tag on this play, or its facts would not be gathered under a role's own tag.
 - name: Collect the metrics, alert on them and show them
   hosts: ~monitoring$
   become: true
-  tags: [monitoring]
   gather_facts: true
   gather_subset: ["!all", "!min", distribution, pkg_mgr]
   roles:
     - role: gpufleet.cluster.alertmanager
-      tags: [alertmanager]
+      tags: [monitoring, alertmanager]
     - role: gpufleet.cluster.prometheus
-      tags: [prometheus]
+      tags: [monitoring, prometheus]
     - role: gpufleet.cluster.grafana
-      tags: [grafana]
+      tags: [monitoring, grafana]

@@ -243,6 +243,21 @@ def test_a_file_that_promtool_refuses_replaces_nothing(lab, node):
     assert node("ctl").check_output("cat /etc/prometheus/prometheus.yml /etc/prometheus/rules/*") == before
 
 
+def test_a_dry_run_by_the_roles_own_tags_shows_no_secret(lab):
+    mail = {"type": "email", "to": "a@lab", "from": "b@lab", "smarthost": "127.0.0.1:25", "password": "hush-1"}
+    login = {"basic_auth": {"username": "u", "password": "hush-2"}}
+    variables = {
+        "alertmanager_receivers": [mail, {"type": "webhook", "url": "http://127.0.0.1/hush-3", "token": "hush-4"}],
+        "prometheus_exporters": [{"name": "other", "hosts": "gpu1", "port": 9100, "settings": login}],
+        "grafana_settings": {"smtp": {"password": "hush-5"}},
+    }
+    options = ["--tags=alertmanager,prometheus,grafana", "--limit=ctl", "--check", "--diff", "-vvv"]
+    run = lab.play("playbooks/monitoring.yml", *options, variables=variables)
+    assert run.returncode == 0, run.stdout
+    assert run.stdout.count("since it holds secrets") >= 3
+    assert "hush" not in run.stdout
+
+
 def test_the_lab_offers_both_on_this_loopback():
     command = [sys.executable, "-m", "labctl", "browse", "--prometheus-port=0", "--alertmanager-port=0"]
     with subprocess.Popen(command, cwd=REPOSITORY / "lab", stdout=subprocess.PIPE, text=True) as browse:

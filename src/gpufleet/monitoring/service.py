@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import grp
 import os
+import re
 import secrets
 import shutil
 import tempfile
@@ -20,6 +21,7 @@ from gpufleet.errors import UserError
 from gpufleet.files import write_atomically
 
 _SETTLE_S = 1  # systemd calls a service started before it has read its flags
+_QUOTED_VALUE = re.compile(r'"?\w+://\S+|`[^`]*`')  # a URL, or a value of the wrong type
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,8 @@ def _check(file: File) -> None:
             raise UserError(f"{error}. {file.path} was left as it was, since it could not be checked.") from error
     if verdict.exit_code:
         cause = " ".join((verdict.stdout + verdict.stderr).replace(str(candidate), file.path).split())
+        if file.is_secret:
+            cause = _QUOTED_VALUE.sub("(not shown)", cause)
         raise UserError(f"{file.check[0]} refuses the new {file.path}, so nothing was replaced: {cause}")
 
 

@@ -18,6 +18,14 @@ def test_one_refused_file_keeps_all_as_they_were(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+def test_a_refusal_quotes_no_secret(tmp_path):
+    complaint = 'parse "https://hooks/SECRET%zz": invalid URL escape; cannot unmarshal !!str `SECRET` into BasicAuth'
+    check = ["sh", "-c", 'cat "$0"; exit 1']
+    with pytest.raises(UserError, match=r"invalid URL escape.*into BasicAuth") as refusal:
+        configure({"path": str(tmp_path / "config"), "content": complaint, "check": check, "is_secret": True})
+    assert "SECRET" not in str(refusal.value)
+
+
 def test_a_dry_run_shows_the_change_and_a_rerun_has_none(tmp_path):
     file = {"path": str(tmp_path / "new/file"), "content": "gpufleet\n"}
     assert configure(file, check=True)[0].endswith("+gpufleet")

@@ -34,16 +34,26 @@ HealthFailed:
       10: *xid
   # A soft fault must last, though its words may change.
   - series:
-      gpufleet_health_finding_info{node="a1",check="clock",status="fail",action="none",soft="true",summary="5 s off"}: 1 1 stale
-      gpufleet_health_finding_info{node="a1",check="clock",status="fail",action="none",soft="true",summary="6 s off"}: _ _ 1 1
+      gpufleet_health_finding_info{node="a1",check="pcie-width",status="fail",action="none",soft="true",summary="x8"}: 1 1 stale
+      gpufleet_health_finding_info{node="a1",check="pcie-width",status="fail",action="none",soft="true",summary="x4"}: _ _ 1 1
     quiet: [0, 2]
     fires:
-      3: [{ labels: { node: a1, severity: critical }, summary: "a1: 6 s off" }]
+      3: [{ labels: { node: a1, severity: critical }, summary: "a1: x4" }]
   # GpuDoubleBitError tells of this one.
   - series:
       gpufleet_health_finding_info{node="a1",check="ecc",status="fail",action="reset-gpu",soft="false",summary="ECC"}: 1x5
       gpufleet_gpu_uncorrectable_errors{node="a1",gpu="2",address="0000:5d:00"}: 1x5
     quiet: [4]
+  # HostCheckFailed tells of this one, so that a GPU's fault on top of it is still news.
+  - series: &unmounted
+      gpufleet_health_finding_info{node="a1",check="mounts",status="fail",action="fix-config",soft="true",summary="no /home"}: 1x5
+    quiet: [4]
+
+HostCheckFailed:
+  - series: *unmounted
+    quiet: [2]
+    fires:
+      3: [{ labels: { node: a1, severity: critical }, summary: "a1: no /home (next: fix-config)" }]
 
 HealthUnknown:
   - series:
@@ -230,3 +240,16 @@ MetricsMissing:
           summary: "a1: metrics of dcgm cannot be read (next: see the exporter's log)"
         - labels: { node: a2, job: node, severity: warning }
           summary: "a2: metrics of node cannot be read (next: see the exporter's log)"
+
+AlertingBroken:
+  - series:
+      prometheus_config_last_reload_successful{job="prometheus"}: 1 0x3 1x20
+      alertmanager_notifications_failed_total{job="alertmanager",integration="slack"}: 2x5 3x20
+    quiet: [3, 6, 24]
+    fires:
+      4:
+        - labels: { job: prometheus, severity: warning }
+          summary: "prometheus fails to load, judge or send alerts (next: read its log)"
+      9:
+        - labels: { job: alertmanager, severity: warning }
+          summary: "alertmanager fails to load, judge or send alerts (next: read its log)"

@@ -161,6 +161,7 @@ def test_a_stopped_node_is_one_notification_a_stopped_service_is_stale_and_maint
                 stopped(node(resting), everything),
                 stopped(node(stale), "gpufleet-agent"),
             ):
+                eventually(lambda: monitor.notifications(dead))
                 eventually(lambda: [("firing", "VerdictStale")] in in_short(monitor.notifications(stale)))
                 assert monitor.series(f'gpufleet_health_status{{node="{stale}"}}')[0]["value"] == "0"
                 assert monitor.series(f'node:gpufleet_health_status{{node="{stale}"}}')[0]["value"] == "3"

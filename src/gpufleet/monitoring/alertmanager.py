@@ -16,12 +16,12 @@ _REQUIRED_KEYS = {"slack": ("url",), "webhook": ("url",), "email": ("to", "from"
 _OPTIONAL_KEYS = {"slack": ("channel",), "webhook": ("token",), "email": ("username", "password", "require_tls")}
 
 # One fault of a node often raises several of these. Other alerts are grouped by name, as one cause hits many nodes.
-_OF_ONE_NODE = 'alertname=~"HealthFailed|GpuMissing|GpuDoubleBitError|GpuBraked"'
+_OF_ONE_NODE = 'alertname=~"HealthFailed|GpuMissing|GpuDoubleBitError"'
 _EXPLAINS = {
     MAINTENANCE_ALERT: f'alertname!="{MAINTENANCE_ALERT}"',
     "NodeDown": f'alertname!~"NodeDown|{MAINTENANCE_ALERT}"',
     "HealthFailed": 'alertname=~"GpuMissing|HealthUnknown"',
-    "LinkFlapping": 'alertname="LinkDown"',
+    "LinkDown": 'alertname="LinkFlapping"',
     "DiskFilling": 'alertname="DiskCheckFailed"',
 }
 

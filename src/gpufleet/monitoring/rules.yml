@@ -48,12 +48,20 @@
   summary: "{{ $labels.node }} does not answer (next: check power and network)"
 
 - alert: HealthFailed
-  findings: status="fail",check!~"gpu-count|thermal|power-brake|slowdown|ports|link-flap|disks"
+  findings: status="fail",check!~"gpu-count|thermal|power-brake|slowdown|ports|link-flap|disks|mounts|clock|services|site"
   expr: >-
     max by (node) (
     (FINDINGS and on (node, check) (node:gpufleet_finding{soft="false"} or node:gpufleet_finding offset PATIENCE))
     unless on (node, check, action) (
     node:gpufleet_finding{check="ecc", action="reset-gpu"} and on (node) gpu:gpufleet_uncorrectable_errors > 0))
+  severity: critical
+  summary: "{{ $labels.node }}: FINDINGS"
+
+# These often have one cause for many nodes, such as a file server.
+- alert: HostCheckFailed
+  findings: status="fail",check=~"mounts|clock|services|site"
+  expr: max by (node) (FINDINGS)
+  for: PATIENCE
   severity: critical
   summary: "{{ $labels.node }}: FINDINGS"
 
@@ -173,3 +181,14 @@
   summary: >-
     {{ or $labels.node "The monitoring host" }}: metrics of {{ $labels.job }} cannot be read
     (next: see the exporter's log)
+
+# A reload is only a signal, so nobody else hears that it failed. A receiver that fails is reported to the others.
+- alert: AlertingBroken
+  expr: >-
+    count by (job) (
+    prometheus_config_last_reload_successful == 0 or alertmanager_config_last_reload_successful == 0
+    or increase(prometheus_rule_evaluation_failures_total[15m]) > 0
+    or increase(alertmanager_notifications_failed_total[15m]) > 0)
+  for: PATIENCE
+  severity: warning
+  summary: "{{ $labels.job }} fails to load, judge or send alerts (next: read its log)"

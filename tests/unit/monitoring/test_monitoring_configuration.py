@@ -32,6 +32,16 @@ def render(**variables):
     return {file.path.rpartition("/")[2]: file for file in files}
 
 
+def alert_rules():
+    [group] = rules.document(180, 3600, "page")["groups"]
+    return {rule["alert"]: rule for rule in group["rules"] if "alert" in rule}
+
+
+def names_matched_by(matcher):
+    negated, pattern = re.fullmatch(r'alertname(!?)[=~]+"(.*)"', matcher).groups()
+    return {name for name in alert_rules() if bool(re.fullmatch(pattern, name)) != bool(negated)}
+
+
 def test_labels_come_from_the_inventory():
     given = {"gpufleet_profile": "h100x8", "slurm_switch": "leaf1", "node_exporter_port": "9101"}
     found = targets(GROUPS, {"a1": given, "a2": {"health_service_node_name": "n2"}})
@@ -93,9 +103,30 @@ def test_grafana_lets_nobody_in_and_calls_nobody_unless_the_site_says_so():
 
 
 def test_every_alert_has_its_entry_in_the_runbook_and_the_reverse():
-    [group] = rules.document(180, 3600, "page")["groups"]
-    links = {rule["annotations"]["runbook_url"] for rule in group["rules"] if "alert" in rule}
+    links = {rule["annotations"]["runbook_url"] for rule in alert_rules().values()}
     assert links == {f"page#{entry}" for entry in re.findall(r'<h2 id="(\w+)"', runbook.as_html())}
+
+
+def test_no_warning_holds_back_what_a_pager_must_get():
+    severity = {name: rule["labels"]["severity"] for name, rule in alert_rules().items()}
+    for rule in alertmanager.configuration(DEFAULTS)["inhibit_rules"]:
+        [cause] = names_matched_by(rule["source_matchers"][0])
+        effects = {severity[name] for name in names_matched_by(rule["target_matchers"][0])}
+        assert severity[cause] != "warning" or effects == {"warning"}, cause
+
+
+def test_a_cause_that_many_nodes_share_is_not_sent_node_by_node():
+    receivers = [{"type": "webhook", "url": "http://127.0.0.1/"}]
+    root = alertmanager.configuration({**DEFAULTS, "alertmanager_receivers": receivers})["route"]
+    [by_node] = root["routes"][0]["routes"]
+    assert (root["group_by"], by_node["group_by"]) == (["alertname"], ["node"])
+    assert not names_matched_by(by_node["matchers"][0]) & {"NodeDown", "HostCheckFailed", "GpuBraked", "LinkDown"}
+
+
+def test_every_check_that_healthfailed_leaves_out_has_one_other_alert():
+    [left_out] = set(re.findall(r'check!~"(.*?)"', alert_rules()["HealthFailed"]["expr"]))
+    others = " ".join(rule["expr"] for rule in alert_rules().values())
+    assert sorted("|".join(re.findall(r'"fail",check=~?"(.*?)"', others)).split("|")) == sorted(left_out.split("|"))
 
 
 def test_panels_have_ids_of_their_own_and_do_not_overlap():

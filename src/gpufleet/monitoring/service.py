@@ -134,7 +134,6 @@ def _carry_out(verbs: Sequence[str], unit: str) -> None:
     attempt(["systemctl", "reset-failed", unit])
     for verb in verbs:
         output_of(["systemctl", verb, unit])
-    if "restart" in verbs:
-        time.sleep(_SETTLE_S)
-        if attempt(["systemctl", "is-active", unit]).exit_code:
-            raise UserError(f"{unit} does not stay up. See why with: journalctl -u {unit}")
+    time.sleep(_SETTLE_S)
+    if attempt(["systemctl", "is-active", unit]).exit_code:
+        raise UserError(f"{unit} does not stay up. See why with: journalctl -u {unit}")

@@ -1,4 +1,5 @@
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -70,3 +71,11 @@ def test_the_service_gets_no_more_than_it_needs(monkeypatch, tmp_path, state, st
     configure(flags, config)
     changes = configure({**config, "content": content}, check=True, unit="unit", read_at_start=[flags["path"]])
     assert changes[-1:] == ([f"systemctl {verb} unit"] if verb else [])
+
+
+def test_a_service_that_a_reload_ends_is_reported(monkeypatch, tmp_path):
+    monkeypatch.setattr(service, "output_of", lambda argv: "ActiveState=active\nUnitFileState=enabled\n")
+    monkeypatch.setattr(service, "attempt", lambda argv: SimpleNamespace(exit_code=3))
+    monkeypatch.setattr(service, "_SETTLE_S", 0)
+    with pytest.raises(UserError, match="prometheus does not stay up"):
+        configure({"path": str(tmp_path / "config"), "content": "new"}, unit="prometheus")

@@ -1,7 +1,7 @@
 ---
 - name: Fetch the key of Grafana's repository
   ansible.builtin.get_url:
-    url: "{{ _grafana_repository.url }}/gpg.key"
+    url: "{{ _grafana_repository.url }}/{{ _grafana_repository.key_name }}"
     checksum: "{{ grafana_repository_key_checksum }}"
     dest: "{{ _grafana_repository.key }}"
     owner: root

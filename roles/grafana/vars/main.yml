@@ -2,11 +2,13 @@
 _grafana_repositories:
   Debian:
     url: https://apt.grafana.com
+    key_name: gpg-full.key # apt refuses the repository with gpg.key alone
     key: /usr/share/keyrings/grafana.asc
     file: /etc/apt/sources.list.d/grafana.list
     package: grafana={{ grafana_version }}
   RedHat:
     url: https://rpm.grafana.com
+    key_name: gpg.key
     key: /etc/pki/rpm-gpg/RPM-GPG-KEY-grafana
     file: /etc/yum.repos.d/grafana.repo
     package: grafana-{{ grafana_version }}

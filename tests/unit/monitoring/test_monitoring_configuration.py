@@ -102,6 +102,12 @@ def test_grafana_lets_nobody_in_and_calls_nobody_unless_the_site_says_so():
     assert {*off, ini["users"]["allow_sign_up"]} == {"false"}
 
 
+def test_grafanas_keys_are_those_that_its_makers_name():
+    repositories = data.load("roles/grafana/vars/main.yml")["_grafana_repositories"]
+    assert (repositories["Debian"]["key_name"], repositories["RedHat"]["key_name"]) == ("gpg-full.key", "gpg.key")
+    assert repositories["Debian"]["key"].endswith(".asc")  # apt reads an armoured key under no other name
+
+
 def test_every_alert_has_its_entry_in_the_runbook_and_the_reverse():
     links = {rule["annotations"]["runbook_url"] for rule in alert_rules().values()}
     assert links == {f"page#{entry}" for entry in re.findall(r'<h2 id="(\w+)"', runbook.as_html())}

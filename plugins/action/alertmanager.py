@@ -15,6 +15,6 @@ class ActionModule(MonitoringAction):
         flags = alertmanager.flags(settings)
         if arguments.get("only_flags"):
             return self.install([flags])
-        if not settings["alertmanager_receivers"]:
-            self.show("alertmanager_receivers is empty, so no alert reaches anybody. See docs/monitoring.md.")
+        for warning in alertmanager.warnings(settings, variables["group_names"]):
+            self.show(warning)
         return self.install(alertmanager.files(settings), "prometheus-alertmanager", [flags])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from gpufleet.errors import UserError
@@ -46,6 +46,13 @@ def flags(settings: Mapping[str, Any]) -> File:
 def files(settings: Mapping[str, Any]) -> list[File]:
     text, check = as_yaml(configuration(settings)), ("amtool", "check-config")
     return [File("/etc/prometheus/alertmanager.yml", text, check, group="prometheus", is_secret=True)]
+
+
+def warnings(settings: Mapping[str, Any], group_names: Collection[str]) -> Iterator[str]:
+    if not settings["alertmanager_receivers"]:
+        yield "alertmanager_receivers is empty, so no alert reaches anybody. See docs/monitoring.md."
+    if "login" in group_names or "compute" in group_names:
+        yield "Users run programs on the monitoring host, so they can silence alerts. Give it a host of its own."
 
 
 def configuration(settings: Mapping[str, Any]) -> dict[str, Any]:

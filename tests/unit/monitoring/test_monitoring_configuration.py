@@ -58,6 +58,11 @@ def test_two_monitoring_hosts_are_refused():
         targets({"monitoring": ["m1", "m2"]}, {})
 
 
+@pytest.mark.parametrize(("group", "is_shared"), [("login", True), ("compute", True), ("slurm_controller", False)])
+def test_a_monitoring_host_that_users_share_is_warned_of(group, is_shared):
+    assert ("silence alerts" in " ".join(alertmanager.warnings(DEFAULTS, ["monitoring", group]))) == is_shared
+
+
 def test_another_exporter_is_one_entry():
     ipmi = {"name": "ipmi", "hosts": "nas", "port": 9290, "settings": {"scrape_interval": "1m"}}
     settings = {**DEFAULTS, "prometheus_exporters": [DCGM, ipmi]}

@@ -244,6 +244,14 @@ def test_a_file_that_promtool_refuses_replaces_nothing(lab, node):
     assert node("ctl").check_output("cat /etc/prometheus/prometheus.yml /etc/prometheus/rules/*") == before
 
 
+def test_a_flag_that_node_exporter_refuses_replaces_nothing(lab, node):
+    variables = {"node_exporter_arguments": ["--collector.infinibandd"]}
+    run = lab.play("playbooks/monitoring.yml", "--tags=node_exporter", "--limit=login", variables=variables)
+    assert run.returncode != 0
+    assert "unknown long flag" in " ".join(run.stdout.split())
+    assert "infinibandd" not in node("login").file("/etc/default/prometheus-node-exporter").content_string
+
+
 def test_a_dry_run_by_the_roles_own_tags_shows_no_secret(lab):
     mail = {"type": "email", "to": "a@lab", "from": "b@lab", "smarthost": "127.0.0.1:25", "password": "hush-1"}
     login = {"basic_auth": {"username": "u", "password": "hush-2"}}

@@ -12,3 +12,7 @@ argument_specs:
         type: list
         elements: str
         default: []
+      node_exporter_ignored_mounts:
+        description: A regular expression for the mount points that get no metrics. Debian's own would leave out /mnt.
+        type: str
+        default: ^/(dev|proc|run|sys|media|var/lib/(docker|containers)/.+)($|/)

@@ -8,6 +8,8 @@
     owner: root
     group: root
     mode: "0644"
+    # It has no dry run, but it refuses a bad flag before it listens.
+    validate: sh -fc '. %s; ! timeout 1 prometheus-node-exporter $ARGS 2>&1 | grep "try --help" >&2'
   notify: Restart node_exporter
 
 - name: Install node_exporter

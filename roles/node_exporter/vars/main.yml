@@ -8,3 +8,4 @@ _node_exporter_arguments:
   - --collector.textfile
   - --collector.infiniband
   - --collector.edac
+  - --collector.filesystem.mount-points-exclude={{ node_exporter_ignored_mounts }}

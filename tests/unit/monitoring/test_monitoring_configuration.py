@@ -53,6 +53,12 @@ def test_labels_come_from_the_inventory():
     }
 
 
+def test_a_disk_under_mnt_is_watched():
+    ignored = data.load("roles/node_exporter/defaults/main.yml")["node_exporter_ignored_mounts"]
+    mounts = ["/", "/mnt/scratch", "/system", "/var/lib/docker", "/var/lib/docker/overlay2/a", "/run/user/1000"]
+    assert [mount for mount in mounts if not re.search(ignored, mount)] == mounts[:4]
+
+
 def test_two_monitoring_hosts_are_refused():
     with pytest.raises(UserError, match=r"m\[1-2\], and each would send every alert"):
         targets({"monitoring": ["m1", "m2"]}, {})

@@ -8,9 +8,13 @@ from pathlib import Path
 
 import pytest
 
+from gpufleet.bench.campaign.dispatch import ended
+from gpufleet.bench.campaign.scratch import NO_DIRECT_IO
 from gpufleet.bench.campaign.settings import Launch, Machine
 from gpufleet.bench.campaign.suites import FioTest, NcclTest
 from gpufleet.bench.campaign.tasks import fio_task, nccl_tasks
+from gpufleet.bench.read import read_job
+from gpufleet.bench.runs import Outcome
 
 AWKWARD = "a b'c\"$(touch x)`:;"
 
@@ -85,6 +89,23 @@ def test_only_the_first_task_starts_mpirun(programs, start):
 def test_a_faulty_set_up_is_told_from_a_faulty_node(start, launch, cause):
     output, exit_code = ending(start(pair_test(launch)[0]))
     assert (exit_code, output.startswith("gpufleet: "), cause in output) == (127, True, True)
+
+
+@pytest.mark.parametrize("header", ["", "# nThread 1 nGpus 1 minBytes 8 maxBytes 8 step: 2(factor)\n"])
+def test_a_refusal_stands_when_srun_kills_the_other_ranks(start, tmp_path, header):
+    (task,) = pair_test(Launch())
+    killed = "slurmstepd: error: *** STEP 7.0 ON a2 CANCELLED AT 2026-01-01T00:00:00 ***\n"
+    killed += "srun: error: a2: task 9: Terminated\n" * 8
+    (tmp_path / task.job.file).parent.mkdir()
+    (tmp_path / task.job.file).write_text(header + ending(start(task))[0] + killed)
+    (run,) = read_job(tmp_path, ended(task.job, 143, tmp_path / task.job.file), {})
+    assert (run.outcome, "is not in PATH" in run.problem) == (Outcome.INVALID, True)
+
+
+def test_fio_without_direct_io_says_so(tmp_path):
+    (tmp_path / "output").write_text(f"gpufleet: {NO_DIRECT_IO}\n{{}}")
+    job = ended(fio_in(tmp_path).job, 0, tmp_path / "output")
+    assert (job.exit_code, job.note) == (0, NO_DIRECT_IO)
 
 
 @pytest.mark.parametrize("exit_code", [0, 1])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -11,11 +12,11 @@ from queue import Empty, SimpleQueue
 from threading import Barrier, Event
 from typing import NamedTuple
 
-from gpufleet.bench.campaign.scratch import NO_DIRECT_IO
+from gpufleet.bench.campaign.scratch import NO_DIRECT_IO, SET_UP_FAILED
 from gpufleet.bench.campaign.selection import why_unusable
 from gpufleet.bench.campaign.settings import Settings
 from gpufleet.bench.campaign.tasks import Task
-from gpufleet.bench.runs import FIO, Job
+from gpufleet.bench.runs import Job
 from gpufleet.slurm.jobs import Allocation, NotRunError, Request, allocate
 from gpufleet.slurm.nodes import Node, read_nodes
 
@@ -92,9 +93,7 @@ class Dispatcher:
         except NotRunError:
             output.unlink(missing_ok=True)
             raise
-        is_cached = task.job.tool == FIO and NO_DIRECT_IO.encode() in output.read_bytes()
-        note = NO_DIRECT_IO if is_cached else ""
-        return replace(task.job, exit_code=exit_code, timed_out=exit_code is None, note=note)
+        return ended(task.job, exit_code, output)
 
     def _request(self, lane: list[Task], nodes: Mapping[str, Node]) -> Request:
         hosts = lane[0].job.hosts
@@ -108,6 +107,16 @@ class Dispatcher:
             partitions=(self.partition,) if self.partition else tuple(shared),
             reservation=self.reservation,
         )
+
+
+def ended(job: Job, exit_code: int | None, output: Path) -> Job:
+    """When one rank refuses its set-up, srun kills the others and exits as they do. That is no fault of a node."""
+    said = re.findall(r"^gpufleet: (.*)", output.read_text(encoding="utf-8", errors="replace"), re.MULTILINE)
+    if refusals := [line for line in said if line != NO_DIRECT_IO]:
+        output.replace(f"{output}.full")  # what the killed ranks printed would read like a crash
+        output.write_text("".join(f"gpufleet: {line}\n" for line in sorted(set(refusals))), encoding="utf-8")
+        return replace(job, exit_code=SET_UP_FAILED)
+    return replace(job, exit_code=exit_code, timed_out=exit_code is None, note=NO_DIRECT_IO if said else "")
 
 
 def _taken(hosts: tuple[str, ...]) -> tuple[str, ...]:

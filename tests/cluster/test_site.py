@@ -1,6 +1,7 @@
 """What site.yml leaves on every host."""
 
 import re
+import secrets
 
 import pytest
 
@@ -25,6 +26,24 @@ def test_a_dry_run_on_one_host_shows_the_change_and_makes_none(lab, node):
     assert run.returncode == 0, run.stdout
     assert "useradd --uid 2003" in run.stdout
     assert not node("gpu2").user("user3").exists
+
+
+def test_an_admin_whose_sudo_asks_for_a_password_can_run_it(lab, node):
+    hosts, password = [node("ctl"), node("gpu2")], secrets.token_hex()
+    add_admin = (
+        "useradd --uid 2900 --groups sudo --home-dir /var/lib/admin1 --create-home admin1 && "
+        f"echo admin1:{password} | chpasswd && install -D -m 644 /srv/lab/keys/root.pub ~admin1/.ssh/authorized_keys"
+    )
+    try:
+        for host in hosts:
+            host.check_output(add_admin)
+        login = {"ansible_user": "admin1", "ansible_become_password": password}
+        run = lab.play("playbooks/site.yml", "--tags=base,slurm", "--skip-tags=command", "-l", "gpu2", variables=login)
+    finally:
+        for host in hosts:
+            host.run("userdel --force --remove admin1")
+    assert run.returncode == 0, run.stdout
+    assert re.search(r"^gpu2 +: ok=\d+ +changed=0 ", run.stdout, re.MULTILINE), run.stdout
 
 
 def test_users_have_the_same_ids_and_share_a_folder(lab, node):
@@ -57,7 +76,7 @@ def test_chrony_takes_up_its_new_servers_even_if_the_host_fails_later(lab, node)
     change = {"base_time_servers": ["ctl", "gpu1"], "base_packages": ["no-such-package"]}
     try:
         assert lab.play("playbooks/base.yml", "--limit", "gpu2", variables=change).returncode != 0
-        assert lab.addresses["gpu1"] in node("gpu2").check_output("chronyc -n sources")
+        assert lab.addresses["gpu1"] in node("gpu2").check_output("/usr/bin/chronyc -n sources")
     finally:
         assert lab.play("playbooks/base.yml", "--limit", "gpu2").returncode == 0
 
@@ -72,7 +91,7 @@ def test_the_ports_are_opened_where_firewalld_runs(lab, node):
         assert run.returncode == 0, run.stdout
         for scope in ("", "--permanent"):
             ports = login.check_output(f"firewall-cmd {scope} --list-ports").split()
-            assert set(ports) == {"6817-6820/tcp", "9100/tcp", "60001-63000/tcp"}
+            assert set(ports) == {"6817-6819/tcp", "6820/tcp", "9100/tcp", "60001-63000/tcp"}
             assert lab.addresses["gpu1"] in login.check_output(f"firewall-cmd {scope} --zone=trusted --list-sources")
         assert lab.as_user("user1", "srun --gres=gpu:1 --nodelist=gpu2 --time=1 hostname").stdout == "gpu2\n"
         assert "changed=1" not in lab.play("playbooks/base.yml", "--limit", "login", variables=trust).stdout

@@ -75,10 +75,10 @@ def test_nodes_take_their_time_from_the_controller(node, eventually):
 def test_chrony_takes_up_its_new_servers_even_if_the_host_fails_later(lab, node):
     change = {"base_time_servers": ["ctl", "gpu1"], "base_packages": ["no-such-package"]}
     try:
-        assert lab.play("playbooks/base.yml", "--limit", "gpu2", variables=change).returncode != 0
-        assert lab.addresses["gpu1"] in node("gpu2").check_output("/usr/bin/chronyc -n sources")
+        assert lab.play("playbooks/base.yml", "--limit", "login", variables=change).returncode != 0
+        assert lab.addresses["gpu1"] in node("login").check_output("/usr/bin/chronyc -n sources")
     finally:
-        assert lab.play("playbooks/base.yml", "--limit", "gpu2").returncode == 0
+        assert lab.play("playbooks/base.yml", "--limit", "login").returncode == 0
 
 
 @pytest.mark.thorough

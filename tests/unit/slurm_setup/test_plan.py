@@ -10,7 +10,7 @@ from gpufleet.slurm.setup.summary import summary
 
 H100 = {"gpufleet_profile": "h100x8"}
 RUNNING, WAITING = "7|gpu|a[001-002]", "8|gpu,cpu|"
-SURVEY = {"foreign_files": [], "memory_mb": 2063000, "cpus": 224}
+SURVEY = {"foreign_files": [], "memory_mb": 2063000, "cpus": 224, "runs_slurmd": False}
 
 
 @pytest.mark.parametrize(
@@ -40,8 +40,8 @@ def test_a_daemon_whose_configuration_is_unknown_is_restarted(files_for):
 
 @pytest.fixture
 def refused(files_for):
-    def reasons(change, jobs=(), a001=SURVEY, old=None, **flags):
-        controller = {**SURVEY, "files": files_for() if old is None else old, "jobs": jobs}
+    def reasons(change, jobs=(), a001=SURVEY, old=None, has_state=True, **flags):
+        controller = {**SURVEY, "files": files_for() if old is None else old, "jobs": jobs, "has_state": has_state}
         return "\n".join(refusals(Run("ctl", {"ctl": controller, "a001": a001}, **flags), files_for(**change)))
 
     return reasons
@@ -82,6 +82,14 @@ def test_limit_is_refused_for_what_all_hosts_must_agree_on(refused):
     assert "changes SlurmdPort" in refused({"slurm_settings": {"SlurmdPort": 7000}}, limited=True)
     assert "adds a[001-004],c[1-2]" in refused({}, old={}, limited=True)
     assert refused({"slurm_settings": {"KillWait": 60}}, limited=True) == ""
+
+
+def test_a_new_or_reinstalled_controller_is_refused_while_nodes_are_in_use(refused):
+    in_use = {**SURVEY, "runs_slurmd": True}
+    for old in ({}, None):  # it is bare, or it was a login node
+        assert "ctl has none of slurmctld's state" in refused({}, a001=in_use, old=old, has_state=False)
+        assert refused({}, a001=in_use, old=old, has_state=False, allow_job_loss=True) == ""
+    assert refused({}, a001=in_use) == refused({}, old={}, has_state=False) == ""
 
 
 def test_foreign_files_need_the_flag(refused):

@@ -32,6 +32,13 @@ def refusals(run: Run, files: Files) -> Iterator[str]:
             f"{fold(foreign)}: gpufleet did not write {names} in /etc/slurm. See what would change with "
             "-e slurm_replace_foreign_config=true --check --diff, then run without --check. A backup is kept."
         )
+    nodes_in_use = [host for host, survey in run.surveys.items() if survey["runs_slurmd"]]
+    if nodes_in_use and not (controller["has_state"] or run.allow_job_loss):
+        yield (
+            f"{run.controller} has none of slurmctld's state, so as the controller of {fold(nodes_in_use)} it would "
+            "end their jobs and forget the queue and every drain. Correct the group slurm_controller, bring back "
+            "slurm.conf and the StateSaveLocation there, or accept the loss with -e slurm_allow_job_loss=true."
+        )
     if old.settings and not run.allow_job_loss:
         jobs = None if controller["jobs"] is None else [Job.from_squeue(line) for line in controller["jobs"]]
         for reason in harm_to_jobs(old, new, jobs):

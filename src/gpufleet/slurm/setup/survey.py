@@ -12,7 +12,7 @@ from typing import Any
 
 from gpufleet.slurm.command import SlurmError, run_slurm
 from gpufleet.slurm.nodes import read_nodes
-from gpufleet.slurm.setup.conf import HEADER
+from gpufleet.slurm.setup.conf import HEADER, parse
 from gpufleet.slurm.setup.host import installed_files, is_active, text_of
 from gpufleet.slurm.setup.keys import fingerprint
 from gpufleet.slurm.setup.systems import system_of
@@ -30,6 +30,7 @@ def survey_host(request: Mapping[str, Any]) -> dict[str, Any]:
         "memory_mb": os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2**20,
         "foreign_files": [name for name, text in files.items() if not text.startswith(HEADER)],
         "member": "slurm.conf" in files or is_active("slurmd") or is_active("slurmctld"),
+        "runs_slurmd": is_active("slurmd"),
         "munge_key": fingerprint(KEY_FILE.read_bytes()) if KEY_FILE.exists() else None,
         "slurm_uid": slurm_uid(),
     }
@@ -37,7 +38,13 @@ def survey_host(request: Mapping[str, Any]) -> dict[str, Any]:
 
 def survey_controller(request: Mapping[str, Any]) -> dict[str, Any]:
     files = installed_files()
-    return {**survey_host(request), "files": files, "jobs": queued_jobs() if "slurm.conf" in files else []}
+    state = parse(files.get("slurm.conf", "")).settings.get("statesavelocation")
+    return {
+        **survey_host(request),
+        "files": files,
+        "jobs": queued_jobs() if "slurm.conf" in files else [],
+        "has_state": bool(state) and any(Path(f"{state}/{name}").exists() for name in ("clustername", "job_state")),
+    }
 
 
 def queued_jobs() -> list[str] | None:

@@ -60,15 +60,21 @@ def configure_host(request: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _prepare_state_folder(settings: Mapping[str, str], changes: Changes) -> None:
-    """A new, empty folder gets the old one's state, or every drain and reservation would be forgotten."""
+    """A new folder gets the old one's state, or every drain and reservation would be forgotten.
+
+    While slurmctld runs, its state also replaces what the new folder has from an earlier move.
+    """
     new = settings.get("statesavelocation")
-    if not new or _has_content(Path(new)):
-        return
-    changes.folder(Path(new), owner=settings.get("slurmuser", "root"))
     old = parse(installed_files().get("slurm.conf", "")).settings.get("statesavelocation")
-    if old and _has_content(Path(old)):
+    if not new:
+        return
+    is_empty = not _has_content(Path(new))
+    if is_empty:
+        changes.folder(Path(new), owner=settings.get("slurmuser", "root"))
+    is_move = old and Path(old).resolve() != Path(new).resolve() and _has_content(Path(old))
+    if is_move and (is_empty or is_active("slurmctld")):
         changes.run("systemctl", "stop", "slurmctld")
-        changes.run("cp", "--archive", f"{old}/.", new)
+        changes.run("cp", "--archive", "--backup=numbered", f"{old}/.", new)
 
 
 def _has_content(folder: Path) -> bool:

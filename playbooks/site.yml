@@ -3,6 +3,18 @@
 - name: Check the inventory
   ansible.builtin.import_playbook: check-inventory.yml
 
+# Before base.yml, which would take a busy node out of /etc/hosts although Slurm then refuses to remove it.
+- name: Refuse a change that would do harm
+  hosts: ~(slurm_controller|compute|login)$
+  gather_facts: false
+  become: true
+  tags: [base]
+  tasks:
+    - name: Plan Slurm's change
+      ansible.builtin.import_role:
+        name: gpufleet.cluster.slurm
+        tasks_from: plan
+
 - name: Prepare the hosts
   ansible.builtin.import_playbook: base.yml
 

@@ -140,6 +140,10 @@ def test_what_would_end_a_job_is_refused(slurm):
         assert run.returncode != 0
         for change in ("to select/linear", "to /var/lib/slurm/elsewhere", "Removing gpu1"):
             assert f"{change} would end job {job}." in run.words
+        names = slurm.on_all("cat /etc/hosts")
+        removal = slurm.play(playbook="site", hosts=lambda text: re.sub(r"(?m)^gpu1 .*\n", "", text))
+        assert f"Removing gpu1 would end job {job}." in removal.words
+        assert slurm.on_all("cat /etc/hosts") == names
         rotation = slurm.play(playbook="rotate-munge-key")
         assert rotation.returncode != 0
         assert "would cut off the running jobs" in rotation.words

@@ -1,0 +1,14 @@
+---
+- name: Survey the hosts
+  gpufleet.cluster.slurm_step:
+    step: survey
+  register: slurm_host
+
+- name: Render the configuration, and refuse a change that would do harm
+  gpufleet.cluster.slurm_plan:
+    replace_foreign_files: "{{ slurm_replace_foreign_config | bool }}"
+    allow_job_loss: "{{ slurm_allow_job_loss | bool }}"
+    uid: "{{ slurm_uid | int }}"
+  delegate_to: "{{ groups.slurm_controller[0] }}"
+  run_once: true  # noqa: run-once[task]
+  register: slurm_plan

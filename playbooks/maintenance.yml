@@ -2,7 +2,7 @@
 # Work on the compute nodes a few at a time, without harming a job. See docs/maintenance.md.
 #   ansible-playbook playbooks/maintenance.yml -e maintenance_name=new-kernel -e maintenance_reboot=true
 - name: Check the inventory
-  ansible.builtin.import_playbook: require-hosts.yml
+  ansible.builtin.import_playbook: check-inventory.yml
 
 - name: Maintain the nodes
   hosts: compute

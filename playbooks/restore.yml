@@ -2,7 +2,7 @@
 # Restore Slurm's database from a backup. Running jobs go on. See docs/accounting.md.
 #   ansible-playbook playbooks/restore.yml -e restore_from=20260102T033000Z
 - name: Check the inventory
-  ansible.builtin.import_playbook: require-hosts.yml
+  ansible.builtin.import_playbook: check-inventory.yml
 
 - name: Restore a backup
   hosts: slurm_controller

@@ -29,6 +29,7 @@ DEFAULT = {**EVERYWHERE, "default": True}
             {"hosts": {name: {"gpufleet_profile": "h100"} for name in ("b1", "b2")}},
             "b[1-2]: gpufleet_profile is 'h100'",
         ),
+        ({"hosts": {"192.0.2.7": H100}}, "192.0.2.7: Slurm knows a host by its name"),
         ({"hosts": {"b,1": H100}}, "cannot take 'b,1' as a node's name"),
         ({"hosts": {"a001": {**H100, "slurm_switch": "s1"}}}, "a[002-004],c[1-2]: slurm_switch is not set"),
         ({"gpufleet_profiles": {"cpu": {"memory_mb": 0}}}, "c[1-2]: Slurm needs sockets"),
@@ -87,6 +88,12 @@ def test_the_spec_and_the_defaults_agree(repository):
     assert defaults == {
         name: o["default"] for name, o in options.items() if "default" in o and name.startswith("slurm_")
     }
+
+
+@pytest.mark.parametrize("name", ["site", "base", "slurm", "rotate-munge-key", "restore", "maintenance"])
+def test_the_inventory_is_checked_first(repository, name):
+    plays = yaml.safe_load((repository / f"playbooks/{name}.yml").read_text())
+    assert plays[0]["ansible.builtin.import_playbook"] == "check-inventory.yml"
 
 
 def test_the_playbook_reports_every_mistake_also_outside_the_limit(repository, tmp_path):

@@ -31,6 +31,7 @@ HOST_VARIABLES = ("ansible_host", "ansible_port", "gpufleet_profile", "slurm_nod
 Settings = Mapping[str, "str | None"]
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
+_ADDRESS = re.compile(r"[0-9]+(\.[0-9]+){3}|.*:.*")
 _CLUSTER_NAME = re.compile(r"[a-z][a-z0-9_-]{0,39}")
 _PARTITION_KEYS = ("groups", "default", "settings")
 
@@ -148,11 +149,15 @@ def _check_options(variables: Mapping[str, Any]) -> None:
 
 
 def _check_each_machine_is_named_once(hosts: Mapping[str, Mapping[str, Any]]) -> None:
+    if addresses := [name for name in hosts if _ADDRESS.fullmatch(name)]:
+        raise UserError(
+            f"{hostlist.fold(addresses)}: Slurm knows a host by its name, not by its address. "
+            f"Write its line like: a001 ansible_host={addresses[0]}"
+        )
     names: dict[str, list[str]] = defaultdict(list)
     for name, host in hosts.items():
         names[f"the address {host.get('ansible_host', name)}, port {host.get('ansible_port', 22)}"].append(name)
-        if not name[0].isdigit():
-            names[f"the short name {name.partition('.')[0].lower()}"].append(name)
+        names[f"the short name {name.partition('.')[0].lower()}"].append(name)
     duplicates = [
         f"{' and '.join(twins)} share {what}. List each machine once."
         for what, twins in names.items()

@@ -132,12 +132,27 @@ def test_sreport_shows_gpu_hours(ctl, submit, eventually):
         ctl.run("mariadb slurm_acct_db -e %s", tidy)
 
 
-def test_a_foreign_configuration_is_adopted_only_on_request_and_no_password_shows(lab, ctl, tmp_path):
-    conf = "/etc/slurm/slurmdbd.conf"
-    playbook = tmp_path / "database.yml"
-    playbook.write_text(
+@pytest.fixture
+def playbook(tmp_path):
+    """The database's role alone."""
+    path = tmp_path / "database.yml"
+    path.write_text(
         "[{hosts: ctl, become: true, vars: {slurm_host: {family: Debian}}, roles: [gpufleet.cluster.slurm_database]}]"
     )
+    return path
+
+
+def test_a_broken_override_leaves_slurmdbd_on_its_old_configuration(lab, ctl, playbook):
+    before = ctl.file("/etc/slurm/slurmdbd.conf").content_string
+    run = lab.play(playbook, variables={"slurm_database_settings": {"NoSuchKey": 1}})
+    assert run.returncode != 0
+    assert re.search(r"(error|fatal): .*NoSuchKey", run.stdout), run.stdout
+    assert ctl.file("/etc/slurm/slurmdbd.conf").content_string == before
+    assert ctl.check_output("sacctmgr -nP show clusters format=Cluster") == "lab"
+
+
+def test_a_foreign_configuration_is_adopted_only_on_request_and_no_password_shows(lab, ctl, playbook):
+    conf = "/etc/slurm/slurmdbd.conf"
     ours = ctl.file(conf).content_string
     password = re.search(r"StoragePass=(.+)", ours)[1]
     try:

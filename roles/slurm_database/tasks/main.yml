@@ -44,7 +44,7 @@
     - name: Run slurmdbd
       ansible.builtin.systemd_service:
         name: slurmdbd
-        state: "{{ (slurm_database_conf is changed) | ternary('restarted', 'started') }}"
+        state: started
         enabled: true
 
     - name: Wait for slurmdbd

@@ -11,6 +11,7 @@ def configure(monkeypatch, tmp_path):
     monkeypatch.setattr(dbd_conf, "PATH", tmp_path / "slurmdbd.conf")
     monkeypatch.setattr(daemon.shutil, "chown", lambda *_: None)
     monkeypatch.setattr(daemon, "_is_private", lambda: True)
+    monkeypatch.setattr(daemon, "is_active", lambda _: False)
 
     def run(tables=(), **request):
         monkeypatch.setattr(mariadb, "tables", lambda _: tables)
@@ -35,6 +36,16 @@ def test_a_given_password_wins(configure):
     configure()
     assert "from-the-vault" not in f"{configure(password='from-the-vault')}{configure.sql}"
     assert dbd_conf.read().get("StoragePass") == "from-the-vault"
+
+
+def test_slurmdbd_gets_its_old_file_and_password_back_if_it_refuses_the_new(configure, monkeypatch):
+    configure()
+    old, old_sql = dbd_conf.read(), configure.sql[-1]
+    monkeypatch.setattr(daemon, "is_active", lambda _: True)
+    monkeypatch.setattr(daemon, "_restart", lambda _: "fatal: NoSuchKey" if dbd_conf.read().get("NoSuchKey") else "")
+    with pytest.raises(UserError, match="runs on its old one:\nfatal: NoSuchKey"):
+        configure(password="another", settings={"NoSuchKey": 1})
+    assert (dbd_conf.read(), configure.sql[-1]) == (old, old_sql)
 
 
 def test_check_mode_writes_nothing(configure):
@@ -64,6 +75,7 @@ def test_a_packages_example_is_replaced_with_its_password(configure):
         (None, {"password": "a#b"}, "cannot hold this password"),
         (None, {"database": "a`b"}, "cannot name a database"),
         (None, {"settings": {"StoragePass": "x"}}, "cannot set StoragePass"),
+        (None, {"settings": {"DbdPort": "any"}}, "Make it a number"),
         (None, {"settings": {"DebugLevel": "a\nb"}}, "on one line"),
     ],
 )

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import secrets
 import shutil
+import socket
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,9 @@ from gpufleet.errors import UserError
 from gpufleet.files import write_atomically
 from gpufleet.slurm.accounting import dbd_conf, mariadb
 from gpufleet.slurm.accounting.dbd_conf import DbdConf
+from gpufleet.slurm.setup.host import attempt, complaints_in, is_active, journal_since
 
+_START_TIMEOUT_S = 120
 _HOW_TO_ADOPT = "Back the database up, then run once with -e slurm_database_adopt=true."
 
 
@@ -24,6 +28,7 @@ def configure(request: dict[str, Any]) -> dict[str, Any]:
         refuse_takeover(in_use, database, adopt=request["adopt"])
     password = request["password"] or (in_use and in_use.get("StoragePass")) or secrets.token_urlsafe(24)
     new = dbd_conf.render(database, user, password, request["defaults"], request["settings"])
+    port = new.port
 
     statements = []
     if not request["check"] or shutil.which("mariadb"):  # a first run under --check has not installed it
@@ -39,9 +44,11 @@ def configure(request: dict[str, Any]) -> dict[str, Any]:
             _write(Path(f"{dbd_conf.PATH}.before-gpufleet.{time.strftime('%Y%m%dT%H%M%S')}"), old)
         _write(dbd_conf.PATH, new)  # first, so that an interrupted run cannot lose the password
         mariadb.query(";".join(statements))
+        if in_use and is_active("slurmdbd"):
+            _restart_or_go_back(new, in_use)
     return {
         "changed": changed,
-        "port": int(new.get("DbdPort", "6819")),
+        "port": port,
         "diff": {
             "before_header": str(dbd_conf.PATH),
             "after_header": str(dbd_conf.PATH),
@@ -64,6 +71,31 @@ def refuse_takeover(old: DbdConf, database: str, *, adopt: bool) -> None:
             f"{dbd_conf.PATH} keeps the job history in {old.database} on {host}, not in {database} on localhost. "
             "Set slurm_database_name to match, or move the file away to start a new history."
         )
+
+
+def _restart_or_go_back(new: DbdConf, old: DbdConf) -> None:
+    complaint = _restart(new.port)
+    if not complaint:
+        return
+    _write(dbd_conf.PATH, old)
+    if (user := old.get("StorageUser")) and (password := old.get("StoragePass")):
+        mariadb.query(";".join(mariadb.setup_statements(old.database, user, password)))
+    outcome = "does not start on its old configuration either" if _restart(old.port) else "runs on its old one"
+    raise UserError(f"slurmdbd refused the new configuration, and {outcome}:\n{complaint}")
+
+
+def _restart(port: int) -> str:
+    """slurmdbd's own words if it exits. One that is only slow may be converting the database, and is left to it."""
+    started = time.time()
+    attempt("systemctl", "reset-failed", "slurmdbd")
+    attempt("systemctl", "restart", "slurmdbd")
+    while is_active("slurmdbd"):
+        with suppress(OSError), socket.create_connection(("localhost", port), timeout=5):
+            return ""
+        if time.time() > started + _START_TIMEOUT_S:
+            return ""
+        time.sleep(0.5)
+    return complaints_in(journal_since("slurmdbd", started)) or "See /var/log/slurm/slurmdbd.log."
 
 
 def _is_private() -> bool:

@@ -44,6 +44,13 @@ class DbdConf:
         return self.get("StorageLoc", "slurm_acct_db")
 
     @property
+    def port(self) -> int:
+        port = self.get("DbdPort", "6819")
+        if not port.isdecimal():
+            raise UserError(f"slurm_database_settings: DbdPort is {port!r}. Make it a number.")
+        return int(port)
+
+    @property
     def without_password(self) -> str:
         return re.sub(r"(?i)(StoragePass[ \t]*=).*", r"\1(hidden)", self.text)
 

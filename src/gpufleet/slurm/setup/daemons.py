@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import tempfile
 import time
 from collections.abc import Mapping
@@ -11,7 +10,15 @@ from typing import Any
 
 from gpufleet.errors import UserError
 from gpufleet.slurm.setup.conf import FILE_NAMES, HEADER, Files, parse
-from gpufleet.slurm.setup.host import CONF_FOLDER, Changes, attempt, installed_files, is_active
+from gpufleet.slurm.setup.host import (
+    CONF_FOLDER,
+    Changes,
+    attempt,
+    complaints_in,
+    installed_files,
+    is_active,
+    journal_since,
+)
 from gpufleet.slurm.setup.plan import Step, step_between
 from gpufleet.stored import Format
 
@@ -22,9 +29,6 @@ _LOADED = Format("loaded Slurm configuration", 1)
 _START_TIMEOUT_S = 90
 _SETTLE_S = 0.5
 _PROBES = {"slurmctld": ("scontrol", "ping"), "slurmd": ("scontrol", "show", "slurmd")}
-_COMPLAINT = re.compile(r"\b(?:error|fatal): .*")
-# A healthy daemon logs these as errors too.
-_HARMLESS = re.compile(r"mpi/pmix|MailProg|open pidfile|different slurm\.conf|state (?:save )?file")
 
 
 def configure_controller(request: Mapping[str, Any]) -> dict[str, Any]:
@@ -126,7 +130,7 @@ def _check_syntax(files: Files) -> None:
         for name, text in files.items():
             Path(folder, name).write_text(text, "utf-8", "surrogateescape")
         output = attempt("scontrol", "show", "hostnames", "any", SLURM_CONF=f"{folder}/slurm.conf")
-    if output.exit_code and (complaint := _complaints(output.stderr.replace(f"{folder}/", "the new "))):
+    if output.exit_code and (complaint := complaints_in(output.stderr.replace(f"{folder}/", "the new "))):
         raise UserError(f"Slurm cannot read the new configuration, so the old one stays:\n{complaint}")
 
 
@@ -143,13 +147,12 @@ def _take_up(daemon: str, step: Step) -> str:
         order = attempt("systemctl", "reload", daemon)
     if not order.exit_code and _answers(daemon):
         return ""
-    attempt("journalctl", "--sync")
-    said = attempt("journalctl", f"--unit={daemon}", f"--since=@{started:.3f}", "--output=cat").stdout
+    said = journal_since(daemon, started)
     if log.is_file():
         with log.open("rb") as file:
             file.seek(log_size)
             said += file.read().decode(errors="replace")
-    return _complaints(said) or order.stderr.strip() or f"{daemon} gives no answer and has logged no error."
+    return complaints_in(said) or order.stderr.strip() or f"{daemon} gives no answer and has logged no error."
 
 
 def _answers(daemon: str) -> bool:
@@ -165,11 +168,6 @@ def _answers(daemon: str) -> bool:
             return is_active(daemon)
         patience_s = min(patience_s * 1.5, 15)
     return False
-
-
-def _complaints(log: str) -> str:
-    lines = dict.fromkeys(line for line in _COMPLAINT.findall(log) if not _HARMLESS.search(line))
-    return "\n".join(list(lines)[-8:])
 
 
 def _loaded(daemon: str) -> Files:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import pwd
+import re
 import stat
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,6 +17,10 @@ from gpufleet.slurm.setup.conf import FILE_NAMES
 
 CONF_FOLDER = Path("/etc/slurm")
 
+_COMPLAINT = re.compile(r"\b(?:error|fatal): .*")
+# A healthy daemon logs these as errors too.
+_HARMLESS = re.compile(r"mpi/pmix|MailProg|open pidfile|different slurm\.conf|state (?:save )?file")
+
 
 def attempt(*argv: str, timeout_s: float = 120, **environment: str) -> process.Output:
     """A tool that is missing or hangs counts as one that failed."""
@@ -27,6 +32,16 @@ def attempt(*argv: str, timeout_s: float = 120, **environment: str) -> process.O
 
 def is_active(unit: str) -> bool:
     return attempt("systemctl", "is-active", unit).stdout.strip() in ("active", "reloading")
+
+
+def journal_since(unit: str, started: float) -> str:
+    attempt("journalctl", "--sync")
+    return attempt("journalctl", f"--unit={unit}", f"--since=@{started:.3f}", "--output=cat").stdout
+
+
+def complaints_in(log: str) -> str:
+    lines = dict.fromkeys(line for line in _COMPLAINT.findall(log) if not _HARMLESS.search(line))
+    return "\n".join(list(lines)[-8:])
 
 
 def text_of(path: Path) -> str:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 import os
 import pwd
+import re
 import select
 import subprocess
 import tempfile
@@ -22,10 +23,12 @@ from typing import Any
 
 from gpufleet.errors import UserError
 from gpufleet.slurm.command import SlurmError, run_slurm
+from gpufleet.slurm.nodes import read_nodes
 
 JOB_NAME = "gpufleet-benchmark"
 
 _POLL_S = 0.1
+_IDLE_POLL_S = 2
 _KILL_WAIT_S = 40  # Slurm gives a cancelled job 30 s to tidy up
 _NODE_START_S = 60  # for the prolog, once the nodes are ours
 
@@ -43,6 +46,7 @@ class Request:
     user: str = "root"
     partitions: tuple[str, ...] = ()
     reservation: str = ""
+    could_preempt: bool = False
 
 
 @dataclass(frozen=True)
@@ -93,8 +97,14 @@ class Allocation:
             raise NotRunError(f"job {self.job_id} was ended from outside ({state})")
 
 
+def is_preemption_on() -> bool:
+    return not re.search(r"^PreemptMode *= *OFF$", run_slurm("scontrol", "show", "config"), re.MULTILINE)
+
+
 @contextmanager
 def allocate(request: Request, stop: Event) -> Iterator[Allocation]:
+    if request.could_preempt:
+        _wait_until_idle(request, stop)
     with tempfile.TemporaryFile() as messages:
         pipe = subprocess.PIPE
         salloc = _start(_salloc_argv(request), request.user, stdin=pipe, stdout=pipe, stderr=messages)
@@ -124,6 +134,14 @@ def account_of(user: str) -> pwd.struct_passwd:
         return pwd.getpwnam(user)
     except KeyError:
         raise UserError(f"There is no user {user} to run jobs as. Correct benchmark_user.") from None
+
+
+def _wait_until_idle(request: Request, stop: Event) -> None:
+    """No option keeps a job from preempting others, so it must not wait for its nodes in the queue."""
+    deadline = time.monotonic() + request.wait_s
+    while any(node.state != "IDLE" for node in read_nodes(*request.hosts).values()):
+        if time.monotonic() > deadline or stop.wait(_IDLE_POLL_S):
+            raise NotRunError("busy with a job that the benchmark might preempt")
 
 
 def _salloc_argv(request: Request) -> list[str]:

@@ -17,7 +17,7 @@ from gpufleet.bench.campaign.selection import why_unusable
 from gpufleet.bench.campaign.settings import Settings
 from gpufleet.bench.campaign.tasks import Task
 from gpufleet.bench.runs import Job
-from gpufleet.slurm.jobs import Allocation, NotRunError, Request, allocate
+from gpufleet.slurm.jobs import Allocation, NotRunError, Request, allocate, is_preemption_on
 from gpufleet.slurm.nodes import Node, read_nodes
 
 _POLL_S = 0.2  # the main thread must wake to hear a signal
@@ -52,9 +52,11 @@ class Dispatcher:
     def _run_lanes(self, lanes: list[list[Task]], nodes: Mapping[str, Node]) -> Iterator[Job | NotRun]:
         news: SimpleQueue[Job | NotRun] = SimpleQueue()
         start_line = Barrier(len(lanes)) if lanes[0][0].job.together else Barrier(1)
+        could_preempt = is_preemption_on()
         with ThreadPoolExecutor(len(lanes)) as pool:
             futures = [
-                pool.submit(self._run_lane, lane, self._request(lane, nodes), start_line, news) for lane in lanes
+                pool.submit(self._run_lane, lane, self._request(lane, nodes, could_preempt), start_line, news)
+                for lane in lanes
             ]
             try:
                 while not (all(future.done() for future in futures) and news.empty()):
@@ -95,7 +97,7 @@ class Dispatcher:
             raise
         return ended(task.job, exit_code, output)
 
-    def _request(self, lane: list[Task], nodes: Mapping[str, Node]) -> Request:
+    def _request(self, lane: list[Task], nodes: Mapping[str, Node], could_preempt: bool) -> Request:
         hosts = lane[0].job.hosts
         shared = [name for name in nodes[hosts[0]].partitions if all(name in nodes[host].partitions for host in hosts)]
         return Request(
@@ -106,6 +108,7 @@ class Dispatcher:
             user=self.settings.user,
             partitions=(self.partition,) if self.partition else tuple(shared),
             reservation=self.reservation,
+            could_preempt=could_preempt,
         )
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from gpufleet.bench.campaign.selection import Order, select
+from gpufleet.bench.campaign.selection import Order, select, split_by_partition
 from gpufleet.bench.campaign.settings import Filesystem, Machine
 from gpufleet.bench.campaign.suites import FioTest, NcclTest, Suite
 from gpufleet.errors import UserError
@@ -75,3 +75,17 @@ def test_our_drain_is_retested_beside_its_idle_neighbours():
 def test_what_cannot_be_done_is_refused(order, states, message):
     with pytest.raises(UserError, match=message):
         select(order, MACHINES, cluster(**states), drained_by_us=["a1"])
+
+
+@pytest.mark.parametrize(
+    ("partitions", "names"),
+    [
+        (["all,red", "all,blue", ""], ["h100x8"] * 3),
+        (["debug,red", "red", "blue"], ["h100x8/red", "h100x8/red", "h100x8/blue"]),
+    ],
+)
+def test_like_nodes_are_told_apart_only_if_no_partition_holds_them_all(partitions, names):
+    hosts = ["a1", "a2", "a3"]
+    nodes = {host: Node(host, partitions=tuple(filter(None, own.split(",")))) for host, own in zip(hosts, partitions)}
+    machines = split_by_partition(MACHINES, nodes)
+    assert [machines[host].hardware for host in hosts] == names

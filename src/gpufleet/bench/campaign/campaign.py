@@ -11,7 +11,7 @@ from threading import Event
 from gpufleet import __version__
 from gpufleet.bench import baseline
 from gpufleet.bench.campaign import progress, retest, standing
-from gpufleet.bench.campaign.selection import Order, select
+from gpufleet.bench.campaign.selection import Order, select, split_by_partition
 from gpufleet.bench.campaign.session import Session
 from gpufleet.bench.campaign.settings import Settings
 from gpufleet.bench.campaign.store import Brief, Store
@@ -33,6 +33,7 @@ def prepare(order: Order, settings: Settings, store: Store) -> Brief:
     """It changes nothing. An order without a suite gets the default, or the one that its drained nodes failed."""
     account_of(settings.user)
     nodes = read_nodes()
+    settings = replace(settings, machines=split_by_partition(settings.machines, nodes))
     reserved = reservations.nodes_of(order.reservation) if order.reservation else []
     is_retest = any(nodes[host].is_drained for host in expand(order.nodes) if host in nodes)
     selection = select(order, settings.machines, nodes, _drained_by_us() if is_retest else [], reserved)

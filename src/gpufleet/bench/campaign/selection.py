@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -51,6 +52,20 @@ class Selection:
             retested=[host for host in self.retested if host not in spare],
             left_out={**self.left_out, **dict.fromkeys(spare, "the suite has no test for it")},
         )
+
+
+def split_by_partition(machines: Mapping[str, Machine], nodes: Mapping[str, Node]) -> dict[str, Machine]:
+    """A job stays in one partition, so like nodes that have none in common are told apart by theirs."""
+    split = dict(machines)
+    for hardware in {machine.hardware for machine in machines.values()}:
+        alike = [nodes[host] for host in machines if host in nodes and machines[host].hardware == hardware]
+        sizes = Counter(partition for node in alike for partition in node.partitions)
+        placed = [node for node in alike if node.partitions]
+        if len(placed) not in sizes.values():
+            for node in placed:
+                largest = max(sorted(node.partitions), key=sizes.__getitem__)
+                split[node.name] = replace(machines[node.name], hardware=f"{hardware}/{largest}")
+    return split
 
 
 def select(

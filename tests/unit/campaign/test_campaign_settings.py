@@ -92,12 +92,13 @@ def test_sizes_are_binary_as_in_both_tools():
     assert [size_in_bytes(size) for size in (8, "4K", "8G")] == [8, 4096, 8 * 2**30]
 
 
-def test_results_show_tuning_but_no_secret():
+@pytest.mark.parametrize("argument", ["--export=ALL,API_KEY=hush", "--export=NCCL_X=1,TOKEN=hush", "https_proxy=hush"])
+def test_results_show_tuning_but_no_secret(argument):
     settings = settings_with(
         benchmark_env={"NCCL_IB_GID_INDEX": 3, "HF_TOKEN": "hush", "NCCL_AUTH_TOKEN": "hush"},
-        benchmark_srun_args=["--mpi=pmix", "--export=ALL,API_KEY=hush"],
+        benchmark_srun_args=["--mpi=pmix", "NCCL_ALGO=Ring", argument],
     )
     shown = json.dumps(progress.public_settings(Brief(Order("full"), Selection(["a1"]), settings)))
     assert "hush" not in shown
     assert '"NCCL_IB_GID_INDEX": "3"' in shown
-    assert "--mpi=pmix" in shown
+    assert '"--mpi=pmix", "NCCL_ALGO=Ring"' in shown

@@ -15,6 +15,7 @@ from gpufleet.bench.runs import Job, Outcome, Run
 from gpufleet.hostlist import fold
 
 _TUNING = re.compile(r"(?:NCCL|UCX|UCC|OMPI|FI|CUDA)_(?!\w*(?:TOKEN|SECRET|PASS|KEY|AUTH|CRED))")
+_OTHER_SETTING = re.compile(rf"(?<![\w-])(?!{_TUNING.pattern})(\w+)=.*", re.DOTALL)
 
 
 def say(text: str) -> None:
@@ -56,12 +57,8 @@ def public_settings(brief: Brief) -> dict[str, Any]:
 
 
 def _public(arguments: Sequence[str]) -> list[str]:
-    """Launchers set variables too, as in -x NAME=value."""
-
-    def hide(setting: re.Match[str]) -> str:
-        return setting[0] if _TUNING.match(setting[1]) else f"{setting[1]}=(hidden)"
-
-    return [re.sub(r"\b([A-Z][A-Z0-9_]*)=.*", hide, argument) for argument in arguments]
+    """Launchers set variables too, as in -x NAME=value or --export=A=1,B=2."""
+    return [_OTHER_SETTING.sub(r"\1=(hidden)", argument) for argument in arguments]
 
 
 def _by_reason(reasons: Mapping[str, str]) -> dict[str, list[str]]:

@@ -5,17 +5,19 @@ from unittest.mock import Mock
 import pytest
 
 from gpufleet.bench.campaign import standing
+from gpufleet.bench.campaign.settings import Machine, Settings
 from gpufleet.bench.campaign.store import Store
 from gpufleet.bench.runs import NCCL, Outcome, Run
 from gpufleet.bench.verdicts import NodeVerdict, Report, Verdict
 from gpufleet.errors import UserError
 
-SUITES = ("full", "quick")
+SUITES = dict.fromkeys(("full", "quick"))
 
 
-def after(standings, suite="full", runs=(), **verdicts):
+def after(standings, suite="full", runs=(), size=1, **verdicts):
     nodes = {host: NodeVerdict(Verdict(verdict), "slow") for host, verdict in verdicts.items()}
-    return standing.updated(standings, Report(nodes=nodes, runs=list(runs)), suite, SUITES, now=1.0)
+    settings = Settings({f"a{number}": Machine("h100x8") for number in range(1, size + 1)}, SUITES, "full")
+    return standing.updated(standings, Report(nodes=nodes, runs=list(runs)), suite, settings, now=1.0)
 
 
 @pytest.mark.parametrize(
@@ -31,6 +33,19 @@ def after(standings, suite="full", runs=(), **verdicts):
 )
 def test_a_bad_node_stays_bad_until_it_passes_all_of_the_same_suite(campaign, verdict):
     assert after(after({}, a1="bad"), **campaign)["a1"].verdict is verdict
+
+
+@pytest.mark.parametrize(
+    ("campaign", "verdict"),
+    [
+        ({"size": 8}, Verdict.BAD),
+        ({"size": 8, "a2": "ok", "a3": "ok", "a4": "untested"}, Verdict.BAD),
+        ({"size": 8, "a3": "ok", "a4": "ok"}, Verdict.OK),
+        ({"size": 3, "a3": "ok"}, Verdict.OK),
+    ],
+)
+def test_a_bad_node_passes_only_beside_good_ones(campaign, verdict):
+    assert after(after({}, size=8, a1="bad", a2="bad"), a1="ok", **campaign)["a1"].verdict is verdict
 
 
 def test_any_suite_will_do_once_the_failed_one_is_gone():

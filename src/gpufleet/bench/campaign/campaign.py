@@ -100,10 +100,10 @@ def conduct(folder: Path, brief: Brief, store: Store, stop: Event) -> Report:
 def _publish(report: Report, brief: Brief, store: Store) -> None:
     now, suite, suites = time.time(), brief.order.suite, brief.settings.suites
     earlier = {host: each for host, each in standing.load(store.standing).items() if host in brief.settings.machines}
-    standings = standing.updated(earlier, report, suite, suites, now)
+    standings = standing.updated(earlier, report, suite, brief.settings, now)
     for host, owed in standing.suites_owed(standings, suites).items():
         if host in report.hosts(Verdict.OK):
-            progress.say(f"{host} counts as bad until it passes all of the suite that it failed, {owed}")
+            progress.say(f"{host} counts as bad until it passes all of the suite {owed}, beside two good nodes")
     standing.save(store.standing, standings)
     MetricsFile(store.metrics).write(standing.metrics(standings, report, now))
     try:

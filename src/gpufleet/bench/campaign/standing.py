@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from gpufleet.bench.campaign.settings import Settings
 from gpufleet.bench.verdicts import Report, Verdict
 from gpufleet.control.client import Client
 from gpufleet.control.metrics import gauge
@@ -14,6 +15,7 @@ from gpufleet.findings import Finding, Status
 from gpufleet.stored import Format
 
 _FORMAT = Format("gpufleet-benchmark-standing", 1)
+_PEERS_FOR_A_PASS = 2
 _VERDICTS = (Verdict.OK, Verdict.SUSPECT, Verdict.BAD)
 
 
@@ -54,18 +56,28 @@ def suites_owed(standings: Standings, suites: Collection[str]) -> dict[str, str]
     }
 
 
-def updated(standings: Standings, report: Report, suite: str, suites: Collection[str], now: float) -> Standings:
+def updated(standings: Standings, report: Report, suite: str, settings: Settings, now: float) -> Standings:
     """A pass counts only if every test gave a result: good storage says nothing of a network that went untested."""
-    owed, result = suites_owed(standings, suites), dict(standings)
+    owed, result = suites_owed(standings, settings.suites), dict(standings)
     unanswered = {host for run in report.runs if run.outcome.status is Status.UNKNOWN for host in run.hosts}
     for host, node in report.nodes.items():
         was_bad = host in standings and standings[host].verdict is Verdict.BAD
         has_passed = node.verdict is Verdict.OK and host not in unanswered and owed.get(host, suite) == suite
+        if was_bad and not _had_good_peers(host, standings, report, settings):
+            has_passed = False
         if node.verdict is Verdict.BAD:
             result[host] = Standing(node.verdict, owed.get(host, suite), now, node.finding)
         elif has_passed or (node.verdict is Verdict.SUSPECT and not was_bad):
             result[host] = Standing(node.verdict, suite, now)
     return result
+
+
+def _had_good_peers(host: str, standings: Standings, report: Report, settings: Settings) -> bool:
+    """A slow node looks typical by itself, or among others that are as slow."""
+    hardware = settings.machines[host].hardware
+    alike = {other for other, machine in settings.machines.items() if machine.hardware == hardware}
+    good = alike - {other for other, each in standings.items() if each.verdict is Verdict.BAD}
+    return len(good.intersection(report.hosts(Verdict.OK))) >= min(_PEERS_FOR_A_PASS, len(good))
 
 
 def hand_over(standings: Standings, client: Client) -> Standings:

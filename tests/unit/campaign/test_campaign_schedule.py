@@ -63,3 +63,18 @@ def test_shared_storage_sees_one_node_at_a_time_unless_asked():
 def test_a_slow_disk_is_measured_again():
     again = [job for jobs in batches_of(FIO_ONLY, slow="a3") for job in jobs if job.file.startswith("again/")]
     assert [(job.hosts, job.filesystem) for job in again] == [(("a3",), "/local"), (("a3",), "/shared")]
+
+
+def test_a_node_without_a_partner_has_missed_its_pair_tests():
+    def never_paired(hosts, shape="pairs", machines=MACHINES):
+        settings = Settings(machines, {"s": Suite.from_json("s", {"nccl": [{"shape": shape}]})}, "s")
+        runs = []
+        schedule = Schedule(Brief(Order("s"), Selection(hosts), settings), Criteria(), runs.copy, hosts.copy)
+        for batch in schedule.batches():
+            runs += [run_of(task.job, 4e9) for task in batch.tasks]
+        return schedule.never_paired()
+
+    assert never_paired(["a1", "c1"]) == ["a1"]
+    assert never_paired(["a1", "a2", "a3"]) == []
+    assert never_paired(["a1"], shape="node") == []
+    assert never_paired(["a1"], machines={"a1": MACHINES["a1"]}) == []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
@@ -46,6 +47,14 @@ class Schedule:
             yield from self._twice(self._storage(fio))
             if self.brief.order.fio_together:
                 yield from self._storage_together(fio)
+
+    def never_paired(self) -> list[str]:
+        """Their other tests say nothing of their network. A node that is one of a kind has no pair tests to miss."""
+        if not self._suite.shaped("pairs", "rails"):
+            return []
+        kinds = Counter(machine.hardware for machine in self.brief.settings.machines.values())
+        paired = {host for run in self.runs() if run.round for host in run.hosts}
+        return [host for host, hardware in self._gpu_nodes().items() if host not in paired and kinds[hardware] > 1]
 
     def _twice(self, batches: Sequence[Batch]) -> Iterator[Batch]:
         """What looked bad once is run again, so that one noisy figure blames nobody."""

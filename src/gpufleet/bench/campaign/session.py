@@ -34,6 +34,7 @@ class Session:
         try:
             for batch in schedule.batches():
                 self._run_batch(batch)
+            self._manifest.not_run.update(dict.fromkeys(schedule.never_paired(), "no like node to pair it with"))
         finally:
             self._manifest.save(self._folder)
 

@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from gpufleet.control.reasons import is_out_for
 from gpufleet.control.records import Change, Clearance, Drain, Event, Record, Step, Waiting
 from gpufleet.control.reports import Report, Vitals
 from gpufleet.control.settings import Settings
@@ -129,7 +128,7 @@ class Ledger:
         step = record.intent
         if not step:
             return
-        if step.cause and is_out_for(node, step.reason):
+        if step.cause and node.is_out_for(step.reason):
             self._drained(step, step.cause, record, now)
         elif not step.change.drains and not node.is_out_of_service:
             self._resumed(step, record, now)
@@ -157,7 +156,7 @@ class Ledger:
     def _follow_drain(self, node: Node, record: Record, now: float) -> None:
         if not record.drain:
             return
-        if is_out_for(node, record.drain.reason):
+        if node.is_out_for(record.drain.reason):
             if vitals := self.vitals.get(node.name):
                 record.drain = replace(record.drain, log_position=vitals.report.log_position)
             if record.lease and not record.intent and not self.lease_holds(node, now):

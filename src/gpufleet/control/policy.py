@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from gpufleet.control.cap import Cap
 from gpufleet.control.ledger import REPAIR_HOLD, Ledger
-from gpufleet.control.reasons import is_out_for, reason_for
+from gpufleet.control.reasons import reason_for
 from gpufleet.control.records import Change, Drain, Step, Waiting
 from gpufleet.findings import Finding
 from gpufleet.hostlist import natural_key
@@ -76,7 +76,7 @@ def _for_any_other(ledger: Ledger, node: Node, now: float) -> Step | None:
 
 def _for_our_drain(ledger: Ledger, node: Node, drain: Drain, now: float) -> Step | None:
     record = ledger.record_of(node.name)
-    is_lent = not is_out_for(node, drain.reason)
+    is_lent = not node.is_out_for(drain.reason)
     if ledger.lease_holds(node, now):
         return None if is_lent else Step(Change.LEND, node.name, now)
     if _may_return(ledger, node, now):

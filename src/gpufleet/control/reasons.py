@@ -2,17 +2,10 @@
 
 from __future__ import annotations
 
-import re
-
 from gpufleet.findings import Action, Finding
-from gpufleet.slurm.nodes import Node, as_reason
+from gpufleet.slurm.nodes import as_reason
 
 _MAX_CAUSE_CHARACTERS = 140  # leaves room for the next step
-
-# Slurm itself appends these as a drained node reboots.
-_SLURM_REMARKS = re.compile(
-    r"(?: : (?:reboot (?:ASAP|requested|issued|timed out)|not responding|node unexpectedly rebooted))*", re.IGNORECASE
-)
 
 
 def reason_for(node: str, cause: Finding, held: bool, needs_benchmark: bool) -> str:
@@ -23,12 +16,3 @@ def reason_for(node: str, cause: Finding, held: bool, needs_benchmark: bool) -> 
 def next_steps(node: str, action: Action, held: bool, needs_benchmark: bool) -> str:
     steps = {action.value: action is not Action.NONE, "benchmark it": needs_benchmark, f"gpufleet release {node}": held}
     return ", then ".join(step for step, needed in steps.items() if needed)
-
-
-def is_out_for(node: Node, reason: str) -> bool:
-    """A person who so much as adds a word to our reason has made the drain theirs."""
-    return (
-        node.is_out_of_service
-        and node.reason.startswith(reason)
-        and _SLURM_REMARKS.fullmatch(node.reason, len(reason)) is not None
-    )

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gpufleet.control.reasons import is_out_for
 from gpufleet.errors import UserError
 from gpufleet.slurm import nodes
 from gpufleet.slurm.command import run_slurm
@@ -42,7 +41,7 @@ class _Turn:
     @property
     def is_our_drain(self) -> bool:
         has_stopped = self.node.reason.startswith(f"{self.reason}: stopped: ")
-        return self.node.is_drained and (has_stopped or is_out_for(self.node, self.reason))
+        return self.node.is_drained and (has_stopped or self.node.is_out_for(self.reason))
 
     @property
     def is_held_by_another(self) -> bool:

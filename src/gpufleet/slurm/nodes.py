@@ -14,6 +14,10 @@ _REASON = re.compile(r"^ {3}Reason=(.*)((?:\n {10}.*)*)", re.MULTILINE)
 _FREE_TEXT = re.compile(r"^ {3}(?:OS|Reason|Comment|Extra)=.*(?:\n {10}.*)*", re.MULTILINE)
 _FIELD = re.compile(r"(?<!\S)(\w+)=(\S*)")
 _GPU_COUNT = re.compile(r"(?:^|,)gpu(?::[^:,]+)*:([0-9]+)(?=,|$)")
+# Slurm itself appends these as a drained node reboots.
+_SLURM_REMARKS = re.compile(
+    r"(?: : (?:reboot (?:ASAP|requested|issued|timed out)|not responding|node unexpectedly rebooted))*", re.IGNORECASE
+)
 _REBOOTING = frozenset({"REBOOT_REQUESTED", "REBOOT_ISSUED"})
 _UNAVAILABLE = frozenset({"NOT_RESPONDING", "INVALID_REG", "MAINTENANCE"}) | _REBOOTING
 
@@ -64,6 +68,14 @@ class Node:
     def is_idle(self) -> bool:
         """No job is on it. It may be drained all the same."""
         return self.state == "IDLE" and "COMPLETING" not in self.flags
+
+    def is_out_for(self, reason: str) -> bool:
+        """A person who so much as adds a word to a reason has made the drain theirs."""
+        return (
+            self.is_out_of_service
+            and self.reason.startswith(reason)
+            and _SLURM_REMARKS.fullmatch(self.reason, len(reason)) is not None
+        )
 
 
 def read_nodes(*names: str) -> dict[str, Node]:

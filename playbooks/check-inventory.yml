@@ -11,3 +11,9 @@
     - name: Look for mistakes in the inventory
       gpufleet.cluster.check_inventory:
       run_once: true  # noqa: run-once[task]
+
+    - name: Refuse a limit that leaves nothing to do, which would pass for success
+      ansible.builtin.fail:
+        msg: --limit names no host of the group {{ _needed_group }}. Add one, or leave it out.
+      when: _needed_group is defined and groups[_needed_group] | intersect(ansible_play_hosts_all) | length == 0
+      run_once: true  # noqa: run-once[task]

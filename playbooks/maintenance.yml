@@ -3,6 +3,8 @@
 #   ansible-playbook playbooks/maintenance.yml -e maintenance_name=new-kernel -e maintenance_reboot=true
 - name: Check the inventory
   ansible.builtin.import_playbook: check-inventory.yml
+  vars:
+    _needed_group: compute
 
 - name: Maintain the nodes
   hosts: compute

@@ -3,6 +3,8 @@
 #   ansible-playbook playbooks/restore.yml -e restore_from=20260102T033000Z
 - name: Check the inventory
   ansible.builtin.import_playbook: check-inventory.yml
+  vars:
+    _needed_group: slurm_controller
 
 - name: Restore a backup
   hosts: slurm_controller

@@ -1,0 +1,34 @@
+"""Runs that would do nothing must not pass for success. None of them contacts a host."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture
+def play(repository):
+    def run(*arguments):
+        argv = [Path(sys.executable).with_name("ansible-playbook"), *arguments]
+        done = subprocess.run(argv, cwd=repository, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        return done.returncode, " ".join(done.stdout.split())
+
+    return run
+
+
+@pytest.mark.parametrize("playbook", ["update-modulefile.yml", "playbooks/site.yml"])
+def test_an_empty_inventory_is_told_how_to_start(play, playbook, tmp_path):
+    (tmp_path / "hosts.ini").touch()
+    exit_code, output = play(playbook, "--inventory", tmp_path / "hosts.ini")
+    assert exit_code == 2
+    assert "The inventory has no hosts. Copy inventory/example" in output
+
+
+@pytest.mark.parametrize(("playbook", "group"), [("maintenance", "compute"), ("restore", "slurm_controller")])
+def test_a_limit_that_misses_the_playbooks_group_is_refused(play, playbook, group, tmp_path):
+    hosts = tmp_path / "hosts.ini"
+    hosts.write_text("[slurm_controller]\nhead\n[login]\nfront\n[compute]\nnode1 gpufleet_profile=cpu\n")
+    exit_code, output = play(f"playbooks/{playbook}.yml", "--inventory", hosts, "--limit=front", "--connection=local")
+    assert exit_code == 2
+    assert f"--limit names no host of the group {group}" in output

@@ -106,4 +106,5 @@ def _as_asked(run: Run, job: Job, hardware: str) -> Run:
         rail=job.rail,
         filesystem=job.filesystem,
         together=job.together,
+        shared=job.shared,
     )

@@ -25,6 +25,7 @@ class Job:
     rail: str = ""  # the one NIC that the run was held to
     filesystem: str = ""
     together: bool = False  # fio ran on all the nodes at once
+    shared: bool = False  # other nodes' jobs use the file system too
     exit_code: int | None = None  # None: not known
     timed_out: bool = False
     note: str = ""  # shown with the result, like "direct I/O is not possible here"
@@ -84,6 +85,7 @@ class Run:
     # fio
     filesystem: str = ""
     together: bool = False
+    shared: bool = False
     read: Transfer = NO_TRANSFER
     write: Transfer = NO_TRANSFER
 

@@ -155,6 +155,11 @@ def test_storage_gets_more_room(fio):
     assert flagged([fio(host, gb_s, together=True) for host, gb_s in zip("abc", (2, 2, 0.5))]) == {}
 
 
+def test_being_slow_on_a_shared_file_system_never_makes_a_node_bad(fio):
+    runs = [fio(host, gb_s, shared=True) for host, gb_s in zip("abcc", (2, 2, 0.5, 0.5))]
+    assert flagged(runs) == {"suspect": "c"}
+
+
 def test_a_wide_run_never_makes_a_node_bad(nccl):
     report = judge([nccl("abc", 24), nccl("def", 24), nccl("ghi", 9), nccl("abcxy", 0)], Criteria())
     assert (report.hosts(Verdict.BAD), report.hosts(Verdict.SUSPECT)) == ([], list("ghixy"))

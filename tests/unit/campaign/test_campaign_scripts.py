@@ -10,7 +10,7 @@ import pytest
 
 from gpufleet.bench.campaign.dispatch import ended
 from gpufleet.bench.campaign.scratch import NO_DIRECT_IO
-from gpufleet.bench.campaign.settings import Launch, Machine
+from gpufleet.bench.campaign.settings import Filesystem, Launch, Machine
 from gpufleet.bench.campaign.suites import FioTest, NcclTest
 from gpufleet.bench.campaign.tasks import fio_task, nccl_tasks
 from gpufleet.bench.read import read_job
@@ -58,7 +58,7 @@ def pair_test(launch, **test):
 
 
 def fio_in(disk, size="1M"):
-    return fio_task(FioTest(("read",), size), "read", "[read]\nrw=read\n", "a1", str(disk), together=False)
+    return fio_task(FioTest(("read",), size), "read", "[read]\nrw=read\n", "a1", Filesystem(str(disk)), together=False)
 
 
 def test_the_program_gets_its_flags_and_variables_as_written(programs, start, tmp_path):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
 
+from gpufleet.bench.campaign.settings import Filesystem
 from gpufleet.bench.campaign.store import Brief
 from gpufleet.bench.campaign.suites import FioTest, Suite
 from gpufleet.bench.campaign.tasks import Task, fio_task, nccl_tasks
@@ -97,17 +98,17 @@ class Schedule:
 
     def _storage(self, test: FioTest) -> list[Batch]:
         batches = []
-        for (path, is_local), hosts in self._filesystems().items():
-            for turn in [hosts] if is_local else [[host] for host in hosts]:
-                tasks = [self._fio(test, name, host, path) for host in turn for name in test.jobs]
-                batches.append(Batch(f"fio in {path}", tasks))
+        for filesystem, hosts in self._filesystems().items():
+            for turn in [hosts] if filesystem.local else [[host] for host in hosts]:
+                tasks = [self._fio(test, name, host, filesystem) for host in turn for name in test.jobs]
+                batches.append(Batch(f"fio in {filesystem.path}", tasks))
         return batches
 
     def _storage_together(self, test: FioTest) -> Iterator[Batch]:
-        for (path, _), hosts in self._filesystems().items():
+        for filesystem, hosts in self._filesystems().items():
             for name in test.jobs:
-                tasks = [self._fio(test, name, host, path, together=True) for host in hosts]
-                yield Batch(f"fio in {path}, all at once", tasks)
+                tasks = [self._fio(test, name, host, filesystem, together=True) for host in hosts]
+                yield Batch(f"fio in {filesystem.path}, all at once", tasks)
 
     def _nccl(self, shapes: Sequence[str], places: Sequence[Sequence[str]], round_number: int = 0) -> list[Task]:
         return [
@@ -117,16 +118,16 @@ class Schedule:
             for task in nccl_tasks(test, self.brief.settings.machines[hosts[0]], hosts, round_number)
         ]
 
-    def _fio(self, test: FioTest, name: str, host: str, path: str, together: bool = False) -> Task:
-        return fio_task(test, name, self.brief.settings.fio_jobs[name], host, path, together)
+    def _fio(self, test: FioTest, name: str, host: str, filesystem: Filesystem, together: bool = False) -> Task:
+        return fio_task(test, name, self.brief.settings.fio_jobs[name], host, filesystem, together)
 
     def _gpu_nodes(self, hosts: Sequence[str] = ()) -> dict[str, str]:
         machines = self.brief.settings.machines
         return {host: machines[host].hardware for host in hosts or self.hosts() if machines[host].gpus}
 
-    def _filesystems(self) -> dict[tuple[str, bool], list[str]]:
-        users: dict[tuple[str, bool], list[str]] = {}
+    def _filesystems(self) -> dict[Filesystem, list[str]]:
+        users: dict[Filesystem, list[str]] = {}
         for host in self.hosts():
             for filesystem in self.brief.settings.machines[host].filesystems:
-                users.setdefault((filesystem.path, filesystem.local), []).append(host)
+                users.setdefault(filesystem, []).append(host)
         return users

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from gpufleet.bench.campaign import scratch
-from gpufleet.bench.campaign.settings import Launch, Machine
+from gpufleet.bench.campaign.settings import Filesystem, Launch, Machine
 from gpufleet.bench.campaign.suites import FioTest, NcclTest, size_in_bytes
 from gpufleet.bench.runs import FIO, NCCL, Job
 from gpufleet.slurm.jobs import Step
@@ -40,17 +40,17 @@ def nccl_tasks(test: NcclTest, machine: Machine, hosts: Sequence[str], round_num
             yield Task(job, _nccl_step(launch, f"{collective}_perf", flags, gpus, len(hosts), test.time_limit_s))
 
 
-def fio_task(test: FioTest, name: str, job_text: str, host: str, filesystem: str, together: bool) -> Task:
+def fio_task(test: FioTest, name: str, job_text: str, host: str, filesystem: Filesystem, together: bool) -> Task:
     order = {
-        "filesystem": filesystem,
+        "filesystem": filesystem.path,
         "job": job_text,
         "size": size_in_bytes(test.size),
         "runtime_s": test.runtime_s,
         "direct": test.direct,
     }
     script = f"exec python3 -IS - {shlex.quote(json.dumps(order))} <<'PYTHON'\n{inspect.getsource(scratch)}PYTHON\n"
-    file = f"{'fio-together' if together else 'fio'}/{_file_name(host, name, filesystem.strip('/'))}.json"
-    job = Job(file, FIO, name, (host,), filesystem=filesystem, together=together)
+    file = f"{'fio-together' if together else 'fio'}/{_file_name(host, name, filesystem.path.strip('/'))}.json"
+    job = Job(file, FIO, name, (host,), filesystem=filesystem.path, together=together, shared=not filesystem.local)
     return Task(job, Step(script, test.time_limit_s))
 
 

@@ -34,6 +34,8 @@ def _node(comparison: Comparison, result: Result, fine_peers: int) -> NodeVerdic
 def _doubt(comparison: Comparison, result: Result, fine_peers: int) -> str:
     if comparison.kind.together:
         return "all the nodes were loading the file system at once"
+    if result.figure and result.telling_run.shared:
+        return "users' jobs may have been loading the shared file system"
     if fine_peers < _PEERS_NEEDED:
         return "too few peers have passed"
     if len(result.runs) < 2:

@@ -1,0 +1,1 @@
+"""Switch idle nodes off, and weigh beforehand what that saves and costs."""

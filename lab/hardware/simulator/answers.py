@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 import socket
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from simulator import contexts
 from simulator.machine import ROOT, Gpu, Machine, write
 
 FOLDER = ROOT / "answers"
@@ -26,6 +27,14 @@ def publish(machine: Machine) -> None:
     answers["chronyc -c tracking"] = (0, _tracking(machine))
     for command, (exit_code, text) in answers.items():
         write(FOLDER / command, f"{exit_code}\n{text}")
+
+
+def print_live_query() -> int:
+    """`nvidia-smi -q -x` while processes use the GPUs, which no prepared answer can know of."""
+    machine = Machine.load()
+    exit_code, text = _error(machine) or (0, _query(machine, contexts.living()))
+    print(text, end="")
+    return exit_code
 
 
 def _error(machine: Machine) -> tuple[int, str] | None:
@@ -53,15 +62,19 @@ def _nvlinks(machine: Machine) -> str:
     return "".join(lines)
 
 
-def _query(machine: Machine) -> str:
+def _query(machine: Machine, living: Sequence[contexts.Context] = ()) -> str:
     log: dict[str, Any] = {"driver_version": machine.driver_version, "attached_gpus": len(machine.gpus)}
     for index, gpu in enumerate(machine.gpus):
-        log[f'gpu id="00000000:{gpu.bus.upper()}:00.0"'] = _gpu(index, gpu)
+        log[f'gpu id="00000000:{gpu.bus.upper()}:00.0"'] = _gpu(
+            index, gpu, [each for each in living if each.minor == index]
+        )
     prologue = '<?xml version="1.0" ?>\n<!DOCTYPE nvidia_smi_log SYSTEM "nvsmi_device_v12.dtd">\n'
     return prologue + _xml({"nvidia_smi_log": log})
 
 
-def _gpu(index: int, gpu: Gpu) -> dict[str, Any]:
+def _gpu(index: int, gpu: Gpu, users: Sequence[contexts.Context]) -> dict[str, Any]:
+    utilization = 97 if users else gpu.utilization
+    used_mib = sum(user.memory_mib for user in users) or gpu.utilization * 700
     widths = {"max_link_width": "16x", "current_link_width": f"{gpu.pcie_width}x"}
     return {
         "product_name": _PRODUCT,
@@ -74,8 +87,8 @@ def _gpu(index: int, gpu: Gpu) -> dict[str, Any]:
         "clocks_event_reasons": {
             f"clocks_event_reason_{name}": "Active" if name == gpu.slowdown else "Not Active" for name in _SLOWDOWNS
         },
-        "fb_memory_usage": {"total": "81559 MiB", "used": f"{gpu.utilization * 700} MiB"},
-        "utilization": {"gpu_util": f"{gpu.utilization} %"},
+        "fb_memory_usage": {"total": f"{contexts.MEMORY_MIB} MiB", "used": f"{used_mib} MiB"},
+        "utilization": {"gpu_util": f"{utilization} %"},
         "ecc_errors": {
             "volatile": {"dram_correctable": 0, "dram_uncorrectable": gpu.volatile_uncorrectable},
             "aggregate": {"dram_correctable": 0, "dram_uncorrectable": gpu.aggregate_uncorrectable},
@@ -86,10 +99,15 @@ def _gpu(index: int, gpu: Gpu) -> dict[str, Any]:
             "remapped_row_failure": "Yes" if gpu.remap_failed else "No",
         },
         "temperature": {"gpu_temp": f"{gpu.temperature_c} C"},
-        "gpu_power_readings": {"instant_power_draw": f"{70 + gpu.utilization * 6:.2f} W"},
+        "gpu_power_readings": {"instant_power_draw": f"{70 + utilization * 6:.2f} W"},
         "fabric": {"state": gpu.fabric_state, "status": "Success" if gpu.fabric_state == "Completed" else "N/A"},
-        "processes": {},
+        "processes": "".join(map(_process, users)),
     }
+
+
+def _process(user: contexts.Context) -> str:
+    fields = {"pid": user.pid, "type": "C", "process_name": "python3", "used_memory": f"{user.memory_mib} MiB"}
+    return _xml({"process_info": fields})
 
 
 def _xml(elements: Mapping[str, Any], indent: str = "") -> str:

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from simulator import answers
+from simulator import answers, contexts
 from simulator.machine import ROOT
 
 _HARDWARE = Path(__file__).resolve().parents[1]
@@ -34,6 +34,8 @@ def install_tools() -> None:
         _link(tool, _HARDWARE / "tools/replay")
     for program in _HARDWARE.glob("nccl_tests/bin/*"):
         _link(program.name, program)
+    _link("simulated-training", _HARDWARE / "tools/simulated-training")
+    contexts.prepare()
 
 
 def reset() -> None:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from gpufleet.errors import UserError
 from gpufleet.files import write_atomically
-from gpufleet.inputs import read_text
+from gpufleet.structured import read_json
 
 Content = TypeVar("Content")
 
@@ -23,7 +23,7 @@ class Format:
     def load(self, path: Path, build: Callable[[Any], Content]) -> Content:
         """`build` turns the JSON into objects. Whatever it trips over means that the file is damaged."""
         try:
-            document = json.loads(read_text(path))
+            document = read_json(path)
             if document["format"] != self.name:
                 raise ValueError(f"its format is {document['format']!r}")
             if document["version"] > self.version:
@@ -32,7 +32,7 @@ class Format:
                     f"({self.version}). Upgrade gpufleet."
                 )
             return build(document)
-        except (ArithmeticError, AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
+        except (ArithmeticError, AttributeError, KeyError, TypeError, ValueError) as error:
             cause = f"{error} is missing" if isinstance(error, KeyError) else error
             raise UserError(
                 f"{path}: damaged, or not a {self.name} file ({cause}). Restore it, or move it away."

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import re
 from dataclasses import dataclass, fields
 from pathlib import Path
 
 from gpufleet.errors import UserError
-from gpufleet.inputs import read_text
+from gpufleet.structured import read_json
 
 SETTINGS_FILE = Path("/etc/gpufleet/service.json")
 
@@ -52,8 +51,8 @@ class Settings:
     @classmethod
     def load(cls, path: Path) -> Settings:
         try:
-            return cls(**json.loads(read_text(path)))
-        except (RecursionError, TypeError, ValueError) as error:
+            return cls(**read_json(path))
+        except (TypeError, ValueError) as error:
             raise UserError(f"{path}: damaged ({error}). Run playbooks/health-service.yml to write it anew.") from error
 
 

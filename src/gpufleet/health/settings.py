@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 
 from gpufleet.errors import UserError
 from gpufleet.hardware import Hardware
+from gpufleet.structured import read_json
 
 SETTINGS_FILE = Path("/etc/gpufleet/health.json")
 CHECKS = ("kernel-log", "gpus", "nvlink", "ports", "cpus", "memory", "mounts", "disks", "clock", "services")
@@ -64,12 +64,10 @@ class Settings:
     def load(cls, path: Path = SETTINGS_FILE) -> Settings:
         fix = "Run playbooks/site.yml to write it."
         try:
-            return cls.from_json(json.loads(path.read_bytes()))
-        except OSError as error:
-            raise UserError(f"{path}: cannot be read: {error.strerror}. {fix}") from error
+            return cls.from_json(read_json(path))
         except UserError as error:
-            raise UserError(f"{path}: {error} {fix}") from error
-        except (ValueError, LookupError, TypeError) as error:
+            raise UserError(f"{path}: {str(error).removeprefix(f'{path}: ')} {fix}") from error
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise UserError(f"{path}: is damaged ({error}). {fix}") from error
 
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from gpufleet.bench.runs import Outcome, Run
 from gpufleet.inputs import MAX_TEXT_CHARACTERS
+from gpufleet.structured import first_json
 
 _STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?')
 _JSON_LINE = re.compile(r'["{}\[\]]|(?:[-+.\deE]+|true|false|null),?$')
@@ -49,8 +49,8 @@ class Documents:
     def _close(self) -> None:
         text, self._lines = "\n".join(self._lines), []
         try:
-            content = json.JSONDecoder(strict=False).raw_decode(text)[0]
-        except (ValueError, RecursionError):
+            content = first_json(text, strict=False)
+        except ValueError:
             content = None
         self._found.append(Document(self._start, text, content))
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from gpufleet.health.devices import DiagnosticResult, UnreadableError
+from gpufleet.structured import first_json
 
 _TITLE = re.compile(r'"DCGM (?:GPU )?Diagnostic"')
 
@@ -18,12 +18,12 @@ def is_diagnostic(text: str) -> bool:
 
 def parse(text: str) -> list[DiagnosticResult]:
     try:
-        document, _ = json.JSONDecoder().raw_decode(text, text.index("{"))
+        document = first_json(text[text.index("{") :])
         report = document.get("DCGM Diagnostic") or document["DCGM GPU Diagnostic"]
         if error := report.get("runtime_error") or document.get("runtime_error"):
             raise UnreadableError(f"the diagnostic did not finish: {error}")
         return [result for group in report["test_categories"] for test in group["tests"] for result in _results(test)]
-    except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise UnreadableError(f"the JSON is cut off or damaged ({error})") from error
 
 

@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 from gpufleet.health.devices import Gpu, GpuListing, UnreadableError
 from gpufleet.health.parse import fields
+from gpufleet.structured import check_depth
 
 _OPEN, _CLOSE = "<nvidia_smi_log>", "</nvidia_smi_log>"
 _REASON = re.compile(r"clocks_(?:event|throttle)_reason_")
@@ -34,6 +35,7 @@ def parse(xml: str) -> GpuListing:
     xml = _reduce(_reduce(xml, "processes", "<process_info>"), "supported_clocks", "<supported_mem_clock>")
     try:
         log = ElementTree.fromstring(xml)
+        check_depth(log, iter)
     except (ElementTree.ParseError, ValueError) as error:
         raise UnreadableError(f"the XML is cut off or damaged ({error})") from error
     gpus = tuple(_gpu(index, element) for index, element in enumerate(log.iterfind("gpu")))

@@ -11,6 +11,8 @@ from gpufleet import data
 from gpufleet.errors import UserError
 
 _PROFILES_FILE = "health-check/profiles.yml"
+_WANTED = {int: "a whole number, 0 or more", float: "a number, 0 or more", bool: "true or false", str: "text"}
+_TOO_LARGE = 10**12
 
 
 @dataclass(frozen=True)
@@ -41,15 +43,33 @@ class Hardware:
         return cls(**profile)
 
 
+@dataclass(frozen=True)
+class Power:
+    """What one node draws, and how long it takes to switch. The defaults are those of published simulations."""
+
+    computing_watts: float = 190.0
+    idle_watts: float = 190.0
+    asleep_watts: float = 9.0
+    boot_watts: float = 190.0
+    shutdown_watts: float = 9.0
+    boot_seconds: float = 1800.0
+    shutdown_seconds: float = 2700.0
+
+
+_POWER_DEFAULTS = asdict(Power())
+
+
 def known_profiles(site_profiles: Mapping[str, Any]) -> dict[str, Hardware]:
     """The shipped profiles and the site's `gpufleet_profiles`, whose keys override those of a namesake."""
-    if not isinstance(site_profiles, Mapping):
-        raise UserError(f"gpufleet_profiles must map names to profiles, as {_PROFILES_FILE} does.")
-    shipped = data.load(_PROFILES_FILE)
     return {
-        name: Hardware(**{**_checked(name, shipped.get(name, {})), **_checked(name, site_profiles.get(name, {}))})
-        for name in {**shipped, **site_profiles}
+        name: Hardware(**{key: value for key, value in profile.items() if key not in _POWER_DEFAULTS})
+        for name, profile in _merged(site_profiles).items()
     }
+
+
+def stated_power(name: str, site_profiles: Mapping[str, Any]) -> dict[str, float]:
+    """The keys of `Power` that a profile has. They stay out of `Hardware`, so that editing them changes no node."""
+    return {key: value for key, value in _merged(site_profiles)[name].items() if key in _POWER_DEFAULTS}
 
 
 def profile_named(name: str, profiles: Mapping[str, Hardware], host: str) -> Hardware:
@@ -61,16 +81,26 @@ def profile_named(name: str, profiles: Mapping[str, Hardware], host: str) -> Har
     return profiles[name]
 
 
+def _merged(site_profiles: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    if not isinstance(site_profiles, Mapping):
+        raise UserError(f"gpufleet_profiles must map names to profiles, as {_PROFILES_FILE} does.")
+    shipped = data.load(_PROFILES_FILE)
+    return {
+        name: {**_checked(name, shipped.get(name, {})), **_checked(name, site_profiles.get(name, {}))}
+        for name in {**shipped, **site_profiles}
+    }
+
+
 def _checked(name: str, profile: Any) -> Mapping[str, Any]:
     if not isinstance(profile, Mapping):
         raise UserError(f"Hardware profile {name}: must be a mapping, like those in {_PROFILES_FILE}.")
-    defaults = Hardware().to_json()
+    defaults = {**Hardware().to_json(), **_POWER_DEFAULTS}
     for key, value in profile.items():
         if key not in defaults:
             choices = get_close_matches(str(key), defaults, n=1) or list(defaults)
             raise UserError(f"Hardware profile {name}: unknown key {key!r}. Use {', '.join(choices)}.")
         kind = type(defaults[key])
-        if type(value) is not kind or (kind is int and value < 0):
-            wanted = {int: "a whole number, 0 or more", bool: "true or false", str: "text"}[kind]
-            raise UserError(f"Hardware profile {name}: {key} is {value!r}. Make it {wanted}.")
+        is_of_kind = type(value) is kind or (kind is float and type(value) is int)
+        if not is_of_kind or (kind in (int, float) and not 0 <= value < _TOO_LARGE):
+            raise UserError(f"Hardware profile {name}: {key} is {value!r}. Make it {_WANTED[kind]}.")
     return profile

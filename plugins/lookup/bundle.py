@@ -5,14 +5,28 @@ from __future__ import annotations
 import hashlib
 from typing import Any
 
+from ansible.errors import AnsibleError
 from ansible.plugins.lookup import LookupBase
 
 from gpufleet import bundle
+from gpufleet.errors import UserError
+from gpufleet.health.judge.tools import nvidia_smi_errors
+from gpufleet.health.kernel.rules import Rules
 
 from ..plugin_utils.run_cache import built_once
 
 
 class LookupModule(LookupBase):
     def run(self, terms: list[str], variables: dict[str, Any] | None = None, **options: Any) -> list[str]:
-        path = built_once("command", bundle.executable)
+        try:
+            path = built_once("command", _checked_executable)
+        except UserError as error:
+            raise AnsibleError(str(error)) from None
         return [hashlib.sha256(path.read_bytes()).hexdigest() if terms == ["checksum"] else str(path)]
+
+
+def _checked_executable() -> bytes:
+    """A wrong rule must stop the playbook, not every node's health service."""
+    Rules()
+    nvidia_smi_errors("")
+    return bundle.executable()

@@ -70,11 +70,9 @@ def _imports(source: str) -> Iterator[str]:
 
 def _rules_named_in(sources: dict[str, str]) -> dict[str, str]:
     """A rule file travels with the code that spells out its name."""
-    files = {
-        f"{folder}/{path.name}": path for folder in _RULE_FOLDERS for path in sorted(data.path_of(folder).glob("*.yml"))
-    }
+    names = [f"{folder}/{path.name}" for folder in _RULE_FOLDERS for path in sorted(data.path_of(folder).glob("*.yml"))]
     return {
-        name: data.as_json(path)
-        for name, path in files.items()
+        name: json.dumps(data.load(name))
+        for name in names
         if any(json.dumps(name) in source for source in sources.values())
     }

@@ -1,4 +1,4 @@
-"""The YAML files that admins edit: read from the repository here, and from the bundle on a node."""
+"""The YAML files that admins edit: read from the collection and the site here, and from the bundle on a node."""
 
 from __future__ import annotations
 
@@ -12,25 +12,42 @@ from gpufleet.errors import UserError
 BUNDLED: dict[str, str] = {}
 
 
+def root() -> Path:
+    """The collection: beside this package where a wheel was installed, or else the clone."""
+    packages = Path(__file__).resolve().parents[1]
+    installed = packages / "ansible_collections/gpufleet/cluster"
+    return installed if installed.is_dir() else packages.parent
+
+
+def layers(name: str) -> list[Path]:
+    """The shipped file or folder, and then the site's if it has one. `name` is like health-check/xid.yml."""
+    from gpufleet import overrides
+
+    own = overrides.find(name, root())
+    return [root() / name, *([own] if own else [])]
+
+
 def path_of(name: str) -> Path:
-    """`name` is relative to the repository, like health-check/xid.yml."""
-    return Path(__file__).resolve().parents[2] / name
+    """A file that is taken whole: the site's, or else ours. A folder is always ours."""
+    paths = layers(name)
+    return paths[-1] if paths[-1].is_file() else paths[0]
 
 
 def load(name: str) -> Any:
     """Mapping keys are always strings, as they are after the trip through JSON."""
-    return json.loads(BUNDLED[name] if name in BUNDLED else as_json(path_of(name)))
+    if name in BUNDLED:
+        return json.loads(BUNDLED[name])
+    from gpufleet import overrides
+
+    shipped, *own = layers(name)
+    content = json.loads(as_json(shipped))
+    return overrides.merged(content, json.loads(as_json(own[0])), own[0]) if own else content
 
 
 def as_json(path: Path) -> str:
-    import yaml
-
-    from gpufleet.inputs import read_text
+    from gpufleet.structured import read_yaml
 
     try:
-        return json.dumps(yaml.safe_load(read_text(path)), default=str)
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise UserError(f"{path}{line}: not valid YAML: {error.problem}. Correct it and run again.") from error
-    except (yaml.YAMLError, TypeError, ValueError) as error:
-        raise UserError(f"{path}: not valid YAML: {error}. Correct it and run again.") from error
+        return json.dumps(read_yaml(path), default=str)
+    except TypeError as error:
+        raise UserError(f"{path}: a key is neither text nor a number ({error}). Put it in quotes.") from error

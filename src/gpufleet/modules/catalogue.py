@@ -63,7 +63,7 @@ _NEEDS = {
 
 def load(site_folder: str = "") -> tuple[list[Library], str]:
     """The libraries and the template. A site's files add to ours, and replace those of the same name."""
-    folders = [data.path_of("modulefiles")]
+    folders = data.layers("modulefiles")
     if site_folder:
         if not Path(site_folder).is_dir():
             raise UserError(f"modulefiles_catalogue: {site_folder} is not a folder on this machine. Correct it.")

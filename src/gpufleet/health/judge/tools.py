@@ -22,9 +22,11 @@ def nvidia_smi_errors(text: str) -> list[Finding]:
     findings: dict[int, Finding] = {}
     try:
         for rule in data.load(_ERRORS_FILE):
-            for match in re.finditer(rf"^[ \t]*(?:{rule['pattern']}).*", text, re.M):
+            pattern, action = re.compile(rf"^[ \t]*(?:{rule['pattern']}).*", re.M), Action(rule["action"])
+            rule["summary"].format(**pattern.groupindex)  # a wrong name must show now, not when the fault comes
+            for match in pattern.finditer(text):
                 summary = rule["summary"].format(**{name: value.lower() for name, value in match.groupdict("").items()})
-                findings.setdefault(match.start(), fail("nvidia-smi", summary, Action(rule["action"]), match[0]))
+                findings.setdefault(match.start(), fail("nvidia-smi", summary, action, match[0]))
     except (AttributeError, LookupError, TypeError, ValueError, re.error) as error:
         raise UserError(f"{_ERRORS_FILE}: a rule is wrong ({error}). Give it a pattern, summary and action.") from error
     return list(dict.fromkeys(findings.values()))

@@ -14,6 +14,7 @@ from gpufleet.findings import Action, Status
 
 _XID_FILE = "health-check/xid.yml"
 _RULES_FILE = "health-check/kernel-log.yml"
+_XID_KEYS = {"action", "summary", "cases", "pattern", "recovered"}
 _UNLISTED = {"action": "none", "summary": f"had an error that {_XID_FILE} does not list"}
 _PCI_ADDRESS = r"[0-9a-fA-F]{4,8}:\w\w:\w\w\.\d"
 _NAMED_GROUP = re.compile(r"\(\?P<\w+>")
@@ -99,9 +100,13 @@ def _read(file: str, cases_of: Callable[[str, Any], list[_Case]]) -> Iterator[tu
 
 
 def _xid_cases(code: str, entry: Mapping[str, Any]) -> list[_Case]:
+    if not code.isdecimal():
+        raise ValueError("its name must be the Xid's number alone")
     cases = []
     for case in [*entry.get("cases", ()), {"pattern": ""}]:
         merged = {**entry, **case}
+        if strays := sorted(merged.keys() - _XID_KEYS):  # in a site's file, the shipped value would stay in force
+            raise ValueError(f"{strays[0]!r} is not a key")
         rule = Rule(f"Xid {code}", "xid", f"Xid {code}: GPU {{gpu}} {merged['summary']}", Action(merged["action"]))
         rule.summary.format(gpu="")
         cases.append(_Case(re.compile(case["pattern"]), rule, bool(case.get("recovered"))))

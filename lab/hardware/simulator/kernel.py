@@ -38,6 +38,9 @@ def publish(machine: Machine) -> None:
         "proc/meminfo": f"MemTotal:       {machine.memory_mb * 1024} kB",
         "sys/devices/system/cpu/online": f"0-{machine.cpus - 1}",
     }
+    for cpu in range(machine.cpus):
+        topology = f"sys/devices/system/cpu/cpu{cpu}/topology"
+        files |= {f"{topology}/physical_package_id": "0", f"{topology}/thread_siblings_list": str(cpu)}
     for gpu in machine.gpus:
         device = f"sys/bus/pci/devices/0000:{gpu.bus}:00.0"
         files |= {f"{device}/vendor": "0x10de", f"{device}/class": "0x030200"}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -10,7 +10,9 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
 from gpufleet import data
 from gpufleet.errors import UserError
+from gpufleet.monitoring import prometheus
 from gpufleet.monitoring.service import File, configure
+from gpufleet.monitoring.targets import HOST_VARIABLES, monitored_hosts, targets
 
 from .action import FleetAction, plain
 from .slurm_inventory import options_of
@@ -29,6 +31,14 @@ class MonitoringAction(FleetAction):
         if checked.error_messages:
             raise UserError(f"Correct the inventory: {checked.error_messages[0]}")
         return dict(checked.validated_parameters)
+
+    def prometheus_files(self, settings: Mapping[str, Any]) -> list[File]:
+        groups = plain(self._variables["groups"])
+        hosts = {host: self._variables["hostvars"][host] for host in monitored_hosts(groups)}  # whatever --limit says
+        given = {
+            host: plain({name: its[name] for name in HOST_VARIABLES if name in its}) for host, its in hosts.items()
+        }
+        return prometheus.files(settings, groups, targets(groups, given))
 
     def install(
         self, files: Sequence[File], unit: str = "", read_at_start: Sequence[File] = (), reloads: bool = True

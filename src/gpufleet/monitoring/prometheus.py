@@ -12,7 +12,7 @@ from gpufleet.monitoring.documents import as_yaml, checked_port, flags_file, loo
 from gpufleet.monitoring.service import File
 from gpufleet.monitoring.targets import HOST_LABELS, Groups, Target
 
-_FOLDER = "/etc/prometheus"
+FOLDER = "/etc/prometheus"
 _OUR_JOBS = ("node", "prometheus", "alertmanager")
 _LONGEST_INTERVAL_S = 120  # Prometheus forgets a series after five minutes without a sample
 
@@ -34,7 +34,7 @@ def flags(settings: Mapping[str, Any]) -> File:
     words = [
         f"--web.listen-address={loopback(settings, 'prometheus_port')}",
         f"--web.external-url=http://{loopback(settings, 'prometheus_port')}/",
-        f"--web.user-assets={_FOLDER}/pages",
+        f"--web.user-assets={FOLDER}/pages",
         f"--storage.tsdb.retention.time={time}",
         f"--storage.tsdb.retention.size={size}",
     ]
@@ -49,10 +49,10 @@ def files(settings: Mapping[str, Any], groups: Groups, targets: Mapping[str, Tar
         or f"http://{loopback(settings, 'prometheus_port')}/user/runbook.html",
     )
     return [
-        File(f"{_FOLDER}/pages/runbook.html", runbook.as_html()),
-        File(f"{_FOLDER}/rules/gpufleet.yml", as_yaml(alerts), check=("promtool", "check", "rules")),
+        File(f"{FOLDER}/pages/runbook.html", runbook.as_html()),
+        File(f"{FOLDER}/rules/gpufleet.yml", as_yaml(alerts), check=("promtool", "check", "rules")),
         File(
-            f"{_FOLDER}/prometheus.yml",
+            f"{FOLDER}/prometheus.yml",
             as_yaml(configuration(settings, groups, targets)),
             check=("promtool", "check", "config"),
             group="prometheus",
@@ -71,7 +71,7 @@ def configuration(settings: Mapping[str, Any], groups: Groups, targets: Mapping[
     prometheus, alertmanager = ([{"targets": [loopback(settings, f"{name}_port")]}] for name in _OUR_JOBS[1:])
     return {
         "global": {"scrape_interval": interval, "evaluation_interval": interval},
-        "rule_files": [f"{_FOLDER}/rules/*.yml"],
+        "rule_files": [f"{FOLDER}/rules/*.yml"],
         "alerting": {"alertmanagers": [{"static_configs": alertmanager}]},
         "scrape_configs": [
             {"job_name": "node", "metric_relabel_configs": _RELABELLING, "static_configs": _static(targets.values())},

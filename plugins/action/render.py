@@ -1,0 +1,37 @@
+"""Write a program's configuration into a folder on this machine. Run it for the host that runs the program."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from gpufleet import rendered
+from gpufleet.errors import UserError
+from gpufleet.monitoring.prometheus import FOLDER
+from gpufleet.slurm.setup.render import render
+from gpufleet.slurm.setup.systems import SYSTEMS
+
+from ..plugin_utils.monitoring import MonitoringAction
+from ..plugin_utils.slurm_inventory import read_cluster
+
+
+class ActionModule(MonitoringAction):
+    _requires_connection = False
+
+    def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
+        folder, program = Path(str(arguments["folder"])).expanduser(), arguments["program"]
+        if program == "slurm":
+            if arguments["family"] not in SYSTEMS:
+                raise UserError(f"render_family is {arguments['family']!r}. Make it {' or '.join(SYSTEMS)}.")
+            files, secret = render(read_cluster(variables), SYSTEMS[arguments["family"]]), False
+        else:
+            found = self.prometheus_files(self.settings("prometheus", "alertmanager"))
+            files = {file.path.removeprefix(f"{FOLDER}/"): file.content or "" for file in found}
+            secret = any(file.is_secret for file in found)
+        changes = rendered.show_in(folder, program, files, self._task.check_mode)
+        self.show(f"{folder / program}: {', '.join(files)}")
+        diff = [
+            {"before_header": path, "after_header": path, "before": before, "after": after}
+            for path, (before, after) in changes.items()
+        ]
+        return {"changed": bool(changes), **({"diff": diff} if self._task.diff and not secret else {})}

@@ -20,7 +20,10 @@ TOO_DEEP = f"nested over {MAX_DEPTH} levels deep"
 
 def read_json(path: str | Path) -> Any:
     """Raises ValueError for bad JSON, since only the caller knows how to get a good file."""
-    text = read_text(path)
+    return parse_json(read_text(path))
+
+
+def parse_json(text: str) -> Any:
     if not text.strip():
         raise ValueError("it is empty")
     return first_json(text, alone=True, object_pairs_hook=_without_duplicates)

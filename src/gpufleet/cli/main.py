@@ -35,6 +35,7 @@ COMMANDS = (
     Command("release", "let a node that is held out of service return"),
     Command("report", "judge nccl-tests and fio output", on_cluster=False),
     Command("benchmark", "run nccl-tests and fio as Slurm jobs"),
+    Command("power", "replay a job history to choose when idle nodes switch off", on_cluster=False),
     Command("backup", "back up Slurm's database and state"),
     Command("agent", "run a node's health service"),
     Command("controller", "run the service that drains and resumes nodes"),

@@ -1,0 +1,1 @@
+"""Replay a job history under several idle timeouts: read, simulate, recommend, show."""

@@ -1,0 +1,30 @@
+"""The watts and switching times of a replay: from flags, else from a hardware profile, else by default."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import NamedTuple
+
+from gpufleet.hardware import Power
+
+# As in the defaults. Otherwise --idle-watts 2000 would leave a computing node at 190 W.
+FOLLOWS = {"computing_watts": "idle_watts", "boot_watts": "idle_watts", "shutdown_watts": "asleep_watts"}
+
+
+class Figures(NamedTuple):
+    power: Power
+    origins: dict[str, str]  # of each: "flag", "profile", "default", or "as idle_watts"
+
+    @classmethod
+    def resolve(cls, flags: Mapping[str, float], profile: Mapping[str, float]) -> Figures:
+        values = {**asdict(Power()), **profile, **flags}
+        origins = {name: "flag" if name in flags else "profile" if name in profile else "default" for name in values}
+        for name, leader in FOLLOWS.items():
+            if origins[name] == "default" != origins[leader]:
+                values[name], origins[name] = values[leader], f"as {leader}"
+        return cls(Power(**values), origins)
+
+    @property
+    def defaults(self) -> list[str]:
+        return [name for name, origin in self.origins.items() if origin == "default"]

@@ -41,12 +41,13 @@ def test_the_walltime_stops_a_job_or_stands_in_for_its_run_time(read):
     [
         (workload({}, {"profile": "other"}), "entry 2 of jobs: there is no profile 'other'"),
         (workload({"profile": "loop"}), "contains itself"),
+        (workload({"profile": None}), "profile is missing"),
         (workload({"res": 1.5}), "res is 1.5"),
         (workload({}).replace('"thrice"', '"minute"'), "'minute' is given twice"),
         ('\n{"jobs":\n\n[,', "not valid JSON.*line 4"),
         ('{"meta": {}, "jobs": []}', "sacct --json"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_refusals_give_the_cause(read, text, cause):
     with pytest.raises(UserError, match=cause):

@@ -2,7 +2,7 @@ import gzip
 from datetime import datetime, timedelta
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpufleet.errors import UserError
@@ -114,6 +114,7 @@ def test_a_missing_column_is_refused_with_the_command_that_gives_it(read, column
     ("changes", "cause"),
     [
         ({"Start": "03/01 09:30"}, "Start is '03/01 09:30'"),
+        ({"Start": "46082"}, "Start is '46082'"),
         ({"Elapsed": "1-00:00:+"}, "Elapsed is"),
         ({"AllocTRES": "billing=8+"}, "AllocTRES is cut off"),
         ({"JobID": "123456789_1+"}, "JobID is cut off"),
@@ -128,19 +129,23 @@ def test_a_damaged_row_is_named(read, changes, cause):
 FORMS = [
     table,
     aligned,
+    lambda rows: table(rows) + "|" * 9,
+    lambda rows: table(rows, line=lambda cells: "|".join(f'"{cell}"' for cell in cells)),
     lambda rows: table(rows, line=lambda cells: "|".join(cells) + "|"),
     lambda rows: table(rows, line=lambda cells: ",".join(f'"{cell}"' for cell in cells)),
     lambda rows: table(rows, without=["Elapsed", "Eligible", "State"]),
     lambda rows: table([dict(reversed(each.items())) for each in rows]),
-    lambda rows: table([{"JobName": "a|b", **each} for each in rows]),
+    lambda rows: table([{"JobName": '"a|b', **each} for each in rows]),
     lambda rows: ("[root@ctl ~]# sacct -P\n" + table(rows)).replace("\n", "\r\n").encode("utf-16"),
     lambda rows: gzip.compress(table(rows).encode()),
 ]
 JOBS = st.tuples(st.integers(0, 10**7), st.integers(0, 86_400), st.integers(1, 4), st.integers(1, 8))
 
 
-@given(st.lists(JOBS, min_size=1, max_size=5), st.sampled_from(FORMS))
-def test_every_form_gives_the_jobs_that_were_written(read, jobs, form):
+@pytest.mark.parametrize("form", FORMS)
+@settings(max_examples=8)
+@given(st.lists(JOBS, min_size=1, max_size=5))
+def test_every_form_gives_the_jobs_that_were_written(read, form, jobs):
     rows = [row(number, at_s, 5, run_s, nodes, nodes * gpus) for number, (at_s, run_s, nodes, gpus) in enumerate(jobs)]
     expected = [Job(at_s - min(jobs)[0], run_s, 86_400, Shape(*shape)) for at_s, run_s, *shape in jobs]
     assert sorted(read(form(rows), gpus_per_node=8).jobs) == sorted(expected)

@@ -1,5 +1,6 @@
 """Cases worked out on paper, and properties of any replay."""
 
+from dataclasses import replace
 from math import inf
 
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from gpufleet.hardware import Power
 from gpufleet.power.replay.nodes import Cluster, Policy
 from gpufleet.power.replay.outcome import States, slowdown
+from gpufleet.power.replay.recommend import Trial, Weighting
 from gpufleet.power.replay.simulate import simulate
 from gpufleet.power.replay.workload import Job, Shape
 
@@ -109,6 +111,11 @@ def test_a_window_meets_the_nodes_as_the_earlier_jobs_left_them():
 )
 def test_slowdown_is_bounded(wait_s, run_s, expected):
     assert slowdown(wait_s, run_s) == expected
+
+
+def test_a_timeout_gets_no_credit_for_a_lucky_order_of_jobs():
+    always_on = replay([job(0, 100), job(0, 100)], 1)
+    assert Weighting(0.5, slowdown_at_once=2).gain(Trial(replace(always_on, mean_slowdown=1), always_on)) == 0
 
 
 @st.composite

@@ -32,10 +32,10 @@ class Weighting(NamedTuple):
     slowdown_at_once: float  # if idle nodes were switched off without any timeout
 
     def gain(self, trial: Trial) -> float:
-        """Over always on, rounded so that the noise of sums decides nothing."""
+        """Over always on. Neither the noise of sums nor a lucky order of jobs under a timeout may decide."""
         chosen, always_on = trial
         saved = (always_on.energy_j - chosen.energy_j) / max(always_on.wasted_energy_j, 1)
-        slowed = (chosen.mean_slowdown - always_on.mean_slowdown) / self.slowdown_at_once
+        slowed = max(chosen.mean_slowdown - always_on.mean_slowdown, 0) / self.slowdown_at_once
         return round(self.energy_weight * saved - (1 - self.energy_weight) * slowed, 9)
 
     def best(self, candidates: Sequence[Trial]) -> Trial:

@@ -53,12 +53,14 @@ def _document(source: str, lines: Iterable[tuple[int, str]]) -> Any:
 def _add(workload: Workload, job: Any, profiles: _Profiles) -> None:
     if not isinstance(job, dict):
         raise ValueError("it is not an object")
+    if job.get("profile") is None:
+        raise ValueError("profile is missing")
     arrival_s, nodes = _amount(job, "subtime"), _amount(job, "res")
     if nodes < 1 or nodes % 1:
         raise ValueError(f"res is {nodes:g}, but must be a whole number of 1 or more")
     walltime_s = None if job.get("walltime") in (None, -1, 0) else _amount(job, "walltime")
     shape = Shape(int(nodes), 1)
-    run_s = profiles.seconds(job.get("profile"), shape.nodes)
+    run_s = profiles.seconds(job["profile"], shape.nodes)
     if walltime_s and run_s is None:
         workload.add(arrival_s, walltime_s, walltime_s, shape, [Case.TIMED_BY_WALLTIME])
     elif walltime_s and run_s and run_s > walltime_s:

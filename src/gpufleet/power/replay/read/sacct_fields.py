@@ -46,7 +46,7 @@ def parse(row: Mapping[str, str]) -> Record:
 
 def timestamp(text: str) -> float:
     """sacct names no time zone. Only differences count, so any will do that is the same on every machine."""
-    if text.isdecimal() and len(text) <= 10:
+    if text.isdecimal() and len(text) in (9, 10):  # seconds since 1970, and not a spreadsheet's days
         return float(text)
     moment = datetime.fromisoformat(text)
     return moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp()

@@ -47,19 +47,21 @@ class Table:
         for number, line in self._lines:
             if not self._delimiter and _RULER.fullmatch(line):
                 self._spans = [dashes.span() for dashes in re.finditer("-+", line)]
-            elif line != self._header:
-                fields = self._split(line)
+            elif line != self._header and any(fields := self._split(line)):
                 if len(fields) != len(self.columns):
                     raise self.error(number, f"has {len(fields)} fields, but the header has {len(self.columns)}")
                 yield number, dict(zip(self.columns, map(str.strip, fields)))
 
     def error(self, line_number: int, cause: object) -> UserError:
-        return UserError(f"{self._source}, line {line_number}: {cause}. Remove the line, or start anew. {EXPORT}")
+        return UserError(
+            f"{self._source}, line {line_number}: {cause}. If it is the only such line, remove it. {EXPORT}"
+        )
 
     def _split(self, line: str) -> list[str]:
         if not self._delimiter:
             return [line[start:end] for start, end in self._spans] or line.split()
-        if self._delimiter != "|" and '"' in line and len(line) < csv.field_size_limit():
+        may_quote = self._delimiter != "|" or '"' in self._header  # sacct quotes nothing, but a job's name may hold one
+        if may_quote and '"' in line and len(line) < csv.field_size_limit():
             return next(csv.reader([line], delimiter=self._delimiter))
         fields = line.split(self._delimiter)
         if (surplus := len(fields) - len(self.columns)) > 0:

@@ -2,6 +2,9 @@
 - name: Check the inventory
   ansible.builtin.import_playbook: check-inventory.yml
 
+- name: Wake the nodes that sleep
+  ansible.builtin.import_playbook: wake.yml
+
 - name: Prepare the hosts
   hosts: ~(slurm_controller|login|compute|monitoring)$
   become: true

@@ -1,4 +1,10 @@
 ---
+- name: Check that there is an inventory
+  ansible.builtin.import_playbook: require-hosts.yml
+
+- name: Wake the nodes that sleep
+  ansible.builtin.import_playbook: wake.yml
+
 - name: Prepare for benchmarks
   hosts: slurm_controller:compute
   gather_facts: false

@@ -15,6 +15,9 @@
         msg: Put the host that runs slurmctld in the group slurm_controller, and the nodes to check in compute.
       when: not (groups.get('slurm_controller') and groups.get('compute'))
 
+- name: Wake the nodes that sleep
+  ansible.builtin.import_playbook: wake.yml
+
 - name: Run the health service
   hosts: ~(slurm_controller|compute|login)$ # as a plain name, "login" would match only a host that is called so
   gather_facts: false

@@ -16,5 +16,11 @@
     - name: Stop the roll after a failed or unreachable node
       ansible.builtin.meta: end_play
       when: ansible_play_hosts | length < ansible_play_hosts_all | length
+
+    - name: Wake the batch's nodes, if they sleep # noqa: run-once[task]
+      gpufleet.cluster.slurm_wake:
+      delegate_to: "{{ groups.slurm_controller[0] }}"
+      run_once: true
+      when: slurm_power_saving | default(false) | bool
   roles:
     - gpufleet.cluster.maintenance

@@ -3,6 +3,9 @@
 - name: Check that there is an inventory
   ansible.builtin.import_playbook: require-hosts.yml
 
+- name: Wake the nodes that sleep
+  ansible.builtin.import_playbook: wake.yml
+
 - name: Export the hosts' metrics
   hosts: ~(slurm_controller|login|compute|monitoring)$
   become: true

@@ -3,6 +3,9 @@
 - name: Check the inventory
   ansible.builtin.import_playbook: check-inventory.yml
 
+- name: Wake the nodes that sleep
+  ansible.builtin.import_playbook: wake.yml
+
 - name: Rotate the munge key
   hosts: ~(slurm_controller|compute|login)$
   gather_facts: false

@@ -3,6 +3,11 @@
 - name: Check the inventory
   ansible.builtin.import_playbook: check-inventory.yml
 
+- name: Wake the nodes that sleep
+  ansible.builtin.import_playbook: wake.yml
+  vars:
+    _even_if_turned_off: true
+
 # Before base.yml, which would take a busy node out of /etc/hosts although Slurm then refuses to remove it.
 - name: Refuse a change that would do harm
   hosts: ~(slurm_controller|compute|login)$

@@ -3,6 +3,11 @@
 - name: Check the inventory
   ansible.builtin.import_playbook: check-inventory.yml
 
+- name: Wake the nodes that sleep
+  ansible.builtin.import_playbook: wake.yml
+  vars:
+    _even_if_turned_off: true
+
 - name: Set up Slurm
   # An expression, because a host that is itself called login would otherwise hide the group.
   hosts: ~(slurm_controller|compute|login)$

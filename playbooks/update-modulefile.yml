@@ -2,6 +2,9 @@
 - name: Require an inventory
   ansible.builtin.import_playbook: require-hosts.yml
 
+- name: Wake the nodes that sleep
+  ansible.builtin.import_playbook: wake.yml
+
 - name: Publish the libraries' modulefiles
   hosts: all
   become: true

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from gpufleet.errors import UserError
-from labctl import access, browse, cluster, demo, faults
+from labctl import access, bmc, browse, cluster, demo, faults
 from labctl.shell import PODMAN
 from labctl.state import LAB_SOURCE, Lab, Shape
 
@@ -70,6 +70,7 @@ def _parser() -> argparse.ArgumentParser:
     for service, port in browse.SERVICES.items():
         offer.add_argument(f"--{service}-port", type=int, default=port, metavar="PORT", help="default: %(default)s")
 
+    command("bmc", lambda _: _run(bmc.COMMAND), "run simulated Redfish BMCs that stop and start the GPU nodes")
     command("faults", lambda _: print(faults.listing(Lab.load())), "list the faults")
     inject = command("inject", lambda given: faults.inject(Lab.load(), given.node, given.fault), "break a GPU node")
     inject.add_argument("node")

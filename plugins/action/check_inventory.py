@@ -15,7 +15,7 @@ from gpufleet.slurm.setup.summary import folded
 
 from ..plugin_utils.action import FleetAction
 from ..plugin_utils.run_cache import built_once
-from ..plugin_utils.slurm_inventory import options_of, read_cluster
+from ..plugin_utils.slurm_inventory import options_of, read_cluster, read_power_settings
 
 
 class ActionModule(FleetAction):
@@ -34,7 +34,7 @@ class ActionModule(FleetAction):
         yield from misspelt(names, ours, {*own, *_names_outside_roles()})
         yield from folded(self._rival_profiles(variables))
         try:
-            read_cluster(variables)
+            read_power_settings(variables, read_cluster(variables))
         except UserError as error:
             yield str(error)
 

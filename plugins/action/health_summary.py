@@ -17,16 +17,20 @@ class ActionModule(FleetAction):
     _requires_connection = False
 
     def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
+        asleep = [name for name in arguments["asleep"] if name in variables["ansible_play_hosts_all"]]
         results = {
             str(name): plain(variables["hostvars"][name].get(arguments["registered"], {}))
             for name in variables["ansible_play_hosts_all"]
+            if name not in asleep
         }
         hosts = fleet.with_driver_drift({name: fleet.Host.from_json(result) for name, result in results.items()})
-        self.show(fleet.as_table(hosts))
+        self.show(fleet.as_table(hosts, asleep))
         if arguments.get("json_file"):
             path = Path(arguments["json_file"]).expanduser()
             try:
-                write_atomically(path, json.dumps(fleet.as_json(hosts), indent=2) + "\n")
+                write_atomically(path, json.dumps(fleet.as_json(hosts, asleep), indent=2) + "\n")
             except OSError as error:
                 raise UserError(f"{path}: cannot be written: {error.strerror}. Set health_json to a file.") from error
+        if not hosts:
+            raise UserError("Every host is asleep, so none was checked. Run playbooks/wake.yml first.")
         return {"changed": False}

@@ -33,13 +33,14 @@ class ActionModule(FleetAction):
             replace_foreign_files=arguments["replace_foreign_files"],
             allow_job_loss=arguments["allow_job_loss"],
         )
-        files = render(cluster, SYSTEMS[controller["family"]])
+        files = render(cluster, SYSTEMS[controller["family"]], controller["release"])
         if reasons := list(refusals(run, files)):
             raise UserError("\n".join(["Refused. Slurm was left as it was.", *reasons]))
         given_key = str(self._templar.template(variables.get("munge_key") or ""))
         return {
             "controller": cluster.controller,
             "files": files,
+            "release": controller["release"],
             "previous_files": controller["files"],
             "key_holder": holder_of_key(surveys, cluster.controller, given_key),
             "uid": arguments["uid"] if controller["slurm_uid"] is None else controller["slurm_uid"],

@@ -13,6 +13,8 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from gpufleet import data
 from gpufleet.errors import UserError
 from gpufleet.hostlist import fold
+from gpufleet.power.switching.bmc import BMC_VARIABLES
+from gpufleet.power.switching.settings import Settings
 from gpufleet.slurm.setup.cluster import CLUSTER_VARIABLES, HOST_VARIABLES, Cluster, describe
 
 from .action import plain
@@ -45,6 +47,15 @@ def read_cluster(variables: Mapping[str, Any]) -> Cluster:
     return describe(
         checked.validated_parameters, groups, {host: _values(host, hosts[host], HOST_VARIABLES) for host in hosts}
     )
+
+
+def read_power_settings(variables: Mapping[str, Any], cluster: Cluster) -> Settings | None:
+    saving, hostvars = cluster.power_saving, variables["hostvars"]
+    if not saving:
+        return None
+    sleepers = [node.name for node in cluster.nodes if node.name not in saving.always_on]
+    given = {name: _values(name, hostvars[name], BMC_VARIABLES) for name in sleepers}
+    return Settings.from_variables(given, saving.suspend_seconds, saving.resume_seconds)
 
 
 def _values(host: str, variables: Mapping[str, Any], names: tuple[str, ...]) -> dict[str, Any]:

@@ -15,8 +15,42 @@ NodeDown:
       gpufleet_slurm_node_maintenance{node="a1"}: 1 1 stale _x5 0 0 0
       gpufleet_slurm_up: 1 1 0x5 1 1 1
     quiet: [1, 7]
+  # It sleeps, also while Slurm cannot be read, and wakes. Only after that does its silence count.
+  - series: &sleeping
+      up{job="node",node="a1"}: 0x14
+      gpufleet_slurm_node_power{node="a1",phase="asleep"}: 1 1 stale _x3 1 stale
+      gpufleet_slurm_node_power{node="a1",phase="waking"}: _x7 1 1 1 stale
+      gpufleet_slurm_node_power{node="a1",phase="wake-failed"}: _x10 1 1 1 1 stale
+      gpufleet_slurm_up: 1 1 0x3 1x8
+    quiet: [1, 5, 9, 12]
+    fires:
+      13: [{ labels: { node: a1, severity: critical }, summary: "a1 does not answer (next: check power and network)" }]
+
+NodeFailedToWake:
+  - series: *sleeping
+    quiet: [1, 9, 14]
+    fires:
+      10: [{ labels: { node: a1, severity: critical }, summary: "a1 did not wake in time (next: gpufleet switch state)" }]
+  - series:
+      gpufleet_slurm_node_power{node="a1",phase="wake-failed",problem="no BMC"}: 1 1
+    fires:
+      1:
+        - labels: { node: a1, problem: no BMC, severity: critical }
+          summary: "a1 did not wake in time: no BMC (next: gpufleet switch state)"
+
+NodeFailedToSleep:
+  - series:
+      gpufleet_slurm_node_power{node="a1",phase="left-on",problem="not switched off"}: 1x5
+      gpufleet_slurm_node_power{node="drained",phase="left-on"}: 1x5
+    quiet: [2]
+    fires:
+      3:
+        - labels: { node: a1, problem: not switched off, severity: warning }
+          summary: "a1 is not switched off (next: gpufleet switch state)"
 
 NodeInMaintenance:
+  - series: *sleeping
+    quiet: [1]
   - series: *maintenance
     quiet: [8]
     fires:

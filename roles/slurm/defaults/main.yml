@@ -14,3 +14,11 @@ slurm_packages: {}
 slurm_uid: 64030
 slurm_replace_foreign_config: false
 slurm_allow_job_loss: false
+slurm_power_saving: false
+slurm_power_idle_seconds: 1800
+slurm_power_keep_awake: 1
+slurm_power_resume_seconds: 1800
+slurm_power_suspend_seconds: 300
+slurm_power_always_on: false
+slurm_power_method: redfish
+slurm_power_redfish_verify: true

@@ -87,3 +87,56 @@ argument_specs:
         type: bool
         default: false
         description: Apply a change even though it ends jobs. Give it with -e.
+      slurm_power_saving:
+        type: bool
+        default: false
+        description: Switch idle nodes off, and on again for jobs. See docs/power-saving.md.
+      slurm_power_idle_seconds:
+        type: int
+        default: 1800
+        description: How long a node is idle before it is switched off. `gpufleet power replay` recommends a value.
+      slurm_power_keep_awake:
+        type: int
+        default: 1
+        description: How many nodes of each partition stay on although they are idle.
+      slurm_power_resume_seconds:
+        type: int
+        default: 1800
+        description: How long a node may take to boot and pass its health check, before Slurm sets it down.
+      slurm_power_suspend_seconds:
+        type: int
+        default: 300
+        description: >-
+          How long a node may take to shut down. Its power is cut after three quarters of that,
+          and it cannot wake before the end.
+      slurm_power_always_on:
+        type: bool
+        default: false
+        description: Never switch this node off. It then needs no BMC.
+      slurm_power_method:
+        type: str
+        choices: [redfish, ipmi, command]
+        default: redfish
+        description: How the controller switches a node.
+      slurm_power_bmc:
+        type: str
+        description: >-
+          The node's BMC, as HOST or HOST:PORT. If a Redfish BMC has several systems,
+          add the node's: HOST/redfish/v1/Systems/ID.
+      slurm_power_user:
+        type: str
+        description: An account of the BMC that may switch the power.
+      slurm_power_password:
+        type: str
+        no_log: true
+        description: That account's password. Keep it in Ansible Vault.
+      slurm_power_redfish_ca:
+        type: str
+        description: The PEM text of the BMC's certificate or of its issuer. Without it, the controller's own trust counts.
+      slurm_power_redfish_verify:
+        type: bool
+        default: true
+        description: Check the BMC's certificate. Without that, whoever takes its address gets the password.
+      slurm_power_command:
+        type: str
+        description: For the method `command`, the site's program on the controller, called as PROGRAM VERB NODE.

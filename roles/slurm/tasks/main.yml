@@ -28,3 +28,6 @@
         content: "{{ lookup('file', 'slurmd.conf') }}\n"
     # Debian's rules name the same logs, and reconfigure the cluster to reopen them.
     absent_files: [/etc/logrotate.d/slurmctld, /etc/logrotate.d/slurmd, /etc/logrotate.d/slurmdbd]
+
+- name: Set up power saving, or remove it
+  ansible.builtin.import_tasks: power.yml

@@ -17,6 +17,7 @@ from gpufleet.control.reports import Report
 from gpufleet.control.settings import Settings
 from gpufleet.control.store import Store
 from gpufleet.errors import UserError
+from gpufleet.power.switching.sleep import Sleep, read_sleep
 from gpufleet.slurm import nodes as slurm
 from gpufleet.slurm.command import SlurmError
 
@@ -33,6 +34,7 @@ class Controller:
         self.store = store
         self.ledger = store.load(settings, time.time())
         self.nodes: dict[str, slurm.Node] = {}
+        self._sleep: dict[str, Sleep] = {}
         self.problem = "Slurm has not answered yet."
         self.lock = threading.Condition()
         self._news = threading.Event()
@@ -53,7 +55,7 @@ class Controller:
         tried: set[str] = set()
         problem = ""
         try:
-            while step := self._decide(slurm.read_nodes(), tried):
+            while step := self._decide(self._read_nodes(), tried):
                 tried.add(step.node)
                 try:
                     self._carry_out(step)
@@ -83,7 +85,7 @@ class Controller:
         return self.lock.wait_for(lambda: self._rounds_ended >= wanted, timeout_s)
 
     def overview(self) -> Overview:
-        return overview(self.ledger, self.nodes, self.problem, time.time())
+        return overview(self.ledger, self.nodes, self._sleep, self.problem, time.time())
 
     def save(self) -> None:
         events = list(self.ledger.unlogged)
@@ -98,10 +100,19 @@ class Controller:
         faults = {(fault.check, fault.action) for fault in vitals.faults(settings.soft_repeats)}
         return vitals.report.status, faults, vitals.passes >= settings.passes_to_resume
 
+    def _read_nodes(self) -> dict[str, slurm.Node]:
+        """When Slurm gives up on a node that wakes, it drops the node's drain. That is put back, whosever it was."""
+        nodes = slurm.read_nodes()
+        undrained = {name for name, node in nodes.items() if node.failed_to_wake and not node.is_drained}
+        lost = [node for node in self.nodes.values() if node.name in undrained and node.is_drained and node.is_waking]
+        for node in lost:
+            slurm.drain(node.name, node.reason)
+        return slurm.read_nodes() if lost else nodes
+
     def _decide(self, nodes: dict[str, slurm.Node], tried: Collection[str]) -> Step | None:
         """A step that could not be saved is not taken."""
         with self.lock:
-            now, self.nodes = time.time(), nodes
+            now, self.nodes, self._sleep = time.time(), nodes, read_sleep(nodes.values())
             self.ledger.observe(nodes, now)
             wanted = plan(self.ledger, nodes, now)
             self.ledger.note_waiting(wanted.waiting, nodes, now)

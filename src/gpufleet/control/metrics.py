@@ -118,8 +118,8 @@ def of_cluster(overview: Overview, now: float) -> Iterator[str]:
     views = [({"slurm_node": name}, view) for name, view in overview.nodes.items()]  # "node" is the scraped host
     yield from gauge(
         "node_status",
-        f"The node's verdict, unknown if its report is stale: {_STATUS_CODES}",
-        [(labels, view.status.exit_code) for labels, view in views],
+        f"The node's verdict, unknown if its report is stale: {_STATUS_CODES}, -1 asleep",
+        [(labels, -1 if view.is_asleep else view.status.exit_code) for labels, view in views],
     )
     yield from gauge(
         "node_report_timestamp_seconds",

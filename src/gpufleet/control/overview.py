@@ -11,6 +11,7 @@ from gpufleet.control.reasons import next_steps
 from gpufleet.control.records import Record, Waiting
 from gpufleet.findings import JSON_SCHEMA, Action, Finding, Status, worst, worst_first
 from gpufleet.hostlist import natural_key
+from gpufleet.power.switching.sleep import Phase, Sleep
 from gpufleet.slurm.nodes import Node
 
 
@@ -21,10 +22,16 @@ class NodeView:
     record: Record
     in_slurm: Node | None
     next_step: str
+    sleep: Sleep | None
 
     @property
     def status(self) -> Status:
         return worst(finding.status for finding in self.findings)
+
+    @property
+    def is_asleep(self) -> bool:
+        """And its last report had nothing to say."""
+        return bool(self.sleep and self.sleep.is_silent_on_purpose and not self.findings)
 
     @property
     def drain(self) -> str | None:
@@ -35,7 +42,8 @@ class NodeView:
     def to_json(self, with_evidence: bool) -> dict[str, Any]:
         findings = self.findings if with_evidence else [replace(finding, evidence=()) for finding in self.findings]
         return {
-            "status": self.status.value,
+            "status": Phase.ASLEEP.value if self.is_asleep else self.status.value,
+            "power": self.sleep and self.sleep.phase.value,
             "findings": [finding.to_json() for finding in findings],
             "reported_at": self.reported_at,
             "slurm_state": self.in_slurm and self.in_slurm.full_state,
@@ -72,23 +80,31 @@ class Overview:
         }
 
 
-def overview(ledger: Ledger, nodes: Mapping[str, Node], problem: str, now: float) -> Overview:
+def overview(
+    ledger: Ledger, nodes: Mapping[str, Node], sleep: Mapping[str, Sleep], problem: str, now: float
+) -> Overview:
     names = {name for name, node in nodes.items() if node.state != "FUTURE"} | set(ledger.vitals)
-    views = {name: _view(ledger, name, nodes.get(name), now) for name in sorted(names, key=natural_key)}
+    views = {
+        name: _view(ledger, name, nodes.get(name), sleep.get(name), now) for name in sorted(names, key=natural_key)
+    }
     return Overview(views, ledger.settings.drain, bool(ledger.capped), problem)
 
 
-def _view(ledger: Ledger, name: str, node: Node | None, now: float) -> NodeView:
+def _view(ledger: Ledger, name: str, node: Node | None, sleep: Sleep | None, now: float) -> NodeView:
     record, vitals = ledger.record_of(name), ledger.vitals.get(name)
     findings = [*(vitals.report.findings if vitals else ()), *([record.benchmark] if record.benchmark else [])]
     advice = ""
     if not vitals or ledger.is_stale(vitals, now):
-        silence = "its health service has stopped reporting" if vitals else "no report since the controller started"
-        findings.append(Finding("report", Status.UNKNOWN, silence))
-        advice = "check the node and its gpufleet-agent service"
+        if not (sleep and sleep.is_silent_on_purpose):
+            silence = "its health service has stopped reporting" if vitals else "no report since the controller started"
+            findings.append(Finding("report", Status.UNKNOWN, silence))
+            advice = "check the node and its gpufleet-agent service"
     elif record.drain and vitals.report.is_pass and not record.benchmark:
         progress = record.hold or f"{vitals.passes} of {ledger.settings.passes_to_resume} in a row"
         findings.insert(0, Finding("drain", Status.WARN, f"passes its checks again ({progress})"))
+    if sleep and sleep.finding:
+        findings.append(sleep.finding)
+        advice = "gpufleet switch state, on the controller"
     if node is None:
         findings.append(Finding("slurm", Status.UNKNOWN, "Slurm lists no node of this name"))
         advice = advice or "set health_service_node_name"
@@ -98,4 +114,4 @@ def _view(ledger: Ledger, name: str, node: Node | None, now: float) -> NodeView:
     if record.waiting is Waiting.CAP:
         next_step = ", then ".join(filter(None, ["drain it by hand", next_step]))
     reported_at = vitals.received_at if vitals else None
-    return NodeView(findings, reported_at, record, node, next_step or advice)
+    return NodeView(findings, reported_at, record, node, next_step or advice, sleep)

@@ -11,6 +11,7 @@ from gpufleet.health.show import headline
 from gpufleet.hostlist import fold
 
 _NOT_DRAINED = {"cap": "not drained: cap reached", "observe-only": "would be drained"}
+_POWER = {"asleep": "switched off", "waking": "waking", "left-on": "on, though Slurm takes it for off"}
 
 
 def cluster_text(document: Mapping[str, Any]) -> str:
@@ -22,7 +23,7 @@ def cluster_text(document: Mapping[str, Any]) -> str:
         (status, fold(names), gist or _count(len(names)), standing, next_step.replace("\0", fold(names)))
         for (status, gist, standing, next_step), names in groups.items()
     ]
-    rows.sort(key=lambda row: (Status(row[0]).severity, row[3]))
+    rows.sort(key=lambda row: (-1 if row[0] == "asleep" else Status(row[0]).severity, row[3]))
     return _printable([*_table(rows), *_remarks(document)])
 
 
@@ -55,6 +56,10 @@ def _gist(node: Mapping[str, Any]) -> str:
 
 
 def _standing(node: Mapping[str, Any]) -> str:
+    return "; ".join(filter(None, [_service(node), _POWER.get(node.get("power", ""))]))
+
+
+def _service(node: Mapping[str, Any]) -> str:
     if node["lent_to"]:
         return f"lent to {node['lent_to']} for a retest"
     if node["drain"] == "other":

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -71,19 +71,20 @@ def with_driver_drift(hosts: Mapping[str, Host]) -> dict[str, Host]:
     return judged
 
 
-def as_json(hosts: Mapping[str, Host]) -> dict[str, Any]:
+def as_json(hosts: Mapping[str, Host], asleep: Collection[str] = ()) -> dict[str, Any]:
     status = worst(host.status for host in hosts.values()) if hosts else Status.UNKNOWN
     results = {name: hosts[name].to_json() for name in sorted(hosts, key=natural_key)}
-    return {"schema": JSON_SCHEMA, "status": status.value, "hosts": results}
+    return {"schema": JSON_SCHEMA, "status": status.value, "hosts": results, "asleep": sorted(asleep, key=natural_key)}
 
 
-def as_table(hosts: Mapping[str, Host]) -> str:
+def as_table(hosts: Mapping[str, Host], asleep: Collection[str] = ()) -> str:
     """Hosts with the same findings share their rows. The worst come last, where the eye ends."""
     groups: dict[tuple[tuple[str, str], ...], list[str]] = {}
     for name in sorted(hosts, key=lambda name: (hosts[name].status.severity, natural_key(name))):
         alike = tuple((finding.status.value, finding.summary) for finding in worst_first(hosts[name].findings))
         groups.setdefault(alike, []).append(name)
-    rows = [row for names in groups.values() for row in _rows(names, hosts[names[0]])]
+    rows = [("asleep", fold(asleep), f"{counted(len(asleep), 'node')}, not checked", "")] if asleep else []
+    rows += [row for names in groups.values() for row in _rows(names, hosts[names[0]])]
     hosts_width = max((len(row[1]) for row in rows if len(row[1]) <= _MAX_HOSTS_WIDTH), default=0)
     summary_width = max((len(row[2]) for row in rows if len(row[2]) <= _MAX_SUMMARY_WIDTH), default=0)
     return "\n".join(

@@ -31,11 +31,12 @@ def _live(series: str) -> str:
 
 
 def _cluster() -> Panels:
-    yield figure("Nodes ok", "sum(node:gpufleet_health_status == bool 0)")
-    yield figure("Nodes failed", "sum(node:gpufleet_health_status == bool 2)")
+    yield figure("Nodes ok", "sum(node:gpufleet_health_status == bool 0)", width=3)
+    yield figure("Nodes asleep", "sum(node:gpufleet_health_status == bool -1)", width=3)
+    yield figure("Nodes failed", "sum(node:gpufleet_health_status == bool 2)", width=3)
     yield figure("Nodes unknown or stale", "sum(node:gpufleet_health_status == bool 3)")
     yield figure("Nodes out of service", "sum(1 - gpufleet_slurm_node_usable)")
-    yield figure("Free GPUs", _FREE_GPUS)
+    yield figure("Free GPUs", _FREE_GPUS, width=3)
     yield figure("GPU power", f"sum{_live('gpufleet_gpu_power_watts')}", "watt")
     yield listing("What is wrong", "node:gpufleet_finding", ("node", *_FINDING), width=24)
     yield listing("Alerts", 'ALERTS{alertstate="firing"}', ("alertname", "node", "severity"))

@@ -12,6 +12,7 @@ from typing import NoReturn
 from gpufleet.control.metrics import MetricsFile, gauge
 from gpufleet.errors import UserError
 from gpufleet.monitoring import slurm_metrics
+from gpufleet.power.switching.sleep import read_sleep
 from gpufleet.slurm.nodes import read_nodes
 from gpufleet.slurm.queue import Job, Seat, read_queue, read_seats
 
@@ -51,6 +52,7 @@ class SlurmExporter:
         partitions = sorted({partition for node in nodes for partition in node.partitions})
         return [
             *slurm_metrics.of_nodes(nodes, holders),
+            *slurm_metrics.of_sleep(read_sleep(nodes)),
             *slurm_metrics.of_gpus(holders),
             *slurm_metrics.of_queue(jobs, partitions, time.time()),
         ]

@@ -11,7 +11,13 @@ from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 DATA_SOURCE = "gpufleet-prometheus"
 
 _SOURCE = model.DataSourceRef("prometheus", DATA_SOURCE)
-_VERDICTS = {"0": ("ok", "green"), "1": ("warn", "yellow"), "2": ("fail", "red"), "3": ("unknown", "purple")}
+_VERDICTS = {
+    "-1": ("asleep", "blue"),
+    "0": ("ok", "green"),
+    "1": ("warn", "yellow"),
+    "2": ("fail", "red"),
+    "3": ("unknown", "purple"),
+}
 _VERDICT_WORDS: list[model.ValueMapping] = [
     model.ValueMap({code: model.ValueMappingResult(*look) for code, look in _VERDICTS.items()})
 ]

@@ -10,6 +10,7 @@ import yaml
 MAINTENANCE_ALERT = "NodeInMaintenance"
 
 _SOURCE = Path(__file__).with_name("rules.yml")
+_QUIET_NODES = "(node:gpufleet_excused or node:gpufleet_asleep)"
 
 # Looked up as the alert is sent. As labels, the words would make a new alert whenever a figure in them changed.
 _FINDINGS = (
@@ -31,7 +32,7 @@ def _alert(entry: dict[str, Any], runbook_url: str) -> dict[str, Any]:
     expression = entry["expr"].replace("FINDINGS", f"node:gpufleet_finding{{{findings}}}")
     return {
         "alert": name,
-        "expr": expression if name == MAINTENANCE_ALERT else f"({expression}) unless on (node) node:gpufleet_excused",
+        "expr": expression if name == MAINTENANCE_ALERT else f"({expression}) unless on (node) {_QUIET_NODES}",
         "for": entry.get("for", "0s"),
         "labels": {"severity": entry["severity"]},
         "annotations": {

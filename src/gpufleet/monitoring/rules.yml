@@ -8,14 +8,21 @@
   expr: >-
     max by (node) (gpufleet_slurm_node_maintenance == 1 or (node:gpufleet_excused unless on () gpufleet_slurm_up == 1))
 
+# So do those that power saving has switched off, until they are back or Slurm gives up on them.
+- record: node:gpufleet_asleep
+  expr: >-
+    max by (node) (
+    gpufleet_slurm_node_power{phase=~"asleep|waking"} or (node:gpufleet_asleep unless on () gpufleet_slurm_up == 1))
+
 - record: node:gpufleet_fresh
   expr: max by (node) (time() - gpufleet_health_checked_timestamp_seconds < gpufleet_health_stale_after_seconds)
 
-# A compute node whose verdict is old or missing is unknown (3), whatever its file still says.
+# A compute node whose verdict is old or missing is unknown (3), whatever its file still says, or asleep (-1).
 - record: node:gpufleet_health_status
   expr: >-
     max by (node, group, switch, profile) (
-    (gpufleet_health_status and on (node) node:gpufleet_fresh)
+    ((0 * up{job="node"} - 1) and on (node) node:gpufleet_asleep)
+    or on (node) (gpufleet_health_status and on (node) node:gpufleet_fresh)
     or on (node) (0 * up{job="node", roles=~"compute.*"} + 3))
 
 # A node that goes down keeps its faults, or its death would be announced as their cure.
@@ -46,6 +53,19 @@
   for: PATIENCE
   severity: critical
   summary: "{{ $labels.node }} does not answer (next: check power and network)"
+
+- alert: NodeFailedToWake
+  expr: max by (node, problem) (gpufleet_slurm_node_power{phase="wake-failed"})
+  severity: critical
+  summary: >-
+    {{ $labels.node }} did not wake in time{{ with $labels.problem }}: {{ . }}{{ end }} (next: gpufleet switch state)
+
+# Slurm takes the node for off, and a job that gets it would wait for a BMC that does not work.
+- alert: NodeFailedToSleep
+  expr: max by (node, problem) (gpufleet_slurm_node_power{phase="left-on", problem!=""})
+  for: PATIENCE
+  severity: warning
+  summary: "{{ $labels.node }} is {{ $labels.problem }} (next: gpufleet switch state)"
 
 - alert: HealthFailed
   findings: status="fail",check!~"gpu-count|thermal|power-brake|slowdown|ports|link-flap|disks|mounts|clock|services|site"

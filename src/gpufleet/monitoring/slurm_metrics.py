@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 
 from gpufleet.control.metrics import gauge
+from gpufleet.power.switching.sleep import Sleep
 from gpufleet.slurm.nodes import Node
 from gpufleet.slurm.queue import Job, Seat
 
@@ -33,6 +34,17 @@ def of_nodes(nodes: Collection[Node], holders: Mapping[Seat, Job]) -> Iterator[s
     ):
         samples = [({"slurm_node": node.name}, value) for node, value in zip(nodes, values)]
         yield from gauge(f"slurm_node_{name}", meaning, samples)
+
+
+def of_sleep(sleep: Mapping[str, Sleep]) -> Iterator[str]:
+    yield from gauge(
+        "slurm_node_power",
+        "Where power saving has a node that is not simply awake: asleep, waking, left-on or wake-failed",
+        [
+            ({"slurm_node": name, "phase": it.phase.value, "problem": _text(it.problem)}, 1)
+            for name, it in sleep.items()
+        ],
+    )
 
 
 def of_gpus(holders: Mapping[Seat, Job]) -> Iterator[str]:

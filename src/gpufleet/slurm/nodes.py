@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
+from gpufleet.hostlist import fold
 from gpufleet.slurm.command import run_slurm
 
 MAX_REASON_CHARACTERS = 250
@@ -19,6 +21,8 @@ _SLURM_REMARKS = re.compile(
     r"(?: : (?:reboot (?:ASAP|requested|issued|timed out)|not responding|node unexpectedly rebooted))*", re.IGNORECASE
 )
 _REBOOTING = frozenset({"REBOOT_REQUESTED", "REBOOT_ISSUED"})
+_POWERED_DOWN = frozenset({"POWERING_DOWN", "POWERED_DOWN"})
+_UNPINGED = _POWERED_DOWN | {"POWERING_UP"}
 _UNAVAILABLE = frozenset({"NOT_RESPONDING", "INVALID_REG", "MAINTENANCE"}) | _REBOOTING
 
 
@@ -54,6 +58,19 @@ class Node:
     @property
     def is_rebooting(self) -> bool:
         return bool(self.flags & _REBOOTING)
+
+    @property
+    def is_powered_down(self) -> bool:
+        """Or on its way there. That is what Slurm believes: it never asks the node."""
+        return bool(self.flags & _POWERED_DOWN)
+
+    @property
+    def is_waking(self) -> bool:
+        return "POWERING_UP" in self.flags
+
+    @property
+    def failed_to_wake(self) -> bool:
+        return self.state == "DOWN" and "ResumeTimeout reached" in self.reason
 
     @property
     def is_reserved(self) -> bool:
@@ -93,6 +110,8 @@ def _parse_node(record: str) -> Node:
     # Reversed, so that the first of two namesakes wins: a comment may spill over its line, but it comes last.
     fields = dict(reversed(_FIELD.findall(_FREE_TEXT.sub("", record))))
     state, *flags = fields.get("State", "UNKNOWN").split("+")
+    if _UNPINGED.intersection(flags):  # the flag then stays from a resume, and says nothing
+        flags = [flag for flag in flags if flag != "NOT_RESPONDING"]
     reason = _REASON.search(record)
     return Node(
         name=fields["NodeName"],
@@ -124,3 +143,12 @@ def drain(name: str, reason: str) -> None:
 def resume(name: str) -> None:
     """Clears DOWN as well as DRAIN, whoever set them, so look first."""
     run_slurm("scontrol", "update", f"NodeName={name}", "State=RESUME")
+
+
+def power_up(names: Iterable[str]) -> None:
+    run_slurm("scontrol", "update", f"NodeName={fold(names)}", "State=POWER_UP")
+
+
+def restart_idle_time(names: Iterable[str]) -> None:
+    """Slurm refuses it for a node that has a job. It would clear a drain, so look first."""
+    run_slurm("scontrol", "update", f"NodeName={fold(names)}", "State=IDLE")

@@ -12,6 +12,7 @@ from typing import Any
 from gpufleet import hostlist
 from gpufleet.errors import UserError
 from gpufleet.hardware import Hardware, known_profiles, profile_named
+from gpufleet.slurm.setup import power
 from gpufleet.slurm.setup.conf import checked_settings
 
 CLUSTER_VARIABLES = (
@@ -25,8 +26,16 @@ CLUSTER_VARIABLES = (
     "slurm_pam_adopt",
     "slurm_partitions",
     "slurm_settings",
+    *power.VARIABLES,
 )
-HOST_VARIABLES = ("ansible_host", "ansible_port", "gpufleet_profile", "slurm_node_settings", "slurm_switch")
+HOST_VARIABLES = (
+    "ansible_host",
+    "ansible_port",
+    "gpufleet_profile",
+    "slurm_node_settings",
+    "slurm_power_always_on",
+    "slurm_switch",
+)
 
 Settings = Mapping[str, "str | None"]
 
@@ -66,6 +75,7 @@ class Cluster:
     gpu_autodetect: str
     memory_headroom_percent: int
     pam_adopt: bool
+    power_saving: power.PowerSaving | None
 
 
 class _Problems:
@@ -113,6 +123,8 @@ def describe(
         _check_switches(nodes)
     with problems.noting():
         partitions = _partitions(variables["slurm_partitions"], nodes, groups)
+    with problems.noting():
+        power_saving = power.described(variables, groups, hosts, settings)
     problems.raise_any()
     return Cluster(
         name=variables["slurm_cluster_name"],
@@ -126,6 +138,7 @@ def describe(
         gpu_autodetect=variables["slurm_gpu_autodetect"],
         memory_headroom_percent=variables["slurm_memory_headroom_percent"],
         pam_adopt=variables["slurm_pam_adopt"],
+        power_saving=power_saving,
     )
 
 

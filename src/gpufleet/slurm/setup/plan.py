@@ -26,6 +26,7 @@ _CONTROLLER_START_ONLY = {
     "selecttypeparameters",
     "slurmctldparameters",
     "statesavelocation",
+    "suspendprogram",
 }
 _NODE_LAYOUT = ("boards", "corespersocket", "cpus", "gres", "sockets", "socketsperboard", "threadspercore")
 _NODE_START_ONLY = (*_NODE_LAYOUT, "nodeaddr", "nodehostname", "port", "realmemory")
@@ -105,9 +106,15 @@ def needs_every_host(old: Conf, new: Conf) -> Iterator[str]:
     for verb, nodes in (("adds", new.nodes.keys() - old.nodes), ("removes", old.nodes.keys() - new.nodes)):
         if nodes:
             yield f"This run {verb} {fold(nodes)}, and every host must have the same list of nodes."
+    if old.settings and saves_power(new) and not saves_power(old):
+        yield "This run turns power saving on, and every node needs its health check for when it wakes."
     for key in _SAME_EVERYWHERE:
         if old.settings and _differs(old, new, key):
             yield f"This run changes {key}, which must be the same on every host."
+
+
+def saves_power(conf: Conf) -> bool:
+    return "suspendprogram" in conf.settings
 
 
 def overstated_nodes(old: Conf, new: Conf, surveys: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:

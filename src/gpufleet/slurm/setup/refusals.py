@@ -8,7 +8,7 @@ from typing import Any
 
 from gpufleet.hostlist import fold
 from gpufleet.slurm.setup.conf import Files, parse
-from gpufleet.slurm.setup.plan import Job, harm_to_jobs, needs_every_host, overstated_nodes
+from gpufleet.slurm.setup.plan import Job, harm_to_jobs, needs_every_host, overstated_nodes, saves_power
 
 
 @dataclass(frozen=True)
@@ -43,4 +43,9 @@ def refusals(run: Run, files: Files) -> Iterator[str]:
         jobs = None if controller["jobs"] is None else [Job.from_squeue(line) for line in controller["jobs"]]
         for reason in harm_to_jobs(old, new, jobs):
             yield f"{reason} Drain and wait, or accept the loss with -e slurm_allow_job_loss=true."
+    if saves_power(old) and not saves_power(new) and (asleep := fold(controller["asleep"])):
+        yield (
+            f"Without power saving, nothing could switch {asleep} on again. "
+            f"Run `scontrol update NodeName={asleep} State=POWER_UP` and wait for that."
+        )
     yield from overstated_nodes(old, new, run.surveys)

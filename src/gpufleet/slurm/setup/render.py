@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from gpufleet.hostlist import fold, natural_key
+from gpufleet.slurm.setup import power
 from gpufleet.slurm.setup.cluster import Cluster, Node, Partition
 from gpufleet.slurm.setup.conf import HEADER, merged
 from gpufleet.slurm.setup.systems import System
@@ -53,13 +54,16 @@ _CGROUP_SETTINGS = dict.fromkeys(
 )
 
 
-def render(cluster: Cluster, system: System) -> dict[str, str]:
-    """The files by name, the same for every host. `system` is the controller's."""
+def render(cluster: Cluster, system: System, release: Sequence[int] = ()) -> dict[str, str]:
+    """The files by name, the same for every host. `system` and Slurm's `release` are the controller's."""
+    members = {partition.name: [node.name for node in partition.nodes] for partition in cluster.partitions}
+    saving, node_sets = power.rendered(cluster.power_saving, members, release) if cluster.power_saving else ({}, [])
     files = {
         "slurm.conf": [
-            *merged(_settings(cluster, system), cluster.settings),
+            *merged({**_settings(cluster, system), **saving}, cluster.settings),
             "",
             *_node_lines(cluster.nodes, lambda node: _definition(node, cluster)),
+            *node_sets,
             "",
             *(_partition_line(partition, cluster) for partition in cluster.partitions),
         ],

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import os
 import pwd
+import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from gpufleet.power.switching.sleep import read_sleep
 from gpufleet.slurm.command import SlurmError, run_slurm
 from gpufleet.slurm.nodes import read_nodes
 from gpufleet.slurm.setup.conf import HEADER, parse
-from gpufleet.slurm.setup.host import installed_files, is_active, text_of
+from gpufleet.slurm.setup.host import attempt, installed_files, is_active, text_of
 from gpufleet.slurm.setup.keys import fingerprint
 from gpufleet.slurm.setup.systems import system_of
 
@@ -44,7 +46,22 @@ def survey_controller(request: Mapping[str, Any]) -> dict[str, Any]:
         "files": files,
         "jobs": queued_jobs() if "slurm.conf" in files else [],
         "has_state": bool(state) and any(Path(f"{state}/{name}").exists() for name in ("clustername", "job_state")),
+        "release": _release(),
+        "asleep": _sleeping_nodes(),
     }
+
+
+def _release() -> list[int]:
+    """Like [24, 11], and empty until Slurm is installed."""
+    found = re.search(r"([0-9]+)\.([0-9]+)", attempt("slurmctld", "-V").stdout)
+    return [int(part) for part in found.groups()] if found else []
+
+
+def _sleeping_nodes() -> list[str]:
+    with suppress(SlurmError):
+        if is_active("slurmctld"):
+            return [name for name, sleep in read_sleep(read_nodes().values()).items() if sleep.is_silent_on_purpose]
+    return []
 
 
 def queued_jobs() -> list[str] | None:

@@ -1,0 +1,21 @@
+"""Install or remove power saving's files. Passwords go from the inventory to the controller, and into no result."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from gpufleet.power.switching.install import install
+
+from ..plugin_utils.action import FleetAction
+from ..plugin_utils.slurm_inventory import read_cluster, read_power_settings
+
+
+class ActionModule(FleetAction):
+    def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
+        groups, files = variables["group_names"], {}
+        for group, key in (("slurm_controller", "controller_files"), ("compute", "node_files")):
+            files |= arguments[key] if arguments["saving"] and group in groups else dict.fromkeys(arguments[key])
+        settings = read_power_settings(variables, read_cluster(variables)) if "slurm_controller" in groups else None
+        request = {"files": files, "settings": settings and settings.to_json(), "check": self._task.check_mode}
+        uses_ipmi = bool(settings and any(bmc.method == "ipmi" for bmc in settings.bmcs.values()))
+        return {**self.call_on_host(install, request), "uses_ipmi": uses_ipmi}

@@ -1,0 +1,46 @@
+"""Wake the play's sleeping nodes and wait for them, or with `only_list`, name them. Delegate it to the controller."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+from ansible.module_utils.parsing.convert_bool import boolean
+
+from gpufleet.errors import UserError
+from gpufleet.hostlist import fold
+from gpufleet.power.switching.waking import longest_wait_s, wake
+
+from ..plugin_utils.action import FleetAction, plain
+
+_PAUSE_S = 2
+_SLURMS_DELAY_S = 60
+
+
+class ActionModule(FleetAction):
+    def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
+        """A controller that is broken must not stop the run that would mend it."""
+        saving = boolean(self._templar.template(variables.get("slurm_power_saving", False)), strict=False)
+        request = {"nodes": plain(variables["ansible_play_batch"]), "saving": saving, "check": self._task.check_mode}
+        try:
+            if arguments.get("only_list"):
+                return {"changed": False, "asleep": self.call_on_host(wake, {**request, "check": True})["asleep"]}
+            return {"changed": self._wake(request)}
+        except UserError as error:
+            if saving:
+                self.show(f"Nodes that sleep will be unreachable, because the controller gives no word: {error}")
+            return {"changed": False, "asleep": []}
+
+    def _wake(self, request: dict[str, Any]) -> bool:
+        answer = self.call_on_host(wake, request)
+        waking = fold(answer["waking"])
+        if left := fold(set(answer["asleep"]) - set(answer["waking"])):
+            self.show(f"{left}: asleep and out of service, so left off. scontrol's State=POWER_UP wakes them.")
+        if waking and request["check"]:
+            self.show(f"{waking}: asleep. A real run wakes them first, and this one cannot reach them.")
+        elif waking:
+            self.show(f"{waking}: asleep, so waiting for them to wake. --skip-tags wake leaves them off.")
+            deadline = time.monotonic() + self.call_on_host(longest_wait_s, {}) + _SLURMS_DELAY_S
+            while self.call_on_host(wake, request)["waking"] and time.monotonic() < deadline:
+                time.sleep(_PAUSE_S)
+        return bool(waking)

@@ -1,0 +1,24 @@
+---
+- name: Plan again, now that Slurm's release is known
+  ansible.builtin.include_tasks: plan.yml
+  when: slurm_power_saving | bool and not slurm_plan.release
+
+- name: Install the command that switches and checks the nodes
+  ansible.builtin.include_role:
+    name: gpufleet.cluster.command
+  when: slurm_power_saving | bool
+
+- name: Install or remove the suspend and resume programs, and the check of a node that wakes
+  gpufleet.cluster.slurm_power:
+    controller_files:
+      /etc/slurm/suspend: "{{ lookup('file', 'switch') }}\n"
+      /etc/slurm/resume: "{{ lookup('file', 'switch') }}\n"
+    node_files:
+      /etc/systemd/system/slurmd.service.d/gpufleet-gate.conf: "{{ lookup('template', 'gate.conf.j2') }}"
+    saving: "{{ slurm_power_saving | bool }}"
+  register: slurm_switches
+
+- name: Install ipmitool
+  ansible.builtin.package:
+    name: ipmitool
+  when: slurm_switches.uses_ipmi

@@ -1,0 +1,33 @@
+"""Wait until a node that power saving has woken passes its health check. systemd runs this before slurmd.
+
+examples:
+  gpufleet gate a001
+"""
+
+from __future__ import annotations
+
+import argparse
+from dataclasses import replace
+from functools import cache
+
+from gpufleet.cli import health_options
+from gpufleet.control.service import log_to_journal
+from gpufleet.health.checker import Checker
+from gpufleet.power.switching.gate import wait_until_fit
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("node", metavar="NODE", help="this node's name in Slurm")
+    health_options.add_settings(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    @cache
+    def checker() -> Checker:
+        """Not before it is needed, so that damaged settings stop no ordinary start of slurmd."""
+        settings = health_options.settings(arguments)
+        return Checker(replace(settings, dcgm_level=min(settings.dcgm_level, 1)))  # a job is waiting
+
+    log_to_journal()
+    wait_until_fit(arguments.node, lambda: checker().run())
+    return 0

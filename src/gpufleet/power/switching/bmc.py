@@ -1,0 +1,102 @@
+"""How a node's power is reached, and what every way of switching it offers."""
+
+from __future__ import annotations
+
+import re
+import ssl
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from enum import Enum
+from typing import Any, Protocol
+
+from gpufleet.errors import UserError
+
+METHODS = ("redfish", "ipmi", "command")
+TIMEOUT_S = 30
+
+_ADDRESS = re.compile(
+    r"(?P<host>[A-Za-z0-9][A-Za-z0-9_.-]*|\[[0-9A-Fa-f:]+\])(?::(?P<port>[0-9]{1,5}))?(?P<path>/redfish/[!-~]+)?"
+)
+_LONGEST_IPMI_PASSWORD = 20
+
+
+class BmcError(UserError):
+    """The message holds no password."""
+
+
+class Order(Enum):
+    ON = "on"
+    OFF = "off"  # as a press of the button, so that the system shuts down
+    FORCE_OFF = "force-off"
+
+
+class Switch(Protocol):
+    def is_on(self) -> bool:
+        """A node that is still shutting down is on."""
+
+    def send(self, order: Order) -> None: ...
+
+
+@dataclass(frozen=True)
+class Bmc:
+    """The role's variable slurm_power_NAME sets NAME."""
+
+    method: str
+    bmc: str = ""
+    user: str = ""
+    password: str = field(default="", repr=False)
+    command: str = ""
+    redfish_ca: str = ""
+    redfish_verify: bool = True
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if name != "redfish_verify" and (not isinstance(value, str) or "\0" in value):
+                raise UserError(f"slurm_power_{name} is not text. Put it in quotes.")
+        if not isinstance(self.redfish_verify, bool):
+            raise UserError(f"slurm_power_redfish_verify is {self.redfish_verify!r}. Make it true or false.")
+        if self.method not in METHODS:
+            raise UserError(f"slurm_power_method is {self.method!r}. Use one of {', '.join(METHODS)}.")
+        if self.method != "command":
+            self._check_login()
+        elif not self.command.startswith("/"):
+            raise UserError("slurm_power_command is not an absolute path. Name a program on the controller.")
+
+    @classmethod
+    def from_variables(cls, variables: Mapping[str, Any]) -> Bmc:
+        return cls(**{"method": "redfish", **{name.removeprefix("slurm_power_"): it for name, it in variables.items()}})
+
+    @property
+    def address(self) -> tuple[str, int | None, str]:
+        """Host, port, and the path of a Redfish system. The error does not quote it, as it might hold a password."""
+        match = _ADDRESS.fullmatch(self.bmc)
+        port = int(match["port"]) if match and match["port"] else None
+        if not match or (port is not None and not 0 < port <= 65535) or (match["path"] and self.method != "redfish"):
+            raise UserError(
+                "slurm_power_bmc is not an address. Write it as HOST or HOST:PORT. "
+                "Redfish also takes HOST/redfish/v1/Systems/ID."
+            )
+        return match["host"].strip("[]"), port, match["path"] or ""
+
+    def error(self, cause: str) -> BmcError:
+        """What a BMC or a site's command says is other people's text."""
+        hidden = cause.replace(self.password, "***") if self.password else cause
+        return BmcError(" ".join("".join(each if each.isprintable() else " " for each in hidden).split())[:300])
+
+    def _check_login(self) -> None:
+        for name in ("bmc", "user", "password"):
+            if not getattr(self, name):
+                raise UserError(f"slurm_power_{name} is not set. Set it, or set slurm_power_always_on: true.")
+        _ = self.address
+        if self.redfish_ca:
+            try:
+                ssl.create_default_context(cadata=self.redfish_ca)
+            except (ssl.SSLError, TypeError, ValueError) as error:
+                raise UserError(
+                    "slurm_power_redfish_ca holds no certificate. Give the PEM text itself, with lookup('file', ...)."
+                ) from error
+        if self.method == "ipmi" and len(self.password.encode()) > _LONGEST_IPMI_PASSWORD:
+            raise UserError(f"slurm_power_password is too long for IPMI. Use up to {_LONGEST_IPMI_PASSWORD} bytes.")
+
+
+BMC_VARIABLES = tuple(f"slurm_power_{each.name}" for each in fields(Bmc))

@@ -1,0 +1,155 @@
+"""Slurm's suspend and resume programs. Neither changes a node's state in Slurm, and neither stops a drained node."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from gpufleet.errors import UserError
+from gpufleet.hostlist import expand
+from gpufleet.power.switching.bmc import BmcError, Order, Switch
+from gpufleet.power.switching.redfish import Redfish
+from gpufleet.power.switching.settings import Settings
+from gpufleet.power.switching.sleep import Note
+from gpufleet.power.switching.tools import Ipmi, SiteCommand
+from gpufleet.slurm.nodes import read_nodes
+from gpufleet.slurm.queue import read_queue
+
+_MAX_AT_ONCE = 300  # Slurm's ResumeRate for a minute
+_TRIES = 3
+_PAUSE_S = 2.0
+_SHARE_FOR_SHUTDOWN = 0.75  # of suspend_seconds; the rest is for cutting the power
+
+_log = logging.getLogger(__name__)
+
+
+class _MustStayOnError(Exception):
+    """No fault: the message says why."""
+
+
+def suspend(settings: Settings, names: Sequence[str]) -> dict[str, str]:
+    """The problems by node."""
+
+    def put_to_sleep(name: str) -> None:
+        _require_spare(name, "POWERING_DOWN")
+        switch = switch_for(settings, name)
+        _note(name, Note(switched_off=True), "switching off")
+        _shut_down(switch, name, "POWERING_DOWN", _SHARE_FOR_SHUTDOWN * settings.suspend_seconds)
+
+    return _for_each(names, put_to_sleep, "not switched off")
+
+
+def resume(settings: Settings, names: Sequence[str]) -> dict[str, str]:
+    """The problems by node. Slurm accepts only a node that has booted since it asked, so one that is on restarts."""
+    grace_s = min(_SHARE_FOR_SHUTDOWN * settings.suspend_seconds, settings.resume_seconds / 4)
+
+    def wake(name: str) -> None:
+        switch = switch_for(settings, name)
+        _note(name, Note(switched_off=False), "switching on")
+        _shut_down(switch, name, "POWERING_UP", grace_s)
+        _order(switch, Order.ON)
+
+    return _for_each(names, wake, "not switched on")
+
+
+def states(settings: Settings, names: Sequence[str]) -> dict[str, bool | str]:
+    """Whether each BMC has its node on, or why it does not say."""
+
+    def ask(name: str) -> bool | str:
+        try:
+            return switch_for(settings, name).is_on()
+        except UserError as error:
+            return str(error)
+
+    with ThreadPoolExecutor(_MAX_AT_ONCE) as pool:
+        return dict(zip(names, pool.map(ask, names)))
+
+
+def switch_for(settings: Settings, name: str) -> Switch:
+    bmc = settings.bmcs.get(name)
+    if not bmc:
+        raise UserError("it has no BMC in the inventory. Check its name and slurm_power_always_on.")
+    if bmc.method == "command":
+        return SiteCommand(bmc, name)
+    return Ipmi(bmc) if bmc.method == "ipmi" else Redfish(bmc)
+
+
+def _require_spare(name: str, flag: str) -> None:
+    """Slurm is asked anew before each order, since a slow BMC leaves time for a drain or a job to come."""
+    node = read_nodes(name)[name]
+    if node.is_out_of_service or (flag == "POWERING_DOWN" and "MAINTENANCE" in node.flags) or flag not in node.flags:
+        raise _MustStayOnError(f"it is {node.full_state}")
+    for job in read_queue():
+        if job.state not in ("PENDING", "CONFIGURING") and name in expand(job.nodes):
+            raise _MustStayOnError(f"job {job.id} is on it")
+
+
+def _for_each(names: Sequence[str], work: Callable[[str], None], failure: str) -> dict[str, str]:
+    """All at once, so that one dead BMC costs the other nodes none of their time."""
+
+    def attempt(name: str) -> str:
+        try:
+            work(name)
+        except _MustStayOnError as reason:
+            _note(name, Note(switched_off=False), f"left on, because {reason}")
+        except UserError as error:
+            _note(name, Note(switched_off=False, problem=f"{failure}: {error}"), f"{failure}: {error}")
+            return str(error)
+        return ""
+
+    with ThreadPoolExecutor(_MAX_AT_ONCE) as pool:
+        return {name: problem for name, problem in zip(names, pool.map(attempt, names)) if problem}
+
+
+def _note(name: str, note: Note, message: str) -> None:
+    """A full disk must not keep a job from its nodes."""
+    _log.info("%s: %s", name, message)
+    try:
+        note.save(name)
+    except UserError as error:
+        _log.error("%s", error)
+
+
+def _shut_down(switch: Switch, name: str, flag: str, grace_s: float) -> None:
+    """Only while Slurm shows the node with this flag."""
+    if not _patiently(switch.is_on):
+        return
+    for order, patience_s in ((Order.OFF, grace_s), (Order.FORCE_OFF, _TRIES * _PAUSE_S)):
+        _order(switch, order, lambda: _require_spare(name, flag))
+        _log.info("%s: its BMC has taken the order %s", name, order.value)
+        if _goes_off(switch, time.monotonic() + patience_s):
+            return
+    raise BmcError("its BMC took the order, and it is still on")
+
+
+def _goes_off(switch: Switch, deadline: float) -> bool:
+    while True:
+        with suppress(BmcError):  # some BMCs fall silent while the power changes
+            if not switch.is_on():
+                return True
+        if time.monotonic() >= deadline:
+            return False
+        time.sleep(_PAUSE_S)
+
+
+def _order(switch: Switch, order: Order, last_look: Callable[[], None] = lambda: None) -> None:
+    """It looks before each try, since an order whose answer was lost may have been carried out."""
+
+    def send() -> bool:
+        if switch.is_on() != (order is Order.ON):
+            last_look()
+            switch.send(order)
+        return True
+
+    _patiently(send)
+
+
+def _patiently(ask: Callable[[], bool]) -> bool:
+    for _ in range(_TRIES - 1):
+        with suppress(BmcError):
+            return ask()
+        time.sleep(_PAUSE_S)
+    return ask()

@@ -1,0 +1,60 @@
+"""What the role slurm tells the suspend and resume programs. It holds passwords, so only Slurm's user can read it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from gpufleet.errors import UserError
+from gpufleet.power.switching.bmc import Bmc
+from gpufleet.slurm.setup.summary import folded
+from gpufleet.stored import Format
+
+SETTINGS_FILE = Path("/etc/gpufleet/power.json")
+
+_FORMAT = Format("gpufleet power settings", 1)
+_SHARED = "slurm_power_bmc is the same as another node's, so a busy node could be switched off. Give each its own."
+
+
+@dataclass(frozen=True)
+class Settings:
+    bmcs: Mapping[str, Bmc]  # by node
+    suspend_seconds: float
+    resume_seconds: float
+
+    @classmethod
+    def from_variables(cls, nodes: Mapping[str, Mapping[str, Any]], suspend_s: float, resume_s: float) -> Settings:
+        bmcs, problems = {}, {}
+        for name, variables in nodes.items():
+            try:
+                bmcs[name] = Bmc.from_variables(variables)
+            except UserError as error:
+                problems[name] = str(error)
+        problems.update(dict.fromkeys(_sharing_a_bmc(bmcs), _SHARED))
+        if problems:
+            raise UserError("\n".join(folded(problems.items())))
+        return cls(bmcs, suspend_s, resume_s)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"format": _FORMAT.name, "version": _FORMAT.version, **asdict(self)}
+
+    @classmethod
+    def load(cls, path: Path) -> Settings:
+        if not path.exists():
+            raise UserError(f"{path} does not exist. Run this on the controller, with slurm_power_saving turned on.")
+        return _FORMAT.load(path, cls._from_json)
+
+    @classmethod
+    def _from_json(cls, document: Mapping[str, Any]) -> Settings:
+        bmcs = {node: Bmc(**entry) for node, entry in document["bmcs"].items()}
+        return cls(bmcs, float(document["suspend_seconds"]), float(document["resume_seconds"]))
+
+
+def _sharing_a_bmc(bmcs: Mapping[str, Bmc]) -> list[str]:
+    """A site's command is told the node's name, so its nodes may share an address, such as a PDU's."""
+    addresses = {name: bmc.bmc.lower() for name, bmc in bmcs.items() if bmc.method != "command"}
+    counts = Counter(addresses.values())
+    return [name for name, address in addresses.items() if counts[address] > 1]

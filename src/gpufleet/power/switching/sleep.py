@@ -1,0 +1,80 @@
+"""Whether a node sleeps. Slurm's word is not enough: it marks a node as off whatever its suspend program did."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import Enum
+from pathlib import Path
+
+from gpufleet.errors import UserError
+from gpufleet.findings import Finding, Status
+from gpufleet.slurm.nodes import Node
+from gpufleet.stored import Format
+
+NOTES_FOLDER = Path("/var/lib/gpufleet/power")
+
+_NOTE = Format("gpufleet power note", 1)
+
+
+class Phase(Enum):
+    ASLEEP = "asleep"  # or on its way there
+    WAKING = "waking"
+    LEFT_ON = "left-on"
+    WAKE_FAILED = "wake-failed"
+
+
+@dataclass(frozen=True)
+class Note:
+    """What the suspend or the resume program last did with a node."""
+
+    switched_off: bool
+    problem: str = ""
+
+    def save(self, node: str) -> None:
+        _NOTE.save(NOTES_FOLDER / f"{node}.json", vars(self))
+
+    @classmethod
+    def load(cls, node: str) -> Note | None:
+        """There is none where a site switches its nodes with programs of its own."""
+        with suppress(UserError):
+            return _NOTE.load(
+                NOTES_FOLDER / f"{node}.json", lambda it: cls(bool(it["switched_off"]), str(it["problem"]))
+            )
+        return None
+
+
+@dataclass(frozen=True)
+class Sleep:
+    phase: Phase
+    problem: str = ""
+
+    @property
+    def is_silent_on_purpose(self) -> bool:
+        return self.phase in (Phase.ASLEEP, Phase.WAKING)
+
+    @property
+    def finding(self) -> Finding | None:
+        if self.phase is Phase.WAKE_FAILED:
+            return Finding("power", Status.FAIL, ": ".join(filter(None, ["did not wake in time", self.problem])))
+        return Finding("power", Status.WARN, self.problem) if self.problem else None
+
+
+def sleep_of(node: Node, note: Note | None) -> Sleep | None:
+    """None for a node that is simply awake."""
+    problem = note.problem if note else ""
+    if node.failed_to_wake:
+        return Sleep(Phase.WAKE_FAILED, problem)
+    if node.is_waking:
+        return Sleep(Phase.WAKING, problem)
+    if not node.is_powered_down:
+        return None
+    is_off = note.switched_off if note else not node.is_out_of_service
+    return Sleep(Phase.ASLEEP) if is_off else Sleep(Phase.LEFT_ON, problem)
+
+
+def read_sleep(nodes: Iterable[Node]) -> dict[str, Sleep]:
+    """On the controller. Nodes that are simply awake are left out."""
+    concerned = (node for node in nodes if node.is_powered_down or node.is_waking or node.failed_to_wake)
+    return {node.name: sleep for node in concerned if (sleep := sleep_of(node, Note.load(node.name)))}

@@ -1,0 +1,167 @@
+"""Power saving through the simulated BMCs, which really stop and start the containers of gpu3 and gpu4."""
+
+import json
+from contextlib import ExitStack
+
+import pytest
+
+from labctl import bmc
+from labctl.state import Lab
+
+DRAINED, SLEEPER = "gpu3", "gpu4"
+REASON = "waiting for a new fan"
+SAVING = {
+    "slurm_power_saving": True,
+    "slurm_power_idle_seconds": 2,
+    "slurm_power_keep_awake": 0,
+    "slurm_power_suspend_seconds": 12,
+    "slurm_power_resume_seconds": 45,
+    "slurm_power_always_on": f"{{{{ inventory_hostname not in {[DRAINED, SLEEPER]} }}}}",
+}
+
+
+class Saving:
+    def __init__(self, lab, node, eventually, bmcs):
+        self.lab, self.ctl, self.eventually, self.bmcs = lab, node("ctl"), eventually, bmcs
+
+    def play(self, playbook, *arguments, **variables):
+        return self.lab.play(playbook, "-e", f"@{bmc.VARIABLES}", *arguments, variables=SAVING | variables)
+
+    def is_on(self, name):
+        return self.bmcs[name].machine.is_on()
+
+    def flags(self, name):
+        return set(self.ctl.check_output("sinfo -h -n %s -O statecomplete:100", name).upper().split("+"))
+
+    def reason(self, name):
+        return self.ctl.check_output("sinfo -h -n %s -o %%E", name)
+
+    def update(self, name, *settings):
+        return self.ctl.run("scontrol update" + " %s" * (1 + len(settings)), f"NodeName={name}", *settings)
+
+    def occupy(self, name):
+        script = "hostname; sleep 600"
+        return self.lab.as_user(
+            "user1", f"sbatch --parsable -J power -o power-%j.out -w {name} --wrap '{script}'"
+        ).stdout.strip()
+
+    def has_started(self, job):
+        return self.lab.as_user("user1", f"cat power-{job}.out").stdout.strip()
+
+    def vacate(self):
+        self.ctl.check_output("scancel --name=power")
+
+    def await_sleep(self, name):
+        self.eventually(lambda: "POWERED_DOWN" in self.flags(name))
+        assert not self.is_on(name)
+
+    def status(self, name):
+        return json.loads(self.ctl.run("gpufleet status --json").stdout)["nodes"][name]
+
+    def alerts(self, name):
+        query = f'ALERTS{{node="{name}"}}'
+        answer = self.ctl.check_output("promtool query instant -o json http://127.0.0.1:9090 %s", query)
+        return {series["metric"]["alertname"] for series in json.loads(answer)}
+
+    def turn_off(self):
+        """Jobs keep the two nodes awake meanwhile, as two seconds of idle time would not."""
+        self.lab.clear_all()
+        if self.flags(SLEEPER) & {"DOWN", "DRAIN"}:
+            self.update(SLEEPER, "State=RESUME")
+        try:
+            job = self.occupy(SLEEPER)
+            self.eventually(lambda: self.has_started(job), 90)
+        finally:
+            run = self.lab.play("playbooks/slurm.yml", "--skip-tags=accounts,backup")
+            self.vacate()
+            self.update(DRAINED, "State=RESUME")
+        assert run.returncode == 0, run.stdout
+        self.eventually(lambda: self.flags(DRAINED) == self.flags(SLEEPER) == {"IDLE"})
+        self.lab.as_user("user1", "rm -f power-*.out")
+        assert not self.ctl.file("/etc/gpufleet/power.json").exists
+
+
+@pytest.fixture
+def saving(lab, node, eventually):
+    """Power saving is on, gpu3 is drained, and gpu4 has just become idle."""
+    with ExitStack() as stack:
+        saving = Saving(lab, node, eventually, stack.enter_context(bmc.serving(Lab.load())))
+        stack.callback(saving.turn_off)
+        saving.update(DRAINED, "State=DRAIN", f"Reason={REASON}")
+        job = saving.occupy(SLEEPER)
+        run = saving.play("playbooks/slurm.yml", "--skip-tags=accounts,backup", "--diff", "-vvv")
+        assert run.returncode == 0, run.stdout[-5000:]
+        saving.password = json.loads(bmc.VARIABLES.read_text())["slurm_power_password"]
+        assert saving.password not in run.stdout
+        assert saving.has_started(job) == SLEEPER
+        assert saving.is_on(SLEEPER)
+        saving.vacate()
+        yield saving
+
+
+def test_an_idle_node_stops_a_job_wakes_it_and_a_drained_one_stays_up(saving, node, eventually):
+    saving.await_sleep(SLEEPER)
+    assert saving.status(SLEEPER)["status"] == "asleep"
+
+    job = saving.occupy(SLEEPER)
+    assert eventually(lambda: saving.has_started(job)) == SLEEPER
+    assert "passes its health check" in node(SLEEPER).check_output("journalctl -u slurmd -n 30")
+
+    assert saving.is_on(DRAINED)
+    assert "DRAIN" in saving.flags(DRAINED)
+    assert saving.reason(DRAINED) == REASON
+    assert saving.status(DRAINED)["status"] == "ok"
+    log = saving.ctl.check_output("journalctl -t gpufleet-switch; cat /var/log/slurm/slurmctld.log")
+    assert f"{SLEEPER}: switching off" in log
+    assert saving.password not in log
+    assert saving.ctl.run("runuser -u user1 -- cat /etc/gpufleet/power.json").failed
+
+
+@pytest.mark.thorough
+def test_a_sleeping_node_raises_no_alert_and_the_playbooks_know_it(saving, eventually, tmp_path):
+    saving.await_sleep(SLEEPER)
+    query = f"promtool query instant http://127.0.0.1:9090 'node:gpufleet_health_status{{node=\"{SLEEPER}\"}} == -1'"
+    eventually(lambda: saving.ctl.check_output(query))
+    run = saving.play("playbooks/health-check.yml", health_json=str(tmp_path / "health.json"))
+    assert run.returncode == 0, run.stdout
+    assert json.loads((tmp_path / "health.json").read_text())["asleep"] == [SLEEPER]
+    assert not saving.alerts(SLEEPER)
+    assert saving.play("playbooks/health-check.yml", "--limit", SLEEPER).returncode == 2
+
+    run = saving.lab.play("playbooks/slurm.yml", "--skip-tags=wake")
+    assert f"nothing could switch {SLEEPER} on again" in " ".join(run.stdout.split())
+
+    run = saving.play("playbooks/wake.yml")
+    assert f"{SLEEPER}: asleep, so waiting" in run.stdout
+    assert f"{SLEEPER}: switching on" in saving.ctl.check_output("journalctl -t gpufleet-switch --since=-1min")
+
+
+@pytest.mark.thorough
+def test_a_node_that_wakes_unhealthy_gets_no_job_and_raises_an_alert(saving, node, eventually):
+    host, mount = node(SLEEPER), '"/home"'
+    host.check_output("sed -i.kept %s /etc/gpufleet/health.json", f's|{mount}|"/not-mounted"|')
+    try:
+        saving.await_sleep(SLEEPER)
+        job = saving.occupy(SLEEPER)
+        eventually(lambda: "NodeFailedToWake" in saving.alerts(SLEEPER), 90, 2)
+        assert not saving.has_started(job)
+        assert "DOWN" in saving.flags(SLEEPER)
+        assert saving.status(SLEEPER)["findings"][0]["check"] in ("power", "mounts")
+        assert "slurmd waits, because the health check says fail" in host.check_output("journalctl -u slurmd -n 40")
+    finally:
+        saving.vacate()
+        saving.bmcs[SLEEPER].machine.reset("On")
+        eventually(lambda: host.run("mv /etc/gpufleet/health.json.kept /etc/gpufleet/health.json").succeeded)
+        host.check_output("systemctl restart gpufleet-agent")
+
+
+@pytest.mark.thorough
+def test_a_node_that_is_drained_while_it_fails_to_wake_keeps_its_drain(saving, eventually, monkeypatch):
+    saving.await_sleep(SLEEPER)
+    with monkeypatch.context() as dead_power_supply:
+        dead_power_supply.setattr(saving.bmcs[SLEEPER], "carry_out", lambda kind: None)
+        saving.update(SLEEPER, "State=POWER_UP")
+        eventually(lambda: "POWERING_UP" in saving.flags(SLEEPER))
+        saving.update(SLEEPER, "State=DRAIN", f"Reason={REASON}")
+        eventually(lambda: {"DOWN", "DRAIN"} <= saving.flags(SLEEPER), 90, 2)
+    assert saving.reason(SLEEPER) == REASON

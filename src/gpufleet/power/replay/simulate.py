@@ -17,7 +17,7 @@ from gpufleet.power.replay.workload import Job
 def simulate(jobs: Sequence[Job], cluster: Cluster, policy: Policy, first: int = 0, until_s: float = inf) -> Outcome:
     """`jobs` are in order of arrival, and each fits the cluster, which starts awake and idle.
 
-    The outcome covers the jobs from number `first` on, and the time from its arrival to `until_s`, or else the last end.
+    The outcome covers the jobs from number `first` on, and the time from its arrival to `until_s` or the last end.
     Within one instant, jobs end, then others start, and only then do timeouts strike.
     """
     now = jobs[0].arrival_s

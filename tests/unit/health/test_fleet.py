@@ -48,3 +48,11 @@ def test_the_check_runs_with_nothing_installed(fake):
     output = subprocess.check_output(argv, input=program + json.dumps(fake.settings().to_json()).encode()).decode()
     host = Host.from_json(json.loads(output.partition(ANSWER_MARK)[2])["result"])
     assert host.to_json()["summary"] == "Xid 79: GPU 0000:3b:00 has fallen off the bus"
+
+
+def test_sleeping_hosts_are_named_but_are_no_proof_of_health():
+    assert fleet.as_table({"a1": Host(())}, ["a3", "a2"]).splitlines() == [
+        "asleep   a[2-3]   2 nodes, not checked",
+        "ok       a1       1 node",
+    ]
+    assert fleet.as_json({}, ["a2"]) == {"schema": 1, "status": "unknown", "hosts": {}, "asleep": ["a2"]}

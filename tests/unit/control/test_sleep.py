@@ -1,0 +1,53 @@
+"""Nodes that power saving has switched off."""
+
+import pytest
+
+from gpufleet.control.show import cluster_text
+from gpufleet.power.switching import sleep
+
+ASLEEP, WAKING = frozenset({"POWERED_DOWN"}), frozenset({"POWERING_UP"})
+
+
+@pytest.fixture
+def pair(cluster_of, tmp_path, monkeypatch):
+    """n1 is awake and well, and n2 has been silent for a day."""
+    monkeypatch.setattr(sleep, "NOTES_FOLDER", tmp_path)
+    cluster = cluster_of(2)
+    cluster.check("n2")
+    cluster.wait(86400)
+    cluster.check("n1")
+    return cluster
+
+
+@pytest.mark.parametrize(("flags", "standing"), [(ASLEEP, "switched off"), (WAKING, "waking")])
+def test_a_sleeping_node_is_asleep_and_not_unknown(pair, flags, standing):
+    pair.set("n2", flags=flags)
+    status = pair.status()
+    assert status["status"] == "ok"
+    assert cluster_text(status).splitlines()[0] == f"asleep   n2   1 node   {standing}"
+    assert pair.metrics['gpufleet_node_status{slurm_node="n2"}'] == -1
+
+
+def test_a_node_that_was_left_on_must_still_report(pair):
+    sleep.Note(switched_off=False).save("n2")
+    pair.set("n2", flags=ASLEEP)
+    assert pair.status()["nodes"]["n2"]["status"] == "unknown"
+
+
+def test_a_node_that_did_not_wake_fails_with_the_cause(pair):
+    sleep.Note(switched_off=False, problem="not switched on: no BMC").save("n2")
+    pair.set("n2", state="DOWN", flags=ASLEEP, reason="ResumeTimeout reached")
+    node = pair.status()["nodes"]["n2"]
+    assert node["status"] == "fail"
+    assert node["findings"][0]["summary"] == "did not wake in time: not switched on: no BMC"
+    assert not pair.changes
+
+
+@pytest.mark.parametrize("slurms_reason", ["ResumeTimeout reached", "new fan : ResumeTimeout reached"])
+def test_a_drain_that_slurm_drops_as_it_gives_up_is_put_back(pair, slurms_reason):
+    pair.set("n2", flags=WAKING | {"DRAIN"}, reason="new fan")
+    pair.wait()
+    pair.set("n2", state="DOWN", flags=ASLEEP, reason=slurms_reason)
+    pair.wait()
+    pair.wait()
+    assert (pair.changes, pair.nodes["n2"].reason) == ([("drain", "n2")], "new fan")

@@ -11,12 +11,12 @@ from gpufleet.health.settings import VARIABLES, Settings
 from .action import plain
 
 
-def settings_of(variables: Mapping[str, Any], templar: Any) -> tuple[str, Settings]:
+def settings_of(variables: Mapping[str, Any], templar: Any, with_profile: bool = True) -> tuple[str, Settings]:
     """The name of the host's profile, which is empty if it has none, and its settings."""
     names = ("gpufleet_profile", "gpufleet_profiles", *VARIABLES)
     values = {name: plain(templar.template(variables[name])) for name in names if name in variables}
     profile, hardware = str(values.get("gpufleet_profile") or ""), None
-    if profile:
+    if profile and with_profile:
         profiles = known_profiles(values.get("gpufleet_profiles") or {})
         hardware = profile_named(profile, profiles, variables["inventory_hostname"])
     return profile, Settings.from_variables(values, hardware)

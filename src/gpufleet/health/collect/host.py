@@ -16,7 +16,7 @@ from gpufleet.health.settings import Settings
 from gpufleet.health.verdicts import fail, unknown, warn
 from gpufleet.process import ToolError, ToolMissingError
 
-_FABRIC_MANAGER = "nvidia-fabricmanager"
+FABRIC_MANAGER = "nvidia-fabricmanager"
 _CHRONY_OFFSET_FIELD = 4
 
 
@@ -34,8 +34,7 @@ class HostProbe:
 
     def memory(self) -> Iterator[Finding]:
         if self._expected.memory_mb:
-            total_kb = Path(self._settings.procfs, "meminfo").read_text().partition("MemTotal:")[2].split()[0]
-            yield from host.memory(int(total_kb) // 1024, self._expected)
+            yield from host.memory(memory_mb(self._settings), self._expected)
 
     def file_system(self, path: str, must_be_mounted: bool, must_have_room: bool) -> Iterator[Finding]:
         """Another process asks, because one that touches a dead mount may never come back."""
@@ -75,7 +74,7 @@ class HostProbe:
 
     def services(self) -> Iterator[Finding]:
         """GPUs go on reporting a healthy fabric after Fabric Manager has stopped."""
-        names = [*self._settings.services, *([_FABRIC_MANAGER] if self._expected.fabric_manager else [])]
+        names = [*self._settings.services, *([FABRIC_MANAGER] if self._expected.fabric_manager else [])]
         if names:
             output = self._tools.run(["systemctl", "is-active", "--", *names], self._settings.timeout_s)
             states = output.stdout.split()
@@ -90,6 +89,10 @@ class HostProbe:
             yield unknown("site", f"{path} is not run, since others than root can change it")
             return
         yield from tools.site_check(program.name, self._tools.run([path], self._settings.timeout_s))
+
+
+def memory_mb(settings: Settings) -> int:
+    return int(Path(settings.procfs, "meminfo").read_text().partition("MemTotal:")[2].split()[0]) // 1024
 
 
 def _mounts() -> dict[str, host.Mount]:

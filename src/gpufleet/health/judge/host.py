@@ -11,7 +11,7 @@ from gpufleet.health.settings import Settings
 from gpufleet.health.verdicts import fail, warn
 
 # MemTotal moves with the kernel and its crash area. One module of 32 is 3%.
-_MEMORY_TOLERANCE = 0.02
+MEMORY_TOLERANCE = 0.02
 
 
 class Disk(NamedTuple):
@@ -37,7 +37,7 @@ def cpus(online: int, expected: Hardware) -> Iterator[Finding]:
 
 
 def memory(total_mb: int, expected: Hardware) -> Iterator[Finding]:
-    if total_mb < expected.memory_mb * (1 - _MEMORY_TOLERANCE):
+    if total_mb < expected.memory_mb * (1 - MEMORY_TOLERANCE):
         summary = f"{total_mb} MB of memory, expected {expected.memory_mb}"
         yield fail("memory", summary, Action.REPAIR, f"MemTotal: {total_mb} MB")
 

@@ -1,0 +1,48 @@
+"""Draft the hardware profiles from the figures that the play's hosts have registered."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from gpufleet.errors import UserError
+from gpufleet.hostlist import fold
+from gpufleet.site import draft, writing
+
+from ..plugin_utils.action import FleetAction, plain
+
+
+class ActionModule(FleetAction):
+    _requires_connection = False
+
+    def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
+        groups, named = plain(variables["groups"]), arguments["groups"]
+        chosen = draft.groups_to_draft(groups, named.replace(",", " ").split() if isinstance(named, str) else named)
+        wanted = {host for group in chosen for host in groups[group]}
+        hosts = [str(host) for host in variables["ansible_play_hosts_all"]]
+        results = {host: plain(variables["hostvars"][host].get(arguments["registered"], {})) for host in hosts}
+        figures = {host: results[host]["figures"] for host in hosts if "figures" in results[host]}
+        missed = wanted - figures.keys()
+        unmeasured = {host: results[host].get("msg", "no result") for host in hosts if host in missed}
+        measured = {group: {host: figures[host] for host in groups[group] if host in figures} for group in chosen}
+        drafts = [draft.Draft.of(group, nodes) for group, nodes in measured.items() if nodes]
+        text = draft.as_inventory(drafts) if drafts else ""
+        self.show(f"{text}\n{draft.as_text(drafts, unmeasured, [] if named else set(hosts) - wanted)}")
+        if not drafts:
+            raise UserError("No host of those groups was measured, so there is no draft.")
+        self._save(text, arguments["file"])
+        if unmeasured:
+            raise UserError(f"{fold(unmeasured)} could not be measured, and had no say in the draft.")
+        return {"changed": False}
+
+    def _save(self, text: str, name: str) -> None:
+        path = Path(name).expanduser()
+        if not name:
+            self.show("\nTo use the draft, run this again with -e draft_file=inventory/profiles.yml")
+        elif path.suffix not in (".yml", ".yaml"):
+            raise UserError(f"{path}: Ansible would not read it as YAML. Give draft_file a name that ends in .yml.")
+        elif path.exists() and not (path.is_file() and path.read_bytes() == text.encode()):
+            raise UserError(f"{path}: exists and differs, so it was left as it is. Give draft_file another name.")
+        elif not self._task.check_mode:
+            writing.add_missing(path.parent, {path.name: writing.File(text.encode())})
+            self.show(f"\nThe draft is in {path}. Read it before you rely on it.")

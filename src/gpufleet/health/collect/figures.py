@@ -1,0 +1,87 @@
+"""Measure what a hardware profile describes. Only a draft uses this: checks compare with the inventory."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from gpufleet.errors import UserError
+from gpufleet.findings import Status
+from gpufleet.health.collect.gpus import GpuProbe
+from gpufleet.health.collect.host import FABRIC_MANAGER, memory_mb
+from gpufleet.health.collect.ports import read_ports
+from gpufleet.health.collect.tools import Tools
+from gpufleet.health.parse import gpu_text
+from gpufleet.health.settings import Settings
+from gpufleet.process import ToolError
+
+
+def measure(request: Mapping[str, Any]) -> dict[str, Any]:
+    """A profile's keys, and `cpus` and `gpu_model`. One that means nothing on this node is left out."""
+    settings = replace(Settings.from_json(request), hardware=None, skip=("nvlink",), dcgm_level=0)
+    try:
+        return {**_cpus(settings), "memory_mb": memory_mb(settings), **_gpus(settings), **_ports(settings)}
+    except OSError as error:
+        raise UserError(f"{error.filename} cannot be read: {error.strerror}") from error
+    except ToolError as error:
+        raise UserError(str(error)) from error
+
+
+def gpu_type(model: str) -> str:
+    """h100 for NVIDIA H100 80GB HBM3, and rtx_6000 for NVIDIA RTX 6000 Ada Generation."""
+    found = re.search(r"\b(?:[a-z]+ (?=\d))?[a-z]*\d[a-z\d]*", model.lower().removeprefix("nvidia "))
+    return found[0].replace(" ", "_") if found else ""
+
+
+def _cpus(settings: Settings) -> dict[str, int]:
+    """An offline CPU has no topology. It shows in `cpus`, and does not distort the shape."""
+    folder = Path(settings.sysfs, "devices/system/cpu")
+    threads = Counter(
+        ((siblings.parent / "physical_package_id").read_text(), siblings.read_text())
+        for siblings in folder.glob("cpu[0-9]*/topology/thread_siblings_list")
+    )
+    if not threads:
+        raise UserError(f"{folder} shows no CPU's topology")
+    cores = Counter(socket for socket, _ in threads)
+    return {
+        "cpus": sum(threads.values()),
+        "sockets": len(cores),
+        "cores_per_socket": max(cores.values()),
+        "threads_per_core": max(threads.values()),
+    }
+
+
+def _gpus(settings: Settings) -> dict[str, Any]:
+    """The worst GPU speaks for the node, so that one bad link makes it differ."""
+    tools = Tools()
+    probe = GpuProbe(settings, tools)
+    troubles = [finding.summary for finding in probe.findings() if finding.status in (Status.FAIL, Status.UNKNOWN)]
+    if not probe.listing or not probe.listing.gpus:
+        if troubles:
+            raise UserError(troubles[0])
+        return {"gpus": 0}
+    gpus = probe.listing.gpus
+    model = " and ".join(sorted({gpu.name for gpu in gpus if gpu.name}))
+    listed = gpu_text.nvlinks(tools.run(["nvidia-smi", "nvlink", "-s"], settings.timeout_s).stdout)
+    links = {each.gpu: each.active for each in listed}
+    figures = {
+        "gpus": len(gpus),
+        "gpu_model": model or None,
+        "pcie_width": min(filter(None, (gpu.pcie_max_width for gpu in gpus)), default=None),
+        "nvlinks": min((links.get(gpu.index, 0) for gpu in gpus if not gpu.uses_mig), default=None),
+        "fabric_manager": not tools.run(["systemctl", "is-active", FABRIC_MANAGER], settings.timeout_s).exit_code,
+    }
+    return {key: value for key, value in figures.items() if value is not None}
+
+
+def _ports(settings: Settings) -> dict[str, int]:
+    """The commonest rate is the fabric's. As in the check, a faster port counts too."""
+    rates = [int(port.rate_gbps or 0) for port in read_ports(Path(settings.sysfs, "class/infiniband")) if port.is_up]
+    if not rates:
+        return {"ports": 0}
+    usual = max(rates, key=lambda rate: (rates.count(rate), rate))
+    return {"ports": sum(rate >= usual for rate in rates), "port_rate_gbps": usual}

@@ -8,12 +8,16 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 SHELL_SCRIPTS = $(shell grep -rlE '^\#!(/usr)?/bin/(env )?(ba)?sh' .ci benchmark lab roles --exclude='*.j2' --exclude='*.py*')
 
 .NOTPARALLEL:
-.PHONY: help setup demo test lint unit cluster-test bench
+.PHONY: help setup wheels demo test lint unit cluster-test bench
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 15
 
 setup: .venv/installed ## Install Ansible and gpufleet into .venv
+
+wheels: | .venv/bin/pip ## Build gpufleet's wheel in dist/, beside all that pip needs to build and install it offline
+	rm -f dist/*.whl
+	$(BIN)/pip wheel --quiet --constraint constraints.txt --wheel-dir dist . hatchling
 
 demo: setup ## Start a lab, install it, break two nodes and find them
 	@lab/lab demo
@@ -30,7 +34,7 @@ lint: .venv/installed-dev ## Run ruff, mypy, shellcheck and ansible-lint
 unit: .venv/installed-dev ## Run the tests that need no root and no containers
 	$(BIN)/pytest -q
 
-cluster-test: .venv/installed-dev ## Install a new lab and test it; DEBIAN=13 chooses the nodes' release
+cluster-test: .venv/installed-dev wheels ## Install a new lab and test it; DEBIAN=13 chooses the nodes' release
 	lab/lab down
 	trap 'lab/lab down' EXIT; trap 'exit 130' INT TERM; \
 	lab/lab up --debian $(DEBIAN) && lab/lab play playbooks/site.yml </dev/null && \

@@ -9,6 +9,7 @@
     - name: Refuse an empty inventory
       ansible.builtin.fail:
         msg: >-
-          The inventory has no hosts. Copy inventory/example/* to inventory/site/ and edit it, or name
-          your own with -i hosts.ini. To try gpufleet without a cluster, run: make demo
+          The inventory has no hosts. Copy inventory/example/* to inventory/site/ and edit it, or after gpufleet init,
+          fill in inventory/hosts.ini. Or name your own with -i hosts.ini. To try gpufleet without a cluster,
+          run make demo in a clone.
       when: groups['all'] | length == 0

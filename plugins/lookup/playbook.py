@@ -1,0 +1,22 @@
+"""The path of one of gpufleet's playbooks, for a site's own to import, from a wheel or from a clone."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from ansible.errors import AnsibleError
+from ansible.plugins.lookup import LookupBase
+
+from gpufleet import data, overrides
+from gpufleet.errors import UserError
+from gpufleet.site import playbooks
+
+
+class LookupModule(LookupBase):
+    def run(self, terms: list[str], variables: dict[str, Any] | None = None, **options: Any) -> list[str]:
+        try:
+            overrides.refuse_to_miss(Path(self._loader.get_basedir()), data.root())
+            return [str(playbooks.path_of(name)) for name in terms]
+        except UserError as error:
+            raise AnsibleError(str(error)) from None

@@ -1,0 +1,35 @@
+"""The requirement that installs this very gpufleet again."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from importlib import metadata
+from typing import Any
+
+from gpufleet import __version__
+
+_HEADER = """\
+# The gpufleet that this site runs. To upgrade, change the line and make .venv anew, as README.md shows.
+"""
+
+
+def installed_origin() -> dict[str, Any]:
+    """Where pip took it from, as PEP 610 records it: without a password, and not at all for an index."""
+    with suppress(metadata.PackageNotFoundError):
+        return dict(json.loads(metadata.distribution("gpufleet").read_text("direct_url.json") or "{}"))
+    return {}
+
+
+def requirements(origin: Mapping[str, Any]) -> str:
+    if commit := origin.get("vcs_info", {}).get("commit_id"):
+        return f"{_HEADER}gpufleet @ git+{origin['url']}@{commit}\n"
+    if "archive_info" in origin:
+        sha256 = origin["archive_info"].get("hashes", {}).get("sha256")
+        return f"{_HEADER}gpufleet @ {origin['url']}{f'#sha256={sha256}' if sha256 else ''}\n"
+    if origin:
+        advice = "# A folder pins no version. Name a commit instead: gpufleet @ git+URL@COMMIT\n"
+        return f"{_HEADER}{advice}gpufleet @ {origin['url']}\n"
+    advice = "# Install it with --no-index --find-links FOLDER: a gpufleet in a public index is somebody else's.\n"
+    return f"{_HEADER}{advice}gpufleet=={__version__}\n"

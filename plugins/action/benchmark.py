@@ -65,7 +65,7 @@ class ActionModule(FleetAction):
         if "verdict" not in news["end"]:
             raise UserError(
                 f"The benchmark gave no verdict (exit {news['end']['exit_code']}), after: {''.join(lines[-1:])}\n"
-                "Go on with -e benchmark_resume=true. If gpufleet was upgraded here, run playbooks/site.yml first."
+                "Go on with -e benchmark_resume=true. After an upgrade, run playbooks/benchmark-setup.yml first."
             )
         return dict(news["end"])
 

@@ -63,6 +63,26 @@ def test_the_alerts_fire_and_stay_quiet_as_the_cases_say(run_with):
     assert run.succeeded, run.stdout + run.stderr
 
 
+def test_a_health_service_that_is_not_expected_is_missed_only_once_it_has_run(run_with):
+    hosts = {
+        'up{job="node",node="a1",roles="compute"}': "1x20",
+        'up{job="node",node="c",roles="slurm_controller"}': "1x20",
+    }
+    series = {**hosts, 'gpufleet_health_checked_timestamp_seconds{node="a1"}': "_x10 0x10"}
+    count = 'count(ALERTS{alertname=~"VerdictStale|ControllerDown"}) or vector(0)'
+    case = {
+        "interval": "1m",
+        "input_series": [{"series": name, "values": values} for name, values in series.items()],
+        "promql_expr_test": [
+            {"expr": count, "eval_time": time, "exp_samples": [{"labels": "{}", "value": alerts}]}
+            for time, alerts in (("9m", 0), ("20m", 2))
+        ],
+    }
+    lenient = rules.document(patience_s=180, idle_s=600, runbook_url="runbook", expects_service=False)
+    run = run_with("promtool test rules cases.yml", rules=lenient, cases={"rule_files": ["rules.yml"], "tests": [case]})
+    assert run.succeeded, run.stdout + run.stderr
+
+
 def test_each_receiver_gets_the_alerts_that_it_asked_for(run_with):
     receivers = [
         {"type": "slack", "url": "http://127.0.0.1:9099/slack", "channel": "#gpus"},

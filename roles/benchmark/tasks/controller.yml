@@ -1,4 +1,8 @@
 ---
+- name: Install the command that runs the campaigns
+  ansible.builtin.import_role:
+    name: gpufleet.cluster.command
+
 - name: Write the benchmark's settings
   gpufleet.cluster.benchmark_settings:
   register: benchmark_installed

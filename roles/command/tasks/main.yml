@@ -16,10 +16,15 @@
     group: root
     mode: "0755"
 
+- name: Find the host's family, unless an earlier play has
+  ansible.builtin.setup:
+    gather_subset: ["!all", "!min", distribution]
+  when: ansible_facts.os_family is undefined
+
 - name: Link the command where sudo looks, which on Red Hat's family is not /usr/local/bin
   ansible.builtin.file:
     src: /usr/local/bin/gpufleet
     dest: /usr/bin/gpufleet
     state: link
     force: "{{ ansible_check_mode }}" # a dry run has not installed the target
-  when: ansible_facts.os_family | default('') == 'RedHat'
+  when: ansible_facts.os_family == 'RedHat'

@@ -1,4 +1,12 @@
 ---
+- name: Create the folder of gpufleet's metrics, whose absence would count as a failed scrape
+  ansible.builtin.file:
+    path: /var/lib/gpufleet/metrics
+    state: directory
+    owner: root
+    group: root
+    mode: "0755"
+
 - name: Set node_exporter's flags
   ansible.builtin.copy:
     content: |

@@ -5,5 +5,6 @@ prometheus_retention_time: 90d
 prometheus_retention_size: 20GB
 prometheus_alert_after: 3m
 prometheus_idle_gpus_after: 1h
+prometheus_expect_health_service: true
 prometheus_runbook_url: ""
 prometheus_exporters: []

@@ -27,6 +27,10 @@ argument_specs:
         description: How long a job may leave a GPU idle.
         type: str
         default: 1h
+      prometheus_expect_health_service:
+        description: With false, a missing health service is no alert until some host has run one.
+        type: bool
+        default: true
       prometheus_runbook_url:
         description: Where alerts link to, such as docs/runbook.md on your Git server. By default, Prometheus's copy.
         type: str

@@ -47,6 +47,7 @@ def files(settings: Mapping[str, Any], groups: Groups, targets: Mapping[str, Tar
         idle_s=seconds(settings["prometheus_idle_gpus_after"], "prometheus_idle_gpus_after"),
         runbook_url=settings["prometheus_runbook_url"]
         or f"http://{loopback(settings, 'prometheus_port')}/user/runbook.html",
+        expects_service=settings["prometheus_expect_health_service"],
     )
     return [
         File(f"{FOLDER}/pages/runbook.html", runbook.as_html()),

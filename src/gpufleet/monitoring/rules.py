@@ -11,6 +11,7 @@ MAINTENANCE_ALERT = "NodeInMaintenance"
 
 _SOURCE = Path(__file__).with_name("rules.yml")
 _QUIET_NODES = "(node:gpufleet_excused or node:gpufleet_asleep)"
+_SERVICE_HAS_RUN = "gpufleet_controller_timestamp_seconds or gpufleet_health_checked_timestamp_seconds"
 
 # Looked up as the alert is sent. As labels, the words would make a new alert whenever a figure in them changed.
 _FINDINGS = (
@@ -20,9 +21,10 @@ _FINDINGS = (
 )
 
 
-def document(patience_s: int, idle_s: int, runbook_url: str) -> dict[str, Any]:
+def document(patience_s: int, idle_s: int, runbook_url: str, expects_service: bool = True) -> dict[str, Any]:
     """One group, so that each rule sees what those before it have just recorded."""
     text = _SOURCE.read_text(encoding="utf-8").replace("PATIENCE", f"{patience_s}s").replace("IDLE", f"{idle_s}s")
+    text = text.replace(" IF_EXPECTED", "" if expects_service else f" and on () ({_SERVICE_HAS_RUN})")
     rules = [_alert(entry, runbook_url) if "alert" in entry else entry for entry in yaml.safe_load(text)]
     return {"groups": [{"name": "gpufleet", "rules": rules}]}
 

@@ -1,6 +1,7 @@
 ---
 # PATIENCE is prometheus_alert_after, and IDLE is prometheus_idle_gpus_after. FINDINGS stands for the findings that
 # match `findings`: as series in `expr`, and in words with their next steps in `summary`.
+# IF_EXPECTED is empty, or without prometheus_expect_health_service asks that some host has run that service.
 # Each alert needs an entry in docs/runbook.md, and cases in tests/cluster/alert_cases.yml.
 
 # Nodes that raise no alert. While Slurm cannot be read, they stay the same ones.
@@ -93,7 +94,7 @@
   summary: "{{ $labels.node }} cannot be judged: FINDINGS"
 
 - alert: VerdictStale
-  expr: max by (node) (up{job="node", roles=~"compute.*"} == 1) unless on (node) node:gpufleet_fresh
+  expr: max by (node) (up{job="node", roles=~"compute.*"} == 1) unless on (node) node:gpufleet_fresh IF_EXPECTED
   for: PATIENCE
   severity: warning
   summary: "{{ $labels.node }} has no recent health verdict (next: systemctl status gpufleet-agent)"
@@ -164,6 +165,7 @@
   expr: >-
     max by (node) (up{job="node", roles=~".*slurm_controller.*"} == 1) unless on (node) (
     time() - gpufleet_controller_timestamp_seconds < 120 and gpufleet_controller_ok == 1 and gpufleet_slurm_up == 1)
+    IF_EXPECTED
   for: PATIENCE
   severity: critical
   summary: "{{ $labels.node }}: slurmctld or gpufleet-controller does not work (next: gpufleet status)"

@@ -34,7 +34,7 @@ _POLL_S = 0.1
 def start(request: Mapping[str, Any]) -> str:
     """Returns the folder through which the command is followed."""
     if not os.access(_COMMAND, os.X_OK):
-        raise UserError(f"{_COMMAND} is not installed on Slurm's controller. Run playbooks/site.yml first.")
+        raise UserError(f"{_COMMAND} is not installed on Slurm's controller. Run playbooks/benchmark-setup.yml first.")
     folder = Path(tempfile.mkdtemp(prefix="gpufleet-benchmark-", dir="/run"))
     (folder / "settings").write_text(json.dumps(request["settings"]))
     for name in ("heartbeat", "progress"):

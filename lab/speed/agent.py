@@ -91,7 +91,8 @@ def _agent(folder: Path, interval_s: int) -> Iterator[tuple[int, Queue[Any]]]:
     reports: Queue[Any] = Queue()
 
     def answer(uid: int, request: Any, report: Any) -> dict[str, Any]:
-        reports.put(report)
+        if request == "report":
+            reports.put(report)
         return {"clearance": None}
 
     environment = {"PATH": f"{folder}/bin:{os.environ['PATH']}", "SIMULATED_ROOT": str(folder)}

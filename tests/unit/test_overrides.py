@@ -84,7 +84,7 @@ def test_the_sites_rules_travel_to_the_nodes(write):
     [
         ("xids.yml", "13: {action: reboot}", r"xids\.yml: .* Rename it to xid\.yml,"),
         ("xid.yaml", "13: {action: reboot}", r"Rename it to xid\.yml,"),
-        ("ours.yml", "a: {pattern: b}", r"Rename it to kernel-log\.yml or "),
+        ("ours.yml", "a: {pattern: b}", r"Rename it to job-log\.yml or "),
         ("xid.yml", "- 13", r"xid\.yml: must be a mapping"),
         ("xid.yml", "13: {acton: reboot}", "rule 13: 'acton' is not a key"),
         ("xid.yml", "Xid 13: {action: reboot, summary: x}", "must be the Xid's number"),

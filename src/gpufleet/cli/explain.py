@@ -4,7 +4,7 @@
   gpufleet explain kern.log.gz nvidia-smi.xml ibstat.txt --expect-gpus 8
 
 It reads kernel logs (dmesg, journalctl -k, syslog, /dev/kmsg); nvidia-smi's -q -x, nvlink -s, topo -m, table,
---query-gpu CSV and error messages; ibstat, ibstatus or a copy of /sys/class/infiniband; and dcgmi diag -j.
+--query-gpu CSV and error messages; ibstat, ibstatus or a copy of /sys/class/infiniband; dcgmi diag -j; and a job's log.
 
 Exit codes: 0 ok, 1 warn, 2 fail, 3 unknown.
 """

@@ -28,15 +28,20 @@ class Command(NamedTuple):
 
 
 COMMANDS = (
+    Command("init", "start a site's own repository", on_cluster=False),
     Command("check", "check this node"),
-    Command("explain", "judge saved output: a kernel log, nvidia-smi, ibstat, dcgmi"),
+    Command("explain", "judge saved output: a kernel log, nvidia-smi, ibstat, dcgmi, a job's log"),
     Command("evidence", "bundle this node's evidence for a vendor's ticket"),
     Command("status", "show what is wrong with the cluster, or a node's history"),
+    Command("job", "say why a job of yours is slow or dead"),
     Command("release", "let a node that is held out of service return"),
     Command("report", "judge nccl-tests and fio output", on_cluster=False),
     Command("benchmark", "run nccl-tests and fio as Slurm jobs"),
+    Command("training", "compare five ways to train one Keras model on this machine"),
     Command("power", "replay a job history to choose when idle nodes switch off", on_cluster=False),
     Command("backup", "back up Slurm's database and state"),
+    Command("switch", "ask nodes' BMCs whether they are on; Slurm switches nodes through it"),
+    Command("gate", "keep slurmd on a node that wakes waiting for its health check"),
     Command("agent", "run a node's health service"),
     Command("controller", "run the service that drains and resumes nodes"),
 )

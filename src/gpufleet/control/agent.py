@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
@@ -16,6 +17,7 @@ from gpufleet.control.service import start_vital_thread
 from gpufleet.control.settings import Settings
 from gpufleet.errors import UserError
 from gpufleet.health.checker import Checker, Checkup
+from gpufleet.jobs.sampler import Sampler
 
 _RETRY_S = 5
 _SHORTEST_PAUSE_S = 1  # a storm in the kernel log must not become a storm of reports
@@ -30,7 +32,7 @@ class _Run(NamedTuple):
 
 
 class Agent:
-    """Three threads, so that a hung tool does not hold up the kernel log's news, nor a hung controller the checks."""
+    """A thread for each duty, so that a hung tool, controller or job holds up none of the others."""
 
     def __init__(self, settings: Settings, checker: Checker, client: Client) -> None:
         self._settings, self._checker, self._client = settings, checker, client
@@ -38,11 +40,13 @@ class Agent:
         self._latest: _Run | None = None
         self._clearance: Clearance | None = None
         self._news, self._check_now = threading.Event(), threading.Event()
+        self._sampler, self._sample_now = Sampler(), threading.Event()
         self._said: dict[str, object] = {}
 
     def run(self) -> NoReturn:
         start_vital_thread(self._check_on_schedule)
         start_vital_thread(self._follow_log)
+        start_vital_thread(self._sample_after_checks)
         is_delivered = True
         while True:
             self._news.wait(None if is_delivered else _RETRY_S)
@@ -97,7 +101,16 @@ class Agent:
             self._check_now.clear()
             self.check()
             self._news.set()
+            self._sample_now.set()
             self._check_now.wait(self._settings.interval_s)
+
+    def _sample_after_checks(self) -> NoReturn:
+        while True:
+            self._sample_now.wait()
+            self._sample_now.clear()
+            with suppress(OSError, UserError):  # a lost sample is not worth a retry, and `report` logs an outage
+                if self._latest and (sample := self._sampler.sample(self._latest.checkup.gpus)):
+                    self._client.ask("samples", node=self._settings.node_name, **sample)
 
     def _follow_log(self) -> NoReturn:
         while True:

@@ -27,7 +27,7 @@ class RefusedError(UserError):
 
 
 class Client:
-    """Any user may ask for `status`. All else needs root."""
+    """Any user may ask for `status`, and about a job of their own. All else needs root."""
 
     def __init__(self, host: str, port: int, timeout_s: float = _ANSWER_TIMEOUT_S) -> None:
         self._host, self._port, self._timeout_s = host, port, timeout_s

@@ -17,6 +17,7 @@ from gpufleet.control.reports import Report
 from gpufleet.control.settings import Settings
 from gpufleet.control.store import Store
 from gpufleet.errors import UserError
+from gpufleet.jobs.desk import Desk
 from gpufleet.power.switching.sleep import Sleep, read_sleep
 from gpufleet.slurm import nodes as slurm
 from gpufleet.slurm.command import SlurmError
@@ -32,6 +33,7 @@ class Controller:
 
     def __init__(self, settings: Settings, store: Store) -> None:
         self.store = store
+        self.jobs = Desk(settings)  # has a lock of its own
         self.ledger = store.load(settings, time.time())
         self.nodes: dict[str, slurm.Node] = {}
         self._sleep: dict[str, Sleep] = {}

@@ -22,9 +22,14 @@ _NOT_RESERVED = "it is in no active reservation, so it would get users' jobs. Re
 
 
 def answer(controller: Controller, uid: int, request: Any, arguments: Any) -> dict[str, Any]:
-    if request != "status" and uid != munge.ROOT:
+    if request not in ("status", "job") and uid != munge.ROOT:
         raise UserError(f"only root may ask for that, and this is uid {uid}. Use sudo.")
     try:
+        if request == "job":  # asks Slurm, so not under the lock
+            return controller.jobs.tell(uid, **arguments).to_json()
+        if request == "samples":
+            controller.jobs.hear_samples(**arguments)
+            return {}
         with controller.lock:
             if request == "status":
                 return _status(controller, uid, **arguments)
@@ -49,6 +54,7 @@ def _status(controller: Controller, uid: int, node: str | None) -> dict[str, Any
 def _report(controller: Controller, **report: Any) -> dict[str, Any]:
     heard = Report.from_json(report)
     controller.hear(heard)
+    controller.jobs.hear_health(controller.ledger.vitals[heard.node])
     clearance = controller.ledger.record_of(heard.node).clearance
     return {"clearance": clearance and clearance.to_json()}
 

@@ -18,6 +18,7 @@ class Gpu:
     serial: str = ""
     utilization: int | None = None  # percent
     processes: int = 0
+    pids: tuple[int, ...] = ()
     uses_mig: bool = False
     memory_used_mib: int | None = None
     memory_total_mib: int | None = None

@@ -13,9 +13,10 @@ from gpufleet.health.judge import gpus, ports, tools
 from gpufleet.health.kernel.saved import SavedLog
 from gpufleet.health.parse import dcgm, gpu_text, gpu_xml, infiniband
 from gpufleet.health.verdicts import counted, unknown
+from gpufleet.jobs.log import JobLog, without_overruled
 
 _MAX_TOOL_CHARACTERS = 4 * 2**20  # 16 GPUs make 0.3 MB of XML
-_FORMATS = "a kernel log, or the output of nvidia-smi -q -x, nvidia-smi nvlink -s, ibstat or dcgmi diag -j"
+_FORMATS = "a kernel log, a job's log, or the output of nvidia-smi -q -x, nvidia-smi nvlink -s, ibstat or dcgmi diag -j"
 
 
 @dataclass
@@ -34,17 +35,20 @@ class Reading:
 
 def explain(lines: Iterable[str], expected: Hardware) -> Reading:
     """The kernel's lines are judged as they pass. Only the others are kept, and only up to a limit."""
-    log, others, reading = SavedLog(), io.StringIO(), Reading()
+    log, job_log, others, reading = SavedLog(), JobLog(), io.StringIO(), Reading()
     for line in lines:
         line = line.replace("\xa0", " ").lstrip()  # as pasted from a mail or a web page
-        if line and not log.take(line) and others.tell() <= _MAX_TOOL_CHARACTERS:
-            others.write(line[:_MAX_TOOL_CHARACTERS] + "\n")
+        if line and not log.take(line):
+            job_log.take(line)
+            if others.tell() <= _MAX_TOOL_CHARACTERS:
+                others.write(line[:_MAX_TOOL_CHARACTERS] + "\n")
     text = others.getvalue()
     _read_tools(text, expected, reading)
-    if reading.contents and len(text) > _MAX_TOOL_CHARACTERS:
-        reading.findings.append(unknown("input", "Too long for a tool's output, so only its start was judged"))
+    has_tools = bool(reading.contents)
     if log.lines:
         reading.add(f"kernel log, {counted(log.lines, 'line')}", log.findings())
+    if not _read_job_log(job_log, reading) and has_tools and len(text) > _MAX_TOOL_CHARACTERS:
+        reading.findings.append(unknown("input", "Too long for a tool's output, so only its start was judged"))
     if not reading.contents and not reading.findings:
         first_line = text.strip().partition("\n")[0]
         reading.findings.append(
@@ -56,6 +60,16 @@ def explain(lines: Iterable[str], expected: Hardware) -> Reading:
 def explain_ports(listed: Sequence[Port], expected: Hardware) -> Reading:
     content = f"{counted(len(listed), 'port')}, {sum(port.is_up for port in listed)} up"
     return Reading([content], list(ports.states(listed, expected)), counts_ports=True)
+
+
+def _read_job_log(log: JobLog, reading: Reading) -> bool:
+    """A syslog holds tracebacks too, so one that no rule knows makes a job's log only of what is nothing else."""
+    findings = [hit.finding for hit in without_overruled(log.hits())]
+    if not findings and log.last_error and (log.shows_training or not reading.contents):
+        findings = [unknown("unexplained", "The log holds an error that no rule knows", log.last_error)]
+    if findings or log.shows_training:
+        reading.add(f"job log, {counted(log.lines, 'line')}", findings)
+    return bool(findings or log.shows_training)
 
 
 def _read_tools(text: str, expected: Hardware, reading: Reading) -> None:

@@ -23,13 +23,13 @@ def unknown(check: str, summary: str, *evidence: str) -> Finding:
 
 
 def finding(check: str, status: Status, summary: str, action: Action, *evidence: str, soft: bool = False) -> Finding:
-    lines = tuple(_one_line(line) for line in evidence if line.strip())
-    return Finding(check, status, _one_line(summary), action, lines, soft)
+    lines = tuple(one_line(line) for line in evidence if line.strip())
+    return Finding(check, status, one_line(summary), action, lines, soft)
 
 
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
-def _one_line(text: str) -> str:
+def one_line(text: str) -> str:
     return _CONTROL_CHARACTERS.sub(" ", text.strip()[:_MAX_CHARACTERS])

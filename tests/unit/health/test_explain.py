@@ -111,7 +111,7 @@ UP, DOWN = "25 GB/s", "<inactive>"
     ("text", "expected"),
     [
         ("", "unknown input none"),
-        ("[2025-03-04 10:15:02] epoch 3, loss 0.2\n", "unknown input none"),
+        ("[2025-03-04 10:15:02] loading shard 3\n", "unknown input none"),
         ("Failed to initialize NVML: Driver/library version mismatch\n", "fail nvidia-smi reboot"),
         ("Unable to determine the device handle for GPU3: 0000:5D:00.0: Unknown Error\n", "fail nvidia-smi reboot"),
         ("NVIDIA-SMI has failed because it couldn't communicate with the driver.\n", "fail nvidia-smi fix-config"),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from xml.etree import ElementTree
 
 from gpufleet.health.devices import Gpu, GpuListing, UnreadableError
@@ -11,6 +12,7 @@ from gpufleet.structured import check_depth
 
 _OPEN, _CLOSE = "<nvidia_smi_log>", "</nvidia_smi_log>"
 _REASON = re.compile(r"clocks_(?:event|throttle)_reason_")
+_PID = re.compile(r"<pid>([0-9]{1,10})</pid>")
 _POWER_GROUPS = ("gpu_power_readings", "power_readings")
 _POWER_NAMES = ("power_draw", "average_power_draw", "instant_power_draw")
 _FLAG_PATHS = (
@@ -32,7 +34,7 @@ def split(text: str) -> tuple[str, str]:
 def parse(xml: str) -> GpuListing:
     lists_of_processes = xml.count("<processes>")
     # The clock tables are most of the text. Processes' names are chosen by users, and need not be valid XML.
-    xml = _reduce(_reduce(xml, "processes", "<process_info>"), "supported_clocks", "<supported_mem_clock>")
+    xml = _reduce(_reduce(xml, "processes", _pids), "supported_clocks", lambda _: "")
     try:
         log = ElementTree.fromstring(xml)
         check_depth(log, iter)
@@ -47,11 +49,17 @@ def parse(xml: str) -> GpuListing:
     return GpuListing(gpus, attached, fields.word(log.findtext("kmd_version")) or _text(log, "driver_version"))
 
 
-def _reduce(xml: str, tag: str, item: str) -> str:
-    """Replace what each such element holds by its count of items."""
+def _reduce(xml: str, tag: str, summary: Callable[[str], str]) -> str:
+    """Replace what each such element holds by its summary."""
     first, *others = xml.split(f"<{tag}>")
     parts = (other.rpartition(f"</{tag}>") for other in others)
-    return first + "".join(f"<{tag}>{inside.count(item)}{close}{after}" for inside, close, after in parts)
+    return first + "".join(f"<{tag}>{summary(inside)}{close}{after}" for inside, close, after in parts)
+
+
+def _pids(processes: str) -> str:
+    """One word for each process."""
+    pids = map(_PID.search, processes.split("<process_info>")[1:])
+    return " ".join(pid[1] if pid else "0" for pid in pids)
 
 
 def _gpu(index: int, gpu: ElementTree.Element) -> Gpu:
@@ -59,6 +67,7 @@ def _gpu(index: int, gpu: ElementTree.Element) -> Gpu:
         raise UnreadableError(f"the XML says nothing about GPU {index}")
     reasons = gpu.findall("clocks_event_reasons/*") + gpu.findall("clocks_throttle_reasons/*")
     powers = (gpu.findtext(f"{group}/{name}") for group in _POWER_GROUPS for name in _POWER_NAMES)
+    pids = gpu.findtext("processes", "").split()
     return Gpu(
         index=index,
         address=fields.address(gpu.get("id", "")),
@@ -67,7 +76,8 @@ def _gpu(index: int, gpu: ElementTree.Element) -> Gpu:
         uuid=_text(gpu, "uuid"),
         serial=_text(gpu, "serial"),
         utilization=_whole(gpu, "utilization/gpu_util"),
-        processes=_whole(gpu, "processes") or 0,
+        processes=len(pids),
+        pids=tuple(int(pid) for pid in pids if pid.isdecimal()),
         uses_mig=_text(gpu, "mig_mode/current_mig") == "Enabled",
         memory_used_mib=_whole(gpu, "fb_memory_usage/used"),
         memory_total_mib=_whole(gpu, "fb_memory_usage/total"),

@@ -1,0 +1,134 @@
+---
+# Rules for a job's log. `gpufleet job` and `gpufleet explain` apply them.
+#
+# patterns    Python regular expressions, searched for anywhere in the log. One that begins with plain text is fastest.
+#             Match the error and not its topic: healthy jobs log that they tried a library, or retried a batch.
+# after       A pattern that must also match in the 8,000 characters before, as in the traceback.
+# unless      A pattern that must not match in the same line.
+# summary     What happened. It may use the patterns' named groups, as in {name}.
+# change      What the user should do. It may use them too.
+# check       The finding's name in JSON, if that is not the rule's.
+# action      fix-job unless given. reset-gpu, reboot and repair blame the hardware.
+# instead_of  Another rule's name. That one stays silent where this one matches.
+# symptom     A hardware fault can cause it too, so beside one the job is not blamed.
+# needs_gpus  Harmless in a job that has no GPU.
+
+gpu-memory:
+  patterns:
+    - 'Error: CUDA out of memory'
+    - 'Error: CUDA error: out of memory'
+    - 'Error: Out of memory allocating [\d,]+ bytes'
+    - 'Error: RESOURCE_EXHAUSTED: Out of memory while trying to allocate'
+    - 'OOM when allocating tensor with shape.* by allocator GPU_'
+  unless: &handled '(?i)\b(?:retry|retrying|recover|skipping|warning|reducing|falling back)\b'
+  summary: The job ran out of GPU memory, not host memory
+  change: >-
+    use a smaller batch, with gradient accumulation to keep the effective batch the same; or train in bfloat16.
+    --mem does not help: it is the host's
+gpu-shared:
+  check: gpu-memory
+  instead_of: gpu-memory
+  # In a container, PyTorch lists its own process as another, so one alone proves nothing.
+  patterns:
+    - 'Error: CUDA out of memory.{0,99}? GPU (?P<gpu>\d+) .{0,400}?Process \d+ has [\d.]+ GiB.{0,400}?this process has'
+    - 'Error: CUDA out of memory.{0,99}? GPU (?P<gpu>\d+) (?:.{0,400}?Process \d+ has [\d.]+ GiB){2}'
+  unless: *handled
+  summary: GPU {gpu} ran out of memory, with several processes on it
+  change: >-
+    give each process its own GPU: they all take GPU 0 unless told otherwise, as by CUDA_VISIBLE_DEVICES=N or
+    torch.cuda.set_device(local_rank). If they are meant to share, use a smaller batch and gradient accumulation
+gpu-index:
+  patterns:
+    - 'Error: CUDA error: invalid device ordinal'
+    - 'Error: cudaErrorInvalidDevice: invalid device ordinal'
+    - 'Error: Invalid device id'
+    - 'Error: Attempting to deserialize object on CUDA device \d+ but torch.cuda.device_count\(\) is'
+  summary: The program asked for a GPU that the job does not have
+  change: >-
+    number a job's N GPUs from 0 to N-1 on each node, whichever of the node's they are. Use the local rank, not the
+    global one, and give torch.load a map_location
+  symptom: true
+no-gpu:
+  check: gpu-index
+  patterns: ['Error: No CUDA GPUs are available']
+  summary: The program saw no GPU
+  change: >-
+    ask for one with #SBATCH --gpus-per-node=1, and leave CUDA_VISIBLE_DEVICES as Slurm sets it:
+    a job's N GPUs are always 0 to N-1
+  symptom: true
+
+host-memory:
+  patterns:
+    - 'error: Detected \d+ oom[-_]kill event'
+    - 'srun: error: \S+ tasks? [\d,-]+: Out Of Memory'
+    - 'DefaultCPUAllocator: (?:can.t allocate|not enough) memory'
+    - 'MemoryError: Unable to allocate [\d.]+ .iB for an array'
+  summary: The job ran out of host memory, not GPU memory
+  change: 'raise #SBATCH --mem; or use fewer DataLoader workers, and read the data as it is needed'
+time-limit:
+  patterns: ['\*\*\* JOB \d+ ON \S+ CANCELLED AT \S+ DUE TO TIME LIMIT']
+  summary: The job reached its time limit
+  change: 'raise #SBATCH --time, or save checkpoints and go on from the last in another job'
+  symptom: true
+
+worker-pickle:
+  patterns:
+    - "Error: Can't (?:pickle|get) local object (?:'|<function |<class ')(?P<name>[^'\\s]+)"
+    - "PicklingError: Can't pickle <function (?P<name><lambda>)"
+  after: 'popen_(?:spawn_posix|forkserver)\.py' # torch.save fails in the same words
+  summary: Worker processes cannot start, because spawn and forkserver must pickle {name}
+  change: >-
+    move {name} to module level, as a named function or class, and bind its arguments with functools.partial.
+    As a stopgap, give the DataLoader num_workers=0
+shared-memory:
+  patterns:
+    - 'Unexpected bus error encountered in worker\. This might be caused by insufficient shared memory'
+    - "It is possible that dataloader's workers are out of shared memory"
+    - 'Error: unable to (?:write to file </torch_|allocate shared memory\(shm\))'
+  summary: DataLoader workers died for lack of shared memory
+  change: >-
+    lower num_workers or prefetch_factor, or raise #SBATCH --mem, which /dev/shm counts against.
+    In a container, give it a larger /dev/shm. As a stopgap, num_workers=0
+
+cudnn-missing:
+  check: library
+  patterns:
+    - 'libcudnn\w*\.so\.(?P<major>\d+)[\d.]*: cannot open shared object file'
+    - 'Unable to load any of \{libcudnn\w*\.so\.(?P<major>\d+)'
+  summary: cuDNN {major} was not found
+  change: add `module load cudnn/{major}` before the program starts. `module avail cudnn` lists the versions
+  needs_gpus: true
+nccl-missing:
+  check: library
+  # Not libnccl-net.so or libnccl-tuner.so: NCCL looks for those at every start, and does without.
+  patterns:
+    - 'libnccl\.so\.(?P<major>\d+)[\d.]*: cannot open shared object file'
+  summary: NCCL {major} was not found
+  change: add `module load nccl/{major}` before the program starts. `module avail nccl` lists the versions
+  needs_gpus: true
+headers-missing:
+  check: library
+  patterns:
+    - 'fatal error: (?P<module>cudnn|nccl)\w*\.h: No such file'
+    - 'Error: lib(?P<module>cudnn|nccl)\.so: cannot open shared object file'
+  summary: The files of {module} were not found
+  change: add `module load {module}` before the program starts or is built
+nccl-timeout:
+  patterns: ['Watchdog caught collective operation timeout: WorkNCCL']
+  summary: NCCL timed out, waiting for a rank that never joined a collective operation
+  change: >-
+    look for an earlier error on another rank, and have every rank make the same calls, with as many batches.
+    If one rank is only slow, as when it saves or evaluates, raise init_process_group's timeout
+  symptom: true
+
+gpu-fault:
+  check: hardware
+  patterns: ['CUDA error: uncorrectable (?P<part>ECC|NVLink) error']
+  summary: A GPU had an uncorrectable {part} error
+  change: nothing in the job. Tell an admin which node it was, and submit the job again
+  action: reset-gpu
+node-failure:
+  patterns: ['\*\*\* JOB \d+ ON \S+ CANCELLED AT \S+ DUE TO NODE FAILURE']
+  summary: A node failed under the job
+  change: nothing in the job
+  action: reboot

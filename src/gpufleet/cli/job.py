@@ -1,0 +1,41 @@
+"""Say why a job of yours is slow or dead: whether the cause is the hardware or the job, and what to change.
+
+It works on a running or a finished job, on any node of the cluster, and needs no root.
+
+examples:
+  gpufleet job 1234
+  gpufleet job 1234_5 --json
+  gpufleet job 1234 --log train0.log --log train1.log
+
+Exit codes: 0 nothing found, 1 the job needs a change, 2 a hardware fault, 3 unknown.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+
+from gpufleet.control.client import Client
+from gpufleet.jobs import log_files
+from gpufleet.jobs.diagnosis import diagnose
+from gpufleet.jobs.facts import Facts
+from gpufleet.jobs.show import as_text
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("id", metavar="ID", help="the job's number, or NUMBER_TASK in an array")
+    parser.add_argument(
+        "--log",
+        action="append",
+        metavar="FILE",
+        help="read this in place of the log that Slurm wrote; may be repeated, and - is standard input",
+    )
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    facts = Facts.from_json(Client.of_this_cluster().ask("job", job_id=arguments.id))
+    logs = log_files.read_named(arguments.log) if arguments.log else log_files.read_own(facts)
+    diagnosis = diagnose(facts, logs)
+    print(json.dumps(diagnosis.to_json(), indent=1) if arguments.json else as_text(diagnosis))
+    return diagnosis.status.exit_code

@@ -1,0 +1,137 @@
+"""Weigh the findings about a job, and say whether the cause is the hardware or the job."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import Enum
+from typing import Any
+
+from gpufleet.findings import JSON_SCHEMA, Action, Finding, Status, worst, worst_first
+from gpufleet.health.verdicts import counted, unknown
+from gpufleet.jobs.facts import Facts
+from gpufleet.jobs.gaps import Gap, gaps, health_gaps
+from gpufleet.jobs.judge import ending, placement, setup
+from gpufleet.jobs.log import without_overruled
+from gpufleet.jobs.log_files import Logs
+from gpufleet.jobs.script import Script
+
+_JUDGES = (
+    ending.node_faults,
+    ending.node_failures,
+    ending.host_memory,
+    ending.time_limit,
+    placement.unused_gpus,
+    placement.gpu_index,
+    placement.unused_nodes,
+    setup.cores,
+    setup.memory,
+    setup.environments,
+)
+_UNREMARKABLE_STATES = ("COMPLETED", "COMPLETING", "RUNNING", "SUSPENDED", "CANCELLED", "PREEMPTED", "REQUEUED")
+_ONLY_SLOW = ("cores", "memory", "environments", "idle-gpus", "unused-nodes")  # none of these explains a failure
+
+
+class Cause(Enum):
+    HARDWARE = "hardware"
+    JOB = "job"
+    UNKNOWN = "unknown"
+    NONE = "none"
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    facts: Facts
+    cause: Cause
+    verdict: str
+    findings: Sequence[Finding]
+    gaps: Sequence[Gap] = ()
+    logs: Sequence[str] = ()
+
+    @property
+    def status(self) -> Status:
+        return worst(finding.status for finding in self.findings)
+
+    def to_json(self) -> dict[str, Any]:
+        keys = ("id", "name", "state", "exit_code", "started_at", "ended_at", "nodes", "gpus", "cpus", "memory_mb")
+        return {
+            "schema": JSON_SCHEMA,
+            "status": self.status.value,
+            "cause": self.cause.value,
+            "verdict": self.verdict,
+            "findings": [finding.to_json() for finding in self.findings],
+            "missing": [gap.text for gap in self.gaps],
+            "job": {key: getattr(self.facts.run, key) for key in keys},
+            "logs": list(self.logs),
+            "usage": {name: node.usage.to_json() for name, node in self.facts.nodes.items()},
+        }
+
+
+def diagnose(facts: Facts, logs: Logs) -> Diagnosis:
+    run = facts.run
+    if not run.started_at:
+        waiting = unknown("state", f"The job is {run.state}", f"squeue --jobs={run.id} says why a job waits")
+        return Diagnosis(facts, Cause.UNKNOWN, "The job has not started, so there is nothing to judge.", [waiting])
+    script, missing = Script(facts.script, run.command), list(gaps(facts, logs))
+    hits = without_overruled(hit for hit in logs.hits if run.gpus or not hit.rule.needs_gpus)
+    recorded = [finding for judge in _JUDGES for finding in judge(facts, script)]
+    findings = _joined(recorded, [_with_script(hit.finding, facts, script) for hit in hits])
+    symptoms = {hit.rule.check for hit in hits if hit.rule.symptom} | {"time-limit"}
+    if any(finding.status is Status.FAIL for finding in findings):
+        findings = [_excused(finding) if finding.check in symptoms else finding for finding in findings]
+    if run.state not in _UNREMARKABLE_STATES and all(finding.check in _ONLY_SLOW for finding in findings):
+        summary = f"The job ended as {run.state}{_exit(run.exit_code)}, for a reason that no rule knows"
+        findings.append(unknown("unexplained", summary, logs.last_error))
+    elif not findings and any(gap.is_serious for gap in missing):
+        findings.append(unknown("evidence", "Nothing is wrong in what could be seen, but too much is missing"))
+    return Diagnosis(facts, *_verdict(facts, findings, symptoms), worst_first(findings), missing, logs.files)
+
+
+def _verdict(facts: Facts, findings: Sequence[Finding], symptoms: set[str]) -> tuple[Cause, str]:
+    mistakes = {finding.check for finding in findings if finding.action is Action.FIX_JOB}
+    is_watched = not facts.history_problem and not any(gap.is_serious for gap in health_gaps(facts))
+    health = "No fault was found on its nodes." if is_watched else "Its nodes' health is not fully known."
+    if any(finding.status is Status.FAIL for finding in findings):
+        also = " The job has mistakes of its own too." if mistakes else ""
+        if facts.run.state in ("COMPLETED", "RUNNING"):
+            return Cause.HARDWARE, f"The hardware had a fault while the job ran, which it may have survived.{also}"
+        return Cause.HARDWARE, f"The cause is the hardware.{also}"
+    if any(finding.status is Status.UNKNOWN for finding in findings):
+        return Cause.UNKNOWN, f"The cause is not known. {health}"
+    if not findings:
+        return Cause.NONE, "Nothing was found wrong with the hardware or the job."
+    if mistakes - symptoms or (mistakes == {"time-limit"} and is_watched):
+        return Cause.JOB, f"The cause is the job{', not the hardware' if is_watched else ''}. {health}"
+    if is_watched and mistakes:
+        return Cause.JOB, f"The cause is probably the job. {health}"
+    return Cause.UNKNOWN, f"The cause may be the hardware or the job. {health}"
+
+
+def _joined(recorded: Sequence[Finding], logged: Sequence[Finding]) -> list[Finding]:
+    """Where the records say the same as the log, its lines become their evidence."""
+    joined = []
+    for finding in recorded:
+        lines = [line for other in logged if other.check == finding.check for line in other.evidence[:-1]]
+        joined.append(replace(finding, evidence=tuple(dict.fromkeys([*lines, *finding.evidence]))))
+    checks = {finding.check for finding in recorded}
+    return [*joined, *(finding for finding in logged if finding.check not in checks)]
+
+
+def _with_script(finding: Finding, facts: Facts, script: Script) -> Finding:
+    if finding.check != "gpu-index":
+        return finding
+    lines = map(str, placement.lines_beyond_the_gpus(facts, script))
+    has = f"the job has {counted(facts.run.gpus, 'GPU')} on {facts.run.nodes}"
+    return replace(finding, evidence=(*finding.evidence[:-1], has, *lines, finding.evidence[-1]))
+
+
+def _excused(finding: Finding) -> Finding:
+    evidence = (*finding.evidence[:-1], "change: probably nothing, since the hardware's fault can cause this")
+    return replace(finding, action=Action.NONE, evidence=evidence)
+
+
+def _exit(code: str) -> str:
+    status, _, signal = code.partition(":")
+    if signal not in ("", "0"):
+        return f" on signal {signal}"
+    return f" with exit code {status}" if status not in ("", "0") else ""

@@ -1,0 +1,146 @@
+"""The controller's memory of jobs and of their nodes' health. It is SQLite, since every node adds to it each minute."""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from gpufleet.errors import UserError
+from gpufleet.findings import Finding
+from gpufleet.jobs.facts import Fault, NodeFacts
+from gpufleet.jobs.usage import Usage
+
+VERSION = 1
+KEPT_DAYS = 30
+MAX_ROWS = 200_000  # in each table
+
+_PRUNE_EVERY_S = 600
+_WATCHED, _STRAYS = "watched", "strays"  # any other topic is a fault
+_TABLES = f"""
+BEGIN;
+CREATE TABLE usage (job INTEGER, node TEXT, until REAL, content TEXT, PRIMARY KEY (job, node));
+CREATE TABLE spans (node TEXT, topic TEXT, since REAL, until REAL, content TEXT);
+CREATE INDEX spans_of_node ON spans (node, until);
+PRAGMA user_version = {VERSION};
+COMMIT;
+"""
+
+
+class History:
+    """`pause_s` is the longest that a node which reports on schedule stays silent."""
+
+    def __init__(self, path: Path, pause_s: float) -> None:
+        self._path, self._pause_s = path, pause_s
+        self._lock = threading.Lock()
+        self._connection: sqlite3.Connection | None = None
+        self._pruned_at = 0.0
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+
+    def add_health(self, node: str, is_known: bool, faults: Iterable[Finding], now: float) -> None:
+        """The evidence is dropped: it quotes the kernel log, which names other people's processes."""
+        with self._transaction() as database:
+            if is_known:
+                self._extend(database, node, _WATCHED, now)
+            for fault in faults:
+                content = json.dumps(replace(fault, evidence=()).to_json())
+                self._extend(database, node, f"{fault.check} {fault.action.value}", now, content)
+            if abs(now - self._pruned_at) > _PRUNE_EVERY_S:
+                self._pruned_at = now
+                _prune(database, now)
+
+    def add_samples(self, node: str, jobs: Mapping[int, Usage], has_strays: bool, now: float) -> None:
+        with self._transaction() as database:
+            for job, sample in jobs.items():
+                total = _usage(database, job, node, now - KEPT_DAYS * 86400).plus(sample)
+                database.execute(
+                    "REPLACE INTO usage VALUES (?, ?, ?, ?)", (job, node, now, json.dumps(total.to_json()))
+                )
+            if has_strays:
+                self._extend(database, node, _STRAYS, now)
+
+    def of_job(self, job: int, node: str, start: float, end: float) -> NodeFacts:
+        """A check may notice a fault only after the job has died of it, so what came just after the end is included."""
+        with self._transaction() as database:
+            spans = database.execute(
+                "SELECT topic, since, until, content FROM spans WHERE node = ? AND until >= ? AND since <= ? "
+                "ORDER BY since",
+                (node, start - self._pause_s, end + self._pause_s),
+            ).fetchall()
+            watched = [(since, until) for topic, since, until, _ in spans if topic == _WATCHED]
+            return NodeFacts(
+                usage=_usage(database, job, node, start),
+                faults=[
+                    Fault(Finding.from_json(json.loads(content)), since)
+                    for _, since, until, content in spans
+                    if content and until >= start
+                ],
+                unwatched_s=self._unwatched_s(watched, start, end),
+                had_strays=any(topic == _STRAYS for topic, *_ in spans),
+            )
+
+    def _unwatched_s(self, watched: Iterable[tuple[float, float]], start: float, end: float) -> int:
+        missed, reached, is_covered = 0.0, start, False
+        for since, until in watched:
+            missed += max(0, since - self._pause_s - reached)
+            reached, is_covered = max(reached, until + self._pause_s), True
+        return round(missed + max(0, end - reached)) if is_covered else max(1, round(end - start))
+
+    def _extend(self, database: sqlite3.Connection, node: str, topic: str, now: float, content: str = "") -> None:
+        extended = database.execute(
+            "UPDATE spans SET until = max(until, ?) WHERE node = ? AND until >= ? AND topic = ?",
+            (now, node, now - self._pause_s, topic),
+        )
+        if not extended.rowcount:
+            database.execute("INSERT INTO spans VALUES (?, ?, ?, ?, ?)", (node, topic, now, now, content))
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with self._lock:
+                self._connection = self._connection or self._open()
+                with self._connection:
+                    yield self._connection
+        except (sqlite3.Error, KeyError, TypeError, ValueError) as error:
+            raise UserError(
+                f"{self._path}: cannot be used ({error}). Check its disk, or move it away and restart the controller."
+            ) from error
+
+    def _open(self) -> sqlite3.Connection:
+        database = sqlite3.connect(self._path, check_same_thread=False)
+        try:
+            (version,) = database.execute("PRAGMA user_version").fetchone()
+            if version > VERSION:
+                raise UserError(
+                    f"{self._path}: version {version} is newer than this gpufleet reads ({VERSION}). Upgrade gpufleet."
+                )
+            # A power cut may cost the last minutes, and no report waits for the disk.
+            database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
+            if not version:
+                database.executescript(_TABLES)
+        except BaseException:
+            database.close()
+            raise
+        return database
+
+
+def _usage(database: sqlite3.Connection, job: int, node: str, since: float) -> Usage:
+    query = "SELECT content FROM usage WHERE job = ? AND node = ? AND until >= ?"
+    row = database.execute(query, (job, node, since)).fetchone()
+    return Usage.from_json(json.loads(row[0])) if row else Usage()
+
+
+def _prune(database: sqlite3.Connection, now: float) -> None:
+    oldest = now - KEPT_DAYS * 86400
+    for table in ("usage", "spans"):
+        surplus = f"SELECT rowid FROM {table} ORDER BY until DESC LIMIT -1 OFFSET {MAX_ROWS}"
+        database.execute(f"DELETE FROM {table} WHERE until < ? OR rowid IN ({surplus})", (oldest,))
+    # Or a job whose faults are forgotten would seem to have run on a sound node.
+    database.execute("UPDATE spans SET since = ? WHERE topic = ? AND since < ?", (oldest, _WATCHED, oldest))

@@ -1,0 +1,1 @@
+"""Pure functions from a job's facts to findings. In doubt they stay silent: a healthy job must get none."""

@@ -1,0 +1,72 @@
+"""What Slurm's records and the nodes' health say of how the job ended."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gpufleet.findings import Action, Finding
+from gpufleet.health.verdicts import fail
+from gpufleet.jobs.facts import Facts, Fault
+from gpufleet.jobs.judge.setup import MEMORY_OPTIONS
+from gpufleet.jobs.judge.words import duration, mistake, moment, size
+from gpufleet.jobs.script import Script
+
+_NOT_YOURS = "change: nothing in the job. Submit it again, with --exclude={} while the node is in service"
+
+
+def node_faults(facts: Facts, _: Script) -> Iterator[Finding]:
+    for name, node in facts.nodes.items():
+        for fault in node.faults:
+            if _counts(fault, facts):
+                at = fault.finding.logged_at or fault.noticed_at
+                when = f"{duration(at - facts.run.started_at)} into the job"
+                when = "before the job began" if at < facts.run.started_at else when
+                when = "just after the job had ended" if at > facts.end + 1 else when
+                found = f"the health check found it at {moment(at)}, {when}"
+                summary = f"{name}: {fault.finding.summary}"
+                yield fail("hardware", summary, fault.finding.action, found, _NOT_YOURS.format(name))
+
+
+def node_failures(facts: Facts, _: Script) -> Iterator[Finding]:
+    """Slurm requeues a batch job whose node fails, so that may have been an earlier run."""
+    for run in (*facts.earlier_runs, facts.run):
+        if run.state in ("NODE_FAIL", "BOOT_FAIL"):
+            summary = "A node failed under the job" + ("" if run is facts.run else ", which then began again")
+            evidence = f"Slurm ended its run on {run.nodes} at {moment(run.ended_at)}, as {run.state}"
+            yield fail("node-failure", summary, Action.REBOOT, evidence, "change: nothing in the job")
+
+
+def host_memory(facts: Facts, script: Script) -> Iterator[Finding]:
+    run = facts.run
+    killed = [f"step {run.id}.{step.id}" for step in run.steps or () if step.state == "OUT_OF_MEMORY"]
+    if killed or run.state == "OUT_OF_MEMORY":
+        per_node_mb = run.memory_mb / len(run.hosts)
+        yield mistake(
+            "host-memory",
+            f"The job ran out of host memory, not GPU memory: it had {size(run.memory_mb)}",
+            f"Slurm marks {killed[0] if killed else 'the job'} as OUT_OF_MEMORY",
+            *script.places(*MEMORY_OPTIONS),
+            change=f"ask for more, as with #SBATCH --mem={size(2 * per_node_mb)}; or use fewer DataLoader workers, "
+            "and read the data as it is needed",
+        )
+
+
+def time_limit(facts: Facts, script: Script) -> Iterator[Finding]:
+    if facts.run.state == "TIMEOUT":
+        yield mistake(
+            "time-limit",
+            f"The job reached its time limit of {facts.run.time_limit}",
+            f"Slurm ended it as TIMEOUT after {duration(facts.elapsed_s)}",
+            *script.places("--time", "-t"),
+            change="raise #SBATCH --time, or save checkpoints and go on from the last in another job",
+        )
+
+
+def _counts(fault: Fault, facts: Facts) -> bool:
+    """The kernel log says when a fault came. The other checks only say that it came since they last ran."""
+    ended_badly = facts.run.state not in ("COMPLETED", "RUNNING")
+    if fault.finding.action.weight < Action.RESET_GPU.weight and not ended_badly:
+        return False  # a full disk or a stopped service that the job has not minded
+    if fault.finding.logged_at is not None:
+        return fault.finding.logged_at <= facts.end + 1
+    return fault.noticed_at <= facts.end or (ended_badly and facts.run.state != "CANCELLED")

@@ -1,0 +1,120 @@
+"""Whether the job's processes went to the GPUs and the nodes that it was given."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gpufleet.findings import Finding
+from gpufleet.health.verdicts import counted
+from gpufleet.hostlist import expand, fold
+from gpufleet.jobs.facts import Facts
+from gpufleet.jobs.judge.words import mistake
+from gpufleet.jobs.script import Line, Script
+from gpufleet.jobs.usage import GpuUsage, Usage
+
+_REPEATED = 2  # samples; one could catch a job as it starts
+_LASTING = 10  # samples; a GPU that works now and then shows in one of these
+_SCRIPTS = "/usr/local/share/gpufleet/jobs"
+_GPU_CHOICE = r"""(?:CUDA_VISIBLE_DEVICES=["']?|\bcuda:)([0-9]{1,3})\b"""
+_STARTS_STEPS = r"\b(?:srun|mpirun|mpiexec)\b|(?:^|[;&|]|\b(?:bash|sh|exec)\s)\s*\S+\.sh\b|\$[@1]"
+_LOGS_IN = r"\b(?:ssh|pdsh|clush|deepspeed|horovodrun|ray)\b"
+_STARTS_A_TRAINING = r"\b(?:python[0-9.]*|torchrun)\s|train"
+_MAX_LINES = 4
+
+
+def unused_gpus(facts: Facts, script: Script) -> Iterator[Finding]:
+    """Nodes that are not used at all are left to `unused_nodes`."""
+    used = {name: node.usage for name, node in facts.nodes.items() if node.usage.gpus}
+    if not used or facts.earlier_runs or any(node.had_strays for node in facts.nodes.values()):
+        return
+    allocated = facts.run.gpus * len(used) // len(facts.run.hosts)
+    working = {(name, gpu): each for name, usage in used.items() for gpu, each in _working(usage).items()}
+    if not 0 < len(working) < allocated or (len(used) < len(facts.run.hosts) and facts.run.gpus % len(facts.run.hosts)):
+        return
+    idle = f"{allocated - len(working)} of its {allocated} GPUs did nothing"
+    evidence = [_describe(name, gpu, each) for (name, gpu), each in working.items()][:_MAX_LINES]
+    lines = (script.find(_GPU_CHOICE) or script.find(_STARTS_A_TRAINING))[:_MAX_LINES]
+    most = max(each.most_processes for each in working.values())
+    is_crowded = any(each.crowded >= _REPEATED for each in working.values())
+    if is_crowded and sum(usage.most_gpu_processes for usage in used.values()) > len(working):
+        yield mistake(
+            "gpu-pile-up",
+            f"{most} processes shared one GPU, while {idle}",
+            *evidence,
+            *map(str, lines),
+            change=f"give each process its own GPU: start it with CUDA_VISIBLE_DEVICES=N, N from 0 to "
+            f"{facts.run.gpus // len(facts.run.hosts) - 1}, or use {_SCRIPTS}/independent-trainings.sbatch",
+        )
+    elif all(each.samples >= _LASTING for each in working.values()):
+        yield mistake(
+            "idle-gpus",
+            idle,
+            *evidence,
+            *script.places("--gres", "--gpus", "-G", "--gpus-per-node"),
+            change=f"ask for {counted(len(working), 'GPU')}, or start a process on each: {_SCRIPTS}/torchrun.sbatch",
+        )
+
+
+def gpu_index(facts: Facts, script: Script) -> Iterator[Finding]:
+    """In a list only the first number counts: CUDA goes on with those before a wrong one."""
+    lines = lines_beyond_the_gpus(facts, script)
+    gpus_used = sum(len(node.usage.gpus) for node in facts.nodes.values())
+    if lines and not script.has_branches and gpus_used < facts.run.gpus:
+        last = _most_gpus_on_a_node(facts) - 1
+        yield mistake(
+            "gpu-index",
+            f"The script asks for GPU {lines[0].match[1]}, which the job does not have",
+            *map(str, lines),
+            change=f"use {f'0 to {last}' if last else '0'}: a job's GPUs are numbered from 0, whichever it was given",
+        )
+
+
+def lines_beyond_the_gpus(facts: Facts, script: Script) -> list[Line]:
+    lines = script.find(_GPU_CHOICE) if facts.run.gpus else []
+    return [line for line in lines if int(line.match[1]) >= _most_gpus_on_a_node(facts)][:_MAX_LINES]
+
+
+def unused_nodes(facts: Facts, script: Script) -> Iterator[Finding]:
+    run = facts.run
+    if len(run.hosts) < 2 or not run.is_batch or run.steps is None or "+" in run.id or script.find(_LOGS_IN):
+        return
+    reached = {host for step in run.steps if step.id != "extern" for host in expand(step.nodes)}
+    reached |= {name for name, node in facts.nodes.items() if node.usage.working or node.had_strays}
+    if len(reached) == 1 and _had_its_chance(facts, script):
+        yield mistake(
+            "unused-nodes",
+            f"The job has {len(run.hosts)} nodes, and used only {fold(reached)}",
+            f"no step and no process ran on {fold(set(run.hosts) - reached)}",
+            *script.places("--nodes", "-N", "--ntasks", "-n", "--nodelist", "-w"),
+            change="#SBATCH --nodes=1, since Python's multiprocessing and a plain command stay on the first node; "
+            f"or start the work on every node with srun, as {_SCRIPTS}/torchrun.sbatch does",
+        )
+
+
+def _had_its_chance(facts: Facts, script: Script) -> bool:
+    """A job may prepare on its first node for a long time, or die there, before it turns to the others."""
+    if facts.run.state == "COMPLETED":
+        return script.is_known and (not script.find(_STARTS_STEPS) or _was_watched(facts))
+    if not script.is_known or script.find(_STARTS_STEPS):
+        return False
+    return _was_watched(facts) or facts.run.state == "TIMEOUT"
+
+
+def _was_watched(facts: Facts) -> bool:
+    return any(node.usage.working >= _REPEATED for node in facts.nodes.values())
+
+
+def _working(usage: Usage) -> dict[str, GpuUsage]:
+    """TensorFlow takes memory on every GPU that it sees, so in time only computing counts."""
+    is_any_busy = any(each.busy for each in usage.gpus.values())
+    return {gpu: each for gpu, each in usage.gpus.items() if each.busy or each.samples < _LASTING or not is_any_busy}
+
+
+def _describe(node: str, gpu: str, usage: GpuUsage) -> str:
+    processes = f"{usage.most_processes} process{'' if usage.most_processes == 1 else 'es'}"
+    busy = f"busy in {usage.busy} of {counted(usage.samples, 'sample')}"
+    return f"{node}, its GPU {gpu}: up to {processes} and {usage.most_memory_mib / 1024:.0f} GiB, {busy}"
+
+
+def _most_gpus_on_a_node(facts: Facts) -> int:
+    return max(1, facts.run.gpus - len(facts.run.hosts) + 1)

@@ -1,0 +1,100 @@
+"""Whether the job's cores, memory and Python environment suit its GPUs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from gpufleet.findings import Finding
+from gpufleet.health.verdicts import counted
+from gpufleet.hostlist import fold
+from gpufleet.jobs.facts import Facts
+from gpufleet.jobs.judge.words import mistake, size
+from gpufleet.jobs.script import Script
+from gpufleet.slurm.runs import Step
+
+MEMORY_OPTIONS = ("--mem", "--mem-per-cpu", "--mem-per-gpu")
+
+_CORES_PER_GPU = 3
+_GREEDY = 2  # times the job's share of its nodes' memory
+_STARVED = 1 / 20  # of that share
+_AMPLE_MB = 4096  # for each GPU, whatever the share
+_TRAINER = re.compile(r"python|torchrun|train")
+_CONDA = r"\b(?:conda|mamba|micromamba|source)\s+activate\b"
+_VIRTUALENV = r"(?:\bsource|^\s*\.|[;&]\s*\.)\s+(?!\S*(?:conda|forge|mamba))\S*(?:venv|virtualenv)\S*/bin/activate\b"
+
+
+def cores(facts: Facts, script: Script) -> Iterator[Finding]:
+    """Slurm's CPUs may be threads, so this errs on the side of silence."""
+    run = facts.run
+    if not run.gpus or (facts.share and facts.share.cpus < _CORES_PER_GPU):
+        return
+    wanted = int(facts.share.cpus) if facts.share else _CORES_PER_GPU
+    if run.cpus < _CORES_PER_GPU * run.gpus:
+        yield mistake(
+            "cores",
+            f"{counted(run.cpus, 'core')} for {counted(run.gpus, 'GPU')}: with under {_CORES_PER_GPU} each, "
+            "a GPU waits for its data",
+            f"Slurm allocated cpu={run.cpus}, gres/gpu={run.gpus}",
+            *script.places("--cpus-per-task", "-c", "--cpus-per-gpu", "--ntasks", "-n"),
+            change=f"#SBATCH --cpus-per-gpu={wanted}, in the place of any --cpus-per-task",
+        )
+    elif (steps := _trainings(facts)) and all(step.cpus < _CORES_PER_GPU * step.gpus for step in steps):
+        step = steps[0]
+        yield mistake(
+            "cores",
+            f"The job has {run.cpus} cores, but srun gave {step.name} only {step.cpus} for {counted(step.gpus, 'GPU')}",
+            f"step {run.id}.{step.id} has cpu={step.cpus}, gres/gpu={step.gpus}",
+            *map(str, script.find(r"\bsrun\b")[:4]),
+            change=f"add --cpus-per-task={run.cpus // run.gpus} to srun, for tasks with one GPU each",
+        )
+
+
+def memory(facts: Facts, script: Script) -> Iterator[Finding]:
+    run, share = facts.run, facts.share
+    if not run.gpus or not run.memory_mb or not share:
+        return
+    has = f"{size(run.memory_mb)} of memory for {counted(run.gpus, 'GPU')}"
+    evidence = [f"its nodes have {size(share.memory_mb)} for each GPU", *script.places(*MEMORY_OPTIONS)]
+    change = f"#SBATCH --mem-per-gpu={size(share.memory_mb)}, in the place of any --mem or --mem-per-cpu"
+    fair_mb = share.memory_mb * max(run.gpus, run.cpus / share.cpus)
+    used_mb = sum(node.usage.most_memory_mb for node in facts.nodes.values())
+    if run.memory_mb / run.gpus < min(_STARVED * share.memory_mb, _AMPLE_MB):
+        yield mistake("memory", f"Only {has}", *evidence, change=change)
+    elif run.memory_mb > _GREEDY * fair_mb and used_mb <= fair_mb and not _ran_out(facts):
+        use = f"the most that it was seen to use is {size(used_mb)}" if used_mb else "its use was not sampled"
+        yield mistake(
+            "memory", f"{has}, which keeps other jobs off the node's other GPUs", *evidence, use, change=change
+        )
+
+
+def environments(facts: Facts, script: Script) -> Iterator[Finding]:
+    """What a process had outweighs what the script seems to say."""
+    seen_on = [name for name, node in facts.nodes.items() if node.usage.mixed_environments]
+    conda, virtualenv = script.find(_CONDA), script.find(_VIRTUALENV)
+    is_sampled = any(node.usage.working for node in facts.nodes.values())
+    is_spelt_out = conda and virtualenv and not script.has_branches and not script.find(r"\bdeactivate\b")
+    if seen_on or (is_spelt_out and not is_sampled):
+        yield mistake(
+            "environments",
+            "conda and a virtualenv are both active, so Python and its libraries may come from either",
+            f"a process on {fold(seen_on)} had both CONDA_PREFIX and VIRTUAL_ENV set" if seen_on else "",
+            *map(str, [*conda[:2], *virtualenv[:2]]),
+            change="activate only one. A job inherits the shell that submits it, "
+            "so run `conda deactivate` or `deactivate` there too",
+        )
+
+
+def _trainings(facts: Facts) -> list[Step]:
+    """The steps with GPUs that take up most of the job."""
+    return [
+        step
+        for step in facts.run.steps or ()
+        if step.gpus
+        and _TRAINER.match(step.name)
+        and (step.ended_at or facts.end) - step.started_at > facts.elapsed_s / 2
+    ]
+
+
+def _ran_out(facts: Facts) -> bool:
+    return "OUT_OF_MEMORY" in (facts.run.state, *(step.state for step in facts.run.steps or ()))

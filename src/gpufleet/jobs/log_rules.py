@@ -1,0 +1,83 @@
+"""The rules for a job's log, which admins edit in health-check/job-log.yml."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from gpufleet import data
+from gpufleet.errors import UserError
+from gpufleet.findings import Action, Status
+
+_FILE = "health-check/job-log.yml"
+_KEYS = {"patterns", "after", "unless", "summary", "change", "check", "action", "instead_of", "symptom", "needs_gpus"}
+
+
+@dataclass(frozen=True)
+class LogRule:
+    name: str
+    check: str
+    patterns: tuple[re.Pattern[str], ...]
+    after: re.Pattern[str] | None
+    unless: re.Pattern[str] | None
+    summary: str
+    change: str
+    action: Action
+    instead_of: str
+    symptom: bool
+    needs_gpus: bool
+
+    @property
+    def status(self) -> Status:
+        return Status.FAIL if self.action.weight >= Action.RESET_GPU.weight else Status.WARN
+
+
+@cache
+def load_log_rules() -> dict[str, LogRule]:
+    entries = data.load(_FILE)
+    rules = {}
+    for name, entry in entries.items():
+        try:
+            rules[name] = _rule(name, entry)
+        except (AttributeError, LookupError, TypeError, ValueError, re.error) as error:
+            cause = f"{error} is missing" if isinstance(error, KeyError) else error
+            raise UserError(f"{_FILE}: rule {name}: {cause}. See the comment at the top of the file.") from error
+    return rules
+
+
+def _rule(name: str, entry: Mapping[str, Any]) -> LogRule:
+    if not isinstance(entry, dict):
+        raise TypeError("it must be a mapping")
+    if strays := sorted(entry.keys() - _KEYS):
+        raise ValueError(f"{strays[0]!r} is not a key")
+    if not isinstance(entry["patterns"], list) or not entry["patterns"]:
+        raise TypeError("patterns must be a list of one or more")
+    if not all(isinstance(entry.get(key, False), bool) for key in ("symptom", "needs_gpus")):
+        raise TypeError("symptom and needs_gpus must be true or false")
+    rule = LogRule(
+        name=name,
+        check=str(entry.get("check", name)),
+        patterns=tuple(map(_compile, entry["patterns"])),
+        after=_compile(entry["after"]) if entry.get("after") else None,
+        unless=_compile(entry["unless"]) if entry.get("unless") else None,
+        summary=entry["summary"],
+        change=entry["change"],
+        action=Action(entry.get("action", "fix-job")),
+        instead_of=str(entry.get("instead_of", "")),
+        symptom=entry.get("symptom", False),
+        needs_gpus=entry.get("needs_gpus", False),
+    )
+    groups = {group: "" for pattern in rule.patterns for group in pattern.groupindex}
+    for words in (rule.summary, rule.change):
+        words.format(**groups)  # a wrong name must show now, not when a job fails
+    return rule
+
+
+def _compile(pattern: str) -> re.Pattern[str]:
+    compiled = re.compile(pattern, re.MULTILINE)
+    if compiled.search(""):
+        raise ValueError(f"{pattern!r} matches any line")
+    return compiled

@@ -1,0 +1,89 @@
+"""Look at the jobs on this node, through their cgroups and the GPU listing that the health check has just made."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from gpufleet.health.devices import Gpu
+from gpufleet.jobs.usage import GpuUsage, Usage
+
+_JOB_CGROUPS = ("system.slice/*slurmstepd.scope/job_*", "freezer/slurm*/uid_*/job_*")  # cgroup v2, and v1
+_MEMORY_HELD = re.compile(rb"^(?:anon|shmem|total_rss|total_shmem) ([0-9]+)$", re.MULTILINE)
+_ENVIRONMENT = re.compile(rb"\0(CONDA_PREFIX|VIRTUAL_ENV)=([^\0]+)")
+_PYTHONS = (b"python", b"pt_main_thread")  # PyTorch renames its process
+_MAX_NAMES_READ = 16
+_MAX_ENVIRONMENTS_READ = 2
+
+
+class Sampler:
+    def __init__(self, cgroups: Path = Path("/sys/fs/cgroup"), procfs: Path = Path("/proc")) -> None:
+        self._cgroups, self._procfs = cgroups, procfs
+
+    def sample(self, gpus: Sequence[Gpu]) -> dict[str, Any] | None:
+        """What to tell the controller, or None on a node where nothing runs."""
+        folders = {folder.name[4:]: folder for pattern in _JOB_CGROUPS for folder in self._cgroups.glob(pattern)}
+        pids = {job: _pids_in(folder) for job, folder in folders.items() if job.isdecimal()}
+        listed = () if any(gpu.uses_mig for gpu in gpus) else gpus
+        jobs = {job: self._usage(folders[job], pids[job], listed).to_json() for job in pids}
+        in_jobs = {pid for each in pids.values() for pid in each}
+        has_strays = any(self._works_for_no_job(gpu, in_jobs) for gpu in gpus)
+        return {"jobs": jobs, "has_strays": has_strays} if jobs or has_strays else None
+
+    def _usage(self, folder: Path, pids: set[int], gpus: Sequence[Gpu]) -> Usage:
+        used, on_gpus = {}, set()
+        for gpu in gpus:
+            if own := pids.intersection(gpu.pids):
+                on_gpus |= own
+                used[str(gpu.index)] = GpuUsage(1, gpu.is_busy, len(own) > 1, len(own), gpu.memory_used_mib or 0)
+        placeholders = (folder / "step_extern").exists()  # the `sleep` that keeps that step open
+        return Usage(
+            samples=1,
+            working=len(pids) > placeholders,
+            gpus_seen=bool(gpus),
+            mixed_environments=any(map(self._mixes_environments, self._trainers(pids, on_gpus))),
+            most_gpu_processes=len(on_gpus),
+            most_memory_mb=self._memory_mb(folder),
+            gpus=used,
+        )
+
+    def _trainers(self, pids: Collection[int], on_gpus: Collection[int]) -> Iterable[int]:
+        """Not the script's shell, which shows what it inherited, and not what it has deactivated since."""
+        newest = sorted(pids, reverse=True)[:_MAX_NAMES_READ]
+        pythons = (pid for pid in newest if _read(self._procfs / f"{pid}/comm").startswith(_PYTHONS))
+        return islice(on_gpus or pythons, _MAX_ENVIRONMENTS_READ)
+
+    def _mixes_environments(self, pid: int) -> bool:
+        """Some tools point VIRTUAL_ENV at the conda environment itself."""
+        roots = dict(_ENVIRONMENT.findall(b"\0" + _read(self._procfs / f"{pid}/environ")))
+        return len({root.rstrip(b"/") for root in roots.values()}) == 2
+
+    def _memory_mb(self, folder: Path) -> int:
+        """Without the page cache, which any job that reads files fills."""
+        hierarchy, *rest = folder.relative_to(self._cgroups).parts
+        statistics = _read(self._cgroups.joinpath(hierarchy.replace("freezer", "memory"), *rest, "memory.stat"))
+        sizes = _MEMORY_HELD.findall(statistics)
+        return sum(map(int, sizes[-2:])) >> 20  # v1 lists the cgroup's own figures, and then its totals
+
+    def _works_for_no_job(self, gpu: Gpu, in_jobs: set[int]) -> bool:
+        """As it does for a process that ssh or Docker started, which may well be a job's."""
+        is_alive = any((self._procfs / str(pid)).exists() for pid in gpu.pids)
+        return gpu.is_busy and in_jobs.isdisjoint(gpu.pids) and is_alive
+
+
+def _pids_in(job: Path) -> set[int]:
+    """Slurm's own processes are at the top in cgroup v1, and in a folder named slurm in v2."""
+    folders = (folder for folder, _, _ in os.walk(job) if folder != str(job) and not folder.endswith("/slurm"))
+    return {int(pid) for folder in folders for pid in _read(Path(folder, "cgroup.procs")).split()}
+
+
+def _read(path: Path) -> bytes:
+    """A process or a job may end at any moment."""
+    with suppress(OSError), path.open("rb", buffering=0) as file:
+        return file.readall()
+    return b""

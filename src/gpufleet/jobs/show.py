@@ -1,0 +1,43 @@
+"""A diagnosis as the job's owner reads it: the cause first."""
+
+from __future__ import annotations
+
+import textwrap
+
+from gpufleet.findings import Finding
+from gpufleet.health.show import STATUS_WIDTH
+from gpufleet.health.verdicts import counted, one_line
+from gpufleet.jobs.diagnosis import Diagnosis
+from gpufleet.jobs.facts import Facts
+from gpufleet.jobs.judge.words import duration, size
+
+_INDENT = " " * (STATUS_WIDTH + 4)
+_WIDTH = 120
+
+
+def as_text(diagnosis: Diagnosis) -> str:
+    head = f"{diagnosis.status.value:{STATUS_WIDTH}}{diagnosis.verdict}\n{'':{STATUS_WIDTH}}{_job(diagnosis.facts)}"
+    missing = "\n".join(f"  {'missing':{STATUS_WIDTH}}{one_line(gap.text)}" for gap in diagnosis.gaps)
+    return "\n\n".join(filter(None, [head, *map(_finding, diagnosis.findings), missing]))
+
+
+def _job(facts: Facts) -> str:
+    run = facts.run
+    title = f"Job {run.id} ({one_line(run.name[:60])}): {run.state}"
+    if not run.started_at:
+        return title
+    resources = f"{counted(run.gpus, 'GPU')}, {counted(run.cpus, 'core')} and {size(run.memory_mb)}"
+    return f"{title} {'after' if run.ended_at else 'for'} {duration(facts.elapsed_s)} on {run.nodes}, with {resources}"
+
+
+def _finding(finding: Finding) -> str:
+    lines = [f"  {finding.status.value:{STATUS_WIDTH}}{finding.summary}"]
+    for line in finding.evidence:
+        lines.append(_wrapped(line) if line.startswith("change: ") else _INDENT + line)
+    return "\n".join(lines)
+
+
+def _wrapped(advice: str) -> str:
+    """Options and paths stay whole, to be copied."""
+    indents = {"initial_indent": _INDENT, "subsequent_indent": _INDENT + " " * len("change: ")}
+    return textwrap.fill(advice, _WIDTH, break_long_words=False, break_on_hyphens=False, **indents)  # type: ignore[arg-type]

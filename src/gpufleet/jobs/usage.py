@@ -1,0 +1,58 @@
+"""What a job does on one node. It holds only counts, so no name, command or environment ever leaves the node."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple
+
+
+class GpuUsage(NamedTuple):
+    samples: int = 0  # in which the job had a process on it
+    busy: int = 0  # of those, in which it computed
+    crowded: int = 0  # of those, in which the job had several processes on it
+    most_processes: int = 0
+    most_memory_mib: int = 0
+
+    def plus(self, other: GpuUsage) -> GpuUsage:
+        return GpuUsage(
+            self.samples + other.samples,
+            self.busy + other.busy,
+            self.crowded + other.crowded,
+            max(self.most_processes, other.most_processes),
+            max(self.most_memory_mib, other.most_memory_mib),
+        )
+
+
+@dataclass(frozen=True)
+class Usage:
+    """One sample, or the sum of any number, so that a job of weeks takes no more room than one of minutes."""
+
+    samples: int = 0
+    working: int = 0  # samples in which the job had a process there
+    gpus_seen: int = 0  # samples in which nvidia-smi said who uses the GPUs
+    mixed_environments: int = 0  # samples in which a process had both conda and a virtualenv active
+    most_gpu_processes: int = 0
+    most_memory_mb: int = 0
+    gpus: Mapping[str, GpuUsage] = field(default_factory=dict)  # by the node's number for each that was used
+
+    def plus(self, other: Usage) -> Usage:
+        gpus = {gpu: self.gpus.get(gpu, GpuUsage()).plus(usage) for gpu, usage in other.gpus.items()}
+        return Usage(
+            self.samples + other.samples,
+            self.working + other.working,
+            self.gpus_seen + other.gpus_seen,
+            self.mixed_environments + other.mixed_environments,
+            max(self.most_gpu_processes, other.most_gpu_processes),
+            max(self.most_memory_mb, other.most_memory_mb),
+            {**self.gpus, **gpus},
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        return {**vars(self), "gpus": {gpu: usage._asdict() for gpu, usage in self.gpus.items()}}
+
+    @classmethod
+    def from_json(cls, entry: Mapping[str, Any]) -> Usage:
+        counts = {each.name: int(entry[each.name]) for each in fields(cls) if each.name != "gpus"}
+        gpus = {gpu: GpuUsage(*(int(usage[key]) for key in GpuUsage._fields)) for gpu, usage in entry["gpus"].items()}
+        return cls(**counts, gpus=gpus)

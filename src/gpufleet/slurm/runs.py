@@ -1,0 +1,227 @@
+"""What Slurm has on record about one job: in the accounting database, or failing that in the queue."""
+
+from __future__ import annotations
+
+import re
+import secrets
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from gpufleet.errors import UserError
+from gpufleet.hostlist import expand
+from gpufleet.slurm.command import SlurmError, run_slurm
+from gpufleet.slurm.nodes import Node
+
+JOB_ID = re.compile(r"[1-9][0-9]{0,8}(?:[_+][0-9]{1,9})?")
+
+_TIMEOUT_S = 10
+_SECONDS = {"SLURM_TIME_FORMAT": "%s"}
+_MAX_SCRIPT_CHARACTERS = 2**18
+_REQUEUE_S = 600  # a record that ended longer before the next was submitted is an older job with the same number
+_MEGABYTES = {"K": 2**-10, "M": 1, "": 1, "G": 2**10, "T": 2**20, "P": 2**30}
+_SACCT_FIELDS = "JobID,JobIDRaw,UID,JobName,State,ExitCode,Submit,Start,End,Timelimit,NodeList,AllocTRES,WorkDir"
+_SQUEUE_FIELDS = {  # under sacct's names
+    "JobID": "JobArrayID",
+    "JobIDRaw": "JobID",
+    "UID": "UserID",
+    "JobName": "Name",
+    "State": "State",
+    "Start": "StartTime",
+    "End": "EndTime",
+    "Timelimit": "TimeLimit",
+    "NodeList": "NodeList",
+    "AllocTRES": "tres-alloc",
+    "WorkDir": "WorkDir",
+    "IsBatch": "BatchFlag",
+    "StdOut": "StdOut",
+    "StdErr": "StdErr",
+}
+
+
+class Step(NamedTuple):
+    id: str  # batch, extern, 0, 1, ...
+    name: str
+    state: str
+    started_at: int
+    ended_at: int  # 0 while it runs
+    nodes: str
+    cpus: int
+    gpus: int
+
+
+class Share(NamedTuple):
+    """What a node has for each of its GPUs."""
+
+    cpus: float
+    memory_mb: float
+
+
+@dataclass(frozen=True)
+class Run:
+    """One time that a job ran. A job that is requeued has several."""
+
+    id: str  # like 12, 12_3 in an array, or 12+1 in a heterogeneous job
+    number: int  # $SLURM_JOB_ID
+    uid: int
+    name: str = ""
+    state: str = "COMPLETED"
+    exit_code: str = ""  # like 1:0, where the second is the signal
+    submitted_at: int = 0
+    started_at: int = 0
+    ended_at: int = 0  # 0 while it runs
+    time_limit: str = ""
+    nodes: str = ""
+    cpus: int = 0
+    gpus: int = 0
+    memory_mb: int = 0
+    folder: str = ""
+    command: str = ""  # that submitted it
+    is_batch: bool = False
+    outputs: Sequence[str] = ()  # as slurmctld has them, for a few minutes after the end
+    steps: Sequence[Step] | None = None  # None without accounting
+
+    @property
+    def hosts(self) -> list[str]:
+        return expand(self.nodes) if self.nodes else []
+
+    @classmethod
+    def from_json(cls, entry: Mapping[str, Any]) -> Run:
+        steps = entry["steps"] and [Step(*step) for step in entry["steps"]]
+        return cls(**{**entry, "steps": steps})
+
+
+def read_runs(job_id: str) -> list[Run]:
+    """The oldest first. An array's number brings all its tasks."""
+    mark = f"<{secrets.token_hex(8)}>"  # no name or folder can hold it
+    queued, recorded, errors = [], [], []
+    try:
+        queued = parse_squeue(_squeue(job_id, mark), mark)
+    except SlurmError as error:
+        errors.append(error)
+    try:
+        recorded = parse_sacct(_sacct(job_id, mark), mark)
+    except SlurmError as error:
+        errors.append(error)
+    runs = _combined(recorded, queued)
+    troubles = [error for error in errors if not re.search("Invalid job id|storage is disabled", str(error))]
+    if troubles and not runs:
+        raise UserError(f"Slurm cannot be asked about job {job_id}: {troubles[0]}")
+    return runs
+
+
+def read_script(run: Run) -> str | None:
+    text = ""
+    with suppress(SlurmError):
+        text = run_slurm("scontrol", "write", "batch_script", str(run.number), "-", timeout_s=_TIMEOUT_S)
+    if not text.startswith("#!"):
+        with suppress(SlurmError):
+            listing = run_slurm("sacct", "--batch-script", f"--jobs={run.id}", timeout_s=_TIMEOUT_S)
+            text = listing.partition("---\n")[2]
+    return text[:_MAX_SCRIPT_CHARACTERS] if text.startswith("#!") else None
+
+
+def read_share(nodes: str) -> Share | None:
+    """None where the nodes differ, have no GPUs, or are gone."""
+    with suppress(SlurmError):
+        argv = ["sinfo", "--all", "--noheader", "--Node", f"--nodes={nodes}", "--format=%c %m %G"]
+        sizes = (line.split() for line in run_slurm(*argv, timeout_s=_TIMEOUT_S).splitlines())
+        counted = {(int(cpus), int(memory_mb), Node("", gres=gres).gpus) for cpus, memory_mb, gres in sizes}
+        shares = {Share(cpus / gpus, memory_mb / gpus) if gpus else None for cpus, memory_mb, gpus in counted}
+        return shares.pop() if len(shares) == 1 else None
+    return None
+
+
+def parse_sacct(text: str, mark: str) -> list[Run]:
+    runs: list[Run] = []
+    steps: list[Step] = []
+    for row in _rows(text, mark, [*_SACCT_FIELDS.split(","), "SubmitLine"]):
+        run, step_id = _run(row), row["JobID"].partition(".")[2]
+        if step_id:
+            steps.append(Step(step_id, run.name, run.state, run.started_at, run.ended_at, run.nodes, *_size(run)))
+        else:
+            steps = []
+            runs.append(replace(run, steps=steps))
+    return [replace(run, is_batch=any(step.id == "batch" for step in run.steps or ())) for run in runs]
+
+
+def parse_squeue(text: str, mark: str) -> list[Run]:
+    runs = []
+    for row in _rows(text, mark, list(_SQUEUE_FIELDS)):
+        run = _run(row)
+        is_over = run.state not in ("RUNNING", "SUSPENDED", "CONFIGURING", "PENDING")  # or its end is a forecast
+        outputs = [row[key] for key in ("StdOut", "StdErr") if row[key].startswith("/")]
+        runs.append(replace(run, ended_at=run.ended_at * is_over, is_batch=row["IsBatch"] != "0", outputs=outputs))
+    return runs
+
+
+def _squeue(job_id: str, mark: str) -> str:
+    layout = ",".join(f"{field}:0{mark}" for field in _SQUEUE_FIELDS.values())
+    argv = ["squeue", "--all", "--noheader", "--states=all", f"--jobs={job_id}", f"--Format={layout}"]
+    return run_slurm(*argv, timeout_s=_TIMEOUT_S, env=_SECONDS)
+
+
+def _sacct(job_id: str, mark: str) -> str:
+    argv = ["sacct", "--allusers", "--duplicates", "--noheader", "--parsable", f"--delimiter={mark}"]
+    argv += [f"--jobs={job_id}", f"--format={_SACCT_FIELDS},SubmitLine"]
+    return run_slurm(*argv, timeout_s=_TIMEOUT_S, env=_SECONDS)
+
+
+def _combined(recorded: list[Run], queued: list[Run]) -> list[Run]:
+    """The database lags some seconds behind the queue, which in turn soon forgets a job."""
+    runs: list[Run] = []
+    for run in recorded:
+        earlier = [other for other in runs if other.id == run.id]
+        if earlier and (earlier[-1].uid != run.uid or run.submitted_at - earlier[-1].ended_at > _REQUEUE_S):
+            runs = [other for other in runs if other.id != run.id]
+        runs.append(run)
+    for live in queued:
+        runs = [run for run in runs if run.number != live.number or run.uid == live.uid]
+        same = [run for run in runs if (run.number, run.started_at) == (live.number, live.started_at)]
+        if same:
+            newer = {"state": live.state, "ended_at": live.ended_at} if not same[-1].ended_at else {}
+            known = replace(same[-1], is_batch=live.is_batch, outputs=live.outputs)
+            runs[runs.index(same[-1])] = replace(known, **newer)  # type: ignore[arg-type]
+        else:
+            runs.append(live)
+    return runs
+
+
+def _rows(text: str, mark: str, names: Sequence[str]) -> Iterator[dict[str, str]]:
+    cells = iter(text.split(mark))
+    for row in zip(*[cells] * len(names)):
+        yield dict(zip(names, (row[0].strip(), *row[1:])))
+
+
+def _run(row: Mapping[str, str]) -> Run:
+    resources = dict(entry.partition("=")[::2] for entry in row["AllocTRES"].split(","))
+    memory = re.fullmatch(r"([0-9.]+)([KMGTP]?)", resources.get("mem", ""))
+    typed_gpus = sum(_number(count) for name, count in resources.items() if name.startswith("gres/gpu:"))
+    has_started = row["State"] != "PENDING" and row["NodeList"] not in ("", "None assigned")
+    return Run(
+        id=row["JobID"],
+        number=_number(row["JobIDRaw"]),
+        uid=int(row["UID"]) if row["UID"].isdecimal() else -1,
+        name=row["JobName"],
+        state=row["State"].partition(" ")[0],  # CANCELLED by 2001
+        exit_code=row.get("ExitCode", ""),
+        submitted_at=_number(row.get("Submit", "")),
+        started_at=_number(row["Start"]) if has_started else 0,
+        ended_at=_number(row["End"]),
+        time_limit=row["Timelimit"],
+        nodes=row["NodeList"] if has_started else "",
+        cpus=_number(resources.get("cpu", "")),
+        gpus=_number(resources.get("gres/gpu", "")) or typed_gpus,
+        memory_mb=round(float(memory[1]) * _MEGABYTES[memory[2]]) if memory else 0,
+        folder=row["WorkDir"],
+        command=row.get("SubmitLine", ""),
+    )
+
+
+def _size(run: Run) -> tuple[int, int]:
+    return run.cpus, run.gpus
+
+
+def _number(text: str) -> int:
+    return int(text) if text.isdecimal() else 0

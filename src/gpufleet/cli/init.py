@@ -36,7 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
     inventory = None if source is None else existing.read(source)
     files = skeleton.files_for(folder, inventory)
     written = writing.add_missing(folder, files)
-    print(f"Wrote {counted(len(written), 'file')} in {folder}.")
+    print(f"Wrote {counted(len(written), 'file')} in {folder.resolve()}.")
     if len(written) < len(files):
         print(f"Kept {counted(len(files) - len(written), 'file')} that it had already.")
         print("".join(f"  new: {name}\n" for name in sorted(written)), end="")
@@ -45,7 +45,9 @@ def run(arguments: argparse.Namespace) -> int:
     for remark in skeleton.remarks(folder, inventory):
         print(f"Note: {remark}")
     if "ansible.cfg" in written:
-        print(f"\nNext:\n  cd {shlex.quote(str(folder))}")
+        print("\nNext:")
+        if not folder.samefile("."):
+            print(f"  cd {shlex.quote(str(folder))}")
         if "inventory/hosts.ini" in written and not inventory:
             print("  $EDITOR inventory/hosts.ini")
         print("  ansible-playbook playbooks/health-check.yml   # changes nothing")

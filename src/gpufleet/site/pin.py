@@ -24,12 +24,12 @@ def installed_origin() -> dict[str, Any]:
 
 def requirements(origin: Mapping[str, Any]) -> str:
     if commit := origin.get("vcs_info", {}).get("commit_id"):
-        return f"{_HEADER}gpufleet @ git+{origin['url']}@{commit}\n"
+        return f"{_HEADER}git+{origin['url']}@{commit}\n"  # after a name, Debian 12's pip refuses git+file:///
     if "archive_info" in origin:
         sha256 = origin["archive_info"].get("hashes", {}).get("sha256")
         return f"{_HEADER}gpufleet @ {origin['url']}{f'#sha256={sha256}' if sha256 else ''}\n"
     if origin:
-        advice = "# A folder pins no version. Name a commit instead: gpufleet @ git+URL@COMMIT\n"
+        advice = "# A folder pins no version. Name a commit instead: git+URL@COMMIT\n"
         return f"{_HEADER}{advice}gpufleet @ {origin['url']}\n"
     advice = "# Install it with --no-index --find-links FOLDER: a gpufleet in a public index is somebody else's.\n"
     return f"{_HEADER}{advice}gpufleet=={__version__}\n"

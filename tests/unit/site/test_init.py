@@ -146,7 +146,7 @@ def test_a_bad_inventory_is_refused_before_anything_is_written(init, text, cause
 @pytest.mark.parametrize(
     ("origin", "line"),
     [
-        ({"url": "ssh://git@host/a", "vcs_info": {"commit_id": "c0ffee"}}, "gpufleet @ git+ssh://git@host/a@c0ffee"),
+        ({"url": "ssh://git@host/a", "vcs_info": {"commit_id": "c0ffee"}}, "git+ssh://git@host/a@c0ffee"),
         ({"url": "file:///a.whl", "archive_info": {"hashes": {"sha256": "0f"}}}, "gpufleet @ file:///a.whl#sha256=0f"),
         ({}, f"gpufleet=={pin.__version__}"),
     ],

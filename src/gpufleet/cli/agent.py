@@ -1,6 +1,10 @@
-"""Run a node's health service: follow the kernel log, check on a schedule, write metrics and report.
+"""Run a node's health service: follow the kernel log, check on a schedule, sample the jobs, and report.
 
 systemd runs this as gpufleet-agent.service, which playbooks/health-service.yml installs.
+
+examples:
+  journalctl --unit gpufleet-agent --follow
+  systemctl stop gpufleet-agent && gpufleet agent    run it in the foreground, as root
 """
 
 from __future__ import annotations
@@ -15,6 +19,7 @@ from gpufleet.control.service import log_to_journal
 from gpufleet.control.settings import SETTINGS_FILE, Settings
 from gpufleet.health import settings as health
 from gpufleet.health.checker import Checker
+from gpufleet.jobs.sampler import CGROUPS
 
 _REPORT_TIMEOUT_S = 10  # newer news waits behind a report that gets no answer
 
@@ -24,10 +29,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--checks", type=Path, default=health.SETTINGS_FILE, metavar="FILE", help="default: %(default)s"
     )
+    parser.add_argument(
+        "--cgroups", type=Path, default=CGROUPS, metavar="FOLDER", help="where to find the jobs; default: %(default)s"
+    )
 
 
 def run(arguments: argparse.Namespace) -> NoReturn:
     settings = Settings.load(arguments.settings)
     log_to_journal()
     checker = Checker(health.Settings.load(arguments.checks), service=True)
-    Agent(settings, checker, Client(settings.controller, settings.port, _REPORT_TIMEOUT_S)).run()
+    Agent(settings, checker, Client(settings.controller, settings.port, _REPORT_TIMEOUT_S), arguments.cgroups).run()

@@ -1,5 +1,6 @@
 """Back up Slurm's database and the controller's state. Run it as root on the controller; jobs do not notice.
 
+examples:
   gpufleet backup                  make a backup and print its path
   gpufleet backup --keep 14        and remove all but the newest 14
   gpufleet backup --list           list the backups and verify their checksums

@@ -1,5 +1,6 @@
 """Run nccl-tests and fio as Slurm jobs, and name the bad nodes and links. Run it as root on Slurm's controller.
 
+examples:
   gpufleet benchmark                       the site's suite, on the nodes that are idle
   gpufleet benchmark --suite full --partition gpu
   gpufleet benchmark --nodes a055          retest a node that gpufleet drained; it returns if it passes

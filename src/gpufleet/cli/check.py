@@ -1,5 +1,6 @@
 """Check this node now: its kernel log, GPUs, ports and host. Run it as root.
 
+examples:
   gpufleet check                  compare the node with its profile, as site.yml stored it
   gpufleet check --expect-gpus 8  on a node that site.yml has not set up
   gpufleet check --clear          after a GPU reset or a new cable: stop counting what was logged so far

@@ -1,6 +1,10 @@
 """Run the one service that hears the nodes' reports, and drains and resumes nodes.
 
 systemd runs this as gpufleet-controller.service, which playbooks/health-service.yml installs.
+
+examples:
+  journalctl --unit gpufleet-controller --follow
+  systemctl stop gpufleet-controller && gpufleet controller    run it in the foreground, as root
 """
 
 from __future__ import annotations

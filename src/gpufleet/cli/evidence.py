@@ -1,5 +1,6 @@
 """Bundle this node's evidence for a vendor's ticket. Run it as root, and before you reboot.
 
+examples:
   gpufleet evidence                             writes evidence-HOST-TIME.tar.gz here
   ssh a055 sudo gpufleet evidence - > a055.tgz  fetches it in one step
 

@@ -1,5 +1,6 @@
 """Judge saved output with the same checks as a live node. A file is recognised by its content.
 
+examples:
   dmesg | gpufleet explain -
   gpufleet explain kern.log.gz nvidia-smi.xml ibstat.txt --expect-gpus 8
 

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import argparse
-import io
+import errno
 import json
-import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -13,6 +12,7 @@ from importlib import import_module
 from typing import NamedTuple, NoReturn
 
 from gpufleet import __version__
+from gpufleet.cli import output
 from gpufleet.errors import UserError
 from gpufleet.findings import JSON_SCHEMA, Status
 
@@ -46,6 +46,16 @@ COMMANDS = (
     Command("controller", "run the service that drains and resumes nodes"),
 )
 
+_EPILOG = """\
+examples:
+  gpufleet status                  what is wrong with the cluster
+  dmesg | gpufleet explain -       what a kernel log says about the GPUs
+  gpufleet report --help           a command's options and examples
+
+Verdicts are in colour on a terminal, unless NO_COLOR is set.
+Exit codes: 0 ok, 1 warn, 2 fail, 3 unknown or bad usage.
+"""
+
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -55,22 +65,33 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # logs hold characters that an ASCII locale lacks
-        sys.stdout.reconfigure(errors="replace")
-    arguments = _parse(sys.argv[1:] if argv is None else argv)
+    output.prepare()
+    try:
+        try:
+            return _run(_parse(sys.argv[1:] if argv is None else argv))
+        finally:
+            sys.stdout.flush()
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        output.abandon()
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        output.abandon()
+        print(f"gpufleet: {error.filename or 'the output'}: {error.strerror}. Make room.", file=sys.stderr)
+        return Status.UNKNOWN.exit_code
+
+
+def _run(arguments: argparse.Namespace) -> int:
     try:
         exit_code: int = arguments.run(arguments)
-        sys.stdout.flush()
     except UserError as error:
         print(f"gpufleet: {error}", file=sys.stderr)
         if getattr(arguments, "json", False):
             print(json.dumps({"schema": JSON_SCHEMA, "status": Status.UNKNOWN.value, "error": str(error)}))
         return Status.UNKNOWN.exit_code
-    except KeyboardInterrupt:
-        return 128 + signal.SIGINT
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again as it exits
-        return 128 + signal.SIGPIPE
     return exit_code
 
 
@@ -78,7 +99,8 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = _Parser(
         prog="gpufleet",
         description="Check and benchmark the nodes of a Slurm GPU cluster.",
-        epilog="Exit codes: 0 ok, 1 warn, 2 fail, 3 unknown or bad usage.",
+        epilog=_EPILOG,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"gpufleet {__version__}")
     subparsers = parser.add_subparsers(metavar="COMMAND", required=True)

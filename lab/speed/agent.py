@@ -47,22 +47,24 @@ _OTHER_FIELDS = (
 )
 _MUNGE = {"munge": "cat", "unmunge": r"printf 'UID: root (0)\n\n'; cat"}
 
+_Heard = dict[str, Queue[Any]]  # by request
+
 
 def measure() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         xml_kb = _build_node(folder) // 1000
-        with _agent(folder, interval_s=1) as (pid, reports):
+        with _agent(folder, interval_s=1) as (pid, heard):
             before = _cpu_ms(pid)
             for _ in range(_PASSES):
-                _await_pass(reports)
+                _await_pass(heard)
             per_pass = (_cpu_ms(pid) - before) / _PASSES
             (peak_kb,) = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
         with _agent(folder, interval_s=60) as (pid, _):
             before = _cpu_ms(pid)
             time.sleep(_IDLE_S)
             idle = (_cpu_ms(pid) - before) / _IDLE_S
-    detail = f"mean of {_PASSES}, with metrics and report; 8 GPUs in {xml_kb} kB of XML, 8 ports, simulated"
+    detail = f"mean of {_PASSES}, with metrics and report; 8 GPUs in {xml_kb} kB of XML, 8 ports, 8 jobs, simulated"
     yield Figure("health service, CPU of one pass", per_pass, "ms", detail, at_most=50)
     yield Figure("health service, peak memory", int(peak_kb) * 1024 / 1e6, "MB", at_most=40)
     yield Figure("health service, CPU between passes", idle, "ms/s", "following a quiet kernel log")
@@ -82,17 +84,31 @@ def _build_node(folder: Path) -> int:
     checks = replace(checks, kernel_log=f"{folder}/kmsg", sysfs=f"{folder}/sys", procfs=f"{folder}/proc")
     (folder / "checks.json").write_text(json.dumps(checks.to_json()))
     xml = folder / "answers/nvidia-smi -q -x"
-    return xml.write_text(xml.read_text().replace("</gpu>", f"{_OTHER_FIELDS}</gpu>"))
+    process = f"<processes><process_info><pid>{os.getpid()}</pid></process_info>"
+    _start_jobs(folder / "cgroups")
+    return xml.write_text(xml.read_text().replace("</gpu>", f"{_OTHER_FIELDS}</gpu>").replace("<processes>", process))
+
+
+def _start_jobs(cgroups: Path) -> None:
+    """As many as there are GPUs, in the layout of cgroup v2. This process stands for each one's trainer."""
+    for number in range(_HARDWARE.gpus):
+        job = cgroups / f"system.slice/slurmstepd.scope/job_{number + 1}"
+        for step in ("extern", "batch", "0"):
+            for part in ("slurm", "user/task_0", "user/task_special"):
+                (job / f"step_{step}" / part).mkdir(parents=True)
+        for group in job.glob("**/"):
+            (group / "cgroup.procs").touch()
+        (job / "step_0/user/task_0/cgroup.procs").write_text(f"{os.getpid()}\n")
+        (job / "memory.stat").write_text("anon 1000000000\nshmem 0\n")
 
 
 @contextmanager
-def _agent(folder: Path, interval_s: int) -> Iterator[tuple[int, Queue[Any]]]:
+def _agent(folder: Path, interval_s: int) -> Iterator[tuple[int, _Heard]]:
     """Its pid and its reports, once it has started and made its first pass."""
-    reports: Queue[Any] = Queue()
+    heard: _Heard = {"report": Queue(), "samples": Queue()}
 
     def answer(uid: int, request: Any, report: Any) -> dict[str, Any]:
-        if request == "report":
-            reports.put(report)
+        heard[request].put(report)
         return {"clearance": None}
 
     environment = {"PATH": f"{folder}/bin:{os.environ['PATH']}", "SIMULATED_ROOT": str(folder)}
@@ -101,19 +117,22 @@ def _agent(folder: Path, interval_s: int) -> Iterator[tuple[int, Queue[Any]]]:
         settings = {"controller": "127.0.0.1", "port": server.server_address[1], "metrics_dir": str(folder)}
         (folder / "service.json").write_text(json.dumps({**settings, "interval_s": interval_s}))
         command = [sys.executable, "-IS", "gpufleet", "agent", "--settings=service.json", "--checks=checks.json"]
+        command.append("--cgroups=cgroups")
         with subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL) as agent:
             try:
-                _await_pass(reports)
-                yield agent.pid, reports
+                _await_pass(heard)
+                yield agent.pid, heard
             finally:
                 agent.kill()
                 server.shutdown()
 
 
-def _await_pass(reports: Queue[Any]) -> None:
+def _await_pass(heard: _Heard) -> None:
     """A check that gave up early would look cheap."""
-    if findings := reports.get(timeout=60)["findings"]:
+    if findings := heard["report"].get(timeout=60)["findings"]:
         raise SystemExit(f"The simulated node is not healthy: {findings}")
+    if sum(bool(job["gpus"]) for job in heard["samples"].get(timeout=60)["jobs"].values()) != _HARDWARE.gpus:
+        raise SystemExit("The agent has not sampled the simulated jobs.")
     time.sleep(0.2)  # for the agent to read the answer
 
 

@@ -17,7 +17,7 @@ from gpufleet.control.service import start_vital_thread
 from gpufleet.control.settings import Settings
 from gpufleet.errors import UserError
 from gpufleet.health.checker import Checker, Checkup
-from gpufleet.jobs.sampler import Sampler
+from gpufleet.jobs.sampler import CGROUPS, Sampler
 
 _RETRY_S = 5
 _SHORTEST_PAUSE_S = 1  # a storm in the kernel log must not become a storm of reports
@@ -34,13 +34,13 @@ class _Run(NamedTuple):
 class Agent:
     """A thread for each duty, so that a hung tool, controller or job holds up none of the others."""
 
-    def __init__(self, settings: Settings, checker: Checker, client: Client) -> None:
+    def __init__(self, settings: Settings, checker: Checker, client: Client, cgroups: Path = CGROUPS) -> None:
         self._settings, self._checker, self._client = settings, checker, client
         self._metrics = metrics.MetricsFile(Path(settings.metrics_dir, "health.prom"))
         self._latest: _Run | None = None
         self._clearance: Clearance | None = None
         self._news, self._check_now = threading.Event(), threading.Event()
-        self._sampler, self._sample_now = Sampler(), threading.Event()
+        self._sampler, self._sample_now = Sampler(cgroups), threading.Event()
         self._said: dict[str, object] = {}
 
     def run(self) -> NoReturn:

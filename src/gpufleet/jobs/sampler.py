@@ -13,6 +13,8 @@ from typing import Any
 from gpufleet.health.devices import Gpu
 from gpufleet.jobs.usage import GpuUsage, Usage
 
+CGROUPS = Path("/sys/fs/cgroup")
+
 _JOB_CGROUPS = ("system.slice/*slurmstepd.scope/job_*", "freezer/slurm*/uid_*/job_*")  # cgroup v2, and v1
 _MEMORY_HELD = re.compile(rb"^(?:anon|shmem|total_rss|total_shmem) ([0-9]+)$", re.MULTILINE)
 _ENVIRONMENT = re.compile(rb"\0(CONDA_PREFIX|VIRTUAL_ENV)=([^\0]+)")
@@ -22,7 +24,7 @@ _MAX_ENVIRONMENTS_READ = 2
 
 
 class Sampler:
-    def __init__(self, cgroups: Path = Path("/sys/fs/cgroup"), procfs: Path = Path("/proc")) -> None:
+    def __init__(self, cgroups: Path = CGROUPS, procfs: Path = Path("/proc")) -> None:
         self._cgroups, self._procfs = cgroups, procfs
 
     def sample(self, gpus: Sequence[Gpu]) -> dict[str, Any] | None:

@@ -1,0 +1,178 @@
+"""The rules for a job's log, through `gpufleet explain`."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gpufleet import data
+from gpufleet.cli.main import main
+from gpufleet.hardware import Hardware
+from gpufleet.health.explain import explain
+from gpufleet.jobs.log_rules import load_log_rules
+
+OUT_OF_MEMORY = (
+    "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB. "
+    "GPU 0 has a total capacity of 79.11 GiB of which 1.20 GiB is free. "
+)
+OWN = "Including non-PyTorch memory, this process has 7.00 GiB memory in use."
+CANCELLED = "slurmstepd: error: *** JOB 7 ON a001 CANCELLED AT 2025-03-04T10:15:02"
+NOT_FOUND = "cannot open shared object file: No such file or directory"
+ERRORS = [
+    ("gpu-memory", "gradient accumulation", OUT_OF_MEMORY + OWN),
+    ("gpu-memory", "not host", f"[rank3]: {OUT_OF_MEMORY}Process 12 has 77.00 GiB memory in use."),
+    ("gpu-memory", "not host", f"{OUT_OF_MEMORY}Process 12 has 520.00 MiB memory in use. {OWN}"),
+    ("gpu-memory", "not host", "OOM when allocating tensor with shape[9,9] on /device:GPU:0 by allocator GPU_0_bfc"),
+    ("gpu-memory", "several processes", f"{OUT_OF_MEMORY}Process 12 has 70.00 GiB memory in use. {OWN}"),
+    ("gpu-index", "0 to N-1", "RuntimeError: CUDA error: invalid device ordinal"),
+    ("gpu-index", "saw no GPU", "RuntimeError: No CUDA GPUs are available"),
+    ("host-memory", "--mem", "slurmstepd: error: Detected 1 oom-kill event(s) in StepId=7.batch."),
+    ("host-memory", "--mem", "[2025-03-04T10:15:02.123] error: Detected 2 oom_kill events in StepId=7.0."),
+    ("time-limit", "--time", f"{CANCELLED} DUE TO TIME LIMIT ***"),
+    (
+        "shared-memory",
+        "prefetch_factor",
+        "RuntimeError: unable to write to file </torch_18_2>: No space left on device",
+    ),
+    (
+        "shared-memory",
+        "num_workers",
+        "ERROR: Unexpected bus error encountered in worker. This might be caused by insufficient shared memory (shm).",
+    ),
+    ("library", "module load cudnn/8`", f"ImportError: libcudnn_ops_infer.so.8: {NOT_FOUND}"),
+    ("library", "module load cudnn/9`", "Unable to load any of {libcudnn_ops.so.9.1.0, libcudnn_ops.so}"),
+    ("library", "module load nccl/2`", f"train: error while loading shared libraries: libnccl.so.2: {NOT_FOUND}"),
+    ("library", "module load nccl`", "x.cu:3:10: fatal error: nccl.h: No such file or directory"),
+    ("nccl-timeout", "another rank", "[Rank 1] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=9)"),
+    ("hardware", "nothing in the job", "RuntimeError: CUDA error: uncorrectable ECC error encountered"),
+    ("node-failure", "nothing in the job", f"{CANCELLED} DUE TO NODE FAILURE, SEE SLURMCTLD LOG FOR DETAILS ***"),
+]
+HEALTHY = f"""Epoch 1/3: loss 0.52
+a001:7:7 [0] NCCL INFO NET/Plugin : Plugin load (libnccl-net.so) returned 2 : libnccl-net.so: {NOT_FOUND}
+E cuda_dnn.cc:9261] Unable to register cuDNN factory: Attempting to register factory for plugin cuDNN
+W bfc_allocator.cc:296] Allocator (GPU_0_bfc) ran out of memory trying to allocate 2.3GiB. This is not a failure
+WARNING: OutOfMemoryError: CUDA out of memory. Retrying with batch size 16
+hint: lower --batch if you see CUDA out of memory
+ProcessGroupNCCL initialization options: TIMEOUT(ms): 600000, TORCH_NCCL_ENABLE_MONITORING: 1
+"""
+LOADER = """
+import multiprocessing, pickle, sys
+
+def main():
+    def collate():
+        pass
+
+    if sys.argv[1] == "save":
+        pickle.dumps(collate)
+    multiprocessing.get_context(sys.argv[1]).Process(target=collate).start()
+
+if __name__ == "__main__":
+    main()
+"""
+
+
+def findings_in(text):
+    return explain(text.splitlines(), Hardware()).findings
+
+
+def traceback_of(tmp_path, method):
+    (tmp_path / "loader.py").write_text(LOADER)
+    return subprocess.run([sys.executable, tmp_path / "loader.py", method], capture_output=True, text=True).stderr
+
+
+@pytest.mark.parametrize(("check", "words", "line"), ERRORS)
+def test_an_error_gets_one_finding_with_its_line_and_the_change(check, words, line):
+    (finding,) = findings_in(f"{HEALTHY}{line}\n{line}\n")
+    assert finding.check == check
+    assert words in finding.summary + finding.evidence[-1]
+    assert finding.evidence[0] in line
+    assert finding.status.value == ("fail" if "nothing" in words else "warn")
+
+
+def test_a_healthy_log_full_of_alarming_words_gets_none():
+    reading = explain(HEALTHY.splitlines(), Hardware())
+    assert (reading.contents, reading.findings) == (["job log, 7 lines"], [])
+
+
+@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+def test_a_real_worker_that_cannot_be_pickled(tmp_path, method):
+    (finding,) = findings_in(traceback_of(tmp_path, method))
+    assert finding.check == "worker-pickle"
+    assert "loader.py, line 10: multiprocessing.get_context" in finding.evidence[1]
+    assert "move main.<locals>.collate to module level" in finding.evidence[2]
+    assert "num_workers=0" in finding.evidence[2]
+
+
+def test_the_same_words_from_saving_a_model_blame_no_worker(tmp_path):
+    (finding,) = findings_in(traceback_of(tmp_path, "save"))
+    assert (finding.check, finding.status.value) == ("unexplained", "unknown")
+    assert "local object" in finding.evidence[0]
+
+
+@given(st.integers(1990, 2001))
+def test_a_traceback_counts_wherever_it_falls_in_a_long_log(lines_before):
+    traceback = (
+        'File "popen_spawn_posix.py"\n' + "frame\n" * 5 + "AttributeError: Can't get local object 'f.<locals>.g'"
+    )
+    assert [finding.check for finding in findings_in("x\n" * lines_before + traceback)] == ["worker-pickle"]
+
+
+@given(st.lists(st.sampled_from([line for *_, line in ERRORS]) | st.text()), st.text())
+def test_no_log_breaks_the_rules_or_reaches_the_terminal_raw(lines, noise):
+    for finding in explain([noise + line + noise for line in lines], Hardware()).findings:
+        assert not {"\x1b", "\n"} & set("".join([finding.summary, *finding.evidence]))
+
+
+def test_a_kernel_logs_stray_traceback_is_not_a_job():
+    assert findings_in("[    1.000000] usb 1-1: new device\nTraceback (most recent call last):\nKeyError: 1") == []
+
+
+@pytest.fixture
+def explain_at_site(tmp_path, monkeypatch, capsys):
+    def run(rules, log):
+        (tmp_path / "ansible.cfg").touch()
+        (tmp_path / "health-check").mkdir()
+        (tmp_path / "health-check/job-log.yml").write_text(rules)
+        (tmp_path / "saved").write_text(log)
+        monkeypatch.setenv("ANSIBLE_CONFIG", str(tmp_path / "ansible.cfg"))
+        monkeypatch.setattr(data, "BUNDLED", {})
+        load_log_rules.cache_clear()
+        return main(["explain", "--json", str(tmp_path / "saved")]), json.loads(capsys.readouterr().out)["findings"]
+
+    yield run
+    load_log_rules.cache_clear()
+
+
+def test_a_site_adds_changes_and_drops_rules(explain_at_site):
+    rules = """
+    quota: {patterns: ['quota exceeded: (?P<path>\\S+)'], summary: '{path} is full', change: use /scratch}
+    time-limit: {change: ask for the long queue}
+    gpu-memory: null
+    """
+    code, findings = explain_at_site(rules, f"quota exceeded: /home\n{CANCELLED} DUE TO TIME LIMIT\n{OUT_OF_MEMORY}")
+    assert code == 1
+    assert {finding["summary"]: finding["evidence"][-1] for finding in findings} == {
+        "/home is full": "change: use /scratch",
+        "The job reached its time limit": "change: ask for the long queue",
+    }
+
+
+@pytest.mark.parametrize(
+    ("entry", "cause"),
+    [
+        ("{pattern: x}", "'pattern' is not a key"),
+        ("{patterns: x}", "must be a list"),
+        ("{patterns: ['(']}", "missing )"),
+        ("{patterns: ['x|']}", "matches any line"),
+        ("{summary: '{who}'}", "'who' is missing"),
+        ("{symptom: sometimes}", "true or false"),
+    ],
+)
+def test_a_bad_rule_is_named(explain_at_site, entry, cause):
+    code, (finding,) = explain_at_site(f"time-limit: {entry}", "any log")
+    assert code == 3
+    assert "job-log.yml: rule time-limit: " in finding["summary"]
+    assert cause in finding["summary"]

@@ -1,0 +1,230 @@
+"""From a node's cgroups and Slurm's tools, through the controller's history, to the log's place."""
+
+import json
+import os
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gpufleet.control.reports import Report, Vitals
+from gpufleet.control.settings import Settings
+from gpufleet.errors import UserError
+from gpufleet.findings import Action, Finding, Status
+from gpufleet.health.devices import Gpu
+from gpufleet.jobs import history as history_module
+from gpufleet.jobs.desk import Desk
+from gpufleet.jobs.facts import Facts
+from gpufleet.jobs.history import History
+from gpufleet.jobs.log_files import paths_of, read_own
+from gpufleet.jobs.sampler import Sampler
+from gpufleet.jobs.script import Script
+from gpufleet.jobs.usage import GpuUsage, Usage
+from gpufleet.slurm import runs
+from gpufleet.slurm.command import SlurmError
+from gpufleet.slurm.runs import Run
+
+NOW, DAY = 1_700_000_000, 86400
+XID = Finding("xid", Status.FAIL, "Xid 79", Action.REBOOT, ("name=somebody's",))
+V1 = ("freezer/slurm/uid_2001/job_7", "", "step_batch", "memory/slurm/uid_2001/job_7", "total_rss")
+V2 = ("system.slice/slurmstepd.scope/job_7", "step_batch/slurm", "step_batch/user/task_0", None, "anon")
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+
+
+@pytest.fixture(params=[V1, V2], ids=["cgroup v1", "cgroup v2"])
+def sample(request, tmp_path):
+    job, slurms, tasks, memory, key = request.param
+    write(tmp_path / job / slurms / "cgroup.procs", "10\n")
+    write(tmp_path / job / tasks / "cgroup.procs", "11\n12\n13\n")
+    write(tmp_path / (memory or job) / "memory.stat", f"cache {2**33}\n{key} {2**30}\nanon_thp 9\n")
+    write(tmp_path / "proc/11/environ", "CONDA_PREFIX=/conda\0VIRTUAL_ENV=/venv\0")  # the shell's
+
+    def take(*gpus, environment=""):
+        for pid in (12, 99):
+            write(tmp_path / f"proc/{pid}/environ", environment)
+            write(tmp_path / f"proc/{pid}/comm", "python3\n")
+        return Sampler(tmp_path, tmp_path / "proc").sample(gpus)
+
+    return take
+
+
+def test_a_job_is_credited_with_its_own_processes_on_the_gpus(sample):
+    taken = sample(Gpu(0), Gpu(1, utilization=90, memory_used_mib=500, pids=(12, 13)), Gpu(2, pids=(99,)))
+    assert Usage.from_json(taken["jobs"]["7"]) == Usage(1, 1, 1, 0, 2, 1024, {"1": GpuUsage(1, 1, 1, 2, 500)})
+    assert not taken["has_strays"]
+    assert sample(Gpu(0, utilization=90, pids=(99,)))["has_strays"]
+    assert not sample(Gpu(0, utilization=90, pids=(98,)))["has_strays"]  # it has ended since
+    assert not sample(Gpu(0, uses_mig=True, pids=(12,)))["jobs"]["7"]["gpus_seen"]
+
+
+@pytest.mark.parametrize(
+    ("environment", "is_mixed"),
+    [
+        ("CONDA_PREFIX=/secret\0KEY=secret\0VIRTUAL_ENV=/venv\0", True),
+        ("CONDA_PREFIX=/secret\0VIRTUAL_ENV=/secret/\0", False),
+        ("CONDA_PREFIX=\0VIRTUAL_ENV=/venv\0", False),
+        ("CONDA_PREFIX_1=/secret\0OLD_CONDA_PREFIX=/secret\0VIRTUAL_ENV=/venv\0", False),
+    ],
+)
+def test_of_the_environment_only_the_fact_is_kept(sample, environment, is_mixed):
+    taken = sample(environment=environment)
+    assert taken["jobs"]["7"]["mixed_environments"] == is_mixed
+    assert "secret" not in json.dumps(taken)
+
+
+@pytest.fixture
+def history(tmp_path):
+    with closing(History(tmp_path / "jobs.sqlite", pause_s=120)) as history:
+        yield history
+
+
+def test_samples_add_up_over_a_restart(history, tmp_path):
+    one = Usage(1, 1, 1, 0, 2, 100, {"3": GpuUsage(1, 1, 1, 2, 500)})
+    history.add_samples("a1", {7: one, 8: Usage(1)}, False, NOW)
+    with closing(History(tmp_path / "jobs.sqlite", 120)) as restarted:
+        restarted.add_samples("a1", {7: one}, False, NOW + 60)
+    assert history.of_job(7, "a1", NOW, NOW + 99).usage == Usage(2, 2, 2, 0, 2, 100, {"3": GpuUsage(2, 2, 2, 2, 500)})
+    assert history.of_job(7, "a1", NOW + DAY, NOW + DAY).usage == Usage()  # a later job with the same number
+
+
+def test_a_fault_belongs_to_the_jobs_of_its_time_and_silence_is_counted(history):
+    for minute in [*range(20), *range(40, 60)]:
+        history.add_health("a1", True, [XID] if 10 <= minute < 15 else [], NOW + 60 * minute)
+
+    def during(first, last):
+        return history.of_job(7, "a1", NOW + 60 * first, NOW + 60 * last)
+
+    assert [fault.finding for fault in during(0, 12).faults] == [replace(XID, evidence=())]
+    assert (during(0, 5).faults, during(15, 19).faults) == ([], [])
+    assert [during(*span).unwatched_s for span in ((0, 19), (0, 59), (25, 30))] == [0, 17 * 60, 300]
+
+
+def test_the_history_is_bounded_in_age_and_in_size(history, monkeypatch):
+    monkeypatch.setattr(history_module, "MAX_ROWS", 3)
+
+    def kept():
+        return [job for job in range(5) if history.of_job(job, "a1", NOW, NOW).usage.samples]
+
+    for job in range(5):
+        history.add_samples("a1", {job: Usage(1)}, False, NOW + job * DAY)
+    history.add_health("a1", True, [], NOW + 5 * DAY)
+    assert kept() == [2, 3, 4]
+    history.add_health("a1", True, [], NOW + 33.5 * DAY)
+    assert kept() == [4]
+
+
+class Slurm:
+    """Prints rows as sacct does, and has forgotten every job in its queue."""
+
+    def __init__(self):
+        self.rows = []
+
+    def add(self, job="7", uid="2001", state="FAILED", at=NOW, name="train"):
+        resources = "billing=4,cpu=4,gres/gpu:h100=2,gres/gpu=2,mem=1.50G,node=1"
+        for step, owner in (("", uid), (".batch", "")):
+            times = [str(at), str(at), str(at + 9), "01:00:00"]
+            self.rows.append([job + step, "7", owner, name, state, "1:0", *times, "a1", resources, name, name])
+
+    def __call__(self, *argv, **_):
+        marks = [word.partition("=")[2] for word in argv if word.startswith("--delimiter")]
+        if not marks:
+            raise SlurmError("slurm_load_jobs error: Invalid job id specified")
+        return "".join(marks[0].join([*row, "\n"]) for row in self.rows)
+
+
+@pytest.fixture
+def slurm(monkeypatch):
+    monkeypatch.setattr(runs, "run_slurm", slurm := Slurm())
+    return slurm
+
+
+@pytest.fixture
+def desk(tmp_path):
+    desk = Desk(Settings(state_dir=str(tmp_path)))
+    yield desk
+    desk.history.close()
+
+
+@given(st.text())
+def test_no_name_can_pass_for_another_field(name):
+    slurm = Slurm()
+    slurm.add(name=name)
+    (run,) = runs.parse_sacct(slurm("--delimiter=<mark>"), "<mark>")
+    assert (run.uid, run.name, run.cpus, run.gpus, run.memory_mb, run.is_batch) == (2001, name, 4, 2, 1536, True)
+
+
+def test_only_the_owner_and_root_are_told(desk, slurm):
+    slurm.add(uid="2002", at=NOW - 99 * DAY)  # an older job had the same number
+    slurm.add(state="NODE_FAIL", at=NOW - 20)
+    slurm.add()
+    for uid in (2001, 0):
+        facts = desk.tell(uid, "7")
+        assert [run.state for run in (*facts.earlier_runs, facts.run)] == ["NODE_FAIL", "FAILED"]
+    with pytest.raises(UserError, match="belongs to another user"):
+        desk.tell(2002, "7")
+
+
+def test_a_number_must_name_one_job(desk, slurm):
+    with pytest.raises(UserError, match="no record of job 7"):
+        desk.tell(2001, "7")
+    slurm.add("7_1", state="COMPLETED")
+    slurm.add("7_2")
+    with pytest.raises(UserError, match="gpufleet job 7_2"):
+        desk.tell(2001, "7")
+    for bad in ("", "0", "7,8", "--all", "7\n", "7.batch"):
+        with pytest.raises(UserError, match="not a job's number"):
+            desk.tell(2001, bad)
+
+
+@pytest.mark.parametrize("cause", ["newer", "not a database"])
+def test_a_history_that_cannot_be_read_is_left_alone_and_stops_no_report(desk, slurm, tmp_path, cause):
+    path = tmp_path / "jobs.sqlite"
+    if cause == "newer":
+        with closing(sqlite3.connect(path)) as database:
+            database.execute("PRAGMA user_version = 2")
+    else:
+        path.write_text("damaged" * 99)
+    before = path.read_bytes()
+    desk.hear_health(Vitals.following(None, Report("a1", (), NOW, NOW), NOW))
+    slurm.add()
+    assert cause in desk.tell(2001, "7").history_problem
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("script", "fields", "expected"),
+    [
+        ("", {}, ["/w/slurm-7.out"]),
+        ("", {"id": "5_2"}, ["/w/slurm-5_2.out"]),
+        ("#SBATCH -J x -o logs/%x-%4j.out # note\n#SBATCH --error /e/%u%%", {}, ["/w/logs/train-0007.out", "/e/ann%"]),
+        ("#SBATCH -o a", {"command": "sbatch --output=b job.sh --output=c"}, ["/w/b"]),
+        ("", {"command": "sbatch --parsable job.sh -o model.pt"}, ["/w/slurm-7.out"]),
+        ("true\n#SBATCH -o late", {}, ["/w/slurm-7.out"]),
+        ("", {"outputs": ["/from/slurm-%j", "/from/slurm-%j"]}, ["/from/slurm-7"]),
+    ],
+)
+def test_the_log_is_where_slurm_put_it(script, fields, expected):
+    run = replace(Run("7", 7, 2001, "train", nodes="a1", folder="/w"), **fields)
+    assert list(map(str, paths_of(run, Script(script, run.command), "ann"))) == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "problem"),
+    [("-o log", "another job's by now"), ("-o old --open-mode=append", "appended"), ("-o pipe", "not a file")],
+)
+def test_a_log_that_may_not_be_the_jobs_is_not_held_against_it(tmp_path, options, problem):
+    for name in ("log", "old"):
+        (tmp_path / name).write_text("RuntimeError: CUDA out of memory")
+    os.utime(tmp_path / "old", (NOW, NOW))
+    os.mkfifo(tmp_path / "pipe")
+    run = Run("987654", 987654, os.geteuid(), started_at=NOW, ended_at=NOW, nodes="a1", folder=str(tmp_path))
+    logs = read_own(Facts(replace(run, is_batch=True), NOW, script=f"#SBATCH {options}"))
+    assert logs.hits == []
+    assert problem in logs.problems[0]

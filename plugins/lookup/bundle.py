@@ -12,6 +12,7 @@ from gpufleet import bundle
 from gpufleet.errors import UserError
 from gpufleet.health.judge.tools import nvidia_smi_errors
 from gpufleet.health.kernel.rules import Rules
+from gpufleet.jobs.log_rules import load_log_rules
 
 from ..plugin_utils.run_cache import built_once
 
@@ -28,5 +29,6 @@ class LookupModule(LookupBase):
 def _checked_executable() -> bytes:
     """A wrong rule must stop the playbook, not every node's health service."""
     Rules()
+    load_log_rules()
     nvidia_smi_errors("")
     return bundle.executable()

@@ -130,3 +130,9 @@ def test_a_task_that_failed_at_once_is_not_taken_for_a_status_interval_of_the_ne
 def test_the_sum_of_both_directions_does_not_replace_the_reads(read):
     both = VERSION_3.replace("\nRun status", "  mixed: IOPS=13.0k, BW=51.0MiB/s (53.4MB/s)\nRun status")
     assert read(both) == read(VERSION_3)
+
+
+@pytest.mark.parametrize("figure", ["NaN", "Infinity", "null", '"n/a"'])
+def test_a_figure_that_is_no_number_is_not_taken_for_zero(read, figure):
+    (run,) = read(fio_json(2**20).replace('"iops": 1.0', f'"iops": {figure}'))
+    assert run.outcome is Outcome.INVALID

@@ -198,3 +198,17 @@ def test_a_process_cannot_speak_for_its_gpu(verdicts, gpu_xml):
     assert verdicts(gpu_xml(nested(processes__process_info__process_name=name))) == ["unknown input none"]
     processes = "| Processes: |\n|  0  N/A  77  C  GPU is lost. Reboot  4MiB |\n"
     assert verdicts(TABLE.format(ecc=0, heat="30C") + processes) == []
+
+
+@pytest.mark.parametrize("lost", [0, 1])
+def test_a_port_that_has_lost_its_heading_is_not_passed_over(explain, lost):
+    ports = [IBSTAT.format(number, "Down" if number == lost else "Active", 400) for number in range(2)]
+    ports[lost] = ports[lost].partition("Port 1:")[2]
+    [finding] = explain("".join(ports))["findings"]
+    assert (finding["status"], finding["evidence"]) == ("unknown", ["the line that names a port is missing or damaged"])
+
+
+def test_a_remark_after_a_ports_heading_does_not_hide_it(explain):
+    heading = "Infiniband device 'mlx5_0' port 1 status: 要確認"
+    text = f"{heading}\nstate: 1: DOWN\nphys state: 2: Polling\nlink_layer: InfiniBand\n"
+    assert "mlx5_0/1" in explain(text)["findings"][0]["summary"]

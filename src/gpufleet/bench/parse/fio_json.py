@@ -60,7 +60,7 @@ def _job(entry: Mapping[str, Any], shared: Any) -> FioJob:
         options.setdefault("direct", "1" if options.get("buffered") == "0" else "0")
         options["direct"] = options["direct"] or "1"  # a bare `direct` in a job file
     return FioJob(
-        name=str(entry["jobname"]),
+        name=str(entry["jobname"] or ""),
         group=int(entry.get("groupid", 0)),
         error=int(entry.get("error", 0)),
         host=str(entry.get("hostname", "")),
@@ -71,5 +71,11 @@ def _job(entry: Mapping[str, Any], shared: Any) -> FioJob:
 
 
 def _transfer(direction: Mapping[str, Any]) -> Transfer:
-    bytes_s = number(direction.get("bw_bytes")) or (number(direction.get("bw")) or 0) * 1024
-    return Transfer(bytes_s, number(direction.get("iops")) or 0)
+    bytes_s = _figure(direction, "bw_bytes") or _figure(direction, "bw") * 1024
+    return Transfer(bytes_s, _figure(direction, "iops"))
+
+
+def _figure(direction: Mapping[str, Any], key: str) -> float:
+    if (figure := number(direction.get(key, 0))) is None:
+        raise ValueError(key)
+    return figure

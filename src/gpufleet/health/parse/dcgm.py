@@ -41,7 +41,7 @@ def _result(test: str, entry: Mapping[str, Any]) -> DiagnosticResult:
     warnings = entry.get("warnings") or []
     messages = (item["warning"] if isinstance(item, dict) else item for item in _as_list(warnings))
     gpu = next((str(entry[key]) for key in ("entity_id", "gpu_id", "gpu_ids") if key in entry), "")
-    return DiagnosticResult(str(test), gpu, entry["status"].lower(), tuple(map(str, messages)))
+    return DiagnosticResult(str(test or "unnamed"), gpu, entry["status"].lower(), tuple(map(str, messages)))
 
 
 def _as_list(value: Any) -> list[Any]:

@@ -1,11 +1,15 @@
 ---
-# Ansible exits 0 when a play matches no host, which would pass for success.
+# Ansible exits 0 when a play matches no host, and goes on when it has read only a part of the inventory.
 - name: Check that there is an inventory
-  hosts: localhost
+  hosts: localhost,all  # --limit leaves out localhost
   gather_facts: false
   become: false
   tags: [always]
   tasks:
+    - name: Refuse files that Ansible misreads
+      gpufleet.cluster.check_inventory_files:
+      run_once: true  # noqa: run-once[task]
+
     - name: Refuse an empty inventory
       ansible.builtin.fail:
         msg: >-
@@ -13,3 +17,4 @@
           fill in inventory/hosts.ini. Or name your own with -i hosts.ini. To try gpufleet without a cluster,
           run make demo in a clone.
       when: groups['all'] | length == 0
+      run_once: true  # noqa: run-once[task]

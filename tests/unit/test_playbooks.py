@@ -32,3 +32,12 @@ def test_a_limit_that_misses_the_playbooks_group_is_refused(play, playbook, grou
     exit_code, output = play(f"playbooks/{playbook}.yml", "--inventory", hosts, "--limit=front", "--connection=local")
     assert exit_code == 2
     assert f"--limit names no host of the group {group}" in output
+
+
+def test_an_inventory_read_in_part_is_refused_even_under_a_limit(play, tmp_path):
+    (tmp_path / "a.ini").write_text("node1\n")
+    (tmp_path / "b.ini").write_text("node2\n[compute\nnode3\n")
+    exit_code, output = play("playbooks/require-hosts.yml", "--inventory", tmp_path, "--limit=node1")
+    assert exit_code == 2
+    assert "b.ini: Ansible's warning above says why it gave up on it" in output
+    assert "a.ini" not in output

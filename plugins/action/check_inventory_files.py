@@ -1,0 +1,29 @@
+"""Refuse an inventory that Ansible has read only in part, or wrongly. It contacts no host."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ansible.inventory.manager import IGNORED
+
+from gpufleet import inventory_files
+from gpufleet.errors import UserError
+
+from ..plugin_utils.action import FleetAction
+from ..plugin_utils.run_cache import built_once
+
+
+class ActionModule(FleetAction):
+    _requires_connection = False
+
+    def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
+        found = built_once("inventory-files", lambda: self._problems(variables).encode(errors="replace"))
+        if problems := found.read_text(encoding="utf-8"):
+            raise UserError(f"The inventory cannot be trusted, so no host was touched.\n{problems}")
+        return {"changed": False}
+
+    def _problems(self, variables: dict[str, Any]) -> str:
+        manager = variables["hostvars"]._inventory
+        parsed = list(filter(None, manager._inventory.processed_sources))  # a folder leaves None
+        of_files = list(inventory_files.problems(manager._sources, parsed, IGNORED))
+        return "\n".join(of_files or inventory_files.odd_names(variables["groups"]["all"]))

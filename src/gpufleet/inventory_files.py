@@ -1,0 +1,68 @@
+"""Refuse the files of an inventory that Ansible would misread, or pass over with no more than a warning."""
+
+from __future__ import annotations
+
+import codecs
+import os
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+from re import Pattern
+
+from gpufleet.errors import UserError
+from gpufleet.inputs import read_text, unlike_plain_text
+
+_VARIABLE_FOLDERS = ("group_vars", "host_vars")
+_YAML_SUFFIXES = (".yml", ".yaml", ".json")
+_SAVE_AGAIN = "Save it as plain UTF-8, without a byte-order mark."
+
+
+def problems(sources: Iterable[str], parsed: Collection[str], ignored: Pattern[bytes]) -> Iterator[str]:
+    """Ansible was given `sources`, has `parsed` these files, and does not look at `ignored` names in a folder."""
+    understood = {Path(file).resolve() for file in parsed}
+    for source in (Path(source).absolute() for source in sources if os.path.exists(source)):  # noqa: PTH110
+        for file in _host_files(source, ignored):
+            if cause := _misread(file, is_ini=file.suffix not in _YAML_SUFFIXES):
+                yield cause
+            elif file.resolve() not in understood:
+                yield f"{file}: Ansible's warning above says why it gave up on it. Correct it, or move it away."
+        for file in _variable_files(source if source.is_dir() else source.parent):
+            if cause := _misread(file, is_ini=False):
+                yield cause
+
+
+def odd_names(names: Iterable[str]) -> Iterator[str]:
+    """In an INI file, a wide space joins a host's name to its variables."""
+    for name in names:
+        if not name.isprintable():
+            yield f"{name!r}: this name holds a wide space or an invisible character. Type its line again."
+
+
+def _host_files(path: Path, ignored: Pattern[bytes]) -> Iterator[Path]:
+    if path.is_dir():
+        for child in sorted(path.iterdir()):
+            if not ignored.search(os.fsencode(child.name)):
+                yield from _host_files(child, ignored)
+    elif path.is_file():
+        yield path
+
+
+def _variable_files(folder: Path) -> Iterator[Path]:
+    for name in _VARIABLE_FOLDERS:
+        for file in sorted((folder / name).rglob("[!.]*[!~]")):
+            if file.is_file() and file.suffix in ("", *_YAML_SUFFIXES):
+                yield file
+
+
+def _misread(file: Path, is_ini: bool) -> str | None:
+    try:
+        if unlike := unlike_plain_text(file):
+            return f"{file}: {unlike}, which Ansible cannot read. {_SAVE_AGAIN}"
+        with file.open("rb") as stream:
+            start = stream.read(4)
+        if is_ini and start.startswith(codecs.BOM_UTF8):
+            return f"{file}: begins with a byte-order mark, which Ansible takes for a host's name. {_SAVE_AGAIN}"
+        if not start.startswith((b"#!", b"\x7fELF")):  # a program that prints the inventory
+            read_text(file)
+    except UserError as error:
+        return str(error)
+    return None

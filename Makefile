@@ -8,7 +8,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 SHELL_SCRIPTS = $(shell grep -rlE '^\#!(/usr)?/bin/(env )?(ba)?sh' .ci benchmark lab roles --exclude='*.j2' --exclude='*.py*')
 
 .NOTPARALLEL:
-.PHONY: help setup wheels demo test lint unit cluster-test bench
+.PHONY: help setup wheels demo test lint unit node-test cluster-test bench reference
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 15
@@ -22,7 +22,7 @@ wheels: | .venv/bin/pip ## Build gpufleet's wheel in dist/, beside all that pip 
 demo: setup ## Start a lab, install it, break two nodes and find them
 	@lab/lab demo
 
-test: lint unit cluster-test ## Run the linters and all tests
+test: lint unit node-test cluster-test ## Run the linters and all tests
 
 lint: .venv/installed-dev ## Run ruff, mypy, shellcheck and ansible-lint
 	$(BIN)/ruff check
@@ -34,6 +34,9 @@ lint: .venv/installed-dev ## Run ruff, mypy, shellcheck and ansible-lint
 unit: .venv/installed-dev ## Run the tests that need no root and no containers
 	$(BIN)/pytest -q
 
+node-test: .venv-3.9/installed ## Run the node code's unit tests on Python 3.9, which the oldest nodes have
+	PYTHONPATH=$(CURDIR)/src .venv-3.9/bin/python -m pytest -q -p no:cacheprovider
+
 cluster-test: .venv/installed-dev wheels ## Install a new lab and test it; DEBIAN=13 chooses the nodes' release
 	lab/lab down
 	trap 'lab/lab down' EXIT; trap 'exit 130' INT TERM; \
@@ -42,6 +45,9 @@ cluster-test: .venv/installed-dev wheels ## Install a new lab and test it; DEBIA
 
 bench: .venv/installed-dev ## Measure gpufleet's own speed against its targets; ONLY=NAME picks one benchmark
 	PYTHONPATH=lab $(BIN)/python -B -m speed $(ONLY)
+
+reference: .venv/installed ## Write docs/reference.md from the roles' argument specs
+	$(BIN)/python -m gpufleet.reference
 
 .venv/bin/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
@@ -57,4 +63,16 @@ bench: .venv/installed-dev ## Measure gpufleet's own speed against its targets; 
 .venv/installed-dev: .venv/installed
 	@echo "Installing the linters and test tools into .venv ..."
 	@$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@
+
+.venv-3.9/bin/python:
+	@if python3.9 -c 'import ensurepip' 2>/dev/null; then python3.9 -m venv .venv-3.9; \
+	elif conda=$$(command -v micromamba || command -v mamba || command -v conda); then \
+		echo "Installing Python 3.9 from conda-forge into .venv-3.9 ..."; \
+		"$$conda" create --quiet --yes --prefix $(CURDIR)/.venv-3.9 --override-channels --channel conda-forge python=3.9 pip; \
+	else echo "The node code's tests need python3.9 on the PATH, or micromamba, mamba or conda to fetch it."; exit 1; fi
+
+.venv-3.9/installed: constraints.txt | .venv-3.9/bin/python
+	@.venv-3.9/bin/python -m pip install --quiet --root-user-action=ignore --constraint constraints.txt \
+		ClusterShell hypothesis Jinja2 pytest PyYAML
 	@touch $@

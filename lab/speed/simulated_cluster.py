@@ -85,9 +85,9 @@ class Score:
     @property
     def found_percent(self) -> float:
         """Only the verdict `bad` counts."""
-        return 100 * self.of_bad[Verdict.BAD] / self.of_bad.total()
+        return 100 * self.of_bad[Verdict.BAD] / sum(self.of_bad.values())
 
     @property
     def accused_percent(self) -> float:
         """Every verdict but `ok` counts."""
-        return 100 * (1 - self.of_good[Verdict.OK] / self.of_good.total())
+        return 100 * (1 - self.of_good[Verdict.OK] / sum(self.of_good.values()))

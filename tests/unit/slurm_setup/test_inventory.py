@@ -97,6 +97,7 @@ def test_the_inventory_is_checked_first(repository, name):
 
 
 def test_the_playbook_reports_every_mistake_also_outside_the_limit(repository, tmp_path):
+    pytest.importorskip("ansible")
     shutil.copytree(repository / "inventory/example", tmp_path / "site")
     with (tmp_path / "site/hosts.ini").open("a") as hosts:
         hosts.write("\n[cpu]\na007\nc005 slurm_swich=leaf1\nc006 gpufleet_profile=epyc\n")

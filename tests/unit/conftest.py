@@ -1,0 +1,14 @@
+import sys
+
+# `make node-test` runs every test on the nodes' Python 3.9, but for these, whose code never leaves the admin's machine.
+# A single test that needs Ansible starts with pytest.importorskip("ansible").
+if sys.version_info < (3, 11):
+    collect_ignore = [
+        "modules/test_downloading.py",
+        "monitoring/test_monitoring_configuration.py",
+        "power_replay",
+        "site",
+        "test_docs.py",
+        "test_inventory_files.py",
+        "test_playbooks.py",
+    ]

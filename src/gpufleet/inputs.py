@@ -47,7 +47,8 @@ _PROMPT = re.compile(
     r"(?:\(\S+\) )?(?:\[[\w.-]+@[\w.-]+ [^\]]*\][#$]|[\w.-]+@[\w.-]+(?::[~/][^#$]*[#$]| \S+ %)|\$|PS [A-Z]:[^>]*>)"
     r"(?: |$)|```"
 )
-_WIDE_INDENT = re.compile("[ \t]*[\N{NO-BREAK SPACE}\N{IDEOGRAPHIC SPACE}]")
+# A no-break or full-width space in the indentation or after the first word, or a full-width colon after a key.
+_WIDE_SYNTAX = re.compile(r"[ \t]*(?:[-\w.]*[:=]?[ \t]*[\xa0\u3000]|[a-z_][a-z\d_]*\uff1a)", re.ASCII)
 
 
 def read_lines(path: str | Path) -> Iterator[str]:
@@ -185,8 +186,8 @@ def _checked(path: str | Path, line: re.Match[str]) -> str:
     content = _BEFORE_COMMENT.match(line[0])
     if content and _STRAY_BYTE.search(content[0]):
         cause = "is not UTF-8, but perhaps Shift-JIS or Windows-1252. Save the file as UTF-8"
-    elif content and content[0].strip() and _WIDE_INDENT.match(content[0]):
-        cause = "is indented with no-break or full-width spaces. Replace them by ordinary ones"
+    elif content and content[0].strip() and _WIDE_SYNTAX.match(content[0]):
+        cause = "holds a no-break space, or a full-width space or colon. Type an ordinary one"
     else:
         return _decoded(line[0])
     number = line.string.count("\n", 0, line.start()) + 1

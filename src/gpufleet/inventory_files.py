@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+import ast
 import codecs
 import os
+import re
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
-from re import Pattern
 
 from gpufleet.errors import UserError
 from gpufleet.inputs import read_text, unlike_plain_text
 
 _VARIABLE_FOLDERS = ("group_vars", "host_vars")
 _YAML_SUFFIXES = (".yml", ".yaml", ".json")
+_COMMENTED_VALUE = re.compile(r"\w+\s*=(.*\s[#;] .*)")
 _SAVE_AGAIN = "Save it as plain UTF-8, without a byte-order mark."
 
 
-def problems(sources: Iterable[str], parsed: Collection[str], ignored: Pattern[bytes]) -> Iterator[str]:
+def problems(sources: Iterable[str], parsed: Collection[str], ignored: re.Pattern[bytes]) -> Iterator[str]:
     """Ansible was given `sources`, has `parsed` these files, and does not look at `ignored` names in a folder."""
     understood = {Path(file).resolve() for file in parsed}
     for source in (Path(source).absolute() for source in sources if os.path.exists(source)):  # noqa: PTH110
@@ -37,7 +39,7 @@ def odd_names(names: Iterable[str]) -> Iterator[str]:
             yield f"{name!r}: this name holds a wide space or an invisible character. Type its line again."
 
 
-def _host_files(path: Path, ignored: Pattern[bytes]) -> Iterator[Path]:
+def _host_files(path: Path, ignored: re.Pattern[bytes]) -> Iterator[Path]:
     if path.is_dir():
         for child in sorted(path.iterdir()):
             if not ignored.search(os.fsencode(child.name)):
@@ -61,8 +63,25 @@ def _misread(file: Path, is_ini: bool) -> str | None:
             start = stream.read(4)
         if is_ini and start.startswith(codecs.BOM_UTF8):
             return f"{file}: begins with a byte-order mark, which Ansible takes for a host's name. {_SAVE_AGAIN}"
-        if not start.startswith((b"#!", b"\x7fELF")):  # a program that prints the inventory
-            read_text(file)
+        if start.startswith((b"#!", b"\x7fELF")):  # a program that prints the inventory
+            return None
+        text = read_text(file)
     except UserError as error:
         return str(error)
+    if is_ini and (number := _comment_in_value(text)):
+        return f"{file}, line {number}: Ansible takes the comment for a part of the value. Give it a line of its own."
+    return None
+
+
+def _comment_in_value(ini: str) -> int | None:
+    """The number of the first such line."""
+    holds_variables = False
+    for number, line in enumerate(map(str.strip, ini.split("\n")), 1):
+        if line.startswith("["):
+            holds_variables = ":vars]" in line
+        elif holds_variables and (commented := _COMMENTED_VALUE.match(line)):
+            try:
+                ast.literal_eval(commented[1].strip())  # as Ansible tries first, which drops a # and all after it
+            except (SyntaxError, ValueError):
+                return number
     return None

@@ -112,7 +112,10 @@ def test_a_comment_in_settings_may_be_shift_jis(saved, text):
     [
         ("a: 1\nb: café\n".encode("cp1252"), "line 2: is not UTF-8"),
         ("a: 'x # 設定'\n".encode("cp932"), "line 1: is not UTF-8"),
-        ("a:\n\N{IDEOGRAPHIC SPACE}b: 1\n", "line 2: is indented with no-break or full-width"),
+        ("a:\n\N{IDEOGRAPHIC SPACE}b: 1\n", "line 2: holds a no-break space, or a full-width"),
+        ("a: 1\nb:\N{NO-BREAK SPACE}2\n", "line 2: holds a no-break space"),
+        ("puts\N{NO-BREAK SPACE}stderr\n", "line 1: holds a no-break space"),
+        ("gpus\N{FULLWIDTH COLON}8\n", "line 1: holds .* a full-width space or colon"),
         ("[root@a1 ~]# cat x\na: 1\n", "first line is a shell's prompt"),
         ("(venv) me@a1:~/site$ cat x\na: 1\n", "first line is a shell's prompt"),
         ("a: 1\nme@laptop site % \n", "last line is a shell's prompt"),

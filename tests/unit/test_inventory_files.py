@@ -29,6 +29,7 @@ def problems_with(tmp_path):
         ("hosts.ini", gzip.compress(HOSTS.encode()), ": is compressed with gzip"),
         ("hosts.ini", b"\x1b[32mn1\x1b[0m\n", ": holds a terminal's colour codes"),
         ("hosts.ini", f"{HOSTS}root@head:~# \n".encode(), ": the last line is a shell's prompt"),
+        ("hosts.ini", b"n1\n[all:vars]\nrack=left  # checked\n", ", line 3: Ansible takes the comment for"),
         ("more.ini", b"[compute\n", ": Ansible's warning above says why"),
         ("group_vars/all/site.yml", "rack: 左\n".encode("cp932"), ", line 1: is not UTF-8"),
         ("host_vars/n1", "rack: left\n".encode("utf-16-le"), ": is saved as UTF-16"),
@@ -45,11 +46,12 @@ def test_what_ansible_misreads_is_named(problems_with, name, content, cause):
     [
         ("hosts.ini", HOSTS.replace("\n", "\r\n").encode()),
         ("hosts.ini", HOSTS.encode("cp932")),
+        ("hosts.ini", b"n1 a=b # c\n[all:vars]\na=7 # c\nb='x # y' # c\nc=x#y\n"),
         ("group_vars/all.yml", "rack: 左\r\n".encode("utf-8-sig")),
         ("group_vars/.all.yml.swp", b"\xff\xfe\0"),
         ("notes.md", HOSTS.encode("utf-16")),
     ],
-    ids=["crlf", "shift-jis-comment", "yaml-with-bom", "editors-file", "ignored"],
+    ids=["crlf", "shift-jis-comment", "comments", "yaml-with-bom", "editors-file", "ignored"],
 )
 def test_what_ansible_reads_rightly_or_ignores_passes(problems_with, name, content):
     assert problems_with(name, content) == []

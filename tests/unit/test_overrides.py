@@ -91,8 +91,10 @@ def test_the_sites_rules_travel_to_the_nodes(write):
         ("xid.yml", "500: {action: reboot}", "rule 500: 'summary' is missing"),
         ("xid.yml", "500:", "500 is empty"),
         ("xid.yml", "13: {action: reboot", r"xid\.yml, line \d: not valid YAML"),
-        ("nvidia-smi.yml", "- {pattern: x, action: reboot}", "a rule is wrong"),
-        ("nvidia-smi.yml", "- {pattern: x, summary: x, action: pray}", "a rule is wrong"),
+        ("nvidia-smi.yml", "- {pattern: x, action: reboot}", "rule 1: 'summary' is missing"),
+        ("nvidia-smi.yml", "- {pattern: , summary: x, action: reboot}", "pattern must be text"),
+        ("xid.yml", "13: {summary: }", "rule 13: summary must be text"),
+        ("nvidia-smi.yml", "- {pattern: x, summary: x, action: pray}", "'pray', but must be one of none, "),
     ],
 )
 def test_what_would_be_ignored_is_refused(write, name, text, message):

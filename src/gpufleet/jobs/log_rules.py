@@ -9,8 +9,8 @@ from functools import cache
 from typing import Any
 
 from gpufleet import data
-from gpufleet.errors import UserError
 from gpufleet.findings import Action, Status
+from gpufleet.rule_errors import reading_rule
 
 _FILE = "health-check/job-log.yml"
 _KEYS = {"patterns", "after", "unless", "summary", "change", "check", "action", "instead_of", "symptom", "needs_gpus"}
@@ -40,17 +40,12 @@ def load_log_rules() -> dict[str, LogRule]:
     entries = data.load(_FILE)
     rules = {}
     for name, entry in entries.items():
-        try:
+        with reading_rule(_FILE, name, entry):
             rules[name] = _rule(name, entry)
-        except (AttributeError, LookupError, TypeError, ValueError, re.error) as error:
-            cause = f"{error} is missing" if isinstance(error, KeyError) else error
-            raise UserError(f"{_FILE}: rule {name}: {cause}. See the comment at the top of the file.") from error
     return rules
 
 
 def _rule(name: str, entry: Mapping[str, Any]) -> LogRule:
-    if not isinstance(entry, dict):
-        raise TypeError("it must be a mapping")
     if strays := sorted(entry.keys() - _KEYS):
         raise ValueError(f"{strays[0]!r} is not a key")
     if not isinstance(entry["patterns"], list) or not entry["patterns"]:

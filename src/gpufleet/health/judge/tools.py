@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterator, Sequence
 
 from gpufleet import data
-from gpufleet.errors import UserError
 from gpufleet.findings import Action, Finding
 from gpufleet.health.devices import DiagnosticResult
 from gpufleet.health.verdicts import fail, unknown, warn
 from gpufleet.process import Output
+from gpufleet.rule_errors import reading_rule
 
 _ERRORS_FILE = "health-check/nvidia-smi.yml"
 _PERSISTENCE = re.compile(r"persistence mode", re.I)
@@ -20,15 +20,13 @@ _SETTING = re.compile(r"librar|permission|environment|denylist|blacklist|graphic
 def nvidia_smi_errors(text: str) -> list[Finding]:
     """The first rule that matches a line speaks for it."""
     findings: dict[int, Finding] = {}
-    try:
-        for rule in data.load(_ERRORS_FILE):
+    for number, rule in enumerate(data.load(_ERRORS_FILE), 1):
+        with reading_rule(_ERRORS_FILE, number, rule):
             pattern, action = re.compile(rf"^[ \t]*(?:{rule['pattern']}).*", re.M), Action(rule["action"])
             rule["summary"].format(**pattern.groupindex)  # a wrong name must show now, not when the fault comes
             for match in pattern.finditer(text):
                 summary = rule["summary"].format(**{name: value.lower() for name, value in match.groupdict("").items()})
                 findings.setdefault(match.start(), fail("nvidia-smi", summary, action, match[0]))
-    except (AttributeError, LookupError, TypeError, ValueError, re.error) as error:
-        raise UserError(f"{_ERRORS_FILE}: a rule is wrong ({error}). Give it a pattern, summary and action.") from error
     return list(dict.fromkeys(findings.values()))
 
 

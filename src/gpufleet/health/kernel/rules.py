@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from gpufleet import data
 from gpufleet.errors import UserError
 from gpufleet.findings import Action, Status
+from gpufleet.rule_errors import reading_rule
 
 _XID_FILE = "health-check/xid.yml"
 _RULES_FILE = "health-check/kernel-log.yml"
@@ -92,11 +93,8 @@ def _read(file: str, cases_of: Callable[[str, Any], list[_Case]]) -> Iterator[tu
     if not isinstance(entries, dict):
         raise UserError(f"{file}: must be a mapping of rules. See the comment at its top.")
     for name, entry in entries.items():
-        try:
+        with reading_rule(file, name, entry):
             yield name, cases_of(name, entry)
-        except (AttributeError, LookupError, TypeError, ValueError, re.error) as error:
-            cause = f"{error} is missing" if isinstance(error, KeyError) else error
-            raise UserError(f"{file}: rule {name}: {cause}. See the comment at the top of the file.") from error
 
 
 def _xid_cases(code: str, entry: Mapping[str, Any]) -> list[_Case]:

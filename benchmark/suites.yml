@@ -15,6 +15,13 @@
 #   runtime_s:     for each job                                               default: 15
 #   direct:        bypass the page cache                                      default: true
 #   time_limit_s:  as above; it includes writing the file that a job reads    default: 300
+#
+# training: a suite by itself, which needs TensorFlow; see docs/training-benchmark.md
+#   modes:         the ways to train that are compared                        default: all five
+#   rows, features, targets:  of the generated data                           default: 671, 800, 8
+#   epochs, batch, seed:  the batch is split among the devices                default: 100, 64, 1
+#   logical_cpus:  devices for the mirrored modes where there is no GPU       default: 2
+#   time_limit_s:  for each mode                                              default: 600
 
 quick:
   nccl:
@@ -49,3 +56,7 @@ full:
 storage:
   fio:
     jobs: [seq-read, seq-write, rand-read, rand-write]
+
+training:
+  training:
+    modes: [one-gpu, mirrored, mirrored-nccl, mirrored-one-device, cpu]

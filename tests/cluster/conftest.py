@@ -11,6 +11,7 @@ import pytest
 import testinfra
 
 from labctl import faults
+from labctl.shell import podman
 from labctl.state import INVENTORY, REPOSITORY, SOCKETS, SSH_CONFIG, Lab
 
 
@@ -75,6 +76,17 @@ def lab(node):
     driver = LabDriver(node)
     yield driver
     driver.clear_all()
+
+
+@pytest.fixture(scope="session")
+def frameworks(node):
+    """Where the nodes find real TensorFlow and PyTorch, for PYTHONPATH. They are too large for CI."""
+    source, target = os.environ.get("GPUFLEET_FRAMEWORKS"), "/home/shared/frameworks"
+    if not source:
+        pytest.skip("GPUFLEET_FRAMEWORKS does not name a folder with TensorFlow and PyTorch")
+    podman("cp", source, f"{Lab.load().container('login')}:{target}")
+    yield target
+    node("login").check_output(f"rm -r {target}")
 
 
 @pytest.fixture(scope="session")

@@ -20,6 +20,8 @@ benchmark_mpirun_args: [--bind-to, none]
 benchmark_rails: []
 benchmark_fabric_group: ""
 benchmark_filesystems: [{path: /var/tmp, local: true}]
+benchmark_training_python: python3
+benchmark_training_modules: []
 
 # Give these with -e. The schedule never reads them.
 benchmark_nodes: ""

@@ -59,7 +59,7 @@ argument_specs:
         elements: str
         default: []
       benchmark_env:
-        description: Per group. Variables for nccl-tests, such as NCCL_IB_HCA or UCX_NET_DEVICES.
+        description: Per group. Variables for nccl-tests and trainings, such as NCCL_IB_HCA or UCX_NET_DEVICES.
         type: dict
         default: {}
       benchmark_launcher:
@@ -94,6 +94,15 @@ argument_specs:
         options:
           path: {description: A folder that benchmark_user may write to., type: str, required: true}
           local: {description: Each node has its own and need not wait for its turn., type: bool, default: false}
+      benchmark_training_python:
+        description: Per group. The Python on the nodes that has TensorFlow, for the training suite.
+        type: str
+        default: python3
+      benchmark_training_modules:
+        description: Per group. Modules to load before that Python starts.
+        type: list
+        elements: str
+        default: []
 
       benchmark_nodes:
         description: For one run. Test these, like a[001-008]. Those that gpufleet drained are retested.

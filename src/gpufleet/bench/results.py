@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from gpufleet.bench.criteria import Criteria
-from gpufleet.bench.runs import FIO, NCCL, Job
+from gpufleet.bench.runs import FIO, NCCL, TRAINING, Job
 from gpufleet.errors import UserError
 from gpufleet.inputs import read_text
 from gpufleet.stored import Format
@@ -73,7 +73,7 @@ def _job(entry: Mapping[str, Any]) -> Job:
     for key in fields(Job):
         if not isinstance(getattr(job, key.name), _JOB_TYPES[str(key.type)]):  # type: ignore[arg-type]
             raise ValueError(f"a job's {key.name} is {getattr(job, key.name)!r}")
-    if job.tool not in (NCCL, FIO):
+    if job.tool not in (NCCL, FIO, TRAINING):
         raise ValueError(f"a job's tool is {job.tool!r}")
     path = PurePosixPath(job.file)
     if path.is_absolute() or ".." in path.parts:

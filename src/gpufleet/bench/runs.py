@@ -10,6 +10,7 @@ from gpufleet.findings import Status
 
 NCCL = "nccl-tests"
 FIO = "fio"
+TRAINING = "training"
 
 
 @dataclass(frozen=True)
@@ -17,8 +18,8 @@ class Job:
     """One run that a campaign asked for, and how it ended. Output alone cannot show a silent hang."""
 
     file: str  # the raw output, relative to the results folder
-    tool: str  # NCCL or FIO
-    test: str  # "all_reduce", or the name of the fio job
+    tool: str  # NCCL, FIO or TRAINING
+    test: str  # "all_reduce", the name of the fio job, or the training's mode
     hosts: tuple[str, ...]
     ranks: int = 0  # GPUs over all the hosts
     round: int = 0  # of pair tests, from 1; 0 for every other job
@@ -36,10 +37,13 @@ class Outcome(Enum):
     FAIL = "fail"  # an error, wrong values, or a hang that was cancelled
     INCOMPLETE = "incomplete"  # the output stops early, and nothing says why
     INVALID = "invalid"  # not the measurement that was meant
+    SKIPPED = "skipped"  # a mode of training that the machine cannot offer
 
     @property
     def status(self) -> Status:
-        return {Outcome.PASS: Status.OK, Outcome.FAIL: Status.FAIL}.get(self, Status.UNKNOWN)
+        if self in (Outcome.PASS, Outcome.SKIPPED):
+            return Status.OK
+        return Status.FAIL if self is Outcome.FAIL else Status.UNKNOWN
 
 
 class Point(NamedTuple):
@@ -60,9 +64,22 @@ class Transfer(NamedTuple):
 NO_TRANSFER = Transfer()
 
 
+class Training(NamedTuple):
+    """One mode of the training benchmark. The errors are those on the held-out rows."""
+
+    devices: str
+    logical_cpus: bool  # parts of the CPU stood in for GPUs
+    start: str  # a digest of the data and the first weights
+    compile_s: float
+    training_s: float
+    mae: float
+    mse: float
+    r2: float
+
+
 @dataclass(frozen=True)
 class Run:
-    """One collective's table, or one fio job."""
+    """One collective's table, one fio job, or one mode of the training benchmark."""
 
     file: str
     tool: str
@@ -88,6 +105,9 @@ class Run:
     shared: bool = False
     read: Transfer = NO_TRANSFER
     write: Transfer = NO_TRANSFER
+    # training
+    gpus_seen: int | None = None
+    training: Training | None = None
 
     @property
     def peak_busbw_gb_s(self) -> float | None:

@@ -43,6 +43,12 @@ def prepare(order: Order, settings: Settings, store: Store) -> Brief:
     selection = selection.fit_for(settings.suite(suite), settings.machines)
     if others := [host for host in selection.retested if owed.get(host, suite) != suite]:
         raise UserError(f"{others[0]} failed the suite {owed[others[0]]}, not {suite}. Retest it with that one.")
+    if settings.suite(suite).training:
+        if selection.retested:
+            raise UserError(
+                f"The suite {suite} judges no node, so it cannot retest {fold(selection.retested)}. Name another."
+            )
+        selection = selection if order.nodes else selection.one_of_each_kind(settings.machines)
     return Brief(replace(order, suite=suite), selection, settings)
 
 
@@ -86,7 +92,8 @@ def conduct(folder: Path, brief: Brief, store: Store, stop: Event) -> Report:
         Session(folder, brief, reservation, stop).run()
         manifest = replace(Manifest.load(folder), finished=True)
         report = judge_campaign(read_results(folder, manifest), manifest.criteria, manifest)
-        _publish(report, brief, store)
+        if not brief.settings.suite(brief.order.suite).training:  # it must not replace the nodes' verdicts
+            _publish(report, brief, store)
         manifest.save(folder)
     if brief.order.save_baseline:
         try:

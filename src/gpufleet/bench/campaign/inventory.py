@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from gpufleet import data
-from gpufleet.bench.campaign.settings import Filesystem, Launch, Machine, Settings
+from gpufleet.bench.campaign.settings import Filesystem, Launch, Machine, Settings, TrainingLaunch
 from gpufleet.bench.campaign.suites import Suite
 from gpufleet.bench.criteria import Criteria, Floor
 from gpufleet.errors import UserError
@@ -61,6 +61,7 @@ def _machine(host: str, variables: Variables, profiles: Mapping[str, Hardware]) 
         gpus=profile_named(profile, profiles, host).gpus,
         launch=_launch(host, variables),
         filesystems=filesystems,
+        training=TrainingLaunch(variables["benchmark_training_python"], variables["benchmark_training_modules"]),
     )
 
 

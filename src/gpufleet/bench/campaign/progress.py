@@ -38,20 +38,31 @@ def opening(brief: Brief) -> Iterator[str]:
 
 
 def outcome(job: Job, runs: Sequence[Run]) -> str:
-    results = (units.rate(run.bytes_s) if run.outcome is Outcome.PASS else run.problem for run in runs)
+    results = map(_result, runs)
     test = f"{job.test} on {job.rail}" if job.rail else job.test
     return f"{fold(job.hosts):<14} {test:<24} {', '.join(results)}{f' ({job.note})' if job.note else ''}"
+
+
+def _result(run: Run) -> str:
+    if run.training:
+        return f"{run.training.training_s:.2f} s, R² {run.training.r2:.3f}, on {run.training.devices}"
+    if run.outcome is Outcome.PASS:
+        return units.rate(run.bytes_s)
+    return f"skipped: {run.problem}" if run.outcome is Outcome.SKIPPED else run.problem
 
 
 def public_settings(brief: Brief) -> dict[str, Any]:
     """Reports get passed around, so they show the values only of variables that tune a library."""
     shown = {name: value for name, value in asdict(brief.order).items() if value}
-    shown["tests"] = asdict(brief.settings.suite(brief.order.suite))
+    suite = brief.settings.suite(brief.order.suite)
+    shown["tests"] = asdict(suite)
     for host in brief.selection.hosts:
         machine = brief.settings.machines[host]
         env = {name: value if _TUNING.match(name) else "(hidden)" for name, value in machine.launch.env.items()}
         launch = {**asdict(machine.launch), "env": env, "launcher_args": _public(machine.launch.launcher_args)}
-        if machine.gpus:
+        if suite.training:
+            shown[f"launch on {machine.hardware}"] = {**asdict(machine.training), "env": env}
+        elif machine.gpus:
             shown[f"launch on {machine.hardware}"] = launch
     return shown
 

@@ -1,4 +1,4 @@
-"""The order of a campaign: inside each node, in pairs, at scale, and then storage."""
+"""The order of a campaign: inside each node, in pairs, at scale, and then storage. Or else a training."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from gpufleet.bench.campaign.settings import Filesystem
 from gpufleet.bench.campaign.store import Brief
-from gpufleet.bench.campaign.suites import FioTest, Suite
-from gpufleet.bench.campaign.tasks import Task, fio_task, nccl_tasks
+from gpufleet.bench.campaign.suites import FioTest, Suite, TrainingTest
+from gpufleet.bench.campaign.tasks import Task, fio_task, nccl_tasks, training_task
 from gpufleet.bench.criteria import Criteria
 from gpufleet.bench.judge import judge
 from gpufleet.bench.plan import MAX_ROUNDS, all_pairs, next_round, second_look
@@ -48,6 +48,8 @@ class Schedule:
             yield from self._twice(self._storage(fio))
             if self.brief.order.fio_together:
                 yield from self._storage_together(fio)
+        if training := self._suite.training:
+            yield from self._training(training)
 
     def never_paired(self) -> list[str]:
         """Their other tests say nothing of their network. A node that is one of a kind has no pair tests to miss."""
@@ -109,6 +111,12 @@ class Schedule:
             for name in test.jobs:
                 tasks = [self._fio(test, name, host, filesystem, together=True) for host in hosts]
                 yield Batch(f"fio in {filesystem.path}, all at once", tasks)
+
+    def _training(self, test: TrainingTest) -> list[Batch]:
+        """A mode that hangs ends its job. What has run is never repeated, so each new batch runs the modes left."""
+        machines = self.brief.settings.machines
+        tasks = [training_task(test, mode, host, machines[host]) for host in self.hosts() for mode in test.modes]
+        return [Batch("Training", tasks)] * len(test.modes)
 
     def _nccl(self, shapes: Sequence[str], places: Sequence[Sequence[str]], round_number: int = 0) -> list[Task]:
         return [

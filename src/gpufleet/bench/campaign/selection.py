@@ -44,13 +44,22 @@ class Selection:
         spare = [
             host
             for host in self.tested
-            if not ((suite.nccl and machines[host].gpus) or (suite.fio and machines[host].filesystems))
+            if not (
+                suite.training or (suite.nccl and machines[host].gpus) or (suite.fio and machines[host].filesystems)
+            )
         ]
+        return self._without(spare, "the suite has no test for it")
+
+    def one_of_each_kind(self, machines: Mapping[str, Machine]) -> Selection:
+        firsts = {machines[host].hardware: host for host in reversed(self.tested)}
+        return self._without(set(self.tested).difference(firsts.values()), "one node of each kind is enough")
+
+    def _without(self, spare: Collection[str], reason: str) -> Selection:
         return replace(
             self,
             tested=[host for host in self.tested if host not in spare],
             retested=[host for host in self.retested if host not in spare],
-            left_out={**self.left_out, **dict.fromkeys(spare, "the suite has no test for it")},
+            left_out={**self.left_out, **dict.fromkeys(sorted(spare, key=natural_key), reason)},
         )
 
 

@@ -35,11 +35,18 @@ class Filesystem:
 
 
 @dataclass(frozen=True)
+class TrainingLaunch:
+    python: str = "python3"
+    modules: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class Machine:
     hardware: str  # only machines with the same name are paired and compared
     gpus: int = 0
     launch: Launch = field(default_factory=Launch)
     filesystems: tuple[Filesystem, ...] = ()
+    training: TrainingLaunch = field(default_factory=TrainingLaunch)
 
 
 @dataclass(frozen=True)
@@ -70,6 +77,7 @@ class Settings:
                     int(entry["gpus"]),
                     Launch(**entry["launch"]),
                     tuple(Filesystem(**filesystem) for filesystem in entry["filesystems"]),
+                    TrainingLaunch(**entry.get("training", {})),
                 )
                 for host, entry in document["machines"].items()
             },

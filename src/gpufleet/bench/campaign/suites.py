@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 
+from gpufleet.bench.training.trainer import MODES, training_rows
 from gpufleet.errors import UserError
 
 SHAPES = ("node", "pairs", "rails", "sweep")
@@ -55,9 +56,37 @@ class FioTest:
 
 
 @dataclass(frozen=True)
+class TrainingTest:
+    modes: tuple[str, ...] = MODES
+    rows: int = 671
+    features: int = 800
+    targets: int = 8
+    epochs: int = 100
+    batch: int = 64
+    seed: int = 1
+    logical_cpus: int = 2
+    time_limit_s: int = 600
+
+    def __post_init__(self) -> None:
+        is_known = _is_list_of_names(self.modes) and len(set(self.modes) & set(MODES)) == len(self.modes)
+        _require(is_known, "modes", self.modes, f"a list out of {', '.join(MODES)}, each once")
+        _require_counts(self, "rows", "features", "targets", "epochs", "batch", "logical_cpus", "time_limit_s")
+        _require(type(self.seed) is int and 0 <= self.seed < 2**31, "seed", self.seed, "a whole number below 2^31")
+        _require(self.rows >= 50, "rows", self.rows, "at least 50, so that enough are held out")
+        most = training_rows(self.rows)
+        _require(2 <= self.batch <= most, "batch", self.batch, f"from 2 to {most}, the rows that are trained on")
+
+    @property
+    def recipe(self) -> dict[str, Any]:
+        """What every mode is given."""
+        return {name: value for name, value in asdict(self).items() if name not in ("modes", "time_limit_s")}
+
+
+@dataclass(frozen=True)
 class Suite:
     nccl: tuple[NcclTest, ...] = ()
     fio: FioTest | None = None
+    training: TrainingTest | None = None
 
     @classmethod
     def from_json(cls, name: str, entry: Any) -> Suite:
@@ -65,11 +94,14 @@ class Suite:
             given = _arguments(cls, entry)
             tests = given.get("nccl", ())
             _require(isinstance(tests, tuple), "nccl", tests, "a list of tests")
+            training = given.get("training")
             suite = cls(
                 nccl=tuple(NcclTest(**_arguments(NcclTest, test)) for test in tests),
                 fio=FioTest(**_arguments(FioTest, given["fio"])) if given.get("fio") else None,
+                training=None if training is None else TrainingTest(**_arguments(TrainingTest, training)),
             )
-            _require(bool(suite.nccl or suite.fio), "its content", entry, "nccl, fio or both")
+            is_of_one_kind = bool(suite.nccl or suite.fio) != bool(suite.training)
+            _require(is_of_one_kind, "its content", entry, "nccl, fio or both, or else training alone")
         except UserError as error:
             raise UserError(f"Suite {name}, in benchmark/suites.yml or benchmark_suites: {error}") from None
         return suite

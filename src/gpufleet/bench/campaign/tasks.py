@@ -1,4 +1,4 @@
-"""One run of nccl-tests or fio: the script that its ranks execute, and the record of what was asked."""
+"""One run of nccl-tests, fio or a training: the script that its ranks execute, and the record of what was asked."""
 
 from __future__ import annotations
 
@@ -6,13 +6,14 @@ import inspect
 import json
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from gpufleet.bench.campaign import scratch
 from gpufleet.bench.campaign.settings import Filesystem, Launch, Machine
-from gpufleet.bench.campaign.suites import FioTest, NcclTest, size_in_bytes
-from gpufleet.bench.runs import FIO, NCCL, Job
+from gpufleet.bench.campaign.suites import FioTest, NcclTest, TrainingTest, size_in_bytes
+from gpufleet.bench.runs import FIO, NCCL, TRAINING, Job
+from gpufleet.bench.training import trainer
 from gpufleet.slurm.jobs import Step
 
 _REFUSE = f'refuse() {{ echo "gpufleet: $HOSTNAME: $1"; exit {scratch.SET_UP_FAILED}; }}'
@@ -54,6 +55,22 @@ def fio_task(test: FioTest, name: str, job_text: str, host: str, filesystem: Fil
     return Task(job, Step(script, test.time_limit_s))
 
 
+def training_task(test: TrainingTest, mode: str, host: str, machine: Machine) -> Task:
+    python, advice = (
+        shlex.quote(machine.training.python),
+        "Name a Python that has TensorFlow in benchmark_training_python.",
+    )
+    order = shlex.quote(trainer.order(mode, test.recipe, advice))
+    lines = [
+        _REFUSE,
+        *_environment(machine.training.modules, "benchmark_training_modules", machine.launch.env),
+        f"command -v {python} >/dev/null || refuse {shlex.quote(f'there is no {machine.training.python}. {advice}')}",
+        f"exec {python} - {order} <<'PYTHON'\n{inspect.getsource(trainer)}PYTHON\n",
+    ]
+    job = Job(f"training/{_file_name(host, mode)}.log", TRAINING, mode, (host,), ranks=machine.gpus)
+    return Task(job, Step("\n".join(lines), test.time_limit_s, srun_args=("--cpu-bind=none",)))
+
+
 def _held_to(rail: str, machine: Machine, gpus: int) -> Launch:
     """A lone rank takes the GPU that sits beside the NIC, if the rails are listed in the order of the GPUs."""
     launch = machine.launch
@@ -79,12 +96,16 @@ def _nccl_step(launch: Launch, program: str, flags: Sequence[str], gpus: int, no
     return Step("\n".join(lines), time_limit_s, gpus, ("--overlap", "--mpi=none", "--cpu-bind=none"))
 
 
-def _set_up(launch: Launch, program: str) -> Iterator[str]:
-    for module in launch.modules:
-        cause = f"the module {module} does not load. See benchmark_modules."
+def _environment(modules: Sequence[str], listed_in: str, env: Mapping[str, str]) -> Iterator[str]:
+    for module in modules:
+        cause = f"the module {module} does not load. See {listed_in}."
         yield f"module load {shlex.quote(module)} || refuse {shlex.quote(cause)}"
-    for name, value in launch.env.items():
+    for name, value in env.items():
         yield f"export {name}={shlex.quote(value)}"
+
+
+def _set_up(launch: Launch, program: str) -> Iterator[str]:
+    yield from _environment(launch.modules, "benchmark_modules", launch.env)
     if launch.path:
         yield f"program=$(find -L {shlex.quote(launch.path)} -name {program} -type f -executable -print -quit)"
     else:

@@ -14,9 +14,10 @@ from gpufleet.bench.judge.evidence import evidence_of
 from gpufleet.bench.judge.pairs import judge_pairs
 from gpufleet.bench.judge.setup import blame_the_setup
 from gpufleet.bench.judge.singles import judge_single_nodes, judge_wide_runs
+from gpufleet.bench.judge.training import judge_trainings
 from gpufleet.bench.read import read_results
 from gpufleet.bench.results import Manifest
-from gpufleet.bench.runs import Outcome, Run
+from gpufleet.bench.runs import TRAINING, Outcome, Run
 from gpufleet.bench.survey import Survey
 from gpufleet.bench.verdicts import CHECK, Conclusion, Link, NodeVerdict, Report, Verdict
 from gpufleet.findings import Finding, Status
@@ -29,15 +30,19 @@ _ONLY_IN_A_WIDE_RUN = NodeVerdict(Verdict.SUSPECT, "only in a poor run of many n
 
 def judge(runs: Sequence[Run], criteria: Criteria, nodes: Iterable[str] = ()) -> Report:
     """`nodes` are those that were to be tested: one that no run speaks for is `untested`."""
-    comparisons = compare(runs, criteria)
+    trainings = [run for run in runs if run.tool == TRAINING]
+    trained = {host for run in trainings for host in run.hosts}  # which gives a node no verdict
+    of_hardware = [run for run in runs if run.tool != TRAINING]
+    comparisons = compare(of_hardware, criteria)
     judged = [(comparison, _conclude(comparison)) for comparison in comparisons]
-    verdicts = _nodes(judged, runs, nodes)
+    verdicts = _nodes(judged, of_hardware, (host for host in nodes if host not in trained))
+    findings = dict.fromkeys(finding for _, conclusion in judged for finding in conclusion.findings)
     groups = _groups(judged)
     return Report(
         nodes=verdicts,
         links=_links(judged, verdicts, groups),
         groups=groups,
-        findings=list(dict.fromkeys(finding for _, conclusion in judged for finding in conclusion.findings)),
+        findings=[*findings, *judge_trainings(trainings)],
         runs=list(runs),
         comparisons=comparisons,
     )

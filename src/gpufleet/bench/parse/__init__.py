@@ -1,4 +1,4 @@
-"""Turn the output of nccl-tests and fio into runs. Output is recognised by its content, never by its name."""
+"""Turn the output of nccl-tests, fio and trainings into runs. It is recognised by its content, never by its name."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from gpufleet.bench.parse import fio_json, nccl_json
+from gpufleet.bench.parse import fio_json, nccl_json, training_json
 from gpufleet.bench.parse.documents import Documents
 from gpufleet.bench.parse.fio_text import FioText
 from gpufleet.bench.parse.nccl_text import NcclText
@@ -35,6 +35,7 @@ def parse(lines: Iterable[str], file: str) -> list[Run]:
     for task, stream in documents.items():
         stored = stream.finish()
         found += nccl_json.runs(stored, file) + fio_json.runs(stored, file, fio[task].interrupted)
+        found += training_json.runs(stored, file)
     if not any(run.tool == FIO for _, run in found):  # fio can print both formats at once
         found += [placed for text in fio.values() for placed in text.finish()]
     return [run for _, run in sorted(found, key=lambda placed: placed[0])]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from gpufleet.bench.compare import Comparison
-from gpufleet.bench.runs import NCCL, Run
+from gpufleet.bench.runs import FIO, NCCL, TRAINING, Run, Training
 from gpufleet.bench.show.summary import change_from_baseline, headline
 from gpufleet.bench.verdicts import Report
 from gpufleet.findings import JSON_SCHEMA
@@ -51,7 +51,7 @@ def run_as_json(run: Run) -> dict[str, Any]:
         "test": run.test,
         "status": run.outcome.value,
         "hosts": list(run.hosts),
-        **(_collective(run) if run.tool == NCCL else _transfers(run)),
+        **{NCCL: _collective, FIO: _transfers, TRAINING: _training}[run.tool](run),
         "hardware": run.hardware,
         "variant": run.variant,
         "version": run.version,
@@ -82,6 +82,11 @@ def _transfers(run: Run) -> dict[str, Any]:
         "read_iops": run.read.iops,
         "write_iops": run.write.iops,
     }
+
+
+def _training(run: Run) -> dict[str, Any]:
+    figures = run.training._asdict() if run.training else dict.fromkeys(Training._fields)
+    return {"gpus_seen": run.gpus_seen, **figures}
 
 
 def _comparison(comparison: Comparison) -> dict[str, Any]:

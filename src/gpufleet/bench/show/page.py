@@ -8,9 +8,9 @@ import jinja2
 
 from gpufleet import __version__
 from gpufleet.bench import units
-from gpufleet.bench.runs import Outcome
-from gpufleet.bench.show import charts, heat_map, summary
+from gpufleet.bench.show import charts, heat_map, summary, trainings
 from gpufleet.bench.verdicts import Report
+from gpufleet.findings import Status
 from gpufleet.hostlist import fold
 
 
@@ -23,7 +23,7 @@ def as_html(report: Report) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(rate=units.rate, fold=fold)
-    environment.globals.update(summary=summary, charts=charts, shades=heat_map.SHADES)
+    environment.globals.update(summary=summary, charts=charts, trainings=trainings, shades=heat_map.SHADES)
     measured = [comparison for comparison in report.comparisons if comparison.typical]
     return environment.get_template("page.html").render(
         report=report,
@@ -33,6 +33,6 @@ def as_html(report: Report) -> str:
         size_charts=list(charts.by_size(measured)),
         node_charts=list(charts.by_node_count(measured)),
         per_node=[each for each in measured if each.kind.nodes <= 1 and len(each.results) > 1],
-        not_passed=[run for run in report.runs if run.outcome is not Outcome.PASS],
+        not_passed=[run for run in report.runs if run.outcome.status is not Status.OK],
         tool_versions=sorted({run.version for run in report.runs if run.version}),
     )

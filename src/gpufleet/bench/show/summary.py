@@ -42,9 +42,10 @@ def headline(report: Report) -> str:
     parts = [units.counted(count, noun) for noun, count in counts.items() if count]
     if verdicts[Verdict.OK]:
         parts.append(f"{units.counted(verdicts[Verdict.OK], 'node')} ok")
-    runs = (
-        f"{outcomes[Outcome.PASS]:,} of {units.counted(len(report.runs), 'run')} passed" if report.runs else "no runs"
-    )
+    skipped = outcomes[Outcome.SKIPPED]
+    tried = len(report.runs) - skipped
+    runs = f"{outcomes[Outcome.PASS]:,} of {units.counted(tried, 'run')} passed" if tried else "no runs"
+    runs += f", {skipped} skipped" if skipped else ""
     return "; ".join(filter(None, (", ".join(parts), runs)))
 
 

@@ -11,7 +11,8 @@ from gpufleet.bench.verdicts import Report
 COLUMNS = (
     *("file", "tool", "test", "status", "hosts", "hardware", "variant", "simulated"),
     *("ranks", "rail", "round", "avg_busbw_gb_s", "peak_busbw_gb_s", "largest_size_bytes", "busbw_bytes_s"),
-    *("filesystem", "read_bytes_s", "write_bytes_s", "read_iops", "write_iops", "problem"),
+    *("filesystem", "read_bytes_s", "write_bytes_s", "read_iops", "write_iops"),
+    *("devices", "compile_s", "training_s", "mae", "mse", "r2", "problem"),
 )
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")

@@ -6,8 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from gpufleet.bench import units
-from gpufleet.bench.runs import Outcome
-from gpufleet.bench.show import summary
+from gpufleet.bench.show import summary, trainings
 from gpufleet.bench.verdicts import Report
 from gpufleet.findings import Status
 from gpufleet.hostlist import fold
@@ -20,7 +19,8 @@ _REST = "--json and --html list them all"
 def as_text(report: Report) -> str:
     head = [f"{report.status.value}: {summary.headline(report)}", *[summary.SIMULATED] * report.simulated]
     notes = [f"Note, {note}" for note in summary.notes(report)]
-    sections = (head, list(_verdicts(report)), list(_runs_not_passed(report)), list(_figures(report)), notes)
+    figures = (list(_figures(report)), *map(_training_table, trainings.tables(report)))
+    sections = (head, list(_verdicts(report)), list(_runs_not_passed(report)), *figures, notes)
     return "\n\n".join("\n".join(map(_printable, lines)) for lines in sections if lines)
 
 
@@ -46,7 +46,7 @@ def _runs_not_passed(report: Report) -> Iterator[str]:
     runs = [
         run
         for run in report.runs
-        if run.outcome is not Outcome.PASS and blamed.isdisjoint(run.hosts) and frozenset(run.hosts) not in links
+        if run.outcome.status is not Status.OK and blamed.isdisjoint(run.hosts) and frozenset(run.hosts) not in links
     ]
     if runs:
         yield "Runs that did not pass"
@@ -68,6 +68,15 @@ def _figures(report: Report) -> Iterator[str]:
         against = "" if change is None else f"; {change:+.1%} from the baseline"
         yield f"{units.rate(comparison.typical):{_LABEL_WIDTH}}{comparison.name}"
         yield f"{'':{_LABEL_WIDTH}}{summary.detail(comparison)}{against}"
+
+
+def _training_table(table: trainings.Table) -> list[str]:
+    rows = [trainings.Row("mode", trainings.HEADINGS, "on"), *table.rows]
+    width = max(len(row.mode) for row in rows)
+    return [
+        table.title,
+        *(f"{row.mode:{width}}{''.join(f'{figure:>10}' for figure in row.figures)}   {row.remark}" for row in rows),
+    ]
 
 
 def _quoted(evidence: str) -> str:

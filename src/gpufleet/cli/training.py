@@ -1,0 +1,76 @@
+"""Train one Keras model on this machine in five modes, and compare their speed and what they learn.
+
+examples:
+  gpufleet training --python ~/tf/bin/python
+  gpufleet training --modes one-gpu,mirrored --rows 100000 --batch 1024 --epochs 5
+  srun --gpus-per-node=8 gpufleet training
+
+It needs no root and no Slurm, only a Python that has TensorFlow.
+exit codes: 0 ok, 1 a mode learns worse, 2 a mode failed, 3 unknown or bad usage
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+import tempfile
+from dataclasses import fields
+from importlib.util import find_spec
+from pathlib import Path
+
+from gpufleet.bench.campaign import progress
+from gpufleet.bench.campaign.suites import TrainingTest
+from gpufleet.bench.judge import judge_results
+from gpufleet.bench.show.document import as_json
+from gpufleet.bench.show.text import as_text
+from gpufleet.bench.training.local import train_here
+from gpufleet.errors import UserError
+
+_NUMBERS = {
+    "rows": "of generated data; a fifth is held out",
+    "features": "inputs in each row",
+    "targets": "outputs in each row",
+    "epochs": "passes over the rows",
+    "batch": "rows in one step, over all devices",
+    "seed": "for the data, the weights and the order of the rows",
+    "logical_cpus": "devices that the mirrored modes use where there is no GPU",
+    "time_limit_s": "for each mode",
+}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add, default = parser.add_argument, TrainingTest()
+    python = sys.executable if find_spec("tensorflow") else "python3"
+    add("--python", default=python, metavar="PROGRAM", help="the one that has TensorFlow (default: %(default)s)")
+    add("--modes", type=_names, default=default.modes, metavar="LIST", help=f"out of {', '.join(default.modes)}")
+    for name, meaning in _NUMBERS.items():
+        flag = f"--{name.replace('_', '-')}"
+        add(flag, type=int, default=getattr(default, name), metavar="N", help=f"{meaning} (default: %(default)s)")
+    add("--results", type=Path, metavar="FOLDER", help="keep the logs in this new folder, for `gpufleet report`")
+    add("--json", action="store_true", help="print JSON instead of text")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    test = TrainingTest(**{key.name: getattr(arguments, key.name) for key in fields(TrainingTest)})
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = _new_folder(arguments.results) if arguments.results else Path(scratch)
+        for count, (job, runs) in enumerate(train_here(test, arguments.python, folder), 1):
+            progress.say(f"{count}/{len(test.modes)}  {progress.outcome(job, runs)}")
+        report = judge_results(folder)
+    print(json.dumps(as_json(report), indent=2) if arguments.json else as_text(report))
+    return report.status.exit_code
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(name.strip() for name in text.split(","))
+
+
+def _new_folder(folder: Path) -> Path:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if any(folder.iterdir()):
+            raise UserError(f"{folder}: is not empty. Name a new folder for the results.")
+    except OSError as error:
+        raise UserError(f"{folder}: cannot be made: {error.strerror}. Name a new folder for the results.") from error
+    return folder

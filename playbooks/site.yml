@@ -26,6 +26,9 @@
 - name: Set up Slurm
   ansible.builtin.import_playbook: slurm.yml
 
+- name: Install the job scripts
+  ansible.builtin.import_playbook: job-scripts.yml
+
 - name: Check health on a schedule
   ansible.builtin.import_playbook: health-service.yml
 

@@ -1,0 +1,39 @@
+#!/bin/bash
+# One PyTorch training over several nodes: a torchrun on each node starts a process for each of its GPUs.
+#
+#   sbatch --nodes=2 --gpus-per-node=8 torchrun.sbatch train.py --epochs 10
+#
+# train.py calls torch.distributed.init_process_group(), and uses the GPU whose number is in $LOCAL_RANK.
+
+#SBATCH --job-name=torchrun
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=1
+#SBATCH --gpus-per-node=4
+#SBATCH --time=4:00:00
+
+set -e
+: "${SLURM_JOB_ID:?Submit this script with sbatch.}"
+: "${1:?Name the Python file to run, as in: sbatch torchrun.sbatch train.py}"
+
+# The job inherits the modules and the Python environment of the shell that submits it. In your own copy, set them here.
+
+if ! command -v torchrun >/dev/null; then
+    echo "torchrun is not on the PATH. Activate the environment that has PyTorch, and submit the job again." >&2
+    exit 127
+fi
+
+export PYTHONUNBUFFERED=1 # or a job that is killed takes its last lines with it
+export OMP_NUM_THREADS=${OMP_NUM_THREADS:-$(((SLURM_CPUS_ON_NODE + SLURM_GPUS_ON_NODE - 1) / SLURM_GPUS_ON_NODE))}
+port=$((20000 + SLURM_JOB_ID % 10000)) # another job may meet on this node too
+
+# With no count of cores and no binding, each torchrun has all the job's cores on its node, in every release of Slurm.
+unset SLURM_CPUS_PER_TASK SLURM_TRES_PER_TASK
+
+# --kill-on-bad-exit ends the job when one node fails, where the others would wait for it until NCCL times out.
+exec srun --cpu-bind=none --kill-on-bad-exit=1 torchrun \
+    --nnodes="$SLURM_JOB_NUM_NODES" \
+    --nproc_per_node="$SLURM_GPUS_ON_NODE" \
+    --rdzv_backend=c10d \
+    --rdzv_endpoint="$SLURMD_NODENAME:$port" \
+    --rdzv_id="$SLURM_JOB_ID" \
+    "$@"

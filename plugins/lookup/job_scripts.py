@@ -1,0 +1,15 @@
+"""The job scripts for users: the shipped ones, and the site's own, which replace their namesakes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ansible.plugins.lookup import LookupBase
+
+from gpufleet import data
+
+
+class LookupModule(LookupBase):
+    def run(self, terms: list[str], variables: dict[str, Any] | None = None, **options: Any) -> list[str]:
+        folders = data.layers("benchmark/jobs")
+        return list({path.name: str(path) for folder in folders for path in sorted(folder.glob("*.sbatch"))}.values())

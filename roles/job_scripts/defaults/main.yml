@@ -1,0 +1,3 @@
+---
+# meta/argument_specs.yml describes them.
+job_scripts_dir: /usr/local/share/gpufleet/jobs

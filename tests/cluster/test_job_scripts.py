@@ -1,0 +1,141 @@
+"""The job scripts that site.yml installs, submitted by a user to the lab's Slurm."""
+
+import re
+import shlex
+from pathlib import PurePosixPath
+
+import pytest
+
+SCRIPTS = "/usr/local/share/gpufleet/jobs"
+TRAIN_UNTIL_CANCELLED = "simulated-training --gib 60 --seconds 300"  # two of them do not fit on one GPU
+SUM_OF_RANKS = """\
+import os, socket, torch, torch.distributed as group
+group.init_process_group("gloo")
+total = torch.tensor(group.get_rank())
+group.all_reduce(total)
+os.write(1, f"sum {int(total)} of {group.get_world_size()} on {socket.gethostname()}\\n".encode())
+os.system("simulated-training --gib 60 --seconds 0")
+group.destroy_process_group()
+"""
+
+thorough = pytest.mark.thorough
+
+
+class Desk:
+    """user1 in a folder of their own."""
+
+    def __init__(self, lab):
+        self._lab, self.jobs = lab, []
+        self.folder = PurePosixPath(lab.as_user("user1", "mktemp -d -p ~").stdout.strip())
+
+    def run(self, command):
+        return self._lab.as_user("user1", f"cd {self.folder} && PATH={self.folder}:$PATH && {command}")
+
+    def write(self, name, program):
+        assert self.run(f"printf %s {shlex.quote(program)} >{name} && chmod +x {name}").rc == 0
+
+    def submit(self, options, script, command):
+        submitted = self.run(f"sbatch --parsable --time=5 {options} {SCRIPTS}/{script}.sbatch {command}")
+        assert submitted.rc == 0, submitted.stderr
+        self.jobs.append(submitted.stdout.strip())
+        return self.jobs[-1]
+
+    def log(self, pattern):
+        return self.run(f"cat slurm-{pattern}.out").stdout
+
+    def ending(self, job):
+        """Like FAILED 3:0, or None while the job lasts."""
+        ended = re.search(
+            r"JobState=(COMPLETED|FAILED) .*ExitCode=(\S+)", self.run(f"scontrol -o show job {job}").stdout
+        )
+        return ended and " ".join(ended.groups())
+
+
+@pytest.fixture
+def desk(lab, eventually):
+    desk = Desk(lab)
+    yield desk
+    if desk.jobs:
+        desk.run(f"scancel {' '.join(desk.jobs)}")
+        eventually(lambda: not desk.run(f"squeue --noheader --jobs={','.join(desk.jobs)}").stdout)
+    desk.run(f"rm -r {desk.folder}")
+
+
+def gpus_in(log):
+    return re.findall(r"on /dev/nvidia(\d+) of (\w+)", log)
+
+
+def test_one_gpu_comes_with_its_share_of_cores_and_passes_the_exit_code_on(desk, eventually):
+    desk.write(
+        "train",
+        '#!/bin/sh\nsimulated-training --seconds 0\necho "$CUDA_VISIBLE_DEVICES $SLURM_CPUS_ON_NODE $1"\nexit 3',
+    )
+    job = desk.submit("", "one-gpu", "train 'two words'")
+    assert eventually(lambda: desk.ending(job)) == "FAILED 3:0"
+    assert len(gpus_in(desk.log(job))) == 1
+    assert desk.log(job).endswith("\n0 4 two words\n")
+
+
+@pytest.mark.parametrize(
+    ("options", "trainings", "cores"),
+    [
+        ("--nodes=1", 4, 4),
+        ("--nodes=1 --mem=2G --cpus-per-task=3", 4, 3),
+        ("--ntasks=6", 6, 4),
+        pytest.param("", 4, 4, marks=thorough),
+        pytest.param("--cpus-per-gpu=3", 4, 3, marks=thorough),
+        pytest.param("--mem-per-gpu=500M", 4, 4, marks=thorough),
+        pytest.param("--nodes=2 --ntasks-per-node=2", 4, 4, marks=thorough),
+        pytest.param("--ntasks=2 --exclusive", 2, 4, marks=thorough),
+    ],
+)
+def test_independent_trainings_run_at_once_each_on_its_own_gpu_and_cores(desk, eventually, options, trainings, cores):
+    job = desk.submit(options, "independent-trainings", TRAIN_UNTIL_CANCELLED)
+    eventually(lambda: len(gpus_in(desk.log(f"{job}-*"))) == trainings or desk.ending(job), timeout_s=40)
+    assert len(set(gpus_in(desk.log(f"{job}-*")))) == trainings, desk.log(f"{job}*")
+    running = desk.run(f"scontrol -o show step {job}").stdout
+    assert re.findall(r"StepId=\d+\.\d+ .* CPUs=(\d+) ", running) == [str(cores)] * trainings
+    assert desk.log(job) == ""  # where srun says that a step had to wait
+
+
+def test_one_training_that_fails_stops_no_other_and_fails_the_job(desk, eventually):
+    desk.write("train", '#!/bin/sh\n[ $TRAINING = 1 ] && { echo diverged; exit 5; }\nsleep 1; echo "$1"')
+    job = desk.submit("--ntasks=3", "independent-trainings", "train 'seed {}'")
+    assert eventually(lambda: desk.ending(job)) == "FAILED 5:0"
+    assert desk.log(f"{job}-[02]") == "seed 0\nseed 2\n"
+    assert f"Training 1 failed with exit code 5. The end of slurm-{job}-1.out:\ndiverged\n" in desk.log(job)
+
+
+def test_each_node_starts_one_torchrun_that_has_all_its_gpus(desk, eventually):
+    desk.write(
+        "torchrun", '#!/bin/sh\necho "$(hostname) $CUDA_VISIBLE_DEVICES $SLURM_CPUS_ON_NODE $OMP_NUM_THREADS $*"'
+    )
+    job = desk.submit("--nodelist=gpu[2-3]", "torchrun", "train.py --epochs 1")
+    assert eventually(lambda: desk.ending(job)) == "COMPLETED 0:0"
+    meeting = f"--rdzv_backend=c10d --rdzv_endpoint=gpu2:{20000 + int(job) % 10000} --rdzv_id={job}"
+    assert sorted(desk.log(job).splitlines()) == [
+        f"{host} 0,1,2,3 16 4 --nnodes=2 --nproc_per_node=4 {meeting} train.py --epochs 1" for host in ("gpu2", "gpu3")
+    ]
+
+
+@thorough
+def test_real_pytorch_joins_a_process_for_each_gpu_of_two_nodes(desk, eventually, frameworks):
+    desk.write("torchrun", f'#!/bin/sh\nPYTHONPATH={frameworks} exec python3 -m torch.distributed.run "$@"')
+    desk.write("train.py", SUM_OF_RANKS)
+    job = desk.submit("--nodelist=gpu[2-3] --gpus-per-node=2", "torchrun", "train.py")
+    assert eventually(lambda: desk.ending(job), timeout_s=240) == "COMPLETED 0:0", desk.log(job)
+    assert sorted(re.findall(r"sum 6 of 4 on (\w+)", desk.log(job))) == ["gpu2", "gpu2", "gpu3", "gpu3"]
+    assert len(set(gpus_in(desk.log(job)))) == 4
+
+
+def test_a_torchrun_that_dies_ends_the_job_on_the_other_node(desk, eventually):
+    desk.write("torchrun", "#!/bin/sh\n[ $SLURM_NODEID = 1 ] && exit 1\nexec sleep 300")
+    job = desk.submit("", "torchrun", "train.py")
+    assert eventually(lambda: desk.ending(job)).startswith("FAILED")
+
+
+@pytest.mark.parametrize("script", ["one-gpu", "independent-trainings", "torchrun"])
+def test_a_script_that_is_run_on_the_login_node_starts_nothing(desk, script):
+    refused = desk.run(f"bash {SCRIPTS}/{script}.sbatch touch started")
+    assert (refused.rc, "Submit this script with sbatch" in refused.stderr) == (1, True)
+    assert desk.run("ls").stdout == ""

@@ -56,7 +56,7 @@ def read_lines(path: str | Path) -> Iterator[str]:
     with _opened(path) as text:
         while line := text.readline(MAX_LINE_CHARACTERS):
             if len(line) == MAX_LINE_CHARACTERS:
-                raise UserError(f"{path}: a line is over {MAX_LINE_CHARACTERS:,} characters long. Is it text?")
+                raise UserError(f"{path}: a line is over {MAX_LINE_CHARACTERS:,} characters long. Name a text file.")
             if not line.isascii():
                 line = _decoded(line).lstrip("\ufeff")  # `cat` leaves the marks of all its files
             if "\x1b" in line:
@@ -76,6 +76,11 @@ def read_text(path: str | Path, limit: int | None = None) -> str:
     if not text.isascii():
         text = _NOT_ASCII_LINE.sub(lambda line: _checked(path, line), text)
     return text if text.endswith("\n") or not text else text + "\n"
+
+
+def is_prompt(line: str) -> bool:
+    """A shell's prompt, with or without a command, or a code fence."""
+    return _PROMPT.match(line) is not None
 
 
 def unlike_plain_text(path: Path) -> str | None:
@@ -197,5 +202,5 @@ def _checked(path: str | Path, line: re.Match[str]) -> str:
 def _refuse_prompts(path: str | Path, text: str) -> None:
     stripped = text.strip()
     for which, line in (("first", stripped.partition("\n")[0]), ("last", stripped.rpartition("\n")[2])):
-        if _PROMPT.match(line):
+        if is_prompt(line):
             raise UserError(f"{path}: the {which} line is a shell's prompt or a code fence, pasted along. Remove it.")

@@ -212,3 +212,10 @@ def test_a_remark_after_a_ports_heading_does_not_hide_it(explain):
     heading = "Infiniband device 'mlx5_0' port 1 status: 要確認"
     text = f"{heading}\nstate: 1: DOWN\nphys state: 2: Polling\nlink_layer: InfiniBand\n"
     assert "mlx5_0/1" in explain(text)["findings"][0]["summary"]
+
+
+def test_a_query_pasted_with_its_prompts(explain):
+    query = "index, pci.bus_id, remapped_rows.failure\n0, 00000000:19:00.0, Yes\n"
+    pasted = explain(f"[root@a1 ~]# nvidia-smi --query-gpu=index,pci.bus_id --format=csv\n{query}[root@a1 ~]# ")
+    assert pasted["status"] == "fail"
+    assert pasted["findings"] == explain(query)["findings"]

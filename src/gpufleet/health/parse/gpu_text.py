@@ -8,6 +8,7 @@ from collections.abc import Mapping
 
 from gpufleet.health.devices import Gpu, GpuListing, NvLinks, UnreadableError
 from gpufleet.health.parse import fields
+from gpufleet.inputs import is_prompt
 
 _TABLE_TITLE = re.compile(r"^\s*\| NVIDIA-SMI \d.*?(?:Driver|KMD) Version: (\S+)", re.M)
 _TABLE_GPU = re.compile(
@@ -55,7 +56,7 @@ def table(text: str) -> GpuListing | None:
 
 def query(text: str) -> GpuListing | None:
     """Needs the header, and at least one field that bears on health."""
-    lines = [line for line in text.splitlines() if re.search(r"\w", line) and not line.startswith("#")]
+    lines = [line for line in text.splitlines() if re.search(r"\w", line) and not (line[0] == "#" or is_prompt(line))]
     start = next((number for number, line in enumerate(lines[:10]) if _is_header(line)), None)
     if start is None:
         return None

@@ -70,7 +70,8 @@ class Diagnosis:
 def diagnose(facts: Facts, logs: Logs) -> Diagnosis:
     run = facts.run
     if not run.started_at:
-        waiting = unknown("state", f"The job is {run.state}", f"squeue --jobs={run.id} says why a job waits")
+        hint = f"squeue --jobs={run.id} says why it waits" if run.state == "PENDING" else ""
+        waiting = unknown("state", f"The job is {run.state}", hint)
         return Diagnosis(facts, Cause.UNKNOWN, "The job has not started, so there is nothing to judge.", [waiting])
     script, missing = Script(facts.script, run.command), list(gaps(facts, logs))
     hits = without_overruled(hit for hit in logs.hits if run.gpus or not hit.rule.needs_gpus)

@@ -23,7 +23,10 @@ def gaps(facts: Facts, logs: Logs) -> Iterator[Gap]:
     for problem in logs.problems:
         yield Gap(f"The log: {problem} Name it with --log FILE.")
     if not logs.files and not logs.problems:
-        yield Gap("The log: the job's output went to a terminal. If you saved it, name it with --log FILE.", False)
+        yield Gap(
+            "The log: this job has no script, so Slurm wrote none. If you saved its output, name it with --log FILE.",
+            False,
+        )
     if facts.run.is_batch and facts.script is None:
         yield Gap("The script: Slurm has not kept it.", False)
     if facts.run.steps is None:

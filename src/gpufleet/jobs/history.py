@@ -39,6 +39,7 @@ class History:
         self._lock = threading.Lock()
         self._connection: sqlite3.Connection | None = None
         self._pruned_at = 0.0
+        self._heard_at: dict[str, float] = {}
 
     def close(self) -> None:
         if self._connection:
@@ -47,11 +48,13 @@ class History:
     def add_health(self, node: str, is_known: bool, faults: Iterable[Finding], now: float) -> None:
         """The evidence is dropped: it quotes the kernel log, which names other people's processes."""
         with self._transaction() as database:
+            # A fault that the last report lacked is a new one, and the jobs in between had a sound node.
+            last_report, self._heard_at[node] = self._heard_at.get(node, now - self._pause_s), now
             if is_known:
-                self._extend(database, node, _WATCHED, now)
+                _extend(database, node, _WATCHED, now - self._pause_s, now)
             for fault in faults:
                 content = json.dumps(replace(fault, evidence=()).to_json())
-                self._extend(database, node, f"{fault.check} {fault.action.value}", now, content)
+                _extend(database, node, f"{fault.check} {fault.action.value}", last_report, now, content)
             if abs(now - self._pruned_at) > _PRUNE_EVERY_S:
                 self._pruned_at = now
                 _prune(database, now)
@@ -64,7 +67,7 @@ class History:
                     "REPLACE INTO usage VALUES (?, ?, ?, ?)", (job, node, now, json.dumps(total.to_json()))
                 )
             if has_strays:
-                self._extend(database, node, _STRAYS, now)
+                _extend(database, node, _STRAYS, now - self._pause_s, now)
 
     def of_job(self, job: int, node: str, start: float, end: float) -> NodeFacts:
         """A check may notice a fault only after the job has died of it, so what came just after the end is included."""
@@ -92,14 +95,6 @@ class History:
             missed += max(0, since - self._pause_s - reached)
             reached, is_covered = max(reached, until + self._pause_s), True
         return round(missed + max(0, end - reached)) if is_covered else max(1, round(end - start))
-
-    def _extend(self, database: sqlite3.Connection, node: str, topic: str, now: float, content: str = "") -> None:
-        extended = database.execute(
-            "UPDATE spans SET until = max(until, ?) WHERE node = ? AND until >= ? AND topic = ?",
-            (now, node, now - self._pause_s, topic),
-        )
-        if not extended.rowcount:
-            database.execute("INSERT INTO spans VALUES (?, ?, ?, ?, ?)", (node, topic, now, now, content))
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
@@ -129,6 +124,13 @@ class History:
             database.close()
             raise
         return database
+
+
+def _extend(database: sqlite3.Connection, node: str, topic: str, since: float, now: float, content: str = "") -> None:
+    """Carry on the topic's span if it has lasted until `since`, or else begin one."""
+    update = "UPDATE spans SET until = max(until, ?) WHERE node = ? AND until >= ? AND topic = ?"
+    if not database.execute(update, (now, node, since, topic)).rowcount:
+        database.execute("INSERT INTO spans VALUES (?, ?, ?, ?, ?)", (node, topic, now, now, content))
 
 
 def _usage(database: sqlite3.Connection, job: int, node: str, since: float) -> Usage:

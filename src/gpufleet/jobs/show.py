@@ -39,5 +39,6 @@ def _finding(finding: Finding) -> str:
 
 def _wrapped(advice: str) -> str:
     """Options and paths stay whole, to be copied."""
-    indents = {"initial_indent": _INDENT, "subsequent_indent": _INDENT + " " * len("change: ")}
-    return textwrap.fill(advice, _WIDTH, break_long_words=False, break_on_hyphens=False, **indents)  # type: ignore[arg-type]
+    hanging = _INDENT + " " * len("change: ")
+    wrapper = textwrap.TextWrapper(_WIDTH, _INDENT, hanging, break_long_words=False, break_on_hyphens=False)
+    return wrapper.fill(advice)

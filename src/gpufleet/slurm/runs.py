@@ -152,7 +152,8 @@ def parse_squeue(text: str, mark: str) -> list[Run]:
         run = _run(row)
         is_over = run.state not in ("RUNNING", "SUSPENDED", "CONFIGURING", "PENDING")  # or its end is a forecast
         outputs = [row[key] for key in ("StdOut", "StdErr") if row[key].startswith("/")]
-        runs.append(replace(run, ended_at=run.ended_at * is_over, is_batch=row["IsBatch"] != "0", outputs=outputs))
+        is_batch = row["IsBatch"] != "0"
+        runs.append(replace(run, ended_at=run.ended_at if is_over else 0, is_batch=is_batch, outputs=outputs))
     return runs
 
 
@@ -180,12 +181,16 @@ def _combined(recorded: list[Run], queued: list[Run]) -> list[Run]:
         runs = [run for run in runs if run.number != live.number or run.uid == live.uid]
         same = [run for run in runs if (run.number, run.started_at) == (live.number, live.started_at)]
         if same:
-            newer = {"state": live.state, "ended_at": live.ended_at} if not same[-1].ended_at else {}
-            known = replace(same[-1], is_batch=live.is_batch, outputs=live.outputs)
-            runs[runs.index(same[-1])] = replace(known, **newer)  # type: ignore[arg-type]
+            runs[runs.index(same[-1])] = _updated(same[-1], live)
         else:
             runs.append(live)
     return runs
+
+
+def _updated(recorded: Run, live: Run) -> Run:
+    has_script = live.is_batch and recorded.id.partition("+")[2] in ("", "0")  # only the first part runs it
+    run = replace(recorded, is_batch=has_script, outputs=live.outputs)
+    return run if run.ended_at else replace(run, state=live.state, ended_at=live.ended_at)
 
 
 def _rows(text: str, mark: str, names: Sequence[str]) -> Iterator[dict[str, str]]:

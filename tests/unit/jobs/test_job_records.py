@@ -15,6 +15,7 @@ from gpufleet.control.settings import Settings
 from gpufleet.errors import UserError
 from gpufleet.findings import Action, Finding, Status
 from gpufleet.health.devices import Gpu
+from gpufleet.health.parse import gpu_xml
 from gpufleet.jobs import history as history_module
 from gpufleet.jobs.desk import Desk
 from gpufleet.jobs.facts import Facts
@@ -79,6 +80,13 @@ def test_of_the_environment_only_the_fact_is_kept(sample, environment, is_mixed)
     assert "secret" not in json.dumps(taken)
 
 
+def test_nvidia_smi_gives_the_pids_whatever_the_processes_are_called():
+    listed = "".join(f"<process_info><pid>{pid}</pid><process_name><&<pid>9</pid></process_info>" for pid in (12, 13))
+    gpu = f"<gpu><product_name>H100</product_name><processes>{listed}</processes></gpu>"
+    (parsed,) = gpu_xml.parse(f"<nvidia_smi_log><attached_gpus>1</attached_gpus>{gpu}</nvidia_smi_log>").gpus
+    assert parsed.pids == (12, 13)
+
+
 @pytest.fixture
 def history(tmp_path):
     with closing(History(tmp_path / "jobs.sqlite", pause_s=120)) as history:
@@ -104,6 +112,12 @@ def test_a_fault_belongs_to_the_jobs_of_its_time_and_silence_is_counted(history)
     assert [fault.finding for fault in during(0, 12).faults] == [replace(XID, evidence=())]
     assert (during(0, 5).faults, during(15, 19).faults) == ([], [])
     assert [during(*span).unwatched_s for span in ((0, 19), (0, 59), (25, 30))] == [0, 17 * 60, 300]
+
+
+def test_a_job_between_two_faults_had_neither(history):
+    for second, faults in ((0, [XID]), (10, []), (50, [XID])):
+        history.add_health("a1", True, faults, NOW + second)
+    assert [fault.noticed_at for fault in history.of_job(7, "a1", NOW + 20, NOW + 30).faults] == [NOW + 50]
 
 
 def test_the_history_is_bounded_in_age_and_in_size(history, monkeypatch):

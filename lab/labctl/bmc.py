@@ -40,6 +40,11 @@ _COLD_START = {
         "[Service]\nEnvironmentFile=-/etc/lab-cold-start\nExecStartPost=/bin/rm -f /etc/lab-cold-start\n"
     ),
 }
+# Each start brings a new MAC address. Setting it again tells the neighbours, who would call the old one for a minute.
+_ANNOUNCE = """
+echo 1 >/proc/sys/net/ipv4/conf/eth0/arp_notify
+ip link set eth0 address "$(ip -brief link show eth0 | awk '{print $3}')"
+"""
 
 
 class Machine(Protocol):
@@ -72,6 +77,8 @@ class Container:
                     Path(folder, "file").write_text(text)
                     self._podman("cp", f"{folder}/file", f"{self._id}:/{name}")
             self._podman("start", self._id)
+            pid = self._podman("inspect", "--format", "{{.State.Pid}}", self._id)
+            output_of("nsenter", "--target", pid, "--net", "sh", "-ec", _ANNOUNCE)
 
 
 class Bmc(ThreadingHTTPServer):

@@ -12,7 +12,8 @@ from ..plugin_utils.slurm_inventory import read_cluster, read_power_settings
 
 class ActionModule(FleetAction):
     def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
-        groups, files = variables["group_names"], {}
+        groups = variables["group_names"]
+        files: dict[str, str | None] = {}
         for group, key in (("slurm_controller", "controller_files"), ("compute", "node_files")):
             files |= arguments[key] if arguments["saving"] and group in groups else dict.fromkeys(arguments[key])
         settings = read_power_settings(variables, read_cluster(variables)) if "slurm_controller" in groups else None

@@ -5,8 +5,11 @@ from contextlib import ExitStack
 
 import pytest
 
+from gpufleet.slurm.nodes import parse_nodes
 from labctl import bmc
 from labctl.state import Lab
+
+from .conftest import LabDriver
 
 DRAINED, SLEEPER = "gpu3", "gpu4"
 REASON = "waiting for a new fan"
@@ -15,8 +18,9 @@ SAVING = {
     "slurm_power_idle_seconds": 2,
     "slurm_power_keep_awake": 0,
     "slurm_power_suspend_seconds": 12,
-    "slurm_power_resume_seconds": 45,
+    "slurm_power_resume_seconds": 35,
     "slurm_power_always_on": f"{{{{ inventory_hostname not in {[DRAINED, SLEEPER]} }}}}",
+    "slurm_settings": {"SlurmdParameters": "config_overrides", "SlurmctldParameters": "power_save_interval=1"},
 }
 
 
@@ -31,10 +35,13 @@ class Saving:
         return self.bmcs[name].machine.is_on()
 
     def flags(self, name):
-        return set(self.ctl.check_output("sinfo -h -n %s -O statecomplete:100", name).upper().split("+"))
+        return set(self.in_slurm(name).full_state.split("+"))
 
     def reason(self, name):
-        return self.ctl.check_output("sinfo -h -n %s -o %%E", name)
+        return self.in_slurm(name).reason
+
+    def in_slurm(self, name):
+        return parse_nodes(self.ctl.check_output("scontrol show node %s", name))[name]
 
     def update(self, name, *settings):
         return self.ctl.run("scontrol update" + " %s" * (1 + len(settings)), f"NodeName={name}", *settings)
@@ -51,9 +58,15 @@ class Saving:
     def vacate(self):
         self.ctl.check_output("scancel --name=power")
 
-    def await_sleep(self, name):
-        self.eventually(lambda: "POWERED_DOWN" in self.flags(name))
-        assert not self.is_on(name)
+    def let_sleep(self):
+        self.vacate()
+        self.eventually(lambda: "POWERED_DOWN" in self.flags(SLEEPER))
+        assert not self.is_on(SLEEPER)
+
+    def keep_awake(self):
+        """With a job, since the idle time is only two seconds."""
+        job = self.occupy(SLEEPER)
+        assert self.eventually(lambda: self.has_started(job), 90) == SLEEPER
 
     def status(self, name):
         return json.loads(self.ctl.run("gpufleet status --json").stdout)["nodes"][name]
@@ -64,13 +77,8 @@ class Saving:
         return {series["metric"]["alertname"] for series in json.loads(answer)}
 
     def turn_off(self):
-        """Jobs keep the two nodes awake meanwhile, as two seconds of idle time would not."""
-        self.lab.clear_all()
-        if self.flags(SLEEPER) & {"DOWN", "DRAIN"}:
-            self.update(SLEEPER, "State=RESUME")
         try:
-            job = self.occupy(SLEEPER)
-            self.eventually(lambda: self.has_started(job), 90)
+            self.keep_awake()
         finally:
             run = self.lab.play("playbooks/slurm.yml", "--skip-tags=accounts,backup")
             self.vacate()
@@ -81,11 +89,11 @@ class Saving:
         assert not self.ctl.file("/etc/gpufleet/power.json").exists
 
 
-@pytest.fixture
-def saving(lab, node, eventually):
-    """Power saving is on, gpu3 is drained, and gpu4 has just become idle."""
+@pytest.fixture(scope="module")
+def turned_on(node, eventually):
+    """gpu3 is drained, and gpu4 runs a job."""
     with ExitStack() as stack:
-        saving = Saving(lab, node, eventually, stack.enter_context(bmc.serving(Lab.load())))
+        saving = Saving(LabDriver(node), node, eventually, stack.enter_context(bmc.serving(Lab.load())))
         stack.callback(saving.turn_off)
         saving.update(DRAINED, "State=DRAIN", f"Reason={REASON}")
         job = saving.occupy(SLEEPER)
@@ -95,16 +103,21 @@ def saving(lab, node, eventually):
         assert saving.password not in run.stdout
         assert saving.has_started(job) == SLEEPER
         assert saving.is_on(SLEEPER)
-        saving.vacate()
         yield saving
 
 
-def test_an_idle_node_stops_a_job_wakes_it_and_a_drained_one_stays_up(saving, node, eventually):
-    saving.await_sleep(SLEEPER)
+@pytest.fixture
+def saving(turned_on):
+    yield turned_on
+    if turned_on.in_slurm(SLEEPER).is_out_of_service:
+        turned_on.update(SLEEPER, "State=RESUME")
+
+
+def test_an_idle_node_stops_a_job_wakes_it_and_a_drained_one_stays_up(saving, node):
+    saving.let_sleep()
     assert saving.status(SLEEPER)["status"] == "asleep"
 
-    job = saving.occupy(SLEEPER)
-    assert eventually(lambda: saving.has_started(job)) == SLEEPER
+    saving.keep_awake()
     assert "passes its health check" in node(SLEEPER).check_output("journalctl -u slurmd -n 30")
 
     assert saving.is_on(DRAINED)
@@ -118,8 +131,40 @@ def test_an_idle_node_stops_a_job_wakes_it_and_a_drained_one_stays_up(saving, no
 
 
 @pytest.mark.thorough
+def test_a_node_that_wakes_unhealthy_gets_no_job_and_raises_an_alert(saving, node, eventually):
+    saving.keep_awake()
+    host = node(SLEEPER)
+    host.check_output("sed -i.kept %s /etc/gpufleet/health.json", 's|"/home"|"/not-mounted"|')
+    try:
+        saving.let_sleep()
+        job = saving.occupy(SLEEPER)
+        eventually(lambda: "NodeFailedToWake" in saving.alerts(SLEEPER), 90, 2)
+        assert not saving.has_started(job)
+        assert "DOWN" in saving.flags(SLEEPER)
+        assert saving.status(SLEEPER)["findings"][0]["status"] == "fail"
+        assert "slurmd waits, because the health check says fail" in host.check_output("journalctl -u slurmd -n 40")
+    finally:
+        saving.vacate()
+        saving.bmcs[SLEEPER].machine.reset("On")
+        eventually(lambda: host.run("mv /etc/gpufleet/health.json.kept /etc/gpufleet/health.json").succeeded)
+        host.check_output("systemctl restart gpufleet-agent")
+
+
+@pytest.mark.thorough
+def test_a_node_that_is_drained_while_it_fails_to_wake_keeps_its_drain(saving, eventually, monkeypatch):
+    saving.let_sleep()
+    with monkeypatch.context() as dead_power_supply:
+        dead_power_supply.setattr(saving.bmcs[SLEEPER], "carry_out", lambda kind: None)
+        saving.update(SLEEPER, "State=POWER_UP")
+        eventually(lambda: "POWERING_UP" in saving.flags(SLEEPER))
+        saving.update(SLEEPER, "State=DRAIN", f"Reason={REASON}")
+        eventually(lambda: {"DOWN", "DRAIN"} <= saving.flags(SLEEPER), 90, 2)
+    assert saving.reason(SLEEPER) == REASON
+
+
+@pytest.mark.thorough
 def test_a_sleeping_node_raises_no_alert_and_the_playbooks_know_it(saving, eventually, tmp_path):
-    saving.await_sleep(SLEEPER)
+    saving.let_sleep()
     query = f"promtool query instant http://127.0.0.1:9090 'node:gpufleet_health_status{{node=\"{SLEEPER}\"}} == -1'"
     eventually(lambda: saving.ctl.check_output(query))
     run = saving.play("playbooks/health-check.yml", health_json=str(tmp_path / "health.json"))
@@ -134,34 +179,3 @@ def test_a_sleeping_node_raises_no_alert_and_the_playbooks_know_it(saving, event
     run = saving.play("playbooks/wake.yml")
     assert f"{SLEEPER}: asleep, so waiting" in run.stdout
     assert f"{SLEEPER}: switching on" in saving.ctl.check_output("journalctl -t gpufleet-switch --since=-1min")
-
-
-@pytest.mark.thorough
-def test_a_node_that_wakes_unhealthy_gets_no_job_and_raises_an_alert(saving, node, eventually):
-    host, mount = node(SLEEPER), '"/home"'
-    host.check_output("sed -i.kept %s /etc/gpufleet/health.json", f's|{mount}|"/not-mounted"|')
-    try:
-        saving.await_sleep(SLEEPER)
-        job = saving.occupy(SLEEPER)
-        eventually(lambda: "NodeFailedToWake" in saving.alerts(SLEEPER), 90, 2)
-        assert not saving.has_started(job)
-        assert "DOWN" in saving.flags(SLEEPER)
-        assert saving.status(SLEEPER)["findings"][0]["check"] in ("power", "mounts")
-        assert "slurmd waits, because the health check says fail" in host.check_output("journalctl -u slurmd -n 40")
-    finally:
-        saving.vacate()
-        saving.bmcs[SLEEPER].machine.reset("On")
-        eventually(lambda: host.run("mv /etc/gpufleet/health.json.kept /etc/gpufleet/health.json").succeeded)
-        host.check_output("systemctl restart gpufleet-agent")
-
-
-@pytest.mark.thorough
-def test_a_node_that_is_drained_while_it_fails_to_wake_keeps_its_drain(saving, eventually, monkeypatch):
-    saving.await_sleep(SLEEPER)
-    with monkeypatch.context() as dead_power_supply:
-        dead_power_supply.setattr(saving.bmcs[SLEEPER], "carry_out", lambda kind: None)
-        saving.update(SLEEPER, "State=POWER_UP")
-        eventually(lambda: "POWERING_UP" in saving.flags(SLEEPER))
-        saving.update(SLEEPER, "State=DRAIN", f"Reason={REASON}")
-        eventually(lambda: {"DOWN", "DRAIN"} <= saving.flags(SLEEPER), 90, 2)
-    assert saving.reason(SLEEPER) == REASON

@@ -9,7 +9,6 @@
 
 - name: Wake the nodes that sleep
   ansible.builtin.import_playbook: wake.yml
-  when: not benchmark_nodes | default('') # named nodes are woken by their jobs
 
 - name: Benchmark the cluster
   hosts: slurm_controller:all # all, so that no --limit can skip the play and pass for success

@@ -111,6 +111,7 @@ def saving(turned_on):
     yield turned_on
     if turned_on.in_slurm(SLEEPER).is_out_of_service:
         turned_on.update(SLEEPER, "State=RESUME")
+        turned_on.keep_awake()  # it may be on while Slurm takes it for off
 
 
 def test_an_idle_node_stops_a_job_wakes_it_and_a_drained_one_stays_up(saving, node):

@@ -12,6 +12,7 @@
 # instead_of  Another rule's name. That one stays silent where this one matches.
 # symptom     A hardware fault can cause it too, so beside one the job is not blamed.
 # needs_gpus  Harmless in a job that has no GPU.
+# needs_idle  Harmless in a job whose GPUs were seen at work.
 
 gpu-memory:
   patterns:
@@ -20,6 +21,14 @@ gpu-memory:
     - 'Error: Out of memory allocating [\d,]+ bytes'
     - 'Error: RESOURCE_EXHAUSTED: Out of memory while trying to allocate'
     - 'OOM when allocating tensor with shape.* by allocator GPU_'
+    - 'Out of memory while trying to allocate \d+ bytes\.\s+\[\[\{\{node'
+    - 'ResourceExhaustedError: .{0,300}device:GPU:\d+\}\} failed to allocate memory'
+    - 'failed to allocate memory\s+\[\[\{\{node'
+    - 'Error: Failed copying input tensor from \S+CPU:0 to \S+GPU:\d+ .{0,99}Dst tensor is not initialized'
+    - 'implicit initialization on GPU:\d+ failed\. Status: out of memory'
+    - 'failed call to cuDevicePrimaryCtxRetain: CUDA_ERROR_OUT_OF_MEMORY'
+    - 'Error: (?:CUDA|cuDNN) error: CU(?:BLAS|DNN)_STATUS_ALLOC_FAILED'
+    - 'Cuda failure (?:2 )?.out of memory'
   unless: &handled '(?i)\b(?:retry|retrying|recover|skipping|warning|reducing|falling back)\b'
   summary: The job ran out of GPU memory, not host memory
   change: >-
@@ -37,11 +46,21 @@ gpu-shared:
   change: >-
     give each process its own GPU: they all take GPU 0 unless told otherwise, as by CUDA_VISIBLE_DEVICES=N or
     torch.cuda.set_device(local_rank). If they are meant to share, use a smaller batch and gradient accumulation
+gpu-duplicate:
+  check: gpu-pile-up
+  patterns: ['Duplicate GPU detected : rank (?P<one>\d+) and rank (?P<other>\d+) both on CUDA device']
+  summary: Ranks {one} and {other} took the same GPU, which NCCL refuses
+  change: >-
+    start no more processes on a node than the job has GPUs there, and have each call
+    torch.cuda.set_device(local_rank) before init_process_group
 gpu-index:
   patterns:
     - 'Error: CUDA error: invalid device ordinal'
     - 'Error: cudaErrorInvalidDevice: invalid device ordinal'
     - 'Error: Invalid device id'
+    - 'Cuda failure (?:101 )?.invalid device ordinal'
+    - 'device >= 0 && device < num_gpus INTERNAL ASSERT FAILED'
+    - 'listed an invalid (?:GPU|Device) id .\d+. but visible device count is'
     - 'Error: Attempting to deserialize object on CUDA device \d+ but torch.cuda.device_count\(\) is'
   summary: The program asked for a GPU that the job does not have
   change: >-
@@ -50,7 +69,10 @@ gpu-index:
   symptom: true
 no-gpu:
   check: gpu-index
-  patterns: ['Error: No CUDA GPUs are available']
+  patterns:
+    - 'Error: No CUDA GPUs are available'
+    - 'Error: ProcessGroupNCCL is only supported with GPUs, no GPUs found'
+    - 'Error: Attempting to deserialize object on a CUDA device but torch.cuda.is_available\(\) is False'
   summary: The program saw no GPU
   change: >-
     ask for one with #SBATCH --gpus-per-node=1, and leave CUDA_VISIBLE_DEVICES as Slurm sets it:
@@ -58,18 +80,26 @@ no-gpu:
   symptom: true
 
 host-memory:
+  instead_of: worker-killed
   patterns:
     - 'error: Detected \d+ oom[-_]kill event'
     - 'srun: error: \S+ tasks? [\d,-]+: Out Of Memory'
     - 'DefaultCPUAllocator: (?:can.t allocate|not enough) memory'
     - 'MemoryError: Unable to allocate [\d.]+ .iB for an array'
+    - 'OOM when allocating tensor with shape.*device:CPU:0 by allocator (?:mkl)?cpu'
+    - 'error: (?:Job|Step|StepId=) ?\S+ exceeded memory limit'
   summary: The job ran out of host memory, not GPU memory
   change: 'raise #SBATCH --mem; or use fewer DataLoader workers, and read the data as it is needed'
 time-limit:
-  patterns: ['\*\*\* JOB \d+ ON \S+ CANCELLED AT \S+ DUE TO TIME LIMIT']
+  patterns: ['\*\*\* (?:JOB|STEP) \S+ ON \S+ CANCELLED AT \S+ DUE TO TIME LIMIT']
   summary: The job reached its time limit
   change: 'raise #SBATCH --time, or save checkpoints and go on from the last in another job'
   symptom: true
+worker-killed:
+  check: host-memory
+  patterns: ['Error: DataLoader worker \(pid \d+\) is killed by signal: Killed']
+  summary: A DataLoader worker was killed, most likely because the job ran out of host memory
+  change: 'raise #SBATCH --mem; or lower num_workers or prefetch_factor'
 
 worker-pickle:
   patterns:
@@ -95,8 +125,35 @@ cudnn-missing:
   patterns:
     - 'libcudnn\w*\.so\.(?P<major>\d+)[\d.]*: cannot open shared object file'
     - 'Unable to load any of \{libcudnn\w*\.so\.(?P<major>\d+)'
+  unless: 'dlerror: '
   summary: cuDNN {major} was not found
-  change: add `module load cudnn/{major}` before the program starts. `module avail cudnn` lists the versions
+  change: &load-cudnn add `module load cudnn/{major}` before the program starts. `module avail cudnn` lists the versions
+  needs_gpus: true
+# TensorFlow only warns, and trains on the CPU. It warns too where a PyTorch job imports it for TensorBoard.
+cudnn-skipped:
+  check: library
+  instead_of: libraries-skipped
+  patterns: ['dlerror: libcudnn\w*\.so\.(?P<major>\d+)[\d.]*: cannot open shared object file']
+  summary: cuDNN {major} was not found, so TensorFlow uses no GPU
+  change: *load-cudnn
+  needs_gpus: true
+  needs_idle: true
+libraries-skipped:
+  check: library
+  patterns: ['Cannot dlopen some GPU libraries']
+  summary: TensorFlow did not find cuDNN or another CUDA library, so it uses no GPU
+  change: >-
+    add `module load cudnn` before the program starts, or install 'tensorflow[and-cuda]', which brings them all.
+    With TF_CPP_MAX_VLOG_LEVEL=3 it names the library
+  needs_gpus: true
+  needs_idle: true
+cudnn-version:
+  check: library
+  patterns:
+    - 'Loaded runtime CuDNN library: \S+ but source was compiled with: (?P<major>\d+)\.(?P<minor>\d+)'
+    - 'cuDNN version incompatibility: PyTorch was compiled +against \((?P<major>\d+), (?P<minor>\d+)'
+  summary: The program needs cuDNN {major}.{minor} or a later {major}, and found another
+  change: load one that `module avail cudnn/{major}` lists, or `module unload cudnn` if the program brings its own
   needs_gpus: true
 nccl-missing:
   check: library
@@ -114,7 +171,11 @@ headers-missing:
   summary: The files of {module} were not found
   change: add `module load {module}` before the program starts or is built
 nccl-timeout:
-  patterns: ['Watchdog caught collective operation timeout: WorkNCCL']
+  patterns:
+    - 'Watchdog caught collective operation timeout: WorkNCCL'
+    - 'Caught collective operation timeout: WorkNCCL'
+    - 'ProcessGroupNCCL.s watchdog got stuck for \d+ seconds'
+    - 'retrieving ncclUniqueId from .{0,200}got error: (?:Socket Timeout|wait timeout)'
   summary: NCCL timed out, waiting for a rank that never joined a collective operation
   change: >-
     look for an earlier error on another rank, and have every rank make the same calls, with as many batches.
@@ -123,12 +184,15 @@ nccl-timeout:
 
 gpu-fault:
   check: hardware
-  patterns: ['CUDA error: uncorrectable (?P<part>ECC|NVLink) error']
+  patterns:
+    - 'CUDA error: uncorrectable (?P<part>ECC|NVLink) error'
+    - 'UNCORRECTABLE: uncorrectable (?P<part>ECC|NVLink) error'
+    - 'Cuda failure (?:\d+ )?.uncorrectable (?P<part>ECC|NVLink) error'
   summary: A GPU had an uncorrectable {part} error
   change: nothing in the job. Tell an admin which node it was, and submit the job again
   action: reset-gpu
 node-failure:
-  patterns: ['\*\*\* JOB \d+ ON \S+ CANCELLED AT \S+ DUE TO NODE FAILURE']
+  patterns: ['\*\*\* (?:JOB|STEP) \S+ ON \S+ CANCELLED AT \S+ DUE TO NODE FAILURE']
   summary: A node failed under the job
   change: nothing in the job
   action: reboot

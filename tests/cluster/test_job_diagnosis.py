@@ -47,6 +47,7 @@ SCRIPTS = {
     "pickle": "#SBATCH --output=pickle.out --error=pickle.err\npython3 loader.py",
     "cudnn": f"{ONE_GPU}python3 -c 'import ctypes; ctypes.CDLL(\"libcudnn.so.8\")'",
     "unexplained": "python3 -c '{}[\"labels\"]'",
+    "hushed": "python3 -c '{}[\"labels\"]'\necho done",
 }
 
 
@@ -119,8 +120,9 @@ def test_a_well_behaved_job_gets_no_finding(lab, jobs, name):
     assert any(usage["gpus"] for usage in document["usage"].values())
 
 
-def test_a_failure_that_no_rule_knows_is_unknown_and_quoted(lab, jobs):
-    run = lab.as_user("user1", f"gpufleet job {jobs['unexplained']}")
+@pytest.mark.parametrize("name", ["unexplained", "hushed"])
+def test_a_failure_that_no_rule_knows_is_unknown_and_quoted(lab, jobs, name):
+    run = lab.as_user("user1", f"gpufleet job {jobs[name]}")
     assert run.rc == 3
     assert run.stdout.startswith("unknown  The cause is not known.")
     assert "KeyError: 'labels'" in run.stdout

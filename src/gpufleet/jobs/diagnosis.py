@@ -14,6 +14,7 @@ from gpufleet.jobs.gaps import Gap, gaps, health_gaps
 from gpufleet.jobs.judge import ending, placement, setup
 from gpufleet.jobs.log import without_overruled
 from gpufleet.jobs.log_files import Logs
+from gpufleet.jobs.log_rules import LogRule
 from gpufleet.jobs.script import Script
 
 _JUDGES = (
@@ -22,6 +23,7 @@ _JUDGES = (
     ending.host_memory,
     ending.time_limit,
     placement.unused_gpus,
+    placement.no_gpu_used,
     placement.gpu_index,
     placement.unused_nodes,
     setup.cores,
@@ -29,6 +31,7 @@ _JUDGES = (
     setup.environments,
 )
 _UNREMARKABLE_STATES = ("COMPLETED", "COMPLETING", "RUNNING", "SUSPENDED", "CANCELLED", "PREEMPTED", "REQUEUED")
+_ALIVE_OR_DONE = ("COMPLETED", "RUNNING")
 _ONLY_SLOW = ("cores", "memory", "environments", "idle-gpus", "unused-nodes")  # none of these explains a failure
 
 
@@ -74,18 +77,30 @@ def diagnose(facts: Facts, logs: Logs) -> Diagnosis:
         waiting = unknown("state", f"The job is {run.state}", hint)
         return Diagnosis(facts, Cause.UNKNOWN, "The job has not started, so there is nothing to judge.", [waiting])
     script, missing = Script(facts.script, run.command), list(gaps(facts, logs))
-    hits = without_overruled(hit for hit in logs.hits if run.gpus or not hit.rule.needs_gpus)
+    hits = without_overruled(hit for hit in logs.hits if _applies(hit.rule, facts))
     recorded = [finding for judge in _JUDGES for finding in judge(facts, script)]
     findings = _joined(recorded, [_with_script(hit.finding, facts, script) for hit in hits])
     symptoms = {hit.rule.check for hit in hits if hit.rule.symptom} | {"time-limit"}
     if any(finding.status is Status.FAIL for finding in findings):
         findings = [_excused(finding) if finding.check in symptoms else finding for finding in findings]
-    if run.state not in _UNREMARKABLE_STATES and all(finding.check in _ONLY_SLOW for finding in findings):
+    explains_no_failure = all(finding.check in _ONLY_SLOW for finding in findings)
+    if run.state not in _UNREMARKABLE_STATES and explains_no_failure:
         summary = f"The job ended as {run.state}{_exit(run.exit_code)}, for a reason that no rule knows"
         findings.append(unknown("unexplained", summary, logs.last_error))
+    elif run.state in _ALIVE_OR_DONE and logs.crash and explains_no_failure:
+        summary = f"Slurm shows the job as {run.state}, but a log ends with an error that no rule knows"
+        findings.append(unknown("unexplained", summary, logs.crash))
     elif not findings and any(gap.is_serious for gap in missing):
         findings.append(unknown("evidence", "Nothing is wrong in what could be seen, but too much is missing"))
     return Diagnosis(facts, *_verdict(facts, findings, symptoms), worst_first(findings), missing, logs.files)
+
+
+def _applies(rule: LogRule, facts: Facts) -> bool:
+    if rule.check == "time-limit" and facts.run.state in _ALIVE_OR_DONE:
+        return False  # it was a step's own limit, or an earlier run's
+    if rule.needs_idle and any(gpu.busy for node in facts.nodes.values() for gpu in node.usage.gpus.values()):
+        return False
+    return bool(facts.run.gpus) or not rule.needs_gpus
 
 
 def _verdict(facts: Facts, findings: Sequence[Finding], symptoms: set[str]) -> tuple[Cause, str]:
@@ -94,7 +109,7 @@ def _verdict(facts: Facts, findings: Sequence[Finding], symptoms: set[str]) -> t
     health = "No fault was found on its nodes." if is_watched else "Its nodes' health is not fully known."
     if any(finding.status is Status.FAIL for finding in findings):
         also = " The job has mistakes of its own too." if mistakes else ""
-        if facts.run.state in ("COMPLETED", "RUNNING"):
+        if facts.run.state in _ALIVE_OR_DONE:
             return Cause.HARDWARE, f"The hardware had a fault while the job ran, which it may have survived.{also}"
         return Cause.HARDWARE, f"The cause is the hardware.{also}"
     if any(finding.status is Status.UNKNOWN for finding in findings):

@@ -16,6 +16,7 @@ _BLOCK_LINES = 2000  # a pattern searches a block many times faster than its lin
 _CONTEXT_LINES = 100
 _CONTEXT_CHARACTERS = 8000
 _MAX_MATCHES = 100  # of one pattern in one block
+_EPILOGUE_LINES = 40  # that a launcher and the script may print after the program has died
 _TRACEBACK = "Traceback (most recent call last):"
 _FRAME = re.compile(r'File "(?P<file>[^"<\n]+)", line (?P<line>\d+), in .*\n(?:\S{1,20}: )? *(?! *File ")(?P<code>.*)')
 _LIBRARY = re.compile(r"/(?:site|dist)-packages/|/lib(?:64)?/python3")
@@ -42,6 +43,7 @@ class JobLog:
         self.last_error = ""  # of Python, or else of Slurm, whether or not a rule knows it
         self.shows_training = False
         self._has_exception = False
+        self._crash_line = 0
 
     def take(self, line: str) -> None:
         self.lines += 1
@@ -54,6 +56,11 @@ class JobLog:
         self._search()
         return list(self._hits.values())
 
+    def ends_in_crash(self) -> bool:
+        """A script that goes on after its program has died leaves Slurm an exit code of 0."""
+        self._search()
+        return self._crash_line > 0 and self.lines - self._crash_line <= _EPILOGUE_LINES
+
     def _search(self) -> None:
         if not self._block:
             return
@@ -64,6 +71,10 @@ class JobLog:
                 self._hits[name] = Hit(rule, self._finding(rule, match))
         if (traceback := text.rfind(_TRACEBACK)) >= 0 and (exception := _EXCEPTION.search(text, traceback)):
             self.last_error, self._has_exception = self._source + exception[0], True
+            # The traceback of an error that was caught, or of a thread's, does not reach up to the main module.
+            if ", in <module>" in text[traceback : exception.start()]:
+                trains_on = _PROGRESS.search(text, exception.end())
+                self._crash_line = 0 if trains_on else self.lines + 1 - text.count("\n", exception.end())
         elif not self._has_exception and (errors := _SLURM_ERROR.findall(text, start)):
             self.last_error = self._source + errors[-1]
         self.shows_training = self.shows_training or (

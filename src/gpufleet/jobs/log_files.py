@@ -7,7 +7,7 @@ import pwd
 import re
 import stat
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -27,6 +27,7 @@ class Logs:
     files: list[str] = field(default_factory=list)
     hits: list[Hit] = field(default_factory=list)
     last_error: str = ""
+    crash: str = ""  # the error with which one of them ends
     problems: list[str] = field(default_factory=list)
 
     def read(self, file: str) -> None:
@@ -40,6 +41,7 @@ class Logs:
             self.files.append(file)
         self.hits += log.hits()
         self.last_error = log.last_error or self.last_error
+        self.crash = self.crash or (log.last_error if log.ends_in_crash() else "")
 
 
 def read_named(files: Sequence[str]) -> Logs:
@@ -50,7 +52,7 @@ def read_named(files: Sequence[str]) -> Logs:
 
 
 def read_own(facts: Facts) -> Logs:
-    """The files that Slurm wrote the script's output to."""
+    """The files that Slurm wrote the job's output to."""
     run, logs, script = facts.run, Logs(), Script(facts.script, facts.run.command)
     if not run.is_batch or not run.started_at:
         return logs
@@ -59,7 +61,7 @@ def read_own(facts: Facts) -> Logs:
     except KeyError:
         return Logs(problems=[f"uid {run.uid} has no account on this host, to read the log as."])
     with _acting_as(account) if os.geteuid() != run.uid else nullcontext():
-        for path in paths_of(run, script, account.pw_name):
+        for path in dict.fromkeys([*paths_of(run, script, account.pw_name), *_logs_of_trainings(run)]):
             if objection := _objection(path, facts, script):
                 logs.problems.append(f"{path}: {objection}.")
             else:
@@ -83,6 +85,13 @@ def paths_of(run: Run, script: Script, user: str) -> list[Path]:
     if len(patterns) < len(run.outputs) or not patterns:
         patterns += filter(None, written)
     return list(dict.fromkeys(Path(run.folder, _PLACEHOLDER.sub(fill, pattern)) for pattern in patterns))
+
+
+def _logs_of_trainings(run: Run) -> list[Path]:
+    """independent-trainings.sbatch gives each its own, and the job's says nothing while the first still runs."""
+    with suppress(OSError):
+        return sorted(Path(run.folder).glob(f"slurm-{run.number}-*.out"))
+    return []
 
 
 def _objection(path: Path, facts: Facts, script: Script) -> str:

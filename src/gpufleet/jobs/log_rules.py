@@ -13,7 +13,8 @@ from gpufleet.findings import Action, Status
 from gpufleet.rule_errors import reading_rule
 
 _FILE = "health-check/job-log.yml"
-_KEYS = {"patterns", "after", "unless", "summary", "change", "check", "action", "instead_of", "symptom", "needs_gpus"}
+_FLAGS = ("symptom", "needs_gpus", "needs_idle")
+_KEYS = {"patterns", "after", "unless", "summary", "change", "check", "action", "instead_of", *_FLAGS}
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class LogRule:
     instead_of: str
     symptom: bool
     needs_gpus: bool
+    needs_idle: bool
 
     @property
     def status(self) -> Status:
@@ -50,8 +52,8 @@ def _rule(name: str, entry: Mapping[str, Any]) -> LogRule:
         raise ValueError(f"{strays[0]!r} is not a key")
     if not isinstance(entry["patterns"], list) or not entry["patterns"]:
         raise TypeError("patterns must be a list of one or more")
-    if not all(isinstance(entry.get(key, False), bool) for key in ("symptom", "needs_gpus")):
-        raise TypeError("symptom and needs_gpus must be true or false")
+    if not all(isinstance(entry.get(key, False), bool) for key in _FLAGS):
+        raise TypeError("symptom, needs_gpus and needs_idle must be true or false")
     rule = LogRule(
         name=name,
         check=str(entry.get("check", name)),
@@ -64,6 +66,7 @@ def _rule(name: str, entry: Mapping[str, Any]) -> LogRule:
         instead_of=str(entry.get("instead_of", "")),
         symptom=entry.get("symptom", False),
         needs_gpus=entry.get("needs_gpus", False),
+        needs_idle=entry.get("needs_idle", False),
     )
     groups = {group: "" for pattern in rule.patterns for group in pattern.groupindex}
     for words in (rule.summary, rule.change):

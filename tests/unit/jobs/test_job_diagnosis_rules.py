@@ -25,6 +25,8 @@ ECC = Finding("ecc", Status.FAIL, "GPU 3 has uncorrectable errors", Action.RESET
 DISK = Finding("disk", Status.FAIL, "/scratch is full", Action.FIX_CONFIG)
 TIMEOUT = "Watchdog caught collective operation timeout: WorkNCCL(SeqNum=9)"
 UNSAMPLED = NodeFacts()
+NO_CUDNN = "dlerror: libcudnn.so.8: cannot open shared object file\nCannot dlopen some GPU libraries."
+CRASH = 'Traceback (most recent call last):\n  File "t.py", line 9, in <module>\n    main()\nKeyError: 1\n'
 
 
 def using(*gpus, processes=None, **fields):
@@ -45,6 +47,7 @@ def job(script="python train.py", node=SOUND, second=None, log="", share=Share(1
     for line in log.splitlines():
         job_log.take(line)
     logs = Logs(["slurm-7.out"], job_log.hits(), job_log.last_error)
+    logs.crash = job_log.last_error if job_log.ends_in_crash() else ""
     return diagnose(Facts.from_json(json.loads(json.dumps(facts.to_json()))), logs)
 
 
@@ -62,6 +65,8 @@ MISTAKES = {
     "piled up": ("gpu-pile-up", "4 processes shared one GPU, while 3 of", {"node": using(CROWDED, processes=4)}),
     "piled up, holding memory on all": ("gpu-pile-up", "N from 0 to 3", {"node": using(CROWDED, HELD, HELD, HELD)}),
     "one GPU of four": ("idle-gpus", "ask for 1 GPU", {"node": using(BUSY)}),
+    "no GPU of four": ("idle-gpus", "4 GPUs, and used none in 60 min", {"node": using()}),
+    "TensorFlow on the CPU": ("library", "module load cudnn/8", {"log": NO_CUDNN, **BRIEF}),
     "index in the script": ("gpu-index", "line 2: CUDA_VIS", {"script": "CUDA_VISIBLE_DEVICES=4 python t.py", **BRIEF}),
     "index in the log": ("gpu-index", "has 4 GPUs", {"log": "RuntimeError: CUDA error: invalid device ordinal"}),
     "one node": ("unused-nodes", "line 2: #SBATCH -N2", {"script": "#SBATCH -N2\npython t.py", "second": UNSAMPLED}),
@@ -95,6 +100,14 @@ HEALTHY = {
     "the rest runs in Docker": {"node": replace(using(CROWDED, processes=4), had_strays=True)},
     "a list that is too long": {"script": "export CUDA_VISIBLE_DEVICES=0,1,2,3,4,5,6,7", **BRIEF},
     "index in a comment or echo": {"script": "# python t.py cuda:7\necho not cuda:7", **BRIEF},
+    "an image's tag": {"script": "apptainer exec docker://nvidia/cuda:12.4.1-base python t.py", **BRIEF},
+    "still copying its data": {"node": using(gpus_seen=20), **RUNNING},
+    "all its work in Docker": {"node": replace(using(), had_strays=True)},
+    "PyTorch with TensorFlow's TensorBoard": {"log": NO_CUDNN},
+    "a step with its own time limit": {"log": "*** STEP 7.0 ON a1 CANCELLED AT 10:15 DUE TO TIME LIMIT ***"},
+    "an error that it trained on after": {"log": CRASH + "epoch 2: loss 0.3"},
+    "an error long before its end": {"log": CRASH + "working\n" * 41},
+    "an error in a finalizer": {"log": CRASH.replace("<module>", "__del__")},
     "index in a branch": {"script": "if [ $N = 8 ]; then\nCUDA_VISIBLE_DEVICES=7 python t.py\nfi", **BRIEF},
     "both nodes by srun": {"second": SOUND, "steps": step(nodes="a[1-2]")},
     "both nodes by ssh": {"second": UNSAMPLED, "script": "deepspeed --hostfile hosts t.py"},
@@ -162,6 +175,8 @@ def test_a_fault_comes_first_and_its_symptoms_are_not_blamed_on_the_job(case):
         ({"node": replace(SOUND, unwatched_s=1800), "state": "FAILED", "log": TIMEOUT}, "warn", "hardware or the job"),
         ({"state": "FAILED", "exit_code": "0:11"}, "unknown", "FAILED on signal 11"),
         ({"state": "FAILED", "exit_code": "1:0", "cpus": 4}, "unknown", "no rule knows"),
+        ({"log": CRASH + "done"}, "unknown", "COMPLETED, but a log ends with an error"),
+        ({"log": "x\n" * 1990 + CRASH + "x\n" * 40, **RUNNING}, "unknown", "KeyError: 1"),
         ({"state": "PENDING", "started_at": 0}, "unknown", "has not started"),
     ],
 )

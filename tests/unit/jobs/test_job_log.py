@@ -47,6 +47,43 @@ ERRORS = [
     ("library", "module load nccl/2`", f"train: error while loading shared libraries: libnccl.so.2: {NOT_FOUND}"),
     ("library", "module load nccl`", "x.cu:3:10: fatal error: nccl.h: No such file or directory"),
     ("nccl-timeout", "another rank", "[Rank 1] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=9)"),
+    (
+        "gpu-memory",
+        "not host",
+        "InternalError: CUDA runtime implicit initialization on GPU:0 failed. Status: out of memory",
+    ),
+    ("gpu-memory", "not host", "INTERNAL: failed call to cuDevicePrimaryCtxRetain: CUDA_ERROR_OUT_OF_MEMORY"),
+    ("gpu-memory", "not host", "ResourceExhaustedError: {{function_node /device:GPU:0}} failed to allocate memory"),
+    ("gpu-memory", "not host", "failed to allocate memory\n\t [[{{node model/mul}}]]"),
+    ("gpu-memory", "not host", "Out of memory while trying to allocate 4096 bytes.\n\t [[{{node Call}}]]"),
+    (
+        "gpu-memory",
+        "not host",
+        "InternalError: Failed copying input tensor from /device:CPU:0 to /device:GPU:0 "
+        "in order to run _EagerConst: Dst tensor is not initialized.",
+    ),
+    (
+        "gpu-memory",
+        "not host",
+        "RuntimeError: CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`",
+    ),
+    ("gpu-memory", "not host", "a001:7:7 [0] include/alloc.h:178 NCCL WARN Cuda failure 2 'out of memory'"),
+    ("gpu-pile-up", "Ranks 1 and 0", "Duplicate GPU detected : rank 1 and rank 0 both on CUDA device 1000"),
+    ("gpu-index", "0 to N-1", "NCCL WARN Cuda failure 101 'invalid device ordinal'"),
+    ("gpu-index", "0 to N-1", "RuntimeError: device >= 0 && device < num_gpus INTERNAL ASSERT FAILED at"),
+    ("gpu-index", "0 to N-1", "'visible_device_list' listed an invalid Device id '4' but visible device count is 4"),
+    ("gpu-index", "saw no GPU", "ValueError: ProcessGroupNCCL is only supported with GPUs, no GPUs found!"),
+    ("host-memory", "not GPU", "OOM when allocating tensor with shape[9,9] on /device:CPU:0 by allocator cpu"),
+    ("host-memory", "not GPU", "slurmstepd: error: Job 7 exceeded memory limit (2048 > 1024), being killed"),
+    ("host-memory", "most likely", "RuntimeError: DataLoader worker (pid 12) is killed by signal: Killed."),
+    ("time-limit", "--time", f"{CANCELLED.replace('JOB 7', 'STEP 7.0')} DUE TO TIME LIMIT ***"),
+    ("library", "module load cudnn`", "W gpu_device.cc:2251] Cannot dlopen some GPU libraries."),
+    ("library", "module load cudnn/8`", f"dlerror: libcudnn.so.8: {NOT_FOUND}\nCannot dlopen some GPU libraries."),
+    ("library", "needs cuDNN 9.3", "Loaded runtime CuDNN library: 9.1.0 but source was compiled with: 9.3.0."),
+    ("library", "needs cuDNN 9.1", "cuDNN version incompatibility: PyTorch was compiled  against (9, 1, 0) but found"),
+    ("nccl-timeout", "another rank", "[Rank 7] ProcessGroupNCCL's watchdog got stuck for 480 seconds without"),
+    ("nccl-timeout", "another rank", "retrieving ncclUniqueId from [0], but store->get('0') got error: Socket Timeout"),
+    ("hardware", "nothing in the job", "CUDA_ERROR_ECC_UNCORRECTABLE: uncorrectable ECC error encountered"),
     ("hardware", "nothing in the job", "RuntimeError: CUDA error: uncorrectable ECC error encountered"),
     ("node-failure", "nothing in the job", f"{CANCELLED} DUE TO NODE FAILURE, SEE SLURMCTLD LOG FOR DETAILS ***"),
 ]
@@ -55,6 +92,7 @@ a001:7:7 [0] NCCL INFO NET/Plugin : Plugin load (libnccl-net.so) returned 2 : li
 E cuda_dnn.cc:9261] Unable to register cuDNN factory: Attempting to register factory for plugin cuDNN
 W bfc_allocator.cc:296] Allocator (GPU_0_bfc) ran out of memory trying to allocate 2.3GiB. This is not a failure
 WARNING: OutOfMemoryError: CUDA out of memory. Retrying with batch size 16
+I cuda_driver.cc:739] failed to allocate 70.00G from device: CUDA_ERROR_OUT_OF_MEMORY: out of memory
 hint: lower --batch if you see CUDA out of memory
 ProcessGroupNCCL initialization options: TIMEOUT(ms): 600000, TORCH_NCCL_ENABLE_MONITORING: 1
 """
@@ -94,7 +132,7 @@ def test_an_error_gets_one_finding_with_its_line_and_the_change(check, words, li
 
 def test_a_healthy_log_full_of_alarming_words_gets_none():
     reading = explain(HEALTHY.splitlines(), Hardware())
-    assert (reading.contents, reading.findings) == (["job log, 7 lines"], [])
+    assert (reading.contents, reading.findings) == (["job log, 8 lines"], [])
 
 
 @pytest.mark.parametrize("method", ["spawn", "forkserver"])

@@ -8,14 +8,15 @@ from gpufleet.findings import Finding
 from gpufleet.health.verdicts import counted
 from gpufleet.hostlist import expand, fold
 from gpufleet.jobs.facts import Facts
-from gpufleet.jobs.judge.words import mistake
+from gpufleet.jobs.judge.words import duration, mistake
 from gpufleet.jobs.script import Line, Script
 from gpufleet.jobs.usage import GpuUsage, Usage
 
 _REPEATED = 2  # samples; one could catch a job as it starts
 _LASTING = 10  # samples; a GPU that works now and then shows in one of these
 _SCRIPTS = "/usr/local/share/gpufleet/jobs"
-_GPU_CHOICE = r"""(?:CUDA_VISIBLE_DEVICES=["']?|\bcuda:)([0-9]{1,3})\b"""
+_PREPARING_S = 1800  # a job may copy and index its data for long before it touches a GPU
+_GPU_CHOICE = r"""(?:CUDA_VISIBLE_DEVICES=["']?|(?<![\w/-])cuda:)([0-9]{1,3})(?![\w.-])"""  # not nvidia/cuda:12.4
 _STARTS_STEPS = r"\b(?:srun|mpirun|mpiexec)\b|(?:^|[;&|]|\b(?:bash|sh|exec)\s)\s*\S+\.sh\b|\$[@1]"
 _LOGS_IN = r"\b(?:ssh|pdsh|clush|deepspeed|horovodrun|ray)\b"
 _STARTS_A_TRAINING = r"\b(?:python[0-9.]*|torchrun)\s|train"
@@ -52,6 +53,22 @@ def unused_gpus(facts: Facts, script: Script) -> Iterator[Finding]:
             *evidence,
             *script.places("--gres", "--gpus", "-G", "--gpus-per-node"),
             change=f"ask for {counted(len(working), 'GPU')}, or start a process on each: {_SCRIPTS}/torchrun.sbatch",
+        )
+
+
+def no_gpu_used(facts: Facts, _: Script) -> Iterator[Finding]:
+    """A framework that finds no GPU trains on the CPU, with a warning at most."""
+    nodes = facts.nodes.values()
+    if not facts.run.gpus or not nodes or facts.earlier_runs or any(n.usage.gpus or n.had_strays for n in nodes):
+        return
+    samples = min(node.usage.gpus_seen for node in nodes)
+    if samples >= _LASTING and samples * facts.interval_s >= _PREPARING_S:
+        yield mistake(
+            "idle-gpus",
+            f"The job has {counted(facts.run.gpus, 'GPU')}, and used none in {duration(facts.elapsed_s)}",
+            f"no process of the job was on a GPU in any of {samples} samples",
+            change="check that torch.cuda.is_available() or tf.config.list_physical_devices('GPU') finds one, and that "
+            "the model is moved to it. Do work that needs no GPU in a job that asks for none",
         )
 
 

@@ -112,13 +112,16 @@ def read_runs(job_id: str) -> list[Run]:
 
 
 def read_script(run: Run) -> str | None:
+    """Slurm reuses numbers, so by now this one may be another user's."""
     text = ""
     with suppress(SlurmError):
-        text = run_slurm("scontrol", "write", "batch_script", str(run.number), "-", timeout_s=_TIMEOUT_S)
+        argv = ["squeue", "--all", "--noheader", "--states=all", f"--jobs={run.number}", "--format=%U"]
+        if set(run_slurm(*argv, timeout_s=_TIMEOUT_S).split()) == {str(run.uid)}:
+            text = run_slurm("scontrol", "write", "batch_script", str(run.number), "-", timeout_s=_TIMEOUT_S)
     if not text.startswith("#!"):
         with suppress(SlurmError):
-            listing = run_slurm("sacct", "--batch-script", f"--jobs={run.id}", timeout_s=_TIMEOUT_S)
-            text = listing.partition("---\n")[2]
+            argv = ["sacct", "--batch-script", f"--jobs={run.id}", f"--user={run.uid}"]
+            text = run_slurm(*argv, timeout_s=_TIMEOUT_S).partition("---\n")[2]
     return text[:_MAX_SCRIPT_CHARACTERS] if text.startswith("#!") else None
 
 

@@ -185,6 +185,16 @@ def test_only_the_owner_and_root_are_told(desk, slurm):
         desk.tell(2002, "7")
 
 
+@pytest.mark.parametrize(("owner_in_queue", "script"), [(2001, "#!queued\n"), (2002, "#!recorded\n")])
+def test_a_number_that_is_reused_does_not_bring_another_users_script(monkeypatch, owner_in_queue, script):
+    def run_slurm(command, *options, **_):
+        recorded = "---\n#!recorded\n" if "--user=2001" in options else "---\n#!anybody's\n"
+        return {"squeue": f"{owner_in_queue}\n", "scontrol": "#!queued\n", "sacct": recorded}[command]
+
+    monkeypatch.setattr(runs, "run_slurm", run_slurm)
+    assert runs.read_script(Run("5_2", 7, 2001)) == script
+
+
 def test_a_number_must_name_one_job(desk, slurm):
     with pytest.raises(UserError, match="no record of job 7"):
         desk.tell(2001, "7")
@@ -227,6 +237,14 @@ def test_a_history_that_cannot_be_read_is_left_alone_and_stops_no_report(desk, s
 def test_the_log_is_where_slurm_put_it(script, fields, expected):
     run = replace(Run("7", 7, 2001, "train", nodes="a1", folder="/w"), **fields)
     assert list(map(str, paths_of(run, Script(script, run.command), "ann"))) == expected
+
+
+def test_each_independent_trainings_own_log_is_read(tmp_path):
+    for name, text in (("7", ""), ("7-2", "RuntimeError: CUDA out of memory"), ("71-0", "Error: Invalid device id")):
+        (tmp_path / f"slurm-{name}.out").write_text(text)
+    run = Run("7", 7, os.geteuid(), started_at=NOW, nodes="a1", folder=str(tmp_path), is_batch=True)
+    (hit,) = read_own(Facts(run, NOW)).hits
+    assert hit.finding.evidence[0] == "slurm-7-2.out: RuntimeError: CUDA out of memory"
 
 
 @pytest.mark.parametrize(

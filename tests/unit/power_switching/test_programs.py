@@ -126,11 +126,28 @@ def test_a_node_that_was_left_on_restarts_for_its_job_unless_it_is_drained(rig, 
     assert rig.orders == orders
 
 
+def test_a_node_whose_bmc_failed_to_wake_it_sleeps_on_once_it_is_resumed(rig):
+    programs.suspend(SETTINGS, ["a1"])
+    rig.state, rig.obeys, rig.lost_answers = "ALLOCATED+POWERING_UP", set(), 3
+    assert programs.resume(SETTINGS, ["a1"]) == {"a1": "no answer"}
+    rig.state = "DOWN+DRAIN+POWERED_DOWN"
+    assert rig.sleep == Sleep(Phase.WAKE_FAILED, "not switched on: no answer")
+    rig.state = "IDLE+POWERED_DOWN"
+    assert rig.sleep == Sleep(Phase.ASLEEP)
+
+
+def test_a_sleeping_node_still_counts_as_asleep_after_a_call_by_hand(rig):
+    programs.suspend(SETTINGS, ["a1"])
+    rig.state = "IDLE+POWERED_DOWN"
+    programs.suspend(SETTINGS, ["a1"])
+    assert (rig.orders, rig.sleep) == ([Order.OFF], Sleep(Phase.ASLEEP))
+
+
 def checks(*statuses):
     return [Checkup(other_findings=(Finding("ports", status, "so it is"),)) for status in statuses]
 
 
-@pytest.mark.parametrize("state", ["ALLOCATED+POWERING_UP", "IDLE+POWERED_DOWN", ""])
+@pytest.mark.parametrize("state", ["ALLOCATED+POWERING_UP", "MIXED+DRAIN+POWERING_UP", "IDLE+POWERED_DOWN", ""])
 def test_the_gate_opens_only_for_a_pass(rig, state):
     rig.state, results = state, checks(Status.FAIL, Status.UNKNOWN, Status.WARN, Status.OK)
     gate.wait_until_fit("a1", lambda: results.pop(0))

@@ -32,11 +32,15 @@ def wait_until_fit(name: str, check: Callable[[], Checkup]) -> None:
 
 
 def _may_get_jobs_unchecked(name: str) -> bool:
-    """Any other start of slurmd, such as a restart under running jobs, is not held up."""
+    """Any other start of slurmd, such as a restart under running jobs, is not held up.
+
+    POWER_DOWN_ASAP and `reboot ASAP` drain a node, and leave it the job that waits for it.
+    """
     if runs_jobs():
         return False
     try:
         node = read_nodes(name)[name]
     except (KeyError, SlurmError):
         return True
-    return (node.is_waking or node.is_powered_down) and not node.is_out_of_service
+    is_promised = node.state in ("ALLOCATED", "MIXED")
+    return (node.is_waking or node.is_powered_down) and (is_promised or not node.is_out_of_service)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -34,6 +34,10 @@ def suspend(settings: Settings, names: Sequence[str]) -> dict[str, str]:
     """The problems by node."""
 
     def put_to_sleep(name: str) -> None:
+        if _was_switched_off(name) and read_nodes(name)[name].flags & {"POWERING_DOWN", "POWERED_DOWN"} == {
+            "POWERED_DOWN"
+        }:
+            return  # a call by hand must not unmark a node that sleeps
         _require_spare(name, "POWERING_DOWN")
         switch = switch_for(settings, name)
         _note(name, Note(switched_off=True), "switching off")
@@ -52,7 +56,7 @@ def resume(settings: Settings, names: Sequence[str]) -> dict[str, str]:
         _shut_down(switch, name, "POWERING_UP", grace_s)
         _order(switch, Order.ON)
 
-    return _for_each(names, wake, "not switched on")
+    return _for_each(names, wake, "not switched on", were_off=set(filter(_was_switched_off, names)))
 
 
 def states(settings: Settings, names: Sequence[str]) -> dict[str, bool | str]:
@@ -87,8 +91,10 @@ def _require_spare(name: str, flag: str) -> None:
             raise _MustStayOnError(f"job {job.id} is on it")
 
 
-def _for_each(names: Sequence[str], work: Callable[[str], None], failure: str) -> dict[str, str]:
-    """All at once, so that one dead BMC costs the other nodes none of their time."""
+def _for_each(
+    names: Sequence[str], work: Callable[[str], None], failure: str, were_off: Collection[str] = ()
+) -> dict[str, str]:
+    """All at once, so that one dead BMC costs the other nodes none of their time. A failure leaves a node as it was."""
 
     def attempt(name: str) -> str:
         try:
@@ -96,12 +102,17 @@ def _for_each(names: Sequence[str], work: Callable[[str], None], failure: str) -
         except _MustStayOnError as reason:
             _note(name, Note(switched_off=False), f"left on, because {reason}")
         except UserError as error:
-            _note(name, Note(switched_off=False, problem=f"{failure}: {error}"), f"{failure}: {error}")
+            _note(name, Note(switched_off=name in were_off, problem=f"{failure}: {error}"), f"{failure}: {error}")
             return str(error)
         return ""
 
     with ThreadPoolExecutor(_MAX_AT_ONCE) as pool:
         return {name: problem for name, problem in zip(names, pool.map(attempt, names)) if problem}
+
+
+def _was_switched_off(name: str) -> bool:
+    note = Note.load(name)
+    return bool(note and note.switched_off)
 
 
 def _note(name: str, note: Note, message: str) -> None:

@@ -71,6 +71,8 @@ def sleep_of(node: Node, note: Note | None) -> Sleep | None:
     if not node.is_powered_down:
         return None
     is_off = note.switched_off if note else not node.is_out_of_service
+    if is_off and problem and node.state == "DOWN":  # a drain has taken the place of Slurm's reason
+        return Sleep(Phase.WAKE_FAILED, problem)
     return Sleep(Phase.ASLEEP) if is_off else Sleep(Phase.LEFT_ON, problem)
 
 

@@ -14,14 +14,20 @@ from gpufleet.inputs import read_text, unlike_plain_text
 
 _VARIABLE_FOLDERS = ("group_vars", "host_vars")
 _YAML_SUFFIXES = (".yml", ".yaml", ".json")
-_COMMENTED_VALUE = re.compile(r"\w+\s*=(.*\s[#;] .*)")
+_ANSIBLES_DEFAULT = Path("/etc/ansible/hosts")
+_COMMENTED_VALUE = re.compile(r"\w+\s*=((?:.*\s[#;] |\s*\S+\s+[#;]).*)")
 _SAVE_AGAIN = "Save it as plain UTF-8, without a byte-order mark."
 
 
 def problems(sources: Iterable[str], parsed: Collection[str], ignored: re.Pattern[bytes]) -> Iterator[str]:
     """Ansible was given `sources`, has `parsed` these files, and does not look at `ignored` names in a folder."""
     understood = {Path(file).resolve() for file in parsed}
-    for source in (Path(source).absolute() for source in sources if os.path.exists(source)):  # noqa: PTH110
+    for name in sources:
+        source = Path(name).absolute()
+        if not os.path.exists(source):  # noqa: PTH110, since a long list of hosts makes Path.exists raise
+            if "," not in name and source.resolve() not in understood:
+                yield _missing(source)
+            continue
         for file in _host_files(source, ignored):
             if cause := _misread(file, is_ini=file.suffix not in _YAML_SUFFIXES):
                 yield cause
@@ -37,6 +43,12 @@ def odd_names(names: Iterable[str]) -> Iterator[str]:
     for name in names:
         if not name.isprintable():
             yield f"{name!r}: this name holds a wide space or an invisible character. Type its line again."
+
+
+def _missing(source: Path) -> str:
+    if source == _ANSIBLES_DEFAULT:
+        return f"{source}: does not exist. Run this in the folder of your ansible.cfg, or name an inventory with -i."
+    return f"{source}: does not exist. Correct the name after -i, or in ansible.cfg."
 
 
 def _host_files(path: Path, ignored: re.Pattern[bytes]) -> Iterator[Path]:

@@ -30,6 +30,7 @@ def problems_with(tmp_path):
         ("hosts.ini", b"\x1b[32mn1\x1b[0m\n", ": holds a terminal's colour codes"),
         ("hosts.ini", f"{HOSTS}root@head:~# \n".encode(), ": the last line is a shell's prompt"),
         ("hosts.ini", b"n1\n[all:vars]\nrack=left  # checked\n", ", line 3: Ansible takes the comment for"),
+        ("hosts.ini", b"n1\n[all:vars]\nrack=left #checked\n", ", line 3: Ansible takes the comment for"),
         ("more.ini", b"[compute\n", ": Ansible's warning above says why"),
         ("group_vars/all/site.yml", "rack: 左\n".encode("cp932"), ", line 1: is not UTF-8"),
         ("host_vars/n1", "rack: left\n".encode("utf-16-le"), ": is saved as UTF-16"),
@@ -46,7 +47,7 @@ def test_what_ansible_misreads_is_named(problems_with, name, content, cause):
     [
         ("hosts.ini", HOSTS.replace("\n", "\r\n").encode()),
         ("hosts.ini", HOSTS.encode("cp932")),
-        ("hosts.ini", b"n1 a=b # c\n[all:vars]\na=7 # c\nb='x # y' # c\nc=x#y\n"),
+        ("hosts.ini", b"n1 a=b # c\n[all:vars]\na=7 # c\nb='x # y' # c\nc=x#y\nd = #ops\n"),
         ("group_vars/all.yml", "rack: 左\r\n".encode("utf-8-sig")),
         ("group_vars/.all.yml.swp", b"\xff\xfe\0"),
         ("notes.md", HOSTS.encode("utf-16")),
@@ -64,3 +65,10 @@ def test_the_variables_beside_a_named_file_are_checked(problems_with):
 def test_a_wide_space_in_a_hosts_name():
     [problem] = odd_names(["n1", "n2\N{IDEOGRAPHIC SPACE}rack=left"])
     assert problem.startswith(r"'n2\u3000rack=left': ")
+
+
+def test_an_inventory_that_does_not_exist_is_named_even_beside_a_good_one(tmp_path):
+    hosts, mistyped = tmp_path / "hosts.ini", tmp_path / "profile.yml"
+    hosts.write_text(HOSTS)
+    [problem] = problems([str(hosts), str(mistyped), "node1," * 1000], [str(hosts)], IGNORED)
+    assert problem == f"{mistyped}: does not exist. Correct the name after -i, or in ansible.cfg."

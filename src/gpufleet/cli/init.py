@@ -13,6 +13,7 @@ import shlex
 from pathlib import Path
 
 from gpufleet import data
+from gpufleet.errors import UserError
 from gpufleet.health.verdicts import counted
 from gpufleet.site import existing, skeleton, writing
 
@@ -31,6 +32,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     folder: Path = arguments.folder
     source: str | None = arguments.inventory
+    if folder.is_file():
+        raise UserError(f"{folder}: is a file. To start from it, run: gpufleet init DIR -i {shlex.quote(str(folder))}")
     if source is None and (folder / "hosts.ini").is_file() and not skeleton.has_inventory(folder):
         source = str(folder / "hosts.ini")
     inventory = None if source is None else existing.read(source)
@@ -41,7 +44,11 @@ def run(arguments: argparse.Namespace) -> int:
         print(f"Kept {counted(len(files) - len(written), 'file')} that it had already.")
         print("".join(f"  new: {name}\n" for name in sorted(written)), end="")
     if inventory:
-        print(f"Copied {counted(inventory.hosts, 'host')} from {source} into {folder / 'inventory'}. Edit them there.")
+        hosts = f"{counted(inventory.hosts, 'host')} from {'standard input' if source == '-' else source}"
+        if any(name.startswith("inventory/") for name in written):
+            print(f"Copied {hosts} into {folder / 'inventory'}. Edit them there.")
+        else:
+            print(f"{folder / 'inventory'} has the {hosts} already.")
     for remark in skeleton.remarks(folder, inventory):
         print(f"Note: {remark}")
     if "ansible.cfg" in written:

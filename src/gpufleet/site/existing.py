@@ -15,10 +15,9 @@ from gpufleet.site.writing import File
 GROUPS = ("slurm_controller", "compute", "login", "monitoring")
 
 _YAML_SUFFIXES = (".yml", ".yaml", ".json")
-# A value that starts with ! or {{ comes from a vault.
+# A value that starts with ! or {{ comes from a vault. One in a comment would be committed like any other.
 _PLAIN_SECRET = re.compile(
-    r"""^[^#;\n]*?\b(\w*(?:pass|password|token|secret)|munge_key)["']?[ \t]*[=:][ \t]*["']?(?!\{\{)[^\s!"']""",
-    re.MULTILINE,
+    r"""\b(\w*(?:pass|password|token|secret)|munge_key)["']?[ \t]*[=:][ \t]*["']?(?!\{\{)[^\s!"']"""
 )
 
 

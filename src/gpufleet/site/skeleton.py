@@ -17,6 +17,7 @@ from gpufleet.site.writing import File
 _TEMPLATES = Path(__file__).with_name("templates")
 _ALL = "inventory/group_vars/all"
 _SETTING = re.compile(r"^(?!---$|#|$)", re.MULTILINE)
+_COMMENTED_SETTING = re.compile(r"^# (?=[a-z]+_\w+: )", re.MULTILINE)
 
 
 def files_for(folder: Path, existing: Inventory | None) -> dict[str, File]:
@@ -82,7 +83,12 @@ def _ansible_cfg() -> str:
 def _sample_settings() -> dict[str, str]:
     """The example's, commented out: none may take effect on a real cluster unless somebody chose it."""
     samples = sorted(data.path_of("inventory/example/group_vars/all").glob("*.yml"))
-    return {f"{_ALL}/{path.name}": _SETTING.sub("#", path.read_text(encoding="utf-8")) for path in samples}
+    return {f"{_ALL}/{path.name}": _as_examples(path.read_text(encoding="utf-8")) for path in samples}
+
+
+def _as_examples(settings: str) -> str:
+    """Taking the "#" off an example's lines must leave valid YAML, also where the example was a comment already."""
+    return _SETTING.sub("#", _COMMENTED_SETTING.sub("", settings).replace(": []\n#  - ", ":\n#  - "))
 
 
 def _with_all_as_a_folder(inventory: dict[str, File]) -> dict[str, File]:
@@ -99,7 +105,7 @@ def _refuse_rivals(folder: Path, inventory: dict[str, File]) -> None:
     for name, file in inventory.items():
         path = folder / name
         if os.path.lexists(path) and not (path.is_file() and _holds(path, file)):
-            raise UserError(f"{path}: exists, and differs from the file to take over. Move it away, or edit it.")
+            raise UserError(f"{path}: exists, and differs from the file to take over. Move it away and run again.")
 
 
 def _holds(path: Path, file: File) -> bool:

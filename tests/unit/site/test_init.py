@@ -1,5 +1,6 @@
 """gpufleet init, judged by what Ansible and Git make of its files."""
 
+import re
 import subprocess
 from pathlib import Path
 
@@ -57,6 +58,20 @@ def test_the_inventorys_examples_work_once_they_are_uncommented(init):
     assert len(seen_by_ansible()[0]) == 18
 
 
+def test_the_settings_examples_work_once_they_are_uncommented(init):
+    init()
+    for path in Path("site/inventory/group_vars/all").iterdir():
+        path.write_text(re.sub(r"(?m)^#(?! \S)", "", path.read_text()))
+    settings = seen_by_ansible()[1]
+    assert [receiver["type"] for receiver in settings["alertmanager_receivers"]] == ["slack", "email"]
+    assert settings["benchmark_schedule"] == "Sun 03:00"
+
+
+def test_an_inventory_in_the_folders_place_is_told_the_option(init):
+    write("site", HOSTS)
+    assert "site: is a file. To start from it, run: gpufleet init DIR -i site" in init(status=3)
+
+
 def test_a_second_run_only_adds_what_is_missing(init):
     init()
     for name in ("ansible.cfg", "inventory/hosts.ini", ".gitignore", "playbooks/site.yml"):
@@ -106,7 +121,9 @@ def test_an_inventory_comes_along_with_its_variables(init, name, content):
     Path("old", name).write_bytes(content)
     assert "Copied 3 hosts" in init("-i", f"old/{name}")
     assert seen_by_ansible() == (["a01", "a02", "a03"], {"ansible_user": "ops"})
-    assert "Wrote 0 files" in init("-i", f"old/{name}")
+    again = init("-i", f"old/{name}")
+    assert "Wrote 0 files" in again
+    assert f"has the 3 hosts from old/{name} already" in again
 
 
 def test_the_folders_own_hosts_ini_is_the_default(init):
@@ -131,6 +148,12 @@ def test_a_plain_password_is_named_but_not_shown_and_stays_private(init):
     assert "hush" not in output
     assert "ansible_password" not in output
     assert Path("site/inventory/hosts.ini").stat().st_mode & 0o777 == 0o600
+
+
+def test_every_password_on_a_hosts_line_is_named_also_in_a_comment(init):
+    write("hosts.ini", "a1 ansible_password=hush ansible_become_pass=hush\n#a2 bmc_password=hush\n")
+    named = re.findall(r"holds (\w+) in plain text", init("-i", "hosts.ini"))
+    assert named == ["ansible_password", "ansible_become_pass", "bmc_password"]
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,5 @@
 ---
-# roles/benchmark/meta/argument_specs.yml describes these and more. Most may also be set for a group.
+# docs/reference.md describes these and more. Most may also be set for a group.
 benchmark_nccl_tests_path: /opt/nccl-tests/build # built with MPI=1
 benchmark_modules: [nccl]
 benchmark_env:

@@ -34,6 +34,20 @@ def test_the_version(capsys):
     assert printed_by(["--version"], capsys) == f"gpufleet {__version__}\n"
 
 
+def test_help_is_also_a_word(capsys):
+    assert printed_by(["help", "explain"], capsys) == printed_by(["explain", "--help"], capsys)
+
+
+@pytest.mark.parametrize(
+    ("argv", "told"),
+    [([], "\nexamples:\n"), (["stauts"], "Did you mean status?"), (["deploy"], "gpufleet --help lists them.")],
+)
+def test_a_missing_or_mistyped_command_is_shown_the_way(argv, told, capsys):
+    with pytest.raises(SystemExit, match="3"):
+        main(argv)
+    assert told in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command.name)
 def test_help_has_examples_that_the_command_accepts(command, capsys):
     if not command.on_cluster:

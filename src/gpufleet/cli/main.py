@@ -96,6 +96,8 @@ def _run(arguments: argparse.Namespace) -> int:
 
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    if argv and argv[0] == "help":
+        argv = [*argv[1:], "--help"]
     parser = _Parser(
         prog="gpufleet",
         description="Check and benchmark the nodes of a Slurm GPU cluster.",
@@ -110,7 +112,18 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
         )
         if argv and argv[0] == command.name:  # importing them all would slow every start
             _load(command, subparser)
+    if not argv:
+        parser.exit(Status.UNKNOWN.exit_code, parser.format_help())
+    if not argv[0].startswith("-") and argv[0] not in subparsers.choices:
+        parser.error(f"there is no command {argv[0]!r}. {_advice(argv[0])}")
     return parser.parse_args(argv)
+
+
+def _advice(mistyped: str) -> str:
+    from difflib import get_close_matches
+
+    close = get_close_matches(mistyped, [command.name for command in COMMANDS], n=1, cutoff=0.7)
+    return f"Did you mean {close[0]}?" if close else "gpufleet --help lists them."
 
 
 def _load(command: Command, parser: argparse.ArgumentParser) -> None:

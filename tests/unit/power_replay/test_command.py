@@ -82,7 +82,7 @@ def test_the_text_has_the_table_and_lines_to_paste(trace, capsys, monkeypatch):
         "slurm_power_idle_seconds": 60,
         "slurm_power_keep_awake": 0,
         "slurm_power_resume_seconds": 200,
-        "slurm_power_suspend_seconds": 50,
+        "slurm_power_suspend_seconds": 75,  # so that a shutdown of 50 s is over before the power is cut
     }
 
 

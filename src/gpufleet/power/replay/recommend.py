@@ -17,6 +17,7 @@ CHOOSING_PERCENT = 80
 
 _AT_ONCE = Policy(idle_timeout_s=0)
 _DEADLINE_IN_BOOTS = 2  # Slurm gives a node up at ResumeTimeout, and some boots are slow
+_DEADLINE_IN_SHUTDOWNS = 1.5  # the suspend program cuts the power after three quarters of SuspendTimeout
 _LEAST_RESUME_S, _LEAST_SUSPEND_S = 60, 30  # Slurm's defaults
 
 
@@ -77,7 +78,7 @@ class Recommendation(NamedTuple):
             "slurm_power_idle_seconds": ceil(timeout_s),
             "slurm_power_keep_awake": keep_awake,
             "slurm_power_resume_seconds": max(ceil(_DEADLINE_IN_BOOTS * power.boot_seconds), _LEAST_RESUME_S),
-            "slurm_power_suspend_seconds": max(ceil(power.shutdown_seconds), _LEAST_SUSPEND_S),
+            "slurm_power_suspend_seconds": max(ceil(_DEADLINE_IN_SHUTDOWNS * power.shutdown_seconds), _LEAST_SUSPEND_S),
         }
 
 

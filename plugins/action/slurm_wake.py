@@ -9,19 +9,21 @@ from ansible.module_utils.parsing.convert_bool import boolean
 
 from gpufleet.errors import UserError
 from gpufleet.hostlist import fold
-from gpufleet.power.switching.waking import longest_wait_s, wake
+from gpufleet.power.switching.waking import idle_time_s, longest_wait_s, wake
 
 from ..plugin_utils.action import FleetAction, plain
 
 _PAUSE_S = 2
 _SLURMS_DELAY_S = 60
+_RENEWALS_PER_IDLE_TIME = 3
 
 
 class ActionModule(FleetAction):
     def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
         """A controller that is broken must not stop the run that would mend it."""
         saving = boolean(self._templar.template(variables.get("slurm_power_saving", False)), strict=False)
-        request = {"nodes": plain(variables["ansible_play_batch"]), "saving": saving, "check": self._task.check_mode}
+        nodes = plain(variables["ansible_play_batch"])
+        request = {"nodes": nodes, "saving": saving, "check": self._task.check_mode, "renew": True}
         try:
             if arguments.get("only_list"):
                 return {"changed": False, "asleep": self.call_on_host(wake, {**request, "check": True})["asleep"]}
@@ -41,6 +43,14 @@ class ActionModule(FleetAction):
         elif waking:
             self.show(f"{waking}: asleep, so waiting for them to wake. --skip-tags wake leaves them off.")
             deadline = time.monotonic() + self.call_on_host(longest_wait_s, {}) + _SLURMS_DELAY_S
-            while self.call_on_host(wake, request)["waking"] and time.monotonic() < deadline:
-                time.sleep(_PAUSE_S)
+            self._wait(request, deadline, self.call_on_host(idle_time_s, {}) / _RENEWALS_PER_IDLE_TIME)
         return bool(waking)
+
+    def _wait(self, request: dict[str, Any], deadline: float, renew_every_s: float) -> None:
+        renewed = time.monotonic()
+        while (now := time.monotonic()) < deadline:
+            if is_due := now - renewed >= renew_every_s:
+                renewed = now
+            if not self.call_on_host(wake, {**request, "renew": is_due})["waking"]:
+                return
+            time.sleep(_PAUSE_S)

@@ -168,8 +168,15 @@ def test_the_gate_holds_up_no_other_start_of_slurmd(rig, state, jobs):
     gate.wait_until_fit("a1", lambda: pytest.fail("checked"))
 
 
-@pytest.mark.parametrize("check", [False, True])
-def test_a_playbook_wakes_only_its_own_nodes_that_are_in_service(monkeypatch, check):
+@pytest.mark.parametrize(
+    ("check", "renew", "expected"),
+    [
+        (True, True, {}),
+        (False, True, {"power_up": ["off"], "restart_idle_time": ["idle"]}),
+        (False, False, {"power_up": ["off"]}),
+    ],
+)
+def test_a_playbook_wakes_only_its_own_nodes_that_are_in_service(monkeypatch, check, renew, expected):
     states = {
         "off": "IDLE+POWERED_DOWN",
         "going": "IDLE+POWERING_DOWN",
@@ -187,9 +194,18 @@ def test_a_playbook_wakes_only_its_own_nodes_that_are_in_service(monkeypatch, ch
     monkeypatch.setattr(waking, "read_nodes", lambda: {name: node_in(state, name) for name, state in states.items()})
     for order in ("power_up", "restart_idle_time"):
         monkeypatch.setattr(waking, order, lambda names, order=order: orders.update({order: names}))
-    answer = waking.wake({"nodes": list(states)[:-1], "saving": True, "check": check})
+    answer = waking.wake({"nodes": list(states)[:-1], "saving": True, "check": check, "renew": renew})
     assert answer == {"asleep": ["off", "going", "coming", "drained-off"], "waking": ["off", "going", "coming"]}
-    assert orders == ({} if check else {"power_up": ["off"], "restart_idle_time": ["idle"]})
+    assert orders == expected
+    waking.wake({"nodes": ["idle", "drained"], "saving": True, "check": check, "renew": renew})
+    assert orders.get("restart_idle_time") == (None if check else ["idle"])
+
+
+@pytest.mark.parametrize(("shown", "seconds"), [("1800 sec", 1800), ("INFINITE", 0)])
+def test_the_idle_time_is_slurms(monkeypatch, shown, seconds):
+    text = f"SuspendTimeout          = 30 sec\nSuspendTime             = {shown}\n"
+    monkeypatch.setattr(waking, "run_slurm", lambda *words: text)
+    assert waking.idle_time_s({}) == seconds
 
 
 def test_a_node_that_slurm_does_not_ping_is_not_taken_for_silent():

@@ -2,7 +2,7 @@
 
 import os
 import re
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 import pytest
@@ -124,6 +124,22 @@ def test_a_mistake_in_the_inventory_names_the_node_and_not_the_password(change, 
     with pytest.raises(UserError, match=cause) as caught:
         Settings.from_variables({"a1": LOGIN | change, "a2": LOGIN | {"slurm_power_bmc": "127.0.0.2"}}, 1, 1)
     assert PASSWORD not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_shared"),
+    [
+        ("bmc.invalid", "BMC.invalid.:443", True),
+        ("bmc.invalid", "bmc.invalid/redfish/v1/Systems/1", True),
+        ("bmc.invalid/redfish/v1/Systems/1/", "bmc.invalid/redfish/v1/Systems/1", True),
+        ("bmc.invalid/redfish/v1/Systems/1", "bmc.invalid/redfish/v1/Systems/2", False),
+        ("bmc.invalid:8001", "bmc.invalid:8002", False),
+    ],
+)
+def test_two_spellings_of_one_bmc_are_refused(first, second, is_shared):
+    nodes = {"a1": LOGIN | {"slurm_power_bmc": first}, "a2": LOGIN | {"slurm_power_bmc": second}}
+    with pytest.raises(UserError, match=r"a\[1-2\]: .* same as another") if is_shared else nullcontext():
+        assert list(Settings.from_variables(nodes, 1, 1).bmcs) == ["a1", "a2"]
 
 
 @given(st.text("ab1:[]/-. @", max_size=8))

@@ -78,6 +78,12 @@ class Bmc:
             )
         return match["host"].strip("[]"), port, match["path"] or ""
 
+    @property
+    def endpoint(self) -> tuple[str, int | None]:
+        """The same for every spelling of a host and port. A BMC's usual ports, HTTPS's and IPMI's, count as none."""
+        host, port, _ = self.address
+        return host.lower().rstrip("."), None if port in (443, 623) else port
+
     def error(self, cause: str) -> BmcError:
         """What a BMC or a site's command says is other people's text."""
         hidden = cause.replace(self.password, "***") if self.password else cause

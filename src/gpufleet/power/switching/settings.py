@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -55,6 +55,14 @@ class Settings:
 
 def _sharing_a_bmc(bmcs: Mapping[str, Bmc]) -> list[str]:
     """A site's command is told the node's name, so its nodes may share an address, such as a PDU's."""
-    addresses = {name: bmc.bmc.lower() for name, bmc in bmcs.items() if bmc.method != "command"}
-    counts = Counter(addresses.values())
-    return [name for name, address in addresses.items() if counts[address] > 1]
+    systems: dict[object, dict[str, str]] = defaultdict(dict)
+    for name, bmc in bmcs.items():
+        if bmc.method != "command":
+            systems[bmc.endpoint][name] = bmc.address[2].lower().rstrip("/")
+    return [name for paths in systems.values() if len(paths) > 1 for name in _not_told_apart(paths)]
+
+
+def _not_told_apart(paths: Mapping[str, str]) -> list[str]:
+    """Of the nodes behind one BMC. An address without a system's path may mean any of them."""
+    counts = Counter(paths.values())
+    return [name for name, path in paths.items() if "" in counts or counts[path] > 1]

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 from gpufleet.power.switching.settings import SETTINGS_FILE, Settings
 from gpufleet.power.switching.sleep import read_sleep
-from gpufleet.slurm.command import SlurmError
+from gpufleet.slurm.command import SlurmError, run_slurm
 from gpufleet.slurm.nodes import power_up, read_nodes, restart_idle_time
 from gpufleet.slurm.setup.host import is_active
 
@@ -19,10 +20,18 @@ def longest_wait_s(request: Mapping[str, Any]) -> float:
     return settings.suspend_seconds + settings.resume_seconds
 
 
-def wake(request: Mapping[str, Any]) -> dict[str, list[str]]:
-    """Repeat it until none of request["nodes"] is `waking`. Those that are awake get their whole idle time anew.
+def idle_time_s(request: Mapping[str, Any]) -> int:
+    """As slurmctld has it now, whatever the inventory says. 0 if it has none."""
+    found = re.search(r"^SuspendTime +=\s*([0-9]+)", run_slurm("scontrol", "show", "config"), re.MULTILINE)
+    return int(found[1]) if found else 0
 
-    A node that is out of service stays `asleep`, since somebody may have their hands in it.
+
+def wake(request: Mapping[str, Any]) -> dict[str, list[str]]:
+    """Repeat it until none of request["nodes"] is `waking`. A node that is out of service stays `asleep`, since
+    somebody may have their hands in it.
+
+    Those that are awake get their whole idle time anew with request["renew"], and once none is waking. Slurm's only
+    order for that would clear a drain that comes in the same instant, so it is given seldom.
     """
     if not ((request["saving"] or SETTINGS_FILE.exists()) and is_active("slurmctld")):
         return {"asleep": [], "waking": []}
@@ -30,7 +39,8 @@ def wake(request: Mapping[str, Any]) -> dict[str, list[str]]:
     asleep = [name for name, sleep in read_sleep(nodes.values()).items() if sleep.is_silent_on_purpose]
     waking = [name for name in asleep if not nodes[name].is_out_of_service]
     if not request["check"]:
-        if idle := [name for name, node in nodes.items() if node.is_idle and node.flags <= {"RESERVED", "PLANNED"}]:
+        idle = [name for name, node in nodes.items() if node.is_idle and node.flags <= {"RESERVED", "PLANNED"}]
+        if idle and (request["renew"] or not waking):
             with suppress(SlurmError):  # one has just got a job; the others are done all the same
                 restart_idle_time(idle)
         # Slurm takes the order only for a node that has finished switching off.

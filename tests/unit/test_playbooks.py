@@ -1,10 +1,12 @@
 """Runs that would do nothing must not pass for success. None of them contacts a host."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 
 @pytest.fixture
@@ -41,3 +43,17 @@ def test_an_inventory_read_in_part_is_refused_even_under_a_limit(play, tmp_path)
     assert exit_code == 2
     assert "b.ini: Ansible's warning above says why it gave up on it" in output
     assert "a.ini" not in output
+
+
+def test_every_condition_converts_a_switch_since_ini_and_extra_variables_give_text(repository):
+    switches = {
+        name
+        for path in repository.glob("roles/*/meta/argument_specs.yml")
+        for entry in yaml.safe_load(path.read_text())["argument_specs"].values()
+        for name, option in (entry.get("options") or {}).items()
+        if option.get("type") == "bool"
+    }
+    bare = re.compile(rf"when: .*\b(?:{'|'.join(switches)})\b(?!(?: \| default\(\w+\))? \| bool).*")
+    files = (*repository.glob("roles/*/tasks/*.yml"), *repository.glob("playbooks/*.yml"))
+    assert "base_set_host_names" in switches
+    assert [line for path in files for line in bare.findall(path.read_text())] == []

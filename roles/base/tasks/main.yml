@@ -4,7 +4,7 @@
 
 - name: Set the host names
   ansible.builtin.import_tasks: names.yml
-  when: base_set_host_names
+  when: base_set_host_names | bool
 
 - name: Refresh apt's lists
   ansible.builtin.apt:

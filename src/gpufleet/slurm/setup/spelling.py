@@ -26,5 +26,5 @@ def misspelt(names_by_host: Mapping[str, Iterable[str]], ours: Collection[str], 
         close = get_close_matches(name.lower(), ours, n=1, cutoff=0.7 if prefixed else _NEAR_MISS)
         if close or prefixed:
             where = "" if len(hosts) == len(names_by_host) else f"{fold(hosts)}: "
-            advice = f"Did you mean {close[0]}?" if close else "roles/*/meta/argument_specs.yml list those it reads."
+            advice = f"Did you mean {close[0]}?" if close else "docs/reference.md lists those it reads."
             yield f"{where}gpufleet has no variable {name}. {advice} If it is yours, add it to gpufleet_own_variables."

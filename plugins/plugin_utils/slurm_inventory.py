@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -55,14 +56,27 @@ def read_power_settings(variables: Mapping[str, Any], cluster: Cluster) -> Setti
         return None
     sleepers = [node.name for node in cluster.nodes if node.name not in saving.always_on]
     given = {name: _values(name, hostvars[name], BMC_VARIABLES) for name in sleepers}
-    return Settings.from_variables(given, saving.suspend_seconds, saving.resume_seconds)
+    others = {}
+    for name in saving.always_on:
+        with suppress(UserError):  # such a node needs no BMC
+            others[name] = str(_value(name, hostvars[name], "slurm_power_bmc") or "")
+    return Settings.from_variables(given, saving.suspend_seconds, saving.resume_seconds, others)
 
 
 def _values(host: str, variables: Mapping[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: value for name in names if (value := _value(host, variables, name)) is not None}
+
+
+def _value(host: str, variables: Mapping[str, Any], name: str) -> Any:
     try:
-        return {name: value for name in names if name in variables and (value := plain(variables[name])) is not None}
+        return plain(variables[name]) if name in variables else None
     except AnsibleError as error:
-        raise UserError(f"{host}: {error}. Slurm's variables must follow from the inventory alone.") from error
+        if name.endswith("_password"):  # Ansible's words would quote a part of it
+            raise UserError(
+                f"{host}: {name} cannot be worked out. Check the variable that it names and its vault, "
+                "and put !unsafe before a password that holds a {."
+            ) from None
+        raise UserError(f"{host}: {name}: {error}. Slurm's variables must follow from the inventory alone.") from error
 
 
 def _check_same_everywhere(hosts: Mapping[str, Mapping[str, Any]], first: str) -> None:

@@ -142,6 +142,13 @@ def test_two_spellings_of_one_bmc_are_refused(first, second, is_shared):
         assert list(Settings.from_variables(nodes, 1, 1).bmcs) == ["a1", "a2"]
 
 
+def test_so_is_the_bmc_of_a_node_that_is_always_on():
+    nodes = {"a1": LOGIN | {"slurm_power_bmc": "127.0.0.2"}}
+    assert list(Settings.from_variables(nodes, 1, 1, {"a2": "", "a3": "127.0.0.3", "a4": "127.0.0.3"}).bmcs) == ["a1"]
+    with pytest.raises(UserError, match=r"a\[1-2\]: .* same as another"):
+        Settings.from_variables(nodes, 1, 1, {"a2": "127.0.0.2"})
+
+
 @given(st.text("ab1:[]/-. @", max_size=8))
 def test_an_address_is_refused_or_safe_on_a_command_line(address):
     with suppress(UserError):

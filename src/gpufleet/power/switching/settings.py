@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -26,14 +27,26 @@ class Settings:
     resume_seconds: float
 
     @classmethod
-    def from_variables(cls, nodes: Mapping[str, Mapping[str, Any]], suspend_s: float, resume_s: float) -> Settings:
+    def from_variables(
+        cls,
+        nodes: Mapping[str, Mapping[str, Any]],
+        suspend_s: float,
+        resume_s: float,
+        always_on: Mapping[str, str] | None = None,
+    ) -> Settings:
+        """`always_on` has the addresses of the nodes that are never switched, which no other node may use."""
         bmcs, problems = {}, {}
         for name, variables in nodes.items():
             try:
                 bmcs[name] = Bmc.from_variables(variables)
             except UserError as error:
                 problems[name] = str(error)
-        problems.update(dict.fromkeys(_sharing_a_bmc(bmcs), _SHARED))
+        others = {}
+        for name, address in (always_on or {}).items():
+            with suppress(UserError):
+                others[name] = Bmc("redfish", address, user="unused", password="unused")
+        sharing = _sharing_a_bmc({**others, **bmcs})
+        problems.update(dict.fromkeys(sharing if bmcs.keys() & sharing else (), _SHARED))
         if problems:
             raise UserError("\n".join(folded(problems.items())))
         return cls(bmcs, suspend_s, resume_s)

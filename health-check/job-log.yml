@@ -71,6 +71,7 @@ no-gpu:
   check: gpu-index
   patterns:
     - 'Error: No CUDA GPUs are available'
+    - 'Error: Found no NVIDIA driver on your system'
     - 'Error: ProcessGroupNCCL is only supported with GPUs, no GPUs found'
     - 'Error: Attempting to deserialize object on a CUDA device but torch.cuda.is_available\(\) is False'
   summary: The program saw no GPU
@@ -163,6 +164,11 @@ nccl-missing:
   summary: NCCL {major} was not found
   change: add `module load nccl/{major}` before the program starts. `module avail nccl` lists the versions
   needs_gpus: true
+cpu-only-build:
+  check: library
+  patterns: ['Error: Torch not compiled with CUDA enabled']
+  summary: This PyTorch is a build for CPUs alone
+  change: install one that is built for CUDA, or activate the environment that has one
 headers-missing:
   check: library
   patterns:

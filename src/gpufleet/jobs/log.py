@@ -19,7 +19,10 @@ _MAX_MATCHES = 100  # of one pattern in one block
 _EPILOGUE_LINES = 40  # that a launcher and the script may print after the program has died
 _TRACEBACK = "Traceback (most recent call last):"
 _FRAME = re.compile(r'File "(?P<file>[^"<\n]+)", line (?P<line>\d+), in .*\n(?:\S{1,20}: )? *(?! *File ")(?P<code>.*)')
-_LIBRARY = re.compile(r"/(?:site|dist)-packages/|/lib(?:64)?/python3")
+_LIBRARY = re.compile(  # the frameworks by name too, since `pip install --target` puts them anywhere
+    r"/(?:site|dist)-packages/|/lib(?:64)?/python3|/torch/(?:autograd|cuda|distributed|nn|optim|utils)/"
+    r"|/tensorflow/python/|/keras/src/"
+)
 _EXCEPTION = re.compile(r"^(?:\S{1,20} )?[\w.]{0,80}(?:Error|Exception)(?::.*)?$", re.MULTILINE)
 _SLURM_ERROR = re.compile(r"(?:srun|slurmstepd[\w.-]*): error: .*")
 _PROGRESS = re.compile(r"(?i)\b(?:epoch|step|iter(?:ation)?)\W{1,4}\d.{0,200}\n?.{0,200}loss|\bloss\W{1,4}\d.*epoch")

@@ -79,6 +79,8 @@ ERRORS = [
     ("time-limit", "--time", f"{CANCELLED.replace('JOB 7', 'STEP 7.0')} DUE TO TIME LIMIT ***"),
     ("library", "module load cudnn`", "W gpu_device.cc:2251] Cannot dlopen some GPU libraries."),
     ("library", "module load cudnn/8`", f"dlerror: libcudnn.so.8: {NOT_FOUND}\nCannot dlopen some GPU libraries."),
+    ("library", "built for CUDA", "AssertionError: Torch not compiled with CUDA enabled"),
+    ("gpu-index", "saw no GPU", "RuntimeError: Found no NVIDIA driver on your system."),
     ("library", "needs cuDNN 9.3", "Loaded runtime CuDNN library: 9.1.0 but source was compiled with: 9.3.0."),
     ("library", "needs cuDNN 9.1", "cuDNN version incompatibility: PyTorch was compiled  against (9, 1, 0) but found"),
     ("nccl-timeout", "another rank", "[Rank 7] ProcessGroupNCCL's watchdog got stuck for 480 seconds without"),
@@ -142,6 +144,13 @@ def test_a_real_worker_that_cannot_be_pickled(tmp_path, method):
     assert "loader.py, line 10: multiprocessing.get_context" in finding.evidence[1]
     assert "move main.<locals>.collate to module level" in finding.evidence[2]
     assert "num_workers=0" in finding.evidence[2]
+
+
+@pytest.mark.parametrize("library", ["/env/lib/python3.11/site-packages/x.py", "/shared/torch/nn/modules/module.py"])
+def test_the_line_to_change_is_the_users_own(library):
+    frames = "".join(f'  File "{file}", line 3, in f\n    g()\n' for file in ("/home/ann/torch/train.py", library))
+    (finding,) = findings_in(f"Traceback (most recent call last):\n{frames}{OUT_OF_MEMORY}")
+    assert finding.evidence[1] == "raised from /home/ann/torch/train.py, line 3: g()"
 
 
 def test_the_same_words_from_saving_a_model_blame_no_worker(tmp_path):

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Any
 
 from gpufleet.errors import UserError
 from gpufleet.hostlist import fold
-from gpufleet.site import draft, writing
+from gpufleet.site import draft, draft_file
 
 from ..plugin_utils.action import FleetAction, plain
 
@@ -30,19 +29,8 @@ class ActionModule(FleetAction):
         self.show(f"{text}\n{draft.as_text(drafts, unmeasured, [] if named else set(hosts) - wanted)}")
         if not drafts:
             raise UserError("No host of those groups was measured, so there is no draft.")
-        self._save(text, arguments["file"])
+        sources = variables["ansible_inventory_sources"]
+        self.show("\n" + draft_file.save(text, arguments["file"], sources, self._task.check_mode))
         if unmeasured:
             raise UserError(f"{fold(unmeasured)} could not be measured, and had no say in the draft.")
         return {"changed": False}
-
-    def _save(self, text: str, name: str) -> None:
-        path = Path(name).expanduser()
-        if not name:
-            self.show("\nTo use the draft, run this again with -e draft_file=inventory/profiles.yml")
-        elif path.suffix not in (".yml", ".yaml"):
-            raise UserError(f"{path}: Ansible would not read it as YAML. Give draft_file a name that ends in .yml.")
-        elif path.exists() and not (path.is_file() and path.read_bytes() == text.encode()):
-            raise UserError(f"{path}: exists and differs, so it was left as it is. Give draft_file another name.")
-        elif not self._task.check_mode:
-            writing.add_missing(path.parent, {path.name: writing.File(text.encode())})
-            self.show(f"\nThe draft is in {path}. Read it before you rely on it.")

@@ -46,8 +46,9 @@ def test_the_walltime_stops_a_job_or_stands_in_for_its_run_time(read):
         (workload({}).replace('"thrice"', '"minute"'), "'minute' is given twice"),
         ('\n{"jobs":\n\n[,', "not valid JSON.*line 4"),
         ('{"meta": {}, "jobs": []}', "sacct --json"),
+        ('[\n{"id": 1},\n{"id": 2}\n]', "has a list `jobs`"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_refusals_give_the_cause(read, text, cause):
     with pytest.raises(UserError, match=cause):

@@ -69,7 +69,7 @@ def test_switches_must_form_a_tree(files_for, other):
         ("slurm_partition", "Did you mean slurm_partitions?"),
         ("slrum_partitions", "Did you mean slurm_partitions?"),
         ("base_user", "Did you mean base_users?"),
-        ("gpufleet_colour", "argument_specs.yml"),
+        ("gpufleet_colour", "reference.md"),
         ("base_dir", None),
         ("rack", None),
         ("slurm_mine", None),
@@ -96,14 +96,11 @@ def test_the_inventory_is_checked_first(repository, name):
     assert plays[0]["ansible.builtin.import_playbook"] == "check-inventory.yml"
 
 
-def test_the_playbook_reports_every_mistake_also_outside_the_limit(repository, tmp_path):
+def check_inventory(repository, inventory, *options):
     pytest.importorskip("ansible")
-    shutil.copytree(repository / "inventory/example", tmp_path / "site")
-    with (tmp_path / "site/hosts.ini").open("a") as hosts:
-        hosts.write("\n[cpu]\na007\nc005 slurm_swich=leaf1\nc006 gpufleet_profile=epyc\n")
     playbook = [Path(sys.executable).with_name("ansible-playbook"), "playbooks/check-inventory.yml"]
-    run = subprocess.run(
-        [*playbook, "--inventory", tmp_path / "site", "--limit=b001", "--connection=local"],
+    return subprocess.run(
+        [*playbook, "--inventory", inventory, "--connection=local", *options],
         cwd=repository,
         env={**os.environ, "ANSIBLE_NOCOLOR": "1"},
         stdin=subprocess.DEVNULL,
@@ -111,6 +108,22 @@ def test_the_playbook_reports_every_mistake_also_outside_the_limit(repository, t
         text=True,
         check=False,
     )
+
+
+def test_no_part_of_a_password_that_looks_like_a_template_is_shown(repository, tmp_path):
+    variables = {**H100, "slurm_power_saving": True, "slurm_power_password": "Tr0u{%b4dor"}
+    groups = {"slurm_controller": {"hosts": {"ctl": {}}}, "compute": {"hosts": {"n1": {}}}}
+    (tmp_path / "hosts.yml").write_text(yaml.safe_dump({"all": {"vars": variables, "children": groups}}))
+    run = check_inventory(repository, tmp_path / "hosts.yml")
+    assert "n1: slurm_power_password cannot be worked out" in run.stdout
+    assert "b4dor" not in run.stdout + run.stderr
+
+
+def test_the_playbook_reports_every_mistake_also_outside_the_limit(repository, tmp_path):
+    shutil.copytree(repository / "inventory/example", tmp_path / "site")
+    with (tmp_path / "site/hosts.ini").open("a") as hosts:
+        hosts.write("\n[cpu]\na007\nc005 slurm_swich=leaf1\nc006 gpufleet_profile=epyc\n")
+    run = check_inventory(repository, tmp_path / "site", "--limit=b001")
     assert run.returncode == 2, run.stderr
     assert "c005: gpufleet has no variable slurm_swich. Did you mean slurm_switch?" in run.stdout
     assert "a007: listed in both cpu and gpu_cluster_a" in run.stdout

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable
 from itertools import chain, islice
 
@@ -13,6 +14,7 @@ from gpufleet.power.replay.workload import Options, Workload
 Reader = Callable[[str, Iterable[tuple[int, str]], Options], Workload]
 
 _MOST_PREAMBLE = 20  # lines, such as a pasted prompt or a login banner
+_JSON = re.compile(r"\s*(\{|\[\s*(\{|$))")  # a list too, but not a prompt in brackets
 
 
 def read_trace(path: str, options: Options) -> Workload:
@@ -31,7 +33,7 @@ def read_trace(path: str, options: Options) -> Workload:
 
 
 def _reader_for(line: str) -> Reader | None:
-    if line.lstrip().startswith("{"):
+    if _JSON.match(line):
         return batsim.read
     if swf.begins_with(line):
         return swf.read

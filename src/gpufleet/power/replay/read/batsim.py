@@ -43,6 +43,8 @@ def _document(source: str, lines: Iterable[tuple[int, str]]) -> Any:
         document = parse_json("".join(pieces))
     except ValueError as error:
         raise UserError(f"{source}: not valid JSON: {error}. Correct it, or copy the file again.") from error
+    if not isinstance(document, dict):
+        document = {}
     if "meta" in document and "profiles" not in document:
         raise UserError(f"{source}: looks like the output of sacct --json, which is not read. {EXPORT}")
     if not isinstance(document.get("jobs"), list) or not isinstance(document.get("profiles"), dict):

@@ -3,6 +3,8 @@
 # It exits non-zero if a host fails or cannot be judged. For JSON, add -e health_json=FILE.
 - name: Check that there are hosts
   ansible.builtin.import_playbook: require-hosts.yml
+  vars:
+    _spelt_prefixes: [gpufleet, health]
 
 - name: Check the health of every host
   hosts: all

@@ -8,6 +8,7 @@
   tasks:
     - name: Refuse files that Ansible misreads
       gpufleet.cluster.check_inventory_files:
+        prefixes: "{{ _spelt_prefixes | default([]) }}"
       run_once: true  # noqa: run-once[task]
 
     - name: Refuse an empty inventory

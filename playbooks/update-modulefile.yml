@@ -1,6 +1,8 @@
 ---
 - name: Require an inventory
   ansible.builtin.import_playbook: require-hosts.yml
+  vars:
+    _spelt_prefixes: [module]
 
 - name: Wake the nodes that sleep
   ansible.builtin.import_playbook: wake.yml

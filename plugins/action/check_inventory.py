@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ansible.vars.plugins import get_vars_from_inventory_sources
 
-from gpufleet import data
 from gpufleet.errors import UserError
-from gpufleet.slurm.setup.spelling import misspelt
 from gpufleet.slurm.setup.summary import folded
 
 from ..plugin_utils.action import FleetAction
 from ..plugin_utils.run_cache import built_once
-from ..plugin_utils.slurm_inventory import options_of, read_cluster, read_power_settings
+from ..plugin_utils.slurm_inventory import read_cluster, read_power_settings
+from ..plugin_utils.spelling import misspelt_variables
 
 
 class ActionModule(FleetAction):
@@ -28,10 +26,8 @@ class ActionModule(FleetAction):
 
     def _problems(self, variables: Mapping[str, Any]) -> Iterator[str]:
         names = {host: list(variables["hostvars"].raw_get(host)) for host in variables["groups"]["all"]}
-        roles = (spec.parents[1] for spec in data.path_of("roles").glob("*/meta/argument_specs.yml"))
-        ours = {name for role in roles for name in options_of(role)}
         own = self._templar.template(variables.get("gpufleet_own_variables", []))
-        yield from misspelt(names, ours, {*own, *_names_outside_roles()})
+        yield from misspelt_variables(names, own)
         yield from folded(self._rival_profiles(variables))
         try:
             read_power_settings(variables, read_cluster(variables))
@@ -54,9 +50,3 @@ class ActionModule(FleetAction):
             if len({str(profiles[group]) for group in nearest}) > 1 and not profile_of(host):
                 rivals = " and ".join(sorted(group.name for group in nearest))
                 yield name, f"listed in both {rivals}, whose gpufleet_profile differs. Keep it in one."
-
-
-def _names_outside_roles() -> set[str]:
-    """Some playbooks have no role, and so no argument spec."""
-    files = (*data.path_of("playbooks").glob("*.yml"), *data.path_of("plugins").glob("*/*.py"))
-    return {word for file in files for word in re.findall(r"\w+", file.read_text(encoding="utf-8"))}

@@ -5,12 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from ansible.inventory.manager import IGNORED
+from ansible.vars.plugins import get_vars_from_inventory_sources
 
 from gpufleet import inventory_files
 from gpufleet.errors import UserError
 
 from ..plugin_utils.action import FleetAction
 from ..plugin_utils.run_cache import built_once
+from ..plugin_utils.spelling import misspelt_variables
 
 
 class ActionModule(FleetAction):
@@ -18,7 +20,7 @@ class ActionModule(FleetAction):
 
     def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
         found = built_once("inventory-files", lambda: self._problems(variables).encode(errors="replace"))
-        if problems := found.read_text(encoding="utf-8"):
+        if problems := found.read_text(encoding="utf-8") or self._misspelt(variables, tuple(arguments["prefixes"])):
             raise UserError(f"The inventory cannot be trusted, so no host was touched.\n{problems}")
         return {"changed": False}
 
@@ -27,3 +29,15 @@ class ActionModule(FleetAction):
         parsed = list(filter(None, manager._inventory.processed_sources))  # a folder leaves None
         of_files = list(inventory_files.problems(manager._sources, parsed, IGNORED))
         return "\n".join(of_files or inventory_files.odd_names(variables["groups"]["all"]))
+
+    def _misspelt(self, variables: dict[str, Any], prefixes: tuple[str, ...]) -> str:
+        """For a playbook that takes any inventory, and so judges only the names that look like its own."""
+        if not prefixes:
+            return ""
+        manager = variables["hostvars"]._inventory
+        entities = [*manager.groups.values(), *manager.hosts.values()]
+        given = {name: value for entity in entities for name, value in entity.vars.items()}
+        given |= get_vars_from_inventory_sources(self._loader, manager._sources, entities, "task")
+        own = variables.get("gpufleet_own_variables", given.get("gpufleet_own_variables", []))
+        names = [name for name in given if name.lower().startswith(prefixes)]
+        return "\n".join(misspelt_variables({"all": names}, self._templar.template(own))) if names else ""

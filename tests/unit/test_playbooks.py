@@ -57,3 +57,20 @@ def test_every_condition_converts_a_switch_since_ini_and_extra_variables_give_te
     files = (*repository.glob("roles/*/tasks/*.yml"), *repository.glob("playbooks/*.yml"))
     assert "base_set_host_names" in switches
     assert [line for path in files for line in bare.findall(path.read_text())] == []
+
+
+@pytest.mark.parametrize(
+    ("playbook", "typed", "meant"),
+    [
+        ("playbooks/health-check.yml", "GPUFLEET_PROFILE", "gpufleet_profile"),
+        ("update-modulefile.yml", "modulefile_prune", "modulefiles_prune"),
+    ],
+)
+def test_a_playbook_for_any_inventory_refuses_only_its_own_misspellings(play, playbook, typed, meant, tmp_path):
+    (tmp_path / "hosts.ini").write_text("[gpu]\nnode1 slurm_version=23 health_mount=a\n")
+    (tmp_path / "group_vars").mkdir()
+    (tmp_path / "group_vars/gpu.yml").write_text(f"{typed}: a\ngpufleet_own_variables: [health_mount]\n")
+    exit_code, output = play(playbook, "--inventory", tmp_path, "--connection=local", "--check")
+    assert exit_code == 2
+    assert set(re.findall(r"has no variable (\w+)", output)) == {typed}
+    assert f"Did you mean {meant}?" in output

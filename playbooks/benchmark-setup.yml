@@ -1,6 +1,8 @@
 ---
 - name: Check that there is an inventory
   ansible.builtin.import_playbook: require-hosts.yml
+  vars:
+    _spelt_prefixes: [benchmark, gpufleet]
 
 - name: Wake the nodes that sleep
   ansible.builtin.import_playbook: wake.yml

@@ -6,6 +6,8 @@
 #   ansible-playbook playbooks/benchmark.yml -e benchmark_resume=true        go on after Ctrl-C
 - name: Require an inventory
   ansible.builtin.import_playbook: require-hosts.yml
+  vars:
+    _spelt_prefixes: [benchmark, gpufleet]
 
 - name: Wake the nodes that sleep
   ansible.builtin.import_playbook: wake.yml

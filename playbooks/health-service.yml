@@ -3,6 +3,8 @@
 # It needs only munge and Slurm, ours or the site's own, and changes neither.
 - name: Check that there is an inventory
   ansible.builtin.import_playbook: require-hosts.yml
+  vars:
+    _spelt_prefixes: [gpufleet, health]
 
 - name: Check the inventory's groups
   hosts: localhost

@@ -2,6 +2,8 @@
 # Metrics, alerts and dashboards. See docs/monitoring.md. GPUs' and Slurm's metrics come from health-service.yml.
 - name: Check that there is an inventory
   ansible.builtin.import_playbook: require-hosts.yml
+  vars:
+    _spelt_prefixes: [alertmanager, grafana, node_exporter, prometheus]
 
 - name: Wake the nodes that sleep
   ansible.builtin.import_playbook: wake.yml

@@ -1,5 +1,6 @@
 ---
 # Ansible exits 0 when a play matches no host, and goes on when it has read only a part of the inventory.
+# A playbook that takes any inventory sets _spelt_prefixes, to have the names of its own variables checked.
 - name: Check that there is an inventory
   hosts: localhost,all  # --limit leaves out localhost
   gather_facts: false

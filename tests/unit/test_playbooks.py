@@ -64,6 +64,7 @@ def test_every_condition_converts_a_switch_since_ini_and_extra_variables_give_te
     [
         ("playbooks/health-check.yml", "GPUFLEET_PROFILE", "gpufleet_profile"),
         ("update-modulefile.yml", "modulefile_prune", "modulefiles_prune"),
+        ("playbooks/monitoring.yml", "alertmanager_recievers", "alertmanager_receivers"),
     ],
 )
 def test_a_playbook_for_any_inventory_refuses_only_its_own_misspellings(play, playbook, typed, meant, tmp_path):

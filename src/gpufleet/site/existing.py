@@ -42,7 +42,7 @@ def read(source: str) -> Inventory:
     text = read_text(source)
     if text.startswith(("#!", "$ANSIBLE_VAULT")):
         raise UserError(f"{source}: is a script or encrypted. Leave out --inventory, and copy it into inventory/.")
-    is_yaml = path.suffix in _YAML_SUFFIXES or text.startswith("---")
+    is_yaml = path.suffix.lower() in _YAML_SUFFIXES or text.startswith("---")
     groups = _groups_in(text, "yaml" if is_yaml else "ini", source)
     if not groups["all"]:
         raise UserError(f"{source}: lists no host. Name another file, or leave out --inventory.")

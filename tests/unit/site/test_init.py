@@ -113,6 +113,7 @@ def test_git_takes_the_site_and_leaves_its_secrets(init):
     [
         ("hosts.ini", HOSTS.encode()),
         ("hosts", HOSTS.replace("\n", "\r\n").encode("utf-16")),
+        ("HOSTS.YML", b"gpu:\n  hosts:\n    a[01:03]:\n"),
         ("hosts.yml", b"gpu:\n  hosts:\n    a[01:03]:\n"),
     ],
 )

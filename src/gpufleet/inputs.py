@@ -47,12 +47,16 @@ _PROMPT = re.compile(
     r"(?:\(\S+\) )?(?:\[[\w.-]+@[\w.-]+ [^\]]*\][#$]|[\w.-]+@[\w.-]+(?::[~/][^#$]*[#$]| \S+ %)|\$|PS [A-Z]:[^>]*>)"
     r"(?: |$)|```"
 )
+_BARE_PROMPT_ENDS = ("$", "$ ", "#", "# ", "%", "% ", "> ", "`")  # spares most lines the pattern
 # A no-break or full-width space in the indentation or after the first word, or a full-width colon after a key.
 _WIDE_SYNTAX = re.compile(r"[ \t]*(?:[-\w.]*[:=]?[ \t]*[\xa0\u3000]|[a-z_][a-z\d_]*\uff1a)", re.ASCII)
 
 
 def read_lines(path: str | Path) -> Iterator[str]:
-    """Stream a log, or standard input for "-", without line ends, byte-order mark, compression or colours."""
+    """Stream a log, or standard input for "-", without line ends, byte-order mark, compression or colours.
+
+    The bare prompt or the code fence that ends a paste becomes a blank line.
+    """
     with _opened(path) as text:
         while line := text.readline(MAX_LINE_CHARACTERS):
             if len(line) == MAX_LINE_CHARACTERS:
@@ -61,7 +65,8 @@ def read_lines(path: str | Path) -> Iterator[str]:
                 line = _decoded(line).lstrip("\ufeff")  # `cat` leaves the marks of all its files
             if "\x1b" in line:
                 line = _TERMINAL_CODES.sub("", line)
-            yield line.strip("\0\n")  # a crash leaves zeros where a log's last block was
+            line = line.strip("\0\n")  # a crash leaves zeros where a log's last block was
+            yield "" if line.endswith(_BARE_PROMPT_ENDS) and _PROMPT.fullmatch(line) else line
 
 
 def read_text(path: str | Path, limit: int | None = None) -> str:

@@ -71,7 +71,9 @@ def test_a_closed_standard_input_is_named(monkeypatch):
         lines_of("-")
 
 
-@given(st.lists(st.text("aZ9 #$é設ジ😀\t")), st.sampled_from(["\n", "\r\n"]))
+@given(
+    st.lists(st.text("aZ9 #$é設ジ😀\t").filter(lambda line: line not in ("$", "$ "))), st.sampled_from(["\n", "\r\n"])
+)
 def test_any_text_survives_being_saved(saved, lines, end):
     for encoding in ("utf-8", "utf-8-sig", "utf-16"):
         assert lines_of(saved(gzip.compress("".join(line + end for line in lines).encode(encoding)))) == lines
@@ -157,3 +159,9 @@ def test_a_gzip_bomb_is_refused_before_its_first_line(saved):
 def test_one_message_repeated_for_ever_is_no_bomb(saved):
     line = "NVRM: Xid (PCI:0000:3b:00): 13, Graphics Exception"
     assert set(inputs.read_lines(saved(gzip.compress(f"{line}\n".encode() * 170_000)))) == {line}
+
+
+@pytest.mark.parametrize("end", ["```", "$ ", "root@head:~# ", "[ops@head logs]$", "PS C:\\Users\\ops> "])
+def test_the_end_of_a_paste_is_a_blank_line(end, tmp_path):
+    (tmp_path / "pasted").write_text(f"$ sacct\n#\nGPU 90%\n{end}\n")
+    assert lines_of(tmp_path / "pasted") == ["$ sacct", "#", "GPU 90%", ""]

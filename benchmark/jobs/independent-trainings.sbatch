@@ -22,7 +22,7 @@ export PYTHONUNBUFFERED=1 # or a job that is killed takes its last lines with it
 # What srun inherits from sbatch differs between Slurm's releases, so each training's share is spelt out.
 # --exact leaves the rest of the job to the other trainings.
 cpus=${SLURM_CPUS_PER_TASK:-$((SLURM_CPUS_ON_NODE / SLURM_GPUS_ON_NODE))}
-unset SLURM_CPUS_PER_GPU SLURM_CPUS_PER_TASK SLURM_TRES_PER_TASK SLURM_NTASKS_PER_NODE
+unset SLURM_CPUS_PER_GPU SLURM_CPUS_PER_TASK SLURM_GPUS SLURM_GPUS_PER_NODE SLURM_NTASKS_PER_NODE SLURM_TRES_PER_TASK
 share=(--exact --nodes=1 --ntasks=1 --gpus-per-task=1 --cpus-per-task="$cpus")
 if [[ -n $SLURM_MEM_PER_NODE ]]; then
     share+=(--mem=0) # or the first would claim all of sbatch's --mem, and the others would wait for it

@@ -84,6 +84,9 @@ def test_one_gpu_comes_with_its_share_of_cores_and_passes_the_exit_code_on(desk,
         ("--ntasks=6", 6, 4),
         pytest.param("", 4, 4, marks=thorough),
         pytest.param("--cpus-per-gpu=3", 4, 3, marks=thorough),
+        pytest.param("--gpus=4", 4, 4, marks=thorough),
+        pytest.param("--nodes=1 --gpus-per-node=4", 4, 4, marks=thorough),
+        pytest.param("--nodes=1 --gres=gpu:4", 4, 4, marks=thorough),
         pytest.param("--mem-per-gpu=500M", 4, 4, marks=thorough),
         pytest.param("--nodes=2 --ntasks-per-node=2", 4, 4, marks=thorough),
         pytest.param("--ntasks=2 --exclusive", 2, 4, marks=thorough),
@@ -96,6 +99,7 @@ def test_independent_trainings_run_at_once_each_on_its_own_gpu_and_cores(desk, e
     running = desk.run(f"scontrol -o show step {job}").stdout
     assert re.findall(r"StepId=\d+\.\d+ .* CPUs=(\d+) ", running) == [str(cores)] * trainings
     assert desk.log(job) == ""  # where srun says that a step had to wait
+    assert (diagnosis := desk.run(f"gpufleet job {job}")).rc == 0, diagnosis.stdout + diagnosis.stderr
 
 
 def test_one_training_that_fails_stops_no_other_and_fails_the_job(desk, eventually):
@@ -116,6 +120,7 @@ def test_each_node_starts_one_torchrun_that_has_all_its_gpus(desk, eventually):
     assert sorted(desk.log(job).splitlines()) == [
         f"{host} 0,1,2,3 16 4 --nnodes=2 --nproc_per_node=4 {meeting} train.py --epochs 1" for host in ("gpu2", "gpu3")
     ]
+    assert (diagnosis := desk.run(f"gpufleet job {job}")).rc == 0, diagnosis.stdout + diagnosis.stderr
 
 
 @thorough

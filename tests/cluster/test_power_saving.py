@@ -139,7 +139,9 @@ def test_a_node_that_wakes_unhealthy_gets_no_job_and_raises_an_alert(saving, nod
     try:
         saving.let_sleep()
         job = saving.occupy(SLEEPER)
-        eventually(lambda: "NodeFailedToWake" in saving.alerts(SLEEPER), 90, 2)
+        eventually(lambda: "DOWN" in saving.flags(SLEEPER), 90, 2)
+        eventually(lambda: host.run("systemctl is-active slurmd").succeeded)  # which costs the node Slurm's reason
+        eventually(lambda: "NodeFailedToWake" in saving.alerts(SLEEPER), 60, 2)
         assert not saving.has_started(job)
         assert "DOWN" in saving.flags(SLEEPER)
         assert saving.status(SLEEPER)["findings"][0]["status"] == "fail"

@@ -13,6 +13,7 @@
     controller_files:
       /etc/slurm/suspend: "{{ lookup('file', 'switch') }}\n"
       /etc/slurm/resume: "{{ lookup('file', 'switch') }}\n"
+      /etc/slurm/resume-failed: "{{ lookup('file', 'switch') }}\n"
     node_files:
       /etc/systemd/system/slurmd.service.d/gpufleet-gate.conf: "{{ lookup('template', 'gate.conf.j2') }}"
     saving: "{{ slurm_power_saving | bool }}"

@@ -1,4 +1,4 @@
-"""Ask nodes' BMCs whether they are on. Run it as root on the controller. Slurm itself calls `suspend` and `resume`;
+"""Ask nodes' BMCs whether they are on. Run it as root on the controller. Slurm itself calls the other verbs;
 to switch a node by hand, use scontrol's State=POWER_DOWN or State=POWER_UP.
 
 examples:
@@ -19,7 +19,7 @@ from gpufleet.power.switching import programs
 from gpufleet.power.switching.settings import SETTINGS_FILE, Settings
 from gpufleet.slurm.setup.summary import folded
 
-_PROGRAMS = {"suspend": programs.suspend, "resume": programs.resume}
+_PROGRAMS = {"suspend": programs.suspend, "resume": programs.resume, "resume-failed": programs.note_failure}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -11,7 +11,7 @@ from gpufleet.power.switching.bmc import BmcError, Order
 from gpufleet.power.switching.settings import Settings
 from gpufleet.power.switching.sleep import Phase, Sleep, read_sleep
 from gpufleet.slurm.command import SlurmError
-from gpufleet.slurm.nodes import parse_nodes
+from gpufleet.slurm.nodes import Node, parse_nodes
 from gpufleet.slurm.queue import Job
 
 SETTINGS = Settings({}, suspend_seconds=300, resume_seconds=1800)
@@ -141,6 +141,20 @@ def test_a_sleeping_node_still_counts_as_asleep_after_a_call_by_hand(rig):
     rig.state = "IDLE+POWERED_DOWN"
     programs.suspend(SETTINGS, ["a1"])
     assert (rig.orders, rig.sleep) == ([Order.OFF], Sleep(Phase.ASLEEP))
+
+
+@pytest.mark.parametrize("reason", ["", "Node unexpectedly rebooted"])
+def test_a_failure_to_wake_outlasts_slurms_reason(rig, reason):
+    down = Node("a1", "DOWN", reason=reason)
+    assert not read_sleep([down])
+    programs.note_failure(SETTINGS, ["a1"])
+    rig.state = "DOWN+POWERING_DOWN"
+    programs.suspend(SETTINGS, ["a1"])
+    assert read_sleep([down]) == {"a1": Sleep(Phase.WAKE_FAILED)}
+    assert not read_sleep([Node("a1", "DOWN", reason="new fan")])
+    rig.state = "IDLE+POWERING_DOWN"
+    programs.suspend(SETTINGS, ["a1"])
+    assert not read_sleep([down])
 
 
 def checks(*statuses):

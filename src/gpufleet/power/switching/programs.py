@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 
 from gpufleet.errors import UserError
 from gpufleet.hostlist import expand
@@ -59,6 +60,13 @@ def resume(settings: Settings, names: Sequence[str]) -> dict[str, str]:
     return _for_each(names, wake, "not switched on", were_off=set(filter(_was_switched_off, names)))
 
 
+def note_failure(settings: Settings, names: Sequence[str]) -> dict[str, str]:
+    """Slurm's ResumeFailProgram. Slurm itself forgets why such a node is down as soon as its slurmd starts."""
+    for name in names:
+        _note(name, replace(Note.load(name) or Note(switched_off=False), given_up=True), "did not wake in time")
+    return {}
+
+
 def states(settings: Settings, names: Sequence[str]) -> dict[str, bool | str]:
     """Whether each BMC has its node on, or why it does not say."""
 
@@ -100,7 +108,8 @@ def _for_each(
         try:
             work(name)
         except _MustStayOnError as reason:
-            _note(name, Note(switched_off=False), f"left on, because {reason}")
+            given_up = bool((earlier := Note.load(name)) and earlier.given_up)
+            _note(name, Note(switched_off=False, given_up=given_up), f"left on, because {reason}")
         except UserError as error:
             _note(name, Note(switched_off=name in were_off, problem=f"{failure}: {error}"), f"{failure}: {error}")
             return str(error)

@@ -16,6 +16,8 @@ from gpufleet.stored import Format
 NOTES_FOLDER = Path("/var/lib/gpufleet/power")
 
 _NOTE = Format("gpufleet power note", 1)
+# What is left of Slurm's reason once slurmd starts on a node that it has given up.
+_AFTER_A_LATE_START = ("", "Node unexpectedly rebooted")
 
 
 class Phase(Enum):
@@ -31,6 +33,7 @@ class Note:
 
     switched_off: bool
     problem: str = ""
+    given_up: bool = False  # Slurm has set it down for not waking, and nothing has switched it since
 
     def save(self, node: str) -> None:
         _NOTE.save(NOTES_FOLDER / f"{node}.json", vars(self))
@@ -40,7 +43,8 @@ class Note:
         """There is none where a site switches its nodes with programs of its own."""
         with suppress(UserError):
             return _NOTE.load(
-                NOTES_FOLDER / f"{node}.json", lambda it: cls(bool(it["switched_off"]), str(it["problem"]))
+                NOTES_FOLDER / f"{node}.json",
+                lambda it: cls(bool(it["switched_off"]), str(it["problem"]), bool(it.get("given_up"))),
             )
         return None
 
@@ -64,7 +68,7 @@ class Sleep:
 def sleep_of(node: Node, note: Note | None) -> Sleep | None:
     """None for a node that is simply awake."""
     problem = note.problem if note else ""
-    if node.failed_to_wake:
+    if node.failed_to_wake or (note and note.given_up and node.state == "DOWN" and node.reason in _AFTER_A_LATE_START):
         return Sleep(Phase.WAKE_FAILED, problem)
     if node.is_waking:
         return Sleep(Phase.WAKING, problem)
@@ -78,5 +82,5 @@ def sleep_of(node: Node, note: Note | None) -> Sleep | None:
 
 def read_sleep(nodes: Iterable[Node]) -> dict[str, Sleep]:
     """On the controller. Nodes that are simply awake are left out."""
-    concerned = (node for node in nodes if node.is_powered_down or node.is_waking or node.failed_to_wake)
+    concerned = (node for node in nodes if node.is_powered_down or node.is_waking or node.state == "DOWN")
     return {node.name: sleep for node in concerned if (sleep := sleep_of(node, Note.load(node.name)))}

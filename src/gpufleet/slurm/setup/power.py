@@ -19,6 +19,7 @@ VARIABLES = ("slurm_power_saving", *(f"slurm_power_{name}" for name in _LIMITS))
 
 # Keys of slurm.conf that a site would otherwise set in two places.
 _OWNED_KEYS = {
+    "resumefailprogram": "slurm_power_saving",
     "resumeprogram": "slurm_power_method",
     "resumetimeout": "slurm_power_resume_seconds",
     "suspendexcnodes": "slurm_power_keep_awake and slurm_power_always_on",
@@ -83,6 +84,7 @@ def rendered(
     settings = {
         "SuspendProgram": "/etc/slurm/suspend",
         "ResumeProgram": "/etc/slurm/resume",
+        "ResumeFailProgram": "/etc/slurm/resume-failed",
         "SuspendTime": power.idle_seconds,
         "SuspendTimeout": power.suspend_seconds,
         "ResumeTimeout": power.resume_seconds,

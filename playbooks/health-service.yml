@@ -7,7 +7,7 @@
     _spelt_prefixes: [gpufleet, health]
 
 - name: Check the inventory's groups
-  hosts: localhost
+  hosts: localhost,all  # --limit leaves out localhost
   gather_facts: false
   become: false
   tags: [health-service]
@@ -16,6 +16,7 @@
       ansible.builtin.fail:
         msg: Put the host that runs slurmctld in the group slurm_controller, and the nodes to check in compute.
       when: not (groups.get('slurm_controller') and groups.get('compute'))
+      run_once: true  # noqa: run-once[task]
 
 - name: Wake the nodes that sleep
   ansible.builtin.import_playbook: wake.yml

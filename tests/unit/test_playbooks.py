@@ -75,3 +75,9 @@ def test_a_playbook_for_any_inventory_refuses_only_its_own_misspellings(play, pl
     assert exit_code == 2
     assert set(re.findall(r"has no variable (\w+)", output)) == {typed}
     assert f"Did you mean {meant}?" in output
+
+
+def test_the_health_service_needs_its_groups_even_under_a_limit(play):
+    exit_code, output = play("playbooks/health-service.yml", "--inventory=node1,", "--limit=node1", "--check")
+    assert exit_code == 2
+    assert "Put the host that runs slurmctld in the group slurm_controller" in output

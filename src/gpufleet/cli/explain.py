@@ -18,11 +18,11 @@ from pathlib import Path
 
 from gpufleet.cli import health_options
 from gpufleet.errors import UserError
+from gpufleet.explain import Reading, explain, explain_ports
 from gpufleet.findings import JSON_SCHEMA, Status, worst, worst_first
 from gpufleet.hardware import Hardware
 from gpufleet.health import show
 from gpufleet.health.collect.ports import read_ports
-from gpufleet.health.explain import Reading, explain, explain_ports
 from gpufleet.health.verdicts import unknown
 from gpufleet.inputs import read_lines
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from gpufleet.control import metrics
+from gpufleet.control.job_desk import Desk
 from gpufleet.control.overview import Overview, overview
 from gpufleet.control.policy import plan
 from gpufleet.control.records import Step
@@ -17,10 +18,9 @@ from gpufleet.control.reports import Report
 from gpufleet.control.settings import Settings
 from gpufleet.control.store import Store
 from gpufleet.errors import UserError
-from gpufleet.jobs.desk import Desk
-from gpufleet.power.switching.sleep import Sleep, read_sleep
 from gpufleet.slurm import nodes as slurm
 from gpufleet.slurm.command import SlurmError
+from gpufleet.slurm.sleep import Sleep, read_sleep
 
 _LONGEST_PAUSE_S = 10  # how late a person's drain or resume, or the end of a lease, is noticed
 _SHORTEST_PAUSE_S = 0.2  # spares slurmctld when all nodes have news at once

@@ -11,8 +11,8 @@ from gpufleet.control.reasons import next_steps
 from gpufleet.control.records import Record, Waiting
 from gpufleet.findings import JSON_SCHEMA, Action, Finding, Status, worst, worst_first
 from gpufleet.hostlist import natural_key
-from gpufleet.power.switching.sleep import Phase, Sleep
 from gpufleet.slurm.nodes import Node
+from gpufleet.slurm.sleep import Phase, Sleep
 
 
 @dataclass(frozen=True)

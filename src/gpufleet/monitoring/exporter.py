@@ -12,9 +12,9 @@ from typing import NoReturn
 from gpufleet.control.metrics import MetricsFile, gauge
 from gpufleet.errors import UserError
 from gpufleet.monitoring import slurm_metrics
-from gpufleet.power.switching.sleep import read_sleep
 from gpufleet.slurm.nodes import read_nodes
 from gpufleet.slurm.queue import Job, Seat, read_queue, read_seats
+from gpufleet.slurm.sleep import read_sleep
 
 _INTERVAL_S = 10
 _MAX_LOOKUPS = 50  # in one round, so that a burst of new jobs is not a burst of calls to slurmctld

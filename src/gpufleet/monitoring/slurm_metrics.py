@@ -10,9 +10,9 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 
 from gpufleet.control.metrics import gauge
-from gpufleet.power.switching.sleep import Sleep
 from gpufleet.slurm.nodes import Node
 from gpufleet.slurm.queue import Job, Seat
+from gpufleet.slurm.sleep import Sleep
 
 _MAX_TEXT_CHARACTERS = 250
 _MAX_USERS = 100

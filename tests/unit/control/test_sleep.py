@@ -3,7 +3,7 @@
 import pytest
 
 from gpufleet.control.show import cluster_text
-from gpufleet.power.switching import sleep
+from gpufleet.slurm import sleep
 
 ASLEEP, WAKING = frozenset({"POWERED_DOWN"}), frozenset({"POWERING_UP"})
 

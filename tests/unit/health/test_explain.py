@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpufleet.cli.main import main
+from gpufleet.explain import explain as explain_lines
 from gpufleet.findings import Status, worst
 from gpufleet.hardware import Hardware
-from gpufleet.health.explain import explain as explain_lines
 
 IBSTAT = (
     "CA 'mlx5_{}'\n\tPort 1:\n\t\tState: {}\n\t\tPhysical state: LinkUp\n\t\tRate: {}\n\t\tLink layer: InfiniBand\n"

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from gpufleet import data
 from gpufleet.errors import UserError
+from gpufleet.explain import explain as explain_lines
 from gpufleet.hardware import Hardware
-from gpufleet.health.explain import explain as explain_lines
 from gpufleet.health.kernel.rules import Rules
 
 XID = "NVRM: Xid (PCI:0000:3b:00): "

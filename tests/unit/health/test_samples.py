@@ -2,8 +2,8 @@
 
 import pytest
 
+from gpufleet.explain import explain as explain_lines
 from gpufleet.hardware import Hardware
-from gpufleet.health.explain import explain as explain_lines
 from gpufleet.health.parse import gpu_xml
 
 PERSISTENCE_OFF = ["warn dcgm fix-config"]

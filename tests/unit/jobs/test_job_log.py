@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from gpufleet import data
 from gpufleet.cli.main import main
+from gpufleet.explain import explain
 from gpufleet.hardware import Hardware
-from gpufleet.health.explain import explain
 from gpufleet.jobs.log_rules import load_log_rules
 
 OUT_OF_MEMORY = (

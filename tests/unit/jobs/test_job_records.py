@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gpufleet.control.job_desk import Desk
 from gpufleet.control.reports import Report, Vitals
 from gpufleet.control.settings import Settings
 from gpufleet.errors import UserError
@@ -17,7 +18,6 @@ from gpufleet.findings import Action, Finding, Status
 from gpufleet.health.devices import Gpu
 from gpufleet.health.parse import gpu_xml
 from gpufleet.jobs import history as history_module
-from gpufleet.jobs.desk import Desk
 from gpufleet.jobs.facts import Facts
 from gpufleet.jobs.history import History
 from gpufleet.jobs.log_files import paths_of, read_own

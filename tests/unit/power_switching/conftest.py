@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from gpufleet.power.switching import sleep
+from gpufleet.slurm import sleep
 
 
 @pytest.fixture(autouse=True)

@@ -9,10 +9,10 @@ from gpufleet.health.checker import Checkup
 from gpufleet.power.switching import gate, programs, waking
 from gpufleet.power.switching.bmc import BmcError, Order
 from gpufleet.power.switching.settings import Settings
-from gpufleet.power.switching.sleep import Phase, Sleep, read_sleep
 from gpufleet.slurm.command import SlurmError
 from gpufleet.slurm.nodes import Node, parse_nodes
 from gpufleet.slurm.queue import Job
+from gpufleet.slurm.sleep import Phase, Sleep, read_sleep
 
 SETTINGS = Settings({}, suspend_seconds=300, resume_seconds=1800)
 

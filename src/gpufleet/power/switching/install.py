@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from gpufleet.power.switching.settings import SETTINGS_FILE
-from gpufleet.power.switching.sleep import NOTES_FOLDER
 from gpufleet.slurm.setup.host import Changes
+from gpufleet.slurm.sleep import NOTES_FOLDER
 
 
 def install(request: Mapping[str, Any]) -> dict[str, Any]:

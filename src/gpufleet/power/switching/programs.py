@@ -14,10 +14,10 @@ from gpufleet.hostlist import expand
 from gpufleet.power.switching.bmc import BmcError, Order, Switch
 from gpufleet.power.switching.redfish import Redfish
 from gpufleet.power.switching.settings import Settings
-from gpufleet.power.switching.sleep import Note
 from gpufleet.power.switching.tools import Ipmi, SiteCommand
 from gpufleet.slurm.nodes import read_nodes
 from gpufleet.slurm.queue import read_queue
+from gpufleet.slurm.sleep import Note
 
 _MAX_AT_ONCE = 300  # Slurm's ResumeRate for a minute
 _TRIES = 3

@@ -8,10 +8,10 @@ from contextlib import suppress
 from typing import Any
 
 from gpufleet.power.switching.settings import SETTINGS_FILE, Settings
-from gpufleet.power.switching.sleep import read_sleep
 from gpufleet.slurm.command import SlurmError, run_slurm
 from gpufleet.slurm.nodes import power_up, read_nodes, restart_idle_time
 from gpufleet.slurm.setup.host import is_active
+from gpufleet.slurm.sleep import read_sleep
 
 
 def longest_wait_s(request: Mapping[str, Any]) -> float:

@@ -11,13 +11,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from gpufleet.power.switching.sleep import read_sleep
 from gpufleet.slurm.command import SlurmError, run_slurm
 from gpufleet.slurm.nodes import read_nodes
 from gpufleet.slurm.setup.conf import HEADER, parse
 from gpufleet.slurm.setup.host import attempt, installed_files, is_active, text_of
 from gpufleet.slurm.setup.keys import fingerprint
 from gpufleet.slurm.setup.systems import system_of
+from gpufleet.slurm.sleep import read_sleep
 
 KEY_FILE = Path("/etc/munge/munge.key")
 

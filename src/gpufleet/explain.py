@@ -12,8 +12,9 @@ from gpufleet.health.devices import Gpu, GpuListing, Port, UnreadableError
 from gpufleet.health.judge import gpus, ports, tools
 from gpufleet.health.kernel.saved import SavedLog
 from gpufleet.health.parse import dcgm, gpu_text, gpu_xml, infiniband
-from gpufleet.health.verdicts import counted, unknown
+from gpufleet.health.verdicts import unknown
 from gpufleet.jobs.log import JobLog, without_overruled
+from gpufleet.words import counted
 
 _MAX_TOOL_CHARACTERS = 4 * 2**20  # 16 GPUs make 0.3 MB of XML
 _FORMATS = "a kernel log, a job's log, or the output of nvidia-smi -q -x, nvidia-smi nvlink -s, ibstat or dcgmi diag -j"

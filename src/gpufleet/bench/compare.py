@@ -13,6 +13,7 @@ from gpufleet.bench import units
 from gpufleet.bench.criteria import Criteria, Floor
 from gpufleet.bench.runs import NCCL, Outcome, Run
 from gpufleet.hostlist import natural_key
+from gpufleet.words import counted
 
 Hosts = tuple[str, ...]
 
@@ -45,7 +46,7 @@ class Kind(NamedTuple):
 
     @property
     def shape(self) -> str:
-        return f"{units.counted(self.ranks, 'GPU')} in {units.counted(self.nodes, 'node')}" if self.ranks else ""
+        return f"{counted(self.ranks, 'GPU')} in {counted(self.nodes, 'node')}" if self.ranks else ""
 
     @property
     def name(self) -> str:

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
 
-from gpufleet.bench import units
 from gpufleet.bench.parse import parse
 from gpufleet.bench.parse.nccl_text import LAUNCHER_ERROR, START_ERROR
 from gpufleet.bench.read import read_results
@@ -19,6 +18,7 @@ from gpufleet.errors import UserError
 from gpufleet.findings import Finding, Status
 from gpufleet.hostlist import natural_key
 from gpufleet.inputs import read_lines
+from gpufleet.words import counted
 
 _STANDARD_INPUT = "-"
 _OPENING_LINES = 50
@@ -53,7 +53,7 @@ def gather(paths: Sequence[str]) -> Sources:
         sources.runs += runs
         skipped += [] if runs else [file]
     if skipped:
-        summary = f"Passed over {units.counted(len(skipped), 'file')} with no output of nccl-tests or fio"
+        summary = f"Passed over {counted(len(skipped), 'file')} with no output of nccl-tests or fio"
         sources.findings.append(Finding(CHECK, Status.OK, summary, evidence=tuple(skipped[:5])))
     if not (sources.runs or sources.campaign or sources.findings):
         raise UserError(f"{', '.join(paths)}: holds no files. Name the output of nccl-tests or fio.")

@@ -18,7 +18,7 @@ from dataclasses import replace
 from gpufleet.cli import health_options
 from gpufleet.health import show
 from gpufleet.health.checker import Checker
-from gpufleet.health.verdicts import counted
+from gpufleet.words import counted
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

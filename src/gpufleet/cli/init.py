@@ -14,8 +14,8 @@ from pathlib import Path
 
 from gpufleet import data
 from gpufleet.errors import UserError
-from gpufleet.health.verdicts import counted
 from gpufleet.site import existing, skeleton, writing
+from gpufleet.words import counted
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

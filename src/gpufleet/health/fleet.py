@@ -10,8 +10,9 @@ from typing import Any
 
 from gpufleet.findings import JSON_SCHEMA, Action, Finding, Status, worst, worst_first
 from gpufleet.health import show
-from gpufleet.health.verdicts import counted, unknown, warn
+from gpufleet.health.verdicts import unknown, warn
 from gpufleet.hostlist import fold, natural_key
+from gpufleet.words import counted
 
 _MAX_ROWS_A_HOST = 3
 _MAX_HOSTS_WIDTH = 32

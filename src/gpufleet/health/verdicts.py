@@ -27,9 +27,5 @@ def finding(check: str, status: Status, summary: str, action: Action, *evidence:
     return Finding(check, status, one_line(summary), action, lines, soft)
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
-
-
 def one_line(text: str) -> str:
     return _CONTROL_CHARACTERS.sub(" ", text.strip()[:_MAX_CHARACTERS])

@@ -8,7 +8,7 @@ from enum import Enum
 from typing import Any
 
 from gpufleet.findings import JSON_SCHEMA, Action, Finding, Status, worst, worst_first
-from gpufleet.health.verdicts import counted, unknown
+from gpufleet.health.verdicts import unknown
 from gpufleet.jobs.facts import Facts
 from gpufleet.jobs.gaps import Gap, gaps, health_gaps
 from gpufleet.jobs.judge import ending, placement, setup
@@ -16,6 +16,7 @@ from gpufleet.jobs.log import without_overruled
 from gpufleet.jobs.log_files import Logs
 from gpufleet.jobs.log_rules import LogRule
 from gpufleet.jobs.script import Script
+from gpufleet.words import counted
 
 _JUDGES = (
     ending.node_faults,

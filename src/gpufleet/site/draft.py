@@ -14,9 +14,9 @@ from gpufleet.errors import UserError
 from gpufleet.hardware import Hardware
 from gpufleet.health.collect.figures import gpu_type
 from gpufleet.health.judge.host import MEMORY_TOLERANCE
-from gpufleet.health.verdicts import counted
 from gpufleet.hostlist import fold
 from gpufleet.site.existing import GROUPS
+from gpufleet.words import counted
 
 Figures = Mapping[str, Any]
 

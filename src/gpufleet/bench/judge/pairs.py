@@ -13,6 +13,7 @@ from gpufleet.bench.runs import Outcome
 from gpufleet.bench.survey import Survey
 from gpufleet.bench.verdicts import CHECK, PASSED, Conclusion, Link, NodeVerdict, Verdict
 from gpufleet.findings import Action, Finding, Status
+from gpufleet.words import counted
 
 _ALL_PAIRS = "test all pairs"
 
@@ -42,7 +43,7 @@ def _node(survey: Survey, host: str) -> NodeVerdict:
     judged = with_good if not all(map(comparison.is_fine, with_good)) else list(met.values())
     poor = [result for result in judged if not comparison.is_fine(result)]
     slow = [result.figure for result in poor if result.figure]
-    partners = f"{len(poor)} of {units.counted(len(judged), 'good partner' if judged is with_good else 'partner')}"
+    partners = f"{len(poor)} of {counted(len(judged), 'good partner' if judged is with_good else 'partner')}"
     if len(corrupted) >= 2:
         symptom, doubt = f"wrong values with {len(corrupted)} partners", ""
     elif host in survey.erratic:

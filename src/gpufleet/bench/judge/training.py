@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from gpufleet.bench import units
 from gpufleet.bench.runs import Outcome, Run, Training
 from gpufleet.findings import Action, Finding, Status
 from gpufleet.hostlist import fold
+from gpufleet.words import counted
 
 CHECK = "training"
 R2_MARGIN = 0.05  # dropout and rounding differ from mode to mode, and move R² by less
@@ -44,7 +44,7 @@ def _unseen_gpus(runs: Sequence[Run]) -> Iterator[Finding]:
             short.setdefault((run.gpus_seen, run.ranks), set()).update(run.hosts)
     for (seen, installed), hosts in short.items():
         summary = (
-            f"{fold(hosts)}: TensorFlow sees {seen or 'none'} of {units.counted(installed, 'GPU')}. "
+            f"{fold(hosts)}: TensorFlow sees {seen or 'none'} of {counted(installed, 'GPU')}. "
             "Run `gpufleet check` there, and install tensorflow[and-cuda] or set benchmark_training_modules"
         )
         yield Finding(CHECK, Status.WARN, summary, Action.FIX_CONFIG)

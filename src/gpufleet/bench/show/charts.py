@@ -11,6 +11,7 @@ from typing import NamedTuple
 from gpufleet.bench import units
 from gpufleet.bench.compare import Comparison, Result
 from gpufleet.bench.runs import NCCL
+from gpufleet.words import counted
 
 WIDTH, HEIGHT = 480, 230
 LEFT, RIGHT, TOP, BOTTOM = 70, 24, 12, 26
@@ -70,7 +71,7 @@ def by_node_count(comparisons: Sequence[Comparison]) -> Iterator[Chart]:
     for comparison in comparisons:
         kind = comparison.kind
         if kind.tool == NCCL and kind.nodes > 1 and comparison.typical:
-            per_node = f"{units.counted(kind.ranks // kind.nodes, 'GPU')} a node"
+            per_node = f"{counted(kind.ranks // kind.nodes, 'GPU')} a node"
             size = units.size(2 ** round(math.log2(kind.size)))  # some collectives round it to a multiple of the ranks
             curves = charts[", ".join(filter(None, (per_node, size, kind.hardware)))]
             curves[kind.title][kind.nodes] = comparison.typical

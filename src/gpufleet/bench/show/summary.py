@@ -12,6 +12,7 @@ from gpufleet.bench.runs import Outcome
 from gpufleet.bench.verdicts import NodeVerdict, Report, Verdict
 from gpufleet.findings import Status, worst_first
 from gpufleet.hostlist import fold
+from gpufleet.words import counted, sentence
 
 SIMULATED = "These figures are simulated: they come from stand-ins, not from GPUs."
 
@@ -39,12 +40,12 @@ def headline(report: Report) -> str:
         "slow link": links["slow"],
         "group": len(report.groups),
     }
-    parts = [units.counted(count, noun) for noun, count in counts.items() if count]
+    parts = [counted(count, noun) for noun, count in counts.items() if count]
     if verdicts[Verdict.OK]:
-        parts.append(f"{units.counted(verdicts[Verdict.OK], 'node')} ok")
+        parts.append(f"{counted(verdicts[Verdict.OK], 'node')} ok")
     skipped = outcomes[Outcome.SKIPPED]
     tried = len(report.runs) - skipped
-    runs = f"{outcomes[Outcome.PASS]:,} of {units.counted(tried, 'run')} passed" if tried else "no runs"
+    runs = f"{outcomes[Outcome.PASS]:,} of {counted(tried, 'run')} passed" if tried else "no runs"
     runs += f", {skipped} skipped" if skipped else ""
     return "; ".join(filter(None, (", ".join(parts), runs)))
 
@@ -57,9 +58,9 @@ def entries(report: Report) -> Iterator[Entry]:
         yield Entry(f"{link.verdict} link", link.status, " - ".join(link.hosts), link.summary, next_step, link.evidence)
     for finding in worst_first(report.findings):
         label = "note" if finding.status is Status.OK else finding.status.value
-        yield Entry(label, finding.status, "", f"{finding.summary.rstrip('.')}.", evidence=finding.evidence)
+        yield Entry(label, finding.status, "", sentence(finding.summary), evidence=finding.evidence)
     for number, group in enumerate(report.groups, 1):
-        yield Entry(f"group {number}", Status.WARN, fold(group), units.counted(len(group), "node"))
+        yield Entry(f"group {number}", Status.WARN, fold(group), counted(len(group), "node"))
     for verdict in (Verdict.SUSPECT, Verdict.UNTESTED, Verdict.OK):
         yield from _nodes(report, verdict)
     left_out = defaultdict(list)
@@ -74,7 +75,7 @@ def _nodes(report: Report, verdict: Verdict) -> Iterator[Entry]:
     for host in report.hosts(verdict):
         alike[report.nodes[host]].append(host)
     for node, hosts in alike.items():
-        summary = node.summary or units.counted(len(hosts), "node")
+        summary = node.summary or counted(len(hosts), "node")
         yield Entry(verdict.value, verdict.status, fold(hosts), summary, node.next_step, node.evidence)
 
 
@@ -84,7 +85,7 @@ def notes(report: Report) -> list[str]:
         passed = [result for result in comparison.results if result.figure]
         if len(passed) == 1 and not (comparison.floor or comparison.baseline):
             counts[_NOT_COMPARED] += sum(run.outcome is Outcome.PASS for run in passed[0].runs)
-    return [f"{units.counted(count, 'run')}: {note}" for note, count in counts.items()]
+    return [f"{counted(count, 'run')}: {note}" for note, count in counts.items()]
 
 
 def change_from_baseline(comparison: Comparison) -> float | None:
@@ -100,7 +101,7 @@ def detail(comparison: Comparison) -> str:
     run = next(result.telling_run for result in comparison.results if result.figure)
     if run.points:
         average = "" if run.avg_busbw_gb_s is None else f"average busbw {run.avg_busbw_gb_s:g} GB/s, "
-        return f"{average}peak {run.peak_busbw_gb_s:g} GB/s over {units.counted(len(run.points), 'row')}"
+        return f"{average}peak {run.peak_busbw_gb_s:g} GB/s over {counted(len(run.points), 'row')}"
     directions = (("read", run.read), ("write", run.write))
     return ", ".join(
         f"{name} {units.rate(way.bytes_s)} at {way.iops:,.0f} IOPS" for name, way in directions if way.bytes_s

@@ -16,8 +16,9 @@ from gpufleet.health.devices import GpuListing, UnreadableError
 from gpufleet.health.judge import gpus, tools
 from gpufleet.health.parse import dcgm, gpu_text, gpu_xml
 from gpufleet.health.settings import Settings
-from gpufleet.health.verdicts import counted, fail, unknown
+from gpufleet.health.verdicts import fail, unknown
 from gpufleet.process import Output, ToolError
+from gpufleet.words import counted
 
 _NVIDIA = "0x10de"
 _DISPLAY_CLASS = "0x03"

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 from gpufleet.findings import Action, Finding
 from gpufleet.hardware import Hardware
 from gpufleet.health.devices import Gpu, GpuListing, NvLinks
-from gpufleet.health.verdicts import counted, fail, unknown, warn
+from gpufleet.health.verdicts import fail, unknown, warn
+from gpufleet.words import counted
 
 _MAX_RETIRED_PAGES = 60  # the table holds 64
 _VITAL_FIELD = re.compile(r"name$|gpu_temp$|temperature(\.gpu)?$|power([_.]draw)?$|gpu_util|utiliz|ecc|uncorrect|remap")

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from gpufleet.findings import Action, Finding
 from gpufleet.hardware import Hardware
 from gpufleet.health.devices import Port
-from gpufleet.health.verdicts import counted, fail, unknown, warn
+from gpufleet.health.verdicts import fail, unknown, warn
+from gpufleet.words import counted
 
 LINK_DOWNED = "link_downed"
 ERROR_COUNTERS = (

@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterator
 
 from gpufleet.findings import Finding
-from gpufleet.health.verdicts import counted
 from gpufleet.hostlist import fold
 from gpufleet.jobs.facts import Facts
 from gpufleet.jobs.judge.words import mistake, size
 from gpufleet.jobs.script import Script
 from gpufleet.slurm.runs import Step
+from gpufleet.words import counted
 
 MEMORY_OPTIONS = ("--mem", "--mem-per-cpu", "--mem-per-gpu")
 

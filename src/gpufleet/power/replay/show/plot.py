@@ -9,8 +9,9 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from gpufleet.power.replay.outcome import States
-from gpufleet.power.replay.show.units import count, duration, name_of, percent, state_name
+from gpufleet.power.replay.show.units import duration, name_of, percent, state_name
 from gpufleet.power.replay.study import Study
+from gpufleet.words import counted
 
 _WIDTH, _LEFT, _RIGHT = 780, 90, 690
 _TOP, _BOTTOM, _BARS_TOP = 60, 360, 460
@@ -28,7 +29,7 @@ class _Axis(NamedTuple):
 def as_svg(study: Study) -> str:
     workload, height = study.workload, _BARS_TOP + _LINE * (len(study.outcomes) + 1)
     name = "".join(filter(str.isprintable, PurePath(workload.source).name))[:50]
-    title = f"{name}: {count(len(workload.jobs), 'job')} on {count(workload.nodes, 'node')}"
+    title = f"{name}: {counted(len(workload.jobs), 'job')} on {counted(workload.nodes, 'node')}"
     shapes = [
         _element("title", title),
         _element("rect", width=_WIDTH, height=height, fill="white"),

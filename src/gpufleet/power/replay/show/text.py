@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 
 from gpufleet.power.replay.outcome import Outcome, States
 from gpufleet.power.replay.recommend import CHOOSING_PERCENT, Recommendation
-from gpufleet.power.replay.show.units import count, duration, energy_unit, name_of, percent, state_name
+from gpufleet.power.replay.show.units import duration, energy_unit, name_of, percent, state_name
 from gpufleet.power.replay.study import Study
 from gpufleet.power.replay.workload import Case
+from gpufleet.words import counted
 
 _HEADINGS = ("energy", "saved", "wasted", "switches", "mean wait", "95% wait", "slowdown")
 
@@ -24,8 +25,9 @@ def as_text(study: Study) -> str:
 def _trace(study: Study) -> Iterator[str]:
     workload, power = study.workload, study.figures.power
     yield (
-        f"{workload.source} ({workload.format}): {count(len(workload.jobs), 'job')} of {count(workload.rows, 'row')}, "
-        f"over {duration(study.always_on.duration_s)}, on {count(workload.nodes, 'node')}"
+        f"{workload.source} ({workload.format}): "
+        f"{counted(len(workload.jobs), 'job')} of {counted(workload.rows, 'row')}, "
+        f"over {duration(study.always_on.duration_s)}, on {counted(workload.nodes, 'node')}"
     )
     for verb, cases in (("left out", workload.left_out), ("kept", workload.kept)):
         yield from (f"  {verb:8} {cases[case]:9,} {case.value}" for case in Case if cases[case])
@@ -38,7 +40,7 @@ def _trace(study: Study) -> Iterator[str]:
         f"and shuts down in {power.shutdown_seconds:,g} s at {power.shutdown_watts:,g} W."
     )
     if keep_awake := study.outcomes[-1].policy.keep_awake:
-        yield f"Kept awake: {count(keep_awake, 'idle node')}."
+        yield f"Kept awake: {counted(keep_awake, 'idle node')}."
 
 
 def _policies(study: Study) -> Iterator[str]:
@@ -75,7 +77,7 @@ def _recommendation(recommendation: Recommendation) -> Iterator[str]:
         f"Recommended: {name_of(recommendation.policy)}, with a weight of {weight:g} on energy and {1 - weight:g} on "
         f"slowdown, chosen on the first {CHOOSING_PERCENT}% of the jobs."
     )
-    yield f"On the last {100 - CHOOSING_PERCENT}% ({count(len(chosen.waits_s), 'job')}):"
+    yield f"On the last {100 - CHOOSING_PERCENT}% ({counted(len(chosen.waits_s), 'job')}):"
     rows = {name_of(each.policy): _figures(each, always_on) for each in (always_on, chosen)}
     yield from _aligned([("idle timeout", *_HEADINGS), *((name, *row) for name, row in rows.items())])
     spans = ", ".join(f"{name_of(span.policy)} from {span.lowest:g}" for span in recommendation.spans)

@@ -31,7 +31,3 @@ def name_of(policy: Policy) -> str:
 
 def state_name(field: str) -> str:
     return field.replace("_", " ")
-
-
-def count(number: int, thing: str) -> str:
-    return f"{number:,} {thing}{'s' * (number != 1)}"

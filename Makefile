@@ -32,7 +32,7 @@ lint: .venv/installed-dev ## Run ruff, mypy, shellcheck and ansible-lint
 	$(BIN)/ansible-lint </dev/null
 
 unit: .venv/installed-dev ## Run the tests that need no root and no containers
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses=auto --maxprocesses=8 --dist=worksteal
 
 node-test: .venv-3.9/installed ## Run the node code's unit tests on Python 3.9, which the oldest nodes have
 	PYTHONPATH=$(CURDIR)/src .venv-3.9/bin/python -m pytest -q -p no:cacheprovider

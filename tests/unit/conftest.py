@@ -10,5 +10,6 @@ if sys.version_info < (3, 11):
         "site",
         "test_docs.py",
         "test_inventory_files.py",
+        "test_layers.py",
         "test_playbooks.py",
     ]

@@ -132,6 +132,16 @@ def test_an_idle_node_stops_a_job_wakes_it_and_a_drained_one_stays_up(saving, no
 
 
 @pytest.mark.thorough
+def test_a_drained_node_keeps_its_reason_when_slurmd_starts_again(saving, node, eventually):
+    if saving.ctl.check_output("sinfo --version").split()[-1].startswith("22."):  # later ones know that it is on
+        eventually(lambda: "POWERED_DOWN" in saving.flags(DRAINED))
+    node(DRAINED).check_output("systemctl restart slurmd")
+    eventually(lambda: "POWERED_DOWN" not in saving.flags(DRAINED), 30, 0.1)
+    eventually(lambda: saving.reason(DRAINED) == REASON)
+    assert "DRAIN" in saving.flags(DRAINED)
+
+
+@pytest.mark.thorough
 def test_a_node_that_wakes_unhealthy_gets_no_job_and_raises_an_alert(saving, node, eventually):
     saving.keep_awake()
     host = node(SLEEPER)

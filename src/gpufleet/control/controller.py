@@ -103,10 +103,9 @@ class Controller:
         return vitals.report.status, faults, vitals.passes >= settings.passes_to_resume
 
     def _read_nodes(self) -> dict[str, slurm.Node]:
-        """When Slurm gives up on a node that wakes, it drops the node's drain. That is put back, whosever it was."""
+        """A drain that Slurm has dropped is put back, whosever it was."""
         nodes = slurm.read_nodes()
-        undrained = {name for name, node in nodes.items() if node.failed_to_wake and not node.is_drained}
-        lost = [node for node in self.nodes.values() if node.name in undrained and node.is_drained and node.is_waking]
+        lost = [node for node in self.nodes.values() if node.name in nodes and nodes[node.name].has_lost_drain_of(node)]
         for node in lost:
             slurm.drain(node.name, node.reason)
         return slurm.read_nodes() if lost else nodes

@@ -86,6 +86,14 @@ class Node:
         """No job is on it. It may be drained all the same."""
         return self.state == "IDLE" and "COMPLETING" not in self.flags
 
+    def has_lost_drain_of(self, earlier: Node) -> bool:
+        """Slurm drops the drain of a node that fails to wake, and the reason of one that it finds awake."""
+        if not (earlier.is_drained and earlier.reason):
+            return False
+        if self.is_drained:
+            return not self.reason and (earlier.is_powered_down or earlier.is_waking)
+        return self.failed_to_wake and earlier.is_waking
+
     def is_out_for(self, reason: str) -> bool:
         """A person who so much as adds a word to a reason has made the drain theirs."""
         return (

@@ -51,3 +51,22 @@ def test_a_drain_that_slurm_drops_as_it_gives_up_is_put_back(pair, slurms_reason
     pair.wait()
     pair.wait()
     assert (pair.changes, pair.nodes["n2"].reason) == ([("drain", "n2")], "new fan")
+
+
+@pytest.mark.parametrize("flags", [ASLEEP, WAKING])
+def test_a_reason_that_slurm_forgets_as_slurmd_starts_is_put_back(pair, flags):
+    pair.set("n2", flags=flags | {"DRAIN"}, reason="new fan")
+    pair.wait()
+    pair.set("n2", flags=frozenset({"DRAIN"}), reason="")
+    pair.wait()
+    pair.wait()
+    assert (pair.changes, pair.nodes["n2"].reason) == ([("drain", "n2")], "new fan")
+
+
+@pytest.mark.parametrize(("flags", "reason"), [(frozenset(), ""), (frozenset({"DRAIN"}), "new disk")])
+def test_what_a_person_does_to_a_sleeping_drained_node_stands(pair, flags, reason):
+    pair.set("n2", flags=ASLEEP | {"DRAIN"}, reason="new fan")
+    pair.wait()
+    pair.set("n2", flags=flags, reason=reason)
+    pair.wait()
+    assert (pair.changes, pair.nodes["n2"].reason) == ([], reason)

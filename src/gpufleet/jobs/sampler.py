@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from io import FileIO
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -80,12 +81,20 @@ class Sampler:
 
 def _pids_in(job: Path) -> set[int]:
     """Slurm's own processes are at the top in cgroup v1, and in a folder named slurm in v2."""
-    folders = (folder for folder, _, _ in os.walk(job) if folder != str(job) and not folder.endswith("/slurm"))
-    return {int(pid) for folder in folders for pid in _read(Path(folder, "cgroup.procs")).split()}
+    return {int(pid) for cgroup in _cgroups_below(str(job)) for pid in _read(f"{cgroup}/cgroup.procs").split()}
 
 
-def _read(path: Path) -> bytes:
+def _cgroups_below(parent: str) -> Iterator[str]:
+    """In plain strings: with os.walk and pathlib, a full node's hundred cgroups cost twice the CPU."""
+    with suppress(OSError), os.scandir(parent) as entries:
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False) and entry.name != "slurm":
+                yield entry.path
+                yield from _cgroups_below(entry.path)
+
+
+def _read(path: str | Path) -> bytes:
     """A process or a job may end at any moment."""
-    with suppress(OSError), path.open("rb", buffering=0) as file:
+    with suppress(OSError), FileIO(path) as file:
         return file.readall()
     return b""

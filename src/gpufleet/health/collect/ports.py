@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from io import FileIO
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -97,8 +98,9 @@ def _counter(stored: Any) -> Counter[str]:
 def _read(folder: Path, names: Iterable[str]) -> dict[str, str]:
     texts = {}
     for name in names:
-        with suppress(OSError):  # not every adapter has every file, and some fail while the link is down
-            texts[name] = (folder / name).read_bytes().decode(errors="replace").strip()
+        # Not every adapter has every file, and some fail while the link is down.
+        with suppress(OSError), FileIO(f"{folder}/{name}") as file:
+            texts[name] = file.readall().decode(errors="replace").strip()
     return texts
 
 

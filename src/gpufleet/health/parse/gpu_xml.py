@@ -65,8 +65,8 @@ def _pids(processes: str) -> str:
 def _gpu(index: int, gpu: ElementTree.Element) -> Gpu:
     if gpu.find("product_name") is None:
         raise UnreadableError(f"the XML says nothing about GPU {index}")
-    reasons = gpu.findall("clocks_event_reasons/*") + gpu.findall("clocks_throttle_reasons/*")
-    powers = (gpu.findtext(f"{group}/{name}") for group in _POWER_GROUPS for name in _POWER_NAMES)
+    reasons = _all(gpu, "clocks_event_reasons/*") + _all(gpu, "clocks_throttle_reasons/*")
+    powers = (_first(gpu, f"{group}/{name}") for group in _POWER_GROUPS for name in _POWER_NAMES)
     pids = gpu.findtext("processes", "").split()
     return Gpu(
         index=index,
@@ -86,8 +86,8 @@ def _gpu(index: int, gpu: ElementTree.Element) -> Gpu:
         pcie_width=_whole(gpu, "pci/pci_gpu_link_info/link_widths/current_link_width"),
         pcie_max_width=_whole(gpu, "pci/pci_gpu_link_info/link_widths/max_link_width"),
         uncorrectable_errors=_uncorrectable(gpu),
-        retired_pages=fields.total(count.text for count in gpu.iterfind("retired_pages/*/retired_count")),
-        flags=frozenset(flag.tag for path in _FLAG_PATHS for flag in gpu.iterfind(path) if _says(flag, "Yes")),
+        retired_pages=fields.total(count.text for count in _all(gpu, "retired_pages/*/retired_count")),
+        flags=frozenset(flag.tag for path in _FLAG_PATHS for flag in _all(gpu, path) if _says(flag, "Yes")),
         slowdowns=frozenset(_REASON.sub("", reason.tag) for reason in reasons if _says(reason, "Active")),
         recovery_action=_text(gpu, "gpu_recovery_action"),
         fabric_state=_text(gpu, "fabric/state"),
@@ -98,8 +98,21 @@ def _gpu(index: int, gpu: ElementTree.Element) -> Gpu:
 
 def _uncorrectable(gpu: ElementTree.Element) -> int | None:
     """Older drivers count double-bit errors, newer ones those of SRAM and DRAM."""
-    counts = [count for count in gpu.iterfind("ecc_errors/volatile/*") if "uncorrectable" in count.tag]
-    return fields.total(count.text for count in counts or gpu.findall("ecc_errors/volatile/double_bit/total"))
+    counts = [count for count in _all(gpu, "ecc_errors/volatile/*") if "uncorrectable" in count.tag]
+    return fields.total(count.text for count in counts or _all(gpu, "ecc_errors/volatile/double_bit/total"))
+
+
+def _all(element: ElementTree.Element, path: str) -> list[ElementTree.Element]:
+    """Tag by tag, since ElementTree looks for a single tag in C, and for a path in Python."""
+    found = [element]
+    for tag in path.split("/"):
+        found = [child for parent in found for child in (parent if tag == "*" else parent.findall(tag))]
+    return found
+
+
+def _first(element: ElementTree.Element, path: str) -> str | None:
+    found = _all(element, path)
+    return found[0].text if found else None
 
 
 def _says(element: ElementTree.Element, word: str) -> bool:
@@ -107,8 +120,8 @@ def _says(element: ElementTree.Element, word: str) -> bool:
 
 
 def _text(element: ElementTree.Element, path: str) -> str:
-    return fields.word(element.findtext(path))
+    return fields.word(_first(element, path))
 
 
 def _whole(element: ElementTree.Element, path: str) -> int | None:
-    return fields.whole(element.findtext(path))
+    return fields.whole(_first(element, path))

@@ -46,7 +46,11 @@ class Slurm:
     def runs_a_job_on_every_node(self):
         nodes = self._lab.gpu_nodes
         run = self._lab.as_user("user2", f"timeout 60 srun --nodes={len(nodes)} --gres=gpu:1 hostname")
+        print(run.stderr, self.ctl.run("sinfo --format='%N %T %E'").stdout)
         return sorted(run.stdout.split()) == sorted(nodes)
+
+    def has_lost(self, name):
+        return "NOT_RESPONDING" in self.ctl.check_output(f"scontrol show node {name}")
 
     @contextmanager
     def running_job(self):
@@ -180,17 +184,34 @@ def test_a_foreign_slurm_conf_needs_a_flag_and_is_kept(slurm, node):
     assert login.file(CONF).content_string == slurm.ctl.file(CONF).content_string
 
 
-def test_only_the_rotation_playbook_changes_the_key_and_a_missed_host_catches_up(slurm):
+def test_only_the_rotation_playbook_changes_the_key_and_a_missed_host_catches_up(slurm, eventually):
     key = base64.b64encode(os.urandom(96)).decode()
     assert "is not the key that the cluster uses" in slurm.play(munge_key=key).words
     try:
         rotation = slurm.play("-vvv", "--diff", playbook="rotate-munge-key", hosts=unreachable("gpu2"), munge_key=key)
+        eventually(lambda: slurm.has_lost("gpu2"))
     finally:
         catching_up = slurm.play("-vvv", "--diff", "--limit=gpu2")
     assert "gpu2: unreachable or failed" in rotation.stdout
+    assert set(re.findall(r"(\S+): takes no jobs", rotation.stdout)) <= {"gpu2"}
+    assert "gpu2: restart slurmd" in catching_up.stdout
+    assert not slurm.has_lost("gpu2")
     assert set(slurm.on_all("base64 --wrap=0 /etc/munge/munge.key").values()) == {key}
     assert key[:40] not in rotation.stdout + catching_up.stdout
     assert slurm.runs_a_job_on_every_node()
+
+
+def test_a_node_whose_munge_was_down_takes_jobs_again_and_keeps_its_own(slurm, node, eventually):
+    with slurm.running_job():
+        try:
+            node("gpu1").check_output("systemctl stop munge")
+            slurm.ctl.check_output("systemctl restart slurmctld")
+            eventually(lambda: slurm.has_lost("gpu1"))
+        finally:
+            repair = slurm.play("--limit=gpu1")
+        assert "gpu1: restart slurmd" in repair.stdout
+        assert not slurm.has_lost("gpu1")
+        assert slurm.runs_a_job_on_every_node()
 
 
 def test_pam_admits_a_user_with_a_job_and_root_always(slurm, lab, node):

@@ -12,3 +12,4 @@
   gpufleet.cluster.slurm_step:
     step: install_key
     key: "{{ munge_secret.key }}"
+  register: munge_daemon

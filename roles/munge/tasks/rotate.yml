@@ -21,6 +21,7 @@
     - name: Stop slurmctld unless jobs run
       gpufleet.cluster.slurm_step:
         step: pause_scheduling
+      register: munge_pause
 
     - name: Install the key on the controller
       gpufleet.cluster.slurm_step:
@@ -41,6 +42,6 @@
 
 - name: Report
   gpufleet.cluster.slurm_summary:
-    results: []
+    results: [munge_pause]
   delegate_to: "{{ groups.slurm_controller[0] }}"
   run_once: true  # noqa: run-once[task]

@@ -18,6 +18,7 @@
     step: configure_host
     name: "{{ inventory_hostname }}"
     files: "{{ slurm_plan.files }}"
+    was_cut_off: "{{ munge_daemon.started | default(false) }}"
   register: slurm_daemons_host
 
 - name: See whether any slurmd refused the configuration

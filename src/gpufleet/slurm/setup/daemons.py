@@ -56,7 +56,9 @@ def configure_host(request: Mapping[str, Any]) -> dict[str, Any]:
         spool = Path(conf.settings.get("slurmdspooldir", "/"))
         if not spool.parent.exists():  # slurmd makes the last part of the path itself
             changes.folder(spool.parent)
-        return {**_configure("slurmd", files, changes), "foreign_files": foreign_files}
+        # A restart makes slurmd register. slurmctld would take minutes to ask again a node that it has lost.
+        least = Step.RESTART if request.get("was_cut_off") else Step.NOTHING
+        return {**_configure("slurmd", files, changes, least), "foreign_files": foreign_files}
     if is_active("slurmd"):
         changes.run("systemctl", "disable", "--now", "slurmd")
     _write(files, changes)
@@ -85,9 +87,9 @@ def _has_content(folder: Path) -> bool:
     return folder.is_dir() and any(folder.iterdir())
 
 
-def _configure(daemon: str, files: Files, changes: Changes) -> dict[str, Any]:
+def _configure(daemon: str, files: Files, changes: Changes, least: Step = Step.NOTHING) -> dict[str, Any]:
     on_disk, loaded, was_running = installed_files(), _loaded(daemon), is_active(daemon)
-    step = max(step_between(old, files, daemon) for old in (on_disk, loaded)) if was_running else Step.RESTART
+    step = max(least, *(step_between(old, files, daemon) for old in (on_disk, loaded))) if was_running else Step.RESTART
     _write(files, changes)
     changes.enable(daemon)
     verb = step.name.lower() if was_running else "start"

@@ -17,6 +17,7 @@ def read_key(request: Mapping[str, Any]) -> str:
 
 
 def install_key(request: Mapping[str, Any]) -> dict[str, Any]:
+    """`started` in the result means that munge was down or on another key, so that the host was cut off."""
     changes = Changes(request)
     key = base64.b64decode(request["key"])
     changes.folder(KEY_FILE.parent, 0o700, "munge")
@@ -27,11 +28,11 @@ def install_key(request: Mapping[str, Any]) -> dict[str, Any]:
     # Stopping first means that an interrupted run never leaves munged on a key that the file no longer holds.
     if not KEY_FILE.exists() or KEY_FILE.read_bytes() != key:
         changes.run("systemctl", "stop", "munge")
-    changes.write(KEY_FILE, key, 0o400, "munge")
-    if not is_active("munge"):
+    must_start = changes.write(KEY_FILE, key, 0o400, "munge") or not is_active("munge")
+    if must_start:
         changes.run("systemctl", "start", "munge")
     changes.enable("munge")
-    return changes.result()
+    return changes.result(started=must_start)
 
 
 def pause_scheduling(request: Mapping[str, Any]) -> dict[str, Any]:

@@ -78,6 +78,16 @@ def lab(node):
     driver.clear_all()
 
 
+@pytest.fixture
+def published_modules(lab, node):
+    """site.yml publishes none. gpu1 has Environment Modules, and gpu5 has Lmod."""
+    if not node("gpu1").file("/usr/local/cudnn/8.9.7").exists:
+        pytest.skip("this lab has no cuDNN")
+    if not all(node(name).file("/usr/local/modulefiles/nccl/2.22.3").exists for name in ("gpu1", "gpu5")):
+        done = lab.play("update-modulefile.yml")
+        assert done.returncode == 0, done.stdout
+
+
 @pytest.fixture(scope="session")
 def frameworks(node):
     """Where the nodes find real TensorFlow and PyTorch, for PYTHONPATH. They are too large for CI."""

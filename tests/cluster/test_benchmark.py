@@ -233,6 +233,7 @@ def test_a_job_that_an_admin_cancels_is_no_evidence(lab, ctl):
 
 
 @thorough
+@pytest.mark.usefixtures("published_modules")
 def test_a_reservation_is_tested_from_inside_with_all_gpus(ctl, play):
     ctl.check_output(
         "scontrol create reservation=theirs nodes=gpu[1-2] users=root starttime=now duration=5 flags=maint"

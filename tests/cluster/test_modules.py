@@ -49,14 +49,7 @@ ctypes.CDLL("libnccl.so.2").ncclGetVersion(ctypes.byref(nccl))
 print(os.environ["CUDNN_PATH"], os.environ["NCCL_ROOT"], ctypes.CDLL("libcudnn.so.8").cudnnGetVersion(), nccl.value)'
 """
 
-
-@pytest.fixture(autouse=True)
-def _published(lab, node):
-    if not node("gpu1").file(CUDNN).exists:
-        pytest.skip("this lab has no cuDNN")
-    if not all(node(name).file("/usr/local/modulefiles/nccl/2.22.3").exists for name in TOOLS):
-        done = lab.play("update-modulefile.yml")
-        assert done.returncode == 0, done.stdout
+pytestmark = pytest.mark.usefixtures("published_modules")
 
 
 @pytest.fixture(params=TOOLS)

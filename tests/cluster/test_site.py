@@ -89,8 +89,10 @@ def test_the_ports_are_opened_where_firewalld_runs(lab, node):
         trust = {"base_firewall_trusted_networks": [f"{lab.addresses['gpu1']}/32"]}
         run = lab.play("playbooks/base.yml", "--limit", "login", variables=trust)
         assert run.returncode == 0, run.stdout
+        # Unless the zone is named, firewall-cmd puts a notice about the active zones among the ports.
+        zone = login.check_output("firewall-cmd --get-default-zone")
         for scope in ("", "--permanent"):
-            ports = login.check_output(f"firewall-cmd {scope} --list-ports").split()
+            ports = login.check_output(f"firewall-cmd {scope} --zone={zone} --list-ports").split()
             assert set(ports) == {"6817-6819/tcp", "6820/tcp", "9100/tcp", "60001-63000/tcp"}
             assert lab.addresses["gpu1"] in login.check_output(f"firewall-cmd {scope} --zone=trusted --list-sources")
         assert lab.as_user("user1", "srun --gres=gpu:1 --nodelist=gpu2 --time=1 hostname").stdout == "gpu2\n"

@@ -1,4 +1,4 @@
-"""`gpufleet explain` on a 100 MB kernel log: a busy node's chatter, storms of Xid 13, and one real fault at the end."""
+"""`gpufleet explain` on 100 MB of a kernel's log and of a job's, each with one real fault at the end."""
 
 from __future__ import annotations
 
@@ -7,37 +7,87 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import cycle
 from pathlib import Path
+from typing import NamedTuple
 
+from labctl.state import REPOSITORY
 from speed.figure import Figure
+from speed.release import released_tree
 
 NEEDS_CROWD = False
 
 _SIZE_BYTES = 100_000_000
-_MESSAGES = (
-    *['audit: type=1400 audit(1700000000.123:{n}): apparmor="STATUS" operation="profile_load" pid={n}'] * 10,
-    *["nfs: server storage{n} not responding, still trying"] * 8,
-    "python3[{n}]: segfault at 7f00 ip 00007f7c7ac69996 sp 00007f7c12fd7c30 error 4 in libc.so.6",
-    "NVRM: Xid (PCI:0000:3b:00): 13, pid={n}, name=python3, Graphics SM Warp Exception on (GPC 1, TPC 0, SM 0)",
+_RUNS = 3
+
+
+class _Log(NamedTuple):
+    name: str
+    lines: Sequence[str]  # repeated, with the line's number for {n}
+    last_line: str
+    action: str  # that the last line calls for
+
+
+class _Cost(NamedTuple):
+    cpu_s: float
+    memory_mb: float
+
+
+_STAMP = "[{n:7}.000000] "
+_LOGS = (
+    _Log(
+        "a kernel log",
+        (
+            *[_STAMP + 'audit: type=1400 audit(1700000000.123:{n}): apparmor="STATUS" operation="profile_load"'] * 10,
+            *[_STAMP + "nfs: server storage{n} not responding, still trying"] * 8,
+            _STAMP + "python3[{n}]: segfault at 7f00 ip 00007f7c7ac69996 sp 00007f7c12fd7c30 error 4 in libc.so.6",
+            _STAMP + "NVRM: Xid (PCI:0000:3b:00): 13, pid={n}, name=python3, Graphics SM Warp Exception on (GPC 1)",
+        ),
+        "[9999999.000000] NVRM: Xid (PCI:0000:5d:00): 79, GPU has fallen off the bus.",
+        "reboot",
+    ),
+    _Log(
+        "a job's log",
+        (
+            *["0: 2026-03-01 10:00:00 INFO epoch 3 | step {n} | loss 2.4137 | lr 3.0e-04 | 412.7 ms a step"] * 14,
+            *["5: a017:4242:4301 [5] NCCL INFO AllReduce: opCount {n:x} count 1048576 datatype 7 op 0 root 0"] * 5,
+            "3: /opt/env/lib/python3.11/site-packages/torch/utils/checkpoint.py:{n}: UserWarning: use_reentrant",
+        ),
+        "3: torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB. GPU 3 has 79.11 GiB in all.",
+        "fix-job",
+    ),
 )
 
 
 def measure() -> Iterator[Figure]:
-    with tempfile.NamedTemporaryFile("w") as log:
+    with released_tree() as release, tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "log")
+        for log in _LOGS:
+            _write(log, file)
+            runs = [(_cost(REPOSITORY, log, file), _cost(release, log, file)) for _ in range(_RUNS)]
+            ours, released = map(min, zip(*runs))
+            yield Figure(f"explain, peak memory for 100 MB of {log.name}", ours.memory_mb, "MB", at_most=100)
+            detail = f"{ours.cpu_s:.1f} s of CPU against {released.cpu_s:.1f} s, best of {_RUNS}"
+            yield Figure(f"explain, {log.name}, over 0.1.0", ours.cpu_s / released.cpu_s, "x", detail, at_most=1.5)
+
+
+def _write(log: _Log, path: Path) -> None:
+    with path.open("w") as file:
         size = 0
-        for number, message in enumerate(cycle(_MESSAGES)):
-            size += log.write(f"[{number / 10:12.6f}] {message.format(n=number)}\n")
+        for number, line in enumerate(cycle(log.lines)):
+            size += file.write(f"{line.format(n=number)}\n")
             if size >= _SIZE_BYTES:
                 break
-        print("[999999.000000] NVRM: Xid (PCI:0000:5d:00): 79, GPU has fallen off the bus.", file=log, flush=True)
-        argv = [str(Path(sys.executable).with_name("gpufleet")), "explain", "--json", log.name]
-        with subprocess.Popen(argv, stdout=subprocess.PIPE) as process:
-            assert process.stdout is not None
-            findings = json.load(process.stdout)["findings"]
-            _, _, usage = os.wait4(process.pid, 0)
-    if [finding["action"] for finding in findings] != ["reboot", "fix-job"]:
-        raise SystemExit(f"explain misread the log: {findings}")
-    detail = f"{number:,} lines in {usage.ru_utime + usage.ru_stime:.1f} s of CPU"
-    yield Figure("explain, peak memory for a 100 MB kernel log", usage.ru_maxrss / 1024, "MB", detail, at_most=100)
+        print(log.last_line, file=file)
+
+
+def _cost(tree: Path, log: _Log, file: Path) -> _Cost:
+    argv = [str(Path(sys.executable).with_name("gpufleet")), "explain", "--json", str(file)]
+    with subprocess.Popen(argv, stdout=subprocess.PIPE, env=os.environ | {"PYTHONPATH": str(tree / "src")}) as process:
+        assert process.stdout is not None
+        findings = json.load(process.stdout)["findings"]
+        _, _, usage = os.wait4(process.pid, 0)
+    if [finding["action"] for finding in findings[:1]] != [log.action]:
+        raise SystemExit(f"explain in {tree} misread {log.name}: {findings}")
+    return _Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)

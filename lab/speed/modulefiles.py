@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import subprocess
-import sys
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
@@ -12,26 +9,21 @@ from statistics import median
 from labctl.state import REPOSITORY
 from speed.crowd import clush_seconds, playbook_seconds, run_everywhere
 from speed.figure import Figure
+from speed.release import released_tree
 
 NEEDS_CROWD = True
 
 _CONVENTIONAL = Path(__file__).with_name("conventional")
 _SCRATCH = "/var/tmp/modulefiles-benchmark"
-_RELEASE = "e7440a0"
 _FIRST_RUNS = 3
 _RERUNS = 5
 
 
 def measure() -> Iterator[Figure]:
-    with tempfile.TemporaryDirectory() as release:
-        tree = subprocess.run(["git", "archive", _RELEASE], cwd=REPOSITORY, capture_output=True, check=True).stdout
-        subprocess.run(["tar", "--extract", "--directory", release], input=tree, check=True)
-        subprocess.run(
-            [sys.executable, "-m", "compileall", "-q", release, REPOSITORY / "src", REPOSITORY / "plugins"], check=True
-        )
+    with released_tree() as release:
         _first_run(REPOSITORY)  # reads the libraries into the page cache
-        firsts = [(_first_run(REPOSITORY), _first_run(Path(release))) for _ in range(_FIRST_RUNS)]
-        reruns = [(_run(REPOSITORY), _run(Path(release)), clush_seconds()) for _ in range(_RERUNS)]
+        firsts = [(_first_run(REPOSITORY), _first_run(release)) for _ in range(_FIRST_RUNS)]
+        reruns = [(_run(REPOSITORY), _run(release), clush_seconds()) for _ in range(_RERUNS)]
     first, released_first = map(median, zip(*firsts))
     rerun, released_rerun, clush = map(median, zip(*reruns))
     for name, ours, theirs, count, at_most in (

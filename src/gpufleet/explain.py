@@ -8,12 +8,13 @@ from dataclasses import dataclass, field
 
 from gpufleet.findings import Finding
 from gpufleet.hardware import Hardware
-from gpufleet.health.devices import Gpu, GpuListing, Port, UnreadableError
+from gpufleet.health.adapters import Port
+from gpufleet.health.devices import Gpu, GpuListing, UnreadableError
 from gpufleet.health.judge import gpus, ports, tools
 from gpufleet.health.kernel.saved import SavedLog
 from gpufleet.health.parse import dcgm, gpu_text, gpu_xml, infiniband
 from gpufleet.health.verdicts import unknown
-from gpufleet.jobs.log import JobLog, without_overruled
+from gpufleet.jobs.log import JobLog
 from gpufleet.words import counted
 
 _MAX_TOOL_CHARACTERS = 4 * 2**20  # 16 GPUs make 0.3 MB of XML
@@ -64,13 +65,10 @@ def explain_ports(listed: Sequence[Port], expected: Hardware) -> Reading:
 
 
 def _read_job_log(log: JobLog, reading: Reading) -> bool:
-    """A syslog holds tracebacks too, so one that no rule knows makes a job's log only of what is nothing else."""
-    findings = [hit.finding for hit in without_overruled(log.hits())]
-    if not findings and log.last_error and (log.shows_training or not reading.contents):
-        findings = [unknown("unexplained", "The log holds an error that no rule knows", log.last_error)]
-    if findings or log.shows_training:
+    findings = log.findings(is_alone=not reading.contents)
+    if findings is not None:
         reading.add(f"job log, {counted(log.lines, 'line')}", findings)
-    return bool(findings or log.shows_training)
+    return findings is not None
 
 
 def _read_tools(text: str, expected: Hardware, reading: Reading) -> None:

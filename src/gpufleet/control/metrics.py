@@ -14,8 +14,9 @@ from gpufleet.files import write_atomically
 if TYPE_CHECKING:
     from gpufleet.control.overview import Overview
     from gpufleet.findings import Finding
+    from gpufleet.health.adapters import Port
     from gpufleet.health.checker import Checkup
-    from gpufleet.health.devices import Gpu, Port
+    from gpufleet.health.devices import Gpu
 
 Sample = tuple[Mapping[str, object], Optional[float]]
 

@@ -11,11 +11,12 @@ from typing import Any
 
 from gpufleet.errors import UserError
 from gpufleet.findings import JSON_SCHEMA, Finding, Status, worst, worst_first
+from gpufleet.health.adapters import Port
 from gpufleet.health.collect.gpus import GpuProbe
 from gpufleet.health.collect.host import HostProbe
 from gpufleet.health.collect.ports import PortProbe
 from gpufleet.health.collect.tools import Tools
-from gpufleet.health.devices import Gpu, Port
+from gpufleet.health.devices import Gpu
 from gpufleet.health.installed import Installed
 from gpufleet.health.kernel.live import KernelLog
 from gpufleet.health.settings import Settings

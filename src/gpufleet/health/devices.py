@@ -1,4 +1,4 @@
-"""What the tools say about GPUs and ports. A number is None where they give none."""
+"""What the tools say about GPUs. A number is None where they give none."""
 
 from __future__ import annotations
 
@@ -57,25 +57,6 @@ class NvLinks:
     inactive: int
     says_all_inactive: bool = False
     model: str = ""
-
-
-@dataclass(frozen=True)
-class Port:
-    name: str  # like mlx5_0/1
-    state: str  # in lower case, like active or down
-    physical_state: str
-    rate_gbps: float | None
-    counters: Mapping[str, int] = field(default_factory=dict)
-
-    @property
-    def is_up(self) -> bool:
-        return self.state in ("active", "active_defer")
-
-    def __str__(self) -> str:
-        """A port that is down reports a rate too, which means nothing."""
-        if self.is_up:
-            return f"{self.name} runs at {self.rate_gbps or 0:g} Gb/s"
-        return f"{self.name} is {self.state} ({self.physical_state})"
 
 
 @dataclass(frozen=True)

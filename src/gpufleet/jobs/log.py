@@ -60,6 +60,13 @@ class JobLog:
         self._search()
         return list(self._hits.values())
 
+    def findings(self, is_alone: bool) -> list[Finding] | None:
+        """None if this is no job's log. A syslog holds tracebacks too, so an unknown one counts only `is_alone`."""
+        findings = [hit.finding for hit in without_overruled(self.hits())]
+        if not findings and self.last_error and (self.shows_training or is_alone):
+            findings = [verdicts.unknown("unexplained", "The log holds an error that no rule knows", self.last_error)]
+        return findings if findings or self.shows_training else None
+
     def ends_in_crash(self) -> bool:
         """A script that goes on after its program has died leaves Slurm an exit code of 0."""
         self._search()

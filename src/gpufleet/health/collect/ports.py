@@ -14,7 +14,7 @@ from gpufleet.errors import UserError
 from gpufleet.findings import Finding
 from gpufleet.hardware import Hardware
 from gpufleet.health import memory
-from gpufleet.health.devices import Port
+from gpufleet.health.adapters import Port
 from gpufleet.health.judge import ports
 from gpufleet.health.kernel.live import KernelLog
 from gpufleet.health.parse import infiniband

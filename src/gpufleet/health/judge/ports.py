@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from gpufleet.findings import Action, Finding
 from gpufleet.hardware import Hardware
-from gpufleet.health.devices import Port
+from gpufleet.health.adapters import Port
 from gpufleet.health.verdicts import fail, unknown, warn
 from gpufleet.words import counted
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from gpufleet.health.devices import Port
+from gpufleet.health.adapters import Port
 from gpufleet.health.parse import fields
 
 _ADAPTER = re.compile(r"CA \W(\S+)\W$")

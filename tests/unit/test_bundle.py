@@ -62,3 +62,12 @@ def test_a_call_makes_no_private_folder_under_a_strict_umask(tmp_path):
 def test_rule_files_travel_with_the_code_that_names_them():
     answer = call("gpufleet.hardware", "known_profiles", {"mine": {"gpu": 1}})
     assert "unknown key 'gpu'" in answer["error"]  # reached only after the shipped profiles were read
+
+
+def test_the_quick_search_finds_every_import_of_ours(repository):
+    for path in (repository / "src").rglob("*.py"):
+        source = path.read_text()
+        nodes = list(ast.walk(ast.parse(source)))
+        modules = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+        modules |= {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
+        assert {name for name in modules if name.startswith("gpufleet")} <= set(bundle._imports(source)), path

@@ -134,7 +134,7 @@ def _judge_environment(loaded: Mapping[str, str], library: Library, installation
         if loaded.get(variable, "") != value:
             raise _wrong_value(variable, loaded.get(variable), value)
     for variable, value in render.environment(library.prepend, installation).items():
-        if value.split(":")[0] not in loaded.get(variable, "").split(":"):
+        if loaded.get(variable, "").split(":")[0] != value.split(":")[0]:
             raise _wrong_value(variable, loaded.get(variable), value)
 
 

@@ -290,3 +290,11 @@ def test_a_copy_or_a_linker_script_may_stand_for_the_link(site, command):
     script = f"rm libcudnn.so; {command} libcudnn.so; echo ab > odd; ar rc libcudnn_static.a odd ../include/*"
     assert site.shell(f"cd {site.add_cudnn('9.2.0')}/lib; {script}") == ""
     assert site.states() == {"cudnn/9.2.0": "written"}
+
+
+@pytest.mark.parametrize("line", ["prepend-path CPATH /opt/other/include", "setenv CUDNN_HOME /opt/other"])
+def test_a_template_that_puts_another_folder_first_is_refused(real, line):
+    real.add_cudnn("9.2.0")
+    libraries, template = real.catalogue
+    real.catalogue = libraries, f"{template}\n{line}\n"
+    assert f"loading it makes {line.split()[1]} '/opt/other" in real.failure()

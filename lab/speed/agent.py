@@ -45,6 +45,8 @@ _OTHER_FIELDS = (
     + "<supported_graphics_clock>1980 MHz</supported_graphics_clock>\n" * 250
     + "</supported_clocks>"
 )
+# Likewise, ethtool prints some 300 counters of the port, and 100 of each of its 63 queues.
+_OTHER_COUNTERS = "     rx_a_counter_that_is_not_judged: 0\n" * 300 + "     ch0_events: 0\n" * 6300
 _MUNGE = {"munge": "cat", "unmunge": r"printf 'UID: root (0)\n\n'; cat"}
 
 _Heard = dict[str, Queue[Any]]  # by request
@@ -64,7 +66,9 @@ def measure() -> Iterator[Figure]:
             before = _cpu_ms(pid)
             time.sleep(_IDLE_S)
             idle = (_cpu_ms(pid) - before) / _IDLE_S
-    detail = f"mean of {_PASSES}, with metrics and report; 8 GPUs in {xml_kb} kB of XML, 8 ports, 8 jobs, simulated"
+    detail = (
+        f"mean of {_PASSES}, with metrics and report; 8 GPUs in {xml_kb} kB of XML, 8 RoCE ports, 8 jobs, simulated"
+    )
     yield Figure("health service, CPU of one pass", per_pass, "ms", detail, at_most=50)
     yield Figure("health service, peak memory", int(peak_kb) * 1024 / 1e6, "MB", at_most=40)
     yield Figure("health service, CPU between passes", idle, "ms/s", "following a quiet kernel log")
@@ -75,7 +79,7 @@ def _build_node(folder: Path) -> int:
     subprocess.run([sys.executable, "-B", "-c", _SIMULATE], env=environment, check=True)
     (folder / "gpufleet").write_bytes(bundle.executable())
     (folder / "bin").mkdir()
-    for tool in ("nvidia-smi", "chronyc"):
+    for tool in ("nvidia-smi", "ethtool", "chronyc"):
         (folder / "bin" / tool).symlink_to(LAB_SOURCE / "hardware/tools/replay")
     for tool, script in _MUNGE.items():
         (folder / "bin" / tool).write_text(f"#!/bin/sh\n{script}\n")
@@ -83,6 +87,8 @@ def _build_node(folder: Path) -> int:
     checks = Settings(_HARDWARE, mounts=("/dev",), disks=("/dev",), state_dir=str(folder))
     checks = replace(checks, kernel_log=f"{folder}/kmsg", sysfs=f"{folder}/sys", procfs=f"{folder}/proc")
     (folder / "checks.json").write_text(json.dumps(checks.to_json()))
+    for answer in folder.glob("answers/ethtool*"):
+        answer.write_text(answer.read_text() + _OTHER_COUNTERS)
     xml = folder / "answers/nvidia-smi -q -x"
     process = f"<processes><process_info><pid>{os.getpid()}</pid></process_info>"
     _start_jobs(folder / "cgroups")

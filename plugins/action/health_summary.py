@@ -23,7 +23,8 @@ class ActionModule(FleetAction):
             for name in variables["ansible_play_hosts_all"]
             if name not in asleep
         }
-        hosts = fleet.with_driver_drift({name: fleet.Host.from_json(result) for name, result in results.items()})
+        hosts = {name: fleet.Host.from_json(result) for name, result in results.items()}
+        hosts = fleet.with_roce_drift(fleet.with_driver_drift(hosts))
         self.show(fleet.as_table(hosts, asleep))
         if arguments.get("json_file"):
             path = Path(arguments["json_file"]).expanduser()

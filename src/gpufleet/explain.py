@@ -10,9 +10,11 @@ from gpufleet.findings import Finding
 from gpufleet.hardware import Hardware
 from gpufleet.health.adapters import Port
 from gpufleet.health.devices import Gpu, GpuListing, UnreadableError
-from gpufleet.health.judge import gpus, ports, tools
+from gpufleet.health.judge import gpus, port_errors, ports, roce, tools
+from gpufleet.health.judge.rails import Rails
 from gpufleet.health.kernel.saved import SavedLog
 from gpufleet.health.parse import dcgm, gpu_text, gpu_xml, infiniband
+from gpufleet.health.parse.roce import gid_table
 from gpufleet.health.verdicts import unknown
 from gpufleet.jobs.log import JobLog
 from gpufleet.words import counted
@@ -61,7 +63,8 @@ def explain(lines: Iterable[str], expected: Hardware) -> Reading:
 
 def explain_ports(listed: Sequence[Port], expected: Hardware) -> Reading:
     content = f"{counted(len(listed), 'port')}, {sum(port.is_up for port in listed)} up"
-    return Reading([content], list(ports.states(listed, expected)), counts_ports=True)
+    findings = [*ports.states(listed, expected), *port_errors.full(listed), *roce.addresses(Rails.of(listed, expected))]
+    return Reading([content], findings, counts_ports=True)
 
 
 def _read_job_log(log: JobLog, reading: Reading) -> bool:
@@ -136,6 +139,8 @@ def _ports(text: str, expected: Hardware, reading: Reading) -> None:
         incomplete = [unknown("ports", "The list of ports is incomplete", *problems[:5])] if problems else []
         reading.add(judged.contents[0], judged.findings + incomplete)
         reading.counts_ports = True
+    if addresses := gid_table(text):
+        reading.add(f"show_gids, {counted(len(addresses), 'RoCE port')}", roce.listed_addresses(addresses))
 
 
 def _diagnostic(text: str, _: Hardware, reading: Reading) -> None:

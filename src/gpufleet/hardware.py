@@ -30,6 +30,7 @@ class Hardware:
     fabric_manager: bool = False
     ports: int = 0  # InfiniBand or RoCE ports that are in use
     port_rate_gbps: int = 0
+    link_layer: str = ""  # of those ports: InfiniBand, or Ethernet for RoCE
 
     @property
     def cpus(self) -> int:

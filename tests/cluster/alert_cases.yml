@@ -97,6 +97,10 @@ HealthFailed:
   - series: &unmounted
       gpufleet_health_finding_info{node="a1",check="mounts",status="fail",action="fix-config",soft="true",summary="no /home"}: 1x5
     quiet: [4]
+  # LinkDown tells of this one.
+  - series: &address_lost
+      gpufleet_health_finding_info{node="a1",check="roce-address",status="fail",action="fix-config",summary="lost"}: 1x5
+    quiet: [4]
 
 HostCheckFailed:
   - series: *unmounted
@@ -176,6 +180,9 @@ LinkDown:
     quiet: [2]
     fires:
       3: [{ labels: { node: a1, severity: critical }, summary: "a1: 7 of 8 ports up (next: repair)" }]
+  - series: *address_lost
+    fires:
+      3: [{ labels: { node: a1, severity: critical }, summary: "a1: lost (next: fix-config)" }]
 
 LinkFlapping:
   - series:
@@ -184,6 +191,42 @@ LinkFlapping:
     quiet: [0]
     fires:
       1: [{ labels: { node: a1, severity: warning }, summary: "a1: mlx5_1 flaps (next: repair)" }]
+
+LinkDegraded:
+  - series:
+      gpufleet_health_finding_info{node="a1",check="counter-full",status="warn",action="fix-config",summary="full"}: 1x4 stale
+      gpufleet_health_finding_info{node="a1",check="port-errors",status="warn",action="none",summary="corrupt"}: 1x4 stale
+      gpufleet_health_finding_info{node="a1",check="port-lost",status="warn",action="none",summary="was up"}: 1x4 stale
+      gpufleet_health_finding_info{node="a2",check="port-errors",status="fail",action="repair",summary="growing"}: 1x5
+    quiet: [2, 5]
+    fires:
+      3: [{ labels: { node: a1, severity: warning }, summary: "a1: corrupt; full (next: fix-config); was up" }]
+
+RoceCongested:
+  - series:
+      gpufleet_health_finding_info{node="a1",check="roce-loss",status="warn",action="none",summary="loses packets"}: 1x4
+      gpufleet_health_finding_info{node="a1",check="roce-pause",status="warn",action="none",summary="paused"}: 1x4
+      gpufleet_health_finding_info{node="a2",check="roce-pause",status="warn",action="none",summary="a moment"}: 1 stale
+    quiet: [2]
+    fires:
+      3: [{ labels: { node: a1, severity: warning }, summary: "a1: loses packets; paused" }]
+
+RoceMisconfigured:
+  - series:
+      gpufleet_health_finding_info{node="a1",check="roce-address",status="warn",action="fix-config",summary="no address"}: 1x4
+      gpufleet_health_finding_info{node="a1",check="roce-config",status="warn",action="none",summary="PFC off"}: 1x4
+    quiet: [2]
+    fires:
+      3: [{ labels: { node: a1, severity: warning }, summary: "a1: PFC off; no address (next: fix-config)" }]
+  - series: *address_lost
+    quiet: [4]
+
+GpuDirectUnavailable:
+  - series:
+      gpufleet_health_finding_info{node="a1",check="gpudirect",status="warn",action="fix-config",summary="ACS"}: 1x4 stale
+    quiet: [2, 5]
+    fires:
+      3: [{ labels: { node: a1, severity: warning }, summary: "a1: ACS (next: fix-config)" }]
 
 DiskFilling:
   - series:

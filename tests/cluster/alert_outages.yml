@@ -32,6 +32,10 @@ a1:
   gpufleet_health_finding_info{node="a1",check="thermal",status="fail"}: 1
   gpufleet_health_finding_info{node="a1",check="ports",status="fail"}: 1
   gpufleet_health_finding_info{node="a1",check="link-flap",status="fail"}: 1
+  gpufleet_health_finding_info{node="a1",check="counter-full",status="warn"}: 1
+  gpufleet_health_finding_info{node="a1",check="roce-loss",status="warn"}: 1
+  gpufleet_health_finding_info{node="a1",check="roce-config",status="warn"}: 1
+  gpufleet_health_finding_info{node="a1",check="gpudirect",status="warn"}: 1
   gpufleet_health_finding_info{node="a1",check="disks",status="fail"}: 1
   gpufleet_gpu_uncorrectable_errors{node="a1",gpu="0"}: 1
   gpufleet_gpu_info{node="a1",gpu="0",minor="0"}: 1

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from simulator import answers, kernel, system
+from simulator import answers, fabric, kernel, system
 from simulator.machine import Machine
 
 _GPU = 2
@@ -14,22 +14,26 @@ _PORT = 1
 _XID = "NVRM: Xid (PCI:0000:5d:00): "
 _JOB = "pid=4242, name=python3, "
 _NIC = "mlx5_core 0000:3c:00.0 ens2np0: "
+_INFINIBAND = {"link_layer": "InfiniBand"}  # the lab has RoCE, so a fault of InfiniBand swaps the adapters first
 
 
 @dataclass(frozen=True)
 class Fault:
-    """It logs lines, changes fields of GPU 2, of port mlx5_1 or of the machine, or does something real."""
+    """It logs lines, changes fields of GPU 2, port mlx5_1, all ports or the machine, or does something real."""
 
     description: str
     log: Sequence[str] = ()
     gpu: Mapping[str, object] = field(default_factory=dict)
     port: Mapping[str, object] = field(default_factory=dict)
+    ports: Mapping[str, object] = field(default_factory=dict)
     machine: Mapping[str, object] = field(default_factory=dict)
     effect: Callable[[], None] | None = None
 
     def inject(self) -> None:
         machine = Machine.load()
         vars(machine.gpus[_GPU]).update(self.gpu)
+        for port in machine.ports:
+            vars(port).update(self.ports)
         vars(machine.ports[_PORT]).update(self.port)
         vars(machine).update(self.machine)
         kernel.log(*self.log)
@@ -41,6 +45,7 @@ class Fault:
 def publish(machine: Machine) -> None:
     machine.save()
     kernel.publish(machine)
+    fabric.publish(machine)
     answers.publish(machine)
 
 
@@ -81,6 +86,10 @@ FAULTS = {
         "Processes with alarming names crash. The node is fine.",
         log=[f"{name}[4242]: segfault at 0 ip 0 sp 0 error 4" for name in ("NVRM: Xid (PCI:", "EDAC MC0: 1 UE ")],
     ),
+    "log-records-lost": Fault(
+        "A flood overwrites records of the kernel log before they are read.",
+        effect=partial(kernel.log, "eth9: renamed from veth0", overwritten=5000),
+    ),
     "gpu-missing": Fault("The driver finds one GPU too few.", machine={"gpus": Machine().gpus[:-1]}),
     "ecc": Fault("An uncorrectable GPU memory error.", gpu={"volatile_uncorrectable": 1, "aggregate_uncorrectable": 1}),
     "old-ecc": Fault("GPU memory errors of long ago. The node is fine.", gpu={"aggregate_uncorrectable": 478}),
@@ -100,9 +109,40 @@ FAULTS = {
     "nvidia-smi-hang": Fault("nvidia-smi never answers.", effect=partial(system.hang, "nvidia-smi")),
     "nvidia-smi-missing": Fault("nvidia-smi is not installed.", effect=partial(system.remove, "nvidia-smi")),
     "dcgm-fail": Fault("A GPU fails DCGM's diagnostic.", gpu={"passes_diagnostic": False}),
-    "port-down": Fault("An InfiniBand port is down.", port={"is_up": False}),
-    "port-slow": Fault("An InfiniBand port trains at half its rate.", port={"rate_gbps": 200}),
-    "port-errors": Fault("An InfiniBand port's symbol errors keep growing.", effect=system.count_port_errors),
+    "port-down": Fault("A port is down.", port={"state": "1: DOWN"}),
+    "port-slow": Fault("A port trains at half its rate.", port={"rate_gbps": 200}),
+    "port-errors": Fault(
+        "An InfiniBand port's symbol errors keep growing.",
+        ports=_INFINIBAND,
+        effect=partial(system.count_up, fabric.port_folder(_PORT) / "counters/symbol_error", 200),
+    ),
+    "counter-full": Fault(
+        "An InfiniBand port's error counter has stopped at its maximum.",
+        ports=_INFINIBAND,
+        port={"integrity_errors": 15},
+    ),
+    "no-subnet-manager": Fault("No manager configures the InfiniBand ports.", ports=_INFINIBAND | {"state": "2: INIT"}),
+    "roce-address-lost": Fault("A RoCE port loses its IP address.", port={"has_address": False}),
+    "roce-loss": Fault(
+        "A RoCE port keeps losing packets.",
+        effect=partial(system.count_up, fabric.port_folder(_PORT) / "hw_counters/packet_seq_err", 5000),
+    ),
+    "roce-pauses": Fault(
+        "A switch keeps pausing a RoCE port. Ten minutes pass in each step, so that it shows at once.",
+        effect=partial(system.count_up, fabric.ethtool_answer(_PORT), 600_000_000, "rx_prio3_pause_duration"),
+    ),
+    "roce-cable": Fault(
+        "A RoCE port's symbol errors keep growing.",
+        effect=partial(system.count_up, fabric.ethtool_answer(_PORT), 200, "rx_symbol_err_phy"),
+    ),
+    "roce-pfc-off": Fault("A RoCE port has no priority flow control.", port={"has_pfc": False}),
+    "roce-mtu": Fault("The RoCE ports have another MTU than those of the other nodes.", ports={"mtu": 1500}),
+    "gpudirect-missing": Fault(
+        "The proprietary driver runs without nvidia_peermem.", machine={"has_open_driver": False, "has_peermem": False}
+    ),
+    "peermem-unloaded": Fault("Only DMA-BUF is left for GPUDirect. The node is fine.", machine={"has_peermem": False}),
+    "acs-on": Fault("The PCIe switches redirect all traffic to the CPU.", machine={"acs_control": 0x1D}),
+    "iommu-on": Fault("The IOMMU translates for the GPUs and the adapters.", machine={"iommu_domain": "DMA-FQ"}),
     "cpus-missing": Fault("Half of the CPUs are offline.", machine={"cpus": 8}),
     "memory-missing": Fault("A memory module is not detected.", machine={"memory_mb": 3584}),
     "mount-missing": Fault("The scratch file system is not mounted.", effect=system.unmount_scratch),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 import uuid
 
@@ -9,7 +10,7 @@ from simulator.machine import ROOT, Machine, write
 
 _LOG = ROOT / "kmsg"
 _WARNING = 4
-_COUNTERS = ("symbol_error", "port_rcv_errors", "link_downed", "link_error_recovery", "port_xmit_data")
+_PEERMEM = ROOT / "sys/module/nvidia_peermem/version"
 _BOOT_MESSAGES = (
     "Linux version 6.1.0-simulated (lab@gpufleet) #1 SMP PREEMPT_DYNAMIC",
     "mce: CPU supports 20 MCE banks",
@@ -26,32 +27,28 @@ def boot() -> None:
     write(ROOT / "proc/sys/kernel/random/boot_id", f"{uuid.uuid4()}\n")
 
 
-def log(*messages: str) -> None:
-    """Append records as /dev/kmsg gives them."""
-    first, microseconds = _LOG.read_text().count("\n"), time.monotonic_ns() // 1000
+def log(*messages: str, overwritten: int = 0) -> None:
+    """Append records as /dev/kmsg gives them. The `overwritten` ones before them leave only a gap in the numbers."""
+    last = int(re.findall(r"^\d+,(\d+),", _LOG.read_text(), re.MULTILINE)[-1])
+    first, microseconds = last + 1 + overwritten, time.monotonic_ns() // 1000
     with _LOG.open("a") as file:
         file.writelines(f"{_WARNING},{number},{microseconds},-;{text}\n" for number, text in enumerate(messages, first))
 
 
 def publish(machine: Machine) -> None:
+    module = "Open Kernel Module for x86_64" if machine.has_open_driver else "x86_64 Kernel Module"
     files = {
+        "proc/driver/nvidia/version": f"NVRM version: NVIDIA UNIX {module}  {machine.driver_version}  (simulated)",
+        "proc/sys/kernel/osrelease": "6.1.0-simulated",
         "proc/meminfo": f"MemTotal:       {machine.memory_mb * 1024} kB",
         "sys/devices/system/cpu/online": f"0-{machine.cpus - 1}",
     }
     for cpu in range(machine.cpus):
         topology = f"sys/devices/system/cpu/cpu{cpu}/topology"
         files |= {f"{topology}/physical_package_id": "0", f"{topology}/thread_siblings_list": str(cpu)}
-    for gpu in machine.gpus:
-        device = f"sys/bus/pci/devices/0000:{gpu.bus}:00.0"
-        files |= {f"{device}/vendor": "0x10de", f"{device}/class": "0x030200"}
-    for number, port in enumerate(machine.ports):
-        folder = f"sys/class/infiniband/mlx5_{number}/ports/1"
-        files |= {
-            f"{folder}/state": "4: ACTIVE" if port.is_up else "1: DOWN",
-            f"{folder}/phys_state": "5: LinkUp" if port.is_up else "2: Polling",
-            f"{folder}/rate": f"{port.rate_gbps} Gb/sec ({port.rate_gbps // 100}X NDR)",
-            f"{folder}/link_layer": "InfiniBand",
-            **{f"{folder}/counters/{counter}": "0" for counter in _COUNTERS},
-        }
     for name, text in files.items():
         write(ROOT / name, f"{text}\n")
+    if machine.has_peermem:
+        write(_PEERMEM, f"{machine.driver_version}\n")
+    else:
+        _PEERMEM.unlink(missing_ok=True)

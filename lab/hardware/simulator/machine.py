@@ -35,8 +35,13 @@ class Gpu:
 
 @dataclass
 class Port:
-    is_up: bool = True
+    state: str = "4: ACTIVE"
     rate_gbps: int = 400
+    link_layer: str = "Ethernet"
+    has_address: bool = True
+    has_pfc: bool = True
+    mtu: int = 9000
+    integrity_errors: int = 0
 
 
 @dataclass
@@ -45,6 +50,10 @@ class Machine:
     ports: list[Port] = field(default_factory=lambda: [Port(), Port()])
     driver_version: str = "570.133.20"
     library_matches_driver: bool = True
+    has_open_driver: bool = True
+    has_peermem: bool = True
+    acs_control: int = 0
+    iommu_domain: str = "identity"
     cpus: int = 16
     memory_mb: int = 4096
     clock_offset_s: float = 0.000012
@@ -59,10 +68,10 @@ class Machine:
         return cls(**state | parts)
 
 
-def write(path: Path, text: str) -> None:
+def write(path: Path, content: str | bytes) -> None:
     """In one step, because the health service may be reading."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile("w", dir=ROOT, delete=False) as file:
-        file.write(text)
+    with tempfile.NamedTemporaryFile(dir=ROOT, delete=False) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
         os.fchmod(file.fileno(), 0o644)
     Path(file.name).replace(path)

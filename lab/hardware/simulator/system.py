@@ -14,7 +14,7 @@ _ON_PATH = Path("/usr/local/bin")
 _SCRATCH = ROOT / "scratch"
 _UNITS = Path("/run/systemd/system")
 _SERVICES = ("nvidia-fabricmanager", "nvidia-persistenced")
-_COUNTING_UNIT = "simulated-port-errors"
+_COUNTING_UNIT = "simulated-counter"
 _POWER_SUPPLY_FAILED = ROOT / "power-supply-failed"
 _DUMMY_UNIT = """\
 [Unit]
@@ -30,7 +30,7 @@ ExecStart=/bin/true
 
 
 def install_tools() -> None:
-    for tool in ("nvidia-smi", "dcgmi", "chronyc"):
+    for tool in ("nvidia-smi", "dcgmi", "ethtool", "chronyc"):
         _link(tool, _HARDWARE / "tools/replay")
     for program in _HARDWARE.glob("nccl_tests/bin/*"):
         _link(program.name, program)
@@ -48,8 +48,8 @@ def reset() -> None:
         if not (unit := _UNITS / f"{service}.service").exists():
             unit.write_text(_DUMMY_UNIT)
     _run("systemctl", "start", *_SERVICES)
-    if Path(f"/run/systemd/transient/{_COUNTING_UNIT}.service").exists():
-        stop(_COUNTING_UNIT)
+    for counting in Path("/run/systemd/transient").glob(f"{_COUNTING_UNIT}-*.service"):
+        stop(counting.name)
 
 
 def stop(service: str) -> None:
@@ -83,10 +83,9 @@ def fail_power_supply() -> None:
     _POWER_SUPPLY_FAILED.touch()
 
 
-def count_port_errors() -> None:
-    counter = ROOT / "sys/class/infiniband/mlx5_1/ports/1/counters/symbol_error"
-    loop = f"for n in `seq 200 200 2000000`; do echo $$n >{counter}.new; mv {counter}.new {counter}; sleep 0.3; done"
-    _run("systemd-run", "--quiet", "--collect", f"--unit={_COUNTING_UNIT}", "sh", "-c", loop)
+def count_up(file: Path, step: int, name: str = "") -> None:
+    unit, script = f"{_COUNTING_UNIT}-{name or file.name}", _HARDWARE / "tools/count-up"
+    _run("systemd-run", "--quiet", "--collect", f"--unit={unit}", str(script), str(file), str(step), *name.split())
 
 
 def _link(name: str, target: Path) -> None:

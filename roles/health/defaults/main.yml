@@ -5,6 +5,8 @@ health_log_warning_hours: 24
 health_driver_version: ""
 health_ports: []
 health_port_errors_per_hour: 120
+health_roce_mtu: 0
+health_roce_priority: 0
 health_disks: [/]
 health_disk_warn_percent: 90
 health_disk_fail_percent: 99

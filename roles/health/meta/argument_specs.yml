@@ -9,7 +9,7 @@ argument_specs:
         type: list
         elements: str
         default: []
-        choices: [kernel-log, gpus, nvlink, ports, cpus, memory, mounts, disks, clock, services]
+        choices: [kernel-log, gpus, nvlink, ports, roce, gpudirect, cpus, memory, mounts, disks, clock, services]
       health_timeout_s:
         description: The time limit of each check, in seconds.
         type: int
@@ -31,6 +31,14 @@ argument_specs:
         description: A port fails when its error counters grow by this much within an hour.
         type: int
         default: 120
+      health_roce_mtu:
+        description: The MTU that the RoCE ports' interfaces should have. Another one warns. 0 compares each with its peers.
+        type: int
+        default: 0
+      health_roce_priority:
+        description: The priority of RoCE traffic, from 1 to 7. A port warns without PFC and ECN for it. 0 compares with its peers.
+        type: int
+        default: 0
       health_mounts:
         description: Mount points that must be mounted and must answer. Unset, base_shared_mounts where site.yml has run.
         type: list
@@ -84,7 +92,7 @@ argument_specs:
         type: str
         default: /sys
       health_procfs:
-        description: Where the size of memory and the boot id are read.
+        description: Where the size of memory, the boot id and the versions of the kernel and NVIDIA's driver are read.
         type: str
         default: /proc
       health_state_dir:

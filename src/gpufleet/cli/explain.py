@@ -22,7 +22,7 @@ from gpufleet.explain import Reading, explain, explain_ports
 from gpufleet.findings import JSON_SCHEMA, Status, worst, worst_first
 from gpufleet.hardware import Hardware
 from gpufleet.health import show
-from gpufleet.health.collect.ports import read_ports
+from gpufleet.health.collect.adapters import read_ports
 from gpufleet.health.verdicts import unknown
 from gpufleet.inputs import read_lines
 

@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Optional
 
 from gpufleet.files import write_atomically
+from gpufleet.health import counters
 
 if TYPE_CHECKING:
     from gpufleet.control.overview import Overview
     from gpufleet.findings import Finding
-    from gpufleet.health.adapters import Port
+    from gpufleet.health.adapters import GpuDirect, Port
     from gpufleet.health.checker import Checkup
     from gpufleet.health.devices import Gpu
 
@@ -58,6 +59,8 @@ def of_node(checkup: Checkup, checked_at: float, stale_after_s: float) -> Iterat
     yield from gauge("health_finding_info", "The worst findings of each check, in words", _in_words(checkup.findings))
     yield from _of_gpus(checkup.gpus)
     yield from _of_ports(checkup.ports)
+    yield from _of_roce([port for port in checkup.ports if port.is_roce])
+    yield from _of_gpudirect(checkup.gpudirect)
 
 
 def _in_words(findings: Iterable[Finding]) -> Iterator[Sample]:
@@ -101,11 +104,40 @@ def _of_ports(ports: Sequence[Port]) -> Iterator[str]:
         "The rate that an active port has trained at",
         [({"port": port.name}, port.rate_gbps * 1e9 / 8) for port in ports if port.is_up and port.rate_gbps],
     )
+    yield from gauge("port_errors", "The port's error counters, since the boot", _totals(ports, counters.ALL_ERRORS))
+
+
+def _of_roce(ports: Sequence[Port]) -> Iterator[str]:
+    """node_exporter has the traffic, but up to 1.9 nothing from hw_counters."""
     yield from gauge(
-        "port_errors",
-        "The port's error counters, since the boot",
-        [({"port": port.name, "counter": name}, count) for port in ports for name, count in port.counters.items()],
+        "port_has_address",
+        "1 if the active RoCE port has a RoCE v2 address",
+        [({"port": port.name}, bool(port.address)) for port in ports if port.address is not None],
     )
+    yield from _counter("port_losses", "Signs of lost RoCE packets", _totals(ports, counters.ALL_LOSS))
+    yield from _counter("port_congestion", "Congestion control at work", _totals(ports, counters.CONGESTION))
+    pauses = [
+        ({"port": port.name, "interface": cable.name, "counter": name}, cable.counters[name] / 1e6)
+        for port in ports
+        for cable in port.cables
+        for name in counters.PAUSES
+        if name in cable.counters
+    ]
+    yield from _counter("port_paused_seconds", "Time under flow control: rx is asked for by the switch", pauses)
+
+
+def _totals(ports: Sequence[Port], names: Sequence[str]) -> Iterator[Sample]:
+    """A bond's are those of all its cables."""
+    for port in ports:
+        sources = (port.counters, *(cable.counters for cable in port.cables))
+        for name in names:
+            if counts := [source[name] for source in sources if name in source]:
+                yield {"port": port.name, "counter": name}, sum(counts)
+
+
+def _of_gpudirect(state: GpuDirect | None) -> Iterator[str]:
+    samples = [({"through": state.through or "nothing"}, state.is_ready)] if state else []
+    yield from gauge("gpudirect_ready", "1 if nothing is seen to keep the adapters from the GPUs' memory", samples)
 
 
 def of_cluster(overview: Overview, now: float) -> Iterator[str]:
@@ -138,9 +170,17 @@ def of_cluster(overview: Overview, now: float) -> Iterator[str]:
 
 
 def gauge(name: str, meaning: str, samples: Iterable[Sample]) -> Iterator[str]:
+    return _metric(name, "gauge", meaning, samples)
+
+
+def _counter(name: str, meaning: str, samples: Iterable[Sample]) -> Iterator[str]:
+    return _metric(f"{name}_total", "counter", meaning, samples)
+
+
+def _metric(name: str, kind: str, meaning: str, samples: Iterable[Sample]) -> Iterator[str]:
     """A reading that is missing is left out, and not passed off as 0."""
     yield f"# HELP gpufleet_{name} {meaning}."
-    yield f"# TYPE gpufleet_{name} gauge"
+    yield f"# TYPE gpufleet_{name} {kind}"
     for labels, value in samples:
         if value is not None:
             pairs = ",".join(f'{key}="{_escaped(str(text))}"' for key, text in labels.items())

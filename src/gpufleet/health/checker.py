@@ -5,13 +5,14 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from gpufleet.errors import UserError
 from gpufleet.findings import JSON_SCHEMA, Finding, Status, worst, worst_first
-from gpufleet.health.adapters import Port
+from gpufleet.health.adapters import GpuDirect, Port
+from gpufleet.health.collect.gpudirect import GpuDirectProbe
 from gpufleet.health.collect.gpus import GpuProbe
 from gpufleet.health.collect.host import HostProbe
 from gpufleet.health.collect.ports import PortProbe
@@ -34,6 +35,8 @@ class Checkup:
     gpus: tuple[Gpu, ...] = ()
     ports: tuple[Port, ...] = ()
     driver_version: str = ""
+    roce_settings: Mapping[str, str] = field(default_factory=dict)
+    gpudirect: GpuDirect | None = None
 
     @property
     def findings(self) -> tuple[Finding, ...]:
@@ -54,6 +57,7 @@ class Checkup:
             "gpus": len(self.gpus),
             "ports_up": sum(port.is_up for port in self.ports),
             "driver_version": self.driver_version,
+            "roce_settings": dict(self.roce_settings),
         }
 
 
@@ -101,7 +105,8 @@ class Checker:
         tools = Tools()
         self.log = KernelLog(settings, remember=service)
         self._gpus = GpuProbe(settings, tools)
-        self._ports = PortProbe(settings, self.log, remember=service)
+        self._ports = PortProbe(settings, tools, self.log, remember=service)
+        self._gpudirect = GpuDirectProbe(settings)
         self._settings, self._host = settings, HostProbe(settings, tools)
         self._installed = Installed()
         self._not_yet_running = ("slurmd", "slurmd.service") if before_slurmd else ()
@@ -112,7 +117,13 @@ class Checker:
         for task in self._tasks:
             task.start()
         found = (*problems, *(finding for task in self._tasks for finding in task.findings()))
-        checkup = Checkup(tuple(self.log.findings()), found, ports=self._ports.ports)
+        checkup = Checkup(
+            tuple(self.log.findings()),
+            found,
+            ports=self._ports.ports,
+            roce_settings=self._ports.roce_settings,
+            gpudirect=self._gpudirect.state,
+        )
         listing = self._gpus.listing
         return replace(checkup, gpus=listing.gpus, driver_version=listing.driver_version) if listing else checkup
 
@@ -132,6 +143,7 @@ class Checker:
         services = installed.services if settings.services is None else settings.services
         looks: dict[str, Callable[[], Iterable[Finding]]] = {
             "ports": self._ports.findings,
+            "gpudirect": self._gpudirect.findings,
             "cpus": host.cpus,
             "memory": host.memory,
             "clock": host.clock,

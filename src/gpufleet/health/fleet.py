@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gpufleet.findings import JSON_SCHEMA, Action, Finding, Status, worst, worst_first
@@ -25,6 +25,7 @@ class Host:
     findings: tuple[Finding, ...]
     profile: str = ""
     driver_version: str = ""
+    roce_settings: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def status(self) -> Status:
@@ -38,6 +39,7 @@ class Host:
             "findings": [finding.to_json() for finding in findings],
             "profile": self.profile,
             "driver_version": self.driver_version,
+            "roce_settings": dict(self.roce_settings),
         }
 
     @classmethod
@@ -46,7 +48,9 @@ class Host:
         if "findings" not in result:
             return cls((unknown("playbook", f"Not checked: {result.get('msg', 'no result')}"),))
         findings = tuple(map(Finding.from_json, result["findings"]))
-        return cls(findings, result.get("profile", ""), result.get("driver_version", ""))
+        return cls(
+            findings, result.get("profile", ""), result.get("driver_version", ""), result.get("roce_settings", {})
+        )
 
     @classmethod
     def unreachable(cls, message: str) -> Host:
@@ -70,6 +74,27 @@ def with_driver_drift(hosts: Mapping[str, Host]) -> dict[str, Host]:
         evidence = (f"{version} on {counted(count, 'node')}" for version, count in peers.most_common())
         judged[name] = replace(host, findings=(*host.findings, warn("driver", summary, Action.FIX_CONFIG, *evidence)))
     return judged
+
+
+def with_roce_drift(hosts: Mapping[str, Host]) -> dict[str, Host]:
+    """RoCE needs the same settings at both ends. A host that has already been told of its own is left at that."""
+    votes: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    for host in hosts.values():
+        for setting, value in host.roce_settings.items():
+            votes[host.profile, setting][value] += 1
+
+    def drift(host: Host) -> Iterator[Finding]:
+        if any(finding.check == "roce-config" for finding in host.findings):
+            return
+        for setting, value in host.roce_settings.items():
+            peers = votes[host.profile, setting]
+            other = max(sorted(peers.keys() - {value}), key=peers.__getitem__, default="")
+            if peers[other] >= peers[value]:
+                summary = f"RoCE ports have {setting} {value}, but {other} on {counted(peers[other], 'other node')}"
+                evidence = (f"{each} on {counted(count, 'node')}" for each, count in peers.most_common())
+                yield warn("roce-config", summary, Action.FIX_CONFIG, *evidence)
+
+    return {name: replace(host, findings=(*host.findings, *drift(host))) for name, host in hosts.items()}
 
 
 def as_json(hosts: Mapping[str, Host], asleep: Collection[str] = ()) -> dict[str, Any]:

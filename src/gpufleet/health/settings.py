@@ -12,12 +12,15 @@ from gpufleet.hardware import Hardware
 from gpufleet.structured import read_json
 
 SETTINGS_FILE = Path("/etc/gpufleet/health.json")
-CHECKS = ("kernel-log", "gpus", "nvlink", "ports", "cpus", "memory", "mounts", "disks", "clock", "services")
+CHECKS = (
+    *("kernel-log", "gpus", "nvlink", "ports", "roce", "gpudirect"),
+    *("cpus", "memory", "mounts", "disks", "clock", "services"),
+)
 
 _VERSION = 1
 _PATHS = ("kernel_log", "sysfs", "procfs", "state_dir", "mounts", "disks", "site_checks")
 _RANGES = {"disk_warn_percent": (1, 100), "disk_fail_percent": (1, 100), "dcgm_level": (0, 4)}
-_RANGES |= {"dcgm_interval_s": (0, 10**8)}
+_RANGES |= {"dcgm_interval_s": (0, 10**8), "roce_mtu": (0, 65535), "roce_priority": (0, 7)}
 _USUAL_RANGE = (1, 10**6)
 
 
@@ -30,6 +33,8 @@ class Settings:
     driver_version: str = ""
     ports: tuple[str, ...] = ()
     port_errors_per_hour: int = 120
+    roce_mtu: int = 0
+    roce_priority: int = 0
     mounts: tuple[str, ...] | None = None  # None: as in installed.py
     disks: tuple[str, ...] = ("/",)
     disk_warn_percent: int = 90

@@ -25,7 +25,7 @@ _EXPLAINS = {
     MAINTENANCE_ALERT: f'alertname!="{MAINTENANCE_ALERT}"',
     "NodeDown": f'alertname!~"NodeDown|{MAINTENANCE_ALERT}"',
     "HealthFailed": 'alertname=~"GpuMissing|HealthUnknown"',
-    "LinkDown": 'alertname="LinkFlapping"',
+    "LinkDown": 'alertname=~"LinkFlapping|RoceCongested"',
     "DiskFilling": 'alertname="DiskCheckFailed"',
 }
 

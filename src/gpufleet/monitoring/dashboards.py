@@ -80,6 +80,7 @@ def _node() -> Panels:
     yield from _host_graphs(lambda series: f"{series} and on (node) up{_NODE}")
     yield graph("Free disk space", "percentunit", {"{{mountpoint}}": f"disk:gpufleet_free_ratio{_NODE}"})
     yield graph("Port errors", "none", {"{{port}}": f"sum by (port) (gpufleet_port_errors{_NODE})"})
+    yield from _roce_graphs("{{port}}", lambda rates: f"{rates} and on (node) up{_NODE}")
 
 
 def _job() -> Panels:
@@ -100,6 +101,25 @@ def _traffic(infiniband: str, ethernet: str) -> str:
     )
 
 
+def _roce_graphs(legend: str, chosen: Callable[[str], str]) -> Panels:
+    """The counters move once in a pass of the health checks, so the range is longer than Grafana's own."""
+    for title, unit, name, of_port in (
+        ("Signs of lost RoCE packets", "cps", "losses", "sum"),
+        ("Time that RoCE ports are paused", "percentunit", "paused_seconds", "max"),
+        ("RoCE congestion control at work", "cps", "congestion", "max"),
+    ):
+        rates = f"{of_port} by (node, port) (rate(gpufleet_port_{name}_total[5m]))"
+        yield graph(title, unit, {legend: chosen(rates)}, width=8)
+
+
+def _roce_and_gpudirect() -> Panels:
+    addresses = f"sort{_live('gpufleet_port_has_address')}"
+    yield listing("RoCE ports, those without an address first", addresses, ("node", "switch", "port"), "has one")
+    yield from _roce_graphs("{{node}} {{port}}", lambda rates: f"topk(10, {rates})")
+    ready = f"sort{_live('gpufleet_gpudirect_ready')}"
+    yield listing("GPUDirect RDMA, the nodes without it first", ready, ("node", "through"), "ready")
+
+
 def _fabric() -> Panels:
     yield figure("Ports up", f"sum{_live('gpufleet_port_up')}")
     yield figure("Ports down", f"sum(1 - {_live('gpufleet_port_up')})")
@@ -111,6 +131,7 @@ def _fabric() -> Panels:
     yield graph("Sent", "Bps", {"{{node}}": _traffic("transmitted", "transmit")})
     errors = "topk(20, sum by (node, switch, port) (clamp_min(delta(gpufleet_port_errors[1h]), 0)))"
     yield listing("Ports with the most errors in an hour", errors, ("node", "switch", "port"), "errors")
+    yield from _roce_and_gpudirect()
     yield graph("What healthy nodes reach", "Bps", {"{{test}}": "gpufleet_benchmark_typical_bytes_per_second"})
     yield listing("Benchmark verdicts", "gpufleet_benchmark_node_verdict == 1", ("node", "verdict"))
     all_clear = 'label_replace(max(gpufleet_benchmark_status), "verdict", "no faulty link", "", "")'

@@ -84,7 +84,8 @@
     (next: gpufleet status {{ $labels.node }})
 
 - alert: HealthFailed
-  findings: status="fail",check!~"gpu-count|thermal|power-brake|slowdown|ports|link-flap|disks|mounts|clock|services|site"
+  findings: >-
+    status="fail",check!~"gpu-count|thermal|power-brake|slowdown|ports|roce-address|link-flap|disks|mounts|clock|services|site"
   expr: >-
     max by (node) (
     (FINDINGS and on (node, check) (node:gpufleet_finding{soft="false"} or node:gpufleet_finding offset PATIENCE))
@@ -138,7 +139,7 @@
   summary: "{{ $labels.node }}: FINDINGS"
 
 - alert: LinkDown
-  findings: status="fail",check="ports"
+  findings: status="fail",check=~"ports|roce-address"
   expr: max by (node) (FINDINGS)
   for: PATIENCE
   severity: critical
@@ -147,6 +148,35 @@
 - alert: LinkFlapping
   findings: status="fail",check="link-flap"
   expr: max by (node) (FINDINGS)
+  severity: warning
+  summary: "{{ $labels.node }}: FINDINGS"
+
+- alert: LinkDegraded
+  findings: status="warn",check=~"port-errors|counter-full|port-lost"
+  expr: max by (node) (FINDINGS)
+  for: PATIENCE
+  severity: warning
+  summary: "{{ $labels.node }}: FINDINGS"
+
+# These three often have one cause for many nodes, such as a switch or an update.
+- alert: RoceCongested
+  findings: status="warn",check=~"roce-loss|roce-pause"
+  expr: max by (node) (FINDINGS)
+  for: PATIENCE
+  severity: warning
+  summary: "{{ $labels.node }}: FINDINGS"
+
+- alert: RoceMisconfigured
+  findings: status="warn",check=~"roce-address|roce-config"
+  expr: max by (node) (FINDINGS)
+  for: PATIENCE
+  severity: warning
+  summary: "{{ $labels.node }}: FINDINGS"
+
+- alert: GpuDirectUnavailable
+  findings: status="warn",check="gpudirect"
+  expr: max by (node) (FINDINGS)
+  for: PATIENCE
   severity: warning
   summary: "{{ $labels.node }}: FINDINGS"
 

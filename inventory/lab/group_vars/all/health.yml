@@ -12,5 +12,7 @@ health_mounts: "{{ ['/home', '/run/simulated/scratch'] if _lab_has_hardware else
 health_disks: "{{ ['/run/simulated/scratch'] if _lab_has_hardware else ['/run'] }}"
 health_services: "{{ ['nvidia-persistenced'] if _lab_has_hardware else [] }}"
 health_site_checks: "{{ ['/opt/lab/tools/site-check'] if _lab_has_hardware else [] }}"
+health_roce_mtu: 9000
+health_roce_priority: 3
 health_dcgm_level: 1
 health_dcgm_interval_s: 0

@@ -11,9 +11,10 @@ from typing import Any
 
 from gpufleet.errors import UserError
 from gpufleet.findings import Status
+from gpufleet.health.adapters import LINK_LAYERS
+from gpufleet.health.collect.adapters import read_states
 from gpufleet.health.collect.gpus import GpuProbe
 from gpufleet.health.collect.host import FABRIC_MANAGER, memory_mb
-from gpufleet.health.collect.ports import read_ports
 from gpufleet.health.collect.tools import Tools
 from gpufleet.health.parse import gpu_text
 from gpufleet.health.settings import Settings
@@ -78,10 +79,16 @@ def _gpus(settings: Settings) -> dict[str, Any]:
     return {key: value for key, value in figures.items() if value is not None}
 
 
-def _ports(settings: Settings) -> dict[str, int]:
-    """The commonest rate is the fabric's. As in the check, a faster port counts too."""
-    rates = [int(port.rate_gbps or 0) for port in read_ports(Path(settings.sysfs, "class/infiniband")) if port.is_up]
-    if not rates:
+def _ports(settings: Settings) -> dict[str, Any]:
+    """The fabric has the link layer that carries most, and its commonest rate. A faster port counts too."""
+    by_layer: dict[str, list[int]] = {}
+    for port in read_states(Path(settings.sysfs, "class/infiniband")):
+        if port.is_up:
+            by_layer.setdefault(port.link_layer, []).append(int(port.rate_gbps or 0))
+    if not by_layer:
         return {"ports": 0}
+    layer = max(by_layer, key=lambda layer: (sum(by_layer[layer]), layer))
+    rates = by_layer[layer]
     usual = max(rates, key=lambda rate: (rates.count(rate), rate))
-    return {"ports": sum(rate >= usual for rate in rates), "port_rate_gbps": usual}
+    figures = {"ports": sum(rate >= usual for rate in rates), "port_rate_gbps": usual}
+    return {**figures, "link_layer": layer} if len(by_layer) > 1 and layer in LINK_LAYERS else figures

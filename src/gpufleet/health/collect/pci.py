@@ -1,20 +1,26 @@
-"""The NVIDIA GPUs on the PCI bus, which shows them even when the driver cannot start them."""
+"""The PCI bus: the NVIDIA GPUs, which it shows even when the driver cannot start them, and its switches."""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from contextlib import suppress
+from io import FileIO
 from pathlib import Path
 from typing import NamedTuple
 
 _NVIDIA = "0x10de"
 _DISPLAY_CLASSES = "0x03"  # an NVSwitch is a bridge (0x06), and a card's audio function is 0x04
 _COMPUTE_CLASS = "0x0302"  # a GPU with no screen output
+_SWITCH_DEPTH = 3  # a host bridge, a root port, and the upstream port of a switch
+_EXTENDED_CAPABILITIES = range(0x100, 0x1000, 8)  # where they start, and as many as can fit
+_ACS = 0x000D
 
 
 class PciGpu(NamedTuple):
     address: str
     must_be_listed: bool  # by nvidia-smi. A display card that NVIDIA's driver has not taken need not be
+    is_for_computing: bool
 
 
 def gpus_on_the_bus(sysfs: Path) -> Iterator[PciGpu]:
@@ -26,4 +32,31 @@ def gpus_on_the_bus(sysfs: Path) -> Iterator[PciGpu]:
             driver = link.readlink().name if link.is_symlink() else ""
             is_for_a_guest = "vfio" in driver or driver == "pci-stub" or (device / "physfn").is_symlink()
             if kind.startswith(_DISPLAY_CLASSES) and not is_for_a_guest:
-                yield PciGpu(device.name, kind.startswith(_COMPUTE_CLASS) or driver == "nvidia")
+                is_for_computing = kind.startswith(_COMPUTE_CLASS)
+                yield PciGpu(device.name, is_for_computing or driver == "nvidia", is_for_computing)
+
+
+def route_to(device: Path) -> list[str]:
+    """The addresses from the host bridge down to the device. They are the folders that it lies in."""
+    return [name for name in os.path.realpath(device).rpartition("/devices/")[2].split("/") if ":" in name]
+
+
+def bridges_between(one: list[str], other: list[str]) -> list[str]:
+    """Of two routes. Without a switch in common, traffic passes the CPU anyway, and there are none."""
+    shared = sum(ours == theirs for ours, theirs in zip(one, other))
+    return [*one[shared:-1], *other[shared:-1]] if shared >= _SWITCH_DEPTH else []
+
+
+def acs_control(bridge: Path) -> int:
+    """The register that lspci shows as ACSCtl, or 0. Config space is slow, so only the headers are read."""
+    offset = _EXTENDED_CAPABILITIES.start
+    with suppress(OSError), FileIO(bridge / "config") as config:
+        for _ in _EXTENDED_CAPABILITIES:
+            capability = os.pread(config.fileno(), 8, offset)
+            header = int.from_bytes(capability[:4], "little")
+            if header & 0xFFFF == _ACS:
+                return int.from_bytes(capability[6:], "little")
+            offset = (header >> 20) & 0xFFC
+            if offset < _EXTENDED_CAPABILITIES.start:
+                break
+    return 0

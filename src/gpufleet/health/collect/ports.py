@@ -1,113 +1,79 @@
-"""Read the ports from sysfs, and follow their error counters over the last hour."""
+"""Check the ports of this node: their states, their settings, and how their counters grow."""
 
 from __future__ import annotations
 
 import time
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from io import FileIO
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
 
-from gpufleet.errors import UserError
 from gpufleet.findings import Finding
 from gpufleet.hardware import Hardware
-from gpufleet.health import memory
 from gpufleet.health.adapters import Port
-from gpufleet.health.judge import ports
+from gpufleet.health.collect.adapters import read_ports
+from gpufleet.health.collect.cables import CableReader
+from gpufleet.health.collect.port_history import PortHistory, Sample, growth
+from gpufleet.health.collect.tools import Tools
+from gpufleet.health.judge import port_errors, ports, roce, roce_settings, roce_traffic
+from gpufleet.health.judge.rails import Rails, in_use
 from gpufleet.health.kernel.live import KernelLog
-from gpufleet.health.parse import infiniband
 from gpufleet.health.settings import Settings
-from gpufleet.hostlist import natural_key
 
-_WINDOW_S = 3600
-_SAMPLE_EVERY_S = 600
 _SECOND_LOOK_S = 1
 
 
-class _Sample(NamedTuple):
-    at: float
-    counters: dict[str, Counter[str]]  # by port
-
-    @classmethod
-    def of(cls, all_ports: Iterable[Port]) -> _Sample:
-        """A link that is still training counts errors, so only those that are up are sampled."""
-        return cls(time.time(), {port.name: Counter(port.counters) for port in all_ports if port.is_up})
-
-    @classmethod
-    def list_from_json(cls, stored: Any) -> list[_Sample]:
-        return [cls(float(at), {name: _counter(values) for name, values in each.items()}) for at, each in stored]
-
-
 class PortProbe:
-    """The service keeps samples on disk, where a single run finds them too."""
-
-    def __init__(self, settings: Settings, log: KernelLog, remember: bool) -> None:
+    def __init__(self, settings: Settings, tools: Tools, log: KernelLog, remember: bool) -> None:
         self.ports: tuple[Port, ...] = ()
+        self.roce_settings: dict[str, str] = {}
         self._settings = settings
-        self._log = log
-        self._remember = remember
-        self._adapters = Path(settings.sysfs, "class/infiniband")
-        self._file = Path(settings.state_dir, "port-counters.json")
+        self._tools = tools
+        self._history = PortHistory(Path(settings.state_dir), log, remember)
+        self._is_single_run = not remember
+        self._checks_roce = "roce" not in settings.skip
 
     def findings(self) -> Iterator[Finding]:
-        self.ports = read_ports(self._adapters)
-        yield from ports.states(self.ports, self._settings.hardware or Hardware(), self._settings.ports)
-        if self.ports:
-            samples = self._samples()
-            for port in ports.in_use(self.ports, self._settings.ports):
-                yield from ports.errors(port.name, _growth(port.name, samples), self._settings.port_errors_per_hour)
+        expected, named = self._settings.hardware or Hardware(), self._settings.ports
+        cables = CableReader(self._settings, self._tools)
+        self.ports = self._read(cables)
+        rails = Rails.of(self.ports, expected, named)
+        seen = self._history.seen(rails.ports)
+        yield from ports.states(self.ports, expected, named, seen.up)
+        used = in_use(self.ports, named)
+        yield from port_errors.full(used)
+        if self._checks_roce:
+            self.roce_settings = roce_settings.usual(rails)
+            yield from roce.addresses(rails, seen.with_address)
+            yield from roce_settings.judge(rails, self._settings.roce_mtu, self._settings.roce_priority)
+            yield from roce.bonds(used)
+            yield from roce.unread_cables(rails, cables.problem)
+        if used:
+            yield from self._judge_growth(used, rails, self._samples(used, cables))
 
-    def _samples(self) -> list[_Sample]:
-        now, boot_id = _Sample.of(self.ports), self._log.boot_id
-        since = max(now.at - _WINDOW_S, self._log.cleared_at())
-        try:
-            kept = memory.recall(self._file, boot_id, _Sample.list_from_json) or []
-        except UserError:  # only a cache, which is soon filled again
-            kept = []
-        earlier = [sample for sample in kept if since < sample.at <= now.at]
-        if self._remember and (not earlier or now.at - earlier[-1].at >= _SAMPLE_EVERY_S):
-            with suppress(OSError):  # a full disk has a check of its own
-                memory.keep(self._file, boot_id, [*earlier, now])
-        if not earlier and not self._remember and any(any(port.counters.values()) for port in self.ports):
+    def _read(self, cables: CableReader) -> tuple[Port, ...]:
+        found = read_ports(Path(self._settings.sysfs, "class/infiniband"))
+        return tuple(map(cables.completed, found)) if self._checks_roce else found
+
+    def _samples(self, used: Sequence[Port], cables: CableReader) -> list[Sample]:
+        """Without the service's samples, a run takes two of its own, if the totals give cause."""
+        samples = self._history.samples(self.ports)
+        gives_cause = any(port_errors.has_counted(port) or roce_traffic.has_counted(port) for port in used)
+        if len(samples) == 1 and self._is_single_run and gives_cause:
             time.sleep(_SECOND_LOOK_S)
-            return [now, _Sample.of(read_ports(self._adapters))]
-        return [*earlier, now]
+            samples.append(Sample.of(self._read(cables)))
+        return samples
 
-
-def read_ports(adapters: Path) -> tuple[Port, ...]:
-    """From /sys/class/infiniband, or a copy of it."""
-    found = []
-    for folder in adapters.glob("*/ports/*"):
-        counters = _read(folder / "counters", (ports.LINK_DOWNED, *ports.ERROR_COUNTERS))
-        found.append(
-            infiniband.port(
-                f"{folder.parents[1].name}/{folder.name}",
-                _read(folder, ("state", "phys_state", "rate")),
-                {name: int(text) for name, text in counters.items() if text.isdecimal()},
-            )
-        )
-    return tuple(sorted(found, key=lambda port: natural_key(port.name)))
-
-
-def _counter(stored: Any) -> Counter[str]:
-    return Counter({name: int(count) for name, count in stored.items()})
-
-
-def _read(folder: Path, names: Iterable[str]) -> dict[str, str]:
-    texts = {}
-    for name in names:
-        # Not every adapter has every file, and some fail while the link is down.
-        with suppress(OSError), FileIO(f"{folder}/{name}") as file:
-            texts[name] = file.readall().decode(errors="replace").strip()
-    return texts
-
-
-def _growth(name: str, samples: list[_Sample]) -> Counter[str]:
-    """A counter that falls has been reset, and a Counter's subtraction drops that step."""
-    counters = [sample.counters[name] for sample in samples if name in sample.counters]
-    growth: Counter[str] = Counter()
-    for before, after in zip(counters, counters[1:]):
-        growth += Counter({counter: after[counter] for counter in before}) - before
-    return growth
+    def _judge_growth(self, used: Sequence[Port], rails: Rails, samples: Sequence[Sample]) -> Iterator[Finding]:
+        limit = self._settings.port_errors_per_hour
+        for port in used:
+            its = growth(port.name, samples)
+            yield from port_errors.of_port(port, its, limit)
+            if not (port.is_roce and self._checks_roce):
+                continue
+            of_cables = {cable.name: growth(cable.name, samples) for cable in port.cables}
+            yield from port_errors.corruption(port, its, limit)
+            yield from roce_traffic.loss(port, its, list(of_cables.values()))
+            yield from roce_traffic.congestion_control(port, its)
+            for cable, grown in of_cables.items():
+                name = f"{port.name} ({cable})"
+                yield from port_errors.of_cable(name, grown, limit, may_fail=port in rails.ports and bool(port.address))
+                yield from roce_traffic.pauses(name, grown)

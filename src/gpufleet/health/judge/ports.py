@@ -1,72 +1,111 @@
-"""Checks of the InfiniBand and RoCE ports. Their faults are soft, because a switch that restarts looks the same."""
+"""Whether the InfiniBand and RoCE ports are up. Their faults are soft, since a switch that restarts looks the same."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 
 from gpufleet.findings import Action, Finding
 from gpufleet.hardware import Hardware
-from gpufleet.health.adapters import Port
+from gpufleet.health.adapters import LINK_LAYERS, Port
+from gpufleet.health.judge.rails import in_use, is_good, of_the_fabric
 from gpufleet.health.verdicts import fail, unknown, warn
 from gpufleet.words import counted
 
-LINK_DOWNED = "link_downed"
-ERROR_COUNTERS = (
-    "symbol_error",
-    "port_rcv_errors",
-    "link_error_recovery",
-    "local_link_integrity_errors",
-    "excessive_buffer_overrun_errors",
-)
-
-_FLAPS = 3
+_START_A_MANAGER = "The cable works. Run sminfo, and start opensm or the switch's subnet manager."
 
 
-def states(ports: Sequence[Port], expected: Hardware, named: Sequence[str] = ()) -> Iterator[Finding]:
+def states(
+    ports: Sequence[Port], expected: Hardware, named: Sequence[str] = (), were_good: Collection[str] = ()
+) -> Iterator[Finding]:
     """Servers have ports that are not in use, so a profile asks for a number of good ones, or names them."""
-    good = [port for port in ports if port.is_up and (port.rate_gbps or 0) >= expected.port_rate_gbps]
-    bad = [port for port in ports if port not in good]
-    rate = f" at {expected.port_rate_gbps} Gb/s" if expected.port_rate_gbps else ""
-    if unreadable := [port.name for port in in_use(ports, named) if _is_unreadable(port, expected)]:
-        yield unknown("ports", f"The state or rate of {', '.join(unreadable)} cannot be read")
-    elif named:
-        for name in named:
-            if not in_use(ports, [name]):
-                yield fail("ports", f"{name} is missing", Action.REBOOT, *map(str, ports), soft=True)
-        for port in in_use(bad, named):
-            yield fail("ports", f"{port}, expected up{rate}", Action.REPAIR, str(port), soft=True)
-    elif len(good) < expected.ports:
-        suspects = [port for port in bad if not port.is_up] or bad
-        summary = f"{len(good)} of {counted(expected.ports, 'port')} up{rate}"
-        summary += f": {', '.join(map(str, suspects[:3]))}" if suspects else ""
-        # With no port at all, the driver is more likely at fault than the cables.
-        action = Action.REPAIR if ports else Action.REBOOT
-        evidence = [str(port) for port in bad or ports] or ["no port found"]
-        yield fail("ports", summary, action, *evidence, soft=True)
-    elif not expected.ports:
-        for port in ports:
-            if not port.is_up:
-                yield warn("ports", f"{port}, which is normal only if it is not in use", Action.NONE, str(port))
+    if expected.link_layer not in ("", *LINK_LAYERS):
+        yield unknown("ports", f"The profile's link_layer is {expected.link_layer!r}. Make it InfiniBand or Ethernet")
+        return
+    unreadable = [port for port in in_use(ports, named) if _is_unreadable(port, expected)]
+    if unreadable:
+        yield unknown("ports", f"The state or rate of {_names(unreadable)} cannot be read")
+    if not all(port.is_up for port in unreadable):
+        return
+    if named:
+        yield from _of_named(ports, expected, named)
+    elif expected.ports:
+        yield from list(_too_few(ports, expected)) or _stood_in_for(ports, expected, were_good)
+    else:
+        yield from _of_any(ports)
 
 
 def _is_unreadable(port: Port, expected: Hardware) -> bool:
     return port.state == "unreadable" or (port.is_up and port.rate_gbps is None and expected.port_rate_gbps > 0)
 
 
-def in_use(ports: Sequence[Port], named: Sequence[str]) -> list[Port]:
-    """A name is an adapter's, like mlx5_0, or a port's, like mlx5_0/1."""
-    return [port for port in ports if not named or port.name in named or port.name.partition("/")[0] in named]
+def _of_named(ports: Sequence[Port], expected: Hardware, named: Sequence[str]) -> Iterator[Finding]:
+    for name in named:
+        if not in_use(ports, [name]):
+            yield fail("ports", f"{name} is missing", Action.REBOOT, *map(str, ports), soft=True)
+    used = in_use(ports, named)
+    for port in used:
+        if not is_good(port, expected) and not port.awaits_manager:
+            yield fail("ports", f"{port}, expected up{_at_rate(expected)}", Action.REPAIR, str(port), soft=True)
+    if waiting := [port for port in used if port.awaits_manager]:
+        yield fail("ports", _unmanaged(waiting), Action.FIX_CONFIG, *map(str, waiting), _START_A_MANAGER, soft=True)
 
 
-def errors(name: str, growth: Mapping[str, int], limit: int) -> Iterator[Finding]:
-    """Only growth counts: totals last since the boot, and include every replaced cable."""
-    if downs := growth.get(LINK_DOWNED, 0):
-        evidence = f"{LINK_DOWNED} grew by {downs} within an hour"
-        if downs >= _FLAPS:
-            yield fail("link-flap", f"{name} keeps losing its link", Action.REPAIR, evidence, soft=True)
-        else:
-            yield warn("link-loss", f"{name} lost its link", Action.NONE, evidence)
-    grown = {counter: growth[counter] for counter in ERROR_COUNTERS if growth.get(counter)}
-    if sum(grown.values()) >= limit:
-        lines = (f"{counter} grew by {count} within an hour" for counter, count in grown.items())
-        yield fail("port-errors", f"{name} has growing error counters", Action.REPAIR, *lines, soft=True)
+def _too_few(ports: Sequence[Port], expected: Hardware) -> Iterator[Finding]:
+    fabric = of_the_fabric(ports, expected)
+    bad = [port for port in fabric if not is_good(port, expected)]
+    good = len(fabric) - len(bad)
+    if good >= expected.ports:
+        return
+    summary = f"{good} of {counted(expected.ports, 'port')} up{_at_rate(expected)}"
+    evidence = [str(port) for port in bad or fabric] or ["no port found"]
+    evidence += [f"{port}, but is {port.link_layer}" for port in ports if port.is_up and port not in fabric]
+    waiting = [port for port in bad if port.awaits_manager]
+    if good + len(waiting) >= expected.ports:
+        summary += f". {_unmanaged(waiting)}"
+        yield fail("ports", summary, Action.FIX_CONFIG, *evidence, _START_A_MANAGER, soft=True)
+        return
+    broken = [port for port in bad if not port.awaits_manager]
+    suspects = [port for port in broken if not port.is_up] or broken
+    summary += f": {', '.join(map(str, suspects[:3]))}" if suspects else ""
+    # With no port at all, the driver is more likely at fault than the cables.
+    yield fail("ports", summary, Action.REPAIR if fabric else Action.REBOOT, *evidence, soft=True)
+
+
+def _stood_in_for(ports: Sequence[Port], expected: Hardware, were_good: Collection[str]) -> Iterator[Finding]:
+    """There are enough good ports, but a storage port may be making up the number."""
+    good = [port for port in of_the_fabric(ports, expected) if is_good(port, expected)]
+    layers = Counter(port.link_layer for port in good)
+    if max(layers.values()) < expected.ports:
+        summary = f"Only {' and '.join(f'{count} {layer}' for layer, count in layers.most_common())} ports are up"
+        advice = "Give the profile a link_layer, or name the ports in health_ports."
+        bad = [str(port) for port in ports if port not in good]
+        yield warn(
+            "port-lost", f"{summary}, where a fabric has {expected.ports} of a kind", Action.FIX_CONFIG, *bad, advice
+        )
+    now = {port.name: str(port) for port in ports}
+    for name in were_good:
+        if all(port.name != name for port in good):
+            summary = f"{now.get(name, f'{name} is missing')}, but was up{_at_rate(expected)} earlier in this boot"
+            advice = "If no job needs it, run gpufleet check --clear."
+            yield warn("port-lost", summary, Action.NONE, f"{counted(len(good), 'other port')} still up", advice)
+
+
+def _of_any(ports: Sequence[Port]) -> Iterator[Finding]:
+    if waiting := [port for port in ports if port.awaits_manager]:
+        yield warn("ports", _unmanaged(waiting), Action.FIX_CONFIG, *map(str, waiting), _START_A_MANAGER)
+    for port in ports:
+        if not port.is_up and not port.awaits_manager:
+            yield warn("ports", f"{port}, which is normal only if it is not in use", Action.NONE, str(port))
+
+
+def _unmanaged(ports: Sequence[Port]) -> str:
+    return f"No subnet manager has configured {_names(ports)}"
+
+
+def _at_rate(expected: Hardware) -> str:
+    return f" at {expected.port_rate_gbps} Gb/s" if expected.port_rate_gbps else ""
+
+
+def _names(ports: Sequence[Port]) -> str:
+    return ", ".join(port.name for port in ports)

@@ -1,0 +1,84 @@
+"""Look for what NCCL needs to move data between a GPU and an adapter without the host's memory."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import product
+from pathlib import Path
+
+from gpufleet.findings import Finding
+from gpufleet.hardware import Hardware
+from gpufleet.health.adapters import LINK_LAYERS, GpuDirect
+from gpufleet.health.collect import pci
+from gpufleet.health.collect.adapters import read, read_states
+from gpufleet.health.judge import gpudirect
+from gpufleet.health.judge.rails import Rails
+from gpufleet.health.settings import Settings
+
+_PEERMEM = ("module/nvidia_peermem", "kernel/mm/memory_peers/nv_mem", "kernel/mm/memory_peers/nv_mem_nc")  # as NCCL
+_ACS_REDIRECTS = 0b1100  # ReqRedir and CmpltRedir. SrcValid alone sends nothing astray
+_ACS_DIRECT_TRANSLATED = 0b1000000  # DirectTrans: set on purpose, for adapters that use ATS
+_TRANSLATING = ("DMA", "DMA-FQ")
+
+
+class GpuDirectProbe:
+    def __init__(self, settings: Settings) -> None:
+        self.state: GpuDirect | None = None  # None on a node that has no use for it
+        self._settings = settings
+        self._sysfs, self._procfs = Path(settings.sysfs), Path(settings.procfs)
+        self._devices = self._sysfs / "bus/pci/devices"
+
+    def findings(self) -> Iterator[Finding]:
+        self.state = self._look()
+        if self.state:
+            yield from gpudirect.judge(self.state)
+
+    def _look(self) -> GpuDirect | None:
+        driver = read(self._procfs, "driver/nvidia/version")  # a missing driver is for the check of the GPUs to tell
+        adapters = self._adapters() if driver else []
+        gpus = self._gpus() if adapters else []
+        if not gpus:
+            return None
+        redirecting, translated = self._redirecting(gpus, adapters), self._translated([*gpus, *adapters])
+        if (redirecting or translated) and self._is_virtual():  # then both are the host's, and it needs them
+            redirecting = translated = ()
+        return GpuDirect(
+            has_peermem=any(read(self._sysfs / module, "version") for module in _PEERMEM),
+            has_open_driver="Open Kernel Module" in driver,
+            kernel=tuple(map(int, re.findall(r"\d+", read(self._procfs, "sys/kernel/osrelease"))[:2])),
+            redirecting_bridges=redirecting,
+            translated_devices=translated,
+        )
+
+    def _adapters(self) -> list[list[str]]:
+        """Their routes. Software RoCE has none, and a fabric like AWS's EFA has its own way to the GPUs."""
+        folder = self._sysfs / "class/infiniband"
+        rails = Rails.of(read_states(folder), self._settings.hardware or Hardware(), self._settings.ports)
+        names = {port.adapter for port in rails.ports if port.link_layer in LINK_LAYERS}
+        return [route for name in names if (route := pci.route_to(folder / name / "device"))]
+
+    def _gpus(self) -> list[list[str]]:
+        """Likewise. A card with a screen output may be a GeForce, which cannot do it."""
+        found = pci.gpus_on_the_bus(self._sysfs)
+        return [pci.route_to(self._devices / gpu.address) for gpu in found if gpu.is_for_computing]
+
+    def _redirecting(self, gpus: Sequence[list[str]], adapters: Sequence[list[str]]) -> tuple[str, ...]:
+        bridges = {bridge for pair in product(gpus, adapters) for bridge in pci.bridges_between(*pair)}
+        controls = {bridge: pci.acs_control(self._devices / bridge) for bridge in sorted(bridges)}
+        return tuple(
+            name for name, bits in controls.items() if bits & _ACS_REDIRECTS and not bits & _ACS_DIRECT_TRANSLATED
+        )
+
+    def _translated(self, routes: Sequence[list[str]]) -> tuple[str, ...]:
+        """NVIDIA's Grace is meant to run with Arm's IOMMU on."""
+        if any(self._sysfs.glob("class/iommu/smmu*")):
+            return ()
+        devices = sorted({route[-1] for route in routes})
+        return tuple(name for name in devices if read(self._devices / name, "iommu_group/type") in _TRANSLATING)
+
+    def _is_virtual(self) -> bool:
+        with suppress(OSError), (self._procfs / "cpuinfo").open() as cpus:
+            return "hypervisor" in next((line for line in cpus if line.startswith("flags")), "").split()
+        return False

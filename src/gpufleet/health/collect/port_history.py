@@ -1,0 +1,113 @@
+"""What the ports were like earlier: their counters over the last hour, and which of them worked in this boot."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from gpufleet.errors import UserError
+from gpufleet.health import memory
+from gpufleet.health.adapters import Port
+from gpufleet.health.counters import Growth
+from gpufleet.health.kernel.live import KernelLog
+
+_WINDOW_S = 3600
+_SAMPLE_EVERY_S = 600
+_SAMPLES_FILE = "port-counters.json"
+_SEEN_FILE = "ports-seen.json"
+
+T = TypeVar("T")
+
+
+class Sample(NamedTuple):
+    at: float
+    counters: dict[str, dict[str, int]]  # by port or cable
+
+    @classmethod
+    def of(cls, ports: Iterable[Port]) -> Sample:
+        """A link that is still training counts errors, so only those that are up are sampled."""
+        found = {}
+        for port in ports:
+            if port.is_up:
+                found[port.name] = dict(port.counters)
+                found |= {cable.name: dict(cable.counters) for cable in port.cables if not cable.is_down}
+        return cls(time.time(), found)
+
+    @classmethod
+    def list_from_json(cls, stored: Any) -> list[Sample]:
+        return [cls(float(at), {name: _numbers(values) for name, values in each.items()}) for at, each in stored]
+
+
+class Seen(NamedTuple):
+    """The ports that have carried jobs' traffic since the boot, or since an admin cleared the node."""
+
+    cleared_at: float
+    up: list[str]
+    with_address: list[str]
+
+    @classmethod
+    def from_json(cls, stored: Any) -> Seen:
+        cleared_at, up, with_address = stored
+        return cls(float(cleared_at), list(map(str, up)), list(map(str, with_address)))
+
+
+class PortHistory:
+    """The service keeps it on disk, where a single run finds it too."""
+
+    def __init__(self, folder: Path, log: KernelLog, remember: bool) -> None:
+        self._folder = folder
+        self._log = log
+        self._remember = remember
+
+    def samples(self, ports: Iterable[Port]) -> list[Sample]:
+        """Those of the last hour, and one of now."""
+        now = Sample.of(ports)
+        since = max(now.at - _WINDOW_S, self._log.cleared_at())
+        kept = self._recall(_SAMPLES_FILE, Sample.list_from_json) or []
+        earlier = [sample for sample in kept if since < sample.at <= now.at]
+        if not earlier or now.at - earlier[-1].at >= _SAMPLE_EVERY_S:
+            self._keep(_SAMPLES_FILE, [*earlier, now])
+        return [*earlier, now]
+
+    def seen(self, rails: Sequence[Port]) -> Seen:
+        before, cleared_at = self._recall(_SEEN_FILE, Seen.from_json), self._log.cleared_at()
+        if not before or before.cleared_at != cleared_at:
+            before = Seen(cleared_at, [], [])
+        up = {*before.up, *(port.name for port in rails)}
+        with_address = {*before.with_address, *(port.name for port in rails if port.address)}
+        now = Seen(cleared_at, sorted(up), sorted(with_address))
+        if now != before:
+            self._keep(_SEEN_FILE, now)
+        return now
+
+    def _recall(self, file: str, read: Callable[[Any], T]) -> T | None:
+        try:
+            return memory.recall(self._folder / file, self._log.boot_id, read)
+        except UserError:  # only a cache, which is soon filled again
+            return None
+
+    def _keep(self, file: str, value: Any) -> None:
+        if self._remember:
+            with suppress(OSError):  # a full disk has a check of its own
+                memory.keep(self._folder / file, self._log.boot_id, value)
+
+
+def growth(name: str, samples: Sequence[Sample]) -> Growth:
+    its = [(sample.at, sample.counters[name]) for sample in samples if sample.counters.get(name)]
+    counts: Counter[str] = Counter()
+    for (_, before), (_, after) in zip(its, its[1:]):
+        counts.update({counter: _step(before[counter], after[counter]) for counter in before if counter in after})
+    return Growth(counts, its[-1][0] - its[0][0] if its else 0)
+
+
+def _step(before: int, after: int) -> int:
+    """One that has fallen far has been reset, or has wrapped at 32 bits. Either way, what it shows now is new."""
+    return after if after < before / 2 else max(0, after - before)
+
+
+def _numbers(stored: Any) -> dict[str, int]:
+    return {name: int(count) for name, count in stored.items()}

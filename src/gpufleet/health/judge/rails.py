@@ -1,0 +1,54 @@
+"""Tell the ports that carry jobs' traffic from those for storage, and from those that are not in use."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence, Sized
+from dataclasses import dataclass
+
+from gpufleet.hardware import Hardware
+from gpufleet.health.adapters import Port
+
+
+@dataclass(frozen=True)
+class Rails:
+    """The good ports that the inventory names or that fit its profile. Where it says nothing, all that are up."""
+
+    ports: tuple[Port, ...]
+    wanted: int  # 0 if the inventory does not say
+    are_named: bool
+
+    @classmethod
+    def of(cls, ports: Sequence[Port], expected: Hardware, named: Sequence[str] = ()) -> Rails:
+        candidates = in_use(ports, named) if named else of_the_fabric(ports, expected)
+        good = tuple(port for port in candidates if is_good(port, expected))
+        return cls(good, len(candidates) if named else expected.ports, bool(named))
+
+    def can_spare(self, some: Sized) -> bool:
+        """If so, these may well be storage ports of the same rate."""
+        return 0 < self.wanted <= len(self.ports) - len(some)
+
+
+def is_good(port: Port, expected: Hardware) -> bool:
+    """A rate that cannot be read is not a slow one."""
+    return port.is_up and (port.rate_gbps is None or port.rate_gbps >= expected.port_rate_gbps)
+
+
+def in_use(ports: Sequence[Port], named: Sequence[str]) -> list[Port]:
+    """A name is an adapter's, like mlx5_0, or a port's, like mlx5_0/1."""
+    return [port for port in ports if not named or port.name in named or port.adapter in named]
+
+
+def of_the_fabric(ports: Sequence[Port], expected: Hardware) -> list[Port]:
+    """Those of its link layer, if that is known."""
+    layer = expected.link_layer or _evident_layer(ports, expected)
+    return [port for port in ports if not layer or port.link_layer in (layer, "")]
+
+
+def _evident_layer(ports: Sequence[Port], expected: Hardware) -> str:
+    """The one that most good links have, if it has ports enough to be what the profile counts."""
+    links = Counter(port.link_layer for port in ports if is_good(port, expected) or port.awaits_manager)
+    for layer, count in links.items():
+        if 2 * count > sum(links.values()) and 0 < expected.ports <= sum(port.link_layer == layer for port in ports):
+            return layer
+    return ""

@@ -1,0 +1,51 @@
+"""What a RoCE port needs besides its link: an address, and all the cables of its bond."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+
+from gpufleet.findings import Action, Finding
+from gpufleet.health.adapters import Port
+from gpufleet.health.judge.rails import Rails
+from gpufleet.health.verdicts import fail, warn
+
+_ONLY_LINK_LOCAL = "Any GID that it has is link-local or RoCE v1, and NCCL prefers one that can be routed."
+
+
+def addresses(rails: Rails, had_one: Collection[str] = ()) -> Iterator[Finding]:
+    """A flat network can do without addresses. So only a port that is known to need one fails."""
+    lacking = [port for port in rails.ports if port.address == ""]
+    others = [f"{port.name} has {port.address}" for port in rails.ports if port.address]
+    is_needed = not rails.can_spare(lacking)
+    for port in lacking:
+        has_lost_it = port.name in had_one
+        summary = f"{port.name} has {'lost its' if has_lost_it else 'no'} RoCE v2 address"
+        evidence = (f"Give {port.interface or 'its interface'} an IP address. {_ONLY_LINK_LOCAL}", *others)
+        if is_needed and rails.wanted and (has_lost_it or (rails.are_named and len(others) > len(lacking))):
+            yield fail("roce-address", summary, Action.FIX_CONFIG, *evidence, soft=True)
+        elif is_needed or has_lost_it:
+            yield warn("roce-address", summary, Action.FIX_CONFIG, *evidence)
+
+
+def listed_addresses(by_port: Mapping[str, str]) -> Iterator[Finding]:
+    """show_gids also lists the ports that are down."""
+    for name, address in by_port.items():
+        if not address:
+            summary = f"{name} has no RoCE v2 address, which is normal only if it is not in use"
+            yield warn("roce-address", summary, Action.FIX_CONFIG, _ONLY_LINK_LOCAL)
+
+
+def bonds(ports: Iterable[Port]) -> Iterator[Finding]:
+    """The port stays active while one cable of its bond works."""
+    for port in ports:
+        for cable in port.cables:
+            if cable.is_down and len(port.cables) > 1:
+                evidence = f"{port.interface} runs over {', '.join(each.name for each in port.cables)}"
+                yield warn("port-lost", f"{cable.name} is down, in the bond of {port.name}", Action.REPAIR, evidence)
+
+
+def unread_cables(rails: Rails, problem: str) -> Iterator[Finding]:
+    """Not `unknown`, which would keep a node out of service for want of a package."""
+    if problem and any(port.cables for port in rails.ports):
+        summary = "Without ethtool, the cables and the pauses of the RoCE ports are not checked"
+        yield warn("roce-config", summary, Action.FIX_CONFIG, problem)

@@ -1,0 +1,47 @@
+"""A RoCE port's addresses, from its GIDs, and its cable's counters, from `ethtool -S`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from gpufleet.health import counters
+
+_GID = r"(?:[0-9a-f]{4}:){7}[0-9a-f]{4}"
+_NO_GID = ":".join(["0000"] * 8)
+_LINK_LOCAL = "fe80:0000:0000:0000:"
+_IPV4 = "0000:0000:0000:0000:0000:ffff:"
+_GID_ROW = re.compile(rf"^(\S{{1,64}})[ \t]+(\d+)[ \t]+\d+[ \t]+({_GID})[ \t]+(?:[\d.]+[ \t]+)?v2\b", re.MULTILINE)
+_STATISTIC = re.compile(r"^ *(\w+): (\d{1,20})$", re.MULTILINE)
+_WANTED = {counters.CABLE_DOWNED, counters.BAD_FRAMES, counters.BAD_SYMBOLS, counters.DISCARDS, *counters.PAUSES}
+_FIRST_CHANNEL = " ch0_"  # thousands of counters follow, of each queue
+
+
+def address(gid: str) -> str:
+    """Empty for a GID that NCCL passes over: every port has a link-local one, with or without an address."""
+    if not re.fullmatch(_GID, gid) or gid == _NO_GID or gid.startswith(_LINK_LOCAL):
+        return ""
+    if gid.startswith(_IPV4):
+        return ".".join(map(str, bytes.fromhex(gid.removeprefix(_IPV4).replace(":", ""))))
+    return gid
+
+
+def gid_table(text: str) -> dict[str, str]:
+    """The address of each RoCE port that show_gids lists. It lists InfiniBand's ports as v1 only."""
+    addresses: dict[str, str] = {}
+    for adapter, number, gid in _GID_ROW.findall(text):
+        name = f"{adapter}/{number}"
+        addresses[name] = addresses.get(name) or address(gid)
+    return addresses
+
+
+def statistics(text: str) -> dict[str, int]:
+    listed = _STATISTIC.findall(text.partition(_FIRST_CHANNEL)[0])
+    return {name: int(count) for name, count in listed if name in _WANTED}
+
+
+def pfc_priorities(found: Mapping[str, int]) -> tuple[int, ...] | None:
+    """mlx5 lists the pauses of a priority only while PFC is on for it. Of another driver, this says nothing."""
+    if counters.BAD_FRAMES not in found:
+        return None
+    return tuple(priority for priority in range(8) if f"rx_prio{priority}_pause_duration" in found)

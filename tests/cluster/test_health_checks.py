@@ -9,6 +9,8 @@ import pytest
 
 from labctl.state import Lab
 
+from .health_service import restart_agents
+
 SIMULATE = "/opt/lab/bin/simulate"
 PLAYBOOK = "playbooks/health-check.yml"
 EXIT_CODES = {"ok": 0, "warn": 1, "fail": 2, "unknown": 3}
@@ -18,6 +20,9 @@ FINDINGS = {
     "nvidia-smi-hang": ["unknown nvidia-smi none"],
     "mount-hung": ["fail mounts fix-config"],
     "port-errors": ["fail port-errors repair"],
+    "roce-cable": ["fail port-errors repair"],
+    "roce-loss": ["warn roce-loss none"],
+    "roce-pauses": ["warn roce-pause none"],
     "xid79": ["fail xid reboot", "fail nvidia-smi reboot"],
     "xid13": ["warn xid fix-job"],
     "xid119": ["fail xid reset-gpu"],
@@ -29,6 +34,7 @@ FINDINGS = {
     "pcie-fatal": ["fail pcie-aer reboot"],
     "memory-error": ["fail memory-error repair"],
     "lying-process": [],
+    "log-records-lost": ["warn log-records-lost none"],
     "gpu-missing": ["fail gpu-count reboot"],
     "ecc": ["fail ecc reset-gpu"],
     "old-ecc": [],
@@ -49,6 +55,14 @@ FINDINGS = {
     "dcgm-fail": ["fail dcgm repair"],
     "port-down": ["fail ports repair"],
     "port-slow": ["fail ports repair"],
+    "counter-full": ["warn counter-full fix-config"],
+    "no-subnet-manager": ["fail ports fix-config"],
+    "roce-pfc-off": ["warn roce-config fix-config"],
+    "roce-mtu": ["warn roce-config fix-config"] * 2,
+    "gpudirect-missing": ["warn gpudirect fix-config"],
+    "peermem-unloaded": [],
+    "acs-on": ["warn gpudirect fix-config"],
+    "iommu-on": ["warn gpudirect fix-config"],
     "cpus-missing": ["fail cpus fix-config"],
     "memory-missing": ["fail memory repair"],
     "mount-missing": ["fail mounts fix-config"],
@@ -57,6 +71,8 @@ FINDINGS = {
     "service-stopped": ["fail services fix-config"],
     "site-check": ["fail site fix-config"],
 }
+GROWING = ("port-errors", "roce-cable", "roce-loss", "roce-pauses")
+NEEDS_THE_SERVICE = "roce-address-lost"
 
 
 def brief(document):
@@ -71,7 +87,7 @@ def checkups(node):
     def work_through(position):
         host, results = node(names[position]), {}
         for fault in list(FINDINGS)[position :: len(names)]:
-            second_try = "gpufleet check >/dev/null; " if fault == "port-errors" else ""  # the counter needs time
+            second_try = "gpufleet check >/dev/null; " if fault in GROWING else ""  # the counter needs time
             check = f"{SIMULATE} inject {fault} && {{ {second_try}gpufleet check --json; }}"
             results[fault] = host.run(f"trap {shlex.quote(f'{SIMULATE} clear')} EXIT; {check}")
         return results
@@ -91,7 +107,28 @@ def test_a_fault_gives_its_findings_and_no_others(checkups, fault):
 
 def test_every_fault_but_those_of_throughput_is_tried(node):
     listing = "from simulator.faults import FAULTS; print(*FAULTS)"
-    assert set(node("gpu1").check_output("cd /opt/lab && python3 -c %s", listing).split()) == set(FINDINGS)
+    assert set(node("gpu1").check_output("cd /opt/lab && python3 -c %s", listing).split()) == {
+        *FINDINGS,
+        NEEDS_THE_SERVICE,
+    }
+
+
+def test_a_roce_port_fails_once_it_loses_the_address_that_the_service_has_seen(lab, node, eventually):
+    host = node("gpu1")
+    restart_agents(node, ["gpu1"])  # its first pass in this boot is then at once
+    seen = "grep -qf /run/simulated/proc/sys/kernel/random/boot_id /var/lib/gpufleet/health/ports-seen.json"
+    eventually(lambda: host.run(seen).succeeded)
+    lab.inject("gpu1", NEEDS_THE_SERVICE)
+    document = json.loads(host.run("gpufleet check --json").stdout)
+    assert brief(document) == ["fail roce-address fix-config"]
+    assert document["findings"][0]["summary"] == "mlx5_1/1 has lost its RoCE v2 address"
+
+
+def test_without_a_stated_mtu_a_node_is_compared_with_its_peers(lab):
+    lab.inject("gpu2", "roce-mtu")
+    run = lab.play(PLAYBOOK, "--limit", "gpu1,gpu2,gpu3", variables={"health_roce_mtu": 0})
+    rows = r"^ok +gpu\[1,3\] .*\nwarn +gpu2 +RoCE ports have MTU 1500, but 9000 on 2 other nodes"
+    assert re.search(rows, run.stdout, re.M), run.stdout
 
 
 def test_a_healthy_cluster_is_one_row(lab, assert_unchanged):

@@ -196,6 +196,23 @@ def test_a_stopped_node_is_one_notification_a_stopped_service_is_stale_and_maint
         restart_agents(node, names)
 
 
+def test_roce_loss_and_missing_gpudirect_reach_their_metrics_and_alerts(lab, node, monitor, eventually):
+    def firing():
+        return {each["alertname"] for each in monitor.series('ALERTS{node="gpu3",alertstate="firing"}')}
+
+    restart_agents(node, ["gpu3"], interval_s=2)
+    try:
+        lab.inject("gpu3", "gpudirect-missing")
+        lab.inject("gpu3", "roce-loss")
+        eventually(lambda: firing() >= {"RoceCongested", "GpuDirectUnavailable"})
+        assert [each["node"] for each in monitor.series("gpufleet_gpudirect_ready == 0")] == ["gpu3"]
+        [lossy] = monitor.series("gpufleet_port_losses_total > 1000")
+        assert (lossy["node"], lossy["port"], lossy["counter"]) == ("gpu3", "mlx5_1/1", "packet_seq_err")
+    finally:
+        lab.clear("gpu3")
+        restart_agents(node, ["gpu3"])
+
+
 @pytest.mark.thorough
 def test_no_alert_ends_when_the_controllers_exporter_stops(node, monitor, eventually):
     ctl = node("ctl")

@@ -32,11 +32,12 @@ argument_specs:
         type: int
         default: 120
       health_roce_mtu:
-        description: The MTU that the RoCE ports' interfaces should have. Another one warns. 0 compares each with its peers.
+        description: The MTU of the RoCE ports' interfaces. Another one warns. 0 compares each with its peers.
         type: int
         default: 0
       health_roce_priority:
-        description: The priority of RoCE traffic, from 1 to 7. A port warns without PFC and ECN for it. 0 compares with its peers.
+        description: >-
+          The priority of RoCE traffic, from 1 to 7. A port warns without PFC and ECN for it. 0 compares each with its peers.
         type: int
         default: 0
       health_mounts:

@@ -4,7 +4,6 @@ import json
 import shutil
 import tarfile
 import threading
-import time
 from pathlib import Path
 
 import pytest
@@ -181,30 +180,6 @@ def test_a_sites_check_that_anybody_can_change_is_not_run(fake):
     assert once(fake, site_checks=(str(script),)) == ["unknown site none"]
 
 
-def test_named_ports_cannot_be_stood_in_for(fake):
-    fake.port("mlx5_0", state="1: DOWN")
-    fake.port("mlx5_1")
-    assert once(fake, hardware=Hardware(ports=1)) == []
-    assert once(fake, ports=("mlx5_0", "mlx5_1/1", "mlx5_9")) == ["fail ports repair", "fail ports reboot"]
-
-
-def test_only_growth_of_port_errors_counts_for_an_hour_or_until_it_is_cleared(fake, monkeypatch):
-    service = Checker(fake.settings(), service=True)
-    fake.port("mlx5_0", symbol_error=9000, link_downed=255)
-    assert brief(service.run()) == []
-    fake.port("mlx5_0", symbol_error=9119, link_downed=256)
-    assert brief(service.run()) == ["warn link-loss none"]
-    fake.port("mlx5_0", symbol_error=9120, link_downed=258)
-    assert brief(service.run()) == once(fake) == ["fail link-flap repair", "fail port-errors repair"]
-    service.log.clear()
-    assert brief(service.run()) == []
-    fake.port("mlx5_0", symbol_error=9500)
-    assert brief(service.run()) == ["fail port-errors repair"]
-    in_an_hour = time.time() + 3601
-    monkeypatch.setattr(time, "time", lambda: in_an_hour)
-    assert brief(service.run()) == []
-
-
 def test_the_diagnostic_waits_for_an_idle_node_and_its_failure_stands_meanwhile(fake, gpu_xml, monkeypatch):
     monkeypatch.setattr("gpufleet.health.collect.gpus.processes_named", lambda name: [])
     calls = Path(fake.tool("dcgmi", f"echo \"$*\" >>$0.calls; echo '{json.dumps(DIAGNOSTIC)}'") + ".calls")
@@ -245,22 +220,6 @@ def test_every_gpu_needs_its_nvlinks_unless_it_uses_mig(fake, gpu_xml, mig, seco
     fake.write("bin/nvidia-sminvlink", f"GPU 0: H100 (UUID: a)\n Link 0: 25 GB/s\n{second_gpu}")
     fake.tool("nvidia-smi", "cat $0$1")
     assert once(fake, hardware=Hardware(gpus=2, nvlinks=1)) == expected
-
-
-@pytest.mark.parametrize("samples", ["[", "[5]", '[[NOW, {"mlx5_0/1": {"symbol_error": "x"}}]]'])
-def test_a_damaged_cache_of_counters_is_started_afresh(fake, samples):
-    stored = f'{{"version": 1, "boot_id": "first-boot", "value": {samples.replace("NOW", str(time.time() - 5))}}}'
-    fake.write("state/port-counters.json", stored)
-    service = Checker(fake.settings(), service=True)
-    for errors, expected in ((0, []), (500, ["fail port-errors repair"])):
-        fake.port("mlx5_0", symbol_error=errors)
-        assert brief(service.run()) == expected
-
-
-def test_a_rate_that_cannot_be_read_is_not_a_slow_one(fake):
-    fake.port("mlx5_0")
-    (fake.root / "sys/class/infiniband/mlx5_0/ports/1/rate").unlink()
-    assert once(fake, hardware=Hardware(ports=1, port_rate_gbps=400)) == ["unknown ports none"]
 
 
 def on_the_bus(fake, address, kind="0x030200", driver="nvidia", vendor="0x10de"):

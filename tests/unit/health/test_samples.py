@@ -29,7 +29,7 @@ READINGS = {
     "infiniband/ibstat_roce_down_polling.txt": ("12 ports, 10 up", ["warn ports none"] * 2),
     "infiniband/ibstat_ibpanic.txt": ("8 ports, 8 up", ["unknown ports none"]),
     "infiniband/ibstatus_a100_healthy.txt": ("9 ports, 9 up", []),
-    "infiniband/sysfs_h100": ("3 ports, 3 up", []),
+    "infiniband/sysfs_h100": ("3 ports, 3 up", ["warn counter-full fix-config"] * 2),
     "dcgm/diag_4.2.3_level1_fail.json": ("1 result", PERSISTENCE_OFF),
     "dcgm/diag_4.5.2_software_fail_others_pass.json": ("3 results", PERSISTENCE_OFF),
     "dcgm/diag_4.5.2_software_fail_others_skip.json": ("3 results", PERSISTENCE_OFF),

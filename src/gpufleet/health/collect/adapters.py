@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import replace
-from io import FileIO
 from itertools import count, takewhile
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from gpufleet.health.adapters import Port
 from gpufleet.health.parse import infiniband, roce
 from gpufleet.hostlist import natural_key
 
+_PAGE_BYTES = 4096  # the most that a file in sysfs holds
 _IWARP = "RNIC"  # also on Ethernet, and has no use for GIDs
 
 
@@ -30,11 +30,16 @@ def read_ports(adapters: Path) -> tuple[Port, ...]:
     return tuple(_in_full(port, adapters) for port in read_states(adapters))
 
 
-def read(folder: Path | str, name: str) -> str:
+def read(folder: Path, name: str) -> str:
     """Empty if it cannot be read: not every adapter has every file, and some fail while the link is down."""
-    with suppress(OSError), FileIO(f"{folder}/{name}") as file:
-        return file.readall().decode(errors="replace").strip()
-    return ""
+    try:
+        file = os.open(f"{folder}/{name}", os.O_RDONLY)  # a pass reads hundreds, and open() costs twice as much
+        try:
+            return os.read(file, _PAGE_BYTES).decode(errors="replace").strip()
+        finally:
+            os.close(file)
+    except OSError:
+        return ""
 
 
 def _in_full(port: Port, adapters: Path) -> Port:

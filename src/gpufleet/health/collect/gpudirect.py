@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import product
 from pathlib import Path
 
@@ -29,6 +30,8 @@ class GpuDirectProbe:
         self._settings = settings
         self._sysfs, self._procfs = Path(settings.sysfs), Path(settings.procfs)
         self._devices = self._sysfs / "bus/pci/devices"
+        self._route_to = cache(pci.route_to)  # devices do not move
+        self._gpus: list[list[str]] = []
 
     def findings(self) -> Iterator[Finding]:
         self.state = self._look()
@@ -38,10 +41,11 @@ class GpuDirectProbe:
     def _look(self) -> GpuDirect | None:
         driver = read(self._procfs, "driver/nvidia/version")  # a missing driver is for the check of the GPUs to tell
         adapters = self._adapters() if driver else []
-        gpus = self._gpus() if adapters else []
-        if not gpus:
+        if adapters and not self._gpus:
+            self._gpus = self._find_gpus()
+        if not (adapters and self._gpus):
             return None
-        redirecting, translated = self._redirecting(gpus, adapters), self._translated([*gpus, *adapters])
+        redirecting, translated = self._redirecting(self._gpus, adapters), self._translated([*self._gpus, *adapters])
         if (redirecting or translated) and self._is_virtual():  # then both are the host's, and it needs them
             redirecting = translated = ()
         return GpuDirect(
@@ -57,9 +61,9 @@ class GpuDirectProbe:
         folder = self._sysfs / "class/infiniband"
         rails = Rails.of(read_states(folder), self._settings.hardware or Hardware(), self._settings.ports)
         names = {port.adapter for port in rails.ports if port.link_layer in LINK_LAYERS}
-        return [route for name in names if (route := pci.route_to(folder / name / "device"))]
+        return [route for name in names if (route := self._route_to(folder / name / "device"))]
 
-    def _gpus(self) -> list[list[str]]:
+    def _find_gpus(self) -> list[list[str]]:
         """Likewise. A card with a screen output may be a GeForce, which cannot do it."""
         found = pci.gpus_on_the_bus(self._sysfs)
         return [pci.route_to(self._devices / gpu.address) for gpu in found if gpu.is_for_computing]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from io import FileIO
@@ -12,6 +13,7 @@ from typing import NamedTuple
 _NVIDIA = "0x10de"
 _DISPLAY_CLASSES = "0x03"  # an NVSwitch is a bridge (0x06), and a card's audio function is 0x04
 _COMPUTE_CLASS = "0x0302"  # a GPU with no screen output
+_BRIDGE_OR_DEVICE = re.compile(r"pci\w+:\w\w|\w+:\w\w:\w\w\.\d")
 _SWITCH_DEPTH = 3  # a host bridge, a root port, and the upstream port of a switch
 _EXTENDED_CAPABILITIES = range(0x100, 0x1000, 8)  # where they start, and as many as can fit
 _ACS = 0x000D
@@ -38,7 +40,7 @@ def gpus_on_the_bus(sysfs: Path) -> Iterator[PciGpu]:
 
 def route_to(device: Path) -> list[str]:
     """The addresses from the host bridge down to the device. They are the folders that it lies in."""
-    return [name for name in os.path.realpath(device).rpartition("/devices/")[2].split("/") if ":" in name]
+    return [name for name in device.resolve().parts if _BRIDGE_OR_DEVICE.fullmatch(name)]
 
 
 def bridges_between(one: list[str], other: list[str]) -> list[str]:

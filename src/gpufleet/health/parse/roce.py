@@ -12,8 +12,8 @@ _NO_GID = ":".join(["0000"] * 8)
 _LINK_LOCAL = "fe80:0000:0000:0000:"
 _IPV4 = "0000:0000:0000:0000:0000:ffff:"
 _GID_ROW = re.compile(rf"^(\S{{1,64}})[ \t]+(\d+)[ \t]+\d+[ \t]+({_GID})[ \t]+(?:[\d.]+[ \t]+)?v2\b", re.MULTILINE)
-_STATISTIC = re.compile(r"^ *(\w+): (\d{1,20})$", re.MULTILINE)
-_WANTED = {counters.CABLE_DOWNED, counters.BAD_FRAMES, counters.BAD_SYMBOLS, counters.DISCARDS, *counters.PAUSES}
+_WANTED = (counters.CABLE_DOWNED, counters.BAD_FRAMES, counters.BAD_SYMBOLS, counters.DISCARDS, *counters.PAUSES)
+_LABELS = {f"{name}:" for name in _WANTED}
 _FIRST_CHANNEL = " ch0_"  # thousands of counters follow, of each queue
 
 
@@ -36,8 +36,8 @@ def gid_table(text: str) -> dict[str, str]:
 
 
 def statistics(text: str) -> dict[str, int]:
-    listed = _STATISTIC.findall(text.partition(_FIRST_CHANNEL)[0])
-    return {name: int(count) for name, count in listed if name in _WANTED}
+    words = text.partition(_FIRST_CHANNEL)[0].split()
+    return {name[:-1]: int(count) for name, count in zip(words, words[1:]) if name in _LABELS and count.isdecimal()}
 
 
 def pfc_priorities(found: Mapping[str, int]) -> tuple[int, ...] | None:

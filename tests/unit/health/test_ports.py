@@ -117,6 +117,13 @@ def test_a_storage_port_does_not_hide_a_port_that_was_up_in_this_boot(fake, end)
     assert brief(service.run()) == []
 
 
+def test_a_storage_port_that_comes_up_before_the_fabric_is_not_missed_later(fake):
+    service = Checker(fake.settings(hardware=FOUR), service=True)
+    for state, expected in ((DOWN, ["fail ports repair"]), (UP, [])):
+        plug(fake, (ETH, UP), *[(IB, state)] * 4)
+        assert brief(service.run()) == expected
+
+
 @pytest.mark.parametrize(
     ("counters", "is_full"),
     [

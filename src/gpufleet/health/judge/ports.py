@@ -74,15 +74,13 @@ def _too_few(ports: Sequence[Port], expected: Hardware) -> Iterator[Finding]:
 
 def _stood_in_for(ports: Sequence[Port], expected: Hardware, were_good: Collection[str]) -> Iterator[Finding]:
     """There are enough good ports, but a storage port may be making up the number."""
-    good = [port for port in of_the_fabric(ports, expected) if is_good(port, expected)]
+    good = [port for port in ports if is_good(port, expected)]
     layers = Counter(port.link_layer for port in good)
     if max(layers.values()) < expected.ports:
-        summary = f"Only {' and '.join(f'{count} {layer}' for layer, count in layers.most_common())} ports are up"
+        mixture = " and ".join(f"{count} {layer}" for layer, count in layers.most_common())
+        summary = f"{mixture} ports are up, expected {expected.ports} of one link layer"
         advice = "Give the profile a link_layer, or name the ports in health_ports."
-        bad = [str(port) for port in ports if port not in good]
-        yield warn(
-            "port-lost", f"{summary}, where a fabric has {expected.ports} of a kind", Action.FIX_CONFIG, *bad, advice
-        )
+        yield warn("port-lost", summary, Action.FIX_CONFIG, *(str(port) for port in ports if port not in good), advice)
     now = {port.name: str(port) for port in ports}
     for name in were_good:
         if all(port.name != name for port in good):

@@ -9,8 +9,6 @@ from gpufleet.health.adapters import Port
 from gpufleet.health.judge.rails import Rails
 from gpufleet.health.verdicts import fail, warn
 
-_ONLY_LINK_LOCAL = "Any GID that it has is link-local or RoCE v1, and NCCL prefers one that can be routed."
-
 
 def addresses(rails: Rails, had_one: Collection[str] = ()) -> Iterator[Finding]:
     """A flat network can do without addresses. So only a port that is known to need one fails."""
@@ -20,7 +18,7 @@ def addresses(rails: Rails, had_one: Collection[str] = ()) -> Iterator[Finding]:
     for port in lacking:
         has_lost_it = port.name in had_one
         summary = f"{port.name} has {'lost its' if has_lost_it else 'no'} RoCE v2 address"
-        evidence = (f"Give {port.interface or 'its interface'} an IP address. {_ONLY_LINK_LOCAL}", *others)
+        evidence = (_give_an_address(port.interface), *others)
         if is_needed and rails.wanted and (has_lost_it or (rails.are_named and len(others) > len(lacking))):
             yield fail("roce-address", summary, Action.FIX_CONFIG, *evidence, soft=True)
         elif is_needed or has_lost_it:
@@ -32,7 +30,11 @@ def listed_addresses(by_port: Mapping[str, str]) -> Iterator[Finding]:
     for name, address in by_port.items():
         if not address:
             summary = f"{name} has no RoCE v2 address, which is normal only if it is not in use"
-            yield warn("roce-address", summary, Action.FIX_CONFIG, _ONLY_LINK_LOCAL)
+            yield warn("roce-address", summary, Action.FIX_CONFIG, _give_an_address())
+
+
+def _give_an_address(interface: str = "") -> str:
+    return f"Give {interface or 'its interface'} an IP address. NCCL falls back to a GID that cannot be routed."
 
 
 def bonds(ports: Iterable[Port]) -> Iterator[Finding]:

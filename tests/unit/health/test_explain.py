@@ -129,7 +129,7 @@ UP, DOWN = "25 GB/s", "<inactive>"
         (nvlinks([], [UP], [UP]), "fail nvlink reset-gpu"),
         (nvlinks([], [UP], [UP]).replace("H100", "Display", 1), ""),
         (nvlinks([UP, UP], [UP]), "unknown input none"),
-        (IBSTAT.format(0, "Initializing", 400), "warn ports none"),
+        (IBSTAT.format(0, "Initializing", 400), "warn ports fix-config"),
         (IBSTAT.format(0, "Active", 400) + "CA 'mlx5_1'\n", "unknown ports none"),
         (diagnostic("Pass"), ""),
         (diagnostic("Skip"), "unknown dcgm none"),

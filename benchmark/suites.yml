@@ -11,7 +11,7 @@
 #
 # fio: for each of `benchmark_filesystems`
 #   jobs:          names of files in benchmark/fio/
-#   size:          of the one scratch file                                    default: 4G
+#   size:          of all a job's scratch files                               default: 4G
 #   runtime_s:     for each job                                               default: 15
 #   direct:        bypass the page cache                                      default: true
 #   time_limit_s:  as above; it includes writing the file that a job reads    default: 300

@@ -26,6 +26,7 @@ def measure() -> Iterator[Figure]:
         for scattered in (False, True):
             yield _hidden_groups(count, scattered)
     yield _groups_and_faults()
+    yield from _noisy_fabric()
     for strategy in (one_round, adaptive, every_pair):
         score = trials(strategy, [64] * TRIALS)
         detail = (
@@ -56,6 +57,18 @@ def _hidden_groups(count: int, scattered: bool) -> Figure:
     detail = f"{score.of_good[Verdict.SUSPECT]} suspects, groups exact in {mapped} of {TRIALS} trials"
     name = f"simulated, hidden groups of {100 - count} + {count}, {layout}: called bad"
     return Figure(name, score.of_good[Verdict.BAD], "nodes", detail, at_most=0)
+
+
+def _noisy_fabric() -> Iterator[Figure]:
+    """All pairs of 17 nodes, with a fifth of the links poor. Then one node has three quarters of its links poor."""
+    accused = named = 0
+    for seed in range(TRIALS):
+        cluster = Cluster.healthy(17, random.Random(seed)).spoil_links(0.2)
+        accused += len(cluster.hosts) - len(every_pair(cluster).hosts(Verdict.OK))
+        culprit = cluster.hosts[0]
+        named += every_pair(cluster.spoil_links(0.7, of=culprit)).nodes[culprit].verdict is not Verdict.OK
+    yield Figure("simulated, noisy fabric: good nodes accused", 100 * accused / (17 * TRIALS), "%", at_most=0.1)
+    yield Figure("simulated, noisy fabric: the node in most poor links named", 100 * named / TRIALS, "%", at_least=85)
 
 
 def _groups_and_faults() -> Figure:

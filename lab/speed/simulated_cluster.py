@@ -6,6 +6,7 @@ import random
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import combinations
 
 from gpufleet.bench.criteria import Criteria
 from gpufleet.bench.judge import judge
@@ -24,6 +25,7 @@ class Cluster:
     chance: random.Random
     speeds: dict[str, float] = field(default_factory=dict)  # of the bad nodes, as a share; 0 is a crash
     apart: set[str] = field(default_factory=set)  # a second group, which no inventory names
+    poor_links: set[frozenset[str]] = field(default_factory=set)
 
     @classmethod
     def healthy(cls, size: int, chance: random.Random) -> Cluster:
@@ -39,11 +41,18 @@ class Cluster:
         self.apart = set(self.chance.sample(self.hosts, count) if scattered else self.hosts[-count:])
         return self
 
+    def spoil_links(self, share: float, of: str = "") -> Cluster:
+        """Each link of the cluster, or of one node, has this chance to be poor."""
+        links = (pair for pair in combinations(self.hosts, 2) if not of or of in pair)
+        self.poor_links |= {frozenset(pair) for pair in links if self.chance.random() < share}
+        return self
+
     def run(self, pairs: Iterable[tuple[str, str]], number: int) -> list[Run]:
         return [self._run(pair, number) for pair in pairs]
 
     def _run(self, pair: tuple[str, str], number: int) -> Run:
-        link = ACROSS_GB_S if len(self.apart.intersection(pair)) == 1 else INSIDE_GB_S
+        is_poor = len(self.apart.intersection(pair)) == 1 or frozenset(pair) in self.poor_links
+        link = ACROSS_GB_S if is_poor else INSIDE_GB_S
         gb_s = link * min(self.speeds.get(host, 1) for host in pair) * self.chance.gauss(1, NOISE)
         outcome, points = (Outcome.PASS, (Point(2**30, gb_s, gb_s * 1e9),)) if gb_s else (Outcome.FAIL, ())
         return Run(

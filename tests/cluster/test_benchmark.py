@@ -94,6 +94,28 @@ def test_a_hang_is_cancelled_and_counts_against_the_node(lab, ctl, play):
     assert "gpu5" not in report["nodes"]
 
 
+def test_a_node_on_sockets_is_named_with_its_cause(lab, ctl):
+    lab.inject("gpu3", "nccl-on-sockets")
+    report = benchmark(ctl, "--suite lab-network")
+    assert not_ok(report) == {"gpu3": "bad"}
+    assert report["nodes"]["gpu3"]["summary"].startswith("NCCL uses TCP sockets")
+
+
+def test_a_node_without_gpudirect_is_suspect(lab, ctl):
+    lab.inject("gpu2", "gpudirect-missing")
+    report = benchmark(ctl, "--suite lab-network")
+    assert (report["status"], not_ok(report)) == ("warn", {"gpu2": "suspect"})
+    assert "GPUDirect" in report["nodes"]["gpu2"]["summary"]
+    assert {tuple(run["settings"]) for run in report["runs"]} == {("NCCL_ALGO=Ring",)}
+
+
+@thorough
+def test_a_fleet_that_is_all_on_sockets_does_not_pass(lab, ctl):
+    for host in lab.gpu_nodes:
+        lab.inject(host, "nccl-on-sockets")
+    assert not_ok(benchmark(ctl, "--suite lab-network")) == dict.fromkeys(lab.gpu_nodes, "suspect")
+
+
 def test_all_pairs_find_one_cut_link(lab, ctl):
     lab.inject("gpu2", "cut-link:gpu4")
     report = benchmark(ctl, "--suite lab-network --all-pairs --among gpu[1-4]")

@@ -6,13 +6,14 @@ import getopt
 import os
 import socket
 import threading
+import time
 from collections.abc import Sequence
 from typing import NoReturn
 
 from simulator.machine import Machine
-from simulator.throughput import HANG, WRONG_VALUES
+from simulator.throughput import HANG, ON_SOCKETS, WRONG_VALUES
 
-from nccl_tests import table
+from nccl_tests import debug, table
 from nccl_tests.collectives import COLLECTIVES, ELEMENT_BYTES, Chunks, chunk, count_wrong
 from nccl_tests.options import Options, Task, usage
 from nccl_tests.ranks import Fabric, Meeting
@@ -20,6 +21,7 @@ from nccl_tests.ranks import Fabric, Meeting
 _EXIT_CODES = {"CUDA": 2, "NCCL": 3}
 _EXIT_WRONG_VALUES = 7
 _EXIT_BAD_SIZE = 255
+_LAST_WORDS_S = 0.5  # srun may drop what the other ranks printed just before one fails
 
 
 class _Rank(threading.Thread):
@@ -37,13 +39,22 @@ class _Rank(threading.Thread):
             self._print(table.header(self._test, self._options, devices))
             if HANG.exists():
                 threading.Event().wait()
-            self._fabric = Fabric(self._meeting, self._task.rails)
+            self._fabric = Fabric(self._meeting, self._choose_network(devices))
             for size in self._options.sizes():
                 self._measure(max(1, size // ELEMENT_BYTES // self._size))
             self._print(table.footer(self._test, self.timings))
             self._meeting.share()  # or a rank that exits with an error would have rank 0 killed in mid-line
         except OSError:
             _fail("NCCL", "remote process exited or there was a network error / ")
+
+    def _choose_network(self, devices: Sequence[table.Device]) -> Sequence[int]:
+        """The rails to use. As with NCCL, each node chooses by itself, and sockets cannot connect to RDMA."""
+        on_sockets = ON_SOCKETS.exists()
+        print(debug.start_up(self._number, devices, self._task.rails, on_sockets), end="", flush=True)
+        if len(set(self._meeting.share(on_sockets))) > 1:
+            time.sleep(_LAST_WORDS_S)
+            _fail("NCCL", "internal error - please report this issue to the NCCL developers / ")
+        return self._task.rails[:1] if on_sockets else self._task.rails
 
     def _measure(self, elements: int) -> None:
         ranks = range(self._size)

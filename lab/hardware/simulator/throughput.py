@@ -16,6 +16,7 @@ RAILS = ("mlx5_0", "mlx5_1")
 PORTS_PER_RAIL = 256
 HANG = Path("/run/lab-nccl-hang")
 WRONG_VALUES = Path("/run/lab-nccl-wrong-values")
+ON_SOCKETS = Path("/run/lab-nccl-on-sockets")
 
 _RAIL_BYTES_S = 5_000_000
 _NVLINK_BYTES_S = 10_000_000  # per rail's ports, on the loopback device
@@ -33,8 +34,8 @@ def reset() -> None:
     for device, bytes_s in (("eth0", _RAIL_BYTES_S), ("lo", _NVLINK_BYTES_S)):
         _shape(device, bytes_s)
     _run("nft", "-f", "-", stdin=f"add table {_FIREWALL_TABLE}\ndelete table {_FIREWALL_TABLE}\n")
-    HANG.unlink(missing_ok=True)
-    WRONG_VALUES.unlink(missing_ok=True)
+    for fault in (HANG, WRONG_VALUES, ON_SOCKETS):
+        fault.unlink(missing_ok=True)
     try:
         _cap_disks(_DISK_BYTES_S)
     except (OSError, subprocess.CalledProcessError) as error:
@@ -84,12 +85,18 @@ def _wrong_values(_: str) -> None:
     WRONG_VALUES.touch()
 
 
+def _on_sockets(_: str) -> None:
+    """NCCL finds no RDMA device and falls back to TCP, which works only with nodes that did the same."""
+    ON_SOCKETS.touch()
+
+
 FAULTS: dict[str, Callable[[str], None]] = {
     "slow-link": _slow_link,
     "slow-rail": _slow_rail,
     "slow-disk": _slow_disk,
     "cut-link": _cut_link,
     "nccl-hang": _hang,
+    "nccl-on-sockets": _on_sockets,
     "wrong-values": _wrong_values,
 }
 

@@ -94,6 +94,10 @@ argument_specs:
         options:
           path: {description: A folder that benchmark_user may write to., type: str, required: true}
           local: {description: Each node has its own and need not wait for its turn., type: bool, default: false}
+          server_cache:
+            description: The memory of its servers, like 256G. Reading jobs then use files twice as large.
+            type: str
+            default: ""
       benchmark_training_python:
         description: Per group. The Python on the nodes that has TensorFlow, for the training suite.
         type: str

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import median
 from typing import NamedTuple
 
 from gpufleet.bench import units
+from gpufleet.bench.capacity import Capacity
 from gpufleet.bench.criteria import Criteria, Floor
 from gpufleet.bench.runs import NCCL, Outcome, Run
+from gpufleet.bench.tuning import Tuning, in_effect
 from gpufleet.hostlist import natural_key
 from gpufleet.words import counted
 
@@ -34,6 +36,7 @@ class Kind(NamedTuple):
     together: bool
     variant: str = ""
     size: int = 0
+    settings: Tuning = ()
 
     @property
     def is_pair_test(self) -> bool:
@@ -50,7 +53,6 @@ class Kind(NamedTuple):
 
     @property
     def name(self) -> str:
-        """Saved baselines are looked up by this."""
         size = units.size(self.size) if self.size else ""
         parts = (self.title, self.shape, "all nodes at once" * self.together, size, self.variant, self.hardware)
         return ", ".join(filter(None, parts))
@@ -100,9 +102,17 @@ class Comparison:
     results: list[Result]
     criteria: Criteria
 
-    @property
+    @cached_property
+    def settings(self) -> Tuning:
+        """Those of most runs. A node that has settings of its own is still held against its peers."""
+        logged = Counter(result.telling_run.logged_settings for result in self.results if result.figure)
+        usual = max(logged, key=logged.__getitem__, default=())
+        return in_effect((*self.kind.settings, *usual))
+
+    @cached_property
     def name(self) -> str:
-        return self.kind.name
+        """Saved baselines are looked up by this."""
+        return ", ".join(filter(None, (self.kind.name, " ".join(self.settings))))
 
     @property
     def figures(self) -> dict[Hosts, float]:
@@ -115,6 +125,18 @@ class Comparison:
     @cached_property
     def floor(self) -> float | None:
         return max((floor.bytes_s for floor in self.criteria.floors if _applies(floor, self.kind)), default=None)
+
+    @cached_property
+    def capacity(self) -> Capacity | None:
+        wiring = self.criteria.wiring_of(self.kind.hardware)
+        run = next((result.telling_run for result in self.results if result.figure), None)
+        return wiring.capacity(replace(run, settings=self.settings)) if wiring and run else None
+
+    @property
+    def has_standard(self) -> bool:
+        """Whether there is anything to hold a figure against."""
+        has_peers = sum(1 for result in self.results if result.figure) > 1
+        return bool(has_peers or self.floor or self.baseline or self.capacity)
 
     @cached_property
     def typical(self) -> float:
@@ -167,14 +189,12 @@ def compare(runs: Iterable[Run], criteria: Criteria) -> list[Comparison]:
     valid = [run for run in runs if run.outcome is not Outcome.INVALID]
     passed = [_kind(run) if run.outcome is Outcome.PASS else None for run in valid]
     # A run that broke off never got to its largest size, so it joins the commonest kind of its shape.
-    commonest = {
-        kind._replace(variant="", size=0): kind for kind, _ in reversed(Counter(filter(None, passed)).most_common())
-    }
+    commonest = {_shape(kind): kind for kind, _ in reversed(Counter(filter(None, passed)).most_common())}
     alike: dict[Kind, dict[object, Result]] = defaultdict(dict)
     order = {host: natural_key(host) for host in {host for run in valid for host in run.hosts}}
     for index, (run, kind) in enumerate(zip(valid, passed)):
         if kind is None:
-            shape = _kind(run)._replace(variant="", size=0)
+            shape = _shape(_kind(run))
             kind = commonest.get(shape, shape)
         hosts = tuple(sorted(run.hosts, key=order.__getitem__))
         alike[kind].setdefault(hosts or index, Result(hosts, [])).runs.append(run)
@@ -183,7 +203,11 @@ def compare(runs: Iterable[Run], criteria: Criteria) -> list[Comparison]:
 
 def _kind(run: Run) -> Kind:
     shape = (run.hardware, len(run.hosts), run.ranks, run.rail, run.filesystem, run.together)
-    return Kind(run.tool, run.test or "", *shape, run.variant, run.size)
+    return Kind(run.tool, run.test or "", *shape, run.variant, run.size, run.settings)
+
+
+def _shape(kind: Kind) -> Kind:
+    return kind._replace(variant="", size=0, settings=())
 
 
 def _applies(floor: Floor, kind: Kind) -> bool:

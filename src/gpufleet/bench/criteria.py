@@ -7,9 +7,11 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from gpufleet.bench.capacity import Wiring
 from gpufleet.errors import UserError
 
 DEFAULT_TOLERANCE = 0.12
+ANY_HARDWARE = ""
 
 
 @dataclass(frozen=True)
@@ -33,16 +35,21 @@ class Criteria:
     tolerance: float = DEFAULT_TOLERANCE  # a figure is slow when it is more than this share below what is expected
     floors: tuple[Floor, ...] = ()
     baseline: Mapping[str, float] = field(default_factory=dict)  # bytes a second, by the name of the comparison
+    wiring: Mapping[str, Wiring] = field(default_factory=dict)  # by the name of the profile, or for ANY_HARDWARE
 
     def __post_init__(self) -> None:
         if not (isinstance(self.tolerance, (int, float)) and 0 < self.tolerance < 1):
             raise UserError(f"The tolerance is {self.tolerance!r}. Make it a share between 0 and 1, like 0.12.")
+
+    def wiring_of(self, hardware: str) -> Wiring | None:
+        return self.wiring.get(ANY_HARDWARE) or self.wiring.get(hardware.partition("/")[0])
 
     def to_json(self) -> dict[str, Any]:
         return {
             "tolerance": self.tolerance,
             "floors": [asdict(floor) for floor in self.floors],
             "baseline": dict(self.baseline),
+            "wiring": {name: asdict(wiring) for name, wiring in self.wiring.items()},
         }
 
     @classmethod
@@ -51,6 +58,7 @@ class Criteria:
             tolerance=entry["tolerance"],
             floors=tuple(Floor(**floor) for floor in entry["floors"]),
             baseline=figures_from_json(entry["baseline"]),
+            wiring={name: Wiring(**wiring) for name, wiring in entry.get("wiring", {}).items()},
         )
 
 

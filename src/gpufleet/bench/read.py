@@ -12,12 +12,14 @@ from gpufleet.bench.parse.nccl_run import NOT_MPI
 from gpufleet.bench.parse.nccl_text import NOT_STARTED, START_ERROR
 from gpufleet.bench.results import Manifest
 from gpufleet.bench.runs import NCCL, Job, Outcome, Run
+from gpufleet.bench.tuning import in_effect
 from gpufleet.errors import UserError
 from gpufleet.hostlist import fold
 from gpufleet.inputs import read_lines
 
 _SHELL_COULD_NOT_START = (126, 127)
 _OUR_MESSAGE = "gpufleet: "  # how a job script says what the set-up lacks
+_NO_ROUTES = "NCCL did not log its network, so sockets and GPUDirect were not checked: leave NCCL_DEBUG to gpufleet"
 
 
 def read_results(folder: Path, manifest: Manifest) -> list[Run]:
@@ -33,7 +35,7 @@ def read_job(folder: Path, job: Job, nodes: Mapping[str, str]) -> list[Run]:
     except UserError as error:
         found = [Run(job.file, job.tool, job.test, Outcome.INVALID, str(error))]
     if job.tool == NCCL:
-        found = [_one_collective(found, job)]
+        found = [_one_collective(list(map(_launched_by_us, found)), job)]
     explained = any(run.outcome is Outcome.FAIL for run in found)
     hardware = " + ".join(sorted({nodes.get(host, "") for host in job.hosts}))
     return [_as_asked(_as_ended(run, job, explained), job, hardware) for run in found]
@@ -50,8 +52,13 @@ def _without_output(job: Job, last_lines: tuple[str, ...]) -> Run:
     if missing or job.exit_code in _SHELL_COULD_NOT_START:
         causes = [line.removeprefix(_OUR_MESSAGE) for line in last_lines if line.startswith(_OUR_MESSAGE)]
         problem = causes[-1] if causes else NOT_STARTED
-        return Run(job.file, job.tool, job.test, Outcome.INVALID, problem, (missing or last_lines)[-3:])
-    return Run(job.file, job.tool, job.test, Outcome.INCOMPLETE, "it printed no result", last_lines[-3:])
+        return Run(job.file, job.tool, job.test, Outcome.INVALID, problem, evidence=(missing or last_lines)[-3:])
+    return Run(job.file, job.tool, job.test, Outcome.INCOMPLETE, "it printed no result", evidence=last_lines[-3:])
+
+
+def _launched_by_us(run: Run) -> Run:
+    """Every node gets the same launch, for the GPUs of its profile. Its peers will show whose fault this is."""
+    return replace(run, outcome=Outcome.FAIL, mistake=None) if run.mistake and run.mistake.may_be_node else run
 
 
 def _one_collective(found: list[Run], job: Job) -> Run:
@@ -59,6 +66,8 @@ def _one_collective(found: list[Run], job: Job) -> Run:
     run = max(found, key=lambda run: (run.wrong_values, len(run.points), run.ranks))
     if run.wrong_values:
         return run
+    if run.outcome is not Outcome.PASS and (mistaken := next((each for each in found if each.mistake), None)):
+        return mistaken
     mismatch = NOT_MPI if sum(1 for run in found if run.hosts) > 1 else _mismatch(run, job)
     if mismatch:
         return replace(run, outcome=Outcome.INVALID, problem=mismatch)
@@ -95,10 +104,17 @@ def _as_ended(run: Run, job: Job, explained: bool) -> Run:
 
 
 def _as_asked(run: Run, job: Job, hardware: str) -> Run:
+    notes = [*run.notes, job.note] if job.note else [*run.notes]
+    if job.settings and len(job.hosts) == 2 and run.outcome is Outcome.PASS and not run.routes:
+        notes.append(_NO_ROUTES)
+    by_short_name = {_short(host): host for host in job.hosts}
     return replace(
         run,
         test=job.test if job.tool == NCCL else run.test or job.test,
-        notes=(*run.notes, job.note) if job.note else run.notes,
+        notes=tuple(notes),
+        settings=in_effect(job.settings, job.rail),
+        logged_settings=in_effect(run.settings, job.rail) if job.settings else (),  # as its baseline knows it
+        routes=tuple(route._replace(host=by_short_name.get(_short(route.host), route.host)) for route in run.routes),
         hosts=job.hosts,
         hardware=hardware,
         round=job.round,

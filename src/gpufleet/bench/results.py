@@ -16,7 +16,8 @@ from gpufleet.stored import Format
 MANIFEST = "manifest.json"
 
 _FORMAT = Format("gpufleet-results", 1)
-_JOB_TYPES = {"str": str, "int": int, "bool": bool, "int | None": (int, type(None)), "tuple[str, ...]": tuple}
+_JOB_TYPES = {"str": str, "int": int, "bool": bool, "int | None": (int, type(None))}
+_JOB_LISTS = ("hosts", "settings")
 
 
 @dataclass
@@ -69,9 +70,10 @@ def _texts(entries: Mapping[str, Any]) -> dict[str, str]:
 
 def _job(entry: Mapping[str, Any]) -> Job:
     known: dict[str, Any] = {key.name: entry[key.name] for key in fields(Job) if key.name in entry}
-    job = Job(**{**known, "hosts": tuple(map(str, entry["hosts"]))})
+    known.update({name: tuple(map(str, known[name])) for name in _JOB_LISTS if name in known})
+    job = Job(**known)
     for key in fields(Job):
-        if not isinstance(getattr(job, key.name), _JOB_TYPES[str(key.type)]):  # type: ignore[arg-type]
+        if not isinstance(getattr(job, key.name), _JOB_TYPES.get(str(key.type), tuple)):  # type: ignore[arg-type]
             raise ValueError(f"a job's {key.name} is {getattr(job, key.name)!r}")
     if job.tool not in (NCCL, FIO, TRAINING):
         raise ValueError(f"a job's tool is {job.tool!r}")

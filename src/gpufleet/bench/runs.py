@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
 
+from gpufleet.bench.tuning import Tuning
 from gpufleet.findings import Status
 
 NCCL = "nccl-tests"
@@ -30,6 +31,7 @@ class Job:
     exit_code: int | None = None  # None: not known
     timed_out: bool = False
     note: str = ""  # shown with the result, like "direct I/O is not possible here"
+    settings: Tuning = ()  # NCCL's variables, or fio's options
 
 
 class Outcome(Enum):
@@ -52,6 +54,30 @@ class Point(NamedTuple):
     size: int
     busbw_gb_s: float  # out of place, as printed
     bytes_s: float  # the same with the digits that the time column adds
+
+
+class GpuDirect(Enum):
+    USED = "used"
+    NOT_CHOSEN = "not chosen"  # the node has it, but NCCL found the GPU too far from the NIC
+    MISSING = "missing"
+
+
+class Route(NamedTuple):
+    """How one node reached the others, by NCCL's own log."""
+
+    host: str
+    network: str  # NCCL's name for it: IB, Socket, or a plugin's
+    on_sockets: bool = False
+    gpudirect: GpuDirect | None = None  # None: the log does not say
+    evidence: tuple[str, ...] = ()
+
+
+class Mistake(NamedTuple):
+    """Something wrong with how a test was launched."""
+
+    cause: str
+    advice: str
+    may_be_node: bool = False  # a broken node says the same
 
 
 class Transfer(NamedTuple):
@@ -86,12 +112,14 @@ class Run:
     test: str | None
     outcome: Outcome
     problem: str = ""  # why it did not pass
+    mistake: Mistake | None = None
     evidence: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     hosts: tuple[str, ...] = ()
     hardware: str = ""  # only runs on like hardware are compared
     version: str = ""
     variant: str = ""  # settings that change the figure, like the data type or the block size
+    settings: Tuning = ()  # more of them: those that a campaign asked for, or else those that the log shows
     round: int = 0
     by_campaign: bool = False
     # nccl-tests
@@ -100,8 +128,13 @@ class Run:
     points: tuple[Point, ...] = ()
     avg_busbw_gb_s: float | None = None
     wrong_values: bool = False
+    could_be: tuple[str, ...] = ()  # the collectives that fit its table
+    is_split: bool = False  # several communicators ran side by side
+    routes: tuple[Route, ...] = ()
+    logged_settings: Tuning = ()  # in a campaign, what NCCL's log shows: a module or nccl.conf may set more
     # fio
     filesystem: str = ""
+    path: str = ""  # where the log says that it ran
     together: bool = False
     shared: bool = False
     read: Transfer = NO_TRANSFER

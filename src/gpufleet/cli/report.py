@@ -4,6 +4,7 @@ examples:
   gpufleet report all_reduce.log fio.json
   gpufleet report pair-logs/ --html report.html
   gpufleet report logs/ --floor all_reduce=460 --baseline baseline.json
+  gpufleet report all_reduce.log --profile h100x8
   srun -N2 all_reduce_perf -b 8G -e 8G | gpufleet report -
 
 exit codes: 0 ok, 1 warn, 2 fail, 3 unknown or bad usage
@@ -17,7 +18,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from gpufleet.bench import baseline
-from gpufleet.bench.criteria import DEFAULT_TOLERANCE, Criteria, Floor
+from gpufleet.bench.capacity import Wiring
+from gpufleet.bench.criteria import ANY_HARDWARE, DEFAULT_TOLERANCE, Criteria, Floor
 from gpufleet.bench.judge import judge, judge_campaign
 from gpufleet.bench.show.document import as_json
 from gpufleet.bench.show.table import as_csv
@@ -27,6 +29,8 @@ from gpufleet.bench.verdicts import CHECK, Report
 from gpufleet.errors import UserError
 from gpufleet.files import write_atomically
 from gpufleet.findings import Finding, Status
+from gpufleet.hardware import known_profiles
+from gpufleet.structured import read_yaml
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -35,6 +39,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print JSON instead of text")
     add("--html", type=Path, metavar="FILE", help="also write one self-contained web page")
     add("--csv", type=Path, metavar="FILE", help="also write the runs as a table")
+    add("--profile", metavar="NAME", help="compare with what the links of this hardware profile can carry")
+    add("--profiles", metavar="FILE", help="the inventory's file that sets gpufleet_profiles")
     add("--baseline", type=Path, metavar="FILE", help="compare with the figures saved here")
     save = parser.add_mutually_exclusive_group().add_argument
     save("--save-baseline", type=Path, metavar="FILE", help="save the typical figures here, and lower none")
@@ -100,7 +106,25 @@ def _criteria(arguments: argparse.Namespace, recorded: Criteria) -> Criteria:
         tolerance=recorded.tolerance if arguments.tolerance is None else arguments.tolerance,
         floors=(*recorded.floors, *arguments.floor),
         baseline=baseline.load(arguments.baseline) if arguments.baseline else recorded.baseline,
+        wiring=_wiring(arguments.profile, arguments.profiles) or recorded.wiring,
     )
+
+
+def _wiring(name: str | None, variables_file: str | None) -> dict[str, Wiring]:
+    if name is None:
+        if variables_file:
+            raise UserError(f"{variables_file}: name one of its profiles with --profile.")
+        return {}
+    variables = read_yaml(variables_file) if variables_file else {"gpufleet_profiles": {}}
+    if not isinstance(variables, dict) or "gpufleet_profiles" not in variables:
+        raise UserError(f"{variables_file}: does not set gpufleet_profiles. Name the inventory's file that does.")
+    profiles = known_profiles(variables["gpufleet_profiles"])
+    if name not in profiles:
+        raise UserError(
+            f"There is no profile {name!r}. Use one of {', '.join(sorted(profiles))}, "
+            "or name the inventory's file that has it with --profiles."
+        )
+    return {ANY_HARDWARE: Wiring.of(profiles[name])}
 
 
 def _unused_criteria(arguments: argparse.Namespace, report: Report) -> list[Finding]:

@@ -115,6 +115,11 @@ def test_tasks_that_print_one_after_another_are_invalid_if_labels_show_them_to_b
     assert all(run.outcome is Outcome.PASS and "MPI=1" in run.notes[0] for run in read(one + other))
 
 
+def test_mpichs_rank_tags_inside_a_row_hide_no_wrong_values(read):
+    row = "[0] 4096 1024 float sum -1[0]  9 5.00 7.50 3[0]  9 6.00 9.00 0"
+    assert read(table(TODAY, "time algbw busbw #wrong", row))[0].wrong_values
+
+
 def test_512_ranks(read):
     (run,) = read(nccl_log([f"n{number}" for number in range(64)], gpus=8))
     assert (run.outcome, run.ranks, len(run.hosts)) == (Outcome.PASS, 512, 64)

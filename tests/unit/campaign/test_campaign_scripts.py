@@ -15,6 +15,7 @@ from gpufleet.bench.campaign.suites import FioTest, NcclTest
 from gpufleet.bench.campaign.tasks import fio_task, nccl_tasks
 from gpufleet.bench.read import read_job
 from gpufleet.bench.runs import Outcome
+from gpufleet.bench.tuning import in_effect
 
 AWKWARD = "a b'c\"$(touch x)`:;"
 
@@ -66,6 +67,57 @@ def test_the_program_gets_its_flags_and_variables_as_written(programs, start, tm
     (task,) = pair_test(Launch(path=str(tmp_path), env={"NCCL_X": AWKWARD}))
     assert ending(start(task)) == (f"{AWKWARD}|-b 512M -e 8G -f 2 -g 1 -n 20\n", 0)
     assert (task.job.ranks, task.step.tasks_per_node) == (16, 8)
+
+
+@pytest.mark.parametrize(
+    ("ours", "inherited", "conf", "expected"),
+    [
+        ({}, {}, "", "Ring INFO"),
+        ({"NCCL_ALGO": "Tree", "NCCL_DEBUG": "WARN"}, {}, "", "Tree WARN"),
+        ({}, {"NCCL_ALGO": "Tree", "NCCL_DEBUG": "WARN"}, "", "Tree INFO"),
+        ({}, {}, "NCCL_ALGO=Tree", " INFO"),
+    ],
+    ids=["default", "inventory", "module", "nccl.conf"],
+)
+def test_pairs_run_as_a_ring_unless_the_site_has_chosen(programs, start, tmp_path, ours, inherited, conf, expected):
+    programs("all_reduce_perf", 'echo "$NCCL_ALGO $NCCL_DEBUG"')
+    (tmp_path / ".nccl.conf").write_text(conf)
+    assert ending(start(pair_test(Launch(env=ours))[0], HOME=str(tmp_path), **inherited))[0] == f"{expected}\n"
+
+
+@pytest.mark.parametrize(("hosts", "expected"), [("a", "|INFO\n"), ("abc", "|\n")])
+def test_other_runs_keep_nccls_choice_and_wide_ones_log_nothing(programs, start, hosts, expected):
+    programs("all_reduce_perf", 'echo "$NCCL_ALGO|$NCCL_DEBUG"')
+    (task,) = nccl_tasks(NcclTest("sweep"), Machine("h100", 8), hosts)
+    assert ending(start(task))[0] == expected
+
+
+def test_a_job_records_its_settings_but_no_secret():
+    launch = Launch(env={"NCCL_PROTO": "Simple", "NCCL_AUTH_TOKEN": "hush"}, launcher_args=["-x", "NCCL_ALGO=Tree"])
+    assert in_effect(pair_test(launch)[0].job.settings) == ("NCCL_ALGO=Tree", "NCCL_PROTO=Simple")
+
+
+def test_each_stream_has_a_file_and_together_they_have_the_size(programs, start, disk):
+    programs("fio", "cat")
+    task = fio_task(FioTest(("r",), "8M"), "r", "[r]\nrw=read\nnumjobs=8\n", "a1", Filesystem(str(disk)), False)
+    assert "filename_format=data.$jobnum\nsize=1048576\n" in ending(start(task))[0]
+
+
+@pytest.mark.parametrize(
+    ("rw", "filesystem", "size", "is_doubted"),
+    [
+        ("read", Filesystem("/home"), "size=4GiB", True),
+        ("randread", Filesystem("/home", server_cache="64G"), "size=128GiB", False),
+        ("write", Filesystem("/home", server_cache="64G"), "size=4GiB", False),
+        ("read", Filesystem("/tmp", local=True), "size=4GiB", False),
+    ],
+)
+def test_reads_outgrow_the_servers_memory_or_say_that_they_may_not(tmp_path, rw, filesystem, size, is_doubted):
+    task = fio_task(FioTest(("j",)), "j", f"[j]\nrw={rw}\n", "a1", filesystem, together=False)
+    (tmp_path / "output").write_text("{}")
+    job = ended(task.job, 0, tmp_path / "output")
+    assert (job.settings, "server's memory" in job.note) == ((size,), is_doubted)
+    assert (task.step.time_limit_s > 1200) == (size == "size=128GiB")
 
 
 def test_a_rail_gets_its_own_nic_and_gpu(programs, start):

@@ -16,6 +16,7 @@ from gpufleet.bench.campaign.scratch import NO_DIRECT_IO, SET_UP_FAILED
 from gpufleet.bench.campaign.selection import why_unusable
 from gpufleet.bench.campaign.settings import Settings
 from gpufleet.bench.campaign.tasks import Task
+from gpufleet.bench.parse.nccl_debug import thinned
 from gpufleet.bench.runs import Job
 from gpufleet.slurm import running_config
 from gpufleet.slurm.jobs import Allocation, NotRunError, Request, allocate, is_preemption_on
@@ -126,7 +127,9 @@ def ended(job: Job, exit_code: int | None, output: Path) -> Job:
         output.replace(f"{output}.full")  # what the killed ranks printed would read like a crash
         output.write_text("".join(f"gpufleet: {line}\n" for line in sorted(set(refusals))), encoding="utf-8")
         return replace(job, exit_code=SET_UP_FAILED)
-    return replace(job, exit_code=exit_code, timed_out=exit_code is None, note=NO_DIRECT_IO if said else "")
+    if exit_code == 0 and "NCCL INFO" in text:  # a run that failed keeps every line
+        output.write_text("".join(thinned(text.splitlines(keepends=True))), encoding="utf-8")
+    return replace(job, exit_code=exit_code, timed_out=exit_code is None, note=NO_DIRECT_IO if said else job.note)
 
 
 def _taken(hosts: tuple[str, ...]) -> tuple[str, ...]:

@@ -10,7 +10,8 @@ from typing import Any
 
 from gpufleet import data
 from gpufleet.bench.campaign.settings import Filesystem, Launch, Machine, Settings, TrainingLaunch
-from gpufleet.bench.campaign.suites import Suite
+from gpufleet.bench.campaign.suites import Suite, size_in_bytes
+from gpufleet.bench.capacity import Wiring
 from gpufleet.bench.criteria import Criteria, Floor
 from gpufleet.errors import UserError
 from gpufleet.hardware import Hardware, known_profiles, profile_named
@@ -36,12 +37,14 @@ def settings_from(site: Variables, hosts: Mapping[str, Variables], groups: Mappi
     for name in ("benchmark_wait_s", "benchmark_keep"):
         if site[name] < 1:
             raise UserError(f"{name} is {site[name]}. Make it 1 or more.")
+    machines = _told_apart({host: _machine(host, hosts[host], profiles) for host in hosts}, groups)
+    wiring = {name: Wiring.of(profiles[name]) for name in sorted({each["gpufleet_profile"] for each in hosts.values()})}
     settings = Settings(
-        machines=_told_apart({host: _machine(host, hosts[host], profiles) for host in hosts}, groups),
+        machines=machines,
         suites=suites,
         default_suite=site["benchmark_suite"],
         fio_jobs={name: _fio_job(name) for suite in suites.values() if suite.fio for name in suite.fio.jobs},
-        criteria=Criteria(site["benchmark_tolerance"], tuple(map(_floor, site["benchmark_floors"]))),
+        criteria=Criteria(site["benchmark_tolerance"], tuple(map(_floor, site["benchmark_floors"])), wiring=wiring),
         user=site["benchmark_user"],
         wait_s=site["benchmark_wait_s"],
         keep=site["benchmark_keep"],
@@ -56,6 +59,10 @@ def _machine(host: str, variables: Variables, profiles: Mapping[str, Hardware]) 
     for filesystem in filesystems:
         if not PurePosixPath(filesystem.path).is_absolute():
             raise UserError(f"{host}: benchmark_filesystems has the path {filesystem.path!r}. Start it with a /.")
+        try:
+            size_in_bytes(filesystem.server_cache or 1)
+        except UserError as error:
+            raise UserError(f"{host}: benchmark_filesystems, server_cache of {filesystem.path}: {error}") from None
     return Machine(
         hardware=f"{profile}/{group}" if group else profile,
         gpus=profile_named(profile, profiles, host).gpus,

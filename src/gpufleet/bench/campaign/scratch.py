@@ -26,7 +26,7 @@ NO_DIRECT_IO = "direct I/O is not possible here, so the page cache takes part"
 _SPARE_SHARE = 0.1  # of the free space, which users' jobs may need meanwhile
 
 
-def run_fio(filesystem: str, job: str, size: int, runtime_s: int, direct: bool) -> int:
+def run_fio(filesystem: str, job: str, size: int, files: int, runtime_s: int, direct: bool) -> int:
     prefix = f"gpufleet-scratch@{socket.gethostname()}@"
     try:
         _remove_leftovers(Path(filesystem), prefix)
@@ -36,8 +36,9 @@ def run_fio(filesystem: str, job: str, size: int, runtime_s: int, direct: bool) 
             if direct and not _takes_direct_io(Path(folder)):
                 print(f"gpufleet: {NO_DIRECT_IO}", flush=True)
                 direct = False
-            common = f"filename=data\nsize={size}\nruntime={runtime_s}\ntime_based\ndirect={direct:d}\ngroup_reporting"
-            return _fio(f"[global]\n{common}\n{job}", folder)
+            names = "filename_format=data.$jobnum" if files > 1 else "filename=data"
+            common = f"{names}\nsize={size // files}\nruntime={runtime_s}\ntime_based\ndirect={direct:d}"
+            return _fio(f"[global]\n{common}\ngroup_reporting\n{job}", folder)
     except OSError as error:
         return _refuse(f"fio cannot run in {filesystem}: {error}. See benchmark_filesystems and benchmark_user.")
 

@@ -32,6 +32,7 @@ class Launch:
 class Filesystem:
     path: str
     local: bool = False  # each node has its own, so the nodes need not take turns
+    server_cache: str = ""  # the memory of its servers, like 256G
 
 
 @dataclass(frozen=True)

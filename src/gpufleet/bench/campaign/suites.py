@@ -13,7 +13,7 @@ from gpufleet.errors import UserError
 SHAPES = ("node", "pairs", "rails", "sweep")
 COLLECTIVES = ("all_reduce", "all_gather", "reduce_scatter", "alltoall")
 
-_SIZE = re.compile(r"([1-9][0-9]{0,14})([KMG]?)")
+_SIZE = re.compile(r"([1-9][0-9]{0,14})([KMGT]?)")
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ def size_in_bytes(size: object) -> int:
     match = _SIZE.fullmatch(str(size))
     if not match:
         raise UserError(f"{size!r} is not a size. Write it like 512M or 8G.")
-    return int(match[1]) << {"": 0, "K": 10, "M": 20, "G": 30}[match[2]]
+    return int(match[1]) << {"": 0, "K": 10, "M": 20, "G": 30, "T": 40}[match[2]]
 
 
 def _arguments(kind: type, entry: Any) -> dict[str, Any]:

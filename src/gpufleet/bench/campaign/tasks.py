@@ -9,15 +9,28 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from gpufleet.bench import units
 from gpufleet.bench.campaign import scratch
 from gpufleet.bench.campaign.settings import Filesystem, Launch, Machine
 from gpufleet.bench.campaign.suites import FioTest, NcclTest, TrainingTest, size_in_bytes
+from gpufleet.bench.parse.fio_job import VARIANT_OPTIONS
 from gpufleet.bench.runs import FIO, NCCL, TRAINING, Job
 from gpufleet.bench.training import trainer
+from gpufleet.bench.tuning import Tuning, nccl_variables
 from gpufleet.slurm.jobs import Step
 
 # The pause lets the message reach srun before that ends the step.
 _REFUSE = f'refuse() {{ echo "gpufleet: $HOSTNAME: $1"; sleep 0.5; exit {scratch.SET_UP_FAILED}; }}'
+# On two nodes NCCL prefers a tree, which sends half as much between them. A site's own choice stays.
+_RING_UNLESS_CHOSEN = (
+    'grep -qs ^NCCL_ALGO= "${NCCL_CONF_FILE:-$HOME/.nccl.conf}" /etc/nccl.conf || export NCCL_ALGO="${NCCL_ALGO:-Ring}"'
+)
+# Only at this level does NCCL name its network. On more than two nodes, the lines would grow with the ranks squared.
+_DEBUG = {"NCCL_DEBUG": "INFO", "NCCL_DEBUG_SUBSYS": "INIT,NET,ENV", "NCCL_DEBUG_FILE": ""}
+
+_FIO_OPTION = re.compile(r"^\s*(\w+)\s*=\s*([^\s;#]+)", re.MULTILINE)
+_SERVER_MEMORY = "may be read from the server's memory: see server_cache in benchmark_filesystems"
+_SLOWEST_WRITING_BYTES_S = 100e6  # for the time that larger files may take
 
 
 @dataclass(frozen=True)
@@ -39,21 +52,46 @@ def nccl_tasks(test: NcclTest, machine: Machine, hosts: Sequence[str], round_num
             name = _file_name(place, collective, f"{gpus}gpu", str(test.max_size), rail)
             job = Job(f"{folder}/{name}.log", NCCL, collective, tuple(hosts), gpus * len(hosts), round_number, rail)
             launch = _held_to(rail, machine, gpus) if rail else machine.launch
-            yield Task(job, _nccl_step(launch, f"{collective}_perf", flags, gpus, len(hosts), test.time_limit_s))
+            if len(hosts) <= 2:
+                launch = replace(launch, env={**_DEBUG, **launch.env})
+            step = _nccl_step(launch, f"{collective}_perf", flags, gpus, len(hosts), test.time_limit_s)
+            yield Task(replace(job, settings=_nccl_settings(launch, len(hosts))), step)
 
 
 def fio_task(test: FioTest, name: str, job_text: str, host: str, filesystem: Filesystem, together: bool) -> Task:
+    options, size = _FIO_OPTION.findall(job_text), size_in_bytes(test.size)
+    time_limit_s, note = test.time_limit_s, ""
+    if _reads(options) and not filesystem.local:
+        if filesystem.server_cache and not together:  # the files' ends push their beginnings out of the cache
+            size = max(size, 2 * size_in_bytes(filesystem.server_cache))
+            time_limit_s += int((size - size_in_bytes(test.size)) / _SLOWEST_WRITING_BYTES_S)
+        else:
+            note = _SERVER_MEMORY
     order = {
         "filesystem": filesystem.path,
         "job": job_text,
-        "size": size_in_bytes(test.size),
+        "size": size,
+        "files": _streams(options),
         "runtime_s": test.runtime_s,
         "direct": test.direct,
     }
     script = f"exec python3 -IS - {shlex.quote(json.dumps(order))} <<'PYTHON'\n{inspect.getsource(scratch)}PYTHON\n"
     file = f"{'fio-together' if together else 'fio'}/{_file_name(host, name, filesystem.path.strip('/'))}.json"
     job = Job(file, FIO, name, (host,), filesystem=filesystem.path, together=together, shared=not filesystem.local)
-    return Task(job, Step(script, test.time_limit_s))
+    settings = [f"{option}={value}" for option, value in options if option not in VARIANT_OPTIONS]
+    settings.append(f"size={units.size(size).replace(' ', '')}")
+    return Task(replace(job, note=note, settings=tuple(settings)), Step(script, time_limit_s))
+
+
+def _reads(options: Sequence[tuple[str, str]]) -> bool:
+    patterns = {value for option, value in options if option in ("rw", "readwrite")}
+    return not (patterns and patterns <= {"write", "randwrite"})
+
+
+def _streams(options: Sequence[tuple[str, str]]) -> int:
+    """Each gets a file of its own, or it would read what another has just brought into a cache."""
+    counts = [value for option, value in options if option == "numjobs"]
+    return max([1, *map(int, counts)]) if all(map(str.isdecimal, counts)) else 1
 
 
 def training_task(test: TrainingTest, mode: str, host: str, machine: Machine) -> Task:
@@ -81,8 +119,16 @@ def _held_to(rail: str, machine: Machine, gpus: int) -> Launch:
     return replace(launch, env=env)
 
 
+def _nccl_settings(launch: Launch, nodes: int) -> Tuning:
+    words = ["NCCL_ALGO=Ring"] if nodes == 2 else []
+    words += [*launch.launcher_args, *(f"{name}={value}" for name, value in launch.env.items())]
+    return nccl_variables(" ".join(words))
+
+
 def _nccl_step(launch: Launch, program: str, flags: Sequence[str], gpus: int, nodes: int, time_limit_s: int) -> Step:
     lines = [_REFUSE, *_set_up(launch, program)]
+    if nodes == 2:
+        lines.append(_RING_UNLESS_CHOSEN)
     command = f'"$program" {shlex.join(flags)} </dev/null'
     if launch.launcher == "srun":
         return Step("\n".join([*lines, f"exec {command}\n"]), time_limit_s, gpus, tuple(launch.launcher_args))

@@ -10,9 +10,12 @@ from pathlib import Path
 from gpufleet.bench.compare import Comparison, Hosts, compare
 from gpufleet.bench.criteria import Criteria
 from gpufleet.bench.groups import crosses, membership
+from gpufleet.bench.judge.caveats import caveats
 from gpufleet.bench.judge.evidence import evidence_of
 from gpufleet.bench.judge.pairs import judge_pairs
+from gpufleet.bench.judge.poor_links import doubt_nodes_in_many_poor_links
 from gpufleet.bench.judge.repeats import doubt_poor_links, doubt_poor_repeats
+from gpufleet.bench.judge.routes import judge_routes
 from gpufleet.bench.judge.setup import blame_the_setup
 from gpufleet.bench.judge.singles import judge_single_nodes, judge_wide_runs
 from gpufleet.bench.judge.training import judge_trainings
@@ -39,14 +42,17 @@ def judge(runs: Sequence[Run], criteria: Criteria, nodes: Iterable[str] = ()) ->
     verdicts = _nodes(judged, of_hardware, (host for host in nodes if host not in trained))
     findings = dict.fromkeys(finding for _, conclusion in judged for finding in conclusion.findings)
     groups = _groups(judged)
-    return Report(
+    report = Report(
         nodes=verdicts,
         links=_links(judged, verdicts, groups),
         groups=groups,
-        findings=[*findings, *judge_trainings(trainings)],
+        findings=[*findings, *caveats(runs, comparisons, criteria), *judge_trainings(trainings)],
         runs=list(runs),
         comparisons=comparisons,
     )
+    doubt_nodes_in_many_poor_links(report)
+    judge_routes(runs, criteria, report)
+    return report
 
 
 def judge_results(folder: Path) -> Report:

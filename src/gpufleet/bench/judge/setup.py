@@ -30,11 +30,15 @@ def blame_the_setup(comparison: Comparison, conclusion: Conclusion) -> None:
     elif _fails_everywhere(comparison):
         nodes.update(dict.fromkeys(nodes, _held(f"{title} fails here as everywhere")))
         conclusion.findings.append(_finding(comparison, Status.FAIL, "fails everywhere"))
+    capacity = None if comparison.floor or comparison.baseline else comparison.capacity  # the site knows better
     if comparison.floor and comparison.below_floor:
         _falls_short(comparison, conclusion, f"floor of {units.rate(comparison.floor)}", comparison.floor, Status.FAIL)
     elif comparison.baseline and comparison.below_baseline:
         least = comparison.baseline * (1 - comparison.criteria.tolerance)
         _falls_short(comparison, conclusion, f"baseline of {units.rate(comparison.baseline)}", least, Status.WARN)
+    elif capacity and comparison.typical < capacity.least_bytes_s:
+        standard = f"{units.rate(capacity.least_bytes_s)} expected of {capacity.links} ({units.rate(capacity.bytes_s)})"
+        _falls_short(comparison, conclusion, standard, capacity.least_bytes_s, Status.WARN)
     elif not comparison.baseline:
         _falls_short_of_the_best(comparison, conclusion)
 

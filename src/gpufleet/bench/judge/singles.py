@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from gpufleet.bench.compare import Comparison, Result
+from gpufleet.bench.judge.caveats import MIXED_FILESYSTEMS, may_mix_filesystems
 from gpufleet.bench.judge.evidence import evidence_of
 from gpufleet.bench.runs import FIO, Outcome
 from gpufleet.bench.verdicts import CHECK, PASSED, Conclusion, NodeVerdict, Verdict
@@ -51,11 +52,12 @@ def _doubt(comparison: Comparison, result: Result, fine_peers: int) -> str:
 def judge_wide_runs(comparison: Comparison) -> Conclusion:
     """Runs on three or more nodes, and runs whose output names no node."""
     conclusion = Conclusion()
+    doubt = f"; the results {MIXED_FILESYSTEMS}" if may_mix_filesystems(comparison) else ""
     for result in comparison.results:
         below_floor = result.figure < (comparison.floor or 0) <= comparison.typical
         if result.figure and not comparison.is_fine(result):
             where = fold(result.hosts) or result.telling_run.file
-            summary = f"{where}: {comparison.kind.title}: {comparison.shortfall(result.figure)}"
+            summary = f"{where}: {comparison.kind.title}: {comparison.shortfall(result.figure)}{doubt}"
             status = Status.FAIL if below_floor else Status.WARN
             conclusion.findings.append(Finding(CHECK, status, summary, evidence=evidence_of([result])))
         elif result.figure:

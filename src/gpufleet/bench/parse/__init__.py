@@ -14,8 +14,8 @@ from gpufleet.bench.runs import FIO, Run
 
 # What `srun --label` and `mpirun --tag-output` put before each line.
 _TASK_LABEL = re.compile(r"\s*(?:([0-9]{1,6}):(?: |$)|\[[^\s,\]]{1,80},([0-9]{1,6})\]<std(?:out|err)>:)")
-# Lines of JSON, which may quote anything, and the evidence that our own reports quote.
-_NOT_TOOL_TEXT = ("{", '"', "| ")
+# Lines of JSON, which may quote anything, and the evidence that our own reports quote. A heading may stand in a box.
+_NOT_TOOL_TEXT = re.compile(r'[{"]|\| (?!.*\|$)')
 
 
 def parse(lines: Iterable[str], file: str) -> list[Run]:
@@ -28,7 +28,7 @@ def parse(lines: Iterable[str], file: str) -> list[Run]:
         label = _TASK_LABEL.match(labelled)
         task, line = (int(label[1] or label[2]), labelled[label.end() :].strip()) if label else (0, labelled.strip())
         documents[task].feed(number, line)
-        if line and not line.startswith(_NOT_TOOL_TEXT):
+        if line and not _NOT_TOOL_TEXT.match(line):
             nccl.feed(number, line, task)
             fio[task].feed(number, line)
     found = nccl.finish()

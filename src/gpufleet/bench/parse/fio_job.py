@@ -7,9 +7,10 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from gpufleet.bench.parse.mistakes import OF_FIO_ERRNO
 from gpufleet.bench.runs import FIO, NO_TRANSFER, Outcome, Run, Transfer
 
-_SETTINGS = ("rw", "bs", "iodepth", "numjobs", "direct")
+VARIANT_OPTIONS = ("rw", "bs", "iodepth", "numjobs", "direct")
 
 
 @dataclass
@@ -34,9 +35,10 @@ def to_runs(jobs: Iterable[FioJob], file: str, version: str, unfinished: str = "
 def _run(clones: list[FioJob], file: str, version: str, unfinished: str) -> Run:
     job = clones[0]
     read, write = _sum(clone.read for clone in clones), _sum(clone.write for clone in clones)
-    error = next((clone.error for clone in clones if clone.error), 0)
+    errors = [clone.error for clone in clones if clone.error]
+    error = min(errors, key=lambda error: error in OF_FIO_ERRNO, default=0)  # a mistake must not hide a fault
     if error:  # fio prints a bandwidth all the same
-        outcome, problem = Outcome.FAIL, f"error {error}"
+        outcome, problem = Outcome.INVALID if error in OF_FIO_ERRNO else Outcome.FAIL, f"error {error}"
         if error in errno.errorcode:
             problem += f": {os.strerror(error)}"
     elif unfinished:
@@ -51,10 +53,12 @@ def _run(clones: list[FioJob], file: str, version: str, unfinished: str) -> Run:
         test=job.name,
         outcome=outcome,
         problem=problem,
+        mistake=OF_FIO_ERRNO.get(error),
         notes=("no direct I/O: this may measure the page cache",) if job.options.get("direct") == "0" else (),
         hosts=(job.host,) if job.host else (),
         version=version,
-        variant=" ".join(f"{name}={job.options[name]}" for name in _SETTINGS if name in job.options),
+        variant=" ".join(f"{name}={job.options[name]}" for name in VARIANT_OPTIONS if name in job.options),
+        path=str(job.options.get("directory") or job.options.get("filename") or ""),
         read=read,
         write=write,
     )

@@ -1,11 +1,14 @@
-"""fio's normal output, of versions 2 and 3."""
+"""fio's normal output, of versions 2 and 3, and its terse lines."""
 
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 
+from gpufleet.bench.parse import mistakes
 from gpufleet.bench.parse.fio_job import FioJob, to_runs
-from gpufleet.bench.runs import FIO, Outcome, Run, Transfer
+from gpufleet.bench.parse.fio_terse import TerseLine, read_terse
+from gpufleet.bench.runs import FIO, Mistake, Outcome, Run, Transfer
 
 _FIGURE = r"\s*([0-9]{1,19}(?:\.[0-9]{1,9})?)\s*([kKMGTP]?)"
 _DECLARED = re.compile(r"(?:<\S+> )?(.+?): \(g=\d+\): rw=(\w+), bs=(?:\(R\) )?([^-\s,]+).*iodepth=(\d+)")
@@ -13,7 +16,8 @@ _RESULT = re.compile(r"(?:<(\S+)> )?(.+?): \(groupid=([0-9]{1,9}), jobs=\d+\): e
 _VERSION_3 = re.compile(rf"(read|write|mixed)\s*: IOPS={_FIGURE}, BW={_FIGURE}(i?)")
 _VERSION_2 = re.compile(rf"(read|write|mixed)\s*: io=[^,]+, bw={_FIGURE}(i?)B/s, iops={_FIGURE}")
 _VERSION = re.compile(r"fio[- ]\d+\.\d\S*$")
-_ERROR = re.compile(r"fio: (?:pid=\d+, err=|io_u error|failed |engine \S+ not loadable|job \S+ dropped)")
+_ERROR = re.compile(r"fio: (?:pid=\d+, err=(?P<errno>[0-9]{1,9})|io_u error|failed )")
+_ADDED_UP = "terse lines of one name were added up as clones: if they are repeats, put each in its own file"
 _POWERS = {"": 0, "K": 1, "M": 2, "G": 3, "T": 4, "P": 5}
 
 
@@ -27,11 +31,20 @@ class FioText:
         self._jobs: list[FioJob] = []
         self._errors: list[str] = []
         self._awaited: str | None = None  # a job that was declared, while no result has followed
+        self._mistake: Mistake | None = None
+        self._terse: TerseLine | None = None  # the last of the lines that self._jobs come from
         self._line = 0
 
     def feed(self, number: int, line: str) -> None:
+        if ";" in line and (terse := read_terse(line)):
+            self._terse_line(number, terse)
+            return
+        if self._terse:
+            self.finish()
         if "(g" in line:
             self._heading(number, line)
+        elif mistake := mistakes.OF_FIO.in_line(line):
+            self._error(number, line, mistake)
         elif line.startswith("fio"):
             self._message(number, line)
         elif self._jobs and line.startswith("Run status group"):
@@ -40,8 +53,16 @@ class FioText:
             self._figures(line)
 
     def finish(self) -> list[tuple[int, Run]]:
-        self._close("its output has no ending")
+        self._close(self.interrupted if self._terse and self._terse.is_whole else "its output has no ending")
         return self._runs
+
+    def _terse_line(self, number: int, terse: TerseLine) -> None:
+        if terse.job.name in self._declared:  # fio can print both formats at once
+            return
+        if self._terse and not (self._terse.is_whole and terse.is_whole and terse.disks == self._terse.disks):
+            self.finish()
+        self._jobs.append(terse.job)
+        self._terse, self._version, self._line = terse, terse.version, number
 
     def _heading(self, number: int, line: str) -> None:
         if declared := _DECLARED.match(line):
@@ -61,8 +82,12 @@ class FioText:
             self._version = line
         elif "terminating on signal" in line:
             self.interrupted = "it was interrupted"
-        elif _ERROR.match(line):
-            self._errors, self._line = [*self._errors, line[:300]][:3], number
+        elif error := _ERROR.match(line):
+            self._error(number, line, mistakes.OF_FIO_ERRNO.get(int(error["errno"] or 0)))
+
+    def _error(self, number: int, line: str, mistake: Mistake | None) -> None:
+        self._errors, self._line = [*self._errors, line[:300]][:3], number
+        self._mistake = self._mistake or mistake
 
     def _figures(self, line: str) -> None:
         if match := _VERSION_3.match(line):
@@ -79,13 +104,17 @@ class FioText:
 
     def _close(self, unfinished: str) -> None:
         runs = to_runs(self._jobs, self._file, self._version, unfinished)
-        if self._errors and not any(run.outcome is Outcome.FAIL for run in runs):
-            problem = "stopped with an error"
-            runs.append(Run(self._file, FIO, self._awaited, Outcome.FAIL, problem, tuple(self._errors)))
+        if self._terse and not self._terse.disks and len(runs) < len(self._jobs):
+            runs = [replace(run, notes=(_ADDED_UP,)) for run in runs]
+        if self._errors and not any(job.error for job in self._jobs):
+            outcome = Outcome.INVALID if self._mistake else Outcome.FAIL
+            problem = self._mistake.cause if self._mistake else "stopped with an error"
+            runs.append(Run(self._file, FIO, self._awaited, outcome, problem, self._mistake, tuple(self._errors)))
         elif self._awaited and not runs:
             runs.append(Run(self._file, FIO, self._awaited, Outcome.INCOMPLETE, "it started, and reported nothing"))
         self._runs += [(self._line, run) for run in runs]
         self._jobs, self._errors, self._awaited = [], [], None
+        self._mistake = self._terse = None
 
 
 def _scaled(figure: str, prefix: str, base: float) -> float:

@@ -6,11 +6,16 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from gpufleet.bench.runs import NCCL, Outcome, Point, Run
+from gpufleet.bench.parse.mistakes import HARDWARE_ERROR
+from gpufleet.bench.parse.nccl_debug import NcclLog
+from gpufleet.bench.parse.preamble import Preamble
+from gpufleet.bench.runs import NCCL, Mistake, Outcome, Point, Run
+from gpufleet.bench.tuning import in_effect
 
 NOT_MPI = "its tasks ran as separate tests: build nccl-tests with MPI=1, and check the launcher's MPI plugin"
 
-_PER_RANK = ("all_gather", "reduce_scatter", "alltoall", "gather", "scatter")
+_PER_RANK = ("all_gather", "reduce_scatter", "alltoall", "alltoallv", "gather", "scatter")
+_COLLECTIVES = ("all_reduce", *_PER_RANK, "broadcast", "reduce", "sendrecv", "hypercube")
 _PROGRAM = re.compile(r"(\w{1,40}?)_perf")
 _NAMED_ERROR = re.compile(r"(CUDA|Cuda|NCCL) failure \S+ '([^'(/]+)")
 _OUT_OF_TIME = re.compile(r"DUE TO TIME LIMIT|Test timeout")
@@ -25,12 +30,15 @@ class Row(NamedTuple):
     seconds: float
     busbw_gb_s: float
     wrong: tuple[float | None, ...]  # out of place, then in place; None where it was not checked
+    algbw_gb_s: float = 0
 
 
 @dataclass
 class NcclRun:
     line: int = 0
     test: str | None = None
+    preamble: Preamble = field(default_factory=Preamble)
+    log: NcclLog = field(default_factory=NcclLog)
     version: str = ""
     rail: str = ""
     hosts: dict[int, str] = field(default_factory=dict)  # by rank
@@ -40,6 +48,8 @@ class NcclRun:
     rows: list[Row] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     invalid: str = ""
+    mistake: Mistake | None = None
+    mistake_line: str = ""
     out_of_bounds: bool = False
     below_minimum: bool = False
     average: float | None = None
@@ -54,8 +64,14 @@ class NcclRun:
         if len(self.errors) < _MOST_ERRORS_KEPT and message not in self.errors:
             self.errors.append(message)
 
+    def name_after_preamble(self) -> None:
+        self.test = self.test or self.preamble.test(self._could_be())
+
     def to_run(self, file: str) -> Run:
+        hosts = tuple(dict.fromkeys(host for _, host in sorted(self.hosts.items())))
         outcome, problem = self._outcome()
+        mistake = self.mistake if self.mistake and problem == self.mistake.cause else None
+        evidence = [self.mistake_line, *self.errors] if mistake and self.mistake_line else self.errors
         unchecked = self.rows and all(wrong is None for row in self.rows for wrong in row.wrong)
         return Run(
             file=file,
@@ -63,23 +79,31 @@ class NcclRun:
             test=self.test,
             outcome=outcome,
             problem=problem,
-            evidence=tuple(self.errors),
+            mistake=mistake,
+            evidence=tuple(dict.fromkeys(evidence)),
             notes=("values were not checked",) if unchecked else (),
-            hosts=tuple(dict.fromkeys(host for _, host in sorted(self.hosts.items()))),
+            hosts=hosts,
             hardware=" + ".join(sorted(self.gpus)),
             version=self.version,
             variant=self._variant(),
+            settings=in_effect((*self.preamble.variables, *self.log.settings(hosts)), self.rail),
             ranks=len(self.hosts),
             rail=self.rail,
             points=tuple(Point(row.size, row.busbw_gb_s, self._bytes_s(row)) for row in self.rows),
             avg_busbw_gb_s=self.average,
             wrong_values=self.wrong_values,
+            could_be=self._could_be(),
+            is_split=len(self.splits) > 1,
+            routes=self.log.routes(hosts),
         )
 
     def _outcome(self) -> tuple[Outcome, str]:
+        broke_off = (self.errors or not self.ended) and not any(map(HARDWARE_ERROR.search, self.errors))
+        mistake = self.mistake.cause if self.mistake and broke_off else ""
         reasons = (
             (self.wrong_values, Outcome.FAIL, "wrong values"),
             (self.invalid, Outcome.INVALID, self.invalid),
+            (mistake, Outcome.INVALID, mistake),
             (self.below_minimum, Outcome.FAIL, "below NCCL_TESTS_MIN_BW"),
             (self.errors, Outcome.FAIL, _cause(self.errors)),
             (not self.ended and not self.rows, Outcome.INCOMPLETE, "never reached its table: a hang, or a cut-off log"),
@@ -96,6 +120,21 @@ class NcclRun:
         if self.hosts or any(row.busbw_gb_s for row in self.rows):
             return len(self.hosts) == 1
         return any(row.size > row.seconds * 1e9 for row in self.rows)
+
+    def _could_be(self) -> tuple[str, ...]:
+        """Each collective has its own ratio of busbw to algbw, though several share one."""
+        row = max(self.rows, key=lambda row: row.algbw_gb_s, default=None)
+        if row is None or not row.algbw_gb_s or len(self.hosts) < 2:
+            return _COLLECTIVES
+        margin = 0.01 * row.busbw_gb_s + 3 * _HALF_A_DIGIT_GB_S
+        fitting = [
+            test
+            for test in _COLLECTIVES
+            if abs(row.algbw_gb_s * _bus_factor(test, len(self.hosts)) - row.busbw_gb_s) <= margin
+        ]
+        if "broadcast" in fitting and "root" not in self.columns:  # until 2020, these two had the factor in algbw too
+            fitting += ["all_gather", "reduce_scatter"]
+        return tuple(fitting)
 
     def _variant(self) -> str:
         if not self.rows:
@@ -116,11 +155,14 @@ class NcclRun:
         """Two decimals say little below 1 GB/s. There, size over time gives the digits that were rounded away."""
         if row.busbw_gb_s >= 1 or not row.seconds:
             return row.busbw_gb_s * 1e9
-        ranks = max(len(self.hosts), 2)
-        share = (ranks - 1) / ranks
-        factor = 2 * share if self.test == "all_reduce" else share if self.test in _PER_RANK else 1
+        factor = _bus_factor(self.test, max(len(self.hosts), 2))
         low, high = (row.busbw_gb_s - _HALF_A_DIGIT_GB_S) * 1e9, (row.busbw_gb_s + _HALF_A_DIGIT_GB_S) * 1e9
         return min(max(row.size / row.seconds * factor, low), high)
+
+
+def _bus_factor(test: str | None, ranks: int) -> float:
+    share = (ranks - 1) / ranks
+    return 2 * share if test == "all_reduce" else share if test in _PER_RANK else 1
 
 
 def _cause(errors: list[str]) -> str:

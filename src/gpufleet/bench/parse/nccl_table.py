@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Sequence
 
+from gpufleet.bench.parse.nccl_debug import PROCESS
 from gpufleet.bench.parse.nccl_run import Row, row_kind
 from gpufleet.bench.parse.numbers import number
 
 _ROW_START = re.compile(
     r"(?<![^\s:])([0-9]{1,19})\s+([0-9]{1,19})\s+(u?int\d*|char|half|b?float\d*|double|b?fp?\d+(?:_?e\dm\d)?)(?=\s|$)"
 )
-# A row is printed in pieces, so NCCL's own log can land in the middle of one.
-_NCCL_LOG = re.compile(r":\d+:\d+ \[\d+\] ")
+_RANK_TAG = re.compile(r"\[\d+\](?= )")  # MPICH's -l puts one before each piece of a row
 _CELL = re.compile(r"-?(?:[0-9.]+(?:e[-+]?[0-9]+)?|nan|inf)|N/A")
 _TIME_COLUMNS = ("time", "cputime")
 _PLAIN_GROUP = ("time", "algbw", "busbw", "#wrong")
@@ -62,7 +62,8 @@ class Table:
         if time is None or busbw is None:
             return None
         wrong = tuple(self._wrong(group) for group in groups)
-        return Row(int(cells[0]), int(cells[1]), row_kind(cells[2], operation), time * self._time_unit_s, busbw, wrong)
+        kind, algbw = row_kind(cells[2], operation), number(groups[0].get("algbw")) or 0
+        return Row(int(cells[0]), int(cells[1]), kind, time * self._time_unit_s, busbw, wrong, algbw)
 
     def _wrong(self, group: dict[str, str]) -> float | None:
         checked = number(group.get("#wrong") or group.get("error") or group.get("res"))
@@ -72,10 +73,12 @@ class Table:
 
 
 def _cells(text: str, hosts: Collection[str]) -> list[str]:
-    log = _NCCL_LOG.search(text)
-    if not log:
-        return text.split()
-    *cells, joined = text[: log.start()].split() or [""]  # the log's host name follows the last cell without a space
+    """A row is printed in pieces, so NCCL's own log can land in the middle of one."""
+    log = PROCESS.search(text)
+    cells = _RANK_TAG.sub("", text[: log.start()] if log else text).split()
+    if not (log and cells):
+        return cells
+    joined = cells.pop()  # the log's host name follows the last cell without a space
     host = max((host for host in hosts if joined.endswith(host)), key=len, default="")
     last = _CELL.match(joined[: len(joined) - len(host)])
     return [*cells, last[0]] if last else cells

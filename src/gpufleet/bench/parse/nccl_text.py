@@ -6,10 +6,14 @@ import re
 from collections import defaultdict
 from dataclasses import replace
 
+from gpufleet.bench.parse import mistakes
+from gpufleet.bench.parse.nccl_debug import NcclLog
 from gpufleet.bench.parse.nccl_run import NOT_MPI, NcclRun, collective_of
 from gpufleet.bench.parse.nccl_table import Table
 from gpufleet.bench.parse.numbers import number
-from gpufleet.bench.runs import Run
+from gpufleet.bench.parse.preamble import Preamble
+from gpufleet.bench.runs import GpuDirect, Mistake, Run
+from gpufleet.bench.tuning import nccl_variables
 
 LAUNCHER_ERROR = re.compile(
     r"srun: error: (?!WARNING)|DUE TO (?:TIME LIMIT|NODE FAILURE)|Segmentation fault|Bus error|oom.kill"
@@ -18,6 +22,7 @@ LAUNCHER_ERROR = re.compile(
 START_ERROR = re.compile(r"execve\(\)|command not found|error while loading shared libraries")
 NOT_STARTED = "the program could not be started: check its path and modules"
 
+_ONLY_DEBUG_LINES = "it holds NCCL's debug lines, but no output of nccl-tests"
 _TASK_DIED = re.compile(r"srun: error: \S+: tasks? [0-9]")
 _TEST_ERROR = re.compile(
     r"Test (?:NCCL |CUDA |MPI )?failure \S+:\d|Test timeout"
@@ -36,7 +41,6 @@ _FOOTER = re.compile(
     r"(?:Out of bounds values\s*:\s*(?P<wrong>\d+)|Avg bus bandwidth\s*:\s*(?P<average>\S+))(?P<word>.*)"
 )
 _USAGE = re.compile(r"USAGE: (\S*_perf\w*)")
-_COMMAND = re.compile(r"(?<![^\s/])\w{1,40}_perf(?:_mpi)?(?= +-)")
 _ONE_NIC = re.compile(r"NCCL_IB_HCA set (?:by environment )?to =?(\w+_\d+)(?::\d)?\.?$")
 
 # A run prints these in this order, and older versions leave the first ones out. A step back begins the next run.
@@ -50,7 +54,8 @@ class NcclText:
         self._table = Table()
         self._step = _END
         self._line = 0
-        self._command: str | None = None  # older versions don't name the collective, but a job script may echo it
+        self._preamble, self._log = Preamble(), NcclLog()  # of the next run
+        self._exported: list[str] = []
         self._early_death = NcclRun()  # before any header; it counts only if the file turns out to hold a test
 
     def feed(self, number: int, line: str, task: int) -> None:
@@ -69,6 +74,10 @@ class NcclText:
     def finish(self) -> list[tuple[int, Run]]:
         if self._early_death.errors and any(draft.hosts for draft in self._runs):
             self._runs.insert(0, self._early_death)
+        if any(route.on_sockets or route.gpudirect is GpuDirect.MISSING for route in self._log.routes(())):
+            self._runs.append(NcclRun(self._line, log=self._log, invalid=_ONLY_DEBUG_LINES))
+        for draft in self._runs:
+            draft.name_after_preamble()
         not_mpi = {draft.test for draft in self._runs if draft.invalid == NOT_MPI}
         for draft in self._runs:  # task 0's own test is as much a part of that mistake as the others'
             if draft.test in not_mpi and len(set(draft.hosts.values())) <= 1:
@@ -86,9 +95,10 @@ class NcclText:
 
     def _reach(self, step: int, repeats: bool = False) -> NcclRun:
         if step < self._step or (step == self._step and not repeats):
-            self._runs.append(NcclRun(self._line, self._command))
-            self._command, self._table = None, Table() if step < _ROWS else self._table
-        self._step = step
+            self._preamble.variables[:0] = self._exported
+            self._runs.append(NcclRun(self._line, preamble=self._preamble, log=self._log))
+            self._log, self._table = NcclLog(), Table() if step < _ROWS else self._table
+        self._step, self._preamble = step, Preamble()  # what was printed inside a run is no heading of the next
         return self._runs[-1]
 
     def _message(self, message: re.Match[str], task: int) -> None:
@@ -126,22 +136,24 @@ class NcclText:
         if run.ended:
             self._untangle()
         run.ended, run.average, run.below_minimum = True, number(footer["average"]), failed
-        self._step = _END
+        self._step, self._preamble = _END, Preamble()
 
     def _untangle(self) -> None:
         """Two endings for one table: separate tests printed at once, and the pieces before are theirs too."""
         run = self._runs.pop()
         run.invalid = NOT_MPI
         while self._runs and not self._runs[-1].ended and not self._runs[-1].errors:
-            run.test = self._runs.pop().test or run.test
+            piece = self._runs.pop()
+            run.test, run.preamble = piece.test or run.test, piece.preamble
         self._runs.append(run)
 
     def _other(self, line: str) -> None:
-        if "NCCL INFO" in line:
-            if self._step != _END and (nic := _ONE_NIC.search(line)):
-                self._runs[-1].rail = nic[1]
+        if "NCCL INFO" in line or "NCCL WARN" in line:
+            self._debug(line)
         elif "_perf" in line and START_ERROR.search(line):
             self._not_started(line)
+        elif mistake := mistakes.BEFORE_THE_HEADER.in_line(line):
+            self._not_launched(line, mistake)
         elif _TEST_ERROR.search(line) or (self._runs and LAUNCHER_ERROR.search(line)):
             self._error(line)
         elif _TASK_DIED.search(line):
@@ -150,8 +162,32 @@ class NcclText:
             run = self._reach(_VERSION)
             run.test, run.invalid = collective_of(usage[1]), "it printed its usage: this version lacks one of the flags"
             self._step = _END
-        elif "_perf" in line and (command := _COMMAND.search(line)):
-            self._command = collective_of(command[0])
+        elif not self._explains_an_error(line):
+            self._preamble.feed(line)
+            if "NCCL_" in line:
+                (self._exported if "export NCCL_" in line else self._preamble.variables).extend(nccl_variables(line))
+
+    def _debug(self, line: str) -> None:
+        (self._log if self._step == _END else self._runs[-1].log).feed(line)
+        if self._step != _END and (nic := _ONE_NIC.search(line)):
+            self._runs[-1].rail = nic[1]
+        if "NCCL WARN" in line and not self._explains_an_error(line) and _TEST_ERROR.search(line):
+            self._error(line)
+
+    def _explains_an_error(self, line: str) -> bool:
+        """NCCL survives some of what it warns of, so such a line counts only if the run breaks off."""
+        mistake = mistakes.DURING_A_TEST.in_line(line) if self._runs and not self._runs[-1].ended else None
+        if mistake and not self._runs[-1].mistake:
+            self._runs[-1].mistake, self._runs[-1].mistake_line = mistake, line[:300]
+        return bool(mistake)
+
+    def _not_launched(self, line: str, mistake: Mistake) -> None:
+        """A run that has listed its ranks was launched, so this is the next one."""
+        if not self._runs or self._runs[-1].hosts or self._runs[-1].rows or self._runs[-1].ended:
+            self._step = _END
+            self._reach(_END)
+        self._runs[-1].mistake = self._runs[-1].mistake or mistake
+        self._runs[-1].add_error(line)
 
     def _not_started(self, line: str) -> None:
         """Every task says so, and they make one run."""
@@ -166,3 +202,4 @@ class NcclText:
         if last is None or (last.ended and not (last.wrong_values or last.below_minimum or last.invalid)):
             last = self._reach(_END)
         last.add_error(line)
+        self._explains_an_error(line)

@@ -6,7 +6,8 @@ from typing import Any
 
 from gpufleet.bench.compare import Comparison
 from gpufleet.bench.runs import FIO, NCCL, TRAINING, Run, Training
-from gpufleet.bench.show.summary import change_from_baseline, headline
+from gpufleet.bench.show.summary import change_from_baseline, headline, notes
+from gpufleet.bench.tuning import in_effect
 from gpufleet.bench.verdicts import Report
 from gpufleet.findings import JSON_SCHEMA
 
@@ -38,6 +39,7 @@ def as_json(report: Report) -> dict[str, Any]:
         ],
         "groups": report.groups,
         "findings": [finding.to_json() for finding in report.findings],
+        "notes": notes(report),
         "left_out": report.campaign.left_out if report.campaign else {},
         "comparisons": [_comparison(comparison) for comparison in report.comparisons if comparison.typical],
         "runs": [run_as_json(run) for run in report.runs],
@@ -54,6 +56,7 @@ def run_as_json(run: Run) -> dict[str, Any]:
         **{NCCL: _collective, FIO: _transfers, TRAINING: _training}[run.tool](run),
         "hardware": run.hardware,
         "variant": run.variant,
+        "settings": list(in_effect((*run.settings, *run.logged_settings))),
         "version": run.version,
         "problem": run.problem,
         "evidence": list(run.evidence),
@@ -71,6 +74,10 @@ def _collective(run: Run) -> dict[str, Any]:
         "peak_busbw_gb_s": run.peak_busbw_gb_s,
         "largest_size_bytes": run.size,
         "busbw_bytes_s": round(run.bytes_s),
+        "networks": {
+            route.host: {"name": route.network, "gpudirect": route.gpudirect and route.gpudirect.value}
+            for route in run.routes
+        },
     }
 
 
@@ -97,5 +104,7 @@ def _comparison(comparison: Comparison) -> dict[str, Any]:
         "slow_below_bytes_s": round(comparison.limit),
         "floor_bytes_s": comparison.floor,
         "baseline_bytes_s": comparison.baseline,
+        "links_bytes_s": round(comparison.capacity.bytes_s) if comparison.capacity else None,
+        "speed_judged": comparison.has_standard,
         "change_from_baseline": change_from_baseline(comparison),
     }

@@ -16,7 +16,13 @@ from gpufleet.words import counted, sentence
 
 SIMULATED = "These figures are simulated: they come from stand-ins, not from GPUs."
 
-_NOT_COMPARED = "speed was not judged, for want of a like run on other nodes, a floor or a baseline"
+_NOT_COMPARED = (
+    "speed was not judged, for want of a like run on other nodes, a floor, a baseline or a --profile that fits"
+)
+_ABOVE_LINE_RATE = (
+    "faster than the ports, so NCCL sent less between the nodes (Tree or NVLS), which can hide a weak rail: "
+    "set NCCL_ALGO=Ring to test the network"
+)
 
 
 class Entry(NamedTuple):
@@ -47,7 +53,19 @@ def headline(report: Report) -> str:
     tried = len(report.runs) - skipped
     runs = f"{outcomes[Outcome.PASS]:,} of {counted(tried, 'run')} passed" if tried else "no runs"
     runs += f", {skipped} skipped" if skipped else ""
-    return "; ".join(filter(None, (", ".join(parts), runs)))
+    return "; ".join(filter(None, (", ".join(parts), runs, _speed_not_judged(report))))
+
+
+def _speed_not_judged(report: Report) -> str:
+    unjudged = sum(_passed(each) for each in report.comparisons if not each.has_standard)
+    if not unjudged:
+        return ""
+    is_all = unjudged == sum(map(_passed, report.comparisons))
+    return "speed was not judged" + ("" if is_all else f" in {counted(unjudged, 'run')}")
+
+
+def _passed(comparison: Comparison) -> int:
+    return sum(run.outcome is Outcome.PASS for result in comparison.results if result.figure for run in result.runs)
 
 
 def entries(report: Report) -> Iterator[Entry]:
@@ -82,10 +100,11 @@ def _nodes(report: Report, verdict: Verdict) -> Iterator[Entry]:
 def notes(report: Report) -> list[str]:
     counts = Counter(note for run in report.runs for note in run.notes)
     for comparison in report.comparisons:
-        passed = [result for result in comparison.results if result.figure]
-        if len(passed) == 1 and not (comparison.floor or comparison.baseline):
-            counts[_NOT_COMPARED] += sum(run.outcome is Outcome.PASS for run in passed[0].runs)
-    return [f"{counted(count, 'run')}: {note}" for note, count in counts.items()]
+        if not comparison.has_standard:
+            counts[_NOT_COMPARED] += _passed(comparison)
+        elif comparison.kind.nodes > 1 and comparison.capacity and comparison.typical > comparison.capacity.bytes_s:
+            counts[_ABOVE_LINE_RATE] += _passed(comparison)
+    return [f"{counted(count, 'run')}: {note}" for note, count in counts.items() if count]
 
 
 def change_from_baseline(comparison: Comparison) -> float | None:
@@ -93,6 +112,12 @@ def change_from_baseline(comparison: Comparison) -> float | None:
 
 
 def detail(comparison: Comparison) -> str:
+    capacity = comparison.capacity
+    share = f"; {comparison.typical / capacity.bytes_s:.0%} of the rate of {capacity.links}" if capacity else ""
+    return _spread(comparison) + share
+
+
+def _spread(comparison: Comparison) -> str:
     """The spread of many results, or all that is known of a lone one."""
     figures = [result.figure for result in comparison.results if result.figure]
     if len(figures) > 1:

@@ -1,0 +1,55 @@
+"""On a noisy fabric every node has some poor links. One that has far more than chance would give it is suspect."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from statistics import median
+
+from gpufleet.bench.groups import crosses, membership
+from gpufleet.bench.judge.evidence import REPAIR_NETWORK
+from gpufleet.bench.verdicts import PASSED, Link, NodeVerdict, Report, Verdict
+
+_FALSE_ALARMS = 0.005  # the share of reports in which noise alone may single out some node
+_FEWEST_LINKS = 3
+_TIMES_THE_MEDIAN = 2
+_MOST_EVIDENCE = 4
+
+
+def doubt_nodes_in_many_poor_links(report: Report) -> None:
+    poor: dict[str, list[Link]] = defaultdict(list)
+    for link in report.links:
+        for host in link.hosts:
+            poor[host].append(link)
+    if all(len(links) < _FEWEST_LINKS for links in poor.values()):
+        return
+    pairs = _pairs_that_could_be_listed(report)
+    tested = Counter(host for pair in pairs for host in pair)
+    usual = median(len(poor[host]) for host in tested)
+    for host, partners in tested.items():
+        count = len(poor[host])
+        if report.nodes[host] != PASSED or count < max(_FEWEST_LINKS, _TIMES_THE_MEDIAN * usual):
+            continue
+        elsewhere = (len(report.links) - count + 1) / (len(pairs) - partners + 2)  # never quite 0 or 1
+        if _chance_of_at_least(count, partners, elsewhere) * len(tested) < _FALSE_ALARMS:
+            summary = f"in {count} poor links of its {partners}, where the median node is in {usual:g}"
+            evidence = tuple(f"{' - '.join(link.hosts)}: {link.summary}" for link in poor[host][:_MOST_EVIDENCE])
+            report.nodes[host] = NodeVerdict(Verdict.SUSPECT, summary, evidence, REPAIR_NETWORK)
+
+
+def _pairs_that_could_be_listed(report: Report) -> set[tuple[str, ...]]:
+    """A bad node or a boundary between groups explains the other pairs."""
+    group_of, bad = membership(report.groups), set(report.hosts(Verdict.BAD))
+    tested = {result.hosts for each in report.comparisons if each.kind.is_pair_test for result in each.results}
+    unexplained = {pair for pair in tested if bad.isdisjoint(pair) and not crosses(pair, group_of)}
+    return unexplained | {link.hosts for link in report.links}
+
+
+def _chance_of_at_least(count: int, trials: int, chance: float) -> float:
+    """The binomial tail, in logarithms because a thousand nodes overflow a float."""
+
+    def of_exactly(hits: int) -> float:
+        ways = math.lgamma(trials + 1) - math.lgamma(hits + 1) - math.lgamma(trials - hits + 1)
+        return math.exp(ways + hits * math.log(chance) + (trials - hits) * math.log1p(-chance))
+
+    return sum(map(of_exactly, range(count, trials + 1)))

@@ -1,0 +1,87 @@
+"""A node on TCP sockets or without GPUDirect RDMA may be as fast as its peers, when all of them are set up alike.
+
+NCCL's log alone makes a node suspect, which drains nothing. If the node's results make it bad, the log says why.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from gpufleet.bench.criteria import Criteria
+from gpufleet.bench.runs import GpuDirect, Route, Run
+from gpufleet.bench.tuning import value_of
+from gpufleet.bench.verdicts import CHECK, Conclusion, NodeVerdict, Verdict
+from gpufleet.findings import Action, Finding, Status
+from gpufleet.hostlist import fold
+from gpufleet.words import sentence
+
+_MOST_EVIDENCE = 4
+
+
+class _Detour(NamedTuple):
+    summary: str
+    next_step: str
+    advice: str
+
+
+_SOCKETS = _Detour(
+    "NCCL uses TCP sockets, not RDMA",
+    "check its RDMA ports and NCCL's variables",
+    "Check that jobs see an active port (ibv_devinfo), and check NCCL_IB_HCA, NCCL_IB_DISABLE and the network plugin. "
+    "If these nodes have no InfiniBand or RoCE, give them a profile without ports",
+)
+_NO_GPUDIRECT = _Detour(
+    "NCCL copies through the host's memory, without GPUDirect RDMA",
+    "load nvidia_peermem, or use the open driver with DMA-BUF",
+    "Load nvidia_peermem, or use the open driver with DMA-BUF. "
+    "If these nodes cannot have GPUDirect RDMA, set NCCL_NET_GDR_LEVEL=LOC",
+)
+
+
+def judge_routes(runs: Sequence[Run], criteria: Criteria, conclusion: Conclusion) -> None:
+    taken: dict[_Detour, dict[str, Route]] = defaultdict(dict)
+    for detour, route in _detours(runs, criteria):
+        taken[detour].setdefault(route.host, route)
+    for detour, routes in taken.items():
+        evidence = tuple(line for route in routes.values() for line in route.evidence)[:_MOST_EVIDENCE]
+        summary = f"{fold(filter(None, routes)) or 'An unnamed host'}: {sentence(detour.summary)} {detour.advice}"
+        conclusion.findings.append(Finding(CHECK, Status.WARN, summary, Action.FIX_CONFIG, evidence))
+        for host in routes.keys() & conclusion.nodes.keys():
+            conclusion.nodes[host] = _explained(conclusion.nodes[host], detour, routes[host])
+
+
+def _detours(runs: Sequence[Run], criteria: Criteria) -> Iterator[tuple[_Detour, Route]]:
+    alike: dict[object, list[Run]] = defaultdict(list)
+    for run in runs:
+        if run.routes:
+            alike[run.hardware, run.ranks, run.rail].append(run)
+    for peers in alike.values():
+        routes = [(run, route) for run in peers for route in run.routes]
+        wiring = criteria.wiring_of(peers[0].hardware)
+        has_rdma = wiring is None or wiring.ports or not all(route.on_sockets for _, route in routes)
+        others_go_direct = any(route.gpudirect is GpuDirect.USED for _, route in routes)
+        for run, route in routes:
+            if route.on_sockets and has_rdma:
+                yield _SOCKETS, route
+            elif _lacks_gpudirect(run, route, others_go_direct):
+                yield _NO_GPUDIRECT, route
+
+
+def _lacks_gpudirect(run: Run, route: Route, others_go_direct: bool) -> bool:
+    """Only peers can tell whether a plugin's network offers it, or whether NCCL was right not to choose it."""
+    level = value_of("NCCL_NET_GDR_LEVEL", (*run.settings, *run.logged_settings))
+    if route.gpudirect in (None, GpuDirect.USED) or level.upper() in ("0", "LOC"):
+        return False
+    return others_go_direct or (route.gpudirect is GpuDirect.MISSING and route.network.startswith("IB"))
+
+
+def _explained(node: NodeVerdict, detour: _Detour, route: Route) -> NodeVerdict:
+    if node.verdict is Verdict.OK:
+        return NodeVerdict(Verdict.SUSPECT, detour.summary, next_step=detour.next_step)
+    if node.verdict is Verdict.UNTESTED:
+        return node
+    evidence = (*route.evidence, *node.evidence) if node.verdict is Verdict.BAD else node.evidence
+    return replace(node, summary=f"{detour.summary}; {node.summary}", evidence=evidence, next_step=detour.next_step)

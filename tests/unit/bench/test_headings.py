@@ -40,6 +40,7 @@ def test_it_names_the_run(read, above, test):
         "== All Reduce ==",  # which the table's factor rules out
         "Will run all_gather and alltoall",
         "all_gather finished",
+        "== All Gather ==\nSkipping all_gather",
         "all_gather: 230 GB/s",
         "Gather system information",
         "Compiling all_gather.cu",

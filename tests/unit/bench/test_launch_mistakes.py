@@ -2,7 +2,7 @@ import pytest
 
 from gpufleet.bench.read import read_job
 from gpufleet.bench.runs import NCCL, Job, Outcome
-from speed.tool_output import nccl_log
+from speed.tool_output import fio_json, nccl_log
 
 LOG = nccl_log("ab")
 HEAD = LOG.partition("#       size")[0]
@@ -54,11 +54,12 @@ def test_a_mistake_is_explained_and_blames_no_node(tmp_path, report, log, words)
         (HEAD + cuda("out of memory") + cuda("uncorrectable ECC error encountered"), ["fail"]),
         (HEAD + cuda("system not yet initialized"), ["fail"]),
         (HEAD + KILLED + NO_SLOTS, ["fail", "invalid"]),
+        ("fio: failed to load engine\n" + fio_json(1e9), ["invalid", "pass"]),
         (NO_SLOTS + LOG, ["invalid", "pass"]),
         (LOG.replace("#       size", "b:7:7 [0] a.cc:9 NCCL WARN Cuda failure 'out of memory'\n#  size"), ["pass"]),
         ("fio: pid=7, err=5/file:io_u.c:9, func=io_u error, error=Input/output error\n", ["fail"]),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_mistake_hides_no_fault_and_spoils_no_other_run(read, log, outcomes):
     assert [run.outcome.value for run in read(log)] == outcomes

@@ -25,13 +25,15 @@ _NAME = re.compile(
         "|".join(f"(?P<{name}>{spelling})" for name, spelling in _SPELLINGS.items())
     )
 )
+_PART_OF_A_NAME = re.compile("all|reduce|gather|scatter|cast|send|cube|a2a")  # spares most lines the long pattern
 _ORDINARY_WORDS = ("broadcast", "reduce", "gather", "scatter")
 _WORD = re.compile(r"[a-z]{3,}")
 _OF_A_TEST = re.compile(r"nccl|perf|test|bench|collective|running|starting")
-_NO_HEADING = re.compile(
-    r"(?<![a-z])(?:done|end|ended|finished|completed?|concluded|passed|failed|skip\w*|took|elapsed|saved|exit\w*"
-    r"|compiling|linking)(?![a-z])|\d ?gb/s|\.(?:cu|cc|o|h)\b|\|\s+\d\s+\d"  # the last is NCCL's table of algorithms
+_IS_OVER = re.compile(
+    r"(?<![a-z])(?:done|end|ended|finished|completed?|concluded|passed|failed|skipped|skipping|took|exited)(?![a-z])"
 )
+# Results, a compiler's output, and NCCL's table of algorithms.
+_NO_HEADING = re.compile(r"\d ?gb/s|saved|elapsed|compiling|linking|\.(?:cu|cc|o|h)\b|\|\s+\d\s+\d")
 _COMMAND = re.compile(r"(?<![^\s/'\"])(\w{1,40}?)_perf(?:_mpi)?(?=['\"]? +['\"]?[-$\\])")
 _LONGEST_LINE = 4000
 
@@ -45,8 +47,11 @@ class Preamble:
     def feed(self, line: str) -> None:
         if "_perf" in line and (command := _COMMAND.search(line)):
             self.commands.append(command[1])
-        elif len(line) <= _LONGEST_LINE:
-            self.heading = _named_in(line.lower()) or self.heading
+        elif len(line) <= _LONGEST_LINE and (name := _named_in(line.lower())):
+            if not _IS_OVER.search(line.lower()):
+                self.heading = name
+            elif name == self.heading:
+                self.heading = None
 
     def test(self, possible: Collection[str]) -> str | None:
         """A lone command is what ran. A heading, or the last of a list of commands, must fit the table."""
@@ -57,6 +62,8 @@ class Preamble:
 
 
 def _named_in(line: str) -> str | None:
+    if not _PART_OF_A_NAME.search(line):
+        return None
     names = {match.lastgroup for match in _NAME.finditer(line)}
     if len(names) != 1 or _NO_HEADING.search(line):
         return None

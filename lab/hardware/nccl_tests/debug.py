@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 
-from simulator.machine import ROOT
+from simulator.machine import ROOT, Machine
 from simulator.throughput import RAILS
 
 from nccl_tests.table import Device
@@ -29,7 +29,7 @@ def _messages(
     rank: int, devices: Sequence[Device], rails: Sequence[int], on_sockets: bool
 ) -> Iterator[tuple[str, str]]:
     network = "Socket" if on_sockets else "IB"
-    is_direct = not on_sockets and _PEER_MEMORY.exists()
+    is_direct = not on_sockets and (_PEER_MEMORY.exists() or Machine.load().has_open_driver)
     if "NCCL_IB_HCA" in os.environ:
         yield "NET ENV", f"NCCL_IB_HCA set to {os.environ['NCCL_IB_HCA']}"
     if on_sockets:

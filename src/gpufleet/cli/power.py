@@ -11,14 +11,15 @@ from __future__ import annotations
 import argparse
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
+from gpufleet.cli.profile_options import chosen_profile
 from gpufleet.errors import UserError
 from gpufleet.files import write_atomically
-from gpufleet.hardware import Power, known_profiles, stated_power
+from gpufleet.hardware import Hardware, Power
 from gpufleet.power.replay.figures import FOLLOWS, Figures
 from gpufleet.power.replay.read import read_trace
 from gpufleet.power.replay.read.sacct_fields import timestamp
@@ -29,7 +30,6 @@ from gpufleet.power.replay.show.plot import as_svg
 from gpufleet.power.replay.show.text import as_text
 from gpufleet.power.replay.study import Study
 from gpufleet.power.replay.workload import MOST_SLOTS, Options
-from gpufleet.structured import read_yaml
 
 Number = TypeVar("Number", int, float)
 
@@ -81,11 +81,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if arguments.keep_awake > arguments.nodes:
         raise UserError(f"--keep-awake is {arguments.keep_awake}, but there are {arguments.nodes} nodes. Lower it.")
-    gpus, stated = _profile(arguments.profile, arguments.profiles)
+    hardware, stated = chosen_profile(arguments.profile, arguments.profiles) or (Hardware(), {})
     flags = {name: value for name in asdict(Power()) if (value := getattr(arguments, name)) is not None}
     options = Options(
         arguments.nodes,
-        arguments.gpus_per_node or min(gpus, MOST_SLOTS),
+        arguments.gpus_per_node or min(hardware.gpus, MOST_SLOTS),
         arguments.since,
         arguments.processors_per_node,
         arguments.node_flops,
@@ -102,27 +102,6 @@ def run(arguments: argparse.Namespace) -> int:
         _draw(study, arguments.plot, Path(arguments.trace))
     print(json.dumps(as_json(study), indent=2) if arguments.json else as_text(study))
     return 0
-
-
-def _profile(name: str | None, variables_file: str | None) -> tuple[int, Mapping[str, float]]:
-    """Its GPUs, and its watts and times."""
-    if name is None:
-        if variables_file:
-            raise UserError(f"{variables_file}: name one of its profiles with --profile.")
-        return 0, {}
-    site: Any = {}
-    if variables_file:
-        variables = read_yaml(variables_file)
-        if not isinstance(variables, dict) or "gpufleet_profiles" not in variables:
-            raise UserError(f"{variables_file}: does not set gpufleet_profiles. Name the inventory's file that does.")
-        site = variables["gpufleet_profiles"]
-    profiles = known_profiles(site)
-    if name not in profiles:
-        raise UserError(
-            f"There is no profile {name!r}. Use one of {', '.join(sorted(profiles))}, "
-            "or name the inventory's file that has it with --profiles."
-        )
-    return profiles[name].gpus, stated_power(name, site)
 
 
 def _draw(study: Study, path: Path, trace: Path) -> None:

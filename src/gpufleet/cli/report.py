@@ -26,11 +26,10 @@ from gpufleet.bench.show.table import as_csv
 from gpufleet.bench.show.text import as_text
 from gpufleet.bench.sources import gather
 from gpufleet.bench.verdicts import CHECK, Report
+from gpufleet.cli.profile_options import chosen_profile
 from gpufleet.errors import UserError
 from gpufleet.files import write_atomically
 from gpufleet.findings import Finding, Status
-from gpufleet.hardware import known_profiles
-from gpufleet.structured import read_yaml
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -101,30 +100,14 @@ def _refuse_one_file_for_two(arguments: argparse.Namespace) -> None:
 
 
 def _criteria(arguments: argparse.Namespace, recorded: Criteria) -> Criteria:
+    profile = chosen_profile(arguments.profile, arguments.profiles)
     return replace(
         recorded,
         tolerance=recorded.tolerance if arguments.tolerance is None else arguments.tolerance,
         floors=(*recorded.floors, *arguments.floor),
         baseline=baseline.load(arguments.baseline) if arguments.baseline else recorded.baseline,
-        wiring=_wiring(arguments.profile, arguments.profiles) or recorded.wiring,
+        wiring={ANY_HARDWARE: Wiring.of(profile.hardware)} if profile else recorded.wiring,
     )
-
-
-def _wiring(name: str | None, variables_file: str | None) -> dict[str, Wiring]:
-    if name is None:
-        if variables_file:
-            raise UserError(f"{variables_file}: name one of its profiles with --profile.")
-        return {}
-    variables = read_yaml(variables_file) if variables_file else {"gpufleet_profiles": {}}
-    if not isinstance(variables, dict) or "gpufleet_profiles" not in variables:
-        raise UserError(f"{variables_file}: does not set gpufleet_profiles. Name the inventory's file that does.")
-    profiles = known_profiles(variables["gpufleet_profiles"])
-    if name not in profiles:
-        raise UserError(
-            f"There is no profile {name!r}. Use one of {', '.join(sorted(profiles))}, "
-            "or name the inventory's file that has it with --profiles."
-        )
-    return {ANY_HARDWARE: Wiring.of(profiles[name])}
 
 
 def _unused_criteria(arguments: argparse.Namespace, report: Report) -> list[Finding]:

@@ -5,12 +5,17 @@
 #             characters, because a user chooses that much of some messages by naming a process. Users name
 #             files and cgroups too, so it should not start with .* or \S+.
 #             Lines fold into one finding when their named groups agree. <PCI> stands for a PCI address.
+# patterns    A list of more such expressions, each with the same groups.
 # summary     May use the named groups, as in {device}.
 # action      reset-gpu, reboot and repair fail the node; none, fix-job and fix-config warn.
+# drains      With false, the rule fails a saved log but only warns on a live node. That is for a fault of something
+#             that may not be in use, one that may have passed, or one that a job can provoke.
 # times, within_s   Only that many lines in that time count. Such a failure is soft, and ends after a quiet hour.
 # rearmed_by  A pattern with the same groups. Until it is seen, repeats of a line count as one.
-# echo_of     Another rule's name. This one stays silent where that one reports the same groups.
-# normal_at_boot    In a node's first three minutes the line fails nothing, and warns only in a saved log.
+# recovered_by      A pattern with the same groups. It withdraws the finding.
+# echo_of     Another rule's name, or a list. This one stays silent where that one reports the same groups.
+# normal_at_boot    In a node's first three minutes the line is ignored. In an excerpt of a log it may still warn.
+# outlasts_boot     In a saved log it still warns after a later boot, as every fault does that needs a repair.
 
 off-the-bus:
   pattern: 'NVRM: GPU (?:at )?(?P<gpu>\w{4}:\w\w:\w\w)\.\d:? (?:GPU )?has fallen off the bus'
@@ -30,6 +35,67 @@ peermem:
   pattern: 'nvidia-peermem nv_get_p2p_free_callback:\d+ ERROR detected invalid context'
   summary: nvidia-peermem was handed an invalid context
   action: none
+peermem-symbols:
+  check: peermem
+  patterns:
+    - 'nvidia_peermem: (?:Unknown symbol|disagrees about version of symbol) '
+    - 'nv_peer_mem: (?:Unknown symbol|disagrees about version of symbol) '
+  summary: The module for GPUDirect RDMA cannot be loaded. Rebuild it against the installed GPU and network drivers
+  action: fix-config
+gpu-without-address-space:
+  pattern: 'NVRM: (?:This PCI I/O region .{0,80}NVRM: )?BAR\d is 0M @ 0x0+ \(PCI:(?P<gpu>\w{4,8}:\w\w:\w\w)'
+  summary: GPU {gpu} was given no address space. Turn on Above 4G Decoding in the BIOS, or boot with pci=realloc
+  action: fix-config
+gpu-not-supported:
+  pattern: 'NVRM: The NVIDIA GPU (?P<gpu>\w{4,8}:\w\w:\w\w)\.\d \(PCI ID: [\w:]+\)(?!.*fallen off)'
+  summary: The driver refuses GPU {gpu}. Check its version, or the GPU if others of its kind work
+  action: fix-config
+gpu-taken:
+  pattern: 'NVRM: The NVIDIA probe routine was not called for \d+ device'
+  summary: Another driver, such as nouveau or vfio-pci, holds a GPU
+  action: fix-config
+gpu-probe:
+  pattern: 'NVRM: The NVIDIA probe routine failed for \d+ device'
+  summary: The driver could not start every GPU
+  action: none
+  echo_of: [gpu-without-address-space, gpu-not-supported, off-the-bus-at-start]
+driver-mismatch:
+  pattern: 'NVRM: API mismatch: the client '
+  summary: A program's NVIDIA libraries do not match the loaded driver. Reboot after an upgrade, or mend the container
+  action: fix-config
+gpu-reset-required:
+  patterns:
+    - 'NVRM: .{0,200}\[NV_ERR_RESET_REQUIRED\]'
+    - 'NVRM: Rate limiting GSP RPC error prints for GPU '
+  summary: The driver says that a GPU needs a reset
+  action: reset-gpu
+  drains: false # it names no GPU; nvidia-smi and Xid 154 do
+  echo_of: [Xid 62, Xid 79, Xid 95, Xid 119, Xid 120, Xid 154, Xid 175]
+gpu-lost:
+  check: off-the-bus
+  pattern: 'NVRM: .{0,200}\[NV_ERR_GPU_IS_LOST\]'
+  summary: The driver has lost a GPU from the bus
+  action: reboot
+  drains: false
+  echo_of: [Xid 79, off-the-bus]
+gpu-firmware-silent:
+  pattern: 'NVRM: (?:GPU\d+ )?\w+: (?:Heartbeat timed out|Memory Subsystem Error detected|\*+ GSP Timeout)'
+  summary: A GPU's GSP firmware stopped answering
+  action: reset-gpu
+  drains: false
+  echo_of: [Xid 119, Xid 120, Xid 175]
+gpu-uvm-fatal:
+  patterns:
+    - 'NVRM: .{0,80}uvm encountered global fatal error'
+    - 'nvidia-uvm: .{0,120}Encountered a global fatal error'
+  summary: The driver's unified memory had a fatal error, so no CUDA program can start
+  action: reboot
+  drains: false # Xid 154 follows
+nvlink-discovery:
+  pattern: 'NVRM: (?:GPU\d+ )?knvlink\w+: (?:Failed to update Rx Detect Link mask|Getting peer\d.s postRxDetLinkMask fail)'
+  summary: The driver could not find a GPU's NVLinks
+  action: reboot
+  drains: false # the count of links fails the node
 
 # NVSwitch. The "Severity" and "Data" lines only continue an error.
 sxid-fabric:
@@ -76,6 +142,39 @@ slot-power:
   summary: Network adapter {device} finds too little power on its PCIe slot
   action: none
   normal_at_boot: true
+adapter-fatal:
+  patterns:
+    - 'mlx5_core (?P<device><PCI>): \S+ \d+\): (?:Fatal error \d+ detected|device.s health compromised)'
+    - 'mlx5_core (?P<device><PCI>): \S+ \d+\): (?:health recovery (?:failed|flow aborted)|PCI slot is unavailable)'
+  recovered_by: 'mlx5_core (?P<device><PCI>): (?:\S+ \d+\): )?health recovery succeeded'
+  summary: Network adapter {device} has stopped working
+  action: reboot
+  drains: false
+adapter-recovered:
+  pattern: 'mlx5_core (?P<device><PCI>): (?:\S+ \d+\): )?health recovery succeeded'
+  summary: Network adapter {device} had a fatal error, and has recovered
+  action: none
+adapter-firmware:
+  patterns:
+    - 'mlx5_core (?P<device><PCI>): \S+ \d+\): (?:Health issue observed|synd 0x\w+: )'
+    - 'mlx5_core (?P<device><PCI>): \S+ \d+\): \S+ (?:timeout\. Will cause a leak|\S+ No done completion)'
+  summary: The firmware of network adapter {device} reports an error, or does not answer
+  action: none
+  echo_of: [adapter-fatal, adapter-recovered]
+adapter-start:
+  patterns:
+    - 'mlx[45]_core: probe of (?P<device><PCI>) failed'
+    - 'mlx[45]_core (?P<device><PCI>): probe with driver \w+ failed'
+    - 'mlx5_core (?P<device><PCI>): (?:\S+ \d+\): )?mlx5_(?:load_one|init_one|pci_init) failed'
+  summary: The driver could not start network adapter {device}
+  action: reboot
+  drains: false
+transmit-timeout:
+  patterns:
+    - 'NETDEV WATCHDOG: (?P<port>\S+) \(\w+\): transmit queue \d+ timed out'
+    - '[\w-]+ <PCI> (?P<port>[^\s:]+): (?:NETDEV WATCHDOG: |TX timeout|Detected (?:Tx|Hardware) Unit Hang)'
+  summary: "{port} stopped sending, and had to be reset"
+  action: none
 
 # PCIe. The port logs who sent the error, and then the sender logs it too.
 pcie-fatal:
@@ -101,6 +200,139 @@ pcie-corrected:
   within_s: 600
   summary: PCIe device {device} has many corrected errors
   action: none
+pcie-contained: # DPC cuts off all that is behind the port. Pulling a disk does that too.
+  check: pcie-aer
+  pattern: 'pcieport (?P<port><PCI>): DPC:? (?:containment event|ERR_(?:NON)?FATAL |unmasked uncorrectable|RP PIO error)'
+  patterns: ['dpc (?P<port><PCI>):pcie\w+: DPC containment event']
+  recovered_by: &recovery 'pcieport (?P<port><PCI>): (?:AER: )?[Dd]evice recovery successful'
+  summary: PCIe port {port} has cut off its device after an error
+  action: reboot
+  drains: false
+pcie-not-recovered:
+  check: pcie-aer
+  pattern: 'pcieport (?P<port><PCI>): (?:AER: )?[Dd]evice recovery failed'
+  recovered_by: *recovery
+  summary: The device behind PCIe port {port} did not recover from an error
+  action: reboot
+  drains: false # also said of a driver that has no way to recover, as NVIDIA's
+  echo_of: pcie-contained
+pcie-recovered:
+  check: pcie-aer
+  pattern: *recovery
+  summary: The device behind PCIe port {port} had an error, and has recovered
+  action: none
+pcie-link-down:
+  pattern: 'pcie(?:port|hp) (?P<port><PCI>):(?:pcie\w+:| pciehp:) Slot\([^)]*\): (?:Link Down|Card not present)'
+  summary: PCIe port {port} lost its device
+  action: none
+  normal_at_boot: true
+  echo_of: pcie-contained
+pcie-no-answer:
+  pattern: '[\w-]+ (?P<device><PCI>): (?:not ready \d+ms after .{1,30}; giving up|.{0,70}(?:device|space) inaccessible)'
+  summary: PCIe device {device} does not answer
+  action: reboot
+  drains: false
+iommu-fault:
+  patterns:
+    - '[\w-]+ (?:0000:)?(?P<device>(?:\w{4}:)?\w\w:\w\w\.\d): (?:AMD-Vi: )?Event logged \[IO_PAGE_FAULT'
+    - 'AMD-Vi: Event logged \[IO_PAGE_FAULT device=(?:0000:)?(?P<device>[\w:]+\.\d)'
+    - 'DMAR: ?\[DMA (?:Read|Write)[^\]]*\] Request device \[(?P<device>[\w:]+\.\w+)\]'
+  summary: The IOMMU blocked transfers of device {device}. For transfers between GPUs, boot with iommu=pt and turn off ACS
+  action: fix-config
+  normal_at_boot: true
+
+# Disks. None but a failed array drains a node: the disk may be a spare, a USB stick or the BMC's.
+nvme-dead:
+  check: disk-dead
+  patterns:
+    - 'nvme (?P<disk>nvme\d+): (?:Disabling device after reset failure|Removing after probe failure)'
+    - 'nvme (?P<disk>nvme\d+): Device not ready; aborting (?:reset|initialisation)'
+  summary: Disk {disk} has stopped working
+  action: repair
+  drains: false
+nvme-reset:
+  check: disk-error
+  pattern: 'nvme (?P<disk>nvme\d+): (?:controller is down; will reset|I/O .{1,80} timeout, (?:reset|disable) controller)'
+  summary: Disk {disk} stopped answering, and was reset
+  action: none
+  echo_of: nvme-dead
+disk-offline:
+  check: disk-dead
+  patterns:
+    - 'sd (?P<disk>\d+:\d+:\d+:\d+): (?:\[\w+\] )?(?:Device offlined|rejecting I/O to (?:offline|dead) device)'
+    - '(?P<disk>ata\d+)(?:\.\d\d)?: (?:reset failed, giving up|disable device$)'
+    - 'block (?P<disk>nvme\w+): no available path - failing I/O'
+  summary: Disk {disk} has stopped working
+  action: repair
+  drains: false
+disk-medium:
+  check: disk-error
+  pattern: '(?:blk_update_request: |print_req_error: )?critical medium error, dev (?P<disk>(?:sd|nvme)\w+),'
+  summary: Disk {disk} has sectors that it cannot read or write
+  action: repair
+  drains: false
+disk-io:
+  check: disk-error
+  patterns:
+    - 'I/O error, dev (?P<disk>(?:sd|vd|nvme|md|dm-)\w+),'
+    - '(?:blk_update_request|print_req_error): I/O error, dev (?P<disk>(?:sd|vd|nvme|md|dm-)\w+),'
+    - 'Buffer I/O error on dev(?:ice)? (?P<disk>(?:sd|vd|nvme|md|dm-)\w+),'
+  summary: Disk {disk} had I/O errors
+  action: none
+  echo_of: [disk-medium, file-system-stopped]
+array-failed:
+  check: disk-dead
+  patterns:
+    - 'md/raid0:?(?P<array>md\w+): Disk failure on \S+ detected, failing array'
+    - 'md/raid:(?P<array>md\w+): Cannot continue operation'
+  summary: RAID array {array} has failed
+  action: repair
+array-degraded:
+  check: disk-dead
+  pattern: 'md/raid(?:1|10)?:(?P<array>md\w+): Disk failure on \S+, disabling device'
+  recovered_by: 'md: (?P<array>md\w+): recovery done'
+  summary: RAID array {array} has lost a disk
+  action: repair
+  drains: false
+  echo_of: array-failed
+file-system-stopped: # not on a loop device, whose image may be a user's
+  check: file-system
+  patterns:
+    - 'EXT4-fs \((?!loop)(?P<disk>[\w-]+)\): (?:Remounting filesystem read-only|I/O error while writing superblock)'
+    - 'XFS \((?!loop)(?P<disk>[\w-]+)\): (?:Filesystem has been shut down|.{0,200}Shutting down filesystem)'
+    - 'BTRFS(?: info|: error) \(device (?!loop)(?P<disk>[\w-]+)[^)]*\): forced readonly'
+  summary: The file system on {disk} has stopped taking writes after an error
+  action: repair
+  drains: false
+file-system-damaged:
+  check: file-system
+  patterns:
+    - 'EXT4-fs error \(device (?!loop)(?P<disk>[\w-]+)\): \w+:\d+: (?:(?:inode #|block )\d+: )*comm '
+    - 'XFS \((?!loop)(?P<disk>[\w-]+)\): (?:Metadata (?:corruption|CRC error) detected|Corruption detected)'
+  summary: The file system on {disk} is damaged. Unmount it and check it
+  action: none
+  echo_of: file-system-stopped
+
+# Shared file systems. A server that is away is away for all nodes, and draining them mends nothing.
+nfs-server:
+  check: shared-file-system
+  pattern: 'nfs: server (?P<server>\S+) not responding'
+  recovered_by: 'nfs: server (?P<server>\S+) OK'
+  summary: NFS server {server} did not answer. Check the server and the network
+  action: none
+lustre-server:
+  check: shared-file-system
+  patterns:
+    - 'Lustre: (?P<target>[\w-]+?)-(?:mdc|osc)-\w+: Connection to \S+ \(at \S+\) was lost'
+    - 'LustreError: (?:11-0: )?(?P<target>[\w-]+?)-(?:mdc|osc)-\w+: operation \w+ to node \S+ failed: rc = -1(?:9|07|10)$'
+  recovered_by: 'Lustre: (?P<target>[\w-]+?)-(?:mdc|osc)-\w+: Connection restored to '
+  summary: The connection to Lustre's {target} was lost. Check the server and the network
+  action: none
+lustre-evicted:
+  check: shared-file-system
+  pattern: 'LustreError: (?:167-0: )?(?P<target>[\w-]+?)-(?:mdc|osc)-\w+: This client was evicted'
+  summary: Lustre's {target} evicted this node, so jobs may have lost data
+  action: none
 
 # The host.
 memory-error:
@@ -113,6 +345,94 @@ machine-check:
   pattern: 'mce: \[Hardware Error\]: CPU \d+: Machine Check Exception|\{\d+\}\[Hardware Error\]: event severity: fatal'
   summary: The host had a fatal hardware error
   action: repair
+memory-corrected-at-once:
+  check: memory-corrected
+  pattern: 'EDAC MC\d+: [1-9]\d+ CE (?:.{0,60}? )?on (?P<module>\S.{0,60}?) \('
+  summary: The host's memory has many corrected errors in {module}. Plan to replace that module
+  action: none
+  echo_of: memory-corrected
+memory-corrected:
+  pattern: 'EDAC MC\d+: [1-9]\d* CE (?:.{0,60}? )?on (?P<module>\S.{0,60}?) \('
+  times: 10
+  within_s: 86400
+  summary: The host's memory has many corrected errors in {module}. Plan to replace that module
+  action: none
+hardware-corrected:
+  patterns:
+    - 'mce: \[Hardware Error\]: Machine check events logged'
+    - '(?:\{\d+\})?\[Hardware Error\]: (?:event severity: corrected|Corrected error)'
+  times: 20
+  within_s: 86400
+  summary: The host has many corrected hardware errors, often of its memory. Read the BMC's event log
+  action: none
+  echo_of: [memory-corrected, memory-corrected-at-once]
+hardware-uncorrected:
+  patterns:
+    - 'mce: \[Hardware Error\]: CPU \d+: Machine Check: \w+ Bank \d+: [abef][0-9a-f]{15}' # the status's bit UC is set
+    - '(?:\{\d+\})?\[Hardware Error\]: (?:event severity: recoverable|Uncorrected, |Deferred error|System Fatal)'
+  summary: The host had a hardware error that it could not correct. Read the BMC's event log
+  action: none
+  echo_of: [machine-check, memory-error, previous-boot]
+previous-boot:
+  check: kernel-crash
+  patterns:
+    - 'BERT: (?:Error records from previous boot|\[Hardware Error\]: Skipped \d+ error records)'
+    - '\[Hardware Error\]: event severity: fatal'
+  summary: The firmware recorded a hardware error in the previous boot. Read the BMC's event log
+  action: none
+  outlasts_boot: true
+kernel-panic:
+  check: kernel-crash
+  pattern: '(?:---\[ end )?Kernel panic - not syncing: (?P<cause>[\w ,.:!/-]{0,80}[\w!])?'
+  summary: "Kernel panic: {cause}"
+  action: reboot
+  drains: false
+  outlasts_boot: true
+kernel-oops:
+  check: kernel-crash
+  patterns:
+    - 'BUG: (?:kernel NULL pointer dereference|unable to handle (?:kernel|page fault))'
+    - 'Unable to handle kernel (?:NULL pointer|paging request)'
+    - 'kernel BUG at \S+:\d+!'
+    - '(?:Oops|general protection fault|invalid opcode|divide error|Internal error)[:,] .{0,120}\[#\d+\]'
+  summary: The kernel had an oops, and may be damaged
+  action: reboot
+  drains: false
+  outlasts_boot: true
+  echo_of: kernel-panic
+kernel-warning:
+  pattern: 'WARNING: (?:CPU: \d+ PID: \d+ at |\S+ at \S+, CPU#\d+: )'
+  summary: The kernel found a state that should not occur, and logged a call trace
+  action: none
+  normal_at_boot: true
+hard-lockup:
+  check: soft-lockup
+  patterns:
+    - '(?:NMI watchdog: |watchdog: (?:CPU\d+: )?)?Watchdog detected hard LOCKUP on cpu'
+    - '(?:rcu: )?INFO: rcu_\w+ (?:self-)?detected (?:expedited )?stall'
+    - 'BUG: workqueue lockup - pool'
+  summary: A CPU was stuck in the kernel
+  action: none
+  echo_of: soft-lockup
+hung-task:
+  pattern: 'INFO: task .{1,60}:\d+ blocked (?:in I/O wait )?for more than \d+ seconds'
+  summary: A process hung in the kernel for minutes, as when a file system or a GPU does not answer
+  action: none
+unknown-nmi:
+  pattern: 'Uhhuh\. NMI received for unknown reason|NMI: (?:PCI system error|IOCK error)'
+  summary: The hardware raised an NMI. Read the BMC's event log
+  action: none
+cpu-hot:
+  pattern: '(?:mce: )?CPU\d+: (?:Core|Package) temperature (?:is )?above threshold'
+  times: 10
+  within_s: 3600
+  summary: The CPUs are slowed down by heat
+  action: none
+messages-dropped:
+  check: log-records-lost
+  pattern: '\*\* \d+ printk messages dropped \*\*'
+  summary: The console dropped messages, so a fault may have gone unseen
+  action: none
 soft-lockup:
   pattern: '(?:NMI )?watchdog: BUG: soft lockup - CPU'
   summary: A CPU was stuck in the kernel
@@ -121,3 +441,9 @@ out-of-memory:
   pattern: 'oom-kill:constraint=CONSTRAINT_'
   summary: The kernel killed a process for lack of memory
   action: fix-job
+out-of-memory-kill:
+  check: out-of-memory
+  pattern: '(?:Memory cgroup o|O)ut of memory: Kill(?:ed)? process \d'
+  summary: The kernel killed a process for lack of memory
+  action: fix-job
+  echo_of: out-of-memory

@@ -30,7 +30,7 @@ def test_a_wait_ends_with_a_new_fault_and_not_with_other_lines(fake):
 def test_half_a_line_waits_for_its_rest(fake):
     log = KernelLog(fake.settings())
     with (fake.root / "kmsg").open("a", buffering=1) as file:
-        print(f"4,9,{int(time.monotonic() * 1e6)},-;{XID}7", end="", file=file, flush=True)
+        print(f"4,2,{int(time.monotonic() * 1e6)},-;{XID}7", end="", file=file, flush=True)
         assert told(log) == []
         print("9, x", file=file)
     assert told(log) == ["Xid 79"]

@@ -12,11 +12,13 @@ from typing import Any, NamedTuple
 from gpufleet.errors import UserError
 from gpufleet.findings import Finding, Status, worst_first
 from gpufleet.health import memory, verdicts
-from gpufleet.health.kernel.lines import Line
+from gpufleet.health.kernel.gaps import RECORDS_LOST, gap_before
+from gpufleet.health.kernel.lines import BOOT_S, Line
 from gpufleet.health.kernel.masking import masked
-from gpufleet.health.kernel.rules import load_rules
+from gpufleet.health.kernel.rules import Event, load_rules
 from gpufleet.health.kernel.source import Source
-from gpufleet.health.kernel.tally import Entry, Tally, without_echoes
+from gpufleet.health.kernel.tally import Entry, Tally, gathered, without_echoes
+from gpufleet.health.kernel.unknown import is_noise_of_a_boot, load_unknown_errors
 from gpufleet.health.settings import Settings
 
 _POLL_S = 0.2
@@ -42,7 +44,7 @@ class KernelLog:
         self._mark_file = Path(settings.state_dir, "cleared.json")
         self._faults_file = Path(settings.state_dir, "faults.json")
         self._lock = threading.RLock()
-        self._rules = load_rules()
+        self._rules, self._unknown_errors = load_rules(), load_unknown_errors()
         self._source: Source | None = None
         self._announced: list[Finding] = []
         self._start_over("")
@@ -60,7 +62,7 @@ class KernelLog:
         with self._lock:
             problems = self._catch_up()
             entries = without_echoes([entry for entry in self._tally.entries() if self._still_counts(entry)])
-            return worst_first([*map(self._finding, entries), *problems])
+            return worst_first([*map(self._finding, gathered(entries)), *problems])
 
     def wait(self, timeout_s: float) -> bool:
         """True as soon as the findings differ from those at the last wait."""
@@ -153,14 +155,22 @@ class KernelLog:
             for kept in map(Line, self._kept or ()):
                 if kept.sequence is not None and kept.sequence < sequence:
                     self._count(kept, kept.sequence)
+        if self._position != _NOTHING and (gap := gap_before(line, self._position)):
+            self._add([RECORDS_LOST], gap, gap.sequence or 0)
         self._position = self._position + 1 if sequence is None else sequence
         self._count(line, self._position)
 
     def _count(self, line: Line, position: int) -> None:
+        if events := self._rules.events(line.message):
+            is_up = (line.uptime_s or 0) >= BOOT_S
+            self._add([event for event in events if is_up or not event.rule.normal_at_boot], line, position)
+        elif line.is_from_kernel and (error := self._unknown_errors.event(line)):
+            self._add([] if is_noise_of_a_boot(line, line.uptime_s) else [error], line, position)
+
+    def _add(self, events: list[Event], line: Line, position: int) -> None:
         if position > self._cleared:
-            for event in self._rules.events(line.message):
-                if not event.rule.normal_at_boot or line.is_during_boot is False:
-                    self._tally.add(event, line, position)
+            for event in events:
+                self._tally.add(event._replace(rule=event.rule.on_a_live_node), line, position)
 
     def _keep_faults(self) -> None:
         if not self._remember or self._kept is None or self._position == _NOTHING:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 
 from gpufleet.health.kernel.lines import Line
-from gpufleet.health.kernel.rules import ABOUT_A_PROCESS, PROCESS_NAME, load_rules
+from gpufleet.health.kernel.rules import PROCESS_NAME, is_about_a_process, load_rules
 
 MASK = "[name withheld]"  # as long as a process's name can be, so that the rules read the rest of a line as before
 
@@ -29,6 +29,7 @@ _KNOWN_KINDS = re.compile(
             r"Hardware name: |Modules linked in: |Call [Tt]race:|</?(?:TASK|IRQ|NMI)>|RIP: 0010:|INFO: task |task:",
             r"(?:\? )?[\w.]+\+0x[0-9a-f]+/0x[0-9a-f]+|(?:R[A-Z0-9]{2}|CR\d): [0-9a-f]{16} ",
             r"(?:Memory cgroup o|O)ut of memory: Killed process ",
+            r"Records \d+ to \d+ are missing$",
         )
     )
 )
@@ -56,7 +57,7 @@ def may_leave(text: str) -> bool:
     line = Line(text)
     if load_rules().events(line.message):
         return True
-    if not line.is_from_kernel or ABOUT_A_PROCESS.match(line.message):
+    if not line.is_from_kernel or is_about_a_process(line.message):
         return False
     if line.uptime_s is not None and line.uptime_s < _BEFORE_ANY_USER_S:
         return True
@@ -66,6 +67,8 @@ def may_leave(text: str) -> bool:
 def masked(text: str) -> str:
     message = Line(text).message
     prefix = text[: len(text) - len(message)]
+    if not may_leave(text):  # the evidence for errors that no rule knows may be any line
+        return prefix + "[message withheld]"
     for pattern in _PRIVATE:
         message = pattern.sub(_mask, message)
     return prefix + message

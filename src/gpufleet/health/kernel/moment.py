@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from contextlib import suppress
 from datetime import datetime, timezone
+from functools import lru_cache
 from typing import NamedTuple
 
 _CLOCK = r"(?P<hour>\d\d):(?P<minute>\d\d):(?P<second>\d\d)(?:[.,]\d+)?"
@@ -13,6 +14,7 @@ _ISO = re.compile(
     r"(?P<zone>Z|(?P<sign>[+-])(?P<zone_hours>\d\d):?(?P<zone_minutes>\d\d))?"
 )
 _SYSLOG = re.compile(rf"\b(?P<month>\w{{1,12}})\.? +(?P<day>\d\d?) {_CLOCK}(?: (?P<year>\d{{4}})\])?")
+_SINCE_1970 = re.compile(r"\d{10}\.\d+")
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _NO_YEAR = "no year"
 _LEAP_YEAR, _YEAR_S = 2000, 366 * 86400
@@ -25,7 +27,10 @@ class Moment(NamedTuple):
     seconds: float
 
     @classmethod
+    @lru_cache(maxsize=256)  # a busy log has many lines in a second
     def read(cls, text: str) -> Moment | None:
+        if _SINCE_1970.fullmatch(text):
+            return cls("UTC", float(text))
         with suppress(ValueError):
             if found := _ISO.search(text):
                 offset_s = 3600 * int(found["zone_hours"] or 0) + 60 * int(found["zone_minutes"] or 0)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cache
-from typing import Any, NamedTuple
+from functools import cache, cached_property
+from typing import Any, NamedTuple, TypeVar
 
 from gpufleet import data
 from gpufleet.errors import UserError
@@ -15,7 +15,7 @@ from gpufleet.rule_errors import reading_rule
 
 _XID_FILE = "health-check/xid.yml"
 _RULES_FILE = "health-check/kernel-log.yml"
-_XID_KEYS = {"action", "summary", "cases", "pattern", "recovered"}
+_XID_KEYS = {"action", "summary", "cases", "pattern", "recovered", "drains"}
 _UNLISTED = {"action": "none", "summary": f"had an error that {_XID_FILE} does not list"}
 _PCI_ADDRESS = r"[0-9a-fA-F]{4,8}:\w\w:\w\w\.\d"
 _NAMED_GROUP = re.compile(r"\(\?P<\w+>")
@@ -27,26 +27,41 @@ _XID = re.compile(
     rf"(?:, pid=[^,]*(?:, name={PROCESS_NAME}(?=, ))?)?(?P<detail>.*)"
 )
 # The kernel starts these with a process's name, which may be anything.
-ABOUT_A_PROCESS = re.compile(
+_ABOUT_A_PROCESS = re.compile(
     rf"{PROCESS_NAME}(?:\[\d+\]:? | invoked oom-killer|: page allocation |: vmalloc error| \(\d+\): )"
 )
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Rule:
+    """The comment in health-check/kernel-log.yml explains the fields."""
+
     name: str
     check: str
     summary: str
     action: Action
     times: int = 1
     within_s: float = 0
-    echo_of: str = ""
+    echo_of: tuple[str, ...] = ()
     normal_at_boot: bool = False
+    outlasts_boot: bool = False
+    drains: bool = True
     needs_rearming: bool = False
+    only_warns: bool = False
 
-    @property
+    def __hash__(self) -> int:
+        return hash(self.summary)  # far quicker than all the fields
+
+    @cached_property
     def status(self) -> Status:
-        return Status.FAIL if self.action.weight >= Action.RESET_GPU.weight else Status.WARN
+        fails = self.action.weight >= Action.RESET_GPU.weight and not self.only_warns
+        return Status.FAIL if fails else Status.WARN
+
+    @cached_property
+    def on_a_live_node(self) -> Rule:
+        return replace(self, only_warns=not self.drains)
 
     @property
     def is_lasting(self) -> bool:
@@ -68,21 +83,34 @@ class _Case(NamedTuple):
 
 class Rules:
     def __init__(self) -> None:
-        self._xids: dict[str, list[_Case]] = dict(_read(_XID_FILE, _xid_cases))
-        self._cases: list[_Case] = [case for _, cases in _read(_RULES_FILE, _rule_cases) for case in cases]
-        patterns = [_XID, *(case.pattern for case in self._cases)]
-        # Nearly all lines match no rule, and one expression says so fastest.
-        self._any = re.compile("|".join(_NAMED_GROUP.sub("(?:", pattern.pattern) for pattern in patterns))
+        self._xids: dict[str, list[_Case]] = dict(read_rules(_XID_FILE, _xid_cases))
+        self._cases: list[_Case] = [case for _, cases in read_rules(_RULES_FILE, _rule_cases) for case in cases]
+        # Nearly all lines match no rule, and one expression says so fastest. Else it names the first case that does.
+        self._forwards = _joined([*(case.pattern for case in self._cases), _XID])
+
+    @cached_property
+    def _backwards(self) -> re.Pattern[str]:
+        """Names the last case that matches, so that only those in between must be tried."""
+        return _joined([case.pattern for case in reversed(self._cases)])
 
     def events(self, message: str) -> list[Event]:
-        if not self._any.match(message) or ABOUT_A_PROCESS.match(message):
+        first = self._forwards.match(message)
+        if not first or is_about_a_process(message):
             return []
         if xid := _XID.match(message):
-            cases = self._xids.get(xid["code"]) or _xid_cases(xid["code"], _UNLISTED)
-            case = next(case for case in cases if case.pattern.search(xid["detail"]))
-            return [Event(case.rule, {"gpu": xid["gpu"].lower()}, case.is_recovery)]
-        matches = ((case, case.pattern.match(message)) for case in self._cases)
-        return [Event(case.rule, match.groupdict(""), case.is_recovery) for case, match in matches if match]
+            return [self._xid_event(xid)]
+        last = self._backwards.match(message)
+        assert last is not None
+        events = []
+        for case in self._cases[_place(first) : len(self._cases) - _place(last)]:
+            if match := case.pattern.match(message):
+                events.append(Event(case.rule, match.groupdict(""), case.is_recovery))
+        return events
+
+    def _xid_event(self, xid: re.Match[str]) -> Event:
+        cases = self._xids.get(xid["code"]) or _xid_cases(xid["code"], _UNLISTED)
+        case, found = next((case, found) for case in cases if (found := case.pattern.search(xid["detail"])))
+        return Event(case.rule, {"gpu": xid["gpu"].lower(), **found.groupdict("")}, case.is_recovery)
 
 
 @cache
@@ -90,13 +118,26 @@ def load_rules() -> Rules:
     return Rules()
 
 
-def _read(file: str, cases_of: Callable[[str, Any], list[_Case]]) -> Iterator[tuple[str, list[_Case]]]:
+def is_about_a_process(message: str) -> bool:
+    return _ABOUT_A_PROCESS.match(message) is not None
+
+
+def read_rules(file: str, build: Callable[[str, Any], T]) -> Iterator[tuple[str, T]]:
     entries = data.load(file)
     if not isinstance(entries, dict):
         raise UserError(f"{file}: must be a mapping of rules. See the comment at its top.")
     for name, entry in entries.items():
         with reading_rule(file, name, entry):
-            yield name, cases_of(name, entry)
+            yield name, build(name, entry)
+
+
+def compile_all(patterns: str | list[str]) -> list[re.Pattern[str]]:
+    compiled = []
+    for pattern in _as_list(patterns):
+        if _NOT_JOINABLE.search(pattern):
+            raise ValueError("a pattern may hold no back-reference and no flag for the whole; write (?i:text)")
+        compiled.append(re.compile(pattern.replace("<PCI>", _PCI_ADDRESS)))
+    return compiled
 
 
 def _xid_cases(code: str, entry: Mapping[str, Any]) -> list[_Case]:
@@ -107,22 +148,40 @@ def _xid_cases(code: str, entry: Mapping[str, Any]) -> list[_Case]:
         merged = {**entry, **case}
         if strays := sorted(merged.keys() - _XID_KEYS):  # in a site's file, the shipped value would stay in force
             raise ValueError(f"{strays[0]!r} is not a key")
-        rule = Rule(f"Xid {code}", "xid", f"Xid {code}: GPU {{gpu}} {merged['summary']}", Action(merged["action"]))
-        rule.summary.format(gpu="")
-        cases.append(_Case(re.compile(case["pattern"]), rule, bool(case.get("recovered"))))
+        summary, pattern = f"Xid {code}: GPU {{gpu}} {merged['summary']}", re.compile(case["pattern"])
+        summary.format(gpu="", **pattern.groupindex)
+        rule = Rule(f"Xid {code}", "xid", summary, Action(merged["action"]), drains=merged.get("drains", True))
+        cases.append(_Case(pattern, rule, bool(case.get("recovered"))))
     return cases
 
 
 def _rule_cases(name: str, entry: Mapping[str, Any]) -> list[_Case]:
     options = {"check": name, **entry, "action": Action(entry["action"])}
-    pattern, rearmed_by = _compile(options.pop("pattern")), options.pop("rearmed_by", "")
+    patterns = compile_all(options.pop("pattern", [])) + compile_all(options.pop("patterns", []))
+    rearming, recovering = compile_all(options.pop("rearmed_by", [])), compile_all(options.pop("recovered_by", []))
+    if not patterns:
+        raise KeyError("pattern")
+    if rearming and recovering:
+        raise ValueError("it may have rearmed_by or recovered_by, but not both")
+    options["echo_of"] = tuple(_as_list(options.get("echo_of", [])))
     rule = Rule(name, **options)
-    rule = replace(rule, times=max(1, int(rule.times)), within_s=float(rule.within_s), needs_rearming=bool(rearmed_by))
-    rule.summary.format(**pattern.groupindex)  # a wrong name must show now, not when the fault comes
-    return [_Case(pattern, rule), *([_Case(_compile(rearmed_by), rule, is_recovery=True)] if rearmed_by else [])]
+    rule = replace(rule, times=max(1, int(rule.times)), within_s=float(rule.within_s), needs_rearming=bool(rearming))
+    for pattern in patterns:
+        rule.summary.format(**pattern.groupindex)  # a wrong name must show now, not when the fault comes
+    recoveries = [_Case(pattern, rule, is_recovery=True) for pattern in rearming + recovering]
+    return [_Case(pattern, rule) for pattern in patterns] + recoveries
 
 
-def _compile(pattern: str) -> re.Pattern[str]:
-    if _NOT_JOINABLE.search(pattern):
-        raise ValueError("a pattern may hold no back-reference and no flag for the whole; write (?i:text)")
-    return re.compile(pattern.replace("<PCI>", _PCI_ADDRESS))
+def _as_list(texts: str | list[str]) -> list[str]:
+    return list(filter(None, [texts] if isinstance(texts, str) else texts))
+
+
+def _joined(patterns: list[re.Pattern[str]]) -> re.Pattern[str]:
+    """One expression, in which an empty group after each pattern tells which one matched."""
+    marked = (f"{_NAMED_GROUP.sub('(?:', each.pattern)}(?P<_{place}>)" for place, each in enumerate(patterns))
+    return re.compile("|".join(marked))
+
+
+def _place(match: re.Match[str]) -> int:
+    """A pattern's earlier alternatives have no mark. For them, all cases are tried."""
+    return int(match.lastgroup[1:]) if match.lastgroup else 0

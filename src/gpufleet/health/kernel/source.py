@@ -19,7 +19,7 @@ class Source:
         while True:
             try:
                 chunk = self._file.read(_CHUNK_BYTES)
-            except BrokenPipeError:  # the ring buffer has overwritten records; the next read gets the oldest left
+            except BrokenPipeError:  # records were overwritten, which the next one's sequence number will show
                 continue
             if not chunk:
                 return

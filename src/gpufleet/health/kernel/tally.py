@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
 from gpufleet.findings import Finding, Status
 from gpufleet.health import verdicts
 from gpufleet.health.kernel.lines import Line
 from gpufleet.health.kernel.moment import Moment
 from gpufleet.health.kernel.rules import Event, Rule
+from gpufleet.health.kernel.unknown import UNKNOWN_ERROR
 
 _MAX_SUBJECTS = 100  # for each rule
+_MAX_SUBJECTS_OF_A_WARNING = 16
 _MAX_RULES = 300
 _MAX_LINE = 1000
+_MAX_EXAMPLE = 380  # leaves room for a count in a line of evidence
 
 
 @dataclass
@@ -30,7 +33,12 @@ class Entry:
     uptime_s: float | None = None
     latest: Moment | None = None  # in a saved log, whose last line need not be its newest
     is_armed: bool = True
-    recent: deque[float] = field(default_factory=deque)
+    recent: deque[float] | None = None
+    examples: tuple[str, ...] = ()  # the evidence, where it stands for several entries
+
+    @property
+    def key(self) -> tuple[Rule, tuple[str, ...]]:
+        return self.rule, tuple(self.subject.values())
 
     def add(self, line: Line, position: int) -> None:
         if not self.is_armed:
@@ -41,6 +49,7 @@ class Entry:
             self.last, self.position, self.uptime_s = line.text[:_MAX_LINE], position, line.uptime_s
 
     def _completes_a_burst(self, seconds: float) -> bool:
+        self.recent = self.recent or deque()
         self.recent.append(seconds)
         if len(self.recent) < self.rule.times:
             return False
@@ -48,11 +57,9 @@ class Entry:
 
     def finding(self) -> Finding:
         rule = self.rule
-        summary = " ".join(rule.summary.format(**self.subject).split())
-        if self.count > 1:
-            summary += f" ({self.count} times)"
+        summary = " ".join(rule.summary.format(**self.subject).split()) + _times(self.count)
         soft = rule.status is Status.FAIL and not rule.is_lasting
-        evidence = dict.fromkeys([self.first, self.last])
+        evidence = self.examples or dict.fromkeys([self.first, self.last])
         return verdicts.finding(rule.check, rule.status, summary, rule.action, *evidence, soft=soft)
 
 
@@ -65,15 +72,19 @@ class Tally:
         if event.is_recovery:
             self._recover(rule, key)
             return None
-        if rule not in self._entries and len(self._entries) >= _MAX_RULES and rule.status is not Status.FAIL:
-            return None  # a flood of different unlisted Xids
-        entries = self._entries.setdefault(rule, {})
-        if key not in entries:
-            if len(entries) >= _MAX_SUBJECTS:
+        entries = self._entries.get(rule)
+        if entries is None:
+            if len(self._entries) >= _MAX_RULES and rule.status is not Status.FAIL:
+                return None  # a flood of different unlisted Xids
+            entries = self._entries[rule] = {}
+        entry = entries.get(key)
+        if entry is None:
+            is_plain_warning = rule.times == 1 and rule.status is Status.WARN
+            if len(entries) >= (_MAX_SUBJECTS_OF_A_WARNING if is_plain_warning else _MAX_SUBJECTS):
                 del entries[next(iter(entries))]
-            entries[key] = Entry(rule, event.subject, line.text[:_MAX_LINE])
-        entries[key].add(line, position)
-        return entries[key]
+            entry = entries[key] = Entry(rule, event.subject, line.text[:_MAX_LINE])
+        entry.add(line, position)
+        return entry
 
     def _recover(self, recovered: Rule, key: tuple[str, ...]) -> None:
         for rule, entries in self._entries.items():
@@ -94,5 +105,23 @@ class Tally:
 
 
 def without_echoes(entries: list[Entry]) -> list[Entry]:
-    told = {(entry.rule.name, *entry.subject.values()) for entry in entries}
-    return [entry for entry in entries if (entry.rule.echo_of, *entry.subject.values()) not in told]
+    """An entry without a subject echoes any entry of the other rule."""
+    told = {(entry.rule.name, *entry.subject.values()) for entry in entries} | {(entry.rule.name,) for entry in entries}
+    return [
+        entry for entry in entries if all((name, *entry.subject.values()) not in told for name in entry.rule.echo_of)
+    ]
+
+
+def gathered(entries: list[Entry]) -> list[Entry]:
+    """The errors that no rule knows become one entry, with an example of each kind."""
+    known = [entry for entry in entries if entry.rule != UNKNOWN_ERROR]
+    unknown = [entry for entry in entries if entry.rule == UNKNOWN_ERROR]
+    if not unknown:
+        return known
+    examples = tuple(entry.first[:_MAX_EXAMPLE] + _times(entry.count) for entry in unknown)
+    newest = max(unknown, key=lambda entry: entry.position)
+    return [*known, replace(newest, count=sum(entry.count for entry in unknown), examples=examples)]
+
+
+def _times(count: int) -> str:
+    return f" ({count} times)" if count > 1 else ""

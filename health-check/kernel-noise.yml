@@ -1,0 +1,95 @@
+---
+# Lines of the kernel log that look like errors and are no sign of a fault. Any other error that kernel-log.yml
+# does not know gives a warning. A rule there comes first, so nothing here can hide a known fault.
+#
+# summary     Why the lines are harmless.
+# patterns    Python regular expressions, matched at the start of a message. <PCI> stands for a PCI address.
+
+firmware:
+  summary: Flaws in the firmware's tables, and features that it leaves off
+  patterns:
+    - 'ACPI(?: BIOS)?[ :]'
+    - 'acpi[ _]'
+    - '(?:[\w ./:-]{1,40}: )?\[Firmware (?:Bug|Warn|Info)\]'
+    - '(?:ERST|HEST|GHES|EINJ|efi|efivars|pstore|DMI|SMBIOS|x86/\w+|mtrr\w*|tsc|TSC\w*|sgx|SEV|PM|PPM|ENERGY_PERF_BIAS)[: ]'
+    - 'BERT: (?:Boot Error Record Table|Total records)'
+    - 'RAS: Correctable Errors collector'
+    - '(?:check|Phoenix BIOS detected|AMI BIOS detected): '
+    - '(?:kvm\w*|KVM|Spectre V\d|RETBleed|MDS|TAA|MMIO Stale Data|Speculative [\w ]+) ?: '
+    - '(?:tpm\w*|ima|integrity|Lockdown|PKCS#?7|MODSIGN|blacklist|Problem loading X\.509)[: ]'
+    - 'DMAR(?:-IR)?: (?:\[Firmware|Failed to (?:find handle|copy IR)|.{0,40}(?:x2apic|RMRR))'
+    - 'AMD-Vi: Unable to (?:read/)?write to IOMMU perf counter'
+address-space:
+  summary: The kernel tries several times to place a BAR. A driver that is left without one says so itself
+  patterns:
+    - 'pci(?:eport|_bus)? [\w:.]+: (?:(?:VF )?BAR \d+|ROM|bridge window|can.t claim|DOE: |VPD|invalid VPD)'
+    - 'pci(?:eport|_bus)? [\w:.]+: (?:Some PCI device resources|failed to (?:assign|add)|.{0,20}System wakeup)'
+    - 'pcieport <PCI>: (?:DPC:? error containment capabilities|DPC: RP PIO log size|pciehp: Timeout on hotplug)'
+    - '(?:pnp|system) \d\d:\w\w: '
+    - '(?:platform|shpchp) '
+unused-devices:
+  summary: Drivers that find nothing to drive, and devices that no job needs
+  patterns:
+    - '(?:ipmi\w*|IPMI|i2c\w*|i801_smbus|piix4_smbus|lpc_ich|i8042|ccp|mei\w*|iTCO_\w+|sp5100.tco|wdat_wdt)[: ]'
+    - '(?:power_meter|thermal thermal_zone\d+|intel_\w+|amd_pstate|pcc\w*|ioatdma|idxd|cxl\w*|hpilo|dcdbas|wmi\w*)[: ]'
+    - '(?:usb|usbhid|hub|hid\S*|cdc_\w+|rndis_host|input|snd\w*|hdaudio|Bluetooth|cfg80211|ucsi\w*|nvidia-gpu)[: ]'
+    - '(?:ast|mgag200|nouveau|i915|fbcon|vgaarb|\[drm[^\]]*\])[: ]'
+    - '(?:Error: Driver .\w+. is already registered|fail to initialize ptp_kvm|Unable to open file: /etc/keys)'
+    - 'EDAC (?:skx|i10nm|sbridge|amd64|igen6)\w*: (?!.*HANDLING)'
+    - '[\w-]+ [\w:.]+: (?:Direct firmware load for|firmware: failed to load) '
+modules:
+  summary: NVIDIA's and other modules are not signed by the distribution
+  patterns:
+    - '[\w-]+: (?:module verification failed|loading out-of-tree module|module license)'
+    - 'WARNING: kernel stack (?:frame pointer|regs) at '
+    - 'Warning: (?:Unmaintained|Deprecated) '
+disks:
+  summary: Media that are absent or a user's, features that a disk lacks, and settings with the word in their name
+  patterns:
+    - '(?:\w+: )?(?:I/O|critical \w+) error, dev (?:sr|fd|loop|zram|nbd)\d'
+    - '(?:\w+: )?(?:operation not supported|critical target) error, dev .*(?:DISCARD|WRITE_ZEROES|WRITE_SAME)'
+    - 'Buffer I/O error on dev(?:ice)? (?:sr|fd|loop|zram|nbd)\d'
+    - '(?:sr \d|floppy|SQUASHFS|squashfs|overlayfs: |fuse: |FAT-fs |ISOFS|isofs|UDF-fs|GPT:|/dev/\w+: Can.t open)'
+    - '(?:EXT4-fs|XFS)(?: \w+)? \((?:device )?loop\d'
+    - 'EXT[34]-fs \(\S+\): (?:re-)?mounted'
+    - 'sd [\d:]+ \[\w+\] (?:No Caching mode page|Assuming drive cache|Asking for cache data|Optimal transfer)'
+    - 'sd [\d:]+ \[\w+\] .{0,30}(?:Medium not present|Media removed)'
+    - 'ses [\d:]+ '
+    - 'ata[\d.]+: (?:failed to (?:resume link|enable AA|get (?:Identify|NCQ)|set xfermode)|READ LOG DMA|ACPI)'
+    - 'nvme nvme\d+: (?:Shutdown timeout set|failed to set APST|Could not set queue count|Failed to read smart log)'
+    - 'device-mapper: (?:core|ioctl: error adding target|table: \S+ \w+: (?:error getting device|Device lookup))'
+    - '(?:megaraid_sas <PCI>|mpt\dsas_cm\d+): .{0,40}(?:task (?:abort|management)\w* +: |overriding NVDATA)'
+network:
+  summary: The firewall's log, what peers send, and containers that come and go
+  patterns:
+    - '(?:.{0,40} )?IN=\S* OUT='
+    - '(?:TCP|UDP|IPv[46]|ICMPv6|netlink|bridge|docker\d|br-\w+|virbr\d|cni\d|veth\w+|cali\w+): '
+    - 'NFS: (?:nfs4_discover_server_trunking|Registering)|FS-Cache: '
+    - 'mlx5_core <PCI>: .{0,60}(?:slot power capability was not advertised|firmware version|Rate limit)'
+    - '\S+: \(slave \S+\): (?:making interface|Enslaving)'
+programs:
+  summary: What users' programs and the system's services do
+  patterns:
+    - '(?:audit|kauditd\w*|traps|show_signal\w*|SELinux|AppArmor|cgroup\d?|perf|hrtimer|capability|warning|process): ?'
+    - '(?:type=\d+ audit|process |Code: |potentially unexpected fatal signal|ptrace attach|Core dump to|coredump: )'
+    - '(?:systemd[\w-]*|dracut[\w-]*|udevd?|printk|message repeated \d+ times):? '
+    - '\w+: \d+ callbacks suppressed'
+    - '(?:memory|memory\+swap|kmem|swap): usage '
+    - '(?:oom_reaper: |Memory cgroup stats|\[ *\d+\] +\d+ +\d+ |pg\w*fault \d|\d+ pages )'
+    - 'NVRM: .{0,200}\[NV_ERR_(?:NO_MEMORY|NOT_SUPPORTED|OBJECT_NOT_FOUND|INSUFFICIENT_PERMISSIONS)\]'
+    - '(?:Kernel command line|Command line|Unknown kernel command line|BOOT_IMAGE|rcu: +RCU |NMI watchdog: Perf)'
+    - '\((?:EE|WW|II|NI|\*\*|==|--)\) ' # Xorg's log, as in nvidia-bug-report, has the same time stamps
+details:
+  summary: The rest of a report whose first line a rule knows
+  patterns:
+    - '(?:mce: |\{\d+\})?\[Hardware Error\]: '
+    - 'nvidia-nvswitch\d+: SXid \S+ \d+, (?:Severity|Data) '
+    - 'NVRM: (?:GPU\d+ )?(?:GSP )?RPC '
+    - '[\w-]+ <PCI>: (?:AER: )? *(?:device \[\w+:\w+\] error status|\[ ?\d+\] \w+|Error of this Agent|aer_\w+)'
+    - '[\w-]+ <PCI>: AER: (?:Multiple )?Correct\w+ error (?:message )?received'
+    - '[\w-]+ <PCI>: AER: (?:broadcast|can.t recover)'
+    - 'mlx5_core <PCI>: print_health_info:'
+    - '(?:nvidia: probe of \S+|nvidia <PCI>: probe with driver nvidia) failed'
+    - '(?:DMAR: DRHD: handling fault status|#PF: |"echo 0 > /proc|Future hung task|Modules linked in: |CPU: \d+ )'
+    - '(?:Hardware name: |Workqueue: |RIP: |task:|(?:\[<\w+>\] )?(?:\? )?[\w.]+\+0x[0-9a-f]+/0x)'
+    - '(?:mce: )?CPU\d+: (?:Core|Package) temperature'

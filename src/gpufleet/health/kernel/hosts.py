@@ -1,0 +1,88 @@
+"""Turn what each host's log holds into findings that name the hosts."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from gpufleet.findings import Action, Finding, Status, worst_first
+from gpufleet.health import verdicts
+from gpufleet.health.kernel.boots import HostLog
+from gpufleet.health.kernel.rules import Rule
+from gpufleet.health.kernel.tally import Entry, gathered
+from gpufleet.hostlist import fold
+from gpufleet.words import counted
+
+_MAX_EARLIER_FAULTS = 20
+_MAX_WARNINGS = 200
+_MAX_LABEL = 100
+
+
+class _Told(NamedTuple):
+    host: str  # empty if the log does not name it
+    entry: Entry
+
+
+def findings_of(logs: Sequence[tuple[str, HostLog]]) -> list[Finding]:
+    """Each host's failure is a finding. A warning that several hosts share is told once."""
+    current: list[_Told] = []
+    earlier: list[_Told] = []
+    for host, log in logs:
+        counting, void = log.entries()
+        current += [_Told(host, entry) for entry in counting]
+        earlier += [_Told(host, entry) for entry in void]
+    failures = [_named([host], entry.finding()) for host, entry in current if entry.rule.status is Status.FAIL]
+    warnings = worst_first(_shared([told for told in current if told.entry.rule.status is not Status.FAIL]))
+    warnings = [*_not_mended_by_a_boot(earlier), *warnings]
+    if (left_out := len(warnings) - _MAX_WARNINGS) > 0:
+        summary = f"{counted(left_out, 'more warning')} not shown. Give the log of fewer hosts"
+        warnings[_MAX_WARNINGS:] = [verdicts.warn("kernel-log", summary, Action.NONE)]
+    return [*failures, *warnings, *_ended_by_a_boot(earlier)]
+
+
+def _shared(warnings: list[_Told]) -> Iterator[Finding]:
+    alike: dict[tuple[Rule, tuple[str, ...]], list[_Told]] = defaultdict(list)
+    for told in warnings:
+        alike[told.entry.key].append(told)
+    by_hosts: dict[tuple[str, ...], list[Entry]] = defaultdict(list)
+    for group in alike.values():
+        hosts, entries = zip(*group)
+        by_hosts[hosts].append(replace(entries[0], count=sum(entry.count for entry in entries), last=entries[-1].last))
+    for hosts, merged in by_hosts.items():
+        yield from (_named(hosts, entry.finding()) for entry in gathered(merged))
+
+
+def _outlasts_a_boot(rule: Rule) -> bool:
+    return rule.outlasts_boot or (rule.is_lasting and rule.action is Action.REPAIR)
+
+
+def _not_mended_by_a_boot(earlier: list[_Told]) -> Iterator[Finding]:
+    """They only warn, since the host may have been repaired while it was down."""
+    for host, entry in earlier:
+        if _outlasts_a_boot(entry.rule):
+            found = entry.finding()
+            action = Action.REPAIR if found.action is Action.REPAIR else Action.NONE
+            yield _named(
+                [host], verdicts.warn(found.check, f"Before the last boot: {found.summary}", action, *found.evidence)
+            )
+
+
+def _ended_by_a_boot(earlier: list[_Told]) -> Iterator[Finding]:
+    ended = [told for told in earlier if not _outlasts_a_boot(told.entry.rule)]
+    ended.sort(key=lambda told: told.entry.rule.status is not Status.FAIL)
+    if ended:
+        evidence = [_named([host], entry.finding()).summary for host, entry in ended[:_MAX_EARLIER_FAULTS]]
+        summary = "Faults from before the last boot are not counted"
+        yield verdicts.finding("kernel-log", Status.OK, summary, Action.NONE, *dict.fromkeys(evidence))
+
+
+def _named(hosts: Sequence[str], finding: Finding) -> Finding:
+    named = list(filter(None, hosts))
+    if not named:
+        return finding
+    label = fold(named)
+    if len(label) > _MAX_LABEL:
+        label = named[0][:_MAX_LABEL] + (f" and {counted(len(named) - 1, 'other host')}" if named[1:] else "")
+    return replace(finding, summary=verdicts.one_line(f"{label}: {finding.summary}"))

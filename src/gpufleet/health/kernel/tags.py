@@ -1,0 +1,44 @@
+"""What syslog, journalctl or a console server writes before a kernel's message: a date, a host, a level."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from gpufleet.health.kernel.moment import Moment
+
+_LEVELS = {"emerg": 0, "alert": 1, "crit": 2, "err": 3, "warn": 4, "warning": 4, "notice": 5, "info": 6, "debug": 7}
+_LEVEL = re.compile(r"<(?P<number>\d{1,4})>|kern *[.:] *(?P<name>[a-z]+)")
+# A date ends in a clock, a bracket or the seconds since 1970.
+_DATE = re.compile(r"\[[^\]]*\]|.*?:\d\d:\d\d[^ ]*|\d{10}\.\d+|")
+_END_OF_HOST = re.compile(r"(?<![^ ])(?:kernel\b(?![\w.-])|login:|kern *:|<\d+>)")
+_ZONE_OR_YEAR = re.compile(r"[A-Z]{3,5}|[+-]\d{2,4}|\d{4}")
+
+
+class Tag(NamedTuple):
+    host: str
+    moment: Moment | None
+
+
+@lru_cache(maxsize=16)  # one line is asked several things
+def read_tag(tag: str) -> Tag:
+    date = _DATE.match(tag)
+    assert date is not None  # it may be empty
+    return Tag(_host(tag[date.end() :]), Moment.read(date[0]))
+
+
+def level_in(tag: str) -> int | None:
+    found = _LEVEL.search(tag) if tag[0] == "<" or tag.count("kern") > tag.count("kernel") else None
+    if not found:
+        return None
+    return int(found["number"]) if found["number"] else _LEVELS.get(found["name"])
+
+
+@lru_cache(maxsize=4096)
+def _host(after_date: str) -> str:
+    """All words that may be part of its name, so that two hosts are never taken for one."""
+    words = [word for word in _END_OF_HOST.split(after_date)[0].split() if not _LEVEL.search(word)]
+    if len(words) > 1 and _ZONE_OR_YEAR.fullmatch(words[0]):
+        del words[0]
+    return " ".join(words)

@@ -1,0 +1,76 @@
+"""Tell the errors that no rule knows from what a healthy kernel says."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from functools import cache
+from string import ascii_lowercase, digits
+from typing import Any
+
+from gpufleet.findings import Action
+from gpufleet.health.kernel.lines import Line
+from gpufleet.health.kernel.rules import Event, Rule, compile_all, is_about_a_process, read_rules
+
+UNKNOWN_ERROR = Rule("unknown-error", "unknown-error", "The kernel logged errors that no rule knows", Action.NONE)
+
+_NOISE_FILE = "health-check/kernel-noise.yml"
+_CRITICAL, _ERROR, _WARNING = 2, 3, 4
+_PROBING_S = 60  # drivers look for hardware, and complain of what they do not find
+_GRAVE_WORDS = frozenset(
+    b"fatal panic oops bug corrupt corrupted corruption uncorrectable uncorrected unrecoverable unrecovered "
+    b"hung hang hangs stuck stall stalls stalled lockup deadlock dead crashed overheat overheating".split()
+)
+_ERROR_WORDS = _GRAVE_WORDS | frozenset(
+    b"error errors err lustreerror lneterror fail fails failed failing failure fault faults faulty timeout timeouts "
+    b"timed unable cannot responding unresponsive aborted aborting exception critical degraded inaccessible".split()
+)
+_WHAT_JOBS_NEED = re.compile(
+    r"NVRM|nvidia|nv_|amdgpu|mlx|ib_|infiniband|nvme|sd |ata\d|md[/:\d]|EXT4|XFS|BTRFS|EDAC|pcieport|Lustre|LNet"
+    r"|megaraid|mpt\dsas|smartpqi|hpsa|bnxt|ice |i40e|ixgbe"
+)
+# Splitting bytes into words takes a fraction of the time that a search for the words would.
+_IN_A_WORD = (ascii_lowercase + digits + "_").encode()
+_TO_WORDS = bytes(byte if byte in _IN_A_WORD else ord(" ") for byte in bytes(range(256)).lower())
+_NUMBERS = b"0123456789abcdefx "
+_MAX_MESSAGE, _KIND_LENGTH = 1000, 32
+
+
+class UnknownErrors:
+    def __init__(self) -> None:
+        patterns = [pattern for _, patterns in read_rules(_NOISE_FILE, _noise) for pattern in patterns]
+        self._noise = re.compile("|".join(patterns) or "(?!)")
+
+    def event(self, line: Line) -> Event | None:
+        """For a line that matches no rule. Drivers log many errors as warnings, so there the wording decides."""
+        level = line.level
+        if level is not None and level > _WARNING:
+            return None
+        message = line.message[:_MAX_MESSAGE]
+        words = message.encode(errors="replace").translate(_TO_WORDS)
+        if (level is None or level > _ERROR) and _ERROR_WORDS.isdisjoint(words.split()):
+            return None
+        if self._noise.match(message) or is_about_a_process(message):
+            return None
+        # Lines that differ only in their numbers are of one kind.
+        return Event(UNKNOWN_ERROR, {"kind": words.translate(None, _NUMBERS)[:_KIND_LENGTH].decode()})
+
+
+@cache
+def load_unknown_errors() -> UnknownErrors:
+    return UnknownErrors()
+
+
+def is_noise_of_a_boot(line: Line, uptime_s: float | None) -> bool:
+    """No list could hold the complaints of every board, so only grave ones count, and those about what jobs need."""
+    if uptime_s is None or uptime_s >= _PROBING_S or line.level in range(_CRITICAL + 1):
+        return False
+    words = line.message[:_MAX_MESSAGE].encode(errors="replace").translate(_TO_WORDS).split()
+    return _GRAVE_WORDS.isdisjoint(words) and not _WHAT_JOBS_NEED.match(line.message)
+
+
+def _noise(_: str, entry: Mapping[str, Any]) -> list[str]:
+    patterns = compile_all(entry["patterns"])
+    if any(pattern.groupindex for pattern in patterns):
+        raise ValueError("a pattern may hold no named group")
+    return [pattern.pattern for pattern in patterns]

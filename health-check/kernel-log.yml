@@ -55,7 +55,9 @@ gpu-taken:
   summary: Another driver, such as nouveau or vfio-pci, holds a GPU
   action: fix-config
 gpu-probe:
-  pattern: 'NVRM: The NVIDIA probe routine failed for \d+ device'
+  patterns:
+    - 'NVRM: The NVIDIA probe routine failed for \d+ device'
+    - 'nvidia(?:: probe of <PCI>| <PCI>: probe with driver nvidia) failed'
   summary: The driver could not start every GPU
   action: none
   echo_of: [gpu-without-address-space, gpu-not-supported, off-the-bus-at-start]
@@ -193,6 +195,12 @@ pcie-non-fatal:
   pattern: '[\w-]+ (?P<device><PCI>): (?:AER: +)?PCIe Bus Error: severity=Uncorrect\w+ \(Non-Fatal\)'
   summary: PCIe device {device} had an uncorrected, non-fatal error
   action: none
+pcie-non-fatal-received:
+  check: pcie-aer
+  pattern: '[\w-]+ <PCI>: AER: (?:Multiple )?Uncorrect\w+ \(Non-Fatal\) error (?:message )?received(?::| from) (?P<device>\S+)'
+  summary: PCIe device {device} had an uncorrected, non-fatal error
+  action: none
+  echo_of: pcie-non-fatal
 pcie-corrected:
   check: pcie-aer
   pattern: '[\w-]+ (?P<device><PCI>): (?:AER: +)?PCIe Bus Error: severity=Correct'
@@ -234,8 +242,8 @@ pcie-no-answer:
   drains: false
 iommu-fault:
   patterns:
-    - '[\w-]+ (?:0000:)?(?P<device>(?:\w{4}:)?\w\w:\w\w\.\d): (?:AMD-Vi: )?Event logged \[IO_PAGE_FAULT'
-    - 'AMD-Vi: Event logged \[IO_PAGE_FAULT device=(?:0000:)?(?P<device>[\w:]+\.\d)'
+    - '[\w-]+ (?P<device><PCI>): (?:AMD-Vi: )?Event logged \[IO_PAGE_FAULT'
+    - 'AMD-Vi: Event logged \[IO_PAGE_FAULT device=(?P<device>[\w:]+\.\d)'
     - 'DMAR: ?\[DMA (?:Read|Write)[^\]]*\] Request device \[(?P<device>[\w:]+\.\w+)\]'
   summary: The IOMMU blocked transfers of device {device}. For transfers between GPUs, boot with iommu=pt and turn off ACS
   action: fix-config
@@ -428,6 +436,12 @@ cpu-hot:
   within_s: 3600
   summary: The CPUs are slowed down by heat
   action: none
+overheated:
+  check: kernel-crash
+  pattern: 'thermal thermal_zone\d+: (?:\S+ )?critical temperature reached|reboot: HARDWARE PROTECTION shutdown'
+  summary: The host shut down because it was too hot. Check its cooling
+  action: none
+  outlasts_boot: true
 messages-dropped:
   check: log-records-lost
   pattern: '\*\* \d+ printk messages dropped \*\*'

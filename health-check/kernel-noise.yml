@@ -25,6 +25,7 @@ address-space:
     - 'pci(?:eport|_bus)? [\w:.]+: (?:(?:VF )?BAR \d+|ROM|bridge window|can.t claim|DOE: |VPD|invalid VPD)'
     - 'pci(?:eport|_bus)? [\w:.]+: (?:Some PCI device resources|failed to (?:assign|add)|.{0,20}System wakeup)'
     - 'pcieport <PCI>: (?:DPC:? error containment capabilities|DPC: RP PIO log size|pciehp: Timeout on hotplug)'
+    - 'PCI: |pci <PCI>: .{0,60}(?:quirk|workaround)'
     - '(?:pnp|system) \d\d:\w\w: '
     - '(?:platform|shpchp) '
 unused-devices:
@@ -34,6 +35,7 @@ unused-devices:
     - '(?:power_meter|thermal thermal_zone\d+|intel_\w+|amd_pstate|pcc\w*|ioatdma|idxd|cxl\w*|hpilo|dcdbas|wmi\w*)[: ]'
     - '(?:usb|usbhid|hub|hid\S*|cdc_\w+|rndis_host|input|snd\w*|hdaudio|Bluetooth|cfg80211|ucsi\w*|nvidia-gpu)[: ]'
     - '(?:ast|mgag200|nouveau|i915|fbcon|vgaarb|\[drm[^\]]*\])[: ]'
+    - '.{0,60}\[drm\] Registered '
     - '(?:Error: Driver .\w+. is already registered|fail to initialize ptp_kvm|Unable to open file: /etc/keys)'
     - 'EDAC (?:skx|i10nm|sbridge|amd64|igen6)\w*: (?!.*HANDLING)'
     - '[\w-]+ [\w:.]+: (?:Direct firmware load for|firmware: failed to load) '
@@ -77,7 +79,7 @@ programs:
     - '(?:memory|memory\+swap|kmem|swap): usage '
     - '(?:oom_reaper: |Memory cgroup stats|\[ *\d+\] +\d+ +\d+ |pg\w*fault \d|\d+ pages )'
     - 'NVRM: .{0,200}\[NV_ERR_(?:NO_MEMORY|NOT_SUPPORTED|OBJECT_NOT_FOUND|INSUFFICIENT_PERMISSIONS)\]'
-    - '(?:Kernel command line|Command line|Unknown kernel command line|BOOT_IMAGE|rcu: +RCU |NMI watchdog: Perf)'
+    - '(?:Kernel command line|Command line|Unknown kernel command line|BOOT_IMAGE|rcu: .{0,6}RCU |NMI watchdog: Perf)'
     - '\((?:EE|WW|II|NI|\*\*|==|--)\) ' # Xorg's log, as in nvidia-bug-report, has the same time stamps
 details:
   summary: The rest of a report whose first line a rule knows
@@ -89,7 +91,6 @@ details:
     - '[\w-]+ <PCI>: AER: (?:Multiple )?Correct\w+ error (?:message )?received'
     - '[\w-]+ <PCI>: AER: (?:broadcast|can.t recover)'
     - 'mlx5_core <PCI>: print_health_info:'
-    - '(?:nvidia: probe of \S+|nvidia <PCI>: probe with driver nvidia) failed'
     - '(?:DMAR: DRHD: handling fault status|#PF: |"echo 0 > /proc|Future hung task|Modules linked in: |CPU: \d+ )'
     - '(?:Hardware name: |Workqueue: |RIP: |task:|(?:\[<\w+>\] )?(?:\? )?[\w.]+\+0x[0-9a-f]+/0x)'
-    - '(?:mce: )?CPU\d+: (?:Core|Package) temperature'
+    - '(?:mce: )?CPU\d+: (?:Core|Package) temperature/speed normal'

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from gpufleet.findings import Status
+from gpufleet.health.kernel.gaps import RECORDS_LOST, gap_before
 from gpufleet.health.kernel.lines import BOOT_S, Line
 from gpufleet.health.kernel.moment import Moment, is_before, later, only_seems_before
 from gpufleet.health.kernel.rules import Event, Rule
@@ -11,7 +12,7 @@ from gpufleet.health.kernel.tally import Entry, Tally, without_echoes
 
 class HostLog:
     def __init__(self) -> None:
-        self.sequence: int | None = None  # of its last record from /dev/kmsg
+        self._sequence: int | None = None  # of its last record from /dev/kmsg
         self._tally = Tally()  # of the lines since the last that spoke of a boot
         self._closed: dict[tuple[Rule, tuple[str, ...]], Entry] = {}
         self._last_boot: Moment | None = None
@@ -30,6 +31,11 @@ class HostLog:
         if entry and entry.latest != moment:
             entry.latest = moment if entry.count == 1 else later(entry.latest, moment)
             self._last_fault = later(self._last_fault, moment) or moment
+
+    def follow(self, record: Line) -> None:
+        if self._sequence is not None and (gap := gap_before(record, self._sequence)):
+            self.add(RECORDS_LOST, gap)
+        self._sequence = record.sequence
 
     def boot(self, moment: Moment | None, first_line: Line | None = None) -> None:
         """There is no first line at journalctl's separator, which with -r has the earlier boot below it."""

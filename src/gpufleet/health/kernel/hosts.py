@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from gpufleet.findings import Action, Finding, Status, worst_first
+from gpufleet.findings import Action, Finding, Status
 from gpufleet.health import verdicts
 from gpufleet.health.kernel.boots import HostLog
 from gpufleet.health.kernel.rules import Rule
@@ -16,7 +16,7 @@ from gpufleet.hostlist import fold
 from gpufleet.words import counted
 
 _MAX_EARLIER_FAULTS = 20
-_MAX_WARNINGS = 200
+_MAX_WARNINGS = 50
 _MAX_LABEL = 100
 
 
@@ -34,24 +34,38 @@ def findings_of(logs: Sequence[tuple[str, HostLog]]) -> list[Finding]:
         current += [_Told(host, entry) for entry in counting]
         earlier += [_Told(host, entry) for entry in void]
     failures = [_named([host], entry.finding()) for host, entry in current if entry.rule.status is Status.FAIL]
-    warnings = worst_first(_shared([told for told in current if told.entry.rule.status is not Status.FAIL]))
-    warnings = [*_not_mended_by_a_boot(earlier), *warnings]
-    if (left_out := len(warnings) - _MAX_WARNINGS) > 0:
-        summary = f"{counted(left_out, 'more warning')} not shown. Give the log of fewer hosts"
-        warnings[_MAX_WARNINGS:] = [verdicts.warn("kernel-log", summary, Action.NONE)]
-    return [*failures, *warnings, *_ended_by_a_boot(earlier)]
+    warnings = _shared([told for told in current if told.entry.rule.status is not Status.FAIL])
+    return [*failures, *_not_mended_by_a_boot(earlier), *_up_to_a_limit(warnings), *_ended_by_a_boot(earlier)]
 
 
-def _shared(warnings: list[_Told]) -> Iterator[Finding]:
+def _up_to_a_limit(warnings: Iterator[tuple[tuple[str, ...], Entry]]) -> Iterator[Finding]:
+    """The limit is for each rule, so that a flood of one hides no other."""
+    seen: Counter[Rule] = Counter()
+    for hosts, entry in warnings:
+        seen[entry.rule] += 1
+        if seen[entry.rule] <= _MAX_WARNINGS:
+            yield _named(hosts, entry.finding())
+    for rule, count in seen.items():
+        if count > _MAX_WARNINGS:
+            summary = (
+                f"{counted(count - _MAX_WARNINGS, 'more warning')} of the rule {rule.name}. Give fewer hosts' logs"
+            )
+            yield verdicts.warn(rule.check, summary, rule.action)
+
+
+def _shared(warnings: list[_Told]) -> Iterator[tuple[tuple[str, ...], Entry]]:
     alike: dict[tuple[Rule, tuple[str, ...]], list[_Told]] = defaultdict(list)
     for told in warnings:
         alike[told.entry.key].append(told)
     by_hosts: dict[tuple[str, ...], list[Entry]] = defaultdict(list)
     for group in alike.values():
         hosts, entries = zip(*group)
-        by_hosts[hosts].append(replace(entries[0], count=sum(entry.count for entry in entries), last=entries[-1].last))
-    for hosts, merged in by_hosts.items():
-        yield from (_named(hosts, entry.finding()) for entry in gathered(merged))
+        merged = entries[0]
+        if len(entries) > 1:
+            merged = replace(merged, count=sum(entry.count for entry in entries), last=entries[-1].last)
+        by_hosts[hosts].append(merged)
+    for hosts, theirs in by_hosts.items():
+        yield from ((hosts, entry) for entry in gathered(theirs))
 
 
 def _outlasts_a_boot(rule: Rule) -> bool:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from gpufleet.health.kernel.moment import Moment
-from gpufleet.health.kernel.tags import level_in, read_tag
+from gpufleet.health.kernel.moment import Moment, read_moment
+from gpufleet.health.kernel.tags import read_tag
 
 BOOT_S = 180
 
@@ -57,86 +57,80 @@ _PREFIX = _prefix_pattern(f"{_RFC_5424}|{_SYSLOG}|{_LEVEL}|{_RELAY}")
 # Looking for syslog's tag takes most of the time, and few lines of dmesg have the word.
 _PREFIX_WITHOUT_SYSLOG = _prefix_pattern(f"(?!)(?P<monotonic>)|{_LEVEL}|{_RELAY}")
 _IS_UNSTAMPED = re.compile(_UNSTAMPED)
+# Nearly all long logs are plain dmesg or syslog, which this reads in a third of the time.
+_COMMON = re.compile(
+    r"(?:((?:[A-Z][a-z][a-z] [ \d]\d |\d{4}-\d\d-\d\dT)\d\d:\d\d:\d\d\S*) ([\w.-]+) kernel: |(?=\[))"
+    r"(?:\[ *(\d+\.\d+)\] )?(?![\[ ])"
+)
 _BOOT = re.compile(r"Linux version \d+\.\d+\S* \(|-- (?:Reboot|Boot [0-9a-f]{32}) --$")
 
 
 class Line:
-    """Made for every line of a long log, so it works out no more than it is asked."""
+    """Made for every line of a long log. What the line does not say keeps its default."""
 
-    __slots__ = ("_prefix", "message", "text")
+    is_from_kernel = True
+    host_names: tuple[str, ...] = ()  # syslog's and then clush's; failing both, the file that grep names
+    is_from_many = False  # it has a host's name in front, as clush and pdsh put it
+    level: int | None = None  # as syslog counts: 3 is an error, and from 8 on the writer was not the kernel
+    sequence: int | None = None
+    _date = ""
+    _uptime: str | None = None
 
     def __init__(self, text: str) -> None:
+        self.text = text
+        common = _COMMON.match(text)
+        if common and (common[2] or "kernel" not in text):
+            date, host, self._uptime = common.groups()
+            self.message = text[common.end() :]
+            if host:
+                self._date, self.host_names = date, (host,)
+        else:
+            self._read_any_form(text)
+
+    def _read_any_form(self, text: str) -> None:
         prefix = (_PREFIX if "kernel" in text else _PREFIX_WITHOUT_SYSLOG).match(text)
         assert prefix is not None  # every part of it is optional
-        self._prefix = prefix
-        self.text = text
         self.message = text[prefix.end() :]
+        origin, priority, sequence, microseconds, tag, monotonic, stamp, uptime, time = prefix.groups()
+        if not (sequence or tag or stamp):
+            self.is_from_kernel = _IS_UNSTAMPED.match(self.message) is not None
+        if sequence:
+            self.level, self.sequence, self._uptime = int(priority), int(sequence), f"{microseconds}e-6"
+        elif uptime or monotonic:
+            self._uptime = uptime or monotonic
+        host = ""
+        if tag:
+            self._date, host, self.level = read_tag(tag)
+        if not uptime and ":" not in self._date:
+            self._date = stamp or time or self._date
+        if origin or host:
+            self._name_hosts(host, origin or "")
+
+    def _name_hosts(self, in_syslog: str, origin: str) -> None:
+        label = origin.partition(":")[0]
+        self.is_from_many = ": " in origin
+        is_host = self.is_from_many or not (in_syslog or label.isdecimal())
+        self.host_names = tuple(filter(None, (in_syslog, label if is_host else "")))
 
     def with_message(self, message: str) -> Line:
-        return Line(self._prefix[0] + message)
-
-    @property
-    def is_stamped(self) -> bool:
-        """Whether what is in front shows that the kernel wrote it."""
-        prefix = self._prefix
-        return bool(prefix["stamp"] or prefix["tag"] or prefix["sequence"])
-
-    @property
-    def is_from_kernel(self) -> bool:
-        return self.is_stamped or _IS_UNSTAMPED.match(self.message) is not None
+        return Line(self.text.removesuffix(self.message) + message)
 
     @property
     def starts_a_boot(self) -> bool:
         """Its first line does, and so does the separator that journalctl writes."""
-        return _BOOT.match(self.message) is not None
-
-    @property
-    def host_names(self) -> tuple[str, ...]:
-        """The name that syslog gives, and the one that clush or pdsh does. Failing both, the file that grep names."""
-        origin, tag = self._prefix.group("origin", "tag")
-        name = read_tag(tag).host if tag else ""
-        if origin:
-            label = origin.partition(":")[0]
-            if ": " in origin or not (name or label.isdecimal()):
-                return (name, label) if name else (label,)
-        return (name,) if name else ()
-
-    @property
-    def is_from_many(self) -> bool:
-        """Whether it has a host's name in front as clush and pdsh put it."""
-        return ": " in (self._prefix["origin"] or "")
-
-    @property
-    def level(self) -> int | None:
-        """As syslog counts: 3 is an error. From 8 on, it was not the kernel that wrote the line."""
-        priority, tag = self._prefix.group("priority", "tag")
-        if priority:
-            return int(priority)
-        return level_in(tag) if tag else None
+        return self.message.startswith(("Linux", "-- ")) and _BOOT.match(self.message) is not None
 
     @property
     def moment(self) -> Moment | None:
-        tag, stamp, uptime, time = self._prefix.group("tag", "stamp", "uptime", "time")
-        if tag and (moment := read_tag(tag).moment):
-            return moment
-        date = None if uptime else stamp or time
-        return Moment.read(date) if date else None
-
-    @property
-    def sequence(self) -> int | None:
-        sequence = self._prefix["sequence"]
-        return int(sequence) if sequence else None
+        return read_moment(self._date) if self._date else None
 
     @property
     def uptime_s(self) -> float | None:
-        prefix = self._prefix
-        if seconds := prefix["uptime"] or prefix["monotonic"]:
-            return float(seconds)
-        return int(prefix["microseconds"]) / 1e6 if prefix["microseconds"] else None
+        return float(self._uptime) if self._uptime else None
 
     @property
     def seconds(self) -> float:
         """Good for the time between two lines of a log."""
-        if (uptime_s := self.uptime_s) is not None:
-            return uptime_s
+        if self._uptime:
+            return float(self._uptime)
         return moment.seconds if (moment := self.moment) else 0

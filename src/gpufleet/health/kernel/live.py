@@ -170,7 +170,7 @@ class KernelLog:
     def _add(self, events: list[Event], line: Line, position: int) -> None:
         if position > self._cleared:
             for event in events:
-                self._tally.add(event._replace(rule=event.rule.on_a_live_node), line, position)
+                self._tally.add(Event(event.rule.on_a_live_node, event.subject, event.is_recovery), line, position)
 
     def _keep_faults(self) -> None:
         if not self._remember or self._kept is None or self._position == _NOTHING:

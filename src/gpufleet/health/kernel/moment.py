@@ -26,23 +26,23 @@ class Moment(NamedTuple):
     calendar: str  # only moments of the same one can be compared
     seconds: float
 
-    @classmethod
-    @lru_cache(maxsize=256)  # a busy log has many lines in a second
-    def read(cls, text: str) -> Moment | None:
-        if _SINCE_1970.fullmatch(text):
-            return cls("UTC", float(text))
-        with suppress(ValueError):
-            if found := _ISO.search(text):
-                offset_s = 3600 * int(found["zone_hours"] or 0) + 60 * int(found["zone_minutes"] or 0)
-                seconds = _seconds(found, int(found["month"])) + (offset_s if found["sign"] == "-" else -offset_s)
-                return cls("UTC" if found["zone"] else "local time", seconds)
-            if found := _SYSLOG.search(text):
-                if found["month"] not in _MONTHS:  # in another language, each month is a calendar of its own
-                    return cls(found["month"], _seconds(found, 1))
-                return cls(
-                    "local time" if found["year"] else _NO_YEAR, _seconds(found, _MONTHS.index(found["month"]) + 1)
-                )
-        return None
+
+@lru_cache(maxsize=256)  # a busy log has many lines in a second
+def read_moment(text: str) -> Moment | None:
+    if _SINCE_1970.fullmatch(text):
+        return Moment("UTC", float(text))
+    with suppress(ValueError):
+        if found := _ISO.search(text):
+            offset_s = 3600 * int(found["zone_hours"] or 0) + 60 * int(found["zone_minutes"] or 0)
+            seconds = _seconds(found, int(found["month"])) + (offset_s if found["sign"] == "-" else -offset_s)
+            return Moment("UTC" if found["zone"] else "local time", seconds)
+        if found := _SYSLOG.search(text):
+            if found["month"] not in _MONTHS:  # in another language, each month is a calendar of its own
+                return Moment(found["month"], _seconds(found, 1))
+            return Moment(
+                "local time" if found["year"] else _NO_YEAR, _seconds(found, _MONTHS.index(found["month"]) + 1)
+            )
+    return None
 
 
 def is_before(first: Moment | None, second: Moment | None) -> bool:
@@ -66,11 +66,12 @@ def only_seems_before(moment: Moment | None, uptime_s: float | None, boot: Momen
     return gap_s + (uptime_s or 0) < _CLOCK_STEP_S
 
 
+@lru_cache(maxsize=256)
 def later(first: Moment | None, second: Moment | None) -> Moment | None:
     """None if it cannot be told."""
-    if first == second or is_before(second, first):
-        return first
-    return second if is_before(first, second) else None
+    if first == second or is_before(first, second):
+        return second
+    return first if is_before(second, first) else None
 
 
 def _seconds(found: re.Match[str], month: int) -> float:

@@ -11,14 +11,13 @@ from typing import Any, NamedTuple, TypeVar
 from gpufleet import data
 from gpufleet.errors import UserError
 from gpufleet.findings import Action, Status
+from gpufleet.health.kernel.index import PCI_ADDRESS, Index
 from gpufleet.rule_errors import reading_rule
 
 _XID_FILE = "health-check/xid.yml"
 _RULES_FILE = "health-check/kernel-log.yml"
 _XID_KEYS = {"action", "summary", "cases", "pattern", "recovered", "drains"}
 _UNLISTED = {"action": "none", "summary": f"had an error that {_XID_FILE} does not list"}
-_PCI_ADDRESS = r"[0-9a-fA-F]{4,8}:\w\w:\w\w\.\d"
-_NAMED_GROUP = re.compile(r"\(\?P<\w+>")
 _NOT_JOINABLE = re.compile(r"\(\?[a-zA-Z]+\)|\(\?P=|\(\?\(|\\[1-9]")
 PROCESS_NAME = r"(?:\\x\w\w|.){0,15}"  # /dev/kmsg escapes what is not printable
 # A process's name may hold commas. Taking the most leaves none of it in the detail.
@@ -27,9 +26,9 @@ _XID = re.compile(
     rf"(?:, pid=[^,]*(?:, name={PROCESS_NAME}(?=, ))?)?(?P<detail>.*)"
 )
 # The kernel starts these with a process's name, which may be anything.
-_ABOUT_A_PROCESS = re.compile(
-    rf"{PROCESS_NAME}(?:\[\d+\]:? | invoked oom-killer|: page allocation |: vmalloc error| \(\d+\): )"
-)
+_AFTER_A_NAME = r"(?:\[\d+\]:? | invoked oom-killer|: page allocation |: vmalloc error| \(\d+\): )"
+_ABOUT_A_PROCESS = re.compile(PROCESS_NAME + _AFTER_A_NAME)
+_WITHOUT_ESCAPES = re.compile(".{0,15}" + _AFTER_A_NAME)  # the same, in a third of the time
 
 T = TypeVar("T")
 
@@ -61,7 +60,7 @@ class Rule:
 
     @cached_property
     def on_a_live_node(self) -> Rule:
-        return replace(self, only_warns=not self.drains)
+        return self if self.drains else replace(self, only_warns=True)
 
     @property
     def is_lasting(self) -> bool:
@@ -69,10 +68,13 @@ class Rule:
         return self.status is Status.FAIL and self.times == 1
 
 
-class Event(NamedTuple):
-    rule: Rule
-    subject: Mapping[str, str]  # the named groups
-    is_recovery: bool = False
+class Event:
+    __slots__ = ("is_recovery", "rule", "subject")
+
+    def __init__(self, rule: Rule, subject: Mapping[str, str], is_recovery: bool = False) -> None:
+        self.rule = rule
+        self.subject = subject  # the named groups
+        self.is_recovery = is_recovery
 
 
 class _Case(NamedTuple):
@@ -85,27 +87,17 @@ class Rules:
     def __init__(self) -> None:
         self._xids: dict[str, list[_Case]] = dict(read_rules(_XID_FILE, _xid_cases))
         self._cases: list[_Case] = [case for _, cases in read_rules(_RULES_FILE, _rule_cases) for case in cases]
-        # Nearly all lines match no rule, and one expression says so fastest. Else it names the first case that does.
-        self._forwards = _joined([*(case.pattern for case in self._cases), _XID])
-
-    @cached_property
-    def _backwards(self) -> re.Pattern[str]:
-        """Names the last case that matches, so that only those in between must be tried."""
-        return _joined([case.pattern for case in reversed(self._cases)])
+        self._index = Index([case.pattern.pattern for case in self._cases])
 
     def events(self, message: str) -> list[Event]:
-        first = self._forwards.match(message)
-        if not first or is_about_a_process(message):
-            return []
-        if xid := _XID.match(message):
-            return [self._xid_event(xid)]
-        last = self._backwards.match(message)
-        assert last is not None
+        if message.startswith("NVRM: Xid") and (xid := _XID.match(message)):
+            return [] if is_about_a_process(message) else [self._xid_event(xid)]
         events = []
-        for case in self._cases[_place(first) : len(self._cases) - _place(last)]:
-            if match := case.pattern.match(message):
-                events.append(Event(case.rule, match.groupdict(""), case.is_recovery))
-        return events
+        for place in self._index.candidates(message):
+            pattern, rule, is_recovery = self._cases[place]
+            if match := pattern.match(message):
+                events.append(Event(rule, match.groupdict(""), is_recovery))
+        return [] if events and is_about_a_process(message) else events
 
     def _xid_event(self, xid: re.Match[str]) -> Event:
         cases = self._xids.get(xid["code"]) or _xid_cases(xid["code"], _UNLISTED)
@@ -119,7 +111,7 @@ def load_rules() -> Rules:
 
 
 def is_about_a_process(message: str) -> bool:
-    return _ABOUT_A_PROCESS.match(message) is not None
+    return (_ABOUT_A_PROCESS if "\\" in message else _WITHOUT_ESCAPES).match(message) is not None
 
 
 def read_rules(file: str, build: Callable[[str, Any], T]) -> Iterator[tuple[str, T]]:
@@ -136,7 +128,7 @@ def compile_all(patterns: str | list[str]) -> list[re.Pattern[str]]:
     for pattern in _as_list(patterns):
         if _NOT_JOINABLE.search(pattern):
             raise ValueError("a pattern may hold no back-reference and no flag for the whole; write (?i:text)")
-        compiled.append(re.compile(pattern.replace("<PCI>", _PCI_ADDRESS)))
+        compiled.append(re.compile(pattern.replace("<PCI>", PCI_ADDRESS)))
     return compiled
 
 
@@ -174,14 +166,3 @@ def _rule_cases(name: str, entry: Mapping[str, Any]) -> list[_Case]:
 
 def _as_list(texts: str | list[str]) -> list[str]:
     return list(filter(None, [texts] if isinstance(texts, str) else texts))
-
-
-def _joined(patterns: list[re.Pattern[str]]) -> re.Pattern[str]:
-    """One expression, in which an empty group after each pattern tells which one matched."""
-    marked = (f"{_NAMED_GROUP.sub('(?:', each.pattern)}(?P<_{place}>)" for place, each in enumerate(patterns))
-    return re.compile("|".join(marked))
-
-
-def _place(match: re.Match[str]) -> int:
-    """A pattern's earlier alternatives have no mark. For them, all cases are tried."""
-    return int(match.lastgroup[1:]) if match.lastgroup else 0

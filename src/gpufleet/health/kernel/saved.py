@@ -8,7 +8,6 @@ from collections import defaultdict
 from gpufleet.findings import Finding
 from gpufleet.health import verdicts
 from gpufleet.health.kernel.boots import HostLog
-from gpufleet.health.kernel.gaps import RECORDS_LOST, gap_before
 from gpufleet.health.kernel.hosts import findings_of
 from gpufleet.health.kernel.lines import Line
 from gpufleet.health.kernel.moment import later
@@ -31,7 +30,7 @@ class SavedLog:
     def __init__(self) -> None:
         self._rules, self._unknown_errors = load_rules(), load_unknown_errors()
         self._hosts: dict[tuple[str, ...], HostLog] = defaultdict(HostLog)
-        self._first_names: tuple[str, ...] = ()
+        self._last_names: tuple[str, ...] = ()
         self._has_many_hosts = False
         self._title = ""  # above the lines that follow
         self._last_texts = ("", "")  # of the lines that are not the kernel's
@@ -52,8 +51,9 @@ class SavedLog:
         if starts_a_boot and line.message.startswith("-- "):
             self._above_separator = self._last_line
             return True
-        if not self._has_many_hosts:
-            self._look_for_second_host(line)
+        if line.host_names != self._last_names and line.host_names:
+            self._has_many_hosts |= bool(self._last_names) or line.is_from_many
+            self._last_names = line.host_names
         if self._above_separator:
             self._cross_separator(self._above_separator, line)
         if starts_a_boot:
@@ -77,29 +77,22 @@ class SavedLog:
         return Line(text)
 
     def _judge(self, line: Line, events: list[Event]) -> None:
-        if (sequence := line.sequence) is not None:
-            host = self._hosts[self._names(line)]
-            if host.sequence is not None and (gap := gap_before(line, host.sequence)):
-                host.add(RECORDS_LOST, gap)
-            host.sequence = sequence
+        error = None if events else self._unknown_errors.event(line)
+        if not (events or error) and line.sequence is None:
+            return
+        host = self._hosts[self._names(line)]
+        if line.sequence is not None:
+            host.follow(line)
         for event in events:
-            self._hosts[self._names(line)].add(event, line)
-        if not events and (error := self._unknown_errors.event(line)):
-            host = self._hosts[self._names(line)]
-            if not is_noise_of_a_boot(line, host.uptime_s(line)):
-                host.add(error, line)
+            host.add(event, line)
+        if error and not is_noise_of_a_boot(line, host.uptime_s(line)):
+            host.add(error, line)
 
     def _names(self, line: Line) -> tuple[str, ...]:
         names = line.host_names
         if len(names) > 1 and names[:1] in _NAMELESS:
             return names[1:]
         return (self._title,) if self._title and names in _NAMELESS else names
-
-    def _look_for_second_host(self, line: Line) -> None:
-        names = line.host_names
-        if names and names != self._first_names:
-            self._has_many_hosts = bool(self._first_names) or line.is_from_many
-            self._first_names = names
 
     def _cross_separator(self, above: Line, line: Line) -> None:
         """journalctl also writes one between the lines of two hosts, and with -r the later boot is above it."""

@@ -4,9 +4,6 @@ from __future__ import annotations
 
 import re
 from functools import lru_cache
-from typing import NamedTuple
-
-from gpufleet.health.kernel.moment import Moment
 
 _LEVELS = {"emerg": 0, "alert": 1, "crit": 2, "err": 3, "warn": 4, "warning": 4, "notice": 5, "info": 6, "debug": 7}
 _LEVEL = re.compile(r"<(?P<number>\d{1,4})>|kern *[.:] *(?P<name>[a-z]+)")
@@ -16,20 +13,15 @@ _END_OF_HOST = re.compile(r"(?<![^ ])(?:kernel\b(?![\w.-])|login:|kern *:|<\d+>)
 _ZONE_OR_YEAR = re.compile(r"[A-Z]{3,5}|[+-]\d{2,4}|\d{4}")
 
 
-class Tag(NamedTuple):
-    host: str
-    moment: Moment | None
-
-
-@lru_cache(maxsize=16)  # one line is asked several things
-def read_tag(tag: str) -> Tag:
+def read_tag(tag: str) -> tuple[str, str, int | None]:
+    """Its date, its host and its level."""
     date = _DATE.match(tag)
     assert date is not None  # it may be empty
-    return Tag(_host(tag[date.end() :]), Moment.read(date[0]))
+    return date[0], _host(tag[date.end() :]), _level(tag)
 
 
-def level_in(tag: str) -> int | None:
-    found = _LEVEL.search(tag) if tag[0] == "<" or tag.count("kern") > tag.count("kernel") else None
+def _level(tag: str) -> int | None:
+    found = _LEVEL.search(tag)
     if not found:
         return None
     return int(found["number"]) if found["number"] else _LEVELS.get(found["name"])

@@ -14,9 +14,11 @@ from gpufleet.health.kernel.rules import Event, Rule
 from gpufleet.health.kernel.unknown import UNKNOWN_ERROR
 
 _MAX_SUBJECTS = 100  # for each rule
-_MAX_SUBJECTS_OF_A_WARNING = 16
+_MAX_SUBJECTS_OF_A_WARNING = 20
+_OTHERS = ("(and others)",)
 _MAX_RULES = 300
 _MAX_LINE = 1000
+_MAX_EXAMPLES = _MAX_SUBJECTS_OF_A_WARNING + 1
 _MAX_EXAMPLE = 380  # leaves room for a count in a line of evidence
 
 
@@ -77,13 +79,21 @@ class Tally:
             if len(self._entries) >= _MAX_RULES and rule.status is not Status.FAIL:
                 return None  # a flood of different unlisted Xids
             entries = self._entries[rule] = {}
-        entry = entries.get(key)
-        if entry is None:
-            is_plain_warning = rule.times == 1 and rule.status is Status.WARN
-            if len(entries) >= (_MAX_SUBJECTS_OF_A_WARNING if is_plain_warning else _MAX_SUBJECTS):
-                del entries[next(iter(entries))]
-            entry = entries[key] = Entry(rule, event.subject, line.text[:_MAX_LINE])
+        entry = entries.get(key) or self._new_entry(entries, event, line)
         entry.add(line, position)
+        return entry
+
+    @staticmethod
+    def _new_entry(entries: dict[tuple[str, ...], Entry], event: Event, line: Line) -> Entry:
+        """When there are too many, a failure takes the place of the oldest. Further warnings share one entry."""
+        rule, subject = event.rule, event.subject
+        if len(entries) >= _MAX_SUBJECTS_OF_A_WARNING and rule.times == 1 and rule.status is Status.WARN:
+            if _OTHERS not in entries:
+                entries[_OTHERS] = Entry(rule, dict.fromkeys(subject, _OTHERS[0]), line.text[:_MAX_LINE])
+            return entries[_OTHERS]
+        if len(entries) >= _MAX_SUBJECTS:
+            del entries[next(iter(entries))]
+        entry = entries[tuple(subject.values())] = Entry(rule, subject, line.text[:_MAX_LINE])
         return entry
 
     def _recover(self, recovered: Rule, key: tuple[str, ...]) -> None:
@@ -114,11 +124,11 @@ def without_echoes(entries: list[Entry]) -> list[Entry]:
 
 def gathered(entries: list[Entry]) -> list[Entry]:
     """The errors that no rule knows become one entry, with an example of each kind."""
-    known = [entry for entry in entries if entry.rule != UNKNOWN_ERROR]
-    unknown = [entry for entry in entries if entry.rule == UNKNOWN_ERROR]
+    known = [entry for entry in entries if entry.rule is not UNKNOWN_ERROR]
+    unknown = [entry for entry in entries if entry.rule is UNKNOWN_ERROR]
     if not unknown:
         return known
-    examples = tuple(entry.first[:_MAX_EXAMPLE] + _times(entry.count) for entry in unknown)
+    examples = tuple(entry.last[:_MAX_EXAMPLE] + _times(entry.count) for entry in unknown[-_MAX_EXAMPLES:])
     newest = max(unknown, key=lambda entry: entry.position)
     return [*known, replace(newest, count=sum(entry.count for entry in unknown), examples=examples)]
 

@@ -18,28 +18,30 @@ _NOISE_FILE = "health-check/kernel-noise.yml"
 _CRITICAL, _ERROR, _WARNING = 2, 3, 4
 _PROBING_S = 60  # drivers look for hardware, and complain of what they do not find
 _GRAVE_WORDS = frozenset(
-    b"fatal panic oops bug corrupt corrupted corruption uncorrectable uncorrected unrecoverable unrecovered "
-    b"hung hang hangs stuck stall stalls stalled lockup deadlock dead crashed overheat overheating".split()
+    b"fatal panic oops corrupt corrupted corruption uncorrectable uncorrected unrecoverable unrecovered "
+    b"hung stuck stall stalls stalled lockup deadlock dead crashed overheat overheating".split()
 )
 _ERROR_WORDS = _GRAVE_WORDS | frozenset(
     b"error errors err lustreerror lneterror fail fails failed failing failure fault faults faulty timeout timeouts "
-    b"timed unable cannot responding unresponsive aborted aborting exception critical degraded inaccessible".split()
+    b"timed unable cannot responding unresponsive aborted aborting exception critical degraded inaccessible "
+    b"bug hang hangs".split()
 )
 _WHAT_JOBS_NEED = re.compile(
-    r"NVRM|nvidia|nv_|amdgpu|mlx|ib_|infiniband|nvme|sd |ata\d|md[/:\d]|EXT4|XFS|BTRFS|EDAC|pcieport|Lustre|LNet"
+    r"BUG: |NVRM|nvidia|nv_|amdgpu|mlx|ib_|infiniband|nvme|sd |ata\d|md[/:\d]|EXT4|XFS|BTRFS|EDAC|pcieport|Lustre|LNet"
     r"|megaraid|mpt\dsas|smartpqi|hpsa|bnxt|ice |i40e|ixgbe"
 )
 # Splitting bytes into words takes a fraction of the time that a search for the words would.
 _IN_A_WORD = (ascii_lowercase + digits + "_").encode()
 _TO_WORDS = bytes(byte if byte in _IN_A_WORD else ord(" ") for byte in bytes(range(256)).lower())
 _NUMBERS = b"0123456789abcdefx "
-_MAX_MESSAGE, _KIND_LENGTH = 1000, 32
+_MAX_MESSAGE, _KIND_LENGTH, _MAX_KINDS = 1000, 32, 4096
 
 
 class UnknownErrors:
     def __init__(self) -> None:
         patterns = [pattern for _, patterns in read_rules(_NOISE_FILE, _noise) for pattern in patterns]
         self._noise = re.compile("|".join(patterns) or "(?!)")
+        self._by_kind: dict[bytes, Event | None] = {}
 
     def event(self, line: Line) -> Event | None:
         """For a line that matches no rule. Drivers log many errors as warnings, so there the wording decides."""
@@ -50,10 +52,13 @@ class UnknownErrors:
         words = message.encode(errors="replace").translate(_TO_WORDS)
         if (level is None or level > _ERROR) and _ERROR_WORDS.isdisjoint(words.split()):
             return None
-        if self._noise.match(message) or is_about_a_process(message):
-            return None
-        # Lines that differ only in their numbers are of one kind.
-        return Event(UNKNOWN_ERROR, {"kind": words.translate(None, _NUMBERS)[:_KIND_LENGTH].decode()})
+        kind = words.translate(None, _NUMBERS)  # lines that differ only in their numbers are of one kind
+        if kind not in self._by_kind:
+            if len(self._by_kind) >= _MAX_KINDS:
+                self._by_kind.clear()
+            is_noise = self._noise.match(message) or is_about_a_process(message)
+            self._by_kind[kind] = None if is_noise else Event(UNKNOWN_ERROR, {"kind": kind[:_KIND_LENGTH].decode()})
+        return self._by_kind[kind]
 
 
 @cache

@@ -81,7 +81,7 @@ gpu-lost:
   drains: false
   echo_of: [Xid 79, off-the-bus]
 gpu-firmware-silent:
-  pattern: 'NVRM: (?:GPU\d+ )?\w+: (?:Heartbeat timed out|Memory Subsystem Error detected|\*+ GSP Timeout)'
+  pattern: 'NVRM: (?:GPU\d+ )?\w+: (?:Memory Subsystem Error detected|\*+ GSP Timeout)'
   summary: A GPU's GSP firmware stopped answering
   action: reset-gpu
   drains: false

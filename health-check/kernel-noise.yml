@@ -14,7 +14,7 @@ firmware:
     - '(?:ERST|HEST|GHES|EINJ|efi|efivars|pstore|DMI|SMBIOS|x86/\w+|mtrr\w*|tsc|TSC\w*|sgx|SEV|PM|PPM|ENERGY_PERF_BIAS)[: ]'
     - 'BERT: (?:Boot Error Record Table|Total records)'
     - 'RAS: Correctable Errors collector'
-    - '(?:check|Phoenix BIOS detected|AMI BIOS detected): '
+    - '(?:Calgary|check|Phoenix BIOS detected|AMI BIOS detected): '
     - '(?:kvm\w*|KVM|Spectre V\d|RETBleed|MDS|TAA|MMIO Stale Data|Speculative [\w ]+) ?: '
     - '(?:tpm\w*|ima|integrity|Lockdown|PKCS#?7|MODSIGN|blacklist|Problem loading X\.509)[: ]'
     - 'DMAR(?:-IR)?: (?:\[Firmware|Failed to (?:find handle|copy IR)|.{0,40}(?:x2apic|RMRR))'

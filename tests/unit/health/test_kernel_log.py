@@ -16,11 +16,12 @@ XID = "NVRM: Xid (PCI:0000:3b:00): "
 OFF_THE_BUS = f"{XID}79, GPU has fallen off the bus."
 LINK = "mlx5_core 0000:1a:00.0 ens1np0: Link"
 XIDS = {
-    "fix-job": [13, 31, 32, 43, 68, 69, 94, 137],
-    "none": [45, 63, 92, 93, 121, 144, 145, 146, 147, 148, 149, 150, 999],
-    "reset-gpu": [48, 62, 74, 95, 109, 110, 119, 120, 136, 140, 143],
-    "reboot": [79],
-    "repair": [61, 64, 123],
+    "fix-job": [8, 11, 13, 31, 32, 39, 43, 68, 69, 80, 94, 105, 135, 137],
+    "fix-config": [78],
+    "none": [1, 45, 63, 92, 93, 121, 144, 145, 146, 147, 148, 149, 150, 157, 159, 174, 176, 999],
+    "reset-gpu": [46, 48, 62, 74, 95, 109, 110, 119, 120, 136, 140, 143, 155, 156, 158, 167, 171, 173, 175],
+    "reboot": [79, 151],
+    "repair": [54, 61, 64, 123],
 }
 
 
@@ -31,9 +32,13 @@ def reading(*lines):
 
 @pytest.mark.parametrize("action", XIDS)
 def test_each_xid_has_its_action(action):
-    status = "warn" if action in ("fix-job", "none") else "fail"
+    status = "warn" if action in ("fix-job", "fix-config", "none") else "fail"
     lines = [f"{XID}{code}, pid=7, name=python, Ch 00000008" for code in XIDS[action]]
     assert reading(*lines) == [f"{status} xid {action}"] * len(lines)
+
+
+def test_every_xid_up_to_driver_595_is_listed():
+    assert sorted(map(int, data.load("health-check/xid.yml"))) == list(range(1, 177))
 
 
 @pytest.mark.parametrize(
@@ -68,6 +73,16 @@ def test_each_xid_has_its_action(action):
         "a017: Mar  4 10:15:02 a017 kernel: ",
         "4,1022,812004411,-;",
         "4,1022,812004411,-,caller=T12;",
+        "6.4.0,4,1022,812004411,-;",
+        "1741083302.123456 a017 kernel: ",
+        "Tue 2025-03-04 10:15:02 CET a017 kernel: ",
+        "[  812.004411 <    0.000031 >] a017 kernel: ",
+        '<4>1 2025-03-04T10:15:02Z a017 kernel - - [timeQuality tzKnown="1"] [  812.004411] ',
+        "10.0.0.17: kern: warning: [2025-03-04T10:15:02.291660856Z]: ",
+        "Mar  4 10:15:02 10.0.0.17 [  812.004411] ",
+        "2025-03-04 10:15:02 [  812.004411] ",
+        "[Tue Mar  4 10:15:02 2025] [  812.004411] ",
+        "a017 login: [  812.004411] ",
     ],
 )
 def test_a_fault_is_found_after_any_prefix(prefix):
@@ -80,6 +95,8 @@ def test_a_fault_is_found_after_any_prefix(prefix):
         ("NVRM: Xid (0000:3b:00): 48, An uncorrectable double bit error", "fail xid reset-gpu"),
         ("NVRM: Xid (PCI:0000:3b:00 GPU-I:05 GPU-CI:00): 95, pid=1, Uncontained", "fail xid reset-gpu"),
         (f"{XID}45, pid=1, name=a, Ch 00000010 caused by previous Xid 79", "warn xid none"),
+        (f"{XID}94, pid=1, name=a, Contained: SM (0x1). RST: No, D-RST: Yes", "fail xid reset-gpu"),
+        (f"{XID}94, pid=1, name=D-RST: Yes, Contained: SM (0x1). RST: No, D-RST: No", "warn xid fix-job"),
         (f"{XID}146, TLW_RX Fatal XC0 i0 Link 02", "fail xid reset-gpu"),
         (f"{XID}146, pid=1, name=x, Fatal, y, TLW_RX Nonfatal XC0 i0 Link 02", "warn xid none"),
         (f"{XID}154, GPU recovery action changed from 0x0 (None) to 0x2 (Node Reboot Required)", "fail xid reboot"),
@@ -180,6 +197,8 @@ def test_a_flood_of_different_faults_is_bounded_and_hides_nothing():
         {"pattern": "x", "summary": "x", "action": "none", "tims": 3},
         {"pattern": "(?i)x", "summary": "x", "action": "none"},
         {"summary": "x", "action": "none"},
+        {"patterns": ["(?P<disk>x)", "y"], "summary": "{disk}", "action": "none"},
+        {"pattern": "x", "rearmed_by": "y", "recovered_by": "z", "summary": "x", "action": "none"},
         None,
     ],
 )

@@ -8,6 +8,7 @@ import pytest
 
 from gpufleet.errors import UserError
 from gpufleet.health.kernel.live import KernelLog
+from gpufleet.health.kernel.masking import masked
 
 XID = "NVRM: Xid (PCI:0000:3b:00): "
 LINK = "mlx5_core 0000:1a:00.0 ens1np0: Link"
@@ -116,3 +117,32 @@ def test_a_log_that_cannot_be_read_is_unknown(fake):
     [finding] = KernelLog(fake.settings(kernel_log=str(fake.root / "nothing"))).findings()
     assert finding.status.value == "unknown"
     assert "health_kernel_log" in finding.summary
+
+
+def test_lost_records_warn_until_they_are_cleared(fake):
+    log = KernelLog(fake.settings(), remember=True)
+    assert told(log) == []
+    with (fake.root / "kmsg").open("a") as file:
+        file.write(f"6,500,{int(time.monotonic() * 1e6)},-;secret[7]: segfault at 0\n")
+    (finding,) = log.findings()
+    assert (finding.check, finding.status.value, finding.action.value) == ("log-records-lost", "warn", "none")
+    assert masked(finding.evidence[0]).endswith(";Records 2 to 499 are missing")
+    log.clear()
+    assert told(log) == told(KernelLog(fake.settings())) == []
+
+
+def test_a_ring_that_wrapped_before_the_first_look_has_lost_nothing(fake):
+    fake.log(*["eth0: renamed"] * 5)
+    fake.overflow_the_ring()
+    fake.log("net_ratelimit: 900 callbacks suppressed")
+    assert told(KernelLog(fake.settings())) == []
+
+
+def test_unknown_errors_only_warn_and_expire_and_stay_on_the_node(fake):
+    fake.log("newfs: old request failed", age_s=25 * 3600)
+    assert told(KernelLog(fake.settings())) == []
+    fake.log("newfs: fatal error in secret.pt")
+    (finding,) = KernelLog(fake.settings()).findings()
+    assert (finding.check, finding.status.value) == ("unknown-error", "warn")
+    assert "secret" in finding.evidence[0]
+    assert "secret" not in finding.summary + masked(finding.evidence[0])

@@ -73,9 +73,28 @@ STILL_COUNTS = {
         *("a1 | CHANGED | rc=0 >>", syslog("Mar 04 10:15:02", FAULT, "localhost")),
         *("a2 | CHANGED | rc=0 >>", syslog("Mar 05 10:15:02", BOOT, "localhost")),
     ],
+    "hosts all called localhost": [
+        syslog("Mar  4 10:15:02", FAULT, "localhost"),
+        syslog("Mar  5 10:15:02", BOOT, "localhost"),
+    ],
+    "dshbak, of journals": [
+        *(f"-{RULE}", "a1", f"-{RULE}", syslog("Mar 04 10:15:02", FAULT, "localhost")),
+        *(f"-{RULE}", "a2", f"-{RULE}", syslog("Mar 05 10:15:02", BOOT, "localhost")),
+    ],
     "another host's recovery": [f"a1: {RECOVERY}0x2 (Node Reboot Required)", f"a2: {RECOVERY}0x0 (None)"],
 }
 IS_VOID = {
+    "short-unix": [syslog("1741083302.123456", FAULT), syslog("1741083902.000001", BOOT)],
+    "short-full": [syslog("Sun 2025-03-30 01:15:02 CET", FAULT), syslog("Sun 2025-03-30 09:15:02 CEST", BOOT)],
+    "with levels": [syslog("Mar  4 10:15:02", FAULT, "a1 kern.err"), syslog("Mar  5 10:15:02", BOOT, "a1 kern.info")],
+    "netconsole": [f"Mar  4 10:15:02 10.0.0.1 [ 812.004411] {FAULT}", f"Mar  4 10:25:02 10.0.0.1 [ 0.000000] {BOOT}"],
+    "a host that starts as localhost": [
+        *(syslog("Mar 04 10:15:02", FAULT), "-- Reboot --"),
+        *(syslog("Mar 04 10:25:02", BOOT, "localhost"), syslog("Mar 04 10:25:12", "x")),
+    ],
+    "clush of journalctl": [
+        f"a1: {line}" for line in (syslog("Mar 04 10:15:02", FAULT), "-- Reboot --", syslog("Mar 04 10:25:02", "x"))
+    ],
     "syslog": [syslog("Mar  4 10:15:02", FAULT), syslog("Mar  4 10:25:02", f"[ 0.0] {BOOT}")],
     "over new year": [syslog("Dec 30 10:15:02", FAULT), syslog("Jan  2 10:15:02", BOOT)],
     "in French": [syslog("mars 04 10:15:02", FAULT), syslog("mars 05 10:15:02", BOOT)],
@@ -107,6 +126,11 @@ def test_a_fault_before_its_hosts_last_boot_is_told_but_not_counted(name):
         [f"a1: [ 9.0] {FAULT}", f"a2: [ 9.0] {FAULT}"],
         [RULE, "a1", RULE, f"[ 9.0] {FAULT}", RULE, "a2", RULE, f"[ 9.0] {FAULT}"],
         ["a1 | CHANGED | rc=0 >>", f"[ 9.0] {FAULT}", "a2 | CHANGED | rc=0 >>", f"[ 9.0] {FAULT}"],
+        [f"-{RULE}", "a1", f"-{RULE}", f"[ 9.0] {FAULT}", f"-{RULE}", "a2", f"-{RULE}", f"[ 9.0] {FAULT}"],
+        ["[1] 10:15:02 [SUCCESS] a1", f"[ 9.0] {FAULT}", "[2] 10:15:02 [SUCCESS] a2", f"[ 9.0] {FAULT}"],
+        [syslog("1741083302.123456", FAULT), syslog("1741083303.123456", FAULT, "a2")],
+        [syslog("Tue 2025-03-04 10:15:02 UTC", FAULT, host) for host in ("a1", "a2")],
+        [syslog("[ 9.000000]", FAULT, host) for host in ("a1", "a2")],
         ["==> a1 <==", f"[ 9.0] {FAULT}", "==> a2 <==", f"[ 9.0] {FAULT}"],
     ],
 )
@@ -139,3 +163,65 @@ def test_the_order_of_dated_lines_does_not_matter(data, history):
     lines = [syslog(f"Mar {day} 10:00:00", message, host) for day, (host, message) in enumerate(history, start=10)]
     faulty = [host for host, last in dict(history).items() if last == FAULT]
     assert len(failures(*data.draw(st.permutations(lines)))) == len(faulty)
+
+
+def summaries(*lines):
+    return [f"{finding.status.value} {finding.summary}" for finding in explain(lines, Hardware()).findings]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [syslog("Mar  4 10:15:01", "eth0: renamed", "a2"), syslog("Mar  4 10:15:02", FAULT)],
+        [f"a1: [ 9.0] {FAULT}"],
+        [f"a1: {FAULT}"],
+    ],
+)
+def test_the_only_faulty_host_is_named(lines):
+    assert summaries(*lines) == ["fail a1: Xid 79: GPU 0000:3b:00 has fallen off the bus"]
+
+
+def test_a_warning_that_hosts_share_is_told_once():
+    lines = [f"a{n}: nfs: server filer not responding, still trying" for n in range(1, 5)]
+    (summary,) = summaries(*lines, "a4: nfs: server filer OK")
+    assert summary.startswith("warn a[1-3]: NFS server filer did not answer")
+
+
+def test_a_flood_of_one_warning_is_bounded_and_hides_no_other():
+    flood = [f"a{n % 30}: [ 9.0] nfs: server s{n} not responding" for n in range(1500)]
+    told = summaries(*flood, "a7: [ 9.0] INFO: task x:7 blocked for more than 120 seconds.")
+    assert len(told) < 60
+    assert any(summary.startswith("warn a7: A process hung") for summary in told)
+
+
+def test_the_rest_of_a_long_message_belongs_to_the_host_above():
+    start = syslog("Mar 04 10:15:02", "NVRM: The NVIDIA GPU 0000:3b:00.0", "a2")
+    rest = "      NVRM: fallen off the bus and is not responding to commands."
+    assert failures(syslog("Mar 04 10:15:01", "x"), start, rest)[0].startswith("a2: A GPU has fallen off")
+
+
+@pytest.mark.parametrize("message", ["Kernel panic - not syncing: Fatal exception", FAULT.replace("79", "64")])
+def test_a_crash_or_a_needed_repair_still_warns_after_a_boot(message):
+    (summary,) = summaries(syslog("Mar  4 10:15:02", message), syslog("Mar  4 10:25:02", BOOT))
+    assert summary.startswith("warn Before the last boot: ")
+
+
+def test_links_go_down_while_a_host_boots_even_in_a_log_without_uptimes():
+    def log(minute):
+        links = [f"mlx5_core 0000:5c:00.0 ib0: Link {state}" for state in ("down", "up") * 3]
+        return [syslog("Mar 04 10:15:02", BOOT), *(syslog(f"Mar 04 10:{minute}:02", link) for link in links)]
+
+    assert summaries(*log(16)) == []
+    assert len(failures(*log(26))) == 1
+
+
+@pytest.mark.parametrize(
+    ("records", "evidence"),
+    [
+        (["a1: 6,70", "a1: 6,71", "a2: 6,900", "a1: 6,72", "a1: 6,0"], []),
+        (["6,70", "6,95"], ["6,95,5,-;Records 71 to 94 are missing"]),
+    ],
+)
+def test_a_jump_in_one_hosts_sequence_numbers_is_a_loss(records, evidence):
+    findings = explain([f"{record},5,-;eth0: renamed" for record in records], Hardware()).findings
+    assert [line for finding in findings for line in finding.evidence] == evidence

@@ -8,6 +8,7 @@ from gpufleet.health.kernel.lines import BOOT_S, Line
 from gpufleet.health.kernel.moment import Moment, is_before, later, only_seems_before
 from gpufleet.health.kernel.rules import Event, Rule
 from gpufleet.health.kernel.tally import Entry, Tally, without_echoes
+from gpufleet.health.kernel.unknown import is_noise_of_a_boot
 
 
 class HostLog:
@@ -32,6 +33,10 @@ class HostLog:
             entry.latest = moment if entry.count == 1 else later(entry.latest, moment)
             self._last_fault = later(self._last_fault, moment) or moment
 
+    def add_unknown(self, error: Event, line: Line) -> None:
+        if not is_noise_of_a_boot(line, self._uptime_s(line)):
+            self.add(error, line)
+
     def follow(self, record: Line) -> None:
         if self._sequence is not None and (gap := gap_before(record, self._sequence)):
             self.add(RECORDS_LOST, gap)
@@ -43,7 +48,7 @@ class HostLog:
         self._first_line = first_line
         self._last_boot = later(self._last_boot, moment) or moment or self._last_boot
 
-    def uptime_s(self, line: Line) -> float | None:
+    def _uptime_s(self, line: Line) -> float | None:
         """By the line itself, or by the date of its boot's first line."""
         if (uptime_s := line.uptime_s) is not None or not self._first_line:
             return uptime_s
@@ -61,7 +66,7 @@ class HostLog:
 
     def _is_normal(self, rule: Rule, line: Line) -> bool:
         """Without the boot's start, the line was picked out by somebody who wants to hear about it."""
-        uptime_s = self.uptime_s(line)
+        uptime_s = self._uptime_s(line)
         is_during_boot = uptime_s is not None and uptime_s < BOOT_S
         return is_during_boot and (rule.status is Status.FAIL or self._first_line is not None)
 

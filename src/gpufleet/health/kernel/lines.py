@@ -39,7 +39,7 @@ _UNSTAMPED = (
 )
 # A host or a range of them, a file or a line's number, as clush, pdsh and grep put them in front.
 _ORIGIN = (
-    r"(?!mce: |kernel: |BERT: |NVRM: )[\w./-]+(?:\[\d+[-,][\d,-]+\][\w.-]*)?:(?: /[\w./-]+:)?"
+    r"(?!mce: |kernel: |BERT: |DMAR: |NVRM: )[\w./-]+(?:\[\d+[-,][\d,-]+\][\w.-]*)?:(?: /[\w./-]+:)?"
     r"(?= ?(?:\[[ \w]|<\d|\d+,\d|\d{4}-\d\d-\d\d[T ]|\d{10}\.|kern *:|[A-Z][a-z][a-z] +\d|-- (?:Boot|Reboot) )"
     rf"| *(?:{_UNSTAMPED})) *"
 )
@@ -60,32 +60,42 @@ _IS_UNSTAMPED = re.compile(_UNSTAMPED)
 # Nearly all long logs are plain dmesg or syslog, which this reads in a third of the time.
 _COMMON = re.compile(
     r"(?:((?:[A-Z][a-z][a-z] [ \d]\d |\d{4}-\d\d-\d\dT)\d\d:\d\d:\d\d\S*) ([\w.-]+) kernel: |(?=\[))"
-    r"(?:\[ *(\d+\.\d+)\] )?(?![\[ ])"
+    r"(?:\[ *(\d+\.\d+)\] )?(?![\[ ])(.*)",
+    re.DOTALL,
 )
 _BOOT = re.compile(r"Linux version \d+\.\d+\S* \(|-- (?:Reboot|Boot [0-9a-f]{32}) --$")
 
 
 class Line:
-    """Made for every line of a long log. What the line does not say keeps its default."""
+    """Made for every line of a long log, so dates and numbers are worked out only when they are asked for."""
 
-    is_from_kernel = True
-    host_names: tuple[str, ...] = ()  # syslog's and then clush's; failing both, the file that grep names
-    is_from_many = False  # it has a host's name in front, as clush and pdsh put it
-    level: int | None = None  # as syslog counts: 3 is an error, and from 8 on the writer was not the kernel
-    sequence: int | None = None
-    _date = ""
-    _uptime: str | None = None
+    __slots__ = (
+        "_date",
+        "_uptime",
+        "host_names",
+        "is_from_kernel",
+        "is_from_many",
+        "level",
+        "message",
+        "sequence",
+        "text",
+    )
 
     def __init__(self, text: str) -> None:
         self.text = text
-        common = _COMMON.match(text)
-        if common and (common[2] or "kernel" not in text):
-            date, host, self._uptime = common.groups()
-            self.message = text[common.end() :]
+        self.is_from_kernel = True
+        self.is_from_many = False  # it has a host's name in front, as clush and pdsh put it
+        self.level: int | None = None  # as syslog counts: 3 is an error, and from 8 on the writer was not the kernel
+        self.sequence: int | None = None
+        self.host_names: tuple[str, ...] = ()  # syslog's and then clush's; failing both, the file that grep names
+        if common := _COMMON.match(text):
+            self._date, host, self._uptime, self.message = common.groups()
             if host:
-                self._date, self.host_names = date, (host,)
-        else:
-            self._read_any_form(text)
+                self.host_names = (host,)
+            if host or "kernel" not in text:
+                return
+        self._date = self._uptime = ""
+        self._read_any_form(text)
 
     def _read_any_form(self, text: str) -> None:
         prefix = (_PREFIX if "kernel" in text else _PREFIX_WITHOUT_SYSLOG).match(text)
@@ -118,7 +128,7 @@ class Line:
     @property
     def starts_a_boot(self) -> bool:
         """Its first line does, and so does the separator that journalctl writes."""
-        return self.message.startswith(("Linux", "-- ")) and _BOOT.match(self.message) is not None
+        return _BOOT.match(self.message) is not None
 
     @property
     def moment(self) -> Moment | None:

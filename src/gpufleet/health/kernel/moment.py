@@ -66,9 +66,10 @@ def only_seems_before(moment: Moment | None, uptime_s: float | None, boot: Momen
     return gap_s + (uptime_s or 0) < _CLOCK_STEP_S
 
 
-@lru_cache(maxsize=256)
 def later(first: Moment | None, second: Moment | None) -> Moment | None:
     """None if it cannot be told."""
+    if first and second and first.calendar == second.calendar and 0 <= second.seconds - first.seconds < _YEAR_S / 2:
+        return second  # as for nearly every line
     if first == second or is_before(first, second):
         return second
     return first if is_before(second, first) else None

@@ -11,8 +11,8 @@ from gpufleet.health.kernel.boots import HostLog
 from gpufleet.health.kernel.hosts import findings_of
 from gpufleet.health.kernel.lines import Line
 from gpufleet.health.kernel.moment import later
-from gpufleet.health.kernel.rules import Event, load_rules
-from gpufleet.health.kernel.unknown import is_noise_of_a_boot, load_unknown_errors
+from gpufleet.health.kernel.rules import load_rules
+from gpufleet.health.kernel.unknown import load_unknown_errors
 
 _RULES = ("-" * 15, "-" * 16)  # above and below a host's name, from clush -b and from dshbak
 _TITLE = re.compile(  # from head and tail, ansible or pssh
@@ -30,7 +30,7 @@ class SavedLog:
     def __init__(self) -> None:
         self._rules, self._unknown_errors = load_rules(), load_unknown_errors()
         self._hosts: dict[tuple[str, ...], HostLog] = defaultdict(HostLog)
-        self._last_names: tuple[str, ...] = ()
+        self._first_names: tuple[str, ...] = ()
         self._has_many_hosts = False
         self._title = ""  # above the lines that follow
         self._last_texts = ("", "")  # of the lines that are not the kernel's
@@ -41,25 +41,30 @@ class SavedLog:
 
     def take(self, text: str) -> bool:
         """False if the line is not the kernel's."""
-        line = self._continued(text) if text.startswith("NVRM: ") else Line(text)
+        line = self._continued(text) if text[:6] == "NVRM: " else Line(text)
         events = self._rules.events(line.message)
-        starts_a_boot = line.starts_a_boot
-        if not (events or starts_a_boot or line.is_from_kernel):
+        starts_a_boot = line.message[:1] in "L-" and line.starts_a_boot  # the first letter spares most lines the call
+        if not (line.is_from_kernel or events or starts_a_boot):
             self._take_other(text)
             return False
         self.lines += 1
         if starts_a_boot and line.message.startswith("-- "):
             self._above_separator = self._last_line
             return True
-        if line.host_names != self._last_names and line.host_names:
-            self._has_many_hosts |= bool(self._last_names) or line.is_from_many
-            self._last_names = line.host_names
+        if not self._has_many_hosts and line.host_names and line.host_names != self._first_names:
+            self._has_many_hosts = bool(self._first_names) or line.is_from_many
+            self._first_names = line.host_names
         if self._above_separator:
             self._cross_separator(self._above_separator, line)
         if starts_a_boot:
             names = self._names(line)  # lines without a name may be from several hosts, so their boots void nothing
             self._hosts[names].boot(None if names in _NAMELESS else line.moment, line)
-        self._judge(line, events)
+        if line.sequence is not None:
+            self._hosts[self._names(line)].follow(line)
+        for event in events:
+            self._hosts[self._names(line)].add(event, line)
+        if not events and (error := self._unknown_errors.event(line)):
+            self._hosts[self._names(line)].add_unknown(error, line)
         self._last_line = line
         return True
 
@@ -75,18 +80,6 @@ class SavedLog:
         if above and above.message.startswith("NVRM: ") and not text.startswith("NVRM: Xid"):
             return above.with_message(text)
         return Line(text)
-
-    def _judge(self, line: Line, events: list[Event]) -> None:
-        error = None if events else self._unknown_errors.event(line)
-        if not (events or error) and line.sequence is None:
-            return
-        host = self._hosts[self._names(line)]
-        if line.sequence is not None:
-            host.follow(line)
-        for event in events:
-            host.add(event, line)
-        if error and not is_noise_of_a_boot(line, host.uptime_s(line)):
-            host.add(error, line)
 
     def _names(self, line: Line) -> tuple[str, ...]:
         names = line.host_names

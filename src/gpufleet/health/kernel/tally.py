@@ -32,7 +32,6 @@ class Entry:
     last: str = ""
     count: int = 0
     position: int = -1  # of the last line that counted, or -1 while the rule wants more lines
-    uptime_s: float | None = None
     latest: Moment | None = None  # in a saved log, whose last line need not be its newest
     is_armed: bool = True
     recent: deque[float] | None = None
@@ -42,13 +41,17 @@ class Entry:
     def key(self) -> tuple[Rule, tuple[str, ...]]:
         return self.rule, tuple(self.subject.values())
 
+    @property
+    def uptime_s(self) -> float | None:
+        return Line(self.last).uptime_s
+
     def add(self, line: Line, position: int) -> None:
         if not self.is_armed:
             return
         self.is_armed = not self.rule.needs_rearming
         self.count += 1
         if self.rule.times == 1 or self._completes_a_burst(line.seconds):
-            self.last, self.position, self.uptime_s = line.text[:_MAX_LINE], position, line.uptime_s
+            self.last, self.position = line.text[:_MAX_LINE], position
 
     def _completes_a_burst(self, seconds: float) -> bool:
         self.recent = self.recent or deque()

@@ -146,8 +146,8 @@ slot-power:
   normal_at_boot: true
 adapter-fatal:
   patterns:
-    - 'mlx5_core (?P<device><PCI>): \S+ \d+\): (?:Fatal error \d+ detected|device.s health compromised)'
-    - 'mlx5_core (?P<device><PCI>): \S+ \d+\): (?:health recovery (?:failed|flow aborted)|PCI slot is unavailable)'
+    - 'mlx5_core (?P<device><PCI>): (?:\S+ \d+\): )?(?:Fatal error \d+ detected|device.s health compromised)'
+    - 'mlx5_core (?P<device><PCI>): (?:\S+ \d+\): )?(?:health recovery (?:failed|flow aborted)|PCI slot is unavailable)'
   recovered_by: 'mlx5_core (?P<device><PCI>): (?:\S+ \d+\): )?health recovery succeeded'
   summary: Network adapter {device} has stopped working
   action: reboot
@@ -158,7 +158,7 @@ adapter-recovered:
   action: none
 adapter-firmware:
   patterns:
-    - 'mlx5_core (?P<device><PCI>): \S+ \d+\): (?:Health issue observed|synd 0x\w+: )'
+    - 'mlx5_core (?P<device><PCI>): (?:\S+ \d+\): )?(?:Health issue observed|synd 0x\w+: )'
     - 'mlx5_core (?P<device><PCI>): \S+ \d+\): \S+ (?:timeout\. Will cause a leak|\S+ No done completion)'
   summary: The firmware of network adapter {device} reports an error, or does not answer
   action: none

@@ -28,7 +28,7 @@ FAILS_ONLY_A_SAVED_LOG = {
     "md/raid1:md0: Disk failure on sdb1, disabling device.": "disk-dead repair",
     "XFS (dm-0): Filesystem has been shut down due to log error (0x2).": "file-system repair",
     "EXT4-fs (sda1): Remounting filesystem read-only": "file-system repair",
-    f"{NIC}poll_health:853:(pid 0): device's health compromised - reached miss count": "adapter-fatal reboot",
+    f"{NIC}device's health compromised - reached miss count": "adapter-fatal reboot",
     f"{NIC}probe with driver mlx5_core failed with error -110": "adapter-start reboot",
     f"{PORT}DPC: containment event, status:0x1f01: unmasked uncorrectable error detected": "pcie-aer reboot",
     f"{PORT}AER: Device recovery failed": "pcie-aer reboot",

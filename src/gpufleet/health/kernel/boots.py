@@ -17,7 +17,6 @@ class HostLog:
         self._tally = Tally()  # of the lines since the last that spoke of a boot
         self._closed: dict[tuple[Rule, tuple[str, ...]], Entry] = {}
         self._last_boot: Moment | None = None
-        self._last_fault: Moment | None = None
         self._first_line: Line | None = None  # of the boot that the lines are below
 
     def add(self, event: Event, line: Line) -> None:
@@ -26,12 +25,11 @@ class HostLog:
         moment = line.moment
         if moment and self._first_line and only_seems_before(moment, line.uptime_s, self._last_boot):
             moment = self._last_boot
-        if event.is_recovery and not event.rule.needs_rearming and is_before(moment, self._last_fault):
-            return  # it comes from an older file, and ends nothing
+        if event.is_recovery and not event.rule.needs_rearming and self._is_outdated(event, moment):
+            return
         entry = self._tally.add(event, line)
         if entry and entry.latest != moment:
             entry.latest = moment if entry.count == 1 else later(entry.latest, moment)
-            self._last_fault = later(self._last_fault, moment) or moment
 
     def add_unknown(self, error: Event, line: Line) -> None:
         if not is_noise_of_a_boot(line, self._uptime_s(line)):
@@ -63,6 +61,10 @@ class HostLog:
         current = [entry for entry in self._closed.values() if not is_before(entry.latest, self._last_boot)]
         earlier = [entry for entry in self._closed.values() if is_before(entry.latest, self._last_boot)]
         return without_echoes(current), without_echoes(earlier)
+
+    def _is_outdated(self, recovery: Event, moment: Moment | None) -> bool:
+        """One from an older file ends nothing."""
+        return any(is_before(moment, entry.latest) for entry in self._tally.ended_by(recovery))
 
     def _is_normal(self, rule: Rule, line: Line) -> bool:
         """Without the boot's start, the line was picked out by somebody who wants to hear about it."""

@@ -35,7 +35,7 @@ _RELAY = (
 _UNSTAMPED = (
     r"NVRM: |nvidia-(?:nvswitch|uvm: |peermem )|mlx5_core |pcieport |nvme nvme\d|nfs: server |Lustre(?:Error)?: "
     r"|EDAC MC|(?:EXT4-fs|XFS|BTRFS) (?:\w+ )?\(|md/raid|sd \d+:\d+:|ata\d[\d.]*: |I/O error, dev |Kernel panic "
-    r"|watchdog: BUG|mce: \[|[\w-]+ [0-9a-f]{4}:\w\w:\w\w\.\d[: ]"
+    r"|watchdog: BUG|mce: \[|[a-z][\w-]* [0-9a-f]{4}:\w\w:\w\w\.\d[: ]"
 )
 # A host or a range of them, a file or a line's number, as clush, pdsh and grep put them in front.
 _ORIGIN = (

@@ -75,7 +75,7 @@ class Tally:
     def add(self, event: Event, line: Line, position: int = 0) -> Entry | None:
         rule, key = event.rule, tuple(event.subject.values())
         if event.is_recovery:
-            self._recover(rule, key)
+            self._recover(event)
             return None
         entries = self._entries.get(rule)
         if entries is None:
@@ -99,13 +99,18 @@ class Tally:
         entry = entries[tuple(subject.values())] = Entry(rule, subject, line.text[:_MAX_LINE])
         return entry
 
-    def _recover(self, recovered: Rule, key: tuple[str, ...]) -> None:
-        for rule, entries in self._entries.items():
-            if rule.name == recovered.name and key in entries:
-                if rule.needs_rearming:
-                    entries[key].is_armed = True
-                else:
-                    del entries[key]
+    def ended_by(self, recovery: Event) -> list[Entry]:
+        key = tuple(recovery.subject.values())
+        namesakes = (entries for rule, entries in self._entries.items() if rule.name == recovery.rule.name)
+        return [entries[key] for entries in namesakes if key in entries]
+
+    def _recover(self, recovery: Event) -> None:
+        for entry in self.ended_by(recovery):
+            rule, key = entry.key
+            if rule.needs_rearming:
+                entry.is_armed = True
+            else:
+                del self._entries[rule][key]
 
     def forget(self, position: int) -> None:
         """Drop what has not happened again since that position."""

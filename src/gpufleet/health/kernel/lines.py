@@ -40,7 +40,7 @@ _UNSTAMPED = (
 # A host or a range of them, a file or a line's number, as clush, pdsh and grep put them in front.
 _ORIGIN = (
     r"(?!mce: |kernel: |BERT: |DMAR: |NVRM: )[\w./-]+(?:\[\d+[-,][\d,-]+\][\w.-]*)?:(?: /[\w./-]+:)?"
-    r"(?= ?(?:\[[ \w]|<\d|\d+,\d|\d{4}-\d\d-\d\d[T ]|\d{10}\.|kern *:|[A-Z][a-z][a-z] +\d|-- (?:Boot|Reboot) )"
+    r"(?= ?(?:\[[ \w]|<\d|\d+,\d|\d{4}-\d\d-\d\dT|\d{10}\.|kern *:|[A-Z][a-z][a-z] +\d|-- (?:Boot|Reboot) )"
     rf"| *(?:{_UNSTAMPED})) *"
 )
 
@@ -101,6 +101,9 @@ class Line:
         prefix = (_PREFIX if "kernel" in text else _PREFIX_WITHOUT_SYSLOG).match(text)
         assert prefix is not None  # every part of it is optional
         self.message = text[prefix.end() :]
+        if not prefix.lastindex:  # as in most lines of a job's log
+            self.is_from_kernel = _IS_UNSTAMPED.match(self.message) is not None
+            return
         origin, priority, sequence, microseconds, tag, monotonic, stamp, uptime, time = prefix.groups()
         if not (sequence or tag or stamp):
             self.is_from_kernel = _IS_UNSTAMPED.match(self.message) is not None

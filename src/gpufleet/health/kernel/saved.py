@@ -97,7 +97,7 @@ class SavedLog:
             self._hosts[names].boot(later(above.moment, line.moment))
 
     def _take_other(self, text: str) -> None:
-        if len(self._no_answers) < _MAX_NO_ANSWERS and _NO_ANSWER.match(text):
+        if _NO_ANSWER.match(text) and len(self._no_answers) < _MAX_NO_ANSWERS:
             self._no_answers.append(text[:_MAX_LINE])
         if text == self._last_texts[0] and text in _RULES:
             self._start_section(self._last_texts[1])

@@ -27,7 +27,7 @@ address-space:
     - 'pcieport <PCI>: (?:DPC:? error containment capabilities|DPC: RP PIO log size|pciehp: Timeout on hotplug)'
     - 'PCI: |pci <PCI>: .{0,60}(?:quirk|workaround)'
     - '(?:pnp|system) \d\d:\w\w: '
-    - '(?:platform|shpchp) '
+    - '(?:platform|shpchp|ioapic:|pmd_set_huge:) '
 unused-devices:
   summary: Drivers that find nothing to drive, and devices that no job needs
   patterns:
@@ -35,7 +35,7 @@ unused-devices:
     - '(?:power_meter|thermal thermal_zone\d+|intel_\w+|amd_pstate|pcc\w*|ioatdma|idxd|cxl\w*|hpilo|dcdbas|wmi\w*)[: ]'
     - '(?:usb|usbhid|hub|hid\S*|cdc_\w+|rndis_host|input|snd\w*|hdaudio|Bluetooth|cfg80211|ucsi\w*|nvidia-gpu)[: ]'
     - '(?:ast|mgag200|nouveau|i915|fbcon|vgaarb|\[drm[^\]]*\])[: ]'
-    - '.{0,60}\[drm\] Registered '
+    - '.{0,60}\[drm\] (?:Registered |Cannot find any crtc|No compatible format)'
     - '(?:Error: Driver .\w+. is already registered|fail to initialize ptp_kvm|Unable to open file: /etc/keys)'
     - 'EDAC (?:skx|i10nm|sbridge|amd64|igen6)\w*: (?!.*HANDLING)'
     - '[\w-]+ [\w:.]+: (?:Direct firmware load for|firmware: failed to load) '
@@ -43,6 +43,7 @@ modules:
   summary: NVIDIA's and other modules are not signed by the distribution
   patterns:
     - '[\w-]+: (?:module verification failed|loading out-of-tree module|module license)'
+    - 'Request for unknown module key '
     - 'WARNING: kernel stack (?:frame pointer|regs) at '
     - 'Warning: (?:Unmaintained|Deprecated) '
 disks:
@@ -56,16 +57,17 @@ disks:
     - 'EXT[34]-fs \(\S+\): (?:re-)?mounted'
     - 'sd [\d:]+ \[\w+\] (?:No Caching mode page|Assuming drive cache|Asking for cache data|Optimal transfer)'
     - 'sd [\d:]+ \[\w+\] .{0,30}(?:Medium not present|Media removed)'
-    - 'ses [\d:]+ '
+    - 'ses [\d:]+ |scsi [\d:]+ (?:Wrong diagnostic page|Failed to (?:get diagnostic page|bind enclosure))'
     - 'ata[\d.]+: (?:failed to (?:resume link|enable AA|get (?:Identify|NCQ)|set xfermode)|READ LOG DMA|ACPI)'
     - 'nvme nvme\d+: (?:Shutdown timeout set|failed to set APST|Could not set queue count|Failed to read smart log)'
     - 'device-mapper: (?:core|ioctl: error adding target|table: \S+ \w+: (?:error getting device|Device lookup))'
-    - '(?:megaraid_sas <PCI>|mpt\dsas_cm\d+): .{0,40}(?:task (?:abort|management)\w* +: |overriding NVDATA)'
+    - '(?:megaraid_sas <PCI>|mpt\dsas_cm\d+): .{0,40}(?:TaskAbort/Reset timeout|overriding NVDATA)'
 network:
   summary: The firewall's log, what peers send, and containers that come and go
   patterns:
     - '(?:.{0,40} )?IN=\S* OUT='
     - '(?:TCP|UDP|IPv[46]|ICMPv6|netlink|bridge|docker\d|br-\w+|virbr\d|cni\d|veth\w+|cali\w+): '
+    - '(?:bpfilter: |IPVS: |No such timeout policy|Failed to associated timeout policy|NFSD: Unable to \w+ (?:client|grace))'
     - 'NFS: (?:nfs4_discover_server_trunking|Registering)|FS-Cache: '
     - 'mlx5_core <PCI>: .{0,60}(?:slot power capability was not advertised|firmware version|Rate limit)'
     - '\S+: \(slave \S+\): (?:making interface|Enslaving)'

@@ -87,6 +87,8 @@ NOISE = [
     "traps: python[7] general protection fault ip:7f sp:7f error:0 in libc.so.6",
     "mce: [Hardware Error]: CPU 0: Machine Check: 0 Bank 7: 8c00004000010090",
     "NVRM: nvCheckOkFailedNoLog: Check failed: Out of memory [NV_ERR_NO_MEMORY] (0x00000051)",
+    "nvidia 0000:18:00.0: [drm] Cannot find any crtc or sizes",
+    "megaraid_sas 0000:18:00.0: FW provided TM TaskAbort/Reset timeout : 6 secs/60 secs",
     "(EE) Failed to load module",
 ]
 

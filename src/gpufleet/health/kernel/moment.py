@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from contextlib import suppress
 from datetime import datetime, timezone
+from functools import lru_cache
 from typing import NamedTuple
 
 _CLOCK = r"(?P<hour>\d\d):(?P<minute>\d\d):(?P<second>\d\d)(?:[.,]\d+)?"
@@ -13,6 +14,7 @@ _ISO = re.compile(
     r"(?P<zone>Z|(?P<sign>[+-])(?P<zone_hours>\d\d):?(?P<zone_minutes>\d\d))?"
 )
 _SYSLOG = re.compile(rf"\b(?P<month>\w{{1,12}})\.? +(?P<day>\d\d?) {_CLOCK}(?: (?P<year>\d{{4}})\])?")
+_SINCE_1970 = re.compile(r"\d{10}\.\d+")
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _NO_YEAR = "no year"
 _LEAP_YEAR, _YEAR_S = 2000, 366 * 86400
@@ -24,20 +26,23 @@ class Moment(NamedTuple):
     calendar: str  # only moments of the same one can be compared
     seconds: float
 
-    @classmethod
-    def read(cls, text: str) -> Moment | None:
-        with suppress(ValueError):
-            if found := _ISO.search(text):
-                offset_s = 3600 * int(found["zone_hours"] or 0) + 60 * int(found["zone_minutes"] or 0)
-                seconds = _seconds(found, int(found["month"])) + (offset_s if found["sign"] == "-" else -offset_s)
-                return cls("UTC" if found["zone"] else "local time", seconds)
-            if found := _SYSLOG.search(text):
-                if found["month"] not in _MONTHS:  # in another language, each month is a calendar of its own
-                    return cls(found["month"], _seconds(found, 1))
-                return cls(
-                    "local time" if found["year"] else _NO_YEAR, _seconds(found, _MONTHS.index(found["month"]) + 1)
-                )
-        return None
+
+@lru_cache(maxsize=256)  # a busy log has many lines in a second
+def read_moment(text: str) -> Moment | None:
+    if _SINCE_1970.fullmatch(text):
+        return Moment("UTC", float(text))
+    with suppress(ValueError):
+        if found := _ISO.search(text):
+            offset_s = 3600 * int(found["zone_hours"] or 0) + 60 * int(found["zone_minutes"] or 0)
+            seconds = _seconds(found, int(found["month"])) + (offset_s if found["sign"] == "-" else -offset_s)
+            return Moment("UTC" if found["zone"] else "local time", seconds)
+        if found := _SYSLOG.search(text):
+            if found["month"] not in _MONTHS:  # in another language, each month is a calendar of its own
+                return Moment(found["month"], _seconds(found, 1))
+            return Moment(
+                "local time" if found["year"] else _NO_YEAR, _seconds(found, _MONTHS.index(found["month"]) + 1)
+            )
+    return None
 
 
 def is_before(first: Moment | None, second: Moment | None) -> bool:
@@ -63,9 +68,11 @@ def only_seems_before(moment: Moment | None, uptime_s: float | None, boot: Momen
 
 def later(first: Moment | None, second: Moment | None) -> Moment | None:
     """None if it cannot be told."""
-    if first == second or is_before(second, first):
-        return first
-    return second if is_before(first, second) else None
+    if first and second and first.calendar == second.calendar and 0 <= second.seconds - first.seconds < _YEAR_S / 2:
+        return second  # as for nearly every line
+    if first == second or is_before(first, second):
+        return second
+    return first if is_before(second, first) else None
 
 
 def _seconds(found: re.Match[str], month: int) -> float:

@@ -4,17 +4,22 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
 from gpufleet.findings import Finding, Status
 from gpufleet.health import verdicts
 from gpufleet.health.kernel.lines import Line
 from gpufleet.health.kernel.moment import Moment
 from gpufleet.health.kernel.rules import Event, Rule
+from gpufleet.health.kernel.unknown import UNKNOWN_ERROR
 
 _MAX_SUBJECTS = 100  # for each rule
+_MAX_SUBJECTS_OF_A_WARNING = 20
+_OTHERS = ("(and others)",)
 _MAX_RULES = 300
 _MAX_LINE = 1000
+_MAX_EXAMPLES = _MAX_SUBJECTS_OF_A_WARNING + 1
+_MAX_EXAMPLE = 380  # leaves room for a count in a line of evidence
 
 
 @dataclass
@@ -27,10 +32,18 @@ class Entry:
     last: str = ""
     count: int = 0
     position: int = -1  # of the last line that counted, or -1 while the rule wants more lines
-    uptime_s: float | None = None
     latest: Moment | None = None  # in a saved log, whose last line need not be its newest
     is_armed: bool = True
-    recent: deque[float] = field(default_factory=deque)
+    recent: deque[float] | None = None
+    examples: tuple[str, ...] = ()  # the evidence, where it stands for several entries
+
+    @property
+    def key(self) -> tuple[Rule, tuple[str, ...]]:
+        return self.rule, tuple(self.subject.values())
+
+    @property
+    def uptime_s(self) -> float | None:
+        return Line(self.last).uptime_s
 
     def add(self, line: Line, position: int) -> None:
         if not self.is_armed:
@@ -38,9 +51,10 @@ class Entry:
         self.is_armed = not self.rule.needs_rearming
         self.count += 1
         if self.rule.times == 1 or self._completes_a_burst(line.seconds):
-            self.last, self.position, self.uptime_s = line.text[:_MAX_LINE], position, line.uptime_s
+            self.last, self.position = line.text[:_MAX_LINE], position
 
     def _completes_a_burst(self, seconds: float) -> bool:
+        self.recent = self.recent or deque()
         self.recent.append(seconds)
         if len(self.recent) < self.rule.times:
             return False
@@ -48,11 +62,9 @@ class Entry:
 
     def finding(self) -> Finding:
         rule = self.rule
-        summary = " ".join(rule.summary.format(**self.subject).split())
-        if self.count > 1:
-            summary += f" ({self.count} times)"
+        summary = " ".join(rule.summary.format(**self.subject).split()) + _times(self.count)
         soft = rule.status is Status.FAIL and not rule.is_lasting
-        evidence = dict.fromkeys([self.first, self.last])
+        evidence = self.examples or dict.fromkeys([self.first, self.last])
         return verdicts.finding(rule.check, rule.status, summary, rule.action, *evidence, soft=soft)
 
 
@@ -63,25 +75,42 @@ class Tally:
     def add(self, event: Event, line: Line, position: int = 0) -> Entry | None:
         rule, key = event.rule, tuple(event.subject.values())
         if event.is_recovery:
-            self._recover(rule, key)
+            self._recover(event)
             return None
-        if rule not in self._entries and len(self._entries) >= _MAX_RULES and rule.status is not Status.FAIL:
-            return None  # a flood of different unlisted Xids
-        entries = self._entries.setdefault(rule, {})
-        if key not in entries:
-            if len(entries) >= _MAX_SUBJECTS:
-                del entries[next(iter(entries))]
-            entries[key] = Entry(rule, event.subject, line.text[:_MAX_LINE])
-        entries[key].add(line, position)
-        return entries[key]
+        entries = self._entries.get(rule)
+        if entries is None:
+            if len(self._entries) >= _MAX_RULES and rule.status is not Status.FAIL:
+                return None  # a flood of different unlisted Xids
+            entries = self._entries[rule] = {}
+        entry = entries.get(key) or self._new_entry(entries, event, line)
+        entry.add(line, position)
+        return entry
 
-    def _recover(self, recovered: Rule, key: tuple[str, ...]) -> None:
-        for rule, entries in self._entries.items():
-            if rule.name == recovered.name and key in entries:
-                if rule.needs_rearming:
-                    entries[key].is_armed = True
-                else:
-                    del entries[key]
+    @staticmethod
+    def _new_entry(entries: dict[tuple[str, ...], Entry], event: Event, line: Line) -> Entry:
+        """When there are too many, a failure takes the place of the oldest. Further warnings share one entry."""
+        rule, subject = event.rule, event.subject
+        if len(entries) >= _MAX_SUBJECTS_OF_A_WARNING and rule.times == 1 and rule.status is Status.WARN:
+            if _OTHERS not in entries:
+                entries[_OTHERS] = Entry(rule, dict.fromkeys(subject, _OTHERS[0]), line.text[:_MAX_LINE])
+            return entries[_OTHERS]
+        if len(entries) >= _MAX_SUBJECTS:
+            del entries[next(iter(entries))]
+        entry = entries[tuple(subject.values())] = Entry(rule, subject, line.text[:_MAX_LINE])
+        return entry
+
+    def ended_by(self, recovery: Event) -> list[Entry]:
+        key = tuple(recovery.subject.values())
+        namesakes = (entries for rule, entries in self._entries.items() if rule.name == recovery.rule.name)
+        return [entries[key] for entries in namesakes if key in entries]
+
+    def _recover(self, recovery: Event) -> None:
+        for entry in self.ended_by(recovery):
+            rule, key = entry.key
+            if rule.needs_rearming:
+                entry.is_armed = True
+            else:
+                del self._entries[rule][key]
 
     def forget(self, position: int) -> None:
         """Drop what has not happened again since that position."""
@@ -94,5 +123,23 @@ class Tally:
 
 
 def without_echoes(entries: list[Entry]) -> list[Entry]:
-    told = {(entry.rule.name, *entry.subject.values()) for entry in entries}
-    return [entry for entry in entries if (entry.rule.echo_of, *entry.subject.values()) not in told]
+    """An entry without a subject echoes any entry of the other rule."""
+    told = {(entry.rule.name, *entry.subject.values()) for entry in entries} | {(entry.rule.name,) for entry in entries}
+    return [
+        entry for entry in entries if all((name, *entry.subject.values()) not in told for name in entry.rule.echo_of)
+    ]
+
+
+def gathered(entries: list[Entry]) -> list[Entry]:
+    """The errors that no rule knows become one entry, with an example of each kind."""
+    known = [entry for entry in entries if entry.rule is not UNKNOWN_ERROR]
+    unknown = [entry for entry in entries if entry.rule is UNKNOWN_ERROR]
+    if not unknown:
+        return known
+    examples = tuple(entry.last[:_MAX_EXAMPLE] + _times(entry.count) for entry in unknown[-_MAX_EXAMPLES:])
+    newest = max(unknown, key=lambda entry: entry.position)
+    return [*known, replace(newest, count=sum(entry.count for entry in unknown), examples=examples)]
+
+
+def _times(count: int) -> str:
+    return f" ({count} times)" if count > 1 else ""

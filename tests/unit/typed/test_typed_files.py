@@ -67,7 +67,7 @@ def test_a_sites_overrides_are_read_as_typed(override):
     override("modulefiles/mine.yml", "title: 9.10\ndescription: 2027-01-05\nset: {ON: off, UMASK: 0022}\n")
     xids = data.load("health-check/xid.yml")
     assert xids["13"] == {"action": "reboot", "summary": "no"}
-    assert "11" not in xids
+    assert xids["11"]["action"] == "fix-job"
     profile = known_profiles({})["4090"]
     assert (profile.gpus, profile.gpu_type, profile.fabric_manager, profile.memory_mb) == (10, "4090", False, 10**6)
     fio = data.load("benchmark/suites.yml")["on"]["fio"]

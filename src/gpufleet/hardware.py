@@ -26,6 +26,7 @@ class Hardware:
     gpus: int = 0
     gpu_type: str = ""  # the type in Slurm's --gres=gpu:TYPE:N
     pcie_width: int = 0
+    gpu_power_limit_w: int = 0  # the cap that the site has set
     nvlinks: int = 0  # per GPU
     fabric_manager: bool = False
     ports: int = 0  # InfiniBand or RoCE ports that are in use

@@ -4,8 +4,9 @@ examples:
   dmesg | gpufleet explain -
   gpufleet explain kern.log.gz nvidia-smi.xml ibstat.txt --expect-gpus 8
 
-It reads kernel logs (dmesg, journalctl -k, syslog, /dev/kmsg); nvidia-smi's -q -x, nvlink -s, topo -m, table,
---query-gpu CSV and error messages; ibstat, ibstatus or a copy of /sys/class/infiniband; dcgmi diag -j; and a job's log.
+It reads kernel logs (dmesg, journalctl -k, syslog, /dev/kmsg); nvidia-smi's -q, -q -x, nvlink -s, topo -m, table,
+--query-gpu CSV and error messages; ibstat, ibstatus or a copy of /sys/class/infiniband; dcgmi diag and health; lspci;
+gpu-burn; Fabric Manager's log; nvidia-bug-report.log; and a job's log. It says which lines it did not read.
 
 Exit codes: 0 ok, 1 warn, 2 fail, 3 unknown.
 """
@@ -18,7 +19,9 @@ from pathlib import Path
 
 from gpufleet.cli import health_options
 from gpufleet.errors import UserError
-from gpufleet.explain import Reading, explain, explain_ports
+from gpufleet.explain import explain
+from gpufleet.explain.reading import Reading
+from gpufleet.explain.tools import explain_ports
 from gpufleet.findings import JSON_SCHEMA, Status, worst, worst_first
 from gpufleet.hardware import Hardware
 from gpufleet.health import show
@@ -48,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
             for file, reading in readings.items()
             for finding in worst_first(reading.findings)
         ]
-        files = {file: {"status": _status(each).value, "contents": each.contents} for file, each in readings.items()}
+        files = {file: _to_json(reading) for file, reading in readings.items()}
         print(
             json.dumps({"schema": JSON_SCHEMA, "status": status.value, "findings": findings, "files": files}, indent=2)
         )
@@ -56,6 +59,8 @@ def run(arguments: argparse.Namespace) -> int:
         for file, reading in readings.items():
             title = f"{file}: {'; '.join(reading.contents)}" if reading.contents else file
             print(show.details(_status(reading), title, reading.findings))
+            if reading.unread:
+                print(show.note(*reading.unread.describe()))
     return status.exit_code
 
 
@@ -67,6 +72,11 @@ def _read(file: str, expected: Hardware) -> Reading:
         return explain(read_lines(file), expected)
     except (UserError, OSError) as error:
         return Reading(findings=[unknown("input", str(error))])
+
+
+def _to_json(reading: Reading) -> dict[str, object]:
+    unread = reading.unread.to_json() if reading.unread else None
+    return {"status": _status(reading).value, "contents": reading.contents, "unread": unread}
 
 
 def _status(reading: Reading) -> Status:

@@ -100,7 +100,7 @@ class Checker:
             settings = replace(settings, dcgm_level=min(settings.dcgm_level, 1), dcgm_timeout_s=dcgm_timeout_s)
         tools = Tools()
         self.log = KernelLog(settings, remember=service)
-        self._gpus = GpuProbe(settings, tools)
+        self._gpus = GpuProbe(settings, tools, self.log, remember=service)
         self._ports = PortProbe(settings, self.log, remember=service)
         self._settings, self._host = settings, HostProbe(settings, tools)
         self._installed = Installed()

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 _BUSY_PERCENT = 10
+_SLOWEST_WORKING_STATE = 2
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,18 @@ class Gpu:
     memory_total_mib: int | None = None
     temperature_c: int | None = None
     power_w: float | None = None
+    power_limit_w: float | None = None
+    default_power_limit_w: float | None = None
+    performance_state: int | None = None  # from 0, the fastest, to 15
+    persistence_mode: str = ""
+    ecc_mode: str = ""
+    compute_mode: str = ""
     pcie_width: int | None = None
     pcie_max_width: int | None = None
+    pcie_generation: int | None = None
+    pcie_max_generation: int | None = None  # that both the GPU and the host can do
+    pcie_replays: int | None = None  # since the last reset
+    pcie_rollovers: int | None = None  # four replays in a row, after which the link is trained again
     uncorrectable_errors: int | None = None  # volatile: since the driver was loaded
     retired_pages: int | None = None
     flags: frozenset[str] = frozenset()  # the yes-or-no fields that say yes, by their XML names
@@ -33,11 +44,17 @@ class Gpu:
     recovery_action: str = ""
     fabric_state: str = ""
     fabric_status: str = ""
+    fabric_health: Mapping[str, str] = field(default_factory=dict)  # by XML names, like route_unhealthy
     errors: Mapping[str, str] = field(default_factory=dict)  # fields that hold an error in place of a value
 
     @property
     def is_busy(self) -> bool:
         return (self.utilization or 0) >= _BUSY_PERCENT
+
+    @property
+    def saves_power(self) -> bool:
+        """Then it may slow down and narrow its PCIe link."""
+        return (self.performance_state or 0) > _SLOWEST_WORKING_STATE
 
     def __str__(self) -> str:
         return f"GPU {self.index} ({self.address})" if self.address else f"GPU {self.index}"
@@ -48,6 +65,7 @@ class GpuListing:
     gpus: tuple[Gpu, ...]
     attached: int  # the driver's own count, which may be more than it lists
     driver_version: str = ""
+    is_whole: bool = True  # or else an excerpt, in which GPUs or their fields may be missing
 
 
 @dataclass(frozen=True)
@@ -60,11 +78,39 @@ class NvLinks:
 
 
 @dataclass(frozen=True)
+class PciDevice:
+    address: str  # like 0000:5d:00.0
+    description: str
+    sign_of_death: str = ""  # the line that shows it
+    link_capability: str = ""
+    link_status: str = ""
+
+
+@dataclass(frozen=True)
+class Burn:
+    """A run of gpu-burn. The sets hold GPUs' numbers."""
+
+    tested: int | None  # None if the run has no verdict for each GPU
+    faulty: frozenset[int]
+    died: frozenset[int]
+    idle: frozenset[int]  # never finished a calculation
+    errors: tuple[str, ...]
+    could_not_start: bool
+
+
+@dataclass(frozen=True)
+class DiagnosticError:
+    message: str
+    number: int | None = None  # DCGM's error id, which only its JSON gives, in newer releases
+    severity: int | None = None
+
+
+@dataclass(frozen=True)
 class DiagnosticResult:
     test: str
     gpu: str  # empty for a result of the whole node
     status: str  # pass, skip, warn or fail
-    messages: tuple[str, ...] = ()
+    errors: tuple[DiagnosticError, ...] = ()
 
 
 class UnreadableError(Exception):

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from gpufleet import process
 from gpufleet.findings import Finding
-from gpufleet.health import show
+from gpufleet.health import boards, show
 from gpufleet.health.checker import Checker, Checkup
 from gpufleet.health.kernel.masking import MASK, masked, may_leave
 from gpufleet.health.kernel.source import Source
@@ -44,7 +44,8 @@ _PROCESS_NAMES = {  # a name may span lines
 
 def gather(settings: Settings, host: str) -> dict[str, str]:
     """The bundle's files by name. README.txt has the verdict, and says what could not be had."""
-    checkup = Checker(replace(settings, dcgm_level=0)).run()
+    checker = Checker(replace(settings, dcgm_level=0))
+    checkup = checker.run()
     checkup = replace(
         checkup,
         log_findings=tuple(replace(each, evidence=tuple(map(masked, each.evidence))) for each in checkup.log_findings),
@@ -62,7 +63,7 @@ def gather(settings: Settings, host: str) -> dict[str, str]:
         if text.strip():
             files[name] = text
     title = f"{host}, {time.strftime('%Y-%m-%d %H:%M:%S UTC', time.gmtime())}"
-    serials = [f"{gpu}: {gpu.name}, serial number {gpu.serial or 'unknown'}, {gpu.uuid}" for gpu in checkup.gpus]
+    serials = boards.describe(checkup, settings, checker.log.boot_id, *(files.get(log, "") for log in _KERNEL_LOGS))
     parts = [show.details(checkup.status, title, checkup.findings), "\n".join(serials), "\n".join(notes)]
     return {"README.txt": "\n\n".join(filter(None, parts)) + "\n", **files}
 

@@ -31,6 +31,11 @@ def details(status: Status, title: str, findings: Iterable[Finding]) -> str:
     return "\n".join(lines)
 
 
+def note(headline: str, *lines: str) -> str:
+    """Something beside the findings, in their columns."""
+    return "\n".join([f"  {'note':{STATUS_WIDTH}}{headline}", *(f"{'':{STATUS_WIDTH + 4}}{line}" for line in lines)])
+
+
 def _age(seconds: float) -> str:
     for unit, length_s, up_to_s in (("s", 1, 90), ("min", 60, 5400), ("h", 3600, 172800)):
         if seconds < up_to_s:

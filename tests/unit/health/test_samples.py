@@ -7,13 +7,14 @@ from gpufleet.hardware import Hardware
 from gpufleet.health.parse import gpu_xml
 
 PERSISTENCE_OFF = ["warn dcgm fix-config"]
+NOT_PERSISTENT = ["warn persistence fix-config"]
 READINGS = {
-    "nvidia-smi/a100x8_535.xml": ("8 GPUs, driver 535.183.01", []),
+    "nvidia-smi/a100x8_535.xml": ("8 GPUs, driver 535.183.01", NOT_PERSISTENT),
     "nvidia-smi/a100x16_590_uncorrectable_remapped.xml": ("16 GPUs, driver 590.48.01", []),
     "nvidia-smi/h100x2_pcie_replays.xml": ("2 GPUs", []),
     "nvidia-smi/gb200x4_580.xml": ("4 GPUs", []),
-    "nvidia-smi/a100_mig_535.xml": ("1 GPU", ["unknown gpu-count none"]),
-    "nvidia-smi/t4_515.xml": ("1 GPU", []),
+    "nvidia-smi/a100_mig_535.xml": ("1 GPU", ["unknown gpu-count none", *NOT_PERSISTENT]),
+    "nvidia-smi/t4_515.xml": ("1 GPU", NOT_PERSISTENT),
     "nvidia-smi/quadro_p400_418.xml": ("1 GPU, driver 418.43", []),
     "nvidia-smi/no_devices_found.txt": ("an error", ["fail nvidia-smi reboot"]),
     "nvidia-smi/query_gpu_h100_mig_590.csv": ("1 GPU", []),
@@ -69,7 +70,7 @@ def test_five_events_among_their_traces_are_one_finding(samples, explain):
 @pytest.mark.parametrize(
     ("name", "profile", "status"),
     [
-        ("nvidia-smi/a100x8_535.xml", "a100x8", "ok"),
+        ("nvidia-smi/a100x8_535.xml", "a100x8", "warn"),
         ("nvidia-smi/h100x2_pcie_replays.xml", "h100x8", "fail"),
         ("nvidia-smi/nvlink_s_a100x8.txt", "a100x8", "ok"),
         ("nvidia-smi/nvlink_s_a100x8.txt", "h100x8", "fail"),

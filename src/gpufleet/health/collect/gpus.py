@@ -11,10 +11,13 @@ from pathlib import Path
 
 from gpufleet.findings import Action, Finding, Status
 from gpufleet.hardware import Hardware
+from gpufleet.health import serials
+from gpufleet.health.collect.fabric_manager import FabricManagerWatch
 from gpufleet.health.collect.pci import gpus_on_the_bus
 from gpufleet.health.collect.tools import Tools, ToolStuckError, outlives_sigkill, processes_named
 from gpufleet.health.devices import GpuListing, UnreadableError
-from gpufleet.health.judge import gpus, tools
+from gpufleet.health.judge import diagnostic, gpus, tools
+from gpufleet.health.kernel.live import KernelLog
 from gpufleet.health.parse import dcgm, gpu_text, gpu_xml
 from gpufleet.health.settings import Settings
 from gpufleet.health.verdicts import fail, unknown
@@ -25,11 +28,13 @@ _HARDWARE_EXIT_CODES = {8: "a GPU's power cable is loose", 10: "a GPU has an int
 
 
 class GpuProbe:
-    def __init__(self, settings: Settings, run: Tools) -> None:
+    def __init__(self, settings: Settings, run: Tools, log: KernelLog, remember: bool) -> None:
         self.listing: GpuListing | None = None
         self._settings = settings
         self._expected = settings.hardware or Hardware()
         self._tools = run
+        self._log, self._remember = log, remember
+        self._fabric_manager = FabricManagerWatch(settings, run, log, remember)
         self._has_gpus = self._expected.gpus > 0
         self._leftovers: list[Path] | None = None
         self._diagnosis: list[Finding] = []
@@ -54,6 +59,9 @@ class GpuProbe:
         try:
             yield from self._query()
             if self.listing and self.listing.gpus:
+                if self._remember:
+                    yield from serials.remember(self.listing.gpus, self._settings, self._log.boot_id)
+                yield from self._fabric_manager.findings(self.listing.gpus)
                 yield from self._nvlinks(self.listing, max(1, round(deadline - time.monotonic())))
                 yield from self._diagnostic(self.listing)
         except ToolStuckError as error:
@@ -107,7 +115,7 @@ class GpuProbe:
                 return [
                     unknown("dcgm", f"dcgmi gave no result (exit {output.exit_code})", output.stdout, output.stderr)
                 ]
-            return list(tools.diagnostic(dcgm.parse(output.stdout)))
+            return list(diagnostic.judge(dcgm.parse(output.stdout)))
         except (ToolError, UnreadableError) as error:
             return [unknown("dcgm", f"DCGM: {error}")]
 

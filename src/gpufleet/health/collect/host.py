@@ -12,12 +12,12 @@ from pathlib import Path
 from gpufleet.findings import Action, Finding
 from gpufleet.hardware import Hardware
 from gpufleet.health.collect.tools import Tools
-from gpufleet.health.judge import host, tools
+from gpufleet.health.judge import host, nvswitch, tools
 from gpufleet.health.settings import Settings
 from gpufleet.health.verdicts import fail, unknown, warn
 from gpufleet.process import ToolError, ToolMissingError
 
-FABRIC_MANAGER = "nvidia-fabricmanager"
+FABRIC_MANAGER = nvswitch.SERVICE
 _CHRONY_OFFSET_FIELD = 4
 _RESTART_POLL_S = 0.5
 

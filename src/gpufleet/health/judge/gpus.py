@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 
 from gpufleet.findings import Action, Finding
 from gpufleet.hardware import Hardware
 from gpufleet.health.devices import Gpu, GpuListing, NvLinks
+from gpufleet.health.judge import gpu_settings, nvswitch, pcie
 from gpufleet.health.verdicts import fail, unknown, warn
 from gpufleet.words import counted
 
+_MAX_PEERS = 64
 _MAX_RETIRED_PAGES = 60  # the table holds 64
-_VITAL_FIELD = re.compile(r"name$|gpu_temp$|temperature(\.gpu)?$|power([_.]draw)?$|gpu_util|utiliz|ecc|uncorrect|remap")
-_FABRIC_SUCCESS = ("Success", "NVML_SUCCESS", "")
+_VITAL_FIELD = re.compile(r"name$|gpu_temp$|temperature(\.gpu)?$|gpu_util|utiliz|ecc|uncorrect|remap")
 _FLAGS = {
     "remapped_row_failure": ("row-remap", "failed to remap a memory row", Action.REPAIR),
     "remapped_row_pending": ("row-remap", "has a row remap pending", Action.RESET_GPU),
@@ -33,13 +35,22 @@ _SLOWDOWNS = {
 
 
 def judge(listing: GpuListing, expected: Hardware) -> Iterator[Finding]:
-    yield from count(listing.attached, expected, *(f"{gpu}: {gpu.name}" for gpu in listing.gpus))
-    if len(listing.gpus) < listing.attached:
+    if listing.is_whole:
+        yield from count(listing.attached, expected, *(f"{gpu}: {gpu.name}" for gpu in listing.gpus))
+    else:
+        yield unknown("input", "This is only a part of nvidia-smi's output. Give all of it", *map(str, listing.gpus))
+    if listing.is_whole and len(listing.gpus) < listing.attached:
         summary = f"nvidia-smi counts {counted(listing.attached, 'GPU')}, but lists {len(listing.gpus)}"
         yield unknown("gpu-count", summary, *map(str, listing.gpus))
+    models = defaultdict(list)
+    for gpu in listing.gpus:
+        models[gpu.name].append(gpu)
     for gpu in listing.gpus:
         for check in _CHECKS:
             yield from check(gpu, expected)
+        for comparison in _CHECKS_AMONG_PEERS:
+            yield from comparison(gpu, models[gpu.name][:_MAX_PEERS], expected)
+    yield from gpu_settings.modes(listing.gpus)
 
 
 def count(found: int, expected: Hardware, *evidence: str) -> Iterator[Finding]:
@@ -77,6 +88,14 @@ def nvlinks(listed: Sequence[NvLinks], expected: Hardware, gpus: Sequence[Gpu]) 
         elif not expected.nvlinks and (links.inactive or links.says_all_inactive):
             summary = f"GPU {links.gpu} has inactive NVLinks, which is normal only if they are not connected"
             yield warn("nvlink", summary, Action.NONE, evidence)
+
+
+def nvlink_errors(counts: Mapping[int, Sequence[str]]) -> Iterator[Finding]:
+    """The counts are totals since the last reset, so they do not show that a link is bad now."""
+    for index, lines in counts.items():
+        if lines:
+            summary = f"GPU {index} has counted NVLink errors; look again to see whether they grow"
+            yield warn("nvlink", summary, Action.NONE, *lines[:5])
 
 
 def _memory(gpu: Gpu, _: Hardware) -> Iterator[Finding]:
@@ -128,27 +147,9 @@ def _slowdown(gpu: Gpu, _: Hardware) -> Iterator[Finding]:
         yield warn("thermal", f"{gpu} lowers its clocks to stay cool; check the cooling", Action.NONE, *evidence)
 
 
-def _pcie_width(gpu: Gpu, expected: Hardware) -> Iterator[Finding]:
-    """A narrowed link slows every job on the node and logs nothing. An idle GPU narrows it to save power."""
-    wanted = expected.pcie_width or gpu.pcie_max_width or 0
-    if gpu.is_busy and gpu.pcie_width is not None and gpu.pcie_width < wanted:
-        summary = f"{gpu} has PCIe x{gpu.pcie_width} under load, expected x{wanted}"
-        evidence = f"link width {gpu.pcie_width}x at {gpu.utilization} % utilisation"
-        if expected.pcie_width:
-            yield fail("pcie-width", summary, Action.REPAIR, evidence, soft=True)
-        else:  # some servers wire only half of a slot
-            yield warn("pcie-width", summary, Action.NONE, evidence)
-
-
-def _fabric(gpu: Gpu, _: Hardware) -> Iterator[Finding]:
-    """CUDA does not start on a GPU that has not registered with Fabric Manager."""
-    if gpu.fabric_state and (gpu.fabric_state != "Completed" or gpu.fabric_status not in _FABRIC_SUCCESS):
-        evidence = f"fabric state: {gpu.fabric_state}, status: {gpu.fabric_status or 'N/A'}"
-        yield fail("fabric", f"{gpu} has not joined the NVLink fabric", Action.FIX_CONFIG, evidence, soft=True)
-
-
 def _serial(gpu: Gpu) -> str:
     return f"serial number: {gpu.serial}" if gpu.serial else ""
 
 
-_CHECKS = (_memory, _flags, _recovery, _unreadable_fields, _slowdown, _pcie_width, _fabric)
+_CHECKS = (_memory, _flags, _recovery, _unreadable_fields, _slowdown, nvswitch.registration, nvswitch.routes)
+_CHECKS_AMONG_PEERS = (pcie.width, pcie.generation, pcie.replays, gpu_settings.power_limit)

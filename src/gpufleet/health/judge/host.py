@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from gpufleet.findings import Action, Finding
 from gpufleet.hardware import Hardware
+from gpufleet.health.judge import nvswitch
 from gpufleet.health.settings import Settings
 from gpufleet.health.verdicts import fail, warn
 
@@ -76,4 +77,5 @@ def services(states: Mapping[str, str]) -> Iterator[Finding]:
     for name, state in states.items():
         if state not in ("active", "reloading"):
             evidence = f"systemctl is-active {name}: {state}"
-            yield fail("services", f"Service {name} is {state}", Action.FIX_CONFIG, evidence, soft=True)
+            advice = nvswitch.HOW_TO_RESTART if name == nvswitch.SERVICE else ""
+            yield fail("services", f"Service {name} is {state}", Action.FIX_CONFIG, evidence, advice, soft=True)

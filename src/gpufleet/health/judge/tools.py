@@ -1,55 +1,86 @@
-"""Checks that rest on another program's word: nvidia-smi's errors, DCGM's diagnostic and a site's own checks."""
+"""Checks that rest on another program's word: nvidia-smi's errors, gpu-burn's verdict and a site's own checks."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 from gpufleet import data
-from gpufleet.findings import Action, Finding
-from gpufleet.health.devices import DiagnosticResult
-from gpufleet.health.verdicts import fail, unknown, warn
+from gpufleet.findings import Action, Finding, Status
+from gpufleet.health.devices import Burn
+from gpufleet.health.verdicts import fail, finding, unknown, warn
 from gpufleet.process import Output
 from gpufleet.rule_errors import reading_rule
 
 _ERRORS_FILE = "health-check/nvidia-smi.yml"
-_PERSISTENCE = re.compile(r"persistence mode", re.I)
-_SETTING = re.compile(r"librar|permission|environment|denylist|blacklist|graphics process", re.I)
 
 
-def nvidia_smi_errors(text: str) -> list[Finding]:
+@dataclass(frozen=True)
+class MessageRule:
+    """What a message of a tool means, as an admin can write it in a rule file."""
+
+    pattern: re.Pattern[str]
+    summary: str
+    status: Status
+    action: Action
+    normal_without_gpu: bool
+
+    def finding(self, check: str, match: re.Match[str], line: str) -> Finding:
+        summary = self.summary.format(**{name: value.lower() for name, value in match.groupdict("").items()})
+        return finding(check, self.status, summary, self.action, line)
+
+
+def message_rules(file: str) -> list[MessageRule]:
+    rules = []
+    for number, entry in enumerate(data.load(file), 1):
+        with reading_rule(file, number, entry):
+            pattern = re.compile(f"(?:{entry['pattern']})")
+            entry["summary"].format(**pattern.groupindex)  # a wrong name must show now, not when the fault comes
+            verdict = Status(entry.get("status", "fail")), Action(entry["action"])
+            rules.append(MessageRule(pattern, entry["summary"], *verdict, bool(entry.get("normal_without_gpu"))))
+    return rules
+
+
+def nvidia_smi_rules() -> list[MessageRule]:
+    return message_rules(_ERRORS_FILE)
+
+
+def nvidia_smi_errors(text: str, is_from_a_job: bool = False) -> list[Finding]:
     """The first rule that matches a line speaks for it."""
-    findings: dict[int, Finding] = {}
-    for number, rule in enumerate(data.load(_ERRORS_FILE), 1):
-        with reading_rule(_ERRORS_FILE, number, rule):
-            pattern, action = re.compile(rf"^[ \t]*(?:{rule['pattern']}).*", re.M), Action(rule["action"])
-            rule["summary"].format(**pattern.groupindex)  # a wrong name must show now, not when the fault comes
-            for match in pattern.finditer(text):
-                summary = rule["summary"].format(**{name: value.lower() for name, value in match.groupdict("").items()})
-                findings.setdefault(match.start(), fail("nvidia-smi", summary, action, match[0]))
-    return list(dict.fromkeys(findings.values()))
+    rules, findings = nvidia_smi_rules(), []
+    for line in dict.fromkeys(map(str.strip, text.split("\n"))):
+        for rule in rules:
+            if match := rule.pattern.match(line):
+                is_excused = is_from_a_job and rule.normal_without_gpu
+                findings.append(_job_without_gpu(line) if is_excused else rule.finding("nvidia-smi", match, line))
+                break
+    return findings
 
 
-def diagnostic(results: Sequence[DiagnosticResult]) -> Iterator[Finding]:
-    if not any(result.status in ("pass", "warn", "fail") for result in results):
-        yield unknown("dcgm", "DCGM ran no test", *(f"{result.test}: {result.status}" for result in results))
-    for result in results:
-        subject = f"DCGM's {result.test} test" + (f" on GPU {result.gpu}" if result.gpu else "")
-        evidence = result.messages or (f"{result.test}: {result.status}",)
-        if result.status == "warn":
-            yield warn("dcgm", f"{subject} warns", Action.NONE, *evidence)
-        elif result.status == "fail" and all(map(_PERSISTENCE.search, evidence)):
-            yield warn("dcgm", f"{subject} finds persistence mode off", Action.FIX_CONFIG, *evidence)
-        elif result.status == "fail":
-            faults = [message for message in evidence if not _PERSISTENCE.search(message)]
-            action = max(map(_diagnostic_action, faults), key=lambda action: action.weight)
-            yield fail("dcgm", f"{subject} failed", action, *evidence)
+def _job_without_gpu(line: str) -> Finding:
+    change = "change: ask for one with #SBATCH --gpus-per-node=1. If the job did, run gpufleet check on its node"
+    return warn("nvidia-smi", "nvidia-smi saw no GPU in this job", Action.FIX_JOB, line, change)
 
 
-def _diagnostic_action(message: str) -> Action:
-    if _SETTING.search(message):
-        return Action.FIX_CONFIG
-    return Action.RESET_GPU if "pending" in message.lower() else Action.REPAIR
+def burn(run: Burn) -> Iterator[Finding]:
+    """gpu-burn exits with 0 whatever it finds, and calls a GPU OK whose worker died or never began."""
+    for index in sorted(run.faulty - run.died):
+        yield fail(
+            "gpu-burn", f"GPU {index} calculated wrong results in gpu-burn", Action.REPAIR, f"GPU {index}: FAULTY"
+        )
+    if run.could_not_start:
+        yield unknown("gpu-burn", "gpu-burn could not start. Put its error right, and run it again", *run.errors)
+        return
+    for index in sorted(run.died):
+        summary = f"gpu-burn's worker on GPU {index} died; look for an Xid in the kernel log"
+        yield fail("gpu-burn", summary, Action.RESET_GPU, f"GPU {index}: DIED!", *run.errors)
+    if run.tested is None:
+        yield unknown("gpu-burn", "gpu-burn's run is cut off before its verdict on each GPU", *run.errors)
+    elif idle := ", ".join(map(str, sorted(run.idle - run.died))):
+        yield unknown("gpu-burn", f"gpu-burn finished no calculation on GPU {idle}. Run it for longer", *run.errors)
+    elif run.errors and not run.died:
+        yield unknown("gpu-burn", "gpu-burn printed an error, so its verdict proves nothing", *run.errors)
 
 
 def site_check(name: str, output: Output) -> Iterator[Finding]:

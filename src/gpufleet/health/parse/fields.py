@@ -24,6 +24,10 @@ def whole(text: str | None) -> int | None:
     return None if value is None else int(value)
 
 
+def performance_state(text: str | None) -> int | None:
+    return whole((text or "").strip().removeprefix("P"))
+
+
 def total(texts: Iterable[str | None]) -> int | None:
     values = [value for value in map(whole, texts) if value is not None]
     return sum(values) if values else None

@@ -13,8 +13,7 @@ from gpufleet.structured import check_depth
 _OPEN, _CLOSE = "<nvidia_smi_log>", "</nvidia_smi_log>"
 _REASON = re.compile(r"clocks_(?:event|throttle)_reason_")
 _PID = re.compile(r"<pid>([0-9]{1,10})</pid>")
-_POWER_GROUPS = ("gpu_power_readings", "power_readings")
-_POWER_NAMES = ("power_draw", "average_power_draw", "instant_power_draw")
+_POWER_GROUPS = ("gpu_power_readings", "gpu_power_readings/*", "power_readings")  # driver 610 nests the limits
 _FLAG_PATHS = (
     "remapped_rows/*",
     "retired_pages/*",
@@ -66,7 +65,6 @@ def _gpu(index: int, gpu: ElementTree.Element) -> Gpu:
     if gpu.find("product_name") is None:
         raise UnreadableError(f"the XML says nothing about GPU {index}")
     reasons = _all(gpu, "clocks_event_reasons/*") + _all(gpu, "clocks_throttle_reasons/*")
-    powers = (_first(gpu, f"{group}/{name}") for group in _POWER_GROUPS for name in _POWER_NAMES)
     pids = gpu.findtext("processes", "").split()
     return Gpu(
         index=index,
@@ -82,7 +80,17 @@ def _gpu(index: int, gpu: ElementTree.Element) -> Gpu:
         memory_used_mib=_whole(gpu, "fb_memory_usage/used"),
         memory_total_mib=_whole(gpu, "fb_memory_usage/total"),
         temperature_c=_whole(gpu, "temperature/gpu_temp"),
-        power_w=next((watts for watts in map(fields.number, powers) if watts is not None), None),
+        power_w=_watts(gpu, "power_draw", "average_power_draw", "instant_power_draw"),
+        power_limit_w=_watts(gpu, "current_power_limit", "enforced_power_limit"),
+        default_power_limit_w=_watts(gpu, "default_power_limit"),
+        performance_state=fields.performance_state(gpu.findtext("performance_state")),
+        persistence_mode=_text(gpu, "persistence_mode"),
+        ecc_mode=_text(gpu, "ecc_mode/current_ecc"),
+        compute_mode=_text(gpu, "compute_mode"),
+        pcie_generation=_whole(gpu, "pci/pci_gpu_link_info/pcie_gen/current_link_gen"),
+        pcie_max_generation=_whole(gpu, "pci/pci_gpu_link_info/pcie_gen/max_link_gen"),
+        pcie_replays=_whole(gpu, "pci/replay_counter"),
+        pcie_rollovers=_whole(gpu, "pci/replay_rollover_counter"),
         pcie_width=_whole(gpu, "pci/pci_gpu_link_info/link_widths/current_link_width"),
         pcie_max_width=_whole(gpu, "pci/pci_gpu_link_info/link_widths/max_link_width"),
         uncorrectable_errors=_uncorrectable(gpu),
@@ -92,8 +100,14 @@ def _gpu(index: int, gpu: ElementTree.Element) -> Gpu:
         recovery_action=_text(gpu, "gpu_recovery_action"),
         fabric_state=_text(gpu, "fabric/state"),
         fabric_status=_text(gpu, "fabric/status"),
+        fabric_health={each.tag: fields.word(each.text) for each in _all(gpu, "fabric/health/*")},
         errors=fields.errors((element.tag, element.text) for element in gpu.iter()),
     )
+
+
+def _watts(gpu: ElementTree.Element, *names: str) -> float | None:
+    figures = (fields.number(_first(gpu, f"{group}/{name}")) for group in _POWER_GROUPS for name in names)
+    return next((watts for watts in figures if watts is not None), None)
 
 
 def _uncorrectable(gpu: ElementTree.Element) -> int | None:

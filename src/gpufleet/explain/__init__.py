@@ -1,0 +1,65 @@
+"""Judge a saved file, which is recognised by its content. It may hold several outputs, as a pasted ticket does."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from gpufleet.explain.outputs import Outputs
+from gpufleet.explain.reading import Reading
+from gpufleet.explain.tools import BARE_LIST, BUG_REPORT
+from gpufleet.explain.unread import Unread
+from gpufleet.findings import worst
+from gpufleet.hardware import Hardware
+from gpufleet.health.kernel.saved import SavedLog
+from gpufleet.health.verdicts import unknown
+from gpufleet.jobs.log import JobLog
+from gpufleet.words import counted
+
+_BLOCK_CHARACTERS = 2**17
+_LINE_OVERHEAD = 20  # so that blank lines fill a block too
+_FORMATS = "a kernel log, a job's log, or the output of nvidia-smi, ibstat, dcgmi, lspci or gpu-burn"
+
+
+def explain(lines: Iterable[str], expected: Hardware) -> Reading:
+    log, job_log, unread, reading = SavedLog(), JobLog(), Unread(), Reading()
+    outputs = Outputs(expected, unread)
+    _share_out(lines, log, job_log, outputs)
+    reading.is_from_a_job = job_log.findings(is_alone=False) is not None
+    outputs.add_to(reading)
+    if log.lines:
+        reading.add(f"kernel log, {counted(log.lines, 'line')}", log.findings())
+    if (findings := job_log.findings(is_alone=not reading.contents)) is not None:
+        reading.add(f"job log, {counted(job_log.lines, 'line')}", findings)
+    elif reading.contents or reading.findings:
+        _account_for(unread, reading)
+    else:
+        first_lines = list(unread.first_lines.values())[:1]
+        summary = f"{'Not recognised' if any(first_lines) else 'Empty'}. Give {_FORMATS}"
+        reading.findings.append(unknown("input", summary, *first_lines))
+    if reading.contents and not expected.gpus and all(content.startswith(BARE_LIST) for content in reading.contents):
+        reading.findings.append(unknown("input", "A bare list of GPUs says nothing without --expect-gpus"))
+    return reading
+
+
+def _share_out(lines: Iterable[str], log: SavedLog, job_log: JobLog, outputs: Outputs) -> None:
+    """The kernel's lines are judged as they pass. Any other may be a job's, or a tool's."""
+    block: dict[int, str] = {}
+    size = 0
+    for number, line in enumerate(lines, 1):
+        if text := line.replace("\xa0", " ").lstrip():  # as pasted from a mail or a web page
+            if log.take(text):
+                continue
+            job_log.take(text)
+        block[number] = line
+        size += len(line) + _LINE_OVERHEAD
+        if size > _BLOCK_CHARACTERS:
+            outputs.take(block)
+            block, size = {}, 0
+    outputs.take(block)
+
+
+def _account_for(unread: Unread, reading: Reading) -> None:
+    so_far = worst(finding.status for finding in reading.findings)
+    is_bug_report = any(content.startswith(BUG_REPORT) for content in reading.contents)
+    reading.findings += unread.findings(so_far, is_bug_report)
+    reading.unread = unread if unread.count else None

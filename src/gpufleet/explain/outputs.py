@@ -1,0 +1,195 @@
+"""Sort the lines that are not the kernel's by host and by tool, and judge each output, in bounded memory."""
+
+from __future__ import annotations
+
+import re
+from array import array
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from gpufleet import hostlist
+from gpufleet.explain.formats import NEVER, SAYS_NOTHING, Format, formats
+from gpufleet.explain.reading import Reading
+from gpufleet.explain.unread import Unread, is_command, is_remark
+from gpufleet.findings import worst_first
+from gpufleet.hardware import Hardware
+from gpufleet.health.devices import UnreadableError
+from gpufleet.health.verdicts import one_line, unknown
+
+_MAX_OUTPUT_BYTES = 4 * 2**20  # 16 GPUs make 0.3 MB of XML
+_MAX_KEPT_BYTES = 24 * 2**20  # of all hosts together
+_MAX_HOSTS, _MAX_FINDINGS = 5000, 500
+# As clush and pdsh, srun -l, mpirun --tag-output and torchrun put it in front.
+_LABEL = r"[\w.-]{1,80}(?:\[[\d,-]+\])?:(?: |$)|\[\d+,\d+\]<std\w+>: ?|\[rank\d+\]: ?"
+_LABELLED = re.compile(_LABEL)
+_SAYS_NOTHING = re.compile(rf"[\s>]*(?:{_LABEL})?\s*(?:{SAYS_NOTHING})")
+_HOSTS = re.compile(r"[\w.,\[\]-]+(?: \(\d+\))?$")
+_RULE = "-" * 15  # above and below a host's name, in the output of clush -b and dshbak
+_TITLE = r"==> (.+) <==$|([\w.-]+) \| [A-Z]+ \| rc=\d+ >>$"  # from head and tail, or from ansible
+_MARGIN = " \t\xa0>"
+
+
+class _Kind:
+    """A format, with its patterns compiled."""
+
+    def __init__(self, source: Format) -> None:
+        self.read, self.word, self.has_last = source.read, source.word, source.last != NEVER
+        patterns = (source.sign, source.body, source.first, source.last, source.filler)
+        self.sign, self.body, self.first, self.last, self.filler = (re.compile(each).match for each in patterns)
+
+
+@dataclass
+class _Output:
+    text: bytearray = field(default_factory=bytearray)  # a list of lines would take three times the room
+    numbers: array[int] = field(default_factory=lambda: array("L"))
+    filler_at: int | None = None
+    cut_at: int = 0  # the first line for which there was no room
+
+
+@dataclass
+class _Host:
+    reading: Reading = field(default_factory=Reading)
+    outputs: dict[_Kind, _Output] = field(default_factory=dict)
+    current: _Kind | None = None
+
+
+class Outputs:
+    def __init__(self, expected: Hardware, unread: Unread) -> None:
+        self._expected, self._unread = expected, unread
+        known = formats()
+        self._kinds = [_Kind(each) for each in known]
+        signs = "|".join(each.sign for each in known if not each.word)
+        self._sign = re.compile(signs).match
+        self._sign_in_block = re.compile(
+            rf"\n[{_MARGIN}]*(?:(?:{_LABEL})[ \t\xa0]*)?(?:{signs}|{_RULE}$|{_TITLE})", re.M
+        )
+        self._worded = [kind for kind in self._kinds if kind.word]
+        self._hosts: dict[str, _Host] = defaultdict(_Host)
+        self._title, self._last_lines = "", ("", "")
+        self._is_inside_output = False
+        self._kept_bytes = 0
+
+    def take(self, block: Mapping[int, str]) -> None:
+        """Lines by their numbers. A long log has few blocks with a tool's output, and the others are not sorted."""
+        text = "\n" + "\n".join(block.values()).replace("\xa0", " ")
+        has_word = any(kind.word in text for kind in self._worded)
+        if not (self._is_inside_output or has_word or self._sign_in_block.search(text)):
+            self._unread.take(block)
+            return
+        others = {number: line for number, line in block.items() if not self._place(number, line.replace("\xa0", " "))}
+        self._is_inside_output = len(others) < len(block)
+        self._unread.take({number: "" if _SAYS_NOTHING.match(line) else line for number, line in others.items()})
+
+    def add_to(self, whole: Reading) -> None:
+        """Hosts with the same contents are named together."""
+        contents: dict[str, list[str]] = defaultdict(list)
+        for name, host in self._hosts.items():
+            host.reading.is_from_a_job = whole.is_from_a_job
+            for kind in [kind for kind in self._kinds if kind in host.outputs]:
+                self._judge(host, kind)
+            label = f"{name}: " if name else ""
+            whole.findings += [replace(each, summary=one_line(label + each.summary)) for each in host.reading.findings]
+            whole.counts_gpus |= host.reading.counts_gpus
+            whole.counts_ports |= host.reading.counts_ports
+            for content in host.reading.contents:
+                contents[content].append(name)
+        for content, names in contents.items():
+            whole.contents.append(
+                one_line(f"{content} ({hostlist.fold(filter(None, names))})" if any(names) else content)
+            )
+
+    def _place(self, number: int, line: str) -> bool:
+        """False if the line is no tool's."""
+        if self._is_title(line.strip()):
+            return True
+        name, line = self._split(line.lstrip(">") if line.startswith("> ") else line)
+        host, text = self._hosts[name], line.strip()
+        if not text:
+            return host.current is not None
+        kind = host.current if host.current and host.current.has_last else self._signed(text)
+        if kind and kind.first(text) and kind in host.outputs:
+            self._judge(host, kind)
+        elif not kind and host.current and is_remark(text):
+            host.current = None if is_command(text) else host.current
+            return False
+        elif not kind and host.current and (host.current.body(text) or host.current.body(line)):
+            kind = host.current
+        elif not kind and _SAYS_NOTHING.match(text):
+            return False
+        host.current = None if kind and kind.last(text) else kind
+        if kind:
+            self._keep(host.outputs.setdefault(kind, _Output()), number, text, bool(kind.filler(text)))
+        return kind is not None
+
+    def _is_title(self, text: str) -> bool:
+        (two_above, above), self._last_lines = self._last_lines, (self._last_lines[1], text)
+        if text == _RULE == two_above:
+            self._title = above.partition(" (")[0]
+        elif title := re.match(_TITLE, text):
+            self._title = title[1] or title[2]
+        else:
+            return above == _RULE and _HOSTS.match(text) is not None
+        return True
+
+    def _split(self, line: str) -> tuple[str, str]:
+        """A word and a colon are a host's name only once they have stood before a tool's sign."""
+        text = line.lstrip()
+        if label := _LABELLED.match(text):
+            name, rest = _host_name(label[0]), text[label.end() :]
+            is_new = (
+                len(self._hosts) < _MAX_HOSTS and not self._signed(text, by_word=False) and self._signed(rest.strip())
+            )
+            if name in self._hosts or is_new:
+                return name, rest
+        return self._title, line
+
+    def _signed(self, text: str, by_word: bool = True) -> _Kind | None:
+        kinds = self._kinds if self._sign(text) else self._worded
+        return next(
+            (kind for kind in kinds if (by_word or not kind.word) and kind.word in text and kind.sign(text)), None
+        )
+
+    def _keep(self, output: _Output, number: int, text: str, is_filler: bool) -> None:
+        if is_filler and output.filler_at is not None:
+            self._kept_bytes -= len(output.text) - output.filler_at
+            del output.text[output.filler_at :], output.numbers[-1]
+        output.filler_at = None
+        if output.cut_at or len(output.text) + len(text) > _MAX_OUTPUT_BYTES or self._kept_bytes > _MAX_KEPT_BYTES:
+            output.cut_at = output.cut_at or number
+            return
+        output.filler_at = len(output.text) if is_filler else None
+        encoded = f"{text}\n".encode(errors="replace")
+        output.text += encoded
+        output.numbers.append(number)
+        self._kept_bytes += len(encoded)
+
+    def _judge(self, host: _Host, kind: _Kind) -> None:
+        output, reading = host.outputs.pop(kind), host.reading
+        self._kept_bytes -= len(output.text)
+        text, recognised = output.text.decode(), len(reading.contents)
+        try:
+            if text:
+                kind.read(text, self._expected, reading)
+            if len(reading.contents) == recognised:
+                self._unread.take(dict(zip(output.numbers, text.split("\n"))))
+        except UnreadableError as error:
+            reading.findings.append(unknown("input", f"Cannot be judged: {error}. Save it again"))
+        if output.cut_at:
+            reading.findings.append(
+                unknown("input", f"A tool's output is too long, so it was judged up to line {output.cut_at:,}")
+            )
+        # A tool that ran in a loop says much the same each time.
+        reading.contents = list(dict.fromkeys(reading.contents))[-_MAX_FINDINGS:]
+        distinct = {each.summary: each for each in reading.findings}
+        reading.findings = (
+            list(distinct.values())
+            if len(distinct) <= _MAX_FINDINGS
+            else worst_first(distinct.values())[:_MAX_FINDINGS]
+        )
+
+
+def _host_name(label: str) -> str:
+    name = label.rstrip(": ")
+    number = re.fullmatch(r"(\d+)|\[(?:\d+,|rank)(\d+)\].*", name)
+    return f"task{number[1] or number[2]}" if number else name

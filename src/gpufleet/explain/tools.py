@@ -1,0 +1,129 @@
+"""A reader for each tool's output. It adds what it recognises to the reading, and nothing for any other text."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from gpufleet.explain.reading import Reading
+from gpufleet.findings import Action
+from gpufleet.hardware import Hardware
+from gpufleet.health.adapters import Port
+from gpufleet.health.devices import GpuListing
+from gpufleet.health.judge import diagnostic, gpus, nvswitch, pcie, ports, tools
+from gpufleet.health.parse import dcgm, dcgm_table, gpu_burn, gpu_csv, gpu_query, gpu_text, gpu_xml, infiniband, lspci
+from gpufleet.health.verdicts import unknown, warn
+from gpufleet.words import counted
+
+BARE_LIST = "nvidia-smi -L"
+BUG_REPORT = "nvidia-bug-report.log"
+
+
+def smi_errors(text: str, _: Hardware, reading: Reading) -> None:
+    if errors := tools.nvidia_smi_errors(text, reading.is_from_a_job):
+        reading.add("an error of nvidia-smi", errors, counts_gpus=True)
+
+
+def smi_xml(text: str, expected: Hardware, reading: Reading) -> None:
+    _add_gpus("nvidia-smi -q -x", gpu_xml.parse(gpu_xml.split(text)[0]), expected, reading)
+
+
+def smi_query(text: str, expected: Hardware, reading: Reading) -> None:
+    _add_gpus("nvidia-smi -q", gpu_query.parse(text), expected, reading)
+
+
+def smi_table(text: str, expected: Hardware, reading: Reading) -> None:
+    _add_gpus("nvidia-smi's table", gpu_text.table(text), expected, reading)
+
+
+def smi_csv(text: str, expected: Hardware, reading: Reading) -> None:
+    _add_gpus("nvidia-smi --query-gpu", gpu_csv.parse(text), expected, reading)
+
+
+def _add_gpus(source: str, listing: GpuListing | None, expected: Hardware, reading: Reading) -> None:
+    if listing:
+        driver = f", driver {listing.driver_version}" if listing.driver_version else ""
+        content = f"{source}, {counted(len(listing.gpus), 'GPU')}{driver}"
+        reading.gpus = reading.gpus or listing.gpus
+        reading.add(content, gpus.judge(listing, expected), counts_gpus=True)
+
+
+def nvlinks(text: str, expected: Hardware, reading: Reading) -> None:
+    links = gpu_text.nvlinks(text)
+    if not links:
+        return
+    listed = [gpu.active + gpu.inactive for gpu in links]
+    reading.gpus_listed = len(links)
+    findings = [*gpus.count(len(links), expected), *gpus.nvlink_errors(gpu_text.nvlink_errors(text))]
+    if not any(listed) and not any(gpu.says_all_inactive for gpu in links):
+        source = "nvidia-smi nvlink -e" if " Errors: " in text else BARE_LIST
+        reading.add(f"{source}, {counted(len(links), 'GPU')}", findings, counts_gpus=True)
+        return
+    if listed[-1] < min(listed[:-1], default=0) and not links[-1].says_all_inactive:
+        findings.append(unknown("input", f"The links of GPU {links.pop().gpu} are cut off or missing"))
+    content = f"nvidia-smi nvlink -s, {counted(len(listed), 'GPU')}, {sum(gpu.active for gpu in links)} active links"
+    reading.add(content, [*findings, *gpus.nvlinks(links, expected, reading.gpus)], counts_gpus=True)
+
+
+def topology(text: str, expected: Hardware, reading: Reading) -> None:
+    if links := gpu_text.topology(text):
+        findings = [*gpus.count(len(links), expected), *gpus.nvlinks(links, expected, reading.gpus)]
+        reading.add(f"nvidia-smi topo -m, {counted(len(links), 'GPU')}", findings, counts_gpus=True)
+
+
+def explain_ports(listed: Sequence[Port], expected: Hardware) -> Reading:
+    content = f"{counted(len(listed), 'port')}, {sum(port.is_up for port in listed)} up"
+    return Reading([content], list(ports.states(listed, expected)), counts_ports=True)
+
+
+def port_listing(text: str, expected: Hardware, reading: Reading) -> None:
+    listed, problems = infiniband.listing(text)
+    if listed or problems:
+        # Ports that the tool never reached are not known to be missing.
+        judged = explain_ports(listed, Hardware() if problems else expected)
+        incomplete = [unknown("ports", "The list of ports is incomplete", *problems[:5])] if problems else []
+        reading.add(judged.contents[0], judged.findings + incomplete)
+        reading.counts_ports = True
+
+
+def dcgm_json(text: str, _: Hardware, reading: Reading) -> None:
+    if dcgm.is_diagnostic(text):
+        results = dcgm.parse(text)
+        reading.add(f"dcgmi, {counted(len(results), 'result')}", diagnostic.judge(results))
+
+
+def dcgm_tables(text: str, _: Hardware, reading: Reading) -> None:
+    results = dcgm_table.parse(text)
+    reading.add(f"dcgmi's table, {counted(len(results), 'result')}", diagnostic.judge(results))
+    if not dcgm_table.is_whole(text):
+        reading.findings.append(unknown("input", "This is only a part of dcgmi's table. Give all of it"))
+
+
+def pci_devices(text: str, expected: Hardware, reading: Reading) -> None:
+    if devices := lspci.devices(text):
+        found = [device.address for device in devices if pcie.is_gpu(device)]
+        is_a_list = bool(found) and len(devices) > 1  # and not one device, or another vendor's, picked out
+        findings = [*pcie.listed(devices, expected), *(gpus.count(len(found), expected, *found) if is_a_list else ())]
+        reading.add(f"lspci, {counted(len(devices), 'device')}", findings, counts_gpus=is_a_list)
+
+
+def burn(text: str, expected: Hardware, reading: Reading) -> None:
+    run = gpu_burn.parse(text)
+    reading.add(f"gpu-burn, {counted(run.tested, 'GPU')}" if run.tested else "gpu-burn", tools.burn(run), True)
+    if run.tested is None:
+        return
+    if run.tested < reading.gpus_listed:
+        summary = f"gpu-burn tested {run.tested} of the {reading.gpus_listed} GPUs that it lists"
+        reading.findings.append(warn("gpu-burn", summary, Action.NONE, "-i and CUDA_VISIBLE_DEVICES leave GPUs out"))
+    reading.findings += gpus.count(run.tested, expected, f"Tested {run.tested} GPUs")
+
+
+def fabric_manager(text: str, _: Hardware, reading: Reading) -> None:
+    if (findings := nvswitch.manager_log(text)) is not None:
+        reading.add("Fabric Manager's log", findings)
+
+
+def bug_report(text: str, _: Hardware, reading: Reading) -> None:
+    """Only its first and last line come here. Its sections go to their own readers."""
+    is_whole = "Start of" in text and "End of" in text
+    summary = "The bug report is cut off. If its script hung, run it again with --safe-mode"
+    reading.add(BUG_REPORT, [] if is_whole else [unknown("input", summary)])

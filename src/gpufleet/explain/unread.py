@@ -1,0 +1,137 @@
+"""The lines that no reader took. A file is `ok` only if they cannot hold a fault."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from itertools import compress
+from typing import Any
+
+from gpufleet.findings import Action, Finding, Status
+from gpufleet.health.verdicts import finding, one_line, unknown
+from gpufleet.inputs import is_prompt
+from gpufleet.words import counted
+
+_SHOWN = 5  # lines, and ranges of them
+_MAX_LINE = 1000
+_WHOLE_OUTPUT = 20  # so many lines in a row are some tool's output, and no remark
+
+_TOOLS = "dmesg|journalctl|nvidia-smi|dcgmi|lspci|ibstat|gpu.burn|systemctl|z?e?grep|z?cat|tail|clush|pdsh|ssh|srun"
+_COMMAND = re.compile(rf"(?:^|[$#%>+] ?|^\S*/)(?:sudo )?(?:{_TOOLS})(?: |$)(?!exited)")
+_SMALL_WORD = r"(?<!\S)(?:an?|I|(?i:the|is|was|are|were|ha[sd]|have|it|this|here|we|my|our|you|please|thanks))[ ,.']"
+_SENTENCE = re.compile(
+    r"(?=[^\W\d_])(?!(?:Error|ERROR|Failed|Unable|Cannot)\b)(?!.*(?:[|=\[\]{}\t]|   |: \S.*: ))"
+    rf"(?=.*(?:{_SMALL_WORD}[^:]*(?:: *)?$|\?$))"
+)
+_SYSLOG_TIME = r"\S{1,12} +\d\d? \d\d:\d\d:\d\d\S*|\d{4}-\d\d-\d\dT\d\d:\S+|\[ *[\d.]+\]"
+# What other programs write to syslog, the journal's own notes, and what continues a line of either or of /dev/kmsg.
+_SYSLOG = re.compile(
+    rf"(?:[\w./-]+: ?)?(?:<\d+>1? ?)?(?:{_SYSLOG_TIME}) \S+ \S+(?::| \S+ \S+ -)"
+    r"|-- [A-Z].* --$| {16}|(?:[\w.-]+:)? *(?:SUBSYSTEM|DEVICE)="
+)
+_NOT_NONE = r"(?![\w ()/-]{0,40}[:=|]\s*(?:0|No|None|N/A|OK|ok|False)\b)"
+# Words for broken hardware, which no healthy program logs. Each holds one of the stems, which are quicker to find.
+_STEMS = ("ncorrect", "Xid", "off the bus", "is lost", "requires reset", "ERR!", "ardware e", "FAILED SMART")
+_BROKEN = re.compile(
+    rf"(?<!\b0 )(?<![Nn]o )\b[Uu]ncorrect(?:able|ed) (?:ECC|[Ee]rror|[Mm]emory){_NOT_NONE}|\bS?Xid:? (?:\(PCI|\d)"
+    rf"|fallen off the bus|GPU is lost|GPU requires reset|ERR!|[Hh]ardware e(?:rror|vent)\b{_NOT_NONE}|FAILED SMART"
+)
+# How any tool reports trouble. Healthy daemons do so all day.
+_TROUBLE = re.compile(
+    rf"\b(?:FAIL(?:ED|URE)?|ERROR|FATAL|CRITICAL|FAULTY|UNREACHABLE|DEGRADED)\b{_NOT_NONE}"
+    r"|(?:^|[:|] +)(?i:error:|fatal:|fail(?:ed|ure)|unable to|cannot|critical|degraded|unhealthy|unknown error)"
+    r"|[:|] +(?:Fail|Down)\b"
+    r"|(?i:(?:err(?:or|_)|fail|(?<!de)fault|discard|critical)[\w ]{0,40}[:=] *(?:0x0*)?[1-9])"
+    r"|\bssh: |exited with exit code|command timeout|command not found|Segmentation fault|core dumped"
+)
+
+
+def is_command(text: str) -> bool:
+    return is_prompt(text) or _COMMAND.search(text[:_MAX_LINE]) is not None
+
+
+def is_remark(text: str) -> bool:
+    """What a person puts around a paste: a prompt, a command, a code fence, a comment or a sentence."""
+    return text.startswith("#") or is_command(text) or _SENTENCE.match(text[:_MAX_LINE]) is not None
+
+
+class Unread:
+    def __init__(self) -> None:
+        self.count = 0
+        self.first_lines: dict[int, str] = {}
+        self._ranges: list[list[int]] = []
+        self._broken: list[str] = []
+        self._trouble: list[str] = []
+        self._run: list[str] = []  # of foreign lines in a row, until it is a whole output
+        self._last_number = 0
+
+    def take(self, lines: Mapping[int, str]) -> None:
+        """Lines by their numbers, blank ones too. What can no longer change the answer is only counted."""
+        self._count(lines)
+        if len(self._broken) < _SHOWN:
+            self._look_for_broken_hardware(lines)
+        if len(self._run) < _WHOLE_OUTPUT:
+            for number, line in lines.items():
+                self._look_at(number, line[:_MAX_LINE])
+
+    def findings(self, so_far: Status, is_bug_report: bool) -> Iterator[Finding]:
+        """A doubt does not hide a warning behind `unknown`. Most of a bug report is known to be only settings."""
+        advice = "Read them yourself, or give each tool's whole output"
+        if self._broken:
+            yield unknown("input", f"Lines that were not read speak of a hardware fault. {advice}", *self._broken)
+        doubts = self._trouble or (self._run[:_SHOWN] if len(self._run) >= _WHOLE_OUTPUT else [])
+        if doubts and not (self._broken or is_bug_report):
+            status = Status.WARN if so_far is Status.WARN else Status.UNKNOWN
+            yield finding("input", status, f"Lines that were not read may hold a fault. {advice}", Action.NONE, *doubts)
+
+    def describe(self) -> list[str]:
+        return [f"{counted(self.count, 'line')} not read: {self._places()}", *self._first_lines()]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"lines": self.count, "first_ranges": self._ranges, "first_lines": self._first_lines()}
+
+    def _places(self) -> str:
+        places = [f"{first}" if first == last else f"{first}-{last}" for first, last in sorted(self._ranges)]
+        return f"{', '.join(places)}{' and on' if len(places) == _SHOWN else ''}"
+
+    def _first_lines(self) -> list[str]:
+        return [_quoted(number, line) for number, line in sorted(self.first_lines.items())]
+
+    def _count(self, lines: Mapping[int, str]) -> None:
+        numbers = list(compress(lines, lines.values()))
+        self.count += len(numbers)
+        for number in numbers[: _SHOWN - len(self.first_lines)]:
+            self.first_lines[number] = one_line(lines[number])
+        if numbers and self._ranges and self._ranges[-1][1] + len(numbers) == numbers[-1]:  # as in most of a long log
+            self._ranges[-1][1] = numbers[-1]
+            return
+        for number in numbers:
+            if self._ranges and self._ranges[-1][1] + 1 == number:
+                self._ranges[-1][1] = number
+            elif len(self._ranges) < _SHOWN:
+                self._ranges.append([number, number])
+            else:
+                break
+
+    def _look_for_broken_hardware(self, lines: Mapping[int, str]) -> None:
+        text = "\n".join(lines.values())
+        for stem in [stem for stem in _STEMS if stem in text]:
+            for number, line in lines.items():
+                if stem in line and _BROKEN.search(line[:_MAX_LINE]) and not is_remark(line.strip()):
+                    self._broken = list(dict.fromkeys([*self._broken, _quoted(number, line)]))[:_SHOWN]
+
+    def _look_at(self, number: int, line: str) -> None:
+        is_adjacent, self._last_number = number == self._last_number + 1, number
+        is_syslog = _SYSLOG.match(line)
+        if self._run and len(self._run) < _WHOLE_OUTPUT and (is_syslog or not is_adjacent):
+            self._run = []
+        text = line.strip()
+        if not is_syslog and any(map(str.isalnum, text)) and not is_remark(text):
+            if len(self._run) < _WHOLE_OUTPUT:
+                self._run.append(_quoted(number, text))
+            if len(self._trouble) < _SHOWN and _TROUBLE.search(text):
+                self._trouble.append(_quoted(number, text))
+
+
+def _quoted(number: int, line: str) -> str:
+    return f"line {number}: {one_line(line)}"

@@ -1,0 +1,47 @@
+"""Settings of the GPUs that hurt jobs or blind the checks. A site may have chosen them, so they only warn."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from statistics import median_high
+
+from gpufleet.findings import Action, Finding
+from gpufleet.hardware import Hardware
+from gpufleet.health.devices import Gpu
+from gpufleet.health.verdicts import warn
+
+_ECC_IS_OPTIONAL = re.compile(r"GeForce|RTX|Quadro|TITAN")  # and off when they leave the factory
+_LOW_SHARE_OF_DEFAULT = 0.6  # sites that save energy stay above this
+
+
+def modes(gpus: Sequence[Gpu]) -> Iterator[Finding]:
+    """Without persistence mode the driver lets go of a GPU after each job, and its volatile ECC counts start again."""
+    if found := [gpu for gpu in gpus if gpu.persistence_mode == "Disabled" and gpu.ecc_mode == "Enabled"]:
+        summary = f"Persistence mode is off on {_named(found)}, so ECC errors are forgotten when a job ends"
+        yield warn("persistence", summary, Action.FIX_CONFIG, "change: systemctl enable --now nvidia-persistenced")
+    if found := [gpu for gpu in gpus if gpu.ecc_mode == "Disabled" and not _ECC_IS_OPTIONAL.search(gpu.name)]:
+        summary = f"ECC is off on {_named(found)}, so memory errors go unseen"
+        yield warn("ecc-mode", summary, Action.FIX_CONFIG, "change: nvidia-smi -e 1, and then reboot")
+    if found := [gpu for gpu in gpus if gpu.compute_mode == "Prohibited"]:
+        summary = f"The compute mode is Prohibited on {_named(found)}, so no job can start there"
+        yield warn("compute-mode", summary, Action.FIX_CONFIG, "change: nvidia-smi -c DEFAULT")
+
+
+def power_limit(gpu: Gpu, peers: Sequence[Gpu], expected: Hardware) -> Iterator[Finding]:
+    """A job runs at the pace of its slowest GPU."""
+    if not gpu.power_limit_w:
+        return
+    usual_w = expected.gpu_power_limit_w or median_high(peer.power_limit_w or 0 for peer in peers)
+    default_w = 0 if expected.gpu_power_limit_w else gpu.default_power_limit_w or 0
+    if gpu.power_limit_w < max(usual_w, default_w * _LOW_SHARE_OF_DEFAULT):
+        wanted_w = usual_w if gpu.power_limit_w < usual_w else default_w
+        summary = f"{gpu} has a power limit of {gpu.power_limit_w:g} W, expected {wanted_w:g} W"
+        change = (
+            f"change: nvidia-smi -i {gpu.index} -pl {wanted_w:g}, or put your cap in the profile's gpu_power_limit_w"
+        )
+        yield warn("power-limit", summary, Action.FIX_CONFIG, change)
+
+
+def _named(gpus: Sequence[Gpu]) -> str:
+    return f"GPU{'s' * (len(gpus) > 1)} {', '.join(str(gpu.index) for gpu in gpus)}"

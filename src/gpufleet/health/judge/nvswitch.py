@@ -1,0 +1,92 @@
+"""Checks of the NVLink fabric, and of Fabric Manager, which sets up its switches."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+from gpufleet.findings import Action, Finding, Status
+from gpufleet.hardware import Hardware
+from gpufleet.health.devices import Gpu
+from gpufleet.health.judge.tools import MessageRule, message_rules
+from gpufleet.health.verdicts import fail, finding, warn
+
+SERVICE = "nvidia-fabricmanager"
+HOW_TO_RESTART = (
+    "If Fabric Manager has run since the boot, a start alone can break NVLink multicast. "
+    "Reboot, or: stop it, reset all GPUs, start it, and run gpufleet check --clear"
+)
+
+_RULES_FILE = "health-check/fabric-manager.yml"
+_SUCCESS = ("Success", "NVML_SUCCESS", "")
+_GOOD_HEALTH = ("", "Healthy", "Full", "False")
+_SYSLOG_HOST = re.compile(r"\d\d:\d\d:\d\d\S* ([\w.-]+) [\w.-]+\[\d+\]: ")
+_AT_WORK = re.compile(r"\[INFO\] \[tid \d|Active: active")
+_MAX_FINDINGS = 20  # of one host's log
+
+
+def registration(gpu: Gpu, _: Hardware) -> Iterator[Finding]:
+    """CUDA does not start on a GPU that has not registered with Fabric Manager."""
+    if gpu.fabric_state and (gpu.fabric_state != "Completed" or gpu.fabric_status not in _SUCCESS):
+        summary = f"{gpu} has not joined the NVLink fabric; check Fabric Manager"
+        evidence = f"fabric state: {gpu.fabric_state}, status: {gpu.fabric_status or 'N/A'}"
+        yield fail("fabric", summary, Action.FIX_CONFIG, evidence, HOW_TO_RESTART, soft=True)
+
+
+def routes(gpu: Gpu, _: Hardware) -> Iterator[Finding]:
+    """Only the driver's own summary fails a GPU. Less bandwidth, or a recovery under way, still lets it work."""
+    health = {name: value for name, value in gpu.fabric_health.items() if name != "partition_assigned"}
+    causes = [f"{name}: {value}" for name, value in health.items() if value not in _GOOD_HEALTH]
+    if health.get("summary") == "Unhealthy":
+        is_misconfigured = health.get("incorrect_configuration", "") not in _GOOD_HEALTH
+        action = Action.FIX_CONFIG if is_misconfigured else Action.RESET_GPU
+        yield fail("fabric", f"{gpu} has an unhealthy NVLink fabric", action, *causes, soft=True)
+    elif causes:
+        yield warn("fabric", f"{gpu} has a degraded NVLink fabric", Action.NONE, *causes)
+
+
+def restart(was_seen_stopped: bool) -> Finding:
+    """Nothing shows whether the GPUs were reset meanwhile, so a restart alone takes no node out of service."""
+    if was_seen_stopped:
+        summary = "Fabric Manager was stopped and started again, which can break NVLink multicast"
+        return fail("fabric", summary, Action.REBOOT, HOW_TO_RESTART, soft=True)
+    return warn(
+        "fabric", "Fabric Manager was restarted, which can break NVLink multicast", Action.REBOOT, HOW_TO_RESTART
+    )
+
+
+def manager_rules() -> list[MessageRule]:
+    return message_rules(_RULES_FILE)
+
+
+def manager_log(text: str) -> list[Finding] | None:
+    """None if no line says how Fabric Manager fares. A good start ends the faults of that host before it."""
+    rules = manager_rules()
+    hosts: dict[str, dict[str, Finding]] = defaultdict(dict)
+    earlier: dict[str, Finding] = {}
+    # systemctl gives the present state above the journal's lines.
+    for line in sorted(text.splitlines(), key=lambda line: line.startswith("Active:")):
+        found = next(
+            (rule.finding("fabric", match, line) for rule in rules if (match := rule.pattern.search(line))), None
+        )
+        if found:
+            host = _SYSLOG_HOST.search(line)
+            current = hosts[host[1] if host else ""]
+            if found.status is Status.OK:
+                earlier |= current
+                current.clear()
+            elif len(current) < _MAX_FINDINGS or found.status is Status.FAIL:
+                current.setdefault(found.summary, found)
+    if not hosts and not _AT_WORK.search(text):
+        return None
+    findings = [
+        replace(found, summary=f"{host}: {summary}") if host and len(hosts) > 1 else found
+        for host, current in hosts.items()
+        for summary, found in current.items()
+    ]
+    if earlier:
+        summary = "Faults from before Fabric Manager's last good start are not counted"
+        findings.append(finding("fabric", Status.OK, summary, Action.NONE, *list(earlier)[:_MAX_FINDINGS]))
+    return findings

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from gpufleet.explain import tools
 from gpufleet.explain.reading import Reading
+from gpufleet.explain.unread import COMMAND, SENTENCE
 from gpufleet.hardware import Hardware
 from gpufleet.health.judge.tools import nvidia_smi_rules
 from gpufleet.health.parse import gpu_csv, gpu_query, lspci
@@ -41,13 +42,17 @@ _XML_START = r"(?:<\?xml[^<]*)?(?:<!DOCTYPE[^<]*)?<nvidia_smi_log>"
 _CSV_FIELDS_BEFORE = r'[A-Za-z][\w.]{0,50}(?: [\w.\[\]%]{1,30}){0,3}"? ?[,;\t|].{0,8000}?\b'
 _CSV_HEADER = rf'(?:\| ?)?"?(?:{_CSV_FIELDS_BEFORE})?(?i:{gpu_csv.HEALTH_FIELD})[\w. \[\]]{{0,60}}"? ?(?:[,;\t|]|$)'
 _CSV_VALUE = r"\d|\[|N/A|(?i:\b(?:no|yes|true|false|none|active|reset|reboot|drain|completed|in progress|\w+abled)\b)"
-_CSV_ROW = rf"(?=.*(?:{_CSV_VALUE}))(?:[^:,;\t|]{{0,30}}$|.*[,;\t|])"
+_CSV_ROW = rf"(?![#$(]|\S*@|{COMMAND}|{SENTENCE})(?=.*(?:{_CSV_VALUE}))(?:[^:,;\t|]{{0,30}}$|.*[,;\t|])"
 _TABLE_ROW = r"[|+]"
 _GPU_HEADING = r"GPU \d{1,4}: .{0,100}\(UUID: "
 _QUERY_LABEL = "|".join(label for label in gpu_query.LABELS if " " in label or label == "fabric")
 _PORT_FIELD = (
     r"(?i:CA type|Number of ports|\w+ version|(?:Node|Port|System image) GUID|Port(?: \d+)?|State|Rate|(?:Base|SM) lid"
     r"|LMC|Capability mask|Link layer|default gid|transport|Fatal error):|[a-z]+_\w+:|GID\[|n_gids_found|\w+$"
+)
+_PCI_DEVICE = (
+    r"(?:[0-9a-f]{4,8}:)?[0-9a-f]{2}:[01][0-9a-f]\.[0-7] "
+    r"(?:[0-9a-f]{4}: [0-9a-f]{4}:|[^:\n]{0,40}(?:controller|[Bb]ridge|peripheral|accelerators)(?: \[\w{4}\])?: )"
 )
 _PCI_DETAIL = (
     r"[0-9a-f]{2,3}:(?: [0-9a-f]{2}){16}|(?:Subsystem|Capabilities|Region \d|Kernel \w+|Expansion ROM|Flags)\b"
@@ -114,8 +119,8 @@ def formats() -> list[Format]:
         ),
         Format(
             tools.pci_devices,
-            rf"{lspci.DEVICE}|Lnk(?:Cap|Sta):|!!! Unknown header type",
-            body=_PCI_DETAIL,
+            rf"{_PCI_DEVICE}|Lnk(?:Cap|Sta):|!!! Unknown header type",
+            body=f"{lspci.DEVICE}|{_PCI_DETAIL}",
             filler=r"(?!Lnk(?:Cap|Sta):|!!!|\S*\w\w:\w\w\.\d )",
         ),
         Format(

@@ -21,7 +21,7 @@ _MAX_OUTPUT_BYTES = 4 * 2**20  # 16 GPUs make 0.3 MB of XML
 _MAX_KEPT_BYTES = 24 * 2**20  # of all hosts together
 _MAX_HOSTS, _MAX_FINDINGS = 5000, 500
 # As clush and pdsh, srun -l, mpirun --tag-output and torchrun put it in front.
-_LABEL = r"[\w.-]{1,80}(?:\[[\d,-]+\])?:(?: |$)|\[\d+,\d+\]<std\w+>: ?|\[rank\d+\]: ?"
+_LABEL = r"[\w.-]{1,80}(?:\[\d+[,-][\d,-]+\])?:(?: |$)|\[\d+,\d+\]<std\w+>: ?|\[rank\d+\]: ?"
 _LABELLED = re.compile(_LABEL)
 _SAYS_NOTHING = re.compile(rf"[\s>]*(?:{_LABEL})?\s*(?:{SAYS_NOTHING})")
 _HOSTS = re.compile(r"[\w.,\[\]-]+(?: \(\d+\))?$")
@@ -110,12 +110,9 @@ class Outputs:
         kind = host.current if host.current and host.current.has_last else self._signed(text)
         if kind and kind.first(text) and kind in host.outputs:
             self._judge(host, kind)
-        elif not kind and host.current and is_remark(text):
-            host.current = None if is_command(text) else host.current
-            return False
         elif not kind and host.current and (host.current.body(text) or host.current.body(line)):
             kind = host.current
-        elif not kind and _SAYS_NOTHING.match(text):
+        elif not kind and (_SAYS_NOTHING.match(text) or (is_remark(text) and not is_command(text))):
             return False
         host.current = None if kind and kind.last(text) else kind
         if kind:

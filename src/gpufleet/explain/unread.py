@@ -17,9 +17,9 @@ _MAX_LINE = 1000
 _WHOLE_OUTPUT = 20  # so many lines in a row are some tool's output, and no remark
 
 _TOOLS = "dmesg|journalctl|nvidia-smi|dcgmi|lspci|ibstat|gpu.burn|systemctl|z?e?grep|z?cat|tail|clush|pdsh|ssh|srun"
-_COMMAND = re.compile(rf"(?:^|[$#%>+] ?|^\S*/)(?:sudo )?(?:{_TOOLS})(?: |$)(?!exited)")
+COMMAND = rf"(?:^|[$#%>+] ?|^\S*/)(?:sudo )?(?:{_TOOLS})(?: |$)(?!exited)"
 _SMALL_WORD = r"(?<!\S)(?:an?|I|(?i:the|is|was|are|were|ha[sd]|have|it|this|here|we|my|our|you|please|thanks))[ ,.']"
-_SENTENCE = re.compile(
+SENTENCE = (
     r"(?=[^\W\d_])(?!(?:Error|ERROR|Failed|Unable|Cannot)\b)(?!.*(?:[|=\[\]{}\t]|   |: \S.*: ))"
     rf"(?=.*(?:{_SMALL_WORD}[^:]*(?:: *)?$|\?$))"
 )
@@ -47,12 +47,12 @@ _TROUBLE = re.compile(
 
 
 def is_command(text: str) -> bool:
-    return is_prompt(text) or _COMMAND.search(text[:_MAX_LINE]) is not None
+    return is_prompt(text) or re.search(COMMAND, text[:_MAX_LINE]) is not None
 
 
 def is_remark(text: str) -> bool:
     """What a person puts around a paste: a prompt, a command, a code fence, a comment or a sentence."""
-    return text.startswith("#") or is_command(text) or _SENTENCE.match(text[:_MAX_LINE]) is not None
+    return text.startswith("#") or is_command(text) or re.match(SENTENCE, text[:_MAX_LINE]) is not None
 
 
 class Unread:

@@ -171,6 +171,10 @@ def test_older_gpus_count_double_bits_under_two_headings(volatile, expected):
             "fail gpu-state reset-gpu",
         ),
         ("gpu_bus_id, remapped_rows.pending\n00000000:2A:00.0, 0\nThanks, Ada\n", ""),
+        ("index, gpu_recovery_action\n0, None\n1, Reset  <= stuck, since Monday\n", "fail gpu-state reset-gpu"),
+        ("index, gpu_recovery_action\n0, Reset\n1\n", "unknown input none, fail gpu-state reset-gpu"),
+        ("00:01.5 loss: 0.52\n", "unknown input none"),
+        ("Results are 9 bytes each\n".join(["Burning for 9 seconds.\n", BURNT.format("OK")]), "unknown gpu-burn none"),
         ("Epoch 1/3: loss 0.52\nfabric.launch()\n", ""),
         (
             "|   5  ERR!     On  | 00000000:91:00.0 Off |   ERR! |\n"

@@ -28,13 +28,13 @@ _HARDWARE_EXIT_CODES = {8: "a GPU's power cable is loose", 10: "a GPU has an int
 
 
 class GpuProbe:
-    def __init__(self, settings: Settings, run: Tools, log: KernelLog, remember: bool) -> None:
+    def __init__(self, settings: Settings, run: Tools, log: KernelLog | None = None, remember: bool = False) -> None:
         self.listing: GpuListing | None = None
         self._settings = settings
         self._expected = settings.hardware or Hardware()
         self._tools = run
-        self._log, self._remember = log, remember
-        self._fabric_manager = FabricManagerWatch(settings, run, log, remember)
+        self._log, self._remember = log or KernelLog(settings), remember
+        self._fabric_manager = FabricManagerWatch(settings, run, self._log, remember)
         self._has_gpus = self._expected.gpus > 0
         self._leftovers: list[Path] | None = None
         self._diagnosis: list[Finding] = []

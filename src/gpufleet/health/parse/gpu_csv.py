@@ -35,6 +35,7 @@ _SYNONYMS = {
     "gpu_uuid": "uuid",
     "pcie.link.gen.gpucurrent": "pcie.link.gen.current",
 }
+_POINTER = re.compile(r" <[-=].*")  # with which a person marks a row
 _FABRIC_HEALTH = "fabric.health."
 
 
@@ -43,23 +44,23 @@ def parse(text: str) -> GpuListing | None:
     header, *lines = text.splitlines()
     if command := HEADLESS_QUERY.search(header):
         header = command[1]
+    lines = [_POINTER.sub("", line) for line in lines if re.search(r"\w", line)]
     delimiter = max(",;\t|", key=header.count)
     try:
-        headings, *rows = csv.reader([header, *filter(_has_values, lines)], delimiter=delimiter, skipinitialspace=True)
+        headings, *rows = csv.reader([header, *lines], delimiter=delimiter, skipinitialspace=True)
     except csv.Error as error:
         raise UnreadableError(f"the CSV is damaged ({error})") from error
     names = list(map(_field_name, headings))
     if not bears_on_health(names) or (command and not rows):
         return None
-    if not rows or any(len(row) != len(names) for row in rows):
+    records = [dict(zip(names, map(str.strip, row))) for row in rows if len(row) == len(names)]
+    if not records:
         raise UnreadableError(f"the CSV needs rows of {len(names)} fields under its header, and is cut off or damaged")
-    records = [dict(zip(names, map(str.strip, row))) for row in rows]
     # With --loop a GPU has many rows, and the last one counts.
     latest = {_identity(record) or str(number): record for number, record in enumerate(records)}
     gpus = tuple(gpu(index, record) for index, record in enumerate(latest.values()))
-    return GpuListing(
-        gpus, fields.whole(records[0].get("count")) or len(gpus), fields.word(records[0].get("driver_version"))
-    )
+    attached, version = fields.whole(records[0].get("count")), fields.word(records[0].get("driver_version"))
+    return GpuListing(gpus, attached or len(gpus), version, is_whole=len(records) == len(rows))
 
 
 def bears_on_health(names: Iterable[str]) -> bool:
@@ -111,10 +112,6 @@ def gpu(position: int, record: Mapping[str, str]) -> Gpu:
         },
         errors=fields.errors(record.items()),
     )
-
-
-def _has_values(line: str) -> bool:
-    return re.search(r"\w", line) is not None
 
 
 def _field_name(heading: str) -> str:

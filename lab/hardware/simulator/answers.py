@@ -84,6 +84,8 @@ def _gpu(index: int, gpu: Gpu, users: Sequence[contexts.Context]) -> dict[str, A
         "minor_number": index,
         "gpu_recovery_action": gpu.recovery_action,
         "pci": {"pci_bus_id": f"00000000:{gpu.bus.upper()}:00.0", "pci_gpu_link_info": {"link_widths": widths}},
+        "performance_state": "P0" if utilization else "P8",
+        "ecc_mode": {"current_ecc": "Enabled"},
         "clocks_event_reasons": {
             f"clocks_event_reason_{name}": "Active" if name == gpu.slowdown else "Not Active" for name in _SLOWDOWNS
         },

@@ -31,7 +31,7 @@ class Format:
     first: str = NEVER  # a sign that begins another output of the same tool
     last: str = NEVER  # if given, every line up to this one belongs here
     filler: str = NEVER  # of several such lines in a row, only the last is worth keeping
-    word: str = ""  # for a sign that may be anywhere in a line: a word in it, which is much quicker to look for
+    words: tuple[str, ...] = ()  # for a sign that may be anywhere in a line: it holds one, and they are quick to find
 
 
 def _any(*patterns: str) -> str:
@@ -85,7 +85,7 @@ def formats() -> list[Format]:
             first=r"\| NVIDIA-SMI",
         ),
         Format(tools.smi_csv, _CSV_HEADER, body=_CSV_ROW, first=_CSV_HEADER),
-        Format(tools.smi_csv, r".{0,200}--query-.*noheader", body=_CSV_ROW, first=".*noheader", word="noheader"),
+        Format(tools.smi_csv, r".{0,200}--query-.*noheader", body=_CSV_ROW, first=".*noheader", words=("noheader",)),
         Format(
             tools.nvlinks,
             rf"{_GPU_HEADING}|Link \d+: (?:[\d.,]+ GB/s|<?(?i:inactive))|(?:NVML: )?Unable to retrieve N[Vv][Ll]ink",
@@ -143,6 +143,6 @@ def formats() -> list[Format]:
             r".{0,100}(?:fabricmanager(?:-start\.sh)?\[\d+\]: |fabricmanager\.service(?: - NVIDIA| failed)"
             r"|: Failed to start .{0,40}fabric manager|fabric manager NVIDIA GPU driver)",
             body=r"(?:Loaded|Active|Process|Main PID|Tasks|Memory|CPU|CGroup|Drop-In|Invocation|Docs): |[└├]",
-            word="fabric",
+            words=("fabricmanager", "fabric manager"),
         ),
     ]

@@ -19,11 +19,12 @@ from gpufleet.health.verdicts import one_line, unknown
 
 _MAX_OUTPUT_BYTES = 4 * 2**20  # 16 GPUs make 0.3 MB of XML
 _MAX_KEPT_BYTES = 24 * 2**20  # of all hosts together
+_MAX_BODY = 2000  # the start of a line shows whose it is
 _MAX_HOSTS, _MAX_FINDINGS = 5000, 500
 # As clush and pdsh, srun -l, mpirun --tag-output and torchrun put it in front.
 _LABEL = r"[\w.-]{1,80}(?:\[\d+[,-][\d,-]+\])?:(?: |$)|\[\d+,\d+\]<std\w+>: ?|\[rank\d+\]: ?"
 _LABELLED = re.compile(_LABEL)
-_SAYS_NOTHING = re.compile(rf"[\s>]*(?:{_LABEL})?\s*(?:{SAYS_NOTHING})")
+_SAYS_NOTHING = re.compile(rf"(?:{_LABEL})?(?:{SAYS_NOTHING})")
 _HOSTS = re.compile(r"[\w.,\[\]-]+(?: \(\d+\))?$")
 _RULE = "-" * 15  # above and below a host's name, in the output of clush -b and dshbak
 _TITLE = r"==> (.+) <==$|([\w.-]+) \| [A-Z]+ \| rc=\d+ >>$"  # from head and tail, or from ansible
@@ -34,7 +35,7 @@ class _Kind:
     """A format, with its patterns compiled."""
 
     def __init__(self, source: Format) -> None:
-        self.read, self.word, self.has_last = source.read, source.word, source.last != NEVER
+        self.read, self.words, self.has_last = source.read, source.words, source.last != NEVER
         patterns = (source.sign, source.body, source.first, source.last, source.filler)
         self.sign, self.body, self.first, self.last, self.filler = (re.compile(each).match for each in patterns)
 
@@ -59,12 +60,12 @@ class Outputs:
         self._expected, self._unread = expected, unread
         known = formats()
         self._kinds = [_Kind(each) for each in known]
-        signs = "|".join(each.sign for each in known if not each.word)
+        signs = "|".join(each.sign for each in known if not each.words)
         self._sign = re.compile(signs).match
         self._sign_in_block = re.compile(
-            rf"\n[{_MARGIN}]*(?:(?:{_LABEL})[ \t\xa0]*)?(?:{signs}|{_RULE}$|{_TITLE})", re.M
+            rf"\n[{_MARGIN}]{{0,99}}(?:(?:{_LABEL})[ \t]{{0,99}})?(?:{signs}|{_RULE}$|{_TITLE})", re.M
         )
-        self._worded = [kind for kind in self._kinds if kind.word]
+        self._worded = [kind for kind in self._kinds if kind.words]
         self._hosts: dict[str, _Host] = defaultdict(_Host)
         self._title, self._last_lines = "", ("", "")
         self._is_inside_output = False
@@ -73,13 +74,15 @@ class Outputs:
     def take(self, block: Mapping[int, str]) -> None:
         """Lines by their numbers. A long log has few blocks with a tool's output, and the others are not sorted."""
         text = "\n" + "\n".join(block.values()).replace("\xa0", " ")
-        has_word = any(kind.word in text for kind in self._worded)
+        has_word = any(word in text for kind in self._worded for word in kind.words)
         if not (self._is_inside_output or has_word or self._sign_in_block.search(text)):
             self._unread.take(block)
             return
         others = {number: line for number, line in block.items() if not self._place(number, line.replace("\xa0", " "))}
         self._is_inside_output = len(others) < len(block)
-        self._unread.take({number: "" if _SAYS_NOTHING.match(line) else line for number, line in others.items()})
+        self._unread.take(
+            {number: "" if _SAYS_NOTHING.match(line.strip(_MARGIN)) else line for number, line in others.items()}
+        )
 
     def add_to(self, whole: Reading) -> None:
         """Hosts with the same contents are named together."""
@@ -110,7 +113,7 @@ class Outputs:
         kind = host.current if host.current and host.current.has_last else self._signed(text)
         if kind and kind.first(text) and kind in host.outputs:
             self._judge(host, kind)
-        elif not kind and host.current and (host.current.body(text) or host.current.body(line)):
+        elif not kind and host.current and any(host.current.body(each[:_MAX_BODY]) for each in (text, line)):
             kind = host.current
         elif not kind and (_SAYS_NOTHING.match(text) or (is_remark(text) and not is_command(text))):
             return False
@@ -134,17 +137,16 @@ class Outputs:
         text = line.lstrip()
         if label := _LABELLED.match(text):
             name, rest = _host_name(label[0]), text[label.end() :]
-            is_new = (
-                len(self._hosts) < _MAX_HOSTS and not self._signed(text, by_word=False) and self._signed(rest.strip())
-            )
+            is_new = len(self._hosts) < _MAX_HOSTS and not self._sign(text) and self._signed(rest.strip())
             if name in self._hosts or is_new:
                 return name, rest
         return self._title, line
 
-    def _signed(self, text: str, by_word: bool = True) -> _Kind | None:
-        kinds = self._kinds if self._sign(text) else self._worded
+    def _signed(self, text: str) -> _Kind | None:
+        if self._sign(text):
+            return next(kind for kind in self._kinds if kind.sign(text))
         return next(
-            (kind for kind in kinds if (by_word or not kind.word) and kind.word in text and kind.sign(text)), None
+            (kind for kind in self._worded if any(map(text.__contains__, kind.words)) and kind.sign(text)), None
         )
 
     def _keep(self, output: _Output, number: int, text: str, is_filler: bool) -> None:

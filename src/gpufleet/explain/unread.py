@@ -70,9 +70,10 @@ class Unread:
         self._count(lines)
         if len(self._broken) < _SHOWN:
             self._look_for_broken_hardware(lines)
-        if len(self._run) < _WHOLE_OUTPUT:
-            for number, line in lines.items():
-                self._look_at(number, line[:_MAX_LINE])
+        for number, line in lines.items():
+            if len(self._run) >= _WHOLE_OUTPUT or len(self._trouble) >= _SHOWN:
+                break
+            self._look_at(number, line[:_MAX_LINE])
 
     def findings(self, so_far: Status, is_bug_report: bool) -> Iterator[Finding]:
         """A doubt does not hide a warning behind `unknown`. Most of a bug report is known to be only settings."""
@@ -123,13 +124,12 @@ class Unread:
     def _look_at(self, number: int, line: str) -> None:
         is_adjacent, self._last_number = number == self._last_number + 1, number
         is_syslog = _SYSLOG.match(line)
-        if self._run and len(self._run) < _WHOLE_OUTPUT and (is_syslog or not is_adjacent):
-            self._run = []
+        if is_syslog or not is_adjacent:
+            self._run.clear()
         text = line.strip()
         if not is_syslog and any(map(str.isalnum, text)) and not is_remark(text):
-            if len(self._run) < _WHOLE_OUTPUT:
-                self._run.append(_quoted(number, text))
-            if len(self._trouble) < _SHOWN and _TROUBLE.search(text):
+            self._run.append(_quoted(number, text))
+            if _TROUBLE.search(text):
                 self._trouble.append(_quoted(number, text))
 
 

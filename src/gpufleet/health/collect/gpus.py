@@ -61,9 +61,9 @@ class GpuProbe:
             if self.listing and self.listing.gpus:
                 if self._remember:
                     yield from serials.remember(self.listing.gpus, self._settings, self._log.boot_id)
-                yield from self._fabric_manager.findings(self.listing.gpus)
                 yield from self._nvlinks(self.listing, max(1, round(deadline - time.monotonic())))
                 yield from self._diagnostic(self.listing)
+                yield from self._fabric_manager.findings(self.listing.gpus)
         except ToolStuckError as error:
             yield fail("nvidia-smi", str(error), Action.REBOOT, "it is in uninterruptible sleep", soft=True)
         except ToolError as error:

@@ -24,6 +24,7 @@ _SUCCESS = ("Success", "NVML_SUCCESS", "")
 _GOOD_HEALTH = ("", "Healthy", "Full", "False")
 _SYSLOG_HOST = re.compile(r"\d\d:\d\d:\d\d\S* ([\w.-]+) [\w.-]+\[\d+\]: ")
 _AT_WORK = re.compile(r"\[INFO\] \[tid \d|Active: active")
+_MAX_LINE = 1000
 _MAX_FINDINGS = 20  # of one host's log
 
 
@@ -69,7 +70,12 @@ def manager_log(text: str) -> list[Finding] | None:
     # systemctl gives the present state above the journal's lines.
     for line in sorted(text.splitlines(), key=lambda line: line.startswith("Active:")):
         found = next(
-            (rule.finding("fabric", match, line) for rule in rules if (match := rule.pattern.search(line))), None
+            (
+                rule.finding("fabric", match, line)
+                for rule in rules
+                if (match := rule.pattern.search(line, 0, _MAX_LINE))
+            ),
+            None,
         )
         if found:
             host = _SYSLOG_HOST.search(line)

@@ -6,7 +6,7 @@ import re
 
 from gpufleet.health.devices import Burn
 
-_PROGRESS = re.compile(r"proc'd: (.*?) errors: (.*?)(?:temps:|$)", re.M)
+_PROGRESS = re.compile(r"proc'd: (.{0,2000}?) errors: (.{0,2000}?)(?:temps:|$)", re.M)
 _CALCULATIONS = re.compile(r"(?:^| - ) *(-?\d{1,20})")
 _ERRORS = re.compile(r"-?\d+ *(?:\((WARNING|DIED)!\))?")
 _TESTED = re.compile(r"^Tested (\d{1,4}) GPUs", re.M)

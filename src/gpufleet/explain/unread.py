@@ -40,8 +40,8 @@ _BROKEN = re.compile(
 _TROUBLE = re.compile(
     rf"\b(?:FAIL(?:ED|URE)?|ERROR|FATAL|CRITICAL|FAULTY|UNREACHABLE|DEGRADED)\b{_NOT_NONE}"
     r"|(?:^|[:|] +)(?i:error:|fatal:|fail(?:ed|ure)|unable to|cannot|critical|degraded|unhealthy|unknown error)"
-    r"|[:|] +(?:Fail|Down)\b"
-    r"|(?i:(?:err(?:or|_)|fail|(?<!de)fault|discard|critical)[\w ]{0,40}[:=] *(?:0x0*)?[1-9])"
+    r"|[:|] +(?:Fail|Down)\b|\d[,;] *(?:Yes|Reset|Reboot|Active|Drain)\b"
+    r"|(?<![a-z])(?i:(?:err(?:or|_)|fail|(?<!de)fault|discard|critical)[\w ]{0,40}[:=] *(?:0x0*)?[1-9])"
     r"|\bssh: |exited with exit code|command timeout|command not found|Segmentation fault|core dumped"
 )
 
@@ -81,7 +81,7 @@ class Unread:
         if self._broken:
             yield unknown("input", f"Lines that were not read speak of a hardware fault. {advice}", *self._broken)
         doubts = self._trouble or (self._run[:_SHOWN] if len(self._run) >= _WHOLE_OUTPUT else [])
-        if doubts and not (self._broken or is_bug_report):
+        if doubts and not (self._broken or is_bug_report or so_far is Status.UNKNOWN):
             status = Status.WARN if so_far is Status.WARN else Status.UNKNOWN
             yield finding("input", status, f"Lines that were not read may hold a fault. {advice}", Action.NONE, *doubts)
 
@@ -118,7 +118,7 @@ class Unread:
         text = "\n".join(lines.values())
         for stem in [stem for stem in _STEMS if stem in text]:
             for number, line in lines.items():
-                if stem in line and _BROKEN.search(line[:_MAX_LINE]) and not is_remark(line.strip()):
+                if stem in line and _tells_of_broken_hardware(line[:_MAX_LINE]):
                     self._broken = list(dict.fromkeys([*self._broken, _quoted(number, line)]))[:_SHOWN]
 
     def _look_at(self, number: int, line: str) -> None:
@@ -131,6 +131,12 @@ class Unread:
             self._run.append(_quoted(number, text))
             if _TROUBLE.search(text):
                 self._trouble.append(_quoted(number, text))
+
+
+def _tells_of_broken_hardware(line: str) -> bool:
+    """Any user can write the driver's words to syslog. There, only the kernel's own lines count."""
+    is_imitation = "NVRM: " in line and _SYSLOG.match(line)
+    return bool(_BROKEN.search(line)) and not (is_imitation or is_remark(line.strip()))
 
 
 def _quoted(number: int, line: str) -> str:

@@ -175,6 +175,8 @@ def test_older_gpus_count_double_bits_under_two_headings(volatile, expected):
         ("index, gpu_recovery_action\n0, Reset\n1\n", "unknown input none, fail gpu-state reset-gpu"),
         ("00:01.5 loss: 0.52\n", "unknown input none"),
         ("Results are 9 bytes each\n".join(["Burning for 9 seconds.\n", BURNT.format("OK")]), "unknown gpu-burn none"),
+        ("index, gpu_recovery_action\n0, \n1, \n", "unknown input none"),
+        ("index, gpu_recovery_action\n0, None\n[snip]: x\n7, Reset\n", "unknown input none"),
         ("Epoch 1/3: loss 0.52\nfabric.launch()\n", ""),
         (
             "|   5  ERR!     On  | 00000000:91:00.0 Off |   ERR! |\n"

@@ -56,6 +56,8 @@ def parse(text: str) -> GpuListing | None:
     records = [dict(zip(names, map(str.strip, row))) for row in rows if len(row) == len(names)]
     if not records:
         raise UnreadableError(f"the CSV needs rows of {len(names)} fields under its header, and is cut off or damaged")
+    if not bears_on_health(name for record in records for name, value in record.items() if value):
+        raise UnreadableError("the CSV's columns about health are empty")
     # With --loop a GPU has many rows, and the last one counts.
     latest = {_identity(record) or str(number): record for number, record in enumerate(records)}
     gpus = tuple(gpu(index, record) for index, record in enumerate(latest.values()))

@@ -101,7 +101,7 @@ def formats() -> list[Format]:
         Format(
             tools.port_listing,
             r"CA \W\S+\W\s*$|hca_id:\s|Infiniband device |ib(?:panic|warn):|(?:Physical|phys) state:"
-            r"|State: +(?:Active|Down)|link \S{1,64}/\d+:? .{0,120}physical_state "
+            r"|State: +(?:Active|Down)|state:\s+PORT_|link \S{1,64}/\d+:? .{0,120}physical_state "
             r"|DEV\s+PORT\s+INDEX|\w{1,64}\s+\d+\s+\d+\s+(?:[0-9a-f]{4}:){7}",
             body=_PORT_FIELD,
         ),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from array import array
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from gpufleet import hostlist
@@ -29,6 +29,7 @@ _HOSTS = re.compile(r"[\w.,\[\]-]+(?: \(\d+\))?$")
 _RULE = "-" * 15  # above and below a host's name, in the output of clush -b and dshbak
 _TITLE = r"==> (.+) <==$|([\w.-]+) \| [A-Z]+ \| rc=\d+ >>$"  # from head and tail, or from ansible
 _MARGIN = " \t\xa0>"
+_DIGITS_ALIKE = bytes.maketrans(b"123456789", b"0" * 9)
 
 
 class _Kind:
@@ -73,10 +74,10 @@ class Outputs:
 
     def take(self, block: Mapping[int, str]) -> None:
         """Lines by their numbers. A long log has few blocks with a tool's output, and the others are not sorted."""
-        text = "\n" + "\n".join(block.values()).replace("\xa0", " ")
+        text = _one_of_each_kind(block.values())
         has_word = any(word in text for kind in self._worded for word in kind.words)
         if not (self._is_inside_output or has_word or self._sign_in_block.search(text)):
-            self._unread.take(block)
+            self._unread.take(block, text)
             return
         others = {number: line for number, line in block.items() if not self._place(number, line.replace("\xa0", " "))}
         self._is_inside_output = len(others) < len(block)
@@ -186,6 +187,12 @@ class Outputs:
             if len(distinct) <= _MAX_FINDINGS
             else worst_first(distinct.values())[:_MAX_FINDINGS]
         )
+
+
+def _one_of_each_kind(lines: Collection[str]) -> str:
+    """Most lines of a long log differ from another only in their digits, and need no search of their own."""
+    kinds = "\n".join(lines).encode(errors="replace").translate(_DIGITS_ALIKE).split(b"\n")
+    return "\n" + "\n".join(dict(zip(kinds, lines)).values()).replace("\xa0", " ")
 
 
 def _host_name(label: str) -> str:

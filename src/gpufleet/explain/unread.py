@@ -65,14 +65,14 @@ class Unread:
         self._run: list[str] = []  # of foreign lines in a row, until it is a whole output
         self._last_number = 0
 
-    def take(self, lines: Mapping[int, str]) -> None:
-        """Lines by their numbers, blank ones too. What can no longer change the answer is only counted."""
+    def take(self, lines: Mapping[int, str], words: str = "") -> None:
+        """Lines by their numbers, blank ones too. `words` may be a shorter text that has all of their words."""
         self._count(lines)
         if len(self._broken) < _SHOWN:
-            self._look_for_broken_hardware(lines)
+            self._look_for_broken_hardware(lines, words or "\n".join(lines.values()))
         for number, line in lines.items():
             if len(self._run) >= _WHOLE_OUTPUT or len(self._trouble) >= _SHOWN:
-                break
+                break  # more of them cannot change the answer
             self._look_at(number, line[:_MAX_LINE])
 
     def findings(self, so_far: Status, is_bug_report: bool) -> Iterator[Finding]:
@@ -114,9 +114,8 @@ class Unread:
             else:
                 break
 
-    def _look_for_broken_hardware(self, lines: Mapping[int, str]) -> None:
-        text = "\n".join(lines.values())
-        for stem in [stem for stem in _STEMS if stem in text]:
+    def _look_for_broken_hardware(self, lines: Mapping[int, str], words: str) -> None:
+        for stem in [stem for stem in _STEMS if stem in words]:
             for number, line in lines.items():
                 if stem in line and _tells_of_broken_hardware(line[:_MAX_LINE]):
                     self._broken = list(dict.fromkeys([*self._broken, _quoted(number, line)]))[:_SHOWN]

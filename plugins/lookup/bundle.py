@@ -10,6 +10,8 @@ from ansible.plugins.lookup import LookupBase
 
 from gpufleet import bundle
 from gpufleet.errors import UserError
+from gpufleet.health.judge.diagnostic import load_meanings
+from gpufleet.health.judge.nvswitch import manager_rules
 from gpufleet.health.judge.tools import nvidia_smi_errors
 from gpufleet.health.kernel.rules import Rules
 from gpufleet.jobs.log_rules import load_log_rules
@@ -31,4 +33,6 @@ def _checked_executable() -> bytes:
     Rules()
     load_log_rules()
     nvidia_smi_errors("")
+    load_meanings()
+    manager_rules()
     return bundle.executable()

@@ -48,6 +48,9 @@ FINDINGS = {
     "pcie-idle": [],
     "nvlink-down": ["fail nvlink reset-gpu"],
     "fabric-unready": ["fail fabric fix-config"],
+    "fabric-unhealthy": ["fail fabric reset-gpu"],
+    "persistence-off": ["warn persistence fix-config"],
+    "ecc-off": ["warn ecc-mode fix-config"],
     "fabric-manager-stopped": ["fail services fix-config"],
     "driver-mismatch": ["fail nvidia-smi reboot"],
     "driver-drift": [],  # shows only beside other nodes

@@ -78,12 +78,14 @@ def _gpu(index: int, gpu: Gpu, users: Sequence[contexts.Context]) -> dict[str, A
     widths = {"max_link_width": "16x", "current_link_width": f"{gpu.pcie_width}x"}
     return {
         "product_name": _PRODUCT,
-        "persistence_mode": "Enabled",
+        "persistence_mode": gpu.persistence_mode,
         "serial": f"{_identity(gpu).int % 10**13:013}",
         "uuid": f"GPU-{_identity(gpu)}",
         "minor_number": index,
         "gpu_recovery_action": gpu.recovery_action,
         "pci": {"pci_bus_id": f"00000000:{gpu.bus.upper()}:00.0", "pci_gpu_link_info": {"link_widths": widths}},
+        "performance_state": "P0" if utilization else "P8",
+        "ecc_mode": {"current_ecc": gpu.ecc_mode},
         "clocks_event_reasons": {
             f"clocks_event_reason_{name}": "Active" if name == gpu.slowdown else "Not Active" for name in _SLOWDOWNS
         },
@@ -100,7 +102,11 @@ def _gpu(index: int, gpu: Gpu, users: Sequence[contexts.Context]) -> dict[str, A
         },
         "temperature": {"gpu_temp": f"{gpu.temperature_c} C"},
         "gpu_power_readings": {"instant_power_draw": f"{70 + utilization * 6:.2f} W"},
-        "fabric": {"state": gpu.fabric_state, "status": "Success" if gpu.fabric_state == "Completed" else "N/A"},
+        "fabric": {
+            "state": gpu.fabric_state,
+            "status": "Success" if gpu.fabric_state == "Completed" else "N/A",
+            "health": {"summary": gpu.fabric_health},
+        },
         "processes": "".join(map(_process, users)),
     }
 

@@ -29,6 +29,9 @@ class Gpu:
     retirement_pending: bool = False
     slowdown: str = ""
     fabric_state: str = "Completed"
+    fabric_health: str = "Healthy"
+    persistence_mode: str = "Enabled"
+    ecc_mode: str = "Enabled"
     recovery_action: str = "None"
     passes_diagnostic: bool = True
 

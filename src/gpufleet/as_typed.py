@@ -32,6 +32,8 @@ _SLURMS_NAMES = (  # no and off are words here, and no switches
 _SLURMS_SETTINGS = ("slurm_settings", "slurm_node_settings", "slurm_partitions * settings")
 _PROFILES = ("gpufleet_profiles", "profiles.yml")
 _SUITES = ("benchmark_suites", "suites.yml")
+_LISTED_RULES = ("fabric-manager.yml", "nvidia-smi.yml")
+_NAMED_RULES = ("dcgm.yml", "job-log.yml", "kernel-log.yml", "kernel-noise.yml", "xid.yml")
 _RULES_TEXTS = ("after", "change", "check", "*_by", "*_of", "pattern*", "summary", "unless")
 _PROMETHEUS_TEXTS = ("labels", "params", "regex", "replacement", "*_label", "username", "password", "credentials")
 
@@ -50,17 +52,17 @@ _PATTERNS = {
         *(f"prometheus_exporters settings {within}{key}" for within in ("", "* ") for key in _PROMETHEUS_TEXTS),
         *(f"{profiles} * gpu_type" for profiles in _PROFILES),
         *(f"{suites} * fio jobs" for suites in _SUITES),
-        *(f"{rules} {key}" for rules in ("nvidia-smi.yml", "*.yml *", "xid.yml * cases") for key in _RULES_TEXTS),
+        *(f"{rules} {key}" for rules in (*_LISTED_RULES, "*.yml *", "xid.yml * cases") for key in _RULES_TEXTS),
         *(f"modulefiles_{name}" for name in ("conflicts", "paths", "readers", "requires", "retire")),
         "library",
     ],
     Kind.NUMBER: [
-        *(*_PROFILES, *_SUITES, "job-log.yml", "kernel-log.yml", "nvidia-smi.yml", "xid.yml", "library version_*"),
+        *(*_PROFILES, *_SUITES, *_LISTED_RULES, *_NAMED_RULES, "library version_*"),
         *("slurm_accounts_qos", "slurm_accounts_tree", "slurm_accounts_tree * users * *"),
     ],
     Kind.WORD: ["benchmark_env", "grafana_settings", "health_service_environment", "modulefiles_environment"],
 }
-_KEYED_BY_NUMBER = ("xid.yml",)
+_KEYED_BY_NUMBER = {("dcgm.yml",): "an error id", ("xid.yml",): "an Xid"}
 _KINDS_OF_TYPES = {"str": Kind.TEXT, "path": Kind.TEXT, "int": Kind.NUMBER, "float": Kind.NUMBER, "raw": Kind.NUMBER}
 
 _PADDED = re.compile(r"[-+]?0[0-9_]*[0-9]")
@@ -113,8 +115,8 @@ class Kinds:
 
     def key(self, place: Place, typed: str, read: Any) -> Any:
         """Likewise, for a key of the mapping at `place`."""
-        if place == _KEYED_BY_NUMBER:
-            return _number(typed, read, "an Xid")
+        if place in _KEYED_BY_NUMBER:
+            return _number(typed, read, _KEYED_BY_NUMBER[place])
         return read if isinstance(read, str) or self.at(place) is None else typed
 
 

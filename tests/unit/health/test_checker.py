@@ -103,7 +103,7 @@ def test_a_check_that_hangs_in_python_is_unknown_and_runs_once(fake, monkeypatch
     released = threading.Event()
     monkeypatch.setattr(ports, "read_ports", lambda _: released.wait(30) and ())
     monkeypatch.setattr(checker, "_GRACE_S", 0)
-    service = Checker(fake.settings(timeout_s=0.05, skip=("gpus", "cpus", "memory", "clock", "services")))
+    service = Checker(fake.settings(timeout_s=0.05, skip=("gpus", "gpudirect", "cpus", "memory", "clock", "services")))
     threads = threading.active_count()
     assert [brief(service.run()) for _ in range(3)] == [["unknown ports none"]] * 3
     assert threading.active_count() <= threads + 1

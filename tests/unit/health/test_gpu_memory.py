@@ -101,10 +101,20 @@ def test_a_late_first_start_of_fabric_manager_is_harmless(manager):
 @pytest.mark.parametrize("cure", ["reboot", "clear"])
 def test_a_node_does_not_pass_just_because_fabric_manager_runs_again(fake, manager, cure):
     manager("active", 900)
-    manager("inactive", 900)
+    for _ in range(3):
+        manager("inactive", 900)
     assert manager("active", 5) == ["fail fabric reboot"]
     fake.reboot("second-boot") if cure == "reboot" else Checker(fake.settings()).log.clear()
     assert manager("active", 5) == []
+
+
+def test_a_stop_too_short_to_drain_the_node_does_not_drain_it_afterwards(manager):
+    """An admin may have reset the GPUs in between, which nothing shows."""
+    manager("active", 900)
+    for age_s in (600, 300):
+        manager("inactive", 900)
+        manager("inactive", 900)
+        assert manager("active", age_s) == ["warn fabric reboot"]
 
 
 @pytest.mark.parametrize(("fields", "expected"), [(JOINED, ["warn fabric reboot"]), ("", [])])

@@ -21,17 +21,18 @@ from gpufleet.health.settings import Settings
 from gpufleet.process import ToolError
 
 _STARTED = "ActiveEnterTimestampMonotonic"
+_PASSES_THAT_DRAIN = 3  # by default, for a service that does not run
 
 
 class _Start(NamedTuple):
     """The last start that is known to be sound."""
 
     uptime_us: int
-    was_seen_stopped: bool = False
+    passes_stopped: int = 0  # in a row
 
     @classmethod
     def from_json(cls, stored: Any) -> _Start:
-        return cls(int(stored["uptime_us"]), bool(stored["was_seen_stopped"]))
+        return cls(int(stored["uptime_us"]), int(stored["passes_stopped"]))
 
 
 class FabricManagerWatch:
@@ -52,11 +53,13 @@ class FabricManagerWatch:
         sound = known = memory.recall(self._file, boot_id, _Start.from_json)
         state, started_us = self._ask_systemd()
         if state in ("inactive", "failed") and sound:
-            sound = sound._replace(was_seen_stopped=True)
+            sound = sound._replace(passes_stopped=min(sound.passes_stopped + 1, _PASSES_THAT_DRAIN))
         elif state == "active" and (not sound or self._log.cleared_at() > memory.booted_at() + started_us / 1e6):
             sound = _Start(started_us)
         elif state == "active" and sound and sound.uptime_us != started_us:
-            yield nvswitch.restart(sound.was_seen_stopped)
+            was_drained = sound.passes_stopped >= _PASSES_THAT_DRAIN
+            sound = sound if was_drained else sound._replace(passes_stopped=0)
+            yield nvswitch.restart(was_drained)
         if self._remember and sound and sound != known:
             with suppress(OSError):  # the check of the disks tells of that
                 memory.keep(self._file, boot_id, sound._asdict())

@@ -14,8 +14,9 @@ from gpufleet.findings import Status
 from gpufleet.health.adapters import LINK_LAYERS
 from gpufleet.health.collect.adapters import read_states
 from gpufleet.health.collect.gpus import GpuProbe
-from gpufleet.health.collect.host import FABRIC_MANAGER, memory_mb
+from gpufleet.health.collect.host import memory_mb
 from gpufleet.health.collect.tools import Tools
+from gpufleet.health.judge import nvswitch
 from gpufleet.health.parse import gpu_text
 from gpufleet.health.settings import Settings
 from gpufleet.process import ToolError
@@ -74,7 +75,7 @@ def _gpus(settings: Settings) -> dict[str, Any]:
         "gpu_model": model or None,
         "pcie_width": min(filter(None, (gpu.pcie_max_width for gpu in gpus)), default=None),
         "nvlinks": min((links.get(gpu.index, 0) for gpu in gpus if not gpu.uses_mig), default=None),
-        "fabric_manager": not tools.run(["systemctl", "is-active", FABRIC_MANAGER], settings.timeout_s).exit_code,
+        "fabric_manager": not tools.run(["systemctl", "is-active", nvswitch.SERVICE], settings.timeout_s).exit_code,
     }
     return {key: value for key, value in figures.items() if value is not None}
 

@@ -17,7 +17,6 @@ from gpufleet.health.settings import Settings
 from gpufleet.health.verdicts import fail, unknown, warn
 from gpufleet.process import ToolError, ToolMissingError
 
-FABRIC_MANAGER = nvswitch.SERVICE
 _CHRONY_OFFSET_FIELD = 4
 _RESTART_POLL_S = 0.5
 
@@ -79,7 +78,7 @@ class HostProbe:
 
     def services(self, wanted: Sequence[str]) -> Iterator[Finding]:
         """GPUs go on reporting a healthy fabric after Fabric Manager has stopped."""
-        names = [*wanted, *([FABRIC_MANAGER] if self._expected.fabric_manager else [])]
+        names = [*wanted, *([nvswitch.SERVICE] if self._expected.fabric_manager else [])]
         if not names or not list(self._judge_services(names)):
             return
         # A restart, by a playbook or a person, is no fault: look again when systemd has finished it.

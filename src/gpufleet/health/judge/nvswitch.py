@@ -48,9 +48,9 @@ def routes(gpu: Gpu, _: Hardware) -> Iterator[Finding]:
         yield warn("fabric", f"{gpu} has a degraded NVLink fabric", Action.NONE, *causes)
 
 
-def restart(was_seen_stopped: bool) -> Finding:
-    """Nothing shows whether the GPUs were reset meanwhile, so a restart alone takes no node out of service."""
-    if was_seen_stopped:
+def restart(was_drained: bool) -> Finding:
+    """Nothing shows whether the GPUs were reset meanwhile, so this keeps a node out, but takes none out."""
+    if was_drained:
         summary = "Fabric Manager was stopped and started again, which can break NVLink multicast"
         return fail("fabric", summary, Action.REBOOT, HOW_TO_RESTART, soft=True)
     return warn(

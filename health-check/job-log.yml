@@ -1,11 +1,19 @@
 ---
 # Rules for a job's log. `gpufleet job` and `gpufleet explain` apply them.
 #
-# patterns    Python regular expressions, searched for anywhere in the log. One that begins with plain text is fastest.
+# patterns    Python regular expressions, searched for anywhere in the log. One costs no time until the log has all the
+#             words that stand outside its brackets. After that, one that begins with plain text is fastest.
 #             Match the error and not its topic: healthy jobs log that they tried a library, or retried a batch.
 # after       A pattern that must also match in the 8,000 characters before, as in the traceback.
+# not_after   A pattern that must not match in the traceback above.
+# context     A pattern that must match in this line and the five that the same process wrote before it.
 # unless      A pattern that must not match in the same line.
-# summary     What happened. It may use the patterns' named groups, as in {name}.
+# until       progress: it does not count if the job caught it and trained on. loss: nor if a later loss is a number.
+# kind        error unless given: it ends the process, and explains what launchers and other ranks then report.
+#             warning: the program goes on, so it explains no crash. stop: Slurm ends the job, which explains the rest.
+#             echo: another process's failure can cause it, so it is silent where the log shows one.
+# summary     What happened. It may use the patterns' named groups, as in {name}, and {where} for " on HOST".
+#             The groups `rank`, `task` and `host` say who failed, and `missing` which ranks the others waited for.
 # change      What the user should do. It may use them too.
 # check       The finding's name in JSON, if that is not the rule's.
 # action      fix-job unless given. fix-config blames the cluster's setup; reset-gpu, reboot and repair, the hardware.
@@ -13,6 +21,9 @@
 # symptom     A hardware fault can cause it too, so beside one the job is not blamed.
 # needs_gpus  Harmless in a job that has no GPU.
 # needs_idle  Harmless in a job whose GPUs were seen at work.
+# needs_all_ranks  Silent if the job has trained, or if some rank was not where the others were.
+#
+# job-signs.yml has the lines that show training, and the errors for which there is no advice.
 
 gpu-memory:
   patterns:
@@ -30,6 +41,7 @@ gpu-memory:
     - 'Error: (?:CUDA|cuDNN) error: CU(?:BLAS|DNN)_STATUS_ALLOC_FAILED'
     - 'Cuda failure (?:2 )?.out of memory'
   unless: &handled '(?i)\b(?:retry|retrying|recover|skipping|warning|reducing|falling back)\b'
+  until: progress
   summary: The job ran out of GPU memory, not host memory
   change: >-
     use a smaller batch, with gradient accumulation to keep the effective batch the same; or train in bfloat16.
@@ -42,10 +54,36 @@ gpu-shared:
     - 'Error: CUDA out of memory.{0,99}? GPU (?P<gpu>\d+) .{0,400}?Process \d+ has [\d.]+ GiB.{0,400}?this process has'
     - 'Error: CUDA out of memory.{0,99}? GPU (?P<gpu>\d+) (?:.{0,400}?Process \d+ has [\d.]+ GiB){2}'
   unless: *handled
+  until: progress
   summary: GPU {gpu} ran out of memory, with several processes on it
   change: >-
     give each process its own GPU: they all take GPU 0 unless told otherwise, as by CUDA_VISIBLE_DEVICES=N or
-    torch.cuda.set_device(local_rank). If they are meant to share, use a smaller batch and gradient accumulation
+    torch.cuda.set_device(local_rank). If they are meant to share, use a smaller batch and gradient accumulation.
+    If the other process is not this job's, it is a leftover: end it, or ask an admin
+gpu-held: # the GPU is full, though this process has under 1 GiB of it
+  check: gpu-memory
+  instead_of: [gpu-memory, gpu-shared]
+  patterns:
+    - 'CUDA out of memory.{0,99}? GPU \d+ .{0,99}? (?:MiB|KiB|bytes) is free.{0,999}?this process has [\d.]+ MiB'
+    - 'total capac\w+ of \d\d+\.\d+ GiB of which [\d.]+ MiB is free.{0,999}? memory [\d.]+ (?:MiB|KiB|bytes) is allocated'
+    - '; \d\d+\.\d+ GiB total capacity; [^;]+; [\d.]+ (?:MiB|KiB|bytes) free; [\d.]+ (?:MiB|KiB|bytes) reserved'
+    - 'Free memory on device \S* ?\([\d.]+/[\d.]+ GiB\) on startup is less than desired'
+  unless: *handled
+  until: progress
+  summary: Another process holds the GPU's memory{where}, perhaps a leftover of an earlier job
+  change: &end-the-holder >-
+    a smaller batch does not help. Run nvidia-smi at the top of the script, to see the process. If it is not this
+    job's, end it or ask an admin. If it is, give each process its own GPU, as by torch.cuda.set_device(local_rank)
+  action: none
+gpu-busy:
+  patterns:
+    - 'CUDA-capable devices? ?(?:\(s\) is/)?are busy or unavailable'
+    - 'CUDA_ERROR_DEVICE_UNAVAILABLE'
+    - 'cudaErrorDevicesUnavailable'
+  until: progress
+  summary: The GPU{where} is busy or unavailable, most likely because another process holds it, such as a leftover
+  change: *end-the-holder
+  action: none
 gpu-duplicate:
   check: gpu-pile-up
   patterns: ['Duplicate GPU detected : rank (?P<one>\d+) and rank (?P<other>\d+) both on CUDA device']
@@ -74,28 +112,124 @@ no-gpu:
     - 'Error: Found no NVIDIA driver on your system'
     - 'Error: ProcessGroupNCCL is only supported with GPUs, no GPUs found'
     - 'Error: Attempting to deserialize object on a CUDA device but torch.cuda.is_available\(\) is False'
+    - 'Error: .{0,80}no CUDA-capable device is detected'
+    - 'MisconfigurationException: No supported gpu backend found'
   summary: The program saw no GPU
   change: >-
     ask for one with #SBATCH --gpus-per-node=1, and leave CUDA_VISIBLE_DEVICES as Slurm sets it:
     a job's N GPUs are always 0 to N-1
   symptom: true
+gpu-assert:
+  check: gpu-code
+  patterns: ['CUDA error: device-side assert triggered', 'Assertion `(?:srcIndex|t >= 0|-sizes|idx_dim).{0,200} failed']
+  summary: A GPU kernel stopped at an assertion, most often for an index or a label that is out of range
+  change: >-
+    compare the token ids and the labels with the sizes of the model. CUDA_LAUNCH_BLOCKING=1 shows the line
+
+fabric-manager:
+  instead_of: &unusable [no-gpu, gpu-index]
+  patterns:
+    - '(?:802|rror|failure)\W{1,3}system not yet initialized'
+    - 'CUDA_ERROR_SYSTEM_NOT_READY'
+    - 'cudaErrorSystemNotReady'
+  summary: CUDA cannot use the GPUs{where} (error 802), because Fabric Manager has not set up their NVSwitches
+  change: >-
+    nothing in the job, which fails or runs on the CPU. An admin must start nvidia-fabricmanager on that node, in
+    exactly the driver's version
+  action: fix-config
+  needs_gpus: true
+nvls:
+  check: fabric-manager
+  patterns:
+    - 'Failed to bind NVLink SHARP \(NVLS\) Multicast memory'
+    - 'transport/nvls\.cc:\d+ (?:\(\w+\) )?NCCL WARN Cuda failure(?!.{0,9}out of memory)'
+  summary: NVLink multicast (NVLS) is broken{where}, as after a restart of Fabric Manager without a reset of the GPUs
+  change: >-
+    NCCL_NVLS_ENABLE=0 gets the job past it. An admin must reboot the node; or stop Fabric Manager, reset all GPUs, and
+    start it again. A restart of Fabric Manager alone is not enough
+  action: fix-config
+driver-mismatch:
+  check: driver
+  instead_of: *unusable
+  patterns:
+    - 'system has unsupported display driver / cuda driver combination'
+    - 'forward compatibility was attempted on non supported HW'
+    - 'CUDA_ERROR_SYSTEM_DRIVER_MISMATCH'
+  summary: The NVIDIA driver{where} does not match the driver's library that the program loaded
+  change: >-
+    take any cuda/compat folder out of LD_LIBRARY_PATH. If there is none, an admin must reboot the node, whose driver
+    was upgraded
+  action: fix-config
+  needs_gpus: true
+driver-old:
+  check: driver
+  instead_of: *unusable
+  patterns:
+    - 'The NVIDIA driver on your system is too old'
+    - 'CUDA driver version is insufficient for CUDA runtime version'
+    - 'cudaErrorInsufficientDriver'
+    - 'the provided PTX was compiled with an unsupported toolchain'
+    - 'CUDA_ERROR_UNSUPPORTED_PTX_VERSION'
+    - 'unsatisfied condition: cuda>=[\d.]+'
+    - 'This container was built for NVIDIA Driver Release [\d.]+ or later, but'
+  summary: The program was built for a newer CUDA than the node's NVIDIA driver supports
+  change: >-
+    install a build for the CUDA version that nvidia-smi shows, or for an older one. Or ask an admin for a newer driver
+  needs_gpus: true
+gpu-architecture:
+  check: library
+  patterns: ['no kernel image is available for execution on the device']
+  until: progress
+  summary: The program was not built for this kind of GPU
+  change: install a build that supports it, or build with its compute capability in TORCH_CUDA_ARCH_LIST
 
 host-memory:
   instead_of: worker-killed
   patterns:
     - 'error: Detected \d+ oom[-_]kill event'
-    - 'srun: error: \S+ tasks? [\d,-]+: Out Of Memory'
+    - 'srun: error: (?P<host>\S+): tasks? (?P<task>[\d,-]+): Out Of Memory'
     - 'DefaultCPUAllocator: (?:can.t allocate|not enough) memory'
     - 'MemoryError: Unable to allocate [\d.]+ .iB for an array'
     - 'OOM when allocating tensor with shape.*device:CPU:0 by allocator (?:mkl)?cpu'
     - 'error: (?:Job|Step|StepId=) ?\S+ exceeded memory limit'
+    - 'killed due to (?:the node running low on memory|memory pressure)' # Ray
   summary: The job ran out of host memory, not GPU memory
   change: 'raise #SBATCH --mem; or use fewer DataLoader workers, and read the data as it is needed'
 time-limit:
+  kind: stop
   patterns: ['\*\*\* (?:JOB|STEP) \S+ ON \S+ CANCELLED AT \S+ DUE TO TIME LIMIT']
   summary: The job reached its time limit
   change: 'raise #SBATCH --time, or save checkpoints and go on from the last in another job'
   symptom: true
+preempted:
+  check: stopped
+  kind: stop
+  patterns: ['\*\*\* (?:JOB|STEP) \S+ ON \S+ CANCELLED AT \S+ DUE TO PREEMPTION']
+  summary: The job was preempted, to make room for one with a higher priority
+  change: &resume nothing, if the program goes on from its last checkpoint when it runs again
+  action: none
+requeued:
+  check: stopped
+  kind: stop
+  patterns: ['\*\*\* (?:JOB|STEP) \S+ ON \S+ CANCELLED AT \S+ DUE TO JOB REQUEUE']
+  summary: The job was requeued
+  change: *resume
+  action: none
+cancelled:
+  check: stopped
+  kind: stop
+  patterns: ['\*\*\* JOB \S+ ON \S+ CANCELLED AT \S+ (?:DUE to SIGNAL [\w ]+)?\*\*\*']
+  summary: The job was cancelled
+  change: nothing, if you meant that. sacct's State says who did it
+  action: none
+unkillable:
+  kind: stop
+  patterns: ['STEPD TERMINATED ON (?P<node>\S+) AT \S+ DUE TO JOB NOT ENDING WITH SIGNALS']
+  summary: Slurm could not kill the job's processes on {node}
+  change: >-
+    nothing in the job. They hang in the kernel, most often in a file system or the GPU's driver. An admin should read
+    that node's kernel log, and reboot it if they are still there
+  action: none
 worker-killed:
   check: host-memory
   patterns: ['Error: DataLoader worker \(pid \d+\) is killed by signal: Killed']
@@ -106,8 +240,8 @@ worker-pickle:
   patterns:
     - "Error: Can't (?:pickle|get) local object (?:'|<function |<class ')(?P<name>[^'\\s]+)"
     - "PicklingError: Can't pickle <function (?P<name><lambda>)"
-  after: 'popen_(?:spawn_posix|forkserver)\.py' # torch.save fails in the same words
-  summary: Worker processes cannot start, because spawn and forkserver must pickle {name}
+  not_after: 'serialization\.py|\bsave\w*\(|(?<!Forking)[Pp]ickler?\.dumps?\(|joblib' # saving fails in the same words
+  summary: Python cannot pickle {name}, as it must to start worker processes by spawn or forkserver
   change: >-
     move {name} to module level, as a named function or class, and bind its arguments with functools.partial.
     As a stopgap, give the DataLoader num_workers=0
@@ -120,6 +254,68 @@ shared-memory:
   change: >-
     lower num_workers or prefetch_factor, or raise #SBATCH --mem, which /dev/shm counts against.
     In a container, give it a larger /dev/shm. As a stopgap, num_workers=0
+nccl-shared-memory:
+  check: shared-memory
+  instead_of: disk-full
+  patterns:
+    - 'Error while creating shared memory segment (?:/dev/shm/)?nccl-'
+    - 'failed to extend /dev/shm/nccl-'
+    - 'NCCL WARN Call to posix_fallocate failed ?: No space left on device'
+  summary: NCCL ran out of shared memory in /dev/shm{where}
+  change: >-
+    in a container, give it a larger /dev/shm, as with --shm-size=8g or --ipc=host. Otherwise raise #SBATCH --mem,
+    which /dev/shm counts against, and remove your old files there. As a stopgap, NCCL_SHM_DISABLE=1
+disk-quota:
+  check: disk
+  patterns: ['Disk quota exceeded']
+  summary: The job could not write, because a disk quota is used up
+  change: >-
+    remove old checkpoints, or write to another file system, or ask for a larger quota. One may also limit the number
+    of files. Caches such as HF_HOME are in your home unless you move them
+disk-full:
+  check: disk
+  patterns: ['No space left on device']
+  unless: '</torch_|\(shm\)|/dev/shm|inotify'
+  summary: The job could not write, because a file system is full
+  change: >-
+    remove old checkpoints, or write to another file system. If it is /tmp, set TMPDIR. If the files that fill it are
+    not yours, tell an admin
+port-taken:
+  check: rendezvous
+  patterns:
+    - 'Error: The server socket has failed to listen on any local network address.{0,200}(?i:address already in use)'
+    - 'The server socket has failed to (?:bind to|listen on) .{0,200}(?i:address already in use)'
+    - 'RuntimeError: Address already in use'
+    - 'Failed to add port to server: .{0,600}Address already in use' # JAX
+  until: progress
+  summary: The port for the ranks' rendezvous is already in use{where}
+  change: >-
+    give each job its own, as with MASTER_PORT=$((20000 + SLURM_JOB_ID % 10000)), passed as --master_port or in
+    --rdzv-endpoint. On one node, torchrun --standalone finds a free one. Start only one torchrun on each node
+nan-loss:
+  check: nan
+  kind: warning
+  patterns:
+    - 'oss(?<=[Ll]oss)(?:[_/]\w{1,12})?(?: is|[ \t:=''"|(\[]){1,8}(?:tensor\()?-?(?i:nan|inf)\b'
+    - '''loss'': ''?0(?:\.0)?''?, ''grad_norm'': ''?nan' # Transformers writes 0 for it
+    - 'loss scale: 1\.0 \| grad norm: nan' # Megatron leaves it out
+  unless: '(?i)\b(?:best|if|assert|skipping)\b|best_'
+  until: loss
+  summary: The loss has become NaN or infinite, so the job learns nothing
+  change: &nan >-
+    go back to a checkpoint from before it. Lower the learning rate, clip the gradients, prefer bfloat16 to float16,
+    and look at that step's data. If the same step passes on other nodes, tell an admin
+nan-found:
+  check: nan
+  instead_of: nan-loss
+  patterns:
+    - 'Rank (?P<rank>\d+)(?:, node (?P<host>[\w.-]+),.{0,99}|: )found (?:NaN|Inf) in local'
+    - 'found (?:NaN|Inf) in local (?:grad norm|forward loss)'
+    - 'Error: Function .\w+. returned nan values'
+    - 'Current loss scale already at minimum'
+  until: loss
+  summary: The job stopped at a loss or a gradient that is NaN or infinite
+  change: *nan
 
 # Our modulefiles print these two. The module tools may break the line at any space.
 module-gone:
@@ -157,6 +353,7 @@ cudnn-missing:
 cudnn-skipped:
   check: library
   instead_of: libraries-skipped
+  kind: warning
   patterns: ['dlerror: libcudnn\w*\.so\.(?P<major>\d+)[\d.]*: cannot open shared object file']
   summary: cuDNN {major} was not found, so TensorFlow uses no GPU
   change: *load-cudnn
@@ -164,6 +361,7 @@ cudnn-skipped:
   needs_idle: true
 libraries-skipped:
   check: library
+  kind: warning
   patterns: ['Cannot dlopen some GPU libraries']
   summary: TensorFlow did not find cuDNN or another CUDA library, so it uses no GPU
   change: >-
@@ -270,18 +468,121 @@ headers-missing:
   change: >-
     add `module load {module}/VERSION` before the program starts or is built. Take one from `module avail {module}`
     that is built for the program's CUDA release: `module whatis {module}/VERSION` describes it
+
 nccl-timeout:
+  kind: echo
   patterns:
     - 'Watchdog caught collective operation timeout: WorkNCCL'
     - 'Caught collective operation timeout: WorkNCCL'
     - 'ProcessGroupNCCL.s watchdog got stuck for \d+ seconds'
     - 'retrieving ncclUniqueId from .{0,200}got error: (?:Socket Timeout|wait timeout)'
-  summary: NCCL timed out, waiting for a rank that never joined a collective operation
+    - 'Received a dump signal due to a collective timeout'
+    - 'Timed out waiting \d+ms for (?:recv|send) operation to complete' # gloo
+    - 'Ranks? (?P<missing>\d+(?:, \d+){0,99}) failed to pass monitoredBarrier'
+  summary: The job timed out, waiting for a rank that never joined a collective operation
   change: >-
     look for an earlier error on another rank, and have every rank make the same calls, with as many batches.
     If one rank is only slow, as when it saves or evaluates, raise init_process_group's timeout
   symptom: true
+peer-lost:
+  kind: echo
+  instead_of: nccl-timeout
+  patterns:
+    - 'Connection closed by remote peer (?P<peer>[\w.:%-]+)'
+    - 'Connection (?:closed|reset) by peer \[(?P<peer>[\w.:%-]+)\]' # gloo
+    - 'Read error \[(?P<peer>[\w.:%-]+)\]:\d+: Connection reset by peer'
+    - 'tasks are unhealthy \(stopped sending heartbeats\):\s.{0,99}?(?P<peer>task:(?P<missing>\d+))' # JAX
+  until: progress
+  summary: A rank{where} lost its peer {peer}, and this log does not say why
+  change: look for an error in that peer's output. If there is none, ask an admin about its node and the network
+  action: none
 
+# A connection also fails when the process at its other end has died, so those rules are echoes.
+first-collective:
+  check: network
+  kind: echo
+  instead_of: nccl-timeout
+  patterns: ['aught collective operation timeout: WorkNCCL\(SeqNum=1,']
+  needs_all_ranks: true
+  summary: The ranks timed out in their very first collective operation, so the network between the GPUs carries nothing
+  change: >-
+    unset any NCCL_ variables of your own. If it stays, an admin should run `gpufleet accept` on these nodes, and check
+    NCCL's choice of interface and, within a node, the PCIe switches' ACS
+  action: fix-config
+fabric-transfer:
+  check: network
+  kind: echo
+  instead_of: &waits [nccl-timeout, peer-lost, first-collective, fabric-other]
+  patterns:
+    - 'Got completion from peer (?P<peer>[\w.:%-]+)\S* with (?:error |status=)(?!5\b|4\b|IBV_WC_WR_FLUSH|IBV_WC_LOC_PROT)'
+  summary: The network failed{where}, in a transfer with {peer}
+  change: &tell-an-admin >-
+    nothing in the job. Submit it again, and send this to an admin, who should check the ports, the cables and the
+    switches between these nodes
+  action: none
+fabric-other: # as fabric-transfer, where the line names no peer or only follows from another
+  check: network
+  kind: echo
+  instead_of: [nccl-timeout, peer-lost, first-collective]
+  patterns:
+    - 'NET/IB\S* ?: Got completion (?:from peer \S+ )?with (?:error |status=)'
+    - 'Transport retry count exceeded on \w+' # UCX
+    - 'UCX +ERROR .{0,200}(?:Endpoint timeout|Destination is unreachable)'
+    - 'NET/OFI Request (?:\S+ )?completed with error' # libfabric
+    - 'efa_\w+_handle_error\(\):\d+<warn> err: '
+    - 'InfiniBand retry count between two MPI processes has been'
+    - 'error polling \w+ CQ with status RETRY EXCEEDED'
+    - 'NCCL WARN .{0,200}(?:No route to host|Network is unreachable|Connection timed out)'
+    - 'gloo/transport/.{0,200}(?:No route to host|Network is unreachable|Connection timed out)'
+  summary: The network failed{where}
+  change: *tell-an-admin
+  action: none
+fabric-port:
+  check: network
+  instead_of: *waits
+  patterns: ['NET/IB\S* ?: (?:\w+:\d+ )?Got (?:non-fatal )?async (?:error )?event ?: port error']
+  summary: A network port went down{where}
+  change: *tell-an-admin
+  action: none
+fabric-adapter:
+  check: network
+  instead_of: *waits
+  patterns: ['NET/IB\S* ?: (?:\w+:\d+ )?(?:async fatal event|Got async (?:error )?event) ?: local catastrophic error']
+  summary: A network adapter had a fatal error{where}
+  change: nothing in the job. Tell an admin which node it was, and submit the job again
+  action: reboot
+fabric-queue:
+  check: network
+  kind: echo
+  instead_of: [nccl-timeout, peer-lost, first-collective]
+  patterns: ['NET/IB\S* ?: \w+:\d+ async fatal event on [CQ][QP]']
+  summary: A network adapter gave up a connection{where}
+  change: *tell-an-admin
+  action: none
+fabric-setup:
+  check: network
+  instead_of: *waits
+  patterns:
+    - 'Call to ibv_(?:reg_\w*mr\w*|create_[cq][qp]|modify_qp) failed'
+    - 'NET/IB\S* ?: Got completion .{0,99}with (?:error |status=)(?:4\b|IBV_WC_LOC_PROT_ERR)'
+    - 'Bootstrap : no socket interface found'
+  until: progress
+  summary: NCCL could not set up the network{where}, or the adapter may not reach the memory
+  change: >-
+    unset any NCCL_ variables of your own. If it stays, an admin should check that `ulimit -l` is unlimited in jobs,
+    the ports' addresses, and GPUDirect RDMA: nvidia_peermem, ACS and the IOMMU
+  action: fix-config
+
+nvlink-peer:
+  check: nvlink
+  kind: echo
+  instead_of: [nccl-timeout, peer-lost]
+  patterns: ['Invalid access of peer GPU memory over nvlink or a hardware error']
+  summary: A GPU{where} could not reach another's memory over NVLink
+  change: >-
+    probably nothing in the job. Ask an admin to look for an Xid in that node's kernel log. If there is none, look for
+    a rank that ended before the others
+  action: none
 gpu-fault:
   check: hardware
   patterns:
@@ -291,7 +592,17 @@ gpu-fault:
   summary: A GPU had an uncorrectable {part} error
   change: nothing in the job. Tell an admin which node it was, and submit the job again
   action: reset-gpu
+node-lost: # Slurm's other line names the script's node, and not the one that failed
+  check: node-failure
+  kind: stop
+  instead_of: [node-failure, nccl-timeout, peer-lost, first-collective, fabric-transfer, fabric-other]
+  patterns: ['(?:srun|salloc): error: Node failure on (?P<nodes>\S+)']
+  summary: The node {nodes} failed under the job
+  change: nothing in the job
+  action: reboot
 node-failure:
+  kind: stop
+  instead_of: [nccl-timeout, peer-lost, first-collective]
   patterns: ['\*\*\* (?:JOB|STEP) \S+ ON \S+ CANCELLED AT \S+ DUE TO NODE FAILURE']
   summary: A node failed under the job
   change: nothing in the job

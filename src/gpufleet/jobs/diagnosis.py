@@ -12,9 +12,10 @@ from gpufleet.health.verdicts import unknown
 from gpufleet.jobs.facts import Facts
 from gpufleet.jobs.gaps import Gap, gaps, health_gaps
 from gpufleet.jobs.judge import ending, placement, setup
-from gpufleet.jobs.log import without_overruled
 from gpufleet.jobs.log_files import Logs
-from gpufleet.jobs.log_rules import LogRule
+from gpufleet.jobs.reading.outcome import NETWORK, Hit, with_symptoms_excused, without_overruled
+from gpufleet.jobs.reading.signs import Kind
+from gpufleet.hostlist import fold
 from gpufleet.jobs.script import Script
 from gpufleet.words import counted
 
@@ -34,6 +35,8 @@ _JUDGES = (
 _UNREMARKABLE_STATES = ("COMPLETED", "COMPLETING", "RUNNING", "SUSPENDED", "CANCELLED", "PREEMPTED", "REQUEUED")
 _ALIVE_OR_DONE = ("COMPLETED", "RUNNING")
 _ONLY_SLOW = ("cores", "memory", "environments", "idle-gpus", "unused-nodes")  # none of these explains a failure
+_SHOWN_BY_THE_STATE = "stopped"  # cancelled, preempted or requeued
+_RULES_OF_HELD_GPUS = ("gpu-shared", "gpu-held", "gpu-busy")
 
 
 class Cause(Enum):
@@ -79,25 +82,35 @@ def diagnose(facts: Facts, logs: Logs) -> Diagnosis:
         waiting = unknown("state", f"The job is {run.state}", hint)
         return Diagnosis(facts, Cause.UNKNOWN, "The job has not started, so there is nothing to judge.", [waiting])
     script, missing = Script(facts.script, run.command), list(gaps(facts, logs))
-    hits = without_overruled(hit for hit in logs.hits if _applies(hit.rule, facts))
+    hits = without_overruled(hit for hit in logs.hits if _applies(hit, facts, logs))
     recorded = [finding for judge in _JUDGES for finding in judge(facts, script)]
-    findings = _joined(recorded, [_with_script(hit.finding, facts, script) for hit in hits])
+    logged = [replace(hit, finding=_with_script(_with_strays(hit, facts), facts, script)) for hit in hits]
     symptoms = {hit.rule.check for hit in hits if hit.rule.symptom} | {"time-limit"}
-    if any(finding.status is Status.FAIL for finding in findings):
-        findings = [_excused(finding) if finding.check in symptoms else finding for finding in findings]
-    explains_no_failure = all(finding.check in _ONLY_SLOW for finding in findings)
-    if run.state not in _UNREMARKABLE_STATES and explains_no_failure:
-        summary = f"The job ended as {run.state}{_exit(run.exit_code)}, for a reason that no rule knows"
-        findings.append(unknown("unexplained", summary, logs.last_error))
-    elif run.state in _ALIVE_OR_DONE and logs.crash and explains_no_failure:
-        summary = f"Slurm shows the job as {run.state}, but a log ends with an error that no rule knows"
-        findings.append(unknown("unexplained", summary, logs.crash))
-    elif not findings and any(gap.is_serious for gap in missing):
+    findings = with_symptoms_excused(_joined(recorded, logged), symptoms)
+    is_explained = any(hit.kind is not Kind.WARNING for hit in hits)
+    findings += _unexplained(facts, logs, is_explained or any(each.check not in _ONLY_SLOW for each in recorded))
+    if not findings and any(gap.is_serious for gap in missing):
         findings.append(unknown("evidence", "Nothing is wrong in what could be seen, but too much is missing"))
     return Diagnosis(facts, *_verdict(facts, findings, symptoms), worst_first(findings), missing, logs.files)
 
 
-def _applies(rule: LogRule, facts: Facts) -> bool:
+def _unexplained(facts: Facts, logs: Logs, is_explained: bool) -> list[Finding]:
+    run, logged = facts.run, logs.unexplained
+    if run.state not in _UNREMARKABLE_STATES and not is_explained:
+        state = f"The job ended as {run.state}{_exit(run.exit_code)}"
+        if not logged:
+            return [unknown("unexplained", f"{state}, for a reason that no rule knows")]
+    elif not logged or not logs.crash or (is_explained and not logs.has_own_error):
+        return []
+    else:
+        state = f"Slurm shows the job as {run.state}"
+    return [unknown("unexplained", f"{state}. {logged.summary}", *logged.evidence)]
+
+
+def _applies(hit: Hit, facts: Facts, logs: Logs) -> bool:
+    rule = hit.rule
+    if rule.check == _SHOWN_BY_THE_STATE or (hit.kind is Kind.ECHO and logs.has_cause):
+        return False  # the cause may be in another of the job's logs
     if rule.check == "time-limit" and facts.run.state in _ALIVE_OR_DONE:
         return False  # it was a step's own limit, or an earlier run's
     if rule.needs_idle and any(gpu.busy for node in facts.nodes.values() for gpu in node.usage.gpus.values()):
@@ -114,6 +127,10 @@ def _verdict(facts: Facts, findings: Sequence[Finding], symptoms: set[str]) -> t
         if facts.run.state in _ALIVE_OR_DONE:
             return Cause.HARDWARE, f"The hardware had a fault while the job ran, which it may have survived.{also}"
         return Cause.HARDWARE, f"The cause is the hardware.{also}"
+    if any(finding.check == NETWORK for finding in findings):
+        if facts.run.state in _ALIVE_OR_DONE:
+            return Cause.CLUSTER, f"The network had a fault while the job ran, which it may have survived.{also}"
+        return Cause.CLUSTER, f"The cause is the cluster's network, which an admin must look at.{also}"
     if any(finding.action is Action.FIX_CONFIG for finding in findings):
         return Cause.CLUSTER, f"The cause is the cluster's setup, which an admin must mend.{also}"
     if any(finding.status is Status.UNKNOWN for finding in findings):
@@ -127,14 +144,26 @@ def _verdict(facts: Facts, findings: Sequence[Finding], symptoms: set[str]) -> t
     return Cause.UNKNOWN, f"The cause may be the hardware or the job. {health}"
 
 
-def _joined(recorded: Sequence[Finding], logged: Sequence[Finding]) -> list[Finding]:
+def _joined(recorded: Sequence[Finding], hits: Sequence[Hit]) -> list[Finding]:
     """Where the records say the same as the log, its lines become their evidence."""
     joined = []
     for finding in recorded:
-        lines = [line for other in logged if other.check == finding.check for line in other.evidence[:-1]]
-        joined.append(replace(finding, evidence=tuple(dict.fromkeys([*lines, *finding.evidence]))))
+        same = [hit for hit in hits if hit.rule.check == finding.check]
+        lines = [line for hit in same for line in hit.finding.evidence[:-1]]
+        summary = ". ".join([finding.summary, *(hit.culprit for hit in same if hit.culprit)])
+        joined.append(replace(finding, summary=summary, evidence=tuple(dict.fromkeys([*lines, *finding.evidence]))))
     checks = {finding.check for finding in recorded}
-    return [*joined, *(finding for finding in logged if finding.check not in checks)]
+    return [*joined, *(hit.finding for hit in hits if hit.rule.check not in checks)]
+
+
+def _with_strays(hit: Hit, facts: Facts) -> Finding:
+    """The log cannot tell whose process holds a GPU, but the samples can."""
+    nodes = fold(name for name, node in facts.nodes.items() if node.had_strays)
+    if not nodes or hit.rule.name not in _RULES_OF_HELD_GPUS:
+        return hit.finding
+    seen = f"on {nodes}, a GPU worked for a process outside any job"
+    advice = "change: unless you started that process, as by ssh or Docker, ask an admin to end it"
+    return replace(hit.finding, action=Action.FIX_CONFIG, evidence=(*hit.finding.evidence[:-1], seen, advice))
 
 
 def _with_script(finding: Finding, facts: Facts, script: Script) -> Finding:
@@ -143,11 +172,6 @@ def _with_script(finding: Finding, facts: Facts, script: Script) -> Finding:
     lines = map(str, placement.lines_beyond_the_gpus(facts, script))
     has = f"the job has {counted(facts.run.gpus, 'GPU')} on {facts.run.nodes}"
     return replace(finding, evidence=(*finding.evidence[:-1], has, *lines, finding.evidence[-1]))
-
-
-def _excused(finding: Finding) -> Finding:
-    evidence = (*finding.evidence[:-1], "change: probably nothing, since the hardware's fault can cause this")
-    return replace(finding, action=Action.NONE, evidence=evidence)
 
 
 def _exit(code: str) -> str:

@@ -3,133 +3,119 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Sequence
 
-from gpufleet.findings import Finding
+from gpufleet.findings import Action, Finding, Status, worst_first
 from gpufleet.health import verdicts
-from gpufleet.jobs.log_rules import LogRule, load_log_rules
+from gpufleet.jobs.reading.block import Block
+from gpufleet.jobs.reading.outcome import Hit, Outcome, outcome_of, with_symptoms_excused
+from gpufleet.jobs.reading.scanner import Scanner
+from gpufleet.jobs.reading.signs import Kind
+from gpufleet.jobs.reading.tracebacks import TRACEBACK
 
-TRACEBACK = "Traceback (most recent call last):"
-
-_MAX_LINE = 4000
-_BLOCK_LINES = 2000  # a pattern searches a block many times faster than its lines one by one
-_CONTEXT_LINES = 100
-_CONTEXT_CHARACTERS = 8000
-_MAX_MATCHES = 100  # of one pattern in one block
-_EPILOGUE_LINES = 40  # that a launcher and the script may print after the program has died
-_FRAME = re.compile(r'File "(?P<file>[^"<\n]+)", line (?P<line>\d+), in .*\n(?:\S{1,20}: )? *(?! *File ")(?P<code>.*)')
-_LIBRARY = re.compile(  # the frameworks by name too, since `pip install --target` puts them anywhere
-    r"/(?:site|dist)-packages/|/lib(?:64)?/python3|/torch/(?:autograd|cuda|distributed|nn|optim|utils)/"
-    r"|/tensorflow/python/|/keras/src/"
+START_WORDS = "=== Job "
+START = re.compile(  # our job scripts write it where they append to a log
+    rf"{START_WORDS}(?P<job>[0-9]{{1,10}}) starts at (?P<time>[0-9]{{4}}-(?:0[1-9]|1[0-2])-\S+) ==="
 )
-_EXCEPTION = re.compile(r"^(?:\S{1,20} )?[\w.]{0,80}(?:Error|Exception)(?::.*)?$", re.MULTILINE)
-_SLURM_ERROR = re.compile(r"(?:srun|slurmstepd[\w.-]*): error: .*")
-_PROGRESS = re.compile(r"(?i)\b(?:epoch|step|iter(?:ation)?)\W{1,4}\d.{0,200}\n?.{0,200}loss|\bloss\W{1,4}\d.*epoch")
 
-
-@dataclass(frozen=True)
-class Hit:
-    rule: LogRule
-    finding: Finding
+_LINE_START, _LINE_END = 3000, 1000  # characters that are read of a longer line
+_BLOCK_CHARACTERS = 2**18
+_EPILOGUE_LINES = 40  # that a launcher and the script may print after the program has died
+_EARLIER_RUNS = 5
+_SYSLOG = re.compile(r"\d\d:\d\d:\d\d\S{0,20} \S{1,80} [\w./@()-]{1,80}(?:\[\d+\])?: ")
 
 
 class JobLog:
-    """`source` names it in the evidence."""
+    """Only the last run in it is judged. `source` names it in the evidence."""
 
     def __init__(self, source: str = "") -> None:
-        self._source = f"{source}: " if source else ""
-        self._block: list[str] = []
-        self._context = ""
-        self._hits: dict[str, Hit] = {}
         self.lines = 0
-        self.last_error = ""  # of Python, or else of Slurm, whether or not a rule knows it
-        self.shows_training = False
-        self._has_exception = False
-        self._crash_line = 0
+        self._source = f"{source}: " if source else ""
+        self._start = ""  # the line with which the last run begins, if it follows others
+        self._earlier: deque[Scanner] = deque(maxlen=_EARLIER_RUNS)
+        self._begin_run()
 
     def take(self, line: str) -> None:
         self.lines += 1
-        self._block.append(line[:_MAX_LINE])
-        if len(self._block) >= _BLOCK_LINES:
-            self._search()
+        if len(line) > _LINE_START + _LINE_END:
+            line = f"{line[:_LINE_START]} ... {line[-_LINE_END:]}"
+        self._unread.append(line)
+        self._room -= len(line) + 16  # short lines cost more than their text
+        if START_WORDS in line and (start := START.search(line)):
+            self._read()
+            if self._scanner.events:
+                self._earlier.append(self._scanner)
+            self._start = start[0]
+            self._begin_run()
+        elif self._room < 0:
+            self._read()
+
+    @property
+    def outcome(self) -> Outcome:
+        self._read()
+        self._outcome = self._outcome or outcome_of(self._scanner, self._source)
+        return self._outcome
+
+    @property
+    def last_error(self) -> str:
+        """The one that no rule explains, if there is any."""
+        return self.outcome.unexplained.evidence[0] if self.outcome.unexplained else ""
 
     def hits(self) -> list[Hit]:
-        """The first match of each rule."""
-        self._search()
-        return list(self._hits.values())
-
-    def findings(self, is_alone: bool) -> list[Finding] | None:
-        """None if this is no job's log. A syslog holds tracebacks too, so an unknown one counts only `is_alone`."""
-        findings = [hit.finding for hit in without_overruled(self.hits())]
-        if not findings and self.last_error and (self.shows_training or is_alone):
-            findings = [verdicts.unknown("unexplained", "The log holds an error that no rule knows", self.last_error)]
-        return findings if findings or self.shows_training else None
+        return list(self.outcome.hits)
 
     def ends_in_crash(self) -> bool:
-        """A script that goes on after its program has died leaves Slurm an exit code of 0."""
-        self._search()
-        return self._crash_line > 0 and self.lines - self._crash_line <= _EPILOGUE_LINES
-
-    def _search(self) -> None:
-        if not self._block:
-            return
-        text, start = self._context + "\n".join(self._block) + "\n", len(self._context)
-        self._context, self._block = "\n".join(self._block[-_CONTEXT_LINES:]) + "\n", []
-        for name, rule in load_log_rules().items():
-            if name not in self._hits and (match := _first_match(rule, text, start)):
-                self._hits[name] = Hit(rule, self._finding(rule, match))
-        if (traceback := text.rfind(TRACEBACK)) >= 0 and (exception := _EXCEPTION.search(text, traceback)):
-            self.last_error, self._has_exception = self._source + exception[0], True
-            # The traceback of an error that was caught, or of a thread's, does not reach up to the main module.
-            if ", in <module>" in text[traceback : exception.start()]:
-                trains_on = _PROGRESS.search(text, exception.end())
-                self._crash_line = 0 if trains_on else self.lines + 1 - text.count("\n", exception.end())
-        elif not self._has_exception and (errors := _SLURM_ERROR.findall(text, start)):
-            self.last_error = self._source + errors[-1]
-        self.shows_training = self.shows_training or (
-            ("loss" in text or "Loss" in text) and bool(_PROGRESS.search(text))
+        """Beyond doubt, even if Slurm saw none: a script that goes on after its program has died exits with 0."""
+        errors = [event for event in self.outcome.errors if event.kind not in (Kind.ECHO, Kind.STOP)]
+        epilogue = (self._block.first_number + len(self._block.lines) if self._block else 0) - _EPILOGUE_LINES - 1
+        return any(
+            self._scanner.shows_training or not each.sign.until or (each.is_final and each.number >= epilogue)
+            for each in errors
         )
 
-    def _finding(self, rule: LogRule, match: re.Match[str]) -> Finding:
-        text, groups = match.string, defaultdict(str, match.groupdict(""))
-        line_start = text.rfind("\n", 0, match.start()) + 1
-        line = text[max(line_start, match.start() - 100) :].partition("\n")[0]
-        summary, change = (" ".join(words.format_map(groups).split()) for words in (rule.summary, rule.change))
-        evidence = [self._source + line.strip(), _own_frame(_before(text, line_start)), f"change: {change}"]
-        return verdicts.finding(rule.check, rule.status, summary, rule.action, *evidence)
+    def findings(self, is_alone: bool) -> list[Finding] | None:
+        """None if this is no job's log. Unless it `is_alone` in its file, it may be a syslog or a tool's message."""
+        outcome, is_certain = self.outcome, self._scanner.shows_training or bool(self._start)
+        hits, errors = outcome.hits, outcome.errors
+        if not is_certain:
+            errors = [event for event in errors if event.kind is not Kind.COMPLAINT or TRACEBACK in event.text]
+        if not is_certain and not is_alone:
+            errors = [
+                each for each in errors if (each.is_final or each.traceback.text) and not _SYSLOG.search(each.text)
+            ]
+            hits = [
+                hit for hit in hits if hit.rule.status is Status.FAIL or not _SYSLOG.search(hit.finding.evidence[0])
+            ]
+        findings = _findings(hits, outcome.unexplained if errors else None)
+        if not findings and not is_certain:
+            return None
+        if not findings and not self._scanner.shows_training:
+            findings = [verdicts.unknown("input", "The last run in this log shows no training yet", self._start)]
+        return [*findings, *self._earlier_runs()]
+
+    def _earlier_runs(self) -> list[Finding]:
+        outcomes = [outcome_of(scanner, "") for scanner in self._earlier]
+        worst = [worst_first(_findings(outcome.hits, outcome.unexplained))[:1] for outcome in outcomes]
+        lines = [f"{finding.summary}: {finding.evidence[0]}" for findings in worst for finding in findings]
+        summary = "The errors of earlier runs in this log are not counted"
+        return [verdicts.finding("earlier-runs", Status.OK, summary, Action.NONE, *lines, self._start)] if lines else []
+
+    def _begin_run(self) -> None:
+        self._scanner = Scanner()
+        self._block: Block | None = None
+        self._outcome: Outcome | None = None
+        self._unread: list[str] = []
+        self._room = _BLOCK_CHARACTERS
+
+    def _read(self) -> None:
+        if self._unread:
+            self._block = Block(self._unread, self._block)
+            self._scanner.read(self._block)
+            self._unread, self._room, self._outcome = [], _BLOCK_CHARACTERS, None
 
 
-def without_overruled(hits: Iterable[Hit]) -> list[Hit]:
-    """One for each rule, and none that a more exact rule stands in for."""
-    first = {hit.rule.name: hit for hit in reversed(list(hits))}
-    overruled = {name for hit in first.values() for name in hit.rule.instead_of}
-    return [first[name] for name in load_log_rules() if name in first and name not in overruled] if first else []
-
-
-def _first_match(rule: LogRule, text: str, start: int) -> re.Match[str] | None:
-    for pattern in rule.patterns:
-        for _, match in zip(range(_MAX_MATCHES), pattern.finditer(text, start)):
-            is_excused = rule.unless and rule.unless.search(_line_of(match))
-            if not is_excused and (not rule.after or rule.after.search(_before(text, match.start()))):
-                return match
-    return None
-
-
-def _line_of(match: re.Match[str]) -> str:
-    text = match.string
-    return text[text.rfind("\n", 0, match.start()) + 1 : text.find("\n", match.start())]
-
-
-def _before(text: str, position: int) -> str:
-    return text[max(0, position - _CONTEXT_CHARACTERS) : position]
-
-
-def _own_frame(before: str) -> str:
-    """The deepest line of the user's own code, in the traceback that ends here."""
-    _, found, traceback = before.rpartition(TRACEBACK)
-    if not found or _EXCEPTION.search(traceback):
-        return ""
-    frames = [frame for frame in _FRAME.finditer(traceback) if not _LIBRARY.search(frame["file"])]
-    return "raised from {file}, line {line}: {code}".format_map(frames[-1].groupdict()) if frames else ""
+def _findings(hits: Sequence[Hit], unexplained: Finding | None) -> list[Finding]:
+    symptoms = {hit.rule.check for hit in hits if hit.rule.symptom}
+    findings = with_symptoms_excused([hit.finding for hit in hits], symptoms)
+    return [*findings, unexplained] if unexplained else findings

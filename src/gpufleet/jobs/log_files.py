@@ -13,10 +13,13 @@ from pathlib import Path
 
 from gpufleet import process
 from gpufleet.errors import UserError
+from gpufleet.findings import Finding
 from gpufleet.inputs import read_lines
 from gpufleet.jobs.facts import Facts
-from gpufleet.jobs.log import Hit, JobLog
-from gpufleet.jobs.run_log import CLOCKS_DIFFER_S, START_WORDS, RunLog
+from gpufleet.jobs.log import START_WORDS, JobLog
+from gpufleet.jobs.reading.outcome import Hit
+from gpufleet.jobs.reading.signs import Kind
+from gpufleet.jobs.run_log import CLOCKS_DIFFER_S, RunLog
 from gpufleet.jobs.script import Script
 from gpufleet.slurm.runs import Run, appends_to_logs
 
@@ -30,16 +33,20 @@ _PLACEHOLDER = re.compile(r"%([0-9]?)([%AaJjNnstux])")
 class Logs:
     files: list[str] = field(default_factory=list)
     hits: list[Hit] = field(default_factory=list)
-    last_error: str = ""
-    crash: str = ""  # the error with which one of them ends
+    unexplained: Finding | None = None  # the errors in one of them that no rule explains
+    crash: bool = False  # those errors are beyond doubt, whatever state Slurm gives the job
+    has_own_error: bool = False  # they say more than that a process died
+    has_cause: bool = False  # one of them shows more than ranks that waited or were stopped
     problems: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)  # errors that may be another run's
 
     def add(self, file: str, log: JobLog) -> None:
         self.files.append(file)
         self.hits += log.hits()
-        self.last_error = log.last_error or self.last_error
-        self.crash = self.crash or (log.last_error if log.ends_in_crash() else "")
+        self.has_cause |= log.outcome.has_cause
+        if log.outcome.unexplained and not self.crash:
+            self.unexplained, self.crash = log.outcome.unexplained, log.ends_in_crash()
+            self.has_own_error = any(event.kind is Kind.ERROR for event in log.outcome.errors)
 
 
 def read_named(files: Sequence[str], facts: Facts) -> Logs:

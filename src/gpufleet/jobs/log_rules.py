@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -10,20 +9,20 @@ from typing import Any
 
 from gpufleet import data
 from gpufleet.findings import Action, Status
+from gpufleet.jobs.reading.signs import SIGN_KEYS, Kind, Sign, read_sign
 from gpufleet.rule_errors import reading_rule
 
 _FILE = "health-check/job-log.yml"
-_FLAGS = ("symptom", "needs_gpus", "needs_idle")
-_KEYS = {"patterns", "after", "unless", "summary", "change", "check", "action", "instead_of", *_FLAGS}
+_FLAGS = ("symptom", "needs_gpus", "needs_idle", "needs_all_ranks")
+_KEYS = {*SIGN_KEYS, "summary", "change", "check", "action", "instead_of", *_FLAGS}
+_KINDS = (Kind.ERROR, Kind.WARNING, Kind.ECHO, Kind.STOP)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class LogRule:
     name: str
     check: str
-    patterns: tuple[re.Pattern[str], ...]
-    after: re.Pattern[str] | None
-    unless: re.Pattern[str] | None
+    sign: Sign
     summary: str
     change: str
     action: Action
@@ -31,6 +30,7 @@ class LogRule:
     symptom: bool
     needs_gpus: bool
     needs_idle: bool
+    needs_all_ranks: bool
 
     @property
     def status(self) -> Status:
@@ -48,27 +48,22 @@ def load_log_rules() -> dict[str, LogRule]:
 
 
 def _rule(name: str, entry: Mapping[str, Any]) -> LogRule:
-    if strays := sorted(entry.keys() - _KEYS):
-        raise ValueError(f"{strays[0]!r} is not a key")
-    if not isinstance(entry["patterns"], list) or not entry["patterns"]:
-        raise TypeError("patterns must be a list of one or more")
-    if not all(isinstance(entry.get(key, False), bool) for key in _FLAGS):
-        raise TypeError("symptom, needs_gpus and needs_idle must be true or false")
+    sign = read_sign(name, entry, _KEYS, _KINDS)
+    flags = {key: entry.get(key, False) for key in _FLAGS}
+    if wrong := [key for key, value in flags.items() if not isinstance(value, bool)]:
+        raise TypeError(f"{wrong[0]} must be true or false")
     rule = LogRule(
         name=name,
         check=str(entry.get("check", name)),
-        patterns=tuple(map(_compile, entry["patterns"])),
-        after=_compile(entry["after"]) if entry.get("after") else None,
-        unless=_compile(entry["unless"]) if entry.get("unless") else None,
+        sign=sign,
         summary=entry["summary"],
         change=entry["change"],
         action=Action(entry.get("action", "fix-job")),
         instead_of=_names(entry.get("instead_of") or []),
-        symptom=entry.get("symptom", False),
-        needs_gpus=entry.get("needs_gpus", False),
-        needs_idle=entry.get("needs_idle", False),
+        **flags,
     )
-    groups = {group: "" for pattern in rule.patterns for group in pattern.groupindex}
+    regexes = [pattern.regex for pattern in sign.patterns] + ([sign.context] if sign.context else [])
+    groups = {group: "" for regex in regexes for group in ("where", *regex.groupindex)}
     for words in (rule.summary, rule.change):
         words.format(**groups)  # a wrong name must show now, not when a job fails
     return rule
@@ -79,10 +74,3 @@ def _names(value: Any) -> tuple[str, ...]:
     if not all(isinstance(name, str) for name in names):
         raise TypeError("instead_of must be a name or a list of names")
     return tuple(names)
-
-
-def _compile(pattern: str) -> re.Pattern[str]:
-    compiled = re.compile(pattern, re.MULTILINE)
-    if compiled.search(""):
-        raise ValueError(f"{pattern!r} matches any line")
-    return compiled

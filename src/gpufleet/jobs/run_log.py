@@ -7,12 +7,11 @@ from contextlib import suppress
 from datetime import datetime
 
 from gpufleet.jobs.facts import Facts
-from gpufleet.jobs.log import TRACEBACK, JobLog
+from gpufleet.jobs.log import START, START_WORDS, JobLog
+from gpufleet.jobs.reading.tracebacks import TRACEBACK
 
 CLOCKS_DIFFER_S = 5
-START_WORDS = "=== Job "
 
-_START = re.compile(rf"{START_WORDS}(?P<job>[0-9]{{1,10}}) starts at (?P<time>\S+) ===")  # from our job scripts
 _INTERRUPTION = re.compile(
     r"\*\*\* JOB (?P<job>[0-9]{1,10}) ON \S+ CANCELLED AT .+ DUE TO (?:JOB REQUEUE|PREEMPTION|NODE FAILURE)"
 )
@@ -48,10 +47,10 @@ class RunLog:
     def take(self, line: str) -> None:
         if self.has_end:
             return
-        if START_WORDS in line and (start := _START.search(line)):
+        if START_WORDS in line and (start := START.search(line)):
             with suppress(ValueError):
                 self._take_start(int(start["job"]), datetime.fromisoformat(start["time"]).timestamp())
-                return
+            return
         if not self._has_start_line and self._ends_an_earlier_run(line):
             self._begin_again()
             return

@@ -16,7 +16,9 @@ from gpufleet.jobs.usage import GpuUsage, Usage
 
 CGROUPS = Path("/sys/fs/cgroup")
 
-_JOB_CGROUPS = ("system.slice/*slurmstepd.scope/job_*", "freezer/slurm*/uid_*/job_*")  # cgroup v2, and v1
+_JOB_CGROUPS = ("*.slice/*slurmstepd.scope/*", "freezer/slurm*/uid_*/job_*")  # cgroup v2 in any CgroupSlice, and v1
+_SLUID = re.compile(r"s[0-9A-Z]{13}")
+_STEP_TITLE = re.compile(rb"slurmstepd: \[([0-9]+)\.")
 _MEMORY_HELD = re.compile(rb"^(?:anon|shmem|total_rss|total_shmem) ([0-9]+)$", re.MULTILINE)
 _ENVIRONMENT = re.compile(rb"\0(CONDA_PREFIX|VIRTUAL_ENV)=([^\0]+)")
 _PYTHONS = (b"python", b"pt_main_thread")  # PyTorch renames its process
@@ -30,7 +32,7 @@ class Sampler:
 
     def sample(self, gpus: Sequence[Gpu]) -> dict[str, Any] | None:
         """What to tell the controller, or None on a node where nothing runs."""
-        folders = {folder.name[4:]: folder for pattern in _JOB_CGROUPS for folder in self._cgroups.glob(pattern)}
+        folders = {self._job_of(folder): folder for pattern in _JOB_CGROUPS for folder in self._cgroups.glob(pattern)}
         pids = {job: _pids_in(folder) for job, folder in folders.items() if job.isdecimal()}
         listed = () if any(gpu.uses_mig for gpu in gpus) else gpus
         jobs = {
@@ -41,6 +43,19 @@ class Sampler:
         in_jobs = {pid for each in pids.values() for pid in each}
         has_strays = any(self._works_for_no_job(gpu, in_jobs) for gpu in gpus)
         return {"jobs": jobs, "has_strays": has_strays} if jobs or has_strays else None
+
+    def _job_of(self, folder: Path) -> str:
+        """Slurm 26.05 names the cgroup by a SLUID, which does not hold the job's number. A slurmstepd's title does.
+
+        SLURM_JOB_ID would not do: a user can set it to another's.
+        """
+        if not _SLUID.fullmatch(folder.name):
+            return folder.name.partition("job_")[2]
+        for processes in folder.glob("step_*/slurm/cgroup.procs"):
+            for pid in _read(processes).split():
+                if title := _STEP_TITLE.match(_read(self._procfs / f"{int(pid)}/cmdline")):
+                    return title[1].decode()
+        return ""
 
     def _identity(self, folder: Path) -> str:
         """The kernel gives no two cgroups of one boot the same inode. Empty if the job has just ended."""

@@ -51,7 +51,7 @@ def blamed(facts_of):
 
     def read(*arguments, **options):
         logs = log_files.read_own(facts_of(*arguments, **options))
-        checks = [hit.rule.check for hit in logs.hits] or ["crash"] * bool(logs.crash)
+        checks = [hit.rule.check for hit in logs.hits if hit.rule.check != "stopped"] or ["crash"] * bool(logs.crash)
         return " ".join([*checks, *["doubt"] * len(logs.doubts), *logs.problems])
 
     return read
@@ -139,5 +139,5 @@ def test_a_shipped_script_marks_its_start_in_each_log_that_is_not_empty(facts_of
             argv = ["bash", SCRIPTS / f"{script}.sbatch"]
             subprocess.run(argv, env=environment, stdout=output, stderr=errors, check=False)
     logs = log_files.read_own(facts)
-    assert (len(logs.files), logs.hits, logs.crash) == (2, [], "")
+    assert (len(logs.files), logs.hits, logs.crash) == (2, [], False)
     assert "===" not in (tmp_path / "new").read_text()

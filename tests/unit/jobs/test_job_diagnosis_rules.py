@@ -46,8 +46,8 @@ def job(script="python train.py", node=SOUND, second=None, log="", share=Share(1
     job_log = JobLog()
     for line in log.splitlines():
         job_log.take(line)
-    logs = Logs(["slurm-7.out"], job_log.hits(), job_log.last_error)
-    logs.crash = job_log.last_error if job_log.ends_in_crash() else ""
+    logs = Logs()
+    logs.add("slurm-7.out", job_log)
     return diagnose(Facts.from_json(json.loads(json.dumps(facts.to_json()))), logs)
 
 
@@ -99,6 +99,11 @@ HEALTHY = {
     "running": RUNNING,
     "too brief to sample": BRIEF,
     "cancelled": {"state": "CANCELLED"},
+    "cancelled, in Slurm's words": {
+        "state": "CANCELLED",
+        "log": "step 9 loss 0.3\n*** JOB 7 ON a1 CANCELLED AT 10:15 ***\nsrun: error: a1: task 0: Killed",
+    },
+    "a monitor that the script stopped": {"log": "step 9 loss 0.3\nsrun: error: a1: task 0: Terminated"},
     "the samples may be an earlier run's": {
         "node": replace(using(CROWDED, processes=4), may_hold_earlier_runs=True),
         "earlier": [REQUEUED],
@@ -195,8 +200,12 @@ def test_a_fault_comes_first_and_its_symptoms_are_not_blamed_on_the_job(case):
         ({"node": replace(SOUND, unwatched_s=1800), "state": "FAILED", "log": TIMEOUT}, "warn", "hardware or the job"),
         ({"state": "FAILED", "exit_code": "0:11"}, "unknown", "FAILED on signal 11"),
         ({"state": "FAILED", "exit_code": "1:0", "cpus": 4}, "unknown", "no rule knows"),
-        ({"log": CRASH + "done"}, "unknown", "COMPLETED, but a log ends with an error"),
+        ({"log": CRASH + "done"}, "unknown", "COMPLETED. The log holds an error"),
         ({"log": "x\n" * 1990 + CRASH + "x\n" * 40, **RUNNING}, "unknown", "KeyError: 1"),
+        ({"log": "step 9 loss 0.3\nSegmentation fault\n" + "x\n" * 99}, "unknown", "Segmentation fault"),
+        ({"log": CRASH, "state": "CANCELLED"}, "unknown", "KeyError: 1"),
+        ({"log": f"OSError: Disk quota exceeded\n{CRASH}", "state": "FAILED"}, "unknown", "KeyError: 1"),
+        ({"log": "step 9 loss nan", "state": "FAILED"}, "unknown", "no rule knows"),
         ({"state": "PENDING", "started_at": 0}, "unknown", "has not started"),
     ],
 )
@@ -204,6 +213,30 @@ def test_what_is_not_known_is_said_and_not_guessed(case, status, words):
     diagnosis = job(**case)
     assert (diagnosis.status.value, diagnosis.cause.value) == (status, "unknown")
     assert words in as_text(diagnosis)
+
+
+def test_the_first_rank_to_fail_is_named_and_the_timeouts_blame_nobody():
+    log = f"[rank0]: {TIMEOUT}\n[rank9]: KeyError: 1\n[rank9]: a2:5:5 [1] NCCL WARN giving up"
+    (finding,) = job(state="FAILED", log=log).findings
+    assert "Rank 9 on a2 failed first" in finding.summary
+
+
+def test_the_log_adds_who_ran_out_of_memory_to_slurms_record():
+    (finding,) = job(state="OUT_OF_MEMORY", log="srun: error: a1: task 3: Out Of Memory").findings
+    assert finding.summary.endswith("Task 3 on a1 failed")
+
+
+def test_a_fabric_error_is_the_clusters_even_if_the_job_then_hangs_until_its_limit():
+    diagnosis = job(state="TIMEOUT", log=f"a1:5:6 [0] NCCL WARN NET/IB : Got async event : port error\n{TIMEOUT}")
+    assert diagnosis.cause.value == "cluster"
+    assert diagnosis.verdict == "The cause is the cluster's network, which an admin must look at."
+    assert {finding.action for finding in diagnosis.findings} == {Action.NONE}
+
+
+def test_the_samples_tell_a_leftover_process_from_the_jobs_own():
+    log = "RuntimeError: CUDA error: CUDA-capable device(s) is/are busy or unavailable"
+    assert job(state="FAILED", log=log).cause.value == "unknown"
+    assert job(state="FAILED", log=log, node=replace(SOUND, had_strays=True)).cause.value == "cluster"
 
 
 @given(st.lists(st.sampled_from(["#SBATCH ", "-c", "--mem=", "'", "cuda:9", "\n", "\x1b[2J", "srun "]) | st.text()))

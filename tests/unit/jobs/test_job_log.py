@@ -86,6 +86,38 @@ ERRORS = [
     ("nccl-timeout", "another rank", "retrieving ncclUniqueId from [0], but store->get('0') got error: Socket Timeout"),
     ("hardware", "nothing in the job", "CUDA_ERROR_ECC_UNCORRECTABLE: uncorrectable ECC error encountered"),
     ("hardware", "nothing in the job", "RuntimeError: CUDA error: uncorrectable ECC error encountered"),
+    ("gpu-memory", "leftover", f"{OUT_OF_MEMORY.replace('1.20 GiB', '9.00 MiB')}{OWN.replace('7.00 GiB', '414 MiB')}"),
+    (
+        "gpu-memory",
+        "leftover",
+        "RuntimeError: CUDA out of memory. Tried to allocate 20.00 MiB (GPU 0; 31.75 GiB total capacity; "
+        "90.00 MiB already allocated; 3.50 MiB free; 96.00 MiB reserved in total by PyTorch)",
+    ),
+    ("gpu-busy", "leftover", "RuntimeError: CUDA error: CUDA-capable device(s) is/are busy or unavailable"),
+    ("gpu-busy", "leftover", "RuntimeError: CUDA error: all CUDA-capable devices are busy or unavailable"),
+    ("gpu-code", "out of range", "RuntimeError: CUDA error: device-side assert triggered"),
+    ("driver", "newer CUDA", "UserWarning: CUDA initialization: The NVIDIA driver on your system is too old (found"),
+    ("driver", "newer CUDA", "CUDA driver version is insufficient for CUDA runtime version"),
+    ("driver", "compat", "Error 803: system has unsupported display driver / cuda driver combination"),
+    ("fabric-manager", "on a7", "a7:9:9 [0] misc/cudawrap.cc:33 NCCL WARN Cuda failure 'system not yet initialized'"),
+    ("fabric-manager", "alone is not", "a7:9:9 [0] transport/nvls.cc:158 NCCL WARN Cuda failure 1 'invalid argument'"),
+    ("shared-memory", "--shm-size", "NCCL WARN Call to posix_fallocate failed : No space left on device"),
+    ("shared-memory", "NCCL", "failed to extend /dev/shm/nccl-Ab to 99 bytes, error: No space left on device (28)"),
+    ("disk", "is full", "OSError: [Errno 28] No space left on device: 'last.pt'"),
+    ("disk", "quota", "cp: error writing 'last.pt': Disk quota exceeded"),
+    ("rendezvous", "MASTER_PORT", "RuntimeError: Address already in use"),
+    (
+        "rendezvous",
+        "MASTER_PORT",
+        "torch.distributed.DistNetworkError: The server socket has failed to listen on any local network address. "
+        "port: 29500, useIpv6: false, code: -98, name: EADDRINUSE, message: address already in use",
+    ),
+    ("nan", "NaN", "{'loss': 0.0, 'grad_norm': nan, 'learning_rate': 1e-05, 'epoch': 0.4}"),
+    ("nan", "NaN", "iteration 9/ 50 | consumed samples: 72 | lm loss: NAN | loss scale: 1.0 |"),
+    ("nan", "Rank 11 failed", "AssertionError: Rank 11: found NaN in local grad norm in backward pass"),
+    ("stopped", "cancelled", f"{CANCELLED} ***"),
+    ("stopped", "cancelled", f"{CANCELLED} DUE to SIGNAL Terminated ***"),
+    ("worker-pickle", "move f.<locals>.g", "AttributeError: Can't get local object 'f.<locals>.g'"),
     ("node-failure", "nothing in the job", f"{CANCELLED} DUE TO NODE FAILURE, SEE SLURMCTLD LOG FOR DETAILS ***"),
 ]
 HEALTHY = f"""Epoch 1/3: loss 0.52
@@ -145,6 +177,20 @@ def test_a_real_worker_that_cannot_be_pickled(tmp_path, method):
     assert "num_workers=0" in finding.evidence[2]
 
 
+def test_a_worker_that_cannot_be_pickled_on_windows():
+    library = r"C:\Users\ann\env\lib"
+    (finding,) = findings_in(
+        'File "D:\\fit.py", line 9, in train\n  for batch in loader:\n'
+        f'File "{library}\\multiprocessing\\reduction.py", line 60, in dump\n'
+        "  ForkingPickler(file, protocol).dump(obj)\nAttributeError: Can't pickle local object 'f.<locals>.g'\n"
+        'Traceback (most recent call last):\nFile "<string>", line 1, in <module>\nEOFError: Ran out of input'
+    )
+    assert (finding.check, finding.evidence[1]) == (
+        "worker-pickle",
+        r"raised from D:\fit.py, line 9: for batch in loader:",
+    )
+
+
 @pytest.mark.parametrize("library", ["/env/lib/python3.11/site-packages/x.py", "/shared/torch/nn/modules/module.py"])
 def test_the_line_to_change_is_the_users_own(library):
     frames = "".join(f'  File "{file}", line 3, in f\n    g()\n' for file in ("/home/ann/torch/train.py", library))
@@ -156,14 +202,6 @@ def test_the_same_words_from_saving_a_model_blame_no_worker(tmp_path):
     (finding,) = findings_in(traceback_of(tmp_path, "save"))
     assert (finding.check, finding.status.value) == ("unexplained", "unknown")
     assert "local object" in finding.evidence[0]
-
-
-@given(st.integers(1990, 2001))
-def test_a_traceback_counts_wherever_it_falls_in_a_long_log(lines_before):
-    traceback = (
-        'File "popen_spawn_posix.py"\n' + "frame\n" * 5 + "AttributeError: Can't get local object 'f.<locals>.g'"
-    )
-    assert [finding.check for finding in findings_in("x\n" * lines_before + traceback)] == ["worker-pickle"]
 
 
 @given(st.lists(st.sampled_from([line for *_, line in ERRORS]) | st.text()), st.text())
@@ -215,6 +253,8 @@ def test_a_site_adds_changes_and_drops_rules(explain_at_site):
         ("{patterns: ['x|']}", "matches any line"),
         ("{summary: '{who}'}", "'who' is missing"),
         ("{symptom: sometimes}", "true or false"),
+        ("{kind: progress}", "must be one of echo, error, stop, warning"),
+        ("{until: later}", "must be one of loss, progress"),
         ("{instead_of: {a: b}}", "a name or a list of names"),
     ],
 )

@@ -32,6 +32,7 @@ NOW, DAY = 1_700_000_000, 86400
 XID = Finding("xid", Status.FAIL, "Xid 79", Action.REBOOT, ("name=somebody's",))
 V1 = ("freezer/slurm/uid_2001/job_7", "", "step_batch", "memory/slurm/uid_2001/job_7", "total_rss")
 V2 = ("system.slice/slurmstepd.scope/job_7", "step_batch/slurm", "step_batch/user/task_0", None, "anon")
+SLUID = ("slurm.slice/slurmstepd.scope/s8G5M22WGXB100", *V2[1:])
 
 
 def write(path, text):
@@ -39,10 +40,13 @@ def write(path, text):
     path.write_text(text)
 
 
-@pytest.fixture(params=[V1, V2], ids=["cgroup v1", "cgroup v2"])
+@pytest.fixture(params=[V1, V2, SLUID], ids=["cgroup v1", "cgroup v2", "Slurm 26.05"])
 def sample(request, tmp_path):
     job, slurms, tasks, memory, key = request.param
     write(tmp_path / job / slurms / "cgroup.procs", "10\n")
+    write(tmp_path / "proc/10/cmdline", "slurmstepd: [7.batch]\0")
+    write(tmp_path / "proc/11/cmdline", "slurmstepd: [8.batch]\0")  # a user may choose any title
+    write(tmp_path / "system.slice/slurmstepd.scope/system/cgroup.procs", "9\n")
     write(tmp_path / job / tasks / "cgroup.procs", "11\n12\n13\n")
     write(tmp_path / (memory or job) / "memory.stat", f"cache {2**33}\n{key} {2**30}\nanon_thp 9\n")
     write(tmp_path / "proc/11/environ", "CONDA_PREFIX=/conda\0VIRTUAL_ENV=/venv\0")  # the shell's
@@ -59,7 +63,7 @@ def sample(request, tmp_path):
 def test_a_job_is_credited_with_its_own_processes_on_the_gpus(sample):
     taken = sample(Gpu(0), Gpu(1, utilization=90, memory_used_mib=500, pids=(12, 13)), Gpu(2, pids=(99,)))
     assert Usage.from_json(taken["jobs"]["7"]) == Usage(1, 1, 1, 0, 2, 1024, {"1": GpuUsage(1, 1, 1, 2, 500)})
-    assert not taken["has_strays"]
+    assert (list(taken["jobs"]), taken["has_strays"]) == (["7"], False)
     assert sample(Gpu(0, utilization=90, pids=(99,)))["has_strays"]
     assert not sample(Gpu(0, utilization=90, pids=(98,)))["has_strays"]  # it has ended since
     assert not sample(Gpu(0, uses_mig=True, pids=(12,)))["jobs"]["7"]["gpus_seen"]

@@ -1,0 +1,289 @@
+---
+# Signs in a job's log: that it trains, or that something went wrong. Unlike the rules of job-log.yml, they give no
+# advice. A log is ok only if it shows training, and no trouble is left in it.
+#
+# summary   What the entry is for.
+# kind      progress   Training goes on. It excuses the earlier lines that last `until: progress`.
+#           loss       A loss that is a number. It excuses those that last `until: loss`.
+#           activity   The job has trained, but this line excuses nothing.
+#           error      A process's own error.
+#           death      A process has ended badly. The groups `how`, `rank`, `task`, `host`, `pid` and `time` say more.
+#           echo       A process waited for another in vain, or lost it.
+#           stop       A process was told to stop.
+#           complaint  Any other line that speaks of an error. It is shown where there is nothing better.
+#           harmless   A line that only looks like an error or a complaint.
+#           vague      An error that may well be the result of one that a rule knows.
+# patterns, unless, context and until are as in job-log.yml.
+
+training:
+  summary: A loss beside the number of a step
+  kind: progress
+  patterns: &loss
+    - 'loss(?:[_/]\w{1,12})?(?<!scale)(?<!coeff)(?<!weight)[ \t:=''"|(\[]{1,8}(?:tensor\()?-?\d'
+    - 'Loss(?:[_/]\w{1,12})?[ \t:=''"|(\[]{1,8}(?:tensor\()?-?\d'
+    - 'LOSS[ \t:=|]{1,8}-?\d'
+  context: &step
+    '(?i)(?:(?<![a-z])(?:epoch|step|it|iter|iteration|batch|update)\W{1,12}\d|s/step|\d/ *\d+\]|it/s|s/it).*\n?.*\Z'
+  # A progress bar is drawn once more after a crash. A program may then sum up, or save what it has.
+  unless: '%\||wandb: |(?i:\b(?:saving|saved|best|last)\b.{0,60}loss)'
+steps:
+  summary: Steps without a loss
+  kind: progress
+  patterns:
+    - 'iteration +\d+/ *\d+ \| consumed samples' # Megatron
+    - 'step=\d+, skipped=\d+, lr=' # DeepSpeed
+    - 'RunningAvgSamplesPerSec=\d'
+    - 'completed step: \d+, seconds' # MaxText
+    - 's/step - \w+: \d' # Keras
+    - 'step\W{1,3}\d+\b.{0,200}?\b(?:lr|acc|accuracy|ppl|reward|tps|mfu|grad_norm)\W{1,4}\d'
+    - 'poch\W{1,3}\d+\b.{0,200}?(?<![a-zA-Z])(?:lr|[Aa]cc|[Aa]ccuracy|ppl|reward)\W{1,4}\d'
+  unless: '%\||wandb: |Namespace\(|--\w'
+moving-bar:
+  summary: Two lines of one tqdm bar, with different counts
+  kind: progress
+  patterns: ['\| *(\d+)/(\d+) \[.*\n+.{0,200}?\| *(?!\1/)\d+/\2 \[']
+  unless: &not-training '(?i)(?:load|fetch|map|tokeniz|resolving|generating|extract|filter|captur|install)[^|]{0,80}\|'
+bar:
+  summary: A tqdm bar, or Lightning's
+  kind: activity
+  patterns: ['\| *[1-9]\d*/\d+ \[\d+:\d\d', 'Epoch \d+: +[1-9]\d*it \[', 'Epoch \d+/\d+ +━']
+  unless: *not-training
+loss:
+  summary: A loss that is a number
+  kind: loss
+  patterns: *loss
+  context: *step
+  unless: '(?i)wandb: |\bbest\b'
+
+exception:
+  summary: An exception of Python, Java or Julia
+  patterns:
+    - 'Error(?<=\wError)(?:\(\w+\))?(?::(?!:)(?! *-?[\d.]+%?(?:$|[,|])).*)?$'
+    - 'Exception(?::(?!:).*)?$'
+    - 'File "[^"\n]+", line \d+, in .*\n(?:.*\n){1,2}?(?:\S{1,30}: ?){0,2}(?P<line>(?:\w+\.)*[A-Z][a-z]\w*(?:: .*)?)$'
+  unless: '(?:^|[\s:])(?:except|raise|class|import|return) [\w., (]*(?:Error|Exception)\)?:?$|Original exception'
+  until: progress
+fatal:
+  summary: An error that ends a program in another language
+  patterns:
+    - 'what\(\): .*' # C++
+    - 'Assertion .{1,300} failed\.$'
+    - 'Check failed: .*' # glog and Abseil
+    - 'F(?<!\wF)\d{4} \d\d:\d\d:\d\d\.\d+ .*'
+    - ': F [\w/.-]+:\d+\] .*'
+    - 'LLVM ERROR: .*'
+    - 'panicked at .*' # Rust
+    - 'panic: (?:runtime error|[a-z]).*\n+(?:.*\n+){0,3}.*goroutine \d' # Go
+    - 'ERROR: (?:LoadError|[A-Z]\w+Error)\b.*\n(?:.*\n){0,5}.*Stacktrace:' # Julia
+    - 'forrtl: (?:severe|error) \((?!78|69)\d+\).*' # Fortran
+    - 'Fortran runtime error: .*'
+    - 'ERROR STOP\b.*'
+    - 'Execution halted$' # R
+    - '(?:double free or corruption|free\(\): invalid|corrupted size vs\. prev_size).*' # glibc
+    - '\*\*\* stack smashing detected'
+    - 'error while loading shared libraries: .*'
+    - 'symbol lookup error: .*'
+    - 'Memory access fault by GPU.*'
+
+srun:
+  summary: srun's report of a task
+  kind: death
+  patterns:
+    - 'srun: error: (?P<host>\S+): tasks? (?P<task>[\d,-]+): (?:Exited with exit code )?(?P<how>\w+)'
+torchrun-first:
+  summary: The first failure that one node's torchrun saw
+  kind: death
+  patterns: &exit-code ['exitcode +: (?P<how>-?\d+) \(pid: (?P<pid>\d+)\)']
+  context: '(?:Root Cause.*\n.*\n|\A).*time +: (?P<time>\S+)\s*\n.*host +: (?P<host>\S+)\s*\n.*rank +: (?P<rank>\d+) .*\n.*\Z'
+torchrun-signal:
+  summary: Another of its ranks that died of a signal
+  kind: death
+  patterns: ['exitcode +: (?P<how>-(?:4|7|8|9|11)) \(pid: (?P<pid>\d+)\)']
+  context: &entry 'time +: (?P<time>\S+)\s*\n.*host +: (?P<host>\S+)\s*\n.*rank +: (?P<rank>\d+) .*\n.*\Z'
+torchrun-other:
+  summary: The rest of its list, which ties ranks to hosts
+  kind: stop
+  patterns: *exit-code
+  context: *entry
+mpi:
+  summary: The reports of Open MPI, MPICH and Horovod
+  kind: death
+  patterns:
+    - 'noticed that process rank (?P<rank>\d+) with PID \w+ on node (?P<host>\S+) exited on\s+(?P<how>signal \d+)'
+    - 'has exited due to process rank (?P<rank>\d+) with PID \w+ on\s+node (?P<host>\S+) exiting'
+    - 'Process name: (?:\[\[\d+,\d+\],|\[\S+@\d+,)?(?P<rank>\d+)\]?\s+Exit code: +(?P<how>\d+)'
+    - 'MPI_ABORT was invoked on rank (?P<rank>\d+) in communicator MPI_COMM_WORLD'
+    - 'application called MPI_Abort\(MPI_COMM_WORLD, -?\d+\) - process (?P<rank>\d+)'
+pals:
+  summary: The reports of Cray's mpiexec
+  kind: death
+  patterns:
+    - ': rank (?P<rank>\d+) died from (?P<how>signal \d+)'
+    - ': rank (?P<rank>\d+) exited with code (?P<how>[1-9]\d*)'
+  context: '(?<![\w.-])(?P<host>[\w.-]+): rank \d+ .*\Z'
+hydra:
+  summary: The reports of Hydra, which starts MPICH and Intel MPI
+  kind: death
+  patterns:
+    - '= +(?:RANK (?P<rank>\d+) )?PID \d+ RUNNING AT (?P<host>\S+)\n.*(?:EXIT \w+: |KILLED BY )(?P<how>(?:SIGNAL: )?\d+)'
+launcher:
+  summary: Other launchers' reports, which name no rank
+  kind: death
+  patterns:
+    - 'failed \(exitcode: (?P<how>-?\d+)\) local_rank: \d+'
+    - 'exits with return code = (?P<how>-?[1-9]\d*)' # DeepSpeed
+    - 'process \d+ terminated with (?:signal|exit code) (?P<how>\w+)' # torch.multiprocessing
+    - 'Child process with PID \d+ terminated with code (?P<how>-?\d+)' # Lightning
+    - 'ssh exited with exit code (?P<how>\d+)' # pdsh
+    - 'command terminated with exit code (?P<how>\d+)' # kubectl
+    - 'Reason: +OOM(?P<how>Killed)'
+    - 'ChildFailedError\b(?!\()'
+    - 'ProcessRaisedException:'
+    - 'BAD TERMINATION OF ONE OF YOUR APPLICATION PROCESSES'
+    - 'detected that one or more processes exited with non-zero status'
+    - 'Primary job +terminated normally, but \d+ process'
+    - 'A worker died or was killed while executing a task' # Ray
+    - 'The actor died unexpectedly before finishing'
+signal:
+  summary: A signal, in the words of the shell or of the program's handler
+  kind: death
+  patterns:
+    - '(?P<how>Segmentation) fault(?: +\(core dumped\).*| {2,}\S.*| \(11\))? *$'
+    - '(?P<how>Bus) error(?: +\(core dumped\).*| {2,}\S.*| \(7\))? *$'
+    - '(?P<how>Illegal) instruction(?: +\(core dumped\).*| {2,}\S.*| \(4\))? *$'
+    - '(?P<how>Floating) point exception(?: ?\(core dumped\).*| {2,}\S.*| \(8\))? *$'
+    - 'Signal: (?P<how>Aborted) \(6\)'
+    - 'Caught (?P<how>signal \d+) \('
+    - 'Program received signal (?P<how>SIG[A-Z]+)'
+    - '\*\*\* (?P<how>SIG[A-Z]+) (?:\(@|received)'
+    - '\] (?P<how>signal \d+) \(-?\d+\): ' # Julia
+    - 'Fatal Python error: (?P<how>\w+)'
+    - 'terminate called (?:after throwing|without an active|recursively)'
+    - '\(core dumped\)'
+    - '\*\*\* Process received signal \*\*\*'
+shell:
+  summary: The same, where it is a single word
+  kind: death
+  patterns:
+    - '(?P<how>Killed)(?: {2,}\S.*| python.*|: 9)? *$'
+    - '(?P<how>Aborted)(?: {2,}\S.*|!)? *$'
+    - '(?P<how>Terminated)(?: {2,}\S.*)? *$'
+  unless: '[A-Za-z:] (?<!\d: )(?<!\]: )(?:Killed|Aborted|Terminated)'
+child:
+  summary: A program's report of its child, which it may survive
+  kind: death
+  patterns:
+    - 'CalledProcessError: .*(?:exit status |Signals\.)(?P<how>\w+)'
+    - 'DataLoader worker \(pid\(s\) [\d, ]+\) exited unexpectedly'
+    - 'DataLoader worker \(pid \d+\) is killed by signal: (?P<how>\w+)'
+  until: progress
+
+stopped:
+  summary: Slurm or a launcher stops the job's processes
+  kind: stop
+  patterns:
+    - '\*\*\* STEP \S+ ON \S+ (?:CANCELLED|FAILED)'
+    - 'srun: (?:Job step aborted|Terminating |[Ff]orce Terminated|forcing job termination)'
+    - 'Sending process \d+ closing signal'
+    - 'Received (?:\d+|Signals\.\w+) death signal'
+    - 'SignalException: Process \d+ got signal'
+    - 'Killing subprocess \d+'
+    - 'forrtl: error \((?:78|69)\)'
+    - 'KeyboardInterrupt$'
+aborted:
+  summary: NCCL or PyTorch gives up, for a reason that is elsewhere
+  kind: echo
+  patterns:
+    - 'NCCL communicator was aborted'
+    - 'NCCL [Ee]rror.{0,200}(?:unhandled system error|remote process exited|internal error)'
+    - 'nccl(?:System|Remote|Internal)Error: '
+    - 'failed: unhandled system error'
+    - 'Some NCCL operations have failed or timed out'
+    - 'we are taking the entire process down'
+    - 'Observed flight recorder dump signal'
+    - 'detected by watchdog at work'
+    - 'Terminating the process after attempting to dump debug info'
+    - 'Horovod has been shut down'
+    - 'JAX distributed service detected fatal errors'
+    - 'Rendezvous(?:Connection|Closed|Timeout|State)Error'
+    - 'Dist(?:Network|Store)Error: '
+cut-off:
+  summary: The other end of a pipe or socket has gone
+  kind: echo
+  patterns:
+    - 'EOFError(?:: Ran out of input)?$'
+    - '(?:BrokenPipe|ConnectionReset)Error: '
+    - 'Error: (?:Broken pipe|Connection reset by peer|Socket Timeout)'
+    - '_queue\.Empty$'
+  until: progress
+
+traceback:
+  summary: A traceback whose error is cut off
+  kind: complaint
+  patterns: ['Traceback \(most recent call last\)']
+  until: progress
+complaint:
+  summary: A line at an error's level, or in an error's words
+  kind: complaint
+  patterns:
+    - 'ERROR(?<![\w=]ERROR)\b(?![=''"]).*'
+    - 'FATAL(?<![\w=]FATAL)\b(?![=''"]).*'
+    - 'CRITICAL(?<![\w=]CRITICAL)\b(?![=''"]).*'
+    - 'E(?<!\wE)\d{3,4} \d\d:\d\d:\d\d.*'
+    - '\[E \w+\.\w+:\d+\].*'
+    - ': E [\w/.-]+:\d+\] .*'
+    - 'NCCL WARN .*'
+    - 'rror(?<=\b[Ee]rror)(?: ?\(?-?\d+\)?)? ?[:!] *[^\d\s.-].*'
+    - 'Error(?<!\wError) (?:in|at|while|when|executing|occurred|during|from|code) .*'
+    - 'atal(?<=\b[Ff]atal)(?::| [Ee]rror| exception).*'
+    - 'xception(?<=\b[Ee]xception) (?:in thread|occurred|raised|caught).*'
+    - 'ailed(?<=\b[Ff]ailed)(?: (?:to|with|at|on|in|after|because|due)\b|[:.!] *[^\d\s]|[.!]?$).*'
+    - 'FAILED(?<!\wFAILED)\b.*'
+    - 'rashed(?<=\b[Cc]rashed)\b.*'
+    - 'borting(?<=\b[Aa]borting)\b.*'
+    - 'signal:? (?:\d+|SIG[A-Z]+)\b.*'
+    - 'SIG(?:SEGV|ABRT|BUS|KILL|TERM|ILL|FPE)\b.*'
+    - 'xit(?:ed|ing)?(?: with)?(?: exit)?[ _](?:[Cc]ode|status)[ :=]+-?[1-9].*'
+    - 'egmentation fault.*'
+    - 'ut of memory.*'
+    - ': (?:command not found|No such file or directory|Permission denied|Input/output error)$'
+  until: progress
+
+warnings:
+  summary: A line at a lower level, or an error that the program says it has handled
+  kind: harmless
+  patterns:
+    - 'WARNING'
+    - 'Warning\b'
+    - 'warning(?:\]|:|s\.warn)'
+    - 'WARN(?<!NCCL WARN)\b'
+    - 'INFO\b(?!.*(?:Error: |(?i:signal|crash|abort|fail)))'
+    - 'NCCL INFO'
+    - 'DEBUG\b'
+    - '(?:^|[\s\[])[IW](?:\d{3,4} \d\d:| [\w/.-]+:\d+\])'
+    - '\[NeMo [IW] '
+    - '(?i:retrying|skipping|falling back|will retry|hint:)'
+    - '\b0 (?:failed|errors)\b'
+noise:
+  summary: What healthy jobs write
+  kind: harmless
+  patterns:
+    - 'Unable to register cu\w+ factory'
+    - 'computation placer already registered'
+    - 'gpu_timer\.cc|cuda_timer\.cc|slow_operation_alarm\.cc'
+    - 'Exception ignored '
+    - '(?:\bl?ld(?:\.\w+)?|collect2): (?:error|cannot find)' # DeepSpeed tries which libraries it can link
+    - 'ld\.so: object .{1,300} cannot be preloaded'
+    - 'NCCL WARN NET/IB.{0,40} async (?:error )?event ?: (?:client rereg|port active|GID table|SM change|LID change)'
+    - 'NCCL WARN NET/IB.{0,40} GID table changed'
+    - 'NCCL WARN NET/OFI (?:Only EFA provider|aws-ofi-nccl initialization failed)'
+    - 'error: (?:couldn.t chdir|Unable to create TMPDIR|Setting TMPDIR|_is_a_lwp|task_p_post_term|_cgroup_procs_check)'
+    - '(?:[Tt]est|[Tt]rain|[Tt]raining|[Vv]al|[Vv]alidation|[Ss]quared|[Aa]bsolute|[Tt]op-?\d) [Ee]rror'
+
+vague:
+  summary: The last words of a program whose GPU, library, worker or file has failed
+  kind: vague
+  patterns:
+    - '(?i)cuda|nccl|cudnn|cublas|\bDNN\b|\bGPUs?\b|worker|subprocess|engine|graph execution|convolution algorithm'
+    - 'Check failed|ResourceExhausted|RayTaskError|InternalError|CheckpointException|ImportError|ModuleNotFound'
+    - 'unexpected pos \d|PytorchStreamWriter|process group|Unexpected result'

@@ -1,0 +1,100 @@
+"""The lines of a log that tell of trouble, as rules and signs find them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum
+from itertools import islice
+
+from gpufleet.jobs.log_rules import LogRule
+from gpufleet.jobs.reading.block import Block
+from gpufleet.jobs.reading.origins import Origin, label_of, origin_of, seconds_of
+from gpufleet.jobs.reading.signs import Kind, Sign
+from gpufleet.jobs.reading.tracebacks import Traceback, traceback_of
+
+_AFTER_CHARACTERS = 8000
+_CONTEXT_LINES = 5
+_NO_DIGITS = str.maketrans("", "", "0123456789")
+_WARNS = re.compile(r"Warning: |WARNING")
+
+
+class Death(Enum):
+    """As launchers write it: a signal's name, its number with or without a minus, or the shell's 128 more."""
+
+    TOLD = r"(?:signal |-)(?:1|2|15)|129|130|143|SIG(?:HUP|INT|TERM)|Hangup|Interrupt|Terminated"
+    KILLED = r"(?:signal |-)9|137|SIGKILL|Killed"
+    ABORTED = r"(?:signal |-)6|134|SIGABRT|Aborted"
+    CRASHED = r"(?:signal |-)(?:4|7|8|11)|132|135|136|139|SIG(?:ILL|BUS|FPE|SEGV)|Segmentation|Bus|Illegal|Floating"
+    EXITED = r".*"
+
+
+@dataclass(frozen=True)
+class Event:
+    sign: Sign
+    rule: LogRule | None
+    kind: Kind  # the sign's, unless the line or its place says otherwise
+    number: int  # of the line
+    text: str
+    shape: str
+    groups: Mapping[str, str]
+    label: str
+    origin: Origin
+    seconds: int | None
+    traceback: Traceback
+    death: Death | None
+
+    @property
+    def is_final(self) -> bool:
+        """The process did not catch it. PyTorch puts the rank only before a traceback that ends the process."""
+        return not self.sign.until or self.traceback.is_uncaught or bool(self.origin.rank)
+
+
+def shape_of(sign: Sign, match: re.Match[str]) -> str:
+    """The same for one error on many ranks. Each death has its own, since any may be the first."""
+    return str(match.start()) + match[0][:80] if sign.kind is Kind.DEATH else match[0][:80].translate(_NO_DIGITS)
+
+
+def groups_of(sign: Sign, match: re.Match[str], block: Block, index: int) -> dict[str, str] | None:
+    """None unless the sign's conditions hold."""
+    line, start = block.lines[index], match.start()
+    if sign.unless and sign.unless.search(line):
+        return None
+    if sign.after and not sign.after.search(match.string[max(0, start - _AFTER_CHARACTERS) : start]):
+        return None
+    if sign.not_after and sign.not_after.search(traceback_of(line, block.above(index)).text):
+        return None
+    groups = match.groupdict()
+    if sign.context:
+        lines = [line, *islice(block.above(index), _CONTEXT_LINES)]
+        if not (context := sign.context.search("\n".join(reversed(lines)))):
+            return None
+        groups.update(context.groupdict())
+    return {name: text for name, text in groups.items() if text}
+
+
+def event_at(sign: Sign, rule: LogRule | None, match: re.Match[str], block: Block, groups: dict[str, str]) -> Event:
+    index = block.index_of(match)
+    line, kind = block.lines[index], sign.kind
+    if rule and kind is Kind.ERROR and _WARNS.search(line.partition(match[0])[0]):
+        kind = Kind.WARNING
+    how = groups.get("how", "").replace(": ", " ").replace("SIGNAL", "signal")
+    death = next(each for each in Death if re.fullmatch(each.value, how)) if kind is Kind.DEATH else None
+    named = {field: groups[field] for field in Origin._fields if field in groups}
+    origin = origin_of(line, block.lines[index - 1] if index else "")._replace(**named)
+    has_traceback = kind in (Kind.ERROR, Kind.COMPLAINT) or sign.until
+    return Event(
+        sign=sign,
+        rule=rule,
+        kind=Kind.STOP if death is Death.TOLD else kind,
+        number=block.first_number + index,
+        text=block.quote(index, match),
+        shape=shape_of(sign, match),
+        groups=groups,
+        label=label_of(line),
+        origin=origin,
+        seconds=seconds_of(groups.get("time", line)),
+        traceback=traceback_of(line, block.above(index)) if has_traceback else Traceback(),
+        death=death,
+    )

@@ -1,0 +1,81 @@
+"""Which process wrote a line, and when, as far as launchers and libraries put that in front of it."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+_HOST = r"[A-Za-z0-9][\w.-]{0,80}"
+_NUMBERED_HOST = r"(?!python|rank|mlx|[\w.-]{1,80}\.(?:py|sh):)(?=[\w.-]{0,80}\d)(?!\d+:)" + _HOST
+_LABEL = re.compile(
+    r"\s*(?:\d{4}-\d\d-\d\dT[\d:.]{8,20}Z )?(?P<label>(?:"
+    r" *(?P<task>\d{1,5}):(?!\d)"  # srun --label
+    r"| ?\[rank(?P<rank>\d{1,5})\]:"  # PyTorch
+    r"|\[(?:[\w@.-]{1,80},)?(?P<mpi_rank>\d{1,5})\] ?<std(?:out|err)>:"  # mpirun --tag-output, horovodrun
+    r"| ?\[[a-z_]{1,20}\d{1,2}\]:"  # torchrun --tee, with the local rank
+    r"|\([^\n=]{1,80}pid=\d{1,9}(?:, ip=(?P<address>[\d.]{7,15}))?\)"  # Ray
+    r"|\[pod/(?P<pod>[\w.-]{1,80})/[\w.-]{1,80}\]"  # kubectl logs --prefix
+    rf"|(?P<host>{_NUMBERED_HOST})(?: (?P<pals_rank>\d{{1,5}}))?:(?= |$)"  # pdsh, clush, PALS
+    r"){0,4})"
+)
+_RANK = re.compile(r"\[rank(\d{1,5})\]")
+_PROCESS = re.compile(r":(\d{1,9})(?::\d{1,9} \[\d|(?::\d:\d{1,9}| *:\d)?\] )")  # NCCL's, UCX's and Open MPI's
+_PROCESS_HOST = re.compile(rf"(?<![\w.-])(?=[\w.-]*[A-Za-z]){_HOST}$")
+_SOURCE_FILE = re.compile(r"\.(?:c|cc|cpp|cu|h|hpp|py|go|rs)$")
+_TIME = re.compile(r"(?:\d{4}-(\d\d)-|\b[EFIW](\d\d?))(\d\d)[ T_](\d\d):(\d\d):(\d\d)")
+_HEAD = 200  # characters of a line
+
+
+class Origin(NamedTuple):
+    """A task is Slurm's. It may be one rank, or a launcher with all of a node's ranks."""
+
+    rank: str = ""
+    task: str = ""
+    host: str = ""
+    pid: str = ""
+
+    @property
+    def is_known(self) -> bool:
+        return bool(self.rank or self.task or self.host)
+
+
+def label_of(line: str) -> str:
+    """What a launcher writes before each line of one process."""
+    return _labels(line)["label"].strip()
+
+
+def rank_of(line: str) -> str:
+    labels = _labels(line)
+    tag = _RANK.search(line)  # it may follow a time, or an unfinished progress bar
+    return tag[1] if tag else labels["mpi_rank"] or labels["pals_rank"] or ""
+
+
+def origin_of(line: str, line_above: str = "") -> Origin:
+    """Programs put their own names before a colon too, so a host's counts only if the line above has it as well."""
+    labels, rank = _labels(line), rank_of(line)
+    is_labelled = labels["host"] and (rank or line_above.lstrip().startswith(labels["host"]))
+    host = labels["host"] if is_labelled else labels["pod"] or labels["address"] or ""
+    own_host, pid = _process_of(line)
+    return Origin(rank, labels["task"] or "", own_host or host, pid)
+
+
+def seconds_of(text: str) -> int | None:
+    """Good for the order of a job's last lines. PyTorch and glog write no year."""
+    if not (found := _TIME.search(text, 0, _HEAD)):
+        return None
+    month, day, hours, minutes, seconds = (int(number) for number in found.groups() if number)
+    return (((month * 31 + day) * 24 + hours) * 60 + minutes) * 60 + seconds
+
+
+def _labels(line: str) -> re.Match[str]:
+    labels = _LABEL.match(line)
+    assert labels is not None  # every part of it is optional
+    return labels
+
+
+def _process_of(line: str) -> tuple[str, str]:
+    for process in _PROCESS.finditer(line, 0, _HEAD):
+        host = _PROCESS_HOST.search(line, 0, process.start())
+        if host and not _SOURCE_FILE.search(host[0]) and not _TIME.search(line, host.start(), process.end()):
+            return host[0], process[1]
+    return "", ""

@@ -1,0 +1,150 @@
+"""How a run ended, in findings."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from gpufleet.findings import Action, Finding, Status
+from gpufleet.health import verdicts
+from gpufleet.jobs.log_rules import LogRule, load_log_rules
+from gpufleet.jobs.reading.causes import Causes
+from gpufleet.jobs.reading.culprit import Culprit, first_to_fail, waited_for
+from gpufleet.jobs.reading.events import Death, Event
+from gpufleet.jobs.reading.scanner import Scanner
+from gpufleet.jobs.reading.signs import Kind
+
+NETWORK = "network"  # the check of the fabric's errors
+
+_MOST_QUOTED = 3
+_MOST_TELLING = (Kind.ERROR, Kind.DEATH, Kind.ECHO, Kind.COMPLAINT, Kind.STOP)
+_ADVICE = {
+    Death.KILLED: "SIGKILL most often means that host memory ran out: compare sacct's MaxRSS with --mem",
+    Death.CRASHED: "run it again with PYTHONFAULTHANDLER=1, to see where. If it is always this node, tell an admin",
+}
+
+
+@dataclass(frozen=True)
+class Hit:
+    rule: LogRule
+    finding: Finding
+    kind: Kind
+    culprit: str = ""  # in words, which the finding's summary ends with
+
+
+@dataclass(frozen=True)
+class Outcome:
+    hits: Sequence[Hit]  # one for each rule
+    unexplained: Finding | None
+    errors: Sequence[Event]  # that are unexplained
+    has_cause: bool  # something other than a rank that waited or was stopped
+
+
+def outcome_of(scanner: Scanner, source: str) -> Outcome:
+    """`source` goes before each line that is quoted."""
+    causes = Causes(scanner)
+    by_rule: dict[LogRule, list[Event]] = defaultdict(list)
+    for event in causes.known:
+        assert event.rule is not None
+        by_rule[event.rule].append(event)
+    culprit = _culprit(causes, scanner)
+    is_anybody_ahead = culprit or scanner.shows_training or len(set(scanner.ranks.timeouts.values())) > 1
+    rules = _not_overruled(rule for rule in by_rule if not (rule.needs_all_ranks and is_anybody_ahead))
+    blamed = _rule_to_blame(culprit, {rule: by_rule[rule] for rule in rules}, causes)
+    hits = [_hit(rule, by_rule[rule], culprit if rule is blamed else None, scanner, source) for rule in rules]
+    unexplained = _unexplained(causes.unexplained, None if blamed else culprit, source) if causes.unexplained else None
+    return Outcome(hits, unexplained, causes.unexplained, causes.has_cause)
+
+
+def without_overruled(hits: Iterable[Hit]) -> list[Hit]:
+    """Of several logs, one for each rule, and none that a more exact rule stands in for."""
+    first = {hit.rule: hit for hit in reversed(list(hits))}
+    return [first[rule] for rule in _not_overruled(first)]
+
+
+def with_symptoms_excused(findings: Sequence[Finding], symptoms: set[str]) -> list[Finding]:
+    """Beside a fault of the hardware or the network, the job is not blamed for what that can cause."""
+    if not any(finding.status is Status.FAIL or finding.check == NETWORK for finding in findings):
+        return list(findings)
+    advice = "change: probably nothing, since the hardware's fault can cause this"
+    return [
+        replace(each, action=Action.NONE, evidence=(*each.evidence[:-1], advice)) if each.check in symptoms else each
+        for each in findings
+    ]
+
+
+def _not_overruled(rules: Iterable[LogRule]) -> list[LogRule]:
+    names = {rule.name: rule for rule in rules}
+    overruled = {name for rule in names.values() for name in rule.instead_of}
+    return [names[name] for name in load_log_rules() if name in names and name not in overruled] if names else []
+
+
+def _culprit(causes: Causes, scanner: Scanner) -> Culprit | None:
+    if causes.has_cause:
+        return first_to_fail(causes.suspects, causes.victims, causes.places)
+    return waited_for(causes.victims, scanner.ranks, causes.places)
+
+
+def _rule_to_blame(culprit: Culprit | None, events: dict[LogRule, list[Event]], causes: Causes) -> LogRule | None:
+    """The rule whose finding names the culprit, or None if that is the finding about the unexplained."""
+    if not culprit:
+        return None
+    numbers = {event.number for event in culprit.events}
+    for rule, found in events.items():
+        if any(event.number in numbers for event in found):
+            return rule
+    if causes.has_cause and causes.unexplained:
+        return None
+    kind = Kind.ERROR if causes.has_cause else Kind.ECHO
+    candidates = (rule for rule, found in events.items() if found[-1].kind is kind)
+    return next((rule for rule in candidates if causes.has_cause or rule.check != NETWORK), None)
+
+
+def _hit(rule: LogRule, events: Sequence[Event], culprit: Culprit | None, scanner: Scanner, source: str) -> Hit:
+    event = _most_telling(events, culprit)
+    groups = defaultdict(str, event.groups, where=f" on {event.origin.host}" if event.origin.host else "")
+    if peer := scanner.ranks.host_at(groups["peer"]):
+        groups["peer"] = f"{peer} ({groups['peer']})"
+    summary, change = (" ".join(words.format_map(groups).split()) for words in (rule.summary, rule.change))
+    evidence = [source + event.text, event.traceback.own_frame]
+    reporters = {each.origin.host for each in events if each.groups.get("peer") == event.groups.get("peer", "")}
+    if len(reporters) > 1:
+        evidence.append(f"{len(reporters)} hosts name that same peer, so look there first")
+    is_named = event.origin.host and event.origin.host in summary and not (event.origin.rank or event.origin.task)
+    if culprit and not (is_named and event in culprit.events):
+        summary = f"{summary}. {culprit.words}"
+        evidence += [source + each.text for each in culprit.events[:1] if each.kind is Kind.DEATH]
+        evidence += culprit.evidence
+    finding = verdicts.finding(rule.check, rule.status, summary, rule.action, *evidence, f"change: {change}")
+    return Hit(rule, finding, events[-1].kind, culprit.words if culprit else "")
+
+
+def _most_telling(events: Sequence[Event], culprit: Culprit | None) -> Event:
+    """The culprit's, or one about the peer that most complain of, or else the first of the most exact pattern."""
+    numbers = {event.number for event in culprit.events} if culprit else set()
+    peers = Counter(event.groups.get("peer") for event in events)
+    return max(events, key=lambda event: (event.number in numbers, len(event.groups), peers[event.groups.get("peer")]))
+
+
+def _unexplained(events: Sequence[Event], culprit: Culprit | None, source: str) -> Finding:
+    numbers = {event.number for event in culprit.events} if culprit else set()
+    ordered = sorted(events, key=lambda e: (_MOST_TELLING.index(e.kind), e.number not in numbers, not e.is_final))
+    first = ordered[0]
+    distinct: dict[str, Event] = {}
+    for event in ordered:
+        if event.kind is first.kind or event.number in numbers:
+            distinct.setdefault(event.sign.name if event.kind is Kind.DEATH else event.shape, event)
+    quoted = list(distinct.values())[:_MOST_QUOTED]
+    if first.kind is Kind.DEATH:
+        summary = f"{culprit.words if culprit else 'A process died'}, and the log does not say why"
+    elif first.kind in (Kind.ECHO, Kind.STOP) and not culprit:
+        summary = "A process was stopped or lost the others, and the log does not say why"
+    elif culprit:
+        summary = f"{culprit.words}, with an error that no rule knows"
+    else:
+        summary = "The log holds an error that no rule knows"
+    lines = [source + event.text for event in quoted]
+    advice = next((f"change: {_ADVICE[event.death]}" for event in quoted if event.death in _ADVICE), "")
+    evidence = [lines[0], first.traceback.own_frame, *lines[1:], *(culprit.evidence if culprit else ()), advice]
+    return verdicts.unknown("unexplained", summary, *evidence)

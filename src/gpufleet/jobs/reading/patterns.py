@@ -1,0 +1,62 @@
+"""Regular expressions that know which words they need, so that most of them never have to search a text."""
+
+from __future__ import annotations
+
+import re
+from string import ascii_letters
+
+_ONLY_LETTERS = bytes(ord(chr(byte).lower() if chr(byte) in ascii_letters else " ") for byte in range(256))
+_TOKEN = re.compile(
+    r"\\(?:x..|u.{4}|U.{8}|N\{[^}]*\}|\d+|.)|\[\^?\]?(?:\\.|[^\]\\])*\]|\{\d*,?\d*\}|\(\?#[^)]*\)|.", re.DOTALL
+)
+_NEVER_A_LETTER = re.compile(r"\\[bdnstW]|\\\W|[^.\\\[(]")
+_ANYTHING = "?"
+
+
+class Vocabulary:
+    """A text's runs of letters, in lower case. A log repeats itself, so they are few."""
+
+    def __init__(self, text: str) -> None:
+        self.words = set(text.encode(errors="replace").translate(_ONLY_LETTERS).split())
+        self.joined = b" ".join(self.words)
+
+
+class Pattern:
+    def __init__(self, source: str) -> None:
+        self.regex = compiled(source)
+        outline = _ANYTHING if self.regex.flags & re.VERBOSE else _outline(source)
+        runs = outline.encode().split()
+        self._words = {run for run in runs if run.isalpha()}
+        self._parts = [part for run in runs if not run.isalpha() for part in re.findall(b"[a-z]+", run)]
+
+    def may_match(self, vocabulary: Vocabulary) -> bool:
+        return self._words <= vocabulary.words and all(part in vocabulary.joined for part in self._parts)
+
+
+def compiled(source: str) -> re.Pattern[str]:
+    regex = re.compile(source, re.MULTILINE)
+    if regex.search(""):
+        raise ValueError(f"{source!r} matches any line")
+    return regex
+
+
+def _outline(source: str) -> str:
+    """What every match holds: letters, a space where there can be no letter, and ? where there may be anything."""
+    outline, depth = [_ANYTHING], 0
+    for token in _TOKEN.findall(source):
+        if token.startswith("(?#"):
+            continue
+        depth += (token == "(") - (token == ")")
+        if depth:
+            continue
+        if token == "|":
+            return _ANYTHING
+        if token[0] in "*?{":
+            outline[-1] = _ANYTHING
+        elif token == "+":
+            outline[-1] += "" if outline[-1] == " " else _ANYTHING
+        elif token in ascii_letters:
+            outline.append(token.lower())
+        else:
+            outline.append(" " if token != ")" and _NEVER_A_LETTER.fullmatch(token) else _ANYTHING)
+    return "".join(outline) + _ANYTHING

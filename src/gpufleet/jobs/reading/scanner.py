@@ -1,0 +1,134 @@
+"""Collect one run's events block by block, in bounded memory, and forget those that the job has trained past."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, deque
+
+from gpufleet.jobs.log_rules import LogRule, load_log_rules
+from gpufleet.jobs.reading.block import Block
+from gpufleet.jobs.reading.events import Event, event_at, groups_of, shape_of
+from gpufleet.jobs.reading.origins import label_of
+from gpufleet.jobs.reading.ranks import Ranks
+from gpufleet.jobs.reading.signs import Kind, Sign, load_signs
+from gpufleet.jobs.reading.tracebacks import traceback_of
+
+_TROUBLES = (Kind.ECHO, Kind.DEATH, Kind.STOP, Kind.ERROR, Kind.COMPLAINT)
+_MOST_OF_A_SHAPE, _MOST_OF_A_SIGN = 32, 2048
+_MOST_TRIES = 20  # at a block's last line of progress
+
+
+class _Quota:
+    """Thousands of ranks may write the same error, and must not crowd out the one that writes another."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[tuple[Sign, str | None]] = Counter()
+
+    def is_spent(self, sign: Sign, match: re.Match[str]) -> bool:
+        return (
+            self._counts[sign, None] >= _MOST_OF_A_SIGN or self._counts[sign, shape_of(sign, match)] >= _MOST_OF_A_SHAPE
+        )
+
+    def spend(self, event: Event) -> None:
+        self._counts[event.sign, None] += 1
+        self._counts[event.sign, event.shape] += 1
+
+
+class Scanner:
+    def __init__(self) -> None:
+        self.ranks = Ranks()
+        self.last = dict.fromkeys((Kind.PROGRESS, Kind.LOSS, Kind.ACTIVITY), 0)  # the lines' numbers
+        self._first_progress = 0
+        self._progress_label = ""
+        self._lasting: list[Event] = []
+        self._pending: list[Event] = []  # which later progress may excuse
+        self._lasting_quota, self._pending_quota = _Quota(), _Quota()
+
+    @property
+    def shows_training(self) -> bool:
+        return any(self.last.values())
+
+    @property
+    def events(self) -> list[Event]:
+        return sorted([*self._lasting, *self._pending], key=lambda event: event.number)
+
+    def read(self, block: Block) -> None:
+        signs = load_signs()
+        self.ranks.read(block)
+        before = dict(self.last)
+        for sign in (sign for kind in before for sign in signs[kind]):
+            self._note_progress(sign, block)
+        if self.last != before:
+            self._forget()
+        harmless = [
+            pattern.regex
+            for sign in signs[Kind.HARMLESS]
+            for pattern in sign.patterns
+            if pattern.may_match(block.vocabulary)
+        ]
+        taken: set[int] = set()
+        for rule in load_log_rules().values():
+            self._search(rule.sign, rule, block, taken, [])
+        for sign in (sign for kind in _TROUBLES for sign in signs[kind]):
+            self._search(sign, None, block, taken, harmless if sign.until else [])
+
+    def _note_progress(self, sign: Sign, block: Block) -> None:
+        for pattern in sign.patterns:
+            for match in reversed(deque(block.matches(pattern, self.last[sign.kind]), _MOST_TRIES)):
+                index = block.index_of(match)
+                if groups_of(sign, match, block, index) is not None:
+                    self.last[sign.kind] = max(self.last[sign.kind], block.first_number + index)
+                    if sign.kind is Kind.PROGRESS:
+                        first = block.first_number + block.index_of(next(block.matches(pattern)))
+                        self._first_progress = min(self._first_progress or first, first)
+                        self._progress_label = label_of(block.lines[index])
+                    break
+
+    def _forget(self) -> None:
+        pending, self._pending, self._pending_quota = self._pending, [], _Quota()
+        for event in pending:
+            self._keep(event)
+
+    def _search(
+        self, sign: Sign, rule: LogRule | None, block: Block, taken: set[int], harmless: list[re.Pattern[str]]
+    ) -> None:
+        """Several rules may share a line. A sign gets only those that nothing else has `taken`."""
+        passed = self.last[sign.until] if sign.until else 0
+        may_outlast = sign.kind is Kind.ERROR and b"traceback" in block.vocabulary.words
+        for pattern in sign.patterns:
+            for match in block.matches(pattern, 0 if may_outlast else passed):
+                index = block.index_of(match)
+                if index in taken and not rule:
+                    continue
+                is_pending = sign.until and block.first_number + index >= passed
+                if (self._pending_quota if is_pending else self._lasting_quota).is_spent(sign, match):
+                    taken.add(index)
+                elif (groups := groups_of(sign, match, block, index)) is not None:
+                    if not _is_harmless(harmless, block, index):
+                        taken.add(index)
+                        self._keep(event_at(sign, rule, match, block, groups))
+
+    def _keep(self, event: Event) -> None:
+        is_passed = event.sign.until and event.number < self.last[event.sign.until]
+        if event.sign.until and not is_passed:
+            self._pending_quota.spend(event)
+            self._pending.append(event)
+        else:
+            self._lasting_quota.spend(event)
+            if not is_passed or self._outlasts_progress(event):
+                self._lasting.append(event)
+
+    def _outlasts_progress(self, event: Event) -> bool:
+        """Other processes go on for a while, or flush their output, after one has died."""
+        is_anothers = event.label not in ("", self._progress_label) and self._first_progress < event.number
+        return event.kind is Kind.ERROR and event.traceback.is_uncaught and bool(event.rule or is_anothers)
+
+
+def _is_harmless(harmless: list[re.Pattern[str]], block: Block, index: int) -> bool:
+    """The error that ends a traceback may say anything."""
+    line = block.lines[index]
+    if b"traceback" in block.vocabulary.words:
+        traceback = traceback_of(line, block.above(index))
+        if traceback.is_ignored or traceback.is_uncaught:
+            return traceback.is_ignored
+    return any(pattern.search(line) for pattern in harmless)

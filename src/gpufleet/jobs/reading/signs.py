@@ -1,0 +1,78 @@
+"""What to search a log for. Rules give findings; signs show progress, or that something went wrong."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from enum import Enum
+from functools import cache
+from typing import Any
+
+from gpufleet import data
+from gpufleet.jobs.reading.patterns import Pattern, compiled
+from gpufleet.rule_errors import reading_rule
+
+SIGN_KEYS = {"kind", "patterns", "unless", "after", "not_after", "context", "until"}
+
+_FILE = "health-check/job-signs.yml"
+
+
+class Kind(Enum):
+    """job-log.yml and job-signs.yml describe them. Of two signs in one line, the kind that comes first here counts."""
+
+    ECHO = "echo"
+    DEATH = "death"
+    STOP = "stop"
+    ERROR = "error"
+    WARNING = "warning"
+    COMPLAINT = "complaint"
+    PROGRESS = "progress"
+    LOSS = "loss"
+    ACTIVITY = "activity"
+    HARMLESS = "harmless"
+    VAGUE = "vague"
+
+
+@dataclass(frozen=True, eq=False)
+class Sign:
+    name: str
+    kind: Kind
+    patterns: tuple[Pattern, ...]
+    unless: re.Pattern[str] | None
+    after: re.Pattern[str] | None
+    not_after: re.Pattern[str] | None
+    context: re.Pattern[str] | None
+    until: Kind | None
+
+
+@cache
+def load_signs() -> dict[Kind, list[Sign]]:
+    signs: dict[Kind, list[Sign]] = {kind: [] for kind in Kind}
+    for name, entry in data.load(_FILE).items():
+        with reading_rule(_FILE, name, entry):
+            sign = read_sign(name, entry, {*SIGN_KEYS, "summary"}, set(Kind) - {Kind.WARNING})
+        signs[sign.kind].append(sign)
+    return signs
+
+
+def read_sign(name: str, entry: Mapping[str, Any], keys: Collection[str], kinds: Collection[Kind]) -> Sign:
+    if strays := sorted(key for key in entry if key not in keys):
+        raise ValueError(f"{strays[0]!r} is not a key")
+    if not isinstance(entry["patterns"], list) or not entry["patterns"]:
+        raise TypeError("patterns must be a list of one or more")
+    conditions = ("unless", "after", "not_after", "context")
+    return Sign(
+        name=name,
+        kind=_kind("kind", entry.get("kind", "error"), kinds),
+        patterns=tuple(map(Pattern, entry["patterns"])),
+        until=_kind("until", entry["until"], (Kind.PROGRESS, Kind.LOSS)) if entry.get("until") else None,
+        **{key: compiled(entry[key]) if entry.get(key) else None for key in conditions},
+    )
+
+
+def _kind(key: str, value: Any, kinds: Collection[Kind]) -> Kind:
+    names = sorted(kind.value for kind in kinds)
+    if value not in names:
+        raise ValueError(f"{key} is {value!r}, but must be one of {', '.join(names)}")
+    return Kind(value)

@@ -267,6 +267,7 @@ nccl-shared-memory:
     which /dev/shm counts against, and remove your old files there. As a stopgap, NCCL_SHM_DISABLE=1
 disk-quota:
   check: disk
+  instead_of: checkpoint-write
   patterns: ['Disk quota exceeded']
   summary: The job could not write, because a disk quota is used up
   change: >-
@@ -274,12 +275,18 @@ disk-quota:
     of files. Caches such as HF_HOME are in your home unless you move them
 disk-full:
   check: disk
+  instead_of: checkpoint-write
   patterns: ['No space left on device']
   unless: '</torch_|\(shm\)|/dev/shm|inotify'
   summary: The job could not write, because a file system is full
   change: >-
     remove old checkpoints, or write to another file system. If it is /tmp, set TMPDIR. If the files that fill it are
     not yours, tell an admin
+checkpoint-write:
+  check: disk
+  patterns: ['PytorchStreamWriter failed writing file']
+  summary: PyTorch could not write a checkpoint, most often because a disk or a quota is full
+  change: see `df -h` and `quota` for its folder. If there is room, tell an admin
 port-taken:
   check: rendezvous
   patterns:
@@ -292,6 +299,7 @@ port-taken:
   change: >-
     give each job its own, as with MASTER_PORT=$((20000 + SLURM_JOB_ID % 10000)), passed as --master_port or in
     --rdzv-endpoint. On one node, torchrun --standalone finds a free one. Start only one torchrun on each node
+  needs_idle: true # torchrun tries the port on every node
 nan-loss:
   check: nan
   kind: warning

@@ -23,7 +23,7 @@ training:
     - 'Loss(?:[_/]\w{1,12})?[ \t:=''"|(\[]{1,8}(?:tensor\()?-?\d'
     - 'LOSS[ \t:=|]{1,8}-?\d'
   context: &step
-    '(?i)(?:(?<![a-z])(?:epoch|step|it|iter|iteration|batch|update)\W{1,12}\d|s/step|\d/ *\d+\]|it/s|s/it).*\n?.*\Z'
+    '(?i)(?:(?<![a-z])(?:epoch|step|it|iter|iteration|batch|update)\W{1,12}\d|s/step|\[ *\d+/ *\d|it/s|s/it).*(?:\n.*)?\Z'
   # A progress bar is drawn once more after a crash. A program may then sum up, or save what it has.
   unless: '%\||wandb: |(?i:\b(?:saving|saved|best|last)\b.{0,60}loss)'
 steps:
@@ -58,10 +58,16 @@ loss:
 exception:
   summary: An exception of Python, Java or Julia
   patterns:
-    - 'Error(?<=\wError)(?:\(\w+\))?(?::(?!:)(?! *-?[\d.]+%?(?:$|[,|])).*)?$'
+    - 'Error(?<=\wError)(?:\(\w+\))?(?::(?!:)(?! *-?\d*\.\d+%?(?:$|[,|])).*)?$'
     - 'Exception(?::(?!:).*)?$'
-    - 'File "[^"\n]+", line \d+, in .*\n(?:.*\n){1,2}?(?:\S{1,30}: ?){0,2}(?P<line>(?:\w+\.)*[A-Z][a-z]\w*(?:: .*)?)$'
+    - 'KeyboardInterrupt$'
+    - 'StopIteration$'
   unless: '(?:^|[\s:])(?:except|raise|class|import|return) [\w., (]*(?:Error|Exception)\)?:?$|Original exception'
+  until: progress
+other-exception:
+  summary: One with another kind of name, below its traceback
+  patterns: ['\.[A-Z][a-z]\w{1,60}(?:: .*)?$']
+  context: 'File "[^"\n]+", line \d+, in .*\n(?:.*\n){1,2}(?:.*[:)] ?)?(?:\w+\.)+[A-Z]\w+(?:: .*)?\Z'
   until: progress
 fatal:
   summary: An error that ends a program in another language
@@ -79,7 +85,9 @@ fatal:
     - 'Fortran runtime error: .*'
     - 'ERROR STOP\b.*'
     - 'Execution halted$' # R
-    - '(?:double free or corruption|free\(\): invalid|corrupted size vs\. prev_size).*' # glibc
+    - 'double free or corruption.*' # glibc
+    - 'free\(\): invalid .*'
+    - 'corrupted size vs\. prev_size'
     - '\*\*\* stack smashing detected'
     - 'error while loading shared libraries: .*'
     - 'symbol lookup error: .*'
@@ -94,12 +102,14 @@ torchrun-first:
   summary: The first failure that one node's torchrun saw
   kind: death
   patterns: &exit-code ['exitcode +: (?P<how>-?\d+) \(pid: (?P<pid>\d+)\)']
-  context: '(?:Root Cause.*\n.*\n|\A).*time +: (?P<time>\S+)\s*\n.*host +: (?P<host>\S+)\s*\n.*rank +: (?P<rank>\d+) .*\n.*\Z'
+  context: "(?:Root Cause.*\\n.*\\n|\\A).*time +: (?P<time>\\S+) *\\n.*host +: (?P<host>\\S+) *\\n\
+    .*rank +: (?P<rank>\\d+) \\(local_rank: (?P<local>\\d+).*\\n.*\\Z"
 torchrun-signal:
   summary: Another of its ranks that died of a signal
   kind: death
   patterns: ['exitcode +: (?P<how>-(?:4|7|8|9|11)) \(pid: (?P<pid>\d+)\)']
-  context: &entry 'time +: (?P<time>\S+)\s*\n.*host +: (?P<host>\S+)\s*\n.*rank +: (?P<rank>\d+) .*\n.*\Z'
+  context: &entry
+    'time +: (?P<time>\S+)\s*\n.*host +: (?P<host>\S+)\s*\n.*rank +: (?P<rank>\d+) \(local_rank: (?P<local>\d+).*\n.*\Z'
 torchrun-other:
   summary: The rest of its list, which ties ranks to hosts
   kind: stop
@@ -189,7 +199,6 @@ stopped:
     - 'SignalException: Process \d+ got signal'
     - 'Killing subprocess \d+'
     - 'forrtl: error \((?:78|69)\)'
-    - 'KeyboardInterrupt$'
 aborted:
   summary: NCCL or PyTorch gives up, for a reason that is elsewhere
   kind: echo
@@ -212,7 +221,8 @@ cut-off:
   kind: echo
   patterns:
     - 'EOFError(?:: Ran out of input)?$'
-    - '(?:BrokenPipe|ConnectionReset)Error: '
+    - 'BrokenPipeError: '
+    - 'ConnectionResetError: '
     - 'Error: (?:Broken pipe|Connection reset by peer|Socket Timeout)'
     - '_queue\.Empty$'
   until: progress
@@ -233,10 +243,15 @@ complaint:
     - '\[E \w+\.\w+:\d+\].*'
     - ': E [\w/.-]+:\d+\] .*'
     - 'NCCL WARN .*'
+    - 'CUDA (?:[Rr]untime )?[Ee]rror\b.*'
+    - 'uda (?:[Rr]untime )?(?:[Ee]rror|failure)\b.*'
+    - 'NCCL (?:[Ee]rror|failure)\b.*'
+    - 'illegal memory access.*'
+    - 'unspecified launch failure.*'
     - 'rror(?<=\b[Ee]rror)(?: ?\(?-?\d+\)?)? ?[:!] *[^\d\s.-].*'
     - 'Error(?<!\wError) (?:in|at|while|when|executing|occurred|during|from|code) .*'
     - 'atal(?<=\b[Ff]atal)(?::| [Ee]rror| exception).*'
-    - 'xception(?<=\b[Ee]xception) (?:in thread|occurred|raised|caught).*'
+    - 'xception(?<=\b[Ee]xception) (?:in thread|occurred|raised(?! from)|caught).*'
     - 'ailed(?<=\b[Ff]ailed)(?: (?:to|with|at|on|in|after|because|due)\b|[:.!] *[^\d\s]|[.!]?$).*'
     - 'FAILED(?<!\wFAILED)\b.*'
     - 'rashed(?<=\b[Cc]rashed)\b.*'
@@ -260,9 +275,14 @@ warnings:
     - 'INFO\b(?!.*(?:Error: |(?i:signal|crash|abort|fail)))'
     - 'NCCL INFO'
     - 'DEBUG\b'
-    - '(?:^|[\s\[])[IW](?:\d{3,4} \d\d:| [\w/.-]+:\d+\])'
+    - 'W(?<!\wW)(?:\d{3,4} \d\d:| [\w/.-]+:\d+\])' # glog
+    - 'I(?<!\wI)(?:\d{3,4} \d\d:| [\w/.-]+:\d+\])'
     - '\[NeMo [IW] '
-    - '(?i:retrying|skipping|falling back|will retry|hint:)'
+    - '[Rr]etrying'
+    - '[Ww]ill retry'
+    - '[Ss]kipping'
+    - '[Ff]alling back'
+    - 'hint:'
     - '\b0 (?:failed|errors)\b'
 noise:
   summary: What healthy jobs write
@@ -270,7 +290,8 @@ noise:
   patterns:
     - 'Unable to register cu\w+ factory'
     - 'computation placer already registered'
-    - 'gpu_timer\.cc|cuda_timer\.cc|slow_operation_alarm\.cc'
+    - '_timer\.cc:\d+\]' # XLA
+    - 'slow_operation_alarm\.cc'
     - 'Exception ignored '
     - '(?:\bl?ld(?:\.\w+)?|collect2): (?:error|cannot find)' # DeepSpeed tries which libraries it can link
     - 'ld\.so: object .{1,300} cannot be preloaded'

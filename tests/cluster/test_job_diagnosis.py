@@ -47,6 +47,10 @@ SCRIPTS = {
     "pickle": "#SBATCH --output=pickle.out --error=pickle.err\npython3 loader.py",
     "cudnn": f"{ONE_GPU}python3 -c 'import ctypes; ctypes.CDLL(\"libcudnn.so.8\")'",
     "unexplained": "python3 -c '{}[\"labels\"]'",
+    "second-task": (
+        "#SBATCH --nodes=2 --nodelist=gpu[3-4] --ntasks-per-node=1\n"
+        "srun --label python3 -c 'import os; [0][int(os.environ[\"SLURM_PROCID\"])]'"
+    ),
     "hushed": "python3 -c '{}[\"labels\"]'\necho done",
 }
 
@@ -126,6 +130,12 @@ def test_a_failure_that_no_rule_knows_is_unknown_and_quoted(lab, jobs, name):
     assert run.rc == 3
     assert run.stdout.startswith("unknown  The cause is not known.")
     assert "KeyError: 'labels'" in run.stdout
+
+
+def test_the_task_that_failed_is_named_with_its_node(lab, jobs):
+    (finding,) = diagnosis(lab, jobs["second-task"])["findings"]
+    assert "Task 1 on gpu4 failed" in finding["summary"]
+    assert "IndexError" in finding["evidence"][0]
 
 
 def test_the_environment_is_not_recorded(node, jobs):

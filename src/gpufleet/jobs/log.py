@@ -68,7 +68,7 @@ class JobLog:
     def ends_in_crash(self) -> bool:
         """Beyond doubt, even if Slurm saw none: a script that goes on after its program has died exits with 0."""
         errors = [event for event in self.outcome.errors if event.kind not in (Kind.ECHO, Kind.STOP)]
-        epilogue = (self._block.first_number + len(self._block.lines) if self._block else 0) - _EPILOGUE_LINES - 1
+        epilogue = (self._block.last_number if self._block else 0) - _EPILOGUE_LINES
         return any(
             self._scanner.shows_training or not each.sign.until or (each.is_final and each.number >= epilogue)
             for each in errors

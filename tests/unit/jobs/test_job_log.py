@@ -13,6 +13,7 @@ from gpufleet.cli.main import main
 from gpufleet.explain import explain
 from gpufleet.hardware import Hardware
 from gpufleet.jobs.log_rules import load_log_rules
+from gpufleet.jobs.reading.signs import load_signs
 
 OUT_OF_MEMORY = (
     "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB. "
@@ -216,18 +217,28 @@ def test_a_kernel_logs_stray_traceback_is_not_a_job():
 
 @pytest.fixture
 def explain_at_site(tmp_path, monkeypatch, capsys):
-    def run(rules, log):
+    def run(rules, log, file="job-log.yml"):
         (tmp_path / "ansible.cfg").touch()
         (tmp_path / "health-check").mkdir()
-        (tmp_path / "health-check/job-log.yml").write_text(rules)
+        (tmp_path / "health-check" / file).write_text(rules)
         (tmp_path / "saved").write_text(log)
         monkeypatch.setenv("ANSIBLE_CONFIG", str(tmp_path / "ansible.cfg"))
         monkeypatch.setattr(data, "BUNDLED", {})
         load_log_rules.cache_clear()
+        load_signs.cache_clear()
         return main(["explain", "--json", str(tmp_path / "saved")]), json.loads(capsys.readouterr().out)["findings"]
 
     yield run
+    load_signs.cache_clear()
     load_log_rules.cache_clear()
+
+
+def test_a_site_adds_signs(explain_at_site):
+    signs = """
+    ours: {summary: Our solver, kind: progress, patterns: ['residual \\d']}
+    banner: {summary: Our prolog, kind: harmless, patterns: [no licence server]}
+    """
+    assert explain_at_site(signs, "residual 3\nERROR: no licence server", "job-signs.yml") == (0, [])
 
 
 def test_a_site_adds_changes_and_drops_rules(explain_at_site):

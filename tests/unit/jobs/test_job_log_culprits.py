@@ -68,6 +68,10 @@ NAMED = {
         [traceback("KeyError: 1", "[rank6]: "), root_cause("a2", 6, 1), VICTIMS],
     ),
     "a known error": ("memory. Rank 6 on a2 failed first", [traceback(NO_MEMORY, "[rank6]: "), members(8), VICTIMS]),
+    "a neighbour of the rank that torchrun lists": (
+        "Rank 7 on a2 failed first",
+        [traceback("KeyError: 1", "[rank7]: "), traceback(LOST, "[rank6]: ") + root_cause("a2", 6, 1), VICTIMS],
+    ),
     "killed without a word": ("Rank 6 on a2 failed first", [root_cause("a2", 6, -9), VICTIMS]),
     "an exit without a word": ("Rank 6 on a2 failed first", [root_cause("a2", 6, 3), VICTIMS]),
     "tracebacks without ranks": (
@@ -195,6 +199,12 @@ def test_the_first_collective_points_at_the_network_only_if_no_rank_is_missing()
     (everybody,) = findings_in(members(4) + timeouts(0, 1, 2, 3, number=1))
     (all_but_one,) = findings_in(members(4) + timeouts(1, 2, 3, number=1))
     assert (everybody.check, all_but_one.check) == ("network", "nccl-timeout")
+
+
+def test_a_nameless_exit_does_not_hide_the_fabric_error_before_it():
+    exits = "E0312 04:11:07.4 9 api.py:869] failed (exitcode: 1) local_rank: 2 (pid: 9)\n"
+    (finding,) = findings_in(STEPS + completion("a2", "10.0.0.1") + exits + VICTIMS)
+    assert finding.check == "network"
 
 
 def test_a_failed_node_explains_the_rest():

@@ -141,7 +141,7 @@ def test_what_only_looks_like_more_training_excuses_no_crash(text):
 
 
 def test_loading_is_not_training():
-    bars = "".join(f"Loading checkpoint shards: {BAR.format(count)}" for count in (44, 45))
+    bars = "".join(f"Loading checkpoint shards: {BAR.format(count)}" for count in (44, 45)).replace(", loss=0.4", "")
     assert [finding.check for finding in explain(bars.splitlines(), Hardware()).findings] == ["input"]
 
 

@@ -16,12 +16,13 @@ _LONGEST_MATCH_LINES = 20
 
 
 class Block:
-    """It begins with the end of the block before. An index counts from there, and a line's number from the log's top."""
+    """It begins with the end of the block before. An index counts from there, and a number from the run's top."""
 
     def __init__(self, new: list[str], before: Block | None = None) -> None:
         kept = before._end() if before else []
         self.lines = kept + new
         self.first_number: int = before.first_number + len(before.lines) - len(kept) if before else 1
+        self.last_number = self.first_number + len(self.lines) - 1
         self._text = "\n".join(self.lines) + "\n"
         self._starts = list(accumulate([len(line) + 1 for line in self.lines], initial=0))
         self._new_start = self._starts[len(kept)]
@@ -37,8 +38,7 @@ class Block:
                     yield match
 
     def index_of(self, match: re.Match[str]) -> int:
-        """A pattern over several lines may mark the one that it is about, as the group `line`."""
-        return bisect(self._starts, match.start("line" if match.lastgroup == "line" else 0)) - 1
+        return bisect(self._starts, match.start()) - 1
 
     def quote(self, index: int, match: re.Match[str]) -> str:
         """The line, without the start of a long one."""

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import gcd
 
 from gpufleet.jobs.reading.culprit import Victims, suspects_among
 from gpufleet.jobs.reading.events import Death, Event
+from gpufleet.jobs.reading.origins import Origin
 from gpufleet.jobs.reading.scanner import Scanner
 from gpufleet.jobs.reading.signs import Kind, load_signs
 
+_MOST_ON_A_NODE = 16
 _ONE_MESSAGE_LINES = 150  # TensorFlow lists a graph's frames between an error's name and its cause
 
 
@@ -17,24 +20,20 @@ class Causes:
     def __init__(self, scanner: Scanner) -> None:
         self._progress, self._shows_training = scanner.last[Kind.PROGRESS], scanner.shows_training
         events = scanner.events
-        self.places = scanner.ranks.places(event.origin for event in events)
+        self.places = scanner.ranks.places([*(event.origin for event in events), *_neighbours(events)])
         stop = next((event.number for event in events if event.kind is Kind.STOP), None)
         events = [self._in_its_place(event, stop) for event in events]
         self.victims = Victims(events, scanner.ranks)
-        self.known = [event for event in events if event.rule]
-        enders = _ends_of_each_rule([event for event in self.known if event.kind in (Kind.ERROR, Kind.STOP)])
-        stops = [event for event in enders if event.kind is Kind.STOP]
-        rest = [event for event in events if not event.rule and not any(self._explains(e, event) for e in enders)]
-        errors = [event for event in self.known if event.kind is Kind.ERROR]
-        errors += [event for event in rest if event.kind is Kind.ERROR and not self.victims.include(event)]
-        errors = [event for event in errors if event.rule or event.is_final or self._shows_training]
-        deaths = [e for e in events if e.kind is Kind.DEATH and not any(self._explains(stop, e) for stop in stops)]
+        known = [event for event in events if event.rule]
+        stops = _ends_of_each_rule(known, Kind.STOP)
+        rest = self._left_by([*_ends_of_each_rule(known, Kind.ERROR), *stops], [e for e in events if not e.rule])
+        errors = [event for event in (*known, *rest) if self._is_own_error(event)]
+        deaths = self._left_by(stops, [event for event in events if event.kind is Kind.DEATH])
         self.suspects = suspects_among(errors, deaths, self.victims)
         self.has_cause = bool(errors or self.suspects)
-        self.known = [event for event in self.known if not self._only_follows(event, stops)]
-        if not self.has_cause and any(event.kind is Kind.ECHO for event in self.known):
-            rest = [event for event in rest if self._outlasts_echoes(event)]
-        self.unexplained = rest
+        self.known = [event for event in known if not self._only_follows(event, stops)]
+        # With no cause in sight, a timeout is itself the finding, and the rest is its result.
+        self.unexplained = [] if any(event.kind is Kind.ECHO for event in self.known) else rest
 
     def _in_its_place(self, event: Event, first_stop: int | None) -> Event:
         """Slurm kills what it has told to stop. And an error that the job has trained past has ended nothing."""
@@ -44,6 +43,14 @@ class Causes:
         elif event.rule and kind is Kind.ERROR and event.number < self._progress and not event.traceback.is_uncaught:
             kind = Kind.WARNING
         return replace(event, kind=kind, origin=self.places.completed(event.origin))
+
+    def _left_by(self, known: Sequence[Event], events: Sequence[Event]) -> list[Event]:
+        return [event for event in events if not any(self._explains(each, event) for each in known)]
+
+    def _is_own_error(self, event: Event) -> bool:
+        if event.kind is not Kind.ERROR:
+            return False
+        return bool(event.rule) or not (self.victims.include(event) or self._may_be_caught(event))
 
     def _explains(self, known: Event, event: Event) -> bool:
         if event.kind in (Kind.ECHO, Kind.STOP):
@@ -64,12 +71,18 @@ class Causes:
         is_stopped = any(self._progress <= stop.number < event.number for stop in stops)
         return event.kind is Kind.ECHO and (self.has_cause or is_stopped)
 
-    def _outlasts_echoes(self, event: Event) -> bool:
-        """With no cause in sight, the timeout itself is the finding, and the deaths are its result."""
-        return event.kind is Kind.ERROR and not self.victims.include(event) and not self._may_be_caught(event)
+
+def _neighbours(events: Sequence[Event]) -> list[Origin]:
+    """torchrun gives a rank's local rank too, which shows where its node's ranks begin. Nodes have as many each."""
+    listed = [(event.origin, int(event.groups["local"])) for event in events if "local" in event.groups]
+    firsts = {origin.host: int(origin.rank) - local for origin, local in listed if origin.rank.isdecimal()}
+    least = max((local for _, local in listed), default=0) + 1
+    size = next((size for size in range(least, _MOST_ON_A_NODE + 1) if gcd(*firsts.values()) % size == 0), 0)
+    return [Origin(str(rank), host=host) for host, first in firsts.items() for rank in range(first, first + size)]
 
 
-def _ends_of_each_rule(events: Sequence[Event]) -> list[Event]:
+def _ends_of_each_rule(known: Sequence[Event], kind: Kind) -> list[Event]:
+    events = [event for event in known if event.kind is kind]
     last = {event.sign: event for event in events}
     first = {event.sign: event for event in reversed(events)}
     return [*first.values(), *last.values()]

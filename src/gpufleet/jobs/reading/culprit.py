@@ -7,13 +7,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from gpufleet.hostlist import fold
 from gpufleet.jobs.reading.events import Death, Event
+from gpufleet.jobs.reading.names import distinct, numbered, who
 from gpufleet.jobs.reading.origins import Origin
 from gpufleet.jobs.reading.ranks import Places, Ranks, is_one_host, waiting_rank
 from gpufleet.jobs.reading.signs import Kind
 
 _MOST_NAMED = 4
+_SUDDEN = (Death.CRASHED, Death.KILLED)  # a lost peer does not cause these
 _REPORTED_WITHIN_S = 60  # a launcher reports a death this soon
 
 
@@ -41,39 +42,41 @@ class Victims:
         return any(self._since.get(process, event.number) < event.number for process in _names(event)[:1])
 
     def come_after(self, event: Event) -> bool:
-        if event.seconds and self._earliest_s:
+        if not self.events:
+            return True
+        if event.seconds and self.events[0].seconds and self._earliest_s:
             return event.seconds < self._earliest_s
-        return not self.events or event.number < self.events[0].number
+        return event.number < self.events[0].number
 
 
 def suspects_among(errors: Sequence[Event], deaths: Sequence[Event], victims: Victims) -> list[Event]:
     """`errors` are the processes' own. Where those do not say whose they are, the launchers' reports may."""
-    hosts_with_ranks = {death.origin.host for death in deaths if death.origin.rank}
-    deaths = [
-        death
-        for death in deaths
-        if (death.origin.rank or death.origin.host not in hosts_with_ranks) and not victims.include(death)
-    ]
-    signalled = [death for death in deaths if death.death in (Death.CRASHED, Death.KILLED)]
+    hosts_with_ranks = {death.origin.host for death in deaths if death.origin.rank and death.origin.host}
+    deaths = [death for death in deaths if death.origin.rank or death.origin.host not in hosts_with_ranks]
+    deaths = [death for death in deaths if not victims.include(death)]
     if placed := [_with_its_death(error, deaths, victims) for error in errors if error.origin.is_known]:
+        signalled = [death for death in deaths if death.death in _SUDDEN]
         return placed + [death for death in signalled if all(_is_before(death, error) for error in placed)]
-    are_timed = bool(errors) and len({death.origin.host for death in deaths if death.origin.rank and death.seconds}) > 1
-    credible = [
-        death
-        for death in deaths
-        if death.death in (Death.CRASHED, Death.KILLED) or are_timed or victims.come_after(death)
+    # With an error to account for and several nodes' times, the earliest is the one, wherever its lines are.
+    timed_hosts = {death.origin.host for death in deaths if death.origin.rank and death.seconds}
+    are_timed = bool(errors) and len(timed_hosts) > 1
+    known = [death for death in deaths if death.origin.is_known]
+    known = [death for death in known if death.death in _SUDDEN or are_timed or victims.come_after(death)]
+    nameless = [
+        death for death in deaths if victims.come_after(death) and (death.death in _SUDDEN or not victims.events)
     ]
-    credible = [death for death in credible if death.origin.is_known] or credible
-    if crashed := [death for death in credible if death.death is Death.CRASHED]:
+    return _least_likely_to_follow(known or nameless)
+
+
+def _least_likely_to_follow(deaths: Sequence[Event]) -> list[Event]:
+    """Launchers kill the rest once one has failed, and some list them in the order of their ranks."""
+    if crashed := [death for death in deaths if death.death is Death.CRASHED]:
         return crashed
-    unkilled = [death for death in credible if death.death is not Death.KILLED]
-    killed_first = [
-        death
-        for death in credible
-        if death.death is Death.KILLED
-        and all(other.death is not Death.ABORTED and _is_before(death, other) for other in unkilled[:_MOST_NAMED])
-    ]
-    return killed_first or unkilled  # launchers kill the rest once one has failed
+    killed = [death for death in deaths if death.death is Death.KILLED]
+    others = [death for death in deaths if death.death is not Death.KILLED]
+    if not others or any(death.death is Death.ABORTED for death in others):
+        return others or killed
+    return [death for death in killed if _is_before(death, others[0])] or others
 
 
 def first_to_fail(suspects: Sequence[Event], victims: Victims, places: Places) -> Culprit | None:
@@ -84,15 +87,15 @@ def first_to_fail(suspects: Sequence[Event], victims: Victims, places: Places) -
     if all(event.seconds for event in suspects) and not is_everybodys:
         earliest_s = min(event.seconds or 0 for event in suspects)
         suspects = [event for event in suspects if event.seconds == earliest_s]
-    origins = _distinct([event.origin for event in suspects])
+    origins = distinct([event.origin for event in suspects])
     hosts = {origin.host for origin in origins}
     is_one_of_the_hosts = len(hosts) == 1 and "" not in hosts and (len(places.hosts) > 1 or bool(victims.events))
     if len(origins) > 1 and not is_one_of_the_hosts and (len(origins) > _MOST_NAMED or not victims.events):
         return None
     others = victims.ranks - {origin.rank for origin in origins}
-    evidence = [f"{_numbered('rank', others)} only waited for it, or lost the connection"] if others else []
-    is_first = victims.events or len(places.hosts) > 1
-    return Culprit(f"{_who(origins)} failed{' first' if is_first else ''}", evidence, suspects)
+    evidence = [f"{numbered('rank', others)} only waited for it, or lost the connection"] if others else []
+    is_first = others or len(places.hosts) > 1 or any(not event.origin.rank for event in victims.events)
+    return Culprit(f"{who(origins)} failed{' first' if is_first else ''}", evidence, suspects)
 
 
 def waited_for(victims: Victims, ranks: Ranks, places: Places) -> Culprit | None:
@@ -101,7 +104,7 @@ def waited_for(victims: Victims, ranks: Ranks, places: Places) -> Culprit | None
     missing, why = (re.findall(r"\d+", named), "") if named else ranks.straggler()
     if not missing:
         return None
-    return Culprit(f"{_who([places.completed(Origin(rank)) for rank in missing])} kept the others waiting", [why])
+    return Culprit(f"{who([places.completed(Origin(rank)) for rank in missing])} kept the others waiting", [why])
 
 
 def _with_its_death(error: Event, deaths: Sequence[Event], victims: Victims) -> Event:
@@ -130,32 +133,3 @@ def _names(event: Event) -> list[tuple[str, str]]:
     rank = waiting_rank(event.text) if event.kind is Kind.ECHO else ""
     names = {"rank": origin.rank or rank, "process": origin.pid and origin.host + origin.pid, "task": origin.task}
     return [(kind, name) for kind, name in names.items() if name]
-
-
-def _distinct(origins: Sequence[Origin]) -> list[Origin]:
-    """Without those that only say less about the same process."""
-    ranked = {origin.rank: origin for origin in sorted(origins, key=lambda origin: origin.host) if origin.rank}
-    hosts, tasks = {each.host for each in ranked.values()} - {""}, {each.task for each in ranked.values()} - {""}
-    rest = {
-        origin._replace(pid="")
-        for origin in origins
-        if not (origin.rank or origin.host in hosts or origin.task in tasks)
-    }
-    hosts_with_tasks = {origin.host for origin in rest if origin.task}
-    return [*ranked.values(), *sorted(origin for origin in rest if origin.task or origin.host not in hosts_with_tasks)]
-
-
-def _who(origins: Sequence[Origin]) -> str:
-    hosts = fold(origin.host for origin in origins if origin.host)
-    if all(origin.rank for origin in origins):
-        processes = _numbered("Rank", {origin.rank for origin in origins})
-    elif all(origin.task for origin in origins):
-        processes = _numbered("Task", {origin.task for origin in origins})
-    else:
-        processes = "A process" if len(origins) == 1 else "Processes"
-    return f"{processes} on {hosts}" if all(origin.host for origin in origins) else processes
-
-
-def _numbered(noun: str, numbers: set[str]) -> str:
-    spans = fold(numbers).strip("[]") if all(map(str.isdecimal, numbers)) else ",".join(sorted(numbers))
-    return f"{noun}{'' if spans.isdecimal() else 's'} {spans if len(spans) < 100 else spans[:100] + '...'}"

@@ -53,7 +53,11 @@ class Event:
 
 def shape_of(sign: Sign, match: re.Match[str]) -> str:
     """The same for one error on many ranks. Each death has its own, since any may be the first."""
-    return str(match.start()) + match[0][:80] if sign.kind is Kind.DEATH else match[0][:80].translate(_NO_DIGITS)
+    start = match.start()
+    if sign.kind is Kind.DEATH:
+        return f"{start} {match[0][:80]}"
+    word = match.string[max(0, start - 30) : start].rpartition("\n")[2].rpartition(" ")[2]  # as Key before Error
+    return (word + match[0][:80]).translate(_NO_DIGITS)
 
 
 def groups_of(sign: Sign, match: re.Match[str], block: Block, index: int) -> dict[str, str] | None:

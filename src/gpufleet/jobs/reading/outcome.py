@@ -12,6 +12,7 @@ from gpufleet.jobs.log_rules import LogRule, load_log_rules
 from gpufleet.jobs.reading.causes import Causes
 from gpufleet.jobs.reading.culprit import Culprit, first_to_fail, waited_for
 from gpufleet.jobs.reading.events import Death, Event
+from gpufleet.jobs.reading.names import NAMELESS
 from gpufleet.jobs.reading.scanner import Scanner
 from gpufleet.jobs.reading.signs import Kind
 
@@ -103,7 +104,10 @@ def _rule_to_blame(culprit: Culprit | None, events: dict[LogRule, list[Event]], 
 
 def _hit(rule: LogRule, events: Sequence[Event], culprit: Culprit | None, scanner: Scanner, source: str) -> Hit:
     event = _most_telling(events, culprit)
-    groups = defaultdict(str, event.groups, where=f" on {event.origin.host}" if event.origin.host else "")
+    host = event.origin.host
+    names_the_host = culprit and host in culprit.words and not culprit.words.startswith(NAMELESS)
+    where = f" on {host}" if host and not names_the_host else ""
+    groups = defaultdict(str, event.groups, where=where)
     if peer := scanner.ranks.host_at(groups["peer"]):
         groups["peer"] = f"{peer} ({groups['peer']})"
     summary, change = (" ".join(words.format_map(groups).split()) for words in (rule.summary, rule.change))
@@ -111,8 +115,7 @@ def _hit(rule: LogRule, events: Sequence[Event], culprit: Culprit | None, scanne
     reporters = {each.origin.host for each in events if each.groups.get("peer") == event.groups.get("peer", "")}
     if len(reporters) > 1:
         evidence.append(f"{len(reporters)} hosts name that same peer, so look there first")
-    is_named = event.origin.host and event.origin.host in summary and not (event.origin.rank or event.origin.task)
-    if culprit and not (is_named and event in culprit.events):
+    if culprit and not (host and host in summary and culprit.words.startswith(NAMELESS)):
         summary = f"{summary}. {culprit.words}"
         evidence += [source + each.text for each in culprit.events[:1] if each.kind is Kind.DEATH]
         evidence += culprit.evidence

@@ -9,6 +9,7 @@ from gpufleet.jobs.log_rules import LogRule, load_log_rules
 from gpufleet.jobs.reading.block import Block
 from gpufleet.jobs.reading.events import Event, event_at, groups_of, shape_of
 from gpufleet.jobs.reading.origins import label_of
+from gpufleet.jobs.reading.patterns import Pattern
 from gpufleet.jobs.reading.ranks import Ranks
 from gpufleet.jobs.reading.signs import Kind, Sign, load_signs
 from gpufleet.jobs.reading.tracebacks import traceback_of
@@ -70,19 +71,19 @@ class Scanner:
         for rule in load_log_rules().values():
             self._search(rule.sign, rule, block, taken, [])
         for sign in (sign for kind in _TROUBLES for sign in signs[kind]):
-            self._search(sign, None, block, taken, harmless if sign.until else [])
+            self._search(sign, None, block, taken, harmless)
 
     def _note_progress(self, sign: Sign, block: Block) -> None:
         for pattern in sign.patterns:
-            for match in reversed(deque(block.matches(pattern, self.last[sign.kind]), _MOST_TRIES)):
-                index = block.index_of(match)
-                if groups_of(sign, match, block, index) is not None:
-                    self.last[sign.kind] = max(self.last[sign.kind], block.first_number + index)
-                    if sign.kind is Kind.PROGRESS:
-                        first = block.first_number + block.index_of(next(block.matches(pattern)))
-                        self._first_progress = min(self._first_progress or first, first)
-                        self._progress_label = label_of(block.lines[index])
-                    break
+            known = self.last[sign.kind]
+            # Only the last line of progress matters, and most often it is among the block's last lines.
+            number = _last_match(sign, pattern, block, max(known, block.last_number - _MOST_TRIES))
+            number = number or _last_match(sign, pattern, block, known)
+            self.last[sign.kind] = max(known, number)
+            if number and sign.kind is Kind.PROGRESS:
+                self._progress_label = label_of(block.lines[number - block.first_number])
+                if not self._first_progress:
+                    self._first_progress = block.first_number + block.index_of(next(block.matches(pattern)))
 
     def _forget(self) -> None:
         pending, self._pending, self._pending_quota = self._pending, [], _Quota()
@@ -101,12 +102,12 @@ class Scanner:
                 if index in taken and not rule:
                     continue
                 is_pending = sign.until and block.first_number + index >= passed
-                if (self._pending_quota if is_pending else self._lasting_quota).is_spent(sign, match):
+                quota = self._pending_quota if is_pending else self._lasting_quota
+                if quota.is_spent(sign, match) or (not rule and sign.until and _is_harmless(harmless, block, index)):
                     taken.add(index)
                 elif (groups := groups_of(sign, match, block, index)) is not None:
-                    if not _is_harmless(harmless, block, index):
-                        taken.add(index)
-                        self._keep(event_at(sign, rule, match, block, groups))
+                    taken.add(index)
+                    self._keep(event_at(sign, rule, match, block, groups))
 
     def _keep(self, event: Event) -> None:
         is_passed = event.sign.until and event.number < self.last[event.sign.until]
@@ -122,6 +123,14 @@ class Scanner:
         """Other processes go on for a while, or flush their output, after one has died."""
         is_anothers = event.label not in ("", self._progress_label) and self._first_progress < event.number
         return event.kind is Kind.ERROR and event.traceback.is_uncaught and bool(event.rule or is_anothers)
+
+
+def _last_match(sign: Sign, pattern: Pattern, block: Block, from_number: int) -> int:
+    """The line's number, or 0."""
+    for match in reversed(deque(block.matches(pattern, from_number), _MOST_TRIES)):
+        if groups_of(sign, match, block, index := block.index_of(match)) is not None:
+            return block.first_number + index
+    return 0
 
 
 def _is_harmless(harmless: list[re.Pattern[str]], block: Block, index: int) -> bool:

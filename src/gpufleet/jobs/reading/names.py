@@ -1,0 +1,36 @@
+"""A job's processes in words, as in "Ranks 8-15 on a017"."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from gpufleet.hostlist import fold
+from gpufleet.jobs.reading.origins import Origin
+
+NAMELESS = "A process"
+
+
+def distinct(origins: Sequence[Origin]) -> list[Origin]:
+    """Without those that only say less about the same process."""
+    ranked = {origin.rank: origin for origin in sorted(origins, key=lambda origin: origin.host) if origin.rank}
+    hosts, tasks = {each.host for each in ranked.values()} - {""}, {each.task for each in ranked.values()} - {""}
+    unranked = {origin._replace(pid="") for origin in origins if not origin.rank}
+    rest = [origin for origin in unranked if origin.host not in hosts and origin.task not in tasks]
+    hosts_with_tasks = {origin.host for origin in rest if origin.task}
+    return [*ranked.values(), *sorted(origin for origin in rest if origin.task or origin.host not in hosts_with_tasks)]
+
+
+def who(origins: Sequence[Origin]) -> str:
+    hosts = fold(origin.host for origin in origins if origin.host)
+    if all(origin.rank for origin in origins):
+        processes = numbered("Rank", {origin.rank for origin in origins})
+    elif all(origin.task for origin in origins):
+        processes = numbered("Task", {origin.task for origin in origins})
+    else:
+        processes = NAMELESS if len(origins) == 1 else "Processes"
+    return f"{processes} on {hosts}" if all(origin.host for origin in origins) else processes
+
+
+def numbered(noun: str, numbers: set[str]) -> str:
+    spans = fold(numbers).strip("[]") if all(map(str.isdecimal, numbers)) else ",".join(sorted(numbers))
+    return f"{noun}{'' if spans.isdecimal() else 's'} {spans if len(spans) < 100 else spans[:100] + '...'}"

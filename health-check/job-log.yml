@@ -65,7 +65,7 @@ gpu-held: # the GPU is full, though this process has under 1 GiB of it
   instead_of: [gpu-memory, gpu-shared]
   patterns:
     - 'CUDA out of memory.{0,99}? GPU \d+ .{0,99}? (?:MiB|KiB|bytes) is free.{0,999}?this process has [\d.]+ MiB'
-    - 'total capac\w+ of \d\d+\.\d+ GiB of which [\d.]+ MiB is free.{0,999}? memory [\d.]+ (?:MiB|KiB|bytes) is allocated'
+    - 'capac\w+ of \d\d+\.\d+ GiB of which [\d.]+ MiB is free.{0,999}? memory [\d.]+ (?:MiB|KiB|bytes) is allocated'
     - '; \d\d+\.\d+ GiB total capacity; [^;]+; [\d.]+ (?:MiB|KiB|bytes) free; [\d.]+ (?:MiB|KiB|bytes) reserved'
     - 'Free memory on device \S* ?\([\d.]+/[\d.]+ GiB\) on startup is less than desired'
   unless: *handled
@@ -522,7 +522,7 @@ fabric-transfer:
   kind: echo
   instead_of: &waits [nccl-timeout, peer-lost, first-collective, fabric-other]
   patterns:
-    - 'Got completion from peer (?P<peer>[\w.:%-]+)\S* with (?:error |status=)(?!5\b|4\b|IBV_WC_WR_FLUSH|IBV_WC_LOC_PROT)'
+    - 'Got completion from peer (?P<peer>[\w.:%-]+)\S* with (?:error |status=)(?![45]\b|IBV_WC_(?:WR_FL|LOC_PR))'
   summary: The network failed{where}, in a transfer with {peer}
   change: &tell-an-admin >-
     nothing in the job. Submit it again, and send this to an admin, who should check the ports, the cables and the

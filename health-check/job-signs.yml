@@ -19,11 +19,11 @@ training:
   summary: A loss beside the number of a step
   kind: progress
   patterns: &loss
-    - 'loss(?:[_/]\w{1,12})?(?<!scale)(?<!coeff)(?<!weight)[ \t:=''"|(\[]{1,8}(?:tensor\()?-?\d'
+    - 'loss(?:[_/]\w{1,12})?(?<!scale)(?<!coeff)(?<!weight)(?: is)?[ \t:=''"|(\[]{1,8}(?:tensor\()?-?\d'
     - 'Loss(?:[_/]\w{1,12})?[ \t:=''"|(\[]{1,8}(?:tensor\()?-?\d'
     - 'LOSS[ \t:=|]{1,8}-?\d'
-  context: &step
-    '(?i)(?:(?<![a-z])(?:epoch|step|it|iter|iteration|batch|update)\W{1,12}\d|s/step|\[ *\d+/ *\d|it/s|s/it).*(?:\n.*)?\Z'
+  context: &step "(?i)(?:(?<![a-z])(?:epoch|steps?|it|iter|iteration|batch|update)\\W{0,12}\\d|s/step|s/it|it/s|\
+    \\[ *\\d+[/,] *\\d).*(?:\\n.*)?\\Z"
   # A progress bar is drawn once more after a crash. A program may then sum up, or save what it has.
   unless: '%\||wandb: |(?i:\b(?:saving|saved|best|last)\b.{0,60}loss)'
 steps:
@@ -41,7 +41,7 @@ steps:
 moving-bar:
   summary: Two lines of one tqdm bar, with different counts
   kind: progress
-  patterns: ['\| *(\d+)/(\d+) \[.*\n+.{0,200}?\| *(?!\1/)\d+/\2 \[']
+  patterns: ['\| *(\d+)/(\d+) \[.{0,400}\n+.{0,200}?\| *(?!\1/)\d+/\2 \[']
   unless: &not-training '(?i)(?:load|fetch|map|tokeniz|resolving|generating|extract|filter|captur|install)[^|]{0,80}\|'
 bar:
   summary: A tqdm bar, or Lightning's
@@ -56,12 +56,14 @@ loss:
   unless: '(?i)wandb: |\bbest\b'
 
 exception:
-  summary: An exception of Python, Java or Julia
+  summary: An exception of Python, Java or Julia, or a program that cannot start
   patterns:
     - 'Error(?<=\wError)(?:\(\w+\))?(?::(?!:)(?! *-?\d*\.\d+%?(?:$|[,|])).*)?$'
     - 'Exception(?::(?!:).*)?$'
     - 'KeyboardInterrupt$'
     - 'StopIteration$'
+    - 'error while loading shared libraries: .*'
+    - 'symbol lookup error: .*'
   unless: '(?:^|[\s:])(?:except|raise|class|import|return) [\w., (]*(?:Error|Exception)\)?:?$|Original exception'
   until: progress
 other-exception:
@@ -89,8 +91,6 @@ fatal:
     - 'free\(\): invalid .*'
     - 'corrupted size vs\. prev_size'
     - '\*\*\* stack smashing detected'
-    - 'error while loading shared libraries: .*'
-    - 'symbol lookup error: .*'
     - 'Memory access fault by GPU.*'
 
 srun:
@@ -135,7 +135,7 @@ hydra:
   summary: The reports of Hydra, which starts MPICH and Intel MPI
   kind: death
   patterns:
-    - '= +(?:RANK (?P<rank>\d+) )?PID \d+ RUNNING AT (?P<host>\S+)\n.*(?:EXIT \w+: |KILLED BY )(?P<how>(?:SIGNAL: )?\d+)'
+    - '= +(?:RANK (?P<rank>\d+) )?PID \d+ RUNNING AT (?P<host>\S+)\n.*(?:CODE:|STATUS:|BY) (?P<how>(?:SIGNAL: )?\d+)'
 launcher:
   summary: Other launchers' reports, which name no rank
   kind: death

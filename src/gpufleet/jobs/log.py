@@ -34,6 +34,7 @@ class JobLog:
         self._source = f"{source}: " if source else ""
         self._start = ""  # the line with which the last run begins, if it follows others
         self._earlier: deque[Scanner] = deque(maxlen=_EARLIER_RUNS)
+        self._outcome: Outcome | None = None
         self._begin_run()
 
     def take(self, line: str) -> None:
@@ -104,7 +105,7 @@ class JobLog:
     def _begin_run(self) -> None:
         self._scanner = Scanner()
         self._block: Block | None = None
-        self._outcome: Outcome | None = None
+        self._outcome = None
         self._unread: list[str] = []
         self._room = _BLOCK_CHARACTERS
 

@@ -74,6 +74,14 @@ MISTAKES = {
         "module unload nccl",
         {"state": "FAILED", "gpus": 0, "node": using(), "log": "libtorch_cuda.so: undefined symbol: ncclMemAlloc"},
     ),
+    "a warning about the driver, and then no GPU": (
+        "driver",
+        "newer CUDA",
+        {
+            "state": "FAILED",
+            "log": "Warning: The NVIDIA driver on your system is too old\nError: No CUDA GPUs are available",
+        },
+    ),
     "index in the script": ("gpu-index", "line 2: CUDA_VIS", {"script": "CUDA_VISIBLE_DEVICES=4 python t.py", **BRIEF}),
     "index in the log": ("gpu-index", "has 4 GPUs", {"log": "RuntimeError: CUDA error: invalid device ordinal"}),
     "one node": ("unused-nodes", "line 2: #SBATCH -N2", {"script": "#SBATCH -N2\npython t.py", "second": UNSAMPLED}),

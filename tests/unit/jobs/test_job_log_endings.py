@@ -32,6 +32,7 @@ TRAININGS = {
     "fairseq": "epoch 001:    100 / 1563 loss=9.1, ppl=551.2",
     "PyTorch's tutorial": "loss: 2.30  [   64/60000]\nTest Error: \n Accuracy: 40.1%, Avg loss: 2.16",
     "timm": "Train: 0 [  50/1251 (  4%)]  Loss: 6.93 (6.94)  Time: 0.4s, 2400/s  LR: 1.0e-05",
+    "CIFAR": "[1,  2000] loss: 2.19",
     "two lines": "Epoch 3/24\ntrain Loss: 0.51 Acc: 0.76",
     "tqdm": BAR.format(44) + BAR.format(45),
 }
@@ -140,6 +141,12 @@ def test_what_only_looks_like_more_training_excuses_no_crash(text):
     assert checks_in(text) == ["unexplained"]
 
 
+def test_a_programs_last_words_are_quoted_before_its_launchers():
+    (finding,) = findings_in(f"{STEPS}ERROR: no mesh\nsrun: error: a2: task 1: Exited with exit code 1")
+    assert finding.summary == "Task 1 on a2 failed, with an error that no rule knows"
+    assert finding.evidence[0] == "ERROR: no mesh"
+
+
 def test_loading_is_not_training():
     bars = "".join(f"Loading checkpoint shards: {BAR.format(count)}" for count in (44, 45)).replace(", loss=0.4", "")
     assert [finding.check for finding in explain(bars.splitlines(), Hardware()).findings] == ["input"]
@@ -156,6 +163,10 @@ def test_loading_is_not_training():
         (f"{TOP}{NO_MEMORY}{STEPS}srun: error: a1: task 0: Exited with exit code 1", ["gpu-memory"]),
         (f"{TOP}{NO_MEMORY}During handling, another exception occurred:\n{TOP}KeyError: 1", ["gpu-memory"]),
         (f"{CAUGHT}OSError: no such image\n{TOP}{NO_MEMORY}", ["gpu-memory"]),
+        (
+            f"{STEPS}*** JOB 7 ON a1 CANCELLED AT 04:21 DUE TO JOB REQUEUE ***\n{TOP}KeyError: 1",
+            ["stopped", "unexplained"],
+        ),
         (f"{STEPS}Killed\nslurmstepd: error: Detected 1 oom_kill event in StepId=7.batch.", ["host-memory"]),
     ],
 )

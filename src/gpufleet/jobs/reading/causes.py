@@ -60,7 +60,7 @@ class Causes:
         if event.kind is Kind.COMPLAINT or (event.number < known.number and self._may_be_caught(event)):
             return True
         if known.kind is Kind.STOP:
-            return event.number > known.number
+            return event.number > known.number and (event.kind is Kind.DEATH or _is_vague(event))
         return event.kind is Kind.DEATH or _is_vague(event) or _are_one_error(known, event)
 
     def _may_be_caught(self, event: Event) -> bool:

@@ -11,26 +11,20 @@ from gpufleet.health import verdicts
 from gpufleet.jobs.log_rules import LogRule, load_log_rules
 from gpufleet.jobs.reading.causes import Causes
 from gpufleet.jobs.reading.culprit import Culprit, first_to_fail, waited_for
-from gpufleet.jobs.reading.events import Death, Event
+from gpufleet.jobs.reading.events import Event
 from gpufleet.jobs.reading.names import NAMELESS
 from gpufleet.jobs.reading.scanner import Scanner
 from gpufleet.jobs.reading.signs import Kind
+from gpufleet.jobs.reading.unexplained import about_unexplained
 
 NETWORK = "network"  # the check of the fabric's errors
-
-_MOST_QUOTED = 3
-_MOST_TELLING = (Kind.ERROR, Kind.DEATH, Kind.ECHO, Kind.COMPLAINT, Kind.STOP)
-_ADVICE = {
-    Death.KILLED: "SIGKILL most often means that host memory ran out: compare sacct's MaxRSS with --mem",
-    Death.CRASHED: "run it again with PYTHONFAULTHANDLER=1, to see where. If it is always this node, tell an admin",
-}
 
 
 @dataclass(frozen=True)
 class Hit:
     rule: LogRule
     finding: Finding
-    kind: Kind
+    kind: Kind  # a warning that stands in for an error is an error
     culprit: str = ""  # in words, which the finding's summary ends with
 
 
@@ -54,7 +48,11 @@ def outcome_of(scanner: Scanner, source: str) -> Outcome:
     rules = _not_overruled(rule for rule in by_rule if not (rule.needs_all_ranks and is_anybody_ahead))
     blamed = _rule_to_blame(culprit, {rule: by_rule[rule] for rule in rules}, causes)
     hits = [_hit(rule, by_rule[rule], culprit if rule is blamed else None, scanner, source) for rule in rules]
-    unexplained = _unexplained(causes.unexplained, None if blamed else culprit, source) if causes.unexplained else None
+    ended = {rule.name for rule, events in by_rule.items() if events[-1].kind is Kind.ERROR}
+    hits = [replace(hit, kind=Kind.ERROR) if ended.intersection(hit.rule.instead_of) else hit for hit in hits]
+    unexplained = (
+        about_unexplained(causes.unexplained, None if blamed else culprit, source) if causes.unexplained else None
+    )
     return Outcome(hits, unexplained, causes.unexplained, causes.has_cause)
 
 
@@ -128,26 +126,3 @@ def _most_telling(events: Sequence[Event], culprit: Culprit | None) -> Event:
     numbers = {event.number for event in culprit.events} if culprit else set()
     peers = Counter(event.groups.get("peer") for event in events)
     return max(events, key=lambda event: (event.number in numbers, len(event.groups), peers[event.groups.get("peer")]))
-
-
-def _unexplained(events: Sequence[Event], culprit: Culprit | None, source: str) -> Finding:
-    numbers = {event.number for event in culprit.events} if culprit else set()
-    ordered = sorted(events, key=lambda e: (_MOST_TELLING.index(e.kind), e.number not in numbers, not e.is_final))
-    first = ordered[0]
-    distinct: dict[str, Event] = {}
-    for event in ordered:
-        if event.kind is first.kind or event.number in numbers:
-            distinct.setdefault(event.sign.name if event.kind is Kind.DEATH else event.shape, event)
-    quoted = list(distinct.values())[:_MOST_QUOTED]
-    if first.kind is Kind.DEATH:
-        summary = f"{culprit.words if culprit else 'A process died'}, and the log does not say why"
-    elif first.kind in (Kind.ECHO, Kind.STOP) and not culprit:
-        summary = "A process was stopped or lost the others, and the log does not say why"
-    elif culprit:
-        summary = f"{culprit.words}, with an error that no rule knows"
-    else:
-        summary = "The log holds an error that no rule knows"
-    lines = [source + event.text for event in quoted]
-    advice = next((f"change: {_ADVICE[event.death]}" for event in quoted if event.death in _ADVICE), "")
-    evidence = [lines[0], first.traceback.own_frame, *lines[1:], *(culprit.evidence if culprit else ()), advice]
-    return verdicts.unknown("unexplained", summary, *evidence)

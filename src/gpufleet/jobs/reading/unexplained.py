@@ -1,0 +1,55 @@
+"""The finding about the errors that no rule knows. It quotes the few lines that say the most."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from gpufleet.findings import Finding
+from gpufleet.health import verdicts
+from gpufleet.jobs.reading.culprit import Culprit
+from gpufleet.jobs.reading.events import Death, Event
+from gpufleet.jobs.reading.signs import Kind
+from gpufleet.jobs.reading.tracebacks import TRACEBACK
+
+_MOST_QUOTED = 3
+_LAST_WORDS_LINES = 10
+_MOST_TELLING = (Kind.ERROR, Kind.DEATH, Kind.ECHO, Kind.COMPLAINT, Kind.STOP)
+_ADVICE = {
+    Death.KILLED: "SIGKILL most often means that host memory ran out: compare sacct's MaxRSS with --mem",
+    Death.CRASHED: "run it again with PYTHONFAULTHANDLER=1, to see where. If it is always this node, tell an admin",
+}
+
+
+def about_unexplained(events: Sequence[Event], culprit: Culprit | None, source: str) -> Finding:
+    quoted = _to_quote(events, {event.number for event in culprit.events} if culprit else set())
+    first = quoted[0]
+    if first.kind in (Kind.ERROR, Kind.COMPLAINT):
+        summary = f"{culprit.words}, with" if culprit else "The log holds"
+        summary += " an error that no rule knows"
+    else:
+        nobody = "A process died" if first.kind is Kind.DEATH else "A process was stopped or lost the others"
+        summary = f"{culprit.words if culprit else nobody}, and the log does not say why"
+    lines = [source + event.text for event in quoted]
+    advice = next((f"change: {_ADVICE[event.death]}" for event in quoted if event.death in _ADVICE), "")
+    evidence = [lines[0], first.traceback.own_frame, *lines[1:], *(culprit.evidence if culprit else ()), advice]
+    return verdicts.unknown("unexplained", summary, *evidence)
+
+
+def _to_quote(events: Sequence[Event], culprits_lines: set[int]) -> list[Event]:
+    def order(event: Event) -> tuple[int, bool, bool]:
+        return _MOST_TELLING.index(event.kind), event.number not in culprits_lines, not event.is_final
+
+    ordered = sorted(events, key=order)
+    distinct: dict[str, Event] = {}
+    for event in ordered:
+        if event.kind is ordered[0].kind or event.number in culprits_lines:
+            distinct.setdefault(event.sign.name if event.kind is Kind.DEATH else event.shape, event)
+    last_words = _last_words(events) if ordered[0].kind is Kind.DEATH else []
+    return [*last_words, *distinct.values()][:_MOST_QUOTED]
+
+
+def _last_words(events: Sequence[Event]) -> list[Event]:
+    """A complaint just before the first death most likely says why."""
+    end = next(event.number for event in events if event.kind is Kind.DEATH)
+    complaints = [event for event in events if event.kind is Kind.COMPLAINT and TRACEBACK not in event.text]
+    return [event for event in complaints if end - _LAST_WORDS_LINES <= event.number < end][-1:]

@@ -271,10 +271,10 @@ warnings:
     - 'WARNING'
     - 'Warning\b'
     - 'warning(?:\]|:|s\.warn)'
-    - 'WARN(?<!NCCL WARN)\b'
-    - 'INFO\b(?!.*(?:Error: |(?i:signal|crash|abort|fail)))'
+    - 'WARN(?<!NCCL WARN)(?<![\w=]WARN)\b'
+    - 'INFO(?<![\w=]INFO)\b(?!.*(?:Error: |(?i:signal|crash|abort|fail)))'
     - 'NCCL INFO'
-    - 'DEBUG\b'
+    - 'DEBUG(?<![\w=]DEBUG)\b'
     - 'W(?<!\wW)(?:\d{3,4} \d\d:| [\w/.-]+:\d+\])' # glog
     - 'I(?<!\wI)(?:\d{3,4} \d\d:| [\w/.-]+:\d+\])'
     - '\[NeMo [IW] '
@@ -284,6 +284,7 @@ warnings:
     - '[Ff]alling back'
     - 'hint:'
     - '\b0 (?:failed|errors)\b'
+  unless: '\A\s*(?:[\[(\d]\S{0,30}[:)] ?){0,2}[\w.]{1,80}(?:Error|Exception): ' # its message may say anything
 noise:
   summary: What healthy jobs write
   kind: harmless

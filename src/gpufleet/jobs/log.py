@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from gpufleet.findings import Action, Finding, Status, worst_first
 from gpufleet.health import verdicts
 from gpufleet.jobs.reading.block import Block
+from gpufleet.jobs.reading.events import Event
 from gpufleet.jobs.reading.outcome import Hit, Outcome, outcome_of, with_symptoms_excused
 from gpufleet.jobs.reading.scanner import Scanner
 from gpufleet.jobs.reading.signs import Kind
@@ -82,12 +83,8 @@ class JobLog:
         if not is_certain:
             errors = [event for event in errors if event.kind is not Kind.COMPLAINT or TRACEBACK in event.text]
         if not is_certain and not is_alone:
-            errors = [
-                each for each in errors if (each.is_final or each.traceback.text) and not _SYSLOG.search(each.text)
-            ]
-            hits = [
-                hit for hit in hits if hit.rule.status is Status.FAIL or not _SYSLOG.search(hit.finding.evidence[0])
-            ]
+            errors = [event for event in errors if _is_a_jobs_crash(event)]
+            hits = [hit for hit in hits if hit.rule.status is Status.FAIL or not _is_a_daemons(hit.finding.evidence[0])]
         findings = _findings(hits, outcome.unexplained if errors else None)
         if not findings and not is_certain:
             return None
@@ -114,6 +111,14 @@ class JobLog:
             self._block = Block(self._unread, self._block)
             self._scanner.read(self._block)
             self._unread, self._room, self._outcome = [], _BLOCK_CHARACTERS, None
+
+
+def _is_a_jobs_crash(event: Event) -> bool:
+    return (event.is_final or bool(event.traceback.text)) and not _is_a_daemons(event.text)
+
+
+def _is_a_daemons(line: str) -> bool:
+    return bool(_SYSLOG.search(line))
 
 
 def _findings(hits: Sequence[Hit], unexplained: Finding | None) -> list[Finding]:

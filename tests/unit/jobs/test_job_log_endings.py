@@ -59,6 +59,7 @@ CRASHES = [
     f"{TOP}requests.ConnectionError: WARNING retrying did not help",
     f"{TOP}KeyboardInterrupt",
     "Traceback (most recent call last):",
+    "RuntimeError: NCCL error: unhandled cuda error (run with NCCL_DEBUG=INFO for details)",
     "terminate called without an active exception",
     "  what():  std::bad_alloc",
     "ERROR: LoadError: BoundsError: attempt to access 3-element Vector",
@@ -145,6 +146,10 @@ def test_a_programs_last_words_are_quoted_before_its_launchers():
     (finding,) = findings_in(f"{STEPS}ERROR: no mesh\nsrun: error: a2: task 1: Exited with exit code 1")
     assert finding.summary == "Task 1 on a2 failed, with an error that no rule knows"
     assert finding.evidence[0] == "ERROR: no mesh"
+
+
+def test_an_exceptions_own_words_do_not_make_it_harmless():
+    assert checks_in(f"{STEPS}[rank3]: RuntimeError: skipping is not allowed") == ["unexplained"]
 
 
 def test_loading_is_not_training():

@@ -45,9 +45,10 @@ def label_of(line: str) -> str:
 
 
 def rank_of(line: str) -> str:
+    if tag := _RANK.search(line):  # it may follow a time, or an unfinished progress bar
+        return tag[1]
     labels = _labels(line)
-    tag = _RANK.search(line)  # it may follow a time, or an unfinished progress bar
-    return tag[1] if tag else labels["mpi_rank"] or labels["pals_rank"] or ""
+    return labels["mpi_rank"] or labels["pals_rank"] or ""
 
 
 def origin_of(line: str, line_above: str = "") -> Origin:

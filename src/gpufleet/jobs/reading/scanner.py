@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, deque
+from typing import Optional
 
 from gpufleet.jobs.log_rules import LogRule, load_log_rules
 from gpufleet.jobs.reading.block import Block
@@ -17,6 +18,8 @@ from gpufleet.jobs.reading.tracebacks import traceback_of
 _TROUBLES = (Kind.ECHO, Kind.DEATH, Kind.STOP, Kind.ERROR, Kind.COMPLAINT)
 _MOST_OF_A_SHAPE, _MOST_OF_A_SIGN = 32, 2048
 _MOST_TRIES = 20  # at a block's last line of progress
+
+_Harmless = list[tuple[re.Pattern[str], Optional[re.Pattern[str]]]]  # each pattern with its `unless`
 
 
 class _Quota:
@@ -62,7 +65,7 @@ class Scanner:
         if self.last != before:
             self._forget()
         harmless = [
-            pattern.regex
+            (pattern.regex, sign.unless)
             for sign in signs[Kind.HARMLESS]
             for pattern in sign.patterns
             if pattern.may_match(block.vocabulary)
@@ -90,9 +93,7 @@ class Scanner:
         for event in pending:
             self._keep(event)
 
-    def _search(
-        self, sign: Sign, rule: LogRule | None, block: Block, taken: set[int], harmless: list[re.Pattern[str]]
-    ) -> None:
+    def _search(self, sign: Sign, rule: LogRule | None, block: Block, taken: set[int], harmless: _Harmless) -> None:
         """Several rules may share a line. A sign gets only those that nothing else has `taken`."""
         passed = self.last[sign.until] if sign.until else 0
         may_outlast = sign.kind is Kind.ERROR and b"traceback" in block.vocabulary.words
@@ -133,11 +134,11 @@ def _last_match(sign: Sign, pattern: Pattern, block: Block, from_number: int) ->
     return 0
 
 
-def _is_harmless(harmless: list[re.Pattern[str]], block: Block, index: int) -> bool:
+def _is_harmless(harmless: _Harmless, block: Block, index: int) -> bool:
     """The error that ends a traceback may say anything."""
     line = block.lines[index]
     if b"traceback" in block.vocabulary.words:
         traceback = traceback_of(line, block.above(index))
         if traceback.is_ignored or traceback.is_uncaught:
             return traceback.is_ignored
-    return any(pattern.search(line) for pattern in harmless)
+    return any(pattern.search(line) and not (unless and unless.search(line)) for pattern, unless in harmless)

@@ -237,14 +237,21 @@ worker-killed:
   change: 'raise #SBATCH --mem; or lower num_workers or prefetch_factor'
 
 worker-pickle:
-  patterns:
+  instead_of: local-pickle
+  patterns: &cannot-pickle
     - "Error: Can't (?:pickle|get) local object (?:'|<function |<class ')(?P<name>[^'\\s]+)"
     - "PicklingError: Can't pickle <function (?P<name><lambda>)"
-  not_after: 'serialization\.py|\bsave\w*\(|(?<!Forking)[Pp]ickler?\.dumps?\(|joblib' # saving fails in the same words
-  summary: Python cannot pickle {name}, as it must to start worker processes by spawn or forkserver
-  change: >-
+  after: 'popen_(?:spawn_posix|spawn_win32|forkserver)\.py|ForkingPickler' # torch.save fails in the same words
+  summary: Worker processes cannot start, because spawn and forkserver must pickle {name}
+  change: &move-it >-
     move {name} to module level, as a named function or class, and bind its arguments with functools.partial.
     As a stopgap, give the DataLoader num_workers=0
+local-pickle: # as worker-pickle, where the traceback is cut short
+  check: worker-pickle
+  patterns: *cannot-pickle
+  not_after: 'serialization\.py|\bsave\w*\(|(?<!Forking)[Pp]ickler?\.dumps?\(|joblib'
+  summary: Python cannot pickle {name}, as it must to start a DataLoader's workers by spawn or forkserver
+  change: *move-it
 shared-memory:
   patterns:
     - 'Unexpected bus error encountered in worker\. This might be caused by insufficient shared memory'

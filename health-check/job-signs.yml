@@ -144,7 +144,6 @@ launcher:
     - 'exits with return code = (?P<how>-?[1-9]\d*)' # DeepSpeed
     - 'process \d+ terminated with (?:signal|exit code) (?P<how>\w+)' # torch.multiprocessing
     - 'Child process with PID \d+ terminated with code (?P<how>-?\d+)' # Lightning
-    - 'ssh exited with exit code (?P<how>\d+)' # pdsh
     - 'command terminated with exit code (?P<how>\d+)' # kubectl
     - 'Reason: +OOM(?P<how>Killed)'
     - 'ChildFailedError\b(?!\()'
@@ -184,6 +183,7 @@ child:
   kind: death
   patterns:
     - 'CalledProcessError: .*(?:exit status |Signals\.)(?P<how>\w+)'
+    - 'ssh exited with exit code (?P<how>\d+)' # pdsh
     - 'DataLoader worker \(pid\(s\) [\d, ]+\) exited unexpectedly'
     - 'DataLoader worker \(pid \d+\) is killed by signal: (?P<how>\w+)'
   until: progress

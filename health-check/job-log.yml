@@ -540,7 +540,7 @@ fabric-other: # as fabric-transfer, where the line names no peer or only follows
   kind: echo
   instead_of: [nccl-timeout, peer-lost, first-collective]
   patterns:
-    - 'NET/IB\S* ?: Got completion (?:from peer \S+ )?with (?:error |status=)'
+    - 'NET/IB\S* ?: Got completion (?:from peer \S+ )?with (?:error |status=)(?!4\b|IBV_WC_LOC_PROT)'
     - 'Transport retry count exceeded on \w+' # UCX
     - 'UCX +ERROR .{0,200}(?:Endpoint timeout|Destination is unreachable)'
     - 'NET/OFI Request (?:\S+ )?completed with error' # libfabric

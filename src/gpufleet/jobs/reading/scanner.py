@@ -29,9 +29,10 @@ class _Quota:
         self._counts: Counter[tuple[Sign, str | None]] = Counter()
 
     def is_spent(self, sign: Sign, match: re.Match[str]) -> bool:
-        return (
-            self._counts[sign, None] >= _MOST_OF_A_SIGN or self._counts[sign, shape_of(sign, match)] >= _MOST_OF_A_SHAPE
-        )
+        count = self._counts.get((sign, None), 0)
+        if count < _MOST_OF_A_SHAPE:
+            return False
+        return count >= _MOST_OF_A_SIGN or self._counts[sign, shape_of(sign, match)] >= _MOST_OF_A_SHAPE
 
     def spend(self, event: Event) -> None:
         self._counts[event.sign, None] += 1

@@ -20,7 +20,7 @@ START = re.compile(  # our job scripts write it where they append to a log
     rf"{START_WORDS}(?P<job>[0-9]{{1,10}}) starts at (?P<time>[0-9]{{4}}-(?:0[1-9]|1[0-2])-\S+) ==="
 )
 
-_LINE_START, _LINE_END = 3000, 1000  # characters that are read of a longer line
+_LINE_START, _LINE_END = 1000, 1000  # characters that are read of a longer line
 _BLOCK_CHARACTERS = 2**18
 _EPILOGUE_LINES = 40  # that a launcher and the script may print after the program has died
 _EARLIER_RUNS = 5

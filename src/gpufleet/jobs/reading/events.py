@@ -15,7 +15,7 @@ from gpufleet.jobs.reading.signs import Kind, Sign
 from gpufleet.jobs.reading.tracebacks import Traceback, traceback_of
 
 _AFTER_CHARACTERS = 8000
-_CONTEXT_LINES = 5
+_CONTEXT_LINES, _CONTEXT_WIDTH = 5, 400
 _NO_DIGITS = str.maketrans("", "", "0123456789")
 _WARNS = re.compile(r"Warning: |WARNING")
 
@@ -71,7 +71,7 @@ def groups_of(sign: Sign, match: re.Match[str], block: Block, index: int) -> dic
         return None
     groups = match.groupdict()
     if sign.context:
-        lines = [line, *islice(block.above(index), _CONTEXT_LINES)]
+        lines = [line, *(above[:_CONTEXT_WIDTH] for above in islice(block.above(index), _CONTEXT_LINES))]
         if not (context := sign.context.search("\n".join(reversed(lines)))):
             return None
         groups.update(context.groupdict())

@@ -18,7 +18,13 @@ class Vocabulary:
 
     def __init__(self, text: str) -> None:
         self.words = set(text.encode(errors="replace").translate(_ONLY_LETTERS).split())
-        self.joined = b" ".join(self.words)
+        self._joined = b" ".join(self.words)
+        self._parts: dict[bytes, bool] = {}
+
+    def has_part(self, part: bytes) -> bool:
+        if part not in self._parts:
+            self._parts[part] = part in self._joined
+        return self._parts[part]
 
 
 class Pattern:
@@ -27,10 +33,11 @@ class Pattern:
         outline = _ANYTHING if self.regex.flags & re.VERBOSE else _outline(source)
         runs = outline.encode().split()
         self._words = {run for run in runs if run.isalpha()}
-        self._parts = [part for run in runs if not run.isalpha() for part in re.findall(b"[a-z]+", run)]
+        parts = [part for run in runs if not run.isalpha() for part in re.findall(b"[a-z]+", run)]
+        self._parts = sorted(parts, key=len, reverse=True)  # a long one is the rarest, and the fastest to look for
 
     def may_match(self, vocabulary: Vocabulary) -> bool:
-        return self._words <= vocabulary.words and all(part in vocabulary.joined for part in self._parts)
+        return self._words <= vocabulary.words and all(map(vocabulary.has_part, self._parts))
 
 
 def compiled(source: str) -> re.Pattern[str]:

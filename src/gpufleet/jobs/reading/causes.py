@@ -1,0 +1,102 @@
+"""Sort a run's events into what a rule knows, what follows from that, and what is left unexplained."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import gcd
+
+from gpufleet.jobs.reading.culprit import Victims, suspects_among
+from gpufleet.jobs.reading.events import Death, Event
+from gpufleet.jobs.reading.origins import Origin
+from gpufleet.jobs.reading.scanner import Scanner
+from gpufleet.jobs.reading.signs import Kind, load_signs
+
+_MOST_ON_A_NODE = 16
+_ONE_MESSAGE_LINES = 150  # TensorFlow lists a graph's frames between an error's name and its cause
+
+
+class Causes:
+    def __init__(self, scanner: Scanner) -> None:
+        self._progress, self._shows_training = scanner.last[Kind.PROGRESS], scanner.shows_training
+        events = scanner.events
+        self.places = scanner.ranks.places([*(event.origin for event in events), *_neighbours(events)])
+        stop = next((event.number for event in events if event.kind is Kind.STOP), None)
+        events = [self._in_its_place(event, stop) for event in events]
+        self.victims = Victims(events, scanner.ranks)
+        known = [event for event in events if event.rule]
+        stops = _ends_of_each_rule(known, Kind.STOP)
+        rest = self._left_by([*_ends_of_each_rule(known, Kind.ERROR), *stops], [e for e in events if not e.rule])
+        errors = [event for event in (*known, *rest) if self._is_own_error(event)]
+        deaths = self._left_by(stops, [event for event in events if event.kind is Kind.DEATH])
+        self.suspects = suspects_among(errors, deaths, self.victims)
+        self.has_cause = bool(errors or self.suspects)
+        self.known = [event for event in known if not self._only_follows(event, stops)]
+        # With no cause in sight, a timeout is itself the finding, and the rest is its result.
+        self.unexplained = [] if any(event.kind is Kind.ECHO for event in self.known) else rest
+
+    def _in_its_place(self, event: Event, first_stop: int | None) -> Event:
+        """Slurm kills what it has told to stop. And an error that the job has trained past has ended nothing."""
+        kind = event.kind
+        if event.groups.get("how") == "Killed" and first_stop and first_stop < event.number:
+            kind = Kind.STOP
+        elif event.rule and kind is Kind.ERROR and event.number < self._progress and not event.traceback.is_uncaught:
+            kind = Kind.WARNING
+        return replace(event, kind=kind, origin=self.places.completed(event.origin))
+
+    def _left_by(self, known: Sequence[Event], events: Sequence[Event]) -> list[Event]:
+        return [event for event in events if not any(self._explains(each, event) for each in known)]
+
+    def _is_own_error(self, event: Event) -> bool:
+        if event.kind is not Kind.ERROR:
+            return False
+        return bool(event.rule) or not (self.victims.include(event) or self._may_be_caught(event))
+
+    def _explains(self, known: Event, event: Event) -> bool:
+        if event.kind in (Kind.ECHO, Kind.STOP):
+            return True
+        if known.number < self._progress <= event.number:  # it may be output that was flushed late, or a new start
+            return event.death in (Death.EXITED, Death.ABORTED)
+        if event.kind is Kind.COMPLAINT or (event.number < known.number and self._may_be_caught(event)):
+            return True
+        if known.kind is Kind.STOP:
+            return event.number > known.number and (event.kind is Kind.DEATH or _is_vague(event))
+        return event.kind is Kind.DEATH or _is_vague(event) or _are_one_error(known, event)
+
+    def _may_be_caught(self, event: Event) -> bool:
+        """Standard error alone does not show whether the job went on."""
+        return not event.is_final and not self._shows_training
+
+    def _only_follows(self, event: Event, stops: Sequence[Event]) -> bool:
+        is_stopped = any(self._progress <= stop.number < event.number for stop in stops)
+        return event.kind is Kind.ECHO and (self.has_cause or is_stopped)
+
+
+def _neighbours(events: Sequence[Event]) -> list[Origin]:
+    """torchrun gives a rank's local rank too, which shows where its node's ranks begin. Nodes have as many each."""
+    listed = [(event.origin, int(event.groups["local"])) for event in events if "local" in event.groups]
+    firsts = {origin.host: int(origin.rank) - local for origin, local in listed if origin.rank.isdecimal()}
+    least = max((local for _, local in listed), default=0) + 1
+    size = next((size for size in range(least, _MOST_ON_A_NODE + 1) if gcd(*firsts.values()) % size == 0), 0)
+    return [Origin(str(rank), host=host) for host, first in firsts.items() for rank in range(first, first + size)]
+
+
+def _ends_of_each_rule(known: Sequence[Event], kind: Kind) -> list[Event]:
+    events = [event for event in known if event.kind is kind]
+    last = {event.sign: event for event in events}
+    first = {event.sign: event for event in reversed(events)}
+    return [*first.values(), *last.values()]
+
+
+def _is_vague(event: Event) -> bool:
+    return any(pattern.regex.search(event.text) for sign in load_signs()[Kind.VAGUE] for pattern in sign.patterns)
+
+
+def _are_one_error(known: Event, event: Event) -> bool:
+    """One was raised while the other was handled, or the known line is further down in the error's message."""
+    if abs(known.number - event.number) > _ONE_MESSAGE_LINES:
+        return False
+    if event.number > known.number:
+        return event.traceback.is_chained
+    is_below_its_name = event.text.endswith(":") and not known.traceback.is_uncaught
+    return known.traceback.is_chained or is_below_its_name

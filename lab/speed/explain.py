@@ -84,7 +84,8 @@ def _write(log: _Log, path: Path) -> None:
 
 def _cost(tree: Path, log: _Log, file: Path) -> _Cost:
     argv = [str(Path(sys.executable).with_name("gpufleet")), "explain", "--json", str(file)]
-    with subprocess.Popen(argv, stdout=subprocess.PIPE, env=os.environ | {"PYTHONPATH": str(tree / "src")}) as process:
+    environment = os.environ | {"PYTHONPATH": str(tree / "src")}
+    with subprocess.Popen(argv, stdout=subprocess.PIPE, cwd=tree, env=environment) as process:
         assert process.stdout is not None
         findings = json.load(process.stdout)["findings"]
         _, _, usage = os.wait4(process.pid, 0)

@@ -14,7 +14,9 @@ from gpufleet.health.judge.diagnostic import load_meanings
 from gpufleet.health.judge.nvswitch import manager_rules
 from gpufleet.health.judge.tools import nvidia_smi_errors
 from gpufleet.health.kernel.rules import Rules
+from gpufleet.health.kernel.unknown import load_unknown_errors
 from gpufleet.jobs.log_rules import load_log_rules
+from gpufleet.jobs.reading.signs import load_signs
 
 from ..plugin_utils.run_cache import built_once
 
@@ -31,7 +33,9 @@ class LookupModule(LookupBase):
 def _checked_executable() -> bytes:
     """A wrong rule must stop the playbook, not every node's health service."""
     Rules()
+    load_unknown_errors()
     load_log_rules()
+    load_signs()
     nvidia_smi_errors("")
     load_meanings()
     manager_rules()

@@ -33,8 +33,20 @@ _SLURMS_SETTINGS = ("slurm_settings", "slurm_node_settings", "slurm_partitions *
 _PROFILES = ("gpufleet_profiles", "profiles.yml")
 _SUITES = ("benchmark_suites", "suites.yml")
 _LISTED_RULES = ("fabric-manager.yml", "nvidia-smi.yml")
-_NAMED_RULES = ("dcgm.yml", "job-log.yml", "kernel-log.yml", "kernel-noise.yml", "xid.yml")
-_RULES_TEXTS = ("after", "change", "check", "*_by", "*_of", "pattern*", "summary", "unless")
+_NAMED_RULES = ("dcgm.yml", "job-log.yml", "job-signs.yml", "kernel-log.yml", "kernel-noise.yml", "xid.yml")
+_RULES_TEXTS = (
+    "*after",
+    "change",
+    "check",
+    "context",
+    "*_by",
+    "*_of",
+    "kind",
+    "pattern*",
+    "summary",
+    "unless",
+    "until",
+)
 _PROMETHEUS_TEXTS = ("labels", "params", "regex", "replacement", "*_label", "username", "password", "credentials")
 
 # What the roles' argument specs cannot say. A place has the kind of the longest pattern that it begins with.

@@ -140,6 +140,15 @@ def test_a_healthy_cluster_is_one_row(lab, assert_unchanged):
     assert re.search(rf"^ok +ctl,gpu\[1-\d+\],login +{len(lab.nodes)} nodes$", run.stdout, re.M), run.stdout
 
 
+def test_healthy_nodes_show_nothing_in_five_runs(lab, node):
+    def findings(name):
+        host = node(name)
+        return [brief(json.loads(host.run("gpufleet check --json").stdout)) for _ in range(5)]
+
+    with ThreadPoolExecutor() as pool:
+        assert dict(zip(lab.nodes, pool.map(findings, lab.nodes))) == {name: [[]] * 5 for name in lab.nodes}
+
+
 def test_the_playbook_names_each_bad_node_with_its_cause(lab, tmp_path):
     for name, fault in {"gpu1": "xid79", "gpu2": "xid13", "gpu3": "driver-drift"}.items():
         lab.inject(name, fault)

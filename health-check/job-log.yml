@@ -29,6 +29,7 @@ gpu-memory:
   patterns:
     - 'Error: CUDA out of memory'
     - 'Error: CUDA error: out of memory'
+    - 'Error: cuda runtime error \(2\) : out of memory'
     - 'Error: Out of memory allocating [\d,]+ bytes'
     - 'Error: RESOURCE_EXHAUSTED: Out of memory while trying to allocate'
     - 'OOM when allocating tensor with shape.* by allocator GPU_'
@@ -66,7 +67,7 @@ gpu-held: # the GPU is full, though this process has under 1 GiB of it
   patterns:
     - 'CUDA out of memory.{0,99}? GPU \d+ .{0,99}? (?:MiB|KiB|bytes) is free.{0,999}?this process has [\d.]+ MiB'
     - 'capac\w+ of \d\d+\.\d+ GiB of which [\d.]+ MiB is free.{0,999}? memory [\d.]+ (?:MiB|KiB|bytes) is allocated'
-    - '; \d\d+\.\d+ GiB total capacity; [^;]+; [\d.]+ (?:MiB|KiB|bytes) free; [\d.]+ (?:MiB|KiB|bytes) reserved'
+    - '; (?:[6-9]|\d\d+)\.\d+ GiB total capacity; [^;]+; [\d.]+ (?:[MK]iB|bytes) free; \S+ (?:[MK]iB|bytes) reserved'
     - 'Free memory on device \S* ?\([\d.]+/[\d.]+ GiB\) on startup is less than desired'
   unless: *handled
   until: progress
@@ -93,7 +94,7 @@ gpu-duplicate:
     torch.cuda.set_device(local_rank) before init_process_group
 gpu-index:
   patterns:
-    - 'Error: CUDA error: invalid device ordinal'
+    - 'Error: (?:CUDA error|cuda runtime error \(\d+\) ): invalid device ordinal'
     - 'Error: cudaErrorInvalidDevice: invalid device ordinal'
     - 'Error: Invalid device id'
     - 'Cuda failure (?:101 )?.invalid device ordinal'
@@ -168,6 +169,7 @@ driver-old:
     - 'The NVIDIA driver on your system is too old'
     - 'CUDA driver version is insufficient for CUDA runtime version'
     - 'cudaErrorInsufficientDriver'
+    - 'CUDA_ERROR_INSUFFICIENT_DRIVER'
     - 'the provided PTX was compiled with an unsupported toolchain'
     - 'CUDA_ERROR_UNSUPPORTED_PTX_VERSION'
     - 'unsatisfied condition: cuda>=[\d.]+'
@@ -297,8 +299,9 @@ checkpoint-write:
 port-taken:
   check: rendezvous
   patterns:
-    - 'Error: The server socket has failed to listen on any local network address.{0,200}(?i:address already in use)'
+    - 'Error: The server socket has failed to listen on[\s\S]{0,240}?(?i:address\s+already\s+in\s+use)'
     - 'The server socket has failed to (?:bind to|listen on) .{0,200}(?i:address already in use)'
+    - 'Tried to launch distributed communication on port .{1,9} but another process is utilizing it' # Accelerate
     - 'RuntimeError: Address already in use'
     - 'Failed to add port to server: .{0,600}Address already in use' # JAX
   until: progress
@@ -314,7 +317,7 @@ nan-loss:
     - 'oss(?<=[Ll]oss)(?:[_/]\w{1,12})?(?: is|[ \t:=''"|(\[]){1,8}(?:tensor\()?-?(?i:nan|inf)\b'
     - '''loss'': ''?0(?:\.0)?''?, ''grad_norm'': ''?nan' # Transformers writes 0 for it
     - 'loss scale: 1\.0 \| grad norm: nan' # Megatron leaves it out
-  unless: '(?i)\b(?:best|if|assert|skipping)\b|best_'
+  unless: '(?i)\b(?:best|if|assert|skipping)\b|best_|\bmin(?:imum)?[ _]'
   until: loss
   summary: The loss has become NaN or infinite, so the job learns nothing
   change: &nan >-
@@ -602,6 +605,8 @@ gpu-fault:
   check: hardware
   patterns:
     - 'CUDA error: uncorrectable (?P<part>ECC|NVLink) error'
+    - 'uncorrectable (?P<part>ECC|NVLink) error (?:encountered|detected during the execution)' # CUDA's own words
+    - '\d\(cudaError(?P<part>ECC)Uncorrectable\)'
     - 'UNCORRECTABLE: uncorrectable (?P<part>ECC|NVLink) error'
     - 'Cuda failure (?:\d+ )?.uncorrectable (?P<part>ECC|NVLink) error'
   summary: A GPU had an uncorrectable {part} error

@@ -22,10 +22,10 @@ training:
     - 'loss(?:[_/]\w{1,12})?(?<!scale)(?<!coeff)(?<!weight)(?: is)?[ \t:=''"|(\[]{1,8}(?:tensor\()?-?\d'
     - 'Loss(?:[_/]\w{1,12})?[ \t:=''"|(\[]{1,8}(?:tensor\()?-?\d'
     - 'LOSS[ \t:=|]{1,8}-?\d'
-  context: &step "(?i)(?:(?<![a-z])(?:epoch|steps?|it|iter|iteration|batch|update)\\W{0,12}\\d|s/step|s/it|it/s|\
-    \\[ *\\d+[/,] *\\d).*(?:\\n.*)?\\Z"
+  context: &step "(?i)(?:(?<![a-z])(?:epoch(?: num)?|episode|round|steps?|it|iter|iteration|batch|update)\\W{0,12}\\d|\
+    (?:iters|iterations|epochs)\\W{1,3}\\d+ ?[/|]|s/step|s/it|it/s|\\[ *\\d+(?:[/,] *\\d|\\]\\s)).*(?:\\n.*)?\\Z"
   # A progress bar is drawn once more after a crash. A program may then sum up, or save what it has.
-  unless: '%\||wandb: |(?i:\b(?:saving|saved|best|last)\b.{0,60}loss)'
+  unless: '%\||wandb: |(?i:\b(?:saving|saved|best|last|final)\b.{0,60}loss)'
 steps:
   summary: Steps without a loss
   kind: progress
@@ -35,7 +35,7 @@ steps:
     - 'RunningAvgSamplesPerSec=\d'
     - 'completed step: \d+, seconds' # MaxText
     - 's/step - \w+: \d' # Keras
-    - 'step\W{1,3}\d+\b.{0,200}?\b(?:lr|acc|accuracy|ppl|reward|tps|mfu|grad_norm)\W{1,4}\d'
+    - 'tep(?<=[Ss]tep)\W{1,3}\d+\b.{0,200}?\b(?:lr|acc|accuracy|ppl|reward|tps|mfu|grad_norm)\W{1,4}\d'
     - 'poch\W{1,3}\d+\b.{0,200}?(?<![a-zA-Z])(?:lr|[Aa]cc|[Aa]ccuracy|ppl|reward)\W{1,4}\d'
   unless: '%\||wandb: |Namespace\(|--\w'
 moving-bar:
@@ -62,6 +62,8 @@ exception:
     - 'Exception(?::(?!:).*)?$'
     - 'KeyboardInterrupt$'
     - 'StopIteration$'
+    - 'SystemExit: (?!0$).*'
+    - 'python[\d.]*: can.t open file .*'
     - 'error while loading shared libraries: .*'
     - 'symbol lookup error: .*'
   unless: '(?:^|[\s:])(?:except|raise|class|import|return) [\w., (]*(?:Error|Exception)\)?:?$|Original exception'
@@ -88,10 +90,13 @@ fatal:
     - 'ERROR STOP\b.*'
     - 'Execution halted$' # R
     - 'double free or corruption.*' # glibc
-    - 'free\(\): invalid .*'
+    - 'free\(\): (?:invalid|double free) .*'
+    - 'alloc\(\): (?:invalid|corrupted|unaligned|memory corruption).*'
+    - 'munmap_chunk\(\): invalid pointer'
     - 'corrupted size vs\. prev_size'
     - '\*\*\* stack smashing detected'
     - 'Memory access fault by GPU.*'
+    - 'terminated with exception: .*' # PyTorch's watchdog, which then aborts
 
 srun:
   summary: srun's report of a task
@@ -124,6 +129,8 @@ mpi:
     - 'Process name: (?:\[\[\d+,\d+\],|\[\S+@\d+,)?(?P<rank>\d+)\]?\s+Exit code: +(?P<how>\d+)'
     - 'MPI_ABORT was invoked on rank (?P<rank>\d+) in communicator MPI_COMM_WORLD'
     - 'application called MPI_Abort\(MPI_COMM_WORLD, -?\d+\) - process (?P<rank>\d+)'
+    - 'Abort\([1-9]\d*\) on node (?P<rank>\d+) \(rank \d+ in comm'
+    - 'RTE has lost communication with a remote daemon'
 pals:
   summary: The reports of Cray's mpiexec
   kind: death
@@ -153,6 +160,10 @@ launcher:
     - 'Primary job +terminated normally, but \d+ process'
     - 'A worker died or was killed while executing a task' # Ray
     - 'The actor died unexpectedly before finishing'
+    - 'PBS: job killed: '
+    - 'TERM_[A-Z_]+: job killed' # LSF
+    - 'State: (?:FAILED|TIMEOUT|OUT_OF_MEMORY|NODE_FAIL) \(exit code' # seff, which many sites' epilogs run
+    - 'Waiting for W&B process to finish\.\.\. \(failed (?P<how>\d+)\)'
 signal:
   summary: A signal, in the words of the shell or of the program's handler
   kind: death
@@ -170,6 +181,13 @@ signal:
     - 'terminate called (?:after throwing|without an active|recursively)'
     - '\(core dumped\)'
     - '\*\*\* Process received signal \*\*\*'
+    - ': line \d+: +\d+ (?P<how>[A-Z]\w+)' # bash, for any signal
+    - 'zsh: (?:killed|abort|terminated|bus error) '
+    - 'CPU time limit exceeded'
+    - 'File size limit exceeded'
+    - 'Trace/breakpoint trap'
+    - '段错误' # a segmentation fault and a kill, in a Chinese locale
+    - '已杀死'
 shell:
   summary: The same, where it is a single word
   kind: death
@@ -199,12 +217,14 @@ stopped:
     - 'SignalException: Process \d+ got signal'
     - 'Killing subprocess \d+'
     - 'forrtl: error \((?:78|69)\)'
+    - 'Detected KeyboardInterrupt, attempting graceful shutdown' # Lightning
 aborted:
   summary: NCCL or PyTorch gives up, for a reason that is elsewhere
   kind: echo
   patterns:
     - 'NCCL communicator was aborted'
     - 'NCCL [Ee]rror.{0,200}(?:unhandled system error|remote process exited|internal error)'
+    - 'remote process exited or there was a network error'
     - 'nccl(?:System|Remote|Internal)Error: '
     - 'failed: unhandled system error'
     - 'Some NCCL operations have failed or timed out'
@@ -226,6 +246,12 @@ cut-off:
     - 'Error: (?:Broken pipe|Connection reset by peer|Socket Timeout)'
     - '_queue\.Empty$'
   until: progress
+orphan:
+  summary: A worker that starts on Windows finds that its parent has gone
+  kind: echo
+  patterns: ['Error: \[WinError (?:5|6|87)\]']
+  context: '_winapi\.(?:DuplicateHandle|OpenProcess)'
+  until: progress
 
 traceback:
   summary: A traceback whose error is cut off
@@ -242,6 +268,8 @@ complaint:
     - 'E(?<!\wE)\d{3,4} \d\d:\d\d:\d\d.*'
     - '\[E \w+\.\w+:\d+\].*'
     - ': E [\w/.-]+:\d+\] .*'
+    - 'level"?[=:] ?"?(?:error|fatal|critical)\b.*'
+    - '\[error *\].*'
     - 'NCCL WARN .*'
     - 'CUDA (?:[Rr]untime )?[Ee]rror\b.*'
     - 'uda (?:[Rr]untime )?(?:[Ee]rror|failure)\b.*'
@@ -250,29 +278,42 @@ complaint:
     - 'unspecified launch failure.*'
     - 'rror(?<=\b[Ee]rror)(?: ?\(?-?\d+\)?)? ?[:!] *[^\d\s.-].*'
     - 'Error(?<!\wError) (?:in|at|while|when|executing|occurred|during|from|code) .*'
+    - 'Error(?:\(["'']| \[CUDA\]: |(?<=\] Error) [1-9]).*' # an exception's repr, Triton and make
+    - 'error (?:occurred|has occurred|was raised|was encountered)\b.*'
+    - 'nhandled [Ee]xception.*'
+    - 'std::bad_alloc.*'
+    - 'socket\.timeout: .*'
+    - 'Timeout \(\d+:\d\d:\d\d\)!' # faulthandler
     - 'atal(?<=\b[Ff]atal)(?::| [Ee]rror| exception).*'
     - 'xception(?<=\b[Ee]xception) (?:in thread|occurred|raised(?! from)|caught).*'
     - 'ailed(?<=\b[Ff]ailed)(?: (?:to|with|at|on|in|after|because|due)\b|[:.!] *[^\d\s]|[.!]?$).*'
     - 'FAILED(?<!\wFAILED)\b.*'
     - 'rashed(?<=\b[Cc]rashed)\b.*'
     - 'borting(?<=\b[Aa]borting)\b.*'
-    - 'signal:? (?:\d+|SIG[A-Z]+)\b.*'
+    - 'signal:? (?:\d+|SIG[A-Z]+\d?)\b.*'
     - 'SIG(?:SEGV|ABRT|BUS|KILL|TERM|ILL|FPE)\b.*'
     - 'xit(?:ed|ing)?(?: with)?(?: exit)?[ _](?:[Cc]ode|status)[ :=]+-?[1-9].*'
+    - 'xited with (?:non-zero status )?-?[1-9].*'
+    - 'eturn ?code[ :=]+-?[1-9].*'
+    - 'nterrupted by .*'
     - 'egmentation fault.*'
     - 'ut of memory.*'
     - ': (?:command not found|No such file or directory|Permission denied|Input/output error)$'
+    - ': Stale file handle$'
+    - ': Broken pipe$'
+    - 'closed by remote host.*'
+  unless: '\braise \w' # source code that a warning or an ignored exception quotes
   until: progress
 
 warnings:
   summary: A line at a lower level, or an error that the program says it has handled
   kind: harmless
   patterns:
-    - 'WARNING'
+    - 'WARNING(?!.*hed(?<=rashed))(?!.*ved(?<=eceived) (?:signal|SIG))(?!.*ght signal)(?!.*CUDA error: )'
     - 'Warning\b'
     - 'warning(?:\]|:|s\.warn)'
     - 'WARN(?<!NCCL WARN)(?<![\w=]WARN)\b'
-    - 'INFO(?<![\w=]INFO)\b(?!.*(?:Error: |(?i:signal|crash|abort|fail)))'
+    - 'INFO(?<![\w=]INFO)\b(?!.*(?:Error[:(]|(?i:signal|crash|abort|fail)))'
     - 'NCCL INFO'
     - 'DEBUG(?<![\w=]DEBUG)\b'
     - 'W(?<!\wW)(?:\d{3,4} \d\d:| [\w/.-]+:\d+\])' # glog
@@ -296,11 +337,13 @@ noise:
     - 'Exception ignored '
     - '(?:\bl?ld(?:\.\w+)?|collect2): (?:error|cannot find)' # DeepSpeed tries which libraries it can link
     - 'ld\.so: object .{1,300} cannot be preloaded'
+    - 'df: \S+/\.triton/autotune: No such file' # DeepSpeed's first start
+    - 'andlers? (?:installed |registered )?for (?:signal|SIG)'
     - 'NCCL WARN NET/IB.{0,40} async (?:error )?event ?: (?:client rereg|port active|GID table|SM change|LID change)'
     - 'NCCL WARN NET/IB.{0,40} GID table changed'
     - 'NCCL WARN NET/OFI (?:Only EFA provider|aws-ofi-nccl initialization failed)'
     - 'error: (?:couldn.t chdir|Unable to create TMPDIR|Setting TMPDIR|_is_a_lwp|task_p_post_term|_cgroup_procs_check)'
-    - '(?:[Tt]est|[Tt]rain|[Tt]raining|[Vv]al|[Vv]alidation|[Ss]quared|[Aa]bsolute|[Tt]op-?\d) [Ee]rror'
+    - '(?:[Tt]est|[Tt]rain|[Tt]raining|[Vv]al|[Vv]alidation|[Ss]quared|[Aa]bsolute|[Ss]tandard|[Tt]op-?\d) [Ee]rror'
 
 vague:
   summary: The last words of a program whose GPU, library, worker or file has failed

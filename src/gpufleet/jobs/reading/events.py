@@ -17,7 +17,7 @@ from gpufleet.jobs.reading.tracebacks import Traceback, traceback_of
 _AFTER_CHARACTERS = 8000
 _CONTEXT_LINES, _CONTEXT_WIDTH = 5, 400
 _NO_DIGITS = str.maketrans("", "", "0123456789")
-_WARNS = re.compile(r"Warning: |WARNING")
+_WARNS = re.compile(r"Warning: |WARNING|\[W[ \d]")
 
 
 class Death(Enum):

@@ -124,7 +124,8 @@ class Scanner:
     def _outlasts_progress(self, event: Event) -> bool:
         """Other processes go on for a while, or flush their output, after one has died."""
         is_anothers = event.label not in ("", self._progress_label) and self._first_progress < event.number
-        return event.kind is Kind.ERROR and event.traceback.is_uncaught and bool(event.rule or is_anothers)
+        has_ended = event.traceback.is_fatal or (event.traceback.is_uncaught and bool(event.rule or is_anothers))
+        return event.kind is Kind.ERROR and has_ended
 
 
 def _last_match(sign: Sign, pattern: Pattern, block: Block, from_number: int) -> int:

@@ -17,7 +17,8 @@ _LIBRARY = re.compile(  # the frameworks by name too, since `pip install --targe
     r"|/tensorflow/python/|/keras/src/|/[Ll]ib/multiprocessing/"
 )
 _EXCEPTION = re.compile(r"(?:Error|Exception)(?:: |:?$)")
-_OUTERMOST = ("<module>", "_run_module_as_main", "_bootstrap")  # a caught error's traceback ends below these
+_RUNPY = "_run_module_as_main"
+_OUTERMOST = ("<module>", _RUNPY, "_bootstrap")  # a caught error's traceback ends below these
 _IGNORED = re.compile("Exception ignored |--- Logging error ---")
 _CHAINED = re.compile("another exception occurred|cause of the following exception|Error: Caught |following error:")
 _MAX_LINES_OF_A_FRAME = 8
@@ -26,6 +27,7 @@ _MAX_LINES_OF_A_FRAME = 8
 class Traceback(NamedTuple):
     text: str = ""  # empty where the error has none
     is_uncaught: bool = False
+    is_fatal: bool = False  # beyond doubt: a script may catch an error in <module>, but `python -m` catches none
     is_ignored: bool = False  # by Python itself, as in a finalizer
     is_chained: bool = False  # to the error above it
     own_frame: str = ""  # the deepest in the user's own code
@@ -48,9 +50,11 @@ def traceback_of(error: str, above: Iterator[str]) -> Traceback:
         else:
             since_frame += 1
         lines.append(line)
+    outermost = frames[-1][0]["function"] if frames else ""
     return Traceback(
         text="\n".join(reversed(lines[1:]))[-2000:] if frames else "",
-        is_uncaught=bool(frames) and frames[-1][0]["function"] in _OUTERMOST,
+        is_uncaught=outermost in _OUTERMOST,
+        is_fatal=outermost == _RUNPY,
         is_ignored=bool(_IGNORED.search(heading)),
         is_chained=bool(_CHAINED.search(heading)),
         own_frame=next((_in_words(*frame) for frame in frames if not _is_library(frame[0]["file"])), ""),

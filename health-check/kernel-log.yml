@@ -159,6 +159,7 @@ adapter-recovered:
 adapter-firmware:
   patterns:
     - 'mlx5_core (?P<device><PCI>): (?:\S+ \d+\): )?(?:Health issue observed|synd 0x\w+: )'
+    - 'mlx5_core (?P<device><PCI>): print_health_info:'
     - 'mlx5_core (?P<device><PCI>): \S+ \d+\): \S+ (?:timeout\. Will cause a leak|\S+ No done completion)'
   summary: The firmware of network adapter {device} reports an error, or does not answer
   action: none
@@ -282,27 +283,33 @@ disk-medium:
 disk-io:
   check: disk-error
   patterns:
-    - 'I/O error, dev (?P<disk>(?:sd|vd|nvme|md|dm-)\w+),'
-    - '(?:blk_update_request|print_req_error): I/O error, dev (?P<disk>(?:sd|vd|nvme|md|dm-)\w+),'
-    - 'Buffer I/O error on dev(?:ice)? (?P<disk>(?:sd|vd|nvme|md|dm-)\w+),'
+    - '(?:blk_update_request: |print_req_error: |end_request: )?I/O error, dev (?P<disk>(?:sd|x?vd|nvme|md|dm-)\w+),'
+    - 'Buffer I/O error on dev(?:ice)? (?P<disk>(?:sd|x?vd|nvme|md|dm-)\w+),'
   summary: Disk {disk} had I/O errors
   action: none
   echo_of: [disk-medium, file-system-stopped]
 array-failed:
   check: disk-dead
   patterns:
-    - 'md/raid0:?(?P<array>md\w+): Disk failure on \S+ detected, failing array'
+    - &stripe-lost 'md/(?:raid0|linear):?(?P<array>md\w+): Disk failure on \S+ detected, failing array'
     - 'md/raid:(?P<array>md\w+): Cannot continue operation'
+  recovered_by: 'md: (?P<array>md\w+) stopped' # an admin has taken it apart, to make it anew
   summary: RAID array {array} has failed
   action: repair
 array-degraded:
   check: disk-dead
-  pattern: 'md/raid(?:1|10)?:(?P<array>md\w+): Disk failure on \S+, disabling device'
+  pattern: &member-lost 'md/raid(?:1|10)?:(?P<array>md\w+): Disk failure on \S+, disabling device'
   recovered_by: 'md: (?P<array>md\w+): recovery done'
   summary: RAID array {array} has lost a disk
   action: repair
   drains: false
   echo_of: array-failed
+array-mended: # a spare may have stepped in, with the dead disk still there
+  check: disk-error
+  patterns: [*stripe-lost, *member-lost]
+  summary: RAID array {array} lost a disk, and was then rebuilt or stopped. Check that the disk has been replaced
+  action: none
+  echo_of: [array-failed, array-degraded]
 file-system-stopped: # not on a loop device, whose image may be a user's
   check: file-system
   patterns:
@@ -378,6 +385,7 @@ hardware-uncorrected:
   patterns:
     - 'mce: \[Hardware Error\]: CPU \d+: Machine Check: \w+ Bank \d+: [abef][0-9a-f]{15}' # the status's bit UC is set
     - '(?:\{\d+\})?\[Hardware Error\]: (?:event severity: recoverable|Uncorrected, |Deferred error|System Fatal)'
+    - '\{\d+\}\[Hardware Error\]: +Error \d+, type: (?:fatal|recoverable)'
   summary: The host had a hardware error that it could not correct. Read the BMC's event log
   action: none
   echo_of: [machine-check, memory-error, previous-boot]
@@ -413,6 +421,16 @@ kernel-warning:
   summary: The kernel found a state that should not occur, and logged a call trace
   action: none
   normal_at_boot: true
+call-trace:
+  patterns:
+    - '(?:\[<\w+>\] )?(?:\? )?[\w.]+\+0x[0-9a-f]+/0x'
+    - 'RIP: 0010:\S+\+0x'
+  summary: The kernel logged a call trace. The lines above it say why
+  action: none
+  normal_at_boot: true
+  echo_of:
+    [kernel-panic, kernel-oops, kernel-warning, hard-lockup, soft-lockup, hung-task, out-of-memory, out-of-memory-kill,
+     file-system-stopped, file-system-damaged, gpu-firmware-silent, Xid 79, Xid 119, Xid 120, Xid 175, unknown-error]
 hard-lockup:
   check: soft-lockup
   patterns:

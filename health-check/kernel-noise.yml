@@ -15,6 +15,8 @@ firmware:
     - 'BERT: (?:Boot Error Record Table|Total records)'
     - 'RAS: Correctable Errors collector'
     - '(?:Calgary|check|Phoenix BIOS detected|AMI BIOS detected): '
+    - 'Scanning (?:\d+ areas )?for low memory corruption'
+    - '[\w /]{1,30} CPU bug present and SMT on'
     - '(?:kvm\w*|KVM|Spectre V\d|RETBleed|MDS|TAA|MMIO Stale Data|Speculative [\w ]+) ?: '
     - '(?:tpm\w*|ima|integrity|Lockdown|PKCS#?7|MODSIGN|blacklist|Problem loading X\.509)[: ]'
     - 'DMAR(?:-IR)?: (?:\[Firmware|Failed to (?:find handle|copy IR)|.{0,40}(?:x2apic|RMRR))'
@@ -40,8 +42,9 @@ unused-devices:
     - 'EDAC (?:skx|i10nm|sbridge|amd64|igen6)\w*: (?!.*HANDLING)'
     - '[\w-]+ [\w:.]+: (?:Direct firmware load for|firmware: failed to load) '
 modules:
-  summary: NVIDIA's and other modules are not signed by the distribution
+  summary: What NVIDIA's and other modules say when they are loaded. The distribution has not signed them
   patterns:
+    - 'NVRM: loading NVIDIA |$' # NVIDIA's lines take the level of the line before, which may be an empty error
     - '[\w-]+: (?:module verification failed|loading out-of-tree module|module license)'
     - 'Request for unknown module key '
     - 'WARNING: kernel stack (?:frame pointer|regs) at '
@@ -60,6 +63,8 @@ disks:
     - 'ses [\d:]+ |scsi [\d:]+ (?:Wrong diagnostic page|Failed to (?:get diagnostic page|bind enclosure))'
     - 'ata[\d.]+: (?:failed to (?:resume link|enable AA|get (?:Identify|NCQ)|set xfermode)|READ LOG DMA|ACPI)'
     - 'nvme nvme\d+: (?:Shutdown timeout set|failed to set APST|Could not set queue count|Failed to read smart log)'
+    - 'nvme\d+: .{1,40}\(0x\w+\), .{1,40}\(sct 0x0 / sc 0x[12b]\)' # a tool asked for what the disk does not offer
+    - '[\w-]+: WRITE SAME failed|bcache: .{0,40}device already registered'
     - 'device-mapper: (?:core|ioctl: error adding target|table: \S+ \w+: (?:error getting device|Device lookup))'
     - '(?:megaraid_sas <PCI>|mpt\dsas_cm\d+): .{0,40}(?:TaskAbort/Reset timeout|overriding NVDATA)'
 network:
@@ -70,13 +75,15 @@ network:
     - '(?:bpfilter: |IPVS: |No such timeout policy|Failed to associated timeout policy|NFSD: Unable to \w+ (?:client|grace))'
     - 'NFS: (?:nfs4_discover_server_trunking|Registering)|FS-Cache: '
     - 'mlx5_core <PCI>: .{0,60}(?:slot power capability was not advertised|firmware version|Rate limit)'
+    - 'bnxt_en <PCI>.{0,50}: Device requests max timeout'
     - '\S+: \(slave \S+\): (?:making interface|Enslaving)'
 programs:
   summary: What users' programs and the system's services do
   patterns:
     - '(?:audit|kauditd\w*|traps|show_signal\w*|SELinux|AppArmor|cgroup\d?|perf|hrtimer|capability|warning|process): ?'
     - '(?:type=\d+ audit|process |Code: |potentially unexpected fatal signal|ptrace attach|Core dump to|coredump: )'
-    - '(?:systemd[\w-]*|dracut[\w-]*|udevd?|printk|message repeated \d+ times):? '
+    - '(?:systemd[\w-]*|dracut[\w-]*|udevd?|printk|message repeated \d+ times)(?:\[\d+\])?:? '
+    - 'NOHZ tick-stop error: '
     - '\w+: \d+ callbacks suppressed'
     - '(?:memory|memory\+swap|kmem|swap): usage '
     - '(?:oom_reaper: |Memory cgroup stats|\[ *\d+\] +\d+ +\d+ |pg\w*fault \d|\d+ pages )'
@@ -92,7 +99,6 @@ details:
     - '[\w-]+ <PCI>: (?:AER: )? *(?:device \[\w+:\w+\] error status|\[ ?\d+\] \w+|Error of this Agent|aer_\w+)'
     - '[\w-]+ <PCI>: AER: (?:Multiple )?Correct\w+ error (?:message )?received'
     - '[\w-]+ <PCI>: AER: (?:broadcast|can.t recover)'
-    - 'mlx5_core <PCI>: print_health_info:'
     - '(?:DMAR: DRHD: handling fault status|#PF: |"echo 0 > /proc|Future hung task|Modules linked in: |CPU: \d+ )'
-    - '(?:Hardware name: |Workqueue: |RIP: |task:|(?:\[<\w+>\] )?(?:\? )?[\w.]+\+0x[0-9a-f]+/0x)'
+    - '(?:Hardware name: |Workqueue: |RIP: |task:|Kernel Offset: )'
     - '(?:mce: )?CPU\d+: (?:Core|Package) temperature/speed normal'

@@ -115,20 +115,21 @@
 136: {action: reset-gpu, summary: failed to train a link}
 140: {action: reset-gpu, summary: had an unrecovered ECC error}
 143: {action: reset-gpu, summary: failed to initialise}
-155: {action: reset-gpu, summary: had an NVLink error that its software raised}
 156: {action: reset-gpu, summary: must retire a faulty unit}
 158: {action: reset-gpu, summary: had a fatal timeout}
 171: {action: reset-gpu, summary: had an uncorrectable error in its DRAM}
 172: {action: reset-gpu, summary: had an uncorrectable error in its SRAM}
-173: {action: reset-gpu, summary: had a fatal error on its chip-to-chip link}
 175: {action: reset-gpu, summary: had an error in its memory subsystem}
 
-# NVIDIA names no action for these. If the GPU needs one, Xid 154 follows.
+# These leave a doubt. If the GPU needs a reset, Xid 154 follows. 151 concerns a confidential VM, and 155 is also
+# logged when a link is taken down on purpose or goes to sleep. For the others NVIDIA names no action.
+151: {action: reboot, summary: failed to rotate its encryption keys, drains: false}
+155: {action: reset-gpu, summary: had an NVLink error that its software raised, drains: false}
 167: {action: reset-gpu, summary: had a fatal PCIe timeout, drains: false}
 169: {action: reset-gpu, summary: halted its SEC2 microcontroller, drains: false}
+173: {action: reset-gpu, summary: had a fatal error on its chip-to-chip link, drains: false}
 
 79: {action: reboot, summary: has fallen off the bus}
-151: {action: reboot, summary: failed to rotate its encryption keys}
 
 54: {action: repair, summary: has no auxiliary power; check its cables}
 61: {action: repair, summary: hit a PMU breakpoint}

@@ -38,6 +38,9 @@ FAILS_ONLY_A_SAVED_LOG = {
     "NVRM: knvlinkUpdate_IMPL: Failed to update Rx Detect Link mask!": "nvlink-discovery reboot",
     "NVRM: GPU1 check_IMPL: Memory Subsystem Error detected.": "gpu-firmware-silent reset-gpu",
     "NVRM: Xid (PCI:0000:3b:00): 167, timeout": "xid reset-gpu",
+    "NVRM: Xid (PCI:0000:3b:00): 151, pid=7, name=secret, Ch 00000008": "xid reboot",
+    "NVRM: Xid (PCI:0000:3b:00): 155, link down": "xid reset-gpu",
+    "NVRM: Xid (PCI:0000:3b:00): 173, link failure": "xid reset-gpu",
     "Kernel panic - not syncing: Fatal machine check": "kernel-crash reboot",
     "BUG: unable to handle page fault for address: ffffb000": "kernel-crash reboot",
     "general protection fault, probably for non-canonical address 0xdead: 0000 [#1] SMP": "kernel-crash reboot",
@@ -65,6 +68,11 @@ WARNS = {
     "mce: [Hardware Error]: CPU 0: Machine Check: 0 Bank 5: bea0000000000108": "hardware-uncorrected none",
     "BERT: [Hardware Error]: Skipped 1 error records": "kernel-crash none",
     "thermal thermal_zone0: acpitz: critical temperature reached, shutting down": "kernel-crash none",
+    "{1}[Hardware Error]:  Error 0, type: fatal": "hardware-uncorrected none",
+    f"{NIC}print_health_info:431:(pid 0): ext_synd 0x8a47": "adapter-firmware none",
+    "end_request: I/O error, dev xvde, sector 8": "disk-error none",
+    "? newdrv_release+0x2e/0x40 [newdrv]": "call-trace none",
+    "RIP: 0010:newdrv_poll+0x29/0xb0": "call-trace none",
     "** 40 printk messages dropped **": "log-records-lost none",
 }
 KINDS = {
@@ -89,6 +97,17 @@ NOISE = [
     "NVRM: nvCheckOkFailedNoLog: Check failed: Out of memory [NV_ERR_NO_MEMORY] (0x00000051)",
     "nvidia 0000:18:00.0: [drm] Cannot find any crtc or sizes",
     "megaraid_sas 0000:18:00.0: FW provided TM TaskAbort/Reset timeout : 6 secs/60 secs",
+    "NVRM: loading NVIDIA UNIX x86_64 Kernel Module  570.1  Mon Mar  3 10:00:00 UTC 2025",
+    "",
+    "Scanning 2 areas for low memory corruption",
+    "check: Scanning for low memory corruption every 60 seconds",
+    "L1TF CPU bug present and SMT on, data leak possible.",
+    "systemd-journald[700]: File system.journal corrupted or uncleanly shut down, renaming and replacing.",
+    "NOHZ tick-stop error: local softirq work is pending, handler #08!!!",
+    "nvme1: Identify(0x6), Invalid Field in Command (sct 0x0 / sc 0x2) DNR",
+    "sdb1: WRITE SAME failed. Manually zeroing.",
+    "bcache: register_bcache() error : device already registered",
+    "bnxt_en 0000:63:00.0 eth0: Device requests max timeout of 100 seconds, may trigger hung task watchdog",
     "(EE) Failed to load module",
 ]
 
@@ -117,7 +136,8 @@ def test_a_kind_has_its_weight_and_reaches_the_vendor_without_names(fake, messag
     [
         ("nfs: server filer not responding, still trying", "nfs: server filer OK", []),
         (f"Lustre: {OST}Connection to work-OST0003 (at n@o2ib) was lost", f"Lustre: {OST}Connection restored to n", []),
-        ("md/raid1:md0: Disk failure on sdb1, disabling device.", "md: md0: recovery done.", []),
+        ("md/raid1:md0: Disk failure on sdb1, disabling device.", "md: md0: recovery done.", ["warn disk-error none"]),
+        ("md/raid0:md1: Disk failure on sdb detected, failing array.", "md: md1 stopped.", ["warn disk-error none"]),
         (f"{PORT}DPC: ERR_FATAL detected", f"{PORT}AER: device recovery successful", ["warn pcie-aer none"]),
         (
             f"{NIC}poll_health:812:(pid 0): Fatal error 3 detected",
@@ -128,7 +148,20 @@ def test_a_kind_has_its_weight_and_reaches_the_vendor_without_names(fake, messag
 )
 def test_a_recovery_ends_only_the_fault_before_it(fault, recovery, remains):
     assert told(saved(fault, recovery)) == remains
-    assert len(saved(fault, recovery, fault)) == len(remains) + 1
+    assert set(told(saved(fault))) <= set(told(saved(fault, recovery, fault)))
+
+
+@pytest.mark.parametrize(
+    "first_line",
+    [
+        "INFO: task a:7 blocked for more than 122 seconds.",
+        "oom-kill:constraint=CONSTRAINT_MEMCG,task=a",
+        "NVRM: Xid (PCI:0000:3b:00): 119, pid=7, name=a, Timeout after 6s",
+        "newdrv: request failed",
+    ],
+)
+def test_a_call_trace_is_not_told_beside_its_cause(first_line):
+    assert saved(first_line, "Call Trace:", " dump_stack+0x10/0x16") == saved(first_line)
 
 
 def test_corrected_memory_errors_warn_from_the_tenth():

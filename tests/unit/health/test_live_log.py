@@ -131,6 +131,35 @@ def test_lost_records_warn_until_they_are_cleared(fake):
     assert told(log) == told(KernelLog(fake.settings())) == []
 
 
+def test_records_lost_while_the_service_was_stopped_warn_until_a_reboot(fake):
+    KernelLog(fake.settings(), remember=True).findings()
+    fake.log(*["eth0: renamed"] * 500)
+    fake.overflow_the_ring()
+    for log in (KernelLog(fake.settings()), KernelLog(fake.settings(), remember=True)):
+        (finding,) = log.findings()
+        assert finding.evidence[0].endswith(";Records 2 to 501 are missing")
+    fake.reboot("second-boot")
+    fake.log(*["eth0: renamed"] * 900)
+    fake.overflow_the_ring()
+    assert told(KernelLog(fake.settings())) == []
+
+
+def test_records_that_the_service_has_read_are_not_lost(fake):
+    service = KernelLog(fake.settings(), remember=True)
+    service.clear()
+    fake.log(*["eth0: renamed"] * 500)
+    service.findings()
+    fake.overflow_the_ring()
+    assert told(KernelLog(fake.settings())) == []
+    fake.write("state/kernel-log-position.json", '{"vers')
+    assert told(KernelLog(fake.settings())) == []
+
+
+def test_an_array_that_was_made_anew_drains_no_node(fake):
+    fake.log("md/raid0:md1: Disk failure on nvme2n1 detected, failing array.", "md: md1 stopped.")
+    assert [finding.status.value for finding in KernelLog(fake.settings()).findings()] == ["warn"]
+
+
 def test_a_ring_that_wrapped_before_the_first_look_has_lost_nothing(fake):
     fake.log(*["eth0: renamed"] * 5)
     fake.overflow_the_ring()

@@ -36,7 +36,7 @@ class HostLog:
             self.add(error, line)
 
     def follow(self, record: Line) -> None:
-        if self._sequence is not None and (gap := gap_before(record, self._sequence)):
+        if gap := gap_before(record, self._sequence):
             self.add(RECORDS_LOST, gap)
         self._sequence = record.sequence
 
@@ -75,7 +75,8 @@ class HostLog:
     def _close(self) -> None:
         """Of a fault that several boots had, the last is kept."""
         for entry in self._tally.entries():
-            rival = self._closed.get(entry.key, entry)
-            self._closed[entry.key] = rival if is_before(entry.latest, rival.latest) else entry
-            self._closed[entry.key].latest = later(entry.latest, rival.latest)
+            rival = self._closed.setdefault(entry.key, entry)
+            if rival is not entry:
+                last = self._closed[entry.key] = rival if is_before(entry.latest, rival.latest) else entry
+                last.latest = later(entry.latest, rival.latest)
         self._tally = Tally()

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from gpufleet.errors import UserError
 from gpufleet.findings import Finding, Status, worst_first
 from gpufleet.health import memory, verdicts
-from gpufleet.health.kernel.gaps import RECORDS_LOST, gap_before
+from gpufleet.health.kernel.gaps import RECORDS_LOST, Bookmark, gap_before
 from gpufleet.health.kernel.lines import BOOT_S, Line
 from gpufleet.health.kernel.masking import masked
 from gpufleet.health.kernel.rules import Event, load_rules
@@ -107,6 +107,7 @@ class KernelLog:
         self._source = None
         self._boot_id = boot_id
         self._booted_at = memory.booted_at()
+        self._bookmark = Bookmark(Path(self._settings.state_dir, "kernel-log-position.json"), boot_id)
         self._tally = Tally()
         self._position = self._cleared = _NOTHING
         self._kept: list[str] | None = None
@@ -117,7 +118,7 @@ class KernelLog:
         problems = []
         if self.boot_id != self._boot_id:
             self._start_over(self.boot_id)
-        for step in (self._recall, self._read, self._keep_faults):
+        for step in (self._recall, self._read, self._keep_state):
             try:
                 step()
             except UserError as error:
@@ -155,7 +156,7 @@ class KernelLog:
             for kept in map(Line, self._kept or ()):
                 if kept.sequence is not None and kept.sequence < sequence:
                     self._count(kept, kept.sequence)
-        if self._position != _NOTHING and (gap := gap_before(line, self._position)):
+        if gap := gap_before(line, self._bookmark.read() if self._position == _NOTHING else self._position):
             self._add([RECORDS_LOST], gap, gap.sequence or 0)
         self._position = self._position + 1 if sequence is None else sequence
         self._count(line, self._position)
@@ -172,9 +173,10 @@ class KernelLog:
             for event in events:
                 self._tally.add(Event(event.rule.on_a_live_node, event.subject, event.is_recovery), line, position)
 
-    def _keep_faults(self) -> None:
+    def _keep_state(self) -> None:
         if not self._remember or self._kept is None or self._position == _NOTHING:
             return
+        self._bookmark.move(self._position)
         lasting = [entry for entry in self._tally.entries() if entry.rule.is_lasting]
         # The first line keeps a storm of repeats from rewriting the file, unless an admin has cleared that line.
         lines = [entry.first if (Line(entry.first).sequence or 0) > self._cleared else entry.last for entry in lasting]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 from gpufleet import data
@@ -33,7 +33,7 @@ _WITHOUT_ESCAPES = re.compile(".{0,15}" + _AFTER_A_NAME)  # the same, in a third
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)  # a key of many dictionaries, and its identity is the quickest to look up
 class Rule:
     """The comment in health-check/kernel-log.yml explains the fields."""
 
@@ -49,9 +49,6 @@ class Rule:
     drains: bool = True
     needs_rearming: bool = False
     only_warns: bool = False
-
-    def __hash__(self) -> int:
-        return hash(self.summary)  # far quicker than all the fields
 
     @cached_property
     def status(self) -> Status:
@@ -100,7 +97,7 @@ class Rules:
         return [] if events and is_about_a_process(message) else events
 
     def _xid_event(self, xid: re.Match[str]) -> Event:
-        cases = self._xids.get(xid["code"]) or _xid_cases(xid["code"], _UNLISTED)
+        cases = self._xids.get(xid["code"]) or _unlisted_xid(xid["code"])
         case, found = next((case, found) for case in cases if (found := case.pattern.search(xid["detail"])))
         return Event(case.rule, {"gpu": xid["gpu"].lower(), **found.groupdict("")}, case.is_recovery)
 
@@ -145,6 +142,11 @@ def _xid_cases(code: str, entry: Mapping[str, Any]) -> list[_Case]:
         rule = Rule(f"Xid {code}", "xid", summary, Action(merged["action"]), drains=merged.get("drains", True))
         cases.append(_Case(pattern, rule, bool(case.get("recovered"))))
     return cases
+
+
+@lru_cache(maxsize=1024)
+def _unlisted_xid(code: str) -> list[_Case]:
+    return _xid_cases(code, _UNLISTED)
 
 
 def _rule_cases(name: str, entry: Mapping[str, Any]) -> list[_Case]:

@@ -124,6 +124,8 @@ class Tally:
 
 def without_echoes(entries: list[Entry]) -> list[Entry]:
     """An entry without a subject echoes any entry of the other rule."""
+    if not any(entry.rule.echo_of for entry in entries):
+        return entries
     told = {(entry.rule.name, *entry.subject.values()) for entry in entries} | {(entry.rule.name,) for entry in entries}
     return [
         entry for entry in entries if all((name, *entry.subject.values()) not in told for name in entry.rule.echo_of)

@@ -26,11 +26,11 @@
 - pattern: 'failed to find the GPU handle \d+ in the multicast team'
   summary: Fabric Manager cannot set up NVLink multicast, as happens when it is restarted without a reset of the GPUs
   action: reboot
-- pattern: 'Active: failed|Failed to start .{0,40}(?i:fabric ?manager)|Job for nvidia-fabricmanager\S* failed'
+- pattern: 'Active: (?:failed|activating \(auto)|Failed to start .{0,40}(?i:fabric ?manager)|manager\S* (?i:failed)'
   summary: Fabric Manager has failed; its journal says why
   status: warn # a server without NVSwitches does not need it
   action: fix-config
-- pattern: 'Active: inactive'
+- pattern: 'Active: inactive|Stopped .{0,40}(?i:fabric manager)'
   summary: Fabric Manager is not running, which a server with NVSwitches needs
   status: warn
   action: fix-config

@@ -8,7 +8,7 @@ from gpufleet.explain.outputs import Outputs
 from gpufleet.explain.reading import Reading
 from gpufleet.explain.tools import BARE_LIST, BUG_REPORT
 from gpufleet.explain.unread import Unread
-from gpufleet.findings import worst
+from gpufleet.findings import Status, worst
 from gpufleet.hardware import Hardware
 from gpufleet.health.kernel.saved import SavedLog
 from gpufleet.health.verdicts import unknown
@@ -30,12 +30,15 @@ def explain(lines: Iterable[str], expected: Hardware) -> Reading:
         reading.add(f"kernel log, {counted(log.lines, 'line')}", log.findings())
     if (findings := job_log.findings(is_alone=not reading.contents)) is not None:
         reading.add(f"job log, {counted(job_log.lines, 'line')}", findings)
+        # A job prints what it likes, so only words of broken hardware count, and only against an ok.
+        if all(finding.status is Status.OK for finding in reading.findings):
+            reading.findings += unread.broken_hardware()
     elif reading.contents or reading.findings:
         _account_for(unread, reading)
     else:
         first_lines = list(unread.first_lines.values())[:1]
         summary = f"{'Not recognised' if any(first_lines) else 'Empty'}. Give {_FORMATS}"
-        reading.findings.append(unknown("input", summary, *first_lines))
+        reading.findings += [*unread.broken_hardware(), unknown("input", summary, *first_lines)]
     if reading.contents and not expected.gpus and all(content.startswith(BARE_LIST) for content in reading.contents):
         reading.findings.append(unknown("input", "A bare list of GPUs says nothing without --expect-gpus"))
     return reading
@@ -50,7 +53,7 @@ def _share_out(lines: Iterable[str], log: SavedLog, job_log: JobLog, outputs: Ou
             if log.take(text):
                 continue
             job_log.take(text)
-        block[number] = line
+        block[number] = line if text else ""
         size += len(line) + _LINE_OVERHEAD
         if size > _BLOCK_CHARACTERS:
             outputs.take(block)

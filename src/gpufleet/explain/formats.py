@@ -140,8 +140,8 @@ def formats() -> list[Format]:
         ),
         Format(
             tools.fabric_manager,
-            r".{0,100}(?:fabricmanager(?:-start\.sh)?\[\d+\]: |fabricmanager\.service(?: - NVIDIA| failed)"
-            r"|: Failed to start .{0,40}fabric manager|fabric manager NVIDIA GPU driver)",
+            r".{0,100}(?:fabricmanager(?:-start\.sh)?\[\d+\]: |fabricmanager\.service(?: - NVIDIA|:? [Ff]ailed)"
+            r"|: (?:Failed to start|Stopped) .{0,40}fabric manager|fabric manager NVIDIA GPU driver)",
             body=r"(?:Loaded|Active|Process|Main PID|Tasks|Memory|CPU|CGroup|Drop-In|Invocation|Docs): |[└├]",
             words=("fabricmanager", "fabric manager"),
         ),

@@ -24,6 +24,9 @@ _MAX_HOSTS, _MAX_FINDINGS = 5000, 500
 # As clush and pdsh, srun -l, mpirun --tag-output and torchrun put it in front.
 _LABEL = r"[\w.-]{1,80}(?:\[\d+[,-][\d,-]+\])?:(?: |$)|\[\d+,\d+\]<std\w+>: ?|\[rank\d+\]: ?"
 _LABELLED = re.compile(_LABEL)
+# As a CI system, kubectl logs or a logger puts it before every line.
+_TIME = r"\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|[+-]\d\d:?\d\d)?\]?:? "
+_TIMED = re.compile(_TIME)
 _SAYS_NOTHING = re.compile(rf"(?:{_LABEL})?(?:{SAYS_NOTHING})")
 _HOSTS = re.compile(r"[\w.,\[\]-]+(?: \(\d+\))?$")
 _RULE = "-" * 15  # above and below a host's name, in the output of clush -b and dshbak
@@ -64,7 +67,9 @@ class Outputs:
         signs = "|".join(each.sign for each in known if not each.words)
         self._sign = re.compile(signs).match
         self._sign_in_block = re.compile(
-            rf"\n[{_MARGIN}]{{0,99}}(?:(?:{_LABEL})[ \t]{{0,99}})?(?:{signs}|{_RULE}$|{_TITLE})", re.M
+            rf"\n[{_MARGIN}]{{0,99}}(?:{_TIME}[ \t]{{0,99}}|(?!{_TIME}))(?:(?:{_LABEL})[ \t]{{0,99}})?"
+            rf"(?:{signs}|{_RULE}$|{_TITLE})",
+            re.M,
         )
         self._worded = [kind for kind in self._kinds if kind.words]
         self._hosts: dict[str, _Host] = defaultdict(_Host)
@@ -105,6 +110,8 @@ class Outputs:
 
     def _place(self, number: int, line: str) -> bool:
         """False if the line is no tool's."""
+        if (time := _TIMED.match(line)) and not self._signed(line):  # a line of syslog keeps its time
+            line = line[time.end() :]
         if self._is_title(line.strip()):
             return True
         name, line = self._split(line.lstrip(">") if line.startswith("> ") else line)

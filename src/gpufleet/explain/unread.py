@@ -14,13 +14,14 @@ from gpufleet.words import counted
 
 _SHOWN = 5  # lines, and ranges of them
 _MAX_LINE = 1000
+_ADVICE = "Read them yourself, or give each tool's whole output"
 _WHOLE_OUTPUT = 20  # so many lines in a row are some tool's output, and no remark
 
 _TOOLS = "dmesg|journalctl|nvidia-smi|dcgmi|lspci|ibstat|gpu.burn|systemctl|z?e?grep|z?cat|tail|clush|pdsh|ssh|srun"
 COMMAND = rf"(?:^|[$#%>+] ?|^\S*/)(?:sudo )?(?:{_TOOLS})(?: |$)(?!exited)"
 _SMALL_WORD = r"(?<!\S)(?:an?|I|(?i:the|is|was|are|were|ha[sd]|have|it|this|here|we|my|our|you|please|thanks))[ ,.']"
 SENTENCE = (
-    r"(?=[^\W\d_])(?!(?:Error|ERROR|Failed|Unable|Cannot)\b)(?!.*(?:[|=\[\]{}\t]|   |: \S.*: ))"
+    r"(?=[^\W\d_])(?!(?:\S+: )?(?:Error|ERROR|Failed|Unable|Cannot)\b)(?!.*(?:[|=\[\]{}\t]|   |: \S.*: ))"
     rf"(?=.*(?:{_SMALL_WORD}[^:]*(?:: *)?$|\?$))"
 )
 _SYSLOG_TIME = r"\S{1,12} +\d\d? \d\d:\d\d:\d\d\S*|\d{4}-\d\d-\d\dT\d\d:\S+|\[ *[\d.]+\]"
@@ -32,16 +33,19 @@ _SYSLOG = re.compile(
 _NOT_NONE = r"(?![\w ()/-]{0,40}[:=|]\s*(?:0|No|None|N/A|OK|ok|False)\b)"
 # Words for broken hardware, which no healthy program logs. Each holds one of the stems, which are quicker to find.
 _STEMS = ("ncorrect", "Xid", "off the bus", "is lost", "requires reset", "ERR!", "ardware e", "FAILED SMART")
+_GPU_IS_DEAD = ("(rev ff)", "(DIED!)", "Unable to determine the device handle")  # from lspci, gpu-burn and nvidia-smi
 _BROKEN = re.compile(
     rf"(?<!\b0 )(?<![Nn]o )\b[Uu]ncorrect(?:able|ed) (?:ECC|[Ee]rror|[Mm]emory){_NOT_NONE}|\bS?Xid:? (?:\(PCI|\d)"
     rf"|fallen off the bus|GPU is lost|GPU requires reset|ERR!|[Hh]ardware e(?:rror|vent)\b{_NOT_NONE}|FAILED SMART"
+    rf"|{'|'.join(map(re.escape, _GPU_IS_DEAD))}"
 )
 # How any tool reports trouble. Healthy daemons do so all day.
 _TROUBLE = re.compile(
     rf"\b(?:FAIL(?:ED|URE)?|ERROR|FATAL|CRITICAL|FAULTY|UNREACHABLE|DEGRADED)\b{_NOT_NONE}"
     r"|(?:^|[:|] +)(?i:error:|fatal:|fail(?:ed|ure)|unable to|cannot|critical|degraded|unhealthy|unknown error)"
     r"|[:|] +(?:Fail|Down)\b|\d[,;] *(?:Yes|Reset|Reboot|Active|Drain)\b"
-    r"|(?<![a-z])(?i:(?:err(?:or|_)|fail|(?<!de)fault|discard|critical)[\w ]{0,40}[:=] *(?:0x0*)?[1-9])"
+    r"|(?<![a-z])(?i:(?:err(?:or|_)|fail|(?<!de)fault|discard|critical)[\w ]{0,40}(?:[:=]|\{[^{}]*\}) *(?:0x0*)?[1-9])"
+    r"|^(?=.*D)[UDX_](?: [UDX_]){3,}$"  # a link that is down, in dcgmi nvlink -s
     r"|\bssh: |exited with exit code|command timeout|command not found|Segmentation fault|core dumped"
 )
 
@@ -75,15 +79,18 @@ class Unread:
                 break  # more of them cannot change the answer
             self._look_at(number, line[:_MAX_LINE])
 
+    def broken_hardware(self) -> Iterator[Finding]:
+        if self._broken:
+            yield unknown("input", f"Lines that were not read speak of a hardware fault. {_ADVICE}", *self._broken)
+
     def findings(self, so_far: Status, is_bug_report: bool) -> Iterator[Finding]:
         """A doubt does not hide a warning behind `unknown`. Most of a bug report is known to be only settings."""
-        advice = "Read them yourself, or give each tool's whole output"
-        if self._broken:
-            yield unknown("input", f"Lines that were not read speak of a hardware fault. {advice}", *self._broken)
+        yield from self.broken_hardware()
         doubts = self._trouble or (self._run[:_SHOWN] if len(self._run) >= _WHOLE_OUTPUT else [])
         if doubts and not (self._broken or is_bug_report or so_far is Status.UNKNOWN):
             status = Status.WARN if so_far is Status.WARN else Status.UNKNOWN
-            yield finding("input", status, f"Lines that were not read may hold a fault. {advice}", Action.NONE, *doubts)
+            summary = f"Lines that were not read may hold a fault. {_ADVICE}"
+            yield finding("input", status, summary, Action.NONE, *doubts)
 
     def describe(self) -> list[str]:
         return [f"{counted(self.count, 'line')} not read: {self._places()}", *self._first_lines()]
@@ -115,7 +122,7 @@ class Unread:
                 break
 
     def _look_for_broken_hardware(self, lines: Mapping[int, str], words: str) -> None:
-        for stem in [stem for stem in _STEMS if stem in words]:
+        for stem in [stem for stem in _STEMS + _GPU_IS_DEAD if stem in words]:
             for number, line in lines.items():
                 if stem in line and _tells_of_broken_hardware(line[:_MAX_LINE]):
                     self._broken = list(dict.fromkeys([*self._broken, _quoted(number, line)]))[:_SHOWN]

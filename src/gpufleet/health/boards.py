@@ -13,7 +13,7 @@ from gpufleet.health.serials import Board
 from gpufleet.health.settings import Settings
 
 _BY_ADDRESS = re.compile(r"GPU (?:\d+ \()?[0-9a-f]{0,4}?([0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2})")
-_BY_INDEX = re.compile(r"GPU (\d+)(?![\d:a-f]{3}| \()")
+_BY_INDEX = re.compile(r"GPU (\d+)\b(?![\d:a-f]{3}| \()")
 
 _Source = tuple[str, Mapping[str, Board]]
 

@@ -71,6 +71,11 @@ def test_a_failed_gpu_that_still_answers_is_marked(fake, sees):
     assert failed(fake) == ["FAILED: GPU 1 (0000:01:00): H100, GPU-a2, serial number 165002, from nvidia-smi"]
 
 
+def test_a_failure_of_gpu_12_does_not_mark_gpu_1(fake, sees):
+    sees(*map(board, range(12)), board(12) + "<gpu_recovery_action>Reset</gpu_recovery_action>")
+    assert [line.partition(" (")[0] for line in failed(fake)] == ["FAILED: GPU 12"]
+
+
 @pytest.mark.parametrize("stored", ["{", '{"format": "gpufleet GPU serial numbers", "version": 2}'])
 def test_a_record_that_cannot_be_read_is_left_as_it_is_and_only_warns(fake, sees, stored):
     path = fake.write("state/serials.json", stored)

@@ -112,3 +112,50 @@ def test_a_later_output_hides_no_fault_of_an_earlier_one(verdicts, gpu_xml):
 def test_a_job_without_a_gpu_is_not_the_nodes_fault(verdicts, error, expected):
     assert verdicts(f"{error}\nEpoch 1/3: loss 0.52\n")[0] == expected
     assert verdicts(error)[0].startswith("fail")
+
+
+TRAINING = "Epoch 1/3: loss 0.52\nEpoch 2/3: loss 0.41\n"
+
+
+@pytest.mark.parametrize("time", ["2026-03-12T04:11:07.1234567Z ", "[2026-03-12 04:11:07] ", "2026-03-12 04:11:07,5: "])
+def test_a_tool_is_read_behind_the_time_that_a_logger_puts_on_each_line(verdicts, gpu_xml, time):
+    def stamped(text):
+        return "".join(time + line for line in f"{text}\n{TRAINING}".splitlines(keepends=True))
+
+    assert verdicts(stamped(gpu_xml(PENDING))) == ["fail row-remap reset-gpu"]
+    assert verdicts(stamped(gpu_xml(""))) == []
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "(worker pid=7) |ERR!  ERR! ERR!    ERR! / ERR! |      0MiB / 81920MiB |    ERR!      Default |",
+        "1, NVIDIA H100, [GPU requires reset], [N/A]",
+        "prolog | 3b:00.0 3D controller: NVIDIA Corporation GH100 (rev ff)",
+        "prolog | 9.0%  proc'd: -1 (0 Gflop/s)   errors: 0  (DIED!)  temps: 30 C",
+        "prolog | Unable to determine the device handle for GPU3: 0000:5D:00.0: Unknown Error",
+    ],
+)
+@pytest.mark.parametrize("rest", [TRAINING, ""])
+def test_an_unread_line_about_broken_hardware_is_shown_in_a_jobs_log_and_alone(explain, line, rest):
+    document = explain(f"begin\n{line}\n{rest}")
+    assert document["status"] == "unknown"
+    [shown] = document["findings"][0]["evidence"]
+    assert shown.split() == ["line", "2:", *line.split()]
+
+
+@pytest.mark.parametrize(
+    ("line", "healthy"),
+    [
+        ("U U D D U U", "U U _ _ U U"),
+        ('DCGM_FI_DEV_XID_ERRORS{gpu="0"} 79', 'DCGM_FI_DEV_XID_ERRORS{gpu="0"} 0'),
+        ("NVML: Unable to retrieve NVLink information as all links are inActive", "Note: all links are fine"),
+    ],
+)
+def test_trouble_in_an_output_that_has_no_reader_is_not_ok(verdicts, line, healthy):
+    assert verdicts(f"{KERNEL}{line}\n") == ["unknown input none"]
+    assert verdicts(f"{KERNEL}{healthy}\n") == []
+
+
+def test_a_line_of_spaces_is_not_an_unread_line(explain):
+    assert [file["unread"] for file in explain(f"{KERNEL}  \t \n{KERNEL}")["files"].values()] == [None]

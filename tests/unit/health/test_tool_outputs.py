@@ -310,3 +310,31 @@ def test_damage_never_crashes_a_reader(data):
     damaged = whole[:start] + data.draw(st.text(max_size=5)) + whole[start + data.draw(st.integers(0, 40)) :]
     reading = explain_lines(damaged.split("\n"), Hardware(gpus=2))
     assert reading.contents or reading.findings
+
+
+def test_an_error_of_dcgm_counts_without_the_row_of_its_test():
+    text = table(("Error", REMAP[:45]), ("", REMAP[45:]))
+    [finding] = explain_lines(text.splitlines(), Hardware()).findings
+    assert (finding.status.value, finding.action.value) == ("fail", "repair")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "Mar 12 05:00:00 wren-3 systemd[1]: nvidia-fabricmanager.service: Failed with result 'signal'.",
+        "Mar 12 05:00:00 wren-3 systemd[1]: Stopped NVIDIA fabric manager service.",
+        "Active: activating (auto-restart) (Result: exit-code) since Thu 2026-03-12 05:00:00 UTC",
+    ],
+)
+def test_fabric_manager_is_not_ok_once_it_has_ended(verdicts, line):
+    assert [verdict.split()[:2] for verdict in verdicts(f"{MANAGER.format(STARTED)}{line}\n")] == [["warn", "fabric"]]
+
+
+@pytest.mark.parametrize(("start", "expected"), [("Dec 30 2025", "fail"), ("Feb 01 2026", "ok")])
+@pytest.mark.parametrize("order", [1, -1])
+def test_fabric_managers_rotated_logs_may_come_in_any_order(explain, start, expected, order):
+    lines = [
+        f"[{start} 04:11:07] [INFO] [tid 7] {STARTED}\n",
+        "[Jan 12 2026 04:11:07] [ERROR] [tid 7] detected NVSwitch fatal error 20034 on fid 0\n",
+    ]
+    assert explain("".join(lines[::order]))["status"] == expected

@@ -19,7 +19,8 @@ def modes(gpus: Sequence[Gpu]) -> Iterator[Finding]:
     """Without persistence mode the driver lets go of a GPU after each job, and its volatile ECC counts start again."""
     if found := [gpu for gpu in gpus if gpu.persistence_mode == "Disabled" and gpu.ecc_mode == "Enabled"]:
         summary = f"Persistence mode is off on {_named(found)}, so ECC errors are forgotten when a job ends"
-        yield warn("persistence", summary, Action.FIX_CONFIG, "change: systemctl enable --now nvidia-persistenced")
+        change = "change: nvidia-smi -pm 1. To keep it, enable nvidia-persistenced, without --no-persistence-mode"
+        yield warn("persistence", summary, Action.FIX_CONFIG, change)
     if found := [gpu for gpu in gpus if gpu.ecc_mode == "Disabled" and not _ECC_IS_OPTIONAL.search(gpu.name)]:
         summary = f"ECC is off on {_named(found)}, so memory errors go unseen"
         yield warn("ecc-mode", summary, Action.FIX_CONFIG, "change: nvidia-smi -e 1, and then reboot")

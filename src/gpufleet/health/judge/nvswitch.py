@@ -23,6 +23,8 @@ _RULES_FILE = "health-check/fabric-manager.yml"
 _SUCCESS = ("Success", "NVML_SUCCESS", "")
 _GOOD_HEALTH = ("", "Healthy", "Full", "False")
 _SYSLOG_HOST = re.compile(r"\d\d:\d\d:\d\d\S* ([\w.-]+) [\w.-]+\[\d+\]: ")
+_OWN_TIME = re.compile(r"\[(?P<month>\w{3}) +(?P<day>\d\d?) (?P<year>\d{4}) (?P<clock>[\d:]{8})\]")
+_MONTHS = "JanFebMarAprMayJunJulAugSepOctNovDec"
 _AT_WORK = re.compile(r"\[INFO\] \[tid \d|Active: active")
 _MAX_LINE = 1000
 _MAX_FINDINGS = 20  # of one host's log
@@ -67,8 +69,7 @@ def manager_log(text: str) -> list[Finding] | None:
     rules = manager_rules()
     hosts: dict[str, dict[str, Finding]] = defaultdict(dict)
     earlier: dict[str, Finding] = {}
-    # systemctl gives the present state above the journal's lines.
-    for line in sorted(text.splitlines(), key=lambda line: line.startswith("Active:")):
+    for line in _oldest_first(text.splitlines()):
         found = next(
             (
                 rule.finding("fabric", match, line)
@@ -96,3 +97,15 @@ def manager_log(text: str) -> list[Finding] | None:
         summary = "Faults from before Fabric Manager's last good start are not counted"
         findings.append(finding("fabric", Status.OK, summary, Action.NONE, *list(earlier)[:_MAX_FINDINGS]))
     return findings
+
+
+def _oldest_first(lines: list[str]) -> list[str]:
+    """Rotated logs come in any order, and systemctl gives the present state above the journal's lines."""
+    times = {
+        line: (time["year"], _MONTHS.find(time["month"]), int(time["day"]), time["clock"])
+        for line in lines
+        if (time := _OWN_TIME.match(line))
+    }
+    by_time = iter(sorted((line for line in lines if line in times), key=times.__getitem__))
+    ordered = [next(by_time) if line in times else line for line in lines]
+    return sorted(ordered, key=lambda line: line.startswith("Active:"))

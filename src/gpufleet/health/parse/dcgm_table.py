@@ -57,7 +57,10 @@ def _diagnostic(rows: list[tuple[str, str]]) -> list[_Verdict]:
             verdicts.append(_Verdict(test, result["gpus"] or _gpu(result["entity"]), result["status"].lower()))
             of_this_test.append(verdicts[-1])
             continue
-        if message and message["kind"] != "Info" and of_this_test:
+        if message and message["kind"] != "Info":
+            if not of_this_test:  # the paste begins below the test's own row
+                of_this_test = [_Verdict("unnamed", "", "fail" if message["kind"] == "Error" else "warn")]
+                verdicts += of_this_test
             _concerned(of_this_test, message["entity"]).messages.append(pieces)
         pieces.append(cell[:_MESSAGE_WIDTH] + cell[_MESSAGE_WIDTH:].rstrip())  # without the padding
     return verdicts

@@ -31,6 +31,7 @@ class Port:
     interface: str = ""  # the one with the address, which may be a VLAN or a bond
     mtu: int | None = None
     cables: tuple[Cable, ...] = ()
+    is_virtual_function: bool = False  # of SR-IOV, seen from its host. It comes and goes with its guest
 
     @property
     def adapter(self) -> str:

@@ -152,7 +152,7 @@
   summary: "{{ $labels.node }}: FINDINGS"
 
 - alert: LinkDegraded
-  findings: status="warn",check=~"port-errors|counter-full|port-lost"
+  findings: status="warn",check=~"port-errors|counter-full|port-lost|link-flap"
   expr: max by (node) (FINDINGS)
   for: PATIENCE
   severity: warning

@@ -113,7 +113,7 @@ def test_acs_changes_nothing_for_an_adapter_under_another_root_port(node):
     assert look(node) == ([], '{through="DMA-BUF"} 1')
 
 
-def test_translation_warns_except_on_arm_and_a_virtual_machine_needs_both(node):
+def test_a_virtual_machine_and_an_arm_server_need_both_acs_and_translation(node):
     node.write(f"{ADAPTER}/iommu_group/type", "identity\n")
     assert look(node)[0] == []
     node.write(f"{ADAPTER}/iommu_group/type", "DMA-FQ\n")
@@ -124,7 +124,7 @@ def test_translation_warns_except_on_arm_and_a_virtual_machine_needs_both(node):
     assert look(node)[0] == []
     node.write("proc/cpuinfo", "")
     node.write("sys/class/iommu/smmu3.0x0000000005000000/uevent", "")
-    assert look(node)[0] == ["ACS"]
+    assert look(node)[0] == []
 
 
 @pytest.mark.parametrize("space", [bytes(64), bytes(4096), b"\xff" * 4096, struct.pack("<I", 0x1001_0001) * 1024])

@@ -82,6 +82,11 @@ def test_show_gids_names_a_roce_port_without_an_address(explain, text):
     assert (finding["status"], finding["summary"].partition(",")[0]) == ("warn", "mlx5_1/1 has no RoCE v2 address")
 
 
+def test_one_hosts_table_of_gids_does_not_hide_anothers():
+    without = "".join(line for line in GIDS.splitlines(keepends=True) if "ffff" not in line)
+    assert roce.gid_table(GIDS + without) == roce.gid_table(without + GIDS) == {"mlx5_0/1": "", "mlx5_1/1": ""}
+
+
 @given(st.ip_addresses(v=4))
 def test_a_gid_gives_back_its_ipv4_address(address):
     gid = IPv6Address(0xFFFF << 32 | int(address)).packed.hex(":", 2)

@@ -78,10 +78,11 @@ def test_a_rate_that_cannot_be_read_is_not_a_slow_one(fake):
     [
         ([(IB, UP)] * 4 + [(ETH, UP), (ETH, DOWN)], "", []),
         ([(ETH, UP)] * 4 + [(IB, DOWN)] * 4, "", []),
-        ([(IB, UP)] * 3 + [(IB, DOWN), (ETH, UP)], "", ["fail ports repair"]),
-        ([(IB, UP)] * 3 + [(IB, UP, 200), (ETH, UP)], "", ["fail ports repair"]),
-        ([(ETH, UP)] * 3 + [(ETH, DOWN), (IB, UP)], "", ["fail ports repair"]),
-        # An adapter is gone, or the profile has counted the storage port on purpose.
+        ([(ETH, UP)] * 4 + [(IB, INIT)] * 5, "", []),
+        # A rail is dead, or the profile has counted the storage port on purpose.
+        ([(IB, UP)] * 3 + [(IB, DOWN), (ETH, UP)], "", ["warn port-lost fix-config"]),
+        ([(IB, UP)] * 3 + [(IB, UP, 200), (ETH, UP)], "", ["warn port-lost fix-config"]),
+        ([(ETH, UP)] * 3 + [(ETH, DOWN), (IB, UP)], "", ["warn port-lost fix-config"]),
         ([(IB, UP)] * 3 + [(ETH, UP)], "", ["warn port-lost fix-config"]),
         ([(IB, UP)] * 3 + [(ETH, UP)], IB, ["fail ports repair"]),
         ([(IB, DOWN)] * 4 + [(ETH, UP)] * 4, IB, ["fail ports repair"]),
@@ -95,6 +96,24 @@ def test_a_rate_that_cannot_be_read_is_not_a_slow_one(fake):
 def test_a_profile_counts_the_ports_of_one_link_layer_and_a_missing_manager_is_no_repair(fake, kinds, layer, expected):
     plug(fake, *kinds)
     assert once(fake, hardware=Hardware(ports=4, port_rate_gbps=400, link_layer=layer)) == expected
+
+
+@pytest.mark.parametrize(("state", "action"), [(DOWN, "repair"), (INIT, "fix-config")])
+def test_once_one_link_layer_has_met_the_profile_the_other_cannot_stand_in(fake, verdicts, state, action):
+    service = Checker(fake.settings(hardware=FOUR), service=True)
+    plug(fake, *[(IB, UP)] * 4, (ETH, UP))
+    assert brief(service.run()) == []
+    fake.port("mlx5_2", state)
+    saved = verdicts(fake.root / "sys/class/infiniband", "--expect-ports", 4)
+    assert brief(service.run()) == once(fake, hardware=FOUR) == saved == [f"fail ports {action}"]
+
+
+def test_a_storage_fabric_that_loses_its_manager_does_not_fail_the_roce_rails(fake, verdicts):
+    service = Checker(fake.settings(hardware=FOUR), service=True)
+    for state in (UP, INIT):
+        plug(fake, *[(ETH, UP)] * 4, *[(IB, state)] * 5)
+        assert service.run().status.value != "fail"
+    assert verdicts(fake.root / "sys/class/infiniband", "--expect-ports", 4) == []
 
 
 def test_a_missing_manager_is_named_with_or_without_an_inventory(fake):

@@ -1,5 +1,6 @@
 """RoCE ports on a node that is made of files, and of an ethtool that prints a file."""
 
+import shutil
 import time
 
 import pytest
@@ -39,7 +40,14 @@ class Node:
         for name, text in files.items():
             self.fake.write(f"{folder}/{name}", f"{text}\n")
         self.fake.write(f"sys/class/net/{interface}/mtu", f"{mtu}\n")
+        self.fake.write(f"sys/class/infiniband/mlx5_{number}/device/net/eth{number}/mtu", f"{mtu}\n")
         self.cable(interface, pfc, **counts)
+
+    def stack(self, upper, *lower, bond=False):
+        for name in lower:
+            self.fake.write(f"sys/class/net/{upper}/lower_{name}/mtu", "")
+            if bond:
+                self.fake.write(f"sys/class/net/{name}/bonding_slave/state", "active\n")
 
     def cable(self, name, pfc=(3,), **counts):
         names = [*PHYSICAL, *(f"{way}_prio{priority}_pause_duration" for priority in pfc for way in ("rx", "tx"))]
@@ -78,7 +86,8 @@ def node(fake, monkeypatch):
         ({"rx_crc_errors_phy": 120}, ["warn port-errors repair"]),
         ({"rx_crc_errors_phy": 120, "rx_symbol_err_phy": 120}, ["fail port-errors repair"]),
         ({"link_down_events_phy": 2}, ["warn link-loss none"]),
-        ({"link_down_events_phy": 3}, ["fail link-flap repair"]),
+        ({"link_down_events_phy": 3}, ["warn link-flap repair"]),  # or three restarts of the network
+        ({"rx_discards_phy": 10_000}, []),  # of TCP, since no RoCE packet has passed
     ],
     ids=str,
 )
@@ -120,7 +129,7 @@ def test_a_bad_cable_that_no_job_needs_only_warns(node, storage, hardware):
     node.port(2, **storage)
     node.start(hardware)
     node.port(2, **storage, rx_symbol_err_phy=9000, link_down_events_phy=9)
-    assert {"warn port-errors repair", "warn link-loss none"} <= set(node.look())
+    assert {"warn port-errors repair", "warn link-flap repair"} <= set(node.look())
     assert node.checkup.status is Status.WARN
 
 
@@ -132,7 +141,7 @@ def test_a_bad_cable_that_no_job_needs_only_warns(node, storage, hardware):
         ({"hardware": Hardware(ports=3)}, ["warn roce-address fix-config"]),
         ({"ports": ("mlx5_0", "mlx5_1")}, []),
         ({"ports": ("mlx5_1", "mlx5_2")}, ["warn roce-address fix-config"]),
-        ({"ports": ("mlx5_0", "mlx5_1", "mlx5_2")}, ["fail roce-address fix-config"]),
+        ({"ports": ("mlx5_0", "mlx5_1", "mlx5_2")}, ["warn roce-address fix-config"]),
         ({"ports": ("mlx5_0", "mlx5_1", "mlx5_2"), "skip": ("roce",)}, []),
     ],
     ids=str,
@@ -162,24 +171,64 @@ def test_an_address_for_roce_v1_is_not_enough_and_iwarp_needs_none(node, verdict
 def test_the_backup_of_a_bond_needs_no_address(node):
     node.start()
     node.port(1, gids=[LINK_LOCAL], interface="bond0")
-    node.fake.write("sys/class/infiniband/mlx5_1/device/net/eth1/mtu", "9000\n")
+    node.stack("bond0", "eth0", "eth1", bond=True)
     node.fake.write("sys/class/net/eth1/bonding_slave/state", "backup\n")
     assert node.look() == []
 
 
+@pytest.mark.parametrize("interface", ["net1", "eth0"])
+def test_an_address_that_comes_and_goes_with_a_container_is_not_lost(node, interface):
+    """Its interface is not among the host's, or has the name of another."""
+    node.port(1, gids=[LINK_LOCAL, IPV4])
+    node.fake.write("sys/class/infiniband/mlx5_1/ports/1/gid_attrs/ndevs/1", f"{interface}\n")
+    assert node.start() == []
+    node.port(1, gids=[LINK_LOCAL, None])
+    assert node.look() == ["warn roce-address fix-config"]
+
+
+def test_a_port_whose_interface_moves_into_a_container_has_not_lost_its_address(node):
+    node.start()
+    adapter = node.fake.root / "sys/class/infiniband/mlx5_1"
+    for file in adapter.glob("ports/1/gid_attrs/*/*"):
+        file.unlink()
+    assert node.look() == ["fail roce-address fix-config"]
+    shutil.rmtree(adapter / "device/net/eth1")
+    assert node.look() == []
+
+
+@pytest.mark.parametrize("hardware", [TWO, None])
+def test_a_virtual_function_needs_no_address_and_may_be_taken_away(node, hardware):
+    adapter = node.fake.root / "sys/class/infiniband/mlx5_2"
+    node.port(2)
+    (adapter / "device/physfn").symlink_to("../../mlx5_0/device")
+    assert node.start(hardware) == []
+    node.port(2, gids=[LINK_LOCAL])
+    assert node.look() == []
+    shutil.rmtree(adapter)
+    assert node.look() == []
+
+
+def test_the_other_members_of_a_bridge_are_not_the_ports_cables(node):
+    node.port(1, interface="br0")
+    node.stack("br0", "eth1", "tap0")
+    node.fake.write("sys/class/net/tap0/operstate", "down\n")
+    assert node.start() == []
+    assert [cable.name for cable in node.checkup.ports[1].cables] == ["eth1"]
+
+
 def test_each_cable_under_a_vlan_on_a_bond_is_judged_by_itself(node):
     node.port(1, interface="bond0.7")
-    for upper, lower in (("bond0.7", "bond0"), ("bond0", "left")):
-        node.fake.write(f"sys/class/net/{upper}/lower_{lower}/mtu", "")
-    node.cable("left")
+    node.stack("bond0.7", "bond0")
+    node.stack("bond0", "eth1", bond=True)
+    node.cable("eth1")
     assert node.start() == []
-    node.fake.write("sys/class/net/bond0/lower_right/mtu", "")
+    node.stack("bond0", "right", bond=True)
     node.cable("right", rx_symbol_err_phy=10**6)  # it joins with its old total
     assert node.look() == []
-    node.cable("left", rx_symbol_err_phy=500)
+    node.cable("eth1", rx_symbol_err_phy=500)
     node.fake.write("sys/class/net/right/operstate", "down\n")
     node.look()
-    assert node.summaries == ["mlx5_1/1 (left) has growing error counters", "right is down, in the bond of mlx5_1/1"]
+    assert node.summaries == ["mlx5_1/1 (eth1) has growing error counters", "right is down, in the bond of mlx5_1/1"]
 
 
 @pytest.mark.parametrize(

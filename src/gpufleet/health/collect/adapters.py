@@ -44,6 +44,7 @@ def read(folder: Path, name: str) -> str:
 
 def _in_full(port: Port, adapters: Path) -> Port:
     folder = adapters / port.name.replace("/", "/ports/")
+    port = replace(port, is_virtual_function=(adapters / port.adapter / "device/physfn").is_symlink())
     found = _numbers(folder / "counters", counters.FULL_AT)
     if not (port.is_roce and port.is_up) or read(adapters / port.adapter, "node_type").endswith(_IWARP):
         return replace(port, counters=found)

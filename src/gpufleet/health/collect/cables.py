@@ -24,17 +24,31 @@ class CableReader:
         self._net = self._sysfs / "class/net"
 
     def completed(self, port: Port) -> Port:
-        if port.address == "" and self._stands_by(port):
-            return replace(port, address=None)
-        if not port.interface:
+        if port.address is None:
             return port
-        cables = tuple(map(self._cable, sorted(self._lowest(port.interface))))
-        return replace(port, mtu=fields.whole(read(self._net / port.interface, "mtu")), cables=cables)
+        names = self._cables_of(port)
+        if names is None:
+            return replace(port, address=None, interface="")
+        if not port.address and port.is_virtual_function:
+            port = replace(port, address=None)
+        mtu = fields.whole(read(self._net / port.interface, "mtu"))
+        return replace(port, mtu=mtu, cables=tuple(map(self._cable, sorted(names))))
 
-    def _stands_by(self, port: Port) -> bool:
-        """In a bond of separate adapters, only the active one has the address."""
-        own = self._sysfs.glob(f"class/infiniband/{port.adapter}/device/net/*")
-        return any(read(self._net / interface.name, "bonding_slave/state") == "backup" for interface in own)
+    def _cables_of(self, port: Port) -> set[str] | None:
+        """None if the port's address is not for this host to give."""
+        lowest = self._lowest(port.interface) if port.interface else set()
+        try:
+            own = {each.name for each in (self._sysfs / "class/infiniband" / port.adapter / "device/net").iterdir()}
+        except OSError:  # software RoCE has no such folder
+            return lowest
+        is_in_a_container = not own or bool(lowest and not lowest & own)
+        stands_by = not port.address and any(self._role_in_bond(name) == "backup" for name in own)
+        if is_in_a_container or stands_by:
+            return None
+        return {name for name in lowest if name in own or self._role_in_bond(name)}  # and not the rest of a bridge
+
+    def _role_in_bond(self, interface: str) -> str:
+        return read(self._net / interface, "bonding_slave/state")
 
     def _lowest(self, interface: str) -> set[str]:
         lower = [link.name.removeprefix("lower_") for link in (self._net / interface).glob("lower_*")]

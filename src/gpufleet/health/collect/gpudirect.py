@@ -46,7 +46,7 @@ class GpuDirectProbe:
         if not (adapters and self._gpus):
             return None
         redirecting, translated = self._redirecting(self._gpus, adapters), self._translated([*self._gpus, *adapters])
-        if (redirecting or translated) and self._is_virtual():  # then both are the host's, and it needs them
+        if (redirecting or translated) and self._needs_both():
             redirecting = translated = ()
         return GpuDirect(
             has_peermem=any(read(self._sysfs / module, "version") for module in _PEERMEM),
@@ -76,13 +76,13 @@ class GpuDirectProbe:
         )
 
     def _translated(self, routes: Sequence[list[str]]) -> tuple[str, ...]:
-        """NVIDIA's Grace is meant to run with Arm's IOMMU on."""
-        if any(self._sysfs.glob("class/iommu/smmu*")):
-            return ()
         devices = sorted({route[-1] for route in routes})
         return tuple(name for name in devices if read(self._devices / name, "iommu_group/type") in _TRANSLATING)
 
-    def _is_virtual(self) -> bool:
+    def _needs_both(self) -> bool:
+        """A virtual machine does. So does NVIDIA's Grace, whose GPUDirect asks for ACS settings of its own."""
+        if any(self._sysfs.glob("class/iommu/smmu*")):
+            return True
         with suppress(OSError), (self._procfs / "cpuinfo").open() as cpus:
             return "hypervisor" in next((line for line in cpus if line.startswith("flags")), "").split()
         return False

@@ -77,8 +77,9 @@ class PortHistory:
         before, cleared_at = self._recall(_SEEN_FILE, Seen.from_json), self._log.cleared_at()
         if not before or before.cleared_at != cleared_at:
             before = Seen(cleared_at, [], [])
-        up = {*before.up, *(port.name for port in rails)}
-        with_address = {*before.with_address, *(port.name for port in rails if port.address)}
+        lasting = [port for port in rails if not port.is_virtual_function]
+        up = {*before.up, *(port.name for port in lasting)}
+        with_address = {*before.with_address, *(port.name for port in lasting if port.address)}
         now = Seen(cleared_at, sorted(up), sorted(with_address))
         if now != before:
             self._keep(_SEEN_FILE, now)

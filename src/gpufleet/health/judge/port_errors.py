@@ -40,7 +40,8 @@ def of_port(port: Port, growth: Growth, limit: int) -> Iterator[Finding]:
 
 def of_cable(name: str, growth: Growth, limit: int, may_fail: bool) -> Iterator[Finding]:
     """A cut-through switch passes on frames that another cable has damaged. Bad symbols arise on this one."""
-    yield from _lost_links(name, growth, counters.CABLE_DOWNED, may_fail)
+    # `ip link set down` takes the physical link down too, so a restart of the network counts like a bad cable.
+    yield from _lost_links(name, growth, counters.CABLE_DOWNED, may_fail=False)
     evidence = growth.lines(counters.BAD_SYMBOLS, counters.BAD_FRAMES)
     if growth.total(counters.BAD_SYMBOLS) >= limit and may_fail:
         yield fail("port-errors", f"{name} has growing error counters", Action.REPAIR, *evidence, soft=True)
@@ -58,7 +59,11 @@ def corruption(port: Port, growth: Growth, limit: int) -> Iterator[Finding]:
 
 
 def _lost_links(name: str, growth: Growth, counter: str, may_fail: bool) -> Iterator[Finding]:
-    if growth.total(counter) >= _FLAPS and may_fail:
-        yield fail("link-flap", f"{name} keeps losing its link", Action.REPAIR, *growth.lines(counter), soft=True)
+    flaps, summary = growth.total(counter) >= _FLAPS, f"{name} keeps losing its link"
+    if flaps and may_fail:
+        yield fail("link-flap", summary, Action.REPAIR, *growth.lines(counter), soft=True)
+    elif flaps:
+        advice = "Unless the network or the switch was restarted, clean or swap the cable and the transceiver."
+        yield warn("link-flap", summary, Action.REPAIR, *growth.lines(counter), advice)
     elif growth.total(counter):
         yield warn("link-loss", f"{name} lost its link", Action.NONE, *growth.lines(counter))

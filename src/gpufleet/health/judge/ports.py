@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from gpufleet.findings import Action, Finding
 from gpufleet.hardware import Hardware
 from gpufleet.health.adapters import LINK_LAYERS, Port
-from gpufleet.health.judge.rails import in_use, is_good, of_the_fabric
+from gpufleet.health.judge.rails import in_use, is_good, is_layer_certain, of_the_fabric
 from gpufleet.health.verdicts import fail, unknown, warn
 from gpufleet.words import counted
 
@@ -16,9 +16,12 @@ _START_A_MANAGER = "The cable works. Run sminfo, and start opensm or the switch'
 
 
 def states(
-    ports: Sequence[Port], expected: Hardware, named: Sequence[str] = (), were_good: Collection[str] = ()
+    ports: Sequence[Port], expected: Hardware, named: Sequence[str] = (), were_good: Collection[str] | None = None
 ) -> Iterator[Finding]:
-    """Servers have ports that are not in use, so a profile asks for a number of good ones, or names them."""
+    """Servers have ports that are not in use, so a profile asks for a number of good ones, or names them.
+
+    `were_good` are the ports that have been so in this boot. Saved output has no such history.
+    """
     if expected.link_layer not in ("", *LINK_LAYERS):
         yield unknown("ports", f"The profile's link_layer is {expected.link_layer!r}. Make it InfiniBand or Ethernet")
         return
@@ -30,7 +33,7 @@ def states(
     if named:
         yield from _of_named(ports, expected, named)
     elif expected.ports:
-        yield from list(_too_few(ports, expected)) or _stood_in_for(ports, expected, were_good)
+        yield from _of_counted(ports, expected, were_good)
     else:
         yield from _of_any(ports)
 
@@ -49,6 +52,16 @@ def _of_named(ports: Sequence[Port], expected: Hardware, named: Sequence[str]) -
             yield fail("ports", f"{port}, expected up{_at_rate(expected)}", Action.REPAIR, str(port), soft=True)
     if waiting := [port for port in used if port.awaits_manager]:
         yield fail("ports", _unmanaged(waiting), Action.FIX_CONFIG, *map(str, waiting), _START_A_MANAGER, soft=True)
+
+
+def _of_counted(ports: Sequence[Port], expected: Hardware, were_good: Collection[str] | None) -> Iterator[Finding]:
+    """A live node is not drained on a guess at the link layer that its profile counts."""
+    has_enough = sum(is_good(port, expected) for port in ports) >= expected.ports
+    may_fail = were_good is None or not has_enough or is_layer_certain(ports, expected, were_good)
+    if may_fail and (failures := list(_too_few(ports, expected))):
+        yield from failures
+    else:
+        yield from _stood_in_for(ports, expected, were_good or ())
 
 
 def _too_few(ports: Sequence[Port], expected: Hardware) -> Iterator[Finding]:

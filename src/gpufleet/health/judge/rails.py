@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence, Sized
+from collections.abc import Collection, Sequence, Sized
 from dataclasses import dataclass
 
 from gpufleet.hardware import Hardware
@@ -16,13 +16,12 @@ class Rails:
 
     ports: tuple[Port, ...]
     wanted: int  # 0 if the inventory does not say
-    are_named: bool
 
     @classmethod
     def of(cls, ports: Sequence[Port], expected: Hardware, named: Sequence[str] = ()) -> Rails:
         candidates = in_use(ports, named) if named else of_the_fabric(ports, expected)
         good = tuple(port for port in candidates if is_good(port, expected))
-        return cls(good, len(candidates) if named else expected.ports, bool(named))
+        return cls(good, len(candidates) if named else expected.ports)
 
     def can_spare(self, some: Sized) -> bool:
         """If so, these may well be storage ports of the same rate."""
@@ -45,9 +44,17 @@ def of_the_fabric(ports: Sequence[Port], expected: Hardware) -> list[Port]:
     return [port for port in ports if not layer or port.link_layer in (layer, "")]
 
 
+def is_layer_certain(ports: Sequence[Port], expected: Hardware, were_good: Collection[str]) -> bool:
+    """A profile that names no link layer may count both. Not so if one alone has met it, in this boot."""
+    fabric = of_the_fabric(ports, expected)
+    return bool(expected.link_layer) or sum(port.name in were_good for port in fabric) >= expected.ports
+
+
 def _evident_layer(ports: Sequence[Port], expected: Hardware) -> str:
     """The one that most good links have, if it has ports enough to be what the profile counts."""
-    links = Counter(port.link_layer for port in ports if is_good(port, expected) or port.awaits_manager)
+    links = Counter(port.link_layer for port in ports if is_good(port, expected))
+    if max(links.values(), default=0) < expected.ports:
+        links.update(port.link_layer for port in ports if port.awaits_manager)
     for layer, count in links.items():
         if 2 * count > sum(links.values()) and 0 < expected.ports <= sum(port.link_layer == layer for port in ports):
             return layer

@@ -11,7 +11,7 @@ from gpufleet.health.verdicts import fail, warn
 
 
 def addresses(rails: Rails, had_one: Collection[str] = ()) -> Iterator[Finding]:
-    """A flat network can do without addresses. So only a port that is known to need one fails."""
+    """A flat network can do without addresses. So only a needed port that has had one fails."""
     lacking = [port for port in rails.ports if port.address == ""]
     others = [f"{port.name} has {port.address}" for port in rails.ports if port.address]
     is_needed = not rails.can_spare(lacking)
@@ -19,7 +19,7 @@ def addresses(rails: Rails, had_one: Collection[str] = ()) -> Iterator[Finding]:
         has_lost_it = port.name in had_one
         summary = f"{port.name} has {'lost its' if has_lost_it else 'no'} RoCE v2 address"
         evidence = (_give_an_address(port.interface), *others)
-        if is_needed and rails.wanted and (has_lost_it or (rails.are_named and len(others) > len(lacking))):
+        if is_needed and rails.wanted and has_lost_it:
             yield fail("roce-address", summary, Action.FIX_CONFIG, *evidence, soft=True)
         elif is_needed or has_lost_it:
             yield warn("roce-address", summary, Action.FIX_CONFIG, *evidence)

@@ -34,9 +34,10 @@ def has_counted(port: Port) -> bool:
 
 
 def loss(port: Port, growth: Growth, of_cables: Sequence[Growth]) -> Iterator[Finding]:
-    losses = sum(each.total(*counters.ALL_LOSS) for each in (growth, *of_cables))
-    if losses >= max(_FEWEST_EVENTS, _packets(port, growth) / _PACKETS_PER_LOSS):
-        evidence = [line for each in (growth, *of_cables) for line in each.lines(*counters.ALL_LOSS, *counters.PACKETS)]
+    packets = _packets(port, growth)
+    sources = (growth, *of_cables) if packets else (growth,)  # a cable's discards include those of TCP
+    if sum(each.total(*counters.ALL_LOSS) for each in sources) >= max(_FEWEST_EVENTS, packets / _PACKETS_PER_LOSS):
+        evidence = [line for each in sources for line in each.lines(*counters.ALL_LOSS, *counters.PACKETS)]
         advice = "Compare PFC and ECN here and on the switches, and look for drops in the switches' counters."
         yield warn("roce-loss", f"{port.name} loses RoCE packets", Action.NONE, *evidence, advice)
 

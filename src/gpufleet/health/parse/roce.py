@@ -11,6 +11,7 @@ _GID = r"(?:[0-9a-f]{4}:){7}[0-9a-f]{4}"
 _NO_GID = ":".join(["0000"] * 8)
 _LINK_LOCAL = "fe80:0000:0000:0000:"
 _IPV4 = "0000:0000:0000:0000:0000:ffff:"
+_GID_HEADING = re.compile(r"DEV[ \t]+PORT[ \t]+INDEX")
 _GID_ROW = re.compile(rf"^(\S{{1,64}})[ \t]+(\d+)[ \t]+\d+[ \t]+({_GID})[ \t]+(?:[\d.]+[ \t]+)?v2\b", re.MULTILINE)
 _WANTED = (counters.CABLE_DOWNED, counters.BAD_FRAMES, counters.BAD_SYMBOLS, counters.DISCARDS, *counters.PAUSES)
 _LABELS = {f"{name}:" for name in _WANTED}
@@ -27,12 +28,15 @@ def address(gid: str) -> str:
 
 
 def gid_table(text: str) -> dict[str, str]:
-    """The address of each RoCE port that show_gids lists. It lists InfiniBand's ports as v1 only."""
-    addresses: dict[str, str] = {}
-    for adapter, number, gid in _GID_ROW.findall(text):
-        name = f"{adapter}/{number}"
-        addresses[name] = addresses.get(name) or address(gid)
-    return addresses
+    """The address of each RoCE port that show_gids lists, if it has one in every table. InfiniBand's are v1 only."""
+    worst: dict[str, str] = {}
+    for table in _GID_HEADING.split(text):
+        addresses: dict[str, str] = {}
+        for adapter, number, gid in _GID_ROW.findall(table):
+            name = f"{adapter}/{number}"
+            addresses[name] = addresses.get(name) or address(gid)
+        worst |= {name: found for name, found in addresses.items() if worst.get(name) != ""}
+    return worst
 
 
 def statistics(text: str) -> dict[str, int]:

@@ -11,7 +11,7 @@ from gpufleet.bench.parse import parse
 from gpufleet.bench.parse.nccl_run import NOT_MPI
 from gpufleet.bench.parse.nccl_text import NOT_STARTED, START_ERROR
 from gpufleet.bench.results import Manifest
-from gpufleet.bench.runs import NCCL, Job, Outcome, Run
+from gpufleet.bench.runs import LAUNCHER, NCCL, Job, Outcome, Run
 from gpufleet.bench.tuning import in_effect
 from gpufleet.errors import UserError
 from gpufleet.hostlist import fold
@@ -30,7 +30,8 @@ def read_job(folder: Path, job: Job, nodes: Mapping[str, str]) -> list[Run]:
     """At least one run, even if the job left no output."""
     path = folder / job.file
     try:
-        found = [run for run in parse(read_lines(path), job.file) if run.tool == job.tool] if path.exists() else []
+        parsed = parse(read_lines(path), job.file) if path.exists() else []
+        found = [replace(run, tool=job.tool) for run in parsed if run.tool in (job.tool, LAUNCHER)]
         found = found or [_without_output(job, _last_lines(path))]
     except UserError as error:
         found = [Run(job.file, job.tool, job.test, Outcome.INVALID, str(error))]

@@ -12,6 +12,7 @@ from gpufleet.findings import Status
 NCCL = "nccl-tests"
 FIO = "fio"
 TRAINING = "training"
+LAUNCHER = "launcher"  # it failed before anything showed which tool was to run
 
 
 @dataclass(frozen=True)

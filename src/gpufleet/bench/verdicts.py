@@ -40,6 +40,7 @@ class NodeVerdict:
     evidence: tuple[str, ...] = ()
     next_step: str = ""
     rails: tuple[str, ...] = ()  # the NICs at fault, when the node's other NICs pass
+    is_like_its_peers: bool = False  # it passed, and is suspect only for lacking the GPUDirect that they all lack
 
     @property
     def finding(self) -> Finding | None:
@@ -100,6 +101,11 @@ class Report(Conclusion):
     @property
     def simulated(self) -> bool:
         return bool(self.campaign and self.campaign.simulated)
+
+    @property
+    def passed(self) -> list[str]:
+        """Those with nothing of their own against them."""
+        return [host for host, node in self.nodes.items() if node.verdict is Verdict.OK or node.is_like_its_peers]
 
     def hosts(self, verdict: Verdict) -> list[str]:
         return [host for host, node in self.nodes.items() if node.verdict is verdict]

@@ -6,6 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gpufleet.bench.compare import compare
+from gpufleet.bench.criteria import Criteria
+from gpufleet.bench.show.charts import by_node_count
 from speed.tool_output import nccl_log
 
 
@@ -75,3 +78,19 @@ def test_each_collective_gets_its_curve(tmp_path, report):
 def test_no_heading_changes_a_result(read, above):
     (run,) = read(f"{above}\n{unnamed('alltoall')}")
     assert (run.outcome.value, round(run.bytes_s / 1e9)) == ("pass", 40)
+
+
+def test_unnamed_tests_of_different_shapes_share_no_curve(nccl):
+    runs = [
+        nccl(hosts, gb_s, test=None, variant=variant)
+        for hosts in ("ab", "abcd")
+        for variant, gb_s in (("float sum", 40), ("float", 10))
+    ]
+    (chart,) = by_node_count(compare(runs, Criteria()))
+    assert [line.name for line in chart.lines] == ["unnamed test, float sum", "unnamed test, float"]
+
+
+def test_a_log_pasted_into_markdown_may_lose_its_hashes_and_be_quoted_below(read):
+    log = unnamed("all_reduce")
+    assert read(re.sub(r"(?m)^#", "", log)) == read(log)
+    assert read(f"{log}The line `{re.search('# Avg.*', log)[0]}` covers all sizes.") == read(log)

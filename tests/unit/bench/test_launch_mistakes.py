@@ -1,7 +1,7 @@
 import pytest
 
 from gpufleet.bench.read import read_job
-from gpufleet.bench.runs import NCCL, Job, Outcome
+from gpufleet.bench.runs import FIO, NCCL, Job, Outcome
 from speed.tool_output import fio_json, nccl_log
 
 LOG = nccl_log("ab")
@@ -72,3 +72,30 @@ def test_in_a_campaign_a_missing_gpu_counts_against_the_node_and_a_leftover_proc
     (tmp_path / "log").write_text(KILLED + HEAD + cuda(error))
     (run,) = read_job(tmp_path, Job("log", NCCL, "all_reduce", ("a", "b"), exit_code=2), {})
     assert run.outcome is outcome
+
+
+FULL = "fio: io_u error on file /d/a: No space left on device: write offset=0, buflen=4096\n"
+BROKEN = "fio: io_u error on file /d/b: Input/output error: write offset=0, buflen=4096\n"
+FIO_RESULT = "a: (groupid=0, jobs=2): err= 0: pid=7\n  read: IOPS=9k, BW=36MiB/s\nRun status group 0 (all jobs):\n"
+
+
+@pytest.mark.parametrize(
+    ("log", "outcomes"),
+    [
+        (FULL, ["invalid"]),
+        (FULL + BROKEN, ["fail"]),
+        ("fio: pid=7, err=5/file:io_u.c:9\nfio: pid=8, err=28/file:io_u.c:9\n", ["fail"]),
+        ("fio: pid=8, got signal=7\n" + FIO_RESULT, ["pass", "fail"]),
+    ],
+    ids=range(4),
+)
+def test_a_full_disk_is_a_mistake_but_an_io_error_or_a_dead_worker_is_not(read, log, outcomes):
+    assert [run.outcome.value for run in read(log)] == outcomes
+
+
+def test_a_launchers_error_is_not_put_down_to_a_tool_that_may_not_have_run(read, tmp_path):
+    logs = (NO_SLOTS, "+ mpirun all_reduce_perf -b 8\n" + NO_SLOTS, "invalid size specified for 'maxbytes'")
+    assert [run.tool for log in logs for run in read(log)] == ["launcher", NCCL, NCCL]
+    (tmp_path / "log").write_text("srun: error: Unable to create step for job 7: Memory required is not available")
+    (run,) = read_job(tmp_path, Job("log", FIO, "seq-read", ("a",), exit_code=1), {})
+    assert (run.tool, run.outcome) == (FIO, Outcome.INVALID)

@@ -5,6 +5,8 @@ from itertools import combinations
 import pytest
 
 from gpufleet.bench.campaign.dispatch import ended
+from gpufleet.bench.campaign.settings import Machine, Settings
+from gpufleet.bench.campaign.standing import Standing, updated
 from gpufleet.bench.capacity import Wiring
 from gpufleet.bench.criteria import Criteria
 from gpufleet.bench.judge import judge
@@ -91,3 +93,16 @@ def test_a_campaign_keeps_only_the_telling_lines_and_reads_the_same(read, tmp_pa
     assert [run] == read(text)
     assert (len(run.points), [route.host for route in run.routes]) == (11, ["a", "b"])
     assert output.read_text().count("NCCL INFO") == 7
+
+
+@pytest.mark.parametrize(
+    ("own", "others", "verdict"),
+    [(STAGED, STAGED, Verdict.OK), (STAGED, DIRECT, Verdict.BAD), (SOCKETS, SOCKETS, Verdict.BAD)],
+)
+def test_a_repaired_node_passes_its_retest_where_no_node_has_gpudirect(read, own, others, verdict):
+    text = "".join(log(**{host: own if host == "a" else others for host in pair}) for pair in combinations("abcd", 2))
+    settings = Settings(dict.fromkeys("abcd", Machine("h100x8")), {"full": None}, "full")
+    before = {"a": Standing(Verdict.BAD, "full", 0)}
+    after = updated(before, judge(read(text), Criteria()), "full", settings, now=1)
+    assert after["a"].verdict is verdict
+    assert after["b"].verdict is (Verdict.OK if others is DIRECT else Verdict.SUSPECT)

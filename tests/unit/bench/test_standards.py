@@ -128,3 +128,12 @@ def test_noise_alone_singles_out_no_node(share):
     for seed in range(10):
         assert len(every_pair(Cluster.healthy(17, Random(seed)).spoil_links(share)).hosts(Verdict.OK)) == 17
     assert len(adaptive(Cluster.healthy(32, Random(1))).hosts(Verdict.OK)) == 32
+
+
+def test_a_path_that_changes_from_job_to_job_does_not_keep_peers_apart(read):
+    traced = "+ NCCL_LOG=./logs/7.txt NCCL_TOPO_FILE=/proc/self/fd/58 NCCL_GRAPH_FILE=/a NCCL_NET_PLUGIN=/b\n"
+    assert read(traced + nccl_log("ab"))[0].settings == ("NCCL_GRAPH_FILE=/a", "NCCL_NET_PLUGIN=/b")
+
+
+def test_a_fio_job_that_failed_is_not_excused_by_another_file_system(read):
+    assert judge(read(fio_json(2e9) + fio_json(1e8, error=5)), Criteria()).findings == []

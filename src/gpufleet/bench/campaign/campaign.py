@@ -18,7 +18,7 @@ from gpufleet.bench.campaign.store import Brief, Store
 from gpufleet.bench.judge import judge_campaign
 from gpufleet.bench.read import read_results
 from gpufleet.bench.results import Manifest
-from gpufleet.bench.verdicts import Report, Verdict
+from gpufleet.bench.verdicts import Report
 from gpufleet.control.client import Client, UnavailableError
 from gpufleet.control.metrics import MetricsFile
 from gpufleet.errors import UserError
@@ -110,7 +110,7 @@ def _publish(report: Report, brief: Brief, store: Store) -> None:
     earlier = {host: each for host, each in standing.load(store.standing).items() if host in brief.settings.machines}
     standings = standing.updated(earlier, report, suite, brief.settings, now)
     for host, owed in standing.suites_owed(standings, suites).items():
-        if host in report.hosts(Verdict.OK):
+        if host in report.passed:
             progress.say(f"{host} counts as bad until it passes all of the suite {owed}, beside two good nodes")
     standing.save(store.standing, standings)
     MetricsFile(store.metrics).write(standing.metrics(standings, report, now))

@@ -92,7 +92,7 @@ class Schedule:
             return
         nodes = self._gpu_nodes()
         report = judge(self.runs(), self.criteria, nodes=nodes)
-        doubted = {*report.hosts(Verdict.BAD), *report.hosts(Verdict.SUSPECT)}
+        doubted = {*report.hosts(Verdict.BAD), *report.hosts(Verdict.SUSPECT)} - set(report.passed)
         for hardware in dict.fromkeys(nodes.values()):
             hosts = [host for host in nodes if nodes[host] == hardware and host not in doubted]
             for size in sorted({min(2**power, len(hosts)) for power in range(1, len(hosts).bit_length() + 1)} - {1}):

@@ -62,15 +62,18 @@ def updated(standings: Standings, report: Report, suite: str, settings: Settings
     """A pass counts only if every test gave a result: good storage says nothing of a network that went untested."""
     owed, result = suites_owed(standings, settings.suites), dict(standings)
     unanswered = {host for run in report.runs if run.outcome.status is Status.UNKNOWN for host in run.hosts}
+    passed = set(report.passed) - unanswered
     for host, node in report.nodes.items():
         was_bad = host in standings and standings[host].verdict is Verdict.BAD
-        has_passed = node.verdict is Verdict.OK and host not in unanswered and owed.get(host, suite) == suite
+        has_passed = host in passed and owed.get(host, suite) == suite
         if was_bad and not _had_good_peers(host, standings, report, settings):
             has_passed = False
         if node.verdict is Verdict.BAD:
             result[host] = Standing(node.verdict, owed.get(host, suite), now, node.finding)
-        elif has_passed or (node.verdict is Verdict.SUSPECT and not was_bad):
-            result[host] = Standing(node.verdict, suite, now)
+        elif node.verdict is Verdict.SUSPECT and not was_bad:
+            result[host] = Standing(Verdict.SUSPECT, suite, now)
+        elif has_passed:
+            result[host] = Standing(Verdict.OK, suite, now)
     return result
 
 
@@ -79,7 +82,7 @@ def _had_good_peers(host: str, standings: Standings, report: Report, settings: S
     hardware = settings.machines[host].hardware
     alike = {other for other, machine in settings.machines.items() if machine.hardware == hardware}
     good = alike - {other for other, each in standings.items() if each.verdict is Verdict.BAD}
-    return len(good.intersection(report.hosts(Verdict.OK))) >= min(_PEERS_FOR_A_PASS, len(good))
+    return len(good.intersection(report.passed)) >= min(_PEERS_FOR_A_PASS, len(good))
 
 
 def hand_over(standings: Standings, submit: Callable[[dict[str, Finding], list[str]], None]) -> Standings:

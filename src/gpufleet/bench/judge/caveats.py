@@ -26,7 +26,7 @@ def caveats(runs: Sequence[Run], comparisons: Sequence[Comparison], criteria: Cr
 
 def may_mix_filesystems(comparison: Comparison) -> bool:
     """A campaign knows where fio ran. Other logs tell only if the job names a whole path."""
-    runs = [run for result in comparison.results for run in result.runs]
+    runs = [run for result in comparison.results if result.figure for run in result.runs]
     if comparison.kind.tool != FIO or comparison.kind.filesystem or len(runs) < 2:
         return False
     paths = {run.path for run in runs}

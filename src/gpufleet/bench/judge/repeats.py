@@ -15,6 +15,7 @@ from gpufleet.hostlist import fold
 
 _MOST_EVIDENCE = 4
 _NEXT_STEP = "report on the newest logs alone, or run the test again"
+_CHECK_THE_NODE = "check its NICs and cables; if old logs lie among these, report on the newest logs alone"
 
 
 def doubt_poor_repeats(comparison: Comparison, conclusion: Conclusion) -> None:
@@ -55,7 +56,7 @@ def doubt_poor_links(comparison: Comparison, conclusion: Conclusion) -> None:
         if conclusion.nodes[host] == PASSED:
             summary = f"{comparison.kind.title}: poor with {poor[host]} of {partners[host]} partners"
             results = [result for result in comparison.results if result.hosts in links and host in result.hosts]
-            conclusion.nodes[host] = NodeVerdict(Verdict.SUSPECT, summary, evidence_of(results), _NEXT_STEP)
+            conclusion.nodes[host] = NodeVerdict(Verdict.SUSPECT, summary, evidence_of(results), _CHECK_THE_NODE)
 
 
 def _sunk_below_the_baseline(comparison: Comparison, repeated: list[Result]) -> list[Finding]:

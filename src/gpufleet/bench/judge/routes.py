@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from gpufleet.bench.criteria import Criteria
@@ -25,6 +24,7 @@ class _Detour(NamedTuple):
     summary: str
     next_step: str
     advice: str
+    is_like_its_peers: bool = False  # never on sockets, where no RDMA port was tested
 
 
 _SOCKETS = _Detour(
@@ -67,7 +67,7 @@ def _detours(runs: Sequence[Run], criteria: Criteria) -> Iterator[tuple[_Detour,
             if route.on_sockets and has_rdma:
                 yield _SOCKETS, route
             elif _lacks_gpudirect(run, route, others_go_direct):
-                yield _NO_GPUDIRECT, route
+                yield _NO_GPUDIRECT._replace(is_like_its_peers=not others_go_direct), route
 
 
 def _lacks_gpudirect(run: Run, route: Route, others_go_direct: bool) -> bool:
@@ -80,8 +80,10 @@ def _lacks_gpudirect(run: Run, route: Route, others_go_direct: bool) -> bool:
 
 def _explained(node: NodeVerdict, detour: _Detour, route: Route) -> NodeVerdict:
     if node.verdict is Verdict.OK:
-        return NodeVerdict(Verdict.SUSPECT, detour.summary, next_step=detour.next_step)
+        return NodeVerdict(
+            Verdict.SUSPECT, detour.summary, next_step=detour.next_step, is_like_its_peers=detour.is_like_its_peers
+        )
     if node.verdict is Verdict.UNTESTED:
         return node
     evidence = (*route.evidence, *node.evidence) if node.verdict is Verdict.BAD else node.evidence
-    return replace(node, summary=f"{detour.summary}; {node.summary}", evidence=evidence, next_step=detour.next_step)
+    return NodeVerdict(node.verdict, f"{detour.summary}; {node.summary}", evidence, detour.next_step, node.rails)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import errno
+import os
 import re
 from dataclasses import replace
 
@@ -16,7 +18,10 @@ _RESULT = re.compile(r"(?:<(\S+)> )?(.+?): \(groupid=([0-9]{1,9}), jobs=\d+\): e
 _VERSION_3 = re.compile(rf"(read|write|mixed)\s*: IOPS={_FIGURE}, BW={_FIGURE}(i?)")
 _VERSION_2 = re.compile(rf"(read|write|mixed)\s*: io=[^,]+, bw={_FIGURE}(i?)B/s, iops={_FIGURE}")
 _VERSION = re.compile(r"fio[- ]\d+\.\d\S*$")
-_ERROR = re.compile(r"fio: (?:pid=\d+, err=(?P<errno>[0-9]{1,9})|io_u error|failed )")
+_ERROR = re.compile(
+    r"fio: (?:pid=\d+, err=(?P<errno>[0-9]{1,9})|pid=\d+, got signal|io_u error(?:.*?: (?P<words>[^:]+))?|failed )"
+)
+_ERRNO_OF_WORDS = {os.strerror(code): code for code in errno.errorcode}
 _ADDED_UP = "terse lines of one name were added up as clones: if they are repeats, put each in its own file"
 _POWERS = {"": 0, "K": 1, "M": 2, "G": 3, "T": 4, "P": 5}
 
@@ -32,6 +37,7 @@ class FioText:
         self._errors: list[str] = []
         self._awaited: str | None = None  # a job that was declared, while no result has followed
         self._mistake: Mistake | None = None
+        self._has_fault = False  # which no mistake beside it may hide
         self._terse: TerseLine | None = None  # the last of the lines that self._jobs come from
         self._line = 0
 
@@ -83,7 +89,9 @@ class FioText:
         elif "terminating on signal" in line:
             self.interrupted = "it was interrupted"
         elif error := _ERROR.match(line):
-            self._error(number, line, mistakes.OF_FIO_ERRNO.get(int(error["errno"] or 0)))
+            code = int(error["errno"] or _ERRNO_OF_WORDS.get(error["words"], 0))
+            self._error(number, line, mistakes.OF_FIO_ERRNO.get(code))
+            self._has_fault |= code not in (0, *mistakes.OF_FIO_ERRNO)
 
     def _error(self, number: int, line: str, mistake: Mistake | None) -> None:
         self._errors, self._line = [*self._errors, line[:300]][:3], number
@@ -107,13 +115,13 @@ class FioText:
         if self._terse and not self._terse.disks and len(runs) < len(self._jobs):
             runs = [replace(run, notes=(_ADDED_UP,)) for run in runs]
         if self._errors and not any(job.error for job in self._jobs):
-            outcome = Outcome.INVALID if self._mistake else Outcome.FAIL
-            problem = self._mistake.cause if self._mistake else "stopped with an error"
-            runs.append(Run(self._file, FIO, self._awaited, outcome, problem, self._mistake, tuple(self._errors)))
+            mistake = None if self._has_fault else self._mistake
+            outcome, problem = (Outcome.INVALID, mistake.cause) if mistake else (Outcome.FAIL, "stopped with an error")
+            runs.append(Run(self._file, FIO, self._awaited, outcome, problem, mistake, tuple(self._errors)))
         elif self._awaited and not runs:
             runs.append(Run(self._file, FIO, self._awaited, Outcome.INCOMPLETE, "it started, and reported nothing"))
         self._runs += [(self._line, run) for run in runs]
-        self._jobs, self._errors, self._awaited = [], [], None
+        self._jobs, self._errors, self._awaited, self._has_fault = [], [], None, False
         self._mistake = self._terse = None
 
 

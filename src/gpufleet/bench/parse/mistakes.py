@@ -7,6 +7,7 @@ import re
 from gpufleet.bench.runs import Mistake
 
 _CUDA = r"(?:CUDA|Cuda) failure [^']{0,80}'"
+_BAD_OPTION = ": (?:unrecognized|invalid|Error: unknown) option"
 
 
 class Mistakes:
@@ -20,6 +21,9 @@ class Mistakes:
         return next(mistake for message, mistake in self._mistakes if message.search(line))
 
 
+REFUSED_FLAGS = Mistake("nccl-tests refused its flags", "Check them against its --help")
+
+# Every line is searched for these. That is quick only while each alternative begins with a plain letter.
 BEFORE_THE_HEADER = Mistakes(
     {
         r"not enough slots available|All nodes which are allocated for this job are already filled"
@@ -31,18 +35,18 @@ BEFORE_THE_HEADER = Mistakes(
             "Slurm refused the request", "Check the partition, the account, and the numbers of nodes, tasks and GPUs"
         ),
         r"appears to have been direct launched|not built with SLURM's PMI|PMI2?_Init failed"
-        r"|Invalid MPI (?:type|plugin)|[Cc]annot (?:create context|load PMIx library|find mpi plugin)"
+        r"|Invalid MPI (?:type|plugin)|annot (?:create context for mpi|load PMIx library|find mpi plugin)"
         r"|Couldn't find the specified plugin name for mpi": Mistake(
             "MPI and Slurm share no process manager", "Choose one from `srun --mpi=list`, or use mpirun"
         ),
         r"detected an attempt to run as root": Mistake(
             "mpirun refuses to run as root", "Run it as a user, or add --allow-run-as-root"
         ),
-        r"(?:mpirun|mpiexec|prterun) was unable to (?:launch|find) the specified|execvp error on file"
+        r"was unable to (?:launch|find) the specified (?:application|executable)|execvp error on file"
         r"|symbol lookup error: |version `\w{1,20}_[\d.]+' not found": Mistake(
             "the program or one of its libraries is missing or of another version", "Check its path and modules"
         ),
-        r"(?:srun|mpirun|mpiexec|prterun): (?:unrecognized|invalid|Error: unknown) option"
+        rf"srun{_BAD_OPTION}|mpirun{_BAD_OPTION}|mpiexec{_BAD_OPTION}|prterun{_BAD_OPTION}"
         r"|unable to open the hostfile|requested component was not found"
         r"|No components were able to be opened in the pml": Mistake(
             "the launcher refused its options", "Check its flags, its host file and its MCA settings"
@@ -51,7 +55,7 @@ BEFORE_THE_HEADER = Mistakes(
             "mpirun could not log in to a node", "Check the host names and ssh keys, or use srun"
         ),
         r"invalid sizes? (?:specified )?for '|Option -\w \([\w ]+\) requires NCCL|requires enabling symmetric memory"
-        r"|device_cta_count \(-V\) must": Mistake("nccl-tests refused its flags", "Check them against its --help"),
+        r"|device_cta_count \(-V\) must": REFUSED_FLAGS,
         r"An error occurred in MPI_Init|Fatal error in (?:PMPI|MPI|internal)_Init"
         r"|unable to reliably start one or more daemons": Mistake(
             "MPI did not start", "Check that every node has the same MPI, and try a small MPI program", may_be_node=True
@@ -124,12 +128,12 @@ _FIO_LIMIT = Mistake("it met a limit on memory or open files", "Lower numjobs an
 
 OF_FIO = Mistakes(
     {
-        r"^fio: (?:engine \S+ not loadable|failed to load engine)": _FIO_ENGINE,
-        r"^fio: (?:\S+ is not a directory|failed to create dir|file creation disallowed)": _FIO_PATH,
-        r"^fio: (?:failed parsing|unrecognized option|job \S+ dropped|unable to open '.*' job file|size too small"
+        r"fio: (?:engine \S+ not loadable|failed to load engine)": _FIO_ENGINE,
+        r"fio: (?:\S+ is not a directory|failed to create dir|file creation disallowed)": _FIO_PATH,
+        r"fio: (?:failed parsing|unrecognized option|job \S+ dropped|unable to open '.*' job file|size too small"
         r"|option (?:<.*> outside of|\S+ requires an argument)|job <.*> has write|blocksize is larger"
         r"|bad terse version|invalid output format|.* are (?:mutually exclusive|not compatible))"
-        r"|^Bad option <|^No jobs?(?:\(s\))? defined|: you need to specify (?:size|valid offset)=": _FIO_OPTIONS,
+        r"|Bad option <|No jobs?(?:\(s\))? defined$|: you need to specify (?:size|valid offset)=": _FIO_OPTIONS,
     }
 )
 

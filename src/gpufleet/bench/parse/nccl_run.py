@@ -36,6 +36,7 @@ class Row(NamedTuple):
 @dataclass
 class NcclRun:
     line: int = 0
+    tool: str = NCCL
     test: str | None = None
     preamble: Preamble = field(default_factory=Preamble)
     log: NcclLog = field(default_factory=NcclLog)
@@ -75,7 +76,7 @@ class NcclRun:
         unchecked = self.rows and all(wrong is None for row in self.rows for wrong in row.wrong)
         return Run(
             file=file,
-            tool=NCCL,
+            tool=NCCL if self.test else self.tool,
             test=self.test,
             outcome=outcome,
             problem=problem,

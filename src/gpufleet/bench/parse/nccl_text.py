@@ -12,7 +12,7 @@ from gpufleet.bench.parse.nccl_run import NOT_MPI, NcclRun, collective_of
 from gpufleet.bench.parse.nccl_table import Table
 from gpufleet.bench.parse.numbers import number
 from gpufleet.bench.parse.preamble import Preamble
-from gpufleet.bench.runs import GpuDirect, Mistake, Run
+from gpufleet.bench.runs import LAUNCHER, NCCL, GpuDirect, Mistake, Run
 from gpufleet.bench.tuning import nccl_variables
 
 LAUNCHER_ERROR = re.compile(
@@ -37,8 +37,10 @@ _MESSAGE = re.compile(
     r"\s+device\s+\d+\s+\[[^\]]*\]\s*(?P<gpu>.*)"
     r"|(?P<heading>(?:size\s+count|bytes\s+N)\s+type\s.*))"
 )
+# People delete it when they paste, since Markdown takes it for a heading.
+_WITHOUT_ITS_HASH = re.compile(r"nThread |Using devices$|Rank |size |Collective test |nccl-tests version ")
 _FOOTER = re.compile(
-    r"(?:Out of bounds values\s*:\s*(?P<wrong>\d+)|Avg bus bandwidth\s*:\s*(?P<average>\S+))(?P<word>.*)"
+    r"(?:Out of bounds values\s*:\s*(?P<wrong>\d+)|Avg bus bandwidth\s*:\s*(?P<average>[^\s`]+))(?P<word>.*)"
 )
 _USAGE = re.compile(r"USAGE: (\S*_perf\w*)")
 _ONE_NIC = re.compile(r"NCCL_IB_HCA set (?:by environment )?to =?(\w+_\d+)(?::\d)?\.?$")
@@ -60,6 +62,8 @@ class NcclText:
 
     def feed(self, number: int, line: str, task: int) -> None:
         self._line = number
+        if _WITHOUT_ITS_HASH.match(line):
+            line = f"# {line}"
         if "#" in line and (message := _MESSAGE.search(line)):
             self._message(message, task)
         elif ("bounds" in line or "Avg" in line) and (footer := _FOOTER.search(line)):
@@ -133,6 +137,8 @@ class NcclText:
         if footer["wrong"]:
             run.out_of_bounds |= failed or footer["wrong"].strip("0") != ""
             return
+        if run.average and run.average == number(footer["average"]) and run.hosts and not run.invalid:
+            return  # somebody quotes it
         if run.ended:
             self._untangle()
         run.ended, run.average, run.below_minimum = True, number(footer["average"]), failed
@@ -185,7 +191,7 @@ class NcclText:
         """A run that has listed its ranks was launched, so this is the next one."""
         if not self._runs or self._runs[-1].hosts or self._runs[-1].rows or self._runs[-1].ended:
             self._step = _END
-            self._reach(_END)
+            self._reach(_END).tool = NCCL if mistake is mistakes.REFUSED_FLAGS else LAUNCHER
         self._runs[-1].mistake = self._runs[-1].mistake or mistake
         self._runs[-1].add_error(line)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from statistics import median
@@ -18,6 +19,7 @@ LEFT, RIGHT, TOP, BOTTOM = 70, 24, 12, 26
 
 _MOST_LINES = 8  # the page has this many colours
 _MOST_TICKS = 6
+_ELEMENT_SIZE = re.compile(r", \d+ B an element")  # in an unnamed test's variant, it grows with the ranks
 
 _Curves = Mapping[str, Mapping[int, float]]  # bytes a second along the x axis, by the curve's name
 
@@ -74,7 +76,8 @@ def by_node_count(comparisons: Sequence[Comparison]) -> Iterator[Chart]:
             per_node = f"{counted(kind.ranks // kind.nodes, 'GPU')} a node"
             size = units.size(2 ** round(math.log2(kind.size)))  # some collectives round it to a multiple of the ranks
             curves = charts[", ".join(filter(None, (per_node, size, kind.hardware)))]
-            curves[kind.title][kind.nodes] = comparison.typical
+            name = kind.title if kind.test else f"{kind.title}, {_ELEMENT_SIZE.sub('', kind.variant)}"
+            curves[name][kind.nodes] = comparison.typical
     for title, curves in charts.items():
         yield from _charts(title, {name: curve for name, curve in curves.items() if len(curve) > 1}, str)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from gpufleet.bench.compare import Comparison
-from gpufleet.bench.runs import FIO, NCCL, TRAINING, Run, Training
+from gpufleet.bench.runs import FIO, LAUNCHER, NCCL, TRAINING, Run, Training
 from gpufleet.bench.show.summary import change_from_baseline, headline, notes
 from gpufleet.bench.tuning import in_effect
 from gpufleet.bench.verdicts import Report
@@ -53,7 +53,7 @@ def run_as_json(run: Run) -> dict[str, Any]:
         "test": run.test,
         "status": run.outcome.value,
         "hosts": list(run.hosts),
-        **{NCCL: _collective, FIO: _transfers, TRAINING: _training}[run.tool](run),
+        **{NCCL: _collective, LAUNCHER: _collective, FIO: _transfers, TRAINING: _training}[run.tool](run),
         "hardware": run.hardware,
         "variant": run.variant,
         "settings": list(in_effect((*run.settings, *run.logged_settings))),

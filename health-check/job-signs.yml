@@ -182,6 +182,7 @@ signal:
     - '\(core dumped\)'
     - '\*\*\* Process received signal \*\*\*'
     - ': line \d+: +\d+ (?P<how>[A-Z]\w+)' # bash, for any signal
+    - 'slurm_script ?: \w{1,10} \d+ ?: +\d+ (?P<how>[^\W\d]+)' # the same, in another language
     - 'zsh: (?:killed|abort|terminated|bus error) '
     - 'CPU time limit exceeded'
     - 'File size limit exceeded'
@@ -195,7 +196,10 @@ shell:
     - '(?P<how>Killed)(?: {2,}\S.*| python.*|: 9)? *$'
     - '(?P<how>Aborted)(?: {2,}\S.*|!)? *$'
     - '(?P<how>Terminated)(?: {2,}\S.*)? *$'
-  unless: '[A-Za-z:] (?<!\d: )(?<!\]: )(?:Killed|Aborted|Terminated)'
+    - '(?P<how>Hangup)(?: {2,}\S.*)? *$'
+    - '(?P<how>Quit)(?<!\wQuit)(?: {2,}\S.*)? *$'
+    - '\^C$'
+  unless: '[A-Za-z:] (?<!\d: )(?<!\]: )(?:Killed|Aborted|Terminated|Hangup|Quit|\^C)'
 child:
   summary: A program's report of its child, which it may survive
   kind: death
@@ -277,6 +281,7 @@ complaint:
     - 'illegal memory access.*'
     - 'unspecified launch failure.*'
     - 'rror(?<=\b[Ee]rror)(?: ?\(?-?\d+\)?)? ?[:!] *[^\d\s.-].*'
+    - 'Error(?<!\wError)(?<![A-Za-z] Error)[.!]?$'
     - 'Error(?<!\wError) (?:in|at|while|when|executing|occurred|during|from|code) .*'
     - 'Error(?:\(["'']| \[CUDA\]: |(?<=\] Error) [1-9]).*' # an exception's repr, Triton and make
     - 'error (?:occurred|has occurred|was raised|was encountered)\b.*'

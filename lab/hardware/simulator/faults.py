@@ -136,7 +136,7 @@ FAULTS = {
     ),
     "roce-cable": Fault(
         "A RoCE port's symbol errors keep growing.",
-        effect=partial(system.count_up, fabric.ethtool_answer(_PORT), 200, "rx_symbol_err_phy"),
+        effect=partial(system.count_up, fabric.ethtool_answer(_PORT), 2000, "rx_symbol_err_phy"),
     ),
     "roce-pfc-off": Fault("A RoCE port has no priority flow control.", port={"has_pfc": False}),
     "roce-mtu": Fault("The RoCE ports have another MTU than those of the other nodes.", ports={"mtu": 1500}),

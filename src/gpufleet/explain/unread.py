@@ -43,7 +43,7 @@ _BROKEN = re.compile(
 _TROUBLE = re.compile(
     rf"\b(?:FAIL(?:ED|URE)?|ERROR|FATAL|CRITICAL|FAULTY|UNREACHABLE|DEGRADED)\b{_NOT_NONE}"
     r"|(?:^|[:|] +)(?i:error:|fatal:|fail(?:ed|ure)|unable to|cannot|critical|degraded|unhealthy|unknown error)"
-    r"|[:|] +(?:Fail|Down)\b|\d[,;] *(?:Yes|Reset|Reboot|Active|Drain)\b"
+    r"|[:|] +(?:Fail|Down)\b|\bstate DOWN\b(?! mode| group)|\d[,;] *(?:Yes|Reset|Reboot|Active|Drain)\b"
     r"|(?<![a-z])(?i:(?:err(?:or|_)|fail|(?<!de)fault|discard|critical)[\w ]{0,40}(?:[:=]|\{[^{}]*\}) *(?:0x0*)?[1-9])"
     r"|^(?=.*D)[UDX_](?: [UDX_]){3,}$"  # a link that is down, in dcgmi nvlink -s
     r"|\bssh: |exited with exit code|command timeout|command not found|Segmentation fault|core dumped"

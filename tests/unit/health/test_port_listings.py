@@ -97,3 +97,8 @@ def test_a_gid_gives_back_its_ipv4_address(address):
 def test_ethtool_is_read_whatever_follows(count, rest):
     text = f"NIC statistics:\n     rx_packets: 1\n     rx_crc_errors_phy: {count}\n     rx_discards_phy: N/A\n{rest}"
     assert roce.statistics(text) == {"rx_crc_errors_phy": count}
+
+
+def test_a_link_that_is_down_counts_though_its_line_is_cut_off(explain):
+    listing = "link mlx5_0/1 state ACTIVE physical_state LINK_UP netdev eth0\nlink mlx5_1/1 state DOWN phys\n"
+    assert explain(listing)["status"] != "ok"

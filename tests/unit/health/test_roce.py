@@ -84,7 +84,8 @@ def node(fake, monkeypatch):
         ({"rp_cnp_ignored": 100}, ["warn roce-config fix-config"]),
         ({"rx_icrc_encapsulated": 10**6}, ["warn port-errors none"]),
         ({"rx_crc_errors_phy": 120}, ["warn port-errors repair"]),
-        ({"rx_crc_errors_phy": 120, "rx_symbol_err_phy": 120}, ["fail port-errors repair"]),
+        ({"rx_crc_errors_phy": 1199, "rx_symbol_err_phy": 1199}, ["warn port-errors repair"]),
+        ({"rx_crc_errors_phy": 1200, "rx_symbol_err_phy": 1200}, ["fail port-errors repair"]),
         ({"link_down_events_phy": 2}, ["warn link-loss none"]),
         ({"link_down_events_phy": 3}, ["warn link-flap repair"]),  # or three restarts of the network
         ({"rx_discards_phy": 10_000}, []),  # of TCP, since no RoCE packet has passed
@@ -225,7 +226,7 @@ def test_each_cable_under_a_vlan_on_a_bond_is_judged_by_itself(node):
     node.stack("bond0", "right", bond=True)
     node.cable("right", rx_symbol_err_phy=10**6)  # it joins with its old total
     assert node.look() == []
-    node.cable("eth1", rx_symbol_err_phy=500)
+    node.cable("eth1", rx_symbol_err_phy=5000)
     node.fake.write("sys/class/net/right/operstate", "down\n")
     node.look()
     assert node.summaries == ["mlx5_1/1 (eth1) has growing error counters", "right is down, in the bond of mlx5_1/1"]

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from gpufleet.explain import explain
 from gpufleet.findings import Status
 from gpufleet.hardware import Hardware
+from gpufleet.health.kernel.lines import Line
 
 FAULT = "NVRM: Xid (PCI:0000:3b:00): 79, pid=1, name=x, GPU has fallen off the bus."
 BOOT = "Linux version 6.1.0-18-amd64 (a@b) #1"
@@ -225,3 +226,16 @@ def test_links_go_down_while_a_host_boots_even_in_a_log_without_uptimes():
 def test_a_jump_in_one_hosts_sequence_numbers_is_a_loss(records, evidence):
     findings = explain([f"{record},5,-;eth0: renamed" for record in records], Hardware()).findings
     assert [line for finding in findings for line in finding.evidence] == evidence
+
+
+@given(
+    st.sampled_from(
+        ["[   12.500000] ", "[Mon Mar  3 10:00:00 2025] ", "3,41,12500000,-;", "Mar  3 10:00:00 a1 kernel: "]
+    ),
+    st.sampled_from([FAULT, BOOT, "[T12] nvme0: gone", " indented", "kernel: x", "[drm] ready", ""]),
+)
+def test_the_quick_ways_to_read_a_line_agree_with_the_general_one(prefix, message):
+    def fields(line):
+        return line.message, line.level, line.sequence, line.uptime_s, line.moment, line.host_names, line.is_from_kernel
+
+    assert fields(Line(prefix + message)) == fields(Line(f"> {prefix}{message}"))

@@ -57,10 +57,15 @@ _PREFIX = _prefix_pattern(f"{_RFC_5424}|{_SYSLOG}|{_LEVEL}|{_RELAY}")
 # Looking for syslog's tag takes most of the time, and few lines of dmesg have the word.
 _PREFIX_WITHOUT_SYSLOG = _prefix_pattern(f"(?!)(?P<monotonic>)|{_LEVEL}|{_RELAY}")
 _IS_UNSTAMPED = re.compile(_UNSTAMPED)
-# Nearly all long logs are plain dmesg or syslog, which this reads in a third of the time.
+# Nearly all long logs are plain syslog, dmesg, dmesg -T or /dev/kmsg, which these read in a third of the time.
 _COMMON = re.compile(
     r"(?:((?:[A-Z][a-z][a-z] [ \d]\d |\d{4}-\d\d-\d\dT)\d\d:\d\d:\d\d\S*) ([\w.-]+) kernel: |(?=\[))"
     r"(?:\[ *(\d+\.\d+)\] )?(?![\[ ])(.*)",
+    re.DOTALL,
+)
+_ALSO_COMMON = re.compile(
+    r"(?:(\[[A-Z][a-z][a-z] [A-Z][a-z][a-z] [ \d]\d \d\d:\d\d:\d\d \d{4}\]) |(\d{1,4}),(\d{1,20}),(\d{1,20}),-;)"
+    r"(?![\[ ])(.*)",
     re.DOTALL,
 )
 _BOOT = re.compile(r"Linux version \d+\.\d+\S* \(|-- (?:Reboot|Boot [0-9a-f]{32}) --$")
@@ -95,7 +100,12 @@ class Line:
             if host or "kernel" not in text:
                 return
         self._date = self._uptime = ""
-        self._read_any_form(text)
+        if "kernel" in text or not (common := _ALSO_COMMON.match(text)):
+            self._read_any_form(text)
+            return
+        self._date, priority, sequence, microseconds, self.message = common.groups("")
+        if sequence:
+            self.level, self.sequence, self._uptime = int(priority), int(sequence), f"{microseconds}e-6"
 
     def _read_any_form(self, text: str) -> None:
         prefix = (_PREFIX if "kernel" in text else _PREFIX_WITHOUT_SYSLOG).match(text)

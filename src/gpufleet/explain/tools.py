@@ -34,7 +34,10 @@ def smi_query(text: str, expected: Hardware, reading: Reading) -> None:
 
 
 def smi_table(text: str, expected: Hardware, reading: Reading) -> None:
-    _add_gpus("nvidia-smi's table", gpu_text.table(text), expected, reading)
+    listing = gpu_text.table(text)
+    _add_gpus("nvidia-smi's table", listing, expected, reading)
+    if listing and "No running processes found" in text and not reading.is_from_a_job:
+        reading.findings += tools.memory_of_no_process(listing.gpus)
 
 
 def smi_csv(text: str, expected: Hardware, reading: Reading) -> None:

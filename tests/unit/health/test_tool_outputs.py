@@ -338,3 +338,17 @@ def test_fabric_managers_rotated_logs_may_come_in_any_order(explain, start, expe
         "[Jan 12 2026 04:11:07] [ERROR] [tid 7] detected NVSwitch fatal error 20034 on fid 0\n",
     ]
     assert explain("".join(lines[::order]))["status"] == expected
+
+
+@pytest.mark.parametrize(
+    ("used", "below", "expected"),
+    [
+        ("79000", "|  No running processes found  |", ["warn gpu-busy none"]),
+        ("  900", "|  No running processes found  |", []),  # older drivers count what they reserve
+        ("79000", "|  0  N/A  N/A  4242  C  python  78990MiB |", []),
+        ("79000", "|  No running processes found  |\nstep 10 loss 2.3", []),  # a job's container hides its own
+    ],
+)
+def test_memory_that_no_listed_process_holds(verdicts, repository, used, below, expected):
+    healthy = (repository / "tests/unit/cases/table-power-err.txt").read_text().replace("ERR!", " 70W")
+    assert verdicts(f"{healthy.replace('    1MiB', f'{used}MiB')}\n| Processes: |\n{below}\n") == expected

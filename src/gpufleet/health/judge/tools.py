@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from gpufleet import data
 from gpufleet.findings import Action, Finding, Status
-from gpufleet.health.devices import Burn
+from gpufleet.health.devices import Burn, Gpu
 from gpufleet.health.verdicts import fail, finding, unknown, warn
 from gpufleet.process import Output
 from gpufleet.rule_errors import reading_rule
 
 _ERRORS_FILE = "health-check/nvidia-smi.yml"
+_RESERVED_MIB = 2048  # older drivers count what they keep for themselves as used
 
 
 @dataclass(frozen=True)
@@ -94,3 +95,12 @@ def site_check(name: str, output: Output) -> Iterator[Finding]:
         yield fail("site", summary, Action.FIX_CONFIG, *evidence, soft=True)
     elif output.exit_code != 0:
         yield unknown("site", summary, *evidence)
+
+
+def memory_of_no_process(gpus: Iterable[Gpu]) -> Iterator[Finding]:
+    """For a listing that shows no process at all."""
+    for gpu in gpus:
+        if (gpu.memory_used_mib or 0) > _RESERVED_MIB:
+            summary = f"{gpu} has {gpu.memory_used_mib:,} MiB in use and no process, so a leftover one may hold it"
+            advice = "Run fuser -v /dev/nvidia* as root. A container hides processes, so run it on the node itself."
+            yield warn("gpu-busy", summary, Action.NONE, advice)

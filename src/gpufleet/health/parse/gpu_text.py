@@ -41,6 +41,7 @@ def _table_gpu(row: re.Match[str]) -> Gpu:
         address=fields.address(row["bus"]),
         name=fields.word(row["name"].strip().rpartition(" ")[0]),
         utilization=fields.whole(row["utilization"]),
+        memory_used_mib=fields.whole(row["memory"].partition("MiB")[0]),
         temperature_c=fields.whole(row["temperature"]),
         power_w=fields.number(row["power"]),
         ecc_mode="Disabled" if row["ecc"].strip() == "Off" else "",

@@ -22,6 +22,8 @@
 # needs_gpus  Harmless in a job that has no GPU.
 # needs_idle  Harmless in a job whose GPUs were seen at work.
 # needs_all_ranks  Silent if the job has trained, or if some rank was not where the others were.
+# last_resort  Tried only on a process's last error, where no other rule explains that. Of the conditions above, only
+#             `patterns` applies.
 #
 # job-signs.yml has the lines that show training, and the errors for which there is no advice.
 
@@ -296,6 +298,61 @@ checkpoint-write:
   patterns: ['PytorchStreamWriter failed writing file']
   summary: PyTorch could not write a checkpoint, most often because a disk or a quota is full
   change: see `df -h` and `quota` for its folder. If there is room, tell an admin
+storage:
+  check: disk
+  instead_of: checkpoint-write
+  patterns:
+    - '\[Errno 5\] Input/output error'
+    - '\[Errno 116\] Stale file handle'
+    - '\[Errno 108\] Cannot send after transport endpoint shutdown' # Lustre has evicted the node
+  not_after: '\bprint\(|\bstd(?:out|err)\.' # a terminal that has closed
+  unless: *handled
+  until: progress
+  summary: A file system failed under the job{where}
+  change: >-
+    probably nothing, unless another process replaced that file. Submit it again, and send this to an admin, who should
+    read the node's kernel log and check the file servers
+  action: none
+step-launch:
+  check: launch
+  patterns: ['srun: error: Task launch for \S+ failed on node (?P<node>[\w.-]+): ']
+  until: progress
+  summary: Slurm could not start the step's tasks on {node}
+  change: probably nothing. Submit it again, and send this to an admin, who should read slurmd's log on that node
+  action: none
+container:
+  check: launch
+  patterns: ['error: pyxis: {5}\S', "error: pyxis: couldn't start container"] # the first is enroot's own log
+  until: progress
+  summary: The container did not start
+  change: >-
+    read the lines of pyxis, and check the image, the mounts and the command. If it starts on other nodes, tell an admin
+  action: none
+arguments:
+  check: program
+  patterns:
+    - '\.py: error: (?:unrecognized arguments|the following arguments are required|argument -)'
+    - 'Error: Some specified arguments are not used by the HfArgumentParser'
+    - "Ambiguous value for argument '" # Hydra
+    - "Could not override '[\\w./@]+'\\."
+  until: progress
+  summary: The program refused its arguments
+  change: mend its command line in the script. Try it on one node first
+no-rendezvous:
+  check: rendezvous
+  kind: echo
+  patterns:
+    - 'The client socket has timed out after \w+ while trying to connect to'
+    - 'Timed out after \d+ seconds waiting for (?:clients|workers)'
+    - 'Timed out initializing process group in store based barrier'
+    - 'rendezvous\.api\.Rendezvous(?:Timeout|Closed)Error'
+  until: progress
+  summary: The ranks did not all meet at their rendezvous
+  change: >-
+    start as many processes as the world size says, with srun on every node. Give them all the same MASTER_ADDR and
+    MASTER_PORT, or --rdzv-endpoint and --rdzv-id, with the first node's name. If that is so, ask an admin about
+    firewalls
+  action: none
 port-taken:
   check: rendezvous
   patterns:
@@ -510,9 +567,23 @@ peer-lost:
     - 'Connection (?:closed|reset) by peer \[(?P<peer>[\w.:%-]+)\]' # gloo
     - 'Read error \[(?P<peer>[\w.:%-]+)\]:\d+: Connection reset by peer'
     - 'tasks are unhealthy \(stopped sending heartbeats\):\s.{0,99}?(?P<peer>task:(?P<missing>\d+))' # JAX
+    - 'peer process has unexpectedly disconnected\.[\s\S]{0,800}?Peer host: +(?P<peer>\S+)' # Open MPI
   until: progress
   summary: A rank{where} lost its peer {peer}, and this log does not say why
   change: look for an error in that peer's output. If there is none, ask an admin about its node and the network
+  action: none
+peer-refused:
+  check: peer-lost
+  kind: echo
+  instead_of: [nccl-timeout, peer-lost]
+  patterns:
+    - 'onnect to (?P<peer>[\w.:%-]+)<\d+> (?:failed ?:|returned) (?:Software caused conn|Connection refused)'
+  unless: 'NCCL INFO'
+  until: progress
+  summary: NCCL{where} could not connect to {peer}
+  change: >-
+    look for an error in that peer's output. If there is none, NCCL may have picked an interface that does not join the
+    nodes, so name the right one in NCCL_SOCKET_IFNAME; or ask an admin about firewalls
   action: none
 
 # A connection also fails when the process at its other end has died, so those rules are echoes.
@@ -627,3 +698,55 @@ node-failure:
   summary: A node failed under the job
   change: nothing in the job
   action: reboot
+
+# Common errors that may also be the result of one above.
+gpu-crash:
+  last_resort: true
+  patterns:
+    - '(?:an illegal (?:memory access|instruction) was encountered|unspecified launch failure)'
+    - 'CUDA_ERROR_(?:ILLEGAL_ADDRESS|ILLEGAL_INSTRUCTION|LAUNCH_FAILED)'
+  summary: A GPU kernel crashed{where}, from a bug in it or a fault of the GPU
+  change: >-
+    run it again. If it fails on other nodes too, it is a bug, and CUDA_LAUNCH_BLOCKING=1 shows the line. If only on
+    this one, ask an admin to look for an Xid in its kernel log
+  action: none
+gpu-lost:
+  check: gpu-crash
+  last_resort: true
+  patterns: ['CUDA (?:error: unknown error|unknown error)', 'CUDA_ERROR_UNKNOWN']
+  summary: CUDA gave an unknown error{where}, most often because a GPU or its driver has failed
+  change: probably nothing. Submit it again, and ask an admin to look for an Xid in that node's kernel log
+  action: none
+python-module:
+  check: program
+  last_resort: true
+  patterns: ["ModuleNotFoundError: No module named '(?P<name>[\\w.]+)'"]
+  summary: Python did not find the module {name}
+  change: activate the environment in the script, from a file system that every node has, and install the module there
+file-missing:
+  check: program
+  last_resort: true
+  patterns: ['FileNotFoundError: \[Errno 2\]', "can't open file .*\\[Errno 2\\]"]
+  summary: The program did not find a file
+  change: >-
+    check the path, and that every node has it: each has its own /tmp. If one rank writes the file, have the others
+    wait for it. If a shared file system is missing on one node, tell an admin
+  symptom: true
+open-files:
+  check: program
+  last_resort: true
+  patterns: ['Too many open files', 'received 0 items of ancdata']
+  summary: A process ran out of file descriptors
+  change: 'add `ulimit -n $(ulimit -Hn)` to the script, or use fewer DataLoader workers'
+checkpoint-damaged:
+  check: program
+  last_resort: true
+  patterns: ['PytorchStreamReader failed reading zip archive', 'SafetensorError: Error while deserializing header']
+  summary: A checkpoint is damaged, as when a job is stopped while it writes one
+  change: go on from the one before, or download it again. Write each under another name, and rename it when it is whole
+unused-parameters:
+  check: program
+  last_resort: true
+  patterns: ['Expected to have finished reduction in the prior iteration']
+  summary: Some of the model's parameters got no gradient, so DistributedDataParallel stopped
+  change: freeze them, or give it find_unused_parameters=True. TORCH_DISTRIBUTED_DEBUG=DETAIL names them

@@ -130,7 +130,7 @@ mpi:
     - 'MPI_ABORT was invoked on rank (?P<rank>\d+) in communicator MPI_COMM_WORLD'
     - 'application called MPI_Abort\(MPI_COMM_WORLD, -?\d+\) - process (?P<rank>\d+)'
     - 'Abort\([1-9]\d*\) on node (?P<rank>\d+) \(rank \d+ in comm'
-    - 'RTE has lost communication with a remote daemon'
+    - 'RTE has lost communication with a remote daemon(?:[\s\S]{0,300}?Remote daemon *: \S+ on node (?P<host>\S+))?'
 pals:
   summary: The reports of Cray's mpiexec
   kind: death

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import gcd
 
+from gpufleet.jobs.log_rules import load_log_rules
 from gpufleet.jobs.reading.culprit import Victims, suspects_among
 from gpufleet.jobs.reading.events import Death, Event
 from gpufleet.jobs.reading.origins import Origin
@@ -30,8 +31,11 @@ class Causes:
         errors = [event for event in (*known, *rest) if self._is_own_error(event)]
         deaths = self._left_by(stops, [event for event in events if event.kind is Kind.DEATH])
         self.suspects = suspects_among(errors, deaths, self.victims)
-        self.has_cause = bool(errors or self.suspects)
-        self.known = [event for event in known if not self._only_follows(event, stops)]
+        self.causes = [*errors, *self.suspects]
+        self.has_cause = bool(self.causes)
+        advised, rest = self._by_last_resort(rest)
+        self.known = [event for event in (*known, *advised) if not self._only_follows(event, stops)]
+        self.followers = [event for event in known if self._only_follows(event, stops)]
         # With no cause in sight, a timeout is itself the finding, and the rest is its result.
         self.unexplained = [] if any(event.kind is Kind.ECHO for event in self.known) else rest
 
@@ -46,6 +50,14 @@ class Causes:
 
     def _left_by(self, known: Sequence[Event], events: Sequence[Event]) -> list[Event]:
         return [event for event in events if not any(self._explains(each, event) for each in known)]
+
+    def _by_last_resort(self, events: Sequence[Event]) -> tuple[list[Event], list[Event]]:
+        """Those that such a rule knows, and the rest. It explains deaths and complaints, and no other error."""
+        events = [_with_last_resort(event) if self._is_own_error(event) else event for event in events]
+        advised = [event for event in events if event.rule]
+        errors = [event for event in events if event.kind is Kind.ERROR and not event.rule]
+        others = self._left_by(advised[-1:], [event for event in events if event.kind is not Kind.ERROR])
+        return advised, sorted([*errors, *others], key=lambda event: event.number)
 
     def _is_own_error(self, event: Event) -> bool:
         if event.kind is not Kind.ERROR:
@@ -70,6 +82,14 @@ class Causes:
     def _only_follows(self, event: Event, stops: Sequence[Event]) -> bool:
         is_stopped = any(self._progress <= stop.number < event.number for stop in stops)
         return event.kind is Kind.ECHO and (self.has_cause or is_stopped)
+
+
+def _with_last_resort(error: Event) -> Event:
+    for rule in (rule for rule in load_log_rules().values() if rule.sign.last_resort):
+        for pattern in rule.sign.patterns:
+            if match := pattern.regex.search(error.text):
+                return replace(error, rule=rule, groups=match.groupdict(""))
+    return error
 
 
 def _neighbours(events: Sequence[Event]) -> list[Origin]:

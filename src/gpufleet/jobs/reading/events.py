@@ -10,7 +10,7 @@ from itertools import islice
 
 from gpufleet.jobs.log_rules import LogRule
 from gpufleet.jobs.reading.block import Block
-from gpufleet.jobs.reading.origins import Origin, label_of, origin_of, seconds_of
+from gpufleet.jobs.reading.origins import Origin, label_of, origin_of, seconds_of, short_name
 from gpufleet.jobs.reading.signs import Kind, Sign
 from gpufleet.jobs.reading.tracebacks import Traceback, traceback_of
 
@@ -97,7 +97,7 @@ def event_at(sign: Sign, rule: LogRule | None, match: re.Match[str], block: Bloc
         shape=shape_of(sign, match),
         groups=groups,
         label=label_of(line),
-        origin=origin,
+        origin=origin._replace(host=short_name(origin.host)),
         seconds=seconds_of(groups.get("time", line)),
         traceback=traceback_of(line, block.above(index)) if has_traceback else Traceback(),
         death=death,

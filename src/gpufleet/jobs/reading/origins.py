@@ -23,6 +23,7 @@ _PROCESS = re.compile(r":(\d{1,9})(?::\d{1,9} \[\d|(?::\d:\d{1,9}| *:\d)?\] )") 
 _PROCESS_HOST = re.compile(rf"(?<![\w.-])(?=[\w.-]*[A-Za-z]){_HOST}$")
 _SOURCE_FILE = re.compile(r"\.(?:c|cc|cpp|cu|h|hpp|py|go|rs)$")
 _TIME = re.compile(r"(?:\d{4}-(\d\d)-|\b[EFIW](\d\d?))(\d\d)[ T_](\d\d):(\d\d):(\d\d)")
+_DOMAIN = re.compile(r"(?:-hsn\d)?(?:\..*)?$")  # Cray adds the interface to the name
 _HEAD = 200  # characters of a line
 
 
@@ -57,7 +58,12 @@ def origin_of(line: str, line_above: str = "") -> Origin:
     is_labelled = labels["host"] and (rank or line_above.lstrip().startswith(labels["host"]))
     host = labels["host"] if is_labelled else labels["pod"] or labels["address"] or ""
     own_host, pid = _process_of(line)
-    return Origin(rank, labels["task"] or "", own_host or host, pid)
+    return Origin(rank, labels["task"] or "", short_name(own_host or host), pid)
+
+
+def short_name(host: str) -> str:
+    """As Slurm writes it. torchrun and others add the domain, which would make two hosts of one."""
+    return host if host.partition(".")[0].isdecimal() else _DOMAIN.sub("", host)
 
 
 def seconds_of(text: str) -> int | None:

@@ -40,7 +40,9 @@ def outcome_of(scanner: Scanner, source: str) -> Outcome:
     """`source` goes before each line that is quoted."""
     causes = Causes(scanner)
     by_rule: dict[LogRule, list[Event]] = defaultdict(list)
-    for event in causes.known:
+    transfers = [event for event in causes.followers if _is_a_failed_transfer(event)] if causes.has_cause else []
+    first_transfers = _before_the_causes(transfers, causes.causes, scanner.last[Kind.PROGRESS])
+    for event in (*causes.known, *first_transfers):
         assert event.rule is not None
         by_rule[event.rule].append(event)
     culprit = _culprit(causes, scanner)
@@ -53,6 +55,10 @@ def outcome_of(scanner: Scanner, source: str) -> Outcome:
     unexplained = (
         about_unexplained(causes.unexplained, None if blamed else culprit, source) if causes.unexplained else None
     )
+    if transfers and not any(rule.check == NETWORK for rule in rules):
+        note = f"a transfer failed too, as one does when its peer dies: {source}{transfers[0].text}"
+        hits = [replace(hit, finding=_noting(hit.finding, note)) if hit.kind is Kind.ERROR else hit for hit in hits]
+        unexplained = unexplained and _noting(unexplained, note)
     return Outcome(hits, unexplained, causes.unexplained, causes.has_cause)
 
 
@@ -71,6 +77,24 @@ def with_symptoms_excused(findings: Sequence[Finding], symptoms: set[str]) -> li
         replace(each, action=Action.NONE, evidence=(*each.evidence[:-1], advice)) if each.check in symptoms else each
         for each in findings
     ]
+
+
+def _is_a_failed_transfer(event: Event) -> bool:
+    return event.rule is not None and event.rule.check == NETWORK and not event.rule.needs_all_ranks
+
+
+def _before_the_causes(transfers: Sequence[Event], causes: Sequence[Event], progress: int) -> list[Event]:
+    """Those cannot be the causes' result. But another host's lines may come late, and it may be the peer."""
+    end = min((cause.number for cause in causes), default=0)
+    early = [replace(event, kind=Kind.WARNING) for event in transfers if progress < event.number < end]
+    hosts = {"", *(event.origin.host for event in early)}
+    return early if all(cause.origin.host in hosts for cause in causes) else []
+
+
+def _noting(finding: Finding, note: str) -> Finding:
+    """The advice stays last."""
+    advice = [line for line in finding.evidence[-1:] if line.startswith("change: ")]
+    return replace(finding, evidence=(*(line for line in finding.evidence if line not in advice), note, *advice))
 
 
 def _not_overruled(rules: Iterable[LogRule]) -> list[LogRule]:

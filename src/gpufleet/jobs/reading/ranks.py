@@ -69,7 +69,7 @@ class Ranks:
             return behind, f"other ranks {waited}, which it had not begun"
         if not self.timeouts.keys() <= everybody:
             return [], ""
-        if len(operations) == 1 and (len(silent) == 1 or (len(silent) < count and self._are_one_host(silent))):
+        if len(operations) == 1 and (len(silent) == 1 or (len(silent) < count and self._are_a_whole_host(silent))):
             return silent, f"every other rank of the {self.size} {waited}"
         if not silent and count == self.size - 1 > 1:
             (odd,) = (rank for rank, each in self.timeouts.items() if each != (number, operation))
@@ -83,9 +83,11 @@ class Ranks:
         members = self._members if is_whole_job and self._members_size == self.size else {}
         return Places([*seen, *(origin._replace(rank=origin.rank or rank) for rank, origin in members.items())])
 
-    def _are_one_host(self, ranks: list[str]) -> bool:
-        hosts = {self._members.get(rank, Origin()).host for rank in ranks}
-        return len(hosts) == 1 and "" not in hosts and self._members_size == self.size
+    def _are_a_whole_host(self, ranks: list[str]) -> bool:
+        """Once one rank has timed out, the launcher stops its neighbours before they can say so too."""
+        host = self._members.get(ranks[0], Origin()).host if ranks else ""
+        on_it = {rank for rank, member in self._members.items() if member.host == host}
+        return bool(host) and on_it == set(ranks) and self._members_size == self.size
 
 
 class Places:

@@ -73,7 +73,8 @@ class Scanner:
         ]
         taken: set[int] = set()
         for rule in load_log_rules().values():
-            self._search(rule.sign, rule, block, taken, [])
+            if not rule.sign.last_resort:
+                self._search(rule.sign, rule, block, taken, [])
         for sign in (sign for kind in _TROUBLES for sign in signs[kind]):
             self._search(sign, None, block, taken, harmless)
 

@@ -13,7 +13,7 @@ from gpufleet import data
 from gpufleet.jobs.reading.patterns import Pattern, compiled
 from gpufleet.rule_errors import reading_rule
 
-SIGN_KEYS = {"kind", "patterns", "unless", "after", "not_after", "context", "until"}
+SIGN_KEYS = {"kind", "patterns", "unless", "after", "not_after", "context", "until", "last_resort"}
 
 _FILE = "health-check/job-signs.yml"
 
@@ -44,6 +44,7 @@ class Sign:
     not_after: re.Pattern[str] | None
     context: re.Pattern[str] | None
     until: Kind | None
+    last_resort: bool
 
 
 @cache
@@ -51,7 +52,7 @@ def load_signs() -> dict[Kind, list[Sign]]:
     signs: dict[Kind, list[Sign]] = {kind: [] for kind in Kind}
     for name, entry in data.load(_FILE).items():
         with reading_rule(_FILE, name, entry):
-            sign = read_sign(name, entry, {*SIGN_KEYS, "summary"}, set(Kind) - {Kind.WARNING})
+            sign = read_sign(name, entry, {*SIGN_KEYS, "summary"} - {"last_resort"}, set(Kind) - {Kind.WARNING})
         signs[sign.kind].append(sign)
     return signs
 
@@ -67,6 +68,7 @@ def read_sign(name: str, entry: Mapping[str, Any], keys: Collection[str], kinds:
         kind=_kind("kind", entry.get("kind", "error"), kinds),
         patterns=tuple(map(Pattern, entry["patterns"])),
         until=_kind("until", entry["until"], (Kind.PROGRESS, Kind.LOSS)) if entry.get("until") else None,
+        last_resort=bool(entry.get("last_resort")),
         **{key: compiled(entry[key]) if entry.get(key) else None for key in conditions},
     )
 

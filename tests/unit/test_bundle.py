@@ -64,6 +64,7 @@ def test_rule_files_travel_with_the_code_that_names_them():
     assert "unknown key 'gpu'" in answer["error"]  # reached only after the shipped profiles were read
 
 
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="it parses the admin's code too")
 def test_the_quick_search_finds_every_import_of_ours(repository):
     for path in (repository / "src").rglob("*.py"):
         source = path.read_text()

@@ -15,7 +15,7 @@ OPEN, PROPRIETARY = "NVIDIA UNIX Open Kernel Module for x86_64  570.1", "NVIDIA 
 
 
 def put_on_the_bus(fake, device):
-    for folder in (fake.root / device, *(fake.root / device).parents[:3]):
+    for folder in (fake.root / device, *list((fake.root / device).parents)[:3]):
         folder.mkdir(parents=True, exist_ok=True)
         link = fake.root / "sys/bus/pci/devices" / folder.name
         link.parent.mkdir(parents=True, exist_ok=True)

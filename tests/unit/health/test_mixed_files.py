@@ -76,7 +76,7 @@ def test_what_is_past_the_limit_is_not_ok(explain, monkeypatch):
 )
 def test_the_interleaved_lines_of_many_hosts_are_judged_host_by_host(explain, gpu_xml, label, name):
     answers = [gpu_xml("", PENDING if host == 7 else "").splitlines() for host in range(25)]
-    lines = [label.format(host) + line for row in zip(*answers, strict=True) for host, line in enumerate(row)]
+    lines = [label.format(host) + line for row in zip(*answers) for host, line in enumerate(row)]
     [finding] = explain("\n".join(lines), "--expect-gpus", 2)["findings"]
     assert finding["summary"] == f"{name}: GPU 1 (0000:01:00) has a row remap pending"
 

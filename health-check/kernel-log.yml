@@ -63,6 +63,7 @@ gpu-probe:
   echo_of: [gpu-without-address-space, gpu-not-supported, off-the-bus-at-start]
 driver-mismatch:
   pattern: 'NVRM: API mismatch: the client '
+  recovered_by: 'NVRM: loading NVIDIA '
   summary: A program's NVIDIA libraries do not match the loaded driver. Reboot after an upgrade, or mend the container
   action: fix-config
 gpu-reset-required:
@@ -119,6 +120,12 @@ sxid-other:
   summary: "SXid {code}: NVSwitch {switch} had an error that it does not call fatal"
   action: none
   echo_of: sxid-fabric
+sxid-rest:
+  check: sxid
+  pattern: '(?:nvidia-nvswitch\d+: )?SXid \(PCI:(?P<switch><PCI>)\): (?P<code>\d+), (?:Severity|Data)'
+  summary: "SXid {code}: NVSwitch {switch} had an error. The line that says whether it is fatal is missing"
+  action: none
+  echo_of: [sxid-fabric, sxid-fatal, sxid-other]
 
 # Network adapters. Whether a port that stays down is in use is for the check of the ports to say.
 link-loss:
@@ -454,6 +461,12 @@ cpu-hot:
   within_s: 3600
   summary: The CPUs are slowed down by heat
   action: none
+cpu-hot-at-once: # the kernel logs few such lines, and counts the rest
+  check: cpu-hot
+  pattern: '(?:mce: )?CPU\d+: (?:Core|Package) temperature (?:is )?above threshold.{0,40}total events = \d{4}'
+  summary: The CPUs are slowed down by heat
+  action: none
+  echo_of: cpu-hot
 overheated:
   check: kernel-crash
   pattern: 'thermal thermal_zone\d+: (?:\S+ )?critical temperature reached|reboot: HARDWARE PROTECTION shutdown'

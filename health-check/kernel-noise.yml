@@ -36,8 +36,9 @@ unused-devices:
     - '(?:ipmi\w*|IPMI|i2c\w*|i801_smbus|piix4_smbus|lpc_ich|i8042|ccp|mei\w*|iTCO_\w+|sp5100.tco|wdat_wdt)[: ]'
     - '(?:power_meter|thermal thermal_zone\d+|intel_\w+|amd_pstate|pcc\w*|ioatdma|idxd|cxl\w*|hpilo|dcdbas|wmi\w*)[: ]'
     - '(?:usb|usbhid|hub|hid\S*|cdc_\w+|rndis_host|input|snd\w*|hdaudio|Bluetooth|cfg80211|ucsi\w*|nvidia-gpu)[: ]'
-    - '(?:ast|mgag200|nouveau|i915|fbcon|vgaarb|\[drm[^\]]*\])[: ]'
-    - '.{0,60}\[drm\] (?:Registered |Cannot find any crtc|No compatible format)'
+    - '(?:[eoux]hci\S*|serial|iwlwifi|ath\w*|rtw\w+|wl[ap]\w+)[: ]'
+    - '(?:ast|mgag200|nouveau|i915|fbcon|vgaarb|\[drm[^\]]*\]|\[drm:\S+ \[(?:i915|nvidia_drm|drm\w*)\]\])[: ]'
+    - '.{0,60}\[drm\] (?:Registered |REG_WAIT |Cannot find any crtc|No compatible format)'
     - '(?:Error: Driver .\w+. is already registered|fail to initialize ptp_kvm|Unable to open file: /etc/keys)'
     - 'EDAC (?:skx|i10nm|sbridge|amd64|igen6)\w*: (?!.*HANDLING)'
     - '[\w-]+ [\w:.]+: (?:Direct firmware load for|firmware: failed to load) '
@@ -84,17 +85,17 @@ programs:
     - '(?:type=\d+ audit|process |Code: |potentially unexpected fatal signal|ptrace attach|Core dump to|coredump: )'
     - '(?:systemd[\w-]*|dracut[\w-]*|udevd?|printk|message repeated \d+ times)(?:\[\d+\])?:? '
     - 'NOHZ tick-stop error: '
+    - 'IRQ ?\d+: set affinity failed' # when CPUs are taken offline, as to turn off SMT
     - '\w+: \d+ callbacks suppressed'
     - '(?:memory|memory\+swap|kmem|swap): usage '
     - '(?:oom_reaper: |Memory cgroup stats|\[ *\d+\] +\d+ +\d+ |pg\w*fault \d|\d+ pages )'
     - 'NVRM: .{0,200}\[NV_ERR_(?:NO_MEMORY|NOT_SUPPORTED|OBJECT_NOT_FOUND|INSUFFICIENT_PERMISSIONS)\]'
     - '(?:Kernel command line|Command line|Unknown kernel command line|BOOT_IMAGE|rcu: .{0,6}RCU |NMI watchdog: Perf)'
-    - '\((?:EE|WW|II|NI|\*\*|==|--)\) ' # Xorg's log, as in nvidia-bug-report, has the same time stamps
+    - '\((?:EE|WW|II|NI|\*\*|==|--)\) ' # Xorg's log, as in nvidia-bug-report, has similar time stamps
 details:
   summary: The rest of a report whose first line a rule knows
   patterns:
     - '(?:mce: |\{\d+\})?\[Hardware Error\]: '
-    - 'nvidia-nvswitch\d+: SXid \S+ \d+, (?:Severity|Data) '
     - 'NVRM: (?:GPU\d+ )?(?:GSP )?RPC '
     - '[\w-]+ <PCI>: (?:AER: )? *(?:device \[\w+:\w+\] error status|\[ ?\d+\] \w+|Error of this Agent|aer_\w+)'
     - '[\w-]+ <PCI>: AER: (?:Multiple )?Correct\w+ error (?:message )?received'

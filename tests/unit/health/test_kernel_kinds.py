@@ -11,6 +11,7 @@ from gpufleet.hardware import Hardware
 from gpufleet.health.kernel.index import Index
 from gpufleet.health.kernel.live import KernelLog
 from gpufleet.health.kernel.masking import masked, may_leave
+from gpufleet.health.kernel.saved import SavedLog
 
 NIC = "mlx5_core 0000:9a:00.0: "
 PORT = "pcieport 0000:15:01.0: "
@@ -73,6 +74,8 @@ WARNS = {
     "end_request: I/O error, dev xvde, sector 8": "disk-error none",
     "? newdrv_release+0x2e/0x40 [newdrv]": "call-trace none",
     "RIP: 0010:newdrv_poll+0x29/0xb0": "call-trace none",
+    "nvidia-nvswitch1: SXid (PCI:0000:a1:00.0): 12028, Data {0x1}": "sxid none",
+    "mce: CPU3: Core temperature above threshold, cpu clock throttled (total events = 52000)": "cpu-hot none",
     "** 40 printk messages dropped **": "log-records-lost none",
 }
 KINDS = {
@@ -108,7 +111,10 @@ NOISE = [
     "sdb1: WRITE SAME failed. Manually zeroing.",
     "bcache: register_bcache() error : device already registered",
     "bnxt_en 0000:63:00.0 eth0: Device requests max timeout of 100 seconds, may trigger hung task watchdog",
+    "[drm:nv_drm_master_set [nvidia_drm]] *ERROR* [nvidia-drm] Failed to grab modeset ownership",
+    "xhci_hcd 0000:00:14.0: xHC error in resume",
     "(EE) Failed to load module",
+    "IRQ 70: set affinity failed(-22).",
 ]
 
 
@@ -135,6 +141,7 @@ def test_a_kind_has_its_weight_and_reaches_the_vendor_without_names(fake, messag
     ("fault", "recovery", "remains"),
     [
         ("nfs: server filer not responding, still trying", "nfs: server filer OK", []),
+        ("NVRM: API mismatch: the client has the version 570.2, but", "NVRM: loading NVIDIA UNIX Kernel Module", []),
         (f"Lustre: {OST}Connection to work-OST0003 (at n@o2ib) was lost", f"Lustre: {OST}Connection restored to n", []),
         ("md/raid1:md0: Disk failure on sdb1, disabling device.", "md: md0: recovery done.", ["warn disk-error none"]),
         ("md/raid0:md1: Disk failure on sdb detected, failing array.", "md: md1 stopped.", ["warn disk-error none"]),
@@ -196,10 +203,51 @@ def test_a_healthy_servers_noise_is_ok(prefix):
         ("[ 9.0] newdrv: fatal firmware error", True),
         ("<2>[ 9.0] newdrv: out of luck", True),
         ("[ 9.0] nvme nvme0: request failed", True),
+        ("[ 9.0] hfi1 0000:3b:00.0: hfi1_0: firmware load failed", True),
+        ("[ 9.0] beegfs: mount(7): Connect failed", True),
+        ("[ 900.0] [drm:amdgpu_job_timedout [amdgpu]] *ERROR* ring gfx timeout", True),
     ],
 )
 def test_an_unknown_error_is_told_by_its_level_its_words_and_its_time(line, is_error):
     assert told(saved(line, prefix="")) == ["warn unknown-error none"] * is_error
+
+
+@pytest.mark.parametrize(
+    ("announcement", "report"),
+    [
+        ("request timeout enabled", "request timeout, recovery enabled"),
+        ("timeout: 30 seconds", "command timeout: 30 seconds"),
+        ("registered panic notifier", "panic notifier was called after a fatal error"),
+        ("stopping the hard lockup detector", "hard lockup detected"),
+        ("error reporting is on", "error reporting the port's state"),
+        ("Masking Unsupported Request error", "masking the interrupt after an error"),
+        ("checked, no errors", "checked, 10 errors"),
+        ("run nvidia-bug-report.sh", "BUG in the queue"),
+    ],
+)
+def test_naming_an_error_is_not_reporting_one(announcement, report):
+    assert saved(f"newdrv: {announcement}") == []
+    assert told(saved(f"newdrv: {announcement}", f"newdrv: {report}")) == ["warn unknown-error none"]
+
+
+@pytest.mark.parametrize(
+    ("line", "is_the_kernels"),
+    [
+        ("# A fused kernel: the copy failed here once", False),
+        ("Compiling kernel: failed, so the slow path is used", False),
+        ("kernel: rbf", False),
+        ("[rank3] kernel: flash", False),
+        ("2025-03-04 10:15:02,123 INFO Tuning kernel: matmul failed", False),
+        ("[  4002.147] CreateListener() failed", False),
+        ("kernel: newdrv: request failed", True),
+        ("a1 kernel: [ 900.000001] request failed", True),
+        ("2025-03-04 10:15:02 a1 kernel: request failed", True),
+        ("Mar  4 10:15:02 a1 kernel: [ 900.001] request failed", True),
+        ("[ 900.001] NVRM: request failed", True),
+    ],
+)
+def test_a_programs_line_is_not_taken_for_the_kernels(line, is_the_kernels):
+    assert SavedLog().take(line) == is_the_kernels
 
 
 def test_unknown_errors_are_folded_and_bounded_and_all_counted():

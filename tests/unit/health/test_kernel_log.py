@@ -107,7 +107,7 @@ def test_a_fault_is_found_after_any_prefix(prefix):
             "fail off-the-bus reboot",
         ),
         ("nvidia-nvswitch0: SXid (PCI:0000:a1:00.0): 23004, Fatal, Link 1 crossbar", "fail sxid reboot"),
-        ("nvidia-nvswitch0: SXid (PCI:0000:a1:00.0): 23004, Data {0x1}", ""),
+        ("nvidia-nvswitch0: SXid (PCI:0000:a1:00.0): 23004, Data {0x1}", "warn sxid none"),
         (
             "pcieport 0000:00:01.0: AER: Uncorrectable (Fatal) error message received from 0000:3b:00.0",
             "fail pcie-aer reboot",

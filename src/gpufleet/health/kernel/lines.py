@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from gpufleet.health.kernel.moment import Moment, read_moment
-from gpufleet.health.kernel.tags import read_tag
+from gpufleet.health.kernel.tags import is_prose, read_tag
 
 BOOT_S = 180
 
@@ -57,9 +57,10 @@ _PREFIX = _prefix_pattern(f"{_RFC_5424}|{_SYSLOG}|{_LEVEL}|{_RELAY}")
 # Looking for syslog's tag takes most of the time, and few lines of dmesg have the word.
 _PREFIX_WITHOUT_SYSLOG = _prefix_pattern(f"(?!)(?P<monotonic>)|{_LEVEL}|{_RELAY}")
 _IS_UNSTAMPED = re.compile(_UNSTAMPED)
+_NAMES_A_DRIVER = re.compile(r"[\w./-]+(?: \S*\d\S*){0,2}: ")
 # Nearly all long logs are plain syslog, dmesg, dmesg -T or /dev/kmsg, which these read in a third of the time.
 _COMMON = re.compile(
-    r"(?:((?:[A-Z][a-z][a-z] [ \d]\d |\d{4}-\d\d-\d\dT)\d\d:\d\d:\d\d\S*) ([\w.-]+) kernel: |(?=\[))"
+    r"(?:((?:[A-Z][a-z][a-z] [ \d]\d |\d{4}-\d\d-\d\dT)\d\d:\d\d:\d\d\S*) ([\w.-]+) kernel: |(?=\[ *\d+\.\d\d\d\d))"
     r"(?:\[ *(\d+\.\d+)\] )?(?![\[ ])(.*)",
     re.DOTALL,
 )
@@ -115,7 +116,9 @@ class Line:
             self.is_from_kernel = _IS_UNSTAMPED.match(self.message) is not None
             return
         origin, priority, sequence, microseconds, tag, monotonic, stamp, uptime, time = prefix.groups()
-        if not (sequence or tag or stamp):
+        # The kernel's time has six decimals. Xorg's (EE) lines stay, as noise, or they would pass for a job's crash.
+        is_a_programs_time = uptime and uptime[-4:-3] == "." and not self.message.startswith("(EE)")
+        if not (sequence or tag or (stamp and not is_a_programs_time)):
             self.is_from_kernel = _IS_UNSTAMPED.match(self.message) is not None
         if sequence:
             self.level, self.sequence, self._uptime = int(priority), int(sequence), f"{microseconds}e-6"
@@ -124,6 +127,8 @@ class Line:
         host = ""
         if tag:
             self._date, host, self.level = read_tag(tag)
+            if not (stamp or monotonic) and self.level is None and is_prose(tag, self._date, host):
+                self.is_from_kernel = bool(_NAMES_A_DRIVER.match(self.message) or _IS_UNSTAMPED.match(self.message))
         if not uptime and ":" not in self._date:
             self._date = stamp or time or self._date
         if origin or host:

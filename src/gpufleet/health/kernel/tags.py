@@ -10,6 +10,7 @@ _LEVEL = re.compile(r"<(?P<number>\d{1,4})>|kern *[.:] *(?P<name>[a-z]+)")
 # A date ends in a clock, a bracket or the seconds since 1970.
 _DATE = re.compile(r"\[[^\]]*\]|.*?:\d\d:\d\d[^ ]*|\d{10}\.\d+|")
 _END_OF_HOST = re.compile(r"(?<![^ ])(?:kernel\b(?![\w.-])|login:|kern *:|<\d+>)")
+_A_PROGRAMS_LEVEL = re.compile(r" (?:DEBUG|INFO|WARNING|ERROR) ")
 _ZONE_OR_YEAR = re.compile(r"[A-Z]{3,5}|[+-]\d{2,4}|\d{4}")
 
 
@@ -18,6 +19,13 @@ def read_tag(tag: str) -> tuple[str, str, int | None]:
     date = _DATE.match(tag)
     assert date is not None  # it may be empty
     return date[0], _host(tag[date.end() :]), _level(tag)
+
+
+def is_prose(tag: str, date: str, host: str) -> bool:
+    """Jobs have kernels too. Syslog puts a time before the word, and then only a host's name."""
+    has_a_time = ":" in date or date[-1:].isdecimal()
+    has_words = " " in host and host.rpartition(" ")[2].isalpha()
+    return not has_a_time or has_words or _A_PROGRAMS_LEVEL.search(tag) is not None
 
 
 def _level(tag: str) -> int | None:

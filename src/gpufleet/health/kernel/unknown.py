@@ -26,9 +26,16 @@ _ERROR_WORDS = _GRAVE_WORDS | frozenset(
     b"timed unable cannot responding unresponsive aborted aborting exception critical degraded inaccessible "
     b"bug hang hangs".split()
 )
+# Drivers use these nouns for their settings and features too, and to say that all went well.
+_NOUNS = "error|errors|timeout|timeouts|fault|panic|lockup|corruption|hang|exception|bug"
+_ONLY_A_NAME = re.compile(
+    rf"(?i:\b(?:(?:{_NOUNS}) (?:enabled|set to|policy|notifier|detector|capabilit|injection|reporting (?:is|enabled))"
+    r"|(?<=: )timeout(?: is |[:=] ?)\d+ ?(?:s|ms|secs?|seconds)\b|(?:no|without) errors"
+    r"|masking(?: (?!after|due|on)\w+){1,3} errors?$))|\b[Bb]ug\b"
+)
 _WHAT_JOBS_NEED = re.compile(
     r"BUG: |NVRM|nvidia|nv_|amdgpu|mlx|ib_|infiniband|nvme|sd |ata\d|md[/:\d]|EXT4|XFS|BTRFS|EDAC|pcieport|Lustre|LNet"
-    r"|megaraid|mpt\dsas|smartpqi|hpsa|bnxt|ice |i40e|ixgbe"
+    r"|megaraid|mpt\dsas|smartpqi|hpsa|bnxt|ice |i40e|ixgbe|hfi1|efa |cxi|irdma|beegfs|mmfs|GPFS|(?:lib)?ceph"
 )
 # Splitting bytes into words takes a fraction of the time that a search for the words would.
 _IN_A_WORD = (ascii_lowercase + digits + "_").encode()
@@ -57,6 +64,7 @@ class UnknownErrors:
             if len(self._by_kind) >= _MAX_KINDS:
                 self._by_kind.clear()
             is_noise = self._noise.match(message) or is_about_a_process(message)
+            is_noise = is_noise or (level not in range(_ERROR + 1) and _only_names_errors(message))
             self._by_kind[kind] = None if is_noise else Event(UNKNOWN_ERROR, {"kind": kind[:_KIND_LENGTH].decode()})
         return self._by_kind[kind]
 
@@ -70,8 +78,16 @@ def is_noise_of_a_boot(line: Line, uptime_s: float | None) -> bool:
     """No list could hold the complaints of every board, so only grave ones count, and those about what jobs need."""
     if uptime_s is None or uptime_s >= _PROBING_S or line.level in range(_CRITICAL + 1):
         return False
-    words = line.message[:_MAX_MESSAGE].encode(errors="replace").translate(_TO_WORDS).split()
-    return _GRAVE_WORDS.isdisjoint(words) and not _WHAT_JOBS_NEED.match(line.message)
+    return _GRAVE_WORDS.isdisjoint(_words(line.message)) and not _WHAT_JOBS_NEED.match(line.message)
+
+
+def _only_names_errors(message: str) -> bool:
+    rest, names = _ONLY_A_NAME.subn(" ", message)
+    return names > 0 and _ERROR_WORDS.isdisjoint(_words(rest))
+
+
+def _words(message: str) -> list[bytes]:
+    return message[:_MAX_MESSAGE].encode(errors="replace").translate(_TO_WORDS).split()
 
 
 def _noise(_: str, entry: Mapping[str, Any]) -> list[str]:

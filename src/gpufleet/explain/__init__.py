@@ -28,13 +28,14 @@ def explain(lines: Iterable[str], expected: Hardware) -> Reading:
     outputs.add_to(reading)
     if log.lines:
         reading.add(f"kernel log, {counted(log.lines, 'line')}", log.findings())
-    if (findings := job_log.findings(is_alone=not reading.contents)) is not None:
+    is_bug_report = any(content.startswith(BUG_REPORT) for content in reading.contents)  # it quotes every program
+    if not is_bug_report and (findings := job_log.findings(is_alone=not reading.contents)) is not None:
         reading.add(f"job log, {counted(job_log.lines, 'line')}", findings)
         # A job prints what it likes, so only words of broken hardware count, and only against an ok.
         if all(finding.status is Status.OK for finding in reading.findings):
             reading.findings += unread.broken_hardware()
     elif reading.contents or reading.findings:
-        _account_for(unread, reading)
+        _account_for(unread, reading, is_bug_report)
     else:
         first_lines = list(unread.first_lines.values())[:1]
         summary = f"{'Not recognised' if any(first_lines) else 'Empty'}. Give {_FORMATS}"
@@ -61,8 +62,7 @@ def _share_out(lines: Iterable[str], log: SavedLog, job_log: JobLog, outputs: Ou
     outputs.take(block)
 
 
-def _account_for(unread: Unread, reading: Reading) -> None:
+def _account_for(unread: Unread, reading: Reading, is_bug_report: bool) -> None:
     so_far = worst(finding.status for finding in reading.findings)
-    is_bug_report = any(content.startswith(BUG_REPORT) for content in reading.contents)
     reading.findings += unread.findings(so_far, is_bug_report)
     reading.unread = unread if unread.count else None

@@ -1,5 +1,7 @@
 """Files that hold several outputs, several hosts, or parts that nothing reads."""
 
+import re
+
 import pytest
 
 from gpufleet.cli.main import main
@@ -159,3 +161,16 @@ def test_trouble_in_an_output_that_has_no_reader_is_not_ok(verdicts, line, healt
 
 def test_a_line_of_spaces_is_not_an_unread_line(explain):
     assert [file["unread"] for file in explain(f"{KERNEL}  \t \n{KERNEL}")["files"].values()] == [None]
+
+
+def test_a_bug_report_is_no_jobs_log_and_a_drivers_quirk_no_fault(verdicts, repository):
+    query = (repository / "tests/unit/cases/q-healthy.txt").read_text()
+    query = re.sub(
+        r"(?m)^ +Product Name.*\n", r"\g<0>    Addressing Mode                       : Unknown Error\n", query
+    )
+    of_a_user = "python[77]: torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB"
+    assert "Addressing Mode" in query
+    assert (
+        verdicts(f"Start of NVIDIA bug report log file.\n{of_a_user}\n{query}\nEnd of NVIDIA bug report log file.")
+        == []
+    )

@@ -14,6 +14,7 @@
 #             echo: another process's failure can cause it, so it is silent where the log shows one.
 # summary     What happened. It may use the patterns' named groups, as in {name}, and {where} for " on HOST".
 #             The groups `rank`, `task` and `host` say who failed, and `missing` which ranks the others waited for.
+#             The group `node` lists the nodes of all the lines that match.
 # change      What the user should do. It may use them too.
 # check       The finding's name in JSON, if that is not the rule's.
 # action      fix-job unless given. fix-config blames the cluster's setup; reset-gpu, reboot and repair, the hardware.
@@ -78,6 +79,14 @@ gpu-held: # the GPU is full, though this process has under 1 GiB of it
     a smaller batch does not help. Run nvidia-smi at the top of the script, to see the process. If it is not this
     job's, end it or ask an admin. If it is, give each process its own GPU, as by torch.cuda.set_device(local_rank)
   action: none
+kv-cache: # vLLM
+  check: gpu-memory
+  patterns:
+    - 'Error: No available memory for the cache blocks'
+    - 'KV cache is needed, which is larger than the available KV cache memory'
+    - 'is larger than the maximum number of tokens that can be stored in KV cache'
+  summary: The model leaves too little GPU memory for its KV cache
+  change: lower --max-model-len, raise --gpu-memory-utilization, or use more GPUs with --tensor-parallel-size
 gpu-busy:
   patterns:
     - 'CUDA-capable devices? ?(?:\(s\) is/)?are busy or unavailable'
@@ -107,6 +116,15 @@ gpu-index:
   change: >-
     number a job's N GPUs from 0 to N-1 on each node, whichever of the node's they are. Use the local rank, not the
     global one, and give torch.load a map_location
+  symptom: true
+gpu-bound:
+  check: gpu-index
+  patterns:
+    - 'cuDeviceGet: CUDA_ERROR_INVALID_DEVICE' # XLA
+    - 'GTL DEBUG: \d+\) cuIpcOpenMemHandle: invalid argument' # Cray MPICH
+  until: progress
+  summary: A process needs one of the node's GPUs that it may not see, as when Slurm binds each task to its own
+  change: use --gpus-per-node in the place of --gpus-per-task, or add --gpu-bind=none
   symptom: true
 no-gpu:
   check: gpu-index
@@ -141,6 +159,21 @@ fabric-manager:
     exactly the driver's version
   action: fix-config
   needs_gpus: true
+gpu-unreachable:
+  check: gpu-crash
+  instead_of: *unusable
+  patterns:
+    - 'nvmlDevice\w+\([\w,]*\) failed: (?:Unknown Error|GPU is lost)' # NCCL
+    - 'CUDA initialization: CUDA unknown error'
+    - 'cuInit(?:\(0\) failed)?: (?:INTERNAL: .{0,80})?CUDA_ERROR_UNKNOWN'
+  unless: 'NCCL INFO'
+  summary: A GPU{where} does not answer, most often because it or its driver has failed
+  change: >-
+    probably nothing in the job, which fails or runs on the CPU. Submit it again, and ask an admin to look for an Xid in
+    that node's kernel log
+  action: none
+  needs_gpus: true
+  needs_idle: true
 nvls:
   check: fabric-manager
   patterns:
@@ -158,6 +191,8 @@ driver-mismatch:
     - 'system has unsupported display driver / cuda driver combination'
     - 'forward compatibility was attempted on non supported HW'
     - 'CUDA_ERROR_SYSTEM_DRIVER_MISMATCH'
+    - 'kernel version [\d.]+ does not match DSO version' # TensorFlow
+    - 'NCCL WARN nvmlInit\w*\(\) failed: Driver/library version mismatch'
   summary: The NVIDIA driver{where} does not match the driver's library that the program loaded
   change: >-
     take any cuda/compat folder out of LD_LIBRARY_PATH. If there is none, an admin must reboot the node, whose driver
@@ -315,11 +350,84 @@ storage:
   action: none
 step-launch:
   check: launch
+  instead_of: slurm-silent
   patterns: ['srun: error: Task launch for \S+ failed on node (?P<node>[\w.-]+): ']
   until: progress
   summary: Slurm could not start the step's tasks on {node}
   change: probably nothing. Submit it again, and send this to an admin, who should read slurmd's log on that node
   action: none
+step-clock:
+  check: launch
+  instead_of: step-launch
+  patterns: ['srun: error: Task launch for \S+ failed on node (?P<node>[\w.-]+): Job credential expired']
+  until: progress
+  summary: Slurm could not start the step on {node}, most often because the clock there differs from the controller's
+  change: nothing in the job. An admin should compare the clocks, and then see whether the Prolog is slow
+  action: fix-config
+step-inherited:
+  check: launch
+  instead_of: step-launch
+  patterns:
+    - 'srun: error: .{0,200}Unable to satisfy cpu bind request'
+    - 'srun: fatal: SLURM_MEM_PER_CPU, SLURM_MEM_PER_GPU, and SLURM_MEM_PER_NODE are mutually exclusive'
+  until: progress
+  summary: srun's options for cores or memory do not fit the job, as when it has inherited them from another job
+  change: >-
+    submit it from a login node, or first unset the SLURM_CPU_BIND and SLURM_MEM_PER variables. If the script gives
+    --cpu-bind, name only the job's own cores
+step-too-large:
+  check: launch
+  patterns:
+    - 'Unable to create step for job \S+: (?:More processors|Requested node configuration|Memory specification)'
+    - 'Unable to create step for job \S+: (?:Invalid (?:generic|Trackable)|(?:Node|Task) count specification)'
+  until: progress
+  summary: srun asked for GPUs, cores, memory or nodes that the job does not have
+  change: >-
+    ask for no more in srun than in the #SBATCH lines. Submit from a login node, since a job inherits the SLURM_
+    variables of the job that submits it
+command-missing:
+  check: launch
+  patterns: ['error: execve\(\): (?P<command>\S+)(?<!/slurm_script): (?:No such file or directory|Permission denied)']
+  until: progress
+  summary: Slurm could not run {command}
+  change: >-
+    check its path and that it is executable, and activate the environment before srun. If a shared file system is
+    missing on one node, tell an admin
+  symptom: true
+script-missing:
+  check: launch
+  patterns: ['error: execve\(\): \S+/slurm_script: (?:No such file or directory|Permission denied)']
+  until: progress
+  summary: Slurm could not run its copy of the job's script
+  change: >-
+    if the script's #! line is right, nothing in the job. An admin should check that the node's SlurmdSpoolDir exists,
+    and that programs may run from it
+  action: none
+slurm-silent:
+  check: launch
+  kind: warning
+  patterns:
+    - 'srun: error: Munge (?:en|de)code failed'
+    - 'srun: error: slurm_receive_msgs: .{0,200}Socket timed out on send/recv operation'
+    - 'srun: error: Unable to .{0,99}: (?:Socket timed out on send/recv operation|Unable to contact slurm controller)'
+  until: progress
+  summary: srun could not talk to Slurm's daemons
+  change: >-
+    nothing in the job. Submit it again, and send this to an admin, who should check munged and its key, slurmd,
+    slurmctld and the network between them
+  action: none
+mpi-without-pmi:
+  check: launch
+  patterns: ["OMPI was not built with SLURM's PMI support"]
+  until: progress
+  summary: Open MPI could not get its ranks from srun
+  change: use `srun --mpi=pmix`, if `srun --mpi=list` shows it. If not, start the program with mpirun
+mpi-slots:
+  check: launch
+  patterns: ['There are not enough slots available in the system to satisfy']
+  until: progress
+  summary: mpirun was asked for more ranks than the job has tasks
+  change: 'set #SBATCH --ntasks-per-node to the number of ranks on each node'
 container:
   check: launch
   patterns: ['error: pyxis: {5}\S', "error: pyxis: couldn't start container"] # the first is enroot's own log
@@ -346,12 +454,13 @@ no-rendezvous:
     - 'Timed out after \d+ seconds waiting for (?:clients|workers)'
     - 'Timed out initializing process group in store based barrier'
     - 'rendezvous\.api\.Rendezvous(?:Timeout|Closed)Error'
+    - 'Barrier timed out\. \w+: (?:PjRT_Client_Connect|\[Init\]Wait_for_all_tasks_to_register)' # JAX
   until: progress
   summary: The ranks did not all meet at their rendezvous
   change: >-
     start as many processes as the world size says, with srun on every node. Give them all the same MASTER_ADDR and
-    MASTER_PORT, or --rdzv-endpoint and --rdzv-id, with the first node's name. If that is so, ask an admin about
-    firewalls
+    MASTER_PORT, or --rdzv-endpoint and --rdzv-id, or JAX's coordinator_address, with the first node's name.
+    If that is so, ask an admin about firewalls
   action: none
 port-taken:
   check: rendezvous
@@ -554,10 +663,12 @@ nccl-timeout:
     - 'Received a dump signal due to a collective timeout'
     - 'Timed out waiting \d+ms for (?:recv|send) operation to complete' # gloo
     - 'Ranks? (?P<missing>\d+(?:, \d+){0,99}) failed to pass monitoredBarrier'
-  summary: The job timed out, waiting for a rank that never joined a collective operation
+    - 'DEADLINE_EXCEEDED: (?:Barrier|GetKeyValue\(\)) timed out(?!.*(?:PjRT_Client_Connect|\[Init\]))' # JAX
+  summary: The job timed out in a collective operation
   change: >-
     look for an earlier error on another rank, and have every rank make the same calls, with as many batches.
-    If one rank is only slow, as when it saves or evaluates, raise init_process_group's timeout
+    If one rank is only slow, as when it saves or evaluates, raise init_process_group's timeout.
+    If every rank waited in the same operation with the same sizes, a GPU or the network may have hung: tell an admin
   symptom: true
 peer-lost:
   kind: echo
@@ -593,15 +704,16 @@ first-collective:
   instead_of: nccl-timeout
   patterns: ['aught collective operation timeout: WorkNCCL\(SeqNum=1,']
   needs_all_ranks: true
-  summary: The ranks timed out in their very first collective operation, so the network between the GPUs carries nothing
+  summary: The ranks timed out in their very first collective operation, as when the GPUs' network carries nothing
   change: >-
     unset any NCCL_ variables of your own. If it stays, an admin should run `gpufleet accept` on these nodes, and check
-    NCCL's choice of interface and, within a node, the PCIe switches' ACS
+    NCCL's choice of interface and, within a node, the PCIe switches' ACS. But if one rank was still preparing data,
+    raise init_process_group's timeout
   action: fix-config
 fabric-transfer:
   check: network
   kind: echo
-  instead_of: &waits [nccl-timeout, peer-lost, first-collective, fabric-other]
+  instead_of: &waits [nccl-timeout, peer-lost, first-collective, fabric-other, fabric-cut]
   patterns:
     - 'Got completion from peer (?P<peer>[\w.:%-]+)\S* with (?:error |status=)(?![45]\b|IBV_WC_(?:WR_FL|LOC_PR))'
   summary: The network failed{where}, in a transfer with {peer}
@@ -609,12 +721,14 @@ fabric-transfer:
     nothing in the job. Submit it again, and send this to an admin, who should check the ports, the cables and the
     switches between these nodes
   action: none
-fabric-other: # as fabric-transfer, where the line names no peer or only follows from another
+fabric-other: # as fabric-transfer, where the line names no peer
   check: network
   kind: echo
-  instead_of: [nccl-timeout, peer-lost, first-collective]
+  instead_of: [nccl-timeout, peer-lost, first-collective, fabric-cut]
   patterns:
-    - 'NET/IB\S* ?: Got completion (?:from peer \S+ )?with (?:error |status=)(?!4\b|IBV_WC_LOC_PROT)'
+    - 'NET/IB\S* ?: Got completion (?:from peer \S+ )?with (?:error |status=)(?![45]\b|IBV_WC_(?:WR_FL|LOC_PR))'
+    - "MPICH ERROR \\[Rank (?P<rank>(?P<task>\\d+))\\] .{0,99}\\[(?P<host>[\\w.-]+)\\] - .*Other MPI error.*\\n\
+      (?:(?!.*MPICH ERROR).*\\n){0,15}?.*OFI poll failed .*(?:UNDELIVERABLE|timed out|No route)"
     - 'Transport retry count exceeded on \w+' # UCX
     - 'UCX +ERROR .{0,200}(?:Endpoint timeout|Destination is unreachable)'
     - 'NET/OFI Request (?:\S+ )?completed with error' # libfabric
@@ -625,6 +739,17 @@ fabric-other: # as fabric-transfer, where the line names no peer or only follows
     - 'gloo/transport/.{0,200}(?:No route to host|Network is unreachable|Connection timed out)'
   summary: The network failed{where}
   change: *tell-an-admin
+  action: none
+fabric-cut: # the adapter only dropped what it had queued
+  check: network
+  kind: echo
+  instead_of: [nccl-timeout, peer-lost, first-collective]
+  patterns:
+    - 'Got completion (?:from peer (?P<peer>[\w.:%-]+)\S* )?with (?:error |status=)(?:5\b|IBV_WC_WR_FL)'
+    - "MPICH ERROR \\[Rank (?P<rank>(?P<task>\\d+))\\] .{0,99}\\[(?P<host>[\\w.-]+)\\] - .*Other MPI error.*\\n\
+      (?:(?!.*MPICH ERROR).*\\n){0,15}?.*OFI poll failed .*(?:CANCELED|PTLTE_NOT_FOUND)"
+  summary: A transfer failed{where}, because of the network or the end of its peer {peer}
+  change: look for an error in that peer's output. If there is none, ask an admin about its node and the network
   action: none
 fabric-port:
   check: network
@@ -686,7 +811,7 @@ gpu-fault:
 node-lost: # Slurm's other line names the script's node, and not the one that failed
   check: node-failure
   kind: stop
-  instead_of: [node-failure, nccl-timeout, peer-lost, first-collective, fabric-transfer, fabric-other]
+  instead_of: [node-failure, nccl-timeout, peer-lost, first-collective, fabric-transfer, fabric-other, fabric-cut]
   patterns: ['(?:srun|salloc): error: Node failure on (?P<nodes>\S+)']
   summary: The node {nodes} failed under the job
   change: nothing in the job
@@ -705,6 +830,9 @@ gpu-crash:
   patterns:
     - '(?:an illegal (?:memory access|instruction) was encountered|unspecified launch failure)'
     - 'CUDA_ERROR_(?:ILLEGAL_ADDRESS|ILLEGAL_INSTRUCTION|LAUNCH_FAILED)'
+    - '(?:CUDA error|ADDRESS): misaligned address'
+    - 'CU(?:BLAS|DNN)_STATUS_EXECUTION_FAILED'
+    - 'Memory access fault by GPU' # ROCm
   summary: A GPU kernel crashed{where}, from a bug in it or a fault of the GPU
   change: >-
     run it again. If it fails on other nodes too, it is a bug, and CUDA_LAUNCH_BLOCKING=1 shows the line. If only on
@@ -732,6 +860,18 @@ file-missing:
     check the path, and that every node has it: each has its own /tmp. If one rank writes the file, have the others
     wait for it. If a shared file system is missing on one node, tell an admin
   symptom: true
+download:
+  check: program
+  last_resort: true
+  patterns:
+    - "We couldn't connect to 'https://"
+    - 'HTTPSConnectionPool\(.{0,999}Failed to establish a new connection'
+    - 'urlopen error \[Errno (?:-2|-3|101|110)\]'
+  summary: The program could not reach a web server, and many clusters give their nodes no way out
+  change: >-
+    download the files on a login node first, and set HF_HUB_OFFLINE=1 and WANDB_MODE=offline. If it has worked on these
+    nodes before, tell an admin
+  action: none
 open-files:
   check: program
   last_resort: true

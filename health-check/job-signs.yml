@@ -96,6 +96,7 @@ fatal:
     - 'corrupted size vs\. prev_size'
     - '\*\*\* stack smashing detected'
     - 'Memory access fault by GPU.*'
+    - 'MPICH ERROR \[Rank (?P<rank>(?P<task>\d+))\] .{0,99}\[(?P<host>[\w.-]+)\] - Abort.*Fatal error in .*' # Cray's
     - 'terminated with exception: .*' # PyTorch's watchdog, which then aborts
 
 srun:
@@ -240,6 +241,7 @@ aborted:
     - 'JAX distributed service detected fatal errors'
     - 'Rendezvous(?:Connection|Closed|Timeout|State)Error'
     - 'Dist(?:Network|Store)Error: '
+    - 'MPICH ERROR \[Rank (?P<rank>(?P<task>\d+))\] .{0,99}\[(?P<host>[\w.-]+)\] - .* in (?!\w*Init)\w+: Other MPI'
 cut-off:
   summary: The other end of a pipe or socket has gone
   kind: echo
@@ -356,4 +358,4 @@ vague:
   patterns:
     - '(?i)cuda|nccl|cudnn|cublas|\bDNN\b|\bGPUs?\b|worker|subprocess|engine|graph execution|convolution algorithm'
     - 'Check failed|ResourceExhausted|RayTaskError|InternalError|CheckpointException|ImportError|ModuleNotFound'
-    - 'unexpected pos \d|PytorchStreamWriter|process group|Unexpected result'
+    - 'unexpected pos \d|PytorchStreamWriter|process group|Unexpected result|MPICH ERROR'

@@ -71,7 +71,7 @@ def test_a_last_resort_yields_to_another_rule_and_hides_no_other_error():
     ecc = traceback("RuntimeError: CUDA error: uncorrectable ECC error encountered", "[rank6]: ")
     (finding,) = findings_in(STEPS, traceback(ILLEGAL, "[rank7]: "), ecc)
     assert finding.summary == "A GPU had an uncorrectable ECC error. Rank 6 failed"
-    both = findings_in(STEPS, traceback(NO_MODULE), traceback("RuntimeError: CUDA error: misaligned address"))
+    both = findings_in(STEPS, traceback(NO_MODULE), traceback("RuntimeError: CUDA error: invalid argument"))
     assert [finding.check for finding in both] == ["program", "unexplained"]
 
 

@@ -109,7 +109,7 @@ def test_a_known_error_in_other_words(error, check):
 
 
 def test_a_rank_whose_watchdog_met_an_error_is_the_culprit_of_the_timeouts():
-    died = "[rank6]:[E312 04:11:07.1 a.cpp:9] watchdog thread terminated with exception: CUDA error: misaligned address"
+    died = "[rank6]:[E312 04:11:07.1 a.cpp:9] watchdog thread terminated with exception: CUDA error: invalid argument"
     (finding,) = troubles_in(STEPS, died, TIMEOUT)
     assert finding.summary.startswith("Rank 6 failed first")
 
@@ -124,7 +124,7 @@ def test_a_warning_about_the_port_does_not_explain_a_crash():
     warning = (
         "[W socket.cpp:4] The server socket has failed to bind to [::]:29500 (errno: 98 - Address already in use)."
     )
-    assert "unexplained" in checks_in(warning, traceback("RuntimeError: CUDA error: misaligned address"))
+    assert "unexplained" in checks_in(warning, traceback("RuntimeError: CUDA error: invalid argument"))
 
 
 def test_a_worker_that_windows_left_without_its_parent_is_no_second_error():

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from gpufleet.findings import Action, Finding, Status
 from gpufleet.health import verdicts
+from gpufleet.hostlist import fold
 from gpufleet.jobs.log_rules import LogRule, load_log_rules
 from gpufleet.jobs.reading.causes import Causes
 from gpufleet.jobs.reading.culprit import Culprit, first_to_fail, waited_for
@@ -129,7 +130,8 @@ def _hit(rule: LogRule, events: Sequence[Event], culprit: Culprit | None, scanne
     host = event.origin.host
     names_the_host = culprit and host in culprit.words and not culprit.words.startswith(NAMELESS)
     where = f" on {host}" if host and not names_the_host else ""
-    groups = defaultdict(str, event.groups, where=where)
+    nodes = fold({each.groups["node"] for each in events if "node" in each.groups})
+    groups = defaultdict(str, event.groups, where=where, node=nodes)
     if peer := scanner.ranks.host_at(groups["peer"]):
         groups["peer"] = f"{peer} ({groups['peer']})"
     summary, change = (" ".join(words.format_map(groups).split()) for words in (rule.summary, rule.change))

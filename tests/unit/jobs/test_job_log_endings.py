@@ -222,3 +222,14 @@ def test_a_pattern_is_never_skipped_where_it_would_match(parts, texts):
 
 def test_a_pattern_is_skipped_where_a_word_is_missing():
     assert not Pattern(r"Error: CUDA out of \w+").may_match(Vocabulary("KeyError: CUDA is outside of it"))
+
+
+@pytest.mark.parametrize(
+    ("line", "check"),
+    [
+        ("RuntimeError: CUDA error: an illegal memory access was encountered", "gpu-crash"),
+        ("ModuleNotFoundError: No module named 'apex'", "unexplained"),  # programs print those that they catch
+    ],
+)
+def test_an_error_without_its_traceback_gets_advice_that_blames_nobody(line, check):
+    assert [finding.check for finding in explain([line], Hardware()).findings] == [check]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import gcd
 
+from gpufleet.findings import Action
 from gpufleet.jobs.log_rules import load_log_rules
 from gpufleet.jobs.reading.culprit import Victims, suspects_among
 from gpufleet.jobs.reading.events import Death, Event
@@ -53,11 +54,19 @@ class Causes:
 
     def _by_last_resort(self, events: Sequence[Event]) -> tuple[list[Event], list[Event]]:
         """Those that such a rule knows, and the rest. It explains deaths and complaints, and no other error."""
-        events = [_with_last_resort(event) if self._is_own_error(event) else event for event in events]
+        events = [self._advised(event) for event in events]
         advised = [event for event in events if event.rule]
         errors = [event for event in events if event.kind is Kind.ERROR and not event.rule]
         others = self._left_by(advised[-1:], [event for event in events if event.kind is not Kind.ERROR])
         return advised, sorted([*errors, *others], key=lambda event: event.number)
+
+    def _advised(self, event: Event) -> Event:
+        """An error that may have been caught gets only advice that blames nobody."""
+        if event.kind is not Kind.ERROR or self.victims.include(event):
+            return event
+        advised = _with_last_resort(event)
+        blames = advised.rule and advised.rule.action is not Action.NONE
+        return event if blames and self._may_be_caught(event) else advised
 
     def _is_own_error(self, event: Event) -> bool:
         if event.kind is not Kind.ERROR:

@@ -129,9 +129,8 @@ def _of_roce(ports: Sequence[Port]) -> Iterator[str]:
 def _totals(ports: Sequence[Port], names: Sequence[str]) -> Iterator[Sample]:
     """A bond's are those of all its cables."""
     for port in ports:
-        sources = (port.counters, *(cable.counters for cable in port.cables))
         for name in names:
-            if counts := [source[name] for source in sources if name in source]:
+            if counts := [source[name] for source in port.all_counters if name in source]:
                 yield {"port": port.name, "counter": name}, sum(counts)
 
 

@@ -38,6 +38,11 @@ class Port:
         return self.name.partition("/")[0]
 
     @property
+    def all_counters(self) -> tuple[Mapping[str, int], ...]:
+        """Its own, and those of each of its cables."""
+        return self.counters, *(cable.counters for cable in self.cables)
+
+    @property
     def is_up(self) -> bool:
         return self.state in ("active", "active_defer")
 

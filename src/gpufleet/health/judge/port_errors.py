@@ -15,8 +15,7 @@ _BEYOND_DOUBT = 10  # times the limit: at one bad bit in 10**12, a sound link of
 
 
 def has_counted(port: Port) -> bool:
-    sources = (port.counters, *(cable.counters for cable in port.cables))
-    return any(source.get(name) for source in sources for name in counters.ALL_ERRORS)
+    return any(source.get(name) for source in port.all_counters for name in counters.ALL_ERRORS)
 
 
 def full(ports: Iterable[Port]) -> Iterator[Finding]:

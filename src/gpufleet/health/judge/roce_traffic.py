@@ -25,9 +25,7 @@ _PAUSES = {
 
 def has_counted(port: Port) -> bool:
     """Whether any total is large enough to be worth watching."""
-    totals = [
-        total for source in (port.counters, *(cable.counters for cable in port.cables)) for total in source.items()
-    ]
+    totals = [total for source in port.all_counters for total in source.items()]
     events = sum(count for name, count in totals if name in (*counters.ALL_LOSS, counters.NOTICES_IGNORED))
     paused_us = sum(count for name, count in totals if name in counters.PAUSES)
     return events >= _FEWEST_EVENTS or paused_us >= _SHORTEST_PAUSE_US

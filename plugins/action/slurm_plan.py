@@ -8,8 +8,8 @@ from typing import Any
 from gpufleet.errors import UserError
 from gpufleet.slurm.accounting import enforcement
 from gpufleet.slurm.accounting.change import objections_to_enforcing
+from gpufleet.slurm.conf.model import parse
 from gpufleet.slurm.setup.access import enforces_more, guarded_nodes, settled
-from gpufleet.slurm.setup.conf import parse
 from gpufleet.slurm.setup.keys import holder_of_key
 from gpufleet.slurm.setup.refusals import Run, refusals
 from gpufleet.slurm.setup.render import render

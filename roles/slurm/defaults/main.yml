@@ -4,6 +4,7 @@ slurm_cluster_name: gpufleet
 slurm_partitions: {}
 slurm_settings: {}
 slurm_cgroup_settings: {}
+slurm_keep_files: []
 slurm_memory_headroom_percent: 5
 slurm_gpu_autodetect: none
 slurm_accounting: true

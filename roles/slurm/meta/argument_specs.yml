@@ -41,6 +41,12 @@ argument_specs:
         description: >-
           The switch that a compute node hangs on, as `leaf` or `spine/leaf`, for topology.conf.
           Set it on every compute node or on none.
+      slurm_keep_files:
+        type: list
+        elements: str
+        choices: [cgroup.conf, gres.conf, topology.conf]
+        default: []
+        description: Files that gpufleet neither writes nor removes. Each host keeps its own.
       slurm_memory_headroom_percent:
         type: int
         default: 5

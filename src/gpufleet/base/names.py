@@ -10,7 +10,7 @@ from typing import Any
 
 from gpufleet.errors import UserError
 from gpufleet.hostlist import natural_key
-from gpufleet.slurm.setup.conf import parse
+from gpufleet.slurm.conf.model import parse
 from gpufleet.slurm.setup.host import installed_files, text_of
 from gpufleet.slurm.setup.survey import runs_jobs
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
 
 from gpufleet import process
 from gpufleet.errors import UserError
+from gpufleet.slurm.installation import environment
 
 TIMEOUT_S = 20.0
 
@@ -20,7 +20,7 @@ class SlurmError(UserError):
 
 def run_slurm(*argv: str, timeout_s: float = TIMEOUT_S, stdin: str = "", env: Mapping[str, str] | None = None) -> str:
     """What the tool printed. `env` adds to the environment."""
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith(_PERSONAL_SETTINGS)}
+    inherited = {name: value for name, value in environment().items() if not name.startswith(_PERSONAL_SETTINGS)}
     try:
         output = process.run(argv, timeout_s, stdin, {**inherited, **(env or {})})
     except process.ToolMissingError as error:

@@ -5,8 +5,8 @@ import re
 import pytest
 
 from gpufleet.errors import UserError
+from gpufleet.slurm.conf.model import parse
 from gpufleet.slurm.setup.access import PAM_MARK, Access, enforces_more, guarded_nodes, settled
-from gpufleet.slurm.setup.conf import parse
 
 LIMITS = [
     {"slurm_accounts_qos": {"normal": {"max_hours": 1}}},

@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 from gpufleet.errors import UserError
 from gpufleet.slurm.accounting.unfinished_restore import UnfinishedRestore
+from gpufleet.slurm.conf.model import parse
 from gpufleet.slurm.setup.capacity import detected
-from gpufleet.slurm.setup.conf import parse
 from gpufleet.slurm.setup.plan import Step, step_between
 from gpufleet.slurm.setup.refusals import Run, refusals
 from gpufleet.slurm.setup.summary import summary

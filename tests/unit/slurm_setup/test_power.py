@@ -1,8 +1,8 @@
 import pytest
 
 from gpufleet.errors import UserError
+from gpufleet.slurm.conf.model import parse
 from gpufleet.slurm.setup import power
-from gpufleet.slurm.setup.conf import parse
 from gpufleet.slurm.setup.refusals import Run, refusals
 
 ON = {"slurm_power_saving": True}

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpufleet.errors import UserError
-from gpufleet.slurm.setup.conf import parse
+from gpufleet.slurm.conf.model import parse
 from gpufleet.slurm.setup.systems import system_of
 
 H100 = {"gpufleet_profile": "h100x8"}

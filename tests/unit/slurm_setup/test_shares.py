@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpufleet.errors import UserError
-from gpufleet.slurm.setup.conf import parse
+from gpufleet.slurm.conf.model import parse
 
 
 @pytest.fixture(scope="session")

@@ -13,7 +13,7 @@ from gpufleet.slurm.accounting.completion import completed
 from gpufleet.slurm.accounting.plan import plan
 from gpufleet.slurm.accounting.unfinished_restore import UnfinishedRestore
 from gpufleet.slurm.command import SlurmError
-from gpufleet.slurm.setup.conf import parse
+from gpufleet.slurm.conf.model import parse
 from gpufleet.slurm.setup.host import installed_files
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from gpufleet.errors import UserError
 from gpufleet.slurm.accounting import enforcement
 from gpufleet.slurm.accounting.accounts import from_inventory
-from gpufleet.slurm.setup.conf import Conf, parse
+from gpufleet.slurm.conf.model import Conf, parse
 
 # In slurm.conf. PrologFlags=Contain would not tell, since a site may have that for another purpose.
 PAM_MARK = "# Users can ssh to a compute node only while they have a job on it (slurm_pam_adopt)."

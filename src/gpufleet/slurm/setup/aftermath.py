@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from gpufleet.slurm.command import SlurmError
+from gpufleet.slurm.conf.model import parse
 from gpufleet.slurm.nodes import Node, read_nodes, resume
-from gpufleet.slurm.setup.conf import parse
 from gpufleet.slurm.setup.host import installed_files, is_active
 from gpufleet.stored import Format
 

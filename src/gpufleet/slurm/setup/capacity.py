@@ -8,7 +8,7 @@ from typing import Any
 
 from gpufleet.errors import UserError
 from gpufleet.hostlist import fold
-from gpufleet.slurm.setup.conf import Conf, parse
+from gpufleet.slurm.conf.model import Conf, parse
 from gpufleet.slurm.setup.resources import resources_of
 
 _UNITS = {"cpus": "CPUs", "memory_mb": "MB of memory", "gpus": "GPUs"}

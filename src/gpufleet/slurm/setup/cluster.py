@@ -12,9 +12,10 @@ from typing import Any
 from gpufleet import hostlist
 from gpufleet.errors import UserError
 from gpufleet.hardware import Hardware, known_profiles, profile_named
+from gpufleet.slurm.conf.model import parse
 from gpufleet.slurm.setup import access, power
-from gpufleet.slurm.setup.conf import checked_settings, merged, parse
 from gpufleet.slurm.setup.resources import Resources, resources_of
+from gpufleet.slurm.setup.settings import checked_settings, merged
 
 CLUSTER_VARIABLES = (
     "gpufleet_profiles",
@@ -23,6 +24,7 @@ CLUSTER_VARIABLES = (
     "slurm_cluster_name",
     "slurm_enforce_accounts",
     "slurm_gpu_autodetect",
+    "slurm_keep_files",
     "slurm_memory_headroom_percent",
     "slurm_pam_adopt",
     "slurm_partitions",
@@ -77,6 +79,7 @@ class Cluster:
     access: access.Access
     gpu_autodetect: str
     power_saving: power.PowerSaving | None
+    kept_files: Sequence[str]  # the hosts keep these as they have them
 
 
 class _Problems:
@@ -140,6 +143,7 @@ def describe(
         access=who_may,
         gpu_autodetect=variables["slurm_gpu_autodetect"],
         power_saving=power_saving,
+        kept_files=variables["slurm_keep_files"],
     )
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from gpufleet.errors import UserError
-from gpufleet.slurm.setup.conf import FILE_NAMES, HEADER, Files, parse
+from gpufleet.slurm.conf.model import FILE_NAMES, HEADER, Files, parse
 from gpufleet.slurm.setup.host import (
     CONF_FOLDER,
     Changes,

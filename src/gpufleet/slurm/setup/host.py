@@ -13,7 +13,8 @@ from typing import Any
 from gpufleet import process
 from gpufleet.errors import UserError
 from gpufleet.files import write_atomically
-from gpufleet.slurm.setup.conf import FILE_NAMES
+from gpufleet.slurm import installation
+from gpufleet.slurm.conf.model import FILE_NAMES
 
 CONF_FOLDER = Path("/etc/slurm")
 
@@ -25,7 +26,7 @@ _HARMLESS = re.compile(r"mpi/pmix|MailProg|open pidfile|different slurm\.conf|st
 def attempt(*argv: str, timeout_s: float = 120, **environment: str) -> process.Output:
     """A tool that is missing or hangs counts as one that failed."""
     try:
-        return process.run(argv, timeout_s, env={**os.environ, "LC_ALL": "C", **environment})
+        return process.run(argv, timeout_s, env={**installation.environment(), "LC_ALL": "C", **environment})
     except process.ToolError as error:
         return process.Output(1, "", str(error))
 

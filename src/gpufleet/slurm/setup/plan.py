@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from gpufleet.hostlist import expand, fold
-from gpufleet.slurm.setup.conf import Conf, Files, parse
+from gpufleet.slurm.conf.model import Conf, Files, parse
 from gpufleet.slurm.times import minutes_of
 
 # Slurm 22.05 reads these at start only. Later releases need fewer restarts, but a restart harms no job.

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from gpufleet.hostlist import fold
+from gpufleet.slurm.conf.model import Conf, Files, parse
 from gpufleet.slurm.setup.access import PAM_MARK, can_adopt
 from gpufleet.slurm.setup.capacity import overstated_nodes
-from gpufleet.slurm.setup.conf import Conf, Files, parse
 from gpufleet.slurm.setup.plan import Job, harm_to_jobs, needs_every_host, saves_power, stranded_jobs
 
 

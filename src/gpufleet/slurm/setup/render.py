@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from gpufleet.hostlist import fold, natural_key
+from gpufleet.slurm.conf.model import HEADER
 from gpufleet.slurm.setup import power
 from gpufleet.slurm.setup.access import PAM_MARK
 from gpufleet.slurm.setup.cluster import Cluster, Node, Partition
-from gpufleet.slurm.setup.conf import HEADER, merged
+from gpufleet.slurm.setup.settings import merged
 from gpufleet.slurm.setup.systems import System
 
 _TOP_SWITCH = "gpufleet-top"
@@ -84,7 +85,8 @@ def render(cluster: Cluster, system: System, release: Sequence[int] = ()) -> dic
     }
     if cluster.nodes[0].switches:
         files["topology.conf"] = list(_switch_lines(cluster.nodes))
-    return {name: HEADER + "".join(f"{line}\n" for line in lines) for name, lines in files.items()}
+    ours = {name: lines for name, lines in files.items() if name not in cluster.kept_files}
+    return {name: HEADER + "".join(f"{line}\n" for line in lines) for name, lines in ours.items()}
 
 
 def _settings(cluster: Cluster, system: System) -> dict[str, Any]:

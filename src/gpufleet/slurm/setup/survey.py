@@ -10,10 +10,10 @@ from typing import Any
 
 from gpufleet.slurm.accounting.unfinished_restore import UnfinishedRestore
 from gpufleet.slurm.command import SlurmError, run_slurm
+from gpufleet.slurm.conf.model import HEADER, parse
 from gpufleet.slurm.nodes import Node, read_nodes
 from gpufleet.slurm.setup.access import PAM_MARK
 from gpufleet.slurm.setup.capacity import detected
-from gpufleet.slurm.setup.conf import HEADER, parse
 from gpufleet.slurm.setup.host import attempt, installed_files, is_active, release_of, text_of
 from gpufleet.slurm.setup.keys import fingerprint
 from gpufleet.slurm.setup.ssh_guard import has_own_adoption

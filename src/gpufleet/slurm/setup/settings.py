@@ -1,51 +1,14 @@
-"""The syntax of slurm.conf and its companions: write it, and read back what a change must be judged by."""
+"""A site's settings for Slurm's files: check them, and write them over ours."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
-from gpufleet import hostlist
 from gpufleet.errors import UserError
 
-FILE_NAMES = ("slurm.conf", "cgroup.conf", "gres.conf", "topology.conf")
-HEADER = "# Written by gpufleet from the inventory. The next run undoes any edit made here.\n"
-
-# The texts of some of FILE_NAMES, by name.
-Files = Mapping[str, str]
-
 _KEY = re.compile(r"[A-Za-z][A-Za-z0-9]*")
-_PAIR = re.compile(r'([A-Za-z0-9]+)\s*=\s*(?:"([^"]*)"|(\S*))')
-_COMMENT = re.compile(r"(?<!\\)#.*")
-
-
-@dataclass(frozen=True)
-class Conf:
-    """Keys are in lower case, because Slurm ignores their case."""
-
-    settings: dict[str, str] = field(default_factory=dict)
-    nodes: dict[str, dict[str, str]] = field(default_factory=dict)
-    partitions: dict[str, dict[str, str]] = field(default_factory=dict)
-
-
-def parse(text: str) -> Conf:
-    conf = Conf()
-    node_defaults: dict[str, str] = {}
-    for line in text.replace("\\\n", "").splitlines():
-        pairs = {key.lower(): quoted or bare for key, quoted, bare in _PAIR.findall(_COMMENT.sub("", line))}
-        if pairs.get("nodename", "").upper() == "DEFAULT":
-            del pairs["nodename"]
-            node_defaults.update(pairs)
-        elif "nodename" in pairs:
-            names = hostlist.expand(pairs.pop("nodename"))
-            conf.nodes.update({name: {**node_defaults, **pairs} for name in names})
-        elif "partitionname" in pairs:
-            conf.partitions[pairs.pop("partitionname")] = pairs
-        else:
-            conf.settings.update(pairs)
-    return conf
 
 
 def checked_settings(settings: Any, variable: str, reserved: Mapping[str, str]) -> dict[str, str | None]:

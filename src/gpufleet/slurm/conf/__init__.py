@@ -1,0 +1,1 @@
+"""Slurm's configuration files as text: read them, and tell what they mean."""

@@ -1,0 +1,64 @@
+"""How two sets of Slurm's files differ in meaning, setting by setting."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from gpufleet.hostlist import fold, natural_key
+from gpufleet.slurm.conf import keys
+from gpufleet.slurm.conf.meaning import Meaning, Thing, default_of, meaning_of
+from gpufleet.slurm.conf.model import FILE_NAMES, Files
+
+_SECRETS = ("accountingstoragepass", "jobcomppass")
+
+
+@dataclass(frozen=True)
+class Difference:
+    file: str
+    kind: str  # like nodename; empty for a setting of the whole file
+    names: tuple[str, ...]  # the things of that kind which change in the same way
+    key: str  # empty if the things themselves come or go
+    old: str | None  # None for what is left out
+    new: str | None
+    default: str = ""
+
+    def __str__(self) -> str:
+        things = f"{keys.spelt(self.kind)}={fold(self.names)}" if self.kind else ""
+        if not self.key:
+            return f"{things}: {'added' if self.old is None else 'removed'}"
+        return f"{things} {keys.spelt(self.key)}: {self.shown(self.old)} -> {self.shown(self.new)}".lstrip()
+
+    def shown(self, value: str | None) -> str:
+        if value is None:
+            return f"{self.default} (Slurm's default)" if self.default else "not set"
+        return "(hidden)" if self.key in _SECRETS else value.replace("\n", "; ")
+
+
+def differences(old: Files, new: Files, release: Sequence[int] = ()) -> list[Difference]:
+    """The files have each Include replaced by its lines. `release` decides some of Slurm's defaults."""
+    return between(meaning_of(old, release), meaning_of(new, release), release)
+
+
+def between(old: Meaning, new: Meaning, release: Sequence[int] = ()) -> list[Difference]:
+    alike = defaultdict(list)
+    for thing in old.keys() | new.keys():
+        for change in _changes(thing, old, new):
+            alike[thing.file, thing.kind, change].append(thing.name)
+    found = []
+    for (file, kind, (key, before, after)), names in alike.items():
+        default = default_of(Thing(file, kind), key, release)
+        found.append(Difference(file, kind, tuple(sorted(names, key=natural_key)), key, before, after, default))
+    return sorted(found, key=lambda each: (FILE_NAMES.index(each.file), each.kind, each.names, each.key))
+
+
+def _changes(thing: Thing, old: Meaning, new: Meaning) -> Iterator[tuple[str, str | None, str | None]]:
+    before, after = old.get(thing), new.get(thing)
+    if before is None or after is None:
+        if thing.file != "gres.conf":  # slurm.conf's own difference says it
+            yield "", None if before is None else "", None if after is None else ""
+    elif before != after:
+        for key in before.keys() | after.keys():
+            if before.get(key) != after.get(key):
+                yield key, before.get(key), after.get(key)

@@ -1,0 +1,103 @@
+"""What slurm.conf says, with its DEFAULT lines and its ranges worked out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from gpufleet.errors import UserError
+from gpufleet.hostlist import expand
+from gpufleet.slurm.conf import keys
+from gpufleet.slurm.conf.syntax import Line, lines
+
+FILE_NAMES = ("slurm.conf", "cgroup.conf", "gres.conf", "topology.conf")
+HEADER = "# Written by gpufleet from the inventory. The next run undoes any edit made here.\n"
+
+# The texts of some of FILE_NAMES, by name.
+Files = Mapping[str, str]
+Pairs = dict[str, str]
+
+# A line with one of these keys describes one thing, and all that follows on the line belongs to that.
+_RECORDS = frozenset(("nodename", "partitionname", "nodeset", "downnodes", "frontendname", "poweraction"))
+_ONE_FOR_EACH_NODE = ("nodeaddr", "nodehostname", "bcastaddr", "port")
+
+
+@dataclass(frozen=True)
+class Conf:
+    """Keys are in lower case, because Slurm ignores their case, and under their present names."""
+
+    settings: Pairs = field(default_factory=dict)  # where the lines of a key add up, one value to a line
+    nodes: dict[str, Pairs] = field(default_factory=dict)
+    partitions: dict[str, Pairs] = field(default_factory=dict)
+    others: dict[tuple[str, str], Pairs] = field(default_factory=dict)  # such as ("nodeset", "big")
+
+    @property
+    def controllers(self) -> list[str]:
+        """As SlurmctldHost has them: NAME or NAME(ADDRESS), with the backups last."""
+        if "slurmctldhost" in self.settings:
+            return self.settings["slurmctldhost"].splitlines()
+        older = (("controlmachine", "controladdr"), ("backupcontroller", "backupaddr"))
+        return [
+            f"{self.settings[name]}({self.settings[address]})" if address in self.settings else self.settings[name]
+            for name, address in older
+            if name in self.settings
+        ]
+
+    def members(self, listing: str) -> list[str]:
+        """The nodes of a partition's Nodes, which may name node sets, or say ALL."""
+        if listing.upper() == "ALL":
+            return list(self.nodes)
+        found: list[str] = []
+        for name in expand(listing):
+            node_set = self.others.get(("nodeset", name))
+            found += [name] if node_set is None else self._members_of_set(node_set)
+        return list(dict.fromkeys(found))
+
+    def _members_of_set(self, node_set: Pairs) -> list[str]:
+        listing, feature = node_set.get("nodes", ""), node_set.get("features")
+        featured = [name for name, node in self.nodes.items() if feature in node.get("features", "").split(",")]
+        return [*(self.nodes if listing.upper() == "ALL" else expand(listing)), *featured]
+
+
+def parse(text: str) -> Conf:
+    """It passes over what Slurm could not read, so that a run can repair a broken file."""
+    return conf_of(lines(text))
+
+
+def conf_of(source: Iterable[Line]) -> Conf:
+    conf = Conf()
+    defaults: dict[str, Pairs] = {kind: {} for kind in _RECORDS}
+    for line in source:
+        pairs = [(keys.present_name(key), value) for key, value in line.pairs]
+        for position, (key, value) in enumerate(pairs):
+            if key in _RECORDS:
+                _add_record(conf, line, key, value, dict(pairs[position + 1 :]), defaults[key])
+                break
+            earlier = conf.settings.get(key) if key in keys.REPEATED else None
+            conf.settings[key] = f"{earlier}\n{value}" if earlier else value
+    return conf
+
+
+def _add_record(conf: Conf, line: Line, kind: str, name: str, own: Pairs, defaults: Pairs) -> None:
+    if name.upper() == "DEFAULT":
+        defaults.update(own)
+    elif kind == "nodename":
+        try:
+            conf.nodes.update(_nodes(expand(name), {**defaults, **own}))
+        except UserError as error:
+            raise UserError(f"{line}: {error}" if line.file else str(error)) from error
+    elif kind == "partitionname":
+        conf.partitions[name] = {**defaults, **own}
+    else:
+        conf.others[kind, name] = {**defaults, **own}
+
+
+def _nodes(names: list[str], pairs: Pairs) -> dict[str, Pairs]:
+    nodes = {name: dict(pairs) for name in names}
+    for key in _ONE_FOR_EACH_NODE:
+        values = expand(pairs[key]) if key in pairs else []
+        if 1 < len(values) < len(names):
+            raise UserError(f"{keys.spelt(key)} has {len(values)} values for {len(names)} nodes. Give one for each.")
+        for name, value in zip(names, values * len(names) if len(values) == 1 else values):
+            nodes[name][key] = value
+    return nodes

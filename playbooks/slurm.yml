@@ -17,6 +17,13 @@
   gather_facts: false
   become: true
   tags: [slurm]
+  pre_tasks:
+    # With --check, the role says the same, after the changes have been shown.
+    - name: Refuse a place for the backups before anything changes
+      ansible.builtin.include_role:
+        name: gpufleet.cluster.slurm_backup
+        tasks_from: check
+      when: not ansible_check_mode and slurm_plan is not defined
   roles:
     - gpufleet.cluster.slurm
     - gpufleet.cluster.munge

@@ -8,63 +8,101 @@ from typing import Any
 from gpufleet.errors import UserError
 from gpufleet.slurm.accounting import enforcement
 from gpufleet.slurm.accounting.change import objections_to_enforcing
-from gpufleet.slurm.conf.model import parse
+from gpufleet.slurm.conf.model import Conf, parse
+from gpufleet.slurm.setup import takeover
 from gpufleet.slurm.setup.access import enforces_more, guarded_nodes, settled
+from gpufleet.slurm.setup.cluster import Cluster
+from gpufleet.slurm.setup.conf_files import expanded
 from gpufleet.slurm.setup.keys import holder_of_key
-from gpufleet.slurm.setup.refusals import Run, refusals
+from gpufleet.slurm.setup.preview import preview
+from gpufleet.slurm.setup.refusals import Run, foreign_files, refusals
 from gpufleet.slurm.setup.render import render
 from gpufleet.slurm.setup.survey import survey_controller
 from gpufleet.slurm.setup.systems import SYSTEMS
 
 from ..plugin_utils.action import FleetAction, HostUnreachableError, plain
+from ..plugin_utils.node_names import node_name
 from ..plugin_utils.slurm_inventory import read_accounts, read_cluster, slurm_hosts
 
 
 class ActionModule(FleetAction):
     def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
-        cluster, hostvars = read_cluster(variables), variables["hostvars"]
-        try:
-            controller = self.call_on_host(survey_controller, {})
-        except HostUnreachableError as error:
-            raise UserError(
-                f"The controller {cluster.controller} is unreachable, so nothing changed: {error}"
-            ) from error
-        surveys = {host: plain(hostvars[host]["slurm_host"]) for host in variables["ansible_play_hosts"]}
-        surveys[cluster.controller] = controller
+        cluster, groups = read_cluster(variables), plain(variables["groups"])
+        surveys, everyone = self._surveys(cluster, arguments, variables), slurm_hosts(groups)
+        controller = surveys[cluster.controller]
+        old = parse(controller["expanded_files"].get("slurm.conf", ""))
+        cluster = replace(
+            cluster,
+            access=settled(cluster.access, cluster.controller, surveys),
+            settings=takeover.still_configless(cluster.settings, old, surveys, len(surveys) == len(everyone)),
+        )
+        files = render(cluster, SYSTEMS[controller["family"]], controller["release"])
+        new_files = self.call_on_host(expanded, files) if "\nInclude " in files["slurm.conf"] else files
+        new = parse(new_files["slurm.conf"])
+        if old.settings and "slurm_plan" not in variables:  # site.yml plans twice
+            self.show("\n".join(preview(controller, surveys, new_files, cluster.kept_files)))
+
+        guarded = guarded_nodes(cluster.access, groups)
         run = Run(
             controller=cluster.controller,
             surveys=surveys,
-            limited=not set(variables["ansible_play_hosts_all"]).issuperset(slurm_hosts(variables["groups"])),
-            replace_foreign_files=arguments["replace_foreign_files"],
+            limited=not set(variables["ansible_play_hosts_all"]).issuperset(everyone),
+            replace_foreign_files=arguments["replace_foreign_files"] or self._task.check_mode,
             allow_job_loss=arguments["allow_job_loss"],
             allow_stopping_users=arguments["allow_stopping_users"],
         )
-        cluster = replace(cluster, access=settled(cluster.access, cluster.controller, surveys))
-        files = render(cluster, SYSTEMS[controller["family"]], controller["release"])
-        reasons = list(refusals(run, files))
-        old, new = parse(controller["files"].get("slurm.conf", "")), parse(files["slurm.conf"])
-        enforced, begins = new.settings.get(enforcement.KEY, ""), enforces_more(old, new) and controller["has_state"]
-        if begins:
-            request = {
-                **read_accounts(variables, cluster),
-                "enforcement": enforced,
-                "has_database": old.settings.get("accountingstoragetype") == "accounting_storage/slurmdbd",
-                "allow_stopping_users": arguments["allow_stopping_users"],
-            }
-            reasons += self.call_on_host(objections_to_enforcing, request)
+        begins_enforcing = enforces_more(old, new) and controller["has_state"]
+        reasons = [
+            *takeover.unmanaged_daemons(surveys),
+            *takeover.misnamed_hosts(old, new, surveys, arguments["hosts_get_renamed"]),
+            *takeover.incomplete_own_slurm(surveys, guarded),
+            *takeover.programs_in_the_way(old, new, surveys, bool(cluster.power_saving)),
+            *refusals(run, new, bool(cluster.access.pam_adopt)),
+            *(self._objections(cluster, old, new, run, variables) if begins_enforcing else ()),
+        ]
         if reasons:
             raise UserError("\n".join(["Refused. Slurm was left as it was.", *reasons]))
+        for advice in () if arguments["replace_foreign_files"] else foreign_files(surveys):
+            self.show(advice)
+
+        tracks_gpus = "gres/gpu" in old.settings.get("accountingstoragetres", "").split(",")
         given_key = str(self._templar.template(variables.get("munge_key") or ""))
+        key_holder = holder_of_key(surveys, cluster.controller, given_key)
         return {
-            "controller": cluster.controller,
+            "controller": controller["inventory_name"],
             "files": files,
-            "guarded_nodes": guarded_nodes(cluster.access, plain(variables["groups"])),
+            "kept_files": cluster.kept_files,
+            "settings": {key: new.settings[key] for key in ("slurmuser", "prolog", "epilog") if key in new.settings},
+            "surveyed": list(surveys),
+            "guarded_nodes": guarded,
             "pam_admin_groups": arguments["pam_admin_groups"],
-            "enforcement": enforced,
+            "enforcement": new.settings.get(enforcement.KEY, ""),
             # Only a database that knows GPUs takes limits on them, and it learns of them from slurmctld.
-            "accounts_first": begins and "gres/gpu" in old.settings.get("accountingstoragetres", "").split(","),
+            "accounts_first": begins_enforcing and tracks_gpus,
             "release": controller["release"],
             "previous_files": controller["files"],
-            "key_holder": holder_of_key(surveys, cluster.controller, given_key),
+            "key_holder": key_holder and surveys[key_holder]["inventory_name"],
             "uid": arguments["uid"] if controller["slurm_uid"] is None else controller["slurm_uid"],
         }
+
+    def _surveys(self, cluster: Cluster, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
+        """By the hosts' names in Slurm. The controller is asked also where --limit leaves it out."""
+        hostvars, controller = variables["hostvars"], variables["groups"]["slurm_controller"][0]
+        surveys = {host: plain(hostvars[host]["slurm_host"]) for host in variables["ansible_play_hosts"]}
+        parts = {"client": True, "controller": True, "database": cluster.accounting}
+        parts["node"] = controller in variables["groups"]["compute"]
+        request = {"parts": parts, "packages": arguments["packages"], "kept_files": cluster.kept_files}
+        try:
+            surveys[controller] = self.call_on_host(survey_controller, request)
+        except HostUnreachableError as error:
+            raise UserError(f"The controller {controller} is unreachable, so nothing changed: {error}") from error
+        return {node_name(hostvars[host]): {**survey, "inventory_name": host} for host, survey in surveys.items()}
+
+    def _objections(self, cluster: Cluster, old: Conf, new: Conf, run: Run, variables: dict[str, Any]) -> list[str]:
+        request = {
+            **read_accounts(variables, cluster),
+            "enforcement": new.settings.get(enforcement.KEY, ""),
+            "has_database": old.settings.get("accountingstoragetype") == "accounting_storage/slurmdbd",
+            "allow_stopping_users": run.allow_stopping_users,
+        }
+        return list(self.call_on_host(objections_to_enforcing, request))

@@ -12,6 +12,7 @@ from gpufleet.slurm.setup.aftermath import settle_nodes
 from gpufleet.slurm.setup.summary import loss, summary
 
 from ..plugin_utils.action import FleetAction
+from ..plugin_utils.node_names import node_name
 
 
 class ActionModule(FleetAction):
@@ -22,7 +23,7 @@ class ActionModule(FleetAction):
             for host, results in reached.items()
         }
         missed = [host for host in variables["ansible_play_hosts_all"] if host not in reached]
-        awaited = list(reached) if any(changes.values()) else []
+        awaited = list(map(node_name, reached.values())) if any(changes.values()) else []
         nodes = {} if self._task.check_mode else self.call_on_host(settle_nodes, {"awaited": awaited})
         for line in summary(changes, missed, nodes.get("unusable", {}), nodes.get("resumed", ())):
             self.show(line)

@@ -8,25 +8,13 @@
     family: "{{ slurm_host.family }}"
     uid: "{{ slurm_plan.uid }}"
     controller_release: "{{ slurm_plan.release }}"
-    parts:
-      client: true
-      controller: "{{ 'slurm_controller' in group_names }}"
-      database: "{{ 'slurm_controller' in group_names and slurm_accounting | bool }}"
-      node: "{{ 'compute' in group_names }}"
-      pam: "{{ inventory_hostname in slurm_plan.guarded_nodes }}"
+    parts: "{{ _slurm_parts | combine({'pam': inventory_hostname in slurm_plan.guarded_nodes}) }}"
     packages: "{{ slurm_packages }}"
-    files:
-      - {part: client, path: /etc/logrotate.d/slurm, mode: "0644", content: "{{ lookup('file', 'logrotate') }}\n"}
-      - {part: node, path: /etc/slurm/prolog, mode: "0755", content: "{{ lookup('file', 'run-hooks') }}\n"}
-      - {part: node, path: /etc/slurm/epilog, mode: "0755", content: "{{ lookup('file', 'run-hooks') }}\n"}
-      - {part: node, path: /etc/slurm/prolog.d}
-      - {part: node, path: /etc/slurm/epilog.d}
-      - part: node
-        path: /etc/systemd/system/slurmd.service.d/gpufleet.conf
-        mode: "0644"
-        content: "{{ lookup('file', 'slurmd.conf') }}\n"
-    # Debian's rules name the same logs, and reconfigure the cluster to reopen them.
-    absent_files: [/etc/logrotate.d/slurmctld, /etc/logrotate.d/slurmd, /etc/logrotate.d/slurmdbd]
+    has_own_slurm: "{{ slurm_host.has_own_slurm }}"
+    settings: "{{ slurm_plan.settings }}"
+    hook_runner: "{{ lookup('file', 'run-hooks') }}\n"
+    log_rotation: "{{ lookup('file', 'logrotate') }}\n"
+    slurmd_unit: "{{ lookup('template', 'slurmd.conf.j2') }}"
 
 - name: Set up power saving, or remove it
   ansible.builtin.import_tasks: power.yml

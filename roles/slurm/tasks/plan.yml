@@ -2,6 +2,9 @@
 - name: Survey the hosts
   gpufleet.cluster.slurm_step:
     step: survey
+    parts: "{{ _slurm_parts }}"
+    packages: "{{ slurm_packages }}"
+    kept_files: "{{ slurm_keep_files }}"
   register: slurm_host
 
 - name: Render the configuration, and refuse a change that would do harm
@@ -11,6 +14,8 @@
     allow_stopping_users: "{{ slurm_allow_stopping_users | bool }}"
     pam_admin_groups: "{{ slurm_pam_admin_groups }}"
     uid: "{{ slurm_uid | int }}"
+    packages: "{{ slurm_packages }}"
+    hosts_get_renamed: "{{ _with_base | default(false) and base_set_host_names | default(true) | bool }}"
   delegate_to: "{{ groups.slurm_controller[0] }}"
   run_once: true  # noqa: run-once[task]
   register: slurm_plan

@@ -21,6 +21,7 @@
   gpufleet.cluster.slurm_step:
     step: configure_controller
     files: "{{ slurm_plan.files }}"
+    kept_files: "{{ slurm_plan.kept_files }}"
   when: "'slurm_controller' in group_names"
   any_errors_fatal: true
   register: slurm_daemons_controller
@@ -28,8 +29,9 @@
 - name: Configure slurmd and the login nodes
   gpufleet.cluster.slurm_step:
     step: configure_host
-    name: "{{ inventory_hostname }}"
+    name: "{{ slurm_node_name | default(inventory_hostname) }}"
     files: "{{ slurm_plan.files }}"
+    kept_files: "{{ slurm_plan.kept_files }}"
     was_cut_off: "{{ munge_daemon.started | default(false) }}"
   register: slurm_daemons_host
 

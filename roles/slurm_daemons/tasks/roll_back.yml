@@ -3,19 +3,23 @@
   gpufleet.cluster.slurm_step:
     step: configure_controller
     files: "{{ slurm_plan.previous_files }}"
+    kept_files: "{{ slurm_plan.kept_files }}"
   when: "'slurm_controller' in group_names and 'slurm.conf' in slurm_plan.previous_files"
 
 - name: Give the other hosts the old configuration
   gpufleet.cluster.slurm_step:
     step: configure_host
-    name: "{{ inventory_hostname }}"
+    name: "{{ slurm_node_name | default(inventory_hostname) }}"
     files: "{{ slurm_daemons_host.foreign_files or slurm_plan.previous_files }}"
-  when: "'rejection' not in slurm_daemons_host and 'slurm.conf' in slurm_plan.previous_files"
+    kept_files: "{{ slurm_plan.kept_files }}"
+  when:
+    - "'rejection' not in slurm_daemons_host or 'is_down' in slurm_daemons_host"
+    - "'slurm.conf' in slurm_plan.previous_files"
 
 - name: Resume the nodes that Slurm drained meanwhile
   gpufleet.cluster.slurm_step:
     step: settle_nodes
-    awaited: "{{ ansible_play_hosts }}"
+    awaited: "{{ slurm_plan.surveyed }}"
   delegate_to: "{{ slurm_plan.controller }}"
   run_once: true  # noqa: run-once[task]
 

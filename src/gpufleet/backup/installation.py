@@ -9,11 +9,11 @@ from pathlib import Path
 from gpufleet.bench.campaign.store import Store
 from gpufleet.control import settings as service
 from gpufleet.errors import UserError
-from gpufleet.inputs import read_text
 from gpufleet.slurm.accounting import dbd_conf
 from gpufleet.slurm.command import run_slurm
-
-_SLURM_CONF = Path("/etc/slurm/slurm.conf")
+from gpufleet.slurm.conf.model import Conf
+from gpufleet.slurm.setup.conf_files import conf_in
+from gpufleet.slurm.setup.host import installed_files
 
 
 @dataclass(frozen=True)
@@ -27,23 +27,24 @@ class Installation:
 
     @classmethod
     def of_this_host(cls) -> Installation:
-        text = read_text(_SLURM_CONF)
-        cluster, state_folder = dbd_conf.setting(text, "ClusterName"), dbd_conf.setting(text, "StateSaveLocation")
+        conf = conf_in(installed_files())
+        cluster = conf.settings.get("clustername")
         release = re.search(r"[0-9]{2}\.[0-9]{2}", run_slurm("scontrol", "--version"))
+        state_folder = conf.settings.get("statesavelocation")
         if not (cluster and state_folder and release):
-            raise UserError(f"{_SLURM_CONF} must set ClusterName and StateSaveLocation. Run playbooks/slurm.yml.")
+            raise UserError("slurm.conf must set ClusterName and StateSaveLocation. Run playbooks/slurm.yml.")
         health = service.Settings.load(service.SETTINGS_FILE) if service.SETTINGS_FILE.exists() else service.Settings()
         folders = Path(state_folder), Path(health.state_dir), Store().root
-        return cls(cluster.lower(), release[0], _database(text), *folders)
+        return cls(cluster.lower(), release[0], _database(conf), *folders)
 
 
-def _database(slurm_conf: str) -> str | None:
+def _database(conf: Conf) -> str | None:
     """A slurmdbd on another host is that host's to back up."""
-    if not dbd_conf.setting(slurm_conf, "AccountingStorageType").endswith("slurmdbd"):
+    if not conf.settings.get("accountingstoragetype", "").endswith("slurmdbd"):
         return None
     dbd = dbd_conf.read()
     if dbd and not dbd.is_packaged_example:
         return dbd.database
-    if dbd_conf.setting(slurm_conf, "AccountingStorageHost") == dbd_conf.setting(slurm_conf, "SlurmctldHost"):
+    if conf.settings.get("accountingstoragehost") in conf.controllers:
         raise UserError(f"{dbd_conf.PATH} names no database. Run this on the controller, after playbooks/site.yml.")
     return None

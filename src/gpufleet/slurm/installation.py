@@ -12,14 +12,14 @@ from pathlib import Path
 
 from gpufleet import process
 
-PACKAGED_CONF = Path("/etc/slurm/slurm.conf")
-
+_PACKAGED_CONF = Path("/etc/slurm/slurm.conf")
 _SYSTEM_PREFIXES = (Path("/usr"), Path("/"))
 _ASK_UNITS = ("systemctl", "show", "--property=ExecStart,Environment,EnvironmentFiles", "slurmctld", "slurmd")
 # An SSH command and a service do not read /etc/profile.d, where a site tells its users of its Slurm.
 _ASK_LOGIN_SHELL = ("bash", "--login", "-c", 'echo "path=$(command -v scontrol) SLURM_CONF=$SLURM_CONF"')
 _PROGRAM = re.compile(r"(/[^\s=;]+)/s?bin/(?:slurmctld|slurmd|scontrol)\b")
 _NAMED_CONF = re.compile(r"""(?:SLURM_CONF=|[\s"'=]-f\s*)["']?(/[^\s"';]+)""")
+_BUILT_IN_CONF = re.compile(rb"\0((?!/run/slurm/conf/)/[\w./-]*/slurm\.conf)\0")
 _OPTIONS_FILE = re.compile(r"^EnvironmentFiles=(\S+)", re.MULTILINE)
 
 
@@ -36,22 +36,38 @@ class Installation:
         prefix = Path(program[1]) if program and Path(program[1]) not in _SYSTEM_PREFIXES else None
         return cls(prefix, Path(conf[1]) if conf else None, "--conf-server" in text)
 
-    @property
+    @functools.cached_property
     def conf(self) -> Path:
         """slurm.conf, which may not exist yet."""
-        own = [self.prefix / folder / "slurm.conf" for folder in ("etc", "etc/slurm")] if self.prefix else []
-        return self.named_conf or next((path for path in own if path.exists()), PACKAGED_CONF)
+        if self.named_conf or not self.prefix:
+            return self.named_conf or _PACKAGED_CONF
+        # Only Slurm's library knows the folder that it was built for.
+        for library in self.prefix.glob("lib*/libslurm.so"):
+            if built_in := _BUILT_IN_CONF.search(library.read_bytes()):
+                return Path(os.fsdecode(built_in[1]))
+        usual = self.prefix / "etc/slurm.conf"
+        return usual if usual.exists() else _PACKAGED_CONF
+
+
+def find() -> Installation:
+    return _installation(shutil.which("scontrol"))
 
 
 @functools.cache
-def find() -> Installation:
+def _installation(scontrol: str | None) -> Installation:
+    """The daemons' services say it best. A login node has none."""
     text = _output_of(_ASK_UNITS)
     for path in _OPTIONS_FILE.findall(text):
         with suppress(OSError):
             text += re.sub("#.*", "", Path(path).read_text(errors="replace"))
-    if not _PROGRAM.search(text) and not Path("/usr/bin/scontrol").exists():
-        text = _output_of(_ASK_LOGIN_SHELL)
+    if not _PROGRAM.search(text):
+        text = os.path.realpath(scontrol) if scontrol else _output_of(_ASK_LOGIN_SHELL)
     return Installation.described_by(text)
+
+
+def path_of(name: str) -> Path:
+    """Of slurm.conf, or of a file that Slurm looks for beside it."""
+    return find().conf if name == "slurm.conf" else conf_folder() / name
 
 
 def conf_folder() -> Path:

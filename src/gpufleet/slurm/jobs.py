@@ -23,6 +23,7 @@ from typing import Any
 
 from gpufleet.errors import UserError
 from gpufleet.slurm.command import SlurmError, run_slurm
+from gpufleet.slurm.installation import environment
 from gpufleet.slurm.nodes import read_nodes
 
 JOB_NAME = "gpufleet-benchmark"
@@ -163,7 +164,7 @@ def _salloc_argv(request: Request) -> list[str]:
 def _start(argv: Sequence[str], user: str, **streams: Any) -> subprocess.Popen[bytes]:
     """Nothing of the caller's shell reaches the job, and a Ctrl-C reaches only us."""
     account = account_of(user)
-    env = {name: value for name, value in os.environ.items() if name == "PATH" or name.startswith("SLURM_CONF")}
+    env = {name: value for name, value in environment().items() if name == "PATH" or name.startswith("SLURM_CONF")}
     env.update(HOME=account.pw_dir, USER=user, LOGNAME=user)
     if account.pw_uid != os.getuid():
         streams.update(user=user, group=account.pw_gid, extra_groups=os.getgrouplist(user, account.pw_gid))

@@ -74,7 +74,7 @@ def new_ctl(monkeypatch, tmp_path):
     """Before the role slurm_backup has run."""
     controller = Controller(tmp_path)
     monkeypatch.setattr(Installation, "of_this_host", lambda: controller.installation)
-    monkeypatch.setattr(old_queue, "CONF_FOLDER", tmp_path)
+    monkeypatch.setattr(old_queue, "path_of", tmp_path.joinpath)
     monkeypatch.setattr(unfinished_restore, "_PATH", tmp_path / "unfinished-restore.json")
     monkeypatch.setattr(settings, "SETTINGS_FILE", tmp_path / "backup.json")
     monkeypatch.setattr(routine, "METRICS", tmp_path / "backup.prom")

@@ -63,7 +63,7 @@ def test_the_sites_own_enforcement_wins(files_for):
 
 def surveys(text=None, **nodes):
     files = {} if text is None else {"slurm.conf": text}
-    controller = {"files": files, "pam_adopt": None if text is None else PAM_MARK in text}
+    controller = {"expanded_files": files, "pam_adopt": None if text is None else PAM_MARK in text}
     return {"ctl": controller, **{name: {"pam_adopt": found} for name, found in nodes.items()}}
 
 

@@ -5,9 +5,10 @@ from hypothesis import strategies as st
 from gpufleet.errors import UserError
 from gpufleet.slurm.accounting.unfinished_restore import UnfinishedRestore
 from gpufleet.slurm.conf.model import parse
+from gpufleet.slurm.setup.access import PAM_MARK
 from gpufleet.slurm.setup.capacity import detected
-from gpufleet.slurm.setup.plan import Step, step_between
 from gpufleet.slurm.setup.refusals import Run, refusals
+from gpufleet.slurm.setup.steps import Step, step_between
 from gpufleet.slurm.setup.summary import summary
 
 H100 = {"gpufleet_profile": "h100x8"}
@@ -18,7 +19,7 @@ SURVEY = {"foreign_files": [], "memory_mb": 2063000, "cpus": 224, "gpus": 8, "ru
 @pytest.mark.parametrize(
     ("change", "controller", "node"),
     [
-        ({}, Step.NOTHING, Step.NOTHING),
+        ({"slurm_settings": {"killwait": 30, "AuthType": None}}, Step.RECONFIGURE, Step.RECONFIGURE),
         ({"slurm_settings": {"KillWait": 60}}, Step.RECONFIGURE, Step.RECONFIGURE),
         ({"slurm_partitions": {"all": {"groups": ["compute"]}}}, Step.RECONFIGURE, Step.RECONFIGURE),
         ({"hosts": {"a001": {**H100, "slurm_node_settings": {"Weight": 2}}}}, Step.RECONFIGURE, Step.RECONFIGURE),
@@ -43,9 +44,10 @@ def test_a_daemon_whose_configuration_is_unknown_is_restarted(files_for):
 @pytest.fixture
 def refused(files_for):
     def reasons(change, jobs=(), a001=SURVEY, old=None, has_state=True, **flags):
-        controller = {**SURVEY, "files": files_for() if old is None else old, "jobs": jobs, "has_state": has_state}
-        controller["working"] = ["a001"]
-        return "\n".join(refusals(Run("ctl", {"ctl": controller, "a001": a001}, **flags), files_for(**change)))
+        controller = {**SURVEY, "expanded_files": files_for() if old is None else old, "release": [22, 5]}
+        controller |= {"jobs": jobs, "has_state": has_state, "working": ["a001"]}
+        run, new = Run("ctl", {"ctl": controller, "a001": a001}, **flags), files_for(**change)["slurm.conf"]
+        return "\n".join(refusals(run, parse(new), PAM_MARK in new))
 
     return reasons
 
@@ -87,6 +89,12 @@ def test_a_shorter_max_time_is_refused_for_the_waiting_job_that_it_would_strand(
     assert refused({"slurm_partitions": partitions}, jobs, allow_stopping_users=True) == ""
 
 
+def test_the_same_node_and_plugins_in_other_words_end_no_job(refused, files_for):
+    text = files_for()["slurm.conf"].replace("Sockets=2", "CPUs=224").replace("SelectType=", "selecttype = ")
+    old = {"slurm.conf": text.replace("ProctrackType=proctrack/cgroup", "SwitchType=switch/none")}
+    assert refused({}, [RUNNING], old=old) == ""
+
+
 def test_limit_is_refused_for_what_all_hosts_must_agree_on(refused):
     assert "adds a005" in refused({"hosts": {"a005": H100}}, limited=True)
     assert "removes a004" in refused({"hosts": {"a004": None}}, limited=True)
@@ -103,12 +111,12 @@ def test_a_new_or_reinstalled_controller_is_refused_while_nodes_are_in_use(refus
     assert refused({}, a001=in_use) == refused({}, old={}, has_state=False) == ""
 
 
-def test_a_restore_that_was_cut_off_must_be_finished_first(files_for):
+def test_a_restore_that_was_cut_off_must_be_finished_first():
     """It may have emptied the state's folder, but accepting that loss is not the way out."""
     advice = UnfinishedRestore("/backups/a", ["database"], "/backups/b", None).advice
-    controller = {**SURVEY, "files": files_for(), "jobs": [], "has_state": False, "unfinished_restore": advice}
+    controller = {**SURVEY, "jobs": [], "has_state": False, "unfinished_restore": advice}
     run = Run("ctl", {"ctl": controller, "a001": {**SURVEY, "runs_slurmd": True}})
-    assert list(refusals(run, files_for())) == [f"ctl: {advice}"]
+    assert list(refusals(run, parse(""), False)) == [f"ctl: {advice}"]
 
 
 def test_foreign_files_need_the_flag(refused):

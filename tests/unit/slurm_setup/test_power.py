@@ -59,8 +59,10 @@ def test_settings_that_would_do_harm_are_refused(files_for, change, cause):
 
 def test_it_is_not_turned_on_for_some_nodes_nor_off_while_nodes_sleep(files_for):
     def refused(old, new, asleep=(), limited=False):
-        survey = {"foreign_files": [], "runs_slurmd": False, "files": old, "jobs": [], "asleep": asleep}
-        return "\n".join(refusals(Run("ctl", {"ctl": survey}, limited), new))
+        survey = {"foreign_files": [], "runs_slurmd": False, "expanded_files": old, "jobs": [], "asleep": asleep}
+        return "\n".join(
+            refusals(Run("ctl", {"ctl": {**survey, "release": []}}, limited), parse(new["slurm.conf"]), True)
+        )
 
     on, off = files_for(**ON), files_for()
     assert "Run without --limit" in refused(off, on, limited=True)

@@ -2,7 +2,7 @@ import getpass
 
 import pytest
 
-from gpufleet.slurm.setup import daemons
+from gpufleet.slurm.setup import state_folder
 from gpufleet.slurm.setup.host import Changes
 
 
@@ -13,7 +13,6 @@ def move(tmp_path, monkeypatch):
         (tmp_path / name).mkdir()
         (tmp_path / name / "node_state").write_text(state)
     (tmp_path / "link").symlink_to("old")
-    monkeypatch.setattr(daemons, "installed_files", lambda: {"slurm.conf": f"StateSaveLocation={tmp_path}/old"})
 
     class WithoutSystemd(Changes):
         def run(self, *argv):
@@ -21,9 +20,11 @@ def move(tmp_path, monkeypatch):
                 super().run(*argv)
 
     def run(to, is_running):
-        monkeypatch.setattr(daemons, "is_active", lambda unit: is_running)
+        monkeypatch.setattr(state_folder, "is_active", lambda unit: is_running)
         settings = {"statesavelocation": str(tmp_path / to), "slurmuser": getpass.getuser()}
-        daemons._prepare_state_folder(settings, WithoutSystemd({"check": False}))
+        state_folder.prepare_state_folder(
+            {"statesavelocation": f"{tmp_path}/old"}, settings, WithoutSystemd({"check": False})
+        )
         return [path.read_text() for path in sorted((tmp_path / to).iterdir())]
 
     return run
@@ -40,3 +41,12 @@ def move(tmp_path, monkeypatch):
 )
 def test_the_state_in_use_moves_along_and_none_is_lost(move, to, is_running, expected):
     assert move(to, is_running) == expected
+
+
+@pytest.mark.parametrize(("mode", "given_back"), [(0o750, True), (0o777, False)])
+def test_a_folder_that_an_upgrade_took_from_slurmctld_is_given_back_with_its_mode(tmp_path, mode, given_back):
+    (tmp_path / "job_state").touch()
+    tmp_path.chmod(mode)
+    settings, changes = {"statesavelocation": str(tmp_path), "slurmuser": "nobody"}, Changes({"check": True})
+    state_folder.prepare_state_folder(settings, settings, changes)
+    assert changes.result()["changes"] == [f"give {tmp_path} to nobody with mode 0750"] * given_back

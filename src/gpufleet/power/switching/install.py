@@ -10,7 +10,8 @@ from typing import Any
 
 from gpufleet.power.switching.identity import UUIDS_FILE
 from gpufleet.power.switching.settings import SETTINGS_FILE
-from gpufleet.slurm.setup.host import Changes
+from gpufleet.slurm.setup.conf_files import slurm_user
+from gpufleet.slurm.setup.host import Changes, is_foreign
 from gpufleet.slurm.sleep import NOTES_FOLDER
 
 
@@ -19,18 +20,21 @@ def install(request: Mapping[str, Any]) -> dict[str, Any]:
     changes = Changes(request)
     for name, content in request["files"].items():
         path, existed = Path(name), Path(name).exists()
+        if is_foreign(path):  # the site saves power in its own way
+            continue
         if content is None:
             changes.remove(path)
         else:
-            changes.folder(path.parent)
+            changes.missing_folder(path.parent)
         mode = 0o755 if content and content.startswith("#!") else 0o644
         has_changed = existed if content is None else changes.write(path, content, mode)
         if has_changed and path.is_relative_to("/etc/systemd"):
             changes.run("systemctl", "daemon-reload")
     if request["settings"]:
-        changes.folder(NOTES_FOLDER, owner="slurm")
+        user = slurm_user()
+        changes.folder(NOTES_FOLDER, owner=user)
         changes.folder(SETTINGS_FILE.parent)
-        changes.write(SETTINGS_FILE, json.dumps(request["settings"], indent=1, sort_keys=True).encode(), 0o400, "slurm")
+        changes.write(SETTINGS_FILE, json.dumps(request["settings"], indent=1, sort_keys=True).encode(), 0o400, user)
     else:
         # Not changes.remove, whose diff would show the passwords.
         if SETTINGS_FILE.exists() and changes.record(f"remove {SETTINGS_FILE}"):

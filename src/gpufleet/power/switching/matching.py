@@ -14,6 +14,7 @@ from gpufleet.power.switching.bmc import MAX_AT_ONCE, BmcError
 from gpufleet.power.switching.identity import NotItsBmcError, Uuids
 from gpufleet.power.switching.programs import switch_for
 from gpufleet.power.switching.settings import Settings
+from gpufleet.slurm.setup.conf_files import slurm_user
 from gpufleet.slurm.setup.host import Changes
 from gpufleet.slurm.setup.summary import folded
 
@@ -48,7 +49,7 @@ def remember_uuids(request: Mapping[str, Any]) -> dict[str, Any]:
     changes, uuids = Changes(request), _known(request)
     document = {"format": identity.FORMAT.name, "version": identity.FORMAT.version, "hosts": uuids.by_host}
     changes.folder(identity.UUIDS_FILE.parent)
-    changes.write(identity.UUIDS_FILE, json.dumps(document, indent=1, sort_keys=True), 0o400, "slurm")
+    changes.write(identity.UUIDS_FILE, json.dumps(document, indent=1, sort_keys=True), 0o400, slurm_user())
     bmcs = Settings.from_json(request["settings"]).bmcs
     return changes.result(unread=[name for name in bmcs if bmcs[name].must_prove_itself and name not in uuids.by_host])
 

@@ -13,7 +13,7 @@ from gpufleet.inputs import read_text
 from gpufleet.slurm import nodes
 from gpufleet.slurm.accounting import mariadb
 from gpufleet.slurm.command import SlurmError, run_slurm
-from gpufleet.slurm.setup.host import CONF_FOLDER
+from gpufleet.slurm.installation import path_of
 
 _PAUSE = """
 # A restore has paused the scheduler. If these lines stay, it was cut off: run playbooks/restore.yml again.
@@ -83,7 +83,7 @@ def resume_scheduling() -> None:
 
 
 def _end_slurm_conf_with(lines: str) -> None:
-    path = (CONF_FOLDER / "slurm.conf").resolve()
+    path = path_of("slurm.conf").resolve()
     write_atomically(path, read_text(path).partition(_PAUSE)[0] + lines)
 
 

@@ -48,7 +48,7 @@ def described(variables: Mapping[str, Any], settings: Mapping[str, str | None]) 
 
 def settled(access: Access, controller: str, surveys: Mapping[str, Mapping[str, Any]]) -> Access:
     """A cluster is new while none of its hosts has a slurm.conf. A reinstalled controller learns from its nodes."""
-    installed = parse(surveys[controller]["files"].get("slurm.conf", "")).settings
+    installed = parse(surveys[controller]["expanded_files"].get("slurm.conf", "")).settings
     found = {host: survey["pam_adopt"] for host, survey in surveys.items() if survey["pam_adopt"] is not None}
     has_pam = found.get(controller, not found or any(found.values()))
     return Access(

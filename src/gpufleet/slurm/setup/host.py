@@ -16,8 +16,7 @@ from gpufleet.files import write_atomically
 from gpufleet.slurm import installation
 from gpufleet.slurm.conf.model import FILE_NAMES
 
-CONF_FOLDER = Path("/etc/slurm")
-
+_OUR_MARK = "# Written by gpufleet"
 _COMPLAINT = re.compile(r"\b(?:error|fatal): .*")
 # A healthy daemon logs these as errors too.
 _HARMLESS = re.compile(r"mpi/pmix|MailProg|open pidfile|different slurm\.conf|state (?:save )?file")
@@ -57,7 +56,23 @@ def text_of(path: Path) -> str:
 
 
 def installed_files() -> dict[str, str]:
-    return {name: text for name in FILE_NAMES if (text := text_of(CONF_FOLDER / name))}
+    return {name: text for name in FILE_NAMES if (text := text_of(installation.path_of(name)))}
+
+
+def is_foreign(path: Path) -> bool:
+    """It exists, and gpufleet did not write it."""
+    return path.is_dir() or (path.exists() and _OUR_MARK not in text_of(path))
+
+
+def _may_write(name: str, folder: os.stat_result) -> bool:
+    try:
+        user = pwd.getpwnam(name)
+    except KeyError:
+        return False
+    if user.pw_uid in (0, folder.st_uid):
+        return True
+    is_in_group = folder.st_gid in os.getgrouplist(name, user.pw_gid)
+    return bool(folder.st_mode & (stat.S_IWGRP if is_in_group else stat.S_IWOTH))
 
 
 class Changes:
@@ -100,11 +115,22 @@ class Changes:
                 path.unlink()
 
     def folder(self, path: Path, mode: int = 0o755, owner: str = "root") -> None:
-        if not path.parent.exists():
-            self.folder(path.parent)
+        self.missing_folder(path.parent)
         if not path.exists() and self.record(f"create {path}"):
             path.mkdir(mode)
         self._own(path, mode, owner)
+
+    def missing_folder(self, path: Path) -> None:
+        """One that exists stays as the site has it."""
+        if not path.exists():
+            self.folder(path)
+
+    def writable_folder(self, path: Path, user: str) -> None:
+        """One that exists keeps its mode, and its owner too if the user can write to it."""
+        if not path.exists():
+            self.folder(path, owner=user)
+        elif not _may_write(user, path.stat()):
+            self._own(path, stat.S_IMODE(path.stat().st_mode) | stat.S_IRWXU, user)
 
     def enable(self, unit: str) -> None:
         if attempt("systemctl", "is-enabled", unit).exit_code:

@@ -2,33 +2,49 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from gpufleet.errors import UserError
-from gpufleet.slurm.setup import packages
-from gpufleet.slurm.setup.host import CONF_FOLDER, Changes, attempt, installed_files, release_of
+from gpufleet.slurm import installation
+from gpufleet.slurm.conf.model import HEADER
+from gpufleet.slurm.setup import loaded, packages
+from gpufleet.slurm.setup.host import Changes, attempt, installed_files, is_foreign, release_of, text_of
 from gpufleet.slurm.setup.survey import slurm_uid
 from gpufleet.slurm.setup.systems import SYSTEMS
 
+_LOG_FOLDER = Path("/var/log/slurm")
+_ROTATION_FOLDER = Path("/etc/logrotate.d")
+# Debian's rules name the same logs as ours, and reconfigure the cluster to reopen them.
+_PACKAGED_ROTATIONS = ("slurmctld", "slurmd", "slurmdbd")
+
 
 def install(request: Mapping[str, Any]) -> dict[str, Any]:
-    changes = Changes(request)
-    system = SYSTEMS[request["family"]]
+    """A site's own Slurm, and its own files, stay as they are."""
+    changes, system, settings = Changes(request), SYSTEMS[request["family"]], request["settings"]
     parts = [part for part, wanted in request["parts"].items() if wanted]
-    _add_user(request["uid"], changes)
+    user = settings.get("slurmuser", "root")
+    if not changes.check_mode:
+        loaded.remember_foreign_files()
+    if user == "slurm":
+        _add_user(request["uid"], changes)
     # Before the packages, which start their daemons at once and must find our additions to the units.
-    changes.folder(CONF_FOLDER)
-    _write_files([file for file in request["files"] if file["part"] in parts], changes)
+    changes.missing_folder(installation.conf_folder())
+    if "node" in parts:
+        _write_hooks(request["hook_runner"], settings, changes)
+        _write_drop_in("slurmd", request["slurmd_unit"], changes)
     files_before = installed_files()
-    packages.install(system.family, system.packages_for(parts, request["packages"]), system.helpers, changes)
+    slurm = [] if request["has_own_slurm"] else system.packages_for(parts, request["packages"])
+    packages.install(system.family, slurm, system.helpers, changes)
     # EPEL ships examples under the real names, which a later run would take for a site's own.
     for name in installed_files().keys() - files_before.keys():
-        changes.remove(CONF_FOLDER / name)
-    changes.folder(Path("/var/log/slurm"), owner="slurm")
-    for path in request["absent_files"]:
-        changes.remove(Path(path))
+        changes.remove(installation.path_of(name))
+    for part, daemon in (("controller", "slurmctld"), ("database", "slurmdbd")):
+        if part in parts:
+            _run_as(user, daemon, changes)
+    changes.writable_folder(_LOG_FOLDER, user if "controller" in parts else "root")
+    _rotate_logs(request["log_rotation"], changes)
     if "node" in parts:
         refuse_newer_slurmd(request["controller_release"])
     return changes.result()
@@ -57,12 +73,36 @@ def _add_user(uid: int, changes: Changes) -> None:
         )
 
 
-def _write_files(files: Sequence[Mapping[str, str]], changes: Changes) -> None:
-    for file in files:
-        path = Path(file["path"])
-        if "content" not in file:
-            changes.folder(path)
-            continue
-        changes.folder(path.parent)
-        if changes.write(path, file["content"], int(file["mode"], 8)) and path.is_relative_to("/etc/systemd"):
-            changes.run("systemctl", "daemon-reload")
+def _write_hooks(runner: str, settings: Mapping[str, str], changes: Changes) -> None:
+    for key in ("prolog", "epilog"):
+        path = Path("/etc/slurm", key)
+        if str(path) in settings.get(key, "").splitlines() and not is_foreign(path):
+            changes.missing_folder(path.parent)
+            changes.write(path, runner, 0o755)
+            changes.folder(path.with_suffix(".d"))
+
+
+def _write_drop_in(daemon: str, text: str, changes: Changes) -> None:
+    path = Path(f"/etc/systemd/system/{daemon}.service.d/gpufleet.conf")
+    changes.folder(path.parent)
+    if changes.write(path, text):
+        changes.run("systemctl", "daemon-reload")
+
+
+def _run_as(user: str, daemon: str, changes: Changes) -> None:
+    """From 23.11, Slurm's services start as the user slurm, who cannot become another SlurmUser."""
+    if attempt("systemctl", "show", "--value", "--property=User", daemon).stdout.strip() not in ("", "root", user):
+        _write_drop_in(daemon, f"{HEADER}[Service]\nUser={user}\nGroup=\n", changes)
+
+
+def _rotate_logs(rules: str, changes: Changes) -> None:
+    """logrotate refuses a log that two files name, so a site's own rules for these logs take the place of ours."""
+    ours = _ROTATION_FOLDER / "slurm"
+    rivals = [path for path in _ROTATION_FOLDER.glob("*") if path.is_file() and f"{_LOG_FOLDER}/" in text_of(path)]
+    if is_foreign(ours) or any(path.name not in (ours.name, *_PACKAGED_ROTATIONS) for path in rivals):
+        return
+    changes.missing_folder(_ROTATION_FOLDER)
+    changes.write(ours, rules)
+    for path in rivals:
+        if path != ours:
+            changes.remove(path)

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from gpufleet.errors import UserError
+from gpufleet.slurm.setup.harm import Job
 from gpufleet.slurm.setup.host import Changes, is_active
-from gpufleet.slurm.setup.plan import Job
 from gpufleet.slurm.setup.survey import KEY_FILE, queued_jobs, runs_jobs
 
 

@@ -7,41 +7,36 @@ from dataclasses import dataclass
 from typing import Any
 
 from gpufleet.hostlist import fold
-from gpufleet.slurm.conf.model import Conf, Files, parse
-from gpufleet.slurm.setup.access import PAM_MARK, can_adopt
+from gpufleet.slurm.conf.model import Conf, parse
+from gpufleet.slurm.setup.access import can_adopt
 from gpufleet.slurm.setup.capacity import overstated_nodes
-from gpufleet.slurm.setup.plan import Job, harm_to_jobs, needs_every_host, saves_power, stranded_jobs
+from gpufleet.slurm.setup.harm import Job, harm_to_jobs, needs_every_host, saves_power, stranded_jobs
 
 
 @dataclass(frozen=True)
 class Run:
     controller: str
-    surveys: Mapping[str, Mapping[str, Any]]  # by host; the controller's is from survey_controller
+    surveys: Mapping[str, Mapping[str, Any]]  # by the hosts' names in Slurm; the controller's is from survey_controller
     limited: bool = False
     replace_foreign_files: bool = False
     allow_job_loss: bool = False
     allow_stopping_users: bool = False
 
 
-def refusals(run: Run, files: Files) -> Iterator[str]:
+def refusals(run: Run, new: Conf, guards_ssh: bool) -> Iterator[str]:
     controller = run.surveys[run.controller]
     if advice := controller.get("unfinished_restore"):  # any other reason may be its effect
         yield f"{run.controller}: {advice}"
         return
-    old, new = parse(controller["files"].get("slurm.conf", "")), parse(files["slurm.conf"])
+    old, release = parse(controller["expanded_files"].get("slurm.conf", "")), controller["release"]
     if run.limited:
-        yield from (f"{reason} Run without --limit." for reason in needs_every_host(old, new))
-    if PAM_MARK in files["slurm.conf"]:
+        yield from (f"{reason} Run without --limit." for reason in needs_every_host(old, new, release))
+    if guards_ssh:
         yield from _useless_guard(old, new, run.limited)
     elif can_adopt(old) and not can_adopt(new):
         yield from _broken_own_guard(run)
-    foreign = {host: survey["foreign_files"] for host, survey in run.surveys.items() if survey["foreign_files"]}
-    if foreign and not run.replace_foreign_files:
-        names = ", ".join(sorted({name for names in foreign.values() for name in names}))
-        yield (
-            f"{fold(foreign)}: gpufleet did not write {names} in /etc/slurm. See what would change with "
-            "-e slurm_replace_foreign_config=true --check --diff, then run without --check. A backup is kept."
-        )
+    if not run.replace_foreign_files:
+        yield from foreign_files(run.surveys)
     yield from _unfit_state(run)
     jobs = None if controller["jobs"] is None else [Job.from_squeue(line) for line in controller["jobs"]]
     for reason in () if run.allow_stopping_users else stranded_jobs(old, new, jobs or ()):
@@ -50,7 +45,7 @@ def refusals(run: Run, files: Files) -> Iterator[str]:
             "or go on with -e slurm_allow_stopping_users=true."
         )
     if old.settings and not run.allow_job_loss:
-        for reason in harm_to_jobs(old, new, jobs):
+        for reason in harm_to_jobs(old, new, jobs, release):
             yield f"{reason} Drain and wait, or accept the loss with -e slurm_allow_job_loss=true."
     if saves_power(old) and not saves_power(new) and (asleep := fold(controller["asleep"])):
         yield (
@@ -58,6 +53,16 @@ def refusals(run: Run, files: Files) -> Iterator[str]:
             f"Run `scontrol update NodeName={asleep} State=POWER_UP` and wait for that."
         )
     yield from overstated_nodes(old, new, run.surveys, controller.get("working", ()))
+
+
+def foreign_files(surveys: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:
+    foreign = {host: survey["foreign_files"] for host, survey in surveys.items() if survey["foreign_files"]}
+    if foreign:
+        names = ", ".join(sorted({name for names in foreign.values() for name in names}))
+        yield (
+            f"{fold(foreign)}: gpufleet did not write {names}. --check shows what would change. To take over, run "
+            "without --check and with -e slurm_replace_foreign_config=true. Each old file is kept beside the new one."
+        )
 
 
 def _unfit_state(run: Run) -> Iterator[str]:

@@ -2,58 +2,112 @@
 
 from __future__ import annotations
 
+import hashlib
 import pwd
+import socket
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from gpufleet.slurm import installation
 from gpufleet.slurm.accounting.unfinished_restore import UnfinishedRestore
 from gpufleet.slurm.command import SlurmError, run_slurm
-from gpufleet.slurm.conf.model import HEADER, parse
+from gpufleet.slurm.conf.model import HEADER
 from gpufleet.slurm.nodes import Node, read_nodes
+from gpufleet.slurm.setup import packages
 from gpufleet.slurm.setup.access import PAM_MARK
 from gpufleet.slurm.setup.capacity import detected
-from gpufleet.slurm.setup.host import attempt, installed_files, is_active, release_of, text_of
+from gpufleet.slurm.setup.conf_files import conf_in, expanded, files_in_use, is_configless
+from gpufleet.slurm.setup.host import attempt, installed_files, is_active, is_foreign, release_of, text_of
 from gpufleet.slurm.setup.keys import fingerprint
+from gpufleet.slurm.setup.preview import NODE_FILES
 from gpufleet.slurm.setup.ssh_guard import has_own_adoption
-from gpufleet.slurm.setup.systems import system_of
+from gpufleet.slurm.setup.state_folder import has_state
+from gpufleet.slurm.setup.systems import System, system_of
 from gpufleet.slurm.sleep import read_sleep
 
 KEY_FILE = Path("/etc/munge/munge.key")
 
+_PROGRAMS = {"client": "scontrol", "controller": "slurmctld", "database": "slurmdbd", "node": "slurmd"}
+_OUR_PROGRAMS = tuple(f"/etc/slurm/{name}" for name in ("prolog", "epilog", "suspend", "resume", "resume-failed"))
+_LIBRARY_FOLDERS = ("lib*", "lib/*-linux-gnu")
+
 
 def survey_host(request: Mapping[str, Any]) -> dict[str, Any]:
-    files = installed_files()
+    """request["parts"] says which of Slurm's parts the host is to have."""
+    system, files = system_of(text_of(Path("/etc/os-release"))), files_in_use()
+    plain, conf = expanded(files), files.get("slurm.conf")
+    running = [daemon for daemon in ("slurmctld", "slurmd") if is_active(daemon)]
+    replaced = {name: text for name, text in installed_files().items() if name not in request["kept_files"]}
     return {
-        "family": system_of(text_of(Path("/etc/os-release"))).family,
+        "family": system.family,
+        "hostname": socket.gethostname(),
         **detected(attempt("slurmd", "-C").stdout),
         "gpus": len(list(Path("/dev").glob("nvidia[0-9]*"))),
-        "pam_adopt": PAM_MARK in files["slurm.conf"] if "slurm.conf" in files else None,
+        "pam_adopt": PAM_MARK in conf if conf else None,
         "has_own_pam_adopt": has_own_adoption(),
-        "foreign_files": [name for name, text in files.items() if not text.startswith(HEADER)],
-        "member": "slurm.conf" in files or is_active("slurmd") or is_active("slurmctld"),
-        "runs_slurmd": is_active("slurmd"),
+        "foreign_files": [name for name, text in replaced.items() if not text.startswith(HEADER)],
+        "foreign_programs": [path for path in _OUR_PROGRAMS if is_foreign(Path(path))],
+        "conf": str(installation.find().conf),
+        "conf_checksum": conf and hashlib.sha256(plain["slurm.conf"].encode(errors="replace")).hexdigest(),
+        "node_files": {name: text for name, text in plain.items() if name in NODE_FILES},
+        "configless": is_configless(),
+        "member": bool(conf or running),
+        "runs_slurm": bool(running),
+        "runs_slurmd": "slurmd" in running,
+        "unmanaged_daemons": sorted(_started_daemons().difference(running)),
+        "hides_its_conf": bool(running and installation.find().prefix and not conf),
         "munge_key": fingerprint(KEY_FILE.read_bytes()) if KEY_FILE.exists() else None,
         "slurm_uid": slurm_uid(),
+        **_origin(system, request),
     }
 
 
 def survey_controller(request: Mapping[str, Any]) -> dict[str, Any]:
     files = installed_files()
     nodes = _nodes()
-    state = parse(files.get("slurm.conf", "")).settings.get("statesavelocation")
     restore = UnfinishedRestore.load()
     return {
         **survey_host(request),
         "unfinished_restore": restore and restore.advice,
         "files": files,
+        "expanded_files": expanded(files),
         "jobs": queued_jobs() if "slurm.conf" in files else [],
-        "has_state": bool(state) and any(Path(f"{state}/{name}").exists() for name in ("clustername", "job_state")),
+        "has_state": "slurm.conf" in files and has_state(conf_in(files).settings),
         "release": release_of("slurmctld"),
         "asleep": [name for name, sleep in read_sleep(nodes).items() if sleep.is_silent_on_purpose],
         "working": [node.name for node in nodes if node.is_usable],
     }
+
+
+def _origin(system: System, request: Mapping[str, Any]) -> dict[str, Any]:
+    """A site's own Slurm is one that comes neither from the distribution nor from slurm_packages."""
+    present = {part for part, program in _PROGRAMS.items() if installation.has_program(program)}
+    is_packaged = bool(request["packages"]) or (
+        not installation.find().prefix and bool(packages.installed(system.family, system.packages_for(_PROGRAMS, {})))
+    )
+    missing = [program for part, program in _PROGRAMS.items() if request["parts"].get(part) and part not in present]
+    if not any(next(Path("/").glob(f"{folder}/security/pam_slurm_adopt.so"), None) for folder in _LIBRARY_FOLDERS):
+        missing.append("pam_slurm_adopt")
+    return {
+        "has_packaged_slurm": is_packaged,
+        "has_own_slurm": bool(present) and not is_packaged,
+        "missing_parts": missing,
+    }
+
+
+def _started_daemons() -> set[str]:
+    """Those of Slurm's daemons that run outside any service of their name."""
+    found = set()
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            name = (process / "comm").read_text(errors="replace").strip()
+            # Any user can give a process such a name.
+            is_daemon = name in ("slurmctld", "slurmd") and process.stat().st_uid in (0, slurm_uid())
+            if is_daemon and f"/{name}.service" not in (process / "cgroup").read_text():
+                found.add(name)
+    return found
 
 
 def _nodes() -> list[Node]:

@@ -1,54 +1,20 @@
-"""What a new configuration needs of each daemon, and when it must be refused."""
+"""What a new configuration would do to the jobs, and to hosts that do not get it."""
 
 from __future__ import annotations
 
-import enum
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from gpufleet.hostlist import expand, fold
-from gpufleet.slurm.conf.model import Conf, Files, parse
+from gpufleet.slurm.conf.meaning import SLURM_CONF, default_of, node_of, settings_of
+from gpufleet.slurm.conf.model import Conf
+from gpufleet.slurm.setup.steps import NODE_LAYOUT
 from gpufleet.slurm.times import minutes_of
-
-# Slurm 22.05 reads these at start only. Later releases need fewer restarts, but a restart harms no job.
-_START_ONLY_ENDINGS = ("type", "types", "plugin", "plugins", "port", "host", "dir", "user", "pidfile")
-_START_ONLY = {"authinfo", "authaltparameters", "communicationparameters", "prologflags", "slurmdparameters"}
-_CONTROLLER_START_ONLY = {
-    "accountingstorageenforce",
-    "accountingstoragehost",
-    "accountingstorageport",
-    "accountingstoragetres",
-    "jobcomptype",
-    "maxjobcount",
-    "maxnodecount",
-    "prioritytype",
-    "schedulertype",
-    "selecttypeparameters",
-    "slurmctldparameters",
-    "statesavelocation",
-    "suspendprogram",
-}
-_NODE_LAYOUT = ("boards", "corespersocket", "cpus", "gres", "sockets", "socketsperboard", "threadspercore")
-_NODE_RESERVES = ("corespeccount", "cpuspeclist", "memspeclimit")
-_NODE_START_ONLY = (*_NODE_LAYOUT, *_NODE_RESERVES, "nodeaddr", "nodehostname", "port", "realmemory", "tmpdisk")
 
 _LOSES_EVERY_JOB = ("ClusterName", "SelectType", "StateSaveLocation")
 _LOSES_RUNNING_JOBS = ("AuthType", "CredType", "ProctrackType", "SlurmdSpoolDir", "SlurmUser", "SwitchType")
 # Hosts that disagree on these cannot talk to each other.
 _SAME_EVERYWHERE = (*_LOSES_EVERY_JOB, *_LOSES_RUNNING_JOBS, "SlurmctldHost", "SlurmctldPort", "SlurmdPort")
-_SLURMS_DEFAULTS = {
-    "authtype": "auth/munge",
-    "credtype": "cred/munge",
-    "slurmctldport": "6817",
-    "slurmdport": "6818",
-    "switchtype": "switch/none",
-}
-
-
-class Step(enum.IntEnum):
-    NOTHING = 0
-    RECONFIGURE = 1
-    RESTART = 2
 
 
 @dataclass(frozen=True)
@@ -65,33 +31,14 @@ class Job:
         return cls(job, partitions.split(","), expand(nodes), *map(minutes_of, limit))
 
 
-def step_between(old: Files, new: Files, daemon: str) -> Step:
-    """The least that makes `daemon`, slurmctld or slurmd, take up the new files."""
-    if old == new:
-        return Step.NOTHING
-    before, after = parse(old.get("slurm.conf", "")), parse(new["slurm.conf"])
-    keys = {key for key in {*before.settings, *after.settings} if _differs(before, after, key)}
-    if daemon == "slurmd":
-        keys -= _CONTROLLER_START_ONLY
-    read_at_start = ("gres.conf", "cgroup.conf") if daemon == "slurmd" else ("gres.conf",)
-    restart = (
-        any(key in _START_ONLY | _CONTROLLER_START_ONLY or key.endswith(_START_ONLY_ENDINGS) for key in keys)
-        or any(old.get(name) != new.get(name) for name in read_at_start)
-        or before.nodes.keys() != after.nodes.keys()
-        or any(_redefined(before, after, node, _NODE_START_ONLY) for node in after.nodes)
-    )
-    return Step.RESTART if restart else Step.RECONFIGURE
-
-
-def harm_to_jobs(old: Conf, new: Conf, jobs: Sequence[Job] | None) -> Iterator[str]:
+def harm_to_jobs(old: Conf, new: Conf, jobs: Sequence[Job] | None, release: Sequence[int]) -> Iterator[str]:
     """Why the change would end jobs. `jobs` is None when slurmctld did not answer, so that any may exist."""
     if jobs is None:
         jobs = [Job("", list(old.partitions), list(old.nodes))]
     running = [job for job in jobs if job.nodes]
     for keys, victims in ((_LOSES_EVERY_JOB, jobs), (_LOSES_RUNNING_JOBS, running)):
-        for key in keys:
-            if victims and _differs(old, new, key):
-                yield f"Changing {key} from {_value(old, key)} to {_value(new, key)} would end {_named(victims)}."
+        for key, before, after in _changed(old, new, keys, release) if victims else ():
+            yield f"Changing {key} from {before} to {after} would end {_named(victims)}."
     if running and _runs_prolog_at_allocation(new) and not _runs_prolog_at_allocation(old):
         # slurmd would wait for a prolog that is sent only when a job starts, and then fail the step.
         yield (
@@ -100,7 +47,7 @@ def harm_to_jobs(old: Conf, new: Conf, jobs: Sequence[Job] | None) -> Iterator[s
         )
     busy = {node for job in running for node in job.nodes}
     removed = busy - new.nodes.keys()
-    reshaped = {node for node in busy - removed if _redefined(old, new, node, _NODE_LAYOUT)}
+    reshaped = {node for node in busy - removed if _layout(old, node) != _layout(new, node)}
     for change, nodes in (("Removing", removed), ("Changing the CPUs or GPUs of", reshaped)):
         if nodes:
             yield f"{change} {fold(nodes)} would end {_named(job for job in running if nodes.intersection(job.nodes))}."
@@ -120,16 +67,15 @@ def stranded_jobs(old: Conf, new: Conf, jobs: Sequence[Job]) -> Iterator[str]:
         yield f"The new MaxTime is below the time limit of the waiting {_named(stranded)}, which could never start."
 
 
-def needs_every_host(old: Conf, new: Conf) -> Iterator[str]:
+def needs_every_host(old: Conf, new: Conf, release: Sequence[int]) -> Iterator[str]:
     """Why the change cannot go to some hosts only."""
     for verb, nodes in (("adds", new.nodes.keys() - old.nodes), ("removes", old.nodes.keys() - new.nodes)):
         if nodes:
             yield f"This run {verb} {fold(nodes)}, and every host must have the same list of nodes."
     if old.settings and saves_power(new) and not saves_power(old):
         yield "This run turns power saving on, and every node needs its health check for when it wakes."
-    for key in _SAME_EVERYWHERE:
-        if old.settings and _differs(old, new, key):
-            yield f"This run changes {key}, which must be the same on every host."
+    for key, *_ in _changed(old, new, _SAME_EVERYWHERE, release) if old.settings else ():
+        yield f"This run changes {key}, which must be the same on every host."
 
 
 def saves_power(conf: Conf) -> bool:
@@ -137,19 +83,21 @@ def saves_power(conf: Conf) -> bool:
 
 
 def _runs_prolog_at_allocation(conf: Conf) -> bool:
-    return bool({"alloc", "contain", "x11", "runinjob"}.intersection(_value(conf, "PrologFlags").lower().split(",")))
+    return bool({"alloc", "runinjob"}.intersection(settings_of(conf).get("prologflags", "").split(",")))
 
 
-def _value(conf: Conf, key: str) -> str:
-    return conf.settings.get(key.lower(), _SLURMS_DEFAULTS.get(key.lower(), "Slurm's default"))
+def _changed(old: Conf, new: Conf, keys: Iterable[str], release: Sequence[int]) -> Iterator[tuple[str, str, str]]:
+    both = settings_of(old, release), settings_of(new, release)
+    for key in keys:
+        default = default_of(SLURM_CONF, key.lower(), release) or "Slurm's default"
+        before, after = (settings.get(key.lower()) for settings in both)
+        if before != after:
+            yield key, before or default, after or default
 
 
-def _differs(old: Conf, new: Conf, key: str) -> bool:
-    return _value(old, key).rstrip("/") != _value(new, key).rstrip("/")
-
-
-def _redefined(old: Conf, new: Conf, node: str, keys: Iterable[str]) -> bool:
-    return any(old.nodes.get(node, {}).get(key) != new.nodes[node].get(key) for key in keys)
+def _layout(conf: Conf, node: str) -> list[str | None]:
+    meaning = node_of(node, conf.nodes.get(node, {}))
+    return [meaning.get(key) for key in NODE_LAYOUT]
 
 
 def _named(jobs: Iterable[Job]) -> str:

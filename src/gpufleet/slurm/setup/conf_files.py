@@ -1,0 +1,86 @@
+"""Slurm's configuration files on this host."""
+
+from __future__ import annotations
+
+import tempfile
+import time
+from collections.abc import Collection
+from pathlib import Path
+
+from gpufleet.errors import UserError
+from gpufleet.slurm import installation
+from gpufleet.slurm.conf.model import FILE_NAMES, HEADER, Conf, Files, parse
+from gpufleet.slurm.conf.syntax import Line, lines
+from gpufleet.slurm.setup.host import Changes, attempt, complaints_in, installed_files, text_of
+
+# Where a configless slurmd keeps what slurmctld has sent it.
+_CACHE = Path("/run/slurm/conf")
+
+
+def is_configless() -> bool:
+    """slurmd gets its files from slurmctld, which it finds by --conf-server or in DNS."""
+    slurm = installation.find()
+    return slurm.has_conf_server or (not slurm.conf.exists() and (_CACHE / "slurm.conf").exists())
+
+
+def files_in_use() -> dict[str, str]:
+    if is_configless() and (_CACHE / "slurm.conf").exists():
+        return {name: text for name in FILE_NAMES if (text := text_of(_CACHE / name))}
+    return installed_files()
+
+
+def expanded(files: Files) -> dict[str, str]:
+    """With each Include replaced by the lines of its file, as this host has it."""
+
+    def opener(_: Line, name: str) -> tuple[str, str]:
+        path = (_CACHE if is_configless() else installation.conf_folder()) / name
+        return str(path), text_of(path)
+
+    return {name: "\n".join(line.text for line in lines(text, name, opener)) for name, text in files.items()}
+
+
+def conf_in(files: Files) -> Conf:
+    return parse(expanded(files).get("slurm.conf", ""))
+
+
+def slurm_user() -> str:
+    """Before the first slurm.conf, it is the one that gpufleet will name."""
+    settings = conf_in(installed_files()).settings
+    return settings.get("slurmuser", "root" if settings else "slurm")
+
+
+def with_kept(files: Files, kept: Collection[str]) -> dict[str, str]:
+    """Each of the `kept` files is this host's own, or missing if it has none."""
+    own = {name: text for name, text in files_in_use().items() if name in kept}
+    return {name: text for name, text in files.items() if name not in kept} | own
+
+
+def write(files: Files, changes: Changes) -> None:
+    """A file that gpufleet did not write is kept beside the new one, or left alone if it is to stay as it is."""
+    on_disk = installed_files()
+    for name in FILE_NAMES:
+        path, present = installation.path_of(name), on_disk.get(name, HEADER)
+        if not present.startswith(HEADER):
+            if present == files.get(name):
+                continue
+            backup = path.with_name(f"{path.name}.before-gpufleet-{time.strftime('%Y%m%d-%H%M%S')}")
+            changes.write(backup, present.encode(errors="surrogateescape"))
+        if name in files:
+            changes.write(path, files[name])
+        else:
+            changes.remove(path)
+
+
+def check_syntax(files: Files) -> None:
+    """Every Slurm command parses slurm.conf, so most slips are found before a daemon sees them."""
+    if files == installed_files():
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        for name, text in files.items():
+            Path(folder, name).write_text(text, "utf-8", "surrogateescape")
+        for neighbour in installation.conf_folder().glob("*"):  # which an Include may name
+            if neighbour.name not in files:
+                Path(folder, neighbour.name).symlink_to(neighbour)
+        output = attempt("scontrol", "show", "hostnames", "any", SLURM_CONF=f"{folder}/slurm.conf")
+    if output.exit_code and (complaint := complaints_in(output.stderr.replace(f"{folder}/", "the new "))):
+        raise UserError(f"Slurm cannot read the new configuration, so the old one stays:\n{complaint}")

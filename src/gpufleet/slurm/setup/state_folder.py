@@ -1,0 +1,33 @@
+"""Keep slurmctld's StateSaveLocation fit for it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from gpufleet.slurm.setup.host import Changes, is_active
+
+_KEY = "statesavelocation"
+
+
+def has_state(settings: Mapping[str, str]) -> bool:
+    folder = Path(settings.get(_KEY, "/var/spool"))
+    return any((folder / name).exists() for name in ("clustername", "job_state", "node_state"))
+
+
+def prepare_state_folder(old: Mapping[str, str], new: Mapping[str, str], changes: Changes) -> None:
+    """A new folder gets the old one's state, or every drain and reservation would be forgotten.
+
+    While slurmctld runs, its state also replaces what the new folder has from an earlier move.
+    """
+    if _KEY not in new:  # Slurm's default is a folder that others use too
+        return
+    source, target = Path(old.get(_KEY, new[_KEY])), Path(new[_KEY])
+    is_empty = not (target.is_dir() and any(target.iterdir()))
+    # An upgrade of the RPM gives the folder back to root.
+    if is_empty or has_state(new):
+        changes.writable_folder(target, new.get("slurmuser", "root"))
+    is_move = source.resolve() != target.resolve() and has_state(old)
+    if is_move and (is_empty or is_active("slurmctld")):
+        changes.run("systemctl", "stop", "slurmctld")
+        changes.run("cp", "--archive", "--backup=numbered", f"{source}/.", str(target))

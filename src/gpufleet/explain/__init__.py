@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from gpufleet.explain.outputs import Outputs
 from gpufleet.explain.reading import Reading
-from gpufleet.explain.tools import BARE_LIST, BUG_REPORT
+from gpufleet.explain.tools import BARE_LIST
 from gpufleet.explain.unread import Unread
 from gpufleet.findings import Status, worst
 from gpufleet.hardware import Hardware
@@ -24,11 +24,11 @@ def explain(lines: Iterable[str], expected: Hardware) -> Reading:
     log, job_log, unread, reading = SavedLog(), JobLog(), Unread(), Reading()
     outputs = Outputs(expected, unread)
     _share_out(lines, log, job_log, outputs)
-    reading.is_from_a_job = job_log.findings(is_alone=False) is not None
+    is_bug_report = outputs.is_bug_report  # it quotes every program
+    reading.is_from_a_job = not is_bug_report and job_log.findings(is_alone=False) is not None
     outputs.add_to(reading)
     if log.lines:
         reading.add(f"kernel log, {counted(log.lines, 'line')}", log.findings())
-    is_bug_report = any(content.startswith(BUG_REPORT) for content in reading.contents)  # it quotes every program
     if not is_bug_report and (findings := job_log.findings(is_alone=not reading.contents)) is not None:
         reading.add(f"job log, {counted(job_log.lines, 'line')}", findings)
         # A job prints what it likes, so only words of broken hardware count, and only against an ok.

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from gpufleet import hostlist
 from gpufleet.explain.formats import NEVER, SAYS_NOTHING, Format, formats
 from gpufleet.explain.reading import Reading
+from gpufleet.explain.tools import bug_report
 from gpufleet.explain.unread import Unread, is_command, is_remark
 from gpufleet.findings import worst_first
 from gpufleet.hardware import Hardware
@@ -89,6 +90,10 @@ class Outputs:
         self._unread.take(
             {number: "" if _SAYS_NOTHING.match(line.strip(_MARGIN)) else line for number, line in others.items()}
         )
+
+    @property
+    def is_bug_report(self) -> bool:
+        return any(kind.read is bug_report for host in self._hosts.values() for kind in host.outputs)
 
     def add_to(self, whole: Reading) -> None:
         """Hosts with the same contents are named together."""

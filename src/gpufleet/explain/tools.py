@@ -17,7 +17,6 @@ from gpufleet.health.verdicts import unknown, warn
 from gpufleet.words import counted
 
 BARE_LIST = "nvidia-smi -L"
-BUG_REPORT = "nvidia-bug-report.log"
 
 
 def smi_errors(text: str, _: Hardware, reading: Reading) -> None:
@@ -134,4 +133,4 @@ def bug_report(text: str, _: Hardware, reading: Reading) -> None:
     """Only its first and last line come here. Its sections go to their own readers."""
     is_whole = "Start of" in text and "End of" in text
     summary = "The bug report is cut off. If its script hung, run it again with --safe-mode"
-    reading.add(BUG_REPORT, [] if is_whole else [unknown("input", summary)])
+    reading.add("nvidia-bug-report.log", [] if is_whole else [unknown("input", summary)])

@@ -265,3 +265,8 @@ PARTS = ["a", "b ", "ab?", "a*", "b{0,1}", "|", "(?:a|b )", "(?:ab)?", "(?:b)*",
 def test_the_index_misses_no_pattern_that_a_site_may_write(patterns, message):
     matching = {place for place, pattern in enumerate(patterns) if re.match(pattern, message)}
     assert matching <= set(Index(patterns).candidates(message))
+
+
+def test_the_same_words_at_an_errors_level_are_judged_anew():
+    assert saved("otherdrv: request timeout enabled", prefix="<4>[ 900.0] ") == []
+    assert told(saved("otherdrv: request timeout enabled", prefix="<3>[ 900.0] ")) == ["warn unknown-error none"]

@@ -174,3 +174,9 @@ def test_a_bug_report_is_no_jobs_log_and_a_drivers_quirk_no_fault(verdicts, repo
         verdicts(f"Start of NVIDIA bug report log file.\n{of_a_user}\n{query}\nEnd of NVIDIA bug report log file.")
         == []
     )
+
+
+def test_a_jobs_error_in_a_bug_report_does_not_excuse_missing_gpus(verdicts):
+    report = "Start of NVIDIA bug report log file.\n{}No devices were found\nEnd of NVIDIA bug report log file."
+    of_a_user = "python[77]: torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB\n"
+    assert verdicts(report.format(of_a_user)) == verdicts(report.format("")) != []

@@ -48,7 +48,7 @@ class UnknownErrors:
     def __init__(self) -> None:
         patterns = [pattern for _, patterns in read_rules(_NOISE_FILE, _noise) for pattern in patterns]
         self._noise = re.compile("|".join(patterns) or "(?!)")
-        self._by_kind: dict[bytes, Event | None] = {}
+        self._by_kind: dict[tuple[bytes, bool], Event | None] = {}
 
     def event(self, line: Line) -> Event | None:
         """For a line that matches no rule. Drivers log many errors as warnings, so there the wording decides."""
@@ -60,13 +60,15 @@ class UnknownErrors:
         if (level is None or level > _ERROR) and _ERROR_WORDS.isdisjoint(words.split()):
             return None
         kind = words.translate(None, _NUMBERS)  # lines that differ only in their numbers are of one kind
-        if kind not in self._by_kind:
+        is_logged_as_error = level is not None and level <= _ERROR
+        key = kind, is_logged_as_error
+        if key not in self._by_kind:
             if len(self._by_kind) >= _MAX_KINDS:
                 self._by_kind.clear()
             is_noise = self._noise.match(message) or is_about_a_process(message)
-            is_noise = is_noise or (level not in range(_ERROR + 1) and _only_names_errors(message))
-            self._by_kind[kind] = None if is_noise else Event(UNKNOWN_ERROR, {"kind": kind[:_KIND_LENGTH].decode()})
-        return self._by_kind[kind]
+            is_noise = is_noise or (not is_logged_as_error and _only_names_errors(message))
+            self._by_kind[key] = None if is_noise else Event(UNKNOWN_ERROR, {"kind": kind[:_KIND_LENGTH].decode()})
+        return self._by_kind[key]
 
 
 @cache

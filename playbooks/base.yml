@@ -8,12 +8,17 @@
 - name: Wake the nodes that sleep
   ansible.builtin.import_playbook: wake.yml
 
+- name: Check that the hosts can take it
+  ansible.builtin.import_playbook: check-hosts.yml
+  vars:
+    _parts: [base]
+
 - name: Prepare the hosts
   hosts: ~(slurm_controller|login|compute|monitoring)$
   become: true
   tags: [base]
   gather_facts: true
-  gather_subset: ["!all", "!min", distribution, pkg_mgr, platform]
+  gather_subset: ["!all", "!min", distribution, platform]
   roles:
     - gpufleet.cluster.base
     - role: gpufleet.cluster.command

@@ -10,6 +10,11 @@
 - name: Wake the nodes that sleep
   ansible.builtin.import_playbook: wake.yml
 
+- name: Check that the hosts can take it
+  ansible.builtin.import_playbook: check-hosts.yml
+  vars:
+    _parts: [benchmark]
+
 - name: Prepare for benchmarks
   hosts: slurm_controller:compute
   gather_facts: false

@@ -24,11 +24,22 @@
 - name: Wake the nodes that sleep
   ansible.builtin.import_playbook: wake.yml
 
+- name: Check that the hosts can take it
+  ansible.builtin.import_playbook: check-hosts.yml
+  vars:
+    _parts: [health-service]
+
 - name: Run the health service
   hosts: ~(slurm_controller|compute|login)$ # as a plain name, "login" would match only a host that is called so
   gather_facts: false
   become: true
   tags: [health-service]
+  pre_tasks:
+    - name: Let the hosts reach the controller where firewalld or ufw runs
+      gpufleet.cluster.firewall:
+        ports: ["{{ health_service_port }}"]
+        clients: [compute, login]
+      when: "'slurm_controller' in group_names"
   roles:
     - gpufleet.cluster.command
     - gpufleet.cluster.health

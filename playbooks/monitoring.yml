@@ -8,13 +8,21 @@
 - name: Refuse to run beside another run
   ansible.builtin.import_playbook: lock.yml
 
-# First, so that a Prometheus which is refused can still scrape every host.
+- name: Wake the nodes that sleep
+  ansible.builtin.import_playbook: wake.yml
+
+- name: Check that the hosts can take it
+  ansible.builtin.import_playbook: check-hosts.yml
+  vars:
+    _parts: [monitoring]
+
+# Before node_exporter, so that a Prometheus which is refused can still scrape every host.
 # No tag on this play, or its facts would not be gathered under a role's own tag.
 - name: Refuse to replace the monitoring host's foreign files
   hosts: ~monitoring$
   become: true
   gather_facts: true
-  gather_subset: ["!all", "!min", distribution, pkg_mgr]
+  gather_subset: ["!all", "!min", distribution]
   tasks:
     - name: Look at Prometheus's files
       gpufleet.cluster.prometheus:
@@ -31,15 +39,11 @@
         only: check
       tags: [monitoring, grafana]
 
-- name: Wake the nodes that sleep
-  ansible.builtin.import_playbook: wake.yml
-
 - name: Export the hosts' metrics
   hosts: ~(slurm_controller|login|compute|monitoring)$
   become: true
   tags: [monitoring, node_exporter]
-  gather_facts: true
-  gather_subset: ["!all", "!min", distribution, pkg_mgr]
+  gather_facts: false
   roles:
     - gpufleet.cluster.node_exporter
 

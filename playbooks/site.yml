@@ -11,6 +11,11 @@
   vars:
     _even_if_turned_off: true
 
+- name: Check that the hosts can take it
+  ansible.builtin.import_playbook: check-hosts.yml
+  vars:
+    _parts: [base, health-service, benchmark, monitoring]
+
 # Before base.yml, so that a run which Slurm's part would refuse changes nothing at all.
 - name: Refuse a change that would do harm
   hosts: ~(slurm_controller|compute|login)$

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gpufleet.errors import UserError
-from labctl.shell import output_of, step
 from labctl.state import CACHE, LAB_SOURCE
 
 DEBIAN_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
@@ -36,8 +35,10 @@ def prepare() -> None:
     if obstacles := list(_obstacles()):
         raise UserError("This machine cannot run the lab:\n" + "\n".join(f"- {text}" for text in obstacles))
     if missing := _missing_packages():
-        with step(f"Installing with apt, for the containers: {' '.join(missing)}"):
-            output_of(LAB_SOURCE / "apt-install", *missing)
+        print(f"Installing with apt, for the containers: {' '.join(missing)}", flush=True)
+        # Its output is not captured, since it may say that it waits.
+        if subprocess.run([LAB_SOURCE / "apt-install", *missing], stdin=subprocess.DEVNULL, check=False).returncode:
+            raise UserError("apt could not install them. Mend what it says above, and run again.")
 
 
 def _missing_packages() -> list[str]:

@@ -18,6 +18,8 @@ from gpufleet.remote import ANSWER_MARK
 
 from .run_cache import built_once
 
+_PYTHON_FAULTS = {bundle.EXIT_OLD_PYTHON: "older than 3.9", 127: "missing"}  # by exit code
+
 
 class HostUnreachableError(UserError):
     """The message is the connection's own."""
@@ -69,6 +71,11 @@ class FleetAction(ActionBase):
         except AnsibleError as error:  # such as a missing sudo password
             raise UserError(_last_line(error.message)) from error
         _, marked, rest = reply["stdout"].rpartition(ANSWER_MARK)
+        if not marked and (fault := _PYTHON_FAULTS.get(reply["rc"])):
+            raise UserError(
+                f"{self._python()} is {fault}. Install Python 3.9 or newer, and name it in ansible_python_interpreter. "
+                "That is enough for update-modulefile.yml and health-check.yml. For the rest, see docs/deploy.md."
+            )
         if not marked:
             Display().vvv(reply["stderr"])
             cause = _last_line(reply["stderr"]) or _last_line(reply["stdout"]) or f"exit code {reply['rc']}"

@@ -19,9 +19,13 @@ _SOURCE_ROOT = Path(__file__).resolve().parents[1]
 _IMPORT = re.compile(r"^ *((?:from gpufleet[\w.]* import (?:\([^)]*\)|.*))|import gpufleet.*)", re.MULTILINE)
 _RULE_FOLDERS = ("health-check", "benchmark")
 
+EXIT_OLD_PYTHON = 39
 # The whole remote command: the rest arrives on standard input, so nothing touches the host's disk.
+# An old Python is turned away here, since it could not even compile the rest. It reads its input, or ssh would fail.
 BOOTSTRAP = (
-    "import sys,marshal,zlib;server,arguments=marshal.loads(zlib.decompress(sys.stdin.buffer.read(int(sys.argv[1]))));"
+    "import sys,marshal,zlib;"
+    f"sys.version_info<(3,9) and (sys.stdin.buffer.read(),sys.exit({EXIT_OLD_PYTHON}));"
+    "server,arguments=marshal.loads(zlib.decompress(sys.stdin.buffer.read(int(sys.argv[1]))));"
     "exec(server);serve(*arguments)"
 )
 _MARSHAL_VERSION = 2  # for texts in tuples and dicts, the same in every Python 3

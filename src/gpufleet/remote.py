@@ -35,8 +35,6 @@ class _MemoryImporter:
 
 
 def serve(sources: dict[str, str], rules: dict[str, str], module: str, function: str) -> None:
-    if sys.version_info < (3, 9):  # noqa: UP036
-        sys.exit(f"{sys.executable} is older than Python 3.9. Set ansible_python_interpreter to a newer one.")
     os.umask(0o022)  # under sudo's, which may be stricter, services could not enter the folders that we make
     gc.set_threshold(50_000)  # most calls end before there is anything worth collecting
     sys.meta_path.insert(0, _MemoryImporter(sources))

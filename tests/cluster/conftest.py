@@ -4,6 +4,7 @@ import functools
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -16,6 +17,7 @@ from labctl.shell import podman
 from labctl.state import INVENTORY, REPOSITORY, SOCKETS, SSH_CONFIG, Lab
 
 from . import recap
+from . import sandbox as sandboxes
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -142,3 +144,17 @@ def eventually():
 @pytest.fixture(scope="session")
 def assert_unchanged():
     return recap.assert_unchanged
+
+
+@pytest.fixture(scope="session")
+def _unpacked_image(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sandbox")
+    sandboxes.unpack(Lab.load().image_folder, folder)
+    yield folder
+    shutil.rmtree(folder)
+
+
+@pytest.fixture
+def sandbox(_unpacked_image):
+    with sandboxes.started(Lab.load().image_folder, _unpacked_image) as host:
+        yield host

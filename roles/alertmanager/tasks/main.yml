@@ -5,8 +5,8 @@
     only: flags
 
 - name: Install Alertmanager
-  ansible.builtin.package:
-    name: "{{ _alertmanager_package[ansible_facts.os_family] }}"
+  gpufleet.cluster.packages:
+    names: [prometheus-alertmanager]
 
 - name: Configure and run Alertmanager
   gpufleet.cluster.alertmanager:

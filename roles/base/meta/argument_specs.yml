@@ -65,16 +65,16 @@ argument_specs:
         elements: str
         default: []
       base_firewall_zone:
-        description: The firewalld zone in which to open the ports. Empty is the default zone.
+        description: The firewalld zone in which to open the ports. If empty, it is the zone that the cluster's hosts arrive in.
         type: str
         default: ""
       base_firewall_ports:
-        description: Ports to open besides gpufleet's own, like C(8080/tcp).
+        description: Ports of your own to open to anyone, like C(8080/tcp).
         type: list
         elements: str
         default: []
       base_firewall_trusted_networks:
-        description: Networks that firewalld lets through on every port, as NCCL and MPI need between compute nodes.
+        description: Networks that firewalld or ufw lets through on every port, as NCCL and MPI need between compute nodes.
         type: list
         elements: str
         default: []

@@ -6,19 +6,13 @@
   ansible.builtin.import_tasks: names.yml
   when: base_set_host_names | bool
 
-- name: Refresh apt's lists
-  ansible.builtin.apt:
-    update_cache: true
-  changed_when: false
-  when: ansible_facts.os_family == 'Debian'
-
 - name: Keep time
   ansible.builtin.import_tasks: time.yml
   when: base_time_servers | length > 0
 
 - name: Install the site's packages
-  ansible.builtin.package:
-    name: "{{ ['logrotate'] + base_packages }}"
+  gpufleet.cluster.packages:
+    names: "{{ _base_packages }}"
 
 # The controller goes first, so that hosts do not race to fill the shared home folders.
 - name: Create the users and groups on the controller # noqa: run-once[task]
@@ -55,8 +49,7 @@
   run_once: true
   delegate_to: "{{ _base_controller }}"
 
-- name: Open the ports where firewalld runs
+- name: Open the ports where firewalld or ufw runs
   gpufleet.cluster.firewall:
-    zone: "{{ base_firewall_zone }}"
-    ports: "{{ _base_ports + (['123/udp'] if _base_serves_time else []) + base_firewall_ports }}"
-    trust: "{{ base_firewall_trusted_networks }}"
+    ports: "{{ _base_ports }}"
+    public_ports: "{{ base_firewall_ports }}"

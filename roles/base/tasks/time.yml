@@ -17,8 +17,9 @@
   register: base_chrony_config
 
 - name: Install chrony
-  ansible.builtin.package:
-    name: chrony
+  gpufleet.cluster.packages:
+    names: [chrony]
+    may_remove: true # systemd-timesyncd, or another daemon that keeps the time
   register: base_chrony_package
 
 # Not a handler, which a later failure on the host would drop for good.

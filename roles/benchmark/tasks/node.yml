@@ -1,7 +1,15 @@
 ---
+# Not among the checks that site.yml makes first, since slurm.yml brings PMIx after those.
+- name: Refuse a launch that slurmd cannot serve
+  gpufleet.cluster.require_pmix:
+  when:
+    - benchmark_nccl_tests_path | length > 0 or benchmark_nccl_tests_archive | length > 0 or benchmark_modules | length > 0
+    - benchmark_launcher == 'srun' and 'pmix' in benchmark_srun_args | join(' ')
+    - not (ansible_check_mode and slurm_plan is defined)
+
 - name: Install fio
-  ansible.builtin.package:
-    name: fio
+  gpufleet.cluster.packages:
+    names: [fio]
 
 - name: Unpack nccl-tests
   when: benchmark_nccl_tests_archive != ""

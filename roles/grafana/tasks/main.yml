@@ -20,6 +20,11 @@
   ansible.builtin.include_tasks: package.yml
   when: grafana_install | bool and grafana_package | length > 0
 
+- name: Keep a system upgrade from moving it
+  gpufleet.cluster.packages:
+    hold: [grafana, grafana-enterprise]
+  when: grafana_install | bool
+
 # The package does not start Grafana, so it never runs with the password that it ships with.
 - name: Configure and run Grafana
   gpufleet.cluster.grafana:

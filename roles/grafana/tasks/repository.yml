@@ -20,7 +20,7 @@
   register: grafana_repository_file
 
 - name: Install Grafana
-  ansible.builtin.package:
-    name: "{{ _grafana_repository.package }}"
-    update_cache: true
+  gpufleet.cluster.packages:
+    versions:
+      grafana: "{{ _grafana_version | string }}"
   when: not (ansible_check_mode and grafana_repository_file is changed)

@@ -6,12 +6,10 @@ _grafana_repositories:
     key_name: gpg-full.key # apt refuses the repository with gpg.key alone
     key: /usr/share/keyrings/grafana.asc
     file: /etc/apt/sources.list.d/grafana.list
-    package: grafana={{ _grafana_version }}
   RedHat:
     url: https://rpm.grafana.com
     key_name: gpg.key
     key: /etc/pki/rpm-gpg/RPM-GPG-KEY-grafana
     file: /etc/yum.repos.d/grafana.repo
-    package: grafana-{{ _grafana_version }}
 _grafana_repository: "{{ _grafana_repositories[ansible_facts.os_family] }}"
 _grafana_package_copy: /var/cache/{{ grafana_package | basename }}

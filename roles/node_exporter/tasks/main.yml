@@ -22,12 +22,17 @@
     mode: "0755"
 
 - name: Install node_exporter
-  ansible.builtin.package:
-    name: "{{ _node_exporter_package[ansible_facts.os_family] }}"
+  gpufleet.cluster.packages:
+    names: [prometheus-node-exporter]
 
 - name: Run node_exporter
   gpufleet.cluster.node_exporter:
     password_hash: "{{ node_exporter_password.hash | default('') }}"
+
+- name: Let Prometheus in where firewalld or ufw runs
+  gpufleet.cluster.firewall:
+    ports: "{{ _node_exporter_ports }}"
+    clients: [monitoring]
 
 # Only now, since the controller's service writes the names as soon as this is there.
 - name: Create the folder of the metrics that name users and jobs

@@ -5,8 +5,8 @@
     only: flags
 
 - name: Install Prometheus
-  ansible.builtin.package:
-    name: prometheus
+  gpufleet.cluster.packages:
+    names: [prometheus]
 
 - name: Configure and run Prometheus
   gpufleet.cluster.prometheus:

@@ -2,7 +2,7 @@
 argument_specs:
   main:
     short_description: Run MariaDB and slurmdbd on the controller
-    description: Expects Slurm's packages, the user slurm and a running munge, as playbooks/slurm.yml leaves them.
+    description: Expects Slurm's packages, its SlurmUser and a running munge, as playbooks/slurm.yml leaves them.
     options:
       slurm_database_name:
         description: The database that holds the job history.

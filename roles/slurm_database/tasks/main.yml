@@ -1,8 +1,7 @@
 ---
 - name: Install MariaDB
-  ansible.builtin.package:
-    name: mariadb-server
-    use: "{{ __slurm_database_package_manager[slurm_host.family] }}"
+  gpufleet.cluster.packages:
+    names: [mariadb-server]
   register: slurm_database_package
 
 - name: Start MariaDB
@@ -19,6 +18,7 @@
     password: "{{ slurm_database_password | string }}"
     adopt: "{{ slurm_database_adopt | bool }}"
     defaults: "{{ __slurm_database_defaults }}"
+    slurm_conf: "{{ slurm_plan.settings }}"
     settings: "{{ slurm_database_settings }}"
   register: slurm_database_conf
 

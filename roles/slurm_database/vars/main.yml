@@ -6,11 +6,7 @@ __slurm_database_mariadb_folder:
 __slurm_database_defaults:
   AuthType: auth/munge
   DbdHost: localhost  # the name that slurmdbd checks itself against; it listens on every address
-  SlurmUser: slurm
+  SlurmUser: slurm  # only for its place in the file: slurm.conf decides
   LogFile: /var/log/slurm/slurmdbd.log
   PrivateData: jobs  # a command line may hold a token
   StorageType: accounting_storage/mysql
-
-__slurm_database_package_manager:
-  Debian: apt
-  RedHat: dnf

@@ -46,5 +46,5 @@ def _database(conf: Conf) -> str | None:
     if dbd and not dbd.is_packaged_example:
         return dbd.database
     if conf.settings.get("accountingstoragehost") in conf.controllers:
-        raise UserError(f"{dbd_conf.PATH} names no database. Run this on the controller, after playbooks/site.yml.")
+        raise UserError(f"{dbd_conf.path()} names no database. Run this on the controller, after playbooks/site.yml.")
     return None

@@ -188,7 +188,7 @@ def test_a_site_may_state_that_it_wants_no_copy(new_ctl):
 
 def test_only_a_cluster_that_keeps_its_database_here_needs_slurmdbd_conf(monkeypatch, tmp_path):
     monkeypatch.setattr(installation, "installed_files", lambda: {"slurm.conf": (tmp_path / "slurm.conf").read_text()})
-    monkeypatch.setattr(installation.dbd_conf, "PATH", tmp_path / "slurmdbd.conf")
+    monkeypatch.setattr(installation.dbd_conf, "path", lambda: tmp_path / "slurmdbd.conf")
     monkeypatch.setattr(installation, "run_slurm", lambda *_: "slurm 22.05.8")
 
     def database(lines):

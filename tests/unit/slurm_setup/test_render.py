@@ -119,7 +119,7 @@ def test_no_key_that_a_release_up_to_25_11_has_dropped(files_for):
             ["slurm-client", "slurm-wlm-basic-plugins", "slurmd"],
             "/var/lib/slurm/slurmctld",
         ),
-        ('ID="rocky"\nID_LIKE="rhel centos fedora"', ["slurm", "slurm-libs", "slurm-slurmd"], "/var/spool/slurm/ctld"),
+        ('ID="rocky"\nID_LIKE="rhel centos fedora"', ["slurm", "slurm-slurmd"], "/var/spool/slurm/ctld"),
     ],
 )
 def test_each_distribution_gets_its_packages_and_folders(files_for, os_release, node_packages, state):

@@ -34,7 +34,7 @@ def objections_to_enforcing(request: dict[str, Any]) -> list[str]:
 def synchronise(request: dict[str, Any]) -> dict[str, Any]:
     if restore := UnfinishedRestore.load():  # under --tags accounts, nothing else has looked
         raise UserError(restore.advice)
-    change = _Change(request, has_database=not request["check"] or dbd_conf.PATH.exists())
+    change = _Change(request, has_database=not request["check"] or dbd_conf.path().exists())
     is_in_doubt = change.commands and change.before.checks and not request["allow_stopping_users"]
     if is_in_doubt and (stopped := change.stopped()):
         raise UserError("\n".join(["Refused. The accounts were left as they were.", *stopped]))

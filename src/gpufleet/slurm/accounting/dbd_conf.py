@@ -9,11 +9,11 @@ from pathlib import Path
 
 from gpufleet.errors import UserError
 from gpufleet.inputs import read_text
-
-PATH = Path("/etc/slurm/slurmdbd.conf")
+from gpufleet.slurm import installation
 
 _HEADER = "# Written by gpufleet. Set slurm_database_settings in the inventory: a run undoes changes made here.\n"
 _SETTING = re.compile(r"^[ \t]*(\w+)[ \t]*=[ \t]*([^#\n]*)", re.MULTILINE)
+_USUAL_PORT = "6819"
 _RESERVED = {"storagehost", "storageloc", "storagepass", "storageuser"}
 
 
@@ -36,8 +36,17 @@ class DbdConf:
 
     @property
     def is_packaged_example(self) -> bool:
-        """RPM packages install Slurm's example, which is of no use until it has a real password."""
-        return "Example slurmdbd.conf" in self.text and self.get("StoragePass") in ("", "password")
+        """RPMs install a sample under the real name. Each packager words it differently, and keeps its password."""
+        return not self.is_ours and self.is_local and self.get("StoragePass") == "password"
+
+    @property
+    def is_local(self) -> bool:
+        return self.get("StorageHost", "localhost") in ("localhost", "127.0.0.1")
+
+    @property
+    def owner(self) -> str:
+        """slurmdbd does not start on a file that is another user's."""
+        return self.get("SlurmUser", "root")
 
     @property
     def database(self) -> str:
@@ -45,7 +54,7 @@ class DbdConf:
 
     @property
     def port(self) -> int:
-        port = self.get("DbdPort", "6819")
+        port = self.get("DbdPort", _USUAL_PORT)
         if not port.isdecimal():
             raise UserError(f"slurm_database_settings: DbdPort is {port!r}. Make it a number.")
         return int(port)
@@ -55,8 +64,18 @@ class DbdConf:
         return re.sub(r"(?i)(StoragePass[ \t]*=).*", r"\1(hidden)", self.text)
 
 
+def path() -> Path:
+    return installation.conf_folder() / "slurmdbd.conf"
+
+
 def read() -> DbdConf | None:
-    return DbdConf(read_text(PATH)) if PATH.exists() else None
+    return DbdConf(read_text(path())) if path().exists() else None
+
+
+def following(slurm_conf: Mapping[str, str]) -> dict[str, object]:
+    """What must agree with the settings of slurm.conf. slurmdbd takes a cluster's records only from its SlurmUser."""
+    port = slurm_conf.get("accountingstorageport", _USUAL_PORT)
+    return {"SlurmUser": slurm_conf.get("slurmuser", "root"), "DbdPort": None if port == _USUAL_PORT else port}
 
 
 def render(database: str, user: str, password: str, *layers: Mapping[str, object]) -> DbdConf:

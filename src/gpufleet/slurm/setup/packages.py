@@ -1,49 +1,47 @@
-"""Install and hold Slurm's packages, with apt or dnf."""
+"""Install and hold Slurm's packages."""
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
-from gpufleet.slurm.setup.host import Changes, attempt, text_of
+from gpufleet.slurm.setup import pmix
+from gpufleet.slurm.setup.host import Changes
+from gpufleet.system.manager import Policy
+from gpufleet.system.packages import Packages
+from gpufleet.system.tools import answer_of, has_tool
 
-_VERSION_LOCKS = Path("/etc/dnf/plugins/versionlock.list")
-_INSTALL_TIMEOUT_S = 1800
+_POLICY = Policy(recommended=False)
+# EPEL's slurm brings it along. RPMs from Slurm's own slurm.spec have no such package.
+_HELD_IF_THERE = ("slurm-libs",)
 
 
 def installed(family: str, names: Sequence[str]) -> set[str]:
-    if family == "Debian":
-        return {name for name, state in _deb_states(names).items() if state[1:2] == "i"}
-    return set(names).intersection(attempt("rpm", "--query", "--queryformat=%{NAME}\n", *names).stdout.splitlines())
+    return set(Packages(family).installed(names))
+
+
+def versions_after_install(family: str, names: Sequence[str]) -> dict[str, str]:
+    """Raises a UserError if the host cannot get them."""
+    packages = Packages(family)
+    versions = packages.versions_after_install(names, _POLICY)
+    packages.versions_after_install(pmix.packages_for(versions), _POLICY)
+    return versions
 
 
 def install(family: str, held: Sequence[str], helpers: Sequence[str], changes: Changes) -> None:
-    present = installed(family, [*held, *helpers])
-    missing = [name for name in (*held, *helpers) if name not in present]
-    (_install_debs if family == "Debian" else _install_rpms)(missing, held, changes)
+    packages = Packages(family, changes.check_mode)
+    to_hold = [*held, *_HELD_IF_THERE] if held else []
+    packages.hold(to_hold)  # first, or a part that is added could upgrade those that run
+    library = pmix.packages_for(packages.versions_after_install(held, _POLICY))
+    packages.install([*held, *helpers, *library], _POLICY)
+    packages.hold(to_hold)
+    for change in packages.changes:
+        changes.record(change)
 
 
-def _deb_states(names: Sequence[str]) -> dict[str, str]:
-    """The first letter is what is wanted (h: hold), and the second is what is there (i: installed)."""
-    listing = attempt("dpkg-query", "--show", "--showformat=${Package} ${db:Status-Abbrev}\n", *names)
-    return {name: state for name, state, *_ in map(str.split, listing.stdout.splitlines())}
-
-
-def _install_debs(missing: Sequence[str], held: Sequence[str], changes: Changes) -> None:
-    if missing:
-        attempt("apt-get", "update", timeout_s=_INSTALL_TIMEOUT_S)  # one dead source must not stop the others
-        options = ("--yes", "--no-install-recommends", "--no-remove", "--option=DPkg::Lock::Timeout=300")
-        environment = {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1"}
-        changes.run("apt-get", "install", *options, *missing, timeout_s=_INSTALL_TIMEOUT_S, **environment)
-    states = _deb_states(held) if held else {}
-    if loose := [name for name in held if not states.get(name, "").startswith("h")]:
-        changes.run("apt-mark", "hold", *loose)
-
-
-def _install_rpms(missing: Sequence[str], held: Sequence[str], changes: Changes) -> None:
-    if missing:
-        changes.run("dnf", "install", "--assumeyes", *missing, timeout_s=_INSTALL_TIMEOUT_S)
-    # A lock reads NAME-EPOCH:VERSION-RELEASE.*
-    locked = {line.rsplit("-", 2)[0] for line in text_of(_VERSION_LOCKS).splitlines()}
-    if loose := [name for name in held if name not in locked]:
-        changes.run("dnf", "versionlock", "add", *loose, timeout_s=_INSTALL_TIMEOUT_S)
+def is_sample(path: str) -> bool:
+    """Whether an RPM has put the file there and nobody has edited it. EPEL's has samples under the real names."""
+    listing = answer_of(["rpm", "--query", "--dump", "--file", path]).stdout if has_tool("rpm") else ""
+    digests = [line.split()[3] for line in listing.splitlines() if line.startswith(f"{path} ")]
+    return bool(digests) and Path(path).exists() and hashlib.sha256(Path(path).read_bytes()).hexdigest() in digests

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from gpufleet.errors import UserError
+from gpufleet.system.distribution import family_of
 
 
 @dataclass(frozen=True)
@@ -39,13 +39,13 @@ SYSTEMS = {
     "RedHat": System(
         family="RedHat",
         packages={
-            "client": ["slurm", "slurm-libs"],
+            "client": ["slurm"],
             "controller": ["slurm-slurmctld"],
             "database": ["slurm-slurmdbd"],
             "node": ["slurm-slurmd"],
             "pam": ["slurm-pam_slurm"],
         },
-        helpers=["munge", "logrotate", "python3-dnf-plugin-versionlock"],
+        helpers=["munge", "logrotate"],
         state_folder="/var/spool/slurm/ctld",
         spool_folder="/var/spool/slurm/d",
     ),
@@ -54,11 +54,4 @@ SYSTEMS = {
 
 def system_of(os_release: str) -> System:
     """`os_release` is the text of /etc/os-release."""
-    fields = {key: value.strip("\"'") for key, _, value in (line.partition("=") for line in os_release.splitlines())}
-    kinds = f"{fields.get('ID', '')} {fields.get('ID_LIKE', '')}".split()
-    if "debian" in kinds:
-        return SYSTEMS["Debian"]
-    if "rhel" in kinds:
-        return SYSTEMS["RedHat"]
-    name = fields.get("PRETTY_NAME", "This system")
-    raise UserError(f"{name} is not supported. Use Debian 12 or 13, Ubuntu 24.04 or Rocky Linux 9.")
+    return SYSTEMS[family_of(os_release)]

@@ -1,0 +1,52 @@
+---
+# Refuse the whole run, before it changes anything, if a host's system, package sources or firewall cannot take it.
+# The playbook that imports this names its _parts. Slurm's plan makes the same checks for slurm.yml.
+- name: Check that the hosts can take the run
+  hosts: ~(slurm_controller|login|compute|monitoring)$
+  gather_facts: false  # on an old Python, Ansible's own modules end in a traceback
+  become: true
+  tasks:
+    - name: Check for base.yml
+      ansible.builtin.import_role:
+        name: gpufleet.cluster.base
+        tasks_from: check
+      when: "'base' in _parts"
+      tags: [base]
+
+    - name: Check for the health service
+      gpufleet.cluster.check_host:
+        runs_gpufleet: true
+        ports: "{{ [health_service_port | default(6820)] if 'slurm_controller' in group_names else [] }}"
+        clients: [compute, login]
+      register: _health_check
+      when: "'health-service' in _parts and group_names | intersect(['slurm_controller', 'login', 'compute']) | length > 0"
+      tags: [health-service]
+
+    - name: Check for the benchmarks
+      gpufleet.cluster.check_host:
+        runs_gpufleet: "{{ 'slurm_controller' in group_names }}"
+        packages: "{{ ['fio'] if 'compute' in group_names else [] }}"
+      register: _benchmark_check
+      when: "'benchmark' in _parts and group_names | intersect(['slurm_controller', 'compute']) | length > 0"
+      tags: [benchmark]
+
+    - name: Check for the exporters
+      ansible.builtin.import_role:
+        name: gpufleet.cluster.node_exporter
+        tasks_from: check
+      when: "'monitoring' in _parts"
+      tags: [monitoring, node_exporter]
+
+    - name: Check for Prometheus, Alertmanager and Grafana
+      gpufleet.cluster.check_host:
+        packages: [prometheus, prometheus-alertmanager]
+        versions: "{{ {'grafana': grafana_version | string} if grafana_version | default('') else {} }}"
+      register: _servers_check
+      when: "'monitoring' in _parts and 'monitoring' in group_names"
+      tags: [monitoring, prometheus, alertmanager, grafana]
+
+    - name: Refuse the run  # noqa: run-once[task]
+      gpufleet.cluster.refuse_unfit_hosts:
+        results: [base_check, base_time_check, _health_check, _benchmark_check, node_exporter_check, _servers_check]
+      run_once: true
+      tags: [always]

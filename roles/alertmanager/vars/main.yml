@@ -1,4 +1,0 @@
----
-_alertmanager_package:
-  Debian: prometheus-alertmanager
-  RedHat: alertmanager # from EPEL

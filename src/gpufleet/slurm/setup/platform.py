@@ -1,0 +1,119 @@
+"""What a host's system has against Slurm: its packages, its firewall and SELinux."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from gpufleet.errors import UserError
+from gpufleet.slurm.conf.model import Conf
+from gpufleet.slurm.setup import packages
+from gpufleet.slurm.setup.host import release_of, text_of
+from gpufleet.slurm.setup.summary import folded
+from gpufleet.slurm.setup.systems import SYSTEMS, System
+from gpufleet.system.distribution import SUPPORTED, family, numbers_of
+from gpufleet.system.firewall import host as firewall
+from gpufleet.system.firewall.ports import Ports, bits_of
+from gpufleet.system.tools import answer_of, has_tool
+
+Facts = Mapping[str, Any]
+
+# It is the first with cgroup v2, and with some of the keys that we write.
+_OLDEST_SLURM = (22, 5)
+_SELINUX_CONFIG = Path("/etc/selinux/config")
+_SELINUX_MODULE = "pam_slurm_adopt"
+_FREE_PORTS = Ports(32768, 60999)  # those that Linux hands out, unless it is told otherwise
+
+
+def facts(request: Mapping[str, Any]) -> dict[str, Any]:
+    """It takes the `parts` that the host is to have, slurm_packages as `packages`, `has_own_slurm`, and the
+    firewall's `clients` and `trust`.
+    """
+    system, parts = SYSTEMS[family()], [part for part, wanted in request["parts"].items() if wanted]
+    slurm = [] if request["has_own_slurm"] else system.packages_for(parts, request["packages"])
+    pam = system.packages_for(["pam"], request["packages"]) if slurm and "node" in parts else []
+    database = ["mariadb-server"] if "database" in parts else []
+    versions, trouble = _rehearse(system, [*slurm, *system.helpers, *database])
+    return {
+        "parts": parts,
+        "release": _running_release() or list(numbers_of(versions.get(slurm[0], "") if slurm else "")[:2]),
+        "package_trouble": trouble,
+        "pam_package_trouble": "" if trouble else _rehearse(system, pam)[1],
+        "selinux_blocks_adoption": "node" in parts and _selinux_blocks_adoption(),
+        "closed_ports": firewall.survey(request),
+    }
+
+
+def refusals(facts_by_host: Mapping[str, Facts], conf: Conf, guarded: Collection[str]) -> Iterator[str]:
+    """Hosts go by their names in Slurm. `guarded` are those that get pam_slurm_adopt."""
+    return folded(
+        (host, reason)
+        for host, its in facts_by_host.items()
+        for reason in (*_unfit_software(its, host in guarded), *_closed_ports(host, its, conf))
+    )
+
+
+def ports_of(host: str, parts: Collection[str], conf: Conf) -> list[str]:
+    """Those that Slurm listens on there. srun may run on any host, also inside a job."""
+    settings = conf.settings
+    listeners = {
+        "controller": settings.get("slurmctldport", "6817"),
+        "database": settings.get("accountingstorageport", "6819"),
+        "node": conf.nodes.get(host, {}).get("port") or settings.get("slurmdport", "6818"),
+        "client": settings.get("srunportrange"),
+    }
+    return [f"{ports}/tcp" for part, ports in listeners.items() if ports and part in parts]
+
+
+def _rehearse(system: System, names: list[str]) -> tuple[dict[str, str], str]:
+    """The packages' versions, or why the host cannot get them."""
+    try:
+        return packages.versions_after_install(system.family, names), ""
+    except UserError as error:
+        return {}, str(error)
+
+
+def _running_release() -> list[int]:
+    return release_of("slurmd") or release_of("slurmctld") or release_of("sinfo")
+
+
+def _selinux_blocks_adoption() -> bool:
+    """After `setenforce 0`, it would block from the next boot on."""
+    mode = answer_of(["getenforce"]).stdout.strip() if has_tool("getenforce") else ""
+    enforces_at_boot = re.search(r"^SELINUX=\W?enforcing", text_of(_SELINUX_CONFIG), re.MULTILINE | re.IGNORECASE)
+    if mode == "Enforcing" or (mode == "Permissive" and enforces_at_boot):
+        return not has_tool("semodule") or _SELINUX_MODULE not in answer_of(["semodule", "-l"]).stdout.split()
+    return False
+
+
+def _unfit_software(its: Facts, is_guarded: bool) -> Iterator[str]:
+    if () < tuple(its["release"]) < _OLDEST_SLURM:
+        yield (
+            "Slurm is {}.{:02} here, and gpufleet's configuration needs 22.05. ".format(*its["release"])
+            + f"{SUPPORTED} Or install a newer Slurm of your own, or name its packages in slurm_packages."
+        )
+    if trouble := its["package_trouble"] or (is_guarded and its["pam_package_trouble"]):
+        yield trouble
+    if is_guarded and its["selinux_blocks_adoption"]:
+        yield (
+            "SELinux would keep sshd from asking slurmd, so no user could ssh to the node of their job. Load a policy "
+            f"module named {_SELINUX_MODULE} (Slurm's guide to pam_slurm_adopt has one), set SELINUX=permissive in "
+            f"{_SELINUX_CONFIG} and run `setenforce 0`, or set slurm_pam_adopt to false."
+        )
+
+
+def _closed_ports(host: str, its: Facts, conf: Conf) -> Iterator[str]:
+    for name, ranges in its["closed_ports"].items():
+        closed = bits_of(ranges)
+        needed = map(Ports.parse, ports_of(host, its["parts"], conf))
+        if not firewall.can_open(name) and (shut := [ports for ports in needed if ports.bits & closed]):
+            yield firewall.refusal(name, shut)
+        most_are_closed = 2 * bin(_FREE_PORTS.bits & closed).count("1") > _FREE_PORTS.last - _FREE_PORTS.first
+        if most_are_closed and "srunportrange" not in conf.settings:
+            yield (
+                f"Without SrunPortRange, srun listens on any port, and would hang behind {name}. Put "
+                "`SrunPortRange: 60001-63000` into slurm_settings, or let the cluster's network in on every port "
+                "(for firewalld and ufw: base_firewall_trusted_networks)."
+            )

@@ -1,0 +1,47 @@
+"""The library behind `srun --mpi=pmix`. slurmd loads it when it starts, and never tries again."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from gpufleet.errors import UserError
+from gpufleet.slurm.setup.host import attempt, text_of
+from gpufleet.system.distribution import numbers_of
+
+_DEBIANS_PLUGINS = "slurm-wlm-basic-plugins"
+
+
+def packages_for(versions: Mapping[str, str]) -> list[str]:
+    """Debian's package has the plugin, and did not ask for its library until 2024. RPMs do."""
+    if _DEBIANS_PLUGINS not in versions:
+        return []
+    # Before 23.11, Slurm opens libpmix.so, a name that only the development package has.
+    return ["libpmix-dev" if numbers_of(versions[_DEBIANS_PLUGINS]) < (23, 11) else "libpmix2"]
+
+
+def slurmd_lacks_it() -> bool:
+    """False where no slurmd runs."""
+    pid = attempt("systemctl", "show", "--value", "--property=MainPID", "slurmd").stdout.strip()
+    libraries = text_of(Path(f"/proc/{pid or 0}/maps"))
+    return bool(libraries) and "/libpmix.so" not in libraries
+
+
+def slurmd_needs_restart() -> bool:
+    """Whether slurmd has started before the library came. One that cannot load it is restarted only once."""
+    started = attempt("systemctl", "show", "--value", "--property=ExecMainStartTimestampMonotonic", "slurmd").stdout
+    started_at = time.time() - time.monotonic() + int(started.strip() or 0) / 1e6
+    links = Path("/usr/lib").glob("*/pmix2/lib/libpmix.so*")
+    return any(link.lstat().st_ctime > started_at for link in links) and slurmd_lacks_it()
+
+
+def require(request: Mapping[str, Any]) -> dict[str, Any]:
+    if slurmd_lacks_it():
+        raise UserError(
+            "slurmd has not loaded PMIx, so nccl-tests could not start with --mpi=pmix. Run playbooks/slurm.yml, or "
+            "give a Slurm of your own that library and restart slurmd. Or name a plugin of `srun --mpi=list` in "
+            "benchmark_srun_args, or set benchmark_launcher to mpirun."
+        )
+    return {}

@@ -1,0 +1,1 @@
+"""What differs between hosts' operating systems: their packages and their firewalls."""

@@ -1,0 +1,101 @@
+"""Packages on Debian and Ubuntu."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Sequence
+
+from gpufleet.errors import UserError
+from gpufleet.system.manager import LIMIT_S, Policy, Versions
+from gpufleet.system.tools import answer_of, output_of
+
+_LOCK_WAIT_S = 300
+_OPTIONS = (
+    "--yes",
+    f"--option=DPkg::Lock::Timeout={_LOCK_WAIT_S}",
+    # Roles write a service's files before its package starts it.
+    "--option=DPkg::Options::=--force-confdef",
+    "--option=DPkg::Options::=--force-confold",
+)
+# After any install, Ubuntu's needrestart would restart every service that has an outdated library.
+_ENVIRONMENT = {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1"}
+_WOULD_INSTALL = re.compile(r"^Inst ([^\s:]+)\S* (?:\[\S+\] )?\((\S+)", re.MULTILINE)
+_COMPLAINT = re.compile(r"^(?:E: .*|Remv \S+| \S* +: (?:Depends|Conflicts|Breaks).*)", re.MULTILINE)
+
+
+class Apt:
+    def __init__(self) -> None:
+        self._has_fresh_lists = False
+
+    def installed(self, names: Sequence[str]) -> Versions:
+        layout = "--showformat=${Package}\t${db:Status-Status}\t${Version}\n"
+        rows = [line.split("\t") for line in answer_of(["dpkg-query", "--show", layout, *names]).stdout.splitlines()]
+        return {name: version for name, state, version in rows if name in names and state == "installed"}
+
+    def local_name(self, name: str) -> str:
+        return name
+
+    def with_version(self, name: str, version: str) -> str:
+        return f"{name}={version}"
+
+    def content_of(self, file: str) -> tuple[str, str]:
+        name, version = output_of(["dpkg-deb", "--show", file]).split()
+        return name, version
+
+    def rehearse(self, wanted: Sequence[str], policy: Policy) -> Versions:
+        argv = [*_install_command(wanted, policy), "--simulate"]
+        done = answer_of(argv)
+        if done.exit_code:
+            self._refresh()
+            done = answer_of(argv)
+        if done.exit_code:
+            if removed := re.search(r"will be REMOVED:\n((?:  .*\n)+)", done.stdout):
+                raise UserError(
+                    f"To install {', '.join(wanted)}, apt would remove {', '.join(removed[1].split())}. "
+                    "If that is right, do it yourself while no job runs."
+                )
+            cause = " ".join(" ".join(_COMPLAINT.findall(done.stdout + done.stderr)).split()).rstrip(".")
+            raise UserError(
+                f"apt cannot install {', '.join(wanted)}: {cause}. "
+                "Check the host's package sources with `apt-get update`. Ubuntu needs its component universe."
+            )
+        return dict(_WOULD_INSTALL.findall(done.stdout))
+
+    def install(self, wanted: Sequence[str], policy: Policy) -> None:
+        self._refresh()
+        output_of(_install_command(wanted, policy), LIMIT_S, **_ENVIRONMENT)
+
+    def held(self) -> set[str]:
+        rows = map(str.split, output_of(["dpkg", "--get-selections"]).splitlines())
+        return {name.partition(":")[0] for name, selection in rows if selection == "hold"}
+
+    def hold(self, names: Sequence[str]) -> None:
+        if complaint := _when_unlocked(["apt-mark", "hold", *names]):
+            raise UserError(f"apt-mark cannot hold {', '.join(names)}: {complaint}")
+
+    def _refresh(self) -> None:
+        """One dead source must not stop the others. The install says if it mattered."""
+        if not self._has_fresh_lists:
+            _when_unlocked(["apt-get", "update"])
+            self._has_fresh_lists = True
+
+
+def _install_command(wanted: Sequence[str], policy: Policy) -> list[str]:
+    return [
+        *("apt-get", "install", *_OPTIONS),
+        "--allow-change-held-packages" if policy.may_upgrade else "--no-upgrade",
+        *([] if policy.may_remove else ["--no-remove"]),
+        *([] if policy.recommended else ["--no-install-recommends"]),
+        *wanted,
+    ]
+
+
+def _when_unlocked(argv: Sequence[str]) -> str:
+    """For the commands that do not wait for a lock by themselves. It gives the complaint of one that fails."""
+    deadline = time.monotonic() + _LOCK_WAIT_S
+    while (done := answer_of(argv, LIMIT_S)).exit_code:
+        if not re.search(r"Could not get lock|locked by another", done.stderr) or time.monotonic() > deadline:
+            return done.stderr.strip()
+        time.sleep(1)
+    return ""

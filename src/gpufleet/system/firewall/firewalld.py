@@ -1,0 +1,45 @@
+"""Commands for firewalld: for good and for now, and without a reload, which would drop runtime rules."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gpufleet.system.firewall.ports import Ports
+from gpufleet.system.firewall.routes import Route, is_within
+from gpufleet.system.tools import answer_of, has_tool, output_of
+
+NAME = "firewalld"
+NFTABLES_TABLE = "inet firewalld"
+
+
+def is_running() -> bool:
+    return has_tool("firewall-cmd") and answer_of(["firewall-cmd", "--state"]).exit_code == 0
+
+
+def opening(ports: Ports, route: Route, zone: str) -> Iterator[list[str]]:
+    """In the zone where the route arrives, which on a login node is seldom the one that faces the world."""
+    return _adding(zone or _zone_of(route), "port", str(ports))
+
+
+def trusting(network: str) -> Iterator[list[str]]:
+    return _adding("trusted", "source", network)
+
+
+def _adding(zone: str, kind: str, entry: str) -> Iterator[list[str]]:
+    for scope in (["--permanent"], []):  # in this order, since a port that is open now is not looked at again
+        firewall = ["firewall-cmd", *scope, f"--zone={zone}"]
+        if answer_of([*firewall, f"--query-{kind}={entry}"]).exit_code:
+            yield [*firewall, f"--add-{kind}={entry}"]
+
+
+def _zone_of(route: Route) -> str:
+    zone, by_interface = "", ""
+    for line in output_of(["firewall-cmd", "--get-active-zones"]).splitlines():
+        word, *members = line.split() or [""]
+        if not line.startswith(" "):
+            zone = word
+        elif word == "sources:" and any(is_within(route.source, network) for network in members):
+            return zone
+        elif word == "interfaces:" and route.interface in members:
+            by_interface = zone
+    return by_interface or output_of(["firewall-cmd", "--get-default-zone"]).strip()

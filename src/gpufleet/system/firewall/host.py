@@ -1,0 +1,134 @@
+"""This host's firewall. gpufleet adds rules to firewalld and ufw, and only reads those that a site keeps otherwise.
+
+A request has `openings`, each with `ports` and their `clients`, the networks to `trust`, and firewalld's `zone`.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from gpufleet.errors import UserError
+from gpufleet.system.firewall import firewalld, iptables, nftables, ufw
+from gpufleet.system.firewall.ports import EVERY_PORT, Ports, ranges_of
+from gpufleet.system.firewall.routes import Route, is_within, routes_from
+from gpufleet.system.firewall.rules import Fate
+from gpufleet.system.tools import answer_of, carry_out, has_tool
+
+Judge = Callable[[Route, str], Fate]  # takes the protocol
+
+_IPTABLES = "iptables"
+
+
+class Firewall:
+    def __init__(self, trust: Sequence[str]) -> None:
+        self.manager = next((manager for manager in (firewalld, ufw) if manager.is_running()), None)
+        self._trust = trust if self.manager else ()
+        judges = dict(_judges())
+        # firewalld, too, can be set to work through iptables.
+        in_nftables = [name for name in judges if self.manager and f" {self.manager.NFTABLES_TABLE} " in name]
+        own = (in_nftables or [_IPTABLES]) if self.manager else []
+        self._managed = [judge for name, judge in judges.items() if name in own]
+        self._foreign = {name: judge for name, judge in judges.items() if name not in own}
+
+    def closed_by_others(self, clients: Sequence[Sequence[str]], protocol: str) -> dict[str, int]:
+        """The ports that no client reaches, by the rules that we cannot change."""
+        routes = routes_from(clients) if self._foreign else []
+        return {name: _closed_to_all(judge, routes, protocol) for name, judge in self._foreign.items()}
+
+    def closed_by_manager(self, clients: Sequence[Sequence[str]], protocol: str) -> int:
+        """The ports that no client reaches, even once the networks are trusted."""
+        routes, closed = routes_from(clients) if self._managed else [], 0
+        if not any(map(self._is_trusted, routes)):
+            for judge in self._managed:
+                closed |= _closed_to_all(judge, routes, protocol)
+        return closed
+
+    def commands(self, openings: Sequence[Mapping[str, Any]], zone: str) -> Iterator[list[str]]:
+        if not self.manager:
+            return
+        for network in self._trust:
+            yield from self.manager.trusting(network)
+        for ports, clients in _each_of(openings):
+            for route in routes_from(clients):
+                if not self._is_trusted(route) and not self._is_open(ports, route):
+                    yield from self.manager.opening(ports, route, zone)
+
+    def _is_trusted(self, route: Route) -> bool:
+        return any(is_within(route.source, network) for network in self._trust)
+
+    def _is_open(self, ports: Ports, route: Route) -> bool:
+        fates = [judge(route, ports.protocol) for judge in self._managed]
+        return bool(fates) and not any(ports.bits & ~fate.open for fate in fates)
+
+
+def survey(request: Mapping[str, Any]) -> dict[str, list[list[int]]]:
+    """The TCP ports that are closed to the `clients`, as ranges, by what closes them."""
+    firewall = Firewall(request["trust"])
+    closed = firewall.closed_by_others(request["clients"], "tcp")
+    if firewall.manager:
+        closed[firewall.manager.NAME] = firewall.closed_by_manager(request["clients"], "tcp")
+    return {name: ranges_of(bits) for name, bits in closed.items() if bits}
+
+
+def can_open(name: str) -> bool:
+    return name in (firewalld.NAME, ufw.NAME)
+
+
+def refusal(name: str, ports: Sequence[Ports]) -> str:
+    return (
+        f"{name} keeps the cluster's other hosts from {', '.join(map(str, ports))}, and gpufleet adds rules only to "
+        "firewalld and ufw. Let them in where you keep those rules, and run again."
+    )
+
+
+def refusals(request: Mapping[str, Any]) -> Iterator[str]:
+    firewall, closed = Firewall(request["trust"]), dict[str, list[Ports]]()
+    for ports, clients in _each_of(request["openings"]):
+        for name, bits in firewall.closed_by_others(clients, ports.protocol).items():
+            if bits & ports.bits:
+                closed.setdefault(name, []).append(ports)
+    return (refusal(name, ports) for name, ports in closed.items())
+
+
+def open_ports(request: Mapping[str, Any]) -> dict[str, Any]:
+    commands = Firewall(request["trust"]).commands(request["openings"], request["zone"])
+    result = carry_out(list(dict.fromkeys(map(tuple, commands))), request)
+    if not request["check"] and (firewall := Firewall(request["trust"])).manager:
+        for ports, clients in _each_of(request["openings"]):
+            if firewall.closed_by_manager(clients, ports.protocol) & ports.bits:
+                raise UserError(
+                    f"{firewall.manager.NAME} has a rule that allows {ports}, and still keeps the other hosts out. "
+                    "Remove the rule that denies it, or correct base_firewall_zone."
+                )
+    return result
+
+
+def _each_of(openings: Sequence[Mapping[str, Any]]) -> list[tuple[Ports, Sequence[Sequence[str]]]]:
+    return [(Ports.parse(text), opening["clients"]) for opening in openings for text in opening["ports"]]
+
+
+def _closed_to_all(judge: Judge, routes: Sequence[Route], protocol: str) -> int:
+    closed = EVERY_PORT
+    for route in routes:
+        closed &= judge(route, protocol).closed
+    return closed
+
+
+def _judges() -> Iterator[tuple[str, Judge]]:
+    """Each set of rules that a connection must pass, under the name that an admin knows it by."""
+    saved = _listing("iptables-save", "--table=filter")
+    if has_iptables := "\n:INPUT " in saved:
+        yield _IPTABLES, partial(iptables.fate, saved)
+    entries = json.loads(_listing("nft", "--json", "list", "ruleset") or "{}").get("nftables", [])
+    for chain in nftables.entrances(entries):
+        name = "{family} {table} {name}".format(**chain)
+        if not (has_iptables and name == "ip filter INPUT"):  # the same rules again
+            yield f"nftables (chain {name})", partial(nftables.fate, entries, chain)
+
+
+def _listing(*argv: str) -> str:
+    done = answer_of(argv) if has_tool(argv[0]) else None
+    return done.stdout if done and not done.exit_code else ""

@@ -1,0 +1,116 @@
+"""Read the rules as `nft --json list ruleset` prints them."""
+
+from __future__ import annotations
+
+import ipaddress
+from collections.abc import Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import Any
+
+from gpufleet.system.firewall import rules
+from gpufleet.system.firewall.ports import bits_of
+from gpufleet.system.firewall.routes import Route, is_within
+from gpufleet.system.firewall.rules import Fate, Rule, condition, negated
+
+Entries = Sequence[Mapping[str, Any]]
+
+_VERDICTS = {"accept": "accept", "drop": "drop", "reject": "drop", "return": "return", "jump": "jump", "goto": "goto"}
+_NO_CONDITION = {"counter", "log", "mangle"}
+
+
+def entrances(entries: Entries) -> list[Mapping[str, Any]]:
+    """The chains that IPv4 traffic for this host must pass, every one of them."""
+    chains = [entry["chain"] for entry in entries if "chain" in entry]
+    return [chain for chain in chains if chain["family"] in ("ip", "inet") and chain.get("hook") == "input"]
+
+
+def fate(entries: Entries, entrance: Mapping[str, Any], route: Route, protocol: str) -> Fate:
+    def in_table(kind: str) -> list[Any]:
+        found = (entry[kind] for entry in entries if kind in entry)
+        return [each for each in found if (each["family"], each["table"]) == (entrance["family"], entrance["table"])]
+
+    sets = {f"@{each['name']}": each.get("elem", []) for each in (*in_table("set"), *in_table("map"))}
+    reader = _Reader(route, protocol, sets)
+    chains: dict[str, list[Rule]] = {chain["name"]: [] for chain in in_table("chain")}
+    for rule in in_table("rule"):
+        chains[rule["chain"]] += reader.rules(rule["expr"])
+    return rules.fate(chains, entrance["name"], entrance.get("policy", "accept"))
+
+
+class _Reader:
+    def __init__(self, route: Route, protocol: str, sets: Mapping[str, list[Any]]) -> None:
+        self._route, self._protocol, self._sets = route, protocol, sets
+
+    def rules(self, statements: Entries, before: Sequence[int | None] = ()) -> Iterator[Rule]:
+        conditions = list(before)
+        for kind, body in (pair for statement in statements for pair in statement.items()):
+            if kind in _VERDICTS:
+                yield Rule.under(conditions, _VERDICTS[kind], (body or {}).get("target", ""))
+            elif kind == "vmap":
+                for value, verdict in self._elements(body["data"]):
+                    yield from self.rules([verdict], [*conditions, self._match(body["key"], "==", value)])
+            elif kind == "match":
+                conditions.append(self._match(body["left"], body["op"], body["right"]))
+            elif kind in ("queue", "xt"):  # a program or a module of iptables may decide
+                conditions.append(None)
+                yield Rule.under(conditions, "accept")
+            elif kind not in _NO_CONDITION:
+                conditions.append(None)
+
+    def _elements(self, value: Any) -> list[Any]:
+        if isinstance(value, dict):
+            value = value.get("set", value)
+        elif isinstance(value, str):
+            value = self._sets.get(value, value)
+        listed = value if isinstance(value, list) else [value]
+        return [each["elem"]["val"] if isinstance(each, dict) and "elem" in each else each for each in listed]
+
+    def _match(self, left: Any, operator: str, right: Any) -> int | None:
+        header, field = _subject(left)
+        if header in ("tcp", "udp", "sctp", "icmp", "icmpv6", "ip6") and header != self._protocol:
+            return 0
+        if operator not in ("==", "in", "!="):
+            return None
+        values = self._elements(right)
+        if field == "dport":
+            ports: int | None = bits_of(each["range"] if isinstance(each, dict) else (each, each) for each in values)
+        else:
+            answers = [self._equals(header, field, value) for value in values]
+            ports = condition(any(answers) or (None if None in answers else False))
+        return negated(ports) if operator == "!=" else ports
+
+    def _equals(self, header: str, field: str, value: Any) -> bool | None:
+        route = self._route
+        if header == "ip" and field in ("saddr", "daddr"):
+            return _covers(value, route.source if field == "saddr" else route.destination)
+        if header == "meta" and field in ("iif", "iifname"):
+            return fnmatchcase(route.interface, str(value)) if route.interface or value == "lo" else None
+        known = {
+            ("ct", "state"): value == "new",
+            ("ct", "status"): False,
+            ("meta", "nfproto"): value == "ipv4",
+            ("meta", "l4proto"): value == self._protocol,
+            ("ip", "protocol"): value == self._protocol,
+        }
+        return known.get((header, field)) if isinstance(value, str) else None
+
+
+def _subject(left: Any) -> tuple[str, str]:
+    """Such as (tcp, dport) or (ct, state), and empty for a computed value."""
+    for kind, body in left.items() if isinstance(left, dict) else ():
+        if kind == "payload":
+            return body.get("protocol", ""), body.get("field", "")
+        if kind in ("meta", "ct"):
+            return kind, body["key"]
+    return "", ""
+
+
+def _covers(value: Any, address: str) -> bool | None:
+    if isinstance(value, str):
+        return is_within(address, value)
+    if "prefix" in value:
+        return is_within(address, "{addr}/{len}".format(**value["prefix"]))
+    if "range" in value and address:
+        first, this, last = map(ipaddress.IPv4Address, (value["range"][0], address, value["range"][1]))
+        return first <= this <= last
+    return None

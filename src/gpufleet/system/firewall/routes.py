@@ -1,0 +1,47 @@
+"""How other hosts' connections arrive here. It asks the kernel's routing table, and sends them nothing."""
+
+from __future__ import annotations
+
+import ipaddress
+import re
+import socket
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from gpufleet.system.tools import answer_of, has_tool
+
+
+@dataclass(frozen=True)
+class Route:
+    """What is not known is empty."""
+
+    source: str = ""
+    destination: str = ""
+    interface: str = ""
+
+
+def routes_from(clients: Iterable[Sequence[str]]) -> list[Route]:
+    """Each client has its name, and then the addresses that count while the name does not resolve."""
+    return list(dict.fromkeys(_route_from(_address_of(names)) for names in clients)) or [Route()]
+
+
+def is_within(address: str, network: str) -> bool | None:
+    """None if that cannot be told."""
+    try:
+        return ipaddress.ip_address(address) in ipaddress.ip_network(network, strict=False)
+    except ValueError:
+        return None
+
+
+def _address_of(names: Sequence[str]) -> str:
+    for name in names:
+        with suppress(OSError, UnicodeError):
+            return socket.gethostbyname(name)
+    return ""
+
+
+def _route_from(address: str) -> Route:
+    answer = answer_of(["ip", "-4", "route", "get", address]).stdout if address and has_tool("ip") else ""
+    found = re.search(r"\bdev (\S+).*\bsrc (\S+)", answer)
+    return Route(address, found[2], found[1]) if found and found[1] != "lo" else Route(address)

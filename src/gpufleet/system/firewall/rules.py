@@ -1,0 +1,78 @@
+"""What the kernel's rules do with a new connection, for all ports at once.
+
+A condition that we cannot judge may hold or not. So a port is called open, or closed, only if it is so either way.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from gpufleet.system.firewall.ports import EVERY_PORT
+
+
+@dataclass(frozen=True)
+class Rule:
+    verdict: str  # accept, drop, return, jump or goto
+    target: str = ""  # the chain to jump or go to
+    ports: int = EVERY_PORT  # those for which it may hold
+    is_certain: bool = True
+
+    @classmethod
+    def under(cls, conditions: Iterable[int | None], verdict: str, target: str = "") -> Rule:
+        """A condition is the ports for which it holds, or None if that cannot be told."""
+        ports, is_certain = EVERY_PORT, True
+        for condition in conditions:
+            if condition is None:
+                is_certain = False
+            else:
+                ports &= condition
+        return cls(verdict, target, ports, is_certain)
+
+
+@dataclass(frozen=True)
+class Fate:
+    """A port may be among both."""
+
+    accepted: int = 0
+    dropped: int = 0
+
+    @property
+    def open(self) -> int:
+        return self.accepted & ~self.dropped
+
+    @property
+    def closed(self) -> int:
+        return self.dropped & ~self.accepted
+
+
+def condition(holds: bool | None) -> int | None:
+    return None if holds is None else EVERY_PORT * holds
+
+
+def negated(ports: int | None) -> int | None:
+    return None if ports is None else EVERY_PORT & ~ports
+
+
+def fate(chains: Mapping[str, Sequence[Rule]], first: str, policy: str) -> Fate:
+    ends = {"accept": 0, "drop": 0}
+
+    def walk(chain: str, ports: int) -> int:
+        """Gives the ports that come back."""
+        returned = 0
+        for rule in chains[chain]:
+            if not (matched := ports & rule.ports):
+                continue
+            if rule.is_certain:
+                ports &= ~matched
+            if rule.verdict in ends:
+                ends[rule.verdict] |= matched
+            elif rule.verdict == "jump":
+                ports |= walk(rule.target, matched)
+            else:
+                returned |= walk(rule.target, matched) if rule.verdict == "goto" else matched
+        return returned | ports
+
+    undecided = walk(first, EVERY_PORT)
+    ends[policy] |= undecided
+    return Fate(ends["accept"], ends["drop"])

@@ -1,0 +1,40 @@
+"""Commands for ufw, each of which takes effect at once and lasts."""
+
+from __future__ import annotations
+
+import ipaddress
+from collections.abc import Iterator
+from contextlib import suppress
+
+from gpufleet.system.firewall.ports import Ports
+from gpufleet.system.firewall.routes import Route
+from gpufleet.system.tools import answer_of, has_tool, output_of
+
+NAME = "ufw"
+NFTABLES_TABLE = None  # it works through iptables
+
+
+def is_running() -> bool:
+    return has_tool("ufw") and answer_of(["ufw", "status"]).stdout.startswith("Status: active")
+
+
+def opening(ports: Ports, route: Route, zone: str) -> Iterator[list[str]]:
+    """Only on the interface where the route arrives. ufw has no zones."""
+    numbers = str(ports).partition("/")[0].replace("-", ":")
+    if route.interface:
+        return _adding(f"allow in on {route.interface} to any port {numbers} proto {ports.protocol}")
+    return _adding(f"allow {numbers}/{ports.protocol}")
+
+
+def trusting(network: str) -> Iterator[list[str]]:
+    with suppress(ValueError):  # ufw says what is wrong with it
+        parsed = ipaddress.ip_network(network, strict=False)
+        network = str(parsed if parsed.num_addresses > 1 else parsed.network_address)
+    return _adding(f"allow from {network}")
+
+
+def _adding(rule: str) -> Iterator[list[str]]:
+    """`rule` is spelt as ufw lists it."""
+    added = [line.partition(" comment ")[0] for line in output_of(["ufw", "show", "added"]).splitlines()]
+    if f"ufw {rule}" not in added:
+        yield ["ufw", *rule.split(), "comment", "gpufleet"]

@@ -89,3 +89,14 @@ def test_the_labs_set_up_waits_for_apts_lock_and_says_so(sandbox, lock):
     assert said.startswith("Another program is using apt. Waiting")
     assert install.returncode == 0
     sandbox.run("command -v logrotate")
+
+
+@pytest.mark.parametrize("playbook", ["monitoring", "health-check"])
+def test_a_host_without_a_fit_python_is_told_what_to_do(sandbox, playbook):
+    script = '#!/bin/sh\nexec python3 -c "import sys; sys.version_info = (3, 6, 8); $4" $5\n'  # after -I -S -c
+    sandbox.write("/opt/old-python", script, "755")
+    hosts = "[compute]\nold ansible_python_interpreter=/opt/old-python\nnone ansible_python_interpreter=/opt/nothing"
+    exit_code, output = sandbox.play(f"playbooks/{playbook}.yml", hosts)
+    assert exit_code != 0
+    assert "/opt/old-python is older than 3.9. Install Python 3.9" in output
+    assert "/opt/nothing is missing. Install Python 3.9" in output

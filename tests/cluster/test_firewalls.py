@@ -109,7 +109,7 @@ SITES_RULES = [
     nft('iifname "wor*" accept; ip saddr != 10.9.0.1-10.9.0.9 accept; meta l4proto icmp accept; ip6 saddr ::1 accept'),
     nft("ip saddr @own jump inner; reject", "accept", "set own { type ipv4_addr; elements = { 10.9.0.2 }; }\n"
         "chain inner { tcp dport 7002 return; tcp dport != 22 accept; }"),
-    nft("tcp dport vmap { 22 : accept, 7002-7003 : goto inner }; accept", more="chain inner { tcp dport 7003 accept; }"),
+    nft("tcp dport vmap { 22 : accept, 7002-7003 : goto inner }; accept", more="chain inner { tcp dport 7003 accept;}"),
     iptables(
         "-A INPUT -m state --state RELATED,ESTABLISHED -j ACCEPT",
         "-A INPUT -i lo -j ACCEPT",

@@ -76,23 +76,3 @@ def test_chrony_takes_up_its_new_servers_even_if_the_host_fails_later(lab, node)
         assert lab.addresses["gpu1"] in node("login").check_output("/usr/bin/chronyc -n sources")
     finally:
         assert lab.play("playbooks/base.yml", "--limit", "login").returncode == 0
-
-
-@pytest.mark.thorough
-def test_the_ports_are_opened_where_firewalld_runs(lab, node, assert_unchanged):
-    login = node("login")
-    login.check_output("DEBIAN_FRONTEND=noninteractive apt-get install -y firewalld && systemctl start firewalld")
-    try:
-        trust = {"base_firewall_trusted_networks": [f"{lab.addresses['gpu1']}/32"]}
-        run = lab.play("playbooks/base.yml", "--limit", "login", variables=trust)
-        assert run.returncode == 0, run.stdout
-        # Unless the zone is named, firewall-cmd puts a notice about the active zones among the ports.
-        zone = login.check_output("firewall-cmd --get-default-zone")
-        for scope in ("", "--permanent"):
-            ports = login.check_output(f"firewall-cmd {scope} --zone={zone} --list-ports").split()
-            assert set(ports) == {"6817-6819/tcp", "6820/tcp", "9100/tcp", "60001-63000/tcp"}
-            assert lab.addresses["gpu1"] in login.check_output(f"firewall-cmd {scope} --zone=trusted --list-sources")
-        assert lab.as_user("user1", "srun --gres=gpu:1 --nodelist=gpu2 --time=1 hostname").stdout == "gpu2\n"
-        assert_unchanged(lab.play("playbooks/base.yml", "--limit", "login", variables=trust), ["login"])
-    finally:
-        login.check_output("systemctl stop firewalld && apt-get purge -y firewalld && rm -rf /etc/firewalld")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Sequence
+from functools import cached_property
 
 from gpufleet.errors import UserError
 from gpufleet.system.manager import LIMIT_S, Policy, Versions
@@ -34,7 +35,8 @@ class Apt:
         return {name: version for name, state, version in rows if name in names and state == "installed"}
 
     def local_name(self, name: str) -> str:
-        return name
+        """An installed package may stand in for it, as libpmix2t64 does for libpmix2."""
+        return self._providers.get(name, name)
 
     def with_version(self, name: str, version: str) -> str:
         return f"{name}={version}"
@@ -73,6 +75,13 @@ class Apt:
     def hold(self, names: Sequence[str]) -> None:
         if complaint := _when_unlocked(["apt-mark", "hold", *names]):
             raise UserError(f"apt-mark cannot hold {', '.join(names)}: {complaint}")
+
+    @cached_property
+    def _providers(self) -> dict[str, str]:
+        listing = output_of(["dpkg-query", "--show", "--showformat=${Package}\t${db:Status-Status}\t${Provides}\n"])
+        rows = [line.split("\t") for line in listing.splitlines() if "\tinstalled\t" in line]
+        virtual = {each.split()[0]: name for name, _, provided in rows for each in provided.split(",") if each}
+        return {**virtual, **{name: name for name, _, _ in rows}}
 
     def _refresh(self) -> None:
         """One dead source must not stop the others. The install says if it mattered."""

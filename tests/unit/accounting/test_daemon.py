@@ -1,25 +1,31 @@
+from types import SimpleNamespace
+
 import pytest
 import yaml
 
 from gpufleet.errors import UserError
+from gpufleet.slurm import installation
 from gpufleet.slurm.accounting import daemon, dbd_conf, mariadb
 
 
 @pytest.fixture
 def configure(monkeypatch, tmp_path):
     """MariaDB has nothing but the tables given, and the test needs no user called slurm."""
-    monkeypatch.setattr(dbd_conf, "PATH", tmp_path / "slurmdbd.conf")
-    monkeypatch.setattr(daemon.shutil, "chown", lambda *_: None)
-    monkeypatch.setattr(daemon, "_is_private", lambda: True)
+    users = {name: SimpleNamespace(pw_uid=name, pw_gid=name) for name in ("root", "slurm")}
+    monkeypatch.setattr(installation, "conf_folder", lambda: tmp_path)
+    monkeypatch.setattr(daemon, "pwd", SimpleNamespace(getpwnam=users.__getitem__))
+    monkeypatch.setattr(daemon.os, "chown", lambda path, user, group: run.owners.append(user))
+    monkeypatch.setattr(daemon, "_is_private", lambda _: True)
     monkeypatch.setattr(daemon, "is_active", lambda _: False)
 
     def run(tables=(), **request):
         monkeypatch.setattr(mariadb, "tables", lambda _: tables)
         monkeypatch.setattr(mariadb, "query", lambda sql: run.sql.append(sql) or ["0"] * 3)
         usual = {"database": "slurm_acct_db", "user": "slurm", "password": "", "adopt": False, "check": False}
-        return daemon.configure({**usual, "defaults": {"LogFile": "/log"}, "settings": {}, **request})
+        layers = {"defaults": {"LogFile": "/log"}, "slurm_conf": {"slurmuser": "slurm"}, "settings": {}}
+        return daemon.configure({**usual, **layers, **request})
 
-    run.sql = []
+    run.sql, run.owners = [], []
     return run
 
 
@@ -29,7 +35,7 @@ def test_the_password_is_made_once_and_stays_in_its_file(configure):
     assert len(password) >= 32
     assert password not in f"{answer}{configure()}{configure.sql}"
     assert dbd_conf.read().get("StoragePass") == password
-    assert dbd_conf.PATH.stat().st_mode & 0o777 == 0o600
+    assert dbd_conf.path().stat().st_mode & 0o777 == 0o600
 
 
 def test_a_given_password_wins(configure):
@@ -50,7 +56,7 @@ def test_slurmdbd_gets_its_old_file_and_password_back_if_it_refuses_the_new(conf
 
 def test_check_mode_writes_nothing(configure):
     assert configure(check=True)["changed"]
-    assert not dbd_conf.PATH.exists()
+    assert not dbd_conf.path().exists()
     assert "CREATE" not in str(configure.sql)
 
 
@@ -70,10 +76,27 @@ def test_jobs_become_private_on_an_upgrade_unless_the_inventory_says_otherwise(c
     assert started_with == ["jobs", ""]
 
 
-def test_a_packages_example_is_replaced_with_its_password(configure):
-    dbd_conf.PATH.write_text("# Example slurmdbd.conf file.\nStoragePass=password\n")
-    configure()
-    assert dbd_conf.read().get("StoragePass") != "password"
+@pytest.mark.parametrize("title", ["# Example slurmdbd.conf file.\n", ""], ids=["Slurm's", "EPEL's"])
+@pytest.mark.parametrize("adopt", [False, True])
+def test_a_packages_example_is_replaced_with_its_password(configure, title, adopt):
+    dbd_conf.path().write_text(f"{title}SlurmUser=root\nStoragePass=password\n")
+    configure(adopt=adopt)
+    assert len(dbd_conf.read().get("StoragePass")) >= 32
+
+
+def test_the_file_belongs_to_the_slurm_user_of_slurm_conf_also_after_going_back(configure, monkeypatch):
+    configure(slurm_conf={})
+    assert (dbd_conf.read().get("SlurmUser"), configure.owners) == ("root", ["root"])
+    monkeypatch.setattr(daemon, "is_active", lambda _: True)
+    monkeypatch.setattr(daemon, "_restart", lambda _: "fatal" if dbd_conf.read().owner == "slurm" else "")
+    with pytest.raises(UserError, match="runs on its old one"):
+        configure()
+    configure(settings={"slurmuser": "root", "DebugLevel": "info"})
+    assert configure.owners == ["root", "slurm", "root", "root"]
+
+
+def test_slurmdbd_listens_where_slurm_conf_looks_for_it(configure):
+    assert configure(slurm_conf={"accountingstorageport": "7031"})["port"] == 7031
 
 
 @pytest.mark.parametrize(
@@ -82,6 +105,10 @@ def test_a_packages_example_is_replaced_with_its_password(configure):
         ("StoragePass=x\n", {}, "not written by gpufleet"),
         ("StorageLoc=other\n", {"adopt": True}, "history in other on localhost"),
         ("StorageHost=db1\n", {"adopt": True}, "history in slurm_acct_db on db1"),
+        ("StoragePass=password\n", {"tables": ["acct_table"]}, "not written by gpufleet"),
+        ("StoragePass=password\nStorageLoc=old\n", {"tables": ["acct_table"], "adopt": True}, "history in old"),
+        ("StoragePass=password\nStorageHost=db1\n", {"adopt": True}, "on db1"),
+        (None, {"slurm_conf": {"slurmuser": "nemo"}}, "nemo, who does not exist here"),
         (None, {"tables": ["acct_table"]}, "already has tables"),
         (None, {"password": "a#b"}, "cannot hold this password"),
         (None, {"database": "a`b"}, "cannot name a database"),
@@ -92,17 +119,21 @@ def test_a_packages_example_is_replaced_with_its_password(configure):
 )
 def test_a_refusal_changes_nothing(configure, old, request_, message):
     if old:
-        dbd_conf.PATH.write_text(old)
+        dbd_conf.path().write_text(old)
     with pytest.raises(UserError, match=message):
         configure(**request_)
-    assert [path.read_text() for path in dbd_conf.PATH.parent.iterdir()] == ([old] if old else [])
+    assert [path.read_text() for path in dbd_conf.path().parent.iterdir()] == ([old] if old else [])
     assert "CREATE" not in str(configure.sql)
 
 
-def test_each_family_has_its_package_manager_and_folder(repository):
+def test_each_family_has_its_folder(repository):
     table = yaml.safe_load((repository / "roles/slurm_database/vars/main.yml").read_text())
-    assert table["__slurm_database_package_manager"] == {"Debian": "apt", "RedHat": "dnf"}
     assert table["__slurm_database_mariadb_folder"] == {
         "Debian": "/etc/mysql/mariadb.conf.d",
         "RedHat": "/etc/my.cnf.d",
     }
+
+
+def test_snapshot_isolation_is_off_in_a_way_that_an_older_mariadb_passes_over(repository):
+    lines = (repository / "roles/slurm_database/templates/mariadb.cnf.j2").read_text().splitlines()
+    assert "loose-innodb_snapshot_isolation = OFF" in lines

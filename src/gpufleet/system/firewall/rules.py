@@ -14,9 +14,9 @@ from gpufleet.system.firewall.ports import EVERY_PORT
 @dataclass(frozen=True)
 class Rule:
     verdict: str  # accept, drop, return, jump or goto
-    target: str = ""  # the chain to jump or go to
-    ports: int = EVERY_PORT  # those for which it may hold
-    is_certain: bool = True
+    target: str  # the chain to jump or go to
+    ports: int  # those for which it may hold
+    is_certain: bool
 
     @classmethod
     def under(cls, conditions: Iterable[int | None], verdict: str, target: str = "") -> Rule:
@@ -34,8 +34,8 @@ class Rule:
 class Fate:
     """A port may be among both."""
 
-    accepted: int = 0
-    dropped: int = 0
+    accepted: int
+    dropped: int
 
     @property
     def open(self) -> int:

@@ -1,0 +1,68 @@
+"""tests/cluster/test_firewalls.py holds the same readers against the kernel."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gpufleet.errors import UserError
+from gpufleet.system.firewall import iptables, nftables
+from gpufleet.system.firewall.ports import Ports, bits_of, ranges_of
+from gpufleet.system.firewall.routes import Route
+
+ROUTE = Route("10.0.0.2", "10.0.0.1", "eth0")
+RULES = st.lists(
+    st.tuples(st.sampled_from(["10.0.0.0", "10.1.0.0"]), st.integers(1, 9), st.integers(0, 4), st.booleans()),
+    max_size=6,
+)
+
+
+def saved(*rules):
+    return "\n".join(["*filter", ":INPUT DROP [0:0]", *(f"-A INPUT {rule}" for rule in rules), "COMMIT"])
+
+
+def nftables_fate(rules):
+    place = {"family": "inet", "table": "site"}
+    entries = [{"chain": {**place, "name": "in", "hook": "input", "policy": "drop"}}]
+    entries += [{"rule": {**place, "chain": "in", "expr": statements}} for statements in rules]
+    return nftables.fate(entries, *nftables.entrances(entries), ROUTE, "tcp")
+
+
+def match(protocol, field, value):
+    return {"match": {"op": "==", "left": {"payload": {"protocol": protocol, "field": field}}, "right": value}}
+
+
+@given(RULES)
+def test_the_first_rule_that_matches_decides_in_both_languages(rules):
+    lines, statements, verdicts = [], [], {}
+    for network, first, more, accepts in rules:
+        verdict = "accept" if accepts else "drop"
+        lines.append(f"-s {network}/16 -p tcp -m tcp --dport {first}:{first + more} -j {verdict.upper()}")
+        source = match("ip", "saddr", {"prefix": {"addr": network, "len": 16}})
+        statements.append([source, match("tcp", "dport", {"range": [first, first + more]}), {verdict: None}])
+        for port in range(first, first + more + 1) if network == "10.0.0.0" else ():
+            verdicts.setdefault(port, accepts)
+    expected = ranges_of(bits_of((port, port) for port in verdicts if verdicts[port]))
+    assert ranges_of(iptables.fate(saved(*lines), ROUTE, "tcp").open) == expected
+    assert ranges_of(nftables_fate(statements).open) == expected
+
+
+def test_a_port_behind_a_condition_that_cannot_be_judged_is_neither_open_nor_closed():
+    for fate in (
+        iptables.fate(saved("-p tcp -m set --match-set own src -m tcp --dport 7 -j ACCEPT"), ROUTE, "tcp"),
+        iptables.fate(saved("-s 10.0.0.0/8 -p tcp -m tcp --dport 7 -j ACCEPT"), Route(), "tcp"),
+        nftables_fate([[match("tcp", "dport", 7), {"limit": {"rate": 1}}, {"accept": None}]]),
+    ):
+        assert (ranges_of(fate.open), ranges_of(fate.closed)) == ([], [[0, 6], [8, 65535]])
+
+
+@given(st.integers(1, 65535), st.integers(0, 100), st.sampled_from(["tcp", "udp"]))
+def test_ports_are_read_as_they_are_written(first, more, protocol):
+    ports = Ports(first, min(first + more, 65535), protocol)
+    assert Ports.parse(str(ports)) == ports
+    assert ranges_of(ports.bits) == [[ports.first, ports.last]]
+
+
+@pytest.mark.parametrize("text", ["http", "0/tcp", "70000/tcp", "9-1/tcp", "80/ip", "1:5/tcp"])
+def test_what_is_no_port_is_refused(text):
+    with pytest.raises(UserError, match="is no port"):
+        Ports.parse(text)

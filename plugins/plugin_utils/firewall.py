@@ -9,6 +9,7 @@ from gpufleet.errors import UserError
 from gpufleet.system.firewall.ports import Ports
 
 from .action import plain
+from .node_names import node_name
 
 SLURM_GROUPS = ("slurm_controller", "compute", "login")
 
@@ -39,12 +40,12 @@ def surroundings(variables: Mapping[str, Any], host: str, groups: Sequence[str] 
     trust = plain(hostvars[host].get("base_firewall_trusted_networks") or [])
     if not isinstance(trust, list):
         raise UserError(f"base_firewall_trusted_networks is {trust!r}. Make it a list, like [10.0.0.0/16].")
-    return {"clients": [_names_of(name, hostvars[name]) for name in clients], "trust": trust}
+    return {"clients": [_names_of(hostvars[name]) for name in clients], "trust": trust}
 
 
-def _names_of(host: str, variables: Mapping[str, Any]) -> list[str]:
+def _names_of(variables: Mapping[str, Any]) -> list[str]:
     address = variables.get("base_address") or variables.get("ansible_host")
-    return [host, str(address)] if address else [host]
+    return [node_name(variables), *([str(address)] if address else [])]
 
 
 def _checked(ports: Sequence[Any]) -> list[str]:

@@ -68,9 +68,11 @@ def test_an_upgrade_by_the_manual_is_held_again_and_the_state_folder_is_given_ba
 def test_the_samples_under_real_names_are_not_taken_for_a_sites_own(rocky):
     publish(rocky, "epel", slurm("22.05.9"))
     install_slurm(rocky, CONTROLLER)
+    assert evaluate(rocky, "sorted(samples())") == ["cgroup.conf", "slurm.conf"]
     rocky.run("useradd slurm; echo ConstrainCores=yes >>/etc/slurm/cgroup.conf")
-    names = ("slurm.conf", "cgroup.conf", "gres.conf")
-    assert evaluate(rocky, f"[is_sample('/etc/slurm/' + name) for name in {names}]") == [True, False, False]
+    assert evaluate(rocky, "sorted(samples())") == ["slurm.conf"]
+    rocky.run("echo ClusterName=own >>/etc/slurm/slurm.conf")
+    assert evaluate(rocky, "sorted(samples())") == []
 
     rocky.write("/usr/local/bin/mariadb", "#!/bin/sh\n", "755")  # a stand-in with no tables
     database = {"database": "slurm_acct_db", "user": "slurm", "password": "", "adopt": False}
@@ -135,3 +137,17 @@ def test_grafana_moves_only_when_it_is_asked_to_and_never_back(rocky):
     assert provide(file="/srv/rpms/grafana/noarch/grafana-12.3.0-1.el9.noarch.rpm") == (2, "12.3.0")
     with pytest.raises(UserError, match=r"going back to 12\.1\.1"):
         provide(versions={"grafana": "12.1.1"})
+
+
+def test_slurms_playbook_is_refused_without_epel_and_takes_samples_for_a_new_cluster(rocky):
+    rocky.run("hostname head")
+    hosts = "[slurm_controller]\nhead\n[compute]\nhead gpufleet_profile=cpu"
+    arguments = ("playbooks/slurm.yml", hosts, "--check", "--skip-tags=backup,accounts")
+    exit_code, output = rocky.play(*arguments)
+    assert exit_code == 2
+    assert "head: dnf cannot install slurm" in output
+    publish(rocky, "epel", slurm("22.05.9"))
+    rocky.run("dnf install --assumeyes slurm")
+    exit_code, output = rocky.play(*arguments)
+    assert exit_code == 0, output
+    assert "did not write" not in output

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Sequence
-from pathlib import Path
 
+from gpufleet.slurm import installation
+from gpufleet.slurm.conf.model import FILE_NAMES
 from gpufleet.slurm.setup import pmix
-from gpufleet.slurm.setup.host import Changes
+from gpufleet.slurm.setup.host import Changes, is_active
 from gpufleet.system.manager import Policy
 from gpufleet.system.packages import Packages
 from gpufleet.system.tools import answer_of, has_tool
@@ -40,8 +41,10 @@ def install(family: str, held: Sequence[str], helpers: Sequence[str], changes: C
         changes.record(change)
 
 
-def is_sample(path: str) -> bool:
-    """Whether an RPM has put the file there and nobody has edited it. EPEL's has samples under the real names."""
-    listing = answer_of(["rpm", "--query", "--dump", "--file", path]).stdout if has_tool("rpm") else ""
-    digests = [line.split()[3] for line in listing.splitlines() if line.startswith(f"{path} ")]
-    return bool(digests) and Path(path).exists() and hashlib.sha256(Path(path).read_bytes()).hexdigest() in digests
+def samples() -> set[str]:
+    """EPEL's package has samples under the real names. They are the site's own once slurm.conf is edited or in use."""
+    conf = installation.path_of("slurm.conf")
+    listing = answer_of(["rpm", "--query", "--dump", "--file", str(conf)]).stdout if has_tool("rpm") else ""
+    paths = {name: path for name in FILE_NAMES if listing and (path := installation.path_of(name)).exists()}
+    untouched = {name for name, path in paths.items() if hashlib.sha256(path.read_bytes()).hexdigest() in listing}
+    return untouched if "slurm.conf" in untouched and not any(map(is_active, ("slurmctld", "slurmd"))) else set()

@@ -70,7 +70,7 @@ def test_nodes_take_their_time_from_the_controller(node, eventually):
 
 @pytest.mark.thorough
 def test_chrony_takes_up_its_new_servers_even_if_the_host_fails_later(lab, node):
-    change = {"base_time_servers": ["ctl", "gpu1"], "base_packages": ["no-such-package"]}
+    change = {"base_time_servers": ["ctl", "gpu1"], "base_users": [{"name": "user1", "uid": 2999}]}
     try:
         assert lab.play("playbooks/base.yml", "--limit", "login", variables=change).returncode != 0
         assert lab.addresses["gpu1"] in node("login").check_output("/usr/bin/chronyc -n sources")

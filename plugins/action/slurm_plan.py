@@ -9,7 +9,7 @@ from gpufleet.errors import UserError
 from gpufleet.slurm.accounting import enforcement
 from gpufleet.slurm.accounting.change import objections_to_enforcing
 from gpufleet.slurm.conf.model import Conf, parse
-from gpufleet.slurm.setup import takeover
+from gpufleet.slurm.setup import platform, takeover
 from gpufleet.slurm.setup.access import enforces_more, guarded_nodes, settled
 from gpufleet.slurm.setup.cluster import Cluster
 from gpufleet.slurm.setup.conf_files import expanded
@@ -21,8 +21,11 @@ from gpufleet.slurm.setup.survey import survey_controller
 from gpufleet.slurm.setup.systems import SYSTEMS
 
 from ..plugin_utils.action import FleetAction, HostUnreachableError, plain
+from ..plugin_utils.firewall import surroundings
 from ..plugin_utils.node_names import node_name
 from ..plugin_utils.slurm_inventory import read_accounts, read_cluster, slurm_hosts
+
+_SETTINGS_FOR_ROLES = ("slurmuser", "prolog", "epilog", "accountingstorageport")
 
 
 class ActionModule(FleetAction):
@@ -52,7 +55,9 @@ class ActionModule(FleetAction):
             allow_stopping_users=arguments["allow_stopping_users"],
         )
         begins_enforcing = enforces_more(old, new) and controller["has_state"]
+        facts = {name: survey["platform"] for name, survey in surveys.items()}
         reasons = [
+            *platform.refusals(facts, new, [name for name in facts if surveys[name]["inventory_name"] in guarded]),
             *takeover.unmanaged_daemons(surveys),
             *takeover.misnamed_hosts(old, new, surveys, arguments["hosts_get_renamed"]),
             *takeover.incomplete_own_slurm(surveys, guarded),
@@ -72,7 +77,11 @@ class ActionModule(FleetAction):
             "controller": controller["inventory_name"],
             "files": files,
             "kept_files": cluster.kept_files,
-            "settings": {key: new.settings[key] for key in ("slurmuser", "prolog", "epilog") if key in new.settings},
+            "settings": {key: new.settings[key] for key in _SETTINGS_FOR_ROLES if key in new.settings},
+            "ports": {
+                surveys[name]["inventory_name"]: platform.ports_of(name, its["parts"], new)
+                for name, its in facts.items()
+            },
             "surveyed": list(surveys),
             "guarded_nodes": guarded,
             "pam_admin_groups": arguments["pam_admin_groups"],
@@ -92,6 +101,7 @@ class ActionModule(FleetAction):
         parts = {"client": True, "controller": True, "database": cluster.accounting}
         parts["node"] = controller in variables["groups"]["compute"]
         request = {"parts": parts, "packages": arguments["packages"], "kept_files": cluster.kept_files}
+        request.update(surroundings(variables, controller))
         try:
             surveys[controller] = self.call_on_host(survey_controller, request)
         except HostUnreachableError as error:

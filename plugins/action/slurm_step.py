@@ -7,6 +7,7 @@ from typing import Any
 from gpufleet.slurm.setup import aftermath, daemons, install, munge, ssh_guard, survey
 
 from ..plugin_utils.action import FleetAction
+from ..plugin_utils.firewall import surroundings
 
 _STEPS = {
     "survey": survey.survey_host,
@@ -24,4 +25,6 @@ _STEPS = {
 class ActionModule(FleetAction):
     def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
         step = _STEPS[arguments.pop("step")]
+        if step is survey.survey_host:
+            arguments.update(surroundings(variables, variables["inventory_hostname"]))
         return dict(self.call_on_host(step, {**arguments, "check": self._task.check_mode}))

@@ -16,5 +16,10 @@
     log_rotation: "{{ lookup('file', 'logrotate') }}\n"
     slurmd_unit: "{{ lookup('template', 'slurmd.conf.j2') }}"
 
+- name: Open Slurm's ports where firewalld or ufw runs
+  gpufleet.cluster.firewall:
+    ports: "{{ slurm_plan.ports[inventory_hostname] }}"
+    clients: [slurm_controller, compute, login]
+
 - name: Set up power saving, or remove it
   ansible.builtin.import_tasks: power.yml

@@ -4,8 +4,8 @@
   when: slurm_power_saving | bool and not slurm_plan.release
 
 - name: Install ipmitool
-  ansible.builtin.package:
-    name: ipmitool
+  gpufleet.cluster.packages:
+    names: [ipmitool]
   when: slurm_power_saving | bool and slurm_bmcs.uses_ipmi and 'slurm_controller' in group_names
   register: slurm_ipmitool
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from gpufleet.errors import UserError
 from gpufleet.slurm.conf.model import HEADER, Files
-from gpufleet.slurm.setup import conf_files, loaded
+from gpufleet.slurm.setup import conf_files, loaded, pmix
 from gpufleet.slurm.setup.conf_files import conf_in, expanded, files_in_use, is_configless, with_kept
 from gpufleet.slurm.setup.host import (
     Changes,
@@ -64,7 +64,7 @@ def configure_host(request: Mapping[str, Any]) -> dict[str, Any]:
         if "%" not in str(spool.parent):  # slurmd makes the last part of the path itself
             changes.missing_folder(spool.parent)
         # A restart makes slurmd register. slurmctld would take minutes to ask again a node that it has lost.
-        least = Step.RESTART if request.get("was_cut_off") else Step.NOTHING
+        least = Step.RESTART if request.get("was_cut_off") or pmix.slurmd_needs_restart() else Step.NOTHING
         configure = _configure_configless if is_configless() else _configure
         return {**configure("slurmd", files, changes, least), "foreign_files": foreign_files}
     if is_active("slurmd"):

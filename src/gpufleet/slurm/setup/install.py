@@ -10,7 +10,7 @@ from gpufleet.errors import UserError
 from gpufleet.slurm import installation
 from gpufleet.slurm.conf.model import HEADER
 from gpufleet.slurm.setup import loaded, packages
-from gpufleet.slurm.setup.host import Changes, attempt, installed_files, is_foreign, release_of, text_of
+from gpufleet.slurm.setup.host import Changes, attempt, is_foreign, release_of, text_of
 from gpufleet.slurm.setup.survey import slurm_uid
 from gpufleet.slurm.setup.systems import SYSTEMS
 
@@ -34,11 +34,9 @@ def install(request: Mapping[str, Any]) -> dict[str, Any]:
     if "node" in parts:
         _write_hooks(request["hook_runner"], settings, changes)
         _write_drop_in("slurmd", request["slurmd_unit"], changes)
-    files_before = installed_files()
     slurm = [] if request["has_own_slurm"] else system.packages_for(parts, request["packages"])
     packages.install(system.family, slurm, system.helpers, changes)
-    # EPEL ships examples under the real names, which a later run would take for a site's own.
-    for name in installed_files().keys() - files_before.keys():
+    for name in sorted(packages.samples()):
         changes.remove(installation.path_of(name))
     for part, daemon in (("controller", "slurmctld"), ("database", "slurmdbd")):
         if part in parts:

@@ -15,7 +15,7 @@ from gpufleet.slurm.accounting.unfinished_restore import UnfinishedRestore
 from gpufleet.slurm.command import SlurmError, run_slurm
 from gpufleet.slurm.conf.model import HEADER
 from gpufleet.slurm.nodes import Node, read_nodes
-from gpufleet.slurm.setup import packages
+from gpufleet.slurm.setup import packages, platform
 from gpufleet.slurm.setup.access import PAM_MARK
 from gpufleet.slurm.setup.capacity import detected
 from gpufleet.slurm.setup.conf_files import conf_in, expanded, files_in_use, is_configless
@@ -36,10 +36,11 @@ _LIBRARY_FOLDERS = ("lib*", "lib/*-linux-gnu")
 
 def survey_host(request: Mapping[str, Any]) -> dict[str, Any]:
     """request["parts"] says which of Slurm's parts the host is to have."""
-    system, files = system_of(text_of(Path("/etc/os-release"))), files_in_use()
+    system, files = system_of(text_of(Path("/etc/os-release"))), _without_samples(files_in_use())
+    origin, on_disk = _origin(system, request), _without_samples(installed_files())
     plain, conf = expanded(files), files.get("slurm.conf")
     running = [daemon for daemon in ("slurmctld", "slurmd") if is_active(daemon)]
-    replaced = {name: text for name, text in installed_files().items() if name not in request["kept_files"]}
+    replaced = {name: text for name, text in on_disk.items() if name not in request["kept_files"]}
     return {
         "family": system.family,
         "hostname": socket.gethostname(),
@@ -60,12 +61,13 @@ def survey_host(request: Mapping[str, Any]) -> dict[str, Any]:
         "hides_its_conf": bool(running and installation.find().prefix and not conf),
         "munge_key": fingerprint(KEY_FILE.read_bytes()) if KEY_FILE.exists() else None,
         "slurm_uid": slurm_uid(),
-        **_origin(system, request),
+        **origin,
+        "platform": platform.facts({**request, **origin}),
     }
 
 
 def survey_controller(request: Mapping[str, Any]) -> dict[str, Any]:
-    files = installed_files()
+    files = _without_samples(installed_files())
     nodes = _nodes()
     restore = UnfinishedRestore.load()
     return {
@@ -79,6 +81,11 @@ def survey_controller(request: Mapping[str, Any]) -> dict[str, Any]:
         "asleep": [name for name, sleep in read_sleep(nodes).items() if sleep.is_silent_on_purpose],
         "working": [node.name for node in nodes if node.is_usable],
     }
+
+
+def _without_samples(files: Mapping[str, str]) -> dict[str, str]:
+    samples = packages.samples()
+    return {name: text for name, text in files.items() if name not in samples}
 
 
 def _origin(system: System, request: Mapping[str, Any]) -> dict[str, Any]:

@@ -16,9 +16,10 @@ from gpufleet.jobs.usage import GpuUsage, Usage
 
 CGROUPS = Path("/sys/fs/cgroup")
 
-_JOB_CGROUPS = ("*.slice/*slurmstepd.scope/*", "freezer/slurm*/uid_*/job_*")  # cgroup v2 in any CgroupSlice, and v1
+_JOB_CGROUPS = ("*/*slurmstepd.scope/*", "freezer/slurm*/uid_*/job_*")  # cgroup v2 in any CgroupSlice, and v1
 _SLUID = re.compile(r"s[0-9A-Z]{13}")
 _STEP_TITLE = re.compile(rb"slurmstepd: \[([0-9]+)\.")
+_PLACEHOLDER = b"sleep\x00100000000\x00"  # before Slurm 25.05, it keeps the extern step open
 _MEMORY_HELD = re.compile(rb"^(?:anon|shmem|total_rss|total_shmem) ([0-9]+)$", re.MULTILINE)
 _ENVIRONMENT = re.compile(rb"\0(CONDA_PREFIX|VIRTUAL_ENV)=([^\0]+)")
 _PYTHONS = (b"python", b"pt_main_thread")  # PyTorch renames its process
@@ -70,10 +71,9 @@ class Sampler:
             if own := pids.intersection(gpu.pids):
                 on_gpus |= own
                 used[str(gpu.index)] = GpuUsage(1, gpu.is_busy, len(own) > 1, len(own), gpu.memory_used_mib or 0)
-        placeholders = (folder / "step_extern").exists()  # the `sleep` that keeps that step open
         return Usage(
             samples=1,
-            working=len(pids) > placeholders,
+            working=any(_read(self._procfs / f"{pid}/cmdline") != _PLACEHOLDER for pid in pids),
             gpus_seen=bool(gpus),
             mixed_environments=any(map(self._mixes_environments, self._trainers(pids, on_gpus))),
             most_gpu_processes=len(on_gpus),

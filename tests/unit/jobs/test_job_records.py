@@ -70,6 +70,31 @@ def test_a_job_is_credited_with_its_own_processes_on_the_gpus(sample):
 
 
 @pytest.mark.parametrize(
+    "job",
+    [
+        "system.slice/slurmstepd.scope/job_7",
+        "system.slice/a1_slurmstepd.scope/job_7",  # built for several slurmd on a host
+        "slurm.slice/slurmstepd.scope/job_7",  # CgroupSlice, from 25.11
+        "jobs/slurmstepd.scope/job_7",  # with IgnoreSystemd, it may have any name
+        "system.slice/slurmstepd.scope/sEKNKTV3WPV500",  # 26.05
+    ],
+)
+@pytest.mark.parametrize("has_placeholder", [True, False], ids=["before Slurm 25.05", "from 25.05"])
+def test_one_process_is_work_and_an_empty_allocation_is_none(tmp_path, job, has_placeholder):
+    def is_working():
+        return Sampler(tmp_path, tmp_path / "proc").sample([])["jobs"]["7"]["working"]
+
+    write(tmp_path / job / "step_extern/slurm/cgroup.procs", "10\n")
+    write(tmp_path / "proc/10/cmdline", "slurmstepd: [7.extern stepmgr]\0")
+    write(tmp_path / job / "step_extern/user/task_0/cgroup.procs", "11\n" * has_placeholder)
+    write(tmp_path / "proc/11/cmdline", "\0".join(["sleep", "100000000", ""]))
+    assert not is_working()
+    write(tmp_path / job / "step_0/user/task_0/cgroup.procs", "12\n")
+    write(tmp_path / "proc/12/cmdline", "python3\0train.py\0")
+    assert is_working()
+
+
+@pytest.mark.parametrize(
     ("environment", "is_mixed"),
     [
         ("CONDA_PREFIX=/secret\0KEY=secret\0VIRTUAL_ENV=/venv\0", True),

@@ -92,6 +92,7 @@ class Bmc(ThreadingHTTPServer):
         context.load_cert_chain(certificate, certificate.with_suffix(".key"))
         self.socket = context.wrap_socket(self.socket, server_side=True)
         self.machine = machine
+        self.redirects: dict[str, tuple[int, str]] = {}  # by path: a status and a location, as some firmware has
         self.login = "Basic " + base64.b64encode(f"{USER}:{password}".encode()).decode()
         self.orders = ThreadPoolExecutor(1)  # a BMC answers at once, and the node follows in its own time
 
@@ -115,11 +116,11 @@ class _Handler(BaseHTTPRequestHandler):
     server: Bmc
 
     def do_GET(self) -> None:
-        if not self._is_logged_in():
+        if not self._is_logged_in() or self._is_redirected():
             return
-        if self.path == "/redfish/v1/Systems":
+        if self.path.rstrip("/") == "/redfish/v1/Systems":
             self._answer(HTTPStatus.OK, {"Members": [{"@odata.id": _SYSTEM}]})
-        elif self.path == _SYSTEM:
+        elif self.path.rstrip("/") == _SYSTEM:
             reset = {"target": _RESET, "ResetType@Redfish.AllowableValues": ["On", *_SHUTDOWN_LIMIT_S]}
             state = "On" if self.server.machine.is_on() else "Off"
             system = {"Model": "Simulated", "PowerState": state, "Actions": {"#ComputerSystem.Reset": reset}}
@@ -132,9 +133,9 @@ class _Handler(BaseHTTPRequestHandler):
             kind = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["ResetType"]
         except (KeyError, TypeError, ValueError):
             kind = None
-        if not self._is_logged_in():
+        if not self._is_logged_in() or self._is_redirected():
             return
-        if self.path != _RESET:
+        if self.path.rstrip("/") != _RESET:
             self._refuse(HTTPStatus.NOT_FOUND)
         elif kind not in ("On", *_SHUTDOWN_LIMIT_S):
             self._refuse(HTTPStatus.BAD_REQUEST)
@@ -150,6 +151,14 @@ class _Handler(BaseHTTPRequestHandler):
         if not is_known:
             self._refuse(HTTPStatus.UNAUTHORIZED)
         return is_known
+
+    def _is_redirected(self) -> bool:
+        if redirect := self.server.redirects.get(self.path):
+            status, location = redirect
+            self.send_response(status)
+            self.send_header("Location", location)
+            self.end_headers()
+        return bool(redirect)
 
     def _refuse(self, status: HTTPStatus) -> None:
         self._answer(status, {"error": {"message": status.phrase}})

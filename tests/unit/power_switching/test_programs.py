@@ -28,7 +28,7 @@ class Rig:
     def __init__(self):
         self.state, self.jobs, self.on, self.now = "IDLE+POWERING_DOWN", [], True, 0.0
         self.orders, self.obeys, self.lost_answers = [], set(Order), 0
-        self.on_pause = lambda: None
+        self.rejects, self.on_pause = set(), lambda: None
 
     def read_nodes(self, *names):
         if not self.state:
@@ -39,6 +39,8 @@ class Rig:
         return self.on
 
     def send(self, order):
+        if order in self.rejects:
+            raise BmcError(f"{order.value} is not supported")
         self.orders.append(order)
         if order in self.obeys:
             self.on = order is Order.ON
@@ -99,6 +101,41 @@ def test_the_power_is_cut_when_the_shutdown_hangs(rig):
     assert programs.suspend(SETTINGS, ["a1"]) == {}
     assert rig.orders == [Order.OFF, Order.FORCE_OFF]
     assert 225 <= rig.now < 300
+
+
+BOTH_PROGRAMS = pytest.mark.parametrize(
+    ("program", "state", "then"),
+    [(programs.suspend, "IDLE+POWERING_DOWN", []), (programs.resume, "IDLE+POWERING_UP", [Order.ON])],
+)
+
+
+@BOTH_PROGRAMS
+@pytest.mark.parametrize("delay_s", [10, 58])
+def test_a_bmc_gets_a_minute_to_cut_the_power(rig, program, state, then, delay_s):
+    rig.state, rig.obeys = state, {Order.ON}
+    rig.on_pause = lambda: setattr(rig, "on", rig.now < 226 + delay_s)
+    assert program(SETTINGS, ["a1"]) == {}
+    assert rig.orders == [Order.OFF, Order.FORCE_OFF, *then]
+    assert rig.now < SETTINGS.suspend_seconds
+
+
+@BOTH_PROGRAMS
+def test_the_power_is_cut_when_the_bmc_rejects_a_shutdown(rig, program, state, then):
+    rig.state, rig.rejects = state, {Order.OFF}
+    assert program(SETTINGS, ["a1"]) == {}
+    assert rig.orders == [Order.FORCE_OFF, *then]
+
+
+def test_a_shutdown_whose_answers_were_all_lost_gets_its_time(rig):
+    rig.obeys, rig.lost_answers = set(), 3
+    rig.on_pause = lambda: setattr(rig, "on", rig.now < 100)
+    assert programs.suspend(SETTINGS, ["a1"]) == {}
+    assert Order.FORCE_OFF not in rig.orders
+
+
+def test_a_bmc_that_rejects_both_orders_is_quoted(rig):
+    rig.rejects = set(Order)
+    assert programs.suspend(SETTINGS, ["a1"]) == {"a1": "force-off is not supported"}
 
 
 @pytest.mark.parametrize("state", ["IDLE+DRAIN+POWERING_DOWN", "ALLOCATED+POWERING_UP"])

@@ -2,6 +2,8 @@
 
 import os
 import re
+import select
+import socket
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 
@@ -19,6 +21,8 @@ from gpufleet.stored import Format
 from labctl import bmc as simulated
 
 PASSWORD = "s3cret $word"
+SYSTEMS = "/redfish/v1/Systems"
+RESET = f"{SYSTEMS}/1/Actions/ComputerSystem.Reset"
 LOGIN = {"slurm_power_bmc": "127.0.0.1", "slurm_power_user": "operator", "slurm_power_password": PASSWORD}
 
 
@@ -82,6 +86,49 @@ def test_redfish_names_the_variable_to_mend(redfish):
     assert Redfish(replace(bmc, redfish_ca="", redfish_verify=False)).is_on() is False
 
 
+def test_redfish_follows_a_redirect_within_the_bmc_and_gives_the_order_once(redfish):
+    server, bmc = redfish
+    for status in (301, 302, 307, 308):
+        server.redirects = {
+            SYSTEMS: (status, f"{SYSTEMS}/"),
+            f"{SYSTEMS}/1": (status, "1/"),
+            RESET: (status, f"https://{bmc.bmc}{RESET}/"),
+        }
+        Redfish(bmc).send(Order.ON)
+    server.redirects = {RESET: (303, f"{RESET}/")}  # which says that it is done
+    Redfish(bmc).send(Order.OFF)
+    server.orders.submit(lambda: None).result()
+    assert server.machine.resets == ["On"] * 4
+
+
+def test_no_redirect_takes_the_login_to_another_host_or_port_or_to_http(redfish):
+    server, bmc = redfish
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        port = other.getsockname()[1]
+        with socket.create_server(("127.0.0.2", server.server_port)) as namesake:
+            for place in (
+                f"https://127.0.0.1:{port}",
+                f"http://127.0.0.1:{port}",
+                f"http://{bmc.bmc}",
+                f"//127.0.0.2:{server.server_port}",
+                f"https://{bmc.bmc}@127.0.0.2:{server.server_port}",
+            ):
+                server.redirects = {SYSTEMS: (308, f"{place}{SYSTEMS}/")}
+                with pytest.raises(BmcError, match=r"where the login is not sent\. Set slurm_power_bmc"):
+                    Redfish(bmc).is_on()
+            assert select.select([other, namesake], [], [], 0)[0] == []
+
+
+@pytest.mark.parametrize(
+    ("location", "cause"), [(SYSTEMS, "without end"), ("", "with 308"), ("https://[", "does not answer as Redfish")]
+)
+def test_a_redirect_that_leads_nowhere_is_an_error(redfish, location, cause):
+    server, bmc = redfish
+    server.redirects = {SYSTEMS: (308, location)}
+    with pytest.raises(BmcError, match=cause):
+        Redfish(bmc).is_on()
+
+
 def test_ipmitool_gets_the_password_from_its_environment_alone(tool, tmp_path):
     tool(f"[ \"$IPMI_PASSWORD\" = '{PASSWORD}' ] && echo Chassis Power is on")
     switch = Ipmi(Bmc("ipmi", "127.0.0.1:6230", "operator", PASSWORD))
@@ -89,6 +136,17 @@ def test_ipmitool_gets_the_password_from_its_environment_alone(tool, tmp_path):
     switch.send(Order.OFF)
     login = "-I lanplus -H 127.0.0.1 -p 6230 -U operator -L OPERATOR -E chassis power"
     assert (tmp_path / "calls").read_text().splitlines() == [f"{login} status", f"{login} soft"]
+
+
+def test_ipmitool_asks_only_once_for_ciphers_that_the_bmc_does_not_list(tool, tmp_path):
+    switch = Ipmi(Bmc("ipmi", "127.0.0.1", "operator", PASSWORD))
+    tool("echo Unable to Get Channel Cipher Suites >&2; echo Chassis Power is on")
+    assert [switch.is_on(), switch.is_on()] == [True, True]
+    tool("echo Error: Unable to establish IPMI v2 / RMCP+ session >&2; exit 1")
+    for _ in range(2):
+        with pytest.raises(BmcError, match=r"no IPMI session\. Check slurm_power_user"):
+            switch.is_on()
+    assert ["-C 3" in call for call in (tmp_path / "calls").read_text().splitlines()] == [False, True, True, False]
 
 
 @pytest.mark.parametrize("ending", ["exit 1", "exit 0"])

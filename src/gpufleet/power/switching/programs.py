@@ -26,6 +26,7 @@ from gpufleet.slurm.sleep import Note
 _TRIES = 3
 _PAUSE_S = 2.0
 _SHARE_FOR_SHUTDOWN = 0.75  # of suspend_seconds; the rest is for cutting the power
+_UNTIL_THE_POWER_IS_CUT_S = 60  # a BMC answers at once, and acts in its own time
 _UNTIL_THE_CONTROLLER_LOOKS_S = 12
 
 _Answer = TypeVar("_Answer")
@@ -157,7 +158,10 @@ def _note(name: str, note: Note, message: str) -> None:
 
 
 def _shut_down(settings: Settings, switch: Switch, name: str, flag: str, grace_s: float) -> None:
-    """Only while Slurm shows the node with this flag."""
+    """Only while Slurm shows the node with this flag.
+
+    An order that fails gets its time too, since it may be only the answer that was lost.
+    """
 
     def last_look() -> None:
         _require_own_bmc(settings, switch, name)
@@ -165,12 +169,18 @@ def _shut_down(settings: Settings, switch: Switch, name: str, flag: str, grace_s
 
     if not _patiently(switch.is_on):
         return
-    for order, patience_s in ((Order.OFF, grace_s), (Order.FORCE_OFF, _TRIES * _PAUSE_S)):
-        _order(switch, order, last_look)
-        _log.info("%s: its BMC has taken the order %s", name, order.value)
+    for order, patience_s in ((Order.OFF, grace_s), (Order.FORCE_OFF, _UNTIL_THE_POWER_IS_CUT_S)):
+        try:
+            _order(switch, order, last_look)
+        except BmcError as error:
+            _log.warning("%s: the order %s has failed: %s", name, order.value, error)
+            problem = str(error)
+        else:
+            _log.info("%s: its BMC has taken the order %s", name, order.value)
+            problem = "its BMC took the order, and it is still on"
         if _goes_off(switch, time.monotonic() + patience_s):
             return
-    raise BmcError("its BMC took the order, and it is still on")
+    raise BmcError(problem)
 
 
 def _goes_off(switch: Switch, deadline: float) -> bool:

@@ -40,11 +40,10 @@ argument_specs:
         description: The name or address by which nodes reach the first host of slurm_controller. By default, its name.
         type: str
       health_service_port:
-        description: The controller's TCP port.
+        description: The controller's TCP port. Unset, a cluster keeps the port that it has, and a new one gets 6750.
         type: int
-        default: 6820
       health_service_node_name:
-        description: The node's name in Slurm. By default, its name in the inventory.
+        description: The node's name in Slurm. By default, slurm_node_name, or else its name in the inventory.
         type: str
       health_service_environment:
         description: The services' environment, such as PATH and SLURM_CONF for a Slurm that is installed elsewhere.

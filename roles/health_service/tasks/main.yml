@@ -1,4 +1,7 @@
 ---
+- name: Choose the port
+  ansible.builtin.import_tasks: port.yml
+
 - name: Write the services' settings
   ansible.builtin.copy:
     content: "{{ _health_service_settings | to_nice_json }}\n"
@@ -13,7 +16,7 @@
   ansible.builtin.import_tasks: service.yml
   vars:
     _health_service_name: controller
-  when: inventory_hostname == groups['slurm_controller'] | first
+  when: inventory_hostname == _health_service_host
 
 - name: Run the agent
   ansible.builtin.import_tasks: service.yml

@@ -1,7 +1,8 @@
 ---
+_health_service_host: "{{ groups['slurm_controller'] | first }}"
 _health_service_settings:
   controller: "{{ health_service_controller }}"
-  port: "{{ health_service_port | int }}"
+  port: "{{ health_service_chosen.port }}"
   node_name: "{{ health_service_node_name }}"
   interval_s: "{{ health_service_interval_s | int }}"
   stale_after_s: "{{ health_service_stale_after_s | int }}"

@@ -17,7 +17,7 @@ class Settings:
     """The role's variable health_service_NAME sets NAME, and its argument_specs.yml describes each."""
 
     controller: str = "localhost"
-    port: int = 6820
+    port: int = 6750  # clear of Slurm's 6817-6820, and of the ranges around them that sites give slurmctld
     node_name: str = ""
     interval_s: int = 60
     stale_after_s: int = 300

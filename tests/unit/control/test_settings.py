@@ -37,5 +37,6 @@ def test_the_role_passes_every_setting_and_has_the_same_defaults(repository):
     passed = yaml.safe_load((role / "vars/main.yml").read_text())["_health_service_settings"]
     ours = asdict(Settings())
     assert passed.keys() == ours.keys()
-    assert {name for name in ours if defaults[f"health_service_{name}"] != ours[name]} == {"controller", "node_name"}
+    differing = {name for name in ours if defaults.get(f"health_service_{name}") != ours[name]}
+    assert differing == {"controller", "node_name", "port"}
     assert not Settings().drain

@@ -1,4 +1,4 @@
-"""Mark the shared mounts (`mounts`), or check that a host sees the marks (`marks`)."""
+"""Mark the shared `mounts`, which must have room for `folders` and `users`, or check that a host sees the `marks`."""
 
 from __future__ import annotations
 

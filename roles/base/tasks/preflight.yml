@@ -2,6 +2,8 @@
 - name: Mark the shared mounts on the controller # noqa: run-once[task]
   gpufleet.cluster.shared_mounts:
     mounts: "{{ base_shared_mounts }}"
+    folders: "{{ base_shared_folders }}"
+    users: "{{ base_users | map(attribute='name') }}"
   register: base_shares
   timeout: 120
   run_once: true

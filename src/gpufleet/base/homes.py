@@ -9,7 +9,6 @@ import os
 import pwd
 import re
 import shlex
-import shutil
 import stat
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -20,6 +19,7 @@ from typing import Any
 from gpufleet.base.tools import carry_out
 from gpufleet.errors import UserError
 from gpufleet.slurm.command import SlurmError, run_slurm
+from gpufleet.slurm.installation import has_program
 from gpufleet.stored import Format
 
 RECORD = Path("/var/lib/gpufleet/homes.json")
@@ -83,7 +83,7 @@ def _homes_of(names: Iterable[str]) -> Iterator[Home]:
     for name in names:
         with suppress(KeyError, OSError):
             user = pwd.getpwnam(name)
-            found = Path(user.pw_dir).stat()
+            found = os.stat(f"{user.pw_dir}/")  # noqa: PTH116 (only with the slash does an automounter mount it)
             if found.st_uid == user.pw_uid:
                 mode = stat.S_IMODE(found.st_mode)
                 yield Home(name, user.pw_uid, user.pw_gid, user.pw_dir, mode, _has_acl(user.pw_dir))
@@ -112,7 +112,7 @@ def _has_acl(path: str) -> bool:
 
 def _users_with_jobs() -> set[str] | None:
     """None if Slurm does not answer. Jobs that wait count too: they were written for the homes as they are."""
-    if not shutil.which("squeue"):
+    if not has_program("squeue"):
         return set()
     try:
         return set(run_slurm("squeue", "--all", "--noheader", "--format=%u").split())

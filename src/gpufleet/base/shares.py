@@ -1,51 +1,55 @@
-"""Prove that a mount is the same file system on every host: the controller leaves a mark, and all must see it."""
+"""Prove that a mount is the same file system on every host: the controller leaves a mark, and all must see it.
+
+Where an automounter brings each home by itself, there is no place for a mark, so some of the homes are compared.
+"""
 
 from __future__ import annotations
 
 import os
+import pwd
 import time
 import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from gpufleet import mounts
 from gpufleet.base.tools import carry_out
 from gpufleet.errors import UserError
 from gpufleet.files import write_atomically
 
 _MARK = ".gpufleet-share"
 _CACHE_WAIT_S = 5  # an NFS client may remember for a moment that the mark was missing
+_HOMES_COMPARED = 5  # one match is enough: some may be a host's own, like an admin's
 
 
 def mark(request: dict[str, Any]) -> dict[str, Any]:
-    """Each mount's mark. Under --check, a mount that has none yet gets an empty one."""
+    """Each mount's mark, and some of its homes. Under --check, a mount that has no mark yet gets an empty one."""
+    shares = {mount: _mounted(mount) for mount in request["mounts"]}
+    _require_creatable(request["folders"], request["users"])
     marks, changes = {}, []
-    for mount in request["mounts"]:
-        file = _mounted(mount) / _MARK
-        if not file.exists():
+    for mount, share in shares.items():
+        file, has_mark = share / _MARK, not mounts.is_automounted(share)
+        if has_mark and not file.exists():
             changes.append(f"write {file}")
             if not request["check"]:
-                try:
-                    write_atomically(file, f"{uuid.uuid4()}\n")
-                except OSError as error:
-                    raise UserError(
-                        f"{file} cannot be written: {error.strerror}. "
-                        "Export the share to the controller without root squashing, and check that it has room."
-                    ) from error
-        marks[mount] = _read_mark(file)
+                _write_mark(file)
+        homes = dict(islice(_homes_in(share), _HOMES_COMPARED))
+        marks[mount] = {"mark": _read_mark(file) if has_mark else None, "homes": homes}
     return {"changes": changes, "marks": marks}
 
 
 def verify(request: dict[str, Any]) -> dict[str, Any]:
     for mount, expected in request["marks"].items():
-        file = _mounted(mount) / _MARK
-        deadline = time.monotonic() + _CACHE_WAIT_S
-        while expected and _read_mark(file) != expected:
-            if time.monotonic() > deadline:
-                raise UserError(
-                    f"{mount} is not the file system that the controller has there: {file} is missing or differs. "
-                    "Mount the site's share on this host, and run again."
-                )
-            time.sleep(0.5)
+        share = _mounted(mount)
+        by_homes = expected["mark"] is None or mounts.is_automounted(share)
+        if difference := _other_homes(share, expected["homes"]) if by_homes else _other_mark(share, expected["mark"]):
+            raise UserError(
+                f"{mount} is not the file system that the controller has there: {difference}. "
+                "Mount the site's share on this host, and run again."
+            )
     return {}
 
 
@@ -61,14 +65,43 @@ def create_folders(request: dict[str, Any]) -> dict[str, Any]:
 
 def _mounted(mount: str) -> Path:
     path = Path(mount).resolve()
-    # The root file system does not count, but a share that holds the folder does, as for /home -> /lustre/home.
-    points = {line.split()[1] for line in Path("/proc/self/mounts").read_text(errors="replace").splitlines()} - {"/"}
-    if not path.is_dir() or points.isdisjoint(str(folder).replace(" ", r"\040") for folder in (path, *path.parents)):
+    if not (path.is_dir() and mounts.of_share(mount)):
         raise UserError(
-            f"{mount} is not mounted, so jobs on this host would not see the users' files. "
+            f"{mount} is not mounted, nor does this host export it by NFS, so jobs would not see the users' files. "
             "Mount the site's share there and run again, or take it out of base_shared_mounts."
         )
     return path
+
+
+def _require_creatable(folders: Iterable[Mapping[str, str]], users: Iterable[str]) -> None:
+    new_homes = [Path("/home", user) for user in set(users) if not _is_known(user)]
+    for variable, paths in (("base_shared_folders", [Path(it["path"]) for it in folders]), ("base_users", new_homes)):
+        if missing := sorted(str(path) for path in paths if _is_missing_from_a_map(path)):
+            raise UserError(
+                f"{', '.join(missing)} cannot be created, because an automounter makes the folders there. "
+                f"Create it on the file server and add it to the automounter's map, or change {variable}."
+            )
+
+
+def _is_known(user: str) -> bool:
+    with suppress(KeyError):
+        return bool(pwd.getpwnam(user))
+    return False
+
+
+def _is_missing_from_a_map(path: Path) -> bool:
+    nearest = next(folder for folder in (path, *path.parents) if os.path.lexists(folder))
+    return nearest != path and mounts.is_automounted(nearest)
+
+
+def _write_mark(file: Path) -> None:
+    try:
+        write_atomically(file, f"{uuid.uuid4()}\n")
+    except OSError as error:
+        raise UserError(
+            f"{file} cannot be written: {error.strerror}. "
+            "Export the share to the controller without root squashing, and check that it has room."
+        ) from error
 
 
 def _read_mark(file: Path) -> str:
@@ -76,3 +109,44 @@ def _read_mark(file: Path) -> str:
         return file.read_text().strip()
     except FileNotFoundError:
         return ""
+
+
+def _other_mark(share: Path, expected: str) -> str:
+    deadline = time.monotonic() + _CACHE_WAIT_S
+    while expected and _read_mark(share / _MARK) != expected:
+        if time.monotonic() > deadline:
+            return f"{share / _MARK} is missing or differs"
+        time.sleep(0.5)
+    return ""
+
+
+def _homes_in(share: Path) -> Iterator[tuple[str, str]]:
+    """A map may list only the homes that are in use, and a directory service need not list its users."""
+    for name in dict.fromkeys([*_names_in(share), *_names_of_homes(share)]):
+        if identity := _identity(share / name):
+            yield name, identity
+
+
+def _names_in(share: Path) -> list[str]:
+    with suppress(OSError):
+        return sorted(entry.name for entry in share.iterdir())
+    return []
+
+
+def _names_of_homes(share: Path) -> list[str]:
+    homes = (Path(user.pw_dir) for user in pwd.getpwall())
+    return [home.name for home in homes if os.path.realpath(home.parent) == str(share)]
+
+
+def _other_homes(share: Path, expected: Mapping[str, str]) -> str:
+    if not expected or any(_identity(share / name) == identity for name, identity in expected.items()):
+        return ""
+    return f"the homes of {', '.join(expected)} are missing or differ"
+
+
+def _identity(home: Path) -> str:
+    """A file server shows all hosts the same inode, even to a squashed root. Empty for what is no user's folder."""
+    with suppress(OSError):
+        found = os.stat(f"{home}/")  # noqa: PTH116 (only with the slash does the automounter mount it)
+        return f"{found.st_uid} {found.st_ino}" if found.st_uid else ""
+    return ""

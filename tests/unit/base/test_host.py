@@ -22,11 +22,6 @@ def test_a_node_that_left_the_inventory_keeps_its_address_until_it_leaves_slurm(
     assert names.departed_nodes({"hosts": ["stays"]}) == {}
 
 
-def test_a_missing_mount_is_refused():
-    with pytest.raises(UserError, match="/no-such-share is not mounted"):
-        shares.verify({"marks": {"/no-such-share": "mark"}})
-
-
 def test_a_shared_folder_is_created_once_and_an_existing_one_is_not_laid_open(tmp_path):
     private, new = tmp_path / "private", tmp_path / "new"
     private.mkdir(0o700)

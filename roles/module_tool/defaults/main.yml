@@ -1,3 +1,2 @@
 ---
-module_tool_name: environment-modules
 gpufleet_modulefiles_dir: /usr/local/modulefiles # noqa: var-naming[no-role-prefix]

@@ -4,25 +4,13 @@
     gather_subset: ["!all", "!min", distribution, pkg_mgr]
   when: ansible_facts.os_family is undefined
 
-- name: Look for the other module tool
-  ansible.builtin.stat:
-    path: "{{ _module_tool_rival.init }}"
-    get_checksum: false
-    get_mime: false
-    get_attributes: false
-  register: module_tool_rival_init
-
-# The package manager would remove it, and `module` would stop working in running jobs.
-- name: Refuse to replace the other module tool
-  ansible.builtin.fail:
-    msg: >-
-      {{ inventory_hostname }} has {{ _module_tool_rival.package }}, but module_tool_name is {{ module_tool_name }}.
-      Set module_tool_name to {{ _module_tool_chosen.rival }}, or purge that package while no job runs.
-  when: module_tool_rival_init.stat.exists
+- name: Find the host's module tool
+  ansible.builtin.import_tasks: find.yml
 
 - name: Install the module tool
   ansible.builtin.package:
     name: "{{ _module_tool_chosen.package }}"
+  when: not module_tool_found.is_installed
 
 - name: Set up login shells
   ansible.builtin.template:
@@ -33,6 +21,7 @@
     mode: "0644"
     validate: sh -n %s
 
+# Also beside a site's own tool: a job may bring this BASH_ENV from another host.
 - name: Set up bash scripts
   ansible.builtin.template:
     src: bash_env.bash.j2
@@ -45,7 +34,7 @@
 - name: Set up sessions that read no profile, such as `ssh login sbatch job.sh`
   ansible.builtin.lineinfile:
     path: /etc/environment
-    regexp: ^BASH_ENV=
     line: BASH_ENV={{ _module_tool_bash_env }}
+    state: "{{ 'present' if module_tool_found.sets_bash_env else 'absent' }}"
     create: true
     mode: "0644"

@@ -9,23 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from gpufleet.errors import UserError
-from gpufleet.modules import render
+from gpufleet.modules import finding, render
 from gpufleet.modules.discover import names_in
 from gpufleet.modules.folder import Folder
 from gpufleet.modules.model import LIVE, Archive, Library, Outcome, Report, Request, State, is_lmod
-from gpufleet.modules.proofs import Proofs
+from gpufleet.modules.proofs import Proofs, state_of
 from gpufleet.modules.publish import Publisher, attempt
 
 CACHE = "Lmod's cache"
-_TOOLS = (
-    "/usr/share/lmod/lmod/libexec/lmod",
-    "/usr/local/lmod/lmod/libexec/lmod",
-    "/opt/apps/lmod/lmod/libexec/lmod",
-    "/opt/ohpc/admin/lmod/lmod/libexec/lmod",
-    "/usr/bin/modulecmd",
-    "/usr/local/bin/modulecmd",
-    "/usr/local/Modules/bin/modulecmd",
-)
 
 
 def update(fields: Sequence[Any]) -> Report:
@@ -38,15 +29,16 @@ def update(fields: Sequence[Any]) -> Report:
         absent = [archive.sha256 for archive in missing if not (archive.problem or Path(archive.path).is_file())]
         if absent and not request.check_mode:
             return Report(wanted_archives=absent)
-        return _update(request._replace(tool=_module_tool(request.tool)), missing)
+        return _update(request, missing)
     except OSError as error:
         raise UserError(f"{error.filename} cannot be read: {error.strerror}. Check the path and its mount.") from error
 
 
 def _update(request: Request, missing: Sequence[Archive]) -> Report:
     folder = Folder(request.modulefiles_dir, request.host, request.check_mode)
-    folder.sign_in()
     proofs = Proofs(folder, request.host)
+    request = request._replace(tool=_module_tool(request, proofs))
+    folder.sign_in()
     outcomes: list[Outcome] = []
     for library in _required_first(request):
         publisher = Publisher(library, request, folder, proofs)
@@ -89,13 +81,22 @@ def _required_first(request: Request) -> list[Library]:
     return list(ordered.values())
 
 
-def _module_tool(configured: str) -> str:
+def _module_tool(request: Request, proofs: Proofs) -> str:
     """Empty where there is none. A mistyped path must not pass for that, or files would go live unproven."""
+    configured = request.tool
     if configured == "none":
         return ""
     if configured and not os.access(configured, os.X_OK):
         raise UserError(f"modulefiles_tool: {configured} is no program. Correct it, or write none if there is no tool.")
-    return configured or next((path for path in _TOOLS if os.access(path, os.X_OK)), "")
+    return configured or _found_tool(proofs, request.reverify)
+
+
+def _found_tool(proofs: Proofs, look_again: bool) -> str:
+    """Asking a login shell would slow every run down, so its answer is kept."""
+    clues = render.checksum(repr(state_of(finding.clues())))
+    if look_again or clues != proofs.tool_clues or not os.access(proofs.tool, os.X_OK):
+        proofs.tool, proofs.tool_clues = finding.find(), clues
+    return proofs.tool
 
 
 def _is_wanted(archive: Archive, request: Request) -> bool:

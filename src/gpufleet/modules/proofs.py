@@ -29,11 +29,13 @@ class Proofs:
         self._folder, self._name = folder, f".gpufleet/proofs/{host}.json"
         self._proofs: dict[str, Proof] = {}
         self.cached = ""  # the state of the modulefiles when Lmod's cache was last refreshed
+        self.tool = self.tool_clues = ""  # the module tool that was found, and the state of the files that led to it
         with suppress(OSError, ValueError, TypeError, KeyError, AttributeError):
             stored = json.loads(folder.read(self._name))
             if stored["format"] == FORMAT:
                 self._proofs = {module: Proof(*proof) for module, proof in stored["proofs"].items()}
                 self.cached = stored["cached"]
+                self.tool, self.tool_clues = map(str, stored["tool"])
         self._stored = self._document()
 
     def __contains__(self, module: str) -> bool:
@@ -62,7 +64,8 @@ class Proofs:
                 self._folder.write(self._name, json.dumps(self._document()))
 
     def _document(self) -> dict[str, Any]:
-        return {"format": FORMAT, "proofs": dict(self._proofs), "cached": self.cached}
+        tool = [self.tool, self.tool_clues]
+        return {"format": FORMAT, "proofs": dict(self._proofs), "cached": self.cached, "tool": tool}
 
 
 def state_of(paths: Iterable[Path]) -> dict[str, str]:

@@ -16,6 +16,8 @@ from gpufleet.modules.model import is_lmod
 TIME_LIMIT_S = 120  # the libraries are hundreds of megabytes, and may come over a cold NFS mount
 _BARE = {"PATH": "/usr/bin:/bin", "HOME": "/nonexistent", "LMOD_IGNORE_CACHE": "1", "LMOD_PAGER": "none"}
 _LOAD_THEN_RUN = 'code=$("$1" sh load $2) && eval "$code" && shift 2 && exec "$@"'
+# Had bash read the profile itself, it would go on to the BASH_ENV that is set there, which replaces `module`.
+_SHOW_LOGIN = ". /etc/profile; export -f module; printf '\\0'; env -0"
 _NEEDS_OTHERS = re.compile(r"^[^#\n]*\b(?:prereq|depends-on|always-load|module\s+(?:load|add))\b", re.MULTILINE)
 
 
@@ -54,8 +56,8 @@ def default_of(tool: str, library: str, folder: Path) -> str:
 
 @cache
 def login_environment() -> dict[str, str]:
-    """What the site's profile gives a user: its MODULEPATH, and its settings for Lmod."""
-    output = _run(["/bin/bash", "--login", "-c", "printf '\\0'; env -0"], "", Reader())
+    """What the site's profile gives a user: its MODULEPATH, its settings for Lmod, and the function `module`."""
+    output = _run(["/bin/bash", "--login", "--noprofile", "-c", _SHOW_LOGIN], "", Reader())
     return {name: value for name, _, value in (entry.partition("=") for entry in output.stdout.split("\0")[1:]) if name}
 
 

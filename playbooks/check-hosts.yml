@@ -13,10 +13,17 @@
       when: "'base' in _parts"
       tags: [base]
 
+    - name: Choose the health service's port
+      ansible.builtin.import_role:
+        name: gpufleet.cluster.health_service
+        tasks_from: port
+      when: "'health-service' in _parts"
+      tags: [health-service]
+
     - name: Check for the health service
       gpufleet.cluster.check_host:
         runs_gpufleet: true
-        ports: "{{ [health_service_port | default(6820)] if 'slurm_controller' in group_names else [] }}"
+        ports: "{{ [health_service_chosen.port] if 'slurm_controller' in group_names else [] }}"
         clients: [compute, login]
       register: _health_check
       when: "'health-service' in _parts and group_names | intersect(['slurm_controller', 'login', 'compute']) | length > 0"

@@ -34,12 +34,6 @@
   gather_facts: false
   become: true
   tags: [health-service]
-  pre_tasks:
-    - name: Let the hosts reach the controller where firewalld or ufw runs
-      gpufleet.cluster.firewall:
-        ports: ["{{ health_service_port }}"]
-        clients: [compute, login]
-      when: "'slurm_controller' in group_names"
   roles:
     - gpufleet.cluster.command
     - gpufleet.cluster.health

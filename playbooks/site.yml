@@ -22,6 +22,8 @@
   gather_facts: false
   become: true
   tags: [base]
+  vars:
+    _with_base: true
   tasks:
     - name: Plan Slurm's change
       ansible.builtin.import_role:
@@ -34,11 +36,18 @@
         name: gpufleet.cluster.slurm_backup
         tasks_from: check
 
+    - name: Find the module tool
+      ansible.builtin.import_role:
+        name: gpufleet.cluster.module_tool
+        tasks_from: find
+
 - name: Prepare the hosts
   ansible.builtin.import_playbook: base.yml
 
 - name: Set up Slurm
   ansible.builtin.import_playbook: slurm.yml
+  vars:
+    _with_base: true
 
 - name: Take the nodes that have now left Slurm out of /etc/hosts
   hosts: ~(slurm_controller|login|compute|monitoring)$

@@ -137,8 +137,8 @@ def test_the_ports_that_are_called_closed_are_those_that_the_kernel_closes(host)
 
 def test_a_playbook_that_is_run_alone_refuses_rules_that_it_cannot_change(host):
     host.run(nft("tcp dport ssh accept"))
-    hosts = "[slurm_controller]\nhead health_service_port=7002\n[compute]\nnode1 ansible_host=10.9.0.2"
+    hosts = "[slurm_controller]\nhead health_service_port=7004\n[compute]\nnode1 ansible_host=10.9.0.2"
     exit_code, output = host.play("playbooks/health-service.yml", hosts, "--limit=head")
     assert exit_code == 2
-    assert "head: nftables (chain inet site input) keeps the cluster's other hosts from 7002/tcp" in output
+    assert "head: nftables (chain inet site input) keeps the cluster's other hosts from 7004/tcp" in output
     host.run("test ! -e /usr/local/bin/gpufleet")

@@ -259,7 +259,7 @@ units:
   [gpufleet-agent.service, gpufleet-backup.service, gpufleet-backup.timer, gpufleet-benchmark.service,
    gpufleet-benchmark.timer, gpufleet-controller.service]
 words_in_the_code:
-  ["6820", /etc/gpufleet/health.json, /etc/gpufleet/power.json, /opt/gpufleet/nccl-tests, /usr/local/bin/gpufleet,
+  [/etc/gpufleet/health.json, /etc/gpufleet/power.json, /opt/gpufleet/nccl-tests, /usr/local/bin/gpufleet,
    /usr/local/modulefiles, /usr/local/share/gpufleet/jobs, /var/backups/gpufleet, /var/lib/gpufleet/benchmark,
    /var/lib/gpufleet/controller, /var/lib/gpufleet/health, /var/lib/gpufleet/maintenance, /var/lib/gpufleet/metrics,
    "; next:", GPUFLEET_BMC, GPUFLEET_BMC_PASSWORD, GPUFLEET_BMC_USER, audit.jsonl, baseline.json, benchmark-failed,

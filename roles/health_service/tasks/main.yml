@@ -2,6 +2,12 @@
 - name: Choose the port
   ansible.builtin.import_tasks: port.yml
 
+- name: Let the hosts reach the controller where firewalld or ufw runs
+  gpufleet.cluster.firewall:
+    ports: ["{{ health_service_chosen.port }}"]
+    clients: [compute, login]
+  when: inventory_hostname == _health_service_host
+
 - name: Write the services' settings
   ansible.builtin.copy:
     content: "{{ _health_service_settings | to_nice_json }}\n"

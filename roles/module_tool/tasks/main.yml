@@ -1,15 +1,15 @@
 ---
 - name: Find the distribution
   ansible.builtin.setup:
-    gather_subset: ["!all", "!min", distribution, pkg_mgr]
+    gather_subset: ["!all", "!min", distribution]
   when: ansible_facts.os_family is undefined
 
 - name: Find the host's module tool
   ansible.builtin.import_tasks: find.yml
 
 - name: Install the module tool
-  ansible.builtin.package:
-    name: "{{ _module_tool_chosen.package }}"
+  gpufleet.cluster.packages:
+    names: ["{{ _module_tool_chosen.package }}"]
   when: not module_tool_found.is_installed
 
 - name: Set up login shells

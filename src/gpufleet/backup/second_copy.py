@@ -6,6 +6,7 @@ import os
 import stat
 from pathlib import Path
 
+from gpufleet import mounts
 from gpufleet.backup import backups
 from gpufleet.errors import UserError
 from gpufleet.slurm.setup.host import attempt
@@ -56,6 +57,11 @@ def require_safe(folder: Path) -> None:
 def require_writable(folder: Path) -> None:
     """NFS asks its server, so a squashed root shows without a write."""
     nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    if mounts.is_automounted(nearest):
+        raise UserError(
+            f"An automounter makes the folders in {nearest}, so backups cannot be copied to {folder}. "
+            f"Add that folder to its map, or {CHOICES}."
+        )
     if not os.access(nearest, os.W_OK):
         raise UserError(
             f"root cannot write to {nearest}, so backups cannot be copied to {folder}. "

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from gpufleet import process
+from gpufleet import mounts, process
 from gpufleet.cli.main import main
 from gpufleet.hardware import Hardware
 from gpufleet.health import checker, installed
@@ -281,6 +281,25 @@ def test_a_share_may_be_a_folder_of_a_mount(fake):
     fake.tool("stat", f'exec {STAT} "$@"')
     site_yml_has_run(shares=("/proc/self/fd",))
     assert once(fake) == []
+
+
+@pytest.mark.parametrize(
+    ("mount", "exports", "expected"),
+    [
+        ("", "/usr\t*(rw)\n", []),
+        ("auto.usr /usr autofs rw,indirect 0 0", "", []),
+        ("systemd-1 /usr autofs rw,direct 0 0", "", ["fail mounts fix-config"]),
+    ],
+    ids=["exported from the root disk", "an automounter's map", "a mount on demand that has failed"],
+)
+def test_a_share_need_not_be_one_mount(fake, monkeypatch, tmp_path, mount, exports, expected):
+    (tmp_path / "mounts").write_text(f"/dev/sda1 / ext4 rw 0 0\n{mount}\n")
+    (tmp_path / "etab").write_text(exports)
+    monkeypatch.setattr(mounts, "TABLES", [tmp_path / "mounts"])
+    monkeypatch.setattr(mounts, "EXPORTS", tmp_path / "etab")
+    fake.tool("stat", f'exec {STAT} "$@"')
+    site_yml_has_run(shares=("/usr",))
+    assert once(fake) == expected
 
 
 def test_damaged_defaults_are_unknown(fake):

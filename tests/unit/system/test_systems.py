@@ -3,7 +3,6 @@ import subprocess
 import sys
 
 import pytest
-import yaml
 
 from gpufleet import bundle
 from gpufleet.errors import UserError
@@ -58,8 +57,3 @@ def test_every_role_installs_packages_in_the_way_that_restarts_no_service(reposi
     files = (*repository.glob("roles/*/tasks/*.yml"), *repository.glob("playbooks/*.yml"))
     other_way = re.compile(r"ansible\.builtin\.(package|apt|dnf5?|yum):")
     assert [str(path.relative_to(repository)) for path in files if other_way.search(path.read_text())] == []
-
-
-def test_the_health_services_port_is_checked_where_it_listens(repository):
-    port = yaml.safe_load((repository / "roles/health_service/defaults/main.yml").read_text())["health_service_port"]
-    assert f"health_service_port | default({port})" in (repository / "playbooks/check-hosts.yml").read_text()

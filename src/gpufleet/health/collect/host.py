@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from gpufleet import mounts
 from gpufleet.findings import Action, Finding
 from gpufleet.hardware import Hardware
 from gpufleet.health.collect.tools import Tools
@@ -50,10 +50,8 @@ class HostProbe:
         if output.exit_code:
             yield fail(check, f"{path} cannot be reached", Action.FIX_CONFIG, output.stderr, soft=True)
             return
-        mounts, folder = _mounts(), Path(os.path.realpath(path))  # after stat, which wakes an automounter
-        # A share may be a folder of a mount, as with /home -> /lustre/home. The root file system is no share.
-        points = [folder, *list(folder.parents)[:-1]] if is_share else [folder]
-        mount = next((mounts[str(point)] for point in points if str(point) in mounts), None)
+        # After stat, which wakes an automounter.
+        mount = mounts.of_share(path) if is_share else mounts.table().get(os.path.realpath(path))
         if must_be_mounted:
             yield from host.mounted(path, mount)
         if must_have_room:
@@ -115,17 +113,3 @@ class HostProbe:
 
 def memory_mb(settings: Settings) -> int:
     return int(Path(settings.procfs, "meminfo").read_text().partition("MemTotal:")[2].split()[0]) // 1024
-
-
-def _mounts() -> dict[str, host.Mount]:
-    """As init sees them, because a sandboxed service sees its own as read-only."""
-    try:
-        table = Path("/proc/1/mounts").read_bytes()
-    except OSError:
-        table = Path("/proc/self/mounts").read_bytes()
-    rows = (line.split(" ") for line in os.fsdecode(table).split("\n") if line)
-    return {_unescaped(row[1]): host.Mount(row[2], "ro" in row[3].split(",")) for row in rows}
-
-
-def _unescaped(path: str) -> str:
-    return re.sub(r"\\([0-7]{3})", lambda octal: chr(int(octal[1], 8)), path)

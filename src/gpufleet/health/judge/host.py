@@ -10,6 +10,7 @@ from gpufleet.hardware import Hardware
 from gpufleet.health.judge import nvswitch
 from gpufleet.health.settings import Settings
 from gpufleet.health.verdicts import fail, warn
+from gpufleet.mounts import Mount
 
 # MemTotal moves with the kernel and its crash area. One module of 32 is 3%.
 MEMORY_TOLERANCE = 0.02
@@ -21,11 +22,6 @@ class Disk(NamedTuple):
     blocks_for_users: int
     inodes: int
     free_inodes: int
-
-
-class Mount(NamedTuple):
-    kind: str
-    is_read_only: bool
 
 
 def cpus(online: int, expected: Hardware) -> Iterator[Finding]:
@@ -44,7 +40,7 @@ def memory(total_mb: int, expected: Hardware) -> Iterator[Finding]:
 
 
 def mounted(path: str, mount: Mount | None) -> Iterator[Finding]:
-    if mount is None or mount.kind == "autofs":
+    if mount is None or (mount.kind == "autofs" and not mount.is_map):
         evidence = f"the table of mounts has no file system at {path}"
         yield fail("mounts", f"{path} is not mounted", Action.FIX_CONFIG, evidence, soft=True)
 

@@ -8,6 +8,7 @@ from typing import Any
 from gpufleet import rendered
 from gpufleet.errors import UserError
 from gpufleet.monitoring.prometheus import FOLDER
+from gpufleet.slurm.conf import keys
 from gpufleet.slurm.setup.render import render
 from gpufleet.slurm.setup.systems import SYSTEMS
 
@@ -23,7 +24,9 @@ class ActionModule(MonitoringAction):
         if program == "slurm":
             if arguments["family"] not in SYSTEMS:
                 raise UserError(f"render_family is {arguments['family']!r}. Make it {' or '.join(SYSTEMS)}.")
-            files, secret = render(read_cluster(variables), SYSTEMS[arguments["family"]]), False
+            cluster = read_cluster(variables)
+            files = render(cluster, SYSTEMS[arguments["family"]])
+            secret = any(keys.is_secret(key, value or "") for key, value in cluster.settings.items())
         else:
             found = self.prometheus_files(self.settings("prometheus", "alertmanager"))
             files = {file.path.removeprefix(f"{FOLDER}/"): file.content or "" for file in found}

@@ -49,6 +49,11 @@ def _spans(numbers: list[str]) -> Iterator[str]:
 
 def expand(ranges: str) -> list[str]:
     """The reverse of `fold`, in the order written."""
+    return list(dict.fromkeys(expand_each(ranges)))
+
+
+def expand_each(ranges: str) -> list[str]:
+    """A name that is there twice comes twice."""
     if _ITEM.sub("", ranges).replace(",", "").strip():
         raise _not_a_range(ranges, "its brackets do not match")
     hosts: list[str] = []
@@ -59,7 +64,7 @@ def expand(ranges: str) -> list[str]:
             endings = _numbers(part, ranges, room) if position % 2 else [part]
             names = [name + ending for name in names for ending in endings]
         hosts += names
-    return list(dict.fromkeys(hosts))
+    return hosts
 
 
 def _numbers(spans: str, ranges: str, room: int) -> list[str]:

@@ -23,19 +23,38 @@ argument_specs:
         type: dict
         default: {}
         description: >-
-          Partitions by name, each with `groups` (of the inventory), `default` (true for exactly one) and `settings`
-          (Slurm's keys for a partition). Empty gives `gpu` for the nodes with GPUs and `cpu` for the others.
+          Partitions by name, each with `groups` (of the inventory) or `node_sets` (Slurm's, or ALL), `default` (true for
+          one, or false for each) and `settings` (Slurm's keys for a partition). Empty gives `gpu` for the nodes with GPUs
+          and `cpu` for the others.
       slurm_settings:
         type: dict
         default: {}
-        description: Keys of slurm.conf, which add to or replace gpufleet's. A null value removes the key.
+        description: >-
+          Keys of slurm.conf, which add to or replace gpufleet's. A null value removes the key. A list is joined with commas,
+          but gives a line for each item of Include, SlurmctldHost and the prologs and epilogs.
+          NodeSet and DownNodes map each name to its keys.
       slurm_cgroup_settings:
         type: dict
         default: {}
         description: The same for cgroup.conf.
       slurm_node_settings:
         type: dict
-        description: The same for the NodeName line of a host or a group, such as Weight, Features or NodeAddr.
+        description: The same for the NodeName line of a host or a group, such as Weight or Features.
+      slurm_node_name:
+        type: str
+        description: The host's name in Slurm, if the inventory calls it something else.
+      slurm_node_hostname:
+        type: str
+        description: The node's NodeHostname, if its host name is not its name in Slurm.
+      slurm_node_address:
+        type: str
+        description: The node's NodeAddr, if Slurm is not to reach it by its host name.
+      slurm_gres:
+        type: list
+        elements: dict
+        description: >-
+          The node's lines of gres.conf, each a mapping of Slurm's keys without NodeName.
+          Unset, each GPU of the node's Gres is a /dev/nvidiaN.
       slurm_switch:
         type: str
         description: >-
@@ -53,11 +72,11 @@ argument_specs:
         description: The share of a profile's memory_mb that jobs cannot have.
       slurm_gpu_autodetect:
         type: str
-        choices: [none, nvml, nvidia]
+        choices: [none, nvml, nvidia, rsmi, oneapi, nrt]
         default: none
         description: >-
           How slurmd learns which cores and links are near each GPU. nvml needs Slurm's NVML plugin,
-          and nvidia needs Slurm 24.11. The number of GPUs always comes from the profile.
+          and nvidia needs Slurm 24.11. The others are for other makers' devices. The number of GPUs always comes from the profile.
       slurm_accounting:
         type: bool
         default: true

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import errno
 import json
+import keyword
 import signal
 import sys
 from collections.abc import Sequence
@@ -24,11 +25,12 @@ class Command(NamedTuple):
 
     @property
     def module(self) -> str:
-        return f"gpufleet.cli.{self.name}"
+        return f"gpufleet.cli.{self.name}{'_' if keyword.iskeyword(self.name) else ''}"
 
 
 COMMANDS = (
     Command("init", "start a site's own repository", on_cluster=False),
+    Command("import", "turn a running cluster's Slurm and NHC files into an inventory", on_cluster=False),
     Command("check", "check this node"),
     Command("explain", "judge saved output: a kernel log, nvidia-smi, ibstat, dcgmi, a job's log"),
     Command("evidence", "bundle this node's evidence for a vendor's ticket"),

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from gpufleet.slurm.conf.model import Pairs, parse
+from gpufleet.slurm.conf.values import whole_number
 
 _SLURM_CONF = """
 AccountingStorageHost=localhost AccountingStoragePort=6819 AcctGatherNodeFreq=0 AuthType=auth/munge
@@ -29,12 +30,13 @@ _FROM_RELEASE = {
     (23, 11): "PriorityType=priority/multifactor SelectType=select/cons_tres TreeWidth=16",
     (25, 5): "GetEnvTimeout=120",
 }
+_FIRST_WITH_DEPENDENT_DEFAULTS = (24, 5)
 
 NODE = parse("CoreSpecCount=0 MemSpecLimit=0 RealMemory=1 State=UNKNOWN TmpDisk=0 Weight=1").settings
 PARTITION = parse(
     """
-    AllocNodes=ALL AllowAccounts=ALL AllowGroups=ALL AllowQos=ALL DefaultTime=NONE DefMemPerCPU=0 DefMemPerNode=0
-    GraceTime=0 MaxCPUsPerNode=UNLIMITED MaxCPUsPerSocket=UNLIMITED MaxMemPerCPU=0 MaxMemPerNode=0 MaxNodes=UNLIMITED
+    AllocNodes=ALL AllowAccounts=ALL AllowGroups=ALL AllowQos=ALL DefaultTime=NONE DefMemPerNode=0
+    GraceTime=0 MaxCPUsPerNode=UNLIMITED MaxCPUsPerSocket=UNLIMITED MaxMemPerNode=0 MaxNodes=UNLIMITED
     MaxTime=UNLIMITED MinNodes=0 OverSubscribe=NO PriorityJobFactor=1 PriorityTier=1 State=UP
     """
 ).settings
@@ -46,7 +48,14 @@ CGROUP = parse(
 ).settings
 
 
-def of_slurm_conf(release: Sequence[int]) -> Pairs:
-    """If the release is not known, neither are the defaults that depend on it."""
+def of_slurm_conf(release: Sequence[int], settings: Pairs) -> Pairs:
+    """Some defaults depend on other `settings`. If the release is not known, neither are those that depend on it."""
     changes = [text for first, text in _FROM_RELEASE.items() if release and tuple(release) >= first]
-    return parse("\n".join([_SLURM_CONF, *changes])).settings
+    found = parse("\n".join([_SLURM_CONF, *changes])).settings
+    is_recent = tuple(release) >= _FIRST_WITH_DEPENDENT_DEFAULTS
+    if is_recent and "cons_tres" in {**found, **settings}["selecttype"].lower():
+        found["selecttypeparameters"] = "CR_Core_Memory"
+    unkillable = 5 * (whole_number(settings.get("messagetimeout", "")) or 0)
+    if unkillable > int(found["unkillablesteptimeout"]) and (is_recent or not release):
+        found["unkillablesteptimeout"] = str(unkillable) if release else ""
+    return found

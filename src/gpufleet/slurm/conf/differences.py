@@ -11,8 +11,6 @@ from gpufleet.slurm.conf import keys
 from gpufleet.slurm.conf.meaning import Meaning, Thing, default_of, meaning_of
 from gpufleet.slurm.conf.model import FILE_NAMES, Files
 
-_SECRETS = ("accountingstoragepass", "jobcomppass")
-
 
 @dataclass(frozen=True)
 class Difference:
@@ -33,7 +31,7 @@ class Difference:
     def shown(self, value: str | None) -> str:
         if value is None:
             return f"{self.default} (Slurm's default)" if self.default else "not set"
-        return "(hidden)" if self.key in _SECRETS else value.replace("\n", "; ")
+        return "(hidden)" if keys.is_secret(self.key, value) else value.replace("\n", "; ")
 
 
 def differences(old: Files, new: Files, release: Sequence[int] = ()) -> list[Difference]:

@@ -1,6 +1,10 @@
-"""Slurm's keys, from release 22.05 to 26.05, by the kind of value that they take."""
+"""Slurm's keys, by the kind of value that they take."""
 
 from __future__ import annotations
+
+import re
+
+from gpufleet.slurm.conf.vocabulary import SPELLINGS
 
 _FLAGS = """
 AccountingStorageEnforce AccountingStorageParameters AccountingStorageTRES AccountingStoreFlags AuthAltParameters
@@ -10,7 +14,7 @@ FederationParameters Flags HealthCheckNodeState JobAcctGatherFrequency JobAcctGa
 LaunchParameters LicenseParameters LogTimeFormat MCSParameters MetricsParameters MpiParams OverSubscribe Parameters
 PowerParameters PreemptMode PreemptParameters PrEpParameters PriorityFlags PriorityParameters
 PrioritySiteFactorParameters PriorityUsageResetPeriod PriorityWeightTRES PrivateData PrologFlags
-PropagateResourceLimits PropagateResourceLimitsExcept ReconfigFlags RequeueExit RequeueExitHold SbcastParameters
+PropagateResourceLimits PropagateResourceLimitsExcept ReconfigFlags RequeueExit RequeueExitHold
 SchedulerParameters ScronParameters SelectTypeParameters SlurmctldHttpAuthParameters SlurmctldParameters
 SlurmdHttpAuthParameters SlurmdParameters State SuspendExcStates SwitchParameters TaskPluginParam TLSParameters
 TopologyParam TRESBillingWeights TRESWeights X11Parameters AutoDetect EnforcePartLimits Exclusive
@@ -36,33 +40,8 @@ PriorityFavorSmall ReqResv RootOnly SignalChildrenProcesses TrackWCKey UsePAM
 _TIMES = "DefaultTime MaxTime PriorityCalcPeriod PriorityDecayHalfLife PriorityMaxAge"
 _LOG_LEVELS = "SlurmctldDebug SlurmctldSyslogDebug SlurmdDebug SlurmdSyslogDebug"
 _REPEATED = "Epilog EpilogSlurmctld Prolog PrologSlurmctld SlurmctldHost"
-_OTHERS = """
-AccountingStorageBackupHost AccountingStorageExternalHost AccountingStorageHost AccountingStorageLoc
-AccountingStoragePass AccountingStoragePort AccountingStorageUser AcctGatherNodeFreq AllowedDevicesFile
-AllowedKmemSpace AllowedRAMSpace AllowedSwapSpace Alternate BackupAddr BackupController BatchStartTimeout BcastAddr
-BlockName BlockSizes Boards CgroupMountpoint CgroupReleaseAgentDir CgroupSlice CliFilterPlugins ClusterName
-CompleteWait ControlAddr ControlMachine Cores CoreSpecCount CoresPerSocket Count CpuFreqDef CPUs CpuSpecList
-DefCpuPerGPU DefMemPerCPU DefMemPerGPU DefMemPerNode DownNodes EioTimeout EnableExtraControllers EpilogMsgTime
-EpilogTimeout ExtSensorsFreq FairShareDampeningFactor FastSchedule File FirstJobId FrontendName GetEnvTimeout
-GpuFreqDef GraceTime GresConf GroupUpdateForce GroupUpdateTime HealthCheckInterval HealthCheckProgram
-HealthCheckTimeout InactiveLimit InteractiveStepOptions JobCompHost JobCompLoc JobCompPass JobCompPassScript
-JobCompPort JobCompUser JobCredentialPrivateKey JobCredentialPublicCertificate JobFileAppend JobRequeue
-JobSubmitPlugins KeepAliveTime KillOnBadExit KillWait Links LinkSpeed MailDomain MailProg MaxArraySize MaxBatchRequeue
-MaxCPUsPerNode MaxCPUsPerSocket MaxDBDMsgs MaxJobCount MaxJobId MaxKmemPercent MaxMemPerCPU MaxMemPerNode MaxNodeCount
-MaxNodes MaxRAMPercent MaxStepCount MaxSwapPercent MaxTasksPerNode MemoryLimitThreshold MemorySwappiness MemSpecLimit
-MessageTimeout MinJobAge MinKmemSpace MinNodes MinRAMSpace MultipleFiles Name NodeAddr NodeFeaturesPlugins
-NodeHostname NodeName NodeSet OverTimeLimit PartitionName PluginDir PlugStackConfig Port PowerAction
-PreemptExemptTime PrEpPlugins Priority PriorityJobFactor PriorityTier PriorityWeightAge PriorityWeightAssoc
-PriorityWeightFairshare PriorityWeightJobSize PriorityWeightPartition PriorityWeightQOS PrologEpilogTimeout
-PrologTimeout PropagatePrioProcess QOS RealMemory Reason RebootProgram RestrictedCoresPerGPU ResumeFailProgram
-ResumeProgram ResumeRate ResumeTimeout ResvEpilog ResvOverRun ResvProlog ReturnToService SallocDefaultCommand
-SchedulerAuth SchedulerTimeSlice SlurmctldAddr SlurmctldLogFile SlurmctldPidFile SlurmctldPlugstack SlurmctldPort
-SlurmctldPrimaryOffProg SlurmctldPrimaryOnProg SlurmctldTimeout SlurmdLogFile SlurmdPidFile SlurmdPort SlurmdSpoolDir
-SlurmdTimeout SlurmdUser SlurmSchedLogFile SlurmSchedLogLevel SlurmUser Sockets SocketsPerBoard SrunEpilog
-SrunPortRange SrunProlog StateSaveLocation SuspendExcNodes SuspendProgram SuspendRate SuspendTime SuspendTimeout
-SwitchName SystemdTimeout TaskAffinity TaskEpilog TaskProlog TCPTimeout ThreadsPerCore TmpDisk TmpFS Topology
-TreeWidth Type UnkillableStepProgram UnkillableStepTimeout VSizeFactor WaitTime Weight
-"""
+# A line with one of these keys describes one thing, and all that follows on the line belongs to that.
+_RECORDS = "DownNodes FrontendName NodeName NodeSet PartitionName PowerAction"
 # Slurm reads these older names still.
 _RENAMED = {
     "acctgatherinfinibandtype": "acctgatherinterconnecttype",
@@ -71,11 +50,10 @@ _RENAMED = {
     "files": "file",
     "link": "links",
     "procs": "cpus",
+    "sbcastparameters": "bcastparameters",
     "shared": "oversubscribe",
 }
-
-_KINDS = (_FLAGS, _NAMES, _HOST_LISTS, _PLUGINS, _YES_OR_NO, _TIMES, _LOG_LEVELS, _REPEATED, _OTHERS)
-_SPELLINGS = {key.lower(): key for kind in _KINDS for key in kind.split()}
+_PASSWORD_WITHIN = re.compile(r"://[^/@:]*:[^/]*@|(?:password|secret|token)=", re.IGNORECASE)
 
 FLAGS = frozenset(_FLAGS.lower().split())  # lists in which neither order nor case matters
 NAMES = frozenset(_NAMES.lower().split())  # lists in which case matters
@@ -85,6 +63,7 @@ YES_OR_NO = frozenset(_YES_OR_NO.lower().split())
 TIMES = frozenset(_TIMES.lower().split())
 LOG_LEVELS = frozenset(_LOG_LEVELS.lower().split())
 REPEATED = frozenset(_REPEATED.lower().split())  # a second line adds to the first
+RECORDS = frozenset(_RECORDS.lower().split())
 
 
 def present_name(key: str) -> str:
@@ -93,10 +72,12 @@ def present_name(key: str) -> str:
     return _RENAMED.get(key, key)
 
 
-def is_known(key: str) -> bool:
-    return present_name(key) in _SPELLINGS
-
-
 def spelt(key: str) -> str:
     """As Slurm's manual has it."""
-    return _SPELLINGS.get(present_name(key), key)
+    return SPELLINGS.get(present_name(key), key)
+
+
+def is_secret(key: str, value: str) -> bool:
+    """With slurmdbd, AccountingStoragePass is the path of a socket. An address may hold a password too."""
+    is_password = key.lower().endswith(("pass", "password")) and not value.startswith("/")
+    return is_password or _PASSWORD_WITHIN.search(value) is not None

@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
-import functools
-from collections import defaultdict
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from gpufleet.hostlist import expand, fold
-from gpufleet.slurm.conf import defaults, keys
+from gpufleet.hostlist import fold
+from gpufleet.slurm.conf import defaults, gres, keys
 from gpufleet.slurm.conf.model import Conf, Files, Pairs, parse
 from gpufleet.slurm.conf.syntax import lines
-from gpufleet.slurm.conf.values import normal
+from gpufleet.slurm.conf.values import normal, whole_number
 
-_OLDER_CONTROLLER_KEYS = ("controlmachine", "controladdr", "backupcontroller", "backupaddr")
+_WITH_OWN_NAME = re.compile(r"^(.+)\(\1\)$")
+OLDER_CONTROLLER_KEYS = ("controlmachine", "controladdr", "backupcontroller", "backupaddr")
+# Slurm ignores the first key where the second is there too.
+_OVERRULED = {
+    "defmempercpu": "defmempernode",
+    "maxmempercpu": "maxmempernode",
+    "priorityjobfactor": "priority",
+    "prioritytier": "priority",
+    "propagateresourcelimits": "propagateresourcelimitsexcept",
+}
 
 
 class Thing(NamedTuple):
@@ -47,20 +55,24 @@ def default_of(thing: Thing, key: str, release: Sequence[int] = ()) -> str:
     """Empty if Slurm has none, or it is not known."""
     tables = {"nodename": defaults.NODE, "partitionname": defaults.PARTITION}
     if thing.file == "slurm.conf":
-        table = tables.get(thing.kind, {}) if thing.kind else defaults.of_slurm_conf(release)
+        table = tables.get(thing.kind, {}) if thing.kind else defaults.of_slurm_conf(release, {})
     else:
         table = defaults.CGROUP if thing == CGROUP_CONF else {}
     return table.get(key, "NO" if key in keys.YES_OR_NO else "")
 
 
 def settings_of(conf: Conf, release: Sequence[int] = ()) -> Pairs:
-    settings = {key: value for key, value in conf.settings.items() if key not in _OLDER_CONTROLLER_KEYS}
-    settings["slurmctldhost"] = "\n".join(conf.controllers)
-    return _stated(settings, defaults.of_slurm_conf(release))
+    settings = {key: value for key, value in _in_effect(conf.settings).items() if key not in OLDER_CONTROLLER_KEYS}
+    settings["slurmctldhost"] = "\n".join(_WITH_OWN_NAME.sub(r"\1", controller) for controller in conf.controllers)
+    return _stated(settings, defaults.of_slurm_conf(release, settings))
 
 
 def node_of(name: str, node: Pairs) -> Pairs:
     stated = {key: value for key, value in node.items() if key != "socketsperboard"}
+    if memory_mb := whole_number(node.get("realmemory", "")):
+        stated["realmemory"] = str(memory_mb)
+    if (whole_number(node.get("memspeclimit", "")) or 0) >= (memory_mb or 1):
+        del stated["memspeclimit"]
     unsaid = {"nodehostname": name, "nodeaddr": node.get("nodehostname", name), **defaults.NODE}
     return _stated({**stated, **{key: str(count) for key, count in layout_of(node).items()}}, unsaid)
 
@@ -69,7 +81,7 @@ def layout_of(node: Mapping[str, str]) -> dict[str, int]:
     """Slurm works out what a line leaves out, and replaces a number of CPUs that fits no count of it."""
 
     def count(key: str) -> int:
-        return int(node[key]) if node.get(key, "").isdecimal() else 0
+        return whole_number(node.get(key, "")) or 0
 
     boards, cores, threads = (count(key) or 1 for key in ("boards", "corespersocket", "threadspercore"))
     by_cpus = 0 if count("cpus") % (cores * threads) else count("cpus") // (cores * threads)
@@ -84,19 +96,39 @@ def layout_of(node: Mapping[str, str]) -> dict[str, int]:
     }
 
 
+def overruled(pairs: Pairs) -> Pairs:
+    """Each key that Slurm ignores, with the key that it takes in its place."""
+    return {key: rival for key, rival in _OVERRULED.items() if key in pairs and rival in pairs}
+
+
+def default_partitions(conf: Conf) -> list[str]:
+    """Of several, Slurm takes the last."""
+    return [name for name, pairs in conf.partitions.items() if normal("default", pairs.get("default", ""))]
+
+
+def _in_effect(pairs: Pairs) -> Pairs:
+    ignored = overruled(pairs)
+    return {key: value for key, value in pairs.items() if key not in ignored}
+
+
 def _stated(pairs: Pairs, unsaid: Pairs) -> Pairs:
     values = {key: normal(key, value) for key, value in pairs.items()}
     return {key: value for key, value in values.items() if value != normal(key, unsaid.get(key, ""))}
 
 
 def _partitions(conf: Conf) -> Iterator[tuple[Thing, Pairs]]:
-    """Of several default partitions, Slurm takes the last."""
-    default = [name for name, pairs in conf.partitions.items() if normal("default", pairs.get("default", ""))][-1:]
+    default = default_partitions(conf)[-1:]
     for name, written in conf.partitions.items():
-        pairs = {**written, "default": str(name in default), "nodes": fold(conf.members(written.get("nodes", "")))}
+        listing = written.get("nodes", "")
+        pairs = {**_in_effect(written), "default": str(name in default), "nodes": fold(conf.members(listing))}
         if priority := pairs.pop("priority", ""):
-            pairs = {"priorityjobfactor": priority, "prioritytier": priority, **pairs}
-        yield Thing("slurm.conf", "partitionname", name), _stated(pairs, defaults.PARTITION)
+            pairs.update(priorityjobfactor=priority, prioritytier=priority)
+        if "maxnodecount" in conf.settings:  # nodes join while Slurm runs, and get into ALL and the node sets
+            pairs["nodeset"] = ",".join(sorted(conf.sets_in(listing)))
+        stated = _stated(pairs, defaults.PARTITION)
+        if "disablerootjobs" in pairs and normal("disablerootjobs", conf.settings.get("disablerootjobs", "")):
+            stated.setdefault("disablerootjobs", "NO")  # an exception to the cluster's rule
+        yield Thing("slurm.conf", "partitionname", name), stated
 
 
 def _others(conf: Conf) -> Iterator[tuple[Thing, Pairs]]:
@@ -109,41 +141,16 @@ def _others(conf: Conf) -> Iterator[tuple[Thing, Pairs]]:
 
 
 def _devices(text: str, conf: Conf) -> Iterator[tuple[Thing, Pairs]]:
-    """A line without NodeName is for each node that slurm.conf gives such a resource."""
-    everywhere: list[Pairs] = []
-    by_node: dict[str, list[Pairs]] = defaultdict(list)
-    for line in lines(text):
-        pairs = {keys.present_name(key): value for key, value in line.pairs}
-        for entries in [by_node[name] for name in expand(pairs.pop("nodename", ""))] or [everywhere]:
-            entries.append(pairs)
-    for name, node in conf.nodes.items():
-        if kinds := {item.partition(":")[0].lower() for item in node.get("gres", "").split(",")} - {""}:
-            shared = [entry for entry in everywhere if entry.get("name", "").lower() in {"", *kinds}]
-            entries_of_node = tuple(tuple(entry.items()) for entry in (*shared, *by_node[name]))
-            yield Thing("gres.conf", "nodename", name), _devices_of_node(entries_of_node)
-
-
-@functools.lru_cache(maxsize=256)
-def _devices_of_node(entries: tuple[tuple[tuple[str, str], ...], ...]) -> Pairs:
-    """One line for four files means what four lines do."""
-    detection = ""
-    files_by_rest: dict[str, list[str]] = defaultdict(list)
-    for entry in map(dict, entries):
-        detection = entry.pop("autodetect", detection)
-        files = expand(entry.pop("file", ""))
-        if "cpus" in entry:  # the older name
-            entry["cores"] = entry.pop("cpus")
-        if entry.get("count") == str(len(files)):
-            del entry["count"]
-        if "name" in entry:
-            order = sorted(entry, key=lambda key: (key != "name", key != "type", key))
-            files_by_rest[" ".join(f"{keys.spelt(key)}={normal(key, entry[key])}" for key in order)] += files
-    devices = (f"{rest} File={fold(files)}" if files else rest for rest, files in files_by_rest.items())
-    return _stated({"autodetect": detection, "devices": "\n".join(sorted(devices))}, {})
+    for name, entries in gres.entries_by_node(lines(text), conf).items():
+        if conf.nodes[name].get("gres"):
+            yield Thing("gres.conf", "nodename", name), _stated(gres.meaning_of(entries), {})
 
 
 def _switches(text: str) -> Iterator[tuple[Thing, Pairs]]:
-    for line in lines(text):
-        if line.pairs:
-            (kind, name), *pairs = ((key.lower(), value) for key, value in line.pairs)
-            yield Thing("topology.conf", kind, name), _stated(dict(pairs), {})
+    """The order of blocks decides which of them form a larger one."""
+    previous_block = ""
+    for line in filter(lambda line: line.pairs, lines(text)):
+        (kind, name), *pairs = ((key.lower(), value) for key, value in line.pairs)
+        order = {"after": previous_block} if kind == "blockname" else {}
+        yield Thing("topology.conf", kind, name), _stated({**dict(pairs), **order}, {})
+        previous_block = name if kind == "blockname" else previous_block

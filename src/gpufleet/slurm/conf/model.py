@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from gpufleet.errors import UserError
-from gpufleet.hostlist import expand
+from gpufleet.hostlist import expand, expand_each
 from gpufleet.slurm.conf import keys
 from gpufleet.slurm.conf.syntax import Line, lines
 
@@ -17,9 +17,11 @@ HEADER = "# Written by gpufleet from the inventory. The next run undoes any edit
 Files = Mapping[str, str]
 Pairs = dict[str, str]
 
-# A line with one of these keys describes one thing, and all that follows on the line belongs to that.
-_RECORDS = frozenset(("nodename", "partitionname", "nodeset", "downnodes", "frontendname", "poweraction"))
 _ONE_FOR_EACH_NODE = ("nodeaddr", "nodehostname", "bcastaddr", "port")
+# Slurm passes over these on a DEFAULT line.
+NOT_INHERITED = frozenset(
+    ("disablerootjobs", "exclusivetopo", "exclusiveuser", "powerdownonidle", "selecttypeparameters", "suspendtime")
+)
 
 
 @dataclass(frozen=True)
@@ -53,9 +55,17 @@ class Conf:
             found += [name] if node_set is None else self._members_of_set(node_set)
         return list(dict.fromkeys(found))
 
+    def sets_in(self, listing: str) -> list[str]:
+        """The names in a partition's Nodes that stand for several nodes."""
+        if listing.upper() == "ALL":
+            return ["ALL"]
+        return [name for name in expand(listing) if ("nodeset", name) in self.others]
+
     def _members_of_set(self, node_set: Pairs) -> list[str]:
         listing, feature = node_set.get("nodes", ""), node_set.get("features")
-        featured = [name for name, node in self.nodes.items() if feature in node.get("features", "").split(",")]
+        featured = [
+            name for name, node in self.nodes.items() if feature and feature in node.get("features", "").split(",")
+        ]
         return [*(self.nodes if listing.upper() == "ALL" else expand(listing)), *featured]
 
 
@@ -66,36 +76,52 @@ def parse(text: str) -> Conf:
 
 def conf_of(source: Iterable[Line]) -> Conf:
     conf = Conf()
-    defaults: dict[str, Pairs] = {kind: {} for kind in _RECORDS}
+    settings: Pairs = {}
+    defaults: dict[str, Pairs] = {kind: {} for kind in keys.RECORDS}
     for line in source:
-        pairs = [(keys.present_name(key), value) for key, value in line.pairs]
+        pairs = [(key.lower(), value) for key, value in line.pairs]
         for position, (key, value) in enumerate(pairs):
-            if key in _RECORDS:
+            if key in keys.RECORDS:
                 _add_record(conf, line, key, value, dict(pairs[position + 1 :]), defaults[key])
                 break
-            earlier = conf.settings.get(key) if key in keys.REPEATED else None
-            conf.settings[key] = f"{earlier}\n{value}" if earlier else value
+            earlier = settings.get(key) if key in keys.REPEATED else None
+            settings[key] = f"{earlier}\n{value}" if earlier else value
+    conf.settings.update(under_present_names(settings))
     return conf
 
 
+def under_present_names(pairs: Pairs) -> Pairs:
+    """Where a key is there under both of its names, the older one counts for nothing."""
+    renamed = {}
+    for key, value in pairs.items():
+        name = keys.present_name(key)
+        if name == key or name not in pairs:
+            renamed[name] = value.replace("crypto/", "cred/") if key == "cryptotype" else value
+    return renamed
+
+
 def _add_record(conf: Conf, line: Line, kind: str, name: str, own: Pairs, defaults: Pairs) -> None:
+    if "feature" in own:  # of this pair, the line's own always wins
+        own["features"] = own.pop("feature")
     if name.upper() == "DEFAULT":
-        defaults.update(own)
-    elif kind == "nodename":
+        defaults.update({key: own[key] for key in own if kind != "partitionname" or key not in NOT_INHERITED})
+        return
+    pairs = under_present_names({**defaults, **own})
+    if kind == "nodename":
         try:
-            conf.nodes.update(_nodes(expand(name), {**defaults, **own}))
+            conf.nodes.update(_nodes(expand(name), pairs))
         except UserError as error:
             raise UserError(f"{line}: {error}" if line.file else str(error)) from error
     elif kind == "partitionname":
-        conf.partitions[name] = {**defaults, **own}
+        conf.partitions[name] = pairs
     else:
-        conf.others[kind, name] = {**defaults, **own}
+        conf.others[kind, name] = pairs
 
 
 def _nodes(names: list[str], pairs: Pairs) -> dict[str, Pairs]:
     nodes = {name: dict(pairs) for name in names}
-    for key in _ONE_FOR_EACH_NODE:
-        values = expand(pairs[key]) if key in pairs else []
+    for key in filter(pairs.get, _ONE_FOR_EACH_NODE):
+        values = expand_each(f"[{pairs[key].strip('[]')}]" if key == "port" else pairs[key])
         if 1 < len(values) < len(names):
             raise UserError(f"{keys.spelt(key)} has {len(values)} values for {len(names)} nodes. Give one for each.")
         for name, value in zip(names, values * len(names) if len(values) == 1 else values):

@@ -10,9 +10,9 @@ from gpufleet.errors import UserError
 
 DEEPEST_INCLUDE = 20
 
-_PAIR = re.compile(r'\s*([A-Za-z0-9_.]+)\s*=\s*(?:"([^"]*)"(?!\S)|(\S+))')
+_PAIR = re.compile(r'\s*([A-Za-z0-9_.]+)\s*[-*+/]?=\s*(?:"([^"]*)"(?!\S)|(\S+))', re.ASCII)
 _INCLUDE = re.compile(r"include\s+(\S+)", re.IGNORECASE)
-_BEFORE_COMMENT = re.compile(r"(?:[^\\#]+|\\.?)*")
+_BEFORE_COMMENT = re.compile(r"[^\\#]*(?:\\.?[^\\#]*)*")
 _ESCAPE = re.compile(r"\\(.)")
 
 

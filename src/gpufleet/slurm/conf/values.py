@@ -14,7 +14,9 @@ from gpufleet.slurm.times import minutes_of
 
 _YES = ("YES", "UP", "TRUE", "1")
 _LOG_LEVELS = ("quiet", "fatal", "error", "info", "verbose", "debug", "debug2", "debug3", "debug4", "debug5")
-_NUMBER = re.compile(r"0*([0-9]+?)(?:\.0*)?")
+_NUMBER = re.compile(r"(0|[1-9][0-9]*)(?:\.0*)?")  # Slurm reads 010 as 8
+_IN_C = re.compile(r"[1-9][0-9]{0,18}|0[0-7]{0,18}|0x[0-9a-f]{1,16}", re.IGNORECASE)
+_ANY_CASE = ("allowaccounts", "allowqos", "denyaccounts", "denyqos")
 _ALWAYS_TRACKED = frozenset(("cpu", "mem", "energy", "node", "billing", "fs/disk", "vmem", "pages"))
 # A flag that turns others on, by key.
 _IMPLIED = {
@@ -67,6 +69,13 @@ def _text(key: str, value: str) -> str:
     return value.lower() if key in ("clustername", "qos") else value
 
 
+def whole_number(value: str) -> int | None:
+    """As C reads it. None for any other text."""
+    if not _IN_C.fullmatch(value):
+        return None
+    return int(value, 16 if "x" in value.lower() else 8 if value.startswith("0") else 10)
+
+
 def _joined(items: Iterable[str]) -> str:
     return ",".join(sorted(set(items) - {""}))
 
@@ -87,8 +96,8 @@ def _plugins(key: str, value: str) -> str:
         names = [f"task/{name.removeprefix('task/')}" for name in names]
     # With these two, "none" turns off what is on by default.
     if key in ("authtype", "credtype"):
-        return _joined(names).replace("crypto/", "cred/")
-    idle = ("none", "topology/default", "topology/flat")
+        return _joined(names)
+    idle = ("none", "topology/default", "topology/flat", *(["openmpi"] if key == "mpidefault" else []))
     return _joined(name for name in names if name not in idle and not name.endswith("/none"))
 
 
@@ -98,7 +107,7 @@ def _names(key: str, value: str) -> str:
             return fold(expand(value))
         except UserError:
             return value
-    names = [name.strip() for name in value.split(",")]
+    names = [name.strip() for name in (value.lower() if key in _ANY_CASE else value).split(",")]
     if key == "gres":  # a count of 1 may be left out
         names = [name if re.search(r":[0-9]+[KMGTP]?$", name, re.IGNORECASE) else f"{name}:1" for name in names if name]
     return _joined(names)

@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from gpufleet.errors import UserError
 from gpufleet.hostlist import fold, natural_key
+from gpufleet.slurm.conf import keys
 from gpufleet.slurm.conf.model import HEADER
 from gpufleet.slurm.setup import power
 from gpufleet.slurm.setup.access import PAM_MARK
-from gpufleet.slurm.setup.cluster import Cluster, Node, Partition
-from gpufleet.slurm.setup.settings import merged
+from gpufleet.slurm.setup.cluster import Cluster
+from gpufleet.slurm.setup.node import Node
+from gpufleet.slurm.setup.partitions import Partition
+from gpufleet.slurm.setup.settings import INCLUDE, Settings, merged
 from gpufleet.slurm.setup.systems import System
 
-_TOP_SWITCH = "gpufleet-top"
+TOP_SWITCH = "gpufleet-top"
+_FIRST_WITH_SEVERAL_SCRIPTS = (24, 5)
 
-_SETTINGS = {
+SETTINGS = {
     "AuthType": "auth/munge",
     "SlurmUser": "slurm",
     "SlurmctldPort": 6817,
@@ -55,7 +60,7 @@ _ACCOUNTING_SETTINGS = {
     "PriorityWeightFairshare": 10000,
     "PriorityWeightQOS": 10000,
 }
-_CGROUP_SETTINGS = dict.fromkeys(
+CGROUP_SETTINGS = dict.fromkeys(
     ("ConstrainCores", "ConstrainDevices", "ConstrainRAMSpace", "ConstrainSwapSpace"), "yes"
 )
 
@@ -65,28 +70,51 @@ def render(cluster: Cluster, system: System, release: Sequence[int] = ()) -> dic
 
     What `cluster.access` leaves open is rendered as for a new cluster.
     """
+    _refuse_idle_scripts(cluster.settings, release)
     members = {partition.name: [node.name for node in partition.nodes] for partition in cluster.partitions}
     saving, node_sets = power.rendered(cluster.power_saving, members, release) if cluster.power_saving else ({}, [])
+    settings, records, includes = _in_parts(cluster.settings)
+    cgroup_settings, _, cgroup_includes = _in_parts(cluster.cgroup_settings)
     files = {
         "slurm.conf": [
             *([] if cluster.access.pam_adopt is False else [PAM_MARK]),
-            *merged({**_settings(cluster, system), **saving}, cluster.settings),
+            *merged({**_settings(cluster, system), **saving}, settings),
             "",
-            *_node_lines(cluster.nodes, lambda node: [node.definition]),
+            *_node_lines(cluster.nodes, lambda node: (node.definition,)),
+            *records,
             *node_sets,
             "",
             *(_partition_line(partition, cluster) for partition in cluster.partitions),
+            *includes,
         ],
-        "cgroup.conf": merged(_CGROUP_SETTINGS, cluster.cgroup_settings),
+        "cgroup.conf": [*merged(CGROUP_SETTINGS, cgroup_settings), *cgroup_includes],
         "gres.conf": [
             f"AutoDetect={'off' if cluster.gpu_autodetect == 'none' else cluster.gpu_autodetect}",
-            *_node_lines(cluster.nodes, _devices),
+            *_node_lines(cluster.nodes, lambda node: node.devices),
         ],
     }
     if cluster.nodes[0].switches:
-        files["topology.conf"] = list(_switch_lines(cluster.nodes))
+        files["topology.conf"] = list(switch_lines({node.name: node.switches for node in cluster.nodes}))
     ours = {name: lines for name, lines in files.items() if name not in cluster.kept_files}
     return {name: HEADER + "".join(f"{line}\n" for line in lines) for name, lines in ours.items()}
+
+
+def _refuse_idle_scripts(settings: Settings, release: Sequence[int]) -> None:
+    for key, value in settings.items():
+        is_script = key.lower() in keys.REPEATED - {"slurmctldhost"}
+        if is_script and "\n" in (value or "") and () < tuple(release) < _FIRST_WITH_SEVERAL_SCRIPTS:
+            raise UserError(
+                f"slurm_settings: {key} lists several programs, and Slurm before 24.05 would run only the last. "
+                "Name one, or a pattern such as /etc/slurm/scripts/*."
+            )
+
+
+def _in_parts(settings: Settings) -> tuple[Settings, list[str], list[str]]:
+    """Plain keys, lines about nodes, and Include. That comes last, so its file wins and its DEFAULT stays there."""
+    records = {key: value for key, value in settings.items() if key.lower() in keys.RECORDS}
+    includes = {key: value for key, value in settings.items() if key.lower() == INCLUDE}
+    plain = {key: value for key, value in settings.items() if key not in {**records, **includes}}
+    return plain, merged({}, records), merged({}, includes)
 
 
 def _settings(cluster: Cluster, system: System) -> dict[str, Any]:
@@ -95,7 +123,7 @@ def _settings(cluster: Cluster, system: System) -> dict[str, Any]:
         "SlurmctldHost": cluster.controller,
         "StateSaveLocation": system.state_folder,
         "SlurmdSpoolDir": system.spool_folder,
-        **_SETTINGS,
+        **SETTINGS,
         "TopologyPlugin": "topology/tree" if cluster.nodes[0].switches else None,
         "PrologFlags": None if cluster.access.pam_adopt is False else "Contain",
     }
@@ -110,31 +138,23 @@ def _settings(cluster: Cluster, system: System) -> dict[str, Any]:
     return settings
 
 
-def _node_lines(nodes: Iterable[Node], describe: Callable[[Node], Iterable[str]]) -> list[str]:
-    """One line for all the nodes that are alike, whatever their order in the inventory."""
+def _node_lines(nodes: Iterable[Node], describe: Callable[[Node], tuple[str, ...]]) -> list[str]:
+    """The nodes that are alike share their lines, whatever their order in the inventory."""
     alike = defaultdict(list)
     for node in nodes:
-        for text in describe(node):
-            alike[text].append(node.name)
-    return sorted((f"NodeName={fold(names)} {text}" for text, names in alike.items()), key=natural_key)
-
-
-def _devices(node: Node) -> Iterator[str]:
-    first = 0
-    for kind, count in node.resources.gpus:
-        devices = fold(f"/dev/nvidia{index}" for index in range(first, first + count))
-        yield " ".join(merged({"Name": "gpu", "Type": kind or None, "File": devices}, {}))
-        first += count
+        alike[describe(node)].append(node.name)
+    folded = {fold(names): texts for texts, names in alike.items()}
+    return [f"NodeName={names} {text}" for names in sorted(folded, key=natural_key) for text in folded[names]]
 
 
 def _partition_line(partition: Partition, cluster: Cluster) -> str:
     """CPUs follow GPUs and memory follows CPUs, by the poorest node, so that a default request fits on any."""
     cpus_per_gpu = [node.resources.cpus_per_gpu for node in partition.nodes if node.resources.gpus]
-    memory_per_cpu = min(node.resources.memory_per_cpu for node in partition.nodes)
+    memory_per_cpu = min((node.resources.memory_per_cpu for node in partition.nodes), default=0)
     overridden = [key.lower() for key in (*cluster.settings, *partition.settings)]
     ours = {
         "PartitionName": partition.name,
-        "Nodes": fold(node.name for node in partition.nodes),
+        "Nodes": partition.listing or None,
         "Default": "YES" if partition.default else "NO",
         "DefCpuPerGPU": None if "defcpupergpu" in overridden else min(cpus_per_gpu, default=0) or None,
         # DefMemPerCPU, DefMemPerGPU and DefMemPerNode exclude each other.
@@ -143,12 +163,12 @@ def _partition_line(partition: Partition, cluster: Cluster) -> str:
     return " ".join(merged(ours, partition.settings))
 
 
-def _switch_lines(nodes: Iterable[Node]) -> Iterator[str]:
-    """Leaves that name no parent are joined at the top, or no job could span them."""
+def switch_lines(paths: Mapping[str, Sequence[str]]) -> Iterator[str]:
+    """`paths` has each node's switches. Leaves that name no parent are joined at the top, or no job could span them."""
     children: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for node in nodes:
-        path = node.switches if len(node.switches) > 1 else (_TOP_SWITCH, *node.switches)
-        children["Nodes", path[-1]].add(node.name)
+    for node, switches in paths.items():
+        path = switches if len(switches) > 1 else (TOP_SWITCH, *switches)
+        children["Nodes", path[-1]].add(node)
         for parent, child in zip(path, path[1:]):
             children["Switches", parent].add(child)
     for kind, switch in sorted(children):

@@ -17,7 +17,7 @@ class Resources:
     threads: int
     cpus: int  # as Slurm counts them: the threads, or only the cores
     memory_mb: int
-    gpus: tuple[tuple[str, int], ...]  # type and count; the type may be empty
+    gpus: tuple[tuple[str, int], ...]
     job_cpus: int  # without those that are kept for the system
     job_memory_mb: int
     cpus_per_core: int
@@ -61,10 +61,15 @@ def resources_of(line: Mapping[str, str]) -> Resources:
     memory_mb, kept_mb = _number(line, "RealMemory", 1), _number(line, "MemSpecLimit", 0, least=0)
     if kept_mb >= memory_mb:
         raise UserError(f"MemSpecLimit={kept_mb} leaves no memory for jobs. Make it less than {memory_mb}.")
-    found = filter(None, map(_GPU.fullmatch, line.get("gres", "").split(",")))
-    gpus = tuple((gpu[1] or "", count) for gpu in found if (count := int(gpu[2] or 1)))
+    gpus = gpus_in(line.get("gres", ""))
     job_cpus = cpus - kept_cores * cpus_per_core
     return Resources(threads, cpus, memory_mb, gpus, job_cpus, memory_mb - kept_mb, cpus_per_core)
+
+
+def gpus_in(gres: str) -> tuple[tuple[str, int], ...]:
+    """Type and count; the type may be empty."""
+    found = filter(None, map(_GPU.fullmatch, gres.split(",")))
+    return tuple((gpu[1] or "", count) for gpu in found if (count := int(gpu[2] or 1)))
 
 
 def _number(line: Mapping[str, str], key: str, default: int, least: int = 1) -> int:

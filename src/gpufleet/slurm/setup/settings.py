@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from gpufleet.errors import UserError
+from gpufleet.slurm.conf import keys
 
 _KEY = re.compile(r"[A-Za-z][A-Za-z0-9]*")
+INCLUDE = "include"
+
+# A value has one line for each time that its key is to be written.
+Settings = Mapping[str, "str | None"]
 
 
 def checked_settings(settings: Any, variable: str, reserved: Mapping[str, str]) -> dict[str, str | None]:
@@ -24,7 +29,38 @@ def checked_settings(settings: Any, variable: str, reserved: Mapping[str, str]) 
         if key.lower() in seen:
             raise UserError(f"{variable}: {key} is there twice, as Slurm ignores case. Remove one.")
         seen.add(key.lower())
-    return {key: None if value is None else _spelt(value, f"{variable}: {key}") for key, value in settings.items()}
+    return {key: _lines(key.lower(), value, f"{variable}: {key}") for key, value in settings.items()}
+
+
+def checked_pairs(settings: Any, variable: str, reserved: Mapping[str, str]) -> dict[str, str | None]:
+    """The same for keys that share one line, such as a node's."""
+    checked = checked_settings(settings, variable, reserved)
+    for key in checked:
+        if key.lower() in (INCLUDE, *keys.REPEATED, *keys.RECORDS):
+            raise UserError(f"{variable}: {key} needs a line of its own. Move it to slurm_settings.")
+    return checked
+
+
+def _lines(key: str, value: Any, where: str) -> str | None:
+    if value is None:
+        return None
+    if key in keys.RECORDS:
+        return "\n".join(_records(value, where)) or None
+    if key != INCLUDE and key not in keys.REPEATED:
+        return _spelt(value, where)
+    items = [_spelt(item, where) for item in (value if isinstance(value, list) else [value])]
+    if key == INCLUDE and any(set(item) & set(" *") for item in items):
+        raise UserError(f"{where} is {value!r}. Slurm takes neither a space nor a * there. List each file.")
+    return "\n".join(items) or None
+
+
+def _records(value: Any, where: str) -> Iterator[str]:
+    if not isinstance(value, Mapping):
+        yield _spelt(value, where)
+        return
+    for name, pairs in value.items():
+        own = checked_pairs({} if pairs is None else pairs, f"{where}: {name}", {})
+        yield " ".join([_spelt(name, where), *merged({}, own)])
 
 
 def _spelt(value: Any, where: str) -> str:
@@ -33,16 +69,26 @@ def _spelt(value: Any, where: str) -> str:
     items = value if isinstance(value, list) else [value]
     text = ",".join(map(str, items))
     plain = all(isinstance(item, (str, int, float)) for item in items)
-    if not (plain and text and text.isprintable()) or set(text) & set('"\\'):
+    if not (plain and is_writable(text)):
+        shown = "(hidden)" if keys.is_secret(where, text) else repr(value)
         raise UserError(
-            f"{where} is {value!r}. Make it a number, a list, or one line without quotes or backslashes; "
+            f"{where} is {shown}. Make it a number, a list, or one line without quotes or backslashes; "
             "null removes the key."
         )
     text = text.replace("#", r"\#")
     return f'"{text}"' if " " in text else text
 
 
-def merged(ours: Mapping[str, Any], overrides: Mapping[str, str | None]) -> list[str]:
+def is_writable(text: str) -> bool:
+    return bool(text) and text.isprintable() and '"' not in text and "\\" not in text
+
+
+def merged(ours: Mapping[str, Any], overrides: Settings) -> list[str]:
     """Key=value pairs. An override replaces our key whatever its case, and None leaves the key out."""
     pairs = {key.lower(): (key, value) for key, value in (*ours.items(), *overrides.items())}
-    return [f"{key}={value}" for key, value in pairs.values() if value is not None]
+    return [
+        f"Include {item}" if key.lower() == INCLUDE else f"{key}={item}"
+        for key, value in pairs.values()
+        if value is not None
+        for item in str(value).split("\n")
+    ]

@@ -1,0 +1,1 @@
+"""Say in the inventory's words what the files say."""

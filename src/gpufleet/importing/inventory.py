@@ -1,0 +1,71 @@
+"""The inventory that an import makes, before it becomes files."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+Variables = dict[str, Any]
+
+OUR_GROUPS = ("slurm_controller", "login", "compute", "monitoring")
+_ANSIBLES_NAMES = ("all", "ungrouped", "localhost")
+_PLAIN_NUMBER = re.compile(r"0|[1-9][0-9]{0,17}")
+
+
+class Noted(NamedTuple):
+    """A value with the comment that its file gives it."""
+
+    value: Any
+    comment: str
+
+
+@dataclass
+class Inventory:
+    hosts: dict[str, Variables] = field(default_factory=dict)  # with the variables on each one's line
+    groups: dict[str, list[str]] = field(default_factory=dict)  # the hosts that each lists itself
+    children: dict[str, list[str]] = field(default_factory=dict)
+    group_vars: dict[str, Variables] = field(default_factory=dict)
+    host_vars: dict[str, Variables] = field(default_factory=dict)
+    profiles: dict[str, Variables] = field(default_factory=dict)
+    slurm: Variables = field(default_factory=dict)  # for the whole cluster
+
+    def add_group(self, wish: str, hosts: Iterable[str], parent: str = "", taken: Iterable[str] = ()) -> str:
+        """Returns its name: one that Ansible takes, and that no host or other group has."""
+        name = self.free_name(re.sub(r"[^A-Za-z0-9]+", "_", wish).strip("_").lower(), taken)
+        self.groups[name] = list(hosts)
+        if parent:
+            self.children.setdefault(parent, []).append(name)
+        return name
+
+    def free_name(self, wish: str, taken: Iterable[str] = ()) -> str:
+        reserved, name, number = {*OUR_GROUPS, *_ANSIBLES_NAMES, *taken}, wish, 1
+        while name in reserved or name in self.groups or name in self.hosts:
+            number += 1
+            name = f"{wish}_{number}"
+        return name
+
+    def members(self, group: str) -> list[str]:
+        below = (host for child in self.children.get(group, ()) for host in self.members(child))
+        return [*self.groups.get(group, ()), *below]
+
+    def variables_by_host(self) -> dict[str, Variables]:
+        """No variable is set twice for a host, so no precedence matters."""
+        found = {host: {**own, **self.host_vars.get(host, {})} for host, own in self.hosts.items()}
+        for group, variables in self.group_vars.items():
+            values = without_comments(variables)
+            for host in self.members(group):
+                found[host].update(values)
+        return found
+
+
+def without_comments(value: Any) -> Any:
+    if isinstance(value, Noted):
+        return without_comments(value.value)
+    return {key: without_comments(item) for key, item in value.items()} if isinstance(value, dict) else value
+
+
+def typed(text: str) -> int | str:
+    """A number loses its quotes where it would be written just the same."""
+    return int(text) if _PLAIN_NUMBER.fullmatch(text) else text

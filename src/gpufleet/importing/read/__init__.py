@@ -1,0 +1,1 @@
+"""Read the files that a site has, and refuse what Slurm could not read either."""

@@ -1,0 +1,1 @@
+"""What the admin should know about the original, and whether the inventory means the same."""

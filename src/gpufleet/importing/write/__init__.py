@@ -1,0 +1,1 @@
+"""The inventory as files, and the report."""

@@ -7,6 +7,7 @@ import pytest
 # A single test that needs Ansible starts with pytest.importorskip("ansible").
 if sys.version_info < (3, 11):
     collect_ignore = [
+        "importing",
         "modules/test_downloading.py",
         "monitoring/test_monitoring_configuration.py",
         "power_replay",

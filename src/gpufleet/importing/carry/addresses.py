@@ -51,13 +51,15 @@ def add_controllers(inventory: Inventory, conf: Conf) -> None:
 
 def _host_for(inventory: Inventory, name: str, address: str) -> str:
     """A machine that is a node too has one name in the inventory."""
+    reached_at = {own.get("ansible_host", host): host for host, own in inventory.hosts.items()}
     same = [host for host in inventory.hosts if _short(host) == _short(name)]
-    same += [host for host, own in inventory.hosts.items() if own.get("ansible_host", host) in (name, address)]
+    same += [reached_at[each] for each in (name, address) if each in reached_at]
     aliases = [host for host, own in inventory.hosts.items() if own.get("slurm_node_hostname") == name]
-    if same or len(aliases) == 1:
-        return [*same, *aliases][0]
-    host = name if is_name(name) and not ADDRESS.fullmatch(name) else inventory.free_name("controller")
-    inventory.hosts[host] = {} if address == host or _LOOPBACK.fullmatch(address) else {"ansible_host": address}
+    new = name if is_name(name) and not ADDRESS.fullmatch(name) else inventory.free_name("controller")
+    host = [*same, *(aliases if len(aliases) == 1 else ()), new][0]
+    own = inventory.hosts.setdefault(host, {})
+    if address not in (host, *reached_at) and not _LOOPBACK.fullmatch(address):
+        own.setdefault("ansible_host", address)
     return host
 
 

@@ -17,12 +17,18 @@ _ASSIGNMENT = re.compile(r"export|\w+=.*")
 _UNITS = {
     **{name: name for name in ("chronyd", "cron", "crond", "munge", "nscd", "nslcd", "ntpd", "slurmd", "sshd", "sssd")},
     **{name: name for name in ("nvidia-dcgm", "nvidia-fabricmanager", "nvidia-persistenced", "rpcbind", "rsyslog")},
-    "automount": "autofs", "munged": "munge", "nv-fabricmanager": "nvidia-fabricmanager", "rsyslogd": "rsyslog",
+    "automount": "autofs",
+    "munged": "munge",
+    "nv-fabricmanager": "nvidia-fabricmanager",
+    "rsyslogd": "rsyslog",
 }
 
 
+LOST = "lost"  # its value says which part of a check has no counterpart
+
+
 class Expectation(NamedTuple):
-    what: str  # cpus, memory_mb, gpus, port, mount, disk or service
+    what: str  # cpus, memory_mb, gpus, port, mount, disk or service; or LOST
     value: Any
 
 
@@ -89,8 +95,8 @@ def _port(arguments: Sequence[str]) -> Iterator[Expectation]:
 
 
 def _mounts(arguments: Sequence[str]) -> Iterator[Expectation]:
-    if arguments[0].startswith("/"):  # the older form: PATH SOURCE TYPE
-        options, paths = [("-t", kind) for kind in arguments[2:3]], [arguments[0]]
+    if arguments[0].startswith("/"):  # the older form: PATH SOURCE TYPE OPTIONS
+        options, paths = list(zip(("-s", "-t", "-o"), arguments[1:])), [arguments[0]]
     else:
         options, paths = getopt.getopt(list(arguments), "0rE:F:O:e:f:o:s:t:")
     paths += [value for option, value in options if option in ("-f", "-F")]
@@ -98,6 +104,8 @@ def _mounts(arguments: Sequence[str]) -> Iterator[Expectation]:
         raise ValueError(arguments)
     for path in paths:
         yield Expectation("mount", _matched(_PATH, path)[0].rstrip("/") or "/")
+    if any(option not in ("-f", "-F") for option, _ in options):
+        yield Expectation(LOST, "health_mounts asks only that it is mounted and answers, and mounts nothing")
 
 
 def _used(arguments: Sequence[str]) -> Iterator[Expectation]:
@@ -119,6 +127,8 @@ def _service(arguments: Sequence[str]) -> Iterator[Expectation]:
     if name not in _UNITS and not options & {"-S", "-r", "-c"}:
         raise NoCounterpartError("the name is a process's, and health_services needs that of its systemd unit")
     yield Expectation("service", _UNITS.get(name) or _matched(_UNIT, name)[0])
+    if options & {"-S", "-r", "-c", "-e"}:
+        yield Expectation(LOST, "health_services asks only that it runs, and starts nothing")
 
 
 def _daemon(arguments: Sequence[str]) -> Iterator[Expectation]:
@@ -126,7 +136,7 @@ def _daemon(arguments: Sequence[str]) -> Iterator[Expectation]:
 
 
 def _built_in(_: Sequence[str]) -> Iterator[Expectation]:
-    """Every node with GPUs gets these checks."""
+    """Every node gets these checks, if it has the hardware."""
     return iter(())
 
 
@@ -141,4 +151,5 @@ _COUNTERPARTS: Mapping[str, Callable[[Sequence[str]], Iterator[Expectation]]] = 
     **dict.fromkeys(("check_fs_used", "check_fs_iused"), _used),
     **dict.fromkeys(("check_fs_free", "check_fs_ifree"), _free),
     **dict.fromkeys(("check_nv_healthmon", "check_nvsmi_healthmon", "check_gpu_xid", "check_gpu_ecc"), _built_in),
+    **dict.fromkeys(("check_gpu_clock_throttling", "check_ib_link_flapping"), _built_in),
 }

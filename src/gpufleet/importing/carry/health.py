@@ -9,7 +9,7 @@ from typing import Any
 
 from gpufleet.errors import UserError
 from gpufleet.health.settings import Settings
-from gpufleet.importing.carry.checks import Expectation, NoCounterpartError, expectations
+from gpufleet.importing.carry.checks import LOST, Expectation, NoCounterpartError, expectations
 from gpufleet.importing.inventory import Variables
 from gpufleet.importing.read.nhc import Check
 from gpufleet.importing.remarks import Remark
@@ -39,6 +39,7 @@ def expected_of(hostnames: Mapping[str, str], checks: Iterable[Check]) -> Health
             health.left_out.append(Remark(check.line, f"{error}."))
             continue
         health.carried.append(check)
+        health.left_out += (Remark(check.line, f"{part}.") for part in _values(wanted, LOST))
         for node in (node for host in hosts for node in nodes[host]):
             health.by_node[node] += wanted
     return health

@@ -28,9 +28,10 @@ def hardware_of(node: Pairs, has_nvidia_gpus: bool, figures: Mapping[str, Any]) 
     if _has_layout(node):
         counts = map(layout_of(node).get, _LAYOUT)
         stated.update(zip(("sockets", "cores_per_socket", "threads_per_core"), counts))
-    if has_nvidia_gpus and (gpus := gpus_in(node.get("gres", ""))):
+    if gpus := gpus_in(node.get("gres", "")):
         kind, *other_kinds = {kind for kind, _ in gpus}
-        stated.update(gpus=sum(count for _, count in gpus), gpu_type=kind if is_name(kind) and not other_kinds else "")
+        stated["gpu_type"] = kind if is_name(kind) and not other_kinds else ""
+        stated["gpus"] = sum(count for _, count in gpus) if has_nvidia_gpus else 0
     memory_mb = max(whole_number(node.get("realmemory", "")) or 0, figures.get("memory_mb", 0))
     return Hardware(**{**stated, **figures, "memory_mb": memory_mb})
 
@@ -56,7 +57,9 @@ def kinds(hardware: Mapping[str, Hardware]) -> Iterator[tuple[Hardware, list[str
 
 def name_for(hardware: Hardware) -> str:
     """Like gpu_a100x4_64c_503g."""
-    parts = [f"gpu_{hardware.gpu_type}x{hardware.gpus}" if hardware.gpus else "cpu"]
+    parts = ["gpu" if hardware.gpus or hardware.gpu_type else "cpu", *filter(None, [hardware.gpu_type])]
+    if hardware.gpus:
+        parts[-1] += f"x{hardware.gpus}"
     if hardware.cpus:
         parts.append(f"{hardware.sockets * hardware.cores_per_socket}c")
     if gigabytes := round(hardware.memory_mb / 1024):

@@ -78,13 +78,17 @@ def _add_nodes(original: Original, conf: Conf, carried: Carried) -> None:
 
 
 def _of_node(original: Original, name: str, node: dict[str, str], hardware: Hardware, carried: Carried) -> Variables:
-    expected, found = carried.health.by_node[name], {}
+    expected = carried.health.by_node[name]
+    found: Variables = {}
     if original.has(SLURM) and (own := profiles.node_settings(original, node, hardware)):
         found["slurm_node_settings"] = own
     if original.has(GRES) and GRES not in carried.kept:
         found.update(devices.variables(original, carried.devices.entries[name], node.get("gres", "")))
-    unproven = _unproven(original.conf.settings, health.figures(expected))
-    return {**found, **health.variables(expected), **({"health_skip": unproven} if unproven else {})}
+    if unproven := _unproven(original.conf.settings, health.figures(expected)):
+        found["health_skip"] = Noted(
+            unproven, "Slurm does not hold the nodes to these figures. Correct the profile first."
+        )
+    return {**found, **health.variables(expected)}
 
 
 def _unproven(stated: Mapping[str, str], figures: Mapping[str, int]) -> list[str]:

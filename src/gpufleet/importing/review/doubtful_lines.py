@@ -24,7 +24,7 @@ _KNOWN: Mapping[str, Mapping[str, str]] = {
 }
 _RECORDS = {"nodename": "a node", "partitionname": "a partition"}
 _WORDS_FOR_TIMES = ("INFINITE", "UNLIMITED", "NONE", "-1")
-# Keys and plugins, in lower case, that a release from 22.05 on does not start with.
+# Keys and plugins, in lower case, that Slurm has dropped.
 _REMOVED = {
     "accountingstorageloc": "Remove it",
     "accountingstorejobcomment": "Use AccountingStoreFlags=job_comment",
@@ -58,7 +58,7 @@ def _of_line(kind: str, line: Line) -> Iterator[str]:
             yield _unknown(written, kind)
         elif removed := _REMOVED.keys() & {key, value.lower()}:
             what = written if key in removed else value
-            yield f"today's Slurm no longer has {what}. {_REMOVED[what.lower()]}."
+            yield f"newer releases of Slurm no longer have {what}. {_REMOVED[what.lower()]}."
         elif key in keys.TIMES and math.isinf(minutes_of(value)) and value.upper() not in _WORDS_FOR_TIMES:
             yield f"{written}={value} is no time. Write it like 2-12:00:00."
         elif first == "partitionname" and name.upper() == "DEFAULT" and key in NOT_INHERITED:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from gpufleet.importing.read.original import Original
 from gpufleet.importing.read.recognition import CGROUP, SLURM
 from gpufleet.importing.remarks import Remark
-from gpufleet.slurm.conf.meaning import CGROUP_CONF, SLURM_CONF, default_of
+from gpufleet.slurm.conf.meaning import SLURM_CONF, default_of
 from gpufleet.slurm.conf.values import normal, whole_number
 from gpufleet.slurm.setup.render import CGROUP_SETTINGS, SETTINGS
 
@@ -33,7 +33,7 @@ def less_safe(original: Original) -> Iterator[Remark]:
         yield from _of_slurm_conf(original)
     for key, gain in _OF_CGROUP_CONF.items() if original.has(CGROUP) else ():
         if not normal(key.lower(), original.cgroup.get(key.lower(), "")):
-            yield _remark(original, CGROUP, key, f"With {CGROUP_SETTINGS[key]}, {gain}.")
+            yield _remark(original, CGROUP, key, f"With {key}={CGROUP_SETTINGS[key]}, {gain}.")
 
 
 def _of_slurm_conf(original: Original) -> Iterator[Remark]:
@@ -41,11 +41,9 @@ def _of_slurm_conf(original: Original) -> Iterator[Remark]:
         return original.conf.settings.get(key.lower(), default_of(SLURM_CONF, key.lower())).lower()
 
     def ours(key: str, gain: str) -> Remark:
-        return _remark(original, SLURM, key, f"With {SETTINGS[key]}, {gain}.")
+        return _remark(original, SLURM, key, f"With {key}={SETTINGS[key]}, {gain}.")
 
-    for key, safe_words, gain in _OF_SLURM_CONF:
-        if not any(word in value(key) for word in safe_words):
-            yield ours(key, gain)
+    yield from (ours(key, gain) for key, safe, gain in _OF_SLURM_CONF if not any(word in value(key) for word in safe))
     if value("SelectTypeParameters") and "memory" not in value("SelectTypeParameters"):
         yield ours("SelectTypeParameters", "jobs that share a node cannot ask for more memory than it has")
     if any("gpu" in node.get("gres", "").lower() for node in original.conf.nodes.values()):
@@ -55,15 +53,14 @@ def _of_slurm_conf(original: Original) -> Iterator[Remark]:
         if "memlock" not in value("PropagateResourceLimitsExcept") and ("all" in propagated or "memlock" in propagated):
             yield ours("PropagateResourceLimitsExcept", "a login shell's memlock limit cannot break RDMA in a job")
     if not any(flag in value("PrologFlags") for flag in ("contain", "x11", "runinjob")):
-        gain = "With Contain and slurm_pam_adopt, a user can ssh only to the nodes of their own jobs."
+        gain = "With PrologFlags=Contain and slurm_pam_adopt, a user can ssh only to the nodes of their own jobs."
         yield _remark(original, SLURM, "PrologFlags", gain)
     if "slurmdbd" not in value("AccountingStorageType"):
-        gain = "With slurm_accounting in its place, jobs are recorded, and limits and fair share work."
+        gain = "With slurm_accounting, jobs are recorded, and limits and fair share work."
         yield _remark(original, SLURM, "AccountingStorageType", gain)
 
 
 def _remark(original: Original, kind: str, key: str, gain: str) -> Remark:
     stated = (original.cgroup if kind == CGROUP else original.conf.settings).get(key.lower())
-    default = default_of(CGROUP_CONF if kind == CGROUP else SLURM_CONF, key.lower())
-    now = f"{key}={stated}" if stated else f"{key} is not set{f', and so {default}' if default else ''}"
+    now = f"{key} is {stated or 'not set'}"
     return Remark(original.place(key.lower(), kind=kind), f"{now}. {gain}")

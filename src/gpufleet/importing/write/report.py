@@ -12,7 +12,6 @@ from gpufleet.importing.read.recognition import CGROUP, GRES, NHC, SLURM, TOPOLO
 from gpufleet.importing.remarks import Remark, folded
 from gpufleet.importing.result import Result
 from gpufleet.importing.write.files import VAULT
-from gpufleet.slurm.conf import keys
 from gpufleet.slurm.conf.meaning import default_partitions
 from gpufleet.words import counted
 
@@ -41,35 +40,35 @@ def _section(title: str, lines: Iterable[str]) -> str:
 
 def _read(result: Result) -> Iterator[str]:
     for kind, source in result.original.sources.items():
+        taken_for = "" if Path(source.name).name == kind else f", as {kind}"
         included = f", with {', '.join(dict.fromkeys(source.included))}" if source.included else ""
-        yield f"{kind:14} {source.name}{included}"
+        yield f"{source.name}{taken_for}{included}"
 
 
 def _carried(result: Result) -> Iterator[str]:
-    original, inventory, conf = result.original, result.carried.inventory, result.original.conf
-    rows = []
-    if original.has(SLURM):
-        backups = f", backup {fold(inventory.groups['login'])}" if inventory.groups["login"] else ""
-        default = default_partitions(conf)[-1:]
-        programs = [keys.spelt(key) for key in conf.settings if key.endswith(_PROGRAM_ENDINGS)]
-        rows += [
-            ("controller", f"{inventory.groups['slurm_controller'][0]}{backups}"),
-            ("partitions", ", ".join(f"{name}{' (default)' * (name in default)}" for name in conf.partitions)),
-            (
-                "settings",
-                f"{len(conf.settings)} of slurm.conf"
-                + f", {len(original.cgroup)} of cgroup.conf" * original.has(CGROUP),
-            ),
-            ("your programs", ", ".join(programs)),
-        ]
-    rows += [("devices", "gres.conf's lines")] if original.has(GRES) and GRES not in result.carried.kept else []
-    rows += [("topology", "as slurm_switch")] if original.has(TOPOLOGY) and TOPOLOGY not in result.carried.kept else []
-    if original.has(NHC):
-        rows.append(("NHC", f"{len(result.carried.health.carried)} of {counted(len(original.checks), 'line')}"))
-    yield from (f"{title:14} {row}" for title, row in rows if row)
-    for kind in inventory.profiles:
-        hosts = inventory.members(kind)
-        yield f"{counted(len(hosts), 'node'):14} {fold(hosts) or 'none yet'}: group and profile {kind}"
+    original, carried = result.original, result.carried
+    rows = list(_of_slurm_conf(result)) if original.has(SLURM) else []
+    of_others = {
+        CGROUP: counted(len(original.cgroup), "setting"),
+        GRES: "each node's devices",
+        TOPOLOGY: "each node's slurm_switch",
+        NHC: f"{len(carried.health.carried)} of {counted(len(original.checks), 'line')}",
+    }
+    rows += [(kind, row) for kind, row in of_others.items() if original.has(kind) and kind not in carried.kept]
+    for kind in carried.inventory.profiles:
+        hosts = carried.inventory.members(kind)
+        rows.append((counted(len(hosts), "node"), f"group and profile {kind}: {fold(hosts) or 'add its hosts'}"))
+    return (f"{title:14} {row}" for title, row in rows if row)
+
+
+def _of_slurm_conf(result: Result) -> Iterator[tuple[str, str]]:
+    conf, groups = result.original.conf, result.carried.inventory.groups
+    default = default_partitions(conf)[-1:]
+    programs = ", ".join(result.original.spelt(key) for key in conf.settings if key.endswith(_PROGRAM_ENDINGS))
+    yield "controller", groups["slurm_controller"][0]
+    yield "backup", fold(groups["login"])
+    yield "partitions", ", ".join(f"{name} (default)" if name in default else name for name in conf.partitions)
+    yield SLURM, counted(len(conf.settings), "setting") + (f", with your own {programs}" if programs else "")
 
 
 def _left_out(result: Result) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -35,7 +36,8 @@ def text(variables: Variables, comment: str = "") -> str:
     lines = ["---", *(f"# {line}" for line in comment.splitlines())]
     for position, (name, value) in enumerate(variables.items()):
         entry = list(_entry(name, value, ""))
-        lines += [*([""] if position and len(entry) > 1 else []), *entry]
+        stands_apart = position and (len(entry) > 1 or lines[-1].startswith(" "))
+        lines += ["", *entry] if stands_apart else entry
     return "".join(f"{line}\n" for line in lines)
 
 
@@ -54,14 +56,17 @@ def _entry(key: str, value: Any, indent: str) -> Iterator[str]:
 
 
 def _inline(value: Any) -> str:
-    """The item of a list, since a document of one scalar would get an end mark."""
-    is_collection = isinstance(value, (dict, list))
+    return _dumped(value, flow=True) if isinstance(value, (dict, list)) else _scalar(value)
+
+
+@functools.lru_cache(maxsize=1024, typed=True)
+def _scalar(value: Any) -> str:
+    """As the item of a list, since a document of one scalar would get an end mark."""
+    return _dumped([value], flow=False).removeprefix("- ")
+
+
+def _dumped(value: Any, flow: bool) -> str:
     written: str = yaml.dump(
-        value if is_collection else [value],
-        Dumper=_Dumper,
-        default_flow_style=is_collection,
-        width=2**30,
-        sort_keys=False,
-        allow_unicode=True,
+        value, None, _Dumper, default_flow_style=flow, width=2**30, sort_keys=False, allow_unicode=True
     )
-    return written.removeprefix("- ").rstrip("\n")
+    return written.rstrip("\n")

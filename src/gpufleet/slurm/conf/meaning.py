@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from gpufleet.slurm.conf.model import Conf, Files, Pairs, parse
 from gpufleet.slurm.conf.syntax import lines
 from gpufleet.slurm.conf.values import normal, whole_number
 
+_LAYOUT_KEYS = ("boards", "sockets", "socketsperboard", "corespersocket", "threadspercore", "cpus")
 _WITH_OWN_NAME = re.compile(r"^(.+)\(\1\)$")
 OLDER_CONTROLLER_KEYS = ("controlmachine", "controladdr", "backupcontroller", "backupaddr")
 # Slurm ignores the first key where the second is there too.
@@ -80,19 +82,21 @@ def node_of(name: str, node: Pairs) -> Pairs:
 def layout_of(node: Mapping[str, str]) -> dict[str, int]:
     """Slurm works out what a line leaves out, and replaces a number of CPUs that fits no count of it."""
 
-    def count(key: str) -> int:
-        return whole_number(node.get(key, "")) or 0
+    return dict(_layout(*(node.get(key, "") for key in _LAYOUT_KEYS)))
 
-    boards, cores, threads = (count(key) or 1 for key in ("boards", "corespersocket", "threadspercore"))
-    by_cpus = 0 if count("cpus") % (cores * threads) else count("cpus") // (cores * threads)
-    sockets = boards * count("socketsperboard") or count("sockets") or by_cpus or boards
-    fits = count("cpus") in (sockets, sockets * cores)
+
+@functools.lru_cache(maxsize=256)
+def _layout(*written: str) -> dict[str, int]:
+    boards, sockets, per_board, cores, threads, cpus = (whole_number(count) or 0 for count in written)
+    boards, cores, threads = boards or 1, cores or 1, threads or 1
+    by_cpus = 0 if cpus % (cores * threads) else cpus // (cores * threads)
+    sockets = boards * per_board or sockets or by_cpus or boards
     return {
         "boards": boards if boards <= sockets else 1,
         "sockets": sockets,
         "corespersocket": cores,
         "threadspercore": threads,
-        "cpus": count("cpus") if fits else sockets * cores * threads,
+        "cpus": cpus if cpus in (sockets, sockets * cores) else sockets * cores * threads,
     }
 
 
@@ -112,8 +116,8 @@ def _in_effect(pairs: Pairs) -> Pairs:
 
 
 def _stated(pairs: Pairs, unsaid: Pairs) -> Pairs:
-    values = {key: normal(key, value) for key, value in pairs.items()}
-    return {key: value for key, value in values.items() if value != normal(key, unsaid.get(key, ""))}
+    values = ((key, normal(key, value)) for key, value in pairs.items())
+    return {key: value for key, value in values if value != normal(key, unsaid.get(key, ""))}
 
 
 def _partitions(conf: Conf) -> Iterator[tuple[Thing, Pairs]]:

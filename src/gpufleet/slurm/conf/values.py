@@ -41,7 +41,7 @@ _SYNONYMS = {
 }
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=2**16)
 def normal(key: str, value: str) -> str:
     """`key` is in lower case. Empty is the same as leaving out a key that has no default."""
     if key in keys.YES_OR_NO:
@@ -69,6 +69,7 @@ def _text(key: str, value: str) -> str:
     return value.lower() if key in ("clustername", "qos") else value
 
 
+@functools.lru_cache(maxsize=4096)
 def whole_number(value: str) -> int | None:
     """As C reads it. None for any other text."""
     if not _IN_C.fullmatch(value):

@@ -52,8 +52,9 @@ def described(wanted: Any, nodes: Sequence[Node], groups: Groups, settings: Sett
 
 def _with_node_sets(nodes: Sequence[Node], settings: Settings) -> Conf:
     node_sets = merged({}, {key: value for key, value in settings.items() if key.lower() == "nodeset"})
-    lines = (f"NodeName={node.name} {node.definition if node_sets else ''}" for node in nodes)
-    return parse("\n".join([*lines, *node_sets]))
+    # Only a node set needs the nodes' features.
+    defined = {node.name: parse(node.definition).settings if node_sets else {} for node in nodes}
+    return Conf(nodes=defined, others=parse("\n".join(node_sets)).others)
 
 
 def _partition(name: str, entry: Any, nodes: Mapping[str, Node], groups: Groups, conf: Conf, alone: bool) -> Partition:

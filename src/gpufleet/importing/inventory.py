@@ -51,13 +51,15 @@ class Inventory:
         return [*self.groups.get(group, ()), *below]
 
     def variables_by_host(self) -> dict[str, Variables]:
-        """No variable is set twice for a host, so no precedence matters."""
-        found = {host: {**own, **self.host_vars.get(host, {})} for host, own in self.hosts.items()}
-        for group, variables in self.group_vars.items():
-            values = without_comments(variables)
+        """As Ansible merges them: a group's over those of the groups above it, and a host's over all."""
+        found: dict[str, Variables] = {host: {} for host in self.hosts}
+        groups = ["compute"]
+        for group in groups:
+            groups += self.children.get(group, ())
             for host in self.members(group):
-                found[host].update(values)
-        return found
+                found[host].update(self.group_vars.get(group, {}))
+        own = {host: {**found[host], **self.hosts[host], **self.host_vars.get(host, {})} for host in found}
+        return dict(without_comments(own))
 
 
 def without_comments(value: Any) -> Any:

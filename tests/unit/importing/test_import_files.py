@@ -64,6 +64,11 @@ def test_without_slurm_conf_the_nodes_are_those_that_the_others_name(imported):
     assert "gpufleet.cluster.health_check" in found.said
 
 
+def test_without_slurm_conf_gpus_are_not_expected_of_every_named_node(imported):
+    found = imported({"a": "Name=gpu File=/dev/nvidia0", "b": "{c[1-2]} || check_ps_service sshd"})
+    assert (found.profile("c1"), found.all["slurm_keep_files"]) == ({}, ["gres.conf"])
+
+
 def test_checks_for_every_host_wait_for_the_hosts(imported):
     found = imported({"a": "* || check_fs_mount /data"})
     assert (found.code, found.hosts) == (0, {})

@@ -80,6 +80,7 @@ def test_checks_become_figures_and_variables_and_leave_slurm_as_it_was(imported)
         ("* || export TIMEOUT=9", "this sets a variable"),
         ("*.example.org || check_fs_mount /a", "*.example.org matches no node"),
         ("@(a|b)* || check_fs_mount /a", "gpufleet cannot tell which hosts"),
+        ("!*.gpu.example.org || check_fs_mount /a", "gpufleet cannot tell which hosts"),
         ("check_fs_mount /a", "the line has no ||"),
     ],
 )

@@ -35,7 +35,8 @@ def test_the_inventory_has_ranges_groups_and_a_profile_for_each_kind(imported):
         "gpu": {"groups": ["gpu_a100x4_64c_503g"], "default": True, "settings": {"MaxTime": "12:00:00"}},
         "debug": {"groups": ["partition_debug"], "settings": {"MaxTime": "12:00:00"}},
     }
-    assert found.groups["slurm_controller"] == ["head"]
+    assert [path.name for path in (found.out / "host_vars").iterdir()] == ["g09.yml"]
+    assert found.hosts["g09"]["slurm_node_settings"] == {"RealMemory": 515020, "Features": None}
 
 
 def test_the_cluster_behaves_as_it_did_and_what_is_less_safe_is_listed(imported):
@@ -54,8 +55,12 @@ def test_addresses_and_controllers(imported):
     found = imported({"slurm.conf": text + nodes + ONE_PARTITION})
     reached_at = {host: own.get("ansible_host") for host, own in found.hosts.items()}
     assert reached_at == {
-        "ctl": "192.0.2.9", "controller": "192.0.2.8", "n1": "192.0.2.1", "n2": "192.0.2.2",
-        "v1": None, "v2": None,
+        "ctl": "192.0.2.9",
+        "controller": "192.0.2.8",
+        "n1": "192.0.2.1",
+        "n2": "192.0.2.2",
+        "v1": None,
+        "v2": None,
     }
     assert (found.code, found.groups["slurm_controller"], found.groups["login"]) == (0, ["ctl"], ["controller"])
     assert "line 7: v[1-2]: several nodes share one machine" in found.said

@@ -15,7 +15,7 @@ from gpufleet.importing.remarks import Remark
 from gpufleet.slurm.conf import gres
 from gpufleet.slurm.conf.gres import Entry
 from gpufleet.slurm.conf.model import Conf
-from gpufleet.slurm.conf.syntax import Line, lines
+from gpufleet.slurm.conf.syntax import lines
 from gpufleet.slurm.conf.values import whole_number
 from gpufleet.slurm.setup.node import devices_of
 from gpufleet.slurm.setup.resources import gpus_in
@@ -55,13 +55,12 @@ def why_kept(original: Original, devices: Devices) -> Remark | None:
         return Remark(first, f"slurm_gpu_autodetect has no {devices.detection}")
     if "maxnodecount" in original.conf.settings:
         return Remark(first, "it also serves the nodes that join while Slurm runs (MaxNodeCount)")
-    if not any(map(_names_nodes, original.lines(GRES))) and (odd := list(miscounted(original.conf, devices))):
+    beginnings = {line.pairs[0][0].lower() for line in original.lines(GRES)}
+    if "nodename" not in beginnings and (odd := list(miscounted(original.conf, devices))):
         return Remark(first, f"it names no node, and does not fit the GPUs of {fold(odd)}")
+    if "name" in beginnings and not any(devices.entries.values()):
+        return Remark(first, "it names no node, and no slurm.conf gives a node its resources")
     return None
-
-
-def _names_nodes(line: Line) -> bool:
-    return line.pairs[0][0].lower() == "nodename"
 
 
 def miscounted(conf: Conf, devices: Devices) -> Iterator[str]:

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from gpufleet.importing.inventory import Inventory, Variables
 
 
 def share_out(inventory: Inventory, variables: Mapping[str, Variables]) -> None:
-    """Each variable goes to the widest group whose nodes agree on it. The groups below `compute` are the kinds."""
+    """The groups below `compute` are the kinds. Each gets what is usual in it, and the exceptions go below that."""
     of_all = _agreed(list(variables.values()))
     inventory.group_vars["compute"] = of_all
     for kind in list(inventory.children["compute"]):
         rest = {host: _without(variables[host], of_all) for host in inventory.groups[kind]}
-        of_kind = _agreed(list(rest.values()))
+        of_kind = _usual(list(rest.values()))
         inventory.group_vars[kind].update(of_kind)
         _split(inventory, kind, {host: _without(own, of_kind) for host, own in rest.items()})
 
@@ -46,8 +46,19 @@ def _agreed(every: Sequence[Variables]) -> Variables:
     return {name: value for name, value in every[0].items() if all(each.get(name) == value for each in every)}
 
 
-def _without(variables: Variables, names: Variables) -> Variables:
-    return {name: value for name, value in variables.items() if name not in names}
+def _usual(every: Sequence[Variables]) -> Variables:
+    """A group below can replace a variable, but not take it away. So only those count that every node has."""
+    found = {}
+    for name in (name for name in every[0] if all(name in each for each in every)):
+        values = {_fingerprint(each[name]): each[name] for each in every}
+        commonest, count = Counter(_fingerprint(each[name]) for each in every).most_common(1)[0]
+        if 2 * count > len(every):
+            found[name] = values[commonest]
+    return found
+
+
+def _without(variables: Variables, inherited: Variables) -> Variables:
+    return {name: value for name, value in variables.items() if inherited.get(name) != value}
 
 
 def covering(inventory: Inventory, hosts: Sequence[str], wish: str) -> list[str]:

@@ -17,11 +17,14 @@ def conf(original: Original) -> Conf:
     pairs = [pair for kind in (GRES, TOPOLOGY) for line in original.lines(kind) for pair in line.pairs]
     names = [name for key, value in pairs if key.lower() in ("nodename", "nodes") for name in expand(value)]
     names += [name for check in original.checks for name in check.named_hosts()]
-    resources = ",".join(value for key, value in pairs if key.lower() == "name")
-    found = Conf(nodes={name: {"gres": resources} for name in [*filter(is_name, names)] or [UNNAMED]})
-    listed = devices.read(original, found)
-    for name, node in found.nodes.items():
-        gpus = (("gpu", entry.get("type"), str(devices.count_in(entry))) for entry in listed.gpu_entries(name))
-        others = (resource for resource in resources.split(",") if resource.lower() != "gpu")
-        node["gres"] = ",".join([*(":".join(filter(None, gpu)) for gpu in gpus), *others])
+    names = list(filter(is_name, names))
+    # Among named nodes, nothing says which a line without NodeName is for.
+    resources = "" if names else ",".join(value for key, value in pairs if key.lower() == "name")
+    found = Conf(nodes={name: {"gres": resources} for name in names or [UNNAMED]})
+    for name, entries in devices.read(original, found).entries.items():
+        found.nodes[name]["gres"] = ",".join(_gres_of(entry) for entry in map(dict, entries) if "name" in entry)
     return found
+
+
+def _gres_of(entry: dict[str, str]) -> str:
+    return ":".join(filter(None, (entry["name"], entry.get("type"), str(devices.count_in(entry)))))

@@ -29,14 +29,18 @@ class Check:
         return _listed(self.target) or []
 
     def hosts_among(self, hostnames: Collection[str]) -> set[str]:
-        """Raises UserError for a target that only Bash understands."""
+        """Raises UserError for a target that only Bash, or only the host itself, can judge."""
         target = self.target.removeprefix("!")
         listed = _listed(target)
         if listed is None:
             found = set(filter(_pattern(target).search, hostnames))
         else:
             found = {name for name in listed if name in hostnames}
-        return found if target == self.target else set(hostnames) - found
+        if target == self.target:
+            return found
+        if not found and "." in target and not target.startswith("/"):  # a domain, which Slurm's names lack
+            raise _unclear(self.target)
+        return set(hostnames) - found
 
 
 def checks(text: str, file: str) -> Iterator[Check]:
@@ -81,4 +85,8 @@ def _pattern(target: str) -> re.Pattern[str]:
             return re.compile(plain[1:-1] if is_expression else "^" + translate(plain.replace("[^", "[!")))
     except re.error:
         pass
-    raise UserError(f"gpufleet cannot tell which hosts {target} stands for")
+    raise _unclear(target)
+
+
+def _unclear(target: str) -> UserError:
+    return UserError(f"gpufleet cannot tell which hosts {target} stands for")

@@ -26,7 +26,7 @@ _BASE = {
 
 def of(inventory: Inventory) -> dict[str, File]:
     slurm, secrets = _without_secrets(inventory.slurm)
-    by_name = {
+    by_name: dict[str, tuple[Variables, str]] = {
         "group_vars/all/base.yml": (_BASE, "So that playbooks/site.yml leaves these as the hosts have them."),
         "group_vars/all/profiles.yml": ({"gpufleet_profiles": inventory.profiles}, _PROFILES),
         "group_vars/all/slurm.yml": (slurm, "null switches off a default of gpufleet's that the cluster did not have."),

@@ -74,7 +74,6 @@ def render(cluster: Cluster, system: System, release: Sequence[int] = ()) -> dic
     members = {partition.name: [node.name for node in partition.nodes] for partition in cluster.partitions}
     saving, node_sets = power.rendered(cluster.power_saving, members, release) if cluster.power_saving else ({}, [])
     settings, records, includes = _in_parts(cluster.settings)
-    cgroup_settings, _, cgroup_includes = _in_parts(cluster.cgroup_settings)
     files = {
         "slurm.conf": [
             *([] if cluster.access.pam_adopt is False else [PAM_MARK]),
@@ -87,7 +86,7 @@ def render(cluster: Cluster, system: System, release: Sequence[int] = ()) -> dic
             *(_partition_line(partition, cluster) for partition in cluster.partitions),
             *includes,
         ],
-        "cgroup.conf": [*merged(CGROUP_SETTINGS, cgroup_settings), *cgroup_includes],
+        "cgroup.conf": merged(CGROUP_SETTINGS, cluster.cgroup_settings),
         "gres.conf": [
             f"AutoDetect={'off' if cluster.gpu_autodetect == 'none' else cluster.gpu_autodetect}",
             *_node_lines(cluster.nodes, lambda node: node.devices),

@@ -1,7 +1,7 @@
 """From an inventory to Slurm's files, and through an import back to the same meaning."""
 
 from ansible.plugins.inventory import detect_range, expand_hostname_range
-from hypothesis import given, seed, settings
+from hypothesis import example, given, seed, settings
 from hypothesis import strategies as st
 
 from gpufleet.hostlist import natural_key
@@ -78,6 +78,7 @@ def test_an_inventory_survives_the_trip_through_slurms_files(imported, rendered,
 
 
 @seed(1)
+@example({f"n{number:02}" for number in range(8, 102)})
 @given(st.sets(st.from_regex(r"(n|1|a1b)?(0|00|9|09|1)[0189](-x|\.a1\.org)?", fullmatch=True), max_size=30))
 def test_ansible_expands_the_ranges_to_the_same_hosts(hosts):
     folded = list(ranges(sorted(hosts, key=natural_key)))

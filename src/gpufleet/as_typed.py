@@ -27,9 +27,15 @@ class UnclearValueError(ValueError):
 
 _SLURMS_NAMES = (  # no and off are words here, and no switches
     *("allow*s", "alternate", "comment", "cpubind", "deny*s", "extra", "feature*", "*name", "preemptmode", "qos"),
-    "taskpluginparam",
+    *("autodetect", "taskpluginparam", "type"),
 )
-_SLURMS_SETTINGS = ("slurm_settings", "slurm_node_settings", "slurm_partitions * settings")
+_SLURMS_SETTINGS = (
+    "slurm_settings",
+    "slurm_settings nodeset *",
+    "slurm_node_settings",
+    "slurm_partitions * settings",
+    "slurm_gres",
+)
 _PROFILES = ("gpufleet_profiles", "profiles.yml")
 _SUITES = ("benchmark_suites", "suites.yml")
 _LISTED_RULES = ("fabric-manager.yml", "nvidia-smi.yml")
@@ -57,6 +63,7 @@ _PATTERNS = {
             "slurm_accounts_user_defaults",
             "slurm_packages",
             "slurm_partitions * groups",
+            "slurm_partitions * node_sets",
             "grafana_settings * *password",
         ),
         *(f"slurm_accounts_tree * {key}" for key in ("parent", "*qos", "users", "users * *qos")),

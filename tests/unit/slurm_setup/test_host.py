@@ -27,12 +27,12 @@ def test_check_mode_changes_nothing_even_on_a_bare_host_and_keeps_secrets_out_of
     changes = Changes({"check": True})
     changes.folder(tmp_path / "etc/munge", 0o700, "no-such-user")
     changes.write(tmp_path / "etc/munge/munge.key", b"a secret", 0o400, "no-such-user")
-    changes.write(tmp_path / "etc/slurm.conf", "KillWait=45\n")
+    changes.write(tmp_path / "etc/slurm.conf", "KillWait=45\nJobCompPass = hunter2\n")
     changes.run("touch", str(tmp_path / "ran"))
     result = changes.result()
     assert result["changed"]
     assert list(tmp_path.iterdir()) == []
-    assert result["diff"][0]["after"] == "KillWait=45\n"
+    assert result["diff"][0]["after"] == "KillWait=45\nJobCompPass=(hidden)\n"
     assert "a secret" not in str(result)
 
 

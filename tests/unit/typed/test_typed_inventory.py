@@ -66,6 +66,7 @@ def test_slurm_and_prometheus_get_what_was_typed(site):
         PROFILE + "long: 72:00:00\n"
         "slurm_settings: {MaxJobCount: 100_000, PreemptMode: off, DisableRootJobs: on, KillWait: 45}\n"
         "slurm_node_settings: {Features: [no, 9.10, 2024-01-01]}\n"
+        "slurm_gres: [{AutoDetect: off, Name: nic, Type: 0100, Count: 2}]\n"
         "slurm_partitions:\n"
         "  010: {groups: [compute], default: yes, settings: {MaxTime: 12:00:00, DefaultTime: 30:00, Hidden: no}}\n"
         "  no: {groups: [compute], settings: {MaxTime: '{{ long }}', AllowGroups: off}}\n"
@@ -80,6 +81,7 @@ def test_slurm_and_prometheus_get_what_was_typed(site):
         *("PartitionName=no", "MaxTime=72:00:00", "AllowGroups=off", "Features=no,9.10,2024-01-01"),
         *("MaxJobCount=100000", "PreemptMode=off", "DisableRootJobs=YES", "KillWait=45", "CoresPerSocket=10"),
     }
+    assert "AutoDetect=off Name=nic Type=0100 Count=2" in (site.folder / "out/slurm/gres.conf").read_text()
     jobs = yaml.safe_load((site.folder / "out/prometheus/prometheus.yml").read_text())["scrape_configs"]
     job = next(job for job in jobs if job["job_name"] == "007")
     assert (job["honor_labels"], job["sample_limit"], job["params"]) == (True, 1000, {"module": ["no"], "v": ["1"]})

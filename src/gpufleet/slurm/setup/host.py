@@ -14,9 +14,11 @@ from gpufleet import process
 from gpufleet.errors import UserError
 from gpufleet.files import write_atomically
 from gpufleet.slurm import installation
+from gpufleet.slurm.conf import keys
 from gpufleet.slurm.conf.model import FILE_NAMES
 
 _OUR_MARK = "# Written by gpufleet"
+_PAIR = re.compile(r'\b(\w+)[ \t]*=[ \t]*("[^"\n]*"|\S+)')
 _COMPLAINT = re.compile(r"\b(?:error|fatal): .*")
 # A healthy daemon logs these as errors too.
 _HARMLESS = re.compile(r"mpi/pmix|MailProg|open pidfile|different slurm\.conf|state (?:save )?file")
@@ -62,6 +64,12 @@ def installed_files() -> dict[str, str]:
 def is_foreign(path: Path) -> bool:
     """It exists, and gpufleet did not write it."""
     return path.is_dir() or (path.exists() and _OUR_MARK not in text_of(path))
+
+
+def _shown(text: str) -> str:
+    """A site's slurm.conf may hold a password."""
+    text = text.encode(errors="replace").decode()
+    return _PAIR.sub(lambda pair: f"{pair[1]}=(hidden)" if keys.is_secret(pair[1], pair[2]) else pair[0], text)
 
 
 def _may_write(name: str, folder: os.stat_result) -> bool:
@@ -149,5 +157,5 @@ class Changes:
             path.chmod(mode)
 
     def _note_diff(self, path: Path, content: str) -> None:
-        before, after = (text.encode(errors="replace").decode() for text in (text_of(path), content))
+        before, after = (_shown(text) for text in (text_of(path), content))
         self._diffs.append({"before_header": str(path), "after_header": str(path), "before": before, "after": after})

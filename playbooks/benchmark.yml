@@ -12,6 +12,9 @@
 - name: Wake the nodes that sleep
   ansible.builtin.import_playbook: wake.yml
 
+- name: Compare the nodes' names with Slurm's
+  ansible.builtin.import_playbook: check-names.yml
+
 - name: Benchmark the cluster
   hosts: slurm_controller:all # all, so that no --limit can skip the play and pass for success
   gather_facts: false

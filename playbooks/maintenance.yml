@@ -12,6 +12,9 @@
   vars:
     _lock_name: maintenance {{ maintenance_name | default('') }}
 
+- name: Compare the nodes' names with Slurm's
+  ansible.builtin.import_playbook: check-names.yml
+
 - name: Maintain the nodes
   hosts: compute
   serial: "{{ maintenance_batch_size | default(1) }}"

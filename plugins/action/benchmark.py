@@ -16,6 +16,7 @@ from gpufleet.hostlist import fold
 
 from ..plugin_utils.action import FleetAction
 from ..plugin_utils.benchmark_variables import read_variables
+from ..plugin_utils.node_names import compute_nodes
 
 _OPTIONS = ("nodes", "partition", "reservation", "all_pairs", "fio_together", "save_baseline", "new_baseline", "resume")
 
@@ -43,7 +44,8 @@ class ActionModule(FleetAction):
         options = {name.replace("_", "-"): site[f"benchmark_{name}"] for name in _OPTIONS}
         options["dry-run"] = self._task.check_mode
         if self._variables.get("ansible_limit") and not options["resume"]:
-            options["among"] = fold(self._variables["ansible_play_hosts_all"])
+            names = compute_nodes(self._variables)
+            options["among"] = fold(names.get(host, host) for host in self._variables["ansible_play_hosts_all"])
         return [f"--{name}" if value is True else f"--{name}={value}" for name, value in options.items() if value]
 
     def _hold_the_line(self, handle: str) -> None:

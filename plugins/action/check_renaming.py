@@ -1,14 +1,19 @@
-"""Fail if giving the host its name from the inventory would end a job."""
+"""Give the host's new `name`, which is empty if it keeps its own. Fail if Slurm knows it by the one that it has."""
 
 from __future__ import annotations
 
+from dataclasses import asdict
 from typing import Any
 
-from gpufleet.base import names
+from gpufleet.base.names import new_host_name
 
 from ..plugin_utils.action import FleetAction
+from ..plugin_utils.node_names import names_of
 
 
 class ActionModule(FleetAction):
     def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
-        return self.change_host(names.refuse_renaming_under_jobs, {"name": variables["inventory_hostname"]})
+        names = names_of(variables)
+        if arguments["present"] == names.host_name.partition(".")[0]:
+            return {"changed": False, "name": ""}
+        return {"changed": False, **self.call_on_host(new_host_name, asdict(names))}

@@ -8,7 +8,8 @@ from typing import Any
 from gpufleet.hostlist import fold
 from gpufleet.power.switching.matching import match_bmcs, remember_uuids
 
-from ..plugin_utils.action import FleetAction, plain
+from ..plugin_utils.action import FleetAction
+from ..plugin_utils.node_names import node_names
 from ..plugin_utils.slurm_inventory import read_cluster, read_power_settings, slurm_hosts
 
 
@@ -17,10 +18,12 @@ class ActionModule(FleetAction):
         settings = read_power_settings(variables, read_cluster(variables))
         if not settings:
             return {"changed": False, "uses_ipmi": False}
-        files = {host: variables["hostvars"][host]["slurm_uuid_file"] for host in variables["ansible_play_hosts"]}
+        hosts = {host: variables["hostvars"][host] for host in slurm_hosts(variables["groups"])}
+        names = node_names(hosts)
+        files = {names[host]: hosts[host]["slurm_uuid_file"] for host in variables["ansible_play_hosts"]}
         request = {
             "settings": settings.to_json(),
-            "hosts": slurm_hosts(plain(variables["groups"])),
+            "hosts": list(names.values()),
             "uuids": {host: base64.b64decode(file.get("content", "")).decode().strip() for host, file in files.items()},
             "check": self._task.check_mode,
         }

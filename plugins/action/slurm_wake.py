@@ -11,7 +11,8 @@ from gpufleet.errors import UserError
 from gpufleet.hostlist import fold
 from gpufleet.power.switching.waking import idle_time_s, longest_wait_s, wake
 
-from ..plugin_utils.action import FleetAction, plain
+from ..plugin_utils.action import FleetAction
+from ..plugin_utils.node_names import node_name
 
 _PAUSE_S = 2
 _SLURMS_DELAY_S = 60
@@ -22,11 +23,13 @@ class ActionModule(FleetAction):
     def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
         """A controller that is broken must not stop the run that would mend it."""
         saving = boolean(self._templar.template(variables.get("slurm_power_saving", False)), strict=False)
-        nodes = plain(variables["ansible_play_batch"])
-        request = {"nodes": nodes, "saving": saving, "check": self._task.check_mode, "renew": True}
+        batch = set(variables["ansible_play_batch"]).intersection(variables["groups"].get("compute", ()))
+        hosts = {node_name(variables["hostvars"][host]): str(host) for host in batch}
+        request = {"nodes": list(hosts), "saving": saving, "check": self._task.check_mode, "renew": True}
         try:
             if arguments.get("only_list"):
-                return {"changed": False, "asleep": self.call_on_host(wake, {**request, "check": True})["asleep"]}
+                asleep = self.call_on_host(wake, {**request, "check": True})["asleep"]
+                return {"changed": False, "asleep": [hosts[node] for node in asleep]}
             return {"changed": self._wake(request)}
         except UserError as error:
             if saving:

@@ -7,10 +7,13 @@ from typing import Any
 
 
 def hosts_lines(hosts: Sequence[str], hostvars: Mapping[str, Any], departed: Mapping[str, str]) -> str:
-    from gpufleet.base import names  # Ansible loads all our filters for any of them, again for each host and task
+    # Ansible loads all our filters for any of them, again for each host and task.
+    from gpufleet.base import names
 
-    listed = {host: str(hostvars[host].get("base_address") or hostvars[host].get("ansible_host", "")) for host in hosts}
-    return names.hosts_lines({**departed, **listed})
+    from ..plugin_utils.node_names import names_of
+
+    kept = [names.Names(name, name, address=address) for name, address in departed.items()]
+    return names.hosts_lines([*kept, *(names_of(hostvars[host]) for host in hosts)])
 
 
 class FilterModule:

@@ -13,6 +13,7 @@ from gpufleet.bench.campaign.settings import Settings
 from gpufleet.errors import UserError
 
 from .action import plain
+from .node_names import compute_nodes, translated
 
 _SHARED = {"gpufleet_profile": {"type": "str", "default": ""}, "gpufleet_profiles": {"type": "dict", "default": {}}}
 
@@ -30,7 +31,7 @@ def read_variables(variables: Mapping[str, Any], template: Callable[[Any], Any])
             raise UserError(f"{host}: {result.error_messages[0]}. See roles/benchmark/meta/argument_specs.yml.")
         return dict(result.validated_parameters)
 
-    groups = plain(variables["groups"])
+    names = compute_nodes(variables)
     site = checked(variables["inventory_hostname"], variables)
-    hosts = {host: checked(host, variables["hostvars"][host]) for host in groups.get("compute", [])}
-    return site, settings_from(site, hosts, groups)
+    hosts = {name: checked(host, variables["hostvars"][host]) for host, name in names.items()}
+    return site, settings_from(site, hosts, translated(plain(variables["groups"]), names))

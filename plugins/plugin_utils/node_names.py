@@ -2,10 +2,60 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+from gpufleet.base.names import Names
+from gpufleet.errors import UserError
 
 
 def node_name(variables: Mapping[str, Any]) -> str:
-    """`variables` are one host's."""
-    return str(variables.get("slurm_node_name") or variables["inventory_hostname"])
+    """`variables` are one host's, or a task's. On a compute node, health_service_node_name means the same."""
+    own = _worked_out(variables)
+    host, stated = own["inventory_hostname"], own.get("slurm_node_name")
+    for_service = own.get("health_service_node_name") if "compute" in own.get("group_names", ()) else None
+    if stated and for_service and str(stated) != str(for_service):
+        raise UserError(f"{host}: slurm_node_name is {stated}, but health_service_node_name {for_service}. Keep one.")
+    return str(stated or for_service or host)
+
+
+def names_of(variables: Mapping[str, Any]) -> Names:
+    own = _worked_out(variables)
+    settings = own.get("slurm_node_settings")
+    stated = {str(key).lower(): value for key, value in settings.items()} if isinstance(settings, Mapping) else {}
+    return Names(
+        inventory=str(own["inventory_hostname"]),
+        node=node_name(own),
+        stated_host_name=str(stated.get("nodehostname") or ""),
+        address=str(own.get("base_address") or own.get("ansible_host") or own["inventory_hostname"]),
+    )
+
+
+def node_names(hosts: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
+    """Takes each host's variables, and gives each host's name in Slurm."""
+    names = {str(host): node_name(variables) for host, variables in hosts.items()}
+    bearers = defaultdict(list)
+    for host, name in names.items():
+        bearers[name].append(host)
+    for name, twins in bearers.items():
+        if len(twins) > 1:
+            raise UserError(f"{twins[0]} and {twins[1]} are both {name} in Slurm. Give each its own slurm_node_name.")
+    return names
+
+
+def compute_nodes(variables: Mapping[str, Any]) -> dict[str, str]:
+    """The same for all compute nodes, whatever --limit says. `variables` are a task's."""
+    return node_names({host: variables["hostvars"][host] for host in variables["groups"].get("compute", ())})
+
+
+def translated(groups: Mapping[str, Sequence[str]], names: Mapping[str, str]) -> dict[str, list[str]]:
+    return {group: [names.get(host, host) for host in hosts] for group, hosts in groups.items()}
+
+
+def _worked_out(variables: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A task's own variables still hold their templates."""
+    own: Mapping[str, Any] = (
+        variables["hostvars"][variables["inventory_hostname"]] if "hostvars" in variables else variables
+    )
+    return own

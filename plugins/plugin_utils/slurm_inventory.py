@@ -20,6 +20,7 @@ from gpufleet.power.switching.settings import Settings
 from gpufleet.slurm.setup.cluster import ACCOUNT_VARIABLES, CLUSTER_VARIABLES, HOST_VARIABLES, Cluster, describe
 
 from .action import plain
+from .node_names import node_names, translated
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
@@ -37,6 +38,7 @@ def slurm_hosts(groups: Mapping[str, list[str]]) -> list[str]:
 
 
 def read_cluster(variables: Mapping[str, Any]) -> Cluster:
+    """Its hosts, the controller too, have their names in Slurm."""
     hostvars, groups = variables["hostvars"], plain(variables["groups"])
     hosts = {host: hostvars[host] for host in slurm_hosts(groups)}
     first = next(iter(hosts), "")
@@ -47,14 +49,16 @@ def read_cluster(variables: Mapping[str, Any]) -> Cluster:
     if checked.error_messages:
         raise UserError("\n".join(f"Correct the inventory: {message}" for message in checked.error_messages))
     accounts = _values(first, hosts.get(first, {}), ACCOUNT_VARIABLES)
-    host_values = {host: _values(host, hosts[host], HOST_VARIABLES) for host in hosts}
-    return describe({**checked.validated_parameters, **accounts}, groups, host_values)
+    names = node_names(hosts)
+    host_values = {names[host]: {"ansible_host": host, **_values(host, hosts[host], HOST_VARIABLES)} for host in hosts}
+    return describe({**checked.validated_parameters, **accounts}, translated(groups, names), host_values)
 
 
 def read_accounts(variables: Mapping[str, Any], cluster: Cluster) -> dict[str, Any]:
     """What the role slurm_accounts will ask for on the controller."""
     names = (*ACCOUNT_VARIABLES, "slurm_accounts_prune", "base_users")
-    given = _values(cluster.controller, variables["hostvars"][cluster.controller], names)
+    controller = variables["groups"]["slurm_controller"][0]
+    given = _values(controller, variables["hostvars"][controller], names)
     return {
         **{name.removeprefix("slurm_accounts_"): given.get(name) for name in ACCOUNT_VARIABLES},
         "cluster": cluster.name,
@@ -70,9 +74,11 @@ def user_names(base_users: Any) -> list[str]:
 
 
 def read_power_settings(variables: Mapping[str, Any], cluster: Cluster) -> Settings | None:
-    saving, hostvars = cluster.power_saving, variables["hostvars"]
+    saving = cluster.power_saving
     if not saving:
         return None
+    hosts = {host: variables["hostvars"][host] for host in slurm_hosts(variables["groups"])}
+    hostvars = {name: hosts[host] for host, name in node_names(hosts).items()}
     sleepers = [node.name for node in cluster.nodes if node.name not in saving.always_on]
     given = {name: _values(name, hostvars[name], BMC_VARIABLES) for name in sleepers}
     others = {}

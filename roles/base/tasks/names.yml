@@ -1,14 +1,15 @@
 ---
 # Fatal for all, because a wrong address must not reach the other hosts' /etc/hosts either.
-- name: Refuse to rename a host that runs jobs
+- name: Refuse to rename a host that Slurm knows by its present name
   gpufleet.cluster.check_renaming:
+    present: "{{ ansible_facts.hostname }}"
   any_errors_fatal: true
-  when: ansible_facts.hostname != inventory_hostname_short
+  register: base_renaming
 
 - name: Name the host as the inventory does
   ansible.builtin.hostname:
-    name: "{{ inventory_hostname }}"
-  when: ansible_facts.hostname != inventory_hostname_short
+    name: "{{ base_renaming.name }}"
+  when: base_renaming.name != ""
 
 - name: List the hosts
   ansible.builtin.import_tasks: hosts.yml

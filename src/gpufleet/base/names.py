@@ -1,55 +1,113 @@
-"""A host's own name, and the cluster's lines for /etc/hosts."""
+"""A host's names in the inventory, in Slurm and for itself, and the cluster's lines for /etc/hosts."""
 
 from __future__ import annotations
 
 import ipaddress
-import socket
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from gpufleet.errors import UserError
 from gpufleet.hostlist import natural_key
 from gpufleet.slurm.conf.model import parse
+from gpufleet.slurm.membership import Membership
 from gpufleet.slurm.setup.host import installed_files, text_of
 from gpufleet.slurm.setup.survey import runs_jobs
 
 HOSTS_FILE = Path("/etc/hosts")
 
 
-def refuse_renaming_under_jobs(request: Mapping[str, Any]) -> dict[str, Any]:
-    """slurmd is the node that its host name says, so after its next start the jobs would be nobody's."""
-    if runs_jobs():
+@dataclass(frozen=True)
+class Names:
+    inventory: str
+    node: str  # in Slurm
+    stated_host_name: str = ""  # NodeHostname
+    address: str = ""
+
+    @property
+    def host_name(self) -> str:
+        """The inventory's name may add the domain."""
+        name = self.stated_host_name or self.node
+        return self.inventory if _short(self.inventory) == name else name
+
+    @property
+    def own(self) -> list[str]:
+        """Those that Slurm and the host use."""
+        return list(dict.fromkeys([self.host_name, _short(self.host_name), self.node]))
+
+
+def refuse_another_name(names: Names, member: Membership) -> None:
+    """Or a drain, a verdict or an alert would go to no node, or to the wrong one."""
+    if member.nodes and names.node not in member.nodes:
+        raise UserError(_known_otherwise(names, member.nodes[0]))
+
+
+def new_host_name(request: Mapping[str, Any]) -> dict[str, Any]:
+    """The `name` to give this host, or none. Slurm's daemons find their place in slurm.conf by the host's name."""
+    names, member = Names(**request), Membership.of_this_host()
+    if member.short_name == _short(names.host_name):
+        return {"name": ""}
+    refuse_another_name(names, member)
+    if member.nodes and not names.stated_host_name:
+        return {"name": ""}  # slurm.conf, or slurmd's -N, leads from its host name to this node
+    if member.nodes:
         raise UserError(
-            f"The host is called {socket.gethostname()}, not {request['name']}, and runs jobs that a new name would "
-            "end. Correct its name or address in the inventory, wait for the jobs, or set base_set_host_names to false."
+            f"{names.inventory} is the node {names.node} under the host name {member.short_name}, and its slurmd would "
+            f"not start as {names.stated_host_name}. Write `NodeHostname: {member.short_name}` in slurm_node_settings."
         )
-    return {}
+    if member.is_member or runs_jobs():
+        raise UserError(_known_otherwise(names, member.short_name))
+    return {"name": names.host_name}
+
+
+def _known_otherwise(names: Names, name: str) -> str:
+    if _short(names.inventory) == name:
+        fix = 'Add to group_vars/all: slurm_node_name: "{{ inventory_hostname_short }}"'
+    else:
+        fix = f"If its address is right, add to its line in the inventory: slurm_node_name={name}"
+    return f"Slurm knows {names.inventory} as {name}, not as {names.node}. {fix}"
+
+
+def listed_addresses() -> dict[tuple[str, ...], str]:
+    """What gpufleet has put into /etc/hosts: the address for each line's names."""
+    block = text_of(HOSTS_FILE).partition("# BEGIN gpufleet\n")[2].partition("# END gpufleet")[0]
+    return {tuple(names): address for address, *names in filter(None, map(str.split, block.splitlines()))}
 
 
 def departed_nodes(request: Mapping[str, Any]) -> dict[str, str]:
     """Addresses to keep. While slurm.conf has a node, it runs jobs or may get one, and the others must find it."""
-    in_slurm = parse(installed_files().get("slurm.conf", "")).nodes
-    block = text_of(HOSTS_FILE).partition("# BEGIN gpufleet\n")[2].partition("# END gpufleet")[0]
-    staying = {name for host in request["hosts"] for name in (host, host.partition(".")[0])}
+    in_slurm, staying = parse(installed_files().get("slurm.conf", "")).nodes, set(request["names"])
     return {
         names[0]: address
-        for address, *names in filter(None, map(str.split, block.splitlines()))
-        if staying.isdisjoint(names) and any(name in in_slurm for name in names)
+        for names, address in listed_addresses().items()
+        if any(name in in_slurm and name not in staying for name in names) and names[0] not in staying
     }
 
 
-def hosts_lines(addresses: Mapping[str, str]) -> str:
-    """A host that the inventory gives no IP address is left to DNS."""
-    return "\n".join(
-        " ".join(dict.fromkeys([addresses[host], host, host.partition(".")[0]]))
-        for host in sorted(addresses, key=natural_key)
-        if _is_reachable_address(addresses[host]) and host != addresses[host]
-    )
+def hosts_lines(hosts: Collection[Names]) -> str:
+    """A host that the inventory gives no IP address is left to DNS. An alias never hides another host's own name."""
+    taken = {name for host in hosts for name in host.own}
+    lines = []
+    for host in sorted(filter(_needs_a_line, hosts), key=lambda host: natural_key(host.host_name)):
+        aliases = [] if _is_address(host.inventory) else [host.inventory, _short(host.inventory)]
+        words = [host.address, *host.own, *(alias for alias in aliases if alias not in taken)]
+        lines.append(" ".join(dict.fromkeys(words)))
+    return "\n".join(lines)
 
 
-def _is_reachable_address(text: str) -> bool:
+def _needs_a_line(host: Names) -> bool:
+    is_reachable = _is_address(host.address) and not ipaddress.ip_address(host.address).is_loopback
+    return is_reachable and not _is_address(host.host_name)
+
+
+def _short(name: str) -> str:
+    return name.partition(".")[0]
+
+
+def _is_address(text: str) -> bool:
     try:
-        return not ipaddress.ip_address(text).is_loopback
+        ipaddress.ip_address(text)
     except ValueError:
         return False
+    return True

@@ -21,6 +21,7 @@ from gpufleet.errors import UserError
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("nodes", nargs="+", metavar="NODES", help="names or ranges")
     parser.add_argument("--skip-benchmark", action="store_true", help="also drop the benchmark's verdict and its alert")
+    parser.add_argument("--new-hardware", action="store_true", help="the same, and earlier drains no longer count")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -28,7 +29,11 @@ def run(arguments: argparse.Namespace) -> int:
     if not nodes:
         raise UserError("no node was named. Write it like a055 or a[017,031].")
     admin = os.environ.get("SUDO_USER") or getpass.getuser()
-    prospects = Client.of_this_cluster().release(nodes, admin, arguments.skip_benchmark)
+    client = Client.of_this_cluster()
+    if arguments.new_hardware:
+        prospects = client.new_hardware(nodes, admin)
+    else:
+        prospects = client.release(nodes, admin, arguments.skip_benchmark)
     for prospect in dict.fromkeys(prospects.values()):
         print(f"{hostlist.fold(node for node in prospects if prospects[node] == prospect)}: {prospect}")
     return 0

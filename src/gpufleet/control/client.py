@@ -51,6 +51,10 @@ class Client:
         """What happens next to each node."""
         return dict(self.ask("release", nodes=list(nodes), by=by, skip_benchmark=skip_benchmark))
 
+    def new_hardware(self, nodes: Iterable[str], by: str) -> dict[str, str]:
+        """A release that also forgets the nodes' benchmark verdicts, and how often they were drained."""
+        return dict(self.ask("new-hardware", nodes=list(nodes), by=by))
+
     def submit_benchmark(self, bad: Mapping[str, Finding], passed: Iterable[str]) -> None:
         """A bad node stays bad until it has passed. Leave out the suspect and the untested."""
         self.ask("benchmark", bad={node: finding.to_json() for node, finding in bad.items()}, passed=list(passed))

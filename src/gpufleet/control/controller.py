@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
-from gpufleet.control import metrics
+from gpufleet.control import metrics, roster
 from gpufleet.control.job_desk import Desk
 from gpufleet.control.overview import Overview, overview
 from gpufleet.control.policy import plan
@@ -59,7 +59,7 @@ class Controller:
         with self.lock:
             self._rounds_begun += 1
         tried: set[str] = set()
-        problem = ""
+        problem = self._read_roster()
         try:
             while step := self._decide(slurm.read_nodes(), tried):
                 tried.add(step.node)
@@ -106,6 +106,17 @@ class Controller:
         self.store.save(self.ledger)
         for event in events:
             _log.info("%s %s: %s", event.event, event.node or "cluster", event.detail)
+
+    def _read_roster(self) -> str:
+        """A damaged list is a problem to tell of, and no reason to stop draining or to forget a node."""
+        names, problem = None, ""
+        try:
+            names = roster.load()
+        except UserError as error:
+            problem = str(error)
+        with self.lock:
+            self.ledger.roster = names
+        return problem
 
     def _outlook(self, name: str) -> object:
         settings, vitals = self.ledger.settings, self.ledger.trusted_vitals(slurm.Node(name), time.time())

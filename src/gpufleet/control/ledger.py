@@ -30,6 +30,8 @@ class Ledger:
     vitals: dict[str, Vitals] = field(default_factory=dict)  # not saved: after a restart, a node proves itself anew
     unlogged: list[Event] = field(default_factory=list)
     event_count: int = 0
+    roster: frozenset[str] | None = None  # the inventory's compute nodes, if a playbook has listed them
+    _members: set[str] = field(default_factory=set)
     _out_by_others: set[str] = field(default_factory=set)
 
     @property
@@ -96,11 +98,21 @@ class Ledger:
             record.clearance = Clearance(now, position)
         self.log("release", name, f"by {by}" + (", without a benchmark" if skip_benchmark else ""), now)
 
+    def start_anew(self, name: str, by: str, now: float) -> None:
+        """New hardware owes nothing for the old. A drain of ours stays ours, and ends when the node passes."""
+        record = self.record_of(name)
+        self.records[name] = Record(record.drain, record.intent, lease=record.lease, benchmark_skipped_at=now)
+        self.log("new-hardware", name, f"by {by}; earlier faults, drains and verdicts no longer count", now)
+
+    def may_be_member(self, name: str) -> bool:
+        return self.roster is None or name in self.roster
+
     def intend(self, step: Step) -> None:
         self.records[step.node].intent = step
 
     def observe(self, nodes: Mapping[str, Node], now: float) -> None:
         """Slurm is the truth: our steps count once it shows them, and so does whatever a person did."""
+        self._forget_departed(nodes, now)
         for name, node in nodes.items():
             if not (name in self.records or node.is_out_of_service):
                 continue
@@ -130,6 +142,19 @@ class Ledger:
             self.log("cap-reached", "", f"left in service although faulty: {fold(self.capped)}", now)
         elif was_capped and not self.capped:
             self.log("cap-cleared", "", "no faulty node waits for a drain", now)
+
+    def _forget_departed(self, nodes: Mapping[str, Node], now: float) -> None:
+        """It takes both the inventory and Slurm to say that a node has left. Its agent may well go on reporting."""
+        if self.roster is None:
+            return
+        members = {*nodes, *self.roster}
+        for name in sorted({*self._members, *self.records, *self.vitals} - members):
+            record = self.records.pop(name, Record())
+            self.vitals.pop(name, None)
+            self._out_by_others.discard(name)
+            if name in self._members or record != Record():
+                self.log("left", name, "it is neither in the inventory nor in Slurm", now)
+        self._members = members
 
     def _yet_to_report(self, node: Node, now: float) -> bool:
         """A restart must not end an alert only to raise it again."""

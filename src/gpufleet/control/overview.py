@@ -83,7 +83,8 @@ class Overview:
 def overview(
     ledger: Ledger, nodes: Mapping[str, Node], sleep: Mapping[str, Sleep], problem: str, now: float
 ) -> Overview:
-    names = {name for name, node in nodes.items() if node.state != "FUTURE"} | set(ledger.vitals)
+    names = {name for name, node in nodes.items() if node.state != "FUTURE"}
+    names.update(filter(ledger.may_be_member, ledger.vitals))
     views = {
         name: _view(ledger, name, nodes.get(name), sleep.get(name), now) for name in sorted(names, key=natural_key)
     }
@@ -112,7 +113,7 @@ def _view(ledger: Ledger, name: str, node: Node | None, sleep: Sleep | None, now
         way_back = _way_back(node)
     if node is None:
         findings.append(Finding("slurm", Status.UNKNOWN, "Slurm lists no node of this name"))
-        advice = advice or "set health_service_node_name"
+        advice = advice or "add it to Slurm, set slurm_node_name, or take it out of the inventory"
     findings = worst_first(findings)
     action = findings[0].action if findings else Action.NONE
     next_step = next_steps(name, action, bool(record.hold), record.benchmark is not None)

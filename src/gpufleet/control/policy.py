@@ -94,7 +94,7 @@ def _for_our_drain(ledger: Ledger, node: Node, drain: Drain, now: float) -> Step
 def _may_return(ledger: Ledger, node: Node, now: float) -> bool:
     record, vitals = ledger.record_of(node.name), ledger.trusted_vitals(node, now)
     passes = vitals.passes if vitals else 0
-    is_reachable = not (node.is_rebooting or node.flags & {"NOT_RESPONDING", "INVALID_REG"})
+    is_reachable = node.has_registered and not node.is_rebooting
     may_act = ledger.settings.drain and is_reachable
     return may_act and passes >= ledger.settings.passes_to_resume and not record.hold and not record.benchmark
 

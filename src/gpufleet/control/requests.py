@@ -76,6 +76,15 @@ def _release(controller: Controller, nodes: Sequence[str], by: str, skip_benchma
     return {name: _prospect(controller, name) for name in nodes}
 
 
+def _new_hardware(controller: Controller, nodes: Sequence[str], by: str) -> dict[str, Any]:
+    _require_known(controller, nodes)
+    for name in nodes:
+        controller.ledger.start_anew(name, text(by), time.time())
+    controller.save()
+    controller.catch_up(_PATIENCE_S)
+    return {name: _prospect(controller, name) for name in nodes}
+
+
 def _prospect(controller: Controller, name: str) -> str:
     settings, record, node = controller.ledger.settings, controller.ledger.record_of(name), controller.nodes.get(name)
     if record.benchmark:
@@ -151,6 +160,7 @@ _FOR_ROOT: dict[str, Callable[..., dict[str, Any]]] = {
     "report": _report,
     "benchmark": _benchmark,
     "release": _release,
+    "new-hardware": _new_hardware,
     "borrow": _borrow,
     "give-back": _give_back,
 }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from gpufleet.errors import UserError
@@ -120,7 +121,7 @@ def _exporter_job(exporter: Mapping[str, Any], groups: Groups, targets: Mapping[
         raise UserError(f"prometheus_exporters: {name} runs on {hosts!r}, which is no group or host of the inventory.")
     port = checked_port(exporter["port"], f"prometheus_exporters: the port of {name}")
     chosen = [
-        Target(host, port, targets[host].labels if host in targets else {"node": host})
+        replace(targets[host], port=port) if host in targets else Target(host, port, {"node": host})
         for host in groups.get(hosts, [hosts])
     ]
     return {"job_name": name, "static_configs": _static(chosen), **(exporter.get("settings") or {})}

@@ -11,7 +11,10 @@ from gpufleet.hostlist import fold, natural_key
 from gpufleet.monitoring.documents import checked_port
 
 ROLES = ("compute", "slurm_controller", "login", "monitoring")
-HOST_VARIABLES = ("gpufleet_profile", "slurm_switch", "node_exporter_port", "health_service_node_name")
+HOST_VARIABLES = (
+    *("gpufleet_profile", "slurm_switch", "node_exporter_port"),
+    *("slurm_node_name", "health_service_node_name", "base_address", "ansible_host"),
+)
 HOST_LABELS = ("group", "switch", "profile", "roles")
 
 Groups = Mapping[str, Sequence[str]]
@@ -41,16 +44,24 @@ def targets(groups: Groups, variables: Mapping[str, Mapping[str, Any]]) -> dict[
     for host in monitored_hosts(groups):
         given = variables.get(host, {})
         its_roles = [role for role in ROLES if host in roles[role]]
+        name = str(given.get("slurm_node_name") or host)
         labels = {
-            "node": given.get("health_service_node_name", host),  # so that it matches Slurm's metrics
+            "node": given.get("health_service_node_name") or name,  # so that it matches Slurm's metrics
             "group": own_group.get(host) or next(iter(its_roles), ""),
             "switch": given.get("slurm_switch"),
             "profile": given.get("gpufleet_profile"),
             "roles": ",".join(its_roles),
         }
         port = checked_port(given.get("node_exporter_port", _NODE_EXPORTER_PORT), f"{host}: node_exporter_port")
-        found[host] = Target(host, port, {name: str(value) for name, value in labels.items() if value})
+        found[host] = Target(_address(host, name, given), port, {key: str(it) for key, it in labels.items() if it})
     return found
+
+
+def _address(host: str, name: str, given: Mapping[str, Any]) -> str:
+    """An alias may be known to Ansible alone."""
+    if host.partition(".")[0] == name.partition(".")[0]:
+        return host
+    return str(given.get("base_address") or given.get("ansible_host") or (host if "." in host else name))
 
 
 def _smallest_groups(groups: Groups) -> dict[str, str]:

@@ -21,6 +21,10 @@ PROGRESS_FOLDER = Path("/var/lib/gpufleet/maintenance")
 _DONE = Format("gpufleet maintenance", 1)
 
 
+def reservation_of(node: str) -> str:
+    return f"maintenance-{node}"
+
+
 @dataclass(frozen=True)
 class _Turn:
     """One node's part in a roll."""
@@ -53,7 +57,7 @@ class _Turn:
 
     @property
     def reservation(self) -> str:
-        return f"maintenance-{self.node.name}"
+        return reservation_of(self.node.name)
 
     def has_reservation(self) -> bool:
         return f"ReservationName={self.reservation}" in run_slurm("scontrol", "show", "reservations").split()
@@ -80,7 +84,7 @@ def take_out(request: dict[str, Any]) -> dict[str, Any]:
         turn.reserve()
     elif turn.node.reason != turn.reason or not turn.node.is_drained:
         nodes.drain(name, turn.reason)
-    jobs = run_slurm("squeue", "--all", "--noheader", f"--nodelist={name}", "--format=%i").split()
+    jobs = nodes.jobs_on([name])
     return {"due": True, "changed": True, "waiting_for": f"jobs to end ({', '.join(jobs)})" if jobs else ""}
 
 
@@ -88,7 +92,7 @@ def put_back(request: dict[str, Any]) -> dict[str, Any]:
     """Repeat it until `waiting_for` is empty. The node counts as done only when Slurm has it back."""
     turn = _Turn.of(request)
     node = turn.node
-    if node.flags & {"NOT_RESPONDING", "INVALID_REG"}:
+    if not node.has_registered:
         return {"waiting_for": f"slurmd to register (the node is {node.full_state})"}
     if turn.is_our_drain:
         nodes.resume(node.name)
@@ -112,5 +116,5 @@ def give_up(request: dict[str, Any]) -> dict[str, Any]:
     return {
         "failed": True,
         "msg": f"{request['cause'].rstrip('.')}. {turn.node.name} {held}, and the roll stops. "
-        f"Run the same command to go on, with --limit '!{turn.node.name}' to leave this node out.",
+        f"Run the same command to go on, with --limit '!{request['host']}' to leave this node out.",
     }

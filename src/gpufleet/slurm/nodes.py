@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from gpufleet.hostlist import fold
+from gpufleet.hostlist import expand, fold
 from gpufleet.slurm.command import run_slurm
 
 MAX_REASON_CHARACTERS = 250
@@ -45,6 +45,7 @@ class Node:
     gres: str = ""  # like gpu:h100:8(S:0-1)
     cpus: int = 0
     booted_at: int = 0  # seconds since 1970; 0 if Slurm does not know
+    host_name: str = ""
 
     @property
     def gpus(self) -> int:
@@ -100,6 +101,11 @@ class Node:
         return not (self.is_out_of_service or self.flags & _UNAVAILABLE or self.state == "UNKNOWN")
 
     @property
+    def has_registered(self) -> bool:
+        """Its slurmd answers, and has what slurm.conf says."""
+        return not self.flags & {"NOT_RESPONDING", "INVALID_REG"}
+
+    @property
     def is_idle(self) -> bool:
         """No job is on it. It may be drained all the same."""
         return self.state == "IDLE" and "COMPLETING" not in self.flags
@@ -148,11 +154,23 @@ def _parse_node(record: str) -> Node:
         gres=fields.get("Gres", "").replace("(null)", ""),
         cpus=_number(fields.get("CPUTot", "")),
         booted_at=_number(fields.get("BootTime", "")),
+        host_name=fields.get("NodeHostName", ""),
     )
 
 
 def _number(text: str) -> int:
     return int(text) if text.isdecimal() else 0
+
+
+def jobs_on(names: Iterable[str]) -> list[str]:
+    return run_slurm("squeue", "--all", "--noheader", f"--nodelist={fold(names)}", "--format=%i").split()
+
+
+def jobs_waiting_for(names: Iterable[str]) -> list[str]:
+    """Those that ask for one of the nodes by name. Slurm ends them when the node leaves slurm.conf."""
+    wanted = set(names)
+    lines = run_slurm("squeue", "--all", "--noheader", "--states=PENDING", "--format=%i|%n").splitlines()
+    return [job for job, _, asked in (line.partition("|") for line in lines) if wanted.intersection(expand(asked))]
 
 
 def as_reason(text: str) -> str:

@@ -38,6 +38,10 @@ class Note:
     def save(self, node: str) -> None:
         _NOTE.save(NOTES_FOLDER / f"{node}.json", vars(self))
 
+    @staticmethod
+    def forget(node: str) -> None:
+        (NOTES_FOLDER / f"{node}.json").unlink(missing_ok=True)
+
     @classmethod
     def load(cls, node: str) -> Note | None:
         """There is none where a site switches its nodes with programs of its own."""

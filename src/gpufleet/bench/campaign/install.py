@@ -9,7 +9,9 @@ from typing import Any
 
 from gpufleet import process
 from gpufleet.bench.campaign.settings import FORMAT, SETTINGS_FILE, Settings
+from gpufleet.bench.campaign.store import Store
 from gpufleet.errors import UserError
+from gpufleet.hostlist import fold
 
 _TIMER = Path("/etc/systemd/system/gpufleet-benchmark.timer")
 
@@ -25,4 +27,9 @@ def install(request: Mapping[str, Any]) -> dict[str, Any]:
     if changed and not request["check"]:
         SETTINGS_FILE.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # benchmark_env may hold a secret
         FORMAT.save(SETTINGS_FILE, request["settings"])
-    return {"changes": [f"write {SETTINGS_FILE}"] if changed else [], "has_timer": _TIMER.exists()}
+    changes = [f"write {SETTINGS_FILE}"] if changed else []
+    if departed := Store().judged_hosts().difference(request["settings"]["machines"]):
+        changes.append(f"forget the verdicts on {fold(departed)}, which the inventory no longer has")
+        if not request["check"]:
+            Store().forget(departed)
+    return {"changes": changes, "has_timer": _TIMER.exists()}

@@ -131,3 +131,8 @@ def metrics_without(lines: Sequence[str], dropped: Collection[str], skipped_at: 
     finished_at = next((float(line.removeprefix(_FINISHED)) for line in lines if line.startswith(_FINISHED)), 0)
     hosts = {*dropped, *(host for host, at in skipped_at.items() if at > finished_at)}
     return [line for line in lines if hosts.isdisjoint(_HOST_LABEL.findall(line))]
+
+
+def hosts_in(lines: Sequence[str]) -> set[str]:
+    """Those that the metrics speak of."""
+    return {host for line in lines for host in _HOST_LABEL.findall(line)}

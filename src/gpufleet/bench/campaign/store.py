@@ -7,14 +7,16 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from gpufleet.bench.campaign import standing
 from gpufleet.bench.campaign.selection import Order, Selection
 from gpufleet.bench.campaign.settings import Settings
 from gpufleet.bench.results import MANIFEST
+from gpufleet.control.metrics import MetricsFile
 from gpufleet.errors import UserError
 from gpufleet.stored import Format
 
@@ -78,6 +80,18 @@ class Store:
         finally:
             os.close(folder)
 
+    def judged_hosts(self) -> set[str]:
+        return {*standing.load(self.standing), *standing.hosts_in(self._metric_lines())}
+
+    def forget(self, hosts: Collection[str]) -> None:
+        """Their verdicts and the faults of their links, and so their alerts. The campaigns' results stay."""
+        if not self.judged_hosts().intersection(hosts):
+            return
+        with self.standing_locked():
+            kept = {host: each for host, each in standing.load(self.standing).items() if host not in hosts}
+            MetricsFile(self.metrics).write(standing.metrics_without(self._metric_lines(), hosts, {}))
+            standing.save(self.standing, kept)
+
     def latest(self) -> Path | None:
         return max((folder for folder in self._campaigns() if (folder / MANIFEST).exists()), default=None)
 
@@ -88,6 +102,9 @@ class Store:
             time.sleep(0.1)
         folder.mkdir()
         return folder
+
+    def _metric_lines(self) -> list[str]:
+        return self.metrics.read_text(errors="replace").splitlines() if self.metrics.exists() else []
 
     def _campaigns(self) -> list[Path]:
         return sorted(folder for folder in self.root.glob("*") if _NAME.fullmatch(folder.name))

@@ -1,0 +1,23 @@
+"""Fail if Slurm knows the host by another name than the inventory says."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from gpufleet.base.names import refuse_another_name
+from gpufleet.errors import UserError
+from gpufleet.slurm import membership
+
+from ..plugin_utils.action import FleetAction
+from ..plugin_utils.node_names import names_of
+
+
+class ActionModule(FleetAction):
+    def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
+        names = names_of(variables)
+        try:
+            member = membership.Membership.from_json(self.call_on_host(membership.ask, {}))
+        except UserError:  # one dead host must not stop the run for all; the task that needs it will say so
+            return {"changed": False}
+        refuse_another_name(names, member)
+        return {"changed": False}

@@ -1,0 +1,39 @@
+"""Look at a host that is said to be new, or with `trust`, take its SSH host key in place of the old one."""
+
+from __future__ import annotations
+
+import shlex
+from typing import Any
+
+from gpufleet.base.names import refuse_another_name
+from gpufleet.errors import UserError
+from gpufleet.slurm import membership
+from gpufleet.turnover import host_keys
+
+from ..plugin_utils.action import FleetAction, HostUnreachableError
+from ..plugin_utils.node_names import names_of, node_name
+
+
+class ActionModule(FleetAction):
+    def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
+        if arguments.get("trust"):
+            self.show(f"{node_name(variables)}: {host_keys.renew(self._ssh(), arguments['fingerprints'])}")
+            return {"changed": True}
+        try:
+            member = membership.Membership.from_json(self.call_on_host(membership.ask, {}))
+        except HostUnreachableError as error:
+            if host_keys.REFUSAL in str(error):
+                return {"changed": False, "has_new_key": True, "runs_slurmd": False}
+            raise UserError(f"It must be on and take your SSH login before it can be installed: {error}") from error
+        refuse_another_name(names_of(variables), member)
+        return {"changed": False, "has_new_key": False, "runs_slurmd": member.runs_slurmd}
+
+    def _ssh(self) -> list[str]:
+        """The command by which Ansible reaches the host."""
+        option = self._connection.get_option
+        words = [option("ssh_executable"), *shlex.split(option("ssh_args") or "")]
+        words += [
+            f"-o{key}={option(name)}" for key, name in (("Port", "port"), ("User", "remote_user")) if option(name)
+        ]
+        words += [word for name in ("ssh_common_args", "ssh_extra_args") for word in shlex.split(option(name) or "")]
+        return [*words, str(option("host"))]

@@ -1,0 +1,26 @@
+"""One step of replacing a node, on the controller. Delegate it there."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from gpufleet.errors import UserError
+from gpufleet.hostlist import fold
+from gpufleet.turnover import replacement
+
+from ..plugin_utils.node_names import node_name
+from ..plugin_utils.turnover import order_for
+from ..plugin_utils.waiting import WaitingAction
+
+_STEPS = {"take_out": replacement.take_out, "put_back": replacement.put_back}
+
+
+class ActionModule(WaitingAction):
+    def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
+        if arguments["step"] != "plan":
+            node = node_name(variables)
+            return self.repeat(_STEPS[arguments["step"]], {**arguments, "node": node}, node)
+        plan: dict[str, Any] = self.call_on_host(replacement.plan, order_for(arguments["nodes"], variables))
+        if missed := set(plan["hosts"]).difference(variables["ansible_play_hosts_all"]):
+            raise UserError(f"--limit leaves out {fold(missed)}. Add it, or run without --limit.")
+        return plan

@@ -1,0 +1,44 @@
+"""One step of retiring nodes. Delegate `stop_daemons` to the node, and the others to the controller."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from gpufleet.errors import UserError
+from gpufleet.hostlist import fold
+from gpufleet.monitoring import node_exporter
+from gpufleet.turnover import retirement
+
+from ..plugin_utils.action import plain
+from ..plugin_utils.turnover import order_for
+from ..plugin_utils.waiting import WaitingAction
+
+_STEPS = {"take_out": retirement.take_out, "confirm": retirement.confirm}
+
+
+class ActionModule(WaitingAction):
+    def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
+        if arguments["step"] == "plan":
+            return self._plan(arguments["nodes"], variables)
+        if arguments["step"] == "stop_daemons":
+            return self._stop_daemons(arguments["machine"], bool(variables["groups"].get("monitoring")))
+        return self.repeat(_STEPS[arguments["step"]], arguments, fold(arguments["nodes"]))
+
+    def _plan(self, nodes: Any, variables: dict[str, Any]) -> dict[str, Any]:
+        if set(variables["groups"]["all"]) != set(plain(variables["ansible_play_hosts_all"])):
+            raise UserError(
+                "Every host must learn that a node has left. Run without --limit, with -e retire_nodes=NODE."
+            )
+        return dict(self.call_on_host(retirement.plan, order_for(nodes, variables)))
+
+    def _stop_daemons(self, machine: dict[str, str], is_monitored: bool) -> dict[str, Any]:
+        """The node may well be dead, which must not keep it in the cluster."""
+        units = ["gpufleet-agent", *([node_exporter.UNIT] if is_monitored else []), "slurmd", "munge"]
+        try:
+            return self.change_host(retirement.stop_daemons, {**machine, "units": units})
+        except UserError as error:
+            self.show(
+                f"{machine['node']}: its daemons were not stopped: {str(error).rstrip('.')}. "
+                f"If it is on, run there: systemctl disable --now {' '.join(units)}"
+            )
+            return {"changed": False}

@@ -1,0 +1,21 @@
+"""The text of the controller's /etc/gpufleet/nodes.json: all compute nodes, whatever --limit says."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ansible.errors import AnsibleError
+from ansible.plugins.lookup import LookupBase
+
+from gpufleet.control import roster
+from gpufleet.errors import UserError
+
+from ..plugin_utils.node_names import compute_nodes
+
+
+class LookupModule(LookupBase):
+    def run(self, terms: list[str], variables: dict[str, Any] | None = None, **options: Any) -> list[str]:
+        try:
+            return [roster.as_text(compute_nodes(variables or {}).values())]
+        except UserError as error:
+            raise AnsibleError(str(error)) from None

@@ -1,0 +1,4 @@
+---
+replace_nodes: ""
+replace_fingerprints: []
+replace_recovery_minutes: 5

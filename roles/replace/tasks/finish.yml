@@ -1,0 +1,45 @@
+---
+- name: Have the health service forget the old hardware
+  ansible.builtin.command:
+    argv: [/usr/local/bin/gpufleet, release, --new-hardware, "{{ _replace_node }}"]
+  environment: "{{ health_service_environment | default({}) }}"
+  changed_when: true
+  when: replace_plan.has.health_service
+
+- name: See whether nodes of the same kind have gpufleet's modulefiles # noqa: run-once[task]
+  ansible.builtin.find:
+    paths: "{{ hostvars[item].gpufleet_modulefiles_dir | default('/usr/local/modulefiles') }}"
+    recurse: true
+    contains: "# Written by gpufleet"
+  loop: "{{ replace_plan.models }}"
+  delegate_to: "{{ item }}"
+  run_once: true
+  register: replace_modulefiles
+
+- name: Publish the modulefiles
+  ansible.builtin.include_role:
+    name: gpufleet.cluster.modulefiles
+    rolespec_validate: false # the role checks its variables itself
+  when: replace_modulefiles.results | selectattr('matched') | length > 0
+
+# A node that is resumed before slurmd has registered goes down as "unexpectedly rebooted".
+- name: Wait for slurmd
+  gpufleet.cluster.new_hardware:
+  register: replace_slurmd
+  until: replace_slurmd.runs_slurmd
+  retries: "{{ _replace_retries }}"
+  delay: "{{ _replace_retry_s }}"
+
+- name: Check health
+  gpufleet.cluster.health_check:
+  register: replace_health
+  until: replace_health.status in ['ok', 'warn']
+  failed_when: replace_health.status not in ['ok', 'warn']
+  retries: "{{ _replace_retries }}"
+  delay: "{{ _replace_retry_s }}"
+
+- name: Put the node into service
+  gpufleet.cluster.replace_step:
+    step: put_back
+    wait_minutes: "{{ replace_recovery_minutes }}"
+  delegate_to: "{{ groups.slurm_controller[0] }}"

@@ -1,0 +1,3 @@
+---
+retire_nodes: ""
+retire_wait_minutes: 1440

@@ -1,0 +1,9 @@
+---
+- name: List the compute nodes for the controller's service
+  ansible.builtin.copy:
+    content: "{{ lookup('gpufleet.cluster.roster') }}"
+    dest: /etc/gpufleet/nodes.json
+    owner: root
+    group: root
+    mode: "0644"
+  when: "'slurm_controller' in group_names"

@@ -1,0 +1,1 @@
+"""Retire a node, or put new hardware in its place."""

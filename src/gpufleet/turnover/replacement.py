@@ -1,0 +1,76 @@
+"""Put new hardware into service under a node's name. These functions run on the controller."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from gpufleet.bench.campaign.store import Store
+from gpufleet.errors import UserError
+from gpufleet.hostlist import fold
+from gpufleet.slurm import maintenance, reservations
+from gpufleet.slurm import nodes as slurm
+from gpufleet.slurm.sleep import Note
+from gpufleet.turnover import order
+
+REASON = "maintenance: being replaced"  # its first word silences the node's alerts
+
+
+def plan(request: Mapping[str, Any]) -> dict[str, Any]:
+    """It changes nothing. The `models` are working nodes, in the inventory's names, that the new ones should match."""
+    inventory, nodes = order.Inventory(**request["inventory"]), slurm.read_nodes()
+    names = order.named(request["nodes"], "replace_nodes", inventory)
+    order.refuse_strangers(names, nodes)
+    hosts = {inventory.names[host]: host for host in inventory.compute}
+    if strangers := set(names).difference(hosts):
+        raise UserError(f"{fold(strangers)}: not in the inventory's group compute, so nothing was changed. Add it.")
+    if whole := [name for name, members in order.partitions_within(names, nodes).items() if len(members) > 1]:
+        raise UserError(f"That is all of the partition {', '.join(whole)}, so nothing was changed. Name fewer nodes.")
+    working = [node for node in nodes.values() if node.is_usable and not (node.is_powered_down or node.is_waking)]
+    others = [node for node in working if node.name in hosts and node.name not in names]
+    models = {(node.partitions, node.gres): hosts[node.name] for node in others}
+    kinds = {(nodes[name].partitions, nodes[name].gres) for name in names}
+    return {
+        "hosts": [hosts[name] for name in names],
+        "models": [host for kind, host in models.items() if kind in kinds],
+        "has": order.installed_parts(),
+    }
+
+
+def take_out(request: Mapping[str, Any]) -> dict[str, Any]:
+    """A node that works is not `due`. So a second run leaves alone what the new hardware has been through since."""
+    node = _read(request)
+    if request["runs_slurmd"] and node.has_registered and not node.is_out_of_service:
+        return {"due": False, "msg": "in service, so left as it is. If its hardware is new, drain it first."}
+    if jobs := slurm.jobs_on([node.name]):
+        raise UserError(
+            f"Slurm has jobs on {node.name} ({', '.join(jobs)}), so it was left as it is. Check the name. If the old "
+            f"hardware is gone, so are they: scontrol update NodeName={node.name} State=DOWN Reason=gone"
+        )
+    if request["check"]:
+        return {"due": False, "changed": True, "msg": "would be drained, installed, checked and put into service"}
+    order.take_over(node, REASON)
+    Note.forget(node.name)
+    Store().forget([node.name])
+    return {"due": True, "changed": True}
+
+
+def put_back(request: Mapping[str, Any]) -> dict[str, Any]:
+    """Repeat it until `waiting_for` is empty."""
+    node = _read(request)
+    if not node.has_registered:
+        return {"waiting_for": f"slurmd to register (the node is {node.full_state})"}
+    if node.is_out_of_service and node.reason and not node.reason.startswith(REASON):
+        raise UserError(f"{node.name} passes, but somebody has drained it since: {node.reason}. It stays out.")
+    reservations.delete(maintenance.reservation_of(node.name))  # from a roll that stopped at the old hardware
+    if node.is_out_of_service:
+        slurm.resume(node.name)
+    _, _, earlier = node.reason.partition("; before: ")
+    return {
+        "changed": True,
+        "msg": "passes its checks, and is in service" + (earlier and f". It was out for: {earlier}"),
+    }
+
+
+def _read(request: Mapping[str, Any]) -> slurm.Node:
+    return slurm.read_nodes(request["node"])[request["node"]]

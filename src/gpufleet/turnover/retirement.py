@@ -1,0 +1,123 @@
+"""Take nodes out of the cluster for good. These functions run on the controller, but for `stop_daemons`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from gpufleet.base.names import listed_addresses
+from gpufleet.errors import UserError
+from gpufleet.hostlist import fold
+from gpufleet.slurm import nodes as slurm
+from gpufleet.slurm.membership import Membership
+from gpufleet.slurm.setup.host import Changes, attempt, is_active
+from gpufleet.slurm.setup.survey import runs_jobs
+from gpufleet.stored import Format
+from gpufleet.turnover import order
+
+RECORDS = Path("/var/lib/gpufleet/retired")
+REASON = "maintenance: being retired"  # its first word silences the node's alerts
+
+_FORMAT = Format("gpufleet retired node", 1)
+
+
+@dataclass(frozen=True)
+class Machine:
+    """It is kept, so that a later run tells a retired node from a mistyped name, and still finds the host."""
+
+    node: str
+    host_name: str
+    address: str
+
+    @classmethod
+    def of(cls, node: slurm.Node) -> Machine:
+        host_name = node.host_name or node.name
+        addresses = (address for names, address in listed_addresses().items() if host_name in names)
+        return cls(node.name, host_name, next(addresses, host_name))
+
+    @classmethod
+    def retired(cls) -> dict[str, Machine]:
+        return {
+            path.stem: _FORMAT.load(path, lambda it: cls(it["node"], it["host_name"], it["address"]))
+            for path in RECORDS.glob("*.json")
+        }
+
+    def save(self) -> None:
+        RECORDS.mkdir(parents=True, exist_ok=True)
+        _FORMAT.save(RECORDS / f"{self.node}.json", asdict(self))
+
+
+def plan(request: Mapping[str, Any]) -> dict[str, Any]:
+    """It changes nothing. Each of the `machines` has the `target` by which Ansible reaches it."""
+    inventory, nodes, parts = order.Inventory(**request["inventory"]), slurm.read_nodes(), order.installed_parts()
+    names = order.named(request["nodes"], "retire_nodes", inventory)
+    machines = {**Machine.retired(), **{name: Machine.of(nodes[name]) for name in names if name in nodes}}
+    order.refuse_strangers(names, machines)
+    if emptied := order.partitions_within(names, nodes):
+        raise UserError(
+            f"That is all of the partition {', '.join(emptied)}, so nothing was changed. To give up a partition, "
+            "drain its nodes, wait for its jobs, take it out of the inventory and run playbooks/site.yml."
+        )
+    hosts = {name: inventory.host_called(name) for name in names}
+    if listed := {*inventory.compute, *inventory.others_of_cluster}.intersection(hosts.values()):
+        raise UserError(
+            f"The inventory still has {fold(listed)} in the cluster, so the next run would bring it back. Delete its "
+            "line, or move it to a group of its own such as [retired], and run this again. Nothing was changed."
+        )
+    unnamed = nodes.keys() - {*names, *(inventory.names[host] for host in inventory.compute)}
+    if unnamed and parts["slurm"]:
+        raise UserError(
+            f"The inventory also lacks {fold(unnamed)}, which would leave Slurm too. Add it to retire_nodes, "
+            "or put it back into the inventory. Nothing was changed."
+        )
+    targets = [{**asdict(machines[name]), "target": hosts[name] or machines[name].address} for name in names]
+    return {"nodes": names, "machines": targets, "has": parts}
+
+
+def take_out(request: Mapping[str, Any]) -> dict[str, Any]:
+    """Repeat it until `waiting_for` is empty."""
+    nodes = {name: node for name, node in slurm.read_nodes().items() if name in request["nodes"]}
+    if not nodes:
+        return {"is_empty": True}
+    if stranded := slurm.jobs_waiting_for(nodes):
+        raise UserError(
+            f"Waiting jobs ask for {fold(nodes)} by name, and Slurm would end them: {', '.join(stranded)}. "
+            "Free each with `scontrol update JobId=ID ReqNodeList=`, or have it cancelled, and run this again."
+        )
+    if not request["check"]:
+        for node in nodes.values():
+            Machine.of(node).save()
+            order.take_over(node, REASON)
+    jobs = slurm.jobs_on(nodes)
+    waiting_for = f"jobs to end ({', '.join(jobs)})" if jobs else ""
+    if request["check"]:
+        wait = f", after a wait for {waiting_for}" if jobs else ""
+        return {"changed": True, "is_empty": not jobs, "msg": f"would be drained and retired{wait}"}
+    return {"changed": True, "is_empty": True, "waiting_for": waiting_for}
+
+
+def stop_daemons(request: Mapping[str, Any]) -> dict[str, Any]:
+    """On the node. Its address may have gone to another machine since."""
+    member, changes = Membership.of_this_host(), Changes(request)
+    is_namesake = not member.nodes and member.short_name == request["host_name"].partition(".")[0]
+    if member.is_controller or not (is_namesake or member.nodes == (request["node"],)):
+        raise UserError(f"its address leads to {member.host_name}, which is not only this node")
+    if runs_jobs():
+        raise UserError("processes of a job are still on it")
+    for unit in request["units"]:
+        if is_active(unit) or attempt("systemctl", "is-enabled", unit).stdout.strip() == "enabled":
+            changes.run("systemctl", "disable", "--now", unit)
+    return changes.result()
+
+
+def confirm(request: Mapping[str, Any]) -> dict[str, Any]:
+    if request["check"]:
+        return {}
+    if remaining := fold(slurm.read_nodes().keys() & set(request["nodes"])):
+        raise UserError(
+            f"{remaining} is drained and has no jobs, but is still in slurm.conf, which gpufleet did not write. "
+            "Take it out there, on every host, and restart slurmctld and each slurmd. That ends its retirement."
+        )
+    return {"msg": "retired"}

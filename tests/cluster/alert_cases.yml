@@ -15,6 +15,16 @@ NodeDown:
       gpufleet_slurm_node_maintenance{node="a1"}: 1 1 stale _x5 0 0 0
       gpufleet_slurm_up: 1 1 0x5 1 1 1
     quiet: [1, 7]
+  # Both leave Slurm in maintenance. The retired one's target goes without a word, and the other's stays.
+  - series:
+      up{job="node",node="retired"}: 0x3
+      up{job="node",node="a1"}: 0x20
+      gpufleet_slurm_node_maintenance{node="retired"}: 1 1 stale
+      gpufleet_slurm_node_maintenance{node="a1"}: 1 1 stale
+      gpufleet_slurm_up: 1x20
+    quiet: [1, 6, 7, 10]
+    fires:
+      16: [{ labels: { node: a1, severity: critical }, summary: "a1 does not answer (next: check power and network)" }]
   # It sleeps, also while Slurm cannot be read, and wakes. Only after that does its silence count.
   - series: &sleeping
       up{job="node",node="a1"}: 0x14

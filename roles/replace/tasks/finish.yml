@@ -34,9 +34,14 @@
   gpufleet.cluster.health_check:
   register: replace_health
   until: replace_health.status in ['ok', 'warn']
-  failed_when: replace_health.status not in ['ok', 'warn']
+  ignore_errors: true
   retries: "{{ _replace_retries }}"
   delay: "{{ _replace_retry_s }}"
+
+- name: Keep a node that does not pass out of service
+  ansible.builtin.fail:
+    msg: "{{ _replace_node }} stays drained: {{ replace_health.msg }}. Put that right, and run the same command."
+  when: replace_health.status not in ['ok', 'warn']
 
 - name: Put the node into service
   gpufleet.cluster.replace_step:

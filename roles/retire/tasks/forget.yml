@@ -1,17 +1,4 @@
 ---
-# Before the daemons stop, or the node would be announced as down.
-- name: Stop monitoring the nodes
-  when: "'monitoring' in group_names"
-  block:
-    - name: See whether Prometheus is gpufleet's
-      ansible.builtin.stat:
-        path: /etc/prometheus/rules/gpufleet.yml
-      register: retire_rules
-
-    - name: Write Prometheus's targets
-      gpufleet.cluster.prometheus:
-      when: retire_rules.stat.exists
-
 - name: Stop their daemons, if they can be reached # noqa: run-once[task]
   gpufleet.cluster.retire_step:
     step: stop_daemons

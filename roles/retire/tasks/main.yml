@@ -7,3 +7,16 @@
   delegate_to: "{{ groups.slurm_controller[0] }}"
   run_once: true
   register: retire_drain
+
+# While Slurm still has them in maintenance, so that none is announced as down.
+- name: Stop monitoring the nodes
+  when: "'monitoring' in group_names and retire_drain.is_empty"
+  block:
+    - name: See whether Prometheus is gpufleet's
+      ansible.builtin.stat:
+        path: /etc/prometheus/rules/gpufleet.yml
+      register: retire_rules
+
+    - name: Write Prometheus's targets
+      gpufleet.cluster.prometheus:
+      when: retire_rules.stat.exists

@@ -102,6 +102,8 @@ class Ledger:
         """New hardware owes nothing for the old. A drain of ours stays ours, and ends when the node passes."""
         record = self.record_of(name)
         self.records[name] = Record(record.drain, record.intent, lease=record.lease, benchmark_skipped_at=now)
+        if name in self.vitals and not self.vitals[name].report.is_pass:
+            del self.vitals[name]  # it may be the old hardware's last report
         self.log("new-hardware", name, f"by {by}; earlier faults, drains and verdicts no longer count", now)
 
     def may_be_member(self, name: str) -> bool:

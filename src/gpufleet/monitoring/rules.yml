@@ -7,9 +7,12 @@
 # Each alert needs an entry in docs/runbook.md, and cases in tests/cluster/alert_cases.yml.
 
 # Nodes that raise no alert. While Slurm cannot be read, they stay the same ones.
+# One that is retired leaves Slurm at once, but Prometheus holds the last sample of a removed target for 5 minutes.
 - record: node:gpufleet_excused
   expr: >-
-    max by (node) (gpufleet_slurm_node_maintenance == 1 or (node:gpufleet_excused unless on () gpufleet_slurm_up == 1))
+    max by (node) (
+    gpufleet_slurm_node_maintenance == 1 or (node:gpufleet_excused unless on () gpufleet_slurm_up == 1)
+    or (last_over_time(gpufleet_slurm_node_maintenance[10m]) == 1 unless on (node) gpufleet_slurm_node_maintenance))
 
 # So do those that power saving has switched off, until they are back or Slurm gives up on them.
 - record: node:gpufleet_asleep

@@ -2,24 +2,8 @@ import os
 
 import pytest
 
-from gpufleet.base import driver, names, shares
+from gpufleet.base import driver, shares
 from gpufleet.errors import UserError
-
-
-def test_only_hosts_with_an_address_of_their_own_are_listed():
-    addresses = {"n10": "10.0.0.10", "n2.site": "10.0.0.2", "dns": "dns.site", "here": "127.0.0.1", "plain": ""}
-    assert names.hosts_lines(addresses) == "10.0.0.2 n2.site n2\n10.0.0.10 n10"
-
-
-def test_a_node_that_left_the_inventory_keeps_its_address_until_it_leaves_slurm(tmp_path, monkeypatch):
-    before = {"stays.site": "10.0.0.1", "busy.site": "10.0.0.2", "gone": "10.0.0.3"}
-    hosts = tmp_path / "hosts"
-    hosts.write_text(f"# BEGIN gpufleet\n{names.hosts_lines(before)}\n# END gpufleet\n10.0.0.4 other\n")
-    monkeypatch.setattr(names, "HOSTS_FILE", hosts)
-    monkeypatch.setattr(names, "installed_files", lambda: {"slurm.conf": "NodeName=stays,busy,other CPUs=1\n"})
-    assert names.departed_nodes({"hosts": ["stays"]}) == {"busy.site": "10.0.0.2"}
-    monkeypatch.setattr(names, "installed_files", dict)
-    assert names.departed_nodes({"hosts": ["stays"]}) == {}
 
 
 def test_a_shared_folder_is_created_once_and_an_existing_one_is_not_laid_open(tmp_path):
@@ -29,14 +13,6 @@ def test_a_shared_folder_is_created_once_and_an_existing_one_is_not_laid_open(tm
     runs = [shares.create_folders({"folders": folders, "check": check}) for check in (True, False, False)]
     assert [len(run["changes"]) for run in runs] == [1, 1, 0]
     assert [path.stat().st_mode & 0o7777 for path in (private, new)] == [0o700, 0o1777]
-
-
-def test_a_host_is_renamed_only_while_it_runs_no_job(monkeypatch):
-    monkeypatch.setattr(names, "runs_jobs", lambda: False)
-    assert names.refuse_renaming_under_jobs({"name": "a002"}) == {}
-    monkeypatch.setattr(names, "runs_jobs", lambda: True)
-    with pytest.raises(UserError, match="not a002, and runs jobs"):
-        names.refuse_renaming_under_jobs({"name": "a002"})
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ import yaml
 
 CHANGE_THE_CLUSTER = (
     *("site", "base", "slurm", "rotate-munge-key", "restore", "maintenance"),
-    *("job-scripts", "health-service", "benchmark-setup", "monitoring"),
+    *("job-scripts", "health-service", "benchmark-setup", "monitoring", "retire-node", "replace-node"),
 )
 
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from gpufleet.control import controller, requests
+from gpufleet.control import controller, requests, roster
 from gpufleet.control.audit import read_events
 from gpufleet.control.reports import Report
 from gpufleet.control.settings import Settings
@@ -39,6 +39,7 @@ class Cluster:
             monkeypatch.setattr(module, "time", SimpleNamespace(time=lambda: self.now))
         for name in ("read_nodes", "drain", "resume"):
             monkeypatch.setattr(slurm, name, lambda *arguments, name=name: getattr(self, name)(*arguments))
+        monkeypatch.setattr(roster, "FILE", folder.with_suffix(".nodes"))
         self.restart()
 
     def read_nodes(self):

@@ -5,7 +5,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from gpufleet.bench.campaign import campaign, standing
+from gpufleet.bench.campaign import campaign, install, standing
 from gpufleet.bench.campaign.handover import Handover
 from gpufleet.bench.campaign.settings import Machine, Settings
 from gpufleet.bench.campaign.store import Store
@@ -101,3 +101,28 @@ def test_a_skip_covers_an_earlier_verdict_and_no_later_one(cluster, benchmark):
     benchmark.finds(n1="bad", slow_link=("n1", "n2"))
     benchmark.hand_over()
     assert (cluster.drained, benchmark.alerts) == ({"n1"}, ["n1", "n1"])
+
+
+def test_new_hardware_owes_no_benchmark(cluster, benchmark):
+    benchmark.finds(n1="bad", n2="suspect")
+    benchmark.hand_over()
+    cluster.ask("new-hardware", nodes=["n1"], by="admin")
+    benchmark.hand_over()
+    cluster.check("n1", times=3)
+    assert (cluster.drained, benchmark.alerts) == (set(), ["n2"])
+
+
+def test_the_alerts_of_nodes_that_left_the_inventory_end_with_the_next_run(benchmark, monkeypatch, tmp_path):
+    monkeypatch.setattr(install, "Store", lambda: benchmark.store)
+    monkeypatch.setattr(install, "SETTINGS_FILE", tmp_path / "settings.json")
+    benchmark.finds(n1="bad", n2="suspect", slow_link=("n3", "n4"))
+    settings = Settings({name: Machine("h100x8") for name in ("n2", "n3")}, {}, "full").to_json()
+
+    def run(check):
+        return install.install({"settings": settings, "schedule": "", "check": check})["changes"]
+
+    assert "forget the verdicts on n[1,4]" in run(check=True)[-1]
+    assert benchmark.alerts == ["n1", "n2", "n3"]
+    run(check=False)
+    assert (benchmark.alerts, list(standing.load(benchmark.store.standing))) == (["n2"], ["n2"])
+    assert run(check=False) == []

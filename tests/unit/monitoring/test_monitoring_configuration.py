@@ -57,6 +57,27 @@ def test_labels_come_from_the_inventory():
     }
 
 
+@pytest.mark.parametrize(
+    ("host", "given", "address"),
+    [
+        ("gpu-a", {"ansible_host": "10.0.0.5"}, "10.0.0.5"),
+        ("gpu-a", {"ansible_host": "10.0.0.5", "base_address": "10.1.0.5"}, "10.1.0.5"),
+        ("gpu-a", {}, "node5"),
+        ("node5.example.org", {"ansible_host": "10.0.0.5"}, "node5.example.org"),
+        ("gpu-a.example.org", {}, "gpu-a.example.org"),
+    ],
+)
+def test_an_aliased_host_has_slurms_name_and_an_address_that_prometheus_can_find(host, given, address):
+    groups = {"all": [host], "compute": [host]}
+    found = targets(groups, {host: {**given, "slurm_node_name": "node5"}})
+    jobs = prometheus.configuration({**DEFAULTS, "prometheus_exporters": [{**DCGM, "hosts": host}]}, groups, found)
+    scraped = [each for job in jobs["scrape_configs"] for each in job["static_configs"] if "labels" in each]
+    assert [(*each["targets"], each["labels"]["node"]) for each in scraped] == [
+        (f"{address}:9100", "node5"),
+        (f"{address}:9400", "node5"),
+    ]
+
+
 def test_a_disk_under_mnt_is_watched():
     ignored = data.load("roles/node_exporter/defaults/main.yml")["node_exporter_ignored_mounts"]
     mounts = ["/", "/mnt/scratch", "/system", "/var/lib/docker", "/var/lib/docker/overlay2/a", "/run/user/1000"]

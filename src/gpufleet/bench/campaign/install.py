@@ -28,8 +28,9 @@ def install(request: Mapping[str, Any]) -> dict[str, Any]:
         SETTINGS_FILE.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # benchmark_env may hold a secret
         FORMAT.save(SETTINGS_FILE, request["settings"])
     changes = [f"write {SETTINGS_FILE}"] if changed else []
-    if departed := Store().judged_hosts().difference(request["settings"]["machines"]):
-        changes.append(f"forget the verdicts on {fold(departed)}, which the inventory no longer has")
-        if not request["check"]:
-            Store().forget(departed)
+    with suppress(UserError):  # the next campaign names a damaged file, and that must not stop site.yml
+        if departed := Store().judged_hosts().difference(request["settings"]["machines"]):
+            changes.append(f"forget the verdicts on {fold(departed)}, which the inventory no longer has")
+            if not request["check"]:
+                Store().forget(departed)
     return {"changes": changes, "has_timer": _TIMER.exists()}

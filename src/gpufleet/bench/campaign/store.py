@@ -87,6 +87,7 @@ class Store:
         """Their verdicts and the faults of their links, and so their alerts. The campaigns' results stay."""
         if not self.judged_hosts().intersection(hosts):
             return
+        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         with self.standing_locked():
             kept = {host: each for host, each in standing.load(self.standing).items() if host not in hosts}
             MetricsFile(self.metrics).write(standing.metrics_without(self._metric_lines(), hosts, {}))

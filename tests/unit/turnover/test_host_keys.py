@@ -1,0 +1,57 @@
+"""With the real ssh-keygen and `ssh -G`. No host is contacted."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from gpufleet.errors import UserError
+from gpufleet.turnover import host_keys
+
+pytestmark = pytest.mark.skipif(not shutil.which("ssh-keygen"), reason="needs OpenSSH's client")
+
+OLD = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEB"
+NEW = "n1 ssh-ed25519 new"
+OTHERS = [f"n2 {OLD}", "# a remark", f"n* {OLD}", f"@cert-authority n* {OLD}", f"[n1]:2222 {OLD}"]
+
+
+@pytest.fixture
+def known(tmp_path):
+    return tmp_path / "known_hosts"
+
+
+@pytest.fixture
+def renew(known, monkeypatch):
+    monkeypatch.setattr(host_keys, "_offered_key", lambda ssh: (NEW, "SHA256:new", "ED25519"))
+
+    def run(*options, expected=()):
+        host_keys.renew(["ssh", "-Fnone", f"-oUserKnownHostsFile={known}", *options, "n1"], expected)
+        return known.read_text().splitlines()
+
+    return run
+
+
+def test_only_this_hosts_keys_go(known, renew):
+    before = "\n".join([f"n1 {OLD}", *OTHERS, f"n1,n3 {OLD}"])
+    known.write_text(before)
+    assert renew(expected=["SHA256:other", "SHA256:new"]) == [*OTHERS, f"n3 {OLD}", NEW]
+    assert known.with_suffix(".old").read_text() == before
+
+
+def test_hashed_names_and_other_ports_are_found(known, renew):
+    known.write_text(f"[n1]:2222 {OLD}\nn1 {OLD}\n")
+    subprocess.run(["ssh-keygen", "-H", "-f", known], check=True, capture_output=True)
+    on_port_22 = known.read_text().splitlines()[1]
+    assert renew("-oPort=2222") == [on_port_22, NEW]
+
+
+def test_a_key_that_hosts_may_share_by_an_alias_stays(known, renew):
+    known.write_text(f"n1 {OLD}\n")
+    assert renew("-oHostKeyAlias=n1") == [f"n1 {OLD}", NEW]
+
+
+def test_an_unexpected_key_changes_nothing(known, renew):
+    known.write_text(f"n1 {OLD}\n")
+    with pytest.raises(UserError, match="SHA256:new, which is not in replace_fingerprints"):
+        renew(expected=["SHA256:other"])
+    assert known.read_text() == f"n1 {OLD}\n"

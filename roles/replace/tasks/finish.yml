@@ -26,7 +26,7 @@
 - name: Wait for slurmd
   gpufleet.cluster.new_hardware:
   register: replace_slurmd
-  until: replace_slurmd.runs_slurmd
+  until: replace_slurmd.runs_slurmd | default(false)
   retries: "{{ _replace_retries }}"
   delay: "{{ _replace_retry_s }}"
 

@@ -90,4 +90,4 @@ def test_new_hardware_is_not_held_for_the_drains_of_the_old(cluster_of):
     cluster.check("n1", times=3)
     assert cluster.drained == set()
     cluster.check("n1", "xid79")
-    assert cluster.events == ["drain n1", "hold n1", "new-hardware n1", "resume n1", "drain n1"]
+    assert cluster.events == ["drain n1", "hold n1", "new-hardware n1", "reword n1", "resume n1", "drain n1"]

@@ -1,6 +1,9 @@
 ---
 # Refuse the whole run, before it changes anything, if a host's system, package sources or firewall cannot take it.
 # The playbook that imports this names its _parts. Slurm's plan makes the same checks for slurm.yml.
+- name: Compare the nodes' names with Slurm's
+  ansible.builtin.import_playbook: check-names.yml
+
 - name: Check that the hosts can take the run
   hosts: ~(slurm_controller|login|compute|monitoring)$
   gather_facts: false  # on an old Python, Ansible's own modules end in a traceback

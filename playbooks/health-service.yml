@@ -37,4 +37,5 @@
   roles:
     - gpufleet.cluster.command
     - gpufleet.cluster.health
+    - gpufleet.cluster.roster
     - gpufleet.cluster.health_service

@@ -27,7 +27,7 @@ def names_of(variables: Mapping[str, Any]) -> Names:
     return Names(
         inventory=str(own["inventory_hostname"]),
         node=node_name(own),
-        stated_host_name=str(stated.get("nodehostname") or ""),
+        stated_host_name=str(own.get("slurm_node_hostname") or stated.get("nodehostname") or ""),
         address=str(own.get("base_address") or own.get("ansible_host") or own["inventory_hostname"]),
     )
 

@@ -3,7 +3,7 @@
   gpufleet.cluster.munge_key:
     adopt: "{{ slurm_plan.key_holder is not none }}"
     given: "{{ munge_key }}"
-  delegate_to: "{{ slurm_plan.key_holder or slurm_plan.controller }}"
+  delegate_to: "{{ slurm_plan.key_holder | default(groups.slurm_controller[0], true) }}"
   run_once: true  # noqa: run-once[task]
   no_log: true
   register: munge_secret

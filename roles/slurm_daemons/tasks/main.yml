@@ -14,7 +14,7 @@
   gpufleet.cluster.slurm_step:
     step: watch_nodes
     conf: "{{ slurm_plan.files['slurm.conf'] }}"
-  delegate_to: "{{ slurm_plan.controller }}"
+  delegate_to: "{{ groups.slurm_controller[0] }}"
   run_once: true  # noqa: run-once[task]
 
 - name: Configure slurmctld
@@ -55,5 +55,5 @@
 - name: Report
   gpufleet.cluster.slurm_summary:
     results: [slurm_daemons_controller, slurm_daemons_host]
-  delegate_to: "{{ slurm_plan.controller }}"
+  delegate_to: "{{ groups.slurm_controller[0] }}"
   run_once: true  # noqa: run-once[task]

@@ -20,7 +20,7 @@
   gpufleet.cluster.slurm_step:
     step: settle_nodes
     awaited: "{{ slurm_plan.surveyed }}"
-  delegate_to: "{{ slurm_plan.controller }}"
+  delegate_to: "{{ groups.slurm_controller[0] }}"
   run_once: true  # noqa: run-once[task]
 
 - name: Fail with Slurm's message

@@ -7,7 +7,7 @@ from pathlib import Path
 from gpufleet import data
 from gpufleet.errors import UserError
 
-_ONLY_IMPORTED = {"require-hosts"}
+_ONLY_IMPORTED = {"check-hosts", "check-names", "require-hosts"}
 _AT_THE_ROOT = {"update-modulefile"}
 _ENTRY = """\
 ---

@@ -46,7 +46,8 @@ def seen_by_ansible():
 def test_a_new_site_has_every_playbook_and_no_setting_in_effect(init, repository):
     init()
     entries = {path.name for path in (Path("site/update-modulefile.yml"), *Path("site/playbooks").iterdir())}
-    assert entries == {path.name for path in repository.glob("playbooks/*.yml")} - {"require-hosts.yml"}
+    only_imported = {"check-hosts.yml", "check-names.yml", "require-hosts.yml"}
+    assert entries == {path.name for path in repository.glob("playbooks/*.yml")} - only_imported
     assert "site/update-modulefile.yml" in contents()
     assert seen_by_ansible() == ([], {})
 

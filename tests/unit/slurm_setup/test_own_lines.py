@@ -78,3 +78,8 @@ def test_a_node_may_have_an_address_and_no_more_than_its_cpus(files_for):
 def test_a_mistake_in_them_is_named(files_for, inventory, message):
     with pytest.raises(UserError, match=re.escape(message)):
         files_for(**inventory)
+
+
+def test_a_controller_that_is_a_node_goes_by_its_host_name(files_for):
+    hosts = {"c1": {"gpufleet_profile": "cpu", "slurm_node_hostname": "srv7"}}
+    assert "\nSlurmctldHost=srv7\n" in files_for(hosts, {"slurm_controller": ["c1"]})["slurm.conf"]

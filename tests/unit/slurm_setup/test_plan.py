@@ -12,7 +12,7 @@ from gpufleet.slurm.setup.steps import Step, step_between
 from gpufleet.slurm.setup.summary import summary
 
 H100 = {"gpufleet_profile": "h100x8"}
-RUNNING, WAITING = "7|gpu|a[001-002]", "8|gpu,cpu|"
+RUNNING, WAITING = "7|gpu|a[001-002]|0|", "8|gpu,cpu||0|"
 SURVEY = {"foreign_files": [], "memory_mb": 2063000, "cpus": 224, "gpus": 8, "runs_slurmd": False}
 
 
@@ -56,6 +56,7 @@ def refused(files_for):
     ("change", "job", "message"),
     [
         ({"hosts": {"a002": None, "a003": None}}, RUNNING, "Removing a002 would end job 7."),
+        ({"hosts": {"a003": None}}, "9|gpu||0|a[002-003]", "Removing a003 would end the waiting job 9"),
         ({"gpufleet_profiles": {"h100x8": {"gpus": 4}}}, RUNNING, "CPUs or GPUs of a[001-002] would end job 7."),
         ({"slurm_settings": {"selecttype": "select/linear"}}, WAITING, "to select/linear would end job 8."),
         ({"slurm_settings": {"StateSaveLocation": "/srv"}}, RUNNING, "to /srv would end job 7."),
@@ -84,7 +85,7 @@ def test_what_harms_no_job_goes_ahead(refused, change):
 @pytest.mark.parametrize("max_time", ["12:00:00", "720", "720:00", "0-12", "0-12:00", "0-11:59:01"])
 def test_a_shorter_max_time_is_refused_for_the_waiting_job_that_it_would_strand(refused, max_time):
     partitions = {"gpu": {"groups": ["compute"], "settings": {"MaxTime": max_time}}}
-    jobs = ["7|gpu|a001|2-00:00:00", "8|gpu||12:00:00", "9|gpu||12:01:00"]
+    jobs = ["7|gpu|a001|2-00:00:00|", "8|gpu||12:00:00|", "9|gpu||12:01:00|"]
     assert "of the waiting job 9, which could never start" in refused({"slurm_partitions": partitions}, jobs)
     assert refused({"slurm_partitions": partitions}, jobs, allow_stopping_users=True) == ""
 

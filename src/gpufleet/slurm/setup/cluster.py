@@ -12,6 +12,7 @@ from typing import Any
 from gpufleet import hostlist
 from gpufleet.errors import UserError
 from gpufleet.hardware import known_profiles
+from gpufleet.slurm.conf.model import parse
 from gpufleet.slurm.setup import access, node, partitions, power
 from gpufleet.slurm.setup.node import Node
 from gpufleet.slurm.setup.partitions import Partition
@@ -53,6 +54,12 @@ class Cluster:
     gpu_autodetect: str
     power_saving: power.PowerSaving | None
     kept_files: Sequence[str]  # the hosts keep these as they have them
+
+    @property
+    def controller_host(self) -> str:
+        """slurmctld goes by its host's name, which a controller that is also a node may have as its NodeHostname."""
+        lines = (parse(node.definition).settings for node in self.nodes if node.name == self.controller)
+        return next(lines, {}).get("nodehostname", self.controller)
 
 
 class _Problems:

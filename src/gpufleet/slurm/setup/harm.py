@@ -23,12 +23,13 @@ class Job:
     partitions: Sequence[str]
     nodes: Sequence[str]  # none while it waits
     minutes: float = 0
+    named_nodes: Sequence[str] = ()  # by --nodelist
 
     @classmethod
     def from_squeue(cls, line: str) -> Job:
-        """Reads the format %i|%P|%N|%l."""
-        job, partitions, nodes, *limit = line.split("|")
-        return cls(job, partitions.split(","), expand(nodes), *map(minutes_of, limit))
+        """Reads the format %i|%P|%N|%l|%n."""
+        job, partitions, nodes, limit, named = line.split("|")
+        return cls(job, partitions.split(","), expand(nodes), minutes_of(limit), expand(named))
 
 
 def harm_to_jobs(old: Conf, new: Conf, jobs: Sequence[Job] | None, release: Sequence[int]) -> Iterator[str]:
@@ -51,6 +52,10 @@ def harm_to_jobs(old: Conf, new: Conf, jobs: Sequence[Job] | None, release: Sequ
     for change, nodes in (("Removing", removed), ("Changing the CPUs or GPUs of", reshaped)):
         if nodes:
             yield f"{change} {fold(nodes)} would end {_named(job for job in running if nodes.intersection(job.nodes))}."
+    gone = old.nodes.keys() - new.nodes.keys()
+    if waiting := [job for job in jobs if not job.nodes and gone.intersection(job.named_nodes)]:
+        wanted = gone.intersection(node for job in waiting for node in job.named_nodes)
+        yield f"Removing {fold(wanted)} would end the waiting {_named(waiting)}, whose --nodelist names it."
     for partition in sorted({name for job in jobs for name in job.partitions} - new.partitions.keys()):
         victims = [job for job in jobs if partition in job.partitions]
         yield f"Removing the partition {partition} would end {_named(victims)}."

@@ -119,7 +119,7 @@ def _in_parts(settings: Settings) -> tuple[Settings, list[str], list[str]]:
 def _settings(cluster: Cluster, system: System) -> dict[str, Any]:
     settings = {
         "ClusterName": cluster.name,
-        "SlurmctldHost": cluster.controller,
+        "SlurmctldHost": cluster.controller_host,
         "StateSaveLocation": system.state_folder,
         "SlurmdSpoolDir": system.spool_folder,
         **SETTINGS,
@@ -130,7 +130,7 @@ def _settings(cluster: Cluster, system: System) -> dict[str, Any]:
         gpus = {"gpu", *(f"gpu:{kind}" for node in cluster.nodes for kind, _ in node.resources.gpus if kind)}
         settings.update(
             _ACCOUNTING_SETTINGS,
-            AccountingStorageHost=cluster.controller,
+            AccountingStorageHost=cluster.controller_host,
             AccountingStorageTRES=",".join(f"gres/{name}" for name in sorted(gpus)),
             AccountingStorageEnforce=cluster.access.enforcement or None,
         )

@@ -129,7 +129,7 @@ def queued_jobs() -> list[str] | None:
     if not is_active("slurmctld"):
         return None
     try:
-        return run_slurm("squeue", "--all", "--noheader", "--format=%i|%P|%N|%l", timeout_s=60).splitlines()
+        return run_slurm("squeue", "--all", "--noheader", "--format=%i|%P|%N|%l|%n", timeout_s=60).splitlines()
     except SlurmError:
         return None
 

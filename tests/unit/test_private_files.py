@@ -59,7 +59,7 @@ def test_the_munge_key_stays_under_a_running_job(key_file, monkeypatch, commands
     assert (key_file.read_bytes(), commands) == (b"old", [])
 
 
-@pytest.mark.parametrize(("jobs", "cause"), [(None, "does not answer"), (["7|gpu|n1"], "running jobs")])
+@pytest.mark.parametrize(("jobs", "cause"), [(None, "does not answer"), (["7|gpu|n1|0|"], "running jobs")])
 def test_the_munge_key_is_not_rotated_while_a_job_may_run(monkeypatch, commands, jobs, cause):
     monkeypatch.setattr(munge, "queued_jobs", lambda: jobs)
     with pytest.raises(UserError, match=cause):
@@ -78,7 +78,7 @@ def test_the_passwords_of_the_bmcs(tmp_path, monkeypatch):
 
 def test_the_benchmarks_environment(tmp_path, monkeypatch):
     monkeypatch.setattr(benchmark, "SETTINGS_FILE", tmp_path / "benchmark/settings.json")
-    benchmark.install({"check": False, "schedule": "", "settings": {}})
+    benchmark.install({"check": False, "schedule": "", "settings": {"machines": {}}})
     assert mode_of(tmp_path / "benchmark") == 0o700
 
 

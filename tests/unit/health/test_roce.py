@@ -106,6 +106,16 @@ def test_old_totals_are_quiet_and_loss_shows_across_a_wrap(node):
     assert node.look() == ["warn roce-loss none"]
 
 
+@pytest.mark.parametrize(("times", "expected"), [(1, "warn link-loss none"), (3, "fail link-flap repair")])
+def test_a_port_that_has_only_hw_counters_shows_its_lost_links(node, times, expected):
+    folder = "sys/class/infiniband/mlx5_1/ports/1"
+    shutil.rmtree(node.fake.root / folder / "counters")
+    node.fake.write(f"{folder}/hw_counters/link_downed", "7\n")
+    assert node.start() == []
+    node.fake.write(f"{folder}/hw_counters/link_downed", f"{7 + times}\n")
+    assert node.look() == [expected]
+
+
 def test_a_port_that_does_not_count_its_packets_is_taken_for_busy(node):
     def lose(count):
         node.port(1, packet_seq_err=count)

@@ -48,6 +48,8 @@ def _in_full(port: Port, adapters: Path) -> Port:
     found = _numbers(folder / "counters", counters.FULL_AT)
     if not (port.is_roce and port.is_up) or read(adapters / port.adapter, "node_type").endswith(_IWARP):
         return replace(port, counters=found)
+    if counters.LINK_DOWNED not in found:  # soft-RoCE has no counters/
+        found |= _numbers(folder / "hw_counters", [counters.LINK_DOWNED])
     found |= _numbers(folder / "counters", counters.PACKETS)
     found |= _numbers(folder / "hw_counters", (*counters.LOSS, counters.CORRUPT, *counters.CONGESTION))
     address, interface = _address(folder)

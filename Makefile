@@ -18,7 +18,7 @@ endef
 
 .NOTPARALLEL:
 .PHONY: help setup wheels demo test test-all lint unit node-test cluster-test thorough-test upgrade-test bench reference
-.PHONY: test-programs
+.PHONY: test-programs vm-test
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 15
@@ -34,7 +34,7 @@ demo: setup ## Start a lab, install it, break two nodes and find them
 
 test: test-programs lint unit node-test cluster-test ## Run the linters, the unit tests and the cluster tests, as CI does
 
-test-all: test thorough-test upgrade-test ## Run every test there is, and the cluster tests on Debian 13 too
+test-all: test thorough-test upgrade-test vm-test ## Run every test there is, and the cluster tests on Debian 13 too
 	$(MAKE) cluster-test DEBIAN=13
 
 lint: .venv/installed-dev ## Run ruff, mypy, shellcheck and ansible-lint
@@ -58,6 +58,12 @@ thorough-test: .venv/installed-dev wheels $(FRAMEWORKS)/installed .venv-librarie
 
 upgrade-test: .venv/installed-dev wheels ## Install the last release in a new lab, use it, and upgrade it
 	$(call in_a_new_lab,$(PYTEST) -m upgrade)
+
+vm-test: TESTS = tests/vm
+vm-test: .venv/installed-dev ## Install a new virtual machine and test what needs a kernel of its own
+	lab/lab vm down
+	trap 'lab/lab vm down' EXIT; trap 'exit 130' HUP INT TERM; lab/lab vm up && \
+		lab/lab vm play playbooks/site.yml </dev/null && lab/lab vm run pytest -p no:cacheprovider --durations=10 $(TESTS)
 
 bench: .venv/installed-dev ## Measure gpufleet's own speed against its targets; ONLY=NAME picks one benchmark
 	PYTHONPATH=lab $(BIN)/python -B -m speed $(ONLY)

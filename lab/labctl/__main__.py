@@ -8,12 +8,17 @@ import shlex
 import signal
 import sys
 from collections.abc import Callable, Sequence
-from typing import NoReturn
+from functools import partial
+from typing import TYPE_CHECKING, NoReturn
 
 from gpufleet.errors import UserError
 from labctl import access, bmc, browse, cluster, demo, faults
 from labctl.shell import PODMAN
 from labctl.state import LAB_SOURCE, Lab, Shape
+from labctl.vm import life, login
+
+if TYPE_CHECKING:
+    _Commands = argparse._SubParsersAction[argparse.ArgumentParser]
 
 _RELEASES = {"12": "bookworm", "13": "trixie"}
 # sudo would drop these.
@@ -37,26 +42,17 @@ def main() -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="lab/lab", description=__doc__)
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-
-    def command(name: str, run: Callable[[argparse.Namespace], object], summary: str) -> argparse.ArgumentParser:
-        subparser = commands.add_parser(name, help=summary, description=summary)
-        subparser.set_defaults(run=run)
-        return subparser
+    command = partial(_command, commands)
 
     up = command("up", _up, "start a controller, a login node and the GPU nodes, all bare")
     up.add_argument("--gpu-nodes", type=_count, default=Shape.gpu_nodes, metavar="N", help="default: %(default)s")
     up.add_argument("--debian", choices=_RELEASES, default="12", help="the nodes' release (default: %(default)s)")
     up.add_argument("--crowd", type=_count, default=0, metavar="N", help="start N hosts with only sshd instead")
     command("down", lambda _: cluster.down(), "remove the lab, and keep the downloads")
-    command("purge", lambda _: cluster.purge(), "remove the lab and the downloads")
+    command("purge", _purge, "remove the lab, the virtual machine and the downloads")
     command("demo", lambda _: demo.run(), "start a new lab, install it, break two nodes and find them")
 
-    play = command("play", lambda given: _run(["ansible-playbook", given.playbook, *given.options]), "run a playbook")
-    play.add_argument("playbook")
-    play.add_argument("options", nargs=argparse.REMAINDER, help="passed to ansible-playbook")
-    run = command("run", lambda given: _run([given.program, *given.words]), "run a program of this machine in the lab")
-    run.add_argument("program", help="such as ansible or pytest")
-    run.add_argument("words", nargs=argparse.REMAINDER, metavar="...")
+    _add_play_and_run(commands, _run)
 
     shell = command("shell", _exec, "open a shell on a node")
     shell.set_defaults(words=[])
@@ -77,7 +73,40 @@ def _parser() -> argparse.ArgumentParser:
     inject.add_argument("fault", help="such as xid79, xid13, slow-link or slow-disk")
     command("clear", lambda given: faults.clear(Lab.load(), given.node), "repair a GPU node").add_argument("node")
     command("sync", lambda _: cluster.sync(Lab.load()), "bring edits of lab/hardware and lab/packages.txt into the lab")
+
+    summary = "drive a virtual machine, for what needs a kernel of its own"
+    _add_vm_commands(commands.add_parser("vm", help=summary, description=summary))
     return parser
+
+
+def _add_vm_commands(parser: argparse.ArgumentParser) -> None:
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    command = partial(_command, commands)
+    command("up", _vm_up, "boot a bare GPU node, with a bare controller as a container inside it")
+    command("down", lambda _: life.down(), "remove the machine, and keep its image")
+    _add_play_and_run(commands, _run_beside_vm)
+    ssh = command("ssh", lambda given: _run_beside_vm(login.ssh(given.node, given.user, *given.words)), "log in")
+    ssh.add_argument("--user", choices=login.USERS, default=login.ADMIN)
+    ssh.add_argument("node", choices=login.ADDRESSES)
+    ssh.add_argument("words", nargs=argparse.REMAINDER, metavar="COMMAND")
+
+
+def _add_play_and_run(commands: _Commands, start: Callable[[Sequence[str]], NoReturn]) -> None:
+    command = partial(_command, commands)
+    play = command("play", lambda given: start(["ansible-playbook", given.playbook, *given.options]), "run a playbook")
+    play.add_argument("playbook")
+    play.add_argument("options", nargs=argparse.REMAINDER, help="passed to ansible-playbook")
+    run = command("run", lambda given: start([given.program, *given.words]), "run a program of this machine in the lab")
+    run.add_argument("program", help="such as ansible or pytest")
+    run.add_argument("words", nargs=argparse.REMAINDER, metavar="...")
+
+
+def _command(
+    commands: _Commands, name: str, run: Callable[[argparse.Namespace], object], summary: str
+) -> argparse.ArgumentParser:
+    subparser = commands.add_parser(name, help=summary, description=summary)
+    subparser.set_defaults(run=run)
+    return subparser
 
 
 def _count(text: str) -> int:
@@ -89,7 +118,7 @@ def _count(text: str) -> int:
 def _become_root() -> None:
     if os.geteuid() == 0:
         return
-    print("lab: Podman needs root for the nodes' cgroups, devices and network, so this uses sudo.", file=sys.stderr)
+    print("lab: The nodes' image, cgroups, devices and network need root, so this uses sudo.", file=sys.stderr)
     kept = [f"{name}={value}" for name, value in os.environ.items() if name.startswith(_KEPT_UNDER_SUDO)]
     # Root must not leave caches in the user's checkout that the user cannot remove.
     _become(["sudo", "env", *kept, "PYTHONDONTWRITEBYTECODE=1", str(LAB_SOURCE / "lab"), *sys.argv[1:]])
@@ -101,6 +130,16 @@ def _up(arguments: argparse.Namespace) -> None:
         print("The lab is up. Install it with: lab/lab play playbooks/site.yml")
 
 
+def _vm_up(_: argparse.Namespace) -> None:
+    life.up()
+    print("The virtual machine is up. Install it with: lab/lab vm play playbooks/site.yml")
+
+
+def _purge(_: argparse.Namespace) -> None:
+    life.down()
+    cluster.purge()
+
+
 def _browse(arguments: argparse.Namespace) -> None:
     browse.run(Lab.load(), {service: getattr(arguments, f"{service}_port") for service in browse.SERVICES})
 
@@ -108,6 +147,12 @@ def _browse(arguments: argparse.Namespace) -> None:
 def _run(argv: Sequence[str]) -> NoReturn:
     os.environ.update(access.environment(Lab.load()))
     _become(access.inside(argv))
+
+
+def _run_beside_vm(argv: Sequence[str]) -> NoReturn:
+    life.require_running()
+    os.environ.update(login.environment())
+    _become(argv)
 
 
 def _exec(arguments: argparse.Namespace) -> NoReturn:

@@ -20,11 +20,23 @@ from labctl.state import INVENTORY, KEYS, NAME, REPOSITORY, SOCKETS, SSH_CONFIG,
 ADMIN = "admin"
 
 
-def make_keys() -> None:
-    KEYS.mkdir(parents=True)
-    for name in ("host", "root"):
-        output_of("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", NAME, "-f", KEYS / name)
-    (KEYS / "known_hosts").write_text(f"{NAME} {(KEYS / 'host.pub').read_text()}")
+def make_keys(folder: Path, *users: str) -> None:
+    folder.mkdir(parents=True)
+    for name in ("host", *users):
+        output_of("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", NAME, "-f", folder / name)
+    (folder / "known_hosts").write_text(f"{NAME} {(folder / 'host.pub').read_text()}")
+
+
+def login_settings(keys: Path, user: str) -> str:
+    """The end of a block in ssh's configuration."""
+    return f"""\
+  User {user}
+  IdentityFile {keys / user}
+  IdentitiesOnly yes
+  HostKeyAlias {NAME}
+  UserKnownHostsFile {keys / "known_hosts"}
+  StrictHostKeyChecking yes
+"""
 
 
 def describe(lab: Lab) -> None:
@@ -35,14 +47,9 @@ def describe(lab: Lab) -> None:
         + f"""Host *
   # Only the lab's namespace has this address, so anywhere else ssh fails before it sends a packet.
   BindAddress {lab.admin_address}
-  User root
-  IdentityFile {KEYS / "root"}
-  IdentitiesOnly yes
-  HostKeyAlias {NAME}
-  UserKnownHostsFile {KEYS / "known_hosts"}
-  StrictHostKeyChecking yes
   ConnectTimeout 10
 """
+        + login_settings(KEYS, "root")
     )
     groups = "".join(
         f"[{group}]\n" + "".join(f"{node} ansible_host={lab.addresses[node]}\n" for node in nodes) + "\n"
@@ -65,14 +72,18 @@ def inside(argv: Sequence[str]) -> list[str]:
 
 
 def environment(lab: Lab) -> dict[str, str]:
-    settings = [] if lab.shape.crowd else [str(REPOSITORY / "inventory/lab")]
+    settings = [] if lab.shape.crowd else [REPOSITORY / "inventory/lab"]
+    return environment_for([INVENTORY, *settings], SOCKETS)
+
+
+def environment_for(inventories: Sequence[Path], sockets: Path) -> dict[str, str]:
     return {
         **os.environ,
         "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
         "LC_ALL": "C.UTF-8",
         "ANSIBLE_CONFIG": str(REPOSITORY / "ansible.cfg"),
-        "ANSIBLE_INVENTORY": ",".join([str(INVENTORY), *settings]),
-        "ANSIBLE_SSH_CONTROL_PATH_DIR": str(SOCKETS),
+        "ANSIBLE_INVENTORY": ",".join(map(str, inventories)),
+        "ANSIBLE_SSH_CONTROL_PATH_DIR": str(sockets),
     }
 
 

@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import fcntl
 import ipaddress
 import json
 import resource
 import shutil
 import time
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 
 from gpufleet.errors import UserError
 from gpufleet.hostlist import fold
 from labctl import access, images, libraries, machine, packages
-from labctl.shell import copy_for_everyone, output_of, podman, step
-from labctl.state import CACHE, HARDWARE, KEYS, LAB_SOURCE, NAME, SOCKETS, STATE, Lab, Shape, container_name
+from labctl.shell import copy_hardware, only_driver, output_of, podman, step
+from labctl.state import CACHE, HARDWARE, KEYS, NAME, SOCKETS, STATE, Lab, Shape, container_name
 
 GPUS_PER_NODE = 4
 MAX_NODES = 200
@@ -30,7 +27,7 @@ _BOOT_LIMIT_S = 120
 
 
 def up(shape: Shape) -> Lab:
-    with _only_driver():
+    with only_driver():
         if Lab.is_up():
             return _running_as(shape)
         machine.prepare()
@@ -39,8 +36,8 @@ def up(shape: Shape) -> Lab:
         _remove_everything()
         images.load(image)
         with step(f"Starting {fold(shape.nodes)}"):
-            access.make_keys()
-            _copy_hardware()
+            access.make_keys(KEYS, "root")
+            copy_hardware(HARDWARE)
             lab = _make_network(shape, image)
             access.describe(lab)
             _start_containers(lab, image, mounts)
@@ -49,12 +46,12 @@ def up(shape: Shape) -> Lab:
 
 
 def down() -> None:
-    with _only_driver():
+    with only_driver():
         _remove_everything()
 
 
 def purge() -> None:
-    with _only_driver():
+    with only_driver():
         _remove_everything()
         if CACHE.exists():
             shutil.rmtree(CACHE)
@@ -62,18 +59,8 @@ def purge() -> None:
 
 def sync(lab: Lab) -> None:
     """Bring edits of the simulated hardware and the package list into the running lab."""
-    _copy_hardware()
+    copy_hardware(HARDWARE)
     packages.source_for(images.Image(Path(lab.image_folder)))
-
-
-@contextmanager
-def _only_driver() -> Iterator[None]:
-    with Path("/run", f"{NAME}.lock").open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise UserError("Another command is starting or stopping the lab. Wait for it to end.") from None
-        yield
 
 
 def _running_as(shape: Shape) -> Lab:
@@ -83,13 +70,6 @@ def _running_as(shape: Shape) -> Lab:
         raise UserError(f"Another lab is running ({running}). Stop it first: lab/lab down")
     access.inside([])  # fails if the containers are gone
     return lab
-
-
-def _copy_hardware() -> None:
-    HARDWARE.mkdir(exist_ok=True)
-    copy_for_everyone(LAB_SOURCE / "hardware", HARDWARE)
-    # The nodes cannot write here, and would compile the tools again at every call.
-    output_of("python3", "-m", "compileall", "-q", HARDWARE)
 
 
 def _mounts(shape: Shape, image: images.Image) -> list[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import shlex
 import shutil
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,8 +14,8 @@ from labctl.machine import DEBIAN_KEYRING
 from labctl.shell import building, copy_for_everyone, output_of, podman, step
 from labctl.state import CACHE, LAB_SOURCE, NAME, Shape
 
-_OVERLAY = LAB_SOURCE / "image"
-_BARE_OS = "systemd systemd-sysv dbus python3 python3-apt openssh-server sudo procps iproute2 nftables netbase less"
+OVERLAY = LAB_SOURCE / "image"
+BARE_OS = "systemd systemd-sysv dbus python3 python3-apt openssh-server sudo procps iproute2 nftables netbase less"
 _CROWD_EXTRAS = "environment-modules"
 _IDLE_UNITS = "apt-daily.timer apt-daily-upgrade.timer console-getty.service e2scrub_all.timer fstrim.timer"
 
@@ -38,14 +39,17 @@ class Image:
 
 
 def image_for(shape: Shape) -> Image:
-    packages = f"{_BARE_OS} {_CROWD_EXTRAS}" if shape.crowd else _BARE_OS
-    overlay = [path.read_bytes() for path in sorted(_OVERLAY.rglob("*")) if path.is_file()]
-    recipe = hashlib.sha256(repr((packages, _IDLE_UNITS, overlay)).encode()).hexdigest()[:12]
-    image = Image(CACHE / "images" / f"{shape.release}-{recipe}")
+    packages = f"{BARE_OS} {_CROWD_EXTRAS}" if shape.crowd else BARE_OS
+    image = Image(CACHE / "images" / f"{shape.release}-{fingerprint(packages, [OVERLAY])}")
     if not image.folder.exists():
         with step(f"Building a bare Debian {shape.release} image"), building(image.folder) as folder:
-            _bootstrap(shape.release, packages, folder)
+            bootstrap(shape.release, packages, [OVERLAY], folder / "image.tar")
     return image
+
+
+def fingerprint(recipe: object, overlays: Iterable[Path]) -> str:
+    files = [path.read_bytes() for overlay in overlays for path in sorted(overlay.rglob("*")) if path.is_file()]
+    return hashlib.sha256(repr((recipe, _IDLE_UNITS, files)).encode()).hexdigest()[:12]
 
 
 def load(image: Image) -> None:
@@ -54,8 +58,11 @@ def load(image: Image) -> None:
             podman("import", "--change", f"LABEL={NAME}=1", image.folder / "image.tar", image.tag)
 
 
-def _bootstrap(release: str, packages: str, folder: Path) -> None:
-    copy_for_everyone(_OVERLAY, folder / "overlay")
+def bootstrap(release: str, packages: str, overlays: Iterable[Path], target: Path, *options: str) -> None:
+    """Make a tar file or a folder, in the image's folder. The `options` are mmdebstrap's, and their hooks run last."""
+    folder = target.parent
+    for overlay in overlays:
+        copy_for_everyone(overlay, folder / "overlay")
     here = shlex.quote(str(folder))
     hooks = (
         f'cp "$1/etc/apt/sources.list" "$1/var/lib/dpkg/status" {here}',
@@ -70,8 +77,9 @@ def _bootstrap(release: str, packages: str, folder: Path) -> None:
         f"--keyring={DEBIAN_KEYRING}",
         f"--include={packages}",
         *(f"--customize-hook={hook}" for hook in hooks),
+        *options,
         release,
-        folder / "image.tar",
+        target,
         *_debian_mirror(),
     )
     shutil.rmtree(folder / "overlay")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fcntl
 import shlex
 import shutil
 import subprocess
@@ -11,6 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from gpufleet.errors import UserError
+from labctl.state import LAB_SOURCE, NAME
 
 # crun refuses machines that mix cgroup v1 and v2.
 PODMAN = ("podman", "--runtime", "runc")
@@ -44,6 +46,16 @@ def step(title: str) -> Iterator[None]:
 
 
 @contextmanager
+def only_driver() -> Iterator[None]:
+    with Path("/run", f"{NAME}.lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UserError("Another command is starting or stopping the lab. Wait for it to end.") from None
+        yield
+
+
+@contextmanager
 def building(folder: Path) -> Iterator[Path]:
     """A folder that gets its name only when it is complete, so Ctrl-C never leaves a broken cache."""
     partial = folder.with_name(f"{folder.name}.partial")
@@ -62,3 +74,9 @@ def copy_for_everyone(source: Path, target: Path) -> None:
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, copy)
             copy.chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)
+
+
+def copy_hardware(target: Path) -> None:
+    copy_for_everyone(LAB_SOURCE / "hardware", target)
+    # The nodes cannot write here, and would compile the tools again at every call.
+    output_of("python3", "-m", "compileall", "-q", target)

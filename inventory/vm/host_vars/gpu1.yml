@@ -1,0 +1,3 @@
+---
+gpufleet_profile: vm-gpu
+health_service_interval_s: 5

@@ -6,7 +6,7 @@ import pytest
 
 from labctl.vm import login
 
-from .hosts import ctl, eventually, health
+from .hosts import ctl, eventually, gpu1, health
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -14,6 +14,14 @@ def _installed_and_healthy():
     if not os.environ.get("ANSIBLE_INVENTORY", "").startswith(str(login.INVENTORY)):
         pytest.exit("Run these tests with: lab/lab vm run pytest tests/vm", returncode=2)
     eventually(health, lambda node: (node["status"], node["slurm_state"]) == ("ok", "IDLE"))
+
+
+@pytest.fixture
+def clear_the_log():
+    """So that the next test finds no warning of this one's."""
+    yield
+    gpu1.run("sudo gpufleet check --clear")
+    eventually(health, lambda node: node["status"] == "ok")
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import time
 from labctl.vm import login
 
 # An emulated processor on a busy machine is very slow.
-PATIENCE_S = 300
+PATIENCE_S = 180
 
 
 class Host:

@@ -3,7 +3,9 @@
 import json
 import shlex
 
-from .hosts import LIST_OPEN_GPUS, ctl, eventually, gpu1
+import pytest
+
+from .hosts import LIST_OPEN_GPUS, ctl, eventually, gpu1, health
 
 SMALL = "--cpus-per-task=1 --mem=300"
 
@@ -30,14 +32,14 @@ def test_a_job_that_asks_for_no_gpu_gets_none():
     assert done.stdout.split() == ["looked"], done.stderr
 
 
+@pytest.mark.usefixtures("clear_the_log")
 def test_a_job_that_outgrows_its_memory_is_killed_and_the_node_is_not_blamed():
     done = srun("--mem=60", "echo $SLURM_JOB_ID; exec python3 -c 'b\"x\" * 200 * 2**20'")
     assert done.returncode != 0
-    assert "Memory cgroup out of memory" in gpu1.output("sudo dmesg")
     document = eventually(lambda: diagnosis(done.stdout.strip()), lambda seen: seen["findings"])
     assert (document["cause"], [finding["check"] for finding in document["findings"]]) == ("job", ["host-memory"])
-    check = gpu1.run("sudo gpufleet check")
-    assert check.returncode == 0, check.stdout
+    (logged,) = eventually(lambda: health()["findings"])
+    assert (logged["check"], logged["status"], logged["action"]) == ("out-of-memory", "warn", "fix-job")
 
 
 def test_a_jobs_real_usage_shows_in_its_diagnosis(start_job):

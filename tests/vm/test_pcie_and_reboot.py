@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from labctl.vm import life, qemu
 
 from .hosts import ctl, eventually, gpu1, health, verdicts
@@ -23,6 +25,7 @@ def remembered_faults():
     return json.loads(gpu1.output("cat /var/lib/gpufleet/health/faults.json"))
 
 
+@pytest.mark.usefixtures("clear_the_log")
 def test_a_non_fatal_error_warns_and_leaves_the_node_in_service():
     inject(NON_FATAL)
     first = eventually(health, lambda node: "non-fatal error" in json.dumps(node["findings"]))

@@ -30,6 +30,7 @@ rm /etc/hostname
 mkdir /srv/home /srv/lab
 useradd --uid 1000 --groups sudo --shell /bin/bash --create-home --key HOME_MODE=0700 admin
 mv /home/admin /srv/home
+install -D /dev/null /var/lib/systemd/linger/admin  # or each login would start a user manager
 update-initramfs -c -k "$(ls /lib/modules)"
 """
 # It would make a large initramfs, before the overlay has said what belongs in it.

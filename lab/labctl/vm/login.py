@@ -10,7 +10,7 @@ from labctl import access
 from labctl.state import REPOSITORY
 from labctl.vm import SHARED, STATE
 
-ADDRESSES = {"gpu1": "10.0.2.15", "ctl": "10.0.2.16"}  # as in lab/vm-image
+ADDRESSES = {"gpu1": "10.0.1.1", "ctl": "10.0.1.2"}  # as in lab/vm-image
 ADMIN = "admin"
 USERS = (ADMIN, "user1", "user2")  # root has no key
 SOCKETS = STATE / "sockets"
@@ -20,8 +20,8 @@ INVENTORY = STATE / "hosts.ini"
 _KEYS = SHARED / "keys"
 
 
-def prepare() -> dict[str, int]:
-    """Write the keys, the ssh configuration and the inventory's hosts. Gives the port for each host's address."""
+def prepare() -> list[int]:
+    """Write the keys, the ssh configuration and the inventory's hosts. Gives each host's port."""
     access.make_keys(_KEYS, ADMIN)
     for user in USERS[1:]:
         shutil.copyfile(_KEYS / f"{ADMIN}.pub", _KEYS / f"{user}.pub")
@@ -38,7 +38,7 @@ def prepare() -> dict[str, int]:
         f"[compute]\n{hosts}\n[slurm_controller]\nctl\n\n[login]\nctl\n\n"
         f"[all:vars]\nansible_user={ADMIN}\nansible_ssh_common_args='-F {SSH_CONFIG}'\nansible_timeout=60\n"
     )
-    return {ADDRESSES[node]: port for node, port in ports.items()}
+    return list(ports.values())
 
 
 def ssh(node: str, user: str, *command: str) -> list[str]:

@@ -8,7 +8,7 @@ import select
 import signal
 import socket
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -28,7 +28,7 @@ _MONITOR = STATE / "monitor"
 # Both hosts have the same files, but only gpu1 reads the kernel's command line.
 _UNITS_OF_GPU1 = ("srv-lab.mount", "nfs-server.service", "home.mount", "lab-ctl.service")
 _KERNEL_OPTIONS = (
-    "root=/dev/vda rw console=ttyS0 net.ifnames=0 mitigations=off pcie_ports=native",
+    "root=/dev/vda rw console=ttyS0 net.ifnames=0 mitigations=off",
     "systemd.hostname=gpu1 systemd.setenv=LAB_GPUS=4",
     *(f"systemd.wants={unit}" for unit in _UNITS_OF_GPU1),
 )
@@ -49,18 +49,15 @@ def kvm_works(image: Image) -> bool:
     return False
 
 
-def start(image: Image, ssh_ports: Mapping[str, int], with_kvm: bool) -> None:
-    """`ssh_ports` has the port on this machine's loopback for each host's address, gpu1's first."""
-    forwards = ",".join(f"hostfwd=tcp:127.0.0.1:{port}-{address}:22" for address, port in ssh_ports.items())
-    options = [
+def start(image: Image, ssh_ports: Sequence[int], with_kvm: bool) -> None:
+    """`ssh_ports` has a port on this machine's loopback for each host, gpu1's first."""
+    options: list[tuple[str, str | Path]] = [
         ("-smp", "2,sockets=1,cores=2"),
         ("-m", "2G"),
         ("-kernel", image.kernel),
         ("-initrd", image.initramfs),
         ("-append", " ".join(_KERNEL_OPTIONS)),
-        ("-netdev", f"user,id=outside,restrict=on,ipv6=off,{forwards}"),  # restrict=on leaves no way out
-        ("-netdev", "hubport,id=uplink,hubid=0,netdev=outside"),
-        *(option for number in range(len(ssh_ports)) for option in _disk_and_network_card(image, number)),
+        *(option for number, port in enumerate(ssh_ports) for option in _disk_and_network_card(image, number, port)),
         ("-virtfs", f"local,path={SHARED},mount_tag=lab,security_model=none,readonly=on"),
         ("-device", "virtio-rng-pci"),
         ("-device", "pcie-root-port,id=root-port,chassis=1"),
@@ -72,12 +69,13 @@ def start(image: Image, ssh_ports: Mapping[str, int], with_kvm: bool) -> None:
     output_of(*_QEMU, *(_KVM if with_kvm else _EMULATION), *(word for pair in options for word in pair), "-daemonize")
 
 
-def _disk_and_network_card(image: Image, number: int) -> Iterator[tuple[str, str]]:
+def _disk_and_network_card(image: Image, number: int, ssh_port: int) -> Iterator[tuple[str, str]]:
     disk = STATE / f"disk{number}.qcow2"
     output_of("qemu-img", "create", "-f", "qcow2", "-F", "raw", "-b", image.disk, disk)
     yield "-drive", f"file={disk},format=qcow2,if=virtio,cache=unsafe"
-    yield "-netdev", f"hubport,id=port{number},hubid=0"
-    yield "-device", f"virtio-net-pci,netdev=port{number},romfile="
+    # restrict=on leaves no way out.
+    yield "-netdev", f"user,id=net{number},restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:{ssh_port}-:22"
+    yield "-device", f"virtio-net-pci,netdev=net{number},romfile="
 
 
 def pid() -> int | None:

@@ -13,8 +13,8 @@ from labctl.shell import output_of, step
 from labctl.state import LAB_SOURCE
 
 
-def source_for(image: Image, *more: str) -> Path:
-    wanted = "\n".join([(LAB_SOURCE / "packages.txt").read_text(), *more])
+def source_for(image: Image) -> Path:
+    wanted = (LAB_SOURCE / "packages.txt").read_text()
     source = image.folder / "packages"
     filled_for = source / "packages.txt"
     if not filled_for.exists() or filled_for.read_text() != wanted:

@@ -16,7 +16,7 @@ _MACHINE = "linux-image-amd64 initramfs-tools zstd udev kmod systemd-container n
 # An emulated processor would take minutes to install these. site.yml still installs Slurm's daemons and munge.
 _UNPACKED_AHEAD = (
     "mariadb-server slurm-wlm-basic-plugins prometheus-node-exporter chrony logrotate environment-modules fio "
-    "libpam-systemd"
+    "libpam-systemd libpmix-dev"
 )
 _PACKAGES = f"{images.BARE_OS} {_MACHINE} {_UNPACKED_AHEAD}"
 _LEFT_OUT = ("/usr/share/doc/*", "/usr/share/locale/*", "/lib/modules/*/drivers/gpu/*", "/lib/modules/*/sound/*")

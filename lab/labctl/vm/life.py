@@ -46,7 +46,7 @@ def wait_for_boot() -> None:
 def _start() -> None:
     machine.prepare_for_vm()
     disk = image.built()
-    source = packages.source_for(disk, "ufw")
+    source = packages.source_for(disk)
     _remove_everything()
     with step("Trying KVM"):
         with_kvm = qemu.kvm_works(disk)

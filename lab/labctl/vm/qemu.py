@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import json
 import os
-import select
 import signal
 import socket
 import subprocess
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -88,10 +88,10 @@ def pid() -> int | None:
 
 
 def kill() -> None:
-    if found := pid():
-        with suppress(ProcessLookupError), os.fdopen(os.pidfd_open(found)) as process:
-            signal.pidfd_send_signal(process.fileno(), signal.SIGKILL)
-            select.select([process], [], [])  # until it has ended
+    while found := pid():
+        with suppress(ProcessLookupError):
+            os.kill(found, signal.SIGKILL)
+        time.sleep(0.05)
 
 
 def monitor(command: str) -> str:

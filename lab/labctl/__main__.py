@@ -35,12 +35,13 @@ def main() -> int:
         print(f"lab: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("\nlab: interrupted. Run the command again, or clean up with: lab/lab down", file=sys.stderr)
+        print(f"\nlab: interrupted. Run the command again, or clean up with: {arguments.clean_up}", file=sys.stderr)
         return 128 + signal.SIGINT
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="lab/lab", description=__doc__)
+    parser.set_defaults(clean_up="lab/lab down")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     command = partial(_command, commands)
 
@@ -80,6 +81,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _add_vm_commands(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(clean_up="lab/lab vm down")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     command = partial(_command, commands)
     command("up", _vm_up, "boot a bare GPU node, with a bare controller as a container inside it")

@@ -8,17 +8,19 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 SHELL_SCRIPTS = $(shell grep -rlE '^\#!(/usr)?/bin/(env )?(ba)?sh' .ci benchmark lab roles --exclude='*.j2' --exclude='*.py*')
 NODE_PYTHON := $(if $(filter 13,$(DEBIAN)),3.13,3.11)
 FRAMEWORKS := .venv-frameworks-$(NODE_PYTHON)
+ANSIBLE_TESTS := typed site test_ansible_release.py test_documented_names.py test_inventory_files.py test_playbooks.py \
+	base/test_locked_playbooks.py slurm_setup/test_inventory.py
 
 INSTALL := lab/lab play playbooks/site.yml </dev/null
 PYTEST = lab/lab run pytest -p no:cacheprovider --durations=10 $(TESTS)
 define in_a_new_lab
 lab/lab down
-trap 'lab/lab down' EXIT; trap 'exit 130' INT TERM; lab/lab up --debian $(DEBIAN) && $(1)
+trap 'lab/lab down' EXIT; trap 'exit 130' INT TERM; lab/lab up --debian $(DEBIAN) $(2) && $(1)
 endef
 
 .NOTPARALLEL:
 .PHONY: help setup wheels demo test test-all lint unit node-test cluster-test thorough-test upgrade-test bench reference
-.PHONY: test-programs vm-test
+.PHONY: test-programs takeover-test vm-test bmc-test ansible-test
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 15
@@ -34,7 +36,7 @@ demo: setup ## Start a lab, install it, break two nodes and find them
 
 test: test-programs lint unit node-test cluster-test ## Run the linters, the unit tests and the cluster tests, as CI does
 
-test-all: test thorough-test upgrade-test vm-test ## Run every test there is, and the cluster tests on Debian 13 too
+test-all: test ansible-test thorough-test upgrade-test takeover-test vm-test ## Run every test there is, and the cluster tests on Debian 13 too
 	$(MAKE) cluster-test DEBIAN=13
 
 lint: .venv/installed-dev ## Run ruff, mypy, shellcheck and ansible-lint
@@ -59,11 +61,21 @@ thorough-test: .venv/installed-dev wheels $(FRAMEWORKS)/installed .venv-librarie
 upgrade-test: .venv/installed-dev wheels ## Install the last release in a new lab, use it, and upgrade it
 	$(call in_a_new_lab,$(PYTEST) -m upgrade)
 
+takeover-test: .venv/installed-dev ## Set up Slurm by hand in a new lab, import it, and take it over
+	$(call in_a_new_lab,$(PYTEST) -m takeover,--gpu-nodes 2)
+
 vm-test: TESTS = tests/vm
-vm-test: .venv/installed-dev ## Install a new virtual machine and test what needs a kernel of its own
+vm-test: .venv/installed-dev bmc-test ## Install a new virtual machine and test what needs a kernel of its own
 	lab/lab vm down
 	trap 'lab/lab vm down' EXIT; trap 'exit 130' HUP INT TERM; lab/lab vm up && \
 		lab/lab vm play playbooks/site.yml </dev/null && lab/lab vm run pytest -p no:cacheprovider --durations=10 $(TESTS)
+
+bmc-test: .venv/installed-dev .venv-sushy/installed ## Try the IPMI and Redfish clients on ipmi_sim and sushy-emulator
+	@command -v ipmi_sim >/dev/null && command -v ipmitool >/dev/null || lab/apt-install openipmi ipmitool
+	$(BIN)/pytest -p no:cacheprovider tests/bmc
+
+ansible-test: .venv-3.13/installed ## Run the unit tests that use Ansible on the newest ansible-core that is allowed
+	PATH="$(CURDIR)/.venv-3.13/bin:$$PATH" pytest -q -p no:cacheprovider $(addprefix tests/unit/,$(ANSIBLE_TESTS))
 
 bench: .venv/installed-dev ## Measure gpufleet's own speed against its targets; ONLY=NAME picks one benchmark
 	PYTHONPATH=lab $(BIN)/python -B -m speed $(ONLY)
@@ -95,12 +107,25 @@ test-programs:
 	@$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	@touch $@
 
-.venv-3.9/bin/python:
-	@if python3.9 -c 'import ensurepip' 2>/dev/null; then python3.9 -m venv .venv-3.9; \
+.venv-sushy/installed: tests/bmc/requirements.txt | .venv/bin/pip
+	@echo "Installing sushy-emulator into .venv-sushy ..."
+	@$(PYTHON) -m venv --clear .venv-sushy
+	@.venv-sushy/bin/pip install --quiet --requirement $<
+	@touch $@
+
+.PRECIOUS: .venv-3.%/bin/python
+.venv-3.%/bin/python:
+	@if python3.$* -c 'import ensurepip' 2>/dev/null; then python3.$* -m venv .venv-3.$*; \
 	elif conda=$$(command -v micromamba || command -v mamba || command -v conda); then \
-		echo "Installing Python 3.9 from conda-forge into .venv-3.9 ..."; \
-		"$$conda" create --quiet --yes --prefix $(CURDIR)/.venv-3.9 --override-channels --channel conda-forge python=3.9 pip; \
-	else echo "The node code's tests need python3.9 on the PATH, or micromamba, mamba or conda to fetch it."; exit 1; fi
+		echo "Installing Python 3.$* from conda-forge into .venv-3.$* ..."; \
+		"$$conda" create --quiet --yes --prefix $(CURDIR)/.venv-3.$* --override-channels --channel conda-forge python=3.$* pip; \
+	else echo "These tests need python3.$* on the PATH, or micromamba, mamba or conda to fetch it."; exit 1; fi
+
+.venv-3.13/installed: pyproject.toml constraints.txt | .venv-3.13/bin/python
+	@grep -v '^ansible-core=' constraints.txt >.venv-3.13/constraints.txt
+	@.venv-3.13/bin/python -m pip install --quiet --root-user-action=ignore --constraint .venv-3.13/constraints.txt \
+		--upgrade ansible-core ClusterShell hypothesis pytest --editable .
+	@touch $@
 
 .venv-3.9/installed: constraints.txt | .venv-3.9/bin/python
 	@.venv-3.9/bin/python -m pip install --quiet --root-user-action=ignore --constraint constraints.txt \

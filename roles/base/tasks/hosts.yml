@@ -19,5 +19,3 @@
     marker: "# {mark} gpufleet"
     block: "{{ base_hosts_lines }}"
     insertbefore: BOF
-  vars:
-    ansible_remote_tmp: /tmp # as the first module to need it, this would warn that it made the usual folder

@@ -140,6 +140,7 @@ class HandMade:
             self._await(f"scontrol show job {job} | grep -q JobState=COMPLETED")
         finally:
             print(self.slurm(f"scontrol show job {job}; scancel {job}; rm -f /home/end"))
+            self._await('[ -z "$(squeue -h)" ]')
 
     def _await(self, condition):
         self.slurm(f"timeout 60 sh -c 'until {condition}; do sleep 0.2; done'")

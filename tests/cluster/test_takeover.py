@@ -49,8 +49,14 @@ def announced(output):
     return set(re.findall(r"^  (?:(?:Node|Partition)Name=(\S+) )?(\w+): .* -> ", output, re.MULTILINE))
 
 
+def touched(output):
+    return re.findall(r"^\S+: (?:start|restart|reconfigure) slurm\w+$", output, re.MULTILINE)
+
+
 def changed(before, after):
-    return {place for place in before.keys() | after.keys() if before.get(place) != after.get(place)}
+    places = {place for place in before.keys() | after.keys() if before.get(place) != after.get(place)}
+    print({place: (before.get(place), after.get(place)) for place in places})
+    return places
 
 
 def test_local_files_are_taken_over_as_they_are(cluster, tmp_path, assert_unchanged):
@@ -60,7 +66,7 @@ def test_local_files_are_taken_over_as_they_are(cluster, tmp_path, assert_unchan
         before, starts, files = cluster.shown(), cluster.starts(), cluster.on_all("md5sum /etc/slurm/*")
         check = site.play("--check").stdout
         assert UNCHANGED in check
-        assert "restart" not in check.partition(UNCHANGED)[2].replace("restarts", "")
+        assert touched(check) == ["ctl: reconfigure slurmctld", "gpu[1-2]: reconfigure slurmd"]
         assert "slurm_replace_foreign_config=true" in check
         assert "gpufleet did not write" in site.play(status=2).stdout
         assert cluster.on_all("md5sum /etc/slurm/*") == files
@@ -91,15 +97,15 @@ def test_a_configless_cluster_changes_only_as_check_said_and_stays_configless(cl
         assert announced(check) == {("", "KillWait"), ("", "SchedulerType"), ("short", "MaxTime")}
         assert "-> sched/builtin   (restarts slurmctld)" in check
 
-        site.play(TAKE_OVER, **edits)
+        assert touched(site.play(TAKE_OVER, **edits).stdout) == touched(check)
         assert changed(before, cluster.shown()) == announced(check)
         for name in cluster.lab.gpu_nodes:
             assert not cluster.node(name).file("/etc/slurm/slurm.conf").exists
             assert cluster.node(name).file("/run/slurm/conf/slurm.conf").contains("KillWait=45")
         assert_unchanged(site.play(**edits))
 
-        refused = site.play(**edits, slurm_cgroup_settings={"NoSuchKey": 1}, status=2)
-        assert "runs on its old configuration" in " ".join(refused.stdout.split())
+        refused = site.play(**edits, slurm_cgroup_settings={"CgroupPlugin": "cgroup/v9"}, status=2)
+        assert "because slurmd refused the new" in " ".join(refused.stdout.split())
         assert changed(before, cluster.shown()) == announced(check)
 
 

@@ -40,6 +40,8 @@ def configure_controller(request: Mapping[str, Any]) -> dict[str, Any]:
         result = _configure("slurmctld", files, changes)
     if "rejection" in result:
         raise UserError(f"slurmctld runs on its old configuration, because it refused the new:\n{result['rejection']}")
+    if restarts and "enable_configless" in conf.settings.get("slurmctldparameters", "").lower():
+        attempt("scontrol", "reconfigure")  # a restart sends the nodes no files
     return result
 
 

@@ -114,3 +114,26 @@ def test_the_playbook_renders_it_with_text_as_text_and_passwords_unseen(imported
     assert (run.returncode, "hush" in found.said + run.stdout + run.stderr) == (0, False), run.stdout
     files = {path.name: path.read_text() for path in (found.folder / "rendered/slurm").iterdir()}
     assert differences({"slurm.conf": text}, files) == []
+
+
+def test_a_file_in_a_folder_that_cannot_be_read_is_passed_over_unless_it_is_needed(imported, tmp_path):
+    (tmp_path / "slurmdbd.conf").symlink_to("nowhere")
+    found = imported({"slurm.conf": START + REST}, ".", folder=tmp_path)
+    assert (found.code, "slurmdbd.conf: it cannot be read" in found.said) == (0, True)
+    assert imported({}, "slurm.conf", "slurmdbd.conf", folder=tmp_path, into="second").code == 3
+    (tmp_path / "gres.conf").symlink_to("lost")
+    assert imported({}, ".", folder=tmp_path, into="third").code == 3
+
+
+def test_nothing_false_is_said_of_slurms_other_files(imported):
+    others = {"plugstack.conf": "include plugstack.conf.d/*", "job_container.conf": "NodeName=n1 BasePath=/tmp"}
+    said = imported({"slurm.conf": START + REST, **others}).said
+    assert "job_container.conf: no Include names it, so it is no part of slurm.conf." in said
+    assert "takes no *" not in said
+
+
+def test_a_folder_inside_an_inventory_is_refused(imported):
+    """Ansible would read its hosts from there, but not their variables."""
+    found = imported({"a": START + REST, "inventory/hosts.ini": "# none"}, "a", into="inventory/site")
+    assert (found.code, found.out.exists()) == (3, False)
+    assert "--into inventory," in found.said

@@ -90,3 +90,21 @@ def test_the_rest_is_listed_and_never_run(imported, line, cause):
     assert "health_site_checks" in found.said
     assert not [name for name in found.hosts["cpu1"] if name.startswith("health_")]
     assert not (found.folder / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("other", "check"),
+    [
+        ("Sockets=2 CoresPerSocket=16 ThreadsPerCore=2 RealMemory=500000 Gres=gpu:8", "check_hw_cpuinfo 2 64 128"),
+        ("CPUs=128 RealMemory=250000 Gres=gpu:8", "check_hw_physmem 512gb 512gb 3%"),
+        ("CPUs=128 RealMemory=500000", "check_nv_gpu_count 8"),
+    ],
+)
+def test_one_nodes_own_file_is_not_asked_of_other_kinds(imported, other, check):
+    nodes = f"NodeName=big CPUs=128 RealMemory=500000 Gres=gpu:8\nNodeName=other {other}"
+    slurm = f"SlurmctldHost=head\n{nodes}\nPartitionName=p Nodes=ALL"
+    found = imported({"a": slurm, "b": f"* || check_hw_ib 200 mlx5_0:1\n* || {check}"})
+    assert (found.profile("big")["ports"], found.hosts["big"]["health_ports"]) == (1, ["mlx5_0/1"])
+    assert found.profile("other") == imported({"a": slurm}).profile("other")
+    assert "health_ports" not in found.hosts["other"]
+    assert "b, line 2: slurm.conf gives other different hardware" in found.said

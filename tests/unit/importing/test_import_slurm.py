@@ -63,7 +63,7 @@ def test_addresses_and_controllers(imported):
         "v2": None,
     }
     assert (found.code, found.groups["slurm_controller"], found.groups["login"]) == (0, ["ctl"], ["controller"])
-    assert "line 7: v[1-2]: several nodes share one machine" in found.said
+    assert "line 7: several nodes share one machine" in found.said
 
 
 def test_no_group_or_profile_takes_a_name_that_is_in_use(imported):
@@ -95,7 +95,7 @@ def test_figures_that_slurm_does_not_hold_a_node_to_cannot_fail_it(imported):
 @pytest.mark.parametrize(
     ("name", "text", "cause"),
     [
-        ("gres.conf", "Name=gpu File=/dev/nvidia0", "line 1: it names no node, and does not fit the GPUs of n[1-2]"),
+        ("gres.conf", "Name=gpu File=/dev/nvidia0", "line 1: it does not fit the GPUs of n[1-2]"),
         ("topology.conf", "SwitchName=a Nodes=n[1-2] LinkSpeed=9", "line 1: slurm_switch cannot express LinkSpeed"),
         ("topology.conf", "SwitchName=a Nodes=n[1-2]\nSwitchName=b Nodes=n2", "line 2: n2 would hang on two switches"),
         ("topology.conf", "SwitchName=a Nodes=n1\nSwitchName=b Nodes=n2", "line 1: a has no switch above it"),
@@ -161,3 +161,38 @@ def test_a_line_whose_meaning_is_unknown_stops_the_import(imported, line, cause)
     found = imported({"slurm.conf": SMALL + line})
     assert (found.code, found.out.exists()) == (3, False)
     assert f"slurm.conf, line 6: {cause}" in found.said
+
+
+TWO_NODES = """ClusterName=c
+SlurmctldHost=head
+GresTypes=gpu
+NodeName=n1 Sockets=2 CoresPerSocket=64 Gres=gpu:a100:2
+NodeName=n2 Sockets=2 {}
+PartitionName=p Nodes=ALL
+"""
+
+
+@pytest.mark.parametrize(
+    ("second", "gres", "is_kept"),
+    [
+        ("CoresPerSocket=64 Gres=gpu:v100:2", "Name=gpu Type=a100 File=/dev/nvidia[0-1]", True),
+        ("CoresPerSocket=20 Gres=gpu:a100:2", "Name=gpu Type=a100 File=/dev/nvidia[0-1] Cores=64-127", True),
+        ("CoresPerSocket=64 Gres=gpu:a100:2", "NodeName=n1 Name=gpu Type=a100 File=/dev/nvidia[0-1]", True),
+        ("CoresPerSocket=64 Gres=gpu:a100:2", "Name=gpu Type=a100 File=/dev/nvidia[0-1] Cores=64-127", False),
+        ("CoresPerSocket=20 Gres=gpu:v100:8", "AutoDetect=nvml", False),
+        ("CoresPerSocket=20", "Name=gpu Type=a100 File=/dev/nvidia[0-1] Cores=64-127", False),
+    ],
+)
+def test_one_nodes_own_gres_conf_is_not_given_to_the_others(imported, second, gres, is_kept):
+    found = imported({"a": TWO_NODES.format(second), "b": gres})
+    assert (found.code, "gres.conf" not in found.rendered()) == (0, is_kept)
+
+
+def test_gpus_with_their_sockets_are_counted(imported):
+    found = imported({"a": TWO_NODES.format("Gres=gpu:h100:4(S:0,1),gpu:h100:4(S:1)")})
+    assert (found.code, found.profile("n2")["gpus"]) == (0, 8)
+
+
+def test_nodes_with_mig_are_not_called_cpu_nodes(imported):
+    found = imported({"a": TWO_NODES.format("Gres=gpu:a100:1,gpu:1g.10gb:7")})
+    assert found.hosts["n2"]["gpufleet_profile"] == "gpu_2c"

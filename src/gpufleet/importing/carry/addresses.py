@@ -6,7 +6,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from gpufleet.hostlist import fold
 from gpufleet.importing.inventory import Inventory, Variables
 from gpufleet.importing.read.original import Original
 from gpufleet.importing.remarks import Remark
@@ -75,13 +74,12 @@ def unreachable(original: Original, inventory: Inventory) -> Iterator[Remark]:
         "several nodes share one machine, and gpufleet runs one slurmd on each": [
             name for name, node in nodes.items() if users[node.get("nodehostname") or name] > 1
         ],
-        "such nodes are not always there, and a playbook counts them as unreachable": [
+        "CLOUD and FUTURE nodes are not always there, and a playbook counts them as unreachable": [
             name for name, node in nodes.items() if node.get("state", "").upper() in ("CLOUD", "FUTURE")
         ],
     }
     for cause, names in causes.items():
-        text = f"{fold(names)}: {cause}."
-        yield from (Remark(original.place("nodename", name), text) for name in names)
+        yield from (Remark(original.place("nodename", name), f"{cause}.") for name in names)
     for host in filter(_LOOPBACK.fullmatch, inventory.hosts):
         places = [*original.places("nodename", host), *original.places("slurmctldhost")]
         text = f"to Ansible, {host} is the machine that it runs on. If that is not the one, give it an ansible_host."

@@ -14,6 +14,7 @@ from gpufleet.importing.read.recognition import GRES
 from gpufleet.importing.remarks import Remark
 from gpufleet.slurm.conf import gres
 from gpufleet.slurm.conf.gres import Entry
+from gpufleet.slurm.conf.meaning import cores_of
 from gpufleet.slurm.conf.model import Conf
 from gpufleet.slurm.conf.syntax import lines
 from gpufleet.slurm.conf.values import whole_number
@@ -55,12 +56,20 @@ def why_kept(original: Original, devices: Devices) -> Remark | None:
         return Remark(first, f"slurm_gpu_autodetect has no {devices.detection}")
     if "maxnodecount" in original.conf.settings:
         return Remark(first, "it also serves the nodes that join while Slurm runs (MaxNodeCount)")
+    if odd := list(miscounted(original.conf, devices)):
+        return Remark(first, f"it does not fit the GPUs of {fold(odd)}")
     beginnings = {line.pairs[0][0].lower() for line in original.lines(GRES)}
-    if "nodename" not in beginnings and (odd := list(miscounted(original.conf, devices))):
-        return Remark(first, f"it names no node, and does not fit the GPUs of {fold(odd)}")
+    if "nodename" not in beginnings and _serves_unlike_nodes(original.conf, devices):
+        return Remark(first, "it names no node, and the nodes differ in their Gres or their cores")
     if "name" in beginnings and not any(devices.entries.values()):
         return Remark(first, "it names no node, and no slurm.conf gives a node its resources")
     return None
+
+
+def _serves_unlike_nodes(conf: Conf, devices: Devices) -> bool:
+    """Then it may be one node's own, with types and cores that the others do not have."""
+    served = [node for name, node in conf.nodes.items() if devices.entries[name]]
+    return len({(node["gres"], cores_of(node)) for node in served}) > 1
 
 
 def miscounted(conf: Conf, devices: Devices) -> Iterator[str]:

@@ -3,16 +3,24 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from gpufleet.errors import UserError
 from gpufleet.health.settings import Settings
+from gpufleet.hostlist import fold
 from gpufleet.importing.carry.checks import LOST, Expectation, NoCounterpartError, expectations
 from gpufleet.importing.inventory import Variables
 from gpufleet.importing.read.nhc import Check
+from gpufleet.importing.read.original import Original
 from gpufleet.importing.remarks import Remark
+from gpufleet.slurm.conf.meaning import cores_of
+from gpufleet.slurm.conf.model import Conf, Pairs
+from gpufleet.slurm.conf.values import whole_number
+from gpufleet.slurm.setup.resources import gpus_in
+
+_LEAST_SHARE_FOR_JOBS = 0.8  # RealMemory leaves some of a node's memory to the system
 
 
 @dataclass
@@ -22,13 +30,13 @@ class Health:
     left_out: list[Remark] = field(default_factory=list)
 
 
-def expected_of(hostnames: Mapping[str, str], checks: Iterable[Check]) -> Health:
-    """`hostnames` has each node's host name, which is what a target is compared with."""
-    nodes = defaultdict(list)
-    for node, hostname in hostnames.items():
-        nodes[hostname].append(node)
+def expected_of(original: Original, conf: Conf) -> Health:
+    nodes = defaultdict(list)  # by host name, which is what a target is compared with
+    for name, pairs in conf.nodes.items():
+        nodes[pairs.get("nodehostname") or name].append(name)
     health = Health()
-    for check in checks:
+    misfits: set[str] = set()
+    for check in original.checks:
         try:
             if "||" not in check.line.text:
                 raise NoCounterpartError("the line has no ||, so NHC does not run it")
@@ -42,7 +50,29 @@ def expected_of(hostnames: Mapping[str, str], checks: Iterable[Check]) -> Health
         health.left_out += (Remark(check.line, f"{part}.") for part in _values(wanted, LOST))
         for node in (node for host in hosts for node in nodes[host]):
             health.by_node[node] += wanted
+        if check.target == "*" and (odd := _with_other_hardware(original.conf.nodes, wanted)):
+            cause = f"slurm.conf gives {fold(odd)} different hardware, so the file may be another node's"
+            health.left_out.append(Remark(check.line, f"{cause}. None of its lines is carried over for them."))
+            misfits.update(odd)
+    for misfit in misfits:
+        health.by_node[misfit] = []
     return health
+
+
+def _with_other_hardware(nodes: Mapping[str, Pairs], wanted: Sequence[Expectation]) -> list[str]:
+    """Many sites give each kind of node its own nhc.conf, with * on every line."""
+    return [name for expectation in wanted for name, node in nodes.items() if not _fits(node, *expectation)]
+
+
+def _fits(node: Pairs, what: str, value: Any) -> bool:
+    if what == "cpus":  # slurm.conf may count each thread as a core
+        sockets, per_socket, per_core = value
+        return cores_of(node) in (sockets * per_socket, sockets * per_socket * per_core)
+    if what == "memory_mb" and (stated_mb := whole_number(node.get("realmemory", ""))):
+        return bool(stated_mb >= value * _LEAST_SHARE_FOR_JOBS)
+    if what == "gpus":
+        return bool(value == sum(count for _, count in gpus_in(node.get("gres", ""))))
+    return True
 
 
 def figures(expected: Sequence[Expectation]) -> dict[str, Any]:

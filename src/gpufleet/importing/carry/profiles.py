@@ -55,9 +55,9 @@ def kinds(hardware: Mapping[str, Hardware]) -> Iterator[tuple[Hardware, list[str
         yield from found
 
 
-def name_for(hardware: Hardware) -> str:
-    """Like gpu_a100x4_64c_503g."""
-    parts = ["gpu" if hardware.gpus or hardware.gpu_type else "cpu", *filter(None, [hardware.gpu_type])]
+def name_for(hardware: Hardware, has_gpus: bool) -> str:
+    """Like gpu_a100x4_64c_503g. A node may have GPUs that its profile does not count."""
+    parts = ["gpu" if has_gpus or hardware.gpus else "cpu", *filter(None, [hardware.gpu_type])]
     if hardware.gpus:
         parts[-1] += f"x{hardware.gpus}"
     if hardware.cpus:

@@ -15,6 +15,7 @@ from gpufleet.importing.read.recognition import CGROUP, GRES, SLURM, TOPOLOGY
 from gpufleet.importing.remarks import Remark
 from gpufleet.slurm.conf.model import Conf
 from gpufleet.slurm.conf.values import normal
+from gpufleet.slurm.setup.resources import gpus_in
 
 _NOT_GIVEN = "it was not among the files"
 
@@ -29,10 +30,9 @@ class Carried:
 
 def carry(original: Original) -> Carried:
     conf = original.conf if original.has(SLURM) else guessed.conf(original)
-    hostnames = {name: node.get("nodehostname") or name for name, node in conf.nodes.items()}
     inventory, listed = Inventory(hosts=addresses.of_nodes(conf.nodes)), devices.read(original, conf)
     kept = dict(_kept_files(original, listed))
-    carried = Carried(inventory, listed, health.expected_of(hostnames, original.checks), kept)
+    carried = Carried(inventory, listed, health.expected_of(original, conf), kept)
     if original.has(SLURM):
         addresses.add_controllers(inventory, conf)
     if original.has(TOPOLOGY) and TOPOLOGY not in kept:
@@ -67,7 +67,8 @@ def _add_nodes(original: Original, conf: Conf, carried: Carried) -> None:
     variables = {}
     shipped = list(known_profiles({}))  # a namesake would get their ports and NVLinks
     for of_kind, names in profiles.kinds(hardware):
-        kind = inventory.add_group(profiles.name_for(of_kind), names, "compute", taken=shipped)
+        has_gpus = all(gpus_in(conf.nodes[name].get("gres", "")) for name in names)
+        kind = inventory.add_group(profiles.name_for(of_kind, has_gpus), names, "compute", taken=shipped)
         inventory.profiles[kind] = profiles.as_profile(of_kind)
         inventory.group_vars[kind] = {"gpufleet_profile": kind}
         variables.update({name: _of_node(original, name, conf.nodes[name], of_kind, carried) for name in names})

@@ -29,19 +29,20 @@ class Source:
 def read(names: Sequence[str]) -> tuple[dict[str, Source], list[Remark]]:
     """The files by their kind, and why the others were passed over."""
     paths = list({os.path.realpath(path): path for name in names for path in _files_in(name)}.values())
-    every = [_source(path, paths) for path in paths]
+    closed = [path for path in paths if path not in names and _is_closed_and_not_ours(path)]
+    every = [_source(path, paths) for path in paths if path not in closed]
     included = {os.path.realpath(name) for source in every if not source.failure for name in source.included}
     sources = [source for source in every if os.path.realpath(source.name) not in included]
     has_main = any(map(_names_the_controller, sources))
     by_kind: dict[str, Source] = {}
-    passed_over = []
+    passed_over = [Remark(path, "it cannot be read.") for path in closed]
     for source in sources:
         if not source.kind:
             passed_over.append(Remark(source.name, _why_unknown(source)))
         elif source.failure:
             raise source.failure
         elif source.kind == SLURM and has_main and not _names_the_controller(source):
-            passed_over.append(Remark(source.name, "no Include names it, so Slurm does not read it."))
+            passed_over.append(Remark(source.name, "no Include names it, so it is no part of slurm.conf."))
         elif (first := by_kind.setdefault(source.kind, source)) is not source:
             raise UserError(f"{first.name} and {source.name} are each a {source.kind}. Name only the one in use.")
     if not by_kind:
@@ -52,6 +53,11 @@ def read(names: Sequence[str]) -> tuple[dict[str, Source], list[Remark]]:
 
 def _files_in(name: str) -> list[str]:
     return sorted(map(str, Path(name).glob("*.conf"))) if os.path.isdir(name) else [name]  # noqa: PTH112
+
+
+def _is_closed_and_not_ours(path: str) -> bool:
+    """Only Slurm's own user may read slurmdbd.conf."""
+    return not os.access(path, os.R_OK) and Path(path).name not in KINDS
 
 
 def _source(name: str, given: Sequence[str]) -> Source:
@@ -101,5 +107,6 @@ def _names_the_controller(source: Source) -> bool:
 def _why_unknown(source: Source) -> str:
     if not source.lines:
         return "it is empty, or has only comments."
-    cause = f" ({source.failure})" if source.failure else ""
+    has_pattern = any("*" in line.unread for line in source.lines)  # in plugstack.conf, an Include may have one
+    cause = f" ({source.failure})" if source.failure and not has_pattern else ""
     return f"it is none of {', '.join(KINDS)}{cause}."

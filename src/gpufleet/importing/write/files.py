@@ -52,6 +52,11 @@ def write(folder: Path, files: Mapping[str, File]) -> list[str]:
     """All of them or none. Returns the names of those that were not there."""
     if os.path.lexists(folder) and not folder.is_dir():
         raise UserError(f"{folder}: is a file. Give --into a new folder.")
+    if folder.parent.name == "inventory" and os.path.lexists(folder.parent / "hosts.ini"):
+        raise UserError(
+            f"{folder}: lies inside an inventory, which would take its hosts without their variables. "
+            f"Give --into {folder.parent}, or a folder outside it."
+        )
     try:
         placed = {_free_name(folder, name): file for name, file in files.items()}
         rivals = [path for path in _rivals(folder, placed) if not _is_blank(path)]

@@ -89,8 +89,8 @@ def _left_out(result: Result) -> Iterator[str]:
 
 def _cautions(result: Result, folder: Path) -> Iterator[str]:
     yield from folded(result.cautions)
-    if included := [name for source in result.original.sources.values() for name in source.included]:
-        yield f"The inventory holds what {', '.join(dict.fromkeys(included))} said. Its files have no Include."
+    if any(source.included for source in result.original.sources.values()):
+        yield "After a takeover, Slurm no longer reads the included files. If a program writes one, see the manual."
     if VAULT in result.files:
         yield f"{folder / VAULT} holds a password, and only you can read it. Encrypt it with ansible-vault."
     if not result.original.has(SLURM):

@@ -81,8 +81,12 @@ def node_of(name: str, node: Pairs) -> Pairs:
 
 def layout_of(node: Mapping[str, str]) -> dict[str, int]:
     """Slurm works out what a line leaves out, and replaces a number of CPUs that fits no count of it."""
-
     return dict(_layout(*(node.get(key, "") for key in _LAYOUT_KEYS)))
+
+
+def cores_of(node: Mapping[str, str]) -> int:
+    layout = layout_of(node)
+    return layout["sockets"] * layout["corespersocket"]
 
 
 @functools.lru_cache(maxsize=256)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from gpufleet.errors import UserError
 
 _GPU = re.compile(r"gpu(?::(?![0-9]+$)([^:]+))?(?::([0-9]+))?", re.IGNORECASE)
+_SOCKETS = re.compile(r"\([^)]*\)")  # as in gpu:8(S:0-1), where Slurm ignores them
 _CPU_RANGE = re.compile(r"([0-9]{1,5})(?:-([0-9]{1,5}))?")
 
 
@@ -68,7 +69,7 @@ def resources_of(line: Mapping[str, str]) -> Resources:
 
 def gpus_in(gres: str) -> tuple[tuple[str, int], ...]:
     """Type and count; the type may be empty."""
-    found = filter(None, map(_GPU.fullmatch, gres.split(",")))
+    found = filter(None, map(_GPU.fullmatch, _SOCKETS.sub("", gres).split(",")))
     return tuple((gpu[1] or "", count) for gpu in found if (count := int(gpu[2] or 1)))
 
 

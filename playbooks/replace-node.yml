@@ -1,6 +1,6 @@
 ---
 # Put new or reinstalled hardware into service under a node's name, if it passes its checks. See docs/nodes.md.
-#   ansible-playbook playbooks/replace-node.yml -e replace_nodes=a055
+#   ansible-playbook playbooks/replace-node.yml -e replace_nodes=a055 -e replace_fingerprints=SHA256:...
 - name: Check that there is an inventory
   ansible.builtin.import_playbook: require-hosts.yml
   vars:

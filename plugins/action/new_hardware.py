@@ -1,4 +1,7 @@
-"""Look at a host that is said to be new, or with `trust`, take its SSH host key in place of the old one."""
+"""Look at a host that is said to be new, or with `trust`, take its SSH host key in place of the old one.
+
+A key that ssh refuses must have one of the `fingerprints`. If there are any, so must every key: ssh may check none.
+"""
 
 from __future__ import annotations
 
@@ -16,13 +19,17 @@ from ..plugin_utils.node_names import names_of, node_name
 
 class ActionModule(FleetAction):
     def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
+        fingerprints = arguments.get("fingerprints", [])
         if arguments.get("trust"):
-            self.show(f"{node_name(variables)}: {host_keys.renew(self._ssh(), arguments['fingerprints'])}")
+            self.show(f"{node_name(variables)}: {host_keys.renew(self._ssh(), fingerprints)}")
             return {"changed": True}
+        if fingerprints:
+            host_keys.require_expected(self._ssh(), fingerprints)
         try:
             member = membership.Membership.from_json(self.call_on_host(membership.ask, {}))
         except HostUnreachableError as error:
             if host_keys.REFUSAL in str(error):
+                host_keys.require_expected(self._ssh(), fingerprints)
                 return {"changed": False, "has_new_key": True, "runs_slurmd": False}
             raise UserError(f"It must be on and take your SSH login before it can be installed: {error}") from error
         refuse_another_name(names_of(variables), member)

@@ -40,7 +40,8 @@ def surroundings(variables: Mapping[str, Any], host: str, groups: Sequence[str] 
     trust = plain(hostvars[host].get("base_firewall_trusted_networks") or [])
     if not isinstance(trust, list):
         raise UserError(f"base_firewall_trusted_networks is {trust!r}. Make it a list, like [10.0.0.0/16].")
-    return {"clients": [_names_of(hostvars[name]) for name in clients], "trust": trust}
+    node_addresses = [[str(address)] for name in clients if (address := hostvars[name].get("slurm_node_address"))]
+    return {"clients": [*(_names_of(hostvars[name]) for name in clients), *node_addresses], "trust": trust}
 
 
 def _names_of(variables: Mapping[str, Any]) -> list[str]:

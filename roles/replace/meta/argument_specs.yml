@@ -9,7 +9,7 @@ argument_specs:
         type: raw
         default: ""
       replace_fingerprints:
-        description: A new SSH host key is taken only if it has one of these fingerprints. With none, any is taken.
+        description: The fingerprints of the nodes' SSH host keys. A new key is taken only if it has one of them.
         type: list
         elements: str
         default: []

@@ -12,6 +12,7 @@
   block:
     - name: Look at the new hardware
       gpufleet.cluster.new_hardware:
+        fingerprints: "{{ _replace_fingerprints }}"
       register: replace_host
 
     # Or Slurm would give the node jobs as soon as its slurmd runs.
@@ -25,7 +26,7 @@
     - name: Take its new SSH host key
       gpufleet.cluster.new_hardware:
         trust: true
-        fingerprints: "{{ [replace_fingerprints] | flatten | join(',') | split(',') | select }}"
+        fingerprints: "{{ _replace_fingerprints }}"
       throttle: 1 # they share known_hosts
       when: replace_turn.due and replace_host.has_new_key
 

@@ -18,18 +18,30 @@ _TIMEOUT_S = 60
 # The key comes before the login, so no password or key of the admin's is offered to a host that is not trusted yet.
 _ONLY_FOR_THE_KEY = (
     *("StrictHostKeyChecking=accept-new", "GlobalKnownHostsFile=/dev/null", "CheckHostIP=no"),
-    *("ControlPath=none", "BatchMode=yes", "PreferredAuthentications=none"),
+    *("ControlPath=none", "BatchMode=yes", "PreferredAuthentications=none", "ClearAllForwardings=yes"),
 )
+_NO_AGENT_OR_DISPLAY = ("-a", "-x")  # of these flags the last counts, and of an option the first
+
+
+def require_expected(ssh: Sequence[str], expected: Collection[str]) -> tuple[str, str]:
+    """The key's line for known_hosts, and its description. `ssh` is the command that reaches the host.
+
+    Whatever answers at that address would get the munge key, and with it root on every node.
+    """
+    entry, fingerprint, kind = _offered_key(ssh)
+    if fingerprint not in expected:
+        raise UserError(
+            f"Its {kind} host key is {fingerprint}, which is not in replace_fingerprints. It would get the munge key, "
+            f"so make sure that it is yours: run `ssh-keygen -lf /etc/ssh/ssh_host_{kind.lower()}_key.pub` on its "
+            "console. Then add -e replace_fingerprints=SHA256:... with what that shows."
+        )
+    return entry, f"{kind} host key, {fingerprint}"
 
 
 def renew(ssh: Sequence[str], expected: Collection[str]) -> str:
-    """`ssh` is the command that reaches the host. With `expected` fingerprints, the key must have one of them."""
+    """The key must have one of the `expected` fingerprints."""
+    entry, description = require_expected(ssh, expected)
     settings = dict(line.partition(" ")[::2] for line in _run(ssh[0], "-G", *ssh[1:]).stdout.splitlines())
-    entry, fingerprint, kind = _offered_key(ssh)
-    if expected and fingerprint not in expected:
-        raise UserError(
-            f"Its {kind} host key is {fingerprint}, which is not in replace_fingerprints. Check its address."
-        )
     files = [Path(name).expanduser().resolve() for name in settings["userknownhostsfile"].split()]
     if files[0].is_char_device():
         raise UserError(f"Your ssh keeps no host keys of its own. Add this line where your site keeps them: {entry}")
@@ -37,14 +49,15 @@ def renew(ssh: Sequence[str], expected: Collection[str]) -> str:
         _rewrite(files[0], _name_in_files(settings), entry)
     except OSError as error:
         raise UserError(f"{files[0]}: cannot be written: {error.strerror}. Add this line to it: {entry}") from error
-    return f"its new {kind} host key, {fingerprint}, is now in {files[0]}"
+    return f"its new {description}, is now in {files[0]}"
 
 
 def _offered_key(ssh: Sequence[str]) -> tuple[str, str, str]:
     """Its line for known_hosts, its fingerprint and its kind. ssh itself fetches it, through any jump host."""
     with tempfile.NamedTemporaryFile("r") as file:
         options = [f"-o{option}" for option in (f"UserKnownHostsFile={file.name}", *_ONLY_FOR_THE_KEY)]
-        said = _run(ssh[0], *options, *ssh[1:], "true").stderr.strip().rpartition("\n")[2]
+        program, *usual, host = ssh
+        said = _run(program, *options, *usual, *_NO_AGENT_OR_DISPLAY, host, "true").stderr.strip().rpartition("\n")[2]
         if not (entry := file.read().strip()):
             raise UserError(f"It shows no host key: {said}")
         _, fingerprint, *_, kind = _run("ssh-keygen", "-l", "-f", file.name).stdout.split()

@@ -43,9 +43,11 @@ def take_out(request: Mapping[str, Any]) -> dict[str, Any]:
     if request["runs_slurmd"] and node.has_registered and not node.is_out_of_service:
         return {"due": False, "msg": "in service, so left as it is. If its hardware is new, drain it first."}
     if jobs := slurm.jobs_on([node.name]):
+        set_down = f"scontrol update NodeName={node.name} State=DOWN Reason=gone"
+        if_gone = f"If the old hardware is gone, so are they: {set_down}"
         raise UserError(
-            f"Slurm has jobs on {node.name} ({', '.join(jobs)}), so it was left as it is. Check the name. If the old "
-            f"hardware is gone, so are they: scontrol update NodeName={node.name} State=DOWN Reason=gone"
+            f"Slurm has jobs on {node.name} ({', '.join(jobs)}), so it was left as it is. Check the name. "
+            + ("Its slurmd runs, so wait for them to end." if request["runs_slurmd"] else if_gone)
         )
     if request["check"]:
         return {"due": False, "changed": True, "msg": "would be drained, installed, checked and put into service"}

@@ -10,6 +10,7 @@ from gpufleet.system.firewall.ports import Ports, bits_of, ranges_of
 from gpufleet.system.firewall.routes import Route
 
 ROUTE = Route("10.0.0.2", "10.0.0.1", "eth0")
+ACCEPT, STATE = {"accept": None}, {"ct": {"key": "state"}}
 RULES = st.lists(
     st.tuples(st.sampled_from(["10.0.0.0", "10.1.0.0"]), st.integers(1, 9), st.integers(0, 4), st.booleans()),
     max_size=6,
@@ -53,6 +54,31 @@ def test_a_port_behind_a_condition_that_cannot_be_judged_is_neither_open_nor_clo
         nftables_fate([[match("tcp", "dport", 7), {"limit": {"rate": 1}}, {"accept": None}]]),
     ):
         assert (ranges_of(fate.open), ranges_of(fate.closed)) == ([], [[0, 6], [8, 65535]])
+
+
+@pytest.mark.parametrize(
+    "statements",
+    [
+        ["jump {\n\t\t\ttcp dport 7 accept\n\t\t}"],
+        [match("tcp", "dport", {"set": [22, "*"]}), ACCEPT],
+        [{"vmap": {"key": {"payload": {"protocol": "tcp", "field": "dport"}}, "data": {"set": [["*", ACCEPT]]}}}],
+        [{"vmap": {"key": STATE, "data": {"set": [["invalid", {"drop": None}], ["*", ACCEPT]]}}}],
+        [{"match": {"op": "in", "left": STATE, "right": "untracked"}}, ACCEPT],
+    ],
+)
+def test_no_port_is_called_closed_behind_a_rule_that_may_let_it_in(statements):
+    assert not nftables_fate([statements]).closed
+
+
+def test_a_site_may_keep_the_clusters_traffic_out_of_conntrack():
+    assert not iptables.fate(saved("-m conntrack --ctstate ESTABLISHED,UNTRACKED -j ACCEPT"), ROUTE, "tcp").closed
+    assert iptables.fate(saved("-m conntrack --ctstate ESTABLISHED -j ACCEPT"), ROUTE, "tcp").closed
+
+
+@pytest.mark.parametrize("flags", ["dormant", ["dormant", "owner"]])
+def test_a_table_that_is_switched_off_closes_nothing(flags):
+    chain = {"family": "inet", "table": "site", "name": "in", "hook": "input", "policy": "drop"}
+    assert not nftables.entrances([{"table": {"family": "inet", "name": "site", "flags": flags}}, {"chain": chain}])
 
 
 @given(st.integers(1, 65535), st.integers(0, 100), st.sampled_from(["tcp", "udp"]))

@@ -24,7 +24,7 @@ def known(tmp_path):
 def renew(known, monkeypatch):
     monkeypatch.setattr(host_keys, "_offered_key", lambda ssh: (NEW, "SHA256:new", "ED25519"))
 
-    def run(*options, expected=()):
+    def run(*options, expected=("SHA256:new",)):
         host_keys.renew(["ssh", "-Fnone", f"-oUserKnownHostsFile={known}", *options, "n1"], expected)
         return known.read_text().splitlines()
 
@@ -50,8 +50,23 @@ def test_a_key_that_hosts_may_share_by_an_alias_stays(known, renew):
     assert renew("-oHostKeyAlias=n1") == [f"n1 {OLD}", NEW]
 
 
-def test_an_unexpected_key_changes_nothing(known, renew):
+@pytest.mark.parametrize("expected", [[], ["SHA256:other"]])
+def test_a_key_that_the_admin_has_not_named_changes_nothing(known, renew, expected):
     known.write_text(f"n1 {OLD}\n")
     with pytest.raises(UserError, match="SHA256:new, which is not in replace_fingerprints"):
-        renew(expected=["SHA256:other"])
+        renew(expected=expected)
     assert known.read_text() == f"n1 {OLD}\n"
+
+
+def test_a_host_that_is_not_trusted_yet_gets_neither_the_agent_nor_a_tunnel(monkeypatch):
+    """It may well let anybody in, without a login."""
+    settings, run = [], host_keys._run
+
+    def show_settings(ssh, *arguments):
+        settings.extend(run(ssh, "-G", *arguments).stdout.splitlines())
+        return run("true")
+
+    monkeypatch.setattr(host_keys, "_run", show_settings)
+    with pytest.raises(UserError, match="shows no host key"):
+        host_keys.renew(["ssh", "-Fnone", "-A", "-X", "-R9:localhost:9", "n1"], ["SHA256:new"])
+    assert {"forwardagent no", "forwardx11 no", "clearallforwardings yes"} <= set(settings)

@@ -70,6 +70,14 @@ def test_a_node_with_jobs_is_left_as_it_is(cluster):
     assert cluster.nodes["n1"].is_usable
 
 
+def test_nobody_is_told_to_end_the_jobs_of_a_node_that_runs_them(cluster):
+    cluster.drain("n1", "slow")
+    cluster.running = {"7": "n1"}
+    with pytest.raises(UserError, match="wait for them") as refusal:
+        replacement.take_out({**NEW, "runs_slurmd": True})
+    assert "State=DOWN" not in str(refusal.value)
+
+
 def test_a_drain_that_came_after_the_order_stays(cluster):
     replacement.take_out(NEW)
     cluster.drain("n1", "wait, wrong cables")

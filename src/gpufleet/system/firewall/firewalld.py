@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from gpufleet.system.firewall.ports import Ports
 from gpufleet.system.firewall.routes import Route, is_within
@@ -10,6 +10,7 @@ from gpufleet.system.tools import answer_of, has_tool, output_of
 
 NAME = "firewalld"
 NFTABLES_TABLE = "inet firewalld"
+IPTABLES_CHAIN = "INPUT_direct"  # only where it is set to work through iptables
 
 
 def is_running() -> bool:
@@ -38,8 +39,17 @@ def _zone_of(route: Route) -> str:
         word, *members = line.split() or [""]
         if not line.startswith(" "):
             zone = word
-        elif word == "sources:" and any(is_within(route.source, network) for network in members):
+        elif word == "sources:" and any(is_within(route.source, network) for network in _networks(members)):
             return zone
         elif word == "interfaces:" and route.interface in members:
             by_interface = zone
     return by_interface or output_of(["firewall-cmd", "--get-default-zone"]).strip()
+
+
+def _networks(sources: Sequence[str]) -> Iterator[str]:
+    for source in sources:
+        kind, _, name = source.partition(":")
+        if kind == "ipset":
+            yield from answer_of(["firewall-cmd", f"--ipset={name}", "--get-entries"]).stdout.split()
+        else:
+            yield source

@@ -13,7 +13,7 @@ from typing import Any
 from gpufleet.errors import UserError
 from gpufleet.system.firewall import firewalld, iptables, nftables, ufw
 from gpufleet.system.firewall.ports import EVERY_PORT, Ports, ranges_of
-from gpufleet.system.firewall.routes import Route, is_within, routes_from
+from gpufleet.system.firewall.routes import Route, is_within, possible_routes, routes_from
 from gpufleet.system.firewall.rules import Fate
 from gpufleet.system.tools import answer_of, carry_out, has_tool
 
@@ -25,17 +25,18 @@ _IPTABLES = "iptables"
 class Firewall:
     def __init__(self, trust: Sequence[str]) -> None:
         self.manager = next((manager for manager in (firewalld, ufw) if manager.is_running()), None)
-        self._trust = trust if self.manager else ()
-        judges = dict(_judges())
-        # firewalld, too, can be set to work through iptables.
-        in_nftables = [name for name in judges if self.manager and f" {self.manager.NFTABLES_TABLE} " in name]
-        own = (in_nftables or [_IPTABLES]) if self.manager else []
+        self._trust = trust
+        saved = _listing("iptables-save", "--table=filter")
+        judges = dict(_judges(saved))
+        own = [name for name in judges if self.manager and f" {self.manager.NFTABLES_TABLE} " in name]
+        if self.manager and f"\n:{self.manager.IPTABLES_CHAIN} " in saved:
+            own.append(_IPTABLES)
         self._managed = [judge for name, judge in judges.items() if name in own]
         self._foreign = {name: judge for name, judge in judges.items() if name not in own}
 
     def closed_by_others(self, clients: Sequence[Sequence[str]], protocol: str) -> dict[str, int]:
         """The ports that no client reaches, by the rules that we cannot change."""
-        routes = routes_from(clients) if self._foreign else []
+        routes = possible_routes(clients, self._trust) if self._foreign else []
         return {name: _closed_to_all(judge, routes, protocol) for name, judge in self._foreign.items()}
 
     def closed_by_manager(self, clients: Sequence[Sequence[str]], protocol: str) -> int:
@@ -80,7 +81,8 @@ def can_open(name: str) -> bool:
 def refusal(name: str, ports: Sequence[Ports]) -> str:
     return (
         f"{name} keeps the cluster's other hosts from {', '.join(map(str, ports))}, and gpufleet adds rules only to "
-        "firewalld and ufw. Let them in where you keep those rules, and run again."
+        "firewalld and ufw. Let them in where you keep those rules, and run again. If they do get in, "
+        "name the network that they come from in base_firewall_trusted_networks."
     )
 
 
@@ -117,9 +119,8 @@ def _closed_to_all(judge: Judge, routes: Sequence[Route], protocol: str) -> int:
     return closed
 
 
-def _judges() -> Iterator[tuple[str, Judge]]:
+def _judges(saved: str) -> Iterator[tuple[str, Judge]]:
     """Each set of rules that a connection must pass, under the name that an admin knows it by."""
-    saved = _listing("iptables-save", "--table=filter")
     if has_iptables := "\n:INPUT " in saved:
         yield _IPTABLES, partial(iptables.fate, saved)
     entries = json.loads(_listing("nft", "--json", "list", "ruleset") or "{}").get("nftables", [])

@@ -52,7 +52,7 @@ def _holds(option: str, value: str, route: Route, protocol: str) -> bool | None:
         "-p": value == protocol,
         "-s": is_within(route.source, value),
         "-d": is_within(route.destination, value),
-        "--state": "NEW" in value.split(","),
-        "--ctstate": "NEW" in value.split(","),
+        "--state": rules.is_new(value.lower().split(",")),
+        "--ctstate": rules.is_new(value.lower().split(",")),
         "--dst-type": "LOCAL" in value.split(","),
     }.get(option)

@@ -16,12 +16,18 @@ Entries = Sequence[Mapping[str, Any]]
 
 _VERDICTS = {"accept": "accept", "drop": "drop", "reject": "drop", "return": "return", "jump": "jump", "goto": "goto"}
 _NO_CONDITION = {"counter", "log", "mangle"}
+# A program, a module of iptables, or what nft can print only as text, such as a chain without a name.
+_MAY_ACCEPT = {"queue", "xt", "text"}
+_ALL_THE_REST = "*"  # of a set or a map
 
 
 def entrances(entries: Entries) -> list[Mapping[str, Any]]:
     """The chains that IPv4 traffic for this host must pass, every one of them."""
     chains = [entry["chain"] for entry in entries if "chain" in entry]
-    return [chain for chain in chains if chain["family"] in ("ip", "inet") and chain.get("hook") == "input"]
+    tables = [entry["table"] for entry in entries if "table" in entry]
+    dormant = {(table["family"], table["name"]) for table in tables if "dormant" in str(table.get("flags"))}
+    awake = [chain for chain in chains if (chain["family"], chain["table"]) not in dormant]
+    return [chain for chain in awake if chain["family"] in ("ip", "inet") and chain.get("hook") == "input"]
 
 
 def fate(entries: Entries, entrance: Mapping[str, Any], route: Route, protocol: str) -> Fate:
@@ -41,9 +47,10 @@ class _Reader:
     def __init__(self, route: Route, protocol: str, sets: Mapping[str, list[Any]]) -> None:
         self._route, self._protocol, self._sets = route, protocol, sets
 
-    def rules(self, statements: Entries, before: Sequence[int | None] = ()) -> Iterator[Rule]:
+    def rules(self, statements: Sequence[Any], before: Sequence[int | None] = ()) -> Iterator[Rule]:
         conditions = list(before)
-        for kind, body in (pair for statement in statements for pair in statement.items()):
+        for statement in statements:
+            kind, body = ("text", {}) if isinstance(statement, str) else next(iter(statement.items()))
             if kind in _VERDICTS:
                 yield Rule.under(conditions, _VERDICTS[kind], (body or {}).get("target", ""))
             elif kind == "vmap":
@@ -51,7 +58,7 @@ class _Reader:
                     yield from self.rules([verdict], [*conditions, self._match(body["key"], "==", value)])
             elif kind == "match":
                 conditions.append(self._match(body["left"], body["op"], body["right"]))
-            elif kind in ("queue", "xt"):  # a program or a module of iptables may decide
+            elif kind in _MAY_ACCEPT:
                 conditions.append(None)
                 yield Rule.under(conditions, "accept")
             elif kind not in _NO_CONDITION:
@@ -69,9 +76,9 @@ class _Reader:
         header, field = _subject(left)
         if header in ("tcp", "udp", "sctp", "icmp", "icmpv6", "ip6") and header != self._protocol:
             return 0
-        if operator not in ("==", "in", "!="):
-            return None
         values = self._elements(right)
+        if operator not in ("==", "in", "!=") or _ALL_THE_REST in values:
+            return None
         if field == "dport":
             ports: int | None = bits_of(each["range"] if isinstance(each, dict) else (each, each) for each in values)
         else:
@@ -86,7 +93,7 @@ class _Reader:
         if header == "meta" and field in ("iif", "iifname"):
             return fnmatchcase(route.interface, str(value)) if route.interface or value == "lo" else None
         known = {
-            ("ct", "state"): value == "new",
+            ("ct", "state"): rules.is_new([str(value)]),
             ("ct", "status"): False,
             ("meta", "nfproto"): value == "ipv4",
             ("meta", "l4proto"): value == self._protocol,

@@ -26,6 +26,13 @@ def routes_from(clients: Iterable[Sequence[str]]) -> list[Route]:
     return list(dict.fromkeys(_route_from(_address_of(names)) for names in clients)) or [Route()]
 
 
+def possible_routes(clients: Iterable[Sequence[str]], networks: Iterable[str]) -> list[Route]:
+    """From each address of each client, and from each network. A host on several networks may use any of its own."""
+    sources = [address for names in clients for address in _addresses_of(names) or [""]] or [""]
+    sources += _addresses_of(network.partition("/")[0] for network in networks)
+    return [_route_from(address) for address in dict.fromkeys(sources)]
+
+
 def is_within(address: str, network: str) -> bool | None:
     """None if that cannot be told."""
     try:
@@ -39,6 +46,10 @@ def _address_of(names: Sequence[str]) -> str:
         with suppress(OSError, UnicodeError):
             return socket.gethostbyname(name)
     return ""
+
+
+def _addresses_of(names: Iterable[str]) -> list[str]:
+    return [address for name in names if (address := _address_of([name]))]
 
 
 def _route_from(address: str) -> Route:

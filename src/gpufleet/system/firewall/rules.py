@@ -5,7 +5,7 @@ A condition that we cannot judge may hold or not. So a port is called open, or c
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from gpufleet.system.firewall.ports import EVERY_PORT
@@ -48,6 +48,11 @@ class Fate:
 
 def condition(holds: bool | None) -> int | None:
     return None if holds is None else EVERY_PORT * holds
+
+
+def is_new(states: Collection[str]) -> bool | None:
+    """Whether a connection's first packet has one of conntrack's states. A site may have switched tracking off for it."""
+    return "new" in states or (None if "untracked" in states else False)
 
 
 def negated(ports: int | None) -> int | None:

@@ -12,6 +12,7 @@ from gpufleet.system.tools import answer_of, has_tool, output_of
 
 NAME = "ufw"
 NFTABLES_TABLE = None  # it works through iptables
+IPTABLES_CHAIN = "ufw-before-input"
 
 
 def is_running() -> bool:

@@ -65,8 +65,10 @@ def _of_login_shells() -> str:
     login = tool.login_environment()
     lmod, modules = login.get("LMOD_CMD", ""), login.get("MODULES_CMD", "")
     command = modules if _CALLS_MODULECMD.search(login.get("BASH_FUNC_module%%", "")) else lmod or modules
-    if command.startswith(("/usr/share/", "/usr/lib")):
-        return PACKAGED[0 if is_lmod(command) else 1]
+    packaged = PACKAGED[0 if is_lmod(command) else 1]
+    # A site's own may be in /usr/share too.
+    if command.startswith(("/usr/share/", "/usr/lib")) and os.access(packaged, os.X_OK):
+        return packaged
     return command if os.access(command, os.X_OK) else ""
 
 

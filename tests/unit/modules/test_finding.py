@@ -73,6 +73,13 @@ def test_so_is_its_own_environment_modules(host):
     assert host.plan("environment-modules")["own_init"] == f"{host.root}/apps/init/bash"
 
 
+def test_also_in_usr_share_where_its_manual_installs_it(host, monkeypatch):
+    host.login = PACKAGED_MODULES
+    monkeypatch.setattr(os, "access", lambda path, _: path == PACKAGED_MODULES["MODULES_CMD"])
+    plan = host.plan()
+    assert (plan["own_init"], plan["sets_bash_env"]) == ("/usr/share/Modules/init/bash", False)
+
+
 @pytest.mark.parametrize(
     ("login", "name"),
     [

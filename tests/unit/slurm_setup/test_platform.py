@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 from gpufleet.errors import UserError
@@ -84,6 +86,18 @@ def test_without_a_range_for_srun_a_closed_firewall_is_refused():
 def test_debians_slurm_gets_the_pmix_that_its_release_opens(version, library):
     assert pmix.packages_for({"slurm-wlm-basic-plugins": version}) == [library]
     assert pmix.packages_for({"slurm": version}) == []
+
+
+@pytest.mark.parametrize(
+    ("started_s", "loaded", "restarts"), [(-5, "/libc.so", True), (-5, "/libpmix.so", False), (5, "/libc.so", False)]
+)
+def test_slurmd_is_restarted_once_for_a_library_that_came_after_it(tmp_path, monkeypatch, started_s, loaded, restarts):
+    (tmp_path / "x86_64-linux-gnu/pmix2/lib/libpmix.so").mkdir(parents=True)
+    started = int((time.monotonic() + started_s) * 1e6)
+    monkeypatch.setattr(pmix, "_LIBRARIES", tmp_path)
+    monkeypatch.setattr(pmix, "attempt", lambda *_: Output(0, f"{started}\n", ""))
+    monkeypatch.setattr(pmix, "text_of", lambda _: loaded)
+    assert pmix.slurmd_needs_restart() == restarts
 
 
 def test_benchmarks_are_refused_where_slurmd_runs_without_pmix(monkeypatch):

@@ -12,6 +12,7 @@ from gpufleet.slurm.setup.host import attempt, text_of
 from gpufleet.system.distribution import numbers_of
 
 _DEBIANS_PLUGINS = "slurm-wlm-basic-plugins"
+_LIBRARIES = Path("/usr/lib")
 
 
 def packages_for(versions: Mapping[str, str]) -> list[str]:
@@ -33,7 +34,7 @@ def slurmd_needs_restart() -> bool:
     """Whether slurmd has started before the library came. One that cannot load it is restarted only once."""
     started = attempt("systemctl", "show", "--value", "--property=ExecMainStartTimestampMonotonic", "slurmd").stdout
     started_at = time.time() - time.monotonic() + int(started.strip() or 0) / 1e6
-    links = Path("/usr/lib").glob("*/pmix2/lib/libpmix.so*")
+    links = _LIBRARIES.glob("*/pmix2/lib/libpmix.so*")
     return any(link.lstat().st_ctime > started_at for link in links) and slurmd_lacks_it()
 
 

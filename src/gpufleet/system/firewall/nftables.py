@@ -50,7 +50,8 @@ class _Reader:
     def rules(self, statements: Sequence[Any], before: Sequence[int | None] = ()) -> Iterator[Rule]:
         conditions = list(before)
         for statement in statements:
-            kind, body = ("text", {}) if isinstance(statement, str) else next(iter(statement.items()))
+            parts: Mapping[str, Any] = {"text": statement} if isinstance(statement, str) else statement
+            kind, body = next(iter(parts.items()))
             if kind in _VERDICTS:
                 yield Rule.under(conditions, _VERDICTS[kind], (body or {}).get("target", ""))
             elif kind == "vmap":

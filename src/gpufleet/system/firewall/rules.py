@@ -51,7 +51,7 @@ def condition(holds: bool | None) -> int | None:
 
 
 def is_new(states: Collection[str]) -> bool | None:
-    """Whether a connection's first packet has one of conntrack's states. A site may have switched tracking off for it."""
+    """Whether a connection's first packet has one of conntrack's states. A site may have switched tracking off."""
     return "new" in states or (None if "untracked" in states else False)
 
 

@@ -59,8 +59,11 @@ class ActionModule(FleetAction):
         reasons = [
             *platform.refusals(facts, new, [name for name in facts if surveys[name]["inventory_name"] in guarded]),
             *takeover.unmanaged_daemons(surveys),
+            *takeover.read_only_files(cluster.controller, surveys),
+            *takeover.dynamic_nodes(old, new, surveys),
             *takeover.misnamed_hosts(old, new, surveys, arguments["hosts_get_renamed"]),
             *takeover.incomplete_own_slurm(surveys, guarded),
+            *controller["foreign_database"],
             *takeover.programs_in_the_way(old, new, surveys, bool(cluster.power_saving)),
             *refusals(run, new, bool(cluster.access.pam_adopt)),
             *(self._objections(cluster, old, new, run, variables) if begins_enforcing else ()),
@@ -101,7 +104,7 @@ class ActionModule(FleetAction):
         parts = {"client": True, "controller": True, "database": cluster.accounting}
         parts["node"] = controller in variables["groups"]["compute"]
         request = {"parts": parts, "packages": arguments["packages"], "kept_files": cluster.kept_files}
-        request.update(surroundings(variables, controller))
+        request.update(surroundings(variables, controller), adopt_database=arguments["adopt_database"])
         try:
             surveys[controller] = self.call_on_host(survey_controller, request)
         except HostUnreachableError as error:

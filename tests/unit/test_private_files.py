@@ -14,7 +14,7 @@ from gpufleet.bench.campaign import install as benchmark
 from gpufleet.errors import UserError
 from gpufleet.monitoring import service
 from gpufleet.power.switching import install as power
-from gpufleet.slurm.setup import host, munge
+from gpufleet.slurm.setup import host, munge, munged
 
 pytestmark = pytest.mark.usefixtures("open_umask")
 
@@ -38,7 +38,8 @@ def key_file(tmp_path, monkeypatch, commands):
     path = tmp_path / "munge/munge.key"
     path.parent.mkdir()
     path.write_bytes(b"old")
-    monkeypatch.setattr(munge, "KEY_FILE", path)
+    monkeypatch.setattr(munged, "USUAL_KEY_FILE", path)
+    monkeypatch.setattr(munged, "find", lambda: munged.Munged(True, path, "munge"))
     return path
 
 

@@ -20,6 +20,7 @@ from gpufleet.backup import state_archive
 from gpufleet.backup.installation import Installation
 from gpufleet.errors import UserError
 from gpufleet.slurm.accounting import mariadb
+from gpufleet.slurm.setup.state_folder import is_state
 from gpufleet.stored import Format
 
 DATABASE, STATE, HEALTH, BENCHMARKS = "database.sql.gz", "state.tar.gz", "health.tar.gz", "benchmarks.tar.gz"
@@ -81,6 +82,10 @@ def archived_folders(installation: Installation) -> dict[str, Path]:
     }
 
 
+def own_entries(archive: str) -> state_archive.IsOwn:
+    return is_state if archive == STATE else state_archive.everything
+
+
 def create(folder: Path, source: Installation, suffix: str = "") -> Path:
     """One with a suffix is never rotated out."""
     if not source.state_folder.is_dir():
@@ -90,7 +95,7 @@ def create(folder: Path, source: Installation, suffix: str = "") -> Path:
             mariadb.dump(source.database, partial / DATABASE)
         for name, archived in archived_folders(source).items():
             if archived.is_dir():
-                state_archive.pack(archived, partial / name)
+                state_archive.pack(archived, partial / name, own_entries(name))
         origin = {"cluster": source.cluster, "slurm_release": source.slurm_release, "machine": _this_machine()}
         checksums = {path.name: _sha256(path) for path in sorted(partial.iterdir())}
         _FORMAT.save(partial / _MANIFEST, {**origin, "sha256": checksums})

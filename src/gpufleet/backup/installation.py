@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import re
+import socket
 from dataclasses import dataclass
 from pathlib import Path
 
 from gpufleet.bench.campaign.store import Store
 from gpufleet.control import settings as service
 from gpufleet.errors import UserError
-from gpufleet.slurm.accounting import dbd_conf
+from gpufleet.slurm.accounting import dbd_conf, mariadb
+from gpufleet.slurm.accounting.dbd_conf import DbdConf
 from gpufleet.slurm.command import run_slurm
 from gpufleet.slurm.conf.model import Conf
 from gpufleet.slurm.setup.conf_files import conf_in
-from gpufleet.slurm.setup.host import installed_files
+from gpufleet.slurm.setup.host import attempt, installed_files, is_active
+from gpufleet.slurm.setup.state_folder import folder_of
 
 
 @dataclass(frozen=True)
@@ -30,21 +33,41 @@ class Installation:
         conf = conf_in(installed_files())
         cluster = conf.settings.get("clustername")
         release = re.search(r"[0-9]{2}\.[0-9]{2}", run_slurm("scontrol", "--version"))
-        state_folder = conf.settings.get("statesavelocation")
-        if not (cluster and state_folder and release):
-            raise UserError("slurm.conf must set ClusterName and StateSaveLocation. Run playbooks/slurm.yml.")
+        if not (cluster and release):
+            raise UserError("slurm.conf must set ClusterName. Run playbooks/slurm.yml.")
         health = service.Settings.load(service.SETTINGS_FILE) if service.SETTINGS_FILE.exists() else service.Settings()
-        folders = Path(state_folder), Path(health.state_dir), Store().root
+        folders = folder_of(conf.settings), Path(health.state_dir), Store().root
         return cls(cluster.lower(), release[0], _database(conf), *folders)
 
 
 def _database(conf: Conf) -> str | None:
-    """A slurmdbd on another host is that host's to back up."""
+    """A slurmdbd or a database on another host is that host's to back up."""
     if not conf.settings.get("accountingstoragetype", "").endswith("slurmdbd"):
         return None
     dbd = dbd_conf.read()
-    if dbd and not dbd.is_packaged_example:
+    if dbd and (dbd.is_ours or _has_its_database_here(dbd)):
         return dbd.database
-    if conf.settings.get("accountingstoragehost") in conf.controllers:
+    if not dbd and conf.settings.get("accountingstoragehost") in conf.controllers:
         raise UserError(f"{dbd_conf.path()} names no database. Run this on the controller, after playbooks/site.yml.")
     return None
+
+
+def _has_its_database_here(dbd: DbdConf) -> bool:
+    """For a site's own slurmdbd.conf, which may be a sample, or another host's in a folder that they share."""
+    is_local = dbd.is_local or dbd.get("StorageHost").partition(".")[0] == socket.gethostname().partition(".")[0]
+    return is_local and (is_active("slurmdbd") or not attempt("systemctl", "is-enabled", "slurmdbd").exit_code)
+
+
+def require_readable_database() -> None:
+    """A site's own database may ask root for a password, or not be MariaDB."""
+    dbd = dbd_conf.read()
+    if not dbd or dbd.is_ours or not _has_its_database_here(dbd):
+        return
+    try:
+        mariadb.tables(dbd.database)
+    except UserError as error:
+        raise UserError(
+            f"The database {dbd.database} of the site's slurmdbd cannot be backed up: {error}\n"
+            "Let root run `mariadb` and `mariadb-dump` without typing a password, as with /root/.my.cnf, "
+            'or set slurm_backup_schedule to "".'
+        ) from error

@@ -169,7 +169,7 @@ def _load(target: Installation, backup: Path, parts: list[str]) -> None:
             mariadb.query(f"ALTER TABLE `{target.database}`.`{target.cluster}_job_table` AUTO_INCREMENT = {unused_row}")
     for archive, folder in backups.archived_folders(target).items():
         if archive in parts:
-            state_archive.unpack(backup / archive, folder)
+            state_archive.unpack(backup / archive, folder, backups.own_entries(archive))
 
 
 def _slurm_daemons(target: Installation) -> list[str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gpufleet.backup import backups, second_copy
-from gpufleet.backup.installation import Installation
+from gpufleet.backup.installation import Installation, require_readable_database
 from gpufleet.backup.settings import SETTINGS_FILE, Settings
 from gpufleet.control.metrics import MetricsFile, gauge
 from gpufleet.errors import UserError
@@ -25,6 +25,8 @@ _ELAPSE = re.compile(r"(?:Next elapse|#[0-9]+): \w+ (\S+ \S+) UTC")
 def configure(request: dict[str, Any]) -> dict[str, Any]:
     """A backup proves new settings at once, and gives the alerts a true time to start from. It rotates nothing out."""
     settings = _settings_for(request)
+    if settings.max_age_s:
+        require_readable_database()
     if settings.max_age_s and settings.copy_folder:
         second_copy.require_safe(Path(settings.copy_folder))
         second_copy.require_writable(Path(settings.copy_folder))

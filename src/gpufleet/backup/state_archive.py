@@ -7,7 +7,7 @@ import os
 import shutil
 import sqlite3
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from pathlib import Path, PurePosixPath
 
@@ -15,11 +15,18 @@ from gpufleet.errors import UserError
 
 _LOCK = "lock"  # whoever unpacks may be holding it
 
+# Says which entries, directly in the folder, are the service's. The others are neither packed nor touched.
+IsOwn = Callable[[Path], bool]
 
-def pack(folder: Path, archive: Path) -> None:
+
+def everything(_: Path) -> bool:
+    return True
+
+
+def pack(folder: Path, archive: Path, is_own: IsOwn = everything) -> None:
     """The services replace a file as a whole or append to it, so each is sound even while they run."""
     with tarfile.open(archive, "w:gz", compresslevel=6) as tar:
-        for path in _files(folder):
+        for path in _files(folder, is_own):
             with suppress(FileNotFoundError):  # its job may have ended meanwhile
                 content = _snapshot(path, archive.parent) if path.suffix == ".sqlite" else path.read_bytes()
                 entry = tarfile.TarInfo(str(path.relative_to(folder)))
@@ -27,12 +34,18 @@ def pack(folder: Path, archive: Path) -> None:
                 tar.addfile(entry, io.BytesIO(content))
 
 
-def _files(folder: Path) -> Iterator[Path]:
-    for parent, _, names in os.walk(folder):
-        for path in (Path(parent, name) for name in sorted(names)):
-            is_transient = path == folder / _LOCK or path.suffix.startswith(".sqlite-")
-            if path.is_file() and not path.is_symlink() and not is_transient:
-                yield path
+def _files(folder: Path, is_own: IsOwn) -> Iterator[Path]:
+    for path in _tree(folder, is_own):
+        is_transient = path == folder / _LOCK or path.suffix.startswith(".sqlite-")
+        if path.is_file() and not path.is_symlink() and not is_transient:
+            yield path
+
+
+def _tree(folder: Path, is_own: IsOwn) -> Iterator[Path]:
+    for entry in sorted(filter(is_own, folder.iterdir())):
+        yield entry
+        for parent, folders, names in () if entry.is_symlink() else os.walk(entry):
+            yield from (Path(parent, name) for name in sorted(folders + names))
 
 
 def _snapshot(database: Path, scratch: Path) -> bytes:
@@ -59,10 +72,10 @@ def check(archive: Path) -> None:
                 raise UserError(f"{archive} holds {entry.name}, which gpufleet never packs. Use another backup.")
 
 
-def unpack(archive: Path, folder: Path) -> None:
+def unpack(archive: Path, folder: Path, is_own: IsOwn = everything) -> None:
     """The folder itself stays, as it may be a mount point. Its owner gets the files, whatever their id once was."""
     check(archive)
-    for path in folder.iterdir():
+    for path in filter(is_own, folder.iterdir()):
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path)
         elif path.name != _LOCK:
@@ -75,5 +88,5 @@ def unpack(archive: Path, folder: Path) -> None:
                 path.write_bytes(content.read())
                 path.chmod(entry.mode & 0o755)
     owner = folder.stat()
-    for path in folder.rglob("*"):
+    for path in _tree(folder, is_own):
         os.chown(path, owner.st_uid, owner.st_gid)

@@ -14,7 +14,7 @@ from gpufleet import process
 
 _PACKAGED_CONF = Path("/etc/slurm/slurm.conf")
 _SYSTEM_PREFIXES = (Path("/usr"), Path("/"))
-_ASK_UNITS = ("systemctl", "show", "--property=ExecStart,Environment,EnvironmentFiles", "slurmctld", "slurmd")
+_ASK_UNITS = ("systemctl", "show", "--property=ActiveState,ExecStart,Environment,EnvironmentFiles,User")
 # An SSH command and a service do not read /etc/profile.d, where a site tells its users of its Slurm.
 _ASK_LOGIN_SHELL = ("bash", "--login", "-c", 'echo "path=$(command -v scontrol) SLURM_CONF=$SLURM_CONF"')
 _PROGRAM = re.compile(r"(/[^\s=;]+)/s?bin/(?:slurmctld|slurmd|scontrol)\b")
@@ -39,13 +39,14 @@ class Installation:
     @functools.cached_property
     def conf(self) -> Path:
         """slurm.conf, which may not exist yet."""
-        if self.named_conf or not self.prefix:
+        if self.named_conf or (not self.prefix and _PACKAGED_CONF.exists()):
             return self.named_conf or _PACKAGED_CONF
         # Only Slurm's library knows the folder that it was built for.
-        for library in self.prefix.glob("lib*/libslurm.so"):
+        prefix = self.prefix or _SYSTEM_PREFIXES[0]
+        for library in prefix.glob("lib*/libslurm.so"):
             if built_in := _BUILT_IN_CONF.search(library.read_bytes()):
                 return Path(os.fsdecode(built_in[1]))
-        usual = self.prefix / "etc/slurm.conf"
+        usual = prefix / "etc/slurm.conf"
         return usual if usual.exists() else _PACKAGED_CONF
 
 
@@ -56,13 +57,20 @@ def find() -> Installation:
 @functools.cache
 def _installation(scontrol: str | None) -> Installation:
     """The daemons' services say it best. A login node has none."""
-    text = _output_of(_ASK_UNITS)
-    for path in _OPTIONS_FILE.findall(text):
-        with suppress(OSError):
-            text += re.sub("#.*", "", Path(path).read_text(errors="replace"))
+    text = service_settings("slurmctld", "slurmd")
     if not _PROGRAM.search(text):
         text = os.path.realpath(scontrol) if scontrol else _output_of(_ASK_LOGIN_SHELL)
     return Installation.described_by(text)
+
+
+def service_settings(*units: str) -> str:
+    """Their commands, users and variables. Those that run come first, since another may be a leftover."""
+    each = _output_of((*_ASK_UNITS, *units)).split("\n\n")
+    text = "\n".join(sorted(each, key=lambda unit: "ActiveState=active" not in unit))
+    for path in _OPTIONS_FILE.findall(text):
+        with suppress(OSError):
+            text += "\n" + re.sub("#.*", "", Path(path).read_text(errors="replace"))
+    return text
 
 
 def path_of(name: str) -> Path:

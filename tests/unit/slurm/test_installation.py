@@ -54,6 +54,20 @@ def test_a_login_node_asks_the_login_shell_and_slurms_library(host, tmp_path):
     assert (slurm.prefix, slurm.conf) == (tmp_path / "opt", Path("/cfg/slurm.conf"))
 
 
+def test_a_slurm_that_was_built_for_usr_is_asked_for_its_folder_too(host, tmp_path, monkeypatch):
+    monkeypatch.setattr(installation, "_SYSTEM_PREFIXES", (tmp_path / "usr",))
+    monkeypatch.setattr(installation, "_PACKAGED_CONF", tmp_path / "none")
+    (tmp_path / "usr/lib").mkdir(parents=True)
+    (tmp_path / "usr/lib/libslurm.so").write_bytes(b"\0/etc/slurm-llnl/slurm.conf\0")
+    assert host(started_as(f"{tmp_path}/usr/sbin/slurmd")).conf == Path("/etc/slurm-llnl/slurm.conf")
+
+
+def test_a_leftover_service_does_not_hide_the_one_that_runs(host):
+    leftover, running = started_as("/usr/sbin/slurmctld"), started_as("/opt/s/sbin/slurmd")
+    slurm = host(f"{leftover}\nActiveState=inactive\n\n{running}\nActiveState=active")
+    assert slurm.prefix == Path("/opt/s")
+
+
 @pytest.mark.parametrize(("comment", "is_configless"), [("", True), ("# ", False)])
 def test_conf_server_is_found_in_the_services_options(host, tmp_path, comment, is_configless):
     (tmp_path / "options").write_text(f'{comment}SLURMD_OPTIONS="--conf-server ctl:6817"\n')

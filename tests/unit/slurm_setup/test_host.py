@@ -23,6 +23,11 @@ def test_a_file_is_written_once_and_its_mode_is_put_right(tmp_path):
     assert (path.read_text(), path.stat().st_mode & 0o777) == ("new\n", 0o640)
 
 
+def test_a_file_that_cannot_be_written_is_named(tmp_path):
+    with pytest.raises(UserError, match=r"gone/slurm\.conf cannot be written: No such"):
+        Changes({"check": False}).write(tmp_path / "gone/slurm.conf", "new")
+
+
 def test_check_mode_changes_nothing_even_on_a_bare_host_and_keeps_secrets_out_of_the_diff(tmp_path):
     changes = Changes({"check": True})
     changes.folder(tmp_path / "etc/munge", 0o700, "no-such-user")

@@ -43,6 +43,11 @@ def test_the_state_in_use_moves_along_and_none_is_lost(move, to, is_running, exp
     assert move(to, is_running) == expected
 
 
+def test_the_state_moves_into_a_folder_of_its_own_below_a_shared_one(move, tmp_path):
+    (tmp_path / "old/mail").mkdir()
+    assert move("old/ctld", is_running=True) == ["current"]
+
+
 @pytest.mark.parametrize(("mode", "given_back"), [(0o750, True), (0o777, False)])
 def test_a_folder_that_an_upgrade_took_from_slurmctld_is_given_back_with_its_mode(tmp_path, mode, given_back):
     (tmp_path / "job_state").touch()

@@ -1,13 +1,17 @@
 import getpass
+import hashlib
 
 import pytest
 
 from gpufleet.power.switching import install as power_install
+from gpufleet.process import Output
 from gpufleet.slurm import installation
 from gpufleet.slurm.conf.model import HEADER, parse
 from gpufleet.slurm.setup import conf_files, install, takeover
+from gpufleet.slurm.setup.harm import Job, harm_to_jobs
 from gpufleet.slurm.setup.host import Changes
 from gpufleet.slurm.setup.preview import preview
+from gpufleet.slurm.setup.survey import _foreign_database
 
 CONFIGLESS = parse("SlurmctldParameters=idle_on_node_suspend,Enable_Configless")
 
@@ -87,12 +91,15 @@ def test_a_sites_own_suspend_program_is_not_removed(tmp_path):
             {"slurmd": "/var/log/slurm/slurmd.log", "slurmctld": "/var/log/slurmctld.log"},
             ["write slurm", "remove slurmd"],
         ),
+        ({"slurmd": "/var/log/slurm/slurmd.log /var/log/slurm/prolog.log"}, []),
         ({"slurm": "/srv/logs/*.log"}, []),
         ({"hpc": "/var/log/slurm/*.log"}, []),
     ],
 )
 def test_a_sites_own_log_rotation_stays(tmp_path, monkeypatch, present, expected):
     monkeypatch.setattr(install, "_ROTATION_FOLDER", tmp_path)
+    packaged = hashlib.md5(b"/var/log/slurm/slurmd.log { weekly }\n").hexdigest()
+    monkeypatch.setattr(install, "attempt", lambda *_: Output(0, f" /etc/logrotate.d/slurmd {packaged}", ""))
     for name, logs in present.items():
         (tmp_path / name).write_text(f"{logs} {{ weekly }}\n")
     changes = Changes({"check": True})
@@ -124,6 +131,65 @@ def test_a_kept_file_is_not_touched_and_a_replaced_one_is_saved(conf_folder):
 def test_the_nodes_of_an_included_file_count(conf_folder):
     (conf_folder / "big-nodes.conf").write_text("NodeName=n[1-2]\n")
     assert list(conf_files.conf_in({"slurm.conf": "ClusterName=Big\ninclude %c-nodes.conf\n"}).nodes) == ["n1", "n2"]
+
+
+@pytest.mark.parametrize(("is_controller", "source"), [(True, "own"), (False, "cached")])
+def test_a_controller_with_a_configless_slurmd_goes_by_its_own_files(tmp_path, monkeypatch, is_controller, source):
+    for folder in ("own", "cached"):
+        (tmp_path / folder).mkdir()
+        for name, text in {"slurm.conf": "Include n", "n": f"NodeName={folder}", "gres.conf": folder}.items():
+            (tmp_path / folder / name).write_text(text)
+    slurm = installation.Installation(None, tmp_path / "own/slurm.conf", has_conf_server=True)
+    monkeypatch.setattr(installation, "find", lambda: slurm)
+    monkeypatch.setattr(conf_files, "_CACHE", tmp_path / "cached")
+    monkeypatch.setattr(conf_files, "is_active", lambda _: is_controller)
+    assert conf_files.with_kept({}, ["gres.conf"]) == {"gres.conf": source}
+    assert list(conf_files.conf_in({"slurm.conf": "Include n"}).nodes) == [source]
+
+
+@pytest.mark.parametrize(("answer", "expected"), [("Slurmctld(primary) at ctl is UP", True), ("", False)])
+def test_a_login_node_whose_commands_work_without_files_is_configless(conf_folder, monkeypatch, answer, expected):
+    monkeypatch.setattr(conf_files, "attempt", lambda *_, **__: Output(0, answer, ""))
+    assert conf_files.is_served_by_dns() is expected
+    (conf_folder / "slurm.conf").touch()
+    assert not conf_files.is_served_by_dns()
+
+
+def test_a_read_only_folder_will_do_only_for_a_host_that_follows_the_controller():
+    def host(checksum, configless=False):
+        return {
+            "conf": "/cm/slurm.conf",
+            "conf_is_read_only": True,
+            "conf_checksum": checksum,
+            "configless": configless,
+        }
+
+    surveys = {"ctl": host("1"), "shared": host("1"), "served": host("2", configless=True), "odd": host("2")}
+    (reason,) = takeover.read_only_files("ctl", surveys)
+    assert reason.startswith("ctl,odd: root cannot write /cm/slurm.conf")
+
+
+def test_a_dynamic_node_is_neither_stopped_nor_taken_for_one_that_is_removed():
+    conf = parse("MaxNodeCount=9\nNodeName=n1\nPartitionName=p Nodes=ALL")
+    surveys = {"n1": {"runs_slurmd": True}, "d1": {"runs_slurmd": True}, "ctl": {"runs_slurmd": False}}
+    assert not list(harm_to_jobs(conf, conf, [Job("7", ["p"], ["n1", "d1"])], [24, 11]))
+    assert [reason[:15] for reason in takeover.dynamic_nodes(conf, conf, surveys)] == ["d1: slurmd runs"]
+    assert not list(takeover.dynamic_nodes(parse("NodeName=n1"), conf, surveys))
+
+
+@pytest.mark.parametrize(
+    ("text", "adopt", "reason"),
+    [
+        ("StoragePass=x", False, "not written by gpufleet"),
+        ("StoragePass=x\nStorageHost=db1", True, "on db1"),
+        ("StoragePass=x\nStorageLoc=other", True, ""),
+        ("StoragePass=password", False, ""),
+    ],
+)
+def test_a_sites_slurmdbd_is_found_before_mariadb_is_installed(conf_folder, text, adopt, reason):
+    (conf_folder / "slurmdbd.conf").write_text(text)
+    found = "".join(_foreign_database(adopt))
+    assert reason in found if reason else not found
 
 
 OLD = """

@@ -11,7 +11,7 @@ from gpufleet.errors import UserError
 from gpufleet.slurm import installation
 from gpufleet.slurm.conf.model import FILE_NAMES, HEADER, Conf, Files, parse
 from gpufleet.slurm.conf.syntax import Line, lines
-from gpufleet.slurm.setup.host import Changes, attempt, complaints_in, installed_files, text_of
+from gpufleet.slurm.setup.host import Changes, attempt, complaints_in, installed_files, is_active, text_of
 
 # Where a configless slurmd keeps what slurmctld has sent it.
 _CACHE = Path("/run/slurm/conf")
@@ -23,17 +23,31 @@ def is_configless() -> bool:
     return slurm.has_conf_server or (not slurm.conf.exists() and (_CACHE / "slurm.conf").exists())
 
 
+def is_served_by_dns() -> bool:
+    """On a host without a daemon, each command fetches the files for itself, and leaves no trace of them."""
+    return not installation.find().conf.exists() and " is UP" in attempt("scontrol", "ping", timeout_s=20).stdout
+
+
 def files_in_use() -> dict[str, str]:
-    if is_configless() and (_CACHE / "slurm.conf").exists():
+    if _has_cache():
         return {name: text for name in FILE_NAMES if (text := text_of(_CACHE / name))}
     return installed_files()
+
+
+def _has_cache() -> bool:
+    return is_configless() and (_CACHE / "slurm.conf").exists()
+
+
+def _has_only_copies() -> bool:
+    """A controller may run a configless slurmd too. Its own files are what that one's cache is filled from."""
+    return _has_cache() and not is_active("slurmctld")
 
 
 def expanded(files: Files) -> dict[str, str]:
     """With each Include replaced by the lines of its file, as this host has it."""
 
     def opener(_: Line, name: str) -> tuple[str, str]:
-        path = (_CACHE if is_configless() else installation.conf_folder()) / name
+        path = (_CACHE if _has_only_copies() else installation.conf_folder()) / name
         return str(path), text_of(path)
 
     return {name: "\n".join(line.text for line in lines(text, name, opener)) for name, text in files.items()}
@@ -51,7 +65,8 @@ def slurm_user() -> str:
 
 def with_kept(files: Files, kept: Collection[str]) -> dict[str, str]:
     """Each of the `kept` files is this host's own, or missing if it has none."""
-    own = {name: text for name, text in files_in_use().items() if name in kept}
+    present = files_in_use() if _has_only_copies() else installed_files()
+    own = {name: text for name, text in present.items() if name in kept}
     return {name: text for name, text in files.items() if name not in kept} | own
 
 

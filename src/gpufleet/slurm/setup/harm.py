@@ -47,6 +47,8 @@ def harm_to_jobs(old: Conf, new: Conf, jobs: Sequence[Job] | None, release: Sequ
             "where srun would fail on each node that has had no step yet."
         )
     busy = {node for job in running for node in job.nodes}
+    if has_dynamic_nodes(new):
+        busy &= old.nodes.keys() | new.nodes.keys()
     removed = busy - new.nodes.keys()
     reshaped = {node for node in busy - removed if _layout(old, node) != _layout(new, node)}
     for change, nodes in (("Removing", removed), ("Changing the CPUs or GPUs of", reshaped)):
@@ -85,6 +87,11 @@ def needs_every_host(old: Conf, new: Conf, release: Sequence[int]) -> Iterator[s
 
 def saves_power(conf: Conf) -> bool:
     return "suspendprogram" in conf.settings
+
+
+def has_dynamic_nodes(conf: Conf) -> bool:
+    """Whether slurmctld has room for nodes that are in its state alone."""
+    return "maxnodecount" in conf.settings
 
 
 def _runs_prolog_at_allocation(conf: Conf) -> bool:

@@ -112,7 +112,10 @@ class Changes:
             if isinstance(content, str):
                 self._note_diff(path, content)
             if self.record(f"write {path}"):
-                write_atomically(path, wanted, mode)
+                try:
+                    write_atomically(path, wanted, mode)
+                except OSError as error:
+                    raise UserError(f"{path} cannot be written: {error.strerror}. Check its disk or share.") from error
         self._own(path, mode, owner)
         return differs
 

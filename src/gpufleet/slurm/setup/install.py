@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,15 +10,13 @@ from typing import Any
 from gpufleet.errors import UserError
 from gpufleet.slurm import installation
 from gpufleet.slurm.conf.model import HEADER
-from gpufleet.slurm.setup import loaded, packages
+from gpufleet.slurm.setup import loaded, munged, packages
 from gpufleet.slurm.setup.host import Changes, attempt, is_foreign, release_of, text_of
 from gpufleet.slurm.setup.survey import slurm_uid
 from gpufleet.slurm.setup.systems import SYSTEMS
 
 _LOG_FOLDER = Path("/var/log/slurm")
 _ROTATION_FOLDER = Path("/etc/logrotate.d")
-# Debian's rules name the same logs as ours, and reconfigure the cluster to reopen them.
-_PACKAGED_ROTATIONS = ("slurmctld", "slurmd", "slurmdbd")
 
 
 def install(request: Mapping[str, Any]) -> dict[str, Any]:
@@ -35,7 +34,9 @@ def install(request: Mapping[str, Any]) -> dict[str, Any]:
         _write_hooks(request["hook_runner"], settings, changes)
         _write_drop_in("slurmd", request["slurmd_unit"], changes)
     slurm = [] if request["has_own_slurm"] else system.packages_for(parts, request["packages"])
-    packages.install(system.family, slurm, system.helpers, changes)
+    # The package would overwrite a munge that the site has built, or run beside it.
+    helpers = [name for name in system.helpers if name != "munge" or not munged.find().is_installed]
+    packages.install(system.family, slurm, helpers, changes)
     for name in sorted(packages.samples()):
         changes.remove(installation.path_of(name))
     for part, daemon in (("controller", "slurmctld"), ("database", "slurmdbd")):
@@ -97,10 +98,18 @@ def _rotate_logs(rules: str, changes: Changes) -> None:
     """logrotate refuses a log that two files name, so a site's own rules for these logs take the place of ours."""
     ours = _ROTATION_FOLDER / "slurm"
     rivals = [path for path in _ROTATION_FOLDER.glob("*") if path.is_file() and f"{_LOG_FOLDER}/" in text_of(path)]
-    if is_foreign(ours) or any(path.name not in (ours.name, *_PACKAGED_ROTATIONS) for path in rivals):
+    if is_foreign(ours) or not all(path == ours or _is_debians_rotation(path) for path in rivals):
         return
     changes.missing_folder(_ROTATION_FOLDER)
     changes.write(ours, rules)
     for path in rivals:
         if path != ours:
             changes.remove(path)
+
+
+def _is_debians_rotation(path: Path) -> bool:
+    """As its package brought it. Those rules reconfigure the cluster to reopen a log."""
+    if path.name not in ("slurmctld", "slurmd", "slurmdbd"):
+        return False
+    checksums = attempt("dpkg-query", "--show", "--showformat=${Conffiles}", path.name).stdout.split()
+    return hashlib.md5(path.read_bytes(), usedforsecurity=False).hexdigest() in checksums

@@ -7,36 +7,59 @@ from collections.abc import Mapping
 from typing import Any
 
 from gpufleet.errors import UserError
+from gpufleet.slurm.setup import munged
+from gpufleet.slurm.setup.conf_files import conf_in, files_in_use
 from gpufleet.slurm.setup.harm import Job
 from gpufleet.slurm.setup.host import Changes, is_active
-from gpufleet.slurm.setup.survey import KEY_FILE, queued_jobs, runs_jobs
+from gpufleet.slurm.setup.survey import queued_jobs, runs_jobs
+
+_SLURMS_SERVICES = ("slurmdbd", "slurmctld", "slurmd")
 
 
 def read_key(request: Mapping[str, Any]) -> str:
-    return base64.b64encode(KEY_FILE.read_bytes()).decode()
+    return base64.b64encode(munged.find().key_file.read_bytes()).decode()
 
 
 def install_key(request: Mapping[str, Any]) -> dict[str, Any]:
     """`started` in the result means that munge was down or on another key, so that the host was cut off."""
     changes = Changes(request)
-    key = base64.b64decode(request["key"])
-    changes.folder(KEY_FILE.parent, 0o700, "munge")
-    if KEY_FILE.exists() and KEY_FILE.read_bytes() != key:
-        if runs_jobs():
+    key, daemon = base64.b64decode(request["key"]), munged.find()
+    path = daemon.key_file
+    old = path.read_bytes() if path.exists() else None
+    if path == munged.USUAL_KEY_FILE:
+        changes.folder(path.parent, 0o700, daemon.user)
+    if old is not None and old != key:
+        if runs_jobs() and _slurm_uses_munge():
             raise UserError("This host runs jobs under another munge key. Run again when they have ended.")
-        changes.write(KEY_FILE.with_suffix(".key.previous"), KEY_FILE.read_bytes(), 0o400)
+        changes.write(path.with_suffix(".key.previous"), old, 0o400)
+    running = [service for service in _SLURMS_SERVICES if is_active(service)]
     # Stopping first means that an interrupted run never leaves munged on a key that the file no longer holds.
-    if not KEY_FILE.exists() or KEY_FILE.read_bytes() != key:
+    if old != key:
         changes.run("systemctl", "stop", "munge")
-    must_start = changes.write(KEY_FILE, key, 0o400, "munge") or not is_active("munge")
+    # A site's own place for the key may be a share that this host cannot change.
+    if old != key or (path == munged.USUAL_KEY_FILE and not path.is_symlink()):
+        changes.write(path, key, 0o400, daemon.user)
+    must_start = old != key or not is_active("munge")
     if must_start:
-        changes.run("systemctl", "start", "munge")
+        # A service with Requires=munge.service has stopped with it.
+        changes.run("systemctl", "start", "munge", *(service for service in running if not is_active(service)))
     changes.enable("munge")
-    return changes.result(started=must_start)
+    return changes.result(started=must_start and _slurm_uses_munge())
+
+
+def _slurm_uses_munge() -> bool:
+    """With auth/slurm, only gpufleet's health service does."""
+    settings = conf_in(files_in_use()).settings
+    return any("munge" in settings.get(key, "munge").lower() for key in ("authtype", "credtype"))
 
 
 def pause_scheduling(request: Mapping[str, Any]) -> dict[str, Any]:
     """Stop slurmctld if no job runs, so that none starts while the hosts have different keys."""
+    if (path := munged.find().key_file) != munged.USUAL_KEY_FILE:
+        raise UserError(
+            f"munge reads its key from {path}, which other hosts may share. Change it there yourself, or copy it to "
+            f"{munged.USUAL_KEY_FILE} on every host and name that in munge.service with --key-file."
+        )
     jobs = queued_jobs()
     if jobs is None:
         raise UserError("slurmctld does not answer, so jobs may be running. Start it with playbooks/slurm.yml.")

@@ -10,9 +10,17 @@ from gpufleet.slurm.setup.host import Changes, is_active
 _KEY = "statesavelocation"
 
 
+def folder_of(settings: Mapping[str, str]) -> Path:
+    return Path(settings.get(_KEY, "/var/spool"))
+
+
+def is_state(entry: Path) -> bool:
+    """Of what lies directly in the folder. That may be /var/spool, or hold slurmd's spool, so other folders are not."""
+    return not entry.is_dir() or entry.name == "crontab" or entry.name.startswith("hash.")
+
+
 def has_state(settings: Mapping[str, str]) -> bool:
-    folder = Path(settings.get(_KEY, "/var/spool"))
-    return any((folder / name).exists() for name in ("clustername", "job_state", "node_state"))
+    return any((folder_of(settings) / name).exists() for name in ("clustername", "job_state", "node_state"))
 
 
 def prepare_state_folder(old: Mapping[str, str], new: Mapping[str, str], changes: Changes) -> None:
@@ -22,7 +30,7 @@ def prepare_state_folder(old: Mapping[str, str], new: Mapping[str, str], changes
     """
     if _KEY not in new:  # Slurm's default is a folder that others use too
         return
-    source, target = Path(old.get(_KEY, new[_KEY])), Path(new[_KEY])
+    source, target = folder_of(old), folder_of(new)
     is_empty = not (target.is_dir() and any(target.iterdir()))
     # An upgrade of the RPM gives the folder back to root.
     if is_empty or has_state(new):
@@ -30,4 +38,5 @@ def prepare_state_folder(old: Mapping[str, str], new: Mapping[str, str], changes
     is_move = source.resolve() != target.resolve() and has_state(old)
     if is_move and (is_empty or is_active("slurmctld")):
         changes.run("systemctl", "stop", "slurmctld")
-        changes.run("cp", "--archive", "--backup=numbered", f"{source}/.", str(target))
+        state = sorted(str(entry) for entry in source.iterdir() if is_state(entry))
+        changes.run("cp", "--archive", "--backup=numbered", *state, str(target))

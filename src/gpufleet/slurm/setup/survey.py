@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import pwd
 import socket
 from collections.abc import Mapping
@@ -10,15 +11,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from gpufleet.errors import UserError
 from gpufleet.slurm import installation
+from gpufleet.slurm.accounting import dbd_conf
+from gpufleet.slurm.accounting.daemon import refuse_takeover
 from gpufleet.slurm.accounting.unfinished_restore import UnfinishedRestore
 from gpufleet.slurm.command import SlurmError, run_slurm
 from gpufleet.slurm.conf.model import HEADER
 from gpufleet.slurm.nodes import Node, read_nodes
-from gpufleet.slurm.setup import packages, platform
+from gpufleet.slurm.setup import munged, packages, platform
 from gpufleet.slurm.setup.access import PAM_MARK
 from gpufleet.slurm.setup.capacity import detected
-from gpufleet.slurm.setup.conf_files import conf_in, expanded, files_in_use, is_configless
+from gpufleet.slurm.setup.conf_files import conf_in, expanded, files_in_use, is_configless, is_served_by_dns
 from gpufleet.slurm.setup.host import attempt, installed_files, is_active, is_foreign, release_of, text_of
 from gpufleet.slurm.setup.keys import fingerprint
 from gpufleet.slurm.setup.preview import NODE_FILES
@@ -27,8 +31,7 @@ from gpufleet.slurm.setup.state_folder import has_state
 from gpufleet.slurm.setup.systems import System, system_of
 from gpufleet.slurm.sleep import read_sleep
 
-KEY_FILE = Path("/etc/munge/munge.key")
-
+_SERVICES = {"slurmctld": "slurmctld", "slurmd": "slurmd", "munged": "munge"}
 _PROGRAMS = {"client": "scontrol", "controller": "slurmctld", "database": "slurmdbd", "node": "slurmd"}
 _OUR_PROGRAMS = tuple(f"/etc/slurm/{name}" for name in ("prolog", "epilog", "suspend", "resume", "resume-failed"))
 _LIBRARY_FOLDERS = ("lib*", "lib/*-linux-gnu")
@@ -41,6 +44,7 @@ def survey_host(request: Mapping[str, Any]) -> dict[str, Any]:
     plain, conf = expanded(files), files.get("slurm.conf")
     running = [daemon for daemon in ("slurmctld", "slurmd") if is_active(daemon)]
     replaced = {name: text for name, text in on_disk.items() if name not in request["kept_files"]}
+    key_file, folder = munged.find().key_file, installation.conf_folder()
     return {
         "family": system.family,
         "hostname": socket.gethostname(),
@@ -53,13 +57,14 @@ def survey_host(request: Mapping[str, Any]) -> dict[str, Any]:
         "conf": str(installation.find().conf),
         "conf_checksum": conf and hashlib.sha256(plain["slurm.conf"].encode(errors="replace")).hexdigest(),
         "node_files": {name: text for name, text in plain.items() if name in NODE_FILES},
-        "configless": is_configless(),
+        "configless": is_configless() or is_served_by_dns(),
+        "conf_is_read_only": folder.exists() and not os.access(folder, os.W_OK),
         "member": bool(conf or running),
         "runs_slurm": bool(running),
         "runs_slurmd": "slurmd" in running,
-        "unmanaged_daemons": sorted(_started_daemons().difference(running)),
-        "hides_its_conf": bool(running and installation.find().prefix and not conf),
-        "munge_key": fingerprint(KEY_FILE.read_bytes()) if KEY_FILE.exists() else None,
+        "unmanaged_daemons": {name: _SERVICES[name] for name in _started_daemons() if not is_active(_SERVICES[name])},
+        "hides_its_conf": bool(running and not origin["has_packaged_slurm"] and not conf),
+        "munge_key": fingerprint(key_file.read_bytes()) if key_file.exists() else None,
         "slurm_uid": slurm_uid(),
         **origin,
         "platform": platform.facts({**request, **origin}),
@@ -73,6 +78,7 @@ def survey_controller(request: Mapping[str, Any]) -> dict[str, Any]:
     return {
         **survey_host(request),
         "unfinished_restore": restore and restore.advice,
+        "foreign_database": _foreign_database(request["adopt_database"]) if request["parts"]["database"] else [],
         "files": files,
         "expanded_files": expanded(files),
         "jobs": queued_jobs() if "slurm.conf" in files else [],
@@ -81,6 +87,17 @@ def survey_controller(request: Mapping[str, Any]) -> dict[str, Any]:
         "asleep": [name for name, sleep in read_sleep(nodes).items() if sleep.is_silent_on_purpose],
         "working": [node.name for node in nodes if node.is_usable],
     }
+
+
+def _foreign_database(adopt: bool) -> list[str]:
+    """Why the site's slurmdbd cannot become ours. The role would say so only after it has installed MariaDB."""
+    found = dbd_conf.read()
+    try:
+        if found and not found.is_packaged_example:
+            refuse_takeover(found, found.database, adopt=adopt)
+    except UserError as error:
+        return [f"{error} To leave slurmdbd as it is, set slurm_accounting to false."]
+    return []
 
 
 def _without_samples(files: Mapping[str, str]) -> dict[str, str]:
@@ -105,14 +122,14 @@ def _origin(system: System, request: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _started_daemons() -> set[str]:
-    """Those of Slurm's daemons that run outside any service of their name."""
-    found = set()
+    """The daemons that run outside their services."""
+    found, owners = set(), (0, slurm_uid(), _uid_of("munge"))
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
             name = (process / "comm").read_text(errors="replace").strip()
             # Any user can give a process such a name.
-            is_daemon = name in ("slurmctld", "slurmd") and process.stat().st_uid in (0, slurm_uid())
-            if is_daemon and f"/{name}.service" not in (process / "cgroup").read_text():
+            is_daemon = name in _SERVICES and process.stat().st_uid in owners
+            if is_daemon and f"/{_SERVICES[name]}.service" not in (process / "cgroup").read_text():
                 found.add(name)
     return found
 
@@ -135,8 +152,12 @@ def queued_jobs() -> list[str] | None:
 
 
 def slurm_uid() -> int | None:
+    return _uid_of("slurm")
+
+
+def _uid_of(user: str) -> int | None:
     with suppress(KeyError):
-        return pwd.getpwnam("slurm").pw_uid
+        return pwd.getpwnam(user).pw_uid
     return None
 
 

@@ -7,13 +7,14 @@ from typing import Any
 
 from gpufleet.hostlist import fold
 from gpufleet.slurm.conf.model import Conf
+from gpufleet.slurm.setup.harm import has_dynamic_nodes
 from gpufleet.slurm.setup.summary import folded
 
 Surveys = Mapping[str, Mapping[str, Any]]
 
 _PARAMETERS, _CONFIGLESS = "slurmctldparameters", "enable_configless"
 _POWER_PROGRAMS = ("suspendprogram", "resumeprogram", "resumefailprogram")
-_AS_A_SERVICE = "Install Slurm's service file, end the process, and start the service. Running jobs carry on."
+_AS_A_SERVICE = "Install its service file, end the process, and start the service. Running jobs carry on."
 
 
 def still_configless(settings: Mapping[str, Any], old: Conf, surveys: Surveys, saw_all: bool) -> Mapping[str, Any]:
@@ -29,14 +30,38 @@ def still_configless(settings: Mapping[str, Any], old: Conf, surveys: Surveys, s
 
 def unmanaged_daemons(surveys: Surveys) -> Iterator[str]:
     yield from folded(
-        (host, f"{daemon} runs, but not as {daemon}.service, so gpufleet cannot restart it. {_AS_A_SERVICE}")
+        (host, f"{daemon} runs, but not as {service}.service, so gpufleet cannot restart it. {_AS_A_SERVICE}")
         for host, survey in surveys.items()
-        for daemon in survey["unmanaged_daemons"]
+        for daemon, service in sorted(survey["unmanaged_daemons"].items())
     )
     if lost := [host for host, survey in surveys.items() if survey["hides_its_conf"]]:
         yield (
             f"{fold(lost)}: Slurm runs, but its slurm.conf is not at {surveys[lost[0]]['conf']}. "
             "Name it in the daemon's service, as Environment=SLURM_CONF=PATH, and run `systemctl daemon-reload`."
+        )
+
+
+def read_only_files(controller: str, surveys: Surveys) -> Iterator[str]:
+    """A host that cannot write its slurm.conf is fine if it reads the controller's, from a share."""
+
+    def follows_controller(host: str, survey: Mapping[str, Any]) -> bool:
+        is_same = survey["conf_checksum"] == surveys[controller]["conf_checksum"]
+        return host != controller and (survey["configless"] or is_same)
+
+    yield from folded(
+        (host, f"root cannot write {survey['conf']}. Mount or export its folder writable, without root squashing.")
+        for host, survey in surveys.items()
+        if survey["conf_is_read_only"] and not follows_controller(host, survey)
+    )
+
+
+def dynamic_nodes(old: Conf, new: Conf, surveys: Surveys) -> Iterator[str]:
+    """A run stops a slurmd that slurm.conf does not name. One that was started with -Z needs no line there."""
+    unnamed = [host for host in surveys.keys() - old.nodes.keys() - new.nodes.keys() if surveys[host]["runs_slurmd"]]
+    if unnamed and has_dynamic_nodes(old):
+        yield (
+            f"{fold(unnamed)}: slurmd runs as a dynamic node, which slurm.conf does not name, and gpufleet would "
+            "stop it. Take the host out of the inventory, or stop slurmd there."
         )
 
 

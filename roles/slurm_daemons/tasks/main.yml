@@ -32,6 +32,7 @@
     name: "{{ slurm_node_name | default(inventory_hostname) }}"
     files: "{{ slurm_plan.files }}"
     kept_files: "{{ slurm_plan.kept_files }}"
+    configless: "{{ slurm_host.configless }}"
     was_cut_off: "{{ munge_daemon.started | default(false) }}"
   register: slurm_daemons_host
 

@@ -12,6 +12,8 @@
     name: "{{ slurm_node_name | default(inventory_hostname) }}"
     files: "{{ slurm_daemons_host.foreign_files or slurm_plan.previous_files }}"
     kept_files: "{{ slurm_plan.kept_files }}"
+    configless: "{{ slurm_host.configless }}"
+    is_down: "{{ 'is_down' in slurm_daemons_host }}"
   when:
     - "'rejection' not in slurm_daemons_host or 'is_down' in slurm_daemons_host"
     - "'slurm.conf' in slurm_plan.previous_files"

@@ -8,10 +8,12 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
+from gpufleet import mounts
 from gpufleet.errors import UserError
+from gpufleet.slurm import installation
 from gpufleet.slurm.conf.model import HEADER, Files
 from gpufleet.slurm.setup import conf_files, loaded, pmix
-from gpufleet.slurm.setup.conf_files import conf_in, expanded, files_in_use, is_configless, with_kept
+from gpufleet.slurm.setup.conf_files import conf_in, expanded, files_in_use, with_kept
 from gpufleet.slurm.setup.host import (
     Changes,
     attempt,
@@ -52,7 +54,9 @@ def configure_host(request: Mapping[str, Any]) -> dict[str, Any]:
     """
     changes, files, on_disk = Changes(request), with_kept(request["files"], request["kept_files"]), installed_files()
     foreign_files = {} if on_disk.get("slurm.conf", HEADER).startswith(HEADER) else on_disk
-    if not is_configless():
+    # As the survey found it: from 23.11, the cache that shows it goes away when slurmd stops.
+    is_configless = request["configless"]
+    if not is_configless:
         conf_files.check_syntax(files)
     conf, name = conf_in(files), request["name"]
     result = {}
@@ -61,17 +65,21 @@ def configure_host(request: Mapping[str, Any]) -> dict[str, Any]:
     if "rejection" in result:
         return {**result, "foreign_files": foreign_files}
     # Someone else's slurm.conf, in a roll-back, may know the node by another name.
-    if name in conf.nodes or (not files["slurm.conf"].startswith(HEADER) and is_active("slurmd")):
+    had_slurmd = request.get("is_down") or is_active("slurmd")
+    if name in conf.nodes or (not files["slurm.conf"].startswith(HEADER) and had_slurmd):
         spool = Path(conf.settings.get("slurmdspooldir", "/"))
         if "%" not in str(spool.parent):  # slurmd makes the last part of the path itself
             changes.missing_folder(spool.parent)
         # A restart makes slurmd register. slurmctld would take minutes to ask again a node that it has lost.
         least = Step.RESTART if request.get("was_cut_off") or pmix.slurmd_needs_restart() else Step.NOTHING
-        configure = _configure_configless if is_configless() else _configure
+        came_by_share = on_disk == files and mounts.of_share(str(installation.conf_folder()))
+        configure = _follow_controller if is_configless or came_by_share else _configure
         return {**configure("slurmd", files, changes, least), "foreign_files": foreign_files}
     if is_active("slurmd"):
         changes.run("systemctl", "disable", "--now", "slurmd")
-    conf_files.write(files, changes)
+    # Slurm's commands would then look for plugstack.conf and cli_filter.lua beside these, and find none.
+    if not is_configless or "slurm.conf" in on_disk:
+        conf_files.write(files, changes)
     return changes.result(foreign_files=foreign_files)
 
 
@@ -101,8 +109,8 @@ def _configure(daemon: str, files: Files, changes: Changes, least: Step = Step.N
     raise _does_not_start(daemon, complaint)
 
 
-def _configure_configless(daemon: str, files: Files, changes: Changes, least: Step) -> dict[str, Any]:
-    """slurmctld sends its files when it is reconfigured, and otherwise slurmd fetches them when it starts.
+def _follow_controller(daemon: str, files: Files, changes: Changes, least: Step) -> dict[str, Any]:
+    """The files are on a share, or slurmctld sends them when it is reconfigured, or slurmd fetches them when it starts.
 
     So slurmd cannot go back to the old files by itself. A `rejection` makes slurmctld go back first.
     """

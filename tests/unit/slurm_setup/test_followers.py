@@ -1,0 +1,51 @@
+"""Hosts that get Slurm's files from the controller: configless ones, and those that read its share."""
+
+import pytest
+
+from gpufleet import mounts
+from gpufleet.slurm import installation
+from gpufleet.slurm.conf.model import HEADER
+from gpufleet.slurm.setup import conf_files, daemons, loaded, pmix
+from gpufleet.slurm.setup.host import Changes
+
+OLD, NEW = {"slurm.conf": "NodeName=n1\n"}, {"slurm.conf": f"{HEADER}NodeName=n1\n"}
+
+
+@pytest.fixture
+def configure(tmp_path, monkeypatch):
+    (tmp_path / "etc").mkdir()
+    (tmp_path / "cache").mkdir()
+    slurm = installation.Installation(None, tmp_path / "etc/slurm.conf", False)
+    monkeypatch.setattr(installation, "find", lambda: slurm)
+    monkeypatch.setattr(conf_files, "_CACHE", tmp_path / "cache")
+    monkeypatch.setattr(conf_files, "check_syntax", lambda _: None)
+    monkeypatch.setattr(loaded, "by", lambda _: OLD)
+    monkeypatch.setattr(loaded, "remember", lambda *_: None)
+    monkeypatch.setattr(pmix, "slurmd_needs_restart", lambda: False)
+    monkeypatch.setattr(Changes, "enable", lambda *_: None)
+
+    def run(files, name="n1", runs_slurmd=True, complaint="", **request):
+        monkeypatch.setattr(daemons, "is_active", lambda unit: runs_slurmd and unit == "slurmd")
+        monkeypatch.setattr(daemons, "_take_up", lambda *_: complaint)
+        usual = {"check": False, "files": files, "kept_files": [], "name": name, "configless": True}
+        return daemons.configure_host(usual | request)
+
+    return run
+
+
+def test_a_configless_login_node_gets_no_files_that_would_hide_its_plugstack(configure):
+    assert configure(NEW, name="login", runs_slurmd=False)["changes"] == []
+
+
+def test_a_slurmd_whose_cache_went_with_it_is_started_by_the_roll_back(configure):
+    result = configure({"slurm.conf": "Include nodes.conf\n"}, runs_slurmd=False, is_down=True)
+    assert result["changes"] == ["start slurmd"]
+
+
+def test_a_node_leaves_it_to_the_controller_to_put_shared_files_back(configure, tmp_path, monkeypatch):
+    monkeypatch.setattr(mounts, "of_share", lambda _: mounts.Mount("nfs"))
+    (tmp_path / "etc/slurm.conf").write_text(NEW["slurm.conf"])
+    monkeypatch.setattr(Changes, "_own", lambda *_: None)
+    result = configure(NEW, complaint="fatal: no", configless=False)
+    assert (result["rejection"], result["is_down"]) == ("fatal: no", True)
+    assert (tmp_path / "etc/slurm.conf").read_text() == NEW["slurm.conf"]

@@ -55,10 +55,14 @@ class ActionModule(FleetAction):
             allow_stopping_users=arguments["allow_stopping_users"],
         )
         begins_enforcing = enforces_more(old, new) and controller["has_state"]
+        is_controller_left_behind = controller["inventory_name"] not in variables["ansible_play_hosts_all"] and any(
+            controller["files"].get(name) != text for name, text in files.items()
+        )
         facts = {name: survey["platform"] for name, survey in surveys.items()}
         reasons = [
             *platform.refusals(facts, new, [name for name in facts if surveys[name]["inventory_name"] in guarded]),
             *takeover.unmanaged_daemons(surveys),
+            *(takeover.fed_by_controller(surveys) if is_controller_left_behind else ()),
             *takeover.read_only_files(cluster.controller, surveys),
             *takeover.dynamic_nodes(old, new, surveys),
             *takeover.misnamed_hosts(old, new, surveys, arguments["hosts_get_renamed"]),
@@ -103,8 +107,8 @@ class ActionModule(FleetAction):
         surveys = {host: plain(hostvars[host]["slurm_host"]) for host in variables["ansible_play_hosts"]}
         parts = {"client": True, "controller": True, "database": cluster.accounting}
         parts["node"] = controller in variables["groups"]["compute"]
-        request = {"parts": parts, "packages": arguments["packages"], "kept_files": cluster.kept_files}
-        request.update(surroundings(variables, controller), adopt_database=arguments["adopt_database"])
+        request = {"parts": parts, "kept_files": cluster.kept_files, **surroundings(variables, controller)}
+        request.update({name: arguments[name] for name in ("packages", "pmix", "adopt_database")})
         try:
             surveys[controller] = self.call_on_host(survey_controller, request)
         except HostUnreachableError as error:

@@ -219,9 +219,8 @@ def test_sreport_shows_gpu_hours(ctl, submit, eventually):
 def playbook(tmp_path):
     """The database's role alone."""
     path = tmp_path / "database.yml"
-    path.write_text(
-        "[{hosts: ctl, become: true, vars: {slurm_host: {family: Debian}}, roles: [gpufleet.cluster.slurm_database]}]"
-    )
+    planned = "{slurm_host: {family: Debian}, slurm_plan: {settings: {slurmuser: slurm}}}"
+    path.write_text(f"[{{hosts: ctl, become: true, vars: {planned}, roles: [gpufleet.cluster.slurm_database]}}]")
     return path
 
 

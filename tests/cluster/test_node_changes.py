@@ -117,9 +117,11 @@ def test_new_hardware_returns_only_if_it_passes(lab, node, ctl, play, assert_unc
     known = tmp_path / "known_hosts"
     known.write_text(f"gpufleet-lab {ANOTHER_KEY}\n")
     line = rf"\g<0> ansible_ssh_extra_args='-oUserKnownHostsFile={known} -oControlPath={SOCKETS}/replaced'"
+    fingerprint = node(NODE).check_output("ssh-keygen -lf /srv/lab/keys/host").split()[1]
 
     def replace(*arguments, **variables):
-        return play("replace-node", f"--limit={NODE}", *arguments, line=line, replace_nodes=NODE, **variables)
+        variables = {"replace_nodes": NODE, "replace_fingerprints": fingerprint, **variables}
+        return play("replace-node", f"--limit={NODE}", *arguments, line=line, **variables)
 
     lab.inject(NODE, "xid79")
     ctl.check_output(f"scontrol update NodeName={NODE} State=DRAIN Reason='mainboard is dead'")
@@ -127,6 +129,7 @@ def test_new_hardware_returns_only_if_it_passes(lab, node, ctl, play, assert_unc
         "systemctl disable --now slurmd gpufleet-agent munge; "
         "rm -rf /etc/slurm/*.conf /etc/munge/munge.key /etc/gpufleet /var/lib/gpufleet/health /var/lib/gpufleet/slurm"
     )
+    assert "not in replace_fingerprints" in replace(replace_fingerprints=[]).words
     assert replace("--check").returncode == 0
     assert state(ctl).endswith(" mainboard is dead")
 

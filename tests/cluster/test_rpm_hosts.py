@@ -12,7 +12,7 @@ from .stand_in_rpms import become_rocky, package, publish, slurm
 pytestmark = pytest.mark.thorough
 
 CONTROLLER = ["slurm", "slurm-slurmctld", "slurm-slurmdbd"]
-SURVEY = {"packages": {}, "has_own_slurm": False, "clients": [], "trust": []}
+SURVEY = {"packages": {}, "pmix": True, "has_own_slurm": False, "clients": [], "trust": []}
 
 
 @pytest.fixture

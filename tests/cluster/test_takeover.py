@@ -97,6 +97,7 @@ def test_a_configless_cluster_changes_only_as_check_said_and_stays_configless(cl
         assert announced(check) == {("", "KillWait"), ("", "SchedulerType"), ("short", "MaxTime")}
         assert "-> sched/builtin   (restarts slurmctld)" in check
 
+        assert "Add that to --limit" in site.play(TAKE_OVER, "--limit=gpu1", status=2, **edits).stdout
         assert touched(site.play(TAKE_OVER, **edits).stdout) == touched(check)
         assert changed(before, cluster.shown()) == announced(check)
         for name in cluster.lab.gpu_nodes:

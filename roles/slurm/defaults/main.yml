@@ -10,6 +10,7 @@ slurm_gpu_autodetect: none
 slurm_accounting: true
 slurm_pam_admin_groups: [sudo, wheel]
 slurm_packages: {}
+slurm_pmix: true
 slurm_uid: 64030
 slurm_replace_foreign_config: false
 slurm_allow_job_loss: false

@@ -102,6 +102,10 @@ argument_specs:
         description: >-
           Package names in place of the distribution's, as a list for any of the parts
           client, controller, database, node and pam.
+      slurm_pmix:
+        type: bool
+        default: true
+        description: Install the library for `srun --mpi=pmix`, which Debian's and Ubuntu's Slurm may lack.
       slurm_uid:
         type: int
         default: 64030

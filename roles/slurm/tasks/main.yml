@@ -10,6 +10,7 @@
     controller_release: "{{ slurm_plan.release }}"
     parts: "{{ _slurm_parts | combine({'pam': inventory_hostname in slurm_plan.guarded_nodes}) }}"
     packages: "{{ slurm_packages }}"
+    pmix_library: "{{ slurm_host.platform.missing_pmix }}"
     has_own_slurm: "{{ slurm_host.has_own_slurm }}"
     settings: "{{ slurm_plan.settings }}"
     hook_runner: "{{ lookup('file', 'run-hooks') }}\n"

@@ -4,6 +4,7 @@
     step: survey
     parts: "{{ _slurm_parts }}"
     packages: "{{ slurm_packages }}"
+    pmix: "{{ slurm_pmix | bool }}"
     kept_files: "{{ slurm_keep_files }}"
   register: slurm_host
 
@@ -18,6 +19,7 @@
     pam_admin_groups: "{{ slurm_pam_admin_groups }}"
     uid: "{{ slurm_uid | int }}"
     packages: "{{ slurm_packages }}"
+    pmix: "{{ slurm_pmix | bool }}"
     hosts_get_renamed: "{{ _with_base | default(false) and base_set_host_names | default(true) | bool }}"
   delegate_to: "{{ groups.slurm_controller[0] }}"
   run_once: true  # noqa: run-once[task]

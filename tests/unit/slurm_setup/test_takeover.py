@@ -211,11 +211,13 @@ PartitionName=main Nodes=n[1-3] Default=YES MaxTime=1-00:00:00
 GRES = "Name=gpu File=/dev/nvidia0\nName=gpu File=/dev/nvidia1\n"
 
 
-def shown(slurm_conf=NEW, cgroup_conf="", kept=(), **own_gres):
+def shown(slurm_conf=NEW, cgroup_conf="", kept=(), missing_pmix=(), **own_gres):
     controller = {"expanded_files": {"slurm.conf": OLD}, "release": [22, 5], "conf_checksum": "1", "node_files": {}}
     surveys = {"head": controller}
     for name in ("n1", "n2", "n3"):
         surveys[name] = {"conf_checksum": "1", "node_files": {"gres.conf": own_gres.get(name, GRES)}}
+    for survey in surveys.values():
+        survey["platform"] = {"missing_pmix": missing_pmix}
     gres = "AutoDetect=off\nNodeName=n[1-3] Name=gpu File=/dev/nvidia[0-1]"
     return list(
         preview(controller, surveys, {"slurm.conf": slurm_conf, "cgroup.conf": cgroup_conf, "gres.conf": gres}, kept)
@@ -224,6 +226,10 @@ def shown(slurm_conf=NEW, cgroup_conf="", kept=(), **own_gres):
 
 def test_order_case_and_defaults_are_no_change():
     assert shown() == ["No setting of Slurm's changes in meaning."]
+
+
+def test_a_library_that_changes_what_slurm_shows_is_announced():
+    assert shown(missing_pmix=["libpmix2"])[1].startswith("head,n[1-3]: PMIx's library is installed")
 
 
 def test_each_change_is_listed_with_the_restart_that_it_needs():

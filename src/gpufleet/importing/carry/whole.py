@@ -106,6 +106,7 @@ def _of_slurm_conf(original: Original, inventory: Inventory) -> Variables:
         **({"slurm_cluster_name": name} if name else {}),
         "slurm_accounting": Noted(False, "gpufleet runs no slurmdbd. One of your own stays as it is."),
         "slurm_pam_adopt": Noted(False, "gpufleet leaves sshd's PAM file as it is."),
+        "slurm_pmix": Noted(False, "With true, the hosts get the library for `srun --mpi=pmix` if they lack it."),
         "slurm_memory_headroom_percent": Noted(0, "RealMemory is the profile's memory_mb."),
         "slurm_partitions": settings.partitions(original, inventory),
         "slurm_settings": settings.of_slurm_conf(original, inventory.groups["slurm_controller"][0]),

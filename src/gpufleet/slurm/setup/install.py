@@ -36,7 +36,7 @@ def install(request: Mapping[str, Any]) -> dict[str, Any]:
     slurm = [] if request["has_own_slurm"] else system.packages_for(parts, request["packages"])
     # The package would overwrite a munge that the site has built, or run beside it.
     helpers = [name for name in system.helpers if name != "munge" or not munged.find().is_installed]
-    packages.install(system.family, slurm, helpers, changes)
+    packages.install(system.family, slurm, [*helpers, *request["pmix_library"]], changes)
     for name in sorted(packages.samples()):
         changes.remove(installation.path_of(name))
     for part, daemon in (("controller", "slurmctld"), ("database", "slurmdbd")):

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 from gpufleet.slurm import installation
 from gpufleet.slurm.conf.model import FILE_NAMES
-from gpufleet.slurm.setup import pmix
 from gpufleet.slurm.setup.host import Changes, is_active
 from gpufleet.system.manager import Policy
 from gpufleet.system.packages import Packages
@@ -24,18 +23,14 @@ def installed(family: str, names: Sequence[str]) -> set[str]:
 
 def versions_after_install(family: str, names: Sequence[str]) -> dict[str, str]:
     """Raises a UserError if the host cannot get them."""
-    packages = Packages(family)
-    versions = packages.versions_after_install(names, _POLICY)
-    packages.versions_after_install(pmix.packages_for(versions), _POLICY)
-    return versions
+    return Packages(family).versions_after_install(names, _POLICY)
 
 
 def install(family: str, held: Sequence[str], helpers: Sequence[str], changes: Changes) -> None:
     packages = Packages(family, changes.check_mode)
     to_hold = [*held, *_HELD_IF_THERE] if held else []
     packages.hold(to_hold)  # first, or a part that is added could upgrade those that run
-    library = pmix.packages_for(packages.versions_after_install(held, _POLICY))
-    packages.install([*held, *helpers, *library], _POLICY)
+    packages.install([*held, *helpers], _POLICY)
     packages.hold(to_hold)
     for change in packages.changes:
         changes.record(change)

@@ -9,7 +9,7 @@ from typing import Any
 
 from gpufleet.errors import UserError
 from gpufleet.slurm.conf.model import Conf
-from gpufleet.slurm.setup import packages
+from gpufleet.slurm.setup import packages, pmix
 from gpufleet.slurm.setup.host import release_of, text_of
 from gpufleet.slurm.setup.summary import folded
 from gpufleet.slurm.setup.systems import SYSTEMS, System
@@ -28,18 +28,22 @@ _FREE_PORTS = Ports(32768, 60999)  # those that Linux hands out, unless it is to
 
 
 def facts(request: Mapping[str, Any]) -> dict[str, Any]:
-    """It takes the `parts` that the host is to have, slurm_packages as `packages`, `has_own_slurm`, and the
-    firewall's `clients` and `trust`.
+    """It takes the `parts` that the host is to have, slurm_packages as `packages`, slurm_pmix as `pmix`,
+    `has_own_slurm`, and the firewall's `clients` and `trust`.
     """
     system, parts = SYSTEMS[family()], [part for part, wanted in request["parts"].items() if wanted]
     slurm = [] if request["has_own_slurm"] else system.packages_for(parts, request["packages"])
     pam = system.packages_for(["pam"], request["packages"]) if slurm and "node" in parts else []
     database = ["mariadb-server"] if "database" in parts else []
     versions, trouble = _rehearse(system, [*slurm, *system.helpers, *database])
+    library = pmix.packages_for(versions) if request["pmix"] else []
+    if library and packages.installed(system.family, library):
+        library = []
     return {
         "parts": parts,
+        "missing_pmix": library,
         "release": _running_release() or list(numbers_of(versions.get(slurm[0], "") if slurm else "")[:2]),
-        "package_trouble": trouble,
+        "package_trouble": trouble or _rehearse(system, library)[1],
         "pam_package_trouble": "" if trouble else _rehearse(system, pam)[1],
         "selinux_blocks_adoption": "node" in parts and _selinux_blocks_adoption(),
         "closed_ports": firewall.survey(request),

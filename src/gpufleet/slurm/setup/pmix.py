@@ -41,8 +41,8 @@ def slurmd_needs_restart() -> bool:
 def require(request: Mapping[str, Any]) -> dict[str, Any]:
     if slurmd_lacks_it():
         raise UserError(
-            "slurmd has not loaded PMIx, so nccl-tests could not start with --mpi=pmix. Run playbooks/slurm.yml, or "
-            "give a Slurm of your own that library and restart slurmd. Or name a plugin of `srun --mpi=list` in "
-            "benchmark_srun_args, or set benchmark_launcher to mpirun."
+            "slurmd has not loaded PMIx, so nccl-tests could not start with --mpi=pmix. Run playbooks/slurm.yml with "
+            "slurm_pmix true, or give a Slurm of your own that library and restart slurmd. Or name a plugin of "
+            "`srun --mpi=list` in benchmark_srun_args, or set benchmark_launcher to mpirun."
         )
     return {}

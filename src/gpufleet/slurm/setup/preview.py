@@ -30,6 +30,11 @@ def preview(
     for title, listed in sections.items():
         yield title
         yield from map(_line, listed)
+    if hosts := [host for host, survey in surveys.items() if survey["platform"]["missing_pmix"]]:
+        yield (
+            f"{fold(hosts)}: PMIx's library is installed (slurm_pmix). slurmd may be restarted to load it, "
+            "and `scontrol show config` gains the PMIx settings."
+        )
     checksums = {host: survey["conf_checksum"] for host, survey in surveys.items() if survey["conf_checksum"]}
     if odd := [host for host, checksum in checksums.items() if checksum != controller["conf_checksum"]]:
         yield f"{fold(odd)}: slurm.conf is not the controller's, so more may change there. --diff shows it."

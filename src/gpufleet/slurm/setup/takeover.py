@@ -28,6 +28,12 @@ def still_configless(settings: Mapping[str, Any], old: Conf, surveys: Surveys, s
     return {**settings, key or "SlurmctldParameters": f"{stated},{_CONFIGLESS}".lstrip(",")}
 
 
+def fed_by_controller(surveys: Surveys) -> Iterator[str]:
+    """For a run that changes the files, but not on the controller."""
+    if hosts := [host for host, survey in surveys.items() if survey["configless"]]:
+        yield f"{fold(hosts)}: a configless host gets the new files from the controller. Add that to --limit."
+
+
 def unmanaged_daemons(surveys: Surveys) -> Iterator[str]:
     yield from folded(
         (host, f"{daemon} runs, but not as {service}.service, so gpufleet cannot restart it. {_AS_A_SERVICE}")

@@ -271,7 +271,7 @@ def test_another_library_is_sent_from_the_admins_machine(scratch, node, tmp_path
     output = scratch.play("--tags=zlib", status=2, catalogue=str(tmp_path), install=install)
     assert "zlib/1 written, verified gpu[1,5]" in output
     assert f"zlib/2 on gpu[1,5]: {wheel} has the SHA-256 {sha256}" in output
-    assert scratch.sh(f'ls -A "$L/zlib"; find ~/.ansible -name {sha256}') == ["1"] * 2
+    assert scratch.sh(f'ls -A "$L/zlib"; find /var/tmp -name {sha256}') == ["1"] * 2
 
     (tmp_path / "zlib.yml").write_text("{title: zlib, description: compression, library: libz.so}")
     assert "another libz.so.1 is opened instead" in scratch.play(status=2, catalogue=str(tmp_path))

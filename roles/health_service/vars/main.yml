@@ -1,5 +1,6 @@
 ---
-_health_service_host: "{{ groups['slurm_controller'] | first }}"
+# Ansible works out delegate_to even for a task that it skips, as monitoring.yml does where there is no controller.
+_health_service_host: "{{ groups['slurm_controller'] | default([]) | first | default(inventory_hostname) }}"
 _health_service_settings:
   controller: "{{ health_service_controller }}"
   port: "{{ health_service_chosen.port }}"

@@ -89,7 +89,7 @@ class ActionModule(FleetAction):
                 surveys[name]["inventory_name"]: platform.ports_of(name, its["parts"], new)
                 for name, its in facts.items()
             },
-            "surveyed": list(surveys),
+            "names": {survey["inventory_name"]: name for name, survey in surveys.items()},
             "guarded_nodes": guarded,
             "pam_admin_groups": arguments["pam_admin_groups"],
             "enforcement": new.settings.get(enforcement.KEY, ""),

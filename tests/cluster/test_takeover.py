@@ -122,6 +122,15 @@ def test_an_alias_is_refused_until_it_has_its_name_in_slurm(cluster, tmp_path):
     assert UNCHANGED in site.play("--check").stdout
 
 
+def test_a_node_that_only_health_service_node_name_names_keeps_its_slurmd(cluster, tmp_path):
+    cluster.start()
+    site = Imported(cluster, tmp_path)
+    hosts = site.inventory / "hosts.ini"
+    line = f"second ansible_host={cluster.lab.addresses['gpu2']} health_service_node_name=gpu2"
+    hosts.write_text(re.sub(r"(?m)^gpu2$", line, hosts.read_text()))
+    assert touched(site.play("--check").stdout) == ["ctl: reconfigure slurmctld", "gpu1,second: reconfigure slurmd"]
+
+
 def test_a_daemon_that_was_started_by_hand_is_refused(cluster, tmp_path):
     cluster.start()
     cluster.node("gpu2").check_output("systemctl stop slurmd && slurmd")

@@ -29,7 +29,7 @@
 - name: Configure slurmd and the login nodes
   gpufleet.cluster.slurm_step:
     step: configure_host
-    name: "{{ slurm_node_name | default(inventory_hostname) }}"
+    name: "{{ slurm_plan.names[inventory_hostname] }}"
     files: "{{ slurm_plan.files }}"
     kept_files: "{{ slurm_plan.kept_files }}"
     configless: "{{ slurm_host.configless }}"

@@ -9,7 +9,7 @@
 - name: Give the other hosts the old configuration
   gpufleet.cluster.slurm_step:
     step: configure_host
-    name: "{{ slurm_node_name | default(inventory_hostname) }}"
+    name: "{{ slurm_plan.names[inventory_hostname] }}"
     files: "{{ slurm_daemons_host.foreign_files or slurm_plan.previous_files }}"
     kept_files: "{{ slurm_plan.kept_files }}"
     configless: "{{ slurm_host.configless }}"
@@ -21,7 +21,7 @@
 - name: Resume the nodes that Slurm drained meanwhile
   gpufleet.cluster.slurm_step:
     step: settle_nodes
-    awaited: "{{ slurm_plan.surveyed }}"
+    awaited: "{{ slurm_plan.names.values() | list }}"
   delegate_to: "{{ groups.slurm_controller[0] }}"
   run_once: true  # noqa: run-once[task]
 

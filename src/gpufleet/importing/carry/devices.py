@@ -54,7 +54,7 @@ def why_kept(original: Original, devices: Devices) -> Remark | None:
     first = original.lines(GRES)[0]
     if devices.detection not in ("", *_OF_NVIDIA, *_OF_OTHERS):
         return Remark(first, f"slurm_gpu_autodetect has no {devices.detection}")
-    if "maxnodecount" in original.conf.settings:
+    if original.conf.has_dynamic_nodes:
         return Remark(first, "it also serves the nodes that join while Slurm runs (MaxNodeCount)")
     if odd := list(miscounted(original.conf, devices)):
         return Remark(first, f"it does not fit the GPUs of {fold(odd)}")

@@ -131,7 +131,7 @@ def _partitions(conf: Conf) -> Iterator[tuple[Thing, Pairs]]:
         pairs = {**_in_effect(written), "default": str(name in default), "nodes": fold(conf.members(listing))}
         if priority := pairs.pop("priority", ""):
             pairs.update(priorityjobfactor=priority, prioritytier=priority)
-        if "maxnodecount" in conf.settings:  # nodes join while Slurm runs, and get into ALL and the node sets
+        if conf.has_dynamic_nodes:  # nodes join while Slurm runs, and get into ALL and the node sets
             pairs["nodeset"] = ",".join(sorted(conf.sets_in(listing)))
         stated = _stated(pairs, defaults.PARTITION)
         if "disablerootjobs" in pairs and normal("disablerootjobs", conf.settings.get("disablerootjobs", "")):

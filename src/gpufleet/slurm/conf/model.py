@@ -45,6 +45,19 @@ class Conf:
             if name in self.settings
         ]
 
+    @property
+    def controller_names(self) -> list[str]:
+        return [controller.partition("(")[0] for controller in self.controllers]
+
+    @property
+    def is_configless(self) -> bool:
+        return "enable_configless" in self.settings.get("slurmctldparameters", "").lower()
+
+    @property
+    def has_dynamic_nodes(self) -> bool:
+        """Whether slurmctld has room for nodes that are in its state alone."""
+        return "maxnodecount" in self.settings
+
     def members(self, listing: str) -> list[str]:
         """The nodes of a partition's Nodes, which may name node sets, or say ALL."""
         if listing.upper() == "ALL":

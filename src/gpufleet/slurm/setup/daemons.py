@@ -42,7 +42,7 @@ def configure_controller(request: Mapping[str, Any]) -> dict[str, Any]:
         result = _configure("slurmctld", files, changes)
     if "rejection" in result:
         raise UserError(f"slurmctld runs on its old configuration, because it refused the new:\n{result['rejection']}")
-    if restarts and "enable_configless" in conf.settings.get("slurmctldparameters", "").lower():
+    if restarts and conf.is_configless:
         attempt("scontrol", "reconfigure")  # a restart sends the nodes no files
     return result
 
@@ -60,7 +60,7 @@ def configure_host(request: Mapping[str, Any]) -> dict[str, Any]:
         conf_files.check_syntax(files)
     conf, name = conf_in(files), request["name"]
     result = {}
-    if name in (backup.partition("(")[0] for backup in conf.controllers[1:]) and is_active("slurmctld"):
+    if name in conf.controller_names[1:] and is_active("slurmctld"):
         result = _configure("slurmctld", files, changes)
     if "rejection" in result:
         return {**result, "foreign_files": foreign_files}
@@ -85,9 +85,12 @@ def configure_host(request: Mapping[str, Any]) -> dict[str, Any]:
 
 def _step(daemon: str, files: Files) -> Step:
     in_use = installed_files() if daemon == "slurmctld" else files_in_use()
-    olds = [old for old in (in_use, loaded.by(daemon)) if old != files]
-    steps = (step_between(expanded(old), expanded(files), daemon, release_of(daemon)) for old in olds)
-    return max(steps, default=Step.NOTHING)
+    last_loaded = loaded.by(daemon)
+    olds = [old for old in ([in_use] if in_use == last_loaded else [in_use, last_loaded]) if old != files]
+    if not olds:
+        return Step.NOTHING
+    new, release = expanded(files), release_of(daemon)
+    return max(step_between(expanded(old), new, daemon, release) for old in olds)
 
 
 def _configure(daemon: str, files: Files, changes: Changes, least: Step = Step.NOTHING) -> dict[str, Any]:

@@ -47,7 +47,7 @@ def harm_to_jobs(old: Conf, new: Conf, jobs: Sequence[Job] | None, release: Sequ
             "where srun would fail on each node that has had no step yet."
         )
     busy = {node for job in running for node in job.nodes}
-    if has_dynamic_nodes(new):
+    if new.has_dynamic_nodes:
         busy &= old.nodes.keys() | new.nodes.keys()
     removed = busy - new.nodes.keys()
     reshaped = {node for node in busy - removed if _layout(old, node) != _layout(new, node)}
@@ -87,11 +87,6 @@ def needs_every_host(old: Conf, new: Conf, release: Sequence[int]) -> Iterator[s
 
 def saves_power(conf: Conf) -> bool:
     return "suspendprogram" in conf.settings
-
-
-def has_dynamic_nodes(conf: Conf) -> bool:
-    """Whether slurmctld has room for nodes that are in its state alone."""
-    return "maxnodecount" in conf.settings
 
 
 def _runs_prolog_at_allocation(conf: Conf) -> bool:

@@ -39,8 +39,9 @@ _LIBRARY_FOLDERS = ("lib*", "lib/*-linux-gnu")
 
 def survey_host(request: Mapping[str, Any]) -> dict[str, Any]:
     """request["parts"] says which of Slurm's parts the host is to have."""
-    system, files = system_of(text_of(Path("/etc/os-release"))), _without_samples(files_in_use())
-    origin, on_disk = _origin(system, request), _without_samples(installed_files())
+    system, samples = system_of(text_of(Path("/etc/os-release"))), packages.samples()
+    files, on_disk = _without(samples, files_in_use()), _without(samples, installed_files())
+    origin = _origin(system, request)
     plain, conf = expanded(files), files.get("slurm.conf")
     running = [daemon for daemon in ("slurmctld", "slurmd") if is_active(daemon)]
     replaced = {name: text for name, text in on_disk.items() if name not in request["kept_files"]}
@@ -72,7 +73,7 @@ def survey_host(request: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def survey_controller(request: Mapping[str, Any]) -> dict[str, Any]:
-    files = _without_samples(installed_files())
+    files = _without(packages.samples(), installed_files())
     nodes = _nodes()
     restore = UnfinishedRestore.load()
     return {
@@ -100,8 +101,7 @@ def _foreign_database(adopt: bool) -> list[str]:
     return []
 
 
-def _without_samples(files: Mapping[str, str]) -> dict[str, str]:
-    samples = packages.samples()
+def _without(samples: set[str], files: Mapping[str, str]) -> dict[str, str]:
     return {name: text for name, text in files.items() if name not in samples}
 
 

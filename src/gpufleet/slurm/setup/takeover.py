@@ -7,7 +7,6 @@ from typing import Any
 
 from gpufleet.hostlist import fold
 from gpufleet.slurm.conf.model import Conf
-from gpufleet.slurm.setup.harm import has_dynamic_nodes
 from gpufleet.slurm.setup.summary import folded
 
 Surveys = Mapping[str, Mapping[str, Any]]
@@ -20,8 +19,9 @@ _AS_A_SERVICE = "Install its service file, end the process, and start the servic
 def still_configless(settings: Mapping[str, Any], old: Conf, surveys: Surveys, saw_all: bool) -> Mapping[str, Any]:
     """`settings` are the inventory's. A slurmd that gets its files from slurmctld dies without enable_configless."""
     key = next((key for key in settings if key.lower() == _PARAMETERS), "")
-    was_on = _CONFIGLESS in old.settings.get(_PARAMETERS, "").lower()
-    is_needed = any(survey["configless"] for survey in surveys.values()) or (was_on and not (key and saw_all))
+    is_needed = any(survey["configless"] for survey in surveys.values()) or (
+        old.is_configless and not (key and saw_all)
+    )
     stated = settings.get(key) or ""
     if not is_needed or _CONFIGLESS in stated.lower():
         return settings
@@ -64,7 +64,7 @@ def read_only_files(controller: str, surveys: Surveys) -> Iterator[str]:
 def dynamic_nodes(old: Conf, new: Conf, surveys: Surveys) -> Iterator[str]:
     """A run stops a slurmd that slurm.conf does not name. One that was started with -Z needs no line there."""
     unnamed = [host for host in surveys.keys() - old.nodes.keys() - new.nodes.keys() if surveys[host]["runs_slurmd"]]
-    if unnamed and has_dynamic_nodes(old):
+    if unnamed and old.has_dynamic_nodes:
         yield (
             f"{fold(unnamed)}: slurmd runs as a dynamic node, which slurm.conf does not name, and gpufleet would "
             "stop it. Take the host out of the inventory, or stop slurmd there."
@@ -116,7 +116,7 @@ def misnamed_hosts(old: Conf, new: Conf, surveys: Surveys, will_be_renamed: bool
 def _expected_hostname(name: str, conf: Conf) -> str | None:
     if name in conf.nodes:
         return _short(conf.nodes[name].get("nodehostname", name))
-    return _short(name) if name in (controller.partition("(")[0] for controller in conf.controllers) else None
+    return _short(name) if name in conf.controller_names else None
 
 
 def _short(hostname: str) -> str:

@@ -81,7 +81,7 @@ bench: .venv/installed-dev ## Measure gpufleet's own speed against its targets; 
 	PYTHONPATH=lab $(BIN)/python -B -m speed $(ONLY)
 
 reference: .venv/installed ## Write docs/reference.md from the roles' argument specs
-	$(BIN)/python -m gpufleet.reference
+	$(BIN)/python scripts/reference.py
 
 # `make unit` alone needs no root, and skips the tests whose program is missing.
 test-programs:

@@ -18,11 +18,11 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from gpufleet.control.ledger import Ledger
-from gpufleet.control.policy import plan
-from gpufleet.control.reports import Report
-from gpufleet.control.settings import Settings
+from gpufleet.controller.nodes.ledger import Ledger
+from gpufleet.controller.nodes.policy import plan
 from gpufleet.findings import Action, Finding, Status
+from gpufleet.protocol.reports import Report
+from gpufleet.protocol.settings import Settings
 from gpufleet.slurm.nodes import Node
 
 DAY_S = 86400

@@ -19,8 +19,8 @@ from pathlib import Path
 from typing import Any, Protocol
 from uuid import NAMESPACE_DNS, uuid5
 
+from gpufleet.common.files import write_atomically
 from gpufleet.errors import UserError
-from gpufleet.files import write_atomically
 from labctl import access
 from labctl.shell import PODMAN, output_of, podman
 from labctl.state import NAME, STATE, Lab, container_name

@@ -10,8 +10,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from gpufleet.common.hostlist import fold
 from gpufleet.errors import UserError
-from gpufleet.hostlist import fold
 from labctl import access, images, libraries, machine, packages
 from labctl.shell import copy_hardware, only_driver, output_of, podman, step
 from labctl.state import CACHE, HARDWARE, KEYS, NAME, SOCKETS, STATE, Lab, Shape, container_name

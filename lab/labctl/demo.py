@@ -10,9 +10,9 @@ from collections.abc import Iterator
 
 from gpufleet.bench.judge import judge_results
 from gpufleet.bench.verdicts import Verdict
+from gpufleet.common.hostlist import fold
 from gpufleet.errors import UserError
 from gpufleet.findings import Status
-from gpufleet.hostlist import fold
 from labctl import access, cluster, faults, libraries
 from labctl.state import LAB_SOURCE, REPOSITORY, STATE, Lab, Shape
 

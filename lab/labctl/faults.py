@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import subprocess
 
+from gpufleet.common.hostlist import fold
 from gpufleet.errors import UserError
-from gpufleet.hostlist import fold
 from labctl.shell import PODMAN
 from labctl.state import Lab
 

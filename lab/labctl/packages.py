@@ -6,7 +6,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from gpufleet.files import write_atomically
+from gpufleet.common.files import write_atomically
 from labctl.images import Image
 from labctl.machine import DEBIAN_KEYRING
 from labctl.shell import output_of, step

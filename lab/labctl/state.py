@@ -6,9 +6,9 @@ import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from gpufleet.common.files import write_atomically
+from gpufleet.common.hostlist import fold
 from gpufleet.errors import UserError
-from gpufleet.files import write_atomically
-from gpufleet.hostlist import fold
 
 NAME = "gpufleet-lab"
 REPOSITORY = Path(__file__).resolve().parents[2]

@@ -21,8 +21,8 @@ from queue import Queue
 from typing import Any
 from unittest.mock import patch
 
-from gpufleet import bundle
-from gpufleet.control.server import Server
+from gpufleet.admin import bundle
+from gpufleet.controller.server import Server
 from gpufleet.hardware import Hardware
 from gpufleet.health.settings import Settings
 from labctl.state import LAB_SOURCE

@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from gpufleet.hostlist import fold
+from gpufleet.common.hostlist import fold
 from labctl.access import close_connections
 from labctl.state import SSH_CONFIG, Lab
 from speed.figure import seconds_of

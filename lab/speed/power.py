@@ -11,11 +11,11 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+from gpufleet.admin.replay.nodes import Cluster, Policy
+from gpufleet.admin.replay.read import read_trace
+from gpufleet.admin.replay.simulate import simulate
+from gpufleet.admin.replay.workload import Options
 from gpufleet.hardware import Power
-from gpufleet.power.replay.nodes import Cluster, Policy
-from gpufleet.power.replay.read import read_trace
-from gpufleet.power.replay.simulate import simulate
-from gpufleet.power.replay.workload import Options
 from speed.figure import Figure
 
 NEEDS_CROWD = False

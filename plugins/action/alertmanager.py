@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from gpufleet.monitoring import alertmanager
+from gpufleet.admin.monitoring import alertmanager
 
 from ..plugin_utils.monitoring import MonitoringAction
 

@@ -6,13 +6,14 @@ import os
 from pathlib import Path
 from typing import Any
 
-from gpufleet.bench.campaign import detached, fetched
+from gpufleet.admin.bench import fetched
+from gpufleet.bench.campaign import detached
 from gpufleet.bench.campaign.settings import FORMAT
 from gpufleet.bench.show.text import as_text
 from gpufleet.bench.verdicts import Report, Verdict
+from gpufleet.common.hostlist import fold
 from gpufleet.errors import UserError
 from gpufleet.findings import Status
-from gpufleet.hostlist import fold
 
 from ..plugin_utils.action import FleetAction
 from ..plugin_utils.benchmark_variables import read_variables

@@ -7,7 +7,7 @@ from typing import Any
 from ansible.inventory.manager import IGNORED
 from ansible.vars.plugins import get_vars_from_inventory_sources
 
-from gpufleet import inventory_files
+from gpufleet.admin.inventory import inventory_files
 from gpufleet.errors import UserError
 
 from ..plugin_utils.action import FleetAction

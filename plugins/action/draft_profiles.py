@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from gpufleet.admin.site import draft, draft_file
+from gpufleet.common.hostlist import fold
 from gpufleet.errors import UserError
-from gpufleet.hostlist import fold
-from gpufleet.site import draft, draft_file
 
 from ..plugin_utils.action import FleetAction, plain
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from gpufleet.monitoring import grafana
+from gpufleet.admin.monitoring import grafana
 
 from ..plugin_utils.monitoring import MonitoringAction
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from gpufleet.admin.fleet import Host
 from gpufleet.errors import UserError
 from gpufleet.health.collect.figures import measure
-from gpufleet.health.fleet import Host
 
 from ..plugin_utils.action import FleetAction, HostUnreachableError
 from ..plugin_utils.health import settings_of

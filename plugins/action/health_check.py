@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from gpufleet.admin.fleet import Host
 from gpufleet.errors import UserError
+from gpufleet.findings import unknown
 from gpufleet.health.checker import check_once
-from gpufleet.health.fleet import Host
-from gpufleet.health.verdicts import unknown
 
 from ..plugin_utils.action import FleetAction, HostUnreachableError
 from ..plugin_utils.health import settings_of

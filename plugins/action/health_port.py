@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from gpufleet.control import port
+from gpufleet.controller import port
 
 from ..plugin_utils.action import FleetAction
 

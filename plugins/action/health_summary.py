@@ -6,9 +6,9 @@ import json
 from pathlib import Path
 from typing import Any
 
+from gpufleet.admin import fleet
+from gpufleet.common.files import write_atomically
 from gpufleet.errors import UserError
-from gpufleet.files import write_atomically
-from gpufleet.health import fleet
 
 from ..plugin_utils.action import FleetAction, plain
 

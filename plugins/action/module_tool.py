@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from gpufleet.modules import finding
+from gpufleet.modulefiles import finding
 
 from ..plugin_utils.action import FleetAction
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 from typing import Any
 
+from gpufleet.admin.modulefiles import settlement
 from gpufleet.errors import UserError
-from gpufleet.modules import amendment, settlement
-from gpufleet.modules.model import Outcome, Report, State
+from gpufleet.modulefiles import amendment
+from gpufleet.modulefiles.model import Outcome, Report, State
 
 from ..plugin_utils import modulefile_reports
 from ..plugin_utils.action import FleetAction

@@ -8,10 +8,11 @@ from typing import Any
 
 from ansible.errors import AnsibleError
 
+from gpufleet.admin.modulefiles import catalogue, settings
+from gpufleet.admin.modulefiles.fetch import fetch
 from gpufleet.errors import UserError
-from gpufleet.modules import catalogue, host, render, settings
-from gpufleet.modules.fetch import fetch
-from gpufleet.modules.model import Archive, Library, Report, Request, State
+from gpufleet.modulefiles import host, render
+from gpufleet.modulefiles.model import Archive, Library, Report, Request, State
 
 from ..plugin_utils import modulefile_reports
 from ..plugin_utils.action import FleetAction, plain

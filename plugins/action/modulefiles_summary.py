@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from gpufleet.admin.modulefiles import notes, summary
 from gpufleet.errors import UserError
-from gpufleet.modules import notes, summary
 
 from ..plugin_utils import modulefile_reports
 from ..plugin_utils.action import FleetAction

@@ -8,10 +8,10 @@ from __future__ import annotations
 import shlex
 from typing import Any
 
+from gpufleet.admin import host_keys
 from gpufleet.base.names import refuse_another_name
 from gpufleet.errors import UserError
 from gpufleet.slurm import membership
-from gpufleet.turnover import host_keys
 
 from ..plugin_utils.action import FleetAction, HostUnreachableError
 from ..plugin_utils.node_names import names_of, node_name

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from gpufleet.monitoring import node_exporter
+from gpufleet.admin.monitoring import node_exporter
 
 from ..plugin_utils.monitoring import MonitoringAction
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from gpufleet.monitoring import prometheus
+from gpufleet.admin.monitoring import prometheus
 
 from ..plugin_utils.monitoring import MonitoringAction
 

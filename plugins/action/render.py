@@ -5,11 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from gpufleet import rendered
+from gpufleet.admin import rendered
+from gpufleet.admin.monitoring.prometheus import FOLDER
+from gpufleet.admin.slurm.render import render
 from gpufleet.errors import UserError
-from gpufleet.monitoring.prometheus import FOLDER
 from gpufleet.slurm.conf import keys
-from gpufleet.slurm.setup.render import render
 from gpufleet.slurm.setup.systems import SYSTEMS
 
 from ..plugin_utils.monitoring import MonitoringAction

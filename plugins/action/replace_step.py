@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from gpufleet.common.hostlist import fold
 from gpufleet.errors import UserError
-from gpufleet.hostlist import fold
 from gpufleet.turnover import replacement
 
 from ..plugin_utils.node_names import node_name

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from gpufleet.admin.monitoring import node_exporter
+from gpufleet.common.hostlist import fold
 from gpufleet.errors import UserError
-from gpufleet.hostlist import fold
-from gpufleet.monitoring import node_exporter
 from gpufleet.turnover import retirement
 
 from ..plugin_utils.action import plain

@@ -16,7 +16,7 @@ from urllib.parse import quote
 from ansible import constants, context
 from ansible.utils.display import Display
 
-from gpufleet.base.lock_holder import Holder, is_running
+from gpufleet.admin.lock_holder import Holder, is_running
 
 from ..plugin_utils.action import FleetAction, HostUnreachableError
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import base64
 from typing import Any
 
-from gpufleet.hostlist import fold
-from gpufleet.power.switching.matching import match_bmcs, remember_uuids
+from gpufleet.common.hostlist import fold
+from gpufleet.power.matching import match_bmcs, remember_uuids
 
 from ..plugin_utils.action import FleetAction
 from ..plugin_utils.node_names import node_names

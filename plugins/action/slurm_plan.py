@@ -5,18 +5,19 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+from gpufleet.admin.slurm import takeover
+from gpufleet.admin.slurm.cluster import Cluster
+from gpufleet.admin.slurm.refusals import Run, foreign_files, refusals
+from gpufleet.admin.slurm.render import render
 from gpufleet.errors import UserError
 from gpufleet.slurm.accounting import enforcement
 from gpufleet.slurm.accounting.change import objections_to_enforcing
 from gpufleet.slurm.conf.model import Conf, parse
-from gpufleet.slurm.setup import platform, takeover
+from gpufleet.slurm.setup import platform
 from gpufleet.slurm.setup.access import enforces_more, guarded_nodes, settled
-from gpufleet.slurm.setup.cluster import Cluster
 from gpufleet.slurm.setup.conf_files import expanded
 from gpufleet.slurm.setup.keys import holder_of_key
 from gpufleet.slurm.setup.preview import preview
-from gpufleet.slurm.setup.refusals import Run, foreign_files, refusals
-from gpufleet.slurm.setup.render import render
 from gpufleet.slurm.setup.survey import survey_controller
 from gpufleet.slurm.setup.systems import SYSTEMS
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from gpufleet.power.switching.install import install
+from gpufleet.power.install import install
 
 from ..plugin_utils.action import FleetAction
 from ..plugin_utils.slurm_inventory import read_cluster, read_power_settings

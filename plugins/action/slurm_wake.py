@@ -7,9 +7,9 @@ from typing import Any
 
 from ansible.module_utils.parsing.convert_bool import boolean
 
+from gpufleet.common.hostlist import fold
 from gpufleet.errors import UserError
-from gpufleet.hostlist import fold
-from gpufleet.power.switching.waking import idle_time_s, longest_wait_s, wake
+from gpufleet.power.waking import idle_time_s, longest_wait_s, wake
 
 from ..plugin_utils.action import FleetAction
 from ..plugin_utils.node_names import node_name

@@ -7,7 +7,7 @@ from typing import Any
 from ansible.executor.stats import AggregateStats
 from ansible.plugins.callback.default import CallbackModule as DefaultCallback
 
-from gpufleet.hostlist import fold
+from gpufleet.common.hostlist import fold
 
 DOCUMENTATION = """
 name: folded

@@ -6,7 +6,7 @@ from typing import Any
 
 from ansible.errors import AnsibleError
 
-from gpufleet.as_typed import word
+from gpufleet.admin.inventory.as_typed import word
 
 from ..plugin_utils.typed_variables import TYPED
 

@@ -8,7 +8,7 @@ from typing import Any
 from ansible.errors import AnsibleError
 from ansible.plugins.lookup import LookupBase
 
-from gpufleet import bundle
+from gpufleet.admin import bundle
 from gpufleet.errors import UserError
 from gpufleet.health.judge.diagnostic import load_meanings
 from gpufleet.health.judge.nvswitch import manager_rules

@@ -6,10 +6,10 @@ from typing import Any
 
 from ansible.plugins.lookup import LookupBase
 
-from gpufleet import data
+from gpufleet.admin import shipped
 
 
 class LookupModule(LookupBase):
     def run(self, terms: list[str], variables: dict[str, Any] | None = None, **options: Any) -> list[str]:
-        folders = data.layers("benchmark/jobs")
+        folders = shipped.layers("benchmark/jobs")
         return list({path.name: str(path) for folder in folders for path in sorted(folder.glob("*.sbatch"))}.values())

@@ -7,7 +7,7 @@ from typing import Any
 
 from ansible.plugins.lookup import LookupBase
 
-from gpufleet.modules import settlement
+from gpufleet.admin.modulefiles import settlement
 
 from ..plugin_utils import modulefile_reports
 

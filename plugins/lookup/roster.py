@@ -7,7 +7,7 @@ from typing import Any
 from ansible.errors import AnsibleError
 from ansible.plugins.lookup import LookupBase
 
-from gpufleet.control import roster
+from gpufleet.controller import roster
 from gpufleet.errors import UserError
 
 from ..plugin_utils.node_names import compute_nodes

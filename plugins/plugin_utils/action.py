@@ -12,9 +12,9 @@ from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
-from gpufleet import bundle
+from gpufleet.admin import bundle
+from gpufleet.common.remote import ANSWER_MARK
 from gpufleet.errors import UserError
-from gpufleet.remote import ANSWER_MARK
 
 from .run_cache import built_once
 

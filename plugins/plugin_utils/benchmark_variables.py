@@ -7,9 +7,9 @@ from typing import Any
 
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
-from gpufleet import data
-from gpufleet.bench.campaign.inventory import settings_from
+from gpufleet.admin.bench.inventory import settings_from
 from gpufleet.bench.campaign.settings import Settings
+from gpufleet.common import data
 from gpufleet.errors import UserError
 
 from .action import plain

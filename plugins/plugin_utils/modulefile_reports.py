@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from ansible import constants
 
-from gpufleet.modules.model import Report
+from gpufleet.modulefiles.model import Report
 
 
 def save(host: str, report: Report) -> None:

@@ -8,11 +8,12 @@ from typing import Any
 
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
-from gpufleet import data
+from gpufleet.admin import shipped
+from gpufleet.admin.monitoring import prometheus
+from gpufleet.admin.monitoring.targets import HOST_VARIABLES, monitored_hosts, targets
 from gpufleet.errors import UserError
-from gpufleet.monitoring import foreign, passwords, prometheus
+from gpufleet.monitoring import foreign, passwords
 from gpufleet.monitoring.service import File, configure
-from gpufleet.monitoring.targets import HOST_VARIABLES, monitored_hosts, targets
 
 from .action import FleetAction, plain
 from .slurm_inventory import options_of
@@ -21,7 +22,7 @@ from .slurm_inventory import options_of
 class MonitoringAction(FleetAction):
     def settings(self, *roles: str) -> dict[str, Any]:
         """The roles' variables, typed as their specs say. They are no task arguments, which Ansible may print."""
-        options = {name: spec for role in roles for name, spec in options_of(data.path_of(f"roles/{role}")).items()}
+        options = {name: spec for role in roles for name, spec in options_of(shipped.path_of(f"roles/{role}")).items()}
         given = plain(
             {name: self._templar.template(self._variables[name]) for name in options if name in self._variables}
         )

@@ -13,7 +13,7 @@ from ansible._internal._datatag._tags import Origin
 from ansible.errors import AnsibleError
 from ansible.parsing.dataloader import DataLoader
 
-from gpufleet.written import Written, in_ini, in_yaml
+from gpufleet.admin.inventory.written import Written, in_ini, in_yaml
 
 
 class Origins:

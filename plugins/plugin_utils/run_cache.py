@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ansible import constants
 
-from gpufleet.files import write_atomically
+from gpufleet.common.files import write_atomically
 
 
 def built_once(name: str, build: Callable[[], bytes]) -> Path:

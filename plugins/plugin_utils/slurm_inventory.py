@@ -12,12 +12,12 @@ from ansible.errors import AnsibleError
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible.module_utils.parsing.convert_bool import boolean
 
-from gpufleet import data
+from gpufleet.admin import shipped
+from gpufleet.admin.slurm.cluster import ACCOUNT_VARIABLES, CLUSTER_VARIABLES, HOST_VARIABLES, Cluster, describe
+from gpufleet.common.hostlist import fold
 from gpufleet.errors import UserError
-from gpufleet.hostlist import fold
-from gpufleet.power.switching.bmc import BMC_VARIABLES
-from gpufleet.power.switching.settings import Settings
-from gpufleet.slurm.setup.cluster import ACCOUNT_VARIABLES, CLUSTER_VARIABLES, HOST_VARIABLES, Cluster, describe
+from gpufleet.power.bmc import BMC_VARIABLES
+from gpufleet.power.settings import Settings
 
 from .action import plain
 from .node_names import node_names, translated
@@ -43,7 +43,7 @@ def read_cluster(variables: Mapping[str, Any]) -> Cluster:
     hosts = {host: hostvars[host] for host in slurm_hosts(groups)}
     first = next(iter(hosts), "")
     _check_same_everywhere({host: hostvars.raw_get(host) for host in hosts}, first)
-    options = options_of(data.path_of("roles/slurm"))
+    options = options_of(shipped.path_of("roles/slurm"))
     given = _values(first, hosts.get(first, {}), CLUSTER_VARIABLES)
     checked = ArgumentSpecValidator({name: options[name] for name in CLUSTER_VARIABLES}).validate(given)
     if checked.error_messages:

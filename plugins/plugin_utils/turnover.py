@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
+from gpufleet.admin.monitoring.targets import monitored_hosts
 from gpufleet.errors import UserError
-from gpufleet.monitoring.targets import monitored_hosts
 from gpufleet.turnover.order import Inventory
 
 from .action import plain

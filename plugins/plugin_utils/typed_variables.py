@@ -12,9 +12,9 @@ from ansible.module_utils._internal._datatag import AnsibleTagHelper
 from ansible.template import is_trusted_as_template, trust_as_template
 from ansible.vars.manager import VariableManager
 
-from gpufleet import data
-from gpufleet.as_typed import Kind, Kinds, Place, UnclearValueError
-from gpufleet.written import Written
+from gpufleet.admin import shipped
+from gpufleet.admin.inventory.as_typed import Kind, Kinds, Place, UnclearValueError
+from gpufleet.admin.inventory.written import Written
 
 from .origins import Origins, location
 from .slurm_inventory import options_of
@@ -44,7 +44,7 @@ def install() -> None:
 
 class TypedVariables:
     def __init__(self) -> None:
-        roles = (spec.parents[1] for spec in sorted(data.path_of("roles").glob("*/meta/argument_specs.yml")))
+        roles = (spec.parents[1] for spec in sorted(shipped.path_of("roles").glob("*/meta/argument_specs.yml")))
         self.kinds = Kinds({name: option for role in roles for name, option in options_of(role).items()})
         self.origins = Origins()
         self._latest: dict[str, tuple[Any, Any]] = {}  # most hosts share a value, which is then mended once

@@ -1,13 +1,17 @@
-"""The words that every verdict is given in."""
+"""A finding is one result of a check: a status, the evidence and the next step."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
 JSON_SCHEMA = 1
+
+_MAX_CHARACTERS = 400
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
 
 
 class Status(Enum):
@@ -84,3 +88,27 @@ def worst(statuses: Iterable[Status]) -> Status:
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: (finding.status.severity, finding.action.weight), reverse=True)
+
+
+def fail(check: str, summary: str, action: Action, *evidence: str, soft: bool = False) -> Finding:
+    return make_finding(check, Status.FAIL, summary, action, *evidence, soft=soft)
+
+
+def warn(check: str, summary: str, action: Action, *evidence: str) -> Finding:
+    return make_finding(check, Status.WARN, summary, action, *evidence)
+
+
+def unknown(check: str, summary: str, *evidence: str) -> Finding:
+    return make_finding(check, Status.UNKNOWN, summary, Action.NONE, *evidence)
+
+
+def make_finding(
+    check: str, status: Status, summary: str, action: Action, *evidence: str, soft: bool = False
+) -> Finding:
+    lines = tuple(one_line(line) for line in evidence if line.strip())
+    return Finding(check, status, one_line(summary), action, lines, soft)
+
+
+def one_line(text: str) -> str:
+    """Text from logs and tools, made safe to print."""
+    return _CONTROL_CHARACTERS.sub(" ", text.strip()[:_MAX_CHARACTERS])

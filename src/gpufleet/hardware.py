@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from difflib import get_close_matches
 from typing import Any
 
-from gpufleet import data
+from gpufleet.common import data
 from gpufleet.errors import UserError
 
 _PROFILES_FILE = "health-check/profiles.yml"

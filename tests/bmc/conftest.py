@@ -11,7 +11,7 @@ from uuid import UUID
 
 import pytest
 
-from gpufleet.power.switching.bmc import Bmc
+from gpufleet.power.bmc import Bmc
 from labctl.bmc import make_certificate
 
 USER, PASSWORD = "operator", "s3cret$word"

@@ -7,9 +7,9 @@ from uuid import UUID
 
 import pytest
 
-from gpufleet.power.switching import identity, programs
-from gpufleet.power.switching.bmc import Order
-from gpufleet.power.switching.settings import Settings
+from gpufleet.power import identity, programs
+from gpufleet.power.bmc import Order
+from gpufleet.power.settings import Settings
 from gpufleet.slurm import sleep
 from gpufleet.slurm.nodes import parse_nodes
 

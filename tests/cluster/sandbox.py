@@ -9,9 +9,9 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
-from gpufleet import bundle
+from gpufleet.admin import bundle
+from gpufleet.common.remote import ANSWER_MARK
 from gpufleet.errors import UserError
-from gpufleet.remote import ANSWER_MARK
 from labctl.state import REPOSITORY
 
 _START = """

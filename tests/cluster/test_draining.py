@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from gpufleet.hostlist import fold
+from gpufleet.common.hostlist import fold
 
 from .health_service import draining, restart_agents
 
@@ -16,7 +16,7 @@ METRICS = "/var/lib/gpufleet/metrics"
 CLIENT = """
 import sys
 sys.path.insert(0, "/usr/local/bin/gpufleet")
-from gpufleet.control.client import Client
+from gpufleet.protocol.client import Client
 from gpufleet.findings import Action, Finding, Status
 client = Client.of_this_cluster()
 slow = Finding("benchmark", Status.FAIL, "slow", Action.REPAIR)

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from gpufleet import data
-from gpufleet.monitoring import alertmanager, rules
+from gpufleet.admin.monitoring import alertmanager, rules
+from gpufleet.common import data
 
 from . import monitoring_delivery
 

@@ -2,8 +2,8 @@
 
 import json
 
+from gpufleet.admin.replay.read.sacct_table import COMMAND
 from gpufleet.cli.main import main
-from gpufleet.power.replay.read.sacct_table import COMMAND
 
 
 def test_the_command_that_we_name_gives_a_trace(lab, node, eventually, tmp_path, capsys):

@@ -8,9 +8,9 @@ import pytest
 if sys.version_info < (3, 11):
     collect_ignore = [
         "importing",
-        "modules/test_downloading.py",
+        "modulefiles/test_downloading.py",
         "monitoring/test_monitoring_configuration.py",
-        "power_replay",
+        "replay",
         "site",
         "test_docs.py",
         "test_documented_names.py",

@@ -6,9 +6,9 @@ import zipfile
 
 import pytest
 
-from gpufleet import bundle
+from gpufleet.admin import bundle
 from gpufleet.cli.main import COMMANDS
-from gpufleet.remote import ANSWER_MARK
+from gpufleet.common.remote import ANSWER_MARK
 
 BARE_PYTHON = [sys.executable, "-I", "-S"]  # no site-packages, as on a node
 
@@ -46,8 +46,8 @@ def test_the_bundle_is_python_3_9_and_has_no_time_stamps(command):
 
 
 def test_a_call_returns_its_result_or_its_message():
-    assert call("gpufleet.hostlist", "expand", "a[1-2]") == {"result": ["a1", "a2"]}
-    assert "is not a host list" in call("gpufleet.hostlist", "expand", "a[")["error"]
+    assert call("gpufleet.common.hostlist", "expand", "a[1-2]") == {"result": ["a1", "a2"]}
+    assert "is not a host list" in call("gpufleet.common.hostlist", "expand", "a[")["error"]
 
 
 def test_a_call_makes_no_private_folder_under_a_strict_umask(tmp_path):

@@ -1,7 +1,7 @@
 import re
 from urllib.parse import unquote
 
-from gpufleet import reference
+import reference
 
 FENCED = re.compile(r"^ *```.*?^ *```", re.MULTILINE | re.DOTALL)
 LINK = re.compile(r"""\]\(([^)\s]+)[^)]*\)|^\[[^\]]+\]: *(\S+)|\b(?:src|href)="([^"]+)\"""", re.MULTILINE)

@@ -15,16 +15,17 @@ import tempfile
 from pathlib import Path
 
 import pytest
+import reference
 import tomllib
 import yaml
 
-from gpufleet import data, reference
-from gpufleet.bench.show.table import COLUMNS
+from gpufleet.admin import shipped
+from gpufleet.admin.report.table import COLUMNS
+from gpufleet.admin.site import playbooks as site_playbooks
 from gpufleet.cli.main import COMMANDS, main
 from gpufleet.findings import Action, Status
-from gpufleet.site import playbooks as site_playbooks
 
-ROOT = data.root()
+ROOT = shipped.root()
 RELEASED = yaml.safe_load(Path(__file__).with_name("documented_names.yml").read_text())
 
 XID = "[ 1.0] NVRM: Xid (PCI:0000:91:00): 79, GPU has fallen off the bus.\n"

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from gpufleet.files import write_atomically
+from gpufleet.common.files import write_atomically
 
 
 def test_a_full_disk_leaves_the_old_content_and_nothing_else(tmp_path, monkeypatch):

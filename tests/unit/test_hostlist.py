@@ -3,8 +3,8 @@ from ClusterShell.NodeSet import NodeSet
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gpufleet.common.hostlist import expand, fold
 from gpufleet.errors import UserError
-from gpufleet.hostlist import expand, fold
 
 names = st.builds(
     "{}{}{}".format,

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpufleet import inputs
+from gpufleet.common import inputs
 from gpufleet.errors import UserError
 
 TEXT = "first line\n二行目です\n"

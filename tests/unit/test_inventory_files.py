@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from gpufleet.inventory_files import odd_names, problems
+from gpufleet.admin.inventory.inventory_files import odd_names, problems
 
 HOSTS = "# 計算ノード\n[compute]\nn[1:2]\n"
 IGNORED = re.compile(rb"^\.|^(group|host)_vars$|\.md$")

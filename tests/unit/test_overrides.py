@@ -9,12 +9,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpufleet import bundle, data, overrides
+from gpufleet.admin import bundle, overrides, shipped
+from gpufleet.admin.modulefiles import catalogue
+from gpufleet.common import data
 from gpufleet.errors import UserError
 from gpufleet.hardware import known_profiles
 from gpufleet.health.judge.tools import nvidia_smi_errors
 from gpufleet.health.kernel.rules import Rules
-from gpufleet.modules import catalogue
 
 XID = "NVRM: Xid (PCI:0000:3b:00): {}, pid=7, name=python, Ch 00000008"
 
@@ -61,8 +62,8 @@ def test_suites_are_merged_and_job_files_taken_whole(write):
     write("benchmark/fio/mine.fio", "[mine]\n")
     standard = data.load("benchmark/suites.yml")["standard"]
     assert (standard["fio"], len(standard["nccl"])) == ({"jobs": ["mine", "seq-read"]}, 2)
-    assert data.path_of("benchmark/fio/mine.fio").read_text() == "[mine]\n"
-    assert data.path_of("benchmark/fio/seq-read.fio").is_relative_to(data.root())
+    assert shipped.path_of("benchmark/fio/mine.fio").read_text() == "[mine]\n"
+    assert shipped.path_of("benchmark/fio/seq-read.fio").is_relative_to(shipped.root())
 
 
 def test_a_library_is_added_or_replaced(write):
@@ -122,12 +123,12 @@ def test_the_site_is_where_ansible_finds_its_configuration(write, tmp_path, monk
 def test_a_sites_playbook_does_not_run_without_its_overrides(write, tmp_path):
     write("benchmark/results/report.json", "")
     os.chdir("/")
-    overrides.refuse_to_miss(tmp_path / "playbooks", data.root())
+    overrides.refuse_to_miss(tmp_path / "playbooks", shipped.root())
     write(tmp_path / "health-check/xid.yml", "")
     with pytest.raises(UserError, match=f"Run this in {tmp_path},"):
-        overrides.refuse_to_miss(tmp_path / "playbooks", data.root())
+        overrides.refuse_to_miss(tmp_path / "playbooks", shipped.root())
     os.chdir(tmp_path)
-    overrides.refuse_to_miss(tmp_path / "playbooks", data.root())
+    overrides.refuse_to_miss(tmp_path / "playbooks", shipped.root())
 
 
 entries = st.dictionaries(st.sampled_from("abc"), st.dictionaries(st.sampled_from("xyz"), st.integers()))

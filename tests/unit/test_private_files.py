@@ -8,12 +8,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from gpufleet import rendered
+from gpufleet.admin import rendered
 from gpufleet.backup import state_archive
 from gpufleet.bench.campaign import install as benchmark
 from gpufleet.errors import UserError
 from gpufleet.monitoring import service
-from gpufleet.power.switching import install as power
+from gpufleet.power import install as power
 from gpufleet.slurm.setup import host, munge, munged
 
 pytestmark = pytest.mark.usefixtures("open_umask")

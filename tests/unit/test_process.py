@@ -1,6 +1,6 @@
 import pytest
 
-from gpufleet import process
+from gpufleet.common import process
 
 
 def test_output_and_exit_code_come_back():

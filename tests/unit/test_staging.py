@@ -33,7 +33,7 @@ def test_a_file_is_staged_outside_the_home_under_a_sites_own_ansible_cfg(reposit
 
 
 def test_our_ansible_cfg_does_the_same_for_a_sites_own_playbooks(repository, tmp_path):
-    from gpufleet.site.skeleton import files_for
+    from gpufleet.admin.site.skeleton import files_for
 
     for text in ((repository / "ansible.cfg").read_text(), files_for(tmp_path, None)["ansible.cfg"].content.decode()):
         settings = ConfigParser()

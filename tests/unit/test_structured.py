@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gpufleet.admin.yaml_files import read_yaml
+from gpufleet.common.structured import MAX_DEPTH, first_json, read_json
 from gpufleet.errors import UserError
-from gpufleet.structured import MAX_DEPTH, first_json, read_json, read_yaml
 
 WORDS = st.text("abc 設定:#-'", max_size=5)
 DOCUMENTS = st.recursive(

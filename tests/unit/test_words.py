@@ -1,4 +1,4 @@
-from gpufleet.words import counted, sentence
+from gpufleet.common.words import counted, sentence
 
 
 def test_a_count_agrees_with_its_noun():

@@ -18,10 +18,10 @@ from typing import Any
 
 from gpufleet.backup import state_archive
 from gpufleet.backup.installation import Installation
+from gpufleet.common.stored import Format
 from gpufleet.errors import UserError
 from gpufleet.slurm.accounting import mariadb
 from gpufleet.slurm.setup.state_folder import is_state
-from gpufleet.stored import Format
 
 DATABASE, STATE, HEALTH, BENCHMARKS = "database.sql.gz", "state.tar.gz", "health.tar.gz", "benchmarks.tar.gz"
 BEFORE_RESTORE = "-before-restore"

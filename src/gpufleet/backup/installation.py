@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpufleet.bench.campaign.store import Store
-from gpufleet.control import settings as service
 from gpufleet.errors import UserError
+from gpufleet.protocol import settings as service
 from gpufleet.slurm.accounting import dbd_conf, mariadb
 from gpufleet.slurm.accounting.dbd_conf import DbdConf
 from gpufleet.slurm.command import run_slurm

@@ -11,7 +11,7 @@ from typing import Any
 from gpufleet.backup import backups, second_copy
 from gpufleet.backup.installation import Installation, require_readable_database
 from gpufleet.backup.settings import SETTINGS_FILE, Settings
-from gpufleet.control.metrics import MetricsFile, gauge
+from gpufleet.common.metrics import MetricsFile, gauge
 from gpufleet.errors import UserError
 from gpufleet.slurm.accounting.unfinished_restore import UnfinishedRestore
 from gpufleet.slurm.setup.host import attempt

@@ -6,8 +6,8 @@ import os
 import stat
 from pathlib import Path
 
-from gpufleet import mounts
 from gpufleet.backup import backups
+from gpufleet.common import mounts
 from gpufleet.errors import UserError
 from gpufleet.slurm.setup.host import attempt
 

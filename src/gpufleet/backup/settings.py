@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from gpufleet.stored import Format
+from gpufleet.common.stored import Format
 
 SETTINGS_FILE = Path("/etc/gpufleet/backup.json")
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from gpufleet import process
+from gpufleet.common import process
+from gpufleet.common.hostlist import natural_key
+from gpufleet.common.tools import attempt
 from gpufleet.errors import UserError
-from gpufleet.hostlist import natural_key
-from gpufleet.system.tools import attempt
 
 
 def check(request: dict[str, Any]) -> dict[str, Any]:

@@ -16,11 +16,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from gpufleet.common.stored import Format
+from gpufleet.common.tools import carry_out
 from gpufleet.errors import UserError
 from gpufleet.slurm.command import SlurmError, run_slurm
 from gpufleet.slurm.installation import has_program
-from gpufleet.stored import Format
-from gpufleet.system.tools import carry_out
 
 RECORD = Path("/var/lib/gpufleet/homes.json")
 PRIVATE = 0o700

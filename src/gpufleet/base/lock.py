@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from gpufleet.common.stored import Format
 from gpufleet.errors import UserError
-from gpufleet.stored import Format
 
 FOLDER = Path("/run/gpufleet-locks")
 LEASE_S = 45

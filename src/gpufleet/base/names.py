@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from gpufleet.common.hostlist import natural_key
 from gpufleet.errors import UserError
-from gpufleet.hostlist import natural_key
 from gpufleet.slurm.conf.model import parse
 from gpufleet.slurm.membership import Membership
 from gpufleet.slurm.setup.host import installed_files, text_of

@@ -15,10 +15,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from gpufleet import mounts
+from gpufleet.common import mounts
+from gpufleet.common.files import write_atomically
+from gpufleet.common.tools import carry_out
 from gpufleet.errors import UserError
-from gpufleet.files import write_atomically
-from gpufleet.system.tools import carry_out
 
 _MARK = ".gpufleet-share"
 _CACHE_WAIT_S = 5  # an NFS client may remember for a moment that the mark was missing

@@ -9,8 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from gpufleet.common.tools import carry_out
 from gpufleet.errors import UserError
-from gpufleet.system.tools import carry_out
 
 _Entry = TypeVar("_Entry")
 

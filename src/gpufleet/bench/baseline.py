@@ -9,8 +9,8 @@ from pathlib import Path
 
 from gpufleet.bench.criteria import figures_from_json
 from gpufleet.bench.verdicts import Report
+from gpufleet.common.stored import Format
 from gpufleet.errors import UserError
-from gpufleet.stored import Format
 
 _FORMAT = Format("gpufleet-baseline", 1)
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from gpufleet.bench.runs import Run
 from gpufleet.bench.tuning import value_of
+from gpufleet.common.words import counted
 from gpufleet.hardware import Hardware
-from gpufleet.words import counted
 
 _NVLINK_BYTES_S = 25e9  # each way, from V100 to H200; later links are faster
 # Healthy hardware reaches 70 to 95%. NVLink gets more room, since a few GPUs don't fill it.

@@ -14,8 +14,8 @@ from gpufleet.bench.capacity import Capacity
 from gpufleet.bench.criteria import Criteria, Floor
 from gpufleet.bench.runs import NCCL, Outcome, Run
 from gpufleet.bench.tuning import Tuning, in_effect
-from gpufleet.hostlist import natural_key
-from gpufleet.words import counted
+from gpufleet.common.hostlist import natural_key
+from gpufleet.common.words import counted
 
 Hosts = tuple[str, ...]
 

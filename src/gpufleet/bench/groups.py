@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
-from gpufleet.hostlist import natural_key
+from gpufleet.common.hostlist import natural_key
 
 IsFast = Mapping[tuple[str, ...], bool]  # for each pair that was tested
 

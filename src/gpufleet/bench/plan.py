@@ -11,7 +11,7 @@ from gpufleet.bench.groups import crosses, membership
 from gpufleet.bench.pairing import Pair, Round
 from gpufleet.bench.runs import NCCL, Run
 from gpufleet.bench.survey import Survey, surveys
-from gpufleet.hostlist import natural_key
+from gpufleet.common.hostlist import natural_key
 
 MAX_ROUNDS = 4
 

@@ -13,9 +13,9 @@ from gpufleet.bench.parse.nccl_text import NOT_STARTED, START_ERROR
 from gpufleet.bench.results import Manifest
 from gpufleet.bench.runs import LAUNCHER, NCCL, Job, Outcome, Run
 from gpufleet.bench.tuning import in_effect
+from gpufleet.common.hostlist import fold
+from gpufleet.common.inputs import read_lines
 from gpufleet.errors import UserError
-from gpufleet.hostlist import fold
-from gpufleet.inputs import read_lines
 
 _SHELL_COULD_NOT_START = (126, 127)
 _OUR_MESSAGE = "gpufleet: "  # how a job script says what the set-up lacks

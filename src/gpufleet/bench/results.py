@@ -9,9 +9,9 @@ from typing import Any
 
 from gpufleet.bench.criteria import Criteria
 from gpufleet.bench.runs import FIO, NCCL, TRAINING, Job
+from gpufleet.common.inputs import read_text
+from gpufleet.common.stored import Format
 from gpufleet.errors import UserError
-from gpufleet.inputs import read_text
-from gpufleet.stored import Format
 
 MANIFEST = "manifest.json"
 

@@ -13,13 +13,13 @@ import argparse
 from pathlib import Path
 from typing import NoReturn
 
-from gpufleet.control.agent import Agent
-from gpufleet.control.client import Client
-from gpufleet.control.service import log_to_journal
-from gpufleet.control.settings import SETTINGS_FILE, Settings
+from gpufleet.agent.agent import Agent
+from gpufleet.common.service import log_to_journal
 from gpufleet.health import settings as health
 from gpufleet.health.checker import Checker
 from gpufleet.jobs.sampler import CGROUPS
+from gpufleet.protocol.client import Client
+from gpufleet.protocol.settings import SETTINGS_FILE, Settings
 
 _REPORT_TIMEOUT_S = 10  # newer news waits behind a report that gets no answer
 

@@ -17,9 +17,9 @@ from pathlib import Path
 
 from gpufleet.backup import backups, routine, second_copy
 from gpufleet.backup.settings import Settings
+from gpufleet.common.words import counted
 from gpufleet.errors import UserError
 from gpufleet.findings import Status
-from gpufleet.words import counted
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

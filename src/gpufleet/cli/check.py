@@ -16,9 +16,9 @@ import os
 from dataclasses import replace
 
 from gpufleet.cli import health_options
+from gpufleet.common.words import counted
 from gpufleet.health import show
 from gpufleet.health.checker import Checker
-from gpufleet.words import counted
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -14,14 +14,14 @@ from functools import partial
 from pathlib import Path
 
 from gpufleet.bench.campaign import store as campaigns
-from gpufleet.bench.campaign.handover import Handover
-from gpufleet.control.controller import Controller
-from gpufleet.control.requests import answer
-from gpufleet.control.server import Server
-from gpufleet.control.service import log_to_journal, start_vital_thread
-from gpufleet.control.settings import SETTINGS_FILE, Settings
-from gpufleet.control.store import Store
-from gpufleet.monitoring.exporter import SlurmExporter
+from gpufleet.common.service import log_to_journal, start_vital_thread
+from gpufleet.controller.exporter import SlurmExporter
+from gpufleet.controller.handover import Handover
+from gpufleet.controller.loop import Controller
+from gpufleet.controller.requests import answer
+from gpufleet.controller.server import Server
+from gpufleet.controller.store import Store
+from gpufleet.protocol.settings import SETTINGS_FILE, Settings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

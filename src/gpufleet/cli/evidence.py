@@ -17,8 +17,8 @@ import time
 from pathlib import Path
 
 from gpufleet.cli import health_options
+from gpufleet.common.files import write_atomically
 from gpufleet.errors import UserError
-from gpufleet.files import write_atomically
 from gpufleet.health import evidence
 
 

@@ -18,16 +18,15 @@ import json
 from pathlib import Path
 
 from gpufleet.cli import health_options
+from gpufleet.common.inputs import read_lines
 from gpufleet.errors import UserError
 from gpufleet.explain import explain
 from gpufleet.explain.reading import Reading
 from gpufleet.explain.tools import explain_ports
-from gpufleet.findings import JSON_SCHEMA, Status, worst, worst_first
+from gpufleet.findings import JSON_SCHEMA, Status, unknown, worst, worst_first
 from gpufleet.hardware import Hardware
 from gpufleet.health import show
 from gpufleet.health.collect.adapters import read_ports
-from gpufleet.health.verdicts import unknown
-from gpufleet.inputs import read_lines
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

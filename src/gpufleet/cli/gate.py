@@ -11,9 +11,9 @@ from dataclasses import replace
 from functools import cache
 
 from gpufleet.cli import health_options
-from gpufleet.control.service import log_to_journal
+from gpufleet.common.service import log_to_journal
 from gpufleet.health.checker import Checker
-from gpufleet.power.switching.gate import wait_until_fit
+from gpufleet.power.gate import wait_until_fit
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -15,11 +15,11 @@ from __future__ import annotations
 import argparse
 import json
 
-from gpufleet.control.client import Client
 from gpufleet.jobs import log_files
 from gpufleet.jobs.diagnosis import diagnose
 from gpufleet.jobs.facts import Facts
 from gpufleet.jobs.show import as_text
+from gpufleet.protocol.client import Client
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

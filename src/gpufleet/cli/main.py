@@ -25,7 +25,8 @@ class Command(NamedTuple):
 
     @property
     def module(self) -> str:
-        return f"gpufleet.cli.{self.name}{'_' if keyword.iskeyword(self.name) else ''}"
+        package = "gpufleet.cli" if self.on_cluster else "gpufleet.admin.cli"
+        return f"{package}.{self.name}{'_' if keyword.iskeyword(self.name) else ''}"
 
 
 COMMANDS = (
@@ -132,7 +133,7 @@ def _load(command: Command, parser: argparse.ArgumentParser) -> None:
     try:
         module = import_module(command.module)
     except ModuleNotFoundError as error:
-        if error.name != command.module:
+        if error.name != "gpufleet.admin":
             raise
         parser.error("this command is not installed on the cluster. Run it on the admin's machine.")
     parser.description = module.__doc__

@@ -13,9 +13,9 @@ import argparse
 import getpass
 import os
 
-from gpufleet import hostlist
-from gpufleet.control.client import Client
+from gpufleet.common import hostlist
 from gpufleet.errors import UserError
+from gpufleet.protocol.client import Client
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -11,9 +11,9 @@ from __future__ import annotations
 import argparse
 import json
 
-from gpufleet.control.client import Client
-from gpufleet.control.show import cluster_text, node_text
+from gpufleet.controller.show import cluster_text, node_text
 from gpufleet.findings import Status
+from gpufleet.protocol.client import Client
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -11,12 +11,12 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from gpufleet.control.service import log_to_journal
+from gpufleet.common.hostlist import expand
+from gpufleet.common.service import log_to_journal
 from gpufleet.errors import UserError
 from gpufleet.findings import Status
-from gpufleet.hostlist import expand
-from gpufleet.power.switching import programs
-from gpufleet.power.switching.settings import SETTINGS_FILE, Settings
+from gpufleet.power import programs
+from gpufleet.power.settings import SETTINGS_FILE, Settings
 from gpufleet.slurm.setup.summary import folded
 
 _PROGRAMS = {"suspend": programs.suspend, "resume": programs.resume, "resume-failed": programs.note_failure}

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from gpufleet.common.words import counted
 from gpufleet.explain.outputs import Outputs
 from gpufleet.explain.reading import Reading
 from gpufleet.explain.tools import BARE_LIST
 from gpufleet.explain.unread import Unread
-from gpufleet.findings import Status, worst
+from gpufleet.findings import Status, unknown, worst
 from gpufleet.hardware import Hardware
 from gpufleet.health.kernel.saved import SavedLog
-from gpufleet.health.verdicts import unknown
 from gpufleet.jobs.log import JobLog
-from gpufleet.words import counted
 
 _BLOCK_CHARACTERS = 2**17
 _LINE_OVERHEAD = 20  # so that blank lines fill a block too

@@ -8,15 +8,14 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
-from gpufleet import hostlist
+from gpufleet.common import hostlist
 from gpufleet.explain.formats import NEVER, SAYS_NOTHING, Format, formats
 from gpufleet.explain.reading import Reading
 from gpufleet.explain.tools import bug_report
 from gpufleet.explain.unread import Unread, is_command, is_remark
-from gpufleet.findings import worst_first
+from gpufleet.findings import one_line, unknown, worst_first
 from gpufleet.hardware import Hardware
 from gpufleet.health.devices import UnreadableError
-from gpufleet.health.verdicts import one_line, unknown
 
 _MAX_OUTPUT_BYTES = 4 * 2**20  # 16 GPUs make 0.3 MB of XML
 _MAX_KEPT_BYTES = 24 * 2**20  # of all hosts together

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from gpufleet.common.words import counted
 from gpufleet.explain.reading import Reading
-from gpufleet.findings import Action
+from gpufleet.findings import Action, unknown, warn
 from gpufleet.hardware import Hardware
 from gpufleet.health.adapters import Port
 from gpufleet.health.devices import GpuListing
@@ -13,8 +14,6 @@ from gpufleet.health.judge import diagnostic, gpus, nvswitch, pcie, port_errors,
 from gpufleet.health.judge.rails import Rails
 from gpufleet.health.parse import dcgm, dcgm_table, gpu_burn, gpu_csv, gpu_query, gpu_text, gpu_xml, infiniband, lspci
 from gpufleet.health.parse.roce import gid_table
-from gpufleet.health.verdicts import unknown, warn
-from gpufleet.words import counted
 
 BARE_LIST = "nvidia-smi -L"
 

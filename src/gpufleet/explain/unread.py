@@ -7,10 +7,9 @@ from collections.abc import Iterator, Mapping
 from itertools import compress
 from typing import Any
 
-from gpufleet.findings import Action, Finding, Status
-from gpufleet.health.verdicts import finding, one_line, unknown
-from gpufleet.inputs import is_prompt
-from gpufleet.words import counted
+from gpufleet.common.inputs import is_prompt
+from gpufleet.common.words import counted
+from gpufleet.findings import Action, Finding, Status, make_finding, one_line, unknown
 
 _SHOWN = 5  # lines, and ranges of them
 _MAX_LINE = 1000
@@ -90,7 +89,7 @@ class Unread:
         if doubts and not (self._broken or is_bug_report or so_far is Status.UNKNOWN):
             status = Status.WARN if so_far is Status.WARN else Status.UNKNOWN
             summary = f"Lines that were not read may hold a fault. {_ADVICE}"
-            yield finding("input", status, summary, Action.NONE, *doubts)
+            yield make_finding("input", status, summary, Action.NONE, *doubts)
 
     def describe(self) -> list[str]:
         return [f"{counted(self.count, 'line')} not read: {self._places()}", *self._first_lines()]

@@ -9,8 +9,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from gpufleet.common.process import ToolError
 from gpufleet.errors import UserError
-from gpufleet.findings import JSON_SCHEMA, Finding, Status, worst, worst_first
+from gpufleet.findings import JSON_SCHEMA, Finding, Status, unknown, worst, worst_first
 from gpufleet.health.adapters import GpuDirect, Port
 from gpufleet.health.collect.gpudirect import GpuDirectProbe
 from gpufleet.health.collect.gpus import GpuProbe
@@ -21,8 +22,6 @@ from gpufleet.health.devices import Gpu
 from gpufleet.health.installed import Installed
 from gpufleet.health.kernel.live import KernelLog
 from gpufleet.health.settings import Settings
-from gpufleet.health.verdicts import unknown
-from gpufleet.process import ToolError
 
 _GRACE_S = 2  # for a check to report that its tool ran out of time
 _SERVICE_DCGM_TIMEOUT_S = 60

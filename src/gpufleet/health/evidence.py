@@ -12,14 +12,14 @@ from contextlib import closing
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from gpufleet import process
+from gpufleet.common import process
+from gpufleet.common.words import counted
 from gpufleet.findings import Finding
 from gpufleet.health import boards, show
 from gpufleet.health.checker import Checker, Checkup
 from gpufleet.health.kernel.masking import MASK, masked, may_leave
 from gpufleet.health.kernel.source import Source
 from gpufleet.health.settings import Settings
-from gpufleet.words import counted
 
 _COMMANDS = {
     "nvidia-smi.xml": "nvidia-smi -q -x",

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from gpufleet.stored import Format
+from gpufleet.common.stored import Format
 
 FILE = Path("/etc/gpufleet/health-defaults.json")
 

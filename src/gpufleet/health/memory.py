@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+from gpufleet.common.files import write_atomically
 from gpufleet.errors import UserError
-from gpufleet.files import write_atomically
 
 _VERSION = 1
 

@@ -9,13 +9,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from gpufleet.common.stored import Format
 from gpufleet.errors import UserError
-from gpufleet.findings import Action, Finding
+from gpufleet.findings import Action, Finding, warn
 from gpufleet.health.devices import Gpu
 from gpufleet.health.kernel.lines import Line
 from gpufleet.health.settings import Settings
-from gpufleet.health.verdicts import warn
-from gpufleet.stored import Format
 
 _FORMAT = Format("gpufleet GPU serial numbers", 1)
 _ADDRESS = r"(?P<address>[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2})"

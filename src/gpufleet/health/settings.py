@@ -7,9 +7,9 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
+from gpufleet.common.structured import read_json
 from gpufleet.errors import UserError
 from gpufleet.hardware import Hardware
-from gpufleet.structured import read_json
 
 SETTINGS_FILE = Path("/etc/gpufleet/health.json")
 CHECKS = (

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any
 
-from gpufleet.findings import JSON_SCHEMA, Action, Finding, Status, worst, worst_first
-from gpufleet.health.verdicts import unknown
-from gpufleet.hostlist import fold
+from gpufleet.common.hostlist import fold
+from gpufleet.common.words import counted
+from gpufleet.findings import JSON_SCHEMA, Action, Finding, Status, unknown, worst, worst_first
 from gpufleet.jobs.facts import Facts
 from gpufleet.jobs.gaps import Gap, gaps, health_gaps
 from gpufleet.jobs.judge import ending, placement, setup
@@ -17,7 +17,6 @@ from gpufleet.jobs.log_files import Logs
 from gpufleet.jobs.reading.outcome import NETWORK, Hit, with_symptoms_excused, without_overruled
 from gpufleet.jobs.reading.signs import Kind
 from gpufleet.jobs.script import Script
-from gpufleet.words import counted
 
 _JUDGES = (
     ending.node_faults,

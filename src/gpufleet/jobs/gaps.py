@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gpufleet.hostlist import fold
+from gpufleet.common.hostlist import fold
 from gpufleet.jobs.facts import Facts
 from gpufleet.jobs.history import KEPT_DAYS
 from gpufleet.jobs.judge.words import duration

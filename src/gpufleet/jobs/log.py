@@ -6,8 +6,7 @@ import re
 from collections import deque
 from collections.abc import Sequence
 
-from gpufleet.findings import Action, Finding, Status, worst_first
-from gpufleet.health import verdicts
+from gpufleet.findings import Action, Finding, Status, make_finding, unknown, worst_first
 from gpufleet.jobs.reading.block import Block
 from gpufleet.jobs.reading.events import Event
 from gpufleet.jobs.reading.outcome import Hit, Outcome, outcome_of, with_symptoms_excused
@@ -89,7 +88,7 @@ class JobLog:
         if not findings and not is_certain:
             return None
         if not findings and not self._scanner.shows_training:
-            findings = [verdicts.unknown("input", "The last run in this log shows no training yet", self._start)]
+            findings = [unknown("input", "The last run in this log shows no training yet", self._start)]
         return [*findings, *self._earlier_runs()]
 
     def _earlier_runs(self) -> list[Finding]:
@@ -97,7 +96,7 @@ class JobLog:
         worst = [worst_first(_findings(outcome.hits, outcome.unexplained))[:1] for outcome in outcomes]
         lines = [f"{finding.summary}: {finding.evidence[0]}" for findings in worst for finding in findings]
         summary = "The errors of earlier runs in this log are not counted"
-        return [verdicts.finding("earlier-runs", Status.OK, summary, Action.NONE, *lines, self._start)] if lines else []
+        return [make_finding("earlier-runs", Status.OK, summary, Action.NONE, *lines, self._start)] if lines else []
 
     def _begin_run(self) -> None:
         self._scanner = Scanner()

@@ -11,10 +11,10 @@ from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gpufleet import process
+from gpufleet.common import process
+from gpufleet.common.inputs import read_lines
 from gpufleet.errors import UserError
 from gpufleet.findings import Finding
-from gpufleet.inputs import read_lines
 from gpufleet.jobs.facts import Facts
 from gpufleet.jobs.log import START_WORDS, JobLog
 from gpufleet.jobs.reading.outcome import Hit

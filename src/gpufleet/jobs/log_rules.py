@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from gpufleet import data
+from gpufleet.common import data
+from gpufleet.common.rule_errors import reading_rule
 from gpufleet.findings import Action, Status
 from gpufleet.jobs.reading.signs import SIGN_KEYS, Kind, Sign, read_sign
-from gpufleet.rule_errors import reading_rule
 
 _FILE = "health-check/job-log.yml"
 _FLAGS = ("symptom", "needs_gpus", "needs_idle", "needs_all_ranks")

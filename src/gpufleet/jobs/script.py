@@ -6,7 +6,7 @@ import re
 import shlex
 from typing import NamedTuple
 
-from gpufleet.health.verdicts import one_line
+from gpufleet.findings import one_line
 
 _COMMENT = re.compile(r"(?:^|\s)#.*")
 _ONLY_PRINTS = re.compile(r"\s*(?:echo|printf)\b[^;&|]*$")

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import textwrap
 
-from gpufleet.findings import Finding
+from gpufleet.common.words import counted
+from gpufleet.findings import Finding, one_line
 from gpufleet.health.show import STATUS_WIDTH
-from gpufleet.health.verdicts import one_line
 from gpufleet.jobs.diagnosis import Diagnosis
 from gpufleet.jobs.facts import Facts
 from gpufleet.jobs.judge.words import duration, size
-from gpufleet.words import counted
 
 _INDENT = " " * (STATUS_WIDTH + 4)
 _WIDTH = 120

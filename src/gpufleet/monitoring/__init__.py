@@ -1,1 +1,1 @@
-"""Slurm's metrics, and the configuration of Prometheus, Alertmanager and Grafana."""
+"""Install the configuration of Prometheus, Alertmanager, Grafana and node_exporter on their hosts."""

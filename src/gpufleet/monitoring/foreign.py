@@ -10,9 +10,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from gpufleet.common.files import write_atomically
+from gpufleet.common.tools import attempt
 from gpufleet.errors import UserError
-from gpufleet.files import write_atomically
-from gpufleet.system.tools import attempt
 
 _UNITS = Path("/etc/systemd/system")
 # Grafana's package copies its sample into place, so the package manager does not know the file.

@@ -10,8 +10,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from gpufleet.common.files import write_atomically
 from gpufleet.errors import UserError
-from gpufleet.files import write_atomically
 
 USER = "gpufleet"
 SERVICES = ("prometheus", "alertmanager", "node-exporter")

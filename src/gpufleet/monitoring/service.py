@@ -14,11 +14,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from gpufleet import process
+from gpufleet.common import process
+from gpufleet.common.files import write_atomically
+from gpufleet.common.tools import attempt, output_of
 from gpufleet.errors import UserError
-from gpufleet.files import write_atomically
 from gpufleet.monitoring import foreign, grafana_ini, passwords, storage
-from gpufleet.system.tools import attempt, output_of
 
 MARK = "# Written by gpufleet"
 

@@ -1,1 +1,1 @@
-"""Switch idle nodes off, and weigh beforehand what that saves and costs."""
+"""Switch idle nodes off and on for Slurm. docs/power-saving.md describes it."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from gpufleet import process
+from gpufleet.common import process
 from gpufleet.errors import UserError
 from gpufleet.slurm.installation import environment
 

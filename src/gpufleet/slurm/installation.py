@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpufleet import process
+from gpufleet.common import process
 
 _PACKAGED_CONF = Path("/etc/slurm/slurm.conf")
 _SYSTEM_PREFIXES = (Path("/usr"), Path("/"))

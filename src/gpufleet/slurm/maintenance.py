@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from gpufleet.common.stored import Format
 from gpufleet.errors import UserError
 from gpufleet.slurm import nodes
 from gpufleet.slurm.command import run_slurm
-from gpufleet.stored import Format
 
 PROGRESS_FOLDER = Path("/var/lib/gpufleet/maintenance")
 

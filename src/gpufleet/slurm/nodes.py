@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from gpufleet.hostlist import expand, fold
+from gpufleet.common.hostlist import expand, fold
 from gpufleet.slurm.command import run_slurm
 
 MAX_REASON_CHARACTERS = 250

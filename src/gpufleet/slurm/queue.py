@@ -6,7 +6,7 @@ import re
 import secrets
 from dataclasses import dataclass
 
-from gpufleet.hostlist import expand
+from gpufleet.common.hostlist import expand
 from gpufleet.slurm.command import run_slurm
 
 # The name goes last: it is the user's own text, and may hold anything.

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
+from gpufleet.common.hostlist import expand
 from gpufleet.errors import UserError
-from gpufleet.hostlist import expand
 from gpufleet.slurm.command import run_slurm
 
 

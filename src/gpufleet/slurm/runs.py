@@ -9,8 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from gpufleet.common.hostlist import expand
 from gpufleet.errors import UserError
-from gpufleet.hostlist import expand
 from gpufleet.slurm.command import SlurmError, run_slurm
 from gpufleet.slurm.nodes import Node
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
 
+from gpufleet.common.stored import Format
 from gpufleet.errors import UserError
 from gpufleet.findings import Finding, Status
 from gpufleet.slurm.nodes import Node
-from gpufleet.stored import Format
 
 NOTES_FOLDER = Path("/var/lib/gpufleet/power")
 

@@ -7,9 +7,9 @@ import time
 from collections.abc import Sequence
 from functools import cached_property
 
+from gpufleet.common.tools import answer_of, output_of
 from gpufleet.errors import UserError
 from gpufleet.system.manager import LIMIT_S, Policy, Versions
-from gpufleet.system.tools import answer_of, output_of
 
 _LOCK_WAIT_S = 300
 _OPTIONS = (

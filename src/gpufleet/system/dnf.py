@@ -6,9 +6,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from gpufleet.common.tools import answer_of, output_of
 from gpufleet.errors import UserError
 from gpufleet.system.manager import LIMIT_S, Policy, Versions
-from gpufleet.system.tools import answer_of, output_of
 
 _LOCKS = Path("/etc/dnf/plugins/versionlock.list")
 _LOCK_PLUGIN = "python3-dnf-plugin-versionlock"

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from gpufleet.common.tools import answer_of, has_tool
 from gpufleet.errors import UserError
 from gpufleet.system.distribution import SUPPORTED, family, numbers_of
 from gpufleet.system.firewall import host as firewall
 from gpufleet.system.manager import Policy
 from gpufleet.system.packages import Packages
-from gpufleet.system.tools import answer_of, has_tool
 
 # The first line of the command `gpufleet` names it, whichever Python Ansible uses.
 SYSTEM_PYTHON = "/usr/bin/python3"

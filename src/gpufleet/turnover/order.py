@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from gpufleet.base.names import listed_addresses
 from gpufleet.bench.campaign import settings as benchmarks
-from gpufleet.control import settings as health_service
+from gpufleet.common.hostlist import expand, fold
 from gpufleet.errors import UserError
-from gpufleet.hostlist import expand, fold
+from gpufleet.protocol import settings as health_service
 from gpufleet.slurm import nodes as slurm
 from gpufleet.slurm.conf.model import HEADER
 from gpufleet.slurm.setup.host import installed_files

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from gpufleet.bench.campaign.store import Store
+from gpufleet.common.hostlist import fold
 from gpufleet.errors import UserError
-from gpufleet.hostlist import fold
 from gpufleet.slurm import maintenance, reservations
 from gpufleet.slurm import nodes as slurm
 from gpufleet.slurm.sleep import Note

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from gpufleet.base.names import listed_addresses
+from gpufleet.common.hostlist import fold
+from gpufleet.common.stored import Format
 from gpufleet.errors import UserError
-from gpufleet.hostlist import fold
 from gpufleet.slurm import nodes as slurm
 from gpufleet.slurm.membership import Membership
 from gpufleet.slurm.setup.host import Changes, attempt, is_active
 from gpufleet.slurm.setup.survey import runs_jobs
-from gpufleet.stored import Format
 from gpufleet.turnover import order
 
 RECORDS = Path("/var/lib/gpufleet/retired")

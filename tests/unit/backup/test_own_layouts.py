@@ -3,8 +3,8 @@ import socket
 import pytest
 
 from gpufleet.backup import installation
+from gpufleet.common.process import Output
 from gpufleet.errors import UserError
-from gpufleet.process import Output
 from gpufleet.slurm.accounting import dbd_conf, mariadb
 from gpufleet.slurm.conf.model import parse
 

@@ -1,7 +1,7 @@
 import pytest
 
-from gpufleet import mounts
 from gpufleet.backup import second_copy
+from gpufleet.common import mounts
 from gpufleet.errors import UserError
 
 

@@ -3,8 +3,9 @@ import subprocess
 
 import pytest
 
-from gpufleet.base import lock, lock_holder
-from gpufleet.base.lock_holder import Holder
+from gpufleet.admin import lock_holder
+from gpufleet.admin.lock_holder import Holder
+from gpufleet.base import lock
 from gpufleet.errors import UserError
 
 

@@ -4,8 +4,8 @@ import pytest
 
 from gpufleet.base import names
 from gpufleet.base.names import Names
+from gpufleet.common.process import Output
 from gpufleet.errors import UserError
-from gpufleet.process import Output
 from gpufleet.slurm import membership
 from gpufleet.slurm.membership import Membership
 

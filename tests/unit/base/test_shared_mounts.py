@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpufleet import mounts
 from gpufleet.base import shares
+from gpufleet.common import mounts
 from gpufleet.errors import UserError
 
 NFS = "nas:/home {} nfs4 rw,relatime 0 0"

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gpufleet.admin.report.charts import by_node_count
 from gpufleet.bench.compare import compare
 from gpufleet.bench.criteria import Criteria
-from gpufleet.bench.show.charts import by_node_count
 from speed.tool_output import nccl_log
 
 

@@ -6,12 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpufleet import data
-from gpufleet.bench.campaign import inventory, progress
+from gpufleet.admin.bench import inventory
+from gpufleet.bench.campaign import progress
 from gpufleet.bench.campaign.selection import Order, Selection
 from gpufleet.bench.campaign.settings import Settings
 from gpufleet.bench.campaign.store import Brief
 from gpufleet.bench.campaign.suites import Suite, size_in_bytes
+from gpufleet.common import data
 from gpufleet.errors import UserError
 
 DEFAULTS = data.load("roles/benchmark/defaults/main.yml")

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from gpufleet import mounts, process
 from gpufleet.cli.main import main
+from gpufleet.common import mounts, process
 from gpufleet.hardware import Hardware
 from gpufleet.health import checker, installed
 from gpufleet.health.checker import Checker

@@ -4,12 +4,10 @@ import sys
 import time
 from dataclasses import replace
 
-from gpufleet import bundle
-from gpufleet.findings import Action
-from gpufleet.health import fleet
-from gpufleet.health.fleet import Host
-from gpufleet.health.verdicts import fail
-from gpufleet.remote import ANSWER_MARK
+from gpufleet.admin import bundle, fleet
+from gpufleet.admin.fleet import Host
+from gpufleet.common.remote import ANSWER_MARK
+from gpufleet.findings import Action, fail
 
 
 def test_the_table_folds_hosts_that_are_alike_and_ends_with_the_worst():

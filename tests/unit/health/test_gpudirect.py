@@ -5,7 +5,7 @@ import struct
 
 import pytest
 
-from gpufleet.control import metrics
+from gpufleet.agent import metrics
 from gpufleet.health.checker import Checker
 from gpufleet.health.collect import pci
 

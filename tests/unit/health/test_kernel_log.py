@@ -6,7 +6,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from gpufleet import data
+from gpufleet.common import data
 from gpufleet.errors import UserError
 from gpufleet.explain import explain as explain_lines
 from gpufleet.hardware import Hardware

@@ -5,10 +5,10 @@ import time
 
 import pytest
 
-from gpufleet.control import metrics
+from gpufleet.admin import fleet
+from gpufleet.agent import metrics
 from gpufleet.findings import Status
 from gpufleet.hardware import Hardware
-from gpufleet.health import fleet
 from gpufleet.health.checker import Checker
 from gpufleet.health.collect import ports
 

@@ -9,9 +9,9 @@ from ansible.inventory.manager import InventoryManager
 from ansible.parsing.dataloader import DataLoader
 from ansible.vars.manager import VariableManager
 
+from gpufleet.admin.slurm.cluster import describe
+from gpufleet.admin.slurm.render import render
 from gpufleet.cli.main import main
-from gpufleet.slurm.setup.cluster import describe
-from gpufleet.slurm.setup.render import render
 from gpufleet.slurm.setup.systems import SYSTEMS
 
 

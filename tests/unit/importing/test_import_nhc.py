@@ -2,9 +2,9 @@
 
 import pytest
 
+from gpufleet.common.hostlist import fold
 from gpufleet.hardware import Hardware
 from gpufleet.health.judge import host
-from gpufleet.hostlist import fold
 from gpufleet.slurm.conf.differences import differences
 
 SLURM = """ClusterName=c

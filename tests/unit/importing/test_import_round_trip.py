@@ -4,8 +4,8 @@ from ansible.plugins.inventory import detect_range, expand_hostname_range
 from hypothesis import example, given, seed, settings
 from hypothesis import strategies as st
 
-from gpufleet.hostlist import natural_key
-from gpufleet.importing.write.hosts_file import ranges
+from gpufleet.admin.importing.write.hosts_file import ranges
+from gpufleet.common.hostlist import natural_key
 from gpufleet.slurm.conf.differences import differences
 
 

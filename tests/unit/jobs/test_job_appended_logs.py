@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 from gpufleet.cli.main import main
-from gpufleet.control.client import Client
 from gpufleet.jobs import log_files
 from gpufleet.jobs.diagnosis import diagnose
 from gpufleet.jobs.facts import Facts
+from gpufleet.protocol.client import Client
 from gpufleet.slurm import runs
 from gpufleet.slurm.runs import Run
 

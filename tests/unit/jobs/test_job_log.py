@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpufleet import data
 from gpufleet.cli.main import main
+from gpufleet.common import data
 from gpufleet.explain import explain
 from gpufleet.hardware import Hardware
 from gpufleet.jobs.log_rules import load_log_rules

@@ -10,9 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpufleet.control.job_desk import Desk
-from gpufleet.control.reports import Report, Vitals
-from gpufleet.control.settings import Settings
+from gpufleet.controller.job_desk import Desk
 from gpufleet.errors import UserError
 from gpufleet.findings import Action, Finding, Status
 from gpufleet.health.devices import Gpu
@@ -24,6 +22,8 @@ from gpufleet.jobs.log_files import paths_of, read_own
 from gpufleet.jobs.sampler import Sampler
 from gpufleet.jobs.script import Script
 from gpufleet.jobs.usage import GpuUsage, Sample, Usage
+from gpufleet.protocol.reports import Report, Vitals
+from gpufleet.protocol.settings import Settings
 from gpufleet.slurm import runs
 from gpufleet.slurm.command import SlurmError
 from gpufleet.slurm.runs import Run

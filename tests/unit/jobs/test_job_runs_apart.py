@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpufleet.control import job_desk
-from gpufleet.control.settings import Settings
+from gpufleet.controller import job_desk
 from gpufleet.errors import UserError
 from gpufleet.jobs import history as history_module
 from gpufleet.jobs.sampler import Sampler
 from gpufleet.jobs.usage import GpuUsage, Usage
+from gpufleet.protocol.settings import Settings
 
 NOW, DAY = 1_700_000_000, 86400
 VERSION_1 = """

@@ -5,10 +5,10 @@ import re
 import pytest
 import yaml
 
-from gpufleet import data
+from gpufleet.admin.monitoring import alertmanager, dashboards, grafana, node_exporter, prometheus, rules, runbook
+from gpufleet.admin.monitoring.targets import targets
+from gpufleet.common import data
 from gpufleet.errors import UserError
-from gpufleet.monitoring import alertmanager, dashboards, grafana, node_exporter, prometheus, rules, runbook
-from gpufleet.monitoring.targets import targets
 
 DEFAULTS = {
     name: value

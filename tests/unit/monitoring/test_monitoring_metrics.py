@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpufleet.control import metrics
+from gpufleet.agent import metrics
+from gpufleet.controller import exporter, slurm_metrics
 from gpufleet.findings import Finding, Status
 from gpufleet.health.checker import Checkup
 from gpufleet.health.devices import Gpu
-from gpufleet.monitoring import exporter, slurm_metrics
 from gpufleet.slurm.command import SlurmError
 from gpufleet.slurm.nodes import Node
 from gpufleet.slurm.queue import Job, parse_queue, parse_seats

@@ -5,10 +5,10 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gpufleet.admin.site.draft import Draft, as_inventory, as_text, groups_to_draft
 from gpufleet.errors import UserError
 from gpufleet.hardware import known_profiles
 from gpufleet.health.collect.figures import gpu_type
-from gpufleet.site.draft import Draft, as_inventory, as_text, groups_to_draft
 
 CPU_NODE = {"cpus": 96, "sockets": 2, "cores_per_socket": 24, "threads_per_core": 2, "memory_mb": 1000, "gpus": 0}
 GPU_NODE = {**CPU_NODE, "gpus": 8, "gpu_model": "NVIDIA H100 80GB HBM3", "nvlinks": 18, "ports": 8}

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from gpufleet.admin.site.draft_file import save
 from gpufleet.errors import UserError
-from gpufleet.site.draft_file import save
 
 
 @pytest.fixture(autouse=True)

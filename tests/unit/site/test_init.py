@@ -9,9 +9,9 @@ from ansible.inventory.manager import InventoryManager
 from ansible.parsing.dataloader import DataLoader
 from ansible.vars.plugins import get_vars_from_path
 
+from gpufleet.admin.site import pin, playbooks
 from gpufleet.cli.main import main
 from gpufleet.errors import UserError
-from gpufleet.site import pin, playbooks
 
 HOSTS = "[gpu]\na[01:03]\n"
 

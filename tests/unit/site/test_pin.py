@@ -4,7 +4,7 @@ import pytest
 from ansible.errors import AnsibleError
 from ansible.parsing.dataloader import DataLoader
 
-from gpufleet.site import pin
+from gpufleet.admin.site import pin
 
 OLD, NEW = "a" * 40, "b" * 40
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpufleet.control.reasons import reason_for
+from gpufleet.controller.nodes.reasons import reason_for
 from gpufleet.findings import Action, Finding, Status
 from gpufleet.slurm.command import SlurmError, run_slurm
 from gpufleet.slurm.nodes import Node, as_reason, parse_nodes

@@ -1,8 +1,8 @@
 import pytest
 import yaml
 
-from gpufleet.slurm.setup.cluster import describe
-from gpufleet.slurm.setup.render import render
+from gpufleet.admin.slurm.cluster import describe
+from gpufleet.admin.slurm.render import render
 from gpufleet.slurm.setup.systems import SYSTEMS
 
 

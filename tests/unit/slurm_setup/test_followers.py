@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpufleet import mounts
+from gpufleet.common import mounts
 from gpufleet.slurm import installation
 from gpufleet.slurm.conf.model import HEADER
 from gpufleet.slurm.setup import conf_files, daemons, loaded, pmix

@@ -1,7 +1,7 @@
 import pytest
 
+from gpufleet.common.process import Output
 from gpufleet.errors import UserError
-from gpufleet.process import Output
 from gpufleet.slurm.setup import host, install
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from gpufleet.admin.slurm.spelling import misspelt
 from gpufleet.errors import UserError
-from gpufleet.slurm.setup.spelling import misspelt
 
 H100 = {"gpufleet_profile": "h100x8"}
 EVERYWHERE = {"groups": ["compute"]}

@@ -4,8 +4,8 @@ import pwd
 
 import pytest
 
+from gpufleet.common.process import Output
 from gpufleet.errors import UserError
-from gpufleet.process import Output
 from gpufleet.slurm import installation
 from gpufleet.slurm.setup import host, munge, munged
 

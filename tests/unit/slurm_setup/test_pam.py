@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gpufleet.common.process import Output
 from gpufleet.errors import UserError
-from gpufleet.process import Output
 from gpufleet.slurm.setup import pam, ssh_guard
 from gpufleet.slurm.setup.host import Changes
 

@@ -2,12 +2,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gpufleet.admin.slurm.refusals import Run, refusals
 from gpufleet.errors import UserError
 from gpufleet.slurm.accounting.unfinished_restore import UnfinishedRestore
 from gpufleet.slurm.conf.model import parse
 from gpufleet.slurm.setup.access import PAM_MARK
 from gpufleet.slurm.setup.capacity import detected
-from gpufleet.slurm.setup.refusals import Run, refusals
 from gpufleet.slurm.setup.steps import Step, step_between
 from gpufleet.slurm.setup.summary import summary
 

@@ -2,8 +2,8 @@ import time
 
 import pytest
 
+from gpufleet.common.process import Output
 from gpufleet.errors import UserError
-from gpufleet.process import Output
 from gpufleet.slurm.conf.model import parse
 from gpufleet.slurm.setup import platform, pmix
 

@@ -1,9 +1,9 @@
 import pytest
 
+from gpufleet.admin.slurm import power
+from gpufleet.admin.slurm.refusals import Run, refusals
 from gpufleet.errors import UserError
 from gpufleet.slurm.conf.model import parse
-from gpufleet.slurm.setup import power
-from gpufleet.slurm.setup.refusals import Run, refusals
 
 ON = {"slurm_power_saving": True}
 

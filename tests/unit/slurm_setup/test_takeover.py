@@ -3,11 +3,12 @@ import hashlib
 
 import pytest
 
-from gpufleet.power.switching import install as power_install
-from gpufleet.process import Output
+from gpufleet.admin.slurm import takeover
+from gpufleet.common.process import Output
+from gpufleet.power import install as power_install
 from gpufleet.slurm import installation
 from gpufleet.slurm.conf.model import HEADER, parse
-from gpufleet.slurm.setup import conf_files, install, takeover
+from gpufleet.slurm.setup import conf_files, install
 from gpufleet.slurm.setup.harm import Job, harm_to_jobs
 from gpufleet.slurm.setup.host import Changes
 from gpufleet.slurm.setup.preview import preview

@@ -4,8 +4,7 @@ import socket
 
 import pytest
 
-from gpufleet import process
-from gpufleet.system import tools
+from gpufleet.common import process, tools
 from gpufleet.system.firewall import host as firewall
 
 NO_RULES = "*filter\n:INPUT ACCEPT [0:0]\nCOMMIT\n"

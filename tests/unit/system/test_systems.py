@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from gpufleet import bundle
+from gpufleet.admin import bundle
 from gpufleet.errors import UserError
 from gpufleet.system import fitness
 from gpufleet.system.distribution import family_of

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
+from gpufleet.admin import host_keys
 from gpufleet.errors import UserError
-from gpufleet.turnover import host_keys
 
 pytestmark = pytest.mark.skipif(not shutil.which("ssh-keygen"), reason="needs OpenSSH's client")
 

@@ -2,8 +2,8 @@ import re
 
 import pytest
 
+from gpufleet.common.process import Output
 from gpufleet.errors import UserError
-from gpufleet.process import Output
 from gpufleet.slurm.membership import Membership
 from gpufleet.slurm.setup import host
 from gpufleet.turnover import order, retirement

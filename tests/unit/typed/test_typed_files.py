@@ -5,11 +5,11 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpufleet import data
+from gpufleet.admin.modulefiles import catalogue
+from gpufleet.admin.yaml_files import read_yaml
+from gpufleet.common import data
 from gpufleet.errors import UserError
 from gpufleet.hardware import known_profiles
-from gpufleet.modules import catalogue
-from gpufleet.structured import read_yaml
 
 LOOKALIKES = st.one_of(
     st.from_regex(r"[-+]?[0-9][0-9_]{0,4}(:[0-5][0-9]){0,2}(\.[0-9]{1,3})?(e[-+]?[0-9])?", fullmatch=True),

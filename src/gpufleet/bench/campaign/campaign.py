@@ -19,10 +19,10 @@ from gpufleet.bench.judge import judge_campaign
 from gpufleet.bench.read import read_results
 from gpufleet.bench.results import Manifest
 from gpufleet.bench.verdicts import Report
-from gpufleet.control.client import Client, UnavailableError
-from gpufleet.control.metrics import MetricsFile
+from gpufleet.common.hostlist import expand, fold
+from gpufleet.common.metrics import MetricsFile
 from gpufleet.errors import UserError
-from gpufleet.hostlist import expand, fold
+from gpufleet.protocol.client import Client, UnavailableError
 from gpufleet.slurm import reservations
 from gpufleet.slurm.command import run_slurm
 from gpufleet.slurm.jobs import account_of

@@ -22,8 +22,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from gpufleet.common.files import write_atomically
 from gpufleet.errors import UserError
-from gpufleet.files import write_atomically
 
 _COMMAND = "/usr/local/bin/gpufleet"
 _DESERTED_AFTER_S = 20

@@ -7,11 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from gpufleet import process
 from gpufleet.bench.campaign.settings import FORMAT, SETTINGS_FILE, Settings
 from gpufleet.bench.campaign.store import Store
+from gpufleet.common import process
+from gpufleet.common.hostlist import fold
 from gpufleet.errors import UserError
-from gpufleet.hostlist import fold
 
 _TIMER = Path("/etc/systemd/system/gpufleet-benchmark.timer")
 

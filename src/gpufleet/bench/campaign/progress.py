@@ -13,7 +13,7 @@ from gpufleet.bench import units
 from gpufleet.bench.campaign.store import Brief
 from gpufleet.bench.runs import Job, Outcome, Run
 from gpufleet.bench.tuning import SECRET_WORDS
-from gpufleet.hostlist import fold
+from gpufleet.common.hostlist import fold
 
 _TUNING = re.compile(rf"(?:NCCL|UCX|UCC|OMPI|FI|CUDA)_(?!\w*(?:{SECRET_WORDS}))")
 _OTHER_SETTING = re.compile(rf"(?<![\w-])(?!{_TUNING.pattern})(\w+)=.*", re.DOTALL)

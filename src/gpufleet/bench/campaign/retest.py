@@ -13,9 +13,9 @@ from threading import Event, Thread
 
 from gpufleet.bench.campaign.progress import say
 from gpufleet.bench.campaign.selection import Selection
-from gpufleet.control.client import Client
+from gpufleet.common.hostlist import fold
 from gpufleet.errors import UserError
-from gpufleet.hostlist import fold
+from gpufleet.protocol.client import Client
 from gpufleet.slurm import reservations
 from gpufleet.slurm.command import SlurmError
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 
 from gpufleet.bench.campaign.settings import Machine
 from gpufleet.bench.campaign.suites import Suite
+from gpufleet.common.hostlist import expand, fold, natural_key
 from gpufleet.errors import UserError
-from gpufleet.hostlist import expand, fold, natural_key
 from gpufleet.slurm.nodes import Node
 
 _PARTNERS = 3  # enough to show what is typical, even if one of them is bad

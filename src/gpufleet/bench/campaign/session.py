@@ -13,7 +13,7 @@ from gpufleet.bench.campaign.store import Brief
 from gpufleet.bench.read import read_job, read_results
 from gpufleet.bench.results import Manifest
 from gpufleet.bench.runs import Job
-from gpufleet.hostlist import fold
+from gpufleet.common.hostlist import fold
 
 _SAVE_EVERY_S = 1  # the manifest of all pairs has thousands of jobs
 _SIMULATED = b"# SIMULATED"

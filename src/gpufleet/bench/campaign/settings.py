@@ -9,8 +9,8 @@ from typing import Any
 
 from gpufleet.bench.campaign.suites import Suite
 from gpufleet.bench.criteria import Criteria
+from gpufleet.common.stored import Format
 from gpufleet.errors import UserError
-from gpufleet.stored import Format
 
 SETTINGS_FILE = Path("/etc/gpufleet/benchmark/settings.json")
 FORMAT = Format("gpufleet-benchmark-settings", 1)

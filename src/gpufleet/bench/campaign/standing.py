@@ -10,9 +10,9 @@ from typing import Any
 
 from gpufleet.bench.campaign.settings import Settings
 from gpufleet.bench.verdicts import Report, Verdict
-from gpufleet.control.metrics import gauge
+from gpufleet.common.metrics import gauge
+from gpufleet.common.stored import Format
 from gpufleet.findings import Finding, Status
-from gpufleet.stored import Format
 
 _FORMAT = Format("gpufleet-benchmark-standing", 1)
 _PEERS_FOR_A_PASS = 2

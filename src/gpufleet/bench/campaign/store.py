@@ -16,9 +16,9 @@ from gpufleet.bench.campaign import standing
 from gpufleet.bench.campaign.selection import Order, Selection
 from gpufleet.bench.campaign.settings import Settings
 from gpufleet.bench.results import MANIFEST
-from gpufleet.control.metrics import MetricsFile
+from gpufleet.common.metrics import MetricsFile
+from gpufleet.common.stored import Format
 from gpufleet.errors import UserError
-from gpufleet.stored import Format
 
 _BRIEF = ".campaign.json"  # it holds benchmark_env, and hidden files are not fetched
 

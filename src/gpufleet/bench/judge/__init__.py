@@ -24,8 +24,8 @@ from gpufleet.bench.results import Manifest
 from gpufleet.bench.runs import TRAINING, Outcome, Run
 from gpufleet.bench.survey import Survey
 from gpufleet.bench.verdicts import CHECK, Conclusion, Link, NodeVerdict, Report, Verdict
+from gpufleet.common.hostlist import natural_key
 from gpufleet.findings import Finding, Status
-from gpufleet.hostlist import natural_key
 
 _Judged = list[tuple[Comparison, Conclusion]]
 

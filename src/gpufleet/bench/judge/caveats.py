@@ -10,8 +10,8 @@ from gpufleet.bench.criteria import Criteria
 from gpufleet.bench.runs import FIO, Mistake, Run
 from gpufleet.bench.tuning import without_settings
 from gpufleet.bench.verdicts import CHECK
+from gpufleet.common.words import counted
 from gpufleet.findings import Action, Finding, Status
-from gpufleet.words import counted
 
 MIXED_FILESYSTEMS = "may come from different file systems"
 

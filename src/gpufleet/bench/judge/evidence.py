@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from gpufleet.bench.compare import Result
-from gpufleet.hostlist import fold
+from gpufleet.common.hostlist import fold
 
 REPAIR_NETWORK = "check its NICs, cables and GPUs, then run the benchmark again"
 

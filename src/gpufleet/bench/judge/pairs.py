@@ -12,8 +12,8 @@ from gpufleet.bench.judge.evidence import REPAIR_NETWORK, evidence_of
 from gpufleet.bench.runs import Outcome
 from gpufleet.bench.survey import Survey
 from gpufleet.bench.verdicts import CHECK, PASSED, Conclusion, Link, NodeVerdict, Verdict
+from gpufleet.common.words import counted
 from gpufleet.findings import Action, Finding, Status
-from gpufleet.words import counted
 
 _ALL_PAIRS = "test all pairs"
 

@@ -10,8 +10,8 @@ from gpufleet.bench.compare import Comparison, Result
 from gpufleet.bench.judge.evidence import evidence_of
 from gpufleet.bench.runs import FIO, Outcome, Run
 from gpufleet.bench.verdicts import CHECK, PASSED, Conclusion, NodeVerdict, Verdict
+from gpufleet.common.hostlist import fold
 from gpufleet.findings import Finding, Status
-from gpufleet.hostlist import fold
 
 _MOST_EVIDENCE = 4
 _NEXT_STEP = "report on the newest logs alone, or run the test again"

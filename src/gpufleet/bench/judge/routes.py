@@ -13,9 +13,9 @@ from gpufleet.bench.criteria import Criteria
 from gpufleet.bench.runs import GpuDirect, Route, Run
 from gpufleet.bench.tuning import value_of
 from gpufleet.bench.verdicts import CHECK, Conclusion, NodeVerdict, Verdict
+from gpufleet.common.hostlist import fold
+from gpufleet.common.words import sentence
 from gpufleet.findings import Action, Finding, Status
-from gpufleet.hostlist import fold
-from gpufleet.words import sentence
 
 _MOST_EVIDENCE = 4
 

@@ -7,8 +7,8 @@ from gpufleet.bench.judge.caveats import MIXED_FILESYSTEMS, may_mix_filesystems
 from gpufleet.bench.judge.evidence import evidence_of
 from gpufleet.bench.runs import FIO, Outcome
 from gpufleet.bench.verdicts import CHECK, PASSED, Conclusion, NodeVerdict, Verdict
+from gpufleet.common.hostlist import fold
 from gpufleet.findings import Finding, Status
-from gpufleet.hostlist import fold
 
 _PEERS_NEEDED = 2
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from gpufleet.bench.runs import Outcome, Run, Training
+from gpufleet.common.hostlist import fold
+from gpufleet.common.words import counted
 from gpufleet.findings import Action, Finding, Status
-from gpufleet.hostlist import fold
-from gpufleet.words import counted
 
 CHECK = "training"
 R2_MARGIN = 0.05  # dropout and rounding differ from mode to mode, and move R² by less

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from gpufleet.bench.runs import Outcome, Run
-from gpufleet.inputs import MAX_TEXT_CHARACTERS
-from gpufleet.structured import first_json
+from gpufleet.common.inputs import MAX_TEXT_CHARACTERS
+from gpufleet.common.structured import first_json
 
 _STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?')
 _JSON_LINE = re.compile(r'["{}\[\]]|(?:[-+.\deE]+|true|false|null),?$')

@@ -10,9 +10,9 @@ from gpufleet.bench import units
 from gpufleet.bench.compare import Comparison
 from gpufleet.bench.runs import Outcome
 from gpufleet.bench.verdicts import NodeVerdict, Report, Verdict
+from gpufleet.common.hostlist import fold
+from gpufleet.common.words import counted, sentence
 from gpufleet.findings import Status, worst_first
-from gpufleet.hostlist import fold
-from gpufleet.words import counted, sentence
 
 SIMULATED = "These figures are simulated: they come from stand-ins, not from GPUs."
 

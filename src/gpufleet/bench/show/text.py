@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from gpufleet.bench import units
 from gpufleet.bench.show import summary, trainings
 from gpufleet.bench.verdicts import Report
+from gpufleet.common.hostlist import fold
 from gpufleet.findings import Status
-from gpufleet.hostlist import fold
 
 _LABEL_WIDTH = 11
 _MOST_LISTED = 10

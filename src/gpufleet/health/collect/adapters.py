@@ -8,10 +8,10 @@ from dataclasses import replace
 from itertools import count, takewhile
 from pathlib import Path
 
+from gpufleet.common.hostlist import natural_key
 from gpufleet.health import counters
 from gpufleet.health.adapters import Port
 from gpufleet.health.parse import infiniband, roce
-from gpufleet.hostlist import natural_key
 
 _PAGE_BYTES = 4096  # the most that a file in sysfs holds
 _IWARP = "RNIC"  # also on Ethernet, and has no use for GIDs

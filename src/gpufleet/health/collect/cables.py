@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
+from gpufleet.common.process import ToolError
 from gpufleet.health.adapters import Cable, Port
 from gpufleet.health.collect.adapters import read
 from gpufleet.health.collect.tools import Tools
 from gpufleet.health.parse import fields, roce
 from gpufleet.health.settings import Settings
-from gpufleet.process import ToolError
 
 
 class CableReader:

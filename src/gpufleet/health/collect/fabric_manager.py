@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from gpufleet.common.process import ToolError
 from gpufleet.findings import Finding
 from gpufleet.health import memory
 from gpufleet.health.collect.tools import Tools
@@ -18,7 +19,6 @@ from gpufleet.health.devices import Gpu
 from gpufleet.health.judge import nvswitch
 from gpufleet.health.kernel.live import KernelLog
 from gpufleet.health.settings import Settings
-from gpufleet.process import ToolError
 
 _STARTED = "ActiveEnterTimestampMonotonic"
 _PASSES_THAT_DRAIN = 3  # by default, for a service that does not run

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from gpufleet.common.process import ToolError
 from gpufleet.errors import UserError
 from gpufleet.findings import Status
 from gpufleet.health.adapters import LINK_LAYERS
@@ -19,7 +20,6 @@ from gpufleet.health.collect.tools import Tools
 from gpufleet.health.judge import nvswitch
 from gpufleet.health.parse import gpu_text
 from gpufleet.health.settings import Settings
-from gpufleet.process import ToolError
 
 
 def measure(request: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,9 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from gpufleet.findings import Action, Finding, Status
+from gpufleet.common.process import Output, ToolError
+from gpufleet.common.words import counted
+from gpufleet.findings import Action, Finding, Status, fail, unknown
 from gpufleet.hardware import Hardware
 from gpufleet.health import serials
 from gpufleet.health.collect.fabric_manager import FabricManagerWatch
@@ -20,9 +22,6 @@ from gpufleet.health.judge import diagnostic, gpus, tools
 from gpufleet.health.kernel.live import KernelLog
 from gpufleet.health.parse import dcgm, gpu_text, gpu_xml
 from gpufleet.health.settings import Settings
-from gpufleet.health.verdicts import fail, unknown
-from gpufleet.process import Output, ToolError
-from gpufleet.words import counted
 
 _HARDWARE_EXIT_CODES = {8: "a GPU's power cable is loose", 10: "a GPU has an interrupt problem", 15: "a GPU is lost"}
 

@@ -8,14 +8,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from gpufleet import mounts
-from gpufleet.findings import Action, Finding
+from gpufleet.common import mounts
+from gpufleet.common.process import ToolError, ToolMissingError
+from gpufleet.findings import Action, Finding, fail, unknown, warn
 from gpufleet.hardware import Hardware
 from gpufleet.health.collect.tools import Tools
 from gpufleet.health.judge import host, nvswitch, tools
 from gpufleet.health.settings import Settings
-from gpufleet.health.verdicts import fail, unknown, warn
-from gpufleet.process import ToolError, ToolMissingError
 
 _CHRONY_OFFSET_FIELD = 4
 _RESTART_POLL_S = 0.5

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from gpufleet import process
+from gpufleet.common import process
 
 _SIGKILL_BIT = 1 << 8
 

@@ -7,11 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
-from gpufleet import data
-from gpufleet.findings import Action, Finding, Status
+from gpufleet.common import data
+from gpufleet.common.rule_errors import reading_rule
+from gpufleet.findings import Action, Finding, Status, make_finding, unknown
 from gpufleet.health.devices import DiagnosticError, DiagnosticResult
-from gpufleet.health.verdicts import finding, unknown
-from gpufleet.rule_errors import reading_rule
 
 _FILE = "health-check/dcgm.yml"
 _MAX_MESSAGES = 5
@@ -68,7 +67,7 @@ def _finding(result: DiagnosticResult) -> Finding:
     outcome = "failed" if result.status == "fail" else "warns"
     summary = f"{subject} {outcome}: {worst.summary}" if worst.summary else f"{subject} {outcome}"
     evidence = [error.message for error in result.errors[:_MAX_MESSAGES]] or [f"{result.test}: {result.status}"]
-    return finding("dcgm", worst.status, summary, worst.action, *evidence)
+    return make_finding("dcgm", worst.status, summary, worst.action, *evidence)
 
 
 def _meanings(error: DiagnosticError) -> list[Meaning]:

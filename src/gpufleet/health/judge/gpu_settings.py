@@ -6,10 +6,9 @@ import re
 from collections.abc import Iterator, Sequence
 from statistics import median_high
 
-from gpufleet.findings import Action, Finding
+from gpufleet.findings import Action, Finding, warn
 from gpufleet.hardware import Hardware
 from gpufleet.health.devices import Gpu
-from gpufleet.health.verdicts import warn
 
 _ECC_IS_OPTIONAL = re.compile(r"GeForce|RTX|Quadro|TITAN")  # and off when they leave the factory
 _LOW_SHARE_OF_DEFAULT = 0.6  # sites that save energy stay above this

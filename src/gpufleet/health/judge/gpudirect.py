@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gpufleet.findings import Action, Finding
+from gpufleet.findings import Action, Finding, warn
 from gpufleet.health.adapters import GpuDirect
-from gpufleet.health.verdicts import warn
 
 
 def judge(state: GpuDirect) -> Iterator[Finding]:

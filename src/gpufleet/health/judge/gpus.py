@@ -6,12 +6,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from gpufleet.findings import Action, Finding
+from gpufleet.common.words import counted
+from gpufleet.findings import Action, Finding, fail, unknown, warn
 from gpufleet.hardware import Hardware
 from gpufleet.health.devices import Gpu, GpuListing, NvLinks
 from gpufleet.health.judge import gpu_settings, nvswitch, pcie
-from gpufleet.health.verdicts import fail, unknown, warn
-from gpufleet.words import counted
 
 _MAX_PEERS = 64
 _MAX_RETIRED_PAGES = 60  # the table holds 64

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from gpufleet.findings import Action, Finding
+from gpufleet.common.mounts import Mount
+from gpufleet.findings import Action, Finding, fail, warn
 from gpufleet.hardware import Hardware
 from gpufleet.health.judge import nvswitch
 from gpufleet.health.settings import Settings
-from gpufleet.health.verdicts import fail, warn
-from gpufleet.mounts import Mount
 
 # MemTotal moves with the kernel and its crash area. One module of 32 is 3%.
 MEMORY_TOLERANCE = 0.02

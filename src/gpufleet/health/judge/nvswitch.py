@@ -7,11 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gpufleet.findings import Action, Finding, Status
+from gpufleet.findings import Action, Finding, Status, fail, make_finding, warn
 from gpufleet.hardware import Hardware
 from gpufleet.health.devices import Gpu
 from gpufleet.health.judge.tools import MessageRule, message_rules
-from gpufleet.health.verdicts import fail, finding, warn
 
 SERVICE = "nvidia-fabricmanager"
 HOW_TO_RESTART = (
@@ -95,7 +94,7 @@ def manager_log(text: str) -> list[Finding] | None:
     ]
     if earlier:
         summary = "Faults from before Fabric Manager's last good start are not counted"
-        findings.append(finding("fabric", Status.OK, summary, Action.NONE, *list(earlier)[:_MAX_FINDINGS]))
+        findings.append(make_finding("fabric", Status.OK, summary, Action.NONE, *list(earlier)[:_MAX_FINDINGS]))
     return findings
 
 

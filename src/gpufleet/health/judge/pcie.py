@@ -6,10 +6,9 @@ import re
 from collections.abc import Iterator, Sequence
 from statistics import median_high
 
-from gpufleet.findings import Action, Finding
+from gpufleet.findings import Action, Finding, fail, warn
 from gpufleet.hardware import Hardware
 from gpufleet.health.devices import Gpu, PciDevice
-from gpufleet.health.verdicts import fail, warn
 
 # Healthy links also count a few, for instance while they are trained at boot.
 _MANY_REPLAYS, _MANY_ROLLOVERS = 1000, 10

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from gpufleet.findings import Action, Finding
+from gpufleet.findings import Action, Finding, fail, warn
 from gpufleet.health import counters
 from gpufleet.health.adapters import Port
 from gpufleet.health.counters import Growth
-from gpufleet.health.verdicts import fail, warn
 
 _FLAPS = 3
 _BEYOND_DOUBT = 10  # times the limit: at one bad bit in 10**12, a sound link of 100 Gb/s has 360 an hour

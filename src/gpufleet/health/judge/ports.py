@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 
-from gpufleet.findings import Action, Finding
+from gpufleet.common.words import counted
+from gpufleet.findings import Action, Finding, fail, unknown, warn
 from gpufleet.hardware import Hardware
 from gpufleet.health.adapters import LINK_LAYERS, Port
 from gpufleet.health.judge.rails import in_use, is_good, is_layer_certain, of_the_fabric
-from gpufleet.health.verdicts import fail, unknown, warn
-from gpufleet.words import counted
 
 _START_A_MANAGER = "The cable works. Run sminfo, and start opensm or the switch's subnet manager."
 

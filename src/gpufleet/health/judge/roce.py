@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
-from gpufleet.findings import Action, Finding
+from gpufleet.findings import Action, Finding, fail, warn
 from gpufleet.health.adapters import Port
 from gpufleet.health.judge.rails import Rails
-from gpufleet.health.verdicts import fail, warn
 
 
 def addresses(rails: Rails, had_one: Collection[str] = ()) -> Iterator[Finding]:

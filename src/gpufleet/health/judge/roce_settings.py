@@ -6,10 +6,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from gpufleet.findings import Action, Finding
+from gpufleet.findings import Action, Finding, warn
 from gpufleet.health.adapters import Port
 from gpufleet.health.judge.rails import Rails
-from gpufleet.health.verdicts import warn
 
 Value = tuple[int, ...]  # an MTU, or the priorities that something is on for
 

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from gpufleet.findings import Action, Finding
+from gpufleet.findings import Action, Finding, warn
 from gpufleet.health import counters
 from gpufleet.health.adapters import Port
 from gpufleet.health.counters import Growth
-from gpufleet.health.verdicts import warn
 
 # Less than these is what a busy fabric does, or a job that is killed.
 _FEWEST_EVENTS = 100

@@ -6,12 +6,11 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from gpufleet import data
-from gpufleet.findings import Action, Finding, Status
+from gpufleet.common import data
+from gpufleet.common.process import Output
+from gpufleet.common.rule_errors import reading_rule
+from gpufleet.findings import Action, Finding, Status, fail, make_finding, unknown, warn
 from gpufleet.health.devices import Burn, Gpu
-from gpufleet.health.verdicts import fail, finding, unknown, warn
-from gpufleet.process import Output
-from gpufleet.rule_errors import reading_rule
 
 _ERRORS_FILE = "health-check/nvidia-smi.yml"
 _RESERVED_MIB = 2048  # older drivers count what they keep for themselves as used
@@ -29,7 +28,7 @@ class MessageRule:
 
     def finding(self, check: str, match: re.Match[str], line: str) -> Finding:
         summary = self.summary.format(**{name: value.lower() for name, value in match.groupdict("").items()})
-        return finding(check, self.status, summary, self.action, line)
+        return make_finding(check, self.status, summary, self.action, line)
 
 
 def message_rules(file: str) -> list[MessageRule]:

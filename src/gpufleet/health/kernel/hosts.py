@@ -7,13 +7,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from gpufleet.findings import Action, Finding, Status
-from gpufleet.health import verdicts
+from gpufleet.common.hostlist import fold
+from gpufleet.common.words import counted
+from gpufleet.findings import Action, Finding, Status, make_finding, one_line, warn
 from gpufleet.health.kernel.boots import HostLog
 from gpufleet.health.kernel.rules import Rule
 from gpufleet.health.kernel.tally import Entry, gathered
-from gpufleet.hostlist import fold
-from gpufleet.words import counted
 
 _MAX_EARLIER_FAULTS = 20
 _MAX_WARNINGS = 50
@@ -50,7 +49,7 @@ def _up_to_a_limit(warnings: Iterator[tuple[tuple[str, ...], Entry]]) -> Iterato
             summary = (
                 f"{counted(count - _MAX_WARNINGS, 'more warning')} of the rule {rule.name}. Give fewer hosts' logs"
             )
-            yield verdicts.warn(rule.check, summary, rule.action)
+            yield warn(rule.check, summary, rule.action)
 
 
 def _shared(warnings: list[_Told]) -> Iterator[tuple[tuple[str, ...], Entry]]:
@@ -78,9 +77,7 @@ def _not_mended_by_a_boot(earlier: list[_Told]) -> Iterator[Finding]:
         if _outlasts_a_boot(entry.rule):
             found = entry.finding()
             action = Action.REPAIR if found.action is Action.REPAIR else Action.NONE
-            yield _named(
-                [host], verdicts.warn(found.check, f"Before the last boot: {found.summary}", action, *found.evidence)
-            )
+            yield _named([host], warn(found.check, f"Before the last boot: {found.summary}", action, *found.evidence))
 
 
 def _ended_by_a_boot(earlier: list[_Told]) -> Iterator[Finding]:
@@ -89,7 +86,7 @@ def _ended_by_a_boot(earlier: list[_Told]) -> Iterator[Finding]:
     if ended:
         evidence = [_named([host], entry.finding()).summary for host, entry in ended[:_MAX_EARLIER_FAULTS]]
         summary = "Faults from before the last boot are not counted"
-        yield verdicts.finding("kernel-log", Status.OK, summary, Action.NONE, *dict.fromkeys(evidence))
+        yield make_finding("kernel-log", Status.OK, summary, Action.NONE, *dict.fromkeys(evidence))
 
 
 def _named(hosts: Sequence[str], finding: Finding) -> Finding:
@@ -99,4 +96,4 @@ def _named(hosts: Sequence[str], finding: Finding) -> Finding:
     label = fold(named)
     if len(label) > _MAX_LABEL:
         label = named[0][:_MAX_LABEL] + (f" and {counted(len(named) - 1, 'other host')}" if named[1:] else "")
-    return replace(finding, summary=verdicts.one_line(f"{label}: {finding.summary}"))
+    return replace(finding, summary=one_line(f"{label}: {finding.summary}"))

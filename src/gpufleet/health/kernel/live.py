@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gpufleet.errors import UserError
-from gpufleet.findings import Finding, Status, worst_first
-from gpufleet.health import memory, verdicts
+from gpufleet.findings import Finding, Status, unknown, worst_first
+from gpufleet.health import memory
 from gpufleet.health.kernel.gaps import RECORDS_LOST, Bookmark, gap_before
 from gpufleet.health.kernel.lines import BOOT_S, Line
 from gpufleet.health.kernel.masking import masked
@@ -122,7 +122,7 @@ class KernelLog:
             try:
                 step()
             except UserError as error:
-                problems.append(verdicts.unknown("kernel-log", str(error)))
+                problems.append(unknown("kernel-log", str(error)))
         return problems
 
     def _recall(self) -> None:

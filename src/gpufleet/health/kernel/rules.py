@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
 from typing import Any, NamedTuple, TypeVar
 
-from gpufleet import data
+from gpufleet.common import data
+from gpufleet.common.rule_errors import reading_rule
 from gpufleet.errors import UserError
 from gpufleet.findings import Action, Status
 from gpufleet.health.kernel.index import PCI_ADDRESS, Index
-from gpufleet.rule_errors import reading_rule
 
 _XID_FILE = "health-check/xid.yml"
 _RULES_FILE = "health-check/kernel-log.yml"

@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 
-from gpufleet.findings import Finding
-from gpufleet.health import verdicts
+from gpufleet.findings import Finding, unknown
 from gpufleet.health.kernel.boots import HostLog
 from gpufleet.health.kernel.hosts import findings_of
 from gpufleet.health.kernel.lines import Line
@@ -71,7 +70,7 @@ class SavedLog:
     def findings(self) -> list[Finding]:
         names_hosts = self._has_many_hosts or bool(self._title)
         logs = [(names[-1] if names and names_hosts else "", log) for names, log in self._hosts.items()]
-        unanswered = [verdicts.unknown("input", "Not every host gave its log", *self._no_answers)]
+        unanswered = [unknown("input", "Not every host gave its log", *self._no_answers)]
         return findings_of(logs) + (unanswered if self._no_answers else [])
 
     def _continued(self, text: str) -> Line:

@@ -6,8 +6,7 @@ from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from gpufleet.findings import Finding, Status
-from gpufleet.health import verdicts
+from gpufleet.findings import Finding, Status, make_finding
 from gpufleet.health.kernel.lines import Line
 from gpufleet.health.kernel.moment import Moment
 from gpufleet.health.kernel.rules import Event, Rule
@@ -65,7 +64,7 @@ class Entry:
         summary = " ".join(rule.summary.format(**self.subject).split()) + _times(self.count)
         soft = rule.status is Status.FAIL and not rule.is_lasting
         evidence = self.examples or dict.fromkeys([self.first, self.last])
-        return verdicts.finding(rule.check, rule.status, summary, rule.action, *evidence, soft=soft)
+        return make_finding(rule.check, rule.status, summary, rule.action, *evidence, soft=soft)
 
 
 class Tally:

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from gpufleet.common.structured import first_json
 from gpufleet.health.devices import DiagnosticError, DiagnosticResult, UnreadableError
-from gpufleet.structured import first_json
 
 HEALTH_WATCH = "health"  # stands in for a test's name
 HEALTH_STATUSES = {"Healthy": "pass", "Warning": "warn", "Failure": "fail"}

@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable
 from xml.etree import ElementTree
 
+from gpufleet.common.structured import check_depth
 from gpufleet.health.devices import Gpu, GpuListing, UnreadableError
 from gpufleet.health.parse import fields
-from gpufleet.structured import check_depth
 
 _OPEN, _CLOSE = "<nvidia_smi_log>", "</nvidia_smi_log>"
 _REASON = re.compile(r"clocks_(?:event|throttle)_reason_")

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gpufleet.findings import Action, Finding
-from gpufleet.health.verdicts import fail
+from gpufleet.findings import Action, Finding, fail
 from gpufleet.jobs.facts import Facts, Fault
 from gpufleet.jobs.judge.setup import MEMORY_OPTIONS
 from gpufleet.jobs.judge.words import duration, mistake, moment, size

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from gpufleet.common.hostlist import expand, fold
+from gpufleet.common.words import counted
 from gpufleet.findings import Finding
-from gpufleet.hostlist import expand, fold
 from gpufleet.jobs.facts import Facts
 from gpufleet.jobs.judge.words import duration, mistake
 from gpufleet.jobs.script import Line, Script
 from gpufleet.jobs.usage import GpuUsage, Usage
-from gpufleet.words import counted
 
 _REPEATED = 2  # samples; one could catch a job as it starts
 _LASTING = 10  # samples; a GPU that works now and then shows in one of these

@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from gpufleet.common.hostlist import fold
+from gpufleet.common.words import counted
 from gpufleet.findings import Finding
-from gpufleet.hostlist import fold
 from gpufleet.jobs.facts import Facts
 from gpufleet.jobs.judge.words import mistake, size
 from gpufleet.jobs.script import Script
 from gpufleet.slurm.runs import Step
-from gpufleet.words import counted
 
 MEMORY_OPTIONS = ("--mem", "--mem-per-cpu", "--mem-per-gpu")
 

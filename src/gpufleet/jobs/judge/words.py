@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import time
 
-from gpufleet.findings import Action, Finding
-from gpufleet.health.verdicts import warn
+from gpufleet.findings import Action, Finding, warn
 
 
 def mistake(check: str, summary: str, *evidence: str, change: str) -> Finding:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from gpufleet.hostlist import fold
+from gpufleet.common.hostlist import fold
 from gpufleet.jobs.reading.origins import Origin
 
 NAMELESS = "A process"

@@ -6,9 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from gpufleet.findings import Action, Finding, Status
-from gpufleet.health import verdicts
-from gpufleet.hostlist import fold
+from gpufleet.common.hostlist import fold
+from gpufleet.findings import Action, Finding, Status, make_finding
 from gpufleet.jobs.log_rules import LogRule, load_log_rules
 from gpufleet.jobs.reading.causes import Causes
 from gpufleet.jobs.reading.culprit import Culprit, first_to_fail, waited_for
@@ -143,7 +142,7 @@ def _hit(rule: LogRule, events: Sequence[Event], culprit: Culprit | None, scanne
         summary = f"{summary}. {culprit.words}"
         evidence += [source + each.text for each in culprit.events[:1] if each.kind is Kind.DEATH]
         evidence += culprit.evidence
-    finding = verdicts.finding(rule.check, rule.status, summary, rule.action, *evidence, f"change: {change}")
+    finding = make_finding(rule.check, rule.status, summary, rule.action, *evidence, f"change: {change}")
     return Hit(rule, finding, events[-1].kind, culprit.words if culprit else "")
 
 

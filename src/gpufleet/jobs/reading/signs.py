@@ -9,9 +9,9 @@ from enum import Enum
 from functools import cache
 from typing import Any
 
-from gpufleet import data
+from gpufleet.common import data
+from gpufleet.common.rule_errors import reading_rule
 from gpufleet.jobs.reading.patterns import Pattern, compiled
-from gpufleet.rule_errors import reading_rule
 
 SIGN_KEYS = {"kind", "patterns", "unless", "after", "not_after", "context", "until", "last_resort"}
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from gpufleet.findings import Finding
-from gpufleet.health import verdicts
+from gpufleet.findings import Finding, unknown
 from gpufleet.jobs.reading.culprit import Culprit
 from gpufleet.jobs.reading.events import Death, Event
 from gpufleet.jobs.reading.signs import Kind
@@ -32,7 +31,7 @@ def about_unexplained(events: Sequence[Event], culprit: Culprit | None, source: 
     lines = [source + event.text for event in quoted]
     advice = next((f"change: {_ADVICE[event.death]}" for event in quoted if event.death in _ADVICE), "")
     evidence = [lines[0], first.traceback.own_frame, *lines[1:], *(culprit.evidence if culprit else ()), advice]
-    return verdicts.unknown("unexplained", summary, *evidence)
+    return unknown("unexplained", summary, *evidence)
 
 
 def _to_quote(events: Sequence[Event], culprits_lines: set[int]) -> list[Event]:

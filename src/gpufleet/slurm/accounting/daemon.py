@@ -12,8 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from gpufleet.common.files import write_atomically
 from gpufleet.errors import UserError
-from gpufleet.files import write_atomically
 from gpufleet.slurm.accounting import dbd_conf, mariadb
 from gpufleet.slurm.accounting.dbd_conf import DbdConf
 from gpufleet.slurm.setup.host import attempt, complaints_in, is_active, journal_since

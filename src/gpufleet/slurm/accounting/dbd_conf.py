@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from gpufleet.common.inputs import read_text
 from gpufleet.errors import UserError
-from gpufleet.inputs import read_text
 from gpufleet.slurm import installation
 
 _HEADER = "# Written by gpufleet. Set slurm_database_settings in the inventory: a run undoes changes made here.\n"

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from gpufleet import process
+from gpufleet.common import process
 from gpufleet.errors import UserError
 
 _TIMEOUT_S = 600

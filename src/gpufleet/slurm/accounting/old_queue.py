@@ -6,10 +6,10 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 
+from gpufleet.common.files import write_atomically
+from gpufleet.common.hostlist import fold
+from gpufleet.common.inputs import read_text
 from gpufleet.errors import UserError
-from gpufleet.files import write_atomically
-from gpufleet.hostlist import fold
-from gpufleet.inputs import read_text
 from gpufleet.slurm import nodes
 from gpufleet.slurm.accounting import mariadb
 from gpufleet.slurm.command import SlurmError, run_slurm

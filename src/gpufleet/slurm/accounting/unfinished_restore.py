@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from gpufleet.common.stored import Format
 from gpufleet.slurm.accounting.old_queue import Present
-from gpufleet.stored import Format
 
 _PATH = Path("/var/lib/gpufleet/slurm/unfinished-restore.json")
 _FORMAT = Format("gpufleet unfinished restore", 1)

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from gpufleet.hostlist import fold, natural_key
+from gpufleet.common.hostlist import fold, natural_key
 from gpufleet.slurm.conf import keys
 from gpufleet.slurm.conf.meaning import Meaning, Thing, default_of, meaning_of
 from gpufleet.slurm.conf.model import FILE_NAMES, Files

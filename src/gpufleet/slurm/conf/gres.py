@@ -6,7 +6,7 @@ import functools
 from collections import defaultdict
 from collections.abc import Iterable
 
-from gpufleet.hostlist import expand, fold
+from gpufleet.common.hostlist import expand, fold
 from gpufleet.slurm.conf import keys
 from gpufleet.slurm.conf.model import Conf, Pairs, under_present_names
 from gpufleet.slurm.conf.syntax import Line

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from gpufleet.hostlist import fold
+from gpufleet.common.hostlist import fold
 from gpufleet.slurm.conf import defaults, gres, keys
 from gpufleet.slurm.conf.model import Conf, Files, Pairs, parse
 from gpufleet.slurm.conf.syntax import lines

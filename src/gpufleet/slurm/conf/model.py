@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from gpufleet.common.hostlist import expand, expand_each
 from gpufleet.errors import UserError
-from gpufleet.hostlist import expand, expand_each
 from gpufleet.slurm.conf import keys
 from gpufleet.slurm.conf.syntax import Line, lines
 

@@ -7,8 +7,8 @@ import math
 import re
 from collections.abc import Iterable
 
+from gpufleet.common.hostlist import expand, fold
 from gpufleet.errors import UserError
-from gpufleet.hostlist import expand, fold
 from gpufleet.slurm.conf import keys
 from gpufleet.slurm.times import minutes_of
 

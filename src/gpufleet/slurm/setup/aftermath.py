@@ -13,11 +13,11 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from gpufleet.common.stored import Format
 from gpufleet.slurm.command import SlurmError
 from gpufleet.slurm.conf.model import parse
 from gpufleet.slurm.nodes import Node, read_nodes, resume
 from gpufleet.slurm.setup.host import installed_files, is_active
-from gpufleet.stored import Format
 
 # Written before the change, so that the next run can finish one that was cut off.
 _PATH = Path("/var/lib/gpufleet/slurm/watched-nodes.json")

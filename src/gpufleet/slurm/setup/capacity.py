@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
+from gpufleet.common.hostlist import fold
 from gpufleet.errors import UserError
-from gpufleet.hostlist import fold
 from gpufleet.slurm.conf.model import Conf, parse
 from gpufleet.slurm.setup.resources import resources_of
 

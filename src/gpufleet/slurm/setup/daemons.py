@@ -8,7 +8,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from gpufleet import mounts
+from gpufleet.common import mounts
 from gpufleet.errors import UserError
 from gpufleet.slurm import installation
 from gpufleet.slurm.conf.model import HEADER, Files

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from gpufleet.hostlist import expand, fold
+from gpufleet.common.hostlist import expand, fold
 from gpufleet.slurm.conf.meaning import SLURM_CONF, default_of, node_of, settings_of
 from gpufleet.slurm.conf.model import Conf
 from gpufleet.slurm.setup.steps import NODE_LAYOUT

@@ -10,9 +10,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from gpufleet import process
+from gpufleet.common import process
+from gpufleet.common.files import write_atomically
 from gpufleet.errors import UserError
-from gpufleet.files import write_atomically
 from gpufleet.slurm import installation
 from gpufleet.slurm.conf import keys
 from gpufleet.slurm.conf.model import FILE_NAMES

@@ -5,12 +5,12 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Sequence
 
+from gpufleet.common.tools import answer_of, has_tool
 from gpufleet.slurm import installation
 from gpufleet.slurm.conf.model import FILE_NAMES
 from gpufleet.slurm.setup.host import Changes, is_active
 from gpufleet.system.manager import Policy
 from gpufleet.system.packages import Packages
-from gpufleet.system.tools import answer_of, has_tool
 
 _POLICY = Policy(recommended=False)
 # EPEL's slurm brings it along. RPMs from Slurm's own slurm.spec have no such package.

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from gpufleet.common.tools import answer_of, has_tool
 from gpufleet.errors import UserError
 from gpufleet.slurm.conf.model import Conf
 from gpufleet.slurm.setup import packages, pmix
@@ -16,7 +17,6 @@ from gpufleet.slurm.setup.systems import SYSTEMS, System
 from gpufleet.system.distribution import SUPPORTED, family, numbers_of
 from gpufleet.system.firewall import host as firewall
 from gpufleet.system.firewall.ports import Ports, bits_of
-from gpufleet.system.tools import answer_of, has_tool
 
 Facts = Mapping[str, Any]
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from gpufleet.hostlist import fold
+from gpufleet.common.hostlist import fold
 from gpufleet.slurm.conf.differences import Difference, differences
 from gpufleet.slurm.conf.model import Files, parse
 from gpufleet.slurm.setup.steps import restarted_for

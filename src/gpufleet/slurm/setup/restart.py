@@ -9,7 +9,7 @@ import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 
-from gpufleet.hostlist import fold
+from gpufleet.common.hostlist import fold
 from gpufleet.slurm import reservations
 from gpufleet.slurm.command import SlurmError, run_slurm
 from gpufleet.slurm.nodes import read_nodes

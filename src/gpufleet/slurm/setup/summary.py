@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from gpufleet.hostlist import fold
+from gpufleet.common.hostlist import fold
 
 _DAEMON_CHANGES = ("start", "restart", "reconfigure")
 

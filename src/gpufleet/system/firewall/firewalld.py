@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from gpufleet.common.tools import answer_of, has_tool, output_of
 from gpufleet.system.firewall.ports import Ports
 from gpufleet.system.firewall.routes import Route, is_within
-from gpufleet.system.tools import answer_of, has_tool, output_of
 
 NAME = "firewalld"
 NFTABLES_TABLE = "inet firewalld"

@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from gpufleet.common.tools import answer_of, carry_out, has_tool
 from gpufleet.errors import UserError
 from gpufleet.system.firewall import firewalld, iptables, nftables, ufw
 from gpufleet.system.firewall.ports import EVERY_PORT, Ports, ranges_of
 from gpufleet.system.firewall.routes import Route, is_within, possible_routes, routes_from
 from gpufleet.system.firewall.rules import Fate
-from gpufleet.system.tools import answer_of, carry_out, has_tool
 
 Judge = Callable[[Route, str], Fate]  # takes the protocol
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from gpufleet.system.tools import answer_of, has_tool
+from gpufleet.common.tools import answer_of, has_tool
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ import ipaddress
 from collections.abc import Iterator
 from contextlib import suppress
 
+from gpufleet.common.tools import answer_of, has_tool, output_of
 from gpufleet.system.firewall.ports import Ports
 from gpufleet.system.firewall.routes import Route
-from gpufleet.system.tools import answer_of, has_tool, output_of
 
 NAME = "ufw"
 NFTABLES_TABLE = None  # it works through iptables

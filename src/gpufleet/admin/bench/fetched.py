@@ -1,0 +1,37 @@
+"""Unpack a campaign's results on the admin's machine, and write its reports beside them."""
+
+from __future__ import annotations
+
+import base64
+import io
+import json
+import tarfile
+from pathlib import Path
+
+from gpufleet.admin.report.page import as_html
+from gpufleet.admin.report.table import as_csv
+from gpufleet.bench.judge import judge_results
+from gpufleet.bench.show.document import as_json
+from gpufleet.bench.verdicts import Report
+from gpufleet.common.files import write_atomically
+from gpufleet.errors import UserError
+
+
+def unpack(archive: str, folder: Path, original: str) -> Report:
+    try:
+        with tarfile.open(fileobj=io.BytesIO(base64.b64decode(archive))) as files:
+            for member in files:
+                path, content = folder / member.name, files.extractfile(member)
+                if content and path.resolve().is_relative_to(folder.resolve()):
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    path.write_bytes(content.read())
+        report = judge_results(folder)
+        write_atomically(folder / "report.html", as_html(report))
+        write_atomically(folder / "report.csv", as_csv(report))
+        write_atomically(folder / "report.json", json.dumps(as_json(report), indent=1) + "\n")
+    except OSError as error:
+        raise UserError(
+            f"{folder}: cannot be written: {error.strerror}. Set benchmark_results_dir. "
+            f"The results are safe in {original} on the controller."
+        ) from error
+    return report

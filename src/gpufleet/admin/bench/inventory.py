@@ -1,0 +1,122 @@
+"""Turn the inventory's variables and the files in benchmark/ into settings. This runs on the admin's machine."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import PurePosixPath
+from typing import Any
+
+from gpufleet.admin import shipped
+from gpufleet.bench.campaign.settings import Filesystem, Launch, Machine, Settings, TrainingLaunch
+from gpufleet.bench.campaign.suites import Suite, size_in_bytes
+from gpufleet.bench.capacity import Wiring
+from gpufleet.bench.criteria import Criteria, Floor
+from gpufleet.common import data
+from gpufleet.common.hostlist import natural_key
+from gpufleet.common.inputs import read_text
+from gpufleet.errors import UserError
+from gpufleet.hardware import Hardware, known_profiles, profile_named
+
+Variables = Mapping[str, Any]
+
+_ARCHIVE_ROOT = "/opt/gpufleet/nccl-tests"
+# With these, a job file could write outside the scratch folder, or more than the free space was checked for.
+_RESERVED_FIO_OPTION = re.compile(
+    r"^\s*(filename\w*|directory|opendir|size|filesize|nrfiles|offset\w*|file_append|fill_\w+|direct|buffered"
+    r"|include|exec_\w+|\w+_(?:io)?log)\b",
+    re.MULTILINE,
+)
+
+
+def settings_from(site: Variables, hosts: Mapping[str, Variables], groups: Mapping[str, Sequence[str]]) -> Settings:
+    """`site` and each of `hosts` hold the role's variables, with their defaults filled in."""
+    entries = {**data.load("benchmark/suites.yml"), **site["benchmark_suites"]}
+    suites = {name: Suite.from_json(name, entry) for name, entry in entries.items()}
+    profiles = known_profiles(site["gpufleet_profiles"])
+    for name in ("benchmark_wait_s", "benchmark_keep"):
+        if site[name] < 1:
+            raise UserError(f"{name} is {site[name]}. Make it 1 or more.")
+    machines = _told_apart({host: _machine(host, hosts[host], profiles) for host in hosts}, groups)
+    wiring = {name: Wiring.of(profiles[name]) for name in sorted({each["gpufleet_profile"] for each in hosts.values()})}
+    settings = Settings(
+        machines=machines,
+        suites=suites,
+        default_suite=site["benchmark_suite"],
+        fio_jobs={name: _fio_job(name) for suite in suites.values() if suite.fio for name in suite.fio.jobs},
+        criteria=Criteria(site["benchmark_tolerance"], tuple(map(_floor, site["benchmark_floors"])), wiring=wiring),
+        user=site["benchmark_user"],
+        wait_s=site["benchmark_wait_s"],
+        keep=site["benchmark_keep"],
+    )
+    settings.suite(settings.default_suite)
+    return settings
+
+
+def _machine(host: str, variables: Variables, profiles: Mapping[str, Hardware]) -> Machine:
+    profile, group = variables["gpufleet_profile"], variables["benchmark_fabric_group"]
+    filesystems = tuple(Filesystem(**entry) for entry in variables["benchmark_filesystems"])
+    for filesystem in filesystems:
+        if not PurePosixPath(filesystem.path).is_absolute():
+            raise UserError(f"{host}: benchmark_filesystems has the path {filesystem.path!r}. Start it with a /.")
+        try:
+            size_in_bytes(filesystem.server_cache or 1)
+        except UserError as error:
+            raise UserError(f"{host}: benchmark_filesystems, server_cache of {filesystem.path}: {error}") from None
+    return Machine(
+        hardware=f"{profile}/{group}" if group else profile,
+        gpus=profile_named(profile, profiles, host).gpus,
+        launch=_launch(host, variables),
+        filesystems=filesystems,
+        training=TrainingLaunch(variables["benchmark_training_python"], variables["benchmark_training_modules"]),
+    )
+
+
+def _launch(host: str, variables: Variables) -> Launch:
+    for name, value in variables["benchmark_env"].items():
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or type(value) not in (str, int, float):
+            raise UserError(f"{host}: benchmark_env has {name!r}. Give it a variable's name, and text or a number.")
+    archive, launcher = variables["benchmark_nccl_tests_archive"], variables["benchmark_launcher"]
+    unpacked = f"{_ARCHIVE_ROOT}/{PurePosixPath(archive).name}" if archive else ""
+    return Launch(
+        path=unpacked or variables["benchmark_nccl_tests_path"],
+        modules=variables["benchmark_modules"],
+        env={name: str(value) for name, value in variables["benchmark_env"].items()},
+        launcher=launcher,
+        launcher_args=variables[f"benchmark_{launcher}_args"],
+        rails=variables["benchmark_rails"],
+    )
+
+
+def _told_apart(machines: Mapping[str, Machine], groups: Mapping[str, Sequence[str]]) -> dict[str, Machine]:
+    """Like hardware that is launched differently is named after its inventory group, or else its first host."""
+    kinds: dict[str, list[list[str]]] = {}
+    for host in sorted(machines, key=natural_key):
+        alike = kinds.setdefault(machines[host].hardware, [])
+        for hosts in alike:
+            if machines[hosts[0]].launch == machines[host].launch:
+                hosts.append(host)
+                break
+        else:
+            alike.append([host])
+    named = {}
+    for hardware, alike in kinds.items():
+        for hosts in alike:
+            group = min((name for name, members in groups.items() if set(members) == set(hosts)), default=hosts[0])
+            name = hardware if len(alike) == 1 else f"{hardware}/{group}"
+            named.update({host: replace(machines[host], hardware=name) for host in hosts})
+    return named
+
+
+def _fio_job(name: str) -> str:
+    path = shipped.path_of(f"benchmark/fio/{name}.fio")
+    text = read_text(path)
+    if reserved := _RESERVED_FIO_OPTION.search(text):
+        raise UserError(f"{path}: remove {reserved[1]}. gpufleet chooses the file, and the suite its size and mode.")
+    return text
+
+
+def _floor(entry: Variables) -> Floor:
+    given = {key: value for key, value in entry.items() if value is not None}
+    return Floor(bytes_s=given.pop("gb_s") * 1e9, **given)

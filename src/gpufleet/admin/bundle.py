@@ -1,0 +1,96 @@
+"""Pack the code that runs on the cluster, where there is only Python 3.9 and its standard library."""
+
+from __future__ import annotations
+
+import ast
+import io
+import json
+import marshal
+import re
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from gpufleet.admin import shipped
+from gpufleet.cli.main import COMMANDS
+
+_SOURCE_ROOT = Path(__file__).resolve().parents[2]
+_IMPORT = re.compile(r"^ *((?:from gpufleet[\w.]* import (?:\([^)]*\)|.*))|import gpufleet.*)", re.MULTILINE)
+_RULE_FOLDERS = ("health-check", "benchmark")
+
+EXIT_OLD_PYTHON = 39
+# The whole remote command: the rest arrives on standard input, so nothing touches the host's disk.
+# An old Python is turned away here, since it could not even compile the rest. It reads its input, or ssh would fail.
+BOOTSTRAP = (
+    "import sys,marshal,zlib;"
+    f"sys.version_info<(3,9) and (sys.stdin.buffer.read(),sys.exit({EXIT_OLD_PYTHON}));"
+    "server,arguments=marshal.loads(zlib.decompress(sys.stdin.buffer.read(int(sys.argv[1]))));"
+    "exec(server);serve(*arguments)"
+)
+_MARSHAL_VERSION = 2  # for texts in tuples and dicts, the same in every Python 3
+
+
+def executable() -> bytes:
+    """The `gpufleet` command as one file. The same sources give the same bytes, so a rerun changes nothing."""
+    entries = ["gpufleet.cli.main", *(command.module for command in COMMANDS if command.on_cluster)]
+    sources = _sources_for(entries)
+    sources["__main__.py"] = (
+        "import sys\nfrom gpufleet.common import data\nfrom gpufleet.cli.main import main\n"
+        f"data.BUNDLED.update({_rules_named_in(sources)!r})\nsys.exit(main())\n"
+    )
+    output = io.BytesIO()
+    output.write(b"#!/usr/bin/python3 -IS\n")
+    with zipfile.ZipFile(output, "w") as archive:
+        for name in sorted(sources):
+            archive.writestr(zipfile.ZipInfo(name), sources[name], zipfile.ZIP_DEFLATED)
+    return output.getvalue()
+
+
+def program(module: str, function: str) -> bytes:
+    """What BOOTSTRAP runs: it calls the function with the JSON that follows it, and prints the answer."""
+    sources = _sources_for([module])
+    server = (_SOURCE_ROOT / "gpufleet/common/remote.py").read_text(encoding="utf-8")
+    arguments = sources, _rules_named_in(sources), module, function
+    return zlib.compress(marshal.dumps((server, arguments), _MARSHAL_VERSION))
+
+
+def _sources_for(entries: Iterable[str]) -> dict[str, str]:
+    """The entry modules and all of ours that they import, by path."""
+    sources: dict[str, str] = {}
+    pending = ["gpufleet.common.data", *entries]
+    while pending:
+        module = pending.pop()
+        stem = module.replace(".", "/")
+        for name in (f"{stem}.py", f"{stem}/__init__.py"):
+            if _may_be_sent(module) and name not in sources and (_SOURCE_ROOT / name).is_file():
+                sources[name] = (_SOURCE_ROOT / name).read_text(encoding="utf-8")
+                pending += [module.rpartition(".")[0], *_imports(sources[name])]
+    return sources
+
+
+def _may_be_sent(module: str) -> bool:
+    package, *rest = module.split(".")
+    return package == "gpufleet" and rest[:1] != ["admin"]
+
+
+def _imports(source: str) -> Iterator[str]:
+    """Every host waits for this, and parsing whole files would take ten times as long."""
+    for node in ast.parse("\n".join(_IMPORT.findall(source))).body:
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            yield node.module
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def _rules_named_in(sources: dict[str, str]) -> dict[str, str]:
+    """A rule file travels with the code that spells out its name."""
+    names = [
+        f"{folder}/{path.name}" for folder in _RULE_FOLDERS for path in sorted(shipped.path_of(folder).glob("*.yml"))
+    ]
+    return {
+        name: json.dumps(shipped.load(name))
+        for name in names
+        if any(json.dumps(name) in source for source in sources.values())
+    }

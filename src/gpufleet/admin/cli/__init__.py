@@ -1,0 +1,1 @@
+"""The subcommands that exist only on the admin's machine."""

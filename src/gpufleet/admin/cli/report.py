@@ -1,0 +1,131 @@
+"""Judge the output of nccl-tests and fio, ours or anybody's, and name the bad nodes, links and groups.
+
+examples:
+  gpufleet report all_reduce.log fio.json
+  gpufleet report pair-logs/ --html report.html
+  gpufleet report logs/ --floor all_reduce=460 --baseline baseline.json
+  gpufleet report all_reduce.log --profile h100x8
+  srun -N2 all_reduce_perf -b 8G -e 8G | gpufleet report -
+
+exit codes: 0 ok, 1 warn, 2 fail, 3 unknown or bad usage
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+from dataclasses import replace
+from pathlib import Path
+
+from gpufleet.admin.cli.profile_options import chosen_profile
+from gpufleet.admin.report.sources import gather
+from gpufleet.admin.report.table import as_csv
+from gpufleet.bench import baseline
+from gpufleet.bench.capacity import Wiring
+from gpufleet.bench.criteria import ANY_HARDWARE, DEFAULT_TOLERANCE, Criteria, Floor
+from gpufleet.bench.judge import judge, judge_campaign
+from gpufleet.bench.show.document import as_json
+from gpufleet.bench.show.text import as_text
+from gpufleet.bench.verdicts import CHECK, Report
+from gpufleet.common.files import write_atomically
+from gpufleet.errors import UserError
+from gpufleet.findings import Finding, Status
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("paths", nargs="+", metavar="PATH", help="a file, a folder, a campaign's results, or - for standard input")
+    add("--json", action="store_true", help="print JSON instead of text")
+    add("--html", type=Path, metavar="FILE", help="also write one self-contained web page")
+    add("--csv", type=Path, metavar="FILE", help="also write the runs as a table")
+    add("--profile", metavar="NAME", help="compare with what the links of this hardware profile can carry")
+    add("--profiles", metavar="FILE", help="the inventory's file that sets gpufleet_profiles")
+    add("--baseline", type=Path, metavar="FILE", help="compare with the figures saved here")
+    save = parser.add_mutually_exclusive_group().add_argument
+    save("--save-baseline", type=Path, metavar="FILE", help="save the typical figures here, and lower none")
+    save("--new-baseline", type=Path, metavar="FILE", help="save them even if they are lower, after a hardware change")
+    add(
+        "--floor", type=_floor, action="append", default=[], metavar="TEST=GB_S", help="the least that a test must give"
+    )
+    add(
+        "--tolerance",
+        type=float,
+        metavar="SHARE",
+        help=f"how far below its peers a figure may be (default: the campaign's, or {DEFAULT_TOLERANCE})",
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    _refuse_one_file_for_two(arguments)
+    sources = gather(arguments.paths)
+    if sources.campaign:
+        report = judge_campaign(sources.runs, _criteria(arguments, sources.campaign.criteria), sources.campaign)
+    else:
+        report = judge(sources.runs, _criteria(arguments, Criteria()))
+    report.findings += sources.findings + _unused_criteria(arguments, report)
+    if arguments.html:
+        from gpufleet.admin.report.page import as_html
+
+        _write(arguments.html, as_html(report), report)
+    if arguments.csv:
+        _write(arguments.csv, as_csv(report), report)
+    if arguments.save_baseline:
+        baseline.save(arguments.save_baseline, report, arguments.baseline and baseline.load(arguments.baseline))
+    if arguments.new_baseline:
+        baseline.start_anew(arguments.new_baseline, report)
+    print(json.dumps(as_json(report), indent=2) if arguments.json else as_text(report))
+    return report.status.exit_code
+
+
+def _floor(text: str) -> Floor:
+    test, _, gb_s = text.rpartition("=")
+    try:
+        if test:
+            return Floor(test.removesuffix("_perf"), float(gb_s) * 1e9)
+    except (ValueError, UserError):
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is no floor. Write it like all_reduce=460, in GB/s.")
+
+
+def _refuse_one_file_for_two(arguments: argparse.Namespace) -> None:
+    baselines = {
+        "--baseline": arguments.baseline,
+        "--save-baseline": arguments.save_baseline,
+        "--new-baseline": arguments.new_baseline,
+    }
+    for output in filter(None, (arguments.html, arguments.csv)):
+        for option, path in baselines.items():
+            if path and path.resolve() == output.resolve():
+                raise UserError(f"{output}: is also the file of {option}. Choose another name.")
+
+
+def _criteria(arguments: argparse.Namespace, recorded: Criteria) -> Criteria:
+    profile = chosen_profile(arguments.profile, arguments.profiles)
+    return replace(
+        recorded,
+        tolerance=recorded.tolerance if arguments.tolerance is None else arguments.tolerance,
+        floors=(*recorded.floors, *arguments.floor),
+        baseline=baseline.load(arguments.baseline) if arguments.baseline else recorded.baseline,
+        wiring={ANY_HARDWARE: Wiring.of(profile.hardware)} if profile else recorded.wiring,
+    )
+
+
+def _unused_criteria(arguments: argparse.Namespace, report: Report) -> list[Finding]:
+    """A mistyped floor must not look like one that was met."""
+    tests = {comparison.kind.test for comparison in report.comparisons if comparison.floor}
+    problems = [f"The floor for {floor.test} applies to no run" for floor in arguments.floor if floor.test not in tests]
+    if arguments.baseline and not any(comparison.baseline for comparison in report.comparisons):
+        problems.append(f"{arguments.baseline} has no figure for any of these kinds of run")
+    return [Finding(CHECK, Status.UNKNOWN, problem) for problem in problems]
+
+
+def _write(path: Path, content: str, report: Report) -> None:
+    try:
+        if path.exists() and any(Path(file).exists() and path.samefile(file) for file in {r.file for r in report.runs}):
+            raise UserError(f"{path}: is one of the logs, and would be overwritten. Choose another name.")
+        if path.exists() and not path.is_file():  # like /dev/stdout, which must not be replaced
+            path.write_bytes(content.encode(errors="replace"))
+        else:
+            write_atomically(path.resolve(), content.encode(errors="replace"))
+    except OSError as error:
+        raise UserError(f"{path}: cannot be written: {error.strerror}. Check its folder.") from error

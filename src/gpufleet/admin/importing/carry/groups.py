@@ -1,0 +1,79 @@
+"""Put nodes into groups, so that each variable is written once."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+
+from gpufleet.admin.importing.inventory import Inventory, Variables
+
+
+def share_out(inventory: Inventory, variables: Mapping[str, Variables]) -> None:
+    """The groups below `compute` are the kinds. Each gets what is usual in it, and the exceptions go below that."""
+    of_all = _agreed(list(variables.values()))
+    inventory.group_vars["compute"] = of_all
+    for kind in list(inventory.children["compute"]):
+        rest = {host: _without(variables[host], of_all) for host in inventory.groups[kind]}
+        of_kind = _usual(list(rest.values()))
+        inventory.group_vars[kind].update(of_kind)
+        _split(inventory, kind, {host: _without(own, of_kind) for host, own in rest.items()})
+
+
+def _split(inventory: Inventory, kind: str, variables: Mapping[str, Variables]) -> None:
+    alike = defaultdict(list)
+    for host, own in variables.items():
+        if own:
+            alike[_fingerprint(own)].append(host)
+    moved: set[str] = set()
+    for hosts in alike.values():
+        if len(hosts) == 1:
+            inventory.host_vars[hosts[0]] = variables[hosts[0]]
+        else:
+            number = len(inventory.children.get(kind, ())) + 1
+            inventory.group_vars[inventory.add_group(f"{kind}_part{number}", hosts, kind)] = variables[hosts[0]]
+            moved.update(hosts)
+    inventory.groups[kind] = [host for host in variables if host not in moved]
+
+
+def _fingerprint(value: object) -> str:
+    """The order of a mapping's keys means nothing."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {_fingerprint(value[key])}" for key in sorted(value)) + "}"
+    return repr(value)
+
+
+def _agreed(every: Sequence[Variables]) -> Variables:
+    return {name: value for name, value in every[0].items() if all(each.get(name) == value for each in every)}
+
+
+def _usual(every: Sequence[Variables]) -> Variables:
+    """A group below can replace a variable, but not take it away. So only those count that every node has."""
+    found = {}
+    for name in (name for name in every[0] if all(name in each for each in every)):
+        values = {_fingerprint(each[name]): each[name] for each in every}
+        commonest, count = Counter(_fingerprint(each[name]) for each in every).most_common(1)[0]
+        if 2 * count > len(every):
+            found[name] = values[commonest]
+    return found
+
+
+def _without(variables: Variables, inherited: Variables) -> Variables:
+    return {name: value for name, value in variables.items() if inherited.get(name) != value}
+
+
+def covering(inventory: Inventory, hosts: Sequence[str], wish: str) -> list[str]:
+    """The groups that hold just these hosts. A new one is made if there are none."""
+    wanted = set(hosts)
+    groups = _within(inventory, "compute", wanted)
+    if sum(len(inventory.members(group)) for group in groups) == len(wanted):
+        return groups
+    same = (
+        name for name, members in inventory.groups.items() if name.startswith("partition_") and {*members} == wanted
+    )
+    return [next(same, "") or inventory.add_group(f"partition_{wish}", hosts)]
+
+
+def _within(inventory: Inventory, group: str, hosts: set[str]) -> list[str]:
+    if hosts.issuperset(inventory.members(group)):
+        return [group]
+    return [found for child in inventory.children.get(group, ()) for found in _within(inventory, child, hosts)]

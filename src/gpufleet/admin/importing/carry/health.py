@@ -1,0 +1,114 @@
+"""What nhc.conf expects of each node, as figures for its profile and as the health checks' variables."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from gpufleet.admin.importing.carry.checks import LOST, Expectation, NoCounterpartError, expectations
+from gpufleet.admin.importing.inventory import Variables
+from gpufleet.admin.importing.read.nhc import Check
+from gpufleet.admin.importing.read.original import Original
+from gpufleet.admin.importing.remarks import Remark
+from gpufleet.common.hostlist import fold
+from gpufleet.errors import UserError
+from gpufleet.health.settings import Settings
+from gpufleet.slurm.conf.meaning import cores_of
+from gpufleet.slurm.conf.model import Conf, Pairs
+from gpufleet.slurm.conf.values import whole_number
+from gpufleet.slurm.setup.resources import gpus_in
+
+_LEAST_SHARE_FOR_JOBS = 0.8  # RealMemory leaves some of a node's memory to the system
+
+
+@dataclass
+class Health:
+    by_node: dict[str, list[Expectation]] = field(default_factory=lambda: defaultdict(list))
+    carried: list[Check] = field(default_factory=list)
+    left_out: list[Remark] = field(default_factory=list)
+
+
+def expected_of(original: Original, conf: Conf) -> Health:
+    nodes = defaultdict(list)  # by host name, which is what a target is compared with
+    for name, pairs in conf.nodes.items():
+        nodes[pairs.get("nodehostname") or name].append(name)
+    health = Health()
+    misfits: set[str] = set()
+    for check in original.checks:
+        try:
+            if "||" not in check.line.text:
+                raise NoCounterpartError("the line has no ||, so NHC does not run it")
+            wanted, hosts = expectations(check.words), check.hosts_among(nodes)
+            if not hosts:
+                raise NoCounterpartError(f"{check.target} matches no node's name")
+        except (NoCounterpartError, UserError) as error:
+            health.left_out.append(Remark(check.line, f"{error}."))
+            continue
+        health.carried.append(check)
+        health.left_out += (Remark(check.line, f"{part}.") for part in _values(wanted, LOST))
+        for node in (node for host in hosts for node in nodes[host]):
+            health.by_node[node] += wanted
+        if check.target == "*" and (odd := _with_other_hardware(original.conf.nodes, wanted)):
+            cause = f"slurm.conf gives {fold(odd)} different hardware, so the file may be another node's"
+            health.left_out.append(Remark(check.line, f"{cause}. None of its lines is carried over for them."))
+            misfits.update(odd)
+    for misfit in misfits:
+        health.by_node[misfit] = []
+    return health
+
+
+def _with_other_hardware(nodes: Mapping[str, Pairs], wanted: Sequence[Expectation]) -> list[str]:
+    """Many sites give each kind of node its own nhc.conf, with * on every line."""
+    return [name for expectation in wanted for name, node in nodes.items() if not _fits(node, *expectation)]
+
+
+def _fits(node: Pairs, what: str, value: Any) -> bool:
+    if what == "cpus":  # slurm.conf may count each thread as a core
+        sockets, per_socket, per_core = value
+        return cores_of(node) in (sockets * per_socket, sockets * per_socket * per_core)
+    if what == "memory_mb" and (stated_mb := whole_number(node.get("realmemory", ""))):
+        return bool(stated_mb >= value * _LEAST_SHARE_FOR_JOBS)
+    if what == "gpus":
+        return bool(value == sum(count for _, count in gpus_in(node.get("gres", ""))))
+    return True
+
+
+def figures(expected: Sequence[Expectation]) -> dict[str, Any]:
+    """Keys of a profile."""
+    found: dict[str, Any] = {}
+    for layout in _values(expected, "cpus"):
+        found.update(zip(("sockets", "cores_per_socket", "threads_per_core"), layout))
+    for key in ("memory_mb", "gpus"):
+        if values := _values(expected, key):
+            found[key] = max(values)
+    if ports := _ports(expected):
+        found.update(ports=len(ports), port_rate_gbps=min(ports.values()))
+    return found
+
+
+def variables(expected: Sequence[Expectation]) -> Variables:
+    disks = dict(_values(expected, "disk"))
+    lists = {
+        "health_ports": list(filter(None, _ports(expected))),
+        "health_mounts": [path for path in _values(expected, "mount") if path != "/"],
+        "health_disks": list(dict.fromkeys(["/", *disks])) if disks.keys() - {"/"} else [],
+        "health_services": _values(expected, "service"),
+    }
+    found: Variables = {name: items for name, items in lists.items() if items}
+    # One limit serves all disks, so it is the most lenient. NHC fails above its figure, and gpufleet from its own.
+    limit = min(max({"/": Settings.disk_fail_percent - 1, **disks}.values()) + 1, 100)
+    if limit != Settings.disk_fail_percent:
+        found["health_disk_fail_percent"] = limit
+    return found
+
+
+def _ports(expected: Sequence[Expectation]) -> dict[str, int]:
+    """Rates by name. A check that names no port is met by any, so it counts only where it is the only kind."""
+    ports = dict(_values(expected, "port"))
+    return {name: rate for name, rate in ports.items() if name} or ports
+
+
+def _values(expected: Sequence[Expectation], what: str) -> list[Any]:
+    return list(dict.fromkeys(each.value for each in expected if each.what == what))

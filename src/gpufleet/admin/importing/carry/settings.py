@@ -1,0 +1,72 @@
+"""The cluster's settings and partitions. Each of gpufleet's defaults that the site does not have is switched off."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from gpufleet.admin.importing.carry import groups
+from gpufleet.admin.importing.inventory import Inventory, Noted, Variables, typed
+from gpufleet.admin.importing.read.original import Original
+from gpufleet.admin.slurm import render
+from gpufleet.common.hostlist import expand
+from gpufleet.slurm.conf import keys
+from gpufleet.slurm.conf.meaning import OLDER_CONTROLLER_KEYS, SLURM_CONF, default_of, default_partitions
+from gpufleet.slurm.conf.model import Pairs
+
+# Tasks on the hosts need to know these, so Slurm's default is written out.
+_ALWAYS_STATED = ("SlurmUser", "SlurmdSpoolDir", "StateSaveLocation")
+_SHARES = {
+    "DefCpuPerGPU": "each GPU's share of its node's CPUs",
+    "DefMemPerCPU": "each CPU's share of its node's memory",
+}
+
+
+def of_slurm_conf(original: Original, controller: str) -> Variables:
+    conf = original.conf
+    elsewhere = ("clustername", "slurmctldhost", *OLDER_CONTROLLER_KEYS)
+    settings = _own(original, {key: value for key, value in conf.settings.items() if key not in elsewhere})
+    if conf.controllers != [controller]:
+        settings = {"SlurmctldHost": _one_or_many(conf.controllers), **settings}
+    for (kind, name), pairs in conf.others.items():
+        own = _own(original, pairs)
+        if "Features" in own:  # a node set knows only the older name
+            own["Feature"] = own.pop("Features")
+        settings.setdefault(keys.spelt(kind), {})[name] = own
+    for key in _ALWAYS_STATED:
+        settings.setdefault(key, Noted(default_of(SLURM_CONF, key.lower()), "Slurm's default"))
+    return _with_ours_off(settings, {**render.SETTINGS, **_SHARES})
+
+
+def of_cgroup_conf(original: Original) -> Variables:
+    return _with_ours_off(_own(original, original.cgroup), render.CGROUP_SETTINGS)
+
+
+def _own(original: Original, pairs: Pairs) -> Variables:
+    return {original.spelt(key): _one_or_many(value.split("\n")) for key, value in pairs.items() if value.strip()}
+
+
+def _one_or_many(values: list[str]) -> Any:
+    return typed(values[0]) if len(values) == 1 else values
+
+
+def _with_ours_off(settings: Variables, ours: Mapping[str, Any]) -> Variables:
+    lacking = {key: Noted(None, f"gpufleet's default: {value}") for key, value in ours.items() if key not in settings}
+    return {**settings, **lacking}
+
+
+def partitions(original: Original, inventory: Inventory) -> Variables:
+    conf, found = original.conf, {}
+    default = default_partitions(conf)[-1:]
+    for name, pairs in conf.partitions.items():
+        listing = pairs.get("nodes", "")
+        node_sets, hosts = conf.sets_in(listing), [host for host in expand(listing) if host in conf.nodes]
+        entry: Variables = {"node_sets": node_sets} if node_sets else {}
+        if hosts or not node_sets:
+            entry["groups"] = groups.covering(inventory, hosts, name)
+        if name in default or not default:
+            entry["default"] = name in default
+        if own := _own(original, {key: value for key, value in pairs.items() if key not in ("nodes", "default")}):
+            entry["settings"] = own
+        found[name] = entry
+    return found

@@ -1,0 +1,66 @@
+"""Where the site's settings are less safe than gpufleet's defaults, and what a change would gain."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gpufleet.admin.importing.read.original import Original
+from gpufleet.admin.importing.read.recognition import CGROUP, SLURM
+from gpufleet.admin.importing.remarks import Remark
+from gpufleet.admin.slurm.render import CGROUP_SETTINGS, SETTINGS
+from gpufleet.slurm.conf.meaning import SLURM_CONF, default_of
+from gpufleet.slurm.conf.values import normal, whole_number
+
+# The key, the words of which a safe value has one, and what gpufleet's default does.
+_OF_SLURM_CONF = (
+    ("AuthType", ("munge", "auth/slurm"), "nobody can pass for another user"),
+    ("ProctrackType", ("cgroup", "cray"), "no process outlives its job"),
+    ("TaskPlugin", ("cgroup",), "a job is confined to its own cores, memory and GPUs"),
+    ("ReturnToService", ("0", "1"), "a node that went down for a fault does not return by itself"),
+    ("PrivateData", ("job", "all"), "users cannot read each other's command lines, which may hold tokens"),
+    ("JobFileAppend", ("1",), "a job that is requeued does not empty its own log"),
+)
+_OF_CGROUP_CONF = {
+    "ConstrainCores": "a job cannot use another's cores",
+    "ConstrainDevices": "a job cannot use another's GPUs",
+    "ConstrainRAMSpace": "a job cannot take a node's memory from the others",
+    "ConstrainSwapSpace": "a job cannot make its node swap",
+}
+
+
+def less_safe(original: Original) -> Iterator[Remark]:
+    if original.has(SLURM):
+        yield from _of_slurm_conf(original)
+    for key, gain in _OF_CGROUP_CONF.items() if original.has(CGROUP) else ():
+        if not normal(key.lower(), original.cgroup.get(key.lower(), "")):
+            yield _remark(original, CGROUP, key, f"With {key}={CGROUP_SETTINGS[key]}, {gain}.")
+
+
+def _of_slurm_conf(original: Original) -> Iterator[Remark]:
+    def value(key: str) -> str:
+        return original.conf.settings.get(key.lower(), default_of(SLURM_CONF, key.lower())).lower()
+
+    def ours(key: str, gain: str) -> Remark:
+        return _remark(original, SLURM, key, f"With {key}={SETTINGS[key]}, {gain}.")
+
+    yield from (ours(key, gain) for key, safe, gain in _OF_SLURM_CONF if not any(word in value(key) for word in safe))
+    if value("SelectTypeParameters") and "memory" not in value("SelectTypeParameters"):
+        yield ours("SelectTypeParameters", "jobs that share a node cannot ask for more memory than it has")
+    if any("gpu" in node.get("gres", "").lower() for node in original.conf.nodes.values()):
+        if (whole_number(value("UnkillableStepTimeout")) or 0) < int(str(SETTINGS["UnkillableStepTimeout"])):
+            yield ours("UnkillableStepTimeout", "a GPU process that is slow to exit does not drain its node")
+        propagated = value("PropagateResourceLimits")
+        if "memlock" not in value("PropagateResourceLimitsExcept") and ("all" in propagated or "memlock" in propagated):
+            yield ours("PropagateResourceLimitsExcept", "a login shell's memlock limit cannot break RDMA in a job")
+    if not any(flag in value("PrologFlags") for flag in ("contain", "x11", "runinjob")):
+        gain = "With PrologFlags=Contain and slurm_pam_adopt, a user can ssh only to the nodes of their own jobs."
+        yield _remark(original, SLURM, "PrologFlags", gain)
+    if "slurmdbd" not in value("AccountingStorageType"):
+        gain = "With slurm_accounting, jobs are recorded, and limits and fair share work."
+        yield _remark(original, SLURM, "AccountingStorageType", gain)
+
+
+def _remark(original: Original, kind: str, key: str, gain: str) -> Remark:
+    stated = (original.cgroup if kind == CGROUP else original.conf.settings).get(key.lower())
+    now = f"{key} is {stated or 'not set'}"
+    return Remark(original.place(key.lower(), kind=kind), f"{now}. {gain}")

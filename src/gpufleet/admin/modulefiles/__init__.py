@@ -1,0 +1,1 @@
+"""Tell the hosts which modulefiles to publish, and combine their answers."""

@@ -1,0 +1,159 @@
+"""What the admin must know beyond the summary's table, with each fact once beside the hosts that it is true of."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import TypeVar
+
+from gpufleet.admin.modulefiles import settlement, sharing
+from gpufleet.common.hostlist import fold
+from gpufleet.modulefiles import versions
+from gpufleet.modulefiles.marker import NO_DEFAULT, Marker
+from gpufleet.modulefiles.model import DEFAULT, LIVE, USAGE_DAYS, Outcome, Report, State, key_of
+
+_Fact = TypeVar("_Fact")
+
+_PRESENT = (*LIVE, State.INSTALLED)
+
+
+def notes(reports: Mapping[str, Report], inventory: Collection[str]) -> list[str]:
+    return [
+        *_drift(reports),
+        *_drift_of_defaults(reports),
+        *_idle_settings(reports),
+        *_users(reports),
+        *_details(reports, inventory),
+    ]
+
+
+def problems(reports: Mapping[str, Report], inventory: Collection[str]) -> list[str]:
+    """The faults that are no single host's."""
+    refused = [
+        removal for removal in settlement.removals(reports, inventory) if removal.is_refused or not removal.obstacle
+    ]
+    refusals = [
+        f"{module} was not removed. The summary says why."
+        for module in sorted({each.outcome.module for each in refused})
+    ]
+    if all(report.libraries and not _found_any(report) for report in reports.values()):
+        hint = "No host has any library. Put each version in modulefiles_library_dir, like /usr/local/cudnn/9.2.0."
+        return [hint, *refusals]
+    unsettled = [
+        f"The default was not moved on {fold(hosts)}. The summary says why."
+        for hosts, outcomes in settlement.amendments(reports, inventory)
+        if any(each.version == DEFAULT for each in outcomes)
+    ]
+    return [*sharing.disputes(reports), *_without_default(reports), *refusals, *unsettled]
+
+
+def _found_any(report: Report) -> bool:
+    """Old modulefiles and ignored folders don't count. Pruning the last module does, since it was asked for."""
+    return any(
+        outcome.version != DEFAULT for outcome in report.having(*_PRESENT, State.FAILED, State.RETIRED, State.REMOVED)
+    )
+
+
+def _defaults(reports: Mapping[str, Report]) -> Iterator[tuple[str, Outcome, Marker]]:
+    for host, report in reports.items():
+        for outcome in report.outcomes:
+            if outcome.version == DEFAULT and outcome.after:
+                yield host, outcome, Marker.parse(outcome.after)
+
+
+def _without_default(reports: Mapping[str, Report]) -> Iterator[str]:
+    facts = (
+        ((outcome.library, found.chosen, tuple(found.eligible(reports[host].of(outcome.library)))), host)
+        for host, outcome, found in _defaults(reports)
+        if found.version == NO_DEFAULT
+    )
+    for (library, chosen, working), hosts in hosts_by(facts).items():
+        cause = (
+            f"nothing can stand in for {chosen}"
+            if chosen
+            else "its highest version has builds for several CUDA releases"
+        )
+        if working:
+            yield (
+                f"{library} has no default on {hosts}, because {cause}. "
+                f"Set modulefiles_defaults.{library} to one of: {', '.join(working)}."
+            )
+
+
+def _drift(reports: Mapping[str, Report]) -> Iterator[str]:
+    """Hosts with no version at all are in the table, and are no drift: a CPU node needs none."""
+    holders: dict[str, dict[str, set[str]]] = {}
+    for host, report in reports.items():
+        for outcome in report.having(*_PRESENT):
+            if outcome.version != DEFAULT:
+                holders.setdefault(outcome.library, {}).setdefault(outcome.version, set()).add(host)
+    for library, by_version in sorted(holders.items()):
+        everyone = set().union(*by_version.values())
+        for version in sorted(by_version, key=versions.order):
+            if lacking := everyone - by_version[version]:
+                yield f"Drift: {library}/{version} is on {fold(by_version[version])} but not on {fold(lacking)}."
+
+
+def _drift_of_defaults(reports: Mapping[str, Report]) -> Iterator[str]:
+    """A host whose default is pinned differs on purpose."""
+    chosen = hosts_by(
+        ((outcome.library, found.chosen), host)
+        for host, outcome, found in _defaults(reports)
+        if found.chosen and not outcome.wish
+    )
+    for library in sorted({library for library, _ in chosen}):
+        sides = [f"{version} on {hosts}" for (name, version), hosts in chosen.items() if name == library]
+        if len(sides) > 1:
+            yield f"Drift: the default of {library} is {' and '.join(sides)}. Name one in modulefiles_defaults."
+
+
+def _idle_settings(reports: Mapping[str, Report]) -> Iterator[str]:
+    known = {key_of(outcome.library, outcome.version) for report in reports.values() for outcome in report.outcomes}
+    for module in sorted({module for report in reports.values() for module in report.named} - known):
+        yield f"The inventory has settings for {module}, which none of these hosts has. Check its spelling."
+
+
+def _users(reports: Mapping[str, Report]) -> Iterator[str]:
+    """Of each version that is on its way out."""
+    days: dict[str, dict[str, str]] = {}
+    for outcome in (outcome for report in reports.values() for outcome in report.outcomes):
+        if outcome.loaded_by is not None:
+            last = days.setdefault(outcome.module, {})
+            last.update({user: max(day, last.get(user, "")) for user, day in outcome.loaded_by.items()})
+    for module, last in sorted(days.items()):
+        users = (
+            ", ".join(f"{user} ({day})" for user, day in sorted(last.items()))
+            or "nobody that the hosts' journals know of"
+        )
+        yield f"{module} was loaded in the last {USAGE_DAYS} days by {users}."
+        if jobs := settlement.jobs_with(module, reports):
+            yield f"{module} is in use by {jobs}."
+
+
+def _details(reports: Mapping[str, Report], inventory: Collection[str]) -> Iterator[str]:
+    facts = [
+        ((removal.outcome.module, removal.obstacle), host)
+        for removal in settlement.removals(reports, inventory)
+        for host in removal.hosts
+        if removal.obstacle
+    ]
+    in_use = {outcome.module for report in reports.values() for outcome in report.outcomes if outcome.used_by}
+    for host, report in reports.items():
+        unused = (each for each in report.having(State.RETIRED, State.REMOVED) if each.module not in in_use)
+        facts += [
+            ((each.module, each.detail), host)
+            for each in unused
+            if each.detail and (each.state is State.REMOVED or not each.before)
+        ]
+    for states in (_PRESENT, [State.FAILED]):  # failures last, where the eye ends
+        for host, report in reports.items():
+            facts += [((outcome.module, outcome.detail), host) for outcome in report.having(*states) if outcome.detail]
+    facts += [(("No result", report.error), host) for host, report in reports.items() if report.error]
+    for (subject, sentence), hosts in hosts_by(facts).items():
+        yield f"{subject} on {hosts}: {sentence}"
+
+
+def hosts_by(facts: Iterable[tuple[_Fact, str]]) -> dict[_Fact, str]:
+    hosts: dict[_Fact, list[str]] = {}
+    for fact, host in facts:
+        hosts.setdefault(fact, []).append(host)
+    return {fact: fold(names) for fact, names in hosts.items()}

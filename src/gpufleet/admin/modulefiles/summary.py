@@ -1,0 +1,93 @@
+"""Tell the admin what happened: a table of modules and hosts, and the changes."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Collection, Mapping
+
+from gpufleet.admin.modulefiles.notes import hosts_by, notes
+from gpufleet.modulefiles import versions
+from gpufleet.modulefiles.marker import NO_DEFAULT, Marker
+from gpufleet.modulefiles.model import CHANGES, DEFAULT, LIVE, Outcome, Report, State
+
+_WORDS = {
+    State.CURRENT: "up to date",
+    State.WRITTEN: "written",
+    State.FAILED: "FAILED",
+    State.INSTALLED: "installed",
+    State.IGNORED: "ignored",
+    State.UNLISTED: "not listed, left alone",
+    State.FOREIGN: "hand-written, left alone",
+    State.GONE: "library missing",
+    State.RETIRED: "retired",
+    State.REMOVED: "removed",
+}
+
+
+def summary(reports: Mapping[str, Report], inventory: Collection[str], check_mode: bool = False) -> str:
+    return "\n\n".join("\n".join(lines) for lines in (_table(reports, check_mode), notes(reports, inventory)) if lines)
+
+
+def diffs(reports: Mapping[str, Report]) -> str:
+    changes = hosts_by(
+        ((outcome.module, outcome.before, outcome.after), host)
+        for host, report in reports.items()
+        for outcome in report.having(State.WRITTEN, State.REMOVED)
+    )
+    return "\n".join(
+        line.encode(errors="replace").decode()
+        for (name, before, after), hosts in changes.items()
+        for line in difflib.unified_diff(
+            before.splitlines(), after.splitlines(), f"before: {name}", f"after: {name} on {hosts}", lineterm=""
+        )
+    )
+
+
+def _table(reports: Mapping[str, Report], check_mode: bool) -> list[str]:
+    cells = []
+    for host, report in reports.items():
+        for library in report.libraries:
+            outcomes = [outcome for outcome in report.outcomes if outcome.library == library]
+            cells += [
+                ((library, each.version, _words(each, report, check_mode), _remark(each)), host) for each in outcomes
+            ]
+            if not outcomes:
+                cells.append(((library, "", "not installed", ""), host))
+    rows = [
+        (f"{library}/{version}".rstrip("/"), words, hosts, remark)
+        for (library, version, words, remark), hosts in sorted(
+            hosts_by(cells).items(), key=lambda row: _place_in_table(row[0])
+        )
+    ]
+    widths = [max((len(row[column]) for row in rows if column < 2 or row[3]), default=0) for column in range(3)]
+    return ["   ".join(map(str.ljust, row, [*widths, 0])).rstrip() for row in rows]
+
+
+def _place_in_table(cell: tuple[str, str, str, str]) -> tuple[str, bool, tuple[list[int], str]]:
+    library, version, *_ = cell
+    return library, not version[:1].isdigit(), versions.order(version)
+
+
+def _words(outcome: Outcome, report: Report, check_mode: bool) -> str:
+    words = _WORDS[outcome.state]
+    if check_mode and outcome.state in CHANGES:
+        words = f"would be {words}"
+    if outcome.state is State.IGNORED:
+        return f"{words}: {outcome.detail}"
+    if outcome.version == DEFAULT and outcome.after:
+        return f"{Marker.parse(outcome.after).version.replace(NO_DEFAULT, 'none') or 'unknown'}, {words}"
+    if outcome.state is State.RETIRED and outcome.before:
+        return "not removed"
+    if outcome.state not in LIVE:
+        return words
+    if not report.tool:
+        return f"{words}, unverified: no module tool"
+    return f"{words}, verified" if outcome.state is State.WRITTEN else words
+
+
+def _remark(outcome: Outcome) -> str:
+    if outcome.version == DEFAULT:
+        version, chosen, _ = Marker.parse(outcome.after)
+        return f"in place of {chosen}, which does not work" if chosen not in ("", version) else ""
+    build = f"CUDA {outcome.cuda}" if outcome.cuda and outcome.state in LIVE else ""
+    return ", ".join(filter(None, [build, outcome.remark]))

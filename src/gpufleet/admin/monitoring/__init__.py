@@ -1,0 +1,1 @@
+"""Write the configuration of Prometheus, Alertmanager, Grafana and node_exporter."""

@@ -1,0 +1,91 @@
+"""Grafana's files: its settings, its data source and the dashboards."""
+
+from __future__ import annotations
+
+import ipaddress
+from collections.abc import Mapping
+from typing import Any
+
+from gpufleet.admin.monitoring import dashboards
+from gpufleet.admin.monitoring.documents import NOTICE, as_yaml, checked_port, loopback, seconds, secret_file
+from gpufleet.admin.monitoring.panels import DATA_SOURCE
+from gpufleet.errors import UserError
+from gpufleet.monitoring import grafana_ini, passwords
+from gpufleet.monitoring.service import File
+
+_FOLDER = "/etc/grafana"
+_PASSWORD = f"{_FOLDER}/gpufleet-admin-password"
+_PROMETHEUS_PASSWORD = f"{_FOLDER}/gpufleet-prometheus-password"
+_DASHBOARDS = f"{_FOLDER}/gpufleet-dashboards"
+
+_SAFE_SETTINGS: dict[str, dict[str, Any]] = {
+    "security": {"admin_password": f"$__file{{{_PASSWORD}}}", "disable_gravatar": True},
+    "auth.anonymous": {"enabled": False},
+    "users": {"allow_sign_up": False, "allow_org_create": False},
+    "analytics": {
+        "reporting_enabled": False,
+        "check_for_updates": False,
+        "check_for_plugin_updates": False,
+        "feedback_links_enabled": False,
+    },
+    "news": {"news_feed_enabled": False},
+    "plugins": {"preinstall_disabled": True, "public_key_retrieval_disabled": True, "plugin_admin_enabled": False},
+    "snapshots": {"external_enabled": False},
+    "public_dashboards": {"enabled": False},
+    "metrics": {"enabled": False},  # they ask for no password
+    "dashboards": {"default_home_dashboard_path": f"{_DASHBOARDS}/gpufleet-cluster.json"},
+}
+
+
+def files_read_at_start(settings: Mapping[str, Any]) -> list[File]:
+    interval_s = seconds(settings["prometheus_scrape_interval"], "prometheus_scrape_interval")
+    source = {
+        "name": "gpufleet",
+        "uid": DATA_SOURCE,
+        "type": "prometheus",
+        "access": "proxy",
+        "url": f"http://{loopback(settings, 'prometheus_port')}",
+        "basicAuth": True,
+        "basicAuthUser": passwords.USER,
+        "secureJsonData": {"basicAuthPassword": f"$__file{{{_PROMETHEUS_PASSWORD}}}"},
+        "editable": False,
+        "jsonData": {"timeInterval": f"{interval_s}s"},
+    }
+    provider = {"name": "gpufleet", "folder": "gpufleet", "type": "file", "options": {"path": _DASHBOARDS}}
+    return [
+        secret_file(_PASSWORD, "grafana"),
+        secret_file(grafana_ini.SECRET_KEY, "grafana"),
+        secret_file(_PROMETHEUS_PASSWORD, "grafana", copy_of=passwords.path_of("prometheus")),
+        File(f"{_FOLDER}/grafana.ini", _ini(settings), group="grafana", is_secret=True, keeps="grafana"),
+        File(f"{_FOLDER}/provisioning/datasources/gpufleet.yml", as_yaml({"apiVersion": 1, "datasources": [source]})),
+        File(f"{_FOLDER}/provisioning/dashboards/gpufleet.yml", as_yaml({"apiVersion": 1, "providers": [provider]})),
+    ]
+
+
+def dashboard_files() -> list[File]:
+    """Grafana notices new ones as it runs."""
+    return [File(f"{_DASHBOARDS}/{uid}.json", text, mark="") for uid, text in dashboards.as_json().items()]
+
+
+def _ini(settings: Mapping[str, Any]) -> str:
+    address = settings["grafana_address"]
+    try:
+        ipaddress.ip_address(address)
+    except ValueError:
+        raise UserError(f"grafana_address is {address!r}. Give an IP address, like 127.0.0.1 or 0.0.0.0.") from None
+    server = {"http_addr": address, "http_port": checked_port(settings["grafana_port"], "grafana_port")}
+    sections = {"server": server, **_SAFE_SETTINGS}
+    for section, values in settings["grafana_settings"].items():
+        if not isinstance(values, Mapping):
+            raise UserError(f"grafana_settings: {section} must map keys to values, like a section of grafana.ini.")
+        sections[section] = {**sections.get(section, {}), **values}
+    written = {name: {key: _value(key, value) for key, value in values.items()} for name, values in sections.items()}
+    return grafana_ini.as_text(NOTICE, written)
+
+
+def _value(key: str, value: Any) -> str:
+    """Outside triple quotes, # and ; begin a comment."""
+    text = str(value).lower() if isinstance(value, bool) else str(value)
+    if "\n" in text or '"""' in text:
+        raise UserError(f"grafana_settings: {key} holds a line break or triple quotes. Use $__file{{PATH}} for it.")
+    return f'"""{text}"""' if set(text) & set("#;") else text

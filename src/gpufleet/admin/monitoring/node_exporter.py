@@ -1,0 +1,35 @@
+"""node_exporter's flags. On Slurm's controller, where it has the names of users and jobs, it asks for a password."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from gpufleet.admin.monitoring.documents import checked_port, flags_file, web_config
+from gpufleet.monitoring import passwords
+from gpufleet.monitoring.service import File
+
+UNIT = "prometheus-node-exporter"
+
+# It has no dry run, but it refuses a bad flag before it listens.
+_CHECK = ("sh", "-fc", f'. "$0"; ! timeout 1 {UNIT} $ARGS 2>&1 | grep "try --help"')
+
+
+def files(settings: Mapping[str, Any], password_hash: str) -> list[File]:
+    """Without a hash, it asks for no password. The site's own web configuration wins."""
+    folders = "/var/lib/gpufleet/metrics" + ("*" if password_hash else "")  # with metrics-private, or without
+    words = [
+        f"--web.listen-address=:{checked_port(settings['node_exporter_port'], 'node_exporter_port')}",
+        f"--collector.textfile.directory={folders}",
+        "--collector.textfile",
+        "--collector.infiniband",
+        "--collector.edac",
+        f"--collector.filesystem.mount-points-exclude={settings['node_exporter_ignored_mounts']}",
+        *settings["node_exporter_arguments"],
+    ]
+    login = []
+    if password_hash and not any(word.startswith("--web.config") for word in words):
+        words.append(f"--web.config.file={passwords.web_config_of('node-exporter')}")
+        login.append(web_config("node-exporter", password_hash))
+    return [*login, replace(flags_file(UNIT, words), check=_CHECK)]

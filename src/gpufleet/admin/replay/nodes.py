@@ -1,0 +1,166 @@
+"""The replayed nodes: their free slots and their power states.
+
+A set of nodes is an integer whose bit n stands for node n, so a job on 1,000 nodes costs as little as a job on one.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Sequence
+from math import inf
+from typing import NamedTuple
+
+from gpufleet.admin.replay.workload import Shape
+from gpufleet.hardware import Power
+
+
+class Cluster(NamedTuple):
+    nodes: int
+    slots: int  # of each node
+    power: Power
+
+
+class Policy(NamedTuple):
+    idle_timeout_s: float | None = None  # None: always on
+    keep_awake: int = 0  # idle nodes that stay on, as with Slurm's SuspendExcNodes=NODES:COUNT
+
+
+def lowest(nodes: int, count: int) -> int:
+    """The first `count` of them, or all if there are fewer."""
+    if count == 1:
+        return nodes & -nodes
+    if nodes.bit_count() <= count:
+        return nodes
+    width = count
+    while missing := count - (taken := nodes & ((1 << width) - 1)).bit_count():
+        rest = nodes ^ taken
+        width = (rest & -rest).bit_length() - 1 + missing
+    return taken
+
+
+class FreeSlots:
+    """`exactly[n]` is the set of nodes that have n slots free."""
+
+    def __init__(self, exactly: Sequence[int]) -> None:
+        self.exactly = list(exactly)
+
+    def at_least(self, slots: int) -> int:
+        return sum(self.exactly[slots:])  # the sets share no node, so their sum is their union
+
+    def take(self, nodes: int, slots: int) -> None:
+        exactly = self.exactly
+        for free in range(slots, len(exactly)):
+            if moved := exactly[free] & nodes:
+                exactly[free] ^= moved
+                exactly[free - slots] |= moved
+
+    def give_back(self, nodes: int, slots: int) -> None:
+        exactly = self.exactly
+        for free in range(len(exactly) - 1 - slots, -1, -1):
+            if moved := exactly[free] & nodes:
+                exactly[free] ^= moved
+                exactly[free + slots] |= moved
+
+
+class Nodes:
+    """As in Slurm, a job gets sleeping nodes and holds them while they boot, but none that is still switching off."""
+
+    def __init__(self, cluster: Cluster, policy: Policy, now: float) -> None:
+        self.awake = (1 << cluster.nodes) - 1
+        self.switching_on = self.switching_off = self.asleep = 0
+        self.free = FreeSlots([0] * cluster.slots + [self.awake])
+        self.switches_on = self.switches_off = 0
+        # Each of these holds (when, which nodes), in order of time.
+        self.shutdowns: deque[tuple[float, int]] = deque()
+        self._boots: deque[tuple[float, int]] = deque()
+        self._timeouts: list[tuple[float, int]] = []
+        self._timed = 0  # the nodes in _timeouts
+        self._overdue = 0  # idle past their timeout, but kept awake
+        self._power, self._policy = cluster.power, policy
+        self._start_timer(self.awake, now)
+
+    def room(self) -> list[int]:
+        """For each number of slots from 1, how many nodes could give them now."""
+        usable, room, count = ~self.switching_off, self.free.exactly.copy(), 0
+        for slots in range(len(room) - 1, 0, -1):
+            room[slots] = count = count + (room[slots] & usable).bit_count()
+        return room
+
+    def choose(self, shape: Shape) -> int:
+        """0 if the job does not fit. Awake nodes go first, then the fullest, so that the others can sleep."""
+        missing, slots = shape
+        chosen, roomy = 0, self.free.exactly[slots:]
+        for state in (self.awake, self.switching_on, self.asleep):
+            for nodes in roomy:
+                if nodes := nodes & state:
+                    if (count := nodes.bit_count()) >= missing:
+                        return chosen | (nodes if count == missing else lowest(nodes, missing))
+                    chosen, missing = chosen | nodes, missing - count
+        return 0
+
+    def ready_at(self, nodes: int, now: float) -> float:
+        if nodes & self.asleep:
+            return now + self._power.boot_seconds
+        if nodes & self.switching_on:
+            return next(when for when, booting in reversed(self._boots) if booting & nodes)
+        return now
+
+    def allocate(self, nodes: int, slots: int, now: float) -> None:
+        self.free.take(nodes, slots)
+        self._overdue &= ~nodes
+        if nodes & self._timed:
+            self._timed &= ~nodes
+            self._timeouts = [(when, left) for when, idle in self._timeouts if (left := idle & self._timed)]
+        if woken := nodes & self.asleep:
+            self.asleep ^= woken
+            self.switching_on |= woken
+            self.switches_on += woken.bit_count()
+            self._boots.append((now + self._power.boot_seconds, woken))
+
+    def release(self, nodes: int, slots: int, now: float) -> None:
+        self.free.give_back(nodes, slots)
+        self._start_timer(nodes & self.free.exactly[-1], now)
+
+    def next_change(self) -> float:
+        return min(
+            self._boots[0][0] if self._boots else inf,
+            self.shutdowns[0][0] if self.shutdowns else inf,
+            self._timeouts[0][0] if self._timeouts else inf,
+        )
+
+    def finish_switching(self, now: float) -> bool:
+        """Whether jobs can have more nodes than before."""
+        was_switching_off = self.switching_off
+        while self._boots and self._boots[0][0] <= now:
+            booted = self._boots.popleft()[1]
+            self.switching_on ^= booted
+            self.awake |= booted
+        while self.shutdowns and self.shutdowns[0][0] <= now:
+            off = self.shutdowns.popleft()[1]
+            self.switching_off ^= off
+            self.asleep |= off
+        return self.switching_off != was_switching_off
+
+    def switch_off_overdue(self, now: float) -> bool:
+        """Whether any node began to switch off."""
+        while self._timeouts and self._timeouts[0][0] <= now:
+            expired = self._timeouts.pop(0)[1]
+            self._timed ^= expired
+            self._overdue |= expired
+        if not self._overdue:
+            return False
+        going = self._overdue
+        if self._policy.keep_awake:
+            going &= ~lowest(going | self._timed, self._policy.keep_awake)
+        if going:
+            self._overdue ^= going
+            self.awake ^= going
+            self.switching_off |= going
+            self.switches_off += going.bit_count()
+            self.shutdowns.append((now + self._power.shutdown_seconds, going))
+        return bool(going)
+
+    def _start_timer(self, idle: int, now: float) -> None:
+        if idle and self._policy.idle_timeout_s is not None:
+            self._timed |= idle
+            self._timeouts.append((now + self._policy.idle_timeout_s, idle))

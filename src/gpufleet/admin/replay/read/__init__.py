@@ -1,0 +1,49 @@
+"""Recognise a trace by its content, and read it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+from itertools import chain, islice
+
+from gpufleet.admin.replay.read import batsim, sacct, sacct_table, swf
+from gpufleet.admin.replay.workload import Options, Workload
+from gpufleet.common.inputs import read_lines
+from gpufleet.errors import UserError
+
+Reader = Callable[[str, Iterable[tuple[int, str]], Options], Workload]
+
+_MOST_PREAMBLE = 20  # lines, such as a pasted prompt or a login banner
+_JSON = re.compile(r"\s*(\{|\[\s*(\{|$))")  # a list too, but not a prompt in brackets
+
+
+def read_trace(path: str, options: Options) -> Workload:
+    source = "standard input" if path == "-" else path
+    lines = ((number, line) for number, line in enumerate(read_lines(path), 1) if line.strip())
+    for passed_over, (number, line) in enumerate(islice(lines, _MOST_PREAMBLE)):
+        if reader := _reader_for(line):
+            workload = reader(source, chain([(number, line)], lines), options)
+            if passed_over:
+                workload.notes.append(f"The trace begins at line {number}. What stands above it was passed over.")
+            return _closed(workload)
+    raise UserError(
+        f"{source}: is empty, or is none of these: sacct's output with its header, a Standard Workload Format file "
+        f"(18 numbers a line), a Batsim JSON workload. {sacct_table.EXPORT}"
+    )
+
+
+def _reader_for(line: str) -> Reader | None:
+    if _JSON.match(line):
+        return batsim.read
+    if swf.begins_with(line):
+        return swf.read
+    return sacct.read if sacct_table.is_header(line) else None
+
+
+def _closed(workload: Workload) -> Workload:
+    workload.close()
+    if not workload.jobs:
+        causes = "; ".join(f"{count:,} {case.value}" for case, count in workload.left_out.items())
+        advice = workload.notes or ["Export a longer period."]
+        raise UserError(f"{workload.source}: holds no job to replay{causes and f' ({causes})'}. {' '.join(advice)}")
+    return workload

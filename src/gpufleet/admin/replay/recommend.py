@@ -1,0 +1,109 @@
+"""Choose a timeout on the first 80% of the jobs, and see how it does on the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import groupby
+from math import ceil, inf
+from typing import NamedTuple
+
+from gpufleet.admin.replay.nodes import Cluster, Policy
+from gpufleet.admin.replay.outcome import Outcome
+from gpufleet.admin.replay.simulate import simulate
+from gpufleet.admin.replay.workload import Job
+
+DEFAULT_ENERGY_WEIGHT = 0.5
+CHOOSING_PERCENT = 80
+
+_AT_ONCE = Policy(idle_timeout_s=0)
+_DEADLINE_IN_BOOTS = 2  # Slurm gives a node up at ResumeTimeout, and some boots are slow
+_DEADLINE_IN_SHUTDOWNS = 1.5  # the suspend program cuts the power after three quarters of SuspendTimeout
+_LEAST_RESUME_S, _LEAST_SUSPEND_S = 60, 30  # Slurm's defaults
+
+
+class Trial(NamedTuple):
+    chosen: Outcome
+    always_on: Outcome
+
+
+class Weighting(NamedTuple):
+    """Energy and slowdown each count as a share of their worst case, which owes nothing to the timeouts tried."""
+
+    energy_weight: float
+    slowdown_at_once: float  # if idle nodes were switched off without any timeout
+
+    def gain(self, trial: Trial) -> float:
+        """Over always on. Neither the noise of sums nor a lucky order of jobs under a timeout may decide."""
+        chosen, always_on = trial
+        saved = (always_on.energy_j - chosen.energy_j) / max(always_on.wasted_energy_j, 1)
+        slowed = max(chosen.mean_slowdown - always_on.mean_slowdown, 0) / self.slowdown_at_once
+        return round(self.energy_weight * saved - (1 - self.energy_weight) * slowed, 9)
+
+    def best(self, candidates: Sequence[Trial]) -> Trial:
+        """Of equals, the one that switches least eagerly."""
+        return max(candidates, key=lambda trial: (self.gain(trial), trial.chosen.policy.idle_timeout_s or inf))
+
+
+class Span(NamedTuple):
+    """The weights of energy, in hundredths, at which a policy wins."""
+
+    lowest: float
+    highest: float
+    policy: Policy
+
+
+class Recommendation(NamedTuple):
+    weighting: Weighting
+    chosen_on: Trial
+    reported_on: Trial
+    spans: list[Span]
+
+    @property
+    def policy(self) -> Policy:
+        return self.chosen_on.chosen.policy
+
+    @property
+    def holds(self) -> bool:
+        """Whether the choice is no worse than always on in the part that it was not made on."""
+        return self.weighting.gain(self.reported_on) >= 0
+
+    @property
+    def inventory(self) -> dict[str, bool | int]:
+        timeout_s, keep_awake = self.policy
+        if timeout_s is None:
+            return {"slurm_power_saving": False}
+        power = self.chosen_on.chosen.power
+        return {
+            "slurm_power_saving": True,
+            "slurm_power_idle_seconds": ceil(timeout_s),
+            "slurm_power_keep_awake": keep_awake,
+            "slurm_power_resume_seconds": max(ceil(_DEADLINE_IN_BOOTS * power.boot_seconds), _LEAST_RESUME_S),
+            "slurm_power_suspend_seconds": max(ceil(_DEADLINE_IN_SHUTDOWNS * power.shutdown_seconds), _LEAST_SUSPEND_S),
+        }
+
+
+def recommend(
+    jobs: Sequence[Job], cluster: Cluster, policies: Sequence[Policy], energy_weight: float
+) -> Recommendation | None:
+    """The first policy is always on. None if the jobs cannot be split in time.
+
+    Both parts are measured on a cluster in use. Replayed apart, the first would end by draining and the last would
+    begin empty, and with jobs of weeks either would show savings that no site has.
+    """
+    split = len(jobs) * CHOOSING_PERCENT // 100
+    split_s = jobs[split].arrival_s
+    if split_s == jobs[0].arrival_s:
+        return None
+    at_once, *earlier = (simulate(jobs[:split], cluster, policy, until_s=split_s) for policy in (_AT_ONCE, *policies))
+    candidates = [Trial(outcome, earlier[0]) for outcome in earlier]
+    weighting = Weighting(energy_weight, at_once.mean_slowdown)
+    best = weighting.best(candidates)
+    later = {policy: simulate(jobs, cluster, policy, first=split) for policy in {best.chosen.policy, policies[0]}}
+    reported_on = Trial(later[best.chosen.policy], later[policies[0]])
+    return Recommendation(weighting, best, reported_on, _spans(candidates, weighting))
+
+
+def _spans(candidates: Sequence[Trial], weighting: Weighting) -> list[Span]:
+    weights = [percent / 100 for percent in range(101)]
+    runs = groupby(weights, lambda weight: weighting._replace(energy_weight=weight).best(candidates).chosen.policy)
+    return [Span(run[0], run[-1], policy) for policy, each in runs if (run := list(each))]

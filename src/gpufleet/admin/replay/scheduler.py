@@ -1,0 +1,114 @@
+"""EASY backfilling: first come, first served, but a later job may go ahead if it cannot delay the first in line."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, insort
+from collections.abc import Iterable, Iterator, Sequence
+from sys import float_info
+from typing import NamedTuple
+
+from gpufleet.admin.replay.nodes import FreeSlots, Nodes
+from gpufleet.admin.replay.waiting import Waiting
+from gpufleet.admin.replay.workload import Job, Shape
+
+_ANY_LENGTH = float_info.max
+
+
+class Allocation(NamedTuple):
+    estimated_end: float
+    number: int
+    nodes: int
+    slots: int
+    start: float  # once its nodes have booted
+
+
+class _Reservation(NamedTuple):
+    """The first moment at which, by the estimates, the first in line fits."""
+
+    time: float
+    shape: Shape
+    free: FreeSlots  # then
+    switching_off: int  # still, then
+
+    def survives(self, nodes: int, slots: int) -> bool:
+        """Whether the job would still fit if these slots were in use."""
+        roomy = self.free.at_least(self.shape.slots) & ~nodes | self.free.at_least(self.shape.slots + slots)
+        return (roomy & ~self.switching_off).bit_count() >= self.shape.nodes
+
+
+class Scheduler:
+    def __init__(self, jobs: Sequence[Job], nodes: Nodes) -> None:
+        self._jobs, self._nodes = jobs, nodes
+        self._waiting = Waiting(jobs)
+        self._allocations: list[Allocation] = []  # by estimated end
+        self.is_holding_back = False  # a job that fits, for the sake of the first in line
+
+    def may_start_more(self, has_more_room: bool) -> bool:
+        """Whether it is worth looking at the queue again although no job has arrived."""
+        return self.is_holding_back or (has_more_room and bool(self._waiting.in_order))
+
+    def schedule(self, arrivals: Iterable[int], now: float) -> Iterator[Allocation]:
+        jobs, waiting, choose = self._jobs, self._waiting, self._nodes.choose
+        while waiting.in_order and (nodes := choose(jobs[first := waiting.in_order[0]].shape)):
+            waiting.remove(first)
+            yield self._allocate(first, nodes, now)
+        for number in arrivals:
+            if not waiting.in_order and (nodes := choose(jobs[number].shape)):
+                yield self._allocate(number, nodes, now)
+            else:
+                waiting.add(number)
+        self.is_holding_back = False
+        if len(waiting.in_order) > 1 and (shapes := self._fitting(waiting.by_shape)):
+            yield from self._backfill(shapes, now)
+
+    def finish(self, allocation: Allocation, now: float) -> None:
+        del self._allocations[bisect_left(self._allocations, allocation)]
+        self._nodes.release(allocation.nodes, allocation.slots, now)
+
+    def _allocate(self, number: int, nodes: int, now: float) -> Allocation:
+        job, start = self._jobs[number], self._nodes.ready_at(nodes, now)
+        allocation = Allocation(start + job.estimate_s, number, nodes, job.shape.slots, start)
+        self._nodes.allocate(nodes, job.shape.slots, now)
+        insort(self._allocations, allocation)
+        return allocation
+
+    def _backfill(self, shapes: list[Shape], now: float) -> Iterator[Allocation]:
+        reservation = self._reserve(self._jobs[self._waiting.in_order[0]].shape)
+        while harmless := min(self._harmless(shapes, reservation, now), default=None):
+            number, nodes = harmless
+            self._waiting.remove(number)
+            allocation = self._allocate(number, nodes, now)
+            if allocation.estimated_end > reservation.time:
+                reservation.free.take(nodes, allocation.slots)
+            yield allocation
+            shapes = self._fitting(shape for shape in shapes if shape in self._waiting.by_shape)
+        self.is_holding_back = bool(shapes)
+
+    def _fitting(self, shapes: Iterable[Shape]) -> list[Shape]:
+        room = self._nodes.room()
+        return [shape for shape in shapes if shape.nodes <= room[shape.slots]]
+
+    def _harmless(self, shapes: Iterable[Shape], reservation: _Reservation, now: float) -> Iterator[tuple[int, int]]:
+        """Of each shape, the first job that would leave the reservation alone, and the nodes that it would get."""
+        for shape in shapes:
+            nodes = self._nodes.choose(shape)
+            spare = reservation.survives(nodes, shape.slots)
+            limit_s = _ANY_LENGTH if spare else reservation.time - self._nodes.ready_at(nodes, now)
+            if (number := self._waiting.by_shape[shape].first_within(limit_s)) is not None:
+                yield number, nodes
+
+    def _reserve(self, shape: Shape) -> _Reservation:
+        free, switching_off = FreeSlots(self._nodes.free.exactly), self._nodes.switching_off
+        shutdowns = [(when, -1, nodes, 0, 0.0) for when, nodes in self._nodes.shutdowns]
+        time = None
+        for end, _, nodes, slots, _ in sorted([*self._allocations, *shutdowns]):
+            if time is not None and end > time:
+                break
+            if slots:
+                free.give_back(nodes, slots)
+            else:
+                switching_off ^= nodes
+            if (free.at_least(shape.slots) & ~switching_off).bit_count() >= shape.nodes:
+                time = end
+        assert time is not None, "oversized jobs were left out"
+        return _Reservation(time, shape, free, switching_off)

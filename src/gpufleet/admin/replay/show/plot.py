@@ -1,0 +1,120 @@
+"""The replay as one SVG picture: energy against waiting time, and where the nodes' time goes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from html import escape
+from math import ceil, floor, log10
+from pathlib import PurePath
+from typing import NamedTuple
+
+from gpufleet.admin.replay.outcome import States
+from gpufleet.admin.replay.show.units import duration, name_of, percent, state_name
+from gpufleet.admin.replay.study import Study
+from gpufleet.common.words import counted
+
+_WIDTH, _LEFT, _RIGHT = 780, 90, 690
+_TOP, _BOTTOM, _BARS_TOP = 60, 360, 460
+_LINE = 22
+_LABEL_WIDTH, _LABEL_HEIGHT = 190, 15
+_STATE_COLOURS = ("#0072b2", "#e69f00", "#cc79a7", "#d9d9d9", "#56b4e9")  # told apart with any colour vision
+_INK, _GRID, _CHOICE = "#222222", "#e4e4e4", "#d55e00"
+
+
+class _Axis(NamedTuple):
+    ticks: list[float]
+    place: Callable[[float], float]
+
+
+def as_svg(study: Study) -> str:
+    workload, height = study.workload, _BARS_TOP + _LINE * (len(study.outcomes) + 1)
+    name = "".join(filter(str.isprintable, PurePath(workload.source).name))[:50]
+    title = f"{name}: {counted(len(workload.jobs), 'job')} on {counted(workload.nodes, 'node')}"
+    shapes = [
+        _element("title", title),
+        _element("rect", width=_WIDTH, height=height, fill="white"),
+        _text(title, _LEFT, 30, font_size=16, font_weight="bold"),
+        *_trade(study),
+        *_states(study),
+    ]
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{height}" viewBox="0 0 {_WIDTH} {height}" '
+        f'role="img" font-family="sans-serif" font-size="12" fill="{_INK}">\n' + "\n".join(shapes) + "\n</svg>\n"
+    )
+
+
+def _trade(study: Study) -> Iterator[str]:
+    outcomes = sorted(study.outcomes, key=lambda outcome: outcome.mean_wait_s)
+    unit, size_s = ("min", 60) if outcomes[-1].mean_wait_s > 300 else ("s", 1)
+    waits = [outcome.mean_wait_s / size_s for outcome in outcomes]
+    savings = [100 * outcome.saving(study.always_on) for outcome in outcomes]
+    across, up = _axis(waits, _LEFT, _RIGHT - _LABEL_WIDTH / 2), _axis([0, *savings], _BOTTOM, _TOP)
+    yield from _grid(across, up, f"mean wait ({unit})")
+    points = [(across.place(wait), up.place(saving)) for wait, saving in zip(waits, savings)]
+    yield _element("polyline", points=" ".join(f"{x:.1f},{y:.1f}" for x, y in points), fill="none", stroke="#999999")
+    for outcome, (x, y), label_y in zip(outcomes, points, _label_heights(points)):
+        is_choice = study.is_recommended(outcome)
+        colour, label = _CHOICE if is_choice else _INK, f"{name_of(outcome.policy)}: {outcome.mean_slowdown:,.2f}"
+        tip = f"saves {percent(outcome.saving(study.always_on))}, mean wait {duration(outcome.mean_wait_s)}"
+        yield f"<g>{_element('title', tip)}{_element('circle', cx=x, cy=y, r=4 + 2 * is_choice, fill=colour)}</g>"
+        yield _element("line", x1=x, y1=y, x2=x + 12, y2=label_y - 4, stroke=colour, stroke_width=0.5)
+        yield _text(label + " (recommended)" * is_choice, x + 14, label_y, fill=colour)
+
+
+def _grid(across: _Axis, up: _Axis, across_title: str) -> Iterator[str]:
+    right = across.place(across.ticks[-1])
+    for tick in across.ticks:
+        yield _element("line", x1=across.place(tick), x2=across.place(tick), y1=_TOP, y2=_BOTTOM, stroke=_GRID)
+        yield _text(f"{tick:,g}", across.place(tick), _BOTTOM + 18, text_anchor="middle")
+    for tick in up.ticks:
+        yield _element("line", x1=_LEFT, x2=right, y1=up.place(tick), y2=up.place(tick), stroke=_GRID)
+        yield _text(f"{tick:,g}%", _LEFT - 8, up.place(tick) + 4, text_anchor="end")
+    caption = f"{across_title}; beside each idle timeout stands its mean slowdown"
+    yield _text(caption, (_LEFT + right) / 2, _BOTTOM + 40, text_anchor="middle")
+    yield _text("energy saved", -(_TOP + _BOTTOM) / 2, 28, text_anchor="middle", transform="rotate(-90)")
+
+
+def _axis(values: Sequence[float], start: float, end: float) -> _Axis:
+    low, high = min(values), max(*values, min(values) + 1)
+    magnitude = 10 ** floor(log10((high - low) / 6))
+    step = next(size * magnitude for size in (1, 2, 5, 10, 20) if size * magnitude * 6 >= high - low)
+    ticks = [index * step for index in range(floor(low / step), ceil(high / step) + 1)]
+    return _Axis(ticks, lambda value: start + (end - start) * (value - ticks[0]) / (ticks[-1] - ticks[0]))
+
+
+def _label_heights(points: Iterable[tuple[float, float]]) -> Iterator[float]:
+    """Each label takes the nearest height at which it covers no other."""
+    taken: list[tuple[float, float]] = []
+    for x, y in points:
+        rivals = [other_y for other_x, other_y in taken if abs(other_x - x) < _LABEL_WIDTH]
+        heights = sorted(range(_TOP, _BOTTOM, 3), key=lambda height: abs(height - y - 12))
+        free = next((each for each in heights if all(abs(each - rival) >= _LABEL_HEIGHT for rival in rivals)), y)
+        taken.append((x, free))
+        yield free
+
+
+def _states(study: Study) -> Iterator[str]:
+    for index, (state, colour) in enumerate(zip(States._fields, _STATE_COLOURS)):
+        x = _LEFT + index * (_RIGHT - _LEFT) / len(States._fields)
+        yield _element("rect", x=x, y=_BARS_TOP - 24, width=12, height=12, fill=colour)
+        yield _text(state_name(state), x + 17, _BARS_TOP - 14)
+    for row, outcome in enumerate(study.outcomes):
+        x, y = _LEFT, _BARS_TOP + row * _LINE
+        ink = _CHOICE if study.is_recommended(outcome) else _INK
+        yield _text(name_of(outcome.policy), _LEFT - 8, y + 13, text_anchor="end", fill=ink)
+        for state, share, colour in zip(States._fields, outcome.shares, _STATE_COLOURS):
+            bar = _element("rect", x=x, y=y, width=(width := share * (_RIGHT - _LEFT)), height=_LINE - 4, fill=colour)
+            yield f"<g>{_element('title', f'{state_name(state)}: {percent(share)}')}{bar}</g>"
+            x += width
+
+
+def _text(content: str, x: float, y: float, **attributes: str | float) -> str:
+    return _element("text", content, x=x, y=y, **attributes)
+
+
+def _element(tag: str, /, content: str = "", **attributes: str | float) -> str:
+    pairs = "".join(
+        f' {name.replace("_", "-")}="{escape(value) if isinstance(value, str) else round(value, 1)}"'
+        for name, value in attributes.items()
+    )
+    return f"<{tag}{pairs}>{escape(content)}</{tag}>"

@@ -1,0 +1,49 @@
+"""Run jobs through the scheduler and the nodes, from one event to the next."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from heapq import heappop, heappush
+from math import inf
+
+from gpufleet.admin.replay.meter import Meter
+from gpufleet.admin.replay.nodes import Cluster, Nodes, Policy
+from gpufleet.admin.replay.outcome import Outcome
+from gpufleet.admin.replay.scheduler import Allocation, Scheduler
+from gpufleet.admin.replay.workload import Job
+
+
+def simulate(jobs: Sequence[Job], cluster: Cluster, policy: Policy, first: int = 0, until_s: float = inf) -> Outcome:
+    """`jobs` are in order of arrival, and each fits the cluster, which starts awake and idle.
+
+    The outcome covers the jobs from number `first` on, and the time from its arrival to `until_s` or the last end.
+    Within one instant, jobs end, then others start, and only then do timeouts strike.
+    """
+    now = jobs[0].arrival_s
+    nodes = Nodes(cluster, policy, now)
+    scheduler = Scheduler(jobs, nodes)
+    meter = Meter(nodes, jobs[first].arrival_s, until_s)
+    arrivals = [*(job.arrival_s for job in jobs), inf]
+    starts = [0.0] * len(jobs)
+    ends: list[tuple[float, Allocation]] = []
+    arrived, unfinished = 0, len(jobs)
+
+    while True:
+        has_more_room = nodes.finish_switching(now)
+        while ends and ends[0][0] <= now:
+            scheduler.finish(heappop(ends)[1], now)
+            unfinished, has_more_room = unfinished - 1, True
+        if not unfinished and (now >= until_s or until_s == inf):
+            meter.advance(now, now)
+            return meter.outcome(cluster, policy, jobs, starts, first)
+
+        if arrivals[arrived] <= now or scheduler.may_start_more(has_more_room):
+            new = range(arrived, arrived := bisect_right(arrivals, now, arrived))
+            for allocation in scheduler.schedule(new, now):
+                starts[allocation.number] = allocation.start
+                heappush(ends, (allocation.start + jobs[allocation.number].run_s, allocation))
+        next_end = ends[0][0] if ends else inf
+        if next_end <= now or (nodes.switch_off_overdue(now) and scheduler.is_holding_back):
+            continue  # either changes what the scheduler may do in this instant
+        meter.advance(now, now := min(arrivals[arrived], next_end, nodes.next_change()))

@@ -1,0 +1,60 @@
+"""Everything that one replay finds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from gpufleet.admin.replay.figures import Figures
+from gpufleet.admin.replay.nodes import Cluster, Policy
+from gpufleet.admin.replay.outcome import Outcome
+from gpufleet.admin.replay.recommend import Recommendation, recommend
+from gpufleet.admin.replay.simulate import simulate
+from gpufleet.admin.replay.workload import Workload
+
+_FEW_JOBS = 100
+
+
+class Study(NamedTuple):
+    workload: Workload
+    figures: Figures
+    outcomes: list[Outcome]  # always on, and then by rising timeout
+    recommendation: Recommendation | None
+
+    @classmethod
+    def of(
+        cls, workload: Workload, figures: Figures, timeouts_s: Iterable[float], keep_awake: int, energy_weight: float
+    ) -> Study:
+        cluster = Cluster(workload.nodes, workload.slots, figures.power)
+        policies = [Policy(), *(Policy(timeout_s, keep_awake) for timeout_s in sorted(set(timeouts_s)))]
+        outcomes = [simulate(workload.jobs, cluster, policy) for policy in policies]
+        return cls(workload, figures, outcomes, recommend(workload.jobs, cluster, policies, energy_weight))
+
+    @property
+    def always_on(self) -> Outcome:
+        return self.outcomes[0]
+
+    def is_recommended(self, outcome: Outcome) -> bool:
+        return self.recommendation is not None and self.recommendation.policy == outcome.policy
+
+    @property
+    def inventory(self) -> dict[str, bool | int]:
+        """Empty without the site's own figures: the defaults would give a GPU node the settings of a small CPU node."""
+        return self.recommendation.inventory if self.recommendation and not self.figures.unmeasured else {}
+
+    @property
+    def notes(self) -> list[str]:
+        """What was assumed, and reasons for doubt."""
+        notes, power = list(self.workload.notes), self.figures.power
+        if defaults := self.figures.defaults:
+            which = "All watts and times" if len(defaults) == len(self.figures.origins) else ", ".join(defaults)
+            notes.append(f"{which}: the defaults, of a small CPU node. Measure yours.")
+        if not power.asleep_watts <= power.idle_watts <= power.computing_watts:
+            notes.append("The watts do not rise from asleep through idle to computing. Are they mixed up?")
+        if self.recommendation is None:
+            notes.append("No timeout is recommended: the trace is too short to choose on one part and test on another.")
+        elif len(self.recommendation.reported_on.chosen.waits_s) < _FEW_JOBS:
+            notes.append(f"The recommendation was tested on fewer than {_FEW_JOBS} jobs. Export a longer period.")
+        if self.recommendation and not self.recommendation.holds:
+            notes.append("On the last jobs, always on would have been better than the recommended timeout.")
+        return notes

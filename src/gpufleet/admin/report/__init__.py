@@ -1,0 +1,1 @@
+"""Find benchmark results, and show them as a web page or CSV."""

@@ -1,0 +1,112 @@
+"""Gather the runs in the files and folders that a user names."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from pathlib import Path
+
+from gpufleet.bench.parse import parse
+from gpufleet.bench.parse.nccl_text import LAUNCHER_ERROR, START_ERROR
+from gpufleet.bench.read import read_results
+from gpufleet.bench.results import MANIFEST, Manifest, holds_results
+from gpufleet.bench.runs import Run
+from gpufleet.bench.verdicts import CHECK
+from gpufleet.common.hostlist import natural_key
+from gpufleet.common.inputs import read_lines
+from gpufleet.common.words import counted
+from gpufleet.errors import UserError
+from gpufleet.findings import Finding, Status
+
+_STANDARD_INPUT = "-"
+_OPENING_LINES = 50
+_OUR_REPORTS = ("<!doctype html>", "file,tool,test,")  # they quote logs
+
+
+@dataclass
+class Sources:
+    runs: list[Run] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)  # about files that gave no run
+    campaign: Manifest | None = None
+
+
+def gather(paths: Sequence[str]) -> Sources:
+    """A file that was named must hold a run. A folder may hold other things too."""
+    sources = Sources()
+    files, campaigns = _find(paths)
+    if len(campaigns) > 1:
+        raise UserError(
+            f"Found {len(campaigns)} campaigns, and old results would hide new faults. Name one, like {campaigns[-1]}."
+        )
+    for folder in campaigns:
+        sources.campaign = Manifest.load(folder)
+        sources.runs += read_results(folder, sources.campaign)
+    named, skipped = set(paths), []
+    for file in files:
+        try:
+            runs = _read(file, must_hold_runs=file in named)
+        except UserError as error:
+            sources.findings.append(Finding(CHECK, Status.UNKNOWN, str(error)))
+            continue
+        sources.runs += runs
+        skipped += [] if runs else [file]
+    if skipped:
+        summary = f"Passed over {counted(len(skipped), 'file')} with no output of nccl-tests or fio"
+        sources.findings.append(Finding(CHECK, Status.OK, summary, evidence=tuple(skipped[:5])))
+    if not (sources.runs or sources.campaign or sources.findings):
+        raise UserError(f"{', '.join(paths)}: holds no files. Name the output of nccl-tests or fio.")
+    return sources
+
+
+def _find(paths: Sequence[str]) -> tuple[list[str], list[Path]]:
+    """Each file and campaign once, however often it is named or linked: a copy would pass for a second opinion."""
+    files: dict[str, str] = {}
+    campaigns: dict[str, Path] = {}
+    for path in paths:
+        if path != _STANDARD_INPUT and not os.path.exists(path):  # noqa: PTH110 (Path("") would be this folder)
+            raise UserError(f"{path}: no such file or folder. Check the path.")
+        for found in _walk(Path(path)) if Path(path).is_dir() else [path]:
+            if Path(found).name == MANIFEST and holds_results(Path(found).parent):
+                campaigns.setdefault(os.path.realpath(found), Path(found).parent)
+            else:
+                files.setdefault(os.path.realpath(found), found)
+    return list(files.values()), list(campaigns.values())
+
+
+def _walk(folder: Path) -> Iterator[str]:
+    if holds_results(folder):
+        yield str(folder / MANIFEST)
+        return
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: natural_key(entry.name))
+    except OSError as error:
+        raise UserError(f"{folder}: cannot be listed: {error.strerror}. Check its permissions.") from error
+    for entry in (entry for entry in entries if not entry.name.startswith(".")):
+        if entry.is_dir(follow_symlinks=False):
+            yield from _walk(folder / entry.name)
+        elif Path(entry.path).is_file():
+            yield str(folder / entry.name)
+
+
+def _read(file: str, must_hold_runs: bool) -> list[Run]:
+    lines = read_lines(file)
+    opening = list(islice(lines, _OPENING_LINES))
+    if not any(line.strip() for line in opening) and len(opening) < _OPENING_LINES:
+        raise UserError(f"{file}: is empty. Did the job start?")
+    is_ours = opening[0].startswith(_OUR_REPORTS)
+    if not is_ours and (runs := parse(chain(opening, lines), file)):
+        return runs
+    if not (is_ours or opening[0].startswith("{")):
+        again = read_lines(file) if Path(file).is_file() else opening  # a pipe can be read only once
+        if error := next(filter(_is_launch_error, again), None):
+            raise UserError(f"{file}: no test ran, and the launcher said: {error.strip()[:200]}")
+    if must_hold_runs:
+        raise UserError(f"{file}: holds no output of nccl-tests or fio. For other logs, try `gpufleet explain`.")
+    return []
+
+
+def _is_launch_error(line: str) -> bool:
+    is_quoted_or_binary = "| " in line or "\0" in line
+    return not is_quoted_or_binary and bool(LAUNCHER_ERROR.search(line) or START_ERROR.search(line))

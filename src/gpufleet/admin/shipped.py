@@ -1,0 +1,45 @@
+"""The files that come with the collection, with a site's own changes merged in."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+from gpufleet.admin import overrides
+from gpufleet.admin.yaml_files import read_yaml
+from gpufleet.errors import UserError
+
+
+def root() -> Path:
+    """The collection: beside this package where a wheel was installed, or else the clone."""
+    packages = Path(__file__).resolve().parents[2]
+    installed = packages / "ansible_collections/gpufleet/cluster"
+    return installed if installed.is_dir() else packages.parent
+
+
+def layers(name: str) -> list[Path]:
+    """The shipped file or folder, and then the site's if it has one. `name` is like health-check/xid.yml."""
+    own = overrides.find(name, root())
+    return [root() / name, *([own] if own else [])]
+
+
+def path_of(name: str) -> Path:
+    """A file that is taken whole: the site's, or else ours. A folder is always ours."""
+    paths = layers(name)
+    return paths[-1] if paths[-1].is_file() else paths[0]
+
+
+def load(name: str) -> Any:
+    """Mapping keys are always strings, as they are after the trip through JSON."""
+    shipped, *own = layers(name)
+    content = json.loads(as_json(shipped))
+    return overrides.merged(content, json.loads(as_json(own[0])), own[0]) if own else content
+
+
+def as_json(path: Path, kind_of_file: str = "") -> str:
+    """What its values mean follows from the file's name, unless the site has chosen that."""
+    try:
+        return json.dumps(read_yaml(path, (kind_of_file or path.name,)), default=str)
+    except TypeError as error:
+        raise UserError(f"{path}: a key is neither text nor a number ({error}). Correct it.") from error

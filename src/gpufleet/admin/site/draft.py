@@ -1,0 +1,138 @@
+"""Draft a hardware profile for each group from what most of its nodes have, and name the nodes that differ."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+from gpufleet.admin.site.existing import GROUPS
+from gpufleet.common.hostlist import fold
+from gpufleet.common.words import counted
+from gpufleet.errors import UserError
+from gpufleet.hardware import Hardware
+from gpufleet.health.collect.figures import gpu_type
+from gpufleet.health.judge.host import MEMORY_TOLERANCE
+
+Figures = Mapping[str, Any]
+
+_FEWEST_FOR_A_MAJORITY = 3
+_NEEDS = {"gpus": ("gpu_model", "pcie_width", "nvlinks", "fabric_manager"), "ports": ("port_rate_gbps",)}
+
+
+@dataclass(frozen=True)
+class Draft:
+    group: str
+    nodes: Mapping[str, Figures]
+    usual: Figures
+
+    @classmethod
+    def of(cls, group: str, nodes: Mapping[str, Figures]) -> Draft:
+        """Each figure has its own vote, since the nodes' faults differ."""
+        keys = dict.fromkeys(key for figures in nodes.values() for key in figures)
+        usual = {key: _usual(key, [figures[key] for figures in nodes.values() if key in figures]) for key in keys}
+        idle = {key for count, keys in _NEEDS.items() if not usual.get(count) for key in keys}
+        return cls(group, nodes, {key: value for key, value in usual.items() if key not in idle})
+
+    @property
+    def name(self) -> str:
+        """Not the group's own, which for `cpu` would inherit the keys of a shipped profile."""
+        return f"{self.group}_node"
+
+    def profile(self) -> dict[str, Any]:
+        figures = {**self.usual, "gpu_type": gpu_type(self.usual.get("gpu_model", ""))}
+        return {key: figures[key] for key in Hardware().to_json() if figures.get(key)}
+
+    def differences(self) -> dict[str, list[str]]:
+        """The nodes, by how they differ."""
+        found: dict[str, list[str]] = {}
+        for node, figures in self.nodes.items():
+            odd = [f"{key} {figures[key]}, not {self.usual[key]}" for key in self.usual if self._differs(figures, key)]
+            if odd:
+                found.setdefault("; ".join(odd), []).append(node)
+        return found
+
+    def doubts(self) -> Iterator[str]:
+        if len(self.nodes) < _FEWEST_FOR_A_MAJORITY:
+            yield f"With {counted(len(self.nodes), 'node')}, a fault may pass for the norm. Compare with the invoice."
+        elif split := [key for key in self.usual if not self._has_majority(key)]:
+            yield f"No majority agrees on {', '.join(split)}. Split the group if it holds several kinds of node."
+        if Hardware(**self.profile()).cpus != self.usual["cpus"]:
+            yield f"Sockets, cores and threads do not multiply to the {self.usual['cpus']} CPUs online. Correct them."
+
+    def _differs(self, figures: Figures, key: str) -> bool:
+        if key == "memory_mb":
+            return bool(abs(figures[key] - self.usual[key]) > self.usual[key] * MEMORY_TOLERANCE)
+        return key in figures and figures[key] != self.usual[key]
+
+    def _has_majority(self, key: str) -> bool:
+        votes = [not self._differs(figures, key) for figures in self.nodes.values() if key in figures]
+        return 2 * sum(votes) > len(votes)
+
+
+def _usual(key: str, values: list[Any]) -> Any:
+    """A tie goes to the higher figure, because a fault takes away."""
+    votes: Mapping[Any, int] = Counter(values)
+    if key == "memory_mb":  # it varies a little among like nodes, and Slurm must be promised the least of them
+        values = sorted(values)
+        votes = {low: bisect_right(values, low * (1 + MEMORY_TOLERANCE)) - bisect_left(values, low) for low in votes}
+    return max(votes, key=lambda value: (votes[value], value))
+
+
+def groups_to_draft(groups: Mapping[str, Collection[str]], named: Sequence[str]) -> list[str]:
+    """No two may share a host, which can have only one profile."""
+    members = {name: set(hosts) for name, hosts in groups.items() if hosts}
+    taken: dict[str, str] = {}
+    for name in named or _likely_groups(members):
+        if name not in members:
+            raise UserError(f"draft_groups: there is no group {name!r} with hosts. Use {', '.join(sorted(members))}.")
+        rivals = {taken[host] for host in members[name] if host in taken} - {name}
+        if not rivals:
+            taken.update(dict.fromkeys(members[name], name))
+        elif named:
+            raise UserError(f"draft_groups: {min(rivals)} and {name} share hosts. Name only one of them.")
+    return sorted(set(taken.values()))
+
+
+def _likely_groups(members: Mapping[str, set[str]]) -> list[str]:
+    """Largest first, without those that only gather smaller groups of the site's own."""
+    own = {name: hosts for name, hosts in members.items() if name not in ("all", *GROUPS)}
+    likely = [
+        name
+        for name, hosts in members.items()
+        if name != "all" and hosts != set().union(*(part for part in own.values() if part < hosts))
+    ]
+    return sorted(likely, key=lambda name: (-len(members[name]), GROUPS.index(name) if name in GROUPS else -1, name))
+
+
+def as_inventory(drafts: Sequence[Draft]) -> str:
+    """One file that Ansible reads beside hosts.ini. It adds no host."""
+    content = {
+        "vars": {"gpufleet_profiles": {draft.name: draft.profile() for draft in drafts}},
+        "children": {draft.group: {"vars": {"gpufleet_profile": draft.name}} for draft in drafts},
+    }
+    if whole := content["children"].pop("all", None):
+        content["vars"] |= whole["vars"]
+    header = "---\n# Drafted from what most nodes of each group had. From now on, the nodes are held to this.\n"
+    return header + yaml.safe_dump({"all": content}, sort_keys=False, allow_unicode=True)
+
+
+def as_text(drafts: Sequence[Draft], unmeasured: Mapping[str, str], left_out: Collection[str]) -> str:
+    """`unmeasured` gives each such host's cause."""
+    rows: list[tuple[str, Collection[str], str]] = []
+    for draft in drafts:
+        differences = draft.differences()
+        if alike := draft.nodes.keys() - {node for nodes in differences.values() for node in nodes}:
+            rows.append(("alike", alike, f"{len(alike)} of {len(draft.nodes)} measured in {draft.group}"))
+        rows += [("differs", nodes, how) for how, nodes in differences.items()]
+    if left_out:
+        rows.append(("left out", left_out, "in no drafted group; choose the groups with -e draft_groups=A,B"))
+    for cause in dict.fromkeys(unmeasured.values()):
+        rows.append(("unknown", [host for host in unmeasured if unmeasured[host] == cause], cause))
+    width = min(32, max((len(fold(hosts)) for _, hosts, _ in rows), default=0))
+    table = [f"{word:10}{fold(hosts):{width}}   {text}" for word, hosts, text in rows]
+    return "\n".join([*table, *(f"{draft.group}: {doubt}" for draft in drafts for doubt in draft.doubts())])

@@ -1,0 +1,1 @@
+"""Check the inventory, write Slurm's configuration from it, and decide whether a run is safe."""

@@ -1,0 +1,113 @@
+"""Power saving in slurm.conf, whose spelling depends on Slurm's release."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from gpufleet.common.hostlist import fold, natural_key
+from gpufleet.errors import UserError
+
+_LIMITS = {
+    "idle_seconds": (1, 10**8),
+    "keep_awake": (0, 10**6),
+    "resume_seconds": (1, 65533),  # Slurm keeps its timeouts in 16 bits
+    "suspend_seconds": (1, 65533),
+}
+VARIABLES = ("slurm_power_saving", *(f"slurm_power_{name}" for name in _LIMITS))
+
+# Keys of slurm.conf that a site would otherwise set in two places.
+_OWNED_KEYS = {
+    "resumefailprogram": "slurm_power_saving",
+    "resumeprogram": "slurm_power_method",
+    "resumetimeout": "slurm_power_resume_seconds",
+    "suspendexcnodes": "slurm_power_keep_awake and slurm_power_always_on",
+    "suspendprogram": "slurm_power_method",
+    "suspendtime": "slurm_power_idle_seconds",
+    "suspendtimeout": "slurm_power_suspend_seconds",
+}
+_NEEDED_AWAKE = ("slurm_controller", "login", "monitoring")
+_FIRST_WITH_EXCLUDED_STATES = (23, 2)
+_FIRST_WITH_EXCLUDED_SETS = (24, 5)
+
+
+@dataclass(frozen=True)
+class PowerSaving:
+    idle_seconds: int
+    keep_awake: int
+    resume_seconds: int
+    suspend_seconds: int
+    always_on: frozenset[str]
+
+
+def described(
+    variables: Mapping[str, Any],
+    groups: Mapping[str, Sequence[str]],
+    hosts: Mapping[str, Mapping[str, Any]],
+    settings: Mapping[str, str | None],
+) -> PowerSaving | None:
+    """None if it is turned off. `settings` are the site's own keys for slurm.conf."""
+    if not variables["slurm_power_saving"]:
+        return None
+    _check_compatible({key.lower(): (value or "").lower() for key, value in settings.items()})
+    numbers = {name: variables[f"slurm_power_{name}"] for name in _LIMITS}
+    for name, (least, most) in _LIMITS.items():
+        if not least <= numbers[name] <= most:
+            raise UserError(f"slurm_power_{name} is {numbers[name]}. Make it {least} to {most}.")
+    wishes = {name: str(hosts[name].get("slurm_power_always_on", False)).lower() for name in groups["compute"]}
+    if unclear := [name for name, wish in wishes.items() if wish not in ("true", "false")]:
+        raise UserError(f"{fold(unclear)}: slurm_power_always_on is {wishes[unclear[0]]!r}. Make it true or false.")
+    needed = {name for group in _NEEDED_AWAKE for name in groups.get(group, ())}
+    always_on = frozenset(name for name, wish in wishes.items() if wish == "true" or name in needed)
+    return PowerSaving(**numbers, always_on=always_on)
+
+
+def _check_compatible(settings: Mapping[str, str]) -> None:
+    if key := min(settings.keys() & _OWNED_KEYS, default=""):
+        raise UserError(f"slurm_settings: with power saving, {key} comes from {_OWNED_KEYS[key]}. Set it there.")
+    if "idle_on_node_suspend" in settings.get("slurmctldparameters", ""):
+        raise UserError("slurm_settings: idle_on_node_suspend would clear drains. Remove it, or slurm_power_saving.")
+    if settings.get("returntoservice") == "2":
+        raise UserError(
+            "slurm_settings: ReturnToService=2 would give jobs to a node that woke and failed its health check. "
+            "Make it 1, or turn slurm_power_saving off."
+        )
+
+
+def rendered(
+    power: PowerSaving, partitions: Mapping[str, Sequence[str]], release: Sequence[int]
+) -> tuple[dict[str, Any], list[str]]:
+    """Keys for slurm.conf, and the NodeSet lines that they refer to. An unknown release counts as the oldest."""
+    excluded, node_sets = _kept_awake(power, partitions, tuple(release))
+    knows_states = tuple(release) >= _FIRST_WITH_EXCLUDED_STATES
+    settings = {
+        "SuspendProgram": "/etc/slurm/suspend",
+        "ResumeProgram": "/etc/slurm/resume",
+        "ResumeFailProgram": "/etc/slurm/resume-failed",
+        "SuspendTime": power.idle_seconds,
+        "SuspendTimeout": power.suspend_seconds,
+        "ResumeTimeout": power.resume_seconds,
+        "SuspendExcStates": "DOWN,DRAIN,FAIL,MAINTENANCE" if knows_states else None,
+        "SuspendExcNodes": excluded or None,
+    }
+    return settings, node_sets
+
+
+def _kept_awake(
+    power: PowerSaving, partitions: Mapping[str, Sequence[str]], release: tuple[int, ...]
+) -> tuple[str, list[str]]:
+    """From 23.02, Slurm splits NODES:COUNT at every comma, even within brackets. From 24.05 a NodeSet avoids that."""
+    pools: dict[str, tuple[list[str], int]] = {}
+    for partition, names in partitions.items():
+        sleepers = sorted(set(names) - power.always_on, key=natural_key)
+        if count := min(power.keep_awake, len(sleepers)):
+            pools[f"gpufleet_{partition}_sleepers"] = (sleepers, count)
+    if power.always_on:
+        pools["gpufleet_always_on"] = (list(power.always_on), len(power.always_on))
+    if release >= _FIRST_WITH_EXCLUDED_SETS:
+        node_sets = [f"NodeSet={name} Nodes={fold(nodes)}" for name, (nodes, _) in pools.items()]
+        return ",".join(f"{name}:{count}" for name, (_, count) in pools.items()), node_sets
+    if release >= _FIRST_WITH_EXCLUDED_STATES:
+        return fold({name for nodes, count in pools.values() for name in nodes[:count]}), []
+    return ",".join(f"{fold(nodes)}:{count}" for nodes, count in pools.values()), []

@@ -1,0 +1,94 @@
+"""Whether a run may go ahead, decided from the surveys before any host is changed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from gpufleet.common.hostlist import fold
+from gpufleet.slurm.conf.model import Conf, parse
+from gpufleet.slurm.setup.access import can_adopt
+from gpufleet.slurm.setup.capacity import overstated_nodes
+from gpufleet.slurm.setup.harm import Job, harm_to_jobs, needs_every_host, saves_power, stranded_jobs
+
+
+@dataclass(frozen=True)
+class Run:
+    controller: str
+    surveys: Mapping[str, Mapping[str, Any]]  # by the hosts' names in Slurm; the controller's is from survey_controller
+    limited: bool = False
+    replace_foreign_files: bool = False
+    allow_job_loss: bool = False
+    allow_stopping_users: bool = False
+
+
+def refusals(run: Run, new: Conf, guards_ssh: bool) -> Iterator[str]:
+    controller = run.surveys[run.controller]
+    if advice := controller.get("unfinished_restore"):  # any other reason may be its effect
+        yield f"{run.controller}: {advice}"
+        return
+    old, release = parse(controller["expanded_files"].get("slurm.conf", "")), controller["release"]
+    if run.limited:
+        yield from (f"{reason} Run without --limit." for reason in needs_every_host(old, new, release))
+    if guards_ssh:
+        yield from _useless_guard(old, new, run.limited)
+    elif can_adopt(old) and not can_adopt(new):
+        yield from _broken_own_guard(run)
+    if not run.replace_foreign_files:
+        yield from foreign_files(run.surveys)
+    yield from _unfit_state(run)
+    jobs = None if controller["jobs"] is None else [Job.from_squeue(line) for line in controller["jobs"]]
+    for reason in () if run.allow_stopping_users else stranded_jobs(old, new, jobs or ()):
+        yield (
+            f"{reason} Wait, shorten it with `scontrol update JobId=ID TimeLimit=TIME`, "
+            "or go on with -e slurm_allow_stopping_users=true."
+        )
+    if old.settings and not run.allow_job_loss:
+        for reason in harm_to_jobs(old, new, jobs, release):
+            yield f"{reason} Drain and wait, or accept the loss with -e slurm_allow_job_loss=true."
+    if saves_power(old) and not saves_power(new) and (asleep := fold(controller["asleep"])):
+        yield (
+            f"Without power saving, nothing could switch {asleep} on again. "
+            f"Run `scontrol update NodeName={asleep} State=POWER_UP` and wait for that."
+        )
+    yield from overstated_nodes(old, new, run.surveys, controller.get("working", ()))
+
+
+def foreign_files(surveys: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:
+    foreign = {host: survey["foreign_files"] for host, survey in surveys.items() if survey["foreign_files"]}
+    if foreign:
+        names = ", ".join(sorted({name for names in foreign.values() for name in names}))
+        yield (
+            f"{fold(foreign)}: gpufleet did not write {names}. --check shows what would change. To take over, run "
+            "without --check and with -e slurm_replace_foreign_config=true. Each old file is kept beside the new one."
+        )
+
+
+def _unfit_state(run: Run) -> Iterator[str]:
+    controller = run.surveys[run.controller]
+    nodes_in_use = [host for host, survey in run.surveys.items() if survey["runs_slurmd"]]
+    if nodes_in_use and not (controller["has_state"] or run.allow_job_loss):
+        yield (
+            f"{run.controller} has none of slurmctld's state, so as the controller of {fold(nodes_in_use)} it would "
+            "end their jobs and forget the queue and every drain. Correct the group slurm_controller, bring back "
+            "slurm.conf and the StateSaveLocation there, or accept the loss with -e slurm_allow_job_loss=true."
+        )
+
+
+def _useless_guard(old: Conf, new: Conf, limited: bool) -> Iterator[str]:
+    if not can_adopt(new):
+        yield (
+            "PrologFlags in slurm_settings lacks Contain, so no user could ssh to the node of their job. "
+            "Add it, or set slurm_pam_adopt to false."
+        )
+    elif limited and old.settings and not can_adopt(old):
+        yield "This run turns slurm_pam_adopt on, which needs PrologFlags on every host. Run without --limit."
+
+
+def _broken_own_guard(run: Run) -> Iterator[str]:
+    if hosts := [host for host, survey in run.surveys.items() if survey.get("has_own_pam_adopt")]:
+        yield (
+            f"{fold(hosts)}: /etc/pam.d has a pam_slurm_adopt that gpufleet did not put there. Without PrologFlags, "
+            "no user could ssh to the node of their job. Put `PrologFlags: Contain` into slurm_settings."
+        )

@@ -1,0 +1,174 @@
+"""Slurm's configuration files for a cluster, in keys that every release from 22.05 to 25.11 accepts."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from gpufleet.admin.slurm import power
+from gpufleet.admin.slurm.cluster import Cluster
+from gpufleet.admin.slurm.node import Node
+from gpufleet.admin.slurm.partitions import Partition
+from gpufleet.admin.slurm.settings import INCLUDE, Settings, merged
+from gpufleet.common.hostlist import fold, natural_key
+from gpufleet.errors import UserError
+from gpufleet.slurm.conf import keys
+from gpufleet.slurm.conf.model import HEADER
+from gpufleet.slurm.setup.access import PAM_MARK
+from gpufleet.slurm.setup.systems import System
+
+TOP_SWITCH = "gpufleet-top"
+_FIRST_WITH_SEVERAL_SCRIPTS = (24, 5)
+
+SETTINGS = {
+    "AuthType": "auth/munge",
+    "SlurmUser": "slurm",
+    "SlurmctldPort": 6817,
+    "SlurmdPort": 6818,
+    "SrunPortRange": "60001-63000",
+    "SlurmctldLogFile": "/var/log/slurm/slurmctld.log",
+    "SlurmdLogFile": "/var/log/slurm/slurmd.log",
+    "SelectType": "select/cons_tres",
+    "SelectTypeParameters": "CR_Core_Memory",
+    "SchedulerType": "sched/backfill",
+    "GresTypes": "gpu",
+    "ProctrackType": "proctrack/cgroup",
+    "TaskPlugin": "task/cgroup,task/affinity",
+    "JobAcctGatherType": "jobacct_gather/cgroup",
+    # RDMA pins memory, so a job must get slurmd's unlimited memlock and not the login shell's.
+    "PropagateResourceLimitsExcept": "MEMLOCK",
+    # 2 would also return a node that a person has set down.
+    "ReturnToService": 1,
+    "RebootProgram": "/sbin/reboot",
+    # A large server takes minutes to boot, and a GPU process minutes to exit.
+    "ResumeTimeout": 1200,
+    "UnkillableStepTimeout": 300,
+    # A job that is requeued, as after a node's failure, would otherwise empty its own log.
+    "JobFileAppend": 1,
+    # Command lines hold tokens. This key alone covers them, in squeue, scontrol and sprio.
+    "PrivateData": "jobs",
+    "Prolog": "/etc/slurm/prolog",
+    "Epilog": "/etc/slurm/epilog",
+}
+_ACCOUNTING_SETTINGS = {
+    "AccountingStorageType": "accounting_storage/slurmdbd",
+    "AccountingStoragePort": 6819,
+    "AccountingStoreFlags": "job_comment,job_script",
+    "PriorityType": "priority/multifactor",
+    "PriorityWeightAge": 1000,
+    "PriorityWeightFairshare": 10000,
+    "PriorityWeightQOS": 10000,
+}
+CGROUP_SETTINGS = dict.fromkeys(
+    ("ConstrainCores", "ConstrainDevices", "ConstrainRAMSpace", "ConstrainSwapSpace"), "yes"
+)
+
+
+def render(cluster: Cluster, system: System, release: Sequence[int] = ()) -> dict[str, str]:
+    """The files by name, the same for every host. `system` and Slurm's `release` are the controller's.
+
+    What `cluster.access` leaves open is rendered as for a new cluster.
+    """
+    _refuse_idle_scripts(cluster.settings, release)
+    members = {partition.name: [node.name for node in partition.nodes] for partition in cluster.partitions}
+    saving, node_sets = power.rendered(cluster.power_saving, members, release) if cluster.power_saving else ({}, [])
+    settings, records, includes = _in_parts(cluster.settings)
+    files = {
+        "slurm.conf": [
+            *([] if cluster.access.pam_adopt is False else [PAM_MARK]),
+            *merged({**_settings(cluster, system), **saving}, settings),
+            "",
+            *_node_lines(cluster.nodes, lambda node: (node.definition,)),
+            *records,
+            *node_sets,
+            "",
+            *(_partition_line(partition, cluster) for partition in cluster.partitions),
+            *includes,
+        ],
+        "cgroup.conf": merged(CGROUP_SETTINGS, cluster.cgroup_settings),
+        "gres.conf": [
+            f"AutoDetect={'off' if cluster.gpu_autodetect == 'none' else cluster.gpu_autodetect}",
+            *_node_lines(cluster.nodes, lambda node: node.devices),
+        ],
+    }
+    if cluster.nodes[0].switches:
+        files["topology.conf"] = list(switch_lines({node.name: node.switches for node in cluster.nodes}))
+    ours = {name: lines for name, lines in files.items() if name not in cluster.kept_files}
+    return {name: HEADER + "".join(f"{line}\n" for line in lines) for name, lines in ours.items()}
+
+
+def _refuse_idle_scripts(settings: Settings, release: Sequence[int]) -> None:
+    for key, value in settings.items():
+        is_script = key.lower() in keys.REPEATED - {"slurmctldhost"}
+        if is_script and "\n" in (value or "") and () < tuple(release) < _FIRST_WITH_SEVERAL_SCRIPTS:
+            raise UserError(
+                f"slurm_settings: {key} lists several programs, and Slurm before 24.05 would run only the last. "
+                "Name one, or a pattern such as /etc/slurm/scripts/*."
+            )
+
+
+def _in_parts(settings: Settings) -> tuple[Settings, list[str], list[str]]:
+    """Plain keys, lines about nodes, and Include. That comes last, so its file wins and its DEFAULT stays there."""
+    records = {key: value for key, value in settings.items() if key.lower() in keys.RECORDS}
+    includes = {key: value for key, value in settings.items() if key.lower() == INCLUDE}
+    plain = {key: value for key, value in settings.items() if key not in {**records, **includes}}
+    return plain, merged({}, records), merged({}, includes)
+
+
+def _settings(cluster: Cluster, system: System) -> dict[str, Any]:
+    settings = {
+        "ClusterName": cluster.name,
+        "SlurmctldHost": cluster.controller_host,
+        "StateSaveLocation": system.state_folder,
+        "SlurmdSpoolDir": system.spool_folder,
+        **SETTINGS,
+        "TopologyPlugin": "topology/tree" if cluster.nodes[0].switches else None,
+        "PrologFlags": None if cluster.access.pam_adopt is False else "Contain",
+    }
+    if cluster.accounting:
+        gpus = {"gpu", *(f"gpu:{kind}" for node in cluster.nodes for kind, _ in node.resources.gpus if kind)}
+        settings.update(
+            _ACCOUNTING_SETTINGS,
+            AccountingStorageHost=cluster.controller_host,
+            AccountingStorageTRES=",".join(f"gres/{name}" for name in sorted(gpus)),
+            AccountingStorageEnforce=cluster.access.enforcement or None,
+        )
+    return settings
+
+
+def _node_lines(nodes: Iterable[Node], describe: Callable[[Node], tuple[str, ...]]) -> list[str]:
+    """The nodes that are alike share their lines, whatever their order in the inventory."""
+    alike = defaultdict(list)
+    for node in nodes:
+        alike[describe(node)].append(node.name)
+    folded = {fold(names): texts for texts, names in alike.items()}
+    return [f"NodeName={names} {text}" for names in sorted(folded, key=natural_key) for text in folded[names]]
+
+
+def _partition_line(partition: Partition, cluster: Cluster) -> str:
+    """CPUs follow GPUs and memory follows CPUs, by the poorest node, so that a default request fits on any."""
+    cpus_per_gpu = [node.resources.cpus_per_gpu for node in partition.nodes if node.resources.gpus]
+    memory_per_cpu = min((node.resources.memory_per_cpu for node in partition.nodes), default=0)
+    overridden = [key.lower() for key in (*cluster.settings, *partition.settings)]
+    ours = {
+        "PartitionName": partition.name,
+        "Nodes": partition.listing or None,
+        "Default": "YES" if partition.default else "NO",
+        "DefCpuPerGPU": None if "defcpupergpu" in overridden else min(cpus_per_gpu, default=0) or None,
+        # DefMemPerCPU, DefMemPerGPU and DefMemPerNode exclude each other.
+        "DefMemPerCPU": None if any(key.startswith("defmemper") for key in overridden) else memory_per_cpu or None,
+    }
+    return " ".join(merged(ours, partition.settings))
+
+
+def switch_lines(paths: Mapping[str, Sequence[str]]) -> Iterator[str]:
+    """`paths` has each node's switches. Leaves that name no parent are joined at the top, or no job could span them."""
+    children: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for node, switches in paths.items():
+        path = switches if len(switches) > 1 else (TOP_SWITCH, *switches)
+        children["Nodes", path[-1]].add(node)
+        for parent, child in zip(path, path[1:]):
+            children["Switches", parent].add(child)
+    for kind, switch in sorted(children):
+        yield f"SwitchName={switch} {kind}={fold(children[kind, switch])}"

@@ -1,0 +1,30 @@
+"""Find misspelt variables, which Ansible would ignore without a word."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from difflib import get_close_matches
+
+from gpufleet.common.hostlist import fold
+
+# Sites have variables of their own, so outside our prefixes only a near miss counts.
+_OUR_PREFIXES = ("gpufleet_", "munge_", "slurm_")
+_NEAR_MISS = 0.88
+
+
+def misspelt(names_by_host: Mapping[str, Iterable[str]], ours: Collection[str], own: Collection[str]) -> Iterator[str]:
+    """`ours` are the variables that gpufleet reads, and `own` those that the site has declared as its own."""
+    hosts_by_name = defaultdict(list)
+    for host, names in names_by_host.items():
+        for name in names:
+            hosts_by_name[name].append(host)
+    for name, hosts in hosts_by_name.items():
+        if name in ours or name in own or name.startswith(("ansible_", "vault_")):
+            continue
+        prefixed = name.startswith(_OUR_PREFIXES)
+        close = get_close_matches(name.lower(), ours, n=1, cutoff=0.7 if prefixed else _NEAR_MISS)
+        if close or prefixed:
+            where = "" if len(hosts) == len(names_by_host) else f"{fold(hosts)}: "
+            advice = f"Did you mean {close[0]}?" if close else "docs/reference.md lists those it reads."
+            yield f"{where}gpufleet has no variable {name}. {advice} If it is yours, add it to gpufleet_own_variables."

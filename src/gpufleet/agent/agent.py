@@ -1,0 +1,118 @@
+"""A node's health service: it checks on a schedule, follows the kernel log in between, and only ever reports."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple, NoReturn
+
+from gpufleet.agent import metrics
+from gpufleet.common.metrics import MetricsFile
+from gpufleet.common.service import start_vital_thread
+from gpufleet.errors import UserError
+from gpufleet.health.checker import Checker, Checkup
+from gpufleet.jobs.sampler import CGROUPS, Sampler
+from gpufleet.protocol.client import Client
+from gpufleet.protocol.reports import Clearance, Report
+from gpufleet.protocol.settings import Settings
+
+_RETRY_S = 5
+_SHORTEST_PAUSE_S = 1  # a storm in the kernel log must not become a storm of reports
+
+_log = logging.getLogger(__name__)
+
+
+class _Run(NamedTuple):
+    checkup: Checkup
+    ended_at: float
+    cleared_at: float
+
+
+class Agent:
+    """A thread for each duty, so that a hung tool, controller or job holds up none of the others."""
+
+    def __init__(self, settings: Settings, checker: Checker, client: Client, cgroups: Path = CGROUPS) -> None:
+        self._settings, self._checker, self._client = settings, checker, client
+        self._metrics = MetricsFile(Path(settings.metrics_dir, "health.prom"))
+        self._latest: _Run | None = None
+        self._clearance: Clearance | None = None
+        self._news, self._check_now = threading.Event(), threading.Event()
+        self._sampler, self._sample_now = Sampler(cgroups), threading.Event()
+        self._said: dict[str, object] = {}
+
+    def run(self) -> NoReturn:
+        start_vital_thread(self._check_on_schedule)
+        start_vital_thread(self._follow_log)
+        start_vital_thread(self._sample_after_checks)
+        is_delivered = True
+        while True:
+            self._news.wait(None if is_delivered else _RETRY_S)
+            self._news.clear()
+            is_delivered = self.report()
+            time.sleep(_SHORTEST_PAUSE_S)
+
+    def check(self) -> None:
+        clearance, cleared_at = self._clearance, self._latest.cleared_at if self._latest else 0
+        if clearance and clearance.at != cleared_at:
+            cleared_at = clearance.at  # even if it fails: until then, the controller acts on no fault of this node
+            try:
+                self._checker.log.clear(clearance.log_position)
+            except UserError as error:
+                _log.error("the logged faults still count, so release the node again: %s", error)
+        self._latest = _Run(self._checker.run(), time.time(), cleared_at)
+
+    def report(self) -> bool:
+        """False if it must be tried again. Until the first run has ended there is nothing to report."""
+        run = self._latest
+        if not run:
+            return True
+        position = self._checker.log.position()  # first, so that a release never covers a fault that was not reported
+        checkup = run.checkup.with_log(self._checker.log.findings())
+        self._metrics.write(metrics.of_node(checkup, run.ended_at, self._settings.stale_after_s))
+        summaries = "; ".join(finding.summary for finding in checkup.findings) or "nothing found"
+        kinds = {(finding.check, finding.status) for finding in checkup.findings}
+        self._say_once("verdict", kinds, f"{checkup.status.value}: {summaries}")
+        name = self._settings.node_name
+        return self._deliver(Report(name, checkup.findings, run.ended_at, time.time(), position, run.cleared_at))
+
+    def _deliver(self, report: Report) -> bool:
+        try:
+            entry = self._client.ask("report", **report.to_json())["clearance"]
+        except UserError as error:
+            self._say_once("delivery", str(error), f"will try again: {error}")
+            return False
+        self._say_once("delivery", "", "the controller has the report")
+        clearance = Clearance.from_json(entry) if entry else None
+        if clearance and clearance != self._clearance:
+            self._clearance = clearance
+            self._check_now.set()
+        return True
+
+    def _say_once(self, topic: str, state: object, message: str) -> None:
+        if self._said.get(topic) != state:
+            self._said[topic] = state
+            _log.info(message)
+
+    def _check_on_schedule(self) -> NoReturn:
+        while True:
+            self._check_now.clear()
+            self.check()
+            self._news.set()
+            self._sample_now.set()
+            self._check_now.wait(self._settings.interval_s)
+
+    def _sample_after_checks(self) -> NoReturn:
+        while True:
+            self._sample_now.wait()
+            self._sample_now.clear()
+            with suppress(OSError, UserError):  # a lost sample is not worth a retry, and `report` logs an outage
+                if self._latest and (sample := self._sampler.sample(self._latest.checkup.gpus)):
+                    self._client.ask("samples", node=self._settings.node_name, **sample)
+
+    def _follow_log(self) -> NoReturn:
+        while True:
+            if self._checker.log.wait(self._settings.interval_s):
+                self._news.set()

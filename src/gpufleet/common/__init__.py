@@ -1,0 +1,1 @@
+"""Small tools that every package uses. They know nothing of Slurm or GPUs."""

@@ -1,0 +1,51 @@
+"""The far end of a one-command call: import gpufleet from memory, call one function, print its answer."""
+
+from __future__ import annotations
+
+import gc
+import json
+import os
+import sys
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+
+# Sets the answer apart from whatever a login script prints.
+ANSWER_MARK = "gpufleet-answer:"
+
+
+class _MemoryImporter:
+    def __init__(self, sources: dict[str, str]) -> None:
+        self.files = {
+            path.removesuffix(".py").removesuffix("/__init__").replace("/", "."): (path, source)
+            for path, source in sources.items()
+        }
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if name not in self.files:
+            return None
+        return ModuleSpec(name, self, is_package=self.files[name][0].endswith("/__init__.py"))  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        path, source = self.files[module.__name__]
+        exec(compile(source, path, "exec", dont_inherit=True), module.__dict__)
+
+
+def serve(sources: dict[str, str], rules: dict[str, str], module: str, function: str) -> None:
+    os.umask(0o022)  # under sudo's, which may be stricter, services could not enter the folders that we make
+    gc.set_threshold(50_000)  # most calls end before there is anything worth collecting
+    sys.meta_path.insert(0, _MemoryImporter(sources))
+    from gpufleet.common.data import BUNDLED
+    from gpufleet.errors import UserError
+
+    BUNDLED.update(rules)
+    request = json.loads(sys.stdin.buffer.read())
+    try:
+        answer = {"result": getattr(import_module(module), function)(request)}
+    except UserError as error:
+        answer = {"error": str(error)}
+    print(f"\n{ANSWER_MARK}{json.dumps(answer)}", flush=True)
+    gc.freeze()  # and at the exit, nothing is

@@ -1,0 +1,1 @@
+"""The service gpufleet-controller. It alone drains and resumes nodes."""

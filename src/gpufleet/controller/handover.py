@@ -1,0 +1,68 @@
+"""Runs inside the controller's service, and keeps it and the benchmark's saved verdicts in step.
+
+The service hears the verdicts that a campaign could not tell it. The verdicts that an admin has dropped leave
+the benchmark's files, so that their alert ends.
+"""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Iterable, Mapping
+from typing import NoReturn
+
+from gpufleet.bench.campaign import standing
+from gpufleet.bench.campaign.store import Store
+from gpufleet.common.metrics import MetricsFile
+from gpufleet.controller.loop import Controller
+from gpufleet.errors import UserError
+from gpufleet.findings import Finding
+
+_PAUSE_S = 5
+
+_log = logging.getLogger(__name__)
+
+
+class Handover:
+    def __init__(self, controller: Controller, store: Store) -> None:
+        self._controller, self._store = controller, store
+        self._metrics = MetricsFile(store.metrics)
+
+    def run(self) -> NoReturn:
+        last_problem = ""
+        while True:
+            problem = ""
+            try:
+                self.catch_up()
+            except (OSError, UserError) as error:
+                problem = str(error)
+            if problem and problem != last_problem:
+                _log.error("the benchmark's verdicts are not up to date: %s", problem)
+            last_problem = problem
+            time.sleep(_PAUSE_S)
+
+    def catch_up(self) -> None:
+        if not self._store.standing.exists():
+            return
+        with self._store.standing_locked():
+            saved = standing.load(self._store.standing)
+            with self._controller.lock:
+                skipped_at = {host: each.benchmark_skipped_at for host, each in self._controller.ledger.records.items()}
+                kept = {host: each for host, each in saved.items() if each.tested_at > skipped_at.get(host, 0)}
+                standings = standing.hand_over(kept, self._submit)
+            self._drop_from_metrics(saved.keys() - kept.keys(), skipped_at)
+            if standings != saved:
+                standing.save(self._store.standing, standings)
+
+    def _submit(self, bad: Mapping[str, Finding], passed: Iterable[str]) -> None:
+        """On a failing disk the same verdicts come again and again."""
+        ledger = self._controller.ledger
+        news = {host: finding for host, finding in bad.items() if ledger.record_of(host).benchmark != finding}
+        self._controller.hear_benchmark(news, passed)
+
+    def _drop_from_metrics(self, dropped: set[str], skipped_at: Mapping[str, float]) -> None:
+        if any(skipped_at.values()) and self._store.metrics.exists():
+            lines = self._store.metrics.read_text(errors="replace").splitlines()
+            remaining = standing.metrics_without(lines, dropped, skipped_at)
+            if remaining != lines:
+                self._metrics.write(remaining)

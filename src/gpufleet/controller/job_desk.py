@@ -1,0 +1,94 @@
+"""The controller's side: it files what the nodes say, and tells users about their own jobs. It opens no log."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from gpufleet.errors import UserError
+from gpufleet.findings import Status
+from gpufleet.jobs.facts import Facts
+from gpufleet.jobs.history import History
+from gpufleet.jobs.usage import Sample
+from gpufleet.protocol import munge
+from gpufleet.protocol.reports import Vitals, text
+from gpufleet.protocol.settings import Settings
+from gpufleet.slurm import runs as slurm
+
+_CHECKS_TAKE_S = 30
+_AT_ONCE = 4  # so that users' questions cannot swamp slurmctld and slurmdbd
+_PATIENCE_S = 10
+_MAX_EARLIER_RUNS = 10
+
+_log = logging.getLogger(__name__)
+
+
+class Desk:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self.history = History(Path(settings.state_dir, "jobs.sqlite"), 1.5 * settings.interval_s + _CHECKS_TAKE_S)
+        self._turns = threading.Semaphore(_AT_ONCE)
+        self._problem = ""
+
+    def hear_health(self, vitals: Vitals) -> None:
+        report, faults = vitals.report, vitals.faults(self._settings.soft_repeats)
+        with self._filing():
+            self.history.add_health(report.node, report.status is not Status.UNKNOWN, faults, vitals.received_at)
+
+    def hear_samples(self, node: str, jobs: Mapping[str, Any], has_strays: bool) -> None:
+        samples = [Sample.from_json(job, entry) for job, entry in jobs.items()]
+        with self._filing():
+            self.history.add_samples(text(node), samples, has_strays, time.time())
+
+    def tell(self, uid: int, job_id: str) -> Facts:
+        if not slurm.JOB_ID.fullmatch(job_id):
+            raise UserError(f"{job_id[:40]!r} is not a job's number. Give one like 1234, or 1234_5 in an array.")
+        if not self._turns.acquire(timeout=_PATIENCE_S):
+            raise UserError("the controller is busy with other jobs. Try again in a minute.")
+        try:
+            return self._facts(_own_runs(uid, job_id))
+        finally:
+            self._turns.release()
+
+    def _facts(self, runs: Sequence[slurm.Run]) -> Facts:
+        *earlier, run = [run for run in runs if run.started_at] or runs[-1:]
+        facts = Facts(run, time.time(), self._settings.interval_s, earlier_runs=earlier[-_MAX_EARLIER_RUNS:])
+        if not run.started_at:
+            return facts
+        script = slurm.read_script(run) if run.is_batch else None
+        facts = replace(facts, script=script, share=slurm.read_share(run.nodes))
+        try:
+            nodes = {name: self.history.of_job(run.number, name, run.started_at, facts.end) for name in run.hosts}
+        except UserError as error:
+            return replace(facts, history_problem=str(error))
+        return replace(facts, nodes=nodes)
+
+    @contextmanager
+    def _filing(self) -> Iterator[None]:
+        """Draining goes on without the history."""
+        try:
+            yield
+        except UserError as error:
+            if str(error) != self._problem:
+                self._problem = str(error)
+                _log.error("jobs are not recorded: %s", error)
+
+
+def _own_runs(uid: int, job_id: str) -> list[slurm.Run]:
+    runs = slurm.read_runs(job_id)
+    if not runs:
+        raise UserError(f"Slurm has no record of job {job_id}. See your jobs with: sacct --starttime=now-7days")
+    own = [run for run in runs if uid in (run.uid, munge.ROOT)]
+    if not own:
+        raise UserError(f"job {job_id} belongs to another user. Ask them, or an admin, to run this.")
+    named = [run for run in own if run.id == job_id] or own
+    if len({run.id for run in named}) > 1:
+        example = next((run.id for run in named if run.state != "COMPLETED" and run.started_at), named[0].id)
+        raise UserError(f"job {job_id} has several parts. Name one, as in: gpufleet job {example}")
+    return named

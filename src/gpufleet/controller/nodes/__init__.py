@@ -1,0 +1,1 @@
+"""What the controller knows about each node, and what it decides from that."""

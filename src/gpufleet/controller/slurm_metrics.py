@@ -1,0 +1,119 @@
+"""Slurm's nodes, queue and GPU allocation as metrics.
+
+A GPU's job is a value and not a label, so a new job starts one series, however many GPUs it takes.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+
+from gpufleet.common.metrics import gauge
+from gpufleet.slurm.nodes import Node
+from gpufleet.slurm.queue import Job, Seat
+from gpufleet.slurm.sleep import Sleep
+
+_MAX_TEXT_CHARACTERS = 250
+_MAX_USERS = 100
+_MAINTENANCE_REASONS = ("maintenance", "rolling maintenance")  # a person's, and playbooks/maintenance.yml's
+
+
+def of_nodes(nodes: Collection[Node], holders: Mapping[Seat, Job]) -> Iterator[str]:
+    allocated = Counter(name for name, _ in holders)
+    yield from gauge(
+        "slurm_node_info",
+        "The node's state, and why it is out of service",
+        [({"slurm_node": node.name, "state": _state(node), "reason": _text(node.reason)}, 1) for node in nodes],
+    )
+    for name, meaning, values in (
+        ("usable", "1 if the node takes jobs", [node.is_usable for node in nodes]),
+        ("maintenance", "1 if the node is out on purpose", [_is_in_maintenance(node) for node in nodes]),
+        ("taken_out", "1 if Slurm itself has taken the node out", [node.is_taken_out_by_slurm for node in nodes]),
+        ("gpus", "The GPUs that Slurm has on the node", [node.gpus for node in nodes]),
+        ("gpus_allocated", "Those of them that jobs hold", [allocated[node.name] for node in nodes]),
+    ):
+        samples = [({"slurm_node": node.name}, value) for node, value in zip(nodes, values)]
+        yield from gauge(f"slurm_node_{name}", meaning, samples)
+
+
+def of_sleep(sleep: Mapping[str, Sleep]) -> Iterator[str]:
+    yield from gauge(
+        "slurm_node_power",
+        "Where power saving has a node that is not simply awake: asleep, waking, left-on or wake-failed",
+        [
+            ({"slurm_node": name, "phase": it.phase.value, "problem": _text(it.problem)}, 1)
+            for name, it in sleep.items()
+        ],
+    )
+
+
+def of_gpus(holders: Mapping[Seat, Job]) -> Iterator[str]:
+    yield from gauge(
+        "slurm_gpu_job_id",
+        "The number of the job that holds the GPU",
+        [({"slurm_node": node, "minor": minor, "user": job.user}, job.id) for (node, minor), job in holders.items()],
+    )
+    yield from gauge(
+        "slurm_job_gpus",
+        "How many GPUs a running job holds",
+        [
+            ({"job_id": job.id, "user": job.user, "account": job.account, "name": _text(job.name)}, count)
+            for job, count in Counter(holders.values()).items()
+        ],
+    )
+
+
+def of_queue(jobs: Collection[Job], partitions: Collection[str], now: float) -> Iterator[str]:
+    """A job that may run in several partitions counts in the first."""
+    counts = Counter({(partition, state): 0 for partition in partitions for state in ("pending", "running")})
+    counts.update((_partition(job), job.state.lower()) for job in jobs)
+    pending = [job for job in jobs if job.state == "PENDING"]
+    waits = dict.fromkeys(partitions, 0.0)
+    for job in pending:
+        waits[_partition(job)] = max(waits.get(_partition(job), 0), now - (job.submitted_at or now))
+    yield from gauge(
+        "slurm_jobs",
+        "Jobs in the queue",
+        [({"partition": partition, "state": state}, count) for (partition, state), count in counts.items()],
+    )
+    for name, meaning, label, values in (
+        ("longest_wait_seconds", "The age of the oldest pending job", "partition", waits.items()),
+        ("pending_jobs_by_reason", "Why jobs wait", "reason", Counter(map(_cause, pending)).items()),
+    ):
+        yield from gauge(f"slurm_{name}", meaning, [({label: key}, value) for key, value in values])
+
+
+def of_users(jobs: Collection[Job]) -> Iterator[str]:
+    waiting = Counter(job.user for job in jobs if job.state == "PENDING").most_common(_MAX_USERS)
+    yield from gauge(
+        "slurm_pending_jobs_by_user",
+        f"Pending jobs of the {_MAX_USERS} users who have the most",
+        [({"user": user}, count) for user, count in waiting],
+    )
+
+
+def _is_in_maintenance(node: Node) -> bool:
+    """A reboot that is only requested has not begun: the node still runs jobs, maybe for weeks."""
+    is_announced = node.is_out_of_service and node.reason.lower().startswith(_MAINTENANCE_REASONS)
+    is_rebooting = "REBOOT_ISSUED" in node.flags
+    return is_announced or is_rebooting or "MAINTENANCE" in node.flags
+
+
+def _state(node: Node) -> str:
+    if node.is_drained and node.state != "DOWN":
+        return "drained" if node.is_idle else "draining"
+    return node.state.lower()
+
+
+def _partition(job: Job) -> str:
+    return job.partition.partition(",")[0]
+
+
+def _cause(job: Job) -> str:
+    """Some reasons go on to list nodes, which would make a series of each list."""
+    return re.split(r"[,:]", job.reason)[0][:60]
+
+
+def _text(text: str) -> str:
+    return text[:_MAX_TEXT_CHARACTERS]

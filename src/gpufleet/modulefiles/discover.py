@@ -1,0 +1,109 @@
+"""Find a library's versions on this host, and the place of each one's files."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import NamedTuple
+
+from gpufleet.errors import UserError
+from gpufleet.modulefiles import versions
+from gpufleet.modulefiles.model import BrokenError, Library, UnfitError
+
+
+class AliasError(UserError):
+    """A link such as 9 -> 9.2.0, which is a convenience and not a fault."""
+
+
+class Installation(NamedTuple):
+    name: str  # the module's version
+    root: Path
+    lib: Path
+    include: Path
+    numbers: tuple[int, ...]  # from the header; empty where the catalogue names none
+    shared_object: str  # the name that programs ask the loader for
+
+    @property
+    def version(self) -> str:
+        return ".".join(map(str, self.numbers)) or self.name
+
+    @property
+    def main_file(self) -> Path:
+        return self.lib / self.shared_object
+
+
+def names_in(folder: Path) -> list[str]:
+    """Without hidden files and editors' backups, as the module tools see a folder."""
+    try:
+        names = [path.name for path in folder.iterdir()]
+    except FileNotFoundError:
+        return []
+    return sorted((name for name in names if not name.startswith(".") and not name.endswith("~")), key=versions.order)
+
+
+def locate(folder: Path, name: str, library: Library) -> Installation:
+    """Quick enough for every run. Whether the files are whole is for contents.py."""
+    if not versions.NAME.fullmatch(name):
+        raise UserError(f"{folder}: a version's name may hold only letters, digits and . _ + -. Rename the folder.")
+    if not folder.is_dir():
+        raise BrokenError(f"{folder} does not exist. Install it, or take it out of modulefiles_versions.")
+    root, lib = _root_and_lib(folder, library)
+    include, numbers = _headers(root, library)
+    installation = Installation(name, root, lib, include, numbers, _soname(lib, library.library, numbers))
+    if not versions.fits(name, installation.version):
+        raise BrokenError(
+            f"{folder} holds {library.title} {installation.version}. "
+            f"Rename the folder to that, or put the files of {name} back."
+        )
+    is_short = not versions.begins_with(name, installation.version)
+    if is_short and folder.is_symlink() and versions.of_folder(folder.resolve().name, library.name) != name:
+        raise AliasError(name)
+    return installation
+
+
+def lib_folder(root: Path, library: Library) -> Path | None:
+    folders = (folder for pattern in library.lib_folders for folder in _matching(root, pattern))
+    return next((folder for folder in folders if any(folder.glob(f"{library.library}*"))), None)
+
+
+def incomplete(root: Path, cause: str) -> str:
+    return f"{root} is incomplete: {cause}. Unpack or copy it again, or remove it."
+
+
+def _root_and_lib(folder: Path, library: Library) -> tuple[Path, Path]:
+    """An archive that was unpacked inside the version's folder lies one level down."""
+    if lib := lib_folder(folder, library):
+        return folder, lib
+    found = [(folder / name, lib) for name in names_in(folder) if (lib := lib_folder(folder / name, library))]
+    if len(found) > 1:
+        names = " and ".join(root.name for root, _ in found)
+        raise UserError(f"{folder} holds several copies: {names}. Move each to a folder of its own in {folder.parent}.")
+    if not found:
+        places = " or ".join(place for place in library.lib_folders if "*" not in place)
+        raise BrokenError(incomplete(folder, f"there is no {library.library or 'file'} in {places}"))
+    return found[0]
+
+
+def _headers(root: Path, library: Library) -> tuple[Path, tuple[int, ...]]:
+    """Debian's packages put them in a folder such as include/x86_64-linux-gnu."""
+    if not library.headers:
+        return root / library.include_folder, ()
+    for place in (library.include_folder, f"{library.include_folder}/*-linux-gnu"):
+        for include in _matching(root, place):
+            for header in (header for pattern in library.headers for header in _matching(include, pattern)):
+                if numbers := versions.declared_in(header.read_bytes().decode(errors="replace"), library):
+                    return include, numbers
+    raise UnfitError(incomplete(root, f"no {library.include_folder}/{library.headers[0]} gives its version"))
+
+
+def _matching(folder: Path, pattern: str) -> list[Path]:
+    return sorted(path for path in folder.glob(pattern) if path.exists())
+
+
+def _soname(lib: Path, unversioned: str, numbers: tuple[int, ...]) -> str:
+    """Programs ask for libnccl.so.2, not for libnccl.so or libnccl.so.2.22.3."""
+    if not unversioned:
+        return ""
+    if numbers and (lib / f"{unversioned}.{numbers[0]}").exists():
+        return f"{unversioned}.{numbers[0]}"
+    names = [file.name for file in _matching(lib, f"{unversioned}*")]
+    return min(names, key=lambda name: (name == unversioned, len(name), name), default=unversioned)

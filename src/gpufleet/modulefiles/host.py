@@ -1,0 +1,123 @@
+"""What a host is asked to do, in one SSH command."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from gpufleet.errors import UserError
+from gpufleet.modulefiles import finding, render
+from gpufleet.modulefiles.discover import names_in
+from gpufleet.modulefiles.folder import Folder
+from gpufleet.modulefiles.model import LIVE, Archive, Library, Outcome, Report, Request, State, is_lmod
+from gpufleet.modulefiles.proofs import Proofs, state_of
+from gpufleet.modulefiles.publish import Publisher, attempt
+
+CACHE = "Lmod's cache"
+
+
+def update(fields: Sequence[Any]) -> Report:
+    """Install, verify and publish all that a `Request` asks for. Nothing is removed before all hosts have reported."""
+    request = Request.from_json(fields)
+    os.umask(0o022)  # sudo's may be stricter, and every user must read what is written
+    request = request._replace(archives=[archive for archive in request.archives if _is_wanted(archive, request)])
+    try:
+        missing = [archive for archive in request.archives if not names_in(request.root_of(archive))]
+        absent = [archive.sha256 for archive in missing if not (archive.problem or Path(archive.path).is_file())]
+        if absent and not request.check_mode:
+            return Report(wanted_archives=absent)
+        return _update(request, missing)
+    except OSError as error:
+        raise UserError(f"{error.filename} cannot be read: {error.strerror}. Check the path and its mount.") from error
+
+
+def _update(request: Request, missing: Sequence[Archive]) -> Report:
+    folder = Folder(request.modulefiles_dir, request.host, request.check_mode)
+    proofs = Proofs(folder, request.host)
+    request = request._replace(tool=_module_tool(request, proofs))
+    folder.sign_in()
+    outcomes: list[Outcome] = []
+    for library in _required_first(request):
+        publisher = Publisher(library, request, folder, proofs)
+        if request.archives:
+            from gpufleet.modulefiles.archives import install_and_publish
+
+            outcomes += install_and_publish(library, missing, request, publisher)
+        else:
+            outcomes += publisher.run()
+    if not request.check_mode:
+        outcomes += attempt(CACHE, "", partial(refresh_cache, request.tool, request.cache_command, folder, proofs))
+    proofs.save()
+    names = [library.name for library in request.libraries]
+    report = Report(names, outcomes, request.modulefiles_dir, folder.sharers(), request.tool, request.prune)
+    retiring = [module for module, retirement in request.retirements.items() if retirement.state != "removed"]
+    named = [key for key in (*request.additions, *request.readers, *retiring) if "/" in key]
+    unsettled = {outcome.library for outcome in outcomes if outcome.state not in LIVE}
+    return report._replace(
+        cache_command=request.cache_command,
+        named=[module for module in named if module.partition("/")[0] in names],
+        shared=[name for name in names if name in unsettled and folder.is_shared(name)],
+        unmounted=[name for name in names if _looks_unmounted(Path(request.library_dir, name), report)],
+    )
+
+
+def _required_first(request: Request) -> list[Library]:
+    """So that one run can publish a library and another that needs it."""
+    by_name = {library.name: library for library in request.libraries}
+    ordered: dict[str, Library] = {}
+
+    def add(name: str) -> None:
+        if library := by_name.pop(name, None):
+            added = (each for key, each in request.additions.items() if key.partition("/")[0] == name)
+            for module in [*library.requires, *(module for each in added for module in each.get("requires", ()))]:
+                add(module.partition("/")[0])
+            ordered[name] = library
+
+    for library in request.libraries:
+        add(library.name)
+    return list(ordered.values())
+
+
+def _module_tool(request: Request, proofs: Proofs) -> str:
+    """Empty where there is none. A mistyped path must not pass for that, or files would go live unproven."""
+    configured = request.tool
+    if configured == "none":
+        return ""
+    if configured and not os.access(configured, os.X_OK):
+        raise UserError(f"modulefiles_tool: {configured} is no program. Correct it, or write none if there is no tool.")
+    return configured or _found_tool(proofs, request.reverify)
+
+
+def _found_tool(proofs: Proofs, look_again: bool) -> str:
+    """Asking a login shell would slow every run down, so its answer is kept."""
+    clues = render.checksum(repr(state_of(finding.clues())))
+    if look_again or clues != proofs.tool_clues or not os.access(proofs.tool, os.X_OK):
+        proofs.tool, proofs.tool_clues = finding.find(), clues
+    return proofs.tool
+
+
+def _is_wanted(archive: Archive, request: Request) -> bool:
+    retirement = request.retirement_of(archive.library, archive.version)
+    return archive.arch in ("", os.uname().machine) and retirement.state != "removed"
+
+
+def _looks_unmounted(base: Path, report: Report) -> bool:
+    """Deleting the last version leaves an empty folder too, but hardly deleting all of several."""
+    gone = [outcome for outcome in report.having(State.GONE) if outcome.library == base.name]
+    return bool(gone) and (not base.is_dir() or (len(gone) > 1 and not names_in(base)))
+
+
+def refresh_cache(tool: str, command: str, folder: Folder, proofs: Proofs) -> list[Outcome]:
+    """By the folder's state, since the change may be another host's, or that of a run which was cut off."""
+    if not command and not is_lmod(tool):
+        return []
+    state = render.checksum(repr([(name, (folder.path / name).lstat().st_mtime_ns) for name in names_in(folder.path)]))
+    if state != proofs.cached and folder.path.is_dir():
+        from gpufleet.modulefiles import lmod_cache
+
+        lmod_cache.refresh(tool, folder.path, command)
+        proofs.cached = state
+    return []

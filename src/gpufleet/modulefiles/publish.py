@@ -1,0 +1,198 @@
+"""Bring one library's modulefiles on this host in line with its installed versions."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from pathlib import Path
+
+from gpufleet.errors import UserError
+from gpufleet.modulefiles import discover, pkgconfig, render
+from gpufleet.modulefiles.default import Default
+from gpufleet.modulefiles.discover import Installation
+from gpufleet.modulefiles.folder import Folder
+from gpufleet.modulefiles.marker import NO_DEFAULT
+from gpufleet.modulefiles.model import DEFAULT, BrokenError, Library, LoadError, Outcome, Request, State, UnfitError
+from gpufleet.modulefiles.proofs import Proof, Proofs, listing_of
+from gpufleet.modulefiles.shelf import Shelf
+
+
+def attempt(library: str, version: str, step: Callable[[], Iterable[Outcome]]) -> list[Outcome]:
+    """One version's failure must not stop the others."""
+    try:
+        return list(step())
+    except (UserError, OSError) as error:
+        return [Outcome(library, version, State.FAILED, _explain(error))]
+
+
+def _explain(error: UserError | OSError) -> str:
+    if isinstance(error, UserError):
+        return str(error)
+    # Temporary names differ from host to host, and would keep the summary from folding.
+    place = f" in {Path(os.fsdecode(error.filename)).parent}" if error.filename else ""
+    return f"{error.strerror or error}{place}. Check the disk's free space and permissions."
+
+
+class Publisher:
+    def __init__(self, library: Library, request: Request, folder: Folder, proofs: Proofs) -> None:
+        self._library = library
+        self._name = library.name
+        self._shelf = Shelf(library.name, request)
+        self._request = request
+        self._folder = folder
+        self._proofs = proofs
+
+    def run(self, pending: Sequence[str] = ()) -> list[Outcome]:
+        """`pending` names versions that were to be installed and are not, after a failure or in check mode."""
+        try:
+            self._modulefiles = discover.names_in(self._folder.path / self._name)
+            folders, outcomes = self._shelf.candidates()
+            self._default = Default(self._name, self._request, self._folder)
+        except OSError as error:  # the other libraries go on
+            detail = f"{error.filename} cannot be listed: {error.strerror}. Make it a folder, or check its mount."
+            return [Outcome(self._name, "", State.FAILED, detail)]
+        pending = list(map(self._shelf.version_of, pending))
+        for version, folder in folders.items():
+            if version not in pending and self._request.retirement_of(self._name, version).state != "removed":
+                outcomes.append(self._publish_or_fail(version, folder))
+        seen = {DEFAULT, NO_DEFAULT, *(outcome.version for outcome in outcomes if outcome.state is not State.IGNORED)}
+        for version in dict.fromkeys([*self._modulefiles, *folders]):
+            if version not in seen and (version not in pending or version in self._modulefiles):
+                outcomes += attempt(self._name, version, partial(self._leftover, version, folders.get(version)))
+        if any(map(self._is_leaving, outcomes)):
+            from gpufleet.modulefiles.farewell import with_its_future
+
+            outcomes = [
+                with_its_future(each, outcomes, folders, self._request, self._proofs)
+                if self._is_leaving(each)
+                else each
+                for each in outcomes
+            ]
+        pinned = self._request.defaults.get(self._name, "")
+        pinned = pinned and self._shelf.version_of(pinned)
+        by_version = {each.version.removesuffix(".lua"): each for each in outcomes if each.state is not State.IGNORED}
+        settle = partial(self._default.settle, by_version, "" if pinned in pending else pinned)
+        return outcomes + attempt(self._name, DEFAULT, settle)
+
+    def prove_unpacked(self, folder: Path) -> None:
+        """Before an archive is renamed into place."""
+        from gpufleet.modulefiles.verify import prove
+
+        installation = discover.locate(folder, self._shelf.version_of(folder.name), self._library)
+        library = self._request.tailored(self._library, installation.name)
+        prove(self._render(library, installation, 0), library, installation, self._request, self._folder)
+
+    def _publish_or_fail(self, version: str, folder: Path) -> Outcome:
+        module = f"{self._name}/{version}"
+        try:
+            return self._publish(version, folder)
+        except discover.AliasError:
+            return Outcome(self._name, version, State.IGNORED, "a link to another version")
+        except (UserError, OSError) as error:
+            # What ran under an earlier release of gpufleet, and still runs, must not lose its place as the default.
+            is_broken = isinstance(error, BrokenError) or (isinstance(error, UnfitError) and module in self._proofs)
+            self._proofs.void(module)
+            old = self._our_text(module)
+            if isinstance(error, LoadError) and old and module in self._proofs:
+                from gpufleet.modulefiles.verify import fails_to_load
+
+                is_broken = fails_to_load(module, old, self._request, self._folder)
+            aftermath = (
+                "Its modulefile was left as it was." if version in self._modulefiles else "It was not published."
+            )
+            cause, runs, command = _explain(error).partition(" Run: ")
+            detail = f"{cause} {aftermath}{runs}{command}"
+            return Outcome(
+                self._name, version, State.FAILED, detail, old, cuda=render.cuda_of(old), is_broken=is_broken
+            )
+
+    def _publish(self, version: str, folder: Path) -> Outcome:
+        module = f"{self._name}/{version}"
+        installation = discover.locate(folder, version, self._library)
+        plan = pkgconfig.plan(self._request.tailored(self._library, version), installation, self._folder.path)
+        draft, old = self._render(plan.library, installation, 0), self._folder.read(module)
+        is_ours, lua_twin = render.stamp_of(old), self._folder.read(f"{module}.lua")  # Lmod would load the twin
+        cuda = self._proof(draft, plan.library, installation).cuda or render.cuda_of(old if is_ours else "")
+        text = self._render(plan.library, installation, cuda)
+        new = render.stamped(text, str(installation.root), verified=bool(self._request.tool))
+        outcome = Outcome(self._name, version, State.CURRENT, plan.note, wish=render.checksum(draft), cuda=cuda)
+        # A host with no tool accepts what another host has verified, or the two would take turns rewriting it.
+        is_current = old in (new, render.stamped(text, str(installation.root), verified=True)) and not lua_twin
+        if self._modulefiles and version not in self._modulefiles and (obstacle := self._default.obstacle()):
+            raise UserError(obstacle)
+        if not is_current:
+            hand_written = {f"{module}.lua": lua_twin, module: "" if is_ours else old}
+            notes = [
+                self._take_over(name, theirs, plan.library, installation)
+                for name, theirs in hand_written.items()
+                if theirs
+            ]
+            outcome = outcome._replace(
+                state=State.WRITTEN, detail=" ".join([plan.note, *notes]).strip(), before=old, after=new
+            )
+            self._default.hold()
+        if plan.text:
+            self._folder.put(f"{pkgconfig.folder_for(module)}/{plan.library.pkg_config}.pc", plan.text)
+        if not is_current:
+            self._folder.write(module, new)
+            self._folder.remove(f"{module}.lua")
+        return outcome
+
+    def _render(self, library: Library, installation: Installation, cuda: int) -> str:
+        retirement = self._request.retirement_of(self._name, installation.name)
+        return render.modulefile(self._request.template, library, installation, retirement, cuda)
+
+    def _proof(self, draft: str, library: Library, installation: Installation) -> Proof:
+        request, module = self._request, f"{self._name}/{installation.name}"
+        readers, listing = (
+            request.readers_of(self._name, installation.name),
+            listing_of(installation.lib, installation.include),
+        )
+        question = render.checksum(json.dumps([draft, library, request.tool, readers, request.maintainers, listing]))
+        proof = None if request.reverify else self._proofs.valid(module, question)
+        if not proof:
+            from gpufleet.modulefiles.verify import prove
+
+            proof = prove(draft, library, installation, request, self._folder)._replace(question=question)
+            self._proofs.add(module, proof)
+        return proof
+
+    def _take_over(self, name: str, text: str, library: Library, installation: Installation) -> str:
+        from gpufleet.modulefiles.hand_written import lost_lines
+
+        if not self._request.replace_hand_written and (lost := lost_lines(text, library, installation, self._request)):
+            raise UserError(
+                f"{self._folder.path / name} is hand-written, and these settings would be lost: {'; '.join(lost)}. "
+                "Add them to modulefiles_environment, modulefiles_paths, modulefiles_requires or "
+                "modulefiles_conflicts, or run once with -e modulefiles_replace_hand_written=true."
+            )
+        return f"The backup of the hand-written file is {self._folder.back_up(name, text)}"
+
+    def _our_text(self, module: str) -> str:
+        path = self._folder.path / module
+        try:
+            text = self._folder.read(module) if path.is_file() and not path.is_symlink() else ""
+            return text if render.stamp_of(text) else ""
+        except (UserError, OSError):
+            return ""
+
+    def _leftover(self, version: str, folder: Path | None) -> list[Outcome]:
+        text = self._our_text(f"{self._name}/{version}")
+        stamp = render.stamp_of(text)
+        if not stamp and version in self._modulefiles:
+            return [Outcome(self._name, version, State.FOREIGN)]
+        outcome = Outcome(self._name, version, State.UNLISTED, before=text, cuda=render.cuda_of(text))
+        if self._request.retirement_of(self._name, version).state == "removed":
+            return [outcome._replace(state=State.RETIRED)] if text or (folder and folder.exists()) else []
+        if not stamp:
+            return []
+        return [outcome if Path(stamp.root).exists() else outcome._replace(state=State.GONE)]
+
+    def _is_leaving(self, outcome: Outcome) -> bool:
+        if outcome.state is State.GONE and (self._request.prune or not self._folder.is_shared(self._name)):
+            return True  # in a shared folder, a host may simply not have the library
+        return outcome.state is not State.IGNORED and bool(
+            self._request.retirement_of(self._name, outcome.version).state
+        )

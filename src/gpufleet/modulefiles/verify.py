@@ -1,0 +1,179 @@
+"""Prove a version: its files, then its modulefile as a user's shell loads it, then its libraries through that."""
+
+from __future__ import annotations
+
+import ast
+import re
+import shutil
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from gpufleet.errors import UserError
+from gpufleet.modulefiles import access, contents, proofs, render, tool, versions
+from gpufleet.modulefiles.discover import Installation
+from gpufleet.modulefiles.folder import Folder
+from gpufleet.modulefiles.model import BrokenError, Library, LoadError, Request, UnfitError
+from gpufleet.modulefiles.proofs import Proof
+
+_DRIVER = re.compile(r"libcuda\.so|libnvidia-")  # which a login node lacks
+
+# A process of its own, because the loader reads LD_LIBRARY_PATH only at the start, and a damaged library crashes.
+# Importing json would double its time, and so would the libraries' clean-up at its exit.
+_PROBE = """
+import ctypes, os
+found = {"environment": dict(os.environ), "errors": {}, "answers": {}}
+opened = {}
+for name in names:
+    print("opening", name, flush=True)
+    try:
+        opened[name] = ctypes.CDLL(name)
+    except OSError as error:
+        found["errors"][name] = str(error)
+for name in functions if main in opened else ():
+    print("opening", main, flush=True)
+    if hasattr(opened[main], name) and not (found["errors"] and name != functions[0]):
+        code, function = ctypes.c_int(), opened[main][name]
+        found["answers"][name] = (function(ctypes.byref(code)) or code.value) if name == by_pointer else function()
+with open("/proc/self/maps", errors="surrogateescape") as maps:
+    found["files"] = list({line.split(None, 5)[-1].rstrip("\\n") for line in maps if ".so" in line})
+print("\\n" + ascii(found), flush=True)
+os._exit(0)
+"""
+
+
+def prove(text: str, library: Library, installation: Installation, request: Request, folder: Folder) -> Proof:
+    """With no module tool in the request, only the files are looked at."""
+    reader = access.Reader(request.readers_of(library.name, installation.name))
+    contents.refuse_strangers(installation, library)
+    own = _own_paths(library, installation)
+    paths = access.ways_to(own)
+    # A toolkit has thousands of headers in subfolders: too many to look at again in every run.
+    deeper = list(installation.include.glob("*/**/*")) if installation.include != installation.root else []
+    modulefiles = access.ways_to([folder.path / library.name / installation.name])
+    state = proofs.state_of({*own, *paths, *filter(Path.is_dir, modulefiles)})  # first, as a copy may be under way
+    objects = contents.shared_objects(installation, library)
+    paths = access.ways_to([*own, *deeper]) if deeper else paths
+    access.refuse_unreadable(paths, installation.root, reader)
+    access.refuse_changeable(paths, installation.root, request.maintainers)
+    _refuse_closed_modulefiles(modulefiles, folder.path)
+    cuda = max((found.cuda for found in objects.values()), default=0)
+    if request.tool:
+        files = {**folder.rehearsed, f"{library.name}/{installation.name}": text}
+        found = _load_and_probe(files, list(objects), library, installation, request, reader)
+        _judge_environment(found["environment"], library, installation)
+        _judge_libraries(found, objects, library, installation)
+        cuda = found["answers"].get(library.cuda_function, 0) // 1000 or cuda
+        required = [file for file in found["environment"].get("_LMFILES_", "").split(":")[:-1] if Path(file).exists()]
+        state = {**proofs.state_of(map(Path, [*found["files"], *required])), **state}
+    contents.refuse_what_no_build_can_use(installation, library)
+    if cuda and (named := versions.cuda_in(installation.name)) not in (0, cuda):
+        raise UnfitError(f"{installation.root} is built for CUDA {cuda}, not {named}. Rename it, or replace its files.")
+    return Proof(cuda, state)
+
+
+def fails_to_load(module: str, text: str, request: Request, folder: Folder) -> bool:
+    reader = access.Reader(request.readers_of(*module.split("/")))
+
+    def loads(text: str) -> bool:
+        files = {**folder.rehearsed, module: text}
+        return tool.run_loaded(request.tool, module, files, folder.path, ["true"], reader).exit_code == 0
+
+    try:
+        return not loads(text) and loads("#%Module\n")  # or the fault is the tool's
+    except (UserError, OSError):  # which says nothing about the file
+        return False
+
+
+def _own_paths(library: Library, installation: Installation) -> list[Path]:
+    searched = ":".join(render.environment(library.prepend, installation).values()).split(":")
+    folders = {installation.lib, installation.include, *map(Path, searched)} - {installation.root}
+    inside = [folder for folder in folders if folder.is_relative_to(installation.root) and folder.is_dir()]
+    return [installation.root, *inside, *(path for folder in inside for path in folder.iterdir())]
+
+
+def _refuse_closed_modulefiles(paths: list[Path], folder: Path) -> None:
+    try:
+        access.refuse_unreadable(paths, folder, access.Reader())
+    except (BrokenError, UnfitError) as error:  # and no fault of this version's
+        raise UserError(re.sub(r" If it is .*? Run:", " Run:", str(error))) from error
+
+
+def _load_and_probe(
+    files: Mapping[str, str],
+    names: list[str],
+    library: Library,
+    installation: Installation,
+    request: Request,
+    reader: access.Reader,
+) -> dict[str, Any]:
+    main = installation.shared_object
+    functions = list(filter(None, [library.version_function, library.cuda_function, *library.self_tests]))
+    by_pointer = library.version_function if library.version_by_pointer else ""
+    question = main, list(filter(None, dict.fromkeys([main, *names]))), functions, by_pointer
+    program = f"main, names, functions, by_pointer = {question!a}{_PROBE}"
+    python = shutil.which("python3", path="/usr/bin") or sys.executable  # Ansible's may be for root alone
+    module, folder = f"{library.name}/{installation.name}", Path(request.modulefiles_dir)
+    output = tool.run_loaded(request.tool, module, files, folder, [python, "-I", "-S", "-c", program], reader)
+    complaint = " ".join(output.stderr.split())[:300] or "no reason given"
+    opened = re.findall(r"^opening (.*)", output.stdout, re.MULTILINE)
+    if output.exit_code and opened:
+        raise BrokenError(f"{opened[-1]} crashes when it is used ({complaint}). Unpack or copy it again.")
+    if output.exit_code or not output.stdout:
+        raise LoadError(
+            f"{request.tool} cannot load it ({complaint}). "
+            "Check the modules that it requires, the template and the paths."
+        )
+    found: dict[str, Any] = ast.literal_eval(output.stdout.splitlines()[-1])
+    return found
+
+
+def _judge_environment(loaded: Mapping[str, str], library: Library, installation: Installation) -> None:
+    for variable, value in render.environment(library.set, installation).items():
+        if loaded.get(variable, "") != value:
+            raise _wrong_value(variable, loaded.get(variable), value)
+    for variable, value in render.environment(library.prepend, installation).items():
+        if loaded.get(variable, "").split(":")[0] != value.split(":")[0]:
+            raise _wrong_value(variable, loaded.get(variable), value)
+
+
+def _judge_libraries(
+    found: Mapping[str, Any], objects: contents.Objects, library: Library, installation: Installation
+) -> None:
+    for name in filter(None, dict.fromkeys([installation.shared_object, *objects])):
+        file, error = installation.lib / name, found["errors"].get(name, "")
+        lacking = re.match(r"(\S+): cannot open shared object file", error)
+        if lacking and _DRIVER.match(lacking[1]) and file != installation.main_file:
+            continue
+        if lacking and lacking[1] != name:
+            raise UnfitError(  # it runs for those who load the other module themselves
+                f"{file} cannot be opened: it needs {lacking[1]}, which a user's program does not find. "
+                "Install that, or name the module that has it in modulefiles_requires."
+            )
+        if old := re.search(r"([^/]+): version `(\S+)' not found", error):
+            raise UnfitError(
+                f"{file} cannot be opened: it needs a newer {old[1]}, with {old[2]}. "
+                "Use a build for this system, or name the module that has it in modulefiles_requires."
+            )
+        if error:
+            raise BrokenError(f"{file} cannot be opened: {error}. Unpack or copy it again, or install what it needs.")
+        if str(file.resolve()) not in found["files"]:
+            raise UserError(f"with the module loaded, another {name} is opened instead of {file}. Check the catalogue.")
+    _judge_answers(found["answers"], library, installation)
+
+
+def _judge_answers(answers: Mapping[str, int], library: Library, installation: Installation) -> None:
+    mend = "Unpack the archive again, into an empty folder."
+    code = answers.get(library.version_function, "none")
+    if library.version_function and code not in versions.codes(installation.numbers, library):
+        raise BrokenError(
+            f"{installation.main_file} reports version {code}, but its header says {installation.version}. {mend}"
+        )
+    for name in library.self_tests:
+        if answers.get(name):
+            raise BrokenError(f"{installation.lib} mixes releases: {name} gives the error {answers[name]}. {mend}")
+
+
+def _wrong_value(variable: str, actual: str | None, expected: str) -> UserError:
+    return UserError(f"loading it makes {variable} {actual!r}, not {expected!r}. Check the template and the path.")

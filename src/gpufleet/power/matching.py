@@ -1,0 +1,61 @@
+"""What the role asks of the controller, so that a wrong BMC address is refused before Slurm can use it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+
+from gpufleet.errors import UserError
+from gpufleet.power import identity
+from gpufleet.power.bmc import MAX_AT_ONCE, BmcError
+from gpufleet.power.identity import NotItsBmcError, Uuids
+from gpufleet.power.programs import switch_for
+from gpufleet.power.settings import Settings
+from gpufleet.slurm.setup.conf_files import slurm_user
+from gpufleet.slurm.setup.host import Changes
+from gpufleet.slurm.setup.summary import folded
+
+
+def match_bmcs(request: Mapping[str, Any]) -> dict[str, Any]:
+    """Refuse a BMC that is not its node's. One that is silent stops no run: it is asked again before each order.
+
+    Only the nodes in request["uuids"] are checked, so that a node which is out for repair holds up no other.
+    """
+    settings, uuids = Settings.from_json(request["settings"]), _known(request)
+
+    def problem_of(name: str) -> str:
+        try:
+            uuids.require_unique(name)
+            with suppress(BmcError):
+                uuids.require_own(name, switch_for(settings, name).system_uuid())
+        except NotItsBmcError as error:
+            return str(error)
+        return ""
+
+    checked = [name for name, bmc in settings.bmcs.items() if bmc.must_prove_itself]
+    reached = [name for name in checked if name in request["uuids"]]
+    with ThreadPoolExecutor(MAX_AT_ONCE) as pool:
+        problems = [(name, problem) for name, problem in zip(reached, pool.map(problem_of, reached)) if problem]
+    if problems:
+        raise UserError("\n".join(["Refused, because the wrong node could be switched off.", *folded(problems)]))
+    return {"changed": False}
+
+
+def remember_uuids(request: Mapping[str, Any]) -> dict[str, Any]:
+    """For the suspend program. It names the nodes whose UUID no run has read."""
+    changes, uuids = Changes(request), _known(request)
+    document = {"format": identity.FORMAT.name, "version": identity.FORMAT.version, "hosts": uuids.by_host}
+    changes.folder(identity.UUIDS_FILE.parent)
+    changes.write(identity.UUIDS_FILE, json.dumps(document, indent=1, sort_keys=True), 0o400, slurm_user())
+    bmcs = Settings.from_json(request["settings"]).bmcs
+    return changes.result(unread=[name for name in bmcs if bmcs[name].must_prove_itself and name not in uuids.by_host])
+
+
+def _known(request: Mapping[str, Any]) -> Uuids:
+    """A host that this run did not reach keeps its UUID, unless its mainboard has moved to one that it did reach."""
+    read, taken = request["uuids"], set(request["uuids"].values())
+    earlier = Uuids.load().by_host
+    return Uuids({host: earlier[host] for host in request["hosts"] if earlier.get(host, "") not in {"", *taken}} | read)

@@ -1,0 +1,81 @@
+"""What the role slurm tells the suspend and resume programs. It holds passwords, so only Slurm's user can read it."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from gpufleet.common.stored import Format
+from gpufleet.errors import UserError
+from gpufleet.power.bmc import Bmc
+from gpufleet.slurm.setup.summary import folded
+
+SETTINGS_FILE = Path("/etc/gpufleet/power.json")
+
+_FORMAT = Format("gpufleet power settings", 2)  # 1 had no check_uuid, which is then true
+_SHARED = "slurm_power_bmc is the same as another node's, so a busy node could be switched off. Give each its own."
+
+
+@dataclass(frozen=True)
+class Settings:
+    bmcs: Mapping[str, Bmc]  # by node
+    suspend_seconds: float
+    resume_seconds: float
+
+    @classmethod
+    def from_variables(
+        cls,
+        nodes: Mapping[str, Mapping[str, Any]],
+        suspend_s: float,
+        resume_s: float,
+        always_on: Mapping[str, str] | None = None,
+    ) -> Settings:
+        """`always_on` has the addresses of the nodes that are never switched, which no other node may use."""
+        bmcs, problems = {}, {}
+        for name, variables in nodes.items():
+            try:
+                bmcs[name] = Bmc.from_variables(variables)
+            except UserError as error:
+                problems[name] = str(error)
+        others = {}
+        for name, address in (always_on or {}).items():
+            with suppress(UserError):
+                others[name] = Bmc("redfish", address, user="unused", password="unused")
+        sharing = _sharing_a_bmc({**others, **bmcs})
+        problems.update(dict.fromkeys(sharing if bmcs.keys() & sharing else (), _SHARED))
+        if problems:
+            raise UserError("\n".join(folded(problems.items())))
+        return cls(bmcs, suspend_s, resume_s)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"format": _FORMAT.name, "version": _FORMAT.version, **asdict(self)}
+
+    @classmethod
+    def load(cls, path: Path) -> Settings:
+        if not path.exists():
+            raise UserError(f"{path} does not exist. Run this on the controller, with slurm_power_saving turned on.")
+        return _FORMAT.load(path, cls.from_json)
+
+    @classmethod
+    def from_json(cls, document: Mapping[str, Any]) -> Settings:
+        bmcs = {node: Bmc(**entry) for node, entry in document["bmcs"].items()}
+        return cls(bmcs, float(document["suspend_seconds"]), float(document["resume_seconds"]))
+
+
+def _sharing_a_bmc(bmcs: Mapping[str, Bmc]) -> list[str]:
+    """A site's command is told the node's name, so its nodes may share an address, such as a PDU's."""
+    systems: dict[object, dict[str, str]] = defaultdict(dict)
+    for name, bmc in bmcs.items():
+        if bmc.method != "command":
+            systems[bmc.endpoint][name] = bmc.address[2].lower().rstrip("/")
+    return [name for paths in systems.values() if len(paths) > 1 for name in _not_told_apart(paths)]
+
+
+def _not_told_apart(paths: Mapping[str, str]) -> list[str]:
+    """Of the nodes behind one BMC. An address without a system's path may mean any of them."""
+    counts = Counter(paths.values())
+    return [name for name, path in paths.items() if "" in counts or counts[path] > 1]

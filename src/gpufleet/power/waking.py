@@ -1,0 +1,53 @@
+"""What the playbooks ask of the controller about nodes that sleep."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from typing import Any
+
+from gpufleet.power.settings import SETTINGS_FILE, Settings
+from gpufleet.slurm import running_config
+from gpufleet.slurm.command import SlurmError
+from gpufleet.slurm.node_log import keeping_drains
+from gpufleet.slurm.nodes import power_up, read_nodes, restart_idle_time
+from gpufleet.slurm.setup.host import is_active
+from gpufleet.slurm.sleep import read_sleep
+
+
+def longest_wait_s(request: Mapping[str, Any]) -> float:
+    """For a node that has just begun to switch off."""
+    settings = Settings.load(SETTINGS_FILE)
+    return settings.suspend_seconds + settings.resume_seconds
+
+
+def idle_time_s(request: Mapping[str, Any]) -> int:
+    return running_config.seconds("SuspendTime")
+
+
+def wake(request: Mapping[str, Any]) -> dict[str, list[str]]:
+    """Repeat it until none of request["nodes"] is `waking`. A node that is out of service stays `asleep`, since
+    somebody may have their hands in it.
+
+    Those that are awake get their whole idle time anew with request["renew"], and once none is waking.
+    """
+    if not ((request["saving"] or SETTINGS_FILE.exists()) and is_active("slurmctld")):
+        return {"asleep": [], "waking": []}
+    nodes = {name: node for name, node in read_nodes().items() if name in request["nodes"]}
+    asleep = [name for name, sleep in read_sleep(nodes.values()).items() if sleep.is_silent_on_purpose]
+    waking = [name for name in asleep if not nodes[name].is_out_of_service]
+    if not request["check"]:
+        if request["renew"] or not waking:
+            _keep_awake(set(nodes))
+        # Slurm takes the order only for a node that has finished switching off.
+        if off := [name for name in waking if nodes[name].flags & {"POWERED_DOWN", "POWER_UP"} == {"POWERED_DOWN"}]:
+            power_up(off)
+    return {"asleep": asleep, "waking": waking}
+
+
+def _keep_awake(names: Collection[str]) -> None:
+    with keeping_drains(names):
+        nodes = (node for node in read_nodes().values() if node.name in names)
+        if idle := [node.name for node in nodes if node.is_idle and node.flags <= {"RESERVED", "PLANNED"}]:
+            with suppress(SlurmError):  # one has just got a job; the others are done all the same
+                restart_idle_time(idle)

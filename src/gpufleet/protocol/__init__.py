@@ -1,0 +1,1 @@
+"""How agents and commands talk to the controller's service."""

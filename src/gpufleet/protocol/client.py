@@ -1,0 +1,98 @@
+"""Ask the controller's service, which alone drains and resumes nodes."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import socket
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from gpufleet.errors import UserError
+from gpufleet.findings import Finding
+from gpufleet.protocol import munge, wire
+from gpufleet.protocol.settings import SETTINGS_FILE, Settings
+
+_CONNECT_TIMEOUT_S = 5
+_ANSWER_TIMEOUT_S = 45
+_MAX_ANSWER_BYTES = 64 * 2**20
+
+
+class UnavailableError(UserError):
+    """The service is not installed, or gave no answer that can be trusted. The request may have taken effect."""
+
+
+class RefusedError(UserError):
+    """The service understood, and the answer is no."""
+
+
+class Client:
+    """Any user may ask for `status`, and about a job of their own. All else needs root."""
+
+    def __init__(self, host: str, port: int, timeout_s: float = _ANSWER_TIMEOUT_S) -> None:
+        self._host, self._port, self._timeout_s = host, port, timeout_s
+        self._has_failed = False
+
+    @classmethod
+    def of_this_cluster(cls, path: Path = SETTINGS_FILE) -> Client:
+        if not path.exists():
+            raise UnavailableError(
+                f"{path} does not exist. Run this on a node of the cluster, after playbooks/health-service.yml."
+            )
+        settings = Settings.load(path)
+        return cls(settings.controller, settings.port)
+
+    def status(self, node: str | None = None) -> dict[str, Any]:
+        """What `gpufleet status --json` prints."""
+        return self.ask("status", node=node)
+
+    def release(self, nodes: Iterable[str], by: str, skip_benchmark: bool = False) -> dict[str, str]:
+        """What happens next to each node."""
+        return dict(self.ask("release", nodes=list(nodes), by=by, skip_benchmark=skip_benchmark))
+
+    def new_hardware(self, nodes: Iterable[str], by: str) -> dict[str, str]:
+        """A release that also forgets the nodes' benchmark verdicts, and how often they were drained."""
+        return dict(self.ask("new-hardware", nodes=list(nodes), by=by))
+
+    def submit_benchmark(self, bad: Mapping[str, Finding], passed: Iterable[str]) -> None:
+        """A bad node stays bad until it has passed. Leave out the suspect and the untested."""
+        self.ask("benchmark", bad={node: finding.to_json() for node, finding in bad.items()}, passed=list(passed))
+
+    def borrow(self, node: str, borrower: str, seconds: float) -> None:
+        """Have a node that gpufleet drained resumed for a retest. Reserve it first. Calling again renews the lease."""
+        self.ask("borrow", node=node, borrower=borrower, seconds=seconds)
+
+    def give_back(self, node: str, borrower: str) -> None:
+        """Returns once the node is drained again, or back in service. Only then may its reservation go."""
+        self.ask("give-back", node=node, borrower=borrower)
+
+    def ask(self, request: str, **arguments: Any) -> dict[str, Any]:
+        nonce = secrets.token_hex(16)
+        try:
+            message = wire.pack({"request": request, "arguments": arguments, "nonce": nonce}, munge.ROOT)
+            with self._connect() as connection:
+                connection.sendall(message)
+                uid, reply = wire.unpack(wire.receive(connection, self._timeout_s, _MAX_ANSWER_BYTES))
+        except OSError as error:
+            self._has_failed = not self._has_failed  # in turns, as a firewall or a container may refuse root's ports
+            raise self._unavailable(
+                f"{error.strerror or error}. On {self._host}, run: systemctl status gpufleet-controller"
+            ) from error
+        except UserError as error:
+            raise self._unavailable(str(error)) from error
+        self._has_failed = False
+        # Any user on the controller could listen on the port while the service is stopped.
+        if uid != munge.ROOT or reply.get("nonce") != nonce:
+            raise self._unavailable(f"the answer is not root's answer to this request (uid {uid}). See who listens.")
+        if "error" in reply:
+            raise RefusedError(reply["error"])
+        return dict(reply["result"])
+
+    def _connect(self) -> socket.socket:
+        """Users may hold all the connections that a host gets. So root tries again from a port that they cannot use."""
+        source = ("", secrets.choice(wire.ROOT_PORTS)) if self._has_failed and os.geteuid() == munge.ROOT else None
+        return socket.create_connection((self._host, self._port), _CONNECT_TIMEOUT_S, source)
+
+    def _unavailable(self, cause: str) -> UnavailableError:
+        return UnavailableError(f"cannot reach the service on {self._host}:{self._port}: {cause}")

@@ -1,0 +1,60 @@
+"""What the role health_service tells the agent, the controller and their clients."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+from gpufleet.common.structured import read_json
+from gpufleet.errors import UserError
+
+SETTINGS_FILE = Path("/etc/gpufleet/service.json")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The role's variable health_service_NAME sets NAME, and its argument_specs.yml describes each."""
+
+    controller: str = "localhost"
+    port: int = 6750  # clear of Slurm's 6817-6820, and of the ranges around them that sites give slurmctld
+    node_name: str = ""
+    interval_s: int = 60
+    stale_after_s: int = 300
+    drain: bool = False
+    cap: str = "10%"
+    soft_repeats: int = 3
+    passes_to_resume: int = 3
+    hold_after_drains: int = 3
+    hold_window_days: int = 30
+    state_dir: str = "/var/lib/gpufleet/controller"
+    metrics_dir: str = "/var/lib/gpufleet/metrics"
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value, kind = getattr(self, field.name), type(getattr(Settings, field.name))
+            if type(value) is not kind or (kind is int and value < 1):
+                wanted = {int: "a whole number, 1 or more", bool: "true or false", str: "text"}[kind]
+                raise _bad_setting(field.name, value, wanted)
+        if not re.fullmatch(r"(100|[1-9][0-9]?)%|[1-9][0-9]{0,5}", self.cap):
+            raise _bad_setting("cap", self.cap, "a share of a partition, like 10%, or a number of nodes, like 4")
+        if self.port > 65535:
+            raise _bad_setting("port", self.port, "65535 or less")
+        if self.stale_after_s < 2 * self.interval_s:
+            raise _bad_setting("stale_after_s", self.stale_after_s, f"at least two intervals ({2 * self.interval_s})")
+
+    def cap_for(self, partition_size: int) -> int:
+        if self.cap.endswith("%"):
+            return max(1, partition_size * int(self.cap[:-1]) // 100)
+        return int(self.cap)
+
+    @classmethod
+    def load(cls, path: Path) -> Settings:
+        try:
+            return cls(**read_json(path))
+        except (TypeError, ValueError) as error:
+            raise UserError(f"{path}: damaged ({error}). Run playbooks/health-service.yml to write it anew.") from error
+
+
+def _bad_setting(name: str, value: object, wanted: str) -> UserError:
+    return UserError(f"health_service_{name} is {value!r}. Make it {wanted}.")

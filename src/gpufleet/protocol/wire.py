@@ -1,0 +1,49 @@
+"""A message on a socket is two lines: a munge credential, and the JSON that it signs."""
+
+from __future__ import annotations
+
+import json
+import socket
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from gpufleet.errors import UserError
+from gpufleet.protocol import munge
+
+PROTOCOL = 1
+ROOT_PORTS = range(665, 1024)  # only root can send from these. NFS takes its own from the same range
+
+
+def pack(content: Mapping[str, Any], reader_uid: int) -> bytes:
+    body = json.dumps({"protocol": PROTOCOL, **content}).encode()
+    return b"%s\n%s\n" % (munge.sign(body, reader_uid).encode(), body)
+
+
+def unpack(message: bytes) -> tuple[int, dict[str, Any]]:
+    """The signer's uid and the content, which is parsed only once the signature holds."""
+    credential, _, body = message.removesuffix(b"\n").partition(b"\n")
+    uid = munge.signer_of(body, credential.decode(errors="replace"))
+    try:
+        content = json.loads(body)
+    except (ValueError, RecursionError) as error:
+        raise UserError("the message is not JSON.") from error
+    if not isinstance(content, dict) or content.get("protocol") != PROTOCOL:
+        raise UserError("the two ends run different versions of gpufleet. Run playbooks/health-service.yml.")
+    return uid, content
+
+
+def receive(connection: socket.socket, timeout_s: float, max_bytes: int) -> bytes:
+    """The time limit covers the whole message, so a peer that trickles cannot hold the connection."""
+    deadline = time.monotonic() + timeout_s
+    message, lines = bytearray(), 0
+    while lines < 2:
+        connection.settimeout(max(deadline - time.monotonic(), 1e-3))
+        chunk = connection.recv(65536)
+        if not chunk:
+            raise ConnectionError("the connection was closed without a message")
+        message += chunk
+        lines += chunk.count(b"\n")
+        if len(message) > max_bytes or time.monotonic() > deadline:
+            raise ConnectionError("the message is too long or too slow")
+    return bytes(message)

@@ -1,0 +1,127 @@
+"""The real controller, ledger and store, with a Slurm and a clock that the test moves."""
+
+import os
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from gpufleet.controller import loop as controller
+from gpufleet.controller import requests, roster
+from gpufleet.controller.audit import read_events
+from gpufleet.controller.store import Store
+from gpufleet.findings import Action, Finding, Status
+from gpufleet.protocol.reports import Report
+from gpufleet.protocol.settings import Settings
+from gpufleet.slurm import nodes as slurm
+from gpufleet.slurm.command import SlurmError
+
+FINDINGS = {
+    "xid79": Finding("xid", Status.FAIL, "Xid 79: GPU 3 has fallen off the bus", Action.REBOOT, ("name=secret",)),
+    "xid13": Finding("xid", Status.WARN, "Xid 13: graphics exception", Action.FIX_JOB),
+    "remap": Finding("row-remap", Status.FAIL, "GPU 1: row remap failed", Action.REPAIR),
+    "disk": Finding("disk", Status.FAIL, "/ is full", Action.FIX_CONFIG, soft=True),
+    "hang": Finding("gpu", Status.UNKNOWN, "nvidia-smi gave no answer"),
+    "slow": Finding("benchmark", Status.FAIL, "all_reduce is 40% slow", Action.REPAIR),
+}
+
+
+class Cluster:
+    def __init__(self, folder, monkeypatch, size, settings):
+        self.folder, self.memory_folder = folder, folder.with_suffix(".run")
+        folder.mkdir()
+        self.now = 1_700_000_000.0
+        self.settings = Settings(state_dir=str(folder), metrics_dir=str(folder), **{"drain": True, **settings})
+        self.nodes = {f"n{number}": slurm.Node(f"n{number}", partitions=("gpu",)) for number in range(1, size + 1)}
+        self.slurm_is_up = True
+        self.changes = []
+        self.controller = None
+        for module in (controller, requests):
+            monkeypatch.setattr(module, "time", SimpleNamespace(time=lambda: self.now))
+        for name in ("read_nodes", "drain", "resume"):
+            monkeypatch.setattr(slurm, name, lambda *arguments, name=name: getattr(self, name)(*arguments))
+        monkeypatch.setattr(roster, "FILE", folder.with_suffix(".nodes"))
+        self.restart()
+
+    def read_nodes(self):
+        if not self.slurm_is_up:
+            raise SlurmError("scontrol gave no answer")
+        return dict(self.nodes)
+
+    def drain(self, name, reason):
+        self.changes.append(("drain", name))
+        self.set(name, flags=self.nodes[name].flags | {"DRAIN"}, reason=reason)
+
+    def resume(self, name):
+        assert self.nodes[name].is_out_of_service, "Slurm refuses that"
+        self.changes.append(("resume", name))
+        self.set(name, state="IDLE", flags=self.nodes[name].flags - {"DRAIN"}, reason="")
+
+    def set(self, name, **fields):
+        """As a person or Slurm itself would."""
+        self.nodes[name] = replace(self.nodes[name], **fields)
+
+    def restart(self, **settings):
+        if self.controller:
+            self.controller.store.close()
+        self.settings = replace(self.settings, **settings)
+        self.controller = controller.Controller(self.settings, Store(self.folder, self.memory_folder))
+        self.controller.catch_up = lambda timeout_s: self.controller.reconcile() or True
+
+    def ask(self, request, uid=0, **arguments):
+        return requests.answer(self.controller, uid, request, arguments)
+
+    def hear(self, name, *findings, **fields):
+        report = Report(name, tuple(FINDINGS[finding] for finding in findings), self.now, self.now, f"at {self.now}")
+        return self.ask("report", **replace(report, **fields).to_json())["clearance"]
+
+    def check(self, name, *findings, times=1, **fields):
+        for _ in range(times):
+            self.now += 10
+            self.hear(name, *findings, **fields)
+            self.controller.reconcile()
+
+    def wait(self, seconds=1):
+        self.now += seconds
+        self.controller.reconcile()
+
+    def benchmark(self, bad=(), passed=()):
+        self.ask("benchmark", bad={name: FINDINGS["slow"].to_json() for name in bad}, passed=list(passed))
+
+    def release(self, name, skip_benchmark=False):
+        return self.ask("release", nodes=[name], by="admin", skip_benchmark=skip_benchmark)[name]
+
+    def status(self, node=None, uid=0):
+        return self.ask("status", uid, node=node)
+
+    @property
+    def drained(self):
+        return {name for name, node in self.nodes.items() if node.is_drained}
+
+    @property
+    def events(self):
+        return [f"{event.event} {event.node}".strip() for event in read_events(self.folder / "audit.jsonl")]
+
+    @property
+    def metrics(self):
+        lines = (self.folder / "controller.prom").read_text().splitlines()
+        return {name: float(value) for name, value in (line.rsplit(" ", 1) for line in lines if line[0] != "#")}
+
+
+@pytest.fixture
+def cluster_of(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+    made = []
+
+    def make(size, **settings):
+        made.append(Cluster(tmp_path / str(len(made)), monkeypatch, size, settings))
+        return made[-1]
+
+    yield make
+    for cluster in made:
+        cluster.controller.store.close()
+
+
+@pytest.fixture
+def cluster(cluster_of):
+    return cluster_of(5)

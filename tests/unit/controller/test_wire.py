@@ -1,0 +1,111 @@
+"""The real client and server on loopback. The cluster tests use the real munge; here it is two functions."""
+
+import os
+import socket
+import threading
+import time
+
+import pytest
+
+from gpufleet.common.process import Output
+from gpufleet.controller.server import Server
+from gpufleet.errors import UserError
+from gpufleet.protocol import munge, wire
+from gpufleet.protocol.client import Client, RefusedError, UnavailableError
+
+
+@pytest.fixture
+def uids(monkeypatch):
+    uids = {"client": 1000, "server": 0}
+
+    def run(argv, timeout_s, stdin):
+        if argv[0] == "munge":
+            side = "client" if threading.current_thread() is threading.main_thread() else "server"
+            return Output(0, f"MUNGE/{uids[side]}/{stdin}\n", "")
+        if not stdin.startswith("MUNGE/"):
+            return Output(8, "", "unmunge: Error: Invalid credential format")
+        _, uid, payload = stdin.split("/", 2)
+        return Output(0, f"UID:  someone ({uid})\n\n{payload}", "")
+
+    monkeypatch.setattr(munge.process, "run", run)
+    return uids
+
+
+@pytest.fixture
+def address(uids):
+    def answer(uid, request, arguments):
+        if request == "release":
+            raise UserError("no")
+        return {"uid": uid, **arguments}
+
+    with Server(("127.0.0.1", 0), answer) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server.server_address
+        server.shutdown()
+
+
+def test_the_server_learns_the_callers_uid_and_the_caller_its_answer(address):
+    assert Client(*address).status("ノード\n1") == {"uid": 1000, "node": "ノード\n1"}
+    with pytest.raises(RefusedError, match="no"):
+        Client(*address).release(["n1"], "me")
+
+
+def test_an_answer_that_is_not_roots_is_not_believed(address, uids):
+    uids["server"] = 1001
+    with pytest.raises(UnavailableError, match="uid 1001"):
+        Client(*address).status()
+
+
+def test_an_answer_to_another_request_is_not_believed(address, monkeypatch):
+    pack = wire.pack
+    monkeypatch.setattr(wire, "pack", lambda content, reader_uid: pack({**content, "nonce": "old"}, reader_uid))
+    with pytest.raises(UnavailableError, match="not root's answer to this request"):
+        Client(*address).status()
+
+
+def test_a_credential_vouches_for_one_message_only(uids):
+    with pytest.raises(UserError, match="another message"):
+        wire.unpack(wire.pack({"node": "n1"}, 0).replace(b"n1", b"n2"))
+
+
+def test_another_protocol_is_refused(uids):
+    with pytest.raises(UserError, match="different versions"):
+        wire.unpack(wire.pack({"protocol": 2}, 0))
+
+
+@pytest.mark.parametrize("rubbish", [b"GET / HTTP/1.1\r\n\r\n", b"\xff\x00\n\n", b"half a message"])
+def test_what_is_not_signed_gets_no_answer_and_does_no_harm(address, rubbish):
+    with socket.create_connection(address, 5) as connection:
+        connection.sendall(rubbish)
+        connection.shutdown(socket.SHUT_WR)
+        assert connection.recv(1) == b""
+    assert Client(*address).status()["uid"] == 1000
+
+
+@pytest.mark.parametrize("sent", [b"slow", b"x" * 200])
+def test_a_message_is_bounded_in_time_and_size(sent):
+    near, far = socket.socketpair()
+    with near, far:
+        far.sendall(sent)
+        with pytest.raises(OSError, match=r"timed out|too long"):
+            wire.receive(near, 0.02, 100)
+
+
+def test_a_service_that_is_down_or_not_installed_is_named(uids, tmp_path):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        with pytest.raises(UnavailableError, match="systemctl status gpufleet-controller"):
+            Client(*closed.getsockname()).status()
+    with pytest.raises(UnavailableError, match=r"health-service\.yml"):
+        Client.of_this_cluster(tmp_path / "missing.json")
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root may send from a port below 1024")
+def test_root_gets_through_on_its_next_try_when_users_hold_all_of_a_hosts_connections(address, monkeypatch):
+    monkeypatch.setattr("gpufleet.controller.server._CONNECTIONS_PER_HOST", 1)
+    client = Client(*address)
+    with socket.create_connection(address, 5):
+        time.sleep(0.2)
+        with pytest.raises(UnavailableError):
+            client.status()
+        assert client.status("n1")["node"] == "n1"

@@ -1,0 +1,70 @@
+"""Convert dataclasses to JSON values and back, by their type hints."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import fields, is_dataclass
+from enum import Enum
+from functools import cache
+from typing import Any, TypeVar, get_args, get_origin
+
+Value = TypeVar("Value")
+_Builder = Callable[[Any], Any]
+
+
+def to_json(value: Any) -> Any:
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, (str, int, float)) or value is None:
+        return value
+    if is_dataclass(value):
+        return {field.name: to_json(getattr(value, field.name)) for field in fields(value)}
+    if isinstance(value, Mapping):
+        return {key: to_json(item) for key, item in value.items()}
+    return [to_json(item) for item in value]
+
+
+def from_json(kind: type[Value], value: Any) -> Value:
+    """A missing key raises KeyError, and a wrong value TypeError or ValueError. Unknown keys are ignored."""
+    built: Value = _builder(kind)(value)  # type: ignore[arg-type]
+    return built
+
+
+@cache
+def _builder(kind: Any) -> _Builder:
+    origin, arguments = get_origin(kind), get_args(kind)
+    if kind is Any:
+        return lambda value: value
+    if kind is float:
+        return lambda value: float(_checked(value, int, float))
+    if origin and issubclass(origin, Mapping):
+        item = _builder(arguments[1])
+        return lambda value: {key: item(each) for key, each in _checked(value, dict).items()}
+    if origin:  # list[X], Sequence[X] or tuple[X, ...]
+        item, container = _builder(arguments[0]), tuple if origin is tuple else list
+        return lambda value: container(map(item, _checked(value, list)))
+    if issubclass(kind, Enum):
+        return lambda value: kind(value)
+    if is_dataclass(kind):
+        return _dataclass_builder(kind)
+    return lambda value: _checked(value, kind)
+
+
+def _dataclass_builder(kind: Any) -> _Builder:
+    names = vars(sys.modules[kind.__module__])
+    builders = {field.name: _field_builder(str(field.type), names) for field in fields(kind)}
+    return lambda value: kind(**{name: build(_checked(value, dict)[name]) for name, build in builders.items()})
+
+
+def _field_builder(hint: str, names: dict[str, Any]) -> _Builder:
+    """typing.get_type_hints would do, but Python 3.9 cannot evaluate `X | None`."""
+    required = hint.removesuffix(" | None")
+    build = _builder(eval(required, names))
+    return build if required == hint else lambda value: None if value is None else build(value)
+
+
+def _checked(value: Any, *kinds: type) -> Any:
+    if type(value) not in kinds:
+        raise TypeError(f"{value!r:.40} is not of type {kinds[-1].__name__}")
+    return value

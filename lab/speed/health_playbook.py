@@ -1,4 +1,4 @@
-"""playbooks/health-check.yml on every host, against clush starting an empty Python.
+"""playbooks/health-check.yml on every host, against the first release and against clush starting an empty Python.
 
 Each host of the crowd gets 4 simulated GPUs, 2 ports and a kernel log, and every check runs but that of services,
 since the crowd has no systemd. The simulated tools answer at once, where a real nvidia-smi takes a second or more.
@@ -8,13 +8,17 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
 
 from labctl.state import REPOSITORY, Lab
 from speed.crowd import clush_seconds, playbook_seconds, run_everywhere
 from speed.figure import Figure
+from speed.release import released_tree
 
 NEEDS_CROWD = True
 
+_RUNS = 3
 # The crowd has no group_vars. These hold the profile, and point the checks at the simulated hardware.
 _LAB_VARIABLES = [REPOSITORY / "inventory/lab/group_vars/all" / name for name in ("hardware.yml", "health.yml")]
 _CROWD_VARIABLES = {
@@ -34,6 +38,18 @@ def measure() -> Iterator[Figure]:
     if lab.shape.crowd:
         run_everywhere("/opt/lab/bin/simulate devices")
         options = [*(f"--extra-vars=@{file}" for file in _LAB_VARIABLES), "-e", json.dumps(_CROWD_VARIABLES)]
-    ours, floor = playbook_seconds("playbooks/health-check.yml", *options), clush_seconds()
-    detail = f"{ours:.1f} s against {floor:.1f} s, {len(lab.addresses)} hosts with simulated hardware"
-    yield Figure("health-check.yml / clush", ours / floor, "x", detail, at_most=3)
+    with released_tree() as release:
+        runs = [(_run(REPOSITORY, options), _run(release, options), clush_seconds()) for _ in range(_RUNS)]
+    ours, released, floor = map(median, zip(*runs))
+    for name, theirs, at_most in (("clush", floor, 3), ("0.1.0", released, 1.1)):
+        detail = f"{ours:.1f} s against {theirs:.1f} s, medians of {_RUNS}, {len(lab.addresses)} simulated hosts"
+        yield Figure(f"health-check.yml, over {name}", ours / theirs, "x", detail, at_most=at_most)
+
+
+def _run(clone: Path, options: list[str]) -> float:
+    return playbook_seconds(
+        str(clone / "playbooks/health-check.yml"),
+        *options,
+        ANSIBLE_CONFIG=str(clone / "ansible.cfg"),
+        PYTHONPATH=str(clone / "src"),
+    )

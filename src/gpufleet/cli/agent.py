@@ -13,7 +13,7 @@ import argparse
 from pathlib import Path
 from typing import NoReturn
 
-from gpufleet.agent.agent import Agent
+from gpufleet.agent.loop import Agent
 from gpufleet.common.service import log_to_journal
 from gpufleet.health import settings as health
 from gpufleet.health.checker import Checker

@@ -14,13 +14,13 @@ from functools import partial
 from pathlib import Path
 
 from gpufleet.bench.campaign import store as campaigns
-from gpufleet.common.service import log_to_journal, start_vital_thread
-from gpufleet.controller.exporter import SlurmExporter
-from gpufleet.controller.handover import Handover
+from gpufleet.common.service import log_to_journal, start_service_thread
+from gpufleet.controller.benchmark_sync import BenchmarkSync
 from gpufleet.controller.loop import Controller
 from gpufleet.controller.requests import answer
 from gpufleet.controller.server import Server
-from gpufleet.controller.store import Store
+from gpufleet.controller.slurm_exporter import SlurmExporter
+from gpufleet.controller.store import StateStore
 from gpufleet.protocol.settings import SETTINGS_FILE, Settings
 
 
@@ -38,8 +38,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _serve(settings: Settings) -> None:
     log_to_journal()
-    controller = Controller(settings, Store(Path(settings.state_dir)))
-    start_vital_thread(Server(("", settings.port), partial(answer, controller)).serve_forever)
-    start_vital_thread(SlurmExporter(Path(settings.metrics_dir)).run)
-    start_vital_thread(Handover(controller, campaigns.Store()).run)
+    controller = Controller(settings, StateStore(Path(settings.state_dir)))
+    start_service_thread(Server(("", settings.port), partial(answer, controller)).serve_forever)
+    start_service_thread(SlurmExporter(Path(settings.metrics_dir)).run)
+    start_service_thread(BenchmarkSync(controller, campaigns.Store()).run)
     controller.run()

@@ -11,7 +11,7 @@ from __future__ import annotations
 import argparse
 import json
 
-from gpufleet.controller.show import cluster_text, node_text
+from gpufleet.controller.status_text import cluster_text, node_text
 from gpufleet.findings import Status
 from gpufleet.protocol.client import Client
 

@@ -12,7 +12,7 @@ def log_to_journal() -> None:
     logging.basicConfig(level=logging.INFO, format="%(message)s")  # the journal adds the time
 
 
-def start_vital_thread(work: Callable[[], object]) -> None:
+def start_service_thread(work: Callable[[], object]) -> None:
     """If it ends, so does the process, and systemd starts a new one. Half a service would pass for a whole one."""
 
     def run() -> None:

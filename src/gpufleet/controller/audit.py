@@ -7,13 +7,13 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from gpufleet.controller.nodes.records import Event
+from gpufleet.controller.nodes.records import AuditEvent
 from gpufleet.errors import UserError
 
 VERSION = 1
 
 
-def read_events(path: Path) -> Iterator[Event]:
+def read_events(path: Path) -> Iterator[AuditEvent]:
     """A last line without its end is a write that was cut off, which `append_events` repeats."""
     try:
         with path.open("rb") as log:
@@ -26,7 +26,7 @@ def read_events(path: Path) -> Iterator[Event]:
         raise UserError(f"{path}: cannot be read: {error.strerror}. Check its permissions.") from error
 
 
-def append_events(path: Path, events: Sequence[Event]) -> None:
+def append_events(path: Path, events: Sequence[AuditEvent]) -> None:
     """Events that the log has already are skipped, so that a crash neither loses one nor repeats one."""
     lines = [json.dumps({"version": VERSION, **event.to_json()}).encode() + b"\n" for event in events]
     try:
@@ -42,13 +42,13 @@ def append_events(path: Path, events: Sequence[Event]) -> None:
         raise UserError(f"{path}: cannot be written: {error.strerror}. Check its disk.") from error
 
 
-def _parse(line: bytes, place: str) -> Event:
+def _parse(line: bytes, place: str) -> AuditEvent:
     try:
         entry = json.loads(line)
         if entry["version"] > VERSION:
             raise UserError(
                 f"{place}: version {entry['version']} is newer than this gpufleet reads ({VERSION}). Upgrade gpufleet."
             )
-        return Event.from_json(entry)
+        return AuditEvent.from_json(entry)
     except (ArithmeticError, KeyError, RecursionError, TypeError, ValueError) as error:
         raise UserError(f"{place}: damaged. Remove the line, or move the file away.") from error

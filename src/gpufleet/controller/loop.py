@@ -12,15 +12,15 @@ from typing import NoReturn
 
 from gpufleet.common.metrics import MetricsFile
 from gpufleet.controller import metrics, roster
-from gpufleet.controller.job_desk import Desk
+from gpufleet.controller.job_service import JobService
 from gpufleet.controller.nodes.policy import plan
 from gpufleet.controller.nodes.reasons import with_checksum
 from gpufleet.controller.nodes.records import Step
-from gpufleet.controller.overview import Overview, overview
-from gpufleet.controller.store import Store
+from gpufleet.controller.status import ClusterStatus, overview
+from gpufleet.controller.store import StateStore
 from gpufleet.errors import UserError
 from gpufleet.findings import Finding
-from gpufleet.protocol.reports import Report
+from gpufleet.protocol.reports import NodeReport
 from gpufleet.protocol.settings import Settings
 from gpufleet.slurm import nodes as slurm
 from gpufleet.slurm.command import SlurmError
@@ -35,17 +35,17 @@ _log = logging.getLogger(__name__)
 class Controller:
     """`lock` guards the attributes. It is never held while Slurm is asked, so reports arrive even if that hangs."""
 
-    def __init__(self, settings: Settings, store: Store) -> None:
+    def __init__(self, settings: Settings, store: StateStore) -> None:
         self.store = store
-        self.jobs = Desk(settings)  # has a lock of its own
-        self.ledger = store.load(settings, time.time())
+        self.jobs = JobService(settings)  # has a lock of its own
+        self.state = store.load(settings, time.time())
         self.nodes: dict[str, slurm.Node] = {}
         self._sleep: dict[str, Sleep] = {}
         self.problem = "Slurm has not answered yet."
         self.lock = threading.Condition()
         self._news = threading.Event()
         self._rounds_begun = self._rounds_ended = 0
-        self._journalled = self.ledger.event_count
+        self._journalled = self.state.event_count
         self._metrics = MetricsFile(Path(settings.metrics_dir, "controller.prom"))
 
     def run(self) -> NoReturn:
@@ -53,7 +53,7 @@ class Controller:
             self._news.clear()
             self.reconcile()
             time.sleep(_SHORTEST_PAUSE_S)
-            self._news.wait(min(self.ledger.settings.interval_s, _LONGEST_PAUSE_S))
+            self._news.wait(min(self.state.settings.interval_s, _LONGEST_PAUSE_S))
 
     def reconcile(self) -> None:
         """Slurm is read anew before each step, so that a person's drain of a moment ago is seen."""
@@ -79,16 +79,16 @@ class Controller:
             self._rounds_ended += 1
             self.lock.notify_all()
 
-    def hear(self, report: Report) -> None:
+    def record_report(self, report: NodeReport) -> None:
         """With the lock held. Most reports change nothing, and cost Slurm nothing."""
         before = self._outlook(report.node)
-        self.ledger.hear(report, time.time())
+        self.state.record_report(report, time.time())
         if self._outlook(report.node) != before:
             self._news.set()
 
-    def hear_benchmark(self, bad: Mapping[str, Finding], passed: Iterable[str]) -> None:
+    def record_benchmark(self, bad: Mapping[str, Finding], passed: Iterable[str]) -> None:
         """With the lock held."""
-        self.ledger.hear_benchmark(bad, passed, time.time())
+        self.state.record_benchmark(bad, passed, time.time())
         self.save()
         self._news.set()
 
@@ -98,13 +98,13 @@ class Controller:
         self._news.set()
         return self.lock.wait_for(lambda: self._rounds_ended >= wanted, timeout_s)
 
-    def overview(self) -> Overview:
-        return overview(self.ledger, self.nodes, self._sleep, self.problem, time.time())
+    def overview(self) -> ClusterStatus:
+        return overview(self.state, self.nodes, self._sleep, self.problem, time.time())
 
     def save(self) -> None:
-        events = [event for event in self.ledger.unlogged if event.number > self._journalled]
-        self._journalled = self.ledger.event_count
-        self.store.save(self.ledger)
+        events = [event for event in self.state.unlogged if event.number > self._journalled]
+        self._journalled = self.state.event_count
+        self.store.save(self.state)
         for event in events:
             _log.info("%s %s: %s", event.event, event.node or "cluster", event.detail)
 
@@ -116,30 +116,30 @@ class Controller:
         except UserError as error:
             problem = str(error)
         with self.lock:
-            self.ledger.roster = names
+            self.state.roster = names
         return problem
 
     def _outlook(self, name: str) -> object:
-        settings, vitals = self.ledger.settings, self.ledger.trusted_vitals(slurm.Node(name), time.time())
-        if not vitals:
+        settings, health = self.state.settings, self.state.trusted_health(slurm.Node(name), time.time())
+        if not health:
             return None
-        faults = {(fault.check, fault.action) for fault in vitals.faults(settings.soft_repeats)}
-        return vitals.report.status, faults, vitals.passes >= settings.passes_to_resume
+        faults = {(fault.check, fault.action) for fault in health.faults(settings.soft_repeats)}
+        return health.report.status, faults, health.passes >= settings.passes_to_resume
 
     def _decide(self, nodes: dict[str, slurm.Node], tried: Collection[str]) -> Step | None:
         with self.lock:
             now, self.nodes, self._sleep = time.time(), nodes, read_sleep(nodes.values())
-            self.ledger.observe(nodes, now)
-            wanted = plan(self.ledger, nodes, now)
-            self.ledger.note_waiting(wanted.waiting, nodes, now)
+            self.state.observe(nodes, now)
+            wanted = plan(self.state, nodes, now)
+            self.state.note_waiting(wanted.waiting, nodes, now)
             step = next((step for step in wanted.steps if step.node not in tried), None)
-            is_new_reason = step and step.cause and not self.ledger.record_of(step.node).intent
+            is_new_reason = step and step.cause and not self.state.record_of(step.node).intent
             if step:
-                self.ledger.intend(step)
+                self.state.intend(step)
             self.save()
             if step and is_new_reason and self.store.problem:
                 step = replace(step, reason=with_checksum(step.node, step.reason))
-                self.ledger.intend(step)
+                self.state.intend(step)
                 self.save()
             return step
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gpufleet.common.metrics import STATUS_CODES, gauge
-from gpufleet.controller.overview import Overview
+from gpufleet.controller.status import ClusterStatus
 
 
-def of_cluster(overview: Overview, now: float) -> Iterator[str]:
+def of_cluster(overview: ClusterStatus, now: float) -> Iterator[str]:
     for name, meaning, value in (
         ("controller_timestamp_seconds", "When the controller last compared Slurm with its policy", now),
         ("controller_ok", "0 if the controller could not read Slurm, change it or save", not overview.problem),

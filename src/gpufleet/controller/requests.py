@@ -12,7 +12,7 @@ from gpufleet.controller.loop import Controller
 from gpufleet.controller.nodes.records import Lease
 from gpufleet.errors import UserError
 from gpufleet.protocol import munge
-from gpufleet.protocol.reports import Report, checked_finding, text
+from gpufleet.protocol.reports import NodeReport, checked_finding, text
 
 _LONGEST_LEASE_S = 24 * 3600
 _PATIENCE_S = 15  # for one round; a client waits three times as long
@@ -26,9 +26,9 @@ def answer(controller: Controller, uid: int, request: Any, arguments: Any) -> di
         raise UserError(f"only root may ask for that, and this is uid {uid}. Use sudo.")
     try:
         if request == "job":  # asks Slurm, so not under the lock
-            return controller.jobs.tell(uid, **arguments).to_json()
+            return controller.jobs.facts_for(uid, **arguments).to_json()
         if request == "samples":
-            controller.jobs.hear_samples(**arguments)
+            controller.jobs.record_samples(**arguments)
             return {}
         with controller.lock:
             if request == "status":
@@ -48,21 +48,21 @@ def _status(controller: Controller, uid: int, node: str | None) -> dict[str, Any
         return overview.to_json(with_evidence=uid == munge.ROOT)
     _require_known(controller, [node])
     document = replace(overview, nodes={node: overview.nodes[node]}).to_json(with_evidence=uid == munge.ROOT)
-    history = controller.store.history(node, controller.ledger.unlogged)
+    history = controller.store.history(node, controller.state.unlogged)
     return {**document, "history": [event.to_json() for event in history]}
 
 
 def _report(controller: Controller, **report: Any) -> dict[str, Any]:
-    heard = Report.from_json(report)
-    controller.hear(heard)
-    controller.jobs.hear_health(controller.ledger.vitals[heard.node])
-    clearance = controller.ledger.record_of(heard.node).clearance
+    heard = NodeReport.from_json(report)
+    controller.record_report(heard)
+    controller.jobs.record_health(controller.state.health[heard.node])
+    clearance = controller.state.record_of(heard.node).clearance
     return {"clearance": clearance and clearance.to_json()}
 
 
 def _benchmark(controller: Controller, bad: Mapping[str, Any], passed: Sequence[str]) -> dict[str, Any]:
     findings = {name: checked_finding(entry) for name, entry in bad.items()}
-    controller.hear_benchmark(findings, [text(name) for name in passed])
+    controller.record_benchmark(findings, [text(name) for name in passed])
     controller.catch_up(_PATIENCE_S)
     return {}
 
@@ -70,7 +70,7 @@ def _benchmark(controller: Controller, bad: Mapping[str, Any], passed: Sequence[
 def _release(controller: Controller, nodes: Sequence[str], by: str, skip_benchmark: bool) -> dict[str, Any]:
     _require_known(controller, nodes)
     for name in nodes:
-        controller.ledger.release(name, text(by), skip_benchmark, time.time())
+        controller.state.release(name, text(by), skip_benchmark, time.time())
     controller.save()
     controller.catch_up(_PATIENCE_S)
     return {name: _prospect(controller, name) for name in nodes}
@@ -79,14 +79,14 @@ def _release(controller: Controller, nodes: Sequence[str], by: str, skip_benchma
 def _new_hardware(controller: Controller, nodes: Sequence[str], by: str) -> dict[str, Any]:
     _require_known(controller, nodes)
     for name in nodes:
-        controller.ledger.start_anew(name, text(by), time.time())
+        controller.state.replace_hardware(name, text(by), time.time())
     controller.save()
     controller.catch_up(_PATIENCE_S)
     return {name: _prospect(controller, name) for name in nodes}
 
 
 def _prospect(controller: Controller, name: str) -> str:
-    settings, record, node = controller.ledger.settings, controller.ledger.record_of(name), controller.nodes.get(name)
+    settings, record, node = controller.state.settings, controller.state.record_of(name), controller.nodes.get(name)
     if record.benchmark:
         return "released, but it has yet to pass the benchmark. Run that, or add --skip-benchmark."
     if record.drain and not settings.drain:
@@ -110,7 +110,7 @@ def _borrow(controller: Controller, node: str, borrower: str, seconds: float) ->
             break
     if objection:
         raise UserError(f"{node}: cannot be lent for a retest: {objection}")
-    record = controller.ledger.records[node]
+    record = controller.state.records[node]
     record.lease = Lease(borrower, time.time() + seconds)
     controller.catch_up(_PATIENCE_S)
     if record.intent or controller.nodes[node].is_out_of_service:
@@ -121,12 +121,12 @@ def _borrow(controller: Controller, node: str, borrower: str, seconds: float) ->
 
 
 def _objection_to_lending(controller: Controller, name: str, borrower: str) -> str:
-    ledger, node = controller.ledger, controller.nodes.get(name)
-    record = ledger.record_of(name)
+    state, node = controller.state, controller.nodes.get(name)
+    record = state.record_of(name)
     if not node or not record.drain:
         theirs = node and node.is_out_of_service and f"its drain is not gpufleet's ({node.reason}). Resume it first."
         return theirs or "it is not drained. Benchmark it as it is."
-    if not ledger.settings.drain:
+    if not state.settings.drain:
         return "gpufleet only observes. Set health_service_drain, or resume it with scontrol."
     if controller.store.problem:
         return controller.store.problem
@@ -134,13 +134,13 @@ def _objection_to_lending(controller: Controller, name: str, borrower: str) -> s
         return "it is due to reboot, which resuming it would cancel. Wait until it is back."
     if record.lease and record.lease.borrower != borrower:
         return f"{record.lease.borrower} has it. Wait for that retest to end."
-    if faults := ledger.health_faults(node, time.time()):
+    if faults := state.health_faults(node, time.time()):
         return f"it fails its health check ({faults[0].summary}). Deal with that first."
     return "" if node.is_reserved else _NOT_RESERVED
 
 
 def _give_back(controller: Controller, node: str, borrower: str) -> dict[str, Any]:
-    record = controller.ledger.record_of(node)
+    record = controller.state.record_of(node)
     if record.lease and record.lease.borrower == borrower:
         record.lease = replace(record.lease, until=0)
         controller.save()

@@ -1,4 +1,4 @@
-"""Keep the ledger on disk, so that a kill at any moment loses no drain, hold or audit entry.
+"""Keep the state on disk, so that a kill at any moment loses no drain, hold or audit entry.
 
 While the disk is full or read-only, the state and the events that wait for it are kept in a folder in memory.
 """
@@ -13,8 +13,8 @@ from typing import Any
 
 from gpufleet.common.stored import Format
 from gpufleet.controller.audit import append_events, read_events
-from gpufleet.controller.nodes.ledger import Ledger
-from gpufleet.controller.nodes.records import Event, Record
+from gpufleet.controller.nodes.records import AuditEvent, NodeRecord
+from gpufleet.controller.nodes.state import ControllerState
 from gpufleet.errors import UserError
 from gpufleet.protocol.settings import Settings
 
@@ -23,7 +23,7 @@ MEMORY_FOLDER = Path("/run/gpufleet-controller")
 _STATE = Format("gpufleet controller state", 1)
 
 
-class Store:
+class StateStore:
     """Holds a lock for as long as it is open: two controllers would each fill the cap."""
 
     def __init__(self, folder: Path, memory_folder: Path = MEMORY_FOLDER) -> None:
@@ -51,60 +51,60 @@ class Store:
     def close(self) -> None:
         os.close(self._lock)
 
-    def load(self, settings: Settings, now: float) -> Ledger:
-        ledger = Ledger(settings, started_at=now)
+    def load(self, settings: Settings, now: float) -> ControllerState:
+        state = ControllerState(settings, started_at=now)
 
-        def restore(state: Any) -> None:
-            ledger.records.update({name: Record.from_json(entry) for name, entry in state["nodes"].items()})
-            ledger.unlogged = [Event.from_json(entry) for entry in state["newest_events"]]
+        def restore(content: Any) -> None:
+            state.records.update({name: NodeRecord.from_json(entry) for name, entry in content["nodes"].items()})
+            state.unlogged = [AuditEvent.from_json(entry) for entry in content["newest_events"]]
 
         if self._spare_file.exists():
             _STATE.load(self._spare_file, restore)
             self._saved = None
         elif self._state_file.exists():
             _STATE.load(self._state_file, restore)
-        events = [*read_events(self._audit_file), *ledger.unlogged]
-        ledger.event_count = max((event.number for event in events), default=0)
-        return ledger
+        events = [*read_events(self._audit_file), *state.unlogged]
+        state.event_count = max((event.number for event in events), default=0)
+        return state
 
-    def save(self, ledger: Ledger) -> None:
+    def save(self, state: ControllerState) -> None:
         """It sets `problem` and does not raise: a bad disk must not keep a faulty node in service."""
-        nodes = {name: record.to_json() for name, record in sorted(ledger.records.items()) if record != Record()}
-        if nodes == self._saved and not ledger.unlogged:
+        nodes = {name: record.to_json() for name, record in sorted(state.records.items()) if record != NodeRecord()}
+        if nodes == self._saved and not state.unlogged:
             return
-        state = {"nodes": nodes, "newest_events": [event.to_json() for event in ledger.unlogged]}
+        content = {"nodes": nodes, "newest_events": [event.to_json() for event in state.unlogged]}
         has_spare = self._spare_file.exists()
         if has_spare:  # first, so that it is never older than the disk
-            self._save_spare(state)
+            self._save_spare(content)
         try:
-            self._save_on_disk(state, ledger.unlogged)
+            self._save_on_disk(content, state.unlogged)
         except UserError as error:
             self._saved, self.problem = None, f"{error} Until then, the state is kept in memory."
             if not has_spare:
-                self._save_spare(state)
+                self._save_spare(content)
         else:
             self._saved, self.problem = nodes, ""
-            ledger.unlogged.clear()
+            state.unlogged.clear()
             self._spare_file.unlink(missing_ok=True)
 
-    def history(self, node: str, unlogged: list[Event]) -> list[Event]:
+    def history(self, node: str, unlogged: list[AuditEvent]) -> list[AuditEvent]:
         events = [*read_events(self._audit_file), *unlogged]
         return list(dict.fromkeys(event for event in events if event.node == node))
 
-    def _save_on_disk(self, state: dict[str, Any], events: list[Event]) -> None:
+    def _save_on_disk(self, content: dict[str, Any], events: list[AuditEvent]) -> None:
         """Events reach the disk together with the state that they explain, and only then the audit log."""
         try:
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            _STATE.save(self._state_file, state)
+            _STATE.save(self._state_file, content)
             _sync(self._folder)  # or a power cut could undo the rename
         except OSError as error:
             raise UserError(f"{self._folder}: cannot be written: {error.strerror}. Check its disk.") from error
         if events:
             append_events(self._audit_file, events)
 
-    def _save_spare(self, state: dict[str, Any]) -> None:
+    def _save_spare(self, content: dict[str, Any]) -> None:
         with suppress(UserError):  # the checksum in a drain's reason is then what is left
-            _STATE.save(self._spare_file, state)
+            _STATE.save(self._spare_file, content)
 
 
 def _sync(folder: Path) -> None:

@@ -10,7 +10,7 @@ from gpufleet.findings import Finding, Status, worst, worst_first
 
 
 @dataclass(frozen=True)
-class Report:
+class NodeReport:
     node: str
     findings: tuple[Finding, ...]
     checked_at: float  # when the checks last ran; news from the kernel log goes out between two runs
@@ -30,7 +30,7 @@ class Report:
         return {**vars(self), "findings": [finding.to_json() for finding in self.findings]}
 
     @classmethod
-    def from_json(cls, entry: Mapping[str, Any]) -> Report:
+    def from_json(cls, entry: Mapping[str, Any]) -> NodeReport:
         return cls(
             node=text(entry["node"]),
             findings=tuple(map(checked_finding, entry["findings"])),
@@ -42,16 +42,16 @@ class Report:
 
 
 @dataclass(frozen=True)
-class Vitals:
+class NodeHealth:
     """A node's newest report, and for how many runs of the checks it has been the same."""
 
-    report: Report
+    report: NodeReport
     received_at: float
     passes: int
     failures: Mapping[str, int]  # by check
 
     @classmethod
-    def following(cls, earlier: Vitals | None, report: Report, now: float) -> Vitals:
+    def following(cls, earlier: NodeHealth | None, report: NodeReport, now: float) -> NodeHealth:
         """A run counts once, however often it is reported."""
         step = int(earlier is None or report.checked_at != earlier.report.checked_at)
         passes, failures = (earlier.passes, earlier.failures) if earlier else (0, {})

@@ -1,4 +1,4 @@
-"""The real controller, ledger and store, with a Slurm and a clock that the test moves."""
+"""The real controller, state and store, with a Slurm and a clock that the test moves."""
 
 import os
 from dataclasses import replace
@@ -9,9 +9,9 @@ import pytest
 from gpufleet.controller import loop as controller
 from gpufleet.controller import requests, roster
 from gpufleet.controller.audit import read_events
-from gpufleet.controller.store import Store
+from gpufleet.controller.store import StateStore
 from gpufleet.findings import Action, Finding, Status
-from gpufleet.protocol.reports import Report
+from gpufleet.protocol.reports import NodeReport
 from gpufleet.protocol.settings import Settings
 from gpufleet.slurm import nodes as slurm
 from gpufleet.slurm.command import SlurmError
@@ -65,20 +65,22 @@ class Cluster:
         if self.controller:
             self.controller.store.close()
         self.settings = replace(self.settings, **settings)
-        self.controller = controller.Controller(self.settings, Store(self.folder, self.memory_folder))
+        self.controller = controller.Controller(self.settings, StateStore(self.folder, self.memory_folder))
         self.controller.catch_up = lambda timeout_s: self.controller.reconcile() or True
 
     def ask(self, request, uid=0, **arguments):
         return requests.answer(self.controller, uid, request, arguments)
 
-    def hear(self, name, *findings, **fields):
-        report = Report(name, tuple(FINDINGS[finding] for finding in findings), self.now, self.now, f"at {self.now}")
+    def report(self, name, *findings, **fields):
+        report = NodeReport(
+            name, tuple(FINDINGS[finding] for finding in findings), self.now, self.now, f"at {self.now}"
+        )
         return self.ask("report", **replace(report, **fields).to_json())["clearance"]
 
     def check(self, name, *findings, times=1, **fields):
         for _ in range(times):
             self.now += 10
-            self.hear(name, *findings, **fields)
+            self.report(name, *findings, **fields)
             self.controller.reconcile()
 
     def wait(self, seconds=1):

@@ -5,7 +5,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from gpufleet.agent.agent import Agent
+from gpufleet.agent.loop import Agent
 from gpufleet.health import memory
 from gpufleet.health import settings as health
 from gpufleet.health.checker import Checker

@@ -9,7 +9,7 @@ DRAIN = frozenset({"DRAIN"})
 
 def fail_all(cluster, fault="xid79"):
     for name in cluster.nodes:
-        cluster.hear(name, fault)
+        cluster.report(name, fault)
     cluster.wait()
 
 
@@ -46,7 +46,7 @@ def test_after_a_restart_the_alert_ends_as_soon_as_the_node_reports_no_failure(c
 
 def test_hard_faults_get_the_room_before_soft_ones(cluster_of):
     cluster = cluster_of(5, soft_repeats=1)
-    cluster.hear("n1", "disk")
+    cluster.report("n1", "disk")
     cluster.check("n2", "xid79")
     assert cluster.drained == {"n2"}
 
@@ -103,7 +103,7 @@ def test_whatever_happens_the_cap_holds_and_peoples_drains_stay(cluster_of, stor
         cluster.slurm_is_up ^= happening == "outage"
         was_usable = len(cluster.drained) < 4
         if happening in ("xid79", "remap", "disk", "pass"):
-            clearance = cluster.hear(name, "hang")
+            clearance = cluster.report(name, "hang")
             cluster.check(name, *{happening} - {"pass"}, cleared_at=clearance["at"] if clearance else 0)
         elif happening in ("slow", "fast"):
             cluster.benchmark(**{"bad" if happening == "slow" else "passed": [name]})

@@ -3,7 +3,7 @@
 import pytest
 
 from gpufleet.controller import roster
-from gpufleet.controller.nodes.records import Record
+from gpufleet.controller.nodes.records import NodeRecord
 from gpufleet.errors import UserError
 from gpufleet.slurm.nodes import Node
 
@@ -32,14 +32,14 @@ def test_a_node_that_left_both_stops_alarming_although_its_agent_goes_on(cluster
     assert cluster.events == ["drain n5", "hold n5", "left n5"]
 
     cluster.restart()
-    assert cluster.controller.ledger.record_of("n5") == Record()
+    assert cluster.controller.state.record_of("n5") == NodeRecord()
 
 
 def test_a_report_between_two_rounds_does_not_bring_it_back(cluster):
     leave_the_inventory()
     del cluster.nodes["n5"]
     cluster.wait()
-    cluster.hear("n5", "remap")
+    cluster.report("n5", "remap")
     assert "n5" not in cluster.controller.overview().nodes
 
 
@@ -59,7 +59,7 @@ def test_nothing_is_forgotten_while_slurm_is_silent(cluster):
     cluster.slurm_is_up = False
     cluster.restart()
     cluster.wait()
-    assert cluster.controller.ledger.record_of("n5").hold
+    assert cluster.controller.state.record_of("n5").hold
 
 
 def test_a_damaged_list_is_named_and_stops_no_drain(cluster):
@@ -68,7 +68,7 @@ def test_a_damaged_list_is_named_and_stops_no_drain(cluster):
     cluster.check("n1", "xid79")
     assert str(roster.FILE) in cluster.status()["problem"]
     assert cluster.drained == {"n1"}
-    assert cluster.controller.ledger.record_of("n5").hold
+    assert cluster.controller.state.record_of("n5").hold
 
 
 def test_a_name_that_is_used_again_starts_with_no_past(cluster):

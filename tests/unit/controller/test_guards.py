@@ -3,7 +3,7 @@
 import pytest
 
 from gpufleet.controller.nodes.cap import Cap
-from gpufleet.controller.store import Store
+from gpufleet.controller.store import StateStore
 from gpufleet.protocol.settings import Settings
 from gpufleet.slurm.nodes import Node
 
@@ -55,5 +55,5 @@ def test_a_node_whose_job_is_still_ending_is_not_idle():
 
 @pytest.mark.usefixtures("open_umask")
 def test_the_state_is_private_since_it_quotes_kernel_logs(tmp_path):
-    Store(tmp_path / "state", tmp_path / "run").close()
+    StateStore(tmp_path / "state", tmp_path / "run").close()
     assert [(tmp_path / name).stat().st_mode & 0o777 for name in ("state", "run")] == [0o700, 0o700]

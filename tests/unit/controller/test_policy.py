@@ -60,13 +60,13 @@ def test_a_repair_holds_the_node_until_it_is_released(cluster, faults):
 def test_a_release_has_the_node_clear_its_log_and_a_lasting_fault_is_held_again(cluster):
     cluster.check("n1", "remap", log_position="boot:7")
     cluster.release("n1")
-    clearance = cluster.hear("n1", "remap")
+    clearance = cluster.report("n1", "remap")
     assert clearance["log_position"] == "boot:7"
     assert cluster.status()["nodes"]["n1"]["hold"] is None
     cluster.check("n1", "remap", cleared_at=clearance["at"])
     cluster.check("n1", times=5)
     assert cluster.drained == {"n1"}
-    assert cluster.hear("n1") is None
+    assert cluster.report("n1") is None
 
 
 def test_a_release_covers_nothing_that_the_controller_has_not_heard(cluster):
@@ -75,8 +75,8 @@ def test_a_release_covers_nothing_that_the_controller_has_not_heard(cluster):
     cluster.wait()
     cluster.release("n1")
     cluster.release("n2")
-    assert cluster.hear("n1", "xid79", log_position="new boot")["log_position"] == "old boot"
-    assert cluster.hear("n2", "xid79") is None
+    assert cluster.report("n1", "xid79", log_position="new boot")["log_position"] == "old boot"
+    assert cluster.report("n2", "xid79") is None
 
 
 @pytest.mark.parametrize(("gap_days", "drained"), [(14, {"n1"}), (16, set())])
@@ -145,7 +145,7 @@ def test_a_persons_resume_is_a_release_of_what_was_logged_before_it(cluster):
     cluster.check("n1", "remap", log_position="before")
     cluster.set("n1", flags=frozenset(), reason="")
     cluster.check("n1", "remap", times=2, log_position="after")
-    clearance = cluster.hear("n1", "remap")
+    clearance = cluster.report("n1", "remap")
     assert (cluster.drained, clearance["log_position"]) == (set(), "before")
     cluster.check("n1", "xid79", cleared_at=clearance["at"])
     assert cluster.events == ["drain n1", "hold n1", "resumed-by-other n1", "drain n1"]
@@ -173,8 +173,8 @@ def test_a_verdict_waits_for_slurm_unless_it_goes_stale(cluster_of):
 
 
 def test_a_report_that_was_overtaken_is_ignored(cluster):
-    cluster.hear("n1")
-    cluster.hear("n1", "xid79", sent_at=cluster.now - 60)
+    cluster.report("n1")
+    cluster.report("n1", "xid79", sent_at=cluster.now - 60)
     cluster.wait()
     assert cluster.changes == []
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpufleet.controller.show import cluster_text
+from gpufleet.controller.status_text import cluster_text
 from gpufleet.slurm import sleep
 
 ASLEEP, WAKING = frozenset({"POWERED_DOWN"}), frozenset({"POWERING_UP"})

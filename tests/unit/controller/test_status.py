@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from gpufleet.controller.show import cluster_text, node_text
+from gpufleet.controller.status_text import cluster_text, node_text
 from gpufleet.errors import UserError
 
 
@@ -10,7 +10,7 @@ def test_the_cluster_at_a_glance(cluster_of):
     cluster = cluster_of(9, cap="2")
     cluster.drain("n6", "new\x1b[2J\ncables")
     for name in ("n1", "n2", "n3", "n6"):
-        cluster.hear(name)
+        cluster.report(name)
     cluster.check("n4", "remap")
     cluster.check("n5", "remap")
     cluster.check("n7", "xid79", "xid13")

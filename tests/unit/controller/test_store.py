@@ -4,7 +4,7 @@ from itertools import count
 
 import pytest
 
-from gpufleet.controller.store import Store
+from gpufleet.controller.store import StateStore
 from gpufleet.errors import UserError
 
 
@@ -94,4 +94,4 @@ def test_version_one_is_read(cluster):
 
 def test_a_second_controller_is_refused(cluster):
     with pytest.raises(UserError, match="another controller"):
-        Store(cluster.folder, cluster.memory_folder)
+        StateStore(cluster.folder, cluster.memory_folder)

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpufleet.agent import metrics
-from gpufleet.controller import exporter, slurm_metrics
+from gpufleet.controller import slurm_exporter, slurm_metrics
 from gpufleet.findings import Finding, Status
 from gpufleet.health.checker import Checkup
 from gpufleet.health.devices import Gpu
@@ -71,12 +71,12 @@ def test_names_are_written_into_the_private_folder_alone_and_only_if_it_is_there
     queue = [
         Job(1, state, "SECRET-user", "SECRET-account", "gpu", name="SECRET-job") for state in ("RUNNING", "PENDING")
     ]
-    monkeypatch.setattr(exporter, "read_nodes", lambda: {"a1": Node("a1", gres="gpu:4", partitions=("gpu",))})
-    monkeypatch.setattr(exporter, "read_queue", lambda: queue)
-    monkeypatch.setattr(exporter, "read_seats", lambda job: [("a1", 0)])
+    monkeypatch.setattr(slurm_exporter, "read_nodes", lambda: {"a1": Node("a1", gres="gpu:4", partitions=("gpu",))})
+    monkeypatch.setattr(slurm_exporter, "read_queue", lambda: queue)
+    monkeypatch.setattr(slurm_exporter, "read_seats", lambda job: [("a1", 0)])
 
     def folders_with_names():
-        exporter.SlurmExporter(tmp_path / "metrics").export()
+        slurm_exporter.SlurmExporter(tmp_path / "metrics").export()
         return {path.parent.name for path in tmp_path.rglob("*.prom") if "SECRET" in path.read_text()}
 
     assert folders_with_names() == set()
@@ -115,10 +115,10 @@ def test_a_gpu_is_named_by_its_device_file_too():
 
 def test_the_exporter_asks_once_for_a_job_forgets_it_and_admits_when_slurm_is_silent(monkeypatch, tmp_path):
     queue, asked = [], []
-    monkeypatch.setattr(exporter, "read_nodes", lambda: {"a1": Node("a1", gres="gpu:4", partitions=("gpu",))})
-    monkeypatch.setattr(exporter, "read_queue", lambda: queue)
-    monkeypatch.setattr(exporter, "read_seats", lambda job: asked.append(job.id) or [("a1", 0), ("a1", 1)])
-    service = exporter.SlurmExporter(tmp_path / "metrics")
+    monkeypatch.setattr(slurm_exporter, "read_nodes", lambda: {"a1": Node("a1", gres="gpu:4", partitions=("gpu",))})
+    monkeypatch.setattr(slurm_exporter, "read_queue", lambda: queue)
+    monkeypatch.setattr(slurm_exporter, "read_seats", lambda job: asked.append(job.id) or [("a1", 0), ("a1", 1)])
+    service = slurm_exporter.SlurmExporter(tmp_path / "metrics")
     (tmp_path / "metrics-private").mkdir()
 
     def export():
@@ -136,5 +136,5 @@ def test_the_exporter_asks_once_for_a_job_forgets_it_and_admits_when_slurm_is_si
     def silent():
         raise SlurmError("no answer")
 
-    monkeypatch.setattr(exporter, "read_queue", silent)
+    monkeypatch.setattr(slurm_exporter, "read_queue", silent)
     assert export() == {"gpufleet_slurm_up": 0}

@@ -110,7 +110,7 @@ class SleepingDrain:
 
 
 @dataclass
-class Record:
+class NodeRecord:
     drain: Drain | None = None  # ours
     intent: Step | None = None  # saved before Slurm is asked, and kept until Slurm shows the outcome
     hold: str = ""  # why passing the checks is not enough
@@ -137,7 +137,7 @@ class Record:
         }
 
     @classmethod
-    def from_json(cls, entry: Mapping[str, Any]) -> Record:
+    def from_json(cls, entry: Mapping[str, Any]) -> NodeRecord:
         def optional(key: str, build: Any) -> Any:
             return None if entry[key] is None else build(entry[key])
 
@@ -157,7 +157,7 @@ class Record:
 
 
 @dataclass(frozen=True)
-class Event:
+class AuditEvent:
     """An entry of the audit log."""
 
     number: int
@@ -170,5 +170,5 @@ class Event:
         return dict(vars(self))
 
     @classmethod
-    def from_json(cls, entry: Mapping[str, Any]) -> Event:
+    def from_json(cls, entry: Mapping[str, Any]) -> AuditEvent:
         return cls(int(entry["number"]), float(entry["at"]), *(text(entry[key]) for key in ("event", "node", "detail")))

@@ -7,19 +7,19 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from gpufleet.common.hostlist import natural_key
-from gpufleet.controller.nodes.ledger import Ledger
 from gpufleet.controller.nodes.reasons import next_steps
-from gpufleet.controller.nodes.records import Record, Waiting
+from gpufleet.controller.nodes.records import NodeRecord, Waiting
+from gpufleet.controller.nodes.state import ControllerState
 from gpufleet.findings import JSON_SCHEMA, Action, Finding, Status, worst, worst_first
 from gpufleet.slurm.nodes import Node
 from gpufleet.slurm.sleep import Phase, Sleep
 
 
 @dataclass(frozen=True)
-class NodeView:
+class NodeStatus:
     findings: list[Finding]  # the worst first
     reported_at: float | None
-    record: Record
+    record: NodeRecord
     in_slurm: Node | None
     next_step: str
     sleep: Sleep | None
@@ -58,8 +58,8 @@ class NodeView:
 
 
 @dataclass(frozen=True)
-class Overview:
-    nodes: Mapping[str, NodeView]
+class ClusterStatus:
+    nodes: Mapping[str, NodeStatus]
     drain_enabled: bool
     cap_reached: bool
     problem: str  # what keeps the controller from doing its work
@@ -81,27 +81,25 @@ class Overview:
 
 
 def overview(
-    ledger: Ledger, nodes: Mapping[str, Node], sleep: Mapping[str, Sleep], problem: str, now: float
-) -> Overview:
+    state: ControllerState, nodes: Mapping[str, Node], sleep: Mapping[str, Sleep], problem: str, now: float
+) -> ClusterStatus:
     names = {name for name, node in nodes.items() if node.state != "FUTURE"}
-    names.update(filter(ledger.may_be_member, ledger.vitals))
-    views = {
-        name: _view(ledger, name, nodes.get(name), sleep.get(name), now) for name in sorted(names, key=natural_key)
-    }
-    return Overview(views, ledger.settings.drain, bool(ledger.capped), problem)
+    names.update(filter(state.may_be_member, state.health))
+    views = {name: _view(state, name, nodes.get(name), sleep.get(name), now) for name in sorted(names, key=natural_key)}
+    return ClusterStatus(views, state.settings.drain, bool(state.capped), problem)
 
 
-def _view(ledger: Ledger, name: str, node: Node | None, sleep: Sleep | None, now: float) -> NodeView:
-    record, vitals = ledger.record_of(name), ledger.vitals.get(name)
-    findings = [*(vitals.report.findings if vitals else ()), *([record.benchmark] if record.benchmark else [])]
+def _view(state: ControllerState, name: str, node: Node | None, sleep: Sleep | None, now: float) -> NodeStatus:
+    record, health = state.record_of(name), state.health.get(name)
+    findings = [*(health.report.findings if health else ()), *([record.benchmark] if record.benchmark else [])]
     advice = ""
-    if not vitals or ledger.is_stale(vitals, now):
+    if not health or state.is_stale(health, now):
         if not (sleep and sleep.is_silent_on_purpose):
-            silence = "its health service has stopped reporting" if vitals else "no report since the controller started"
+            silence = "its health service has stopped reporting" if health else "no report since the controller started"
             findings.append(Finding("report", Status.UNKNOWN, silence))
             advice = "check the node and its gpufleet-agent service"
-    elif record.drain and vitals.report.is_pass and not record.benchmark:
-        progress = record.hold or f"{vitals.passes} of {ledger.settings.passes_to_resume} in a row"
+    elif record.drain and health.report.is_pass and not record.benchmark:
+        progress = record.hold or f"{health.passes} of {state.settings.passes_to_resume} in a row"
         findings.insert(0, Finding("drain", Status.WARN, f"passes its checks again ({progress})"))
     if sleep and sleep.finding:
         findings.append(sleep.finding)
@@ -120,8 +118,8 @@ def _view(ledger: Ledger, name: str, node: Node | None, sleep: Sleep | None, now
     if record.waiting is Waiting.CAP:
         next_step = ", then ".join(filter(None, ["drain it by hand", next_step]))
     next_step = ", then ".join(filter(None, [next_step, way_back]))
-    reported_at = vitals.received_at if vitals else None
-    return NodeView(findings, reported_at, record, node, next_step or advice, sleep)
+    reported_at = health.received_at if health else None
+    return NodeStatus(findings, reported_at, record, node, next_step or advice, sleep)
 
 
 def _way_back(node: Node) -> str:

@@ -11,12 +11,12 @@ from typing import NamedTuple, NoReturn
 
 from gpufleet.agent import metrics
 from gpufleet.common.metrics import MetricsFile
-from gpufleet.common.service import start_vital_thread
+from gpufleet.common.service import start_service_thread
 from gpufleet.errors import UserError
 from gpufleet.health.checker import Checker, Checkup
 from gpufleet.jobs.sampler import CGROUPS, Sampler
 from gpufleet.protocol.client import Client
-from gpufleet.protocol.reports import Clearance, Report
+from gpufleet.protocol.reports import Clearance, NodeReport
 from gpufleet.protocol.settings import Settings
 
 _RETRY_S = 5
@@ -44,9 +44,9 @@ class Agent:
         self._said: dict[str, object] = {}
 
     def run(self) -> NoReturn:
-        start_vital_thread(self._check_on_schedule)
-        start_vital_thread(self._follow_log)
-        start_vital_thread(self._sample_after_checks)
+        start_service_thread(self._check_on_schedule)
+        start_service_thread(self._follow_log)
+        start_service_thread(self._sample_after_checks)
         is_delivered = True
         while True:
             self._news.wait(None if is_delivered else _RETRY_S)
@@ -76,9 +76,9 @@ class Agent:
         kinds = {(finding.check, finding.status) for finding in checkup.findings}
         self._say_once("verdict", kinds, f"{checkup.status.value}: {summaries}")
         name = self._settings.node_name
-        return self._deliver(Report(name, checkup.findings, run.ended_at, time.time(), position, run.cleared_at))
+        return self._deliver(NodeReport(name, checkup.findings, run.ended_at, time.time(), position, run.cleared_at))
 
-    def _deliver(self, report: Report) -> bool:
+    def _deliver(self, report: NodeReport) -> bool:
         try:
             entry = self._client.ask("report", **report.to_json())["clearance"]
         except UserError as error:

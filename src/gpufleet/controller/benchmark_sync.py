@@ -23,7 +23,7 @@ _PAUSE_S = 5
 _log = logging.getLogger(__name__)
 
 
-class Handover:
+class BenchmarkSync:
     def __init__(self, controller: Controller, store: Store) -> None:
         self._controller, self._store = controller, store
         self._metrics = MetricsFile(store.metrics)
@@ -47,7 +47,7 @@ class Handover:
         with self._store.standing_locked():
             saved = standing.load(self._store.standing)
             with self._controller.lock:
-                skipped_at = {host: each.benchmark_skipped_at for host, each in self._controller.ledger.records.items()}
+                skipped_at = {host: each.benchmark_skipped_at for host, each in self._controller.state.records.items()}
                 kept = {host: each for host, each in saved.items() if each.tested_at > skipped_at.get(host, 0)}
                 standings = standing.hand_over(kept, self._submit)
             self._drop_from_metrics(saved.keys() - kept.keys(), skipped_at)
@@ -56,9 +56,9 @@ class Handover:
 
     def _submit(self, bad: Mapping[str, Finding], passed: Iterable[str]) -> None:
         """On a failing disk the same verdicts come again and again."""
-        ledger = self._controller.ledger
-        news = {host: finding for host, finding in bad.items() if ledger.record_of(host).benchmark != finding}
-        self._controller.hear_benchmark(news, passed)
+        state = self._controller.state
+        news = {host: finding for host, finding in bad.items() if state.record_of(host).benchmark != finding}
+        self._controller.record_benchmark(news, passed)
 
     def _drop_from_metrics(self, dropped: set[str], skipped_at: Mapping[str, float]) -> None:
         if any(skipped_at.values()) and self._store.metrics.exists():

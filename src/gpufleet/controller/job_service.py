@@ -17,7 +17,7 @@ from gpufleet.jobs.facts import Facts
 from gpufleet.jobs.history import History
 from gpufleet.jobs.usage import Sample
 from gpufleet.protocol import munge
-from gpufleet.protocol.reports import Vitals, text
+from gpufleet.protocol.reports import NodeHealth, text
 from gpufleet.protocol.settings import Settings
 from gpufleet.slurm import runs as slurm
 
@@ -29,24 +29,24 @@ _MAX_EARLIER_RUNS = 10
 _log = logging.getLogger(__name__)
 
 
-class Desk:
+class JobService:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.history = History(Path(settings.state_dir, "jobs.sqlite"), 1.5 * settings.interval_s + _CHECKS_TAKE_S)
         self._turns = threading.Semaphore(_AT_ONCE)
         self._problem = ""
 
-    def hear_health(self, vitals: Vitals) -> None:
-        report, faults = vitals.report, vitals.faults(self._settings.soft_repeats)
+    def record_health(self, health: NodeHealth) -> None:
+        report, faults = health.report, health.faults(self._settings.soft_repeats)
         with self._filing():
-            self.history.add_health(report.node, report.status is not Status.UNKNOWN, faults, vitals.received_at)
+            self.history.add_health(report.node, report.status is not Status.UNKNOWN, faults, health.received_at)
 
-    def hear_samples(self, node: str, jobs: Mapping[str, Any], has_strays: bool) -> None:
+    def record_samples(self, node: str, jobs: Mapping[str, Any], has_strays: bool) -> None:
         samples = [Sample.from_json(job, entry) for job, entry in jobs.items()]
         with self._filing():
             self.history.add_samples(text(node), samples, has_strays, time.time())
 
-    def tell(self, uid: int, job_id: str) -> Facts:
+    def facts_for(self, uid: int, job_id: str) -> Facts:
         if not slurm.JOB_ID.fullmatch(job_id):
             raise UserError(f"{job_id[:40]!r} is not a job's number. Give one like 1234, or 1234_5 in an array.")
         if not self._turns.acquire(timeout=_PATIENCE_S):

@@ -9,7 +9,7 @@ from gpufleet.bench.campaign import campaign, install, standing
 from gpufleet.bench.campaign.settings import Machine, Settings
 from gpufleet.bench.campaign.store import Store
 from gpufleet.bench.verdicts import NodeVerdict, Report, Verdict
-from gpufleet.controller.handover import Handover
+from gpufleet.controller.benchmark_sync import BenchmarkSync
 from gpufleet.protocol.client import Client, UnavailableError
 
 
@@ -29,7 +29,7 @@ class Benchmark:
         self._cluster.now += 60
 
     def hand_over(self):
-        Handover(self._cluster.controller, self.store).catch_up()
+        BenchmarkSync(self._cluster.controller, self.store).catch_up()
         self._cluster.wait()
 
     @property

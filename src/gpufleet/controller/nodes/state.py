@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 
 from gpufleet.common.hostlist import fold
 from gpufleet.controller.nodes.reasons import unsaved_drain
-from gpufleet.controller.nodes.records import Change, Drain, Event, Record, SleepingDrain, Step, Waiting
+from gpufleet.controller.nodes.records import AuditEvent, Change, Drain, NodeRecord, SleepingDrain, Step, Waiting
 from gpufleet.findings import Action, Finding, worst_first
-from gpufleet.protocol.reports import Clearance, Report, Vitals
+from gpufleet.protocol.reports import Clearance, NodeHealth, NodeReport
 from gpufleet.protocol.settings import Settings
 from gpufleet.slurm.nodes import Node
 
@@ -23,12 +23,12 @@ _OVERTAKING_S = 5
 
 
 @dataclass
-class Ledger:
+class ControllerState:
     settings: Settings
     started_at: float
-    records: defaultdict[str, Record] = field(default_factory=lambda: defaultdict(Record))
-    vitals: dict[str, Vitals] = field(default_factory=dict)  # not saved: after a restart, a node proves itself anew
-    unlogged: list[Event] = field(default_factory=list)
+    records: defaultdict[str, NodeRecord] = field(default_factory=lambda: defaultdict(NodeRecord))
+    health: dict[str, NodeHealth] = field(default_factory=dict)  # not saved: after a restart, a node proves itself anew
+    unlogged: list[AuditEvent] = field(default_factory=list)
     event_count: int = 0
     roster: frozenset[str] | None = None  # the inventory's compute nodes, if a playbook has listed them
     _members: set[str] = field(default_factory=set)
@@ -38,23 +38,23 @@ class Ledger:
     def capped(self) -> list[str]:
         return [name for name, record in self.records.items() if record.waiting is Waiting.CAP]
 
-    def record_of(self, name: str) -> Record:
+    def record_of(self, name: str) -> NodeRecord:
         """For reading: it adds no record."""
-        return self.records.get(name) or Record()
+        return self.records.get(name) or NodeRecord()
 
-    def is_stale(self, vitals: Vitals, now: float) -> bool:
-        return abs(now - vitals.received_at) > self.settings.stale_after_s
+    def is_stale(self, health: NodeHealth, now: float) -> bool:
+        return abs(now - health.received_at) > self.settings.stale_after_s
 
-    def trusted_vitals(self, node: Node, now: float) -> Vitals | None:
+    def trusted_health(self, node: Node, now: float) -> NodeHealth | None:
         """Nothing is done on a report that is old, or from before a reboot or a release."""
-        vitals = self.vitals.get(node.name)
-        if not vitals or self.is_stale(vitals, now) or self.record_of(node.name).clearance:
+        health = self.health.get(node.name)
+        if not health or self.is_stale(health, now) or self.record_of(node.name).clearance:
             return None
-        return vitals if vitals.received_at >= node.booted_at else None
+        return health if health.received_at >= node.booted_at else None
 
     def health_faults(self, node: Node, now: float) -> list[Finding]:
-        vitals = self.trusted_vitals(node, now)
-        return vitals.faults(self.settings.soft_repeats) if vitals else []
+        health = self.trusted_health(node, now)
+        return health.faults(self.settings.soft_repeats) if health else []
 
     def faults(self, node: Node, now: float) -> list[Finding]:
         benchmark = self.record_of(node.name).benchmark
@@ -65,20 +65,20 @@ class Ledger:
 
     def log(self, event: str, node: str, detail: str, now: float) -> None:
         self.event_count += 1
-        self.unlogged.append(Event(self.event_count, now, event, node, detail))
+        self.unlogged.append(AuditEvent(self.event_count, now, event, node, detail))
 
-    def hear(self, report: Report, now: float) -> None:
-        record, earlier = self.record_of(report.node), self.vitals.get(report.node)
+    def record_report(self, report: NodeReport, now: float) -> None:
+        record, earlier = self.record_of(report.node), self.health.get(report.node)
         if earlier and report.sent_at < earlier.report.sent_at and 0 <= now - earlier.received_at < _OVERTAKING_S:
             return  # reports that queued while the controller hung arrive in any order
         if record.clearance and report.cleared_at == record.clearance.at:
             record.clearance = earlier = None
         if earlier and self.is_stale(earlier, now):
             earlier = None
-        self.vitals[report.node] = Vitals.following(earlier, report, now)
+        self.health[report.node] = NodeHealth.following(earlier, report, now)
         self._hold_for_repair(Node(report.node), now)
 
-    def hear_benchmark(self, bad: Mapping[str, Finding], passed: Iterable[str], now: float) -> None:
+    def record_benchmark(self, bad: Mapping[str, Finding], passed: Iterable[str], now: float) -> None:
         for name in passed:
             if self.record_of(name).benchmark and name not in bad:
                 self.records[name].benchmark = None
@@ -89,21 +89,21 @@ class Ledger:
 
     def release(self, name: str, by: str, skip_benchmark: bool, now: float) -> None:
         """It covers what the node has reported, and no fault that the admin cannot have seen."""
-        record, vitals = self.records[name], self.vitals.get(name)
+        record, health = self.records[name], self.health.get(name)
         record.hold = ""
         if skip_benchmark:
             record.benchmark, record.benchmark_skipped_at = None, now
-        position = vitals.report.log_position if vitals else record.drain and record.drain.log_position
-        if position and not (vitals and vitals.report.is_pass):
+        position = health.report.log_position if health else record.drain and record.drain.log_position
+        if position and not (health and health.report.is_pass):
             record.clearance = Clearance(now, position)
         self.log("release", name, f"by {by}" + (", without a benchmark" if skip_benchmark else ""), now)
 
-    def start_anew(self, name: str, by: str, now: float) -> None:
+    def replace_hardware(self, name: str, by: str, now: float) -> None:
         """New hardware owes nothing for the old. A drain of ours stays ours, and ends when the node passes."""
         record = self.record_of(name)
-        self.records[name] = Record(record.drain, record.intent, lease=record.lease, benchmark_skipped_at=now)
-        if name in self.vitals and not self.vitals[name].report.is_pass:
-            del self.vitals[name]  # it may be the old hardware's last report
+        self.records[name] = NodeRecord(record.drain, record.intent, lease=record.lease, benchmark_skipped_at=now)
+        if name in self.health and not self.health[name].report.is_pass:
+            del self.health[name]  # it may be the old hardware's last report
         self.log("new-hardware", name, f"by {by}; earlier faults, drains and verdicts no longer count", now)
 
     def may_be_member(self, name: str) -> bool:
@@ -150,22 +150,22 @@ class Ledger:
         if self.roster is None:
             return
         members = {*nodes, *self.roster}
-        for name in sorted({*self._members, *self.records, *self.vitals} - members):
-            record = self.records.pop(name, Record())
-            self.vitals.pop(name, None)
+        for name in sorted({*self._members, *self.records, *self.health} - members):
+            record = self.records.pop(name, NodeRecord())
+            self.health.pop(name, None)
             self._out_by_others.discard(name)
-            if name in self._members or record != Record():
+            if name in self._members or record != NodeRecord():
                 self.log("left", name, "it is neither in the inventory nor in Slurm", now)
         self._members = members
 
     def _yet_to_report(self, node: Node, now: float) -> bool:
         """A restart must not end an alert only to raise it again."""
-        vitals = self.vitals.get(node.name)
+        health = self.health.get(node.name)
         just_started = now - self.started_at < self.settings.stale_after_s
-        is_settled = node.is_out_of_service or self.faults(node, now) or (vitals and not vitals.failures)
+        is_settled = node.is_out_of_service or self.faults(node, now) or (health and not health.failures)
         return just_started and not is_settled
 
-    def _recover_unsaved_drain(self, node: Node, record: Record, now: float) -> None:
+    def _recover_unsaved_drain(self, node: Node, record: NodeRecord, now: float) -> None:
         """The disk failed, and a reboot then took the copy in memory. The reason in Slurm is what is left."""
         found = unsaved_drain(node)
         if found and found.reason not in (known.reason for known in (record.drain, record.intent) if known):
@@ -174,18 +174,18 @@ class Ledger:
             if found.needs_benchmark and not record.benchmark:
                 record.benchmark = replace(found.cause, check="benchmark")
 
-    def _follow_others(self, node: Node, record: Record) -> None:
+    def _follow_others(self, node: Node, record: NodeRecord) -> None:
         """Work on a node stops services and mounts. So once it is resumed, a soft fault must be found again."""
         if node.is_out_of_service and not record.drain:
             self._out_by_others.add(node.name)
         elif node.name in self._out_by_others:
             self._out_by_others.remove(node.name)
-            if vitals := self.vitals.get(node.name):
+            if health := self.health.get(node.name):
                 most = self.settings.soft_repeats - 1
-                failures = {check: min(count, most) for check, count in vitals.failures.items()}
-                self.vitals[node.name] = replace(vitals, failures=failures)
+                failures = {check: min(count, most) for check, count in health.failures.items()}
+                self.health[node.name] = replace(health, failures=failures)
 
-    def _settle(self, node: Node, record: Record, now: float) -> None:
+    def _settle(self, node: Node, record: NodeRecord, now: float) -> None:
         step = record.intent
         if not step:
             return
@@ -200,7 +200,7 @@ class Ledger:
         record.intent = None
         self._hold_for_repair(node, now)
 
-    def _drained(self, step: Step, cause: Finding, record: Record, now: float) -> None:
+    def _drained(self, step: Step, cause: Finding, record: NodeRecord, now: float) -> None:
         record.drain = Drain(cause, step.reason)
         self.log(step.change.value, step.node, step.reason, now)
         if step.change is Change.DRAIN:
@@ -209,19 +209,19 @@ class Ledger:
             if step.hold:
                 self.log("hold", step.node, step.hold, now)
 
-    def _resumed(self, step: Step, record: Record, now: float) -> None:
+    def _resumed(self, step: Step, record: NodeRecord, now: float) -> None:
         if step.change is Change.LEND and record.lease:
             self.log("lend", step.node, f"to {record.lease.borrower}, for a retest", now)
         else:
             self.log("resume", step.node, f"passed {self.settings.passes_to_resume} checks in a row", now)
             record.drain, record.lease, record.hold = None, None, ""
 
-    def _follow_drain(self, node: Node, record: Record, now: float) -> None:
+    def _follow_drain(self, node: Node, record: NodeRecord, now: float) -> None:
         if not record.drain:
             return
         if node.is_out_for(record.drain.reason):
-            if vitals := self.vitals.get(node.name):
-                record.drain = replace(record.drain, log_position=vitals.report.log_position)
+            if health := self.health.get(node.name):
+                record.drain = replace(record.drain, log_position=health.report.log_position)
             if record.lease and not record.intent and not self.lease_holds(node, now):
                 record.lease = None
         elif record.lease and (not node.is_out_of_service or _fell_silent(node)):
@@ -234,7 +234,7 @@ class Ledger:
         else:
             self._resumed_by_other(node, record, record.drain, now)
 
-    def _resumed_by_other(self, node: Node, record: Record, drain: Drain, now: float) -> None:
+    def _resumed_by_other(self, node: Node, record: NodeRecord, drain: Drain, now: float) -> None:
         """That is a release. But a reboot with nextstate=RESUME vouches for nothing that was logged after it."""
         self.log("resumed-by-other", node.name, "taken as a release", now)
         if drain.log_position and node.booted_at < max(record.drained_at, default=now):

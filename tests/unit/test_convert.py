@@ -12,6 +12,22 @@ from gpufleet.findings import Action, Finding, fail
 
 
 @dataclass(frozen=True)
+class Up:
+    kind: str = "up"
+
+
+@dataclass(frozen=True)
+class Down:
+    reason: str
+    kind: str = "down"
+
+
+@dataclass(frozen=True)
+class Port:
+    state: Up | Down | None
+
+
+@dataclass(frozen=True)
 class Example:
     count: int
     at: float
@@ -36,6 +52,11 @@ def test_a_dataclass_survives_the_trip_through_json(example):
 def test_a_value_of_the_wrong_type_is_refused(wrong):
     with pytest.raises(TypeError, match="is not of type"):
         from_json(Example, {**to_json(EXAMPLE), **wrong})
+
+
+@pytest.mark.parametrize("state", [Up(), Down("cable"), None])
+def test_a_union_of_dataclasses_is_told_apart_by_kind(state):
+    assert from_json(Port, to_json(Port(state))) == Port(state)
 
 
 def test_a_missing_key_is_refused_even_if_its_field_has_a_default():

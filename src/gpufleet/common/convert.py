@@ -1,4 +1,7 @@
-"""Convert dataclasses to JSON values and back, by their type hints."""
+"""Convert dataclasses to JSON values and back, by their type hints.
+
+A field may be a union of dataclasses, if each of them has a field `kind` with a default of its own.
+"""
 
 from __future__ import annotations
 
@@ -60,8 +63,14 @@ def _dataclass_builder(kind: Any) -> _Builder:
 def _field_builder(hint: str, names: dict[str, Any]) -> _Builder:
     """typing.get_type_hints would do, but Python 3.9 cannot evaluate `X | None`."""
     required = hint.removesuffix(" | None")
-    build = _builder(eval(required, names))
+    choices = [eval(choice, names) for choice in required.split(" | ")]
+    build = _builder(choices[0]) if len(choices) == 1 else _union_builder(choices)
     return build if required == hint else lambda value: None if value is None else build(value)
+
+
+def _union_builder(choices: list[Any]) -> _Builder:
+    builders = {choice.kind: _builder(choice) for choice in choices}
+    return lambda value: builders[value["kind"]](value)
 
 
 def _checked(value: Any, *kinds: type) -> Any:

@@ -1,10 +1,10 @@
-"""The envelope of the files that gpufleet keeps: JSON that says what it is and which version."""
+"""Read and write versioned JSON files. Each says which format it has, and which version."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,18 +19,19 @@ Content = TypeVar("Content")
 class Format:
     name: str
     version: int
+    # By old version: a function that turns such a document into one of the next version.
+    migrations: Mapping[int, Callable[[Any], Any]] = field(default_factory=dict)
 
     def load(self, path: Path, build: Callable[[Any], Content]) -> Content:
-        """`build` turns the JSON into objects. Whatever it trips over means that the file is damaged."""
+        """`build` turns the migrated JSON into objects. If it meets a wrong key or value, the file is damaged."""
         try:
             document = read_json(path)
             if document["format"] != self.name:
                 raise ValueError(f"its format is {document['format']!r}")
-            if document["version"] > self.version:
-                raise UserError(
-                    f"{path}: {self.name} version {document['version']} is newer than this gpufleet reads "
-                    f"({self.version}). Upgrade gpufleet."
-                )
+            self.require_readable(path, version := document["version"])
+            for old_version, migrate in sorted(self.migrations.items()):
+                if version <= old_version:
+                    document = migrate(document)
             return build(document)
         except (ArithmeticError, AttributeError, KeyError, TypeError, ValueError) as error:
             cause = f"{error} is missing" if isinstance(error, KeyError) else error
@@ -38,9 +39,18 @@ class Format:
                 f"{path}: damaged, or not a {self.name} file ({cause}). Restore it, or move it away."
             ) from error
 
+    def require_readable(self, place: Path | str, version: int) -> None:
+        if version > self.version:
+            raise UserError(
+                f"{place}: {self.name} version {version} is newer than this gpufleet reads ({self.version}). "
+                "Upgrade gpufleet."
+            )
+
+    def as_text(self, content: Mapping[str, Any]) -> str:
+        return json.dumps({"format": self.name, "version": self.version, **content}, indent=1) + "\n"
+
     def save(self, path: Path, content: Mapping[str, Any]) -> None:
-        document = {"format": self.name, "version": self.version, **content}
         try:
-            write_atomically(path, json.dumps(document, indent=1) + "\n")
+            write_atomically(path, self.as_text(content))
         except OSError as error:
             raise UserError(f"{path}: cannot be written: {error.strerror}. Check its folder.") from error

@@ -28,7 +28,7 @@ class Status(Enum):
 
     @property
     def exit_code(self) -> int:
-        """As Nagios plugins exit."""
+        """The exit codes of Nagios plugins."""
         return {Status.OK: 0, Status.WARN: 1, Status.FAIL: 2, Status.UNKNOWN: 3}[self]
 
 
@@ -54,19 +54,12 @@ class Finding:
     summary: str
     action: Action = Action.NONE
     evidence: tuple[str, ...] = ()
-    soft: bool = False  # may pass by itself, so it drains a node only when it repeats
+    soft: bool = False  # may go away by itself, so it drains a node only when it repeats
     logged_at: int | None = None  # seconds since the epoch, for what a live kernel log holds
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            "check": self.check,
-            "status": self.status.value,
-            "summary": self.summary,
-            "action": self.action.value,
-            "evidence": list(self.evidence),
-            "soft": self.soft,
-            "logged_at": self.logged_at,
-        }
+        """It does not use `convert`, which every health check would then have to send to the hosts."""
+        return {**vars(self), "status": self.status.value, "action": self.action.value, "evidence": list(self.evidence)}
 
     @classmethod
     def from_json(cls, entry: Mapping[str, Any]) -> Finding:
@@ -76,13 +69,13 @@ class Finding:
             summary=entry["summary"],
             action=Action(entry["action"]),
             evidence=tuple(entry["evidence"]),
-            soft=entry.get("soft", False),
-            logged_at=entry.get("logged_at"),
+            soft=entry["soft"],
+            logged_at=entry["logged_at"],
         )
 
 
 def worst(statuses: Iterable[Status]) -> Status:
-    """With nothing against it a thing is ok, so a caller that could not look must pass an `unknown`."""
+    """No statuses at all give `ok`, so a caller that could not check must pass an `unknown`."""
     return max(statuses, key=lambda status: status.severity, default=Status.OK)
 
 

@@ -1,4 +1,4 @@
-"""Turn draining on in the lab for a while. The lab's inventory only observes, as a new site's does."""
+"""Turn draining on in the lab during a test module. The lab's inventory only observes, as a new site's does."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +12,7 @@ python3 -c 'import json, sys; print(json.dumps(dict(json.load(sys.stdin), **json
     < {SETTINGS}.kept > {SETTINGS}
 """
 _RESTORE = f"! test -e {SETTINGS}.kept || mv {SETTINGS}.kept {SETTINGS}"
-_START_AFRESH = """
+_RESET = """
 systemctl stop gpufleet-controller
 sinfo --noheader --Node --format '%N %E' | while read -r name reason; do
     case $reason in gpufleet:*) scontrol update NodeName=$name State=RESUME;; esac
@@ -55,12 +55,12 @@ def draining(node, quick=(), **settings):
     computes = set(controller.check_output("sinfo --noheader --Node --format %N").split())
     try:
         override(controller, drain=True, **settings)
-        controller.check_output(_START_AFRESH)
+        controller.check_output(_RESET)
         restart_agents(node, quick, interval_s=1)
         restart_agents(node, computes - set(quick))  # so that they report now
         yield
     finally:
         controller.check_output(_RESTORE)
-        controller.check_output(_START_AFRESH)
+        controller.check_output(_RESET)
         restart_agents(node, computes)
         controller.check_output(_AWAIT_REPORTS)

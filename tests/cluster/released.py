@@ -12,6 +12,7 @@ RELEASE = "e7440a0"
 BUSY, DRAINED, HELD, THEIRS = "gpu1", "gpu2", "gpu3", "gpu4"
 BENCHMARKS = "/var/lib/gpufleet/benchmark"
 AUDIT_LOG = "/var/lib/gpufleet/controller/audit.jsonl"
+STATE_FILE = "/var/lib/gpufleet/controller/state.json"
 TSDB = "/var/lib/prometheus/metrics2"
 TICKS = "/home/user1/ticks.out"
 MONTH_S = 30 * 86400
@@ -37,7 +38,7 @@ def install(admin):
 
 
 class Cluster:
-    """Its questions use only what the release's manual shows, so both versions must answer them."""
+    """Its queries use only what the release's manual shows, so both versions must answer them."""
 
     def __init__(self, admin, lab, node, eventually):
         self.admin, self.lab, self.node, self.eventually = admin, lab, node, eventually

@@ -59,11 +59,11 @@ class Cluster:
             self.ctl.check_output(f"systemctl kill --signal=CONT {service}")
 
     def wait_for_reports(self, name, count):
-        """So that "nothing happened" is said only after the controller has had its chances."""
+        """Before a test asserts that nothing happened, the controller must have had reports to act on."""
         seen = {self.of(name)["reported_at"]}
         self.eventually(lambda: seen.add(self.of(name)["reported_at"]) or len(seen) > count, interval_s=0.2)
 
-    def wait_until_well(self):
+    def wait_until_healthy(self):
         self.eventually(lambda: not self.drains() and self.ctl.run("gpufleet status").rc == 0, timeout_s=30)
 
 
@@ -71,17 +71,17 @@ class Cluster:
 def draining_cluster(node, eventually):
     with draining(node, quick=[QUICK], hold_after_drains=99):
         cluster = Cluster(node, eventually)
-        cluster.wait_until_well()  # a lab that is unwell fails here, once for all the tests
+        cluster.wait_until_healthy()  # an unhealthy lab fails here, once for all the tests
         yield cluster
 
 
 @pytest.fixture
 def cluster(draining_cluster):
-    draining_cluster.wait_until_well()
+    draining_cluster.wait_until_healthy()
     return draining_cluster
 
 
-def test_xid_79_drains_in_seconds_spares_the_job_and_a_repair_resumes(cluster, lab, node, eventually, record_property):
+def test_xid_79_drains_in_seconds_keeps_the_job_and_a_repair_resumes(cluster, lab, node, eventually, record_property):
     job = lab.as_user("user1", "sbatch --parsable --nodelist=gpu2 --output=/dev/null --wrap 'sleep 120'").stdout.strip()
     try:
         eventually(lambda: cluster.ctl.check_output(f"squeue --noheader --jobs={job} --format=%T") == "RUNNING")
@@ -90,6 +90,7 @@ def test_xid_79_drains_in_seconds_spares_the_job_and_a_repair_resumes(cluster, l
         reason = eventually(cluster.drains, timeout_s=20)["gpu2"]
         assert cluster.metric("gpu2", "gpufleet_health_checked_timestamp_seconds") == last_run, "it took a full run"
         assert cluster.ctl.check_output(f"squeue --noheader --jobs={job} --format=%T") == "RUNNING"
+        assert cluster.of("gpu2")["phase"] == "draining"
     finally:
         cluster.ctl.run(f"scancel {job}")
     assert reason.startswith("gpufleet: Xid 79")
@@ -97,7 +98,7 @@ def test_xid_79_drains_in_seconds_spares_the_job_and_a_repair_resumes(cluster, l
     assert cluster.metric("gpu2", "gpufleet_health_status") == 2
 
     logged_at = float(node("gpu2").check_output("date --reference=/run/simulated/kmsg +%s.%N"))
-    latency_s = cluster.status("gpu2")["history"][-1]["at"] - logged_at
+    latency_s = cluster.status("gpu2")["history"][0]["at"] - logged_at
     record_property("drain_latency_s", latency_s)
     print(f"From the line in the kernel log to the drain in Slurm: {latency_s:.2f} s")
 
@@ -105,11 +106,13 @@ def test_xid_79_drains_in_seconds_spares_the_job_and_a_repair_resumes(cluster, l
     assert shown.rc == 2
     assert all(words in shown.stdout for words in (fold(set(lab.gpu_nodes) - {"gpu2"}), "Xid 79", "next: reboot"))
 
+    eventually(lambda: cluster.of("gpu2")["phase"] == "drained")
     lab.clear("gpu2")
     restart_agents(node, ["gpu2"], interval_s=1)
     eventually(lambda: not cluster.drains())
     restart_agents(node, ["gpu2"])
-    assert [event["event"] for event in cluster.status("gpu2")["history"]] == ["drain", "resume"]
+    history = [(event["event"], event["phase"]) for event in cluster.status("gpu2")["history"]]
+    assert history == [("drain", "draining"), ("drained", "drained"), ("resume", "in-service")]
 
 
 def test_xid_13_drains_nothing(cluster, lab, eventually):
@@ -143,7 +146,7 @@ def test_a_persons_resume_clears_the_logged_fault_but_not_the_next(cluster, lab,
     eventually(cluster.drains)
     cluster.wait_for_reports(QUICK, 1)
     cluster.scontrol_update(QUICK, "State=RESUME")
-    cluster.wait_until_well()
+    cluster.wait_until_healthy()
     assert cluster.events()[-1] == f"resumed-by-other {QUICK}"
     lab.inject(QUICK, "xid119")
     eventually(cluster.drains)
@@ -161,6 +164,8 @@ def test_a_repair_holds_the_node_through_a_kill_until_root_releases_it(cluster, 
     refusal = lab.as_user("user1", f"gpufleet release {QUICK}")
     assert (refusal.rc, "only root" in refusal.stderr) == (3, True)
     assert QUICK in cluster.drains()
+    shown = " ".join(lab.as_user("user1", f"gpufleet status {QUICK}").stdout.split())
+    assert "held because the fault needs a repair" in shown
     node("login").check_output(f"gpufleet release {QUICK}")
     eventually(lambda: not cluster.drains())
 
@@ -218,6 +223,18 @@ def test_a_node_that_slurm_took_out_is_not_ok(cluster):
         cluster.scontrol_update("gpu2", "State=RESUME")
     assert (shown.rc, "Kill task failed" in shown.stdout) == (1, True)
     assert "scontrol update NodeName=gpu2 State=RESUME" in shown.stdout
+    assert [event["event"] for event in cluster.status("gpu2")["history"][-2:]] == ["taken-out", "back-in-service"]
+
+
+def test_a_cluster_whose_slurmdbd_is_down_is_not_ok(cluster, lab, node, eventually):
+    try:
+        # The service checks slurmdbd as it starts, and then only once a minute.
+        cluster.ctl.check_output("systemctl stop slurmdbd && systemctl restart gpufleet-controller")
+        eventually(lambda: "slurmdbd does not answer" in cluster.ctl.run("gpufleet status").stdout)
+    finally:
+        cluster.ctl.check_output("systemctl start slurmdbd")
+        restart_agents(node, set(lab.gpu_nodes) - {QUICK})
+    eventually(lambda: cluster.status()["warning"] is None)
 
 
 @pytest.mark.thorough
@@ -238,10 +255,10 @@ def test_a_verdict_waits_for_the_controller_and_a_skip_ends_its_alert(cluster, l
     cluster.ctl.check_output(f"rm /var/lib/gpufleet/benchmark/standing.json {METRICS}/benchmark.prom")
 
 
-def test_a_lease_that_runs_out_ends_in_a_drain_and_a_pass_in_service(cluster, eventually):
+def test_a_retest_that_times_out_ends_in_a_drain_and_a_pass_in_service(cluster, eventually):
     assert cluster.ask(f'client.submit_benchmark({{"{QUICK}": slow}}, [])').rc == 0
     cluster.ctl.check_output(
-        f"scontrol create reservation Reservation=lease Nodes={QUICK} Users=root StartTime=now Duration=5"
+        f"scontrol create reservation Reservation=retest Nodes={QUICK} Users=root StartTime=now Duration=5"
     )
     try:
         assert cluster.ask(f'client.borrow("{QUICK}", "a test", 1)').stderr == ""
@@ -249,7 +266,7 @@ def test_a_lease_that_runs_out_ends_in_a_drain_and_a_pass_in_service(cluster, ev
         assert QUICK in cluster.drains()
     finally:
         cluster.ask(f'client.submit_benchmark({{}}, ["{QUICK}"])')
-        cluster.ctl.check_output("scontrol delete Reservation=lease")
+        cluster.ctl.check_output("scontrol delete Reservation=retest")
     eventually(lambda: cluster.events()[-1] == f"resume {QUICK}")
     assert [event.split()[0] for event in cluster.events()[-5:]] == [
         "drain",
@@ -267,7 +284,8 @@ def test_a_fault_on_every_node_stops_at_the_cap_with_one_alert(cluster, lab, eve
     waiting = len(lab.gpu_nodes) - 1
     eventually(lambda: [each["waiting"] for each in cluster.status()["nodes"].values()].count("cap") == waiting)
     assert len(cluster.drains()) == 1
-    assert sorted(event.split()[0] for event in cluster.events()[before:]) == ["cap-reached", "drain"]
+    events = sorted(event.split()[0] for event in cluster.events()[before:])
+    assert events == ["cap-reached", "drain", *["drain-postponed"] * waiting]
     assert cluster.metric("ctl", "gpufleet_drain_cap_reached") == 1
 
 

@@ -13,7 +13,19 @@ from labctl.state import REPOSITORY
 from . import released
 from .admin import Admin, snapshot
 from .conftest import LabDriver
-from .released import AUDIT_LOG, BENCHMARKS, BUSY, DRAINED, HELD, THEIRS, TICKS, TSDB, commands_under, key_paths
+from .released import (
+    AUDIT_LOG,
+    BENCHMARKS,
+    BUSY,
+    DRAINED,
+    HELD,
+    STATE_FILE,
+    THEIRS,
+    TICKS,
+    TSDB,
+    commands_under,
+    key_paths,
+)
 
 pytestmark = pytest.mark.upgrade
 
@@ -38,6 +50,7 @@ def before(cluster, tmp_path_factory):
     shown = SimpleNamespace(
         drains=cluster.drains(),
         events=ctl.file(AUDIT_LOG).content_string,
+        state=json.loads(ctl.file(STATE_FILE).content_string),
         history=cluster.answer(f"status {HELD}")["history"],
         finished=cluster.answer(f"job {cluster.finished_job}"),
         running=cluster.answer(f"job {cluster.running_job}"),
@@ -84,10 +97,22 @@ def test_drains_keep_their_owners_and_the_hold_holds(cluster, before, eventually
     assert [nodes[name]["status"] for name in (BUSY, DRAINED, HELD)] == ["ok", "fail", "warn"]
 
 
+def test_the_state_is_migrated_and_each_node_has_its_phase(cluster, before):
+    nodes = cluster.answer("status")["nodes"]
+    phases = {BUSY: "in-service", DRAINED: "drained", HELD: "held", THEIRS: "external"}
+    assert {name: nodes[name]["phase"] for name in phases} == phases
+    state = json.loads(cluster.ctl.file(STATE_FILE).content_string)
+    assert (before.state["version"], state["version"]) == (1, 2)
+    for name in (DRAINED, HELD):
+        old, new = before.state["nodes"][name], state["nodes"][name]
+        assert (new["handling"]["reason"], new["logged_phase"]) == (old["drain"]["reason"], phases[name])
+        assert (new["hold"], new["drained_at"]) == (old["hold"], old["drained_at"])
+
+
 def test_the_audit_log_is_whole_and_the_upgrade_added_nothing(cluster, before):
     assert {"drain", "hold"} <= {json.loads(line)["event"] for line in before.events.splitlines()}
     assert cluster.ctl.file(AUDIT_LOG).content_string == before.events
-    assert cluster.answer(f"status {HELD}")["history"] == before.history
+    assert cluster.answer(f"status {HELD}")["history"] == [{**event, "phase": None} for event in before.history]
 
 
 def test_a_finished_job_keeps_its_record_samples_and_diagnosis(cluster, before):
@@ -145,7 +170,7 @@ def test_a_new_version_does_not_take_the_releases_default(cluster):
     assert loaded == "nccl/2.22.3"
 
 
-def test_the_safer_defaults_hold_and_spare_the_job(cluster):
+def test_the_safer_defaults_hold_and_keep_the_job(cluster):
     def as_user2(command):
         return cluster.ctl.run("runuser -u user2 -- sh -c %s", command)
 
@@ -168,6 +193,9 @@ def test_the_releases_drain_and_hold_end_as_they_should(cluster, eventually):
     cluster.lab.clear(DRAINED)
     cluster.ctl.check_output(f"gpufleet release {HELD}")
     eventually(lambda: cluster.drains().keys() == {THEIRS})
+    for name in (DRAINED, HELD):
+        last = cluster.answer(f"status {name}")["history"][-1]
+        assert (last["event"], last["phase"]) == ("resume", "in-service")
     numbers = [json.loads(line)["number"] for line in cluster.ctl.file(AUDIT_LOG).content_string.splitlines()]
     assert numbers == list(range(numbers[0], numbers[0] + len(numbers)))
 

@@ -1,1 +1,1 @@
-"""The service gpufleet-agent on each node. It checks the node and reports to the controller."""
+"""The service gpufleet-agent on each node. It checks the node and reports to gpufleet-controller."""

@@ -1,4 +1,4 @@
-"""A node's health service: it checks on a schedule, follows the kernel log in between, and only ever reports."""
+"""The agent runs the checks on a schedule, follows the kernel log in between, and reports. It never drains."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from gpufleet.agent import metrics
+from gpufleet.common.convert import from_json, to_json
 from gpufleet.common.metrics import MetricsFile
 from gpufleet.common.service import start_service_thread
 from gpufleet.errors import UserError
@@ -20,28 +21,28 @@ from gpufleet.protocol.reports import Clearance, NodeReport
 from gpufleet.protocol.settings import Settings
 
 _RETRY_S = 5
-_SHORTEST_PAUSE_S = 1  # a storm in the kernel log must not become a storm of reports
+_SHORTEST_PAUSE_S = 1  # a flood of kernel messages must not cause a flood of reports
 
 _log = logging.getLogger(__name__)
 
 
-class _Run(NamedTuple):
+class _CheckRun(NamedTuple):
     checkup: Checkup
     ended_at: float
     cleared_at: float
 
 
 class Agent:
-    """A thread for each duty, so that a hung tool, controller or job holds up none of the others."""
+    """Each task has a thread, so that a hung tool, controller or job delays none of the others."""
 
     def __init__(self, settings: Settings, checker: Checker, client: Client, cgroups: Path = CGROUPS) -> None:
         self._settings, self._checker, self._client = settings, checker, client
         self._metrics = MetricsFile(Path(settings.metrics_dir, "health.prom"))
-        self._latest: _Run | None = None
+        self._latest: _CheckRun | None = None
         self._clearance: Clearance | None = None
-        self._news, self._check_now = threading.Event(), threading.Event()
+        self._report_now, self._check_now = threading.Event(), threading.Event()
         self._sampler, self._sample_now = Sampler(cgroups), threading.Event()
-        self._said: dict[str, object] = {}
+        self._logged: dict[str, object] = {}
 
     def run(self) -> NoReturn:
         start_service_thread(self._check_on_schedule)
@@ -49,20 +50,20 @@ class Agent:
         start_service_thread(self._sample_after_checks)
         is_delivered = True
         while True:
-            self._news.wait(None if is_delivered else _RETRY_S)
-            self._news.clear()
+            self._report_now.wait(None if is_delivered else _RETRY_S)
+            self._report_now.clear()
             is_delivered = self.report()
             time.sleep(_SHORTEST_PAUSE_S)
 
     def check(self) -> None:
         clearance, cleared_at = self._clearance, self._latest.cleared_at if self._latest else 0
         if clearance and clearance.at != cleared_at:
-            cleared_at = clearance.at  # even if it fails: until then, the controller acts on no fault of this node
+            cleared_at = clearance.at  # even if clearing fails: until then, this node's faults drain nothing
             try:
                 self._checker.log.clear(clearance.log_position)
             except UserError as error:
                 _log.error("the logged faults still count, so release the node again: %s", error)
-        self._latest = _Run(self._checker.run(), time.time(), cleared_at)
+        self._latest = _CheckRun(self._checker.run(), time.time(), cleared_at)
 
     def report(self) -> bool:
         """False if it must be tried again. Until the first run has ended there is nothing to report."""
@@ -74,33 +75,33 @@ class Agent:
         self._metrics.write(metrics.of_node(checkup, run.ended_at, self._settings.stale_after_s))
         summaries = "; ".join(finding.summary for finding in checkup.findings) or "nothing found"
         kinds = {(finding.check, finding.status) for finding in checkup.findings}
-        self._say_once("verdict", kinds, f"{checkup.status.value}: {summaries}")
+        self._log_change("verdict", kinds, f"{checkup.status.value}: {summaries}")
         name = self._settings.node_name
         return self._deliver(NodeReport(name, checkup.findings, run.ended_at, time.time(), position, run.cleared_at))
 
     def _deliver(self, report: NodeReport) -> bool:
         try:
-            entry = self._client.ask("report", **report.to_json())["clearance"]
+            entry = self._client.ask("report", **to_json(report))["clearance"]
         except UserError as error:
-            self._say_once("delivery", str(error), f"will try again: {error}")
+            self._log_change("delivery", str(error), f"will try again: {error}")
             return False
-        self._say_once("delivery", "", "the controller has the report")
-        clearance = Clearance.from_json(entry) if entry else None
+        self._log_change("delivery", "", "the controller has the report")
+        clearance = from_json(Clearance, entry) if entry else None
         if clearance and clearance != self._clearance:
             self._clearance = clearance
             self._check_now.set()
         return True
 
-    def _say_once(self, topic: str, state: object, message: str) -> None:
-        if self._said.get(topic) != state:
-            self._said[topic] = state
+    def _log_change(self, topic: str, state: object, message: str) -> None:
+        if self._logged.get(topic) != state:
+            self._logged[topic] = state
             _log.info(message)
 
     def _check_on_schedule(self) -> NoReturn:
         while True:
             self._check_now.clear()
             self.check()
-            self._news.set()
+            self._report_now.set()
             self._sample_now.set()
             self._check_now.wait(self._settings.interval_s)
 
@@ -115,4 +116,4 @@ class Agent:
     def _follow_log(self) -> NoReturn:
         while True:
             if self._checker.log.wait(self._settings.interval_s):
-                self._news.set()
+                self._report_now.set()

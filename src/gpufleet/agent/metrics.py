@@ -1,4 +1,4 @@
-"""A node's health, GPUs and ports as metrics."""
+"""Turn a node's health, GPUs and ports into metrics."""
 
 from __future__ import annotations
 
@@ -21,22 +21,22 @@ _REPEATS = re.compile(r" \(\d+ times\)$")  # each repeat would start a new serie
 def of_node(checkup: Checkup, checked_at: float, stale_after_s: float) -> Iterator[str]:
     yield from gauge("health_status", f"The node's verdict: {STATUS_CODES}", [({}, checkup.status.exit_code)])
     yield from gauge("health_checked_timestamp_seconds", "When the checks last ran", [({}, checked_at)])
-    yield from gauge("health_stale_after_seconds", "The age at which the verdict is void", [({}, stale_after_s)])
+    yield from gauge("health_stale_after_seconds", "The age at which the verdict is stale", [({}, stale_after_s)])
     counts = Counter((finding.check, finding.status.value, finding.action.value) for finding in checkup.findings)
     yield from gauge(
         "health_findings",
         "What the checks found",
         [(dict(zip(("check", "status", "action"), kind)), count) for kind, count in counts.items()],
     )
-    yield from gauge("health_finding_info", "The worst findings of each check, in words", _in_words(checkup.findings))
+    yield from gauge("health_finding_info", "The worst findings of each check", _finding_infos(checkup.findings))
     yield from _of_gpus(checkup.gpus)
     yield from _of_ports(checkup.ports)
     yield from _of_roce([port for port in checkup.ports if port.is_roce])
     yield from _of_gpudirect(checkup.gpudirect)
 
 
-def _in_words(findings: Iterable[Finding]) -> Iterator[Sample]:
-    """A series that appears twice would spoil the scrape."""
+def _finding_infos(findings: Iterable[Finding]) -> Iterator[Sample]:
+    """A series that appears twice would make the whole scrape fail."""
     by_check: dict[str, dict[str, Finding]] = {}
     for finding in findings:
         summary = _REPEATS.sub("", finding.summary)[:_MAX_LABEL_CHARACTERS]
@@ -56,7 +56,7 @@ def _of_gpus(gpus: Sequence[Gpu]) -> Iterator[str]:
     for name, meaning, attribute, scale in (
         ("utilization_ratio", "Share of the time that the GPU was busy", "utilization", 0.01),
         ("memory_used_bytes", "GPU memory in use", "memory_used_mib", 2**20),
-        ("memory_total_bytes", "GPU memory in all", "memory_total_mib", 2**20),
+        ("memory_total_bytes", "Total GPU memory", "memory_total_mib", 2**20),
         ("temperature_celsius", "GPU temperature", "temperature_c", 1),
         ("power_watts", "GPU power draw", "power_w", 1),
         ("uncorrectable_errors", "Uncorrectable ECC errors since the GPU's last reset", "uncorrectable_errors", 1),
@@ -73,21 +73,21 @@ def _of_ports(ports: Sequence[Port]) -> Iterator[str]:
     yield from gauge("port_up", "1 if the fabric port is active", [({"port": port.name}, port.is_up) for port in ports])
     yield from gauge(
         "port_rate_bytes_per_second",
-        "The rate that an active port has trained at",
+        "The rate that an active port has negotiated",
         [({"port": port.name}, port.rate_gbps * 1e9 / 8) for port in ports if port.is_up and port.rate_gbps],
     )
     yield from gauge("port_errors", "The port's error counters, since the boot", _totals(ports, counters.ALL_ERRORS))
 
 
 def _of_roce(ports: Sequence[Port]) -> Iterator[str]:
-    """node_exporter has the traffic, but up to 1.9 nothing from hw_counters."""
+    """node_exporter exports the traffic, but up to version 1.9 nothing from hw_counters."""
     yield from gauge(
         "port_has_address",
         "1 if the active RoCE port has a RoCE v2 address",
         [({"port": port.name}, bool(port.address)) for port in ports if port.address is not None],
     )
     yield from counter("port_losses", "Signs of lost RoCE packets", _totals(ports, counters.ALL_LOSS))
-    yield from counter("port_congestion", "Congestion control at work", _totals(ports, counters.CONGESTION))
+    yield from counter("port_congestion", "Events of congestion control", _totals(ports, counters.CONGESTION))
     pauses = [
         ({"port": port.name, "interface": cable.name, "counter": name}, cable.counters[name] / 1e6)
         for port in ports
@@ -99,7 +99,7 @@ def _of_roce(ports: Sequence[Port]) -> Iterator[str]:
 
 
 def _totals(ports: Sequence[Port], names: Sequence[str]) -> Iterator[Sample]:
-    """A bond's are those of all its cables."""
+    """A bond's counters are the sums over its cables."""
     for port in ports:
         for name in names:
             if counts := [source[name] for source in port.all_counters if name in source]:
@@ -108,4 +108,4 @@ def _totals(ports: Sequence[Port], names: Sequence[str]) -> Iterator[Sample]:
 
 def _of_gpudirect(state: GpuDirect | None) -> Iterator[str]:
     samples = [({"through": state.through or "nothing"}, state.is_ready)] if state else []
-    yield from gauge("gpudirect_ready", "1 if nothing is seen to keep the adapters from the GPUs' memory", samples)
+    yield from gauge("gpudirect_ready", "1 if no check found an obstacle to GPUDirect RDMA", samples)

@@ -1,4 +1,4 @@
-"""Run a node's health service: follow the kernel log, check on a schedule, sample the jobs, and report.
+"""Run a node's agent: follow the kernel log, check on a schedule, sample the jobs, and report.
 
 systemd runs this as gpufleet-agent.service, which playbooks/health-service.yml installs.
 
@@ -21,7 +21,7 @@ from gpufleet.jobs.sampler import CGROUPS
 from gpufleet.protocol.client import Client
 from gpufleet.protocol.settings import SETTINGS_FILE, Settings
 
-_REPORT_TIMEOUT_S = 10  # newer news waits behind a report that gets no answer
+_REPORT_TIMEOUT_S = 10  # a report that gets no answer delays the next one
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -1,4 +1,4 @@
-"""Run the one service that hears the nodes' reports, and drains and resumes nodes.
+"""Run the service that takes the agents' reports, and drains and resumes nodes.
 
 systemd runs this as gpufleet-controller.service, which playbooks/health-service.yml installs.
 
@@ -39,7 +39,9 @@ def run(arguments: argparse.Namespace) -> int:
 def _serve(settings: Settings) -> None:
     log_to_journal()
     controller = Controller(settings, StateStore(Path(settings.state_dir)))
+    exporter = SlurmExporter(Path(settings.metrics_dir))
     start_service_thread(Server(("", settings.port), partial(answer, controller)).serve_forever)
-    start_service_thread(SlurmExporter(Path(settings.metrics_dir)).run)
+    start_service_thread(exporter.run)
     start_service_thread(BenchmarkSync(controller, campaigns.Store()).run)
-    controller.run()
+    start_service_thread(controller.slurmdbd.run)
+    controller.run(after_round=exporter.set_snapshot)

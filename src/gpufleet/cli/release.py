@@ -1,4 +1,4 @@
-"""Say that nodes have been dealt with. Their holds end, and the faults in their kernel logs so far stop counting.
+"""Release nodes after a repair or a GPU reset. Their holds end, and the faults in their kernel logs stop counting.
 
 A node still has to pass its checks before it returns. This needs root, on any node.
 
@@ -21,7 +21,7 @@ from gpufleet.protocol.client import Client
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("nodes", nargs="+", metavar="NODES", help="names or ranges")
     parser.add_argument("--skip-benchmark", action="store_true", help="also drop the benchmark's verdict and its alert")
-    parser.add_argument("--new-hardware", action="store_true", help="the same, and earlier drains no longer count")
+    parser.add_argument("--new-hardware", action="store_true", help="as --skip-benchmark, and forget earlier drains")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -31,9 +31,9 @@ def run(arguments: argparse.Namespace) -> int:
     admin = os.environ.get("SUDO_USER") or getpass.getuser()
     client = Client.of_this_cluster()
     if arguments.new_hardware:
-        prospects = client.new_hardware(nodes, admin)
+        answers = client.new_hardware(nodes, admin)
     else:
-        prospects = client.release(nodes, admin, arguments.skip_benchmark)
-    for prospect in dict.fromkeys(prospects.values()):
-        print(f"{hostlist.fold(node for node in prospects if prospects[node] == prospect)}: {prospect}")
+        answers = client.release(nodes, admin, arguments.skip_benchmark)
+    for answer in dict.fromkeys(answers.values()):
+        print(f"{hostlist.fold(node for node in answers if answers[node] == answer)}: {answer}")
     return 0

@@ -1,4 +1,4 @@
-"""What the two systemd services share."""
+"""Logging and threads for gpufleet-agent and gpufleet-controller."""
 
 from __future__ import annotations
 
@@ -7,19 +7,34 @@ import os
 import threading
 from collections.abc import Callable
 
+_log = logging.getLogger(__name__)
+
 
 def log_to_journal() -> None:
     logging.basicConfig(level=logging.INFO, format="%(message)s")  # the journal adds the time
 
 
+class ProblemLog:
+    """Logs a problem when it begins or changes, and not each time that it is found again."""
+
+    def __init__(self, heading: str) -> None:
+        self._heading, self._last = heading, ""
+
+    def report(self, problem: str) -> None:
+        """An empty text says that the problem has ended."""
+        if problem and problem != self._last:
+            _log.error("%s: %s", self._heading, problem)
+        self._last = problem
+
+
 def start_service_thread(work: Callable[[], object]) -> None:
-    """If it ends, so does the process, and systemd starts a new one. Half a service would pass for a whole one."""
+    """The process exits if this thread ends, so that systemd restarts the whole service."""
 
     def run() -> None:
         try:
             work()
         except BaseException:
-            logging.exception("a part of the service has failed")
+            _log.exception("a thread of the service has failed")
         os._exit(1)
 
     threading.Thread(target=run, daemon=True).start()

@@ -1,1 +1,1 @@
-"""The service gpufleet-controller. It alone drains and resumes nodes."""
+"""The service gpufleet-controller. It takes the agents' reports, and drains and resumes nodes. Start with loop.py."""

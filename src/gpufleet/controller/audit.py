@@ -1,4 +1,4 @@
-"""The audit log: one line of JSON for each thing that happened, only ever appended to."""
+"""Read the audit log and append to it. It has one line of JSON for each event."""
 
 from __future__ import annotations
 
@@ -6,19 +6,24 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import BinaryIO
 
+from gpufleet.common.convert import from_json, to_json
+from gpufleet.common.stored import Format
 from gpufleet.controller.nodes.records import AuditEvent
 from gpufleet.errors import UserError
 
-VERSION = 1
+_FORMAT = Format("audit log", 1)
+_BLOCK_BYTES = 4096
 
 
-def read_events(path: Path) -> Iterator[AuditEvent]:
-    """A last line without its end is a write that was cut off, which `append_events` repeats."""
+def read_events(path: Path, node: str = "") -> Iterator[AuditEvent]:
+    """All events, or one node's. An incomplete last line is an interrupted write, which `append_events` repeats."""
+    wanted = f'"node": {json.dumps(node)}'.encode() if node else b""
     try:
         with path.open("rb") as log:
             for number, line in enumerate(log, start=1):
-                if line.endswith(b"\n"):
+                if wanted in line and line.endswith(b"\n"):
                     yield _parse(line, f"{path}, line {number}")
     except FileNotFoundError:
         return
@@ -28,27 +33,34 @@ def read_events(path: Path) -> Iterator[AuditEvent]:
 
 def append_events(path: Path, events: Sequence[AuditEvent]) -> None:
     """Events that the log has already are skipped, so that a crash neither loses one nor repeats one."""
-    lines = [json.dumps({"version": VERSION, **event.to_json()}).encode() + b"\n" for event in events]
     try:
         with path.open("a+b") as log:
-            log.seek(0)
-            content = log.read()
-            whole_lines = content[: content.rfind(b"\n") + 1]
-            log.truncate(len(whole_lines))
-            log.writelines(line for line in lines if line not in whole_lines)
+            if line := _last_whole_line(log):
+                last = _parse(line, f"{path}, last line")
+                # The time counts too: if the log was missing when the service started, its numbers began at 1 again.
+                events = [event for event in events if event.number > last.number or event.at > last.at]
+            for event in events:
+                log.write(json.dumps({"version": _FORMAT.version, **to_json(event)}).encode() + b"\n")
             log.flush()
             os.fsync(log.fileno())
     except OSError as error:
         raise UserError(f"{path}: cannot be written: {error.strerror}. Check its disk.") from error
 
 
+def _last_whole_line(log: BinaryIO) -> bytes:
+    """It reads only the end of the log, and removes an incomplete line there."""
+    start, tail = log.seek(0, os.SEEK_END), b""
+    while start and tail.count(b"\n") < 2:
+        start = log.seek(max(0, start - _BLOCK_BYTES))
+        tail = log.read()
+    log.truncate(start + tail.rfind(b"\n") + 1)
+    return tail.split(b"\n")[-2] if b"\n" in tail else b""
+
+
 def _parse(line: bytes, place: str) -> AuditEvent:
     try:
         entry = json.loads(line)
-        if entry["version"] > VERSION:
-            raise UserError(
-                f"{place}: version {entry['version']} is newer than this gpufleet reads ({VERSION}). Upgrade gpufleet."
-            )
-        return AuditEvent.from_json(entry)
+        _FORMAT.require_readable(place, entry["version"])
+        return from_json(AuditEvent, {"phase": None, **entry})  # gpufleet 0.1.0 logged no phase
     except (ArithmeticError, KeyError, RecursionError, TypeError, ValueError) as error:
         raise UserError(f"{place}: damaged. Remove the line, or move the file away.") from error

@@ -1,12 +1,11 @@
-"""Runs inside the controller's service, and keeps it and the benchmark's saved verdicts in step.
+"""Keep the state and the benchmark's saved verdicts in agreement, in a thread of gpufleet-controller.
 
-The service hears the verdicts that a campaign could not tell it. The verdicts that an admin has dropped leave
+The state gets the verdicts that a campaign could not deliver. Verdicts that an admin has dropped are removed from
 the benchmark's files, so that their alert ends.
 """
 
 from __future__ import annotations
 
-import logging
 import time
 from collections.abc import Iterable, Mapping
 from typing import NoReturn
@@ -14,13 +13,12 @@ from typing import NoReturn
 from gpufleet.bench.campaign import standing
 from gpufleet.bench.campaign.store import Store
 from gpufleet.common.metrics import MetricsFile
+from gpufleet.common.service import ProblemLog
 from gpufleet.controller.loop import Controller
 from gpufleet.errors import UserError
 from gpufleet.findings import Finding
 
 _PAUSE_S = 5
-
-_log = logging.getLogger(__name__)
 
 
 class BenchmarkSync:
@@ -29,19 +27,16 @@ class BenchmarkSync:
         self._metrics = MetricsFile(store.metrics)
 
     def run(self) -> NoReturn:
-        last_problem = ""
+        problems = ProblemLog("the benchmark's verdicts are not up to date")
         while True:
-            problem = ""
             try:
-                self.catch_up()
+                self.sync()
+                problems.report("")
             except (OSError, UserError) as error:
-                problem = str(error)
-            if problem and problem != last_problem:
-                _log.error("the benchmark's verdicts are not up to date: %s", problem)
-            last_problem = problem
+                problems.report(str(error))
             time.sleep(_PAUSE_S)
 
-    def catch_up(self) -> None:
+    def sync(self) -> None:
         if not self._store.standing.exists():
             return
         with self._store.standing_locked():
@@ -57,8 +52,8 @@ class BenchmarkSync:
     def _submit(self, bad: Mapping[str, Finding], passed: Iterable[str]) -> None:
         """On a failing disk the same verdicts come again and again."""
         state = self._controller.state
-        news = {host: finding for host, finding in bad.items() if state.record_of(host).benchmark != finding}
-        self._controller.record_benchmark(news, passed)
+        changed = {host: finding for host, finding in bad.items() if state.record_of(host).benchmark != finding}
+        self._controller.record_benchmark(changed, passed)
 
     def _drop_from_metrics(self, dropped: set[str], skipped_at: Mapping[str, float]) -> None:
         if any(skipped_at.values()) and self._store.metrics.exists():

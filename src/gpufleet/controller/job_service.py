@@ -1,8 +1,7 @@
-"""The controller's side: it files what the nodes say, and tells users about their own jobs. It opens no log."""
+"""Store the agents' samples of jobs, and answer `gpufleet job` for the job's owner. It opens no job's log."""
 
 from __future__ import annotations
 
-import logging
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,50 +10,50 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from gpufleet.common.convert import from_json
+from gpufleet.common.service import ProblemLog
 from gpufleet.errors import UserError
 from gpufleet.findings import Status
 from gpufleet.jobs.facts import Facts
 from gpufleet.jobs.history import History
 from gpufleet.jobs.usage import Sample
 from gpufleet.protocol import munge
-from gpufleet.protocol.reports import NodeHealth, text
+from gpufleet.protocol.reports import NodeHealth
 from gpufleet.protocol.settings import Settings
 from gpufleet.slurm import runs as slurm
 
 _CHECKS_TAKE_S = 30
-_AT_ONCE = 4  # so that users' questions cannot swamp slurmctld and slurmdbd
-_PATIENCE_S = 10
+_AT_ONCE = 4  # so that users' questions cannot overload slurmctld and slurmdbd
+_WAIT_S = 10
 _MAX_EARLIER_RUNS = 10
-
-_log = logging.getLogger(__name__)
 
 
 class JobService:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.history = History(Path(settings.state_dir, "jobs.sqlite"), 1.5 * settings.interval_s + _CHECKS_TAKE_S)
-        self._turns = threading.Semaphore(_AT_ONCE)
-        self._problem = ""
+        self._slots = threading.Semaphore(_AT_ONCE)
+        self._problems = ProblemLog("jobs are not recorded")
 
     def record_health(self, health: NodeHealth) -> None:
         report, faults = health.report, health.faults(self._settings.soft_repeats)
-        with self._filing():
+        with self._logging_errors():
             self.history.add_health(report.node, report.status is not Status.UNKNOWN, faults, health.received_at)
 
     def record_samples(self, node: str, jobs: Mapping[str, Any], has_strays: bool) -> None:
         samples = [Sample.from_json(job, entry) for job, entry in jobs.items()]
-        with self._filing():
-            self.history.add_samples(text(node), samples, has_strays, time.time())
+        with self._logging_errors():
+            self.history.add_samples(from_json(str, node), samples, has_strays, time.time())
 
     def facts_for(self, uid: int, job_id: str) -> Facts:
         if not slurm.JOB_ID.fullmatch(job_id):
             raise UserError(f"{job_id[:40]!r} is not a job's number. Give one like 1234, or 1234_5 in an array.")
-        if not self._turns.acquire(timeout=_PATIENCE_S):
-            raise UserError("the controller is busy with other jobs. Try again in a minute.")
+        if not self._slots.acquire(timeout=_WAIT_S):
+            raise UserError("gpufleet-controller is busy with other jobs. Try again in a minute.")
         try:
             return self._facts(_own_runs(uid, job_id))
         finally:
-            self._turns.release()
+            self._slots.release()
 
     def _facts(self, runs: Sequence[slurm.Run]) -> Facts:
         *earlier, run = [run for run in runs if run.started_at] or runs[-1:]
@@ -70,14 +69,12 @@ class JobService:
         return replace(facts, nodes=nodes)
 
     @contextmanager
-    def _filing(self) -> Iterator[None]:
-        """Draining goes on without the history."""
+    def _logging_errors(self) -> Iterator[None]:
+        """Draining must continue if the history cannot be written."""
         try:
             yield
         except UserError as error:
-            if str(error) != self._problem:
-                self._problem = str(error)
-                _log.error("jobs are not recorded: %s", error)
+            self._problems.report(str(error))
 
 
 def _own_runs(uid: int, job_id: str) -> list[slurm.Run]:

@@ -1,22 +1,26 @@
-"""The loop that brings Slurm into line with the policy."""
+"""The main loop. In each round it reads Slurm's nodes, asks the policy, and changes the nodes that need it."""
 
 from __future__ import annotations
 
 import logging
 import threading
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
 from gpufleet.common.metrics import MetricsFile
+from gpufleet.common.service import ProblemLog
 from gpufleet.controller import metrics, roster
 from gpufleet.controller.job_service import JobService
-from gpufleet.controller.nodes.policy import plan
+from gpufleet.controller.nodes import policy
+from gpufleet.controller.nodes.observe import observe_cluster, observe_node
 from gpufleet.controller.nodes.reasons import with_checksum
 from gpufleet.controller.nodes.records import Step
-from gpufleet.controller.status import ClusterStatus, overview
+from gpufleet.controller.slurm_exporter import NodeSnapshot
+from gpufleet.controller.slurmdbd import SlurmdbdCheck
+from gpufleet.controller.status import ClusterStatus, cluster_status
 from gpufleet.controller.store import StateStore
 from gpufleet.errors import UserError
 from gpufleet.findings import Finding
@@ -26,90 +30,99 @@ from gpufleet.slurm import nodes as slurm
 from gpufleet.slurm.command import SlurmError
 from gpufleet.slurm.sleep import Sleep, read_sleep
 
-_LONGEST_PAUSE_S = 10  # how late a person's drain or resume, or the end of a lease, is noticed
-_SHORTEST_PAUSE_S = 0.2  # spares slurmctld when all nodes have news at once
+_LONGEST_PAUSE_S = 10  # how late a person's drain or resume, or the end of a retest, is noticed
+_SHORTEST_PAUSE_S = 0.2  # protects slurmctld when all nodes report changes at once
 
 _log = logging.getLogger(__name__)
 
 
 class Controller:
-    """`lock` guards the attributes. It is never held while Slurm is asked, so reports arrive even if that hangs."""
+    """`lock` guards the attributes. It is never held while Slurm is asked, so reports arrive even if Slurm hangs."""
 
     def __init__(self, settings: Settings, store: StateStore) -> None:
         self.store = store
-        self.jobs = JobService(settings)  # has a lock of its own
         self.state = store.load(settings, time.time())
-        self.nodes: dict[str, slurm.Node] = {}
-        self._sleep: dict[str, Sleep] = {}
+        self.jobs, self.slurmdbd = JobService(settings), SlurmdbdCheck()  # these two do not need `lock`
         self.problem = "Slurm has not answered yet."
+        self.round_ended_at = 0.0
         self.lock = threading.Condition()
-        self._news = threading.Event()
+        self._sleep: dict[str, Sleep] = {}
+        self._needs_round = threading.Event()
         self._rounds_begun = self._rounds_ended = 0
-        self._journalled = self.state.event_count
+        self._events_in_journal = self.state.event_count
+        self._problems = ProblemLog("gpufleet-controller has a problem")
         self._metrics = MetricsFile(Path(settings.metrics_dir, "controller.prom"))
 
-    def run(self) -> NoReturn:
+    def run(self, after_round: Callable[[NodeSnapshot | None], None]) -> NoReturn:
         while True:
-            self._news.clear()
-            self.reconcile()
+            self._needs_round.clear()
+            after_round(self.run_round())
             time.sleep(_SHORTEST_PAUSE_S)
-            self._news.wait(min(self.state.settings.interval_s, _LONGEST_PAUSE_S))
+            self._needs_round.wait(min(self.state.settings.interval_s, _LONGEST_PAUSE_S))
 
-    def reconcile(self) -> None:
-        """Slurm is read anew before each step, so that a person's drain of a moment ago is seen."""
+    def run_round(self) -> NodeSnapshot | None:
+        """Returns Slurm's nodes for the other parts of the service, or None if they could not be read."""
         with self.lock:
             self._rounds_begun += 1
-        tried: set[str] = set()
-        problem = self._read_roster()
+        problem, snapshot = self._read_roster(), None
         try:
-            while step := self._decide(slurm.read_nodes(), tried):
-                tried.add(step.node)
-                try:
-                    self._carry_out(step)
-                except SlurmError as error:  # one node that Slurm refuses must not hold up the others
-                    problem = str(error)
+            self._read_cluster()
+            tried: set[str] = set()
+            while steps := [step for step in self._plan() if step.node not in tried]:
+                for step in steps:
+                    tried.add(step.node)
+                    problem = self._carry_out(step) or problem
+            snapshot = NodeSnapshot(list(self.state.nodes.values()), dict(self._sleep))
         except UserError as error:
             problem = str(error)
         with self.lock:
-            problem = " ".join(filter(None, [problem, self.store.problem]))
-            if problem and problem != self.problem:
-                _log.error(problem)
-            self.problem = problem
-            self._metrics.write(metrics.of_cluster(self.overview(), time.time()))
-            self._rounds_ended += 1
+            self.save()
+            self.problem = " ".join(filter(None, [problem, self.store.problem]))
+            self._problems.report(self.problem)
+            self._metrics.write(metrics.of_cluster(self.status(), time.time()))
+            self._rounds_ended, self.round_ended_at = self._rounds_ended + 1, time.time()
             self.lock.notify_all()
+        return snapshot
+
+    # Call the next five methods with the lock held.
 
     def record_report(self, report: NodeReport) -> None:
-        """With the lock held. Most reports change nothing, and cost Slurm nothing."""
-        before = self._outlook(report.node)
+        """Most reports change nothing, and start no round."""
+        before = self._what_policy_sees(report.node)
         self.state.record_report(report, time.time())
-        if self._outlook(report.node) != before:
-            self._news.set()
+        if self._what_policy_sees(report.node) != before:
+            self._needs_round.set()
 
     def record_benchmark(self, bad: Mapping[str, Finding], passed: Iterable[str]) -> None:
-        """With the lock held."""
         self.state.record_benchmark(bad, passed, time.time())
         self.save()
-        self._news.set()
+        self._needs_round.set()
 
-    def catch_up(self, timeout_s: float) -> bool:
-        """With the lock held: wait for a round that begins after this call."""
+    def wait_for_round(self, timeout_s: float) -> bool:
+        """Wait for the end of a round that begins after this call. The lock is free meanwhile."""
         wanted = self._rounds_begun + 1
-        self._news.set()
+        self._needs_round.set()
         return self.lock.wait_for(lambda: self._rounds_ended >= wanted, timeout_s)
 
-    def overview(self) -> ClusterStatus:
-        return overview(self.state, self.nodes, self._sleep, self.problem, time.time())
+    def status(self, names: Collection[str] | None = None) -> ClusterStatus:
+        return cluster_status(self.state, self._sleep, self.problem, time.time(), names)
 
     def save(self) -> None:
-        events = [event for event in self.state.unlogged if event.number > self._journalled]
-        self._journalled = self.state.event_count
+        events = [event for event in self.state.unlogged if event.number > self._events_in_journal]
+        self._events_in_journal = self.state.event_count
         self.store.save(self.state)
         for event in events:
             _log.info("%s %s: %s", event.event, event.node or "cluster", event.detail)
 
+    def _what_policy_sees(self, name: str) -> object:
+        settings, health = self.state.settings, self.state.trusted_health(slurm.Node(name), time.time())
+        if not health:
+            return None
+        faults = {(fault.check, fault.action) for fault in health.faults(settings.soft_repeats)}
+        return health.report.status, faults, health.passes >= settings.passes_to_resume
+
     def _read_roster(self) -> str:
-        """A damaged list is a problem to tell of, and no reason to stop draining or to forget a node."""
+        """A damaged list is returned as a problem. It stops no drain, and no node is forgotten."""
         names, problem = None, ""
         try:
             names = roster.load()
@@ -119,32 +132,55 @@ class Controller:
             self.state.roster = names
         return problem
 
-    def _outlook(self, name: str) -> object:
-        settings, health = self.state.settings, self.state.trusted_health(slurm.Node(name), time.time())
-        if not health:
-            return None
-        faults = {(fault.check, fault.action) for fault in health.faults(settings.soft_repeats)}
-        return health.report.status, faults, health.passes >= settings.passes_to_resume
-
-    def _decide(self, nodes: dict[str, slurm.Node], tried: Collection[str]) -> Step | None:
+    def _read_cluster(self) -> None:
+        nodes = slurm.read_nodes()
+        sleep = read_sleep(nodes.values())
         with self.lock:
-            now, self.nodes, self._sleep = time.time(), nodes, read_sleep(nodes.values())
-            self.state.observe(nodes, now)
-            wanted = plan(self.state, nodes, now)
-            self.state.note_waiting(wanted.waiting, nodes, now)
-            step = next((step for step in wanted.steps if step.node not in tried), None)
-            is_new_reason = step and step.cause and not self.state.record_of(step.node).intent
-            if step:
-                self.state.intend(step)
-            self.save()
-            if step and is_new_reason and self.store.problem:
-                step = replace(step, reason=with_checksum(step.node, step.reason))
-                self.state.intend(step)
-                self.save()
-            return step
+            self._sleep = sleep
+            observe_cluster(self.state, nodes, time.time())
 
-    def _carry_out(self, step: Step) -> None:
-        if step.change.drains:
-            slurm.drain(step.node, step.reason)
-        elif self.nodes[step.node].is_out_of_service:  # a lent node is in service already
-            slurm.resume(step.node)
+    def _read_node(self, name: str) -> slurm.Node:
+        node = slurm.read_nodes(name).get(name)
+        if not node:
+            raise SlurmError(f"Slurm no longer lists {name}. See: scontrol show node {name}")
+        with self.lock:
+            observe_node(self.state, node, time.time())
+        return node
+
+    def _plan(self) -> list[Step]:
+        with self.lock:
+            now = time.time()
+            planned = policy.plan(self.state, now)
+            policy.record_waiting(self.state, planned, now)
+            return planned.steps
+
+    def _carry_out(self, planned: Step) -> str:
+        """Only this method changes Slurm. It returns Slurm's refusal, which must not delay the other nodes."""
+        node = self._read_node(planned.node)  # a person may have drained it a moment ago
+        with self.lock:
+            step = policy.next_step(self.state, node, time.time())
+            if not step or step.change is not planned.change:
+                self._needs_round.set()
+                return ""
+            step = self._save_intent(step)
+        refusal = ""
+        try:
+            if step.change.drains:
+                slurm.drain(node.name, step.reason)
+            elif node.is_out_of_service:  # after a retest, the node is in service already
+                slurm.resume(node.name)
+        except SlurmError as error:
+            refusal = str(error)
+        self._read_node(node.name)
+        return refusal
+
+    def _save_intent(self, step: Step) -> Step:
+        """If the disk fails, a new reason gets a checksum, by which the drain is known as ours after a reboot."""
+        record = self.state.records[step.node]
+        is_new_reason = step.cause and not record.intent
+        record.intent = step
+        self.save()
+        if is_new_reason and self.store.problem:
+            record.intent = step = replace(step, reason=with_checksum(step.node, step.reason))
+            self.save()
+        return step

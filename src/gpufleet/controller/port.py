@@ -1,4 +1,4 @@
-"""Choose the controller's TCP port, and refuse one that another program holds. This runs on the controller."""
+"""Choose gpufleet-controller's TCP port, and refuse one that another program uses. This runs on the controller."""
 
 from __future__ import annotations
 
@@ -16,20 +16,20 @@ _OUR_COMMAND = b"gpufleet\0controller\0"
 
 
 def choose(request: Mapping[str, Any]) -> dict[str, int]:
-    """The port moves only when the inventory says so: hosts outside a run and the site's firewalls know the old one."""
-    port = _port_so_far() if request["port"] is None else Settings(port=request["port"]).port
+    """Only the inventory changes the port, because hosts outside the run and the site's firewalls know the old one."""
+    port = _installed_port() if request["port"] is None else Settings(port=request["port"]).port
     if sockets := set(_sockets_listening_on(port)):
         holders = dict(_holders_of(sockets))
         if not any(_OUR_COMMAND in command for command in holders):
             names = " and ".join(sorted(set(holders.values()))) or "another program"
             raise UserError(
-                f"The health service cannot have port {port} of the controller, because {names} listens there. "
+                f"gpufleet-controller cannot use port {port} of the controller, because {names} listens there. "
                 "Set health_service_port to a free port, and run the playbook on all hosts."
             )
     return {"port": port}
 
 
-def _port_so_far() -> int:
+def _installed_port() -> int:
     if not SETTINGS_FILE.exists():
         return Settings.port
     try:

@@ -1,4 +1,4 @@
-"""The controller's TCP port. It believes nothing that munge has not vouched for."""
+"""Listen on gpufleet-controller's TCP port. Only requests with a valid munge signature are answered."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from gpufleet.protocol import wire
 
 _TIMEOUT_S = 10
 _MAX_REQUEST_BYTES = 2**22
-_CONNECTIONS_PER_HOST = 32  # so that the users of one host cannot crowd out the reports of the others
+_CONNECTIONS_PER_HOST = 32  # so that the users of one host cannot block the reports of the others
 
 _log = logging.getLogger(__name__)
 
@@ -47,10 +47,10 @@ class Server(socketserver.ThreadingTCPServer):
 
     def finish_request(self, request: Any, client_address: Any) -> None:
         host, port = client_address[:2]
-        sender = (host, port in wire.ROOT_PORTS)  # counted apart, so that users cannot crowd out their node's agent
+        sender = (host, port in wire.ROOT_PORTS)  # counted separately, so that users cannot block their node's agent
         try:
             if self._count(sender, +1) <= _CONNECTIONS_PER_HOST:
-                self._converse(request)
+                self._handle(request)
         except (OSError, UserError) as error:
             _log.warning("dropped a connection from %s: %s", host, error)
         finally:
@@ -61,7 +61,7 @@ class Server(socketserver.ThreadingTCPServer):
             self._connections[sender] += change
             return self._connections[sender]
 
-    def _converse(self, connection: socket.socket) -> None:
+    def _handle(self, connection: socket.socket) -> None:
         uid, message = wire.unpack(wire.receive(connection, _TIMEOUT_S, _MAX_REQUEST_BYTES))
         reply: dict[str, Any] = {"nonce": message.get("nonce")}
         try:

@@ -1,28 +1,33 @@
-"""Keep Slurm's metrics up to date, as a thread of the controller's service.
+"""Write Slurm's metrics, in a thread of gpufleet-controller. The nodes come from the main loop's last round.
 
-The names of users, accounts and jobs go into a private folder beside the others, and nowhere until somebody makes it.
+Metrics that name users, accounts or jobs go into a private folder, and are written only if that folder exists.
 """
 
 from __future__ import annotations
 
-import logging
+import threading
 import time
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from gpufleet.common.metrics import MetricsFile, gauge
+from gpufleet.common.service import ProblemLog
 from gpufleet.controller import slurm_metrics
 from gpufleet.errors import UserError
-from gpufleet.slurm.nodes import read_nodes
+from gpufleet.slurm.nodes import Node
 from gpufleet.slurm.queue import Job, Seat, read_queue, read_seats
-from gpufleet.slurm.sleep import read_sleep
+from gpufleet.slurm.sleep import Sleep
 
-_INTERVAL_S = 10
+_SHORTEST_PAUSE_S = 5
+_SNAPSHOT_TIMEOUT_S = 60
 _MAX_LOOKUPS = 50  # in one round, so that a burst of new jobs is not a burst of calls to slurmctld
 
-_log = logging.getLogger(__name__)
+
+class NodeSnapshot(NamedTuple):
+    nodes: list[Node]
+    sleep: dict[str, Sleep]
 
 
 class SlurmExporter:
@@ -31,43 +36,49 @@ class SlurmExporter:
         self._private_dir = Path(f"{metrics_dir}-private")
         self._private_file = MetricsFile(self._private_dir / "slurm-jobs.prom")
         self._seats: dict[Job, list[Seat]] = {}
-        self._problem = ""
+        self._snapshot: NodeSnapshot | None = None
+        self._has_snapshot = threading.Event()
+        self._problems = ProblemLog("no metrics of Slurm")
+
+    def set_snapshot(self, snapshot: NodeSnapshot | None) -> None:
+        self._snapshot = snapshot
+        self._has_snapshot.set()
 
     def run(self) -> NoReturn:
         while True:
-            self.export()
-            time.sleep(_INTERVAL_S)
+            is_new = self._has_snapshot.wait(_SNAPSHOT_TIMEOUT_S)
+            self._has_snapshot.clear()
+            self.export(self._snapshot if is_new else None)
+            time.sleep(_SHORTEST_PAUSE_S)
 
-    def export(self) -> None:
-        """Without an answer there are no figures, since old ones would pass for new."""
-        lines: list[str] = []
-        names: list[str] = []
+    def export(self, snapshot: NodeSnapshot | None) -> None:
+        """If Slurm does not answer, no values are written, since old ones would look current."""
         problem = ""
         try:
-            lines, names = self._read()
-        except Exception as error:  # no fault in the metrics may stop the draining
-            problem = str(error) or repr(error)
-        if problem and problem != self._problem:
-            _log.error("no metrics of Slurm: %s", problem)
-        self._problem = problem
+            lines, names = self._metrics(snapshot)
+        except Exception as error:  # no bug in the metrics may stop the draining
+            lines, names, problem = [], [], str(error) or repr(error)
+        self._problems.report(problem)
         if self._private_dir.is_dir():
             self._private_file.write(names)
         self._file.write([*lines, *gauge("slurm_up", "1 if Slurm's nodes and queue were read", [({}, not problem)])])
 
-    def _read(self) -> tuple[list[str], list[str]]:
-        nodes = [node for node in read_nodes().values() if node.state != "FUTURE"]
+    def _metrics(self, snapshot: NodeSnapshot | None) -> tuple[list[str], list[str]]:
+        if not snapshot:
+            raise UserError("its nodes could not be read. See: gpufleet status")
+        nodes = [node for node in snapshot.nodes if node.state != "FUTURE"]
         jobs = read_queue()
         holders = self._holders([job for job in jobs if job.state == "RUNNING"])
         partitions = sorted({partition for node in nodes for partition in node.partitions})
         lines = [
             *slurm_metrics.of_nodes(nodes, holders),
-            *slurm_metrics.of_sleep(read_sleep(nodes)),
+            *slurm_metrics.of_sleep(snapshot.sleep),
             *slurm_metrics.of_queue(jobs, partitions, time.time()),
         ]
         return lines, [*slurm_metrics.of_gpus(holders), *slurm_metrics.of_users(jobs)]
 
     def _holders(self, running: Collection[Job]) -> dict[Seat, Job]:
-        """A job keeps its GPUs, so Slurm is asked once. One that is requeued or resized counts as another."""
+        """A job keeps its GPUs, so Slurm is asked once. One that is requeued or resized counts as a new job."""
         self._seats = {job: self._seats[job] for job in running if job in self._seats}
         for job in [job for job in running if job not in self._seats][:_MAX_LOOKUPS]:
             with suppress(UserError):  # it has just ended

@@ -1,4 +1,4 @@
-"""Slurm's nodes, queue and GPU allocation as metrics.
+"""Turn Slurm's nodes, queue and GPU allocation into metrics.
 
 A GPU's job is a value and not a label, so a new job starts one series, however many GPUs it takes.
 """
@@ -31,7 +31,7 @@ def of_nodes(nodes: Collection[Node], holders: Mapping[Seat, Job]) -> Iterator[s
         ("maintenance", "1 if the node is out on purpose", [_is_in_maintenance(node) for node in nodes]),
         ("taken_out", "1 if Slurm itself has taken the node out", [node.is_taken_out_by_slurm for node in nodes]),
         ("gpus", "The GPUs that Slurm has on the node", [node.gpus for node in nodes]),
-        ("gpus_allocated", "Those of them that jobs hold", [allocated[node.name] for node in nodes]),
+        ("gpus_allocated", "The node's GPUs that jobs hold", [allocated[node.name] for node in nodes]),
     ):
         samples = [({"slurm_node": node.name}, value) for node, value in zip(nodes, values)]
         yield from gauge(f"slurm_node_{name}", meaning, samples)
@@ -40,7 +40,7 @@ def of_nodes(nodes: Collection[Node], holders: Mapping[Seat, Job]) -> Iterator[s
 def of_sleep(sleep: Mapping[str, Sleep]) -> Iterator[str]:
     yield from gauge(
         "slurm_node_power",
-        "Where power saving has a node that is not simply awake: asleep, waking, left-on or wake-failed",
+        "The power state of a node that is not awake as usual: asleep, waking, left-on or wake-failed",
         [
             ({"slurm_node": name, "phase": it.phase.value, "problem": _text(it.problem)}, 1)
             for name, it in sleep.items()
@@ -111,7 +111,7 @@ def _partition(job: Job) -> str:
 
 
 def _cause(job: Job) -> str:
-    """Some reasons go on to list nodes, which would make a series of each list."""
+    """Some reasons end with a list of nodes, which would make a series of each list."""
     return re.split(r"[,:]", job.reason)[0][:60]
 
 

@@ -1,14 +1,14 @@
-"""The state of the cluster, as `gpufleet status` and the controller's metrics give it."""
+"""Work out each node's status and next step, for `gpufleet status` and for the metrics."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from gpufleet.common.hostlist import natural_key
 from gpufleet.controller.nodes.reasons import next_steps
-from gpufleet.controller.nodes.records import NodeRecord, Waiting
+from gpufleet.controller.nodes.records import NodeRecord, WaitReason, has_jobs, phase_of
 from gpufleet.controller.nodes.state import ControllerState
 from gpufleet.findings import JSON_SCHEMA, Action, Finding, Status, worst, worst_first
 from gpufleet.slurm.nodes import Node
@@ -19,7 +19,7 @@ from gpufleet.slurm.sleep import Phase, Sleep
 class NodeStatus:
     findings: list[Finding]  # the worst first
     reported_at: float | None
-    record: NodeRecord
+    record: NodeRecord  # a copy, so it can be read without the lock
     in_slurm: Node | None
     next_step: str
     sleep: Sleep | None
@@ -30,7 +30,7 @@ class NodeStatus:
 
     @property
     def is_asleep(self) -> bool:
-        """And its last report had nothing to say."""
+        """It is off or waking, and its last report had no findings."""
         return bool(self.sleep and self.sleep.is_silent_on_purpose and not self.findings)
 
     @property
@@ -40,18 +40,21 @@ class NodeStatus:
         return "other" if self.in_slurm and self.in_slurm.is_out_of_service else None
 
     def to_json(self, with_evidence: bool) -> dict[str, Any]:
+        """Evidence quotes the kernel log, which names other people's processes, so it is only for root."""
         findings = self.findings if with_evidence else [replace(finding, evidence=()) for finding in self.findings]
         return {
             "status": Phase.ASLEEP.value if self.is_asleep else self.status.value,
+            "phase": phase_of(self.record, self.in_slurm).value,
             "power": self.sleep and self.sleep.phase.value,
             "findings": [finding.to_json() for finding in findings],
             "reported_at": self.reported_at,
             "slurm_state": self.in_slurm and self.in_slurm.full_state,
+            "has_jobs": self.in_slurm and has_jobs(self.in_slurm),
             "reason": (self.in_slurm and self.in_slurm.reason) or None,
             "drain": self.drain,
             "hold": self.record.hold or None,
             "waiting": self.record.waiting and self.record.waiting.value,
-            "lent_to": self.record.lease and self.record.lease.borrower,
+            "lent_to": self.record.retest and self.record.retest.campaign,
             "benchmark_failed": self.record.benchmark is not None,
             "next": self.next_step or None,
         }
@@ -62,12 +65,15 @@ class ClusterStatus:
     nodes: Mapping[str, NodeStatus]
     drain_enabled: bool
     cap_reached: bool
-    problem: str  # what keeps the controller from doing its work
+    problem: str  # what keeps gpufleet-controller from doing its work
+    warning: str = ""  # what is wrong with the cluster, apart from its nodes
 
     @property
     def status(self) -> Status:
-        blind = [Status.UNKNOWN] if self.problem or not self.nodes else []
-        return worst([*blind, *(view.status for view in self.nodes.values())])
+        statuses = [node.status for node in self.nodes.values()]
+        if self.problem or not self.nodes:
+            statuses.append(Status.UNKNOWN)
+        return worst([*statuses, Status.WARN if self.warning else Status.OK])
 
     def to_json(self, with_evidence: bool) -> dict[str, Any]:
         return {
@@ -76,53 +82,61 @@ class ClusterStatus:
             "drain_enabled": self.drain_enabled,
             "cap_reached": self.cap_reached,
             "problem": self.problem or None,
-            "nodes": {name: view.to_json(with_evidence) for name, view in self.nodes.items()},
+            "warning": self.warning or None,
+            "nodes": {name: node.to_json(with_evidence) for name, node in self.nodes.items()},
         }
 
 
-def overview(
-    state: ControllerState, nodes: Mapping[str, Node], sleep: Mapping[str, Sleep], problem: str, now: float
+def is_listed(state: ControllerState, name: str) -> bool:
+    """Slurm has the node, or it reports and has not left the inventory."""
+    is_in_slurm = name in state.nodes and state.nodes[name].state != "FUTURE"
+    return is_in_slurm or (name in state.health and (state.roster is None or name in state.roster))
+
+
+def cluster_status(
+    state: ControllerState, sleep: Mapping[str, Sleep], problem: str, now: float, names: Collection[str] | None
 ) -> ClusterStatus:
-    names = {name for name, node in nodes.items() if node.state != "FUTURE"}
-    names.update(filter(state.may_be_member, state.health))
-    views = {name: _view(state, name, nodes.get(name), sleep.get(name), now) for name in sorted(names, key=natural_key)}
-    return ClusterStatus(views, state.settings.drain, bool(state.capped), problem)
+    """Of the named nodes, or of all."""
+    names = names or sorted((name for name in {*state.nodes, *state.health} if is_listed(state, name)), key=natural_key)
+    nodes = {name: _node_status(state, name, sleep.get(name), now) for name in names}
+    return ClusterStatus(nodes, state.settings.drain, state.cap_reached, problem)
 
 
-def _view(state: ControllerState, name: str, node: Node | None, sleep: Sleep | None, now: float) -> NodeStatus:
-    record, health = state.record_of(name), state.health.get(name)
+def _node_status(state: ControllerState, name: str, sleep: Sleep | None, now: float) -> NodeStatus:
+    record, health, node = state.record_of(name), state.health.get(name), state.nodes.get(name)
     findings = [*(health.report.findings if health else ()), *([record.benchmark] if record.benchmark else [])]
     advice = ""
     if not health or state.is_stale(health, now):
         if not (sleep and sleep.is_silent_on_purpose):
-            silence = "its health service has stopped reporting" if health else "no report since the controller started"
+            silence = "its agent has stopped reporting" if health else "no report since gpufleet-controller started"
             findings.append(Finding("report", Status.UNKNOWN, silence))
             advice = "check the node and its gpufleet-agent service"
     elif record.drain and health.report.is_pass and not record.benchmark:
-        progress = record.hold or f"{health.passes} of {state.settings.passes_to_resume} in a row"
+        passes = f"{health.passes} of {state.settings.passes_to_resume} in a row"
+        progress = f"held: {record.hold}" if record.hold else passes
         findings.insert(0, Finding("drain", Status.WARN, f"passes its checks again ({progress})"))
     if sleep and sleep.finding:
         findings.append(sleep.finding)
         advice = "gpufleet switch state, on the controller"
-    way_back = ""
+    how_to_resume = ""
     if node and node.is_taken_out_by_slurm and not (sleep and sleep.phase is Phase.WAKE_FAILED):
         summary = "Slurm has taken it out of service" if node.is_out_of_service else "Slurm gives it no jobs"
         findings.append(Finding("slurm", Status.WARN, summary, evidence=(f"State={node.full_state}",)))
-        way_back = _way_back(node)
+        how_to_resume = _how_to_resume(node)
     if node is None:
         findings.append(Finding("slurm", Status.UNKNOWN, "Slurm lists no node of this name"))
         advice = advice or "add it to Slurm, set slurm_node_name, or take it out of the inventory"
     findings = worst_first(findings)
     action = findings[0].action if findings else Action.NONE
     next_step = next_steps(name, action, bool(record.hold), record.benchmark is not None)
-    if record.waiting is Waiting.CAP:
+    if record.waiting is WaitReason.CAP:
         next_step = ", then ".join(filter(None, ["drain it by hand", next_step]))
-    next_step = ", then ".join(filter(None, [next_step, way_back]))
+    next_step = ", then ".join(filter(None, [next_step, how_to_resume]))
     reported_at = health.received_at if health else None
-    return NodeStatus(findings, reported_at, record, node, next_step or advice, sleep)
+    return NodeStatus(findings, reported_at, replace(record), node, next_step or advice, sleep)
 
 
-def _way_back(node: Node) -> str:
+def _how_to_resume(node: Node) -> str:
     """For a node that Slurm took out. gpufleet never resumes those."""
     if "NOT_RESPONDING" in node.flags:
         return "check the node and its slurmd service"

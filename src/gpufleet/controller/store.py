@@ -1,110 +1,113 @@
-"""Keep the state on disk, so that a kill at any moment loses no drain, hold or audit entry.
+"""Keep the state on disk, so that a kill at any moment loses no drain, hold or audit event.
 
-While the disk is full or read-only, the state and the events that wait for it are kept in a folder in memory.
+While the disk is full or read-only, the state and the new events are kept in a folder in memory.
 """
 
 from __future__ import annotations
 
 import fcntl
 import os
+from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from gpufleet.common.stored import Format
+from gpufleet.common.convert import from_json, to_json
 from gpufleet.controller.audit import append_events, read_events
 from gpufleet.controller.nodes.records import AuditEvent, NodeRecord
 from gpufleet.controller.nodes.state import ControllerState
+from gpufleet.controller.state_file import FORMAT, SavedState
 from gpufleet.errors import UserError
 from gpufleet.protocol.settings import Settings
 
 MEMORY_FOLDER = Path("/run/gpufleet-controller")
 
-_STATE = Format("gpufleet controller state", 1)
-
 
 class StateStore:
-    """Holds a lock for as long as it is open: two controllers would each fill the cap."""
+    """Holds a lock for as long as it is open: two gpufleet-controller processes would each fill the cap."""
 
     def __init__(self, folder: Path, memory_folder: Path = MEMORY_FOLDER) -> None:
-        self.problem = ""  # why the disk lacks the last save
+        self.problem = ""  # why the last save did not reach the disk
         self._folder = folder
         self._state_file = folder / "state.json"
         self._audit_file = folder / "audit.jsonl"
-        self._spare_file = memory_folder / "state.json"
-        self._saved: dict[str, Any] | None = {}
+        self._memory_file = memory_folder / "state.json"
+        self._on_disk: dict[str, Any] | None = None
         with suppress(OSError):  # each save tries again
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         try:
             memory_folder.mkdir(mode=0o700, exist_ok=True)
             self._lock = os.open(memory_folder, os.O_RDONLY)
         except OSError as error:
-            raise UserError(
-                f"{memory_folder}: cannot be used: {error.strerror}. Run the controller as root."
-            ) from error
+            raise UserError(f"{memory_folder}: cannot be used: {error.strerror}. Run this as root.") from error
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except OSError as error:
             self.close()
-            raise UserError(f"{memory_folder}: another controller is using it. Stop that one first.") from error
+            raise UserError(f"{memory_folder}: another gpufleet-controller uses it. Stop that one first.") from error
 
     def close(self) -> None:
         os.close(self._lock)
 
     def load(self, settings: Settings, now: float) -> ControllerState:
         state = ControllerState(settings, started_at=now)
-
-        def restore(content: Any) -> None:
-            state.records.update({name: NodeRecord.from_json(entry) for name, entry in content["nodes"].items()})
-            state.unlogged = [AuditEvent.from_json(entry) for entry in content["newest_events"]]
-
-        if self._spare_file.exists():
-            _STATE.load(self._spare_file, restore)
-            self._saved = None
-        elif self._state_file.exists():
-            _STATE.load(self._state_file, restore)
+        newest = self._memory_file if self._memory_file.exists() else self._state_file
+        if newest.exists():
+            saved = FORMAT.load(newest, partial(from_json, SavedState))
+            state.records.update(saved.nodes)
+            state.unlogged = saved.newest_events
+            state.cap_reached, state.knows_phases = saved.cap_reached, saved.knows_phases
+        else:
+            self._on_disk = _content(state)  # an empty state needs no file
         events = [*read_events(self._audit_file), *state.unlogged]
         state.event_count = max((event.number for event in events), default=0)
         return state
 
     def save(self, state: ControllerState) -> None:
         """It sets `problem` and does not raise: a bad disk must not keep a faulty node in service."""
-        nodes = {name: record.to_json() for name, record in sorted(state.records.items()) if record != NodeRecord()}
-        if nodes == self._saved and not state.unlogged:
+        content = _content(state)
+        if content == self._on_disk:
             return
-        content = {"nodes": nodes, "newest_events": [event.to_json() for event in state.unlogged]}
-        has_spare = self._spare_file.exists()
-        if has_spare:  # first, so that it is never older than the disk
-            self._save_spare(content)
+        is_in_memory = self._memory_file.exists()
+        if is_in_memory:  # first, so that this copy is never older than the disk's
+            self._save_in_memory(content)
         try:
             self._save_on_disk(content, state.unlogged)
         except UserError as error:
-            self._saved, self.problem = None, f"{error} Until then, the state is kept in memory."
-            if not has_spare:
-                self._save_spare(content)
+            self._on_disk, self.problem = None, f"{error} Until then, the state is kept in memory."
+            if not is_in_memory:
+                self._save_in_memory(content)
         else:
-            self._saved, self.problem = nodes, ""
+            self._on_disk, self.problem = {**content, "newest_events": []}, ""
             state.unlogged.clear()
-            self._spare_file.unlink(missing_ok=True)
+            self._memory_file.unlink(missing_ok=True)
 
-    def history(self, node: str, unlogged: list[AuditEvent]) -> list[AuditEvent]:
-        events = [*read_events(self._audit_file), *unlogged]
+    def history(self, node: str, unlogged: Iterable[AuditEvent]) -> list[AuditEvent]:
+        """It changes nothing, so it needs no lock."""
+        events = [*read_events(self._audit_file, node), *unlogged]
         return list(dict.fromkeys(event for event in events if event.node == node))
 
     def _save_on_disk(self, content: dict[str, Any], events: list[AuditEvent]) -> None:
-        """Events reach the disk together with the state that they explain, and only then the audit log."""
+        """Events are first saved together with the state that they explain, and then appended to the audit log."""
         try:
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            _STATE.save(self._state_file, content)
+            FORMAT.save(self._state_file, content)
             _sync(self._folder)  # or a power cut could undo the rename
         except OSError as error:
             raise UserError(f"{self._folder}: cannot be written: {error.strerror}. Check its disk.") from error
         if events:
             append_events(self._audit_file, events)
 
-    def _save_spare(self, content: dict[str, Any]) -> None:
-        with suppress(UserError):  # the checksum in a drain's reason is then what is left
-            _STATE.save(self._spare_file, content)
+    def _save_in_memory(self, content: dict[str, Any]) -> None:
+        with suppress(UserError):  # then only the checksum in a drain's reason shows that the drain is ours
+            FORMAT.save(self._memory_file, content)
+
+
+def _content(state: ControllerState) -> dict[str, Any]:
+    empty = NodeRecord()
+    nodes = {name: record for name, record in sorted(state.records.items()) if record != empty}
+    return dict(to_json(SavedState(nodes, state.unlogged, state.cap_reached, state.knows_phases)))
 
 
 def _sync(folder: Path) -> None:

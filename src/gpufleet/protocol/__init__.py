@@ -1,1 +1,1 @@
-"""How agents and commands talk to the controller's service."""
+"""How agents and commands talk to gpufleet-controller."""

@@ -1,4 +1,4 @@
-"""Ask the controller's service, which alone drains and resumes nodes."""
+"""Send requests to gpufleet-controller, the only part of gpufleet that drains and resumes faulty nodes."""
 
 from __future__ import annotations
 
@@ -24,11 +24,11 @@ class UnavailableError(UserError):
 
 
 class RefusedError(UserError):
-    """The service understood, and the answer is no."""
+    """The service understood the request, and refused it."""
 
 
 class Client:
-    """Any user may ask for `status`, and about a job of their own. All else needs root."""
+    """Any user may ask for `status`, and about a job of their own. Other requests need root."""
 
     def __init__(self, host: str, port: int, timeout_s: float = _ANSWER_TIMEOUT_S) -> None:
         self._host, self._port, self._timeout_s = host, port, timeout_s
@@ -60,11 +60,11 @@ class Client:
         self.ask("benchmark", bad={node: finding.to_json() for node, finding in bad.items()}, passed=list(passed))
 
     def borrow(self, node: str, borrower: str, seconds: float) -> None:
-        """Have a node that gpufleet drained resumed for a retest. Reserve it first. Calling again renews the lease."""
+        """Resume a node that gpufleet drained, for a retest. Reserve it first. Calling again extends the retest."""
         self.ask("borrow", node=node, borrower=borrower, seconds=seconds)
 
     def give_back(self, node: str, borrower: str) -> None:
-        """Returns once the node is drained again, or back in service. Only then may its reservation go."""
+        """End a retest. Returns once the node is drained again or in service. Keep its reservation until then."""
         self.ask("give-back", node=node, borrower=borrower)
 
     def ask(self, request: str, **arguments: Any) -> dict[str, Any]:
@@ -75,7 +75,7 @@ class Client:
                 connection.sendall(message)
                 uid, reply = wire.unpack(wire.receive(connection, self._timeout_s, _MAX_ANSWER_BYTES))
         except OSError as error:
-            self._has_failed = not self._has_failed  # in turns, as a firewall or a container may refuse root's ports
+            self._has_failed = not self._has_failed  # alternate: a firewall or container may refuse root's ports
             raise self._unavailable(
                 f"{error.strerror or error}. On {self._host}, run: systemctl status gpufleet-controller"
             ) from error
@@ -84,15 +84,17 @@ class Client:
         self._has_failed = False
         # Any user on the controller could listen on the port while the service is stopped.
         if uid != munge.ROOT or reply.get("nonce") != nonce:
-            raise self._unavailable(f"the answer is not root's answer to this request (uid {uid}). See who listens.")
+            raise self._unavailable(
+                f"the answer is not root's answer to this request (uid {uid}). See which program listens there."
+            )
         if "error" in reply:
             raise RefusedError(reply["error"])
         return dict(reply["result"])
 
     def _connect(self) -> socket.socket:
-        """Users may hold all the connections that a host gets. So root tries again from a port that they cannot use."""
+        """Users may hold all of a host's connections. So after a failure, root uses a port that they cannot use."""
         source = ("", secrets.choice(wire.ROOT_PORTS)) if self._has_failed and os.geteuid() == munge.ROOT else None
         return socket.create_connection((self._host, self._port), _CONNECT_TIMEOUT_S, source)
 
     def _unavailable(self, cause: str) -> UnavailableError:
-        return UnavailableError(f"cannot reach the service on {self._host}:{self._port}: {cause}")
+        return UnavailableError(f"cannot reach gpufleet-controller on {self._host}:{self._port}: {cause}")

@@ -1,4 +1,4 @@
-"""Prove who sent a message, with the munge key that Slurm already shares among the nodes."""
+"""Sign a message and verify its sender, with the munge key that Slurm already shares among the nodes."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def signer_of(message: bytes, credential: str) -> int:
 
 
 def _digest(message: bytes) -> str:
-    """Signing a digest lifts munge's size limit. The prefix sets ours apart from Slurm's credentials."""
+    """Signing a digest avoids munge's size limit. The prefix distinguishes our credentials from Slurm's."""
     return f"gpufleet:{hashlib.sha256(message).hexdigest()}"
 
 

@@ -1,10 +1,9 @@
-"""What a node says about its health, and what its reports add up to."""
+"""An agent's report on its node, the sum of a node's reports, and the answer to a report."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from gpufleet.findings import Finding, Status, worst, worst_first
 
@@ -13,10 +12,10 @@ from gpufleet.findings import Finding, Status, worst, worst_first
 class NodeReport:
     node: str
     findings: tuple[Finding, ...]
-    checked_at: float  # when the checks last ran; news from the kernel log goes out between two runs
+    checked_at: float  # when the checks last ran; new faults in the kernel log are also reported between runs
     sent_at: float
     log_position: str = ""
-    cleared_at: float = 0  # the newest Clearance that the node has dealt with
+    cleared_at: float = 0  # the time of the newest Clearance that the agent has applied
 
     @property
     def status(self) -> Status:
@@ -25,20 +24,6 @@ class NodeReport:
     @property
     def is_pass(self) -> bool:
         return self.status in (Status.OK, Status.WARN)
-
-    def to_json(self) -> dict[str, Any]:
-        return {**vars(self), "findings": [finding.to_json() for finding in self.findings]}
-
-    @classmethod
-    def from_json(cls, entry: Mapping[str, Any]) -> NodeReport:
-        return cls(
-            node=text(entry["node"]),
-            findings=tuple(map(checked_finding, entry["findings"])),
-            checked_at=float(entry["checked_at"]),
-            sent_at=float(entry["sent_at"]),
-            log_position=text(entry["log_position"]),
-            cleared_at=float(entry["cleared_at"]),
-        )
 
 
 @dataclass(frozen=True)
@@ -64,7 +49,7 @@ class NodeHealth:
         )
 
     def faults(self, soft_repeats: int) -> list[Finding]:
-        """The failures that are reason enough for a drain, the worst first."""
+        """The failures that justify a drain, the worst first."""
         return worst_first(
             finding
             for finding in self.report.findings
@@ -72,30 +57,9 @@ class NodeHealth:
         )
 
 
-def checked_finding(entry: Mapping[str, Any]) -> Finding:
-    """A value of the wrong type must fail here, and not later in the middle of a decision."""
-    finding = Finding.from_json(entry)
-    for words in (finding.check, finding.summary, *finding.evidence):
-        text(words)
-    return finding
-
-
-def text(value: Any) -> str:
-    if not isinstance(value, str):
-        raise TypeError(f"{value!r} is not text")
-    return value
-
-
 @dataclass(frozen=True)
 class Clearance:
-    """An admin has dealt with what the kernel logged up to the position."""
+    """Tells an agent about a release: faults in its kernel log up to this position no longer count."""
 
     at: float
     log_position: str
-
-    def to_json(self) -> dict[str, Any]:
-        return dict(vars(self))
-
-    @classmethod
-    def from_json(cls, entry: Mapping[str, Any]) -> Clearance:
-        return cls(float(entry["at"]), text(entry["log_position"]))

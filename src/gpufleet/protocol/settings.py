@@ -1,4 +1,4 @@
-"""What the role health_service tells the agent, the controller and their clients."""
+"""The settings that the role health_service writes for gpufleet-agent, gpufleet-controller and their clients."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ class Settings:
     """The role's variable health_service_NAME sets NAME, and its argument_specs.yml describes each."""
 
     controller: str = "localhost"
-    port: int = 6750  # clear of Slurm's 6817-6820, and of the ranges around them that sites give slurmctld
+    port: int = 6750  # not one of Slurm's 6817-6820, nor in the ranges around them that sites give slurmctld
     node_name: str = ""
     interval_s: int = 60
     stale_after_s: int = 300
@@ -53,7 +53,7 @@ class Settings:
         try:
             return cls(**read_json(path))
         except (TypeError, ValueError) as error:
-            raise UserError(f"{path}: damaged ({error}). Run playbooks/health-service.yml to write it anew.") from error
+            raise UserError(f"{path}: damaged ({error}). Run playbooks/health-service.yml to rewrite it.") from error
 
 
 def _bad_setting(name: str, value: object, wanted: str) -> UserError:

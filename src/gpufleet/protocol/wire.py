@@ -21,7 +21,7 @@ def pack(content: Mapping[str, Any], reader_uid: int) -> bytes:
 
 
 def unpack(message: bytes) -> tuple[int, dict[str, Any]]:
-    """The signer's uid and the content, which is parsed only once the signature holds."""
+    """The signer's uid and the content, which is parsed only after the signature is verified."""
     credential, _, body = message.removesuffix(b"\n").partition(b"\n")
     uid = munge.signer_of(body, credential.decode(errors="replace"))
     try:
@@ -29,12 +29,12 @@ def unpack(message: bytes) -> tuple[int, dict[str, Any]]:
     except (ValueError, RecursionError) as error:
         raise UserError("the message is not JSON.") from error
     if not isinstance(content, dict) or content.get("protocol") != PROTOCOL:
-        raise UserError("the two ends run different versions of gpufleet. Run playbooks/health-service.yml.")
+        raise UserError("the two hosts run different versions of gpufleet. Run playbooks/health-service.yml.")
     return uid, content
 
 
 def receive(connection: socket.socket, timeout_s: float, max_bytes: int) -> bytes:
-    """The time limit covers the whole message, so a peer that trickles cannot hold the connection."""
+    """The time limit covers the whole message, so a very slow sender cannot keep the connection open."""
     deadline = time.monotonic() + timeout_s
     message, lines = bytearray(), 0
     while lines < 2:

@@ -1,4 +1,4 @@
-"""The real controller, state and store, with a Slurm and a clock that the test moves."""
+"""The real main loop, state and store, with a fake Slurm and a clock that the test sets."""
 
 import os
 from dataclasses import replace
@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from gpufleet.common.convert import to_json
 from gpufleet.controller import loop as controller
 from gpufleet.controller import requests, roster
 from gpufleet.controller.audit import read_events
@@ -34,7 +35,7 @@ class Cluster:
         self.settings = Settings(state_dir=str(folder), metrics_dir=str(folder), **{"drain": True, **settings})
         self.nodes = {f"n{number}": slurm.Node(f"n{number}", partitions=("gpu",)) for number in range(1, size + 1)}
         self.slurm_is_up = True
-        self.changes = []
+        self.changes, self.reads = [], []
         self.controller = None
         for module in (controller, requests):
             monkeypatch.setattr(module, "time", SimpleNamespace(time=lambda: self.now))
@@ -43,10 +44,11 @@ class Cluster:
         monkeypatch.setattr(roster, "FILE", folder.with_suffix(".nodes"))
         self.restart()
 
-    def read_nodes(self):
+    def read_nodes(self, *names):
+        self.reads.append(",".join(names) or "all")
         if not self.slurm_is_up:
             raise SlurmError("scontrol gave no answer")
-        return dict(self.nodes)
+        return {name: self.nodes[name] for name in names or self.nodes}
 
     def drain(self, name, reason):
         self.changes.append(("drain", name))
@@ -66,7 +68,7 @@ class Cluster:
             self.controller.store.close()
         self.settings = replace(self.settings, **settings)
         self.controller = controller.Controller(self.settings, StateStore(self.folder, self.memory_folder))
-        self.controller.catch_up = lambda timeout_s: self.controller.reconcile() or True
+        self.controller.wait_for_round = lambda timeout_s: self.controller.run_round() or True
 
     def ask(self, request, uid=0, **arguments):
         return requests.answer(self.controller, uid, request, arguments)
@@ -75,17 +77,17 @@ class Cluster:
         report = NodeReport(
             name, tuple(FINDINGS[finding] for finding in findings), self.now, self.now, f"at {self.now}"
         )
-        return self.ask("report", **replace(report, **fields).to_json())["clearance"]
+        return self.ask("report", **to_json(replace(report, **fields)))["clearance"]
 
     def check(self, name, *findings, times=1, **fields):
         for _ in range(times):
             self.now += 10
             self.report(name, *findings, **fields)
-            self.controller.reconcile()
+            self.controller.run_round()
 
     def wait(self, seconds=1):
         self.now += seconds
-        self.controller.reconcile()
+        self.controller.run_round()
 
     def benchmark(self, bad=(), passed=()):
         self.ask("benchmark", bad={name: FINDINGS["slow"].to_json() for name in bad}, passed=list(passed))
@@ -101,8 +103,12 @@ class Cluster:
         return {name for name, node in self.nodes.items() if node.is_drained}
 
     @property
+    def audit_log(self):
+        return list(read_events(self.folder / "audit.jsonl"))
+
+    @property
     def events(self):
-        return [f"{event.event} {event.node}".strip() for event in read_events(self.folder / "audit.jsonl")]
+        return [f"{event.event} {event.node}".strip() for event in self.audit_log]
 
     @property
     def metrics(self):

@@ -28,8 +28,8 @@ class Benchmark:
         campaign._publish(Report(nodes=nodes, links=links), brief, self.store)
         self._cluster.now += 60
 
-    def hand_over(self):
-        BenchmarkSync(self._cluster.controller, self.store).catch_up()
+    def sync(self):
+        BenchmarkSync(self._cluster.controller, self.store).sync()
         self._cluster.wait()
 
     @property
@@ -50,12 +50,12 @@ def benchmark(cluster, tmp_path, monkeypatch):
 def test_a_verdict_from_while_the_controller_was_down_drains_once_it_is_back(cluster, benchmark):
     benchmark.finds(n1="bad", n2="suspect", n3="ok")
     cluster.restart()
-    benchmark.hand_over()
-    benchmark.hand_over()
+    benchmark.sync()
+    benchmark.sync()
     assert (cluster.drained, cluster.events) == ({"n1"}, ["benchmark-failed n1", "drain n1"])
 
     benchmark.finds(n1="ok", n2="ok", n3="ok")
-    benchmark.hand_over()
+    benchmark.sync()
     cluster.check("n1", times=3)
     assert cluster.drained == set()
 
@@ -63,22 +63,22 @@ def test_a_verdict_from_while_the_controller_was_down_drains_once_it_is_back(clu
 def test_a_verdict_is_logged_once_although_its_file_stays_as_it_was(cluster, benchmark, monkeypatch):
     benchmark.finds(n1="bad")
     monkeypatch.setattr(standing, "save", lambda *_: None)
-    benchmark.hand_over()
-    benchmark.hand_over()
+    benchmark.sync()
+    benchmark.sync()
     assert cluster.events == ["benchmark-failed n1", "drain n1"]
 
 
 def test_skipping_the_benchmark_ends_that_nodes_alerts_for_good(cluster, benchmark):
     benchmark.finds(n1="bad", n2="suspect", n5="suspect", slow_link=("n3", "n4"))
-    benchmark.hand_over()
+    benchmark.sync()
     cluster.release("n1")
-    benchmark.hand_over()
+    benchmark.sync()
     assert benchmark.alerts == ["n1", "n2", "n5", "n3"]
 
     for name in ("n1", "n2", "n4"):
         cluster.release(name, skip_benchmark=True)
     cluster.restart()
-    benchmark.hand_over()
+    benchmark.sync()
     assert benchmark.alerts == ["n5"]
     benchmark.finds(n3="ok")
     assert benchmark.alerts == ["n5"]
@@ -86,28 +86,28 @@ def test_skipping_the_benchmark_ends_that_nodes_alerts_for_good(cluster, benchma
 
 def test_resuming_the_node_by_hand_ends_its_alert_too(cluster, benchmark):
     benchmark.finds(n1="bad")
-    benchmark.hand_over()
+    benchmark.sync()
     cluster.resume("n1")
     cluster.wait()
-    benchmark.hand_over()
+    benchmark.sync()
     assert benchmark.alerts == []
 
 
 def test_a_skip_covers_an_earlier_verdict_and_no_later_one(cluster, benchmark):
     benchmark.finds(n1="bad")
     cluster.release("n1", skip_benchmark=True)
-    benchmark.hand_over()
+    benchmark.sync()
     assert (cluster.drained, benchmark.alerts) == (set(), [])
     benchmark.finds(n1="bad", slow_link=("n1", "n2"))
-    benchmark.hand_over()
+    benchmark.sync()
     assert (cluster.drained, benchmark.alerts) == ({"n1"}, ["n1", "n1"])
 
 
-def test_new_hardware_owes_no_benchmark(cluster, benchmark):
+def test_new_hardware_needs_no_benchmark(cluster, benchmark):
     benchmark.finds(n1="bad", n2="suspect")
-    benchmark.hand_over()
+    benchmark.sync()
     cluster.ask("new-hardware", nodes=["n1"], by="admin")
-    benchmark.hand_over()
+    benchmark.sync()
     cluster.check("n1", times=3)
     assert (cluster.drained, benchmark.alerts) == (set(), ["n2"])
 

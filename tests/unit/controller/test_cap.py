@@ -32,7 +32,7 @@ def test_room_goes_to_the_next_faulty_node_and_the_alert_ends(cluster):
     cluster.check("n1", "xid79")
     cluster.check("n2", "xid79")
     cluster.check("n1", times=3)
-    assert cluster.events == ["drain n1", "cap-reached", "resume n1", "cap-cleared", "drain n2"]
+    assert cluster.events == ["drain n1", "drain-postponed n2", "cap-reached", "resume n1", "drain n2", "cap-cleared"]
     assert cluster.metrics["gpufleet_drain_cap_reached"] == 0
 
 
@@ -41,7 +41,7 @@ def test_after_a_restart_the_alert_ends_as_soon_as_the_node_reports_no_failure(c
     cluster.check("n2", "xid79")
     cluster.restart()
     cluster.check("n2", "hang")
-    assert cluster.events[-1] == "cap-cleared"
+    assert cluster.events[-2:] == ["drain-cancelled n2", "cap-cleared"]
 
 
 def test_hard_faults_get_the_room_before_soft_ones(cluster_of):
@@ -86,30 +86,30 @@ def test_a_drain_that_timed_out_keeps_its_room_and_is_ours_when_it_lands(cluster
 
 
 NODES = st.sampled_from(["n1", "n2", "n3", "n4"])
-HAPPENINGS = st.sampled_from(
+ACTIONS = st.sampled_from(
     ["xid79", "remap", "disk", "pass", "pass", "drain", "resume", "release", "slow", "fast", "restart", "outage"]
 )
 
 
 @settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(st.lists(st.tuples(HAPPENINGS, NODES), min_size=15, max_size=30))
+@given(st.lists(st.tuples(ACTIONS, NODES), min_size=15, max_size=30))
 def test_whatever_happens_the_cap_holds_and_peoples_drains_stay(cluster_of, story):
     cluster, theirs = cluster_of(4, cap="2", passes_to_resume=1, soft_repeats=1), set()
     cluster.wait()
-    for happening, name in story:
-        if happening in ("drain", "resume"):
-            (theirs.add if happening == "drain" else theirs.discard)(name)
+    for action, name in story:
+        if action in ("drain", "resume"):
+            (theirs.add if action == "drain" else theirs.discard)(name)
             cluster.set(name, flags=DRAIN if name in theirs else frozenset(), reason="mine" * (name in theirs))
-        cluster.slurm_is_up ^= happening == "outage"
+        cluster.slurm_is_up ^= action == "outage"
         was_usable = len(cluster.drained) < 4
-        if happening in ("xid79", "remap", "disk", "pass"):
+        if action in ("xid79", "remap", "disk", "pass"):
             clearance = cluster.report(name, "hang")
-            cluster.check(name, *{happening} - {"pass"}, cleared_at=clearance["at"] if clearance else 0)
-        elif happening in ("slow", "fast"):
-            cluster.benchmark(**{"bad" if happening == "slow" else "passed": [name]})
-        elif happening == "release" and cluster.controller.nodes:
+            cluster.check(name, *{action} - {"pass"}, cleared_at=clearance["at"] if clearance else 0)
+        elif action in ("slow", "fast"):
+            cluster.benchmark(**{"bad" if action == "slow" else "passed": [name]})
+        elif action == "release" and cluster.controller.state.nodes:
             cluster.release(name)
-        elif happening == "restart":
+        elif action == "restart":
             cluster.restart()
         cluster.wait()
         assert {name for name, node in cluster.nodes.items() if node.reason == "mine" and node.is_drained} == theirs

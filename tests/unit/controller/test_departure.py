@@ -22,7 +22,7 @@ def leave_the_inventory():
     roster.FILE.write_text(roster.as_text(["n1", "n2", "n3", "n4"]))
 
 
-def test_a_node_that_left_both_stops_alarming_although_its_agent_goes_on(cluster):
+def test_a_node_that_left_both_raises_no_alert_although_its_agent_still_reports(cluster):
     leave_the_inventory()
     del cluster.nodes["n5"]
     for _ in range(2):
@@ -35,12 +35,20 @@ def test_a_node_that_left_both_stops_alarming_although_its_agent_goes_on(cluster
     assert cluster.controller.state.record_of("n5") == NodeRecord()
 
 
+def test_the_cap_alert_ends_when_the_waiting_node_leaves(cluster):
+    cluster.check("n4", "xid79")
+    roster.FILE.write_text(roster.as_text(["n1", "n2", "n3", "n5"]))
+    del cluster.nodes["n4"]
+    cluster.wait()
+    assert cluster.events[-3:] == ["cap-reached", "left n4", "cap-cleared"]
+
+
 def test_a_report_between_two_rounds_does_not_bring_it_back(cluster):
     leave_the_inventory()
     del cluster.nodes["n5"]
     cluster.wait()
     cluster.report("n5", "remap")
-    assert "n5" not in cluster.controller.overview().nodes
+    assert "n5" not in cluster.controller.status().nodes
 
 
 @pytest.mark.parametrize("left", ["nothing", "the inventory", "Slurm"])
@@ -71,7 +79,7 @@ def test_a_damaged_list_is_named_and_stops_no_drain(cluster):
     assert cluster.controller.state.record_of("n5").hold
 
 
-def test_a_name_that_is_used_again_starts_with_no_past(cluster):
+def test_a_name_that_is_used_again_starts_with_no_record(cluster):
     leave_the_inventory()
     del cluster.nodes["n5"]
     cluster.wait()

@@ -58,7 +58,7 @@ def test_the_disk_gets_all_that_happened_when_it_returns(cluster, disk, restarts
     cluster.check("n2", "xid79")
     disk.is_failing = False
     assert cluster.status()["problem"] is None
-    assert cluster.events == ["drain n1", "hold n1", "cap-reached"]
+    assert cluster.events == ["drain n1", "hold n1", "drain-postponed n2", "cap-reached"]
     assert list(cluster.memory_folder.iterdir()) == []
     reboot(cluster)
     cluster.check("n1", times=3)
@@ -78,7 +78,7 @@ def test_a_drain_and_its_hold_are_ours_even_after_a_reboot(cluster, disk, fault,
     assert (cluster.drained, cluster.events[0]) == (drained, "drain n1")
 
 
-def test_a_benchmark_is_still_owed_after_a_reboot(cluster, disk):
+def test_a_benchmark_is_still_needed_after_a_reboot(cluster, disk):
     cluster.benchmark(bad=["n1"])
     reboot(cluster)
     cluster.check("n1", times=3)

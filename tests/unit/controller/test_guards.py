@@ -1,4 +1,4 @@
-"""The conditions under which the controller must hold back."""
+"""The cases in which gpufleet-controller must not act."""
 
 import pytest
 
@@ -19,7 +19,7 @@ def test_one_plan_never_takes_the_last_usable_node():
     assert taken("100%", ["IDLE"] * 4) == 3
 
 
-def test_a_node_that_is_only_lent_back_does_not_count_as_the_last_usable_one():
+def test_a_node_in_a_retest_does_not_count_as_the_last_usable_one():
     assert taken("100%", ["IDLE"] * 2, ours={"n0"}) == 0
 
 

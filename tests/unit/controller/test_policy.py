@@ -69,7 +69,7 @@ def test_a_release_has_the_node_clear_its_log_and_a_lasting_fault_is_held_again(
     assert cluster.report("n1") is None
 
 
-def test_a_release_covers_nothing_that_the_controller_has_not_heard(cluster):
+def test_a_release_covers_nothing_that_was_not_reported(cluster):
     cluster.check("n1", "remap", log_position="old boot")
     cluster.restart()
     cluster.wait()
@@ -151,7 +151,7 @@ def test_a_persons_resume_is_a_release_of_what_was_logged_before_it(cluster):
     assert cluster.events == ["drain n1", "hold n1", "resumed-by-other n1", "drain n1"]
 
 
-def test_a_reboot_that_resumes_voids_older_reports_and_excuses_no_new_fault(cluster):
+def test_a_reboot_that_resumes_discards_older_reports_and_clears_no_new_fault(cluster):
     cluster.check("n1", "xid79")
     cluster.set("n1", flags=frozenset(), reason="", booted_at=int(cluster.now) + 5)
     cluster.wait(10)
@@ -172,7 +172,7 @@ def test_a_verdict_waits_for_slurm_unless_it_goes_stale(cluster_of):
     assert cluster.drained == {"n2"}
 
 
-def test_a_report_that_was_overtaken_is_ignored(cluster):
+def test_a_report_that_arrives_after_a_newer_one_is_ignored(cluster):
     cluster.report("n1")
     cluster.report("n1", "xid79", sent_at=cluster.now - 60)
     cluster.wait()

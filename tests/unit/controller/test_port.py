@@ -24,7 +24,7 @@ def nothing_listens(tmp_path, monkeypatch):
     monkeypatch.setattr(port, "_PROC", tmp_path)
 
 
-def test_a_new_cluster_keeps_clear_of_slurms_ports(nothing_listens):
+def test_a_new_cluster_avoids_slurms_ports(nothing_listens):
     assert port.choose({"port": None}) == {"port": Settings.port}
     assert Settings.port not in range(6800, 6900)
 

@@ -24,7 +24,7 @@ def test_a_bad_node_counts_against_the_cap_and_only_the_benchmark_brings_it_back
     slow.benchmark(bad=["n2"])
     slow.restart()
     slow.check("n1", times=5)
-    assert "yet to pass the benchmark" in slow.release("n1")
+    assert "must still pass the benchmark" in slow.release("n1")
     assert slow.drained == {"n1"}
     assert slow.nodes["n1"].reason == "gpufleet: all_reduce is 40% slow; next: repair, then benchmark it"
     slow.benchmark(passed=["n1", "n2"])
@@ -58,7 +58,7 @@ ENDINGS = {
 
 
 @pytest.mark.parametrize("ending", ENDINGS)
-def test_a_lent_node_is_drained_again_without_a_pass(slow, ending):
+def test_a_retested_node_is_drained_again_without_a_pass(slow, ending):
     borrow(slow)
     give_back(slow, "another campaign")
     assert slow.drained == set()
@@ -68,7 +68,7 @@ def test_a_lent_node_is_drained_again_without_a_pass(slow, ending):
     assert slow.status()["nodes"]["n1"]["lent_to"] is None
 
 
-def test_a_lent_node_keeps_its_room_under_the_cap_and_its_lease_can_be_renewed(slow):
+def test_a_node_in_a_retest_counts_against_the_cap_and_the_retest_can_be_extended(slow):
     borrow(slow)
     slow.wait(80)
     borrow(slow)
@@ -94,7 +94,7 @@ def test_a_persons_drain_during_the_retest_stays(slow):
     assert slow.nodes["n1"].reason == "mine"
 
 
-def test_the_borrower_is_told_when_the_node_could_not_be_drained_again(slow):
+def test_the_campaign_is_told_when_the_node_could_not_be_drained_again(slow):
     borrow(slow)
     slow.slurm_is_up = False
     with pytest.raises(UserError, match="keep its reservation"):
@@ -104,22 +104,22 @@ def test_the_borrower_is_told_when_the_node_could_not_be_drained_again(slow):
     assert slow.drained == {"n1"}
 
 
-OBJECTIONS = {
+REFUSALS = {
     "not gpufleet's": lambda cluster: cluster.set("n1", reason="mine"),
     "no active reservation": lambda cluster: cluster.set("n1", flags=frozenset({"DRAIN"})),
     "fails its health check": lambda cluster: cluster.check("n1", "xid79"),
     "only observes": lambda cluster: cluster.restart(drain=False),
     "due to reboot": lambda cluster: cluster.set("n1", flags=cluster.nodes["n1"].flags | {"REBOOT_REQUESTED"}),
-    "other has it": lambda cluster: borrow(cluster, borrower="other"),
+    "other is retesting it": lambda cluster: borrow(cluster, borrower="other"),
     "not resumed it": lambda cluster: (cluster.wait(), setattr(cluster, "slurm_is_up", False)),
 }
 
 
-@pytest.mark.parametrize("objection", OBJECTIONS)
-def test_lending_is_refused_with_the_cause(slow, objection):
-    OBJECTIONS[objection](slow)
+@pytest.mark.parametrize("refusal", REFUSALS)
+def test_a_retest_is_refused_with_the_cause(slow, refusal):
+    REFUSALS[refusal](slow)
     changes = list(slow.changes)
-    with pytest.raises(UserError, match=objection):
+    with pytest.raises(UserError, match=refusal):
         borrow(slow)
     slow.slurm_is_up = True
     slow.wait()

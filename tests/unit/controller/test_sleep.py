@@ -19,12 +19,12 @@ def pair(cluster_of, tmp_path, monkeypatch):
     return cluster
 
 
-@pytest.mark.parametrize(("flags", "standing"), [(ASLEEP, "switched off"), (WAKING, "waking")])
-def test_a_sleeping_node_is_asleep_and_not_unknown(pair, flags, standing):
+@pytest.mark.parametrize(("flags", "power"), [(ASLEEP, "switched off"), (WAKING, "waking")])
+def test_a_sleeping_node_is_asleep_and_not_unknown(pair, flags, power):
     pair.set("n2", flags=flags)
     status = pair.status()
     assert status["status"] == "ok"
-    assert cluster_text(status).splitlines()[0] == f"asleep   n2   1 node   {standing}"
+    assert cluster_text(status).splitlines()[0] == f"asleep   n2   1 node   {power}"
     assert pair.metrics['gpufleet_node_status{slurm_node="n2"}'] == -1
 
 
@@ -64,7 +64,8 @@ def test_putting_a_drain_back_is_logged_and_outlives_a_restart(pair, may_drain, 
     pair.set("n2", state="DOWN", flags=ASLEEP, reason="ResumeTimeout reached")
     pair.wait()
     pair.wait()
-    assert (pair.drained, pair.nodes["n2"].reason, pair.events) == ({"n2"}, "new fan", ["restore n2"])
+    assert (pair.drained, pair.nodes["n2"].reason) == ({"n2"}, "new fan")
+    assert pair.events == (["taken-out n2", "restore n2"])
     assert pair.status()["nodes"]["n2"]["drain"] == "other"
 
 

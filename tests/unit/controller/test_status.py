@@ -1,12 +1,18 @@
 import json
+from types import SimpleNamespace
 
 import pytest
 
+from gpufleet.cli.main import main
+from gpufleet.controller import slurmdbd
 from gpufleet.controller.status_text import cluster_text, node_text
 from gpufleet.errors import UserError
+from gpufleet.protocol.client import Client
+from gpufleet.slurm import running_config
+from gpufleet.slurm.command import SlurmError
 
 
-def test_the_cluster_at_a_glance(cluster_of):
+def test_the_text_for_a_whole_cluster(cluster_of):
     cluster = cluster_of(9, cap="2")
     cluster.drain("n6", "new\x1b[2J\ncables")
     for name in ("n1", "n2", "n3", "n6"):
@@ -17,10 +23,11 @@ def test_the_cluster_at_a_glance(cluster_of):
     lines = [" ".join(line.split()) for line in cluster_text(cluster.status()).splitlines()]
     assert lines == [
         "ok n[1-3] 3 nodes",
-        "ok n6 1 node out of service, not by gpufleet: new [2J cables",
-        "unknown n[8-9] no report since the controller started next: check the node and its gpufleet-agent service",
+        "ok n6 1 node external, not by gpufleet: new [2J cables",
+        "unknown n[8-9] no report since gpufleet-controller started"
+        " next: check the node and its gpufleet-agent service",
         "fail n[4-5] GPU 1: row remap failed drained, held next: repair, then gpufleet release n[4-5]",
-        "fail n7 Xid 79: GPU 3 has fallen off the bus (and 1 more) not drained: cap reached"
+        "fail n7 Xid 79: GPU 3 has fallen off the bus (and 1 more) waiting, not drained: cap reached"
         " next: drain it by hand, then reboot",
         "The drain cap is reached, so faulty nodes are in service. Look for a cause that they share.",
     ]
@@ -31,7 +38,7 @@ def test_a_node_shows_its_evidence_to_root_alone_and_its_history_to_all(cluster)
     for_root, for_user = (node_text(cluster.status("n1", uid)) for uid in (0, 1000))
     assert "name=secret" in for_root
     assert "secret" not in for_user + json.dumps(cluster.status(uid=1000))
-    assert "drain   gpufleet: Xid 79" in for_user
+    assert "drain   drained   gpufleet: Xid 79" in for_user
 
 
 @pytest.mark.parametrize(
@@ -83,6 +90,55 @@ def test_a_held_node_that_passes_asks_for_its_release(cluster):
     cluster.check("n1")
     node = cluster.status()["nodes"]["n1"]
     assert (node["status"], node["drain"], node["next"]) == ("warn", "gpufleet", "gpufleet release n1")
+
+
+@pytest.mark.parametrize(
+    ("faults", "why", "cause"),
+    [
+        (["remap"], "the fault needs a repair", "row remap failed"),
+        (["xid79"] * 3, "drained 3 times in 30 days", "Xid 79"),
+    ],
+)
+def test_any_user_sees_why_a_node_is_held_and_what_ends_the_hold(cluster, faults, why, cause):
+    for fault in faults:
+        cluster.check("n1", fault)
+        cluster.check("n1", times=3)
+    lines = [" ".join(line.split()) for line in node_text(cluster.status("n1", uid=1000)).splitlines()]
+    assert lines[1].startswith("phase held. gpufleet has drained it, and does not resume it until an admin runs")
+    assert lines[2] == f"held because {why}"
+    assert cause in next(line for line in lines if line.startswith("reason"))
+    assert "next gpufleet release n1" in lines
+    assert lines[-1].endswith(f"hold held {why}")
+    assert f"held: {why}" in cluster_text(cluster.status())
+
+
+@pytest.mark.parametrize(
+    ("storage", "is_down", "status"), [("slurmdbd", True, "warn"), ("slurmdbd", False, "ok"), ("none", True, "ok")]
+)
+def test_a_cluster_whose_slurmdbd_is_down_is_not_ok(cluster_of, monkeypatch, storage, is_down, status):
+    def sacctmgr(*_):
+        if is_down:
+            raise SlurmError("Connection refused")
+
+    monkeypatch.setattr(
+        running_config, "run_slurm", lambda *_: f"AccountingStorageType   = accounting_storage/{storage}\n"
+    )
+    monkeypatch.setattr(slurmdbd, "run_slurm", sacctmgr)
+    cluster = cluster_of(1)
+    cluster.check("n1")
+    cluster.controller.slurmdbd.warning = "from an earlier outage"
+    cluster.controller.slurmdbd.check()
+    shown = cluster.status()
+    assert (shown["status"], shown["problem"], cluster.status("n1")["status"]) == (status, None, "ok")
+    assert ("systemctl status slurmdbd" in cluster_text(shown)) == (status == "warn")
+
+
+def test_a_service_that_is_older_than_the_command_is_named(monkeypatch, capsys, repository):
+    saved = json.loads((repository / "tests/unit/controller/version_1/e7440a0-draining/cluster.json").read_text())
+    old_service = SimpleNamespace(status=lambda node: saved["after_a_restart"]["status"])
+    monkeypatch.setattr(Client, "of_this_cluster", lambda: old_service)
+    assert main(["status"]) == 3
+    assert "older than this command" in capsys.readouterr().err
 
 
 def test_a_name_that_slurm_does_not_know_is_shown_and_breaks_no_metric(cluster):

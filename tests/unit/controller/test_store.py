@@ -1,9 +1,12 @@
-import json
 import os
+import threading
 from itertools import count
+from pathlib import Path
 
 import pytest
 
+from gpufleet.controller import audit, store
+from gpufleet.controller.nodes.records import AuditEvent
 from gpufleet.controller.store import StateStore
 from gpufleet.errors import UserError
 
@@ -49,10 +52,65 @@ def test_an_audit_entry_that_was_cut_off_is_written_again(cluster):
     assert log.read_bytes() == whole
 
 
+def event(number, at, detail=""):
+    return AuditEvent(number, at, "release", "n1", detail, None)
+
+
+@pytest.mark.parametrize("length", [0, 4000, 10_000])
+def test_an_event_is_not_repeated_however_long_the_last_line_is(tmp_path, length):
+    events = [event(number, 5.0, "x" * length) for number in (1, 2, 3)]
+    for known in (1, 2, 3, 3):
+        audit.append_events(tmp_path / "log", events[:known])
+    assert list(audit.read_events(tmp_path / "log")) == events
+
+
+def test_new_events_are_kept_although_their_numbers_began_again(tmp_path):
+    old, new = [event(1, 1.0), event(2, 2.0)], [event(1, 9.0)]
+    audit.append_events(tmp_path / "log", old)
+    audit.append_events(tmp_path / "log", new)
+    assert list(audit.read_events(tmp_path / "log")) == old + new
+
+
+def test_appending_reads_only_the_end_of_the_log(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+    log = tmp_path / "log"
+    audit.append_events(log, [event(number, 1.0, "x" * 1000) for number in range(1, 1000)])
+
+    def bytes_read():
+        return int(Path("/proc/thread-self/io").read_text().split()[1])
+
+    before = bytes_read()
+    audit.append_events(log, [event(1000, 2.0)])
+    assert bytes_read() - before < log.stat().st_size / 20
+
+
+def test_reports_arrive_while_a_nodes_history_is_read(cluster, monkeypatch):
+    def read_events(*_):
+        agent = threading.Thread(target=cluster.report, args=["n2"], daemon=True)
+        agent.start()
+        agent.join(5)
+        assert not agent.is_alive()
+        return []
+
+    monkeypatch.setattr(store, "read_events", read_events)
+    cluster.status("n1")
+    assert "n2" in cluster.controller.state.health
+
+
 def test_a_hold_outlives_a_restart(cluster):
     cluster.check("n1", "remap")
     cluster.restart()
     cluster.check("n1", times=5)
+    assert cluster.drained == {"n1"}
+
+
+def test_a_hold_that_begins_while_slurm_is_down_outlives_a_restart(cluster):
+    cluster.check("n1", "xid79")
+    cluster.slurm_is_up = False
+    cluster.check("n1", "remap")
+    cluster.restart()
+    cluster.slurm_is_up = True
+    cluster.check("n1", times=3)
     assert cluster.drained == {"n1"}
 
 
@@ -65,7 +123,7 @@ def test_healthy_reports_write_no_state(cluster):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda text: text.replace('"version": 1', '"version": 2'), "newer.*Upgrade"),
+        (lambda text: text.replace('"version": ', '"version": 1'), "newer.*Upgrade"),
         (lambda text: text[:40] + "\n", "damaged"),
         (lambda text: text.replace('"n1"', "7"), "damaged"),
         (lambda text: "[]\n", "damaged"),
@@ -80,18 +138,6 @@ def test_a_newer_or_damaged_file_is_refused_and_left_alone(cluster, name, spoil,
     assert path.read_text() == spoiled
 
 
-def test_version_one_is_read(cluster):
-    cause = {"check": "xid", "status": "fail", "summary": "Xid 79", "action": "reboot", "evidence": []}
-    record = dict.fromkeys(["intent", "benchmark", "lease", "waiting", "clearance"])
-    record |= {"drain": {"cause": cause, "reason": "gpufleet: old", "log_position": ""}, "hold": "", "drained_at": [1]}
-    state = {"format": "gpufleet controller state", "version": 1, "nodes": {"n1": record}, "newest_events": []}
-    (cluster.folder / "state.json").write_text(json.dumps(state))
-    cluster.drain("n1", "gpufleet: old")
-    cluster.restart()
-    cluster.check("n1", times=3)
-    assert cluster.drained == set()
-
-
 def test_a_second_controller_is_refused(cluster):
-    with pytest.raises(UserError, match="another controller"):
+    with pytest.raises(UserError, match="another gpufleet-controller"):
         StateStore(cluster.folder, cluster.memory_folder)

@@ -50,20 +50,20 @@ def test_the_server_learns_the_callers_uid_and_the_caller_its_answer(address):
         Client(*address).release(["n1"], "me")
 
 
-def test_an_answer_that_is_not_roots_is_not_believed(address, uids):
+def test_an_answer_that_is_not_roots_is_refused(address, uids):
     uids["server"] = 1001
     with pytest.raises(UnavailableError, match="uid 1001"):
         Client(*address).status()
 
 
-def test_an_answer_to_another_request_is_not_believed(address, monkeypatch):
+def test_an_answer_to_another_request_is_refused(address, monkeypatch):
     pack = wire.pack
     monkeypatch.setattr(wire, "pack", lambda content, reader_uid: pack({**content, "nonce": "old"}, reader_uid))
     with pytest.raises(UnavailableError, match="not root's answer to this request"):
         Client(*address).status()
 
 
-def test_a_credential_vouches_for_one_message_only(uids):
+def test_a_credential_is_valid_for_one_message_only(uids):
     with pytest.raises(UserError, match="another message"):
         wire.unpack(wire.pack({"node": "n1"}, 0).replace(b"n1", b"n2"))
 
@@ -74,7 +74,7 @@ def test_another_protocol_is_refused(uids):
 
 
 @pytest.mark.parametrize("rubbish", [b"GET / HTTP/1.1\r\n\r\n", b"\xff\x00\n\n", b"half a message"])
-def test_what_is_not_signed_gets_no_answer_and_does_no_harm(address, rubbish):
+def test_what_is_not_signed_gets_no_answer_and_stops_nothing(address, rubbish):
     with socket.create_connection(address, 5) as connection:
         connection.sendall(rubbish)
         connection.shutdown(socket.SHUT_WR)

@@ -15,6 +15,7 @@ from gpufleet.slurm.queue import Job, parse_queue, parse_seats
 
 LABEL = r'\w+="(?:[^"\\\n]|\\[\\"n])*"'
 SAMPLE = re.compile(rf"(gpufleet_\w+(?:\{{{LABEL}(?:,{LABEL})*\}})?) (\S+)")
+SNAPSHOT = slurm_exporter.NodeSnapshot([Node("a1", gres="gpu:4", partitions=("gpu",))], {})
 quick = settings(max_examples=50, derandomize=True, deadline=None)
 
 
@@ -71,12 +72,11 @@ def test_names_are_written_into_the_private_folder_alone_and_only_if_it_is_there
     queue = [
         Job(1, state, "SECRET-user", "SECRET-account", "gpu", name="SECRET-job") for state in ("RUNNING", "PENDING")
     ]
-    monkeypatch.setattr(slurm_exporter, "read_nodes", lambda: {"a1": Node("a1", gres="gpu:4", partitions=("gpu",))})
     monkeypatch.setattr(slurm_exporter, "read_queue", lambda: queue)
     monkeypatch.setattr(slurm_exporter, "read_seats", lambda job: [("a1", 0)])
 
     def folders_with_names():
-        slurm_exporter.SlurmExporter(tmp_path / "metrics").export()
+        slurm_exporter.SlurmExporter(tmp_path / "metrics").export(SNAPSHOT)
         return {path.parent.name for path in tmp_path.rglob("*.prom") if "SECRET" in path.read_text()}
 
     assert folders_with_names() == set()
@@ -98,9 +98,9 @@ def test_a_long_queue_makes_few_series():
     assert found['gpufleet_slurm_longest_wait_seconds{partition="gpu"}'] == 4900
 
 
-def test_a_storm_of_findings_makes_few_series_and_hides_no_other_check():
-    storm = [Finding("xid", Status.FAIL, f"Xid {n // 2} ({n} times)") for n in range(500)]
-    checkup = Checkup((*storm, Finding("ports", Status.WARN, 'a "port"\n')))
+def test_a_flood_of_findings_makes_few_series_and_hides_no_other_check():
+    flood = [Finding("xid", Status.FAIL, f"Xid {n // 2} ({n} times)") for n in range(500)]
+    checkup = Checkup((*flood, Finding("ports", Status.WARN, 'a "port"\n')))
     in_words = [name for name in samples(metrics.of_node(checkup, 0, 300)) if "finding_info" in name]
     assert len(in_words) == 11
     assert 'summary="Xid 0"' in in_words[0]
@@ -113,16 +113,15 @@ def test_a_gpu_is_named_by_its_device_file_too():
     assert 'gpufleet_gpu_info{gpu="1",minor="1",model="",uuid=""}' in found
 
 
-def test_the_exporter_asks_once_for_a_job_forgets_it_and_admits_when_slurm_is_silent(monkeypatch, tmp_path):
+def test_the_exporter_asks_once_for_a_job_forgets_it_and_says_when_slurm_does_not_answer(monkeypatch, tmp_path):
     queue, asked = [], []
-    monkeypatch.setattr(slurm_exporter, "read_nodes", lambda: {"a1": Node("a1", gres="gpu:4", partitions=("gpu",))})
     monkeypatch.setattr(slurm_exporter, "read_queue", lambda: queue)
     monkeypatch.setattr(slurm_exporter, "read_seats", lambda job: asked.append(job.id) or [("a1", 0), ("a1", 1)])
     service = slurm_exporter.SlurmExporter(tmp_path / "metrics")
     (tmp_path / "metrics-private").mkdir()
 
-    def export():
-        service.export()
+    def export(snapshot=SNAPSHOT):
+        service.export(snapshot)
         return samples([path.read_text() for path in tmp_path.glob("metrics*/*.prom")])
 
     seen = set()
@@ -132,6 +131,8 @@ def test_the_exporter_asks_once_for_a_job_forgets_it_and_admits_when_slurm_is_si
         assert export()['gpufleet_slurm_node_gpus_allocated{slurm_node="a1"}'] == 2
     assert asked == list(range(10))
     assert len(seen) == len(export()) + 9
+
+    assert export(snapshot=None) == {"gpufleet_slurm_up": 0}
 
     def silent():
         raise SlurmError("no answer")

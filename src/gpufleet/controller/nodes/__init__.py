@@ -1,1 +1,5 @@
-"""What the controller knows about each node, and what it decides from that."""
+"""What gpufleet-controller knows about each node, and what it decides. No clock, file or command is used here.
+
+Start with phases.py. state.py takes in reports and requests, observe.py takes in what Slurm shows,
+and policy.py decides what to change in Slurm.
+"""

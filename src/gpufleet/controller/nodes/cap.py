@@ -1,4 +1,4 @@
-"""The limit that keeps a bug, or a fault that all nodes share, from emptying the cluster."""
+"""The cap limits our drains, so that a bug or a fault that all nodes share cannot drain the whole cluster."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from gpufleet.slurm.nodes import Node
 
 
 class Cap:
-    """Counts, in each partition, our drains and the nodes that remain. Other people's drains use up none of it."""
+    """Counts, in each partition, our drains and the nodes that remain. Other people's drains do not count as ours."""
 
     def __init__(self, settings: Settings, nodes: Collection[Node], ours: Collection[str]) -> None:
         self._settings = settings

@@ -1,71 +1,97 @@
-"""Which nodes to drain and which to resume: a pure function of the state, Slurm's nodes and the time."""
+"""Decide which nodes to drain, hold and resume, from the state and the time."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from gpufleet.common.hostlist import natural_key
+from gpufleet.common.hostlist import fold, natural_key
 from gpufleet.controller.nodes.cap import Cap
 from gpufleet.controller.nodes.reasons import reason_for, without_checksum
-from gpufleet.controller.nodes.records import Change, Drain, Step, Waiting
+from gpufleet.controller.nodes.records import Change, Drain, Step, Waiting, WaitReason
 from gpufleet.controller.nodes.state import REPAIR_HOLD, ControllerState
 from gpufleet.findings import Finding
 from gpufleet.slurm.nodes import Node, as_reason
 
-_PUTTING_BACK = (Change.TAKE_BACK, Change.RESTORE)  # no new drains, so also done while gpufleet only observes
+_PUTTING_BACK = (Change.END_RETEST, Change.RESTORE)  # not new drains, so also done while gpufleet only observes
 
 
 @dataclass(frozen=True)
 class Plan:
     steps: list[Step]  # the most urgent first
-    waiting: dict[str, Waiting]
+    waiting: dict[str, WaitReason]
 
 
-def plan(state: ControllerState, nodes: Mapping[str, Node], now: float) -> Plan:
-    """The state must have observed these nodes."""
-    known = [nodes[name] for name in nodes.keys() & {*state.records, *state.health}]
-    wanted = [step for node in known if (step := _next_step(state, node, now))]
+def plan(state: ControllerState, now: float) -> Plan:
+    """It changes nothing."""
+    known = [state.nodes[name] for name in state.nodes.keys() & {*state.records, *state.health}]
+    wanted = [step for node in known if (step := next_step(state, node, now))]
     if not wanted:
         return Plan([], {})
-    ours = {node.name for node in known if _counts_as_ours(state, node)}
-    cap = Cap(state.settings, nodes.values(), ours)
+    ours = {node.name for node in known if _counts_against_cap(state, node)}
+    cap = Cap(state.settings, state.nodes.values(), ours)
     steps, waiting = [], {}
     for step in sorted(wanted, key=_urgency):
         if not state.settings.drain and step.change not in _PUTTING_BACK:
             if step.change is Change.DRAIN:
-                waiting[step.node] = Waiting.OBSERVE_ONLY
-        elif step.change is Change.DRAIN and step.node not in ours and not cap.take(nodes[step.node]):
-            waiting[step.node] = Waiting.CAP
+                waiting[step.node] = WaitReason.OBSERVE_ONLY
+        elif step.change is Change.DRAIN and step.node not in ours and not cap.take(state.nodes[step.node]):
+            waiting[step.node] = WaitReason.CAP
         else:
             steps.append(step)
     return Plan(steps, waiting)
 
 
-def _counts_as_ours(state: ControllerState, node: Node) -> bool:
-    """So does a drain that was asked for and may yet happen."""
+def record_waiting(state: ControllerState, planned: Plan, now: float) -> None:
+    """A node whose drain is planned keeps waiting until Slurm shows that drain."""
+    for name, why in planned.waiting.items():
+        if state.records[name].waiting is not why:
+            state.records[name].handling = Waiting(why)
+            event = "drain-postponed" if why is WaitReason.CAP else "would-drain"
+            state.log(event, name, state.faults(state.nodes[name], now)[0].summary, now)
+    faulty = {*planned.waiting, *(step.node for step in planned.steps)}
+    for name, record in state.records.items():
+        if record.waiting and name not in faulty and not _awaits_first_reports(state, name, now):
+            record.handling = None
+            state.log_phase_change(name, now)
+    capped = [name for name, record in state.records.items() if record.waiting is WaitReason.CAP]
+    if capped and not state.cap_reached:
+        state.add_event("cap-reached", "", f"left in service although faulty: {fold(capped)}", None, now)
+    elif state.cap_reached and not capped:
+        state.add_event("cap-cleared", "", "no faulty node waits for a drain", None, now)
+    state.cap_reached = bool(capped)
+
+
+def _awaits_first_reports(state: ControllerState, name: str, now: float) -> bool:
+    """A restart of the service must not end an alert that the next reports would raise again."""
+    health, just_started = state.health.get(name), now - state.started_at < state.settings.stale_after_s
+    return just_started and name in state.nodes and (not health or bool(health.failures))
+
+
+def _counts_against_cap(state: ControllerState, node: Node) -> bool:
+    """Our drains do, and so does a requested drain that Slurm may still carry out."""
     record = state.record_of(node.name)
     return bool(record.drain or (record.intent and record.intent.change.drains and not node.is_out_of_service))
 
 
 def _urgency(step: Step) -> tuple[object, ...]:
-    """When the cap leaves room for only some, hard faults get it."""
-    gravity = (step.cause.soft, -step.cause.action.weight) if step.cause else ()
-    return (step.change not in (*_PUTTING_BACK, Change.DRAIN), gravity, natural_key(step.node))
+    """When the cap has room for only some drains, hard faults come first."""
+    severity = (step.cause.soft, -step.cause.action.weight) if step.cause else ()
+    return (step.change not in (*_PUTTING_BACK, Change.DRAIN), severity, natural_key(step.node))
 
 
-def _next_step(state: ControllerState, node: Node, now: float) -> Step | None:
+def next_step(state: ControllerState, node: Node, now: float) -> Step | None:
+    """What this one node needs. `plan` then applies the cap."""
     if reason := state.lost_reason(node):
         return Step(Change.RESTORE, node.name, now, reason=as_reason(reason))
     record = state.record_of(node.name)
-    step = _for_our_drain(state, node, record.drain, now) if record.drain else _for_any_other(state, node, now)
+    step = _for_our_drain(state, node, record.drain, now) if record.drain else _new_drain(state, node, now)
     if step and record.intent:
-        # The last request may yet take effect, so it can be repeated but not replaced.
+        # The last request may still take effect, so it can be repeated but not replaced.
         return replace(record.intent, at=now) if step.change is record.intent.change else None
     return step
 
 
-def _for_any_other(state: ControllerState, node: Node, now: float) -> Step | None:
+def _new_drain(state: ControllerState, node: Node, now: float) -> Step | None:
     faults = state.faults(node, now)
     if not faults or node.is_out_of_service:
         return None
@@ -75,20 +101,20 @@ def _for_any_other(state: ControllerState, node: Node, now: float) -> Step | Non
         hold = REPAIR_HOLD
     elif drains >= settings.hold_after_drains:
         hold = f"drained {drains} times in {settings.hold_window_days} days"
-    return _draining(Change.DRAIN, state, node, faults[0], hold, now)
+    return _drain_step(Change.DRAIN, state, node, faults[0], hold, now)
 
 
 def _for_our_drain(state: ControllerState, node: Node, drain: Drain, now: float) -> Step | None:
     record = state.record_of(node.name)
-    is_lent = not node.is_out_for(drain.reason)
-    if state.lease_holds(node, now):
-        return None if is_lent else Step(Change.LEND, node.name, now)
+    is_testing = not node.is_out_for(drain.reason)
+    if state.retest_may_run(node, now):
+        return None if is_testing else Step(Change.START_RETEST, node.name, now)
     if _may_return(state, node, now):
         return Step(Change.RESUME, node.name, now)
-    change = Change.TAKE_BACK if is_lent else Change.REWORD
-    step = _draining(change, state, node, _cause(drain, state.faults(node, now), record.hold), record.hold, now)
-    has_news = step.reason != without_checksum(node.name, drain.reason)
-    return step if is_lent or (has_news and not node.is_rebooting) else None
+    change = Change.END_RETEST if is_testing else Change.REWORD
+    step = _drain_step(change, state, node, _cause(drain, state.faults(node, now), record.hold), record.hold, now)
+    is_new_reason = step.reason != without_checksum(node.name, drain.reason)
+    return step if is_testing or (is_new_reason and not node.is_rebooting) else None
 
 
 def _may_return(state: ControllerState, node: Node, now: float) -> bool:
@@ -108,6 +134,6 @@ def _cause(drain: Drain, faults: list[Finding], hold: str) -> Finding:
     return faults[0] if is_worse or (has_gone and not hold) else drain.cause
 
 
-def _draining(change: Change, state: ControllerState, node: Node, cause: Finding, hold: str, now: float) -> Step:
+def _drain_step(change: Change, state: ControllerState, node: Node, cause: Finding, hold: str, now: float) -> Step:
     needs_benchmark = state.record_of(node.name).benchmark is not None
     return Step(change, node.name, now, cause, reason_for(node.name, cause, bool(hold), needs_benchmark), hold)

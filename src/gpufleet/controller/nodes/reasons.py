@@ -1,4 +1,4 @@
-"""The reason of a drain says whose it is, why, and what to do next."""
+"""Write and read the reason of a drain in Slurm. It says whose drain it is, why, and what to do next."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def next_steps(node: str, action: Action, held: bool, needs_benchmark: bool) -> 
 
 
 def with_checksum(node: str, reason: str) -> str:
-    """For a drain that could not be saved: the checksum proves it ours, and fits no other node or wording."""
+    """For a drain that could not be saved: the checksum marks it as ours, and fits no other node or text."""
     cause, separator, steps = reason.rpartition("; next: ")
     marked = f"{cause} #{_checksum(node, reason)}{separator}{steps}"
     return marked if marked == as_reason(marked) else reason
@@ -44,7 +44,7 @@ def without_checksum(node: str, reason: str) -> str:
 
 
 def unsaved_drain(node: Node) -> UnsavedDrain | None:
-    """What the node's reason tells, if it has our checksum."""
+    """What the node's reason says, if it has our checksum."""
     found = _MARKED.match(node.reason)
     if not found or not node.is_out_for(found[0]) or without_checksum(node.name, found[0]) == found[0]:
         return None

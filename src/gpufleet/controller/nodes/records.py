@@ -1,40 +1,34 @@
-"""What the controller must remember about a node over a restart."""
+"""What gpufleet-controller saves about each node, and the phase that follows from it."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import Any
 
+from gpufleet.controller.nodes.phases import NodePhase
 from gpufleet.findings import Finding
-from gpufleet.protocol.reports import Clearance, checked_finding, text
+from gpufleet.protocol.reports import Clearance
 from gpufleet.slurm.nodes import Node
 
 
 class Change(Enum):
+    """The values are the events of the audit log."""
+
     DRAIN = "drain"
     REWORD = "reword"  # our drain stays, with a new reason
     RESUME = "resume"
-    LEND = "lend"  # resumed for a retest, but still ours
-    TAKE_BACK = "take-back"
+    START_RETEST = "lend"
+    END_RETEST = "take-back"
     RESTORE = "restore"  # anybody's drain, which Slurm has dropped
 
     @property
     def drains(self) -> bool:
-        return self not in (Change.RESUME, Change.LEND)
-
-
-class Waiting(Enum):
-    """Why a faulty node is not drained."""
-
-    OBSERVE_ONLY = "observe-only"
-    CAP = "cap"
+        return self not in (Change.RESUME, Change.START_RETEST)
 
 
 @dataclass(frozen=True)
 class Step:
-    """One change to one node in Slurm. Our own drains have a cause, which the reason puts into words."""
+    """One change to one node in Slurm. Our own drains have a cause, which the reason describes."""
 
     change: Change
     node: str
@@ -43,46 +37,32 @@ class Step:
     reason: str = ""
     hold: str = ""
 
-    def to_json(self) -> dict[str, Any]:
-        return {**vars(self), "change": self.change.value, "cause": self.cause and self.cause.to_json()}
 
-    @classmethod
-    def from_json(cls, entry: Mapping[str, Any]) -> Step:
-        return cls(
-            change=Change(entry["change"]),
-            node=text(entry["node"]),
-            at=float(entry["at"]),
-            cause=checked_finding(entry["cause"]) if entry["cause"] else None,
-            reason=text(entry["reason"]),
-            hold=text(entry["hold"]),
-        )
+class WaitReason(Enum):
+    OBSERVE_ONLY = "observe-only"
+    CAP = "cap"
+
+
+@dataclass(frozen=True)
+class Waiting:
+    why: WaitReason
+    kind: str = "waiting"
 
 
 @dataclass(frozen=True)
 class Drain:
     cause: Finding
-    reason: str  # to the letter as Slurm has it: any other reason is somebody else's drain
-    log_position: str = ""  # how far the node's kernel log went when it was last seen drained
-
-    def to_json(self) -> dict[str, Any]:
-        return {**vars(self), "cause": self.cause.to_json()}
-
-    @classmethod
-    def from_json(cls, entry: Mapping[str, Any]) -> Drain:
-        return cls(checked_finding(entry["cause"]), text(entry["reason"]), text(entry["log_position"]))
+    reason: str  # exactly as Slurm has it: any other reason is somebody else's drain
+    log_position: str = ""  # the end of the node's kernel log when it was last seen drained
+    kind: str = "drain"
 
 
 @dataclass(frozen=True)
-class Lease:
-    borrower: str
-    until: float
-
-    def to_json(self) -> dict[str, Any]:
-        return dict(vars(self))
-
-    @classmethod
-    def from_json(cls, entry: Mapping[str, Any]) -> Lease:
-        return cls(text(entry["borrower"]), float(entry["until"]))
+class Retest:
+    drain: Drain  # comes back unless the node passes
+    campaign: str
+    until: float  # the campaign extends this for as long as it runs
+    kind: str = "retest"
 
 
 @dataclass(frozen=True)
@@ -101,74 +81,66 @@ class SleepingDrain:
         flags = frozenset({"DRAIN", "POWERING_UP" if self.is_waking else "POWERED_DOWN"})
         return node.has_lost_drain_of(Node(node.name, flags=flags, reason=self.reason))
 
-    def to_json(self) -> dict[str, Any]:
-        return dict(vars(self))
-
-    @classmethod
-    def from_json(cls, entry: Mapping[str, Any]) -> SleepingDrain:
-        return cls(text(entry["reason"]), bool(entry["is_waking"]))
-
 
 @dataclass
 class NodeRecord:
-    drain: Drain | None = None  # ours
-    intent: Step | None = None  # saved before Slurm is asked, and kept until Slurm shows the outcome
-    hold: str = ""  # why passing the checks is not enough
+    """A hold and a failed benchmark are not part of `handling`: either can come during a drain or a retest."""
+
+    handling: Waiting | Drain | Retest | None = None  # what gpufleet is doing with the node
+    hold: str = ""  # why the node needs a release
+    benchmark: Finding | None = None  # its `bad` verdict, until it passes the benchmark
+    logged_phase: NodePhase = NodePhase.IN_SERVICE  # the last one in the audit log
+    intent: Step | None = None  # saved before Slurm is asked, and kept until Slurm shows the result
     drained_at: list[float] = field(default_factory=list)
-    benchmark: Finding | None = None  # the verdict that it has yet to disprove
-    lease: Lease | None = None
-    waiting: Waiting | None = None
-    clearance: Clearance | None = None  # until the node has applied it
+    clearance: Clearance | None = None  # until the node's agent has applied it
     sleeping_drain: SleepingDrain | None = None
-    benchmark_skipped_at: float = 0  # an admin has dropped the verdicts from before then
+    benchmark_skipped_at: float = 0  # an admin has dropped the verdicts from before this time
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "drain": self.drain and self.drain.to_json(),
-            "intent": self.intent and self.intent.to_json(),
-            "hold": self.hold,
-            "drained_at": list(self.drained_at),
-            "benchmark": self.benchmark and self.benchmark.to_json(),
-            "lease": self.lease and self.lease.to_json(),
-            "waiting": self.waiting and self.waiting.value,
-            "clearance": self.clearance and self.clearance.to_json(),
-            "sleeping_drain": self.sleeping_drain and self.sleeping_drain.to_json(),
-            "benchmark_skipped_at": self.benchmark_skipped_at,
-        }
+    @property
+    def waiting(self) -> WaitReason | None:
+        return self.handling.why if isinstance(self.handling, Waiting) else None
 
-    @classmethod
-    def from_json(cls, entry: Mapping[str, Any]) -> NodeRecord:
-        def optional(key: str, build: Any) -> Any:
-            return None if entry[key] is None else build(entry[key])
+    @property
+    def retest(self) -> Retest | None:
+        return self.handling if isinstance(self.handling, Retest) else None
 
-        return cls(
-            drain=optional("drain", Drain.from_json),
-            intent=optional("intent", Step.from_json),
-            hold=text(entry["hold"]),
-            drained_at=[float(time) for time in entry["drained_at"]],
-            benchmark=optional("benchmark", checked_finding),
-            lease=optional("lease", Lease.from_json),
-            waiting=optional("waiting", Waiting),
-            clearance=optional("clearance", Clearance.from_json),
-            # Older files lack these two.
-            sleeping_drain=optional("sleeping_drain", SleepingDrain.from_json) if "sleeping_drain" in entry else None,
-            benchmark_skipped_at=float(entry.get("benchmark_skipped_at", 0)),
-        )
+    @property
+    def drain(self) -> Drain | None:
+        """Our drain, also while a retest interrupts it."""
+        return self.handling if isinstance(self.handling, Drain) else self.retest and self.retest.drain
 
 
 @dataclass(frozen=True)
 class AuditEvent:
-    """An entry of the audit log."""
-
     number: int
     at: float
     event: str
     node: str  # empty for the whole cluster
     detail: str
+    phase: NodePhase | None  # the node's phase after the event
 
-    def to_json(self) -> dict[str, Any]:
-        return dict(vars(self))
 
-    @classmethod
-    def from_json(cls, entry: Mapping[str, Any]) -> AuditEvent:
-        return cls(int(entry["number"]), float(entry["at"]), *(text(entry[key]) for key in ("event", "node", "detail")))
+def phase_of(record: NodeRecord, node: Node | None) -> NodePhase:
+    """`node` is None before Slurm has answered, or if Slurm does not list it. Then the logged phase replaces it."""
+    was = record.logged_phase
+    is_out = node.is_out_of_service if node else was is NodePhase.EXTERNAL
+    is_testing = is_resumed(node) if node else was is NodePhase.TESTING
+    is_busy = has_jobs(node) if node else was is NodePhase.DRAINING
+    if record.retest and is_testing:
+        return NodePhase.TESTING
+    if record.drain and record.hold:
+        return NodePhase.HELD
+    if record.drain:
+        return NodePhase.DRAINING if is_busy else NodePhase.DRAINED
+    if is_out:
+        return NodePhase.EXTERNAL
+    return NodePhase.WAITING if record.waiting else NodePhase.IN_SERVICE
+
+
+def has_jobs(node: Node) -> bool:
+    return not {"ALLOCATED", "MIXED", "COMPLETING"}.isdisjoint({node.state, *node.flags})
+
+
+def is_resumed(node: Node) -> bool:
+    """A node that is down only for not responding counts too: Slurm puts it back into service by itself."""
+    return not node.is_out_of_service or (not node.is_drained and node.reason == "Not responding")

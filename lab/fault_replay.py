@@ -18,10 +18,11 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from gpufleet.controller.nodes.ledger import Ledger
+from gpufleet.controller.nodes.observe import observe_node
 from gpufleet.controller.nodes.policy import plan
+from gpufleet.controller.nodes.state import ControllerState
 from gpufleet.findings import Action, Finding, Status
-from gpufleet.protocol.reports import Report
+from gpufleet.protocol.reports import NodeReport
 from gpufleet.protocol.settings import Settings
 from gpufleet.slurm.nodes import Node
 
@@ -49,7 +50,7 @@ class Replay:
         names = list(dict.fromkeys(event["node_id"] for event in trace))
         names += [f"never-faulty-{number}" for number in range(size - len(names))]
         self._nodes = {name: Node(name, partitions=("all",)) for name in names}
-        self._ledger = Ledger(settings, started_at=0)
+        self._state = ControllerState(settings, started_at=0, nodes=self._nodes)
         self._finding = Finding("trace", Status.FAIL, "a fault", action)
         self._open_faults: Counter[str] = Counter()
         self._drained: set[str] = set()
@@ -65,13 +66,13 @@ class Replay:
             moment, _, kind, name = heapq.heappop(self._agenda)
             self._advance_to(moment)
             handlers[kind](name)
-        holds = sum(event.event == "hold" for event in self._ledger.unlogged)
+        holds = sum(event.event == "hold" for event in self._state.unlogged)
         return replace(self._outcome, holds=holds, still_drained=len(self._drained))
 
     def _advance_to(self, moment: float) -> None:
         hours, self._now = (moment - self._now) / 3600, moment
         faulty = set(self._open_faults)
-        held = sum(bool(self._ledger.record_of(name).hold) for name in self._drained - faulty)
+        held = sum(bool(self._state.record_of(name).hold) for name in self._drained - faulty)
         self._outcome.faulty_hours += hours * len(faulty)
         self._outcome.faulty_in_service_hours += hours * len(faulty - self._drained)
         self._outcome.held_hours += hours * held
@@ -85,7 +86,7 @@ class Replay:
             self._reconcile()
         self._outcome.faults += 1
         if name not in self._drained:
-            has_room = len(self._drained) < self._ledger.settings.cap_for(len(self._nodes))
+            has_room = len(self._drained) < self._state.settings.cap_for(len(self._nodes))
             self._outcome.missed += has_room
             self._outcome.capped += not has_room
 
@@ -94,41 +95,41 @@ class Replay:
         if name not in self._open_faults:
             self._healthy_since[name] = self._now
             self._check(name)
-            if self._ledger.record_of(name).hold:
+            if self._state.record_of(name).hold:
                 self._schedule(DAY_S, "release", name)
 
     def _release(self, name: str) -> None:
         if self._healthy_since.get(name, self._now) + DAY_S <= self._now:
             self._report(name)
-            self._ledger.release(name, "the admin", skip_benchmark=False, now=self._now)
+            self._state.release(name, "the admin", skip_benchmark=False, now=self._now)
             self._reconcile()
             self._check(name)
 
     def _check(self, name: str) -> None:
         """The scheduled runs of a node that is on its way back."""
         self._report(name)
-        if name in self._drained and name not in self._open_faults and not self._ledger.record_of(name).hold:
-            if self._ledger.vitals[name].passes >= self._ledger.settings.passes_to_resume:
+        if name in self._drained and name not in self._open_faults and not self._state.record_of(name).hold:
+            if self._state.health[name].passes >= self._state.settings.passes_to_resume:
                 self._reconcile()
             else:
-                self._schedule(self._ledger.settings.interval_s, "check", name)
+                self._schedule(self._state.settings.interval_s, "check", name)
 
     def _schedule(self, delay_s: float, kind: str, name: str) -> None:
         heapq.heappush(self._agenda, (self._now + delay_s, next(self._order), kind, name))
 
     def _report(self, name: str) -> None:
         findings = (self._finding,) if name in self._open_faults else ()
-        self._ledger.hear(Report(name, findings, checked_at=self._now, sent_at=self._now), self._now)
+        self._state.record_report(NodeReport(name, findings, checked_at=self._now, sent_at=self._now), self._now)
 
     def _reconcile(self) -> None:
         for name in self._open_faults.keys() - self._drained:
             self._report(name)
-        while steps := plan(self._ledger, self._nodes, self._now).steps:
+        while steps := plan(self._state, self._now).steps:
             step = steps[0]
-            self._ledger.intend(step)
+            self._state.records[step.node].intent = step
             flags = frozenset({"DRAIN"} if step.change.drains else ())
-            node = self._nodes[step.node] = replace(self._nodes[step.node], flags=flags, reason=step.reason)
-            self._ledger.observe({node.name: node}, self._now)
+            node = replace(self._nodes[step.node], flags=flags, reason=step.reason)
+            observe_node(self._state, node, self._now)
             (self._drained.add if node.is_drained else self._drained.discard)(node.name)
             self._outcome.most_drained = max(self._outcome.most_drained, len(self._drained))
 

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpufleet.controller.job_desk import Desk
+from gpufleet.controller.job_service import JobService
 from gpufleet.errors import UserError
 from gpufleet.findings import Action, Finding, Status
 from gpufleet.health.devices import Gpu
@@ -22,7 +22,7 @@ from gpufleet.jobs.log_files import paths_of, read_own
 from gpufleet.jobs.sampler import Sampler
 from gpufleet.jobs.script import Script
 from gpufleet.jobs.usage import GpuUsage, Sample, Usage
-from gpufleet.protocol.reports import Report, Vitals
+from gpufleet.protocol.reports import NodeHealth, NodeReport
 from gpufleet.protocol.settings import Settings
 from gpufleet.slurm import runs
 from gpufleet.slurm.command import SlurmError
@@ -190,7 +190,7 @@ def slurm(monkeypatch):
 
 @pytest.fixture
 def desk(tmp_path):
-    desk = Desk(Settings(state_dir=str(tmp_path)))
+    desk = JobService(Settings(state_dir=str(tmp_path)))
     yield desk
     desk.history.close()
 
@@ -208,10 +208,10 @@ def test_only_the_owner_and_root_are_told(desk, slurm):
     slurm.add(state="NODE_FAIL", at=NOW - 20)
     slurm.add()
     for uid in (2001, 0):
-        facts = desk.tell(uid, "7")
+        facts = desk.facts_for(uid, "7")
         assert [run.state for run in (*facts.earlier_runs, facts.run)] == ["NODE_FAIL", "FAILED"]
     with pytest.raises(UserError, match="belongs to another user"):
-        desk.tell(2002, "7")
+        desk.facts_for(2002, "7")
 
 
 @pytest.mark.parametrize(("owner_in_queue", "script"), [(2001, "#!queued\n"), (2002, "#!recorded\n")])
@@ -226,14 +226,14 @@ def test_a_number_that_is_reused_does_not_bring_another_users_script(monkeypatch
 
 def test_a_number_must_name_one_job(desk, slurm):
     with pytest.raises(UserError, match="no record of job 7"):
-        desk.tell(2001, "7")
+        desk.facts_for(2001, "7")
     slurm.add("7_1", state="COMPLETED")
     slurm.add("7_2")
     with pytest.raises(UserError, match="gpufleet job 7_2"):
-        desk.tell(2001, "7")
+        desk.facts_for(2001, "7")
     for bad in ("", "0", "7,8", "--all", "7\n", "7.batch"):
         with pytest.raises(UserError, match="not a job's number"):
-            desk.tell(2001, bad)
+            desk.facts_for(2001, bad)
 
 
 @pytest.mark.parametrize("cause", ["newer", "not a database"])
@@ -245,9 +245,9 @@ def test_a_history_that_cannot_be_read_is_left_alone_and_stops_no_report(desk, s
     else:
         path.write_text("damaged" * 99)
     before = path.read_bytes()
-    desk.hear_health(Vitals.following(None, Report("a1", (), NOW, NOW), NOW))
+    desk.record_health(NodeHealth.following(None, NodeReport("a1", (), NOW, NOW), NOW))
     slurm.add()
-    assert cause in desk.tell(2001, "7").history_problem
+    assert cause in desk.facts_for(2001, "7").history_problem
     assert path.read_bytes() == before
 
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpufleet.controller import job_desk
+from gpufleet.controller import job_service
 from gpufleet.errors import UserError
 from gpufleet.jobs import history as history_module
 from gpufleet.jobs.sampler import Sampler
@@ -28,7 +28,10 @@ STORED_USAGE = (
     '"most_memory_mb": 900, "gpus": {"0": {"samples": 37, "busy": 36, "crowded": 3, "most_processes": 2, '
     '"most_memory_mib": 500}}}'
 )
-STORED_FAULT = '{"check": "xid", "status": "fail", "summary": "Xid 79", "action": "reboot", "evidence": []}'
+STORED_FAULT = (
+    '{"check": "xid", "status": "fail", "summary": "Xid 79", "action": "reboot", "evidence": [], '
+    '"soft": false, "logged_at": null}'
+)
 
 
 class Cluster:
@@ -37,7 +40,7 @@ class Cluster:
     def __init__(self, folder, monkeypatch):
         self._folder, self._monkeypatch, self._runs = folder, monkeypatch, 0
         self.database = folder / "jobs.sqlite"
-        self.desk = job_desk.Desk(Settings(state_dir=str(folder)))
+        self.desk = job_service.JobService(Settings(state_dir=str(folder)))
 
     def start_job(self):
         cgroup = self._folder / "freezer/slurm/uid_2001/job_7"
@@ -52,8 +55,8 @@ class Cluster:
             if is_old_agent:
                 sample["jobs"]["7"] = Usage(samples=1).to_json()
             with self._monkeypatch.context() as patch:
-                patch.setattr(job_desk.time, "time", lambda at=NOW + second: at)
-                self.desk.hear_samples("a1", **sample)
+                patch.setattr(job_service.time, "time", lambda at=NOW + second: at)
+                self.desk.record_samples("a1", **sample)
 
     def of_run(self, start, end, job=7):
         return self.desk.history.of_job(job, "a1", NOW + start, NOW + end)

@@ -3,7 +3,7 @@
 import pytest
 
 from gpufleet.controller import roster
-from gpufleet.controller.nodes.records import Record
+from gpufleet.controller.nodes.records import NodeRecord
 from gpufleet.errors import UserError
 from gpufleet.slurm.nodes import Node
 
@@ -22,7 +22,7 @@ def leave_the_inventory():
     roster.FILE.write_text(roster.as_text(["n1", "n2", "n3", "n4"]))
 
 
-def test_a_node_that_left_both_stops_alarming_although_its_agent_goes_on(cluster):
+def test_a_node_that_left_both_raises_no_alert_although_its_agent_still_reports(cluster):
     leave_the_inventory()
     del cluster.nodes["n5"]
     for _ in range(2):
@@ -32,15 +32,23 @@ def test_a_node_that_left_both_stops_alarming_although_its_agent_goes_on(cluster
     assert cluster.events == ["drain n5", "hold n5", "left n5"]
 
     cluster.restart()
-    assert cluster.controller.ledger.record_of("n5") == Record()
+    assert cluster.controller.state.record_of("n5") == NodeRecord()
+
+
+def test_the_cap_alert_ends_when_the_waiting_node_leaves(cluster):
+    cluster.check("n4", "xid79")
+    roster.FILE.write_text(roster.as_text(["n1", "n2", "n3", "n5"]))
+    del cluster.nodes["n4"]
+    cluster.wait()
+    assert cluster.events[-3:] == ["cap-reached", "left n4", "cap-cleared"]
 
 
 def test_a_report_between_two_rounds_does_not_bring_it_back(cluster):
     leave_the_inventory()
     del cluster.nodes["n5"]
     cluster.wait()
-    cluster.hear("n5", "remap")
-    assert "n5" not in cluster.controller.overview().nodes
+    cluster.report("n5", "remap")
+    assert "n5" not in cluster.controller.status().nodes
 
 
 @pytest.mark.parametrize("left", ["nothing", "the inventory", "Slurm"])
@@ -59,7 +67,7 @@ def test_nothing_is_forgotten_while_slurm_is_silent(cluster):
     cluster.slurm_is_up = False
     cluster.restart()
     cluster.wait()
-    assert cluster.controller.ledger.record_of("n5").hold
+    assert cluster.controller.state.record_of("n5").hold
 
 
 def test_a_damaged_list_is_named_and_stops_no_drain(cluster):
@@ -68,10 +76,10 @@ def test_a_damaged_list_is_named_and_stops_no_drain(cluster):
     cluster.check("n1", "xid79")
     assert str(roster.FILE) in cluster.status()["problem"]
     assert cluster.drained == {"n1"}
-    assert cluster.controller.ledger.record_of("n5").hold
+    assert cluster.controller.state.record_of("n5").hold
 
 
-def test_a_name_that_is_used_again_starts_with_no_past(cluster):
+def test_a_name_that_is_used_again_starts_with_no_record(cluster):
     leave_the_inventory()
     del cluster.nodes["n5"]
     cluster.wait()

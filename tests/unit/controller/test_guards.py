@@ -1,9 +1,9 @@
-"""The conditions under which the controller must hold back."""
+"""The cases in which gpufleet-controller must not act."""
 
 import pytest
 
 from gpufleet.controller.nodes.cap import Cap
-from gpufleet.controller.store import Store
+from gpufleet.controller.store import StateStore
 from gpufleet.protocol.settings import Settings
 from gpufleet.slurm.nodes import Node
 
@@ -19,7 +19,7 @@ def test_one_plan_never_takes_the_last_usable_node():
     assert taken("100%", ["IDLE"] * 4) == 3
 
 
-def test_a_node_that_is_only_lent_back_does_not_count_as_the_last_usable_one():
+def test_a_node_in_a_retest_does_not_count_as_the_last_usable_one():
     assert taken("100%", ["IDLE"] * 2, ours={"n0"}) == 0
 
 
@@ -55,5 +55,5 @@ def test_a_node_whose_job_is_still_ending_is_not_idle():
 
 @pytest.mark.usefixtures("open_umask")
 def test_the_state_is_private_since_it_quotes_kernel_logs(tmp_path):
-    Store(tmp_path / "state", tmp_path / "run").close()
+    StateStore(tmp_path / "state", tmp_path / "run").close()
     assert [(tmp_path / name).stat().st_mode & 0o777 for name in ("state", "run")] == [0o700, 0o700]

@@ -1,0 +1,149 @@
+"""Everything that gpufleet-controller knows, and how reports and requests change it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from gpufleet.controller.nodes.phases import NodePhase, transitions_between
+from gpufleet.controller.nodes.records import AuditEvent, NodeRecord, phase_of
+from gpufleet.findings import Action, Finding, worst_first
+from gpufleet.protocol.reports import Clearance, NodeHealth, NodeReport
+from gpufleet.protocol.settings import Settings
+from gpufleet.slurm.nodes import Node
+
+REPAIR_HOLD = "the fault needs a repair"
+
+_REORDERING_S = 5  # reports that queued while the service hung arrive within this time, in any order
+
+
+@dataclass
+class ControllerState:
+    settings: Settings
+    started_at: float
+    # Saved in state.json:
+    records: defaultdict[str, NodeRecord] = field(default_factory=lambda: defaultdict(NodeRecord))
+    unlogged: list[AuditEvent] = field(default_factory=list)  # not yet in the audit log
+    cap_reached: bool = False
+    knows_phases: bool = True  # false after an upgrade from a state without phases, until Slurm has been read
+    # Not saved:
+    event_count: int = 0
+    health: dict[str, NodeHealth] = field(default_factory=dict)  # so after a restart, a node must pass again
+    nodes: dict[str, Node] = field(default_factory=dict)  # as Slurm last showed them
+    roster: frozenset[str] | None = None  # the inventory's compute nodes, if a playbook has listed them
+    members: set[str] = field(default_factory=set)  # in Slurm or in the roster, in the last round
+
+    def record_of(self, name: str) -> NodeRecord:
+        """For reading: it adds no record."""
+        return self.records.get(name) or NodeRecord()
+
+    def phase(self, name: str) -> NodePhase:
+        return phase_of(self.record_of(name), self.nodes.get(name))
+
+    def is_stale(self, health: NodeHealth, now: float) -> bool:
+        return abs(now - health.received_at) > self.settings.stale_after_s
+
+    def trusted_health(self, node: Node, now: float) -> NodeHealth | None:
+        """Nothing is done on a report that is old, or from before a reboot or a release."""
+        health = self.health.get(node.name)
+        if not health or self.is_stale(health, now) or self.record_of(node.name).clearance:
+            return None
+        return health if health.received_at >= node.booted_at else None
+
+    def health_faults(self, node: Node, now: float) -> list[Finding]:
+        health = self.trusted_health(node, now)
+        return health.faults(self.settings.soft_repeats) if health else []
+
+    def faults(self, node: Node, now: float) -> list[Finding]:
+        benchmark = self.record_of(node.name).benchmark
+        return worst_first([*self.health_faults(node, now), *([benchmark] if benchmark else [])])
+
+    def needs_repair(self, node: Node, now: float) -> bool:
+        return any(fault.action is Action.REPAIR for fault in self.health_faults(node, now))
+
+    def recent_drains(self, name: str, now: float) -> list[float]:
+        return [at for at in self.record_of(name).drained_at if now - at < self.settings.hold_window_days * 86400]
+
+    def retest_may_run(self, node: Node, now: float) -> bool:
+        """Without its reservation, the node would get users' jobs."""
+        retest = self.record_of(node.name).retest
+        return bool(retest and now < retest.until and node.is_reserved and not self.health_faults(node, now))
+
+    def lost_reason(self, node: Node) -> str:
+        """The reason of anybody's drain that Slurm has dropped."""
+        drain = self.record_of(node.name).sleeping_drain
+        return drain.reason if drain and drain.is_lost_on(node) else ""
+
+    def record_report(self, report: NodeReport, now: float) -> None:
+        record, earlier = self.record_of(report.node), self.health.get(report.node)
+        if earlier and report.sent_at < earlier.report.sent_at and 0 <= now - earlier.received_at < _REORDERING_S:
+            return
+        if record.clearance and report.cleared_at == record.clearance.at:
+            record.clearance = earlier = None
+        if earlier and self.is_stale(earlier, now):
+            earlier = None
+        self.health[report.node] = NodeHealth.following(earlier, report, now)
+        self.hold_if_repair_needed(Node(report.node), now)
+
+    def hold_if_repair_needed(self, node: Node, now: float) -> None:
+        """For a node that is drained already. `policy` decides whether a new drain comes with a hold."""
+        record = self.record_of(node.name)
+        if record.drain and not record.hold and self.needs_repair(node, now):
+            record.hold = REPAIR_HOLD
+            self.log("hold", node.name, record.hold, now)
+
+    def record_benchmark(self, bad: Mapping[str, Finding], passed: Iterable[str], now: float) -> None:
+        for name in passed:
+            if self.record_of(name).benchmark and name not in bad:
+                self.records[name].benchmark = None
+                self.log("benchmark-passed", name, "the earlier verdict no longer counts", now)
+        for name, finding in bad.items():
+            self.records[name].benchmark = finding
+            self.log("benchmark-failed", name, finding.summary, now)
+
+    def release(self, name: str, by: str, skip_benchmark: bool, now: float) -> None:
+        """It clears only the faults that the node has reported, since the admin cannot have seen later ones."""
+        record, health = self.records[name], self.health.get(name)
+        record.hold = ""
+        if skip_benchmark:
+            record.benchmark, record.benchmark_skipped_at = None, now
+        position = health.report.log_position if health else record.drain and record.drain.log_position
+        if position and not (health and health.report.is_pass):
+            record.clearance = Clearance(now, position)
+        self.log("release", name, f"by {by}" + (", without a benchmark" if skip_benchmark else ""), now)
+
+    def replace_hardware(self, name: str, by: str, now: float) -> None:
+        """The old hardware's faults are forgotten. Our drain stays ours, and ends when the node passes."""
+        old = self.record_of(name)
+        self.records[name] = NodeRecord(
+            old.handling, logged_phase=old.logged_phase, intent=old.intent, benchmark_skipped_at=now
+        )
+        if name in self.health and not self.health[name].report.is_pass:
+            del self.health[name]  # it may be the old hardware's last report
+        self.log("new-hardware", name, f"by {by}; earlier faults, drains and verdicts no longer count", now)
+
+    def log(self, event: str, name: str, detail: str, now: float) -> None:
+        """Call it after changing the record. A change of phase that this event cannot cause is logged first."""
+        record, phase = self.records[name], self.phase(name)
+        if event not in (row.event for row in transitions_between(record.logged_phase, phase)):
+            self.log_phase_change(name, now)
+        record.logged_phase = phase
+        self.add_event(event, name, detail, phase, now)
+
+    def log_phase_change(self, name: str, now: float) -> None:
+        """If the phase has changed, log the first transition that fits."""
+        before, after = self.record_of(name).logged_phase, self.phase(name)
+        if before is after:
+            return
+        self.records[name].logged_phase = after
+        if self.knows_phases:
+            rows = transitions_between(before, after)
+            event, detail = (rows[0].event, rows[0].when) if rows else (after.value, f"It was {before.value}")
+            if after is NodePhase.EXTERNAL:
+                detail = self.nodes[name].reason or f"State={self.nodes[name].full_state}"
+            self.add_event(event, name, detail, after, now)
+
+    def add_event(self, event: str, name: str, detail: str, phase: NodePhase | None, now: float) -> None:
+        self.event_count += 1
+        self.unlogged.append(AuditEvent(self.event_count, now, event, name, detail, phase))

@@ -244,7 +244,7 @@ def test_a_foreign_configuration_is_adopted_only_on_request_and_no_password_show
         assert ctl.file(conf).content_string != ours
     finally:
         adopted = lab.play(playbook, "-vvv", "--diff", variables={"slurm_database_adopt": True})
-        copy = ctl.run(f"cat {conf}.before-gpufleet.* && rm {conf}.before-gpufleet.*").stdout
+        copy = ctl.run(f"cat {conf}.before-gpufleet* && rm {conf}.before-gpufleet*").stdout
     assert (ctl.file(conf).content_string, copy) == (ours, ours.partition("\n")[2])
     assert password not in refused.stdout + adopted.stdout
     assert ctl.check_output("sacctmgr -nP show clusters format=Cluster") == "lab"

@@ -176,7 +176,7 @@ def test_a_foreign_slurm_conf_needs_a_flag_and_is_kept(slurm, node):
     assert "login: gpufleet did not write slurm.conf" in slurm.play("--limit=login").words
     assert login.file(CONF).content_string == foreign
     assert slurm.play("--limit=login", slurm_replace_foreign_config=True).returncode == 0
-    assert login.run(f"cat {CONF}.before-gpufleet-* && rm {CONF}.before-gpufleet-*").stdout == foreign
+    assert login.run(f"cat {CONF}.before-gpufleet* && rm {CONF}.before-gpufleet*").stdout == foreign
     assert login.file(CONF).content_string == slurm.ctl.file(CONF).content_string
 
 

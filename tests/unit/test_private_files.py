@@ -11,10 +11,12 @@ import pytest
 from gpufleet.admin import rendered
 from gpufleet.backup import state_archive
 from gpufleet.bench.campaign import install as benchmark
+from gpufleet.common import process
 from gpufleet.errors import UserError
 from gpufleet.monitoring import service
 from gpufleet.power import install as power
-from gpufleet.slurm.setup import host, munge, munged
+from gpufleet.slurm import installation
+from gpufleet.slurm.setup import munge, munged
 
 pytestmark = pytest.mark.usefixtures("open_umask")
 
@@ -24,12 +26,13 @@ def mode_of(path):
 
 
 @pytest.fixture
-def commands(monkeypatch):
+def commands(monkeypatch, tmp_path):
     """A host on which every service's user is the test's, and commands are only noted."""
     noted, me = [], pwd.getpwuid(os.geteuid())
     monkeypatch.setattr(pwd, "getpwnam", lambda name: me)
     answer = SimpleNamespace(exit_code=0, stdout="", stderr="")
-    monkeypatch.setattr(host, "attempt", lambda *argv, **_: noted.append(" ".join(argv)) or answer)
+    monkeypatch.setattr(process, "run", lambda argv, *_, **__: noted.append(" ".join(argv)) or answer)
+    monkeypatch.setattr(installation, "find", lambda: installation.Installation(None, tmp_path / "slurm.conf", False))
     return noted
 
 
@@ -62,6 +65,7 @@ def test_the_munge_key_stays_under_a_running_job(key_file, monkeypatch, commands
 
 @pytest.mark.parametrize(("jobs", "cause"), [(None, "does not answer"), (["7|gpu|n1|0|"], "running jobs")])
 def test_the_munge_key_is_not_rotated_while_a_job_may_run(monkeypatch, commands, jobs, cause):
+    monkeypatch.setattr(installation, "service_settings", lambda _: "")
     monkeypatch.setattr(munge, "queued_jobs", lambda: jobs)
     with pytest.raises(UserError, match=cause):
         munge.pause_scheduling({"check": False})
@@ -74,12 +78,16 @@ def test_the_passwords_of_the_bmcs(tmp_path, monkeypatch):
     monkeypatch.setattr(power, "NOTES_FOLDER", tmp_path / "notes")
     result = power.install({"check": False, "files": {}, "settings": {"password": "a secret"}})
     assert mode_of(tmp_path / "power.json") == 0o400
-    assert "a secret" not in str(result)
+    monkeypatch.setattr(power, "UUIDS_FILE", tmp_path / "uuids.json")
+    removal = power.install({"check": False, "files": {}, "settings": None})
+    assert not (tmp_path / "power.json").exists()
+    assert "a secret" not in f"{result}{removal}"
 
 
 def test_the_benchmarks_environment(tmp_path, monkeypatch):
     monkeypatch.setattr(benchmark, "SETTINGS_FILE", tmp_path / "benchmark/settings.json")
-    benchmark.install({"check": False, "schedule": "", "settings": {"machines": {}}})
+    result = benchmark.install({"check": False, "schedule": "", "settings": {"machines": {}, "env": "a secret"}})
+    assert "a secret" not in str(result)
     assert mode_of(tmp_path / "benchmark") == 0o700
 
 

@@ -1,6 +1,7 @@
 import pytest
 
-from gpufleet.common import process
+from gpufleet.common import process, tools
+from gpufleet.errors import UserError
 
 
 def test_output_and_exit_code_come_back():
@@ -10,6 +11,26 @@ def test_output_and_exit_code_come_back():
 def test_a_missing_tool_is_named():
     with pytest.raises(process.ToolMissingError, match="no-such-tool cannot be run"):
         process.run(["no-such-tool"], 10)
+
+
+@pytest.mark.parametrize("argv", [["no-such-tool"], ["sleep", "60"]])
+def test_a_tool_that_is_missing_or_hangs_is_an_error_unless_it_is_only_attempted(argv):
+    with pytest.raises(UserError, match=f"^{argv[0]} "):
+        tools.run_tool(*argv, timeout_s=0.01)
+    done = tools.attempt(*argv, timeout_s=0.01)
+    assert (done.exit_code, done.stderr.split()[0]) == (1, argv[0])
+
+
+def test_a_tool_answers_in_english_and_is_found_in_sbin():
+    assert tools.output_of("/bin/sh", "-c", "echo $LC_ALL $PATH", PATH="/opt") == "C /opt:/usr/sbin:/sbin\n"
+
+
+def test_a_process_that_has_just_ended_is_skipped(tmp_path):
+    for name in ("7", "8", "self"):
+        (tmp_path / name).mkdir()
+    for name in ("8", "self"):
+        (tmp_path / name / "comm").write_text("slurmd\n")
+    assert list(process.proc_files("comm", tmp_path)) == [(tmp_path / "8", b"slurmd\n")]
 
 
 def test_a_hung_tool_is_killed():

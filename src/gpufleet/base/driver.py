@@ -4,22 +4,18 @@ from __future__ import annotations
 
 from typing import Any
 
-from gpufleet.common import process
 from gpufleet.common.hostlist import natural_key
-from gpufleet.common.tools import attempt
+from gpufleet.common.tools import attempt, has_tool
 from gpufleet.errors import UserError
 
 
 def check(request: dict[str, Any]) -> dict[str, Any]:
     """A broken GPU only warns: taking its node out of service is the health service's job."""
-    try:
-        done = attempt(["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"])
-    except process.ToolMissingError as error:
+    if not has_tool("nvidia-smi"):
         raise UserError(
             "Its hardware profile has GPUs, but it has no nvidia-smi. Install the NVIDIA driver and run again."
-        ) from error
-    except process.ToolHungError as error:
-        return {"warning": str(error)}
+        )
+    done = attempt("nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader", timeout_s=60)
     version = done.stdout.strip().partition("\n")[0]
     if done.exit_code or not version[:1].isdigit():
         return {"warning": f"nvidia-smi names no driver version: {version or done.stderr.strip()}"}

@@ -16,8 +16,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from gpufleet.common.changes import Changes
 from gpufleet.common.stored import Format
-from gpufleet.common.tools import carry_out
 from gpufleet.errors import UserError
 from gpufleet.slurm.command import SlurmError, run_slurm
 from gpufleet.slurm.installation import has_program
@@ -46,7 +46,7 @@ class Home:
 
 
 def apply(request: dict[str, Any]) -> dict[str, Any]:
-    stated = stated_modes(request["users"])
+    changes, stated = Changes(request), stated_modes(request["users"])
     homes = list(_homes_of(user["name"] for user in request["users"]))
     settled = _SETTLED.load(RECORD, lambda record: set(record["settled"])) if RECORD.exists() else set()
     left_open = [
@@ -57,14 +57,16 @@ def apply(request: dict[str, Any]) -> dict[str, Any]:
     with_jobs = _users_with_jobs() if left_open else set()
     waiting = [home for home in left_open if with_jobs is None or with_jobs - {home.user}]
     modes = {**stated, **{home.user: PRIVATE for home in left_open if home not in waiting}}
-    result = carry_out([h.chmod(modes[h.user]) for h in homes if modes.get(h.user, h.mode) != h.mode], request)
-    if (newly := {home.user for home in homes if home not in waiting} - settled) and not request["check"]:
+    for home in homes:
+        if modes.get(home.user, home.mode) != home.mode:
+            changes.run(*home.chmod(modes[home.user]))
+    if (newly := {home.user for home in homes if home not in waiting} - settled) and not changes.check_mode:
         RECORD.parent.mkdir(parents=True, exist_ok=True)
         _SETTLED.save(RECORD, {"settled": sorted(settled | newly)})
     warnings = [_still_open(waiting, with_jobs)] if waiting else []
     if strangers := sorted(set(_with_open_homes(request["shares"])) - {user["name"] for user in request["users"]}):
         warnings.append(_not_ours_to_close(strangers))
-    return {**result, "warnings": warnings}
+    return changes.result(warnings=warnings)
 
 
 def stated_modes(users: Sequence[Mapping[str, Any]]) -> dict[str, int]:

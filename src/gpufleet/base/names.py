@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from gpufleet.common.files import text_of
 from gpufleet.common.hostlist import natural_key
 from gpufleet.errors import UserError
 from gpufleet.slurm.conf.model import parse
 from gpufleet.slurm.membership import Membership
-from gpufleet.slurm.setup.host import installed_files, text_of
-from gpufleet.slurm.setup.survey import runs_jobs
+from gpufleet.slurm.setup.conf_files import installed_files
+from gpufleet.slurm.setup.daemon_status import runs_jobs
 
 HOSTS_FILE = Path("/etc/hosts")
 

@@ -12,9 +12,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from gpufleet.slurm.setup.host import Changes, is_active
+from gpufleet.common import systemd
+from gpufleet.common.changes import Changes
 
-UNIT = Path("/etc/systemd/system/gpufleet-hide-processes.service")
+UNIT = systemd.UNITS / "gpufleet-hide-processes.service"
 BUS_POLICY = Path("/etc/dbus-1/system.d/gpufleet-hide-processes.conf")
 MOUNTS = Path("/proc/self/mounts")
 
@@ -43,30 +44,28 @@ def _exempt_polkit(changes: Changes) -> None:
     """polkit must see who asks it. The group gives it nothing new: it already decides who may act as root."""
     with suppress(KeyError):
         if 0 not in os.getgrouplist(_POLKIT_USER, pwd.getpwnam(_POLKIT_USER).pw_gid):
-            changes.run("/usr/sbin/usermod", "--append", "--groups", "root", _POLKIT_USER)
+            changes.run("usermod", "--append", "--groups", "root", _POLKIT_USER)
             changes.run("systemctl", "try-restart", "polkit.service")
 
 
 def _hide(changes: Changes, unit: str) -> None:
-    if changes.write(UNIT, unit):
-        changes.run("systemctl", "daemon-reload")
+    changes.write(UNIT, unit)
     changes.enable(UNIT.name)
     if not _is_hidden():
-        changes.run("systemctl", "restart", UNIT.name)
+        changes.restart(UNIT.name)
 
 
 def _undo(changes: Changes) -> None:
     if UNIT.exists():
         changes.run("systemctl", "disable", "--now", UNIT.name)
         changes.remove(UNIT)
-        changes.run("systemctl", "daemon-reload")
     if BUS_POLICY.exists():
         changes.remove(BUS_POLICY)
         _reload_the_bus(changes)
 
 
 def _reload_the_bus(changes: Changes) -> None:
-    if is_active("dbus.service"):
+    if systemd.is_active("dbus.service"):
         changes.run("systemctl", "reload", "dbus.service")
 
 

@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import Any
 
 from gpufleet.common import mounts
-from gpufleet.common.files import write_atomically
-from gpufleet.common.tools import carry_out
+from gpufleet.common.changes import Changes
+from gpufleet.common.files import text_of
 from gpufleet.errors import UserError
 
 _MARK = ".gpufleet-share"
@@ -29,16 +29,14 @@ def mark(request: dict[str, Any]) -> dict[str, Any]:
     """Each mount's mark, and some of its homes. Under --check, a mount that has no mark yet gets an empty one."""
     shares = {mount: _mounted(mount) for mount in request["mounts"]}
     _require_creatable(request["folders"], request["users"])
-    marks, changes = {}, []
+    marks, changes = {}, Changes(request)
     for mount, share in shares.items():
         file, has_mark = share / _MARK, not mounts.is_automounted(share)
         if has_mark and not file.exists():
-            changes.append(f"write {file}")
-            if not request["check"]:
-                _write_mark(file)
+            changes.write(file, f"{uuid.uuid4()}\n")
         homes = dict(islice(_homes_in(share), _HOMES_COMPARED))
-        marks[mount] = {"mark": _read_mark(file) if has_mark else None, "homes": homes}
-    return {"changes": changes, "marks": marks}
+        marks[mount] = {"mark": text_of(file).strip() if has_mark else None, "homes": homes}
+    return changes.result(marks=marks)
 
 
 def verify(request: dict[str, Any]) -> dict[str, Any]:
@@ -55,12 +53,12 @@ def verify(request: dict[str, Any]) -> dict[str, Any]:
 
 def create_folders(request: dict[str, Any]) -> dict[str, Any]:
     """A folder that exists stays as it is: it may hold private files, which a new mode would lay open."""
-    commands = [
-        ["install", "-d", f"--mode={folder['mode']}", f"--group={folder.get('group', 'root')}", "--", folder["path"]]
-        for folder in request["folders"]
-        if not os.path.lexists(folder["path"])
-    ]
-    return carry_out(commands, request)
+    changes = Changes(request)
+    for folder in request["folders"]:
+        if not os.path.lexists(folder["path"]):
+            access = f"--mode={folder['mode']}", f"--group={folder.get('group', 'root')}"
+            changes.run("install", "-d", *access, "--", folder["path"])
+    return changes.result()
 
 
 def _mounted(mount: str) -> Path:
@@ -94,26 +92,9 @@ def _is_missing_from_a_map(path: Path) -> bool:
     return nearest != path and mounts.is_automounted(nearest)
 
 
-def _write_mark(file: Path) -> None:
-    try:
-        write_atomically(file, f"{uuid.uuid4()}\n")
-    except OSError as error:
-        raise UserError(
-            f"{file} cannot be written: {error.strerror}. "
-            "Export the share to the controller without root squashing, and check that it has room."
-        ) from error
-
-
-def _read_mark(file: Path) -> str:
-    try:
-        return file.read_text().strip()
-    except FileNotFoundError:
-        return ""
-
-
 def _other_mark(share: Path, expected: str) -> str:
     deadline = time.monotonic() + _CACHE_WAIT_S
-    while expected and _read_mark(share / _MARK) != expected:
+    while expected and text_of(share / _MARK).strip() != expected:
         if time.monotonic() > deadline:
             return f"{share / _MARK} is missing or differs"
         time.sleep(0.5)

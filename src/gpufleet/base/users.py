@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from gpufleet.common.tools import carry_out
+from gpufleet.common.changes import Changes
 from gpufleet.errors import UserError
 
 _Entry = TypeVar("_Entry")
@@ -33,8 +33,11 @@ class Known:
 
 
 def apply(request: dict[str, Any]) -> dict[str, Any]:
+    changes = Changes(request)
     users, groups = wanted(request["users"], request["groups"])
-    return carry_out(plan(users, groups, _look_up(users, groups)), request)
+    for command in plan(users, groups, _look_up(users, groups)):
+        changes.run(*command)
+    return changes.result()
 
 
 def wanted(

@@ -1,4 +1,4 @@
-"""Write files so that a crash or a full disk leaves the old content or the new, never a part."""
+"""Read and write whole files. After a crash or on a full disk, a file has its old content or its new, never a part."""
 
 from __future__ import annotations
 
@@ -7,13 +7,20 @@ import tempfile
 from pathlib import Path
 
 
-def write_atomically(path: Path, content: str | bytes, mode: int = 0o644) -> None:
-    """The temporary file is hidden, and its name is unique even among hosts that share the folder."""
+def text_of(path: Path) -> str:
+    """Empty for a missing file. Bytes that are not UTF-8 survive being written back."""
+    return path.read_text("utf-8", "surrogateescape") if path.exists() else ""
+
+
+def write_atomically(path: Path, content: str | bytes, mode: int = 0o644, owner: tuple[int, int] | None = None) -> None:
+    """`owner` is a uid and a gid. The temporary file is hidden, and its name is unique even on a shared folder."""
     descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
         with os.fdopen(descriptor, "wb") as file:
             file.write(content.encode() if isinstance(content, str) else content)
             file.flush()
+            if owner:
+                os.fchown(descriptor, *owner)
             os.fchmod(descriptor, mode)
             os.fsync(descriptor)
         Path(temporary).replace(path)

@@ -1,13 +1,14 @@
-"""Run a tool with a time limit that holds even when the tool cannot be killed."""
+"""Run a tool with a time limit that holds even when the tool cannot be killed, and look at other processes."""
 
 from __future__ import annotations
 
 import os
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 _GRACE_S = 0.5
@@ -56,6 +57,13 @@ def run(
         _abandon(process)
         raise
     return Output(process.returncode, stdout.decode(errors="replace"), stderr.decode(errors="replace"))
+
+
+def proc_files(name: str, proc: Path = Path("/proc")) -> Iterator[tuple[Path, bytes]]:
+    """For each process, its folder in /proc and the content of the file `name` there."""
+    for folder in proc.glob("[0-9]*"):
+        with suppress(OSError):  # the process has just ended
+            yield folder, (folder / name).read_bytes()
 
 
 def _abandon(process: subprocess.Popen[bytes]) -> None:

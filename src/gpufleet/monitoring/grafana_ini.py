@@ -6,6 +6,8 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from gpufleet.common.files import text_of
+
 SECRET_KEY = "/etc/grafana/gpufleet-secret-key"
 
 _KEPT = re.compile(r"security\.(secret_key|\w*encryption\w*)|database\.\w+|paths\.(data|plugins)")
@@ -48,9 +50,7 @@ def _read(text: str) -> Sections:
 
 def _has_data(old: Sections) -> bool:
     """A database somewhere else cannot be looked at, so it counts."""
-    environment = "\n".join(
-        path.read_text("utf-8", "replace") for path in map(Path, _ENVIRONMENT_FILES) if path.exists()
-    )
+    environment = "\n".join(text_of(Path(path)) for path in _ENVIRONMENT_FILES)
     folders = [_DATA, *re.findall(r"""^DATA_DIR=["']?([^"'\n]+)""", environment, re.MULTILINE)]
     is_elsewhere = (
         old.get("database") or "data" in old.get("paths", {}) or re.search(r"(?m)^GF_(DATABASE|PATHS)_", environment)

@@ -10,7 +10,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from gpufleet.common.files import write_atomically
+from gpufleet.common.changes import Changes
+from gpufleet.common.files import text_of
 from gpufleet.errors import UserError
 
 USER = "gpufleet"
@@ -40,19 +41,15 @@ def new_secret() -> str:
 
 def ensure(request: Mapping[str, Any]) -> dict[str, Any]:
     """On the host: make the password unless there is one. It is root's until the role of its reader shares it."""
-    path = Path(request["path"])
+    changes, path = Changes(request), Path(request["path"])
     try:
-        if path.exists() and (password := path.read_text(encoding="utf-8").strip()):
-            return {"changes": [], "hash": bcrypt(password)}
-        password = new_secret()
-        if not request["check"]:
-            if not path.parent.exists():
-                path.parent.mkdir()
-                path.parent.chmod(0o755)
-            write_atomically(path, password, 0o600)
+        password = text_of(path).strip()
     except OSError as error:
-        raise UserError(f"{path}: {error.strerror}. Repair that and run again.") from error
-    return {"changes": [f"{path} gets a new password"], "hash": bcrypt(password)}
+        raise UserError(f"{path} cannot be read: {error.strerror}. Repair that and run again.") from error
+    if not password:
+        password = new_secret()
+        changes.write(path, password, 0o600, secret=True)
+    return changes.result(hash=bcrypt(password))
 
 
 def bcrypt(password: str) -> str:

@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from gpufleet.common.changes import Changes
 from gpufleet.errors import UserError
 
 RETENTION_TIME, RETENTION_SIZE = "--storage.tsdb.retention.time", "--storage.tsdb.retention.size"
@@ -70,16 +71,12 @@ def with_kept_flags(service: str, path: str, old_text: str, new_text: str) -> st
     return f'{new_text.partition("ARGS=")[0]}ARGS="{shlex.join(flags)}"\n'
 
 
-def hide_data(service: str, flags_text: str, check: bool) -> list[str]:
+def hide_data(service: str, flags_text: str, changes: Changes) -> None:
     """The files hold the names of users and jobs, and the services let everybody read them."""
     folder = _folder(STORES[service], read_flags(flags_text))
-    if not folder.is_dir() or not (status := folder.stat()).st_mode & 0o007:
-        return []
-    if status.st_uid == 0:  # the service may be one of the others
-        return []
-    if not check:
-        folder.chmod(status.st_mode & 0o7770)
-    return [f"chmod o= {folder}"]
+    # If root owns the folder, the service itself may need the rights of "others".
+    if folder.is_dir() and folder.stat().st_mode & 0o007 and folder.stat().st_uid != 0:
+        changes.run("chmod", "o=", str(folder))
 
 
 def _folder(store: Store, flags: dict[str, str]) -> Path:

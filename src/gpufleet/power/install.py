@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import json
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from gpufleet.common.changes import Changes, is_foreign
 from gpufleet.power.identity import UUIDS_FILE
 from gpufleet.power.settings import SETTINGS_FILE
 from gpufleet.slurm.setup.conf_files import slurm_user
-from gpufleet.slurm.setup.host import Changes, is_foreign
 from gpufleet.slurm.sleep import NOTES_FOLDER
 
 
@@ -19,27 +18,22 @@ def install(request: Mapping[str, Any]) -> dict[str, Any]:
     """`files` maps paths to their content, or to None. Only the controller gets `settings`."""
     changes = Changes(request)
     for name, content in request["files"].items():
-        path, existed = Path(name), Path(name).exists()
+        path = Path(name)
         if is_foreign(path):  # the site saves power in its own way
             continue
         if content is None:
             changes.remove(path)
         else:
-            changes.missing_folder(path.parent)
-        mode = 0o755 if content and content.startswith("#!") else 0o644
-        has_changed = existed if content is None else changes.write(path, content, mode)
-        if has_changed and path.is_relative_to("/etc/systemd"):
-            changes.run("systemctl", "daemon-reload")
+            changes.write(path, content, 0o755 if content.startswith("#!") else 0o644)
     if request["settings"]:
         user = slurm_user()
         changes.folder(NOTES_FOLDER, owner=user)
         changes.folder(SETTINGS_FILE.parent)
-        changes.write(SETTINGS_FILE, json.dumps(request["settings"], indent=1, sort_keys=True).encode(), 0o400, user)
+        settings = json.dumps(request["settings"], indent=1, sort_keys=True)
+        changes.write(SETTINGS_FILE, settings, 0o400, user, secret=True)
     else:
-        # Not changes.remove, whose diff would show the passwords.
-        if SETTINGS_FILE.exists() and changes.record(f"remove {SETTINGS_FILE}"):
-            SETTINGS_FILE.unlink()
+        changes.remove(SETTINGS_FILE, secret=True)
         changes.remove(UUIDS_FILE)
-        if NOTES_FOLDER.exists() and changes.record(f"remove {NOTES_FOLDER}"):
-            shutil.rmtree(NOTES_FOLDER)
+        if NOTES_FOLDER.exists():
+            changes.run("rm", "--recursive", str(NOTES_FOLDER))
     return changes.result()

@@ -10,10 +10,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpufleet.common import process
+from gpufleet.common import tools
+from gpufleet.common.process import Output
 
 _PACKAGED_CONF = Path("/etc/slurm/slurm.conf")
 _SYSTEM_PREFIXES = (Path("/usr"), Path("/"))
+_TIMEOUT_S = 10
 _ASK_UNITS = ("systemctl", "show", "--property=ActiveState,ExecStart,Environment,EnvironmentFiles,User")
 # An SSH command and a service do not read /etc/profile.d, where a site tells its users of its Slurm.
 _ASK_LOGIN_SHELL = ("bash", "--login", "-c", 'echo "path=$(command -v scontrol) SLURM_CONF=$SLURM_CONF"')
@@ -59,13 +61,13 @@ def _installation(scontrol: str | None) -> Installation:
     """The daemons' services say it best. A login node has none."""
     text = service_settings("slurmctld", "slurmd")
     if not _PROGRAM.search(text):
-        text = os.path.realpath(scontrol) if scontrol else _output_of(_ASK_LOGIN_SHELL)
+        text = os.path.realpath(scontrol) if scontrol else tools.attempt(*_ASK_LOGIN_SHELL, timeout_s=_TIMEOUT_S).stdout
     return Installation.described_by(text)
 
 
 def service_settings(*units: str) -> str:
     """Their commands, users and variables. Those that run come first, since another may be a leftover."""
-    each = _output_of((*_ASK_UNITS, *units)).split("\n\n")
+    each = tools.attempt(*_ASK_UNITS, *units, timeout_s=_TIMEOUT_S).stdout.split("\n\n")
     text = "\n".join(sorted(each, key=lambda unit: "ActiveState=active" not in unit))
     for path in _OPTIONS_FILE.findall(text):
         with suppress(OSError):
@@ -96,8 +98,6 @@ def has_program(name: str) -> bool:
     return bool(shutil.which(name, path=environment().get("PATH")))
 
 
-def _output_of(argv: tuple[str, ...]) -> str:
-    try:
-        return process.run(argv, timeout_s=10).stdout
-    except process.ToolError:
-        return ""
+def attempt_slurm(*argv: str, timeout_s: float = tools.TIMEOUT_S, **variables: str) -> Output:
+    """Like tools.attempt, for one of Slurm's programs."""
+    return tools.attempt(*argv, timeout_s=timeout_s, **{**environment(), **variables})

@@ -7,9 +7,9 @@ import time
 from collections.abc import Sequence
 from functools import cached_property
 
-from gpufleet.common.tools import answer_of, output_of
+from gpufleet.common.tools import output_of, run_tool
 from gpufleet.errors import UserError
-from gpufleet.system.manager import LIMIT_S, Policy, Versions
+from gpufleet.system.manager import TIMEOUT_S, Policy, Versions
 
 _LOCK_WAIT_S = 300
 _OPTIONS = (
@@ -31,7 +31,7 @@ class Apt:
 
     def installed(self, names: Sequence[str]) -> Versions:
         layout = "--showformat=${Package}\t${db:Status-Status}\t${Version}\n"
-        rows = [line.split("\t") for line in answer_of(["dpkg-query", "--show", layout, *names]).stdout.splitlines()]
+        rows = [line.split("\t") for line in run_tool("dpkg-query", "--show", layout, *names).stdout.splitlines()]
         return {name: version for name, state, version in rows if name in names and state == "installed"}
 
     def local_name(self, name: str) -> str:
@@ -42,15 +42,15 @@ class Apt:
         return f"{name}={version}"
 
     def content_of(self, file: str) -> tuple[str, str]:
-        name, version = output_of(["dpkg-deb", "--show", file]).split()
+        name, version = output_of("dpkg-deb", "--show", file).split()
         return name, version
 
-    def rehearse(self, wanted: Sequence[str], policy: Policy) -> Versions:
+    def simulate(self, wanted: Sequence[str], policy: Policy) -> Versions:
         argv = [*_install_command(wanted, policy), "--simulate"]
-        done = answer_of(argv)
+        done = run_tool(*argv)
         if done.exit_code:
             self._refresh()
-            done = answer_of(argv)
+            done = run_tool(*argv)
         if done.exit_code:
             if removed := re.search(r"will be REMOVED:\n((?:  .*\n)+)", done.stdout):
                 raise UserError(
@@ -66,10 +66,10 @@ class Apt:
 
     def install(self, wanted: Sequence[str], policy: Policy) -> None:
         self._refresh()
-        output_of(_install_command(wanted, policy), LIMIT_S, **_ENVIRONMENT)
+        output_of(*_install_command(wanted, policy), timeout_s=TIMEOUT_S, **_ENVIRONMENT)
 
     def held(self) -> set[str]:
-        rows = map(str.split, output_of(["dpkg", "--get-selections"]).splitlines())
+        rows = map(str.split, output_of("dpkg", "--get-selections").splitlines())
         return {name.partition(":")[0] for name, selection in rows if selection == "hold"}
 
     def hold(self, names: Sequence[str]) -> None:
@@ -78,7 +78,7 @@ class Apt:
 
     @cached_property
     def _providers(self) -> dict[str, str]:
-        listing = output_of(["dpkg-query", "--show", "--showformat=${Package}\t${db:Status-Status}\t${Provides}\n"])
+        listing = output_of("dpkg-query", "--show", "--showformat=${Package}\t${db:Status-Status}\t${Provides}\n")
         rows = [line.split("\t") for line in listing.splitlines() if "\tinstalled\t" in line]
         virtual = {each.split()[0]: name for name, _, provided in rows for each in provided.split(",") if each}
         return {**virtual, **{name: name for name, _, _ in rows}}
@@ -103,7 +103,7 @@ def _install_command(wanted: Sequence[str], policy: Policy) -> list[str]:
 def _when_unlocked(argv: Sequence[str]) -> str:
     """For the commands that do not wait for a lock by themselves. It gives the complaint of one that fails."""
     deadline = time.monotonic() + _LOCK_WAIT_S
-    while (done := answer_of(argv, LIMIT_S)).exit_code:
+    while (done := run_tool(*argv, timeout_s=TIMEOUT_S)).exit_code:
         if not re.search(r"Could not get lock|locked by another", done.stderr) or time.monotonic() > deadline:
             return done.stderr.strip()
         time.sleep(1)

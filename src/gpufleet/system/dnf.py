@@ -6,9 +6,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from gpufleet.common.tools import answer_of, output_of
+from gpufleet.common.tools import output_of, run_tool
 from gpufleet.errors import UserError
-from gpufleet.system.manager import LIMIT_S, Policy, Versions
+from gpufleet.system.manager import TIMEOUT_S, Policy, Versions
 
 _LOCKS = Path("/etc/dnf/plugins/versionlock.list")
 _LOCK_PLUGIN = "python3-dnf-plugin-versionlock"
@@ -29,7 +29,7 @@ _ADD_EPEL = (
 
 class Dnf:
     def installed(self, names: Sequence[str]) -> Versions:
-        listing = answer_of(["rpm", "--query", "--queryformat=%{NAME}\t%{VERSION}-%{RELEASE}\n", *names]).stdout
+        listing = run_tool("rpm", "--query", "--queryformat=%{NAME}\t%{VERSION}-%{RELEASE}\n", *names).stdout
         rows = (line.partition("\t") for line in listing.splitlines())
         return {name: version for name, _, version in rows if name in names}
 
@@ -45,11 +45,11 @@ class Dnf:
 
     def content_of(self, file: str) -> tuple[str, str]:
         layout = "--queryformat=%{NAME} %{VERSION}-%{RELEASE}"
-        name, version = output_of(["rpm", "--query", "--package", layout, file]).split()
+        name, version = output_of("rpm", "--query", "--package", layout, file).split()
         return name, version
 
-    def rehearse(self, wanted: Sequence[str], policy: Policy) -> Versions:
-        done = answer_of([*_install_command(wanted, policy), "--assumeno"], LIMIT_S)
+    def simulate(self, wanted: Sequence[str], policy: Policy) -> Versions:
+        done = run_tool(*_install_command(wanted, policy), "--assumeno", timeout_s=TIMEOUT_S)
         if done.exit_code and "Operation aborted" not in done.stderr:
             cause = " ".join(done.stderr.split()).removeprefix("Error: ").rstrip(".")
             advice = _ADD_EPEL if re.search("find a match|nothing provides|no enabled repo", cause) else ""
@@ -57,7 +57,7 @@ class Dnf:
         return dict(_WOULD_INSTALL.findall(done.stdout))
 
     def install(self, wanted: Sequence[str], policy: Policy) -> None:
-        output_of([*_install_command(wanted, policy), "--assumeyes"], LIMIT_S)
+        output_of(*_install_command(wanted, policy), "--assumeyes", timeout_s=TIMEOUT_S)
 
     def held(self) -> set[str]:
         """A lock reads NAME-EPOCH:VERSION-RELEASE.*, and one for a version that has been replaced holds nothing."""
@@ -70,11 +70,13 @@ class Dnf:
         if not self.installed([_LOCK_PLUGIN]):
             self.install([_LOCK_PLUGIN], Policy())
         for verb in ("delete", "add"):
-            output_of(["dnf", "versionlock", verb, *names], LIMIT_S)
+            output_of("dnf", "versionlock", verb, *names, timeout_s=TIMEOUT_S)
 
 
 def _offered(names: Sequence[str]) -> list[str]:
-    return answer_of(["dnf", "repoquery", "--quiet", "--queryformat=%{name}\n", *names], LIMIT_S).stdout.split()
+    return run_tool(
+        "dnf", "repoquery", "--quiet", "--queryformat=%{name}\n", *names, timeout_s=TIMEOUT_S
+    ).stdout.split()
 
 
 def _install_command(wanted: Sequence[str], policy: Policy) -> list[str]:

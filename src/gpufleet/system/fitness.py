@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from gpufleet.common.tools import answer_of, has_tool
+from gpufleet.common.tools import has_tool, run_tool
 from gpufleet.errors import UserError
 from gpufleet.system.distribution import SUPPORTED, family, numbers_of
 from gpufleet.system.firewall import host as firewall
@@ -27,7 +27,7 @@ def refusals(request: Mapping[str, Any]) -> list[str]:
 
 
 def _old_python() -> Iterator[str]:
-    version = answer_of([SYSTEM_PYTHON, "--version"]).stdout.partition(" ")[2] if has_tool(SYSTEM_PYTHON) else ""
+    version = run_tool(SYSTEM_PYTHON, "--version").stdout.partition(" ")[2] if has_tool(SYSTEM_PYTHON) else ""
     if numbers_of(version) < (3, 9):
         yield f"{SYSTEM_PYTHON} is {version.strip() or 'missing'}, and gpufleet's services need 3.9 there. {SUPPORTED}"
 

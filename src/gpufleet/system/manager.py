@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-LIMIT_S = 1800
+TIMEOUT_S = 1800
 
 Versions = dict[str, str]  # by package
 
@@ -30,7 +30,7 @@ class Manager(Protocol):
     def content_of(self, file: str) -> tuple[str, str]:
         """The name and the version of the package in a file."""
 
-    def rehearse(self, wanted: Sequence[str], policy: Policy) -> Versions:
+    def simulate(self, wanted: Sequence[str], policy: Policy) -> Versions:
         """What an install would bring. It raises a UserError with advice if that would fail."""
 
     def install(self, wanted: Sequence[str], policy: Policy) -> None: ...

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
+from gpufleet.common.changes import Changes
 from gpufleet.errors import UserError
 from gpufleet.system.apt import Apt
 from gpufleet.system.distribution import family, numbers_of
@@ -17,12 +18,11 @@ _UPGRADING = Policy(may_upgrade=True)
 
 
 class Packages:
-    """Names are Debian's, or the host's own. Under --check, it only lists its `changes`."""
+    """Names are Debian's, or the host's own. Without `changes`, it installs nothing."""
 
-    def __init__(self, family: str, check: bool = True) -> None:
+    def __init__(self, family: str, changes: Changes | None = None) -> None:
         self._manager: Manager = Apt() if family == "Debian" else Dnf()
-        self._check = check
-        self.changes: list[str] = []
+        self._changes = changes or Changes({"check": True})
 
     def installed(self, names: Sequence[str]) -> Versions:
         return self._manager.installed(names) if names else {}
@@ -32,7 +32,7 @@ class Packages:
         local = {name: self._manager.local_name(name) for name in names}
         present = self.installed(list(local.values()))
         missing = [name for name in local.values() if name not in present]
-        versions = {**(self._manager.rehearse(missing, policy) if missing else {}), **present}
+        versions = {**(self._manager.simulate(missing, policy) if missing else {}), **present}
         return {name: versions[local[name]] for name in names if local[name] in versions}
 
     def install(self, names: Sequence[str], policy: Policy = _USUAL) -> None:
@@ -40,14 +40,14 @@ class Packages:
         present = self.installed(local)
         missing = [name for name in local if name not in present]
         # A name may also stand for a group, or for something that an installed package provides.
-        if missing and self._manager.rehearse(missing, policy) and self._record(f"install {' '.join(missing)}"):
+        if missing and self._manager.simulate(missing, policy) and self._changes.record(f"install {' '.join(missing)}"):
             self._manager.install(missing, policy)
 
     def hold(self, names: Sequence[str]) -> None:
         """Keep those that are installed at their versions."""
         present = self.installed(names)
         loose = sorted(present.keys() - self._manager.held()) if present else []
-        if loose and self._record(f"hold {' '.join(loose)}"):
+        if loose and self._changes.record(f"hold {' '.join(loose)}"):
             self._manager.hold(loose)
 
     def install_version(self, name: str, version: str) -> None:
@@ -68,24 +68,19 @@ class Packages:
         present = self.installed([name]).get(name, "")
         if not any(fnmatchcase(present, pattern) for pattern in (version, f"{version}-*")):
             self.refuse_downgrade(name, version)
-            self._manager.rehearse([wanted], _UPGRADING)
-            if self._record(f"install {name} {version}"):
+            self._manager.simulate([wanted], _UPGRADING)
+            if self._changes.record(f"install {name} {version}"):
                 self._manager.install([wanted], _UPGRADING)
-
-    def _record(self, change: str) -> bool:
-        """True if the caller is to make the change."""
-        if change not in self.changes:
-            self.changes.append(change)
-        return not self._check
 
 
 def provide(request: Mapping[str, Any]) -> dict[str, Any]:
     """The request's keys are those of the action gpufleet.cluster.packages."""
-    packages = Packages(family(), request["check"])
+    changes = Changes(request)
+    packages = Packages(family(), changes)
     packages.install(request.get("names", ()), Policy(may_remove=request.get("may_remove", False)))
     for name, version in request.get("versions", {}).items():
         packages.install_version(name, version)
     if "file" in request:
         packages.install_file(request["file"])
     packages.hold(request.get("hold", ()))
-    return {"changes": packages.changes}
+    return changes.result()

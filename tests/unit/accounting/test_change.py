@@ -1,6 +1,7 @@
 """The run as the controller sees it, with Slurm's answers as 22.05 and 24.11 print them."""
 
 import re
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -187,10 +188,14 @@ def test_users_get_an_account_for_sacct_only_while_none_is_asked_for(slurm):
         "add user name=dan account=unlisted cluster=c",
     ]
     slurm.enforcement = EVERYTHING
-    assert slurm.synchronise(users=["cat"]) == {
-        "changes": [],
-        "remarks": ["cat: no account, so Slurm refuses their jobs"],
-    }
+    result = slurm.synchronise(users=["cat"])
+    assert (result["changes"], result["remarks"]) == ([], ["cat: no account, so Slurm refuses their jobs"])
+
+
+def test_check_mode_lists_the_commands_and_runs_none(enforced, monkeypatch):
+    monkeypatch.setattr(change.dbd_conf, "path", lambda: Path(__file__))
+    assert enforced.synchronise(tree=MOVED, check=True)["changes"][-1] == f"sacctmgr {CLOSE}"
+    assert enforced.done == []
 
 
 @given(st.text(max_size=30))

@@ -1,8 +1,11 @@
+import os
+import pwd
 from types import SimpleNamespace
 
 import pytest
 import yaml
 
+from gpufleet.common import systemd
 from gpufleet.errors import UserError
 from gpufleet.slurm import installation
 from gpufleet.slurm.accounting import daemon, dbd_conf, mariadb
@@ -11,12 +14,11 @@ from gpufleet.slurm.accounting import daemon, dbd_conf, mariadb
 @pytest.fixture
 def configure(monkeypatch, tmp_path):
     """MariaDB has nothing but the tables given, and the test needs no user called slurm."""
-    users = {name: SimpleNamespace(pw_uid=name, pw_gid=name) for name in ("root", "slurm")}
+    users = {name: SimpleNamespace(pw_uid=os.getuid(), pw_gid=name) for name in ("root", "slurm")}
     monkeypatch.setattr(installation, "conf_folder", lambda: tmp_path)
-    monkeypatch.setattr(daemon, "pwd", SimpleNamespace(getpwnam=users.__getitem__))
-    monkeypatch.setattr(daemon.os, "chown", lambda path, user, group: run.owners.append(user))
-    monkeypatch.setattr(daemon, "_is_private", lambda _: True)
-    monkeypatch.setattr(daemon, "is_active", lambda _: False)
+    monkeypatch.setattr(pwd, "getpwnam", users.__getitem__)
+    monkeypatch.setattr(os, "fchown", lambda descriptor, user, group: run.owners.append(group))
+    monkeypatch.setattr(systemd, "is_active", lambda _: False)
 
     def run(tables=(), **request):
         monkeypatch.setattr(mariadb, "tables", lambda _: tables)
@@ -47,7 +49,7 @@ def test_a_given_password_wins(configure):
 def test_slurmdbd_gets_its_old_file_and_password_back_if_it_refuses_the_new(configure, monkeypatch):
     configure()
     old, old_sql = dbd_conf.read(), configure.sql[-1]
-    monkeypatch.setattr(daemon, "is_active", lambda _: True)
+    monkeypatch.setattr(systemd, "is_active", lambda _: True)
     monkeypatch.setattr(daemon, "_restart", lambda _: "fatal: NoSuchKey" if dbd_conf.read().get("NoSuchKey") else "")
     with pytest.raises(UserError, match="runs on its old one:\nfatal: NoSuchKey"):
         configure(password="another", settings={"NoSuchKey": 1})
@@ -69,7 +71,7 @@ def test_jobs_become_private_on_an_upgrade_unless_the_inventory_says_otherwise(c
     defaults = yaml.safe_load((repository / "roles/slurm_database/vars/main.yml").read_text())
     defaults, started_with = defaults["__slurm_database_defaults"], []
     configure()
-    monkeypatch.setattr(daemon, "is_active", lambda _: True)
+    monkeypatch.setattr(systemd, "is_active", lambda _: True)
     monkeypatch.setattr(daemon, "_restart", lambda _: started_with.append(dbd_conf.read().get("PrivateData")))
     configure(defaults=defaults)
     configure(defaults=defaults, settings={"PrivateData": None})
@@ -87,12 +89,31 @@ def test_a_packages_example_is_replaced_with_its_password(configure, title, adop
 def test_the_file_belongs_to_the_slurm_user_of_slurm_conf_also_after_going_back(configure, monkeypatch):
     configure(slurm_conf={})
     assert (dbd_conf.read().get("SlurmUser"), configure.owners) == ("root", ["root"])
-    monkeypatch.setattr(daemon, "is_active", lambda _: True)
+    monkeypatch.setattr(systemd, "is_active", lambda _: True)
     monkeypatch.setattr(daemon, "_restart", lambda _: "fatal" if dbd_conf.read().owner == "slurm" else "")
     with pytest.raises(UserError, match="runs on its old one"):
         configure()
     configure(settings={"slurmuser": "root", "DebugLevel": "info"})
     assert configure.owners == ["root", "slurm", "root", "root"]
+
+
+def test_an_adopted_file_is_backed_up_and_its_password_is_not_shown(configure, tmp_path):
+    theirs = 'storagepass = "hunter2" # since 2019\nDebugLevel=info\n'
+    dbd_conf.path().write_text(theirs)
+    result = configure(adopt=True)
+    assert dbd_conf.read().get("StoragePass") == "hunter2"
+    assert (tmp_path / "slurmdbd.conf.before-gpufleet").read_text() == theirs
+    assert "DebugLevel=info" in result["diff"][0]["before"]
+    assert "hunter2" not in str(result)
+
+
+def test_slurmdbd_is_not_restarted_in_check_mode_or_by_a_rerun(configure, monkeypatch):
+    configure()
+    monkeypatch.setattr(mariadb, "setup_statements", lambda *_: [])
+    monkeypatch.setattr(systemd, "is_active", lambda _: True)
+    monkeypatch.setattr(daemon, "_restart", pytest.fail)
+    assert not configure()["changed"]
+    assert configure(check=True, settings={"DebugLevel": "info"})["changes"][-1] == "restart slurmdbd"
 
 
 def test_slurmdbd_listens_where_slurm_conf_looks_for_it(configure):
@@ -134,6 +155,6 @@ def test_each_family_has_its_folder(repository):
     }
 
 
-def test_snapshot_isolation_is_off_in_a_way_that_an_older_mariadb_passes_over(repository):
+def test_snapshot_isolation_is_off_in_a_way_that_an_older_mariadb_ignores(repository):
     lines = (repository / "roles/slurm_database/templates/mariadb.cnf.j2").read_text().splitlines()
     assert "loose-innodb_snapshot_isolation = OFF" in lines

@@ -68,7 +68,7 @@ def test_the_owners_choice_stays(site):
     (site.folder / "bob").chmod(0o750)
     site.run()
     (site.folder / "ann").chmod(0o755)
-    assert site.run() == {"changes": [], "warnings": []}
+    assert site.run() == {"changed": False, "changes": [], "diff": [], "warnings": []}
     assert site.modes() == [0o755, 0o750]
 
 

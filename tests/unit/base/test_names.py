@@ -111,6 +111,6 @@ def test_a_host_is_the_node_that_its_slurmd_stands_for(process, enabled, aliases
     (tmp_path / "7/cmdline").write_text(process.replace(" ", "\0") + "\0")
     answers = {"is-enabled": enabled, "show": aliases}
     monkeypatch.setattr(membership, "PROCESSES", tmp_path)
-    monkeypatch.setattr(membership, "attempt", lambda *argv, timeout_s: Output(0, answers[argv[1]], ""))
+    monkeypatch.setattr(membership, "attempt_slurm", lambda *argv, timeout_s: Output(0, answers[argv[1]], ""))
     member = Membership.from_json(membership.ask({}))
     assert (member.nodes, member.is_member) == (nodes, bool(nodes))

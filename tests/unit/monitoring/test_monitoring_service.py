@@ -1,15 +1,16 @@
 import time
-from types import SimpleNamespace
 
 import pytest
 
+from gpufleet.common import process
+from gpufleet.common.changes import MARK
 from gpufleet.errors import UserError
 from gpufleet.monitoring import service
 
 
 def configure(*files, check=False, unit="", read_at_start=()):
     request = {"files": files, "check": check, "unit": unit, "read_at_start": read_at_start, "reloads": True}
-    return service.configure(request)["changes"]
+    return service.configure(request)
 
 
 def test_one_refused_file_keeps_all_as_they_were(tmp_path):
@@ -29,53 +30,77 @@ def test_a_refusal_quotes_no_secret(tmp_path):
 
 def test_a_dry_run_shows_the_change_and_a_rerun_has_none(tmp_path):
     file = {"path": str(tmp_path / "new/file"), "content": "gpufleet\n"}
-    assert configure(file, check=True)[0].endswith("+gpufleet")
+    assert configure(file, check=True)["diff"][0]["after"] == "gpufleet\n"
     assert list(tmp_path.iterdir()) == []
-    assert configure(file) != []
-    assert configure(file) == []
+    assert configure(file)["changed"]
+    assert not configure(file)["changed"]
 
 
 def test_a_secret_is_made_once_and_never_shown(tmp_path):
     path = tmp_path / "gpufleet-password"
     file = {"path": str(path), "content": None, "is_secret": True, "mark": ""}
-    [change] = configure(file)
+    result = configure(file)
     secret = path.read_text()
     assert len(secret) == 32
-    assert secret not in change
+    assert secret not in str(result)
     path.chmod(0o666)
-    assert secret not in configure(file)[0]
+    assert secret not in str(configure(file))
     assert (path.read_text(), path.stat().st_mode & 0o777) == (secret, 0o640)
 
 
 def test_the_file_that_was_there_before_is_kept(tmp_path):
     (tmp_path / "config").write_text("the site's own")
     for version in "12":
-        configure({"path": str(tmp_path / "config"), "content": f"{service.MARK} {version}"})
+        configure({"path": str(tmp_path / "config"), "content": f"{MARK} {version}"})
     assert (tmp_path / "config.before-gpufleet").read_text() == "the site's own"
 
 
+@pytest.fixture
+def systemctl(monkeypatch):
+    """Gives the list of the verbs that change something."""
+    monkeypatch.setattr(service, "_STARTUP_S", 0)
+
+    def simulate(state="active", started_in_s=5, enabled="enabled", ends_up="active"):
+        verbs, started = [], int((time.monotonic() + started_in_s) * 1e6)
+        answers = {"is-active": state, "is-enabled": enabled, "show": str(started), "reset-failed": ""}
+
+        def run(argv, *_, **__):
+            if argv[1] not in answers:
+                verbs.append(argv[1])
+            if argv[1] in ("restart", "reload"):
+                answers["is-active"] = ends_up
+            return process.Output(int(answers.get(argv[1]) == "disabled"), answers.get(argv[1], ""), "")
+
+        monkeypatch.setattr(process, "run", run)
+        return verbs
+
+    return simulate
+
+
+@pytest.mark.parametrize("check", [True, False])
 @pytest.mark.parametrize(
-    ("state", "started_in_s", "content", "verb"),
+    ("unit", "new", "expected"),
     [
-        ("active", 5, "old", None),
-        ("active", 5, "new", "reload"),
-        ("active", -5, "old", "restart"),
-        ("failed", 5, "old", "restart"),
+        ({}, "", []),
+        ({}, "config", ["reload"]),
+        ({}, "flags", ["restart"]),
+        ({"started_in_s": -5}, "", ["restart"]),
+        ({"state": "failed", "enabled": "disabled"}, "", ["enable", "restart"]),
+        ({"enabled": "enabled-runtime"}, "", ["enable"]),
     ],
 )
-def test_the_service_gets_no_more_than_it_needs(monkeypatch, tmp_path, state, started_in_s, content, verb):
-    started = int((time.monotonic() + started_in_s) * 1e6)
-    shown = f"ActiveState={state}\nUnitFileState=enabled\nExecMainStartTimestampMonotonic={started}\n"
-    monkeypatch.setattr(service, "output_of", lambda argv: shown)
-    flags, config = ({"path": str(tmp_path / name), "content": "old"} for name in ("flags", "config"))
-    configure(flags, config)
-    changes = configure({**config, "content": content}, check=True, unit="unit", read_at_start=[flags["path"]])
-    assert changes[-1:] == ([f"systemctl {verb} unit"] if verb else [])
+def test_the_service_gets_no_more_than_it_needs(systemctl, tmp_path, unit, new, expected, check):
+    def files(changed):
+        return [{"path": str(tmp_path / name), "content": str(name == changed)} for name in ("flags", "config")]
+
+    configure(*files(""))
+    verbs = systemctl(**unit)
+    changes = configure(*files(new), check=check, unit="unit", read_at_start=[str(tmp_path / "flags")])["changes"]
+    assert [change.split()[1] for change in changes if change.startswith("systemctl")] == expected
+    assert verbs == ([] if check else expected)
 
 
-def test_a_service_that_a_reload_ends_is_reported(monkeypatch, tmp_path):
-    monkeypatch.setattr(service, "output_of", lambda argv: "ActiveState=active\nUnitFileState=enabled\n")
-    monkeypatch.setattr(service, "attempt", lambda argv: SimpleNamespace(exit_code=3))
-    monkeypatch.setattr(service, "_SETTLE_S", 0)
+def test_a_service_that_a_reload_ends_is_reported(systemctl, tmp_path):
+    systemctl(ends_up="failed")
     with pytest.raises(UserError, match="prometheus does not stay up"):
         configure({"path": str(tmp_path / "config"), "content": "new"}, unit="prometheus")

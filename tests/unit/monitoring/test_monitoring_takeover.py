@@ -2,6 +2,7 @@
 
 import configparser
 import json
+import os
 import shlex
 import shutil
 import time
@@ -12,10 +13,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gpufleet.common import systemd
+from gpufleet.common.changes import MARK, Changes
 from gpufleet.errors import UserError
 from gpufleet.monitoring import foreign, grafana_ini, passwords, service, storage
 
-OURS = f"{service.MARK} from the inventory.\n"
+OURS = f"{MARK} from the inventory.\n"
 TIME, SIZE = storage.RETENTION_TIME, storage.RETENTION_SIZE
 
 
@@ -25,7 +28,7 @@ def install(path, content, **file):
 
 
 def refuse(path, replace=False, unit=""):
-    foreign.refuse({"marks": {str(path): service.MARK}, "replace": replace, "unit": unit})
+    foreign.refuse({"marks": {str(path): MARK}, "replace": replace, "unit": unit})
 
 
 @pytest.fixture
@@ -113,7 +116,19 @@ def test_every_foreign_file_is_backed_up_once(tmp_path):
 
 def test_the_password_in_a_foreign_file_is_not_shown(tmp_path):
     (tmp_path / "config").write_text("basic_auth:\n  password: SECRET\n")
-    assert "SECRET" not in install(tmp_path / "config", OURS)[0]
+    entry = {"path": str(tmp_path / "config"), "content": OURS}
+    result = service.configure({"files": [entry], "check": False, "unit": ""})
+    assert result["changed"]
+    assert "SECRET" not in str(result)
+
+
+@pytest.mark.parametrize(("check", "mode"), [(True, 0o755), (False, 0o750)])
+def test_users_cannot_read_the_stored_data(tmp_path, check, mode):
+    tmp_path.chmod(0o755)
+    os.chown(tmp_path, os.getuid() or 2001, -1)
+    changes = Changes({"check": check})
+    storage.hide_data("prometheus", f"ARGS=--storage.tsdb.path={tmp_path}", changes)
+    assert (changes.made, tmp_path.stat().st_mode & 0o777) == ([f"chmod o= {tmp_path}"], mode)
 
 
 @pytest.mark.parametrize(
@@ -127,7 +142,7 @@ def test_the_password_in_a_foreign_file_is_not_shown(tmp_path):
     ],
 )
 def test_flags_in_a_systemd_unit_are_refused_even_on_request(monkeypatch, tmp_path, lines, is_refused):
-    monkeypatch.setattr(foreign, "_UNITS", tmp_path)
+    monkeypatch.setattr(systemd, "UNITS", tmp_path)
     (tmp_path / "prometheus.service.d").mkdir()
     (tmp_path / "prometheus.service.d/override.conf").write_text(f"[Service]\n{lines}\n")
     if is_refused:
@@ -169,7 +184,7 @@ def test_a_password_is_made_once_and_only_its_hash_is_told(tmp_path):
     assert passwords.ensure({**request, "check": True})["changes"]
     assert list(tmp_path.iterdir()) == []
     first, path = passwords.ensure(request), Path(request["path"])
-    assert passwords.ensure(request) == {"changes": [], "hash": first["hash"]}
+    assert passwords.ensure(request) == {"changed": False, "changes": [], "diff": [], "hash": first["hash"]}
     assert (len(path.read_text()), path.stat().st_mode & 0o777) == (32, 0o600)
     assert path.read_text() not in json.dumps(first)
     assert first["hash"] != passwords.bcrypt("another")

@@ -3,10 +3,11 @@
 import pytest
 
 from gpufleet.common import mounts
+from gpufleet.common.changes import Changes
 from gpufleet.slurm import installation
 from gpufleet.slurm.conf.model import HEADER
 from gpufleet.slurm.setup import conf_files, daemons, loaded, pmix
-from gpufleet.slurm.setup.host import Changes
+from gpufleet.slurm.setup.summary import summary
 
 OLD, NEW = {"slurm.conf": "NodeName=n1\n"}, {"slurm.conf": f"{HEADER}NodeName=n1\n"}
 
@@ -45,7 +46,38 @@ def test_a_slurmd_whose_cache_went_with_it_is_started_by_the_roll_back(configure
 def test_a_node_leaves_it_to_the_controller_to_put_shared_files_back(configure, tmp_path, monkeypatch):
     monkeypatch.setattr(mounts, "of_share", lambda _: mounts.Mount("nfs"))
     (tmp_path / "etc/slurm.conf").write_text(NEW["slurm.conf"])
-    monkeypatch.setattr(Changes, "_own", lambda *_: None)
     result = configure(NEW, complaint="fatal: no", configless=False)
     assert (result["rejection"], result["is_down"]) == ("fatal: no", True)
     assert (tmp_path / "etc/slurm.conf").read_text() == NEW["slurm.conf"]
+
+
+@pytest.fixture
+def linked(tmp_path, monkeypatch):
+    """slurm.conf is a link to this file, which is on a share."""
+    target = tmp_path / "share/slurm.conf"
+    target.parent.mkdir()
+    target.touch(0o644)
+    (tmp_path / "etc/slurm.conf").symlink_to(target)
+    monkeypatch.setattr(mounts, "table", lambda: {str(target.parent): mounts.Mount("nfs")})
+    return target
+
+
+def test_a_link_to_the_controllers_file_stays_even_if_slurmd_refuses_it(configure, linked, tmp_path):
+    linked.write_text(NEW["slurm.conf"])
+    assert configure(NEW, complaint="fatal: no", configless=False)["is_down"]
+    assert (tmp_path / "etc/slurm.conf").readlink() == linked
+
+
+def test_the_summary_names_a_link_that_is_replaced(configure, linked):
+    linked.write_text(OLD["slurm.conf"])
+    changes = configure(NEW, name="login", runs_slurmd=False, configless=False)["changes"]
+    [line] = summary({"login": changes}, [], {})
+    assert line.startswith("login: replace the link ")
+    assert str(linked) in line
+    assert linked.read_text() == OLD["slurm.conf"]
+
+
+def test_a_password_in_slurm_conf_is_not_in_the_diff(configure, tmp_path):
+    (tmp_path / "etc/slurm.conf").write_text("KillWait=45\nJobCompPass = hunter2\n")
+    result = configure(NEW, name="login", runs_slurmd=False, configless=False)
+    assert result["diff"][0]["before"] == "KillWait=45\nJobCompPass=(hidden)\n"

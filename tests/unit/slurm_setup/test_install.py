@@ -2,12 +2,14 @@ import pytest
 
 from gpufleet.common.process import Output
 from gpufleet.errors import UserError
-from gpufleet.slurm.setup import host, install
+from gpufleet.slurm.setup import daemon_status, install
 
 
 @pytest.fixture
 def slurmd(monkeypatch):
-    return lambda version: monkeypatch.setattr(host, "attempt", lambda *_: Output(0, f"slurm-wlm {version}\n", ""))
+    return lambda version: monkeypatch.setattr(
+        daemon_status, "attempt_slurm", lambda *_: Output(0, f"slurm-wlm {version}\n", "")
+    )
 
 
 def test_a_slurmd_that_is_newer_than_the_controller_is_refused(slurmd):

@@ -4,10 +4,11 @@ import pwd
 
 import pytest
 
+from gpufleet.common import process
 from gpufleet.common.process import Output
 from gpufleet.errors import UserError
 from gpufleet.slurm import installation
-from gpufleet.slurm.setup import host, munge, munged
+from gpufleet.slurm.setup import munge, munged
 
 
 class Host:
@@ -23,7 +24,8 @@ class Host:
     def service(self, _):
         return f"ExecStart={{ path=/site/sbin/munged ; argv[]=/site/sbin/munged {self.options} ; }}\nUser=\n"
 
-    def attempt(self, program, verb, *units, **_):
+    def run(self, argv, *_, **__):
+        _, verb, *units = argv
         if verb == "stop":
             self.active.clear()
         elif verb == "start":
@@ -44,8 +46,7 @@ def site(tmp_path, monkeypatch):
     monkeypatch.setattr(installation, "service_settings", site.service)
     monkeypatch.setattr(munged, "USUAL_KEY_FILE", tmp_path / "usual/munge.key")
     monkeypatch.setattr(munge, "runs_jobs", lambda: True)
-    for module in (host, munged):
-        monkeypatch.setattr(module, "attempt", site.attempt)
+    monkeypatch.setattr(process, "run", site.run)
     return site
 
 

@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 from gpufleet.common.process import Output
 from gpufleet.errors import UserError
 from gpufleet.slurm.setup import pam, ssh_guard
-from gpufleet.slurm.setup.host import Changes
 
 FILES = {
     "common-session": (
@@ -86,7 +85,6 @@ def test_a_name_that_would_break_the_pam_stack_is_refused():
 def guard(monkeypatch, tmp_path):
     (tmp_path / "sshd").write_text(ACCOUNT)
     monkeypatch.setattr(ssh_guard, "_PAM_FOLDER", tmp_path)
-    monkeypatch.setattr(Changes, "_own", lambda *_: None)
 
     def run(sshd_says="usepam yes\n", **request):
         monkeypatch.setattr(ssh_guard, "attempt", lambda *_: Output(0, sshd_says, ""))

@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from gpufleet.common.process import Output
+from gpufleet.common import systemd
 from gpufleet.errors import UserError
 from gpufleet.slurm.conf.model import parse
 from gpufleet.slurm.setup import platform, pmix
@@ -95,13 +95,13 @@ def test_slurmd_is_restarted_once_for_a_library_that_came_after_it(tmp_path, mon
     (tmp_path / "x86_64-linux-gnu/pmix2/lib/libpmix.so").mkdir(parents=True)
     started = int((time.monotonic() + started_s) * 1e6)
     monkeypatch.setattr(pmix, "_LIBRARIES", tmp_path)
-    monkeypatch.setattr(pmix, "attempt", lambda *_: Output(0, f"{started}\n", ""))
+    monkeypatch.setattr(systemd, "property_of", lambda *_: str(started))
     monkeypatch.setattr(pmix, "text_of", lambda _: loaded)
     assert pmix.slurmd_needs_restart() == restarts
 
 
 def test_benchmarks_are_refused_where_slurmd_runs_without_pmix(monkeypatch):
-    monkeypatch.setattr(pmix, "attempt", lambda *_: Output(0, "4711\n", ""))
+    monkeypatch.setattr(systemd, "property_of", lambda *_: "4711")
     monkeypatch.setattr(pmix, "text_of", lambda _: "7f00-7f01 r-xp /usr/lib/libpmix.so.2.6.2\n")
     assert pmix.require({}) == {}
     monkeypatch.setattr(pmix, "text_of", lambda _: "7f00-7f01 r-xp /usr/lib/libc.so.6\n")

@@ -2,8 +2,8 @@ import getpass
 
 import pytest
 
+from gpufleet.common.changes import Changes
 from gpufleet.slurm.setup import state_folder
-from gpufleet.slurm.setup.host import Changes
 
 
 @pytest.fixture

@@ -17,14 +17,14 @@ def answers(monkeypatch):
     """By command line. Any other line fails."""
     known = {}
 
-    def attempt(argv, *_, **environment):
+    def run(argv, *_, **__):
         line = " ".join(argv)
         return process.Output(exit_code=int(line not in known), stdout=known.get(line, ""), stderr="")
 
     def resolve(name):
         return socket.inet_ntoa(socket.inet_aton(ADDRESSES.get(name, name)))
 
-    monkeypatch.setattr(tools, "attempt", attempt)
+    monkeypatch.setattr(process, "run", run)
     monkeypatch.setattr(tools.shutil, "which", lambda name, path: any(line.startswith(f"{name} ") for line in known))
     monkeypatch.setattr(socket, "gethostbyname", resolve)
     return known

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
+from gpufleet.common.changes import Changes
 from gpufleet.errors import UserError
 from gpufleet.slurm.accounting import dbd_conf, enforcement, sacctmgr, stops, usage
 from gpufleet.slurm.accounting.accounts import NAME, Ledger, from_inventory, left_behind, outcome
@@ -14,7 +15,7 @@ from gpufleet.slurm.accounting.plan import plan
 from gpufleet.slurm.accounting.unfinished_restore import UnfinishedRestore
 from gpufleet.slurm.command import SlurmError
 from gpufleet.slurm.conf.model import parse
-from gpufleet.slurm.setup.host import installed_files
+from gpufleet.slurm.setup.conf_files import installed_files
 
 
 def objections_to_enforcing(request: dict[str, Any]) -> list[str]:
@@ -34,14 +35,14 @@ def objections_to_enforcing(request: dict[str, Any]) -> list[str]:
 def synchronise(request: dict[str, Any]) -> dict[str, Any]:
     if restore := UnfinishedRestore.load():  # under --tags accounts, nothing else has looked
         raise UserError(restore.advice)
-    change = _Change(request, has_database=not request["check"] or dbd_conf.path().exists())
+    changes = Changes(request)
+    change = _Change(request, has_database=not changes.check_mode or dbd_conf.path().exists())
     is_in_doubt = change.commands and change.before.checks and not request["allow_stopping_users"]
     if is_in_doubt and (stopped := change.stopped()):
         raise UserError("\n".join(["Refused. The accounts were left as they were.", *stopped]))
-    if not request["check"]:
-        sacctmgr.carry_out(change.commands)
+    sacctmgr.apply(change.commands, changes)
     remarks = list(stops.without_account(change.after.ledger, change.people)) if change.after.checks else []
-    return {"changes": list(map(sacctmgr.spelt, change.commands)), "remarks": remarks}
+    return changes.result(remarks=remarks)
 
 
 class _Change:

@@ -10,17 +10,11 @@ from pathlib import Path
 from gpufleet.common.inputs import read_text
 from gpufleet.errors import UserError
 from gpufleet.slurm import installation
+from gpufleet.slurm.conf.model import parse
 
 _HEADER = "# Written by gpufleet. Set slurm_database_settings in the inventory: a run undoes changes made here.\n"
-_SETTING = re.compile(r"^[ \t]*(\w+)[ \t]*=[ \t]*([^#\n]*)", re.MULTILINE)
 _USUAL_PORT = "6819"
 _RESERVED = {"storagehost", "storageloc", "storagepass", "storageuser"}
-
-
-def setting(text: str, key: str) -> str:
-    """As in all of Slurm's files, a key's case does not matter and its last value counts."""
-    values = {name.lower(): value.strip().strip('"') for name, value in _SETTING.findall(text)}
-    return str(values.get(key.lower(), ""))
 
 
 @dataclass(frozen=True)
@@ -28,7 +22,7 @@ class DbdConf:
     text: str
 
     def get(self, key: str, default: str = "") -> str:
-        return setting(self.text, key) or default
+        return parse(self.text).settings.get(key.lower()) or default
 
     @property
     def is_ours(self) -> bool:
@@ -59,9 +53,9 @@ class DbdConf:
             raise UserError(f"slurm_database_settings: DbdPort is {port!r}. Make it a number.")
         return int(port)
 
-    @property
-    def without_password(self) -> str:
-        return re.sub(r"(?i)(StoragePass[ \t]*=).*", r"\1(hidden)", self.text)
+
+def without_password(text: str) -> str:
+    return re.sub(r"(?i)(StoragePass[ \t]*=).*", r"\1(hidden)", text)
 
 
 def path() -> Path:

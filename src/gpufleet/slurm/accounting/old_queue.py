@@ -6,9 +6,9 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 
-from gpufleet.common.files import write_atomically
+from gpufleet.common.changes import Changes
+from gpufleet.common.files import text_of
 from gpufleet.common.hostlist import fold
-from gpufleet.common.inputs import read_text
 from gpufleet.errors import UserError
 from gpufleet.slurm import nodes
 from gpufleet.slurm.accounting import mariadb
@@ -83,8 +83,8 @@ def resume_scheduling() -> None:
 
 
 def _end_slurm_conf_with(lines: str) -> None:
-    path = path_of("slurm.conf").resolve()
-    write_atomically(path, read_text(path).partition(_PAUSE)[0] + lines)
+    path = path_of("slurm.conf").resolve()  # the lines go away again, so a link stays
+    Changes({"check": False}).write(path, text_of(path).partition(_PAUSE)[0] + lines, secret=True)
 
 
 def reconcile(present: Present) -> list[str]:

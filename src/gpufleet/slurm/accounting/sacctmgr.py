@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from gpufleet.common.changes import Changes
 from gpufleet.slurm.accounting.accounts import ACCOUNT_SETTINGS, BUDGETS, CLOSING, QOS_SETTINGS, Ledger, Setting, Values
 from gpufleet.slurm.accounting.plan import Command
 from gpufleet.slurm.command import SlurmError, run_slurm
@@ -12,16 +13,14 @@ _TIMEOUT_S = 120
 _COLUMNS = {"Parent": "ParentName"}  # where `show` has another name than `set`
 
 
-def spelt(command: Command) -> str:
-    return " ".join(["sacctmgr", *command])
-
-
-def carry_out(commands: Sequence[Command]) -> None:
+def apply(commands: Sequence[Command], changes: Changes) -> None:
     for command in commands:
+        line = " ".join(["sacctmgr", *command])
         try:
-            run_slurm("sacctmgr", "--immediate", *command, timeout_s=_TIMEOUT_S)
+            if changes.record(line):
+                run_slurm("sacctmgr", "--immediate", *command, timeout_s=_TIMEOUT_S)
         except SlurmError as error:
-            raise SlurmError(f"{error}. The changes before this one were made: {spelt(command)}") from error
+            raise SlurmError(f"{error}. The changes before this one were made: {line}") from error
 
 
 def read(cluster: str) -> Ledger:

@@ -13,11 +13,13 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from gpufleet.common.changes import Changes
 from gpufleet.common.stored import Format
+from gpufleet.common.systemd import is_active
 from gpufleet.slurm.command import SlurmError
 from gpufleet.slurm.conf.model import parse
 from gpufleet.slurm.nodes import Node, read_nodes, resume
-from gpufleet.slurm.setup.host import installed_files, is_active
+from gpufleet.slurm.setup.conf_files import installed_files
 
 # Written before the change, so that the next run can finish one that was cut off.
 _PATH = Path("/var/lib/gpufleet/slurm/watched-nodes.json")
@@ -42,7 +44,7 @@ class Watched:
 
 def watch_nodes(request: Mapping[str, Any]) -> dict[str, Any]:
     """A node that is out of service already is somebody else's, unless an earlier run took it out."""
-    if request["check"]:
+    if Changes(request).check_mode:
         return {"changed": False}
     watched, nodes = _load(), {}
     with suppress(SlurmError):

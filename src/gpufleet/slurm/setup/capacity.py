@@ -8,19 +8,10 @@ from typing import Any
 
 from gpufleet.common.hostlist import fold
 from gpufleet.errors import UserError
-from gpufleet.slurm.conf.model import Conf, parse
+from gpufleet.slurm.conf.model import Conf
 from gpufleet.slurm.setup.resources import resources_of
 
 _UNITS = {"cpus": "CPUs", "memory_mb": "MB of memory", "gpus": "GPUs"}
-
-
-def detected(output: str) -> dict[str, int]:
-    """Reads what `slurmd -C` prints. Empty if that is no node's line."""
-    try:
-        (line,) = parse(output).nodes.values()
-        return {"cpus": int(line["cpus"]), "memory_mb": int(line["realmemory"])}
-    except (KeyError, ValueError, UserError):
-        return {}
 
 
 def overstated_nodes(

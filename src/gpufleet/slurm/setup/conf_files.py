@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
+import re
 import tempfile
-import time
 from collections.abc import Collection
 from pathlib import Path
 
+from gpufleet.common.changes import Changes
+from gpufleet.common.files import text_of
+from gpufleet.common.systemd import is_active
 from gpufleet.errors import UserError
 from gpufleet.slurm import installation
+from gpufleet.slurm.conf import keys
 from gpufleet.slurm.conf.model import FILE_NAMES, HEADER, Conf, Files, parse
 from gpufleet.slurm.conf.syntax import Line, lines
-from gpufleet.slurm.setup.host import Changes, attempt, complaints_in, installed_files, is_active, text_of
+from gpufleet.slurm.installation import attempt_slurm
+from gpufleet.slurm.setup.daemon_status import errors_in
+
+# slurmd reads its own host's copies of these, which may differ from node to node.
+NODE_FILES = ("cgroup.conf", "gres.conf")
 
 # Where a configless slurmd keeps what slurmctld has sent it.
 _CACHE = Path("/run/slurm/conf")
+_PAIR = re.compile(r'\b(\w+)[ \t]*=[ \t]*("[^"\n]*"|\S+)')
 
 
 def is_configless() -> bool:
@@ -25,7 +34,11 @@ def is_configless() -> bool:
 
 def is_served_by_dns() -> bool:
     """On a host without a daemon, each command fetches the files for itself, and leaves no trace of them."""
-    return not installation.find().conf.exists() and " is UP" in attempt("scontrol", "ping", timeout_s=20).stdout
+    return not installation.find().conf.exists() and " is UP" in attempt_slurm("scontrol", "ping", timeout_s=20).stdout
+
+
+def installed_files() -> dict[str, str]:
+    return {name: text for name in FILE_NAMES if (text := text_of(installation.path_of(name)))}
 
 
 def files_in_use() -> dict[str, str]:
@@ -75,15 +88,15 @@ def write(files: Files, changes: Changes) -> None:
     on_disk = installed_files()
     for name in FILE_NAMES:
         path, present = installation.path_of(name), on_disk.get(name, HEADER)
-        if not present.startswith(HEADER):
-            if present == files.get(name):
-                continue
-            backup = path.with_name(f"{path.name}.before-gpufleet-{time.strftime('%Y%m%d-%H%M%S')}")
-            changes.write(backup, present.encode(errors="surrogateescape"))
-        if name in files:
-            changes.write(path, files[name])
-        else:
-            changes.remove(path)
+        is_foreign = not present.startswith(HEADER)
+        if name not in files:
+            changes.remove(path, secret=without_passwords, backup=is_foreign)
+        elif not (is_foreign and present == files[name]):
+            changes.write(path, files[name], secret=without_passwords, backup=is_foreign)
+
+
+def without_passwords(text: str) -> str:
+    return _PAIR.sub(lambda pair: f"{pair[1]}=(hidden)" if keys.is_secret(pair[1], pair[2]) else pair[0], text)
 
 
 def check_syntax(files: Files) -> None:
@@ -96,6 +109,6 @@ def check_syntax(files: Files) -> None:
         for neighbour in installation.conf_folder().glob("*"):  # which an Include may name
             if neighbour.name not in files:
                 Path(folder, neighbour.name).symlink_to(neighbour)
-        output = attempt("scontrol", "show", "hostnames", "any", SLURM_CONF=f"{folder}/slurm.conf")
-    if output.exit_code and (complaint := complaints_in(output.stderr.replace(f"{folder}/", "the new "))):
-        raise UserError(f"Slurm cannot read the new configuration, so the old one stays:\n{complaint}")
+        output = attempt_slurm("scontrol", "show", "hostnames", "any", SLURM_CONF=f"{folder}/slurm.conf")
+    if output.exit_code and (errors := errors_in(output.stderr.replace(f"{folder}/", "the new "))):
+        raise UserError(f"Slurm cannot read the new configuration, so the old one stays:\n{errors}")

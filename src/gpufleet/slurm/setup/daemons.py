@@ -8,21 +8,17 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from gpufleet.common import mounts
+from gpufleet.common import mounts, systemd
+from gpufleet.common.changes import Changes
+from gpufleet.common.systemd import is_active
+from gpufleet.common.tools import attempt
 from gpufleet.errors import UserError
 from gpufleet.slurm import installation
 from gpufleet.slurm.conf.model import HEADER, Files
+from gpufleet.slurm.installation import attempt_slurm
 from gpufleet.slurm.setup import conf_files, loaded, pmix
-from gpufleet.slurm.setup.conf_files import conf_in, expanded, files_in_use, with_kept
-from gpufleet.slurm.setup.host import (
-    Changes,
-    attempt,
-    complaints_in,
-    installed_files,
-    is_active,
-    journal_since,
-    release_of,
-)
+from gpufleet.slurm.setup.conf_files import conf_in, expanded, files_in_use, installed_files, with_kept
+from gpufleet.slurm.setup.daemon_status import errors_in, release_of
 from gpufleet.slurm.setup.restart import jobs_held_back
 from gpufleet.slurm.setup.state_folder import prepare_state_folder
 from gpufleet.slurm.setup.steps import Step, step_between
@@ -43,7 +39,7 @@ def configure_controller(request: Mapping[str, Any]) -> dict[str, Any]:
     if "rejection" in result:
         raise UserError(f"slurmctld runs on its old configuration, because it refused the new:\n{result['rejection']}")
     if restarts and conf.is_configless:
-        attempt("scontrol", "reconfigure")  # a restart sends the nodes no files
+        attempt_slurm("scontrol", "reconfigure")  # a restart sends the nodes no files
     return result
 
 
@@ -72,7 +68,7 @@ def configure_host(request: Mapping[str, Any]) -> dict[str, Any]:
             changes.missing_folder(spool.parent)
         # A restart makes slurmd register. slurmctld would take minutes to ask again a node that it has lost.
         least = Step.RESTART if request.get("was_cut_off") or pmix.slurmd_needs_restart() else Step.NOTHING
-        came_by_share = on_disk == files and mounts.of_share(str(installation.conf_folder()))
+        came_by_share = on_disk == files and mounts.of_share(str(installation.find().conf))
         configure = _follow_controller if is_configless or came_by_share else _configure
         return {**configure("slurmd", files, changes, least), "foreign_files": foreign_files}
     if is_active("slurmd"):
@@ -149,20 +145,19 @@ def _take_up(daemon: str, step: Step, files: Files) -> str:
     log = Path(conf_in(files).settings.get(f"{daemon}logfile", "/dev/null"))
     log_size, started = log.stat().st_size if log.is_file() else 0, time.time()
     if step is Step.RESTART:
-        attempt("systemctl", "reset-failed", daemon)
-        order = attempt("systemctl", "restart", daemon)
+        order = systemd.restart(daemon)
     elif daemon == "slurmctld":
-        order = attempt("scontrol", "reconfigure")
+        order = attempt_slurm("scontrol", "reconfigure")
     else:
         order = attempt("systemctl", "reload", daemon)
     if not order.exit_code and _answers(daemon):
         return ""
-    said = journal_since(daemon, started)
+    said = systemd.journal_since(daemon, started)
     if log.is_file():
         with log.open("rb") as file:
             file.seek(log_size)
             said += file.read().decode(errors="replace")
-    return complaints_in(said) or order.stderr.strip() or f"{daemon} gives no answer and has logged no error."
+    return errors_in(said) or order.stderr.strip() or f"{daemon} gives no answer and has logged no error."
 
 
 def _answers(daemon: str) -> bool:
@@ -172,7 +167,7 @@ def _answers(daemon: str) -> bool:
         if not is_active(daemon):
             return False
         # A probe of a dead daemon retries for many seconds, so the first ones are cut short.
-        probe = attempt(*_PROBES[daemon], timeout_s=patience_s)
+        probe = attempt_slurm(*_PROBES[daemon], timeout_s=patience_s)
         # Later lines are of the backup controllers, which may be down.
         if not probe.exit_code and "is DOWN" not in probe.stdout.partition("\n")[0]:
             time.sleep(_SETTLE_S)

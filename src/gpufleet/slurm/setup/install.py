@@ -7,12 +7,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from gpufleet.common import systemd
+from gpufleet.common.changes import Changes, is_foreign
+from gpufleet.common.files import text_of
+from gpufleet.common.tools import attempt
 from gpufleet.errors import UserError
 from gpufleet.slurm import installation
 from gpufleet.slurm.conf.model import HEADER
 from gpufleet.slurm.setup import loaded, munged, packages
-from gpufleet.slurm.setup.host import Changes, attempt, is_foreign, release_of, text_of
-from gpufleet.slurm.setup.survey import slurm_uid
+from gpufleet.slurm.setup.daemon_status import release_of, uid_of
 from gpufleet.slurm.setup.systems import SYSTEMS
 
 _LOG_FOLDER = Path("/var/log/slurm")
@@ -59,7 +62,7 @@ def refuse_newer_slurmd(controller: list[int]) -> None:
 
 def _add_user(uid: int, changes: Changes) -> None:
     """Made before the packages, which would choose a number of their own."""
-    found = slurm_uid()
+    found = uid_of("slurm")
     if found is None:
         if attempt("getent", "group", "slurm").exit_code:
             changes.run("groupadd", "--system", f"--gid={uid}", "slurm")
@@ -76,21 +79,19 @@ def _write_hooks(runner: str, settings: Mapping[str, str], changes: Changes) -> 
     for key in ("prolog", "epilog"):
         path = Path("/etc/slurm", key)
         if str(path) in settings.get(key, "").splitlines() and not is_foreign(path):
-            changes.missing_folder(path.parent)
             changes.write(path, runner, 0o755)
             changes.folder(path.with_suffix(".d"))
 
 
 def _write_drop_in(daemon: str, text: str, changes: Changes) -> None:
-    path = Path(f"/etc/systemd/system/{daemon}.service.d/gpufleet.conf")
+    path = systemd.UNITS / f"{daemon}.service.d/gpufleet.conf"
     changes.folder(path.parent)
-    if changes.write(path, text):
-        changes.run("systemctl", "daemon-reload")
+    changes.write(path, text)
 
 
 def _run_as(user: str, daemon: str, changes: Changes) -> None:
     """From 23.11, Slurm's services start as the user slurm, who cannot become another SlurmUser."""
-    if attempt("systemctl", "show", "--value", "--property=User", daemon).stdout.strip() not in ("", "root", user):
+    if systemd.property_of(daemon, "User") not in ("", "root", user):
         _write_drop_in(daemon, f"{HEADER}[Service]\nUser={user}\nGroup=\n", changes)
 
 
@@ -100,7 +101,6 @@ def _rotate_logs(rules: str, changes: Changes) -> None:
     rivals = [path for path in _ROTATION_FOLDER.glob("*") if path.is_file() and f"{_LOG_FOLDER}/" in text_of(path)]
     if is_foreign(ours) or not all(path == ours or _is_debians_rotation(path) for path in rivals):
         return
-    changes.missing_folder(_ROTATION_FOLDER)
     changes.write(ours, rules)
     for path in rivals:
         if path != ours:

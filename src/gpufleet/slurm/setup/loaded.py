@@ -5,9 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 
 from gpufleet.common.stored import Format
+from gpufleet.common.systemd import is_active
 from gpufleet.slurm.conf.model import HEADER, Files
 from gpufleet.slurm.setup.conf_files import files_in_use
-from gpufleet.slurm.setup.host import is_active
 
 _FOLDER = Path("/var/lib/gpufleet/slurm")
 _FORMAT = Format("loaded Slurm configuration", 1)

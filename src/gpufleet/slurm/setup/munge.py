@@ -6,12 +6,12 @@ import base64
 from collections.abc import Mapping
 from typing import Any
 
+from gpufleet.common.changes import Changes
+from gpufleet.common.systemd import is_active
 from gpufleet.errors import UserError
 from gpufleet.slurm.setup import munged
 from gpufleet.slurm.setup.conf_files import conf_in, files_in_use
-from gpufleet.slurm.setup.harm import Job
-from gpufleet.slurm.setup.host import Changes, is_active
-from gpufleet.slurm.setup.survey import queued_jobs, runs_jobs
+from gpufleet.slurm.setup.daemon_status import queued_jobs, runs_jobs
 
 _SLURMS_SERVICES = ("slurmdbd", "slurmctld", "slurmd")
 
@@ -63,7 +63,7 @@ def pause_scheduling(request: Mapping[str, Any]) -> dict[str, Any]:
     jobs = queued_jobs()
     if jobs is None:
         raise UserError("slurmctld does not answer, so jobs may be running. Start it with playbooks/slurm.yml.")
-    if running := [job.id for job in map(Job.from_squeue, jobs) if job.nodes]:
+    if running := [job for job, _, nodes, *_ in (line.split("|") for line in jobs) if nodes]:
         raise UserError(
             f"A new munge key would cut off the running jobs ({len(running)}, such as {running[0]}). "
             "Reserve the cluster for maintenance, and run again when they have ended."

@@ -6,8 +6,9 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from gpufleet.common.systemd import is_active
+from gpufleet.common.tools import attempt
 from gpufleet.slurm import installation
-from gpufleet.slurm.setup.host import attempt, is_active
 
 USUAL_KEY_FILE = Path("/etc/munge/munge.key")
 

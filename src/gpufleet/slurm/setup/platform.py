@@ -7,16 +7,18 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from gpufleet.common.tools import answer_of, has_tool
+from gpufleet.common.files import text_of
+from gpufleet.common.tools import has_tool, run_tool
 from gpufleet.errors import UserError
 from gpufleet.slurm.conf.model import Conf
 from gpufleet.slurm.setup import packages, pmix
-from gpufleet.slurm.setup.host import release_of, text_of
+from gpufleet.slurm.setup.daemon_status import release_of
 from gpufleet.slurm.setup.summary import folded
 from gpufleet.slurm.setup.systems import SYSTEMS, System
 from gpufleet.system.distribution import SUPPORTED, family, numbers_of
 from gpufleet.system.firewall import host as firewall
 from gpufleet.system.firewall.ports import Ports, bits_of
+from gpufleet.system.packages import Packages
 
 Facts = Mapping[str, Any]
 
@@ -35,16 +37,16 @@ def facts(request: Mapping[str, Any]) -> dict[str, Any]:
     slurm = [] if request["has_own_slurm"] else system.packages_for(parts, request["packages"])
     pam = system.packages_for(["pam"], request["packages"]) if slurm and "node" in parts else []
     database = ["mariadb-server"] if "database" in parts else []
-    versions, trouble = _rehearse(system, [*slurm, *system.helpers, *database])
+    versions, trouble = _simulate_install(system, [*slurm, *system.helpers, *database])
     library = pmix.packages_for(versions) if request["pmix"] else []
-    if library and packages.installed(system.family, library):
+    if library and Packages(system.family).installed(library):
         library = []
     return {
         "parts": parts,
         "missing_pmix": library,
         "release": _running_release() or list(numbers_of(versions.get(slurm[0], "") if slurm else "")[:2]),
-        "package_trouble": trouble or _rehearse(system, library)[1],
-        "pam_package_trouble": "" if trouble else _rehearse(system, pam)[1],
+        "package_trouble": trouble or _simulate_install(system, library)[1],
+        "pam_package_trouble": "" if trouble else _simulate_install(system, pam)[1],
         "selinux_blocks_adoption": "node" in parts and _selinux_blocks_adoption(),
         "closed_ports": firewall.survey(request),
     }
@@ -71,10 +73,10 @@ def ports_of(host: str, parts: Collection[str], conf: Conf) -> list[str]:
     return [f"{ports}/tcp" for part, ports in listeners.items() if ports and part in parts]
 
 
-def _rehearse(system: System, names: list[str]) -> tuple[dict[str, str], str]:
+def _simulate_install(system: System, names: list[str]) -> tuple[dict[str, str], str]:
     """The packages' versions, or why the host cannot get them."""
     try:
-        return packages.versions_after_install(system.family, names), ""
+        return Packages(system.family).versions_after_install(names, packages.POLICY), ""
     except UserError as error:
         return {}, str(error)
 
@@ -85,10 +87,10 @@ def _running_release() -> list[int]:
 
 def _selinux_blocks_adoption() -> bool:
     """After `setenforce 0`, it would block from the next boot on."""
-    mode = answer_of(["getenforce"]).stdout.strip() if has_tool("getenforce") else ""
+    mode = run_tool("getenforce").stdout.strip() if has_tool("getenforce") else ""
     enforces_at_boot = re.search(r"^SELINUX=\W?enforcing", text_of(_SELINUX_CONFIG), re.MULTILINE | re.IGNORECASE)
     if mode == "Enforcing" or (mode == "Permissive" and enforces_at_boot):
-        return not has_tool("semodule") or _SELINUX_MODULE not in answer_of(["semodule", "-l"]).stdout.split()
+        return not has_tool("semodule") or _SELINUX_MODULE not in run_tool("semodule", "-l").stdout.split()
     return False
 
 

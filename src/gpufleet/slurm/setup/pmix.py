@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from gpufleet.common import systemd
+from gpufleet.common.files import text_of
 from gpufleet.errors import UserError
-from gpufleet.slurm.setup.host import attempt, text_of
 from gpufleet.system.distribution import numbers_of
 
 _DEBIANS_PLUGINS = "slurm-wlm-basic-plugins"
@@ -25,15 +25,14 @@ def packages_for(versions: Mapping[str, str]) -> list[str]:
 
 def slurmd_lacks_it() -> bool:
     """False where no slurmd runs."""
-    pid = attempt("systemctl", "show", "--value", "--property=MainPID", "slurmd").stdout.strip()
+    pid = systemd.property_of("slurmd", "MainPID")
     libraries = text_of(Path(f"/proc/{pid or 0}/maps"))
     return bool(libraries) and "/libpmix.so" not in libraries
 
 
 def slurmd_needs_restart() -> bool:
     """Whether slurmd has started before the library came. One that cannot load it is restarted only once."""
-    started = attempt("systemctl", "show", "--value", "--property=ExecMainStartTimestampMonotonic", "slurmd").stdout
-    started_at = time.time() - time.monotonic() + int(started.strip() or 0) / 1e6
+    started_at = systemd.started_at("slurmd")
     links = _LIBRARIES.glob("*/pmix2/lib/libpmix.so*")
     return any(link.lstat().st_ctime > started_at for link in links) and slurmd_lacks_it()
 

@@ -9,10 +9,8 @@ from typing import Any
 from gpufleet.common.hostlist import fold
 from gpufleet.slurm.conf.differences import Difference, differences
 from gpufleet.slurm.conf.model import Files, parse
+from gpufleet.slurm.setup.conf_files import NODE_FILES
 from gpufleet.slurm.setup.steps import restarted_for
-
-# slurmd acts on its own host's copies of these, which may differ from node to node.
-NODE_FILES = ("cgroup.conf", "gres.conf")
 
 
 def preview(

@@ -7,7 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from gpufleet.errors import UserError
+from gpufleet.slurm.conf.meaning import layout_of
+from gpufleet.slurm.conf.values import whole_number
 
+_LAYOUT_KEYS = ("Boards", "Sockets", "SocketsPerBoard", "CoresPerSocket", "ThreadsPerCore", "CPUs")
 _GPU = re.compile(r"gpu(?::(?![0-9]+$)([^:]+))?(?::([0-9]+))?", re.IGNORECASE)
 _SOCKETS = re.compile(r"\([^)]*\)")  # as in gpu:8(S:0-1), where Slurm ignores them
 _CPU_RANGE = re.compile(r"([0-9]{1,5})(?:-([0-9]{1,5}))?")
@@ -39,18 +42,10 @@ class Resources:
 
 def resources_of(line: Mapping[str, str]) -> Resources:
     """`line` has its keys in lower case. Refuses the values that Slurm would silently replace by its own."""
-    per_socket, per_core = _number(line, "CoresPerSocket", 1), _number(line, "ThreadsPerCore", 1)
-    stated_cpus = _number(line, "CPUs" if "cpus" in line else "Procs", 0)
-    boards = _number(line, "Boards", 1)
-    sockets = (
-        boards * _number(line, "SocketsPerBoard", 0)
-        or _number(line, "Sockets", 0)
-        or stated_cpus // (per_socket * per_core)
-        or boards
-    )
-    cores, threads = sockets * per_socket, sockets * per_socket * per_core
-    cpus = stated_cpus or threads
-    if cpus not in (sockets, cores, threads):
+    stated, layout = {key: _number(line, key, 0) for key in _LAYOUT_KEYS}, layout_of(line)
+    cores = layout["sockets"] * layout["corespersocket"]
+    threads, cpus = cores * layout["threadspercore"], stated["CPUs"] or layout["cpus"]
+    if cpus != layout["cpus"]:
         raise UserError(
             f"Slurm would ignore CPUs={cpus}. Make it {cores} (the cores) or {threads} (the threads), "
             "or keep cores from jobs with CoreSpecCount."
@@ -77,9 +72,10 @@ def _number(line: Mapping[str, str], key: str, default: int, least: int = 1) -> 
     text = line.get(key.lower())
     if text is None:
         return default
-    if not text.isdecimal() or int(text) < least:
+    number = whole_number(text)
+    if number is None or number < least:
         raise UserError(f"{key} is {text!r}. Make it a whole number, {least} or more.")
-    return int(text)
+    return number
 
 
 def _kept_cpus(line: Mapping[str, str]) -> set[int]:

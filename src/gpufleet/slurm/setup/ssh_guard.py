@@ -10,9 +10,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from gpufleet.common.changes import Changes
+from gpufleet.common.files import text_of
+from gpufleet.common.tools import attempt
 from gpufleet.errors import UserError
 from gpufleet.slurm.setup import pam
-from gpufleet.slurm.setup.host import Changes, attempt, text_of
+from gpufleet.slurm.setup.conf_files import without_passwords
 
 _PAM_FOLDER = Path("/etc/pam.d")
 
@@ -31,7 +34,7 @@ def guard_ssh(request: Mapping[str, Any]) -> dict[str, Any]:
         admins = [user for user in _login_users(request["login_user"]) if not _is_in(user, groups)]
         wanted = pam.with_adoption(text, admins, groups, _read)
     if wanted != text:
-        changes.write(path, wanted)
+        changes.write(path, wanted, secret=without_passwords)
     return changes.result()
 
 

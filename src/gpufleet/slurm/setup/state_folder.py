@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from pathlib import Path
 
-from gpufleet.slurm.setup.host import Changes, is_active
+from gpufleet.common.changes import Changes
+from gpufleet.common.systemd import is_active
 
 _KEY = "statesavelocation"
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from gpufleet.common.hostlist import fold
 
-_DAEMON_CHANGES = ("start", "restart", "reconfigure")
+_SHOWN_CHANGES = ("start ", "restart ", "reconfigure ", "replace the link ")
 
 
 def folded(texts: Iterable[tuple[str, str]]) -> Iterator[str]:
@@ -25,7 +25,7 @@ def summary(
     resumed: Sequence[str] = (),
 ) -> Iterator[str]:
     yield from folded(
-        (host, change) for host in changes for change in changes[host] if change.split()[0] in _DAEMON_CHANGES
+        (host, change) for host in changes for change in changes[host] if change.startswith(_SHOWN_CHANGES)
     )
     yield from folded((node, "resumed: Slurm had drained it for a setting that is right now") for node in resumed)
     yield from folded((node, f"takes no jobs: {state}") for node, state in unusable.items())

@@ -4,32 +4,43 @@ from __future__ import annotations
 
 import hashlib
 import os
-import pwd
 import socket
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from gpufleet.common.changes import is_foreign
+from gpufleet.common.files import text_of
+from gpufleet.common.process import proc_files
+from gpufleet.common.systemd import is_active
 from gpufleet.errors import UserError
 from gpufleet.slurm import installation
 from gpufleet.slurm.accounting import dbd_conf
 from gpufleet.slurm.accounting.daemon import refuse_takeover
 from gpufleet.slurm.accounting.unfinished_restore import UnfinishedRestore
-from gpufleet.slurm.command import SlurmError, run_slurm
-from gpufleet.slurm.conf.model import HEADER
+from gpufleet.slurm.command import SlurmError
+from gpufleet.slurm.conf.model import HEADER, parse
 from gpufleet.slurm.nodes import Node, read_nodes
 from gpufleet.slurm.setup import munged, packages, platform
 from gpufleet.slurm.setup.access import PAM_MARK
-from gpufleet.slurm.setup.capacity import detected
-from gpufleet.slurm.setup.conf_files import conf_in, expanded, files_in_use, is_configless, is_served_by_dns
-from gpufleet.slurm.setup.host import attempt, installed_files, is_active, is_foreign, release_of, text_of
+from gpufleet.slurm.setup.conf_files import (
+    NODE_FILES,
+    conf_in,
+    expanded,
+    files_in_use,
+    installed_files,
+    is_configless,
+    is_served_by_dns,
+)
+from gpufleet.slurm.setup.daemon_status import queued_jobs, release_of, uid_of
 from gpufleet.slurm.setup.keys import fingerprint
-from gpufleet.slurm.setup.preview import NODE_FILES
 from gpufleet.slurm.setup.ssh_guard import has_own_adoption
 from gpufleet.slurm.setup.state_folder import has_state
 from gpufleet.slurm.setup.systems import System, system_of
 from gpufleet.slurm.sleep import read_sleep
+from gpufleet.system.distribution import OS_RELEASE
+from gpufleet.system.packages import Packages
 
 _SERVICES = {"slurmctld": "slurmctld", "slurmd": "slurmd", "munged": "munge"}
 _PROGRAMS = {"client": "scontrol", "controller": "slurmctld", "database": "slurmdbd", "node": "slurmd"}
@@ -39,7 +50,7 @@ _LIBRARY_FOLDERS = ("lib*", "lib/*-linux-gnu")
 
 def survey_host(request: Mapping[str, Any]) -> dict[str, Any]:
     """request["parts"] says which of Slurm's parts the host is to have."""
-    system, samples = system_of(text_of(Path("/etc/os-release"))), packages.samples()
+    system, samples = system_of(text_of(OS_RELEASE)), packages.samples()
     files, on_disk = _without(samples, files_in_use()), _without(samples, installed_files())
     origin = _origin(system, request)
     plain, conf = expanded(files), files.get("slurm.conf")
@@ -49,7 +60,7 @@ def survey_host(request: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "family": system.family,
         "hostname": socket.gethostname(),
-        **detected(attempt("slurmd", "-C").stdout),
+        **detected(installation.attempt_slurm("slurmd", "-C").stdout),
         "gpus": len(list(Path("/dev").glob("nvidia[0-9]*"))),
         "pam_adopt": PAM_MARK in conf if conf else None,
         "has_own_pam_adopt": has_own_adoption(),
@@ -63,10 +74,12 @@ def survey_host(request: Mapping[str, Any]) -> dict[str, Any]:
         "member": bool(conf or running),
         "runs_slurm": bool(running),
         "runs_slurmd": "slurmd" in running,
-        "unmanaged_daemons": {name: _SERVICES[name] for name in _started_daemons() if not is_active(_SERVICES[name])},
+        "unmanaged_daemons": {
+            name: _SERVICES[name] for name in _daemons_outside_systemd() if not is_active(_SERVICES[name])
+        },
         "hides_its_conf": bool(running and not origin["has_packaged_slurm"] and not conf),
         "munge_key": fingerprint(key_file.read_bytes()) if key_file.exists() else None,
-        "slurm_uid": slurm_uid(),
+        "slurm_uid": uid_of("slurm"),
         **origin,
         "platform": platform.facts({**request, **origin}),
     }
@@ -90,6 +103,15 @@ def survey_controller(request: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
+def detected(output: str) -> dict[str, int]:
+    """The CPUs and memory in the output of `slurmd -C`. Empty if that is not a NodeName line."""
+    try:
+        (line,) = parse(output).nodes.values()
+        return {"cpus": int(line["cpus"]), "memory_mb": int(line["realmemory"])}
+    except (KeyError, ValueError, UserError):
+        return {}
+
+
 def _foreign_database(adopt: bool) -> list[str]:
     """Why the site's slurmdbd cannot become ours. The role would say so only after it has installed MariaDB."""
     found = dbd_conf.read()
@@ -109,7 +131,7 @@ def _origin(system: System, request: Mapping[str, Any]) -> dict[str, Any]:
     """A site's own Slurm is one that comes neither from the distribution nor from slurm_packages."""
     present = {part for part, program in _PROGRAMS.items() if installation.has_program(program)}
     is_packaged = bool(request["packages"]) or (
-        not installation.find().prefix and bool(packages.installed(system.family, system.packages_for(_PROGRAMS, {})))
+        not installation.find().prefix and bool(Packages(system.family).installed(system.packages_for(_PROGRAMS, {})))
     )
     missing = [program for part, program in _PROGRAMS.items() if request["parts"].get(part) and part not in present]
     if not any(next(Path("/").glob(f"{folder}/security/pam_slurm_adopt.so"), None) for folder in _LIBRARY_FOLDERS):
@@ -121,14 +143,12 @@ def _origin(system: System, request: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _started_daemons() -> set[str]:
-    """The daemons that run outside their services."""
-    found, owners = set(), (0, slurm_uid(), _uid_of("munge"))
-    for process in Path("/proc").glob("[0-9]*"):
+def _daemons_outside_systemd() -> set[str]:
+    found, owners = set(), (0, uid_of("slurm"), uid_of("munge"))
+    for process, comm in proc_files("comm"):
+        name = comm.decode(errors="replace").strip()
         with suppress(OSError):
-            name = (process / "comm").read_text(errors="replace").strip()
-            # Any user can give a process such a name.
-            is_daemon = name in _SERVICES and process.stat().st_uid in owners
+            is_daemon = name in _SERVICES and process.stat().st_uid in owners  # any user can give a process its name
             if is_daemon and f"/{_SERVICES[name]}.service" not in (process / "cgroup").read_text():
                 found.add(name)
     return found
@@ -139,32 +159,3 @@ def _nodes() -> list[Node]:
         if is_active("slurmctld"):
             return list(read_nodes().values())
     return []
-
-
-def queued_jobs() -> list[str] | None:
-    """Lines for Job.from_squeue, or None if slurmctld does not answer."""
-    if not is_active("slurmctld"):
-        return None
-    try:
-        return run_slurm("squeue", "--all", "--noheader", "--format=%i|%P|%N|%l|%n", timeout_s=60).splitlines()
-    except SlurmError:
-        return None
-
-
-def slurm_uid() -> int | None:
-    return _uid_of("slurm")
-
-
-def _uid_of(user: str) -> int | None:
-    with suppress(KeyError):
-        return pwd.getpwnam(user).pw_uid
-    return None
-
-
-def runs_jobs() -> bool:
-    """Asks the kernel, so it holds when this node and the controller cannot talk."""
-    for command_line in Path("/proc").glob("[0-9]*/cmdline"):
-        with suppress(OSError):
-            if command_line.read_bytes().startswith(b"slurmstepd: ["):
-                return True
-    return False

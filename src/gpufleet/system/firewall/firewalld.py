@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from gpufleet.common.tools import answer_of, has_tool, output_of
+from gpufleet.common.tools import has_tool, output_of, run_tool
 from gpufleet.system.firewall.ports import Ports
 from gpufleet.system.firewall.routes import Route, is_within
 
@@ -14,7 +14,7 @@ IPTABLES_CHAIN = "INPUT_direct"  # only where it is set to work through iptables
 
 
 def is_running() -> bool:
-    return has_tool("firewall-cmd") and answer_of(["firewall-cmd", "--state"]).exit_code == 0
+    return has_tool("firewall-cmd") and run_tool("firewall-cmd", "--state").exit_code == 0
 
 
 def opening(ports: Ports, route: Route, zone: str) -> Iterator[list[str]]:
@@ -29,13 +29,13 @@ def trusting(network: str) -> Iterator[list[str]]:
 def _adding(zone: str, kind: str, entry: str) -> Iterator[list[str]]:
     for scope in (["--permanent"], []):  # in this order, since a port that is open now is not looked at again
         firewall = ["firewall-cmd", *scope, f"--zone={zone}"]
-        if answer_of([*firewall, f"--query-{kind}={entry}"]).exit_code:
+        if run_tool(*firewall, f"--query-{kind}={entry}").exit_code:
             yield [*firewall, f"--add-{kind}={entry}"]
 
 
 def _zone_of(route: Route) -> str:
     zone, by_interface = "", ""
-    for line in output_of(["firewall-cmd", "--get-active-zones"]).splitlines():
+    for line in output_of("firewall-cmd", "--get-active-zones").splitlines():
         word, *members = line.split() or [""]
         if not line.startswith(" "):
             zone = word
@@ -43,13 +43,13 @@ def _zone_of(route: Route) -> str:
             return zone
         elif word == "interfaces:" and route.interface in members:
             by_interface = zone
-    return by_interface or output_of(["firewall-cmd", "--get-default-zone"]).strip()
+    return by_interface or output_of("firewall-cmd", "--get-default-zone").strip()
 
 
 def _networks(sources: Sequence[str]) -> Iterator[str]:
     for source in sources:
         kind, _, name = source.partition(":")
         if kind == "ipset":
-            yield from answer_of(["firewall-cmd", f"--ipset={name}", "--get-entries"]).stdout.split()
+            yield from run_tool("firewall-cmd", f"--ipset={name}", "--get-entries").stdout.split()
         else:
             yield source

@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from gpufleet.common.tools import answer_of, carry_out, has_tool
+from gpufleet.common.changes import Changes
+from gpufleet.common.tools import has_tool, run_tool
 from gpufleet.errors import UserError
 from gpufleet.system.firewall import firewalld, iptables, nftables, ufw
 from gpufleet.system.firewall.ports import EVERY_PORT, Ports, ranges_of
@@ -96,16 +97,17 @@ def refusals(request: Mapping[str, Any]) -> Iterator[str]:
 
 
 def open_ports(request: Mapping[str, Any]) -> dict[str, Any]:
-    commands = Firewall(request["trust"]).commands(request["openings"], request["zone"])
-    result = carry_out(list(dict.fromkeys(map(tuple, commands))), request)
-    if not request["check"] and (firewall := Firewall(request["trust"])).manager:
+    changes, commands = Changes(request), Firewall(request["trust"]).commands(request["openings"], request["zone"])
+    for command in dict.fromkeys(map(tuple, commands)):
+        changes.run(*command)
+    if not changes.check_mode and (firewall := Firewall(request["trust"])).manager:
         for ports, clients in _each_of(request["openings"]):
             if firewall.closed_by_manager(clients, ports.protocol) & ports.bits:
                 raise UserError(
                     f"{firewall.manager.NAME} has a rule that allows {ports}, and still keeps the other hosts out. "
                     "Remove the rule that denies it, or correct base_firewall_zone."
                 )
-    return result
+    return changes.result()
 
 
 def _each_of(openings: Sequence[Mapping[str, Any]]) -> list[tuple[Ports, Sequence[Sequence[str]]]]:
@@ -131,5 +133,5 @@ def _judges(saved: str) -> Iterator[tuple[str, Judge]]:
 
 
 def _listing(*argv: str) -> str:
-    done = answer_of(argv) if has_tool(argv[0]) else None
+    done = run_tool(*argv) if has_tool(argv[0]) else None
     return done.stdout if done and not done.exit_code else ""

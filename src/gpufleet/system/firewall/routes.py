@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from gpufleet.common.tools import answer_of, has_tool
+from gpufleet.common.tools import has_tool, run_tool
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,6 @@ def _addresses_of(names: Iterable[str]) -> list[str]:
 
 
 def _route_from(address: str) -> Route:
-    answer = answer_of(["ip", "-4", "route", "get", address]).stdout if address and has_tool("ip") else ""
+    answer = run_tool("ip", "-4", "route", "get", address).stdout if address and has_tool("ip") else ""
     found = re.search(r"\bdev (\S+).*\bsrc (\S+)", answer)
     return Route(address, found[2], found[1]) if found and found[1] != "lo" else Route(address)

@@ -6,7 +6,7 @@ import ipaddress
 from collections.abc import Iterator
 from contextlib import suppress
 
-from gpufleet.common.tools import answer_of, has_tool, output_of
+from gpufleet.common.tools import has_tool, output_of, run_tool
 from gpufleet.system.firewall.ports import Ports
 from gpufleet.system.firewall.routes import Route
 
@@ -16,7 +16,7 @@ IPTABLES_CHAIN = "ufw-before-input"
 
 
 def is_running() -> bool:
-    return has_tool("ufw") and answer_of(["ufw", "status"]).stdout.startswith("Status: active")
+    return has_tool("ufw") and run_tool("ufw", "status").stdout.startswith("Status: active")
 
 
 def opening(ports: Ports, route: Route, zone: str) -> Iterator[list[str]]:
@@ -36,6 +36,6 @@ def trusting(network: str) -> Iterator[list[str]]:
 
 def _adding(rule: str) -> Iterator[list[str]]:
     """`rule` is spelt as ufw lists it."""
-    added = [line.partition(" comment ")[0] for line in output_of(["ufw", "show", "added"]).splitlines()]
+    added = [line.partition(" comment ")[0] for line in output_of("ufw", "show", "added").splitlines()]
     if f"ufw {rule}" not in added:
         yield ["ufw", *rule.split(), "comment", "gpufleet"]

@@ -1,0 +1,41 @@
+"""Ask systemd about its units. A unit that does not exist counts as inactive and disabled."""
+
+from __future__ import annotations
+
+import time
+from pathlib import Path
+
+from gpufleet.common.process import Output
+from gpufleet.common.tools import attempt
+
+UNITS = Path("/etc/systemd/system")
+
+
+def is_active(unit: str) -> bool:
+    return attempt("systemctl", "is-active", unit).stdout.strip() in ("active", "reloading")
+
+
+def is_enabled(unit: str) -> bool:
+    """Also true for a unit that cannot be enabled, such as a static one."""
+    answer = attempt("systemctl", "is-enabled", unit)
+    return not answer.exit_code and answer.stdout.strip() != "enabled-runtime"
+
+
+def property_of(unit: str, name: str) -> str:
+    return attempt("systemctl", "show", "--value", f"--property={name}", unit).stdout.strip()
+
+
+def started_at(unit: str) -> float:
+    """When its main process started, in seconds since 1970."""
+    since_boot_us = int(property_of(unit, "ExecMainStartTimestampMonotonic") or 0)
+    return time.time() - time.monotonic() + since_boot_us / 1e6
+
+
+def journal_since(unit: str, started: float) -> str:
+    attempt("journalctl", "--sync")
+    return attempt("journalctl", f"--unit={unit}", f"--since=@{started:.3f}", "--output=cat").stdout
+
+
+def restart(unit: str) -> Output:
+    attempt("systemctl", "reset-failed", unit)  # systemd refuses to start a unit that has failed too often
+    return attempt("systemctl", "restart", unit)

@@ -16,7 +16,7 @@ from gpufleet.errors import UserError
 from gpufleet.monitoring import service
 from gpufleet.power import install as power
 from gpufleet.slurm import installation
-from gpufleet.slurm.setup import munge, munged
+from gpufleet.slurm.setup import munge, munge_service
 
 pytestmark = pytest.mark.usefixtures("open_umask")
 
@@ -41,8 +41,8 @@ def key_file(tmp_path, monkeypatch, commands):
     path = tmp_path / "munge/munge.key"
     path.parent.mkdir()
     path.write_bytes(b"old")
-    monkeypatch.setattr(munged, "USUAL_KEY_FILE", path)
-    monkeypatch.setattr(munged, "find", lambda: munged.Munged(True, path, "munge"))
+    monkeypatch.setattr(munge_service, "USUAL_KEY_FILE", path)
+    monkeypatch.setattr(munge_service, "find", lambda: munge_service.MungeService(True, path, "munge"))
     return path
 
 

@@ -42,7 +42,7 @@ def configure(request: Mapping[str, Any]) -> dict[str, Any]:
     if unit:
         _update_service(request, written, changes)
         for file, content in files:
-            if file.keeps in storage.STORES:
+            if file.keeps in storage.DATA_FLAGS:
                 storage.hide_data(file.keeps, content, changes)
     return changes.result()
 
@@ -51,7 +51,7 @@ def _content_for(file: File) -> str:
     old = text_of(Path(file.path))
     if file.content is None:
         return (file.copy_of and text_of(Path(file.copy_of))) or old or passwords.new_secret()
-    if file.keeps in storage.STORES:
+    if file.keeps in storage.DATA_FLAGS:
         return storage.with_kept_flags(file.keeps, file.path, old, file.content)
     if file.keeps == "grafana":
         return grafana_ini.with_kept_settings(old, file.content)

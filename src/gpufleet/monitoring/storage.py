@@ -25,15 +25,15 @@ _GB = 2**30  # as Prometheus counts
 
 
 @dataclass(frozen=True)
-class Store:
+class DataFlags:
     prefixes: tuple[str, ...]  # of the flags that concern the data
     folder_flag: str
     default_folder: str
 
 
-STORES = {
-    "prometheus": Store(("--storage.tsdb.",), "--storage.tsdb.path", "/var/lib/prometheus/metrics2"),
-    "alertmanager": Store(("--storage.", "--data."), "--storage.path", "/var/lib/prometheus/alertmanager"),
+DATA_FLAGS = {
+    "prometheus": DataFlags(("--storage.tsdb.",), "--storage.tsdb.path", "/var/lib/prometheus/metrics2"),
+    "alertmanager": DataFlags(("--storage.", "--data."), "--storage.path", "/var/lib/prometheus/alertmanager"),
 }
 
 
@@ -63,7 +63,7 @@ def with_kept_flags(service: str, path: str, old_text: str, new_text: str) -> st
         old = read_flags(old_text)
     except ValueError as error:
         raise UserError(f"{path}: {error}, so its flags about the data cannot be kept. Correct the file.") from error
-    store, new = STORES[service], read_flags(new_text)
+    store, new = DATA_FLAGS[service], read_flags(new_text)
     kept = {name: word for name, word in old.items() if name.startswith(store.prefixes)}
     if service == "prometheus" and not any(name.startswith(_RETENTION) for name in kept):
         kept |= _first_retention(_folder(store, old))
@@ -73,13 +73,13 @@ def with_kept_flags(service: str, path: str, old_text: str, new_text: str) -> st
 
 def hide_data(service: str, flags_text: str, changes: Changes) -> None:
     """The files hold the names of users and jobs, and the services let everybody read them."""
-    folder = _folder(STORES[service], read_flags(flags_text))
+    folder = _folder(DATA_FLAGS[service], read_flags(flags_text))
     # If root owns the folder, the service itself may need the rights of "others".
     if folder.is_dir() and folder.stat().st_mode & 0o007 and folder.stat().st_uid != 0:
         changes.run("chmod", "o=", str(folder))
 
 
-def _folder(store: Store, flags: dict[str, str]) -> Path:
+def _folder(store: DataFlags, flags: dict[str, str]) -> Path:
     return Path("/", flags.get(store.folder_flag, "").partition("=")[2] or store.default_folder)
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from gpufleet.errors import UserError
 from gpufleet.slurm.accounting import sacctmgr
-from gpufleet.slurm.accounting.accounts import Ledger, from_inventory
+from gpufleet.slurm.accounting.accounts import AccountData, from_inventory
 from gpufleet.slurm.accounting.plan import plan
 
 # As Slurm 22.05 and 24.11 print them.
@@ -103,7 +103,7 @@ ANYTHING = st.recursive(
 def test_any_inventory_is_refused_clearly_or_settles(qos, tree):
     try:
         wanted = from_inventory(qos, tree, {})
-        commands = plan(Ledger(), wanted, "c")
+        commands = plan(AccountData(), wanted, "c")
     except UserError:
         return
     assert [command[0] for command in commands] == ["add"] * (len(qos) + len(tree) + len(wanted.members))

@@ -6,7 +6,7 @@ from gpufleet.common import mounts
 from gpufleet.common.changes import Changes
 from gpufleet.slurm import installation
 from gpufleet.slurm.conf.model import HEADER
-from gpufleet.slurm.setup import conf_files, daemons, loaded, pmix
+from gpufleet.slurm.setup import conf_files, daemons, loaded_conf, pmix
 from gpufleet.slurm.setup.summary import summary
 
 OLD, NEW = {"slurm.conf": "NodeName=n1\n"}, {"slurm.conf": f"{HEADER}NodeName=n1\n"}
@@ -20,8 +20,8 @@ def configure(tmp_path, monkeypatch):
     monkeypatch.setattr(installation, "find", lambda: slurm)
     monkeypatch.setattr(conf_files, "_CACHE", tmp_path / "cache")
     monkeypatch.setattr(conf_files, "check_syntax", lambda _: None)
-    monkeypatch.setattr(loaded, "by", lambda _: OLD)
-    monkeypatch.setattr(loaded, "remember", lambda *_: None)
+    monkeypatch.setattr(loaded_conf, "last_loaded_by", lambda _: OLD)
+    monkeypatch.setattr(loaded_conf, "remember", lambda *_: None)
     monkeypatch.setattr(pmix, "slurmd_needs_restart", lambda: False)
     monkeypatch.setattr(Changes, "enable", lambda *_: None)
 

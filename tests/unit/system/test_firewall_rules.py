@@ -21,11 +21,11 @@ def saved(*rules):
     return "\n".join(["*filter", ":INPUT DROP [0:0]", *(f"-A INPUT {rule}" for rule in rules), "COMMIT"])
 
 
-def nftables_fate(rules):
+def nftables_states(rules):
     place = {"family": "inet", "table": "site"}
     entries = [{"chain": {**place, "name": "in", "hook": "input", "policy": "drop"}}]
     entries += [{"rule": {**place, "chain": "in", "expr": statements}} for statements in rules]
-    return nftables.fate(entries, *nftables.entrances(entries), ROUTE, "tcp")
+    return nftables.port_states(entries, *nftables.input_chains(entries), ROUTE, "tcp")
 
 
 def match(protocol, field, value):
@@ -43,17 +43,17 @@ def test_the_first_rule_that_matches_decides_in_both_languages(rules):
         for port in range(first, first + more + 1) if network == "10.0.0.0" else ():
             verdicts.setdefault(port, accepts)
     expected = ranges_of(bits_of((port, port) for port in verdicts if verdicts[port]))
-    assert ranges_of(iptables.fate(saved(*lines), ROUTE, "tcp").open) == expected
-    assert ranges_of(nftables_fate(statements).open) == expected
+    assert ranges_of(iptables.port_states(saved(*lines), ROUTE, "tcp").open) == expected
+    assert ranges_of(nftables_states(statements).open) == expected
 
 
 def test_a_port_behind_a_condition_that_cannot_be_judged_is_neither_open_nor_closed():
-    for fate in (
-        iptables.fate(saved("-p tcp -m set --match-set own src -m tcp --dport 7 -j ACCEPT"), ROUTE, "tcp"),
-        iptables.fate(saved("-s 10.0.0.0/8 -p tcp -m tcp --dport 7 -j ACCEPT"), Route(), "tcp"),
-        nftables_fate([[match("tcp", "dport", 7), {"limit": {"rate": 1}}, {"accept": None}]]),
+    for state in (
+        iptables.port_states(saved("-p tcp -m set --match-set own src -m tcp --dport 7 -j ACCEPT"), ROUTE, "tcp"),
+        iptables.port_states(saved("-s 10.0.0.0/8 -p tcp -m tcp --dport 7 -j ACCEPT"), Route(), "tcp"),
+        nftables_states([[match("tcp", "dport", 7), {"limit": {"rate": 1}}, {"accept": None}]]),
     ):
-        assert (ranges_of(fate.open), ranges_of(fate.closed)) == ([], [[0, 6], [8, 65535]])
+        assert (ranges_of(state.open), ranges_of(state.closed)) == ([], [[0, 6], [8, 65535]])
 
 
 @pytest.mark.parametrize(
@@ -67,18 +67,20 @@ def test_a_port_behind_a_condition_that_cannot_be_judged_is_neither_open_nor_clo
     ],
 )
 def test_no_port_is_called_closed_behind_a_rule_that_may_let_it_in(statements):
-    assert not nftables_fate([statements]).closed
+    assert not nftables_states([statements]).closed
 
 
 def test_a_site_may_keep_the_clusters_traffic_out_of_conntrack():
-    assert not iptables.fate(saved("-m conntrack --ctstate ESTABLISHED,UNTRACKED -j ACCEPT"), ROUTE, "tcp").closed
-    assert iptables.fate(saved("-m conntrack --ctstate ESTABLISHED -j ACCEPT"), ROUTE, "tcp").closed
+    assert not iptables.port_states(
+        saved("-m conntrack --ctstate ESTABLISHED,UNTRACKED -j ACCEPT"), ROUTE, "tcp"
+    ).closed
+    assert iptables.port_states(saved("-m conntrack --ctstate ESTABLISHED -j ACCEPT"), ROUTE, "tcp").closed
 
 
 @pytest.mark.parametrize("flags", ["dormant", ["dormant", "owner"]])
 def test_a_table_that_is_switched_off_closes_nothing(flags):
     chain = {"family": "inet", "table": "site", "name": "in", "hook": "input", "policy": "drop"}
-    assert not nftables.entrances([{"table": {"family": "inet", "name": "site", "flags": flags}}, {"chain": chain}])
+    assert not nftables.input_chains([{"table": {"family": "inet", "name": "site", "flags": flags}}, {"chain": chain}])
 
 
 @given(st.integers(1, 65535), st.integers(0, 100), st.sampled_from(["tcp", "udp"]))

@@ -19,7 +19,7 @@ Values = dict[str, str]  # by the inventory's key, spelt as sacctmgr prints them
 
 
 @dataclass
-class Ledger:
+class AccountData:
     qos: dict[str, Values] = field(default_factory=dict)
     accounts: dict[str, Values] = field(default_factory=dict)
     members: dict[tuple[str, str], Values] = field(default_factory=dict)  # by (user, account)
@@ -133,14 +133,14 @@ def is_closed(member: Values) -> bool:
     return all(member.get(key) == "0" for key in CLOSING)
 
 
-def left_behind(present: Ledger, wanted: Ledger) -> list[tuple[str, str]]:
+def unlisted_memberships(present: AccountData, wanted: AccountData) -> list[tuple[str, str]]:
     """(user, account) where the inventory lists the user, but only elsewhere, and the account is still open to them."""
     listed = wanted.users - {ROOT}
     old = sorted(present.members.keys() - wanted.members.keys())
     return [member for member in old if member[0] in listed and not is_closed(present.members[member])]
 
 
-def outcome(present: Ledger, wanted: Ledger, *, prune: bool) -> Ledger:
+def after_sync(present: AccountData, wanted: AccountData, *, prune: bool) -> AccountData:
     """The database once it is in line with the inventory."""
 
     def joined(old: Mapping[Any, Values], new: Mapping[Any, Values], always: Any) -> dict[Any, Values]:
@@ -151,7 +151,7 @@ def outcome(present: Ledger, wanted: Ledger, *, prune: bool) -> Ledger:
     for user, first in dict(reversed(wanted.members)).items():
         stays = (user, defaults.get(user)) in wanted.members or user == ROOT
         defaults[user] = wanted.default_accounts.get(user, defaults[user] if stays else first)
-    return Ledger(
+    return AccountData(
         qos=joined(present.qos, wanted.qos, NORMAL),
         accounts=joined(present.accounts, wanted.accounts, ROOT),
         members=joined(present.members, wanted.members, (ROOT, ROOT)),
@@ -160,20 +160,20 @@ def outcome(present: Ledger, wanted: Ledger, *, prune: bool) -> Ledger:
     )
 
 
-def from_inventory(qos: Any, tree: Any, default_accounts: Any) -> Ledger:
-    wanted = Ledger()
+def from_inventory(qos: Any, tree: Any, default_accounts: Any) -> AccountData:
+    wanted = AccountData()
     for name, settings in _mapping(qos, "slurm_accounts_qos").items():
         where = f"slurm_accounts_qos.{name}"
-        wanted.qos[_spelt(_name, name, where)] = _values(settings, QOS_SETTINGS, where)
+        wanted.qos[_checked(_name, name, where)] = _values(settings, QOS_SETTINGS, where)
     for name, settings in _mapping(tree, "slurm_accounts_tree").items():
         where = f"slurm_accounts_tree.{name}"
-        if _spelt(_name, name, where) == ROOT:
+        if _checked(_name, name, where) == ROOT:
             raise UserError(f"{where}: this is Slurm's own top account. Choose another name.")
         wanted.accounts[name] = _values(settings, ACCOUNT_SETTINGS, where, besides=["users"])
         users = (settings or {}).get("users")
         entries = [(user, None) for user in users] if isinstance(users, list) else None
         for user, limits in _mapping(users, f"{where}.users").items() if entries is None else entries:
-            member = _spelt(_user, user, f"{where}.users"), name
+            member = _checked(_user, user, f"{where}.users"), name
             wanted.members[member] = _values(limits, MEMBER_SETTINGS, f"{where}.users.{user}")
     for user, account in _mapping(default_accounts, "slurm_accounts_user_defaults").items():
         if (user.lower(), str(account)) not in wanted.members:
@@ -186,7 +186,7 @@ def _values(given: Any, known: Mapping[str, Setting], where: str, besides: Colle
     values = {}
     for key, value in _mapping(given, where).items():
         if key in known:
-            values[key] = known[key].unset if value is None else _spelt(known[key].spell, value, f"{where}.{key}")
+            values[key] = known[key].unset if value is None else _checked(known[key].spell, value, f"{where}.{key}")
         elif key not in besides:
             choices = [*known, *besides]
             nearest = difflib.get_close_matches(key, choices, n=1) or choices
@@ -204,7 +204,7 @@ def _mapping(value: Any, where: str) -> dict[str, Any]:
     return value or {}
 
 
-def _spelt(spell: Callable[[Any], str], value: Any, where: str) -> str:
+def _checked(spell: Callable[[Any], str], value: Any, where: str) -> str:
     try:
         return spell(value)
     except ValueError as error:

@@ -8,9 +8,9 @@ from typing import Any
 
 from gpufleet.common.changes import Changes
 from gpufleet.errors import UserError
-from gpufleet.slurm.accounting import dbd_conf, enforcement, sacctmgr, stops, usage
-from gpufleet.slurm.accounting.accounts import NAME, Ledger, from_inventory, left_behind, outcome
-from gpufleet.slurm.accounting.completion import completed
+from gpufleet.slurm.accounting import blocked_users, dbd_conf, enforcement, sacctmgr, usage
+from gpufleet.slurm.accounting.accounts import NAME, AccountData, after_sync, from_inventory, unlisted_memberships
+from gpufleet.slurm.accounting.additions import with_additions
 from gpufleet.slurm.accounting.plan import plan
 from gpufleet.slurm.accounting.unfinished_restore import UnfinishedRestore
 from gpufleet.slurm.command import SlurmError
@@ -41,7 +41,7 @@ def synchronise(request: dict[str, Any]) -> dict[str, Any]:
     if is_in_doubt and (stopped := change.stopped()):
         raise UserError("\n".join(["Refused. The accounts were left as they were.", *stopped]))
     sacctmgr.apply(change.commands, changes)
-    remarks = list(stops.without_account(change.after.ledger, change.people)) if change.after.checks else []
+    remarks = list(blocked_users.without_account(change.after.data, change.people)) if change.after.checks else []
     return changes.result(remarks=remarks)
 
 
@@ -53,31 +53,31 @@ class _Change:
         installed = parse(installed_files().get("slurm.conf", "")).settings.get(enforcement.KEY)
         checks = enforcement.checks_of(request.get("enforcement", installed))
         way_out = "Run playbooks/slurm.yml once without --tags, with the limits in the inventory."
-        enforcement.refuse_idle_limits(listed, checks, "slurm.conf does not enforce limits yet", way_out)
+        enforcement.refuse_unenforced_limits(listed, checks, "slurm.conf does not enforce limits yet", way_out)
         self._has_database, self._closes = has_database, "limits" in checks and not prune
-        present = sacctmgr.read(request["cluster"]) if has_database else Ledger()
-        self.before = stops.Rules(present, enforcement.checks_of(installed))
+        present = sacctmgr.read(request["cluster"]) if has_database else AccountData()
+        self.before = blocked_users.Rules(present, enforcement.checks_of(installed))
         # Only where nothing is enforced can somebody without an account have run jobs.
         recent = set() if self.before.checks else {user for user, _ in self._recent_use}
         self.people = set(filter(NAME.fullmatch, {*map(str.lower, request["users"]), *recent}))
-        self._wanted = completed(listed, present, self.people, checks, prune=prune)
+        self._wanted = with_additions(listed, present, self.people, checks, prune=prune)
         self.commands = plan(present, self._wanted, request["cluster"], prune=prune, close=self._closes)
-        self.after = stops.Rules(outcome(present, self._wanted, prune=prune), checks)
+        self.after = blocked_users.Rules(after_sync(present, self._wanted, prune=prune), checks)
 
     @cached_property
     def _recent_use(self) -> set[tuple[str, str]]:
         return usage.read_recent_use() if self._has_database else set()
 
     @cached_property
-    def _jobs(self) -> list[usage.Job]:
+    def _jobs(self) -> list[usage.AccountedJob]:
         return usage.read_jobs()
 
     def endangered(self) -> list[str]:
-        return list(stops.endangered_jobs(self.before, self.after, self._jobs))
+        return list(blocked_users.jobs_ended_by_budgets(self.before, self.after, self._jobs))
 
     def stopped(self) -> list[str]:
-        lines = [] if self.before.checks else list(stops.without_account(self.after.ledger, self.people))
-        if self._closes and left_behind(self.before.ledger, self._wanted):
-            lines += stops.closed_while_in_use(self.before.ledger, self._wanted, self._recent_use)
-        lines += stops.stopped_jobs(self.before, self.after, self._jobs)
-        return ["The accounts and limits would stop these users:", *lines, stops.WAY_OUT] if lines else []
+        lines = [] if self.before.checks else list(blocked_users.without_account(self.after.data, self.people))
+        if self._closes and unlisted_memberships(self.before.data, self._wanted):
+            lines += blocked_users.closed_while_in_use(self.before.data, self._wanted, self._recent_use)
+        lines += blocked_users.stopped_jobs(self.before, self.after, self._jobs)
+        return ["The accounts and limits would stop these users:", *lines, blocked_users.ADVICE] if lines else []

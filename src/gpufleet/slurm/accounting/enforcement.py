@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gpufleet.errors import UserError
-from gpufleet.slurm.accounting.accounts import NORMAL, Ledger, allowed_qos
+from gpufleet.slurm.accounting.accounts import NORMAL, AccountData, allowed_qos
 
 KEY = "accountingstorageenforce"
 EVERYTHING = "associations,limits,qos"
@@ -26,24 +26,24 @@ def checks_of(value: str | None) -> Checks:
     return frozenset(check for word in (value or "").lower().split(",") for check in _IMPLIED.get(word, ()))
 
 
-def is_needed(wanted: Ledger) -> bool:
+def is_needed(wanted: AccountData) -> bool:
     """Any QOS counts, since anybody could take its priority otherwise."""
     return bool(wanted.qos.keys() - {NORMAL}) or any(_limits(wanted))
 
 
-def refuse_idle_limits(wanted: Ledger, checks: Checks, cause: str, way_out: str) -> None:
+def refuse_unenforced_limits(wanted: AccountData, checks: Checks, cause: str, way_out: str) -> None:
     if idle := [where for where, check in _limits(wanted) if check not in checks]:
         more = f" and {len(idle) - 1} more" if len(idle) > 1 else ""
         raise UserError(f"{idle[0]}{more} would bind nobody, because {cause}. {way_out}")
     refuse_replaced_limits(wanted)
 
 
-def refuse_replaced_limits(wanted: Ledger) -> None:
+def refuse_replaced_limits(wanted: AccountData) -> None:
     for user, account in wanted.members:
         _refuse_replaced_limit(wanted, user, account)
 
 
-def _refuse_replaced_limit(wanted: Ledger, user: str, account: str) -> None:
+def _refuse_replaced_limit(wanted: AccountData, user: str, account: str) -> None:
     """Slurm takes a QOS's max_gpus in place of the accounts'. One such QOS among others is a way to burst."""
     line = wanted.line_of(user, account)
     own = [int(values["max_gpus"]) for values in line if values.get("max_gpus")]
@@ -56,7 +56,7 @@ def _refuse_replaced_limit(wanted: Ledger, user: str, account: str) -> None:
         )
 
 
-def _limits(wanted: Ledger) -> Iterator[tuple[str, str]]:
+def _limits(wanted: AccountData) -> Iterator[tuple[str, str]]:
     """Each limit's place in the inventory, and the check that makes it bind."""
     holders = {
         **{f"slurm_accounts_qos.{name}": values for name, values in wanted.qos.items()},

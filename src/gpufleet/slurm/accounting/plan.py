@@ -12,25 +12,27 @@ from gpufleet.slurm.accounting.accounts import (
     NORMAL,
     QOS_SETTINGS,
     ROOT,
-    Ledger,
+    AccountData,
     Setting,
     Values,
+    after_sync,
     is_closed,
-    left_behind,
-    outcome,
+    unlisted_memberships,
 )
 
 Command = list[str]
 
 
-def plan(present: Ledger, wanted: Ledger, cluster: str, *, prune: bool = False, close: bool = False) -> list[Command]:
+def plan(
+    present: AccountData, wanted: AccountData, cluster: str, *, prune: bool = False, close: bool = False
+) -> list[Command]:
     """Each command needs only those before it, so a run that stops half-way can be repeated.
 
     `close` keeps a user's new jobs out of the accounts that they have left. Deleting those would stop their jobs there.
     """
     if prune and not wanted.accounts:
         raise UserError("slurm_accounts_prune would delete every account: slurm_accounts_tree is empty. Fill it in.")
-    _check_references(wanted, Ledger() if prune else present)
+    _check_references(wanted, AccountData() if prune else present)
     here = f"cluster={cluster}"
     commands: list[Command] = []
     for name, values in wanted.qos.items():
@@ -46,12 +48,12 @@ def plan(present: Ledger, wanted: Ledger, cluster: str, *, prune: bool = False, 
     if prune:
         commands += _deletions(present, wanted, here)
     elif close:
-        for user, account in left_behind(present, wanted):
+        for user, account in unlisted_memberships(present, wanted):
             commands += _set("user", user, [f"account={account}", here], {}, dict.fromkeys(CLOSING, "0"), CLOSING)
     return commands
 
 
-def _check_references(wanted: Ledger, kept: Ledger) -> None:
+def _check_references(wanted: AccountData, kept: AccountData) -> None:
     for account, values in wanted.accounts.items():
         if values.get("parent", ROOT) not in {ROOT, *wanted.accounts, *kept.accounts}:
             raise UserError(f"slurm_accounts_tree.{account}: its parent {values['parent']} is not there. Add it.")
@@ -81,14 +83,14 @@ def _option(setting: Setting, value: str) -> str:
     return f"{setting.option}={resource}{setting.clear if value == setting.unset else value}"
 
 
-def _default_accounts(present: Ledger, wanted: Ledger, here: str) -> Iterator[Command]:
-    defaults = outcome(present, wanted, prune=False).default_accounts
+def _default_accounts(present: AccountData, wanted: AccountData, here: str) -> Iterator[Command]:
+    defaults = after_sync(present, wanted, prune=False).default_accounts
     for user, first in dict(reversed(wanted.members)).items():
         if (account := defaults[user]) != present.default_accounts.get(user, first):  # Slurm gives a new user the first
             yield ["modify", "user", "where", f"name={user}", here, "set", f"DefaultAccount={account}"]
 
 
-def _deletions(present: Ledger, wanted: Ledger, here: str) -> Iterator[Command]:
+def _deletions(present: AccountData, wanted: AccountData, here: str) -> Iterator[Command]:
     staying = {ROOT, *(user for user, _ in wanted.members)}
     for user in sorted({user for user, _ in present.members} - staying):
         yield ["delete", "user", "where", f"name={user}", here]

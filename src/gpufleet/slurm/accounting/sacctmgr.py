@@ -5,7 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from gpufleet.common.changes import Changes
-from gpufleet.slurm.accounting.accounts import ACCOUNT_SETTINGS, BUDGETS, CLOSING, QOS_SETTINGS, Ledger, Setting, Values
+from gpufleet.slurm.accounting.accounts import (
+    ACCOUNT_SETTINGS,
+    BUDGETS,
+    CLOSING,
+    QOS_SETTINGS,
+    AccountData,
+    Setting,
+    Values,
+)
 from gpufleet.slurm.accounting.plan import Command
 from gpufleet.slurm.command import SlurmError, run_slurm
 
@@ -23,8 +31,8 @@ def apply(commands: Sequence[Command], changes: Changes) -> None:
             raise SlurmError(f"{error}. The changes before this one were made: {line}") from error
 
 
-def read(cluster: str) -> Ledger:
-    present = Ledger()
+def read(cluster: str) -> AccountData:
+    present = AccountData()
     for (name,), values in _show(["qos"], ["Name"], {**QOS_SETTINGS, **BUDGETS}):
         present.qos[name] = values
     own_limits = ["associations", "woplimits", f"cluster={cluster}"]

@@ -19,7 +19,7 @@ _GPUS = re.compile(r"(?:^|,)gres/gpu=([0-9]+)")
 
 
 @dataclass(frozen=True)
-class Job:
+class AccountedJob:
     id: str
     is_waiting: bool
     user: str
@@ -29,13 +29,15 @@ class Job:
     gpus: int
 
 
-def read_jobs() -> list[Job]:
+def read_jobs() -> list[AccountedJob]:
     return parse_jobs(run_slurm("squeue", "--all", "--noheader", f"--Format={_FORMAT}", timeout_s=_TIMEOUT_S))
 
 
-def parse_jobs(text: str) -> list[Job]:
+def parse_jobs(text: str) -> list[AccountedJob]:
     return [
-        Job(job, state == "PENDING", user.lower(), account.lower(), qos, minutes_of(limit), _gpus_in(resources))
+        AccountedJob(
+            job, state == "PENDING", user.lower(), account.lower(), qos, minutes_of(limit), _gpus_in(resources)
+        )
         for job, state, user, qos, limit, resources, account in _JOB.findall(text.replace("(null)", ""))
         if state != "COMPLETING"
     ]

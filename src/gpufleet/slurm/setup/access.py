@@ -40,7 +40,7 @@ def described(variables: Mapping[str, Any], settings: Mapping[str, str | None]) 
         value, cause = enforcement.EVERYTHING if switch or enforcement.is_needed(wanted) else None, ""
     if cause:
         way_out = "Remove that setting, or the limits."
-        enforcement.refuse_idle_limits(wanted, enforcement.checks_of(value), cause, way_out)
+        enforcement.refuse_unenforced_limits(wanted, enforcement.checks_of(value), cause, way_out)
     else:
         enforcement.refuse_replaced_limits(wanted)
     return Access(value, variables.get("slurm_pam_adopt"))

@@ -16,10 +16,10 @@ from gpufleet.errors import UserError
 from gpufleet.slurm import installation
 from gpufleet.slurm.conf.model import HEADER, Files
 from gpufleet.slurm.installation import attempt_slurm
-from gpufleet.slurm.setup import conf_files, loaded, pmix
+from gpufleet.slurm.setup import conf_files, loaded_conf, pmix
 from gpufleet.slurm.setup.conf_files import conf_in, expanded, files_in_use, installed_files, with_kept
 from gpufleet.slurm.setup.daemon_status import errors_in, release_of
-from gpufleet.slurm.setup.restart import jobs_held_back
+from gpufleet.slurm.setup.restart_reservation import no_new_jobs
 from gpufleet.slurm.setup.state_folder import prepare_state_folder
 from gpufleet.slurm.setup.steps import Step, step_between
 
@@ -33,7 +33,7 @@ def configure_controller(request: Mapping[str, Any]) -> dict[str, Any]:
     conf_files.check_syntax(files)
     conf = conf_in(files)
     restarts = not changes.check_mode and is_active("slurmctld") and _step("slurmctld", files) is Step.RESTART
-    with jobs_held_back(conf.nodes) if restarts and release_of("slurmctld") == [22, 5] else nullcontext():
+    with no_new_jobs(conf.nodes) if restarts and release_of("slurmctld") == [22, 5] else nullcontext():
         prepare_state_folder(conf_in(installed_files()).settings, conf.settings, changes)
         result = _configure("slurmctld", files, changes)
     if "rejection" in result:
@@ -81,7 +81,7 @@ def configure_host(request: Mapping[str, Any]) -> dict[str, Any]:
 
 def _step(daemon: str, files: Files) -> Step:
     in_use = installed_files() if daemon == "slurmctld" else files_in_use()
-    last_loaded = loaded.by(daemon)
+    last_loaded = loaded_conf.last_loaded_by(daemon)
     olds = [old for old in ([in_use] if in_use == last_loaded else [in_use, last_loaded]) if old != files]
     if not olds:
         return Step.NOTHING
@@ -90,7 +90,7 @@ def _step(daemon: str, files: Files) -> Step:
 
 
 def _configure(daemon: str, files: Files, changes: Changes, least: Step = Step.NOTHING) -> dict[str, Any]:
-    on_disk, last_loaded, was_running = installed_files(), loaded.by(daemon), is_active(daemon)
+    on_disk, last_loaded, was_running = installed_files(), loaded_conf.last_loaded_by(daemon), is_active(daemon)
     step = max(least, _step(daemon, files)) if was_running else Step.RESTART
     conf_files.write(files, changes)
     complaint = _apply(daemon, step, files, changes)
@@ -101,7 +101,7 @@ def _configure(daemon: str, files: Files, changes: Changes, least: Step = Step.N
     if "slurm.conf" in previous and previous != files and (was_running or daemon == "slurmctld"):
         conf_files.write(previous, changes)
         if not _take_up(daemon, Step.RESTART, previous):
-            loaded.remember(daemon, previous)
+            loaded_conf.remember(daemon, previous)
             return changes.result(rejection=complaint)
         complaint += "\nIt does not start on its old configuration either."
     conf_files.write(previous if daemon == "slurmctld" else files, changes)
@@ -113,7 +113,7 @@ def _follow_controller(daemon: str, files: Files, changes: Changes, least: Step)
 
     So slurmd cannot go back to the old files by itself. A `rejection` makes slurmctld go back first.
     """
-    old = loaded.by(daemon)
+    old = loaded_conf.last_loaded_by(daemon)
     step = max(least, _step(daemon, files)) if is_active(daemon) else Step.RESTART
     if files_in_use() != files and not changes.check_mode:
         step = Step.RESTART
@@ -136,7 +136,7 @@ def _apply(daemon: str, step: Step, files: Files, changes: Changes) -> str:
         return ""
     complaint = _take_up(daemon, step, files)
     if not complaint:
-        loaded.remember(daemon, files)
+        loaded_conf.remember(daemon, files)
     return complaint
 
 

@@ -14,7 +14,7 @@ from gpufleet.common.tools import attempt
 from gpufleet.errors import UserError
 from gpufleet.slurm import installation
 from gpufleet.slurm.conf.model import HEADER
-from gpufleet.slurm.setup import loaded, munged, packages
+from gpufleet.slurm.setup import loaded_conf, munge_service, packages
 from gpufleet.slurm.setup.daemon_status import release_of, uid_of
 from gpufleet.slurm.setup.systems import SYSTEMS
 
@@ -28,7 +28,7 @@ def install(request: Mapping[str, Any]) -> dict[str, Any]:
     parts = [part for part, wanted in request["parts"].items() if wanted]
     user = settings.get("slurmuser", "root")
     if not changes.check_mode:
-        loaded.remember_foreign_files()
+        loaded_conf.remember_foreign_files()
     if user == "slurm":
         _add_user(request["uid"], changes)
     # Before the packages, which start their daemons at once and must find our additions to the units.
@@ -38,7 +38,7 @@ def install(request: Mapping[str, Any]) -> dict[str, Any]:
         _write_drop_in("slurmd", request["slurmd_unit"], changes)
     slurm = [] if request["has_own_slurm"] else system.packages_for(parts, request["packages"])
     # The package would overwrite a munge that the site has built, or run beside it.
-    helpers = [name for name in system.helpers if name != "munge" or not munged.find().is_installed]
+    helpers = [name for name in system.helpers if name != "munge" or not munge_service.find().is_installed]
     packages.install(system.family, slurm, [*helpers, *request["pmix_library"]], changes)
     for name in sorted(packages.samples()):
         changes.remove(installation.path_of(name))

@@ -9,7 +9,7 @@ from typing import Any
 from gpufleet.common.changes import Changes
 from gpufleet.common.systemd import is_active
 from gpufleet.errors import UserError
-from gpufleet.slurm.setup import munged
+from gpufleet.slurm.setup import munge_service
 from gpufleet.slurm.setup.conf_files import conf_in, files_in_use
 from gpufleet.slurm.setup.daemon_status import queued_jobs, runs_jobs
 
@@ -17,16 +17,16 @@ _SLURMS_SERVICES = ("slurmdbd", "slurmctld", "slurmd")
 
 
 def read_key(request: Mapping[str, Any]) -> str:
-    return base64.b64encode(munged.find().key_file.read_bytes()).decode()
+    return base64.b64encode(munge_service.find().key_file.read_bytes()).decode()
 
 
 def install_key(request: Mapping[str, Any]) -> dict[str, Any]:
     """`started` in the result means that munge was down or on another key, so that the host was cut off."""
     changes = Changes(request)
-    key, daemon = base64.b64decode(request["key"]), munged.find()
+    key, daemon = base64.b64decode(request["key"]), munge_service.find()
     path = daemon.key_file
     old = path.read_bytes() if path.exists() else None
-    if path == munged.USUAL_KEY_FILE:
+    if path == munge_service.USUAL_KEY_FILE:
         changes.folder(path.parent, 0o700, daemon.user)
     if old is not None and old != key:
         if runs_jobs() and _slurm_uses_munge():
@@ -37,7 +37,7 @@ def install_key(request: Mapping[str, Any]) -> dict[str, Any]:
     if old != key:
         changes.run("systemctl", "stop", "munge")
     # A site's own place for the key may be a share that this host cannot change.
-    if old != key or (path == munged.USUAL_KEY_FILE and not path.is_symlink()):
+    if old != key or (path == munge_service.USUAL_KEY_FILE and not path.is_symlink()):
         changes.write(path, key, 0o400, daemon.user)
     must_start = old != key or not is_active("munge")
     if must_start:
@@ -55,10 +55,10 @@ def _slurm_uses_munge() -> bool:
 
 def pause_scheduling(request: Mapping[str, Any]) -> dict[str, Any]:
     """Stop slurmctld if no job runs, so that none starts while the hosts have different keys."""
-    if (path := munged.find().key_file) != munged.USUAL_KEY_FILE:
+    if (path := munge_service.find().key_file) != munge_service.USUAL_KEY_FILE:
         raise UserError(
             f"munge reads its key from {path}, which other hosts may share. Change it there yourself, or copy it to "
-            f"{munged.USUAL_KEY_FILE} on every host and name that in munge.service with --key-file."
+            f"{munge_service.USUAL_KEY_FILE} on every host and name that in munge.service with --key-file."
         )
     jobs = queued_jobs()
     if jobs is None:

@@ -14,7 +14,7 @@ from gpufleet.common.changes import Changes
 from gpufleet.common.files import text_of
 from gpufleet.common.tools import attempt
 from gpufleet.errors import UserError
-from gpufleet.slurm.setup import pam
+from gpufleet.slurm.setup import pam_stack
 from gpufleet.slurm.setup.conf_files import without_passwords
 
 _PAM_FOLDER = Path("/etc/pam.d")
@@ -24,7 +24,7 @@ def guard_ssh(request: Mapping[str, Any]) -> dict[str, Any]:
     changes, path, groups = Changes(request), _PAM_FOLDER / "sshd", request["admin_groups"]
     text = text_of(path)
     if not request["adopt"]:
-        wanted = pam.without_adoption(text)
+        wanted = pam_stack.without_adoption(text)
     elif "usepam no" in attempt("sshd", "-T").stdout.splitlines():
         raise UserError(
             "sshd does not use PAM, so any user could log in and take GPUs. "
@@ -32,14 +32,14 @@ def guard_ssh(request: Mapping[str, Any]) -> dict[str, Any]:
         )
     else:
         admins = [user for user in _login_users(request["login_user"]) if not _is_in(user, groups)]
-        wanted = pam.with_adoption(text, admins, groups, _read)
+        wanted = pam_stack.with_adoption(text, admins, groups, _read)
     if wanted != text:
         changes.write(path, wanted, secret=without_passwords)
     return changes.result()
 
 
 def has_own_adoption() -> bool:
-    return pam.has_own_adoption(_read("sshd"), _read)
+    return pam_stack.has_own_adoption(_read("sshd"), _read)
 
 
 def _read(name: str) -> str:

@@ -22,7 +22,7 @@ from gpufleet.slurm.accounting.unfinished_restore import UnfinishedRestore
 from gpufleet.slurm.command import SlurmError
 from gpufleet.slurm.conf.model import HEADER, parse
 from gpufleet.slurm.nodes import Node, read_nodes
-from gpufleet.slurm.setup import munged, packages, platform
+from gpufleet.slurm.setup import munge_service, packages, platform
 from gpufleet.slurm.setup.access import PAM_MARK
 from gpufleet.slurm.setup.conf_files import (
     NODE_FILES,
@@ -56,7 +56,7 @@ def survey_host(request: Mapping[str, Any]) -> dict[str, Any]:
     plain, conf = expanded(files), files.get("slurm.conf")
     running = [daemon for daemon in ("slurmctld", "slurmd") if is_active(daemon)]
     replaced = {name: text for name, text in on_disk.items() if name not in request["kept_files"]}
-    key_file, folder = munged.find().key_file, installation.conf_folder()
+    key_file, folder = munge_service.find().key_file, installation.conf_folder()
     return {
         "family": system.family,
         "hostname": socket.gethostname(),

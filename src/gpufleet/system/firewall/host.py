@@ -16,9 +16,9 @@ from gpufleet.errors import UserError
 from gpufleet.system.firewall import firewalld, iptables, nftables, ufw
 from gpufleet.system.firewall.ports import EVERY_PORT, Ports, ranges_of
 from gpufleet.system.firewall.routes import Route, is_within, possible_routes, routes_from
-from gpufleet.system.firewall.rules import Fate
+from gpufleet.system.firewall.rules import PortStates
 
-Judge = Callable[[Route, str], Fate]  # takes the protocol
+Judge = Callable[[Route, str], PortStates]  # takes the protocol
 
 _IPTABLES = "iptables"
 
@@ -62,8 +62,8 @@ class Firewall:
         return any(is_within(route.source, network) for network in self._trust)
 
     def _is_open(self, ports: Ports, route: Route) -> bool:
-        fates = [judge(route, ports.protocol) for judge in self._managed]
-        return bool(fates) and not any(ports.bits & ~fate.open for fate in fates)
+        states = [judge(route, ports.protocol) for judge in self._managed]
+        return bool(states) and not any(ports.bits & ~state.open for state in states)
 
 
 def survey(request: Mapping[str, Any]) -> dict[str, list[list[int]]]:
@@ -124,12 +124,12 @@ def _closed_to_all(judge: Judge, routes: Sequence[Route], protocol: str) -> int:
 def _judges(saved: str) -> Iterator[tuple[str, Judge]]:
     """Each set of rules that a connection must pass, under the name that an admin knows it by."""
     if has_iptables := "\n:INPUT " in saved:
-        yield _IPTABLES, partial(iptables.fate, saved)
+        yield _IPTABLES, partial(iptables.port_states, saved)
     entries = json.loads(_listing("nft", "--json", "list", "ruleset") or "{}").get("nftables", [])
-    for chain in nftables.entrances(entries):
+    for chain in nftables.input_chains(entries):
         name = "{family} {table} {name}".format(**chain)
         if not (has_iptables and name == "ip filter INPUT"):  # the same rules again
-            yield f"nftables (chain {name})", partial(nftables.fate, entries, chain)
+            yield f"nftables (chain {name})", partial(nftables.port_states, entries, chain)
 
 
 def _listing(*argv: str) -> str:

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from gpufleet.system.firewall import rules
 from gpufleet.system.firewall.ports import bits_of
 from gpufleet.system.firewall.routes import Route, is_within
-from gpufleet.system.firewall.rules import Fate, Rule, condition, negated
+from gpufleet.system.firewall.rules import PortStates, Rule, condition, negated
 
 _QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')
 _OPTION = re.compile(r"(! )?(--?[a-z][\w-]*)((?: (?![-!])\S+)*)")
@@ -17,7 +17,7 @@ _VERDICTS = {"ACCEPT": "accept", "DROP": "drop", "REJECT": "drop", "RETURN": "re
 _NO_CONDITION = ("-m", "--comment")
 
 
-def fate(saved: str, route: Route, protocol: str) -> Fate:
+def port_states(saved: str, route: Route, protocol: str) -> PortStates:
     policies = dict(re.findall(r"^:(\S+) (\S+)", saved, re.MULTILINE))
     chains: dict[str, list[Rule]] = {name: [] for name in policies}
     lines = re.findall(r"^-A (\S+)(.*?) -([jg]) (\S+)", _QUOTED.sub("text", saved), re.MULTILINE)
@@ -29,7 +29,7 @@ def fate(saved: str, route: Route, protocol: str) -> Fate:
             chains[chain].append(Rule.under(conditions, _VERDICTS[target]))
         elif target == "NFQUEUE":  # a program decides
             chains[chain].append(Rule.under([*conditions, None], "accept"))
-    return rules.fate(chains, "INPUT", _VERDICTS[policies["INPUT"]])
+    return rules.port_states(chains, "INPUT", _VERDICTS[policies["INPUT"]])
 
 
 def _conditions(options: str, route: Route, protocol: str) -> Iterator[int | None]:

@@ -10,7 +10,7 @@ from typing import Any
 from gpufleet.system.firewall import rules
 from gpufleet.system.firewall.ports import bits_of
 from gpufleet.system.firewall.routes import Route, is_within
-from gpufleet.system.firewall.rules import Fate, Rule, condition, negated
+from gpufleet.system.firewall.rules import PortStates, Rule, condition, negated
 
 Entries = Sequence[Mapping[str, Any]]
 
@@ -21,7 +21,7 @@ _MAY_ACCEPT = {"queue", "xt", "text"}
 _ALL_THE_REST = "*"  # of a set or a map
 
 
-def entrances(entries: Entries) -> list[Mapping[str, Any]]:
+def input_chains(entries: Entries) -> list[Mapping[str, Any]]:
     """The chains that IPv4 traffic for this host must pass, every one of them."""
     chains = [entry["chain"] for entry in entries if "chain" in entry]
     tables = [entry["table"] for entry in entries if "table" in entry]
@@ -30,17 +30,19 @@ def entrances(entries: Entries) -> list[Mapping[str, Any]]:
     return [chain for chain in awake if chain["family"] in ("ip", "inet") and chain.get("hook") == "input"]
 
 
-def fate(entries: Entries, entrance: Mapping[str, Any], route: Route, protocol: str) -> Fate:
+def port_states(entries: Entries, input_chain: Mapping[str, Any], route: Route, protocol: str) -> PortStates:
     def in_table(kind: str) -> list[Any]:
         found = (entry[kind] for entry in entries if kind in entry)
-        return [each for each in found if (each["family"], each["table"]) == (entrance["family"], entrance["table"])]
+        return [
+            each for each in found if (each["family"], each["table"]) == (input_chain["family"], input_chain["table"])
+        ]
 
     sets = {f"@{each['name']}": each.get("elem", []) for each in (*in_table("set"), *in_table("map"))}
     reader = _Reader(route, protocol, sets)
     chains: dict[str, list[Rule]] = {chain["name"]: [] for chain in in_table("chain")}
     for rule in in_table("rule"):
         chains[rule["chain"]] += reader.rules(rule["expr"])
-    return rules.fate(chains, entrance["name"], entrance.get("policy", "accept"))
+    return rules.port_states(chains, input_chain["name"], input_chain.get("policy", "accept"))
 
 
 class _Reader:

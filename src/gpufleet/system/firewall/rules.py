@@ -31,7 +31,7 @@ class Rule:
 
 
 @dataclass(frozen=True)
-class Fate:
+class PortStates:
     """A port may be among both."""
 
     accepted: int
@@ -59,7 +59,7 @@ def negated(ports: int | None) -> int | None:
     return None if ports is None else EVERY_PORT & ~ports
 
 
-def fate(chains: Mapping[str, Sequence[Rule]], first: str, policy: str) -> Fate:
+def port_states(chains: Mapping[str, Sequence[Rule]], first: str, policy: str) -> PortStates:
     ends = {"accept": 0, "drop": 0}
 
     def walk(chain: str, ports: int) -> int:
@@ -80,4 +80,4 @@ def fate(chains: Mapping[str, Sequence[Rule]], first: str, policy: str) -> Fate:
 
     undecided = walk(first, EVERY_PORT)
     ends[policy] |= undecided
-    return Fate(ends["accept"], ends["drop"])
+    return PortStates(ends["accept"], ends["drop"])

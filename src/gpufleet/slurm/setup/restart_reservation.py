@@ -19,7 +19,7 @@ _REGISTRATION_TIMEOUT_S = 20
 
 
 @contextmanager
-def jobs_held_back(names: Collection[str]) -> Iterator[None]:
+def no_new_jobs(names: Collection[str]) -> Iterator[None]:
     """By a reservation, which outlasts the restart, and ends by itself if this run is cut off."""
     held = ""
     with suppress(SlurmError):  # the restart may be what repairs slurmctld

@@ -13,7 +13,7 @@ _FOLDER = Path("/var/lib/gpufleet/slurm")
 _FORMAT = Format("loaded Slurm configuration", 1)
 
 
-def by(daemon: str) -> Files:
+def last_loaded_by(daemon: str) -> Files:
     """Empty if that is not known. A daemon that gpufleet has not yet configured runs on the site's own files."""
     path = _FOLDER / f"{daemon}.json"
     if path.exists():
@@ -30,5 +30,5 @@ def remember(daemon: str, files: Files) -> None:
 def remember_foreign_files() -> None:
     """Before any host's files change, since a node may get the controller's by a share, or from slurmctld."""
     for daemon in ("slurmctld", "slurmd"):
-        if not (_FOLDER / f"{daemon}.json").exists() and is_active(daemon) and (files := by(daemon)):
+        if not (_FOLDER / f"{daemon}.json").exists() and is_active(daemon) and (files := last_loaded_by(daemon)):
             remember(daemon, files)

@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable
 from copy import deepcopy
 
-from gpufleet.slurm.accounting.accounts import NORMAL, ROOT, UNLISTED, Ledger, outcome
+from gpufleet.slurm.accounting.accounts import NORMAL, ROOT, UNLISTED, AccountData, after_sync
 from gpufleet.slurm.accounting.enforcement import Checks
 
 _ROOTS_QOS = "gpufleet"
 
 
-def completed(listed: Ledger, present: Ledger, people: Iterable[str], checks: Checks, *, prune: bool) -> Ledger:
-    wanted, after = deepcopy(listed), outcome(present, listed, prune=prune)
+def with_additions(
+    listed: AccountData, present: AccountData, people: Iterable[str], checks: Checks, *, prune: bool
+) -> AccountData:
+    wanted, after = deepcopy(listed), after_sync(present, listed, prune=prune)
     normal, roots_default = after.qos[NORMAL], after.members[ROOT, ROOT].get("default_qos") or NORMAL
     is_limited = roots_default == NORMAL and any(value for key, value in normal.items() if key.startswith("max_"))
     if is_limited or roots_default == _ROOTS_QOS:

@@ -19,13 +19,13 @@ _USER = re.compile(r"^User=(\S+)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class Munged:
+class MungeService:
     is_installed: bool
     key_file: Path
     user: str  # munged does not start on a key that is another user's
 
 
-def find() -> Munged:
+def find() -> MungeService:
     service = installation.service_settings("munge")
     program, key = _PROGRAM.search(service), _NAMED_KEY.search(service)
     if program and not key:
@@ -35,4 +35,4 @@ def find() -> Munged:
         user = named[1]
     else:  # root, or whoever an init script becomes
         user = key_file.owner() if key_file.exists() and is_active("munge") else "munge"
-    return Munged(bool(program) or installation.has_program("munged"), key_file, user)
+    return MungeService(bool(program) or installation.has_program("munged"), key_file, user)

@@ -10,17 +10,17 @@ from gpufleet.slurm.accounting.accounts import (
     BUDGETS,
     ROOT,
     UNLISTED,
-    Ledger,
+    AccountData,
     Values,
     allowed_qos,
     is_closed,
-    left_behind,
+    unlisted_memberships,
 )
 from gpufleet.slurm.accounting.enforcement import Checks
-from gpufleet.slurm.accounting.usage import RECENT_DAYS, Job
+from gpufleet.slurm.accounting.usage import RECENT_DAYS, AccountedJob
 from gpufleet.slurm.times import minutes_of
 
-WAY_OUT = (
+ADVICE = (
     "Correct slurm_accounts_tree or the limits, or wait for those jobs. "
     "If this is what you want, run once with -e slurm_allow_stopping_users=true. Running jobs go on."
 )
@@ -30,23 +30,23 @@ _JOBS_NAMED = 10
 
 @dataclass(frozen=True)
 class Rules:
-    ledger: Ledger
+    data: AccountData
     checks: Checks
 
-    def obstacle(self, job: Job) -> str:
+    def obstacle(self, job: AccountedJob) -> str:
         """Why Slurm would never start the job. One that only waits for its user's other jobs has none."""
         if not self.checks:
             return ""
-        account = job.account or self.ledger.default_accounts.get(job.user, "")
-        if (job.user, account) not in self.ledger.memberships:
-            return f"not in the account {account}" if job.user in self.ledger.users else "no account"
-        line = self.ledger.line_of(job.user, account)
+        account = job.account or self.data.default_accounts.get(job.user, "")
+        if (job.user, account) not in self.data.memberships:
+            return f"not in the account {account}" if job.user in self.data.users else "no account"
+        line = self.data.line_of(job.user, account)
         if "qos" in self.checks and job.qos and job.user != ROOT and job.qos not in allowed_qos(line):
             return f"was not given the QOS {job.qos}"
-        return _exceeded(job, self.ledger.qos.get(job.qos, {}), line) if "limits" in self.checks else ""
+        return _exceeded(job, self.data.qos.get(job.qos, {}), line) if "limits" in self.checks else ""
 
 
-def _exceeded(job: Job, qos: Values, line: Sequence[Values]) -> str:
+def _exceeded(job: AccountedJob, qos: Values, line: Sequence[Values]) -> str:
     limits = [(key, qos.get(key)) for key in ("max_gpus", "max_gpus_per_job", "max_gpus_per_user")]
     if not qos.get("max_gpus"):  # which Slurm takes in place of the accounts'
         limits += [("max_gpus", values.get("max_gpus")) for values in line]
@@ -58,7 +58,7 @@ def _exceeded(job: Job, qos: Values, line: Sequence[Values]) -> str:
     return ""
 
 
-def stopped_jobs(before: Rules, after: Rules, jobs: Sequence[Job]) -> Iterator[str]:
+def stopped_jobs(before: Rules, after: Rules, jobs: Sequence[AccountedJob]) -> Iterator[str]:
     """When enforcement begins, a running job counts too: it could not start again after a node's failure."""
     stopped = defaultdict(list)
     for job in jobs:
@@ -70,24 +70,24 @@ def stopped_jobs(before: Rules, after: Rules, jobs: Sequence[Job]) -> Iterator[s
         yield f"{user}: {obstacle}: job {', '.join(ids[:_JOBS_NAMED])}{more}"
 
 
-def without_account(ledger: Ledger, people: Collection[str]) -> Iterator[str]:
-    if users := sorted(set(people) - ledger.users - {ROOT}):
+def without_account(data: AccountData, people: Collection[str]) -> Iterator[str]:
+    if users := sorted(set(people) - data.users - {ROOT}):
         yield f"{', '.join(users)}: no account, so Slurm refuses their jobs"
 
 
-def closed_while_in_use(present: Ledger, wanted: Ledger, used: Collection[tuple[str, str]]) -> Iterator[str]:
+def closed_while_in_use(present: AccountData, wanted: AccountData, used: Collection[tuple[str, str]]) -> Iterator[str]:
     """A user who gets a new account in the same run has been moved on purpose."""
     open_now = {member for member, values in present.members.items() if not is_closed(values)}
     moved = {user for user, _ in wanted.members.keys() - open_now}
-    for user, account in left_behind(present, wanted):
+    for user, account in unlisted_memberships(present, wanted):
         if (user, account) in used and user not in moved and account != UNLISTED:
             yield f"{user}: used the account {account} in the last {RECENT_DAYS} days, but is not listed in it"
 
 
-def endangered_jobs(before: Rules, after: Rules, jobs: Sequence[Job]) -> Iterator[str]:
+def jobs_ended_by_budgets(before: Rules, after: Rules, jobs: Sequence[AccountedJob]) -> Iterator[str]:
     """Only a budget of time ends a running job. The inventory has none, but sacctmgr may have set one."""
-    ledger = after.ledger
-    holders = [*ledger.qos.items(), *ledger.accounts.items(), *((u, v) for (u, _), v in ledger.members.items())]
+    data = after.data
+    holders = [*data.qos.items(), *data.accounts.items(), *((u, v) for (u, _), v in data.members.items())]
     budgets = [f"{key} of {name}" for name, values in holders for key in BUDGETS if values.get(key)]
     begins = "limits" in after.checks - before.checks and "safe" not in after.checks
     if begins and budgets and any(not job.is_waiting for job in jobs):

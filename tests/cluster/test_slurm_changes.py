@@ -40,7 +40,7 @@ class Slurm:
         return self.on_all(f"cat {CONF}")
 
     def starts(self):
-        """Changes when systemd starts a daemon anew, but not when Slurm reconfigures."""
+        """Changes when systemd starts a daemon again, but not when Slurm reconfigures."""
         return self.on_all("systemctl show --property=InvocationID munge slurmctld slurmd slurmdbd")
 
     def runs_a_job_on_every_node(self):
@@ -236,7 +236,7 @@ def test_a_run_that_drains_nodes_fails_and_undoing_it_resumes_all_but_a_persons_
 
 
 @pytest.mark.thorough
-def test_limits_begin_to_bind_only_when_those_whom_they_stop_are_settled(slurm, lab):
+def test_limits_are_enforced_only_when_they_stop_nobody_or_the_admin_allows_that(slurm, lab):
     assert slurm.play(slurm_enforce_accounts=False, slurm_accounts_qos={}, slurm_accounts_tree={}).returncode == 0
     submit = "sbatch --parsable --qos=urgent --time=9:00:00 --nodelist=gpu2 --output=/dev/null --wrap 'sleep 600'"
     running, waiting = (lab.as_user("user2", f"{submit}{more}").stdout.strip() for more in ("", " --hold"))

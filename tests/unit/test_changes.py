@@ -84,6 +84,7 @@ def test_no_secret_is_in_the_result(tmp_path, secret):
     changes.write(path, b"hunter3")
     changes.remove(path, secret=secret)
     assert "hunter" not in str(changes.result())
+    assert f"{path} is not shown, since it holds secrets" in str(changes.result()["diff"])
     assert ("(hidden)2" in str(changes.result())) == callable(secret)
 
 

@@ -1,1 +1,1 @@
-"""What every host needs before Slurm: shared mounts, users, host names, open ports and a driver."""
+"""Set up what every host needs before Slurm: shared mounts, users, host names and privacy. Check its NVIDIA driver."""

@@ -1,4 +1,4 @@
-"""Check the NVIDIA driver. It is the site's, so nothing here installs or upgrades it."""
+"""Check the NVIDIA driver's version. Nothing here installs or upgrades the driver."""
 
 from __future__ import annotations
 
@@ -10,18 +10,18 @@ from gpufleet.errors import UserError
 
 
 def check(request: dict[str, Any]) -> dict[str, Any]:
-    """A broken GPU only warns: taking its node out of service is the health service's job."""
+    """A broken GPU gives only a warning here. gpufleet-controller drains its node."""
     if not has_tool("nvidia-smi"):
         raise UserError(
-            "Its hardware profile has GPUs, but it has no nvidia-smi. Install the NVIDIA driver and run again."
+            "This host's hardware profile has GPUs, but it has no nvidia-smi. Install the NVIDIA driver and run again."
         )
     done = attempt("nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader", timeout_s=60)
     version = done.stdout.strip().partition("\n")[0]
     if done.exit_code or not version[:1].isdigit():
-        return {"warning": f"nvidia-smi names no driver version: {version or done.stderr.strip()}"}
+        return {"warning": f"nvidia-smi prints no driver version: {version or done.stderr.strip()}"}
     if natural_key(version) < natural_key(request["minimum"]):
         raise UserError(
-            f"Its NVIDIA driver is {version}, and base_nvidia_driver_minimum is {request['minimum']}. "
+            f"This host's NVIDIA driver is {version}, and base_nvidia_driver_minimum is {request['minimum']}. "
             "Upgrade the driver with playbooks/maintenance.yml, or lower the minimum."
         )
     return {"version": version}

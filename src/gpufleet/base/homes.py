@@ -1,6 +1,6 @@
 """Keep users out of each other's homes. This runs on the controller, which has the share and can ask Slurm.
 
-A home with useradd's mode 0755 is closed once. From then on its mode is its owner's choice, as any other mode is.
+A home that has useradd's mode 0755 gets the mode 0700, once. After that, its owner chooses the mode.
 """
 
 from __future__ import annotations
@@ -25,9 +25,9 @@ from gpufleet.slurm.installation import has_program
 RECORD = Path("/var/lib/gpufleet/homes.json")
 PRIVATE = 0o700
 
-_LEFT_OPEN = 0o755
+_USERADDS_MODE = 0o755
 _USERS_NAMED = 20
-_SETTLED = Format("gpufleet homes", 1)
+_FORMAT = Format("gpufleet homes", 1)
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Home:
     has_acl: bool
 
     def chmod(self, mode: int) -> list[str]:
-        """As the owner, because root may be nobody on the share. Five digits make chmod clear the setgid bit too."""
+        """It runs as the owner, because the share may squash root. Five digits make chmod clear the setgid bit too."""
         as_owner = ["setpriv", f"--reuid={self.uid}", f"--regid={self.gid}", "--clear-groups"]
         return [*as_owner, "chmod", f"{mode:05o}", self.path]
 
@@ -48,11 +48,12 @@ class Home:
 def apply(request: dict[str, Any]) -> dict[str, Any]:
     changes, stated = Changes(request), stated_modes(request["users"])
     homes = list(_homes_of(user["name"] for user in request["users"]))
-    settled = _SETTLED.load(RECORD, lambda record: set(record["settled"])) if RECORD.exists() else set()
+    # The users whose homes an earlier run has closed, or has seen with a mode that the owner chose.
+    settled = _FORMAT.load(RECORD, lambda record: set(record["settled"])) if RECORD.exists() else set()
     left_open = [
         home
         for home in homes
-        if home.mode == _LEFT_OPEN and not (home.has_acl or home.user in stated or home.user in settled)
+        if home.mode == _USERADDS_MODE and not (home.has_acl or home.user in stated or home.user in settled)
     ]
     with_jobs = _users_with_jobs() if left_open else set()
     waiting = [home for home in left_open if with_jobs is None or with_jobs - {home.user}]
@@ -62,10 +63,10 @@ def apply(request: dict[str, Any]) -> dict[str, Any]:
             changes.run(*home.chmod(modes[home.user]))
     if (newly := {home.user for home in homes if home not in waiting} - settled) and not changes.check_mode:
         RECORD.parent.mkdir(parents=True, exist_ok=True)
-        _SETTLED.save(RECORD, {"settled": sorted(settled | newly)})
+        _FORMAT.save(RECORD, {"settled": sorted(settled | newly)})
     warnings = [_still_open(waiting, with_jobs)] if waiting else []
-    if strangers := sorted(set(_with_open_homes(request["shares"])) - {user["name"] for user in request["users"]}):
-        warnings.append(_not_ours_to_close(strangers))
+    if others := sorted(set(_with_open_homes(request["shares"])) - {user["name"] for user in request["users"]}):
+        warnings.append(_open_homes_of_others(others))
     return changes.result(warnings=warnings)
 
 
@@ -81,7 +82,7 @@ def stated_modes(users: Sequence[Mapping[str, Any]]) -> dict[str, int]:
 
 
 def _homes_of(names: Iterable[str]) -> Iterator[Home]:
-    """Under --check a user may not exist yet. A folder that is not the user's own, like /tmp, is no home."""
+    """Under --check a user may not exist yet. A folder that the user does not own, like /tmp, is skipped."""
     for name in names:
         with suppress(KeyError, OSError):
             user = pwd.getpwnam(name)
@@ -92,7 +93,7 @@ def _homes_of(names: Iterable[str]) -> Iterator[Home]:
 
 
 def _with_open_homes(shares: Iterable[str]) -> Iterator[str]:
-    """By the folders at the top of each share, since a directory service need not list its users."""
+    """It looks at the top folders of each share, because a directory service may not list its users."""
     for folder in (folder for share in shares for folder in _entries(share)):
         with suppress(KeyError, OSError):
             found = folder.stat()
@@ -113,7 +114,7 @@ def _has_acl(path: str) -> bool:
 
 
 def _users_with_jobs() -> set[str] | None:
-    """None if Slurm does not answer. Jobs that wait count too: they were written for the homes as they are."""
+    """None if Slurm does not answer. Pending jobs count too, because they may also read other users' homes."""
     if not has_program("squeue"):
         return set()
     try:
@@ -131,9 +132,9 @@ def _still_open(homes: Sequence[Home], with_jobs: set[str] | None) -> str:
     )
 
 
-def _not_ours_to_close(users: Sequence[str]) -> str:
+def _open_homes_of_others(users: Sequence[str]) -> str:
     more = f" and {len(users) - _USERS_NAMED} more" if len(users) > _USERS_NAMED else ""
     return (
         f"Every user can read the homes of {', '.join(users[:_USERS_NAMED])}{more}, who are not among the base_users. "
-        "Close them with chmod o=, and have whatever makes new homes use the mode 0700."
+        "Close them with `chmod o=`, and make the tool that creates your homes use the mode 0700."
     )

@@ -1,6 +1,6 @@
 """Let one run at a time change the cluster. These functions run on the controller, which every admin reaches.
 
-The lock is a lease: its holder renews it, so it runs out when the holder's machine is switched off or cut off.
+The lock expires unless the run renews it. So it becomes free if the admin's machine goes off or loses its network.
 """
 
 from __future__ import annotations
@@ -48,7 +48,9 @@ def _lease_of(name: str) -> Iterator[tuple[Path, dict[str, Any]]]:
             fcntl.flock(guard, fcntl.LOCK_EX)
             yield file, _LEASE.load(file, _fields) if file.exists() else {}
     except OSError as error:
-        raise UserError(f"{FOLDER} cannot be used: {error.strerror}. It needs root, and room in /run.") from error
+        raise UserError(
+            f"{FOLDER} cannot be used: {error.strerror}. Run as root, and check that /run has room."
+        ) from error
 
 
 def _fields(document: Mapping[str, Any]) -> dict[str, Any]:

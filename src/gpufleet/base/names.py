@@ -1,4 +1,4 @@
-"""A host's names in the inventory, in Slurm and for itself, and the cluster's lines for /etc/hosts."""
+"""Check that a host's names in the inventory and in Slurm agree, and build the cluster's lines for /etc/hosts."""
 
 from __future__ import annotations
 
@@ -28,20 +28,20 @@ class Names:
 
     @property
     def host_name(self) -> str:
-        """The inventory's name may add the domain."""
+        """The inventory's name if that only adds a domain, and otherwise the name in Slurm."""
         name = self.stated_host_name or self.node
         return self.inventory if _short(self.inventory) == name else name
 
     @property
     def own(self) -> list[str]:
-        """Those that Slurm and the host use."""
+        """The names that Slurm and the host itself use."""
         return list(dict.fromkeys([self.host_name, _short(self.host_name), self.node]))
 
 
 def refuse_another_name(names: Names, member: Membership) -> None:
-    """Or a drain, a verdict or an alert would go to no node, or to the wrong one."""
+    """Under a wrong name, a drain, a verdict or an alert would go to no node, or to the wrong one."""
     if member.nodes and names.node not in member.nodes:
-        raise UserError(_known_otherwise(names, member.nodes[0]))
+        raise UserError(_wrong_name_message(names, member.nodes[0]))
 
 
 def new_host_name(request: Mapping[str, Any]) -> dict[str, Any]:
@@ -51,18 +51,18 @@ def new_host_name(request: Mapping[str, Any]) -> dict[str, Any]:
         return {"name": ""}
     refuse_another_name(names, member)
     if member.nodes and not names.stated_host_name:
-        return {"name": ""}  # slurm.conf, or slurmd's -N, leads from its host name to this node
+        return {"name": ""}  # slurm.conf, or slurmd -N, already maps its host name to this node
     if member.nodes:
         raise UserError(
             f"{names.inventory} is the node {names.node} under the host name {member.short_name}, and its slurmd would "
             f"not start as {names.stated_host_name}. Write `NodeHostname: {member.short_name}` in slurm_node_settings."
         )
     if member.is_member or runs_jobs():
-        raise UserError(_known_otherwise(names, member.short_name))
+        raise UserError(_wrong_name_message(names, member.short_name))
     return {"name": names.host_name}
 
 
-def _known_otherwise(names: Names, name: str) -> str:
+def _wrong_name_message(names: Names, name: str) -> str:
     if _short(names.inventory) == name:
         fix = 'Add to group_vars/all: slurm_node_name: "{{ inventory_hostname_short }}"'
     else:
@@ -77,7 +77,7 @@ def listed_addresses() -> dict[tuple[str, ...], str]:
 
 
 def departed_nodes(request: Mapping[str, Any]) -> dict[str, str]:
-    """Addresses to keep. While slurm.conf has a node, it runs jobs or may get one, and the others must find it."""
+    """The addresses of nodes that have left the inventory. They stay in /etc/hosts while slurm.conf has them."""
     in_slurm, staying = parse(installed_files().get("slurm.conf", "")).nodes, set(request["names"])
     return {
         names[0]: address

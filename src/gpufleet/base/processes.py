@@ -1,6 +1,6 @@
 """Hide each user's processes from the others, because a command line may hold a token.
 
-To a running job, the processes of others seem to have ended. It still sees its own.
+A running job still sees its own processes. Those of other users look to it as if they had ended.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ _POLKIT_USER = "polkitd"
 def apply(request: Mapping[str, Any]) -> dict[str, Any]:
     changes = Changes(request)
     if request["hide"]:
-        _close_the_bus(changes, request["bus_policy"])
+        _restrict_dbus(changes, request["bus_policy"])
         if UNIT.exists() or not _is_hidden():  # a site that hides them itself keeps its own options
             _exempt_polkit(changes)
             _hide(changes, request["unit"])
@@ -34,14 +34,14 @@ def apply(request: Mapping[str, Any]) -> dict[str, Any]:
     return changes.result()
 
 
-def _close_the_bus(changes: Changes, policy: str) -> None:
+def _restrict_dbus(changes: Changes, policy: str) -> None:
     changes.folder(BUS_POLICY.parent)
     if changes.write(BUS_POLICY, policy):
-        _reload_the_bus(changes)
+        _reload_dbus(changes)
 
 
 def _exempt_polkit(changes: Changes) -> None:
-    """polkit must see who asks it. The group gives it nothing new: it already decides who may act as root."""
+    """polkit must see the process that calls it. The group root adds no risk: polkit already grants root's rights."""
     with suppress(KeyError):
         if 0 not in os.getgrouplist(_POLKIT_USER, pwd.getpwnam(_POLKIT_USER).pw_gid):
             changes.run("usermod", "--append", "--groups", "root", _POLKIT_USER)
@@ -61,15 +61,15 @@ def _undo(changes: Changes) -> None:
         changes.remove(UNIT)
     if BUS_POLICY.exists():
         changes.remove(BUS_POLICY)
-        _reload_the_bus(changes)
+        _reload_dbus(changes)
 
 
-def _reload_the_bus(changes: Changes) -> None:
+def _reload_dbus(changes: Changes) -> None:
     if systemd.is_active("dbus.service"):
         changes.run("systemctl", "reload", "dbus.service")
 
 
 def _is_hidden() -> bool:
-    """The kernel lists the option only while it hides something."""
+    """The kernel lists the option only while processes are hidden."""
     rows = map(str.split, MOUNTS.read_text(errors="replace").splitlines())
     return any(row[1] == "/proc" and "hidepid=" in row[3] for row in rows)

@@ -1,6 +1,6 @@
-"""Prove that a mount is the same file system on every host: the controller leaves a mark, and all must see it.
+"""Check that a mount is the same file system on every host: the controller writes a marker file, and all must see it.
 
-Where an automounter brings each home by itself, there is no place for a mark, so some of the homes are compared.
+If an automounter mounts each home separately, there is no place for that file, so some homes are compared instead.
 """
 
 from __future__ import annotations
@@ -21,12 +21,12 @@ from gpufleet.common.files import text_of
 from gpufleet.errors import UserError
 
 _MARK = ".gpufleet-share"
-_CACHE_WAIT_S = 5  # an NFS client may remember for a moment that the mark was missing
-_HOMES_COMPARED = 5  # one match is enough: some may be a host's own, like an admin's
+_CACHE_WAIT_S = 5  # an NFS client may remember for a moment that the file was missing
+_HOMES_COMPARED = 5  # one match is enough: some homes may be local, like an admin's
 
 
 def mark(request: dict[str, Any]) -> dict[str, Any]:
-    """Each mount's mark, and some of its homes. Under --check, a mount that has no mark yet gets an empty one."""
+    """Returns the text of each mount's marker file, and some homes. Under --check, a missing file gives no text."""
     shares = {mount: _mounted(mount) for mount in request["mounts"]}
     _require_creatable(request["folders"], request["users"])
     marks, changes = {}, Changes(request)
@@ -52,7 +52,7 @@ def verify(request: dict[str, Any]) -> dict[str, Any]:
 
 
 def create_folders(request: dict[str, Any]) -> dict[str, Any]:
-    """A folder that exists stays as it is: it may hold private files, which a new mode would lay open."""
+    """A folder that exists stays as it is: it may hold private files, which a new mode could expose."""
     changes = Changes(request)
     for folder in request["folders"]:
         if not os.path.lexists(folder["path"]):
@@ -66,7 +66,7 @@ def _mounted(mount: str) -> Path:
     if not (path.is_dir() and mounts.of_share(mount)):
         raise UserError(
             f"{mount} is not mounted, nor does this host export it by NFS, so jobs would not see the users' files. "
-            "Mount the site's share there and run again, or take it out of base_shared_mounts."
+            "Mount the site's share there and run again, or remove it from base_shared_mounts."
         )
     return path
 
@@ -102,7 +102,7 @@ def _other_mark(share: Path, expected: str) -> str:
 
 
 def _homes_in(share: Path) -> Iterator[tuple[str, str]]:
-    """A map may list only the homes that are in use, and a directory service need not list its users."""
+    """A map may list only the homes that are in use, and a directory service may not list its users."""
     for name in dict.fromkeys([*_names_in(share), *_names_of_homes(share)]):
         if identity := _identity(share / name):
             yield name, identity
@@ -126,7 +126,7 @@ def _other_homes(share: Path, expected: Mapping[str, str]) -> str:
 
 
 def _identity(home: Path) -> str:
-    """A file server shows all hosts the same inode, even to a squashed root. Empty for what is no user's folder."""
+    """A file server shows all hosts the same inode, even to a squashed root. Empty if no user owns the folder."""
     with suppress(OSError):
         found = os.stat(f"{home}/")  # noqa: PTH116 (only with the slash does the automounter mount it)
         return f"{found.st_uid} {found.st_ino}" if found.st_uid else ""

@@ -26,7 +26,7 @@ class User:
 
 @dataclass(frozen=True)
 class Known:
-    """What a host, its directory service included, knows of the wanted names and ids."""
+    """The existing users and groups that have a wanted name or id, also those from a directory service."""
 
     users: Mapping[str, User]
     groups: Mapping[str, int]
@@ -97,7 +97,7 @@ def _clashes(kind: str, ids: Mapping[str, int], known_ids: Mapping[str, int]) ->
 
 
 def _look_up(users: Sequence[User], groups: Mapping[str, int]) -> Known:
-    """By name and id, because a directory service may refuse to list its entries."""
+    """It asks for each name and id, because a directory service may refuse to list its entries."""
     group_names = {*groups, *(group for user in users for group in user.groups)}
     found_groups = [*_found(grp.getgrnam, group_names), *_found(grp.getgrgid, groups.values())]
     found_users = [*_found(pwd.getpwnam, [u.name for u in users]), *_found(pwd.getpwuid, [u.uid for u in users])]

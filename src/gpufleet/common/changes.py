@@ -118,8 +118,7 @@ class Changes:
             self.missing_folder(path.parent)
             if backup:
                 self._back_up(path)
-            if isinstance(content, str):
-                self._note_diff(path, content, secret)
+            self._note_diff(path, content, secret)
             if path.is_symlink():
                 self.record(f"replace the link {path} with a file; its target {path.readlink()} stays as it is")
             if self.record(f"write {path}"):
@@ -195,13 +194,13 @@ class Changes:
         if self.record(f"back up {path} as {copy.name}"):
             write_atomically(copy, content, 0o600)
 
-    def _note_diff(self, path: Path, content: str, secret: Secret) -> None:
-        if secret is not True:
-            hide = secret or str
-            before, after = (hide(text.encode(errors="replace").decode()) for text in (text_of(path), content))
-            self._diffs.append(
-                {"before_header": str(path), "after_header": str(path), "before": before, "after": after}
-            )
+    def _note_diff(self, path: Path, content: str | bytes, secret: Secret) -> None:
+        if secret is True or isinstance(content, bytes):
+            self._diffs.append({"prepared": f"{path} is not shown, since it holds secrets\n"})
+            return
+        hide = secret or str
+        before, after = (hide(text.encode(errors="replace").decode()) for text in (text_of(path), content))
+        self._diffs.append({"before_header": str(path), "after_header": str(path), "before": before, "after": after})
 
     def _reload_systemd_for(self, path: Path) -> None:
         if path.is_relative_to(systemd.UNITS):

@@ -1,4 +1,4 @@
-"""What holds a shared folder on this host: a mount, an automounter, or the disk that the host itself exports."""
+"""Find what provides a shared folder on this host: a mount, an automounter, or a disk that the host exports."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-# As init sees them, because a sandboxed service sees its own as read-only.
+# Prefer init's table: in a sandboxed service's own table, the mounts look read-only.
 TABLES = (Path("/proc/1/mounts"), Path("/proc/self/mounts"))
 EXPORTS = Path("/var/lib/nfs/etab")
 
@@ -16,11 +16,11 @@ EXPORTS = Path("/var/lib/nfs/etab")
 class Mount(NamedTuple):
     kind: str
     is_read_only: bool = False
-    is_map: bool = False  # autofs mounts each folder in it by itself, and nothing can be written beside those
+    is_map: bool = False  # an indirect autofs map: each folder in it is its own mount, and nothing else can be written
 
 
 def table() -> dict[str, Mount]:
-    """By mount point, the one on top."""
+    """The mounts by mount point. Where several share a point, the last one counts."""
     try:
         rows = _rows(TABLES[0])
     except OSError:
@@ -44,7 +44,7 @@ def is_automounted(path: str | Path) -> bool:
 
 
 def _is_exported(folders: list[Path]) -> bool:
-    """Not by name, since NFS 4 sites often export a bind mount, like /export/home."""
+    """It compares inodes, not names, because NFS 4 sites often export a bind mount, like /export/home."""
     for export, *_ in _rows(EXPORTS) if EXPORTS.exists() else ():
         with suppress(OSError):
             if any(folder.samefile(export) for folder in folders):

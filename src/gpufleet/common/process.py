@@ -22,7 +22,7 @@ class Output:
 
 
 class ToolError(Exception):
-    """The tool gave no exit code."""
+    """The tool did not run to its end, so it has no exit code."""
 
 
 class ToolMissingError(ToolError):

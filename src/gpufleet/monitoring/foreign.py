@@ -1,4 +1,4 @@
-"""On the host: files that gpufleet did not write. They are replaced only on request, and never without a copy."""
+"""Refuse to replace a monitoring file that gpufleet did not write, unless the admin asks for that."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _SAMPLES = {"grafana.ini": Path("/usr/share/grafana/conf/sample.ini")}
 
 
 def refuse(request: Mapping[str, Any]) -> None:
-    """`marks` gives, for each path, how the file begins if it is ours."""
+    """`marks` gives, for each path, how the file begins if gpufleet wrote it."""
     if request["unit"]:
         _refuse_own_command_line(request["unit"])
     paths = [path for path, mark in request["marks"].items() if is_foreign(Path(path), mark)]
@@ -45,7 +45,7 @@ def _is_package_default(path: Path) -> bool:
 
 
 def _refuse_own_command_line(unit: str) -> None:
-    """It would hide the old flags from us, or ours from the service: its password among them."""
+    """With such a unit, gpufleet would miss the old flags, or the service would miss the new ones and its password."""
     own = re.compile(
         rf"^\s*(ExecStart=(?!\S+ \$ARGS\s*$)|EnvironmentFile=(?!-?/etc/default/{unit}\s*$))\S", re.MULTILINE
     )
@@ -53,5 +53,5 @@ def _refuse_own_command_line(unit: str) -> None:
         if path.is_file() and own.search(text_of(path)):
             raise UserError(
                 f"{path} gives {unit} flags that gpufleet can neither keep nor replace. Move them into ARGS in "
-                f"/etc/default/{unit}, take them out of that file, run systemctl daemon-reload, and run again."
+                f"/etc/default/{unit}, remove them from that file, run systemctl daemon-reload, and run again."
             )

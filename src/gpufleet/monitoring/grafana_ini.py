@@ -1,4 +1,4 @@
-"""On the host: carry over the settings of grafana.ini that Grafana needs to find and to decrypt what it has stored."""
+"""Keep the settings of the old grafana.ini that Grafana needs to find and to decrypt its stored data."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def as_text(heading: str, sections: Mapping[str, Mapping[str, str]]) -> str:
 
 
 def with_kept_settings(old_text: str, new_text: str) -> str:
-    """The new settings win. Without a secret_key, Grafana has used its built-in one, and must go on with it."""
+    """The new settings win. A Grafana that has data but no secret_key must keep using its built-in key."""
     sections, old = _read(new_text), _read(old_text)
     for section, values in old.items():
         for key, value in values.items():
@@ -37,7 +37,7 @@ def with_kept_settings(old_text: str, new_text: str) -> str:
 
 
 def _read(text: str) -> Sections:
-    """Values stay as they are written, with their quotes and variables, which configparser would not allow for."""
+    """Values stay as they are written, with their quotes and variables, which configparser would change."""
     sections: Sections = {}
     values: dict[str, str] = {}
     for line in map(str.strip, text.splitlines()):
@@ -49,7 +49,7 @@ def _read(text: str) -> Sections:
 
 
 def _has_data(old: Sections) -> bool:
-    """A database somewhere else cannot be looked at, so it counts."""
+    """A database in another place cannot be checked, so it is assumed to have data."""
     environment = "\n".join(text_of(Path(path)) for path in _ENVIRONMENT_FILES)
     folders = [_DATA, *re.findall(r"""^DATA_DIR=["']?([^"'\n]+)""", environment, re.MULTILINE)]
     is_elsewhere = (

@@ -1,4 +1,4 @@
-"""The passwords of Prometheus, Alertmanager and node_exporter. Each is made on its host, and only its hash leaves."""
+"""Make the passwords of Prometheus, Alertmanager and node_exporter on their hosts. Only the hash leaves a host."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def web_config_of(service: str) -> str:
 
 
 def login_to(service: str) -> dict[str, Any]:
-    """As the configuration of a scrape, or of any other client from Prometheus's makers, has it."""
+    """The login, as a scrape configuration and Prometheus's other HTTP clients take it."""
     return {"basic_auth": {"username": USER, "password_file": path_of(service)}}
 
 
@@ -40,7 +40,7 @@ def new_secret() -> str:
 
 
 def ensure(request: Mapping[str, Any]) -> dict[str, Any]:
-    """On the host: make the password unless there is one. It is root's until the role of its reader shares it."""
+    """Make the password unless there is one. Only root can read it until a role gives it to a service's group."""
     changes, path = Changes(request), Path(request["path"])
     try:
         password = text_of(path).strip()
@@ -53,7 +53,7 @@ def ensure(request: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def bcrypt(password: str) -> str:
-    """By the system's library, as Python 3.13 has lost `crypt`. The salt follows from the password, for reruns."""
+    """Python 3.13 has no module `crypt`. The salt comes from the password, so a rerun gives the same hash."""
     crypt = ctypes.CDLL(ctypes.util.find_library("crypt") or "libcrypt.so.1").crypt
     crypt.restype = ctypes.c_char_p
     salt = hashlib.pbkdf2_hmac("sha256", password.encode(), b"gpufleet", 100_000).hex()[:_SALT_CHARACTERS]

@@ -1,4 +1,4 @@
-"""On the host: where Prometheus and Alertmanager keep their data, and for how long. A run changes neither unasked."""
+"""Keep the data folder and the retention of Prometheus and Alertmanager, unless the inventory sets others."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from gpufleet.errors import UserError
 
 RETENTION_TIME, RETENTION_SIZE = "--storage.tsdb.retention.time", "--storage.tsdb.retention.size"
 
-_RETENTION = "--storage.tsdb.retention"  # by itself, the old name of the time
+_RETENTION = "--storage.tsdb.retention"  # also the old name of RETENTION_TIME
 _ASSIGNMENT = re.compile(r"^[ \t]*ARGS[ \t]*=[ \t]*(.*)", re.MULTILINE)
 _DEFAULT_DAYS = 90
 _DAY_S = 86400
@@ -38,7 +38,7 @@ DATA_FLAGS = {
 
 
 def read_flags(text: str) -> dict[str, str]:
-    """Of a file in /etc/default, each as one word under its name. The last ARGS counts, as for systemd."""
+    """The flags in a file of /etc/default, as {name: name=value}. The last ARGS counts, as for systemd."""
     lines = "\n".join(line for line in text.splitlines() if not line.lstrip().startswith(("#", ";")))
     lines = _ASSIGNMENT.sub(_as_in_a_shell, lines.replace("\\\n", ""))
     given = [word for word in shlex.split(lines, comments=True) if word.startswith("ARGS=")]
@@ -84,7 +84,7 @@ def _folder(store: DataFlags, flags: dict[str, str]) -> Path:
 
 
 def _first_retention(folder: Path) -> dict[str, str]:
-    """Both limits come on top of what is there, so that no block goes now. Half of the free space stays free."""
+    """Both limits are added to what is stored, so that no block is deleted now. Half of the free space stays free."""
     now = oldest = time.time()
     used = 0
     for file in folder.rglob("*"):

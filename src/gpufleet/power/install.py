@@ -1,4 +1,4 @@
-"""Put power saving's files on a host, or take them away."""
+"""Write power saving's files on a host, or remove them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Where this host's Slurm is: where the distribution's packages put it, or wherever the site has built it."""
+"""Find this host's Slurm: where the distribution's packages put it, or wherever the site has built it."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _PACKAGED_CONF = Path("/etc/slurm/slurm.conf")
 _SYSTEM_PREFIXES = (Path("/usr"), Path("/"))
 _TIMEOUT_S = 10
 _ASK_UNITS = ("systemctl", "show", "--property=ActiveState,ExecStart,Environment,EnvironmentFiles,User")
-# An SSH command and a service do not read /etc/profile.d, where a site tells its users of its Slurm.
+# An SSH command and a service do not read /etc/profile.d, where a site adds its Slurm to the PATH.
 _ASK_LOGIN_SHELL = ("bash", "--login", "-c", 'echo "path=$(command -v scontrol) SLURM_CONF=$SLURM_CONF"')
 _PROGRAM = re.compile(r"(/[^\s=;]+)/s?bin/(?:slurmctld|slurmd|scontrol)\b")
 _NAMED_CONF = re.compile(r"""(?:SLURM_CONF=|[\s"'=]-f\s*)["']?(/[^\s"';]+)""")
@@ -58,7 +58,7 @@ def find() -> Installation:
 
 @functools.cache
 def _installation(scontrol: str | None) -> Installation:
-    """The daemons' services say it best. A login node has none."""
+    """The daemons' units are the best source. A login node has none."""
     text = service_settings("slurmctld", "slurmd")
     if not _PROGRAM.search(text):
         text = os.path.realpath(scontrol) if scontrol else tools.attempt(*_ASK_LOGIN_SHELL, timeout_s=_TIMEOUT_S).stdout
@@ -66,7 +66,7 @@ def _installation(scontrol: str | None) -> Installation:
 
 
 def service_settings(*units: str) -> str:
-    """Their commands, users and variables. Those that run come first, since another may be a leftover."""
+    """The units' commands, users and variables. Active units come first, because others may be out of date."""
     each = tools.attempt(*_ASK_UNITS, *units, timeout_s=_TIMEOUT_S).stdout.split("\n\n")
     text = "\n".join(sorted(each, key=lambda unit: "ActiveState=active" not in unit))
     for path in _OPTIONS_FILE.findall(text):
@@ -76,7 +76,7 @@ def service_settings(*units: str) -> str:
 
 
 def path_of(name: str) -> Path:
-    """Of slurm.conf, or of a file that Slurm looks for beside it."""
+    """The path of slurm.conf, or of a file that Slurm looks for beside it."""
     return find().conf if name == "slurm.conf" else conf_folder() / name
 
 

@@ -1,1 +1,1 @@
-"""What differs between hosts' operating systems: their packages and their firewalls."""
+"""Install packages and open ports, in the way that the host's distribution needs."""

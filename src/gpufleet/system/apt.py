@@ -1,4 +1,4 @@
-"""Packages on Debian and Ubuntu."""
+"""Install and hold packages on Debian and Ubuntu."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _OPTIONS = (
 # After any install, Ubuntu's needrestart would restart every service that has an outdated library.
 _ENVIRONMENT = {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1"}
 _WOULD_INSTALL = re.compile(r"^Inst ([^\s:]+)\S* (?:\[\S+\] )?\((\S+)", re.MULTILINE)
-_COMPLAINT = re.compile(r"^(?:E: .*|Remv \S+| \S* +: (?:Depends|Conflicts|Breaks).*)", re.MULTILINE)
+_ERROR = re.compile(r"^(?:E: .*|Remv \S+| \S* +: (?:Depends|Conflicts|Breaks).*)", re.MULTILINE)
 
 
 class Apt:
@@ -35,7 +35,7 @@ class Apt:
         return {name: version for name, state, version in rows if name in names and state == "installed"}
 
     def local_name(self, name: str) -> str:
-        """An installed package may stand in for it, as libpmix2t64 does for libpmix2."""
+        """Another installed package may provide it, as libpmix2t64 provides libpmix2."""
         return self._providers.get(name, name)
 
     def with_version(self, name: str, version: str) -> str:
@@ -57,7 +57,7 @@ class Apt:
                     f"To install {', '.join(wanted)}, apt would remove {', '.join(removed[1].split())}. "
                     "If that is right, do it yourself while no job runs."
                 )
-            cause = " ".join(" ".join(_COMPLAINT.findall(done.stdout + done.stderr)).split()).rstrip(".")
+            cause = " ".join(" ".join(_ERROR.findall(done.stdout + done.stderr)).split()).rstrip(".")
             raise UserError(
                 f"apt cannot install {', '.join(wanted)}: {cause}. "
                 "Check the host's package sources with `apt-get update`. Ubuntu needs its component universe."
@@ -73,8 +73,8 @@ class Apt:
         return {name.partition(":")[0] for name, selection in rows if selection == "hold"}
 
     def hold(self, names: Sequence[str]) -> None:
-        if complaint := _when_unlocked(["apt-mark", "hold", *names]):
-            raise UserError(f"apt-mark cannot hold {', '.join(names)}: {complaint}")
+        if error := _when_unlocked(["apt-mark", "hold", *names]):
+            raise UserError(f"apt-mark cannot hold {', '.join(names)}: {error}")
 
     @cached_property
     def _providers(self) -> dict[str, str]:
@@ -84,7 +84,7 @@ class Apt:
         return {**virtual, **{name: name for name, _, _ in rows}}
 
     def _refresh(self) -> None:
-        """One dead source must not stop the others. The install says if it mattered."""
+        """A failure is ignored: one dead source must not stop the others. The install fails if it needs that one."""
         if not self._has_fresh_lists:
             _when_unlocked(["apt-get", "update"])
             self._has_fresh_lists = True
@@ -101,7 +101,7 @@ def _install_command(wanted: Sequence[str], policy: Policy) -> list[str]:
 
 
 def _when_unlocked(argv: Sequence[str]) -> str:
-    """For the commands that do not wait for a lock by themselves. It gives the complaint of one that fails."""
+    """Run a command that does not wait for apt's lock by itself. Returns its error message if it fails."""
     deadline = time.monotonic() + _LOCK_WAIT_S
     while (done := run_tool(*argv, timeout_s=TIMEOUT_S)).exit_code:
         if not re.search(r"Could not get lock|locked by another", done.stderr) or time.monotonic() > deadline:

@@ -1,4 +1,4 @@
-"""Which distribution a host runs, and whether gpufleet can install anything on it."""
+"""Find which distribution a host runs, and refuse one that gpufleet does not support."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def family_of(os_release: str) -> str:
         kinds.add("rhel")
     if not kinds & _OLDEST.keys():
         raise UserError(f"{name} is not supported. {SUPPORTED}")
-    # Red Hat's rebuilds keep its version numbers. Debian's descendants have their own.
+    # Red Hat's rebuilds keep its version numbers. Systems based on Debian have their own.
     oldest = _OLDEST.get("rhel" if "rhel" in kinds else own, ())
     if () < numbers_of(fields.get("VERSION_ID", "")) < oldest:
         raise UserError(f"{name} is too old: gpufleet's services need a system whose own Python is 3.9. {SUPPORTED}")

@@ -1,4 +1,4 @@
-"""Packages on Rocky Linux and the rest of Red Hat's family."""
+"""Install and hold packages on Rocky Linux and the rest of Red Hat's family."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from gpufleet.system.manager import TIMEOUT_S, Policy, Versions
 
 _LOCKS = Path("/etc/dnf/plugins/versionlock.list")
 _LOCK_PLUGIN = "python3-dnf-plugin-versionlock"
-# By Debian's name, with the best first. An older mirror of EPEL has the long ones.
+# The RPM names for each of Debian's, the preferred one first. An older mirror of EPEL has the long names.
 _NAMES = {
     "lmod": ("Lmod",),
     "mariadb-server": ("mariadb-server", "MariaDB-server"),
@@ -60,7 +60,7 @@ class Dnf:
         output_of(*_install_command(wanted, policy), "--assumeyes", timeout_s=TIMEOUT_S)
 
     def held(self) -> set[str]:
-        """A lock reads NAME-EPOCH:VERSION-RELEASE.*, and one for a version that has been replaced holds nothing."""
+        """A lock reads NAME-EPOCH:VERSION-RELEASE.*, and has no effect once that version has been replaced."""
         locks = _LOCKS.read_text(encoding="utf-8") if _LOCKS.exists() else ""
         versions = re.findall(r"^([^!#\s]\S*)-[0-9]+:(\S+)\.\*$", locks, re.MULTILINE)
         present = self.installed([name for name, _ in versions]) if versions else {}
@@ -80,12 +80,12 @@ def _offered(names: Sequence[str]) -> list[str]:
 
 
 def _install_command(wanted: Sequence[str], policy: Policy) -> list[str]:
-    """With --nobest, dnf upgrades no package that is there, and adds a part of Slurm in the version that is held."""
+    """With --nobest, dnf upgrades no installed package, and adds a Slurm package in the version that is held."""
     return [
         *("dnf", "install", "--nobest"),
         *(["--disableplugin=versionlock"] if policy.may_upgrade else []),
         *(["--allowerasing"] if policy.may_remove else []),
-        # The host may have no way to fetch the makers' key. The admin who chose a file vouches for it.
+        # The host may be unable to fetch the vendor's key. A file that the admin has named is trusted.
         *(["--setopt=localpkg_gpgcheck=False"] if any(name.endswith(".rpm") for name in wanted) else []),
         *wanted,
     ]

@@ -1,4 +1,4 @@
-"""Whether a playbook can work on this host, asked before it changes anything."""
+"""Check that a playbook can work on this host, before the playbook changes anything."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from gpufleet.system.firewall import host as firewall
 from gpufleet.system.manager import Policy
 from gpufleet.system.packages import Packages
 
-# The first line of the command `gpufleet` names it, whichever Python Ansible uses.
+# The command `gpufleet` runs on this Python, whichever one Ansible uses.
 SYSTEM_PYTHON = "/usr/bin/python3"
 
 
@@ -20,7 +20,7 @@ def refusals(request: Mapping[str, Any]) -> list[str]:
     """The request's keys are those of the action gpufleet.cluster.check_host."""
     reasons = list(_old_python() if request.get("runs_gpufleet") else ())
     try:
-        reasons += _unfit_packages(request)
+        reasons += _package_problems(request)
     except UserError as error:
         reasons.append(str(error))
     return [*reasons, *(firewall.refusals(request) if request["openings"] else ())]
@@ -32,7 +32,7 @@ def _old_python() -> Iterator[str]:
         yield f"{SYSTEM_PYTHON} is {version.strip() or 'missing'}, and gpufleet's services need 3.9 there. {SUPPORTED}"
 
 
-def _unfit_packages(request: Mapping[str, Any]) -> Iterator[str]:
+def _package_problems(request: Mapping[str, Any]) -> Iterator[str]:
     if not (request.get("packages") or request.get("versions")):
         return  # then any distribution will do
     packages = Packages(family())

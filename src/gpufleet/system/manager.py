@@ -1,4 +1,4 @@
-"""What gpufleet asks of a package manager."""
+"""Define the interface that apt.py and dnf.py share."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ Versions = dict[str, str]  # by package
 @dataclass(frozen=True)
 class Policy:
     may_remove: bool = False  # the packages that conflict with the new ones
-    recommended: bool = True  # as far as the host's own settings take them
+    recommended: bool = True  # also recommended packages, if the host's own settings allow them
     may_upgrade: bool = False  # also a package that is held
 
 
@@ -25,13 +25,13 @@ class Manager(Protocol):
         """What this host calls the package that has that name on Debian."""
 
     def with_version(self, name: str, version: str) -> str:
-        """How to ask for that version."""
+        """The argument that installs that version."""
 
     def content_of(self, file: str) -> tuple[str, str]:
         """The name and the version of the package in a file."""
 
     def simulate(self, wanted: Sequence[str], policy: Policy) -> Versions:
-        """What an install would bring. It raises a UserError with advice if that would fail."""
+        """The packages that an install would add. Raises a UserError with advice if it would fail."""
 
     def install(self, wanted: Sequence[str], policy: Policy) -> None: ...
 

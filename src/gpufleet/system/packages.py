@@ -1,4 +1,4 @@
-"""The one way in which gpufleet installs packages. It upgrades and removes none unasked, and restarts no service."""
+"""Install packages with apt or dnf. Nothing is upgraded or removed without a request, and no service is restarted."""
 
 from __future__ import annotations
 
@@ -46,15 +46,15 @@ class Packages:
     def hold(self, names: Sequence[str]) -> None:
         """Keep those that are installed at their versions."""
         present = self.installed(names)
-        loose = sorted(present.keys() - self._manager.held()) if present else []
-        if loose and self._changes.record(f"hold {' '.join(loose)}"):
-            self._manager.hold(loose)
+        not_held = sorted(present.keys() - self._manager.held()) if present else []
+        if not_held and self._changes.record(f"hold {' '.join(not_held)}"):
+            self._manager.hold(not_held)
 
     def install_version(self, name: str, version: str) -> None:
-        self._move(name, version, self._manager.with_version(name, version))
+        self._change_version(name, version, self._manager.with_version(name, version))
 
     def install_file(self, file: str) -> None:
-        self._move(*self._manager.content_of(file), file)
+        self._change_version(*self._manager.content_of(file), file)
 
     def refuse_downgrade(self, name: str, version: str) -> None:
         present, wanted = self.installed([name]).get(name, ""), numbers_of(version)
@@ -64,7 +64,7 @@ class Packages:
                 "Put the installed version, or a newer one, into the inventory."
             )
 
-    def _move(self, name: str, version: str, wanted: str) -> None:
+    def _change_version(self, name: str, version: str, wanted: str) -> None:
         present = self.installed([name]).get(name, "")
         if not any(fnmatchcase(present, pattern) for pattern in (version, f"{version}-*")):
             self.refuse_downgrade(name, version)

@@ -111,7 +111,7 @@ def test_a_budget_that_would_end_a_running_job_is_refused_whatever_the_flag(slur
     slurm.qos += "grant|0|||||||1.000000|gres/gpu=6000||\n"
     assert slurm.objections() == ""
     slurm.squeue = job("ann", "research", state="RUNNING")
-    assert "GrpTRESMins of grant would begin to bind" in slurm.objections(allow_stopping_users=True)
+    assert "GrpTRESMins of grant would begin to apply" in slurm.objections(allow_stopping_users=True)
     assert slurm.objections(enforcement=f"{EVERYTHING},safe") == ""
 
 
@@ -120,8 +120,8 @@ def test_enforcement_does_not_begin_blindly(slurm):
     assert "cannot say whom they would stop: squeue failed" in slurm.objections()
 
 
-def test_limits_are_not_stored_where_they_would_bind_nobody(slurm):
-    with pytest.raises(UserError, match=r"urgent\.max_hours and 3 more would bind nobody.*without --tags"):
+def test_limits_are_not_stored_where_they_would_not_be_enforced(slurm):
+    with pytest.raises(UserError, match=r"urgent\.max_hours and 3 more would not be enforced.*without --tags"):
         slurm.synchronise()
     assert slurm.synchronise(enforcement=EVERYTHING)["changes"] == []
 

@@ -25,9 +25,9 @@ def configure(tmp_path, monkeypatch):
     monkeypatch.setattr(pmix, "slurmd_needs_restart", lambda: False)
     monkeypatch.setattr(Changes, "enable", lambda *_: None)
 
-    def run(files, name="n1", runs_slurmd=True, complaint="", **request):
+    def run(files, name="n1", runs_slurmd=True, errors="", **request):
         monkeypatch.setattr(daemons, "is_active", lambda unit: runs_slurmd and unit == "slurmd")
-        monkeypatch.setattr(daemons, "_take_up", lambda *_: complaint)
+        monkeypatch.setattr(daemons, "_load", lambda *_: errors)
         usual = {"check": False, "files": files, "kept_files": [], "name": name, "configless": True}
         return daemons.configure_host(usual | request)
 
@@ -46,7 +46,7 @@ def test_a_slurmd_whose_cache_went_with_it_is_started_by_the_roll_back(configure
 def test_a_node_leaves_it_to_the_controller_to_put_shared_files_back(configure, tmp_path, monkeypatch):
     monkeypatch.setattr(mounts, "of_share", lambda _: mounts.Mount("nfs"))
     (tmp_path / "etc/slurm.conf").write_text(NEW["slurm.conf"])
-    result = configure(NEW, complaint="fatal: no", configless=False)
+    result = configure(NEW, errors="fatal: no", configless=False)
     assert (result["rejection"], result["is_down"]) == ("fatal: no", True)
     assert (tmp_path / "etc/slurm.conf").read_text() == NEW["slurm.conf"]
 
@@ -64,7 +64,7 @@ def linked(tmp_path, monkeypatch):
 
 def test_a_link_to_the_controllers_file_stays_even_if_slurmd_refuses_it(configure, linked, tmp_path):
     linked.write_text(NEW["slurm.conf"])
-    assert configure(NEW, complaint="fatal: no", configless=False)["is_down"]
+    assert configure(NEW, errors="fatal: no", configless=False)["is_down"]
     assert (tmp_path / "etc/slurm.conf").readlink() == linked
 
 

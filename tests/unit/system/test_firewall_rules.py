@@ -92,5 +92,5 @@ def test_ports_are_read_as_they_are_written(first, more, protocol):
 
 @pytest.mark.parametrize("text", ["http", "0/tcp", "70000/tcp", "9-1/tcp", "80/ip", "1:5/tcp"])
 def test_what_is_no_port_is_refused(text):
-    with pytest.raises(UserError, match="is no port"):
+    with pytest.raises(UserError, match="is not a port"):
         Ports.parse(text)

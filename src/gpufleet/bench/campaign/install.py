@@ -1,4 +1,4 @@
-"""Put the settings in place on the controller. Ansible calls this there."""
+"""Write the benchmark's settings on the controller."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def install(request: Mapping[str, Any]) -> dict[str, Any]:
         document = {"format": FORMAT.name, "version": FORMAT.version, **request["settings"]}
         changes.missing_folder(SETTINGS_FILE.parent, 0o700)  # benchmark_env may hold a secret
         changes.write(SETTINGS_FILE, json.dumps(document, indent=1) + "\n", secret=True)
-    with suppress(UserError):  # the next campaign names a damaged file, and that must not stop site.yml
+    with suppress(UserError):  # a damaged file must not stop site.yml; the next campaign reports it
         departed = Store().judged_hosts().difference(request["settings"]["machines"])
         if departed and changes.record(f"forget the verdicts on {fold(departed)}, which the inventory no longer has"):
             Store().forget(departed)

@@ -1,1 +1,1 @@
-"""Slurm's database: its set-up and its accounts."""
+"""Set up Slurm's database, and keep its accounts as the inventory describes them."""

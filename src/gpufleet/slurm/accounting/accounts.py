@@ -1,4 +1,4 @@
-"""Accounts, their users and QOS, as the inventory wants them or as the database has them."""
+"""Describe accounts, their users and QOS, as the inventory wants them or as the database has them."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ from gpufleet.errors import UserError
 
 ROOT = "root"
 NORMAL = "normal"  # the QOS that every database has
-UNLISTED = "unlisted"  # the account of those whom the inventory gives none
+UNLISTED = "unlisted"  # the account for users who have none in the inventory
 NAME = re.compile(r"[a-z0-9_][a-z0-9_.@-]*")
 
-Values = dict[str, str]  # by the inventory's key, spelt as sacctmgr prints them
+Values = dict[str, str]  # by the inventory's key, written as sacctmgr prints them
 
 
 @dataclass
@@ -40,7 +40,7 @@ class AccountData:
         while line[-1] != ROOT:
             line.append(self.accounts.get(line[-1], {}).get("parent") or ROOT)
             if line[-1] in line[:-1]:
-                raise UserError(f"slurm_accounts_tree: the parents go in a circle: {' -> '.join(line)}.")
+                raise UserError(f"slurm_accounts_tree: the parents form a loop: {' -> '.join(line)}.")
         return line
 
     def line_of(self, user: str, account: str) -> list[Values]:
@@ -88,7 +88,7 @@ def _names(value: Any) -> str:
 
 class Setting(NamedTuple):
     option: str  # sacctmgr's name for it
-    spell: Callable[[Any], str] = _count
+    as_text: Callable[[Any], str] = _count
     unset: str = ""  # what sacctmgr prints when it is not set
     clear: str = "-1"  # what unsets it
     of_gpus: bool = False  # the GPUs' part of a list of resources, whose other parts are left alone
@@ -111,10 +111,10 @@ MEMBER_SETTINGS = {
     "default_qos": Setting("DefaultQOS", _name),
 }
 ACCOUNT_SETTINGS = {"parent": Setting("Parent", _name, ROOT, ROOT), **MEMBER_SETTINGS}
-# No setting of the inventory's. With both at 0, a user can submit nothing more to the account. The first does that;
-# the second tells our mark from that of an admin who has barred the user.
+# gpufleet sets both to 0 to close an account for a user. The first blocks new jobs. The second shows that gpufleet
+# did it, and not an admin who has blocked the user. The inventory cannot set them.
 CLOSING = {key: Setting(key) for key in ("GrpSubmitJobs", "MaxSubmitJobs")}
-# Only read, because Slurm ends running jobs for them.
+# gpufleet only reads these. Slurm ends running jobs that exceed them.
 BUDGETS = {key: Setting(key) for key in ("GrpTRESMins", "GrpWall", "MaxTRESMins")}
 
 
@@ -141,7 +141,7 @@ def unlisted_memberships(present: AccountData, wanted: AccountData) -> list[tupl
 
 
 def after_sync(present: AccountData, wanted: AccountData, *, prune: bool) -> AccountData:
-    """The database once it is in line with the inventory."""
+    """What the database will hold after the run."""
 
     def joined(old: Mapping[Any, Values], new: Mapping[Any, Values], always: Any) -> dict[Any, Values]:
         names = [always, *new, *(() if prune else old)]
@@ -186,7 +186,7 @@ def _values(given: Any, known: Mapping[str, Setting], where: str, besides: Colle
     values = {}
     for key, value in _mapping(given, where).items():
         if key in known:
-            values[key] = known[key].unset if value is None else _checked(known[key].spell, value, f"{where}.{key}")
+            values[key] = known[key].unset if value is None else _checked(known[key].as_text, value, f"{where}.{key}")
         elif key not in besides:
             choices = [*known, *besides]
             nearest = difflib.get_close_matches(key, choices, n=1) or choices
@@ -204,8 +204,8 @@ def _mapping(value: Any, where: str) -> dict[str, Any]:
     return value or {}
 
 
-def _checked(spell: Callable[[Any], str], value: Any, where: str) -> str:
+def _checked(as_text: Callable[[Any], str], value: Any, where: str) -> str:
     try:
-        return spell(value)
+        return as_text(value)
     except ValueError as error:
         raise UserError(f"{where}: {value!r} must be {error}.") from error

@@ -1,4 +1,4 @@
-"""What a cluster needs in its accounts besides what the inventory lists."""
+"""Add the account and the QOS that a cluster needs besides those in the inventory."""
 
 from __future__ import annotations
 
@@ -18,11 +18,11 @@ def with_additions(
     normal, roots_default = after.qos[NORMAL], after.members[ROOT, ROOT].get("default_qos") or NORMAL
     is_limited = roots_default == NORMAL and any(value for key, value in normal.items() if key.startswith("max_"))
     if is_limited or roots_default == _ROOTS_QOS:
-        # Limits bind root too, whose benchmarks take every GPU of many nodes.
+        # Limits apply to root too, whose benchmarks take every GPU of many nodes.
         wanted.qos.setdefault(_ROOTS_QOS, {"priority": normal.get("priority", "0")})
         wanted.members[ROOT, ROOT] = {"qos": f"{_ROOTS_QOS},{NORMAL}", "default_qos": _ROOTS_QOS}
     if not checks and (listed.accounts or not prune):
-        # With PrivateData=jobs, sacct shows a user who has no account nothing, not even their own jobs.
+        # With PrivateData=jobs, sacct shows no jobs to a user without an account, not even their own.
         for user in sorted(set(people) - after.users - {ROOT}):
             wanted.accounts.setdefault(UNLISTED, {})
             wanted.members[user, UNLISTED] = {}

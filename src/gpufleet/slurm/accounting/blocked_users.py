@@ -1,4 +1,4 @@
-"""Whom a change of the accounts, or the start of their enforcement, would keep from running jobs."""
+"""Find the users whose jobs could not run after a change of the accounts, or once the accounts are enforced."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class Rules:
     checks: Checks
 
     def obstacle(self, job: AccountedJob) -> str:
-        """Why Slurm would never start the job. One that only waits for its user's other jobs has none."""
+        """Why Slurm would never start the job. Empty if it can start, at least after its user's other jobs."""
         if not self.checks:
             return ""
         account = job.account or self.data.default_accounts.get(job.user, "")
@@ -92,6 +92,6 @@ def jobs_ended_by_budgets(before: Rules, after: Rules, jobs: Sequence[AccountedJ
     begins = "limits" in after.checks - before.checks and "safe" not in after.checks
     if begins and budgets and any(not job.is_waiting for job in jobs):
         yield (
-            f"{budgets[0]} would begin to bind, and Slurm ends running jobs for it. Wait until none runs, or put "
+            f"{budgets[0]} would begin to apply, and Slurm ends running jobs for it. Wait until none runs, or put "
             "`AccountingStorageEnforce: associations,limits,qos,safe` into slurm_settings, which lets them finish."
         )

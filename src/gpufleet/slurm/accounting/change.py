@@ -1,4 +1,4 @@
-"""Bring the accounts in line with the inventory, unless that would stop users. This runs on the controller."""
+"""Make the accounts match the inventory, unless that would stop users. This runs on the controller."""
 
 from __future__ import annotations
 
@@ -19,41 +19,41 @@ from gpufleet.slurm.setup.conf_files import installed_files
 
 
 def objections_to_enforcing(request: dict[str, Any]) -> list[str]:
-    """Changes nothing. It is asked before a running cluster gets a slurm.conf that enforces more."""
+    """Changes nothing. It runs before a running cluster gets a slurm.conf that enforces more."""
     try:
-        change = _Change(request, request["has_database"])
-        return change.endangered() + ([] if request["allow_stopping_users"] else change.stopped())
+        sync = _Sync(request, request["has_database"])
+        return sync.ended_by_budgets() + ([] if request["allow_stopping_users"] else sync.stopped())
     except SlurmError as error:
         if request["allow_stopping_users"]:
             return []
         return [
-            f"Limits would begin to bind, and Slurm cannot say whom they would stop: {error}\n"
-            "Start slurmctld and slurmdbd, or go on regardless with -e slurm_allow_stopping_users=true."
+            f"Limits would begin to apply, and Slurm cannot say whom they would stop: {error}\n"
+            "Start slurmctld and slurmdbd, or continue anyway with -e slurm_allow_stopping_users=true."
         ]
 
 
 def synchronise(request: dict[str, Any]) -> dict[str, Any]:
-    if restore := UnfinishedRestore.load():  # under --tags accounts, nothing else has looked
+    if restore := UnfinishedRestore.load():  # under --tags accounts, no earlier task has checked this
         raise UserError(restore.advice)
     changes = Changes(request)
-    change = _Change(request, has_database=not changes.check_mode or dbd_conf.path().exists())
-    is_in_doubt = change.commands and change.before.checks and not request["allow_stopping_users"]
-    if is_in_doubt and (stopped := change.stopped()):
+    sync = _Sync(request, has_database=not changes.check_mode or dbd_conf.path().exists())
+    may_stop_users = sync.commands and sync.before.checks and not request["allow_stopping_users"]
+    if may_stop_users and (stopped := sync.stopped()):
         raise UserError("\n".join(["Refused. The accounts were left as they were.", *stopped]))
-    sacctmgr.apply(change.commands, changes)
-    remarks = list(blocked_users.without_account(change.after.data, change.people)) if change.after.checks else []
+    sacctmgr.apply(sync.commands, changes)
+    remarks = list(blocked_users.without_account(sync.after.data, sync.people)) if sync.after.checks else []
     return changes.result(remarks=remarks)
 
 
-class _Change:
-    """From the database and the installed slurm.conf, to the inventory and request["enforcement"] if that is given."""
+class _Sync:
+    """Compares the database and the installed slurm.conf with the inventory and request["enforcement"], if given."""
 
     def __init__(self, request: Mapping[str, Any], has_database: bool) -> None:
         listed, prune = from_inventory(request["qos"], request["tree"], request["user_defaults"]), request["prune"]
         installed = parse(installed_files().get("slurm.conf", "")).settings.get(enforcement.KEY)
         checks = enforcement.checks_of(request.get("enforcement", installed))
-        way_out = "Run playbooks/slurm.yml once without --tags, with the limits in the inventory."
-        enforcement.refuse_unenforced_limits(listed, checks, "slurm.conf does not enforce limits yet", way_out)
+        advice = "Run playbooks/slurm.yml once without --tags, with the limits in the inventory."
+        enforcement.refuse_unenforced_limits(listed, checks, "slurm.conf does not enforce limits yet", advice)
         self._has_database, self._closes = has_database, "limits" in checks and not prune
         present = sacctmgr.read(request["cluster"]) if has_database else AccountData()
         self.before = blocked_users.Rules(present, enforcement.checks_of(installed))
@@ -72,7 +72,7 @@ class _Change:
     def _jobs(self) -> list[usage.AccountedJob]:
         return usage.read_jobs()
 
-    def endangered(self) -> list[str]:
+    def ended_by_budgets(self) -> list[str]:
         return list(blocked_users.jobs_ended_by_budgets(self.before, self.after, self._jobs))
 
     def stopped(self) -> list[str]:

@@ -24,7 +24,7 @@ def configure(request: dict[str, Any]) -> dict[str, Any]:
     database, user = mariadb.checked_name(request["database"]), mariadb.checked_name(request["user"])
     changes, old = Changes(request), dbd_conf.read()
     has_mariadb = not changes.check_mode or has_tool("mariadb")  # a first run under --check has not installed it
-    # A site may well have kept the sample, with its password, and have years of history behind it.
+    # A site may use the sample file, with its password, for a database with years of history.
     is_unused = old and old.is_packaged_example and not (has_mariadb and mariadb.tables(old.database))
     in_use = None if is_unused else old
     if in_use:
@@ -52,7 +52,7 @@ def configure(request: dict[str, Any]) -> dict[str, Any]:
 
 
 def refuse_takeover(old: DbdConf, database: str, *, adopt: bool) -> None:
-    """Pointing slurmdbd at another database would start an empty history without a word."""
+    """Pointing slurmdbd at another database would silently start an empty history."""
     if not old.is_ours and not adopt:
         raise UserError(
             f"{dbd_conf.path()} was not written by gpufleet. Copy what you need from it to slurm_database_settings. "
@@ -78,7 +78,7 @@ def _restart_or_roll_back(new: DbdConf, old: DbdConf, changes: Changes) -> None:
 
 
 def _restart(port: int) -> str:
-    """slurmdbd's own words if it exits. One that is only slow may be converting the database, and is left to it."""
+    """Returns slurmdbd's errors if it exits. A slow one may be converting the database, and is left running."""
     started = time.time()
     systemd.restart("slurmdbd")
     while systemd.is_active("slurmdbd"):

@@ -1,4 +1,4 @@
-"""slurmdbd.conf, which is also the one place where the database's password is kept."""
+"""Read and render slurmdbd.conf, which is also the only place where the database's password is kept."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class DbdConf:
 
     @property
     def is_packaged_example(self) -> bool:
-        """RPMs install a sample under the real name. Each packager words it differently, and keeps its password."""
+        """RPMs install a sample under the real name. Its text differs between packagers, but its password does not."""
         return not self.is_ours and self.is_local and self.get("StoragePass") == "password"
 
     @property
@@ -39,7 +39,7 @@ class DbdConf:
 
     @property
     def owner(self) -> str:
-        """slurmdbd does not start on a file that is another user's."""
+        """slurmdbd does not start if the file belongs to another user."""
         return self.get("SlurmUser", "root")
 
     @property
@@ -67,13 +67,13 @@ def read() -> DbdConf | None:
 
 
 def following(slurm_conf: Mapping[str, str]) -> dict[str, object]:
-    """What must agree with the settings of slurm.conf. slurmdbd takes a cluster's records only from its SlurmUser."""
+    """The settings that must agree with slurm.conf. slurmdbd takes a cluster's records only from its SlurmUser."""
     port = slurm_conf.get("accountingstorageport", _USUAL_PORT)
     return {"SlurmUser": slurm_conf.get("slurmuser", "root"), "DbdPort": None if port == _USUAL_PORT else port}
 
 
 def render(database: str, user: str, password: str, *layers: Mapping[str, object]) -> DbdConf:
-    """A later layer wins, however it capitalises a key, and None takes the key out."""
+    """A later layer wins, however it capitalises a key, and None removes the key."""
     if not re.fullmatch(r"[!-~]+", password) or set(password) & set("#\"'\\"):
         raise UserError(
             "slurmdbd.conf cannot hold this password. "

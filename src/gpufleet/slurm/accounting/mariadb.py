@@ -1,4 +1,4 @@
-"""Talk to the local MariaDB as root, whom it knows by the socket, so that no password is needed."""
+"""Talk to the local MariaDB as root, through its socket, so that no password is needed."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def query(sql: str) -> list[str]:
     except process.ToolError as error:
         raise UserError(f"{error}. Is this the Slurm controller, and is MariaDB running?") from error
     if output.exit_code:
-        raise _refusal(output.stderr)
+        raise _error(output.stderr)
     return output.stdout.splitlines()
 
 
@@ -42,19 +42,19 @@ def tables(database: str) -> list[str]:
 
 
 def setup_statements(database: str, user: str, password: str) -> list[str]:
-    """What it takes for the user to own the database. Only the password's hash goes into SQL."""
+    """The statements that are still needed for the user to own the database. Only the password's hash goes into SQL."""
     database, user = checked_name(database), checked_name(user)
     digest = "*" + hashlib.sha1(hashlib.sha1(password.encode()).digest()).hexdigest().upper()
     account, whose = f"'{user}'@'localhost'", f"user = '{user}' AND host = 'localhost'"
-    remedies = {
+    statements = {
         f"information_schema.schemata WHERE schema_name = '{database}'": f"CREATE DATABASE `{database}`",
         f"mysql.user WHERE {whose} AND authentication_string = '{digest}'": (
             f"CREATE USER IF NOT EXISTS {account}; ALTER USER {account} IDENTIFIED BY PASSWORD '{digest}'"
         ),
         f"mysql.db WHERE {whose} AND db = '{database}'": f"GRANT ALL ON `{database}`.* TO {account}",
     }
-    counts = query("".join(f"SELECT COUNT(*) FROM {rows};" for rows in remedies))
-    return [remedy for remedy, count in zip(remedies.values(), counts) if count == "0"]
+    counts = query("".join(f"SELECT COUNT(*) FROM {rows};" for rows in statements))
+    return [statement for statement, count in zip(statements.values(), counts) if count == "0"]
 
 
 def dump(database: str, path: Path) -> None:
@@ -72,16 +72,16 @@ def load(database: str, path: Path) -> None:
 
 @contextmanager
 def _streaming(argv: list[str], **pipes: Any) -> Iterator[Any]:
-    """A dump can outgrow both the memory and any sensible time limit."""
+    """A dump may be too large for memory, and too slow for any fixed time limit."""
     with tempfile.TemporaryFile() as messages:
         tool = subprocess.Popen(argv, stderr=messages, **pipes)
         with suppress(BrokenPipeError), tool:  # the tool's own message says more
             yield tool
         if tool.wait():
             messages.seek(0)
-            raise _refusal(messages.read().decode(errors="replace"))
+            raise _error(messages.read().decode(errors="replace"))
 
 
-def _refusal(messages: str) -> UserError:
+def _error(messages: str) -> UserError:
     cause = messages.strip().rpartition("\n")[2]  # the lines before it repeat the statement
     return UserError(f"MariaDB says: {cause}. See: systemctl status mariadb")

@@ -1,4 +1,4 @@
-"""An old state knows nothing of the jobs that have ended since, or of newer drains. This keeps it from doing harm."""
+"""Restore an old slurmctld state safely: run no job a second time, reuse no job id, and keep the newer drains."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from gpufleet.common.changes import Changes
-from gpufleet.common.files import text_of
 from gpufleet.common.hostlist import fold
 from gpufleet.errors import UserError
 from gpufleet.slurm import nodes
@@ -27,7 +26,7 @@ _TIMEOUT_S = 120
 
 @dataclass(frozen=True)
 class Present:
-    """What is still known just before the restore. After a loss, that may be nothing."""
+    """What Slurm knows just before the restore. After the loss of a controller, that may be nothing."""
 
     ended_jobs: frozenset[int]
     next_job: int
@@ -84,11 +83,11 @@ def resume_scheduling() -> None:
 
 def _end_slurm_conf_with(lines: str) -> None:
     path = path_of("slurm.conf").resolve()  # the lines go away again, so a link stays
-    Changes({"check": False}).write(path, text_of(path).partition(_PAUSE)[0] + lines, secret=True)
+    Changes({"check": False}).write(path, path.read_bytes().partition(_PAUSE.encode())[0] + lines.encode())
 
 
 def reconcile(present: Present) -> list[str]:
-    """With slurmctld on the old state and paused. Returns what to tell the admin."""
+    """slurmctld must run on the old state, with scheduling paused. Returns what to tell the admin."""
     return [*_keep_drains(present.drains), *_advice(_hold_all(), present.ended_jobs)]
 
 

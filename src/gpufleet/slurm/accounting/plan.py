@@ -1,4 +1,4 @@
-"""The sacctmgr commands that turn the accounts in the database into those of the inventory."""
+"""Plan the sacctmgr commands that turn the accounts in the database into those of the inventory."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Read the accounts with sacctmgr and carry out the plan. These functions run on the controller."""
+"""Read the accounts with sacctmgr and run the planned commands. These functions run on the controller."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The note that a restore leaves while it works. If it stays, the database or the state may be half loaded."""
+"""Keep a note while a restore runs. If the note stays, the database or the state may be half loaded."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class UnfinishedRestore:
     backup: str
     parts: list[str]  # as in restore_PART
     before: str  # the backup of what was there
-    present: Present | None  # by now, neither slurmctld nor the database may know it
+    present: Present | None  # slurmctld and the database may have lost this since
 
     @classmethod
     def load(cls) -> UnfinishedRestore | None:

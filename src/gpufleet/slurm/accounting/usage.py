@@ -1,4 +1,4 @@
-"""Who uses the cluster, and with which account, QOS and size of job. These functions run on the controller."""
+"""Read who uses the cluster, and with which account, QOS and size of job. These functions run on the controller."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ def _gpus_in(resources: str) -> int:
 
 
 def read_recent_use() -> set[tuple[str, str]]:
-    """(user, account) of the recent jobs of those who can still log in."""
+    """(user, account) of the recent jobs of users who still exist."""
     selection = ("--allusers", "--allocations", f"--starttime=now-{RECENT_DAYS}days")
     table = run_slurm("sacct", *selection, "--noheader", "--parsable2", "--format=User,Account", timeout_s=_TIMEOUT_S)
     rows = (row.partition("|") for row in set(table.splitlines()))

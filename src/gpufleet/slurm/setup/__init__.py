@@ -1,4 +1,5 @@
-"""Install and configure Slurm: check the inventory, render, survey the hosts, plan, apply.
+"""Install and configure Slurm on a host.
 
-Pure: cluster, spelling, render, conf, plan, keys, systems, pam. On a host: survey, install, munge, daemons.
+A run's steps are, in order: survey, install, the munge key, the daemons' configuration, and pam_slurm_adopt.
+gpufleet.admin.slurm renders the files, and decides from the surveys whether the run may start.
 """

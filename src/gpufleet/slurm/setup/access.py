@@ -1,4 +1,4 @@
-"""Who may run jobs and log in to nodes. What the inventory does not decide, a cluster keeps as it has it."""
+"""Decide who may run jobs and log in to nodes. What the inventory does not set stays as the cluster has it."""
 
 from __future__ import annotations
 
@@ -11,13 +11,13 @@ from gpufleet.slurm.accounting import enforcement
 from gpufleet.slurm.accounting.accounts import from_inventory
 from gpufleet.slurm.conf.model import Conf, parse
 
-# In slurm.conf. PrologFlags=Contain would not tell, since a site may have that for another purpose.
+# This line in slurm.conf records the choice. PrologFlags=Contain cannot, because a site may set it for other reasons.
 PAM_MARK = "# Users can ssh to a compute node only while they have a job on it (slurm_pam_adopt)."
 
 
 @dataclass(frozen=True)
 class Access:
-    """None is for what the inventory leaves open."""
+    """A field is None if the inventory does not set it."""
 
     enforcement: str | None  # AccountingStorageEnforce; empty for none
     pam_adopt: bool | None
@@ -39,15 +39,15 @@ def described(variables: Mapping[str, Any], settings: Mapping[str, str | None]) 
     else:
         value, cause = enforcement.EVERYTHING if switch or enforcement.is_needed(wanted) else None, ""
     if cause:
-        way_out = "Remove that setting, or the limits."
-        enforcement.refuse_unenforced_limits(wanted, enforcement.checks_of(value), cause, way_out)
+        advice = "Remove that setting, or the limits."
+        enforcement.refuse_unenforced_limits(wanted, enforcement.checks_of(value), cause, advice)
     else:
         enforcement.refuse_replaced_limits(wanted)
     return Access(value, variables.get("slurm_pam_adopt"))
 
 
 def settled(access: Access, controller: str, surveys: Mapping[str, Mapping[str, Any]]) -> Access:
-    """A cluster is new while none of its hosts has a slurm.conf. A reinstalled controller learns from its nodes."""
+    """A cluster is new while none of its hosts has a slurm.conf. For a reinstalled controller, its nodes decide."""
     installed = parse(surveys[controller]["expanded_files"].get("slurm.conf", "")).settings
     found = {host: survey["pam_adopt"] for host, survey in surveys.items() if survey["pam_adopt"] is not None}
     has_pam = found.get(controller, not found or any(found.values()))
@@ -58,7 +58,7 @@ def settled(access: Access, controller: str, surveys: Mapping[str, Mapping[str, 
 
 
 def guarded_nodes(access: Access, groups: Mapping[str, Sequence[str]]) -> list[str]:
-    """A node that is also the controller or a login node must stay open to those without a job."""
+    """A node that is also the controller or a login node must accept users who have no job."""
     open_hosts = {*groups["slurm_controller"], *groups.get("login", ())}
     return [node for node in groups["compute"] if access.pam_adopt and node not in open_hosts]
 

@@ -1,6 +1,6 @@
 """Find the nodes that a change took out of service, and resume them once it is undone. This runs on the controller.
 
-Slurm drains a node that has less than slurm.conf says. It stays drained when slurm.conf is right again.
+Slurm drains a node that has less hardware than slurm.conf says. It stays drained after slurm.conf is corrected.
 """
 
 from __future__ import annotations
@@ -21,13 +21,13 @@ from gpufleet.slurm.conf.model import parse
 from gpufleet.slurm.nodes import Node, read_nodes, resume
 from gpufleet.slurm.setup.conf_files import installed_files
 
-# Written before the change, so that the next run can finish one that was cut off.
+# Written before the change, so that the next run can finish one that was interrupted.
 _PATH = Path("/var/lib/gpufleet/slurm/watched-nodes.json")
 _FORMAT = Format("nodes watched through a change of Slurm", 1)
 
 _REGISTRATION_REASON = re.compile(r"Low (?:CPUs|RealMemory|TmpDisk|socket\*core)|gres/\S+ |Could not unpack gres")
 _INVALID_TIMEOUT_S = 5
-_SILENT_TIMEOUT_S = 20
+_NOT_RESPONDING_TIMEOUT_S = 20
 _WORKING_TIMEOUT_S = 60
 
 
@@ -43,7 +43,7 @@ class Watched:
 
 
 def watch_nodes(request: Mapping[str, Any]) -> dict[str, Any]:
-    """A node that is out of service already is somebody else's, unless an earlier run took it out."""
+    """Note the nodes that are in service. Others are left alone, unless an earlier run drained them."""
     if Changes(request).check_mode:
         return {"changed": False}
     watched, nodes = _load(), {}
@@ -57,11 +57,11 @@ def watch_nodes(request: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def settle_nodes(request: Mapping[str, Any]) -> dict[str, Any]:
-    """The nodes in request["awaited"] get a little time to register first."""
+    """Resume the nodes that are right again, and name those that were lost. The `awaited` get time to register."""
     watched, awaited = _load(), set(request["awaited"])
     nodes = _registered(awaited, watched)
     ours = {name: was for name, was in watched.items() if name in nodes and was.is_drained_by_us(nodes[name])}
-    resumed = [name for name in ours if "INVALID_REG" not in nodes[name].flags and not _is_silent(nodes[name])]
+    resumed = [name for name in ours if "INVALID_REG" not in nodes[name].flags and not _is_not_responding(nodes[name])]
     for name in resumed:
         resume(name)
     still_out = {name: replace(was, reason=was.reason or nodes[name].reason) for name, was in ours.items()}
@@ -69,7 +69,7 @@ def settle_nodes(request: Mapping[str, Any]) -> dict[str, Any]:
     _save(still_out)
     unusable = {name: node for name, node in nodes.items() if not node.is_usable and name not in resumed}
     lost = [name for name, was in still_out.items() if was.worked or len(unusable) == len(nodes)]
-    lost += [name for name in awaited & unusable.keys() if _has_gone_silent(nodes[name], watched.get(name))]
+    lost += [name for name in awaited & unusable.keys() if _has_stopped_responding(nodes[name], watched.get(name))]
     return {
         "unusable": {name: f"{node.full_state} {node.reason}".strip() for name, node in unusable.items()},
         "resumed": resumed,
@@ -81,26 +81,26 @@ def _registered(awaited: set[str], watched: Mapping[str, Watched]) -> dict[str, 
     started = time.monotonic()
     while True:
         nodes = read_nodes()
-        patience_s = max((_patience_s(nodes[name], watched.get(name)) for name in awaited & nodes.keys()), default=0)
-        if time.monotonic() >= started + patience_s:
+        wait_s = max((_wait_s(nodes[name], watched.get(name)) for name in awaited & nodes.keys()), default=0)
+        if time.monotonic() >= started + wait_s:
             return nodes
         time.sleep(0.5)
 
 
-def _patience_s(node: Node, watched: Watched | None) -> float:
-    if _has_gone_silent(node, watched):
+def _wait_s(node: Node, watched: Watched | None) -> float:
+    if _has_stopped_responding(node, watched):
         return _WORKING_TIMEOUT_S
-    if _is_silent(node):
-        return _SILENT_TIMEOUT_S
+    if _is_not_responding(node):
+        return _NOT_RESPONDING_TIMEOUT_S
     return _INVALID_TIMEOUT_S if watched and "INVALID_REG" in node.flags else 0
 
 
-def _is_silent(node: Node) -> bool:
+def _is_not_responding(node: Node) -> bool:
     return node.state == "UNKNOWN" or "NOT_RESPONDING" in node.flags
 
 
-def _has_gone_silent(node: Node, watched: Watched | None) -> bool:
-    return bool(watched and watched.worked) and _is_silent(node) and not (node.is_drained or node.is_rebooting)
+def _has_stopped_responding(node: Node, watched: Watched | None) -> bool:
+    return bool(watched and watched.worked) and _is_not_responding(node) and not (node.is_drained or node.is_rebooting)
 
 
 def _load() -> dict[str, Watched]:

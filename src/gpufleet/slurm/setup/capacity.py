@@ -1,4 +1,4 @@
-"""Slurm drains a node that has less than it is said to have, so one slip in the inventory could drain them all."""
+"""Refuse a slurm.conf that gives working nodes more CPUs, memory or GPUs than they have. Slurm would drain them."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _UNITS = {"cpus": "CPUs", "memory_mb": "MB of memory", "gpus": "GPUs"}
 def overstated_nodes(
     old: Conf, new: Conf, surveys: Mapping[str, Mapping[str, Any]], working: Collection[str]
 ) -> Iterator[str]:
-    """A node that falls short already, as with a lost DIMM, holds up no change."""
+    """A node that already has too little, as after the loss of a DIMM, does not block the change."""
     nodes = defaultdict(list)
     for node in sorted(surveys.keys() & new.nodes.keys()):
         claims, survey = _claims(old, node), surveys[node]
@@ -29,7 +29,7 @@ def overstated_nodes(
 
 
 def _claims(conf: Conf, node: str) -> dict[str, int] | None:
-    """None if the file does not tell, as somebody else's may not."""
+    """What the file says that the node has. None if its line is missing or invalid, as it may be in a site's file."""
     try:
         resources = resources_of(conf.nodes[node])
     except (KeyError, UserError):

@@ -1,4 +1,4 @@
-"""Slurm's configuration files on this host."""
+"""Read, validate and write Slurm's configuration files on this host."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _PAIR = re.compile(r'\b(\w+)[ \t]*=[ \t]*("[^"\n]*"|\S+)')
 
 
 def is_configless() -> bool:
-    """slurmd gets its files from slurmctld, which it finds by --conf-server or in DNS."""
+    """Whether slurmd gets its files from slurmctld, which it finds by --conf-server or in DNS."""
     slurm = installation.find()
     return slurm.has_conf_server or (not slurm.conf.exists() and (_CACHE / "slurm.conf").exists())
 
@@ -52,12 +52,12 @@ def _has_cache() -> bool:
 
 
 def _has_only_copies() -> bool:
-    """A controller may run a configless slurmd too. Its own files are what that one's cache is filled from."""
+    """False on a controller that also runs a configless slurmd: there the installed files are the originals."""
     return _has_cache() and not is_active("slurmctld")
 
 
 def expanded(files: Files) -> dict[str, str]:
-    """With each Include replaced by the lines of its file, as this host has it."""
+    """The files, with each Include replaced by the lines of this host's file of that name."""
 
     def opener(_: Line, name: str) -> tuple[str, str]:
         path = (_CACHE if _has_only_copies() else installation.conf_folder()) / name
@@ -77,14 +77,14 @@ def slurm_user() -> str:
 
 
 def with_kept(files: Files, kept: Collection[str]) -> dict[str, str]:
-    """Each of the `kept` files is this host's own, or missing if it has none."""
+    """`files`, but with this host's own version of each `kept` file. One that the host lacks is left out."""
     present = files_in_use() if _has_only_copies() else installed_files()
     own = {name: text for name, text in present.items() if name in kept}
     return {name: text for name, text in files.items() if name not in kept} | own
 
 
 def write(files: Files, changes: Changes) -> None:
-    """A file that gpufleet did not write is kept beside the new one, or left alone if it is to stay as it is."""
+    """A file that gpufleet did not write is backed up before it is replaced or removed."""
     on_disk = installed_files()
     for name in FILE_NAMES:
         path, present = installation.path_of(name), on_disk.get(name, HEADER)
@@ -100,7 +100,7 @@ def without_passwords(text: str) -> str:
 
 
 def check_syntax(files: Files) -> None:
-    """Every Slurm command parses slurm.conf, so most slips are found before a daemon sees them."""
+    """Every Slurm command parses slurm.conf, so most mistakes are found before a daemon sees them."""
     if files == installed_files():
         return
     with tempfile.TemporaryDirectory() as folder:

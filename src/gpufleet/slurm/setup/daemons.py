@@ -1,4 +1,4 @@
-"""Give a daemon a configuration, and give it the old one back if it will not run."""
+"""Give slurmctld or slurmd a new configuration, and roll back to the old one if the daemon does not run on it."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from gpufleet.slurm.setup.state_folder import prepare_state_folder
 from gpufleet.slurm.setup.steps import Step, step_between
 
 _START_TIMEOUT_S = 90
-_SETTLE_S = 0.5
+_POLL_S = 0.5
 _PROBES = {"slurmctld": ("scontrol", "ping"), "slurmd": ("scontrol", "show", "slurmd")}
 
 
@@ -50,7 +50,7 @@ def configure_host(request: Mapping[str, Any]) -> dict[str, Any]:
     """
     changes, files, on_disk = Changes(request), with_kept(request["files"], request["kept_files"]), installed_files()
     foreign_files = {} if on_disk.get("slurm.conf", HEADER).startswith(HEADER) else on_disk
-    # As the survey found it: from 23.11, the cache that shows it goes away when slurmd stops.
+    # This comes from the survey. From 23.11, the cache that shows it disappears when slurmd stops.
     is_configless = request["configless"]
     if not is_configless:
         conf_files.check_syntax(files)
@@ -60,20 +60,20 @@ def configure_host(request: Mapping[str, Any]) -> dict[str, Any]:
         result = _configure("slurmctld", files, changes)
     if "rejection" in result:
         return {**result, "foreign_files": foreign_files}
-    # Someone else's slurm.conf, in a roll-back, may know the node by another name.
+    # After a roll-back, the site's own slurm.conf may have the node under another name.
     had_slurmd = request.get("is_down") or is_active("slurmd")
     if name in conf.nodes or (not files["slurm.conf"].startswith(HEADER) and had_slurmd):
         spool = Path(conf.settings.get("slurmdspooldir", "/"))
         if "%" not in str(spool.parent):  # slurmd makes the last part of the path itself
             changes.missing_folder(spool.parent)
         # A restart makes slurmd register. slurmctld would take minutes to ask again a node that it has lost.
-        least = Step.RESTART if request.get("was_cut_off") or pmix.slurmd_needs_restart() else Step.NOTHING
+        minimum = Step.RESTART if request.get("was_cut_off") or pmix.slurmd_needs_restart() else Step.NOTHING
         came_by_share = on_disk == files and mounts.of_share(str(installation.find().conf))
         configure = _follow_controller if is_configless or came_by_share else _configure
-        return {**configure("slurmd", files, changes, least), "foreign_files": foreign_files}
+        return {**configure("slurmd", files, changes, minimum), "foreign_files": foreign_files}
     if is_active("slurmd"):
         changes.run("systemctl", "disable", "--now", "slurmd")
-    # Slurm's commands would then look for plugstack.conf and cli_filter.lua beside these, and find none.
+    # With local files, a configless host would look for plugstack.conf and cli_filter.lua beside them, and find none.
     if not is_configless or "slurm.conf" in on_disk:
         conf_files.write(files, changes)
     return changes.result(foreign_files=foreign_files)
@@ -89,44 +89,44 @@ def _step(daemon: str, files: Files) -> Step:
     return max(step_between(expanded(old), new, daemon, release) for old in olds)
 
 
-def _configure(daemon: str, files: Files, changes: Changes, least: Step = Step.NOTHING) -> dict[str, Any]:
+def _configure(daemon: str, files: Files, changes: Changes, minimum: Step = Step.NOTHING) -> dict[str, Any]:
     on_disk, last_loaded, was_running = installed_files(), loaded_conf.last_loaded_by(daemon), is_active(daemon)
-    step = max(least, _step(daemon, files)) if was_running else Step.RESTART
+    step = max(minimum, _step(daemon, files)) if was_running else Step.RESTART
     conf_files.write(files, changes)
-    complaint = _apply(daemon, step, files, changes)
-    if not complaint:
+    errors = _apply(daemon, step, files, changes)
+    if not errors:
         return changes.result()
     previous = last_loaded if last_loaded and on_disk == files else on_disk
     # A slurmd that was down has nothing to go back to, and its files should stay those of the cluster.
     if "slurm.conf" in previous and previous != files and (was_running or daemon == "slurmctld"):
         conf_files.write(previous, changes)
-        if not _take_up(daemon, Step.RESTART, previous):
+        if not _load(daemon, Step.RESTART, previous):
             loaded_conf.remember(daemon, previous)
-            return changes.result(rejection=complaint)
-        complaint += "\nIt does not start on its old configuration either."
+            return changes.result(rejection=errors)
+        errors += "\nIt does not start on its old configuration either."
     conf_files.write(previous if daemon == "slurmctld" else files, changes)
-    raise _does_not_start(daemon, complaint)
+    raise _does_not_start(daemon, errors)
 
 
-def _follow_controller(daemon: str, files: Files, changes: Changes, least: Step) -> dict[str, Any]:
+def _follow_controller(daemon: str, files: Files, changes: Changes, minimum: Step) -> dict[str, Any]:
     """The files are on a share, or slurmctld sends them when it is reconfigured, or slurmd fetches them when it starts.
 
     So slurmd cannot go back to the old files by itself. A `rejection` makes slurmctld go back first.
     """
     old = loaded_conf.last_loaded_by(daemon)
-    step = max(least, _step(daemon, files)) if is_active(daemon) else Step.RESTART
+    step = max(minimum, _step(daemon, files)) if is_active(daemon) else Step.RESTART
     if files_in_use() != files and not changes.check_mode:
         step = Step.RESTART
-    if "slurm.conf" in installed_files():  # Slurm's commands would prefer a stale one to slurmd's
+    if "slurm.conf" in installed_files():  # Slurm's commands would prefer an outdated file to slurmd's cache
         conf_files.write(files, changes)
-    complaint = _apply(daemon, step, files, changes)
-    if complaint and old in ({}, files):
-        raise _does_not_start(daemon, complaint)
-    return changes.result(rejection=complaint, is_down=True) if complaint else changes.result()
+    errors = _apply(daemon, step, files, changes)
+    if errors and old in ({}, files):
+        raise _does_not_start(daemon, errors)
+    return changes.result(rejection=errors, is_down=True) if errors else changes.result()
 
 
-def _does_not_start(daemon: str, complaint: str) -> UserError:
-    return UserError(f"{daemon} does not start. See `journalctl -u {daemon}` and its log file.\n{complaint}")
+def _does_not_start(daemon: str, errors: str) -> UserError:
+    return UserError(f"{daemon} does not start. See `journalctl -u {daemon}` and its log file.\n{errors}")
 
 
 def _apply(daemon: str, step: Step, files: Files, changes: Changes) -> str:
@@ -134,43 +134,43 @@ def _apply(daemon: str, step: Step, files: Files, changes: Changes) -> str:
     verb = step.name.lower() if is_active(daemon) else "start"
     if step is Step.NOTHING or not changes.record(f"{verb} {daemon}"):
         return ""
-    complaint = _take_up(daemon, step, files)
-    if not complaint:
+    errors = _load(daemon, step, files)
+    if not errors:
         loaded_conf.remember(daemon, files)
-    return complaint
+    return errors
 
 
-def _take_up(daemon: str, step: Step, files: Files) -> str:
-    """Slurm's own words if the daemon does not run afterwards, and otherwise nothing."""
+def _load(daemon: str, step: Step, files: Files) -> str:
+    """Restart or reconfigure the daemon. Returns its errors if it does not run afterwards."""
     log = Path(conf_in(files).settings.get(f"{daemon}logfile", "/dev/null"))
     log_size, started = log.stat().st_size if log.is_file() else 0, time.time()
     if step is Step.RESTART:
-        order = systemd.restart(daemon)
+        done = systemd.restart(daemon)
     elif daemon == "slurmctld":
-        order = attempt_slurm("scontrol", "reconfigure")
+        done = attempt_slurm("scontrol", "reconfigure")
     else:
-        order = attempt("systemctl", "reload", daemon)
-    if not order.exit_code and _answers(daemon):
+        done = attempt("systemctl", "reload", daemon)
+    if not done.exit_code and _answers(daemon):
         return ""
-    said = systemd.journal_since(daemon, started)
+    logged = systemd.journal_since(daemon, started)
     if log.is_file():
         with log.open("rb") as file:
             file.seek(log_size)
-            said += file.read().decode(errors="replace")
-    return errors_in(said) or order.stderr.strip() or f"{daemon} gives no answer and has logged no error."
+            logged += file.read().decode(errors="replace")
+    return errors_in(logged) or done.stderr.strip() or f"{daemon} gives no answer and has logged no error."
 
 
 def _answers(daemon: str) -> bool:
-    deadline, patience_s = time.monotonic() + _START_TIMEOUT_S, 2.0
+    deadline, timeout_s = time.monotonic() + _START_TIMEOUT_S, 2.0
     while time.monotonic() < deadline:
-        time.sleep(_SETTLE_S)
+        time.sleep(_POLL_S)
         if not is_active(daemon):
             return False
         # A probe of a dead daemon retries for many seconds, so the first ones are cut short.
-        probe = attempt_slurm(*_PROBES[daemon], timeout_s=patience_s)
-        # Later lines are of the backup controllers, which may be down.
+        probe = attempt_slurm(*_PROBES[daemon], timeout_s=timeout_s)
+        # Later lines are about the backup controllers, which may be down.
         if not probe.exit_code and "is DOWN" not in probe.stdout.partition("\n")[0]:
-            time.sleep(_SETTLE_S)
+            time.sleep(_POLL_S)
             return is_active(daemon)
-        patience_s = min(patience_s * 1.5, 15)
+        timeout_s = min(timeout_s * 1.5, 15)
     return False

@@ -1,4 +1,4 @@
-"""What a new configuration would do to the jobs, and to hosts that do not get it."""
+"""Find the jobs that a new configuration would end, and the changes that every host must get in the same run."""
 
 from __future__ import annotations
 
@@ -33,17 +33,17 @@ class Job:
 
 
 def harm_to_jobs(old: Conf, new: Conf, jobs: Sequence[Job] | None, release: Sequence[int]) -> Iterator[str]:
-    """Why the change would end jobs. `jobs` is None when slurmctld did not answer, so that any may exist."""
+    """Why the change would end jobs. `jobs` is None when slurmctld did not answer, so any job may exist."""
     if jobs is None:
         jobs = [Job("", list(old.partitions), list(old.nodes))]
     running = [job for job in jobs if job.nodes]
-    for keys, victims in ((_LOSES_EVERY_JOB, jobs), (_LOSES_RUNNING_JOBS, running)):
-        for key, before, after in _changed(old, new, keys, release) if victims else ():
-            yield f"Changing {key} from {before} to {after} would end {_named(victims)}."
+    for keys, affected in ((_LOSES_EVERY_JOB, jobs), (_LOSES_RUNNING_JOBS, running)):
+        for key, before, after in _changed(old, new, keys, release) if affected else ():
+            yield f"Changing {key} from {before} to {after} would end {_job_list(affected)}."
     if running and _runs_prolog_at_allocation(new) and not _runs_prolog_at_allocation(old):
         # slurmd would wait for a prolog that is sent only when a job starts, and then fail the step.
         yield (
-            f"Turning on slurm_pam_adopt or PrologFlags could end {_named(running)}, "
+            f"Turning on slurm_pam_adopt or PrologFlags could end {_job_list(running)}, "
             "where srun would fail on each node that has had no step yet."
         )
     busy = {node for job in running for node in job.nodes}
@@ -53,14 +53,15 @@ def harm_to_jobs(old: Conf, new: Conf, jobs: Sequence[Job] | None, release: Sequ
     reshaped = {node for node in busy - removed if _layout(old, node) != _layout(new, node)}
     for change, nodes in (("Removing", removed), ("Changing the CPUs or GPUs of", reshaped)):
         if nodes:
-            yield f"{change} {fold(nodes)} would end {_named(job for job in running if nodes.intersection(job.nodes))}."
+            affected = [job for job in running if nodes.intersection(job.nodes)]
+            yield f"{change} {fold(nodes)} would end {_job_list(affected)}."
     gone = old.nodes.keys() - new.nodes.keys()
     if waiting := [job for job in jobs if not job.nodes and gone.intersection(job.named_nodes)]:
         wanted = gone.intersection(node for job in waiting for node in job.named_nodes)
-        yield f"Removing {fold(wanted)} would end the waiting {_named(waiting)}, whose --nodelist names it."
+        yield f"Removing {fold(wanted)} would end the waiting {_job_list(waiting)}, whose --nodelist names it."
     for partition in sorted({name for job in jobs for name in job.partitions} - new.partitions.keys()):
-        victims = [job for job in jobs if partition in job.partitions]
-        yield f"Removing the partition {partition} would end {_named(victims)}."
+        affected = [job for job in jobs if partition in job.partitions]
+        yield f"Removing the partition {partition} would end {_job_list(affected)}."
 
 
 def stranded_jobs(old: Conf, new: Conf, jobs: Sequence[Job]) -> Iterator[str]:
@@ -71,7 +72,7 @@ def stranded_jobs(old: Conf, new: Conf, jobs: Sequence[Job]) -> Iterator[str]:
         return any(job.minutes <= minutes_of(limit) for limit in limits)
 
     if stranded := [job for job in jobs if not job.nodes and fits(job, old) and not fits(job, new)]:
-        yield f"The new MaxTime is below the time limit of the waiting {_named(stranded)}, which could never start."
+        yield f"The new MaxTime is below the time limit of the waiting {_job_list(stranded)}, which could never start."
 
 
 def needs_every_host(old: Conf, new: Conf, release: Sequence[int]) -> Iterator[str]:
@@ -107,7 +108,7 @@ def _layout(conf: Conf, node: str) -> list[str | None]:
     return [meaning.get(key) for key in NODE_LAYOUT]
 
 
-def _named(jobs: Iterable[Job]) -> str:
+def _job_list(jobs: Iterable[Job]) -> str:
     ids = [job.id for job in jobs]
     if ids == [""]:
         return "any job that is there (slurmctld does not answer)"

@@ -23,7 +23,7 @@ _ROTATION_FOLDER = Path("/etc/logrotate.d")
 
 
 def install(request: Mapping[str, Any]) -> dict[str, Any]:
-    """A site's own Slurm, and its own files, stay as they are."""
+    """A site's own Slurm, and the site's own files, stay as they are."""
     changes, system, settings = Changes(request), SYSTEMS[request["family"]], request["settings"]
     parts = [part for part, wanted in request["parts"].items() if wanted]
     user = settings.get("slurmuser", "root")
@@ -31,7 +31,7 @@ def install(request: Mapping[str, Any]) -> dict[str, Any]:
         loaded_conf.remember_foreign_files()
     if user == "slurm":
         _add_user(request["uid"], changes)
-    # Before the packages, which start their daemons at once and must find our additions to the units.
+    # Before the packages, which start their daemons at once and must find our drop-in files.
     changes.missing_folder(installation.conf_folder())
     if "node" in parts:
         _write_hooks(request["hook_runner"], settings, changes)
@@ -61,7 +61,7 @@ def refuse_newer_slurmd(controller: list[int]) -> None:
 
 
 def _add_user(uid: int, changes: Changes) -> None:
-    """Made before the packages, which would choose a number of their own."""
+    """It is added before the packages, which would choose another uid."""
     found = uid_of("slurm")
     if found is None:
         if attempt("getent", "group", "slurm").exit_code:
@@ -98,17 +98,17 @@ def _run_as(user: str, daemon: str, changes: Changes) -> None:
 def _rotate_logs(rules: str, changes: Changes) -> None:
     """logrotate refuses a log that two files name, so a site's own rules for these logs take the place of ours."""
     ours = _ROTATION_FOLDER / "slurm"
-    rivals = [path for path in _ROTATION_FOLDER.glob("*") if path.is_file() and f"{_LOG_FOLDER}/" in text_of(path)]
-    if is_foreign(ours) or not all(path == ours or _is_debians_rotation(path) for path in rivals):
+    same_logs = [path for path in _ROTATION_FOLDER.glob("*") if path.is_file() and f"{_LOG_FOLDER}/" in text_of(path)]
+    if is_foreign(ours) or not all(path == ours or _is_debians_rotation(path) for path in same_logs):
         return
     changes.write(ours, rules)
-    for path in rivals:
+    for path in same_logs:
         if path != ours:
             changes.remove(path)
 
 
 def _is_debians_rotation(path: Path) -> bool:
-    """As its package brought it. Those rules reconfigure the cluster to reopen a log."""
+    """Whether it is Debian's unedited file, whose rules reconfigure the whole cluster only to reopen a log."""
     if path.name not in ("slurmctld", "slurmd", "slurmdbd"):
         return False
     checksums = attempt("dpkg-query", "--show", "--showformat=${Conffiles}", path.name).stdout.split()

@@ -1,4 +1,4 @@
-"""Which munge key is the cluster's. Keys are compared by fingerprint, so that they need not leave their hosts."""
+"""Choose the cluster's munge key. Keys are compared by fingerprint, so that they need not leave their hosts."""
 
 from __future__ import annotations
 
@@ -37,13 +37,13 @@ def holder_of_key(surveys: Mapping[str, Mapping[str, Any]], controller: str, giv
         holder = controller
     else:
         # A reinstalled controller gets the key back from its nodes.
-        (commonest, count), *rivals = Counter(in_use.values()).most_common(2)
-        if rivals and rivals[0][1] == count:
+        (most_common_key, count), *others = Counter(in_use.values()).most_common(2)
+        if others and others[0][1] == count:
             raise UserError(
                 f"{controller} has no munge key in use, and {fold(in_use)} disagree on theirs. "
                 f"Copy the right /etc/munge/munge.key to all of them."
             )
-        holder = next(host for host, key in in_use.items() if key == commonest)
+        holder = next(host for host, key in in_use.items() if key == most_common_key)
     if given_key not in (None, in_use[holder]):
         raise UserError(
             f"munge_key is not the key that the cluster uses, on {holder}. Remove the variable to keep "

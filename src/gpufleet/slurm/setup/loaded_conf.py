@@ -1,4 +1,4 @@
-"""The files that each daemon last took up. With them, the next run finishes one that was cut off."""
+"""Remember the files that each daemon last loaded, so that the next run can finish one that was interrupted."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def remember(daemon: str, files: Files) -> None:
 
 
 def remember_foreign_files() -> None:
-    """Before any host's files change, since a node may get the controller's by a share, or from slurmctld."""
+    """Call it before any host's files change, because a node may get its files from a share or from slurmctld."""
     for daemon in ("slurmctld", "slurmd"):
         if not (_FOLDER / f"{daemon}.json").exists() and is_active(daemon) and (files := last_loaded_by(daemon)):
             remember(daemon, files)

@@ -21,7 +21,7 @@ def read_key(request: Mapping[str, Any]) -> str:
 
 
 def install_key(request: Mapping[str, Any]) -> dict[str, Any]:
-    """`started` in the result means that munge was down or on another key, so that the host was cut off."""
+    """`started` in the result means that munge was down or on another key, so slurmctld could not reach the host."""
     changes = Changes(request)
     key, daemon = base64.b64decode(request["key"]), munge_service.find()
     path = daemon.key_file
@@ -36,7 +36,7 @@ def install_key(request: Mapping[str, Any]) -> dict[str, Any]:
     # Stopping first means that an interrupted run never leaves munged on a key that the file no longer holds.
     if old != key:
         changes.run("systemctl", "stop", "munge")
-    # A site's own place for the key may be a share that this host cannot change.
+    # A site may keep the key on a share, where this host cannot change its owner or mode.
     if old != key or (path == munge_service.USUAL_KEY_FILE and not path.is_symlink()):
         changes.write(path, key, 0o400, daemon.user)
     must_start = old != key or not is_active("munge")
@@ -48,7 +48,7 @@ def install_key(request: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _slurm_uses_munge() -> bool:
-    """With auth/slurm, only gpufleet's health service does."""
+    """With auth/slurm, only gpufleet's own services do."""
     settings = conf_in(files_in_use()).settings
     return any("munge" in settings.get(key, "munge").lower() for key in ("authtype", "credtype"))
 

@@ -1,4 +1,4 @@
-"""How this host runs munge: as the distribution's package does, or as the site has built it."""
+"""Find how this host runs munge: as the distribution's package does, or as the site has built it."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _USER = re.compile(r"^User=(\S+)", re.MULTILINE)
 class MungeService:
     is_installed: bool
     key_file: Path
-    user: str  # munged does not start on a key that is another user's
+    user: str  # munged does not start if the key belongs to another user
 
 
 def find() -> MungeService:
@@ -33,6 +33,6 @@ def find() -> MungeService:
     key_file = Path(key[1]) if key else USUAL_KEY_FILE
     if named := _USER.search(service):
         user = named[1]
-    else:  # root, or whoever an init script becomes
+    else:  # root, or the user that an init script switches to
         user = key_file.owner() if key_file.exists() and is_active("munge") else "munge"
     return MungeService(bool(program) or installation.has_program("munged"), key_file, user)

@@ -14,20 +14,20 @@ from gpufleet.system.manager import Policy
 from gpufleet.system.packages import Packages
 
 POLICY = Policy(recommended=False)
-# EPEL's slurm brings it along. RPMs from Slurm's own slurm.spec have no such package.
+# EPEL's slurm depends on it. RPMs from Slurm's own slurm.spec have no such package.
 _HELD_IF_THERE = ("slurm-libs",)
 
 
 def install(family: str, held: Sequence[str], helpers: Sequence[str], changes: Changes) -> None:
     packages = Packages(family, changes)
     to_hold = [*held, *_HELD_IF_THERE] if held else []
-    packages.hold(to_hold)  # first, or a part that is added could upgrade those that run
+    packages.hold(to_hold)  # first, or a new package could upgrade the installed ones
     packages.install([*held, *helpers], POLICY)
     packages.hold(to_hold)
 
 
 def samples() -> set[str]:
-    """EPEL's package has samples under the real names. They are the site's own once slurm.conf is edited or in use."""
+    """The sample files that EPEL installs under the real names. None counts once slurm.conf is edited or in use."""
     conf = installation.path_of("slurm.conf")
     listing = run_tool("rpm", "--query", "--dump", "--file", str(conf)).stdout if has_tool("rpm") else ""
     paths = {name: path for name in FILE_NAMES if listing and (path := installation.path_of(name)).exists()}

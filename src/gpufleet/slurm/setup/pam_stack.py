@@ -1,4 +1,4 @@
-"""The lines in /etc/pam.d/sshd that let users into a node only while they have a job on it, and keep them in it."""
+"""Edit the text of /etc/pam.d/sshd, so that users can log in only while they have a job, and only into that job."""
 
 from __future__ import annotations
 
@@ -36,12 +36,13 @@ def has_own_adoption(text: str, read: ReadFile) -> bool:
 
 
 def with_adoption(text: str, admins: Sequence[str], admin_groups: Sequence[str], read: ReadFile) -> str:
-    """Admins jump over the module, so that they get in when Slurm is broken. Every other check still applies."""
+    """Admins skip the module, so that they can log in when Slurm is broken. Every other check still applies."""
     for name in (*admins, *admin_groups):
         if not _NAME.fullmatch(name):
             raise UserError(
                 f"PAM cannot take {name!r} as a user or group. "
-                "Put a group of the admins with a plain name, and no other, into slurm_pam_admin_groups."
+                "In slurm_pam_admin_groups, list a group that the admin is in. "
+                "Use only names of letters, digits and _.@- there."
             )
     # One admin's run must not lock out another.
     earlier = [name for names in _NAMED_ADMINS.findall("".join(_BLOCK.findall(text))) for name in names.split(":")]

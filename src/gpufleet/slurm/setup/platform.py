@@ -1,4 +1,4 @@
-"""What a host's system has against Slurm: its packages, its firewall and SELinux."""
+"""Check that a host's packages, firewall and SELinux allow Slurm to work."""
 
 from __future__ import annotations
 
@@ -26,11 +26,11 @@ Facts = Mapping[str, Any]
 _OLDEST_SLURM = (22, 5)
 _SELINUX_CONFIG = Path("/etc/selinux/config")
 _SELINUX_MODULE = "pam_slurm_adopt"
-_FREE_PORTS = Ports(32768, 60999)  # those that Linux hands out, unless it is told otherwise
+_EPHEMERAL_PORTS = Ports(32768, 60999)  # Linux's default range of ephemeral ports
 
 
 def facts(request: Mapping[str, Any]) -> dict[str, Any]:
-    """It takes the `parts` that the host is to have, slurm_packages as `packages`, slurm_pmix as `pmix`,
+    """The request has the `parts` that the host is to have, slurm_packages as `packages`, slurm_pmix as `pmix`,
     `has_own_slurm`, and the firewall's `clients` and `trust`.
     """
     system, parts = SYSTEMS[family()], [part for part, wanted in request["parts"].items() if wanted]
@@ -53,16 +53,16 @@ def facts(request: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def refusals(facts_by_host: Mapping[str, Facts], conf: Conf, guarded: Collection[str]) -> Iterator[str]:
-    """Hosts go by their names in Slurm. `guarded` are those that get pam_slurm_adopt."""
+    """Hosts have their names in Slurm. `guarded` are the hosts that get pam_slurm_adopt."""
     return folded(
         (host, reason)
-        for host, its in facts_by_host.items()
-        for reason in (*_unfit_software(its, host in guarded), *_closed_ports(host, its, conf))
+        for host, host_facts in facts_by_host.items()
+        for reason in (*_software_problems(host_facts, host in guarded), *_closed_ports(host, host_facts, conf))
     )
 
 
 def ports_of(host: str, parts: Collection[str], conf: Conf) -> list[str]:
-    """Those that Slurm listens on there. srun may run on any host, also inside a job."""
+    """The ports that Slurm listens on there. srun may run on any host, also inside a job."""
     settings = conf.settings
     listeners = {
         "controller": settings.get("slurmctldport", "6817"),
@@ -94,15 +94,15 @@ def _selinux_blocks_adoption() -> bool:
     return False
 
 
-def _unfit_software(its: Facts, is_guarded: bool) -> Iterator[str]:
-    if () < tuple(its["release"]) < _OLDEST_SLURM:
+def _software_problems(host_facts: Facts, is_guarded: bool) -> Iterator[str]:
+    if () < tuple(host_facts["release"]) < _OLDEST_SLURM:
         yield (
-            "Slurm is {}.{:02} here, and gpufleet's configuration needs 22.05. ".format(*its["release"])
+            "Slurm is {}.{:02} here, and gpufleet's configuration needs 22.05. ".format(*host_facts["release"])
             + f"{SUPPORTED} Or install a newer Slurm of your own, or name its packages in slurm_packages."
         )
-    if trouble := its["package_trouble"] or (is_guarded and its["pam_package_trouble"]):
+    if trouble := host_facts["package_trouble"] or (is_guarded and host_facts["pam_package_trouble"]):
         yield trouble
-    if is_guarded and its["selinux_blocks_adoption"]:
+    if is_guarded and host_facts["selinux_blocks_adoption"]:
         yield (
             "SELinux would keep sshd from asking slurmd, so no user could ssh to the node of their job. Load a policy "
             f"module named {_SELINUX_MODULE} (Slurm's guide to pam_slurm_adopt has one), set SELINUX=permissive in "
@@ -110,16 +110,17 @@ def _unfit_software(its: Facts, is_guarded: bool) -> Iterator[str]:
         )
 
 
-def _closed_ports(host: str, its: Facts, conf: Conf) -> Iterator[str]:
-    for name, ranges in its["closed_ports"].items():
+def _closed_ports(host: str, host_facts: Facts, conf: Conf) -> Iterator[str]:
+    for name, ranges in host_facts["closed_ports"].items():
         closed = bits_of(ranges)
-        needed = map(Ports.parse, ports_of(host, its["parts"], conf))
-        if not firewall.can_open(name) and (shut := [ports for ports in needed if ports.bits & closed]):
-            yield firewall.refusal(name, shut)
-        most_are_closed = 2 * bin(_FREE_PORTS.bits & closed).count("1") > _FREE_PORTS.last - _FREE_PORTS.first
+        needed = map(Ports.parse, ports_of(host, host_facts["parts"], conf))
+        if not firewall.can_open(name) and (blocked := [ports for ports in needed if ports.bits & closed]):
+            yield firewall.refusal(name, blocked)
+        closed_count = bin(_EPHEMERAL_PORTS.bits & closed).count("1")
+        most_are_closed = 2 * closed_count > _EPHEMERAL_PORTS.last - _EPHEMERAL_PORTS.first
         if most_are_closed and "srunportrange" not in conf.settings:
             yield (
                 f"Without SrunPortRange, srun listens on any port, and would hang behind {name}. Put "
-                "`SrunPortRange: 60001-63000` into slurm_settings, or let the cluster's network in on every port "
+                "`SrunPortRange: 60001-63000` into slurm_settings, or allow every port for the cluster's network "
                 "(for firewalld and ufw: base_firewall_trusted_networks)."
             )

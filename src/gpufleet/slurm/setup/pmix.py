@@ -1,4 +1,4 @@
-"""The library behind `srun --mpi=pmix`. slurmd loads it when it starts, and never tries again."""
+"""Provide the library that `srun --mpi=pmix` needs. slurmd loads it when it starts, and never tries again."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _LIBRARIES = Path("/usr/lib")
 
 
 def packages_for(versions: Mapping[str, str]) -> list[str]:
-    """Debian's package has the plugin, and did not ask for its library until 2024. RPMs do."""
+    """Debian's package has the plugin, but did not depend on the library until 2024. RPMs do."""
     if _DEBIANS_PLUGINS not in versions:
         return []
     # Before 23.11, Slurm opens libpmix.so, a name that only the development package has.
@@ -31,7 +31,7 @@ def slurmd_lacks_it() -> bool:
 
 
 def slurmd_needs_restart() -> bool:
-    """Whether slurmd has started before the library came. One that cannot load it is restarted only once."""
+    """Whether slurmd started before the library was installed. One that cannot load it is restarted only once."""
     started_at = systemd.started_at("slurmd")
     links = _LIBRARIES.glob("*/pmix2/lib/libpmix.so*")
     return any(link.lstat().st_ctime > started_at for link in links) and slurmd_lacks_it()
@@ -41,7 +41,7 @@ def require(request: Mapping[str, Any]) -> dict[str, Any]:
     if slurmd_lacks_it():
         raise UserError(
             "slurmd has not loaded PMIx, so nccl-tests could not start with --mpi=pmix. Run playbooks/slurm.yml with "
-            "slurm_pmix true, or give a Slurm of your own that library and restart slurmd. Or name a plugin of "
+            "slurm_pmix true, or install PMIx for your own build of Slurm and restart slurmd. Or name a plugin of "
             "`srun --mpi=list` in benchmark_srun_args, or set benchmark_launcher to mpirun."
         )
     return {}

@@ -34,8 +34,8 @@ def preview(
             "and `scontrol show config` gains the PMIx settings."
         )
     checksums = {host: survey["conf_checksum"] for host, survey in surveys.items() if survey["conf_checksum"]}
-    if odd := [host for host, checksum in checksums.items() if checksum != controller["conf_checksum"]]:
-        yield f"{fold(odd)}: slurm.conf is not the controller's, so more may change there. --diff shows it."
+    if different := [host for host, checksum in checksums.items() if checksum != controller["conf_checksum"]]:
+        yield f"{fold(different)}: slurm.conf is not the controller's, so more may change there. --diff shows it."
 
 
 def _only(names: Sequence[str], files: Files) -> Files:

@@ -1,4 +1,4 @@
-"""What a NodeName line gives to jobs, worked out as Slurm does it."""
+"""Work out the CPUs, memory and GPUs that a NodeName line gives to jobs, in the way that Slurm does."""
 
 from __future__ import annotations
 

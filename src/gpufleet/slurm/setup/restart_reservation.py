@@ -20,21 +20,21 @@ _REGISTRATION_TIMEOUT_S = 20
 
 @contextmanager
 def no_new_jobs(names: Collection[str]) -> Iterator[None]:
-    """By a reservation, which outlasts the restart, and ends by itself if this run is cut off."""
-    held = ""
+    """It uses a reservation, which survives the restart, and ends by itself if this run is interrupted."""
+    reserved = ""
     with suppress(SlurmError):  # the restart may be what repairs slurmctld
         nodes = (node for node in read_nodes().values() if node.name in names and node.gpus)
         if awake := fold(node.name for node in nodes if node.is_usable and not node.is_powered_down):
             reservations.delete(_RESERVATION)
             terms = (f"Nodes={awake}", "Users=root", "StartTime=now", "Duration=3", "Flags=IGNORE_JOBS,OVERLAP")
             run_slurm("scontrol", "create", "reservation", f"ReservationName={_RESERVATION}", *terms)
-            held = awake
+            reserved = awake
     try:
         yield
     finally:
-        if held:
+        if reserved:
             with suppress(SlurmError):
-                _await_registration(held)
+                _await_registration(reserved)
             with suppress(SlurmError):
                 reservations.delete(_RESERVATION)
 

@@ -47,7 +47,7 @@ def _read(name: str) -> str:
 
 
 def _login_users(ansible_user: str) -> set[str]:
-    """Whoever Ansible logged in as must always be able to come back, however it became root."""
+    """Ansible's remote user must always be able to log in again, whatever the become method."""
     users = {ansible_user, os.environ.get("SUDO_USER", ""), os.environ.get("DOAS_USER", "")}
     with suppress(OSError, ValueError, KeyError):
         users.add(pwd.getpwuid(int(Path("/proc/self/loginuid").read_text())).pw_name)

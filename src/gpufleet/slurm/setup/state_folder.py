@@ -1,4 +1,4 @@
-"""Keep slurmctld's StateSaveLocation fit for it."""
+"""Make sure that slurmctld can write to its StateSaveLocation, and move the state when that setting changes."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ def folder_of(settings: Mapping[str, str]) -> Path:
 
 
 def is_state(entry: Path) -> bool:
-    """Of what lies directly in the folder. That may be /var/spool, or hold slurmd's spool, so other folders are not."""
+    """Whether an entry of the folder is slurmctld's. The folder may be /var/spool, with other programs' folders."""
     return not entry.is_dir() or entry.name == "crontab" or entry.name.startswith("hash.")
 
 

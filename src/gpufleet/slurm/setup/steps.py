@@ -1,4 +1,4 @@
-"""What a new configuration needs of each daemon."""
+"""Decide whether a new configuration needs a daemon to be reconfigured or restarted."""
 
 from __future__ import annotations
 
@@ -40,14 +40,14 @@ class Step(enum.IntEnum):
 
 
 def step_between(old: Files, new: Files, daemon: str, release: Sequence[int] = ()) -> Step:
-    """The least that makes `daemon`, slurmctld or slurmd, take up new files. Slurm notices even a new comment."""
+    """The smallest action that makes slurmctld or slurmd load the new files. Slurm notices even a new comment."""
     if "slurm.conf" not in old or any(daemon in restarted_for(each) for each in differences(old, new, release)):
         return Step.RESTART
     return Step.RECONFIGURE
 
 
 def restarted_for(difference: Difference) -> tuple[str, ...]:
-    """The daemons that cannot take it up while they run."""
+    """The daemons that need a restart for this difference."""
     key = difference.key
     if difference.file != "slurm.conf":
         return {"cgroup.conf": ("slurmd",), "gres.conf": _BOTH}.get(difference.file, ())

@@ -1,4 +1,4 @@
-"""What an admin reads at the end of a run."""
+"""Write the summary that an admin reads at the end of a run."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def summary(
     yield from folded(
         (host, change) for host in changes for change in changes[host] if change.startswith(_SHOWN_CHANGES)
     )
-    yield from folded((node, "resumed: Slurm had drained it for a setting that is right now") for node in resumed)
+    yield from folded((node, "resumed: Slurm had drained it for a setting that is now correct") for node in resumed)
     yield from folded((node, f"takes no jobs: {state}") for node, state in unusable.items())
     if missed:
         yield f"{fold(missed)}: unreachable or failed, so not up to date. The next run catches up."
@@ -35,7 +35,8 @@ def summary(
 
 def loss(states: Mapping[str, str]) -> str:
     advice = (
-        "Correct the inventory and run again, which resumes them. If the fault is a node's own, take it over: "
+        "Correct the inventory and run again, which resumes them. "
+        "If a node itself is faulty, drain it with your own reason: "
         'scontrol update NodeName=NAME State=DRAIN Reason="..."'
     )
     return "\n".join(

@@ -49,7 +49,7 @@ _LIBRARY_FOLDERS = ("lib*", "lib/*-linux-gnu")
 
 
 def survey_host(request: Mapping[str, Any]) -> dict[str, Any]:
-    """request["parts"] says which of Slurm's parts the host is to have."""
+    """request["parts"] says which of Slurm's parts the host will have."""
     system, samples = system_of(text_of(OS_RELEASE)), packages.samples()
     files, on_disk = _without(samples, files_in_use()), _without(samples, installed_files())
     origin = _origin(system, request)
@@ -113,7 +113,7 @@ def detected(output: str) -> dict[str, int]:
 
 
 def _foreign_database(adopt: bool) -> list[str]:
-    """Why the site's slurmdbd cannot become ours. The role would say so only after it has installed MariaDB."""
+    """Why gpufleet cannot take over the site's slurmdbd. The role would say so only after it has installed MariaDB."""
     found = dbd_conf.read()
     try:
         if found and not found.is_packaged_example:

@@ -1,4 +1,4 @@
-"""What differs between distributions: the names of Slurm's packages, and its folders."""
+"""List Slurm's packages and folders for each family of distributions."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Commands for firewalld: for good and for now, and without a reload, which would drop runtime rules."""
+"""Build commands for firewalld, permanent and runtime. It is never reloaded, which would drop its runtime rules."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ def is_running() -> bool:
 
 
 def opening(ports: Ports, route: Route, zone: str) -> Iterator[list[str]]:
-    """In the zone where the route arrives, which on a login node is seldom the one that faces the world."""
+    """Only in the zone where the route arrives. On a login node, that is seldom the public one."""
     return _adding(zone or _zone_of(route), "port", str(ports))
 
 
@@ -27,7 +27,7 @@ def trusting(network: str) -> Iterator[list[str]]:
 
 
 def _adding(zone: str, kind: str, entry: str) -> Iterator[list[str]]:
-    for scope in (["--permanent"], []):  # in this order, since a port that is open now is not looked at again
+    for scope in (["--permanent"], []):  # in this order, because the next run skips a port that is open
         firewall = ["firewall-cmd", *scope, f"--zone={zone}"]
         if run_tool(*firewall, f"--query-{kind}={entry}").exit_code:
             yield [*firewall, f"--add-{kind}={entry}"]

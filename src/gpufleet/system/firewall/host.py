@@ -1,4 +1,4 @@
-"""This host's firewall. gpufleet adds rules to firewalld and ufw, and only reads those that a site keeps otherwise.
+"""Open ports in this host's firewall. gpufleet adds rules to firewalld and ufw, and only reads any other rules.
 
 A request has `openings`, each with `ports` and their `clients`, the networks to `trust`, and firewalld's `zone`.
 """
@@ -36,12 +36,12 @@ class Firewall:
         self._foreign = {name: judge for name, judge in judges.items() if name not in own}
 
     def closed_by_others(self, clients: Sequence[Sequence[str]], protocol: str) -> dict[str, int]:
-        """The ports that no client reaches, by the rules that we cannot change."""
+        """For each set of rules that gpufleet cannot change, the ports that it closes to every client."""
         routes = possible_routes(clients, self._trust) if self._foreign else []
         return {name: _closed_to_all(judge, routes, protocol) for name, judge in self._foreign.items()}
 
     def closed_by_manager(self, clients: Sequence[Sequence[str]], protocol: str) -> int:
-        """The ports that no client reaches, even once the networks are trusted."""
+        """The ports that firewalld or ufw closes to every client, even after the networks are trusted."""
         routes, closed = routes_from(clients) if self._managed else [], 0
         if not any(map(self._is_trusted, routes)):
             for judge in self._managed:
@@ -82,7 +82,7 @@ def can_open(name: str) -> bool:
 def refusal(name: str, ports: Sequence[Ports]) -> str:
     return (
         f"{name} keeps the cluster's other hosts from {', '.join(map(str, ports))}, and gpufleet adds rules only to "
-        "firewalld and ufw. Let them in where you keep those rules, and run again. If they do get in, "
+        "firewalld and ufw. Allow those ports in your own rules, and run again. If the hosts can already connect, "
         "name the network that they come from in base_firewall_trusted_networks."
     )
 
@@ -104,7 +104,7 @@ def open_ports(request: Mapping[str, Any]) -> dict[str, Any]:
         for ports, clients in _each_of(request["openings"]):
             if firewall.closed_by_manager(clients, ports.protocol) & ports.bits:
                 raise UserError(
-                    f"{firewall.manager.NAME} has a rule that allows {ports}, and still keeps the other hosts out. "
+                    f"{firewall.manager.NAME} has a rule that allows {ports}, but other hosts still cannot connect. "
                     "Remove the rule that denies it, or correct base_firewall_zone."
                 )
     return changes.result()

@@ -40,11 +40,11 @@ def _conditions(options: str, route: Route, protocol: str) -> Iterator[int | Non
         elif option in _NO_CONDITION:
             continue
         else:
-            ports = condition(_holds(option, value.strip(), route, protocol))
+            ports = condition(_matches(option, value.strip(), route, protocol))
         yield negated(ports) if negation else ports
 
 
-def _holds(option: str, value: str, route: Route, protocol: str) -> bool | None:
+def _matches(option: str, value: str, route: Route, protocol: str) -> bool | None:
     if option == "-i":
         unknown = False if value == "lo" else None
         return fnmatchcase(route.interface, value.replace("+", "*")) if route.interface else unknown

@@ -16,18 +16,18 @@ Entries = Sequence[Mapping[str, Any]]
 
 _VERDICTS = {"accept": "accept", "drop": "drop", "reject": "drop", "return": "return", "jump": "jump", "goto": "goto"}
 _NO_CONDITION = {"counter", "log", "mangle"}
-# A program, a module of iptables, or what nft can print only as text, such as a chain without a name.
+# These may accept a packet: a program, an iptables module, or what nft prints only as text (an unnamed chain).
 _MAY_ACCEPT = {"queue", "xt", "text"}
 _ALL_THE_REST = "*"  # of a set or a map
 
 
 def input_chains(entries: Entries) -> list[Mapping[str, Any]]:
-    """The chains that IPv4 traffic for this host must pass, every one of them."""
+    """IPv4 traffic for this host must pass all of these chains."""
     chains = [entry["chain"] for entry in entries if "chain" in entry]
     tables = [entry["table"] for entry in entries if "table" in entry]
     dormant = {(table["family"], table["name"]) for table in tables if "dormant" in str(table.get("flags"))}
-    awake = [chain for chain in chains if (chain["family"], chain["table"]) not in dormant]
-    return [chain for chain in awake if chain["family"] in ("ip", "inet") and chain.get("hook") == "input"]
+    active = [chain for chain in chains if (chain["family"], chain["table"]) not in dormant]
+    return [chain for chain in active if chain["family"] in ("ip", "inet") and chain.get("hook") == "input"]
 
 
 def port_states(entries: Entries, input_chain: Mapping[str, Any], route: Route, protocol: str) -> PortStates:

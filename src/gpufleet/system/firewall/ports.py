@@ -1,4 +1,4 @@
-"""A set of ports is an integer with a bit for each, so that one walk through the rules judges them all."""
+"""Hold a set of ports as an integer with one bit for each port, so that one pass through the rules covers them all."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class Ports:
             ports = cls(int(found[1]), int(found[2] or found[1]), found[3] or "tcp")
             if 0 < ports.first <= ports.last < 65536:
                 return ports
-        raise UserError(f"{text!r} is no port. Write it like 8080/tcp or 5000-5010/udp.")
+        raise UserError(f"{text!r} is not a port. Write it like 8080/tcp or 5000-5010/udp.")
 
     @property
     def bits(self) -> int:

@@ -1,4 +1,4 @@
-"""How other hosts' connections arrive here. It asks the kernel's routing table, and sends them nothing."""
+"""Find how other hosts' connections arrive here. It asks the kernel's routing table, and sends no packet."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from gpufleet.common.tools import has_tool, run_tool
 
 @dataclass(frozen=True)
 class Route:
-    """What is not known is empty."""
+    """A field is empty if it is not known."""
 
     source: str = ""
     destination: str = ""
@@ -22,7 +22,7 @@ class Route:
 
 
 def routes_from(clients: Iterable[Sequence[str]]) -> list[Route]:
-    """Each client has its name, and then the addresses that count while the name does not resolve."""
+    """A client is a list: its name, and then addresses to use if the name does not resolve."""
     return list(dict.fromkeys(_route_from(_address_of(names)) for names in clients)) or [Route()]
 
 
@@ -34,7 +34,7 @@ def possible_routes(clients: Iterable[Sequence[str]], networks: Iterable[str]) -
 
 
 def is_within(address: str, network: str) -> bool | None:
-    """None if that cannot be told."""
+    """None if the address or the network is not valid."""
     try:
         return ipaddress.ip_address(address) in ipaddress.ip_network(network, strict=False)
     except ValueError:

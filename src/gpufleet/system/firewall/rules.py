@@ -1,6 +1,6 @@
-"""What the kernel's rules do with a new connection, for all ports at once.
+"""Work out what the kernel's rules do with a new connection, for all ports at once.
 
-A condition that we cannot judge may hold or not. So a port is called open, or closed, only if it is so either way.
+Some conditions cannot be evaluated. A port counts as open, or as closed, only if they make no difference to it.
 """
 
 from __future__ import annotations
@@ -15,12 +15,12 @@ from gpufleet.system.firewall.ports import EVERY_PORT
 class Rule:
     verdict: str  # accept, drop, return, jump or goto
     target: str  # the chain to jump or go to
-    ports: int  # those for which it may hold
+    ports: int  # those that it may match
     is_certain: bool
 
     @classmethod
     def under(cls, conditions: Iterable[int | None], verdict: str, target: str = "") -> Rule:
-        """A condition is the ports for which it holds, or None if that cannot be told."""
+        """A condition is the set of ports that it matches, or None if it cannot be evaluated."""
         ports, is_certain = EVERY_PORT, True
         for condition in conditions:
             if condition is None:
@@ -32,7 +32,7 @@ class Rule:
 
 @dataclass(frozen=True)
 class PortStates:
-    """A port may be among both."""
+    """A port is in both sets if the result depends on a condition that cannot be evaluated."""
 
     accepted: int
     dropped: int
@@ -63,7 +63,7 @@ def port_states(chains: Mapping[str, Sequence[Rule]], first: str, policy: str) -
     ends = {"accept": 0, "drop": 0}
 
     def walk(chain: str, ports: int) -> int:
-        """Gives the ports that come back."""
+        """Returns the ports that the chain leaves undecided."""
         returned = 0
         for rule in chains[chain]:
             if not (matched := ports & rule.ports):

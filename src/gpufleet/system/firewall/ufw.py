@@ -1,4 +1,4 @@
-"""Commands for ufw, each of which takes effect at once and lasts."""
+"""Build commands for ufw. Each takes effect at once, and is permanent."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def trusting(network: str) -> Iterator[list[str]]:
 
 
 def _adding(rule: str) -> Iterator[list[str]]:
-    """`rule` is spelt as ufw lists it."""
+    """`rule` is written as ufw lists it."""
     added = [line.partition(" comment ")[0] for line in output_of("ufw", "show", "added").splitlines()]
     if f"ufw {rule}" not in added:
         yield ["ufw", *rule.split(), "comment", "gpufleet"]

@@ -1,6 +1,6 @@
 """A throwaway host made of the lab's image, for tests that change packages or the firewall.
 
-It has no systemd, and a network of its own that leads nowhere. All that a test writes there goes with it.
+It has no systemd, and a network of its own with no route out. All that a test writes there is deleted with it.
 """
 
 import json

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from gpufleet.common.changes import Changes
+from gpufleet.common.files import names_in
 from gpufleet.common.stored import Format
 from gpufleet.errors import UserError
 from gpufleet.slurm.command import SlurmError, run_slurm
@@ -94,17 +95,11 @@ def _homes_of(names: Iterable[str]) -> Iterator[Home]:
 
 def _with_open_homes(shares: Iterable[str]) -> Iterator[str]:
     """It looks at the top folders of each share, because a directory service may not list its users."""
-    for folder in (folder for share in shares for folder in _entries(share)):
+    for folder in (Path(share, name) for share in shares for name in names_in(share)):
         with suppress(KeyError, OSError):
             found = folder.stat()
             if found.st_mode & stat.S_IROTH and folder.samefile((owner := pwd.getpwuid(found.st_uid)).pw_dir):
                 yield owner.pw_name
-
-
-def _entries(share: str) -> list[Path]:
-    with suppress(OSError):
-        return list(Path(share).iterdir())
-    return []
 
 
 def _has_acl(path: str) -> bool:

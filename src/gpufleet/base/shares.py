@@ -17,7 +17,7 @@ from typing import Any
 
 from gpufleet.common import mounts
 from gpufleet.common.changes import Changes
-from gpufleet.common.files import text_of
+from gpufleet.common.files import names_in, text_of
 from gpufleet.errors import UserError
 
 _MARK = ".gpufleet-share"
@@ -103,15 +103,9 @@ def _other_mark(share: Path, expected: str) -> str:
 
 def _homes_in(share: Path) -> Iterator[tuple[str, str]]:
     """A map may list only the homes that are in use, and a directory service may not list its users."""
-    for name in dict.fromkeys([*_names_in(share), *_names_of_homes(share)]):
+    for name in dict.fromkeys([*names_in(share), *_names_of_homes(share)]):
         if identity := _identity(share / name):
             yield name, identity
-
-
-def _names_in(share: Path) -> list[str]:
-    with suppress(OSError):
-        return sorted(entry.name for entry in share.iterdir())
-    return []
 
 
 def _names_of_homes(share: Path) -> list[str]:

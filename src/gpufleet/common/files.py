@@ -4,12 +4,20 @@ from __future__ import annotations
 
 import os
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 
 def text_of(path: Path) -> str:
     """Empty for a missing file. Bytes that are not UTF-8 survive being written back."""
     return path.read_text("utf-8", "surrogateescape") if path.exists() else ""
+
+
+def names_in(folder: str | Path) -> list[str]:
+    """Sorted. Empty for a folder that is missing or cannot be read."""
+    with suppress(OSError):
+        return sorted(entry.name for entry in Path(folder).iterdir())
+    return []
 
 
 def write_atomically(path: Path, content: str | bytes, mode: int = 0o644, owner: tuple[int, int] | None = None) -> None:

@@ -74,9 +74,8 @@ class Dnf:
 
 
 def _offered(names: Sequence[str]) -> list[str]:
-    return run_tool(
-        "dnf", "repoquery", "--quiet", "--queryformat=%{name}\n", *names, timeout_s=TIMEOUT_S
-    ).stdout.split()
+    query = "dnf", "repoquery", "--quiet", "--queryformat=%{name}\n"
+    return run_tool(*query, *names, timeout_s=TIMEOUT_S).stdout.split()
 
 
 def _install_command(wanted: Sequence[str], policy: Policy) -> list[str]:

@@ -53,7 +53,7 @@ def slurm(monkeypatch):
 
     for module in (sacctmgr, usage):
         monkeypatch.setattr(module, "run_slurm", run_slurm)
-    monkeypatch.setattr(usage, "_exists", lambda user: user != "gone")
+    monkeypatch.setattr(usage, "uid_of", lambda user: None if user == "gone" else 2001)
     monkeypatch.setattr(
         change, "installed_files", lambda: {"slurm.conf": f"AccountingStorageEnforce={state.enforcement}"}
     )

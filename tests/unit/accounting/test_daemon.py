@@ -1,3 +1,4 @@
+import json
 import os
 import pwd
 from types import SimpleNamespace
@@ -8,7 +9,7 @@ import yaml
 from gpufleet.common import systemd
 from gpufleet.errors import UserError
 from gpufleet.slurm import installation
-from gpufleet.slurm.accounting import daemon, dbd_conf, mariadb
+from gpufleet.slurm.accounting import daemon, dbd_conf, mariadb, unfinished_restore
 
 
 @pytest.fixture
@@ -145,6 +146,16 @@ def test_a_refusal_changes_nothing(configure, old, request_, message):
         configure(**request_)
     assert [path.read_text() for path in dbd_conf.path().parent.iterdir()] == ([old] if old else [])
     assert "CREATE" not in str(configure.sql)
+
+
+def test_the_note_of_an_unfinished_restore_keeps_its_stored_form(tmp_path, monkeypatch):
+    monkeypatch.setattr(unfinished_restore, "_PATH", path := tmp_path / "note.json")
+    known = {"ended_jobs": [3, 7], "next_job": 8, "drains": {"n1": "fans"}}
+    for present in (known, None):
+        stored = {"format": "gpufleet unfinished restore", "version": 1, "backup": "b", "parts": ["state"]}
+        path.write_text(json.dumps(stored := {**stored, "before": "a", "present": present}))
+        unfinished_restore.UnfinishedRestore.load().save()
+        assert json.loads(path.read_text()) == stored
 
 
 def test_each_family_has_its_folder(repository):

@@ -90,7 +90,7 @@ def test_a_node_passes_with_the_controllers_files_and_with_no_others(host, contr
 
 def test_a_map_that_lists_nothing_is_asked_for_the_users_homes(host, monkeypatch):
     host.has(MAP)
-    monkeypatch.setattr(shares, "_names_in", lambda share: [])
+    monkeypatch.setattr(shares, "names_in", lambda share: [])
     monkeypatch.setattr(pwd, "getpwall", lambda: [SimpleNamespace(pw_dir=f"{host.home}/{it}") for it in ("x", "alice")])
     assert list(host.mark()["marks"][str(host.home)]["homes"]) == ["alice"]
 

@@ -39,21 +39,17 @@ def refuse_unenforced_limits(wanted: AccountData, checks: Checks, cause: str, ad
 
 
 def refuse_replaced_limits(wanted: AccountData) -> None:
-    for user, account in wanted.members:
-        _refuse_replaced_limit(wanted, user, account)
-
-
-def _refuse_replaced_limit(wanted: AccountData, user: str, account: str) -> None:
     """Slurm takes a QOS's max_gpus in place of the accounts'. That is fine if the user also has another QOS."""
-    line = wanted.line_of(user, account)
-    own = [int(values["max_gpus"]) for values in line if values.get("max_gpus")]
-    given = {name: wanted.qos.get(name, {}).get("max_gpus", "") for name in sorted(allowed_qos(line))}
-    if own and all(given.values()) and (higher := [name for name in given if int(given[name]) > min(own)]):
-        raise UserError(
-            f"slurm_accounts_tree: max_gpus ({min(own)}) would not apply to {user} in {account}, because Slurm takes "
-            f"slurm_accounts_qos.{higher[0]}.max_gpus in its place. Set one of the two to null. "
-            "To limit several accounts together, give them a parent with max_gpus."
-        )
+    for user, account in wanted.members:
+        line = wanted.line_of(user, account)
+        own = [int(values["max_gpus"]) for values in line if values.get("max_gpus")]
+        given = {name: wanted.qos.get(name, {}).get("max_gpus", "") for name in sorted(allowed_qos(line))}
+        if own and all(given.values()) and (higher := [name for name in given if int(given[name]) > min(own)]):
+            raise UserError(
+                f"slurm_accounts_tree: max_gpus ({min(own)}) would not apply to {user} in {account}, because Slurm "
+                f"takes slurm_accounts_qos.{higher[0]}.max_gpus in its place. Set one of the two to null. "
+                "To limit several accounts together, give them a parent with max_gpus."
+            )
 
 
 def _limits(wanted: AccountData) -> Iterator[tuple[str, str]]:

@@ -28,7 +28,7 @@ _TIMEOUT_S = 120
 class Present:
     """What Slurm knows just before the restore. After the loss of a controller, that may be nothing."""
 
-    ended_jobs: frozenset[int]
+    ended_jobs: list[int]
     next_job: int
     drains: dict[str, str]
 
@@ -40,10 +40,10 @@ class Present:
             drains = {name: node.reason for name, node in nodes.read_nodes().items() if node.is_drained and node.reason}
             if counter := re.search(r"NEXT_JOB_ID\s*= ([0-9]+)", run_slurm("scontrol", "show", "config")):
                 next_job = max(next_job, int(counter[1]))
-        return cls(frozenset(job for job, end in ends.items() if end), next_job, drains)
+        return cls(sorted(job for job, end in ends.items() if end), next_job, drains)
 
     def joined_with(self, earlier: Present) -> Present:
-        ended_jobs, next_job = self.ended_jobs | earlier.ended_jobs, max(self.next_job, earlier.next_job)
+        ended_jobs, next_job = sorted({*self.ended_jobs, *earlier.ended_jobs}), max(self.next_job, earlier.next_job)
         return Present(ended_jobs, next_job, {**self.drains, **earlier.drains})
 
 
@@ -88,7 +88,7 @@ def _end_slurm_conf_with(lines: str) -> None:
 
 def reconcile(present: Present) -> list[str]:
     """slurmctld must run on the old state, with scheduling paused. Returns what to tell the admin."""
-    return [*_keep_drains(present.drains), *_advice(_hold_all(), present.ended_jobs)]
+    return [*_keep_drains(present.drains), *_advice(_hold_all(), set(present.ended_jobs))]
 
 
 def _keep_drains(drains: dict[str, str]) -> list[str]:
@@ -118,7 +118,7 @@ def _not_held() -> dict[int, str]:
     return {int(job): state for job, priority, state in map(str.split, rows) if priority != "0"}
 
 
-def _advice(held: list[int], ended_jobs: frozenset[int]) -> list[str]:
+def _advice(held: list[int], ended_jobs: set[int]) -> list[str]:
     lines = []
     if ended := [job for job in held if job in ended_jobs]:
         lines.append(f"Held the jobs that have ended since the backup. To remove them: scancel {_listed(ended)}")

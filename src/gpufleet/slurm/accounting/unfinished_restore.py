@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+from gpufleet.common.convert import from_json, to_json
 from gpufleet.common.stored import Format
 from gpufleet.slurm.accounting.old_queue import Present
 
@@ -22,17 +22,11 @@ class UnfinishedRestore:
 
     @classmethod
     def load(cls) -> UnfinishedRestore | None:
-        def build(saved: Any) -> UnfinishedRestore:
-            known = saved["present"]
-            present = known and Present(frozenset(known["ended_jobs"]), int(known["next_job"]), dict(known["drains"]))
-            return cls(saved["backup"], list(saved["parts"]), saved["before"], present)
-
-        return _FORMAT.load(_PATH, build) if _PATH.exists() else None
+        return _FORMAT.load(_PATH, lambda saved: from_json(cls, saved)) if _PATH.exists() else None
 
     def save(self) -> None:
-        present = self.present and {**asdict(self.present), "ended_jobs": sorted(self.present.ended_jobs)}
         _PATH.parent.mkdir(0o755, parents=True, exist_ok=True)
-        _FORMAT.save(_PATH, {**asdict(self), "present": present})
+        _FORMAT.save(_PATH, to_json(self))
 
     @staticmethod
     def forget() -> None:

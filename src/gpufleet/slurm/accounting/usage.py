@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import pwd
 import re
 from dataclasses import dataclass
 
 from gpufleet.slurm.command import run_slurm
+from gpufleet.slurm.setup.daemon_status import uid_of
 from gpufleet.slurm.times import minutes_of
 
 RECENT_DAYS = 30
@@ -53,12 +53,4 @@ def read_recent_use() -> set[tuple[str, str]]:
     selection = ("--allusers", "--allocations", f"--starttime=now-{RECENT_DAYS}days")
     table = run_slurm("sacct", *selection, "--noheader", "--parsable2", "--format=User,Account", timeout_s=_TIMEOUT_S)
     rows = (row.partition("|") for row in set(table.splitlines()))
-    return {(user.lower(), account) for user, _, account in rows if _exists(user)}
-
-
-def _exists(user: str) -> bool:
-    try:
-        pwd.getpwnam(user)
-    except KeyError:
-        return False
-    return True
+    return {(user.lower(), account) for user, _, account in rows if uid_of(user) is not None}

@@ -8,9 +8,9 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from gpufleet.common import mounts, systemd
+from gpufleet.common import mounts
 from gpufleet.common.changes import Changes
-from gpufleet.common.systemd import is_active
+from gpufleet.common.systemd import is_active, journal_since, restart
 from gpufleet.common.tools import attempt
 from gpufleet.errors import UserError
 from gpufleet.slurm import installation
@@ -145,14 +145,14 @@ def _load(daemon: str, step: Step, files: Files) -> str:
     log = Path(conf_in(files).settings.get(f"{daemon}logfile", "/dev/null"))
     log_size, started = log.stat().st_size if log.is_file() else 0, time.time()
     if step is Step.RESTART:
-        done = systemd.restart(daemon)
+        done = restart(daemon)
     elif daemon == "slurmctld":
         done = attempt_slurm("scontrol", "reconfigure")
     else:
         done = attempt("systemctl", "reload", daemon)
     if not done.exit_code and _answers(daemon):
         return ""
-    logged = systemd.journal_since(daemon, started)
+    logged = journal_since(daemon, started)
     if log.is_file():
         with log.open("rb") as file:
             file.seek(log_size)

@@ -38,13 +38,14 @@ def facts(request: Mapping[str, Any]) -> dict[str, Any]:
     pam = system.packages_for(["pam"], request["packages"]) if slurm and "node" in parts else []
     database = ["mariadb-server"] if "database" in parts else []
     versions, trouble = _simulate_install(system, [*slurm, *system.helpers, *database])
+    installed_release = release_of("slurmd") or release_of("slurmctld") or release_of("sinfo")
     library = pmix.packages_for(versions) if request["pmix"] else []
     if library and Packages(system.family).installed(library):
         library = []
     return {
         "parts": parts,
         "missing_pmix": library,
-        "release": _running_release() or list(numbers_of(versions.get(slurm[0], "") if slurm else "")[:2]),
+        "release": installed_release or list(numbers_of(versions.get(slurm[0], "") if slurm else "")[:2]),
         "package_trouble": trouble or _simulate_install(system, library)[1],
         "pam_package_trouble": "" if trouble else _simulate_install(system, pam)[1],
         "selinux_blocks_adoption": "node" in parts and _selinux_blocks_adoption(),
@@ -79,10 +80,6 @@ def _simulate_install(system: System, names: list[str]) -> tuple[dict[str, str],
         return Packages(system.family).versions_after_install(names, packages.POLICY), ""
     except UserError as error:
         return {}, str(error)
-
-
-def _running_release() -> list[int]:
-    return release_of("slurmd") or release_of("slurmctld") or release_of("sinfo")
 
 
 def _selinux_blocks_adoption() -> bool:

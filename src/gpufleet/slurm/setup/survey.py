@@ -22,17 +22,9 @@ from gpufleet.slurm.accounting.unfinished_restore import UnfinishedRestore
 from gpufleet.slurm.command import SlurmError
 from gpufleet.slurm.conf.model import HEADER, parse
 from gpufleet.slurm.nodes import Node, read_nodes
-from gpufleet.slurm.setup import munge_service, packages, platform
+from gpufleet.slurm.setup import conf_files, munge_service, packages, platform
 from gpufleet.slurm.setup.access import PAM_MARK
-from gpufleet.slurm.setup.conf_files import (
-    NODE_FILES,
-    conf_in,
-    expanded,
-    files_in_use,
-    installed_files,
-    is_configless,
-    is_served_by_dns,
-)
+from gpufleet.slurm.setup.conf_files import NODE_FILES, conf_in, expanded, files_in_use, installed_files
 from gpufleet.slurm.setup.daemon_status import queued_jobs, release_of, uid_of
 from gpufleet.slurm.setup.keys import fingerprint
 from gpufleet.slurm.setup.ssh_guard import has_own_adoption
@@ -69,7 +61,7 @@ def survey_host(request: Mapping[str, Any]) -> dict[str, Any]:
         "conf": str(installation.find().conf),
         "conf_checksum": conf and hashlib.sha256(plain["slurm.conf"].encode(errors="replace")).hexdigest(),
         "node_files": {name: text for name, text in plain.items() if name in NODE_FILES},
-        "configless": is_configless() or is_served_by_dns(),
+        "configless": conf_files.is_configless() or conf_files.is_served_by_dns(),
         "conf_is_read_only": folder.exists() and not os.access(folder, os.W_OK),
         "member": bool(conf or running),
         "runs_slurm": bool(running),

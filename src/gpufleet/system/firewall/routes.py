@@ -5,7 +5,7 @@ from __future__ import annotations
 import ipaddress
 import re
 import socket
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -23,12 +23,12 @@ class Route:
 
 def routes_from(clients: Iterable[Sequence[str]]) -> list[Route]:
     """A client is a list: its name, and then addresses to use if the name does not resolve."""
-    return list(dict.fromkeys(_route_from(_address_of(names)) for names in clients)) or [Route()]
+    return list(dict.fromkeys(_route_from(next(_addresses_of(names), "")) for names in clients)) or [Route()]
 
 
 def possible_routes(clients: Iterable[Sequence[str]], networks: Iterable[str]) -> list[Route]:
     """From each address of each client, and from each network. A host on several networks may use any of its own."""
-    sources = [address for names in clients for address in _addresses_of(names) or [""]] or [""]
+    sources = [address for names in clients for address in list(_addresses_of(names)) or [""]] or [""]
     sources += _addresses_of(network.partition("/")[0] for network in networks)
     return [_route_from(address) for address in dict.fromkeys(sources)]
 
@@ -41,15 +41,10 @@ def is_within(address: str, network: str) -> bool | None:
         return None
 
 
-def _address_of(names: Sequence[str]) -> str:
+def _addresses_of(names: Iterable[str]) -> Iterator[str]:
     for name in names:
         with suppress(OSError, UnicodeError):
-            return socket.gethostbyname(name)
-    return ""
-
-
-def _addresses_of(names: Iterable[str]) -> list[str]:
-    return [address for name in names if (address := _address_of([name]))]
+            yield socket.gethostbyname(name)
 
 
 def _route_from(address: str) -> Route:

@@ -8,14 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpufleet.bench.campaign.store import Store
+from gpufleet.common.systemd import is_active
+from gpufleet.common.tools import attempt
 from gpufleet.errors import UserError
 from gpufleet.protocol import settings as service
 from gpufleet.slurm.accounting import dbd_conf, mariadb
 from gpufleet.slurm.accounting.dbd_conf import DbdConf
 from gpufleet.slurm.command import run_slurm
 from gpufleet.slurm.conf.model import Conf
-from gpufleet.slurm.setup.conf_files import conf_in
-from gpufleet.slurm.setup.host import attempt, installed_files, is_active
+from gpufleet.slurm.setup.conf_files import conf_in, installed_files
 from gpufleet.slurm.setup.state_folder import folder_of
 
 

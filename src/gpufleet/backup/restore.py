@@ -13,11 +13,11 @@ from gpufleet.backup.backups import BENCHMARKS, DATABASE, HEALTH, STATE, Backup
 from gpufleet.backup.installation import Installation
 from gpufleet.backup.settings import Settings
 from gpufleet.bench.campaign.store import Store
+from gpufleet.common.tools import attempt
 from gpufleet.errors import UserError
 from gpufleet.slurm.accounting import mariadb, old_queue
 from gpufleet.slurm.accounting.unfinished_restore import UnfinishedRestore
 from gpufleet.slurm.command import SlurmError, run_slurm
-from gpufleet.slurm.setup.host import attempt
 
 _START_TIMEOUT_S = 120
 _HEALTH_SERVICE = "gpufleet-controller"

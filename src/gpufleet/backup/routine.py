@@ -12,9 +12,9 @@ from gpufleet.backup import backups, second_copy
 from gpufleet.backup.installation import Installation, require_readable_database
 from gpufleet.backup.settings import SETTINGS_FILE, Settings
 from gpufleet.common.metrics import MetricsFile, gauge
+from gpufleet.common.tools import attempt
 from gpufleet.errors import UserError
 from gpufleet.slurm.accounting.unfinished_restore import UnfinishedRestore
-from gpufleet.slurm.setup.host import attempt
 
 METRICS = Path("/var/lib/gpufleet/metrics/backup.prom")
 

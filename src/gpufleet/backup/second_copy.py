@@ -8,8 +8,8 @@ from pathlib import Path
 
 from gpufleet.backup import backups
 from gpufleet.common import mounts
+from gpufleet.common.tools import attempt
 from gpufleet.errors import UserError
-from gpufleet.slurm.setup.host import attempt
 
 CHOICES = (
     'set slurm_backup_copy_folder to storage that outlives the controller, or to "" if the backups are safe without it'

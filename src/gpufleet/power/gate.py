@@ -10,7 +10,7 @@ from gpufleet.findings import Status
 from gpufleet.health.checker import Checkup
 from gpufleet.slurm.command import SlurmError
 from gpufleet.slurm.nodes import read_nodes
-from gpufleet.slurm.setup.survey import runs_jobs
+from gpufleet.slurm.setup.daemon_status import runs_jobs
 
 _PAUSE_S = 3  # ports and mounts may still be coming up
 

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
+from gpufleet.common.changes import Changes
 from gpufleet.errors import UserError
 from gpufleet.power import identity
 from gpufleet.power.bmc import MAX_AT_ONCE, BmcError
@@ -15,7 +16,6 @@ from gpufleet.power.identity import NotItsBmcError, Uuids
 from gpufleet.power.programs import switch_for
 from gpufleet.power.settings import Settings
 from gpufleet.slurm.setup.conf_files import slurm_user
-from gpufleet.slurm.setup.host import Changes
 from gpufleet.slurm.setup.summary import folded
 
 

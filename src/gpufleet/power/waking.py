@@ -6,12 +6,12 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
+from gpufleet.common.systemd import is_active
 from gpufleet.power.settings import SETTINGS_FILE, Settings
 from gpufleet.slurm import running_config
 from gpufleet.slurm.command import SlurmError
 from gpufleet.slurm.node_log import keeping_drains
 from gpufleet.slurm.nodes import power_up, read_nodes, restart_idle_time
-from gpufleet.slurm.setup.host import is_active
 from gpufleet.slurm.sleep import read_sleep
 
 

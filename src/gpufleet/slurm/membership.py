@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from gpufleet.slurm.setup.host import attempt
+from gpufleet.slurm.installation import attempt_slurm
 
 PROCESSES = Path("/proc")
 
@@ -67,9 +67,9 @@ def _command_lines(program: str, owner: int | None = None) -> Iterator[str]:
 
 
 def _is_enabled(unit: str) -> bool:
-    return attempt("systemctl", "is-enabled", unit, timeout_s=_TIMEOUT_S).stdout.strip() == "enabled"
+    return attempt_slurm("systemctl", "is-enabled", unit, timeout_s=_TIMEOUT_S).stdout.strip() == "enabled"
 
 
 def _shown(*what: str) -> list[str]:
-    output = attempt("scontrol", "show", *what, timeout_s=_TIMEOUT_S)
+    output = attempt_slurm("scontrol", "show", *what, timeout_s=_TIMEOUT_S)
     return [] if output.exit_code else output.stdout.split()

@@ -13,7 +13,7 @@ from gpufleet.errors import UserError
 from gpufleet.protocol import settings as health_service
 from gpufleet.slurm import nodes as slurm
 from gpufleet.slurm.conf.model import HEADER
-from gpufleet.slurm.setup.host import installed_files
+from gpufleet.slurm.setup.conf_files import installed_files
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from gpufleet.base.names import listed_addresses
+from gpufleet.common.changes import Changes
 from gpufleet.common.hostlist import fold
 from gpufleet.common.stored import Format
+from gpufleet.common.systemd import is_active
+from gpufleet.common.tools import attempt
 from gpufleet.errors import UserError
 from gpufleet.slurm import nodes as slurm
 from gpufleet.slurm.membership import Membership
-from gpufleet.slurm.setup.host import Changes, attempt, is_active
-from gpufleet.slurm.setup.survey import runs_jobs
+from gpufleet.slurm.setup.daemon_status import runs_jobs
 from gpufleet.turnover import order
 
 RECORDS = Path("/var/lib/gpufleet/retired")

@@ -193,11 +193,11 @@ def test_a_half_loaded_database_pushes_out_no_good_backup(ctl, cut_off, capsys):
 
 @pytest.mark.usefixtures("old_jobs")
 def test_a_repeated_restore_knows_what_the_first_one_knew(ctl, cut_off, monkeypatch):
-    known, reconciled = old_queue.Present(frozenset({7}), 40, {"a1": "smoke"}), []
+    known, reconciled = old_queue.Present([7], 40, {"a1": "smoke"}), []
     ctl.database = "new"
     monkeypatch.setattr(old_queue.Present, "read", lambda *_: known)
     name = cut_off(state=True)
-    monkeypatch.setattr(old_queue.Present, "read", lambda *_: old_queue.Present(frozenset(), 1, {}))
+    monkeypatch.setattr(old_queue.Present, "read", lambda *_: old_queue.Present([], 1, {}))
     monkeypatch.setattr(old_queue, "reconcile", lambda present: reconciled.append(present) or [])
     kept = ctl.restore(name, state=True, discard_jobs=True).splitlines()[1].split()[-1].rstrip(".")
     assert (reconciled, (ctl.folder / kept / backups.DATABASE).read_text()) == ([known], "new")

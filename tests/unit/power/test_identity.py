@@ -18,7 +18,6 @@ from gpufleet.power.matching import match_bmcs, remember_uuids
 from gpufleet.power.settings import Settings
 from gpufleet.power.tools import Ipmi
 from gpufleet.slurm.nodes import Node
-from gpufleet.slurm.setup.host import Changes
 from gpufleet.slurm.sleep import Note
 from labctl import bmc as simulated
 
@@ -74,7 +73,7 @@ def site(tmp_path, monkeypatch):
         monkeypatch.setattr(programs, "read_nodes", lambda *_: {"idle": Node("idle", flags=frozenset({site.flag}))})
         monkeypatch.setattr(programs, "read_queue", list)
         monkeypatch.setattr(programs, "_PAUSE_S", 0.01)
-        monkeypatch.setattr(Changes, "_own", lambda *_: None)  # there is no user slurm here
+        monkeypatch.setattr("gpufleet.power.matching.slurm_user", lambda: "")  # there is no user slurm here
         yield site
 
 

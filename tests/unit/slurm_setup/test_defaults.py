@@ -43,14 +43,14 @@ def test_fair_share_alone_does_not(files_for):
     ],
 )
 def test_a_limit_that_would_bind_nobody_is_refused(files_for, limit, setting, cause):
-    with pytest.raises(UserError, match=f"^slurm_accounts_.* would bind nobody, because .*{re.escape(cause)}"):
+    with pytest.raises(UserError, match=f"^slurm_accounts_.* would not be enforced, because .*{re.escape(cause)}"):
         files_for(**limit, **setting)
 
 
 @pytest.mark.parametrize("holder", [{"max_gpus": 8, "users": ["ann"]}, {"users": {"ann": {"max_gpus": 8}}}])
 def test_a_limit_that_every_qos_would_replace_is_refused(files_for, holder):
     qos = {"normal": {"max_gpus": 64}, "own": {}}
-    with pytest.raises(UserError, match=r"max_gpus \(8\) would not bind ann in a.* slurm_accounts_qos\.normal"):
+    with pytest.raises(UserError, match=r"max_gpus \(8\) would not apply to ann in a.* slurm_accounts_qos\.normal"):
         files_for(slurm_accounts_qos=qos, slurm_accounts_tree={"a": holder})
     files_for(slurm_accounts_qos=qos, slurm_accounts_tree={"a": {**holder, "qos": ["normal", "own"]}})
     files_for(slurm_accounts_qos={"normal": {"max_gpus": 8}}, slurm_accounts_tree={"a": holder})

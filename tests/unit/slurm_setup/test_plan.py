@@ -7,9 +7,9 @@ from gpufleet.errors import UserError
 from gpufleet.slurm.accounting.unfinished_restore import UnfinishedRestore
 from gpufleet.slurm.conf.model import parse
 from gpufleet.slurm.setup.access import PAM_MARK
-from gpufleet.slurm.setup.capacity import detected
 from gpufleet.slurm.setup.steps import Step, step_between
 from gpufleet.slurm.setup.summary import summary
+from gpufleet.slurm.setup.survey import detected
 
 H100 = {"gpufleet_profile": "h100x8"}
 RUNNING, WAITING = "7|gpu|a[001-002]|0|", "8|gpu,cpu||0|"

@@ -1,16 +1,15 @@
-import getpass
 import hashlib
 
 import pytest
 
 from gpufleet.admin.slurm import takeover
+from gpufleet.common.changes import Changes
 from gpufleet.common.process import Output
 from gpufleet.power import install as power_install
 from gpufleet.slurm import installation
 from gpufleet.slurm.conf.model import HEADER, parse
 from gpufleet.slurm.setup import conf_files, install
 from gpufleet.slurm.setup.harm import Job, harm_to_jobs
-from gpufleet.slurm.setup.host import Changes
 from gpufleet.slurm.setup.preview import preview
 from gpufleet.slurm.setup.survey import _foreign_database
 
@@ -115,16 +114,12 @@ def conf_folder(tmp_path, monkeypatch):
 
 
 def test_a_kept_file_is_not_touched_and_a_replaced_one_is_saved(conf_folder):
-    class AsMe(Changes):
-        def write(self, path, content):
-            return super().write(path, content, owner=getpass.getuser())
-
     for name in ("slurm.conf", "gres.conf"):
         (conf_folder / name).write_text("theirs\n")
     (conf_folder / "gres.conf").chmod(0o600)
     new = {"slurm.conf": HEADER, "cgroup.conf": "another host's"}
-    conf_files.write(conf_files.with_kept(new, ["gres.conf", "cgroup.conf"]), AsMe({"check": False}))
-    found = {path.name.partition("-2")[0]: path.read_text() for path in conf_folder.iterdir()}
+    conf_files.write(conf_files.with_kept(new, ["gres.conf", "cgroup.conf"]), Changes({"check": False}))
+    found = {path.name: path.read_text() for path in conf_folder.iterdir()}
     assert found == {"slurm.conf": HEADER, "slurm.conf.before-gpufleet": "theirs\n", "gres.conf": "theirs\n"}
     assert (conf_folder / "gres.conf").stat().st_mode & 0o777 == 0o600
 
@@ -150,7 +145,7 @@ def test_a_controller_with_a_configless_slurmd_goes_by_its_own_files(tmp_path, m
 
 @pytest.mark.parametrize(("answer", "expected"), [("Slurmctld(primary) at ctl is UP", True), ("", False)])
 def test_a_login_node_whose_commands_work_without_files_is_configless(conf_folder, monkeypatch, answer, expected):
-    monkeypatch.setattr(conf_files, "attempt", lambda *_, **__: Output(0, answer, ""))
+    monkeypatch.setattr(conf_files, "attempt_slurm", lambda *_, **__: Output(0, answer, ""))
     assert conf_files.is_served_by_dns() is expected
     (conf_folder / "slurm.conf").touch()
     assert not conf_files.is_served_by_dns()

@@ -2,10 +2,10 @@ import re
 
 import pytest
 
+from gpufleet.common import process
 from gpufleet.common.process import Output
 from gpufleet.errors import UserError
 from gpufleet.slurm.membership import Membership
-from gpufleet.slurm.setup import host
 from gpufleet.turnover import order, retirement
 
 N1 = {"nodes": ["n1"], "check": False}
@@ -83,12 +83,11 @@ def test_a_waiting_job_that_slurm_would_end_stops_it_before_the_drain(cluster):
 def test_daemons_are_stopped_only_on_the_empty_node_itself(member, runs_jobs, is_stopped, monkeypatch):
     orders = []
 
-    def systemctl(*argv, **_):
+    def systemctl(argv, *_, **__):
         orders.extend(argv[3:])
         return Output(0, {"slurmd": "active", "munge": "enabled"}.get(argv[-1], "inactive"), "")
 
-    for module in (host, retirement):
-        monkeypatch.setattr(module, "attempt", systemctl)
+    monkeypatch.setattr(process, "run", systemctl)
     monkeypatch.setattr(Membership, "of_this_host", lambda: member)
     monkeypatch.setattr(retirement, "runs_jobs", lambda: runs_jobs)
     request = {"node": "n1", "host_name": "rack1", "units": ["absent", "slurmd", "munge"], "check": False}

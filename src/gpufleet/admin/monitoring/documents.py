@@ -8,9 +8,10 @@ from typing import Any
 
 import yaml
 
+from gpufleet.common.changes import MARK
 from gpufleet.errors import UserError
 from gpufleet.monitoring import passwords
-from gpufleet.monitoring.service import MARK, File
+from gpufleet.monitoring.service import File
 
 NOTICE = f"{MARK} from the inventory. The next run undoes any edit made here."
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from gpufleet.common.tools import carry_out
+from gpufleet.common.changes import Changes
 from gpufleet.errors import UserError
 
 _Entry = TypeVar("_Entry")
@@ -26,15 +26,18 @@ class User:
 
 @dataclass(frozen=True)
 class Known:
-    """What a host, its directory service included, knows of the wanted names and ids."""
+    """The existing users and groups that have a wanted name or id, also those from a directory service."""
 
     users: Mapping[str, User]
     groups: Mapping[str, int]
 
 
 def apply(request: dict[str, Any]) -> dict[str, Any]:
+    changes = Changes(request)
     users, groups = wanted(request["users"], request["groups"])
-    return carry_out(plan(users, groups, _look_up(users, groups)), request)
+    for command in plan(users, groups, _look_up(users, groups)):
+        changes.run(*command)
+    return changes.result()
 
 
 def wanted(
@@ -94,7 +97,7 @@ def _clashes(kind: str, ids: Mapping[str, int], known_ids: Mapping[str, int]) ->
 
 
 def _look_up(users: Sequence[User], groups: Mapping[str, int]) -> Known:
-    """By name and id, because a directory service may refuse to list its entries."""
+    """It asks for each name and id, because a directory service may refuse to list its entries."""
     group_names = {*groups, *(group for user in users for group in user.groups)}
     found_groups = [*_found(grp.getgrnam, group_names), *_found(grp.getgrgid, groups.values())]
     found_users = [*_found(pwd.getpwnam, [u.name for u in users]), *_found(pwd.getpwuid, [u.uid for u in users])]

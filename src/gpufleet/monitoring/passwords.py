@@ -1,4 +1,4 @@
-"""The passwords of Prometheus, Alertmanager and node_exporter. Each is made on its host, and only its hash leaves."""
+"""Make the passwords of Prometheus, Alertmanager and node_exporter on their hosts. Only the hash leaves a host."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from gpufleet.common.files import write_atomically
+from gpufleet.common.changes import Changes
+from gpufleet.common.files import text_of
 from gpufleet.errors import UserError
 
 USER = "gpufleet"
@@ -30,7 +31,7 @@ def web_config_of(service: str) -> str:
 
 
 def login_to(service: str) -> dict[str, Any]:
-    """As the configuration of a scrape, or of any other client from Prometheus's makers, has it."""
+    """The login, as a scrape configuration and Prometheus's other HTTP clients take it."""
     return {"basic_auth": {"username": USER, "password_file": path_of(service)}}
 
 
@@ -39,24 +40,20 @@ def new_secret() -> str:
 
 
 def ensure(request: Mapping[str, Any]) -> dict[str, Any]:
-    """On the host: make the password unless there is one. It is root's until the role of its reader shares it."""
-    path = Path(request["path"])
+    """Make the password unless there is one. Only root can read it until a role gives it to a service's group."""
+    changes, path = Changes(request), Path(request["path"])
     try:
-        if path.exists() and (password := path.read_text(encoding="utf-8").strip()):
-            return {"changes": [], "hash": bcrypt(password)}
-        password = new_secret()
-        if not request["check"]:
-            if not path.parent.exists():
-                path.parent.mkdir()
-                path.parent.chmod(0o755)
-            write_atomically(path, password, 0o600)
+        password = text_of(path).strip()
     except OSError as error:
-        raise UserError(f"{path}: {error.strerror}. Repair that and run again.") from error
-    return {"changes": [f"{path} gets a new password"], "hash": bcrypt(password)}
+        raise UserError(f"{path} cannot be read: {error.strerror}. Repair that and run again.") from error
+    if not password:
+        password = new_secret()
+        changes.write(path, password, 0o600, secret=True)
+    return changes.result(hash=bcrypt(password))
 
 
 def bcrypt(password: str) -> str:
-    """By the system's library, as Python 3.13 has lost `crypt`. The salt follows from the password, for reruns."""
+    """Python 3.13 has no module `crypt`. The salt comes from the password, so a rerun gives the same hash."""
     crypt = ctypes.CDLL(ctypes.util.find_library("crypt") or "libcrypt.so.1").crypt
     crypt.restype = ctypes.c_char_p
     salt = hashlib.pbkdf2_hmac("sha256", password.encode(), b"gpufleet", 100_000).hex()[:_SALT_CHARACTERS]

@@ -1,4 +1,4 @@
-"""On the host: where Prometheus and Alertmanager keep their data, and for how long. A run changes neither unasked."""
+"""Keep the data folder and the retention of Prometheus and Alertmanager, unless the inventory sets others."""
 
 from __future__ import annotations
 
@@ -12,11 +12,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from gpufleet.common.changes import Changes
 from gpufleet.errors import UserError
 
 RETENTION_TIME, RETENTION_SIZE = "--storage.tsdb.retention.time", "--storage.tsdb.retention.size"
 
-_RETENTION = "--storage.tsdb.retention"  # by itself, the old name of the time
+_RETENTION = "--storage.tsdb.retention"  # also the old name of RETENTION_TIME
 _ASSIGNMENT = re.compile(r"^[ \t]*ARGS[ \t]*=[ \t]*(.*)", re.MULTILINE)
 _DEFAULT_DAYS = 90
 _DAY_S = 86400
@@ -24,20 +25,20 @@ _GB = 2**30  # as Prometheus counts
 
 
 @dataclass(frozen=True)
-class Store:
+class DataFlags:
     prefixes: tuple[str, ...]  # of the flags that concern the data
     folder_flag: str
     default_folder: str
 
 
-STORES = {
-    "prometheus": Store(("--storage.tsdb.",), "--storage.tsdb.path", "/var/lib/prometheus/metrics2"),
-    "alertmanager": Store(("--storage.", "--data."), "--storage.path", "/var/lib/prometheus/alertmanager"),
+DATA_FLAGS = {
+    "prometheus": DataFlags(("--storage.tsdb.",), "--storage.tsdb.path", "/var/lib/prometheus/metrics2"),
+    "alertmanager": DataFlags(("--storage.", "--data."), "--storage.path", "/var/lib/prometheus/alertmanager"),
 }
 
 
 def read_flags(text: str) -> dict[str, str]:
-    """Of a file in /etc/default, each as one word under its name. The last ARGS counts, as for systemd."""
+    """The flags in a file of /etc/default, as {name: name=value}. The last ARGS counts, as for systemd."""
     lines = "\n".join(line for line in text.splitlines() if not line.lstrip().startswith(("#", ";")))
     lines = _ASSIGNMENT.sub(_as_in_a_shell, lines.replace("\\\n", ""))
     given = [word for word in shlex.split(lines, comments=True) if word.startswith("ARGS=")]
@@ -62,7 +63,7 @@ def with_kept_flags(service: str, path: str, old_text: str, new_text: str) -> st
         old = read_flags(old_text)
     except ValueError as error:
         raise UserError(f"{path}: {error}, so its flags about the data cannot be kept. Correct the file.") from error
-    store, new = STORES[service], read_flags(new_text)
+    store, new = DATA_FLAGS[service], read_flags(new_text)
     kept = {name: word for name, word in old.items() if name.startswith(store.prefixes)}
     if service == "prometheus" and not any(name.startswith(_RETENTION) for name in kept):
         kept |= _first_retention(_folder(store, old))
@@ -70,24 +71,20 @@ def with_kept_flags(service: str, path: str, old_text: str, new_text: str) -> st
     return f'{new_text.partition("ARGS=")[0]}ARGS="{shlex.join(flags)}"\n'
 
 
-def hide_data(service: str, flags_text: str, check: bool) -> list[str]:
+def hide_data(service: str, flags_text: str, changes: Changes) -> None:
     """The files hold the names of users and jobs, and the services let everybody read them."""
-    folder = _folder(STORES[service], read_flags(flags_text))
-    if not folder.is_dir() or not (status := folder.stat()).st_mode & 0o007:
-        return []
-    if status.st_uid == 0:  # the service may be one of the others
-        return []
-    if not check:
-        folder.chmod(status.st_mode & 0o7770)
-    return [f"chmod o= {folder}"]
+    folder = _folder(DATA_FLAGS[service], read_flags(flags_text))
+    # If root owns the folder, the service itself may need the rights of "others".
+    if folder.is_dir() and folder.stat().st_mode & 0o007 and folder.stat().st_uid != 0:
+        changes.run("chmod", "o=", str(folder))
 
 
-def _folder(store: Store, flags: dict[str, str]) -> Path:
+def _folder(store: DataFlags, flags: dict[str, str]) -> Path:
     return Path("/", flags.get(store.folder_flag, "").partition("=")[2] or store.default_folder)
 
 
 def _first_retention(folder: Path) -> dict[str, str]:
-    """Both limits come on top of what is there, so that no block goes now. Half of the free space stays free."""
+    """Both limits are added to what is stored, so that no block is deleted now. Half of the free space stays free."""
     now = oldest = time.time()
     used = 0
     for file in folder.rglob("*"):

@@ -1,4 +1,4 @@
-"""Packages on Rocky Linux and the rest of Red Hat's family."""
+"""Install and hold packages on Rocky Linux and the rest of Red Hat's family."""
 
 from __future__ import annotations
 
@@ -6,13 +6,13 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from gpufleet.common.tools import answer_of, output_of
+from gpufleet.common.tools import output_of, run_tool
 from gpufleet.errors import UserError
-from gpufleet.system.manager import LIMIT_S, Policy, Versions
+from gpufleet.system.manager import TIMEOUT_S, Policy, Versions
 
 _LOCKS = Path("/etc/dnf/plugins/versionlock.list")
 _LOCK_PLUGIN = "python3-dnf-plugin-versionlock"
-# By Debian's name, with the best first. An older mirror of EPEL has the long ones.
+# The RPM names for each of Debian's, the preferred one first. An older mirror of EPEL has the long names.
 _NAMES = {
     "lmod": ("Lmod",),
     "mariadb-server": ("mariadb-server", "MariaDB-server"),
@@ -29,7 +29,7 @@ _ADD_EPEL = (
 
 class Dnf:
     def installed(self, names: Sequence[str]) -> Versions:
-        listing = answer_of(["rpm", "--query", "--queryformat=%{NAME}\t%{VERSION}-%{RELEASE}\n", *names]).stdout
+        listing = run_tool("rpm", "--query", "--queryformat=%{NAME}\t%{VERSION}-%{RELEASE}\n", *names).stdout
         rows = (line.partition("\t") for line in listing.splitlines())
         return {name: version for name, _, version in rows if name in names}
 
@@ -45,11 +45,11 @@ class Dnf:
 
     def content_of(self, file: str) -> tuple[str, str]:
         layout = "--queryformat=%{NAME} %{VERSION}-%{RELEASE}"
-        name, version = output_of(["rpm", "--query", "--package", layout, file]).split()
+        name, version = output_of("rpm", "--query", "--package", layout, file).split()
         return name, version
 
-    def rehearse(self, wanted: Sequence[str], policy: Policy) -> Versions:
-        done = answer_of([*_install_command(wanted, policy), "--assumeno"], LIMIT_S)
+    def simulate(self, wanted: Sequence[str], policy: Policy) -> Versions:
+        done = run_tool(*_install_command(wanted, policy), "--assumeno", timeout_s=TIMEOUT_S)
         if done.exit_code and "Operation aborted" not in done.stderr:
             cause = " ".join(done.stderr.split()).removeprefix("Error: ").rstrip(".")
             advice = _ADD_EPEL if re.search("find a match|nothing provides|no enabled repo", cause) else ""
@@ -57,10 +57,10 @@ class Dnf:
         return dict(_WOULD_INSTALL.findall(done.stdout))
 
     def install(self, wanted: Sequence[str], policy: Policy) -> None:
-        output_of([*_install_command(wanted, policy), "--assumeyes"], LIMIT_S)
+        output_of(*_install_command(wanted, policy), "--assumeyes", timeout_s=TIMEOUT_S)
 
     def held(self) -> set[str]:
-        """A lock reads NAME-EPOCH:VERSION-RELEASE.*, and one for a version that has been replaced holds nothing."""
+        """A lock reads NAME-EPOCH:VERSION-RELEASE.*, and has no effect once that version has been replaced."""
         locks = _LOCKS.read_text(encoding="utf-8") if _LOCKS.exists() else ""
         versions = re.findall(r"^([^!#\s]\S*)-[0-9]+:(\S+)\.\*$", locks, re.MULTILINE)
         present = self.installed([name for name, _ in versions]) if versions else {}
@@ -70,20 +70,21 @@ class Dnf:
         if not self.installed([_LOCK_PLUGIN]):
             self.install([_LOCK_PLUGIN], Policy())
         for verb in ("delete", "add"):
-            output_of(["dnf", "versionlock", verb, *names], LIMIT_S)
+            output_of("dnf", "versionlock", verb, *names, timeout_s=TIMEOUT_S)
 
 
 def _offered(names: Sequence[str]) -> list[str]:
-    return answer_of(["dnf", "repoquery", "--quiet", "--queryformat=%{name}\n", *names], LIMIT_S).stdout.split()
+    query = "dnf", "repoquery", "--quiet", "--queryformat=%{name}\n"
+    return run_tool(*query, *names, timeout_s=TIMEOUT_S).stdout.split()
 
 
 def _install_command(wanted: Sequence[str], policy: Policy) -> list[str]:
-    """With --nobest, dnf upgrades no package that is there, and adds a part of Slurm in the version that is held."""
+    """With --nobest, dnf upgrades no installed package, and adds a Slurm package in the version that is held."""
     return [
         *("dnf", "install", "--nobest"),
         *(["--disableplugin=versionlock"] if policy.may_upgrade else []),
         *(["--allowerasing"] if policy.may_remove else []),
-        # The host may have no way to fetch the makers' key. The admin who chose a file vouches for it.
+        # The host may be unable to fetch the vendor's key. A file that the admin has named is trusted.
         *(["--setopt=localpkg_gpgcheck=False"] if any(name.endswith(".rpm") for name in wanted) else []),
         *wanted,
     ]

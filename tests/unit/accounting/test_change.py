@@ -1,6 +1,7 @@
 """The run as the controller sees it, with Slurm's answers as 22.05 and 24.11 print them."""
 
 import re
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -52,7 +53,7 @@ def slurm(monkeypatch):
 
     for module in (sacctmgr, usage):
         monkeypatch.setattr(module, "run_slurm", run_slurm)
-    monkeypatch.setattr(usage, "_exists", lambda user: user != "gone")
+    monkeypatch.setattr(usage, "uid_of", lambda user: None if user == "gone" else 2001)
     monkeypatch.setattr(
         change, "installed_files", lambda: {"slurm.conf": f"AccountingStorageEnforce={state.enforcement}"}
     )
@@ -110,7 +111,7 @@ def test_a_budget_that_would_end_a_running_job_is_refused_whatever_the_flag(slur
     slurm.qos += "grant|0|||||||1.000000|gres/gpu=6000||\n"
     assert slurm.objections() == ""
     slurm.squeue = job("ann", "research", state="RUNNING")
-    assert "GrpTRESMins of grant would begin to bind" in slurm.objections(allow_stopping_users=True)
+    assert "GrpTRESMins of grant would begin to apply" in slurm.objections(allow_stopping_users=True)
     assert slurm.objections(enforcement=f"{EVERYTHING},safe") == ""
 
 
@@ -119,8 +120,8 @@ def test_enforcement_does_not_begin_blindly(slurm):
     assert "cannot say whom they would stop: squeue failed" in slurm.objections()
 
 
-def test_limits_are_not_stored_where_they_would_bind_nobody(slurm):
-    with pytest.raises(UserError, match=r"urgent\.max_hours and 3 more would bind nobody.*without --tags"):
+def test_limits_are_not_stored_where_they_would_not_be_enforced(slurm):
+    with pytest.raises(UserError, match=r"urgent\.max_hours and 3 more would not be enforced.*without --tags"):
         slurm.synchronise()
     assert slurm.synchronise(enforcement=EVERYTHING)["changes"] == []
 
@@ -187,10 +188,14 @@ def test_users_get_an_account_for_sacct_only_while_none_is_asked_for(slurm):
         "add user name=dan account=unlisted cluster=c",
     ]
     slurm.enforcement = EVERYTHING
-    assert slurm.synchronise(users=["cat"]) == {
-        "changes": [],
-        "remarks": ["cat: no account, so Slurm refuses their jobs"],
-    }
+    result = slurm.synchronise(users=["cat"])
+    assert (result["changes"], result["remarks"]) == ([], ["cat: no account, so Slurm refuses their jobs"])
+
+
+def test_check_mode_lists_the_commands_and_runs_none(enforced, monkeypatch):
+    monkeypatch.setattr(change.dbd_conf, "path", lambda: Path(__file__))
+    assert enforced.synchronise(tree=MOVED, check=True)["changes"][-1] == f"sacctmgr {CLOSE}"
+    assert enforced.done == []
 
 
 @given(st.text(max_size=30))

@@ -1,4 +1,4 @@
-"""Accounts, their users and QOS, as the inventory wants them or as the database has them."""
+"""Describe accounts, their users and QOS, as the inventory wants them or as the database has them."""
 
 from __future__ import annotations
 
@@ -12,14 +12,14 @@ from gpufleet.errors import UserError
 
 ROOT = "root"
 NORMAL = "normal"  # the QOS that every database has
-UNLISTED = "unlisted"  # the account of those whom the inventory gives none
+UNLISTED = "unlisted"  # the account for users who have none in the inventory
 NAME = re.compile(r"[a-z0-9_][a-z0-9_.@-]*")
 
-Values = dict[str, str]  # by the inventory's key, spelt as sacctmgr prints them
+Values = dict[str, str]  # by the inventory's key, written as sacctmgr prints them
 
 
 @dataclass
-class Ledger:
+class AccountData:
     qos: dict[str, Values] = field(default_factory=dict)
     accounts: dict[str, Values] = field(default_factory=dict)
     members: dict[tuple[str, str], Values] = field(default_factory=dict)  # by (user, account)
@@ -40,7 +40,7 @@ class Ledger:
         while line[-1] != ROOT:
             line.append(self.accounts.get(line[-1], {}).get("parent") or ROOT)
             if line[-1] in line[:-1]:
-                raise UserError(f"slurm_accounts_tree: the parents go in a circle: {' -> '.join(line)}.")
+                raise UserError(f"slurm_accounts_tree: the parents form a loop: {' -> '.join(line)}.")
         return line
 
     def line_of(self, user: str, account: str) -> list[Values]:
@@ -88,7 +88,7 @@ def _names(value: Any) -> str:
 
 class Setting(NamedTuple):
     option: str  # sacctmgr's name for it
-    spell: Callable[[Any], str] = _count
+    as_text: Callable[[Any], str] = _count
     unset: str = ""  # what sacctmgr prints when it is not set
     clear: str = "-1"  # what unsets it
     of_gpus: bool = False  # the GPUs' part of a list of resources, whose other parts are left alone
@@ -111,10 +111,10 @@ MEMBER_SETTINGS = {
     "default_qos": Setting("DefaultQOS", _name),
 }
 ACCOUNT_SETTINGS = {"parent": Setting("Parent", _name, ROOT, ROOT), **MEMBER_SETTINGS}
-# No setting of the inventory's. With both at 0, a user can submit nothing more to the account. The first does that;
-# the second tells our mark from that of an admin who has barred the user.
+# gpufleet sets both to 0 to close an account for a user. The first blocks new jobs. The second shows that gpufleet
+# did it, and not an admin who has blocked the user. The inventory cannot set them.
 CLOSING = {key: Setting(key) for key in ("GrpSubmitJobs", "MaxSubmitJobs")}
-# Only read, because Slurm ends running jobs for them.
+# gpufleet only reads these. Slurm ends running jobs that exceed them.
 BUDGETS = {key: Setting(key) for key in ("GrpTRESMins", "GrpWall", "MaxTRESMins")}
 
 
@@ -133,15 +133,15 @@ def is_closed(member: Values) -> bool:
     return all(member.get(key) == "0" for key in CLOSING)
 
 
-def left_behind(present: Ledger, wanted: Ledger) -> list[tuple[str, str]]:
+def unlisted_memberships(present: AccountData, wanted: AccountData) -> list[tuple[str, str]]:
     """(user, account) where the inventory lists the user, but only elsewhere, and the account is still open to them."""
     listed = wanted.users - {ROOT}
     old = sorted(present.members.keys() - wanted.members.keys())
     return [member for member in old if member[0] in listed and not is_closed(present.members[member])]
 
 
-def outcome(present: Ledger, wanted: Ledger, *, prune: bool) -> Ledger:
-    """The database once it is in line with the inventory."""
+def after_sync(present: AccountData, wanted: AccountData, *, prune: bool) -> AccountData:
+    """What the database will hold after the run."""
 
     def joined(old: Mapping[Any, Values], new: Mapping[Any, Values], always: Any) -> dict[Any, Values]:
         names = [always, *new, *(() if prune else old)]
@@ -151,7 +151,7 @@ def outcome(present: Ledger, wanted: Ledger, *, prune: bool) -> Ledger:
     for user, first in dict(reversed(wanted.members)).items():
         stays = (user, defaults.get(user)) in wanted.members or user == ROOT
         defaults[user] = wanted.default_accounts.get(user, defaults[user] if stays else first)
-    return Ledger(
+    return AccountData(
         qos=joined(present.qos, wanted.qos, NORMAL),
         accounts=joined(present.accounts, wanted.accounts, ROOT),
         members=joined(present.members, wanted.members, (ROOT, ROOT)),
@@ -160,20 +160,20 @@ def outcome(present: Ledger, wanted: Ledger, *, prune: bool) -> Ledger:
     )
 
 
-def from_inventory(qos: Any, tree: Any, default_accounts: Any) -> Ledger:
-    wanted = Ledger()
+def from_inventory(qos: Any, tree: Any, default_accounts: Any) -> AccountData:
+    wanted = AccountData()
     for name, settings in _mapping(qos, "slurm_accounts_qos").items():
         where = f"slurm_accounts_qos.{name}"
-        wanted.qos[_spelt(_name, name, where)] = _values(settings, QOS_SETTINGS, where)
+        wanted.qos[_checked(_name, name, where)] = _values(settings, QOS_SETTINGS, where)
     for name, settings in _mapping(tree, "slurm_accounts_tree").items():
         where = f"slurm_accounts_tree.{name}"
-        if _spelt(_name, name, where) == ROOT:
+        if _checked(_name, name, where) == ROOT:
             raise UserError(f"{where}: this is Slurm's own top account. Choose another name.")
         wanted.accounts[name] = _values(settings, ACCOUNT_SETTINGS, where, besides=["users"])
         users = (settings or {}).get("users")
         entries = [(user, None) for user in users] if isinstance(users, list) else None
         for user, limits in _mapping(users, f"{where}.users").items() if entries is None else entries:
-            member = _spelt(_user, user, f"{where}.users"), name
+            member = _checked(_user, user, f"{where}.users"), name
             wanted.members[member] = _values(limits, MEMBER_SETTINGS, f"{where}.users.{user}")
     for user, account in _mapping(default_accounts, "slurm_accounts_user_defaults").items():
         if (user.lower(), str(account)) not in wanted.members:
@@ -186,7 +186,7 @@ def _values(given: Any, known: Mapping[str, Setting], where: str, besides: Colle
     values = {}
     for key, value in _mapping(given, where).items():
         if key in known:
-            values[key] = known[key].unset if value is None else _spelt(known[key].spell, value, f"{where}.{key}")
+            values[key] = known[key].unset if value is None else _checked(known[key].as_text, value, f"{where}.{key}")
         elif key not in besides:
             choices = [*known, *besides]
             nearest = difflib.get_close_matches(key, choices, n=1) or choices
@@ -204,8 +204,8 @@ def _mapping(value: Any, where: str) -> dict[str, Any]:
     return value or {}
 
 
-def _spelt(spell: Callable[[Any], str], value: Any, where: str) -> str:
+def _checked(as_text: Callable[[Any], str], value: Any, where: str) -> str:
     try:
-        return spell(value)
+        return as_text(value)
     except ValueError as error:
         raise UserError(f"{where}: {value!r} must be {error}.") from error

@@ -1,4 +1,4 @@
-"""slurmdbd.conf, which is also the one place where the database's password is kept."""
+"""Read and render slurmdbd.conf, which is also the only place where the database's password is kept."""
 
 from __future__ import annotations
 
@@ -10,17 +10,11 @@ from pathlib import Path
 from gpufleet.common.inputs import read_text
 from gpufleet.errors import UserError
 from gpufleet.slurm import installation
+from gpufleet.slurm.conf.model import parse
 
 _HEADER = "# Written by gpufleet. Set slurm_database_settings in the inventory: a run undoes changes made here.\n"
-_SETTING = re.compile(r"^[ \t]*(\w+)[ \t]*=[ \t]*([^#\n]*)", re.MULTILINE)
 _USUAL_PORT = "6819"
 _RESERVED = {"storagehost", "storageloc", "storagepass", "storageuser"}
-
-
-def setting(text: str, key: str) -> str:
-    """As in all of Slurm's files, a key's case does not matter and its last value counts."""
-    values = {name.lower(): value.strip().strip('"') for name, value in _SETTING.findall(text)}
-    return str(values.get(key.lower(), ""))
 
 
 @dataclass(frozen=True)
@@ -28,7 +22,7 @@ class DbdConf:
     text: str
 
     def get(self, key: str, default: str = "") -> str:
-        return setting(self.text, key) or default
+        return parse(self.text).settings.get(key.lower()) or default
 
     @property
     def is_ours(self) -> bool:
@@ -36,7 +30,7 @@ class DbdConf:
 
     @property
     def is_packaged_example(self) -> bool:
-        """RPMs install a sample under the real name. Each packager words it differently, and keeps its password."""
+        """RPMs install a sample under the real name. Its text differs between packagers, but its password does not."""
         return not self.is_ours and self.is_local and self.get("StoragePass") == "password"
 
     @property
@@ -45,7 +39,7 @@ class DbdConf:
 
     @property
     def owner(self) -> str:
-        """slurmdbd does not start on a file that is another user's."""
+        """slurmdbd does not start if the file belongs to another user."""
         return self.get("SlurmUser", "root")
 
     @property
@@ -59,9 +53,9 @@ class DbdConf:
             raise UserError(f"slurm_database_settings: DbdPort is {port!r}. Make it a number.")
         return int(port)
 
-    @property
-    def without_password(self) -> str:
-        return re.sub(r"(?i)(StoragePass[ \t]*=).*", r"\1(hidden)", self.text)
+
+def without_password(text: str) -> str:
+    return re.sub(r"(?i)(StoragePass[ \t]*=).*", r"\1(hidden)", text)
 
 
 def path() -> Path:
@@ -73,13 +67,13 @@ def read() -> DbdConf | None:
 
 
 def following(slurm_conf: Mapping[str, str]) -> dict[str, object]:
-    """What must agree with the settings of slurm.conf. slurmdbd takes a cluster's records only from its SlurmUser."""
+    """The settings that must agree with slurm.conf. slurmdbd takes a cluster's records only from its SlurmUser."""
     port = slurm_conf.get("accountingstorageport", _USUAL_PORT)
     return {"SlurmUser": slurm_conf.get("slurmuser", "root"), "DbdPort": None if port == _USUAL_PORT else port}
 
 
 def render(database: str, user: str, password: str, *layers: Mapping[str, object]) -> DbdConf:
-    """A later layer wins, however it capitalises a key, and None takes the key out."""
+    """A later layer wins, however it capitalises a key, and None removes the key."""
     if not re.fullmatch(r"[!-~]+", password) or set(password) & set("#\"'\\"):
         raise UserError(
             "slurmdbd.conf cannot hold this password. "

@@ -1,4 +1,4 @@
-"""An old state knows nothing of the jobs that have ended since, or of newer drains. This keeps it from doing harm."""
+"""Restore an old slurmctld state safely: run no job a second time, reuse no job id, and keep the newer drains."""
 
 from __future__ import annotations
 
@@ -6,9 +6,8 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 
-from gpufleet.common.files import write_atomically
+from gpufleet.common.changes import Changes
 from gpufleet.common.hostlist import fold
-from gpufleet.common.inputs import read_text
 from gpufleet.errors import UserError
 from gpufleet.slurm import nodes
 from gpufleet.slurm.accounting import mariadb
@@ -27,9 +26,9 @@ _TIMEOUT_S = 120
 
 @dataclass(frozen=True)
 class Present:
-    """What is still known just before the restore. After a loss, that may be nothing."""
+    """What Slurm knows just before the restore. After the loss of a controller, that may be nothing."""
 
-    ended_jobs: frozenset[int]
+    ended_jobs: list[int]
     next_job: int
     drains: dict[str, str]
 
@@ -41,10 +40,10 @@ class Present:
             drains = {name: node.reason for name, node in nodes.read_nodes().items() if node.is_drained and node.reason}
             if counter := re.search(r"NEXT_JOB_ID\s*= ([0-9]+)", run_slurm("scontrol", "show", "config")):
                 next_job = max(next_job, int(counter[1]))
-        return cls(frozenset(job for job, end in ends.items() if end), next_job, drains)
+        return cls(sorted(job for job, end in ends.items() if end), next_job, drains)
 
     def joined_with(self, earlier: Present) -> Present:
-        ended_jobs, next_job = self.ended_jobs | earlier.ended_jobs, max(self.next_job, earlier.next_job)
+        ended_jobs, next_job = sorted({*self.ended_jobs, *earlier.ended_jobs}), max(self.next_job, earlier.next_job)
         return Present(ended_jobs, next_job, {**self.drains, **earlier.drains})
 
 
@@ -83,13 +82,13 @@ def resume_scheduling() -> None:
 
 
 def _end_slurm_conf_with(lines: str) -> None:
-    path = path_of("slurm.conf").resolve()
-    write_atomically(path, read_text(path).partition(_PAUSE)[0] + lines)
+    path = path_of("slurm.conf").resolve()  # the lines go away again, so a link stays
+    Changes({"check": False}).write(path, path.read_bytes().partition(_PAUSE.encode())[0] + lines.encode())
 
 
 def reconcile(present: Present) -> list[str]:
-    """With slurmctld on the old state and paused. Returns what to tell the admin."""
-    return [*_keep_drains(present.drains), *_advice(_hold_all(), present.ended_jobs)]
+    """slurmctld must run on the old state, with scheduling paused. Returns what to tell the admin."""
+    return [*_keep_drains(present.drains), *_advice(_hold_all(), set(present.ended_jobs))]
 
 
 def _keep_drains(drains: dict[str, str]) -> list[str]:
@@ -119,7 +118,7 @@ def _not_held() -> dict[int, str]:
     return {int(job): state for job, priority, state in map(str.split, rows) if priority != "0"}
 
 
-def _advice(held: list[int], ended_jobs: frozenset[int]) -> list[str]:
+def _advice(held: list[int], ended_jobs: set[int]) -> list[str]:
     lines = []
     if ended := [job for job in held if job in ended_jobs]:
         lines.append(f"Held the jobs that have ended since the backup. To remove them: scancel {_listed(ended)}")

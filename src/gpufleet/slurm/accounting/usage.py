@@ -1,12 +1,12 @@
-"""Who uses the cluster, and with which account, QOS and size of job. These functions run on the controller."""
+"""Read who uses the cluster, and with which account, QOS and size of job. These functions run on the controller."""
 
 from __future__ import annotations
 
-import pwd
 import re
 from dataclasses import dataclass
 
 from gpufleet.slurm.command import run_slurm
+from gpufleet.slurm.setup.daemon_status import uid_of
 from gpufleet.slurm.times import minutes_of
 
 RECENT_DAYS = 30
@@ -19,7 +19,7 @@ _GPUS = re.compile(r"(?:^|,)gres/gpu=([0-9]+)")
 
 
 @dataclass(frozen=True)
-class Job:
+class AccountedJob:
     id: str
     is_waiting: bool
     user: str
@@ -29,13 +29,15 @@ class Job:
     gpus: int
 
 
-def read_jobs() -> list[Job]:
+def read_jobs() -> list[AccountedJob]:
     return parse_jobs(run_slurm("squeue", "--all", "--noheader", f"--Format={_FORMAT}", timeout_s=_TIMEOUT_S))
 
 
-def parse_jobs(text: str) -> list[Job]:
+def parse_jobs(text: str) -> list[AccountedJob]:
     return [
-        Job(job, state == "PENDING", user.lower(), account.lower(), qos, minutes_of(limit), _gpus_in(resources))
+        AccountedJob(
+            job, state == "PENDING", user.lower(), account.lower(), qos, minutes_of(limit), _gpus_in(resources)
+        )
         for job, state, user, qos, limit, resources, account in _JOB.findall(text.replace("(null)", ""))
         if state != "COMPLETING"
     ]
@@ -47,16 +49,8 @@ def _gpus_in(resources: str) -> int:
 
 
 def read_recent_use() -> set[tuple[str, str]]:
-    """(user, account) of the recent jobs of those who can still log in."""
+    """(user, account) of the recent jobs of users who still exist."""
     selection = ("--allusers", "--allocations", f"--starttime=now-{RECENT_DAYS}days")
     table = run_slurm("sacct", *selection, "--noheader", "--parsable2", "--format=User,Account", timeout_s=_TIMEOUT_S)
     rows = (row.partition("|") for row in set(table.splitlines()))
-    return {(user.lower(), account) for user, _, account in rows if _exists(user)}
-
-
-def _exists(user: str) -> bool:
-    try:
-        pwd.getpwnam(user)
-    except KeyError:
-        return False
-    return True
+    return {(user.lower(), account) for user, _, account in rows if uid_of(user) is not None}

@@ -7,12 +7,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from gpufleet.common import systemd
+from gpufleet.common.changes import Changes, is_foreign
+from gpufleet.common.files import text_of
+from gpufleet.common.tools import attempt
 from gpufleet.errors import UserError
 from gpufleet.slurm import installation
 from gpufleet.slurm.conf.model import HEADER
-from gpufleet.slurm.setup import loaded, munged, packages
-from gpufleet.slurm.setup.host import Changes, attempt, is_foreign, release_of, text_of
-from gpufleet.slurm.setup.survey import slurm_uid
+from gpufleet.slurm.setup import loaded_conf, munge_service, packages
+from gpufleet.slurm.setup.daemon_status import release_of, uid_of
 from gpufleet.slurm.setup.systems import SYSTEMS
 
 _LOG_FOLDER = Path("/var/log/slurm")
@@ -20,22 +23,22 @@ _ROTATION_FOLDER = Path("/etc/logrotate.d")
 
 
 def install(request: Mapping[str, Any]) -> dict[str, Any]:
-    """A site's own Slurm, and its own files, stay as they are."""
+    """A site's own Slurm, and the site's own files, stay as they are."""
     changes, system, settings = Changes(request), SYSTEMS[request["family"]], request["settings"]
     parts = [part for part, wanted in request["parts"].items() if wanted]
     user = settings.get("slurmuser", "root")
     if not changes.check_mode:
-        loaded.remember_foreign_files()
+        loaded_conf.remember_foreign_files()
     if user == "slurm":
         _add_user(request["uid"], changes)
-    # Before the packages, which start their daemons at once and must find our additions to the units.
+    # Before the packages, which start their daemons at once and must find our drop-in files.
     changes.missing_folder(installation.conf_folder())
     if "node" in parts:
         _write_hooks(request["hook_runner"], settings, changes)
         _write_drop_in("slurmd", request["slurmd_unit"], changes)
     slurm = [] if request["has_own_slurm"] else system.packages_for(parts, request["packages"])
     # The package would overwrite a munge that the site has built, or run beside it.
-    helpers = [name for name in system.helpers if name != "munge" or not munged.find().is_installed]
+    helpers = [name for name in system.helpers if name != "munge" or not munge_service.find().is_installed]
     packages.install(system.family, slurm, [*helpers, *request["pmix_library"]], changes)
     for name in sorted(packages.samples()):
         changes.remove(installation.path_of(name))
@@ -58,8 +61,8 @@ def refuse_newer_slurmd(controller: list[int]) -> None:
 
 
 def _add_user(uid: int, changes: Changes) -> None:
-    """Made before the packages, which would choose a number of their own."""
-    found = slurm_uid()
+    """It is added before the packages, which would choose another uid."""
+    found = uid_of("slurm")
     if found is None:
         if attempt("getent", "group", "slurm").exit_code:
             changes.run("groupadd", "--system", f"--gid={uid}", "slurm")
@@ -76,39 +79,36 @@ def _write_hooks(runner: str, settings: Mapping[str, str], changes: Changes) -> 
     for key in ("prolog", "epilog"):
         path = Path("/etc/slurm", key)
         if str(path) in settings.get(key, "").splitlines() and not is_foreign(path):
-            changes.missing_folder(path.parent)
             changes.write(path, runner, 0o755)
             changes.folder(path.with_suffix(".d"))
 
 
 def _write_drop_in(daemon: str, text: str, changes: Changes) -> None:
-    path = Path(f"/etc/systemd/system/{daemon}.service.d/gpufleet.conf")
+    path = systemd.UNITS / f"{daemon}.service.d/gpufleet.conf"
     changes.folder(path.parent)
-    if changes.write(path, text):
-        changes.run("systemctl", "daemon-reload")
+    changes.write(path, text)
 
 
 def _run_as(user: str, daemon: str, changes: Changes) -> None:
     """From 23.11, Slurm's services start as the user slurm, who cannot become another SlurmUser."""
-    if attempt("systemctl", "show", "--value", "--property=User", daemon).stdout.strip() not in ("", "root", user):
+    if systemd.property_of(daemon, "User") not in ("", "root", user):
         _write_drop_in(daemon, f"{HEADER}[Service]\nUser={user}\nGroup=\n", changes)
 
 
 def _rotate_logs(rules: str, changes: Changes) -> None:
     """logrotate refuses a log that two files name, so a site's own rules for these logs take the place of ours."""
     ours = _ROTATION_FOLDER / "slurm"
-    rivals = [path for path in _ROTATION_FOLDER.glob("*") if path.is_file() and f"{_LOG_FOLDER}/" in text_of(path)]
-    if is_foreign(ours) or not all(path == ours or _is_debians_rotation(path) for path in rivals):
+    same_logs = [path for path in _ROTATION_FOLDER.glob("*") if path.is_file() and f"{_LOG_FOLDER}/" in text_of(path)]
+    if is_foreign(ours) or not all(path == ours or _is_debians_rotation(path) for path in same_logs):
         return
-    changes.missing_folder(_ROTATION_FOLDER)
     changes.write(ours, rules)
-    for path in rivals:
+    for path in same_logs:
         if path != ours:
             changes.remove(path)
 
 
 def _is_debians_rotation(path: Path) -> bool:
-    """As its package brought it. Those rules reconfigure the cluster to reopen a log."""
+    """Whether it is Debian's unedited file, whose rules reconfigure the whole cluster only to reopen a log."""
     if path.name not in ("slurmctld", "slurmd", "slurmdbd"):
         return False
     checksums = attempt("dpkg-query", "--show", "--showformat=${Conffiles}", path.name).stdout.split()

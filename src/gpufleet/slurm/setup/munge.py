@@ -6,27 +6,27 @@ import base64
 from collections.abc import Mapping
 from typing import Any
 
+from gpufleet.common.changes import Changes
+from gpufleet.common.systemd import is_active
 from gpufleet.errors import UserError
-from gpufleet.slurm.setup import munged
+from gpufleet.slurm.setup import munge_service
 from gpufleet.slurm.setup.conf_files import conf_in, files_in_use
-from gpufleet.slurm.setup.harm import Job
-from gpufleet.slurm.setup.host import Changes, is_active
-from gpufleet.slurm.setup.survey import queued_jobs, runs_jobs
+from gpufleet.slurm.setup.daemon_status import queued_jobs, runs_jobs
 
 _SLURMS_SERVICES = ("slurmdbd", "slurmctld", "slurmd")
 
 
 def read_key(request: Mapping[str, Any]) -> str:
-    return base64.b64encode(munged.find().key_file.read_bytes()).decode()
+    return base64.b64encode(munge_service.find().key_file.read_bytes()).decode()
 
 
 def install_key(request: Mapping[str, Any]) -> dict[str, Any]:
-    """`started` in the result means that munge was down or on another key, so that the host was cut off."""
+    """`started` in the result means that munge was down or on another key, so slurmctld could not reach the host."""
     changes = Changes(request)
-    key, daemon = base64.b64decode(request["key"]), munged.find()
+    key, daemon = base64.b64decode(request["key"]), munge_service.find()
     path = daemon.key_file
     old = path.read_bytes() if path.exists() else None
-    if path == munged.USUAL_KEY_FILE:
+    if path == munge_service.USUAL_KEY_FILE:
         changes.folder(path.parent, 0o700, daemon.user)
     if old is not None and old != key:
         if runs_jobs() and _slurm_uses_munge():
@@ -36,8 +36,8 @@ def install_key(request: Mapping[str, Any]) -> dict[str, Any]:
     # Stopping first means that an interrupted run never leaves munged on a key that the file no longer holds.
     if old != key:
         changes.run("systemctl", "stop", "munge")
-    # A site's own place for the key may be a share that this host cannot change.
-    if old != key or (path == munged.USUAL_KEY_FILE and not path.is_symlink()):
+    # A site may keep the key on a share, where this host cannot change its owner or mode.
+    if old != key or (path == munge_service.USUAL_KEY_FILE and not path.is_symlink()):
         changes.write(path, key, 0o400, daemon.user)
     must_start = old != key or not is_active("munge")
     if must_start:
@@ -48,22 +48,22 @@ def install_key(request: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _slurm_uses_munge() -> bool:
-    """With auth/slurm, only gpufleet's health service does."""
+    """With auth/slurm, only gpufleet's own services do."""
     settings = conf_in(files_in_use()).settings
     return any("munge" in settings.get(key, "munge").lower() for key in ("authtype", "credtype"))
 
 
 def pause_scheduling(request: Mapping[str, Any]) -> dict[str, Any]:
     """Stop slurmctld if no job runs, so that none starts while the hosts have different keys."""
-    if (path := munged.find().key_file) != munged.USUAL_KEY_FILE:
+    if (path := munge_service.find().key_file) != munge_service.USUAL_KEY_FILE:
         raise UserError(
             f"munge reads its key from {path}, which other hosts may share. Change it there yourself, or copy it to "
-            f"{munged.USUAL_KEY_FILE} on every host and name that in munge.service with --key-file."
+            f"{munge_service.USUAL_KEY_FILE} on every host and name that in munge.service with --key-file."
         )
     jobs = queued_jobs()
     if jobs is None:
         raise UserError("slurmctld does not answer, so jobs may be running. Start it with playbooks/slurm.yml.")
-    if running := [job.id for job in map(Job.from_squeue, jobs) if job.nodes]:
+    if running := [job for job, _, nodes, *_ in (line.split("|") for line in jobs) if nodes]:
         raise UserError(
             f"A new munge key would cut off the running jobs ({len(running)}, such as {running[0]}). "
             "Reserve the cluster for maintenance, and run again when they have ended."

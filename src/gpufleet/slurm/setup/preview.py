@@ -9,10 +9,8 @@ from typing import Any
 from gpufleet.common.hostlist import fold
 from gpufleet.slurm.conf.differences import Difference, differences
 from gpufleet.slurm.conf.model import Files, parse
+from gpufleet.slurm.setup.conf_files import NODE_FILES
 from gpufleet.slurm.setup.steps import restarted_for
-
-# slurmd acts on its own host's copies of these, which may differ from node to node.
-NODE_FILES = ("cgroup.conf", "gres.conf")
 
 
 def preview(
@@ -36,8 +34,8 @@ def preview(
             "and `scontrol show config` gains the PMIx settings."
         )
     checksums = {host: survey["conf_checksum"] for host, survey in surveys.items() if survey["conf_checksum"]}
-    if odd := [host for host, checksum in checksums.items() if checksum != controller["conf_checksum"]]:
-        yield f"{fold(odd)}: slurm.conf is not the controller's, so more may change there. --diff shows it."
+    if different := [host for host, checksum in checksums.items() if checksum != controller["conf_checksum"]]:
+        yield f"{fold(different)}: slurm.conf is not the controller's, so more may change there. --diff shows it."
 
 
 def _only(names: Sequence[str], files: Files) -> Files:

@@ -10,9 +10,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from gpufleet.common.changes import Changes
+from gpufleet.common.files import text_of
+from gpufleet.common.tools import attempt
 from gpufleet.errors import UserError
-from gpufleet.slurm.setup import pam
-from gpufleet.slurm.setup.host import Changes, attempt, text_of
+from gpufleet.slurm.setup import pam_stack
+from gpufleet.slurm.setup.conf_files import without_passwords
 
 _PAM_FOLDER = Path("/etc/pam.d")
 
@@ -21,7 +24,7 @@ def guard_ssh(request: Mapping[str, Any]) -> dict[str, Any]:
     changes, path, groups = Changes(request), _PAM_FOLDER / "sshd", request["admin_groups"]
     text = text_of(path)
     if not request["adopt"]:
-        wanted = pam.without_adoption(text)
+        wanted = pam_stack.without_adoption(text)
     elif "usepam no" in attempt("sshd", "-T").stdout.splitlines():
         raise UserError(
             "sshd does not use PAM, so any user could log in and take GPUs. "
@@ -29,14 +32,14 @@ def guard_ssh(request: Mapping[str, Any]) -> dict[str, Any]:
         )
     else:
         admins = [user for user in _login_users(request["login_user"]) if not _is_in(user, groups)]
-        wanted = pam.with_adoption(text, admins, groups, _read)
+        wanted = pam_stack.with_adoption(text, admins, groups, _read)
     if wanted != text:
-        changes.write(path, wanted)
+        changes.write(path, wanted, secret=without_passwords)
     return changes.result()
 
 
 def has_own_adoption() -> bool:
-    return pam.has_own_adoption(_read("sshd"), _read)
+    return pam_stack.has_own_adoption(_read("sshd"), _read)
 
 
 def _read(name: str) -> str:
@@ -44,7 +47,7 @@ def _read(name: str) -> str:
 
 
 def _login_users(ansible_user: str) -> set[str]:
-    """Whoever Ansible logged in as must always be able to come back, however it became root."""
+    """Ansible's remote user must always be able to log in again, whatever the become method."""
     users = {ansible_user, os.environ.get("SUDO_USER", ""), os.environ.get("DOAS_USER", "")}
     with suppress(OSError, ValueError, KeyError):
         users.add(pwd.getpwuid(int(Path("/proc/self/loginuid").read_text())).pw_name)

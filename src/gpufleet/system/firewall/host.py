@@ -1,4 +1,4 @@
-"""This host's firewall. gpufleet adds rules to firewalld and ufw, and only reads those that a site keeps otherwise.
+"""Open ports in this host's firewall. gpufleet adds rules to firewalld and ufw, and only reads any other rules.
 
 A request has `openings`, each with `ports` and their `clients`, the networks to `trust`, and firewalld's `zone`.
 """
@@ -10,14 +10,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from gpufleet.common.tools import answer_of, carry_out, has_tool
+from gpufleet.common.changes import Changes
+from gpufleet.common.tools import has_tool, run_tool
 from gpufleet.errors import UserError
 from gpufleet.system.firewall import firewalld, iptables, nftables, ufw
 from gpufleet.system.firewall.ports import EVERY_PORT, Ports, ranges_of
 from gpufleet.system.firewall.routes import Route, is_within, possible_routes, routes_from
-from gpufleet.system.firewall.rules import Fate
+from gpufleet.system.firewall.rules import PortStates
 
-Judge = Callable[[Route, str], Fate]  # takes the protocol
+Judge = Callable[[Route, str], PortStates]  # takes the protocol
 
 _IPTABLES = "iptables"
 
@@ -35,12 +36,12 @@ class Firewall:
         self._foreign = {name: judge for name, judge in judges.items() if name not in own}
 
     def closed_by_others(self, clients: Sequence[Sequence[str]], protocol: str) -> dict[str, int]:
-        """The ports that no client reaches, by the rules that we cannot change."""
+        """For each set of rules that gpufleet cannot change, the ports that it closes to every client."""
         routes = possible_routes(clients, self._trust) if self._foreign else []
         return {name: _closed_to_all(judge, routes, protocol) for name, judge in self._foreign.items()}
 
     def closed_by_manager(self, clients: Sequence[Sequence[str]], protocol: str) -> int:
-        """The ports that no client reaches, even once the networks are trusted."""
+        """The ports that firewalld or ufw closes to every client, even after the networks are trusted."""
         routes, closed = routes_from(clients) if self._managed else [], 0
         if not any(map(self._is_trusted, routes)):
             for judge in self._managed:
@@ -61,8 +62,8 @@ class Firewall:
         return any(is_within(route.source, network) for network in self._trust)
 
     def _is_open(self, ports: Ports, route: Route) -> bool:
-        fates = [judge(route, ports.protocol) for judge in self._managed]
-        return bool(fates) and not any(ports.bits & ~fate.open for fate in fates)
+        states = [judge(route, ports.protocol) for judge in self._managed]
+        return bool(states) and not any(ports.bits & ~state.open for state in states)
 
 
 def survey(request: Mapping[str, Any]) -> dict[str, list[list[int]]]:
@@ -81,7 +82,7 @@ def can_open(name: str) -> bool:
 def refusal(name: str, ports: Sequence[Ports]) -> str:
     return (
         f"{name} keeps the cluster's other hosts from {', '.join(map(str, ports))}, and gpufleet adds rules only to "
-        "firewalld and ufw. Let them in where you keep those rules, and run again. If they do get in, "
+        "firewalld and ufw. Allow those ports in your own rules, and run again. If the hosts can already connect, "
         "name the network that they come from in base_firewall_trusted_networks."
     )
 
@@ -96,16 +97,17 @@ def refusals(request: Mapping[str, Any]) -> Iterator[str]:
 
 
 def open_ports(request: Mapping[str, Any]) -> dict[str, Any]:
-    commands = Firewall(request["trust"]).commands(request["openings"], request["zone"])
-    result = carry_out(list(dict.fromkeys(map(tuple, commands))), request)
-    if not request["check"] and (firewall := Firewall(request["trust"])).manager:
+    changes, commands = Changes(request), Firewall(request["trust"]).commands(request["openings"], request["zone"])
+    for command in dict.fromkeys(map(tuple, commands)):
+        changes.run(*command)
+    if not changes.check_mode and (firewall := Firewall(request["trust"])).manager:
         for ports, clients in _each_of(request["openings"]):
             if firewall.closed_by_manager(clients, ports.protocol) & ports.bits:
                 raise UserError(
-                    f"{firewall.manager.NAME} has a rule that allows {ports}, and still keeps the other hosts out. "
+                    f"{firewall.manager.NAME} has a rule that allows {ports}, but other hosts still cannot connect. "
                     "Remove the rule that denies it, or correct base_firewall_zone."
                 )
-    return result
+    return changes.result()
 
 
 def _each_of(openings: Sequence[Mapping[str, Any]]) -> list[tuple[Ports, Sequence[Sequence[str]]]]:
@@ -122,14 +124,14 @@ def _closed_to_all(judge: Judge, routes: Sequence[Route], protocol: str) -> int:
 def _judges(saved: str) -> Iterator[tuple[str, Judge]]:
     """Each set of rules that a connection must pass, under the name that an admin knows it by."""
     if has_iptables := "\n:INPUT " in saved:
-        yield _IPTABLES, partial(iptables.fate, saved)
+        yield _IPTABLES, partial(iptables.port_states, saved)
     entries = json.loads(_listing("nft", "--json", "list", "ruleset") or "{}").get("nftables", [])
-    for chain in nftables.entrances(entries):
+    for chain in nftables.input_chains(entries):
         name = "{family} {table} {name}".format(**chain)
         if not (has_iptables and name == "ip filter INPUT"):  # the same rules again
-            yield f"nftables (chain {name})", partial(nftables.fate, entries, chain)
+            yield f"nftables (chain {name})", partial(nftables.port_states, entries, chain)
 
 
 def _listing(*argv: str) -> str:
-    done = answer_of(argv) if has_tool(argv[0]) else None
+    done = run_tool(*argv) if has_tool(argv[0]) else None
     return done.stdout if done and not done.exit_code else ""

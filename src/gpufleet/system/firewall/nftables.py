@@ -10,37 +10,39 @@ from typing import Any
 from gpufleet.system.firewall import rules
 from gpufleet.system.firewall.ports import bits_of
 from gpufleet.system.firewall.routes import Route, is_within
-from gpufleet.system.firewall.rules import Fate, Rule, condition, negated
+from gpufleet.system.firewall.rules import PortStates, Rule, condition, negated
 
 Entries = Sequence[Mapping[str, Any]]
 
 _VERDICTS = {"accept": "accept", "drop": "drop", "reject": "drop", "return": "return", "jump": "jump", "goto": "goto"}
 _NO_CONDITION = {"counter", "log", "mangle"}
-# A program, a module of iptables, or what nft can print only as text, such as a chain without a name.
+# These may accept a packet: a program, an iptables module, or what nft prints only as text (an unnamed chain).
 _MAY_ACCEPT = {"queue", "xt", "text"}
 _ALL_THE_REST = "*"  # of a set or a map
 
 
-def entrances(entries: Entries) -> list[Mapping[str, Any]]:
-    """The chains that IPv4 traffic for this host must pass, every one of them."""
+def input_chains(entries: Entries) -> list[Mapping[str, Any]]:
+    """IPv4 traffic for this host must pass all of these chains."""
     chains = [entry["chain"] for entry in entries if "chain" in entry]
     tables = [entry["table"] for entry in entries if "table" in entry]
     dormant = {(table["family"], table["name"]) for table in tables if "dormant" in str(table.get("flags"))}
-    awake = [chain for chain in chains if (chain["family"], chain["table"]) not in dormant]
-    return [chain for chain in awake if chain["family"] in ("ip", "inet") and chain.get("hook") == "input"]
+    active = [chain for chain in chains if (chain["family"], chain["table"]) not in dormant]
+    return [chain for chain in active if chain["family"] in ("ip", "inet") and chain.get("hook") == "input"]
 
 
-def fate(entries: Entries, entrance: Mapping[str, Any], route: Route, protocol: str) -> Fate:
+def port_states(entries: Entries, input_chain: Mapping[str, Any], route: Route, protocol: str) -> PortStates:
     def in_table(kind: str) -> list[Any]:
         found = (entry[kind] for entry in entries if kind in entry)
-        return [each for each in found if (each["family"], each["table"]) == (entrance["family"], entrance["table"])]
+        return [
+            each for each in found if (each["family"], each["table"]) == (input_chain["family"], input_chain["table"])
+        ]
 
     sets = {f"@{each['name']}": each.get("elem", []) for each in (*in_table("set"), *in_table("map"))}
     reader = _Reader(route, protocol, sets)
     chains: dict[str, list[Rule]] = {chain["name"]: [] for chain in in_table("chain")}
     for rule in in_table("rule"):
         chains[rule["chain"]] += reader.rules(rule["expr"])
-    return rules.fate(chains, entrance["name"], entrance.get("policy", "accept"))
+    return rules.port_states(chains, input_chain["name"], input_chain.get("policy", "accept"))
 
 
 class _Reader:

@@ -1,4 +1,4 @@
-"""How this host runs munge: as the distribution's package does, or as the site has built it."""
+"""Find how this host runs munge: as the distribution's package does, or as the site has built it."""
 
 from __future__ import annotations
 
@@ -6,8 +6,9 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from gpufleet.common.systemd import is_active
+from gpufleet.common.tools import attempt
 from gpufleet.slurm import installation
-from gpufleet.slurm.setup.host import attempt, is_active
 
 USUAL_KEY_FILE = Path("/etc/munge/munge.key")
 
@@ -18,13 +19,13 @@ _USER = re.compile(r"^User=(\S+)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class Munged:
+class MungeService:
     is_installed: bool
     key_file: Path
-    user: str  # munged does not start on a key that is another user's
+    user: str  # munged does not start if the key belongs to another user
 
 
-def find() -> Munged:
+def find() -> MungeService:
     service = installation.service_settings("munge")
     program, key = _PROGRAM.search(service), _NAMED_KEY.search(service)
     if program and not key:
@@ -32,6 +33,6 @@ def find() -> Munged:
     key_file = Path(key[1]) if key else USUAL_KEY_FILE
     if named := _USER.search(service):
         user = named[1]
-    else:  # root, or whoever an init script becomes
+    else:  # root, or the user that an init script switches to
         user = key_file.owner() if key_file.exists() and is_active("munge") else "munge"
-    return Munged(bool(program) or installation.has_program("munged"), key_file, user)
+    return MungeService(bool(program) or installation.has_program("munged"), key_file, user)

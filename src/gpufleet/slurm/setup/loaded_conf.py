@@ -1,19 +1,19 @@
-"""The files that each daemon last took up. With them, the next run finishes one that was cut off."""
+"""Remember the files that each daemon last loaded, so that the next run can finish one that was interrupted."""
 
 from __future__ import annotations
 
 from pathlib import Path
 
 from gpufleet.common.stored import Format
+from gpufleet.common.systemd import is_active
 from gpufleet.slurm.conf.model import HEADER, Files
 from gpufleet.slurm.setup.conf_files import files_in_use
-from gpufleet.slurm.setup.host import is_active
 
 _FOLDER = Path("/var/lib/gpufleet/slurm")
 _FORMAT = Format("loaded Slurm configuration", 1)
 
 
-def by(daemon: str) -> Files:
+def last_loaded_by(daemon: str) -> Files:
     """Empty if that is not known. A daemon that gpufleet has not yet configured runs on the site's own files."""
     path = _FOLDER / f"{daemon}.json"
     if path.exists():
@@ -28,7 +28,7 @@ def remember(daemon: str, files: Files) -> None:
 
 
 def remember_foreign_files() -> None:
-    """Before any host's files change, since a node may get the controller's by a share, or from slurmctld."""
+    """Call it before any host's files change, because a node may get its files from a share or from slurmctld."""
     for daemon in ("slurmctld", "slurmd"):
-        if not (_FOLDER / f"{daemon}.json").exists() and is_active(daemon) and (files := by(daemon)):
+        if not (_FOLDER / f"{daemon}.json").exists() and is_active(daemon) and (files := last_loaded_by(daemon)):
             remember(daemon, files)

@@ -40,7 +40,7 @@ class Node:
 @pytest.fixture
 def node(tmp_path, monkeypatch, system_uuid):
     node = Node()
-    monkeypatch.setattr(sleep, "NOTES_FOLDER", tmp_path)
+    monkeypatch.setattr(sleep, "notes_folder", lambda: tmp_path)
     monkeypatch.setattr(identity, "UUIDS_FILE", tmp_path / "power-uuids.json")
     monkeypatch.setattr(programs, "read_nodes", node.read_nodes)
     monkeypatch.setattr(programs, "read_queue", list)

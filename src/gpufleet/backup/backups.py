@@ -18,10 +18,10 @@ from typing import Any
 
 from gpufleet.backup import state_archive
 from gpufleet.backup.installation import Installation
+from gpufleet.common.state_root import CONTROLLER_FILES, JOB_HISTORY_FILES, FileSet
 from gpufleet.common.stored import Format
 from gpufleet.errors import UserError
 from gpufleet.slurm.accounting import mariadb
-from gpufleet.slurm.setup.state_folder import is_state
 
 DATABASE, STATE, HEALTH, BENCHMARKS = "database.sql.gz", "state.tar.gz", "health.tar.gz", "benchmarks.tar.gz"
 BEFORE_RESTORE = "-before-restore"
@@ -31,6 +31,11 @@ _FORMAT = Format("gpufleet backup", 2)  # version 1 has the database and the sta
 _TIME = "%Y%m%dT%H%M%SZ"
 _ROUTINE_NAME = re.compile(r"[0-9]{8}T[0-9]{6}Z")
 _MACHINE_ID = Path("/etc/machine-id")
+# StateSaveLocation may be /var/spool, or also be slurmd's spool. cred_state is slurmd's.
+_SLURMCTLD_FILES = (
+    r"((?!cred_state)\w+_state|assoc_usage|qos_usage|last_tres|last_config_lite|priority_last_decay_ran)(\.old|\.new)?"
+    r"|clustername|heartbeat|dbd\.messages|crontab|hash\.[0-9]"
+)
 
 
 @dataclass(frozen=True)
@@ -74,16 +79,16 @@ def exclusively(folder: Path) -> Iterator[None]:
         ) from error
 
 
-def archived_folders(installation: Installation) -> dict[str, Path]:
+def archived_files(installation: Installation) -> dict[str, list[FileSet]]:
+    """For each archive, the files that a restore replaces."""
     return {
-        STATE: installation.state_folder,
-        HEALTH: installation.health_folder,
-        BENCHMARKS: installation.benchmark_folder,
+        STATE: [FileSet(installation.state_folder, _SLURMCTLD_FILES)],
+        HEALTH: [
+            FileSet(installation.health_folder, CONTROLLER_FILES),
+            FileSet(installation.job_history_folder, JOB_HISTORY_FILES),
+        ],
+        BENCHMARKS: [FileSet(installation.benchmark_folder)],
     }
-
-
-def own_entries(archive: str) -> state_archive.IsOwn:
-    return is_state if archive == STATE else state_archive.everything
 
 
 def create(folder: Path, source: Installation, suffix: str = "") -> Path:
@@ -93,9 +98,9 @@ def create(folder: Path, source: Installation, suffix: str = "") -> Path:
     with _partial(folder) as partial:
         if source.database:
             mariadb.dump(source.database, partial / DATABASE)
-        for name, archived in archived_folders(source).items():
-            if archived.is_dir():
-                state_archive.pack(archived, partial / name, own_entries(name))
+        for name, file_sets in archived_files(source).items():
+            if any(files.folder.is_dir() for files in file_sets):
+                state_archive.pack(partial / name, *file_sets)
         origin = {"cluster": source.cluster, "slurm_release": source.slurm_release, "machine": _this_machine()}
         checksums = {path.name: _sha256(path) for path in sorted(partial.iterdir())}
         _FORMAT.save(partial / _MANIFEST, {**origin, "sha256": checksums})

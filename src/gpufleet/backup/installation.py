@@ -7,9 +7,8 @@ import socket
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpufleet.bench.campaign.store import Store
+from gpufleet.common.state_root import Folders
 from gpufleet.errors import UserError
-from gpufleet.protocol import settings as service
 from gpufleet.slurm.accounting import dbd_conf, mariadb
 from gpufleet.slurm.accounting.dbd_conf import DbdConf
 from gpufleet.slurm.command import run_slurm
@@ -26,6 +25,7 @@ class Installation:
     database: str | None  # None without accounting
     state_folder: Path
     health_folder: Path
+    job_history_folder: Path
     benchmark_folder: Path
 
     @classmethod
@@ -35,8 +35,9 @@ class Installation:
         release = re.search(r"[0-9]{2}\.[0-9]{2}", run_slurm("scontrol", "--version"))
         if not (cluster and release):
             raise UserError("slurm.conf must set ClusterName. Run playbooks/slurm.yml.")
-        health = service.Settings.load(service.SETTINGS_FILE) if service.SETTINGS_FILE.exists() else service.Settings()
-        folders = folder_of(conf.settings), Path(health.state_dir), Store().root
+        ours = Folders.load()
+        ours.require_mounted()
+        folders = folder_of(conf.settings), ours.controller, ours.service, ours.root / "benchmark"
         return cls(cluster.lower(), release[0], _database(conf), *folders)
 
 

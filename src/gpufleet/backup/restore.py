@@ -128,7 +128,8 @@ def _replace(
         if target.database and DATABASE in parts:
             mariadb.query(f"CREATE DATABASE IF NOT EXISTS `{mariadb.checked_name(target.database)}`")
         if HEALTH in parts:
-            target.health_folder.mkdir(0o700, parents=True, exist_ok=True)
+            for files in backups.archived_files(target)[HEALTH]:
+                files.folder.mkdir(0o700, parents=True, exist_ok=True)
         before = backups.create(folder, target, suffix=backups.BEFORE_RESTORE)
         kept = unfinished.before if unfinished else str(before)
         UnfinishedRestore(str(backup.path), [_SWITCHES[part] for part in parts], kept, present).save()
@@ -167,9 +168,9 @@ def _load(target: Installation, backup: Path, parts: list[str]) -> None:
             # A job that began after the backup will report its end under a row number that no new job may take.
             unused_row = time.time_ns() // 1_000_000
             mariadb.query(f"ALTER TABLE `{target.database}`.`{target.cluster}_job_table` AUTO_INCREMENT = {unused_row}")
-    for archive, folder in backups.archived_folders(target).items():
+    for archive, file_sets in backups.archived_files(target).items():
         if archive in parts:
-            state_archive.unpack(backup / archive, folder, backups.own_entries(archive))
+            state_archive.unpack(backup / archive, *file_sets)
 
 
 def _slurm_daemons(target: Installation) -> list[str]:

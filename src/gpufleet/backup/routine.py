@@ -12,14 +12,17 @@ from gpufleet.backup import backups, second_copy
 from gpufleet.backup.installation import Installation, require_readable_database
 from gpufleet.backup.settings import SETTINGS_FILE, Settings
 from gpufleet.common.metrics import MetricsFile, gauge
+from gpufleet.common.state_root import Folders
 from gpufleet.errors import UserError
 from gpufleet.slurm.accounting.unfinished_restore import UnfinishedRestore
 from gpufleet.slurm.setup.host import attempt
 
-METRICS = Path("/var/lib/gpufleet/metrics/backup.prom")
-
 _LONGEST_RUN_S = 6 * 3600  # the service's TimeoutStartSec
 _ELAPSE = re.compile(r"(?:Next elapse|#[0-9]+): \w+ (\S+ \S+) UTC")
+
+
+def metrics_file() -> Path:
+    return Folders.load().metrics / "backup.prom"
 
 
 def configure(request: dict[str, Any]) -> dict[str, Any]:
@@ -32,11 +35,11 @@ def configure(request: dict[str, Any]) -> dict[str, Any]:
         second_copy.require_writable(Path(settings.copy_folder))
     is_new = _saved_settings() != settings
     folders = [Path(folder) for folder in (settings.folder, settings.copy_folder) if folder]
-    is_proven = not is_new and METRICS.exists() and all(map(backups.last_made_at, folders))
+    is_proven = not is_new and metrics_file().exists() and all(map(backups.last_made_at, folders))
     changes = [f"write {SETTINGS_FILE}"] if is_new else []
     if is_new and not request["check"]:
         settings.save()
-        METRICS.unlink(missing_ok=True)
+        metrics_file().unlink(missing_ok=True)
     if settings.max_age_s and not is_proven:
         changes.append(f"back up to {' and '.join(map(str, folders))}")
         if not request["check"]:
@@ -103,6 +106,6 @@ def write_metrics(settings: Settings, *, failed: bool) -> None:
         ("failed", "1 if the last backup, or its second copy, failed or was killed", failed),
         ("max_age_seconds", "The age at which a scheduled backup is overdue", settings.max_age_s),
     )
-    MetricsFile(METRICS).write(
+    MetricsFile(metrics_file()).write(
         line for name, meaning, value in readings for line in gauge(f"backup_{name}", meaning, [({}, value)])
     )

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
+from gpufleet.common import convert
 from gpufleet.common.stored import Format
 
 SETTINGS_FILE = Path("/etc/gpufleet/backup.json")
@@ -25,10 +25,7 @@ class Settings:
 
     @classmethod
     def load(cls) -> Settings:
-        def build(saved: Any) -> Settings:
-            return cls(str(saved["folder"]), str(saved["copy_folder"]), int(saved["max_age_s"]))
-
-        return _FORMAT.load(SETTINGS_FILE, build)
+        return _FORMAT.load(SETTINGS_FILE, lambda saved: convert.from_json(cls, saved))
 
     def save(self) -> None:
         SETTINGS_FILE.parent.mkdir(exist_ok=True)

@@ -4,48 +4,41 @@ from __future__ import annotations
 
 import io
 import os
-import shutil
 import sqlite3
 import tarfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path, PurePosixPath
 
+from gpufleet.common.state_root import FileSet, delete
 from gpufleet.errors import UserError
 
-_LOCK = "lock"  # whoever unpacks may be holding it
 
-# Says which entries, directly in the folder, are the service's. The others are neither packed nor touched.
-IsOwn = Callable[[Path], bool]
+def pack(archive: Path, *file_sets: FileSet) -> None:
+    """The services only append to a file or replace all of it, so they can keep running.
 
-
-def everything(_: Path) -> bool:
-    return True
-
-
-def pack(folder: Path, archive: Path, is_own: IsOwn = everything) -> None:
-    """The services replace a file as a whole or append to it, so each is sound even while they run."""
+    The other plain files of the first folder are packed too. Slurm's JWT key, for example, is in StateSaveLocation.
+    """
+    entries = {path.name: path for path in FileSet(file_sets[0].folder).paths() if path.is_file()}
+    entries.update({path.name: path for files in file_sets for path in files.paths()})
     with tarfile.open(archive, "w:gz", compresslevel=6) as tar:
-        for path in _files(folder, is_own):
-            with suppress(FileNotFoundError):  # its job may have ended meanwhile
-                content = _snapshot(path, archive.parent) if path.suffix == ".sqlite" else path.read_bytes()
-                entry = tarfile.TarInfo(str(path.relative_to(folder)))
-                entry.size, entry.mode = len(content), path.stat().st_mode & 0o777
-                tar.addfile(entry, io.BytesIO(content))
+        for top in entries.values():
+            for path in filter(_is_packed, _tree(top)):
+                with suppress(FileNotFoundError):  # its job may have ended since
+                    content = _snapshot(path, archive.parent) if path.suffix == ".sqlite" else path.read_bytes()
+                    entry = tarfile.TarInfo(str(path.relative_to(top.parent)))
+                    entry.size, entry.mode = len(content), path.stat().st_mode & 0o777
+                    tar.addfile(entry, io.BytesIO(content))
 
 
-def _files(folder: Path, is_own: IsOwn) -> Iterator[Path]:
-    for path in _tree(folder, is_own):
-        is_transient = path == folder / _LOCK or path.suffix.startswith(".sqlite-")
-        if path.is_file() and not path.is_symlink() and not is_transient:
-            yield path
+def _is_packed(path: Path) -> bool:
+    return path.is_file() and not path.is_symlink() and not path.suffix.startswith(".sqlite-")
 
 
-def _tree(folder: Path, is_own: IsOwn) -> Iterator[Path]:
-    for entry in sorted(filter(is_own, folder.iterdir())):
-        yield entry
-        for parent, folders, names in () if entry.is_symlink() else os.walk(entry):
-            yield from (Path(parent, name) for name in sorted(folders + names))
+def _tree(top: Path) -> Iterator[Path]:
+    yield top
+    for parent, _, names in () if top.is_symlink() else os.walk(top):
+        yield from (Path(parent, name) for name in sorted(names))
 
 
 def _snapshot(database: Path, scratch: Path) -> bytes:
@@ -72,21 +65,26 @@ def check(archive: Path) -> None:
                 raise UserError(f"{archive} holds {entry.name}, which gpufleet never packs. Use another backup.")
 
 
-def unpack(archive: Path, folder: Path, is_own: IsOwn = everything) -> None:
-    """The folder itself stays, as it may be a mount point. Its owner gets the files, whatever their id once was."""
+def unpack(archive: Path, *file_sets: FileSet) -> None:
+    """Replace the file sets. Any other file of the archive is written only if it is missing, and none is deleted."""
     check(archive)
-    for path in filter(is_own, folder.iterdir()):
-        if path.is_dir() and not path.is_symlink():
-            shutil.rmtree(path)
-        elif path.name != _LOCK:
-            path.unlink()
+    delete(path for files in file_sets for path in files.paths())
     with tarfile.open(archive) as tar:
         for entry in tar:
-            if content := tar.extractfile(entry):
-                path = folder / entry.name
-                path.parent.mkdir(0o700, parents=True, exist_ok=True)
-                path.write_bytes(content.read())
-                path.chmod(entry.mode & 0o755)
-    owner = folder.stat()
-    for path in _tree(folder, is_own):
-        os.chown(path, owner.st_uid, owner.st_gid)
+            top, *rest = PurePosixPath(entry.name).parts
+            folder = next((files.folder for files in file_sets if files.includes(top)), None)
+            is_missing = not rest and not os.path.lexists(file_sets[0].folder / top)
+            if (folder or is_missing) and (content := tar.extractfile(entry)):
+                _write(folder or file_sets[0].folder, entry, content.read())
+
+
+def _write(folder: Path, entry: tarfile.TarInfo, content: bytes) -> None:
+    """The owner of the folder gets the file, since SlurmUser may have another uid on a new controller."""
+    owner, path = folder.stat(), folder / entry.name
+    for parent in reversed(path.parents):
+        if not parent.exists():
+            parent.mkdir(0o700)
+            os.chown(parent, owner.st_uid, owner.st_gid)
+    path.write_bytes(content)
+    path.chmod(entry.mode & 0o755)
+    os.chown(path, owner.st_uid, owner.st_gid)

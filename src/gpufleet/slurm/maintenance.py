@@ -11,12 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from gpufleet.common.state_root import state_folder
 from gpufleet.common.stored import Format
 from gpufleet.errors import UserError
-from gpufleet.slurm import nodes
-from gpufleet.slurm.command import run_slurm
-
-PROGRESS_FOLDER = Path("/var/lib/gpufleet/maintenance")
+from gpufleet.slurm import nodes, reservations
 
 _DONE = Format("gpufleet maintenance", 1)
 
@@ -53,23 +51,11 @@ class _Turn:
 
     @property
     def record(self) -> Path:
-        return PROGRESS_FOLDER / self.roll / f"{self.node.name}.json"
+        return state_folder("maintenance") / self.roll / f"{self.node.name}.json"
 
     @property
     def reservation(self) -> str:
         return reservation_of(self.node.name)
-
-    def has_reservation(self) -> bool:
-        return f"ReservationName={self.reservation}" in run_slurm("scontrol", "show", "reservations").split()
-
-    def reserve(self) -> None:
-        if not self.has_reservation():
-            terms = ["StartTime=now", "Duration=infinite", "Users=root", "Flags=MAINT,IGNORE_JOBS,OVERLAP"]
-            run_slurm("scontrol", "create", f"ReservationName={self.reservation}", f"Nodes={self.node.name}", *terms)
-
-    def unreserve(self) -> None:
-        if self.has_reservation():
-            run_slurm("scontrol", "delete", f"ReservationName={self.reservation}")
 
 
 def take_out(request: dict[str, Any]) -> dict[str, Any]:
@@ -81,7 +67,7 @@ def take_out(request: dict[str, Any]) -> dict[str, Any]:
     if request["check"]:
         return {"due": False, "changed": True, "msg": "would be drained and worked on"}
     if turn.is_held_by_another:
-        turn.reserve()
+        reservations.create_for_maintenance(turn.reservation, turn.node.name)
     elif turn.node.reason != turn.reason or not turn.node.is_drained:
         nodes.drain(name, turn.reason)
     jobs = nodes.jobs_on([name])
@@ -97,7 +83,7 @@ def put_back(request: dict[str, Any]) -> dict[str, Any]:
     if turn.is_our_drain:
         nodes.resume(node.name)
         return {"waiting_for": "Slurm to take the node back"}
-    turn.unreserve()
+    reservations.delete(turn.reservation)
     turn.record.parent.mkdir(parents=True, exist_ok=True)
     _DONE.save(turn.record, {})
     outcome = f"still out of service: {node.reason}" if turn.is_held_by_another else "back in service"
@@ -107,11 +93,11 @@ def put_back(request: dict[str, Any]) -> dict[str, Any]:
 def give_up(request: dict[str, Any]) -> dict[str, Any]:
     turn = _Turn.of(request)
     if turn.is_held_by_another:
-        turn.reserve()
+        reservations.create_for_maintenance(turn.reservation, turn.node.name)
         held = f"keeps its drain and the reservation {turn.reservation}"
     else:
         nodes.drain(turn.node.name, f"{turn.reason}: stopped: {request['cause']}")
-        turn.unreserve()
+        reservations.delete(turn.reservation)
         held = "stays drained"
     return {
         "failed": True,

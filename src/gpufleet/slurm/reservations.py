@@ -27,6 +27,13 @@ def create(name: str, hosts: Iterable[str], user: str, minutes: int) -> None:
     run_slurm("scontrol", "create", "reservation", f"ReservationName={name}", *terms)
 
 
+def create_for_maintenance(name: str, node: str) -> None:
+    """It has no end, and may overlap other reservations."""
+    if not exists(name):
+        terms = ["StartTime=now", "Duration=infinite", "Users=root", "Flags=MAINT,IGNORE_JOBS,OVERLAP"]
+        run_slurm("scontrol", "create", f"ReservationName={name}", f"Nodes={node}", *terms)
+
+
 def prolong(name: str, minutes: int) -> None:
     run_slurm("scontrol", "update", f"ReservationName={name}", f"EndTime=now+{minutes}minutes")
 

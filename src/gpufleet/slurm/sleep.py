@@ -8,16 +8,19 @@ from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
 
+from gpufleet.common.state_root import state_folder
 from gpufleet.common.stored import Format
 from gpufleet.errors import UserError
 from gpufleet.findings import Finding, Status
 from gpufleet.slurm.nodes import Node
 
-NOTES_FOLDER = Path("/var/lib/gpufleet/power")
-
 _NOTE = Format("gpufleet power note", 1)
 # What is left of Slurm's reason once slurmd starts on a node that it has given up.
 _AFTER_A_LATE_START = ("", "Node unexpectedly rebooted")
+
+
+def notes_folder() -> Path:
+    return state_folder("power")
 
 
 class Phase(Enum):
@@ -36,18 +39,18 @@ class Note:
     given_up: bool = False  # Slurm has set it down for not waking, and nothing has switched it since
 
     def save(self, node: str) -> None:
-        _NOTE.save(NOTES_FOLDER / f"{node}.json", vars(self))
+        _NOTE.save(notes_folder() / f"{node}.json", vars(self))
 
     @staticmethod
     def forget(node: str) -> None:
-        (NOTES_FOLDER / f"{node}.json").unlink(missing_ok=True)
+        (notes_folder() / f"{node}.json").unlink(missing_ok=True)
 
     @classmethod
-    def load(cls, node: str) -> Note | None:
-        """There is none where a site switches its nodes with programs of its own."""
+    def load(cls, node: str, folder: Path | None = None) -> Note | None:
+        """None if it cannot be read, or if the site switches its nodes with its own programs."""
         with suppress(UserError):
             return _NOTE.load(
-                NOTES_FOLDER / f"{node}.json",
+                (folder or notes_folder()) / f"{node}.json",
                 lambda it: cls(bool(it["switched_off"]), str(it["problem"]), bool(it.get("given_up"))),
             )
         return None
@@ -86,5 +89,10 @@ def sleep_of(node: Node, note: Note | None) -> Sleep | None:
 
 def read_sleep(nodes: Iterable[Node]) -> dict[str, Sleep]:
     """On the controller. Nodes that are simply awake are left out."""
-    concerned = (node for node in nodes if node.is_powered_down or node.is_waking or node.state == "DOWN")
-    return {node.name: sleep for node in concerned if (sleep := sleep_of(node, Note.load(node.name)))}
+    concerned = [node for node in nodes if node.is_powered_down or node.is_waking or node.state == "DOWN"]
+    try:
+        folder = notes_folder() if concerned else None
+    except UserError as error:  # draining must go on, so report it for each node
+        problem = f"in an unknown power state: {error}"
+        return {node.name: Sleep(sleep.phase, problem) for node in concerned if (sleep := sleep_of(node, None))}
+    return {node.name: sleep for node in concerned if (sleep := sleep_of(node, Note.load(node.name, folder)))}

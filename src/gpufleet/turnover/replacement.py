@@ -51,9 +51,10 @@ def take_out(request: Mapping[str, Any]) -> dict[str, Any]:
         )
     if request["check"]:
         return {"due": False, "changed": True, "msg": "would be drained, installed, checked and put into service"}
+    benchmarks = Store()  # before the drain: it fails if the state root is not mounted
     order.take_over(node, REASON)
     Note.forget(node.name)
-    Store().forget([node.name])
+    benchmarks.forget([node.name])
     return {"due": True, "changed": True}
 
 

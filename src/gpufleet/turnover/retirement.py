@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
 from gpufleet.base.names import listed_addresses
+from gpufleet.common import convert
 from gpufleet.common.hostlist import fold
+from gpufleet.common.state_root import state_folder
 from gpufleet.common.stored import Format
 from gpufleet.errors import UserError
 from gpufleet.slurm import nodes as slurm
@@ -17,7 +18,6 @@ from gpufleet.slurm.setup.host import Changes, attempt, is_active
 from gpufleet.slurm.setup.survey import runs_jobs
 from gpufleet.turnover import order
 
-RECORDS = Path("/var/lib/gpufleet/retired")
 REASON = "maintenance: being retired"  # its first word silences the node's alerts
 
 _FORMAT = Format("gpufleet retired node", 1)
@@ -39,14 +39,13 @@ class Machine:
 
     @classmethod
     def retired(cls) -> dict[str, Machine]:
-        return {
-            path.stem: _FORMAT.load(path, lambda it: cls(it["node"], it["host_name"], it["address"]))
-            for path in RECORDS.glob("*.json")
-        }
+        files = state_folder("retired").glob("*.json")
+        return {path.stem: _FORMAT.load(path, lambda saved: convert.from_json(cls, saved)) for path in files}
 
     def save(self) -> None:
-        RECORDS.mkdir(parents=True, exist_ok=True)
-        _FORMAT.save(RECORDS / f"{self.node}.json", asdict(self))
+        folder = state_folder("retired")
+        folder.mkdir(parents=True, exist_ok=True)
+        _FORMAT.save(folder / f"{self.node}.json", asdict(self))
 
 
 def plan(request: Mapping[str, Any]) -> dict[str, Any]:

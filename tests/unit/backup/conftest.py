@@ -17,7 +17,8 @@ class Controller:
     def __init__(self, root):
         self.folder, self.share, self.slurm_conf = root / "backups", root / "share", root / "slurm.conf"
         self.copies = self.share / ".gpufleet-backups/c"
-        self.installation = Installation("c", "22.05", "db", root / "state", root / "health", root / "benchmark")
+        folders = (root / name for name in ("state", "health", "health", "benchmark"))
+        self.installation = Installation("c", "22.05", "db", *folders)
         self.script, self.queue = root / "state/hash.1/job.1/script", root / "state/job_state"
         self.holds, self.baseline = root / "health/state.json", root / "benchmark/baseline.json"
         for path in (self.script, self.holds, self.baseline):
@@ -77,7 +78,7 @@ def new_ctl(monkeypatch, tmp_path):
     monkeypatch.setattr(old_queue, "path_of", tmp_path.joinpath)
     monkeypatch.setattr(unfinished_restore, "_PATH", tmp_path / "unfinished-restore.json")
     monkeypatch.setattr(settings, "SETTINGS_FILE", tmp_path / "backup.json")
-    monkeypatch.setattr(routine, "METRICS", tmp_path / "backup.prom")
+    monkeypatch.setattr(routine, "metrics_file", lambda: tmp_path / "backup.prom")
     monkeypatch.setattr(second_copy, "_is_on_own_disk", lambda _: not controller.is_mounted)
     monkeypatch.setattr(mariadb, "dump", controller.dump)
     monkeypatch.setattr(mariadb, "load", controller.load)

@@ -11,7 +11,7 @@ from gpufleet.errors import UserError
 
 
 def metrics():
-    lines = [line.split() for line in routine.METRICS.read_text().splitlines() if not line.startswith("#")]
+    lines = [line.split() for line in routine.metrics_file().read_text().splitlines() if not line.startswith("#")]
     return {name.removeprefix("gpufleet_backup_"): float(value) for name, value in lines}
 
 
@@ -89,7 +89,7 @@ def test_a_backup_is_overdue_six_hours_after_the_schedules_longest_gap(ctl, sche
 def test_without_a_schedule_nothing_is_overdue(ctl):
     ctl.configure(schedule="", shares=[])
     ctl.newest().rename(ctl.folder / "20200101T033000Z")
-    assert (ctl.back_up("--list"), ctl.back_up(), routine.METRICS.exists()) == (0, 0, False)
+    assert (ctl.back_up("--list"), ctl.back_up(), routine.metrics_file().exists()) == (0, 0, False)
 
 
 def test_a_failure_shows_until_the_next_backup_in_the_usual_place(ctl, tmp_path):

@@ -1,8 +1,11 @@
+import os
+import shutil
 import socket
+from dataclasses import replace
 
 import pytest
 
-from gpufleet.backup import installation
+from gpufleet.backup import backups, installation
 from gpufleet.common.process import Output
 from gpufleet.errors import UserError
 from gpufleet.slurm.accounting import dbd_conf, mariadb
@@ -44,6 +47,44 @@ def test_a_database_that_root_cannot_read_is_refused_before_any_change(new_ctl, 
     with pytest.raises(UserError, match="cannot be backed up: Access denied"):
         new_ctl.configure(check=True)
     assert new_ctl.configure(schedule="")
+
+
+def test_a_restore_deletes_and_overwrites_only_slurmctlds_files(ctl):
+    folder = ctl.installation.state_folder
+    for name in ("notes.txt", "cred_state", "jwt_hs256.key", "node_state.old"):
+        (folder / name).write_text("before")
+    ctl.back_up()
+    for name in ("notes.txt", "cred_state", "node_state.old", "new.txt", "resv_state"):
+        (folder / name).write_text("since")
+    (folder / "jwt_hs256.key").unlink()
+    (folder / "link").symlink_to("notes.txt")
+    os.mkfifo(folder / "gpu1_7.0")  # like the socket of a running step, in slurmd's spool
+    ctl.restore(state=True, discard_jobs=True)
+    kept = dict.fromkeys(["notes.txt", "cred_state", "new.txt", "link"], "since")
+    restored = {"jwt_hs256.key": "before", "node_state.old": "before", "job_state": "{}"}
+    assert {path.name: path.read_text() for path in folder.iterdir() if path.is_file()} == kept | restored
+    assert (folder / "gpu1_7.0").is_fifo()
+
+
+def test_a_restore_keeps_the_sites_files_in_health_service_state_dir(ctl):
+    theirs = ctl.holds.parent / "site/notes.txt"
+    theirs.parent.mkdir()
+    theirs.write_text("since")
+    ctl.restore(database=False, health=True)
+    assert theirs.read_text() == "since"
+
+
+def test_a_backup_from_before_the_state_root_moved_restores_into_both_folders(ctl, tmp_path):
+    ctl.holds.with_name("jobs.sqlite").write_text("not a database" * 100)
+    ctl.back_up()
+    folders, backup = (tmp_path / "shared", tmp_path / "local"), ctl.newest().name
+    ctl.installation = replace(ctl.installation, health_folder=folders[0], job_history_folder=folders[1])
+    for _ in range(2):  # the second time from a backup of the two folders
+        ctl.restore(backup, database=False, health=True)
+        assert [[path.name for path in folder.iterdir()] for folder in folders] == [["state.json"], ["jobs.sqlite"]]
+        backup = backups.create(ctl.folder, ctl.installation).name
+        for folder in folders:
+            shutil.rmtree(folder)
 
 
 def test_a_restore_leaves_alone_what_shares_the_state_folder(ctl):

@@ -3,6 +3,7 @@ import tarfile
 import pytest
 
 from gpufleet.backup import backups, state_archive
+from gpufleet.common.state_root import FileSet
 from gpufleet.errors import UserError
 from gpufleet.slurm.accounting import old_queue
 
@@ -30,7 +31,7 @@ def test_a_foreign_archive_is_refused_before_the_state_is_removed(ctl, tmp_path,
     with tarfile.open(tmp_path / "odd.tar", "w") as archive:
         archive.addfile(entry)
     with pytest.raises(UserError, match="never packs"):
-        state_archive.unpack(tmp_path / "odd.tar", ctl.installation.state_folder)
+        state_archive.unpack(tmp_path / "odd.tar", FileSet(ctl.installation.state_folder))
     assert ctl.script.read_text() == "old"
 
 

@@ -8,6 +8,6 @@ from gpufleet.slurm import sleep
 
 @pytest.fixture(autouse=True)
 def _files(tmp_path, monkeypatch):
-    monkeypatch.setattr(sleep, "NOTES_FOLDER", tmp_path)
+    monkeypatch.setattr(sleep, "notes_folder", lambda: tmp_path)
     monkeypatch.setattr(identity, "UUIDS_FILE", tmp_path / "power-uuids.json")
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)

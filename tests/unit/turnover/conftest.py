@@ -47,8 +47,8 @@ def cluster(monkeypatch, tmp_path):
     monkeypatch.setattr(reservations, "delete", cluster.reservations.discard)
     monkeypatch.setattr(order, "installed_files", lambda: {"slurm.conf": HEADER})
     monkeypatch.setattr(replacement, "Store", lambda: Store(tmp_path / "benchmark", tmp_path / "benchmark.prom"))
-    monkeypatch.setattr(retirement, "RECORDS", tmp_path / "retired")
-    monkeypatch.setattr(sleep, "NOTES_FOLDER", tmp_path)
+    monkeypatch.setattr(retirement, "state_folder", tmp_path.joinpath)
+    monkeypatch.setattr(sleep, "notes_folder", lambda: tmp_path)
     monkeypatch.setattr(names, "HOSTS_FILE", tmp_path / "hosts")
     names.HOSTS_FILE.write_text("# BEGIN gpufleet\n10.0.0.1 n1 gpu-a\n# END gpufleet\n")
     return cluster

@@ -50,7 +50,7 @@ def test_it_waits_for_jobs_and_a_second_run_changes_nothing(cluster):
     cluster.running = {"7": "n1", "8": "n2"}
     cluster.drain("n1", "fan is noisy")
     assert retirement.take_out({**N1, "check": True})["is_empty"] is False
-    assert (cluster.nodes["n1"].reason, retirement.RECORDS.exists()) == ("fan is noisy", False)
+    assert (cluster.nodes["n1"].reason, retirement.Machine.retired()) == ("fan is noisy", {})
     assert retirement.take_out(N1)["waiting_for"] == "jobs to end (7)"
     del cluster.running["7"]
     assert retirement.take_out(N1)["waiting_for"] == ""

@@ -1,0 +1,2 @@
+---
+gpufleet_state_root: /var/lib/gpufleet

@@ -8,7 +8,7 @@ from uuid import UUID
 import pytest
 
 from gpufleet.power import identity, programs
-from gpufleet.power.bmc import Order
+from gpufleet.power.bmc import PowerRequest
 from gpufleet.power.settings import Settings
 from gpufleet.slurm import sleep
 from gpufleet.slurm.nodes import parse_nodes
@@ -44,7 +44,7 @@ def node(tmp_path, monkeypatch, system_uuid):
     monkeypatch.setattr(identity, "UUIDS_FILE", tmp_path / "power-uuids.json")
     monkeypatch.setattr(programs, "read_nodes", node.read_nodes)
     monkeypatch.setattr(programs, "read_queue", list)
-    monkeypatch.setattr(programs, "put_back_drains", lambda names: None)
+    monkeypatch.setattr(programs, "restore_drains", lambda names: None)
     monkeypatch.setattr(programs, "Ipmi", cache(programs.Ipmi))  # so that only a test's first call is slow
     identity.FORMAT.save(identity.UUIDS_FILE, {"hosts": {"a1": str(system_uuid)}})
     return node
@@ -83,7 +83,9 @@ def test_ipmi_asks_for_a_shutdown_and_cuts_the_power_only_if_that_is_rejected(no
 
 def test_redfish_cuts_the_power_and_waits_for_that(node, sushy, monkeypatch):
     send = programs.Redfish.send
-    monkeypatch.setattr(programs.Redfish, "send", lambda switch, order: order is Order.OFF or send(switch, order))
+    monkeypatch.setattr(
+        programs.Redfish, "send", lambda switch, order: order is PowerRequest.OFF or send(switch, order)
+    )
     assert node.suspend(sushy, seconds=1) == {}
     assert node.power(sushy) is False
 
@@ -100,7 +102,7 @@ class TestAChassisOfTwoNodes:
 
     def test_only_the_system_that_is_named_is_switched(self, node, sushy, sushy_systems):
         other, own = (replace(sushy, bmc=f"{sushy.bmc}/redfish/v1/Systems/{uuid}") for uuid in sushy_systems)
-        assert "has 2 systems. Add the node's to slurm_power_bmc" in node.power(sushy)
+        assert "has 2 systems. Add the node's path to slurm_power_bmc" in node.power(sushy)
         assert node.suspend(own) == {}
         assert (node.power(own), node.power(replace(other, check_uuid=False))) == (False, True)
 

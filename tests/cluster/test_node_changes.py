@@ -36,7 +36,7 @@ def play(lab, tmp_path):
 
 
 @pytest.fixture
-def _mended(lab, ctl, play):
+def _restored(lab, ctl, play):
     """Whatever the test has left of the node, it runs jobs again."""
     yield
     lab.clear_all()
@@ -73,11 +73,11 @@ def test_an_alias_is_refused_until_the_inventory_gives_slurms_name(node, play, a
     named = rf"alias \1 slurm_node_name={NODE}"
     for playbook in ("slurm", "health-service", "benchmark-setup"):
         assert_unchanged(play(playbook, line=named), ["alias"])
-    roll = play("maintenance", "--check", "--limit=alias", line=named, maintenance_name="x", maintenance_reboot=True)
-    assert f"{NODE}: would be drained" in roll.words
+    dry_run = play("maintenance", "--check", "--limit=alias", line=named, maintenance_name="x", maintenance_reboot=True)
+    assert f"{NODE}: would be drained" in dry_run.words
 
 
-@pytest.mark.usefixtures("_mended")
+@pytest.mark.usefixtures("_restored")
 def test_a_node_is_retired_when_its_job_has_ended(lab, node, ctl, play, eventually, assert_unchanged):
     def retire(*arguments, **variables):
         return play("retire-node", *arguments, line="", retire_nodes=NODE, **variables)
@@ -111,7 +111,7 @@ def test_a_node_is_retired_when_its_job_has_ended(lab, node, ctl, play, eventual
     assert_unchanged(retire())
 
 
-@pytest.mark.usefixtures("_mended")
+@pytest.mark.usefixtures("_restored")
 def test_new_hardware_returns_only_if_it_passes(lab, node, ctl, play, assert_unchanged, tmp_path):
     """The key is new to an ssh that has another on file. So the lab's own known_hosts stays as it is."""
     known = tmp_path / "known_hosts"
@@ -140,7 +140,7 @@ def test_new_hardware_returns_only_if_it_passes(lab, node, ctl, play, assert_unc
 
     lab.clear(NODE)
     done = replace()
-    assert (done.returncode, "It was out for: mainboard is dead" in done.words) == (0, True)
+    assert (done.returncode, "Its earlier reason was: mainboard is dead" in done.words) == (0, True)
     assert "new-hardware" in events(ctl)
     assert runs_a_job(lab)
     assert_unchanged(replace(), [NODE])

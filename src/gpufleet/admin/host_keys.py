@@ -1,4 +1,4 @@
-"""Have the admin's ssh know a host by its new key. This runs on the admin's machine."""
+"""This module replaces a host's key in known_hosts, on the admin's machine."""
 
 from __future__ import annotations
 
@@ -15,25 +15,25 @@ from gpufleet.errors import UserError
 REFUSAL = "Host key verification failed"
 
 _TIMEOUT_S = 60
-# The key comes before the login, so no password or key of the admin's is offered to a host that is not trusted yet.
+# ssh gets the host key before the login. So a host that is not trusted yet is offered no password or user key.
 _ONLY_FOR_THE_KEY = (
     *("StrictHostKeyChecking=accept-new", "GlobalKnownHostsFile=/dev/null", "CheckHostIP=no"),
     *("ControlPath=none", "BatchMode=yes", "PreferredAuthentications=none", "ClearAllForwardings=yes"),
 )
-_NO_AGENT_OR_DISPLAY = ("-a", "-x")  # of these flags the last counts, and of an option the first
+_NO_AGENT_OR_DISPLAY = ("-a", "-x")  # ssh uses the last of these flags, but the first value of an -o option
 
 
 def require_expected(ssh: Sequence[str], expected: Collection[str]) -> tuple[str, str]:
-    """The key's line for known_hosts, and its description. `ssh` is the command that reaches the host.
+    """Return the key's line for known_hosts, and its description. `ssh` is the command that reaches the host.
 
-    Whatever answers at that address would get the munge key, and with it root on every node.
+    Any machine at that address would get the munge key, and with it root on every node.
     """
     entry, fingerprint, kind = _offered_key(ssh)
     if fingerprint not in expected:
         raise UserError(
             f"Its {kind} host key is {fingerprint}, which is not in replace_fingerprints. It would get the munge key, "
             f"so make sure that it is yours: run `ssh-keygen -lf /etc/ssh/ssh_host_{kind.lower()}_key.pub` on its "
-            "console. Then add -e replace_fingerprints=SHA256:... with what that shows."
+            "console. Then add -e replace_fingerprints=SHA256:... with that fingerprint."
         )
     return entry, f"{kind} host key, {fingerprint}"
 
@@ -44,7 +44,7 @@ def renew(ssh: Sequence[str], expected: Collection[str]) -> str:
     settings = dict(line.partition(" ")[::2] for line in _run(ssh[0], "-G", *ssh[1:]).stdout.splitlines())
     files = [Path(name).expanduser().resolve() for name in settings["userknownhostsfile"].split()]
     if files[0].is_char_device():
-        raise UserError(f"Your ssh keeps no host keys of its own. Add this line where your site keeps them: {entry}")
+        raise UserError(f"Your ssh has no known_hosts file of its own. Add this line to your site's file: {entry}")
     try:
         _rewrite(files[0], _name_in_files(settings), entry)
     except OSError as error:
@@ -53,26 +53,27 @@ def renew(ssh: Sequence[str], expected: Collection[str]) -> str:
 
 
 def _offered_key(ssh: Sequence[str]) -> tuple[str, str, str]:
-    """Its line for known_hosts, its fingerprint and its kind. ssh itself fetches it, through any jump host."""
+    """Return the line for known_hosts, the fingerprint and the key type. ssh fetches the key, so jump hosts work."""
     with tempfile.NamedTemporaryFile("r") as file:
         options = [f"-o{option}" for option in (f"UserKnownHostsFile={file.name}", *_ONLY_FOR_THE_KEY)]
         program, *usual, host = ssh
-        said = _run(program, *options, *usual, *_NO_AGENT_OR_DISPLAY, host, "true").stderr.strip().rpartition("\n")[2]
+        errors = _run(program, *options, *usual, *_NO_AGENT_OR_DISPLAY, host, "true").stderr
         if not (entry := file.read().strip()):
-            raise UserError(f"It shows no host key: {said}")
+            cause = errors.strip().rpartition("\n")[2]
+            raise UserError(f"ssh got no host key from it: {cause}")
         _, fingerprint, *_, kind = _run("ssh-keygen", "-l", "-f", file.name).stdout.split()
     return entry, fingerprint, kind.strip("()")
 
 
 def _name_in_files(settings: dict[str, str]) -> str:
-    """None under a HostKeyAlias: other hosts may share it, and still need the old key."""
+    """Empty under a HostKeyAlias: other hosts may share the alias, and still need the old key."""
     if "hostkeyalias" in settings:
         return ""
     return settings["hostname"] if settings["port"] == "22" else f"[{settings['hostname']}]:{settings['port']}"
 
 
 def _rewrite(path: Path, name: str, entry: str) -> None:
-    """`ssh-keygen -R` would take the whole of a line that several hosts share."""
+    """`ssh-keygen -R` would delete a whole line that several hosts share."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     path.touch(mode=0o600)
     found = _run("ssh-keygen", "-F", name, "-f", str(path)).stdout if name else ""

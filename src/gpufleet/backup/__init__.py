@@ -1,1 +1,1 @@
-"""Back up what the controller knows, Slurm's and gpufleet's, and put it back."""
+"""This package backs up and restores Slurm's database, slurmctld's state and gpufleet's state."""

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from gpufleet.backup import state_archive
-from gpufleet.backup.installation import Installation
+from gpufleet.backup.installation import BackupSource
 from gpufleet.common.state_root import CONTROLLER_FILES, JOB_HISTORY_FILES, FileSet
 from gpufleet.common.stored import Format
 from gpufleet.errors import UserError
@@ -29,7 +29,7 @@ BEFORE_RESTORE = "-before-restore"
 _MANIFEST = "manifest.json"
 _FORMAT = Format("gpufleet backup", 2)  # version 1 has the database and the state, and names no machine
 _TIME = "%Y%m%dT%H%M%SZ"
-_ROUTINE_NAME = re.compile(r"[0-9]{8}T[0-9]{6}Z")
+_USUAL_NAME = re.compile(r"[0-9]{8}T[0-9]{6}Z")
 _MACHINE_ID = Path("/etc/machine-id")
 # StateSaveLocation may be /var/spool, or also be slurmd's spool. cred_state is slurmd's.
 _SLURMCTLD_FILES = (
@@ -65,7 +65,7 @@ class Backup:
 
 @contextmanager
 def exclusively(folder: Path) -> Iterator[None]:
-    """Keeps a scheduled backup from copying a half-restored database, and turns OS errors into messages."""
+    """Lock the folder, so that no backup copies a half-restored database. OS errors become messages."""
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)
         with (folder / ".lock").open("w") as lock:
@@ -75,11 +75,12 @@ def exclusively(folder: Path) -> Iterator[None]:
         raise UserError(f"Another backup or restore is using {folder}. Wait for it to end.") from error
     except OSError as error:
         raise UserError(
-            f"{error.filename or folder}: {error.strerror}. Run this as root on the controller, with room in {folder}."
+            f"{error.filename or folder}: {error.strerror}. "
+            f"Run this as root on the controller, with free space in {folder}."
         ) from error
 
 
-def archived_files(installation: Installation) -> dict[str, list[FileSet]]:
+def archived_files(installation: BackupSource) -> dict[str, list[FileSet]]:
     """For each archive, the files that a restore replaces."""
     return {
         STATE: [FileSet(installation.state_folder, _SLURMCTLD_FILES)],
@@ -91,8 +92,8 @@ def archived_files(installation: Installation) -> dict[str, list[FileSet]]:
     }
 
 
-def create(folder: Path, source: Installation, suffix: str = "") -> Path:
-    """One with a suffix is never rotated out."""
+def create(folder: Path, source: BackupSource, suffix: str = "") -> Path:
+    """Rotation never deletes a backup that has a suffix."""
     if not source.state_folder.is_dir():
         raise UserError(f"{source.state_folder}, the StateSaveLocation in slurm.conf, is not a folder. Is it mounted?")
     with _partial(folder) as partial:
@@ -118,7 +119,7 @@ def copy(backup: Path, folder: Path) -> Path:
 
 @contextmanager
 def _partial(folder: Path) -> Iterator[Path]:
-    """A backup gets its name only when it is whole."""
+    """A backup gets its name only when it is complete."""
     partial = folder / ".partial"
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(0o700)
@@ -142,7 +143,7 @@ def stored_in(folder: Path) -> list[Path]:
 
 
 def made_at(backup: Path) -> float:
-    """Copying a backup changes its files' times, so they count only once it is renamed."""
+    """Take the time from the name, because copying changes the files' times. A renamed backup has only those."""
     try:
         return calendar.timegm(time.strptime(backup.name.partition("-")[0], _TIME))
     except ValueError:
@@ -150,21 +151,21 @@ def made_at(backup: Path) -> float:
 
 
 def last_made_at(folder: Path) -> float:
-    """0 if there is none. What a restore has put aside may be the very damage, and does not count."""
+    """0 if there is none. A backup made just before a restore may contain the damage, so it does not count."""
     return max((made_at(path) for path in stored_in(folder) if not path.name.endswith(BEFORE_RESTORE)), default=0)
 
 
 def rotate(folder: Path, newest: Path, keep: int) -> None:
-    """What is renamed, unreadable, of a newer format or another cluster's is neither counted nor removed.
+    """Delete the oldest backups. Ignore those that are renamed, unreadable, of a newer format or of another cluster.
 
-    Nor is another machine's, or a new controller's empty backups would push out those of the one that was lost.
+    Ignore another machine's too. Otherwise a new controller's empty backups would replace those of the lost one.
     """
     ours, others = Backup.at(newest), []
     for path in stored_in(folder):
         with suppress(UserError):
             other = Backup.at(path)
             is_ours = other.cluster == ours.cluster and other.machine in (ours.machine, "")
-            if is_ours and path != newest and _ROUTINE_NAME.fullmatch(path.name):
+            if is_ours and path != newest and _USUAL_NAME.fullmatch(path.name):
                 others.append(path)
     for path in others[: max(0, len(others) + 1 - keep)]:
         shutil.rmtree(path)

@@ -1,4 +1,4 @@
-"""Where this controller keeps what a backup holds. It comes from the files, since the daemons may be down."""
+"""This module finds the database and the folders to back up. It reads only files, because the daemons may be down."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from gpufleet.slurm.setup.state_folder import folder_of
 
 
 @dataclass(frozen=True)
-class Installation:
+class BackupSource:
     cluster: str
     slurm_release: str  # like 22.05
     database: str | None  # None without accounting
@@ -29,7 +29,7 @@ class Installation:
     benchmark_folder: Path
 
     @classmethod
-    def of_this_host(cls) -> Installation:
+    def of_this_host(cls) -> BackupSource:
         conf = conf_in(installed_files())
         cluster = conf.settings.get("clustername")
         release = re.search(r"[0-9]{2}\.[0-9]{2}", run_slurm("scontrol", "--version"))
@@ -42,7 +42,7 @@ class Installation:
 
 
 def _database(conf: Conf) -> str | None:
-    """A slurmdbd or a database on another host is that host's to back up."""
+    """None if slurmdbd or its database is on another host, which needs its own backup."""
     if not conf.settings.get("accountingstoragetype", "").endswith("slurmdbd"):
         return None
     dbd = dbd_conf.read()
@@ -54,7 +54,7 @@ def _database(conf: Conf) -> str | None:
 
 
 def _has_its_database_here(dbd: DbdConf) -> bool:
-    """For a site's own slurmdbd.conf, which may be a sample, or another host's in a folder that they share."""
+    """A site's own slurmdbd.conf may be only a sample, or belong to another host that shares the folder."""
     is_local = dbd.is_local or dbd.get("StorageHost").partition(".")[0] == socket.gethostname().partition(".")[0]
     return is_local and (is_active("slurmdbd") or not attempt("systemctl", "is-enabled", "slurmdbd").exit_code)
 

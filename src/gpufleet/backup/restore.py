@@ -1,4 +1,4 @@
-"""Put a backup back. Every refusal comes before the first change, and what is replaced is backed up first."""
+"""This module restores a backup. It makes all checks before the first change, and backs up what it replaces."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from typing import Any
 
 from gpufleet.backup import backups, second_copy, state_archive
 from gpufleet.backup.backups import BENCHMARKS, DATABASE, HEALTH, STATE, Backup
-from gpufleet.backup.installation import Installation
-from gpufleet.backup.settings import Settings
+from gpufleet.backup.installation import BackupSource
+from gpufleet.backup.settings import BackupSettings
 from gpufleet.bench.campaign.store import Store
 from gpufleet.errors import UserError
 from gpufleet.slurm.accounting import mariadb, old_queue
@@ -22,8 +22,8 @@ from gpufleet.slurm.setup.host import attempt
 _START_TIMEOUT_S = 120
 _HEALTH_SERVICE = "gpufleet-controller"
 _PROBES = {"slurmdbd": ("sacctmgr", "show", "clusters"), "slurmctld": ("sinfo",)}
-_SWITCHES = {DATABASE: "database", STATE: "state", HEALTH: "health", BENCHMARKS: "benchmarks"}
-_IN_WORDS = {
+_OPTIONS = {DATABASE: "database", STATE: "state", HEALTH: "health", BENCHMARKS: "benchmarks"}
+_DESCRIPTIONS = {
     DATABASE: "the database",
     STATE: "slurmctld's state",
     HEALTH: "the health service's records",
@@ -32,10 +32,10 @@ _IN_WORDS = {
 
 
 def restore(request: dict[str, Any]) -> dict[str, Any]:
-    settings = Settings.of_this_host()
+    settings = BackupSettings.of_this_host()
     folder = Path(request["folder"] or settings.folder)
     with backups.exclusively(folder):
-        target, backup = Installation.of_this_host(), _find(request["backup"], folder, settings.copy_folder)
+        target, backup = BackupSource.of_this_host(), _find(request["backup"], folder, settings.copy_folder)
         refuse_mismatch(backup, target)
         backup.verify()
         parts = _chosen_parts(request, backup, target)
@@ -48,7 +48,7 @@ def restore(request: dict[str, Any]) -> dict[str, Any]:
             _refuse_to_overwrite(target.database)
         if STATE in parts and not request["discard_jobs"]:
             old_queue.refuse_to_lose_jobs()
-        what = f"{' and '.join(_IN_WORDS[part] for part in parts)} from {backup.path}"
+        what = f"{' and '.join(_DESCRIPTIONS[part] for part in parts)} from {backup.path}"
         if request["check"]:
             return {"changes": [f"Would restore {what}."]}
         with Store(target.benchmark_folder).locked() if BENCHMARKS in parts else nullcontext():
@@ -69,29 +69,32 @@ def _find(name: str, folder: Path, copy_folder: str) -> Backup:
     raise UserError(message)
 
 
-def _chosen_parts(request: dict[str, Any], backup: Backup, target: Installation) -> list[str]:
-    parts = [part for part, switch in _SWITCHES.items() if request[switch]]
+def _chosen_parts(request: dict[str, Any], backup: Backup, target: BackupSource) -> list[str]:
+    parts = [part for part, switch in _OPTIONS.items() if request[switch]]
     if not (target.database and DATABASE in backup.checksums):
         parts = [part for part in parts if part != DATABASE]
     elif STATE in parts and DATABASE not in parts:
-        raise UserError("The old queue would overwrite the records of finished jobs. Leave out restore_database.")
+        raise UserError(
+            "The old queue would overwrite the records of finished jobs. Run without restore_database=false."
+        )
     if not parts:
         raise UserError(
-            "There is nothing to restore: the database is left out, or the backup or the cluster has none. "
+            "There is nothing to restore: restore_database is false, or the backup or the cluster has no database. "
             "Add -e restore_state=true, restore_health=true or restore_benchmarks=true."
         )
     for part in parts:
         if part not in backup.checksums:
             raise UserError(
-                f"{backup.path} lacks {_IN_WORDS[part]}. Leave out restore_{_SWITCHES[part]}, or use another backup."
+                f"{backup.path} lacks {_DESCRIPTIONS[part]}. "
+                f"Run without restore_{_OPTIONS[part]}, or use another backup."
             )
     return parts
 
 
-def refuse_mismatch(backup: Backup, target: Installation) -> None:
+def refuse_mismatch(backup: Backup, target: BackupSource) -> None:
     if backup.cluster != target.cluster:
         raise UserError(
-            f"{backup.path} is of the cluster {backup.cluster}, but this is {target.cluster}. "
+            f"{backup.path} is from the cluster {backup.cluster}, but this is {target.cluster}. "
             "Use another backup, or set slurm_cluster_name to match."
         )
     if backup.slurm_release > target.slurm_release:
@@ -118,13 +121,13 @@ def _refuse_to_overwrite(database: str) -> None:
 
 
 def _replace(
-    target: Installation, backup: Backup, folder: Path, parts: list[str], unfinished: UnfinishedRestore | None
+    target: BackupSource, backup: Backup, folder: Path, parts: list[str], unfinished: UnfinishedRestore | None
 ) -> list[str]:
     made_at = backups.made_at(backup.path)
     present = old_queue.Present.read(target.cluster, target.database, made_at) if STATE in parts else None
     if present and unfinished and unfinished.present:
         present = present.joined_with(unfinished.present)
-    with _stopped_meanwhile(target, parts):
+    with _services_stopped(target, parts):
         if target.database and DATABASE in parts:
             mariadb.query(f"CREATE DATABASE IF NOT EXISTS `{mariadb.checked_name(target.database)}`")
         if HEALTH in parts:
@@ -132,18 +135,18 @@ def _replace(
                 files.folder.mkdir(0o700, parents=True, exist_ok=True)
         before = backups.create(folder, target, suffix=backups.BEFORE_RESTORE)
         kept = unfinished.before if unfinished else str(before)
-        UnfinishedRestore(str(backup.path), [_SWITCHES[part] for part in parts], kept, present).save()
-        report = [f"What was there is kept in {kept}."]
+        UnfinishedRestore(str(backup.path), [_OPTIONS[part] for part in parts], kept, present).save()
+        report = [f"The replaced data is kept in {kept}."]
         try:
             if present:
                 old_queue.pause_scheduling(present)
             _load(target, backup.path, parts)
             if DATABASE in parts:
-                _systemctl("stop", "slurmctld")  # it has the accounts of the old database in its memory
-                # Since 24.11 this file also holds the old database's id for the cluster. slurmctld writes it anew.
+                _systemctl("stop", "slurmctld")  # it still has the old database's accounts in memory
+                # Since 24.11 this file also has the cluster's id in the old database. slurmctld writes it again.
                 (target.state_folder / "clustername").unlink(missing_ok=True)
             if present:
-                with _running_meanwhile(_slurm_daemons(target)):
+                with _services_running(_slurm_daemons(target)):
                     report += old_queue.reconcile(present)
         except BaseException:
             _load(target, before, parts)
@@ -160,12 +163,12 @@ def _finish(present: old_queue.Present | None) -> None:
     UnfinishedRestore.forget()
 
 
-def _load(target: Installation, backup: Path, parts: list[str]) -> None:
+def _load(target: BackupSource, backup: Path, parts: list[str]) -> None:
     if target.database and DATABASE in parts:
         mariadb.query(f"DROP DATABASE IF EXISTS `{target.database}`; CREATE DATABASE `{target.database}`")
         mariadb.load(target.database, backup / DATABASE)
         if f"{target.cluster}_job_table" in mariadb.tables(target.database):
-            # A job that began after the backup will report its end under a row number that no new job may take.
+            # A job that started after the backup reports its end with its row number. No new job may get that number.
             unused_row = time.time_ns() // 1_000_000
             mariadb.query(f"ALTER TABLE `{target.database}`.`{target.cluster}_job_table` AUTO_INCREMENT = {unused_row}")
     for archive, file_sets in backups.archived_files(target).items():
@@ -173,14 +176,14 @@ def _load(target: Installation, backup: Path, parts: list[str]) -> None:
             state_archive.unpack(backup / archive, *file_sets)
 
 
-def _slurm_daemons(target: Installation) -> list[str]:
+def _slurm_daemons(target: BackupSource) -> list[str]:
     return ["slurmdbd", "slurmctld"] if target.database else ["slurmctld"]
 
 
 @contextmanager
-def _stopped_meanwhile(target: Installation, parts: list[str]) -> Iterator[None]:
+def _services_stopped(target: BackupSource, parts: list[str]) -> Iterator[None]:
     daemons = _slurm_daemons(target) if {DATABASE, STATE} & set(parts) else []
-    # The health service would take a drain that the old state lacks for an admin's release.
+    # If the restored state lacks a drain, gpufleet-controller would think that an admin has resumed the node.
     needs_health_stopped = {HEALTH, STATE} & set(parts) and _is_enabled(_HEALTH_SERVICE)
     services = [*daemons, _HEALTH_SERVICE] if needs_health_stopped else daemons
     with ExitStack() as restarts:  # each is started even if the one before it fails
@@ -192,7 +195,7 @@ def _stopped_meanwhile(target: Installation, parts: list[str]) -> Iterator[None]
 
 
 @contextmanager
-def _running_meanwhile(services: list[str]) -> Iterator[None]:
+def _services_running(services: list[str]) -> Iterator[None]:
     with ExitStack() as stops:
         for service in services:
             stops.callback(_systemctl, "stop", service)

@@ -1,4 +1,4 @@
-"""The copy of each backup that outlives the controller. It holds secrets, and lies on storage that users share."""
+"""This module copies each backup off the controller. It has secrets, so the shared folder is checked first."""
 
 from __future__ import annotations
 
@@ -11,9 +11,7 @@ from gpufleet.common import mounts
 from gpufleet.errors import UserError
 from gpufleet.slurm.setup.host import attempt
 
-CHOICES = (
-    'set slurm_backup_copy_folder to storage that outlives the controller, or to "" if the backups are safe without it'
-)
+CHOICES = 'set slurm_backup_copy_folder to storage outside the controller, or to "" if you need no second copy'
 
 
 def add(backup: Path, folder: Path, keep: int | None) -> None:
@@ -22,19 +20,19 @@ def add(backup: Path, folder: Path, keep: int | None) -> None:
         for path in (*reversed(folder.parents), folder):
             if not path.exists():
                 path.mkdir(0o700)
-        require_safe(folder)  # only now does it show whom the share takes root for
+        require_safe(folder)  # again: the new folder's owner shows whether the share squashes root
         copy = backups.copy(backup, folder)
         if keep:
             backups.rotate(folder, copy, keep)
     except OSError as error:
         raise UserError(
-            f"{backup} is whole, but cannot be copied to {folder}: {error.strerror}. "
-            f"Give the share room and export it to the controller without root squashing, or {CHOICES}."
+            f"{backup} is complete, but cannot be copied to {folder}: {error.strerror}. "
+            f"Free space on the share and export it to the controller without root squashing, or {CHOICES}."
         ) from error
 
 
 def require_safe(folder: Path) -> None:
-    """It need not exist yet. Whoever can replace a folder above it could take the backups, or plant one."""
+    """The folder may not exist yet. A user who can replace a parent folder could read or forge the backups."""
     real = Path(os.path.realpath(folder))
     existing = [path for path in (real, *real.parents) if os.path.lexists(path)]
     if _is_on_own_disk(existing[0]):
@@ -50,12 +48,12 @@ def require_safe(folder: Path) -> None:
         if found.st_mode & closed and not path.is_symlink():
             raise UserError(
                 f"{path} is open to others, so backups in {folder} would not be private. "
-                f"Close it with chmod {'700' if path == real else 'go-w'}, or {CHOICES}."
+                f"Protect it with chmod {'700' if path == real else 'go-w'}, or {CHOICES}."
             )
 
 
 def require_writable(folder: Path) -> None:
-    """NFS asks its server, so a squashed root shows without a write."""
+    """os.access asks the NFS server, so it detects root squashing without writing."""
     nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
     if mounts.is_automounted(nearest):
         raise UserError(
@@ -70,7 +68,7 @@ def require_writable(folder: Path) -> None:
 
 
 def _is_on_own_disk(path: Path) -> bool:
-    """So is the empty mount point of a share that is not mounted."""
+    """Also true for the empty mount point of a share that is not mounted."""
     return _mount_point(path) in ("/", _mount_point(Path("/var")))
 
 

@@ -1,4 +1,4 @@
-"""What the role slurm_backup tells `gpufleet backup` and a restore."""
+"""The role slurm_backup writes these settings for `gpufleet backup` and for a restore."""
 
 from __future__ import annotations
 
@@ -14,17 +14,17 @@ _FORMAT = Format("gpufleet backup settings", 1)
 
 
 @dataclass(frozen=True)
-class Settings:
+class BackupSettings:
     folder: str = "/var/backups/gpufleet"
     copy_folder: str = ""
     max_age_s: int = 30 * 3600  # 0 without a schedule
 
     @classmethod
-    def of_this_host(cls) -> Settings:
+    def of_this_host(cls) -> BackupSettings:
         return cls.load() if SETTINGS_FILE.exists() else cls()
 
     @classmethod
-    def load(cls) -> Settings:
+    def load(cls) -> BackupSettings:
         return _FORMAT.load(SETTINGS_FILE, lambda saved: convert.from_json(cls, saved))
 
     def save(self) -> None:

@@ -1,4 +1,4 @@
-"""Pack and unpack a folder in which slurmctld or gpufleet keeps its state."""
+"""This module packs and unpacks the folders in which slurmctld and gpufleet keep their state."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def _tree(top: Path) -> Iterator[Path]:
 
 
 def _snapshot(database: Path, scratch: Path) -> bytes:
-    """SQLite changes its file in place, and keeps the newest rows in another. A damaged one is kept as it is."""
+    """Copy through SQLite, which has the newest rows in a second file. A damaged database is copied byte by byte."""
     copy = scratch / database.name
     try:
         source = sqlite3.connect(f"{database.absolute().as_uri()}?mode=ro", uri=True)
@@ -62,7 +62,7 @@ def check(archive: Path) -> None:
         for entry in tar:
             name = PurePosixPath(entry.name)
             if not entry.isfile() or name.is_absolute() or ".." in name.parts:
-                raise UserError(f"{archive} holds {entry.name}, which gpufleet never packs. Use another backup.")
+                raise UserError(f"{archive} contains {entry.name}, which gpufleet never packs. Use another backup.")
 
 
 def unpack(archive: Path, *file_sets: FileSet) -> None:

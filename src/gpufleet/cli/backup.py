@@ -1,4 +1,4 @@
-"""Back up Slurm's database and state, and gpufleet's records. Run it as root on the controller; jobs do not notice.
+"""Back up Slurm's database and state, and gpufleet's records. Run it as root on the controller; jobs are not affected.
 
 examples:
   gpufleet backup                  make a backup and its second copy, and print its path
@@ -16,38 +16,40 @@ import time
 from pathlib import Path
 
 from gpufleet.backup import backups, routine, second_copy
-from gpufleet.backup.settings import Settings
+from gpufleet.backup.settings import BackupSettings
 from gpufleet.common.words import counted
 from gpufleet.errors import UserError
 from gpufleet.findings import Status
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--folder", type=Path, help="use this folder alone (default: slurm_backup_folder and its copy)")
+    parser.add_argument("--folder", type=Path, help="use only this folder (default: slurm_backup_folder and its copy)")
     choice = parser.add_mutually_exclusive_group()
-    choice.add_argument("--keep", type=int, metavar="N", help="remove older backups once this one is whole")
+    choice.add_argument("--keep", type=int, metavar="N", help="remove older backups when this one is complete")
     choice.add_argument("--list", action="store_true", help="list and verify the backups instead")
-    # The service's last step, since a backup that is killed cannot report that itself.
+    # The service runs this last, because a backup that is killed cannot report that itself.
     choice.add_argument("--service-ended", action="store_true", help=argparse.SUPPRESS)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    settings = Settings.of_this_host()
+    settings = BackupSettings.of_this_host()
     is_elsewhere = arguments.folder not in (None, Path(settings.folder))
     if arguments.list:
-        return _list(Settings(str(arguments.folder), "", settings.max_age_s) if is_elsewhere else settings).exit_code
+        return _list(
+            BackupSettings(str(arguments.folder), "", settings.max_age_s) if is_elsewhere else settings
+        ).exit_code
     if arguments.keep is not None and arguments.keep < 1:
-        raise UserError("--keep must be at least 1. Leave it out to keep every backup.")
+        raise UserError("--keep must be at least 1. Omit it to keep every backup.")
     if not arguments.service_ended:
-        # One that is made elsewhere says nothing about the schedule, so it leaves the alerts alone.
-        unscheduled = Settings(str(arguments.folder), max_age_s=0)
+        # A backup in another folder says nothing about the schedule, so it writes no metrics.
+        unscheduled = BackupSettings(str(arguments.folder), max_age_s=0)
         print(routine.back_up(unscheduled if is_elsewhere else settings, arguments.keep))
     elif os.environ.get("SERVICE_RESULT") != "success":
         routine.write_metrics(settings, failed=True)
     return Status.OK.exit_code
 
 
-def _list(settings: Settings) -> Status:
+def _list(settings: BackupSettings) -> Status:
     folder = Path(settings.folder)
     if not backups.stored_in(folder) and not os.access(settings.copy_folder, os.R_OK):
         raise UserError(f"No backup can be read in {folder}. Run this as root on the controller, or give --folder.")
@@ -82,7 +84,7 @@ def _judge_age(folder: Path, max_age_s: int) -> Status:
     if not max_age_s or age_s <= max_age_s:
         return Status.OK
     age = counted(age_s // 86400, "day") if age_s > 3 * 86400 else counted(age_s // 3600, "hour")
-    problem = f"The newest backup is {age} old" if made_at else "It holds no backup"
+    problem = f"The newest backup is {age} old" if made_at else "It contains no backup"
     return _fail(str(folder), f"{problem}. See: journalctl -u gpufleet-backup")
 
 

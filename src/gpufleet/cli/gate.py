@@ -1,4 +1,4 @@
-"""Wait until a node that power saving has woken passes its health check. systemd runs this before slurmd.
+"""Wait until a waking node passes its health check. systemd runs this before slurmd.
 
 examples:
   gpufleet gate a001
@@ -13,7 +13,7 @@ from functools import cache
 from gpufleet.cli import health_options
 from gpufleet.common.service import log_to_journal
 from gpufleet.health.checker import Checker
-from gpufleet.power.gate import wait_until_fit
+from gpufleet.power.gate import wait_until_healthy
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,11 +24,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     @cache
     def checker() -> Checker:
-        """Not before it is needed, so that damaged settings stop no ordinary start of slurmd."""
+        """Built only when needed, so that damaged settings do not block a normal start of slurmd."""
         settings = health_options.settings(arguments)
         quick = replace(settings, dcgm_level=min(settings.dcgm_level, 1))  # a job is waiting
         return Checker(quick, before_slurmd=True)
 
     log_to_journal()
-    wait_until_fit(arguments.node, lambda: checker().run())
+    wait_until_healthy(arguments.node, lambda: checker().run())
     return 0

@@ -1,5 +1,5 @@
-"""Ask nodes' BMCs whether they are on. Run it as root on the controller. Slurm itself calls the other verbs;
-to switch a node by hand, use scontrol's State=POWER_DOWN or State=POWER_UP.
+"""Ask nodes' BMCs whether they are on. Run it as root on the controller. Only Slurm calls the other verbs.
+To switch a node by hand, use scontrol's State=POWER_DOWN or State=POWER_UP.
 
 examples:
   gpufleet switch state

@@ -93,7 +93,7 @@ class Folders:
 
 
 def state_folder(name: str) -> Path:
-    """The folder benchmark, maintenance, power or retired. It may not exist yet."""
+    """By default /var/lib/gpufleet/benchmark, /var/lib/gpufleet/maintenance and so on. It may not exist yet."""
     folders = Folders.load()
     folders.require_mounted()
     return folders.root / name

@@ -1,1 +1,1 @@
-"""Switch idle nodes off and on for Slurm. docs/power-saving.md describes it."""
+"""This package switches idle nodes off and on for Slurm. See docs/power-saving.md."""

@@ -1,4 +1,4 @@
-"""How a node's power is reached, and what every way of switching it offers."""
+"""This module defines the settings of a node's BMC, and the interface of the methods that switch its power."""
 
 from __future__ import annotations
 
@@ -22,12 +22,12 @@ _LONGEST_IPMI_PASSWORD = 20
 
 
 class BmcError(UserError):
-    """The message holds no password."""
+    """The message never contains the password."""
 
 
-class Order(Enum):
+class PowerRequest(Enum):
     ON = "on"
-    OFF = "off"  # as a press of the button, so that the system shuts down
+    OFF = "off"  # like a press of the power button: the system shuts down
     FORCE_OFF = "force-off"
 
 
@@ -35,10 +35,10 @@ class Switch(Protocol):
     def is_on(self) -> bool:
         """A node that is still shutting down is on."""
 
-    def send(self, order: Order) -> None: ...
+    def send(self, request: PowerRequest) -> None: ...
 
     def system_uuid(self) -> str:
-        """Of the machine that an order would reach. Empty if the BMC does not know it."""
+        """The UUID of the machine that this BMC switches. Empty if the BMC does not know it."""
 
 
 @dataclass(frozen=True)
@@ -73,13 +73,13 @@ class Bmc:
         return cls(**{"method": "redfish", **{name.removeprefix("slurm_power_"): it for name, it in variables.items()}})
 
     @property
-    def must_prove_itself(self) -> bool:
-        """A site's command finds the node by its name, and may reach a PDU, which knows no UUID."""
+    def needs_uuid_check(self) -> bool:
+        """A site's command finds the node by its name, and may use a PDU, which has no UUID."""
         return self.check_uuid and self.method != "command"
 
     @property
     def address(self) -> tuple[str, int | None, str]:
-        """Host, port, and the path of a Redfish system. The error does not quote it, as it might hold a password."""
+        """Host, port, and the path of a Redfish system. The error does not quote it: it may contain a password."""
         match = _ADDRESS.fullmatch(self.bmc)
         port = int(match["port"]) if match and match["port"] else None
         if not match or (port is not None and not 0 < port <= 65535) or (match["path"] and self.method != "redfish"):
@@ -96,7 +96,7 @@ class Bmc:
         return host.lower().rstrip("."), None if port in (443, 623) else port
 
     def error(self, cause: str) -> BmcError:
-        """What a BMC or a site's command says is other people's text."""
+        """A BMC or a site's command may print anything, so hide the password and make it one short line."""
         hidden = cause.replace(self.password, "***") if self.password else cause
         return BmcError(" ".join("".join(each if each.isprintable() else " " for each in hidden).split())[:300])
 
@@ -110,7 +110,7 @@ class Bmc:
                 ssl.create_default_context(cadata=self.redfish_ca)
             except (ssl.SSLError, TypeError, ValueError) as error:
                 raise UserError(
-                    "slurm_power_redfish_ca holds no certificate. Give the PEM text itself, with lookup('file', ...)."
+                    "slurm_power_redfish_ca contains no certificate. Give the PEM text, with lookup('file', ...)."
                 ) from error
         if self.method == "ipmi" and len(self.password.encode()) > _LONGEST_IPMI_PASSWORD:
             raise UserError(f"slurm_power_password is too long for IPMI. Use up to {_LONGEST_IPMI_PASSWORD} bytes.")

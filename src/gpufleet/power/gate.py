@@ -1,4 +1,4 @@
-"""Keep slurmd from starting on a node that wakes, until the node is healthy. Until then Slurm starts no job on it."""
+"""The gate delays slurmd on a waking node until the health check passes, so that no job starts before."""
 
 from __future__ import annotations
 
@@ -17,24 +17,24 @@ _PAUSE_S = 3  # ports and mounts may still be coming up
 _log = logging.getLogger(__name__)
 
 
-def wait_until_fit(name: str, check: Callable[[], Checkup]) -> None:
-    """A node that fails waits for the controller to drain it, or for Slurm to set it down. It drains nothing itself."""
-    said = ""
+def wait_until_healthy(name: str, check: Callable[[], Checkup]) -> None:
+    """A node that fails waits until gpufleet-controller drains it or Slurm sets it down."""
+    logged = ""
     while _may_get_jobs_unchecked(name):
         checkup = check()
         if checkup.status in (Status.OK, Status.WARN):
             _log.info("%s passes its health check", name)
             return
-        if checkup.findings[0].summary != said:
-            said = checkup.findings[0].summary
-            _log.error("slurmd waits, because the health check says %s: %s", checkup.status.value, said)
+        if checkup.findings[0].summary != logged:
+            logged = checkup.findings[0].summary
+            _log.error("slurmd waits, because the health check says %s: %s", checkup.status.value, logged)
         time.sleep(_PAUSE_S)
 
 
 def _may_get_jobs_unchecked(name: str) -> bool:
-    """Any other start of slurmd, such as a restart under running jobs, is not held up.
+    """Any other start of slurmd, such as a restart under running jobs, is not delayed.
 
-    POWER_DOWN_ASAP and `reboot ASAP` drain a node, and leave it the job that waits for it.
+    POWER_DOWN_ASAP and `reboot ASAP` drain a node, but a job that is already allocated to it still starts.
     """
     if runs_jobs():
         return False
@@ -42,5 +42,5 @@ def _may_get_jobs_unchecked(name: str) -> bool:
         node = read_nodes(name)[name]
     except (KeyError, SlurmError):
         return True
-    is_promised = node.state in ("ALLOCATED", "MIXED")
-    return (node.is_waking or node.is_powered_down) and (is_promised or not node.is_out_of_service)
+    is_allocated = node.state in ("ALLOCATED", "MIXED")
+    return (node.is_waking or node.is_powered_down) and (is_allocated or not node.is_out_of_service)

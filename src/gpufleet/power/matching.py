@@ -1,4 +1,4 @@
-"""What the role asks of the controller, so that a wrong BMC address is refused before Slurm can use it."""
+"""The role slurm calls these functions on the controller, to refuse a wrong BMC address before Slurm can use it."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any
 from gpufleet.errors import UserError
 from gpufleet.power import identity
 from gpufleet.power.bmc import MAX_AT_ONCE, BmcError
-from gpufleet.power.identity import NotItsBmcError, Uuids
+from gpufleet.power.identity import UnverifiedBmcError, Uuids
 from gpufleet.power.programs import switch_for
 from gpufleet.power.settings import Settings
 from gpufleet.slurm.setup.conf_files import slurm_user
@@ -20,9 +20,9 @@ from gpufleet.slurm.setup.summary import folded
 
 
 def match_bmcs(request: Mapping[str, Any]) -> dict[str, Any]:
-    """Refuse a BMC that is not its node's. One that is silent stops no run: it is asked again before each order.
+    """Refuse a BMC of another node. A BMC that does not answer passes: it is checked before each power-off.
 
-    Only the nodes in request["uuids"] are checked, so that a node which is out for repair holds up no other.
+    Only the nodes in request["uuids"] are checked, so that a node in repair does not block the others.
     """
     settings, uuids = Settings.from_json(request["settings"]), _known(request)
 
@@ -31,11 +31,11 @@ def match_bmcs(request: Mapping[str, Any]) -> dict[str, Any]:
             uuids.require_unique(name)
             with suppress(BmcError):
                 uuids.require_own(name, switch_for(settings, name).system_uuid())
-        except NotItsBmcError as error:
+        except UnverifiedBmcError as error:
             return str(error)
         return ""
 
-    checked = [name for name, bmc in settings.bmcs.items() if bmc.must_prove_itself]
+    checked = [name for name, bmc in settings.bmcs.items() if bmc.needs_uuid_check]
     reached = [name for name in checked if name in request["uuids"]]
     with ThreadPoolExecutor(MAX_AT_ONCE) as pool:
         problems = [(name, problem) for name, problem in zip(reached, pool.map(problem_of, reached)) if problem]
@@ -45,13 +45,13 @@ def match_bmcs(request: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def remember_uuids(request: Mapping[str, Any]) -> dict[str, Any]:
-    """For the suspend program. It names the nodes whose UUID no run has read."""
+    """Save the UUIDs for the suspend program. `unread` lists the nodes whose UUID is still unknown."""
     changes, uuids = Changes(request), _known(request)
     document = {"format": identity.FORMAT.name, "version": identity.FORMAT.version, "hosts": uuids.by_host}
     changes.folder(identity.UUIDS_FILE.parent)
     changes.write(identity.UUIDS_FILE, json.dumps(document, indent=1, sort_keys=True), 0o400, slurm_user())
     bmcs = Settings.from_json(request["settings"]).bmcs
-    return changes.result(unread=[name for name in bmcs if bmcs[name].must_prove_itself and name not in uuids.by_host])
+    return changes.result(unread=[name for name in bmcs if bmcs[name].needs_uuid_check and name not in uuids.by_host])
 
 
 def _known(request: Mapping[str, Any]) -> Uuids:

@@ -1,4 +1,4 @@
-"""Slurm's suspend and resume programs. None stops a drained node, nor one that its BMC may not belong to."""
+"""These are Slurm's suspend and resume programs. A drained node, or one whose BMC is not verified, stays on."""
 
 from __future__ import annotations
 
@@ -12,13 +12,13 @@ from typing import TypeVar
 
 from gpufleet.common.hostlist import expand
 from gpufleet.errors import UserError
-from gpufleet.power.bmc import MAX_AT_ONCE, BmcError, Order, Switch
+from gpufleet.power.bmc import MAX_AT_ONCE, BmcError, PowerRequest, Switch
 from gpufleet.power.identity import Uuids
 from gpufleet.power.redfish import Redfish
 from gpufleet.power.settings import Settings
 from gpufleet.power.tools import Ipmi, SiteCommand
 from gpufleet.slurm.command import SlurmError
-from gpufleet.slurm.node_log import put_back_drains
+from gpufleet.slurm.node_log import restore_drains
 from gpufleet.slurm.nodes import read_nodes
 from gpufleet.slurm.queue import read_queue
 from gpufleet.slurm.sleep import Note
@@ -26,8 +26,8 @@ from gpufleet.slurm.sleep import Note
 _TRIES = 3
 _PAUSE_S = 2.0
 _SHARE_FOR_SHUTDOWN = 0.75  # of suspend_seconds; the rest is for cutting the power
-_UNTIL_THE_POWER_IS_CUT_S = 60  # a BMC answers at once, and acts in its own time
-_UNTIL_THE_CONTROLLER_LOOKS_S = 12
+_FORCE_OFF_WAIT_S = 60  # a BMC answers at once, but may act much later
+_CONTROLLER_ROUND_S = 12  # gpufleet-controller reads Slurm at least this often
 
 _Answer = TypeVar("_Answer")
 
@@ -35,20 +35,20 @@ _log = logging.getLogger(__name__)
 
 
 class _MustStayOnError(Exception):
-    """No fault: the message says why."""
+    """This is not a fault. The message gives the reason."""
 
 
 def suspend(settings: Settings, names: Sequence[str]) -> dict[str, str]:
-    """The problems by node."""
+    """Return the problems by node."""
 
     def put_to_sleep(name: str) -> None:
-        if _was_switched_off(name) and read_nodes(name)[name].flags & {"POWERING_DOWN", "POWERED_DOWN"} == {
-            "POWERED_DOWN"
-        }:
-            return  # a call by hand must not unmark a node that sleeps
-        _require_spare(name, "POWERING_DOWN")
+        if _was_switched_off(name):
+            flags = read_nodes(name)[name].flags
+            if "POWERED_DOWN" in flags and "POWERING_DOWN" not in flags:
+                return  # somebody has run this by hand, and the note must still say that the node is off
+        _require_unused(name, "POWERING_DOWN")
         switch = switch_for(settings, name)
-        _require_own_bmc(settings, switch, name)  # or another node that is off would pass for this one
+        _require_own_bmc(settings, switch, name)  # or we might see that another node is off
         _note(name, Note(switched_off=True), "switching off")
         _shut_down(settings, switch, name, "POWERING_DOWN", _SHARE_FOR_SHUTDOWN * settings.suspend_seconds)
 
@@ -56,34 +56,34 @@ def suspend(settings: Settings, names: Sequence[str]) -> dict[str, str]:
 
 
 def resume(settings: Settings, names: Sequence[str]) -> dict[str, str]:
-    """The problems by node. Slurm accepts only a node that has booted since it asked, so one that is on restarts."""
+    """Return the problems by node. Slurm requires a new boot, so a node that is already on is restarted."""
     grace_s = min(_SHARE_FOR_SHUTDOWN * settings.suspend_seconds, settings.resume_seconds / 4)
 
     def wake(name: str) -> None:
         switch = switch_for(settings, name)
         _note(name, Note(switched_off=False), "switching on")
         _shut_down(settings, switch, name, "POWERING_UP", grace_s)
-        _order(switch, Order.ON)
+        _send(switch, PowerRequest.ON)
 
     problems = _for_each(names, wake, "not switched on", were_off=set(filter(_was_switched_off, names)))
     # Slurm 22.05 forgets the reason of a drained node that it wakes.
     with suppress(SlurmError):
-        put_back_drains([name for name, node in read_nodes(*names).items() if node.is_drained and not node.reason])
+        restore_drains([name for name, node in read_nodes(*names).items() if node.is_drained and not node.reason])
     return problems
 
 
 def note_failure(settings: Settings, names: Sequence[str]) -> dict[str, str]:
-    """Slurm's ResumeFailProgram. Slurm has cleared the nodes' drains, and forgets their reasons when slurmd starts."""
+    """Slurm's ResumeFailProgram. Slurm has cleared the nodes' drains, and clears their reasons when slurmd starts."""
     for name in names:
         _note(name, replace(Note.load(name) or Note(switched_off=False), given_up=True), "did not wake in time")
-    put_back_drains(names)
-    time.sleep(_UNTIL_THE_CONTROLLER_LOOKS_S)  # which from then on keeps the reasons
-    put_back_drains(names)
+    restore_drains(names)
+    time.sleep(_CONTROLLER_ROUND_S)  # after this, gpufleet-controller restores the reasons
+    restore_drains(names)
     return {}
 
 
 def states(settings: Settings, names: Sequence[str]) -> dict[str, bool | str]:
-    """Whether each BMC has its node on, or why it does not say."""
+    """For each node, whether it is on, or the error from its BMC."""
 
     def ask(name: str) -> bool | str:
         try:
@@ -108,13 +108,13 @@ def switch_for(settings: Settings, name: str) -> Switch:
 
 
 def _require_own_bmc(settings: Settings, switch: Switch, name: str) -> None:
-    """An address can come to lead elsewhere after the role has checked it, through DHCP, DNS or a repair."""
-    if settings.bmcs[name].must_prove_itself:
-        Uuids.load().require_own(name, _patiently(switch.system_uuid))
+    """DHCP, DNS or a repair can give the address to another BMC after the role has checked it."""
+    if settings.bmcs[name].needs_uuid_check:
+        Uuids.load().require_own(name, _with_retries(switch.system_uuid))
 
 
-def _require_spare(name: str, flag: str) -> None:
-    """Slurm is asked anew before each order, since a slow BMC leaves time for a drain or a job to come."""
+def _require_unused(name: str, flag: str) -> None:
+    """Ask Slurm again before each request, because a drain or a job can arrive while a slow BMC answers."""
     node = read_nodes(name)[name]
     if node.is_out_of_service or (flag == "POWERING_DOWN" and "MAINTENANCE" in node.flags) or flag not in node.flags:
         raise _MustStayOnError(f"it is {node.full_state}")
@@ -126,7 +126,7 @@ def _require_spare(name: str, flag: str) -> None:
 def _for_each(
     names: Sequence[str], work: Callable[[str], None], failure: str, were_off: Collection[str] = ()
 ) -> dict[str, str]:
-    """All at once, so that one dead BMC costs the other nodes none of their time. A failure leaves a node as it was."""
+    """Work on all nodes in parallel, so that a dead BMC does not delay the others."""
 
     def attempt(name: str) -> str:
         try:
@@ -149,7 +149,7 @@ def _was_switched_off(name: str) -> bool:
 
 
 def _note(name: str, note: Note, message: str) -> None:
-    """A full disk must not keep a job from its nodes."""
+    """A note that cannot be written is only logged: a job may be waiting for the node."""
     _log.info("%s: %s", name, message)
     try:
         note.save(name)
@@ -158,34 +158,34 @@ def _note(name: str, note: Note, message: str) -> None:
 
 
 def _shut_down(settings: Settings, switch: Switch, name: str, flag: str, grace_s: float) -> None:
-    """Only while Slurm shows the node with this flag.
+    """Switch the node off, but only while Slurm shows it with this flag.
 
-    An order that fails gets its time too, since it may be only the answer that was lost.
+    This waits after a failed request too, because the BMC may have acted and only its answer was lost.
     """
 
-    def last_look() -> None:
+    def final_check() -> None:
         _require_own_bmc(settings, switch, name)
-        _require_spare(name, flag)
+        _require_unused(name, flag)
 
-    if not _patiently(switch.is_on):
+    if not _with_retries(switch.is_on):
         return
-    for order, patience_s in ((Order.OFF, grace_s), (Order.FORCE_OFF, _UNTIL_THE_POWER_IS_CUT_S)):
+    for request, wait_s in ((PowerRequest.OFF, grace_s), (PowerRequest.FORCE_OFF, _FORCE_OFF_WAIT_S)):
         try:
-            _order(switch, order, last_look)
+            _send(switch, request, final_check)
         except BmcError as error:
-            _log.warning("%s: the order %s has failed: %s", name, order.value, error)
+            _log.warning("%s: the request '%s' has failed: %s", name, request.value, error)
             problem = str(error)
         else:
-            _log.info("%s: its BMC has taken the order %s", name, order.value)
-            problem = "its BMC took the order, and it is still on"
-        if _goes_off(switch, time.monotonic() + patience_s):
+            _log.info("%s: its BMC has accepted the request '%s'", name, request.value)
+            problem = "its BMC accepted the request, but it is still on"
+        if _goes_off(switch, time.monotonic() + wait_s):
             return
     raise BmcError(problem)
 
 
 def _goes_off(switch: Switch, deadline: float) -> bool:
     while True:
-        with suppress(BmcError):  # some BMCs fall silent while the power changes
+        with suppress(BmcError):  # some BMCs do not answer while the power changes
             if not switch.is_on():
                 return True
         if time.monotonic() >= deadline:
@@ -193,19 +193,19 @@ def _goes_off(switch: Switch, deadline: float) -> bool:
         time.sleep(_PAUSE_S)
 
 
-def _order(switch: Switch, order: Order, last_look: Callable[[], None] = lambda: None) -> None:
-    """It looks before each try, since an order whose answer was lost may have been carried out."""
+def _send(switch: Switch, request: PowerRequest, final_check: Callable[[], None] = lambda: None) -> None:
+    """Read the power state before each try, because the BMC may have acted on a request that seemed to fail."""
 
     def send() -> bool:
-        if switch.is_on() != (order is Order.ON):
-            last_look()
-            switch.send(order)
+        if switch.is_on() != (request is PowerRequest.ON):
+            final_check()
+            switch.send(request)
         return True
 
-    _patiently(send)
+    _with_retries(send)
 
 
-def _patiently(ask: Callable[[], _Answer]) -> _Answer:
+def _with_retries(ask: Callable[[], _Answer]) -> _Answer:
     for _ in range(_TRIES - 1):
         with suppress(BmcError):
             return ask()

@@ -1,4 +1,4 @@
-"""Switch a node through Redfish. Only the BMC gets the login: no proxy is used, and no redirect leads away from it."""
+"""This module switches a node through Redfish. Only the BMC gets the login: no proxy, and no redirect to elsewhere."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from http import HTTPStatus
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
-from gpufleet.power.bmc import TIMEOUT_S, Bmc, Order
+from gpufleet.power.bmc import TIMEOUT_S, Bmc, PowerRequest
 
 _SYSTEMS = "/redfish/v1/Systems"
 _MAX_ANSWER_BYTES = 2**20
@@ -21,9 +21,9 @@ _REDIRECTS = (301, 302, 303, 307, 308)
 _MAX_REDIRECTS = 5
 # The best first: not every BMC offers every type.
 _RESET_TYPES = {
-    Order.ON: ("On", "ForceOn"),
-    Order.OFF: ("GracefulShutdown", "PushPowerButton"),
-    Order.FORCE_OFF: ("ForceOff",),
+    PowerRequest.ON: ("On", "ForceOn"),
+    PowerRequest.OFF: ("GracefulShutdown", "PushPowerButton"),
+    PowerRequest.FORCE_OFF: ("ForceOff",),
 }
 
 
@@ -33,18 +33,18 @@ class Redfish:
         self._host, self._port, self._system_path = bmc.address
 
     def is_on(self) -> bool:
-        with self._understanding():
+        with self._parsing_errors():
             return {"On": True, "PoweringOn": True, "PoweringOff": True, "Off": False}[self._system()["PowerState"]]
 
-    def send(self, order: Order) -> None:
-        with self._understanding():
-            action, types = self._system()["Actions"]["#ComputerSystem.Reset"], _RESET_TYPES[order]
+    def send(self, request: PowerRequest) -> None:
+        with self._parsing_errors():
+            action, types = self._system()["Actions"]["#ComputerSystem.Reset"], _RESET_TYPES[request]
             offered = action.get("ResetType@Redfish.AllowableValues", types)
             chosen = next((each for each in types if each in offered), types[0])
             self._ask(action["target"], {"ResetType": chosen})
 
     def system_uuid(self) -> str:
-        with self._understanding():
+        with self._parsing_errors():
             return str(self._system().get("UUID") or "")
 
     def _system(self) -> Any:
@@ -52,7 +52,8 @@ class Redfish:
             paths = [member["@odata.id"] for member in json.loads(self._ask(_SYSTEMS))["Members"]]
             if len(paths) != 1:  # as in a chassis of several nodes, or beside a GPU baseboard
                 raise self._bmc.error(
-                    f"{self._bmc.bmc} has {len(paths)} systems. Add the node's to slurm_power_bmc: {' '.join(paths)}"
+                    f"{self._bmc.bmc} has {len(paths)} systems. Add the node's path to slurm_power_bmc: "
+                    f"{' '.join(paths)}"
                 )
             self._system_path = paths[0]
         return json.loads(self._ask(self._system_path))
@@ -61,18 +62,20 @@ class Redfish:
         """Some firmware redirects every path to the one with a slash at its end."""
         for _ in range(_MAX_REDIRECTS + 1):
             response, answer = self._exchange(path, body)
-            is_carried_out = bool(body) and response.status == HTTPStatus.SEE_OTHER
-            if 200 <= response.status < 300 or is_carried_out:
+            is_done = bool(body) and response.status == HTTPStatus.SEE_OTHER
+            if 200 <= response.status < 300 or is_done:
                 return answer
             if response.status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
                 raise self._bmc.error(f"{self._bmc.bmc} refuses the login. Check slurm_power_user and _password.")
             if response.status not in _REDIRECTS or not (location := response.getheader("Location")):
-                raise self._bmc.error(f"{self._bmc.bmc} answers {path} with {response.status}: {_complaint(answer)}")
+                raise self._bmc.error(
+                    f"{self._bmc.bmc} answers {path} with {response.status}: {_error_message(answer)}"
+                )
             path = self._redirected(path, location)
-        raise self._bmc.error(f"{self._bmc.bmc} redirects {path} without end. Try slurm_power_method: ipmi.")
+        raise self._bmc.error(f"{self._bmc.bmc} redirects {path} in a loop. Try slurm_power_method: ipmi.")
 
     def _redirected(self, path: str, location: str) -> str:
-        """Another port is another place too: behind one address, it may be the BMC of another node."""
+        """Another port is refused too: on the same address, it may be the BMC of another node."""
         asked = urlsplit(f"https://{self._bmc.bmc.partition('/')[0]}{path}")
         target = urlsplit(urljoin(asked.geturl(), location))
         if len({(url.scheme, url.hostname, url.port or _HTTPS_PORT) for url in (asked, target)}) > 1:
@@ -96,27 +99,27 @@ class Redfish:
                 "Set slurm_power_redfish_ca."
             ) from error
         except (OSError, http.client.HTTPException) as error:
-            raise self._bmc.error(f"{self._bmc.bmc} gives no answer: {error}. Check the BMC's network.") from error
+            raise self._bmc.error(f"{self._bmc.bmc} does not answer: {error}. Check the BMC's network.") from error
 
     def _connection(self) -> http.client.HTTPSConnection:
         context = ssl.create_default_context(cadata=self._bmc.redfish_ca or None)
-        # Python 3.13's strict checks would turn away most certificates that BMCs make for themselves.
+        # Python 3.13's strict checks would reject most self-signed certificates of BMCs.
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         if not self._bmc.redfish_verify:
             context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
         return http.client.HTTPSConnection(self._host, self._port or _HTTPS_PORT, timeout=TIMEOUT_S, context=context)
 
     @contextmanager
-    def _understanding(self) -> Iterator[None]:
+    def _parsing_errors(self) -> Iterator[None]:
         try:
             yield
         except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
             raise self._bmc.error(
-                f"{self._bmc.bmc} does not answer as Redfish does ({error!r}). Try slurm_power_method: ipmi."
+                f"{self._bmc.bmc} gives an answer that is not valid Redfish ({error!r}). Try slurm_power_method: ipmi."
             ) from error
 
 
-def _complaint(answer: bytes) -> str:
+def _error_message(answer: bytes) -> str:
     with suppress(AttributeError, LookupError, TypeError, ValueError):
         error = json.loads(answer)["error"]
         details = error.get("@Message.ExtendedInfo")

@@ -1,4 +1,4 @@
-"""What the role slurm tells the suspend and resume programs. It holds passwords, so only Slurm's user can read it."""
+"""The role slurm writes these settings for the suspend and resume programs. Only SlurmUser can read the passwords."""
 
 from __future__ import annotations
 
@@ -67,15 +67,15 @@ class Settings:
 
 
 def _sharing_a_bmc(bmcs: Mapping[str, Bmc]) -> list[str]:
-    """A site's command is told the node's name, so its nodes may share an address, such as a PDU's."""
+    """A site's command gets the node's name, so its nodes may share an address, such as a PDU's."""
     systems: dict[object, dict[str, str]] = defaultdict(dict)
     for name, bmc in bmcs.items():
         if bmc.method != "command":
             systems[bmc.endpoint][name] = bmc.address[2].lower().rstrip("/")
-    return [name for paths in systems.values() if len(paths) > 1 for name in _not_told_apart(paths)]
+    return [name for paths in systems.values() if len(paths) > 1 for name in _ambiguous(paths)]
 
 
-def _not_told_apart(paths: Mapping[str, str]) -> list[str]:
-    """Of the nodes behind one BMC. An address without a system's path may mean any of them."""
+def _ambiguous(paths: Mapping[str, str]) -> list[str]:
+    """Find the nodes of one BMC whose paths are not unique. An address without a path could mean any of them."""
     counts = Counter(paths.values())
     return [name for name, path in paths.items() if "" in counts or counts[path] > 1]

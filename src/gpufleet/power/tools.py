@@ -1,4 +1,4 @@
-"""Switch a node through a program. The password is in its environment, which other users cannot read."""
+"""This module switches a node with ipmitool or a site's command. The password goes in the environment, not in `ps`."""
 
 from __future__ import annotations
 
@@ -6,14 +6,14 @@ import os
 from collections.abc import Mapping, Sequence
 
 from gpufleet.common import process
-from gpufleet.power.bmc import TIMEOUT_S, Bmc, BmcError, Order
+from gpufleet.power.bmc import TIMEOUT_S, Bmc, BmcError, PowerRequest
 
 # `mc guid` guesses at the order of the bytes, and differently in each release of ipmitool.
 _GET_SYSTEM_GUID = ("raw", "0x06", "0x37")
 _NO_SUCH_COMMAND = "rsp=0xc1"
 _NO_SESSION = "Unable to establish"
 _NO_LIST_OF_CIPHERS = "Unable to Get Channel Cipher Suites"
-_IPMI_VERBS = {Order.ON: "on", Order.OFF: "soft", Order.FORCE_OFF: "off"}
+_IPMI_VERBS = {PowerRequest.ON: "on", PowerRequest.OFF: "soft", PowerRequest.FORCE_OFF: "off"}
 
 
 class Ipmi:
@@ -24,8 +24,8 @@ class Ipmi:
     def is_on(self) -> bool:
         return _says_on(self._bmc, "ipmitool", self._call("chassis", "power", "status"))
 
-    def send(self, order: Order) -> None:
-        self._call("chassis", "power", _IPMI_VERBS[order])
+    def send(self, request: PowerRequest) -> None:
+        self._call("chassis", "power", _IPMI_VERBS[request])
 
     def system_uuid(self) -> str:
         try:
@@ -36,7 +36,7 @@ class Ipmi:
             raise
 
     def _call(self, *command: str) -> str:
-        """ipmitool waits 10 s for a BMC that does not list its ciphers, and then takes suite 3. Once is enough."""
+        """ipmitool waits 10 s for a BMC that does not list its ciphers, and then uses suite 3. So remember that."""
         host, port, _ = self._bmc.address
         login = ("-I", "lanplus", "-H", host, "-p", str(port or 623), "-U", self._bmc.user, "-L", "OPERATOR", "-E")
         argv = ["ipmitool", *login, *self._cipher, *command]
@@ -47,7 +47,7 @@ class Ipmi:
             if _NO_SESSION not in str(error):
                 raise
             raise self._bmc.error(
-                f"{self._bmc.bmc} gives no IPMI session. Check slurm_power_user and _password, "
+                f"{self._bmc.bmc} opens no IPMI session. Check slurm_power_user and _password, "
                 "the BMC's network, and that it has IPMI over LAN turned on."
             ) from error
         if _NO_LIST_OF_CIPHERS in output.stderr:
@@ -62,8 +62,8 @@ class SiteCommand:
     def is_on(self) -> bool:
         return _says_on(self._bmc, self._bmc.command, self._call("status"))
 
-    def send(self, order: Order) -> None:
-        self._call(order.value)
+    def send(self, request: PowerRequest) -> None:
+        self._call(request.value)
 
     def system_uuid(self) -> str:
         return ""
@@ -87,5 +87,5 @@ def _run(bmc: Bmc, argv: Sequence[str], environment: Mapping[str, str]) -> proce
 def _says_on(bmc: Bmc, tool: str, output: str) -> bool:
     last_word = "".join(output.lower().split()[-1:])
     if last_word not in ("on", "off"):
-        raise bmc.error(f"the status from {tool} ends in neither on nor off: {output}")
+        raise bmc.error(f"the last word of the status from {tool} must be on or off: {output}")
     return last_word == "on"

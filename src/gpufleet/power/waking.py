@@ -1,4 +1,4 @@
-"""What the playbooks ask of the controller about nodes that sleep."""
+"""The playbooks call these functions on the controller, to find and wake sleeping nodes."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from gpufleet.slurm.sleep import read_sleep
 
 
 def longest_wait_s(request: Mapping[str, Any]) -> float:
-    """For a node that has just begun to switch off."""
+    """The time until a node is back if it has just begun to switch off."""
     settings = Settings.load(SETTINGS_FILE)
     return settings.suspend_seconds + settings.resume_seconds
 
@@ -26,10 +26,9 @@ def idle_time_s(request: Mapping[str, Any]) -> int:
 
 
 def wake(request: Mapping[str, Any]) -> dict[str, list[str]]:
-    """Repeat it until none of request["nodes"] is `waking`. A node that is out of service stays `asleep`, since
-    somebody may have their hands in it.
+    """Call it until no node is `waking`. A drained or down node stays off, because somebody may be repairing it.
 
-    Those that are awake get their whole idle time anew with request["renew"], and once none is waking.
+    The idle time of the awake nodes restarts if request["renew"] is set, and when no node is waking any more.
     """
     if not ((request["saving"] or SETTINGS_FILE.exists()) and is_active("slurmctld")):
         return {"asleep": [], "waking": []}
@@ -39,7 +38,7 @@ def wake(request: Mapping[str, Any]) -> dict[str, list[str]]:
     if not request["check"]:
         if request["renew"] or not waking:
             _keep_awake(set(nodes))
-        # Slurm takes the order only for a node that has finished switching off.
+        # Slurm accepts POWER_UP only for a node that has finished switching off.
         if off := [name for name in waking if nodes[name].flags & {"POWERED_DOWN", "POWER_UP"} == {"POWERED_DOWN"}]:
             power_up(off)
     return {"asleep": asleep, "waking": waking}
@@ -49,5 +48,5 @@ def _keep_awake(names: Collection[str]) -> None:
     with keeping_drains(names):
         nodes = (node for node in read_nodes().values() if node.name in names)
         if idle := [node.name for node in nodes if node.is_idle and node.flags <= {"RESERVED", "PLANNED"}]:
-            with suppress(SlurmError):  # one has just got a job; the others are done all the same
+            with suppress(SlurmError):  # one has just got a job; Slurm still updates the others
                 restart_idle_time(idle)

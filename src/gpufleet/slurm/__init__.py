@@ -1,1 +1,1 @@
-"""Everything that talks to Slurm or writes its configuration."""
+"""This package has all code that talks to Slurm or writes its configuration."""

@@ -1,4 +1,4 @@
-"""Run one of Slurm's tools, with a time limit because they wait long for a slurmctld that hangs."""
+"""This module runs Slurm's tools. It sets a time limit, because they wait a long time if slurmctld hangs."""
 
 from __future__ import annotations
 
@@ -10,23 +10,23 @@ from gpufleet.slurm.installation import environment
 
 TIMEOUT_S = 20.0
 
-# Through these, a person's shell would change what the tools print, or whose jobs and nodes they act on.
+# These variables in a user's shell would change what the tools print, or which jobs and nodes they act on.
 _PERSONAL_SETTINGS = ("SACCT_", "SCANCEL_", "SCONTROL_", "SINFO_", "SQUEUE_", "SLURM_CLUSTERS", "SLURM_TIME_FORMAT")
 
 
 class SlurmError(UserError):
-    """The tool is missing, hung or refused. A change that timed out may still take effect."""
+    """The tool is missing, hangs or has failed. A change that timed out may still take effect."""
 
 
 def run_slurm(*argv: str, timeout_s: float = TIMEOUT_S, stdin: str = "", env: Mapping[str, str] | None = None) -> str:
-    """What the tool printed. `env` adds to the environment."""
+    """Return the tool's output. `env` adds to the environment."""
     inherited = {name: value for name, value in environment().items() if not name.startswith(_PERSONAL_SETTINGS)}
     try:
         output = process.run(argv, timeout_s, stdin, {**inherited, **(env or {})})
     except process.ToolMissingError as error:
         raise SlurmError(f"{error}. Run this where Slurm's tools are on the PATH.") from error
     except process.ToolHungError as error:
-        raise SlurmError(f"{error}. See whether slurmctld is up: scontrol ping") from error
+        raise SlurmError(f"{error}. Check that slurmctld is running: scontrol ping") from error
     if output.exit_code:
         cause = " ".join((output.stderr.strip() or output.stdout).split()) or f"exit code {output.exit_code}"
         raise SlurmError(f"{' '.join(argv[:3])} failed: {cause}")

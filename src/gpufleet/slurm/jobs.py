@@ -1,7 +1,7 @@
-"""Hold whole nodes as a job, and run steps in it.
+"""This module allocates whole nodes as a Slurm job, and runs steps in that job.
 
-The job's command reads a pipe from this process. So it ends with us, even after `kill -9`, and we only ever
-cancel the one job whose number it told us. Output comes back through srun, so no shared folder is needed.
+The job's command reads a pipe from this process, so the job ends when this process ends, even after `kill -9`.
+No other job is ever cancelled. Output comes back through srun, so no shared folder is needed.
 """
 
 from __future__ import annotations
@@ -9,7 +9,6 @@ from __future__ import annotations
 import math
 import os
 import pwd
-import re
 import select
 import subprocess
 import tempfile
@@ -22,6 +21,7 @@ from threading import Event
 from typing import Any
 
 from gpufleet.errors import UserError
+from gpufleet.slurm import running_config
 from gpufleet.slurm.command import SlurmError, run_slurm
 from gpufleet.slurm.installation import environment
 from gpufleet.slurm.nodes import read_nodes
@@ -30,12 +30,12 @@ JOB_NAME = "gpufleet-benchmark"
 
 _POLL_S = 0.1
 _IDLE_POLL_S = 2
-_KILL_WAIT_S = 40  # Slurm gives a cancelled job 30 s to tidy up
-_NODE_START_S = 60  # for the prolog, once the nodes are ours
+_KILL_WAIT_S = 40  # Slurm gives a cancelled job 30 s to exit
+_NODE_START_S = 60  # for the prolog, after the nodes are allocated
 
 
 class NotRunError(Exception):
-    """The job never started, or somebody ended it. That says nothing about its nodes."""
+    """The job never started, or somebody cancelled it. That says nothing about its nodes."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Step:
-    script: str  # each task runs it in a login shell; it travels on standard input, where `ps` cannot see it
+    script: str  # each task runs it in a login shell; it goes to standard input, so `ps` cannot show it
     time_limit_s: int
     tasks_per_node: int = 1
     srun_args: tuple[str, ...] = ()
@@ -79,15 +79,15 @@ class Allocation:
         if (exit_code := srun.poll()) == 0:
             return 0
         try:
-            self._require_undisturbed()
+            self._raise_if_cancelled()
         finally:
             if exit_code is None:
                 with suppress(SlurmError):
                     run_slurm("scancel", self.job_id)
-                _reap(srun)
+                _wait_or_kill(srun)
         return exit_code
 
-    def _require_undisturbed(self) -> None:
+    def _raise_if_cancelled(self) -> None:
         if self.stop.is_set():
             raise NotRunError("interrupted")
         try:
@@ -99,7 +99,7 @@ class Allocation:
 
 
 def is_preemption_on() -> bool:
-    return not re.search(r"^PreemptMode *= *OFF$", run_slurm("scontrol", "show", "config"), re.MULTILINE)
+    return running_config.setting("PreemptMode") != "OFF"
 
 
 @contextmanager
@@ -125,8 +125,8 @@ def allocate(request: Request, stop: Event) -> Iterator[Allocation]:
         finally:
             salloc.stdin.close()
             if not job_id:
-                salloc.terminate()  # which takes a waiting job out of the queue
-            _reap(salloc)
+                salloc.terminate()  # this removes a pending job from the queue
+            _wait_or_kill(salloc)
             salloc.stdout.close()
 
 
@@ -138,7 +138,7 @@ def account_of(user: str) -> pwd.struct_passwd:
 
 
 def _wait_until_idle(request: Request, stop: Event) -> None:
-    """No option keeps a job from preempting others, so it must not wait for its nodes in the queue."""
+    """No option stops a job from preempting others, so submit it only when its nodes are idle."""
     deadline = time.monotonic() + request.wait_s
     while any(node.state != "IDLE" for node in read_nodes(*request.hosts).values()):
         if time.monotonic() > deadline or stop.wait(_IDLE_POLL_S):
@@ -152,7 +152,7 @@ def _salloc_argv(request: Request) -> list[str]:
         "nodes": len(request.hosts),
         "ntasks-per-node": request.gpus or 1,
         "gres": request.gpus and f"gpu:{request.gpus}",
-        "time": math.ceil(request.time_limit_s / 60) + 1,  # only a backstop for the steps' own limits
+        "time": math.ceil(request.time_limit_s / 60) + 1,  # in case the steps' own limits fail
         "immediate": request.wait_s,
         "partition": ",".join(request.partitions),
         "reservation": request.reservation,
@@ -162,7 +162,7 @@ def _salloc_argv(request: Request) -> list[str]:
 
 
 def _start(argv: Sequence[str], user: str, **streams: Any) -> subprocess.Popen[bytes]:
-    """Nothing of the caller's shell reaches the job, and a Ctrl-C reaches only us."""
+    """The job does not inherit the caller's environment, and Ctrl-C does not reach it."""
     account = account_of(user)
     env = {name: value for name, value in environment().items() if name == "PATH" or name.startswith("SLURM_CONF")}
     env.update(HOME=account.pw_dir, USER=user, LOGNAME=user)
@@ -174,7 +174,7 @@ def _start(argv: Sequence[str], user: str, **streams: Any) -> subprocess.Popen[b
         raise NotRunError(f"{argv[0]} cannot be run: {error.strerror}") from error
 
 
-def _reap(process: subprocess.Popen[bytes]) -> None:
+def _wait_or_kill(process: subprocess.Popen[bytes]) -> None:
     try:
         process.wait(_KILL_WAIT_S)
     except subprocess.TimeoutExpired:
@@ -183,5 +183,5 @@ def _reap(process: subprocess.Popen[bytes]) -> None:
 
 
 def _last_error(messages: str) -> str:
-    lines = messages.strip().splitlines() or ["salloc ended without a word"]
+    lines = messages.strip().splitlines() or ["salloc exited without a message"]
     return ([line for line in lines if "error:" in line] or lines)[-1].removeprefix("salloc: ").removeprefix("error: ")

@@ -1,7 +1,7 @@
-"""Take a node out of service for a named roll, and put it back. These functions run on the controller.
+"""These functions drain a node for a rolling maintenance, and resume it afterwards. They run on the controller.
 
-A roll knows its own drain by the reason. Any other drain is left exactly as it is. Since its owner may lift it
-while the node is being worked on, such a node is also reserved.
+A rolling maintenance recognises its own drain by the reason, and never changes another drain. It reserves a node
+that somebody else has drained, because they may resume the node during the work.
 """
 
 from __future__ import annotations
@@ -24,21 +24,21 @@ def reservation_of(node: str) -> str:
 
 
 @dataclass(frozen=True)
-class _Turn:
-    """One node's part in a roll."""
+class _NodeMaintenance:
+    """One node in one rolling maintenance."""
 
-    roll: str
+    name: str  # maintenance_name
     node: nodes.Node
 
     @classmethod
-    def of(cls, request: dict[str, Any]) -> _Turn:
+    def of(cls, request: dict[str, Any]) -> _NodeMaintenance:
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}", request["name"]):
-            raise UserError(f"maintenance_name {request['name']!r} must be up to 64 letters, digits and _.-")
+            raise UserError(f"maintenance_name {request['name']!r} is not valid. Use up to 64 letters, digits and _.-")
         return cls(request["name"], nodes.read_nodes(request["node"])[request["node"]])
 
     @property
     def reason(self) -> str:
-        return f"rolling maintenance: {self.roll}"
+        return f"rolling maintenance: {self.name}"
 
     @property
     def is_our_drain(self) -> bool:
@@ -46,12 +46,12 @@ class _Turn:
         return self.node.is_drained and (has_stopped or self.node.is_out_for(self.reason))
 
     @property
-    def is_held_by_another(self) -> bool:
+    def is_drained_by_other(self) -> bool:
         return self.node.is_out_of_service and not self.is_our_drain
 
     @property
-    def record(self) -> Path:
-        return state_folder("maintenance") / self.roll / f"{self.node.name}.json"
+    def done_file(self) -> Path:
+        return state_folder("maintenance") / self.name / f"{self.node.name}.json"
 
     @property
     def reservation(self) -> str:
@@ -59,48 +59,48 @@ class _Turn:
 
 
 def take_out(request: dict[str, Any]) -> dict[str, Any]:
-    """Repeat it until `waiting_for` is empty."""
-    turn = _Turn.of(request)
-    name = turn.node.name
-    if turn.record.exists():
-        return {"due": False, "msg": _DONE.load(turn.record, lambda _: f"already done under the name {turn.roll}")}
+    """Call it until `waiting_for` is empty."""
+    work = _NodeMaintenance.of(request)
+    name = work.node.name
+    if work.done_file.exists():
+        return {"due": False, "msg": _DONE.load(work.done_file, lambda _: f"already done under the name {work.name}")}
     if request["check"]:
         return {"due": False, "changed": True, "msg": "would be drained and worked on"}
-    if turn.is_held_by_another:
-        reservations.create_for_maintenance(turn.reservation, turn.node.name)
-    elif turn.node.reason != turn.reason or not turn.node.is_drained:
-        nodes.drain(name, turn.reason)
+    if work.is_drained_by_other:
+        reservations.create_for_maintenance(work.reservation, work.node.name)
+    elif work.node.reason != work.reason or not work.node.is_drained:
+        nodes.drain(name, work.reason)
     jobs = nodes.jobs_on([name])
     return {"due": True, "changed": True, "waiting_for": f"jobs to end ({', '.join(jobs)})" if jobs else ""}
 
 
 def put_back(request: dict[str, Any]) -> dict[str, Any]:
-    """Repeat it until `waiting_for` is empty. The node counts as done only when Slurm has it back."""
-    turn = _Turn.of(request)
-    node = turn.node
+    """Call it until `waiting_for` is empty. The node is done only when Slurm has resumed it."""
+    work = _NodeMaintenance.of(request)
+    node = work.node
     if not node.has_registered:
         return {"waiting_for": f"slurmd to register (the node is {node.full_state})"}
-    if turn.is_our_drain:
+    if work.is_our_drain:
         nodes.resume(node.name)
-        return {"waiting_for": "Slurm to take the node back"}
-    reservations.delete(turn.reservation)
-    turn.record.parent.mkdir(parents=True, exist_ok=True)
-    _DONE.save(turn.record, {})
-    outcome = f"still out of service: {node.reason}" if turn.is_held_by_another else "back in service"
+        return {"waiting_for": "Slurm to resume the node"}
+    reservations.delete(work.reservation)
+    work.done_file.parent.mkdir(parents=True, exist_ok=True)
+    _DONE.save(work.done_file, {})
+    outcome = f"still out of service: {node.reason}" if work.is_drained_by_other else "back in service"
     return {"changed": True, "msg": f"done, {outcome}"}
 
 
 def give_up(request: dict[str, Any]) -> dict[str, Any]:
-    turn = _Turn.of(request)
-    if turn.is_held_by_another:
-        reservations.create_for_maintenance(turn.reservation, turn.node.name)
-        held = f"keeps its drain and the reservation {turn.reservation}"
+    work = _NodeMaintenance.of(request)
+    if work.is_drained_by_other:
+        reservations.create_for_maintenance(work.reservation, work.node.name)
+        outcome = f"keeps its drain and the reservation {work.reservation}"
     else:
-        nodes.drain(turn.node.name, f"{turn.reason}: stopped: {request['cause']}")
-        reservations.delete(turn.reservation)
-        held = "stays drained"
+        nodes.drain(work.node.name, f"{work.reason}: stopped: {request['cause']}")
+        reservations.delete(work.reservation)
+        outcome = "stays drained"
     return {
         "failed": True,
-        "msg": f"{request['cause'].rstrip('.')}. {turn.node.name} {held}, and the roll stops. "
-        f"Run the same command to go on, with --limit '!{request['host']}' to leave this node out.",
+        "msg": f"{request['cause'].rstrip('.')}. {work.node.name} {outcome}, and the maintenance stops. "
+        f"To continue, run the same command. To skip this node, add --limit '!{request['host']}'.",
     }

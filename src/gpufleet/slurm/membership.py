@@ -1,4 +1,4 @@
-"""What this host is in a Slurm cluster. Slurm's own tools tell, from whatever files they read, without slurmctld."""
+"""This module finds whether this host is a Slurm node or the controller. It works while slurmctld is down."""
 
 from __future__ import annotations
 
@@ -16,13 +16,13 @@ from gpufleet.slurm.setup.host import attempt
 PROCESSES = Path("/proc")
 
 _TIMEOUT_S = 10
-_STATED_NAME = re.compile(r"\0-[A-Za-z]*?N\0?([^\0]+)")  # slurmd -N NAME
+_NODE_NAME_OPTION = re.compile(r"\0-[A-Za-z]*?N\0?([^\0]+)")  # slurmd -N NAME
 
 
 @dataclass(frozen=True)
 class Membership:
     host_name: str
-    nodes: tuple[str, ...] = ()  # the nodes that its slurmd stands for
+    nodes: tuple[str, ...] = ()  # the node names of its slurmd
     runs_slurmd: bool = False
     is_controller: bool = False
 
@@ -34,31 +34,28 @@ class Membership:
     def is_member(self) -> bool:
         return bool(self.nodes) or self.runs_slurmd or self.is_controller
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
     @classmethod
     def from_json(cls, entry: Mapping[str, Any]) -> Membership:
         return cls(**{**entry, "nodes": tuple(entry["nodes"])})
 
     @classmethod
     def of_this_host(cls) -> Membership:
-        """A daemon that is down counts while it is enabled. Debian enables both where Slurm was never set up."""
+        """A stopped daemon counts if it is enabled and slurm.conf names this host. Debian enables it on install."""
         host_name, slurmds = socket.gethostname(), list(_command_lines("slurmd", owner=os.geteuid()))
-        nodes = [found[1] for line in slurmds if (found := _STATED_NAME.search(line))]
+        nodes = [found[1] for line in slurmds if (found := _NODE_NAME_OPTION.search(line))]
         if not nodes and (slurmds or _is_enabled("slurmd")):
-            nodes = _shown("aliases") or _shown("aliases", host_name)
+            nodes = _scontrol_show("aliases") or _scontrol_show("aliases", host_name)
         has_slurmctld = any(_command_lines("slurmctld")) or _is_enabled("slurmctld")
-        is_controller = has_slurmctld and "slurmctld" in _shown("daemons")
+        is_controller = has_slurmctld and "slurmctld" in _scontrol_show("daemons")
         return cls(host_name, tuple(dict.fromkeys(nodes)), bool(slurmds), is_controller)
 
 
 def ask(request: Mapping[str, Any]) -> dict[str, Any]:
-    return Membership.of_this_host().to_json()
+    return asdict(Membership.of_this_host())
 
 
 def _command_lines(program: str, owner: int | None = None) -> Iterator[str]:
-    """Any user can give a process a daemon's name, so one that is believed unchecked needs an `owner`."""
+    """Any user can start a process with a daemon's name. Give an `owner` unless you check the result again."""
     for process in PROCESSES.glob("[0-9]*"):
         with suppress(OSError):
             line = (process / "cmdline").read_text(errors="replace")
@@ -70,6 +67,6 @@ def _is_enabled(unit: str) -> bool:
     return attempt("systemctl", "is-enabled", unit, timeout_s=_TIMEOUT_S).stdout.strip() == "enabled"
 
 
-def _shown(*what: str) -> list[str]:
+def _scontrol_show(*what: str) -> list[str]:
     output = attempt("scontrol", "show", *what, timeout_s=_TIMEOUT_S)
     return [] if output.exit_code else output.stdout.split()

@@ -1,4 +1,4 @@
-"""Put back a drain that Slurm has cleared unasked. Only slurmctld's log shows one that lasted a moment."""
+"""This module restores drains that Slurm has cleared by itself. It reads slurmctld's log, which has even short ones."""
 
 from __future__ import annotations
 
@@ -26,20 +26,20 @@ class _Update(NamedTuple):
     reason: str = ""
 
 
-def put_back_drains(names: Collection[str]) -> None:
-    """Of the nodes that were last told to drain, those that have lost the drain or its reason."""
+def restore_drains(names: Collection[str]) -> None:
+    """Drain a node again if its last update was a drain, and it has lost the drain or its reason."""
     if names:
         log = _log_file()
         updates = [*_updates(f"{log}.1", names), *_updates(log, names)]  # it may just have been rotated
         latest = {update.node: update for update in updates}
-        _put_back({name: update.reason for name, update in latest.items() if update.state.startswith("DRAIN")})
+        _restore({name: update.reason for name, update in latest.items() if update.state.startswith("DRAIN")})
 
 
 @contextmanager
 def keeping_drains(names: Collection[str]) -> Iterator[None]:
-    """Around a look at the nodes and State=IDLE, which clears a drain that comes between the two.
+    """Use it around reading the nodes and setting State=IDLE, which would clear a drain that came in between.
 
-    A node that was set down comes back drained, since DOWN would end a job that has started meanwhile.
+    A node that was set down is only drained again, because DOWN would kill a job that has started since.
     """
     log, start = _log_file(), 0
     with suppress(OSError):
@@ -48,14 +48,14 @@ def keeping_drains(names: Collection[str]) -> Iterator[None]:
         yield
     finally:
         taken_out = (update for update in _updates(log, names, start) if update.state.startswith(_OUT_OF_SERVICE))
-        _put_back({update.node: update.reason for update in taken_out})
+        _restore({update.node: update.reason for update in taken_out})
 
 
-def _put_back(reasons: dict[str, str]) -> None:
+def _restore(reasons: dict[str, str]) -> None:
     for name, reason in reasons.items():
         node = read_nodes(name)[name]
         if reason and not (node.is_out_of_service and node.reason and not node.failed_to_wake):
-            _log.info("%s: putting back the drain that Slurm cleared: %s", name, reason)
+            _log.info("%s: restoring the drain that Slurm cleared: %s", name, reason)
             drain(name, reason)
 
 
@@ -65,7 +65,7 @@ def _log_file() -> str:
 
 
 def _updates(log: str, names: Collection[str], start: int = 0) -> Iterator[_Update]:
-    """None where a site has turned the log off."""
+    """There are none if the site has turned the log off."""
     reasons: dict[str, str] = {}
     with suppress(OSError), Path(log).open(encoding="utf-8", errors="replace") as lines:
         lines.seek(start)

@@ -1,4 +1,4 @@
-"""Read, drain and resume Slurm's nodes. It reads scontrol's text, which is steadier across releases than its JSON."""
+"""This module reads, drains and resumes nodes. It parses scontrol's text, which changes less often than its JSON."""
 
 from __future__ import annotations
 
@@ -16,11 +16,11 @@ _REASON = re.compile(r"^ {3}Reason=(.*)((?:\n {10}.*)*)", re.MULTILINE)
 _FREE_TEXT = re.compile(r"^ {3}(?:OS|Reason|Comment|Extra)=.*(?:\n {10}.*)*", re.MULTILINE)
 _FIELD = re.compile(r"(?<!\S)(\w+)=(\S*)")
 _GPU_COUNT = re.compile(r"(?:^|,)gpu(?::[^:,]+)*:([0-9]+)(?=,|$)")
-# Slurm itself appends these as a drained node reboots.
+# Slurm itself appends these when a drained node reboots.
 _SLURM_REMARKS = re.compile(
     r"(?: : (?:reboot (?:ASAP|requested|issued|timed out)|not responding|node unexpectedly rebooted))*", re.IGNORECASE
 )
-# How Slurm's own reasons begin. The user in the stamp tells nothing: slurmd drains as root, like an admin.
+# How Slurm's own reasons begin. The user in [user@time] does not help: slurmd drains as root, like an admin.
 _SLURM_REASON = re.compile(
     r"Not responding|Node unexpectedly rebooted|ResumeTimeout reached|NO NETWORK ADDRESS FOUND"
     r"|(?:Reboot ASAP : |reboot (?:requested|issued) : )*reboot timed out"
@@ -31,7 +31,7 @@ _SLURM_REASON = re.compile(
 )
 _REBOOTING = frozenset({"REBOOT_REQUESTED", "REBOOT_ISSUED"})
 _POWERED_DOWN = frozenset({"POWERING_DOWN", "POWERED_DOWN"})
-_UNPINGED = _POWERED_DOWN | {"POWERING_UP"}
+_NOT_PINGED = _POWERED_DOWN | {"POWERING_UP"}
 _UNAVAILABLE = frozenset({"NOT_RESPONDING", "INVALID_REG", "MAINTENANCE"}) | _REBOOTING
 
 
@@ -57,12 +57,12 @@ class Node:
 
     @property
     def is_drained(self) -> bool:
-        """Jobs may still be finishing on it."""
+        """Jobs may still be running on it."""
         return "DRAIN" in self.flags
 
     @property
     def is_out_of_service(self) -> bool:
-        """A person, a program or Slurm has taken it out, and `reason` says why."""
+        """A person, a program or Slurm has drained it or set it down, and `reason` says why."""
         return self.is_drained or "FAIL" in self.flags or self.state in ("DOWN", "ERROR", "FUTURE")
 
     @property
@@ -80,7 +80,7 @@ class Node:
 
     @property
     def is_powered_down(self) -> bool:
-        """Or on its way there. That is what Slurm believes: it never asks the node."""
+        """Also true while it powers down. This is only Slurm's record: Slurm never asks the node."""
         return bool(self.flags & _POWERED_DOWN)
 
     @property
@@ -97,21 +97,21 @@ class Node:
 
     @property
     def is_usable(self) -> bool:
-        """It takes jobs, now or when those that it runs have ended."""
+        """It accepts jobs, now or after its current jobs."""
         return not (self.is_out_of_service or self.flags & _UNAVAILABLE or self.state == "UNKNOWN")
 
     @property
     def has_registered(self) -> bool:
-        """Its slurmd answers, and has what slurm.conf says."""
+        """Its slurmd answers, and its hardware matches slurm.conf."""
         return not self.flags & {"NOT_RESPONDING", "INVALID_REG"}
 
     @property
     def is_idle(self) -> bool:
-        """No job is on it. It may be drained all the same."""
+        """No job is on it. It may also be drained."""
         return self.state == "IDLE" and "COMPLETING" not in self.flags
 
     def has_lost_drain_of(self, earlier: Node) -> bool:
-        """Slurm drops the drain of a node that fails to wake, and the reason of one that it finds awake."""
+        """Slurm clears the drain if a node fails to wake, and the reason if a powered-down node registers."""
         if not (earlier.is_drained and earlier.reason):
             return False
         if self.is_drained:
@@ -119,7 +119,7 @@ class Node:
         return self.failed_to_wake and earlier.is_waking
 
     def is_out_for(self, reason: str) -> bool:
-        """A person who so much as adds a word to a reason has made the drain theirs."""
+        """Only Slurm may have added to the reason. If a person has added even one word, the drain is theirs."""
         return (
             self.is_out_of_service
             and self.reason.startswith(reason)
@@ -139,10 +139,10 @@ def parse_nodes(text: str) -> dict[str, Node]:
 
 
 def _parse_node(record: str) -> Node:
-    # Reversed, so that the first of two namesakes wins: a comment may spill over its line, but it comes last.
+    # Reversed, so that the first field with a name wins. A comment of several lines can imitate one, but comes last.
     fields = dict(reversed(_FIELD.findall(_FREE_TEXT.sub("", record))))
     state, *flags = fields.get("State", "UNKNOWN").split("+")
-    if _UNPINGED.intersection(flags):  # the flag then stays from a resume, and says nothing
+    if _NOT_PINGED.intersection(flags):  # NOT_RESPONDING is then left over from a resume, and means nothing
         flags = [flag for flag in flags if flag != "NOT_RESPONDING"]
     reason = _REASON.search(record)
     return Node(
@@ -167,25 +167,25 @@ def jobs_on(names: Iterable[str]) -> list[str]:
 
 
 def jobs_waiting_for(names: Iterable[str]) -> list[str]:
-    """Those that ask for one of the nodes by name. Slurm ends them when the node leaves slurm.conf."""
+    """The pending jobs that request one of the nodes by name. Slurm cancels them when the node leaves slurm.conf."""
     wanted = set(names)
     lines = run_slurm("squeue", "--all", "--noheader", "--states=PENDING", "--format=%i|%n").splitlines()
     return [job for job, _, asked in (line.partition("|") for line in lines) if wanted.intersection(expand(asked))]
 
 
 def as_reason(text: str) -> str:
-    """One line that reads back as it was written, and breaks nobody's `sinfo` or `sacctmgr -P` parser."""
+    """Make one line that Slurm stores unchanged, and that is safe for parsers of `sinfo` and `sacctmgr -P`."""
     plain = "".join(character if character.isprintable() and character not in "\"'`\\|" else " " for character in text)
     return " ".join(plain.split())[:MAX_REASON_CHARACTERS].rstrip()
 
 
 def drain(name: str, reason: str) -> None:
-    """Running jobs are left to finish. This replaces any earlier reason, so look first."""
+    """Running jobs continue. This replaces any earlier reason, so read the node first."""
     run_slurm("scontrol", "update", f"NodeName={name}", "State=DRAIN", f"Reason={as_reason(reason)}")
 
 
 def resume(name: str) -> None:
-    """Clears DOWN as well as DRAIN, whoever set them, so look first."""
+    """Clears DOWN as well as DRAIN, whoever set them, so read the node first."""
     run_slurm("scontrol", "update", f"NodeName={name}", "State=RESUME")
 
 
@@ -194,5 +194,5 @@ def power_up(names: Iterable[str]) -> None:
 
 
 def restart_idle_time(names: Iterable[str]) -> None:
-    """Slurm refuses it for a node that has a job. It would clear a drain, so look first."""
+    """Slurm refuses it for a node that has a job. It would clear a drain, so read the node first."""
     run_slurm("scontrol", "update", f"NodeName={fold(names)}", "State=IDLE")

@@ -1,4 +1,4 @@
-"""Read the queue, and which GPUs a running job holds."""
+"""This module reads the queue, and which GPUs a running job has."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from gpufleet.common.hostlist import expand
 from gpufleet.slurm.command import run_slurm
 
-# The name goes last: it is the user's own text, and may hold anything.
+# The name goes last: it is the user's own text, and may contain anything.
 _FIELDS = ("%A", "%T", "%u", "%a", "%P", "%r", "%V", "%S", "%N", "%j")
 _PLACEMENT = re.compile(r"^ +Nodes=(\S+) CPU_IDs=\S+ Mem=\S+ GRES=(\S*)$", re.MULTILINE)
 _GPU_INDEXES = re.compile(r"(?:^|,)gpu(?::[^(,]*)?\(IDX:([0-9][0-9,-]*)\)")
@@ -32,8 +32,8 @@ class Job:
 
 
 def read_queue() -> list[Job]:
-    """The waiting tasks of an array count as one job."""
-    mark = f"<{secrets.token_hex(8)}>"  # no job's name can hold it
+    """The pending tasks of an array count as one job."""
+    mark = f"<{secrets.token_hex(8)}>"  # no job's name contains it
     layout = "".join(mark + field for field in _FIELDS)
     text = run_slurm("squeue", "--all", "--noheader", f"--format={layout}", env={"SLURM_TIME_FORMAT": "%s"})
     return parse_queue(text, mark)
@@ -56,7 +56,7 @@ def read_seats(job: Job) -> list[Seat]:
 
 
 def parse_seats(text: str, job: Job) -> list[Seat]:
-    """An array's number brings all its tasks. A name can imitate any line, so it is cut out before they are read."""
+    """For an array, scontrol prints all tasks. A job's name can imitate any line, so it is removed before parsing."""
     _, _, record = text.partition(f"JobId={job.id} ")
     record = record.replace(f"JobName={job.name}", "", 1).partition("\n\nJobId=")[0].partition("\n   MinCPUsNode=")[0]
     return [

@@ -1,4 +1,4 @@
-"""Read a reservation's nodes, and keep nodes from users' jobs with one of our own."""
+"""This module reads reservations, and creates gpufleet's own, which keep users' jobs off a node."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ def exists(name: str) -> bool:
 
 
 def create(name: str, hosts: Iterable[str], user: str, minutes: int) -> None:
-    """It starts at once. Jobs that already run on the nodes are left to finish."""
+    """It starts at once. Jobs that already run on the nodes continue."""
     terms = [f"Nodes={','.join(hosts)}", f"Users={user}", "StartTime=now", f"Duration={minutes}", "Flags=IGNORE_JOBS"]
     run_slurm("scontrol", "create", "reservation", f"ReservationName={name}", *terms)
 

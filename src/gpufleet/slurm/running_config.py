@@ -1,4 +1,4 @@
-"""slurm.conf as slurmctld has it now, whatever the inventory says."""
+"""This module reads the settings that slurmctld is running with, which may differ from the inventory."""
 
 from __future__ import annotations
 

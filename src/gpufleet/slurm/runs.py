@@ -1,4 +1,4 @@
-"""What Slurm has on record about one job: in the accounting database, or failing that in the queue."""
+"""This module reads Slurm's records of one job, from the accounting database and from the queue."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ JOB_ID = re.compile(r"[1-9][0-9]{0,8}(?:[_+][0-9]{1,9})?")
 _TIMEOUT_S = 10
 _SECONDS = {"SLURM_TIME_FORMAT": "%s"}
 _MAX_SCRIPT_CHARACTERS = 2**18
-_REQUEUE_S = 600  # a record that ended longer before the next was submitted is an older job with the same number
+_REQUEUE_S = 600  # after a longer gap, a record with the same job id is another job and not a requeue
 _MEGABYTES = {"K": 2**-10, "M": 1, "": 1, "G": 2**10, "T": 2**20, "P": 2**30}
 _SACCT_FIELDS = "JobID,JobIDRaw,UID,JobName,State,ExitCode,Submit,Start,End,Timelimit,NodeList,AllocTRES,WorkDir"
 _SQUEUE_FIELDS = {  # under sacct's names
@@ -60,7 +60,7 @@ class Share(NamedTuple):
 
 @dataclass(frozen=True)
 class Run:
-    """One time that a job ran. A job that is requeued has several."""
+    """One run of a job. A job that is requeued has several."""
 
     id: str  # like 12, 12_3 in an array, or 12+1 in a heterogeneous job
     number: int  # $SLURM_JOB_ID
@@ -93,8 +93,8 @@ class Run:
 
 
 def read_runs(job_id: str) -> list[Run]:
-    """The oldest first. An array's number brings all its tasks."""
-    mark = f"<{secrets.token_hex(8)}>"  # no name or folder can hold it
+    """The oldest comes first. An array's job id gives all its tasks."""
+    mark = f"<{secrets.token_hex(8)}>"  # no name or folder contains it
     queued, recorded, errors = [], [], []
     try:
         queued = parse_squeue(_squeue(job_id, mark), mark)
@@ -105,14 +105,14 @@ def read_runs(job_id: str) -> list[Run]:
     except SlurmError as error:
         errors.append(error)
     runs = _combined(recorded, queued)
-    troubles = [error for error in errors if not re.search("Invalid job id|storage is disabled", str(error))]
-    if troubles and not runs:
-        raise UserError(f"Slurm cannot be asked about job {job_id}: {troubles[0]}")
+    failures = [error for error in errors if not re.search("Invalid job id|storage is disabled", str(error))]
+    if failures and not runs:
+        raise UserError(f"Slurm cannot be asked about job {job_id}: {failures[0]}")
     return runs
 
 
 def read_script(run: Run) -> str | None:
-    """Slurm reuses numbers, so by now this one may be another user's."""
+    """Slurm reuses job ids, so this checks that the job still belongs to the same user."""
     text = ""
     with suppress(SlurmError):
         argv = ["squeue", "--all", "--noheader", "--states=all", f"--jobs={run.number}", "--format=%U"]
@@ -150,7 +150,8 @@ def parse_sacct(text: str, mark: str) -> list[Run]:
     for row in _rows(text, mark, [*_SACCT_FIELDS.split(","), "SubmitLine"]):
         run, step_id = _run(row), row["JobID"].partition(".")[2]
         if step_id:
-            steps.append(Step(step_id, run.name, run.state, run.started_at, run.ended_at, run.nodes, *_size(run)))
+            times = run.started_at, run.ended_at
+            steps.append(Step(step_id, run.name, run.state, *times, run.nodes, run.cpus, run.gpus))
         else:
             steps = []
             runs.append(replace(run, steps=steps))
@@ -161,7 +162,7 @@ def parse_squeue(text: str, mark: str) -> list[Run]:
     runs = []
     for row in _rows(text, mark, list(_SQUEUE_FIELDS)):
         run = _run(row)
-        is_over = run.state not in ("RUNNING", "SUSPENDED", "CONFIGURING", "PENDING")  # or its end is a forecast
+        is_over = run.state not in ("RUNNING", "SUSPENDED", "CONFIGURING", "PENDING")  # otherwise End is an estimate
         outputs = [row[key] for key in ("StdOut", "StdErr") if row[key].startswith("/")]
         is_batch = row["IsBatch"] != "0"
         runs.append(replace(run, ended_at=run.ended_at if is_over else 0, is_batch=is_batch, outputs=outputs))
@@ -181,7 +182,7 @@ def _sacct(job_id: str, mark: str) -> str:
 
 
 def _combined(recorded: list[Run], queued: list[Run]) -> list[Run]:
-    """The database lags some seconds behind the queue, which in turn soon forgets a job."""
+    """The database is some seconds behind the queue, and the queue drops a job soon after its end."""
     runs: list[Run] = []
     for run in recorded:
         earlier = [other for other in runs if other.id == run.id]
@@ -199,7 +200,7 @@ def _combined(recorded: list[Run], queued: list[Run]) -> list[Run]:
 
 
 def _updated(recorded: Run, live: Run) -> Run:
-    has_script = live.is_batch and recorded.id.partition("+")[2] in ("", "0")  # only the first part runs it
+    has_script = live.is_batch and recorded.id.partition("+")[2] in ("", "0")  # only the first component runs it
     run = replace(recorded, is_batch=has_script, outputs=live.outputs)
     return run if run.ended_at else replace(run, state=live.state, ended_at=live.ended_at)
 
@@ -233,10 +234,6 @@ def _run(row: Mapping[str, str]) -> Run:
         folder=row["WorkDir"],
         command=row.get("SubmitLine", ""),
     )
-
-
-def _size(run: Run) -> tuple[int, int]:
-    return run.cpus, run.gpus
 
 
 def _number(text: str) -> int:

@@ -1,4 +1,4 @@
-"""Whether a node sleeps. Slurm's word is not enough: it marks a node as off whatever its suspend program did."""
+"""This module finds whether a node is really off. Slurm marks it as off even if the suspend program left it on."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ from gpufleet.findings import Finding, Status
 from gpufleet.slurm.nodes import Node
 
 _NOTE = Format("gpufleet power note", 1)
-# What is left of Slurm's reason once slurmd starts on a node that it has given up.
-_AFTER_A_LATE_START = ("", "Node unexpectedly rebooted")
+# The node's reason if slurmd starts after ResumeTimeout.
+_LATE_START_REASONS = ("", "Node unexpectedly rebooted")
 
 
 def notes_folder() -> Path:
@@ -24,7 +24,7 @@ def notes_folder() -> Path:
 
 
 class Phase(Enum):
-    ASLEEP = "asleep"  # or on its way there
+    ASLEEP = "asleep"  # or powering down
     WAKING = "waking"
     LEFT_ON = "left-on"
     WAKE_FAILED = "wake-failed"
@@ -36,7 +36,7 @@ class Note:
 
     switched_off: bool
     problem: str = ""
-    given_up: bool = False  # Slurm has set it down for not waking, and nothing has switched it since
+    given_up: bool = False  # Slurm has set it down at ResumeTimeout, and it has not been switched since
 
     def save(self, node: str) -> None:
         _NOTE.save(notes_folder() / f"{node}.json", vars(self))
@@ -73,26 +73,26 @@ class Sleep:
 
 
 def sleep_of(node: Node, note: Note | None) -> Sleep | None:
-    """None for a node that is simply awake."""
+    """None for a node that is awake."""
     problem = note.problem if note else ""
-    if node.failed_to_wake or (note and note.given_up and node.state == "DOWN" and node.reason in _AFTER_A_LATE_START):
+    if node.failed_to_wake or (note and note.given_up and node.state == "DOWN" and node.reason in _LATE_START_REASONS):
         return Sleep(Phase.WAKE_FAILED, problem)
     if node.is_waking:
         return Sleep(Phase.WAKING, problem)
     if not node.is_powered_down:
         return None
     is_off = note.switched_off if note else not node.is_out_of_service
-    if is_off and problem and node.state == "DOWN":  # a drain has taken the place of Slurm's reason
+    if is_off and problem and node.state == "DOWN":  # a drain has replaced Slurm's reason
         return Sleep(Phase.WAKE_FAILED, problem)
     return Sleep(Phase.ASLEEP) if is_off else Sleep(Phase.LEFT_ON, problem)
 
 
 def read_sleep(nodes: Iterable[Node]) -> dict[str, Sleep]:
-    """On the controller. Nodes that are simply awake are left out."""
-    concerned = [node for node in nodes if node.is_powered_down or node.is_waking or node.state == "DOWN"]
+    """Call it on the controller. Nodes that are awake are not in the result."""
+    candidates = [node for node in nodes if node.is_powered_down or node.is_waking or node.state == "DOWN"]
     try:
-        folder = notes_folder() if concerned else None
+        folder = notes_folder() if candidates else None
     except UserError as error:  # draining must go on, so report it for each node
         problem = f"in an unknown power state: {error}"
-        return {node.name: Sleep(sleep.phase, problem) for node in concerned if (sleep := sleep_of(node, None))}
-    return {node.name: sleep for node in concerned if (sleep := sleep_of(node, Note.load(node.name, folder)))}
+        return {node.name: Sleep(sleep.phase, problem) for node in candidates if (sleep := sleep_of(node, None))}
+    return {node.name: sleep for node in candidates if (sleep := sleep_of(node, Note.load(node.name, folder)))}

@@ -1,4 +1,4 @@
-"""Read a time limit, as slurm.conf has it or as Slurm's tools print it."""
+"""This module parses a time limit from slurm.conf or from Slurm's tools."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""Retire a node, or put new hardware in its place."""
+"""This package retires nodes, and replaces their hardware."""

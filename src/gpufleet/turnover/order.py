@@ -1,4 +1,4 @@
-"""Which nodes an admin has named, and which parts of gpufleet the cluster has."""
+"""This module finds the nodes that the admin has named, and the parts of gpufleet that are installed."""
 
 from __future__ import annotations
 
@@ -18,18 +18,18 @@ from gpufleet.slurm.setup.host import installed_files
 
 @dataclass(frozen=True)
 class Inventory:
-    names: Mapping[str, str]  # each host's name in Slurm, for the hosts of the cluster and the others
+    names: Mapping[str, str]  # each host's name in Slurm, also for hosts outside the cluster's groups
     compute: Collection[str]
     others_of_cluster: Collection[str]
     controller: str
 
     def host_called(self, name: str) -> str | None:
-        """Slurm's name counts first, since that is the one in an alert."""
+        """Slurm's name is tried first, because alerts use that name."""
         return next((host for host, node in self.names.items() if node == name), name if name in self.names else None)
 
 
 def named(text: str, variable: str, inventory: Inventory) -> list[str]:
-    """Their names in Slurm."""
+    """Return the nodes' names in Slurm."""
     names = expand(text)
     if not names:
         raise UserError(f"Name the nodes, like -e {variable}=a055 or -e '{variable}=a[017,031]'.")
@@ -43,7 +43,7 @@ def named(text: str, variable: str, inventory: Inventory) -> list[str]:
 
 
 def partitions_within(names: Collection[str], nodes: Mapping[str, slurm.Node]) -> dict[str, set[str]]:
-    """Those that have no other node, with their nodes."""
+    """Return the partitions that have only these nodes, with their nodes."""
     members = defaultdict(set)
     for node in nodes.values():
         for partition in node.partitions:
@@ -51,23 +51,19 @@ def partitions_within(names: Collection[str], nodes: Mapping[str, slurm.Node]) -
     return {partition: its for partition, its in sorted(members.items()) if its.issubset(names)}
 
 
-def refuse_strangers(names: Collection[str], known: Collection[str]) -> None:
-    if strangers := set(names).difference(known):
-        raise UserError(
-            f"{fold(strangers)}: Slurm has no such node, so nothing was changed. See the names in: sinfo -N"
-        )
+def refuse_unknown_nodes(names: Collection[str], known: Collection[str]) -> None:
+    if unknown := set(names).difference(known):
+        raise UserError(f"{fold(unknown)}: Slurm has no such node, so nothing was changed. See the names in: sinfo -N")
 
 
-def take_over(node: slurm.Node, reason: str) -> bool:
-    """Drain it, so that nobody else's drain ends in the middle of the work. Their reason stays a part of ours."""
-    if node.is_drained and node.reason.startswith(reason):
-        return False
-    slurm.drain(node.name, f"{reason}; before: {node.reason}" if node.reason else reason)
-    return True
+def take_over(node: slurm.Node, reason: str) -> None:
+    """Drain it with our reason, so that nobody resumes it during the work. An earlier reason is appended."""
+    if not (node.is_drained and node.reason.startswith(reason)):
+        slurm.drain(node.name, f"{reason}; before: {node.reason}" if node.reason else reason)
 
 
 def installed_parts() -> dict[str, bool]:
-    """On the controller. A site may have adopted only some."""
+    """Call it on the controller. A site may use only some parts."""
     return {
         "slurm": installed_files().get("slurm.conf", "").startswith(HEADER),
         "hosts_lines": bool(listed_addresses()),

@@ -1,4 +1,4 @@
-"""Put new hardware into service under a node's name. These functions run on the controller."""
+"""These functions put new hardware into service under an existing node's name. They run on the controller."""
 
 from __future__ import annotations
 
@@ -17,13 +17,13 @@ REASON = "maintenance: being replaced"  # its first word silences the node's ale
 
 
 def plan(request: Mapping[str, Any]) -> dict[str, Any]:
-    """It changes nothing. The `models` are working nodes, in the inventory's names, that the new ones should match."""
+    """Change nothing. `models` are the inventory names of working nodes that the new nodes should match."""
     inventory, nodes = order.Inventory(**request["inventory"]), slurm.read_nodes()
     names = order.named(request["nodes"], "replace_nodes", inventory)
-    order.refuse_strangers(names, nodes)
+    order.refuse_unknown_nodes(names, nodes)
     hosts = {inventory.names[host]: host for host in inventory.compute}
-    if strangers := set(names).difference(hosts):
-        raise UserError(f"{fold(strangers)}: not in the inventory's group compute, so nothing was changed. Add it.")
+    if unknown := set(names).difference(hosts):
+        raise UserError(f"{fold(unknown)}: not in the inventory's group compute, so nothing was changed. Add it.")
     if whole := [name for name, members in order.partitions_within(names, nodes).items() if len(members) > 1]:
         raise UserError(f"That is all of the partition {', '.join(whole)}, so nothing was changed. Name fewer nodes.")
     working = [node for node in nodes.values() if node.is_usable and not (node.is_powered_down or node.is_waking)]
@@ -38,15 +38,15 @@ def plan(request: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def take_out(request: Mapping[str, Any]) -> dict[str, Any]:
-    """A node that works is not `due`. So a second run leaves alone what the new hardware has been through since."""
+    """A node in service is not `due`, so a second run does not erase the new hardware's history."""
     node = _read(request)
     if request["runs_slurmd"] and node.has_registered and not node.is_out_of_service:
-        return {"due": False, "msg": "in service, so left as it is. If its hardware is new, drain it first."}
+        return {"due": False, "msg": "in service, so it was not changed. If its hardware is new, drain it first."}
     if jobs := slurm.jobs_on([node.name]):
         set_down = f"scontrol update NodeName={node.name} State=DOWN Reason=gone"
-        if_gone = f"If the old hardware is gone, so are they: {set_down}"
+        if_gone = f"If the old hardware is gone, end them with: {set_down}"
         raise UserError(
-            f"Slurm has jobs on {node.name} ({', '.join(jobs)}), so it was left as it is. Check the name. "
+            f"Slurm has jobs on {node.name} ({', '.join(jobs)}), so it was not changed. Check the name. "
             + ("Its slurmd runs, so wait for them to end." if request["runs_slurmd"] else if_gone)
         )
     if request["check"]:
@@ -59,19 +59,19 @@ def take_out(request: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def put_back(request: Mapping[str, Any]) -> dict[str, Any]:
-    """Repeat it until `waiting_for` is empty."""
+    """Call it until `waiting_for` is empty."""
     node = _read(request)
     if not node.has_registered:
         return {"waiting_for": f"slurmd to register (the node is {node.full_state})"}
     if node.is_out_of_service and node.reason and not node.reason.startswith(REASON):
-        raise UserError(f"{node.name} passes, but somebody has drained it since: {node.reason}. It stays out.")
-    reservations.delete(maintenance.reservation_of(node.name))  # from a roll that stopped at the old hardware
+        raise UserError(f"{node.name} passes, but somebody has drained it since: {node.reason}. It stays drained.")
+    reservations.delete(maintenance.reservation_of(node.name))  # from a maintenance that failed on the old hardware
     if node.is_out_of_service:
         slurm.resume(node.name)
     _, _, earlier = node.reason.partition("; before: ")
     return {
         "changed": True,
-        "msg": "passes its checks, and is in service" + (earlier and f". It was out for: {earlier}"),
+        "msg": "passes its checks, and is in service" + (earlier and f". Its earlier reason was: {earlier}"),
     }
 
 

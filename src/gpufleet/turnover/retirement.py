@@ -1,4 +1,4 @@
-"""Take nodes out of the cluster for good. These functions run on the controller, but for `stop_daemons`."""
+"""These functions remove nodes from the cluster permanently. All except `stop_daemons` run on the controller."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _FORMAT = Format("gpufleet retired node", 1)
 
 @dataclass(frozen=True)
 class Machine:
-    """It is kept, so that a later run tells a retired node from a mistyped name, and still finds the host."""
+    """A retired node is recorded, so that a later run can still reach it, and knows that its name is not a typo."""
 
     node: str
     host_name: str
@@ -49,14 +49,14 @@ class Machine:
 
 
 def plan(request: Mapping[str, Any]) -> dict[str, Any]:
-    """It changes nothing. Each of the `machines` has the `target` by which Ansible reaches it."""
+    """Change nothing. Each of the `machines` has the `target` by which Ansible reaches it."""
     inventory, nodes, parts = order.Inventory(**request["inventory"]), slurm.read_nodes(), order.installed_parts()
     names = order.named(request["nodes"], "retire_nodes", inventory)
     machines = {**Machine.retired(), **{name: Machine.of(nodes[name]) for name in names if name in nodes}}
-    order.refuse_strangers(names, machines)
+    order.refuse_unknown_nodes(names, machines)
     if emptied := order.partitions_within(names, nodes):
         raise UserError(
-            f"That is all of the partition {', '.join(emptied)}, so nothing was changed. To give up a partition, "
+            f"That is all of the partition {', '.join(emptied)}, so nothing was changed. To remove a partition, "
             "drain its nodes, wait for its jobs, take it out of the inventory and run playbooks/site.yml."
         )
     hosts = {name: inventory.host_called(name) for name in names}
@@ -76,14 +76,14 @@ def plan(request: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def take_out(request: Mapping[str, Any]) -> dict[str, Any]:
-    """Repeat it until `waiting_for` is empty."""
+    """Call it until `waiting_for` is empty."""
     nodes = {name: node for name, node in slurm.read_nodes().items() if name in request["nodes"]}
     if not nodes:
         return {"is_empty": True}
-    if stranded := slurm.jobs_waiting_for(nodes):
+    if pending := slurm.jobs_waiting_for(nodes):
         raise UserError(
-            f"Waiting jobs ask for {fold(nodes)} by name, and Slurm would end them: {', '.join(stranded)}. "
-            "Free each with `scontrol update JobId=ID ReqNodeList=`, or have it cancelled, and run this again."
+            f"Pending jobs request {fold(nodes)} by name, and Slurm would cancel them: {', '.join(pending)}. "
+            "For each, run `scontrol update JobId=ID ReqNodeList=` or cancel it. Then run this again."
         )
     if not request["check"]:
         for node in nodes.values():
@@ -92,19 +92,19 @@ def take_out(request: Mapping[str, Any]) -> dict[str, Any]:
     jobs = slurm.jobs_on(nodes)
     waiting_for = f"jobs to end ({', '.join(jobs)})" if jobs else ""
     if request["check"]:
-        wait = f", after a wait for {waiting_for}" if jobs else ""
+        wait = f", after waiting for {waiting_for}" if jobs else ""
         return {"changed": True, "is_empty": not jobs, "msg": f"would be drained and retired{wait}"}
     return {"changed": True, "is_empty": True, "waiting_for": waiting_for}
 
 
 def stop_daemons(request: Mapping[str, Any]) -> dict[str, Any]:
-    """On the node. Its address may have gone to another machine since."""
+    """This runs on the node. It checks first that the address does not belong to another machine by now."""
     member, changes = Membership.of_this_host(), Changes(request)
-    is_namesake = not member.nodes and member.short_name == request["host_name"].partition(".")[0]
-    if member.is_controller or not (is_namesake or member.nodes == (request["node"],)):
-        raise UserError(f"its address leads to {member.host_name}, which is not only this node")
+    has_same_name = not member.nodes and member.short_name == request["host_name"].partition(".")[0]
+    if member.is_controller or not (has_same_name or member.nodes == (request["node"],)):
+        raise UserError(f"its address leads to {member.host_name}, which is another host or has other roles in Slurm")
     if runs_jobs():
-        raise UserError("processes of a job are still on it")
+        raise UserError("a job still has processes on it")
     for unit in request["units"]:
         if is_active(unit) or attempt("systemctl", "is-enabled", unit).stdout.strip() == "enabled":
             changes.run("systemctl", "disable", "--now", unit)
@@ -117,6 +117,6 @@ def confirm(request: Mapping[str, Any]) -> dict[str, Any]:
     if remaining := fold(slurm.read_nodes().keys() & set(request["nodes"])):
         raise UserError(
             f"{remaining} is drained and has no jobs, but is still in slurm.conf, which gpufleet did not write. "
-            "Take it out there, on every host, and restart slurmctld and each slurmd. That ends its retirement."
+            "To finish, remove it from slurm.conf on every host, and restart slurmctld and each slurmd."
         )
     return {"msg": "retired"}

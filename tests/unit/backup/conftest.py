@@ -3,7 +3,7 @@ import json
 import pytest
 
 from gpufleet.backup import backups, restore, routine, second_copy, settings
-from gpufleet.backup.installation import Installation
+from gpufleet.backup.installation import BackupSource
 from gpufleet.cli.main import main
 from gpufleet.errors import UserError
 from gpufleet.slurm import nodes
@@ -18,7 +18,7 @@ class Controller:
         self.folder, self.share, self.slurm_conf = root / "backups", root / "share", root / "slurm.conf"
         self.copies = self.share / ".gpufleet-backups/c"
         folders = (root / name for name in ("state", "health", "health", "benchmark"))
-        self.installation = Installation("c", "22.05", "db", *folders)
+        self.installation = BackupSource("c", "22.05", "db", *folders)
         self.script, self.queue = root / "state/hash.1/job.1/script", root / "state/job_state"
         self.holds, self.baseline = root / "health/state.json", root / "benchmark/baseline.json"
         for path in (self.script, self.holds, self.baseline):
@@ -74,7 +74,7 @@ class Controller:
 def new_ctl(monkeypatch, tmp_path):
     """Before the role slurm_backup has run."""
     controller = Controller(tmp_path)
-    monkeypatch.setattr(Installation, "of_this_host", lambda: controller.installation)
+    monkeypatch.setattr(BackupSource, "of_this_host", lambda: controller.installation)
     monkeypatch.setattr(old_queue, "path_of", tmp_path.joinpath)
     monkeypatch.setattr(unfinished_restore, "_PATH", tmp_path / "unfinished-restore.json")
     monkeypatch.setattr(settings, "SETTINGS_FILE", tmp_path / "backup.json")

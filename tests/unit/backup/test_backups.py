@@ -23,17 +23,17 @@ def test_a_backup_is_private(ctl):
     assert {path.stat().st_mode & 0o077 for path in [ctl.folder, ctl.newest(), *ctl.newest().iterdir()]} == {0}
 
 
-def test_rotation_spares_what_is_not_a_routine_backup_of_this_controller(ctl):
-    spared = [ctl.newest().rename(ctl.folder / "0-pinned")]
+def test_rotation_keeps_what_is_not_a_routine_backup_of_this_controller(ctl):
+    kept = [ctl.newest().rename(ctl.folder / "0-pinned")]
     for changes in ({"version": 3}, {"cluster": "other"}, {"machine": "the lost controller"}):
         ctl.back_up()
-        spared.append(ctl.newest())
+        kept.append(ctl.newest())
         ctl.edit_manifest(**changes)
     for _ in range(3):
         ctl.back_up()
     youngest = ctl.newest()
     ctl.back_up("--keep", "2")
-    assert backups.stored_in(ctl.folder) == [*spared, youngest, ctl.newest()]
+    assert backups.stored_in(ctl.folder) == [*kept, youngest, ctl.newest()]
 
 
 def test_a_failed_backup_removes_nothing_and_leaves_nothing(ctl):
@@ -96,7 +96,7 @@ def test_a_failure_shows_until_the_next_backup_in_the_usual_place(ctl, tmp_path)
     good = metrics()
     ctl.database = "unreadable"
     ctl.back_up()
-    ctl.database = "mended"
+    ctl.database = "repaired"
     assert ctl.back_up("--folder", str(tmp_path / "elsewhere")) == 0
     assert metrics() == {**good, "failed": 1}
     ctl.back_up("--folder", str(ctl.folder))
@@ -152,10 +152,10 @@ def test_no_copy_goes_to_a_share_that_squashes_root(ctl, capsys):
     [
         ({"shares": []}, "would be lost with the controller"),
         ({"copy_folder": "relative"}, "absolute path"),
-        ({"schedule": "2020-01-01"}, "a time that recurs"),
+        ({"schedule": "2020-01-01"}, "a time that repeats"),
     ],
 )
-def test_unfit_settings_are_refused_and_not_stored(new_ctl, stated, message):
+def test_bad_settings_are_refused_and_not_stored(new_ctl, stated, message):
     with pytest.raises(UserError, match=message):
         new_ctl.configure(**stated)
     assert not settings.SETTINGS_FILE.exists()
@@ -169,7 +169,7 @@ def test_a_share_that_root_cannot_write_is_refused_also_by_a_dry_run(new_ctl, mo
     assert not settings.SETTINGS_FILE.exists()
 
 
-def test_site_yml_refuses_unfit_settings_before_it_changes_a_host(repository):
+def test_site_yml_refuses_bad_settings_before_it_changes_a_host(repository):
     plays = yaml.safe_load((repository / "playbooks/site.yml").read_text())
     base = [play.get("ansible.builtin.import_playbook") for play in plays].index("base.yml")
     roles = [task.get("ansible.builtin.import_role") for play in plays[:base] for task in play.get("tasks", [])]
@@ -193,7 +193,7 @@ def test_only_a_cluster_that_keeps_its_database_here_needs_slurmdbd_conf(monkeyp
 
     def database(lines):
         (tmp_path / "slurm.conf").write_text(f"ClusterName=c\nSlurmctldHost=ctl\nStateSaveLocation=/state\n{lines}")
-        return installation.Installation.of_this_host().database
+        return installation.BackupSource.of_this_host().database
 
     accounting = "AccountingStorageType=accounting_storage/slurmdbd\nAccountingStorageHost="
     assert (database(""), database(f"{accounting}other")) == (None, None)

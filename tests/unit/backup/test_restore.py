@@ -35,13 +35,13 @@ def test_a_failed_restore_is_undone_and_slurm_started(ctl):
     ("changes", "message"),
     [
         ({"version": 3}, "newer than this gpufleet"),
-        ({"cluster": "other"}, "of the cluster other"),
+        ({"cluster": "other"}, "from the cluster other"),
         ({"slurm_release": "24.11"}, "from Slurm 24.11"),
         ({"sha256": {backups.DATABASE: "0", backups.STATE: "0"}}, "missing or damaged"),
         ({"sha256": None}, "damaged"),
     ],
 )
-def test_an_unfit_backup_is_refused_before_anything_stops(ctl, changes, message):
+def test_an_unusable_backup_is_refused_before_anything_stops(ctl, changes, message):
     ctl.edit_manifest(**changes)
     with pytest.raises(UserError, match=message):
         ctl.restore(overwrite=True)

@@ -97,6 +97,13 @@ def host(monkeypatch):
     os.umask(umask)
 
 
+def test_the_default_paths_are_the_documented_ones(monkeypatch):
+    monkeypatch.setattr(Folders, "load", Folders.of)
+    paths = Folders.of().controller, Store().root, sleep.notes_folder(), Store().metrics, routine.metrics_file()
+    names = "controller", "benchmark", "power", "metrics/benchmark.prom", "metrics/backup.prom"
+    assert paths == tuple(Path("/var/lib/gpufleet", name) for name in names)
+
+
 def test_the_defaults_move_nothing_and_restart_nothing(host):
     before = contents(host.local)
     assert [host.play(), host.play()] == [[f"write {state_root.FOLDERS_FILE}"], []]
@@ -132,7 +139,7 @@ def readers(monkeypatch):
     monkeypatch.setattr(installation, "run_slurm", lambda *_: "slurm 22.05.8")
     return {
         "benchmark": lambda: Store().root,
-        "backup": lambda: installation.Installation.of_this_host().health_folder,
+        "backup": lambda: installation.BackupSource.of_this_host().health_folder,
         "power": sleep.notes_folder,
         "retired": Machine.retired,
         "maintenance": lambda: maintenance.take_out({"name": "bios", "node": "a1", "check": True})["msg"],

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from gpufleet.errors import UserError
 from gpufleet.power import identity, programs
 from gpufleet.power.bmc import Bmc
-from gpufleet.power.identity import NotItsBmcError, Uuids
+from gpufleet.power.identity import UnverifiedBmcError, Uuids
 from gpufleet.power.matching import match_bmcs, remember_uuids
 from gpufleet.power.settings import Settings
 from gpufleet.power.tools import Ipmi
@@ -186,7 +186,7 @@ def test_ipmi_gives_the_uuid_in_either_order(tmp_path, monkeypatch, script, is_o
 def accepts(by_host, name, reported):
     try:
         Uuids(by_host).require_own(name, reported)
-    except NotItsBmcError:
+    except UnverifiedBmcError:
         return False
     return True
 

@@ -7,7 +7,7 @@ import pytest
 from gpufleet.findings import Finding, Status
 from gpufleet.health.checker import Checkup
 from gpufleet.power import gate, programs, waking
-from gpufleet.power.bmc import Bmc, BmcError, Order
+from gpufleet.power.bmc import Bmc, BmcError, PowerRequest
 from gpufleet.power.settings import Settings
 from gpufleet.slurm import running_config
 from gpufleet.slurm.command import SlurmError
@@ -27,7 +27,7 @@ class Rig:
 
     def __init__(self):
         self.state, self.jobs, self.on, self.now = "IDLE+POWERING_DOWN", [], True, 0.0
-        self.orders, self.obeys, self.lost_answers = [], set(Order), 0
+        self.orders, self.obeys, self.lost_answers = [], set(PowerRequest), 0
         self.rejects, self.on_pause = set(), lambda: None
 
     def read_nodes(self, *names):
@@ -43,7 +43,7 @@ class Rig:
             raise BmcError(f"{order.value} is not supported")
         self.orders.append(order)
         if order in self.obeys:
-            self.on = order is Order.ON
+            self.on = order is PowerRequest.ON
         if self.lost_answers:
             self.lost_answers -= 1
             raise BmcError("no answer")
@@ -74,7 +74,7 @@ def rig(monkeypatch):
 def test_an_idle_node_is_shut_down_and_counts_as_asleep(rig):
     rig.jobs = [Job(7, "RUNNING", "ann", nodes="a[2-11]"), Job(8, "PENDING", "ann")]
     assert programs.suspend(SETTINGS, ["a1"]) == {}
-    assert (rig.orders, rig.sleep) == ([Order.OFF], Sleep(Phase.ASLEEP))
+    assert (rig.orders, rig.sleep) == ([PowerRequest.OFF], Sleep(Phase.ASLEEP))
 
 
 @pytest.mark.parametrize("state", ["IDLE+DRAIN", "DOWN", "IDLE+FAIL", "IDLE+MAINTENANCE"])
@@ -90,51 +90,51 @@ def test_a_node_that_is_out_of_service_is_left_on(rig, state):
     [("IDLE", ""), ("", ""), ("MIXED+POWERING_UP", "RUNNING"), ("IDLE+POWERING_DOWN", "SUSPENDED")],
     ids=["called by hand", "Slurm is silent", "a job runs", "a job is suspended"],
 )
-def test_nothing_is_switched_off_unless_slurm_shows_it_spare(rig, program, state, job):
+def test_nothing_is_switched_off_unless_slurm_shows_it_unused(rig, program, state, job):
     rig.state, rig.jobs = state, [Job(7, job, "ann", nodes="a[1-2]")] if job else []
     program(SETTINGS, ["a1"])
     assert rig.orders == []
 
 
 def test_the_power_is_cut_when_the_shutdown_hangs(rig):
-    rig.obeys = {Order.FORCE_OFF}
+    rig.obeys = {PowerRequest.FORCE_OFF}
     assert programs.suspend(SETTINGS, ["a1"]) == {}
-    assert rig.orders == [Order.OFF, Order.FORCE_OFF]
+    assert rig.orders == [PowerRequest.OFF, PowerRequest.FORCE_OFF]
     assert 225 <= rig.now < 300
 
 
 BOTH_PROGRAMS = pytest.mark.parametrize(
     ("program", "state", "then"),
-    [(programs.suspend, "IDLE+POWERING_DOWN", []), (programs.resume, "IDLE+POWERING_UP", [Order.ON])],
+    [(programs.suspend, "IDLE+POWERING_DOWN", []), (programs.resume, "IDLE+POWERING_UP", [PowerRequest.ON])],
 )
 
 
 @BOTH_PROGRAMS
 @pytest.mark.parametrize("delay_s", [10, 58])
 def test_a_bmc_gets_a_minute_to_cut_the_power(rig, program, state, then, delay_s):
-    rig.state, rig.obeys = state, {Order.ON}
+    rig.state, rig.obeys = state, {PowerRequest.ON}
     rig.on_pause = lambda: setattr(rig, "on", rig.now < 226 + delay_s)
     assert program(SETTINGS, ["a1"]) == {}
-    assert rig.orders == [Order.OFF, Order.FORCE_OFF, *then]
+    assert rig.orders == [PowerRequest.OFF, PowerRequest.FORCE_OFF, *then]
     assert rig.now < SETTINGS.suspend_seconds
 
 
 @BOTH_PROGRAMS
 def test_the_power_is_cut_when_the_bmc_rejects_a_shutdown(rig, program, state, then):
-    rig.state, rig.rejects = state, {Order.OFF}
+    rig.state, rig.rejects = state, {PowerRequest.OFF}
     assert program(SETTINGS, ["a1"]) == {}
-    assert rig.orders == [Order.FORCE_OFF, *then]
+    assert rig.orders == [PowerRequest.FORCE_OFF, *then]
 
 
 def test_a_shutdown_whose_answers_were_all_lost_gets_its_time(rig):
     rig.obeys, rig.lost_answers = set(), 3
     rig.on_pause = lambda: setattr(rig, "on", rig.now < 100)
     assert programs.suspend(SETTINGS, ["a1"]) == {}
-    assert Order.FORCE_OFF not in rig.orders
+    assert PowerRequest.FORCE_OFF not in rig.orders
 
 
 def test_a_bmc_that_rejects_both_orders_is_quoted(rig):
-    rig.rejects = set(Order)
+    rig.rejects = set(PowerRequest)
     assert programs.suspend(SETTINGS, ["a1"]) == {"a1": "force-off is not supported"}
 
 
@@ -142,12 +142,12 @@ def test_a_bmc_that_rejects_both_orders_is_quoted(rig):
 def test_it_is_not_cut_if_a_drain_or_a_job_has_come_meanwhile(rig, state):
     rig.obeys, rig.on_pause = set(), lambda: setattr(rig, "state", state)
     programs.suspend(SETTINGS, ["a1"])
-    assert rig.orders == [Order.OFF]
+    assert rig.orders == [PowerRequest.OFF]
 
 
-def test_a_node_that_stays_on_does_not_pass_for_asleep(rig):
+def test_a_node_that_stays_on_is_not_shown_as_asleep(rig):
     rig.obeys = set()
-    assert programs.suspend(SETTINGS, ["a1"]) == {"a1": "its BMC took the order, and it is still on"}
+    assert programs.suspend(SETTINGS, ["a1"]) == {"a1": "its BMC accepted the request, but it is still on"}
     assert rig.sleep.phase is Phase.LEFT_ON
     assert rig.sleep.finding.status is Status.WARN
 
@@ -155,10 +155,10 @@ def test_a_node_that_stays_on_does_not_pass_for_asleep(rig):
 def test_an_order_whose_answer_was_lost_is_not_given_twice(rig):
     rig.state, rig.on, rig.lost_answers = "ALLOCATED+POWERING_UP", False, 1
     assert programs.resume(SETTINGS, ["a1"]) == {}
-    assert rig.orders == [Order.ON]
+    assert rig.orders == [PowerRequest.ON]
 
 
-@pytest.mark.parametrize(("flag", "orders"), [("", [Order.OFF, Order.ON]), ("+DRAIN", [])])
+@pytest.mark.parametrize(("flag", "orders"), [("", [PowerRequest.OFF, PowerRequest.ON]), ("+DRAIN", [])])
 def test_a_node_that_was_left_on_restarts_for_its_job_unless_it_is_drained(rig, flag, orders):
     rig.state, rig.jobs = f"ALLOCATED+POWERING_UP{flag}", [Job(7, "CONFIGURING", "ann", nodes="a1")]
     programs.resume(SETTINGS, ["a1"])
@@ -179,7 +179,7 @@ def test_a_sleeping_node_still_counts_as_asleep_after_a_call_by_hand(rig):
     programs.suspend(SETTINGS, ["a1"])
     rig.state = "IDLE+POWERED_DOWN"
     programs.suspend(SETTINGS, ["a1"])
-    assert (rig.orders, rig.sleep) == ([Order.OFF], Sleep(Phase.ASLEEP))
+    assert (rig.orders, rig.sleep) == ([PowerRequest.OFF], Sleep(Phase.ASLEEP))
 
 
 @pytest.mark.parametrize("reason", ["", "Node unexpectedly rebooted"])
@@ -203,7 +203,7 @@ def checks(*statuses):
 @pytest.mark.parametrize("state", ["ALLOCATED+POWERING_UP", "MIXED+DRAIN+POWERING_UP", "IDLE+POWERED_DOWN", ""])
 def test_the_gate_opens_only_for_a_pass(rig, state):
     rig.state, results = state, checks(Status.FAIL, Status.UNKNOWN, Status.WARN, Status.OK)
-    gate.wait_until_fit("a1", lambda: results.pop(0))
+    gate.wait_until_healthy("a1", lambda: results.pop(0))
     assert len(results) == 1
 
 
@@ -211,14 +211,14 @@ def test_the_gate_opens_only_for_a_pass(rig, state):
 def test_or_when_the_node_can_get_no_job(rig, state):
     rig.state, rig.on_pause = "ALLOCATED+POWERING_UP", lambda: setattr(rig, "state", state)
     results = checks(Status.FAIL)
-    gate.wait_until_fit("a1", results.pop)
+    gate.wait_until_healthy("a1", results.pop)
     assert not results
 
 
 @pytest.mark.parametrize(("state", "jobs"), [("IDLE", []), ("", ["one"])])
-def test_the_gate_holds_up_no_other_start_of_slurmd(rig, state, jobs):
+def test_the_gate_delays_no_other_start_of_slurmd(rig, state, jobs):
     rig.state, rig.jobs = state, jobs
-    gate.wait_until_fit("a1", lambda: pytest.fail("checked"))
+    gate.wait_until_healthy("a1", lambda: pytest.fail("checked"))
 
 
 @pytest.mark.parametrize(

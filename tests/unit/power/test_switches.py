@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from gpufleet.cli.main import main
 from gpufleet.common.stored import Format
 from gpufleet.errors import UserError
-from gpufleet.power.bmc import Bmc, BmcError, Order
+from gpufleet.power.bmc import Bmc, BmcError, PowerRequest
 from gpufleet.power.redfish import Redfish
 from gpufleet.power.settings import Settings
 from gpufleet.power.tools import Ipmi, SiteCommand
@@ -65,7 +65,7 @@ def tool(tmp_path, monkeypatch):
 def test_redfish_finds_the_system_and_switches_it(redfish):
     server, bmc = redfish
     switch, seen = Redfish(bmc), []
-    for order in Order:
+    for order in PowerRequest:
         switch.send(order)
         server.orders.submit(lambda: None).result()
         seen.append(switch.is_on())
@@ -73,13 +73,13 @@ def test_redfish_finds_the_system_and_switches_it(redfish):
     assert seen == [True, False, False]
 
 
-def test_redfish_names_the_variable_to_mend(redfish):
+def test_redfish_names_the_variable_to_correct(redfish):
     _, bmc = redfish
     for change, cause in (
         ({"password": "wrong"}, "refuses the login. Check slurm_power_user"),
         ({"redfish_ca": ""}, "not trusted .* Set slurm_power_redfish_ca"),
         ({"bmc": f"{bmc.bmc}/redfish/v1/Systems/2"}, "with 404: Not Found"),
-        ({"bmc": f"{bmc.bmc}/redfish/v1/Systems"}, "does not answer as Redfish does"),
+        ({"bmc": f"{bmc.bmc}/redfish/v1/Systems"}, "not valid Redfish"),
     ):
         with pytest.raises(BmcError, match=cause):
             Redfish(replace(bmc, **change)).is_on()
@@ -94,9 +94,9 @@ def test_redfish_follows_a_redirect_within_the_bmc_and_gives_the_order_once(redf
             f"{SYSTEMS}/1": (status, "1/"),
             RESET: (status, f"https://{bmc.bmc}{RESET}/"),
         }
-        Redfish(bmc).send(Order.ON)
+        Redfish(bmc).send(PowerRequest.ON)
     server.redirects = {RESET: (303, f"{RESET}/")}  # which says that it is done
-    Redfish(bmc).send(Order.OFF)
+    Redfish(bmc).send(PowerRequest.OFF)
     server.orders.submit(lambda: None).result()
     assert server.machine.resets == ["On"] * 4
 
@@ -105,7 +105,7 @@ def test_no_redirect_takes_the_login_to_another_host_or_port_or_to_http(redfish)
     server, bmc = redfish
     with socket.create_server(("127.0.0.1", 0)) as other:
         port = other.getsockname()[1]
-        with socket.create_server(("127.0.0.2", server.server_port)) as namesake:
+        with socket.create_server(("127.0.0.2", server.server_port)) as same_port:
             for place in (
                 f"https://127.0.0.1:{port}",
                 f"http://127.0.0.1:{port}",
@@ -116,11 +116,11 @@ def test_no_redirect_takes_the_login_to_another_host_or_port_or_to_http(redfish)
                 server.redirects = {SYSTEMS: (308, f"{place}{SYSTEMS}/")}
                 with pytest.raises(BmcError, match=r"where the login is not sent\. Set slurm_power_bmc"):
                     Redfish(bmc).is_on()
-            assert select.select([other, namesake], [], [], 0)[0] == []
+            assert select.select([other, same_port], [], [], 0)[0] == []
 
 
 @pytest.mark.parametrize(
-    ("location", "cause"), [(SYSTEMS, "without end"), ("", "with 308"), ("https://[", "does not answer as Redfish")]
+    ("location", "cause"), [(SYSTEMS, "in a loop"), ("", "with 308"), ("https://[", "not valid Redfish")]
 )
 def test_a_redirect_that_leads_nowhere_is_an_error(redfish, location, cause):
     server, bmc = redfish
@@ -133,7 +133,7 @@ def test_ipmitool_gets_the_password_from_its_environment_alone(tool, tmp_path):
     tool(f"[ \"$IPMI_PASSWORD\" = '{PASSWORD}' ] && echo Chassis Power is on")
     switch = Ipmi(Bmc("ipmi", "127.0.0.1:6230", "operator", PASSWORD))
     assert switch.is_on()
-    switch.send(Order.OFF)
+    switch.send(PowerRequest.OFF)
     login = "-I lanplus -H 127.0.0.1 -p 6230 -U operator -L OPERATOR -E chassis power"
     assert (tmp_path / "calls").read_text().splitlines() == [f"{login} status", f"{login} soft"]
 
@@ -177,7 +177,7 @@ def test_the_state_of_each_node_is_shown_and_one_that_is_unknown_counts(tool, tm
         ({"slurm_power_method": "ipmi", "slurm_power_password": PASSWORD * 2}, "too long for IPMI"),
         ({"slurm_power_method": "pdu"}, "Use one of redfish, ipmi, command"),
         ({"slurm_power_method": "command"}, "not an absolute path"),
-        ({"slurm_power_redfish_ca": "/etc/ca.pem"}, "holds no certificate"),
+        ({"slurm_power_redfish_ca": "/etc/ca.pem"}, "contains no certificate"),
     ],
 )
 def test_a_mistake_in_the_inventory_names_the_node_and_not_the_password(change, cause):

@@ -67,6 +67,6 @@ def test_a_host_that_is_not_trusted_yet_gets_neither_the_agent_nor_a_tunnel(monk
         return run("true")
 
     monkeypatch.setattr(host_keys, "_run", show_settings)
-    with pytest.raises(UserError, match="shows no host key"):
+    with pytest.raises(UserError, match="got no host key"):
         host_keys.renew(["ssh", "-Fnone", "-A", "-X", "-R9:localhost:9", "n1"], ["SHA256:new"])
     assert {"forwardagent no", "forwardx11 no", "clearallforwardings yes"} <= set(settings)

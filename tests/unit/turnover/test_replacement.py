@@ -19,7 +19,7 @@ NEW = {"node": "n1", "runs_slurmd": False, "check": False}
         ("n2", "n2: not in the inventory's group compute"),
     ],
 )
-def test_a_wrong_order_is_refused(cluster, named, message):
+def test_a_wrong_request_is_refused(cluster, named, message):
     with pytest.raises(UserError, match=re.escape(message)):
         replacement.plan(cluster.order(named, deleted=["n2"]))
 
@@ -38,7 +38,7 @@ def test_the_model_is_a_node_of_its_kind_that_is_awake_and_in_service(cluster, n
     assert (plan["hosts"], plan["models"]) == (["gpu-a"], ["n2"])
 
 
-def test_a_persons_drain_ends_aloud_once_slurmd_is_back_and_a_second_run_does_nothing(cluster):
+def test_a_persons_drain_is_reported_and_ends_once_slurmd_is_back_and_a_second_run_does_nothing(cluster):
     cluster.set("n1", "DRAIN", "NOT_RESPONDING", state="DOWN", reason="mainboard is dead")
     cluster.reservations.update(["maintenance-n1", "maintenance-n2"])
     Note(switched_off=True, given_up=True).save("n1")
@@ -50,7 +50,7 @@ def test_a_persons_drain_ends_aloud_once_slurmd_is_back_and_a_second_run_does_no
     assert Note.load("n1") is None
     assert "slurmd to register" in replacement.put_back(NEW)["waiting_for"]
     cluster.set("n1", "DRAIN")
-    assert replacement.put_back(NEW)["msg"].endswith("It was out for: mainboard is dead")
+    assert replacement.put_back(NEW)["msg"].endswith("Its earlier reason was: mainboard is dead")
     assert (cluster.nodes["n1"].is_usable, cluster.reservations) == (True, {"maintenance-n2"})
 
     cluster.running = {"7": "n1"}

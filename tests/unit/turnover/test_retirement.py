@@ -25,7 +25,7 @@ N1 = {"nodes": ["n1"], "check": False}
         ("n1", ["gpu-a", "n2"], "also lacks n2"),
     ],
 )
-def test_a_wrong_order_is_refused(cluster, named, deleted, message):
+def test_a_wrong_request_is_refused(cluster, named, deleted, message):
     with pytest.raises(UserError, match=re.escape(message)):
         retirement.plan(cluster.order(named, deleted))
 
@@ -64,7 +64,7 @@ def test_it_waits_for_jobs_and_a_second_run_changes_nothing(cluster):
 
 def test_a_waiting_job_that_slurm_would_end_stops_it_before_the_drain(cluster):
     cluster.waiting = "5|\n6|n[1-2]\n7_[1-9]|n1\n8|n10\n"
-    with pytest.raises(UserError, match=re.escape("would end them: 6, 7_[1-9].")):
+    with pytest.raises(UserError, match=re.escape("would cancel them: 6, 7_[1-9].")):
         retirement.take_out(N1)
     assert not cluster.nodes["n1"].is_drained
 

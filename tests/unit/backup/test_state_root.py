@@ -98,7 +98,7 @@ def host(monkeypatch):
 
 
 def test_the_default_paths_are_the_documented_ones(monkeypatch):
-    monkeypatch.setattr(Folders, "load", Folders.of)
+    monkeypatch.setattr(Folders, "load", lambda **_: Folders.of())
     paths = Folders.of().controller, Store().root, sleep.notes_folder(), Store().metrics, routine.metrics_file()
     names = "controller", "benchmark", "power", "metrics/benchmark.prom", "metrics/backup.prom"
     assert paths == tuple(Path("/var/lib/gpufleet", name) for name in names)
@@ -242,6 +242,12 @@ def test_health_service_state_dir_of_the_last_release_wins_over_the_root_and_can
     assert (Folders.load().controller, contents(own)) == (own, before | {"notes.txt": "the site's"})
     host.play(host.shared, other)
     assert (contents(other), contents(own)) == (before, {"notes.txt": "the site's"})
+
+
+def test_a_damaged_service_json_stops_only_what_needs_its_folder(host):
+    state_root.SERVICE_SETTINGS.write_text("{")
+    assert "service.json is damaged" in host.refusal()
+    assert sleep.notes_folder() == host.local / "power"
 
 
 def test_a_folder_that_is_already_linked_to_the_new_root_keeps_its_files(host):

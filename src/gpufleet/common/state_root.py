@@ -93,7 +93,7 @@ class Folders:
 
 
 def state_folder(name: str) -> Path:
-    """By default /var/lib/gpufleet/benchmark, /var/lib/gpufleet/maintenance and so on. It may not exist yet."""
+    """The root's folder benchmark, maintenance, power or retired. It may not exist yet."""
     folders = Folders.load(if_missing=Folders.of())  # the root was never in service.json
     folders.require_mounted()
     return folders.root / name

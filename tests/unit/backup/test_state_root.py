@@ -102,6 +102,8 @@ def test_the_default_paths_are_the_documented_ones(monkeypatch):
     paths = Folders.of().controller, Store().root, sleep.notes_folder(), Store().metrics, routine.metrics_file()
     names = "controller", "benchmark", "power", "metrics/benchmark.prom", "metrics/backup.prom"
     assert paths == tuple(Path("/var/lib/gpufleet", name) for name in names)
+    progress = maintenance._NodeMaintenance("kernel", nodes.Node("a1")).done_file
+    assert progress == Path("/var/lib/gpufleet/maintenance/kernel/a1.json")
 
 
 def test_the_defaults_move_nothing_and_restart_nothing(host):

@@ -16,6 +16,13 @@
       when: "'base' in _parts"
       tags: [base]
 
+    - name: Check the folders for the cluster's state
+      ansible.builtin.import_role:
+        name: gpufleet.cluster.command
+        tasks_from: check
+      when: _parts != ['monitoring']
+      tags: [base, command, health-service, benchmark]
+
     - name: Choose the health service's port
       ansible.builtin.import_role:
         name: gpufleet.cluster.health_service

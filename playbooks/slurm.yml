@@ -18,6 +18,11 @@
   become: true
   tags: [slurm]
   pre_tasks:
+    - name: Check the folders for the cluster's state
+      ansible.builtin.import_role:
+        name: gpufleet.cluster.command
+        tasks_from: check
+
     # With --check, the role says the same, after the changes have been shown.
     - name: Refuse a place for the backups before anything changes
       ansible.builtin.include_role:

@@ -260,8 +260,8 @@ units:
    gpufleet-benchmark.timer, gpufleet-controller.service]
 words_in_the_code:
   [/etc/gpufleet/health.json, /etc/gpufleet/power.json, /opt/gpufleet/nccl-tests, /usr/local/bin/gpufleet,
-   /usr/local/modulefiles, /usr/local/share/gpufleet/jobs, /var/backups/gpufleet, /var/lib/gpufleet/benchmark,
-   /var/lib/gpufleet/controller, /var/lib/gpufleet/health, /var/lib/gpufleet/maintenance, /var/lib/gpufleet/metrics,
+   /usr/local/modulefiles, /usr/local/share/gpufleet/jobs, /var/backups/gpufleet,
+   /var/lib/gpufleet/controller, /var/lib/gpufleet/health, /var/lib/gpufleet/metrics,
    "; next:", GPUFLEET_BMC, GPUFLEET_BMC_PASSWORD, GPUFLEET_BMC_USER, audit.jsonl, baseline.json, benchmark-failed,
    benchmark-passed, cap-cleared, cap-reached, controller.prom, database.sql.gz, drain, gpufleet-admin-password,
    gpufleet-benchmark, gpufleet-switch, "gpufleet:", health.prom, hold, jobs.sqlite, lend, manifest.json, release,

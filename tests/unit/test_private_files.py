@@ -11,6 +11,7 @@ import pytest
 from gpufleet.admin import rendered
 from gpufleet.backup import state_archive
 from gpufleet.bench.campaign import install as benchmark
+from gpufleet.common.state_root import FileSet
 from gpufleet.errors import UserError
 from gpufleet.monitoring import service
 from gpufleet.power import install as power
@@ -71,7 +72,7 @@ def test_the_munge_key_is_not_rotated_while_a_job_may_run(monkeypatch, commands,
 @pytest.mark.usefixtures("commands")
 def test_the_passwords_of_the_bmcs(tmp_path, monkeypatch):
     monkeypatch.setattr(power, "SETTINGS_FILE", tmp_path / "power.json")
-    monkeypatch.setattr(power, "NOTES_FOLDER", tmp_path / "notes")
+    monkeypatch.setattr(power, "notes_folder", lambda: tmp_path / "notes")
     result = power.install({"check": False, "files": {}, "settings": {"password": "a secret"}})
     assert mode_of(tmp_path / "power.json") == 0o400
     assert "a secret" not in str(result)
@@ -102,5 +103,5 @@ def test_restored_state_can_be_written_only_by_its_owner(tmp_path):
     with tarfile.open(tmp_path / "state.tar", "w") as archive:
         archive.addfile(entry)
     (tmp_path / "state").mkdir()
-    state_archive.unpack(tmp_path / "state.tar", tmp_path / "state")
+    state_archive.unpack(tmp_path / "state.tar", FileSet(tmp_path / "state"))
     assert (mode_of(tmp_path / "state/job"), mode_of(tmp_path / "state/job/script")) == (0o700, 0o755)

@@ -16,6 +16,9 @@
     group: root
     mode: "0755"
 
+- name: Set the folders for the cluster's state
+  ansible.builtin.import_tasks: folders.yml
+
 - name: Find the host's family, unless an earlier play has
   ansible.builtin.setup:
     gather_subset: ["!all", "!min", distribution]

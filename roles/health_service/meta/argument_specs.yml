@@ -50,7 +50,8 @@ argument_specs:
         type: dict
         default: {}
       health_service_state_dir:
-        description: Where the controller keeps its state and its audit log.
+        description: The local folder for the job history. If you change it, gpufleet-controller's state and audit log
+          are there too, and not in gpufleet_state_root.
         type: path
         default: /var/lib/gpufleet/controller
       health_service_metrics_dir:

@@ -7,6 +7,10 @@ argument_specs:
         description: Replace files that gpufleet did not write. Give it for one run, with -e. A backup of each is kept.
         type: bool
         default: false
+      health_service_metrics_dir:
+        description: The folder that node_exporter's textfile collector reads.
+        type: path
+        default: /var/lib/gpufleet/metrics
       node_exporter_port:
         description: The TCP port that Prometheus scrapes.
         type: int

@@ -15,7 +15,7 @@
 
 - name: Create the folder of gpufleet's metrics, whose absence would count as a failed scrape
   ansible.builtin.file:
-    path: /var/lib/gpufleet/metrics
+    path: "{{ health_service_metrics_dir }}"
     state: directory
     owner: root
     group: root
@@ -37,7 +37,7 @@
 # Only now, since the controller's service writes the names as soon as this is there.
 - name: Create the folder of the metrics that name users and jobs
   ansible.builtin.file:
-    path: /var/lib/gpufleet/metrics-private
+    path: "{{ health_service_metrics_dir | normpath }}-private"
     state: directory
     owner: root
     group: prometheus

@@ -10,11 +10,13 @@ examples:
 from __future__ import annotations
 
 import argparse
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from gpufleet.bench.campaign import store as campaigns
 from gpufleet.common.service import log_to_journal, start_vital_thread
+from gpufleet.common.state_root import Folders
 from gpufleet.controller.exporter import SlurmExporter
 from gpufleet.controller.handover import Handover
 from gpufleet.controller.loop import Controller
@@ -38,7 +40,10 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _serve(settings: Settings) -> None:
     log_to_journal()
-    controller = Controller(settings, Store(Path(settings.state_dir)))
+    folders = Folders.load(if_missing=Folders.of(service=settings.state_dir, metrics=settings.metrics_dir))
+    folders.require_mounted()
+    settings = replace(settings, state_dir=str(folders.service), metrics_dir=str(folders.metrics))
+    controller = Controller(settings, Store(folders.controller))
     start_vital_thread(Server(("", settings.port), partial(answer, controller)).serve_forever)
     start_vital_thread(SlurmExporter(Path(settings.metrics_dir)).run)
     start_vital_thread(Handover(controller, campaigns.Store()).run)

@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from gpufleet.common.state_root import Folders
 from gpufleet.common.stored import Format
 from gpufleet.controller.audit import append_events, read_events
 from gpufleet.controller.nodes.ledger import Ledger
@@ -93,6 +94,7 @@ class Store:
 
     def _save_on_disk(self, state: dict[str, Any], events: list[Event]) -> None:
         """Events reach the disk together with the state that they explain, and only then the audit log."""
+        Folders.load().require_mounted()  # or the state would be written into the empty mount point
         try:
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             _STATE.save(self._state_file, state)

@@ -12,7 +12,7 @@ from gpufleet.power.identity import UUIDS_FILE
 from gpufleet.power.settings import SETTINGS_FILE
 from gpufleet.slurm.setup.conf_files import slurm_user
 from gpufleet.slurm.setup.host import Changes, is_foreign
-from gpufleet.slurm.sleep import NOTES_FOLDER
+from gpufleet.slurm.sleep import notes_folder
 
 
 def install(request: Mapping[str, Any]) -> dict[str, Any]:
@@ -32,7 +32,7 @@ def install(request: Mapping[str, Any]) -> dict[str, Any]:
             changes.run("systemctl", "daemon-reload")
     if request["settings"]:
         user = slurm_user()
-        changes.folder(NOTES_FOLDER, owner=user)
+        changes.folder(notes_folder(), owner=user)
         changes.folder(SETTINGS_FILE.parent)
         changes.write(SETTINGS_FILE, json.dumps(request["settings"], indent=1, sort_keys=True).encode(), 0o400, user)
     else:
@@ -40,6 +40,6 @@ def install(request: Mapping[str, Any]) -> dict[str, Any]:
         if SETTINGS_FILE.exists() and changes.record(f"remove {SETTINGS_FILE}"):
             SETTINGS_FILE.unlink()
         changes.remove(UUIDS_FILE)
-        if NOTES_FOLDER.exists() and changes.record(f"remove {NOTES_FOLDER}"):
-            shutil.rmtree(NOTES_FOLDER)
+        if notes_folder().exists() and changes.record(f"remove {notes_folder()}"):
+            shutil.rmtree(notes_folder())
     return changes.result()

@@ -1,6 +1,6 @@
 import pytest
 
-from gpufleet.slurm import maintenance, nodes
+from gpufleet.slurm import maintenance, nodes, reservations
 
 REASON = "rolling maintenance: kernel"
 
@@ -22,7 +22,7 @@ def test_a_roll_resumes_its_own_drain_and_no_other(reason, is_resumed, monkeypat
     node = nodes.Node("a001", "DOWN", frozenset({"DRAIN"}), reason)
     monkeypatch.setattr(nodes, "read_nodes", lambda name: {name: node})
     monkeypatch.setattr(nodes, "resume", resumed.append)
-    monkeypatch.setattr(maintenance, "run_slurm", lambda *argv: "")
-    monkeypatch.setattr(maintenance, "PROGRESS_FOLDER", tmp_path)
+    monkeypatch.setattr(reservations, "run_slurm", lambda *argv: "")
+    monkeypatch.setattr(maintenance, "state_folder", tmp_path.joinpath)
     maintenance.put_back({"name": "kernel", "node": "a001"})
     assert resumed == (["a001"] if is_resumed else [])

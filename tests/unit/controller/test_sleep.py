@@ -11,7 +11,7 @@ ASLEEP, WAKING = frozenset({"POWERED_DOWN"}), frozenset({"POWERING_UP"})
 @pytest.fixture
 def pair(cluster_of, tmp_path, monkeypatch):
     """n1 is awake and well, and n2 has been silent for a day."""
-    monkeypatch.setattr(sleep, "NOTES_FOLDER", tmp_path)
+    monkeypatch.setattr(sleep, "notes_folder", lambda: tmp_path)
     cluster = cluster_of(2)
     cluster.check("n2")
     cluster.wait(86400)

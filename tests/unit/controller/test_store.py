@@ -4,6 +4,7 @@ from itertools import count
 
 import pytest
 
+from gpufleet.common.state_root import MARKER, Folders
 from gpufleet.controller.store import Store
 from gpufleet.errors import UserError
 
@@ -54,6 +55,15 @@ def test_a_hold_outlives_a_restart(cluster):
     cluster.restart()
     cluster.check("n1", times=5)
     assert cluster.drained == {"n1"}
+
+
+def test_nothing_is_written_into_the_mount_point_of_the_state_root(cluster, monkeypatch, tmp_path):
+    monkeypatch.setattr(Folders, "load", lambda: Folders.of(root=str(tmp_path)))
+    cluster.check("n1", "remap")
+    assert (cluster.drained, (cluster.folder / "state.json").exists()) == ({"n1"}, False)
+    (tmp_path / MARKER).touch()
+    cluster.wait()
+    assert "n1" in (cluster.folder / "state.json").read_text()
 
 
 def test_healthy_reports_write_no_state(cluster):

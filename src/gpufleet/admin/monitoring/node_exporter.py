@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import PurePosixPath
 from typing import Any
 
 from gpufleet.admin.monitoring.documents import checked_port, flags_file, web_config
+from gpufleet.errors import UserError
 from gpufleet.monitoring import passwords
 from gpufleet.monitoring.service import File
 
@@ -18,7 +21,10 @@ _CHECK = ("sh", "-fc", f'. "$0"; ! timeout 1 {UNIT} $ARGS 2>&1 | grep "try --hel
 
 def files(settings: Mapping[str, Any], password_hash: str) -> list[File]:
     """Without a hash, it asks for no password. The site's own web configuration wins."""
-    folders = "/var/lib/gpufleet/metrics" + ("*" if password_hash else "")  # with metrics-private, or without
+    folder = str(PurePosixPath(settings["health_service_metrics_dir"]))
+    if not re.fullmatch(r"/[\w./+-]+", folder):  # the flag is a pattern, in a file that systemd splits at spaces
+        raise UserError(f"health_service_metrics_dir is {folder!r}. Use an absolute path of letters, digits and ._+-")
+    folders = folder + ("*" if password_hash else "")  # with metrics-private, or without
     words = [
         f"--web.listen-address=:{checked_port(settings['node_exporter_port'], 'node_exporter_port')}",
         f"--collector.textfile.directory={folders}",

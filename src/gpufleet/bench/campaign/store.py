@@ -9,7 +9,7 @@ import shutil
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from gpufleet.bench.campaign import standing
@@ -17,6 +17,7 @@ from gpufleet.bench.campaign.selection import Order, Selection
 from gpufleet.bench.campaign.settings import Settings
 from gpufleet.bench.results import MANIFEST
 from gpufleet.common.metrics import MetricsFile
+from gpufleet.common.state_root import Folders, state_folder
 from gpufleet.common.stored import Format
 from gpufleet.errors import UserError
 
@@ -48,8 +49,8 @@ class Brief:
 
 @dataclass(frozen=True)
 class Store:
-    root: Path = Path("/var/lib/gpufleet/benchmark")
-    metrics: Path = Path("/var/lib/gpufleet/metrics/benchmark.prom")
+    root: Path = field(default_factory=lambda: state_folder("benchmark"))
+    metrics: Path = field(default_factory=lambda: Folders.load().metrics / "benchmark.prom")
 
     @property
     def baseline(self) -> Path:

@@ -1,4 +1,4 @@
-"""Where this controller keeps what a backup holds. It comes from the files, since the daemons may be down."""
+"""This module finds the database and the folders to back up. It reads only files, because the daemons may be down."""
 
 from __future__ import annotations
 
@@ -7,11 +7,10 @@ import socket
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpufleet.bench.campaign.store import Store
+from gpufleet.common.state_root import Folders
 from gpufleet.common.systemd import is_active
 from gpufleet.common.tools import attempt
 from gpufleet.errors import UserError
-from gpufleet.protocol import settings as service
 from gpufleet.slurm.accounting import dbd_conf, mariadb
 from gpufleet.slurm.accounting.dbd_conf import DbdConf
 from gpufleet.slurm.command import run_slurm
@@ -21,28 +20,30 @@ from gpufleet.slurm.setup.state_folder import folder_of
 
 
 @dataclass(frozen=True)
-class Installation:
+class BackupSource:
     cluster: str
     slurm_release: str  # like 22.05
     database: str | None  # None without accounting
     state_folder: Path
     health_folder: Path
+    job_history_folder: Path
     benchmark_folder: Path
 
     @classmethod
-    def of_this_host(cls) -> Installation:
+    def of_this_host(cls) -> BackupSource:
         conf = conf_in(installed_files())
         cluster = conf.settings.get("clustername")
         release = re.search(r"[0-9]{2}\.[0-9]{2}", run_slurm("scontrol", "--version"))
         if not (cluster and release):
             raise UserError("slurm.conf must set ClusterName. Run playbooks/slurm.yml.")
-        health = service.Settings.load(service.SETTINGS_FILE) if service.SETTINGS_FILE.exists() else service.Settings()
-        folders = folder_of(conf.settings), Path(health.state_dir), Store().root
+        ours = Folders.load()
+        ours.require_mounted()
+        folders = folder_of(conf.settings), ours.controller, ours.service, ours.root / "benchmark"
         return cls(cluster.lower(), release[0], _database(conf), *folders)
 
 
 def _database(conf: Conf) -> str | None:
-    """A slurmdbd or a database on another host is that host's to back up."""
+    """None if slurmdbd or its database is on another host, which needs its own backup."""
     if not conf.settings.get("accountingstoragetype", "").endswith("slurmdbd"):
         return None
     dbd = dbd_conf.read()
@@ -54,7 +55,7 @@ def _database(conf: Conf) -> str | None:
 
 
 def _has_its_database_here(dbd: DbdConf) -> bool:
-    """For a site's own slurmdbd.conf, which may be a sample, or another host's in a folder that they share."""
+    """A site's own slurmdbd.conf may be only a sample, or belong to another host that shares the folder."""
     is_local = dbd.is_local or dbd.get("StorageHost").partition(".")[0] == socket.gethostname().partition(".")[0]
     return is_local and (is_active("slurmdbd") or not attempt("systemctl", "is-enabled", "slurmdbd").exit_code)
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from gpufleet.common.convert import from_json, to_json
+from gpufleet.common.state_root import Folders
 from gpufleet.controller.audit import append_events, read_events
 from gpufleet.controller.nodes.records import AuditEvent, NodeRecord
 from gpufleet.controller.nodes.state import ControllerState
@@ -90,6 +91,7 @@ class StateStore:
 
     def _save_on_disk(self, content: dict[str, Any], events: list[AuditEvent]) -> None:
         """Events are first saved together with the state that they explain, and then appended to the audit log."""
+        Folders.load().require_mounted()  # or the state would be written into the empty mount point
         try:
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             FORMAT.save(self._state_file, content)

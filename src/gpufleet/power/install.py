@@ -11,7 +11,7 @@ from gpufleet.common.changes import Changes, is_foreign
 from gpufleet.power.identity import UUIDS_FILE
 from gpufleet.power.settings import SETTINGS_FILE
 from gpufleet.slurm.setup.conf_files import slurm_user
-from gpufleet.slurm.sleep import NOTES_FOLDER
+from gpufleet.slurm.sleep import notes_folder
 
 
 def install(request: Mapping[str, Any]) -> dict[str, Any]:
@@ -27,13 +27,13 @@ def install(request: Mapping[str, Any]) -> dict[str, Any]:
             changes.write(path, content, 0o755 if content.startswith("#!") else 0o644)
     if request["settings"]:
         user = slurm_user()
-        changes.folder(NOTES_FOLDER, owner=user)
+        changes.folder(notes_folder(), owner=user)
         changes.folder(SETTINGS_FILE.parent)
         settings = json.dumps(request["settings"], indent=1, sort_keys=True)
         changes.write(SETTINGS_FILE, settings, 0o400, user, secret=True)
     else:
         changes.remove(SETTINGS_FILE, secret=True)
         changes.remove(UUIDS_FILE)
-        if NOTES_FOLDER.exists():
-            changes.run("rm", "--recursive", str(NOTES_FOLDER))
+        if notes_folder().exists():
+            changes.run("rm", "--recursive", str(notes_folder()))
     return changes.result()

@@ -25,7 +25,7 @@ N1 = {"nodes": ["n1"], "check": False}
         ("n1", ["gpu-a", "n2"], "also lacks n2"),
     ],
 )
-def test_a_wrong_order_is_refused(cluster, named, deleted, message):
+def test_a_wrong_request_is_refused(cluster, named, deleted, message):
     with pytest.raises(UserError, match=re.escape(message)):
         retirement.plan(cluster.order(named, deleted))
 
@@ -50,7 +50,7 @@ def test_it_waits_for_jobs_and_a_second_run_changes_nothing(cluster):
     cluster.running = {"7": "n1", "8": "n2"}
     cluster.drain("n1", "fan is noisy")
     assert retirement.take_out({**N1, "check": True})["is_empty"] is False
-    assert (cluster.nodes["n1"].reason, retirement.RECORDS.exists()) == ("fan is noisy", False)
+    assert (cluster.nodes["n1"].reason, retirement.Machine.retired()) == ("fan is noisy", {})
     assert retirement.take_out(N1)["waiting_for"] == "jobs to end (7)"
     del cluster.running["7"]
     assert retirement.take_out(N1)["waiting_for"] == ""
@@ -64,7 +64,7 @@ def test_it_waits_for_jobs_and_a_second_run_changes_nothing(cluster):
 
 def test_a_waiting_job_that_slurm_would_end_stops_it_before_the_drain(cluster):
     cluster.waiting = "5|\n6|n[1-2]\n7_[1-9]|n1\n8|n10\n"
-    with pytest.raises(UserError, match=re.escape("would end them: 6, 7_[1-9].")):
+    with pytest.raises(UserError, match=re.escape("would cancel them: 6, 7_[1-9].")):
         retirement.take_out(N1)
     assert not cluster.nodes["n1"].is_drained
 

@@ -95,9 +95,35 @@ def test_a_stray_byte_in_a_log_costs_only_itself(saved):
     assert lines_of(saved(b"a\xffb\nc\n")) == ["a\ufffdb", "c"]
 
 
-def test_a_log_may_mix_japanese_encodings(saved):
-    line = "12月25日 ジョブを開始\n"
-    assert lines_of(saved(b"".join(map(line.encode, ["cp932", "euc_jp", "utf-8"])))) == [line.strip()] * 3
+@pytest.mark.parametrize("encoding", ["cp932", "euc_jp"])
+def test_a_log_in_another_encoding_keeps_its_ascii(saved, encoding):
+    [line] = lines_of(saved("12月 25 a1 kernel: NVRM: Xid (PCI:0000:3b:00): 79\n".encode(encoding)))
+    assert line.startswith("12\ufffd")
+    assert line.endswith(" 25 a1 kernel: NVRM: Xid (PCI:0000:3b:00): 79")
+
+
+@pytest.mark.parametrize("zeros", [4, 4097, 100_001])
+def test_a_log_that_was_truncated_while_open_is_read_after_its_zeros(saved, zeros):
+    assert lines_of(saved("\0" * zeros + TEXT)) == TEXT.splitlines()
+
+
+def test_settings_that_a_crash_left_as_zeros_do_not_read_as_empty(saved):
+    assert inputs.read_text(saved("\0" * 5)) == "\0" * 5 + "\n"
+
+
+@given(st.lists(st.sampled_from(["", "a", "設定", "\x1b[31mred\x1b[m", "\0\0b", "$ "])), st.integers(1, 9))
+def test_lines_are_the_same_wherever_a_block_ends(saved, lines, more):
+    cleaned = {"\x1b[31mred\x1b[m": "red", "\0\0b": "b", "$ ": ""}
+    lines = ["x" * (2**16 - more), *lines]
+    assert lines_of(saved("\r\n".join([*lines, ""]))) == [cleaned.get(line, line) for line in lines]
+
+
+def test_the_lines_before_an_endless_one_are_delivered(saved, monkeypatch):
+    monkeypatch.setattr(inputs, "MAX_LINE_CHARACTERS", 8)
+    lines = inputs.read_lines(saved("first\n" + "x" * 2**17))
+    assert next(lines) == "first"
+    with pytest.raises(UserError, match="over 8 characters"):
+        next(lines)
 
 
 def test_logs_that_were_joined_or_cut_by_a_crash_keep_their_lines(saved):
@@ -106,7 +132,7 @@ def test_logs_that_were_joined_or_cut_by_a_crash_keep_their_lines(saved):
 
 @pytest.mark.parametrize("text", ["# 設定です\na: 1\n", "a: '1' # 設定です\n", "; 設定です\n"])
 def test_a_comment_in_settings_may_be_shift_jis(saved, text):
-    assert inputs.read_text(saved(text.encode("cp932"))) == text
+    assert inputs.read_text(saved(text.encode("cp932"))).startswith(text.partition("設")[0] + "\ufffd")
 
 
 @pytest.mark.parametrize(
@@ -114,6 +140,7 @@ def test_a_comment_in_settings_may_be_shift_jis(saved, text):
     [
         ("a: 1\nb: café\n".encode("cp1252"), "line 2: is not UTF-8"),
         ("a: 'x # 設定'\n".encode("cp932"), "line 1: is not UTF-8"),
+        ("a: 1\nb: caf\ufffd\n".encode("utf-16"), "line 2: is not UTF-8"),
         ("a:\n\N{IDEOGRAPHIC SPACE}b: 1\n", "line 2: holds a no-break space, or a full-width"),
         ("a: 1\nb:\N{NO-BREAK SPACE}2\n", "line 2: holds a no-break space"),
         ("puts\N{NO-BREAK SPACE}stderr\n", "line 1: holds a no-break space"),

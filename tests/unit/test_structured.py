@@ -59,7 +59,10 @@ LAUGHS = "a0: &a0 [lol]\n" + "".join(f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("79: a\n13: b\n79: c\n", "line 3: '79' is given twice"),
+        ("79: a\n13: b\n79: c\n", "lines 1 and 3: 79 is given twice"),
+        ("- a: {b: 1, b: 1}\n", "lines 1 and 1: b is given twice"),
+        ("a:\n  <<: {b: 1, b: 2}\n", "b is given twice"),
+        (f"a: &a {nested(60)}\nb: {'[' * 60}*a{']' * 60}\n", "nested over 100 levels"),
         ("a:\n\tb: 1\n", "line 2: not valid YAML.*holds a tab"),
         ("a: 1\n---\nb: 2\n", "line 2: not valid YAML"),
         ("a: &a [*a]\n", "inside its own anchor"),

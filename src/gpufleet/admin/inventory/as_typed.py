@@ -1,4 +1,4 @@
-"""What an admin means by a value without quotes. YAML reads 12:00:00 as 43200, 0100 as 64 and 9.10 as 9.1."""
+"""Decide what a value without quotes means. YAML alone reads 12:00:00 as 43200, 0100 as 64 and 9.10 as 9.1."""
 
 from __future__ import annotations
 
@@ -10,22 +10,22 @@ from fnmatch import fnmatchcase
 from functools import cache
 from typing import Any
 
-# The variable or file, and the keys that lead from it to a value. The items of a list have the list's place.
+# The name of a variable or file, followed by the keys that lead to a value. A list's items have the list's place.
 Place = tuple[str, ...]
 
 
 class Kind(Enum):
     TEXT = auto()
     NUMBER = auto()
-    WORD = auto()  # for another program, which takes text or a number
-    SETTING = auto()  # the same, or a switch
+    WORD = auto()  # text or a number that is passed to another program
+    SETTING = auto()  # like WORD, but it may also be a boolean
 
 
 class UnclearValueError(ValueError):
     """The message says what to write instead."""
 
 
-_SLURMS_NAMES = (  # no and off are words here, and no switches
+_SLURMS_NAMES = (  # for these keys, no and off are words, not booleans
     *("allow*s", "alternate", "comment", "cpubind", "deny*s", "extra", "feature*", "*name", "preemptmode", "qos"),
     *("autodetect", "taskpluginparam", "type"),
 )
@@ -55,7 +55,7 @@ _RULES_TEXTS = (
 )
 _PROMETHEUS_TEXTS = ("labels", "params", "regex", "replacement", "*_label", "username", "password", "credentials")
 
-# What the roles' argument specs cannot say. A place has the kind of the longest pattern that it begins with.
+# The kinds that the roles' argument specs cannot express. The longest pattern that matches a place's start wins.
 _PATTERNS = {
     Kind.TEXT: [
         *("draft_file", "health_json", "render_folder", "modulefiles_defaults", "modulefiles_versions"),
@@ -90,16 +90,16 @@ _THOUSANDS = re.compile(r"[1-9][0-9]{0,2}(_[0-9]{3})+")
 
 
 class Kinds:
-    """The kind of value that each of gpufleet's settings takes."""
+    """Knows the kind of value that each of gpufleet's settings takes."""
 
     def __init__(self, options: Mapping[str, Any] | None = None) -> None:
-        """`options` are those of argument specs."""
+        """`options` come from the roles' argument specs."""
         self._patterns: dict[Place, Kind] = {}
         self._add(options or {}, ())
         self._patterns |= {tuple(text.split()): kind for kind, texts in _PATTERNS.items() for text in texts}
         self._of_depth = cache(self._patterns_of_depth)
         self._known: dict[Place, Kind | None] = {(): None}
-        self.variables = frozenset(pattern[0] for pattern in self._patterns if "_" in pattern[0])  # and no files
+        self.variables = frozenset(pattern[0] for pattern in self._patterns if "_" in pattern[0])  # file names have no _
 
     def _add(self, options: Mapping[str, Any], place: Place) -> None:
         for name, option in options.items():
@@ -111,7 +111,7 @@ class Kinds:
         return [pattern for pattern in self._patterns if len(pattern) == depth and _fits((first,), pattern)]
 
     def at(self, place: Place) -> Kind | None:
-        """None where the value is not gpufleet's."""
+        """Return None if gpufleet does not read this value."""
         if place not in self._known:
             found = (
                 self._patterns[pattern] for pattern in self._of_depth(place[0], len(place)) if _fits(place, pattern)
@@ -120,7 +120,7 @@ class Kinds:
         return self._known[place]
 
     def value(self, place: Place, typed: str, read: Any, is_item: bool = False) -> Any:
-        """The value that is meant by `typed`, which a parser has `read` by its own rules."""
+        """Return the intended value. `typed` is the text in the file, and `read` is the parser's value."""
         kind = self.at(place)
         if kind is None or read is None:
             return read
@@ -133,19 +133,19 @@ class Kinds:
         return typed if kind is Kind.TEXT else word(typed, read)
 
     def key(self, place: Place, typed: str, read: Any) -> Any:
-        """Likewise, for a key of the mapping at `place`."""
+        """Return the intended key of the mapping at `place`."""
         if place in _KEYED_BY_NUMBER:
             return _number(typed, read, _KEYED_BY_NUMBER[place])
         return read if isinstance(read, str) or self.at(place) is None else typed
 
 
 def word(typed: str, read: Any) -> Any:
-    """A number stays one where nothing is lost by that. Other programs cannot read 1_000."""
+    """Keep a number only if it prints as it was typed. 1_000 becomes 1000, because other programs cannot read it."""
     return read if not isinstance(read, date) and (typed == str(read) or _THOUSANDS.fullmatch(typed)) else typed
 
 
 def _fits(place: Place, pattern: Place) -> bool:
-    """fnmatch compiles each pattern that it is given, and most have no wildcard."""
+    """Most patterns have no wildcard, and compiling them with fnmatch would be slow."""
     return all(
         key == word or ("*" in word and fnmatchcase(key, word)) for key, word in zip(map(str.lower, place), pattern)
     )
@@ -156,7 +156,7 @@ def _number(typed: str, read: Any, name: str) -> Any:
         return int(typed.replace("_", ""))
     if _POWER_OF_TEN.fullmatch(typed):
         return int(float(typed))
-    # Counting in sixties is right only for seconds.
+    # YAML reads 1:30 as 90, which is right only for seconds.
     if ":" in typed and isinstance(read, (int, float)) and not name.endswith(("_s", "_seconds")):
         raise UnclearValueError(
             f"{name} takes a plain number, and YAML would read {typed} as {read}. Write the number."

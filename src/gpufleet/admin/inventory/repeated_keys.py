@@ -1,4 +1,4 @@
-"""Find a key that an inventory's YAML gives twice. Ansible warns, and goes on without the first."""
+"""Find keys that a YAML mapping has twice. PyYAML keeps only the last value, and Ansible only warns."""
 
 from __future__ import annotations
 
@@ -9,18 +9,30 @@ import yaml
 
 from gpufleet.admin.inventory.written import LOADER
 
-# What the values of a mapping are, by what the mapping is. "ours" is anything within one of gpufleet's variables.
+# What a mapping's values are, given what the mapping is. "ours" is anything inside one of gpufleet's variables.
 _PARTS_OF_A_GROUP = {"children": "groups", "hosts": "hosts", "vars": "variables"}
 _VALUES = {"groups": "group", "hosts": "variables", "ours": "ours"}
 
 
-def repeated(text: str, lists_hosts: bool, ours: Collection[str]) -> Iterator[str]:
-    """Of groups, hosts and `ours`, the variables that gpufleet reads. To say the same twice does no harm."""
+def in_document(root: Any) -> Iterator[str]:
+    """Report every repeated key of a composed document."""
+    return (message for message, _, _ in _repeats(root, "ours", ()))
+
+
+def in_inventory(text: str, lists_hosts: bool, ours: Collection[str]) -> Iterator[str]:
+    """Report only the repeats that lose a group, a host or a value of `ours`, the variables that gpufleet reads."""
     try:
         root = yaml.compose(text, LOADER)
-    except yaml.YAMLError:  # which Ansible reports
+    except yaml.YAMLError:  # Ansible reports it
         return
-    pending, seen = [(root, "groups" if lists_hosts else "variables")], set()
+    for message, first, second in _repeats(root, "groups" if lists_hosts else "variables", ours):
+        if _content(first) not in ("", _content(second)):
+            yield message
+
+
+def _repeats(root: Any, what: str, ours: Collection[str]) -> Iterator[tuple[str, Any, Any]]:
+    """Yield a message and the two values."""
+    pending, seen = [(root, what)], set()
     while pending:
         node, what = pending.pop()
         if (node, what) in seen:  # an alias
@@ -29,17 +41,21 @@ def repeated(text: str, lists_hosts: bool, ours: Collection[str]) -> Iterator[st
         if isinstance(node, yaml.SequenceNode):
             pending += [(item, what) for item in node.value]
         elif isinstance(node, yaml.MappingNode):
-            first: dict[str, Any] = {}
+            earlier: dict[str, Any] = {}
             for key, value in node.value:
-                if inner := isinstance(key.value, str) and key.value != "<<" and _within(what, key.value, ours):
+                if key.value == "<<":
+                    pending.append((value, what))
+                elif inner := isinstance(key.value, str) and _inside(what, key.value, ours):
                     pending.append((value, inner))
-                    earlier_key, earlier = first.setdefault(key.value, (key, value))
-                    if earlier is not value and _content(earlier) not in ("", _content(value)):
-                        lines = f"lines {earlier_key.start_mark.line + 1} and {key.start_mark.line + 1}"
-                        yield f"{lines}: {key.value} is given twice, and only the last would count. Make them one."
+                    if key.value in earlier:
+                        first_key, first = earlier[key.value]
+                        lines = f"lines {first_key.start_mark.line + 1} and {key.start_mark.line + 1}"
+                        cause = f"{key.value} is given twice, and only the last would count"
+                        yield f"{lines}: {cause}. Merge them.", first, value
+                    earlier[key.value] = key, value
 
 
-def _within(what: str, key: str, ours: Collection[str]) -> str | None:
+def _inside(what: str, key: str, ours: Collection[str]) -> str | None:
     if what == "variables":
         return "ours" if key in ours else None
     return _PARTS_OF_A_GROUP.get(key) if what == "group" else _VALUES[what]

@@ -1,4 +1,4 @@
-"""A value as it stands in a YAML or INI file, beside what Ansible's parsers make of it. Only on the admin's machine."""
+"""Parse YAML and INI so that each value keeps both its text in the file and the value that Ansible reads."""
 
 from __future__ import annotations
 
@@ -6,26 +6,24 @@ import ast
 import re
 import shlex
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import yaml
 
-from gpufleet.admin.inventory.as_typed import Kinds, Place, UnclearValueError
-from gpufleet.errors import UserError
-
 LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_GUESSED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("bool", "float", "int", "null", "timestamp")}
+GUESSED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("bool", "float", "int", "null", "timestamp")}
 _VARIABLE_LINE = re.compile(r"\s*(\w+)\s*=\s*(.*?)\s*")
 _COMMENT = re.compile(r"\s+#.*")
 
 
 @dataclass
 class Written:
+    """A scalar, a list or a mapping, as it is written in a file."""
+
     text: str = ""
-    read: Any = None  # of a scalar
+    read: Any = None  # the parser's value, for a scalar
     items: list[Written] = field(default_factory=list)
     pairs: list[tuple[Written, Written]] = field(default_factory=list)
 
@@ -38,8 +36,8 @@ class Written:
 
 
 def guess(node: yaml.ScalarNode) -> Any:
-    """What YAML makes of a scalar. A date that does not exist is text."""
-    if node.tag not in _GUESSED_TAGS:
+    """Return the value that YAML reads from a scalar. A date that does not exist stays text."""
+    if node.tag not in GUESSED_TAGS:
         return node.value
     try:
         return yaml.constructor.SafeConstructor().construct_object(node)
@@ -48,12 +46,12 @@ def guess(node: yaml.ScalarNode) -> Any:
 
 
 def in_yaml(text: str) -> dict[tuple[int, int, bool], Written]:
-    """By line, column, and whether it is a scalar, since a mapping begins where its first key does."""
+    """Index the values by line, column and "is a scalar". A mapping and its first key have the same position."""
     found: dict[tuple[int, int, bool], Written] = {}
 
     def add(node: Any) -> Written:
         position = node.start_mark.line + 1, node.start_mark.column + 1, isinstance(node, yaml.ScalarNode)
-        if position not in found:  # or else this is an alias
+        if position not in found:  # an alias has the position of its anchor
             found[position] = written = Written()
             if isinstance(node, yaml.ScalarNode):
                 written.text, written.read = node.value, guess(node)
@@ -69,41 +67,8 @@ def in_yaml(text: str) -> dict[tuple[int, int, bool], Written]:
     return found
 
 
-def load_as_typed(text: str, place: Place, file: str) -> Any:
-    """The document, with gpufleet's settings in it as the admin means them."""
-    kinds, constructor = Kinds(), yaml.constructor.SafeConstructor()
-
-    def build(node: Any, place: Place, is_item: bool = False) -> Any:
-        if node.tag == "tag:yaml.org,2002:seq":
-            return [build(item, place, is_item=True) for item in node.value]
-        if node.tag == "tag:yaml.org,2002:map":
-            constructor.flatten_mapping(node)
-            keys = _distinct([(key, scalar(key, partial(kinds.key, place))) for key, _ in node.value], file)
-            return {key: build(value, (*place, str(key))) for key, (_, value) in zip(keys, node.value)}
-        return scalar(node, partial(kinds.value, place, is_item=is_item))
-
-    def scalar(node: Any, meant: Callable[[str, Any], Any]) -> Any:
-        if node.tag not in {*_GUESSED_TAGS, "tag:yaml.org,2002:str"}:
-            return constructor.construct_object(node, deep=True)
-        try:
-            return meant(node.value, guess(node))
-        except UnclearValueError as error:
-            raise UserError(f"{file}, line {node.start_mark.line + 1}: {error}") from None
-
-    root = yaml.compose(text, LOADER)
-    return build(root, place) if root else None
-
-
-def _distinct(keys: list[tuple[Any, Any]], file: str) -> list[Any]:
-    spelt: dict[Any, str] = {}
-    for node, key in keys:
-        if spelt.setdefault(key, node.value) != node.value:
-            raise UserError(f"{file}, line {node.start_mark.line + 1}: {node.value} is {spelt[key]} again. Keep one.")
-    return [key for _, key in keys]
-
-
 def in_ini(line: str) -> dict[str, Written]:
-    """The variables of a host's line, or the one of a line under [group:vars]. Ansible reads them as Python."""
+    """Return the variables on a host's line, or on a line under [group:vars]. Ansible reads their values as Python."""
     if variable := _VARIABLE_LINE.fullmatch(line):
         texts = {variable[1]: variable[2]}
     else:
@@ -128,5 +93,5 @@ def _literal(text: str) -> Written:
             whole = convert(ast.parse(text, mode="eval").body)
     except (SyntaxError, ValueError):
         return Written(text, text)
-    whole.text = _COMMENT.sub("", text)  # Python takes 12#34 for 12
+    whole.text = _COMMENT.sub("", text)  # Python reads 12#34 as 12
     return whole

@@ -34,6 +34,15 @@ def test_the_version(capsys):
     assert printed_by(["--version"], capsys) == f"gpufleet {__version__}\n"
 
 
+def test_help_lists_the_commands_by_who_runs_them_and_where(capsys):
+    blocks = re.findall(r"^commands (.*):\n((?:  .*\n)+)", printed_by(["--help"], capsys), re.MULTILINE)
+    listed = {heading: [line.split()[0] for line in lines.splitlines()] for heading, lines in blocks}
+    assert next(iter(listed)) == "for users and admins"
+    assert listed["that run only on the admin's machine"] == ["init", "import", "report", "power"]
+    assert listed["that systemd and Slurm run"] == ["agent", "controller", "gate", "switch"]
+    assert sorted(name for names in listed.values() for name in names) == sorted(each.name for each in COMMANDS)
+
+
 def test_help_is_also_a_word(capsys):
     assert printed_by(["help", "explain"], capsys) == printed_by(["explain", "--help"], capsys)
 
@@ -92,7 +101,7 @@ def test_a_closed_pipe_ends_the_command_quietly(argv):
 
 @pytest.mark.parametrize(
     ("redirection", "exit_code", "message"),
-    [(">&-", 2, ""), (">/dev/full", 3, "gpufleet: the output: No space left on device. Make room.\n")],
+    [(">&-", 2, ""), (">/dev/full", 3, "gpufleet: the output: No space left on device. Free some space.\n")],
 )
 def test_output_that_goes_nowhere(redirection, exit_code, message):
     done = subprocess.run(f"{shlex.join(EXPLAIN)} {redirection}", shell=True, input=LOG, capture_output=True)

@@ -1,4 +1,4 @@
-"""Dispatch to a subcommand. Each module offers `configure(parser)` and `run(arguments) -> exit code`."""
+"""Run a subcommand. Each subcommand's module has `configure(parser)` and `run(arguments) -> exit code`."""
 
 from __future__ import annotations
 
@@ -18,10 +18,21 @@ from gpufleet.errors import UserError
 from gpufleet.findings import JSON_SCHEMA, Status
 
 
+# The headings of --help.
+_FOR_PEOPLE = "commands for users and admins"
+_ADMINS_MACHINE = "commands that run only on the admin's machine"
+_FOR_SERVICES = "commands that systemd and Slurm run"
+
+
 class Command(NamedTuple):
     name: str
+    group: str
     help: str
-    on_cluster: bool = True  # part of the bundle, so Python 3.9 and the standard library only
+
+    @property
+    def on_cluster(self) -> bool:
+        """Whether it is in the bundle, and so may use only Python 3.9 and the standard library."""
+        return self.group != _ADMINS_MACHINE
 
     @property
     def module(self) -> str:
@@ -30,23 +41,23 @@ class Command(NamedTuple):
 
 
 COMMANDS = (
-    Command("init", "start a site's own repository", on_cluster=False),
-    Command("import", "turn a running cluster's Slurm and NHC files into an inventory", on_cluster=False),
-    Command("check", "check this node"),
-    Command("explain", "judge saved output: a kernel log, nvidia-smi, ibstat, dcgmi, a job's log"),
-    Command("evidence", "bundle this node's evidence for a vendor's ticket"),
-    Command("status", "show what is wrong with the cluster, or a node's history"),
-    Command("job", "say why a job of yours is slow or dead"),
-    Command("release", "let a node that is held out of service return"),
-    Command("report", "judge nccl-tests and fio output", on_cluster=False),
-    Command("benchmark", "run nccl-tests and fio as Slurm jobs"),
-    Command("training", "compare five ways to train one Keras model on this machine"),
-    Command("power", "replay a job history to choose when idle nodes switch off", on_cluster=False),
-    Command("backup", "back up Slurm's database and state"),
-    Command("switch", "ask nodes' BMCs whether they are on; Slurm switches nodes through it"),
-    Command("gate", "keep slurmd on a node that wakes waiting for its health check"),
-    Command("agent", "run a node's health service"),
-    Command("controller", "run the service that drains and resumes nodes"),
+    Command("status", _FOR_PEOPLE, "show what is wrong with the cluster, or a node's history"),
+    Command("job", _FOR_PEOPLE, "show why your job is slow or has failed"),
+    Command("check", _FOR_PEOPLE, "check the health of this node"),
+    Command("explain", _FOR_PEOPLE, "judge saved output: a kernel log, nvidia-smi, ibstat, dcgmi, a job's log"),
+    Command("release", _FOR_PEOPLE, "let a held node return to service"),
+    Command("evidence", _FOR_PEOPLE, "collect this node's logs and state for a vendor's support ticket"),
+    Command("benchmark", _FOR_PEOPLE, "run nccl-tests and fio as Slurm jobs"),
+    Command("training", _FOR_PEOPLE, "compare five ways to train one Keras model on this machine"),
+    Command("backup", _FOR_PEOPLE, "back up Slurm's database and state"),
+    Command("init", _ADMINS_MACHINE, "create your site's own repository"),
+    Command("import", _ADMINS_MACHINE, "turn a running cluster's Slurm and NHC files into an inventory"),
+    Command("report", _ADMINS_MACHINE, "judge the output of nccl-tests and fio"),
+    Command("power", _ADMINS_MACHINE, "replay a job history to choose when idle nodes switch off"),
+    Command("agent", _FOR_SERVICES, "gpufleet-agent, which checks a node and reports its health"),
+    Command("controller", _FOR_SERVICES, "gpufleet-controller, which drains and resumes nodes"),
+    Command("gate", _FOR_SERVICES, "delay slurmd on a node that has woken, until the node passes its check"),
+    Command("switch", _FOR_SERVICES, "switch nodes on and off through their BMCs; admins may run `switch state`"),
 )
 
 _EPILOG = """\
@@ -62,7 +73,7 @@ Exit codes: 0 ok, 1 warn, 2 fail, 3 unknown or bad usage.
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        """argparse would exit with 2, which here means that a node has failed."""
+        """argparse would exit with 2, but for gpufleet 2 means that a node has failed."""
         self.print_usage(sys.stderr)
         self.exit(Status.UNKNOWN.exit_code, f"{self.prog}: {message}\n")
 
@@ -83,7 +94,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
         output.abandon()
-        print(f"gpufleet: {error.filename or 'the output'}: {error.strerror}. Make room.", file=sys.stderr)
+        print(f"gpufleet: {error.filename or 'the output'}: {error.strerror}. Free some space.", file=sys.stderr)
         return Status.UNKNOWN.exit_code
 
 
@@ -103,16 +114,15 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
         argv = [*argv[1:], "--help"]
     parser = _Parser(
         prog="gpufleet",
-        description="Check and benchmark the nodes of a Slurm GPU cluster.",
+        usage="gpufleet [-h] [--version] COMMAND ...",
+        description=f"Check and benchmark the nodes of a Slurm GPU cluster.\n{_list_of_commands()}",
         epilog=_EPILOG,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"gpufleet {__version__}")
-    subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
+    subparsers = parser.add_subparsers(prog="gpufleet", metavar="COMMAND", required=True, help=argparse.SUPPRESS)
     for command in COMMANDS:
-        subparser = subparsers.add_parser(
-            command.name, help=command.help, formatter_class=argparse.RawDescriptionHelpFormatter
-        )
+        subparser = subparsers.add_parser(command.name, formatter_class=argparse.RawDescriptionHelpFormatter)
         if argv and argv[0] == command.name:  # importing them all would slow every start
             _load(command, subparser)
     if not argv:
@@ -120,6 +130,15 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     if not argv[0].startswith("-") and argv[0] not in subparsers.choices:
         parser.error(f"there is no command {argv[0]!r}. {_advice(argv[0])}")
     return parser.parse_args(argv)
+
+
+def _list_of_commands() -> str:
+    """argparse cannot put subcommands under several headings."""
+    lines = []
+    for group in (_FOR_PEOPLE, _ADMINS_MACHINE, _FOR_SERVICES):
+        lines.append(f"\n{group}:")
+        lines += [f"  {command.name:12}{command.help}" for command in COMMANDS if command.group == group]
+    return "\n".join(lines)
 
 
 def _advice(mistyped: str) -> str:

@@ -1,4 +1,4 @@
-"""Standard output: verdicts in colour on a terminal, and plain text anywhere else."""
+"""Set up standard output: verdicts are in colour on a terminal, and plain text anywhere else."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class _Coloured(io.TextIOWrapper):
 def prepare() -> None:
     if sys.stdout is None:  # closed by a caller that wants only the exit code
         sys.stdout = io.TextIOWrapper(io.FileIO(os.devnull, "w"))
-    if sys.stderr is None:  # print would fall back on standard output
+    if sys.stderr is None:  # print would use standard output instead
         sys.stderr = io.TextIOWrapper(io.FileIO(os.devnull, "w"))
     if isinstance(sys.stdout, io.TextIOWrapper):
         if sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM", "dumb") != "dumb":
@@ -37,7 +37,7 @@ def prepare() -> None:
 
 
 def abandon() -> None:
-    """Drop what could not be written, or Python complains again as it exits."""
+    """Discard the output that could not be written. Otherwise Python reports the error again when it exits."""
     try:
         sys.stdout.flush()
     except OSError:

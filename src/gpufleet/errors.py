@@ -1,5 +1,5 @@
-"""The one error that reaches a user as a message instead of a traceback."""
+"""Define the one error that a user sees as a message instead of a traceback."""
 
 
 class UserError(Exception):
-    """Something that the user can put right. The message names the file or host, the cause and the fix."""
+    """A problem that the user can fix. The message names the file or host, the cause and the fix."""

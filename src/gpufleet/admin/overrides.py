@@ -1,4 +1,4 @@
-"""A site's changes to the files that admins edit. They lie in its own repository, under the names that ours have."""
+"""Find and merge a site's changes to the shipped files. The site keeps them in its repository, under the same names."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ from gpufleet.errors import UserError
 
 FOLDERS = ("health-check", "modulefiles", "benchmark")
 
-# A repository that was there before gpufleet may keep its own playbooks in such folders.
+# A site may already keep its own playbooks in folders with these names.
 _PLAY = re.compile(r"^[- ] +(?:hosts|[\w.]*import_playbook):", re.MULTILINE)
 
 
 def site_folder() -> Path | None:
-    """The folder of the ansible.cfg that Ansible would take, so that the command and the playbooks agree."""
+    """Return the folder of the ansible.cfg that Ansible would use, so that the command and the playbooks agree."""
     named = os.environ.get("ANSIBLE_CONFIG")
     if named and (config := Path(named).expanduser()).exists():
         return (config if config.is_dir() else config.parent).resolve()
@@ -30,31 +30,31 @@ def site_folder() -> Path | None:
 
 
 def find(name: str, shipped_root: Path) -> Path | None:
-    """The site's file or folder of that name. A clone is its own site, and overrides nothing."""
+    """Return the site's file or folder of that name. A clone is its own site, so it overrides nothing."""
     folder = name.partition("/")[0]
     site = site_folder() if folder in FOLDERS else None
     if site is None or site == shipped_root:
         return None
-    if folder != "modulefiles":  # where any name is a library's
-        _refuse_strays(site / folder, shipped_root / folder)
+    if folder != "modulefiles":  # there, any file name is the name of a library
+        _refuse_unknown_files(site / folder, shipped_root / folder)
     return site / name if (site / name).exists() else None
 
 
 def refuse_to_miss(playbook_folder: Path, shipped_root: Path) -> None:
-    """Run from another folder, a site's playbook would quietly put our rules in the place of the site's."""
+    """If a site's playbook ran from another folder, it would silently replace the site's rules with the shipped ones."""
     folder = playbook_folder.resolve()
     site = next((place for place in (folder, folder.parent) if (place / "ansible.cfg").exists()), None)
     if site and site not in (site_folder(), shipped_root):
         for name in FOLDERS:
             if any(path.name != "results" for path in (site / name).glob("[!.]*")):
                 raise UserError(
-                    f"{site / name} would be passed over, because Ansible has not taken the ansible.cfg beside it. "
+                    f"{site / name} would be ignored, because Ansible is not using the ansible.cfg beside it. "
                     f"Run this in {site}, or set ANSIBLE_CONFIG={site}/ansible.cfg."
                 )
 
 
 def merged(shipped: Any, own: Any, path: Path) -> Any:
-    """In a mapping, an entry's keys replace those of its namesake, and null drops it. A list grows at its top."""
+    """An entry's keys replace those of the entry with that name, and null removes it. A list's items go first."""
     if own is None:
         return shipped
     if type(own) is not type(shipped):
@@ -68,12 +68,12 @@ def merged(shipped: Any, own: Any, path: Path) -> Any:
             has_keys = isinstance(entry, dict) and isinstance(shipped.get(name), dict)
             result[name] = {**shipped[name], **entry} if has_keys else entry
         elif result.pop(name, None) is None:
-            raise UserError(f"{path}: {name} is empty, but gpufleet has no such entry to drop. Fill it or remove it.")
+            raise UserError(f"{path}: {name} is empty, but gpufleet has no entry of that name. Fill it in or remove it.")
     return result
 
 
-def _refuse_strays(own: Path, shipped: Path) -> None:
-    """The rules in xids.yml or my-rules.yml would never apply, and nothing would say so."""
+def _refuse_unknown_files(own: Path, shipped: Path) -> None:
+    """Otherwise the rules in a misnamed file, such as xids.yml, would be silently ignored."""
     known = sorted(path.name for path in shipped.glob("*.yml"))
     for path in sorted(own.glob("[!.]*.y*ml")):
         if path.name not in known and not _PLAY.search(read_text(path)):

@@ -1,4 +1,4 @@
-"""The rule files that admins edit, such as health-check/xid.yml."""
+"""Load the rule files that admins edit, such as health-check/xid.yml."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ BUNDLED: dict[str, str] = {}
 
 
 def load(name: str) -> Any:
-    """From the bundle on a host, and from the YAML files on the admin's machine."""
+    """A host reads the copy in its bundle, and the admin's machine reads the YAML files."""
     if name in BUNDLED:
         return json.loads(BUNDLED[name])
     from gpufleet.admin import shipped

@@ -1,4 +1,4 @@
-"""Host ranges such as a[001-070]. Nodes need them too, so this cannot lean on ClusterShell."""
+"""Fold and expand host lists such as a[001-070]. This runs on nodes too, so it cannot use ClusterShell."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def fold(hosts: Iterable[str]) -> str:
     families: dict[tuple[str, str], list[str]] = {}
     for host in sorted(set(hosts), key=natural_key):
         match = _LAST_NUMBER.fullmatch(host)
-        # Slurm 22.05 reads no text after a bracket, so such names stay whole.
+        # Slurm 22.05 accepts no text after a bracket, so such names are not folded.
         if match and not match[3]:
             families.setdefault((match[1], "numbered"), []).append(match[2])
         else:
@@ -48,12 +48,12 @@ def _spans(numbers: list[str]) -> Iterator[str]:
 
 
 def expand(ranges: str) -> list[str]:
-    """The reverse of `fold`, in the order written."""
+    """Return the hosts of a host list, each once, in the order in which they are written."""
     return list(dict.fromkeys(expand_each(ranges)))
 
 
 def expand_each(ranges: str) -> list[str]:
-    """A name that is there twice comes twice."""
+    """Like `expand`, but keep repeated names."""
     if _ITEM.sub("", ranges).replace(",", "").strip():
         raise _not_a_range(ranges, "its brackets do not match")
     hosts: list[str] = []
@@ -72,7 +72,7 @@ def _numbers(spans: str, ranges: str, room: int) -> list[str]:
     for span in spans.split(","):
         match = _SPAN.fullmatch(span)
         if not match or int(match[2] or match[1]) < int(match[1]):
-            raise _not_a_range(ranges, f"{span!r} is no number or rising span")
+            raise _not_a_range(ranges, f"{span!r} is not a number or an ascending range")
         first, last = int(match[1]), int(match[2] or match[1])
         if len(numbers) + last - first >= room:
             raise _not_a_range(ranges, f"it names over {MAX_HOSTS:,} hosts")

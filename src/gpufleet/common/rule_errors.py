@@ -1,4 +1,4 @@
-"""What is wrong with a rule in one of the files that admins edit, in their words."""
+"""Turn a mistake in a rule file, such as health-check/xid.yml, into a message for the admin."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _TEXTS = ("summary", "change", "pattern", "action")
 
 @contextmanager
 def reading_rule(file: str, name: object, entry: Any) -> Iterator[None]:
-    """Checks the keys that all kinds of rule share, and turns the errors of building this one into a message."""
+    """Check the keys that every kind of rule has. An error while the caller builds the rule becomes a UserError."""
     try:
         _check(entry)
         yield

@@ -1,4 +1,4 @@
-"""JSON within limits, and without the duplicate keys of which parsers silently keep the last."""
+"""Parse JSON within limits, and refuse a repeated key, because json would silently keep only its last value."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ TOO_DEEP = f"nested over {MAX_DEPTH} levels deep"
 
 
 def read_json(path: str | Path) -> Any:
-    """Raises ValueError for bad JSON, since only the caller knows how to get a good file."""
+    """Bad JSON raises ValueError, because only the caller can tell the user how to get a good file."""
     return parse_json(read_text(path))
 
 
@@ -27,7 +27,7 @@ def parse_json(text: str) -> Any:
 
 
 def first_json(text: str, alone: bool = False, **options: Any) -> Any:
-    """The document that the text begins with. The options are json.JSONDecoder's."""
+    """Parse the document at the start of the text. With `alone`, nothing may follow it. `options` go to JSONDecoder."""
     decoder = json.JSONDecoder(**options)
     try:
         document = decoder.decode(text) if alone else decoder.raw_decode(text)[0]

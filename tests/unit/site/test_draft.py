@@ -41,7 +41,7 @@ def test_a_tie_goes_to_the_higher_figure_and_is_doubted():
     draft = draft_of({"gpus": 4}, {"gpus": 4}, {}, {})
     assert draft.profile()["gpus"] == 8
     assert "a: No majority agrees on gpus." in as_text([draft], {}, [])
-    assert "With 1 node, a fault may pass for the norm" in as_text([draft_of({})], {}, [])
+    assert "With 1 node, a fault may look normal" in as_text([draft_of({})], {}, [])
 
 
 def test_one_gpu_node_gives_a_cpu_group_no_gpu_figures():

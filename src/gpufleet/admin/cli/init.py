@@ -1,4 +1,4 @@
-"""Start a site's own repository: an ansible.cfg, a commented inventory, and playbooks that import gpufleet's.
+"""Create your site's own repository: an ansible.cfg, a commented inventory, and playbooks that import gpufleet's.
 Nothing is overwritten, so after an upgrade it adds only the playbooks that are new.
 
 examples:
@@ -19,7 +19,7 @@ from gpufleet.errors import UserError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", type=Path, metavar="DIR", help="made if it does not exist")
+    parser.add_argument("folder", type=Path, metavar="DIR", help="the folder; it is created if it does not exist")
     parser.add_argument(
         "-i",
         "--inventory",
@@ -41,7 +41,7 @@ def run(arguments: argparse.Namespace) -> int:
     written = writing.add_missing(folder, files)
     print(f"Wrote {counted(len(written), 'file')} in {folder.resolve()}.")
     if len(written) < len(files):
-        print(f"Kept {counted(len(files) - len(written), 'file')} that it had already.")
+        print(f"Kept {counted(len(files) - len(written), 'file')} that existed already.")
         print("".join(f"  new: {name}\n" for name in sorted(written)), end="")
     if inventory:
         hosts = f"{counted(inventory.hosts, 'host')} from {'standard input' if source == '-' else source}"
@@ -58,5 +58,5 @@ def run(arguments: argparse.Namespace) -> int:
         if "inventory/hosts.ini" in written and not inventory:
             print("  $EDITOR inventory/hosts.ini")
         print("  ansible-playbook playbooks/health-check.yml   # changes nothing")
-    print(f"\nThe steps from here: {shipped.path_of('docs/adopt.md')}")
+    print(f"\nThe next steps are in {shipped.path_of('docs/adopt.md')}")
     return 0

@@ -1,1 +1,1 @@
-"""A site's own repository: its first files, its entry playbooks, and a draft of its hardware profiles."""
+"""Create a site's own repository, and draft its hardware profiles."""

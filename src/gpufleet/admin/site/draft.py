@@ -32,15 +32,15 @@ class Draft:
 
     @classmethod
     def of(cls, group: str, nodes: Mapping[str, Figures]) -> Draft:
-        """Each figure has its own vote, since the nodes' faults differ."""
+        """Take the majority for each figure separately, because different nodes have different faults."""
         keys = dict.fromkeys(key for figures in nodes.values() for key in figures)
         usual = {key: _usual(key, [figures[key] for figures in nodes.values() if key in figures]) for key in keys}
-        idle = {key for count, keys in _NEEDS.items() if not usual.get(count) for key in keys}
-        return cls(group, nodes, {key: value for key, value in usual.items() if key not in idle})
+        unused = {key for count, keys in _NEEDS.items() if not usual.get(count) for key in keys}
+        return cls(group, nodes, {key: value for key, value in usual.items() if key not in unused})
 
     @property
     def name(self) -> str:
-        """Not the group's own, which for `cpu` would inherit the keys of a shipped profile."""
+        """With the group's own name, the profile of a group `cpu` would inherit the keys of the shipped one."""
         return f"{self.group}_node"
 
     def profile(self) -> dict[str, Any]:
@@ -48,7 +48,7 @@ class Draft:
         return {key: figures[key] for key in Hardware().to_json() if figures.get(key)}
 
     def differences(self) -> dict[str, list[str]]:
-        """The nodes, by how they differ."""
+        """Group the nodes that differ from the majority by their differences."""
         found: dict[str, list[str]] = {}
         for node, figures in self.nodes.items():
             odd = [f"{key} {figures[key]}, not {self.usual[key]}" for key in self.usual if self._differs(figures, key)]
@@ -58,11 +58,11 @@ class Draft:
 
     def doubts(self) -> Iterator[str]:
         if len(self.nodes) < _FEWEST_FOR_A_MAJORITY:
-            yield f"With {counted(len(self.nodes), 'node')}, a fault may pass for the norm. Compare with the invoice."
+            yield f"With {counted(len(self.nodes), 'node')}, a fault may look normal. Compare with what you ordered."
         elif split := [key for key in self.usual if not self._has_majority(key)]:
             yield f"No majority agrees on {', '.join(split)}. Split the group if it holds several kinds of node."
         if Hardware(**self.profile()).cpus != self.usual["cpus"]:
-            yield f"Sockets, cores and threads do not multiply to the {self.usual['cpus']} CPUs online. Correct them."
+            yield f"Sockets x cores x threads is not {self.usual['cpus']}, the number of CPUs online. Correct them."
 
     def _differs(self, figures: Figures, key: str) -> bool:
         if key == "memory_mb":
@@ -75,31 +75,31 @@ class Draft:
 
 
 def _usual(key: str, values: list[Any]) -> Any:
-    """A tie goes to the higher figure, because a fault takes away."""
+    """A tie goes to the higher figure, because a fault lowers a figure."""
     votes: Mapping[Any, int] = Counter(values)
-    if key == "memory_mb":  # it varies a little among like nodes, and Slurm must be promised the least of them
+    if key == "memory_mb":  # it varies a little among equal nodes, and slurm.conf needs the lowest value
         values = sorted(values)
         votes = {low: bisect_right(values, low * (1 + MEMORY_TOLERANCE)) - bisect_left(values, low) for low in votes}
     return max(votes, key=lambda value: (votes[value], value))
 
 
 def groups_to_draft(groups: Mapping[str, Collection[str]], named: Sequence[str]) -> list[str]:
-    """No two may share a host, which can have only one profile."""
+    """No two groups may share a host, because a host has only one profile."""
     members = {name: set(hosts) for name, hosts in groups.items() if hosts}
     taken: dict[str, str] = {}
     for name in named or _likely_groups(members):
         if name not in members:
             raise UserError(f"draft_groups: there is no group {name!r} with hosts. Use {', '.join(sorted(members))}.")
-        rivals = {taken[host] for host in members[name] if host in taken} - {name}
-        if not rivals:
+        overlapping = {taken[host] for host in members[name] if host in taken} - {name}
+        if not overlapping:
             taken.update(dict.fromkeys(members[name], name))
         elif named:
-            raise UserError(f"draft_groups: {min(rivals)} and {name} share hosts. Name only one of them.")
+            raise UserError(f"draft_groups: {min(overlapping)} and {name} share hosts. Name only one of them.")
     return sorted(set(taken.values()))
 
 
 def _likely_groups(members: Mapping[str, set[str]]) -> list[str]:
-    """Largest first, without those that only gather smaller groups of the site's own."""
+    """Return the largest group first. Leave out a group that consists only of the site's smaller groups."""
     own = {name: hosts for name, hosts in members.items() if name not in ("all", *GROUPS)}
     likely = [
         name
@@ -110,7 +110,7 @@ def _likely_groups(members: Mapping[str, set[str]]) -> list[str]:
 
 
 def as_inventory(drafts: Sequence[Draft]) -> str:
-    """One file that Ansible reads beside hosts.ini. It adds no host."""
+    """Return an inventory file that Ansible reads beside hosts.ini. It adds no host."""
     content = {
         "vars": {"gpufleet_profiles": {draft.name: draft.profile() for draft in drafts}},
         "children": {draft.group: {"vars": {"gpufleet_profile": draft.name}} for draft in drafts},
@@ -122,7 +122,7 @@ def as_inventory(drafts: Sequence[Draft]) -> str:
 
 
 def as_text(drafts: Sequence[Draft], unmeasured: Mapping[str, str], left_out: Collection[str]) -> str:
-    """`unmeasured` gives each such host's cause."""
+    """`unmeasured` maps each host that could not be measured to the cause."""
     rows: list[tuple[str, Collection[str], str]] = []
     for draft in drafts:
         differences = draft.differences()

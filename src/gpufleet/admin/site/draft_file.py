@@ -11,7 +11,7 @@ from gpufleet.errors import UserError
 
 
 def save(text: str, name: str, sources: Sequence[str], check: bool) -> str:
-    """Returns what to tell the admin. `sources` are the run's inventories."""
+    """Return a message for the admin. `sources` are the run's inventories."""
     inventories = [Path(source).resolve() for source in sources if os.path.exists(source)]  # noqa: PTH110
     folder = next((Path(os.path.relpath(path)) for path in inventories if path.is_dir()), Path())
     option = f"-e draft_file={folder / 'profiles.yml'}"
@@ -21,7 +21,7 @@ def save(text: str, name: str, sources: Sequence[str], check: bool) -> str:
     if path.suffix not in (".yml", ".yaml"):
         raise UserError(f"{path}: Ansible would not read it as YAML. Give draft_file a name that ends in .yml.")
     if {"group_vars", "host_vars"} & set(path.parts):
-        raise UserError(f"{path}: the draft is an inventory, which has no effect among variables. Use {option}")
+        raise UserError(f"{path}: the draft is an inventory, so it has no effect in that folder. Use {option}")
     if path.exists() and not (path.is_file() and path.read_bytes() == text.encode()):
         raise UserError(f"{path}: exists and differs, so it was left as it is. Give draft_file another name.")
     if check:
@@ -30,4 +30,4 @@ def save(text: str, name: str, sources: Sequence[str], check: bool) -> str:
     saved = f"The draft is in {path}. Read it before you rely on it."
     if any(path.resolve().is_relative_to(inventory) for inventory in inventories):
         return saved
-    return f"{saved}\nThat is outside your inventory, so name both with -i, or it has no effect."
+    return f"{saved}\nThat is outside your inventory. Give both with -i, or the draft has no effect."

@@ -1,4 +1,4 @@
-"""Take over the inventory that a site already has. No host is contacted, and the original stays as it is."""
+"""Read the inventory that a site already has, to copy it. This contacts no host and does not change the original."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from gpufleet.errors import UserError
 GROUPS = ("slurm_controller", "compute", "login", "monitoring")
 
 _YAML_SUFFIXES = (".yml", ".yaml", ".json")
-# A value that starts with ! or {{ comes from a vault. One in a comment would be committed like any other.
+# A value that starts with ! or {{ comes from a vault. Comments are searched too, because Git stores them.
 _PLAIN_SECRET = re.compile(
     r"""\b(\w*(?:pass|password|token|secret)|munge_key)["']?[ \t]*[=:][ \t]*["']?(?!\{\{)[^\s!"']"""
 )
@@ -28,7 +28,7 @@ class Inventory:
     missing_groups: list[str]
 
     def plain_secrets(self) -> Iterator[tuple[str, str]]:
-        """The file and the variable."""
+        """Yield the file and the variable of each secret that is not encrypted."""
         for name, file in self.files.items():
             found = _PLAIN_SECRET.findall(file.content.decode(errors="replace"))
             yield from ((name, variable) for variable in dict.fromkeys(found))
@@ -53,7 +53,7 @@ def read(source: str) -> Inventory:
 
 
 def _groups_in(text: str, kind: str, source: str) -> dict[str, int]:
-    """The number of hosts in each group, as Ansible's own parser counts them."""
+    """Count the hosts in each group, with Ansible's own parser."""
     from ansible.errors import AnsibleError
     from ansible.inventory.data import InventoryData
     from ansible.parsing.dataloader import DataLoader
@@ -73,7 +73,7 @@ def _groups_in(text: str, kind: str, source: str) -> dict[str, int]:
 
 
 def _variables_beside(hosts: Path) -> dict[str, File]:
-    """Byte for byte, since some are encrypted. Without them, Ansible might not even know how to log in."""
+    """Read group_vars and host_vars as bytes, because some files are encrypted. They may say how Ansible logs in."""
     files = {}
     pending = [hosts.parent / folder for folder in ("group_vars", "host_vars") if (hosts.parent / folder).is_dir()]
     while pending:
@@ -89,5 +89,5 @@ def _variables_beside(hosts: Path) -> dict[str, File]:
 
 
 def _mode_of(path: Path) -> int:
-    """A private file stays private. An executable one would be taken for an inventory script."""
+    """A private file stays private. The copy is never executable, or Ansible would run it as a script."""
     return path.stat().st_mode & 0o666 | 0o600 if path.is_file() else 0o666

@@ -1,4 +1,4 @@
-"""The requirement that installs this very gpufleet again."""
+"""Write and check the line in a site's requirements.txt that installs exactly this gpufleet."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ from gpufleet import __version__
 from gpufleet.errors import UserError
 
 _HEADER = """\
-# The gpufleet that this site runs. To upgrade, change the line and make .venv anew, as README.md shows.
+# The gpufleet that this site runs. To upgrade, change the line and create .venv again, as README.md shows.
 """
 
 
 def installed_origin() -> dict[str, Any]:
-    """Where pip took it from, as PEP 610 records it: without a password, and not at all for an index."""
+    """Return the source that pip installed from (PEP 610). It has no password, and is empty for a package index."""
     with suppress(metadata.PackageNotFoundError):
         return dict(json.loads(metadata.distribution("gpufleet").read_text("direct_url.json") or "{}"))
     return {}

@@ -1,4 +1,4 @@
-"""A site's playbooks only import ours, so an upgrade changes none of its files."""
+"""Write a site's playbooks. Each only imports the shipped one, so an upgrade changes none of the site's files."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _ENTRY = """\
 
 
 def names() -> list[str]:
-    """Those with an underscore are the wheel's aliases."""
+    """Names with an underscore are only the wheel's aliases."""
     found = {path.stem for path in shipped.path_of("playbooks").glob("*.yml") if "_" not in path.stem}
     return sorted(found - _ONLY_IMPORTED)
 
@@ -29,5 +29,5 @@ def path_of(name: str) -> Path:
 
 
 def entries() -> dict[str, str]:
-    """They lie where a clone has them, so the manual's commands hold for both."""
+    """They have the same paths as in a clone, so the manual's commands work for both."""
     return {f"{'' if name in _AT_THE_ROOT else 'playbooks/'}{name}.yml": _ENTRY.format(name=name) for name in names()}

@@ -1,4 +1,4 @@
-"""The files that a site starts with. What the collection has already is derived from it, so that nothing drifts."""
+"""Build the files that a new site starts with. They are derived from the collection's own files where possible."""
 
 from __future__ import annotations
 
@@ -29,14 +29,14 @@ def files_for(folder: Path, existing: Inventory | None) -> dict[str, File]:
         **playbooks.entries(),
     }
     inventory = dict(existing.files) if existing else {}
-    is_new = not has_inventory(folder)  # or else the site has arranged it as it likes
+    is_new = not has_inventory(folder)  # an existing inventory keeps its layout
     if is_new:
         texts |= _sample_settings()
         if not existing:
             texts["inventory/hosts.ini"] = _template("hosts.ini")
     if is_new or (folder / _ALL).is_dir():
         inventory = _with_all_as_a_folder(inventory)
-    _refuse_rivals(folder, inventory)
+    _refuse_different_files(folder, inventory)
     return {name: File(text.encode()) for name, text in texts.items()} | inventory
 
 
@@ -45,12 +45,12 @@ def has_inventory(folder: Path) -> bool:
 
 
 def remarks(folder: Path, existing: Inventory | None) -> Iterator[str]:
-    """What is wrong with the files that were there before."""
+    """Yield a note for each problem in the files that were there before."""
     if folder.stat().st_mode & 0o002:
         yield f"Anybody can write to {folder}, so Ansible will ignore its ansible.cfg. Run: chmod o-w {folder}"
     if not any("gpufleet" in line for line in _lines_of(folder / "ansible.cfg")):
         yield (
-            "Your ansible.cfg was kept. See that it names your inventory, and take forks and pipelining from "
+            "Your ansible.cfg was kept. Check that it names your inventory, and copy forks and pipelining from "
             f"{shipped.path_of('ansible.cfg')}."
         )
     ignored = _lines_of(folder / ".gitignore")
@@ -75,24 +75,24 @@ def _lines_of(path: Path) -> list[str]:
 
 
 def _ansible_cfg() -> str:
-    """The clone's, less what is true only there."""
+    """Return the clone's ansible.cfg, without the paths that exist only in a clone."""
     text = re.sub(r"(?m)^collections_path *=.*\n", "", shipped.path_of("ansible.cfg").read_text(encoding="utf-8"))
     return re.sub(r"(?m)^inventory *=.*", "inventory = inventory\n# vault_password_file = .vault-password", text)
 
 
 def _sample_settings() -> dict[str, str]:
-    """The example's, commented out: none may take effect on a real cluster unless somebody chose it."""
+    """Return the example's settings, commented out, so that none takes effect on a real cluster by accident."""
     samples = sorted(shipped.path_of("inventory/example/group_vars/all").glob("*.yml"))
     return {f"{_ALL}/{path.name}": _as_examples(path.read_text(encoding="utf-8")) for path in samples}
 
 
 def _as_examples(settings: str) -> str:
-    """Taking the "#" off an example's lines must leave valid YAML, also where the example was a comment already."""
+    """Removing the "#" from an example's lines must leave valid YAML, also if the example was a comment already."""
     return _SETTING.sub("#", _COMMENTED_SETTING.sub("", settings).replace(": []\n#  - ", ":\n#  - "))
 
 
 def _with_all_as_a_folder(inventory: dict[str, File]) -> dict[str, File]:
-    """Ansible reads the first that it finds of these, so the samples' folder would hide the site's own file."""
+    """Move group_vars/all.yml into group_vars/all/. Ansible would ignore the file beside that folder."""
     if not any(name.startswith(f"{_ALL}/") for name in inventory):
         for name in (_ALL, f"{_ALL}.yml", f"{_ALL}.yaml", f"{_ALL}.json"):
             if name in inventory:
@@ -100,13 +100,13 @@ def _with_all_as_a_folder(inventory: dict[str, File]) -> dict[str, File]:
     return inventory
 
 
-def _refuse_rivals(folder: Path, inventory: dict[str, File]) -> None:
-    """To keep the file that is there and say no more would look as if the inventory had been taken over."""
+def _refuse_different_files(folder: Path, inventory: dict[str, File]) -> None:
+    """If such a file were silently kept, the admin would believe that the inventory had been copied."""
     for name, file in inventory.items():
         path = folder / name
-        if os.path.lexists(path) and not (path.is_file() and _holds(path, file)):
-            raise UserError(f"{path}: exists, and differs from the file to take over. Move it away and run again.")
+        if os.path.lexists(path) and not (path.is_file() and _has_content(path, file)):
+            raise UserError(f"{path}: exists, and differs from the file to copy there. Move it away and run again.")
 
 
-def _holds(path: Path, file: File) -> bool:
+def _has_content(path: Path, file: File) -> bool:
     return path.read_bytes() == file.content or read_text(path).encode() == file.content

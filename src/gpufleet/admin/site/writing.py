@@ -1,4 +1,4 @@
-"""Add files to a folder: all of them or none, and never in the place of one that is there."""
+"""Add files to a folder: all of them or none. An existing file is never replaced."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ from gpufleet.errors import UserError
 
 class File(NamedTuple):
     content: bytes
-    mode: int = 0o666  # less the umask
+    mode: int = 0o666  # before the umask
 
 
 def add_missing(folder: Path, files: Mapping[str, File]) -> list[str]:
-    """Returns the names of those that it wrote."""
+    """Return the names of the files that were written."""
     missing = [name for name in files if not os.path.lexists(folder / name)]
     with ExitStack() as undo:
         for name in missing:
@@ -27,7 +27,7 @@ def add_missing(folder: Path, files: Mapping[str, File]) -> list[str]:
             except OSError as error:
                 raise UserError(
                     f"{error.filename or path}: cannot be written: {error.strerror}. "
-                    "Nothing was changed. Put that right, or choose another place."
+                    "Nothing was changed. Fix the cause, or choose another folder."
                 ) from error
         undo.pop_all()
     return missing

@@ -9,13 +9,13 @@ from functools import partial
 
 from gpufleet.errors import UserError
 from gpufleet.modulefiles import versions
-from gpufleet.modulefiles.model import ARCHIVE_RECORD, LIVE, Archive, Library, Outcome, Request, State
+from gpufleet.modulefiles.model import ARCHIVE_RECORD, LIVE, Archive, Library, ModuleOutcome, Request, State
 from gpufleet.modulefiles.publish import Publisher, attempt
 
 
 def install_and_publish(
     library: Library, missing: Sequence[Archive], request: Request, publisher: Publisher
-) -> list[Outcome]:
+) -> list[ModuleOutcome]:
     archives = [archive for archive in request.archives if archive.library == library.name]
     outcomes, pending = [], []
     for archive in archives:
@@ -23,20 +23,20 @@ def install_and_publish(
             outcomes += attempt(library.name, archive.version, partial(_install, archive, library, request, publisher))
             if request.check_mode or outcomes[-1].state is State.FAILED:
                 pending.append(archive.version)
-    return outcomes + [_held_against(outcome, archives, request) for outcome in publisher.run(pending)]
+    return outcomes + [_compared_with_archive(outcome, archives, request) for outcome in publisher.run(pending)]
 
 
-def _install(archive: Archive, library: Library, request: Request, publisher: Publisher) -> list[Outcome]:
-    from gpufleet.modulefiles.install import install
+def _install(archive: Archive, library: Library, request: Request, publisher: Publisher) -> list[ModuleOutcome]:
+    from gpufleet.modulefiles.unpack import install
 
     if archive.problem:
         raise UserError(archive.problem)
     if not request.check_mode:
-        install(archive, library, request.root_of(archive), publisher.prove_unpacked)
-    return [Outcome(library.name, archive.version, State.INSTALLED)]
+        install(archive, library, request.root_of(archive), publisher.verify_unpacked)
+    return [ModuleOutcome(library.name, archive.version, State.INSTALLED)]
 
 
-def _held_against(outcome: Outcome, archives: Sequence[Archive], request: Request) -> Outcome:
+def _compared_with_archive(outcome: ModuleOutcome, archives: Sequence[Archive], request: Request) -> ModuleOutcome:
     """A folder is never replaced under its users. So an archive that was corrected must not pass for installed."""
     for archive in archives if outcome.state in LIVE else ():
         if outcome.version not in (archive.version, versions.of_folder(archive.version, archive.library)):

@@ -4,36 +4,36 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from gpufleet.modulefiles import marker, render, versions
+from gpufleet.modulefiles import default_file, render, versions
+from gpufleet.modulefiles.default_file import NO_DEFAULT, DefaultFile
 from gpufleet.modulefiles.discover import names_in
 from gpufleet.modulefiles.folder import Folder
-from gpufleet.modulefiles.marker import NO_DEFAULT, Marker
-from gpufleet.modulefiles.model import DEFAULT, LIVE, Outcome, Request, State, is_lmod
+from gpufleet.modulefiles.model import DEFAULT, LIVE, ModuleOutcome, Request, State, is_lmod
 
-_RIVALS = ("default", ".modulerc.lua", ".modulerc")
+_OTHER_DEFAULT_FILES = ("default", ".modulerc.lua", ".modulerc")
 
 
 class Default:
     def __init__(self, library: str, request: Request, folder: Folder) -> None:
         self._library, self._request, self._folder = library, request, folder
-        self._file = marker.name_of(library)
+        self._file = default_file.name_of(library)
         self._before = folder.read(self._file)
-        self._is_held = False
+        self._is_kept = False
 
-    def hold(self) -> None:
+    def keep_current(self) -> None:
         """Before any modulefile is written: with no marker, the tools would move to a higher version at once."""
-        was_held, self._is_held = self._is_held, True
-        if was_held or self._before or self._rival():
+        was_kept, self._is_kept = self._is_kept, True
+        if was_kept or self._before or self._other_default():
             return
         names = names_in(self._folder.path / self._library)
         # Files that this release wrote, and no marker, are another host's first run. It has no default yet either.
-        version = self._ask() if any(render.LOG_TAG not in self._text_of(name) for name in names) else ""
+        version = self._current_default() if any(render.LOG_TAG not in self._text_of(name) for name in names) else ""
         if version and not self._folder.read(self._file):  # in a shared folder, another host may have been quicker
-            marker.write(self._folder, self._library, Marker(version, version).text(self._library))
+            default_file.write(self._folder, self._library, DefaultFile(version, version).text(self._library))
 
     def obstacle(self) -> str:
         """Why the marker would have no say."""
-        for name in _RIVALS[1:] if is_lmod(self._request.tool) and not self._rival() else ():
+        for name in _OTHER_DEFAULT_FILES[1:] if is_lmod(self._request.tool) and not self._other_default() else ():
             if (path := self._folder.path / self._library / name).exists():
                 return (
                     f"Lmod ignores .version beside {path}, so a higher version would become the default. "
@@ -41,7 +41,7 @@ class Default:
                 )
         return ""
 
-    def settle(self, outcomes: Mapping[str, Outcome], pinned: str) -> Iterator[Outcome]:
+    def update(self, outcomes: Mapping[str, ModuleOutcome], pinned: str) -> Iterator[ModuleOutcome]:
         """`outcomes` has every version and modulefile."""
         live = [name for name, each in outcomes.items() if each.state in LIVE]
         ours = [each for each in outcomes.values() if each.before]
@@ -50,7 +50,7 @@ class Default:
             return
         if not pinned and all(each.state is State.RETIRED for each in outcomes.values()):
             return  # there is no other to name, and the marker goes with the last modulefile
-        self.hold()
+        self.keep_current()
         failed = pinned if pinned in outcomes and outcomes[pinned].state is State.FAILED else ""
         if pinned and pinned not in live:
             if live and not failed:  # that has its own message
@@ -59,25 +59,25 @@ class Default:
                 )
             pinned = ""
         old = self._folder.read(self._file)
-        is_ours = not self._rival() and (not old or render.stamp_of(old) is not None)
-        present = Marker.parse(old) if is_ours else Marker(version := self._ask(), version)
+        is_ours = not self._other_default() and (not old or render.stamp_of(old) is not None)
+        present = DefaultFile.parse(old) if is_ours else DefaultFile(version := self._current_default(), version)
         wanted = self._wanted(present, outcomes, pinned)
         if failed and live and not present.chosen:
-            wanted = wanted._replace(version="", chosen=failed).without_its_choice(outcomes, prune=False)
+            wanted = wanted._replace(version="", chosen=failed).with_substitute(outcomes, prune=False)
         if self._request.retirement_of(self._library, wanted.chosen).state in ("hidden", "removed"):
             yield self._failure(f"{wanted.chosen} is the default, so it stays. Name another in modulefiles_defaults.")
-        outcome = Outcome(self._library, DEFAULT, State.FOREIGN, after=present.text(self._library))
+        outcome = ModuleOutcome(self._library, DEFAULT, State.HAND_WRITTEN, after=present.text(self._library))
         if is_ours or pinned or wanted != present._replace(hidden=[]):
-            if rival := self._rival():
-                yield self._failure(f"{rival} chooses a default too, and Lmod would obey it. Take that choice out.")
+            if other := self._other_default():
+                yield self._failure(f"{other} chooses a default too, and Lmod would obey it. Take that choice out.")
             else:
                 outcome = self._write(wanted, old)._replace(
-                    wish=pinned, is_first=not (pinned or failed or present.chosen)
+                    wanted=pinned, is_first=not (pinned or failed or present.chosen)
                 )
         yield outcome
         yield from self._compare_with_the_tool(outcome, outcomes)
 
-    def _wanted(self, present: Marker, outcomes: Mapping[str, Outcome], pinned: str) -> Marker:
+    def _wanted(self, present: DefaultFile, outcomes: Mapping[str, ModuleOutcome], pinned: str) -> DefaultFile:
         hidden = [
             module.partition("/")[2]
             for module, retirement in sorted(self._request.retirements.items())
@@ -85,7 +85,7 @@ class Default:
         ]
         hidden = [name for name in hidden if name != (pinned or present.chosen)]
         shown = outcomes.keys() - hidden
-        wanted = present._replace(hidden=[name for name in hidden if not marker.hidden_along(name, shown)])
+        wanted = present._replace(hidden=[name for name in hidden if not default_file.also_hidden(name, shown)])
         if pinned:
             return wanted._replace(version=pinned, chosen=pinned)
         if not wanted.chosen:
@@ -94,32 +94,36 @@ class Default:
         if chosen and chosen.state in LIVE:
             return wanted._replace(version=wanted.chosen)
         # In a shared folder, what is broken on this host may work on the next. settlement.py sees them all.
-        if not wanted.lacks_its_choice(outcomes) or (chosen and self._folder.is_shared(self._library)):
+        if not wanted.is_choice_broken(outcomes) or (chosen and self._folder.is_shared(self._library)):
             return wanted
-        return wanted.without_its_choice(outcomes, self._request.prune)
+        return wanted.with_substitute(outcomes, self._request.prune)
 
-    def _write(self, wanted: Marker, old: str) -> Outcome:
+    def _write(self, wanted: DefaultFile, old: str) -> ModuleOutcome:
         new = wanted.text(self._library)
         note = ""
         if old and not render.stamp_of(old):
             note = f"The backup of the hand-written file is {self._folder.back_up(self._file, old)}"
         note = f"{self.obstacle()} {note}".strip()
         if new != old or wanted.version == NO_DEFAULT:
-            marker.write(self._folder, self._library, new)
+            default_file.write(self._folder, self._library, new)
         state = State.CURRENT if new == old == self._before else State.WRITTEN
-        return Outcome(self._library, DEFAULT, state, note, self._before, new)
+        return ModuleOutcome(self._library, DEFAULT, state, note, self._before, new)
 
-    def _compare_with_the_tool(self, outcome: Outcome, outcomes: Mapping[str, Outcome]) -> Iterator[Outcome]:
+    def _compare_with_the_tool(
+        self, outcome: ModuleOutcome, outcomes: Mapping[str, ModuleOutcome]
+    ) -> Iterator[ModuleOutcome]:
         """Only where somebody else's file could have a say: asking takes longer than all the rest of a run."""
-        if not self._request.tool or self._request.check_mode or outcome.state is State.FOREIGN:
+        if not self._request.tool or self._request.check_mode or outcome.state is State.HAND_WRITTEN:
             return
-        places = [self._folder.path / where / name for where in ("", self._library) for name in _RIVALS[1:]]
+        places = [
+            self._folder.path / where / name for where in ("", self._library) for name in _OTHER_DEFAULT_FILES[1:]
+        ]
         others = [str(path) for path in places if path.exists()]
         is_new_among_others = outcome.state is State.WRITTEN and any(
-            each.state is State.FOREIGN for each in outcomes.values()
+            each.state is State.HAND_WRITTEN for each in outcomes.values()
         )
         if others or is_new_among_others or self._request.reverify:
-            wanted, given = Marker.parse(outcome.after).version, self._ask()
+            wanted, given = DefaultFile.parse(outcome.after).version, self._current_default()
             if given != wanted:
                 cause = " or ".join(others) or "the tool's own modulerc"
                 yield self._failure(
@@ -127,28 +131,28 @@ class Default:
                     f"Lmod ignores .version beside a .modulerc: move its lines to {self._folder.path}/.modulerc"
                 )
 
-    def _ask(self) -> str:
+    def _current_default(self) -> str:
         if self._request.tool:
             from gpufleet.modulefiles import tool
 
             return tool.default_of(self._request.tool, self._library, self._folder.path)
         names = [name.removesuffix(".lua") for name in names_in(self._folder.path / self._library)]
-        named = Marker.parse(self._folder.read(self._file)).version
+        named = DefaultFile.parse(self._folder.read(self._file)).version
         return named or max(filter(versions.NAME.fullmatch, names), key=versions.order, default="")
 
-    def _rival(self) -> str:
-        paths = {name: self._folder.path / self._library / name for name in _RIVALS}
-        rivals = (
+    def _other_default(self) -> str:
+        paths = {name: self._folder.path / self._library / name for name in _OTHER_DEFAULT_FILES}
+        others = (
             path
             for name, path in paths.items()
             if path.exists() and (name == DEFAULT or DEFAULT in self._text_of(name))
         )
-        return str(next(rivals, ""))
+        return str(next(others, ""))
 
     def _text_of(self, name: str) -> str:
         return (
             self._folder.read(f"{self._library}/{name}") if (self._folder.path / self._library / name).is_file() else ""
         )
 
-    def _failure(self, detail: str) -> Outcome:
-        return Outcome(self._library, DEFAULT, State.FAILED, detail)
+    def _failure(self, detail: str) -> ModuleOutcome:
+        return ModuleOutcome(self._library, DEFAULT, State.FAILED, detail)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gpufleet.errors import UserError
 from gpufleet.modulefiles import versions
-from gpufleet.modulefiles.model import BrokenError, Library, UnfitError
+from gpufleet.modulefiles.model import BrokenError, Library, RejectedError
 
 
 class AliasError(UserError):
@@ -92,7 +92,7 @@ def _headers(root: Path, library: Library) -> tuple[Path, tuple[int, ...]]:
             for header in (header for pattern in library.headers for header in _matching(include, pattern)):
                 if numbers := versions.declared_in(header.read_bytes().decode(errors="replace"), library):
                     return include, numbers
-    raise UnfitError(incomplete(root, f"no {library.include_folder}/{library.headers[0]} gives its version"))
+    raise RejectedError(incomplete(root, f"no {library.include_folder}/{library.headers[0]} gives its version"))
 
 
 def _matching(folder: Path, pattern: str) -> list[Path]:

@@ -20,12 +20,12 @@ class Folder:
         self.path = Path(path)
         self._host = host
         self._check_mode = check_mode
-        self.rehearsed: dict[str, str] = {}  # what check mode would have written
+        self.planned: dict[str, str] = {}  # what check mode would have written
 
     def read(self, name: str) -> str:
         """Empty where there is no file."""
-        if name in self.rehearsed:
-            return self.rehearsed[name]
+        if name in self.planned:
+            return self.planned[name]
         try:
             return (self.path / name).read_bytes().decode(errors="surrogateescape")
         except FileNotFoundError:
@@ -33,12 +33,12 @@ class Folder:
 
     def write(self, name: str, text: str) -> None:
         if self._check_mode:
-            self.rehearsed[name] = text
+            self.planned[name] = text
             return
         from gpufleet.common.files import write_atomically
 
         (self.path / name).parent.mkdir(parents=True, exist_ok=True)
-        self.sign_in()
+        self.register_host()
         write_atomically(self.path / name, text.encode(errors="surrogateescape"))
 
     def put(self, name: str, text: str) -> None:
@@ -61,7 +61,7 @@ class Folder:
         self.write(backup, text)
         return self.path / backup
 
-    def sign_in(self) -> None:
+    def register_host(self) -> None:
         """The names reveal a shared folder even to the file server, whose disk is local."""
         entry = self.path / HOSTS / self._host
         with suppress(OSError):  # a host that cannot write here still sees the others' names
@@ -69,11 +69,11 @@ class Folder:
                 entry.parent.mkdir(parents=True, exist_ok=True)
                 entry.touch()
 
-    def sharers(self) -> list[str]:
+    def folder_hosts(self) -> list[str]:
         return sorted(entry.name for entry in (self.path / HOSTS).glob("*"))
 
     def is_shared(self, library: str) -> bool:
-        if any(host != self._host for host in self.sharers()):
+        if any(host != self._host for host in self.folder_hosts()):
             return True
         mounts = Path("/proc/self/mounts").read_text(errors="surrogateescape")
         return file_system_of((self.path / library).resolve(), mounts) not in _LOCAL_FILE_SYSTEMS

@@ -9,17 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from gpufleet.errors import UserError
-from gpufleet.modulefiles import finding, render
+from gpufleet.modulefiles import find_tool, render
 from gpufleet.modulefiles.discover import names_in
 from gpufleet.modulefiles.folder import Folder
-from gpufleet.modulefiles.model import LIVE, Archive, Library, Outcome, Report, Request, State, is_lmod
-from gpufleet.modulefiles.proofs import Proofs, state_of
+from gpufleet.modulefiles.model import LIVE, Archive, HostReport, Library, ModuleOutcome, Request, State, is_lmod
 from gpufleet.modulefiles.publish import Publisher, attempt
+from gpufleet.modulefiles.verification_cache import VerificationCache, state_of
 
 CACHE = "Lmod's cache"
 
 
-def update(fields: Sequence[Any]) -> Report:
+def update(fields: Sequence[Any]) -> HostReport:
     """Install, verify and publish all that a `Request` asks for. Nothing is removed before all hosts have reported."""
     request = Request.from_json(fields)
     os.umask(0o022)  # sudo's may be stricter, and every user must read what is written
@@ -28,20 +28,20 @@ def update(fields: Sequence[Any]) -> Report:
         missing = [archive for archive in request.archives if not names_in(request.root_of(archive))]
         absent = [archive.sha256 for archive in missing if not (archive.problem or Path(archive.path).is_file())]
         if absent and not request.check_mode:
-            return Report(wanted_archives=absent)
+            return HostReport(wanted_archives=absent)
         return _update(request, missing)
     except OSError as error:
         raise UserError(f"{error.filename} cannot be read: {error.strerror}. Check the path and its mount.") from error
 
 
-def _update(request: Request, missing: Sequence[Archive]) -> Report:
+def _update(request: Request, missing: Sequence[Archive]) -> HostReport:
     folder = Folder(request.modulefiles_dir, request.host, request.check_mode)
-    proofs = Proofs(folder, request.host)
-    request = request._replace(tool=_module_tool(request, proofs))
-    folder.sign_in()
-    outcomes: list[Outcome] = []
+    cache = VerificationCache(folder, request.host)
+    request = request._replace(tool=_module_tool(request, cache))
+    folder.register_host()
+    outcomes: list[ModuleOutcome] = []
     for library in _required_first(request):
-        publisher = Publisher(library, request, folder, proofs)
+        publisher = Publisher(library, request, folder, cache)
         if request.archives:
             from gpufleet.modulefiles.archives import install_and_publish
 
@@ -49,10 +49,10 @@ def _update(request: Request, missing: Sequence[Archive]) -> Report:
         else:
             outcomes += publisher.run()
     if not request.check_mode:
-        outcomes += attempt(CACHE, "", partial(refresh_cache, request.tool, request.cache_command, folder, proofs))
-    proofs.save()
+        outcomes += attempt(CACHE, "", partial(refresh_cache, request.tool, request.cache_command, folder, cache))
+    cache.save()
     names = [library.name for library in request.libraries]
-    report = Report(names, outcomes, request.modulefiles_dir, folder.sharers(), request.tool, request.prune)
+    report = HostReport(names, outcomes, request.modulefiles_dir, folder.folder_hosts(), request.tool, request.prune)
     retiring = [module for module, retirement in request.retirements.items() if retirement.state != "removed"]
     named = [key for key in (*request.additions, *request.readers, *retiring) if "/" in key]
     unsettled = {outcome.library for outcome in outcomes if outcome.state not in LIVE}
@@ -81,22 +81,22 @@ def _required_first(request: Request) -> list[Library]:
     return list(ordered.values())
 
 
-def _module_tool(request: Request, proofs: Proofs) -> str:
+def _module_tool(request: Request, cache: VerificationCache) -> str:
     """Empty where there is none. A mistyped path must not pass for that, or files would go live unproven."""
     configured = request.tool
     if configured == "none":
         return ""
     if configured and not os.access(configured, os.X_OK):
         raise UserError(f"modulefiles_tool: {configured} is no program. Correct it, or write none if there is no tool.")
-    return configured or _found_tool(proofs, request.reverify)
+    return configured or _cached_tool(cache, request.reverify)
 
 
-def _found_tool(proofs: Proofs, look_again: bool) -> str:
+def _cached_tool(cache: VerificationCache, look_again: bool) -> str:
     """Asking a login shell would slow every run down, so its answer is kept."""
-    clues = render.checksum(repr(state_of(finding.clues())))
-    if look_again or clues != proofs.tool_clues or not os.access(proofs.tool, os.X_OK):
-        proofs.tool, proofs.tool_clues = finding.find(), clues
-    return proofs.tool
+    search_inputs = render.checksum(repr(state_of(find_tool.search_inputs())))
+    if look_again or search_inputs != cache.tool_checksum or not os.access(cache.tool, os.X_OK):
+        cache.tool, cache.tool_checksum = find_tool.find(), search_inputs
+    return cache.tool
 
 
 def _is_wanted(archive: Archive, request: Request) -> bool:
@@ -104,20 +104,20 @@ def _is_wanted(archive: Archive, request: Request) -> bool:
     return archive.arch in ("", os.uname().machine) and retirement.state != "removed"
 
 
-def _looks_unmounted(base: Path, report: Report) -> bool:
+def _looks_unmounted(base: Path, report: HostReport) -> bool:
     """Deleting the last version leaves an empty folder too, but hardly deleting all of several."""
     gone = [outcome for outcome in report.having(State.GONE) if outcome.library == base.name]
     return bool(gone) and (not base.is_dir() or (len(gone) > 1 and not names_in(base)))
 
 
-def refresh_cache(tool: str, command: str, folder: Folder, proofs: Proofs) -> list[Outcome]:
+def refresh_cache(tool: str, command: str, folder: Folder, cache: VerificationCache) -> list[ModuleOutcome]:
     """By the folder's state, since the change may be another host's, or that of a run which was cut off."""
     if not command and not is_lmod(tool):
         return []
     state = render.checksum(repr([(name, (folder.path / name).lstat().st_mtime_ns) for name in names_in(folder.path)]))
-    if state != proofs.cached and folder.path.is_dir():
+    if state != cache.lmod_state and folder.path.is_dir():
         from gpufleet.modulefiles import lmod_cache
 
         lmod_cache.refresh(tool, folder.path, command)
-        proofs.cached = state
+        cache.lmod_state = state
     return []

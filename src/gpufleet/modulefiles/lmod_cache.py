@@ -44,6 +44,6 @@ def _run(argv: list[str], env: dict[str, str], **options: Any) -> process.Output
     except process.ToolError as error:
         output = process.Output(1, "", str(error))
     if output.exit_code:
-        complaint = " ".join((output.stderr or output.stdout).split())[-300:] or "no reason given"
-        raise UserError(f"users may not see the change ({complaint}). Set or correct modulefiles_cache_command.")
+        cause = " ".join((output.stderr or output.stdout).split())[-300:] or "no reason given"
+        raise UserError(f"users may not see the change ({cause}). Set or correct modulefiles_cache_command.")
     return output

@@ -17,7 +17,7 @@ class BrokenError(UserError):
     """No program can run with this version."""
 
 
-class UnfitError(UserError):
+class RejectedError(UserError):
     """Programs run with this version, but it is unsafe, misnamed, no use for a build, or needs another module."""
 
 
@@ -108,7 +108,7 @@ class Request(NamedTuple):
             retirements={module: Retirement(*each) for module, each in request.retirements.items()},
         )
 
-    def tailored(self, library: Library, version: str) -> Library:
+    def with_additions(self, library: Library, version: str) -> Library:
         """With what the inventory adds. A version's own requirements replace the library's."""
         for key in (library.name, key_of(library.name, version)):
             added = self.additions.get(key, {})
@@ -140,7 +140,7 @@ class State(str, Enum):
     INSTALLED = "installed"
     IGNORED = "ignored"  # a folder that is no version
     UNLISTED = "unlisted"  # our modulefile, of a version that the site's list leaves out
-    FOREIGN = "foreign"  # somebody else's modulefile
+    HAND_WRITTEN = "foreign"  # somebody else's modulefile
     GONE = "gone"  # our modulefile, without its library
     RETIRED = "retired"  # the inventory has it removed. `before` holds its modulefile until that is done
     REMOVED = "removed"
@@ -153,14 +153,14 @@ CHANGES = (State.WRITTEN, State.INSTALLED, State.REMOVED)
 DEFAULT = "default"  # stands in an outcome for the version, where the outcome is about the choice of default
 
 
-class Outcome(NamedTuple):
+class ModuleOutcome(NamedTuple):
     library: str
     version: str
     state: State
     detail: str = ""  # a sentence for the admin
     before: str = ""
     after: str = ""
-    wish: str = ""  # what this host wants in the file: a modulefile's checksum, or the pinned default
+    wanted: str = ""  # what this host wants in the file: a modulefile's checksum, or the pinned default
     cuda: int = 0  # the major release that it was built for, if that is known
     remark: str = ""  # for the summary's table
     is_broken: bool = False  # so it must not be the default
@@ -173,13 +173,13 @@ class Outcome(NamedTuple):
         return f"{self.library}/{self.version}".rstrip("/")
 
 
-class Report(NamedTuple):
+class HostReport(NamedTuple):
     """One host's answer."""
 
     libraries: Sequence[str] = ()
-    outcomes: Sequence[Outcome] = ()
+    outcomes: Sequence[ModuleOutcome] = ()
     modulefiles_dir: str = ""
-    sharers: Sequence[str] = ()  # the hosts that have used this folder of modulefiles
+    folder_hosts: Sequence[str] = ()  # the hosts that have used this folder of modulefiles
     tool: str = ""
     prune: bool = False
     cache_command: str = ""
@@ -190,15 +190,15 @@ class Report(NamedTuple):
     error: str = ""  # why there is no answer
 
     @classmethod
-    def from_json(cls, fields: Sequence[Any]) -> Report:
+    def from_json(cls, fields: Sequence[Any]) -> HostReport:
         report = cls(*fields)
-        outcomes = [Outcome(*outcome) for outcome in report.outcomes]
+        outcomes = [ModuleOutcome(*outcome) for outcome in report.outcomes]
         return report._replace(outcomes=[outcome._replace(state=State(outcome.state)) for outcome in outcomes])
 
-    def having(self, *states: State) -> list[Outcome]:
+    def having(self, *states: State) -> list[ModuleOutcome]:
         return [outcome for outcome in self.outcomes if outcome.state in states]
 
-    def of(self, library: str) -> dict[str, Outcome]:
+    def of(self, library: str) -> dict[str, ModuleOutcome]:
         """The last word on each version, and on the default. A failure to move that is no word on it."""
         ours = (outcome for outcome in self.outcomes if outcome.library == library)
         return {each.version: each for each in ours if (each.version, each.state) != (DEFAULT, State.FAILED)}

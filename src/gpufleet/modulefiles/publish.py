@@ -11,20 +11,29 @@ from pathlib import Path
 from gpufleet.errors import UserError
 from gpufleet.modulefiles import discover, pkgconfig, render
 from gpufleet.modulefiles.default import Default
+from gpufleet.modulefiles.default_file import NO_DEFAULT
 from gpufleet.modulefiles.discover import Installation
 from gpufleet.modulefiles.folder import Folder
-from gpufleet.modulefiles.marker import NO_DEFAULT
-from gpufleet.modulefiles.model import DEFAULT, BrokenError, Library, LoadError, Outcome, Request, State, UnfitError
-from gpufleet.modulefiles.proofs import Proof, Proofs, listing_of
-from gpufleet.modulefiles.shelf import Shelf
+from gpufleet.modulefiles.model import (
+    DEFAULT,
+    BrokenError,
+    Library,
+    LoadError,
+    ModuleOutcome,
+    RejectedError,
+    Request,
+    State,
+)
+from gpufleet.modulefiles.verification_cache import Verification, VerificationCache, listing_of
+from gpufleet.modulefiles.version_folders import VersionFolders
 
 
-def attempt(library: str, version: str, step: Callable[[], Iterable[Outcome]]) -> list[Outcome]:
+def attempt(library: str, version: str, step: Callable[[], Iterable[ModuleOutcome]]) -> list[ModuleOutcome]:
     """One version's failure must not stop the others."""
     try:
         return list(step())
     except (UserError, OSError) as error:
-        return [Outcome(library, version, State.FAILED, _explain(error))]
+        return [ModuleOutcome(library, version, State.FAILED, _explain(error))]
 
 
 def _explain(error: UserError | OSError) -> str:
@@ -36,103 +45,103 @@ def _explain(error: UserError | OSError) -> str:
 
 
 class Publisher:
-    def __init__(self, library: Library, request: Request, folder: Folder, proofs: Proofs) -> None:
+    def __init__(self, library: Library, request: Request, folder: Folder, cache: VerificationCache) -> None:
         self._library = library
         self._name = library.name
-        self._shelf = Shelf(library.name, request)
+        self._versions = VersionFolders(library.name, request)
         self._request = request
         self._folder = folder
-        self._proofs = proofs
+        self._cache = cache
 
-    def run(self, pending: Sequence[str] = ()) -> list[Outcome]:
+    def run(self, pending: Sequence[str] = ()) -> list[ModuleOutcome]:
         """`pending` names versions that were to be installed and are not, after a failure or in check mode."""
         try:
             self._modulefiles = discover.names_in(self._folder.path / self._name)
-            folders, outcomes = self._shelf.candidates()
+            folders, outcomes = self._versions.candidates()
             self._default = Default(self._name, self._request, self._folder)
         except OSError as error:  # the other libraries go on
             detail = f"{error.filename} cannot be listed: {error.strerror}. Make it a folder, or check its mount."
-            return [Outcome(self._name, "", State.FAILED, detail)]
-        pending = list(map(self._shelf.version_of, pending))
+            return [ModuleOutcome(self._name, "", State.FAILED, detail)]
+        pending = list(map(self._versions.version_of, pending))
         for version, folder in folders.items():
             if version not in pending and self._request.retirement_of(self._name, version).state != "removed":
                 outcomes.append(self._publish_or_fail(version, folder))
         seen = {DEFAULT, NO_DEFAULT, *(outcome.version for outcome in outcomes if outcome.state is not State.IGNORED)}
         for version in dict.fromkeys([*self._modulefiles, *folders]):
             if version not in seen and (version not in pending or version in self._modulefiles):
-                outcomes += attempt(self._name, version, partial(self._leftover, version, folders.get(version)))
-        if any(map(self._is_leaving, outcomes)):
-            from gpufleet.modulefiles.farewell import with_its_future
+                outcomes += attempt(self._name, version, partial(self._unpublished, version, folders.get(version)))
+        if any(map(self._is_retiring_or_gone, outcomes)):
+            from gpufleet.modulefiles.retirement import with_retirement_notes
 
             outcomes = [
-                with_its_future(each, outcomes, folders, self._request, self._proofs)
-                if self._is_leaving(each)
+                with_retirement_notes(each, outcomes, folders, self._request, self._cache)
+                if self._is_retiring_or_gone(each)
                 else each
                 for each in outcomes
             ]
         pinned = self._request.defaults.get(self._name, "")
-        pinned = pinned and self._shelf.version_of(pinned)
+        pinned = pinned and self._versions.version_of(pinned)
         by_version = {each.version.removesuffix(".lua"): each for each in outcomes if each.state is not State.IGNORED}
-        settle = partial(self._default.settle, by_version, "" if pinned in pending else pinned)
-        return outcomes + attempt(self._name, DEFAULT, settle)
+        update = partial(self._default.update, by_version, "" if pinned in pending else pinned)
+        return outcomes + attempt(self._name, DEFAULT, update)
 
-    def prove_unpacked(self, folder: Path) -> None:
+    def verify_unpacked(self, folder: Path) -> None:
         """Before an archive is renamed into place."""
-        from gpufleet.modulefiles.verify import prove
+        from gpufleet.modulefiles.verify import verify
 
-        installation = discover.locate(folder, self._shelf.version_of(folder.name), self._library)
-        library = self._request.tailored(self._library, installation.name)
-        prove(self._render(library, installation, 0), library, installation, self._request, self._folder)
+        installation = discover.locate(folder, self._versions.version_of(folder.name), self._library)
+        library = self._request.with_additions(self._library, installation.name)
+        verify(self._render(library, installation, 0), library, installation, self._request, self._folder)
 
-    def _publish_or_fail(self, version: str, folder: Path) -> Outcome:
+    def _publish_or_fail(self, version: str, folder: Path) -> ModuleOutcome:
         module = f"{self._name}/{version}"
         try:
             return self._publish(version, folder)
         except discover.AliasError:
-            return Outcome(self._name, version, State.IGNORED, "a link to another version")
+            return ModuleOutcome(self._name, version, State.IGNORED, "a link to another version")
         except (UserError, OSError) as error:
             # What ran under an earlier release of gpufleet, and still runs, must not lose its place as the default.
-            is_broken = isinstance(error, BrokenError) or (isinstance(error, UnfitError) and module in self._proofs)
-            self._proofs.void(module)
+            is_broken = isinstance(error, BrokenError) or (isinstance(error, RejectedError) and module in self._cache)
+            self._cache.invalidate(module)
             old = self._our_text(module)
-            if isinstance(error, LoadError) and old and module in self._proofs:
+            if isinstance(error, LoadError) and old and module in self._cache:
                 from gpufleet.modulefiles.verify import fails_to_load
 
                 is_broken = fails_to_load(module, old, self._request, self._folder)
-            aftermath = (
+            consequence = (
                 "Its modulefile was left as it was." if version in self._modulefiles else "It was not published."
             )
             cause, runs, command = _explain(error).partition(" Run: ")
-            detail = f"{cause} {aftermath}{runs}{command}"
-            return Outcome(
+            detail = f"{cause} {consequence}{runs}{command}"
+            return ModuleOutcome(
                 self._name, version, State.FAILED, detail, old, cuda=render.cuda_of(old), is_broken=is_broken
             )
 
-    def _publish(self, version: str, folder: Path) -> Outcome:
+    def _publish(self, version: str, folder: Path) -> ModuleOutcome:
         module = f"{self._name}/{version}"
         installation = discover.locate(folder, version, self._library)
-        plan = pkgconfig.plan(self._request.tailored(self._library, version), installation, self._folder.path)
+        plan = pkgconfig.plan(self._request.with_additions(self._library, version), installation, self._folder.path)
         draft, old = self._render(plan.library, installation, 0), self._folder.read(module)
-        is_ours, lua_twin = render.stamp_of(old), self._folder.read(f"{module}.lua")  # Lmod would load the twin
-        cuda = self._proof(draft, plan.library, installation).cuda or render.cuda_of(old if is_ours else "")
+        is_ours, lua_file = render.stamp_of(old), self._folder.read(f"{module}.lua")  # Lmod would load the twin
+        cuda = self._verification(draft, plan.library, installation).cuda or render.cuda_of(old if is_ours else "")
         text = self._render(plan.library, installation, cuda)
         new = render.stamped(text, str(installation.root), verified=bool(self._request.tool))
-        outcome = Outcome(self._name, version, State.CURRENT, plan.note, wish=render.checksum(draft), cuda=cuda)
+        outcome = ModuleOutcome(self._name, version, State.CURRENT, plan.note, wanted=render.checksum(draft), cuda=cuda)
         # A host with no tool accepts what another host has verified, or the two would take turns rewriting it.
-        is_current = old in (new, render.stamped(text, str(installation.root), verified=True)) and not lua_twin
+        is_current = old in (new, render.stamped(text, str(installation.root), verified=True)) and not lua_file
         if self._modulefiles and version not in self._modulefiles and (obstacle := self._default.obstacle()):
             raise UserError(obstacle)
         if not is_current:
-            hand_written = {f"{module}.lua": lua_twin, module: "" if is_ours else old}
+            hand_written = {f"{module}.lua": lua_file, module: "" if is_ours else old}
             notes = [
-                self._take_over(name, theirs, plan.library, installation)
+                self._back_up_hand_written(name, theirs, plan.library, installation)
                 for name, theirs in hand_written.items()
                 if theirs
             ]
             outcome = outcome._replace(
                 state=State.WRITTEN, detail=" ".join([plan.note, *notes]).strip(), before=old, after=new
             )
-            self._default.hold()
+            self._default.keep_current()
         if plan.text:
             self._folder.put(f"{pkgconfig.folder_for(module)}/{plan.library.pkg_config}.pc", plan.text)
         if not is_current:
@@ -144,22 +153,22 @@ class Publisher:
         retirement = self._request.retirement_of(self._name, installation.name)
         return render.modulefile(self._request.template, library, installation, retirement, cuda)
 
-    def _proof(self, draft: str, library: Library, installation: Installation) -> Proof:
+    def _verification(self, draft: str, library: Library, installation: Installation) -> Verification:
         request, module = self._request, f"{self._name}/{installation.name}"
         readers, listing = (
             request.readers_of(self._name, installation.name),
             listing_of(installation.lib, installation.include),
         )
-        question = render.checksum(json.dumps([draft, library, request.tool, readers, request.maintainers, listing]))
-        proof = None if request.reverify else self._proofs.valid(module, question)
-        if not proof:
-            from gpufleet.modulefiles.verify import prove
+        checksum = render.checksum(json.dumps([draft, library, request.tool, readers, request.maintainers, listing]))
+        verification = None if request.reverify else self._cache.valid(module, checksum)
+        if not verification:
+            from gpufleet.modulefiles.verify import verify
 
-            proof = prove(draft, library, installation, request, self._folder)._replace(question=question)
-            self._proofs.add(module, proof)
-        return proof
+            verification = verify(draft, library, installation, request, self._folder)._replace(checksum=checksum)
+            self._cache.add(module, verification)
+        return verification
 
-    def _take_over(self, name: str, text: str, library: Library, installation: Installation) -> str:
+    def _back_up_hand_written(self, name: str, text: str, library: Library, installation: Installation) -> str:
         from gpufleet.modulefiles.hand_written import lost_lines
 
         if not self._request.replace_hand_written and (lost := lost_lines(text, library, installation, self._request)):
@@ -178,19 +187,19 @@ class Publisher:
         except (UserError, OSError):
             return ""
 
-    def _leftover(self, version: str, folder: Path | None) -> list[Outcome]:
+    def _unpublished(self, version: str, folder: Path | None) -> list[ModuleOutcome]:
         text = self._our_text(f"{self._name}/{version}")
         stamp = render.stamp_of(text)
         if not stamp and version in self._modulefiles:
-            return [Outcome(self._name, version, State.FOREIGN)]
-        outcome = Outcome(self._name, version, State.UNLISTED, before=text, cuda=render.cuda_of(text))
+            return [ModuleOutcome(self._name, version, State.HAND_WRITTEN)]
+        outcome = ModuleOutcome(self._name, version, State.UNLISTED, before=text, cuda=render.cuda_of(text))
         if self._request.retirement_of(self._name, version).state == "removed":
             return [outcome._replace(state=State.RETIRED)] if text or (folder and folder.exists()) else []
         if not stamp:
             return []
         return [outcome if Path(stamp.root).exists() else outcome._replace(state=State.GONE)]
 
-    def _is_leaving(self, outcome: Outcome) -> bool:
+    def _is_retiring_or_gone(self, outcome: ModuleOutcome) -> bool:
         if outcome.state is State.GONE and (self._request.prune or not self._folder.is_shared(self._name)):
             return True  # in a shared folder, a host may simply not have the library
         return outcome.state is not State.IGNORED and bool(

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from gpufleet.common import process
 from gpufleet.errors import UserError
-from gpufleet.modulefiles.access import Reader
 from gpufleet.modulefiles.model import is_lmod
+from gpufleet.modulefiles.permissions import Reader
 
 TIME_LIMIT_S = 120  # the libraries are hundreds of megabytes, and may come over a cold NFS mount
 _BARE = {"PATH": "/usr/bin:/bin", "HOME": "/nonexistent", "LMOD_IGNORE_CACHE": "1", "LMOD_PAGER": "none"}

@@ -12,8 +12,8 @@ from functools import cache
 from pathlib import Path
 
 from gpufleet.common import process
-from gpufleet.modulefiles.access import NOBODY
 from gpufleet.modulefiles.model import USAGE_DAYS
+from gpufleet.modulefiles.permissions import NOBODY
 from gpufleet.modulefiles.render import LOG_TAG
 
 _TIME_LIMIT_S = 60

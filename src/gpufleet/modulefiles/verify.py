@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from gpufleet.errors import UserError
-from gpufleet.modulefiles import access, contents, proofs, render, tool, versions
+from gpufleet.modulefiles import check_files, permissions, render, tool, verification_cache, versions
 from gpufleet.modulefiles.discover import Installation
 from gpufleet.modulefiles.folder import Folder
-from gpufleet.modulefiles.model import BrokenError, Library, LoadError, Request, UnfitError
-from gpufleet.modulefiles.proofs import Proof
+from gpufleet.modulefiles.model import BrokenError, Library, LoadError, RejectedError, Request
+from gpufleet.modulefiles.verification_cache import Verification
 
 _DRIVER = re.compile(r"libcuda\.so|libnvidia-")  # which a login node lacks
 
@@ -43,41 +43,45 @@ os._exit(0)
 """
 
 
-def prove(text: str, library: Library, installation: Installation, request: Request, folder: Folder) -> Proof:
+def verify(text: str, library: Library, installation: Installation, request: Request, folder: Folder) -> Verification:
     """With no module tool in the request, only the files are looked at."""
-    reader = access.Reader(request.readers_of(library.name, installation.name))
-    contents.refuse_strangers(installation, library)
+    reader = permissions.Reader(request.readers_of(library.name, installation.name))
+    check_files.refuse_other_libraries(installation, library)
     own = _own_paths(library, installation)
-    paths = access.ways_to(own)
+    paths = permissions.passed_paths(own)
     # A toolkit has thousands of headers in subfolders: too many to look at again in every run.
     deeper = list(installation.include.glob("*/**/*")) if installation.include != installation.root else []
-    modulefiles = access.ways_to([folder.path / library.name / installation.name])
-    state = proofs.state_of({*own, *paths, *filter(Path.is_dir, modulefiles)})  # first, as a copy may be under way
-    objects = contents.shared_objects(installation, library)
-    paths = access.ways_to([*own, *deeper]) if deeper else paths
-    access.refuse_unreadable(paths, installation.root, reader)
-    access.refuse_changeable(paths, installation.root, request.maintainers)
+    modulefiles = permissions.passed_paths([folder.path / library.name / installation.name])
+    state = verification_cache.state_of(
+        {*own, *paths, *filter(Path.is_dir, modulefiles)}
+    )  # first, as a copy may be under way
+    objects = check_files.shared_objects(installation, library)
+    paths = permissions.passed_paths([*own, *deeper]) if deeper else paths
+    permissions.refuse_unreadable(paths, installation.root, reader)
+    permissions.refuse_changeable(paths, installation.root, request.maintainers)
     _refuse_closed_modulefiles(modulefiles, folder.path)
     cuda = max((found.cuda for found in objects.values()), default=0)
     if request.tool:
-        files = {**folder.rehearsed, f"{library.name}/{installation.name}": text}
+        files = {**folder.planned, f"{library.name}/{installation.name}": text}
         found = _load_and_probe(files, list(objects), library, installation, request, reader)
-        _judge_environment(found["environment"], library, installation)
-        _judge_libraries(found, objects, library, installation)
+        _check_environment(found["environment"], library, installation)
+        _check_libraries(found, objects, library, installation)
         cuda = found["answers"].get(library.cuda_function, 0) // 1000 or cuda
         required = [file for file in found["environment"].get("_LMFILES_", "").split(":")[:-1] if Path(file).exists()]
-        state = {**proofs.state_of(map(Path, [*found["files"], *required])), **state}
-    contents.refuse_what_no_build_can_use(installation, library)
+        state = {**verification_cache.state_of(map(Path, [*found["files"], *required])), **state}
+    check_files.refuse_build_faults(installation, library)
     if cuda and (named := versions.cuda_in(installation.name)) not in (0, cuda):
-        raise UnfitError(f"{installation.root} is built for CUDA {cuda}, not {named}. Rename it, or replace its files.")
-    return Proof(cuda, state)
+        raise RejectedError(
+            f"{installation.root} is built for CUDA {cuda}, not {named}. Rename it, or replace its files."
+        )
+    return Verification(cuda, state)
 
 
 def fails_to_load(module: str, text: str, request: Request, folder: Folder) -> bool:
-    reader = access.Reader(request.readers_of(*module.split("/")))
+    reader = permissions.Reader(request.readers_of(*module.split("/")))
 
     def loads(text: str) -> bool:
-        files = {**folder.rehearsed, module: text}
+        files = {**folder.planned, module: text}
         return tool.run_loaded(request.tool, module, files, folder.path, ["true"], reader).exit_code == 0
 
     try:
@@ -95,8 +99,8 @@ def _own_paths(library: Library, installation: Installation) -> list[Path]:
 
 def _refuse_closed_modulefiles(paths: list[Path], folder: Path) -> None:
     try:
-        access.refuse_unreadable(paths, folder, access.Reader())
-    except (BrokenError, UnfitError) as error:  # and no fault of this version's
+        permissions.refuse_unreadable(paths, folder, permissions.Reader())
+    except (BrokenError, RejectedError) as error:  # and no fault of this version's
         raise UserError(re.sub(r" If it is .*? Run:", " Run:", str(error))) from error
 
 
@@ -106,30 +110,29 @@ def _load_and_probe(
     library: Library,
     installation: Installation,
     request: Request,
-    reader: access.Reader,
+    reader: permissions.Reader,
 ) -> dict[str, Any]:
     main = installation.shared_object
     functions = list(filter(None, [library.version_function, library.cuda_function, *library.self_tests]))
     by_pointer = library.version_function if library.version_by_pointer else ""
-    question = main, list(filter(None, dict.fromkeys([main, *names]))), functions, by_pointer
-    program = f"main, names, functions, by_pointer = {question!a}{_PROBE}"
+    parameters = main, list(filter(None, dict.fromkeys([main, *names]))), functions, by_pointer
+    program = f"main, names, functions, by_pointer = {parameters!a}{_PROBE}"
     python = shutil.which("python3", path="/usr/bin") or sys.executable  # Ansible's may be for root alone
     module, folder = f"{library.name}/{installation.name}", Path(request.modulefiles_dir)
     output = tool.run_loaded(request.tool, module, files, folder, [python, "-I", "-S", "-c", program], reader)
-    complaint = " ".join(output.stderr.split())[:300] or "no reason given"
+    cause = " ".join(output.stderr.split())[:300] or "no reason given"
     opened = re.findall(r"^opening (.*)", output.stdout, re.MULTILINE)
     if output.exit_code and opened:
-        raise BrokenError(f"{opened[-1]} crashes when it is used ({complaint}). Unpack or copy it again.")
+        raise BrokenError(f"{opened[-1]} crashes when it is used ({cause}). Unpack or copy it again.")
     if output.exit_code or not output.stdout:
         raise LoadError(
-            f"{request.tool} cannot load it ({complaint}). "
-            "Check the modules that it requires, the template and the paths."
+            f"{request.tool} cannot load it ({cause}). Check the modules that it requires, the template and the paths."
         )
     found: dict[str, Any] = ast.literal_eval(output.stdout.splitlines()[-1])
     return found
 
 
-def _judge_environment(loaded: Mapping[str, str], library: Library, installation: Installation) -> None:
+def _check_environment(loaded: Mapping[str, str], library: Library, installation: Installation) -> None:
     for variable, value in render.environment(library.set, installation).items():
         if loaded.get(variable, "") != value:
             raise _wrong_value(variable, loaded.get(variable), value)
@@ -138,8 +141,8 @@ def _judge_environment(loaded: Mapping[str, str], library: Library, installation
             raise _wrong_value(variable, loaded.get(variable), value)
 
 
-def _judge_libraries(
-    found: Mapping[str, Any], objects: contents.Objects, library: Library, installation: Installation
+def _check_libraries(
+    found: Mapping[str, Any], objects: check_files.Objects, library: Library, installation: Installation
 ) -> None:
     for name in filter(None, dict.fromkeys([installation.shared_object, *objects])):
         file, error = installation.lib / name, found["errors"].get(name, "")
@@ -147,12 +150,12 @@ def _judge_libraries(
         if lacking and _DRIVER.match(lacking[1]) and file != installation.main_file:
             continue
         if lacking and lacking[1] != name:
-            raise UnfitError(  # it runs for those who load the other module themselves
+            raise RejectedError(  # it runs for those who load the other module themselves
                 f"{file} cannot be opened: it needs {lacking[1]}, which a user's program does not find. "
                 "Install that, or name the module that has it in modulefiles_requires."
             )
         if old := re.search(r"([^/]+): version `(\S+)' not found", error):
-            raise UnfitError(
+            raise RejectedError(
                 f"{file} cannot be opened: it needs a newer {old[1]}, with {old[2]}. "
                 "Use a build for this system, or name the module that has it in modulefiles_requires."
             )
@@ -160,19 +163,19 @@ def _judge_libraries(
             raise BrokenError(f"{file} cannot be opened: {error}. Unpack or copy it again, or install what it needs.")
         if str(file.resolve()) not in found["files"]:
             raise UserError(f"with the module loaded, another {name} is opened instead of {file}. Check the catalogue.")
-    _judge_answers(found["answers"], library, installation)
+    _check_answers(found["answers"], library, installation)
 
 
-def _judge_answers(answers: Mapping[str, int], library: Library, installation: Installation) -> None:
-    mend = "Unpack the archive again, into an empty folder."
+def _check_answers(answers: Mapping[str, int], library: Library, installation: Installation) -> None:
+    fix = "Unpack the archive again, into an empty folder."
     code = answers.get(library.version_function, "none")
     if library.version_function and code not in versions.codes(installation.numbers, library):
         raise BrokenError(
-            f"{installation.main_file} reports version {code}, but its header says {installation.version}. {mend}"
+            f"{installation.main_file} reports version {code}, but its header says {installation.version}. {fix}"
         )
     for name in library.self_tests:
         if answers.get(name):
-            raise BrokenError(f"{installation.lib} mixes releases: {name} gives the error {answers[name]}. {mend}")
+            raise BrokenError(f"{installation.lib} mixes releases: {name} gives the error {answers[name]}. {fix}")
 
 
 def _wrong_value(variable: str, actual: str | None, expected: str) -> UserError:

@@ -12,8 +12,8 @@ import pytest
 import yaml
 
 from gpufleet.admin.modulefiles import catalogue, settings
-from gpufleet.modulefiles import amendment, host
-from gpufleet.modulefiles.model import Report, State
+from gpufleet.modulefiles import folder_changes, host
+from gpufleet.modulefiles.model import HostReport, State
 
 TOOLS = {"modules": "/usr/bin/modulecmd", "lmod": "/usr/share/lmod/lmod/libexec/lmod"}
 PARTS = {
@@ -108,7 +108,7 @@ class Site:
         return settings.request_for(name, variables, self.catalogue, names, check_mode)
 
     def update(self, *arguments, **changes):
-        return Report.from_json(as_sent(host.update(as_sent(self.request(*arguments, **changes)))))
+        return HostReport.from_json(as_sent(host.update(as_sent(self.request(*arguments, **changes)))))
 
     def states(self, *arguments, **changes):
         """Of the versions alone."""
@@ -119,19 +119,19 @@ class Site:
         [outcome] = self.update(**changes).having(State.FAILED)
         return outcome.detail
 
-    def mend_as_told(self, **changes):
+    def run_the_advised_command(self, **changes):
         subprocess.run(self.failure(**changes).rpartition(" Run: ")[2], shell=True, check=True)
 
     def run(self, others=None, check_mode=False, **changes):
         """The whole playbook, on this host as a1 and on the others by name."""
-        from gpufleet.admin.modulefiles import notes, settlement, summary
+        from gpufleet.admin.modulefiles import decisions, notes, summary
 
         sites = {"a1": self, **(others or {})}
         reports = {name: site.update(name, check_mode, **changes) for name, site in sites.items()}
-        for hosts, outcomes in settlement.amendments(reports, sites):
+        for hosts, outcomes in decisions.folder_changes(reports, sites):
             if not check_mode:
-                amendment.amend(as_sent([hosts[0], reports[hosts[0]]._replace(outcomes=outcomes)]))
-            reports.update({name: settlement.amended(reports[name], outcomes) for name in hosts})
+                folder_changes.apply(as_sent([hosts[0], reports[hosts[0]]._replace(outcomes=outcomes)]))
+            reports.update({name: decisions.report_after(reports[name], outcomes) for name in hosts})
         text = re.sub(" +", " ", summary.summary(reports, sites, check_mode))
         return Run(reports, text, "\n".join(notes.problems(reports, sites)))
 

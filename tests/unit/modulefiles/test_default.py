@@ -59,15 +59,15 @@ def test_an_upgrade_keeps_a_default_that_runs_although_it_is_now_refused(real):
         assert real.loads("nccl") == "nccl/2.21.5"
 
 
-@pytest.mark.parametrize("harm", [break_it, shutil.rmtree, lambda root: root.chmod(0o777)])
+@pytest.mark.parametrize("damage", [break_it, shutil.rmtree, lambda root: root.chmod(0o777)])
 @pytest.mark.parametrize("pin", [{}, {"nccl": "2.22.3"}])
-def test_another_version_stands_in_until_the_default_is_mended(real, harm, pin):
+def test_another_version_stands_in_until_the_default_is_mended(real, damage, pin):
     real.add_nccl("2.20.5")
     real.add_nccl("2.21.5")
     root = real.add_nccl("2.22.3")
     real.update(defaults=pin)
     real.add_nccl("2.23.4")
-    harm(root)
+    damage(root)
     assert "nccl/default 2.21.5, written a1 in place of 2.22.3" in real.run(defaults=pin).summary
     assert real.loads("nccl") == "nccl/2.21.5"
     assert not real.update(defaults=pin).changed

@@ -3,18 +3,24 @@ from pathlib import Path
 
 import pytest
 
-from gpufleet.admin.modulefiles import notes, settlement, summary
+from gpufleet.admin.modulefiles import decisions, notes, summary
 from gpufleet.common.hostlist import expand
 from gpufleet.errors import UserError
-from gpufleet.modulefiles import amendment, folder
-from gpufleet.modulefiles.model import Outcome, Report, State
+from gpufleet.modulefiles import folder, folder_changes
+from gpufleet.modulefiles.model import HostReport, ModuleOutcome, State
 
 MOUNTS = "/dev/sda1 / ext4 rw 0 0\nauto /srv/my\\040apps autofs rw 0 0\nnas:/apps /srv/my\\040apps nfs4 rw 0 0\n"
 
 
-def report(*outcomes, sharers=(), prune=True):
-    return Report(
-        ["cudnn"], [Outcome("cudnn", *outcome) for outcome in outcomes], "/m", sharers, "t", prune, shared=["cudnn"]
+def report(*outcomes, folder_hosts=(), prune=True):
+    return HostReport(
+        ["cudnn"],
+        [ModuleOutcome("cudnn", *outcome) for outcome in outcomes],
+        "/m",
+        folder_hosts,
+        "t",
+        prune,
+        shared=["cudnn"],
     )
 
 
@@ -22,8 +28,8 @@ def problems(reports):
     return notes.problems(reports, reports)
 
 
-GONE = report(("9.2.0", State.GONE, "", "text"), sharers=["a1", "a2"])
-THERE = report(("9.2.0", State.CURRENT), sharers=["a1", "a2"])
+GONE = report(("9.2.0", State.GONE, "", "text"), folder_hosts=["a1", "a2"])
+THERE = report(("9.2.0", State.CURRENT), folder_hosts=["a1", "a2"])
 
 
 @pytest.mark.parametrize(
@@ -31,20 +37,20 @@ THERE = report(("9.2.0", State.CURRENT), sharers=["a1", "a2"])
     [
         ({"a1": GONE, "a2": THERE}, "shared with a2, where it is installed"),
         ({"a1": GONE, "a2": report(("9.2.0", State.FAILED))}, "shared with a2"),
-        ({"a1": GONE, "a2": Report(error="timed out")}, "a2 may have it"),
+        ({"a1": GONE, "a2": HostReport(error="timed out")}, "a2 may have it"),
         ({"a1": GONE}, "a2 may have it"),
         ({"a1": GONE, "a2": GONE._replace(prune=False)}, "modulefiles_prune=true"),
-        ({"a1": GONE, "a2": GONE._replace(sharers=["a1", "b1"])}, "b1, outside this inventory"),
+        ({"a1": GONE, "a2": GONE._replace(folder_hosts=["a1", "b1"])}, "b1, outside this inventory"),
     ],
 )
 def test_a_shared_module_stays_while_any_host_may_need_it(reports, obstacle):
-    (orphan,) = settlement.removals(reports, ["a1", "a2"])
+    (orphan,) = decisions.removals(reports, ["a1", "a2"])
     assert obstacle in orphan.obstacle
 
 
 def test_a_host_with_another_folder_is_no_obstacle():
-    reports = {"a1": GONE, "a2": GONE, "b1": THERE._replace(sharers=["b1"])}
-    assert [orphan[1:3] for orphan in settlement.removals(reports, reports)] == [(["a1", "a2"], "")]
+    reports = {"a1": GONE, "a2": GONE, "b1": THERE._replace(folder_hosts=["b1"])}
+    assert [orphan[1:3] for orphan in decisions.removals(reports, reports)] == [(["a1", "a2"], "")]
 
 
 @pytest.mark.parametrize(("path", "kind"), [("/srv/my apps/cudnn", "nfs4"), ("/srv/my apps2", "ext4")])
@@ -69,7 +75,7 @@ def test_the_summary_folds_hosts_and_shows_drift():
     old = ("9.2.0", State.CURRENT)
     reports = dict.fromkeys(expand("a[001-070]"), report(old, ("9.10.0", State.WRITTEN)))
     reports |= dict.fromkeys(["a017", "a031"], report(old, ("9.10.0", State.FAILED, "It holds cuDNN 9.1.1.")))
-    reports |= {"b1": report(old)._replace(tool=""), "c1": report(), "c2": Report(error="timed out")}
+    reports |= {"b1": report(old)._replace(tool=""), "c1": report(), "c2": HostReport(error="timed out")}
     assert summary.summary(reports, reports).splitlines() == [
         "cudnn/9.2.0    up to date                               a[001-070]",
         "cudnn/9.2.0    up to date, unverified: no module tool   b1",
@@ -93,7 +99,7 @@ def test_the_same_change_is_shown_once():
     ]
 
 
-@pytest.mark.parametrize("state", [State.FOREIGN, State.IGNORED, State.UNLISTED, State.GONE])
+@pytest.mark.parametrize("state", [State.HAND_WRITTEN, State.IGNORED, State.UNLISTED, State.GONE])
 def test_leftovers_do_not_hide_that_nothing_was_found(state):
     assert "No host has any library" in problems({"a1": report(("9.2.0", state))})[0]
 
@@ -125,5 +131,5 @@ def test_a_file_that_changed_during_the_run_is_not_removed(site):
     found = site.update(prune=True)
     path = site.add_modulefile("cudnn/9.2.0")
     with pytest.raises(UserError, match="changed during the run"):
-        amendment.amend(["a1", found._replace(outcomes=found.having(State.GONE))])
+        folder_changes.apply(["a1", found._replace(outcomes=found.having(State.GONE))])
     assert path.exists()

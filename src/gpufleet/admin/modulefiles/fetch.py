@@ -10,8 +10,8 @@ import urllib.request
 from pathlib import Path
 
 from gpufleet.errors import UserError
-from gpufleet.modulefiles.install import check_sum
 from gpufleet.modulefiles.model import Archive
+from gpufleet.modulefiles.unpack import verify_checksum
 
 _SILENCE_LIMIT_S = 60
 
@@ -23,7 +23,7 @@ def fetch(archive: Archive) -> Path:
         if not file.is_file():
             raise UserError(f"{archive.source} is neither on the host nor on this machine. Correct the path.")
         try:
-            check_sum(file, archive)
+            verify_checksum(file, archive)
         except OSError as error:
             raise UserError(f"{archive.source} cannot be read: {error.strerror}. Check its permissions.") from error
         return file.resolve()
@@ -34,7 +34,7 @@ def fetch(archive: Archive) -> Path:
         with file.with_suffix(".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             try:
-                check_sum(file, archive)
+                verify_checksum(file, archive)
             except (FileNotFoundError, UserError):
                 _download(archive, file)
     except (OSError, ValueError, http.client.HTTPException) as error:
@@ -47,7 +47,7 @@ def _download(archive: Archive, file: Path) -> None:
     try:
         with urllib.request.urlopen(archive.source, timeout=_SILENCE_LIMIT_S) as response, partial.open("wb") as output:
             shutil.copyfileobj(response, output)
-        check_sum(partial, archive)
+        verify_checksum(partial, archive)
         partial.replace(file)
     finally:
         partial.unlink(missing_ok=True)

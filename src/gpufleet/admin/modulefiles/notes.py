@@ -5,31 +5,31 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import TypeVar
 
-from gpufleet.admin.modulefiles import settlement, sharing
+from gpufleet.admin.modulefiles import decisions, sharing
 from gpufleet.common.hostlist import fold
 from gpufleet.modulefiles import versions
-from gpufleet.modulefiles.marker import NO_DEFAULT, Marker
-from gpufleet.modulefiles.model import DEFAULT, LIVE, USAGE_DAYS, Outcome, Report, State, key_of
+from gpufleet.modulefiles.default_file import NO_DEFAULT, DefaultFile
+from gpufleet.modulefiles.model import DEFAULT, LIVE, USAGE_DAYS, HostReport, ModuleOutcome, State, key_of
 
 _Fact = TypeVar("_Fact")
 
 _PRESENT = (*LIVE, State.INSTALLED)
 
 
-def notes(reports: Mapping[str, Report], inventory: Collection[str]) -> list[str]:
+def notes(reports: Mapping[str, HostReport], inventory: Collection[str]) -> list[str]:
     return [
         *_drift(reports),
         *_drift_of_defaults(reports),
-        *_idle_settings(reports),
+        *_unused_settings(reports),
         *_users(reports),
         *_details(reports, inventory),
     ]
 
 
-def problems(reports: Mapping[str, Report], inventory: Collection[str]) -> list[str]:
+def problems(reports: Mapping[str, HostReport], inventory: Collection[str]) -> list[str]:
     """The faults that are no single host's."""
     refused = [
-        removal for removal in settlement.removals(reports, inventory) if removal.is_refused or not removal.obstacle
+        removal for removal in decisions.removals(reports, inventory) if removal.is_refused or not removal.obstacle
     ]
     refusals = [
         f"{module} was not removed. The summary says why."
@@ -40,27 +40,27 @@ def problems(reports: Mapping[str, Report], inventory: Collection[str]) -> list[
         return [hint, *refusals]
     unsettled = [
         f"The default was not moved on {fold(hosts)}. The summary says why."
-        for hosts, outcomes in settlement.amendments(reports, inventory)
+        for hosts, outcomes in decisions.folder_changes(reports, inventory)
         if any(each.version == DEFAULT for each in outcomes)
     ]
-    return [*sharing.disputes(reports), *_without_default(reports), *refusals, *unsettled]
+    return [*sharing.conflicts(reports), *_without_default(reports), *refusals, *unsettled]
 
 
-def _found_any(report: Report) -> bool:
+def _found_any(report: HostReport) -> bool:
     """Old modulefiles and ignored folders don't count. Pruning the last module does, since it was asked for."""
     return any(
         outcome.version != DEFAULT for outcome in report.having(*_PRESENT, State.FAILED, State.RETIRED, State.REMOVED)
     )
 
 
-def _defaults(reports: Mapping[str, Report]) -> Iterator[tuple[str, Outcome, Marker]]:
+def _defaults(reports: Mapping[str, HostReport]) -> Iterator[tuple[str, ModuleOutcome, DefaultFile]]:
     for host, report in reports.items():
         for outcome in report.outcomes:
             if outcome.version == DEFAULT and outcome.after:
-                yield host, outcome, Marker.parse(outcome.after)
+                yield host, outcome, DefaultFile.parse(outcome.after)
 
 
-def _without_default(reports: Mapping[str, Report]) -> Iterator[str]:
+def _without_default(reports: Mapping[str, HostReport]) -> Iterator[str]:
     facts = (
         ((outcome.library, found.chosen, tuple(found.eligible(reports[host].of(outcome.library)))), host)
         for host, outcome, found in _defaults(reports)
@@ -79,7 +79,7 @@ def _without_default(reports: Mapping[str, Report]) -> Iterator[str]:
             )
 
 
-def _drift(reports: Mapping[str, Report]) -> Iterator[str]:
+def _drift(reports: Mapping[str, HostReport]) -> Iterator[str]:
     """Hosts with no version at all are in the table, and are no drift: a CPU node needs none."""
     holders: dict[str, dict[str, set[str]]] = {}
     for host, report in reports.items():
@@ -93,12 +93,12 @@ def _drift(reports: Mapping[str, Report]) -> Iterator[str]:
                 yield f"Drift: {library}/{version} is on {fold(by_version[version])} but not on {fold(lacking)}."
 
 
-def _drift_of_defaults(reports: Mapping[str, Report]) -> Iterator[str]:
+def _drift_of_defaults(reports: Mapping[str, HostReport]) -> Iterator[str]:
     """A host whose default is pinned differs on purpose."""
     chosen = hosts_by(
         ((outcome.library, found.chosen), host)
         for host, outcome, found in _defaults(reports)
-        if found.chosen and not outcome.wish
+        if found.chosen and not outcome.wanted
     )
     for library in sorted({library for library, _ in chosen}):
         sides = [f"{version} on {hosts}" for (name, version), hosts in chosen.items() if name == library]
@@ -106,13 +106,13 @@ def _drift_of_defaults(reports: Mapping[str, Report]) -> Iterator[str]:
             yield f"Drift: the default of {library} is {' and '.join(sides)}. Name one in modulefiles_defaults."
 
 
-def _idle_settings(reports: Mapping[str, Report]) -> Iterator[str]:
+def _unused_settings(reports: Mapping[str, HostReport]) -> Iterator[str]:
     known = {key_of(outcome.library, outcome.version) for report in reports.values() for outcome in report.outcomes}
     for module in sorted({module for report in reports.values() for module in report.named} - known):
         yield f"The inventory has settings for {module}, which none of these hosts has. Check its spelling."
 
 
-def _users(reports: Mapping[str, Report]) -> Iterator[str]:
+def _users(reports: Mapping[str, HostReport]) -> Iterator[str]:
     """Of each version that is on its way out."""
     days: dict[str, dict[str, str]] = {}
     for outcome in (outcome for report in reports.values() for outcome in report.outcomes):
@@ -125,14 +125,14 @@ def _users(reports: Mapping[str, Report]) -> Iterator[str]:
             or "nobody that the hosts' journals know of"
         )
         yield f"{module} was loaded in the last {USAGE_DAYS} days by {users}."
-        if jobs := settlement.jobs_with(module, reports):
+        if jobs := decisions.jobs_with(module, reports):
             yield f"{module} is in use by {jobs}."
 
 
-def _details(reports: Mapping[str, Report], inventory: Collection[str]) -> Iterator[str]:
+def _details(reports: Mapping[str, HostReport], inventory: Collection[str]) -> Iterator[str]:
     facts = [
         ((removal.outcome.module, removal.obstacle), host)
-        for removal in settlement.removals(reports, inventory)
+        for removal in decisions.removals(reports, inventory)
         for host in removal.hosts
         if removal.obstacle
     ]

@@ -5,27 +5,27 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from gpufleet.common.hostlist import fold, natural_key
-from gpufleet.modulefiles.model import LIVE, Report
+from gpufleet.modulefiles.model import LIVE, HostReport
 
 
-def groups(reports: Mapping[str, Report]) -> list[list[str]]:
+def groups(reports: Mapping[str, HostReport]) -> list[list[str]]:
     """The hosts of each folder. At a first run, a host may have looked before the others had signed in."""
     found: list[set[str]] = []
     for host, report in reports.items():
-        names = {host, *report.sharers}
+        names = {host, *report.folder_hosts}
         found = [*(group for group in found if not group & names), names.union(*(g for g in found if g & names))]
     return [sorted(group, key=natural_key) for group in found]
 
 
-def disputes(reports: Mapping[str, Report]) -> Iterator[str]:
+def conflicts(reports: Mapping[str, HostReport]) -> Iterator[str]:
     """Hosts that want different text in one file would rewrite it at every run, each breaking it for the others."""
     for group in groups(reports):
-        wishes: dict[str, dict[str, list[str]]] = {}
+        wanted: dict[str, dict[str, list[str]]] = {}
         for host in group:
-            for outcome in reports.get(host, Report()).having(*LIVE):
-                if outcome.wish:
-                    wishes.setdefault(outcome.module, {}).setdefault(outcome.wish, []).append(host)
-        for module, sides in wishes.items():
+            for outcome in reports.get(host, HostReport()).having(*LIVE):
+                if outcome.wanted:
+                    wanted.setdefault(outcome.module, {}).setdefault(outcome.wanted, []).append(host)
+        for module, sides in wanted.items():
             if len(sides) > 1:
                 hosts = " and ".join(map(fold, sides.values()))
                 yield (

@@ -7,8 +7,8 @@ from collections.abc import Collection, Mapping
 
 from gpufleet.admin.modulefiles.notes import hosts_by, notes
 from gpufleet.modulefiles import versions
-from gpufleet.modulefiles.marker import NO_DEFAULT, Marker
-from gpufleet.modulefiles.model import CHANGES, DEFAULT, LIVE, Outcome, Report, State
+from gpufleet.modulefiles.default_file import NO_DEFAULT, DefaultFile
+from gpufleet.modulefiles.model import CHANGES, DEFAULT, LIVE, HostReport, ModuleOutcome, State
 
 _WORDS = {
     State.CURRENT: "up to date",
@@ -17,18 +17,18 @@ _WORDS = {
     State.INSTALLED: "installed",
     State.IGNORED: "ignored",
     State.UNLISTED: "not listed, left alone",
-    State.FOREIGN: "hand-written, left alone",
+    State.HAND_WRITTEN: "hand-written, left alone",
     State.GONE: "library missing",
     State.RETIRED: "retired",
     State.REMOVED: "removed",
 }
 
 
-def summary(reports: Mapping[str, Report], inventory: Collection[str], check_mode: bool = False) -> str:
+def summary(reports: Mapping[str, HostReport], inventory: Collection[str], check_mode: bool = False) -> str:
     return "\n\n".join("\n".join(lines) for lines in (_table(reports, check_mode), notes(reports, inventory)) if lines)
 
 
-def diffs(reports: Mapping[str, Report]) -> str:
+def diffs(reports: Mapping[str, HostReport]) -> str:
     changes = hosts_by(
         ((outcome.module, outcome.before, outcome.after), host)
         for host, report in reports.items()
@@ -43,7 +43,7 @@ def diffs(reports: Mapping[str, Report]) -> str:
     )
 
 
-def _table(reports: Mapping[str, Report], check_mode: bool) -> list[str]:
+def _table(reports: Mapping[str, HostReport], check_mode: bool) -> list[str]:
     cells = []
     for host, report in reports.items():
         for library in report.libraries:
@@ -68,14 +68,14 @@ def _place_in_table(cell: tuple[str, str, str, str]) -> tuple[str, bool, tuple[l
     return library, not version[:1].isdigit(), versions.order(version)
 
 
-def _words(outcome: Outcome, report: Report, check_mode: bool) -> str:
+def _words(outcome: ModuleOutcome, report: HostReport, check_mode: bool) -> str:
     words = _WORDS[outcome.state]
     if check_mode and outcome.state in CHANGES:
         words = f"would be {words}"
     if outcome.state is State.IGNORED:
         return f"{words}: {outcome.detail}"
     if outcome.version == DEFAULT and outcome.after:
-        return f"{Marker.parse(outcome.after).version.replace(NO_DEFAULT, 'none') or 'unknown'}, {words}"
+        return f"{DefaultFile.parse(outcome.after).version.replace(NO_DEFAULT, 'none') or 'unknown'}, {words}"
     if outcome.state is State.RETIRED and outcome.before:
         return "not removed"
     if outcome.state not in LIVE:
@@ -85,9 +85,9 @@ def _words(outcome: Outcome, report: Report, check_mode: bool) -> str:
     return f"{words}, verified" if outcome.state is State.WRITTEN else words
 
 
-def _remark(outcome: Outcome) -> str:
+def _remark(outcome: ModuleOutcome) -> str:
     if outcome.version == DEFAULT:
-        version, chosen, _ = Marker.parse(outcome.after)
+        version, chosen, _ = DefaultFile.parse(outcome.after)
         return f"in place of {chosen}, which does not work" if chosen not in ("", version) else ""
     build = f"CUDA {outcome.cuda}" if outcome.cuda and outcome.state in LIVE else ""
     return ", ".join(filter(None, [build, outcome.remark]))

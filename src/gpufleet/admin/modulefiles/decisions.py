@@ -9,11 +9,11 @@ from typing import NamedTuple
 from gpufleet.admin.modulefiles import sharing
 from gpufleet.common.hostlist import fold, natural_key
 from gpufleet.modulefiles import versions
+from gpufleet.modulefiles.default_file import DefaultFile
 from gpufleet.modulefiles.folder import HOSTS
-from gpufleet.modulefiles.marker import Marker
-from gpufleet.modulefiles.model import DEFAULT, LIVE, Outcome, Report, State
+from gpufleet.modulefiles.model import DEFAULT, LIVE, HostReport, ModuleOutcome, State
 
-Reports = Mapping[str, Report]
+Reports = Mapping[str, HostReport]
 
 _MOST_JOBS_NAMED = 10
 
@@ -21,37 +21,37 @@ _MOST_JOBS_NAMED = 10
 class Removal(NamedTuple):
     """A modulefile of ours whose library is gone, or that the inventory has removed."""
 
-    outcome: Outcome
+    outcome: ModuleOutcome
     hosts: list[str]
     obstacle: str = ""  # empty if there is none
     is_refused: bool = False  # it was asked for, and would do harm
 
 
-class Amendment(NamedTuple):
+class FolderChanges(NamedTuple):
     """Changes to one folder, which the first of its hosts makes."""
 
     hosts: list[str]
-    outcomes: list[Outcome]
+    outcomes: list[ModuleOutcome]
 
 
-def amendments(reports: Reports, inventory: Collection[str]) -> list[Amendment]:
+def folder_changes(reports: Reports, inventory: Collection[str]) -> list[FolderChanges]:
     folders = _folders(reports)
-    changes = [*_common_defaults(folders, reports), *_shared_stand_ins(folders, reports, inventory)]
+    changes = [*_common_defaults(folders, reports), *_shared_substitutes(folders, reports, inventory)]
     changes += [
         (removal.hosts, removal.outcome._replace(state=State.REMOVED))
         for removal in removals(reports, inventory)
         if not removal.obstacle
     ]
-    by_hosts: dict[tuple[str, ...], list[Outcome]] = {}
+    by_hosts: dict[tuple[str, ...], list[ModuleOutcome]] = {}
     for hosts, outcome in changes:
         by_hosts.setdefault(tuple(hosts), []).append(outcome)
-    return [Amendment(list(hosts), outcomes) for hosts, outcomes in by_hosts.items()]
+    return [FolderChanges(list(hosts), outcomes) for hosts, outcomes in by_hosts.items()]
 
 
-def amended(report: Report, outcomes: Collection[Outcome]) -> Report:
+def report_after(report: HostReport, outcomes: Collection[ModuleOutcome]) -> HostReport:
     """The report as it is once the changes are made."""
 
-    def now(old: Outcome) -> Outcome:
+    def now(old: ModuleOutcome) -> ModuleOutcome:
         new = next((new for new in outcomes if new.module == old.module), None)
         if not new or (old.version == DEFAULT and not old.after):
             return old
@@ -76,8 +76,8 @@ def removals(reports: Reports, inventory: Collection[str]) -> Iterator[Removal]:
             lead = "its library is missing. " if removal.outcome.state is State.GONE else ""
             if obstacle := _reason_to_wait(removal, members, reports, inventory):
                 yield removal._replace(obstacle=lead + obstacle)
-            elif harm := _harm(removal, reports):
-                yield removal._replace(obstacle=lead + harm, is_refused=True)
+            elif refusal := _reason_to_refuse(removal, reports):
+                yield removal._replace(obstacle=lead + refusal, is_refused=True)
             else:
                 yield removal
 
@@ -104,21 +104,21 @@ def _reason_to_wait(removal: Removal, members: list[str], reports: Reports, inve
         return f"The folder is shared with {fold(holders)}, where it is {'installed' if is_gone else 'not retired'}."
     if is_gone and not all(reports[host].prune for host in removal.hosts):
         return "To remove the module, run again with -e modulefiles_prune=true"
-    return _unheard(removal.outcome.library, members, reports, inventory)
+    return _missing_hosts(removal.outcome.library, members, reports, inventory)
 
 
-def _unheard(library: str, members: list[str], reports: Reports, inventory: Collection[str]) -> str:
+def _missing_hosts(library: str, members: list[str], reports: Reports, inventory: Collection[str]) -> str:
     if len(members) == 1 and library not in reports[members[0]].shared:
         return ""
-    if silent := set(inventory) - {host for host, report in reports.items() if not report.error}:
-        return f"The folder is shared, and {fold(silent)} may have it. Prune when every host answers."
-    if strangers := {host for member in members for host in reports[member].sharers} - {*inventory, *members}:
+    if unanswered := set(inventory) - {host for host, report in reports.items() if not report.error}:
+        return f"The folder is shared, and {fold(unanswered)} may have it. Prune when every host answers."
+    if outsiders := {host for member in members for host in reports[member].folder_hosts} - {*inventory, *members}:
         registry = f"{reports[members[0]].modulefiles_dir}/{HOSTS}"
-        return f"{fold(strangers)}, outside this inventory, may have it. Delete retired hosts in {registry}"
+        return f"{fold(outsiders)}, outside this inventory, may have it. Delete retired hosts in {registry}"
     return ""
 
 
-def _harm(removal: Removal, reports: Reports) -> str:
+def _reason_to_refuse(removal: Removal, reports: Reports) -> str:
     outcome = removal.outcome
     if jobs_with(outcome.module, reports):
         return "It stays while a job uses it. Run again when that has ended."
@@ -127,54 +127,54 @@ def _harm(removal: Removal, reports: Reports) -> str:
             f"So is all of {outcome.library}, as if a disk were not mounted. "
             "Mount it, or give the version `state: removed` in modulefiles_retire."
         )
-    defaults = (_marker(reports[host], outcome.library) for host in removal.hosts)
-    if outcome.state is State.RETIRED and any(outcome.version in marker[:2] for marker in defaults):
+    defaults = (_default_file(reports[host], outcome.library) for host in removal.hosts)
+    if outcome.state is State.RETIRED and any(outcome.version in file[:2] for file in defaults):
         return "It stays while it is the default."
     return ""
 
 
-def _marker(report: Report, library: str) -> Marker:
+def _default_file(report: HostReport, library: str) -> DefaultFile:
     default = report.of(library).get(DEFAULT)
-    return Marker.parse(default.after if default else "")
+    return DefaultFile.parse(default.after if default else "")
 
 
-def _common_defaults(folders: list[list[str]], reports: Reports) -> Iterator[tuple[list[str], Outcome]]:
+def _common_defaults(folders: list[list[str]], reports: Reports) -> Iterator[tuple[list[str], ModuleOutcome]]:
     """A host that is new to a library takes the default of the others, and not the highest version that it has."""
     for library in sorted({library for report in reports.values() for library in report.libraries}):
         defaults = {host: found for host, report in reports.items() if (found := report.of(library).get(DEFAULT))}
-        chosen = {host: Marker.parse(found.after).chosen for host, found in defaults.items() if not found.wish}
+        chosen = {host: DefaultFile.parse(found.after).chosen for host, found in defaults.items() if not found.wanted}
         votes = Counter(version for host, version in chosen.items() if version and not defaults[host].is_first)
         votes = votes or Counter(filter(None, chosen.values()))
         common = max(votes, key=lambda version: (votes[version], versions.order(version)), default="")
         for members in folders:
             hosts = [host for host in members if host in chosen]
             differing = [host for host in hosts if defaults[host].is_first and chosen[host] != common]
-            outcomes = _together(library, hosts, reports)
+            outcomes = _best_outcomes(library, hosts, reports)
             if differing and common in outcomes:
-                marker = _marker(reports[differing[0]], library)._replace(version=common, chosen=common)
+                file = _default_file(reports[differing[0]], library)._replace(version=common, chosen=common)
                 if outcomes[common].state not in LIVE:
-                    marker = marker.without_its_choice(outcomes, prune=False)
-                yield members, defaults[differing[0]]._replace(state=State.WRITTEN, after=marker.text(library))
+                    file = file.with_substitute(outcomes, prune=False)
+                yield members, defaults[differing[0]]._replace(state=State.WRITTEN, after=file.text(library))
 
 
-def _shared_stand_ins(
+def _shared_substitutes(
     folders: list[list[str]], reports: Reports, inventory: Collection[str]
-) -> Iterator[tuple[list[str], Outcome]]:
+) -> Iterator[tuple[list[str], ModuleOutcome]]:
     """In a shared folder, the default moves only if its version works on no host."""
     for members in folders:
         for library in sorted({library for host in members for library in reports[host].shared}):
-            hosts = [host for host in members if _marker(reports[host], library).chosen]
-            if not hosts or _unheard(library, members, reports, inventory):
+            hosts = [host for host in members if _default_file(reports[host], library).chosen]
+            if not hosts or _missing_hosts(library, members, reports, inventory):
                 continue
-            default, marker = reports[hosts[0]].of(library)[DEFAULT], _marker(reports[hosts[0]], library)
-            if all(marker.lacks_its_choice(reports[host].of(library)) for host in hosts):
+            default, file = reports[hosts[0]].of(library)[DEFAULT], _default_file(reports[hosts[0]], library)
+            if all(file.is_choice_broken(reports[host].of(library)) for host in hosts):
                 prune = all(reports[host].prune for host in members)
-                moved = marker.without_its_choice(_together(library, hosts, reports), prune)
-                if moved != marker and default.state is not State.FOREIGN:
+                moved = file.with_substitute(_best_outcomes(library, hosts, reports), prune)
+                if moved != file and default.state is not State.HAND_WRITTEN:
                     yield members, default._replace(state=State.WRITTEN, after=moved.text(library))
 
 
-def _together(library: str, hosts: list[str], reports: Reports) -> dict[str, Outcome]:
+def _best_outcomes(library: str, hosts: list[str], reports: Reports) -> dict[str, ModuleOutcome]:
     """Of each version, the outcome of a host where it works, if there is one."""
     outcomes = (outcome for host in hosts for outcome in reports[host].of(library).values())
     ours = (outcome for outcome in outcomes if outcome.state is not State.IGNORED)

@@ -8,19 +8,19 @@ from typing import NamedTuple
 
 from gpufleet.modulefiles import render, versions
 from gpufleet.modulefiles.folder import Folder
-from gpufleet.modulefiles.model import LIVE, Outcome, State
+from gpufleet.modulefiles.model import LIVE, ModuleOutcome, State
 
 # Without a default, both tools would take the highest version. This module refuses to load instead.
 NO_DEFAULT = "no-default"
 
 
-class Marker(NamedTuple):
+class DefaultFile(NamedTuple):
     version: str = ""  # what `module load NAME` gives
     chosen: str = ""  # the same, unless that is broken and another stands in; empty while the admin must choose
     hidden: Sequence[str] = ()
 
     @classmethod
-    def parse(cls, text: str) -> Marker:
+    def parse(cls, text: str) -> DefaultFile:
         version = "".join(re.findall(r'^set ModulesVersion "(.*)"', text, re.MULTILINE)[-1:])
         chosen = re.findall(r"^# In place of: (.*)", text, re.MULTILINE) or [version.replace(NO_DEFAULT, "")]
         return cls(version, chosen[0], re.findall(r"^catch \{hide-version .*/(.*)\}", text, re.MULTILINE))
@@ -34,20 +34,20 @@ class Marker(NamedTuple):
         ]
         return render.stamped("\n".join(lines) + "\n")
 
-    def lacks_its_choice(self, outcomes: Mapping[str, Outcome]) -> bool:
+    def is_choice_broken(self, outcomes: Mapping[str, ModuleOutcome]) -> bool:
         chosen = outcomes.get(self.chosen.partition("/")[0])
         return chosen is None or chosen.is_broken or chosen.state is State.GONE
 
-    def without_its_choice(self, outcomes: Mapping[str, Outcome], prune: bool) -> Marker:
+    def with_substitute(self, outcomes: Mapping[str, ModuleOutcome], prune: bool) -> DefaultFile:
         """A version stands in until the chosen one is mended, and for good once that is removed."""
-        chosen, moved = outcomes.get(self.chosen), self._with_stand_in(outcomes)
+        chosen, moved = outcomes.get(self.chosen), self._with_nearest_version(outcomes)
         gone = chosen.before if chosen and chosen.state is State.GONE else ""
         if moved.version != NO_DEFAULT:
             return moved._replace(chosen=moved.version) if not chosen or (gone and prune) else moved
         # A disk may be missing. Such a module refuses to load by itself, and works again when the disk is back.
         return self._replace(version=self.chosen) if render.LOG_TAG in gone and not self.eligible(outcomes) else moved
 
-    def _with_stand_in(self, outcomes: Mapping[str, Outcome]) -> Marker:
+    def _with_nearest_version(self, outcomes: Mapping[str, ModuleOutcome]) -> DefaultFile:
         """The nearest version that works, and only one for the same CUDA."""
         cuda = outcomes[self.chosen].cuda if self.chosen in outcomes else 0
         cuda = cuda or versions.cuda_in(self.chosen)
@@ -60,7 +60,7 @@ class Marker(NamedTuple):
         older = [name for name in fit if versions.order(name) < wanted]
         return self._replace(version=older[-1] if older else fit[0] if fit else NO_DEFAULT)
 
-    def with_first_choice(self, outcomes: Mapping[str, Outcome]) -> Marker:
+    def with_first_choice(self, outcomes: Mapping[str, ModuleOutcome]) -> DefaultFile:
         """The highest, unless it is there for several CUDA releases."""
         eligible = self.eligible(outcomes)
         equals = [name for name in eligible if versions.order(name)[0][:3] == versions.order(eligible[-1])[0][:3]]
@@ -68,7 +68,7 @@ class Marker(NamedTuple):
             return self._replace(version=NO_DEFAULT, chosen="")
         return self._replace(version=equals[-1], chosen=equals[-1])
 
-    def eligible(self, outcomes: Mapping[str, Outcome]) -> list[str]:
+    def eligible(self, outcomes: Mapping[str, ModuleOutcome]) -> list[str]:
         """In rising order. A version that is on its way in or out counts only where there is no other."""
         live = [name for name, each in outcomes.items() if each.state in LIVE and name[:1].isdigit()]
         shown = sorted(set(live) - set(self.hidden), key=versions.order)
@@ -79,7 +79,7 @@ def name_of(library: str) -> str:
     return f"{library}/.version"
 
 
-def hidden_along(version: str, others: Iterable[str]) -> list[str]:
+def also_hidden(version: str, others: Iterable[str]) -> list[str]:
     """To Environment Modules, 9.2.0 also means 9.2.0.82."""
     return sorted(other for other in others if other.startswith(f"{version}."))
 
@@ -87,7 +87,7 @@ def hidden_along(version: str, others: Iterable[str]) -> list[str]:
 def write(folder: Folder, library: str, text: str) -> None:
     """With no text, remove it."""
     refusal = f"{library} has no default version. Name one: see module avail {library}."
-    is_needed = Marker.parse(text).version == NO_DEFAULT
+    is_needed = DefaultFile.parse(text).version == NO_DEFAULT
     if is_needed:
         body = f'#%Module1.0\nmodule-whatis "{refusal}"\nif {{[module-info mode load]}} {{\n    error "{refusal}"\n}}\n'
         folder.put(f"{library}/{NO_DEFAULT}", render.stamped(body))

@@ -13,7 +13,7 @@ from shlex import join, quote
 from typing import Any, NamedTuple
 
 from gpufleet.errors import UserError
-from gpufleet.modulefiles.model import BrokenError, UnfitError
+from gpufleet.modulefiles.model import BrokenError, RejectedError
 
 NOBODY = 65534
 _DEBIANS_STAFF = Path("/etc/staff-group-for-usr-local")  # where it exists, /usr/local belongs to that group of admins
@@ -36,7 +36,7 @@ class Reader(NamedTuple):
         return {"cwd": "/", **({} if os.geteuid() else {"user": NOBODY, "group": self.gid, "extra_groups": []})}
 
     @contextmanager
-    def asking(self) -> Iterator[None]:
+    def as_this_user(self) -> Iterator[None]:
         """os.access answers for the real ids, and so heeds access control lists and a file server's own rules."""
         if os.geteuid():
             yield
@@ -53,7 +53,7 @@ class Reader(NamedTuple):
             os.setgroups(groups)
 
 
-def ways_to(paths: Iterable[Path]) -> list[Path]:
+def passed_paths(paths: Iterable[Path]) -> list[Path]:
     """The paths without their links, and every folder that is passed on the way to them."""
     found: dict[Path, Path] = {}
 
@@ -75,7 +75,7 @@ def refuse_unreadable(paths: Sequence[Path], root: Path, reader: Reader) -> None
     """`paths` are from ways_to. A folder outside `root` is only passed."""
     named, root = root, root.resolve()
     needs = {path: (os.X_OK if path.is_dir() else os.R_OK) | (os.R_OK * path.is_relative_to(root)) for path in paths}
-    with reader.asking():
+    with reader.as_this_user():
         closed = [path for path, need in needs.items() if not os.access(path, need)]
     if not closed:
         return
@@ -89,7 +89,7 @@ def refuse_unreadable(paths: Sequence[Path], root: Path, reader: Reader) -> None
     status = closed[0].stat()
     is_for_a_group = status.st_gid != 0 and status.st_mode >> 3 & needs[closed[0]] == needs[closed[0]]
     still_runs = is_for_a_group or all(path.suffix in (".h", ".a", ".pc") for path in closed)
-    error = UnfitError if still_runs else BrokenError
+    error = RejectedError if still_runs else BrokenError
     raise error(f"users cannot read {closed[0]}.{group} {_advice(commands, map(Path, outside), named)}")
 
 
@@ -117,7 +117,7 @@ def refuse_changeable(paths: Sequence[Path], root: Path, maintainers: Collection
         commands += [f"{command.format('')} {join(outside)}"] if outside else []
     if commands:
         who = _user_name(statuses[owned[0]].st_uid) if owned else "users"
-        raise UnfitError(
+        raise RejectedError(
             f"{who} can change {[*owned, *writable][0]}, and so run code in everybody's jobs. Take that right away, "
             f"or name them in modulefiles_maintainers. {_advice(commands, [*owned, *writable], named)}"
         )
@@ -125,7 +125,7 @@ def refuse_changeable(paths: Sequence[Path], root: Path, maintainers: Collection
 
 def _advice(commands: Sequence[str], changed: Iterable[Path], root: Path) -> str:
     """No command for a home, or for a folder that only a link leads through: its owner would pay for it."""
-    way, ours = ways_to([root.parent]), (root.resolve(), root.parent.resolve())
+    way, ours = passed_paths([root.parent]), (root.resolve(), root.parent.resolve())
     for path in changed:
         if _is_home(path) or not (path in way or any(map(path.is_relative_to, ours))):
             return f"As {path} holds more than this, better copy the files to a folder of root's, and use that."

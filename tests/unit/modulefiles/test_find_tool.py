@@ -6,7 +6,7 @@ import pwd
 import pytest
 
 from gpufleet.errors import UserError
-from gpufleet.modulefiles import finding, lmod_cache, tool
+from gpufleet.modulefiles import find_tool, lmod_cache, tool
 
 OURS = "/etc/gpufleet-modules.bash"
 PACKAGED_LMOD = {"LMOD_CMD": "/usr/share/lmod/lmod/libexec/lmod", "BASH_FUNC_module%%": '() { eval "$($LMOD_CMD)"; }'}
@@ -39,16 +39,16 @@ class Host:
         return lmod
 
     def plan(self, name=""):
-        return finding.plan({"name": name, "host": "a1", "bash_env": OURS, "profile": self.root / "our-profile"})
+        return find_tool.plan({"name": name, "host": "a1", "bash_env": OURS, "profile": self.root / "our-profile"})
 
 
 @pytest.fixture
 def host(site, monkeypatch):
     host = Host(site.libraries.with_name("host"))
     monkeypatch.setattr(tool, "login_environment", host.login_environment)
-    monkeypatch.setattr(finding, "ETC", host.root / "etc")
-    monkeypatch.setattr(finding, "PACKAGED", (f"{host.root}/usr/libexec/lmod", f"{host.root}/usr/bin/modulecmd"))
-    monkeypatch.setattr(finding, "UNPACKAGED", (f"{host.root}/opt/apps/libexec/lmod",))
+    monkeypatch.setattr(find_tool, "ETC", host.root / "etc")
+    monkeypatch.setattr(find_tool, "PACKAGED", (f"{host.root}/usr/libexec/lmod", f"{host.root}/usr/bin/modulecmd"))
+    monkeypatch.setattr(find_tool, "UNPACKAGED", (f"{host.root}/opt/apps/libexec/lmod",))
     return host
 
 

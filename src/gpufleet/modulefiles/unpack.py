@@ -24,8 +24,8 @@ _CHUNK_BYTES = 2**20
 _PACKAGES = {b"!<ar": "a Debian package", b"\xed\xab\xee\xdb": "an RPM"}
 
 
-def install(archive: Archive, library: Library, root: Path, prove: Callable[[Path], object]) -> None:
-    check_sum(Path(archive.path), archive)
+def install(archive: Archive, library: Library, root: Path, verify: Callable[[Path], object]) -> None:
+    verify_checksum(Path(archive.path), archive)
     with Path(archive.path).open("rb") as file:
         if package := _PACKAGES.get(file.read(4)):
             raise UserError(
@@ -39,7 +39,7 @@ def install(archive: Archive, library: Library, root: Path, prove: Callable[[Pat
             _unpack(Path(archive.path), unpacked)
             _top_folder(unpacked, library).rename(ready)
             _complete(ready, root, library)
-            prove(ready)
+            verify(ready)
             (ready / ARCHIVE_RECORD).write_text(json.dumps({"format": 1, "sha256": archive.sha256}))
         except (tarfile.TarError, zipfile.BadZipFile, lzma.LZMAError, zlib.error, EOFError) as error:
             raise UserError(f"{archive.source} is not a whole tar archive or wheel. Download it again.") from error
@@ -54,7 +54,7 @@ def install(archive: Archive, library: Library, root: Path, prove: Callable[[Pat
                 raise
 
 
-def check_sum(file: Path, archive: Archive) -> None:
+def verify_checksum(file: Path, archive: Archive) -> None:
     digest = hashlib.sha256()
     with file.open("rb") as stream:
         while chunk := stream.read(_CHUNK_BYTES):

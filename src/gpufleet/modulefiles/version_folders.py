@@ -7,10 +7,10 @@ from pathlib import Path
 
 from gpufleet.modulefiles import versions
 from gpufleet.modulefiles.discover import names_in
-from gpufleet.modulefiles.model import Outcome, Request, State
+from gpufleet.modulefiles.model import ModuleOutcome, Request, State
 
 
-class Shelf:
+class VersionFolders:
     def __init__(self, library: str, request: Request) -> None:
         self.path = Path(request.library_dir, library)
         self._library, self._request = library, request
@@ -19,7 +19,7 @@ class Shelf:
         """Lmod takes a name with a +, so one that is published keeps it."""
         return folder if "+" in folder and self._is_published(folder) else versions.of_folder(folder, self._library)
 
-    def candidates(self) -> tuple[dict[str, Path], list[Outcome]]:
+    def candidates(self) -> tuple[dict[str, Path], list[ModuleOutcome]]:
         """The folder of each version, and the folders that are none."""
         found: dict[str, Path] = {}
         ignored = []
@@ -28,10 +28,10 @@ class Shelf:
             if (self.path / name).is_dir():
                 names.append(name)
             elif not (self.path / name).exists() and not self._is_published(self.version_of(name)):
-                ignored.append(Outcome(self._library, name, State.IGNORED, "a link to nothing"))
+                ignored.append(ModuleOutcome(self._library, name, State.IGNORED, "a link to nothing"))
         for name in sorted(names, key=lambda name: self.version_of(name) != name):  # the site's own names come first
             if reason := self._why_ignored(name, found):
-                ignored.append(Outcome(self._library, name, State.IGNORED, reason))
+                ignored.append(ModuleOutcome(self._library, name, State.IGNORED, reason))
             else:
                 found[self.version_of(name)] = self.path / name
         if self._library not in self._request.versions:

@@ -29,7 +29,7 @@ def find() -> str:
     return _of_login_shells() or next((path for path in (*PACKAGED, *UNPACKAGED) if os.access(path, os.X_OK)), "")
 
 
-def clues() -> list[Path]:
+def search_inputs() -> list[Path]:
     """While these stay as they are, so does what `find` says."""
     return [*map(Path, (*PACKAGED, *UNPACKAGED)), ETC / "profile", *sorted(ETC.glob("profile.d/*.sh"))]
 

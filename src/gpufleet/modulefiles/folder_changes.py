@@ -7,40 +7,40 @@ from collections.abc import Sequence
 from typing import Any
 
 from gpufleet.errors import UserError
-from gpufleet.modulefiles import marker, pkgconfig, render
+from gpufleet.modulefiles import default_file, pkgconfig, render
 from gpufleet.modulefiles.discover import names_in
 from gpufleet.modulefiles.folder import Folder
 from gpufleet.modulefiles.host import refresh_cache
-from gpufleet.modulefiles.model import DEFAULT, Outcome, Report
-from gpufleet.modulefiles.proofs import Proofs
+from gpufleet.modulefiles.model import DEFAULT, HostReport, ModuleOutcome
+from gpufleet.modulefiles.verification_cache import VerificationCache
 
 
-def amend(fields: Sequence[Any]) -> None:
+def apply(fields: Sequence[Any]) -> None:
     """Make the changes that settlement.py has decided. Each says what it expects to find."""
-    host, report = fields[0], Report.from_json(fields[1])
+    host, report = fields[0], HostReport.from_json(fields[1])
     os.umask(0o022)
     folder = Folder(report.modulefiles_dir, host, check_mode=False)
     for outcome in report.outcomes:
         try:
             if outcome.version == DEFAULT:
-                marker.write(folder, outcome.library, outcome.after)
+                default_file.write(folder, outcome.library, outcome.after)
             else:
                 _remove(outcome, folder)
         except OSError as error:
             raise UserError(
                 f"{folder.path / outcome.module} cannot be changed: {error.strerror}. Check the mount."
             ) from error
-    proofs = Proofs(folder, host)
-    refresh_cache(report.tool, report.cache_command, folder, proofs)
-    proofs.save()
+    cache = VerificationCache(folder, host)
+    refresh_cache(report.tool, report.cache_command, folder, cache)
+    cache.save()
 
 
-def _remove(outcome: Outcome, folder: Folder) -> None:
+def _remove(outcome: ModuleOutcome, folder: Folder) -> None:
     if folder.read(outcome.module) not in (outcome.before, ""):
         raise UserError(f"{folder.path / outcome.module} changed during the run, so it was kept. Run again.")
     folder.remove(outcome.module)
     for file in (folder.path / pkgconfig.folder_for(outcome.module)).glob("*.pc"):
         file.unlink()
-    is_last = not set(names_in(folder.path / outcome.library)) - {marker.NO_DEFAULT}
-    if is_last and render.stamp_of(folder.read(marker.name_of(outcome.library))):
-        marker.write(folder, outcome.library, "")
+    is_last = not set(names_in(folder.path / outcome.library)) - {default_file.NO_DEFAULT}
+    if is_last and render.stamp_of(folder.read(default_file.name_of(outcome.library))):
+        default_file.write(folder, outcome.library, "")

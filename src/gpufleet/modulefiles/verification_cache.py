@@ -16,47 +16,51 @@ from gpufleet.modulefiles.folder import Folder
 FORMAT = 1
 
 
-class Proof(NamedTuple):
+class Verification(NamedTuple):
     cuda: int
     files: dict[str, str]  # by path
-    question: str = ""  # a checksum of the text and the settings
+    checksum: str = ""  # a checksum of the text and the settings
 
 
-class Proofs:
+class VerificationCache:
     """Losing this file costs only time, so one that is damaged or of another format counts as empty."""
 
     def __init__(self, folder: Folder, host: str) -> None:
         self._folder, self._name = folder, f".gpufleet/proofs/{host}.json"
-        self._proofs: dict[str, Proof] = {}
-        self.cached = ""  # the state of the modulefiles when Lmod's cache was last refreshed
-        self.tool = self.tool_clues = ""  # the module tool that was found, and the state of the files that led to it
+        self._cache: dict[str, Verification] = {}
+        self.lmod_state = ""  # the state of the modulefiles when Lmod's cache was last refreshed
+        self.tool = self.tool_checksum = ""  # the module tool that was found, and the state of the files that led to it
         with suppress(OSError, ValueError, TypeError, KeyError, AttributeError):
             stored = json.loads(folder.read(self._name))
             if stored["format"] == FORMAT:
-                self._proofs = {module: Proof(*proof) for module, proof in stored["proofs"].items()}
-                self.cached = stored["cached"]
-                self.tool, self.tool_clues = map(str, stored["tool"])
+                self._cache = {module: Verification(*verification) for module, verification in stored["proofs"].items()}
+                self.lmod_state = stored["cached"]
+                self.tool, self.tool_checksum = map(str, stored["tool"])
         self._stored = self._document()
 
     def __contains__(self, module: str) -> bool:
         """Whether it has ever passed."""
-        return module in self._proofs
+        return module in self._cache
 
-    def valid(self, module: str, question: str) -> Proof | None:
-        proof = self._proofs.get(module)
-        holds = proof and proof.question == question and all(_state(path) == was for path, was in proof.files.items())
-        return proof if holds else None
+    def valid(self, module: str, checksum: str) -> Verification | None:
+        verification = self._cache.get(module)
+        holds = (
+            verification
+            and verification.checksum == checksum
+            and all(_state(path) == was for path, was in verification.files.items())
+        )
+        return verification if holds else None
 
-    def rests_on(self, module: str, folder: Path) -> bool:
-        proof = self._proofs.get(module)
-        return bool(proof and any(path.startswith(f"{folder}/") for path in proof.files))
+    def depends_on(self, module: str, folder: Path) -> bool:
+        verification = self._cache.get(module)
+        return bool(verification and any(path.startswith(f"{folder}/") for path in verification.files))
 
-    def add(self, module: str, proof: Proof) -> None:
-        self._proofs[module] = proof
+    def add(self, module: str, verification: Verification) -> None:
+        self._cache[module] = verification
 
-    def void(self, module: str) -> None:
-        if module in self._proofs:
-            self._proofs[module] = Proof(0, {})
+    def invalidate(self, module: str) -> None:
+        if module in self._cache:
+            self._cache[module] = Verification(0, {})
 
     def save(self) -> None:
         with suppress(OSError):  # a host that cannot write here proves everything at every run
@@ -64,8 +68,8 @@ class Proofs:
                 self._folder.write(self._name, json.dumps(self._document()))
 
     def _document(self) -> dict[str, Any]:
-        tool = [self.tool, self.tool_clues]
-        return {"format": FORMAT, "proofs": dict(self._proofs), "cached": self.cached, "tool": tool}
+        tool = [self.tool, self.tool_checksum]
+        return {"format": FORMAT, "proofs": dict(self._cache), "cached": self.lmod_state, "tool": tool}
 
 
 def state_of(paths: Iterable[Path]) -> dict[str, str]:

@@ -11,7 +11,7 @@ from shlex import quote
 
 from gpufleet.modulefiles import elf, versions
 from gpufleet.modulefiles.discover import Installation, incomplete, names_in
-from gpufleet.modulefiles.model import BrokenError, Library, UnfitError
+from gpufleet.modulefiles.model import BrokenError, Library, RejectedError
 
 _SHARED_OBJECT = re.compile(r"(?P<link>.+\.so)(?:\.(?P<version>[0-9.]+))?")
 _ARCHIVE = b"!<arch>\n"
@@ -19,7 +19,7 @@ _ARCHIVE = b"!<arch>\n"
 Objects = dict[str, elf.SharedObject]  # by every name in the folder
 
 
-def refuse_strangers(installation: Installation, library: Library) -> None:
+def refuse_other_libraries(installation: Installation, library: Library) -> None:
     names = [name for name in _names(installation) if not fnmatchcase(name, library.own_libraries)]
     if not names:
         return
@@ -27,7 +27,7 @@ def refuse_strangers(installation: Installation, library: Library) -> None:
     aside = folder.with_name(f".{folder.name}.all")
     lib, include = (quote(str(aside / path.relative_to(folder))) for path in (installation.lib, installation.include))
     new = quote(str(folder))
-    raise UnfitError(
+    raise RejectedError(
         f"{installation.lib} also holds other libraries, such as {names[0]}, which every program would then get. "
         f"This command publishes {library.title} alone. Run: mv {new} {quote(str(aside))}"
         f" && install -d {new} {new}/lib {new}/include"
@@ -62,10 +62,10 @@ def shared_objects(installation: Installation, library: Library) -> Objects:
     }
 
 
-def refuse_what_no_build_can_use(installation: Installation, library: Library) -> None:
+def refuse_build_faults(installation: Installation, library: Library) -> None:
     link, wanted = installation.lib / library.library, installation.main_file
     if library.library and not _leads_to(link, wanted):
-        raise UnfitError(
+        raise RejectedError(
             f"no program can be linked until {link} is a link to {wanted.name}. "
             f"Run: ln -sfn {quote(wanted.name)} {quote(str(link))}"
         )
@@ -73,7 +73,7 @@ def refuse_what_no_build_can_use(installation: Installation, library: Library) -
         _refuse_missing_headers(installation, library)
     for file in sorted(installation.lib.glob("lib*.a")) if library.library else ():
         if file.is_file() and not _is_optional(file.name, library) and _is_cut_off_archive(file):
-            raise UnfitError(incomplete(installation.root, f"{file.name} is cut off"))
+            raise RejectedError(incomplete(installation.root, f"{file.name} is cut off"))
 
 
 def _leads_to(link: Path, wanted: Path) -> bool:
@@ -168,11 +168,11 @@ def _refuse_missing_headers(installation: Installation, library: Library) -> Non
             continue
         seen.add(header)
         if not header.is_file():
-            raise UnfitError(_missing_header(header, installation))
+            raise RejectedError(_missing_header(header, installation))
         text = header.read_bytes().decode(errors="replace")
         opened, closed = (len(re.findall(rf"^[ \t]*#[ \t]*{word}", text, re.MULTILINE)) for word in ("if", "endif"))
         if opened > closed or not text.strip("\0"):
-            raise UnfitError(incomplete(installation.root, f"{header.name} is cut off"))
+            raise RejectedError(incomplete(installation.root, f"{header.name} is cut off"))
         pending += re.findall(rf'^#include "({re.escape(Path(library.main_header).stem)}\w*\.h)"', text, re.MULTILINE)
 
 

@@ -125,7 +125,7 @@ def test_the_command_in_the_message_mends_it(make_site, tool, damage, cause):
     assert site.shell(f'cd "$ROOT"; {damage}', ROOT=str(site.add_cudnn("9.2.0"))) == ""
     assert cause in site.failure()
     assert site.loads("cudnn") == ""
-    site.mend_as_told()
+    site.run_the_advised_command()
     assert site.states() == {"cudnn/9.2.0": "written"}
 
 
@@ -151,7 +151,7 @@ def test_a_library_may_be_for_one_group_and_belong_to_its_maintainer(real):
 def test_users_must_get_at_the_modulefiles_too(real):
     real.add_nccl("2.22.3")
     real.modulefiles.mkdir(0o700)
-    real.mend_as_told()
+    real.run_the_advised_command()
     assert real.states() == {"nccl/2.22.3": "written"}
 
 
@@ -190,7 +190,7 @@ def test_a_change_after_the_publication_is_seen(real, change, cause):
 def test_nothing_is_proven_twice(real, monkeypatch):
     real.add_nccl("2.22.3")
     real.update()
-    monkeypatch.setattr("gpufleet.modulefiles.verify.prove", lambda *_: 1 / 0)
+    monkeypatch.setattr("gpufleet.modulefiles.verify.verify", lambda *_: 1 / 0)
     assert real.states() == {"nccl/2.22.3": "current"}
     with pytest.raises(ZeroDivisionError):
         real.update(reverify=True)

@@ -41,7 +41,7 @@ def find(name: str, shipped_root: Path) -> Path | None:
 
 
 def refuse_to_miss(playbook_folder: Path, shipped_root: Path) -> None:
-    """If a site's playbook ran from another folder, it would silently replace the site's rules with the shipped ones."""
+    """If a site's playbook ran from another folder, it would silently use the shipped rules, not the site's."""
     folder = playbook_folder.resolve()
     site = next((place for place in (folder, folder.parent) if (place / "ansible.cfg").exists()), None)
     if site and site not in (site_folder(), shipped_root):
@@ -68,7 +68,9 @@ def merged(shipped: Any, own: Any, path: Path) -> Any:
             has_keys = isinstance(entry, dict) and isinstance(shipped.get(name), dict)
             result[name] = {**shipped[name], **entry} if has_keys else entry
         elif result.pop(name, None) is None:
-            raise UserError(f"{path}: {name} is empty, but gpufleet has no entry of that name. Fill it in or remove it.")
+            raise UserError(
+                f"{path}: {name} is empty, but gpufleet has no entry of that name. Fill it in or remove it."
+            )
     return result
 
 

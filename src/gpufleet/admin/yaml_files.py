@@ -44,7 +44,7 @@ def _check_limits(path: str | Path, text: str) -> None:
     sizes: dict[str | None, int] = {}  # by anchor
     parents: list[tuple[str | None, int]] = []  # each one's anchor, and the size at its start
     for event in yaml.parse(text, LOADER):
-        where = f"{path}, line {event.start_mark.line + 1}"
+        where = f"{path}, line {event.start_mark.line + 1}"  # type: ignore[union-attr]
         if isinstance(event, yaml.CollectionStartEvent):
             parents.append((event.anchor, size))
             size += 1

@@ -17,7 +17,6 @@ from gpufleet.cli import output
 from gpufleet.errors import UserError
 from gpufleet.findings import JSON_SCHEMA, Status
 
-
 # The headings of --help.
 _FOR_PEOPLE = "commands for users and admins"
 _ADMINS_MACHINE = "commands that run only on the admin's machine"

@@ -139,7 +139,7 @@ class _BlockReader(io.RawIOBase):
 class _GzipReader(_BlockReader):
     def __init__(self, path: str | Path, packed: Any) -> None:
         self._path = path
-        self._packed = _BlockReader(packed, 4096)  # small blocks keep the count close to what gzip has unpacked
+        self._packed = _BlockReader(packed, 512)  # small blocks keep the count close to what gzip has unpacked
         super().__init__(gzip.GzipFile(fileobj=self._packed, mode="rb"), _GZIP_BLOCK_BYTES)
 
     def readinto(self, buffer: Any) -> int:

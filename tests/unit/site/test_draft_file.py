@@ -25,7 +25,8 @@ def test_a_draft_that_ansible_will_not_read_says_so(name, outside):
 
 
 @pytest.mark.parametrize(
-    ("name", "cause"), [("profiles.ini", "ends in .yml"), ("inventory/site/group_vars/all.yml", "no effect among")]
+    ("name", "cause"),
+    [("profiles.ini", "ends in .yml"), ("inventory/site/group_vars/all.yml", "no effect in that folder")],
 )
 def test_a_place_where_it_cannot_work_is_refused(name, cause):
     with pytest.raises(UserError, match=cause):

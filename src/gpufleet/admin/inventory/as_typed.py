@@ -99,7 +99,7 @@ class Kinds:
         self._patterns |= {tuple(text.split()): kind for kind, texts in _PATTERNS.items() for text in texts}
         self._of_depth = cache(self._patterns_of_depth)
         self._known: dict[Place, Kind | None] = {(): None}
-        self.variables = frozenset(pattern[0] for pattern in self._patterns if "_" in pattern[0])  # file names have no _
+        self.variables = frozenset(name for name, *_ in self._patterns if "_" in name)  # file names have no _
 
     def _add(self, options: Mapping[str, Any], place: Place) -> None:
         for name, option in options.items():

@@ -1,5 +1,5 @@
 ---
-# One file a library, named after its module. docs/module-catalogue.md describes the keys.
+# Each library has one file, named after its module. docs/module-catalogue.md describes the keys.
 title: cuDNN
 description: NVIDIA's library of deep neural network primitives
 caution: Do not load it for a framework that brings its own cuDNN, as pip's PyTorch, JAX and TensorFlow do.
@@ -7,7 +7,7 @@ conflicts: [cuDNN] # EasyBuild's name
 
 library: libcudnn.so
 own_libraries: libcudnn*
-# libcudnn opens each of these only when it is first needed, so a missing one would show in the middle of a job.
+# libcudnn opens each of these only when it is first needed, so a job would fail late if one were missing.
 parts_since:
   "8": [cudnn_ops_infer, cudnn_ops_train, cudnn_cnn_infer, cudnn_cnn_train, cudnn_adv_infer, cudnn_adv_train]
   "9":

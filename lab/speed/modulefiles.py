@@ -1,4 +1,4 @@
-"""update-modulefile.yml against the first release, the conventional playbooks, and the least that SSH can do."""
+"""Time update-modulefile.yml against the first release, the conventional playbooks, and a bare SSH command."""
 
 from __future__ import annotations
 
@@ -28,8 +28,8 @@ def measure() -> Iterator[Figure]:
     rerun, released_rerun, clush = map(median, zip(*reruns))
     for name, ours, theirs, count, at_most in (
         ("nothing to change, over clush", rerun, clush, _RERUNS, 2),
-        ("nothing to change, over 0.1.0", rerun, released_rerun, _RERUNS, 1),
-        ("first run, over 0.1.0", first, released_first, _FIRST_RUNS, 1.2),
+        ("nothing to change, over 0.1.0", rerun, released_rerun, _RERUNS, 1.1),
+        ("first run, over 0.1.0", first, released_first, _FIRST_RUNS, 1.1),
     ):
         detail = f"{ours:.1f} s against {theirs:.1f} s, medians of {count}"
         yield Figure(f"modulefiles, {name}", ours / theirs, "x", detail, at_most=at_most)

@@ -1,1 +1,1 @@
-"""Find libraries and publish their modulefiles."""
+"""Find a host's libraries, verify them and publish their modulefiles. Start reading at host.py."""

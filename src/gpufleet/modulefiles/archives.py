@@ -1,4 +1,4 @@
-"""Publish a library that has entries in modulefiles_install."""
+"""Install a library's entries of modulefiles_install, then publish the library."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def install_and_publish(
 
 
 def _install(archive: Archive, library: Library, request: Request, publisher: Publisher) -> list[ModuleOutcome]:
-    from gpufleet.modulefiles.unpack import install
+    from gpufleet.modulefiles.unpack import install  # slow to import, and most runs install nothing
 
     if archive.problem:
         raise UserError(archive.problem)
@@ -37,12 +37,12 @@ def _install(archive: Archive, library: Library, request: Request, publisher: Pu
 
 
 def _compared_with_archive(outcome: ModuleOutcome, archives: Sequence[Archive], request: Request) -> ModuleOutcome:
-    """A folder is never replaced under its users. So an archive that was corrected must not pass for installed."""
+    """Fail a version whose folder came from another archive. The folder is never replaced, as jobs may use it."""
     for archive in archives if outcome.state in LIVE else ():
         if outcome.version not in (archive.version, versions.of_folder(archive.version, archive.library)):
             continue
         root, named = request.root_of(archive), versions.cuda_in(archive.source.rpartition("/")[2])
-        is_other = bool(outcome.cuda) and named not in (0, outcome.cuda)  # all that shows in a folder with no record
+        is_other = bool(outcome.cuda) and named not in (0, outcome.cuda)  # the only test if there is no record
         with suppress(FileNotFoundError, ValueError, KeyError):
             is_other = json.loads((root / ARCHIVE_RECORD).read_bytes())["sha256"] != archive.sha256
         if is_other:

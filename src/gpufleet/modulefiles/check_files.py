@@ -1,4 +1,4 @@
-"""Whether a version's files are whole and belong together, as far as that shows without running them."""
+"""Check that a version's files are complete and from one release, without running them."""
 
 from __future__ import annotations
 
@@ -14,9 +14,12 @@ from gpufleet.modulefiles.discover import Installation, incomplete, names_in
 from gpufleet.modulefiles.model import BrokenError, Library, RejectedError
 
 _SHARED_OBJECT = re.compile(r"(?P<link>.+\.so)(?:\.(?P<version>[0-9.]+))?")
+# A pattern that starts with a newline is much faster than one that starts with ^.
+_DIRECTIVE = re.compile(r"\n[ \t]*#[ \t]*(if|endif)")
+_INCLUDE = re.compile(r'\n#include "([\w.-]+\.h)"')
 _ARCHIVE = b"!<arch>\n"
 
-Objects = dict[str, elf.SharedObject]  # by every name in the folder
+Objects = dict[str, elf.SharedObject]  # by file name
 
 
 def refuse_other_libraries(installation: Installation, library: Library) -> None:
@@ -28,33 +31,32 @@ def refuse_other_libraries(installation: Installation, library: Library) -> None
     lib, include = (quote(str(aside / path.relative_to(folder))) for path in (installation.lib, installation.include))
     new = quote(str(folder))
     raise RejectedError(
-        f"{installation.lib} also holds other libraries, such as {names[0]}, which every program would then get. "
+        f"{installation.lib} also holds other libraries, such as {names[0]}, which every program would then get.",
         f"This command publishes {library.title} alone. Run: mv {new} {quote(str(aside))}"
         f" && install -d {new} {new}/lib {new}/include"
         f" && ln -s {lib}/{library.own_libraries} {new}/lib"
-        f" && ln -s {include}/{library.own_libraries.removeprefix('lib')} {new}/include"
+        f" && ln -s {include}/{library.own_libraries.removeprefix('lib')} {new}/include",
     )
 
 
 def shared_objects(installation: Installation, library: Library) -> Objects:
-    """Those that programs may open. Raises if one of them is missing or damaged."""
+    """Return the shared libraries that programs may open. Raise if one is missing or damaged."""
     if not library.library:
         return {}
     present = [name for name in _names(installation) if (installation.lib / name).is_file()]
     for name in _required(installation, library):
         if not any(_link_of(each) == name for each in present):
             raise BrokenError(incomplete(installation.root, f"{name} is missing"))
-    by_file: dict[Path, elf.SharedObject | None] = {}
+    lib = installation.lib.resolve()
+    files = {name: (lib / name).resolve() if (lib / name).is_symlink() else lib / name for name in present}
+    by_file = {file: _read(file, installation) for file in dict.fromkeys(files.values())}
     objects = {}
-    for name in present:
-        file = (installation.lib / name).resolve()
-        if file not in by_file:
-            by_file[file] = _read(file, installation)
+    for name, file in files.items():
         if found := by_file[file]:
             objects[name] = found
         elif not name.endswith(".so") or name == installation.shared_object:  # the others may be linker scripts
-            raise BrokenError(incomplete(installation.root, f"{name} cannot be opened, as it is no library"))
-    _refuse_missing_links(objects, installation, library)
+            raise BrokenError(incomplete(installation.root, f"{name} cannot be opened, as it is not a library"))
+    _refuse_missing_links(objects, files, installation, library)
     return {
         name: found
         for name, found in objects.items()
@@ -66,8 +68,8 @@ def refuse_build_faults(installation: Installation, library: Library) -> None:
     link, wanted = installation.lib / library.library, installation.main_file
     if library.library and not _leads_to(link, wanted):
         raise RejectedError(
-            f"no program can be linked until {link} is a link to {wanted.name}. "
-            f"Run: ln -sfn {quote(wanted.name)} {quote(str(link))}"
+            f"no program can be linked until {link} is a link to {wanted.name}.",
+            f"Run: ln -sfn {quote(wanted.name)} {quote(str(link))}",
         )
     if library.main_header:
         _refuse_missing_headers(installation, library)
@@ -77,7 +79,7 @@ def refuse_build_faults(installation: Installation, library: Library) -> None:
 
 
 def _leads_to(link: Path, wanted: Path) -> bool:
-    """A copy will do, and so will a linker script."""
+    """A copy or a linker script is as good as a link."""
     if not link.is_file():
         return False
     if link.samefile(wanted) or filecmp.cmp(link, wanted):
@@ -87,7 +89,7 @@ def _leads_to(link: Path, wanted: Path) -> bool:
 
 
 def _is_cut_off_archive(file: Path) -> bool:
-    """Each member of a static library has 60 bytes that give its size, and begins at an even place."""
+    """Each member of a static library starts at an even offset, with a 60-byte header that gives its size."""
     with file.open("rb") as stream:
         if not _ARCHIVE.startswith(stream.read(len(_ARCHIVE))):
             return False
@@ -125,7 +127,7 @@ def _is_optional(name: str, library: Library) -> bool:
 
 def _read(file: Path, installation: Installation) -> elf.SharedObject | None:
     try:
-        found = elf.read(file)
+        found = elf.read(file, has_banner=file.samefile(installation.main_file))
     except elf.CutOffError as error:
         raise BrokenError(incomplete(installation.root, f"{file.name} is cut off")) from error
     machine = os.uname().machine
@@ -134,15 +136,17 @@ def _read(file: Path, installation: Installation) -> elf.SharedObject | None:
     return found
 
 
-def _refuse_missing_links(objects: Objects, installation: Installation, library: Library) -> None:
-    """A program asks for the name that the library gave itself when the program was linked."""
+def _refuse_missing_links(
+    objects: Objects, files: dict[str, Path], installation: Installation, library: Library
+) -> None:
+    """A program opens a library by its soname, so a file or link with that name must exist."""
     required = _required(installation, library)
     for name in sorted((name for name in objects if _link_of(name) in required), key=len, reverse=True):
-        soname, file = objects[name].soname or name, (installation.lib / name).resolve()
+        soname, file = objects[name].soname or name, files[name]
         if soname not in objects:
             raise BrokenError(
-                f"no program can start, because the link {soname} is missing. "
-                f"Run: ln -sfn {quote(name)} {quote(str(installation.lib / soname))}"
+                f"no program can start, because the link {soname} is missing.",
+                f"Run: ln -sfn {quote(name)} {quote(str(installation.lib / soname))}",
             )
         if name == soname and _link_of(name) != library.library and _is_of_another_release(file.name, installation):
             raise BrokenError(
@@ -160,7 +164,7 @@ def _is_of_another_release(name: str, installation: Installation) -> bool:
 
 
 def _refuse_missing_headers(installation: Installation, library: Library) -> None:
-    """The main header, and those of the library's own that it includes."""
+    """Check the main header, and the library's own headers that it includes."""
     pending, seen = [library.main_header], set()
     while pending:
         header = installation.include / pending.pop()
@@ -168,19 +172,20 @@ def _refuse_missing_headers(installation: Installation, library: Library) -> Non
             continue
         seen.add(header)
         if not header.is_file():
-            raise RejectedError(_missing_header(header, installation))
+            raise _missing_header(header, installation)
         text = header.read_bytes().decode(errors="replace")
-        opened, closed = (len(re.findall(rf"^[ \t]*#[ \t]*{word}", text, re.MULTILINE)) for word in ("if", "endif"))
-        if opened > closed or not text.strip("\0"):
+        directives = _DIRECTIVE.findall(f"\n{text}")
+        if directives.count("if") > directives.count("endif") or not text.strip("\0"):
             raise RejectedError(incomplete(installation.root, f"{header.name} is cut off"))
-        pending += re.findall(rf'^#include "({re.escape(Path(library.main_header).stem)}\w*\.h)"', text, re.MULTILINE)
+        included = _INCLUDE.findall(f"\n{text}")
+        pending += [name for name in included if name.startswith(Path(library.main_header).stem)]
 
 
-def _missing_header(header: Path, installation: Installation) -> str:
+def _missing_header(header: Path, installation: Installation) -> RejectedError:
     ending = f"_v{installation.version.partition('.')[0]}.h"
     if not header.with_name(header.stem + ending).exists():
-        return incomplete(installation.root, f"{header.name} is missing")
-    return (
-        f"{header} is missing, as in NVIDIA's packages before they are installed. Run: "
-        f'cd {quote(str(header.parent))} && for h in *{ending}; do ln -sfn "$h" "${{h%{ending}}}.h"; done'
+        return RejectedError(incomplete(installation.root, f"{header.name} is missing"))
+    return RejectedError(
+        f"{header} is missing, as in NVIDIA's packages before they are installed.",
+        f'Run: cd {quote(str(header.parent))} && for h in *{ending}; do ln -sfn "$h" "${{h%{ending}}}.h"; done',
     )

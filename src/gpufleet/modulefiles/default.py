@@ -1,4 +1,4 @@
-"""What `module load NAME` gives on this host. It moves when the admin says so, or while its version is broken."""
+"""Choose the version that `module load NAME` loads. It changes only if the admin pins one, or while it is broken."""
 
 from __future__ import annotations
 
@@ -21,18 +21,18 @@ class Default:
         self._is_kept = False
 
     def keep_current(self) -> None:
-        """Before any modulefile is written: with no marker, the tools would move to a higher version at once."""
+        """Call this before writing a modulefile. Without .version, the tools would take a higher version at once."""
         was_kept, self._is_kept = self._is_kept, True
         if was_kept or self._before or self._other_default():
             return
         names = names_in(self._folder.path / self._library)
-        # Files that this release wrote, and no marker, are another host's first run. It has no default yet either.
+        # If this release wrote all the files, they are from another host's first run, and there is no default yet.
         version = self._current_default() if any(render.LOG_TAG not in self._text_of(name) for name in names) else ""
         if version and not self._folder.read(self._file):  # in a shared folder, another host may have been quicker
             default_file.write(self._folder, self._library, DefaultFile(version, version).text(self._library))
 
     def obstacle(self) -> str:
-        """Why the marker would have no say."""
+        """Return the reason why the module tool would ignore .version, if there is one."""
         for name in _OTHER_DEFAULT_FILES[1:] if is_lmod(self._request.tool) and not self._other_default() else ():
             if (path := self._folder.path / self._library / name).exists():
                 return (
@@ -42,18 +42,18 @@ class Default:
         return ""
 
     def update(self, outcomes: Mapping[str, ModuleOutcome], pinned: str) -> Iterator[ModuleOutcome]:
-        """`outcomes` has every version and modulefile."""
+        """`outcomes` covers every version and modulefile. `pinned` comes from modulefiles_defaults."""
         live = [name for name, each in outcomes.items() if each.state in LIVE]
         ours = [each for each in outcomes.values() if each.before]
         is_for_others = all(each.state in (State.GONE, State.RETIRED) for each in ours)
         if not live and (not ours or (is_for_others and self._folder.is_shared(self._library))):
             return
         if not pinned and all(each.state is State.RETIRED for each in outcomes.values()):
-            return  # there is no other to name, and the marker goes with the last modulefile
+            return  # no version remains, and .version is removed with the last modulefile
         self.keep_current()
         failed = pinned if pinned in outcomes and outcomes[pinned].state is State.FAILED else ""
         if pinned and pinned not in live:
-            if live and not failed:  # that has its own message
+            if live and not failed:  # a failed version has its own message
                 yield self._failure(
                     f"{pinned} is not among {', '.join(live)}. Install it, or correct modulefiles_defaults."
                 )
@@ -69,7 +69,7 @@ class Default:
         outcome = ModuleOutcome(self._library, DEFAULT, State.HAND_WRITTEN, after=present.text(self._library))
         if is_ours or pinned or wanted != present._replace(hidden=[]):
             if other := self._other_default():
-                yield self._failure(f"{other} chooses a default too, and Lmod would obey it. Take that choice out.")
+                yield self._failure(f"{other} chooses a default too, and Lmod would obey it. Remove that choice.")
             else:
                 outcome = self._write(wanted, old)._replace(
                     wanted=pinned, is_first=not (pinned or failed or present.chosen)
@@ -93,7 +93,7 @@ class Default:
         chosen = outcomes.get(wanted.chosen)
         if chosen and chosen.state in LIVE:
             return wanted._replace(version=wanted.chosen)
-        # In a shared folder, what is broken on this host may work on the next. settlement.py sees them all.
+        # In a shared folder, what is broken on this host may work on another. decisions.py sees all hosts.
         if not wanted.is_choice_broken(outcomes) or (chosen and self._folder.is_shared(self._library)):
             return wanted
         return wanted.with_substitute(outcomes, self._request.prune)
@@ -112,7 +112,7 @@ class Default:
     def _compare_with_the_tool(
         self, outcome: ModuleOutcome, outcomes: Mapping[str, ModuleOutcome]
     ) -> Iterator[ModuleOutcome]:
-        """Only where somebody else's file could have a say: asking takes longer than all the rest of a run."""
+        """Ask the tool only if another file could set the default. Asking takes longer than the rest of a run."""
         if not self._request.tool or self._request.check_mode or outcome.state is State.HAND_WRITTEN:
             return
         places = [

@@ -1,4 +1,4 @@
-"""NAME/.version, the one file from which both tools take the default and the hidden versions."""
+"""Read and write NAME/.version, the file from which both module tools take the default and the hidden versions."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ NO_DEFAULT = "no-default"
 
 class DefaultFile(NamedTuple):
     version: str = ""  # what `module load NAME` gives
-    chosen: str = ""  # the same, unless that is broken and another stands in; empty while the admin must choose
+    chosen: str = ""  # the intended default, even while `version` is its substitute; empty if the admin must choose
     hidden: Sequence[str] = ()
 
     @classmethod
@@ -28,7 +28,7 @@ class DefaultFile(NamedTuple):
     def text(self, library: str) -> str:
         lines = ["#%Module1.0", f'set ModulesVersion "{render.in_tcl_quotes(self.version)}"']
         lines += [f"# In place of: {self.chosen}"] if self.chosen not in ("", self.version) else []
-        # Each tool knows one of the two.
+        # Lmod knows only hide-version, and Environment Modules only module-hide.
         lines += [
             f"catch {{{hide} {library}/{name}}}" for name in self.hidden for hide in ("hide-version", "module-hide")
         ]
@@ -39,7 +39,7 @@ class DefaultFile(NamedTuple):
         return chosen is None or chosen.is_broken or chosen.state is State.GONE
 
     def with_substitute(self, outcomes: Mapping[str, ModuleOutcome], prune: bool) -> DefaultFile:
-        """A version stands in until the chosen one is mended, and for good once that is removed."""
+        """Use another version until the chosen one is repaired, or permanently if the chosen one is removed."""
         chosen, moved = outcomes.get(self.chosen), self._with_nearest_version(outcomes)
         gone = chosen.before if chosen and chosen.state is State.GONE else ""
         if moved.version != NO_DEFAULT:
@@ -48,20 +48,20 @@ class DefaultFile(NamedTuple):
         return self._replace(version=self.chosen) if render.LOG_TAG in gone and not self.eligible(outcomes) else moved
 
     def _with_nearest_version(self, outcomes: Mapping[str, ModuleOutcome]) -> DefaultFile:
-        """The nearest version that works, and only one for the same CUDA."""
+        """Take the nearest version that works. It must be built for the same CUDA release."""
         cuda = outcomes[self.chosen].cuda if self.chosen in outcomes else 0
         cuda = cuda or versions.cuda_in(self.chosen)
         fit = [name for name in self.eligible(outcomes) if not cuda or outcomes[name].cuda in (0, cuda)]
         if self.version in fit:
             return self
         wanted = versions.order(self.chosen)
-        for length in (1, 3):  # the same major version, and best the same release
+        for length in (1, 3):  # prefer the same major version, and then the same release
             fit = [name for name in fit if versions.order(name)[0][:length] == wanted[0][:length]] or fit
         older = [name for name in fit if versions.order(name) < wanted]
         return self._replace(version=older[-1] if older else fit[0] if fit else NO_DEFAULT)
 
     def with_first_choice(self, outcomes: Mapping[str, ModuleOutcome]) -> DefaultFile:
-        """The highest, unless it is there for several CUDA releases."""
+        """Take the highest version, unless it is installed for several CUDA releases."""
         eligible = self.eligible(outcomes)
         equals = [name for name in eligible if versions.order(name)[0][:3] == versions.order(eligible[-1])[0][:3]]
         if not equals or len({outcomes[name].cuda for name in equals} - {0}) > 1:
@@ -69,7 +69,7 @@ class DefaultFile(NamedTuple):
         return self._replace(version=equals[-1], chosen=equals[-1])
 
     def eligible(self, outcomes: Mapping[str, ModuleOutcome]) -> list[str]:
-        """In rising order. A version that is on its way in or out counts only where there is no other."""
+        """Return the possible defaults, lowest first. Pre-releases and retiring versions count only without others."""
         live = [name for name, each in outcomes.items() if each.state in LIVE and name[:1].isdigit()]
         shown = sorted(set(live) - set(self.hidden), key=versions.order)
         return [name for name in shown if not versions.is_prerelease(name) and not outcomes[name].remark] or shown
@@ -80,12 +80,12 @@ def name_of(library: str) -> str:
 
 
 def also_hidden(version: str, others: Iterable[str]) -> list[str]:
-    """To Environment Modules, 9.2.0 also means 9.2.0.82."""
+    """Return the versions that would be hidden too: in Environment Modules, hiding 9.2.0 also hides 9.2.0.82."""
     return sorted(other for other in others if other.startswith(f"{version}."))
 
 
 def write(folder: Folder, library: str, text: str) -> None:
-    """With no text, remove it."""
+    """An empty text removes the file."""
     refusal = f"{library} has no default version. Name one: see module avail {library}."
     is_needed = DefaultFile.parse(text).version == NO_DEFAULT
     if is_needed:

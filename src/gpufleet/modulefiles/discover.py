@@ -1,7 +1,8 @@
-"""Find a library's versions on this host, and the place of each one's files."""
+"""Find the libraries, the headers and the version number in a version's folder."""
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from gpufleet.modulefiles.model import BrokenError, Library, RejectedError
 
 
 class AliasError(UserError):
-    """A link such as 9 -> 9.2.0, which is a convenience and not a fault."""
+    """A link such as 9 -> 9.2.0, which is ignored and is not a fault."""
 
 
 class Installation(NamedTuple):
@@ -19,7 +20,7 @@ class Installation(NamedTuple):
     root: Path
     lib: Path
     include: Path
-    numbers: tuple[int, ...]  # from the header; empty where the catalogue names none
+    numbers: tuple[int, ...]  # the version in the header; empty if the catalogue names no header
     shared_object: str  # the name that programs ask the loader for
 
     @property
@@ -32,27 +33,27 @@ class Installation(NamedTuple):
 
 
 def names_in(folder: Path) -> list[str]:
-    """Without hidden files and editors' backups, as the module tools see a folder."""
+    """List a folder as the module tools do, without hidden files and editors' backups."""
     try:
-        names = [path.name for path in folder.iterdir()]
+        names = os.listdir(folder)  # noqa: PTH208 (pathlib is slower)
     except FileNotFoundError:
         return []
     return sorted((name for name in names if not name.startswith(".") and not name.endswith("~")), key=versions.order)
 
 
 def locate(folder: Path, name: str, library: Library) -> Installation:
-    """Quick enough for every run. Whether the files are whole is for contents.py."""
+    """This is quick enough for every run. check_files.py checks that the files are complete."""
     if not versions.NAME.fullmatch(name):
         raise UserError(f"{folder}: a version's name may hold only letters, digits and . _ + -. Rename the folder.")
     if not folder.is_dir():
-        raise BrokenError(f"{folder} does not exist. Install it, or take it out of modulefiles_versions.")
+        raise BrokenError(f"{folder} does not exist. Install it, or remove it from modulefiles_versions.")
     root, lib = _root_and_lib(folder, library)
     include, numbers = _headers(root, library)
     installation = Installation(name, root, lib, include, numbers, _soname(lib, library.library, numbers))
     if not versions.fits(name, installation.version):
         raise BrokenError(
-            f"{folder} holds {library.title} {installation.version}. "
-            f"Rename the folder to that, or put the files of {name} back."
+            f"{folder} holds {library.title} {installation.version}.",
+            f"Rename the folder to that version, or put the files of {name} back.",
         )
     is_short = not versions.begins_with(name, installation.version)
     if is_short and folder.is_symlink() and versions.of_folder(folder.resolve().name, library.name) != name:
@@ -70,7 +71,7 @@ def incomplete(root: Path, cause: str) -> str:
 
 
 def _root_and_lib(folder: Path, library: Library) -> tuple[Path, Path]:
-    """An archive that was unpacked inside the version's folder lies one level down."""
+    """An archive that was unpacked inside the version's folder is one level deeper."""
     if lib := lib_folder(folder, library):
         return folder, lib
     found = [(folder / name, lib) for name in names_in(folder) if (lib := lib_folder(folder / name, library))]

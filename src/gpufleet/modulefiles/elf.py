@@ -1,4 +1,4 @@
-"""What a shared library's file says of itself, without running any of it."""
+"""Read a shared library's architecture, soname and dependencies from its ELF file, without running it."""
 
 from __future__ import annotations
 
@@ -24,26 +24,26 @@ class CutOffError(Exception):
 
 
 class SharedObject(NamedTuple):
-    machine: str  # as uname -m has it; empty for one that we don't know
+    machine: str  # as `uname -m` prints it; empty if it is unknown
     soname: str
     needed: list[str]
     cuda: int
 
 
-def read(file: Path) -> SharedObject | None:
-    """None for another kind of file, such as a linker script."""
+def read(file: Path, has_banner: bool = True) -> SharedObject | None:
+    """Return None for another kind of file, such as a linker script. Searching for a version banner is slow."""
     with file.open("rb") as stream:
         start = stream.read(len(_MAGIC))
         if not _MAGIC.startswith(start):
             return None
         try:
             with mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
-                return _parse(data)
+                return _parse(data, has_banner)
         except (struct.error, ValueError, IndexError) as error:
             raise CutOffError from error
 
 
-def _parse(data: mmap.mmap) -> SharedObject:
+def _parse(data: mmap.mmap, has_banner: bool) -> SharedObject:
     machine, segments_at, sections_at, segment_size, segment_count, section_size, section_count, names_index = (
         _HEADER.unpack_from(data)
     )
@@ -64,7 +64,7 @@ def _parse(data: mmap.mmap) -> SharedObject:
         if kind == _DYNAMIC:
             pairs = struct.iter_unpack("<qQ", data[offset : offset + size])
             entries = [(tag, text(link, value)) for tag, value in pairs if tag in (_NEEDED, _SONAME)]
-        elif text(names_index, name) == ".rodata" and size < _MOST_TEXT_BYTES:
+        elif has_banner and size < _MOST_TEXT_BYTES and text(names_index, name) == ".rodata":
             found = re.search(rb"\+cuda([0-9]+)\.", data[offset : offset + size])  # NCCL version 2.22.3+cuda12.5
             cuda = int(found[1]) if found else 0
     needed = [name for tag, name in entries if tag == _NEEDED]

@@ -21,27 +21,25 @@ UNPACKAGED = (
 )
 ETC = Path("/etc")
 
-_CALLS_MODULECMD = re.compile("_module_raw|modulecmd")
-
 
 def find() -> str:
-    """The path of Lmod's `lmod` or of `modulecmd`. Empty where there is neither."""
+    """Return the path of Lmod's `lmod` or of `modulecmd`, or "" if there is neither."""
     return _of_login_shells() or next((path for path in (*PACKAGED, *UNPACKAGED) if os.access(path, os.X_OK)), "")
 
 
-def search_inputs() -> list[Path]:
-    """While these stay as they are, so does what `find` says."""
-    return [*map(Path, (*PACKAGED, *UNPACKAGED)), ETC / "profile", *sorted(ETC.glob("profile.d/*.sh"))]
+def search_inputs() -> list[str | Path]:
+    """The result of `find` can change only if one of these files changes."""
+    return [*PACKAGED, *UNPACKAGED, ETC / "profile", *sorted(ETC.glob("profile.d/*.sh"))]
 
 
 def plan(request: Mapping[str, Any]) -> dict[str, Any]:
-    """What the role module_tool is to do. It never replaces a tool: `module` would stop working in running jobs."""
+    """Plan the work of the role module_tool. It never replaces a tool, as `module` would fail in running jobs."""
     command, wanted = find(), request["name"]
     name = ("lmod" if is_lmod(command) else "environment-modules") if command else wanted or "environment-modules"
     if wanted not in ("", name):
         raise UserError(
             f"{request['host']} has {name}, but module_tool_name is {wanted}. "
-            f"Take that setting out, or remove {name} while no job runs."
+            f"Remove that setting, or remove {name} while no job runs."
         )
     is_own = command not in ("", *PACKAGED)
     if is_own and not _of_login_shells():
@@ -59,21 +57,22 @@ def plan(request: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _of_login_shells() -> str:
-    """Each tool names its program. Of two that are both started, the later one has defined `module`."""
+    """Each tool sets a variable to its program. If both are started, the later one has defined `module`."""
     from gpufleet.modulefiles import tool
 
     login = tool.login_environment()
     lmod, modules = login.get("LMOD_CMD", ""), login.get("MODULES_CMD", "")
-    command = modules if _CALLS_MODULECMD.search(login.get("BASH_FUNC_module%%", "")) else lmod or modules
+    function = login.get("BASH_FUNC_module%%", "")
+    command = modules if "_module_raw" in function or "modulecmd" in function else lmod or modules
     packaged = PACKAGED[0 if is_lmod(command) else 1]
-    # A site's own may be in /usr/share too.
+    # A site's own tool may be in /usr/share too.
     if command.startswith(("/usr/share/", "/usr/lib")) and os.access(packaged, os.X_OK):
         return packaged
     return command if os.access(command, os.X_OK) else ""
 
 
 def _was_there_first(our_profile: Path) -> bool:
-    """Lmod refuses a user's saved collection once the MODULEPATH that it starts with has changed, either way."""
+    """Lmod refuses a user's saved collection after any change to its initial MODULEPATH."""
     return not our_profile.exists() or "module use" in our_profile.read_text(errors="replace")
 
 

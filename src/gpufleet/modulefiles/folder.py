@@ -1,8 +1,7 @@
-"""A host's folder of modulefiles. Other hosts may be changing it at the same moment, so no step needs a lock."""
+"""Read and write the folder of modulefiles. Other hosts may change it at the same time, so every step is atomic."""
 
 from __future__ import annotations
 
-import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -23,7 +22,7 @@ class Folder:
         self.planned: dict[str, str] = {}  # what check mode would have written
 
     def read(self, name: str) -> str:
-        """Empty where there is no file."""
+        """Return "" if there is no such file."""
         if name in self.planned:
             return self.planned[name]
         try:
@@ -42,7 +41,7 @@ class Folder:
         write_atomically(self.path / name, text.encode(errors="surrogateescape"))
 
     def put(self, name: str, text: str) -> None:
-        """Write what differs. With no text, there is to be no file."""
+        """Write the file only if it differs. An empty text removes it."""
         if not text:
             self.remove(name)
         elif self.read(name) != text:
@@ -53,7 +52,7 @@ class Folder:
             (self.path / name).unlink(missing_ok=True)
 
     def back_up(self, name: str, text: str) -> Path:
-        """Named by its content, so that every host makes the same backup and none overwrites another.
+        """The name holds a checksum, so every host makes the same backup and none overwrites another.
 
         Both tools skip a name that ends in ~, even when asked for hidden modules.
         """
@@ -62,26 +61,24 @@ class Folder:
         return self.path / backup
 
     def register_host(self) -> None:
-        """The names reveal a shared folder even to the file server, whose disk is local."""
+        """The registered names show that a folder is shared, even on the file server, where its disk is local."""
         entry = self.path / HOSTS / self._host
         with suppress(OSError):  # a host that cannot write here still sees the others' names
             if not self._check_mode and self.path.is_dir() and not entry.exists():
                 entry.parent.mkdir(parents=True, exist_ok=True)
                 entry.touch()
 
-    def folder_hosts(self) -> list[str]:
+    def hosts(self) -> list[str]:
         return sorted(entry.name for entry in (self.path / HOSTS).glob("*"))
 
     def is_shared(self, library: str) -> bool:
-        if any(host != self._host for host in self.folder_hosts()):
+        if any(host != self._host for host in self.hosts()):
             return True
-        mounts = Path("/proc/self/mounts").read_text(errors="surrogateescape")
-        return file_system_of((self.path / library).resolve(), mounts) not in _LOCAL_FILE_SYSTEMS
+        return file_system_of((self.path / library).resolve()) not in _LOCAL_FILE_SYSTEMS
 
 
-def file_system_of(path: Path, mounts: str) -> str:
-    types = {}
-    for line in mounts.splitlines():
-        _, mount_point, kind = line.split(" ")[:3]
-        types[Path(re.sub(r"\\([0-7]{3})", lambda octal: chr(int(octal[1], 8)), mount_point))] = kind
-    return next((types[place] for place in (path, *path.parents) if place in types), "")
+def file_system_of(path: Path) -> str:
+    from gpufleet.common import mounts
+
+    table = mounts.table()
+    return next((table[place].kind for place in map(str, (path, *path.parents)) if place in table), "")

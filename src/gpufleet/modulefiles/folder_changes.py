@@ -1,4 +1,4 @@
-"""A host's second SSH command, for the changes that had to wait for all hosts' reports."""
+"""Remove modules and move defaults. These changes wait for all hosts' reports, so they take a second SSH command."""
 
 from __future__ import annotations
 
@@ -10,13 +10,13 @@ from gpufleet.errors import UserError
 from gpufleet.modulefiles import default_file, pkgconfig, render
 from gpufleet.modulefiles.discover import names_in
 from gpufleet.modulefiles.folder import Folder
-from gpufleet.modulefiles.host import refresh_cache
+from gpufleet.modulefiles.host import refresh_lmod_cache
 from gpufleet.modulefiles.model import DEFAULT, HostReport, ModuleOutcome
 from gpufleet.modulefiles.verification_cache import VerificationCache
 
 
 def apply(fields: Sequence[Any]) -> None:
-    """Make the changes that settlement.py has decided. Each says what it expects to find."""
+    """Make the changes that admin/modulefiles/decisions.py has chosen for this host's folder."""
     host, report = fields[0], HostReport.from_json(fields[1])
     os.umask(0o022)
     folder = Folder(report.modulefiles_dir, host, check_mode=False)
@@ -31,7 +31,7 @@ def apply(fields: Sequence[Any]) -> None:
                 f"{folder.path / outcome.module} cannot be changed: {error.strerror}. Check the mount."
             ) from error
     cache = VerificationCache(folder, host)
-    refresh_cache(report.tool, report.cache_command, folder, cache)
+    refresh_lmod_cache(report.tool, report.cache_command, folder, cache)
     cache.save()
 
 

@@ -1,4 +1,4 @@
-"""What a hand-written modulefile does that ours would not."""
+"""Find the settings of a hand-written modulefile that would be lost if gpufleet replaced it."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class _Command(NamedTuple):
 
 
 def lost_lines(text: str, library: Library, installation: Installation, request: Request) -> list[str]:
-    """The tool works out the values. The text adds the branches that were not taken on this host."""
+    """`module show` gives the evaluated commands. The text adds the branches that do not run on this host."""
     module = f"{library.name}/{installation.name}"
     shown = list(_commands(tool.show(request.tool, module, Path(request.modulefiles_dir)))) if request.tool else []
     known = {(command.kind, command.words[0]) for command in shown}
@@ -46,7 +46,7 @@ def lost_lines(text: str, library: Library, installation: Installation, request:
 
 
 def _commands(text: str) -> Iterator[_Command]:
-    """Of Tcl, of Lua, and of what both tools show."""
+    """Parse Tcl, Lua, or the output of `module show`."""
     text = re.sub(
         r"\[(=*)\[.*?\]\1\]|^[ \t]*(?:#|--|puts |module-whatis).*?$", "", text, flags=re.DOTALL | re.MULTILINE
     )
@@ -74,7 +74,7 @@ def _is_kept(command: _Command, library: Library, installation: Installation) ->
 
 
 def _adds_nothing(path: str, ours: list[str], root: Path) -> bool:
-    if not path.startswith("/"):  # a variable, which only a tool can work out
+    if not path.startswith("/"):  # a variable, which only a module tool can evaluate
         return ours != [""]
     is_empty = Path(path).is_relative_to(root) and not Path(path).exists()
     return is_empty or Path(path).resolve() in {Path(each).resolve() for each in ours if each}

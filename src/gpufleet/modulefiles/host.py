@@ -1,4 +1,4 @@
-"""What a host is asked to do, in one SSH command."""
+"""Update one host's modulefiles. The playbook calls `update` in one SSH command."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from gpufleet.modulefiles.model import LIVE, Archive, HostReport, Library, Modul
 from gpufleet.modulefiles.publish import Publisher, attempt
 from gpufleet.modulefiles.verification_cache import VerificationCache, state_of
 
-CACHE = "Lmod's cache"
+_LMOD_CACHE = "Lmod's cache"  # its name in the summary
 
 
 def update(fields: Sequence[Any]) -> HostReport:
@@ -49,23 +49,24 @@ def _update(request: Request, missing: Sequence[Archive]) -> HostReport:
         else:
             outcomes += publisher.run()
     if not request.check_mode:
-        outcomes += attempt(CACHE, "", partial(refresh_cache, request.tool, request.cache_command, folder, cache))
+        refresh = partial(refresh_lmod_cache, request.tool, request.cache_command, folder, cache)
+        outcomes += attempt(_LMOD_CACHE, "", refresh)
     cache.save()
     names = [library.name for library in request.libraries]
-    report = HostReport(names, outcomes, request.modulefiles_dir, folder.folder_hosts(), request.tool, request.prune)
+    report = HostReport(names, outcomes, request.modulefiles_dir, folder.hosts(), request.tool, request.prune)
     retiring = [module for module, retirement in request.retirements.items() if retirement.state != "removed"]
     named = [key for key in (*request.additions, *request.readers, *retiring) if "/" in key]
-    unsettled = {outcome.library for outcome in outcomes if outcome.state not in LIVE}
+    not_all_live = {outcome.library for outcome in outcomes if outcome.state not in LIVE}
     return report._replace(
         cache_command=request.cache_command,
         named=[module for module in named if module.partition("/")[0] in names],
-        shared=[name for name in names if name in unsettled and folder.is_shared(name)],
+        shared=[name for name in names if name in not_all_live and folder.is_shared(name)],
         unmounted=[name for name in names if _looks_unmounted(Path(request.library_dir, name), report)],
     )
 
 
 def _required_first(request: Request) -> list[Library]:
-    """So that one run can publish a library and another that needs it."""
+    """Sort the libraries so that one run can publish a library and then another that requires it."""
     by_name = {library.name: library for library in request.libraries}
     ordered: dict[str, Library] = {}
 
@@ -82,20 +83,20 @@ def _required_first(request: Request) -> list[Library]:
 
 
 def _module_tool(request: Request, cache: VerificationCache) -> str:
-    """Empty where there is none. A mistyped path must not pass for that, or files would go live unproven."""
+    """Return "" if the host has none. A mistyped path is an error, or files would be published unverified."""
     configured = request.tool
     if configured == "none":
         return ""
     if configured and not os.access(configured, os.X_OK):
-        raise UserError(f"modulefiles_tool: {configured} is no program. Correct it, or write none if there is no tool.")
+        raise UserError(f"modulefiles_tool: {configured} is not a program. Correct it, or write none for no tool.")
     return configured or _cached_tool(cache, request.reverify)
 
 
 def _cached_tool(cache: VerificationCache, look_again: bool) -> str:
-    """Asking a login shell would slow every run down, so its answer is kept."""
-    search_inputs = render.checksum(repr(state_of(find_tool.search_inputs())))
-    if look_again or search_inputs != cache.tool_checksum or not os.access(cache.tool, os.X_OK):
-        cache.tool, cache.tool_checksum = find_tool.find(), search_inputs
+    """Starting a login shell is slow, so its answer is cached."""
+    checksum = render.checksum(repr(state_of(find_tool.search_inputs())))
+    if look_again or checksum != cache.tool_checksum or not os.access(cache.tool, os.X_OK):
+        cache.tool, cache.tool_checksum = find_tool.find(), checksum
     return cache.tool
 
 
@@ -105,13 +106,13 @@ def _is_wanted(archive: Archive, request: Request) -> bool:
 
 
 def _looks_unmounted(base: Path, report: HostReport) -> bool:
-    """Deleting the last version leaves an empty folder too, but hardly deleting all of several."""
+    """An admin may well delete the last version, but rarely deletes several and leaves none."""
     gone = [outcome for outcome in report.having(State.GONE) if outcome.library == base.name]
     return bool(gone) and (not base.is_dir() or (len(gone) > 1 and not names_in(base)))
 
 
-def refresh_cache(tool: str, command: str, folder: Folder, cache: VerificationCache) -> list[ModuleOutcome]:
-    """By the folder's state, since the change may be another host's, or that of a run which was cut off."""
+def refresh_lmod_cache(tool: str, command: str, folder: Folder, cache: VerificationCache) -> list[ModuleOutcome]:
+    """Refresh it if the folder has changed. Another host or an interrupted run may have made the change."""
     if not command and not is_lmod(tool):
         return []
     state = render.checksum(repr([(name, (folder.path / name).lstat().st_mtime_ns) for name in names_in(folder.path)]))

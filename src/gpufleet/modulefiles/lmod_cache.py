@@ -1,4 +1,4 @@
-"""Refresh Lmod's system cache, which would go on offering the old modules."""
+"""Refresh Lmod's system cache, which would otherwise still list the old modules."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ def refresh(lmod: str, folder: Path, site_command: str) -> None:
     if site_command:
         _run(["/bin/bash", "--login", "-c", site_command], {"PATH": "/usr/bin:/bin"})
         return
-    # Root may run what this names, so only what the site's profile says about Lmod is passed on.
+    # Root may run these programs, so only Lmod's variables are taken from the login environment.
     login = tool.login_environment()
     env = {"PATH": "/usr/bin:/bin", **{name: value for name, value in login.items() if name.startswith("LMOD_")}}
     searched = ":".join(filter(None, dict.fromkeys([str(folder), *login.get("MODULEPATH", "").split(":")])))
@@ -32,7 +32,7 @@ def refresh(lmod: str, folder: Path, site_command: str) -> None:
 
 
 def _as_owner_of(lmod: Path) -> dict[str, Any]:
-    """Spack's or EasyBuild's Lmod belongs to the user who builds the software, and root does not run a user's code."""
+    """Spack's or EasyBuild's Lmod belongs to the user who builds the software. Root must not run a user's code."""
     found = lmod.stat()
     is_a_users = os.geteuid() == 0 and found.st_uid != 0
     return {"cwd": "/", "user": found.st_uid, "group": found.st_gid, "extra_groups": []} if is_a_users else {}

@@ -1,4 +1,4 @@
-"""What passes between the admin's machine and a host.
+"""Define the data that the admin's machine and a host exchange.
 
 These are named tuples because importing dataclasses would cost a host more than a run with nothing to change.
 """
@@ -13,20 +13,28 @@ from typing import Any, NamedTuple
 from gpufleet.errors import UserError
 
 
-class BrokenError(UserError):
+class VersionError(UserError):
+    """A version cannot be published. `fix` is shown last, because it may end with a command to copy."""
+
+    def __init__(self, cause: str, fix: str = "") -> None:
+        super().__init__(cause)
+        self.fix = fix
+
+
+class BrokenError(VersionError):
     """No program can run with this version."""
 
 
-class RejectedError(UserError):
-    """Programs run with this version, but it is unsafe, misnamed, no use for a build, or needs another module."""
+class RejectedError(VersionError):
+    """Programs run with this version, but it is unsafe, misnamed, unusable for builds, or needs another module."""
 
 
-class LoadError(UserError):
-    """The module tool refuses the new text. The published file may still load."""
+class LoadError(VersionError):
+    """The module tool cannot load the new modulefile. The published one may still load."""
 
 
 class Library(NamedTuple):
-    """An entry of the catalogue, under the keys of its file."""
+    """One file of the catalogue, such as modulefiles/nccl.yml. The fields are its keys."""
 
     name: str
     title: str
@@ -75,7 +83,7 @@ def is_lmod(tool: str) -> bool:
 
 
 def key_of(library: str, version: str) -> str:
-    """In the inventory's settings, a version may be spelt as its folder is or as its module is."""
+    """In the inventory's settings, a version may have its folder's name (with +) or its module's name (with -)."""
     return f"{library}/{version}".replace("+", "-").rstrip("/")
 
 
@@ -88,7 +96,7 @@ class Request(NamedTuple):
     versions: Mapping[str, Sequence[str]]
     defaults: Mapping[str, str]
     archives: Sequence[Archive]
-    additions: Mapping[str, Mapping[str, Any]]  # the inventory's, by NAME or NAME/VERSION, under the catalogue's keys
+    additions: Mapping[str, Mapping[str, Any]]  # from the inventory, by NAME or NAME/VERSION; the keys are Library's
     readers: Mapping[str, str]  # a group, by NAME or NAME/VERSION
     maintainers: Sequence[str]
     retirements: Mapping[str, Retirement]
@@ -109,7 +117,7 @@ class Request(NamedTuple):
         )
 
     def with_additions(self, library: Library, version: str) -> Library:
-        """With what the inventory adds. A version's own requirements replace the library's."""
+        """Add the inventory's settings to the library. A version's own requirements replace the library's."""
         for key in (library.name, key_of(library.name, version)):
             added = self.additions.get(key, {})
             prepend = dict(library.prepend)
@@ -138,11 +146,11 @@ class State(str, Enum):
     WRITTEN = "written"
     FAILED = "failed"
     INSTALLED = "installed"
-    IGNORED = "ignored"  # a folder that is no version
+    IGNORED = "ignored"  # a folder or link that is not a version
     UNLISTED = "unlisted"  # our modulefile, of a version that the site's list leaves out
-    HAND_WRITTEN = "foreign"  # somebody else's modulefile
+    HAND_WRITTEN = "hand-written"  # a modulefile that gpufleet did not write, or that was edited
     GONE = "gone"  # our modulefile, without its library
-    RETIRED = "retired"  # the inventory has it removed. `before` holds its modulefile until that is done
+    RETIRED = "retired"  # it has `state: removed`. `before` holds its modulefile until that is deleted
     REMOVED = "removed"
 
 
@@ -150,10 +158,12 @@ ARCHIVE_RECORD = ".gpufleet-archive.json"  # in a folder that we unpacked
 USAGE_DAYS = 30
 LIVE = (State.CURRENT, State.WRITTEN)
 CHANGES = (State.WRITTEN, State.INSTALLED, State.REMOVED)
-DEFAULT = "default"  # stands in an outcome for the version, where the outcome is about the choice of default
+DEFAULT = "default"  # the `version` of the outcome that is about the library's default
 
 
 class ModuleOutcome(NamedTuple):
+    """What happened to one module on one host."""
+
     library: str
     version: str
     state: State
@@ -165,8 +175,8 @@ class ModuleOutcome(NamedTuple):
     remark: str = ""  # for the summary's table
     is_broken: bool = False  # so it must not be the default
     is_first: bool = False  # a default that this host has just chosen by itself
-    loaded_by: Mapping[str, str] | None = None  # the last day, by user; only of a version that is on its way out
-    used_by: Sequence[str] = ()  # likewise: the jobs that run with it
+    loaded_by: Mapping[str, str] | None = None  # each user's last day; only for a version that is retiring or gone
+    used_by: Sequence[str] = ()  # the jobs that use it; also only for such a version
 
     @property
     def module(self) -> str:
@@ -184,8 +194,8 @@ class HostReport(NamedTuple):
     prune: bool = False
     cache_command: str = ""
     named: Sequence[str] = ()  # the versions that the inventory has settings for
-    shared: Sequence[str] = ()  # of the libraries with something to settle, those whose modulefiles other hosts may see
-    unmounted: Sequence[str] = ()  # the libraries of which no trace is left, as if their disk were missing
+    shared: Sequence[str] = ()  # libraries that may need a removal or a new default, and whose folder is shared
+    unmounted: Sequence[str] = ()  # the libraries that are gone completely, as if their disk were missing
     wanted_archives: Sequence[str] = ()  # by checksum. The host has done nothing yet, and waits for these
     error: str = ""  # why there is no answer
 
@@ -199,7 +209,7 @@ class HostReport(NamedTuple):
         return [outcome for outcome in self.outcomes if outcome.state in states]
 
     def of(self, library: str) -> dict[str, ModuleOutcome]:
-        """The last word on each version, and on the default. A failure to move that is no word on it."""
+        """Return the last outcome of each version and of the default. A failure to move the default is left out."""
         ours = (outcome for outcome in self.outcomes if outcome.library == library)
         return {each.version: each for each in ours if (each.version, each.state) != (DEFAULT, State.FAILED)}
 

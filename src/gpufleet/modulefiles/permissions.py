@@ -1,7 +1,11 @@
-"""Who can read a version's files, and who can change them. Root's own view says nothing about either."""
+"""Check that users can read a version's files, and that only root and the maintainers can change them."""
+
+# Paths are strings here: a version has dozens, and pathlib is much slower.
+# ruff: noqa: PTH110, PTH112, PTH115, PTH116, PTH118
 
 from __future__ import annotations
 
+import errno
 import grp
 import os
 import pwd
@@ -13,14 +17,16 @@ from shlex import join, quote
 from typing import Any, NamedTuple
 
 from gpufleet.errors import UserError
-from gpufleet.modulefiles.model import BrokenError, RejectedError
+from gpufleet.modulefiles.model import BrokenError, RejectedError, VersionError
 
 NOBODY = 65534
-_DEBIANS_STAFF = Path("/etc/staff-group-for-usr-local")  # where it exists, /usr/local belongs to that group of admins
+_DEBIANS_STAFF = "/etc/staff-group-for-usr-local"  # if this exists, /usr/local belongs to the admins' group `staff`
+
+Statuses = dict[str, os.stat_result]  # by real path, with a folder before its content
 
 
 class Reader(NamedTuple):
-    """An ordinary user: nobody, with the group that a library is kept for. Without root, whoever runs this."""
+    """An ordinary user: nobody, with the group from modulefiles_readers. Without root, it is the current user."""
 
     group: str = ""
 
@@ -29,7 +35,7 @@ class Reader(NamedTuple):
         try:
             return grp.getgrnam(self.group).gr_gid if self.group else NOBODY
         except KeyError:
-            raise UserError(f"modulefiles_readers names {self.group}, which is no group here. Correct it.") from None
+            raise UserError(f"modulefiles_readers: this host has no group {self.group}. Correct it.") from None
 
     @property
     def process_options(self) -> dict[str, Any]:
@@ -37,7 +43,7 @@ class Reader(NamedTuple):
 
     @contextmanager
     def as_this_user(self) -> Iterator[None]:
-        """os.access answers for the real ids, and so heeds access control lists and a file server's own rules."""
+        """Change the real ids, which os.access uses. It then applies ACLs and a file server's own rules too."""
         if os.geteuid():
             yield
             return
@@ -53,103 +59,136 @@ class Reader(NamedTuple):
             os.setgroups(groups)
 
 
-def passed_paths(paths: Iterable[Path]) -> list[Path]:
-    """The paths without their links, and every folder that is passed on the way to them."""
-    found: dict[Path, Path] = {}
+def statuses_along(paths: Iterable[str | Path]) -> Statuses:
+    """Stat the real target of each path, and every folder that the kernel passes through to reach it."""
+    real_paths: dict[str, str] = {}
+    statuses = {}
 
-    def follow(path: Path) -> Path:
-        if path not in found:
-            found[path] = path  # against a loop of links
-            if path != path.parent:
-                parent = follow(path.parent)
-                place = parent.parent if path.name == ".." else parent / path.name
-                found[path] = follow(parent / place.readlink()) if place.is_symlink() else place
-        return found[path]
+    def follow(path: str) -> str:
+        if path not in real_paths:
+            parent, name = os.path.split(path)
+            parent = parent if parent == path else follow(parent)
+            place = real_paths[path] = os.path.normpath(os.path.join(parent, name))  # set first: links may loop
+            status = _lstat(place)
+            if status and stat.S_ISLNK(status.st_mode):
+                real_paths[path] = follow(os.path.join(parent, os.readlink(place)))
+            elif status:
+                statuses[place] = status
+        return real_paths[path]
 
     for path in paths:
-        follow(path)
-    return sorted({path for path in found.values() if path.exists()})
+        follow(str(path))
+    return dict(sorted(statuses.items()))
 
 
-def refuse_unreadable(paths: Sequence[Path], root: Path, reader: Reader) -> None:
-    """`paths` are from ways_to. A folder outside `root` is only passed."""
-    named, root = root, root.resolve()
-    needs = {path: (os.X_OK if path.is_dir() else os.R_OK) | (os.R_OK * path.is_relative_to(root)) for path in paths}
-    with reader.as_this_user():
-        closed = [path for path, need in needs.items() if not os.access(path, need)]
-    if not closed:
+def refuse_unreadable_library(statuses: Statuses, root: Path, reader: Reader) -> None:
+    if not (closed := _unreadable(statuses, root, reader)):
         return
-    inside, outside = _split([path for path in closed if path is closed[0] or not _is_open(path, needs[path])], root)
-    commands = [join(["chmod", "a+x" if Path(path).is_dir() else "a+r", path]) for path in outside]
-    if inside and reader.group:
-        commands.append(f"chgrp -R {quote(reader.group)} {inside} && chmod -R g+rX {inside}")
-    elif inside:
-        commands.append(f"chmod -R a+rX {inside}")
-    group = "" if reader.group or not inside else " If it is for one group only, name that in modulefiles_readers."
-    status = closed[0].stat()
-    is_for_a_group = status.st_gid != 0 and status.st_mode >> 3 & needs[closed[0]] == needs[closed[0]]
-    still_runs = is_for_a_group or all(path.suffix in (".h", ".a", ".pc") for path in closed)
+    first, need = next(iter(closed.items()))
+    is_for_a_group = statuses[first].st_gid != 0 and statuses[first].st_mode >> 3 & need == need
+    still_runs = is_for_a_group or all(path.endswith((".h", ".a", ".pc")) for path in closed)
+    may_name_group = not reader.group and any(_split(list(closed), root)[0])
+    hint = " If it is for one group only, name that in modulefiles_readers." if may_name_group else ""
     error = RejectedError if still_runs else BrokenError
-    raise error(f"users cannot read {closed[0]}.{group} {_advice(commands, map(Path, outside), named)}")
+    raise error(f"users cannot read {first}.{hint}", _how_to_open(closed, root, reader.group))
 
 
-def refuse_changeable(paths: Sequence[Path], root: Path, maintainers: Collection[str]) -> None:
-    """Whoever can change a library runs their own code in everybody's jobs."""
+def refuse_unreadable_modulefiles(statuses: Statuses, folder: Path) -> None:
+    """This is not the version's fault, so it must not move the default."""
+    if closed := _unreadable(statuses, folder, Reader()):
+        raise VersionError(f"users cannot read {next(iter(closed))}.", _how_to_open(closed, folder, ""))
+
+
+def refuse_changeable(statuses: Statuses, root: Path, maintainers: Collection[str]) -> None:
+    """Anyone who can change a library can run their own code in every user's jobs."""
     uids, gids = {0, os.geteuid()}, {0, os.getegid()}
     for name in maintainers:
         with suppress(KeyError):
             uids.add(pwd.getpwnam(name).pw_uid)
-    for name in [*maintainers, "staff"] if _DEBIANS_STAFF.exists() else maintainers:
+    for name in [*maintainers, "staff"] if os.path.exists(_DEBIANS_STAFF) else maintainers:
         with suppress(KeyError):
             gids.add(grp.getgrnam(name).gr_gid)
-    named, root, statuses = root, root.resolve(), {path: path.stat() for path in paths}
     owned = [path for path, status in statuses.items() if status.st_uid not in uids]
     writable = [
         path
         for path, status in statuses.items()
         if status.st_mode & (stat.S_IWOTH if status.st_gid in gids else stat.S_IWOTH | stat.S_IWGRP)
-        and not (status.st_mode & stat.S_ISVTX and not path.is_relative_to(root))  # like /tmp
+        and not (status.st_mode & stat.S_ISVTX and not _is_inside(path, os.path.realpath(root)))  # like /tmp
     ]
+    if not owned and not writable:
+        return
     commands = []
-    for command, found in (("chown {}root", owned), ("chmod {}go-w", writable)):
-        inside, outside = _split(found, root)
-        commands += [f"{command.format('-R ')} {inside}"] if inside else []
-        commands += [f"{command.format('')} {join(outside)}"] if outside else []
-    if commands:
-        who = _user_name(statuses[owned[0]].st_uid) if owned else "users"
-        raise RejectedError(
-            f"{who} can change {[*owned, *writable][0]}, and so run code in everybody's jobs. Take that right away, "
-            f"or name them in modulefiles_maintainers. {_advice(commands, [*owned, *writable], named)}"
-        )
+    for command, argument, paths in (("chown", "root", owned), ("chmod", "go-w", writable)):
+        inside, outside = _split(paths, root)
+        commands += [f"{command} -R {argument} {inside}"] if inside else []
+        commands += [join([command, argument, *outside])] if outside else []
+    who = user_name(statuses[owned[0]].st_uid) if owned else "users"
+    raise RejectedError(
+        f"{f'the user {who}' if who.isdecimal() else who} can change {[*owned, *writable][0]}, and so run code in "
+        "every user's jobs. Remove that permission, or name them in modulefiles_maintainers.",
+        _advice(commands, [*owned, *writable], root),
+    )
 
 
-def _advice(commands: Sequence[str], changed: Iterable[Path], root: Path) -> str:
-    """No command for a home, or for a folder that only a link leads through: its owner would pay for it."""
-    way, ours = passed_paths([root.parent]), (root.resolve(), root.parent.resolve())
+def user_name(uid: int) -> str:
+    with suppress(KeyError):
+        return pwd.getpwuid(uid).pw_name
+    return str(uid)
+
+
+def _unreadable(statuses: Statuses, root: Path, reader: Reader) -> dict[str, int]:
+    """Return the permissions that the reader lacks, by path. Users only pass through a folder outside `root`."""
+    real_root = os.path.realpath(root)
+    needs = {
+        path: (os.X_OK if stat.S_ISDIR(status.st_mode) else os.R_OK) | (os.R_OK if _is_inside(path, real_root) else 0)
+        for path, status in statuses.items()
+    }
+    with reader.as_this_user():
+        return {path: need for path, need in needs.items() if not os.access(path, need)}
+
+
+def _how_to_open(closed: dict[str, int], root: Path, group: str) -> str:
+    """A path whose own mode is open needs no change: only a folder above it is closed."""
+    first, *others = closed
+    others = [path for path in others if os.stat(path).st_mode & closed[path] != closed[path]]
+    inside, outside = _split([first, *others], root)
+    commands = [join(["chmod", "a+x" if os.path.isdir(path) else "a+r", path]) for path in outside]
+    if inside:
+        for_group = f"chgrp -R {quote(group)} {inside} && chmod -R g+rX {inside}"
+        commands.append(for_group if group else f"chmod -R a+rX {inside}")
+    return _advice(commands, outside, root)
+
+
+def _advice(commands: Sequence[str], changed: Iterable[str], root: Path) -> str:
+    """Give no command that changes a home, or a folder that only a link leads through. It would harm the owner."""
+    above, ours = statuses_along([root.parent]), (os.path.realpath(root), os.path.realpath(root.parent))
     for path in changed:
-        if _is_home(path) or not (path in way or any(map(path.is_relative_to, ours))):
-            return f"As {path} holds more than this, better copy the files to a folder of root's, and use that."
+        if _is_home(path) or not (path in above or any(_is_inside(path, folder) for folder in ours)):
+            return f"{path} holds other files too, so copy the library to a folder that root owns, and use that."
     return f"Run: {' && '.join(commands)}"
 
 
-def _is_home(path: Path) -> bool:
+def _split(paths: Sequence[str], root: Path) -> tuple[str, list[str]]:
+    """Return the root, quoted for a shell, if any path is inside it; and the paths that are outside."""
+    real_root = os.path.realpath(root)
+    outside = [path for path in paths if not _is_inside(path, real_root)]
+    return quote(real_root) if len(outside) < len(paths) else "", outside
+
+
+def _is_inside(path: str, folder: str) -> bool:
+    return f"{path}/".startswith(f"{folder.rstrip('/')}/")
+
+
+def _is_home(path: str) -> bool:
     with suppress(KeyError):
-        return Path(pwd.getpwuid(path.stat().st_uid).pw_dir).resolve() == path
+        return os.path.realpath(pwd.getpwuid(os.stat(path).st_uid).pw_dir) == path
     return False
 
 
-def _is_open(path: Path, need: int) -> bool:
-    """By its own mode, so that only a folder above it is in the way."""
-    return path.stat().st_mode & need == need
-
-
-def _split(paths: Sequence[Path], root: Path) -> tuple[str, list[str]]:
-    """The root for a shell, if any of them is in it, and the others."""
-    outside = [str(path) for path in paths if not path.is_relative_to(root)]
-    return quote(str(root)) if len(outside) < len(paths) else "", outside
-
-
-def _user_name(uid: int) -> str:
-    with suppress(KeyError):
-        return pwd.getpwuid(uid).pw_name
-    return f"the user {uid}"
+def _lstat(path: str) -> os.stat_result | None:
+    try:
+        return os.lstat(path)
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+            raise
+        return None

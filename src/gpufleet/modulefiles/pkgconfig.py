@@ -1,4 +1,4 @@
-"""Let pkg-config give a version's own folders. NCCL's build writes /usr/local into its file, and wheels have none."""
+"""Give pkg-config a version's real folders. NCCL's own .pc file names /usr/local, and wheels have no such file."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ from gpufleet.modulefiles.model import Library
 
 class Plan(NamedTuple):
     library: Library  # with the search path that it needs
-    text: str = ""  # of a file of ours, if the version's own will not do
+    text: str = ""  # of gpufleet's .pc file, if the version's own is missing or wrong
     note: str = ""
 
 
 def folder_for(module: str) -> str:
-    """Under the folder of modulefiles, since a library's folder that we did not unpack is never changed."""
+    """This is in the folder of modulefiles, because gpufleet never changes a library that it did not unpack."""
     return f".gpufleet/pkgconfig/{module}"
 
 

@@ -1,4 +1,4 @@
-"""Bring one library's modulefiles on this host in line with its installed versions."""
+"""Write a modulefile for each installed version of one library on this host."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ from gpufleet.modulefiles.model import (
     RejectedError,
     Request,
     State,
+    VersionError,
 )
 from gpufleet.modulefiles.verification_cache import Verification, VerificationCache, listing_of
 from gpufleet.modulefiles.version_folders import VersionFolders
@@ -36,12 +37,13 @@ def attempt(library: str, version: str, step: Callable[[], Iterable[ModuleOutcom
         return [ModuleOutcome(library, version, State.FAILED, _explain(error))]
 
 
-def _explain(error: UserError | OSError) -> str:
+def _explain(error: UserError | OSError, consequence: str = "") -> str:
     if isinstance(error, UserError):
-        return str(error)
-    # Temporary names differ from host to host, and would keep the summary from folding.
+        fix = error.fix if isinstance(error, VersionError) else ""
+        return " ".join(filter(None, [str(error), consequence, fix]))
+    # Temporary names differ from host to host, and would give each host its own line in the summary.
     place = f" in {Path(os.fsdecode(error.filename)).parent}" if error.filename else ""
-    return f"{error.strerror or error}{place}. Check the disk's free space and permissions."
+    return f"{error.strerror or error}{place}. Check the disk's free space and permissions. {consequence}".rstrip()
 
 
 class Publisher:
@@ -54,12 +56,12 @@ class Publisher:
         self._cache = cache
 
     def run(self, pending: Sequence[str] = ()) -> list[ModuleOutcome]:
-        """`pending` names versions that were to be installed and are not, after a failure or in check mode."""
+        """`pending` names the versions whose archives were not installed, because of a failure or check mode."""
         try:
             self._modulefiles = discover.names_in(self._folder.path / self._name)
             folders, outcomes = self._versions.candidates()
             self._default = Default(self._name, self._request, self._folder)
-        except OSError as error:  # the other libraries go on
+        except OSError as error:  # the other libraries are still published
             detail = f"{error.filename} cannot be listed: {error.strerror}. Make it a folder, or check its mount."
             return [ModuleOutcome(self._name, "", State.FAILED, detail)]
         pending = list(map(self._versions.version_of, pending))
@@ -86,7 +88,7 @@ class Publisher:
         return outcomes + attempt(self._name, DEFAULT, update)
 
     def verify_unpacked(self, folder: Path) -> None:
-        """Before an archive is renamed into place."""
+        """Verify an unpacked archive before it is renamed into place."""
         from gpufleet.modulefiles.verify import verify
 
         installation = discover.locate(folder, self._versions.version_of(folder.name), self._library)
@@ -100,7 +102,7 @@ class Publisher:
         except discover.AliasError:
             return ModuleOutcome(self._name, version, State.IGNORED, "a link to another version")
         except (UserError, OSError) as error:
-            # What ran under an earlier release of gpufleet, and still runs, must not lose its place as the default.
+            # A version that an earlier release of gpufleet published stays the default as long as programs run with it.
             is_broken = isinstance(error, BrokenError) or (isinstance(error, RejectedError) and module in self._cache)
             self._cache.invalidate(module)
             old = self._our_text(module)
@@ -108,11 +110,8 @@ class Publisher:
                 from gpufleet.modulefiles.verify import fails_to_load
 
                 is_broken = fails_to_load(module, old, self._request, self._folder)
-            consequence = (
-                "Its modulefile was left as it was." if version in self._modulefiles else "It was not published."
-            )
-            cause, runs, command = _explain(error).partition(" Run: ")
-            detail = f"{cause} {consequence}{runs}{command}"
+            has_file = version in self._modulefiles
+            detail = _explain(error, "Its modulefile was left as it was." if has_file else "It was not published.")
             return ModuleOutcome(
                 self._name, version, State.FAILED, detail, old, cuda=render.cuda_of(old), is_broken=is_broken
             )
@@ -122,7 +121,7 @@ class Publisher:
         installation = discover.locate(folder, version, self._library)
         plan = pkgconfig.plan(self._request.with_additions(self._library, version), installation, self._folder.path)
         draft, old = self._render(plan.library, installation, 0), self._folder.read(module)
-        is_ours, lua_file = render.stamp_of(old), self._folder.read(f"{module}.lua")  # Lmod would load the twin
+        is_ours, lua_file = render.stamp_of(old), self._folder.read(f"{module}.lua")  # Lmod would prefer that one
         cuda = self._verification(draft, plan.library, installation).cuda or render.cuda_of(old if is_ours else "")
         text = self._render(plan.library, installation, cuda)
         new = render.stamped(text, str(installation.root), verified=bool(self._request.tool))
@@ -155,10 +154,8 @@ class Publisher:
 
     def _verification(self, draft: str, library: Library, installation: Installation) -> Verification:
         request, module = self._request, f"{self._name}/{installation.name}"
-        readers, listing = (
-            request.readers_of(self._name, installation.name),
-            listing_of(installation.lib, installation.include),
-        )
+        readers = request.readers_of(self._name, installation.name)
+        listing = listing_of(installation.lib, installation.include)
         checksum = render.checksum(json.dumps([draft, library, request.tool, readers, request.maintainers, listing]))
         verification = None if request.reverify else self._cache.valid(module, checksum)
         if not verification:
@@ -202,6 +199,5 @@ class Publisher:
     def _is_retiring_or_gone(self, outcome: ModuleOutcome) -> bool:
         if outcome.state is State.GONE and (self._request.prune or not self._folder.is_shared(self._name)):
             return True  # in a shared folder, a host may simply not have the library
-        return outcome.state is not State.IGNORED and bool(
-            self._request.retirement_of(self._name, outcome.version).state
-        )
+        retirement = self._request.retirement_of(self._name, outcome.version)
+        return outcome.state is not State.IGNORED and bool(retirement.state)

@@ -1,4 +1,4 @@
-"""The text of a modulefile, and the stamp that tells ours from a hand-written one."""
+"""Render a modulefile, with the stamp line by which gpufleet recognises its own unedited files."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ TEMPLATE_PLACEHOLDERS = (
 )
 LOG_TAG = "gpufleet-module"
 
+_TCL_ESCAPES = {ord(character): f"\\{character}" for character in '\\"$[]{}'}
 _STAMP = re.compile(r"# Written by gpufleet, format ([0-9]+): (.*)")
 
 
@@ -31,8 +32,9 @@ class Stamp(NamedTuple):
 
 
 def environment(entries: Mapping[str, str], installation: Installation) -> dict[str, str]:
-    """A catalogue entry's `set` or `prepend`, for one version."""
-    return {variable: _fill(value, _places(installation)) for variable, value in entries.items()}
+    """Fill in the placeholders of a library's `set` or `prepend` for one version."""
+    places = _places(installation)
+    return {variable: _fill(value, places) for variable, value in entries.items()}
 
 
 def modulefile(template: str, library: Library, installation: Installation, retirement: Retirement, cuda: int) -> str:
@@ -66,7 +68,7 @@ def cuda_of(text: str) -> int:
 
 
 def _on_load(library: Library, installation: Installation, retirement: Retirement) -> list[str]:
-    """Among the commands, so that a site's own template has it too. Lmod runs a loaded module again in this mode."""
+    """These lines are in @environment@, so a site's template gets them too. Lmod also reloads loaded modules."""
     module = f"{library.name}/{installation.name}"
     needed = in_tcl_quotes(str(installation.main_file))
     refusal = f"{module} cannot be loaded: {needed} is missing or unreadable on [info hostname]. Tell the admins."
@@ -78,9 +80,14 @@ def _on_load(library: Library, installation: Installation, retirement: Retiremen
         f'        error "{refusal}"',
         "    }",
         *([f'    puts stderr "{warning}"'] if retirement.state else []),
-        f"    catch {{exec /usr/bin/logger --tag {LOG_TAG} {module}}}",
+        log_command(module),
         "}",
     ]
+
+
+def log_command(module: str) -> str:
+    """Return the modulefile's line that records each load in the journal."""
+    return f"    catch {{exec /usr/bin/logger --tag {LOG_TAG} {module}}}"
 
 
 def checksum(text: str) -> str:
@@ -95,7 +102,7 @@ def stamped(text: str, root: str = "", verified: bool = False) -> str:
 
 
 def stamp_of(text: str) -> Stamp | None:
-    """None for a file that somebody else wrote, or has edited since."""
+    """Return None for a file that somebody else wrote or has edited."""
     lines = text.split("\n")
     match = _STAMP.fullmatch(lines.pop(1)) if len(lines) > 1 else None
     if not match:
@@ -118,5 +125,5 @@ def _fill(text: str, values: Mapping[str, str]) -> str:
 
 
 def in_tcl_quotes(text: str) -> str:
-    """Braces too, because a lone one would end the procedure around the quotes."""
-    return re.sub(r'[\\"$\[\]{}]', r"\\\g<0>", text)
+    """Braces are escaped too, because an unmatched one would end the procedure around the quotes."""
+    return text.translate(_TCL_ESCAPES)

@@ -1,4 +1,4 @@
-"""What the admin is told of a version on its way out: who would miss it, and what is still to do."""
+"""For a version that is retiring or gone, report who still uses it and what the admin has left to do."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def _warnings(outcome: ModuleOutcome, outcomes: Sequence[ModuleOutcome], request
     state, _, successor = request.retirement_of(outcome.library, outcome.version)
     offered = {each.version.removesuffix(".lua") for each in outcomes if each.state in (*LIVE, State.HAND_WRITTEN)}
     if successor and successor not in offered:
-        yield f"Users are sent to {outcome.library}/{successor}, which is not published here."
+        yield f"The successor is {outcome.library}/{successor}, which is not published here."
     shown = [name for name in offered if request.retirement_of(outcome.library, name).state in ("", "retiring")]
     if state == "hidden" and (others := also_hidden(outcome.version, shown)):
         yield f"{outcome.version} stays in `module avail`, as Environment Modules would hide {others[0]} with it."

@@ -10,13 +10,14 @@ from pathlib import Path
 
 from gpufleet.common import process
 from gpufleet.errors import UserError
+from gpufleet.modulefiles import render
 from gpufleet.modulefiles.model import is_lmod
 from gpufleet.modulefiles.permissions import Reader
 
 TIME_LIMIT_S = 120  # the libraries are hundreds of megabytes, and may come over a cold NFS mount
 _BARE = {"PATH": "/usr/bin:/bin", "HOME": "/nonexistent", "LMOD_IGNORE_CACHE": "1", "LMOD_PAGER": "none"}
 _LOAD_THEN_RUN = 'code=$("$1" sh load $2) && eval "$code" && shift 2 && exec "$@"'
-# Had bash read the profile itself, it would go on to the BASH_ENV that is set there, which replaces `module`.
+# If bash read the profile itself, it would then read the BASH_ENV that is set there, which replaces `module`.
 _SHOW_LOGIN = ". /etc/profile; export -f module; printf '\\0'; env -0"
 _NEEDS_OTHERS = re.compile(r"^[^#\n]*\b(?:prereq|depends-on|always-load|module\s+(?:load|add))\b", re.MULTILINE)
 
@@ -24,31 +25,32 @@ _NEEDS_OTHERS = re.compile(r"^[^#\n]*\b(?:prereq|depends-on|always-load|module\s
 def run_loaded(
     tool: str, module: str, files: Mapping[str, str], folder: Path, argv: Sequence[str], reader: Reader
 ) -> process.Output:
-    """Load a module that is not live yet, and run a program. `files` are the modulefiles that `folder` is to get."""
-    with tempfile.TemporaryDirectory(prefix="gpufleet-", dir="/tmp") as stage:  # root's TMPDIR may be closed
+    """Load an unpublished module from a temporary folder, and run a program. `files` will go into `folder`."""
+    with tempfile.TemporaryDirectory(prefix="gpufleet-", dir="/tmp") as stage:  # users may not reach root's TMPDIR
         Path(stage).chmod(0o755)
-        # The stage repeats the real folder's path, since a tool may fail on that alone: Lmod 8.6 does on a space.
+        # Repeat the real folder's path, because the path alone may make a tool fail: Lmod 8.6 fails on a space.
         staged = Path(f"{stage}{folder}")
         for name, text in files.items():
             (staged / name).parent.mkdir(parents=True, exist_ok=True)
-            (staged / name).write_bytes(text.encode(errors="surrogateescape"))
+            unlogged = text.replace(render.log_command(name), "")  # this load is not a user's
+            (staged / name).write_bytes(unlogged.encode(errors="surrogateescape"))
         others = [str(folder), login_environment().get("MODULEPATH")] if _NEEDS_OTHERS.search(files[module]) else []
         if others:  # of two files with one name, Lmod takes the one marked as default, and this mark is the strongest
             (staged / module).with_name("default").symlink_to(Path(module).name)
         modules = " ".join([*_prerequisites(files[module], tool), module])
         command = ["/bin/sh", "-c", _LOAD_THEN_RUN, "sh", tool, modules, *argv]
         output = _run(command, ":".join(filter(None, [str(staged), *others])), reader)
-    # Every host has its own stage, and the same fault should read the same on all.
+    # The temporary folder differs on each host, but the same fault must give the same message.
     return process.Output(output.exit_code, output.stdout, output.stderr.replace(stage, ""))
 
 
 def show(tool: str, module: str, folder: Path) -> str:
-    """The file that the name stands for, and its commands with their values worked out."""
+    """Return the output of `module show`: the modulefile's path and its evaluated commands."""
     return _run([tool, "sh", "show", module], str(folder), Reader()).stderr
 
 
 def default_of(tool: str, library: str, folder: Path) -> str:
-    """The version that `module load NAME` gives, if the tool names one."""
+    """Return the version that `module load NAME` loads, or "" if the tool names none."""
     found = re.search(rf"^\s*/.*/{library}/(\S+?)(?:\.lua)?:$", show(tool, library, folder), re.MULTILINE)
     name = found[1] if found else ""
     return (folder / library / name).resolve().name.removesuffix(".lua") if name == "default" else name
@@ -56,13 +58,13 @@ def default_of(tool: str, library: str, folder: Path) -> str:
 
 @cache
 def login_environment() -> dict[str, str]:
-    """What the site's profile gives a user: its MODULEPATH, its settings for Lmod, and the function `module`."""
+    """Return the environment of a user's login shell, with MODULEPATH, Lmod's settings and the function `module`."""
     output = _run(["/bin/bash", "--login", "--noprofile", "-c", _SHOW_LOGIN], "", Reader())
     return {name: value for name, _, value in (entry.partition("=") for entry in output.stdout.split("\0")[1:]) if name}
 
 
 def _prerequisites(text: str, tool: str) -> list[str]:
-    """A user loads these first. Lmod wants all of a line's, and Environment Modules one."""
+    """Return the modules that a user loads first. Lmod needs all on a `prereq` line, Environment Modules one."""
     lines = [re.findall(r"\w[\w./+-]*", line) for line in re.findall(r"^\s*prereq\s+(.*)", text, re.MULTILINE)]
     return [name for names in lines for name in (names if is_lmod(tool) else names[:1])]
 

@@ -1,4 +1,4 @@
-"""Unpack a tar archive or a wheel into a version's folder, which appears whole or not at all."""
+"""Unpack a tar archive or a wheel into a version's folder. The folder appears only when it is complete."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import hashlib
 import json
 import lzma
 import os
-import re
 import shutil
 import tarfile
 import tempfile
@@ -18,7 +17,7 @@ from typing import IO
 
 from gpufleet.errors import UserError
 from gpufleet.modulefiles import discover, pkgconfig
-from gpufleet.modulefiles.model import ARCHIVE_RECORD, Archive, Library
+from gpufleet.modulefiles.model import ARCHIVE_RECORD, Archive, Library, VersionError
 
 _CHUNK_BYTES = 2**20
 _PACKAGES = {b"!<ar": "a Debian package", b"\xed\xab\xee\xdb": "an RPM"}
@@ -33,7 +32,7 @@ def install(archive: Archive, library: Library, root: Path, verify: Callable[[Pa
             )
     root.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".gpufleet-", dir=root.parent) as stage:
-        Path(stage).chmod(0o755)  # the proof is an ordinary user's
+        Path(stage).chmod(0o755)  # the verification runs as an ordinary user
         unpacked, ready = Path(stage, "archive").resolve(), Path(stage, root.name)
         try:
             _unpack(Path(archive.path), unpacked)
@@ -42,11 +41,12 @@ def install(archive: Archive, library: Library, root: Path, verify: Callable[[Pa
             verify(ready)
             (ready / ARCHIVE_RECORD).write_text(json.dumps({"format": 1, "sha256": archive.sha256}))
         except (tarfile.TarError, zipfile.BadZipFile, lzma.LZMAError, zlib.error, EOFError) as error:
-            raise UserError(f"{archive.source} is not a whole tar archive or wheel. Download it again.") from error
+            raise UserError(f"{archive.source} is not a complete tar archive or wheel. Download it again.") from error
         except UserError as error:
-            cause = str(error).replace(f"{ready}/", "its ").replace(str(ready), "it").partition(" Run: ")[0]
-            cause = re.sub(r"\. Rename .*", ". Correct modulefiles_install.", cause)
-            raise UserError(f"{archive.source} was not installed: {cause}") from error
+            cause = str(error).replace(f"{ready}/", "its ").replace(str(ready), "it")  # the temporary folder is gone
+            has_folder_fix = isinstance(error, VersionError) and error.fix
+            advice = " Correct that, or the entry in modulefiles_install." if has_folder_fix else ""
+            raise UserError(f"{archive.source} was not installed: {cause}{advice}") from error
         try:
             ready.rename(root)
         except OSError:
@@ -67,7 +67,7 @@ def verify_checksum(file: Path, archive: Archive) -> None:
 
 
 def _unpack(file: Path, target: Path) -> None:
-    """By hand, because tarfile in Python 3.9 restores owners and follows paths out of the target."""
+    """Do not use `extractall`: in Python 3.9 it restores owners and follows paths out of the target."""
     target.mkdir()
     if not tarfile.is_tarfile(file):
         with zipfile.ZipFile(file) as wheel:

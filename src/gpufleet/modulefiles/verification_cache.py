@@ -1,4 +1,4 @@
-"""What this host has proven. A proof holds until the modulefile, the settings or any file that it rests on changes."""
+"""Remember what this host has verified. An entry is valid until its modulefile, settings or any used file changes."""
 
 from __future__ import annotations
 
@@ -18,32 +18,34 @@ FORMAT = 1
 
 class Verification(NamedTuple):
     cuda: int
-    files: dict[str, str]  # by path
-    checksum: str = ""  # a checksum of the text and the settings
+    files: dict[str, str]  # the state of each file that was used, by path
+    checksum: str = ""  # of the modulefile and the settings
 
 
 class VerificationCache:
-    """Losing this file costs only time, so one that is damaged or of another format counts as empty."""
+    """Losing this file costs only time, so a damaged file or another format counts as empty."""
 
     def __init__(self, folder: Folder, host: str) -> None:
         self._folder, self._name = folder, f".gpufleet/proofs/{host}.json"
-        self._cache: dict[str, Verification] = {}
+        self._entries: dict[str, Verification] = {}
         self.lmod_state = ""  # the state of the modulefiles when Lmod's cache was last refreshed
-        self.tool = self.tool_checksum = ""  # the module tool that was found, and the state of the files that led to it
+        self.tool = self.tool_checksum = ""  # the module tool, and a checksum of the files used to find it
         with suppress(OSError, ValueError, TypeError, KeyError, AttributeError):
             stored = json.loads(folder.read(self._name))
             if stored["format"] == FORMAT:
-                self._cache = {module: Verification(*verification) for module, verification in stored["proofs"].items()}
+                self._entries = {
+                    module: Verification(*verification) for module, verification in stored["proofs"].items()
+                }
                 self.lmod_state = stored["cached"]
                 self.tool, self.tool_checksum = map(str, stored["tool"])
         self._stored = self._document()
 
     def __contains__(self, module: str) -> bool:
-        """Whether it has ever passed."""
-        return module in self._cache
+        """Whether the module has ever passed."""
+        return module in self._entries
 
     def valid(self, module: str, checksum: str) -> Verification | None:
-        verification = self._cache.get(module)
+        verification = self._entries.get(module)
         holds = (
             verification
             and verification.checksum == checksum
@@ -52,32 +54,32 @@ class VerificationCache:
         return verification if holds else None
 
     def depends_on(self, module: str, folder: Path) -> bool:
-        verification = self._cache.get(module)
+        verification = self._entries.get(module)
         return bool(verification and any(path.startswith(f"{folder}/") for path in verification.files))
 
     def add(self, module: str, verification: Verification) -> None:
-        self._cache[module] = verification
+        self._entries[module] = verification
 
     def invalidate(self, module: str) -> None:
-        if module in self._cache:
-            self._cache[module] = Verification(0, {})
+        if module in self._entries:
+            self._entries[module] = Verification(0, {})
 
     def save(self) -> None:
-        with suppress(OSError):  # a host that cannot write here proves everything at every run
+        with suppress(OSError):  # a host that cannot write here verifies everything at every run
             if self._document() != self._stored and self._folder.path.is_dir():
                 self._folder.write(self._name, json.dumps(self._document()))
 
     def _document(self) -> dict[str, Any]:
         tool = [self.tool, self.tool_checksum]
-        return {"format": FORMAT, "proofs": dict(self._cache), "cached": self.lmod_state, "tool": tool}
+        return {"format": FORMAT, "proofs": dict(self._entries), "cached": self.lmod_state, "tool": tool}
 
 
-def state_of(paths: Iterable[Path]) -> dict[str, str]:
+def state_of(paths: Iterable[str | Path]) -> dict[str, str]:
     return {str(path): _state(str(path)) for path in paths}
 
 
 def _state(path: str) -> str:
-    """A file's ctime follows its content and its rights. That of a folder like /usr/local changes too often."""
+    """A file's ctime changes with its content and permissions. A folder's, such as /usr/local's, changes too often."""
     try:
         status = os.stat(path)  # noqa: PTH116 (pathlib is slower, and this runs for each file at every run)
         if not stat.S_ISDIR(status.st_mode):
@@ -88,6 +90,6 @@ def _state(path: str) -> str:
 
 
 def listing_of(*folders: Path) -> int:
-    """Changes when a file is added."""
+    """Return a checksum of the folders' file names, which changes when a file is added."""
     names = [sorted(os.listdir(folder)) for folder in folders if folder.is_dir()]  # noqa: PTH208
     return zlib.crc32(json.dumps(names).encode())

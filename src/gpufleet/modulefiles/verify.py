@@ -1,8 +1,9 @@
-"""Prove a version: its files, then its modulefile as a user's shell loads it, then its libraries through that."""
+"""Verify a version: check its files, load its modulefile as a user does, and open its libraries that way."""
 
 from __future__ import annotations
 
 import ast
+import os
 import re
 import shutil
 import sys
@@ -11,15 +12,15 @@ from pathlib import Path
 from typing import Any
 
 from gpufleet.errors import UserError
-from gpufleet.modulefiles import check_files, permissions, render, tool, verification_cache, versions
+from gpufleet.modulefiles import check_files, permissions, render, tool, versions
 from gpufleet.modulefiles.discover import Installation
 from gpufleet.modulefiles.folder import Folder
 from gpufleet.modulefiles.model import BrokenError, Library, LoadError, RejectedError, Request
-from gpufleet.modulefiles.verification_cache import Verification
+from gpufleet.modulefiles.verification_cache import Verification, state_of
 
-_DRIVER = re.compile(r"libcuda\.so|libnvidia-")  # which a login node lacks
+_DRIVER_LIBRARIES = ("libcuda.so", "libnvidia-")  # a login node does not have them
 
-# A process of its own, because the loader reads LD_LIBRARY_PATH only at the start, and a damaged library crashes.
+# This runs in a new process: the loader reads LD_LIBRARY_PATH only at the start, and a damaged library crashes.
 # Importing json would double its time, and so would the libraries' clean-up at its exit.
 _PROBE = """
 import ctypes, os
@@ -44,22 +45,21 @@ os._exit(0)
 
 
 def verify(text: str, library: Library, installation: Installation, request: Request, folder: Folder) -> Verification:
-    """With no module tool in the request, only the files are looked at."""
+    """If the request has no module tool, only the files are checked."""
     reader = permissions.Reader(request.readers_of(library.name, installation.name))
     check_files.refuse_other_libraries(installation, library)
     own = _own_paths(library, installation)
-    paths = permissions.passed_paths(own)
-    # A toolkit has thousands of headers in subfolders: too many to look at again in every run.
-    deeper = list(installation.include.glob("*/**/*")) if installation.include != installation.root else []
-    modulefiles = permissions.passed_paths([folder.path / library.name / installation.name])
-    state = verification_cache.state_of(
-        {*own, *paths, *filter(Path.is_dir, modulefiles)}
-    )  # first, as a copy may be under way
+    statuses = permissions.statuses_along(own)
+    modulefiles = permissions.statuses_along([folder.path / library.name / installation.name])
+    # Record the state before the checks, because someone may still be copying the files.
+    state = state_of({*own, *statuses, *filter(os.path.isdir, modulefiles)})
     objects = check_files.shared_objects(installation, library)
-    paths = permissions.passed_paths([*own, *deeper]) if deeper else paths
-    permissions.refuse_unreadable(paths, installation.root, reader)
-    permissions.refuse_changeable(paths, installation.root, request.maintainers)
-    _refuse_closed_modulefiles(modulefiles, folder.path)
+    # A toolkit has thousands of headers in subfolders. They are checked now, but are not a part of the state.
+    if installation.include != installation.root and (deeper := list(installation.include.glob("*/**/*"))):
+        statuses = permissions.statuses_along([*own, *deeper])
+    permissions.refuse_unreadable_library(statuses, installation.root, reader)
+    permissions.refuse_changeable(statuses, installation.root, request.maintainers)
+    permissions.refuse_unreadable_modulefiles(modulefiles, folder.path)
     cuda = max((found.cuda for found in objects.values()), default=0)
     if request.tool:
         files = {**folder.planned, f"{library.name}/{installation.name}": text}
@@ -68,11 +68,11 @@ def verify(text: str, library: Library, installation: Installation, request: Req
         _check_libraries(found, objects, library, installation)
         cuda = found["answers"].get(library.cuda_function, 0) // 1000 or cuda
         required = [file for file in found["environment"].get("_LMFILES_", "").split(":")[:-1] if Path(file).exists()]
-        state = {**verification_cache.state_of(map(Path, [*found["files"], *required])), **state}
+        state = {**state_of([*found["files"], *required]), **state}
     check_files.refuse_build_faults(installation, library)
     if cuda and (named := versions.cuda_in(installation.name)) not in (0, cuda):
         raise RejectedError(
-            f"{installation.root} is built for CUDA {cuda}, not {named}. Rename it, or replace its files."
+            f"{installation.root} is built for CUDA {cuda}, not {named}.", "Rename the folder, or replace its files."
         )
     return Verification(cuda, state)
 
@@ -85,23 +85,17 @@ def fails_to_load(module: str, text: str, request: Request, folder: Folder) -> b
         return tool.run_loaded(request.tool, module, files, folder.path, ["true"], reader).exit_code == 0
 
     try:
-        return not loads(text) and loads("#%Module\n")  # or the fault is the tool's
-    except (UserError, OSError):  # which says nothing about the file
+        return not loads(text) and loads("#%Module\n")  # otherwise the tool itself is broken
+    except (UserError, OSError):  # these say nothing about the modulefile
         return False
 
 
-def _own_paths(library: Library, installation: Installation) -> list[Path]:
+def _own_paths(library: Library, installation: Installation) -> list[str]:
     searched = ":".join(render.environment(library.prepend, installation).values()).split(":")
     folders = {installation.lib, installation.include, *map(Path, searched)} - {installation.root}
     inside = [folder for folder in folders if folder.is_relative_to(installation.root) and folder.is_dir()]
-    return [installation.root, *inside, *(path for folder in inside for path in folder.iterdir())]
-
-
-def _refuse_closed_modulefiles(paths: list[Path], folder: Path) -> None:
-    try:
-        permissions.refuse_unreadable(paths, folder, permissions.Reader())
-    except (BrokenError, RejectedError) as error:  # and no fault of this version's
-        raise UserError(re.sub(r" If it is .*? Run:", " Run:", str(error))) from error
+    files = [f"{folder}/{name}" for folder in inside for name in os.listdir(folder)]  # noqa: PTH208 (for speed)
+    return [*map(str, [installation.root, *inside]), *files]
 
 
 def _load_and_probe(
@@ -117,7 +111,7 @@ def _load_and_probe(
     by_pointer = library.version_function if library.version_by_pointer else ""
     parameters = main, list(filter(None, dict.fromkeys([main, *names]))), functions, by_pointer
     program = f"main, names, functions, by_pointer = {parameters!a}{_PROBE}"
-    python = shutil.which("python3", path="/usr/bin") or sys.executable  # Ansible's may be for root alone
+    python = shutil.which("python3", path="/usr/bin") or sys.executable  # Ansible's Python may be closed to users
     module, folder = f"{library.name}/{installation.name}", Path(request.modulefiles_dir)
     output = tool.run_loaded(request.tool, module, files, folder, [python, "-I", "-S", "-c", program], reader)
     cause = " ".join(output.stderr.split())[:300] or "no reason given"
@@ -146,24 +140,28 @@ def _check_libraries(
 ) -> None:
     for name in filter(None, dict.fromkeys([installation.shared_object, *objects])):
         file, error = installation.lib / name, found["errors"].get(name, "")
-        lacking = re.match(r"(\S+): cannot open shared object file", error)
-        if lacking and _DRIVER.match(lacking[1]) and file != installation.main_file:
-            continue
-        if lacking and lacking[1] != name:
-            raise RejectedError(  # it runs for those who load the other module themselves
-                f"{file} cannot be opened: it needs {lacking[1]}, which a user's program does not find. "
-                "Install that, or name the module that has it in modulefiles_requires."
-            )
-        if old := re.search(r"([^/]+): version `(\S+)' not found", error):
-            raise RejectedError(
-                f"{file} cannot be opened: it needs a newer {old[1]}, with {old[2]}. "
-                "Use a build for this system, or name the module that has it in modulefiles_requires."
-            )
         if error:
-            raise BrokenError(f"{file} cannot be opened: {error}. Unpack or copy it again, or install what it needs.")
-        if str(file.resolve()) not in found["files"]:
+            _refuse_open_error(file, error, is_main=name == installation.shared_object)
+        elif os.path.realpath(file) not in found["files"]:
             raise UserError(f"with the module loaded, another {name} is opened instead of {file}. Check the catalogue.")
     _check_answers(found["answers"], library, installation)
+
+
+def _refuse_open_error(file: Path, error: str, is_main: bool) -> None:
+    lacking = re.match(r"(\S+): cannot open shared object file", error)
+    if lacking and lacking[1].startswith(_DRIVER_LIBRARIES) and not is_main:
+        return
+    if lacking and lacking[1] != file.name:
+        raise RejectedError(  # it still runs for users who load the other module themselves
+            f"{file} cannot be opened: it needs {lacking[1]}, which a user's program does not find. "
+            "Install that, or name the module that has it in modulefiles_requires."
+        )
+    if old := re.search(r"([^/]+): version `(\S+)' not found", error):
+        raise RejectedError(
+            f"{file} cannot be opened: it needs a newer {old[1]}, with {old[2]}. "
+            "Use a build for this system, or name the module that has it in modulefiles_requires."
+        )
+    raise BrokenError(f"{file} cannot be opened: {error}. Unpack or copy it again, or install what it needs.")
 
 
 def _check_answers(answers: Mapping[str, int], library: Library, installation: Installation) -> None:

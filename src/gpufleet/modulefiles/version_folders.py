@@ -1,4 +1,4 @@
-"""A library's folder on this host, and the module that each folder in it stands for."""
+"""List the folders of a library's versions on this host, and give each its module version."""
 
 from __future__ import annotations
 
@@ -16,11 +16,11 @@ class VersionFolders:
         self._library, self._request = library, request
 
     def version_of(self, folder: str) -> str:
-        """Lmod takes a name with a +, so one that is published keeps it."""
+        """Lmod accepts a + in a name, so a module that is already published with one keeps it."""
         return folder if "+" in folder and self._is_published(folder) else versions.of_folder(folder, self._library)
 
     def candidates(self) -> tuple[dict[str, Path], list[ModuleOutcome]]:
-        """The folder of each version, and the folders that are none."""
+        """Return the folder of each version, and an outcome for each folder that is ignored."""
         found: dict[str, Path] = {}
         ignored = []
         names = []
@@ -28,7 +28,7 @@ class VersionFolders:
             if (self.path / name).is_dir():
                 names.append(name)
             elif not (self.path / name).exists() and not self._is_published(self.version_of(name)):
-                ignored.append(ModuleOutcome(self._library, name, State.IGNORED, "a link to nothing"))
+                ignored.append(ModuleOutcome(self._library, name, State.IGNORED, "a broken link"))
         for name in sorted(names, key=lambda name: self.version_of(name) != name):  # the site's own names come first
             if reason := self._why_ignored(name, found):
                 ignored.append(ModuleOutcome(self._library, name, State.IGNORED, reason))
@@ -56,5 +56,5 @@ class VersionFolders:
         for other, folder in found.items():
             is_its_link = folder.resolve() == path and len(versions.order(other)[0]) >= min(len(numbers), 3)
             if is_its_link or other == version:
-                return f"{other} has its place"
+                return f"the same version as {other}"
         return ""

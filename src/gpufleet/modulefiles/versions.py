@@ -1,4 +1,4 @@
-"""Version names, and the version that a header declares."""
+"""Parse and compare version names, and read the version that a header declares."""
 
 from __future__ import annotations
 
@@ -7,13 +7,14 @@ from collections.abc import Sequence
 
 from gpufleet.modulefiles.model import Library
 
-# What both module tools take for a plain version: @, :, = and spaces all have a meaning to them.
+# A version name that both module tools accept. @, :, = and spaces have a special meaning to them.
 NAME = re.compile(r"[0-9][A-Za-z0-9._+-]*")
+_DEFINITION = re.compile(r"#[ \t]*define[ \t]+(\w+)[ \t]+\(?(\w{1,64})", re.ASCII)
 _ARCHITECTURES = {"x86_64": "x86_64", "x64": "x86_64", "aarch64": "aarch64", "sbsa": "aarch64", "ppc64le": "ppc64le"}
 
 
 def of_folder(folder: str, library: str) -> str:
-    """The module's version, or nothing for a name like `latest`. Environment Modules takes a + for a variant."""
+    """Return the module's version, or "" for a name like `latest`. Environment Modules reads a + as a variant."""
     if folder[0].isdigit():
         return folder.replace("+", "-")
     # cuDNN up to 8.2 was cudnn-11.2-linux-x64-v8.1.1.33, with CUDA's release first.
@@ -54,10 +55,11 @@ def begins_with(name: str, version: str) -> bool:
 
 def declared_in(header: str, library: Library) -> tuple[int, ...] | None:
     numbers = []
+    definitions = dict(reversed(_DEFINITION.findall(header)))  # the first one counts
     for macro in library.version_macros:
-        value = _definition(header, macro)
+        value = definitions.get(macro, "")
         if value and not value.isdigit():  # TensorRT defines its version through a second macro
-            value = _definition(header, value)
+            value = definitions.get(value, "")
         if not value.isdigit():
             return None
         numbers.append(int(value))
@@ -67,13 +69,8 @@ def declared_in(header: str, library: Library) -> tuple[int, ...] | None:
 
 
 def codes(numbers: Sequence[int], library: Library) -> set[int]:
-    """What the library's own function may answer for this version."""
+    """Return the numbers that the library's version function may return for this version."""
     return {sum(number * weight for number, weight in zip(numbers, weights)) for weights in library.version_weights}
-
-
-def _definition(header: str, macro: str) -> str:
-    match = re.search(rf"#[ \t]*define[ \t]+{macro}[ \t]+\(?(\w{{1,64}})", header, re.ASCII)
-    return match[1] if match else ""
 
 
 def _decode(code: int, weights: Sequence[int]) -> tuple[int, ...]:

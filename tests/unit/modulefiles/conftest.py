@@ -11,7 +11,7 @@ from typing import NamedTuple
 import pytest
 import yaml
 
-from gpufleet.admin.modulefiles import catalogue, settings
+from gpufleet.admin.modulefiles import catalogue, request
 from gpufleet.modulefiles import folder_changes, host
 from gpufleet.modulefiles.model import HostReport, State
 
@@ -102,10 +102,10 @@ class Site:
         path.write_text(text)
         return path
 
-    def request(self, name="a1", check_mode=False, **changes):
+    def request(self, name="a1", check_mode=False, build=request.build, **changes):
         variables = {**self.settings, **{f"modulefiles_{key}": value for key, value in changes.items()}}
         names = [library.name for library in self.catalogue[0]]
-        return settings.request_for(name, variables, self.catalogue, names, check_mode)
+        return build(name, variables, self.catalogue, names, check_mode)
 
     def update(self, *arguments, **changes):
         return HostReport.from_json(as_sent(host.update(as_sent(self.request(*arguments, **changes)))))

@@ -6,8 +6,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from gpufleet.admin.modulefiles import catalogue
-from gpufleet.admin.modulefiles.settings import VARIABLES, select
 from gpufleet.errors import UserError
+
+pytest.importorskip("ansible")
+from gpufleet.admin.modulefiles.settings import VARIABLES, request_for, select
 
 ARCHIVE = {"library": "nccl", "version": "2.22.3", "source": "a.whl", "sha256": "0" * 64}
 ENTRY = "title: T\ndescription: D\n"
@@ -20,7 +22,7 @@ ENTRY = "title: T\ndescription: D\n"
         ({"versions": {"cudnn": "9.2.0"}}, "as a list"),
         ({"versions": {"cudnn": ["../9"]}}, "not a version"),
         ({"versions": {"cudn": []}}, "not in the catalogue. Use any of: cudnn, nccl"),
-        ({"versions": ["9.2.0"]}, "as a mapping"),
+        ({"versions": ["9.2.0"]}, "'modulefiles_versions' is of type list"),
         ({"library_dir": "opt"}, "absolute path"),
         ({"library_dir": "/a:b"}, "search path"),
         ({"library_dir": "/é"}, "ASCII path"),
@@ -29,24 +31,31 @@ ENTRY = "title: T\ndescription: D\n"
         ({"environment": {"NCCL_IB_HCA": "mlx5"}}, "not in the catalogue"),
         ({"paths": {"nccl": {"PATH": "bin"}}}, "absolute paths"),
         ({"requires": {"nccl": "cuda"}}, "as a list"),
-        ({"conflicts": {"nccl": ["a b"]}}, "no module"),
+        ({"conflicts": {"nccl": ["a b"]}}, "not a module's name"),
         ({"retire": {"nccl": {}}}, "write it like nccl/"),
         ({"retire": {"nccl/2": {"date": "31.03.2027"}}}, "like 2027-03-31"),
         ({"retire": {"nccl/2": {"state": "gone"}}}, "retiring, hidden or removed"),
         ({"install": [{**ARCHIVE, "arch": "arm"}]}, "aarch64"),
-        ({"prune": "maybe"}, "true or false"),
+        ({"prune": "maybe"}, "'modulefiles_prune'.*'maybe' is not a valid boolean"),
         ({"install": [{**ARCHIVE, "sha256": "abc"}]}, "64 hex digits"),
-        ({"install": [{"library": "nccl"}]}, "library, version, source and sha256"),
+        ({"install": [{"library": "nccl"}]}, "missing required arguments: sha256, source, version"),
+        ({"install": [{**ARCHIVE, "version": 2.10}]}, "has 2.1, which is not a version"),
+        ({"install": [{**ARCHIVE, "url": "x"}]}, "modulefiles_install.url"),
     ],
 )
 def test_a_wrong_setting_is_named(site, changes, message):
     with pytest.raises(UserError, match=message):
-        site.request(**changes)
+        site.request(build=request_for, **changes)
+
+
+def test_values_from_the_command_line_get_their_types(site):
+    found = site.request(build=request_for, prune="false", reverify="yes", tool=None, install=[ARCHIVE])
+    assert (found.prune, found.reverify, found.tool, found.archives[0].arch) == (False, True, "", "")
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
-    name=st.sampled_from([name.removeprefix("modulefiles_") for name in VARIABLES[1:]]),
+    name=st.sampled_from([name.removeprefix("modulefiles_") for name in VARIABLES if name.startswith("modulefiles_")]),
     value=st.recursive(
         st.none() | st.booleans() | st.floats() | st.text(),
         lambda inner: (
@@ -58,7 +67,7 @@ def test_a_wrong_setting_is_named(site, changes, message):
 )
 def test_no_setting_gives_a_traceback(site, name, value):
     with contextlib.suppress(UserError):
-        assert site.request(**{name: value}).library_dir.startswith("/")
+        assert site.request(build=request_for, **{name: value}).library_dir.startswith("/")
 
 
 @pytest.mark.parametrize(
@@ -100,7 +109,7 @@ def test_another_library_is_one_file(site, tmp_path):
         ("x y.yml", ENTRY, "Rename the file"),
         ("x.yml", ENTRY + "sets: {}", "'sets' is not a key"),
         ("x.yml", ENTRY + "set: {A: [1]}", "set must be"),
-        ("x.yml", ENTRY + "set: {A: '@rot@'}", "@rot@ stands for nothing"),
+        ("x.yml", ENTRY + "set: {A: '@rot@'}", "@rot@ is not a placeholder"),
         ("x.yml", ENTRY + "version_function: f", "needs library"),
         ("template.tcl", "@environment@", "must begin with #%Module"),
     ],

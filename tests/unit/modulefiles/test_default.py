@@ -61,7 +61,7 @@ def test_an_upgrade_keeps_a_default_that_runs_although_it_is_now_refused(real):
 
 @pytest.mark.parametrize("damage", [break_it, shutil.rmtree, lambda root: root.chmod(0o777)])
 @pytest.mark.parametrize("pin", [{}, {"nccl": "2.22.3"}])
-def test_another_version_stands_in_until_the_default_is_mended(real, damage, pin):
+def test_another_version_is_used_until_the_default_is_repaired(real, damage, pin):
     real.add_nccl("2.20.5")
     real.add_nccl("2.21.5")
     root = real.add_nccl("2.22.3")
@@ -82,7 +82,7 @@ def test_no_build_for_another_cuda_stands_in(real):
     root = real.add_nccl("2.22.3")
     real.update()
     break_it(root)
-    assert "nothing can stand in for 2.22.3" in real.run().problems
+    assert "no version can replace 2.22.3" in real.run().problems
     assert "nccl has no default version" in real.shell("module load nccl")
     assert real.loads("nccl") == ""
 

@@ -23,7 +23,7 @@ def test_a_folder_may_add_to_the_headers_version(site, name):
 def test_a_mislabelled_folder_is_refused(site, name):
     root = site.add_cudnn(name, holding="9.1.1")
     (outcome,) = site.update().having(State.FAILED)
-    assert outcome.detail.startswith(f"{root} holds cuDNN 9.1.1. Rename the folder")
+    assert outcome.detail.startswith(f"{root} holds cuDNN 9.1.1. It was not published. Rename the folder")
 
 
 @pytest.mark.parametrize(
@@ -138,4 +138,4 @@ def test_versions_sort_by_number(low, high):
 
 def test_a_version_whose_link_leads_nowhere_is_in_the_summary(site):
     site.add_nccl("2.21.5").with_name("2.22.3").symlink_to("unmounted")
-    assert "nccl/2.22.3 ignored: a link to nothing" in site.run().summary
+    assert "nccl/2.22.3 ignored: a broken link" in site.run().summary

@@ -54,8 +54,10 @@ def test_a_host_with_another_folder_is_no_obstacle():
 
 
 @pytest.mark.parametrize(("path", "kind"), [("/srv/my apps/cudnn", "nfs4"), ("/srv/my apps2", "ext4")])
-def test_the_file_system_of_a_folder(path, kind):
-    assert folder.file_system_of(Path(path), MOUNTS) == kind
+def test_the_file_system_of_a_folder(path, kind, tmp_path, monkeypatch):
+    (tmp_path / "mounts").write_text(MOUNTS)
+    monkeypatch.setattr("gpufleet.common.mounts.TABLES", [tmp_path / "mounts"])
+    assert folder.file_system_of(Path(path)) == kind
 
 
 def test_hosts_that_would_rewrite_each_others_file_are_a_problem(make_site):

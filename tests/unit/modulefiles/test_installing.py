@@ -67,7 +67,7 @@ def test_the_wrong_archive_leaves_nothing(site, tar, changes, cause):
 def test_a_cut_off_archive_leaves_nothing(site, request, form):
     file = request.getfixturevalue(form)
     file.write_bytes(file.read_bytes()[:300])
-    assert "not a whole tar archive or wheel" in site.update(install=[entry_for(file)]).outcomes[0].detail
+    assert "not a complete tar archive or wheel" in site.update(install=[entry_for(file)]).outcomes[0].detail
     assert not list(site.libraries.glob("*/*"))
 
 
@@ -151,4 +151,4 @@ def test_a_download_is_checked_and_kept(tar, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("version", ["9.3.0", "9.2.0-cuda11"])
 def test_a_misnamed_archive_has_no_folder_to_rename(real, tar, version):
-    assert real.failure(install=[entry_for(tar, version=version)]).endswith(". Correct modulefiles_install.")
+    assert real.failure(install=[entry_for(tar, version=version)]).endswith(", or the entry in modulefiles_install.")

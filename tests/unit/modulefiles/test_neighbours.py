@@ -152,7 +152,7 @@ def test_lmods_own_system_cache_learns_of_a_new_module(real, monkeypatch):
 
 
 @pytest.mark.parametrize("marker", ["ours", "link", "modulerc"])
-def test_the_new_text_is_proven_and_not_the_published_default(real, cuda, marker):
+def test_the_new_text_is_verified_and_not_the_published_default(real, cuda, marker):
     real.add_nccl("2.22.3")
     real.update()
     if marker == "link":

@@ -43,7 +43,7 @@ def test_check_mode_touches_nothing(site):
 def test_moduleshome_is_set_only_on_request(site):
     root = site.add_cudnn("9.2.0")
     assert "MODULESHOME" not in site.update().outcomes[0].after
-    assert f'setenv MODULESHOME "{root}"' in site.update(set_moduleshome="true").outcomes[0].after
+    assert f'setenv MODULESHOME "{root}"' in site.update(set_moduleshome=True).outcomes[0].after
 
 
 def test_every_hand_written_text_is_backed_up_and_none_of_ours(site):
@@ -128,7 +128,7 @@ def test_a_run_with_nothing_to_change_imports_nothing_slow():
 
 def test_a_mistyped_tool_does_not_turn_verification_off(site):
     site.add_cudnn("9.2.0")
-    with pytest.raises(UserError, match="/usr/bin/modulcmd is no program"):
+    with pytest.raises(UserError, match="/usr/bin/modulcmd is not a program"):
         site.update(tool="/usr/bin/modulcmd")
     assert not site.files()
 

@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from gpufleet.admin.modulefiles import catalogue
-from gpufleet.modulefiles import elf
+from gpufleet.modulefiles import elf, permissions
 
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
 PARTS = ("graph", "ops", "cnn", "adv", "engines_precompiled", "engines_runtime_compiled", "heuristic")
@@ -119,7 +119,7 @@ def test_a_build_needs_every_header(site, damage, cause):
         pytest.param("mkdir -m 700 ../.x; mv lib ../.x; ln -s ../.x/lib lib", "users cannot read", marks=as_root),
     ],
 )
-def test_the_command_in_the_message_mends_it(make_site, tool, damage, cause):
+def test_the_command_in_the_message_repairs_it(make_site, tool, damage, cause):
     site = make_site("my libraries")
     site.settings["modulefiles_tool"] = tool
     assert site.shell(f'cd "$ROOT"; {damage}', ROOT=str(site.add_cudnn("9.2.0"))) == ""
@@ -144,7 +144,7 @@ def test_a_library_may_be_for_one_group_and_belong_to_its_maintainer(real):
     assert "name that in modulefiles_readers" in real.failure()
     assert "daemon can change" in real.failure(readers={"nccl": "daemon"})
     assert real.states(readers={"nccl/2.22.3": "daemon"}, maintainers=["daemon"]) == {"nccl/2.22.3": "written"}
-    assert "no group here" in real.failure(readers={"nccl": f"none{gid}"})
+    assert "this host has no group" in real.failure(readers={"nccl": f"none{gid}"})
 
 
 @as_root
@@ -187,7 +187,7 @@ def test_a_change_after_the_publication_is_seen(real, change, cause):
     assert cause in real.failure(), "and at the next run"
 
 
-def test_nothing_is_proven_twice(real, monkeypatch):
+def test_nothing_is_verified_twice(real, monkeypatch):
     real.add_nccl("2.22.3")
     real.update()
     monkeypatch.setattr("gpufleet.modulefiles.verify.verify", lambda *_: 1 / 0)
@@ -197,11 +197,29 @@ def test_nothing_is_proven_twice(real, monkeypatch):
 
 
 @pytest.mark.parametrize("text", ["", "[]", '{"format": 2}', '{"format": 1, "proofs": {"a": 1}}'])
-def test_a_damaged_record_of_proofs_only_costs_time(site, text):
+def test_a_damaged_cache_only_costs_time(site, text):
     site.add_nccl("2.22.3")
     site.update()
     (site.modulefiles / ".gpufleet/proofs/a1.json").write_text(text)
     assert site.states() == {"nccl/2.22.3": "current"}
+
+
+def test_the_verification_writes_no_load_into_the_journal(site):
+    site.add_nccl("2.22.3")
+    (tool := site.libraries / "modulecmd").write_text('#!/bin/sh\ngrep -c logger "$MODULEPATH/$3" >&2; exit 1\n')
+    tool.chmod(0o755)
+    assert "cannot load it (0)" in site.failure(tool=str(tool))
+    assert "/usr/bin/logger --tag gpufleet-module nccl/2.22.3" in site.update().outcomes[0].after
+
+
+def test_every_folder_on_the_way_through_links_is_checked(tmp_path):
+    (tmp_path / "real/lib").mkdir(parents=True)
+    (tmp_path / "passed").mkdir()
+    (tmp_path / "link").symlink_to("passed/../real/./lib/")
+    (tmp_path / "loop").symlink_to("loop")
+    found = permissions.statuses_along(tmp_path / name for name in ("link", "loop", "loop/x", "absent/x"))
+    inside = [tmp_path / name for name in ("passed", "real", "real/lib")]
+    assert list(found) == list(map(str, [*reversed(tmp_path.parents), tmp_path, *inside]))
 
 
 def test_a_module_whose_library_is_gone_refuses_to_load_and_still_unloads(real):
@@ -257,7 +275,7 @@ def test_no_command_changes_somebodys_own_folder(site, damage):
     (home := site.libraries.with_name("alice")).mkdir()
     root.symlink_to(root.rename(home / "nccl"))
     site.shell(f"{damage} {home}")
-    assert f"{home} holds more than this" in site.failure()
+    assert f"{home} holds other files too" in site.failure()
     assert "Run:" not in site.failure()
 
 

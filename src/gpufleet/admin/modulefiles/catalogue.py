@@ -84,7 +84,7 @@ _NEEDS = {
 
 
 def load(site_folder: str = "") -> tuple[list[Library], str]:
-    """The libraries and the template. A site's files add to ours, and replace those of the same name."""
+    """Return the libraries and the template. A site's file replaces the shipped one of the same name."""
     folders = shipped.layers("modulefiles")
     if site_folder:
         if not Path(site_folder).is_dir():
@@ -100,7 +100,7 @@ def _library(path: Path) -> Library:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]*", path.stem):
         raise UserError(f"{path}: a module's name may hold only letters, digits, _ and -. Rename the file.")
     if not isinstance(entry, dict) or not {"title", "description"} <= set(entry):
-        raise UserError(f"{path}: a library needs a title and a description. Take modulefiles/nccl.yml as a model.")
+        raise UserError(f"{path}: a library needs a title and a description. See modulefiles/nccl.yml for an example.")
     for key, value in entry.items():
         if key not in _KEYS:
             raise UserError(f"{path}: {key!r} is not a key. Use {', '.join(_KEYS)}.")
@@ -127,4 +127,4 @@ def _template(path: Path) -> str:
 def _check_placeholders(path: Path, text: str, known: Sequence[str]) -> None:
     for name in render.PLACEHOLDER.findall(text):
         if name not in known:
-            raise UserError(f"{path}: @{name}@ stands for nothing. Use {', '.join(f'@{name}@' for name in known)}.")
+            raise UserError(f"{path}: @{name}@ is not a placeholder. Use {', '.join(f'@{name}@' for name in known)}.")

@@ -1,4 +1,4 @@
-"""What only a view of all hosts can decide: whether a module may go, and a default that is not one host's matter."""
+"""Use all hosts' reports to decide which modules may be removed, and which defaults must move."""
 
 from __future__ import annotations
 
@@ -19,12 +19,12 @@ _MOST_JOBS_NAMED = 10
 
 
 class Removal(NamedTuple):
-    """A modulefile of ours whose library is gone, or that the inventory has removed."""
+    """A modulefile of gpufleet's whose library is gone, or that has `state: removed` in modulefiles_retire."""
 
     outcome: ModuleOutcome
     hosts: list[str]
-    obstacle: str = ""  # empty if there is none
-    is_refused: bool = False  # it was asked for, and would do harm
+    obstacle: str = ""  # why it stays; empty if it can be removed
+    is_refused: bool = False  # the admin asked for the removal, but it is not safe
 
 
 class FolderChanges(NamedTuple):
@@ -49,7 +49,7 @@ def folder_changes(reports: Reports, inventory: Collection[str]) -> list[FolderC
 
 
 def report_after(report: HostReport, outcomes: Collection[ModuleOutcome]) -> HostReport:
-    """The report as it is once the changes are made."""
+    """Return the report as it is after the changes."""
 
     def now(old: ModuleOutcome) -> ModuleOutcome:
         new = next((new for new in outcomes if new.module == old.module), None)
@@ -58,7 +58,7 @@ def report_after(report: HostReport, outcomes: Collection[ModuleOutcome]) -> Hos
         return old._replace(state=new.state, after=new.after, is_first=False)
 
     report = report._replace(outcomes=list(map(now, report.outcomes)))
-    # The default goes with the last version.
+    # The default is removed together with the last version.
     left = {each.library for each in report.outcomes if each.version != DEFAULT and each.state is not State.REMOVED}
     return report._replace(
         outcomes=[each for each in report.outcomes if each.version != DEFAULT or each.library in left]
@@ -93,7 +93,7 @@ def jobs_with(module: str, reports: Reports) -> str:
 
 
 def _folders(reports: Reports) -> list[list[str]]:
-    """The hosts of each folder that have answered."""
+    """Group the hosts that have answered by the folder that they share."""
     answered = {host: report for host, report in reports.items() if not report.error}
     return [[host for host in group if host in answered] for group in sharing.groups(answered)]
 
@@ -114,7 +114,7 @@ def _missing_hosts(library: str, members: list[str], reports: Reports, inventory
         return f"The folder is shared, and {fold(unanswered)} may have it. Prune when every host answers."
     if outsiders := {host for member in members for host in reports[member].folder_hosts} - {*inventory, *members}:
         registry = f"{reports[members[0]].modulefiles_dir}/{HOSTS}"
-        return f"{fold(outsiders)}, outside this inventory, may have it. Delete retired hosts in {registry}"
+        return f"{fold(outsiders)}, outside this inventory, may have it. Delete retired hosts from {registry}"
     return ""
 
 
@@ -124,7 +124,7 @@ def _reason_to_refuse(removal: Removal, reports: Reports) -> str:
         return "It stays while a job uses it. Run again when that has ended."
     if outcome.state is State.GONE and all(outcome.library in reports[host].unmounted for host in removal.hosts):
         return (
-            f"So is all of {outcome.library}, as if a disk were not mounted. "
+            f"All of {outcome.library} is missing, as if a disk were not mounted. "
             "Mount it, or give the version `state: removed` in modulefiles_retire."
         )
     defaults = (_default_file(reports[host], outcome.library) for host in removal.hosts)
@@ -139,7 +139,7 @@ def _default_file(report: HostReport, library: str) -> DefaultFile:
 
 
 def _common_defaults(folders: list[list[str]], reports: Reports) -> Iterator[tuple[list[str], ModuleOutcome]]:
-    """A host that is new to a library takes the default of the others, and not the highest version that it has."""
+    """A host that publishes a library for the first time takes the other hosts' default, not its highest version."""
     for library in sorted({library for report in reports.values() for library in report.libraries}):
         defaults = {host: found for host, report in reports.items() if (found := report.of(library).get(DEFAULT))}
         chosen = {host: DefaultFile.parse(found.after).chosen for host, found in defaults.items() if not found.wanted}
@@ -175,7 +175,7 @@ def _shared_substitutes(
 
 
 def _best_outcomes(library: str, hosts: list[str], reports: Reports) -> dict[str, ModuleOutcome]:
-    """Of each version, the outcome of a host where it works, if there is one."""
+    """For each version, prefer the outcome of a host where it works."""
     outcomes = (outcome for host in hosts for outcome in reports[host].of(library).values())
     ours = (outcome for outcome in outcomes if outcome.state is not State.IGNORED)
     return {outcome.version: outcome for outcome in sorted(ours, key=lambda outcome: outcome.state in LIVE)}

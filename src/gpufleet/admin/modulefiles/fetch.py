@@ -1,4 +1,4 @@
-"""Get an archive onto the admin's machine, since the hosts may have no way to the internet."""
+"""Download an archive to the admin's machine, because the hosts may have no internet access."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _SILENCE_LIMIT_S = 60
 
 
 def fetch(archive: Archive) -> Path:
-    """A download is kept under its checksum."""
+    """Return the local file. A download is cached under its checksum."""
     if "://" not in archive.source:
         file = Path(archive.source).expanduser()
         if not file.is_file():

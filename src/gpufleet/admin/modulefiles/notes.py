@@ -1,4 +1,4 @@
-"""What the admin must know beyond the summary's table, with each fact once beside the hosts that it is true of."""
+"""Write the notes under the summary's table. Each note appears once, with the hosts that it applies to."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def notes(reports: Mapping[str, HostReport], inventory: Collection[str]) -> list
 
 
 def problems(reports: Mapping[str, HostReport], inventory: Collection[str]) -> list[str]:
-    """The faults that are no single host's."""
+    """Return the faults that fail the run but do not belong to a single host."""
     refused = [
         removal for removal in decisions.removals(reports, inventory) if removal.is_refused or not removal.obstacle
     ]
@@ -38,16 +38,16 @@ def problems(reports: Mapping[str, HostReport], inventory: Collection[str]) -> l
     if all(report.libraries and not _found_any(report) for report in reports.values()):
         hint = "No host has any library. Put each version in modulefiles_library_dir, like /usr/local/cudnn/9.2.0."
         return [hint, *refusals]
-    unsettled = [
+    unmoved = [
         f"The default was not moved on {fold(hosts)}. The summary says why."
         for hosts, outcomes in decisions.folder_changes(reports, inventory)
         if any(each.version == DEFAULT for each in outcomes)
     ]
-    return [*sharing.conflicts(reports), *_without_default(reports), *refusals, *unsettled]
+    return [*sharing.conflicts(reports), *_without_default(reports), *refusals, *unmoved]
 
 
 def _found_any(report: HostReport) -> bool:
-    """Old modulefiles and ignored folders don't count. Pruning the last module does, since it was asked for."""
+    """Old modulefiles and ignored folders don't count. Pruning the last module counts: the admin asked for it."""
     return any(
         outcome.version != DEFAULT for outcome in report.having(*_PRESENT, State.FAILED, State.RETIRED, State.REMOVED)
     )
@@ -68,9 +68,7 @@ def _without_default(reports: Mapping[str, HostReport]) -> Iterator[str]:
     )
     for (library, chosen, working), hosts in hosts_by(facts).items():
         cause = (
-            f"nothing can stand in for {chosen}"
-            if chosen
-            else "its highest version has builds for several CUDA releases"
+            f"no version can replace {chosen}" if chosen else "its highest version has builds for several CUDA releases"
         )
         if working:
             yield (
@@ -80,7 +78,7 @@ def _without_default(reports: Mapping[str, HostReport]) -> Iterator[str]:
 
 
 def _drift(reports: Mapping[str, HostReport]) -> Iterator[str]:
-    """Hosts with no version at all are in the table, and are no drift: a CPU node needs none."""
+    """A host with no version at all does not count as drift, because a CPU node needs none."""
     holders: dict[str, dict[str, set[str]]] = {}
     for host, report in reports.items():
         for outcome in report.having(*_PRESENT):
@@ -113,17 +111,14 @@ def _unused_settings(reports: Mapping[str, HostReport]) -> Iterator[str]:
 
 
 def _users(reports: Mapping[str, HostReport]) -> Iterator[str]:
-    """Of each version that is on its way out."""
+    """Say who uses each version that is retiring or gone."""
     days: dict[str, dict[str, str]] = {}
     for outcome in (outcome for report in reports.values() for outcome in report.outcomes):
         if outcome.loaded_by is not None:
             last = days.setdefault(outcome.module, {})
             last.update({user: max(day, last.get(user, "")) for user, day in outcome.loaded_by.items()})
     for module, last in sorted(days.items()):
-        users = (
-            ", ".join(f"{user} ({day})" for user, day in sorted(last.items()))
-            or "nobody that the hosts' journals know of"
-        )
+        users = ", ".join(f"{user} ({day})" for user, day in sorted(last.items())) or "no user in the hosts' journals"
         yield f"{module} was loaded in the last {USAGE_DAYS} days by {users}."
         if jobs := decisions.jobs_with(module, reports):
             yield f"{module} is in use by {jobs}."
@@ -144,7 +139,7 @@ def _details(reports: Mapping[str, HostReport], inventory: Collection[str]) -> I
             for each in unused
             if each.detail and (each.state is State.REMOVED or not each.before)
         ]
-    for states in (_PRESENT, [State.FAILED]):  # failures last, where the eye ends
+    for states in (_PRESENT, [State.FAILED]):  # failures come last, where they are easiest to see
         for host, report in reports.items():
             facts += [((outcome.module, outcome.detail), host) for outcome in report.having(*states) if outcome.detail]
     facts += [(("No result", report.error), host) for host, report in reports.items() if report.error]

@@ -1,45 +1,27 @@
-"""Turn the role's variables and the run's tags into a request, or say which of them is wrong."""
+"""Validate the role's variables against its argument spec, and select libraries by the run's tags."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Mapping, Sequence
-from datetime import date
-from pathlib import PurePosixPath
 from typing import Any
 
-from gpufleet.admin.modulefiles.catalogue import is_identifier, is_module
+import yaml
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+
+from gpufleet.admin import shipped
+from gpufleet.admin.inventory.written import LOADER
+from gpufleet.admin.modulefiles import request
 from gpufleet.errors import UserError
-from gpufleet.modulefiles import versions
-from gpufleet.modulefiles.model import Archive, Library, Request, Retirement, key_of
+from gpufleet.modulefiles.model import Library, Request
 
-VARIABLES = (
-    "gpufleet_modulefiles_dir",
-    "modulefiles_cache_command",
-    "modulefiles_catalogue",
-    "modulefiles_conflicts",
-    "modulefiles_defaults",
-    "modulefiles_environment",
-    "modulefiles_install",
-    "modulefiles_library_dir",
-    "modulefiles_maintainers",
-    "modulefiles_paths",
-    "modulefiles_prune",
-    "modulefiles_readers",
-    "modulefiles_replace_hand_written",
-    "modulefiles_requires",
-    "modulefiles_retire",
-    "modulefiles_reverify",
-    "modulefiles_set_moduleshome",
-    "modulefiles_tool",
-    "modulefiles_versions",
-)
-
-_BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+_SPECS = yaml.load(shipped.path_of("roles/modulefiles/meta/argument_specs.yml").read_bytes(), LOADER)
+VARIABLES: dict[str, Any] = _SPECS["argument_specs"]["main"]["options"]
+# As a `str`, the number 9.10 would become "9.1". request.py refuses a number instead.
+VARIABLES["modulefiles_install"]["options"]["version"]["type"] = "raw"
 
 
 def select(names: Sequence[str], run_tags: Collection[str], skip_tags: Collection[str]) -> list[str]:
-    """Each library's name is a tag. Reading them here lets a single task, and one SSH command, serve them all."""
+    """Each library's name is a tag. They are read here, so that one task and one SSH command cover all libraries."""
     chosen = [name for name in names if name in run_tags or "all" in run_tags]
     if not chosen:
         raise UserError(f"--tags {','.join(sorted(run_tags))} names no library. Use any of: {', '.join(names)}.")
@@ -53,173 +35,9 @@ def request_for(
     selected: Collection[str],
     check_mode: bool = False,
 ) -> Request:
-    known, template = catalogue
-    names = [library.name for library in known]
-    libraries = [library for library in known if library.name in selected]
-    if _boolean(settings, "modulefiles_set_moduleshome"):
-        libraries = [library._replace(set={**library.set, "MODULESHOME": "@root@"}) for library in libraries]
-    archives = [_archive(entry, names) for entry in _list(settings["modulefiles_install"], "modulefiles_install")]
-    retirements = {
-        key: _retirement(key, where, each) for key, where, each in _by_module(settings, "modulefiles_retire", names)
-    }
-    return Request(
-        host=host.replace("/", "_"),
-        libraries=libraries,
-        template=template,
-        library_dir=_folder(settings, "modulefiles_library_dir"),
-        modulefiles_dir=_folder(settings, "gpufleet_modulefiles_dir"),
-        versions={
-            name: list(dict.fromkeys(_version(version, where) for version in _list(listed, where)))
-            for name, where, listed in _by_library(settings, "modulefiles_versions", names)
-        },
-        defaults={
-            name: _version(version, where)
-            for name, where, version in _by_library(settings, "modulefiles_defaults", names)
-        },
-        archives=[archive for archive in archives if archive.library in selected],
-        additions=_additions(settings, names),
-        readers={key: _name(group, where) for key, where, group in _by_module(settings, "modulefiles_readers", names)},
-        maintainers=[
-            _name(name, "modulefiles_maintainers")
-            for name in _list(settings["modulefiles_maintainers"], "modulefiles_maintainers")
-        ],
-        retirements=retirements,
-        tool=str(settings["modulefiles_tool"] or ""),
-        cache_command=str(settings["modulefiles_cache_command"] or ""),
-        replace_hand_written=_boolean(settings, "modulefiles_replace_hand_written"),
-        prune=_boolean(settings, "modulefiles_prune"),
-        reverify=_boolean(settings, "modulefiles_reverify"),
-        check_mode=check_mode,
-    )
-
-
-def _boolean(settings: Mapping[str, Any], variable: str) -> bool:
-    """`-e name=true` gives a string."""
-    word = str(settings[variable]).lower()
-    if word not in _BOOLEANS:
-        raise UserError(f"{variable} is {settings[variable]!r}. Set it to true or false.")
-    return _BOOLEANS[word]
-
-
-def _folder(settings: Mapping[str, Any], variable: str) -> str:
-    path = settings[variable]
-    if not isinstance(path, str) or not path.startswith("/") or ".." in path.split("/"):
-        raise UserError(f"{variable} is {path!r}. Set it to an absolute path, without any .. in it.")
-    if re.search(r"[:;\x00-\x1f]", path):
-        raise UserError(f"{variable} is {path!r}, but a search path cannot hold : ; or a control character. Move it.")
-    if not path.isascii():
-        raise UserError(f"{variable} is {path!r}, which the tools garble in jobs with no locale. Use an ASCII path.")
-    return str(PurePosixPath(path))
-
-
-def _list(value: Any, where: str) -> list[Any]:
-    if not isinstance(value, list):
-        raise UserError(f"{where} is {value!r}. Write it as a list, in square brackets.")
-    return value
-
-
-def _by_library(settings: Mapping[str, Any], variable: str, names: Sequence[str]) -> list[tuple[str, str, Any]]:
-    mapping = settings[variable]
-    if not isinstance(mapping, dict):
-        raise UserError(f"{variable} is {mapping!r}. Write it as a mapping, with a library's name for each key.")
-    return [(_library(name, variable, names), f"{variable}.{name}", value) for name, value in mapping.items()]
-
-
-def _by_module(settings: Mapping[str, Any], variable: str, names: Sequence[str]) -> list[tuple[str, str, Any]]:
-    """Likewise, where a key may also be NAME/VERSION."""
-    mapping = settings[variable]
-    if not isinstance(mapping, dict):
-        raise UserError(f"{variable} is {mapping!r}. Write it as a mapping, with NAME or NAME/VERSION for each key.")
-    for key in mapping:
-        name, has_version, version = key.partition("/")
-        _library(name, variable, names)
-        if has_version:
-            _version(version, variable)
-    return [(key_of(*key.partition("/")[::2]), f"{variable}.{key}", value) for key, value in mapping.items()]
-
-
-def _additions(settings: Mapping[str, Any], names: Sequence[str]) -> dict[str, dict[str, Any]]:
-    additions: dict[str, dict[str, Any]] = {}
-    for variable, key, read in (
-        ("modulefiles_environment", "set", _environment),
-        ("modulefiles_paths", "prepend", _paths),
-        ("modulefiles_requires", "requires", _modules),
-        ("modulefiles_conflicts", "conflicts", _modules),
-    ):
-        for module, where, value in _by_module(settings, variable, names):
-            additions.setdefault(module, {})[key] = read(value, where)
-    return additions
-
-
-def _environment(value: Any, where: str) -> dict[str, str]:
-    if not isinstance(value, dict):
-        raise UserError(f"{where} is {value!r}. Write it as a mapping, like {{NCCL_IB_HCA: mlx5}}.")
-    for variable, text in value.items():
-        if not is_identifier(variable):
-            raise UserError(f"{where}: {variable!r} cannot be a variable's name. Use letters, digits and _.")
-        if type(text) not in (str, int, float) or not (str(text).isascii() and str(text).isprintable()):
-            raise UserError(f"{where}.{variable} is {text!r}. Write it as one line of ASCII text, in quotes.")
-    return {variable: str(text) for variable, text in value.items()}
-
-
-def _paths(value: Any, where: str) -> dict[str, str]:
-    paths = _environment(value, where)
-    for variable, path in paths.items():
-        if not all(folder.startswith(("/", "@root@", "@lib@", "@include@")) for folder in path.split(":")):
-            raise UserError(f"{where}.{variable} is {path!r}. Write absolute paths, with : between them.")
-    return paths
-
-
-def _modules(value: Any, where: str) -> list[str]:
-    for module in _list(value, where):
-        if not is_module(module):
-            raise UserError(f"{where} has {module!r}, which is no module. Write it like cuda/12.4.")
-    return list(value)
-
-
-def _name(value: Any, where: str) -> str:
-    if not isinstance(value, str) or not value or not value.isprintable():
-        raise UserError(f"{where} has {value!r}. Write the name of a user or a group.")
-    return value
-
-
-def _retirement(module: str, where: str, value: Any) -> Retirement:
-    name, _, version = module.partition("/")
-    if not version or not isinstance(value, dict) or not set(value) <= set(Retirement._fields):
-        raise UserError(
-            f'{where}: write it like {name}/8.9.7: {{date: 2027-03-31, successor: "9.2.0", state: retiring}}.'
-        )
-    state, day = value.get("state", "retiring"), str(value.get("date", ""))
-    if state not in ("retiring", "hidden", "removed"):
-        raise UserError(f"{where}.state is {state!r}. Set it to retiring, hidden or removed.")
-    try:
-        day = day and date.fromisoformat(day).isoformat()
-    except ValueError:
-        raise UserError(f"{where}.date is {day!r}. Write it like 2027-03-31.") from None
-    successor = str(value.get("successor", "")).removeprefix(f"{name}/")
-    return Retirement(state, day, successor and _version(successor, f"{where}.successor").replace("+", "-"))
-
-
-def _library(name: Any, where: str, names: Sequence[str]) -> str:
-    if name not in names:
-        raise UserError(f"{where} names {name!r}, which is not in the catalogue. Use any of: {', '.join(names)}.")
-    return str(name)
-
-
-def _version(value: Any, where: str) -> str:
-    if not isinstance(value, str) or not versions.NAME.fullmatch(value):
-        raise UserError(f'{where} has {value!r}, which is not a version. Write the folder\'s name, like "9.2.0".')
-    return value
-
-
-def _archive(entry: Any, names: Sequence[str]) -> Archive:
-    where = "modulefiles_install"
-    if not isinstance(entry, dict) or set(entry) - {"arch"} != {"library", "version", "source", "sha256"}:
-        raise UserError(f"{where}: give each entry library, version, source and sha256, and at most an arch.")
-    library, version = _library(entry["library"], where, names), _version(entry["version"], where)
-    source, sha256 = str(entry["source"]), str(entry["sha256"]).lower().removeprefix("sha256:")
-    if not re.fullmatch(r"[0-9a-f]{64}", sha256):
-        raise UserError(f"{where}: the sha256 of {library}/{version} is not 64 hex digits. Take it from sha256sum.")
-    if (arch := entry.get("arch", "")) not in ("", "x86_64", "aarch64", "ppc64le"):
-        raise UserError(f"{where}: the arch of {library}/{version} is {arch!r}. Use x86_64, aarch64 or ppc64le.")
-    return Archive(library, version, source, sha256, arch, path=source if source.startswith("/") else "")
+    """The playbook skips Ansible's own validation task, because that would cost a process for each host."""
+    result = ArgumentSpecValidator(VARIABLES).validate(dict(settings))
+    if result.error_messages:
+        causes = "; ".join(message.rstrip(".") for message in result.error_messages)
+        raise UserError(f"A setting is wrong: {causes}. See docs/reference.md.")
+    return request.build(host, result.validated_parameters, catalogue, selected, check_mode)

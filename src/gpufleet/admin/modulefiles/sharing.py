@@ -1,4 +1,4 @@
-"""Which hosts share a folder of modulefiles, and whether they agree on its files."""
+"""Find the hosts that share a folder of modulefiles, and check that they want the same files in it."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from gpufleet.modulefiles.model import LIVE, HostReport
 
 
 def groups(reports: Mapping[str, HostReport]) -> list[list[str]]:
-    """The hosts of each folder. At a first run, a host may have looked before the others had signed in."""
+    """Group the hosts by folder. In a first run, a host may list the names before the others have registered."""
     found: list[set[str]] = []
     for host, report in reports.items():
         names = {host, *report.folder_hosts}
@@ -30,5 +30,5 @@ def conflicts(reports: Mapping[str, HostReport]) -> Iterator[str]:
                 hosts = " and ".join(map(fold, sides.values()))
                 yield (
                     f"{module}: {hosts} share one file but need different ones. "
-                    "Give them one layout and setting, or each group its own gpufleet_modulefiles_dir."
+                    "Give them the same folders and settings, or give each group its own gpufleet_modulefiles_dir."
                 )

@@ -142,14 +142,16 @@ class Request(NamedTuple):
 
 
 class State(str, Enum):
-    CURRENT = "current"
+    """The values are the words in the summary."""
+
+    CURRENT = "up to date"
     WRITTEN = "written"
-    FAILED = "failed"
+    FAILED = "FAILED"
     INSTALLED = "installed"
     IGNORED = "ignored"  # a folder or link that is not a version
-    UNLISTED = "unlisted"  # our modulefile, of a version that the site's list leaves out
-    HAND_WRITTEN = "hand-written"  # a modulefile that gpufleet did not write, or that was edited
-    GONE = "gone"  # our modulefile, without its library
+    UNLISTED = "not listed, left alone"  # gpufleet's modulefile, of a version that modulefiles_versions leaves out
+    HAND_WRITTEN = "hand-written, left alone"  # gpufleet did not write it, or it was edited
+    GONE = "library missing"
     RETIRED = "retired"  # it has `state: removed`. `before` holds its modulefile until that is deleted
     REMOVED = "removed"
 

@@ -5,7 +5,6 @@
 
 from __future__ import annotations
 
-import errno
 import grp
 import os
 import pwd
@@ -69,11 +68,11 @@ def statuses_along(paths: Iterable[str | Path]) -> Statuses:
             parent, name = os.path.split(path)
             parent = parent if parent == path else follow(parent)
             place = real_paths[path] = os.path.normpath(os.path.join(parent, name))  # set first: links may loop
-            status = _lstat(place)
-            if status and stat.S_ISLNK(status.st_mode):
-                real_paths[path] = follow(os.path.join(parent, os.readlink(place)))
-            elif status:
-                statuses[place] = status
+            with suppress(FileNotFoundError, NotADirectoryError):
+                if stat.S_ISLNK((status := os.lstat(place)).st_mode):
+                    real_paths[path] = follow(os.path.join(parent, os.readlink(place)))
+                else:
+                    statuses[place] = status
         return real_paths[path]
 
     for path in paths:
@@ -183,12 +182,3 @@ def _is_home(path: str) -> bool:
     with suppress(KeyError):
         return os.path.realpath(pwd.getpwuid(os.stat(path).st_uid).pw_dir) == path
     return False
-
-
-def _lstat(path: str) -> os.stat_result | None:
-    try:
-        return os.lstat(path)
-    except OSError as error:
-        if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
-            raise
-        return None

@@ -26,7 +26,6 @@ from gpufleet.modulefiles.model import (
     VersionError,
 )
 from gpufleet.modulefiles.verification_cache import Verification, VerificationCache, listing_of
-from gpufleet.modulefiles.version_folders import VersionFolders
 
 
 def attempt(library: str, version: str, step: Callable[[], Iterable[ModuleOutcome]]) -> list[ModuleOutcome]:
@@ -50,7 +49,7 @@ class Publisher:
     def __init__(self, library: Library, request: Request, folder: Folder, cache: VerificationCache) -> None:
         self._library = library
         self._name = library.name
-        self._versions = VersionFolders(library.name, request)
+        self._versions = discover.VersionFolders(library.name, request)
         self._request = request
         self._folder = folder
         self._cache = cache

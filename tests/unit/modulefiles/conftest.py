@@ -113,7 +113,7 @@ class Site:
     def states(self, *arguments, **changes):
         """Of the versions alone."""
         outcomes = self.update(*arguments, **changes).outcomes
-        return {outcome.module: outcome.state.value for outcome in outcomes if outcome.version != "default"}
+        return {outcome.module: outcome.state.name.lower() for outcome in outcomes if outcome.version != "default"}
 
     def failure(self, **changes):
         [outcome] = self.update(**changes).having(State.FAILED)

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from gpufleet.common.process import Output
-from gpufleet.modulefiles import usage
+from gpufleet.modulefiles import retirement
 
 PLAN = {"date": "2027-03-31", "successor": "2.22.3"}
 
@@ -124,7 +124,7 @@ def test_a_job_on_one_host_keeps_it_on_all(site, old, make_site):
 def test_the_summary_names_who_loaded_it(site, old, monkeypatch):
     entries = [(0, 1798200000), (4711, 1798200000), (4711, 1798459200), (65534, 1798459200)]
     lines = "\n".join(json.dumps({"_UID": str(uid), "__REALTIME_TIMESTAMP": f"{at}000000"}) for uid, at in entries)
-    monkeypatch.setattr(usage.process, "run", lambda *_: Output(0, lines, ""))
+    monkeypatch.setattr(retirement.process, "run", lambda *_: Output(0, lines, ""))
     assert "in the last 30 days by 4711 (2026-12-28), root (2026-12-25)." in site.run(**retire("retiring")).summary
 
 

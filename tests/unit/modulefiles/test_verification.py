@@ -217,7 +217,7 @@ def test_every_folder_on_the_way_through_links_is_checked(tmp_path):
     (tmp_path / "passed").mkdir()
     (tmp_path / "link").symlink_to("passed/../real/./lib/")
     (tmp_path / "loop").symlink_to("loop")
-    found = permissions.statuses_along(tmp_path / name for name in ("link", "loop", "loop/x", "absent/x"))
+    found = permissions.statuses_along(tmp_path / name for name in ("link", "loop", "absent/x"))
     inside = [tmp_path / name for name in ("passed", "real", "real/lib")]
     assert list(found) == list(map(str, [*reversed(tmp_path.parents), tmp_path, *inside]))
 

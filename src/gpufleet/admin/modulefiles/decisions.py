@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
-from gpufleet.admin.modulefiles import sharing
 from gpufleet.common.hostlist import fold, natural_key
 from gpufleet.modulefiles import versions
 from gpufleet.modulefiles.default_file import DefaultFile
@@ -92,10 +91,19 @@ def jobs_with(module: str, reports: Reports) -> str:
     return ", ".join(jobs[:_MOST_JOBS_NAMED]) + more
 
 
+def hosts_by_folder(reports: Reports) -> list[list[str]]:
+    """In a first run, a host may list the names before the others have registered, so the lists are joined."""
+    found: list[set[str]] = []
+    for host, report in reports.items():
+        names = {host, *report.folder_hosts}
+        found = [*(group for group in found if not group & names), names.union(*(g for g in found if g & names))]
+    return [sorted(group, key=natural_key) for group in found]
+
+
 def _folders(reports: Reports) -> list[list[str]]:
     """Group the hosts that have answered by the folder that they share."""
     answered = {host: report for host, report in reports.items() if not report.error}
-    return [[host for host in group if host in answered] for group in sharing.groups(answered)]
+    return [[host for host in group if host in answered] for group in hosts_by_folder(answered)]
 
 
 def _reason_to_wait(removal: Removal, members: list[str], reports: Reports, inventory: Collection[str]) -> str:

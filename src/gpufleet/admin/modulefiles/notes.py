@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import TypeVar
 
-from gpufleet.admin.modulefiles import decisions, sharing
+from gpufleet.admin.modulefiles import decisions
 from gpufleet.common.hostlist import fold
 from gpufleet.modulefiles import versions
 from gpufleet.modulefiles.default_file import NO_DEFAULT, DefaultFile
@@ -43,7 +43,24 @@ def problems(reports: Mapping[str, HostReport], inventory: Collection[str]) -> l
         for hosts, outcomes in decisions.folder_changes(reports, inventory)
         if any(each.version == DEFAULT for each in outcomes)
     ]
-    return [*sharing.conflicts(reports), *_without_default(reports), *refusals, *unmoved]
+    return [*_conflicts(reports), *_without_default(reports), *refusals, *unmoved]
+
+
+def _conflicts(reports: Mapping[str, HostReport]) -> Iterator[str]:
+    """Hosts that want different text in one file would rewrite it at every run, each breaking it for the others."""
+    for group in decisions.hosts_by_folder(reports):
+        wanted: dict[str, dict[str, list[str]]] = {}
+        for host in group:
+            for outcome in reports.get(host, HostReport()).having(*LIVE):
+                if outcome.wanted:
+                    wanted.setdefault(outcome.module, {}).setdefault(outcome.wanted, []).append(host)
+        for module, sides in wanted.items():
+            if len(sides) > 1:
+                hosts = " and ".join(map(fold, sides.values()))
+                yield (
+                    f"{module}: {hosts} share one file but need different ones. "
+                    "Give them the same folders and settings, or give each group its own gpufleet_modulefiles_dir."
+                )
 
 
 def _found_any(report: HostReport) -> bool:

@@ -85,8 +85,7 @@ def _by_library(settings: Mapping[str, Any], variable: str, names: Sequence[str]
 def _by_module(settings: Mapping[str, Any], variable: str, names: Sequence[str]) -> list[tuple[str, str, Any]]:
     """Like `_by_library`, but a key may also be NAME/VERSION."""
     mapping = settings[variable]
-    for key in mapping:
-        name, has_version, version = key.partition("/")
+    for name, has_version, version in (key.partition("/") for key in mapping):
         _library(name, variable, names)
         if has_version:
             _version(version, variable)

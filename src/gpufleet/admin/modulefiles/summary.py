@@ -10,19 +10,6 @@ from gpufleet.modulefiles import versions
 from gpufleet.modulefiles.default_file import NO_DEFAULT, DefaultFile
 from gpufleet.modulefiles.model import CHANGES, DEFAULT, LIVE, HostReport, ModuleOutcome, State
 
-_WORDS = {
-    State.CURRENT: "up to date",
-    State.WRITTEN: "written",
-    State.FAILED: "FAILED",
-    State.INSTALLED: "installed",
-    State.IGNORED: "ignored",
-    State.UNLISTED: "not listed, left alone",
-    State.HAND_WRITTEN: "hand-written, left alone",
-    State.GONE: "library missing",
-    State.RETIRED: "retired",
-    State.REMOVED: "removed",
-}
-
 
 def summary(reports: Mapping[str, HostReport], inventory: Collection[str], check_mode: bool = False) -> str:
     return "\n\n".join("\n".join(lines) for lines in (_table(reports, check_mode), notes(reports, inventory)) if lines)
@@ -69,7 +56,7 @@ def _place_in_table(cell: tuple[str, str, str, str]) -> tuple[str, bool, tuple[l
 
 
 def _words(outcome: ModuleOutcome, report: HostReport, check_mode: bool) -> str:
-    words = _WORDS[outcome.state]
+    words = outcome.state.value
     if check_mode and outcome.state in CHANGES:
         words = f"would be {words}"
     if outcome.state is State.IGNORED:

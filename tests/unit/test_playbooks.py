@@ -41,7 +41,7 @@ def test_an_inventory_read_in_part_is_refused_even_under_a_limit(play, tmp_path)
     (tmp_path / "b.ini").write_text("node2\n[compute\nnode3\n")
     exit_code, output = play("playbooks/require-hosts.yml", "--inventory", tmp_path, "--limit=node1")
     assert exit_code == 2
-    assert "b.ini: Ansible's warning above says why it gave up on it" in output
+    assert "b.ini: Ansible's warning above says why it skipped this file" in output
     assert "a.ini" not in output
 
 

@@ -75,7 +75,7 @@ class GpuProbe:
             raise ToolStuckError("nvidia-smi hangs, and cannot be killed")
         output = self._tools.run(["nvidia-smi", "-q", "-x"], self._settings.timeout_s)
         xml, rest = gpu_xml.split(output.stdout)
-        yield from _errors(replace(output, stdout=rest), has_answer=bool(xml))
+        yield from _errors(output._replace(stdout=rest), has_answer=bool(xml))
         if xml:
             try:
                 self.listing = gpu_xml.parse(xml)

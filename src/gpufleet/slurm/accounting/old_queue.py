@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 from gpufleet.common.files import write_atomically
 from gpufleet.common.hostlist import fold
-from gpufleet.common.inputs import read_text
 from gpufleet.errors import UserError
 from gpufleet.slurm import nodes
 from gpufleet.slurm.accounting import mariadb
@@ -84,7 +83,7 @@ def resume_scheduling() -> None:
 
 def _end_slurm_conf_with(lines: str) -> None:
     path = path_of("slurm.conf").resolve()
-    write_atomically(path, read_text(path).partition(_PAUSE)[0] + lines)
+    write_atomically(path, path.read_bytes().partition(_PAUSE.encode())[0] + lines.encode())
 
 
 def reconcile(present: Present) -> list[str]:

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import pytest
 import yaml
 
-from gpufleet.admin.modulefiles import catalogue, settings
-from gpufleet.modulefiles import amendment, host
-from gpufleet.modulefiles.model import Report, State
+from gpufleet.admin.modulefiles import catalogue, request
+from gpufleet.modulefiles import folder_changes, host
+from gpufleet.modulefiles.model import HostReport, State
 
 TOOLS = {"modules": "/usr/bin/modulecmd", "lmod": "/usr/share/lmod/lmod/libexec/lmod"}
 PARTS = {
@@ -102,36 +102,36 @@ class Site:
         path.write_text(text)
         return path
 
-    def request(self, name="a1", check_mode=False, **changes):
+    def request(self, name="a1", check_mode=False, build=request.build, **changes):
         variables = {**self.settings, **{f"modulefiles_{key}": value for key, value in changes.items()}}
         names = [library.name for library in self.catalogue[0]]
-        return settings.request_for(name, variables, self.catalogue, names, check_mode)
+        return build(name, variables, self.catalogue, names, check_mode)
 
     def update(self, *arguments, **changes):
-        return Report.from_json(as_sent(host.update(as_sent(self.request(*arguments, **changes)))))
+        return HostReport.from_json(as_sent(host.update(as_sent(self.request(*arguments, **changes)))))
 
     def states(self, *arguments, **changes):
         """Of the versions alone."""
         outcomes = self.update(*arguments, **changes).outcomes
-        return {outcome.module: outcome.state.value for outcome in outcomes if outcome.version != "default"}
+        return {outcome.module: outcome.state.name.lower() for outcome in outcomes if outcome.version != "default"}
 
     def failure(self, **changes):
         [outcome] = self.update(**changes).having(State.FAILED)
         return outcome.detail
 
-    def mend_as_told(self, **changes):
+    def run_the_advised_command(self, **changes):
         subprocess.run(self.failure(**changes).rpartition(" Run: ")[2], shell=True, check=True)
 
     def run(self, others=None, check_mode=False, **changes):
         """The whole playbook, on this host as a1 and on the others by name."""
-        from gpufleet.admin.modulefiles import notes, settlement, summary
+        from gpufleet.admin.modulefiles import decisions, notes, summary
 
         sites = {"a1": self, **(others or {})}
         reports = {name: site.update(name, check_mode, **changes) for name, site in sites.items()}
-        for hosts, outcomes in settlement.amendments(reports, sites):
+        for hosts, outcomes in decisions.folder_changes(reports, sites):
             if not check_mode:
-                amendment.amend(as_sent([hosts[0], reports[hosts[0]]._replace(outcomes=outcomes)]))
-            reports.update({name: settlement.amended(reports[name], outcomes) for name in hosts})
+                folder_changes.apply(as_sent([hosts[0], reports[hosts[0]]._replace(outcomes=outcomes)]))
+            reports.update({name: decisions.report_after(reports[name], outcomes) for name in hosts})
         text = re.sub(" +", " ", summary.summary(reports, sites, check_mode))
         return Run(reports, text, "\n".join(notes.problems(reports, sites)))
 

@@ -1,4 +1,4 @@
-"""Get an archive onto the admin's machine, since the hosts may have no way to the internet."""
+"""Download an archive to the admin's machine, because the hosts may have no internet access."""
 
 from __future__ import annotations
 
@@ -10,20 +10,20 @@ import urllib.request
 from pathlib import Path
 
 from gpufleet.errors import UserError
-from gpufleet.modulefiles.install import check_sum
 from gpufleet.modulefiles.model import Archive
+from gpufleet.modulefiles.unpack import verify_checksum
 
 _SILENCE_LIMIT_S = 60
 
 
 def fetch(archive: Archive) -> Path:
-    """A download is kept under its checksum."""
+    """Return the local file. A download is cached under its checksum."""
     if "://" not in archive.source:
         file = Path(archive.source).expanduser()
         if not file.is_file():
             raise UserError(f"{archive.source} is neither on the host nor on this machine. Correct the path.")
         try:
-            check_sum(file, archive)
+            verify_checksum(file, archive)
         except OSError as error:
             raise UserError(f"{archive.source} cannot be read: {error.strerror}. Check its permissions.") from error
         return file.resolve()
@@ -34,7 +34,7 @@ def fetch(archive: Archive) -> Path:
         with file.with_suffix(".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             try:
-                check_sum(file, archive)
+                verify_checksum(file, archive)
             except (FileNotFoundError, UserError):
                 _download(archive, file)
     except (OSError, ValueError, http.client.HTTPException) as error:
@@ -47,7 +47,7 @@ def _download(archive: Archive, file: Path) -> None:
     try:
         with urllib.request.urlopen(archive.source, timeout=_SILENCE_LIMIT_S) as response, partial.open("wb") as output:
             shutil.copyfileobj(response, output)
-        check_sum(partial, archive)
+        verify_checksum(partial, archive)
         partial.replace(file)
     finally:
         partial.unlink(missing_ok=True)

@@ -1,35 +1,35 @@
-"""What the admin must know beyond the summary's table, with each fact once beside the hosts that it is true of."""
+"""Write the notes under the summary's table. Each note appears once, with the hosts that it applies to."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import TypeVar
 
-from gpufleet.admin.modulefiles import settlement, sharing
+from gpufleet.admin.modulefiles import decisions
 from gpufleet.common.hostlist import fold
 from gpufleet.modulefiles import versions
-from gpufleet.modulefiles.marker import NO_DEFAULT, Marker
-from gpufleet.modulefiles.model import DEFAULT, LIVE, USAGE_DAYS, Outcome, Report, State, key_of
+from gpufleet.modulefiles.default_file import NO_DEFAULT, DefaultFile
+from gpufleet.modulefiles.model import DEFAULT, LIVE, USAGE_DAYS, HostReport, ModuleOutcome, State, key_of
 
 _Fact = TypeVar("_Fact")
 
 _PRESENT = (*LIVE, State.INSTALLED)
 
 
-def notes(reports: Mapping[str, Report], inventory: Collection[str]) -> list[str]:
+def notes(reports: Mapping[str, HostReport], inventory: Collection[str]) -> list[str]:
     return [
         *_drift(reports),
         *_drift_of_defaults(reports),
-        *_idle_settings(reports),
+        *_unused_settings(reports),
         *_users(reports),
         *_details(reports, inventory),
     ]
 
 
-def problems(reports: Mapping[str, Report], inventory: Collection[str]) -> list[str]:
-    """The faults that are no single host's."""
+def problems(reports: Mapping[str, HostReport], inventory: Collection[str]) -> list[str]:
+    """Return the faults that fail the run but do not belong to a single host."""
     refused = [
-        removal for removal in settlement.removals(reports, inventory) if removal.is_refused or not removal.obstacle
+        removal for removal in decisions.removals(reports, inventory) if removal.is_refused or not removal.obstacle
     ]
     refusals = [
         f"{module} was not removed. The summary says why."
@@ -38,29 +38,46 @@ def problems(reports: Mapping[str, Report], inventory: Collection[str]) -> list[
     if all(report.libraries and not _found_any(report) for report in reports.values()):
         hint = "No host has any library. Put each version in modulefiles_library_dir, like /usr/local/cudnn/9.2.0."
         return [hint, *refusals]
-    unsettled = [
+    unmoved = [
         f"The default was not moved on {fold(hosts)}. The summary says why."
-        for hosts, outcomes in settlement.amendments(reports, inventory)
+        for hosts, outcomes in decisions.folder_changes(reports, inventory)
         if any(each.version == DEFAULT for each in outcomes)
     ]
-    return [*sharing.disputes(reports), *_without_default(reports), *refusals, *unsettled]
+    return [*_conflicts(reports), *_without_default(reports), *refusals, *unmoved]
 
 
-def _found_any(report: Report) -> bool:
-    """Old modulefiles and ignored folders don't count. Pruning the last module does, since it was asked for."""
+def _conflicts(reports: Mapping[str, HostReport]) -> Iterator[str]:
+    """Hosts that want different text in one file would rewrite it at every run, each breaking it for the others."""
+    for group in decisions.hosts_by_folder(reports):
+        wanted: dict[str, dict[str, list[str]]] = {}
+        for host in group:
+            for outcome in reports.get(host, HostReport()).having(*LIVE):
+                if outcome.wanted:
+                    wanted.setdefault(outcome.module, {}).setdefault(outcome.wanted, []).append(host)
+        for module, sides in wanted.items():
+            if len(sides) > 1:
+                hosts = " and ".join(map(fold, sides.values()))
+                yield (
+                    f"{module}: {hosts} share one file but need different ones. "
+                    "Give them the same folders and settings, or give each group its own gpufleet_modulefiles_dir."
+                )
+
+
+def _found_any(report: HostReport) -> bool:
+    """Old modulefiles and ignored folders don't count. Pruning the last module counts: the admin asked for it."""
     return any(
         outcome.version != DEFAULT for outcome in report.having(*_PRESENT, State.FAILED, State.RETIRED, State.REMOVED)
     )
 
 
-def _defaults(reports: Mapping[str, Report]) -> Iterator[tuple[str, Outcome, Marker]]:
+def _defaults(reports: Mapping[str, HostReport]) -> Iterator[tuple[str, ModuleOutcome, DefaultFile]]:
     for host, report in reports.items():
         for outcome in report.outcomes:
             if outcome.version == DEFAULT and outcome.after:
-                yield host, outcome, Marker.parse(outcome.after)
+                yield host, outcome, DefaultFile.parse(outcome.after)
 
 
-def _without_default(reports: Mapping[str, Report]) -> Iterator[str]:
+def _without_default(reports: Mapping[str, HostReport]) -> Iterator[str]:
     facts = (
         ((outcome.library, found.chosen, tuple(found.eligible(reports[host].of(outcome.library)))), host)
         for host, outcome, found in _defaults(reports)
@@ -68,9 +85,7 @@ def _without_default(reports: Mapping[str, Report]) -> Iterator[str]:
     )
     for (library, chosen, working), hosts in hosts_by(facts).items():
         cause = (
-            f"nothing can stand in for {chosen}"
-            if chosen
-            else "its highest version has builds for several CUDA releases"
+            f"no version can replace {chosen}" if chosen else "its highest version has builds for several CUDA releases"
         )
         if working:
             yield (
@@ -79,8 +94,8 @@ def _without_default(reports: Mapping[str, Report]) -> Iterator[str]:
             )
 
 
-def _drift(reports: Mapping[str, Report]) -> Iterator[str]:
-    """Hosts with no version at all are in the table, and are no drift: a CPU node needs none."""
+def _drift(reports: Mapping[str, HostReport]) -> Iterator[str]:
+    """A host with no version at all does not count as drift, because a CPU node needs none."""
     holders: dict[str, dict[str, set[str]]] = {}
     for host, report in reports.items():
         for outcome in report.having(*_PRESENT):
@@ -93,12 +108,12 @@ def _drift(reports: Mapping[str, Report]) -> Iterator[str]:
                 yield f"Drift: {library}/{version} is on {fold(by_version[version])} but not on {fold(lacking)}."
 
 
-def _drift_of_defaults(reports: Mapping[str, Report]) -> Iterator[str]:
+def _drift_of_defaults(reports: Mapping[str, HostReport]) -> Iterator[str]:
     """A host whose default is pinned differs on purpose."""
     chosen = hosts_by(
         ((outcome.library, found.chosen), host)
         for host, outcome, found in _defaults(reports)
-        if found.chosen and not outcome.wish
+        if found.chosen and not outcome.wanted
     )
     for library in sorted({library for library, _ in chosen}):
         sides = [f"{version} on {hosts}" for (name, version), hosts in chosen.items() if name == library]
@@ -106,33 +121,30 @@ def _drift_of_defaults(reports: Mapping[str, Report]) -> Iterator[str]:
             yield f"Drift: the default of {library} is {' and '.join(sides)}. Name one in modulefiles_defaults."
 
 
-def _idle_settings(reports: Mapping[str, Report]) -> Iterator[str]:
+def _unused_settings(reports: Mapping[str, HostReport]) -> Iterator[str]:
     known = {key_of(outcome.library, outcome.version) for report in reports.values() for outcome in report.outcomes}
     for module in sorted({module for report in reports.values() for module in report.named} - known):
         yield f"The inventory has settings for {module}, which none of these hosts has. Check its spelling."
 
 
-def _users(reports: Mapping[str, Report]) -> Iterator[str]:
-    """Of each version that is on its way out."""
+def _users(reports: Mapping[str, HostReport]) -> Iterator[str]:
+    """Say who uses each version that is retiring or gone."""
     days: dict[str, dict[str, str]] = {}
     for outcome in (outcome for report in reports.values() for outcome in report.outcomes):
         if outcome.loaded_by is not None:
             last = days.setdefault(outcome.module, {})
             last.update({user: max(day, last.get(user, "")) for user, day in outcome.loaded_by.items()})
     for module, last in sorted(days.items()):
-        users = (
-            ", ".join(f"{user} ({day})" for user, day in sorted(last.items()))
-            or "nobody that the hosts' journals know of"
-        )
+        users = ", ".join(f"{user} ({day})" for user, day in sorted(last.items())) or "no user in the hosts' journals"
         yield f"{module} was loaded in the last {USAGE_DAYS} days by {users}."
-        if jobs := settlement.jobs_with(module, reports):
+        if jobs := decisions.jobs_with(module, reports):
             yield f"{module} is in use by {jobs}."
 
 
-def _details(reports: Mapping[str, Report], inventory: Collection[str]) -> Iterator[str]:
+def _details(reports: Mapping[str, HostReport], inventory: Collection[str]) -> Iterator[str]:
     facts = [
         ((removal.outcome.module, removal.obstacle), host)
-        for removal in settlement.removals(reports, inventory)
+        for removal in decisions.removals(reports, inventory)
         for host in removal.hosts
         if removal.obstacle
     ]
@@ -144,7 +156,7 @@ def _details(reports: Mapping[str, Report], inventory: Collection[str]) -> Itera
             for each in unused
             if each.detail and (each.state is State.REMOVED or not each.before)
         ]
-    for states in (_PRESENT, [State.FAILED]):  # failures last, where the eye ends
+    for states in (_PRESENT, [State.FAILED]):  # failures come last, where they are easiest to see
         for host, report in reports.items():
             facts += [((outcome.module, outcome.detail), host) for outcome in report.having(*states) if outcome.detail]
     facts += [(("No result", report.error), host) for host, report in reports.items() if report.error]

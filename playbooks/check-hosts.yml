@@ -9,6 +9,11 @@
   gather_facts: false  # on an old Python, Ansible's own modules end in a traceback
   become: true
   tasks:
+    - name: Skip these checks if site.yml has already made them
+      ansible.builtin.meta: end_play
+      when: _hosts_are_checked | default(false)
+      tags: [always]
+
     - name: Check for base.yml
       ansible.builtin.import_role:
         name: gpufleet.cluster.base

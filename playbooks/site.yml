@@ -43,6 +43,8 @@
 
 - name: Prepare the hosts
   ansible.builtin.import_playbook: base.yml
+  vars:
+    _hosts_are_checked: true
 
 - name: Set up Slurm
   ansible.builtin.import_playbook: slurm.yml
@@ -61,7 +63,7 @@
         tasks_from: hosts
         apply:
           tags: [base]
-      when: base_keeps_departed_nodes | default(false)
+      when: base_hosts_file.has_departed_nodes | default(false)
 
 - name: Install the job scripts
   ansible.builtin.import_playbook: job-scripts.yml
@@ -70,9 +72,14 @@
   ansible.builtin.import_playbook: health-service.yml
   vars:
     _after_base_and_slurm: true
+    _hosts_are_checked: true
 
 - name: Prepare for benchmarks
   ansible.builtin.import_playbook: benchmark-setup.yml
+  vars:
+    _hosts_are_checked: true
 
 - name: Set up monitoring
   ansible.builtin.import_playbook: monitoring.yml
+  vars:
+    _hosts_are_checked: true

@@ -1,4 +1,4 @@
-"""In a clone, the plugins use the code that lies beside them, whichever Ansible runs them."""
+"""In a clone, the plugins use the clone's src/, whichever Ansible runs them."""
 
 import sys
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The page docs/reference.md, from the roles' argument specs. `make reference` writes it."""
+"""Write docs/reference.md from the specs of the roles' and the playbooks' variables. `make reference` runs this."""
 
 from __future__ import annotations
 
@@ -15,29 +15,38 @@ from gpufleet.common.files import write_atomically
 _OPENING = """\
 # Reference of variables
 
-`make reference` writes this page from `roles/*/meta/argument_specs.yml`. Set a variable in the inventory, or for one
-run with `-e`. `gpufleet COMMAND --help` describes the commands.
+`make reference` writes this page from `roles/*/meta/argument_specs.yml` and `meta/playbooks.yml`. Set a variable in the
+inventory, or for one run with `-e`. `gpufleet COMMAND --help` describes the commands.
 """
 _TABLE_HEAD = "| Variable | Type | Default | Meaning |\n|---|---|---|---|"
 _CODE_OR_MARKUP = re.compile(r"(`[^`]*`)|[*<]")
 
 
-def page(roles: Path) -> str:
-    specs = {
-        path.parents[1].name: read_yaml(path)["argument_specs"]
-        for path in sorted(roles.glob("*/meta/argument_specs.yml"))
-    }
-    sections = {role: text for role, entries in specs.items() if (text := _section(role, entries))}
-    contents = ", ".join(f"[{role}](#{role})" for role in sections)
-    return "\n".join([_OPENING, f"Roles: {contents}\n", *sections.values()])
+def page(root: Path) -> str:
+    of_roles = {path.parents[1].name: _specs(path) for path in sorted(root.glob("roles/*/meta/argument_specs.yml"))}
+    of_playbooks = {name: {"main": spec} for name, spec in _specs(root / "meta/playbooks.yml").items()}
+    contents, sections = [], []
+    for kind, specs in (("Roles", of_roles), ("Playbooks", of_playbooks)):
+        texts = {name: text for name, entries in specs.items() if (text := _section(name, entries))}
+        contents.append(f"{kind}: {', '.join(map(_link, texts))}\n")
+        sections += texts.values()
+    return "\n".join([_OPENING, *contents, *sections])
 
 
-def _section(role: str, entries: Mapping[str, Any]) -> str:
+def _specs(path: Path) -> Any:
+    return read_yaml(path)["argument_specs"]
+
+
+def _link(heading: str) -> str:
+    return f"[{heading}](#{heading.replace('.', '')})"
+
+
+def _section(heading: str, entries: Mapping[str, Any]) -> str:
     options = {name: option for entry in entries.values() for name, option in (entry.get("options") or {}).items()}
     if not options:
         return ""
     about = f"{entries['main']['short_description']}. {_prose(entries['main'].get('description', ''))}".rstrip()
-    return "\n".join([f"## {role}\n\n{about}\n", _TABLE_HEAD, *_rows(options, ""), ""])
+    return "\n".join([f"## {heading}\n\n{about}\n", _TABLE_HEAD, *_rows(options, ""), ""])
 
 
 def _rows(options: Mapping[str, Any], parent: str) -> Iterator[str]:
@@ -66,4 +75,4 @@ def _code(value: Any) -> str:
 
 
 if __name__ == "__main__":
-    write_atomically(shipped.root() / "docs/reference.md", page(shipped.path_of("roles")))
+    write_atomically(shipped.root() / "docs/reference.md", page(shipped.root()))

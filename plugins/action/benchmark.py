@@ -29,7 +29,7 @@ class ActionModule(FleetAction):
         site, settings = read_variables(variables, self._templar.template)
         document = {"format": FORMAT.name, "version": FORMAT.version, **settings.to_json()}
         handle = self.call_on_host(detached.start, {"settings": document, "flags": self._flags(site)})
-        self._hold_the_line(handle)
+        self._stop_on_interrupt(handle)
         end = self._follow(handle)
         if "error" in end["verdict"]:
             raise UserError(end["verdict"]["error"])
@@ -49,8 +49,11 @@ class ActionModule(FleetAction):
             options["among"] = fold(names.get(host, host) for host in self._variables["ansible_play_hosts_all"])
         return [f"--{name}" if value is True else f"--{name}={value}" for name, value in options.items() if value]
 
-    def _hold_the_line(self, handle: str) -> None:
-        """Ctrl-C kills this child along with the worker. Only with ssh does each call have a connection of its own."""
+    def _stop_on_interrupt(self, handle: str) -> None:
+        """A child keeps one call open. Ctrl-C kills the child, and the controller then stops the campaign.
+
+        Only with ssh does each call have its own connection.
+        """
         if self._connection.transport == "ssh" and os.fork() == 0:
             try:
                 self.call_on_host(detached.stop_on_hang_up, handle)
@@ -68,7 +71,7 @@ class ActionModule(FleetAction):
         if "verdict" not in news["end"]:
             raise UserError(
                 f"The benchmark gave no verdict (exit {news['end']['exit_code']}), after: {''.join(lines[-1:])}\n"
-                "Go on with -e benchmark_resume=true. After an upgrade, run playbooks/benchmark-setup.yml first."
+                "Continue it with -e benchmark_resume=true. After an upgrade, run playbooks/benchmark-setup.yml first."
             )
         return dict(news["end"])
 

@@ -1,8 +1,4 @@
-"""Find why a role could not work on a host. Register the `refusals` for the action refuse_unfit_hosts.
-
-It takes the `packages` to be installed, the `oldest` version of any, `may_remove` and `versions` as the action packages
-does, ports as the action firewall does, and `runs_gpufleet` if the host gets the command.
-"""
+"""Find why a role would fail on a host, for the action refuse_unfit_hosts."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Report all that is wrong with the inventory, without contacting a host."""
+"""Report every mistake in the inventory, without contacting a host."""
 
 from __future__ import annotations
 
@@ -7,34 +7,39 @@ from typing import Any
 
 from ansible.vars.plugins import get_vars_from_inventory_sources
 
+from gpufleet.admin.slurm.spelling import misspelt
 from gpufleet.errors import UserError
 from gpufleet.slurm.setup.summary import folded
 
 from ..plugin_utils.action import FleetAction
 from ..plugin_utils.run_cache import built_once
 from ..plugin_utils.slurm_inventory import read_cluster, read_power_settings
-from ..plugin_utils.spelling import misspelt_variables
+from ..plugin_utils.specs import all_options
 
 
 class ActionModule(FleetAction):
     def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
-        # Once a run: by a second import, the roles' own results would be among the hosts' variables.
+        # site.yml imports this check several times.
         problems = built_once("inventory-problems", lambda: "\n".join(self._problems(variables)).encode()).read_text()
         if problems:
-            raise UserError(f"The inventory has mistakes, so no host was touched.\n{problems}")
+            raise UserError(f"The inventory has mistakes, so no host was changed.\n{problems}")
         return {"changed": False}
 
     def _problems(self, variables: Mapping[str, Any]) -> Iterator[str]:
-        names = {host: list(variables["hostvars"].raw_get(host)) for host in variables["groups"]["all"]}
+        hostvars, registered = variables["hostvars"], self._task.get_variable_manager()._nonpersistent_fact_cache
+        names = {
+            host: [name for name in hostvars.raw_get(host) if name not in registered.get(host, ())]
+            for host in variables["groups"]["all"]
+        }
         own = self._templar.template(variables.get("gpufleet_own_variables", []))
-        yield from misspelt_variables(names, own)
-        yield from folded(self._rival_profiles(variables))
+        yield from misspelt(names, all_options(), own)
+        yield from folded(self._conflicting_profiles(variables))
         try:
             read_power_settings(variables, read_cluster(variables))
         except UserError as error:
             yield str(error)
 
-    def _rival_profiles(self, variables: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    def _conflicting_profiles(self, variables: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         """A host listed in two unrelated groups would silently get the profile of the one that sorts last."""
         inventory = variables["hostvars"]._inventory
 
@@ -48,5 +53,5 @@ class ActionModule(FleetAction):
             groups = {group for group in host.get_groups() if group in profiles}
             nearest = groups - {ancestor for group in groups for ancestor in group.get_ancestors()}
             if len({str(profiles[group]) for group in nearest}) > 1 and not profile_of(host):
-                rivals = " and ".join(sorted(group.name for group in nearest))
-                yield name, f"listed in both {rivals}, whose gpufleet_profile differs. Keep it in one."
+                both = " and ".join(sorted(group.name for group in nearest))
+                yield name, f"listed in both {both}, whose gpufleet_profile differs. Keep it in one."

@@ -8,11 +8,12 @@ from ansible.inventory.manager import IGNORED
 from ansible.vars.plugins import get_vars_from_inventory_sources
 
 from gpufleet.admin.inventory import inventory_files
+from gpufleet.admin.slurm.spelling import misspelt
 from gpufleet.errors import UserError
 
 from ..plugin_utils.action import FleetAction
 from ..plugin_utils.run_cache import built_once
-from ..plugin_utils.spelling import misspelt_variables
+from ..plugin_utils.specs import all_options
 from ..plugin_utils.typed_variables import TYPED
 
 
@@ -24,7 +25,7 @@ class ActionModule(FleetAction):
         prefixes = tuple(arguments["prefixes"])
         problems = found.read_text(encoding="utf-8") or self._misspelt(variables, prefixes)
         if problems := problems or self._unclear(variables, prefixes):
-            raise UserError(f"The inventory cannot be trusted, so no host was touched.\n{problems}")
+            raise UserError(f"The inventory has mistakes, so no host was changed.\n{problems}")
         return {"changed": False}
 
     def _problems(self, variables: dict[str, Any]) -> str:
@@ -34,7 +35,7 @@ class ActionModule(FleetAction):
         return "\n".join(of_files or inventory_files.odd_names(variables["groups"]["all"]))
 
     def _misspelt(self, variables: dict[str, Any], prefixes: tuple[str, ...]) -> str:
-        """For a playbook that takes any inventory, and so judges only the names that look like its own."""
+        """A playbook that accepts any inventory checks only the names that begin like its own variables."""
         if not prefixes:
             return ""
         manager = variables["hostvars"]._inventory
@@ -43,14 +44,16 @@ class ActionModule(FleetAction):
         given |= get_vars_from_inventory_sources(self._loader, manager._sources, entities, "task")
         own = variables.get("gpufleet_own_variables", given.get("gpufleet_own_variables", []))
         names = [name for name in given if name.lower().startswith(prefixes)]
-        return "\n".join(misspelt_variables({"all": names}, self._templar.template(own))) if names else ""
+        return "\n".join(misspelt({"all": names}, all_options(), self._templar.template(own)))
 
     def _unclear(self, variables: dict[str, Any], prefixes: tuple[str, ...]) -> str:
-        """Each source by itself, where a variable's name still has the file and line of its value."""
-        judged = (*prefixes, "gpufleet") if prefixes else ("",)
+        """Check each file separately, because only there does a variable's name still have its file and line."""
+        checked = (*prefixes, "gpufleet") if prefixes else ("",)
 
         def problems_in(*sources: dict[str, Any]) -> str:
-            return "\n".join(dict.fromkeys(problem for source in sources for problem in TYPED.problems(source, judged)))
+            return "\n".join(
+                dict.fromkeys(problem for source in sources for problem in TYPED.problems(source, checked))
+            )
 
         def of_the_inventory() -> bytes:
             manager = variables["hostvars"]._inventory
@@ -59,5 +62,5 @@ class ActionModule(FleetAction):
             files = (content for content in self._loader._FILE_CACHE.values() if isinstance(content, dict))
             return problems_in(*(entity.vars for entity in entities), *files).encode(errors="replace")
 
-        found = built_once(f"unclear-{'-'.join(judged)}", of_the_inventory).read_text(encoding="utf-8")
+        found = built_once(f"unclear-{'-'.join(checked)}", of_the_inventory).read_text(encoding="utf-8")
         return found or problems_in(self._task.get_variable_manager().extra_vars, self._task.get_play().vars)

@@ -17,7 +17,7 @@ class ActionModule(FleetAction):
         names = names_of(variables)
         try:
             member = membership.Membership.from_json(self.call_on_host(membership.ask, {}))
-        except UserError:  # one dead host must not stop the run for all; the task that needs it will say so
+        except UserError:  # one dead host must not stop the run for all; a later task reports it
             return {"changed": False}
         refuse_another_name(names, member)
         return {"changed": False}

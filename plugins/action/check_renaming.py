@@ -1,4 +1,4 @@
-"""Give the host's new `name`, which is empty if it keeps its own. Fail if Slurm knows it by the one that it has."""
+"""Find the host's new host name. Fail if Slurm knows the host by its present name."""
 
 from __future__ import annotations
 

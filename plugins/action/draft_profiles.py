@@ -32,5 +32,5 @@ class ActionModule(FleetAction):
         sources = variables["ansible_inventory_sources"]
         self.show("\n" + draft_file.save(text, arguments["file"], sources, self._task.check_mode))
         if unmeasured:
-            raise UserError(f"{fold(unmeasured)} could not be measured, and had no say in the draft.")
+            raise UserError(f"{fold(unmeasured)} could not be measured, so the draft ignores them.")
         return {"changed": False}

@@ -26,7 +26,7 @@ class ActionModule(FleetAction):
         hosts = {name: fleet.Host.from_json(result) for name, result in results.items()}
         hosts = fleet.with_roce_drift(fleet.with_driver_drift(hosts))
         self.show(fleet.as_table(hosts, asleep))
-        if arguments.get("json_file"):
+        if arguments["json_file"]:
             path = Path(arguments["json_file"]).expanduser()
             try:
                 write_atomically(path, json.dumps(fleet.as_json(hosts, asleep), indent=2) + "\n")

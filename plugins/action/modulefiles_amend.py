@@ -1,4 +1,4 @@
-"""Remove modules from a folder or move its default, on behalf of all the hosts that share it."""
+"""Remove modules from a folder or move its default, for all the hosts that share it."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class ActionModule(FleetAction):
                 self.call_on_host(
                     amendment.amend, [first.replace("/", "_"), reports[first]._replace(outcomes=outcomes)]
                 )
-        except UserError as error:  # the summary fails the run. A failure here would keep it from being shown.
+        except UserError as error:  # the summary fails the run. After a failure here it would not be shown.
             failures = [Outcome(each.library, each.version, State.FAILED, str(error)) for each in outcomes]
             report = reports[first]._replace(outcomes=[*reports[first].outcomes, *failures])
             modulefile_reports.save(first, report)

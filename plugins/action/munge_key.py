@@ -1,4 +1,4 @@
-"""The munge key to install, in base64: that of the delegate if `adopt`, else `given`, else a new one."""
+"""Get the munge key to install: the delegate's key, or the given one, or a new one."""
 
 from __future__ import annotations
 

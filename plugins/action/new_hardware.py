@@ -1,6 +1,6 @@
-"""Look at a host that is said to be new, or with `trust`, take its SSH host key in place of the old one.
+"""Check a node that has new hardware, or with `trust`, replace its SSH host key in known_hosts.
 
-A key that ssh refuses must have one of the `fingerprints`. If there are any, so must every key: ssh may check none.
+A changed key must have one of the `fingerprints`. If any are given, every key must, because ssh may check no keys.
 """
 
 from __future__ import annotations
@@ -19,8 +19,8 @@ from ..plugin_utils.node_names import names_of, node_name
 
 class ActionModule(FleetAction):
     def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
-        fingerprints = arguments.get("fingerprints", [])
-        if arguments.get("trust"):
+        fingerprints = arguments["fingerprints"]
+        if arguments["trust"]:
             self.show(f"{node_name(variables)}: {host_keys.renew(self._ssh(), fingerprints)}")
             return {"changed": True}
         if fingerprints:
@@ -31,7 +31,7 @@ class ActionModule(FleetAction):
             if host_keys.REFUSAL in str(error):
                 host_keys.require_expected(self._ssh(), fingerprints)
                 return {"changed": False, "has_new_key": True, "runs_slurmd": False}
-            raise UserError(f"It must be on and take your SSH login before it can be installed: {error}") from error
+            raise UserError(f"It must be on and accept your SSH login before it can be installed: {error}") from error
         refuse_another_name(names_of(variables), member)
         return {"changed": False, "has_new_key": False, "runs_slurmd": member.runs_slurmd}
 

@@ -1,4 +1,4 @@
-"""Stop the run for all hosts if the action check_host has found a reason on any. `results` names its variables."""
+"""Stop the run for all hosts if the action check_host has found a problem on any."""
 
 from __future__ import annotations
 
@@ -15,5 +15,5 @@ class ActionModule(FleetAction):
         hosts = {host: variables["hostvars"][host] for host in variables["ansible_play_hosts"]}
         results = [(host, its.get(name, {})) for host, its in hosts.items() for name in arguments["results"]]
         if reasons := dict.fromkeys((host, str(text)) for host, found in results for text in found.get("refusals", ())):
-            raise UserError("\n".join(["Refused. Mend these hosts, or leave them out with --limit.", *folded(reasons)]))
+            raise UserError("\n".join(["Refused. Fix these hosts, or exclude them with --limit.", *folded(reasons)]))
         return {}

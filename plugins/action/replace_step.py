@@ -1,4 +1,4 @@
-"""One step of replacing a node, on the controller. Delegate it there."""
+"""Run one step of replacing a node, on the controller."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ class ActionModule(WaitingAction):
     def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
         if arguments["step"] != "plan":
             node = node_name(variables)
-            return self.repeat(_STEPS[arguments["step"]], {**arguments, "node": node}, node)
+            return {**self.repeat(_STEPS[arguments["step"]], {**arguments, "node": node}, node), "node": node}
         plan: dict[str, Any] = self.call_on_host(replacement.plan, order_for(arguments["nodes"], variables))
         if missed := set(plan["hosts"]).difference(variables["ansible_play_hosts_all"]):
             raise UserError(f"--limit leaves out {fold(missed)}. Add it, or run without --limit.")

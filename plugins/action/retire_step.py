@@ -1,4 +1,4 @@
-"""One step of retiring nodes. Delegate `stop_daemons` to the node, and the others to the controller."""
+"""Run one step of retiring nodes."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class ActionModule(WaitingAction):
         return dict(self.call_on_host(retirement.plan, order_for(nodes, variables)))
 
     def _stop_daemons(self, machine: dict[str, str], is_monitored: bool) -> dict[str, Any]:
-        """The node may well be dead, which must not keep it in the cluster."""
+        """The node is often dead, and that must not stop its retirement."""
         units = ["gpufleet-agent", *([node_exporter.UNIT] if is_monitored else []), "slurmd", "munge"]
         try:
             return self.change_host(retirement.stop_daemons, {**machine, "units": units})

@@ -46,9 +46,9 @@ class ActionModule(FleetAction):
 
 def _keep(holder: Holder, playbook_pid: int) -> None:
     os.setsid()
-    Display().verbosity = 0  # in the end, nobody reads Ansible's queue of messages
+    Display().verbosity = 0  # after the run, nobody reads Ansible's queue of messages
     with tempfile.TemporaryDirectory() as folder:
-        constants.DEFAULT_LOCAL_TMP = folder  # Ansible removes its own before the lock is given back
+        constants.DEFAULT_LOCAL_TMP = folder  # Ansible removes its own before the lock is released
         holder.keep(lambda: is_running(playbook_pid), lambda: os.kill(playbook_pid, signal.SIGINT))
 
 

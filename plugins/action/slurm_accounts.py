@@ -1,4 +1,4 @@
-"""Bring Slurm's accounts, users and QOS in line with the inventory."""
+"""Make Slurm's accounts, users and QOS match the inventory."""
 
 from __future__ import annotations
 

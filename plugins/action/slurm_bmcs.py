@@ -27,7 +27,7 @@ class ActionModule(FleetAction):
             "uuids": {host: base64.b64decode(file.get("content", "")).decode().strip() for host, file in files.items()},
             "check": self._task.check_mode,
         }
-        if not arguments.get("remember"):
+        if not arguments["remember"]:
             uses_ipmi = any(bmc.method == "ipmi" for bmc in settings.bmcs.values())
             return {**self.call_on_host(match_bmcs, request), "uses_ipmi": uses_ipmi}
         answer = self.call_on_host(remember_uuids, request)

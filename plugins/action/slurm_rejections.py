@@ -1,4 +1,4 @@
-"""Gather what the nodes' slurmd said against the new configuration, as `text`."""
+"""Collect the errors of each slurmd that refused the new configuration."""
 
 from __future__ import annotations
 

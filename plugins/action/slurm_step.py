@@ -1,4 +1,4 @@
-"""One step of Slurm's set-up on a host, in one SSH command. `step` names it; the other arguments are its request."""
+"""Run one step of Slurm's set-up on a host. `step` names it; the other arguments are its request."""
 
 from __future__ import annotations
 

@@ -1,7 +1,4 @@
-"""Say which daemons were touched, which nodes take no jobs and which hosts were missed. Delegate to the controller.
-
-It resumes the nodes that an undone change had drained, and fails if the change has taken a node out.
-"""
+"""Show which daemons changed, which nodes take no jobs and which hosts were missed."""
 
 from __future__ import annotations
 

@@ -21,26 +21,26 @@ _RENEWALS_PER_IDLE_TIME = 3
 
 class ActionModule(FleetAction):
     def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
-        """A controller that is broken must not stop the run that would mend it."""
+        """A controller that is broken must not stop the run that would repair it."""
         saving = boolean(self._templar.template(variables.get("slurm_power_saving", False)), strict=False)
         batch = set(variables["ansible_play_batch"]).intersection(variables["groups"].get("compute", ()))
         hosts = {node_name(variables["hostvars"][host]): str(host) for host in batch}
         request = {"nodes": list(hosts), "saving": saving, "check": self._task.check_mode, "renew": True}
         try:
-            if arguments.get("only_list"):
+            if arguments["only_list"]:
                 asleep = self.call_on_host(wake, {**request, "check": True})["asleep"]
                 return {"changed": False, "asleep": [hosts[node] for node in asleep]}
             return {"changed": self._wake(request)}
         except UserError as error:
             if saving:
-                self.show(f"Nodes that sleep will be unreachable, because the controller gives no word: {error}")
+                self.show(f"Nodes that sleep will be unreachable, because the controller does not answer: {error}")
             return {"changed": False, "asleep": []}
 
     def _wake(self, request: dict[str, Any]) -> bool:
         answer = self.call_on_host(wake, request)
         waking = fold(answer["waking"])
         if left := fold(set(answer["asleep"]) - set(answer["waking"])):
-            self.show(f"{left}: asleep and out of service, so left off. scontrol's State=POWER_UP wakes them.")
+            self.show(f"{left}: asleep and out of service, so they stay off. scontrol's State=POWER_UP wakes them.")
         if waking and request["check"]:
             self.show(f"{waking}: asleep. A real run wakes them first, and this one cannot reach them.")
         elif waking:

@@ -1,4 +1,4 @@
-"""Ansible's usual output, with a recap that does not push a large cluster's verdict off the screen."""
+"""Print Ansible's usual output with a short recap, so that a large cluster's result stays on the screen."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The result of an expression in one of gpufleet's variables, as the admin typed it. typed_variables.py adds these."""
+"""Give the result of an expression as the admin typed it. typed_variables.py adds these filters to expressions."""
 
 from __future__ import annotations
 

@@ -23,11 +23,13 @@ from ..plugin_utils.run_cache import built_once
 
 class LookupModule(LookupBase):
     def run(self, terms: list[str], variables: dict[str, Any] | None = None, **options: Any) -> list[str]:
+        if terms not in ([], ["checksum"]):
+            raise AnsibleError(f"The only term of this lookup is checksum, but it got {terms}.")
         try:
             path = built_once("command", _checked_executable)
         except UserError as error:
             raise AnsibleError(str(error)) from None
-        return [hashlib.sha256(path.read_bytes()).hexdigest() if terms == ["checksum"] else str(path)]
+        return [hashlib.sha256(path.read_bytes()).hexdigest() if terms else str(path)]
 
 
 def _checked_executable() -> bytes:

@@ -15,7 +15,9 @@ from ..plugin_utils.health import installed_on, settings_of
 
 class LookupModule(LookupBase):
     def run(self, terms: list[str], variables: dict[str, Any] | None = None, **options: Any) -> list[str]:
-        if terms == ["defaults"]:
+        if terms not in ([], ["defaults"]):
+            raise AnsibleError(f"The only term of this lookup is defaults, but it got {terms}.")
+        if terms:
             return [installed_on(variables or {}, self._templar).to_text()]
         try:
             _, settings = settings_of(variables or {}, self._templar)

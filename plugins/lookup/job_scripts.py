@@ -1,4 +1,4 @@
-"""The job scripts for users: the shipped ones, and the site's own, which replace their namesakes."""
+"""List the job scripts for users. A site's own script replaces the shipped script with the same name."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What gpufleet's action plugins share: plain arguments, clean errors, and a call in one SSH command."""
+"""The base class of gpufleet's actions. It validates arguments, reports errors, and calls a function on a host."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import signal
 from collections.abc import Callable
 from typing import Any
 
+from ansible import constants
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
@@ -16,22 +17,27 @@ from gpufleet.admin import bundle
 from gpufleet.common.remote import ANSWER_MARK
 from gpufleet.errors import UserError
 
+from .play_variables import with_play_variables
 from .run_cache import built_once
+from .specs import validated_arguments
 
 _PYTHON_FAULTS = {bundle.EXIT_OLD_PYTHON: "older than 3.9", 127: "missing"}  # by exit code
 
 
 class HostUnreachableError(UserError):
-    """The message is the connection's own."""
+    """The message comes from the connection plugin."""
 
 
 def plain(value: Any) -> Any:
-    """Ansible's lazy, tagged values as ordinary lists, dicts and strings."""
+    """Convert Ansible's lazy, tagged values to ordinary lists, dicts and strings."""
     return json.loads(json.dumps(value, default=str))
 
 
 class FleetAction(ActionBase):
-    """A subclass implements `perform`, and honours `self._task.check_mode` if it changes anything."""
+    """A subclass implements `perform`, and honours `self._task.check_mode` if it changes anything.
+
+    The file of the same name in plugins/modules/ declares its arguments.
+    """
 
     _supports_check_mode = True
 
@@ -40,9 +46,9 @@ class FleetAction(ActionBase):
 
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        self._variables = task_vars or {}
+        self._variables = with_play_variables(task_vars or {}, self._task)
         try:
-            return self.perform(plain(self._task.args), self._variables)
+            return self.perform(validated_arguments(self._task.action, plain(self._task.args)), self._variables)
         except HostUnreachableError as error:
             return {"unreachable": True, "msg": str(error)}
         except UserError as error:
@@ -56,46 +62,65 @@ class FleetAction(ActionBase):
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
-    def call_on_host(self, function: Callable[[Any], Any], request: Any) -> Any:
-        """Run a module-level function of gpufleet on the host. Its argument and its result are JSON values.
+    def call_on_host(self, function: Callable[[Any], Any] | str, request: Any) -> Any:
+        """Run a module-level function of gpufleet on the host, in one SSH command. Give it, or its dotted name.
 
-        Both travel through pipes, never on a command line or to the disk.
+        Its argument and its result are JSON values. Both travel through pipes, never on a command line or to the disk.
         """
-        module, name = function.__module__, function.__name__
-        program = built_once(f"{module}.{name}", lambda: bundle.program(module, name)).read_bytes()
-        command = f"{self._python()} -I -S -c {shlex.quote(bundle.BOOTSTRAP)} {len(program)}"
+        name = function if isinstance(function, str) else f"{function.__module__}.{function.__name__}"
+        program = built_once(name, lambda: bundle.program(*name.rsplit(".", 1))).read_bytes()
+        python = self._python()
+        command = f"{self._compute_environment_string()} {python} -I -S -c {shlex.quote(bundle.BOOTSTRAP)}".lstrip()
         try:
-            reply = self._low_level_execute_command(command, in_data=program + json.dumps(request).encode())
+            reply = self._low_level_execute_command(
+                f"{command} {len(program)}", in_data=program + json.dumps(request).encode()
+            )
         except AnsibleConnectionFailure as error:
             raise HostUnreachableError(_last_line(error.message)) from error
         except AnsibleError as error:  # such as a missing sudo password
             raise UserError(_last_line(error.message)) from error
-        _, marked, rest = reply["stdout"].rpartition(ANSWER_MARK)
-        if not marked and (fault := _PYTHON_FAULTS.get(reply["rc"])):
-            raise UserError(
-                f"{self._python()} is {fault}. Install Python 3.9 or newer, and name it in ansible_python_interpreter. "
-                "That is enough for update-modulefile.yml and health-check.yml. For the rest, see docs/deploy.md."
-            )
-        if not marked:
-            Display().vvv(reply["stderr"])
-            cause = _last_line(reply["stderr"]) or _last_line(reply["stdout"]) or f"exit code {reply['rc']}"
-            raise UserError(f"Python gave no answer: {cause}")
-        answer = json.loads(rest.splitlines()[0])
-        if "error" in answer:
-            raise UserError(answer["error"])
-        return answer["result"]
+        return _result_in(reply, python)
 
-    def change_host(self, function: Callable[[Any], Any], arguments: dict[str, Any]) -> dict[str, Any]:
-        """Call a function that honours its request's "check" and lists its "changes", which --diff then shows."""
+    def change_host(self, function: Callable[[Any], Any] | str, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Call a function that honours its request's "check", and lists its "changes".
+
+        --diff shows the answer's "diff", or else those changes.
+        """
         answer = self.call_on_host(function, {**arguments, "check": self._task.check_mode})
         changes = answer.get("changes", [])
-        diff = {"diff": {"prepared": "\n".join(changes)}} if changes and self._task.diff else {}
-        return {**answer, **diff, "changed": bool(changes)}
+        diff = answer.pop("diff", None) or (changes and {"prepared": "\n".join(changes)})
+        return {"changed": bool(changes), **answer, **({"diff": diff} if diff and self._task.diff else {})}
+
+    def templar_of_target(self) -> Any:
+        """The templar with the variables of the host that the task runs on, which is the delegate if there is one."""
+        if not self._task.delegate_to:
+            return self._templar
+        delegated = self._variables["ansible_delegated_vars"][self._task.delegate_to]
+        return self._templar.copy_with_new_env(available_variables=delegated)
 
     def _python(self) -> str:
-        """Ansible's own search for an interpreter would cost a round trip."""
-        configured = str(self._templar.template(self._variables.get("ansible_python_interpreter", "auto")))
-        return "python3" if configured.startswith("auto") else configured
+        """Ansible's interpreter discovery would cost a round trip, so `auto` means python3."""
+        templar = self.templar_of_target()
+        setting = constants.config.get_config_value("INTERPRETER_PYTHON", variables=templar.available_variables)
+        python = str(templar.template(setting) or "auto")
+        return "python3" if python.startswith("auto") else python
+
+
+def _result_in(reply: dict[str, Any], python: str) -> Any:
+    _, marked, rest = reply["stdout"].rpartition(ANSWER_MARK)
+    if not marked and (fault := _PYTHON_FAULTS.get(reply["rc"])):
+        raise UserError(
+            f"{python} is {fault}. Install Python 3.9 or newer, and name it in ansible_python_interpreter. "
+            "That is enough for update-modulefile.yml and health-check.yml. For the rest, see docs/deploy.md."
+        )
+    if not marked:
+        Display().vvv(reply["stderr"])
+        cause = _last_line(reply["stderr"]) or _last_line(reply["stdout"]) or f"exit code {reply['rc']}"
+        raise UserError(f"The task failed on the host: {cause}")
+    answer = json.loads(rest.splitlines()[0])
+    if "error" in answer:
+        raise UserError(answer["error"])
+    return answer["result"]
 
 
 def _last_line(text: str) -> str:

@@ -32,7 +32,7 @@ def firewall_request(arguments: Mapping[str, Any], variables: Mapping[str, Any])
 
 
 def surroundings(variables: Mapping[str, Any], host: str, groups: Sequence[str] = SLURM_GROUPS) -> dict[str, Any]:
-    """The first and the last host of each of the inventory's groups stand for the rest, who arrive as they do."""
+    """The firewall's clients and trusted networks. The first and the last host of a group represent the group."""
     members, hostvars = plain(variables["groups"]), variables["hostvars"]
     others = {name for group in groups for name in members.get(group, ())} - {host}
     kinds = ([name for name in names if name in others] for names in members.values())

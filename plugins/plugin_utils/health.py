@@ -1,17 +1,16 @@
-"""A host's health settings, from its variables."""
+"""Read a host's health settings from its variables."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import Any
 
-from gpufleet.admin import shipped
 from gpufleet.hardware import known_profiles, profile_named
 from gpufleet.health.installed import Installed
 from gpufleet.health.settings import VARIABLES, Settings
 
 from .action import plain
-from .slurm_inventory import options_of
+from .specs import role_options
 
 
 def settings_of(variables: Mapping[str, Any], templar: Any, with_profile: bool = True) -> tuple[str, Settings]:
@@ -27,6 +26,6 @@ def settings_of(variables: Mapping[str, Any], templar: Any, with_profile: bool =
 
 def installed_on(variables: Mapping[str, Any], templar: Any) -> Installed:
     """The role base runs in another play, so its defaults are not among the variables."""
-    default = options_of(shipped.path_of("roles") / "base")["base_shared_mounts"]["default"]
+    default = role_options("base")["base_shared_mounts"]["default"]
     shares = plain(templar.template(variables.get("base_shared_mounts", default)))
     return Installed.on(variables["group_names"], shares)

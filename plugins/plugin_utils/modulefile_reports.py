@@ -1,4 +1,4 @@
-"""The hosts' reports, kept for the summary. As registered results they would be printed with every failure."""
+"""Keep the hosts' reports for the summary. As registered results they would be printed with every failure."""
 
 from __future__ import annotations
 
@@ -17,9 +17,9 @@ def save(host: str, report: Report) -> None:
 
 
 def load(hosts: Iterable[str]) -> dict[str, Report]:
-    silence = Report(error="Ansible's own message is above.")
+    no_report = Report(error="Ansible's own message is above.")
     return {
-        host: Report.from_json(json.loads(_path(host).read_text())) if _path(host).exists() else silence
+        host: Report.from_json(json.loads(_path(host).read_text())) if _path(host).exists() else no_report
         for host in hosts
     }
 

@@ -1,4 +1,4 @@
-"""A host's name in Slurm, which an inventory may have given another."""
+"""Find a host's name in Slurm, which can differ from its name in the inventory."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from gpufleet.errors import UserError
 
 def node_name(variables: Mapping[str, Any]) -> str:
     """`variables` are one host's, or a task's. On a compute node, health_service_node_name means the same."""
-    own = _worked_out(variables)
+    own = _templated(variables)
     host, stated = own["inventory_hostname"], own.get("slurm_node_name")
     for_service = own.get("health_service_node_name") if "compute" in own.get("group_names", ()) else None
     if stated and for_service and str(stated) != str(for_service):
@@ -21,7 +21,7 @@ def node_name(variables: Mapping[str, Any]) -> str:
 
 
 def names_of(variables: Mapping[str, Any]) -> Names:
-    own = _worked_out(variables)
+    own = _templated(variables)
     settings = own.get("slurm_node_settings")
     stated = {str(key).lower(): value for key, value in settings.items()} if isinstance(settings, Mapping) else {}
     return Names(
@@ -35,12 +35,12 @@ def names_of(variables: Mapping[str, Any]) -> Names:
 def node_names(hosts: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
     """Takes each host's variables, and gives each host's name in Slurm."""
     names = {str(host): node_name(variables) for host, variables in hosts.items()}
-    bearers = defaultdict(list)
+    hosts_by_name = defaultdict(list)
     for host, name in names.items():
-        bearers[name].append(host)
-    for name, twins in bearers.items():
-        if len(twins) > 1:
-            raise UserError(f"{twins[0]} and {twins[1]} are both {name} in Slurm. Give each its own slurm_node_name.")
+        hosts_by_name[name].append(host)
+    for name, alike in hosts_by_name.items():
+        if len(alike) > 1:
+            raise UserError(f"{alike[0]} and {alike[1]} are both {name} in Slurm. Give each its own slurm_node_name.")
     return names
 
 
@@ -53,8 +53,8 @@ def translated(groups: Mapping[str, Sequence[str]], names: Mapping[str, str]) ->
     return {group: [names.get(host, host) for host in hosts] for group, hosts in groups.items()}
 
 
-def _worked_out(variables: Mapping[str, Any]) -> Mapping[str, Any]:
-    """A task's own variables still hold their templates."""
+def _templated(variables: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A task's variables still hold their templates, but those in hostvars do not."""
     own: Mapping[str, Any] = (
         variables["hostvars"][variables["inventory_hostname"]] if "hostvars" in variables else variables
     )

@@ -18,7 +18,7 @@ from gpufleet.admin.inventory.written import Written, in_ini, in_yaml
 
 class Origins:
     def __init__(self) -> None:
-        self.loader = DataLoader()  # the run's own opens vaults
+        self.loader = DataLoader()  # replaced by the run's loader, which can open vaults
         self._yaml, self._lines, self._text = cache(self._read_yaml), cache(self._read_lines), cache(self._read)
 
     def written(self, value: Any, name: str) -> Written | None:
@@ -27,10 +27,10 @@ class Origins:
         if not (origin and origin.line_num):
             return None
         is_scalar = not isinstance(value, (Mapping, list))
-        # These two spare the parsing of nearly every host's own file or line.
-        if is_scalar and _stands_plainly(value, name, self._line(origin), origin.col_num):
+        # These two shortcuts avoid parsing nearly every host's own file or line.
+        if is_scalar and _is_written_as_read(value, name, self._line(origin), origin.col_num):
             return Written(str(value), value)
-        if not is_scalar and origin.col_num and _parts_speak_for_themselves(value):
+        if not is_scalar and origin.col_num and _has_only_tagged_parts(value):
             return None
         if origin.col_num:
             position = origin.line_num, origin.col_num, is_scalar
@@ -68,13 +68,13 @@ class Origins:
             return ""
 
 
-def _stands_plainly(value: Any, name: str, line: str, column: int | None) -> bool:
+def _is_written_as_read(value: Any, name: str, line: str, column: int | None) -> bool:
     rest = line[column - 1 :] if column else f" {line}".rpartition(f" {name}=")[2]
     return rest.partition(" ")[0].rstrip(",]}") == str(value)
 
 
-def _parts_speak_for_themselves(container: Any) -> bool:
-    """Not so true and false, which have no tag, nor keys such as 9.1 and 9.10, of which only one is left."""
+def _has_only_tagged_parts(container: Any) -> bool:
+    """True and false have no tag. Of two keys such as 9.1 and 9.10, YAML keeps only one."""
     keys, items = (container, container.values()) if isinstance(container, Mapping) else ((), container)
     return all(isinstance(key, str) for key in keys) and not any(isinstance(item, bool) for item in items)
 

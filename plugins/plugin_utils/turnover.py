@@ -1,4 +1,4 @@
-"""What retiring and replacing a node need to know of the inventory."""
+"""Describe the inventory for the plans that retire or replace nodes."""
 
 from __future__ import annotations
 

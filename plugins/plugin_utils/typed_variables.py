@@ -12,12 +12,11 @@ from ansible.module_utils._internal._datatag import AnsibleTagHelper
 from ansible.template import is_trusted_as_template, trust_as_template
 from ansible.vars.manager import VariableManager
 
-from gpufleet.admin import shipped
 from gpufleet.admin.inventory.as_typed import Kind, Kinds, Place, UnclearValueError
 from gpufleet.admin.inventory.written import Written
 
 from .origins import Origins, location
-from .slurm_inventory import options_of
+from .specs import all_options
 
 _SWITCHES = {True: ("true", "yes", "on"), False: ("false", "no", "off")}
 _WORD = "| gpufleet.cluster.word_as_typed"
@@ -37,19 +36,18 @@ def install() -> None:
     @wraps(get_vars)
     def get_vars_as_typed(manager: Any, *arguments: Any, **options: Any) -> Any:
         TYPED.origins.loader = manager._loader
-        return TYPED.mend(get_vars(manager, *arguments, **options))
+        return TYPED.correct(get_vars(manager, *arguments, **options))
 
     VariableManager.get_vars = get_vars_as_typed
 
 
 class TypedVariables:
     def __init__(self) -> None:
-        roles = (spec.parents[1] for spec in sorted(shipped.path_of("roles").glob("*/meta/argument_specs.yml")))
-        self.kinds = Kinds({name: option for role in roles for name, option in options_of(role).items()})
+        self.kinds = Kinds(all_options())
         self.origins = Origins()
-        self._latest: dict[str, tuple[Any, Any]] = {}  # most hosts share a value, which is then mended once
+        self._latest: dict[str, tuple[Any, Any]] = {}  # most hosts share a value, which is then corrected once
 
-    def mend(self, variables: dict[str, Any]) -> dict[str, Any]:
+    def correct(self, variables: dict[str, Any]) -> dict[str, Any]:
         for name in self.kinds.variables & variables.keys():
             value = variables[name]
             if name not in self._latest or self._latest[name][0] is not value:
@@ -58,7 +56,7 @@ class TypedVariables:
         return variables
 
     def problems(self, variables: Mapping[str, Any], prefixes: tuple[str, ...]) -> Iterator[str]:
-        """The values that cannot be mended, in variables as one file or one host's line gave them."""
+        """The values that cannot be corrected, in variables as one file or one host's line gave them."""
         for name, value in variables.items():
             if name in self.kinds.variables and name.startswith(prefixes):
                 problems: list[str] = []
@@ -91,18 +89,18 @@ class TypedVariables:
 
     def _mapping(self, value: Mapping[Any, Any], place: Place, problems: list[str], written: Written) -> Any:
         for key, _ in written.pairs:
-            if (rival := written.by_key[key.read][0]).text != key.text:
+            if (other := written.by_key[key.read][0]).text != key.text:
                 problems.append(
-                    f"{location(value)}YAML takes the keys {key.text} and {rival.text} of {place[-1]} for one. "
-                    f'Write "{key.text}" and "{rival.text}".'
+                    f"{location(value)}YAML takes the keys {key.text} and {other.text} of {place[-1]} for one. "
+                    f'Write "{key.text}" and "{other.text}".'
                 )
-        mended = {}
+        corrected = {}
         for key, item in value.items():
             its_key, its_value = written.by_key.get(key, (None, None))
             its_key = its_key or (None if isinstance(key, str) else self.origins.written(key, place[0]))
             name = self.kinds.key(place, its_key.text, key) if its_key else key
-            mended[name] = self.meant(item, (*place, str(name)), problems, its_value, key)
-        return mended
+            corrected[name] = self.meant(item, (*place, str(name)), problems, its_value, key)
+        return corrected
 
     def _text(self, value: str, place: Place) -> Any:
         """What "{{ vault_password }}" stands for is known only later. It still has its tag then, for our filter."""
@@ -133,7 +131,7 @@ class TypedVariables:
 
 
 def _spelt_for_filters(expression: str) -> str:
-    """Else `| string` would turn YAML's guess into text, which nothing could mend afterwards."""
+    """Else `| string` would turn YAML's guess into text, which nothing could correct afterwards."""
     return _TEXT_FILTER.sub(lambda found: f"{_WORD} {found[0]}" if found["filter"] else found[0], expression)
 
 

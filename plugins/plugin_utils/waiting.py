@@ -15,8 +15,8 @@ _LONGEST_PAUSE_S = 30.0
 
 class WaitingAction(FleetAction):
     def repeat(self, step: Callable[[Any], Any], request: dict[str, Any], nodes: str) -> dict[str, Any]:
-        """Until its answer has no `waiting_for`, or the request's `wait_minutes` are over. It shows the `msg`."""
-        minutes = float(request.get("wait_minutes", 0))
+        """Call the step until its answer has no `waiting_for`, or the request's `wait_minutes` are over."""
+        minutes = request["wait_minutes"]
         deadline, pause_s, shown = time.monotonic() + 60 * minutes, 0.5, ""
         while True:
             answer: dict[str, Any] = self.call_on_host(step, {**request, "check": self._task.check_mode})

@@ -69,7 +69,7 @@ def test_nodes_take_their_time_from_the_controller(node, eventually):
 
 
 @pytest.mark.thorough
-def test_chrony_takes_up_its_new_servers_even_if_the_host_fails_later(lab, node):
+def test_chrony_uses_its_new_servers_even_if_the_host_fails_later(lab, node):
     change = {"base_time_servers": ["ctl", "gpu1"], "base_users": [{"name": "user1", "uid": 2999}]}
     try:
         assert lab.play("playbooks/base.yml", "--limit", "login", variables=change).returncode != 0

@@ -33,7 +33,7 @@ def first_run(tmp_path):
 def test_a_second_run_is_refused_until_the_first_is_killed(lab, node, first_run, eventually):
     second = lab.play("playbooks/slurm.yml", "--limit=gpu2")
     assert second.returncode != 0
-    holder = rf"another run is at work: endless\.yml by \S+ on \S+ \(process {first_run.pid}\)"
+    holder = rf"another run is in progress: endless\.yml by \S+ on \S+ \(process {first_run.pid}\)"
     assert re.search(holder, " ".join(second.stdout.split())), second.stdout
     assert "Set up Slurm" not in second.stdout
     assert lab.play("playbooks/lock.yml", "--check").returncode == 0

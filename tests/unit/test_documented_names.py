@@ -92,7 +92,7 @@ def groups():
 
 def role_variables():
     """Each as "role variable", and once more for each of its choices."""
-    for section in reference.page(ROOT / "roles").split("\n## ")[1:]:
+    for section in reference.page(ROOT).split("\n## ")[1:]:
         role = section.partition("\n")[0]
         for name, rest in re.findall(r"^\| `(\S+)` (.*)", section, re.MULTILINE):
             yield f"{role} {name}"
@@ -171,7 +171,7 @@ def units():
 
 
 def words_in_the_code():
-    """Paths, audit events, journal tags and the like, which only a running cluster could show at work."""
+    """Paths, audit events, journal tags and the like, which only a running cluster could show in use."""
     text = "\n".join([*strings_in_the_source(), text_of("roles/*/defaults/*", "roles/*/vars/*", "roles/*/files/*")])
     return [word for word in RELEASED["words_in_the_code"] if re.search(rf"(?<![\w-]){re.escape(word)}(?![\w-])", text)]
 

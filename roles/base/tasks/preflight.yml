@@ -1,6 +1,6 @@
 ---
 - name: Mark the shared mounts on the controller # noqa: run-once[task]
-  gpufleet.cluster.shared_mounts:
+  gpufleet.cluster.mark_shared_mounts:
     mounts: "{{ base_shared_mounts }}"
     folders: "{{ base_shared_folders }}"
     users: "{{ base_users | map(attribute='name') }}"
@@ -11,7 +11,7 @@
 
 # The time limit keeps one hung mount from holding up every other host.
 - name: Check that the host has the same mounts
-  gpufleet.cluster.shared_mounts:
+  gpufleet.cluster.check_shared_mounts:
     marks: "{{ base_shares.marks }}"
   timeout: 120
   when: group_names | intersect(['slurm_controller', 'login', 'compute']) | length > 0

@@ -1,7 +1,7 @@
 ---
 - name: Have the health service forget the old hardware
   ansible.builtin.command:
-    argv: [/usr/local/bin/gpufleet, release, --new-hardware, "{{ _replace_node }}"]
+    argv: [/usr/local/bin/gpufleet, release, --new-hardware, "{{ replace_turn.node }}"]
   environment: "{{ health_service_environment | default({}) }}"
   changed_when: true
   when: replace_plan.has.health_service
@@ -40,7 +40,7 @@
 
 - name: Keep a node that does not pass out of service
   ansible.builtin.fail:
-    msg: "{{ _replace_node }} stays drained: {{ replace_health.msg }}. Put that right, and run the same command."
+    msg: "{{ replace_turn.node }} stays drained: {{ replace_health.msg }}. Put that right, and run the same command."
   when: replace_health.status not in ['ok', 'warn']
 
 - name: Put the node into service

@@ -15,7 +15,7 @@
   gpufleet.cluster.slurm_database:
     database: "{{ slurm_database_name }}"
     user: "{{ slurm_database_user }}"
-    password: "{{ slurm_database_password | string }}"
+    password: "{{ slurm_database_password }}"
     adopt: "{{ slurm_database_adopt | bool }}"
     defaults: "{{ __slurm_database_defaults }}"
     slurm_conf: "{{ slurm_plan.settings }}"

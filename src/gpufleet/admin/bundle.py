@@ -21,7 +21,7 @@ _RULE_FOLDERS = ("health-check", "benchmark")
 
 EXIT_OLD_PYTHON = 39
 # The whole remote command: the rest arrives on standard input, so nothing touches the host's disk.
-# An old Python is turned away here, since it could not even compile the rest. It reads its input, or ssh would fail.
+# An old Python exits here, because it could not compile the rest. It reads its input, or ssh would fail.
 BOOTSTRAP = (
     "import sys,marshal,zlib;"
     f"sys.version_info<(3,9) and (sys.stdin.buffer.read(),sys.exit({EXIT_OLD_PYTHON}));"
@@ -85,7 +85,7 @@ def _imports(source: str) -> Iterator[str]:
 
 
 def _rules_named_in(sources: dict[str, str]) -> dict[str, str]:
-    """A rule file travels with the code that spells out its name."""
+    """A rule file is sent only with code that contains its name."""
     names = [
         f"{folder}/{path.name}" for folder in _RULE_FOLDERS for path in sorted(shipped.path_of(folder).glob("*.yml"))
     ]

@@ -1,4 +1,4 @@
-"""The admin's side of the lock: get it, and hold it for as long as the run's process lives."""
+"""Get the lock against other runs, and hold it until ansible-playbook ends. This runs on the admin's machine."""
 
 from __future__ import annotations
 
@@ -24,22 +24,24 @@ class Holder:
     show: Callable[[str], None]
 
     def acquire(self) -> None:
-        """A lease that is renewed while we watch belongs to a run that lives. Any other ends soon."""
+        """If another run renews its lease while we wait, that run is alive. Otherwise its lease soon expires."""
         first = None
         while lease := self._other_lease():
             if first is None:
                 first = lease
-                self.show(f"Waiting up to {lock.LEASE_S} s to see whether this run goes on: {lease['who']}")
+                self.show(
+                    f"Waiting up to {lock.LEASE_S} s to see whether this other run is still alive: {lease['who']}"
+                )
             elif lease != first:
                 raise UserError(
-                    f"Refused, because another run is at work: {lease['who']}. Nothing was changed. "
-                    "Wait for its end, make sure that your inventory has its changes, and run again."
+                    f"Refused, because another run is in progress: {lease['who']}. Nothing was changed. "
+                    "Wait until it ends, make sure that your inventory has its changes, and run again."
                 )
             time.sleep(_PAUSE_S)
 
     def keep(self, run_lives: Callable[[], bool], stop_run: Callable[[], None]) -> None:
-        """Returns when the run has ended. The lock is lost only if the controller was out of reach for a lease."""
-        renewed = time.time()  # unlike the monotonic clock, this one goes on while a laptop sleeps
+        """Returns when the run has ended. The lock is lost only if the controller was unreachable for a whole lease."""
+        renewed = time.time()  # unlike the monotonic clock, this one advances while a laptop sleeps
         while run_lives():
             if abs(time.time() - renewed) >= lock.RENEWAL_S:
                 renewed = time.time()

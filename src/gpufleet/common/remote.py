@@ -1,4 +1,4 @@
-"""The far end of a one-command call: import gpufleet from memory, call one function, print its answer."""
+"""Run on a host for an action: import gpufleet from memory, call one function, and print its answer."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-# Sets the answer apart from whatever a login script prints.
+# Separates the answer from whatever a login script prints.
 ANSWER_MARK = "gpufleet-answer:"
 
 
@@ -48,4 +48,4 @@ def serve(sources: dict[str, str], rules: dict[str, str], module: str, function:
     except UserError as error:
         answer = {"error": str(error)}
     print(f"\n{ANSWER_MARK}{json.dumps(answer)}", flush=True)
-    gc.freeze()  # and at the exit, nothing is
+    gc.freeze()  # skips the collection at exit

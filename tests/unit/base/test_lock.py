@@ -44,7 +44,7 @@ def holder(admin, name="cluster", call=lambda function, request: function(reques
 def test_a_second_run_is_refused_and_told_who_runs_the_first(clock):
     holder("ann").acquire()
     clock.meanwhile = lambda: lock.take(request_of("ann"))
-    with pytest.raises(UserError, match=r"another run is at work: site\.yml by ann"):
+    with pytest.raises(UserError, match=r"another run is in progress: site\.yml by ann"):
         holder("bob").acquire()
 
 

@@ -4,13 +4,13 @@
   vars:
     _spelt_prefixes: [benchmark, gpufleet]
 
-- name: Refuse to run beside another run
+- name: Lock the cluster against other runs
   ansible.builtin.import_playbook: lock.yml
 
-- name: Wake the nodes that sleep
+- name: Wake the sleeping nodes
   ansible.builtin.import_playbook: wake.yml
 
-- name: Check that the hosts can take it
+- name: Check the hosts before any change
   ansible.builtin.import_playbook: check-hosts.yml
   vars:
     _parts: [benchmark]

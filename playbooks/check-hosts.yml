@@ -1,10 +1,10 @@
 ---
-# Refuse the whole run, before it changes anything, if a host's system, package sources or firewall cannot take it.
+# Refuse the whole run, before it changes anything, if a host's system, package sources or firewall would make it fail.
 # The playbook that imports this names its _parts. Slurm's plan makes the same checks for slurm.yml.
 - name: Compare the nodes' names with Slurm's
   ansible.builtin.import_playbook: check-names.yml
 
-- name: Check that the hosts can take the run
+- name: Check the hosts before any change
   hosts: ~(slurm_controller|login|compute|monitoring)$
   gather_facts: false  # on an old Python, Ansible's own modules end in a traceback
   become: true
@@ -14,7 +14,7 @@
       when: _hosts_are_checked | default(false)
       tags: [always]
 
-    - name: Check for base.yml
+    - name: Check what base.yml needs
       ansible.builtin.import_role:
         name: gpufleet.cluster.base
         tasks_from: check
@@ -28,7 +28,7 @@
       when: "'health-service' in _parts"
       tags: [health-service]
 
-    - name: Check for the health service
+    - name: Check what the health service needs
       gpufleet.cluster.check_host:
         runs_gpufleet: true
         ports: "{{ [health_service_chosen.port] if 'slurm_controller' in group_names else [] }}"
@@ -37,7 +37,7 @@
       when: "'health-service' in _parts and group_names | intersect(['slurm_controller', 'login', 'compute']) | length > 0"
       tags: [health-service]
 
-    - name: Check for the benchmarks
+    - name: Check what the benchmarks need
       gpufleet.cluster.check_host:
         runs_gpufleet: "{{ 'slurm_controller' in group_names }}"
         packages: "{{ ['fio'] if 'compute' in group_names else [] }}"
@@ -45,14 +45,14 @@
       when: "'benchmark' in _parts and group_names | intersect(['slurm_controller', 'compute']) | length > 0"
       tags: [benchmark]
 
-    - name: Check for the exporters
+    - name: Check what the exporters need
       ansible.builtin.import_role:
         name: gpufleet.cluster.node_exporter
         tasks_from: check
       when: "'monitoring' in _parts"
       tags: [monitoring, node_exporter]
 
-    - name: Check for Prometheus, Alertmanager and Grafana
+    - name: Check what Prometheus, Alertmanager and Grafana need
       gpufleet.cluster.check_host:
         packages: [prometheus, prometheus-alertmanager]
         versions: "{{ {'grafana': grafana_version | string} if grafana_version | default('') else {} }}"
@@ -60,7 +60,7 @@
       when: "'monitoring' in _parts and 'monitoring' in group_names"
       tags: [monitoring, prometheus, alertmanager, grafana]
 
-    - name: Refuse the run  # noqa: run-once[task]
+    - name: Refuse the run if any host has a problem  # noqa: run-once[task]
       gpufleet.cluster.refuse_unfit_hosts:
         results: [base_check, base_time_check, _health_check, _benchmark_check, node_exporter_check, _servers_check]
       run_once: true

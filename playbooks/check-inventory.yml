@@ -1,6 +1,6 @@
 ---
 # Looks at the whole inventory, also under --limit, and contacts no host.
-- name: Require hosts
+- name: Check that there is an inventory
   ansible.builtin.import_playbook: require-hosts.yml
 
 - name: Check the inventory
@@ -12,7 +12,7 @@
       gpufleet.cluster.check_inventory:
       run_once: true  # noqa: run-once[task]
 
-    - name: Refuse a limit that leaves nothing to do, which would pass for success
+    - name: Refuse a --limit that leaves nothing to do
       ansible.builtin.fail:
         msg: --limit names no host of the group {{ _needed_group }}. Add one, or leave it out.
       when: _needed_group is defined and groups[_needed_group] | intersect(ansible_play_hosts_all) | length == 0

@@ -1,8 +1,8 @@
 ---
 # Draft each group's hardware profile from what most of its nodes have, and list those that differ. See docs/adopt.md.
-# Nothing need be installed on the hosts, and nothing is changed there.
+# The hosts need nothing installed, and nothing is changed there.
 #   ansible-playbook playbooks/draft-profiles.yml -e draft_groups=gpu_a,gpu_b -e draft_file=inventory/profiles.yml
-- name: Require an inventory
+- name: Check that there is an inventory
   ansible.builtin.import_playbook: require-hosts.yml
 
 - name: Draft the hardware profiles
@@ -14,7 +14,7 @@
       gpufleet.cluster.hardware_figures:
       register: draft_result
 
-    - name: Draft # noqa: run-once[task]
+    - name: Show the draft and the nodes that differ from it # noqa: run-once[task]
       gpufleet.cluster.draft_profiles:
         registered: draft_result
         groups: "{{ draft_groups | default([]) }}"

@@ -1,7 +1,7 @@
 ---
-# Checks every host now, in one SSH command each. Nothing need be installed, and nothing is changed.
+# Checks every host now, in one SSH command each. The hosts need nothing installed, and nothing is changed.
 # It exits non-zero if a host fails or cannot be judged. For JSON, add -e health_json=FILE.
-- name: Check that there are hosts
+- name: Check that there is an inventory
   ansible.builtin.import_playbook: require-hosts.yml
   vars:
     _spelt_prefixes: [gpufleet, health]
@@ -21,7 +21,7 @@
       register: _sleep
       when: slurm_power_saving | default(false) | bool
 
-    - name: Check the hosts, and report also when all of them fail
+    - name: Check the hosts, and show the verdicts even if all hosts fail
       block:
         - name: Check the kernel log, the GPUs, the ports and the host
           gpufleet.cluster.health_check:
@@ -29,7 +29,7 @@
           failed_when: health_result.status | default('unknown') not in ['ok', 'warn']
           when: inventory_hostname not in _asleep
       always:
-        - name: Verdicts # noqa: run-once[task]
+        - name: Show the verdicts # noqa: run-once[task]
           gpufleet.cluster.health_summary:
             registered: health_result
             asleep: "{{ _asleep }}"

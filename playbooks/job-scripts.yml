@@ -3,7 +3,7 @@
 - name: Check that there is an inventory
   ansible.builtin.import_playbook: require-hosts.yml
 
-- name: Refuse to run beside another run
+- name: Lock the cluster against other runs
   ansible.builtin.import_playbook: lock.yml
 
 - name: Install the job scripts where jobs are submitted

@@ -1,7 +1,7 @@
 ---
 # Two runs at once would leave some hosts with the files of one, and some with those of the other.
-# The lock lasts until ansible-playbook ends. A playbook that may run beside the others sets a _lock_name of its own.
-- name: Refuse to run beside another run
+# The lock lasts until ansible-playbook ends. A playbook that may run at the same time as others sets its own _lock_name.
+- name: Lock the cluster against other runs
   hosts: all
   gather_facts: false
   become: true

@@ -5,36 +5,36 @@
   vars:
     _spelt_prefixes: [alertmanager, grafana, monitoring, node_exporter, prometheus]
 
-- name: Refuse to run beside another run
+- name: Lock the cluster against other runs
   ansible.builtin.import_playbook: lock.yml
 
-- name: Wake the nodes that sleep
+- name: Wake the sleeping nodes
   ansible.builtin.import_playbook: wake.yml
 
-- name: Check that the hosts can take it
+- name: Check the hosts before any change
   ansible.builtin.import_playbook: check-hosts.yml
   vars:
     _parts: [monitoring]
 
 # Before node_exporter, so that a Prometheus which is refused can still scrape every host.
 # No tag on this play, or its facts would not be gathered under a role's own tag.
-- name: Refuse to replace the monitoring host's foreign files
+- name: Refuse to replace monitoring files that gpufleet did not write
   hosts: ~monitoring$
   become: true
   gather_facts: true
   gather_subset: ["!all", "!min", distribution]
   tasks:
-    - name: Look at Prometheus's files
+    - name: Check Prometheus's files
       gpufleet.cluster.prometheus:
         only: check
       tags: [monitoring, prometheus]
 
-    - name: Look at Alertmanager's files
+    - name: Check Alertmanager's files
       gpufleet.cluster.alertmanager:
         only: check
       tags: [monitoring, alertmanager]
 
-    - name: Look at Grafana's files
+    - name: Check Grafana's files
       gpufleet.cluster.grafana:
         only: check
       tags: [monitoring, grafana]
@@ -47,7 +47,7 @@
   roles:
     - gpufleet.cluster.node_exporter
 
-# Prometheus learns Alertmanager's password before Alertmanager asks for it, so that no alert is turned away.
+# Prometheus learns Alertmanager's password before Alertmanager asks for it, so that no alert is rejected.
 - name: Collect the metrics, alert on them and show them
   hosts: ~monitoring$
   become: true

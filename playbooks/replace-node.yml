@@ -6,7 +6,7 @@
   vars:
     _spelt_prefixes: [gpufleet, replace]
 
-- name: Refuse to run beside another run
+- name: Lock the cluster against other runs
   ansible.builtin.import_playbook: lock.yml
 
 - name: Take the nodes out of service
@@ -17,11 +17,11 @@
   roles:
     - gpufleet.cluster.replace
 
-- name: Install them
+- name: Install the nodes
   ansible.builtin.import_playbook: site.yml
   when: replace_installs.slurm | default(false)
 
-# Beside a Slurm of the site's own, only the parts that the site has adopted.
+# If the site runs its own Slurm, install only the parts of gpufleet that it uses.
 - name: Install the health service
   ansible.builtin.import_playbook: health-service.yml
   when: replace_installs.health_service | default(false) and not replace_installs.slurm

@@ -1,13 +1,13 @@
 ---
-# Ansible exits 0 when a play matches no host, and goes on when it has read only a part of the inventory.
-# A playbook that takes any inventory sets _spelt_prefixes, to have the names of its own variables checked.
+# Ansible exits 0 when a play matches no host, and continues when it has read only a part of the inventory.
+# A playbook that accepts any inventory sets _spelt_prefixes, to have the names of its own variables checked.
 - name: Check that there is an inventory
   hosts: localhost,all  # --limit leaves out localhost
   gather_facts: false
   become: false
   tags: [always]
   tasks:
-    - name: Refuse files that Ansible misreads
+    - name: Refuse inventory files that Ansible reads wrongly
       gpufleet.cluster.check_inventory_files:
         prefixes: "{{ _spelt_prefixes | default([]) }}"
       run_once: true  # noqa: run-once[task]

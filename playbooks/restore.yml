@@ -1,12 +1,12 @@
 ---
-# Restore Slurm's database, the queue or gpufleet's records from a backup. Running jobs go on. See docs/accounting.md.
+# Restore Slurm's database, the queue or gpufleet's records from a backup. Running jobs continue. See docs/accounting.md.
 #   ansible-playbook playbooks/restore.yml -e restore_from=20260102T033000Z
 - name: Check the inventory
   ansible.builtin.import_playbook: check-inventory.yml
   vars:
     _needed_group: slurm_controller
 
-- name: Refuse to run beside another run
+- name: Lock the cluster against other runs
   ansible.builtin.import_playbook: lock.yml
 
 - name: Restore a backup

@@ -3,10 +3,10 @@
 - name: Check the inventory
   ansible.builtin.import_playbook: check-inventory.yml
 
-- name: Refuse to run beside another run
+- name: Lock the cluster against other runs
   ansible.builtin.import_playbook: lock.yml
 
-- name: Wake the nodes that sleep
+- name: Wake the sleeping nodes
   ansible.builtin.import_playbook: wake.yml
 
 - name: Rotate the munge key

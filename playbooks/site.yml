@@ -1,23 +1,23 @@
 ---
-# Install the whole cluster, or bring it in line with the inventory. A second run changes nothing.
+# Install the whole cluster, or make it match the inventory. A second run changes nothing.
 - name: Check the inventory
   ansible.builtin.import_playbook: check-inventory.yml
 
-- name: Refuse to run beside another run
+- name: Lock the cluster against other runs
   ansible.builtin.import_playbook: lock.yml
 
-- name: Wake the nodes that sleep
+- name: Wake the sleeping nodes
   ansible.builtin.import_playbook: wake.yml
   vars:
     _even_if_turned_off: true
 
-- name: Check that the hosts can take it
+- name: Check the hosts before any change
   ansible.builtin.import_playbook: check-hosts.yml
   vars:
     _parts: [base, health-service, benchmark, monitoring]
 
 # Before base.yml, so that a run which Slurm's part would refuse changes nothing at all.
-- name: Refuse a change that would do harm
+- name: Refuse an unsafe change
   hosts: ~(slurm_controller|compute|login)$
   gather_facts: false
   become: true
@@ -30,7 +30,7 @@
         name: gpufleet.cluster.slurm
         tasks_from: plan
 
-    # Refused later, the controller would drop out, and keep its old services among upgraded nodes.
+    # If this were refused later, the controller would keep its old services while the nodes are upgraded.
     - name: Plan the backups
       ansible.builtin.import_role:
         name: gpufleet.cluster.slurm_backup
@@ -51,13 +51,13 @@
   vars:
     _with_base: true
 
-- name: Take the nodes that have now left Slurm out of /etc/hosts
+- name: Remove the nodes that have now left Slurm from /etc/hosts
   hosts: ~(slurm_controller|login|compute|monitoring)$
   gather_facts: false
   become: true
   tags: [base]
   tasks:
-    - name: List the hosts again
+    - name: Write /etc/hosts again
       ansible.builtin.include_role:
         name: gpufleet.cluster.base
         tasks_from: hosts
@@ -68,7 +68,7 @@
 - name: Install the job scripts
   ansible.builtin.import_playbook: job-scripts.yml
 
-- name: Check health on a schedule
+- name: Install the health service
   ansible.builtin.import_playbook: health-service.yml
   vars:
     _after_base_and_slurm: true

@@ -1,12 +1,12 @@
 ---
-# Install Slurm, or bring it in line with the inventory. See docs/slurm.md.
+# Install Slurm, or make it match the inventory. See docs/slurm.md.
 - name: Check the inventory
   ansible.builtin.import_playbook: check-inventory.yml
 
-- name: Refuse to run beside another run
+- name: Lock the cluster against other runs
   ansible.builtin.import_playbook: lock.yml
 
-- name: Wake the nodes that sleep
+- name: Wake the sleeping nodes
   ansible.builtin.import_playbook: wake.yml
   vars:
     _even_if_turned_off: true
@@ -18,8 +18,8 @@
   become: true
   tags: [slurm]
   pre_tasks:
-    # With --check, the role says the same, after the changes have been shown.
-    - name: Refuse a place for the backups before anything changes
+    # With --check, the role makes this check later, after the changes have been shown.
+    - name: Check the backups' folders before anything changes
       ansible.builtin.include_role:
         name: gpufleet.cluster.slurm_backup
         tasks_from: check

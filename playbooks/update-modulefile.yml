@@ -1,10 +1,10 @@
 ---
-- name: Require an inventory
+- name: Check that there is an inventory
   ansible.builtin.import_playbook: require-hosts.yml
   vars:
     _spelt_prefixes: [module]
 
-- name: Wake the nodes that sleep
+- name: Wake the sleeping nodes
   ansible.builtin.import_playbook: wake.yml
 
 - name: Publish the libraries' modulefiles

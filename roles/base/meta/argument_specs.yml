@@ -25,11 +25,11 @@ argument_specs:
         options:
           name: { description: The login name and that of the user's own group., type: str, required: true }
           uid: { description: The id of the user and of that group., type: int, required: true }
-          groups: { description: Further groups to join., type: list, elements: str }
+          groups: { description: Other groups to join., type: list, elements: str }
           shell: { description: The login shell., type: str, default: /bin/bash }
           home_mode:
             description: >-
-              The mode that every run gives the home, in octal digits. Without it, the home starts with 0700
+              The mode that every run sets on the home folder, in octal digits. Without it, the home starts with 0700
               and its owner may change that.
             type: str
       base_groups:
@@ -50,26 +50,26 @@ argument_specs:
         elements: str
         default: []
       base_set_host_names:
-        description: Name each host as the inventory does, and list those that have an IP address in /etc/hosts.
+        description: Set each host name from the inventory, and list the hosts that have an IP address in /etc/hosts.
         type: bool
         default: true
       base_address:
-        description: The host's IP address for /etc/hosts, where it is not C(ansible_host).
+        description: The host's IP address for /etc/hosts, if it is not `ansible_host`.
         type: str
         default: ""
       base_time_servers:
         description: >-
-          Servers for chrony to follow. A host of the cluster that is named here serves the others, from its own
-          clock if need be. Empty leaves time to the site.
+          chrony's time servers. A host of the cluster that is named here serves the others, from its own
+          clock if necessary. If empty, gpufleet does not set up chrony.
         type: list
         elements: str
         default: []
       base_firewall_zone:
-        description: The firewalld zone in which to open the ports. If empty, it is the zone that the cluster's hosts arrive in.
+        description: The firewalld zone in which to open the ports. If empty, it is the zone of the traffic from the cluster's hosts.
         type: str
         default: ""
       base_firewall_ports:
-        description: Ports of your own to open to anyone, like C(8080/tcp).
+        description: Ports of your own to open to anyone, like `8080/tcp`.
         type: list
         elements: str
         default: []
@@ -79,6 +79,6 @@ argument_specs:
         elements: str
         default: []
       base_nvidia_driver_minimum:
-        description: The oldest NVIDIA driver to accept on a GPU node, like C("535").
+        description: The oldest NVIDIA driver to accept on a GPU node, like `"535"`.
         type: str
         default: ""

@@ -7,7 +7,7 @@
     public_ports: "{{ base_firewall_ports }}"
   register: base_check
 
-- name: Check chrony's package
+- name: Check that chrony can be installed
   gpufleet.cluster.check_host:
     packages: [chrony]
     may_remove: true

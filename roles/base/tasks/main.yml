@@ -1,12 +1,12 @@
 ---
-- name: Check the host
+- name: Check the shared mounts and the NVIDIA driver
   ansible.builtin.import_tasks: preflight.yml
 
 - name: Set the host names
   ansible.builtin.import_tasks: names.yml
   when: base_set_host_names | bool
 
-- name: Keep time
+- name: Synchronise the clock
   ansible.builtin.import_tasks: time.yml
   when: base_time_servers | length > 0
 

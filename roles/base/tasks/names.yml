@@ -6,10 +6,10 @@
   any_errors_fatal: true
   register: base_renaming
 
-- name: Name the host as the inventory does
+- name: Set the host name from the inventory
   ansible.builtin.hostname:
     name: "{{ base_renaming.name }}"
   when: base_renaming.name != ""
 
-- name: List the hosts
+- name: Write /etc/hosts
   ansible.builtin.import_tasks: hosts.yml

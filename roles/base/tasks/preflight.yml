@@ -9,8 +9,8 @@
   run_once: true
   delegate_to: "{{ _base_controller }}"
 
-# The time limit keeps one hung mount from holding up every other host.
-- name: Check that the host has the same mounts
+# The time limit keeps one hung mount from delaying every other host.
+- name: Check that the host has the same shared mounts
   gpufleet.cluster.check_shared_mounts:
     marks: "{{ base_shares.marks }}"
   timeout: 120

@@ -22,7 +22,7 @@
     may_remove: true # systemd-timesyncd, or another daemon that keeps the time
   register: base_chrony_package
 
-# Not a handler, which a later failure on the host would drop for good.
+# Not a handler, which would never run after a later failure on the host.
 - name: Run chrony
   ansible.builtin.systemd_service:
     name: "{{ _base_chrony[ansible_facts.os_family].service }}"

@@ -5,11 +5,11 @@ argument_specs:
     description: playbooks/benchmark.yml reads the same variables. Those marked "per group" may differ among nodes.
     options:
       benchmark_suite:
-        description: What to run, out of benchmark/suites.yml and benchmark_suites.
+        description: The suite to run, from benchmark/suites.yml or benchmark_suites.
         type: str
         default: standard
       benchmark_suites:
-        description: The site's own suites, written like those in benchmark/suites.yml. A namesake is replaced.
+        description: The site's own suites, written as in benchmark/suites.yml. One with the same name replaces the shipped one.
         type: dict
         default: {}
       benchmark_schedule:
@@ -17,7 +17,7 @@ argument_specs:
         type: str
         default: ""
       benchmark_user:
-        description: Whom the jobs run as. Name an ordinary user where file systems squash root.
+        description: The user that the jobs run as. Name an ordinary user where file systems squash root.
         type: str
         default: root
       benchmark_wait_s:
@@ -29,11 +29,11 @@ argument_specs:
         type: int
         default: 50
       benchmark_tolerance:
-        description: A figure is slow when it is more than this share below its peers or the baseline.
+        description: A result is slow when it is more than this fraction below those of similar nodes, or the baseline.
         type: float
         default: 0.12
       benchmark_floors:
-        description: The least that a test must reach. A key that is left out matches every run.
+        description: The minimum results that tests must reach. A key that is left out matches every run.
         type: list
         elements: dict
         default: []
@@ -43,14 +43,14 @@ argument_specs:
           hardware: {description: A profile's name as reports show it., type: str}
           nodes: {description: Nodes in the run., type: int}
           ranks: {description: GPUs in the run., type: int}
-          filesystem: {description: A path out of benchmark_filesystems., type: str}
+          filesystem: {description: A path from benchmark_filesystems., type: str}
 
       benchmark_nccl_tests_path:
         description: Per group. A folder on the nodes with nccl-tests, built with MPI=1. Empty means PATH or a module.
         type: str
         default: ""
       benchmark_nccl_tests_archive:
-        description: Per group. A tar archive of built nccl-tests on this machine. It is unpacked on the nodes, and used.
+        description: Per group. A tar archive of built nccl-tests on the admin's machine. It is unpacked on the nodes, and used.
         type: str
         default: ""
       benchmark_modules:
@@ -59,7 +59,7 @@ argument_specs:
         elements: str
         default: []
       benchmark_env:
-        description: Per group. Variables for nccl-tests and trainings, such as NCCL_IB_HCA or UCX_NET_DEVICES.
+        description: Per group. Environment variables for nccl-tests and the training suite, such as NCCL_IB_HCA or UCX_NET_DEVICES.
         type: dict
         default: {}
       benchmark_launcher:
@@ -93,7 +93,7 @@ argument_specs:
         default: [{path: /var/tmp, local: true}]
         options:
           path: {description: A folder that benchmark_user may write to., type: str, required: true}
-          local: {description: Each node has its own and need not wait for its turn., type: bool, default: false}
+          local: {description: Each node has its own. All nodes can then test it at once., type: bool, default: false}
           server_cache:
             description: The memory of its servers, like 256G. Reading jobs then use files twice as large.
             type: str
@@ -129,18 +129,18 @@ argument_specs:
         type: bool
         default: false
       benchmark_save_baseline:
-        description: For one run. Keep its typical figures, to hold later runs against. It lowers no saved figure.
+        description: For one run. Save its typical results as the baseline for later runs. No saved value is lowered.
         type: bool
         default: false
       benchmark_new_baseline:
-        description: For one run, after a change of hardware. Its typical figures replace the saved ones, even if lower.
+        description: For one run, after a change of hardware. Its typical results replace the baseline, even if lower.
         type: bool
         default: false
       benchmark_resume:
-        description: For one run. Go on with the campaign that was interrupted.
+        description: For one run. Continue the campaign that was interrupted.
         type: bool
         default: false
       benchmark_results_dir:
-        description: Where results are fetched to, on this machine. A relative path starts at the working directory.
+        description: Where results are copied to on the admin's machine. A relative path starts at the working directory.
         type: str
         default: benchmark/results

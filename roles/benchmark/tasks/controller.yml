@@ -7,7 +7,7 @@
   gpufleet.cluster.benchmark_settings:
   register: benchmark_installed
 
-- name: Write the schedule's units
+- name: Write the schedule's systemd service and timer
   ansible.builtin.template:
     src: "{{ item }}.j2"
     dest: /etc/systemd/system/{{ item }}

@@ -1,6 +1,6 @@
 ---
-# Not among the checks that site.yml makes first, since slurm.yml brings PMIx after those.
-- name: Refuse a launch that slurmd cannot serve
+# Not among the checks that site.yml makes first, since slurm.yml installs PMIx after those.
+- name: Check that slurmd has PMIx, which srun needs for nccl-tests
   gpufleet.cluster.require_pmix:
   when:
     - benchmark_nccl_tests_path | length > 0 or benchmark_nccl_tests_archive | length > 0 or benchmark_modules | length > 0

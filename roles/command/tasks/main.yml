@@ -16,12 +16,12 @@
     group: root
     mode: "0755"
 
-- name: Find the host's family, unless an earlier play has
+- name: Gather the host's OS family if it is not known yet
   ansible.builtin.setup:
     gather_subset: ["!all", "!min", distribution]
   when: ansible_facts.os_family is undefined
 
-- name: Link the command where sudo looks, which on Red Hat's family is not /usr/local/bin
+- name: Link the command into /usr/bin, because sudo on Red Hat systems does not search /usr/local/bin
   ansible.builtin.file:
     src: /usr/local/bin/gpufleet
     dest: /usr/bin/gpufleet

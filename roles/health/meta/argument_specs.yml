@@ -1,11 +1,11 @@
 ---
 argument_specs:
   main:
-    short_description: Store what the health checks expect of a host, in /etc/gpufleet/health.json
+    short_description: Write the settings of a host's health checks to /etc/gpufleet/health.json
     description: playbooks/health-check.yml reads the same variables, and does not need this role.
     options:
       health_skip:
-        description: Checks to leave out.
+        description: Checks to skip.
         type: list
         elements: str
         default: []
@@ -19,11 +19,11 @@ argument_specs:
         type: int
         default: 24
       health_driver_version:
-        description: The NVIDIA driver that the host should run. Another one warns. Empty accepts any.
+        description: The NVIDIA driver that the host should run. Any other gives a warning. Empty accepts any.
         type: str
         default: ""
       health_ports:
-        description: The ports in use, like mlx5_0 or mlx5_0/1. Empty asks only for the profile's number of good ports.
+        description: The ports in use, like mlx5_0 or mlx5_0/1. If empty, only the number of good ports is checked.
         type: list
         elements: str
         default: []
@@ -32,16 +32,17 @@ argument_specs:
         type: int
         default: 120
       health_roce_mtu:
-        description: The MTU of the RoCE ports' interfaces. Another one warns. 0 compares each with its peers.
+        description: The MTU of the RoCE ports' interfaces. Any other gives a warning. With 0, the ports are compared.
         type: int
         default: 0
       health_roce_priority:
         description: >-
-          The priority of RoCE traffic, from 1 to 7. A port warns without PFC and ECN for it. 0 compares each with its peers.
+          The priority of RoCE traffic, from 1 to 7. A port without PFC and ECN for it gives a warning.
+          With 0, the ports are compared.
         type: int
         default: 0
       health_mounts:
-        description: Mount points that must be mounted and must answer. Unset, base_shared_mounts where site.yml has run.
+        description: Mount points that must be mounted and must answer. If unset, base_shared_mounts where site.yml has run.
         type: list
         elements: str
       health_disks:
@@ -50,11 +51,11 @@ argument_specs:
         elements: str
         default: [/]
       health_disk_warn_percent:
-        description: A disk warns with this much of its space or inodes used.
+        description: A disk gives a warning when this percentage of its space or inodes is used.
         type: int
         default: 90
       health_disk_fail_percent:
-        description: A disk fails with this much of its space or inodes used.
+        description: A disk fails when this percentage of its space or inodes is used.
         type: int
         default: 99
       health_clock_offset_s:
@@ -63,7 +64,7 @@ argument_specs:
         default: 60
       health_services:
         description: >-
-          systemd units that must be active. Unset, munge where site.yml has run, and slurmd too on compute nodes.
+          systemd units that must be active. If unset, munge where site.yml has run, and slurmd too on compute nodes.
           A profile with fabric_manager adds nvidia-fabricmanager.
         type: list
         elements: str
@@ -73,15 +74,15 @@ argument_specs:
         elements: str
         default: []
       health_dcgm_level:
-        description: The level of `dcgmi diag` on idle nodes, from 1 to 4, or 0 for none. The service runs level 1 at most.
+        description: The level of `dcgmi diag` on idle nodes, from 1 to 4, or 0 for none. The agent runs level 1 at most.
         type: int
         default: 0
       health_dcgm_interval_s:
-        description: How long the service waits after a good diagnostic, in seconds.
+        description: How long the agent waits after a good diagnostic, in seconds.
         type: int
         default: 3600
       health_dcgm_timeout_s:
-        description: The diagnostic's time limit, in seconds. The service allows 60 at most.
+        description: The diagnostic's time limit, in seconds. The agent allows 60 at most.
         type: int
         default: 900
       health_kernel_log:
@@ -97,6 +98,6 @@ argument_specs:
         type: str
         default: /proc
       health_state_dir:
-        description: Where the host remembers faults, port counters and an admin's mark.
+        description: Where the host stores its faults, its port counters and the last `gpufleet check --clear`.
         type: str
         default: /var/lib/gpufleet/health

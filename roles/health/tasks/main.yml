@@ -1,5 +1,5 @@
 ---
-- name: Make the folders for the settings and for what the checks remember
+- name: Create the folders for the checks' settings and state
   ansible.builtin.file:
     path: "{{ item }}"
     state: directory
@@ -8,7 +8,7 @@
     mode: "0755"
   loop: [/etc/gpufleet, "{{ health_state_dir }}"]
 
-- name: Store what to check
+- name: Write health.json
   ansible.builtin.copy:
     content: "{{ lookup('gpufleet.cluster.health_settings') }}"
     dest: /etc/gpufleet/health.json
@@ -16,7 +16,7 @@
     group: root
     mode: "0644"
 
-- name: Store the shared mounts and the services that site.yml has set up
+- name: Write health-defaults.json, with the shared mounts and the services that site.yml has set up
   ansible.builtin.copy:
     content: "{{ lookup('gpufleet.cluster.health_settings', 'defaults') }}"
     dest: /etc/gpufleet/health-defaults.json

@@ -1,7 +1,7 @@
 ---
 argument_specs:
   main:
-    short_description: Run the health service on compute nodes, and the service that drains and resumes them
+    short_description: Run gpufleet-agent, which checks each compute node, and gpufleet-controller, which drains and resumes
     description: It needs munge, the roles command and health, and scontrol on the controller. See docs/draining.md.
     options:
       health_service_drain:
@@ -9,7 +9,7 @@ argument_specs:
         type: bool
         default: false
       health_service_cap:
-        description: The most nodes of one partition that gpufleet keeps drained, as a share (10%) or a number (4).
+        description: The most nodes of one partition that gpufleet keeps drained, as a percentage (10%) or a number (4).
         type: raw
         default: 10%
       health_service_interval_s:
@@ -29,7 +29,7 @@ argument_specs:
         type: int
         default: 3
       health_service_hold_after_drains:
-        description: A node that is drained this often within the window stays out until it is released.
+        description: A node that is drained this often within the window is held until an admin releases it.
         type: int
         default: 3
       health_service_hold_window_days:
@@ -40,7 +40,7 @@ argument_specs:
         description: The name or address by which nodes reach the first host of slurm_controller. By default, its name.
         type: str
       health_service_port:
-        description: The controller's TCP port. Unset, a cluster keeps the port that it has, and a new one gets 6750.
+        description: gpufleet-controller's TCP port. If unset, a cluster keeps the port that it has, and a new one gets 6750.
         type: int
       health_service_node_name:
         description: The node's name in Slurm. By default, slurm_node_name, or else its name in the inventory.

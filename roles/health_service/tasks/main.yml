@@ -2,13 +2,13 @@
 - name: Choose the port
   ansible.builtin.import_tasks: port.yml
 
-- name: Let the hosts reach the controller where firewalld or ufw runs
+- name: Open gpufleet-controller's port where firewalld or ufw runs
   gpufleet.cluster.firewall:
     ports: ["{{ health_service_chosen.port }}"]
     clients: [compute, login]
   when: inventory_hostname == _health_service_host
 
-- name: Write the services' settings
+- name: Write service.json
   ansible.builtin.copy:
     content: "{{ _health_service_settings | to_nice_json }}\n"
     dest: /etc/gpufleet/service.json
@@ -17,20 +17,20 @@
     mode: "0644"
     validate: /usr/local/bin/gpufleet controller --validate --settings %s
 
-# One only: two would each fill the cap.
-- name: Run the controller
+# On one host only, because two would each drain nodes up to the cap.
+- name: Run gpufleet-controller
   ansible.builtin.import_tasks: service.yml
   vars:
     _health_service_name: controller
   when: inventory_hostname == _health_service_host
 
-- name: Run the agent
+- name: Run gpufleet-agent
   ansible.builtin.import_tasks: service.yml
   vars:
     _health_service_name: agent
   when: "'compute' in group_names"
 
-- name: Check that the node reaches the controller, and the controller reaches Slurm
+- name: Check that the node reaches gpufleet-controller, and that this reaches slurmctld
   ansible.builtin.command:
     argv: [/usr/local/bin/gpufleet, status, --json, "{{ health_service_node_name }}"]
   environment: "{{ health_service_environment }}"

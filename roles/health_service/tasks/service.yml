@@ -8,7 +8,7 @@
     mode: "0644"
   register: health_service_unit
 
-# Not a handler, which a failure later in the play would skip for good.
+# Not a handler, which would never run after a later failure in the play.
 - name: Run the service
   ansible.builtin.systemd_service:
     name: gpufleet-{{ _health_service_name }}

@@ -1,5 +1,5 @@
 ---
-# Ansible works out delegate_to even for a task that it skips, as monitoring.yml does where there is no controller.
+# Ansible evaluates delegate_to even for a task that it skips, as monitoring.yml does where there is no controller.
 _health_service_host: "{{ groups['slurm_controller'] | default([]) | first | default(inventory_hostname) }}"
 _health_service_settings:
   controller: "{{ health_service_controller }}"

@@ -4,6 +4,6 @@ argument_specs:
     short_description: Install the job scripts of benchmark/jobs/, for users to submit or copy
     options:
       job_scripts_dir:
-        description: Where users find them.
+        description: The folder for the job scripts, on the login nodes and the controller.
         type: str
         default: /usr/local/share/gpufleet/jobs

@@ -4,7 +4,7 @@ argument_specs:
     short_description: Drain a node, wait for its jobs, work on it, check its health and resume it
     options:
       maintenance_name:
-        description: Names this roll, such as kernel-5.14.0-570. A node that is done under this name is skipped.
+        description: The name of this rolling maintenance, like kernel-5.14.0-570. Nodes that have completed it are skipped.
         type: str
       maintenance_tasks:
         description: A file of Ansible tasks to run on each empty node, relative to the current folder.
@@ -19,7 +19,7 @@ argument_specs:
         type: raw
         default: 1
       maintenance_wait_minutes:
-        description: How long to wait for a node's jobs before the roll stops. No job is ever cancelled.
+        description: How long to wait for a node's jobs before the maintenance stops. No job is ever cancelled.
         type: float
         default: 1440
       maintenance_reboot_minutes:

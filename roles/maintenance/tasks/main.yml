@@ -1,5 +1,5 @@
 ---
-- name: Check the request
+- name: Check the maintenance variables
   ansible.builtin.assert:
     that:
       - maintenance_name is defined
@@ -11,7 +11,7 @@
       and an inventory with a slurm_controller. See docs/maintenance.md.
     quiet: true
 
-- name: Take the node out of service and wait for its jobs
+- name: Drain the node and wait for its jobs
   gpufleet.cluster.maintenance_step:
     step: take_out
     name: "{{ maintenance_name | string }}"
@@ -60,7 +60,7 @@
         wait_minutes: "{{ maintenance_recovery_minutes }}"
       delegate_to: "{{ __maintenance_controller }}"
   rescue:
-    - name: Keep the node out of service
+    - name: Keep the node drained after a failure
       gpufleet.cluster.maintenance_step:
         step: give_up
         name: "{{ maintenance_name | string }}"

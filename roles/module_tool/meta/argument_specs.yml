@@ -6,7 +6,7 @@ argument_specs:
       module_tool_name:
         description: >-
           The tool that hosts must have. A host whose users have the other one is refused, not converted.
-          Unset, each host keeps its tool, and one that has none gets Environment Modules.
+          If unset, each host keeps its tool, and one that has none gets Environment Modules.
         type: str
         choices: [environment-modules, lmod]
       gpufleet_modulefiles_dir:

@@ -1,5 +1,5 @@
 ---
-- name: Find the distribution
+- name: Gather the host's OS family if it is not known yet
   ansible.builtin.setup:
     gather_subset: ["!all", "!min", distribution]
   when: ansible_facts.os_family is undefined
@@ -12,7 +12,7 @@
     names: ["{{ _module_tool_chosen.package }}"]
   when: not module_tool_found.is_installed
 
-- name: Set up login shells
+- name: Set up the module tool for login shells
   ansible.builtin.template:
     src: profile.sh.j2
     dest: "{{ _module_tool_profile }}"
@@ -21,8 +21,8 @@
     mode: "0644"
     validate: sh -n %s
 
-# Also beside a site's own tool: a job may bring this BASH_ENV from another host.
-- name: Set up bash scripts
+# Also with a site's own tool: a job may bring this BASH_ENV from another host.
+- name: Set up the module tool for bash scripts
   ansible.builtin.template:
     src: bash_env.bash.j2
     dest: "{{ _module_tool_bash_env }}"
@@ -31,7 +31,7 @@
     mode: "0644"
     validate: bash -n %s
 
-- name: Set up sessions that read no profile, such as `ssh login sbatch job.sh`
+- name: Set BASH_ENV for sessions that read no profile, such as `ssh login sbatch job.sh`
   ansible.builtin.lineinfile:
     path: /etc/environment
     line: BASH_ENV={{ _module_tool_bash_env }}

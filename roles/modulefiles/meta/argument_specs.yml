@@ -1,7 +1,7 @@
 ---
 argument_specs:
   main:
-    short_description: Find each host's libraries, and publish modulefiles that are proven to work for users
+    short_description: Find each host's libraries, and publish modulefiles that are verified to work for users
     options:
       modulefiles_library_dir:
         description: The folder that holds NAME/VERSION for each library.
@@ -56,20 +56,20 @@ argument_specs:
         type: dict
         default: {}
       modulefiles_paths:
-        description: "Folders that it adds to search paths, like {nccl: {LD_LIBRARY_PATH: /opt/plugin/lib}}."
+        description: "Folders that a module adds to search paths, like {nccl: {LD_LIBRARY_PATH: /opt/plugin/lib}}."
         type: dict
         default: {}
       modulefiles_requires:
-        description: "Modules that it loads first, like {cudnn/9.12.0-cuda13: [cuda/13.0]}."
+        description: "Other modules that a module loads first, like {cudnn/9.12.0-cuda13: [cuda/13.0]}."
         type: dict
         default: {}
       modulefiles_conflicts:
-        description: "Modules that it refuses to be loaded with, like {nccl: [nvhpc]}."
+        description: "Other modules that a module cannot be loaded with, like {nccl: [nvhpc]}."
         type: dict
         default: {}
       modulefiles_retire:
         description: >-
-          The versions on their way out, like {cudnn/8.9.7: {date: 2027-03-31, successor: "9.2.0"}}.
+          The versions to retire, like {cudnn/8.9.7: {date: 2027-03-31, successor: "9.2.0"}}.
           An entry's `state` is retiring (the default), hidden or removed.
         type: dict
         default: {}

@@ -1,12 +1,12 @@
 ---
-# Only the first task runs for each host. Even a skipped one would cost a process a host.
+# Only the first task runs for each host. Even a skipped one would cost one process for each host.
 - name: Update the modulefiles
   block:
     - name: Find, verify and publish the libraries
       gpufleet.cluster.modulefiles_publish:
 
   always:
-    - name: Remove modules and move defaults, now that all hosts have reported # noqa: run-once[task]
+    - name: Remove modules and change default versions, now that all hosts have reported # noqa: run-once[task]
       gpufleet.cluster.modulefiles_amend:
         hosts: "{{ item.hosts }}"
         outcomes: "{{ item.outcomes }}"

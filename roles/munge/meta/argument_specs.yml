@@ -9,8 +9,8 @@ argument_specs:
         default: ""
         no_log: true
         description: >-
-          The key in base64, kept in ansible-vault. Empty adopts the key of an existing cluster,
-          or makes one that is then kept on the hosts only.
+          The key in base64, kept in ansible-vault. If empty, an existing cluster keeps its key,
+          and a new cluster gets a random key that is stored only on the hosts.
   rotate:
     short_description: Change the munge key of an idle cluster
     options: *options

@@ -18,7 +18,7 @@
   when: "'slurm_controller' in group_names"
   any_errors_fatal: true
   block:
-    - name: Stop slurmctld unless jobs run
+    - name: Stop slurmctld, or refuse if jobs are running
       gpufleet.cluster.slurm_step:
         step: pause_scheduling
       register: munge_pause
@@ -40,7 +40,7 @@
     state: started
   when: "'slurm_controller' in group_names"
 
-- name: Report
+- name: Show what changed and which nodes take no jobs
   gpufleet.cluster.slurm_summary:
     results: [munge_pause]
   delegate_to: "{{ groups.slurm_controller[0] }}"

@@ -1,7 +1,7 @@
 ---
 argument_specs:
   main:
-    short_description: Drain nodes whose hardware is new, and take their new SSH host keys
+    short_description: Drain nodes whose hardware is new, and accept their new SSH host keys
     description: It is a step of playbooks/replace-node.yml. See docs/nodes.md.
     options:
       replace_nodes:
@@ -9,7 +9,7 @@ argument_specs:
         type: raw
         default: ""
       replace_fingerprints:
-        description: The fingerprints of the nodes' SSH host keys. A new key is taken only if it has one of them.
+        description: The fingerprints of the nodes' SSH host keys. A new key is accepted only if it has one of them.
         type: list
         elements: str
         default: []

@@ -1,12 +1,12 @@
 ---
-- name: Have the health service forget the old hardware
+- name: Clear gpufleet-controller's record of the old hardware
   ansible.builtin.command:
     argv: [/usr/local/bin/gpufleet, release, --new-hardware, "{{ replace_turn.node }}"]
   environment: "{{ health_service_environment | default({}) }}"
   changed_when: true
   when: replace_plan.has.health_service
 
-- name: See whether nodes of the same kind have gpufleet's modulefiles # noqa: run-once[task]
+- name: Check whether similar nodes have gpufleet's modulefiles # noqa: run-once[task]
   ansible.builtin.find:
     paths: "{{ hostvars[item].gpufleet_modulefiles_dir | default('/usr/local/modulefiles') }}"
     recurse: true
@@ -38,9 +38,9 @@
   retries: "{{ _replace_retries }}"
   delay: "{{ _replace_retry_s }}"
 
-- name: Keep a node that does not pass out of service
+- name: Keep the node drained if it fails the health check
   ansible.builtin.fail:
-    msg: "{{ replace_turn.node }} stays drained: {{ replace_health.msg }}. Put that right, and run the same command."
+    msg: "{{ replace_turn.node }} stays drained: {{ replace_health.msg }}. Fix that, and run the same command."
   when: replace_health.status not in ['ok', 'warn']
 
 - name: Put the node into service

@@ -4,7 +4,7 @@ argument_specs:
     short_description: Restore Slurm's database, and if asked the queue and gpufleet's records, from a backup
     options:
       restore_from:
-        description: A backup's name in slurm_backup_folder or its copy, or a path on the controller. Left out, the choices are listed.
+        description: A backup's name in slurm_backup_folder or its copy, or a path on the controller. If empty, the backups are listed.
         type: str
         default: ""
       restore_overwrite:

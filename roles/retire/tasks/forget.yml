@@ -1,5 +1,5 @@
 ---
-- name: Stop their daemons, if they can be reached # noqa: run-once[task]
+- name: Stop the daemons of the retired nodes that are reachable # noqa: run-once[task]
   gpufleet.cluster.retire_step:
     step: stop_daemons
     machine: "{{ item }}"
@@ -9,16 +9,16 @@
   delegate_to: "{{ item.target }}"
   run_once: true
 
-- name: Tell the health service
+- name: Remove the nodes from gpufleet-controller's list
   ansible.builtin.import_role:
     name: gpufleet.cluster.roster
   when: retire_plan.has.health_service
 
-- name: Tell the benchmark
+- name: Remove the nodes from the benchmark's settings
   gpufleet.cluster.benchmark_settings:
   when: retire_plan.has.benchmarks and 'slurm_controller' in group_names
 
-- name: Take the nodes out of /etc/hosts
+- name: Remove the nodes from /etc/hosts
   ansible.builtin.include_role:
     name: gpufleet.cluster.base
     tasks_from: hosts

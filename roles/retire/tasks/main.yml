@@ -8,11 +8,11 @@
   run_once: true
   register: retire_drain
 
-# While Slurm still has them in maintenance, so that none is announced as down.
+# While Slurm still has them in maintenance, so that no alert reports them as down.
 - name: Stop monitoring the nodes
   when: "'monitoring' in group_names and retire_drain.is_empty"
   block:
-    - name: See whether Prometheus is gpufleet's
+    - name: Check whether gpufleet manages Prometheus
       ansible.builtin.stat:
         path: /etc/prometheus/rules/gpufleet.yml
       register: retire_rules

@@ -1,5 +1,5 @@
 ---
-- name: Check the order # noqa: run-once[task]
+- name: Check that the nodes can be retired # noqa: run-once[task]
   gpufleet.cluster.retire_step:
     step: plan
     nodes: "{{ retire_nodes }}"

@@ -1,5 +1,5 @@
 ---
 argument_specs:
   main:
-    short_description: Tell the health service which nodes the inventory has, so that it forgets those that have left
+    short_description: Write the inventory's compute nodes to /etc/gpufleet/nodes.json, so that gpufleet-controller drops the others
     options: {}

@@ -1,5 +1,5 @@
 ---
-- name: List the compute nodes for the controller's service
+- name: Write nodes.json, the list of compute nodes for gpufleet-controller
   ansible.builtin.copy:
     content: "{{ lookup('gpufleet.cluster.roster') }}"
     dest: /etc/gpufleet/nodes.json

@@ -1,7 +1,7 @@
 ---
 argument_specs:
   main:
-    short_description: Keep Slurm's accounts, users, QOS and fair share as the inventory has them
+    short_description: Make Slurm's accounts, users, QOS and fair share match the inventory
     description: A setting that is left out stays as it is, and null unsets it. See docs/accounting.md.
     options:
       slurm_accounts_qos:

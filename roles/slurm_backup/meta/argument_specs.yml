@@ -9,7 +9,7 @@ argument_specs:
         default: /var/backups/gpufleet
       slurm_backup_copy_folder:
         description: >-
-          Where a second copy goes, on storage that outlives the controller. Left out, it is
+          Where a second copy goes, on storage that survives the loss of the controller. If unset, it is
           .gpufleet-backups/CLUSTER on the first of base_shared_mounts. Empty means no second copy.
         type: str
       slurm_backup_schedule:

@@ -1,5 +1,5 @@
 ---
-- name: Refuse a place for the backups' second copy that will not do
+- name: Check the folder for the backups' second copy
   gpufleet.cluster.slurm_backup:
     folder: "{{ slurm_backup_folder }}"
     copy_folder: "{{ slurm_backup_copy_folder }}"

@@ -1,5 +1,5 @@
 ---
-- name: Refuse settings with which no backup would be made
+- name: Check slurm_backup_keep and slurm_backup_folder
   ansible.builtin.assert:
     that:
       - slurm_backup_keep | int > 0
@@ -39,7 +39,7 @@
     daemon_reload: "{{ slurm_backup_service is changed or slurm_backup_timer is changed }}"
   when: not (ansible_check_mode and slurm_backup_timer is changed)
 
-- name: Store the settings, and prove new ones with a backup
+- name: Write the backups' settings, and test new settings with a backup
   gpufleet.cluster.slurm_backup:
     folder: "{{ slurm_backup_folder }}"
     copy_folder: "{{ slurm_backup_copy_folder }}"

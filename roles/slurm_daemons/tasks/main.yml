@@ -1,16 +1,16 @@
 ---
-- name: Give users their accounts before slurmctld begins to ask for one
+- name: Give users their accounts before slurmctld begins to require one
   ansible.builtin.include_role:
     name: gpufleet.cluster.slurm_accounts
   when: slurm_plan.accounts_first and 'slurm_controller' in group_names
 
-- name: Stop if the controller has dropped out of this run
+- name: Stop if the controller has failed in this run
   ansible.builtin.fail:
-    msg: "{{ slurm_plan.controller }} failed above. The other hosts keep their configuration until it is put right."
+    msg: "{{ slurm_plan.controller }} failed above. The other hosts keep their configuration until that is fixed."
   when: slurm_plan.controller in ansible_play_hosts_all and slurm_plan.controller not in ansible_play_hosts
   run_once: true  # noqa: run-once[task]
 
-- name: Note which nodes are in service
+- name: Record which nodes are in service
   gpufleet.cluster.slurm_step:
     step: watch_nodes
     conf: "{{ slurm_plan.files['slurm.conf'] }}"
@@ -36,24 +36,24 @@
     was_cut_off: "{{ munge_daemon.started | default(false) }}"
   register: slurm_daemons_host
 
-- name: See whether any slurmd refused the configuration
+- name: Check whether any slurmd refused the configuration
   gpufleet.cluster.slurm_rejections:
     results: slurm_daemons_host
   run_once: true  # noqa: run-once[task]
   register: slurm_daemons_rejections
 
-- name: Go back to the old configuration
+- name: Restore the old configuration
   ansible.builtin.include_tasks: roll_back.yml
   when: slurm_daemons_rejections.text != ""
 
-- name: Let users ssh to a compute node only while they have a job on it, or lift that
+- name: Turn pam_slurm_adopt on or off, which limits ssh to users with a job on the node
   gpufleet.cluster.slurm_step:
     step: guard_ssh
     adopt: "{{ inventory_hostname in slurm_plan.guarded_nodes }}"
     admin_groups: "{{ slurm_plan.pam_admin_groups }}"
     login_user: "{{ ansible_user | default('') }}"
 
-- name: Report
+- name: Show what changed and which nodes take no jobs
   gpufleet.cluster.slurm_summary:
     results: [slurm_daemons_controller, slurm_daemons_host]
   delegate_to: "{{ groups.slurm_controller[0] }}"

@@ -2,7 +2,7 @@
 argument_specs:
   main:
     short_description: Run MariaDB and slurmdbd on the controller
-    description: Expects Slurm's packages, its SlurmUser and a running munge, as playbooks/slurm.yml leaves them.
+    description: Expects Slurm's packages, its SlurmUser and a running munge, as playbooks/slurm.yml sets them up.
     options:
       slurm_database_name:
         description: The database that holds the job history.
@@ -21,7 +21,7 @@ argument_specs:
         type: bool
         default: false
       slurm_database_settings:
-        description: Any other slurmdbd.conf keys, such as PurgeJobAfter. A null value takes a key out.
+        description: Any other slurmdbd.conf keys, such as PurgeJobAfter. A null value removes a key.
         type: dict
         default: {}
       slurm_database_bind_address:
@@ -29,6 +29,6 @@ argument_specs:
         type: str
         default: 127.0.0.1
       slurm_database_buffer_pool_mb:
-        description: InnoDB's cache in MiB. Memory is taken as the database grows.
+        description: InnoDB's cache in MiB. Memory is used as the database grows.
         type: int
         default: 4096

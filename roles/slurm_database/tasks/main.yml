@@ -32,7 +32,7 @@
   register: slurm_database_mariadb_conf
 
 # Not handlers: slurmctld needs the database before the play's handlers run.
-- name: Bring the services up to date
+- name: Start or restart MariaDB and slurmdbd
   when: not ansible_check_mode
   block:
     - name: Restart MariaDB  # noqa: no-handler

@@ -77,6 +77,29 @@ def test_a_playbook_for_any_inventory_refuses_only_its_own_misspellings(play, pl
     assert f"Did you mean {meant}?" in output
 
 
+def test_only_a_variable_with_a_spec_is_known_and_a_registered_result_is_not_checked(play, repository, tmp_path):
+    node = "node1 gpufleet_profile=cpu render_folder=a render_famly=b slurm_plan=c"
+    (tmp_path / "hosts.ini").write_text(f"[slurm_controller]\nhead\n[compute]\n{node}\n")
+    earlier = {"hosts": "head", "gather_facts": False, "tasks": [{"debug": {}, "register": "slurm_result"}]}
+    check = {"import_playbook": str(repository / "playbooks/check-inventory.yml")}
+    (tmp_path / "own.yml").write_text(yaml.safe_dump([earlier, check]))
+    exit_code, output = play(tmp_path / "own.yml", "--inventory", tmp_path / "hosts.ini", "--connection=local")
+    assert exit_code == 2
+    assert set(re.findall(r"has no variable (\w+)", output)) == {"render_famly", "slurm_plan"}
+    assert "Did you mean render_family?" in output
+
+
+def test_site_checks_the_hosts_once_for_all_the_playbooks_that_it_imports(repository):
+    def imports(playbook):
+        plays = yaml.safe_load((repository / "playbooks" / playbook).read_text())
+        return {play[key]: play.get("vars", {}) for play in plays if (key := "ansible.builtin.import_playbook") in play}
+
+    site = imports("site.yml")
+    parts = {name: imports(name).get("check-hosts.yml", {}).get("_parts", []) for name in site}
+    assert {name for name in site if parts[name]} == {name for name in site if site[name].get("_hosts_are_checked")}
+    assert [part for name in site for part in parts[name]] == site["check-hosts.yml"]["_parts"]
+
+
 def test_the_health_service_needs_its_groups_even_under_a_limit(play):
     exit_code, output = play("playbooks/health-service.yml", "--inventory=node1,", "--limit=node1", "--check")
     assert exit_code == 2

@@ -1,0 +1,4 @@
+---
+- name: Role variable
+  gpufleet.cluster.firewall:
+    public_ports: [80]

@@ -1,0 +1,2 @@
+---
+base_firewall_zone: from-role

@@ -15,7 +15,7 @@ from gpufleet.common.files import write_atomically
 _OPENING = """\
 # Reference of variables
 
-`make reference` writes this page from `roles/*/meta/argument_specs.yml` and `meta/playbooks.yml`. Set a variable in the
+`make reference` writes this page from `roles/*/meta/argument_specs.yml` and `meta/variables.yml`. Set a variable in the
 inventory, or for one run with `-e`. `gpufleet COMMAND --help` describes the commands.
 """
 _TABLE_HEAD = "| Variable | Type | Default | Meaning |\n|---|---|---|---|"
@@ -24,8 +24,9 @@ _CODE_OR_MARKUP = re.compile(r"(`[^`]*`)|[*<]")
 
 def page(root: Path) -> str:
     of_roles = {path.parents[1].name: _specs(path) for path in sorted(root.glob("roles/*/meta/argument_specs.yml"))}
-    of_playbooks = {name: {"main": spec} for name, spec in _specs(root / "meta/playbooks.yml").items()}
-    contents, sections = [], []
+    of_playbooks = {name: {"main": spec} for name, spec in _specs(root / "meta/variables.yml").items()}
+    contents: list[str] = []
+    sections: list[str] = []
     for kind, specs in (("Roles", of_roles), ("Playbooks", of_playbooks)):
         texts = {name: text for name, entries in specs.items() if (text := _section(name, entries))}
         contents.append(f"{kind}: {', '.join(map(_link, texts))}\n")

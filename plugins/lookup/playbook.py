@@ -12,6 +12,19 @@ from gpufleet.admin import overrides, shipped
 from gpufleet.admin.site import pin, playbooks
 from gpufleet.errors import UserError
 
+DOCUMENTATION = """
+name: playbook
+short_description: Find one of gpufleet's playbooks
+description: Returns its path in the installed wheel or in the clone. The playbooks from C(gpufleet init) use it.
+options:
+  _terms: {type: list, elements: str, required: true, description: "The name without .yml, like health-check."}
+"""
+
+EXAMPLES = """
+- name: Check every host
+  ansible.builtin.import_playbook: "{{ lookup('gpufleet.cluster.playbook', 'health-check') }}"
+"""
+
 
 class LookupModule(LookupBase):
     def run(self, terms: list[str], variables: dict[str, Any] | None = None, **options: Any) -> list[str]:

@@ -22,7 +22,7 @@ class _PlayHostVars(HostVars):
     """
 
     def __init__(self, hostvars: Any, task: Any) -> None:
-        vars(self).update(vars(hostvars))  # HostVars.__init__ would install this object for all tasks
+        self.__dict__.update(vars(hostvars))  # HostVars.__init__ would install this object for all tasks
         self._task, self._play = task, task.get_play()
 
     def __getitem__(self, name: str) -> Any:

@@ -25,7 +25,7 @@ def role_options(role: str) -> dict[str, Any]:
 @cache
 def all_options() -> dict[str, Any]:
     """Every variable that a site may set: those of the roles and those of the playbooks."""
-    files = [*sorted(shipped.root().glob("roles/*/meta/argument_specs.yml")), shipped.root() / "meta/playbooks.yml"]
+    files = [*sorted(shipped.root().glob("roles/*/meta/argument_specs.yml")), shipped.root() / "meta/variables.yml"]
     return {name: option for file in files for name, option in _options_in(file).items()}
 
 

@@ -103,7 +103,7 @@ def test_a_variable_has_one_type_and_one_default_in_all_specs():
 
 
 def test_the_playbooks_spec_agrees_with_the_playbooks():
-    for playbook, spec in read(ROOT / "meta/playbooks.yml")["argument_specs"].items():
+    for playbook, spec in read(ROOT / "meta/variables.yml")["argument_specs"].items():
         used = re.findall(r"\{\{ ([a-z]\w+) \| default\((.*)\) \}\}", (ROOT / "playbooks" / playbook).read_text())
         defaults = {name: option["default"] for name, option in spec["options"].items()}
         assert {name: yaml.safe_load(default) for name, default in used} == defaults

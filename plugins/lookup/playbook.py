@@ -20,11 +20,6 @@ options:
   _terms: {type: list, elements: str, required: true, description: "The name without .yml, like health-check."}
 """
 
-EXAMPLES = """
-- name: Check every host
-  ansible.builtin.import_playbook: "{{ lookup('gpufleet.cluster.playbook', 'health-check') }}"
-"""
-
 
 class LookupModule(LookupBase):
     def run(self, terms: list[str], variables: dict[str, Any] | None = None, **options: Any) -> list[str]:

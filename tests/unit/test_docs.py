@@ -38,12 +38,14 @@ def test_broken_links_are_found(tmp_path):
 
 
 def test_the_reference_follows_the_argument_specs(repository):
-    assert (repository / "docs/reference.md").read_text() == reference.page(repository / "roles"), "run make reference"
+    assert (repository / "docs/reference.md").read_text() == reference.page(repository), "run make reference"
 
 
 def test_the_reference_shows_keys_choices_and_defaults_as_typed(tmp_path):
-    (tmp_path / "demo/meta").mkdir(parents=True)
-    (tmp_path / "demo/meta/argument_specs.yml").write_text("""
+    (tmp_path / "meta").mkdir()
+    (tmp_path / "meta/variables.yml").write_text("argument_specs: {}")
+    (tmp_path / "roles/demo/meta").mkdir(parents=True)
+    (tmp_path / "roles/demo/meta/argument_specs.yml").write_text("""
         argument_specs:
           main:
             short_description: Show

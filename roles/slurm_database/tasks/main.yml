@@ -15,7 +15,7 @@
   gpufleet.cluster.slurm_database:
     database: "{{ slurm_database_name }}"
     user: "{{ slurm_database_user }}"
-    password: "{{ slurm_database_password | string }}"
+    password: "{{ slurm_database_password }}"
     adopt: "{{ slurm_database_adopt | bool }}"
     defaults: "{{ __slurm_database_defaults }}"
     slurm_conf: "{{ slurm_plan.settings }}"
@@ -32,7 +32,7 @@
   register: slurm_database_mariadb_conf
 
 # Not handlers: slurmctld needs the database before the play's handlers run.
-- name: Bring the services up to date
+- name: Start or restart MariaDB and slurmdbd
   when: not ansible_check_mode
   block:
     - name: Restart MariaDB  # noqa: no-handler

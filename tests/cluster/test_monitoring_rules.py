@@ -18,7 +18,7 @@ from . import monitoring_delivery
 CASES = yaml.load(Path(__file__).with_name("alert_cases.yml").read_text(), yaml.BaseLoader)
 EXPORTERS = yaml.safe_load(Path(__file__).with_name("alert_outages.yml").read_text())
 DEFAULTS = data.load("roles/alertmanager/defaults/main.yml")
-RULES = rules.document(patience_s=180, idle_s=600, runbook_url="runbook")
+RULES = rules.document(alert_after_s=180, idle_s=600, runbook_url="runbook")
 
 
 @pytest.fixture
@@ -117,7 +117,7 @@ def test_a_health_service_that_is_not_expected_is_missed_only_once_it_has_run(ru
             for time, alerts in (("9m", 0), ("20m", 2))
         ],
     }
-    lenient = rules.document(patience_s=180, idle_s=600, runbook_url="runbook", expects_service=False)
+    lenient = rules.document(alert_after_s=180, idle_s=600, runbook_url="runbook", expects_service=False)
     run = run_with("promtool test rules cases.yml", rules=lenient, cases={"rule_files": ["rules.yml"], "tests": [case]})
     assert run.succeeded, run.stdout + run.stderr
 

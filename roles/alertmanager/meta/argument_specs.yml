@@ -23,6 +23,18 @@ argument_specs:
         description: When an alert that still fires is sent again. Alertmanager remembers for five days at most.
         type: str
         default: 1d
+      alertmanager_settings:
+        description: >-
+          Any key of alertmanager.yml, merged into roles/alertmanager/files/alertmanager.yml. Mappings are merged, lists
+          are extended, and null removes a key. See "Change a setting" in docs/monitoring.md.
+        type: dict
+        default: {}
+      alertmanager_flags:
+        description: >-
+          Command-line flags by name, merged into roles/alertmanager/files/flags.yml. true gives --NAME, false gives
+          --no-NAME, a list repeats the flag, and null removes it.
+        type: dict
+        default: {}
       alertmanager_receivers:
         description: Who is notified. Keep their secrets in Ansible Vault.
         type: list
@@ -37,6 +49,11 @@ argument_specs:
           only_critical:
             description: Leave out warnings, as for a pager.
             type: bool
+          settings:
+            description: >-
+              Any key of Alertmanager's slack_config, email_config or webhook_config, such as title. It is merged into
+              roles/alertmanager/files/receivers.yml.
+            type: dict
           url:
             description: For slack and webhook, where to post.
             type: str

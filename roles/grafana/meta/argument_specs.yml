@@ -34,6 +34,8 @@ argument_specs:
         type: int
         default: 3000
       grafana_settings:
-        description: Sections of grafana.ini, each a mapping. They are merged over gpufleet's.
+        description: >-
+          Sections of grafana.ini, each a mapping. They are merged into roles/grafana/files/grafana.ini.yml, and null
+          removes a key.
         type: dict
         default: {}

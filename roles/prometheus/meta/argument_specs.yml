@@ -43,6 +43,18 @@ argument_specs:
         description: Where alerts link to, such as docs/runbook.md on your Git server. By default, Prometheus's copy.
         type: str
         default: ""
+      prometheus_settings:
+        description: >-
+          Any key of prometheus.yml, merged into roles/prometheus/files/prometheus.yml. Mappings are merged, lists are
+          extended, and null removes a key. See "Change a setting" in docs/monitoring.md.
+        type: dict
+        default: {}
+      prometheus_flags:
+        description: >-
+          Command-line flags by name, merged into roles/prometheus/files/flags.yml. true gives --NAME, false gives
+          --no-NAME, a list repeats the flag, and null removes it.
+        type: dict
+        default: {}
       prometheus_exporters:
         description: Other exporters that the site runs, to be scraped too.
         type: list

@@ -11,6 +11,6 @@ slurm_partitions:
     groups: [cpu]
     settings: {MaxTime: "2-00:00:00"}
 
-# Any key of slurm.conf.
+# Any key of slurm.conf. gpufleet's own are in roles/slurm/files/slurm.conf.yml, and null removes one.
 slurm_settings:
   MaxArraySize: 10000

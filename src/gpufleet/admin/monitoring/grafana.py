@@ -6,8 +6,10 @@ import ipaddress
 from collections.abc import Mapping
 from typing import Any
 
+from gpufleet.admin import shipped
 from gpufleet.admin.monitoring import dashboards
 from gpufleet.admin.monitoring.documents import NOTICE, as_yaml, checked_port, loopback, seconds, secret_file
+from gpufleet.admin.monitoring.merging import merged
 from gpufleet.admin.monitoring.panels import DATA_SOURCE
 from gpufleet.errors import UserError
 from gpufleet.monitoring import grafana_ini, passwords
@@ -17,24 +19,6 @@ _FOLDER = "/etc/grafana"
 _PASSWORD = f"{_FOLDER}/gpufleet-admin-password"
 _PROMETHEUS_PASSWORD = f"{_FOLDER}/gpufleet-prometheus-password"
 _DASHBOARDS = f"{_FOLDER}/gpufleet-dashboards"
-
-_SAFE_SETTINGS: dict[str, dict[str, Any]] = {
-    "security": {"admin_password": f"$__file{{{_PASSWORD}}}", "disable_gravatar": True},
-    "auth.anonymous": {"enabled": False},
-    "users": {"allow_sign_up": False, "allow_org_create": False},
-    "analytics": {
-        "reporting_enabled": False,
-        "check_for_updates": False,
-        "check_for_plugin_updates": False,
-        "feedback_links_enabled": False,
-    },
-    "news": {"news_feed_enabled": False},
-    "plugins": {"preinstall_disabled": True, "public_key_retrieval_disabled": True, "plugin_admin_enabled": False},
-    "snapshots": {"external_enabled": False},
-    "public_dashboards": {"enabled": False},
-    "metrics": {"enabled": False},  # they ask for no password
-    "dashboards": {"default_home_dashboard_path": f"{_DASHBOARDS}/gpufleet-cluster.json"},
-}
 
 
 def files_read_at_start(settings: Mapping[str, Any]) -> list[File]:
@@ -74,11 +58,11 @@ def _ini(settings: Mapping[str, Any]) -> str:
     except ValueError:
         raise UserError(f"grafana_address is {address!r}. Give an IP address, like 127.0.0.1 or 0.0.0.0.") from None
     server = {"http_addr": address, "http_port": checked_port(settings["grafana_port"], "grafana_port")}
-    sections = {"server": server, **_SAFE_SETTINGS}
+    sections = {"server": server, **shipped.load("roles/grafana/files/grafana.ini.yml")}
     for section, values in settings["grafana_settings"].items():
         if not isinstance(values, Mapping):
             raise UserError(f"grafana_settings: {section} must map keys to values, like a section of grafana.ini.")
-        sections[section] = {**sections.get(section, {}), **values}
+        sections[section] = merged(sections.get(section), values, f"grafana_settings.{section}")
     written = {name: {key: _value(key, value) for key, value in values.items()} for name, values in sections.items()}
     return grafana_ini.as_text(NOTICE, written)
 

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Any
 
 import yaml
 
-MAINTENANCE_ALERT = "NodeInMaintenance"
+from gpufleet.admin import shipped
 
-_SOURCE = Path(__file__).with_name("rules.yml")
+_MAINTENANCE_ALERT = "NodeInMaintenance"
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _QUIET_NODES = "(node:gpufleet_excused or node:gpufleet_asleep)"
 _SIZE_ALERT = "HistoryNearlyFull"
 _SERVICE_HAS_RUN = "gpufleet_controller_timestamp_seconds or gpufleet_health_checked_timestamp_seconds"
@@ -31,13 +31,14 @@ _FINDINGS = (
 
 
 def document(
-    patience_s: int, idle_s: int, runbook_url: str, expects_service: bool = True, is_size_limit_stated: bool = False
+    alert_after_s: int, idle_s: int, runbook_url: str, expects_service: bool = True, has_size_limit: bool = False
 ) -> dict[str, Any]:
     """One group, so that each rule sees what those before it have just recorded."""
-    text = _SOURCE.read_text(encoding="utf-8").replace("PATIENCE", f"{patience_s}s").replace("IDLE", f"{idle_s}s")
+    text = shipped.path_of("roles/prometheus/files/rules.yml").read_text(encoding="utf-8")
+    text = text.replace("ALERT_AFTER", f"{alert_after_s}s").replace("IDLE_AFTER", f"{idle_s}s")
     text = text.replace(" IF_EXPECTED", "" if expects_service else f" and on () ({_SERVICE_HAS_RUN})")
     entries = [
-        entry for entry in yaml.safe_load(text) if not (is_size_limit_stated and entry.get("alert") == _SIZE_ALERT)
+        entry for entry in yaml.load(text, _LOADER) if not (has_size_limit and entry.get("alert") == _SIZE_ALERT)
     ]
     rules = [_alert(entry, runbook_url) if "alert" in entry else entry for entry in entries]
     return {"groups": [{"name": "gpufleet", "rules": rules}]}
@@ -52,7 +53,7 @@ def _alert(entry: dict[str, Any], runbook_url: str) -> dict[str, Any]:
     expression = expression.replace("FIRING", firing)
     return {
         "alert": name,
-        "expr": expression if name == MAINTENANCE_ALERT else f"({expression}) unless on (node) {_QUIET_NODES}",
+        "expr": expression if name == _MAINTENANCE_ALERT else f"({expression}) unless on (node) {_QUIET_NODES}",
         "for": entry.get("for", "0s"),
         "labels": {"severity": entry["severity"]},
         "annotations": {

@@ -1,9 +1,8 @@
-"""docs/runbook.md as a page that Prometheus serves, so that an alert's link works with no internet."""
+"""Convert docs/runbook.md to a page that Prometheus serves, so that the alerts' links work without internet."""
 
 from __future__ import annotations
 
-import re
-from html import escape
+import markdown
 
 from gpufleet.admin import shipped
 
@@ -15,15 +14,6 @@ _STYLE = """
 
 
 def as_html() -> str:
-    """The runbook keeps to headings, paragraphs, numbered steps and `code`."""
     text = shipped.path_of("docs/runbook.md").read_text(encoding="utf-8")
-    return MARK + _STYLE + "".join(f"{_block(escape(block))}\n" for block in text.strip().split("\n\n")) + "</html>\n"
-
-
-def _block(text: str) -> str:
-    text = re.sub(r"`([^`]+)`", r"<code>\1</code>", text)
-    if heading := re.fullmatch(r"(#+) (.*)", text):
-        return f'<h{len(heading[1])} id="{heading[2].lower().replace(" ", "-")}">{heading[2]}</h{len(heading[1])}>'
-    if text.startswith("1. "):
-        return "<ol>" + re.sub(r"^\d+\. ", "<li>", text, flags=re.MULTILINE) + "</ol>"
-    return f"<p>{text}</p>"
+    body = markdown.markdown(text, extensions=["fenced_code", "tables", "toc"])  # toc gives each heading its id
+    return f"{MARK}{_STYLE}{body}\n</html>\n"

@@ -15,7 +15,6 @@ HOST_VARIABLES = (
     *("gpufleet_profile", "slurm_switch", "node_exporter_port"),
     *("slurm_node_name", "health_service_node_name", "base_address", "ansible_host"),
 )
-HOST_LABELS = ("group", "switch", "profile", "roles")
 
 Groups = Mapping[str, Sequence[str]]
 
@@ -27,6 +26,10 @@ class Target:
     host: str
     port: int
     labels: Mapping[str, str]
+
+    @property
+    def address(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
 def monitored_hosts(groups: Groups) -> list[str]:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from gpufleet.admin import shipped
 from gpufleet.admin.slurm import power
 from gpufleet.admin.slurm.cluster import Cluster
 from gpufleet.admin.slurm.node import Node
 from gpufleet.admin.slurm.partitions import Partition
-from gpufleet.admin.slurm.settings import INCLUDE, Settings, merged
+from gpufleet.admin.slurm.settings import INCLUDE, Settings, checked_settings, merged
 from gpufleet.common.hostlist import fold, natural_key
 from gpufleet.errors import UserError
 from gpufleet.slurm.conf import keys
@@ -21,48 +23,12 @@ from gpufleet.slurm.setup.systems import System
 TOP_SWITCH = "gpufleet-top"
 _FIRST_WITH_SEVERAL_SCRIPTS = (24, 5)
 
-SETTINGS = {
-    "AuthType": "auth/munge",
-    "SlurmUser": "slurm",
-    "SlurmctldPort": 6817,
-    "SlurmdPort": 6818,
-    "SrunPortRange": "60001-63000",
-    "SlurmctldLogFile": "/var/log/slurm/slurmctld.log",
-    "SlurmdLogFile": "/var/log/slurm/slurmd.log",
-    "SelectType": "select/cons_tres",
-    "SelectTypeParameters": "CR_Core_Memory",
-    "SchedulerType": "sched/backfill",
-    "GresTypes": "gpu",
-    "ProctrackType": "proctrack/cgroup",
-    "TaskPlugin": "task/cgroup,task/affinity",
-    "JobAcctGatherType": "jobacct_gather/cgroup",
-    # RDMA pins memory, so a job must get slurmd's unlimited memlock and not the login shell's.
-    "PropagateResourceLimitsExcept": "MEMLOCK",
-    # 2 would also return a node that a person has set down.
-    "ReturnToService": 1,
-    "RebootProgram": "/sbin/reboot",
-    # A large server takes minutes to boot, and a GPU process minutes to exit.
-    "ResumeTimeout": 1200,
-    "UnkillableStepTimeout": 300,
-    # A job that is requeued, as after a node's failure, would otherwise empty its own log.
-    "JobFileAppend": 1,
-    # Command lines hold tokens. This key alone covers them, in squeue, scontrol and sprio.
-    "PrivateData": "jobs",
-    "Prolog": "/etc/slurm/prolog",
-    "Epilog": "/etc/slurm/epilog",
-}
-_ACCOUNTING_SETTINGS = {
-    "AccountingStorageType": "accounting_storage/slurmdbd",
-    "AccountingStoragePort": 6819,
-    "AccountingStoreFlags": "job_comment,job_script",
-    "PriorityType": "priority/multifactor",
-    "PriorityWeightAge": 1000,
-    "PriorityWeightFairshare": 10000,
-    "PriorityWeightQOS": 10000,
-}
-CGROUP_SETTINGS = dict.fromkeys(
-    ("ConstrainCores", "ConstrainDevices", "ConstrainRAMSpace", "ConstrainSwapSpace"), "yes"
-)
+
+@functools.cache
+def role_settings(name: str) -> Settings:
+    """gpufleet's own settings, from roles/slurm/files/NAME.yml."""
+    path = f"roles/slurm/files/{name}.yml"
+    return checked_settings(shipped.load(path), path, {})
 
 
 def render(cluster: Cluster, system: System, release: Sequence[int] = ()) -> dict[str, str]:
@@ -86,7 +52,7 @@ def render(cluster: Cluster, system: System, release: Sequence[int] = ()) -> dic
             *(_partition_line(partition, cluster) for partition in cluster.partitions),
             *includes,
         ],
-        "cgroup.conf": merged(CGROUP_SETTINGS, cluster.cgroup_settings),
+        "cgroup.conf": merged(role_settings("cgroup.conf"), cluster.cgroup_settings),
         "gres.conf": [
             f"AutoDetect={'off' if cluster.gpu_autodetect == 'none' else cluster.gpu_autodetect}",
             *_node_lines(cluster.nodes, lambda node: node.devices),
@@ -117,19 +83,19 @@ def _in_parts(settings: Settings) -> tuple[Settings, list[str], list[str]]:
 
 
 def _settings(cluster: Cluster, system: System) -> dict[str, Any]:
-    settings = {
+    settings: dict[str, Any] = {
         "ClusterName": cluster.name,
         "SlurmctldHost": cluster.controller_host,
         "StateSaveLocation": system.state_folder,
         "SlurmdSpoolDir": system.spool_folder,
-        **SETTINGS,
+        **role_settings("slurm.conf"),
         "TopologyPlugin": "topology/tree" if cluster.nodes[0].switches else None,
         "PrologFlags": None if cluster.access.pam_adopt is False else "Contain",
     }
     if cluster.accounting:
         gpus = {"gpu", *(f"gpu:{kind}" for node in cluster.nodes for kind, _ in node.resources.gpus if kind)}
         settings.update(
-            _ACCOUNTING_SETTINGS,
+            role_settings("slurm.conf-accounting"),
             AccountingStorageHost=cluster.controller_host,
             AccountingStorageTRES=",".join(f"gres/{name}" for name in sorted(gpus)),
             AccountingStorageEnforce=cluster.access.enforcement or None,

@@ -8,7 +8,7 @@ from typing import Any
 from gpufleet.admin.importing.carry import groups
 from gpufleet.admin.importing.inventory import Inventory, Noted, Variables, typed
 from gpufleet.admin.importing.read.original import Original
-from gpufleet.admin.slurm import render
+from gpufleet.admin.slurm.render import role_settings
 from gpufleet.common.hostlist import expand
 from gpufleet.slurm.conf import keys
 from gpufleet.slurm.conf.meaning import OLDER_CONTROLLER_KEYS, SLURM_CONF, default_of, default_partitions
@@ -35,11 +35,11 @@ def of_slurm_conf(original: Original, controller: str) -> Variables:
         settings.setdefault(keys.spelt(kind), {})[name] = own
     for key in _ALWAYS_STATED:
         settings.setdefault(key, Noted(default_of(SLURM_CONF, key.lower()), "Slurm's default"))
-    return _with_ours_off(settings, {**render.SETTINGS, **_SHARES})
+    return _with_ours_off(settings, {**role_settings("slurm.conf"), **_SHARES})
 
 
 def of_cgroup_conf(original: Original) -> Variables:
-    return _with_ours_off(_own(original, original.cgroup), render.CGROUP_SETTINGS)
+    return _with_ours_off(_own(original, original.cgroup), role_settings("cgroup.conf"))
 
 
 def _own(original: Original, pairs: Pairs) -> Variables:

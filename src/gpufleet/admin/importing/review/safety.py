@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from gpufleet.admin.importing.read.original import Original
 from gpufleet.admin.importing.read.recognition import CGROUP, SLURM
 from gpufleet.admin.importing.remarks import Remark
-from gpufleet.admin.slurm.render import CGROUP_SETTINGS, SETTINGS
+from gpufleet.admin.slurm.render import role_settings
 from gpufleet.slurm.conf.meaning import SLURM_CONF, default_of
 from gpufleet.slurm.conf.values import normal, whole_number
 
@@ -33,7 +33,7 @@ def less_safe(original: Original) -> Iterator[Remark]:
         yield from _of_slurm_conf(original)
     for key, gain in _OF_CGROUP_CONF.items() if original.has(CGROUP) else ():
         if not normal(key.lower(), original.cgroup.get(key.lower(), "")):
-            yield _remark(original, CGROUP, key, f"With {key}={CGROUP_SETTINGS[key]}, {gain}.")
+            yield _remark(original, CGROUP, key, f"With {key}={role_settings(CGROUP)[key]}, {gain}.")
 
 
 def _of_slurm_conf(original: Original) -> Iterator[Remark]:
@@ -41,13 +41,15 @@ def _of_slurm_conf(original: Original) -> Iterator[Remark]:
         return original.conf.settings.get(key.lower(), default_of(SLURM_CONF, key.lower())).lower()
 
     def ours(key: str, gain: str) -> Remark:
-        return _remark(original, SLURM, key, f"With {key}={SETTINGS[key]}, {gain}.")
+        return _remark(original, SLURM, key, f"With {key}={role_settings(SLURM)[key]}, {gain}.")
 
     yield from (ours(key, gain) for key, safe, gain in _OF_SLURM_CONF if not any(word in value(key) for word in safe))
     if value("SelectTypeParameters") and "memory" not in value("SelectTypeParameters"):
         yield ours("SelectTypeParameters", "jobs that share a node cannot ask for more memory than it has")
     if any("gpu" in node.get("gres", "").lower() for node in original.conf.nodes.values()):
-        if (whole_number(value("UnkillableStepTimeout")) or 0) < int(str(SETTINGS["UnkillableStepTimeout"])):
+        if (whole_number(value("UnkillableStepTimeout")) or 0) < int(
+            str(role_settings(SLURM)["UnkillableStepTimeout"])
+        ):
             yield ours("UnkillableStepTimeout", "a GPU process that is slow to exit does not drain its node")
         propagated = value("PropagateResourceLimits")
         if "memlock" not in value("PropagateResourceLimitsExcept") and ("all" in propagated or "memlock" in propagated):

@@ -1,5 +1,5 @@
 ---
-# PATIENCE is prometheus_alert_after, and IDLE is prometheus_idle_gpus_after. FINDINGS stands for the findings that
+# ALERT_AFTER is prometheus_alert_after, and IDLE_AFTER is prometheus_idle_gpus_after. FINDINGS stands for the findings that
 # match `findings`: as series in `expr`, and in words with their next steps in `summary`.
 # IF_EXPECTED is empty, or without prometheus_expect_health_service asks that some host has run that service.
 # An alert whose series vanish must not resolve. It goes on while its `source` is silent (see rules.py), with the
@@ -56,7 +56,7 @@
 
 - alert: NodeDown
   expr: max by (node, group, switch) (up{job="node"}) == 0
-  for: PATIENCE
+  for: ALERT_AFTER
   severity: critical
   summary: "{{ $labels.node }} does not answer (next: check power and network)"
 
@@ -71,7 +71,7 @@
 - alert: NodeFailedToSleep
   expr: max by (node, problem) (gpufleet_slurm_node_power{phase="left-on", problem!=""})
   source: slurm
-  for: PATIENCE
+  for: ALERT_AFTER
   severity: warning
   summary: "{{ $labels.node }} is {{ $labels.problem }} (next: gpufleet switch state)"
 
@@ -79,7 +79,7 @@
   expr: >-
     max by (node) (gpufleet_slurm_node_taken_out == 1) unless on (node) gpufleet_slurm_node_power{phase="wake-failed"}
   source: slurm
-  for: PATIENCE
+  for: ALERT_AFTER
   severity: critical
   summary: >-
     Slurm has taken {{ $labels.node }} out of service{{
@@ -91,7 +91,7 @@
     status="fail",check!~"gpu-count|thermal|power-brake|slowdown|ports|roce-address|link-flap|disks|mounts|clock|services|site"
   expr: >-
     max by (node) (
-    (FINDINGS and on (node, check) (node:gpufleet_finding{soft="false"} or node:gpufleet_finding offset PATIENCE))
+    (FINDINGS and on (node, check) (node:gpufleet_finding{soft="false"} or node:gpufleet_finding offset ALERT_AFTER))
     unless on (node, check, action) (
     node:gpufleet_finding{check="ecc", action="reset-gpu"} and on (node) gpu:gpufleet_uncorrectable_errors > 0))
   severity: critical
@@ -101,7 +101,7 @@
 - alert: HostCheckFailed
   findings: status="fail",check=~"mounts|clock|services|site"
   expr: max by (node) (FINDINGS)
-  for: PATIENCE
+  for: ALERT_AFTER
   severity: critical
   summary: "{{ $labels.node }}: FINDINGS"
 
@@ -109,14 +109,14 @@
   findings: status="unknown"
   expr: max by (node) (FINDINGS) and on (node) node:gpufleet_fresh
   source: node
-  for: PATIENCE
+  for: ALERT_AFTER
   severity: warning
   summary: "{{ $labels.node }} cannot be judged: FINDINGS"
 
 - alert: VerdictStale
   expr: max by (node) (up{job="node", roles=~"compute.*"} == 1) unless on (node) node:gpufleet_fresh IF_EXPECTED
   source: node
-  for: PATIENCE
+  for: ALERT_AFTER
   severity: warning
   summary: "{{ $labels.node }} has no recent health verdict (next: systemctl status gpufleet-agent)"
 
@@ -137,14 +137,14 @@
 - alert: GpuBraked
   findings: status="fail",check=~"thermal|power-brake|slowdown"
   expr: max by (node) (FINDINGS)
-  for: PATIENCE
+  for: ALERT_AFTER
   severity: warning
   summary: "{{ $labels.node }}: FINDINGS"
 
 - alert: LinkDown
   findings: status="fail",check=~"ports|roce-address"
   expr: max by (node) (FINDINGS)
-  for: PATIENCE
+  for: ALERT_AFTER
   severity: critical
   summary: "{{ $labels.node }}: FINDINGS"
 
@@ -157,7 +157,7 @@
 - alert: LinkDegraded
   findings: status="warn",check=~"port-errors|counter-full|port-lost|link-flap"
   expr: max by (node) (FINDINGS)
-  for: PATIENCE
+  for: ALERT_AFTER
   severity: warning
   summary: "{{ $labels.node }}: FINDINGS"
 
@@ -165,21 +165,21 @@
 - alert: RoceCongested
   findings: status="warn",check=~"roce-loss|roce-pause"
   expr: max by (node) (FINDINGS)
-  for: PATIENCE
+  for: ALERT_AFTER
   severity: warning
   summary: "{{ $labels.node }}: FINDINGS"
 
 - alert: RoceMisconfigured
   findings: status="warn",check=~"roce-address|roce-config"
   expr: max by (node) (FINDINGS)
-  for: PATIENCE
+  for: ALERT_AFTER
   severity: warning
   summary: "{{ $labels.node }}: FINDINGS"
 
 - alert: GpuDirectUnavailable
   findings: status="warn",check="gpudirect"
   expr: max by (node) (FINDINGS)
-  for: PATIENCE
+  for: ALERT_AFTER
   severity: warning
   summary: "{{ $labels.node }}: FINDINGS"
 
@@ -206,7 +206,7 @@
     or (disk:gpufleet_free_ratio < 0.2 and predict_linear(disk:gpufleet_free_ratio[1h], 4 * 3600) < 0)
     or (FIRING and (count by (mountpoint) (node:gpufleet_shared_mount) unless disk:gpufleet_free_ratio))
   source: node
-  for: PATIENCE
+  for: ALERT_AFTER
   severity: warning
   summary: >-
     {{ or $labels.node "shared storage" }}: {{ $labels.mountpoint }}
@@ -217,7 +217,7 @@
 - alert: DiskCheckFailed
   findings: status="fail",check="disks"
   expr: max by (node) (FINDINGS)
-  for: PATIENCE
+  for: ALERT_AFTER
   severity: warning
   summary: "{{ $labels.node }}: FINDINGS"
 
@@ -227,7 +227,7 @@
     time() - gpufleet_controller_timestamp_seconds < 120 and gpufleet_controller_ok == 1 and gpufleet_slurm_up == 1)
     IF_EXPECTED
   source: node
-  for: PATIENCE
+  for: ALERT_AFTER
   severity: critical
   summary: "{{ $labels.node }}: slurmctld or gpufleet-controller does not work (next: gpufleet status)"
 
@@ -261,13 +261,13 @@
 
 - record: gpu:gpufleet_idle_job_id
   expr: >-
-    gpu:gpufleet_job_id and on (node, gpu) max_over_time(gpufleet_gpu_utilization_ratio[IDLE]) < 0.02
+    gpu:gpufleet_job_id and on (node, gpu) max_over_time(gpufleet_gpu_utilization_ratio[IDLE_AFTER]) < 0.02
     and on (node) node:gpufleet_fresh unless on (node) node:gpufleet_excused
 
 # The job must have had the GPU all that time. Once it fires, neither a gap in the past nor a silent node ends it.
 - alert: GpusAllocatedButIdle
   expr: >-
-    count_values by (user) ("job_id", gpu:gpufleet_idle_job_id == gpu:gpufleet_job_id offset IDLE)
+    count_values by (user) ("job_id", gpu:gpufleet_idle_job_id == gpu:gpufleet_job_id offset IDLE_AFTER)
     or (count_values by (user) ("job_id", gpu:gpufleet_idle_job_id) and FIRING)
     or (FIRING and count_values by (user) ("job_id", gpufleet_slurm_gpu_job_id and on (node) up{job="node"} == 0))
   source: slurm
@@ -281,7 +281,7 @@
     max by (node, job) (up{job!="node"} == 0 or node_textfile_scrape_error == 1)
     unless on (node) up{job="node"} == 0
   source: node
-  for: PATIENCE
+  for: ALERT_AFTER
   severity: warning
   summary: >-
     {{ or $labels.node "The monitoring host" }}: metrics of {{ $labels.job }} cannot be read
@@ -295,7 +295,7 @@
     or increase(prometheus_rule_evaluation_failures_total[15m]) > 0
     or increase(alertmanager_notifications_failed_total[15m]) > 0)
   source: server
-  for: PATIENCE
+  for: ALERT_AFTER
   severity: warning
   summary: "{{ $labels.job }} fails to load, judge or send alerts (next: read its log)"
 

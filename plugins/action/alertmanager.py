@@ -1,4 +1,4 @@
-"""Configure and run Alertmanager. `only: check` just refuses foreign files, and `only: flags` also writes the flags."""
+"""Configure and run Alertmanager. `only: check` checks the existing files, and `only: flags` also writes the flags."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ class ActionModule(MonitoringAction):
     def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
         settings = self.settings("alertmanager")
         files = alertmanager.files(settings, variables["ansible_facts"]["os_family"])
-        if "only" not in arguments:
+        if not arguments.get("only"):
             for warning in alertmanager.warnings(settings):
                 self.show(warning)
         at_start = partial(alertmanager.files_read_at_start, settings)

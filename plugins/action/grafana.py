@@ -1,4 +1,4 @@
-"""Write Grafana's settings and dashboards, and run it. `only: check` just refuses foreign files."""
+"""Write Grafana's settings and dashboards, and run it. `only: check` checks the existing files."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Run node_exporter. `only: flags` just refuses foreign files and writes the flags."""
+"""Run node_exporter. `only: flags` checks the existing files and writes the flags."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ..plugin_utils.monitoring import MonitoringAction
 class ActionModule(MonitoringAction):
     def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
         settings = self.settings("node_exporter")
-        files = node_exporter.files(settings, arguments.get("password_hash", ""))
+        files = node_exporter.files(settings, arguments.get("password_hash") or "")
         if arguments.get("only") == "flags":
             self.refuse_foreign(files, settings, node_exporter.UNIT)
             return self.install(files)

@@ -1,4 +1,4 @@
-"""Configure and run Prometheus. `only: check` just refuses foreign files, and `only: flags` also writes the flags."""
+"""Configure and run Prometheus. `only: check` checks the existing files, and `only: flags` also writes the flags."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Write a program's configuration into a folder on this machine. Run it for the host that runs the program."""
+"""Write a program's configuration into a folder on the admin's machine. Run it for the host that runs the program."""
 
 from __future__ import annotations
 
@@ -22,19 +22,20 @@ class ActionModule(MonitoringAction):
     def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
         folder, program = Path(str(arguments["folder"])).expanduser(), arguments["program"]
         if program == "slurm":
-            if arguments["family"] not in SYSTEMS:
-                raise UserError(f"render_family is {arguments['family']!r}. Make it {' or '.join(SYSTEMS)}.")
-            cluster = read_cluster(variables)
-            files = render(cluster, SYSTEMS[arguments["family"]])
+            family = arguments.get("family") or "Debian"
+            if family not in SYSTEMS:
+                raise UserError(f"render_family is {family!r}. Set it to {' or '.join(SYSTEMS)}.")
+            cluster = read_cluster(self._task, variables)
+            files = render(cluster, SYSTEMS[family])
             secret = any(keys.is_secret(key, value or "") for key, value in cluster.settings.items())
         else:
             found = self.prometheus_files(self.settings("prometheus", "alertmanager"))
             files = {file.path.removeprefix(f"{FOLDER}/"): file.content or "" for file in found}
             secret = any(file.is_secret for file in found)
-        changes = rendered.show_in(folder, program, files, self._task.check_mode)
+        changes = rendered.show_in(folder, program, files, self._task.check_mode, secret)
         self.show(f"{folder / program}: {', '.join(files)}")
         diff = [
             {"before_header": path, "after_header": path, "before": before, "after": after}
-            for path, (before, after) in changes.items()
+            for path, before, after in changes
         ]
-        return {"changed": bool(changes), **({"diff": diff} if self._task.diff and not secret else {})}
+        return {"changed": bool(changes), **({"diff": diff} if self._task.diff else {})}

@@ -31,7 +31,7 @@ _SETTINGS_FOR_ROLES = ("slurmuser", "prolog", "epilog", "accountingstorageport")
 
 class ActionModule(FleetAction):
     def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
-        cluster, groups = read_cluster(variables), plain(variables["groups"])
+        cluster, groups = read_cluster(self._task, variables), plain(variables["groups"])
         surveys, everyone = self._surveys(cluster, arguments, variables), slurm_hosts(groups)
         controller = surveys[cluster.controller]
         old = parse(controller["expanded_files"].get("slurm.conf", ""))
@@ -118,7 +118,7 @@ class ActionModule(FleetAction):
 
     def _objections(self, cluster: Cluster, old: Conf, new: Conf, run: Run, variables: dict[str, Any]) -> list[str]:
         request = {
-            **read_accounts(variables, cluster),
+            **read_accounts(self._task, variables, cluster),
             "enforcement": new.settings.get(enforcement.KEY, ""),
             "has_database": old.settings.get("accountingstoragetype") == "accounting_storage/slurmdbd",
             "allow_stopping_users": run.allow_stopping_users,

@@ -1,4 +1,4 @@
-"""What the actions that set up node_exporter, Prometheus, Alertmanager and Grafana share."""
+"""The base class of the actions that set up node_exporter, Prometheus, Alertmanager and Grafana."""
 
 from __future__ import annotations
 
@@ -6,39 +6,31 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
-
 from gpufleet.admin import shipped
 from gpufleet.admin.monitoring import prometheus
 from gpufleet.admin.monitoring.targets import HOST_VARIABLES, monitored_hosts, targets
-from gpufleet.errors import UserError
 from gpufleet.monitoring import foreign, passwords
 from gpufleet.monitoring.service import File, configure
 
 from .action import FleetAction, plain
+from .host_variables import templated, validated, values, variables_in_task
 from .slurm_inventory import options_of
 
 
 class MonitoringAction(FleetAction):
     def settings(self, *roles: str) -> dict[str, Any]:
-        """The roles' variables, typed as their specs say. They are no task arguments, which Ansible may print."""
+        """The roles' variables, validated. They are not task arguments, because Ansible may print those."""
         options = {name: spec for role in roles for name, spec in options_of(shipped.path_of(f"roles/{role}")).items()}
-        given = plain(
-            {name: self._templar.template(self._variables[name]) for name in options if name in self._variables}
-        )
-        checked = ArgumentSpecValidator(options).validate(
-            {name: given[name] for name in given if given[name] is not None}
-        )
-        if checked.error_messages:
-            raise UserError(f"Correct the inventory: {checked.error_messages[0]}")
-        return dict(checked.validated_parameters)
+        host = self._variables["inventory_hostname"]
+        return validated(options, values(host, templated(self._task, host, self._variables), options))
 
     def prometheus_files(self, settings: Mapping[str, Any]) -> list[File]:
-        groups = plain(self._variables["groups"])
-        hosts = {host: self._variables["hostvars"][host] for host in monitored_hosts(groups)}  # whatever --limit says
-        given = {
-            host: plain({name: its[name] for name in HOST_VARIABLES if name in its}) for host, its in hosts.items()
-        }
+        """Prometheus scrapes every host, also under --limit."""
+        groups, hostvars = plain(self._variables["groups"]), self._variables["hostvars"]
+        given = {host: values(host, hostvars[host], HOST_VARIABLES) for host in monitored_hosts(groups)}
+        if "node_exporter_port" in self._variables:  # the play or the role may have set it, and hostvars lacks that
+            for host in given:
+                given[host] |= values(host, variables_in_task(self._task, host), ["node_exporter_port"])
         return prometheus.files(settings, groups, targets(groups, given))
 
     def refuse_foreign(self, files: Sequence[File], settings: Mapping[str, Any], unit: str = "") -> None:
@@ -57,7 +49,7 @@ class MonitoringAction(FleetAction):
         read_at_start: Callable[[str], list[File]],
         files: Sequence[File],
     ) -> dict[str, Any]:
-        """As far as the task's `only` says. `read_at_start` takes the hash of the service's password."""
+        """The task's `only` stops it early. `read_at_start` takes the hash of the service's password."""
         if only := self._task.args.get("only"):
             self.refuse_foreign([*read_at_start(""), *files], settings, unit)
         if only == "check":

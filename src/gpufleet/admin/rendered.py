@@ -1,40 +1,55 @@
-"""A folder on the admin's machine that shows the configuration which the hosts would get."""
+"""Write the configuration that the hosts would get into a folder on the admin's machine."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from gpufleet.common.files import write_atomically
 from gpufleet.errors import UserError
 
-# Marks the folder as ours, too.
+# It also marks the folder as ours.
 _GITIGNORE = b"# Written by gpufleet's render.yml. These files may hold secrets.\n*\n"
+_HIDDEN = "(not shown, because the files may contain secrets)\n"
 
 
-def show_in(folder: Path, program: str, files: Mapping[str, str], check: bool) -> dict[str, tuple[str, str]]:
-    """Make folder/program hold just these files. Gives the old and the new text of those that differ."""
+class Change(NamedTuple):
+    path: str
+    before: str
+    after: str
+
+
+def show_in(folder: Path, program: str, files: Mapping[str, str], check: bool, secret: bool = False) -> list[Change]:
+    """Make folder/program contain exactly these files. The changes have no text if the old or new files are secret."""
+    root, secret_mark = folder / program, folder / f".{program}-has-secrets"
     try:
         _refuse_foreign(folder)
-        root = folder / program
         old = {path: path.read_text("utf-8", "replace") for path in root.rglob("*") if path.is_file()}
         new = {root / name: text for name, text in files.items()}
         differing = sorted(path for path in {*old, *new} if old.get(path) != new.get(path))
+        is_hidden = secret or secret_mark.exists()
         if not check:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             write_atomically(folder / ".gitignore", _GITIGNORE)
+            if secret:
+                secret_mark.touch(0o600)
             for path in differing:
                 _replace(path, new.get(path))
+            if not secret:
+                secret_mark.unlink(missing_ok=True)
     except OSError as error:
-        raise UserError(f"{error.filename or folder}: {error.strerror}. Name another render_folder.") from error
-    return {str(path): (old.get(path, ""), new.get(path, "")) for path in differing}
+        raise UserError(f"{error.filename or folder}: {error.strerror}. Choose another render_folder.") from error
+    if is_hidden:
+        return [Change(str(path), "", _HIDDEN) for path in differing]
+    return [Change(str(path), old.get(path, ""), new.get(path, "")) for path in differing]
 
 
 def _refuse_foreign(folder: Path) -> None:
-    """Like /etc, where slurm/slurm.conf is the real one."""
+    """With render_folder=/etc, for example, the real slurm.conf would be overwritten."""
     mark = folder / ".gitignore"
     if folder.exists() and any(folder.iterdir()) and not (mark.is_file() and mark.read_bytes() == _GITIGNORE):
-        raise UserError(f"{folder}: holds files that were not rendered. Make render_folder a new or empty folder.")
+        raise UserError(f"{folder} has files that were not rendered. Set render_folder to a new or empty folder.")
 
 
 def _replace(path: Path, text: str | None) -> None:

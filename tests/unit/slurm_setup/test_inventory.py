@@ -115,7 +115,7 @@ def test_no_part_of_a_password_that_looks_like_a_template_is_shown(repository, t
     groups = {"slurm_controller": {"hosts": {"ctl": {}}}, "compute": {"hosts": {"n1": {}}}}
     (tmp_path / "hosts.yml").write_text(yaml.safe_dump({"all": {"vars": variables, "children": groups}}))
     run = check_inventory(repository, tmp_path / "hosts.yml")
-    assert "n1: slurm_power_password cannot be worked out" in run.stdout
+    assert "n1: Ansible cannot evaluate slurm_power_password" in run.stdout
     assert "b4dor" not in run.stdout + run.stderr
 
 

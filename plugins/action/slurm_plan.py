@@ -7,7 +7,7 @@ from typing import Any
 
 from gpufleet.admin.slurm import takeover
 from gpufleet.admin.slurm.cluster import Cluster
-from gpufleet.admin.slurm.refusals import Run, foreign_files, refusals
+from gpufleet.admin.slurm.refusals import PlannedRun, foreign_files, refusals
 from gpufleet.admin.slurm.render import render
 from gpufleet.errors import UserError
 from gpufleet.slurm.accounting import enforcement
@@ -47,7 +47,7 @@ class ActionModule(FleetAction):
             self.show("\n".join(preview(controller, surveys, new_files, cluster.kept_files)))
 
         guarded = guarded_nodes(cluster.access, groups)
-        run = Run(
+        run = PlannedRun(
             controller=cluster.controller,
             surveys=surveys,
             limited=not set(variables["ansible_play_hosts_all"]).issuperset(everyone),
@@ -56,20 +56,20 @@ class ActionModule(FleetAction):
             allow_stopping_users=arguments["allow_stopping_users"],
         )
         begins_enforcing = enforces_more(old, new) and controller["has_state"]
-        is_controller_left_behind = controller["inventory_name"] not in variables["ansible_play_hosts_all"] and any(
+        skips_the_controller = controller["inventory_name"] not in variables["ansible_play_hosts_all"] and any(
             controller["files"].get(name) != text for name, text in files.items()
         )
         facts = {name: survey["platform"] for name, survey in surveys.items()}
         reasons = [
             *platform.refusals(facts, new, [name for name in facts if surveys[name]["inventory_name"] in guarded]),
             *takeover.unmanaged_daemons(surveys),
-            *(takeover.fed_by_controller(surveys) if is_controller_left_behind else ()),
+            *(takeover.configless_hosts(surveys) if skips_the_controller else ()),
             *takeover.read_only_files(cluster.controller, surveys),
             *takeover.dynamic_nodes(old, new, surveys),
             *takeover.misnamed_hosts(old, new, surveys, arguments["hosts_get_renamed"]),
             *takeover.incomplete_own_slurm(surveys, guarded),
             *controller["foreign_database"],
-            *takeover.programs_in_the_way(old, new, surveys, bool(cluster.power_saving)),
+            *takeover.conflicting_programs(old, new, surveys, bool(cluster.power_saving)),
             *refusals(run, new, bool(cluster.access.pam_adopt)),
             *(self._objections(cluster, old, new, run, variables) if begins_enforcing else ()),
         ]
@@ -116,7 +116,9 @@ class ActionModule(FleetAction):
             raise UserError(f"The controller {controller} is unreachable, so nothing changed: {error}") from error
         return {node_name(hostvars[host]): {**survey, "inventory_name": host} for host, survey in surveys.items()}
 
-    def _objections(self, cluster: Cluster, old: Conf, new: Conf, run: Run, variables: dict[str, Any]) -> list[str]:
+    def _objections(
+        self, cluster: Cluster, old: Conf, new: Conf, run: PlannedRun, variables: dict[str, Any]
+    ) -> list[str]:
         request = {
             **read_accounts(self._task, variables, cluster),
             "enforcement": new.settings.get(enforcement.KEY, ""),

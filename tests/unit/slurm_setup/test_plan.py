@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpufleet.admin.slurm.refusals import Run, refusals
+from gpufleet.admin.slurm.refusals import PlannedRun, refusals
 from gpufleet.errors import UserError
 from gpufleet.slurm.accounting.unfinished_restore import UnfinishedRestore
 from gpufleet.slurm.conf.model import parse
@@ -46,7 +46,7 @@ def refused(files_for):
     def reasons(change, jobs=(), a001=SURVEY, old=None, has_state=True, **flags):
         controller = {**SURVEY, "expanded_files": files_for() if old is None else old, "release": [22, 5]}
         controller |= {"jobs": jobs, "has_state": has_state, "working": ["a001"]}
-        run, new = Run("ctl", {"ctl": controller, "a001": a001}, **flags), files_for(**change)["slurm.conf"]
+        run, new = PlannedRun("ctl", {"ctl": controller, "a001": a001}, **flags), files_for(**change)["slurm.conf"]
         return "\n".join(refusals(run, parse(new), PAM_MARK in new))
 
     return reasons
@@ -116,7 +116,7 @@ def test_a_restore_that_was_cut_off_must_be_finished_first():
     """It may have emptied the state's folder, but accepting that loss is not the way out."""
     advice = UnfinishedRestore("/backups/a", ["database"], "/backups/b", None).advice
     controller = {**SURVEY, "jobs": [], "has_state": False, "unfinished_restore": advice}
-    run = Run("ctl", {"ctl": controller, "a001": {**SURVEY, "runs_slurmd": True}})
+    run = PlannedRun("ctl", {"ctl": controller, "a001": {**SURVEY, "runs_slurmd": True}})
     assert list(refusals(run, parse(""), False)) == [f"ctl: {advice}"]
 
 

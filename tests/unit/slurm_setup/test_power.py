@@ -1,7 +1,7 @@
 import pytest
 
 from gpufleet.admin.slurm import power
-from gpufleet.admin.slurm.refusals import Run, refusals
+from gpufleet.admin.slurm.refusals import PlannedRun, refusals
 from gpufleet.errors import UserError
 from gpufleet.slurm.conf.model import parse
 
@@ -61,7 +61,7 @@ def test_it_is_not_turned_on_for_some_nodes_nor_off_while_nodes_sleep(files_for)
     def refused(old, new, asleep=(), limited=False):
         survey = {"foreign_files": [], "runs_slurmd": False, "expanded_files": old, "jobs": [], "asleep": asleep}
         return "\n".join(
-            refusals(Run("ctl", {"ctl": {**survey, "release": []}}, limited), parse(new["slurm.conf"]), True)
+            refusals(PlannedRun("ctl", {"ctl": {**survey, "release": []}}, limited), parse(new["slurm.conf"]), True)
         )
 
     on, off = files_for(**ON), files_for()

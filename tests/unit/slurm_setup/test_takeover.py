@@ -70,7 +70,7 @@ def test_a_sites_program_at_our_path_runs_only_for_what_it_ran_for():
     both = parse("Prolog=/etc/slurm/prolog SuspendProgram=/etc/slurm/suspend")
 
     def refused(old, saves_power):
-        return [reason.split()[5] for reason in takeover.programs_in_the_way(old, both, surveys, saves_power)]
+        return [reason.split()[5] for reason in takeover.conflicting_programs(old, both, surveys, saves_power)]
 
     assert refused(both, saves_power=False) == []
     assert refused(both, saves_power=True) == ["/etc/slurm/suspend,"]

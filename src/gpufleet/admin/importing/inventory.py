@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 Variables = dict[str, Any]
 
 OUR_GROUPS = ("slurm_controller", "login", "compute", "monitoring")
-_ANSIBLES_NAMES = ("all", "ungrouped", "localhost")
+_RESERVED_BY_ANSIBLE = ("all", "ungrouped", "localhost")
 _PLAIN_NUMBER = re.compile(r"0|[1-9][0-9]{0,17}")
 
 
-class Noted(NamedTuple):
+class Commented(NamedTuple):
     """A value with the comment that its file gives it."""
 
     value: Any
@@ -31,19 +31,19 @@ class Inventory:
     profiles: dict[str, Variables] = field(default_factory=dict)
     slurm: Variables = field(default_factory=dict)  # for the whole cluster
 
-    def add_group(self, wish: str, hosts: Iterable[str], parent: str = "", taken: Iterable[str] = ()) -> str:
+    def add_group(self, wanted_name: str, hosts: Iterable[str], parent: str = "", taken: Iterable[str] = ()) -> str:
         """Returns its name: one that Ansible takes, and that no host or other group has."""
-        name = self.free_name(re.sub(r"[^A-Za-z0-9]+", "_", wish).strip("_").lower(), taken)
+        name = self.free_name(re.sub(r"[^A-Za-z0-9]+", "_", wanted_name).strip("_").lower(), taken)
         self.groups[name] = list(hosts)
         if parent:
             self.children.setdefault(parent, []).append(name)
         return name
 
-    def free_name(self, wish: str, taken: Iterable[str] = ()) -> str:
-        reserved, name, number = {*OUR_GROUPS, *_ANSIBLES_NAMES, *taken}, wish, 1
+    def free_name(self, wanted_name: str, taken: Iterable[str] = ()) -> str:
+        reserved, name, number = {*OUR_GROUPS, *_RESERVED_BY_ANSIBLE, *taken}, wanted_name, 1
         while name in reserved or name in self.groups or name in self.hosts:
             number += 1
-            name = f"{wish}_{number}"
+            name = f"{wanted_name}_{number}"
         return name
 
     def members(self, group: str) -> list[str]:
@@ -63,7 +63,7 @@ class Inventory:
 
 
 def without_comments(value: Any) -> Any:
-    if isinstance(value, Noted):
+    if isinstance(value, Commented):
         return without_comments(value.value)
     return {key: without_comments(item) for key, item in value.items()} if isinstance(value, dict) else value
 

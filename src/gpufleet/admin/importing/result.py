@@ -5,40 +5,40 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gpufleet.admin.importing.carry import addresses
-from gpufleet.admin.importing.carry.whole import Carried, carry
+from gpufleet.admin.importing.convert import addresses
+from gpufleet.admin.importing.convert.cluster import Conversion, convert
+from gpufleet.admin.importing.messages import Message
 from gpufleet.admin.importing.read import sources
-from gpufleet.admin.importing.read.original import Original, understood
-from gpufleet.admin.importing.read.recognition import SLURM
-from gpufleet.admin.importing.remarks import Remark
-from gpufleet.admin.importing.review import doubts, proof, safety
+from gpufleet.admin.importing.read.file_kinds import SLURM
+from gpufleet.admin.importing.read.original import Original, parse_original
+from gpufleet.admin.importing.review import cluster_warnings, comparison, safety
 from gpufleet.admin.importing.write import files
 from gpufleet.admin.site.writing import File
 
 
 @dataclass(frozen=True)
-class Result:
+class ImportResult:
     original: Original
-    carried: Carried
+    conversion: Conversion
     files: dict[str, File]
-    passed_over: list[Remark]
-    changes: list[Remark]  # in what the files mean to Slurm
-    doubts: list[Remark]
-    less_safe: list[Remark]
-    cautions: list[Remark]
+    ignored_files: list[Message]
+    changes: list[Message]  # in what the files mean to Slurm
+    warnings: list[Message]
+    less_safe: list[Message]
+    reminders: list[Message]
 
 
-def of(names: Sequence[str]) -> Result:
-    found, passed_over = sources.read(names)
-    original = understood(found)
-    carried = carry(original)
-    return Result(
+def of(names: Sequence[str]) -> ImportResult:
+    found, ignored_files = sources.read(names)
+    original = parse_original(found)
+    conversion = convert(original)
+    return ImportResult(
         original=original,
-        carried=carried,
-        files=files.of(carried.inventory),
-        passed_over=passed_over,
-        changes=list(proof.changes(original, carried)) if original.has(SLURM) else [],
-        doubts=list(doubts.doubts(original, carried.devices)),
+        conversion=conversion,
+        files=files.of(conversion.inventory),
+        ignored_files=ignored_files,
+        changes=list(comparison.changes(original, conversion)) if original.has(SLURM) else [],
+        warnings=list(cluster_warnings.warnings(original, conversion.devices)),
         less_safe=list(safety.less_safe(original)),
-        cautions=list(addresses.unreachable(original, carried.inventory)) if original.has(SLURM) else [],
+        reminders=list(addresses.unreachable(original, conversion.inventory)) if original.has(SLURM) else [],
     )

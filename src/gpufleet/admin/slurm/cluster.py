@@ -12,7 +12,7 @@ from typing import Any
 from gpufleet.admin.slurm import node, partitions, power
 from gpufleet.admin.slurm.node import Node
 from gpufleet.admin.slurm.partitions import Partition
-from gpufleet.admin.slurm.settings import Settings, checked_settings
+from gpufleet.admin.slurm.settings import SlurmSettings, checked_settings
 from gpufleet.common import hostlist
 from gpufleet.errors import UserError
 from gpufleet.hardware import known_profiles
@@ -39,7 +39,7 @@ HOST_VARIABLES = ("ansible_host", "ansible_port", "slurm_power_always_on", *node
 
 ADDRESS = re.compile(r"[0-9]+(\.[0-9]+){3}|.*:.*")
 _CLUSTER_NAME = re.compile(r"[a-z][a-z0-9_-]{0,39}")  # it becomes a part of the names of the database's tables
-_MOST_HEADROOM_PERCENT = 50
+_MAX_HEADROOM_PERCENT = 50
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,8 @@ class Cluster:
     controller: str
     nodes: Sequence[Node]
     partitions: Sequence[Partition]
-    settings: Settings
-    cgroup_settings: Settings
+    settings: SlurmSettings
+    cgroup_settings: SlurmSettings
     accounting: bool
     access: access.Access
     gpu_autodetect: str
@@ -70,7 +70,7 @@ class _Problems:
         self._hosts: dict[str, list[str]] = defaultdict(list)
 
     @contextmanager
-    def noting(self, host: str = "") -> Iterator[None]:
+    def collecting(self, host: str = "") -> Iterator[None]:
         try:
             yield
         except UserError as error:
@@ -89,39 +89,39 @@ def describe(
     _check_groups(groups)
     profiles = known_profiles(variables["gpufleet_profiles"])
     problems = _Problems()
-    with problems.noting():
+    with problems.collecting():
         _check_each_machine_is_named_once(hosts)
-    with problems.noting():
+    with problems.collecting():
         _check_options(variables)
-    nodes, headroom_percent = [], min(variables["slurm_memory_headroom_percent"], _MOST_HEADROOM_PERCENT)
+    nodes, headroom_percent = [], min(variables["slurm_memory_headroom_percent"], _MAX_HEADROOM_PERCENT)
     for name in groups["compute"]:
-        with problems.noting(name):
-            nodes.append(node.described(name, hosts[name], profiles, headroom_percent))
-    with problems.noting():
+        with problems.collecting(name):
+            nodes.append(node.from_inventory(name, hosts[name], profiles, headroom_percent))
+    with problems.collecting():
         reserved = {"nodename": "the group compute", "partitionname": "slurm_partitions"}
         reserved["clustername"] = "slurm_cluster_name"
         settings = checked_settings(variables["slurm_settings"], "slurm_settings", reserved)
-    with problems.noting():
+    with problems.collecting():
         cgroup_settings = checked_settings(variables["slurm_cgroup_settings"], "slurm_cgroup_settings", {})
     problems.raise_any()
-    with problems.noting():
+    with problems.collecting():
         node.check_switches(nodes)
-    with problems.noting():
-        queues = partitions.described(variables["slurm_partitions"], nodes, groups, settings)
-    with problems.noting():
-        power_saving = power.described(variables, groups, hosts, settings)
-    with problems.noting():
-        who_may = access.described(variables, settings)
+    with problems.collecting():
+        all_partitions = partitions.from_inventory(variables["slurm_partitions"], nodes, groups, settings)
+    with problems.collecting():
+        power_saving = power.from_inventory(variables, groups, hosts, settings)
+    with problems.collecting():
+        who_has_access = access.described(variables, settings)
     problems.raise_any()
     return Cluster(
         name=variables["slurm_cluster_name"],
         controller=groups["slurm_controller"][0],
         nodes=nodes,
-        partitions=queues,
+        partitions=all_partitions,
         settings=settings,
         cgroup_settings=cgroup_settings,
         accounting=variables["slurm_accounting"],
-        access=who_may,
+        access=who_has_access,
         gpu_autodetect=variables["slurm_gpu_autodetect"],
         power_saving=power_saving,
         kept_files=variables["slurm_keep_files"],
@@ -141,8 +141,8 @@ def _check_options(variables: Mapping[str, Any]) -> None:
     name, headroom = variables["slurm_cluster_name"], variables["slurm_memory_headroom_percent"]
     if not (_CLUSTER_NAME.fullmatch(name) if variables["slurm_accounting"] else node.is_name(name)):
         raise UserError(f"slurm_cluster_name is {name!r}. Use up to 40 small letters, digits, - and _, a letter first.")
-    if not 0 <= headroom <= _MOST_HEADROOM_PERCENT:
-        raise UserError(f"slurm_memory_headroom_percent is {headroom}. Make it 0 to {_MOST_HEADROOM_PERCENT}.")
+    if not 0 <= headroom <= _MAX_HEADROOM_PERCENT:
+        raise UserError(f"slurm_memory_headroom_percent is {headroom}. Make it 0 to {_MAX_HEADROOM_PERCENT}.")
 
 
 def _check_each_machine_is_named_once(hosts: Mapping[str, Mapping[str, Any]]) -> None:
@@ -156,9 +156,9 @@ def _check_each_machine_is_named_once(hosts: Mapping[str, Mapping[str, Any]]) ->
         names[f"the address {host.get('ansible_host', name)}, port {host.get('ansible_port', 22)}"].append(name)
         names[f"the short name {name.partition('.')[0].lower()}"].append(name)
     duplicates = [
-        f"{' and '.join(twins)} share {what}. List each machine once."
-        for what, twins in names.items()
-        if len(twins) > 1
+        f"{' and '.join(alike)} share {what}. List each machine once."
+        for what, alike in names.items()
+        if len(alike) > 1
     ]
     if duplicates:
         raise UserError("\n".join(duplicates))

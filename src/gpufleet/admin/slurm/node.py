@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gpufleet.admin.slurm.settings import Settings, checked_pairs, merged
+from gpufleet.admin.slurm.settings import SlurmSettings, checked_pairs, merged
 from gpufleet.common import hostlist
 from gpufleet.errors import UserError
 from gpufleet.hardware import Hardware, profile_named
@@ -39,7 +39,7 @@ def check_name(name: Any, what: str) -> None:
         raise UserError(f"Slurm cannot take {name!r} as {what}. Use letters, digits, - and _, and not DEFAULT.")
 
 
-def described(name: str, host: Mapping[str, Any], profiles: Mapping[str, Hardware], headroom_percent: int) -> Node:
+def from_inventory(name: str, host: Mapping[str, Any], profiles: Mapping[str, Hardware], headroom_percent: int) -> Node:
     check_name(name, "a node's name")
     profile = str(host.get("gpufleet_profile") or "")
     if not profile:
@@ -64,7 +64,7 @@ def described(name: str, host: Mapping[str, Any], profiles: Mapping[str, Hardwar
     return Node(name, definition, resources, switches, tuple(devices))
 
 
-def _own_settings(host: Mapping[str, Any]) -> Settings:
+def _own_settings(host: Mapping[str, Any]) -> SlurmSettings:
     addresses = {key: variable for key, variable in ADDRESS_VARIABLES.items() if host.get(variable)}
     reserved = {"nodename": "the host's name in the inventory", **{key.lower(): addresses[key] for key in addresses}}
     settings = checked_pairs(host.get("slurm_node_settings", {}), "slurm_node_settings", reserved)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gpufleet.admin.slurm.node import Node, check_name
-from gpufleet.admin.slurm.settings import Settings, checked_pairs, merged
+from gpufleet.admin.slurm.settings import SlurmSettings, checked_pairs, merged
 from gpufleet.common.hostlist import fold
 from gpufleet.errors import UserError
 from gpufleet.slurm.conf.model import Conf, parse
@@ -23,10 +23,10 @@ class Partition:
     nodes: Sequence[Node]
     listing: str  # its Nodes in slurm.conf
     default: bool
-    settings: Settings
+    settings: SlurmSettings
 
 
-def described(wanted: Any, nodes: Sequence[Node], groups: Groups, settings: Settings) -> list[Partition]:
+def from_inventory(wanted: Any, nodes: Sequence[Node], groups: Groups, settings: SlurmSettings) -> list[Partition]:
     """`settings` are the site's for slurm.conf, which may define node sets."""
     if not wanted:
         kinds = {"gpu": [n for n in nodes if n.resources.gpus], "cpu": [n for n in nodes if not n.resources.gpus]}
@@ -50,7 +50,7 @@ def described(wanted: Any, nodes: Sequence[Node], groups: Groups, settings: Sett
     return partitions
 
 
-def _with_node_sets(nodes: Sequence[Node], settings: Settings) -> Conf:
+def _with_node_sets(nodes: Sequence[Node], settings: SlurmSettings) -> Conf:
     node_sets = merged({}, {key: value for key, value in settings.items() if key.lower() == "nodeset"})
     # Only a node set needs the nodes' features.
     defined = {node.name: parse(node.definition).settings if node_sets else {} for node in nodes}
@@ -69,8 +69,8 @@ def _partition(name: str, entry: Any, nodes: Mapping[str, Node], groups: Groups,
             )
     listing = "ALL" if "ALL" in node_sets else ",".join(filter(None, [*node_sets, fold(hosts)]))
     members = dict.fromkeys([*hosts, *(conf.members(listing) if node_sets else ())])
-    if strangers := [host for host in members if host not in nodes]:
-        raise UserError(f"{where}: {fold(strangers)} must be in the group compute to run jobs.")
+    if not_compute := [host for host in members if host not in nodes]:
+        raise UserError(f"{where}: {fold(not_compute)} must be in the group compute to run jobs.")
     reserved = {"partitionname": "the partition's name", "nodes": f"{where}.groups", "default": f"{where}.default"}
     settings = checked_pairs(entry.get("settings", {}), f"{where}.settings", reserved)
     return Partition(name, [nodes[host] for host in members], listing, entry.get("default", alone), settings)

@@ -27,7 +27,7 @@ _OWNED_KEYS = {
     "suspendtime": "slurm_power_idle_seconds",
     "suspendtimeout": "slurm_power_suspend_seconds",
 }
-_NEEDED_AWAKE = ("slurm_controller", "login", "monitoring")
+_ALWAYS_ON_GROUPS = ("slurm_controller", "login", "monitoring")
 _FIRST_WITH_EXCLUDED_STATES = (23, 2)
 _FIRST_WITH_EXCLUDED_SETS = (24, 5)
 
@@ -41,7 +41,7 @@ class PowerSaving:
     always_on: frozenset[str]
 
 
-def described(
+def from_inventory(
     variables: Mapping[str, Any],
     groups: Mapping[str, Sequence[str]],
     hosts: Mapping[str, Mapping[str, Any]],
@@ -55,11 +55,11 @@ def described(
     for name, (least, most) in _LIMITS.items():
         if not least <= numbers[name] <= most:
             raise UserError(f"slurm_power_{name} is {numbers[name]}. Make it {least} to {most}.")
-    wishes = {name: str(hosts[name].get("slurm_power_always_on", False)).lower() for name in groups["compute"]}
-    if unclear := [name for name, wish in wishes.items() if wish not in ("true", "false")]:
-        raise UserError(f"{fold(unclear)}: slurm_power_always_on is {wishes[unclear[0]]!r}. Make it true or false.")
-    needed = {name for group in _NEEDED_AWAKE for name in groups.get(group, ())}
-    always_on = frozenset(name for name, wish in wishes.items() if wish == "true" or name in needed)
+    values = {name: str(hosts[name].get("slurm_power_always_on", False)).lower() for name in groups["compute"]}
+    if invalid := [name for name, value in values.items() if value not in ("true", "false")]:
+        raise UserError(f"{fold(invalid)}: slurm_power_always_on is {values[invalid[0]]!r}. Make it true or false.")
+    needed = {name for group in _ALWAYS_ON_GROUPS for name in groups.get(group, ())}
+    always_on = frozenset(name for name, value in values.items() if value == "true" or name in needed)
     return PowerSaving(**numbers, always_on=always_on)
 
 
@@ -100,9 +100,9 @@ def _kept_awake(
     """From 23.02, Slurm splits NODES:COUNT at every comma, even within brackets. From 24.05 a NodeSet avoids that."""
     pools: dict[str, tuple[list[str], int]] = {}
     for partition, names in partitions.items():
-        sleepers = sorted(set(names) - power.always_on, key=natural_key)
-        if count := min(power.keep_awake, len(sleepers)):
-            pools[f"gpufleet_{partition}_sleepers"] = (sleepers, count)
+        may_sleep = sorted(set(names) - power.always_on, key=natural_key)
+        if count := min(power.keep_awake, len(may_sleep)):
+            pools[f"gpufleet_{partition}_sleepers"] = (may_sleep, count)
     if power.always_on:
         pools["gpufleet_always_on"] = (list(power.always_on), len(power.always_on))
     if release >= _FIRST_WITH_EXCLUDED_SETS:

@@ -14,7 +14,7 @@ from gpufleet.slurm.setup.harm import Job, harm_to_jobs, needs_every_host, saves
 
 
 @dataclass(frozen=True)
-class Run:
+class PlannedRun:
     controller: str
     surveys: Mapping[str, Mapping[str, Any]]  # by the hosts' names in Slurm; the controller's is from survey_controller
     limited: bool = False
@@ -23,7 +23,7 @@ class Run:
     allow_stopping_users: bool = False
 
 
-def refusals(run: Run, new: Conf, guards_ssh: bool) -> Iterator[str]:
+def refusals(run: PlannedRun, new: Conf, uses_pam_adopt: bool) -> Iterator[str]:
     controller = run.surveys[run.controller]
     if advice := controller.get("unfinished_restore"):  # any other reason may be its effect
         yield f"{run.controller}: {advice}"
@@ -31,13 +31,13 @@ def refusals(run: Run, new: Conf, guards_ssh: bool) -> Iterator[str]:
     old, release = parse(controller["expanded_files"].get("slurm.conf", "")), controller["release"]
     if run.limited:
         yield from (f"{reason} Run without --limit." for reason in needs_every_host(old, new, release))
-    if guards_ssh:
-        yield from _useless_guard(old, new, run.limited)
+    if uses_pam_adopt:
+        yield from _pam_adopt_cannot_work(old, new, run.limited)
     elif can_adopt(old) and not can_adopt(new):
-        yield from _broken_own_guard(run)
+        yield from _breaks_own_pam_adopt(run)
     if not run.replace_foreign_files:
         yield from foreign_files(run.surveys)
-    yield from _unfit_state(run)
+    yield from _missing_state(run)
     jobs = None if controller["jobs"] is None else [Job.from_squeue(line) for line in controller["jobs"]]
     for reason in () if run.allow_stopping_users else stranded_jobs(old, new, jobs or ()):
         yield (
@@ -65,7 +65,7 @@ def foreign_files(surveys: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:
         )
 
 
-def _unfit_state(run: Run) -> Iterator[str]:
+def _missing_state(run: PlannedRun) -> Iterator[str]:
     controller = run.surveys[run.controller]
     nodes_in_use = [host for host, survey in run.surveys.items() if survey["runs_slurmd"]]
     if nodes_in_use and not (controller["has_state"] or run.allow_job_loss):
@@ -76,7 +76,7 @@ def _unfit_state(run: Run) -> Iterator[str]:
         )
 
 
-def _useless_guard(old: Conf, new: Conf, limited: bool) -> Iterator[str]:
+def _pam_adopt_cannot_work(old: Conf, new: Conf, limited: bool) -> Iterator[str]:
     if not can_adopt(new):
         yield (
             "PrologFlags in slurm_settings lacks Contain, so no user could ssh to the node of their job. "
@@ -86,7 +86,7 @@ def _useless_guard(old: Conf, new: Conf, limited: bool) -> Iterator[str]:
         yield "This run turns slurm_pam_adopt on, which needs PrologFlags on every host. Run without --limit."
 
 
-def _broken_own_guard(run: Run) -> Iterator[str]:
+def _breaks_own_pam_adopt(run: PlannedRun) -> Iterator[str]:
     if hosts := [host for host, survey in run.surveys.items() if survey.get("has_own_pam_adopt")]:
         yield (
             f"{fold(hosts)}: /etc/pam.d has a pam_slurm_adopt that gpufleet did not put there. Without PrologFlags, "

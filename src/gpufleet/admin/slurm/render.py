@@ -12,7 +12,7 @@ from gpufleet.admin.slurm import power
 from gpufleet.admin.slurm.cluster import Cluster
 from gpufleet.admin.slurm.node import Node
 from gpufleet.admin.slurm.partitions import Partition
-from gpufleet.admin.slurm.settings import INCLUDE, Settings, checked_settings, merged
+from gpufleet.admin.slurm.settings import INCLUDE, SlurmSettings, checked_settings, merged
 from gpufleet.common.hostlist import fold, natural_key
 from gpufleet.errors import UserError
 from gpufleet.slurm.conf import keys
@@ -25,7 +25,7 @@ _FIRST_WITH_SEVERAL_SCRIPTS = (24, 5)
 
 
 @functools.cache
-def role_settings(name: str) -> Settings:
+def role_settings(name: str) -> SlurmSettings:
     """gpufleet's own settings, from roles/slurm/files/NAME.yml."""
     path = f"roles/slurm/files/{name}.yml"
     return checked_settings(shipped.load(path), path, {})
@@ -36,10 +36,10 @@ def render(cluster: Cluster, system: System, release: Sequence[int] = ()) -> dic
 
     What `cluster.access` leaves open is rendered as for a new cluster.
     """
-    _refuse_idle_scripts(cluster.settings, release)
+    _refuse_several_scripts(cluster.settings, release)
     members = {partition.name: [node.name for node in partition.nodes] for partition in cluster.partitions}
     saving, node_sets = power.rendered(cluster.power_saving, members, release) if cluster.power_saving else ({}, [])
-    settings, records, includes = _in_parts(cluster.settings)
+    settings, records, includes = _split_by_position(cluster.settings)
     files = {
         "slurm.conf": [
             *([] if cluster.access.pam_adopt is False else [PAM_MARK]),
@@ -64,7 +64,7 @@ def render(cluster: Cluster, system: System, release: Sequence[int] = ()) -> dic
     return {name: HEADER + "".join(f"{line}\n" for line in lines) for name, lines in ours.items()}
 
 
-def _refuse_idle_scripts(settings: Settings, release: Sequence[int]) -> None:
+def _refuse_several_scripts(settings: SlurmSettings, release: Sequence[int]) -> None:
     for key, value in settings.items():
         is_script = key.lower() in keys.REPEATED - {"slurmctldhost"}
         if is_script and "\n" in (value or "") and () < tuple(release) < _FIRST_WITH_SEVERAL_SCRIPTS:
@@ -74,7 +74,7 @@ def _refuse_idle_scripts(settings: Settings, release: Sequence[int]) -> None:
             )
 
 
-def _in_parts(settings: Settings) -> tuple[Settings, list[str], list[str]]:
+def _split_by_position(settings: SlurmSettings) -> tuple[SlurmSettings, list[str], list[str]]:
     """Plain keys, lines about nodes, and Include. That comes last, so its file wins and its DEFAULT stays there."""
     records = {key: value for key, value in settings.items() if key.lower() in keys.RECORDS}
     includes = {key: value for key, value in settings.items() if key.lower() == INCLUDE}

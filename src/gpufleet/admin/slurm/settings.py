@@ -13,7 +13,7 @@ _KEY = re.compile(r"[A-Za-z][A-Za-z0-9]*")
 INCLUDE = "include"
 
 # A value has one line for each time that its key is to be written.
-Settings = Mapping[str, "str | None"]
+SlurmSettings = Mapping[str, "str | None"]
 
 
 def checked_settings(settings: Any, variable: str, reserved: Mapping[str, str]) -> dict[str, str | None]:
@@ -47,8 +47,8 @@ def _lines(key: str, value: Any, where: str) -> str | None:
     if key in keys.RECORDS:
         return "\n".join(_records(value, where)) or None
     if key != INCLUDE and key not in keys.REPEATED:
-        return _spelt(value, where)
-    items = [_spelt(item, where) for item in (value if isinstance(value, list) else [value])]
+        return _formatted(value, where)
+    items = [_formatted(item, where) for item in (value if isinstance(value, list) else [value])]
     if key == INCLUDE and any(set(item) & set(" *") for item in items):
         raise UserError(f"{where} is {value!r}. Slurm takes neither a space nor a * there. List each file.")
     return "\n".join(items) or None
@@ -56,14 +56,14 @@ def _lines(key: str, value: Any, where: str) -> str | None:
 
 def _records(value: Any, where: str) -> Iterator[str]:
     if not isinstance(value, Mapping):
-        yield _spelt(value, where)
+        yield _formatted(value, where)
         return
     for name, pairs in value.items():
         own = checked_pairs({} if pairs is None else pairs, f"{where}: {name}", {})
-        yield " ".join([_spelt(name, where), *merged({}, own)])
+        yield " ".join([_formatted(name, where), *merged({}, own)])
 
 
-def _spelt(value: Any, where: str) -> str:
+def _formatted(value: Any, where: str) -> str:
     if isinstance(value, bool):
         return "YES" if value else "NO"
     items = value if isinstance(value, list) else [value]
@@ -83,7 +83,7 @@ def is_writable(text: str) -> bool:
     return bool(text) and text.isprintable() and '"' not in text and "\\" not in text
 
 
-def merged(ours: Mapping[str, Any], overrides: Settings) -> list[str]:
+def merged(ours: Mapping[str, Any], overrides: SlurmSettings) -> list[str]:
     """Key=value pairs. An override replaces our key whatever its case, and None leaves the key out."""
     pairs = {key.lower(): (key, value) for key, value in (*ours.items(), *overrides.items())}
     return [

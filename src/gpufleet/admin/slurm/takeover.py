@@ -28,7 +28,7 @@ def still_configless(settings: Mapping[str, Any], old: Conf, surveys: Surveys, s
     return {**settings, key or "SlurmctldParameters": f"{stated},{_CONFIGLESS}".lstrip(",")}
 
 
-def fed_by_controller(surveys: Surveys) -> Iterator[str]:
+def configless_hosts(surveys: Surveys) -> Iterator[str]:
     """For a run that changes the files, but not on the controller."""
     if hosts := [host for host, survey in surveys.items() if survey["configless"]]:
         yield f"{fold(hosts)}: a configless host gets the new files from the controller. Add that to --limit."
@@ -76,13 +76,13 @@ def incomplete_own_slurm(surveys: Surveys, guarded: Collection[str]) -> Iterator
     own = [host for host, survey in surveys.items() if survey["has_own_slurm"]]
     if not own:
         return
-    ways_out = {
+    advice = {
         "slurmdbd": "Install it, or set slurm_accounting to false.",
         "pam_slurm_adopt": "Install it, or set slurm_pam_adopt to false.",
     }
     usual = "Install the same Slurm there, with its services, or name its packages in slurm_packages."
     yield from folded(
-        (host, f"{part} is missing, and the Slurm on {fold(own)} is the site's own. {ways_out.get(part, usual)}")
+        (host, f"{part} is missing, and the Slurm on {fold(own)} is the site's own. {advice.get(part, usual)}")
         for host, survey in surveys.items()
         if not survey["has_packaged_slurm"]
         for part in survey["missing_parts"]
@@ -90,7 +90,7 @@ def incomplete_own_slurm(surveys: Surveys, guarded: Collection[str]) -> Iterator
     )
 
 
-def programs_in_the_way(old: Conf, new: Conf, surveys: Surveys, saves_power: bool) -> Iterator[str]:
+def conflicting_programs(old: Conf, new: Conf, surveys: Surveys, saves_power: bool) -> Iterator[str]:
     """A site's program may lie where ours would. It is never replaced, and runs only for what it ran for before."""
     for key in ("prolog", "epilog", *_POWER_PROGRAMS):
         path = new.settings.get(key)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from gpufleet.common.hostlist import fold, natural_key
 from gpufleet.slurm.conf import keys
-from gpufleet.slurm.conf.meaning import Meaning, Thing, default_of, meaning_of
+from gpufleet.slurm.conf.meaning import Meaning, Scope, default_of, meaning_of
 from gpufleet.slurm.conf.model import FILE_NAMES, Files
 
 
@@ -23,10 +23,10 @@ class Difference:
     default: str = ""
 
     def __str__(self) -> str:
-        things = f"{keys.spelt(self.kind)}={fold(self.names)}" if self.kind else ""
+        scopes = f"{keys.spelling(self.kind)}={fold(self.names)}" if self.kind else ""
         if not self.key:
-            return f"{things}: {'added' if self.old is None else 'removed'}"
-        return f"{things} {keys.spelt(self.key)}: {self.shown(self.old)} -> {self.shown(self.new)}".lstrip()
+            return f"{scopes}: {'added' if self.old is None else 'removed'}"
+        return f"{scopes} {keys.spelling(self.key)}: {self.shown(self.old)} -> {self.shown(self.new)}".lstrip()
 
     def shown(self, value: str | None) -> str:
         if value is None:
@@ -41,20 +41,20 @@ def differences(old: Files, new: Files, release: Sequence[int] = ()) -> list[Dif
 
 def between(old: Meaning, new: Meaning, release: Sequence[int] = ()) -> list[Difference]:
     alike = defaultdict(list)
-    for thing in old.keys() | new.keys():
-        for change in _changes(thing, old, new):
-            alike[thing.file, thing.kind, change].append(thing.name)
+    for scope in old.keys() | new.keys():
+        for change in _changes(scope, old, new):
+            alike[scope.file, scope.kind, change].append(scope.name)
     found = []
     for (file, kind, (key, before, after)), names in alike.items():
-        default = default_of(Thing(file, kind), key, release)
+        default = default_of(Scope(file, kind), key, release)
         found.append(Difference(file, kind, tuple(sorted(names, key=natural_key)), key, before, after, default))
     return sorted(found, key=lambda each: (FILE_NAMES.index(each.file), each.kind, each.names, each.key))
 
 
-def _changes(thing: Thing, old: Meaning, new: Meaning) -> Iterator[tuple[str, str | None, str | None]]:
-    before, after = old.get(thing), new.get(thing)
+def _changes(scope: Scope, old: Meaning, new: Meaning) -> Iterator[tuple[str, str | None, str | None]]:
+    before, after = old.get(scope), new.get(scope)
     if before is None or after is None:
-        if thing.file != "gres.conf":  # slurm.conf's own difference says it
+        if scope.file != "gres.conf":  # slurm.conf's own difference says it
             yield "", None if before is None else "", None if after is None else ""
     elif before != after:
         for key in before.keys() | after.keys():

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from gpufleet.common.hostlist import expand, fold
 from gpufleet.slurm.conf import keys
-from gpufleet.slurm.conf.model import Conf, Pairs, under_present_names
+from gpufleet.slurm.conf.model import Conf, Pairs, with_current_names
 from gpufleet.slurm.conf.syntax import Line
 from gpufleet.slurm.conf.values import normal
 
@@ -22,7 +22,7 @@ def entries_by_node(source: Iterable[Line], conf: Conf) -> dict[str, tuple[Entry
     kinds = {name: _kinds(node.get("gres", "")) for name, node in conf.nodes.items()}
     detection: list[Entry] = []
     for line in source:
-        pairs = under_present_names({key.lower(): value for key, value in line.pairs})
+        pairs = with_current_names({key.lower(): value for key, value in line.pairs})
         if "nodename" in pairs:
             names = [name for name in expand(pairs.pop("nodename")) if name in by_node]
         elif "name" in pairs:
@@ -68,4 +68,4 @@ def meaning_of(entries: tuple[Entry, ...]) -> Pairs:
 
 def _written(entry: Pairs) -> str:
     order = sorted(entry, key=lambda key: (key != "name", key != "type", key))
-    return " ".join(f"{keys.spelt(key)}={normal(key, entry[key])}" for key in order if entry[key])
+    return " ".join(f"{keys.spelling(key)}={normal(key, entry[key])}" for key in order if entry[key])

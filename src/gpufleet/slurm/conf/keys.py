@@ -66,15 +66,15 @@ REPEATED = frozenset(_REPEATED.lower().split())  # a second line adds to the fir
 RECORDS = frozenset(_RECORDS.lower().split())
 
 
-def present_name(key: str) -> str:
+def current_name(key: str) -> str:
     """In lower case."""
     key = key.lower()
     return _RENAMED.get(key, key)
 
 
-def spelt(key: str) -> str:
+def spelling(key: str) -> str:
     """As Slurm's manual has it."""
-    return SPELLINGS.get(present_name(key), key)
+    return SPELLINGS.get(current_name(key), key)
 
 
 def is_secret(key: str, value: str) -> bool:

@@ -17,7 +17,7 @@ _LAYOUT_KEYS = ("boards", "sockets", "socketsperboard", "corespersocket", "threa
 _WITH_OWN_NAME = re.compile(r"^(.+)\(\1\)$")
 OLDER_CONTROLLER_KEYS = ("controlmachine", "controladdr", "backupcontroller", "backupaddr")
 # Slurm ignores the first key where the second is there too.
-_OVERRULED = {
+_IGNORED_WITH = {
     "defmempercpu": "defmempernode",
     "maxmempercpu": "maxmempernode",
     "priorityjobfactor": "priority",
@@ -26,7 +26,7 @@ _OVERRULED = {
 }
 
 
-class Thing(NamedTuple):
+class Scope(NamedTuple):
     """What settings belong to: a node, a partition or a switch, or with no kind and name, the whole file."""
 
     file: str
@@ -34,9 +34,9 @@ class Thing(NamedTuple):
     name: str = ""
 
 
-SLURM_CONF, CGROUP_CONF = Thing("slurm.conf"), Thing("cgroup.conf")
+SLURM_CONF, CGROUP_CONF = Scope("slurm.conf"), Scope("cgroup.conf")
 
-Meaning = dict[Thing, Pairs]
+Meaning = dict[Scope, Pairs]
 
 
 def meaning_of(files: Files, release: Sequence[int] = ()) -> Meaning:
@@ -44,8 +44,8 @@ def meaning_of(files: Files, release: Sequence[int] = ()) -> Meaning:
     conf = parse(files.get("slurm.conf", ""))
     return {
         SLURM_CONF: settings_of(conf, release),
-        CGROUP_CONF: _stated(parse(files.get("cgroup.conf", "")).settings, defaults.CGROUP),
-        **{Thing("slurm.conf", "nodename", name): node_of(name, node) for name, node in conf.nodes.items()},
+        CGROUP_CONF: _without_defaults(parse(files.get("cgroup.conf", "")).settings, defaults.CGROUP),
+        **{Scope("slurm.conf", "nodename", name): node_of(name, node) for name, node in conf.nodes.items()},
         **dict(_partitions(conf)),
         **dict(_others(conf)),
         **dict(_devices(files.get("gres.conf", ""), conf)),
@@ -53,30 +53,30 @@ def meaning_of(files: Files, release: Sequence[int] = ()) -> Meaning:
     }
 
 
-def default_of(thing: Thing, key: str, release: Sequence[int] = ()) -> str:
+def default_of(scope: Scope, key: str, release: Sequence[int] = ()) -> str:
     """Empty if Slurm has none, or it is not known."""
     tables = {"nodename": defaults.NODE, "partitionname": defaults.PARTITION}
-    if thing.file == "slurm.conf":
-        table = tables.get(thing.kind, {}) if thing.kind else defaults.of_slurm_conf(release, {})
+    if scope.file == "slurm.conf":
+        table = tables.get(scope.kind, {}) if scope.kind else defaults.of_slurm_conf(release, {})
     else:
-        table = defaults.CGROUP if thing == CGROUP_CONF else {}
+        table = defaults.CGROUP if scope == CGROUP_CONF else {}
     return table.get(key, "NO" if key in keys.YES_OR_NO else "")
 
 
 def settings_of(conf: Conf, release: Sequence[int] = ()) -> Pairs:
     settings = {key: value for key, value in _in_effect(conf.settings).items() if key not in OLDER_CONTROLLER_KEYS}
     settings["slurmctldhost"] = "\n".join(_WITH_OWN_NAME.sub(r"\1", controller) for controller in conf.controllers)
-    return _stated(settings, defaults.of_slurm_conf(release, settings))
+    return _without_defaults(settings, defaults.of_slurm_conf(release, settings))
 
 
 def node_of(name: str, node: Pairs) -> Pairs:
-    stated = {key: value for key, value in node.items() if key != "socketsperboard"}
+    values = {key: value for key, value in node.items() if key != "socketsperboard"}
     if memory_mb := whole_number(node.get("realmemory", "")):
-        stated["realmemory"] = str(memory_mb)
+        values["realmemory"] = str(memory_mb)
     if (whole_number(node.get("memspeclimit", "")) or 0) >= (memory_mb or 1):
-        del stated["memspeclimit"]
-    unsaid = {"nodehostname": name, "nodeaddr": node.get("nodehostname", name), **defaults.NODE}
-    return _stated({**stated, **{key: str(count) for key, count in layout_of(node).items()}}, unsaid)
+        del values["memspeclimit"]
+    implicit = {"nodehostname": name, "nodeaddr": node.get("nodehostname", name), **defaults.NODE}
+    return _without_defaults({**values, **{key: str(count) for key, count in layout_of(node).items()}}, implicit)
 
 
 def layout_of(node: Mapping[str, str]) -> dict[str, int]:
@@ -104,9 +104,9 @@ def _layout(*written: str) -> dict[str, int]:
     }
 
 
-def overruled(pairs: Pairs) -> Pairs:
+def ignored_keys(pairs: Pairs) -> Pairs:
     """Each key that Slurm ignores, with the key that it takes in its place."""
-    return {key: rival for key, rival in _OVERRULED.items() if key in pairs and rival in pairs}
+    return {key: winner for key, winner in _IGNORED_WITH.items() if key in pairs and winner in pairs}
 
 
 def default_partitions(conf: Conf) -> list[str]:
@@ -115,16 +115,16 @@ def default_partitions(conf: Conf) -> list[str]:
 
 
 def _in_effect(pairs: Pairs) -> Pairs:
-    ignored = overruled(pairs)
+    ignored = ignored_keys(pairs)
     return {key: value for key, value in pairs.items() if key not in ignored}
 
 
-def _stated(pairs: Pairs, unsaid: Pairs) -> Pairs:
+def _without_defaults(pairs: Pairs, implicit: Pairs) -> Pairs:
     values = ((key, normal(key, value)) for key, value in pairs.items())
-    return {key: value for key, value in values if value != normal(key, unsaid.get(key, ""))}
+    return {key: value for key, value in values if value != normal(key, implicit.get(key, ""))}
 
 
-def _partitions(conf: Conf) -> Iterator[tuple[Thing, Pairs]]:
+def _partitions(conf: Conf) -> Iterator[tuple[Scope, Pairs]]:
     default = default_partitions(conf)[-1:]
     for name, written in conf.partitions.items():
         listing = written.get("nodes", "")
@@ -133,32 +133,32 @@ def _partitions(conf: Conf) -> Iterator[tuple[Thing, Pairs]]:
             pairs.update(priorityjobfactor=priority, prioritytier=priority)
         if conf.has_dynamic_nodes:  # nodes join while Slurm runs, and get into ALL and the node sets
             pairs["nodeset"] = ",".join(sorted(conf.sets_in(listing)))
-        stated = _stated(pairs, defaults.PARTITION)
+        values = _without_defaults(pairs, defaults.PARTITION)
         if "disablerootjobs" in pairs and normal("disablerootjobs", conf.settings.get("disablerootjobs", "")):
-            stated.setdefault("disablerootjobs", "NO")  # an exception to the cluster's rule
-        yield Thing("slurm.conf", "partitionname", name), stated
+            values.setdefault("disablerootjobs", "NO")  # an exception to the cluster's rule
+        yield Scope("slurm.conf", "partitionname", name), values
 
 
-def _others(conf: Conf) -> Iterator[tuple[Thing, Pairs]]:
+def _others(conf: Conf) -> Iterator[tuple[Scope, Pairs]]:
     for (kind, name), pairs in conf.others.items():
         if kind == "downnodes":
             for node in conf.members(name):
-                yield Thing("slurm.conf", kind, node), _stated({"state": "DOWN", **pairs}, {})
+                yield Scope("slurm.conf", kind, node), _without_defaults({"state": "DOWN", **pairs}, {})
         else:
-            yield Thing("slurm.conf", kind, name), _stated(pairs, {})
+            yield Scope("slurm.conf", kind, name), _without_defaults(pairs, {})
 
 
-def _devices(text: str, conf: Conf) -> Iterator[tuple[Thing, Pairs]]:
+def _devices(text: str, conf: Conf) -> Iterator[tuple[Scope, Pairs]]:
     for name, entries in gres.entries_by_node(lines(text), conf).items():
         if conf.nodes[name].get("gres"):
-            yield Thing("gres.conf", "nodename", name), _stated(gres.meaning_of(entries), {})
+            yield Scope("gres.conf", "nodename", name), _without_defaults(gres.meaning_of(entries), {})
 
 
-def _switches(text: str) -> Iterator[tuple[Thing, Pairs]]:
+def _switches(text: str) -> Iterator[tuple[Scope, Pairs]]:
     """The order of blocks decides which of them form a larger one."""
     previous_block = ""
     for line in filter(lambda line: line.pairs, lines(text)):
         (kind, name), *pairs = ((key.lower(), value) for key, value in line.pairs)
         order = {"after": previous_block} if kind == "blockname" else {}
-        yield Thing("topology.conf", kind, name), _stated({**dict(pairs), **order}, {})
+        yield Scope("topology.conf", kind, name), _without_defaults({**dict(pairs), **order}, {})
         previous_block = name if kind == "blockname" else previous_block

@@ -99,15 +99,15 @@ def conf_of(source: Iterable[Line]) -> Conf:
                 break
             earlier = settings.get(key) if key in keys.REPEATED else None
             settings[key] = f"{earlier}\n{value}" if earlier else value
-    conf.settings.update(under_present_names(settings))
+    conf.settings.update(with_current_names(settings))
     return conf
 
 
-def under_present_names(pairs: Pairs) -> Pairs:
+def with_current_names(pairs: Pairs) -> Pairs:
     """Where a key is there under both of its names, the older one counts for nothing."""
     renamed = {}
     for key, value in pairs.items():
-        name = keys.present_name(key)
+        name = keys.current_name(key)
         if name == key or name not in pairs:
             renamed[name] = value.replace("crypto/", "cred/") if key == "cryptotype" else value
     return renamed
@@ -119,7 +119,7 @@ def _add_record(conf: Conf, line: Line, kind: str, name: str, own: Pairs, defaul
     if name.upper() == "DEFAULT":
         defaults.update({key: own[key] for key in own if kind != "partitionname" or key not in NOT_INHERITED})
         return
-    pairs = under_present_names({**defaults, **own})
+    pairs = with_current_names({**defaults, **own})
     if kind == "nodename":
         try:
             conf.nodes.update(_nodes(expand(name), pairs))
@@ -136,7 +136,7 @@ def _nodes(names: list[str], pairs: Pairs) -> dict[str, Pairs]:
     for key in filter(pairs.get, _ONE_FOR_EACH_NODE):
         values = expand_each(f"[{pairs[key].strip('[]')}]" if key == "port" else pairs[key])
         if 1 < len(values) < len(names):
-            raise UserError(f"{keys.spelt(key)} has {len(values)} values for {len(names)} nodes. Give one for each.")
+            raise UserError(f"{keys.spelling(key)} has {len(values)} values for {len(names)} nodes. Give one for each.")
         for name, value in zip(names, values * len(names) if len(values) == 1 else values):
             nodes[name][key] = value
     return nodes

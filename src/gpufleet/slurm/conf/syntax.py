@@ -38,7 +38,7 @@ def lines(text: str, file: str = "", opener: Opener | None = None) -> Iterator[L
 
     def walk(text: str, file: str, depth: int) -> Iterator[Line]:
         nonlocal cluster
-        for line in _own_lines(text, file):
+        for line in _lines_of_one_file(text, file):
             include = _INCLUDE.fullmatch(line.text)
             if not (include and opener):
                 cluster = next((value for key, value in line.pairs if key.lower() == "clustername"), cluster)
@@ -52,7 +52,7 @@ def lines(text: str, file: str = "", opener: Opener | None = None) -> Iterator[L
     return walk(text, file, 0)
 
 
-def _own_lines(text: str, file: str) -> Iterator[Line]:
+def _lines_of_one_file(text: str, file: str) -> Iterator[Line]:
     parts: list[str] = []
     for number, raw in enumerate([*text.split("\n"), ""], 1):
         kept = _BEFORE_COMMENT.match(raw)

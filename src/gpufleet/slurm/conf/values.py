@@ -98,8 +98,8 @@ def _plugins(key: str, value: str) -> str:
     # With these two, "none" turns off what is on by default.
     if key in ("authtype", "credtype"):
         return _joined(names)
-    idle = ("none", "topology/default", "topology/flat", *(["openmpi"] if key == "mpidefault" else []))
-    return _joined(name for name in names if name not in idle and not name.endswith("/none"))
+    no_plugin = ("none", "topology/default", "topology/flat", *(["openmpi"] if key == "mpidefault" else []))
+    return _joined(name for name in names if name not in no_plugin and not name.endswith("/none"))
 
 
 def _names(key: str, value: str) -> str:

@@ -39,7 +39,7 @@ class Check:
         if target == self.target:
             return found
         if not found and "." in target and not target.startswith("/"):  # a domain, which Slurm's names lack
-            raise _unclear(self.target)
+            raise _unknown_target(self.target)
         return set(hostnames) - found
 
 
@@ -85,8 +85,8 @@ def _pattern(target: str) -> re.Pattern[str]:
             return re.compile(plain[1:-1] if is_expression else "^" + translate(plain.replace("[^", "[!")))
     except re.error:
         pass
-    raise _unclear(target)
+    raise _unknown_target(target)
 
 
-def _unclear(target: str) -> UserError:
+def _unknown_target(target: str) -> UserError:
     return UserError(f"gpufleet cannot tell which hosts {target} stands for")

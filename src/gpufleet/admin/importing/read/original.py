@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from gpufleet.admin.importing.read import mistakes, nhc
-from gpufleet.admin.importing.read.recognition import CGROUP, NHC, SLURM
+from gpufleet.admin.importing.messages import Message, Place
+from gpufleet.admin.importing.read import invalid_lines, nhc
+from gpufleet.admin.importing.read.file_kinds import CGROUP, NHC, SLURM
 from gpufleet.admin.importing.read.sources import Source
-from gpufleet.admin.importing.remarks import Place, Remark
 from gpufleet.common.hostlist import expand, fold
 from gpufleet.errors import UserError
 from gpufleet.slurm.conf import keys
@@ -46,31 +46,35 @@ class Original:
         found = self.places(key, name)
         return found[-1] if found else self.sources[kind].name
 
-    def spelt(self, key: str) -> str:
+    def spelling(self, key: str) -> str:
         """A key that Slurm's manual lacks stays as the site wrote it."""
-        return keys.spelt(self._spellings.get(key, key))
+        return keys.spelling(self._spellings.get(key, key))
 
 
-def understood(sources: Mapping[str, Source]) -> Original:
-    slurms = {kind: source.lines for kind, source in sources.items() if kind != NHC}
-    mistakes.refuse(mistake for kind, lines in slurms.items() for mistake in mistakes.in_lines(kind, lines))
+def parse_original(sources: Mapping[str, Source]) -> Original:
+    slurm_lines = {kind: source.lines for kind, source in sources.items() if kind != NHC}
+    invalid_lines.refuse(error for kind, lines in slurm_lines.items() for error in invalid_lines.in_lines(kind, lines))
     checks = list(nhc.checks(sources[NHC].text, sources[NHC].name)) if NHC in sources else []
-    original = Original(sources, conf_of(slurms.get(SLURM, ())), conf_of(slurms.get(CGROUP, ())).settings, checks)
-    for kind, lines in slurms.items():
+    original = Original(
+        sources, conf_of(slurm_lines.get(SLURM, ())), conf_of(slurm_lines.get(CGROUP, ())).settings, checks
+    )
+    for kind, lines in slurm_lines.items():
         for line in lines:
             original._spellings.update((key.lower(), key) for key, _ in line.pairs)
             for subject in _subjects(line) if kind in (SLURM, CGROUP) else ():
                 original._places.setdefault(subject, []).append(line)
     if original.has(SLURM):
         _require_hosts(original)
-        mistakes.refuse([*_twice_defined(original), *_unusable_nodes(original), *_strangers_in_sets(original)])
+        invalid_lines.refuse(
+            [*_twice_defined(original), *_unusable_nodes(original), *_undefined_in_node_sets(original)]
+        )
     return original
 
 
 def _subjects(line: Line) -> list[tuple[str, str]]:
-    key, name = keys.present_name(line.pairs[0][0]), line.pairs[0][1]
+    key, name = keys.current_name(line.pairs[0][0]), line.pairs[0][1]
     if key not in keys.RECORDS:
-        return [(keys.present_name(key), "") for key, _ in line.pairs]
+        return [(keys.current_name(key), "") for key, _ in line.pairs]
     return [(key, each) for each in (expand(name) if key == "nodename" else [name])]
 
 
@@ -86,29 +90,31 @@ def _require_hosts(original: Original) -> None:
         )
 
 
-def _twice_defined(original: Original) -> Iterator[Remark]:
+def _twice_defined(original: Original) -> Iterator[Message]:
     """Slurm does not start on either, and only the admin knows which of two different lines is right."""
     for (kind, name), lines in original._places.items():
         is_defined = kind in ("nodename", "partitionname") and name.upper() != "DEFAULT"
         if is_defined and len({line.pairs[1:] for line in lines}) > 1:
-            what = f"{keys.spelt(kind)}={lines[-1].pairs[0][1]}"
-            yield Remark(lines[-1], f"{what} defines again what {lines[0]} has defined. Remove one of them.")
+            what = f"{keys.spelling(kind)}={lines[-1].pairs[0][1]}"
+            yield Message(lines[-1], f"{what} defines again what {lines[0]} has defined. Remove one of them.")
 
 
-def _unusable_nodes(original: Original) -> Iterator[Remark]:
+def _unusable_nodes(original: Original) -> Iterator[Message]:
     by_short_name: Pairs = {}
     for name, node in original.conf.nodes.items():
         place = original.place("nodename", name)
-        if (twin := by_short_name.setdefault(name.partition(".")[0].lower(), name)) != name:
-            yield Remark(place, f"gpufleet cannot tell {name} from {twin}, as their short names agree. Rename one.")
+        if (other := by_short_name.setdefault(name.partition(".")[0].lower(), name)) != name:
+            yield Message(place, f"gpufleet cannot tell {name} from {other}, as their short names agree. Rename one.")
         try:
             resources_of(node_of(name, node))
         except UserError as error:
-            yield Remark(place, str(error))
+            yield Message(place, str(error))
 
 
-def _strangers_in_sets(original: Original) -> Iterator[Remark]:
+def _undefined_in_node_sets(original: Original) -> Iterator[Message]:
     for kind, name in original.conf.others:
         members = original.conf.members(name) if kind == "nodeset" else []
-        if strangers := [node for node in members if node not in original.conf.nodes]:
-            yield Remark(original.place(kind, name), f"no NodeName line defines {fold(strangers)}. Add or remove them.")
+        if undefined := [node for node in members if node not in original.conf.nodes]:
+            yield Message(
+                original.place(kind, name), f"no NodeName line defines {fold(undefined)}. Add or remove them."
+            )

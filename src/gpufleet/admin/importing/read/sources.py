@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from gpufleet.admin.importing.read.recognition import KINDS, NHC, SLURM, kind_of
-from gpufleet.admin.importing.remarks import Remark
+from gpufleet.admin.importing.messages import Message
+from gpufleet.admin.importing.read.file_kinds import KINDS, NHC, SLURM, kind_of
 from gpufleet.common.inputs import read_text
 from gpufleet.errors import UserError
 from gpufleet.slurm.conf.syntax import Line, lines
@@ -26,36 +26,36 @@ class Source:
     failure: UserError | None = None  # it counts only if the file turns out to be one of ours
 
 
-def read(names: Sequence[str]) -> tuple[dict[str, Source], list[Remark]]:
+def read(names: Sequence[str]) -> tuple[dict[str, Source], list[Message]]:
     """The files by their kind, and why the others were passed over."""
     paths = list({os.path.realpath(path): path for name in names for path in _files_in(name)}.values())
-    closed = [path for path in paths if path not in names and _is_closed_and_not_ours(path)]
-    every = [_source(path, paths) for path in paths if path not in closed]
+    unreadable = [path for path in paths if path not in names and _is_unreadable_and_not_needed(path)]
+    every = [_source(path, paths) for path in paths if path not in unreadable]
     included = {os.path.realpath(name) for source in every if not source.failure for name in source.included}
     sources = [source for source in every if os.path.realpath(source.name) not in included]
     has_main = any(map(_names_the_controller, sources))
     by_kind: dict[str, Source] = {}
-    passed_over = [Remark(path, "it cannot be read.") for path in closed]
+    ignored_files = [Message(path, "it cannot be read.") for path in unreadable]
     for source in sources:
         if not source.kind:
-            passed_over.append(Remark(source.name, _why_unknown(source)))
+            ignored_files.append(Message(source.name, _why_unknown(source)))
         elif source.failure:
             raise source.failure
         elif source.kind == SLURM and has_main and not _names_the_controller(source):
-            passed_over.append(Remark(source.name, "no Include names it, so it is no part of slurm.conf."))
+            ignored_files.append(Message(source.name, "no Include names it, so it is no part of slurm.conf."))
         elif (first := by_kind.setdefault(source.kind, source)) is not source:
             raise UserError(f"{first.name} and {source.name} are each a {source.kind}. Name only the one in use.")
     if not by_kind:
-        found = [f"{name}: {text}" for name, text in passed_over] or [f"{names[0]}: holds no file named *.conf."]
+        found = [f"{name}: {text}" for name, text in ignored_files] or [f"{names[0]}: holds no file named *.conf."]
         raise UserError("\n".join([*found, "Name the cluster's own files, such as /etc/slurm/slurm.conf."]))
-    return {kind: by_kind[kind] for kind in KINDS if kind in by_kind}, passed_over
+    return {kind: by_kind[kind] for kind in KINDS if kind in by_kind}, ignored_files
 
 
 def _files_in(name: str) -> list[str]:
     return sorted(map(str, Path(name).glob("*.conf"))) if os.path.isdir(name) else [name]  # noqa: PTH112
 
 
-def _is_closed_and_not_ours(path: str) -> bool:
+def _is_unreadable_and_not_needed(path: str) -> bool:
     """Only Slurm's own user may read slurmdbd.conf."""
     return not os.access(path, os.R_OK) and Path(path).name not in KINDS
 

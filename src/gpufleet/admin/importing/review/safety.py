@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from gpufleet.admin.importing.messages import Message
+from gpufleet.admin.importing.read.file_kinds import CGROUP, SLURM
 from gpufleet.admin.importing.read.original import Original
-from gpufleet.admin.importing.read.recognition import CGROUP, SLURM
-from gpufleet.admin.importing.remarks import Remark
 from gpufleet.admin.slurm.render import role_settings
 from gpufleet.slurm.conf.meaning import SLURM_CONF, default_of
 from gpufleet.slurm.conf.values import normal, whole_number
@@ -28,20 +28,20 @@ _OF_CGROUP_CONF = {
 }
 
 
-def less_safe(original: Original) -> Iterator[Remark]:
+def less_safe(original: Original) -> Iterator[Message]:
     if original.has(SLURM):
         yield from _of_slurm_conf(original)
     for key, gain in _OF_CGROUP_CONF.items() if original.has(CGROUP) else ():
         if not normal(key.lower(), original.cgroup.get(key.lower(), "")):
-            yield _remark(original, CGROUP, key, f"With {key}={role_settings(CGROUP)[key]}, {gain}.")
+            yield _message(original, CGROUP, key, f"With {key}={role_settings(CGROUP)[key]}, {gain}.")
 
 
-def _of_slurm_conf(original: Original) -> Iterator[Remark]:
+def _of_slurm_conf(original: Original) -> Iterator[Message]:
     def value(key: str) -> str:
         return original.conf.settings.get(key.lower(), default_of(SLURM_CONF, key.lower())).lower()
 
-    def ours(key: str, gain: str) -> Remark:
-        return _remark(original, SLURM, key, f"With {key}={role_settings(SLURM)[key]}, {gain}.")
+    def ours(key: str, gain: str) -> Message:
+        return _message(original, SLURM, key, f"With {key}={role_settings(SLURM)[key]}, {gain}.")
 
     yield from (ours(key, gain) for key, safe, gain in _OF_SLURM_CONF if not any(word in value(key) for word in safe))
     if value("SelectTypeParameters") and "memory" not in value("SelectTypeParameters"):
@@ -56,13 +56,13 @@ def _of_slurm_conf(original: Original) -> Iterator[Remark]:
             yield ours("PropagateResourceLimitsExcept", "a login shell's memlock limit cannot break RDMA in a job")
     if not any(flag in value("PrologFlags") for flag in ("contain", "x11", "runinjob")):
         gain = "With PrologFlags=Contain and slurm_pam_adopt, a user can ssh only to the nodes of their own jobs."
-        yield _remark(original, SLURM, "PrologFlags", gain)
+        yield _message(original, SLURM, "PrologFlags", gain)
     if "slurmdbd" not in value("AccountingStorageType"):
         gain = "With slurm_accounting, jobs are recorded, and limits and fair share work."
-        yield _remark(original, SLURM, "AccountingStorageType", gain)
+        yield _message(original, SLURM, "AccountingStorageType", gain)
 
 
-def _remark(original: Original, kind: str, key: str, gain: str) -> Remark:
+def _message(original: Original, kind: str, key: str, gain: str) -> Message:
     stated = (original.cgroup if kind == CGROUP else original.conf.settings).get(key.lower())
     now = f"{key} is {stated or 'not set'}"
-    return Remark(original.place(key.lower(), kind=kind), f"{now}. {gain}")
+    return Message(original.place(key.lower(), kind=kind), f"{now}. {gain}")

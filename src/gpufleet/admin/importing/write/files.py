@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
-from gpufleet.admin.importing.inventory import Inventory, Noted, Variables
+from gpufleet.admin.importing.inventory import Commented, Inventory, Variables
 from gpufleet.admin.importing.write import hosts_file, variables_file
 from gpufleet.admin.site.writing import File, add_missing
 from gpufleet.errors import UserError
@@ -19,8 +19,8 @@ _PROFILES = """\
 What each kind of node has, as far as the imported files say. playbooks/draft-profiles.yml measures the rest.
 A group's slurm_node_settings keep its line in slurm.conf as it was: null leaves out what the profile would add."""
 _BASE = {
-    "base_set_host_names": Noted(False, "The hosts keep their names and their /etc/hosts."),
-    "base_hide_processes": Noted(False, "With true, users see only their own processes."),
+    "base_set_host_names": Commented(False, "The hosts keep their names and their /etc/hosts."),
+    "base_hide_processes": Commented(False, "With true, users see only their own processes."),
 }
 
 
@@ -59,12 +59,12 @@ def write(folder: Path, files: Mapping[str, File]) -> list[str]:
         )
     try:
         placed = {_free_name(folder, name): file for name, file in files.items()}
-        rivals = [path for path in _rivals(folder, placed) if not _is_blank(path)]
+        conflicts = [path for path in _conflicts(folder, placed) if not _is_blank(path)]
     except OSError as error:
         raise UserError(f"{error.filename}: {error.strerror}. Give --into another folder.") from error
-    if rivals:
+    if conflicts:
         raise UserError(
-            f"{rivals[0]}: is there already, and Ansible would mix it with the import. Nothing was written. "
+            f"{conflicts[0]}: is there already, and Ansible would mix it with the import. Nothing was written. "
             "Give --into a new folder."
         )
     return add_missing(folder, placed)
@@ -76,7 +76,7 @@ def _free_name(folder: Path, name: str) -> str:
     return str(path.with_stem(f"{path.stem}-imported")) if _is_blank(folder / name) else name
 
 
-def _rivals(folder: Path, files: Mapping[str, File]) -> Iterator[Path]:
+def _conflicts(folder: Path, files: Mapping[str, File]) -> Iterator[Path]:
     """Other lists of hosts, files of our names with other content, and what our group_vars/all would hide."""
     for name, file in files.items():
         path = folder / name

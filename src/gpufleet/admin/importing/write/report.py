@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from gpufleet.admin import shipped
-from gpufleet.admin.importing.read.recognition import CGROUP, GRES, NHC, SLURM, TOPOLOGY
-from gpufleet.admin.importing.remarks import Remark, folded
-from gpufleet.admin.importing.result import Result
+from gpufleet.admin.importing.messages import Message, folded
+from gpufleet.admin.importing.read.file_kinds import CGROUP, GRES, NHC, SLURM, TOPOLOGY
+from gpufleet.admin.importing.result import ImportResult
 from gpufleet.admin.importing.write.files import VAULT
 from gpufleet.common.hostlist import fold
 from gpufleet.common.words import counted
@@ -18,14 +18,14 @@ from gpufleet.slurm.conf.meaning import default_partitions
 _PROGRAM_ENDINGS = ("prolog", "epilog", "prologslurmctld", "epilogslurmctld", "program", "prog", "plugins")
 
 
-def text(result: Result, folder: Path, written: list[str]) -> str:
+def text(result: ImportResult, folder: Path, written: list[str]) -> str:
     sections = {
         "Read": _read(result),
-        "Carried over": _carried(result),
-        "Not carried over": _left_out(result),
-        "Looks wrong in the original": folded(result.doubts),
+        "Carried over": _imported(result),
+        "Not carried over": _not_imported(result),
+        "Looks wrong in the original": folded(result.warnings),
         "Kept, though less safe than gpufleet's default": folded(result.less_safe),
-        "Before you run a playbook": _cautions(result, folder),
+        "Before you run a playbook": _reminders(result, folder),
     }
     parts = [_section(title, lines) for title, lines in sections.items()]
     return "\n\n".join(
@@ -38,46 +38,46 @@ def _section(title: str, lines: Iterable[str]) -> str:
     return f"{title}:{body}" if body else ""
 
 
-def _read(result: Result) -> Iterator[str]:
+def _read(result: ImportResult) -> Iterator[str]:
     for kind, source in result.original.sources.items():
         taken_for = "" if Path(source.name).name == kind else f", as {kind}"
         included = f", with {', '.join(dict.fromkeys(source.included))}" if source.included else ""
         yield f"{source.name}{taken_for}{included}"
 
 
-def _carried(result: Result) -> Iterator[str]:
-    original, carried = result.original, result.carried
+def _imported(result: ImportResult) -> Iterator[str]:
+    original, conversion = result.original, result.conversion
     rows = list(_of_slurm_conf(result)) if original.has(SLURM) else []
     of_others = {
         CGROUP: counted(len(original.cgroup), "setting"),
         GRES: "each node's devices",
         TOPOLOGY: "each node's slurm_switch",
-        NHC: f"{len(carried.health.carried)} of {counted(len(original.checks), 'line')}",
+        NHC: f"{len(conversion.health.imported)} of {counted(len(original.checks), 'line')}",
     }
-    rows += [(kind, row) for kind, row in of_others.items() if original.has(kind) and kind not in carried.kept]
-    for kind in carried.inventory.profiles:
-        hosts = carried.inventory.members(kind)
+    rows += [(kind, row) for kind, row in of_others.items() if original.has(kind) and kind not in conversion.kept]
+    for kind in conversion.inventory.profiles:
+        hosts = conversion.inventory.members(kind)
         rows.append((counted(len(hosts), "node"), f"group and profile {kind}: {fold(hosts) or 'add its hosts'}"))
     return (f"{title:14} {row}" for title, row in rows if row)
 
 
-def _of_slurm_conf(result: Result) -> Iterator[tuple[str, str]]:
-    conf, groups = result.original.conf, result.carried.inventory.groups
+def _of_slurm_conf(result: ImportResult) -> Iterator[tuple[str, str]]:
+    conf, groups = result.original.conf, result.conversion.inventory.groups
     default = default_partitions(conf)[-1:]
-    programs = ", ".join(result.original.spelt(key) for key in conf.settings if key.endswith(_PROGRAM_ENDINGS))
+    programs = ", ".join(result.original.spelling(key) for key in conf.settings if key.endswith(_PROGRAM_ENDINGS))
     yield "controller", groups["slurm_controller"][0]
     yield "backup", fold(groups["login"])
     yield "partitions", ", ".join(f"{name} (default)" if name in default else name for name in conf.partitions)
     yield SLURM, counted(len(conf.settings), "setting") + (f", with your own {programs}" if programs else "")
 
 
-def _left_out(result: Result) -> Iterator[str]:
+def _not_imported(result: ImportResult) -> Iterator[str]:
     kept = (
-        Remark(place, f"{cause}. Each host keeps its own {kind} (slurm_keep_files).")
-        for kind, (place, cause) in result.carried.kept.items()
+        Message(place, f"{cause}. Each host keeps its own {kind} (slurm_keep_files).")
+        for kind, (place, cause) in result.conversion.kept.items()
     )
-    yield from folded([*result.changes, *result.passed_over, *kept, *result.carried.health.left_out])
-    if result.carried.health.left_out:
+    yield from folded([*result.changes, *result.ignored_files, *kept, *result.conversion.health.not_imported])
+    if result.conversion.health.not_imported:
         still_runs = "nhc" in result.original.conf.settings.get("healthcheckprogram", "")
         first = (
             "HealthCheckProgram is kept, so NHC goes on running these."
@@ -87,8 +87,8 @@ def _left_out(result: Result) -> Iterator[str]:
         yield f"{first} To do without NHC, make each a script in health_site_checks."
 
 
-def _cautions(result: Result, folder: Path) -> Iterator[str]:
-    yield from folded(result.cautions)
+def _reminders(result: ImportResult, folder: Path) -> Iterator[str]:
+    yield from folded(result.reminders)
     if any(source.included for source in result.original.sources.values()):
         yield "After a takeover, Slurm no longer reads the included files. If a program writes one, see the manual."
     if VAULT in result.files:
@@ -99,7 +99,7 @@ def _cautions(result: Result, folder: Path) -> Iterator[str]:
         yield "Slurm's files do not name the login nodes. Add them to the group login."
 
 
-def _outcome(result: Result, folder: Path, written: list[str]) -> str:
+def _outcome(result: ImportResult, folder: Path, written: list[str]) -> str:
     done = f"Wrote {counted(len(written), 'file')} in {folder}." if written else f"{folder} has this inventory already."
     if not result.original.has(SLURM):
         return done
@@ -108,7 +108,7 @@ def _outcome(result: Result, folder: Path, written: list[str]) -> str:
     return f"{done} Rendered again, it means to Slurm what the original does."
 
 
-def _next(result: Result, folder: Path) -> Iterator[str]:
+def _next(result: ImportResult, folder: Path) -> Iterator[str]:
     def playbook(name: str) -> str:
         path = Path("playbooks", f"{name}.yml")
         found = path if path.is_file() else f"gpufleet.cluster.{name.replace('-', '_')}"

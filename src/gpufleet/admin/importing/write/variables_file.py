@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from gpufleet.admin.importing.inventory import Noted, Variables
+from gpufleet.admin.importing.inventory import Commented, Variables
 
 _WIDTH = 120
 _TEMPLATE = re.compile(r"\{[{%#]|^#jinja2:")
@@ -42,7 +42,7 @@ def text(variables: Variables, comment: str = "") -> str:
 
 
 def _entry(key: str, value: Any, indent: str) -> Iterator[str]:
-    value, comment = value if isinstance(value, Noted) else (value, "")
+    value, comment = value if isinstance(value, Commented) else (value, "")
     start, ending = f"{indent}{_inline(key)}:", f"  # {comment}" if comment else ""
     if isinstance(value, dict) and value:
         yield f"{start}{ending}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
 
-from gpufleet.admin.importing.remarks import Remark
+from gpufleet.admin.importing.messages import Message
 from gpufleet.admin.slurm.node import is_name
 from gpufleet.admin.slurm.render import TOP_SWITCH
 from gpufleet.common.hostlist import expand, fold
@@ -15,7 +15,7 @@ _Parents = dict[str, str]
 
 class NoTreeError(Exception):
     def __init__(self, line: Line, cause: str) -> None:
-        self.remark = Remark(line, cause)
+        self.message = Message(line, cause)
 
 
 def paths(lines: Iterable[Line], nodes: Collection[str]) -> dict[str, str]:
@@ -50,8 +50,8 @@ def _parents(switches: Mapping[str, Line], below: str, known: Collection[str]) -
     parents: _Parents = {}
     for name, line in switches.items():
         children = [child for key, value in line.pairs if key.lower() == below for child in expand(value)]
-        if strangers := [child for child in children if child not in known]:
-            raise NoTreeError(line, f"no line defines {fold(strangers)}")
+        if undefined := [child for child in children if child not in known]:
+            raise NoTreeError(line, f"no line defines {fold(undefined)}")
         if shared := [child for child in children if parents.setdefault(child, name) != name]:
             raise NoTreeError(line, f"{fold(shared)} would hang on two switches")
     return parents

@@ -8,13 +8,13 @@ from collections.abc import Mapping, Sequence
 from gpufleet.admin.importing.inventory import Inventory, Variables
 
 
-def share_out(inventory: Inventory, variables: Mapping[str, Variables]) -> None:
+def assign_variables(inventory: Inventory, variables: Mapping[str, Variables]) -> None:
     """The groups below `compute` are the kinds. Each gets what is usual in it, and the exceptions go below that."""
-    of_all = _agreed(list(variables.values()))
+    of_all = _same_for_all(list(variables.values()))
     inventory.group_vars["compute"] = of_all
     for kind in list(inventory.children["compute"]):
         rest = {host: _without(variables[host], of_all) for host in inventory.groups[kind]}
-        of_kind = _usual(list(rest.values()))
+        of_kind = _most_common(list(rest.values()))
         inventory.group_vars[kind].update(of_kind)
         _split(inventory, kind, {host: _without(own, of_kind) for host, own in rest.items()})
 
@@ -42,18 +42,18 @@ def _fingerprint(value: object) -> str:
     return repr(value)
 
 
-def _agreed(every: Sequence[Variables]) -> Variables:
+def _same_for_all(every: Sequence[Variables]) -> Variables:
     return {name: value for name, value in every[0].items() if all(each.get(name) == value for each in every)}
 
 
-def _usual(every: Sequence[Variables]) -> Variables:
+def _most_common(every: Sequence[Variables]) -> Variables:
     """A group below can replace a variable, but not take it away. So only those count that every node has."""
     found = {}
     for name in (name for name in every[0] if all(name in each for each in every)):
         values = {_fingerprint(each[name]): each[name] for each in every}
-        commonest, count = Counter(_fingerprint(each[name]) for each in every).most_common(1)[0]
+        most_common, count = Counter(_fingerprint(each[name]) for each in every).most_common(1)[0]
         if 2 * count > len(every):
-            found[name] = values[commonest]
+            found[name] = values[most_common]
     return found
 
 
@@ -61,7 +61,7 @@ def _without(variables: Variables, inherited: Variables) -> Variables:
     return {name: value for name, value in variables.items() if inherited.get(name) != value}
 
 
-def covering(inventory: Inventory, hosts: Sequence[str], wish: str) -> list[str]:
+def groups_for(inventory: Inventory, hosts: Sequence[str], wanted_name: str) -> list[str]:
     """The groups that hold just these hosts. A new one is made if there are none."""
     wanted = set(hosts)
     groups = _within(inventory, "compute", wanted)
@@ -70,7 +70,7 @@ def covering(inventory: Inventory, hosts: Sequence[str], wish: str) -> list[str]
     same = (
         name for name, members in inventory.groups.items() if name.startswith("partition_") and {*members} == wanted
     )
-    return [next(same, "") or inventory.add_group(f"partition_{wish}", hosts)]
+    return [next(same, "") or inventory.add_group(f"partition_{wanted_name}", hosts)]
 
 
 def _within(inventory: Inventory, group: str, hosts: set[str]) -> list[str]:

@@ -18,11 +18,11 @@ from gpufleet.slurm.conf.values import normal, whole_number
 from gpufleet.slurm.setup.resources import gpus_in
 
 _LAYOUT = ("sockets", "corespersocket", "threadspercore")
-_WORKED_OUT = (*_LAYOUT, "boards", "socketsperboard", "cpus", "realmemory")
-_ON_THE_HOSTS_LINE = ("nodeaddr", "nodehostname")
+_COMPUTED = (*_LAYOUT, "boards", "socketsperboard", "cpus", "realmemory")
+_IN_HOSTS_INI = ("nodeaddr", "nodehostname")
 
 
-def hardware_of(node: Pairs, has_nvidia_gpus: bool, figures: Mapping[str, Any]) -> Hardware:
+def hardware_of(node: Pairs, has_nvidia_gpus: bool, profile_values: Mapping[str, Any]) -> Hardware:
     """`figures` are NHC's. It has measured the node against them, where slurm.conf only says what jobs may have."""
     stated: dict[str, Any] = {}
     if _has_layout(node):
@@ -32,8 +32,8 @@ def hardware_of(node: Pairs, has_nvidia_gpus: bool, figures: Mapping[str, Any]) 
         kind, *other_kinds = {kind for kind, _ in gpus}
         stated["gpu_type"] = kind if is_name(kind) and not other_kinds else ""
         stated["gpus"] = sum(count for _, count in gpus) if has_nvidia_gpus else 0
-    memory_mb = max(whole_number(node.get("realmemory", "")) or 0, figures.get("memory_mb", 0))
-    return Hardware(**{**stated, **figures, "memory_mb": memory_mb})
+    memory_mb = max(whole_number(node.get("realmemory", "")) or 0, profile_values.get("memory_mb", 0))
+    return Hardware(**{**stated, **profile_values, "memory_mb": memory_mb})
 
 
 def _has_layout(node: Pairs) -> bool:
@@ -43,10 +43,10 @@ def _has_layout(node: Pairs) -> bool:
 
 def kinds(hardware: Mapping[str, Hardware]) -> Iterator[tuple[Hardware, list[str]]]:
     """Like machines report slightly different memory. They are one kind, with the least of it."""
-    but_for_memory = defaultdict(list)
+    by_other_hardware = defaultdict(list)
     for name, its in hardware.items():
-        but_for_memory[replace(its, memory_mb=0)].append(name)
-    for names in but_for_memory.values():
+        by_other_hardware[replace(its, memory_mb=0)].append(name)
+    for names in by_other_hardware.values():
         found: list[tuple[Hardware, list[str]]] = []
         for name in sorted(names, key=lambda name: hardware[name].memory_mb):
             if not found or hardware[name].memory_mb > found[-1][0].memory_mb * (1 + MEMORY_TOLERANCE):
@@ -84,7 +84,7 @@ def node_settings(original: Original, node: Pairs, hardware: Hardware) -> Variab
             settings[key] = typed(theirs)
     if not hardware.memory_mb:
         settings.setdefault("RealMemory", None)
-    return {**settings, **{original.spelt(key): typed(value) for key, value in wanted.items()}}
+    return {**settings, **{original.spelling(key): typed(value) for key, value in wanted.items()}}
 
 
 def _wanted(node: Pairs) -> Pairs:
@@ -100,5 +100,5 @@ def _wanted(node: Pairs) -> Pairs:
         counts["boards"] = layout["boards"]
     if memory_mb := whole_number(node.get("realmemory", "")):
         counts["realmemory"] = memory_mb
-    rest = {key: node[key] for key in node if key in meant and key not in (*_WORKED_OUT, *_ON_THE_HOSTS_LINE)}
+    rest = {key: node[key] for key in node if key in meant and key not in (*_COMPUTED, *_IN_HOSTS_INI)}
     return {**{key: str(count) for key, count in counts.items()}, **rest}

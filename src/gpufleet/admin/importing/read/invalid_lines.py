@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
-from gpufleet.admin.importing.read.recognition import GRES, SLURM, TOPOLOGY
-from gpufleet.admin.importing.remarks import Remark, folded
+from gpufleet.admin.importing.messages import Message, folded
+from gpufleet.admin.importing.read.file_kinds import GRES, SLURM, TOPOLOGY
 from gpufleet.admin.slurm.cluster import ADDRESS
 from gpufleet.admin.slurm.node import is_name
 from gpufleet.admin.slurm.settings import INCLUDE, is_writable
@@ -20,7 +20,7 @@ _MOST_SHOWN = 10
 _LONGEST_QUOTE = 40
 _HOST = re.compile(r"[\w.:%+-]+", re.ASCII)
 _CONTROLLER = re.compile(rf"[\w.:,+-]+(?:\({_HOST.pattern}\))?", re.ASCII)
-_SWITCH_WORDS = ("yes", "no", "up", "down", "true", "false", "1", "0")
+_BOOLEANS = ("yes", "no", "up", "down", "true", "false", "1", "0")
 _COUNTS = ("boards", "sockets", "socketsperboard", "corespersocket", "threadspercore", "cpus", "realmemory")
 _LISTS_OF_HOSTS = {
     SLURM: ("nodename", "nodeaddr", "nodehostname", "nodes", "downnodes"),
@@ -29,18 +29,18 @@ _LISTS_OF_HOSTS = {
 }
 
 
-def refuse(mistakes: Iterable[Remark]) -> None:
-    if found := list(folded(mistakes)):
+def refuse(errors: Iterable[Message]) -> None:
+    if found := list(folded(errors)):
         more = [f"And {len(found) - _MOST_SHOWN:,} more."] if len(found) > _MOST_SHOWN else []
         raise UserError("\n".join([*found[:_MOST_SHOWN], *more, "Nothing was written."]))
 
 
-def in_lines(kind: str, lines: Iterable[Line]) -> Iterator[Remark]:
+def in_lines(kind: str, lines: Iterable[Line]) -> Iterator[Message]:
     for line in lines:
         if line.unread:
-            yield Remark(line, f"Slurm cannot read {_quoted(line)}. Write Key=value, or put a # before it.")
-        elif mistake := next(_in_pairs(kind, line), ""):
-            yield Remark(line, mistake)
+            yield Message(line, f"Slurm cannot read {_quoted(line)}. Write Key=value, or put a # before it.")
+        elif error := next(_in_pairs(kind, line), ""):
+            yield Message(line, error)
 
 
 def _quoted(line: Line) -> str:
@@ -50,7 +50,7 @@ def _quoted(line: Line) -> str:
 
 def _in_pairs(kind: str, line: Line) -> Iterator[str]:
     for position, (written, value) in enumerate(line.pairs):
-        key = keys.present_name(written)
+        key = keys.current_name(written)
         if key == INCLUDE:
             yield "Include takes no =. Write it like: Include nodes.conf"
         elif not (written.isalnum() and written[0].isalpha()):
@@ -79,13 +79,13 @@ def _in_hosts(kind: str, key: str, value: str) -> Iterator[str]:
         if key == "nodename" and ADDRESS.fullmatch(name):
             yield f"gpufleet needs a name for each node, and {name} is an address. Move that to NodeAddr."
         elif not (is_name(name) if key == "nodename" else _HOST.fullmatch(name)):
-            yield f"{name!r} in {keys.spelt(key)} is no host's name. Write out the hosts."
+            yield f"{name!r} in {keys.spelling(key)} is no host's name. Write out the hosts."
 
 
 def _in_value(key: str, written: str, value: str) -> Iterator[str]:
     if key in _COUNTS and whole_number(value) is None:
         yield f"{written} is {value!r}. Make it a whole number{' of megabytes' if key == 'realmemory' else ''}."
-    elif key == "default" and value.lower() not in _SWITCH_WORDS:
+    elif key == "default" and value.lower() not in _BOOLEANS:
         yield f"{written} is {value!r}. Make it YES or NO."
     elif key in ("slurmctldhost", "controlmachine", "backupcontroller") and not _CONTROLLER.fullmatch(value):
         yield f"{written} is {value!r}. Make it a host's name, or NAME(ADDRESS)."

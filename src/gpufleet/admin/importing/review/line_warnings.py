@@ -7,9 +7,9 @@ import math
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 
+from gpufleet.admin.importing.messages import Message
+from gpufleet.admin.importing.read.file_kinds import CGROUP, GRES, SLURM
 from gpufleet.admin.importing.read.original import Original
-from gpufleet.admin.importing.read.recognition import CGROUP, GRES, SLURM
-from gpufleet.admin.importing.remarks import Remark
 from gpufleet.slurm.conf import keys, vocabulary
 from gpufleet.slurm.conf.model import NOT_INHERITED
 from gpufleet.slurm.conf.syntax import Line
@@ -36,10 +36,10 @@ _REMOVED = {
 }
 
 
-def doubts(original: Original) -> Iterator[Remark]:
+def warnings(original: Original) -> Iterator[Message]:
     for kind in (SLURM, CGROUP, GRES):
         for line in original.lines(kind):
-            yield from (Remark(line, text) for text in _of_line(kind, line))
+            yield from (Message(line, text) for text in _of_line(kind, line))
 
 
 def _of_line(kind: str, line: Line) -> Iterator[str]:
@@ -53,7 +53,7 @@ def _of_line(kind: str, line: Line) -> Iterator[str]:
     if kind in (SLURM, CGROUP) and len(pairs) > 1:
         yield "Slurm takes only one setting on such a line."
     for written, value in pairs:
-        key = keys.present_name(written)
+        key = keys.current_name(written)
         if key not in _KNOWN[kind]:
             yield _unknown(written, kind)
         elif removed := _REMOVED.keys() & {key, value.lower()}:

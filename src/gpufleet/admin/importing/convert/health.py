@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from gpufleet.admin.importing.carry.checks import LOST, Expectation, NoCounterpartError, expectations
+from gpufleet.admin.importing.convert.nhc_checks import PARTLY_CONVERTED, Expectation, NoEquivalentError, expectations
 from gpufleet.admin.importing.inventory import Variables
+from gpufleet.admin.importing.messages import Message
 from gpufleet.admin.importing.read.nhc import Check
 from gpufleet.admin.importing.read.original import Original
-from gpufleet.admin.importing.remarks import Remark
 from gpufleet.common.hostlist import fold
 from gpufleet.errors import UserError
 from gpufleet.health.settings import Settings
@@ -26,8 +26,8 @@ _LEAST_SHARE_FOR_JOBS = 0.8  # RealMemory leaves some of a node's memory to the 
 @dataclass
 class Health:
     by_node: dict[str, list[Expectation]] = field(default_factory=lambda: defaultdict(list))
-    carried: list[Check] = field(default_factory=list)
-    left_out: list[Remark] = field(default_factory=list)
+    imported: list[Check] = field(default_factory=list)
+    not_imported: list[Message] = field(default_factory=list)
 
 
 def expected_of(original: Original, conf: Conf) -> Health:
@@ -35,27 +35,27 @@ def expected_of(original: Original, conf: Conf) -> Health:
     for name, pairs in conf.nodes.items():
         nodes[pairs.get("nodehostname") or name].append(name)
     health = Health()
-    misfits: set[str] = set()
+    mismatched: set[str] = set()
     for check in original.checks:
         try:
             if "||" not in check.line.text:
-                raise NoCounterpartError("the line has no ||, so NHC does not run it")
+                raise NoEquivalentError("the line has no ||, so NHC does not run it")
             wanted, hosts = expectations(check.words), check.hosts_among(nodes)
             if not hosts:
-                raise NoCounterpartError(f"{check.target} matches no node's name")
-        except (NoCounterpartError, UserError) as error:
-            health.left_out.append(Remark(check.line, f"{error}."))
+                raise NoEquivalentError(f"{check.target} matches no node's name")
+        except (NoEquivalentError, UserError) as error:
+            health.not_imported.append(Message(check.line, f"{error}."))
             continue
-        health.carried.append(check)
-        health.left_out += (Remark(check.line, f"{part}.") for part in _values(wanted, LOST))
+        health.imported.append(check)
+        health.not_imported += (Message(check.line, f"{part}.") for part in _values(wanted, PARTLY_CONVERTED))
         for node in (node for host in hosts for node in nodes[host]):
             health.by_node[node] += wanted
-        if check.target == "*" and (odd := _with_other_hardware(original.conf.nodes, wanted)):
-            cause = f"slurm.conf gives {fold(odd)} different hardware, so the file may be another node's"
-            health.left_out.append(Remark(check.line, f"{cause}. None of its lines is carried over for them."))
-            misfits.update(odd)
-    for misfit in misfits:
-        health.by_node[misfit] = []
+        if check.target == "*" and (different := _with_other_hardware(original.conf.nodes, wanted)):
+            cause = f"slurm.conf gives {fold(different)} different hardware, so the file may be another node's"
+            health.not_imported.append(Message(check.line, f"{cause}. None of its lines is carried over for them."))
+            mismatched.update(different)
+    for name in mismatched:
+        health.by_node[name] = []
     return health
 
 
@@ -75,7 +75,7 @@ def _fits(node: Pairs, what: str, value: Any) -> bool:
     return True
 
 
-def figures(expected: Sequence[Expectation]) -> dict[str, Any]:
+def profile_values(expected: Sequence[Expectation]) -> dict[str, Any]:
     """Keys of a profile."""
     found: dict[str, Any] = {}
     for layout in _values(expected, "cpus"):

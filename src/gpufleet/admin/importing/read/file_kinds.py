@@ -21,7 +21,7 @@ def kind_of(lines: Iterable[Line]) -> str | None:
     """One of KINDS, by most of its lines."""
     votes: Counter[str] = Counter()
     for line in lines:
-        names = [keys.present_name(key) for key, _ in line.pairs]
+        names = [keys.current_name(key) for key, _ in line.pairs]
         if _OF_SLURMDBD.intersection(names):
             return None
         if kind := NHC if _NHC_LINE.match(line.text) else _kind_of_keys(names):

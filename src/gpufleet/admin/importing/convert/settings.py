@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from gpufleet.admin.importing.carry import groups
-from gpufleet.admin.importing.inventory import Inventory, Noted, Variables, typed
+from gpufleet.admin.importing.convert import groups
+from gpufleet.admin.importing.inventory import Commented, Inventory, Variables, typed
 from gpufleet.admin.importing.read.original import Original
 from gpufleet.admin.slurm.render import role_settings
 from gpufleet.common.hostlist import expand
@@ -16,7 +16,7 @@ from gpufleet.slurm.conf.model import Pairs
 
 # Tasks on the hosts need to know these, so Slurm's default is written out.
 _ALWAYS_STATED = ("SlurmUser", "SlurmdSpoolDir", "StateSaveLocation")
-_SHARES = {
+_PARTITION_DEFAULTS = {
     "DefCpuPerGPU": "each GPU's share of its node's CPUs",
     "DefMemPerCPU": "each CPU's share of its node's memory",
 }
@@ -32,26 +32,28 @@ def of_slurm_conf(original: Original, controller: str) -> Variables:
         own = _own(original, pairs)
         if "Features" in own:  # a node set knows only the older name
             own["Feature"] = own.pop("Features")
-        settings.setdefault(keys.spelt(kind), {})[name] = own
+        settings.setdefault(keys.spelling(kind), {})[name] = own
     for key in _ALWAYS_STATED:
-        settings.setdefault(key, Noted(default_of(SLURM_CONF, key.lower()), "Slurm's default"))
-    return _with_ours_off(settings, {**role_settings("slurm.conf"), **_SHARES})
+        settings.setdefault(key, Commented(default_of(SLURM_CONF, key.lower()), "Slurm's default"))
+    return _without_our_defaults(settings, {**role_settings("slurm.conf"), **_PARTITION_DEFAULTS})
 
 
 def of_cgroup_conf(original: Original) -> Variables:
-    return _with_ours_off(_own(original, original.cgroup), role_settings("cgroup.conf"))
+    return _without_our_defaults(_own(original, original.cgroup), role_settings("cgroup.conf"))
 
 
 def _own(original: Original, pairs: Pairs) -> Variables:
-    return {original.spelt(key): _one_or_many(value.split("\n")) for key, value in pairs.items() if value.strip()}
+    return {original.spelling(key): _one_or_many(value.split("\n")) for key, value in pairs.items() if value.strip()}
 
 
 def _one_or_many(values: list[str]) -> Any:
     return typed(values[0]) if len(values) == 1 else values
 
 
-def _with_ours_off(settings: Variables, ours: Mapping[str, Any]) -> Variables:
-    lacking = {key: Noted(None, f"gpufleet's default: {value}") for key, value in ours.items() if key not in settings}
+def _without_our_defaults(settings: Variables, ours: Mapping[str, Any]) -> Variables:
+    lacking = {
+        key: Commented(None, f"gpufleet's default: {value}") for key, value in ours.items() if key not in settings
+    }
     return {**settings, **lacking}
 
 
@@ -63,7 +65,7 @@ def partitions(original: Original, inventory: Inventory) -> Variables:
         node_sets, hosts = conf.sets_in(listing), [host for host in expand(listing) if host in conf.nodes]
         entry: Variables = {"node_sets": node_sets} if node_sets else {}
         if hosts or not node_sets:
-            entry["groups"] = groups.covering(inventory, hosts, name)
+            entry["groups"] = groups.groups_for(inventory, hosts, name)
         if name in default or not default:
             entry["default"] = name in default
         if own := _own(original, {key: value for key, value in pairs.items() if key not in ("nodes", "default")}):

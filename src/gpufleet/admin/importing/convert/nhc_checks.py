@@ -24,7 +24,7 @@ _UNITS = {
 }
 
 
-LOST = "lost"  # its value says which part of a check has no counterpart
+PARTLY_CONVERTED = "lost"  # its value says which part of a check has no counterpart
 
 
 class Expectation(NamedTuple):
@@ -32,22 +32,22 @@ class Expectation(NamedTuple):
     value: Any
 
 
-class NoCounterpartError(Exception):
+class NoEquivalentError(Exception):
     """The message says why."""
 
 
 def expectations(words: Sequence[str]) -> list[Expectation]:
     if not words:
-        raise NoCounterpartError("this is shell code, which gpufleet neither runs nor reads")
+        raise NoEquivalentError("this is shell code, which gpufleet neither runs nor reads")
     name, *arguments = words
     if _ASSIGNMENT.fullmatch(name):
-        raise NoCounterpartError("this sets a variable of NHC's")
-    if name not in _COUNTERPARTS:
-        raise NoCounterpartError(f"{name} has no counterpart" if _UNIT.fullmatch(name) else "this has no counterpart")
+        raise NoEquivalentError("this sets a variable of NHC's")
+    if name not in _CONVERTERS:
+        raise NoEquivalentError(f"{name} has no counterpart" if _UNIT.fullmatch(name) else "this has no counterpart")
     try:
-        return list(_COUNTERPARTS[name](arguments))
+        return list(_CONVERTERS[name](arguments))
     except (ValueError, IndexError, getopt.GetoptError) as error:
-        raise NoCounterpartError(f"{name} has no counterpart with these arguments") from error
+        raise NoEquivalentError(f"{name} has no counterpart with these arguments") from error
 
 
 def _matched(pattern: re.Pattern[str], text: str) -> re.Match[str]:
@@ -105,7 +105,9 @@ def _mounts(arguments: Sequence[str]) -> Iterator[Expectation]:
     for path in paths:
         yield Expectation("mount", _matched(_PATH, path)[0].rstrip("/") or "/")
     if any(option not in ("-f", "-F") for option, _ in options):
-        yield Expectation(LOST, "health_mounts asks only that it is mounted and answers, and mounts nothing")
+        yield Expectation(
+            PARTLY_CONVERTED, "health_mounts asks only that it is mounted and answers, and mounts nothing"
+        )
 
 
 def _used(arguments: Sequence[str]) -> Iterator[Expectation]:
@@ -125,10 +127,10 @@ def _service(arguments: Sequence[str]) -> Iterator[Expectation]:
     if options & {"-0", "-k", "-s", "-E"}:
         raise ValueError(arguments)
     if name not in _UNITS and not options & {"-S", "-r", "-c"}:
-        raise NoCounterpartError("the name is a process's, and health_services needs that of its systemd unit")
+        raise NoEquivalentError("the name is a process's, and health_services needs that of its systemd unit")
     yield Expectation("service", _UNITS.get(name) or _matched(_UNIT, name)[0])
     if options & {"-S", "-r", "-c", "-e"}:
-        yield Expectation(LOST, "health_services asks only that it runs, and starts nothing")
+        yield Expectation(PARTLY_CONVERTED, "health_services asks only that it runs, and starts nothing")
 
 
 def _daemon(arguments: Sequence[str]) -> Iterator[Expectation]:
@@ -140,7 +142,7 @@ def _built_in(_: Sequence[str]) -> Iterator[Expectation]:
     return iter(())
 
 
-_COUNTERPARTS: Mapping[str, Callable[[Sequence[str]], Iterator[Expectation]]] = {
+_CONVERTERS: Mapping[str, Callable[[Sequence[str]], Iterator[Expectation]]] = {
     "check_hw_cpuinfo": _cpus,
     "check_hw_physmem": _memory,
     "check_hw_ib": _port,

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from gpufleet.admin.importing.inventory import Inventory, Variables
+from gpufleet.admin.importing.messages import Message
 from gpufleet.admin.importing.read.original import Original
-from gpufleet.admin.importing.remarks import Remark
 from gpufleet.admin.slurm.cluster import ADDRESS
 from gpufleet.admin.slurm.node import ADDRESS_VARIABLES, is_name
 from gpufleet.slurm.conf.model import Conf, Pairs
@@ -26,8 +26,8 @@ def of_nodes(nodes: Mapping[str, Pairs]) -> dict[str, Variables]:
         address, hostname = addresses[name], node.get("nodehostname") or name
         is_its_own = users[address] == 1 and address not in nodes
         found[name] = {"ansible_host": address} if is_its_own else {}
-        for key, unsaid in (("NodeHostname", name), ("NodeAddr", hostname)):
-            if (node.get(key.lower()) or unsaid) != unsaid:
+        for key, default in (("NodeHostname", name), ("NodeAddr", hostname)):
+            if (node.get(key.lower()) or default) != default:
                 found[name][ADDRESS_VARIABLES[key]] = node[key.lower()]
     return found
 
@@ -66,7 +66,7 @@ def _short(name: str) -> str:
     return name if ADDRESS.fullmatch(name) else name.partition(".")[0].lower()
 
 
-def unreachable(original: Original, inventory: Inventory) -> Iterator[Remark]:
+def unreachable(original: Original, inventory: Inventory) -> Iterator[Message]:
     """The hosts that a playbook will not find as the inventory has them."""
     nodes = original.conf.nodes
     users = Counter(node.get("nodehostname") or name for name, node in nodes.items())
@@ -79,8 +79,8 @@ def unreachable(original: Original, inventory: Inventory) -> Iterator[Remark]:
         ],
     }
     for cause, names in causes.items():
-        yield from (Remark(original.place("nodename", name), f"{cause}.") for name in names)
+        yield from (Message(original.place("nodename", name), f"{cause}.") for name in names)
     for host in filter(_LOOPBACK.fullmatch, inventory.hosts):
         places = [*original.places("nodename", host), *original.places("slurmctldhost")]
         text = f"to Ansible, {host} is the machine that it runs on. If that is not the one, give it an ansible_host."
-        yield Remark([*places, original.place("controlmachine")][0], text)
+        yield Message([*places, original.place("controlmachine")][0], text)

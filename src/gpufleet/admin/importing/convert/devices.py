@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from gpufleet.admin.importing.inventory import Variables, typed
+from gpufleet.admin.importing.messages import Message
+from gpufleet.admin.importing.read.file_kinds import GRES
 from gpufleet.admin.importing.read.original import Original
-from gpufleet.admin.importing.read.recognition import GRES
-from gpufleet.admin.importing.remarks import Remark
 from gpufleet.admin.slurm.node import devices_of
 from gpufleet.common.hostlist import expand, fold
 from gpufleet.slurm.conf import gres
@@ -22,8 +22,10 @@ from gpufleet.slurm.conf.values import whole_number
 from gpufleet.slurm.setup.resources import gpus_in
 
 _OF_NVIDIA, _OF_OTHERS = ("nvml", "nvidia"), ("rsmi", "oneapi", "nrt")
-_NVIDIAS_FILE = re.compile(r"/dev/nvidia[0-9]+")
-_NO_WHOLE_NVIDIA_GPU = re.compile(r"[0-9]g\.[0-9]+gb|mig|amd|radeon|instinct|^mi[0-9]|intel|pvc|gaudi", re.IGNORECASE)
+_NVIDIA_DEVICE = re.compile(r"/dev/nvidia[0-9]+")
+_NOT_A_WHOLE_NVIDIA_GPU = re.compile(
+    r"[0-9]g\.[0-9]+gb|mig|amd|radeon|instinct|^mi[0-9]|intel|pvc|gaudi", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -49,20 +51,20 @@ def read(original: Original, conf: Conf) -> Devices:
     return Devices(detection, gres.entries_by_node(rest, conf))
 
 
-def why_kept(original: Original, devices: Devices) -> Remark | None:
+def why_kept(original: Original, devices: Devices) -> Message | None:
     """Why the inventory cannot stand for the hosts' gres.conf."""
     first = original.lines(GRES)[0]
     if devices.detection not in ("", *_OF_NVIDIA, *_OF_OTHERS):
-        return Remark(first, f"slurm_gpu_autodetect has no {devices.detection}")
+        return Message(first, f"slurm_gpu_autodetect has no {devices.detection}")
     if original.conf.has_dynamic_nodes:
-        return Remark(first, "it also serves the nodes that join while Slurm runs (MaxNodeCount)")
-    if odd := list(miscounted(original.conf, devices)):
-        return Remark(first, f"it does not fit the GPUs of {fold(odd)}")
+        return Message(first, "it also serves the nodes that join while Slurm runs (MaxNodeCount)")
+    if different := list(miscounted(original.conf, devices)):
+        return Message(first, f"it does not fit the GPUs of {fold(different)}")
     beginnings = {line.pairs[0][0].lower() for line in original.lines(GRES)}
     if "nodename" not in beginnings and _serves_unlike_nodes(original.conf, devices):
-        return Remark(first, "it names no node, and the nodes differ in their Gres or their cores")
+        return Message(first, "it names no node, and the nodes differ in their Gres or their cores")
     if "name" in beginnings and not any(devices.entries.values()):
-        return Remark(first, "it names no node, and no slurm.conf gives a node its resources")
+        return Message(first, "it names no node, and no slurm.conf gives a node its resources")
     return None
 
 
@@ -88,7 +90,7 @@ def variables(original: Original, entries: tuple[Entry, ...], stated_gres: str) 
     """Nothing, where gpufleet would write the same lines by itself."""
     if gres.meaning_of(entries) == gres.meaning_of(_usual_entries(stated_gres)):
         return {}
-    written = ({original.spelt(key): typed(value) for key, value in entry if value.strip()} for entry in entries)
+    written = ({original.spelling(key): typed(value) for key, value in entry if value.strip()} for entry in entries)
     return {"slurm_gres": [entry for entry in written if {"Name", "AutoDetect"} & entry.keys()]}
 
 
@@ -100,9 +102,9 @@ def _usual_entries(stated_gres: str) -> tuple[Entry, ...]:
 
 def are_whole_nvidia_gpus(devices: Devices, node: str, stated_gres: str) -> bool:
     """The health check counts with nvidia-smi, so it would miss other makers' GPUs, MIG's parts and stand-ins."""
-    if any(_NO_WHOLE_NVIDIA_GPU.search(kind) for kind, _ in gpus_in(stated_gres)):
+    if any(_NOT_A_WHOLE_NVIDIA_GPU.search(kind) for kind, _ in gpus_in(stated_gres)):
         return False
     if detection := devices.detection_on(node):
         return detection in _OF_NVIDIA
     files = (file for entry in devices.gpu_entries(node) for file in expand(entry.get("file", "none")))
-    return all(map(_NVIDIAS_FILE.fullmatch, files))
+    return all(map(_NVIDIA_DEVICE.fullmatch, files))

@@ -13,15 +13,15 @@ _MOST_LINES_NAMED = 6
 Place = Union[Line, str]  # a line, or a whole file by its name
 
 
-class Remark(NamedTuple):
+class Message(NamedTuple):
     place: Place
     text: str
 
 
-def folded(remarks: Iterable[Remark]) -> Iterator[str]:
+def folded(messages: Iterable[Message]) -> Iterator[str]:
     """One sentence for all the lines of a file that it is true of."""
     numbers: dict[tuple[str, str], list[int]] = defaultdict(list)
-    for place, text in remarks:
+    for place, text in messages:
         if isinstance(place, Line):
             numbers[place.file, text].append(place.number)
         else:

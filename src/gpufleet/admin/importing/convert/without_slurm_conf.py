@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from gpufleet.admin.importing.carry import devices
+from gpufleet.admin.importing.convert import devices
+from gpufleet.admin.importing.read.file_kinds import GRES, TOPOLOGY
 from gpufleet.admin.importing.read.original import Original
-from gpufleet.admin.importing.read.recognition import GRES, TOPOLOGY
 from gpufleet.admin.slurm.node import is_name
 from gpufleet.common.hostlist import expand
 from gpufleet.slurm.conf.model import Conf

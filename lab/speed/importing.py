@@ -1,4 +1,4 @@
-"""The CPU time of `gpufleet import` on a slurm.conf of 5,000 nodes, one to a line."""
+"""Measure the CPU time of `gpufleet import` for 5,000 nodes. The release has no such command to compare with."""
 
 from __future__ import annotations
 

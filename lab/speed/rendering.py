@@ -1,28 +1,42 @@
-"""Whether the time of playbooks/render.yml grows faster than the number of hosts."""
+"""Time playbooks/render.yml against the release, and check that it grows no faster than the number of hosts."""
 
 from __future__ import annotations
 
 import os
+import resource
 import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from labctl.state import REPOSITORY
 from speed.figure import Figure, seconds_of
+from speed.release import released_tree
 
 NEEDS_CROWD = False
 
 EXAMPLE_HOSTS = 106
 SIZES = (EXAMPLE_HOSTS, 500, 2000)
+RUNS = 2
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
 
 
 def measure() -> Iterator[Figure]:
     seconds = {}
-    for hosts in SIZES:
-        with tempfile.TemporaryDirectory() as folder:
-            seconds[hosts] = min(render(hosts, Path(folder, str(attempt))) for attempt in range(2))
+    with released_tree() as release, tempfile.TemporaryDirectory() as folder:
+        for hosts in SIZES:
+            places = [Path(folder, f"{hosts}-{run}") for run in range(RUNS)]
+            runs = [(render(hosts, place / "ours"), render(hosts, place / "release", release)) for place in places]
+            seconds[hosts] = min(ours.seconds for ours, _ in runs)
+            ours, released = (min(cost.cpu_seconds for cost in costs) for costs in zip(*runs))
+            detail = f"{ours:.1f} s of CPU against {released:.1f} s, best of {RUNS}"
+            yield Figure(f"render.yml, {hosts:,} hosts, against the release", ours / released, "x", detail, at_most=1.1)
     for fewer, more in zip(SIZES, SIZES[1:]):
         yield Figure(
             f"render.yml, time per host with {more:,} hosts against {fewer:,}",
@@ -33,13 +47,20 @@ def measure() -> Iterator[Figure]:
         )
 
 
-def render(hosts: int, folder: Path) -> float:
-    """Render the example, grown to that many hosts, into folder/rendered. Gives the seconds."""
-    inventory = shutil.copytree(REPOSITORY / "inventory/example", folder / "inventory")
+def render(hosts: int, folder: Path, tree: Path = REPOSITORY) -> Cost:
+    """Render the example, grown to that many hosts, into folder/rendered."""
+    inventory = shutil.copytree(tree / "inventory/example", folder / "inventory")
     if hosts > EXAMPLE_HOSTS:
         (inventory / "more.ini").write_text(f"[gpu_cluster_b]\nd[0001:{hosts - EXAMPLE_HOSTS:04}]\n")
     # `false` stands in for ssh, so a task that tried to reach a host would fail the run before a packet is sent.
     variables = (f"render_folder={folder / 'rendered'}", "ansible_connection=ssh", "ansible_ssh_executable=false")
     argv = [str(Path(sys.executable).with_name("ansible-playbook")), "playbooks/render.yml", f"--inventory={inventory}"]
     outside_lab = {name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")}
-    return seconds_of([*argv, *(f"--extra-vars={variable}" for variable in variables)], cwd=REPOSITORY, env=outside_lab)
+    argv += [f"--extra-vars={variable}" for variable in variables]
+    cpu_before = _cpu_seconds_of_children()
+    return Cost(seconds_of(argv, cwd=tree, env=outside_lab), _cpu_seconds_of_children() - cpu_before)
+
+
+def _cpu_seconds_of_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime

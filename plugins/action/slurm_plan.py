@@ -103,7 +103,7 @@ class ActionModule(FleetAction):
         }
 
     def _surveys(self, cluster: Cluster, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
-        """By the hosts' names in Slurm. The controller is asked also where --limit leaves it out."""
+        """Returns the surveys by the hosts' names in Slurm. It surveys the controller even if --limit excludes it."""
         hostvars, controller = variables["hostvars"], variables["groups"]["slurm_controller"][0]
         surveys = {host: plain(hostvars[host]["slurm_host"]) for host in variables["ansible_play_hosts"]}
         parts = {"client": True, "controller": True, "database": cluster.accounting}

@@ -1,5 +1,5 @@
 ---
-# Cases for `promtool test rules`, with a sample a minute, a patience of 3 minutes and an idle time of 10.
+# Cases for `promtool test rules`: a sample a minute, prometheus_alert_after 3m and prometheus_idle_gpus_after 10m.
 # `fires` maps minutes to the alerts that must fire then, and `quiet` lists the minutes at which none may.
 NodeDown:
   - series:
@@ -125,7 +125,7 @@ HealthUnknown:
       gpufleet_health_stale_after_seconds{node="a1"}: 300x10
     quiet: [2, 6]
     fires:
-      3: [{ labels: { node: a1, severity: warning }, summary: "a1 cannot be judged: nvidia-smi hangs" }]
+      3: [{ labels: { node: a1, severity: warning }, summary: "a1: health is unknown: nvidia-smi hangs" }]
 
 VerdictStale:
   - series:
@@ -321,9 +321,9 @@ BenchmarkRegression:
     fires:
       1:
         - labels: { node: a1, verdict: bad, severity: warning }
-          summary: "The benchmark finds a1 bad (next: read its report)"
+          summary: "The benchmark rates a1 as bad (next: read its report)"
         - labels: { node: a2, peer: a3, verdict: slow, severity: warning }
-          summary: "The benchmark finds the link between a3 and a2 slow (next: read its report)"
+          summary: "The benchmark rates the link between a3 and a2 as slow (next: read its report)"
 
 GpusAllocatedButIdle:
   # Slurm's GPU 0 is nvidia-smi's GPU 1. Job 7 uses one of its two GPUs, and job 9 has only just got an idle one.
@@ -369,10 +369,10 @@ AlertingBroken:
     fires:
       4:
         - labels: { job: prometheus, severity: warning }
-          summary: "prometheus fails to load, judge or send alerts (next: read its log)"
+          summary: "prometheus fails to load, evaluate or send alerts (next: read its log)"
       9:
         - labels: { job: alertmanager, severity: warning }
-          summary: "alertmanager fails to load, judge or send alerts (next: read its log)"
+          summary: "alertmanager fails to load, evaluate or send alerts (next: read its log)"
 
 HistoryNearlyFull:
   - series:
@@ -383,4 +383,4 @@ HistoryNearlyFull:
     fires:
       1:
         - labels: { job: prometheus, severity: warning }
-          summary: "Prometheus nears the size at which it deletes its oldest samples (next: set prometheus_retention_size)"
+          summary: "Prometheus is close to the size limit at which it deletes old samples (next: set prometheus_retention_size)"

@@ -315,11 +315,15 @@ def test_a_dry_run_by_the_roles_own_tags_shows_no_secret(lab):
         "alertmanager_receivers": [mail, {"type": "webhook", "url": "http://127.0.0.1/hush-3", "token": "hush-4"}],
         "prometheus_exporters": [{"name": "other", "hosts": "gpu1", "port": 9100, "settings": login}],
         "grafana_settings": {"smtp": {"password": "hush-5"}},
+        "prometheus_settings": {"remote_write": [{"url": "http://127.0.0.1/hush-6"}]},
+        "alertmanager_settings": {"global": {"smtp_auth_password": "hush-7"}},
+        "prometheus_flags": {"query.timeout": "5m"},
     }
     options = ["--tags=alertmanager,prometheus,grafana", "--limit=ctl", "--check", "--diff", "-vvv"]
     run = lab.play("playbooks/monitoring.yml", *options, variables=variables)
     assert run.returncode == 0, run.stdout
     assert run.stdout.count("since it holds secrets") >= 3
+    assert "--query.timeout=5m" in run.stdout
     assert "hush" not in run.stdout
 
 

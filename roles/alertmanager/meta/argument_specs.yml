@@ -1,7 +1,7 @@
 ---
 argument_specs:
   main:
-    short_description: Run Alertmanager, which sends one notification for one cause
+    short_description: Run Alertmanager, which groups alerts and sends notifications
     options:
       monitoring_replace_foreign_config:
         description: Replace files that gpufleet did not write. Give it for one run, with -e. A backup of each is kept.
@@ -47,7 +47,7 @@ argument_specs:
             required: true
             choices: [slack, email, webhook]
           only_critical:
-            description: Leave out warnings, as for a pager.
+            description: Send only critical alerts, for example to a pager.
             type: bool
           settings:
             description: >-
@@ -59,7 +59,7 @@ argument_specs:
             type: str
             no_log: true
           channel:
-            description: For slack, another channel than the URL's own.
+            description: For slack, a channel to use instead of the URL's default.
             type: str
           token:
             description: For webhook, a bearer token.

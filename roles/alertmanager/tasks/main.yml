@@ -1,5 +1,5 @@
 ---
-# Before the package, which starts Alertmanager, so that it never runs open to all.
+# The package starts Alertmanager. With the flags in place first, it is never open to the network.
 - name: Set Alertmanager's flags
   gpufleet.cluster.alertmanager:
     only: flags

@@ -8,7 +8,7 @@ argument_specs:
         type: bool
         default: false
       grafana_install:
-        description: When false, only the files are written, and the package and the service are left to you.
+        description: When false, gpufleet only writes the files. You install the package and run the service.
         type: bool
         default: true
       grafana_version:
@@ -22,7 +22,7 @@ argument_specs:
         type: str
         default: ""
       grafana_repository_key_checksum:
-        description: Pins the key of Grafana's repository, as sha256:DIGEST. Without it, HTTPS vouches for the key.
+        description: Pins the key of Grafana's repository, as sha256:DIGEST. Without it, only HTTPS protects the key.
         type: str
         default: ""
       grafana_address:

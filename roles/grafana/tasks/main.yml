@@ -1,16 +1,16 @@
 ---
-- name: Refuse to replace Grafana's foreign files
+- name: Check for Grafana files that gpufleet did not write
   gpufleet.cluster.grafana:
     only: check
 
-# An upgrade converts Grafana's database for good, so it must be asked for.
+# An upgrade converts Grafana's database permanently, so it happens only if grafana_version is set.
 - name: Look for an installed Grafana
   ansible.builtin.stat:
     path: /usr/share/grafana/conf/defaults.ini
   register: grafana_installed
   when: grafana_install | bool
 
-- name: Install Grafana from its makers' repository
+- name: Install Grafana from Grafana's repository
   ansible.builtin.include_tasks: repository.yml
   when:
     - grafana_install | bool and not grafana_package
@@ -20,7 +20,7 @@
   ansible.builtin.include_tasks: package.yml
   when: grafana_install | bool and grafana_package | length > 0
 
-- name: Keep a system upgrade from moving it
+- name: Hold Grafana's package at its version
   gpufleet.cluster.packages:
     hold: [grafana, grafana-enterprise]
   when: grafana_install | bool

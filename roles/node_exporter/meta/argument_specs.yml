@@ -12,11 +12,11 @@ argument_specs:
         type: int
         default: 9100
       node_exporter_arguments:
-        description: Further flags for node_exporter.
+        description: More command-line flags for node_exporter.
         type: list
         elements: str
         default: []
       node_exporter_ignored_mounts:
-        description: A regular expression for the mount points that get no metrics. Debian's own would leave out /mnt.
+        description: A regular expression for the mount points that get no metrics. Debian's default also ignores /mnt.
         type: str
         default: ^/(dev|proc|run|sys|media|var/lib/(docker|containers)/.+)($|/)

@@ -1,5 +1,5 @@
 ---
-- name: Get the hash of the password that guards the names of users and jobs
+- name: Get the hash of node_exporter's password for the controller
   gpufleet.cluster.monitoring_password:
     service: node-exporter
   delegate_to: "{{ groups['monitoring'] | default([]) | first | default(inventory_hostname) }}"
@@ -7,7 +7,7 @@
   register: node_exporter_password
   when: _node_exporter_has_names
 
-# Before the package, which starts node_exporter.
+# The package starts node_exporter, so the flags come first.
 - name: Set node_exporter's flags
   gpufleet.cluster.node_exporter:
     only: flags
@@ -29,7 +29,7 @@
   gpufleet.cluster.node_exporter:
     password_hash: "{{ node_exporter_password.hash | default('') }}"
 
-- name: Let Prometheus in where firewalld or ufw runs
+- name: Open the exporters' ports for Prometheus in firewalld or ufw
   gpufleet.cluster.firewall:
     ports: "{{ _node_exporter_ports }}"
     clients: [monitoring]

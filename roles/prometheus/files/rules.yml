@@ -1,20 +1,32 @@
 ---
-# ALERT_AFTER is prometheus_alert_after, and IDLE_AFTER is prometheus_idle_gpus_after. FINDINGS stands for the findings that
-# match `findings`: as series in `expr`, and in words with their next steps in `summary`.
-# IF_EXPECTED is empty, or without prometheus_expect_health_service asks that some host has run that service.
-# An alert whose series vanish must not resolve. It goes on while its `source` is silent (see rules.py), with the
-# value -1. FIRING stands for the alert as it last fired. Findings need no source, as their record outlasts the node.
+# gpufleet's alerts and recording rules. src/gpufleet/admin/monitoring/rules.py turns this list into
+# /etc/prometheus/rules/gpufleet.yml. A site's own rules go into other files of that folder.
+#
+# An alert has Prometheus's keys `alert`, `expr` and `for`, and these:
+#   severity   critical, warning, or none for an alert that is never sent
+#   summary    the text of the notification
+#   findings   label matchers that choose findings of the health checks
+#   source     node, controller, slurm or server. While this source of the alert's series does not answer, the alert
+#              keeps firing, with the value -1. Findings need none, because node:gpufleet_finding keeps them.
+#
+# These words are placeholders:
+#   ALERT_AFTER   prometheus_alert_after
+#   IDLE_AFTER    prometheus_idle_gpus_after
+#   FINDINGS      the findings that match `findings`: as series in `expr`, and as text with next steps in `summary`
+#   FIRING        this alert, if it was firing at the last evaluation
+#   IF_EXPECTED   nothing, or if prometheus_expect_health_service is false: "only if a host has run that service"
+#
 # Each alert needs an entry in docs/runbook.md, and cases in tests/cluster/alert_cases.yml.
 
-# Nodes that raise no alert. While Slurm cannot be read, they stay the same ones.
-# One that is retired leaves Slurm at once, but Prometheus holds the last sample of a removed target for 5 minutes.
+# Nodes in maintenance raise no alert. While Slurm cannot be read, this set does not change.
+# A retired node leaves Slurm at once, but Prometheus keeps the last sample of a removed target for 5 minutes.
 - record: node:gpufleet_excused
   expr: >-
     max by (node) (
     gpufleet_slurm_node_maintenance == 1 or (node:gpufleet_excused unless on () gpufleet_slurm_up == 1)
     or (last_over_time(gpufleet_slurm_node_maintenance[10m]) == 1 unless on (node) gpufleet_slurm_node_maintenance))
 
-# So do those that power saving has switched off, until they are back or Slurm gives up on them.
+# Nodes that power saving has switched off raise no alert either, until they are back or Slurm sets them down.
 - record: node:gpufleet_asleep
   expr: >-
     max by (node) (
@@ -31,7 +43,7 @@
     or on (node) (gpufleet_health_status and on (node) node:gpufleet_fresh)
     or on (node) (0 * up{job="node", roles=~"compute.*"} + 3))
 
-# A node that goes down keeps its faults, or its death would be announced as their cure.
+# A node that goes down keeps its findings. Otherwise its alerts would be reported as resolved.
 - record: node:gpufleet_finding
   expr: >-
     max by (node, check, status, action, soft, summary) (
@@ -67,7 +79,7 @@
   summary: >-
     {{ $labels.node }} did not wake in time{{ with $labels.problem }}: {{ . }}{{ end }} (next: gpufleet switch state)
 
-# Slurm takes the node for off, and a job that gets it would wait for a BMC that does not work.
+# Slurm thinks that the node is off, and a job that gets it would wait for a BMC that does not work.
 - alert: NodeFailedToSleep
   expr: max by (node, problem) (gpufleet_slurm_node_power{phase="left-on", problem!=""})
   source: slurm
@@ -111,7 +123,7 @@
   source: node
   for: ALERT_AFTER
   severity: warning
-  summary: "{{ $labels.node }} cannot be judged: FINDINGS"
+  summary: "{{ $labels.node }}: health is unknown: FINDINGS"
 
 - alert: VerdictStale
   expr: max by (node) (up{job="node", roles=~"compute.*"} == 1) unless on (node) node:gpufleet_fresh IF_EXPECTED
@@ -126,7 +138,7 @@
   severity: critical
   summary: "{{ $labels.node }}: FINDINGS"
 
-# The level and not its increase, which misses an error that is there at the first sample.
+# This uses the count, because its increase would miss an error that is already there at the first sample.
 - alert: GpuDoubleBitError
   expr: gpu:gpufleet_uncorrectable_errors > 0
   severity: critical
@@ -256,15 +268,15 @@
   source: controller
   severity: warning
   summary: >-
-    The benchmark finds {{ if $labels.peer }}the link between {{ $labels.peer }} and {{ end }}{{ $labels.node }}
-    {{ $labels.verdict }} (next: read its report)
+    The benchmark rates {{ if $labels.peer }}the link between {{ $labels.peer }} and {{ end }}{{ $labels.node }}
+    as {{ $labels.verdict }} (next: read its report)
 
 - record: gpu:gpufleet_idle_job_id
   expr: >-
     gpu:gpufleet_job_id and on (node, gpu) max_over_time(gpufleet_gpu_utilization_ratio[IDLE_AFTER]) < 0.02
     and on (node) node:gpufleet_fresh unless on (node) node:gpufleet_excused
 
-# The job must have had the GPU all that time. Once it fires, neither a gap in the past nor a silent node ends it.
+# The job must have had the GPU all that time. Once the alert fires, missing samples do not resolve it.
 - alert: GpusAllocatedButIdle
   expr: >-
     count_values by (user) ("job_id", gpu:gpufleet_idle_job_id == gpu:gpufleet_job_id offset IDLE_AFTER)
@@ -287,7 +299,7 @@
     {{ or $labels.node "The monitoring host" }}: metrics of {{ $labels.job }} cannot be read
     (next: see the exporter's log)
 
-# A reload is only a signal, so nobody else hears that it failed. A receiver that fails is reported to the others.
+# A reload is only a signal, so only this alert reports its failure. A failing receiver is reported to the others.
 - alert: AlertingBroken
   expr: >-
     count by (job) (
@@ -297,13 +309,13 @@
   source: server
   for: ALERT_AFTER
   severity: warning
-  summary: "{{ $labels.job }} fails to load, judge or send alerts (next: read its log)"
+  summary: "{{ $labels.job }} fails to load, evaluate or send alerts (next: read its log)"
 
-# Left out where the inventory states the limit: the admin then means it.
+# This alert is left out if the inventory sets prometheus_retention_size, because the admin then chose the limit.
 - alert: HistoryNearlyFull
   expr: >-
     count by (job) (prometheus_tsdb_storage_blocks_bytes + prometheus_tsdb_wal_storage_size_bytes
     > 0.8 * (prometheus_tsdb_retention_limit_bytes > 0))
   source: server
   severity: warning
-  summary: "Prometheus nears the size at which it deletes its oldest samples (next: set prometheus_retention_size)"
+  summary: "Prometheus is close to the size limit at which it deletes old samples (next: set prometheus_retention_size)"

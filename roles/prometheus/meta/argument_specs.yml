@@ -23,20 +23,20 @@ argument_specs:
         default: ""
       prometheus_retention_size:
         description: >-
-          The size at which the oldest samples go, whatever their age, like 200GB. If empty, Prometheus keeps the limit
+          The size at which the oldest samples are deleted, like 200GB. If empty, Prometheus keeps the limit
           that it has. One that has no limits may grow by half of the disk's free space.
         type: str
         default: ""
       prometheus_alert_after:
-        description: How long a fault that may pass by itself, such as a silent node, must last before it is an alert.
+        description: How long a fault that can be temporary, such as an unreachable node, must last to raise an alert.
         type: str
         default: 3m
       prometheus_idle_gpus_after:
-        description: How long a job may leave a GPU idle.
+        description: How long a job may leave a GPU idle before it raises an alert.
         type: str
         default: 1h
       prometheus_expect_health_service:
-        description: With false, a missing health service is no alert until some host has run one.
+        description: If false, a missing gpufleet-agent or gpufleet-controller raises no alert until a host has run one.
         type: bool
         default: true
       prometheus_runbook_url:
@@ -74,5 +74,5 @@ argument_specs:
             type: int
             required: true
           settings:
-            description: Further keys of Prometheus's scrape_config, such as metrics_path or scrape_interval.
+            description: More keys of Prometheus's scrape_config, such as metrics_path or scrape_interval.
             type: dict

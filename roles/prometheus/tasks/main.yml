@@ -1,5 +1,5 @@
 ---
-# Before the package, which starts Prometheus, so that it never runs open to all.
+# The package starts Prometheus. With the flags in place first, it is never open to the network.
 - name: Set Prometheus's flags
   gpufleet.cluster.prometheus:
     only: flags

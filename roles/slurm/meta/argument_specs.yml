@@ -10,15 +10,15 @@ argument_specs:
       gpufleet_profiles:
         type: dict
         default: {}
-        description: The site's hardware profiles by name. Their keys override those of a shipped namesake.
+        description: The site's hardware profiles by name. Their keys override those of the shipped profile with the same name.
       gpufleet_own_variables:
         type: list
         elements: str
-        description: Variables of the site's own, which the inventory check would take for misspellings.
+        description: The site's own variables that the inventory check must not report as misspelt.
       slurm_cluster_name:
         type: str
         default: gpufleet
-        description: ClusterName. Choose it before the first run, since Slurm's state and accounts carry it.
+        description: ClusterName. Choose it before the first run, because Slurm stores it in its state and its database.
       slurm_partitions:
         type: dict
         default: {}
@@ -30,16 +30,16 @@ argument_specs:
         type: dict
         default: {}
         description: >-
-          Keys of slurm.conf, which add to or replace gpufleet's. A null value removes the key. A list is joined with commas,
+          Keys of slurm.conf, merged into roles/slurm/files/slurm.conf.yml. null removes a key. A list is joined with commas,
           but gives a line for each item of Include, SlurmctldHost and the prologs and epilogs.
           NodeSet and DownNodes map each name to its keys.
       slurm_cgroup_settings:
         type: dict
         default: {}
-        description: The same for cgroup.conf.
+        description: Keys of cgroup.conf, merged into roles/slurm/files/cgroup.conf.yml. null removes a key.
       slurm_node_settings:
         type: dict
-        description: The same for the NodeName line of a host or a group, such as Weight or Features.
+        description: Keys for the NodeName line of a host or a group, such as Weight or Features. null removes a key.
       slurm_node_name:
         type: str
         description: The host's name in Slurm, if the inventory calls it something else.
@@ -54,11 +54,11 @@ argument_specs:
         elements: dict
         description: >-
           The node's lines of gres.conf, each a mapping of Slurm's keys without NodeName.
-          Unset, each GPU of the node's Gres is a /dev/nvidiaN.
+          If it is not set, each GPU of the node's Gres is a /dev/nvidiaN.
       slurm_switch:
         type: str
         description: >-
-          The switch that a compute node hangs on, as `leaf` or `spine/leaf`, for topology.conf.
+          The switch that a compute node is connected to, as `leaf` or `spine/leaf`, for topology.conf.
           Set it on every compute node or on none.
       slurm_keep_files:
         type: list
@@ -69,14 +69,14 @@ argument_specs:
       slurm_memory_headroom_percent:
         type: int
         default: 5
-        description: The share of a profile's memory_mb that jobs cannot have.
+        description: The percentage of a profile's memory_mb that is kept for the system.
       slurm_gpu_autodetect:
         type: str
         choices: [none, nvml, nvidia, rsmi, oneapi, nrt]
         default: none
         description: >-
           How slurmd learns which cores and links are near each GPU. nvml needs Slurm's NVML plugin,
-          and nvidia needs Slurm 24.11. The others are for other makers' devices. The number of GPUs always comes from the profile.
+          and nvidia needs Slurm 24.11. The others are for other vendors' devices. The number of GPUs always comes from the profile.
       slurm_accounting:
         type: bool
         default: true
@@ -85,7 +85,7 @@ argument_specs:
         type: bool
         description: >-
           Accept jobs only from users who have an account, and apply the limits of accounts and QOS.
-          Unless you set it, it comes on with the inventory's first limit or QOS, and stays on.
+          If it is not set, it turns on with the inventory's first limit or QOS, and stays on.
       slurm_pam_adopt:
         type: bool
         description: >-
@@ -95,7 +95,7 @@ argument_specs:
         type: list
         elements: str
         default: [sudo, wheel]
-        description: Groups that may always ssh to a compute node, as root, Ansible's own user and users with full sudo may.
+        description: Groups that may always ssh to a compute node. Root, Ansible's user and users with full sudo always may.
       slurm_packages:
         type: dict
         default: {}
@@ -167,11 +167,11 @@ argument_specs:
         description: That account's password. Keep it in Ansible Vault.
       slurm_power_redfish_ca:
         type: str
-        description: The PEM text of the BMC's certificate or of its issuer. Without it, the controller's own trust counts.
+        description: The PEM text of the BMC's certificate or of its issuer. Without it, the controller's CA certificates are used.
       slurm_power_redfish_verify:
         type: bool
         default: true
-        description: Check the BMC's certificate. Without that, whoever takes its address gets the password.
+        description: Check the BMC's certificate. Without this check, any host at that address gets the password.
       slurm_power_check_uuid:
         type: bool
         default: true

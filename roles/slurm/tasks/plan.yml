@@ -1,5 +1,5 @@
 ---
-- name: Survey the hosts
+- name: Collect facts about Slurm on each host
   gpufleet.cluster.slurm_step:
     step: survey
     parts: "{{ _slurm_parts }}"
@@ -8,7 +8,7 @@
     kept_files: "{{ slurm_keep_files }}"
   register: slurm_host
 
-- name: Render the configuration, and refuse a change that would do harm
+- name: Render the configuration, and refuse an unsafe change
   gpufleet.cluster.slurm_plan:
     replace_foreign_files: "{{ slurm_replace_foreign_config | bool }}"
     allow_job_loss: "{{ slurm_allow_job_loss | bool }}"
@@ -25,6 +25,6 @@
   run_once: true  # noqa: run-once[task]
   register: slurm_plan
 
-- name: Refuse a BMC that is another node's
+- name: Check that each BMC belongs to its node
   ansible.builtin.include_tasks: bmcs.yml
   when: slurm_power_saving | bool

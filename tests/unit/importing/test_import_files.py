@@ -34,7 +34,7 @@ def test_an_included_file_is_found_in_a_copy_and_read_once(imported, include, co
     assert "no Include names it" not in found.said
 
 
-def test_files_are_known_by_their_content_and_others_are_passed_over(imported):
+def test_files_are_known_by_their_content_and_others_are_ignored(imported):
     others = {"dbd": "AuthType=auth/munge\nSlurmUser=x\nStoragePass=secret", "old": "NodeName=x", "empty": "# nothing"}
     found = imported({"gres.conf": START + REST, "slurm.conf": "ConstrainCores=yes", **others})
     assert (found.all["slurm_cgroup_settings"]["ConstrainCores"], found.groups["compute"]) == ("yes", ["n1", "n2"])
@@ -46,7 +46,7 @@ def test_files_are_known_by_their_content_and_others_are_passed_over(imported):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"a": START + REST, "b": START + REST}, "a and b are each a slurm.conf"),
+        ({"a": START + REST, "b": START + REST}, "a and b are both a slurm.conf"),
         ({"a": "Dear admin"}, "a: it is none of slurm.conf"),
         ({"a": REST}, "a: the cluster has no SlurmctldHost"),
         ({"a": START}, "a, line 2: the cluster has no NodeName line"),
@@ -79,7 +79,7 @@ def test_checks_for_every_host_wait_for_the_hosts(imported):
 def test_nothing_is_overwritten_hidden_or_mixed_in(imported, name):
     found = imported({"slurm.conf": START + REST, f"out/{name}": "mine: 1\n"}, "slurm.conf")
     assert (found.code, contents(found.out)) == (3, {found.out / name: b"mine: 1\n"})
-    assert f"out/{name}: is there already" in found.said
+    assert f"out/{name}: already exists" in found.said
 
 
 def test_a_new_sites_commented_files_stay_and_a_rerun_changes_nothing(imported):
@@ -116,7 +116,7 @@ def test_the_playbook_renders_it_with_text_as_text_and_passwords_unseen(imported
     assert differences({"slurm.conf": text}, files) == []
 
 
-def test_a_file_in_a_folder_that_cannot_be_read_is_passed_over_unless_it_is_needed(imported, tmp_path):
+def test_a_file_in_a_folder_that_cannot_be_read_is_ignored_unless_it_is_needed(imported, tmp_path):
     (tmp_path / "slurmdbd.conf").symlink_to("nowhere")
     found = imported({"slurm.conf": START + REST}, ".", folder=tmp_path)
     assert (found.code, "slurmdbd.conf: it cannot be read" in found.said) == (0, True)
@@ -128,8 +128,8 @@ def test_a_file_in_a_folder_that_cannot_be_read_is_passed_over_unless_it_is_need
 def test_nothing_false_is_said_of_slurms_other_files(imported):
     others = {"plugstack.conf": "include plugstack.conf.d/*", "job_container.conf": "NodeName=n1 BasePath=/tmp"}
     said = imported({"slurm.conf": START + REST, **others}).said
-    assert "job_container.conf: no Include names it, so it is no part of slurm.conf." in said
-    assert "takes no *" not in said
+    assert "job_container.conf: no Include names it, so it is not part of slurm.conf." in said
+    assert "does not accept *" not in said
 
 
 def test_a_folder_inside_an_inventory_is_refused(imported):

@@ -61,7 +61,7 @@ def test_checks_become_figures_and_variables_and_leave_slurm_as_it_was(imported)
         "health_services": ["sshd", "munge"],
     }
     assert differences({"slurm.conf": SLURM}, found.rendered()) == []
-    assert "b, line 7: health_mounts asks only that it is mounted" in found.said
+    assert "b, line 7: health_mounts only checks that it is mounted" in found.said
     least_that_nhc_passes = 32 * 1024 * 100 // 105
     assert not list(host.memory(least_that_nhc_passes, Hardware(**found.profile("gpu08"))))
 
@@ -69,15 +69,15 @@ def test_checks_become_figures_and_variables_and_leave_slurm_as_it_was(imported)
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("* || check_hw_eth eth0", "check_hw_eth has no counterpart"),
+        ("* || check_hw_eth eth0", "check_hw_eth has no equivalent"),
         ("* || check_fs_mount -f /a || touch ran", "this is shell code"),
         ("* || check_fs_mount -f $(touch ran)", "this is shell code"),
-        ("* || check_fs_mount -f '/{{ 1 }}'", "check_fs_mount has no counterpart with these arguments"),
-        ("* || check_fs_mount -0 -f /a", "check_fs_mount has no counterpart with these arguments"),
-        ("* || check_ps_service -k cron", "check_ps_service has no counterpart with these arguments"),
-        ("* || check_ps_service rpc.statd", "the name is a process's"),
-        ("* || check_hw_cpuinfo 0 8 8", "check_hw_cpuinfo has no counterpart with these arguments"),
-        ("* || export TIMEOUT=9", "this sets a variable"),
+        ("* || check_fs_mount -f '/{{ 1 }}'", "check_fs_mount has no equivalent with these arguments"),
+        ("* || check_fs_mount -0 -f /a", "check_fs_mount has no equivalent with these arguments"),
+        ("* || check_ps_service -k cron", "check_ps_service has no equivalent with these arguments"),
+        ("* || check_ps_service rpc.statd", "this names a process"),
+        ("* || check_hw_cpuinfo 0 8 8", "check_hw_cpuinfo has no equivalent with these arguments"),
+        ("* || export TIMEOUT=9", "this sets an NHC variable"),
         ("*.example.org || check_fs_mount /a", "*.example.org matches no node"),
         ("@(a|b)* || check_fs_mount /a", "gpufleet cannot tell which hosts"),
         ("!*.gpu.example.org || check_fs_mount /a", "gpufleet cannot tell which hosts"),

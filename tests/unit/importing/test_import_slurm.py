@@ -81,13 +81,13 @@ def test_no_group_or_profile_takes_a_name_that_is_in_use(imported):
         ("Name=gpu File=/dev/nvidia[0-1] Cores=0", [{"Name": "gpu", "File": "/dev/nvidia[0-1]", "Cores": 0}], 2),
     ],
 )
-def test_gres_conf_is_carried_and_only_nvidias_gpus_are_expected_of_a_node(imported, gres, own_lines, gpus):
+def test_gres_conf_is_imported_and_only_nvidias_gpus_are_expected_of_a_node(imported, gres, own_lines, gpus):
     found = imported({"slurm.conf": WITH_GPUS, "gres.conf": gres})
     assert (found.hosts["n1"].get("slurm_gres"), found.profile("n1").get("gpus")) == (own_lines, gpus)
     assert differences({"slurm.conf": WITH_GPUS, "gres.conf": gres}, found.rendered()) == []
 
 
-def test_figures_that_slurm_does_not_hold_a_node_to_cannot_fail_it(imported):
+def test_values_that_slurm_does_not_check_cannot_fail_a_node(imported):
     found = imported({"slurm.conf": WITH_GPUS.replace("gpu:2", "gpu:1g.10gb:7") + "SlurmdParameters=config_overrides"})
     assert (found.hosts["n1"]["health_skip"], found.profile("n1").get("gpus")) == (["cpus", "memory"], None)
 
@@ -95,11 +95,15 @@ def test_figures_that_slurm_does_not_hold_a_node_to_cannot_fail_it(imported):
 @pytest.mark.parametrize(
     ("name", "text", "cause"),
     [
-        ("gres.conf", "Name=gpu File=/dev/nvidia0", "line 1: it does not fit the GPUs of n[1-2]"),
+        ("gres.conf", "Name=gpu File=/dev/nvidia0", "line 1: it does not match the GPUs of n[1-2]"),
         ("topology.conf", "SwitchName=a Nodes=n[1-2] LinkSpeed=9", "line 1: slurm_switch cannot express LinkSpeed"),
-        ("topology.conf", "SwitchName=a Nodes=n[1-2]\nSwitchName=b Nodes=n2", "line 2: n2 would hang on two switches"),
+        (
+            "topology.conf",
+            "SwitchName=a Nodes=n[1-2]\nSwitchName=b Nodes=n2",
+            "line 2: n2 would be connected to two switches",
+        ),
         ("topology.conf", "SwitchName=a Nodes=n1\nSwitchName=b Nodes=n2", "line 1: a has no switch above it"),
-        ("topology.conf", "SwitchName=a Nodes=n[1-2] Switches=a", "line 1: the switches above a form a circle"),
+        ("topology.conf", "SwitchName=a Nodes=n[1-2] Switches=a", "line 1: the switches above a form a loop"),
     ],
 )
 def test_a_file_that_cannot_be_expressed_stays_on_the_hosts(imported, name, text, cause):
@@ -109,23 +113,26 @@ def test_a_file_that_cannot_be_expressed_stays_on_the_hosts(imported, name, text
 
 
 @pytest.mark.parametrize(
-    ("line", "doubt"),
+    ("line", "warning"),
     [
-        ("PartitionName=q Default=YES", "lines 5, 6: p and q are each the default partition. Slurm takes the last, q"),
+        (
+            "PartitionName=q Default=YES",
+            "lines 5, 6: p and q are each marked as the default partition. Slurm uses the last, q",
+        ),
         ("GresTypes=mps", "line 3: GresTypes is set again in slurm.conf, line 6"),
         ("KilWait=1", "line 6: Slurm 22.05 to 26.05 have no key KilWait for slurm.conf. Did you mean KillWait?"),
         ("FastSchedule=1", "line 6: newer releases of Slurm no longer have FastSchedule"),
         ("NodeName=x Sockets=2 CPUs=5", "line 6: CPUs=5 is not the number of sockets, cores or threads"),
         ("NodeName=x Gres=mps:1", "line 6: GresTypes lacks mps"),
-        ("NodeName=n2 CPUs=4", "line 6: it repeats what slurm.conf, line 4 has defined"),
-        ("PartitionName=q MaxTime=2h", "line 6: MaxTime=2h is no time"),
+        ("NodeName=n2 CPUs=4", "line 6: this repeats slurm.conf, line 4, so Slurm"),
+        ("PartitionName=q MaxTime=2h", "line 6: MaxTime=2h is not a valid time"),
         ("PartitionName=q MaxTime=1 DefaultTime=2", "line 6: DefaultTime is longer than MaxTime"),
         ("PartitionName=DEFAULT ExclusiveUser=YES", "line 6: Slurm ignores ExclusiveUser on a DEFAULT line"),
     ],
 )
-def test_what_looks_wrong_is_carried_as_slurm_takes_it_and_named(imported, line, doubt):
+def test_what_looks_wrong_is_imported_as_slurm_reads_it_and_named(imported, line, warning):
     found = imported({"slurm.conf": SMALL + line})
-    assert f"slurm.conf, {doubt}" in found.said.partition("Looks wrong")[2]
+    assert f"slurm.conf, {warning}" in found.said.partition("Looks wrong")[2]
     assert differences({"slurm.conf": SMALL + line}, found.rendered()) == []
 
 
@@ -144,16 +151,16 @@ def test_what_would_change_is_named_and_shows_in_the_exit_code(imported):
         ("NodeName=x[3-1]", "'x[3-1]' is not a host list"),
         ("NodeName=x RealMemory=64G", "RealMemory is '64G'"),
         ("NodeName=x[1-3] NodeAddr=y[1-2]", "NodeAddr has 2 values for 3 nodes"),
-        ("NodeName=../x", "'../x' in NodeName is no host's name"),
+        ("NodeName=../x", "'../x' in NodeName is not a host name"),
         ("NodeName=192.0.2.1", "gpufleet needs a name for each node"),
-        ("NodeName=n2 CPUs=8", "NodeName=n2 defines again what slurm.conf, line 4 has defined"),
-        ("NodeName=N1.b", "gpufleet cannot tell N1.b from n1"),
+        ("NodeName=n2 CPUs=8", "NodeName=n2 is already defined in slurm.conf, line 4"),
+        ("NodeName=N1.b", "N1.b and n1 have the same short name"),
         ("NodeName=x CoreSpecCount=1", "keeping 1 cores for the system leaves no core"),
         ("NodeName=x PartitionName=q", "PartitionName must begin its line"),
         ("NodeSet=s Nodes=y", "no NodeName line defines y"),
         ("PartitionName=q Default=Y", "Default is 'Y'"),
         ("Include=more.conf", "Include takes no ="),
-        ("Include more.conf", "more.conf is not there"),
+        ("Include more.conf", "more.conf is missing"),
         ("Include slurm.conf", "the files include each other"),
     ],
 )

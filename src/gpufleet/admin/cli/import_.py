@@ -1,11 +1,11 @@
 """Turn a running cluster's slurm.conf, gres.conf, cgroup.conf, topology.conf and nhc.conf into an inventory.
-Any of them may be missing. It runs nothing from them, contacts no host, and overwrites nothing.
+Each file is optional. The command runs nothing from them, contacts no host, and overwrites nothing.
 
 examples:
   gpufleet import slurm.conf gres.conf cgroup.conf nhc.conf --into our-cluster
   gpufleet import /etc/slurm /etc/nhc/nhc.conf --into inventory/site
 
-Exit codes: 0 written; 1 written, but it would change something in Slurm; 3 nothing written.
+Exit codes: 0 written; 1 written, but applying it would change a Slurm setting; 3 nothing written.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from gpufleet.findings import Status
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "files", nargs="+", metavar="FILE", help="recognised by its content; a folder stands for its *.conf files"
+        "files", nargs="+", metavar="FILE", help="recognised by its content; a folder means all its *.conf files"
     )
     parser.add_argument(
         "--into", required=True, type=Path, metavar="DIR", help="the inventory's folder, made if it does not exist"

@@ -1,1 +1,1 @@
-"""Turn a running cluster's files into an inventory: read them, carry them over, review the result, write it."""
+"""Turn a running cluster's files into an inventory: read them, convert them, review the result, and write it."""

@@ -1,4 +1,4 @@
-"""The inventory that an import makes, before it becomes files."""
+"""Hold the imported inventory in memory, before it is written to files."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _PLAIN_NUMBER = re.compile(r"0|[1-9][0-9]{0,17}")
 
 
 class Commented(NamedTuple):
-    """A value with the comment that its file gives it."""
+    """A value, and the comment to write beside it."""
 
     value: Any
     comment: str
@@ -32,7 +32,7 @@ class Inventory:
     slurm: Variables = field(default_factory=dict)  # for the whole cluster
 
     def add_group(self, wanted_name: str, hosts: Iterable[str], parent: str = "", taken: Iterable[str] = ()) -> str:
-        """Returns its name: one that Ansible takes, and that no host or other group has."""
+        """Returns the group's name, which is valid in Ansible and not used by a host or another group."""
         name = self.free_name(re.sub(r"[^A-Za-z0-9]+", "_", wanted_name).strip("_").lower(), taken)
         self.groups[name] = list(hosts)
         if parent:
@@ -51,7 +51,7 @@ class Inventory:
         return [*self.groups.get(group, ()), *below]
 
     def variables_by_host(self) -> dict[str, Variables]:
-        """As Ansible merges them: a group's over those of the groups above it, and a host's over all."""
+        """Merges as Ansible does: a child group wins over its parents, and a host wins over all groups."""
         found: dict[str, Variables] = {host: {} for host in self.hosts}
         groups = ["compute"]
         for group in groups:
@@ -69,5 +69,5 @@ def without_comments(value: Any) -> Any:
 
 
 def typed(text: str) -> int | str:
-    """A number loses its quotes where it would be written just the same."""
+    """Converts text to a number if the number is written the same way, so that YAML needs no quotes."""
     return int(text) if _PLAIN_NUMBER.fullmatch(text) else text

@@ -1,4 +1,4 @@
-"""What an import has to say about lines of the original."""
+"""Format the import's messages about lines of the original files."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ class Message(NamedTuple):
 
 
 def folded(messages: Iterable[Message]) -> Iterator[str]:
-    """One sentence for all the lines of a file that it is true of."""
+    """Gives each message once for each file, with all of its line numbers."""
     numbers: dict[tuple[str, str], list[int]] = defaultdict(list)
     for place, text in messages:
         if isinstance(place, Line):

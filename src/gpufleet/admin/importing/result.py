@@ -1,4 +1,4 @@
-"""One import, from the names of the files to all that it has to write and to say."""
+"""Run one import: take the names of the files, and return the files to write and the messages to show."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The dashboards: cluster, node, job, fabric and benchmarks, queue."""
+"""Build Grafana's dashboards: cluster, node, job, fabric and benchmarks, and queue."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _ALLOCATION = {
 
 
 def _live(series: str) -> str:
-    """A health service that has stopped leaves its last readings behind."""
+    """Hides the old values that remain after gpufleet-agent has stopped."""
     return f"({series} and on (node) node:gpufleet_fresh)"
 
 
@@ -38,7 +38,7 @@ def _cluster() -> Panels:
     yield figure("Nodes out of service", "sum(1 - gpufleet_slurm_node_usable)")
     yield figure("Free GPUs", _FREE_GPUS, width=3)
     yield figure("GPU power", f"sum{_live('gpufleet_gpu_power_watts')}", "watt")
-    yield listing("What is wrong", "node:gpufleet_finding", ("node", *_FINDING), width=24)
+    yield listing("Findings", "node:gpufleet_finding", ("node", *_FINDING), width=24)
     yield listing("Alerts", 'ALERTS{alertstate="firing"}', ("alertname", "node", "severity"))
     yield listing("Out of service", 'gpufleet_slurm_node_info{reason!=""}', ("node", "state", "reason"))
     yield graph("GPUs", "none", _ALLOCATION)
@@ -69,7 +69,7 @@ def _host_graphs(chosen: Callable[[str], str]) -> Panels:
 def _node() -> Panels:
     yield verdict("Health", f"node:gpufleet_health_status{_NODE}")
     yield figure("Age of the verdict", f"time() - gpufleet_health_checked_timestamp_seconds{_NODE}", "s")
-    yield figure("Up for", f"time() - node_boot_time_seconds{_NODE}", "s")
+    yield figure("Uptime", f"time() - node_boot_time_seconds{_NODE}", "s")
     yield figure("GPUs in Slurm", f"gpufleet_slurm_node_gpus{_NODE}")
     yield figure("GPUs allocated", f"gpufleet_slurm_node_gpus_allocated{_NODE}")
     yield figure("Uncorrectable GPU errors", f"sum(gpufleet_gpu_uncorrectable_errors{_NODE})")
@@ -86,11 +86,11 @@ def _node() -> Panels:
 def _job() -> Panels:
     its_gpus = "gpu:gpufleet_job_id == $job_id"
     yield listing("Job", 'last_over_time(gpufleet_slurm_job_gpus{job_id="$job_id"}[$__range])', _JOB, "GPUs")
-    yield listing("Its GPUs", its_gpus, ("node", "gpu", "user"))
+    yield listing("GPUs of the job", its_gpus, ("node", "gpu", "user"))
     yield from _gpu_graphs("{{node}} GPU {{gpu}}", lambda metric: f"{metric} and on (node, gpu) {its_gpus}")
     yield from _host_graphs(lambda series: f"{series} and on (node) {its_gpus}")
     health = f"node:gpufleet_health_status and on (node) {its_gpus}"
-    yield listing("Health of its nodes", health, ("node", "switch"), "verdict", "verdict", width=24)
+    yield listing("Health of the job's nodes", health, ("node", "switch"), "verdict", "verdict", width=24)
 
 
 def _traffic(infiniband: str, ethernet: str) -> str:
@@ -102,11 +102,11 @@ def _traffic(infiniband: str, ethernet: str) -> str:
 
 
 def _roce_graphs(legend: str, chosen: Callable[[str], str]) -> Panels:
-    """The counters move once in a pass of the health checks, so the range is longer than Grafana's own."""
+    """The counters change only once for each health check, so the range is longer than Grafana's default."""
     for title, unit, name, of_port in (
-        ("Signs of lost RoCE packets", "cps", "losses", "sum"),
+        ("RoCE packet loss indicators", "cps", "losses", "sum"),
         ("Time that RoCE ports are paused", "percentunit", "paused_seconds", "max"),
-        ("RoCE congestion control at work", "cps", "congestion", "max"),
+        ("RoCE congestion control events", "cps", "congestion", "max"),
     ):
         rates = f"{of_port} by (node, port) (rate(gpufleet_port_{name}_total[5m]))"
         yield graph(title, unit, {legend: chosen(rates)}, width=8)
@@ -114,10 +114,10 @@ def _roce_graphs(legend: str, chosen: Callable[[str], str]) -> Panels:
 
 def _roce_and_gpudirect() -> Panels:
     addresses = f"sort{_live('gpufleet_port_has_address')}"
-    yield listing("RoCE ports, those without an address first", addresses, ("node", "switch", "port"), "has one")
+    yield listing("RoCE addresses (missing ones first)", addresses, ("node", "switch", "port"), "has address")
     yield from _roce_graphs("{{node}} {{port}}", lambda rates: f"topk(10, {rates})")
     ready = f"sort{_live('gpufleet_gpudirect_ready')}"
-    yield listing("GPUDirect RDMA, the nodes without it first", ready, ("node", "through"), "ready")
+    yield listing("GPUDirect RDMA (nodes without it first)", ready, ("node", "through"), "ready")
 
 
 def _fabric() -> Panels:
@@ -125,14 +125,16 @@ def _fabric() -> Panels:
     yield figure("Ports down", f"sum(1 - {_live('gpufleet_port_up')})")
     yield figure("Slowest active port", f"8 * min{_live('gpufleet_port_rate_bytes_per_second')}", "bps")
     yield verdict("Last benchmark", "gpufleet_benchmark_status")
-    yield figure("Its age", "time() - gpufleet_benchmark_finished_timestamp_seconds", "s")
+    yield figure("Age of the benchmark", "time() - gpufleet_benchmark_finished_timestamp_seconds", "s")
     yield figure("Bad nodes", 'sum(gpufleet_benchmark_node_verdict{verdict="bad"})')
     yield graph("Received", "Bps", {"{{node}}": _traffic("received", "receive")})
     yield graph("Sent", "Bps", {"{{node}}": _traffic("transmitted", "transmit")})
     errors = "topk(20, sum by (node, switch, port) (clamp_min(delta(gpufleet_port_errors[1h]), 0)))"
     yield listing("Ports with the most errors in an hour", errors, ("node", "switch", "port"), "errors")
     yield from _roce_and_gpudirect()
-    yield graph("What healthy nodes reach", "Bps", {"{{test}}": "gpufleet_benchmark_typical_bytes_per_second"})
+    yield graph(
+        "Typical bandwidth of healthy nodes", "Bps", {"{{test}}": "gpufleet_benchmark_typical_bytes_per_second"}
+    )
     yield listing("Benchmark verdicts", "gpufleet_benchmark_node_verdict == 1", ("node", "verdict"))
     all_clear = 'label_replace(max(gpufleet_benchmark_status), "verdict", "no faulty link", "", "")'
     yield listing("Faulty links", f"gpufleet_benchmark_link_fault or on () {all_clear}", ("verdict", "node", "peer"))
@@ -145,15 +147,15 @@ def _queue() -> Panels:
     yield figure("Free GPUs", _FREE_GPUS, width=6)
     yield graph("Jobs", "none", {"{{partition}} {{state}}": "gpufleet_slurm_jobs"})
     yield graph("GPUs by user", "none", {"{{user}}": "sum by (user) (gpufleet_slurm_job_gpus)"})
-    yield listing("Why jobs wait", "gpufleet_slurm_pending_jobs_by_reason", ("reason",), "jobs")
-    yield listing("Who waits", "gpufleet_slurm_pending_jobs_by_user", ("user",), "jobs")
+    yield listing("Pending jobs by reason", "gpufleet_slurm_pending_jobs_by_reason", ("reason",), "jobs")
+    yield listing("Pending jobs by user", "gpufleet_slurm_pending_jobs_by_user", ("user",), "jobs")
     yield listing("Running GPU jobs", "sort_desc(gpufleet_slurm_job_gpus)", _JOB, "GPUs")
     use = "avg by (user) (gpufleet_gpu_utilization_ratio * on (node, gpu) group_left (user) sgn(gpu:gpufleet_job_id))"
     yield graph("Use of allocated GPUs", "percentunit", {"{{user}}": use})
 
 
 def as_json() -> dict[str, str]:
-    """By uid."""
+    """Returns each dashboard's JSON by its uid."""
     boards = {
         "gpufleet-cluster": _board("Cluster overview", _cluster()),
         "gpufleet-node": _board("Node", _node()).with_variable(choice("node", 'up{job="node"}')),

@@ -1,4 +1,4 @@
-"""What the writers of configuration share."""
+"""Provide the helpers that all monitoring services' files share."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def flags_file(unit: str, flags: Iterable[str], keeps: str = "") -> File:
 
 
 def web_config(service: str, password_hash: str) -> File:
-    """The hash of a long random password gives nothing away, so the file can be there before the service's group."""
+    """The hash of a long random password is no secret, so the file does not need the service's group."""
     return File(passwords.web_config_of(service), as_yaml({"basic_auth_users": {passwords.USER: password_hash}}))
 
 

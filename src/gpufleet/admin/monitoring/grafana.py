@@ -1,4 +1,4 @@
-"""Grafana's files: its settings, its data source and the dashboards."""
+"""Write Grafana's settings, its data source and its dashboards."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def files_read_at_start(settings: Mapping[str, Any]) -> list[File]:
 
 
 def dashboard_files() -> list[File]:
-    """Grafana notices new ones as it runs."""
+    """Grafana loads these without a restart."""
     return [File(f"{_DASHBOARDS}/{uid}.json", text, mark="") for uid, text in dashboards.as_json().items()]
 
 
@@ -71,5 +71,5 @@ def _value(key: str, value: Any) -> str:
     """Outside triple quotes, # and ; begin a comment."""
     text = str(value).lower() if isinstance(value, bool) else str(value)
     if "\n" in text or '"""' in text:
-        raise UserError(f"grafana_settings: {key} holds a line break or triple quotes. Use $__file{{PATH}} for it.")
+        raise UserError(f"grafana_settings: {key} contains a line break or triple quotes. Use $__file{{PATH}} for it.")
     return f'"""{text}"""' if set(text) & set("#;") else text

@@ -1,4 +1,4 @@
-"""node_exporter's flags. On Slurm's controller, where it has the names of users and jobs, it asks for a password."""
+"""Write node_exporter's flags. On the controller it has the names of users and jobs, so it asks for a password."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The three kinds of panel that the dashboards are made of."""
+"""Build the dashboards' three kinds of panel: a number, a graph and a table."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Complete the rules of rules.yml with the site's delays, and with what every alert has."""
+"""Turn roles/prometheus/files/rules.yml into a Prometheus rule file: fill in its placeholders and runbook links."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _QUIET_NODES = "(node:gpufleet_excused or node:gpufleet_asleep)"
 _SIZE_ALERT = "HistoryNearlyFull"
 _SERVICE_HAS_RUN = "gpufleet_controller_timestamp_seconds or gpufleet_health_checked_timestamp_seconds"
 
-# What an alert's `source` can name, and how to see that its series are missing for want of an answer.
+# The values of an alert's `source`, each with the condition that is true while that source does not answer.
 _WHILE_SILENT = {
     "node": 'and on (node) up{job="node"} == 0',
     "controller": 'and on () up{job="node", roles=~".*slurm_controller.*"} == 0',
@@ -22,7 +22,7 @@ _WHILE_SILENT = {
     "server": "and on (job) up == 0",
 }
 
-# Looked up as the alert is sent. As labels, the words would make a new alert whenever a figure in them changed.
+# The text is queried when the alert is sent. As a label, it would make a new alert whenever a number in it changed.
 _FINDINGS = (
     "{{ range $i, $found := printf `node:gpufleet_finding{node=%%q,%s}` $labels.node | query | sortByLabel `summary` }}"
     "{{ if $i }}; {{ end }}{{ $found.Labels.summary }}"

@@ -1,4 +1,4 @@
-"""The hosts that Prometheus scrapes, and their labels."""
+"""List the hosts that Prometheus scrapes, with their labels."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def targets(groups: Groups, variables: Mapping[str, Mapping[str, Any]]) -> dict[
     if len(servers := groups.get("monitoring", ())) > 1:
         raise UserError(f"The group monitoring has {fold(servers)}, and each would send every alert. Keep one of them.")
     roles = {role: set(groups.get(role, ())) for role in ROLES}
-    roles["slurm_controller"] = set(groups.get("slurm_controller", ())[:1])  # the one that runs our controller
+    roles["slurm_controller"] = set(groups.get("slurm_controller", ())[:1])  # the one that runs gpufleet-controller
     own_group = _smallest_groups(groups)
     found = {}
     for host in monitored_hosts(groups):
@@ -61,14 +61,14 @@ def targets(groups: Groups, variables: Mapping[str, Mapping[str, Any]]) -> dict[
 
 
 def _address(host: str, name: str, given: Mapping[str, Any]) -> str:
-    """An alias may be known to Ansible alone."""
+    """An alias in the inventory may be missing from DNS."""
     if host.partition(".")[0] == name.partition(".")[0]:
         return host
     return str(given.get("base_address") or given.get("ansible_host") or (host if "." in host else name))
 
 
 def _smallest_groups(groups: Groups) -> dict[str, str]:
-    """Of the site's own groups, the smallest says the most about a host."""
+    """Returns each host's smallest group, among the site's own groups. That one describes the host best."""
     own = [name for name in groups if name not in (*ROLES, "all", "ungrouped")]
     largest_first = sorted(own, key=lambda name: (len(groups[name]), name), reverse=True)
     return {host: name for name in largest_first for host in groups[name]}

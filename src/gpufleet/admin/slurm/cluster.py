@@ -1,4 +1,4 @@
-"""The cluster that an inventory describes, or all that is wrong with the description."""
+"""Build the Slurm cluster from the inventory's variables, or report every mistake in them."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ CLUSTER_VARIABLES = (
     "slurm_settings",
     *power.VARIABLES,
 )
-# Read on the controller, which alone needs them.
+# Only the controller needs these.
 ACCOUNT_VARIABLES = ("slurm_accounts_qos", "slurm_accounts_tree", "slurm_accounts_user_defaults")
 HOST_VARIABLES = ("ansible_host", "ansible_port", "slurm_power_always_on", *node.NODE_VARIABLES)
 
@@ -54,17 +54,17 @@ class Cluster:
     access: access.Access
     gpu_autodetect: str
     power_saving: power.PowerSaving | None
-    kept_files: Sequence[str]  # the hosts keep these as they have them
+    kept_files: Sequence[str]  # each host keeps its own version of these
 
     @property
     def controller_host(self) -> str:
-        """slurmctld goes by its host's name, which a controller that is also a node may have as its NodeHostname."""
+        """SlurmctldHost must be the host name. If the controller is also a node, that can be its NodeHostname."""
         lines = (parse(node.definition).settings for node in self.nodes if node.name == self.controller)
         return next(lines, {}).get("nodehostname", self.controller)
 
 
 class _Problems:
-    """Gathers every fault, and names the hosts that share one in a single line."""
+    """Collects every error. Hosts with the same error share one line."""
 
     def __init__(self) -> None:
         self._hosts: dict[str, list[str]] = defaultdict(list)
@@ -140,7 +140,7 @@ def _check_groups(groups: Mapping[str, Sequence[str]]) -> None:
 def _check_options(variables: Mapping[str, Any]) -> None:
     name, headroom = variables["slurm_cluster_name"], variables["slurm_memory_headroom_percent"]
     if not (_CLUSTER_NAME.fullmatch(name) if variables["slurm_accounting"] else node.is_name(name)):
-        raise UserError(f"slurm_cluster_name is {name!r}. Use up to 40 small letters, digits, - and _, a letter first.")
+        raise UserError(f"slurm_cluster_name is {name!r}. Use up to 40 of a-z, 0-9, - and _, and begin with a letter.")
     if not 0 <= headroom <= _MAX_HEADROOM_PERCENT:
         raise UserError(f"slurm_memory_headroom_percent is {headroom}. Make it 0 to {_MAX_HEADROOM_PERCENT}.")
 
@@ -148,7 +148,7 @@ def _check_options(variables: Mapping[str, Any]) -> None:
 def _check_each_machine_is_named_once(hosts: Mapping[str, Mapping[str, Any]]) -> None:
     if addresses := [name for name in hosts if ADDRESS.fullmatch(name)]:
         raise UserError(
-            f"{hostlist.fold(addresses)}: Slurm knows a host by its name, not by its address. "
+            f"{hostlist.fold(addresses)}: Slurm needs a host's name, not its address. "
             f"Write its line like: a001 ansible_host={addresses[0]}"
         )
     names: dict[str, list[str]] = defaultdict(list)

@@ -1,4 +1,4 @@
-"""One compute node, as the inventory describes it."""
+"""Build one compute node from its variables in the inventory."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from gpufleet.hardware import Hardware, profile_named
 from gpufleet.slurm.conf.model import parse
 from gpufleet.slurm.setup.resources import Resources, resources_of
 
-# Each differs from node to node, so that it could not stand in a group's slurm_node_settings.
+# These differ for each node, so they cannot be set in a group's slurm_node_settings.
 ADDRESS_VARIABLES = {"NodeHostname": "slurm_node_hostname", "NodeAddr": "slurm_node_address"}
 NODE_VARIABLES = ("gpufleet_profile", "slurm_gres", "slurm_node_settings", "slurm_switch", *ADDRESS_VARIABLES.values())
 
@@ -36,7 +36,7 @@ def is_name(name: Any) -> bool:
 
 def check_name(name: Any, what: str) -> None:
     if not is_name(name):
-        raise UserError(f"Slurm cannot take {name!r} as {what}. Use letters, digits, - and _, and not DEFAULT.")
+        raise UserError(f"Slurm cannot take {name!r} as {what}. Use letters, digits, - and _. DEFAULT is reserved.")
 
 
 def from_inventory(name: str, host: Mapping[str, Any], profiles: Mapping[str, Hardware], headroom_percent: int) -> Node:
@@ -74,7 +74,7 @@ def _own_settings(host: Mapping[str, Any]) -> SlurmSettings:
 
 
 def keys_of(profile: str, hardware: Hardware, headroom_percent: int) -> dict[str, Any]:
-    """What a profile puts on a node's line. None is for a key that it leaves out."""
+    """Returns the keys that a profile puts on a node's line. None means that the key is left out."""
     gpu = f"gpu:{hardware.gpu_type}" if hardware.gpu_type else "gpu"
     layout = {
         "Sockets": hardware.sockets,
@@ -83,7 +83,7 @@ def keys_of(profile: str, hardware: Hardware, headroom_percent: int) -> dict[str
     }
     return {
         **(layout if hardware.cpus else {}),
-        # The headroom is the system's, and keeps a kernel update that takes a few MB from draining the node.
+        # The headroom is for the system. Without it, a new kernel that uses a few more MB would drain the node.
         "RealMemory": hardware.memory_mb * (100 - headroom_percent) // 100 if hardware.memory_mb else None,
         "Gres": f"{gpu}:{hardware.gpus}" if hardware.gpus else None,
         "Features": profile,

@@ -1,4 +1,4 @@
-"""The partitions that the inventory describes."""
+"""Build the partitions from slurm_partitions."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def from_inventory(wanted: Any, nodes: Sequence[Node], groups: Groups, settings:
     partitions = [_partition(name, entry, by_name, groups, conf, len(wanted) == 1) for name, entry in wanted.items()]
     defaults = [partition.name for partition in partitions if partition.default]
     if len(defaults) > 1:
-        raise UserError(f"slurm_partitions: {' and '.join(defaults)} are each the default. Give one `default: true`.")
+        raise UserError(f"slurm_partitions: {' and '.join(defaults)} are each marked as the default. Mark only one.")
     if not defaults and not all("default" in entry for entry in wanted.values()):
         raise UserError(
             "slurm_partitions: none is the default. Give one `default: true`, "

@@ -1,4 +1,4 @@
-"""Power saving in slurm.conf, whose spelling depends on Slurm's release."""
+"""Write the power saving keys of slurm.conf. Their syntax depends on Slurm's release."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def from_inventory(
     hosts: Mapping[str, Mapping[str, Any]],
     settings: Mapping[str, str | None],
 ) -> PowerSaving | None:
-    """None if it is turned off. `settings` are the site's own keys for slurm.conf."""
+    """Returns None if power saving is off. `settings` are the site's own keys for slurm.conf."""
     if not variables["slurm_power_saving"]:
         return None
     _check_compatible({key.lower(): (value or "").lower() for key, value in settings.items()})
@@ -78,7 +78,7 @@ def _check_compatible(settings: Mapping[str, str]) -> None:
 def rendered(
     power: PowerSaving, partitions: Mapping[str, Sequence[str]], release: Sequence[int]
 ) -> tuple[dict[str, Any], list[str]]:
-    """Keys for slurm.conf, and the NodeSet lines that they refer to. An unknown release counts as the oldest."""
+    """Returns keys for slurm.conf, and the NodeSet lines that they use. An unknown release counts as the oldest."""
     excluded, node_sets = _kept_awake(power, partitions, tuple(release))
     knows_states = tuple(release) >= _FIRST_WITH_EXCLUDED_STATES
     settings = {

@@ -1,4 +1,4 @@
-"""Whether a run may go ahead, decided from the surveys before any host is changed."""
+"""Decide from the hosts' surveys whether a run may continue, before any host is changed."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class PlannedRun:
 
 def refusals(run: PlannedRun, new: Conf, uses_pam_adopt: bool) -> Iterator[str]:
     controller = run.surveys[run.controller]
-    if advice := controller.get("unfinished_restore"):  # any other reason may be its effect
+    if advice := controller.get("unfinished_restore"):  # it can be the cause of every other reason
         yield f"{run.controller}: {advice}"
         return
     old, release = parse(controller["expanded_files"].get("slurm.conf", "")), controller["release"]
@@ -42,7 +42,7 @@ def refusals(run: PlannedRun, new: Conf, uses_pam_adopt: bool) -> Iterator[str]:
     for reason in () if run.allow_stopping_users else stranded_jobs(old, new, jobs or ()):
         yield (
             f"{reason} Wait, shorten it with `scontrol update JobId=ID TimeLimit=TIME`, "
-            "or go on with -e slurm_allow_stopping_users=true."
+            "or continue with -e slurm_allow_stopping_users=true."
         )
     if old.settings and not run.allow_job_loss:
         for reason in harm_to_jobs(old, new, jobs, release):
@@ -71,7 +71,7 @@ def _missing_state(run: PlannedRun) -> Iterator[str]:
     if nodes_in_use and not (controller["has_state"] or run.allow_job_loss):
         yield (
             f"{run.controller} has none of slurmctld's state, so as the controller of {fold(nodes_in_use)} it would "
-            "end their jobs and forget the queue and every drain. Correct the group slurm_controller, bring back "
+            "end their jobs and lose the queue and every drain. Correct the group slurm_controller, restore "
             "slurm.conf and the StateSaveLocation there, or accept the loss with -e slurm_allow_job_loss=true."
         )
 

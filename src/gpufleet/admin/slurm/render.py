@@ -1,4 +1,4 @@
-"""Slurm's configuration files for a cluster, in keys that every release from 22.05 to 25.11 accepts."""
+"""Write Slurm's configuration files from roles/slurm/files/*.yml and the inventory."""
 
 from __future__ import annotations
 
@@ -32,9 +32,9 @@ def role_settings(name: str) -> SlurmSettings:
 
 
 def render(cluster: Cluster, system: System, release: Sequence[int] = ()) -> dict[str, str]:
-    """The files by name, the same for every host. `system` and Slurm's `release` are the controller's.
+    """Returns the files by name, the same for every host. `system` and Slurm's `release` are the controller's.
 
-    What `cluster.access` leaves open is rendered as for a new cluster.
+    Where `cluster.access` has None, the files get the values for a new cluster.
     """
     _refuse_several_scripts(cluster.settings, release)
     members = {partition.name: [node.name for node in partition.nodes] for partition in cluster.partitions}
@@ -75,7 +75,7 @@ def _refuse_several_scripts(settings: SlurmSettings, release: Sequence[int]) -> 
 
 
 def _split_by_position(settings: SlurmSettings) -> tuple[SlurmSettings, list[str], list[str]]:
-    """Plain keys, lines about nodes, and Include. That comes last, so its file wins and its DEFAULT stays there."""
+    """Returns plain keys, lines about nodes, and Include. Include goes last, so its DEFAULT lines affect nothing."""
     records = {key: value for key, value in settings.items() if key.lower() in keys.RECORDS}
     includes = {key: value for key, value in settings.items() if key.lower() == INCLUDE}
     plain = {key: value for key, value in settings.items() if key not in {**records, **includes}}
@@ -104,7 +104,7 @@ def _settings(cluster: Cluster, system: System) -> dict[str, Any]:
 
 
 def _node_lines(nodes: Iterable[Node], describe: Callable[[Node], tuple[str, ...]]) -> list[str]:
-    """The nodes that are alike share their lines, whatever their order in the inventory."""
+    """Nodes with the same description share their lines, in any order of the inventory."""
     alike = defaultdict(list)
     for node in nodes:
         alike[describe(node)].append(node.name)
@@ -113,7 +113,7 @@ def _node_lines(nodes: Iterable[Node], describe: Callable[[Node], tuple[str, ...
 
 
 def _partition_line(partition: Partition, cluster: Cluster) -> str:
-    """CPUs follow GPUs and memory follows CPUs, by the poorest node, so that a default request fits on any."""
+    """The default CPUs per GPU and memory per CPU come from the smallest node, so a job fits on every node."""
     cpus_per_gpu = [node.resources.cpus_per_gpu for node in partition.nodes if node.resources.gpus]
     memory_per_cpu = min((node.resources.memory_per_cpu for node in partition.nodes), default=0)
     overridden = [key.lower() for key in (*cluster.settings, *partition.settings)]
@@ -129,7 +129,7 @@ def _partition_line(partition: Partition, cluster: Cluster) -> str:
 
 
 def switch_lines(paths: Mapping[str, Sequence[str]]) -> Iterator[str]:
-    """`paths` has each node's switches. Leaves that name no parent are joined at the top, or no job could span them."""
+    """`paths` has each node's switches. Leaves without a parent get a common one, so that jobs can span them."""
     children: dict[tuple[str, str], set[str]] = defaultdict(set)
     for node, switches in paths.items():
         path = switches if len(switches) > 1 else (TOP_SWITCH, *switches)

@@ -1,4 +1,4 @@
-"""A site's settings for Slurm's files: check them, and write them over ours."""
+"""Validate the inventory's settings for Slurm's files, and merge them into gpufleet's."""
 
 from __future__ import annotations
 
@@ -17,17 +17,17 @@ SlurmSettings = Mapping[str, "str | None"]
 
 
 def checked_settings(settings: Any, variable: str, reserved: Mapping[str, str]) -> dict[str, str | None]:
-    """A site's mapping with Slurm's spelling of each value. `reserved` names the variable that owns a key."""
+    """Returns each value as Slurm's files have it. `reserved` maps a key to the variable that sets it."""
     if not isinstance(settings, Mapping):
         raise UserError(f"{variable} is {settings!r}. Make it a mapping of Slurm's keys to their values.")
     seen = set()
     for key in map(str, settings):
         if not _KEY.fullmatch(key):
-            raise UserError(f"{variable}: {key!r} is not a key of Slurm's. Write it as `man slurm.conf` does.")
+            raise UserError(f"{variable}: {key!r} is not a Slurm key. Write it as `man slurm.conf` does.")
         if key.lower() in reserved:
             raise UserError(f"{variable}: {key} comes from {reserved[key.lower()]}. Set it there.")
         if key.lower() in seen:
-            raise UserError(f"{variable}: {key} is there twice, as Slurm ignores case. Remove one.")
+            raise UserError(f"{variable}: {key} is there twice, because Slurm ignores case. Remove one.")
         seen.add(key.lower())
     return {key: _lines(key.lower(), value, f"{variable}: {key}") for key, value in settings.items()}
 
@@ -50,7 +50,7 @@ def _lines(key: str, value: Any, where: str) -> str | None:
         return _formatted(value, where)
     items = [_formatted(item, where) for item in (value if isinstance(value, list) else [value])]
     if key == INCLUDE and any(set(item) & set(" *") for item in items):
-        raise UserError(f"{where} is {value!r}. Slurm takes neither a space nor a * there. List each file.")
+        raise UserError(f"{where} is {value!r}. Slurm accepts neither a space nor a * there. List each file.")
     return "\n".join(items) or None
 
 

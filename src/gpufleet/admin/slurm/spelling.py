@@ -1,4 +1,4 @@
-"""Find misspelt variables, which Ansible would ignore without a word."""
+"""Find misspelt variables, which Ansible would silently ignore."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from difflib import get_close_matches
 
 from gpufleet.common.hostlist import fold
 
-# Sites have variables of their own, so outside our prefixes only a near miss counts.
+# Sites have variables of their own, so a name without our prefix must be very close to one of ours.
 _OUR_PREFIXES = ("gpufleet_", "munge_", "slurm_")
 _NEAR_MISS = 0.88
 
@@ -26,5 +26,5 @@ def misspelt(names_by_host: Mapping[str, Iterable[str]], ours: Collection[str], 
         close = get_close_matches(name.lower(), ours, n=1, cutoff=0.7 if prefixed else _NEAR_MISS)
         if close or prefixed:
             where = "" if len(hosts) == len(names_by_host) else f"{fold(hosts)}: "
-            advice = f"Did you mean {close[0]}?" if close else "docs/reference.md lists those it reads."
+            advice = f"Did you mean {close[0]}?" if close else "docs/reference.md lists all variables."
             yield f"{where}gpufleet has no variable {name}. {advice} If it is yours, add it to gpufleet_own_variables."

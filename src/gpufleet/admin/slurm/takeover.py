@@ -1,4 +1,4 @@
-"""Use a site's Slurm as it is, or say what stands in the way. `surveys` are by the hosts' names in Slurm."""
+"""Check whether gpufleet can take over a site's Slurm. `surveys` are keyed by the hosts' names in Slurm."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ Surveys = Mapping[str, Mapping[str, Any]]
 
 _PARAMETERS, _CONFIGLESS = "slurmctldparameters", "enable_configless"
 _POWER_PROGRAMS = ("suspendprogram", "resumeprogram", "resumefailprogram")
-_AS_A_SERVICE = "Install its service file, end the process, and start the service. Running jobs carry on."
+_AS_A_SERVICE = "Install its service file, end the process, and start the service. Running jobs are not affected."
 
 
 def still_configless(settings: Mapping[str, Any], old: Conf, surveys: Surveys, saw_all: bool) -> Mapping[str, Any]:
@@ -91,7 +91,7 @@ def incomplete_own_slurm(surveys: Surveys, guarded: Collection[str]) -> Iterator
 
 
 def conflicting_programs(old: Conf, new: Conf, surveys: Surveys, saves_power: bool) -> Iterator[str]:
-    """A site's program may lie where ours would. It is never replaced, and runs only for what it ran for before."""
+    """A site's program can have the path of ours. It is never replaced, and never gets a new purpose."""
     for key in ("prolog", "epilog", *_POWER_PROGRAMS):
         path = new.settings.get(key)
         hosts = [host for host, survey in surveys.items() if path in survey["foreign_programs"]]
@@ -100,7 +100,7 @@ def conflicting_programs(old: Conf, new: Conf, surveys: Surveys, saves_power: bo
 
 
 def misnamed_hosts(old: Conf, new: Conf, surveys: Surveys, will_be_renamed: bool) -> Iterator[str]:
-    """Slurm's daemons find their place in slurm.conf by the host's name, whatever an inventory calls the host."""
+    """Slurm's daemons find their line in slurm.conf by the host name, not by the name in the inventory."""
     known = {_short(node.get("nodehostname", name)): name for name, node in old.nodes.items()}
     for name, survey in surveys.items():
         hostname, expected = _short(survey["hostname"]), _expected_hostname(name, new)

@@ -1,1 +1,1 @@
-"""Slurm's configuration files as text: read them, and tell what they mean."""
+"""Parse Slurm's configuration files, and compare what they mean."""

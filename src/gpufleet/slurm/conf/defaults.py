@@ -1,4 +1,4 @@
-"""What Slurm takes for a key that a file leaves out."""
+"""List Slurm's default for each key."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ CGROUP = parse(
 
 
 def of_slurm_conf(release: Sequence[int], settings: Pairs) -> Pairs:
-    """Some defaults depend on other `settings`. If the release is not known, neither are those that depend on it."""
+    """Some defaults depend on other `settings`. Defaults that depend on the release are left out if it is unknown."""
     changes = [text for first, text in _FROM_RELEASE.items() if release and tuple(release) >= first]
     found = parse("\n".join([_SLURM_CONF, *changes])).settings
     is_recent = tuple(release) >= _FIRST_WITH_DEPENDENT_DEFAULTS

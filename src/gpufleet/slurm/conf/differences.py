@@ -1,4 +1,4 @@
-"""How two sets of Slurm's files differ in meaning, setting by setting."""
+"""Compare two sets of Slurm's files by their meaning, setting by setting."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ from gpufleet.slurm.conf.model import FILE_NAMES, Files
 class Difference:
     file: str
     kind: str  # like nodename; empty for a setting of the whole file
-    names: tuple[str, ...]  # the things of that kind which change in the same way
-    key: str  # empty if the things themselves come or go
+    names: tuple[str, ...]  # the nodes, partitions or switches that change in the same way
+    key: str  # empty if they are added or removed
     old: str | None  # None for what is left out
     new: str | None
     default: str = ""
@@ -54,7 +54,7 @@ def between(old: Meaning, new: Meaning, release: Sequence[int] = ()) -> list[Dif
 def _changes(scope: Scope, old: Meaning, new: Meaning) -> Iterator[tuple[str, str | None, str | None]]:
     before, after = old.get(scope), new.get(scope)
     if before is None or after is None:
-        if scope.file != "gres.conf":  # slurm.conf's own difference says it
+        if scope.file != "gres.conf":  # the difference in slurm.conf already shows it
             yield "", None if before is None else "", None if after is None else ""
     elif before != after:
         for key in before.keys() | after.keys():

@@ -1,4 +1,4 @@
-"""What gres.conf says to each node."""
+"""Find the lines of gres.conf that apply to each node."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def entries_by_node(source: Iterable[Line], conf: Conf) -> dict[str, tuple[Entry
         if "nodename" in pairs:
             names = [name for name in expand(pairs.pop("nodename")) if name in by_node]
         elif "name" in pairs:
-            pairs.pop("autodetect", None)  # Slurm takes none here
+            pairs.pop("autodetect", None)  # Slurm ignores it here
             names = [name for name in by_node if pairs["name"].lower() in kinds[name]]
         else:
             names, detection = [], [tuple(pairs.items())] if "autodetect" in pairs else detection
@@ -41,7 +41,7 @@ def _kinds(gres: str) -> set[str]:
 
 @functools.lru_cache(maxsize=256)
 def meaning_of(entries: tuple[Entry, ...]) -> Pairs:
-    """One line for four files means what four lines do, unless it has a Count that they share."""
+    """One line with four files means the same as four lines, unless the files share a Count."""
     detection = ""
     previous: Pairs = {}
     devices: list[str] = []

@@ -1,4 +1,4 @@
-"""Slurm's keys, by the kind of value that they take."""
+"""Group Slurm's keys by the kind of value that they take."""
 
 from __future__ import annotations
 
@@ -40,9 +40,9 @@ PriorityFavorSmall ReqResv RootOnly SignalChildrenProcesses TrackWCKey UsePAM
 _TIMES = "DefaultTime MaxTime PriorityCalcPeriod PriorityDecayHalfLife PriorityMaxAge"
 _LOG_LEVELS = "SlurmctldDebug SlurmctldSyslogDebug SlurmdDebug SlurmdSyslogDebug"
 _REPEATED = "Epilog EpilogSlurmctld Prolog PrologSlurmctld SlurmctldHost"
-# A line with one of these keys describes one thing, and all that follows on the line belongs to that.
+# Each of these keys defines one object, such as a node. The rest of the line belongs to that object.
 _RECORDS = "DownNodes FrontendName NodeName NodeSet PartitionName PowerAction"
-# Slurm reads these older names still.
+# Slurm still accepts these older names.
 _RENAMED = {
     "acctgatherinfinibandtype": "acctgatherinterconnecttype",
     "cryptotype": "credtype",
@@ -67,13 +67,13 @@ RECORDS = frozenset(_RECORDS.lower().split())
 
 
 def current_name(key: str) -> str:
-    """In lower case."""
+    """Returns the key's newest name, in lower case."""
     key = key.lower()
     return _RENAMED.get(key, key)
 
 
 def spelling(key: str) -> str:
-    """As Slurm's manual has it."""
+    """Returns the key as Slurm's manual writes it."""
     return SPELLINGS.get(current_name(key), key)
 
 

@@ -1,4 +1,4 @@
-"""What a set of Slurm's files means, whatever their order, case and spelling, and without Slurm's own defaults."""
+"""Reduce Slurm's files to their meaning: order, case, older names and Slurm's own defaults make no difference."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _IGNORED_WITH = {
 
 
 class Scope(NamedTuple):
-    """What settings belong to: a node, a partition or a switch, or with no kind and name, the whole file."""
+    """What a setting applies to: a node, a partition or a switch. With no kind and name, it is the whole file."""
 
     file: str
     kind: str = ""  # like nodename
@@ -40,7 +40,7 @@ Meaning = dict[Scope, Pairs]
 
 
 def meaning_of(files: Files, release: Sequence[int] = ()) -> Meaning:
-    """The files have each Include replaced by its lines. A missing one means what an empty one does."""
+    """The files have each Include replaced by its lines. A missing file counts as empty."""
     conf = parse(files.get("slurm.conf", ""))
     return {
         SLURM_CONF: settings_of(conf, release),
@@ -80,7 +80,7 @@ def node_of(name: str, node: Pairs) -> Pairs:
 
 
 def layout_of(node: Mapping[str, str]) -> dict[str, int]:
-    """Slurm works out what a line leaves out, and replaces a number of CPUs that fits no count of it."""
+    """Slurm computes missing counts. It also replaces a CPUs that is not the number of sockets, cores or threads."""
     return dict(_layout(*(node.get(key, "") for key in _LAYOUT_KEYS)))
 
 
@@ -105,12 +105,12 @@ def _layout(*written: str) -> dict[str, int]:
 
 
 def ignored_keys(pairs: Pairs) -> Pairs:
-    """Each key that Slurm ignores, with the key that it takes in its place."""
+    """Maps each key that Slurm ignores to the key that Slurm uses instead."""
     return {key: winner for key, winner in _IGNORED_WITH.items() if key in pairs and winner in pairs}
 
 
 def default_partitions(conf: Conf) -> list[str]:
-    """Of several, Slurm takes the last."""
+    """If there are several, Slurm uses the last."""
     return [name for name, pairs in conf.partitions.items() if normal("default", pairs.get("default", ""))]
 
 

@@ -1,4 +1,4 @@
-"""What slurm.conf says, with its DEFAULT lines and its ranges worked out."""
+"""Parse slurm.conf, apply its DEFAULT lines and expand its ranges."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ Files = Mapping[str, str]
 Pairs = dict[str, str]
 
 _ONE_FOR_EACH_NODE = ("nodeaddr", "nodehostname", "bcastaddr", "port")
-# Slurm passes over these on a DEFAULT line.
+# Slurm ignores these on a DEFAULT line.
 NOT_INHERITED = frozenset(
     ("disablerootjobs", "exclusivetopo", "exclusiveuser", "powerdownonidle", "selecttypeparameters", "suspendtime")
 )
@@ -26,9 +26,9 @@ NOT_INHERITED = frozenset(
 
 @dataclass(frozen=True)
 class Conf:
-    """Keys are in lower case, because Slurm ignores their case, and under their present names."""
+    """Keys have their newest names, in lower case, because Slurm ignores their case."""
 
-    settings: Pairs = field(default_factory=dict)  # where the lines of a key add up, one value to a line
+    settings: Pairs = field(default_factory=dict)  # a key that can be repeated has one line for each value
     nodes: dict[str, Pairs] = field(default_factory=dict)
     partitions: dict[str, Pairs] = field(default_factory=dict)
     others: dict[tuple[str, str], Pairs] = field(default_factory=dict)  # such as ("nodeset", "big")
@@ -55,7 +55,7 @@ class Conf:
 
     @property
     def has_dynamic_nodes(self) -> bool:
-        """Whether slurmctld has room for nodes that are in its state alone."""
+        """Whether slurmctld accepts nodes that slurm.conf does not list."""
         return "maxnodecount" in self.settings
 
     def members(self, listing: str) -> list[str]:
@@ -69,7 +69,7 @@ class Conf:
         return list(dict.fromkeys(found))
 
     def sets_in(self, listing: str) -> list[str]:
-        """The names in a partition's Nodes that stand for several nodes."""
+        """Returns the node sets in a partition's Nodes, or ALL."""
         if listing.upper() == "ALL":
             return ["ALL"]
         return [name for name in expand(listing) if ("nodeset", name) in self.others]
@@ -83,7 +83,7 @@ class Conf:
 
 
 def parse(text: str) -> Conf:
-    """It passes over what Slurm could not read, so that a run can repair a broken file."""
+    """It ignores what Slurm could not read, so that a run can repair a broken file."""
     return conf_of(lines(text))
 
 
@@ -104,7 +104,7 @@ def conf_of(source: Iterable[Line]) -> Conf:
 
 
 def with_current_names(pairs: Pairs) -> Pairs:
-    """Where a key is there under both of its names, the older one counts for nothing."""
+    """If a key is there under both of its names, the older one is ignored."""
     renamed = {}
     for key, value in pairs.items():
         name = keys.current_name(key)

@@ -1,4 +1,4 @@
-"""The lines of slurm.conf and its companions, cut up as Slurm's parser does it."""
+"""Split Slurm's configuration files into lines and Key=value pairs, as Slurm's parser does."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class Line:
     number: int
     text: str  # without its comment, and joined with the lines that continue it
     pairs: tuple[tuple[str, str], ...]  # the keys as they were written
-    unread: str  # what is no Key=value, such as an Include that was not followed
+    unread: str  # the part that is not Key=value, such as an Include that was not followed
 
     def __str__(self) -> str:
         return f"{self.file}, line {self.number}"
@@ -33,7 +33,7 @@ Opener = Callable[[Line, str], "tuple[str, str]"]
 
 
 def lines(text: str, file: str = "", opener: Opener | None = None) -> Iterator[Line]:
-    """With an `opener`, each Include gives way to the lines of its file."""
+    """With an `opener`, each Include is replaced by the lines of its file."""
     cluster = ""
 
     def walk(text: str, file: str, depth: int) -> Iterator[Line]:
@@ -44,7 +44,7 @@ def lines(text: str, file: str = "", opener: Opener | None = None) -> Iterator[L
                 cluster = next((value for key, value in line.pairs if key.lower() == "clustername"), cluster)
                 yield line
             elif depth == DEEPEST_INCLUDE:
-                raise UserError(f"{line}: the files include each other in a circle. Remove one Include.")
+                raise UserError(f"{line}: the files include each other in a loop. Remove one Include.")
             else:
                 name, included = opener(line, include[1].replace("%c", cluster.lower()))
                 yield from walk(included, name, depth + 1)

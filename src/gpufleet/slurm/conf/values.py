@@ -1,4 +1,4 @@
-"""One spelling for all the values of a key that mean the same to Slurm."""
+"""Normalise values, so that two values that mean the same to Slurm are equal."""
 
 from __future__ import annotations
 
@@ -71,7 +71,7 @@ def _text(key: str, value: str) -> str:
 
 @functools.lru_cache(maxsize=4096)
 def whole_number(value: str) -> int | None:
-    """As C reads it. None for any other text."""
+    """Reads a number as C does, where 010 is 8. Returns None for any other text."""
     if not _IN_C.fullmatch(value):
         return None
     return int(value, 16 if "x" in value.lower() else 8 if value.startswith("0") else 10)

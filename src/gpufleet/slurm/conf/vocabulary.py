@@ -1,4 +1,4 @@
-"""The keys that Slurm knows, from release 22.05 to 26.05, by where they may stand."""
+"""List the keys of Slurm 22.05 to 26.05, by the file or line that accepts them."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""Say in the inventory's words what the files say."""
+"""Convert the settings in the files to inventory variables."""

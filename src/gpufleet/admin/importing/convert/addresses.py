@@ -1,4 +1,4 @@
-"""The hosts, and where Ansible reaches each."""
+"""Find the hosts, and the address at which Ansible reaches each one."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from gpufleet.admin.slurm.cluster import ADDRESS
 from gpufleet.admin.slurm.node import ADDRESS_VARIABLES, is_name
 from gpufleet.slurm.conf.model import Conf, Pairs
 
-# For Ansible, that would be the admin's own machine.
+# For Ansible, these addresses mean the admin's machine.
 _LOOPBACK = re.compile(r"localhost(\..*)?|127\.[0-9.]+|::1|0\.0\.0\.0", re.IGNORECASE)
 
 
@@ -38,18 +38,18 @@ def _address(name: str, node: Pairs) -> str:
 
 
 def add_controllers(inventory: Inventory, conf: Conf) -> None:
-    """A backup goes into `login`, which gets Slurm's files and no daemon of its own."""
+    """A backup controller goes into `login`, whose hosts get Slurm's files but no daemon."""
     hosts = []
     for controller in conf.controllers:
         names, _, address = controller.removesuffix(")").partition("(")
-        for name in filter(None, names.split(",")):  # several hosts may take turns at one address
+        for name in filter(None, names.split(",")):  # several hosts can share one failover address
             hosts.append(_host_for(inventory, name, name if "," in names else address or name))
     primary, *backups = dict.fromkeys(hosts)
     inventory.groups.update(slurm_controller=[primary], login=backups)
 
 
 def _host_for(inventory: Inventory, name: str, address: str) -> str:
-    """A machine that is a node too has one name in the inventory."""
+    """A controller that is also a node gets only one name in the inventory."""
     reached_at = {own.get("ansible_host", host): host for host, own in inventory.hosts.items()}
     same = [host for host in inventory.hosts if _short(host) == _short(name)]
     same += [reached_at[each] for each in (name, address) if each in reached_at]
@@ -67,14 +67,14 @@ def _short(name: str) -> str:
 
 
 def unreachable(original: Original, inventory: Inventory) -> Iterator[Message]:
-    """The hosts that a playbook will not find as the inventory has them."""
+    """Lists the hosts that a playbook will not reach with this inventory."""
     nodes = original.conf.nodes
     users = Counter(node.get("nodehostname") or name for name, node in nodes.items())
     causes = {
         "several nodes share one machine, and gpufleet runs one slurmd on each": [
             name for name, node in nodes.items() if users[node.get("nodehostname") or name] > 1
         ],
-        "CLOUD and FUTURE nodes are not always there, and a playbook counts them as unreachable": [
+        "CLOUD and FUTURE nodes do not always exist, and a playbook then reports them as unreachable": [
             name for name, node in nodes.items() if node.get("state", "").upper() in ("CLOUD", "FUTURE")
         ],
     }
@@ -82,5 +82,5 @@ def unreachable(original: Original, inventory: Inventory) -> Iterator[Message]:
         yield from (Message(original.place("nodename", name), f"{cause}.") for name in names)
     for host in filter(_LOOPBACK.fullmatch, inventory.hosts):
         places = [*original.places("nodename", host), *original.places("slurmctldhost")]
-        text = f"to Ansible, {host} is the machine that it runs on. If that is not the one, give it an ansible_host."
+        text = f"for Ansible, {host} is the admin's machine. If you mean another host, set its ansible_host."
         yield Message([*places, original.place("controlmachine")][0], text)

@@ -26,7 +26,7 @@ from gpufleet.slurm.conf.model import Conf
 from gpufleet.slurm.conf.values import normal
 from gpufleet.slurm.setup.resources import gpus_in
 
-_NOT_GIVEN = "it was not among the files"
+_NOT_GIVEN = "this file was not given"
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def _add_nodes(original: Original, conf: Conf, conversion: Conversion) -> None:
         is_nvidia = devices.are_whole_nvidia_gpus(conversion.devices, name, node.get("gres", ""))
         hardware[name] = profiles.hardware_of(node, is_nvidia, health.profile_values(conversion.health.by_node[name]))
     variables = {}
-    shipped = list(known_profiles({}))  # a namesake would get their ports and NVLinks
+    shipped = list(known_profiles({}))  # a profile with the same name would inherit their ports and NVLinks
     for of_kind, names in profiles.kinds(hardware):
         has_gpus = all(gpus_in(conf.nodes[name].get("gres", "")) for name in names)
         kind = inventory.add_group(profiles.name_for(of_kind, has_gpus), names, "compute", taken=shipped)
@@ -98,13 +98,13 @@ def _of_node(
         found.update(devices.variables(original, conversion.devices.entries[name], node.get("gres", "")))
     if unverified := _unverified_checks(original.conf.settings, health.profile_values(expected)):
         found["health_skip"] = Commented(
-            unverified, "Slurm does not hold the nodes to these figures. Correct the profile first."
+            unverified, "Slurm does not check these values on the nodes. Correct the profile first."
         )
     return {**found, **health.variables(expected)}
 
 
 def _unverified_checks(stated: Mapping[str, str], profile_values: Mapping[str, int]) -> list[str]:
-    """Slurm drains a node that has less than its line says. Where that is turned off, the line may say too much."""
+    """Slurm drains a node that has less than its line says. If that is turned off, the values may be too high."""
     takes_any = "config_override" in stated.get("slurmdparameters", "").lower() or stated.get("fastschedule") == "2"
     takes_less_memory = "node_reg_mem_percent" in stated.get("slurmctldparameters", "").lower()
     unverified = {"cpus": takes_any and "sockets" not in profile_values, "memory": takes_any or takes_less_memory}
@@ -115,7 +115,7 @@ def _of_slurm_conf(original: Original, inventory: Inventory) -> Variables:
     name = original.conf.settings.get("clustername", "").lower()
     return {
         **({"slurm_cluster_name": name} if name else {}),
-        "slurm_accounting": Commented(False, "gpufleet runs no slurmdbd. One of your own stays as it is."),
+        "slurm_accounting": Commented(False, "gpufleet runs no slurmdbd, and does not change yours."),
         "slurm_pam_adopt": Commented(False, "gpufleet leaves sshd's PAM file as it is."),
         "slurm_pmix": Commented(False, "With true, the hosts get the library for `srun --mpi=pmix` if they lack it."),
         "slurm_memory_headroom_percent": Commented(0, "RealMemory is the profile's memory_mb."),

@@ -1,4 +1,4 @@
-"""gres.conf as slurm_gpu_autodetect and slurm_gres, and the GPUs that a node's health check can expect."""
+"""Convert gres.conf to slurm_gpu_autodetect and slurm_gres, and find the GPUs that the health check can expect."""
 
 from __future__ import annotations
 
@@ -52,14 +52,14 @@ def read(original: Original, conf: Conf) -> Devices:
 
 
 def why_kept(original: Original, devices: Devices) -> Message | None:
-    """Why the inventory cannot stand for the hosts' gres.conf."""
+    """Returns the reason why the inventory cannot replace the hosts' gres.conf, if there is one."""
     first = original.lines(GRES)[0]
     if devices.detection not in ("", *_OF_NVIDIA, *_OF_OTHERS):
-        return Message(first, f"slurm_gpu_autodetect has no {devices.detection}")
+        return Message(first, f"slurm_gpu_autodetect does not support {devices.detection}")
     if original.conf.has_dynamic_nodes:
-        return Message(first, "it also serves the nodes that join while Slurm runs (MaxNodeCount)")
+        return Message(first, "dynamic nodes use it too (MaxNodeCount)")
     if different := list(miscounted(original.conf, devices)):
-        return Message(first, f"it does not fit the GPUs of {fold(different)}")
+        return Message(first, f"it does not match the GPUs of {fold(different)}")
     beginnings = {line.pairs[0][0].lower() for line in original.lines(GRES)}
     if "nodename" not in beginnings and _serves_unlike_nodes(original.conf, devices):
         return Message(first, "it names no node, and the nodes differ in their Gres or their cores")
@@ -69,13 +69,13 @@ def why_kept(original: Original, devices: Devices) -> Message | None:
 
 
 def _serves_unlike_nodes(conf: Conf, devices: Devices) -> bool:
-    """Then it may be one node's own, with types and cores that the others do not have."""
+    """If so, the file may come from one node, and name types and cores that the others do not have."""
     served = [node for name, node in conf.nodes.items() if devices.entries[name]]
     return len({(node["gres"], cores_of(node)) for node in served}) > 1
 
 
 def miscounted(conf: Conf, devices: Devices) -> Iterator[str]:
-    """The nodes that gres.conf gives other GPUs than slurm.conf does."""
+    """Lists the nodes whose number of GPUs differs between gres.conf and slurm.conf."""
     for name, node in conf.nodes.items():
         wanted = sum(count for _, count in gpus_in(node.get("gres", "")))
         if wanted and not devices.detection_on(name) and sum(map(count_in, devices.gpu_entries(name))) != wanted:
@@ -87,7 +87,7 @@ def count_in(entry: Mapping[str, str]) -> int:
 
 
 def variables(original: Original, entries: tuple[Entry, ...], stated_gres: str) -> Variables:
-    """Nothing, where gpufleet would write the same lines by itself."""
+    """Returns no variable if gpufleet writes the same lines by default."""
     if gres.meaning_of(entries) == gres.meaning_of(_usual_entries(stated_gres)):
         return {}
     written = ({original.spelling(key): typed(value) for key, value in entry if value.strip()} for entry in entries)
@@ -101,7 +101,7 @@ def _usual_entries(stated_gres: str) -> tuple[Entry, ...]:
 
 
 def are_whole_nvidia_gpus(devices: Devices, node: str, stated_gres: str) -> bool:
-    """The health check counts with nvidia-smi, so it would miss other makers' GPUs, MIG's parts and stand-ins."""
+    """The health check counts with nvidia-smi, which misses other vendors' GPUs, MIG instances and fake devices."""
     if any(_NOT_A_WHOLE_NVIDIA_GPU.search(kind) for kind, _ in gpus_in(stated_gres)):
         return False
     if detection := devices.detection_on(node):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
@@ -9,7 +10,7 @@ from gpufleet.admin.importing.inventory import Inventory, Variables
 
 
 def assign_variables(inventory: Inventory, variables: Mapping[str, Variables]) -> None:
-    """The groups below `compute` are the kinds. Each gets what is usual in it, and the exceptions go below that."""
+    """Each child of `compute` is one kind of node. It gets the most common values, and subgroups get the rest."""
     of_all = _same_for_all(list(variables.values()))
     inventory.group_vars["compute"] = of_all
     for kind in list(inventory.children["compute"]):
@@ -36,10 +37,7 @@ def _split(inventory: Inventory, kind: str, variables: Mapping[str, Variables]) 
 
 
 def _fingerprint(value: object) -> str:
-    """The order of a mapping's keys means nothing."""
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {_fingerprint(value[key])}" for key in sorted(value)) + "}"
-    return repr(value)
+    return json.dumps(value, sort_keys=True)
 
 
 def _same_for_all(every: Sequence[Variables]) -> Variables:
@@ -47,7 +45,7 @@ def _same_for_all(every: Sequence[Variables]) -> Variables:
 
 
 def _most_common(every: Sequence[Variables]) -> Variables:
-    """A group below can replace a variable, but not take it away. So only those count that every node has."""
+    """A subgroup can change a variable but cannot unset it, so this takes only variables that every node has."""
     found = {}
     for name in (name for name in every[0] if all(name in each for each in every)):
         values = {_fingerprint(each[name]): each[name] for each in every}
@@ -62,7 +60,7 @@ def _without(variables: Variables, inherited: Variables) -> Variables:
 
 
 def groups_for(inventory: Inventory, hosts: Sequence[str], wanted_name: str) -> list[str]:
-    """The groups that hold just these hosts. A new one is made if there are none."""
+    """Returns the groups that contain exactly these hosts. Adds a group if there are none."""
     wanted = set(hosts)
     groups = _within(inventory, "compute", wanted)
     if sum(len(inventory.members(group)) for group in groups) == len(wanted):

@@ -1,4 +1,4 @@
-"""What nhc.conf expects of each node, as figures for its profile and as the health checks' variables."""
+"""Convert what nhc.conf expects of each node to values of its profile and to health_* variables."""
 
 from __future__ import annotations
 
@@ -51,8 +51,8 @@ def expected_of(original: Original, conf: Conf) -> Health:
         for node in (node for host in hosts for node in nodes[host]):
             health.by_node[node] += wanted
         if check.target == "*" and (different := _with_other_hardware(original.conf.nodes, wanted)):
-            cause = f"slurm.conf gives {fold(different)} different hardware, so the file may be another node's"
-            health.not_imported.append(Message(check.line, f"{cause}. None of its lines is carried over for them."))
+            cause = f"slurm.conf gives {fold(different)} different hardware, so the file may come from another node"
+            health.not_imported.append(Message(check.line, f"{cause}. None of its lines is imported for them."))
             mismatched.update(different)
     for name in mismatched:
         health.by_node[name] = []
@@ -76,7 +76,7 @@ def _fits(node: Pairs, what: str, value: Any) -> bool:
 
 
 def profile_values(expected: Sequence[Expectation]) -> dict[str, Any]:
-    """Keys of a profile."""
+    """Returns keys of a hardware profile."""
     found: dict[str, Any] = {}
     for layout in _values(expected, "cpus"):
         found.update(zip(("sockets", "cores_per_socket", "threads_per_core"), layout))
@@ -97,7 +97,7 @@ def variables(expected: Sequence[Expectation]) -> Variables:
         "health_services": _values(expected, "service"),
     }
     found: Variables = {name: items for name, items in lists.items() if items}
-    # One limit serves all disks, so it is the most lenient. NHC fails above its figure, and gpufleet from its own.
+    # All disks share one limit, so we take the highest. NHC fails above its limit, and gpufleet at its own.
     limit = min(max({"/": Settings.disk_fail_percent - 1, **disks}.values()) + 1, 100)
     if limit != Settings.disk_fail_percent:
         found["health_disk_fail_percent"] = limit
@@ -105,7 +105,7 @@ def variables(expected: Sequence[Expectation]) -> Variables:
 
 
 def _ports(expected: Sequence[Expectation]) -> dict[str, int]:
-    """Rates by name. A check that names no port is met by any, so it counts only where it is the only kind."""
+    """Returns rates by port name. A check that names no port counts only if no other check names one."""
     ports = dict(_values(expected, "port"))
     return {name: rate for name, rate in ports.items() if name} or ports
 

@@ -1,4 +1,4 @@
-"""What each of NHC's checks becomes. A counterpart never asks more of a node than the check did."""
+"""Convert each of NHC's checks. The result is never stricter than the check was."""
 
 from __future__ import annotations
 
@@ -24,16 +24,16 @@ _UNITS = {
 }
 
 
-PARTLY_CONVERTED = "lost"  # its value says which part of a check has no counterpart
+PARTLY_CONVERTED = "partly"  # its value says which part of a check has no equivalent
 
 
 class Expectation(NamedTuple):
-    what: str  # cpus, memory_mb, gpus, port, mount, disk or service; or LOST
+    what: str  # cpus, memory_mb, gpus, port, mount, disk or service; or PARTLY_CONVERTED
     value: Any
 
 
 class NoEquivalentError(Exception):
-    """The message says why."""
+    """gpufleet has no equivalent for a check. The message says why."""
 
 
 def expectations(words: Sequence[str]) -> list[Expectation]:
@@ -41,13 +41,13 @@ def expectations(words: Sequence[str]) -> list[Expectation]:
         raise NoEquivalentError("this is shell code, which gpufleet neither runs nor reads")
     name, *arguments = words
     if _ASSIGNMENT.fullmatch(name):
-        raise NoEquivalentError("this sets a variable of NHC's")
+        raise NoEquivalentError("this sets an NHC variable")
     if name not in _CONVERTERS:
-        raise NoEquivalentError(f"{name} has no counterpart" if _UNIT.fullmatch(name) else "this has no counterpart")
+        raise NoEquivalentError(f"{name} has no equivalent" if _UNIT.fullmatch(name) else "this has no equivalent")
     try:
         return list(_CONVERTERS[name](arguments))
     except (ValueError, IndexError, getopt.GetoptError) as error:
-        raise NoEquivalentError(f"{name} has no counterpart with these arguments") from error
+        raise NoEquivalentError(f"{name} has no equivalent with these arguments") from error
 
 
 def _matched(pattern: re.Pattern[str], text: str) -> re.Match[str]:
@@ -75,7 +75,7 @@ def _cpus(arguments: Sequence[str]) -> Iterator[Expectation]:
 
 
 def _memory(arguments: Sequence[str]) -> Iterator[Expectation]:
-    """The least that passes. A margin in percent is of the memory that the node has."""
+    """Gives the smallest size that passes. NHC takes a margin in percent from the memory that the node has."""
     least, margin = _kilobytes(arguments[0]), [*arguments[2:], "0"][0]
     percent = _PERCENT.fullmatch(margin)
     kilobytes = least * 100 // (100 + int(percent[1])) if percent else least - _kilobytes(margin)
@@ -106,7 +106,7 @@ def _mounts(arguments: Sequence[str]) -> Iterator[Expectation]:
         yield Expectation("mount", _matched(_PATH, path)[0].rstrip("/") or "/")
     if any(option not in ("-f", "-F") for option, _ in options):
         yield Expectation(
-            PARTLY_CONVERTED, "health_mounts asks only that it is mounted and answers, and mounts nothing"
+            PARTLY_CONVERTED, "health_mounts only checks that it is mounted and responds, and mounts nothing"
         )
 
 
@@ -121,16 +121,16 @@ def _free(arguments: Sequence[str]) -> Iterator[Expectation]:
 
 
 def _service(arguments: Sequence[str]) -> Iterator[Expectation]:
-    """With -S, -r or -c, NHC itself takes the name for a service's. With -k, -s or -E, the process must not run."""
+    """With -S, -r or -c, NHC treats the name as a service. With -k, -s or -E, the process must not run."""
     pairs, (name,) = getopt.getopt(list(arguments), "0SrcskfVvu:d:m:e:E:")
     options = {option for option, _ in pairs}
     if options & {"-0", "-k", "-s", "-E"}:
         raise ValueError(arguments)
     if name not in _UNITS and not options & {"-S", "-r", "-c"}:
-        raise NoEquivalentError("the name is a process's, and health_services needs that of its systemd unit")
+        raise NoEquivalentError("this names a process, but health_services needs the name of its systemd unit")
     yield Expectation("service", _UNITS.get(name) or _matched(_UNIT, name)[0])
     if options & {"-S", "-r", "-c", "-e"}:
-        yield Expectation(PARTLY_CONVERTED, "health_services asks only that it runs, and starts nothing")
+        yield Expectation(PARTLY_CONVERTED, "health_services only checks that it runs, and starts nothing")
 
 
 def _daemon(arguments: Sequence[str]) -> Iterator[Expectation]:

@@ -1,4 +1,4 @@
-"""A hardware profile for each kind of node, and what a node's line has beyond it."""
+"""Make a hardware profile for each kind of node, and slurm_node_settings for the rest of the node's line."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _IN_HOSTS_INI = ("nodeaddr", "nodehostname")
 
 
 def hardware_of(node: Pairs, has_nvidia_gpus: bool, profile_values: Mapping[str, Any]) -> Hardware:
-    """`figures` are NHC's. It has measured the node against them, where slurm.conf only says what jobs may have."""
+    """NHC's `profile_values` win: NHC has checked them on the node, and slurm.conf only says what jobs may use."""
     stated: dict[str, Any] = {}
     if _has_layout(node):
         counts = map(layout_of(node).get, _LAYOUT)
@@ -37,12 +37,12 @@ def hardware_of(node: Pairs, has_nvidia_gpus: bool, profile_values: Mapping[str,
 
 
 def _has_layout(node: Pairs) -> bool:
-    """From CPUs alone, Slurm makes up a socket for each."""
+    """If a line has only CPUs, Slurm assumes one socket for each CPU."""
     return bool({"sockets", "socketsperboard", "corespersocket"} & node.keys())
 
 
 def kinds(hardware: Mapping[str, Hardware]) -> Iterator[tuple[Hardware, list[str]]]:
-    """Like machines report slightly different memory. They are one kind, with the least of it."""
+    """Identical machines report slightly different memory. They become one kind, with the smallest size."""
     by_other_hardware = defaultdict(list)
     for name, its in hardware.items():
         by_other_hardware[replace(its, memory_mb=0)].append(name)
@@ -73,7 +73,7 @@ def as_profile(hardware: Hardware) -> Variables:
 
 
 def node_settings(original: Original, node: Pairs, hardware: Hardware) -> Variables:
-    """What turns the line that the profile gives into the original's."""
+    """Returns the settings that turn the profile's NodeName line into the original line."""
     wanted = _wanted(node)
     settings: Variables = {}
     for key, ours in keys_of("", hardware, headroom_percent=0).items():
@@ -88,7 +88,7 @@ def node_settings(original: Original, node: Pairs, hardware: Hardware) -> Variab
 
 
 def _wanted(node: Pairs) -> Pairs:
-    """The line as Slurm takes it, without what changes nothing."""
+    """Returns the line as Slurm reads it, without the keys that have no effect."""
     meant, layout = node_of("", node), layout_of(node)
     counts = {key: layout[key] for key in _LAYOUT if _has_layout(node) or (key in node and layout[key] > 1)}
     if (

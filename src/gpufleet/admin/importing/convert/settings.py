@@ -1,4 +1,4 @@
-"""The cluster's settings and partitions. Each of gpufleet's defaults that the site does not have is switched off."""
+"""Convert the cluster's settings and partitions. Each gpufleet default that the site does not have becomes null."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def of_slurm_conf(original: Original, controller: str) -> Variables:
         settings = {"SlurmctldHost": _one_or_many(conf.controllers), **settings}
     for (kind, name), pairs in conf.others.items():
         own = _own(original, pairs)
-        if "Features" in own:  # a node set knows only the older name
+        if "Features" in own:  # a NodeSet line accepts only the older name
             own["Feature"] = own.pop("Features")
         settings.setdefault(keys.spelling(kind), {})[name] = own
     for key in _ALWAYS_STATED:

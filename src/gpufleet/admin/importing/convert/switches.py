@@ -1,4 +1,4 @@
-"""topology.conf as each node's slurm_switch."""
+"""Convert topology.conf to each node's slurm_switch."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ class NoTreeError(Exception):
 
 
 def paths(lines: Iterable[Line], nodes: Collection[str]) -> dict[str, str]:
-    """slurm_switch can say only where each node hangs in a tree."""
+    """slurm_switch can only describe each node's position in a tree."""
     switches = _switches(lines)
     leaves, parents = _parents(switches, "nodes", nodes), _parents(switches, "switches", switches)
     first, branches = next(iter(switches.values())), set(parents.values())
@@ -42,7 +42,7 @@ def _switches(lines: Iterable[Line]) -> dict[str, Line]:
                 line, f"slurm_switch cannot express {others[0] if kind.lower() == 'switchname' else kind}"
             )
         if not is_name(name) or switches.setdefault(name, line) is not line:
-            raise NoTreeError(line, f"{name} cannot be a switch's name, or is there twice")
+            raise NoTreeError(line, f"{name} is not a valid switch name, or is defined twice")
     return switches
 
 
@@ -53,7 +53,7 @@ def _parents(switches: Mapping[str, Line], below: str, known: Collection[str]) -
         if undefined := [child for child in children if child not in known]:
             raise NoTreeError(line, f"no line defines {fold(undefined)}")
         if shared := [child for child in children if parents.setdefault(child, name) != name]:
-            raise NoTreeError(line, f"{fold(shared)} would hang on two switches")
+            raise NoTreeError(line, f"{fold(shared)} would be connected to two switches")
     return parents
 
 
@@ -61,7 +61,7 @@ def _path(leaf: str, parents: _Parents, line: Line) -> str:
     path = [leaf]
     while path[0] in parents:
         if parents[path[0]] in path:
-            raise NoTreeError(line, f"the switches above {leaf} form a circle")
+            raise NoTreeError(line, f"the switches above {leaf} form a loop")
         path.insert(0, parents[path[0]])
     if len(path) == 1:
         raise NoTreeError(line, f"{leaf} has no switch above it, and gpufleet would add one")

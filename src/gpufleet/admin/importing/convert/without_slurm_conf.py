@@ -1,4 +1,4 @@
-"""Without slurm.conf, the nodes are those that the other files name."""
+"""Find the nodes without a slurm.conf, from the names in the other files."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from gpufleet.admin.slurm.node import is_name
 from gpufleet.common.hostlist import expand
 from gpufleet.slurm.conf.model import Conf
 
-# Stands for the nodes that the admin will add, where no file names any.
+# If no file names a node, this placeholder represents the nodes that the admin will add.
 UNNAMED = ""
 
 
@@ -18,7 +18,7 @@ def conf(original: Original) -> Conf:
     names = [name for key, value in pairs if key.lower() in ("nodename", "nodes") for name in expand(value)]
     names += [name for check in original.checks for name in check.named_hosts()]
     names = list(filter(is_name, names))
-    # Among named nodes, nothing says which a line without NodeName is for.
+    # If the files name nodes, we cannot know which of them a line without NodeName is for.
     resources = "" if names else ",".join(value for key, value in pairs if key.lower() == "name")
     found = Conf(nodes={name: {"gres": resources} for name in names or [UNNAMED]})
     for name, entries in devices.read(original, found).entries.items():

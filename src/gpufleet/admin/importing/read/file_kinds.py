@@ -1,4 +1,4 @@
-"""Tell by its content which of Slurm's or NHC's files a file is."""
+"""Recognise each of Slurm's and NHC's files by its content."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _OF_SLURMDBD = frozenset(("dbdaddr", "dbdhost", "storagehost", "storagepass", "s
 
 
 def kind_of(lines: Iterable[Line]) -> str | None:
-    """One of KINDS, by most of its lines."""
+    """Returns the one of KINDS that most of the lines belong to."""
     votes: Counter[str] = Counter()
     for line in lines:
         names = [keys.current_name(key) for key, _ in line.pairs]

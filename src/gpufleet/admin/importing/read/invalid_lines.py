@@ -1,4 +1,4 @@
-"""The lines whose meaning cannot be known, or cannot be written again. An import stops at them."""
+"""Find the lines that gpufleet cannot understand or cannot write again. Any such line stops the import."""
 
 from __future__ import annotations
 
@@ -54,11 +54,11 @@ def _in_pairs(kind: str, line: Line) -> Iterator[str]:
         if key == INCLUDE:
             yield "Include takes no =. Write it like: Include nodes.conf"
         elif not (written.isalnum() and written[0].isalpha()):
-            yield f"{written} is no key of Slurm's. Correct it."
+            yield f"{written} is not a Slurm key. Correct it."
         elif position and key in (*keys.RECORDS, *keys.REPEATED):
             yield f"{written} must begin its line. Move it to a new one."
         elif value.strip() and not is_writable(value):
-            yield f"the value of {written} has a quote, a backslash or an invisible character. Write it without."
+            yield f"the value of {written} has a quote, a backslash or an invisible character. Remove it."
         elif key in _LISTS_OF_HOSTS.get(kind, ()):
             yield from _in_hosts(kind, key, value)
         elif kind == SLURM:
@@ -79,7 +79,7 @@ def _in_hosts(kind: str, key: str, value: str) -> Iterator[str]:
         if key == "nodename" and ADDRESS.fullmatch(name):
             yield f"gpufleet needs a name for each node, and {name} is an address. Move that to NodeAddr."
         elif not (is_name(name) if key == "nodename" else _HOST.fullmatch(name)):
-            yield f"{name!r} in {keys.spelling(key)} is no host's name. Write out the hosts."
+            yield f"{name!r} in {keys.spelling(key)} is not a host name. List the hosts by name."
 
 
 def _in_value(key: str, written: str, value: str) -> Iterator[str]:
@@ -92,4 +92,4 @@ def _in_value(key: str, written: str, value: str) -> Iterator[str]:
     elif key in ("controladdr", "backupaddr") and not _HOST.fullmatch(value):
         yield f"{written} is {value!r}. Make it a host's name or address."
     elif key in ("partitionname", "nodeset", "clustername") and value.upper() != "DEFAULT" and not is_name(value):
-        yield f"gpufleet cannot take {value!r} as a name. It takes letters, digits and any of _.+-"
+        yield f"{value!r} is not a valid name for gpufleet. Use letters, digits and any of _.+-"

@@ -1,4 +1,4 @@
-"""The lines of nhc.conf, and the hosts that each is for. A check is any shell command, so it is only cut into words."""
+"""Read nhc.conf, and find each line's hosts. A check can be any shell command, so it is only split into words."""
 
 from __future__ import annotations
 
@@ -25,11 +25,11 @@ class Check:
     words: tuple[str, ...]  # none if it is more than one simple command
 
     def named_hosts(self) -> list[str]:
-        """Those that the target lists, as a pattern does not."""
+        """Returns the hosts that the target lists by name. A pattern lists none."""
         return _listed(self.target) or []
 
     def hosts_among(self, hostnames: Collection[str]) -> set[str]:
-        """Raises UserError for a target that only Bash, or only the host itself, can judge."""
+        """Raises UserError for a target that only Bash, or only the host itself, can evaluate."""
         target = self.target.removeprefix("!")
         listed = _listed(target)
         if listed is None:
@@ -44,7 +44,7 @@ class Check:
 
 
 def checks(text: str, file: str) -> Iterator[Check]:
-    """NHC takes its lines with Bash's `read`, which joins them at a backslash and drops the other backslashes."""
+    """NHC reads its lines with Bash's `read`, which joins them at a backslash and drops the other backslashes."""
     pending: list[str] = []
     for number, raw in enumerate([*text.split("\n"), ""], 1):
         continues = (len(raw) - len(raw.rstrip("\\"))) % 2
@@ -89,4 +89,4 @@ def _pattern(target: str) -> re.Pattern[str]:
 
 
 def _unknown_target(target: str) -> UserError:
-    return UserError(f"gpufleet cannot tell which hosts {target} stands for")
+    return UserError(f"gpufleet cannot tell which hosts {target} matches")

@@ -1,4 +1,4 @@
-"""The cluster as its own files describe it, with the line that says each thing."""
+"""Parse the cluster's original files, and remember the line of each setting."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ class Original:
         return self._places.get((key, name), [])
 
     def place(self, key: str, name: str = "", kind: str = SLURM) -> Place:
-        """The line that counts, or else the file."""
+        """Returns the line that Slurm uses, or the file's name if there is no such line."""
         found = self.places(key, name)
         return found[-1] if found else self.sources[kind].name
 
@@ -91,12 +91,12 @@ def _require_hosts(original: Original) -> None:
 
 
 def _twice_defined(original: Original) -> Iterator[Message]:
-    """Slurm does not start on either, and only the admin knows which of two different lines is right."""
+    """Slurm does not start with two such lines, and only the admin knows which one is right."""
     for (kind, name), lines in original._places.items():
         is_defined = kind in ("nodename", "partitionname") and name.upper() != "DEFAULT"
         if is_defined and len({line.pairs[1:] for line in lines}) > 1:
             what = f"{keys.spelling(kind)}={lines[-1].pairs[0][1]}"
-            yield Message(lines[-1], f"{what} defines again what {lines[0]} has defined. Remove one of them.")
+            yield Message(lines[-1], f"{what} is already defined in {lines[0]}. Remove one of them.")
 
 
 def _unusable_nodes(original: Original) -> Iterator[Message]:
@@ -104,7 +104,7 @@ def _unusable_nodes(original: Original) -> Iterator[Message]:
     for name, node in original.conf.nodes.items():
         place = original.place("nodename", name)
         if (other := by_short_name.setdefault(name.partition(".")[0].lower(), name)) != name:
-            yield Message(place, f"gpufleet cannot tell {name} from {other}, as their short names agree. Rename one.")
+            yield Message(place, f"{name} and {other} have the same short name. Rename one.")
         try:
             resources_of(node_of(name, node))
         except UserError as error:

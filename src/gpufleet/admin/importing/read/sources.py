@@ -23,11 +23,11 @@ class Source:
     kind: str | None = None
     lines: list[Line] = field(default_factory=list)  # with those of the included files
     included: list[str] = field(default_factory=list)
-    failure: UserError | None = None  # it counts only if the file turns out to be one of ours
+    failure: UserError | None = None  # reported only if the file is one of KINDS
 
 
 def read(names: Sequence[str]) -> tuple[dict[str, Source], list[Message]]:
-    """The files by their kind, and why the others were passed over."""
+    """Returns the files by their kind, and the reasons why the others were ignored."""
     paths = list({os.path.realpath(path): path for name in names for path in _files_in(name)}.values())
     unreadable = [path for path in paths if path not in names and _is_unreadable_and_not_needed(path)]
     every = [_source(path, paths) for path in paths if path not in unreadable]
@@ -42,11 +42,11 @@ def read(names: Sequence[str]) -> tuple[dict[str, Source], list[Message]]:
         elif source.failure:
             raise source.failure
         elif source.kind == SLURM and has_main and not _names_the_controller(source):
-            ignored_files.append(Message(source.name, "no Include names it, so it is no part of slurm.conf."))
+            ignored_files.append(Message(source.name, "no Include names it, so it is not part of slurm.conf."))
         elif (first := by_kind.setdefault(source.kind, source)) is not source:
-            raise UserError(f"{first.name} and {source.name} are each a {source.kind}. Name only the one in use.")
+            raise UserError(f"{first.name} and {source.name} are both a {source.kind}. Name only the one in use.")
     if not by_kind:
-        found = [f"{name}: {text}" for name, text in ignored_files] or [f"{names[0]}: holds no file named *.conf."]
+        found = [f"{name}: {text}" for name, text in ignored_files] or [f"{names[0]}: contains no file named *.conf."]
         raise UserError("\n".join([*found, "Name the cluster's own files, such as /etc/slurm/slurm.conf."]))
     return {kind: by_kind[kind] for kind in KINDS if kind in by_kind}, ignored_files
 
@@ -81,11 +81,11 @@ def _source(name: str, given: Sequence[str]) -> Source:
 
 def _included_file(line: Line, wanted: str, main: Path, given: Sequence[str]) -> str:
     if "*" in wanted:
-        raise UserError(f"{line}: Slurm takes no * in an Include. Give each file a line of its own.")
+        raise UserError(f"{line}: Slurm does not accept * in an Include. Give each file a line of its own.")
     for candidate in _candidates(PurePosixPath(wanted), main, given):
-        if os.path.isfile(candidate):  # noqa: PTH113, since Path.is_file raises for a folder that is closed to us
+        if os.path.isfile(candidate):  # noqa: PTH113, since Path.is_file raises in a folder that we may not read
             return str(candidate)
-    raise UserError(f"{line}: {wanted} is not there. Copy it beside {main}, or name it too.")
+    raise UserError(f"{line}: {wanted} is missing. Copy it beside {main}, or add it to the command.")
 
 
 def _candidates(wanted: PurePosixPath, main: Path, given: Sequence[str]) -> Iterator[Path]:

@@ -1,1 +1,1 @@
-"""What the admin should know about the original, and whether the inventory means the same."""
+"""Warn about the original files, and check that the inventory means the same to Slurm."""

@@ -1,4 +1,4 @@
-"""What looks wrong in the original. It is carried over as Slurm takes it."""
+"""Warn about what looks wrong across several lines. The import still keeps it as Slurm reads it."""
 
 from __future__ import annotations
 
@@ -39,16 +39,20 @@ def _repeated(original: Original, settings: Pairs) -> Iterator[Message]:
             if key in keys.REPEATED - {"slurmctldhost"}:
                 yield Message(last, f"Slurm before 24.05 runs only the last {original.spelling(key)}.")
             elif key not in keys.REPEATED and line.pairs[0][1] != last.pairs[0][1]:
-                yield Message(line, f"{original.spelling(key)} is set again in {last}, and that one counts.")
+                yield Message(line, f"{original.spelling(key)} is set again in {last}, and Slurm uses that value.")
 
 
 def _of_settings(original: Original) -> Iterator[Message]:
     settings = original.conf.settings
     ignored = {key: "slurmctldhost" for key in OLDER_CONTROLLER_KEYS if {key, "slurmctldhost"} <= settings.keys()}
     for key, winner in {**ignored, **ignored_keys(settings)}.items():
-        yield Message(original.place(key), f"Slurm ignores {keys.spelling(key)} beside {keys.spelling(winner)}.")
+        yield Message(
+            original.place(key), f"Slurm ignores {keys.spelling(key)} because {keys.spelling(winner)} is set."
+        )
     if "clustername" not in settings:
-        yield Message(original.place("clustername"), "it has no ClusterName. Set slurm_cluster_name to the cluster's.")
+        yield Message(
+            original.place("clustername"), "it has no ClusterName. Set slurm_cluster_name to the cluster's name."
+        )
     if f"{settings.get('statesavelocation')}/".startswith(("/tmp/", "/run/", "/var/run/")):
         yield Message(
             original.place("statesavelocation"), "a reboot may empty StateSaveLocation, which ends every job."
@@ -59,7 +63,7 @@ def _of_partitions(original: Original) -> Iterator[Message]:
     conf = original.conf
     marked = default_partitions(conf)
     for name in marked if len(marked) > 1 else ():
-        text = f"{' and '.join(marked)} are each the default partition. Slurm takes the last, {marked[-1]}."
+        text = f"{' and '.join(marked)} are each marked as the default partition. Slurm uses the last, {marked[-1]}."
         yield Message(original.place("partitionname", name), text)
     if conf.partitions and not marked:
         place = original.place("partitionname", next(iter(conf.partitions)))
@@ -76,28 +80,28 @@ def _of_each(
     for name, pairs in things.items():
         *earlier, place = original.places(kind, name)
         if earlier:
-            yield Message(place, f"it repeats what {earlier[0]} has defined, and Slurm does not start on that.")
+            yield Message(place, f"this repeats {earlier[0]}, so Slurm does not start.")
         yield from (Message(place, text) for text in check(original, pairs))
 
 
 def _of_partition(original: Original, pairs: Pairs) -> Iterator[str]:
     conf = original.conf
     if undefined := [name for name in conf.members(pairs.get("nodes", "")) if name not in conf.nodes]:
-        yield f"no NodeName line defines {fold(undefined)}, and Slurm does not start on that."
+        yield f"no NodeName line defines {fold(undefined)}, so Slurm does not start."
     for key, winner in ignored_keys(pairs).items():
-        yield f"Slurm ignores {keys.spelling(key)} beside {keys.spelling(winner)}."
+        yield f"Slurm ignores {keys.spelling(key)} because {keys.spelling(winner)} is set."
     if minutes_of(pairs.get("maxtime", "")) < minutes_of(pairs.get("defaulttime", "")) < math.inf:
         yield "DefaultTime is longer than MaxTime."
     if pairs.get("alternate", "") not in ("", *conf.partitions):
-        yield f"Alternate names {pairs['alternate']}, which is no partition."
+        yield f"Alternate names {pairs['alternate']}, which is not a partition."
 
 
 def _of_node(original: Original, node: Pairs) -> Iterator[str]:
     settings, cpus = original.conf.settings, layout_of(node)["cpus"]
     if "cpus" in node and whole_number(node["cpus"]) != cpus:
-        yield f"CPUs={node['cpus']} is not the number of sockets, cores or threads, so Slurm takes {cpus}."
+        yield f"CPUs={node['cpus']} is not the number of sockets, cores or threads, so Slurm uses {cpus}."
     if "realmemory" not in node and "memory" in settings.get("selecttypeparameters", "").lower():
-        yield "without RealMemory, Slurm hands out 1 MB of memory on this node."
+        yield "without RealMemory, Slurm assumes that this node has 1 MB of memory."
     if 0 < (whole_number(node.get("realmemory", "")) or 1) <= (whole_number(node.get("memspeclimit", "")) or 0):
         yield "Slurm ignores MemSpecLimit, as it is not below RealMemory."
     kinds = {item.partition(":")[0] for item in normal("gres", node.get("gres", "").lower()).split(",")} - {""}
@@ -111,7 +115,7 @@ def _of_devices(original: Original, listed: Devices) -> Iterator[Message]:
         key, value = line.pairs[0]
         names = expand(value) if key.lower() == "nodename" and "maxnodecount" not in original.conf.settings else []
         if undefined := [name for name in names if name not in nodes]:
-            yield Message(line, f"slurm.conf has no node {fold(undefined)}, so nothing is carried over for it.")
+            yield Message(line, f"slurm.conf has no node {fold(undefined)}, so nothing is imported for it.")
         resource = next((value.lower() for key, value in line.pairs if key.lower() == "name"), "")
         if idle := [name for name in names if name in nodes and resource not in nodes[name].get("gres", "").lower()]:
             yield Message(line, f"the Gres of {fold(idle)} in slurm.conf has no {resource}, so no job gets it.")

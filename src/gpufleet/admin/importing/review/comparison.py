@@ -22,7 +22,7 @@ def changes(original: Original, conversion: Conversion) -> Iterator[Message]:
     try:
         new = _rendered(conversion.inventory)
     except UserError as error:
-        raise UserError(f"{original.sources[SLURM].name} does not fit an inventory. {error}") from error
+        raise UserError(f"{original.sources[SLURM].name} cannot be converted to an inventory. {error}") from error
     old = {kind: original.text(kind) for kind in FILE_NAMES if kind not in conversion.kept}
     for difference in differences(old, new):
         subject = (difference.kind, difference.names[0]) if difference.kind else (difference.key, "")

@@ -1,4 +1,4 @@
-"""What looks wrong in a line by itself."""
+"""Warn about what looks wrong within a single line."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ def _of_line(kind: str, line: Line) -> Iterator[str]:
     else:
         pairs = line.pairs
     if kind in (SLURM, CGROUP) and len(pairs) > 1:
-        yield "Slurm takes only one setting on such a line."
+        yield "Slurm accepts only one setting on such a line."
     for written, value in pairs:
         key = keys.current_name(written)
         if key not in _KNOWN[kind]:
@@ -60,7 +60,7 @@ def _of_line(kind: str, line: Line) -> Iterator[str]:
             what = written if key in removed else value
             yield f"newer releases of Slurm no longer have {what}. {_REMOVED[what.lower()]}."
         elif key in keys.TIMES and math.isinf(minutes_of(value)) and value.upper() not in _WORDS_FOR_TIMES:
-            yield f"{written}={value} is no time. Write it like 2-12:00:00."
+            yield f"{written}={value} is not a valid time. Write it like 2-12:00:00."
         elif first == "partitionname" and name.upper() == "DEFAULT" and key in NOT_INHERITED:
             yield f"Slurm ignores {written} on a DEFAULT line. Set it on each partition."
 

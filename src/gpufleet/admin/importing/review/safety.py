@@ -1,4 +1,4 @@
-"""Where the site's settings are less safe than gpufleet's defaults, and what a change would gain."""
+"""List the site's settings that are less safe than gpufleet's defaults, and the benefit of each default."""
 
 from __future__ import annotations
 
@@ -11,14 +11,14 @@ from gpufleet.admin.slurm.render import role_settings
 from gpufleet.slurm.conf.meaning import SLURM_CONF, default_of
 from gpufleet.slurm.conf.values import normal, whole_number
 
-# The key, the words of which a safe value has one, and what gpufleet's default does.
+# Each entry has a key, words that make its value safe, and the benefit of gpufleet's default.
 _OF_SLURM_CONF = (
-    ("AuthType", ("munge", "auth/slurm"), "nobody can pass for another user"),
-    ("ProctrackType", ("cgroup", "cray"), "no process outlives its job"),
+    ("AuthType", ("munge", "auth/slurm"), "nobody can act as another user"),
+    ("ProctrackType", ("cgroup", "cray"), "every process ends with its job"),
     ("TaskPlugin", ("cgroup",), "a job is confined to its own cores, memory and GPUs"),
     ("ReturnToService", ("0", "1"), "a node that went down for a fault does not return by itself"),
     ("PrivateData", ("job", "all"), "users cannot read each other's command lines, which may hold tokens"),
-    ("JobFileAppend", ("1",), "a job that is requeued does not empty its own log"),
+    ("JobFileAppend", ("1",), "a job that is requeued does not overwrite its own log"),
 )
 _OF_CGROUP_CONF = {
     "ConstrainCores": "a job cannot use another's cores",

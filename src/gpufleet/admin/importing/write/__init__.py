@@ -1,1 +1,1 @@
-"""The inventory as files, and the report."""
+"""Write the inventory's files, and the report."""

@@ -1,4 +1,4 @@
-"""The inventory's files, and how they join what a folder has already."""
+"""Make the inventory's files, and add them to a folder without overwriting anything."""
 
 from __future__ import annotations
 
@@ -27,9 +27,12 @@ _BASE = {
 def of(inventory: Inventory) -> dict[str, File]:
     slurm, secrets = _without_secrets(inventory.slurm)
     by_name: dict[str, tuple[Variables, str]] = {
-        "group_vars/all/base.yml": (_BASE, "So that playbooks/site.yml leaves these as the hosts have them."),
+        "group_vars/all/base.yml": (
+            _BASE,
+            "These settings keep playbooks/site.yml from changing the hosts' names and /proc.",
+        ),
         "group_vars/all/profiles.yml": ({"gpufleet_profiles": inventory.profiles}, _PROFILES),
-        "group_vars/all/slurm.yml": (slurm, "null switches off a default of gpufleet's that the cluster did not have."),
+        "group_vars/all/slurm.yml": (slurm, "null removes a gpufleet default that the cluster did not have."),
         VAULT: (secrets, "Encrypt this file with ansible-vault before you commit it."),
         **{f"group_vars/{group}.yml": (own, "") for group, own in inventory.group_vars.items()},
         **{f"host_vars/{host}.yml": (own, "") for host, own in inventory.host_vars.items()},
@@ -49,12 +52,12 @@ def _without_secrets(slurm: Variables) -> tuple[Variables, Variables]:
 
 
 def write(folder: Path, files: Mapping[str, File]) -> list[str]:
-    """All of them or none. Returns the names of those that were not there."""
+    """Writes all files or none. Returns the names of the new ones."""
     if os.path.lexists(folder) and not folder.is_dir():
         raise UserError(f"{folder}: is a file. Give --into a new folder.")
     if folder.parent.name == "inventory" and os.path.lexists(folder.parent / "hosts.ini"):
         raise UserError(
-            f"{folder}: lies inside an inventory, which would take its hosts without their variables. "
+            f"{folder}: is inside an inventory, so Ansible would read its hosts without their variables. "
             f"Give --into {folder.parent}, or a folder outside it."
         )
     try:
@@ -64,7 +67,7 @@ def write(folder: Path, files: Mapping[str, File]) -> list[str]:
         raise UserError(f"{error.filename}: {error.strerror}. Give --into another folder.") from error
     if conflicts:
         raise UserError(
-            f"{conflicts[0]}: is there already, and Ansible would mix it with the import. Nothing was written. "
+            f"{conflicts[0]}: already exists, and Ansible would mix it with the import. Nothing was written. "
             "Give --into a new folder."
         )
     return add_missing(folder, placed)
@@ -77,7 +80,7 @@ def _free_name(folder: Path, name: str) -> str:
 
 
 def _conflicts(folder: Path, files: Mapping[str, File]) -> Iterator[Path]:
-    """Other lists of hosts, files of our names with other content, and what our group_vars/all would hide."""
+    """Lists other hosts files, files with our names but other content, and files that our group_vars/all would hide."""
     for name, file in files.items():
         path = folder / name
         if os.path.lexists(path) and not (path.is_file() and path.read_bytes() == file.content):
@@ -89,7 +92,7 @@ def _conflicts(folder: Path, files: Mapping[str, File]) -> Iterator[Path]:
 
 
 def _is_blank(path: Path) -> bool:
-    """A group's or a host's file counts only under that very name, so it cannot be passed by."""
+    """A group's or a host's file never counts as blank, because ours cannot take another name."""
     if not path.is_file() or path.parent.name in ("group_vars", "host_vars"):
         return False
     lines = (line.strip() for line in path.read_bytes().splitlines())

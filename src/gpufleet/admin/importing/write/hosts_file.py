@@ -1,4 +1,4 @@
-"""hosts.ini, with the hosts folded into Ansible's ranges."""
+"""Write hosts.ini, with the hosts folded into Ansible's ranges."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from gpufleet.admin.importing.inventory import OUR_GROUPS, Inventory
 from gpufleet.common.hostlist import natural_key
 
-# The last number of the short name. Something must come before it, or Ansible would take the range for a section.
+# The last number of the short name. Something must come before it, or Ansible reads the range as a section.
 _NUMBERED = re.compile(r"([^.]*[^.0-9])([0-9]{1,18})([^.0-9]*(?:\..*)?)")
 _COMMENTS = {
     "slurm_controller": "One host. It runs slurmctld.",
@@ -19,7 +19,7 @@ _COMMENTS = {
 
 
 def text(inventory: Inventory) -> str:
-    described: set[str] = set()  # a host's variables stand on its first line only
+    described: set[str] = set()  # a host's variables go on its first line only
     sections = []
     for group in (*(name for name in inventory.groups if name not in OUR_GROUPS), *OUR_GROUPS):
         hosts, children = inventory.groups.get(group, []), inventory.children.get(group, [])

@@ -1,4 +1,4 @@
-"""What an import tells the admin."""
+"""Write the report that the import prints."""
 
 from __future__ import annotations
 
@@ -21,10 +21,10 @@ _PROGRAM_ENDINGS = ("prolog", "epilog", "prologslurmctld", "epilogslurmctld", "p
 def text(result: ImportResult, folder: Path, written: list[str]) -> str:
     sections = {
         "Read": _read(result),
-        "Carried over": _imported(result),
-        "Not carried over": _not_imported(result),
+        "Imported": _imported(result),
+        "Not imported": _not_imported(result),
         "Looks wrong in the original": folded(result.warnings),
-        "Kept, though less safe than gpufleet's default": folded(result.less_safe),
+        "Kept, but less safe than gpufleet's default": folded(result.less_safe),
         "Before you run a playbook": _reminders(result, folder),
     }
     parts = [_section(title, lines) for title, lines in sections.items()]
@@ -80,11 +80,11 @@ def _not_imported(result: ImportResult) -> Iterator[str]:
     if result.conversion.health.not_imported:
         still_runs = "nhc" in result.original.conf.settings.get("healthcheckprogram", "")
         first = (
-            "HealthCheckProgram is kept, so NHC goes on running these."
+            "HealthCheckProgram is kept, so NHC still runs these checks."
             if still_runs
-            else "Leave NHC in place for these."
+            else "Keep NHC for these checks."
         )
-        yield f"{first} To do without NHC, make each a script in health_site_checks."
+        yield f"{first} To replace NHC, add a script for each to health_site_checks."
 
 
 def _reminders(result: ImportResult, folder: Path) -> Iterator[str]:
@@ -92,7 +92,7 @@ def _reminders(result: ImportResult, folder: Path) -> Iterator[str]:
     if any(source.included for source in result.original.sources.values()):
         yield "After a takeover, Slurm no longer reads the included files. If a program writes one, see the manual."
     if VAULT in result.files:
-        yield f"{folder / VAULT} holds a password, and only you can read it. Encrypt it with ansible-vault."
+        yield f"{folder / VAULT} contains a password, and only you can read it. Encrypt it with ansible-vault."
     if not result.original.has(SLURM):
         yield "No slurm.conf was given, so the inventory has no controller, and only the nodes that the files name."
     else:
@@ -100,12 +100,12 @@ def _reminders(result: ImportResult, folder: Path) -> Iterator[str]:
 
 
 def _outcome(result: ImportResult, folder: Path, written: list[str]) -> str:
-    done = f"Wrote {counted(len(written), 'file')} in {folder}." if written else f"{folder} has this inventory already."
+    done = f"Wrote {counted(len(written), 'file')} in {folder}." if written else f"{folder} already has this inventory."
     if not result.original.has(SLURM):
         return done
     if result.changes:
-        return f"{done} Rendered again, it differs from the original: see the first lines of what was not carried over."
-    return f"{done} Rendered again, it means to Slurm what the original does."
+        return f"{done} Its Slurm configuration differs from the original: see the first lines under 'Not imported'."
+    return f"{done} Its Slurm configuration is equivalent to the original."
 
 
 def _next(result: ImportResult, folder: Path) -> Iterator[str]:

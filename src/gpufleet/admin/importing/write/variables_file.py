@@ -1,4 +1,4 @@
-"""Variables as YAML with comments. Text stays text, whatever YAML or Jinja could make of it."""
+"""Write variables as YAML with comments. Text is quoted so that neither YAML nor Jinja can change it."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ def _inline(value: Any) -> str:
 
 @functools.lru_cache(maxsize=1024, typed=True)
 def _scalar(value: Any) -> str:
-    """As the item of a list, since a document of one scalar would get an end mark."""
+    """Dumps it as the item of a list, because a document with only a scalar gets an end marker."""
     return _dumped([value], flow=False).removeprefix("- ")
 
 

@@ -45,7 +45,7 @@ def read_cluster(task: Any, variables: Mapping[str, Any]) -> Cluster:
     hostvars, groups = variables["hostvars"], plain(variables["groups"])
     hosts = {host: hostvars[host] for host in slurm_hosts(groups)}
     controller = next(iter(hosts), "")
-    _check_same_everywhere({host: hostvars.raw_get(host) for host in hosts}, controller)
+    _check_same_everywhere(hostvars, hosts, controller)
     of_cluster = variables_in_task(task, controller) if controller else {}
     options = options_of(shipped.path_of("roles/slurm"))
     given = values(controller, of_cluster, CLUSTER_VARIABLES)
@@ -92,9 +92,11 @@ def read_power_settings(task: Any, variables: Mapping[str, Any]) -> Settings | N
     return Settings.from_variables(given, saving.suspend_seconds, saving.resume_seconds, others)
 
 
-def _check_same_everywhere(hosts: Mapping[str, Mapping[str, Any]], first: str) -> None:
+def _check_same_everywhere(hostvars: Any, hosts: Mapping[str, Any], first: str) -> None:
+    """Compares the values before templating. raw_get is slow, so it only confirms that the inventory is the cause."""
     for name in CLUSTER_VARIABLES:
-        if others := [host for host, variables in hosts.items() if variables.get(name) != hosts[first].get(name)]:
+        others = [host for host in hosts if hosts[host]._vars.get(name) != hosts[first]._vars.get(name)]
+        if others := [host for host in others if hostvars.raw_get(host).get(name) != hostvars.raw_get(first).get(name)]:
             raise UserError(
                 f"{name} differs between {first} and {fold(others)}, but it describes the whole cluster. "
                 "Set it once, in group_vars/all."

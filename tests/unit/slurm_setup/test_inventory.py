@@ -119,6 +119,12 @@ def test_no_part_of_a_password_that_looks_like_a_template_is_shown(repository, t
     assert "b4dor" not in run.stdout + run.stderr
 
 
+def test_a_variable_of_the_whole_cluster_must_not_differ_between_hosts(repository, tmp_path):
+    nodes = "n1 gpufleet_profile=cpu\nn2 gpufleet_profile=cpu slurm_accounting=false"
+    (tmp_path / "hosts.ini").write_text(f"[slurm_controller]\nctl\n[compute]\n{nodes}\n")
+    assert "slurm_accounting differs between ctl and n2," in check_inventory(repository, tmp_path / "hosts.ini").stdout
+
+
 def test_the_playbook_reports_every_mistake_also_outside_the_limit(repository, tmp_path):
     shutil.copytree(repository / "inventory/example", tmp_path / "site")
     with (tmp_path / "site/hosts.ini").open("a") as hosts:

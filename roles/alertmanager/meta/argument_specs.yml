@@ -1,7 +1,7 @@
 ---
 argument_specs:
   main:
-    short_description: Run Alertmanager, which sends one notification for one cause
+    short_description: Run Alertmanager, which groups alerts and sends notifications
     options:
       monitoring_replace_foreign_config:
         description: Replace files that gpufleet did not write. Give it for one run, with -e. A backup of each is kept.
@@ -23,6 +23,18 @@ argument_specs:
         description: When an alert that still fires is sent again. Alertmanager remembers for five days at most.
         type: str
         default: 1d
+      alertmanager_settings:
+        description: >-
+          Any key of alertmanager.yml, merged into roles/alertmanager/files/alertmanager.yml. Mappings are merged, lists
+          are extended, and null removes a key. See "Change a setting" in docs/monitoring.md.
+        type: dict
+        default: {}
+      alertmanager_flags:
+        description: >-
+          Command-line flags by name, merged into roles/alertmanager/files/flags.yml. true gives --NAME, false gives
+          --no-NAME, a list repeats the flag, and null removes it.
+        type: dict
+        default: {}
       alertmanager_receivers:
         description: Who is notified. Keep their secrets in Ansible Vault.
         type: list
@@ -35,14 +47,19 @@ argument_specs:
             required: true
             choices: [slack, email, webhook]
           only_critical:
-            description: Leave out warnings, as for a pager.
+            description: Send only critical alerts, for example to a pager.
             type: bool
+          settings:
+            description: >-
+              Any key of Alertmanager's slack_config, email_config or webhook_config, such as title. It is merged into
+              roles/alertmanager/files/receivers.yml.
+            type: dict
           url:
             description: For slack and webhook, where to post.
             type: str
             no_log: true
           channel:
-            description: For slack, another channel than the URL's own.
+            description: For slack, a channel to use instead of the URL's default.
             type: str
           token:
             description: For webhook, a bearer token.

@@ -29,11 +29,11 @@ DEFAULT = {**EVERYWHERE, "default": True}
             {"hosts": {name: {"gpufleet_profile": "h100"} for name in ("b1", "b2")}},
             "b[1-2]: gpufleet_profile is 'h100'",
         ),
-        ({"hosts": {"192.0.2.7": H100}}, "192.0.2.7: Slurm knows a host by its name"),
+        ({"hosts": {"192.0.2.7": H100}}, "192.0.2.7: Slurm needs a host's name"),
         ({"hosts": {"b,1": H100}}, "cannot take 'b,1' as a node's name"),
         ({"hosts": {"a001": {**H100, "slurm_switch": "s1"}}}, "a[002-004],c[1-2]: slurm_switch is not set"),
         ({"gpufleet_profiles": {"cpu": {"memory_mb": 0}}}, "c[1-2]: Slurm needs sockets"),
-        ({"slurm_partitions": {"a": DEFAULT, "b": DEFAULT}}, "a and b are each the default"),
+        ({"slurm_partitions": {"a": DEFAULT, "b": DEFAULT}}, "a and b are each marked as the default"),
         ({"slurm_partitions": {"a": EVERYWHERE, "b": EVERYWHERE}}, "none is the default"),
         ({"slurm_partitions": {"a": {"groups": ["gpus"]}}}, "no group 'gpus'"),
         ({"slurm_partitions": {"a": {"groups": ["slurm_controller"]}}}, "ctl must be in the group compute"),
@@ -115,8 +115,14 @@ def test_no_part_of_a_password_that_looks_like_a_template_is_shown(repository, t
     groups = {"slurm_controller": {"hosts": {"ctl": {}}}, "compute": {"hosts": {"n1": {}}}}
     (tmp_path / "hosts.yml").write_text(yaml.safe_dump({"all": {"vars": variables, "children": groups}}))
     run = check_inventory(repository, tmp_path / "hosts.yml")
-    assert "n1: slurm_power_password cannot be worked out" in run.stdout
+    assert "n1: Ansible cannot evaluate slurm_power_password" in run.stdout
     assert "b4dor" not in run.stdout + run.stderr
+
+
+def test_a_variable_of_the_whole_cluster_must_not_differ_between_hosts(repository, tmp_path):
+    nodes = "n1 gpufleet_profile=cpu\nn2 gpufleet_profile=cpu slurm_accounting=false"
+    (tmp_path / "hosts.ini").write_text(f"[slurm_controller]\nctl\n[compute]\n{nodes}\n")
+    assert "slurm_accounting differs between ctl and n2," in check_inventory(repository, tmp_path / "hosts.ini").stdout
 
 
 def test_the_playbook_reports_every_mistake_also_outside_the_limit(repository, tmp_path):

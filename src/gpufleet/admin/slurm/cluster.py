@@ -1,4 +1,4 @@
-"""The cluster that an inventory describes, or all that is wrong with the description."""
+"""Build the Slurm cluster from the inventory's variables, or report every mistake in them."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any
 from gpufleet.admin.slurm import node, partitions, power
 from gpufleet.admin.slurm.node import Node
 from gpufleet.admin.slurm.partitions import Partition
-from gpufleet.admin.slurm.settings import Settings, checked_settings
+from gpufleet.admin.slurm.settings import SlurmSettings, checked_settings
 from gpufleet.common import hostlist
 from gpufleet.errors import UserError
 from gpufleet.hardware import known_profiles
@@ -33,13 +33,13 @@ CLUSTER_VARIABLES = (
     "slurm_settings",
     *power.VARIABLES,
 )
-# Read on the controller, which alone needs them.
+# Only the controller needs these.
 ACCOUNT_VARIABLES = ("slurm_accounts_qos", "slurm_accounts_tree", "slurm_accounts_user_defaults")
 HOST_VARIABLES = ("ansible_host", "ansible_port", "slurm_power_always_on", *node.NODE_VARIABLES)
 
 ADDRESS = re.compile(r"[0-9]+(\.[0-9]+){3}|.*:.*")
 _CLUSTER_NAME = re.compile(r"[a-z][a-z0-9_-]{0,39}")  # it becomes a part of the names of the database's tables
-_MOST_HEADROOM_PERCENT = 50
+_MAX_HEADROOM_PERCENT = 50
 
 
 @dataclass(frozen=True)
@@ -48,29 +48,29 @@ class Cluster:
     controller: str
     nodes: Sequence[Node]
     partitions: Sequence[Partition]
-    settings: Settings
-    cgroup_settings: Settings
+    settings: SlurmSettings
+    cgroup_settings: SlurmSettings
     accounting: bool
     access: access.Access
     gpu_autodetect: str
     power_saving: power.PowerSaving | None
-    kept_files: Sequence[str]  # the hosts keep these as they have them
+    kept_files: Sequence[str]  # each host keeps its own version of these
 
     @property
     def controller_host(self) -> str:
-        """slurmctld goes by its host's name, which a controller that is also a node may have as its NodeHostname."""
+        """SlurmctldHost must be the host name. If the controller is also a node, that can be its NodeHostname."""
         lines = (parse(node.definition).settings for node in self.nodes if node.name == self.controller)
         return next(lines, {}).get("nodehostname", self.controller)
 
 
 class _Problems:
-    """Gathers every fault, and names the hosts that share one in a single line."""
+    """Collects every error. Hosts with the same error share one line."""
 
     def __init__(self) -> None:
         self._hosts: dict[str, list[str]] = defaultdict(list)
 
     @contextmanager
-    def noting(self, host: str = "") -> Iterator[None]:
+    def collecting(self, host: str = "") -> Iterator[None]:
         try:
             yield
         except UserError as error:
@@ -89,39 +89,39 @@ def describe(
     _check_groups(groups)
     profiles = known_profiles(variables["gpufleet_profiles"])
     problems = _Problems()
-    with problems.noting():
+    with problems.collecting():
         _check_each_machine_is_named_once(hosts)
-    with problems.noting():
+    with problems.collecting():
         _check_options(variables)
-    nodes, headroom_percent = [], min(variables["slurm_memory_headroom_percent"], _MOST_HEADROOM_PERCENT)
+    nodes, headroom_percent = [], min(variables["slurm_memory_headroom_percent"], _MAX_HEADROOM_PERCENT)
     for name in groups["compute"]:
-        with problems.noting(name):
-            nodes.append(node.described(name, hosts[name], profiles, headroom_percent))
-    with problems.noting():
+        with problems.collecting(name):
+            nodes.append(node.from_inventory(name, hosts[name], profiles, headroom_percent))
+    with problems.collecting():
         reserved = {"nodename": "the group compute", "partitionname": "slurm_partitions"}
         reserved["clustername"] = "slurm_cluster_name"
         settings = checked_settings(variables["slurm_settings"], "slurm_settings", reserved)
-    with problems.noting():
+    with problems.collecting():
         cgroup_settings = checked_settings(variables["slurm_cgroup_settings"], "slurm_cgroup_settings", {})
     problems.raise_any()
-    with problems.noting():
+    with problems.collecting():
         node.check_switches(nodes)
-    with problems.noting():
-        queues = partitions.described(variables["slurm_partitions"], nodes, groups, settings)
-    with problems.noting():
-        power_saving = power.described(variables, groups, hosts, settings)
-    with problems.noting():
-        who_may = access.described(variables, settings)
+    with problems.collecting():
+        all_partitions = partitions.from_inventory(variables["slurm_partitions"], nodes, groups, settings)
+    with problems.collecting():
+        power_saving = power.from_inventory(variables, groups, hosts, settings)
+    with problems.collecting():
+        who_has_access = access.described(variables, settings)
     problems.raise_any()
     return Cluster(
         name=variables["slurm_cluster_name"],
         controller=groups["slurm_controller"][0],
         nodes=nodes,
-        partitions=queues,
+        partitions=all_partitions,
         settings=settings,
         cgroup_settings=cgroup_settings,
         accounting=variables["slurm_accounting"],
-        access=who_may,
+        access=who_has_access,
         gpu_autodetect=variables["slurm_gpu_autodetect"],
         power_saving=power_saving,
         kept_files=variables["slurm_keep_files"],
@@ -140,15 +140,15 @@ def _check_groups(groups: Mapping[str, Sequence[str]]) -> None:
 def _check_options(variables: Mapping[str, Any]) -> None:
     name, headroom = variables["slurm_cluster_name"], variables["slurm_memory_headroom_percent"]
     if not (_CLUSTER_NAME.fullmatch(name) if variables["slurm_accounting"] else node.is_name(name)):
-        raise UserError(f"slurm_cluster_name is {name!r}. Use up to 40 small letters, digits, - and _, a letter first.")
-    if not 0 <= headroom <= _MOST_HEADROOM_PERCENT:
-        raise UserError(f"slurm_memory_headroom_percent is {headroom}. Make it 0 to {_MOST_HEADROOM_PERCENT}.")
+        raise UserError(f"slurm_cluster_name is {name!r}. Use up to 40 of a-z, 0-9, - and _, and begin with a letter.")
+    if not 0 <= headroom <= _MAX_HEADROOM_PERCENT:
+        raise UserError(f"slurm_memory_headroom_percent is {headroom}. Make it 0 to {_MAX_HEADROOM_PERCENT}.")
 
 
 def _check_each_machine_is_named_once(hosts: Mapping[str, Mapping[str, Any]]) -> None:
     if addresses := [name for name in hosts if ADDRESS.fullmatch(name)]:
         raise UserError(
-            f"{hostlist.fold(addresses)}: Slurm knows a host by its name, not by its address. "
+            f"{hostlist.fold(addresses)}: Slurm needs a host's name, not its address. "
             f"Write its line like: a001 ansible_host={addresses[0]}"
         )
     names: dict[str, list[str]] = defaultdict(list)
@@ -156,9 +156,9 @@ def _check_each_machine_is_named_once(hosts: Mapping[str, Mapping[str, Any]]) ->
         names[f"the address {host.get('ansible_host', name)}, port {host.get('ansible_port', 22)}"].append(name)
         names[f"the short name {name.partition('.')[0].lower()}"].append(name)
     duplicates = [
-        f"{' and '.join(twins)} share {what}. List each machine once."
-        for what, twins in names.items()
-        if len(twins) > 1
+        f"{' and '.join(alike)} share {what}. List each machine once."
+        for what, alike in names.items()
+        if len(alike) > 1
     ]
     if duplicates:
         raise UserError("\n".join(duplicates))

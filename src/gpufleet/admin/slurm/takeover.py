@@ -1,4 +1,4 @@
-"""Use a site's Slurm as it is, or say what stands in the way. `surveys` are by the hosts' names in Slurm."""
+"""Check whether gpufleet can take over a site's Slurm. `surveys` are keyed by the hosts' names in Slurm."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ Surveys = Mapping[str, Mapping[str, Any]]
 
 _PARAMETERS, _CONFIGLESS = "slurmctldparameters", "enable_configless"
 _POWER_PROGRAMS = ("suspendprogram", "resumeprogram", "resumefailprogram")
-_AS_A_SERVICE = "Install its service file, end the process, and start the service. Running jobs carry on."
+_AS_A_SERVICE = "Install its service file, end the process, and start the service. Running jobs are not affected."
 
 
 def still_configless(settings: Mapping[str, Any], old: Conf, surveys: Surveys, saw_all: bool) -> Mapping[str, Any]:
@@ -28,7 +28,7 @@ def still_configless(settings: Mapping[str, Any], old: Conf, surveys: Surveys, s
     return {**settings, key or "SlurmctldParameters": f"{stated},{_CONFIGLESS}".lstrip(",")}
 
 
-def fed_by_controller(surveys: Surveys) -> Iterator[str]:
+def configless_hosts(surveys: Surveys) -> Iterator[str]:
     """For a run that changes the files, but not on the controller."""
     if hosts := [host for host, survey in surveys.items() if survey["configless"]]:
         yield f"{fold(hosts)}: a configless host gets the new files from the controller. Add that to --limit."
@@ -76,13 +76,13 @@ def incomplete_own_slurm(surveys: Surveys, guarded: Collection[str]) -> Iterator
     own = [host for host, survey in surveys.items() if survey["has_own_slurm"]]
     if not own:
         return
-    ways_out = {
+    advice = {
         "slurmdbd": "Install it, or set slurm_accounting to false.",
         "pam_slurm_adopt": "Install it, or set slurm_pam_adopt to false.",
     }
     usual = "Install the same Slurm there, with its services, or name its packages in slurm_packages."
     yield from folded(
-        (host, f"{part} is missing, and the Slurm on {fold(own)} is the site's own. {ways_out.get(part, usual)}")
+        (host, f"{part} is missing, and the Slurm on {fold(own)} is the site's own. {advice.get(part, usual)}")
         for host, survey in surveys.items()
         if not survey["has_packaged_slurm"]
         for part in survey["missing_parts"]
@@ -90,8 +90,8 @@ def incomplete_own_slurm(surveys: Surveys, guarded: Collection[str]) -> Iterator
     )
 
 
-def programs_in_the_way(old: Conf, new: Conf, surveys: Surveys, saves_power: bool) -> Iterator[str]:
-    """A site's program may lie where ours would. It is never replaced, and runs only for what it ran for before."""
+def conflicting_programs(old: Conf, new: Conf, surveys: Surveys, saves_power: bool) -> Iterator[str]:
+    """A site's program can have the path of ours. It is never replaced, and never gets a new purpose."""
     for key in ("prolog", "epilog", *_POWER_PROGRAMS):
         path = new.settings.get(key)
         hosts = [host for host, survey in surveys.items() if path in survey["foreign_programs"]]
@@ -100,7 +100,7 @@ def programs_in_the_way(old: Conf, new: Conf, surveys: Surveys, saves_power: boo
 
 
 def misnamed_hosts(old: Conf, new: Conf, surveys: Surveys, will_be_renamed: bool) -> Iterator[str]:
-    """Slurm's daemons find their place in slurm.conf by the host's name, whatever an inventory calls the host."""
+    """Slurm's daemons find their line in slurm.conf by the host name, not by the name in the inventory."""
     known = {_short(node.get("nodehostname", name)): name for name, node in old.nodes.items()}
     for name, survey in surveys.items():
         hostname, expected = _short(survey["hostname"]), _expected_hostname(name, new)

@@ -1,4 +1,4 @@
-"""What gres.conf says to each node."""
+"""Find the lines of gres.conf that apply to each node."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from gpufleet.common.hostlist import expand, fold
 from gpufleet.slurm.conf import keys
-from gpufleet.slurm.conf.model import Conf, Pairs, under_present_names
+from gpufleet.slurm.conf.model import Conf, Pairs, with_current_names
 from gpufleet.slurm.conf.syntax import Line
 from gpufleet.slurm.conf.values import normal
 
@@ -22,11 +22,11 @@ def entries_by_node(source: Iterable[Line], conf: Conf) -> dict[str, tuple[Entry
     kinds = {name: _kinds(node.get("gres", "")) for name, node in conf.nodes.items()}
     detection: list[Entry] = []
     for line in source:
-        pairs = under_present_names({key.lower(): value for key, value in line.pairs})
+        pairs = with_current_names({key.lower(): value for key, value in line.pairs})
         if "nodename" in pairs:
             names = [name for name in expand(pairs.pop("nodename")) if name in by_node]
         elif "name" in pairs:
-            pairs.pop("autodetect", None)  # Slurm takes none here
+            pairs.pop("autodetect", None)  # Slurm ignores it here
             names = [name for name in by_node if pairs["name"].lower() in kinds[name]]
         else:
             names, detection = [], [tuple(pairs.items())] if "autodetect" in pairs else detection
@@ -41,7 +41,7 @@ def _kinds(gres: str) -> set[str]:
 
 @functools.lru_cache(maxsize=256)
 def meaning_of(entries: tuple[Entry, ...]) -> Pairs:
-    """One line for four files means what four lines do, unless it has a Count that they share."""
+    """One line with four files means the same as four lines, unless the files share a Count."""
     detection = ""
     previous: Pairs = {}
     devices: list[str] = []
@@ -68,4 +68,4 @@ def meaning_of(entries: tuple[Entry, ...]) -> Pairs:
 
 def _written(entry: Pairs) -> str:
     order = sorted(entry, key=lambda key: (key != "name", key != "type", key))
-    return " ".join(f"{keys.spelt(key)}={normal(key, entry[key])}" for key in order if entry[key])
+    return " ".join(f"{keys.spelling(key)}={normal(key, entry[key])}" for key in order if entry[key])

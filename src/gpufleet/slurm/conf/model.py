@@ -1,4 +1,4 @@
-"""What slurm.conf says, with its DEFAULT lines and its ranges worked out."""
+"""Parse slurm.conf, apply its DEFAULT lines and expand its ranges."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ Files = Mapping[str, str]
 Pairs = dict[str, str]
 
 _ONE_FOR_EACH_NODE = ("nodeaddr", "nodehostname", "bcastaddr", "port")
-# Slurm passes over these on a DEFAULT line.
+# Slurm ignores these on a DEFAULT line.
 NOT_INHERITED = frozenset(
     ("disablerootjobs", "exclusivetopo", "exclusiveuser", "powerdownonidle", "selecttypeparameters", "suspendtime")
 )
@@ -26,9 +26,9 @@ NOT_INHERITED = frozenset(
 
 @dataclass(frozen=True)
 class Conf:
-    """Keys are in lower case, because Slurm ignores their case, and under their present names."""
+    """Keys have their newest names, in lower case, because Slurm ignores their case."""
 
-    settings: Pairs = field(default_factory=dict)  # where the lines of a key add up, one value to a line
+    settings: Pairs = field(default_factory=dict)  # a key that can be repeated has one line for each value
     nodes: dict[str, Pairs] = field(default_factory=dict)
     partitions: dict[str, Pairs] = field(default_factory=dict)
     others: dict[tuple[str, str], Pairs] = field(default_factory=dict)  # such as ("nodeset", "big")
@@ -55,7 +55,7 @@ class Conf:
 
     @property
     def has_dynamic_nodes(self) -> bool:
-        """Whether slurmctld has room for nodes that are in its state alone."""
+        """Whether slurmctld accepts nodes that slurm.conf does not list."""
         return "maxnodecount" in self.settings
 
     def members(self, listing: str) -> list[str]:
@@ -69,7 +69,7 @@ class Conf:
         return list(dict.fromkeys(found))
 
     def sets_in(self, listing: str) -> list[str]:
-        """The names in a partition's Nodes that stand for several nodes."""
+        """Returns the node sets in a partition's Nodes, or ALL."""
         if listing.upper() == "ALL":
             return ["ALL"]
         return [name for name in expand(listing) if ("nodeset", name) in self.others]
@@ -83,7 +83,7 @@ class Conf:
 
 
 def parse(text: str) -> Conf:
-    """It passes over what Slurm could not read, so that a run can repair a broken file."""
+    """It ignores what Slurm could not read, so that a run can repair a broken file."""
     return conf_of(lines(text))
 
 
@@ -99,15 +99,15 @@ def conf_of(source: Iterable[Line]) -> Conf:
                 break
             earlier = settings.get(key) if key in keys.REPEATED else None
             settings[key] = f"{earlier}\n{value}" if earlier else value
-    conf.settings.update(under_present_names(settings))
+    conf.settings.update(with_current_names(settings))
     return conf
 
 
-def under_present_names(pairs: Pairs) -> Pairs:
-    """Where a key is there under both of its names, the older one counts for nothing."""
+def with_current_names(pairs: Pairs) -> Pairs:
+    """If a key is there under both of its names, the older one is ignored."""
     renamed = {}
     for key, value in pairs.items():
-        name = keys.present_name(key)
+        name = keys.current_name(key)
         if name == key or name not in pairs:
             renamed[name] = value.replace("crypto/", "cred/") if key == "cryptotype" else value
     return renamed
@@ -119,7 +119,7 @@ def _add_record(conf: Conf, line: Line, kind: str, name: str, own: Pairs, defaul
     if name.upper() == "DEFAULT":
         defaults.update({key: own[key] for key in own if kind != "partitionname" or key not in NOT_INHERITED})
         return
-    pairs = under_present_names({**defaults, **own})
+    pairs = with_current_names({**defaults, **own})
     if kind == "nodename":
         try:
             conf.nodes.update(_nodes(expand(name), pairs))
@@ -136,7 +136,7 @@ def _nodes(names: list[str], pairs: Pairs) -> dict[str, Pairs]:
     for key in filter(pairs.get, _ONE_FOR_EACH_NODE):
         values = expand_each(f"[{pairs[key].strip('[]')}]" if key == "port" else pairs[key])
         if 1 < len(values) < len(names):
-            raise UserError(f"{keys.spelt(key)} has {len(values)} values for {len(names)} nodes. Give one for each.")
+            raise UserError(f"{keys.spelling(key)} has {len(values)} values for {len(names)} nodes. Give one for each.")
         for name, value in zip(names, values * len(names) if len(values) == 1 else values):
             nodes[name][key] = value
     return nodes

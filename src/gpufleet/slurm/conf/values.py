@@ -1,4 +1,4 @@
-"""One spelling for all the values of a key that mean the same to Slurm."""
+"""Normalise values, so that two values that mean the same to Slurm are equal."""
 
 from __future__ import annotations
 
@@ -71,7 +71,7 @@ def _text(key: str, value: str) -> str:
 
 @functools.lru_cache(maxsize=4096)
 def whole_number(value: str) -> int | None:
-    """As C reads it. None for any other text."""
+    """Reads a number as C does, where 010 is 8. Returns None for any other text."""
     if not _IN_C.fullmatch(value):
         return None
     return int(value, 16 if "x" in value.lower() else 8 if value.startswith("0") else 10)
@@ -98,8 +98,8 @@ def _plugins(key: str, value: str) -> str:
     # With these two, "none" turns off what is on by default.
     if key in ("authtype", "credtype"):
         return _joined(names)
-    idle = ("none", "topology/default", "topology/flat", *(["openmpi"] if key == "mpidefault" else []))
-    return _joined(name for name in names if name not in idle and not name.endswith("/none"))
+    no_plugin = ("none", "topology/default", "topology/flat", *(["openmpi"] if key == "mpidefault" else []))
+    return _joined(name for name in names if name not in no_plugin and not name.endswith("/none"))
 
 
 def _names(key: str, value: str) -> str:

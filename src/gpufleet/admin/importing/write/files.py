@@ -1,4 +1,4 @@
-"""The inventory's files, and how they join what a folder has already."""
+"""Make the inventory's files, and add them to a folder without overwriting anything."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
-from gpufleet.admin.importing.inventory import Inventory, Noted, Variables
+from gpufleet.admin.importing.inventory import Commented, Inventory, Variables
 from gpufleet.admin.importing.write import hosts_file, variables_file
 from gpufleet.admin.site.writing import File, add_missing
 from gpufleet.errors import UserError
@@ -19,17 +19,20 @@ _PROFILES = """\
 What each kind of node has, as far as the imported files say. playbooks/draft-profiles.yml measures the rest.
 A group's slurm_node_settings keep its line in slurm.conf as it was: null leaves out what the profile would add."""
 _BASE = {
-    "base_set_host_names": Noted(False, "The hosts keep their names and their /etc/hosts."),
-    "base_hide_processes": Noted(False, "With true, users see only their own processes."),
+    "base_set_host_names": Commented(False, "The hosts keep their names and their /etc/hosts."),
+    "base_hide_processes": Commented(False, "With true, users see only their own processes."),
 }
 
 
 def of(inventory: Inventory) -> dict[str, File]:
     slurm, secrets = _without_secrets(inventory.slurm)
     by_name: dict[str, tuple[Variables, str]] = {
-        "group_vars/all/base.yml": (_BASE, "So that playbooks/site.yml leaves these as the hosts have them."),
+        "group_vars/all/base.yml": (
+            _BASE,
+            "These settings keep playbooks/site.yml from changing the hosts' names and /proc.",
+        ),
         "group_vars/all/profiles.yml": ({"gpufleet_profiles": inventory.profiles}, _PROFILES),
-        "group_vars/all/slurm.yml": (slurm, "null switches off a default of gpufleet's that the cluster did not have."),
+        "group_vars/all/slurm.yml": (slurm, "null removes a gpufleet default that the cluster did not have."),
         VAULT: (secrets, "Encrypt this file with ansible-vault before you commit it."),
         **{f"group_vars/{group}.yml": (own, "") for group, own in inventory.group_vars.items()},
         **{f"host_vars/{host}.yml": (own, "") for host, own in inventory.host_vars.items()},
@@ -49,22 +52,22 @@ def _without_secrets(slurm: Variables) -> tuple[Variables, Variables]:
 
 
 def write(folder: Path, files: Mapping[str, File]) -> list[str]:
-    """All of them or none. Returns the names of those that were not there."""
+    """Writes all files or none. Returns the names of the new ones."""
     if os.path.lexists(folder) and not folder.is_dir():
         raise UserError(f"{folder}: is a file. Give --into a new folder.")
     if folder.parent.name == "inventory" and os.path.lexists(folder.parent / "hosts.ini"):
         raise UserError(
-            f"{folder}: lies inside an inventory, which would take its hosts without their variables. "
+            f"{folder}: is inside an inventory, so Ansible would read its hosts without their variables. "
             f"Give --into {folder.parent}, or a folder outside it."
         )
     try:
         placed = {_free_name(folder, name): file for name, file in files.items()}
-        rivals = [path for path in _rivals(folder, placed) if not _is_blank(path)]
+        conflicts = [path for path in _conflicts(folder, placed) if not _is_blank(path)]
     except OSError as error:
         raise UserError(f"{error.filename}: {error.strerror}. Give --into another folder.") from error
-    if rivals:
+    if conflicts:
         raise UserError(
-            f"{rivals[0]}: is there already, and Ansible would mix it with the import. Nothing was written. "
+            f"{conflicts[0]}: already exists, and Ansible would mix it with the import. Nothing was written. "
             "Give --into a new folder."
         )
     return add_missing(folder, placed)
@@ -76,8 +79,8 @@ def _free_name(folder: Path, name: str) -> str:
     return str(path.with_stem(f"{path.stem}-imported")) if _is_blank(folder / name) else name
 
 
-def _rivals(folder: Path, files: Mapping[str, File]) -> Iterator[Path]:
-    """Other lists of hosts, files of our names with other content, and what our group_vars/all would hide."""
+def _conflicts(folder: Path, files: Mapping[str, File]) -> Iterator[Path]:
+    """Lists other hosts files, files with our names but other content, and files that our group_vars/all would hide."""
     for name, file in files.items():
         path = folder / name
         if os.path.lexists(path) and not (path.is_file() and path.read_bytes() == file.content):
@@ -89,7 +92,7 @@ def _rivals(folder: Path, files: Mapping[str, File]) -> Iterator[Path]:
 
 
 def _is_blank(path: Path) -> bool:
-    """A group's or a host's file counts only under that very name, so it cannot be passed by."""
+    """A group's or a host's file never counts as blank, because ours cannot take another name."""
     if not path.is_file() or path.parent.name in ("group_vars", "host_vars"):
         return False
     lines = (line.strip() for line in path.read_bytes().splitlines())

@@ -1,4 +1,4 @@
-"""Variables as YAML with comments. Text stays text, whatever YAML or Jinja could make of it."""
+"""Write variables as YAML with comments. Text is quoted so that neither YAML nor Jinja can change it."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from gpufleet.admin.importing.inventory import Noted, Variables
+from gpufleet.admin.importing.inventory import Commented, Variables
 
 _WIDTH = 120
 _TEMPLATE = re.compile(r"\{[{%#]|^#jinja2:")
@@ -42,7 +42,7 @@ def text(variables: Variables, comment: str = "") -> str:
 
 
 def _entry(key: str, value: Any, indent: str) -> Iterator[str]:
-    value, comment = value if isinstance(value, Noted) else (value, "")
+    value, comment = value if isinstance(value, Commented) else (value, "")
     start, ending = f"{indent}{_inline(key)}:", f"  # {comment}" if comment else ""
     if isinstance(value, dict) and value:
         yield f"{start}{ending}"
@@ -61,7 +61,7 @@ def _inline(value: Any) -> str:
 
 @functools.lru_cache(maxsize=1024, typed=True)
 def _scalar(value: Any) -> str:
-    """As the item of a list, since a document of one scalar would get an end mark."""
+    """Dumps it as the item of a list, because a document with only a scalar gets an end marker."""
     return _dumped([value], flow=False).removeprefix("- ")
 
 

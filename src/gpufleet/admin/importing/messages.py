@@ -1,4 +1,4 @@
-"""What an import has to say about lines of the original."""
+"""Format the import's messages about lines of the original files."""
 
 from __future__ import annotations
 
@@ -13,15 +13,15 @@ _MOST_LINES_NAMED = 6
 Place = Union[Line, str]  # a line, or a whole file by its name
 
 
-class Remark(NamedTuple):
+class Message(NamedTuple):
     place: Place
     text: str
 
 
-def folded(remarks: Iterable[Remark]) -> Iterator[str]:
-    """One sentence for all the lines of a file that it is true of."""
+def folded(messages: Iterable[Message]) -> Iterator[str]:
+    """Gives each message once for each file, with all of its line numbers."""
     numbers: dict[tuple[str, str], list[int]] = defaultdict(list)
-    for place, text in remarks:
+    for place, text in messages:
         if isinstance(place, Line):
             numbers[place.file, text].append(place.number)
         else:

@@ -1,4 +1,4 @@
-"""What looks wrong in a line by itself."""
+"""Warn about what looks wrong within a single line."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ import math
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 
+from gpufleet.admin.importing.messages import Message
+from gpufleet.admin.importing.read.file_kinds import CGROUP, GRES, SLURM
 from gpufleet.admin.importing.read.original import Original
-from gpufleet.admin.importing.read.recognition import CGROUP, GRES, SLURM
-from gpufleet.admin.importing.remarks import Remark
 from gpufleet.slurm.conf import keys, vocabulary
 from gpufleet.slurm.conf.model import NOT_INHERITED
 from gpufleet.slurm.conf.syntax import Line
@@ -36,10 +36,10 @@ _REMOVED = {
 }
 
 
-def doubts(original: Original) -> Iterator[Remark]:
+def warnings(original: Original) -> Iterator[Message]:
     for kind in (SLURM, CGROUP, GRES):
         for line in original.lines(kind):
-            yield from (Remark(line, text) for text in _of_line(kind, line))
+            yield from (Message(line, text) for text in _of_line(kind, line))
 
 
 def _of_line(kind: str, line: Line) -> Iterator[str]:
@@ -51,16 +51,16 @@ def _of_line(kind: str, line: Line) -> Iterator[str]:
     else:
         pairs = line.pairs
     if kind in (SLURM, CGROUP) and len(pairs) > 1:
-        yield "Slurm takes only one setting on such a line."
+        yield "Slurm accepts only one setting on such a line."
     for written, value in pairs:
-        key = keys.present_name(written)
+        key = keys.current_name(written)
         if key not in _KNOWN[kind]:
             yield _unknown(written, kind)
         elif removed := _REMOVED.keys() & {key, value.lower()}:
             what = written if key in removed else value
             yield f"newer releases of Slurm no longer have {what}. {_REMOVED[what.lower()]}."
         elif key in keys.TIMES and math.isinf(minutes_of(value)) and value.upper() not in _WORDS_FOR_TIMES:
-            yield f"{written}={value} is no time. Write it like 2-12:00:00."
+            yield f"{written}={value} is not a valid time. Write it like 2-12:00:00."
         elif first == "partitionname" and name.upper() == "DEFAULT" and key in NOT_INHERITED:
             yield f"Slurm ignores {written} on a DEFAULT line. Set it on each partition."
 

@@ -1,20 +1,32 @@
 ---
-# PATIENCE is prometheus_alert_after, and IDLE is prometheus_idle_gpus_after. FINDINGS stands for the findings that
-# match `findings`: as series in `expr`, and in words with their next steps in `summary`.
-# IF_EXPECTED is empty, or without prometheus_expect_health_service asks that some host has run that service.
-# An alert whose series vanish must not resolve. It goes on while its `source` is silent (see rules.py), with the
-# value -1. FIRING stands for the alert as it last fired. Findings need no source, as their record outlasts the node.
+# gpufleet's alerts and recording rules. src/gpufleet/admin/monitoring/rules.py turns this list into
+# /etc/prometheus/rules/gpufleet.yml. A site's own rules go into other files of that folder.
+#
+# An alert has Prometheus's keys `alert`, `expr` and `for`, and these:
+#   severity   critical, warning, or none for an alert that is never sent
+#   summary    the text of the notification
+#   findings   label matchers that choose findings of the health checks
+#   source     node, controller, slurm or server. While this source of the alert's series does not answer, the alert
+#              keeps firing, with the value -1. Findings need none, because node:gpufleet_finding keeps them.
+#
+# These words are placeholders:
+#   ALERT_AFTER   prometheus_alert_after
+#   IDLE_AFTER    prometheus_idle_gpus_after
+#   FINDINGS      the findings that match `findings`: as series in `expr`, and as text with next steps in `summary`
+#   FIRING        this alert, if it was firing at the last evaluation
+#   IF_EXPECTED   nothing, or if prometheus_expect_health_service is false: "only if a host has run that service"
+#
 # Each alert needs an entry in docs/runbook.md, and cases in tests/cluster/alert_cases.yml.
 
-# Nodes that raise no alert. While Slurm cannot be read, they stay the same ones.
-# One that is retired leaves Slurm at once, but Prometheus holds the last sample of a removed target for 5 minutes.
+# Nodes in maintenance raise no alert. While Slurm cannot be read, this set does not change.
+# A retired node leaves Slurm at once, but Prometheus keeps the last sample of a removed target for 5 minutes.
 - record: node:gpufleet_excused
   expr: >-
     max by (node) (
     gpufleet_slurm_node_maintenance == 1 or (node:gpufleet_excused unless on () gpufleet_slurm_up == 1)
     or (last_over_time(gpufleet_slurm_node_maintenance[10m]) == 1 unless on (node) gpufleet_slurm_node_maintenance))
 
-# So do those that power saving has switched off, until they are back or Slurm gives up on them.
+# Nodes that power saving has switched off raise no alert either, until they are back or Slurm sets them down.
 - record: node:gpufleet_asleep
   expr: >-
     max by (node) (
@@ -31,7 +43,7 @@
     or on (node) (gpufleet_health_status and on (node) node:gpufleet_fresh)
     or on (node) (0 * up{job="node", roles=~"compute.*"} + 3))
 
-# A node that goes down keeps its faults, or its death would be announced as their cure.
+# A node that goes down keeps its findings. Otherwise its alerts would be reported as resolved.
 - record: node:gpufleet_finding
   expr: >-
     max by (node, check, status, action, soft, summary) (
@@ -56,7 +68,7 @@
 
 - alert: NodeDown
   expr: max by (node, group, switch) (up{job="node"}) == 0
-  for: PATIENCE
+  for: ALERT_AFTER
   severity: critical
   summary: "{{ $labels.node }} does not answer (next: check power and network)"
 
@@ -67,11 +79,11 @@
   summary: >-
     {{ $labels.node }} did not wake in time{{ with $labels.problem }}: {{ . }}{{ end }} (next: gpufleet switch state)
 
-# Slurm takes the node for off, and a job that gets it would wait for a BMC that does not work.
+# Slurm thinks that the node is off, and a job that gets it would wait for a BMC that does not work.
 - alert: NodeFailedToSleep
   expr: max by (node, problem) (gpufleet_slurm_node_power{phase="left-on", problem!=""})
   source: slurm
-  for: PATIENCE
+  for: ALERT_AFTER
   severity: warning
   summary: "{{ $labels.node }} is {{ $labels.problem }} (next: gpufleet switch state)"
 
@@ -79,7 +91,7 @@
   expr: >-
     max by (node) (gpufleet_slurm_node_taken_out == 1) unless on (node) gpufleet_slurm_node_power{phase="wake-failed"}
   source: slurm
-  for: PATIENCE
+  for: ALERT_AFTER
   severity: critical
   summary: >-
     Slurm has taken {{ $labels.node }} out of service{{
@@ -91,7 +103,7 @@
     status="fail",check!~"gpu-count|thermal|power-brake|slowdown|ports|roce-address|link-flap|disks|mounts|clock|services|site"
   expr: >-
     max by (node) (
-    (FINDINGS and on (node, check) (node:gpufleet_finding{soft="false"} or node:gpufleet_finding offset PATIENCE))
+    (FINDINGS and on (node, check) (node:gpufleet_finding{soft="false"} or node:gpufleet_finding offset ALERT_AFTER))
     unless on (node, check, action) (
     node:gpufleet_finding{check="ecc", action="reset-gpu"} and on (node) gpu:gpufleet_uncorrectable_errors > 0))
   severity: critical
@@ -101,7 +113,7 @@
 - alert: HostCheckFailed
   findings: status="fail",check=~"mounts|clock|services|site"
   expr: max by (node) (FINDINGS)
-  for: PATIENCE
+  for: ALERT_AFTER
   severity: critical
   summary: "{{ $labels.node }}: FINDINGS"
 
@@ -109,14 +121,14 @@
   findings: status="unknown"
   expr: max by (node) (FINDINGS) and on (node) node:gpufleet_fresh
   source: node
-  for: PATIENCE
+  for: ALERT_AFTER
   severity: warning
-  summary: "{{ $labels.node }} cannot be judged: FINDINGS"
+  summary: "{{ $labels.node }}: health is unknown: FINDINGS"
 
 - alert: VerdictStale
   expr: max by (node) (up{job="node", roles=~"compute.*"} == 1) unless on (node) node:gpufleet_fresh IF_EXPECTED
   source: node
-  for: PATIENCE
+  for: ALERT_AFTER
   severity: warning
   summary: "{{ $labels.node }} has no recent health verdict (next: systemctl status gpufleet-agent)"
 
@@ -126,7 +138,7 @@
   severity: critical
   summary: "{{ $labels.node }}: FINDINGS"
 
-# The level and not its increase, which misses an error that is there at the first sample.
+# This uses the count, because its increase would miss an error that is already there at the first sample.
 - alert: GpuDoubleBitError
   expr: gpu:gpufleet_uncorrectable_errors > 0
   severity: critical
@@ -137,14 +149,14 @@
 - alert: GpuBraked
   findings: status="fail",check=~"thermal|power-brake|slowdown"
   expr: max by (node) (FINDINGS)
-  for: PATIENCE
+  for: ALERT_AFTER
   severity: warning
   summary: "{{ $labels.node }}: FINDINGS"
 
 - alert: LinkDown
   findings: status="fail",check=~"ports|roce-address"
   expr: max by (node) (FINDINGS)
-  for: PATIENCE
+  for: ALERT_AFTER
   severity: critical
   summary: "{{ $labels.node }}: FINDINGS"
 
@@ -157,7 +169,7 @@
 - alert: LinkDegraded
   findings: status="warn",check=~"port-errors|counter-full|port-lost|link-flap"
   expr: max by (node) (FINDINGS)
-  for: PATIENCE
+  for: ALERT_AFTER
   severity: warning
   summary: "{{ $labels.node }}: FINDINGS"
 
@@ -165,21 +177,21 @@
 - alert: RoceCongested
   findings: status="warn",check=~"roce-loss|roce-pause"
   expr: max by (node) (FINDINGS)
-  for: PATIENCE
+  for: ALERT_AFTER
   severity: warning
   summary: "{{ $labels.node }}: FINDINGS"
 
 - alert: RoceMisconfigured
   findings: status="warn",check=~"roce-address|roce-config"
   expr: max by (node) (FINDINGS)
-  for: PATIENCE
+  for: ALERT_AFTER
   severity: warning
   summary: "{{ $labels.node }}: FINDINGS"
 
 - alert: GpuDirectUnavailable
   findings: status="warn",check="gpudirect"
   expr: max by (node) (FINDINGS)
-  for: PATIENCE
+  for: ALERT_AFTER
   severity: warning
   summary: "{{ $labels.node }}: FINDINGS"
 
@@ -206,7 +218,7 @@
     or (disk:gpufleet_free_ratio < 0.2 and predict_linear(disk:gpufleet_free_ratio[1h], 4 * 3600) < 0)
     or (FIRING and (count by (mountpoint) (node:gpufleet_shared_mount) unless disk:gpufleet_free_ratio))
   source: node
-  for: PATIENCE
+  for: ALERT_AFTER
   severity: warning
   summary: >-
     {{ or $labels.node "shared storage" }}: {{ $labels.mountpoint }}
@@ -217,7 +229,7 @@
 - alert: DiskCheckFailed
   findings: status="fail",check="disks"
   expr: max by (node) (FINDINGS)
-  for: PATIENCE
+  for: ALERT_AFTER
   severity: warning
   summary: "{{ $labels.node }}: FINDINGS"
 
@@ -227,7 +239,7 @@
     time() - gpufleet_controller_timestamp_seconds < 120 and gpufleet_controller_ok == 1 and gpufleet_slurm_up == 1)
     IF_EXPECTED
   source: node
-  for: PATIENCE
+  for: ALERT_AFTER
   severity: critical
   summary: "{{ $labels.node }}: slurmctld or gpufleet-controller does not work (next: gpufleet status)"
 
@@ -256,18 +268,18 @@
   source: controller
   severity: warning
   summary: >-
-    The benchmark finds {{ if $labels.peer }}the link between {{ $labels.peer }} and {{ end }}{{ $labels.node }}
-    {{ $labels.verdict }} (next: read its report)
+    The benchmark rates {{ if $labels.peer }}the link between {{ $labels.peer }} and {{ end }}{{ $labels.node }}
+    as {{ $labels.verdict }} (next: read its report)
 
 - record: gpu:gpufleet_idle_job_id
   expr: >-
-    gpu:gpufleet_job_id and on (node, gpu) max_over_time(gpufleet_gpu_utilization_ratio[IDLE]) < 0.02
+    gpu:gpufleet_job_id and on (node, gpu) max_over_time(gpufleet_gpu_utilization_ratio[IDLE_AFTER]) < 0.02
     and on (node) node:gpufleet_fresh unless on (node) node:gpufleet_excused
 
-# The job must have had the GPU all that time. Once it fires, neither a gap in the past nor a silent node ends it.
+# The job must have had the GPU all that time. Once the alert fires, missing samples do not resolve it.
 - alert: GpusAllocatedButIdle
   expr: >-
-    count_values by (user) ("job_id", gpu:gpufleet_idle_job_id == gpu:gpufleet_job_id offset IDLE)
+    count_values by (user) ("job_id", gpu:gpufleet_idle_job_id == gpu:gpufleet_job_id offset IDLE_AFTER)
     or (count_values by (user) ("job_id", gpu:gpufleet_idle_job_id) and FIRING)
     or (FIRING and count_values by (user) ("job_id", gpufleet_slurm_gpu_job_id and on (node) up{job="node"} == 0))
   source: slurm
@@ -281,13 +293,13 @@
     max by (node, job) (up{job!="node"} == 0 or node_textfile_scrape_error == 1)
     unless on (node) up{job="node"} == 0
   source: node
-  for: PATIENCE
+  for: ALERT_AFTER
   severity: warning
   summary: >-
     {{ or $labels.node "The monitoring host" }}: metrics of {{ $labels.job }} cannot be read
     (next: see the exporter's log)
 
-# A reload is only a signal, so nobody else hears that it failed. A receiver that fails is reported to the others.
+# A reload is only a signal, so only this alert reports its failure. A failing receiver is reported to the others.
 - alert: AlertingBroken
   expr: >-
     count by (job) (
@@ -295,15 +307,15 @@
     or increase(prometheus_rule_evaluation_failures_total[15m]) > 0
     or increase(alertmanager_notifications_failed_total[15m]) > 0)
   source: server
-  for: PATIENCE
+  for: ALERT_AFTER
   severity: warning
-  summary: "{{ $labels.job }} fails to load, judge or send alerts (next: read its log)"
+  summary: "{{ $labels.job }} fails to load, evaluate or send alerts (next: read its log)"
 
-# Left out where the inventory states the limit: the admin then means it.
+# This alert is left out if the inventory sets prometheus_retention_size, because the admin then chose the limit.
 - alert: HistoryNearlyFull
   expr: >-
     count by (job) (prometheus_tsdb_storage_blocks_bytes + prometheus_tsdb_wal_storage_size_bytes
     > 0.8 * (prometheus_tsdb_retention_limit_bytes > 0))
   source: server
   severity: warning
-  summary: "Prometheus nears the size at which it deletes its oldest samples (next: set prometheus_retention_size)"
+  summary: "Prometheus is close to the size limit at which it deletes old samples (next: set prometheus_retention_size)"

@@ -1,10 +1,10 @@
-"""topology.conf as each node's slurm_switch."""
+"""Convert topology.conf to each node's slurm_switch."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
 
-from gpufleet.admin.importing.remarks import Remark
+from gpufleet.admin.importing.messages import Message
 from gpufleet.admin.slurm.node import is_name
 from gpufleet.admin.slurm.render import TOP_SWITCH
 from gpufleet.common.hostlist import expand, fold
@@ -15,11 +15,11 @@ _Parents = dict[str, str]
 
 class NoTreeError(Exception):
     def __init__(self, line: Line, cause: str) -> None:
-        self.remark = Remark(line, cause)
+        self.message = Message(line, cause)
 
 
 def paths(lines: Iterable[Line], nodes: Collection[str]) -> dict[str, str]:
-    """slurm_switch can say only where each node hangs in a tree."""
+    """slurm_switch can only describe each node's position in a tree."""
     switches = _switches(lines)
     leaves, parents = _parents(switches, "nodes", nodes), _parents(switches, "switches", switches)
     first, branches = next(iter(switches.values())), set(parents.values())
@@ -42,7 +42,7 @@ def _switches(lines: Iterable[Line]) -> dict[str, Line]:
                 line, f"slurm_switch cannot express {others[0] if kind.lower() == 'switchname' else kind}"
             )
         if not is_name(name) or switches.setdefault(name, line) is not line:
-            raise NoTreeError(line, f"{name} cannot be a switch's name, or is there twice")
+            raise NoTreeError(line, f"{name} is not a valid switch name, or is defined twice")
     return switches
 
 
@@ -50,10 +50,10 @@ def _parents(switches: Mapping[str, Line], below: str, known: Collection[str]) -
     parents: _Parents = {}
     for name, line in switches.items():
         children = [child for key, value in line.pairs if key.lower() == below for child in expand(value)]
-        if strangers := [child for child in children if child not in known]:
-            raise NoTreeError(line, f"no line defines {fold(strangers)}")
+        if undefined := [child for child in children if child not in known]:
+            raise NoTreeError(line, f"no line defines {fold(undefined)}")
         if shared := [child for child in children if parents.setdefault(child, name) != name]:
-            raise NoTreeError(line, f"{fold(shared)} would hang on two switches")
+            raise NoTreeError(line, f"{fold(shared)} would be connected to two switches")
     return parents
 
 
@@ -61,7 +61,7 @@ def _path(leaf: str, parents: _Parents, line: Line) -> str:
     path = [leaf]
     while path[0] in parents:
         if parents[path[0]] in path:
-            raise NoTreeError(line, f"the switches above {leaf} form a circle")
+            raise NoTreeError(line, f"the switches above {leaf} form a loop")
         path.insert(0, parents[path[0]])
     if len(path) == 1:
         raise NoTreeError(line, f"{leaf} has no switch above it, and gpufleet would add one")

@@ -1,4 +1,4 @@
-"""A hardware profile for each kind of node, and what a node's line has beyond it."""
+"""Make a hardware profile for each kind of node, and slurm_node_settings for the rest of the node's line."""
 
 from __future__ import annotations
 
@@ -18,12 +18,12 @@ from gpufleet.slurm.conf.values import normal, whole_number
 from gpufleet.slurm.setup.resources import gpus_in
 
 _LAYOUT = ("sockets", "corespersocket", "threadspercore")
-_WORKED_OUT = (*_LAYOUT, "boards", "socketsperboard", "cpus", "realmemory")
-_ON_THE_HOSTS_LINE = ("nodeaddr", "nodehostname")
+_COMPUTED = (*_LAYOUT, "boards", "socketsperboard", "cpus", "realmemory")
+_IN_HOSTS_INI = ("nodeaddr", "nodehostname")
 
 
-def hardware_of(node: Pairs, has_nvidia_gpus: bool, figures: Mapping[str, Any]) -> Hardware:
-    """`figures` are NHC's. It has measured the node against them, where slurm.conf only says what jobs may have."""
+def hardware_of(node: Pairs, has_nvidia_gpus: bool, profile_values: Mapping[str, Any]) -> Hardware:
+    """NHC's `profile_values` win: NHC has checked them on the node, and slurm.conf only says what jobs may use."""
     stated: dict[str, Any] = {}
     if _has_layout(node):
         counts = map(layout_of(node).get, _LAYOUT)
@@ -32,21 +32,21 @@ def hardware_of(node: Pairs, has_nvidia_gpus: bool, figures: Mapping[str, Any]) 
         kind, *other_kinds = {kind for kind, _ in gpus}
         stated["gpu_type"] = kind if is_name(kind) and not other_kinds else ""
         stated["gpus"] = sum(count for _, count in gpus) if has_nvidia_gpus else 0
-    memory_mb = max(whole_number(node.get("realmemory", "")) or 0, figures.get("memory_mb", 0))
-    return Hardware(**{**stated, **figures, "memory_mb": memory_mb})
+    memory_mb = max(whole_number(node.get("realmemory", "")) or 0, profile_values.get("memory_mb", 0))
+    return Hardware(**{**stated, **profile_values, "memory_mb": memory_mb})
 
 
 def _has_layout(node: Pairs) -> bool:
-    """From CPUs alone, Slurm makes up a socket for each."""
+    """If a line has only CPUs, Slurm assumes one socket for each CPU."""
     return bool({"sockets", "socketsperboard", "corespersocket"} & node.keys())
 
 
 def kinds(hardware: Mapping[str, Hardware]) -> Iterator[tuple[Hardware, list[str]]]:
-    """Like machines report slightly different memory. They are one kind, with the least of it."""
-    but_for_memory = defaultdict(list)
+    """Identical machines report slightly different memory. They become one kind, with the smallest size."""
+    by_other_hardware = defaultdict(list)
     for name, its in hardware.items():
-        but_for_memory[replace(its, memory_mb=0)].append(name)
-    for names in but_for_memory.values():
+        by_other_hardware[replace(its, memory_mb=0)].append(name)
+    for names in by_other_hardware.values():
         found: list[tuple[Hardware, list[str]]] = []
         for name in sorted(names, key=lambda name: hardware[name].memory_mb):
             if not found or hardware[name].memory_mb > found[-1][0].memory_mb * (1 + MEMORY_TOLERANCE):
@@ -73,7 +73,7 @@ def as_profile(hardware: Hardware) -> Variables:
 
 
 def node_settings(original: Original, node: Pairs, hardware: Hardware) -> Variables:
-    """What turns the line that the profile gives into the original's."""
+    """Returns the settings that turn the profile's NodeName line into the original line."""
     wanted = _wanted(node)
     settings: Variables = {}
     for key, ours in keys_of("", hardware, headroom_percent=0).items():
@@ -84,11 +84,11 @@ def node_settings(original: Original, node: Pairs, hardware: Hardware) -> Variab
             settings[key] = typed(theirs)
     if not hardware.memory_mb:
         settings.setdefault("RealMemory", None)
-    return {**settings, **{original.spelt(key): typed(value) for key, value in wanted.items()}}
+    return {**settings, **{original.spelling(key): typed(value) for key, value in wanted.items()}}
 
 
 def _wanted(node: Pairs) -> Pairs:
-    """The line as Slurm takes it, without what changes nothing."""
+    """Returns the line as Slurm reads it, without the keys that have no effect."""
     meant, layout = node_of("", node), layout_of(node)
     counts = {key: layout[key] for key in _LAYOUT if _has_layout(node) or (key in node and layout[key] > 1)}
     if (
@@ -100,5 +100,5 @@ def _wanted(node: Pairs) -> Pairs:
         counts["boards"] = layout["boards"]
     if memory_mb := whole_number(node.get("realmemory", "")):
         counts["realmemory"] = memory_mb
-    rest = {key: node[key] for key in node if key in meant and key not in (*_WORKED_OUT, *_ON_THE_HOSTS_LINE)}
+    rest = {key: node[key] for key in node if key in meant and key not in (*_COMPUTED, *_IN_HOSTS_INI)}
     return {**{key: str(count) for key, count in counts.items()}, **rest}

@@ -1,1 +1,0 @@
-"""Say in the inventory's words what the files say."""

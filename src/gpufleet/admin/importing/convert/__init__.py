@@ -1,0 +1,1 @@
+"""Convert the settings in the files to inventory variables."""

@@ -63,10 +63,10 @@ def _noisy_fabric() -> Iterator[Figure]:
     """All pairs of 17 nodes, with a fifth of the links poor. Then one node has three quarters of its links poor."""
     accused = named = 0
     for seed in range(TRIALS):
-        cluster = Cluster.healthy(17, random.Random(seed)).spoil_links(0.2)
+        cluster = Cluster.healthy(17, random.Random(seed)).slow_down_links(0.2)
         accused += len(cluster.hosts) - len(every_pair(cluster).hosts(Verdict.OK))
         culprit = cluster.hosts[0]
-        named += every_pair(cluster.spoil_links(0.7, of=culprit)).nodes[culprit].verdict is not Verdict.OK
+        named += every_pair(cluster.slow_down_links(0.7, of=culprit)).nodes[culprit].verdict is not Verdict.OK
     yield Figure("simulated, noisy fabric: good nodes accused", 100 * accused / (17 * TRIALS), "%", at_most=0.1)
     yield Figure("simulated, noisy fabric: the node in most poor links named", 100 * named / TRIALS, "%", at_least=85)
 

@@ -11,7 +11,7 @@ from itertools import combinations
 from gpufleet.bench.criteria import Criteria
 from gpufleet.bench.judge import judge
 from gpufleet.bench.plan import all_pairs, next_round
-from gpufleet.bench.runs import NCCL, Outcome, Point, Run
+from gpufleet.bench.runs import NCCL, Point, RunOutcome, ToolRun
 from gpufleet.bench.verdicts import Report, Verdict
 
 INSIDE_GB_S = 23.5
@@ -41,21 +41,21 @@ class Cluster:
         self.apart = set(self.chance.sample(self.hosts, count) if scattered else self.hosts[-count:])
         return self
 
-    def spoil_links(self, share: float, of: str = "") -> Cluster:
+    def slow_down_links(self, share: float, of: str = "") -> Cluster:
         """Each link of the cluster, or of one node, has this chance to be poor."""
         links = (pair for pair in combinations(self.hosts, 2) if not of or of in pair)
         self.poor_links |= {frozenset(pair) for pair in links if self.chance.random() < share}
         return self
 
-    def run(self, pairs: Iterable[tuple[str, str]], number: int) -> list[Run]:
+    def run(self, pairs: Iterable[tuple[str, str]], number: int) -> list[ToolRun]:
         return [self._run(pair, number) for pair in pairs]
 
-    def _run(self, pair: tuple[str, str], number: int) -> Run:
+    def _run(self, pair: tuple[str, str], number: int) -> ToolRun:
         is_poor = len(self.apart.intersection(pair)) == 1 or frozenset(pair) in self.poor_links
         link = ACROSS_GB_S if is_poor else INSIDE_GB_S
         gb_s = link * min(self.speeds.get(host, 1) for host in pair) * self.chance.gauss(1, NOISE)
-        outcome, points = (Outcome.PASS, (Point(2**30, gb_s, gb_s * 1e9),)) if gb_s else (Outcome.FAIL, ())
-        return Run(
+        outcome, points = (RunOutcome.PASS, (Point(2**30, gb_s, gb_s * 1e9),)) if gb_s else (RunOutcome.FAIL, ())
+        return ToolRun(
             "simulated",
             NCCL,
             "all_reduce",
@@ -70,7 +70,7 @@ class Cluster:
 
 def adaptive(cluster: Cluster, most_rounds: int = 100) -> Report:
     """It is the planner that must stop, so the default limit is no limit."""
-    nodes, runs = dict.fromkeys(cluster.hosts, ""), list[Run]()
+    nodes, runs = dict.fromkeys(cluster.hosts, ""), list[ToolRun]()
     for number in range(1, most_rounds + 1):
         pairs = next_round(number, nodes, runs, Criteria())
         if not pairs:

@@ -21,23 +21,23 @@ def load(path: Path) -> dict[str, float]:
 
 def save(path: Path, report: Report, compared_with: Mapping[str, float] | None = None) -> None:
     """It lowers and drops no figure, of this file or of another baseline that the runs were compared with."""
-    standard = _highest(_saved_in(path), compared_with or {})
+    reference = _highest(_saved_in(path), compared_with or {})
     figures = {
         comparison.name: comparison.typical
         for comparison in report.comparisons
         if comparison.typical
         and not (comparison.below_floor or comparison.below_baseline)
-        and comparison.typical >= standard.get(comparison.name, 0) * (1 - comparison.criteria.tolerance)
+        and comparison.typical >= reference.get(comparison.name, 0) * (1 - comparison.criteria.tolerance)
     }
     if not figures:
         raise UserError(
             f"{path} was not written: no test passed its floor and baseline, so there is nothing to save. "
             "To accept lower figures after a change of hardware, use --new-baseline."
         )
-    _write(path, _highest(standard, figures))
+    _write(path, _highest(reference, figures))
 
 
-def start_anew(path: Path, report: Report) -> None:
+def replace_figures(path: Path, report: Report) -> None:
     """The measured figures replace the saved ones, even if they are lower. The old file is kept beside the new."""
     saved = _saved_in(path)
     figures = {each.name: each.typical for each in report.comparisons if each.typical and not each.below_floor}

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gpufleet.bench.runs import Run
+from gpufleet.bench.runs import ToolRun
 from gpufleet.bench.tuning import value_of
 from gpufleet.common.words import counted
 from gpufleet.hardware import Hardware
@@ -42,7 +42,7 @@ class Wiring:
     def of(cls, profile: Hardware) -> Wiring:
         return cls(profile.gpus, profile.nvlinks, profile.fabric_manager, profile.ports, profile.port_rate_gbps)
 
-    def capacity(self, run: Run) -> Capacity | None:
+    def capacity(self, run: ToolRun) -> Capacity | None:
         """None where a healthy node may stay far below it, or where the profile does not tell."""
         if not run.hosts or run.is_split or run.size < max(_LEAST_BYTES, _LEAST_BYTES_A_RANK * run.ranks) * 0.99:
             return None  # some collectives round the size down
@@ -62,7 +62,7 @@ class Wiring:
         bytes_s = self.nvlinks * _NVLINK_BYTES_S
         return Capacity(bytes_s, bytes_s * _LEAST_SHARE_OF_NVLINKS, counted(self.nvlinks, "NVLink"))
 
-    def _between(self, run: Run, gpus: int) -> Capacity | None:
+    def _between(self, run: ToolRun, gpus: int) -> Capacity | None:
         if not (self.ports and self.port_rate_gbps):
             return None
         ports = min(max(1, self.ports * gpus // self.gpus), gpus)  # a GPU uses the NIC beside it, and fills only one

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from gpufleet.bench import units
 from gpufleet.bench.capacity import Capacity
 from gpufleet.bench.criteria import Criteria, Floor
-from gpufleet.bench.runs import NCCL, Outcome, Run
+from gpufleet.bench.runs import NCCL, RunOutcome, ToolRun
 from gpufleet.bench.tuning import Tuning, in_effect
 from gpufleet.common.hostlist import natural_key
 from gpufleet.common.words import counted
@@ -63,7 +63,7 @@ class Result:
     """All the runs of one kind on the same hosts."""
 
     hosts: Hosts
-    runs: list[Run]
+    runs: list[ToolRun]
 
     @cached_property
     def wrong_values(self) -> bool:
@@ -72,7 +72,7 @@ class Result:
     @cached_property
     def figure(self) -> float:
         """The best of them, since noise only ever slows a run. It is 0 if none passed, or any gave wrong values."""
-        passed = (run.bytes_s for run in self.runs if run.outcome is Outcome.PASS)
+        passed = (run.bytes_s for run in self.runs if run.outcome is RunOutcome.PASS)
         return 0 if self.wrong_values else max(passed, default=0)
 
     @property
@@ -81,19 +81,19 @@ class Result:
         return len(
             {
                 (tuple(round(point.busbw_gb_s, 2) for point in run.points), run.read, run.write)
-                if run.outcome is Outcome.PASS and not run.by_campaign
+                if run.outcome is RunOutcome.PASS and not run.by_campaign
                 else index
                 for index, run in enumerate(self.runs)
             }
         )
 
     @property
-    def telling_run(self) -> Run:
-        return max(self.runs, key=lambda run: (run.wrong_values, run.outcome is Outcome.PASS, run.bytes_s))
+    def main_run(self) -> ToolRun:
+        return max(self.runs, key=lambda run: (run.wrong_values, run.outcome is RunOutcome.PASS, run.bytes_s))
 
     def __str__(self) -> str:
         repeats = f" in {len(self.runs)} runs" if len(self.runs) > 1 else ""
-        return (units.rate(self.figure) if self.figure else self.telling_run.problem) + repeats
+        return (units.rate(self.figure) if self.figure else self.main_run.problem) + repeats
 
 
 @dataclass
@@ -105,7 +105,7 @@ class Comparison:
     @cached_property
     def settings(self) -> Tuning:
         """Those of most runs. A node that has settings of its own is still held against its peers."""
-        logged = Counter(result.telling_run.logged_settings for result in self.results if result.figure)
+        logged = Counter(result.main_run.logged_settings for result in self.results if result.figure)
         usual = max(logged, key=logged.__getitem__, default=())
         return in_effect((*self.kind.settings, *usual))
 
@@ -129,11 +129,11 @@ class Comparison:
     @cached_property
     def capacity(self) -> Capacity | None:
         wiring = self.criteria.wiring_of(self.kind.hardware)
-        run = next((result.telling_run for result in self.results if result.figure), None)
+        run = next((result.main_run for result in self.results if result.figure), None)
         return wiring.capacity(replace(run, settings=self.settings)) if wiring and run else None
 
     @property
-    def has_standard(self) -> bool:
+    def has_reference(self) -> bool:
         """Whether there is anything to hold a figure against."""
         has_peers = sum(1 for result in self.results if result.figure) > 1
         return bool(has_peers or self.floor or self.baseline or self.capacity)
@@ -184,10 +184,10 @@ class Comparison:
         return [result.figure for result in self.results if result.figure and result.figure >= least]
 
 
-def compare(runs: Iterable[Run], criteria: Criteria) -> list[Comparison]:
+def compare(runs: Iterable[ToolRun], criteria: Criteria) -> list[Comparison]:
     """An invalid run measured something else, so it is left out."""
-    valid = [run for run in runs if run.outcome is not Outcome.INVALID]
-    passed = [_kind(run) if run.outcome is Outcome.PASS else None for run in valid]
+    valid = [run for run in runs if run.outcome is not RunOutcome.INVALID]
+    passed = [_kind(run) if run.outcome is RunOutcome.PASS else None for run in valid]
     # A run that broke off never got to its largest size, so it joins the commonest kind of its shape.
     commonest = {_shape(kind): kind for kind, _ in reversed(Counter(filter(None, passed)).most_common())}
     alike: dict[Kind, dict[object, Result]] = defaultdict(dict)
@@ -201,7 +201,7 @@ def compare(runs: Iterable[Run], criteria: Criteria) -> list[Comparison]:
     return [Comparison(kind, list(results.values()), criteria) for kind, results in alike.items()]
 
 
-def _kind(run: Run) -> Kind:
+def _kind(run: ToolRun) -> Kind:
     shape = (run.hardware, len(run.hosts), run.ranks, run.rail, run.filesystem, run.together)
     return Kind(run.tool, run.test or "", *shape, run.variant, run.size, run.settings)
 

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from gpufleet.bench.groups import membership
-from gpufleet.bench.runs import Run
-from gpufleet.bench.survey import Survey
+from gpufleet.bench.pair_results import PairResults
+from gpufleet.bench.runs import ToolRun
 
 Pair = tuple[str, str]
 
@@ -15,7 +15,7 @@ _FEW_LINKS = 2  # more poor pairs of good nodes than this hint at a boundary
 
 
 class Round:
-    def __init__(self, hosts: Sequence[str], earlier: Sequence[Run], surveys: Sequence[Survey]) -> None:
+    def __init__(self, hosts: Sequence[str], earlier: Sequence[ToolRun], pair_tests: Sequence[PairResults]) -> None:
         self._hosts = hosts
         self._place = {host: place for place, host in enumerate(hosts)}
         self._free = dict.fromkeys(hosts)
@@ -25,73 +25,86 @@ class Round:
             self._met[one].add(other)
             self._met[other].add(one)
         self._is_first = not earlier
-        self._surveys = [survey for survey in surveys if survey.good]  # a test that fails everywhere sorts nobody
-        self._cases = {host: case for host in hosts if (case := self._case_against(host))}
-        self._good = [host for host in hosts if host not in self._cases]
+        self._pair_tests = [
+            pair_test for pair_test in pair_tests if pair_test.good
+        ]  # a test that fails everywhere sorts nobody
+        self._worst_tests = {host: worst_test for host in hosts if (worst_test := self._worst_test(host))}
+        self._good = [host for host in hosts if host not in self._worst_tests]
 
     def plan(self) -> list[Pair]:
         if self._is_first:  # neighbours by name are the likeliest to share a switch
             return list(zip(self._hosts[::2], self._hosts[1::2]))
-        self._try_suspects()
+        self._pair_suspects()
         self._repeat_poor_links()
         self._give_a_second_partner()
         self._map_boundaries()
         return self._pairs
 
-    def _case_against(self, host: str) -> Survey | None:
+    def _worst_test(self, host: str) -> PairResults | None:
         """The test in which the host has done worst, unless it has passed them all beyond doubt."""
-        doubts = [survey for survey in self._surveys if not survey.is_beyond_doubt(host)]
-        return min(doubts, key=lambda survey: survey.best.get(host, 0) / survey.comparison.typical, default=None)
+        doubts = [pair_test for pair_test in self._pair_tests if not pair_test.passed_clearly(host)]
+        return min(
+            doubts, key=lambda pair_test: pair_test.best.get(host, 0) / pair_test.comparison.typical, default=None
+        )
 
-    def _try_suspects(self) -> None:
+    def _pair_suspects(self) -> None:
         """A suspect meets two good nodes, then the suspects most like it, with which it may share a switch."""
         waiting = []
-        for host, case in sorted(self._cases.items(), key=lambda entry: len(self._met[entry[0]])):
-            if host in case.good or host not in case.best or len(case.good_partners(host)) < 2:
+        for host, worst_test in sorted(self._worst_tests.items(), key=lambda entry: len(self._met[entry[0]])):
+            if host in worst_test.good or host not in worst_test.best or len(worst_test.good_partners(host)) < 2:
                 self._pair(host, self._nearest(host, self._good))
             else:
                 waiting.append(host)
-        for host in sorted(waiting, key=lambda host: (bool(self._cases[host].fellows_met(host)), self._best(host))):
+        for host in sorted(
+            waiting, key=lambda host: (bool(self._worst_tests[host].similar_partners(host)), self._best(host))
+        ):
             self._pair(host, self._last_partners(host))
-        for host in self._cases:  # where good nodes are scarce, two suspects can still clear each other
+        for host in self._worst_tests:  # where good nodes are scarce, two suspects can still clear each other
             self._pair(host, self._nearest(host, self._free))
 
     def _last_partners(self, host: str) -> list[str]:
-        case = self._cases[host]
-        fellows = [other for other in case.suspects if other in self._free and case.are_fellows(host, other)]
-        fellows.sort(key=lambda other: (bool(case.fellows_met(other)), abs(case.best[other] - case.best[host])))
-        if fellows and not case.fellows_met(host):
-            return fellows
-        unmet_groups = [other for group in case.groups if self._met[host].isdisjoint(group) for other in group]
-        on_a_boundary = [other for result in case.unexplained for other in result.hosts]
-        on_a_boundary.sort(
-            key=lambda other: -sum(not case.comparison.is_fine(r) for r in case.partners[other].values())
+        worst_test = self._worst_tests[host]
+        similar = [
+            other for other in worst_test.suspects if other in self._free and worst_test.are_similar(host, other)
+        ]
+        similar.sort(
+            key=lambda other: (
+                bool(worst_test.similar_partners(other)),
+                abs(worst_test.best[other] - worst_test.best[host]),
+            )
         )
-        return unmet_groups + on_a_boundary + fellows
+        if similar and not worst_test.similar_partners(host):
+            return similar
+        unmet_groups = [other for group in worst_test.groups if self._met[host].isdisjoint(group) for other in group]
+        on_a_boundary = [other for result in worst_test.unexplained for other in result.hosts]
+        on_a_boundary.sort(
+            key=lambda other: -sum(not worst_test.comparison.is_fine(r) for r in worst_test.partners[other].values())
+        )
+        return unmet_groups + on_a_boundary + similar
 
     def _repeat_poor_links(self) -> None:
-        for survey in self._surveys:
-            for result in survey.unexplained if len(survey.unexplained) <= _FEW_LINKS else ():
+        for pair_test in self._pair_tests:
+            for result in pair_test.unexplained if len(pair_test.unexplained) <= _FEW_LINKS else ():
                 if len(result.runs) == 1 and all(host in self._free for host in result.hosts):
                     self._add(*result.hosts)
 
     def _give_a_second_partner(self) -> None:
         """One from the far end of the list, so that the traffic crosses the links between switches."""
-        wanting = [host for count in (0, 1) for host in self._free if len(self._met[host]) == count]
-        half = len(wanting) // 2
-        for place, host in enumerate(wanting):
+        need_partner = [host for count in (0, 1) for host in self._free if len(self._met[host]) == count]
+        half = len(need_partner) // 2
+        for place, host in enumerate(need_partner):
             if host in self._free:
-                self._pair(host, wanting[place + half :] + wanting)
-        for host in wanting:
+                self._pair(host, need_partner[place + half :] + need_partner)
+        for host in need_partner:
             self._pair(host, self._free)
 
     def _map_boundaries(self) -> None:
         """Join neighbours that are not yet known to be fast together, until only the groups are left."""
-        survey = max(self._surveys, key=lambda survey: len(survey.unexplained), default=None)
-        if survey is None or len(survey.unexplained) <= _FEW_LINKS:
+        pair_test = max(self._pair_tests, key=lambda pair_test: len(pair_test.unexplained), default=None)
+        if pair_test is None or len(pair_test.unexplained) <= _FEW_LINKS:
             return
-        cluster_of = membership(survey.clusters)
-        apart = {frozenset(cluster_of[host] for host in result.hosts) for result in survey.unexplained}
+        cluster_of = membership(pair_test.clusters)
+        apart = {frozenset(cluster_of[host] for host in result.hosts) for result in pair_test.unexplained}
         hosts = [host for host in self._free if host in cluster_of]
         for one, other in zip(hosts, hosts[1:]):
             sides = frozenset((cluster_of[one], cluster_of[other]))
@@ -99,11 +112,11 @@ class Round:
                 self._pair(one, [other])
         for host in hosts:  # the others try the largest cluster that may yet be theirs
             own = cluster_of[host]
-            larger = (cluster for index, cluster in enumerate(survey.clusters[:own]) if {own, index} not in apart)
+            larger = (cluster for index, cluster in enumerate(pair_test.clusters[:own]) if {own, index} not in apart)
             self._pair(host, (other for cluster in larger for other in cluster))
 
     def _best(self, host: str) -> float:
-        return self._cases[host].best[host]
+        return self._worst_tests[host].best[host]
 
     def _nearest(self, host: str, others: Iterable[str]) -> list[str]:
         return sorted(others, key=lambda other: abs(self._place[other] - self._place[host]))

@@ -8,9 +8,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from gpufleet.bench.compare import compare
 from gpufleet.bench.criteria import Criteria
 from gpufleet.bench.groups import crosses, membership
+from gpufleet.bench.pair_results import PairResults, pair_tests
 from gpufleet.bench.pairing import Pair, Round
-from gpufleet.bench.runs import NCCL, Run
-from gpufleet.bench.survey import Survey, surveys
+from gpufleet.bench.runs import NCCL, ToolRun
 from gpufleet.common.hostlist import natural_key
 
 MAX_ROUNDS = 4
@@ -21,7 +21,7 @@ _PARTNERS_A_RETEST = 3  # so that the nodes being retested are too few to set th
 def next_round(
     number: int,
     nodes: Mapping[str, str],
-    runs: Iterable[Run],
+    runs: Iterable[ToolRun],
     criteria: Criteria,
     only: Collection[str] | None = None,
 ) -> list[Pair]:
@@ -36,7 +36,7 @@ def next_round(
     for hosts in _by_hardware(nodes):
         alike = set(hosts)
         theirs = [run for run in earlier if not alike.isdisjoint(run.hosts)]  # a partner may have left since
-        found = surveys(compare(theirs, criteria))
+        found = pair_tests(compare(theirs, criteria))
         if found or not theirs:  # when every run was invalid, more of them won't help
             pairs += Round(hosts if only is None else _with_partners(hosts, only), theirs, found).plan()
     return pairs
@@ -54,14 +54,14 @@ def all_pairs(nodes: Mapping[str, str]) -> list[list[Pair]]:
     return list(rounds.values())
 
 
-def second_look(runs: Iterable[Run], criteria: Criteria) -> list[Run]:
+def runs_to_repeat(runs: Iterable[ToolRun], criteria: Criteria) -> list[ToolRun]:
     """The runs to repeat before a node or a link is blamed for one poor figure."""
     doubtful = []
     for comparison in compare(runs, criteria):
         if comparison.kind.is_pair_test:
-            survey = Survey(comparison)
-            group_of = membership(survey.groups)
-            doubtful += [each for each in survey.unexplained if not (each.figure and crosses(each.hosts, group_of))]
+            pair_test = PairResults(comparison)
+            group_of = membership(pair_test.groups)
+            doubtful += [each for each in pair_test.unexplained if not (each.figure and crosses(each.hosts, group_of))]
         elif comparison.typical and not comparison.kind.together:
             doubtful += [result for result in comparison.results if not comparison.is_fine(result)]
     return [result.runs[0] for result in doubtful if len(result.runs) == 1]

@@ -11,7 +11,7 @@ from gpufleet.bench.parse import parse
 from gpufleet.bench.parse.nccl_run import NOT_MPI
 from gpufleet.bench.parse.nccl_text import NOT_STARTED, START_ERROR
 from gpufleet.bench.results import Manifest
-from gpufleet.bench.runs import LAUNCHER, NCCL, Job, Outcome, Run
+from gpufleet.bench.runs import LAUNCHER, NCCL, CampaignJob, RunOutcome, ToolRun
 from gpufleet.bench.tuning import in_effect
 from gpufleet.common.hostlist import fold
 from gpufleet.common.inputs import read_lines
@@ -22,11 +22,11 @@ _OUR_MESSAGE = "gpufleet: "  # how a job script says what the set-up lacks
 _NO_ROUTES = "NCCL did not log its network, so sockets and GPUDirect were not checked: leave NCCL_DEBUG to gpufleet"
 
 
-def read_results(folder: Path, manifest: Manifest) -> list[Run]:
+def read_results(folder: Path, manifest: Manifest) -> list[ToolRun]:
     return [run for job in manifest.jobs for run in read_job(folder, job, manifest.nodes)]
 
 
-def read_job(folder: Path, job: Job, nodes: Mapping[str, str]) -> list[Run]:
+def read_job(folder: Path, job: CampaignJob, nodes: Mapping[str, str]) -> list[ToolRun]:
     """At least one run, even if the job left no output."""
     path = folder / job.file
     try:
@@ -34,12 +34,12 @@ def read_job(folder: Path, job: Job, nodes: Mapping[str, str]) -> list[Run]:
         found = [replace(run, tool=job.tool) for run in parsed if run.tool in (job.tool, LAUNCHER)]
         found = found or [_without_output(job, _last_lines(path))]
     except UserError as error:
-        found = [Run(job.file, job.tool, job.test, Outcome.INVALID, str(error))]
+        found = [ToolRun(job.file, job.tool, job.test, RunOutcome.INVALID, str(error))]
     if job.tool == NCCL:
-        found = [_one_collective(list(map(_launched_by_us, found)), job)]
-    explained = any(run.outcome is Outcome.FAIL for run in found)
+        found = [_one_collective(list(map(_node_errors_as_failures, found)), job)]
+    explained = any(run.outcome is RunOutcome.FAIL for run in found)
     hardware = " + ".join(sorted({nodes.get(host, "") for host in job.hosts}))
-    return [_as_asked(_as_ended(run, job, explained), job, hardware) for run in found]
+    return [_with_job_details(_with_exit_status(run, job, explained), job, hardware) for run in found]
 
 
 def _last_lines(path: Path) -> tuple[str, ...]:
@@ -47,41 +47,43 @@ def _last_lines(path: Path) -> tuple[str, ...]:
     return tuple(deque((line.strip()[:300] for line in lines if line.strip()), maxlen=8))
 
 
-def _without_output(job: Job, last_lines: tuple[str, ...]) -> Run:
+def _without_output(job: CampaignJob, last_lines: tuple[str, ...]) -> ToolRun:
     """A program that is not there says nothing about the hardware."""
     missing = tuple(filter(START_ERROR.search, last_lines))
     if missing or job.exit_code in _SHELL_COULD_NOT_START:
         causes = [line.removeprefix(_OUR_MESSAGE) for line in last_lines if line.startswith(_OUR_MESSAGE)]
         problem = causes[-1] if causes else NOT_STARTED
-        return Run(job.file, job.tool, job.test, Outcome.INVALID, problem, evidence=(missing or last_lines)[-3:])
-    return Run(job.file, job.tool, job.test, Outcome.INCOMPLETE, "it printed no result", evidence=last_lines[-3:])
+        return ToolRun(job.file, job.tool, job.test, RunOutcome.INVALID, problem, evidence=(missing or last_lines)[-3:])
+    return ToolRun(
+        job.file, job.tool, job.test, RunOutcome.INCOMPLETE, "it printed no result", evidence=last_lines[-3:]
+    )
 
 
-def _launched_by_us(run: Run) -> Run:
+def _node_errors_as_failures(run: ToolRun) -> ToolRun:
     """Every node gets the same launch, for the GPUs of its profile. Its peers will show whose fault this is."""
-    return replace(run, outcome=Outcome.FAIL, mistake=None) if run.mistake and run.mistake.may_be_node else run
+    return replace(run, outcome=RunOutcome.FAIL, mistake=None) if run.mistake and run.mistake.may_be_node else run
 
 
-def _one_collective(found: list[Run], job: Job) -> Run:
+def _one_collective(found: list[ToolRun], job: CampaignJob) -> ToolRun:
     """Errors may land before the header or after the ending, where they look like runs of their own."""
     run = max(found, key=lambda run: (run.wrong_values, len(run.points), run.ranks))
     if run.wrong_values:
         return run
-    if run.outcome is not Outcome.PASS and (mistaken := next((each for each in found if each.mistake), None)):
+    if run.outcome is not RunOutcome.PASS and (mistaken := next((each for each in found if each.mistake), None)):
         return mistaken
     mismatch = NOT_MPI if sum(1 for run in found if run.hosts) > 1 else _mismatch(run, job)
     if mismatch:
-        return replace(run, outcome=Outcome.INVALID, problem=mismatch)
-    failed = next((other for other in found if other.outcome is Outcome.FAIL), None)
-    if failed and run.outcome is not Outcome.INVALID:
-        return replace(run, outcome=Outcome.FAIL, problem=failed.problem, evidence=failed.evidence)
+        return replace(run, outcome=RunOutcome.INVALID, problem=mismatch)
+    failed = next((other for other in found if other.outcome is RunOutcome.FAIL), None)
+    if failed and run.outcome is not RunOutcome.INVALID:
+        return replace(run, outcome=RunOutcome.FAIL, problem=failed.problem, evidence=failed.evidence)
     return run
 
 
-def _mismatch(run: Run, job: Job) -> str:
+def _mismatch(run: ToolRun, job: CampaignJob) -> str:
     if run.test not in (None, job.test):
         return f"it ran {run.test}, not {job.test}"
-    if run.outcome is not Outcome.PASS and not run.points:  # its list of ranks may be cut short
+    if run.outcome is not RunOutcome.PASS and not run.points:  # its list of ranks may be cut short
         return ""
     if len(run.hosts) == 1 < len(job.hosts):
         return NOT_MPI
@@ -94,19 +96,19 @@ def _short(host: str) -> str:
     return host.partition(".")[0].lower()
 
 
-def _as_ended(run: Run, job: Job, explained: bool) -> Run:
-    if run.outcome is Outcome.INVALID or run.wrong_values:
+def _with_exit_status(run: ToolRun, job: CampaignJob, explained: bool) -> ToolRun:
+    if run.outcome is RunOutcome.INVALID or run.wrong_values:
         return run
     if job.timed_out:
-        return replace(run, outcome=Outcome.FAIL, problem="hung until its time limit")
+        return replace(run, outcome=RunOutcome.FAIL, problem="hung until its time limit")
     if job.exit_code and not explained:
-        return replace(run, outcome=Outcome.FAIL, problem=f"exited with {job.exit_code}")
+        return replace(run, outcome=RunOutcome.FAIL, problem=f"exited with {job.exit_code}")
     return run
 
 
-def _as_asked(run: Run, job: Job, hardware: str) -> Run:
+def _with_job_details(run: ToolRun, job: CampaignJob, hardware: str) -> ToolRun:
     notes = [*run.notes, job.note] if job.note else [*run.notes]
-    if job.settings and len(job.hosts) == 2 and run.outcome is Outcome.PASS and not run.routes:
+    if job.settings and len(job.hosts) == 2 and run.outcome is RunOutcome.PASS and not run.routes:
         notes.append(_NO_ROUTES)
     by_short_name = {_short(host): host for host in job.hosts}
     return replace(

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from gpufleet.bench.criteria import Criteria
-from gpufleet.bench.runs import FIO, NCCL, TRAINING, Job
+from gpufleet.bench.runs import FIO, NCCL, TRAINING, CampaignJob
 from gpufleet.common.inputs import read_text
 from gpufleet.common.stored import Format
 from gpufleet.errors import UserError
@@ -23,7 +23,7 @@ _JOB_LISTS = ("hosts", "settings")
 @dataclass
 class Manifest:
     nodes: dict[str, str]  # every node that was to be tested, and the name of its hardware
-    jobs: list[Job] = field(default_factory=list)  # those that have ended
+    jobs: list[CampaignJob] = field(default_factory=list)  # those that have ended
     left_out: dict[str, str] = field(default_factory=dict)  # why a node was not chosen
     not_run: dict[str, str] = field(default_factory=dict)  # why some tests of a chosen node never started
     criteria: Criteria = field(default_factory=Criteria)
@@ -68,11 +68,11 @@ def _texts(entries: Mapping[str, Any]) -> dict[str, str]:
     return {key: str(value) for key, value in entries.items()}
 
 
-def _job(entry: Mapping[str, Any]) -> Job:
-    known: dict[str, Any] = {key.name: entry[key.name] for key in fields(Job) if key.name in entry}
+def _job(entry: Mapping[str, Any]) -> CampaignJob:
+    known: dict[str, Any] = {key.name: entry[key.name] for key in fields(CampaignJob) if key.name in entry}
     known.update({name: tuple(map(str, known[name])) for name in _JOB_LISTS if name in known})
-    job = Job(**known)
-    for key in fields(Job):
+    job = CampaignJob(**known)
+    for key in fields(CampaignJob):
         if not isinstance(getattr(job, key.name), _JOB_TYPES.get(str(key.type), tuple)):  # type: ignore[arg-type]
             raise ValueError(f"a job's {key.name} is {getattr(job, key.name)!r}")
     if job.tool not in (NCCL, FIO, TRAINING):

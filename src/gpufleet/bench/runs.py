@@ -16,7 +16,7 @@ LAUNCHER = "launcher"  # it failed before anything showed which tool was to run
 
 
 @dataclass(frozen=True)
-class Job:
+class CampaignJob:
     """One run that a campaign asked for, and how it ended. Output alone cannot show a silent hang."""
 
     file: str  # the raw output, relative to the results folder
@@ -35,7 +35,7 @@ class Job:
     settings: Tuning = ()  # NCCL's variables, or fio's options
 
 
-class Outcome(Enum):
+class RunOutcome(Enum):
     PASS = "pass"
     FAIL = "fail"  # an error, wrong values, or a hang that was cancelled
     INCOMPLETE = "incomplete"  # the output stops early, and nothing says why
@@ -44,9 +44,9 @@ class Outcome(Enum):
 
     @property
     def status(self) -> Status:
-        if self in (Outcome.PASS, Outcome.SKIPPED):
+        if self in (RunOutcome.PASS, RunOutcome.SKIPPED):
             return Status.OK
-        return Status.FAIL if self is Outcome.FAIL else Status.UNKNOWN
+        return Status.FAIL if self is RunOutcome.FAIL else Status.UNKNOWN
 
 
 class Point(NamedTuple):
@@ -105,13 +105,13 @@ class Training(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Run:
+class ToolRun:
     """One collective's table, one fio job, or one mode of the training benchmark."""
 
     file: str
     tool: str
     test: str | None
-    outcome: Outcome
+    outcome: RunOutcome
     problem: str = ""  # why it did not pass
     mistake: Mistake | None = None
     evidence: tuple[str, ...] = ()

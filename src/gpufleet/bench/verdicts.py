@@ -7,7 +7,7 @@ from enum import Enum
 
 from gpufleet.bench.compare import Comparison, Hosts
 from gpufleet.bench.results import Manifest
-from gpufleet.bench.runs import Run
+from gpufleet.bench.runs import ToolRun
 from gpufleet.findings import Action, Finding, Status, worst
 
 CHECK = "benchmark"
@@ -82,7 +82,7 @@ class Conclusion:
 
 @dataclass
 class Report(Conclusion):
-    runs: list[Run] = field(default_factory=list)
+    runs: list[ToolRun] = field(default_factory=list)
     comparisons: list[Comparison] = field(default_factory=list)
     campaign: Manifest | None = None
 

@@ -21,9 +21,9 @@ from pathlib import Path
 from threading import Event
 
 from gpufleet.bench.campaign import campaign, progress
-from gpufleet.bench.campaign.selection import Order
+from gpufleet.bench.campaign.node_selection import CampaignOptions
 from gpufleet.bench.campaign.settings import SETTINGS_FILE, Settings
-from gpufleet.bench.campaign.store import Brief, Store
+from gpufleet.bench.campaign.store import CampaignPlan, Store
 from gpufleet.bench.show.document import as_json
 from gpufleet.bench.show.text import as_text
 from gpufleet.errors import UserError
@@ -50,35 +50,38 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if os.geteuid() != 0:
         raise UserError("A benchmark takes whole nodes and may drain some. Run it as root, on Slurm's controller.")
-    order, store = Order(**{key.name: getattr(arguments, key.name) for key in fields(Order)}), Store()
-    if arguments.resume and order != Order(suite=""):
+    options, store = (
+        CampaignOptions(**{key.name: getattr(arguments, key.name) for key in fields(CampaignOptions)}),
+        Store(),
+    )
+    if arguments.resume and options != CampaignOptions(suite=""):
         raise UserError("A campaign is resumed as it was ordered. Leave out the other options, or start a new one.")
     try:
         if arguments.dry_run:
-            return _rehearse(arguments, order, store)
+            return _dry_run(arguments, options, store)
         with store.locked():
-            return _benchmark(arguments, order, store)
+            return _benchmark(arguments, options, store)
     except OSError as error:
         raise UserError(f"{error.filename or store.root}: {error.strerror}. Put that right, and resume.") from error
 
 
-def _rehearse(arguments: argparse.Namespace, order: Order, store: Store) -> int:
-    brief = _announced_brief(arguments, order, store)
-    status = Status.OK if brief.selection.tested else Status.UNKNOWN
+def _dry_run(arguments: argparse.Namespace, options: CampaignOptions, store: Store) -> int:
+    plan = _print_plan(arguments, options, store)
+    status = Status.OK if plan.selection.tested else Status.UNKNOWN
     if arguments.json:
-        print(json.dumps({"schema": JSON_SCHEMA, "status": status.value, "would_test": brief.selection.hosts}))
+        print(json.dumps({"schema": JSON_SCHEMA, "status": status.value, "would_test": plan.selection.hosts}))
     return status.exit_code
 
 
-def _benchmark(arguments: argparse.Namespace, order: Order, store: Store) -> int:
-    campaign.tidy_up(store)
-    brief = _announced_brief(arguments, order, store)
-    if not brief.selection.tested:
+def _benchmark(arguments: argparse.Namespace, options: CampaignOptions, store: Store) -> int:
+    campaign.end_crashed_retest(store)
+    plan = _print_plan(arguments, options, store)
+    if not plan.selection.tested:
         raise UserError("Every node was left out, so nothing was tested. Try later, or name the nodes to wait for.")
     stop = _stop_on_signals()
-    folder = campaign.interrupted(store) if arguments.resume else campaign.begin(brief, store)
+    folder = campaign.interrupted(store) if arguments.resume else campaign.begin(plan, store)
     try:
-        report = campaign.conduct(folder, brief, store, stop)
+        report = campaign.run(folder, plan, store, stop)
     except KeyboardInterrupt:
         progress.say("Interrupted, and the benchmark's jobs are cancelled. To go on: gpufleet benchmark --resume")
         raise
@@ -89,13 +92,13 @@ def _benchmark(arguments: argparse.Namespace, order: Order, store: Store) -> int
     return report.status.exit_code
 
 
-def _announced_brief(arguments: argparse.Namespace, order: Order, store: Store) -> Brief:
+def _print_plan(arguments: argparse.Namespace, options: CampaignOptions, store: Store) -> CampaignPlan:
     if arguments.resume:
-        brief = Brief.load(campaign.interrupted(store))
+        plan = CampaignPlan.load(campaign.interrupted(store))
     else:
-        brief = campaign.prepare(order, Settings.load(arguments.settings), store)
-    progress.say("\n".join(progress.opening(brief)))
-    return brief
+        plan = campaign.prepare(options, Settings.load(arguments.settings), store)
+    progress.say("\n".join(progress.opening(plan)))
+    return plan
 
 
 def _stop_on_signals() -> Event:

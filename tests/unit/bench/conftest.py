@@ -3,7 +3,7 @@ import json
 import pytest
 
 from gpufleet.bench.parse import parse
-from gpufleet.bench.runs import FIO, NCCL, Outcome, Point, Run, Transfer
+from gpufleet.bench.runs import FIO, NCCL, Point, RunOutcome, ToolRun, Transfer
 from gpufleet.cli.main import main
 
 
@@ -17,9 +17,9 @@ def nccl():
     """A run on the hosts, one letter each. 0 GB/s is a crash."""
 
     def run(hosts, gb_s, **changes):
-        outcome, points = (Outcome.PASS, (Point(2**30, gb_s, gb_s * 1e9),)) if gb_s else (Outcome.FAIL, ())
+        outcome, points = (RunOutcome.PASS, (Point(2**30, gb_s, gb_s * 1e9),)) if gb_s else (RunOutcome.FAIL, ())
         fields = {"test": "all_reduce", "outcome": outcome, "points": points, "ranks": 8 * len(hosts), **changes}
-        return Run(f"{hosts}.log", NCCL, hosts=tuple(hosts), **fields)
+        return ToolRun(f"{hosts}.log", NCCL, hosts=tuple(hosts), **fields)
 
     return run
 
@@ -27,8 +27,8 @@ def nccl():
 @pytest.fixture(scope="session")
 def fio():
     def run(host, gb_s, **changes):
-        outcome = Outcome.PASS if gb_s else Outcome.FAIL
-        return Run(f"{host}.json", FIO, "seq-read", outcome, hosts=(host,), read=Transfer(gb_s * 1e9), **changes)
+        outcome = RunOutcome.PASS if gb_s else RunOutcome.FAIL
+        return ToolRun(f"{host}.json", FIO, "seq-read", outcome, hosts=(host,), read=Transfer(gb_s * 1e9), **changes)
 
     return run
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpufleet.bench.runs import Outcome
+from gpufleet.bench.runs import RunOutcome
 
 
 def terse(version=3, read=2000, write=500, error=0, disks=""):
@@ -21,7 +21,7 @@ def terse(version=3, read=2000, write=500, error=0, disks=""):
 @pytest.mark.parametrize("version", [2, 3, 4, 5])
 def test_each_version(read, version):
     (run,) = read(terse(version))
-    assert (run.outcome, run.test, run.read, run.write) == (Outcome.PASS, "job", (2048000, 500), (512000, 125))
+    assert (run.outcome, run.test, run.read, run.write) == (RunOutcome.PASS, "job", (2048000, 500), (512000, 125))
 
 
 @pytest.mark.skipif(not shutil.which("fio"), reason="needs fio")
@@ -29,7 +29,7 @@ def test_the_real_fio_gives_the_same_in_terse_and_json(read, tmp_path):
     argv = ["fio", "--name=t", "--size=1M", "--rw=rw", "--output-format=terse,json", "--terse-version=5"]
     output = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
     (from_line,), (from_json,) = read(output.partition("\n")[0]), read(output)
-    assert from_line.outcome is Outcome.PASS
+    assert from_line.outcome is RunOutcome.PASS
     assert from_line.read.bytes_s == pytest.approx(from_json.read.bytes_s, abs=1024)
     assert from_line.write.bytes_s == pytest.approx(from_json.write.bytes_s, abs=1024)
 
@@ -52,4 +52,4 @@ def test_errors_and_signals(read):
 @settings(derandomize=True, max_examples=40)
 @given(st.integers(0, len(terse()) - 2))
 def test_a_line_that_is_cut_never_passes(read, length):
-    assert all(run.outcome is not Outcome.PASS for run in read(terse()[:length]))
+    assert all(run.outcome is not RunOutcome.PASS for run in read(terse()[:length]))

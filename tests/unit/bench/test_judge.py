@@ -4,7 +4,7 @@ import pytest
 
 from gpufleet.bench.criteria import Criteria, Floor
 from gpufleet.bench.judge import judge
-from gpufleet.bench.runs import Outcome
+from gpufleet.bench.runs import RunOutcome
 from gpufleet.bench.verdicts import Verdict
 from gpufleet.findings import Action, Status
 
@@ -169,8 +169,8 @@ def test_a_wide_run_never_makes_a_node_bad(nccl):
 def test_unknown_is_not_healthy(nccl, fio):
     assert judge([], Criteria()).status is Status.UNKNOWN
     assert judge([nccl("ab", 24)], Criteria(), "abc").nodes["c"].verdict is Verdict.UNTESTED
-    assert flagged([fio("a", 2), fio("b", 2), nccl("ab", 24, outcome=Outcome.INVALID)]) == {"untested": "ab"}
-    assert flagged([nccl("ab", 24, outcome=Outcome.INCOMPLETE)]) == {"untested": "ab"}
+    assert flagged([fio("a", 2), fio("b", 2), nccl("ab", 24, outcome=RunOutcome.INVALID)]) == {"untested": "ab"}
+    assert flagged([nccl("ab", 24, outcome=RunOutcome.INCOMPLETE)]) == {"untested": "ab"}
 
 
 def test_a_node_is_described_by_what_it_did_with_good_partners(every_pair):
@@ -204,7 +204,7 @@ def test_a_slow_majority_does_not_set_the_standard_unnoticed(nccl, fio):
 
 
 def test_cut_off_logs_make_no_single_node_bad(nccl):
-    assert flagged([nccl("a", 480), nccl("b", 480), *[nccl("c", 0, outcome=Outcome.INCOMPLETE)] * 2]) == {
+    assert flagged([nccl("a", 480), nccl("b", 480), *[nccl("c", 0, outcome=RunOutcome.INCOMPLETE)] * 2]) == {
         "suspect": "c"
     }
 

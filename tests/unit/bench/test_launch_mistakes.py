@@ -1,7 +1,7 @@
 import pytest
 
 from gpufleet.bench.read import read_job
-from gpufleet.bench.runs import FIO, NCCL, Job, Outcome
+from gpufleet.bench.runs import FIO, NCCL, CampaignJob, RunOutcome
 from speed.tool_output import fio_json, nccl_log
 
 LOG = nccl_log("ab")
@@ -66,11 +66,11 @@ def test_a_mistake_hides_no_fault_and_spoils_no_other_run(read, log, outcomes):
 
 
 @pytest.mark.parametrize(
-    ("error", "outcome"), [("invalid device ordinal", Outcome.FAIL), ("out of memory", Outcome.INVALID)]
+    ("error", "outcome"), [("invalid device ordinal", RunOutcome.FAIL), ("out of memory", RunOutcome.INVALID)]
 )
 def test_in_a_campaign_a_missing_gpu_counts_against_the_node_and_a_leftover_process_does_not(tmp_path, error, outcome):
     (tmp_path / "log").write_text(KILLED + HEAD + cuda(error))
-    (run,) = read_job(tmp_path, Job("log", NCCL, "all_reduce", ("a", "b"), exit_code=2), {})
+    (run,) = read_job(tmp_path, CampaignJob("log", NCCL, "all_reduce", ("a", "b"), exit_code=2), {})
     assert run.outcome is outcome
 
 
@@ -97,5 +97,5 @@ def test_a_launchers_error_is_not_put_down_to_a_tool_that_may_not_have_run(read,
     logs = (NO_SLOTS, "+ mpirun all_reduce_perf -b 8\n" + NO_SLOTS, "invalid size specified for 'maxbytes'")
     assert [run.tool for log in logs for run in read(log)] == ["launcher", NCCL, NCCL]
     (tmp_path / "log").write_text("srun: error: Unable to create step for job 7: Memory required is not available")
-    (run,) = read_job(tmp_path, Job("log", FIO, "seq-read", ("a",), exit_code=1), {})
-    assert (run.tool, run.outcome) == (FIO, Outcome.INVALID)
+    (run,) = read_job(tmp_path, CampaignJob("log", FIO, "seq-read", ("a",), exit_code=1), {})
+    assert (run.tool, run.outcome) == (FIO, RunOutcome.INVALID)

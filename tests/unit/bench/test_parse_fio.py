@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from gpufleet.bench.runs import Outcome
+from gpufleet.bench.runs import RunOutcome
 from speed.tool_output import fio_json
 
 VERSION_3 = """\
@@ -36,22 +36,22 @@ def jobs_of(*texts):
 @pytest.mark.parametrize("text", [VERSION_2, VERSION_3], ids=["2", "3"])
 def test_text(read, text):
     (run,) = read(text)
-    assert (run.outcome, run.test, run.read, run.write) == (Outcome.PASS, "mix", (50 * 2**20, 12800), (2**20, 256))
+    assert (run.outcome, run.test, run.read, run.write) == (RunOutcome.PASS, "mix", (50 * 2**20, 12800), (2**20, 256))
 
 
 @pytest.mark.parametrize(
     ("text", "outcome"),
     [
-        (VERSION_3.replace("err= 0", "err= 5 (file:io_u.c:1, func=io_u error)"), Outcome.FAIL),
-        (VERSION_3.partition("Run status")[0], Outcome.INCOMPLETE),
-        (VERSION_3.partition("mix: (groupid")[0], Outcome.INCOMPLETE),
-        (VERSION_3.replace("fio-3.35", "fio: terminating on signal 2"), Outcome.INCOMPLETE),
-        ("fio: failed parsing directory=/nowhere", Outcome.INVALID),
-        (fio_json(1e9, error=28), Outcome.INVALID),
-        (fio_json(1e9, error=30), Outcome.FAIL),
-        ("fio: terminating on signal 15\n" + fio_json(1e9), Outcome.INCOMPLETE),
-        (fio_json(0), Outcome.INVALID),
-        ('{"fio version": "fio-3.33", "jobs": []}', Outcome.INVALID),
+        (VERSION_3.replace("err= 0", "err= 5 (file:io_u.c:1, func=io_u error)"), RunOutcome.FAIL),
+        (VERSION_3.partition("Run status")[0], RunOutcome.INCOMPLETE),
+        (VERSION_3.partition("mix: (groupid")[0], RunOutcome.INCOMPLETE),
+        (VERSION_3.replace("fio-3.35", "fio: terminating on signal 2"), RunOutcome.INCOMPLETE),
+        ("fio: failed parsing directory=/nowhere", RunOutcome.INVALID),
+        (fio_json(1e9, error=28), RunOutcome.INVALID),
+        (fio_json(1e9, error=30), RunOutcome.FAIL),
+        ("fio: terminating on signal 15\n" + fio_json(1e9), RunOutcome.INCOMPLETE),
+        (fio_json(0), RunOutcome.INVALID),
+        ('{"fio version": "fio-3.33", "jobs": []}', RunOutcome.INVALID),
     ],
     ids=lambda value: getattr(value, "value", ""),
 )
@@ -61,7 +61,7 @@ def test_jobs_that_do_not_pass(read, text, outcome):
 
 def test_notes_around_the_json(read):
     (run,) = read(f"note: queue depth {{1}} is capped\n{fio_json(1e9)}done\n")
-    assert (run.outcome, run.read.bytes_s, run.notes) == (Outcome.PASS, 1e9, ())
+    assert (run.outcome, run.read.bytes_s, run.notes) == (RunOutcome.PASS, 1e9, ())
 
 
 def test_buffered_io_is_pointed_out(read):
@@ -103,7 +103,7 @@ def test_the_real_fio_reads_the_same_in_both_formats(read):
     output = subprocess.run(argv, capture_output=True, text=True, check=True).stdout
     (from_json,) = read(output)
     (from_text,) = read(output[: output.index("\n{")] + output[output.rindex("\n}") + 2 :])
-    assert from_json.outcome is from_text.outcome is Outcome.PASS
+    assert from_json.outcome is from_text.outcome is RunOutcome.PASS
     assert from_text.read.bytes_s == pytest.approx(from_json.read.bytes_s, rel=0.01)
     assert from_text.write.iops == pytest.approx(from_json.write.iops, rel=0.01)
 
@@ -119,13 +119,16 @@ def timed(elapsed, eta, error=0):
 
 
 def test_a_status_interval_is_no_result(read):
-    assert [run.outcome for run in read(timed(10, 50) + timed(20, 40))] == [Outcome.INCOMPLETE]
-    assert [run.outcome for run in read(timed(20, 40) + timed(61, 0))] == [Outcome.PASS]
-    assert [run.outcome for run in read(timed(1, 2**31 - 1) * 2)] == [Outcome.PASS] * 2
+    assert [run.outcome for run in read(timed(10, 50) + timed(20, 40))] == [RunOutcome.INCOMPLETE]
+    assert [run.outcome for run in read(timed(20, 40) + timed(61, 0))] == [RunOutcome.PASS]
+    assert [run.outcome for run in read(timed(1, 2**31 - 1) * 2)] == [RunOutcome.PASS] * 2
 
 
 def test_a_task_that_failed_at_once_is_not_taken_for_a_status_interval_of_the_next(read):
-    assert [run.outcome for run in read(timed(1, 2**31 - 1, error=5) + timed(61, 0))] == [Outcome.FAIL, Outcome.PASS]
+    assert [run.outcome for run in read(timed(1, 2**31 - 1, error=5) + timed(61, 0))] == [
+        RunOutcome.FAIL,
+        RunOutcome.PASS,
+    ]
 
 
 def test_the_sum_of_both_directions_does_not_replace_the_reads(read):
@@ -136,4 +139,4 @@ def test_the_sum_of_both_directions_does_not_replace_the_reads(read):
 @pytest.mark.parametrize("figure", ["NaN", "Infinity", "null", '"n/a"'])
 def test_a_figure_that_is_no_number_is_not_taken_for_zero(read, figure):
     (run,) = read(fio_json(2**20).replace('"iops": 1.0', f'"iops": {figure}'))
-    assert run.outcome is Outcome.INVALID
+    assert run.outcome is RunOutcome.INVALID

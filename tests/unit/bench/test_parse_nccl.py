@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpufleet.bench.runs import Outcome
+from gpufleet.bench.runs import RunOutcome
 from speed.tool_output import fio_json, nccl_log
 
 LOG = nccl_log(["a1", "a2"])
@@ -43,7 +43,7 @@ def labelled(text, label):
 )
 def test_layout(read, leading, group, row):
     (run,) = read(table(leading, group, row))
-    assert (run.outcome, run.size, run.peak_busbw_gb_s, run.avg_busbw_gb_s) == (Outcome.PASS, 4096, 7.5, 7.5)
+    assert (run.outcome, run.size, run.peak_busbw_gb_s, run.avg_busbw_gb_s) == (RunOutcome.PASS, 4096, 7.5, 7.5)
 
 
 def test_the_broadcast_of_2017_has_one_group_and_times_in_milliseconds(read):
@@ -52,7 +52,7 @@ def test_the_broadcast_of_2017_has_one_group_and_times_in_milliseconds(read):
         "#  bytes  N  type  root  time  algbw  busbw  res\n 1000000 250000 float 0 8.130 0.12 0.12 0e+00\n"
         " Out of bounds values : 0 OK\n Avg bus bandwidth    : 0.123\n"
     )
-    assert (run.outcome, run.test, run.hosts, round(run.bytes_s / 1e6)) == (Outcome.PASS, None, ("box",), 123)
+    assert (run.outcome, run.test, run.hosts, round(run.bytes_s / 1e6)) == (RunOutcome.PASS, None, ("box",), 123)
 
 
 @pytest.mark.parametrize("label", ["0: ", "  0: ", "[1,0]<stdout>:", "[job@7,0]<stdout>: ", "12:00:01 ", "a1: ", "> "])
@@ -74,19 +74,23 @@ def test_nccl_logs_into_the_middle_of_a_row(read):
 @pytest.mark.parametrize(
     ("text", "outcome", "problem"),
     [
-        (nccl_log("ab", wrong=3), Outcome.FAIL, "wrong values"),
-        (table(TODAY, "time algbw busbw #wrong", "8 2 float sum -1 9 5 7 0 9 6 9 1e+06"), Outcome.FAIL, "wrong values"),
-        (LOG.replace("0 OK", "2 FAILED") + CRASH, Outcome.FAIL, "wrong values"),
-        (table(TODAY, "time algbw busbw #wrong", "").replace("7.5", "7.5 FAILED"), Outcome.FAIL, "MIN_BW"),
-        (HEAD + "  4096 1024 float sum -1" + CRASH, Outcome.FAIL, "error"),
-        (HEAD + "slurmstepd: error: *** STEP 1.0 ON a1 CANCELLED DUE TO TIME LIMIT ***", Outcome.FAIL, "limit"),
-        (CRASH, Outcome.FAIL, "NCCL error: remote process exited"),
-        (HEAD, Outcome.INCOMPLETE, "never reached its table"),
-        (LOG.partition("# Avg")[0], Outcome.INCOMPLETE, "no ending"),
-        (HEAD + FOOT, Outcome.INVALID, "no table"),
-        (nccl_log(["a1"]), Outcome.INVALID, "one rank"),
-        (LOG.replace("Rank  1", "Rank  5"), Outcome.INVALID, "ranks are missing"),
-        ("invalid option\nUSAGE: all_reduce_perf \n\t[-t,--nthreads <num threads>]", Outcome.INVALID, "usage"),
+        (nccl_log("ab", wrong=3), RunOutcome.FAIL, "wrong values"),
+        (
+            table(TODAY, "time algbw busbw #wrong", "8 2 float sum -1 9 5 7 0 9 6 9 1e+06"),
+            RunOutcome.FAIL,
+            "wrong values",
+        ),
+        (LOG.replace("0 OK", "2 FAILED") + CRASH, RunOutcome.FAIL, "wrong values"),
+        (table(TODAY, "time algbw busbw #wrong", "").replace("7.5", "7.5 FAILED"), RunOutcome.FAIL, "MIN_BW"),
+        (HEAD + "  4096 1024 float sum -1" + CRASH, RunOutcome.FAIL, "error"),
+        (HEAD + "slurmstepd: error: *** STEP 1.0 ON a1 CANCELLED DUE TO TIME LIMIT ***", RunOutcome.FAIL, "limit"),
+        (CRASH, RunOutcome.FAIL, "NCCL error: remote process exited"),
+        (HEAD, RunOutcome.INCOMPLETE, "never reached its table"),
+        (LOG.partition("# Avg")[0], RunOutcome.INCOMPLETE, "no ending"),
+        (HEAD + FOOT, RunOutcome.INVALID, "no table"),
+        (nccl_log(["a1"]), RunOutcome.INVALID, "one rank"),
+        (LOG.replace("Rank  1", "Rank  5"), RunOutcome.INVALID, "ranks are missing"),
+        ("invalid option\nUSAGE: all_reduce_perf \n\t[-t,--nthreads <num threads>]", RunOutcome.INVALID, "usage"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 30 else "",
 )
@@ -105,14 +109,14 @@ def test_each_run_in_a_file_has_its_own_outcome(read):
 def test_interleaved_tasks_of_a_build_without_mpi_are_invalid(read, labels):
     logs = [labelled(nccl_log([host], gpus=8), label).splitlines() for host, label in zip("abc", labels)]
     runs = read("\n".join(line for lines in zip(*logs) for line in lines))
-    assert {(run.outcome, "MPI=1" in run.problem) for run in runs} == {(Outcome.INVALID, True)}
+    assert {(run.outcome, "MPI=1" in run.problem) for run in runs} == {(RunOutcome.INVALID, True)}
 
 
 def test_tasks_that_print_one_after_another_are_invalid_if_labels_show_them_to_be_one_job(read):
     one, other = nccl_log("a", gpus=8), nccl_log("b", gpus=8)
     for text in (labelled(one, "0: ") + labelled(other, "1: "), labelled(other, "1: ") + labelled(one, "0: ")):
-        assert [run.outcome for run in read(text)] == [Outcome.INVALID] * 2
-    assert all(run.outcome is Outcome.PASS and "MPI=1" in run.notes[0] for run in read(one + other))
+        assert [run.outcome for run in read(text)] == [RunOutcome.INVALID] * 2
+    assert all(run.outcome is RunOutcome.PASS and "MPI=1" in run.notes[0] for run in read(one + other))
 
 
 def test_mpichs_rank_tags_inside_a_row_hide_no_wrong_values(read):
@@ -122,7 +126,7 @@ def test_mpichs_rank_tags_inside_a_row_hide_no_wrong_values(read):
 
 def test_512_ranks(read):
     (run,) = read(nccl_log([f"n{number}" for number in range(64)], gpus=8))
-    assert (run.outcome, run.ranks, len(run.hosts)) == (Outcome.PASS, 512, 64)
+    assert (run.outcome, run.ranks, len(run.hosts)) == (RunOutcome.PASS, 512, 64)
 
 
 def test_an_echoed_command_names_the_test_and_the_debug_log_names_the_rail(read):
@@ -151,7 +155,7 @@ def as_json(average="average_bus_bandwidth", wrong=0, hosts=("a1", "a2"), **chan
 @pytest.mark.parametrize("average", ["average_bus_bandwidth", "average_bus_bandwidith"])
 def test_json(read, average):
     (run,) = read(as_json(average))
-    assert (run.outcome, run.test, run.hosts, run.ranks) == (Outcome.PASS, "all_gather", ("a1", "a2"), 8)
+    assert (run.outcome, run.test, run.hosts, run.ranks) == (RunOutcome.PASS, "all_gather", ("a1", "a2"), 8)
     assert (run.avg_busbw_gb_s, run.peak_busbw_gb_s) == (7.5, 7.5)
     assert "hunter2" not in repr(run)
     assert read(json.dumps(json.loads(as_json(average)), indent=2)) == [run]
@@ -166,7 +170,7 @@ def test_json_that_does_not_pass(read):
 
 @given(st.sampled_from([LOG.partition("# Avg")[0], as_json(), fio_json(1e9).rstrip()]), st.data())
 def test_output_that_is_cut_anywhere_never_passes(read, text, data):
-    assert all(run.outcome is not Outcome.PASS for run in read(text[: data.draw(st.integers(0, len(text) - 1))]))
+    assert all(run.outcome is not RunOutcome.PASS for run in read(text[: data.draw(st.integers(0, len(text) - 1))]))
 
 
 @given(st.sampled_from([LOG, as_json(), fio_json(1e9)]), st.data())
@@ -184,16 +188,16 @@ def test_an_error_counts_wherever_it_breaks_into_a_row(read, cells, space):
     *before, row = nccl_log(["a", "b"]).splitlines()[:9]
     error = "a: Test NCCL failure common.cu:1 'remote process exited or there was a network error'"
     (run,) = read("\n".join([*before, " ".join(row.split()[:cells]) + space + error]))
-    assert (run.outcome, run.problem[:10]) == (Outcome.FAIL, "NCCL error")
+    assert (run.outcome, run.problem[:10]) == (RunOutcome.FAIL, "NCCL error")
 
 
 def test_a_number_in_a_message_is_no_count_of_wrong_values(read):
     lines = nccl_log(["a", "b"]).splitlines()
     cells = lines[8].split()
     lines[8] = " ".join([*cells[:9], "UCX WARN retry 3 of 7\n", *cells[9:]])
-    assert [run.outcome for run in read("\n".join(lines))] == [Outcome.PASS]
+    assert [run.outcome for run in read("\n".join(lines))] == [RunOutcome.PASS]
 
 
 def test_the_table_of_one_rank_is_invalid_without_its_list_of_ranks(read):
     table = "1048576 262144 float sum -1" + " 4.1 255.7 0.00 0" * 2 + "\n# Avg bus bandwidth : 0"
-    assert [run.outcome for run in read(table)] == [Outcome.INVALID]
+    assert [run.outcome for run in read(table)] == [RunOutcome.INVALID]

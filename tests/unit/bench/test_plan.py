@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from gpufleet.bench.criteria import Criteria
 from gpufleet.bench.judge import judge
-from gpufleet.bench.plan import MAX_ROUNDS, all_pairs, next_round, second_look
-from gpufleet.bench.runs import Outcome
+from gpufleet.bench.plan import MAX_ROUNDS, all_pairs, next_round, runs_to_repeat
+from gpufleet.bench.runs import RunOutcome
 from gpufleet.bench.verdicts import Verdict
 from speed.planner import trials
 from speed.simulated_cluster import Cluster, adaptive
@@ -64,7 +64,7 @@ def test_a_small_cluster_finds_any_slow_node_beside_any_that_hangs(nccl, hosts):
 
 def test_a_healthy_cluster_takes_two_rounds_and_a_useless_build_one(nccl):
     assert [run.round for run in campaign(nccl, "abcdef", lambda pair: 24)] == [1, 1, 1, 2, 2, 2]
-    assert {run.round for run in campaign(nccl, "abcdef", lambda pair: 24, outcome=Outcome.INVALID)} == {1}
+    assert {run.round for run in campaign(nccl, "abcdef", lambda pair: 24, outcome=RunOutcome.INVALID)} == {1}
 
 
 @pytest.mark.parametrize("hosts", ["abcd", "abcde"])
@@ -90,9 +90,9 @@ def test_a_node_that_has_left_is_not_paired_again(nccl):
 def test_a_second_look_is_for_lone_poor_results(nccl, fio):
     pairs = [nccl(pair, 9 if pair == ("a", "c") else 24) for pair in combinations("abcd", 2)]
     disks = [fio("a", 2), fio("b", 2), fio("c", 1)]
-    again = second_look(pairs + disks, Criteria())
+    again = runs_to_repeat(pairs + disks, Criteria())
     assert [run.hosts for run in again] == [("a", "c"), ("c",)]
-    assert second_look(pairs + disks + again, Criteria()) == []
+    assert runs_to_repeat(pairs + disks + again, Criteria()) == []
 
 
 def test_simulated_campaigns_find_the_bad_nodes():

@@ -8,7 +8,7 @@ import pytest
 from gpufleet.bench.criteria import Criteria, Floor
 from gpufleet.bench.judge import judge, judge_results
 from gpufleet.bench.results import Manifest
-from gpufleet.bench.runs import FIO, Job
+from gpufleet.bench.runs import FIO, CampaignJob
 from gpufleet.bench.verdicts import Verdict
 from gpufleet.findings import Status
 from speed.tool_output import fio_json, nccl_log
@@ -98,6 +98,6 @@ def test_a_campaigns_own_second_look_clears_a_node(tmp_path):
     manifest = Manifest(dict.fromkeys("abc", ""), finished=True)
     for number, (host, bytes_s) in enumerate([("a", 1e9), ("b", 1e9), ("c", 2e8), ("c", 1e9)]):
         (tmp_path / f"{number}.out").write_text(fio_json(bytes_s))
-        manifest.jobs.append(Job(f"{number}.out", FIO, "seq-read", (host,), exit_code=0))
+        manifest.jobs.append(CampaignJob(f"{number}.out", FIO, "seq-read", (host,), exit_code=0))
     manifest.save(tmp_path)
     assert judge_results(tmp_path).status is Status.OK

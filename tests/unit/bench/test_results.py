@@ -6,7 +6,7 @@ from gpufleet.bench.criteria import Criteria, Floor
 from gpufleet.bench.judge import judge_results
 from gpufleet.bench.read import read_job
 from gpufleet.bench.results import MANIFEST, Manifest
-from gpufleet.bench.runs import FIO, NCCL, Job
+from gpufleet.bench.runs import FIO, NCCL, CampaignJob
 from gpufleet.bench.show.document import as_json
 from gpufleet.errors import UserError
 from speed.tool_output import fio_json, nccl_log
@@ -38,7 +38,9 @@ GOOD = nccl_log("ab", gpus=4)
 def test_output_is_held_against_what_was_asked(tmp_path, output, ending, outcome, problem):
     if output is not None:
         (tmp_path / "1.out").write_text(output)
-    (run,) = read_job(tmp_path, Job("1.out", NCCL, "all_reduce", ("a", "b"), 8, **ending), {"a": "h100", "b": "h100"})
+    (run,) = read_job(
+        tmp_path, CampaignJob("1.out", NCCL, "all_reduce", ("a", "b"), 8, **ending), {"a": "h100", "b": "h100"}
+    )
     assert (run.outcome.value, run.hosts, run.hardware) == (outcome, ("a", "b"), "h100")
     assert problem in run.problem
 
@@ -50,7 +52,7 @@ def manifest(tmp_path):
     manifest = Manifest(dict.fromkeys("abc", "h100"), criteria=criteria, finished=True, simulated=True)
     for number, host in enumerate("abcc"):
         (tmp_path / f"{number}.out").write_text(fio_json(2e8 if host == "c" else 1e9))
-        manifest.jobs.append(Job(f"{number}.out", FIO, "seq-read", (host,), filesystem="/scratch", exit_code=0))
+        manifest.jobs.append(CampaignJob(f"{number}.out", FIO, "seq-read", (host,), filesystem="/scratch", exit_code=0))
     manifest.save(tmp_path)
     return manifest
 

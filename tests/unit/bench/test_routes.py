@@ -6,11 +6,11 @@ import pytest
 
 from gpufleet.bench.campaign.dispatch import ended
 from gpufleet.bench.campaign.settings import Machine, Settings
-from gpufleet.bench.campaign.standing import Standing, updated
+from gpufleet.bench.campaign.standing import SavedVerdict, updated
 from gpufleet.bench.capacity import Wiring
 from gpufleet.bench.criteria import Criteria
 from gpufleet.bench.judge import judge
-from gpufleet.bench.runs import NCCL, Job
+from gpufleet.bench.runs import NCCL, CampaignJob
 from gpufleet.bench.verdicts import Verdict
 from speed.tool_output import nccl_log
 
@@ -88,7 +88,7 @@ def test_a_campaign_keeps_only_the_telling_lines_and_reads_the_same(read, tmp_pa
     text = text.replace("sum    -1", "sum    -1" + info("a", ["Launch mode Parallel", "Connected all trees"]), 1)
     text = text.replace("sum    -1 ", "sum    -1" + info("b", ["NET/IB : GPU Direct RDMA Disabled for HCA 0"]), 1)
     (output := tmp_path / "log").write_text(text)
-    ended(Job("log", NCCL, "all_reduce", ("a", "b")), 0, output)
+    ended(CampaignJob("log", NCCL, "all_reduce", ("a", "b")), 0, output)
     (run,) = read(output.read_text())
     assert [run] == read(text)
     assert (len(run.points), [route.host for route in run.routes]) == (11, ["a", "b"])
@@ -102,7 +102,7 @@ def test_a_campaign_keeps_only_the_telling_lines_and_reads_the_same(read, tmp_pa
 def test_a_repaired_node_passes_its_retest_where_no_node_has_gpudirect(read, own, others, verdict):
     text = "".join(log(**{host: own if host == "a" else others for host in pair}) for pair in combinations("abcd", 2))
     settings = Settings(dict.fromkeys("abcd", Machine("h100x8")), {"full": None}, "full")
-    before = {"a": Standing(Verdict.BAD, "full", 0)}
+    before = {"a": SavedVerdict(Verdict.BAD, "full", 0)}
     after = updated(before, judge(read(text), Criteria()), "full", settings, now=1)
     assert after["a"].verdict is verdict
     assert after["b"].verdict is (Verdict.OK if others is DIRECT else Verdict.SUSPECT)

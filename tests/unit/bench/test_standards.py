@@ -11,7 +11,7 @@ from gpufleet.bench.capacity import Wiring
 from gpufleet.bench.criteria import Criteria, Floor
 from gpufleet.bench.judge import judge
 from gpufleet.bench.results import Manifest
-from gpufleet.bench.runs import NCCL, Job, Point
+from gpufleet.bench.runs import NCCL, CampaignJob, Point
 from gpufleet.bench.verdicts import Verdict
 from speed.simulated_cluster import Cluster, adaptive, every_pair
 from speed.tool_output import fio_json, nccl_log
@@ -73,7 +73,7 @@ def campaign(folder, gb_s, settings, logged=""):
     folder.mkdir()
     lines = "".join(f"{host}:1:1 [0] NCCL INFO {logged}\n" for host in "ab")
     (folder / "log").write_text(nccl_log("ab", gb_s).replace("#       size", f"{lines}#  size"))
-    job = Job("log", NCCL, "all_reduce", ("a", "b"), exit_code=0, settings=settings)
+    job = CampaignJob("log", NCCL, "all_reduce", ("a", "b"), exit_code=0, settings=settings)
     Manifest(dict.fromkeys("ab", "h100"), [job], finished=True).save(folder)
     return folder
 
@@ -126,7 +126,7 @@ def test_a_node_in_12_poor_links_of_16_is_suspect_where_the_median_node_has_4():
 @pytest.mark.parametrize("share", [0, 0.05, 0.2])
 def test_noise_alone_singles_out_no_node(share):
     for seed in range(10):
-        assert len(every_pair(Cluster.healthy(17, Random(seed)).spoil_links(share)).hosts(Verdict.OK)) == 17
+        assert len(every_pair(Cluster.healthy(17, Random(seed)).slow_down_links(share)).hosts(Verdict.OK)) == 17
     assert len(adaptive(Cluster.healthy(32, Random(1))).hosts(Verdict.OK)) == 32
 
 

@@ -11,15 +11,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gpufleet.bench.campaign.node_selection import CampaignOptions, NodeSelection
 from gpufleet.bench.campaign.schedule import Schedule
-from gpufleet.bench.campaign.selection import Order, Selection
 from gpufleet.bench.campaign.settings import Machine, Settings, TrainingLaunch
-from gpufleet.bench.campaign.store import Brief
+from gpufleet.bench.campaign.store import CampaignPlan
 from gpufleet.bench.campaign.suites import Suite, TrainingTest
 from gpufleet.bench.campaign.tasks import training_task
 from gpufleet.bench.criteria import Criteria
 from gpufleet.bench.judge import judge
-from gpufleet.bench.runs import Outcome
+from gpufleet.bench.runs import RunOutcome
 from gpufleet.bench.show.text import as_text
 from gpufleet.bench.training.trainer import MODES, result_line
 from gpufleet.cli.main import main
@@ -92,12 +92,12 @@ def test_a_comparison_that_means_nothing_is_unknown(verdict, lines, cause):
 @pytest.mark.parametrize(
     ("line", "outcome"),
     [
-        (result_line("cpu", RECIPE, {"error": "the training diverged"}), Outcome.FAIL),
-        (trained("cpu")[:-20], Outcome.INCOMPLETE),
-        (trained("cpu", r2=float("nan")), Outcome.INVALID),
-        (trained("cpu", seconds=0), Outcome.INVALID),
-        (trained("cpu", version=2), Outcome.INVALID),
-        (trained("tpu"), Outcome.INVALID),
+        (result_line("cpu", RECIPE, {"error": "the training diverged"}), RunOutcome.FAIL),
+        (trained("cpu")[:-20], RunOutcome.INCOMPLETE),
+        (trained("cpu", r2=float("nan")), RunOutcome.INVALID),
+        (trained("cpu", seconds=0), RunOutcome.INVALID),
+        (trained("cpu", version=2), RunOutcome.INVALID),
+        (trained("tpu"), RunOutcome.INVALID),
     ],
 )
 def test_a_result_that_is_not_whole_never_passes(read, line, outcome):
@@ -186,8 +186,10 @@ def test_a_faulty_suite_is_refused(entry, cause):
 def test_a_campaign_runs_every_mode_on_one_node_of_each_kind():
     machines = {"a1": Machine("h100", 8), "a2": Machine("h100", 8), "c1": Machine("cpu")}
     settings = Settings(machines, {"s": Suite.from_json("s", {"training": {}})}, "s")
-    selection = Selection(list(machines)).fit_for(settings.suite("s"), machines).one_of_each_kind(machines)
-    schedule = Schedule(Brief(Order("s"), selection, settings), Criteria(), list, lambda: selection.hosts)
+    selection = NodeSelection(list(machines)).for_suite(settings.suite("s"), machines).one_of_each_kind(machines)
+    schedule = Schedule(
+        CampaignPlan(CampaignOptions("s"), selection, settings), Criteria(), list, lambda: selection.hosts
+    )
     batch = next(batch for batch in schedule.batches() if batch.tasks)
     assert [(*task.job.hosts, task.job.test) for task in batch.tasks] == [
         (host, mode) for host in ("a1", "c1") for mode in MODES

@@ -6,12 +6,12 @@ from types import SimpleNamespace
 
 from gpufleet.bench import baseline
 from gpufleet.bench.campaign import campaign
-from gpufleet.bench.campaign.selection import Order, Selection
+from gpufleet.bench.campaign.node_selection import CampaignOptions, NodeSelection
 from gpufleet.bench.campaign.settings import Machine, Settings
-from gpufleet.bench.campaign.store import Brief, Store
+from gpufleet.bench.campaign.store import CampaignPlan, Store
 from gpufleet.bench.campaign.suites import Suite
 from gpufleet.bench.results import Manifest
-from gpufleet.bench.runs import FIO, Job
+from gpufleet.bench.runs import FIO, CampaignJob
 from speed.tool_output import fio_json
 
 
@@ -21,15 +21,15 @@ def test_only_a_new_baseline_lowers_the_clusters_and_it_is_not_held_against_the_
         Settings({"a": Machine("cpu", 0)}, {"s": Suite()}, "s"),
     )
     monkeypatch.setattr(campaign, "run_slurm", lambda *words: "slurm 22.05.8")
-    monkeypatch.setattr(campaign, "Session", lambda *arguments: SimpleNamespace(run=lambda: None))
+    monkeypatch.setattr(campaign, "BatchRunner", lambda *arguments: SimpleNamespace(run=lambda: None))
     monkeypatch.setattr(campaign, "_publish", lambda *arguments: None)
 
     def run(gb_s, **options):
-        brief = Brief(Order("s", **options), Selection(["a"]), settings)
-        folder = campaign.begin(brief, store)
+        plan = CampaignPlan(CampaignOptions("s", **options), NodeSelection(["a"]), settings)
+        folder = campaign.begin(plan, store)
         (folder / "a.out").write_text(fio_json(gb_s * 1e9))
-        replace(Manifest.load(folder), jobs=[Job("a.out", FIO, "seq-read", ("a",), exit_code=0)]).save(folder)
-        status = campaign.conduct(folder, brief, store, Event()).status.value
+        replace(Manifest.load(folder), jobs=[CampaignJob("a.out", FIO, "seq-read", ("a",), exit_code=0)]).save(folder)
+        status = campaign.run(folder, plan, store, Event()).status.value
         return status, [round(figure / 1e9) for figure in baseline.load(store.baseline).values()]
 
     assert run(10, save_baseline=True) == ("ok", [10])

@@ -1,12 +1,12 @@
 """The real planner and judge decide what comes next, from runs that the test makes up."""
 
+from gpufleet.bench.campaign.node_selection import CampaignOptions, NodeSelection
 from gpufleet.bench.campaign.schedule import Schedule
-from gpufleet.bench.campaign.selection import Order, Selection
 from gpufleet.bench.campaign.settings import Filesystem, Launch, Machine, Settings
-from gpufleet.bench.campaign.store import Brief
+from gpufleet.bench.campaign.store import CampaignPlan
 from gpufleet.bench.campaign.suites import Suite
 from gpufleet.bench.criteria import Criteria
-from gpufleet.bench.runs import NCCL, Outcome, Point, Run, Transfer
+from gpufleet.bench.runs import NCCL, Point, RunOutcome, ToolRun, Transfer
 
 FILESYSTEMS = (Filesystem("/local", local=True), Filesystem("/shared"))
 MACHINES = {f"a{number}": Machine("h100", 8, Launch(rails=["x", "y"]), FILESYSTEMS) for number in range(1, 8)}
@@ -17,8 +17,8 @@ FIO_ONLY = {"fio": {"jobs": ["read"]}}
 def batches_of(suite, slow=None, **order):
     """The jobs of each batch that has any."""
     settings = Settings(MACHINES, {"s": Suite.from_json("s", suite)}, "s", {"read": "[read]"})
-    brief, runs, batches = Brief(Order("s", **order), Selection(list(MACHINES)), settings), [], []
-    for batch in Schedule(brief, Criteria(), runs.copy, lambda: list(MACHINES)).batches():
+    plan, runs, batches = CampaignPlan(CampaignOptions("s", **order), NodeSelection(list(MACHINES)), settings), [], []
+    for batch in Schedule(plan, Criteria(), runs.copy, lambda: list(MACHINES)).batches():
         jobs = [task.job for task in batch.tasks]
         runs += [run_of(job, 1e9 if slow in job.hosts else 4e9) for job in jobs]
         batches += [jobs] if jobs else []
@@ -28,7 +28,9 @@ def batches_of(suite, slow=None, **order):
 def run_of(job, bytes_s):
     same = {name: getattr(job, name) for name in ("hosts", "ranks", "round", "rail", "filesystem", "together")}
     figure = {"points": (Point(1, 0, bytes_s),)} if job.tool == NCCL else {"read": Transfer(bytes_s)}
-    return Run(job.file, job.tool, job.test, Outcome.PASS, hardware=MACHINES[job.hosts[0]].hardware, **same, **figure)
+    return ToolRun(
+        job.file, job.tool, job.test, RunOutcome.PASS, hardware=MACHINES[job.hosts[0]].hardware, **same, **figure
+    )
 
 
 def test_no_node_is_in_two_jobs_at_once_and_no_file_is_written_twice():
@@ -69,7 +71,9 @@ def test_a_node_without_a_partner_has_missed_its_pair_tests():
     def never_paired(hosts, shape="pairs", machines=MACHINES):
         settings = Settings(machines, {"s": Suite.from_json("s", {"nccl": [{"shape": shape}]})}, "s")
         runs = []
-        schedule = Schedule(Brief(Order("s"), Selection(hosts), settings), Criteria(), runs.copy, hosts.copy)
+        schedule = Schedule(
+            CampaignPlan(CampaignOptions("s"), NodeSelection(hosts), settings), Criteria(), runs.copy, hosts.copy
+        )
         for batch in schedule.batches():
             runs += [run_of(task.job, 4e9) for task in batch.tasks]
         return schedule.never_paired()

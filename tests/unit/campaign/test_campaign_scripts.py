@@ -14,7 +14,7 @@ from gpufleet.bench.campaign.settings import Filesystem, Launch, Machine
 from gpufleet.bench.campaign.suites import FioTest, NcclTest
 from gpufleet.bench.campaign.tasks import fio_task, nccl_tasks
 from gpufleet.bench.read import read_job
-from gpufleet.bench.runs import Outcome
+from gpufleet.bench.runs import RunOutcome
 from gpufleet.bench.tuning import in_effect
 
 AWKWARD = "a b'c\"$(touch x)`:;"
@@ -151,7 +151,7 @@ def test_a_refusal_stands_when_srun_kills_the_other_ranks(start, tmp_path, heade
     (tmp_path / task.job.file).parent.mkdir()
     (tmp_path / task.job.file).write_text(header + ending(start(task))[0] + killed)
     (run,) = read_job(tmp_path, ended(task.job, 143, tmp_path / task.job.file), {})
-    assert (run.outcome, "is not in PATH" in run.problem) == (Outcome.INVALID, True)
+    assert (run.outcome, "is not in PATH" in run.problem) == (RunOutcome.INVALID, True)
 
 
 def test_so_it_is_where_srun_has_dropped_the_message(tmp_path):

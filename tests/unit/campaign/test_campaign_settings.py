@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from gpufleet.admin.bench import inventory
 from gpufleet.bench.campaign import progress
-from gpufleet.bench.campaign.selection import Order, Selection
+from gpufleet.bench.campaign.node_selection import CampaignOptions, NodeSelection
 from gpufleet.bench.campaign.settings import Settings
-from gpufleet.bench.campaign.store import Brief
+from gpufleet.bench.campaign.store import CampaignPlan
 from gpufleet.bench.campaign.suites import Suite, size_in_bytes
 from gpufleet.common import data
 from gpufleet.errors import UserError
@@ -99,7 +99,7 @@ def test_results_show_tuning_but_no_secret(argument):
         benchmark_env={"NCCL_IB_GID_INDEX": 3, "HF_TOKEN": "hush", "NCCL_AUTH_TOKEN": "hush"},
         benchmark_srun_args=["--mpi=pmix", "NCCL_ALGO=Ring", argument],
     )
-    shown = json.dumps(progress.public_settings(Brief(Order("full"), Selection(["a1"]), settings)))
+    shown = json.dumps(progress.public_settings(CampaignPlan(CampaignOptions("full"), NodeSelection(["a1"]), settings)))
     assert "hush" not in shown
     assert '"NCCL_IB_GID_INDEX": "3"' in shown
     assert '"--mpi=pmix", "NCCL_ALGO=Ring"' in shown

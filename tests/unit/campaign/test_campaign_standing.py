@@ -7,17 +7,17 @@ import pytest
 from gpufleet.bench.campaign import standing
 from gpufleet.bench.campaign.settings import Machine, Settings
 from gpufleet.bench.campaign.store import Store
-from gpufleet.bench.runs import NCCL, Outcome, Run
+from gpufleet.bench.runs import NCCL, RunOutcome, ToolRun
 from gpufleet.bench.verdicts import NodeVerdict, Report, Verdict
 from gpufleet.errors import UserError
 
 SUITES = dict.fromkeys(("full", "quick"))
 
 
-def after(standings, suite="full", runs=(), size=1, **verdicts):
+def after(saved, suite="full", runs=(), size=1, **verdicts):
     nodes = {host: NodeVerdict(Verdict(verdict), "slow") for host, verdict in verdicts.items()}
     settings = Settings({f"a{number}": Machine("h100x8") for number in range(1, size + 1)}, SUITES, "full")
-    return standing.updated(standings, Report(nodes=nodes, runs=list(runs)), suite, settings, now=1.0)
+    return standing.updated(saved, Report(nodes=nodes, runs=list(runs)), suite, settings, now=1.0)
 
 
 @pytest.mark.parametrize(
@@ -28,7 +28,7 @@ def after(standings, suite="full", runs=(), size=1, **verdicts):
         ({"a1": "suspect"}, Verdict.BAD),
         ({"a1": "untested"}, Verdict.BAD),
         ({"a1": "ok", "suite": "quick"}, Verdict.BAD),
-        ({"a1": "ok", "runs": [Run("x", NCCL, None, Outcome.INVALID, hosts=("a1", "a2"))]}, Verdict.BAD),
+        ({"a1": "ok", "runs": [ToolRun("x", NCCL, None, RunOutcome.INVALID, hosts=("a1", "a2"))]}, Verdict.BAD),
     ],
 )
 def test_a_bad_node_stays_bad_until_it_passes_all_of_the_same_suite(campaign, verdict):

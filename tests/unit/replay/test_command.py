@@ -52,7 +52,7 @@ def test_the_weight_decides(replay, trace, weight, timeout_s):
     recommendation = replay(trace, "--nodes", 1, *QUICK, "--energy-weight", weight)["recommendation"]
     assert recommendation["idle_timeout_s"] == timeout_s
     assert recommendation["inventory"]["slurm_power_saving"] is (timeout_s is not None)
-    assert [span["from"] for span in recommendation["by_energy_weight"]] == [0, 0.34]
+    assert [weights["from"] for weights in recommendation["by_energy_weight"]] == [0, 0.34]
 
 
 def test_the_last_jobs_are_reported_on_and_have_no_say(replay, saved):

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpufleet.admin.replay.workload import Case, Job, Shape
+from gpufleet.admin.replay.workload import Case, Shape, TraceJob
 from gpufleet.errors import UserError
 
 PROFILES = {
@@ -26,7 +26,7 @@ def workload(*jobs, profiles=PROFILES, indent=None):
     ("profile", "run_s"), {"minute": 60, "thrice": 360, "each": 8, "total": 4, "uneven": 5}.items()
 )
 def test_the_profile_gives_the_run_time(read, profile, run_s):
-    assert read(workload({"profile": profile}), node_flops=1e9).jobs == [Job(0, run_s, run_s, Shape(2, 1))]
+    assert read(workload({"profile": profile}), node_flops=1e9).jobs == [TraceJob(0, run_s, run_s, Shape(2, 1))]
 
 
 def test_the_walltime_stops_a_job_or_stands_in_for_its_run_time(read):
@@ -63,7 +63,7 @@ def test_it_gives_the_jobs_that_were_written(read, jobs, indent):
     entries = [{"subtime": at, "res": size, "profile": str(run), "walltime": -1} for at, run, size in jobs]
     profiles = {str(run): {"type": "delay", "delay": run} for _, run, _ in jobs}
     found = read(workload(*entries, profiles=profiles, indent=indent))
-    assert sorted(found.jobs) == sorted(Job(at - min(jobs)[0], run, run, Shape(size, 1)) for at, run, size in jobs)
+    assert sorted(found.jobs) == sorted(TraceJob(at - min(jobs)[0], run, run, Shape(size, 1)) for at, run, size in jobs)
 
 
 VALUES = st.sampled_from([None, True, -1, 0, 2.5, 10**400, float("nan"), "", "minute", [], [[]], ["minute"], {}])

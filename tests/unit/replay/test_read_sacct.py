@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from gpufleet.admin.replay.read.sacct_fields import timestamp
 from gpufleet.admin.replay.read.sacct_table import COMMAND
-from gpufleet.admin.replay.workload import Case, Job, Shape
+from gpufleet.admin.replay.workload import Case, Shape, TraceJob
 from gpufleet.errors import UserError
 
 COLUMNS = COMMAND.partition("--format=")[2].split(",")
@@ -58,11 +58,11 @@ def test_every_row_is_replayed_or_counted(read):
         )
     )
     assert workload.jobs == [
-        Job(0, 100, 86_400, Shape(2, 8)),
-        Job(20, 100, 86_400, Shape(1, 8)),
-        Job(50, 100, 100, Shape(1, 2)),
-        Job(60, 0, 86_400, Shape(1, 8)),
-        Job(70, 65, 65, Shape(1, 8)),
+        TraceJob(0, 100, 86_400, Shape(2, 8)),
+        TraceJob(20, 100, 86_400, Shape(1, 8)),
+        TraceJob(50, 100, 100, Shape(1, 2)),
+        TraceJob(60, 0, 86_400, Shape(1, 8)),
+        TraceJob(70, 65, 65, Shape(1, 8)),
     ]
     left_out = [Case.STEPS, Case.NOT_STARTED, Case.OVERSIZED, Case.WITHOUT_GPUS]
     assert workload.left_out == {Case.CANCELLED_BEFORE_START: 2, **dict.fromkeys(left_out, 1)}
@@ -149,7 +149,7 @@ JOBS = st.tuples(st.integers(0, 10**7), st.integers(0, 86_400), st.integers(1, 4
 @given(st.lists(JOBS, min_size=1, max_size=5))
 def test_every_form_gives_the_jobs_that_were_written(read, form, jobs):
     rows = [row(number, at_s, 5, run_s, nodes, nodes * gpus) for number, (at_s, run_s, nodes, gpus) in enumerate(jobs)]
-    expected = [Job(at_s - min(jobs)[0], run_s, 86_400, Shape(*shape)) for at_s, run_s, *shape in jobs]
+    expected = [TraceJob(at_s - min(jobs)[0], run_s, 86_400, Shape(*shape)) for at_s, run_s, *shape in jobs]
     assert sorted(read(form(rows), gpus_per_node=8).jobs) == sorted(expected)
 
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpufleet.admin.replay.workload import Case, Job, Shape
+from gpufleet.admin.replay.workload import Case, Shape, TraceJob
 from gpufleet.errors import UserError
 
 
@@ -21,7 +21,11 @@ def test_every_row_is_replayed_or_counted(read):
         + line(given=5)
         + line(status=2)
     )
-    assert workload.jobs == [Job(0, 100, 100, Shape(1, 1)), Job(10, 100, 200, Shape(3, 1)), Job(20, 0, 60, Shape(1, 1))]
+    assert workload.jobs == [
+        TraceJob(0, 100, 100, Shape(1, 1)),
+        TraceJob(10, 100, 200, Shape(3, 1)),
+        TraceJob(20, 0, 60, Shape(1, 1)),
+    ]
     left_out = [Case.CANCELLED_BEFORE_START, Case.NOT_STARTED, Case.OVERSIZED, Case.STEPS]
     assert workload.left_out == dict.fromkeys(left_out, 1)
     kept = [Case.NO_ESTIMATE, Case.ZERO_LENGTH, Case.UNSORTED, Case.CANCELLED_WHILE_RUNNING]
@@ -56,7 +60,9 @@ JOBS = st.tuples(st.integers(0, 10**9), st.integers(0, 10**6), st.integers(1, 4)
 @given(st.lists(JOBS, min_size=1, max_size=8), st.sampled_from([" ", "\t", "    "]))
 def test_it_gives_the_jobs_that_were_written(read, jobs, blank):
     workload = read("".join(line(*job) for job in jobs).replace(" ", blank))
-    assert sorted(workload.jobs) == sorted(Job(at - min(jobs)[0], run, run, Shape(size, 1)) for at, run, size in jobs)
+    assert sorted(workload.jobs) == sorted(
+        TraceJob(at - min(jobs)[0], run, run, Shape(size, 1)) for at, run, size in jobs
+    )
 
 
 NUMBERS = st.integers(-2, 6) | st.floats(-1e10, 1e10)

@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpufleet.admin.replay.nodes import Cluster, Policy
-from gpufleet.admin.replay.outcome import States, slowdown
+from gpufleet.admin.replay.policy_result import States, slowdown
 from gpufleet.admin.replay.recommend import Trial, Weighting
 from gpufleet.admin.replay.simulate import simulate
-from gpufleet.admin.replay.workload import Job, Shape
+from gpufleet.admin.replay.workload import Shape, TraceJob
 from gpufleet.hardware import Power
 
 POWER = Power(
@@ -26,7 +26,7 @@ POWER = Power(
 
 
 def job(arrival_s, run_s, nodes=1, slots=1, estimate_s=None):
-    return Job(arrival_s, run_s, estimate_s or run_s, Shape(nodes, slots))
+    return TraceJob(arrival_s, run_s, estimate_s or run_s, Shape(nodes, slots))
 
 
 def replay(jobs, nodes, timeout_s=None, keep_awake=0, slots=1, **window):
@@ -35,17 +35,17 @@ def replay(jobs, nodes, timeout_s=None, keep_awake=0, slots=1, **window):
 
 def test_a_node_goes_through_all_five_states():
     # Computes 0-100, idles until 110, shuts down until 130, sleeps until 200, boots until 230, computes until 330.
-    outcome = replay([job(0, 100), job(200, 100)], 1, timeout_s=10)
-    assert outcome.node_seconds == States(computing=200, idle=10, switching_off=20, asleep=70, switching_on=30)
-    assert outcome.energy_j == 200 * 100 + 10 * 50 + 20 * 20 + 70 * 5 + 30 * 80
-    assert outcome.wasted_energy_j == 10 * 50 + 20 * 20 + 30 * 80
-    assert (outcome.switches, outcome.mean_wait_s, outcome.mean_slowdown) == (2, 15, (1 + 1.3) / 2)
+    result = replay([job(0, 100), job(200, 100)], 1, timeout_s=10)
+    assert result.node_seconds == States(computing=200, idle=10, switching_off=20, asleep=70, switching_on=30)
+    assert result.energy_j == 200 * 100 + 10 * 50 + 20 * 20 + 70 * 5 + 30 * 80
+    assert result.wasted_energy_j == 10 * 50 + 20 * 20 + 30 * 80
+    assert (result.switches, result.mean_wait_s, result.mean_slowdown) == (2, 15, (1 + 1.3) / 2)
 
 
 def test_always_on_wastes_its_idle_time():
-    outcome = replay([job(0, 100), job(200, 100)], 2)
-    assert outcome.node_seconds == States(200, 400, 0, 0, 0)
-    assert (outcome.energy_j, outcome.wasted_energy_j, outcome.switches) == (40_000, 20_000, 0)
+    result = replay([job(0, 100), job(200, 100)], 2)
+    assert result.node_seconds == States(200, 400, 0, 0, 0)
+    assert (result.energy_j, result.wasted_energy_j, result.switches) == (40_000, 20_000, 0)
 
 
 @pytest.mark.parametrize(("arrival_s", "wait_s"), [(109, 0), (110, 0), (111, 19 + 30), (130, 30)])
@@ -55,16 +55,16 @@ def test_a_shutdown_must_end_before_the_boot_begins(arrival_s, wait_s):
 
 def test_awake_nodes_idle_while_the_others_of_their_job_boot():
     # The second node sleeps from 30. The first is held from 105 to 135, past its timeout.
-    outcome = replay([job(0, 100), job(105, 50, nodes=2)], 2, timeout_s=10)
-    assert outcome.waits_s == [0, 30]
-    assert outcome.node_seconds == States(100 + 2 * 50, 10 + 35, 20, 75, 30)
+    result = replay([job(0, 100), job(105, 50, nodes=2)], 2, timeout_s=10)
+    assert result.waits_s == [0, 30]
+    assert result.node_seconds == States(100 + 2 * 50, 10 + 35, 20, 75, 30)
 
 
 def test_a_node_that_is_kept_awake_spares_the_boot_and_is_not_replaced():
     # Of three nodes, one computes, one stays idle and one sleeps from 30.
-    outcome = replay([job(0, 100), job(50, 50)], 3, timeout_s=10, keep_awake=1)
-    assert outcome.waits_s == [0, 0]
-    assert outcome.node_seconds == States(150, 50 + 10, 20, 70, 0)
+    result = replay([job(0, 100), job(50, 50)], 3, timeout_s=10, keep_awake=1)
+    assert result.waits_s == [0, 0]
+    assert result.node_seconds == States(150, 50 + 10, 20, 70, 0)
 
 
 @pytest.mark.parametrize(
@@ -89,14 +89,14 @@ def test_backfilling_counts_the_boot(run_s, wait_s):
 
 
 def test_jobs_that_share_a_node_count_as_their_fraction():
-    outcome = replay([job(0, 100, slots=2), job(0, 100, slots=4), job(0, 100, slots=4)], 1, slots=8)
-    assert outcome.waits_s == [0, 0, 100]
-    assert outcome.node_seconds == States(125, 75, 0, 0, 0)
+    result = replay([job(0, 100, slots=2), job(0, 100, slots=4), job(0, 100, slots=4)], 1, slots=8)
+    assert result.waits_s == [0, 0, 100]
+    assert result.node_seconds == States(125, 75, 0, 0, 0)
 
 
 def test_small_jobs_are_packed_so_that_other_nodes_can_sleep():
-    outcome = replay([job(0, 100, slots=4), job(5, 95, slots=4)], 2, timeout_s=10, slots=8)
-    assert outcome.node_seconds == States(50 + 47.5, 2.5 + 10, 20, 70, 0)
+    result = replay([job(0, 100, slots=4), job(5, 95, slots=4)], 2, timeout_s=10, slots=8)
+    assert result.node_seconds == States(50 + 47.5, 2.5 + 10, 20, 70, 0)
 
 
 def test_a_window_meets_the_nodes_as_the_earlier_jobs_left_them():
@@ -124,7 +124,7 @@ def histories(draw, most_slots, shortest_s):
     row = st.tuples(st.integers(0, 60), st.integers(shortest_s, 90), st.integers(0, 40))
     shapes = st.builds(Shape, st.integers(1, nodes), st.integers(1, slots))
     for (gap_s, run_s, margin_s), shape in draw(st.lists(st.tuples(row, shapes), min_size=1, max_size=20)):
-        jobs.append(Job(now := now + gap_s, run_s, run_s + margin_s, shape))
+        jobs.append(TraceJob(now := now + gap_s, run_s, run_s + margin_s, shape))
     return jobs, nodes, slots
 
 
@@ -133,14 +133,14 @@ def histories(draw, most_slots, shortest_s):
 def test_the_states_add_up_to_nodes_times_duration(history, timeout_s, keep_awake, boot_s, shutdown_s):
     jobs, nodes, slots = history
     power = Power(boot_seconds=boot_s, shutdown_seconds=shutdown_s)
-    outcome = simulate(jobs, Cluster(nodes, slots, power), Policy(timeout_s, keep_awake))
-    last_end_s = max(each.arrival_s + wait_s + each.run_s for each, wait_s in zip(jobs, outcome.waits_s))
+    result = simulate(jobs, Cluster(nodes, slots, power), Policy(timeout_s, keep_awake))
+    last_end_s = max(each.arrival_s + wait_s + each.run_s for each, wait_s in zip(jobs, result.waits_s))
     work_s = sum(each.run_s * each.shape.nodes * each.shape.slots for each in jobs) / slots
-    assert sum(outcome.node_seconds) == pytest.approx(nodes * (last_end_s - jobs[0].arrival_s))
-    assert outcome.node_seconds.computing == pytest.approx(work_s)
-    assert outcome.node_seconds.switching_on == outcome.switches_on * boot_s
-    assert 0 <= outcome.switches_off - outcome.switches_on <= nodes
-    assert min(*outcome.node_seconds, *outcome.waits_s) >= 0
+    assert sum(result.node_seconds) == pytest.approx(nodes * (last_end_s - jobs[0].arrival_s))
+    assert result.node_seconds.computing == pytest.approx(work_s)
+    assert result.node_seconds.switching_on == result.switches_on * boot_s
+    assert 0 <= result.switches_off - result.switches_on <= nodes
+    assert min(*result.node_seconds, *result.waits_s) >= 0
 
 
 @settings(max_examples=100)
@@ -159,18 +159,18 @@ def plain_easy(jobs, nodes):
             for number, start in starts.items()
             if start + jobs[number].run_s > now
         ]
-        reserved_s, spare = inf, 0
+        reserved_s, leaves_room = inf, 0
         for number, (arrival_s, _, estimate_s, (size, _)) in enumerate(jobs):
             if number in starts or arrival_s > now:
                 continue
             is_in_time = now + estimate_s <= reserved_s
-            if size <= free_at(now, nodes, running) and (is_in_time or size <= spare):
+            if size <= free_at(now, nodes, running) and (is_in_time or size <= leaves_room):
                 starts[number] = now
                 running.append((now + estimate_s, size))
-                spare -= 0 if is_in_time else size
+                leaves_room -= 0 if is_in_time else size
             elif reserved_s == inf:
                 reserved_s = min(end for end, _ in running if free_at(end, nodes, running) >= size)
-                spare = free_at(reserved_s, nodes, running) - size
+                leaves_room = free_at(reserved_s, nodes, running) - size
         events = [*(each.arrival_s for each in jobs), *(start + jobs[number].run_s for number, start in starts.items())]
         now = min(event for event in events if event > now)
     return [starts[number] - each.arrival_s for number, each in enumerate(jobs)]

@@ -8,8 +8,8 @@ import json
 import tarfile
 from pathlib import Path
 
+from gpufleet.admin.report.csv_file import as_csv
 from gpufleet.admin.report.page import as_html
-from gpufleet.admin.report.table import as_csv
 from gpufleet.bench.judge import judge_results
 from gpufleet.bench.show.document import as_json
 from gpufleet.bench.verdicts import Report

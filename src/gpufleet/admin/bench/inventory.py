@@ -38,7 +38,7 @@ def settings_from(site: Variables, hosts: Mapping[str, Variables], groups: Mappi
     for name in ("benchmark_wait_s", "benchmark_keep"):
         if site[name] < 1:
             raise UserError(f"{name} is {site[name]}. Make it 1 or more.")
-    machines = _told_apart({host: _machine(host, hosts[host], profiles) for host in hosts}, groups)
+    machines = _split_by_launch({host: _machine(host, hosts[host], profiles) for host in hosts}, groups)
     wiring = {name: Wiring.of(profiles[name]) for name in sorted({each["gpufleet_profile"] for each in hosts.values()})}
     settings = Settings(
         machines=machines,
@@ -89,7 +89,7 @@ def _launch(host: str, variables: Variables) -> Launch:
     )
 
 
-def _told_apart(machines: Mapping[str, Machine], groups: Mapping[str, Sequence[str]]) -> dict[str, Machine]:
+def _split_by_launch(machines: Mapping[str, Machine], groups: Mapping[str, Sequence[str]]) -> dict[str, Machine]:
     """Like hardware that is launched differently is named after its inventory group, or else its first host."""
     kinds: dict[str, list[list[str]]] = {}
     for host in sorted(machines, key=natural_key):

@@ -17,15 +17,15 @@ from pathlib import Path
 from typing import TypeVar
 
 from gpufleet.admin.cli.profile_options import chosen_profile
-from gpufleet.admin.replay.figures import FOLLOWS, Figures
+from gpufleet.admin.replay.node_power import FOLLOWS, NodePower
 from gpufleet.admin.replay.read import read_trace
 from gpufleet.admin.replay.read.sacct_fields import timestamp
 from gpufleet.admin.replay.read.sacct_table import EXPORT
 from gpufleet.admin.replay.recommend import DEFAULT_ENERGY_WEIGHT
+from gpufleet.admin.replay.results import ReplayResults
 from gpufleet.admin.replay.show.document import as_json
 from gpufleet.admin.replay.show.plot import as_svg
 from gpufleet.admin.replay.show.text import as_text
-from gpufleet.admin.replay.study import Study
 from gpufleet.admin.replay.workload import MOST_SLOTS, Options
 from gpufleet.common.files import write_atomically
 from gpufleet.errors import UserError
@@ -96,19 +96,19 @@ def run(arguments: argparse.Namespace) -> int:
             raise UserError(
                 f"{workload.source}: its format is {workload.format}, but {_flag(name)} is for {format_name}. Omit it."
             )
-    figures = Figures.resolve(flags, stated)
-    study = Study.of(workload, figures, arguments.timeouts, arguments.keep_awake, arguments.energy_weight)
+    node_power = NodePower.resolve(flags, stated)
+    replay = ReplayResults.of(workload, node_power, arguments.timeouts, arguments.keep_awake, arguments.energy_weight)
     if arguments.plot:
-        _draw(study, arguments.plot, Path(arguments.trace))
-    print(json.dumps(as_json(study), indent=2) if arguments.json else as_text(study))
+        _draw(replay, arguments.plot, Path(arguments.trace))
+    print(json.dumps(as_json(replay), indent=2) if arguments.json else as_text(replay))
     return 0
 
 
-def _draw(study: Study, path: Path, trace: Path) -> None:
+def _draw(replay: ReplayResults, path: Path, trace: Path) -> None:
     try:
         if path.exists() and trace.exists() and path.samefile(trace):
             raise UserError(f"{path}: is the trace, and would be overwritten. Choose another name.")
-        write_atomically(path.resolve(), as_svg(study))
+        write_atomically(path.resolve(), as_svg(replay))
     except OSError as error:
         raise UserError(f"{path}: cannot be written: {error.strerror}. Check its folder.") from error
 

@@ -18,8 +18,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from gpufleet.admin.cli.profile_options import chosen_profile
+from gpufleet.admin.report.csv_file import as_csv
 from gpufleet.admin.report.sources import gather
-from gpufleet.admin.report.table import as_csv
 from gpufleet.bench import baseline
 from gpufleet.bench.capacity import Wiring
 from gpufleet.bench.criteria import ANY_HARDWARE, DEFAULT_TOLERANCE, Criteria, Floor
@@ -72,7 +72,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.save_baseline:
         baseline.save(arguments.save_baseline, report, arguments.baseline and baseline.load(arguments.baseline))
     if arguments.new_baseline:
-        baseline.start_anew(arguments.new_baseline, report)
+        baseline.replace_figures(arguments.new_baseline, report)
     print(json.dumps(as_json(report), indent=2) if arguments.json else as_text(report))
     return report.status.exit_code
 

@@ -8,9 +8,9 @@ from math import ceil, inf
 from typing import NamedTuple
 
 from gpufleet.admin.replay.nodes import Cluster, Policy
-from gpufleet.admin.replay.outcome import Outcome
+from gpufleet.admin.replay.policy_result import PolicyResult
 from gpufleet.admin.replay.simulate import simulate
-from gpufleet.admin.replay.workload import Job
+from gpufleet.admin.replay.workload import TraceJob
 
 DEFAULT_ENERGY_WEIGHT = 0.5
 CHOOSING_PERCENT = 80
@@ -22,8 +22,8 @@ _LEAST_RESUME_S, _LEAST_SUSPEND_S = 60, 30  # Slurm's defaults
 
 
 class Trial(NamedTuple):
-    chosen: Outcome
-    always_on: Outcome
+    chosen: PolicyResult
+    always_on: PolicyResult
 
 
 class Weighting(NamedTuple):
@@ -44,7 +44,7 @@ class Weighting(NamedTuple):
         return max(candidates, key=lambda trial: (self.gain(trial), trial.chosen.policy.idle_timeout_s or inf))
 
 
-class Span(NamedTuple):
+class WeightRange(NamedTuple):
     """The weights of energy, in hundredths, at which a policy wins."""
 
     lowest: float
@@ -56,7 +56,7 @@ class Recommendation(NamedTuple):
     weighting: Weighting
     chosen_on: Trial
     reported_on: Trial
-    spans: list[Span]
+    weight_ranges: list[WeightRange]
 
     @property
     def policy(self) -> Policy:
@@ -83,7 +83,7 @@ class Recommendation(NamedTuple):
 
 
 def recommend(
-    jobs: Sequence[Job], cluster: Cluster, policies: Sequence[Policy], energy_weight: float
+    jobs: Sequence[TraceJob], cluster: Cluster, policies: Sequence[Policy], energy_weight: float
 ) -> Recommendation | None:
     """The first policy is always on. None if the jobs cannot be split in time.
 
@@ -95,15 +95,15 @@ def recommend(
     if split_s == jobs[0].arrival_s:
         return None
     at_once, *earlier = (simulate(jobs[:split], cluster, policy, until_s=split_s) for policy in (_AT_ONCE, *policies))
-    candidates = [Trial(outcome, earlier[0]) for outcome in earlier]
+    candidates = [Trial(result, earlier[0]) for result in earlier]
     weighting = Weighting(energy_weight, at_once.mean_slowdown)
     best = weighting.best(candidates)
     later = {policy: simulate(jobs, cluster, policy, first=split) for policy in {best.chosen.policy, policies[0]}}
     reported_on = Trial(later[best.chosen.policy], later[policies[0]])
-    return Recommendation(weighting, best, reported_on, _spans(candidates, weighting))
+    return Recommendation(weighting, best, reported_on, _weight_ranges(candidates, weighting))
 
 
-def _spans(candidates: Sequence[Trial], weighting: Weighting) -> list[Span]:
+def _weight_ranges(candidates: Sequence[Trial], weighting: Weighting) -> list[WeightRange]:
     weights = [percent / 100 for percent in range(101)]
     runs = groupby(weights, lambda weight: weighting._replace(energy_weight=weight).best(candidates).chosen.policy)
-    return [Span(run[0], run[-1], policy) for policy, each in runs if (run := list(each))]
+    return [WeightRange(run[0], run[-1], policy) for policy, each in runs if (run := list(each))]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from gpufleet.admin.replay.nodes import FreeSlots, Nodes
 from gpufleet.admin.replay.waiting import Waiting
-from gpufleet.admin.replay.workload import Job, Shape
+from gpufleet.admin.replay.workload import Shape, TraceJob
 
 _ANY_LENGTH = float_info.max
 
@@ -37,7 +37,7 @@ class _Reservation(NamedTuple):
 
 
 class Scheduler:
-    def __init__(self, jobs: Sequence[Job], nodes: Nodes) -> None:
+    def __init__(self, jobs: Sequence[TraceJob], nodes: Nodes) -> None:
         self._jobs, self._nodes = jobs, nodes
         self._waiting = Waiting(jobs)
         self._allocations: list[Allocation] = []  # by estimated end
@@ -74,8 +74,8 @@ class Scheduler:
 
     def _backfill(self, shapes: list[Shape], now: float) -> Iterator[Allocation]:
         reservation = self._reserve(self._jobs[self._waiting.in_order[0]].shape)
-        while harmless := min(self._harmless(shapes, reservation, now), default=None):
-            number, nodes = harmless
+        while candidate := min(self._candidates(shapes, reservation, now), default=None):
+            number, nodes = candidate
             self._waiting.remove(number)
             allocation = self._allocate(number, nodes, now)
             if allocation.estimated_end > reservation.time:
@@ -88,12 +88,12 @@ class Scheduler:
         room = self._nodes.room()
         return [shape for shape in shapes if shape.nodes <= room[shape.slots]]
 
-    def _harmless(self, shapes: Iterable[Shape], reservation: _Reservation, now: float) -> Iterator[tuple[int, int]]:
+    def _candidates(self, shapes: Iterable[Shape], reservation: _Reservation, now: float) -> Iterator[tuple[int, int]]:
         """Of each shape, the first job that would leave the reservation alone, and the nodes that it would get."""
         for shape in shapes:
             nodes = self._nodes.choose(shape)
-            spare = reservation.survives(nodes, shape.slots)
-            limit_s = _ANY_LENGTH if spare else reservation.time - self._nodes.ready_at(nodes, now)
+            leaves_room = reservation.survives(nodes, shape.slots)
+            limit_s = _ANY_LENGTH if leaves_room else reservation.time - self._nodes.ready_at(nodes, now)
             if (number := self._waiting.by_shape[shape].first_within(limit_s)) is not None:
                 yield number, nodes
 

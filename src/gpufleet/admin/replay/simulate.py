@@ -7,14 +7,16 @@ from collections.abc import Sequence
 from heapq import heappop, heappush
 from math import inf
 
-from gpufleet.admin.replay.meter import Meter
 from gpufleet.admin.replay.nodes import Cluster, Nodes, Policy
-from gpufleet.admin.replay.outcome import Outcome
+from gpufleet.admin.replay.policy_result import PolicyResult
 from gpufleet.admin.replay.scheduler import Allocation, Scheduler
-from gpufleet.admin.replay.workload import Job
+from gpufleet.admin.replay.state_timer import StateTimer
+from gpufleet.admin.replay.workload import TraceJob
 
 
-def simulate(jobs: Sequence[Job], cluster: Cluster, policy: Policy, first: int = 0, until_s: float = inf) -> Outcome:
+def simulate(
+    jobs: Sequence[TraceJob], cluster: Cluster, policy: Policy, first: int = 0, until_s: float = inf
+) -> PolicyResult:
     """`jobs` are in order of arrival, and each fits the cluster, which starts awake and idle.
 
     The outcome covers the jobs from number `first` on, and the time from its arrival to `until_s` or the last end.
@@ -23,7 +25,7 @@ def simulate(jobs: Sequence[Job], cluster: Cluster, policy: Policy, first: int =
     now = jobs[0].arrival_s
     nodes = Nodes(cluster, policy, now)
     scheduler = Scheduler(jobs, nodes)
-    meter = Meter(nodes, jobs[first].arrival_s, until_s)
+    timer = StateTimer(nodes, jobs[first].arrival_s, until_s)
     arrivals = [*(job.arrival_s for job in jobs), inf]
     starts = [0.0] * len(jobs)
     ends: list[tuple[float, Allocation]] = []
@@ -35,8 +37,8 @@ def simulate(jobs: Sequence[Job], cluster: Cluster, policy: Policy, first: int =
             scheduler.finish(heappop(ends)[1], now)
             unfinished, has_more_room = unfinished - 1, True
         if not unfinished and (now >= until_s or until_s == inf):
-            meter.advance(now, now)
-            return meter.outcome(cluster, policy, jobs, starts, first)
+            timer.advance(now, now)
+            return timer.result(cluster, policy, jobs, starts, first)
 
         if arrivals[arrived] <= now or scheduler.may_start_more(has_more_room):
             new = range(arrived, arrived := bisect_right(arrivals, now, arrived))
@@ -46,4 +48,4 @@ def simulate(jobs: Sequence[Job], cluster: Cluster, policy: Policy, first: int =
         next_end = ends[0][0] if ends else inf
         if next_end <= now or (nodes.switch_off_overdue(now) and scheduler.is_holding_back):
             continue  # either changes what the scheduler may do in this instant
-        meter.advance(now, now := min(arrivals[arrived], next_end, nodes.next_change()))
+        timer.advance(now, now := min(arrivals[arrived], next_end, nodes.next_change()))

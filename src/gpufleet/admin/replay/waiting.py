@@ -6,7 +6,7 @@ from collections import defaultdict, deque
 from collections.abc import Sequence
 from math import inf
 
-from gpufleet.admin.replay.workload import Job, Shape
+from gpufleet.admin.replay.workload import Shape, TraceJob
 
 
 class SameShape:
@@ -61,7 +61,7 @@ class SameShape:
 class Waiting:
     """Jobs go by their number, which is their place in the order of arrival."""
 
-    def __init__(self, jobs: Sequence[Job]) -> None:
+    def __init__(self, jobs: Sequence[TraceJob]) -> None:
         self.by_shape: dict[Shape, SameShape] = defaultdict(SameShape)
         self.in_order: deque[int] = deque()  # its first job waits; others may have left
         self._left: set[int] = set()

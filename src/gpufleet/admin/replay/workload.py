@@ -22,7 +22,7 @@ class Shape(NamedTuple):
         return cls(nodes, -(-slots // nodes))
 
 
-class Job(NamedTuple):
+class TraceJob(NamedTuple):
     arrival_s: float
     run_s: float
     estimate_s: float  # never less than run_s
@@ -70,7 +70,7 @@ class Workload:
     format: str
     nodes: int
     slots: int = 1  # of each node
-    jobs: list[Job] = field(default_factory=list)
+    jobs: list[TraceJob] = field(default_factory=list)
     left_out: Counter[Case] = field(default_factory=Counter)
     kept: Counter[Case] = field(default_factory=Counter)  # a job may count under several
     notes: list[str] = field(default_factory=list)  # what had to be assumed
@@ -103,7 +103,7 @@ class Workload:
             estimate_s = run_s
         if wait_s is not None:
             self.recorded_waits_s.append(wait_s)
-        self.jobs.append(Job(arrival_s, run_s, estimate_s, shape))
+        self.jobs.append(TraceJob(arrival_s, run_s, estimate_s, shape))
 
     def close(self) -> None:
         """Time then counts from the first arrival, which keeps the sums exact."""
@@ -111,7 +111,7 @@ class Workload:
             self.notes.append(f"The widest job has {self.widest:,} nodes, but --nodes is {self.nodes:,}.")
         self.jobs.sort(key=lambda job: job.arrival_s)
         if self.jobs and (origin := self.jobs[0].arrival_s):
-            self.jobs = [Job(job.arrival_s - origin, job.run_s, job.estimate_s, job.shape) for job in self.jobs]
+            self.jobs = [TraceJob(job.arrival_s - origin, job.run_s, job.estimate_s, job.shape) for job in self.jobs]
 
     @property
     def rows(self) -> int:

@@ -62,7 +62,7 @@ def by_size(comparisons: Sequence[Comparison]) -> Iterator[Chart]:
 def _median_curve(results: Iterable[Result]) -> dict[int, float]:
     figures = defaultdict(list)
     for result in results:
-        for point in result.telling_run.points:
+        for point in result.main_run.points:
             figures[point.size].append(point.bytes_s)
     return {size: median(each) for size, each in figures.items() if size}
 

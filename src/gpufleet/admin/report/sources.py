@@ -12,7 +12,7 @@ from gpufleet.bench.parse import parse
 from gpufleet.bench.parse.nccl_text import LAUNCHER_ERROR, START_ERROR
 from gpufleet.bench.read import read_results
 from gpufleet.bench.results import MANIFEST, Manifest, holds_results
-from gpufleet.bench.runs import Run
+from gpufleet.bench.runs import ToolRun
 from gpufleet.bench.verdicts import CHECK
 from gpufleet.common.hostlist import natural_key
 from gpufleet.common.inputs import read_lines
@@ -27,7 +27,7 @@ _OUR_REPORTS = ("<!doctype html>", "file,tool,test,")  # they quote logs
 
 @dataclass
 class Sources:
-    runs: list[Run] = field(default_factory=list)
+    runs: list[ToolRun] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)  # about files that gave no run
     campaign: Manifest | None = None
 
@@ -90,7 +90,7 @@ def _walk(folder: Path) -> Iterator[str]:
             yield str(folder / entry.name)
 
 
-def _read(file: str, must_hold_runs: bool) -> list[Run]:
+def _read(file: str, must_hold_runs: bool) -> list[ToolRun]:
     lines = read_lines(file)
     opening = list(islice(lines, _OPENING_LINES))
     if not any(line.strip() for line in opening) and len(opening) < _OPENING_LINES:

@@ -11,10 +11,10 @@ from threading import Event
 from gpufleet import __version__
 from gpufleet.bench import baseline
 from gpufleet.bench.campaign import progress, retest, standing
-from gpufleet.bench.campaign.selection import Order, select, split_by_partition
-from gpufleet.bench.campaign.session import Session
+from gpufleet.bench.campaign.batch_runner import BatchRunner
+from gpufleet.bench.campaign.node_selection import CampaignOptions, select, split_by_partition
 from gpufleet.bench.campaign.settings import Settings
-from gpufleet.bench.campaign.store import Brief, Store
+from gpufleet.bench.campaign.store import CampaignPlan, Store
 from gpufleet.bench.judge import judge_campaign
 from gpufleet.bench.read import read_results
 from gpufleet.bench.results import Manifest
@@ -29,48 +29,48 @@ from gpufleet.slurm.jobs import account_of
 from gpufleet.slurm.nodes import read_nodes
 
 
-def prepare(order: Order, settings: Settings, store: Store) -> Brief:
+def prepare(options: CampaignOptions, settings: Settings, store: Store) -> CampaignPlan:
     """It changes nothing. An order without a suite gets the default, or the one that its drained nodes failed."""
     account_of(settings.user)
     nodes = read_nodes()
     settings = replace(settings, machines=split_by_partition(settings.machines, nodes))
-    reserved = reservations.nodes_of(order.reservation) if order.reservation else []
-    is_retest = any(nodes[host].is_drained for host in expand(order.nodes) if host in nodes)
-    selection = select(order, settings.machines, nodes, _drained_by_us() if is_retest else [], reserved)
-    owed = standing.suites_owed(standing.load(store.standing), settings.suites)
-    failed = {owed[host] for host in selection.retested if host in owed}
-    suite = order.suite or min(failed, default=settings.default_suite)
-    selection = selection.fit_for(settings.suite(suite), settings.machines)
-    if others := [host for host in selection.retested if owed.get(host, suite) != suite]:
-        raise UserError(f"{others[0]} failed the suite {owed[others[0]]}, not {suite}. Retest it with that one.")
+    reserved = reservations.nodes_of(options.reservation) if options.reservation else []
+    is_retest = any(nodes[host].is_drained for host in expand(options.nodes) if host in nodes)
+    selection = select(options, settings.machines, nodes, _drained_by_us() if is_retest else [], reserved)
+    to_pass = standing.suites_to_pass(standing.load(store.standing), settings.suites)
+    failed = {to_pass[host] for host in selection.retested if host in to_pass}
+    suite = options.suite or min(failed, default=settings.default_suite)
+    selection = selection.for_suite(settings.suite(suite), settings.machines)
+    if others := [host for host in selection.retested if to_pass.get(host, suite) != suite]:
+        raise UserError(f"{others[0]} failed the suite {to_pass[others[0]]}, not {suite}. Retest it with that one.")
     if settings.suite(suite).training:
         if selection.retested:
             raise UserError(
                 f"The suite {suite} judges no node, so it cannot retest {fold(selection.retested)}. Name another."
             )
-        selection = selection if order.nodes else selection.one_of_each_kind(settings.machines)
-    return Brief(replace(order, suite=suite), selection, settings)
+        selection = selection if options.nodes else selection.one_of_each_kind(settings.machines)
+    return CampaignPlan(replace(options, suite=suite), selection, settings)
 
 
-def tidy_up(store: Store) -> None:
+def end_crashed_retest(store: Store) -> None:
     """A campaign that crashed may have left its retest behind."""
     folder = store.latest()
     if folder and reservations.exists(retest.reservation_of(folder.name)):
-        retest.give_back(folder.name, Brief.load(folder).selection)
+        retest.give_back(folder.name, CampaignPlan.load(folder).selection)
 
 
-def begin(brief: Brief, store: Store) -> Path:
-    figures = baseline.load(store.baseline) if store.baseline.exists() and not brief.order.new_baseline else {}
+def begin(plan: CampaignPlan, store: Store) -> Path:
+    figures = baseline.load(store.baseline) if store.baseline.exists() and not plan.options.new_baseline else {}
     manifest = Manifest(
-        nodes={host: brief.settings.machines[host].hardware for host in brief.selection.hosts},
-        left_out=brief.selection.left_out,
-        criteria=replace(brief.settings.criteria, baseline=figures),
+        nodes={host: plan.settings.machines[host].hardware for host in plan.selection.hosts},
+        left_out=plan.selection.left_out,
+        criteria=replace(plan.settings.criteria, baseline=figures),
         started=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
         versions={"gpufleet": __version__, "slurm": run_slurm("scontrol", "--version").split()[-1]},
-        settings=progress.public_settings(brief),
+        settings=progress.public_settings(plan),
     )
-    folder = store.new_campaign(brief.settings.keep)
-    brief.save(folder)
+    folder = store.new_campaign(plan.settings.keep)
+    plan.save(folder)
     manifest.save(folder)
     return folder
 
@@ -83,42 +83,42 @@ def interrupted(store: Store) -> Path:
     return folder
 
 
-def conduct(folder: Path, brief: Brief, store: Store, stop: Event) -> Report:
-    reservation = brief.order.reservation
-    with ExitStack() as loans:
-        if brief.selection.retested:
-            loans.enter_context(retest.borrowed(folder.name, brief.selection, brief.settings.user))
+def run(folder: Path, plan: CampaignPlan, store: Store, stop: Event) -> Report:
+    reservation = plan.options.reservation
+    with ExitStack() as cleanup:
+        if plan.selection.retested:
+            cleanup.enter_context(retest.in_service_for_retest(folder.name, plan.selection, plan.settings.user))
             reservation = retest.reservation_of(folder.name)
-        Session(folder, brief, reservation, stop).run()
+        BatchRunner(folder, plan, reservation, stop).run()
         manifest = replace(Manifest.load(folder), finished=True)
         report = judge_campaign(read_results(folder, manifest), manifest.criteria, manifest)
-        if not brief.settings.suite(brief.order.suite).training:  # it must not replace the nodes' verdicts
+        if not plan.settings.suite(plan.options.suite).training:  # it must not replace the nodes' verdicts
             with store.standing_locked():
-                _publish(report, brief, store)
+                _publish(report, plan, store)
         manifest.save(folder)
-    if brief.order.save_baseline or brief.order.new_baseline:
+    if plan.options.save_baseline or plan.options.new_baseline:
         try:
-            (baseline.start_anew if brief.order.new_baseline else baseline.save)(store.baseline, report)
+            (baseline.replace_figures if plan.options.new_baseline else baseline.save)(store.baseline, report)
             progress.say(f"Saved the baseline in {store.baseline}")
         except UserError as error:
             progress.say(str(error))
     return report
 
 
-def _publish(report: Report, brief: Brief, store: Store) -> None:
-    now, suite, suites = time.time(), brief.order.suite, brief.settings.suites
-    earlier = {host: each for host, each in standing.load(store.standing).items() if host in brief.settings.machines}
-    standings = standing.updated(earlier, report, suite, brief.settings, now)
-    for host, owed in standing.suites_owed(standings, suites).items():
+def _publish(report: Report, plan: CampaignPlan, store: Store) -> None:
+    now, suite, suites = time.time(), plan.options.suite, plan.settings.suites
+    earlier = {host: each for host, each in standing.load(store.standing).items() if host in plan.settings.machines}
+    verdicts = standing.updated(earlier, report, suite, plan.settings, now)
+    for host, to_pass in standing.suites_to_pass(verdicts, suites).items():
         if host in report.passed:
-            progress.say(f"{host} counts as bad until it passes all of the suite {owed}, beside two good nodes")
-    standing.save(store.standing, standings)
-    MetricsFile(store.metrics).write(standing.metrics(standings, report, now))
+            progress.say(f"{host} counts as bad until it passes all of the suite {to_pass}, beside two good nodes")
+    standing.save(store.standing, verdicts)
+    MetricsFile(store.metrics).write(standing.metrics(verdicts, report, now))
     try:
-        standing.save(store.standing, standing.hand_over(standings, Client.of_this_cluster().submit_benchmark))
+        standing.save(store.standing, standing.hand_over(verdicts, Client.of_this_cluster().submit_benchmark))
     except UserError as error:
-        if unheard := [host for host, each in standings.items() if each.finding and not each.handed_over]:
-            progress.say(f"The drain policy will hear of {fold(unheard)} when its service is back: {error}")
+        if not_sent := [host for host, each in verdicts.items() if each.finding and not each.handed_over]:
+            progress.say(f"The drain policy will hear of {fold(not_sent)} when its service is back: {error}")
 
 
 def _drained_by_us() -> list[str]:

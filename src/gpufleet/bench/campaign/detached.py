@@ -26,7 +26,7 @@ from gpufleet.common.files import write_atomically
 from gpufleet.errors import UserError
 
 _COMMAND = "/usr/local/bin/gpufleet"
-_DESERTED_AFTER_S = 20
+_HEARTBEAT_TIMEOUT_S = 20
 _FOLLOW_S = 5
 _POLL_S = 0.1
 
@@ -92,7 +92,7 @@ def _supervise(folder: Path, argv: list[str]) -> None:
 
 def _is_followed(folder: Path) -> bool:
     with suppress(FileNotFoundError):
-        return time.time() - (folder / "heartbeat").stat().st_mtime < _DESERTED_AFTER_S
+        return time.time() - (folder / "heartbeat").stat().st_mtime < _HEARTBEAT_TIMEOUT_S
     return False
 
 

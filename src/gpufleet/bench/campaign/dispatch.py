@@ -12,12 +12,12 @@ from queue import Empty, SimpleQueue
 from threading import Barrier, Event
 from typing import NamedTuple
 
+from gpufleet.bench.campaign.node_selection import why_unusable
 from gpufleet.bench.campaign.scratch import NO_DIRECT_IO, SET_UP_FAILED
-from gpufleet.bench.campaign.selection import why_unusable
 from gpufleet.bench.campaign.settings import Settings
 from gpufleet.bench.campaign.tasks import Task
-from gpufleet.bench.parse.nccl_debug import thinned
-from gpufleet.bench.runs import Job
+from gpufleet.bench.parse.nccl_debug import without_needless_info
+from gpufleet.bench.runs import CampaignJob
 from gpufleet.slurm import running_config
 from gpufleet.slurm.jobs import Allocation, NotRunError, Request, allocate, is_preemption_on
 from gpufleet.slurm.nodes import Node, read_nodes
@@ -38,32 +38,32 @@ class Dispatcher:
     partition: str = ""
     reservation: str = ""
 
-    def run(self, tasks: Sequence[Task]) -> Iterator[Job | NotRun]:
+    def run(self, tasks: Sequence[Task]) -> Iterator[CampaignJob | NotRun]:
         """Each as it ends. Tasks with the same hosts take turns, and no others may share a host."""
-        lanes: dict[tuple[str, ...], list[Task]] = {}
+        job_tasks: dict[tuple[str, ...], list[Task]] = {}
         for task in tasks:
-            lanes.setdefault(task.job.hosts, []).append(task)
+            job_tasks.setdefault(task.job.hosts, []).append(task)
         nodes = read_nodes()
-        for hosts in list(lanes):
+        for hosts in list(job_tasks):
             if unusable := [NotRun((host,), why) for host in hosts if (why := why_unusable(nodes.get(host)))]:
-                del lanes[hosts]
+                del job_tasks[hosts]
                 yield from unusable
-        if lanes:
-            yield from self._run_lanes(list(lanes.values()), nodes)
+        if job_tasks:
+            yield from self._run_jobs(list(job_tasks.values()), nodes)
 
-    def _run_lanes(self, lanes: list[list[Task]], nodes: Mapping[str, Node]) -> Iterator[Job | NotRun]:
-        news: SimpleQueue[Job | NotRun] = SimpleQueue()
-        start_line = Barrier(len(lanes)) if lanes[0][0].job.together else Barrier(1)
+    def _run_jobs(self, job_tasks: list[list[Task]], nodes: Mapping[str, Node]) -> Iterator[CampaignJob | NotRun]:
+        events: SimpleQueue[CampaignJob | NotRun] = SimpleQueue()
+        all_allocated = Barrier(len(job_tasks)) if job_tasks[0][0].job.together else Barrier(1)
         could_preempt = is_preemption_on()
-        with ThreadPoolExecutor(len(lanes)) as pool:
+        with ThreadPoolExecutor(len(job_tasks)) as pool:
             futures = [
-                pool.submit(self._run_lane, lane, self._request(lane, nodes, could_preempt), start_line, news)
-                for lane in lanes
+                pool.submit(self._run_job, tasks, self._request(tasks, nodes, could_preempt), all_allocated, events)
+                for tasks in job_tasks
             ]
             try:
-                while not (all(future.done() for future in futures) and news.empty()):
+                while not (all(future.done() for future in futures) and events.empty()):
                     try:
-                        yield news.get(timeout=_POLL_S)
+                        yield events.get(timeout=_POLL_S)
                     except Empty:
                         continue
             except BaseException:
@@ -72,24 +72,24 @@ class Dispatcher:
         for future in futures:
             future.result()
 
-    def _run_lane(
-        self, lane: list[Task], request: Request, start_line: Barrier, news: SimpleQueue[Job | NotRun]
+    def _run_job(
+        self, tasks: list[Task], request: Request, all_allocated: Barrier, events: SimpleQueue[CampaignJob | NotRun]
     ) -> None:
         try:
             with ExitStack() as held:
                 try:
                     allocation = held.enter_context(allocate(request, self.stop))
                 finally:
-                    start_line.wait()
-                for task in lane:
-                    news.put(job := self._run_task(task, allocation))
+                    all_allocated.wait()
+                for task in tasks:
+                    events.put(job := self._run_task(task, allocation))
                     if job.timed_out:  # the job is cancelled, and the rest would most likely hang too
                         break
         except NotRunError as error:
             if not self.stop.is_set():
-                news.put(NotRun(_taken(request.hosts), str(error)))
+                events.put(NotRun(_busy_hosts(request.hosts), str(error)))
 
-    def _run_task(self, task: Task, allocation: Allocation) -> Job:
+    def _run_task(self, task: Task, allocation: Allocation) -> CampaignJob:
         output = self.folder / task.job.file
         output.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -99,15 +99,15 @@ class Dispatcher:
             raise
         return ended(task.job, exit_code, output)
 
-    def _request(self, lane: list[Task], nodes: Mapping[str, Node], could_preempt: bool) -> Request:
-        hosts = lane[0].job.hosts
+    def _request(self, tasks: list[Task], nodes: Mapping[str, Node], could_preempt: bool) -> Request:
+        hosts = tasks[0].job.hosts
         shared = [name for name in nodes[hosts[0]].partitions if all(name in nodes[host].partitions for host in hosts)]
         must_boot = any(nodes[host].is_powered_down or nodes[host].is_waking for host in hosts)
         boot_s = sum(map(running_config.seconds, ("SuspendTimeout", "ResumeTimeout"))) if must_boot else 0
         return Request(
             hosts=hosts,
             gpus=self.settings.machines[hosts[0]].gpus,
-            time_limit_s=sum(task.step.time_limit_s for task in lane) + self.settings.wait_s * lane[0].job.together,
+            time_limit_s=sum(task.step.time_limit_s for task in tasks) + self.settings.wait_s * tasks[0].job.together,
             wait_s=self.settings.wait_s + boot_s,
             user=self.settings.user,
             partitions=(self.partition,) if self.partition else tuple(shared),
@@ -116,23 +116,23 @@ class Dispatcher:
         )
 
 
-def ended(job: Job, exit_code: int | None, output: Path) -> Job:
+def ended(job: CampaignJob, exit_code: int | None, output: Path) -> CampaignJob:
     """When one rank refuses its set-up, srun kills the others and exits as they do. That is no fault of a node."""
     text = output.read_text(encoding="utf-8", errors="replace")
-    said = re.findall(r"^gpufleet: (.*)", text, re.MULTILINE)
+    messages = re.findall(r"^gpufleet: (.*)", text, re.MULTILINE)
     # srun may drop a rank's last words when it ends the step, but not its own line about that rank.
-    quitters = re.findall(rf"^srun: error: (\S+): .*: Exited with exit code {SET_UP_FAILED}$", text, re.MULTILINE)
-    unsaid = [f"{host}: a program or a module is missing. See {output.name}.full." for host in quitters]
-    if refusals := [line for line in said if line != NO_DIRECT_IO] or unsaid:
+    failed_hosts = re.findall(rf"^srun: error: (\S+): .*: Exited with exit code {SET_UP_FAILED}$", text, re.MULTILINE)
+    assumed_errors = [f"{host}: a program or a module is missing. See {output.name}.full." for host in failed_hosts]
+    if errors := [line for line in messages if line != NO_DIRECT_IO] or assumed_errors:
         output.replace(f"{output}.full")  # what the killed ranks printed would read like a crash
-        output.write_text("".join(f"gpufleet: {line}\n" for line in sorted(set(refusals))), encoding="utf-8")
+        output.write_text("".join(f"gpufleet: {line}\n" for line in sorted(set(errors))), encoding="utf-8")
         return replace(job, exit_code=SET_UP_FAILED)
     if exit_code == 0 and "NCCL INFO" in text:  # a run that failed keeps every line
-        output.write_text("".join(thinned(text.splitlines(keepends=True))), encoding="utf-8")
-    return replace(job, exit_code=exit_code, timed_out=exit_code is None, note=NO_DIRECT_IO if said else job.note)
+        output.write_text("".join(without_needless_info(text.splitlines(keepends=True))), encoding="utf-8")
+    return replace(job, exit_code=exit_code, timed_out=exit_code is None, note=NO_DIRECT_IO if messages else job.note)
 
 
-def _taken(hosts: tuple[str, ...]) -> tuple[str, ...]:
+def _busy_hosts(hosts: tuple[str, ...]) -> tuple[str, ...]:
     """Which hosts kept a job from running, so that their partners can go on. If none shows, all of them."""
     nodes = read_nodes(*hosts)
     return tuple(host for host in hosts if nodes[host].state != "IDLE" or not nodes[host].is_usable) or hosts

@@ -10,8 +10,8 @@ from dataclasses import asdict
 from typing import Any
 
 from gpufleet.bench import units
-from gpufleet.bench.campaign.store import Brief
-from gpufleet.bench.runs import Job, Outcome, Run
+from gpufleet.bench.campaign.store import CampaignPlan
+from gpufleet.bench.runs import CampaignJob, RunOutcome, ToolRun
 from gpufleet.bench.tuning import SECRET_WORDS
 from gpufleet.common.hostlist import fold
 
@@ -25,40 +25,40 @@ def say(text: str) -> None:
         print(text, file=sys.stderr, flush=True)
 
 
-def opening(brief: Brief) -> Iterator[str]:
-    selection = brief.selection
-    yield f"Suite {brief.order.suite} on {fold(selection.tested) or 'no node'}"
+def opening(plan: CampaignPlan) -> Iterator[str]:
+    selection = plan.selection
+    yield f"Suite {plan.options.suite} on {fold(selection.tested) or 'no node'}"
     if selection.retested:
         yield f"  to retest: {fold(selection.retested)}, beside {fold(selection.partners) or 'the others'}"
     for reason, hosts in _by_reason(selection.left_out).items():
         yield f"  left out: {fold(hosts)} ({reason})"
-    machines = {host: brief.settings.machines[host] for host in selection.hosts}
+    machines = {host: plan.settings.machines[host] for host in selection.hosts}
     without_rails = [host for host, machine in machines.items() if machine.gpus and not machine.launch.rails]
-    if without_rails and brief.settings.suite(brief.order.suite).shaped("rails"):
+    if without_rails and plan.settings.suite(plan.options.suite).shaped("rails"):
         yield f"  not rail by rail: {fold(without_rails)} (benchmark_rails is not set)"
 
 
-def outcome(job: Job, runs: Sequence[Run]) -> str:
+def outcome(job: CampaignJob, runs: Sequence[ToolRun]) -> str:
     results = map(_result, runs)
     test = f"{job.test} on {job.rail}" if job.rail else job.test
     return f"{fold(job.hosts):<14} {test:<24} {', '.join(results)}{f' ({job.note})' if job.note else ''}"
 
 
-def _result(run: Run) -> str:
+def _result(run: ToolRun) -> str:
     if run.training:
         return f"{run.training.training_s:.2f} s, R² {run.training.r2:.3f}, on {run.training.devices}"
-    if run.outcome is Outcome.PASS:
+    if run.outcome is RunOutcome.PASS:
         return units.rate(run.bytes_s)
-    return f"skipped: {run.problem}" if run.outcome is Outcome.SKIPPED else run.problem
+    return f"skipped: {run.problem}" if run.outcome is RunOutcome.SKIPPED else run.problem
 
 
-def public_settings(brief: Brief) -> dict[str, Any]:
+def public_settings(plan: CampaignPlan) -> dict[str, Any]:
     """Reports get passed around, so they show the values only of variables that tune a library."""
-    shown = {name: value for name, value in asdict(brief.order).items() if value}
-    suite = brief.settings.suite(brief.order.suite)
+    shown = {name: value for name, value in asdict(plan.options).items() if value}
+    suite = plan.settings.suite(plan.options.suite)
     shown["tests"] = asdict(suite)
-    for host in brief.selection.hosts:
-        machine = brief.settings.machines[host]
+    for host in plan.selection.hosts:
+        machine = plan.settings.machines[host]
         env = {name: value if _TUNING.match(name) else "(hidden)" for name, value in machine.launch.env.items()}
         launch = {**asdict(machine.launch), "env": env, "launcher_args": _public(machine.launch.launcher_args)}
         if suite.training:

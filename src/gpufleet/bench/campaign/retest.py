@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from threading import Event, Thread
 
+from gpufleet.bench.campaign.node_selection import NodeSelection
 from gpufleet.bench.campaign.progress import say
-from gpufleet.bench.campaign.selection import Selection
 from gpufleet.common.hostlist import fold
 from gpufleet.errors import UserError
 from gpufleet.protocol.client import Client
@@ -22,7 +22,7 @@ from gpufleet.slurm.command import SlurmError
 _LEASE_S = 30
 _RENEWAL_S = 8
 _RESERVATION_MINUTES = 10
-_QUARANTINE_MINUTES = 7 * 24 * 60
+_FALLBACK_RESERVATION_MINUTES = 7 * 24 * 60
 _DELETE_ATTEMPTS = 20
 
 
@@ -31,7 +31,7 @@ def reservation_of(campaign: str) -> str:
 
 
 @contextmanager
-def borrowed(campaign: str, selection: Selection, user: str) -> Iterator[None]:
+def in_service_for_retest(campaign: str, selection: NodeSelection, user: str) -> Iterator[None]:
     client, done = Client.of_this_cluster(), Event()
     renewer = Thread(target=_keep_renewing, args=(client, campaign, selection.retested, done))
     try:
@@ -48,7 +48,7 @@ def borrowed(campaign: str, selection: Selection, user: str) -> Iterator[None]:
         give_back(campaign, selection)
 
 
-def give_back(campaign: str, selection: Selection) -> None:
+def give_back(campaign: str, selection: NodeSelection) -> None:
     """It does no harm to call this again, and it tidies up after a crash."""
     reservation = reservation_of(campaign)
     try:
@@ -59,7 +59,7 @@ def give_back(campaign: str, selection: Selection) -> None:
         with suppress(SlurmError):
             reservations.shrink(reservation, selection.retested)
         with suppress(SlurmError):
-            reservations.prolong(reservation, _QUARANTINE_MINUTES)
+            reservations.prolong(reservation, _FALLBACK_RESERVATION_MINUTES)
         raise UserError(
             f"{fold(selection.retested)} could not be given back, so the reservation {reservation} keeps jobs away "
             f"until the next benchmark: {error}"

@@ -9,13 +9,13 @@ from itertools import count
 from typing import NamedTuple
 
 from gpufleet.bench.campaign.settings import Filesystem
-from gpufleet.bench.campaign.store import Brief
+from gpufleet.bench.campaign.store import CampaignPlan
 from gpufleet.bench.campaign.suites import FioTest, Suite, TrainingTest
 from gpufleet.bench.campaign.tasks import Task, fio_task, nccl_tasks, training_task
 from gpufleet.bench.criteria import Criteria
 from gpufleet.bench.judge import judge
-from gpufleet.bench.plan import MAX_ROUNDS, all_pairs, next_round, second_look
-from gpufleet.bench.runs import Run
+from gpufleet.bench.plan import MAX_ROUNDS, all_pairs, next_round, runs_to_repeat
+from gpufleet.bench.runs import ToolRun
 from gpufleet.bench.verdicts import Verdict
 
 
@@ -30,23 +30,23 @@ class Batch(NamedTuple):
 class Schedule:
     """Each batch is planned only when the one before it has run, from the runs and the nodes as they are then."""
 
-    brief: Brief
+    plan: CampaignPlan
     criteria: Criteria
-    runs: Callable[[], list[Run]]
+    runs: Callable[[], list[ToolRun]]
     hosts: Callable[[], list[str]]
 
     @property
     def _suite(self) -> Suite:
-        return self.brief.settings.suite(self.brief.order.suite)
+        return self.plan.settings.suite(self.plan.options.suite)
 
     def batches(self) -> Iterator[Batch]:
-        yield from self._twice([self._inside_nodes()])
+        yield from self._with_repeats([self._inside_nodes()])
         if self._suite.shaped("pairs", "rails"):
-            yield from self._twice(self._every_link()) if self.brief.order.all_pairs else self._rounds()
+            yield from self._with_repeats(self._every_link()) if self.plan.options.all_pairs else self._rounds()
         yield from self._sweep()
         if fio := self._suite.fio:
-            yield from self._twice(self._storage(fio))
-            if self.brief.order.fio_together:
+            yield from self._with_repeats(self._storage(fio))
+            if self.plan.options.fio_together:
                 yield from self._storage_together(fio)
         if training := self._suite.training:
             yield from self._training(training)
@@ -55,23 +55,23 @@ class Schedule:
         """Their other tests say nothing of their network. A node that is one of a kind has no pair tests to miss."""
         if not self._suite.shaped("pairs", "rails"):
             return []
-        kinds = Counter(machine.hardware for machine in self.brief.settings.machines.values())
+        kinds = Counter(machine.hardware for machine in self.plan.settings.machines.values())
         paired = {host for run in self.runs() if run.round for host in run.hosts}
         return [host for host, hardware in self._gpu_nodes().items() if host not in paired and kinds[hardware] > 1]
 
-    def _twice(self, batches: Sequence[Batch]) -> Iterator[Batch]:
+    def _with_repeats(self, batches: Sequence[Batch]) -> Iterator[Batch]:
         """What looked bad once is run again, so that one noisy figure blames nobody."""
         yield from batches
-        doubtful = {run.file for run in second_look(self.runs(), self.criteria)}
+        doubtful = {run.file for run in runs_to_repeat(self.runs(), self.criteria)}
         for batch in batches:
             yield Batch("A second look", [task.again() for task in batch.tasks if task.job.file in doubtful])
 
     def _inside_nodes(self) -> Batch:
-        with_links_inside = [host for host in self.hosts() if self.brief.settings.machines[host].gpus > 1]
+        with_links_inside = [host for host in self.hosts() if self.plan.settings.machines[host].gpus > 1]
         return Batch("Inside each node", self._nccl(["node"], [[host] for host in with_links_inside]))
 
     def _rounds(self) -> Iterator[Batch]:
-        selection = self.brief.selection
+        selection = self.plan.selection
         only = selection.tested if selection.partners else None
         for number in count(1):
             pairs = next_round(number, self._gpu_nodes(), self.runs(), self.criteria, only)
@@ -80,7 +80,7 @@ class Schedule:
             yield Batch(f"Pairs, round {number} of at most {MAX_ROUNDS}", self._nccl(["pairs", "rails"], pairs, number))
 
     def _every_link(self) -> list[Batch]:
-        rounds = all_pairs(self._gpu_nodes(self.brief.selection.hosts))
+        rounds = all_pairs(self._gpu_nodes(self.plan.selection.hosts))
         return [
             Batch(f"All pairs, round {number} of {len(rounds)}", self._nccl(["pairs", "rails"], pairs, number))
             for number, pairs in enumerate(rounds, 1)
@@ -114,7 +114,7 @@ class Schedule:
 
     def _training(self, test: TrainingTest) -> list[Batch]:
         """A mode that hangs ends its job. What has run is never repeated, so each new batch runs the modes left."""
-        machines = self.brief.settings.machines
+        machines = self.plan.settings.machines
         tasks = [training_task(test, mode, host, machines[host]) for host in self.hosts() for mode in test.modes]
         return [Batch("Training", tasks)] * len(test.modes)
 
@@ -123,19 +123,19 @@ class Schedule:
             task
             for hosts in places
             for test in self._suite.shaped(*shapes)
-            for task in nccl_tasks(test, self.brief.settings.machines[hosts[0]], hosts, round_number)
+            for task in nccl_tasks(test, self.plan.settings.machines[hosts[0]], hosts, round_number)
         ]
 
     def _fio(self, test: FioTest, name: str, host: str, filesystem: Filesystem, together: bool = False) -> Task:
-        return fio_task(test, name, self.brief.settings.fio_jobs[name], host, filesystem, together)
+        return fio_task(test, name, self.plan.settings.fio_jobs[name], host, filesystem, together)
 
     def _gpu_nodes(self, hosts: Sequence[str] = ()) -> dict[str, str]:
-        machines = self.brief.settings.machines
+        machines = self.plan.settings.machines
         return {host: machines[host].hardware for host in hosts or self.hosts() if machines[host].gpus}
 
     def _filesystems(self) -> dict[Filesystem, list[str]]:
         users: dict[Filesystem, list[str]] = {}
         for host in self.hosts():
-            for filesystem in self.brief.settings.machines[host].filesystems:
+            for filesystem in self.plan.settings.machines[host].filesystems:
                 users.setdefault(filesystem, []).append(host)
         return users

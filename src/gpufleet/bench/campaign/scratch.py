@@ -23,14 +23,14 @@ from typing import NoReturn
 SET_UP_FAILED = 127
 NO_DIRECT_IO = "direct I/O is not possible here, so the page cache takes part"
 
-_SPARE_SHARE = 0.1  # of the free space, which users' jobs may need meanwhile
+_UNUSED_SHARE = 0.1  # of the free space, which users' jobs may need meanwhile
 
 
 def run_fio(filesystem: str, job: str, size: int, files: int, runtime_s: int, direct: bool) -> int:
     prefix = f"gpufleet-scratch@{socket.gethostname()}@"
     try:
         _remove_leftovers(Path(filesystem), prefix)
-        if size > (free := shutil.disk_usage(filesystem).free) * (1 - _SPARE_SHARE):
+        if size > (free := shutil.disk_usage(filesystem).free) * (1 - _UNUSED_SHARE):
             return _refuse(f"{filesystem} has {free >> 20:,} MiB free, too little for {size >> 20:,}. Lower `size`.")
         with tempfile.TemporaryDirectory(prefix=prefix, dir=filesystem) as folder:
             if direct and not _takes_direct_io(Path(folder)):
@@ -81,11 +81,11 @@ def _refuse(cause: str) -> int:
     return SET_UP_FAILED
 
 
-def _unwind(number: int, _frame: object) -> NoReturn:
+def _exit_on_signal(number: int, _frame: object) -> NoReturn:
     signal.signal(number, signal.SIG_IGN)
     sys.exit(128 + number)
 
 
 if __name__ == "__main__":
-    signal.signal(signal.SIGTERM, _unwind)
+    signal.signal(signal.SIGTERM, _exit_on_signal)
     sys.exit(run_fio(**json.loads(sys.argv[1])))

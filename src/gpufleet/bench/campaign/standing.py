@@ -22,7 +22,7 @@ _HOST_LABEL = re.compile(r'[{,](?:slurm_node|peer)="([^"]*)"')
 
 
 @dataclass(frozen=True)
-class Standing:
+class SavedVerdict:
     verdict: Verdict
     suite: str
     tested_at: float
@@ -33,70 +33,70 @@ class Standing:
         return {**asdict(self), "verdict": self.verdict.value, "finding": self.finding and self.finding.to_json()}
 
     @classmethod
-    def from_json(cls, entry: Mapping[str, Any]) -> Standing:
+    def from_json(cls, entry: Mapping[str, Any]) -> SavedVerdict:
         finding = entry["finding"] and Finding.from_json(entry["finding"])
         return cls(Verdict(entry["verdict"]), entry["suite"], entry["tested_at"], finding, entry["handed_over"])
 
 
-Standings = dict[str, Standing]
+SavedVerdicts = dict[str, SavedVerdict]
 
 
-def load(path: Path) -> Standings:
+def load(path: Path) -> SavedVerdicts:
     if not path.exists():
         return {}
-    return _FORMAT.load(path, lambda saved: {host: Standing.from_json(entry) for host, entry in saved["nodes"].items()})
+    return _FORMAT.load(
+        path, lambda saved: {host: SavedVerdict.from_json(entry) for host, entry in saved["nodes"].items()}
+    )
 
 
-def save(path: Path, standings: Standings) -> None:
-    _FORMAT.save(path, {"nodes": {host: standing.to_json() for host, standing in standings.items()}})
+def save(path: Path, verdicts: SavedVerdicts) -> None:
+    _FORMAT.save(path, {"nodes": {host: standing.to_json() for host, standing in verdicts.items()}})
 
 
-def suites_owed(standings: Standings, suites: Collection[str]) -> dict[str, str]:
+def suites_to_pass(verdicts: SavedVerdicts, suites: Collection[str]) -> dict[str, str]:
     """A bad node must pass the suite that it failed, as long as that exists. Another might not look at the fault."""
-    return {
-        host: each.suite for host, each in standings.items() if each.verdict is Verdict.BAD and each.suite in suites
-    }
+    return {host: each.suite for host, each in verdicts.items() if each.verdict is Verdict.BAD and each.suite in suites}
 
 
-def updated(standings: Standings, report: Report, suite: str, settings: Settings, now: float) -> Standings:
+def updated(verdicts: SavedVerdicts, report: Report, suite: str, settings: Settings, now: float) -> SavedVerdicts:
     """A pass counts only if every test gave a result: good storage says nothing of a network that went untested."""
-    owed, result = suites_owed(standings, settings.suites), dict(standings)
-    unanswered = {host for run in report.runs if run.outcome.status is Status.UNKNOWN for host in run.hosts}
-    passed = set(report.passed) - unanswered
+    to_pass, result = suites_to_pass(verdicts, settings.suites), dict(verdicts)
+    without_result = {host for run in report.runs if run.outcome.status is Status.UNKNOWN for host in run.hosts}
+    passed = set(report.passed) - without_result
     for host, node in report.nodes.items():
-        was_bad = host in standings and standings[host].verdict is Verdict.BAD
-        has_passed = host in passed and owed.get(host, suite) == suite
-        if was_bad and not _had_good_peers(host, standings, report, settings):
+        was_bad = host in verdicts and verdicts[host].verdict is Verdict.BAD
+        has_passed = host in passed and to_pass.get(host, suite) == suite
+        if was_bad and not _had_good_peers(host, verdicts, report, settings):
             has_passed = False
         if node.verdict is Verdict.BAD:
-            result[host] = Standing(node.verdict, owed.get(host, suite), now, node.finding)
+            result[host] = SavedVerdict(node.verdict, to_pass.get(host, suite), now, node.finding)
         elif node.verdict is Verdict.SUSPECT and not was_bad:
-            result[host] = Standing(Verdict.SUSPECT, suite, now)
+            result[host] = SavedVerdict(Verdict.SUSPECT, suite, now)
         elif has_passed:
-            result[host] = Standing(Verdict.OK, suite, now)
+            result[host] = SavedVerdict(Verdict.OK, suite, now)
     return result
 
 
-def _had_good_peers(host: str, standings: Standings, report: Report, settings: Settings) -> bool:
+def _had_good_peers(host: str, verdicts: SavedVerdicts, report: Report, settings: Settings) -> bool:
     """A slow node looks typical by itself, or among others that are as slow."""
     hardware = settings.machines[host].hardware
     alike = {other for other, machine in settings.machines.items() if machine.hardware == hardware}
-    good = alike - {other for other, each in standings.items() if each.verdict is Verdict.BAD}
+    good = alike - {other for other, each in verdicts.items() if each.verdict is Verdict.BAD}
     return len(good.intersection(report.passed)) >= min(_PEERS_FOR_A_PASS, len(good))
 
 
-def hand_over(standings: Standings, submit: Callable[[dict[str, Finding], list[str]], None]) -> Standings:
+def hand_over(verdicts: SavedVerdicts, submit: Callable[[dict[str, Finding], list[str]], None]) -> SavedVerdicts:
     """Tell the drain policy what it has not heard yet, from this campaign or from one that could not reach it."""
-    news = {host: standing for host, standing in standings.items() if not standing.handed_over}
-    if news:
+    unsent = {host: standing for host, standing in verdicts.items() if not standing.handed_over}
+    if unsent:
         submit(
-            {host: standing.finding for host, standing in news.items() if standing.finding},
-            [host for host, standing in news.items() if standing.verdict is Verdict.OK],
+            {host: standing.finding for host, standing in unsent.items() if standing.finding},
+            [host for host, standing in unsent.items() if standing.verdict is Verdict.OK],
         )
-    return {host: replace(standing, handed_over=True) for host, standing in standings.items()}
+    return {host: replace(standing, handed_over=True) for host, standing in verdicts.items()}
 
 
-def metrics(standings: Standings, report: Report, now: float) -> Iterator[str]:
+def metrics(verdicts: SavedVerdicts, report: Report, now: float) -> Iterator[str]:
     status = "The last campaign's verdict: 0 ok, 1 warn, 2 fail, 3 unknown"
     yield from gauge("benchmark_status", status, [({}, report.status.exit_code)])
     yield from gauge("benchmark_finished_timestamp_seconds", "When the last campaign ended", [({}, now)])
@@ -105,14 +105,14 @@ def metrics(standings: Standings, report: Report, now: float) -> Iterator[str]:
         "1 for the node's latest verdict",
         [
             ({"slurm_node": host, "verdict": verdict.value}, standing.verdict is verdict)
-            for host, standing in standings.items()
+            for host, standing in verdicts.items()
             for verdict in _VERDICTS
         ],
     )
     yield from gauge(
         "benchmark_node_tested_timestamp_seconds",
         "When the node got that verdict",
-        [({"slurm_node": host}, standing.tested_at) for host, standing in standings.items()],
+        [({"slurm_node": host}, standing.tested_at) for host, standing in verdicts.items()],
     )
     yield from gauge(
         "benchmark_link_fault",

@@ -13,35 +13,41 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from gpufleet.bench.campaign import standing
-from gpufleet.bench.campaign.selection import Order, Selection
+from gpufleet.bench.campaign.node_selection import CampaignOptions, NodeSelection
 from gpufleet.bench.campaign.settings import Settings
 from gpufleet.bench.results import MANIFEST
 from gpufleet.common.metrics import MetricsFile
 from gpufleet.common.stored import Format
 from gpufleet.errors import UserError
 
-_BRIEF = ".campaign.json"  # it holds benchmark_env, and hidden files are not fetched
+_PLAN_FILE = ".campaign.json"  # it holds benchmark_env, and hidden files are not fetched
 
 _FORMAT = Format("gpufleet-campaign", 1)
 _NAME = re.compile(r"[0-9]{8}T[0-9]{6}Z")
 
 
 @dataclass(frozen=True)
-class Brief:
-    order: Order
-    selection: Selection
+class CampaignPlan:
+    options: CampaignOptions
+    selection: NodeSelection
     settings: Settings
 
     def save(self, folder: Path) -> None:
-        parts = {"order": asdict(self.order), "selection": asdict(self.selection), "settings": self.settings.to_json()}
-        _FORMAT.save(folder / _BRIEF, parts)
+        parts = {
+            "order": asdict(self.options),
+            "selection": asdict(self.selection),
+            "settings": self.settings.to_json(),
+        }
+        _FORMAT.save(folder / _PLAN_FILE, parts)
 
     @classmethod
-    def load(cls, folder: Path) -> Brief:
+    def load(cls, folder: Path) -> CampaignPlan:
         return _FORMAT.load(
-            folder / _BRIEF,
+            folder / _PLAN_FILE,
             lambda parts: cls(
-                Order(**parts["order"]), Selection(**parts["selection"]), Settings.from_json(parts["settings"])
+                CampaignOptions(**parts["order"]),
+                NodeSelection(**parts["selection"]),
+                Settings.from_json(parts["settings"]),
             ),
         )
 

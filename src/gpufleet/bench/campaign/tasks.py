@@ -14,7 +14,7 @@ from gpufleet.bench.campaign import scratch
 from gpufleet.bench.campaign.settings import Filesystem, Launch, Machine
 from gpufleet.bench.campaign.suites import FioTest, NcclTest, TrainingTest, size_in_bytes
 from gpufleet.bench.parse.fio_job import VARIANT_OPTIONS
-from gpufleet.bench.runs import FIO, NCCL, TRAINING, Job
+from gpufleet.bench.runs import FIO, NCCL, TRAINING, CampaignJob
 from gpufleet.bench.training import trainer
 from gpufleet.bench.tuning import Tuning, nccl_variables
 from gpufleet.slurm.jobs import Step
@@ -35,7 +35,7 @@ _SLOWEST_WRITING_BYTES_S = 100e6  # for the time that larger files may take
 
 @dataclass(frozen=True)
 class Task:
-    job: Job
+    job: CampaignJob
     step: Step
 
     def again(self) -> Task:
@@ -50,8 +50,10 @@ def nccl_tasks(test: NcclTest, machine: Machine, hosts: Sequence[str], round_num
     for collective in test.collectives:
         for rail in machine.launch.rails if test.shape == "rails" else [""]:
             name = _file_name(place, collective, f"{gpus}gpu", str(test.max_size), rail)
-            job = Job(f"{folder}/{name}.log", NCCL, collective, tuple(hosts), gpus * len(hosts), round_number, rail)
-            launch = _held_to(rail, machine, gpus) if rail else machine.launch
+            job = CampaignJob(
+                f"{folder}/{name}.log", NCCL, collective, tuple(hosts), gpus * len(hosts), round_number, rail
+            )
+            launch = _on_rail(rail, machine, gpus) if rail else machine.launch
             if len(hosts) <= 2:
                 launch = replace(launch, env={**_DEBUG, **launch.env})
             step = _nccl_step(launch, f"{collective}_perf", flags, gpus, len(hosts), test.time_limit_s)
@@ -67,7 +69,7 @@ def fio_task(test: FioTest, name: str, job_text: str, host: str, filesystem: Fil
             time_limit_s += int((size - size_in_bytes(test.size)) / _SLOWEST_WRITING_BYTES_S)
         else:
             note = _SERVER_MEMORY
-    order = {
+    request = {
         "filesystem": filesystem.path,
         "job": job_text,
         "size": size,
@@ -75,9 +77,11 @@ def fio_task(test: FioTest, name: str, job_text: str, host: str, filesystem: Fil
         "runtime_s": test.runtime_s,
         "direct": test.direct,
     }
-    script = f"exec python3 -IS - {shlex.quote(json.dumps(order))} <<'PYTHON'\n{inspect.getsource(scratch)}PYTHON\n"
+    script = f"exec python3 -IS - {shlex.quote(json.dumps(request))} <<'PYTHON'\n{inspect.getsource(scratch)}PYTHON\n"
     file = f"{'fio-together' if together else 'fio'}/{_file_name(host, name, filesystem.path.strip('/'))}.json"
-    job = Job(file, FIO, name, (host,), filesystem=filesystem.path, together=together, shared=not filesystem.local)
+    job = CampaignJob(
+        file, FIO, name, (host,), filesystem=filesystem.path, together=together, shared=not filesystem.local
+    )
     settings = [f"{option}={value}" for option, value in options if option not in VARIANT_OPTIONS]
     settings.append(f"size={units.size(size).replace(' ', '')}")
     return Task(replace(job, note=note, settings=tuple(settings)), Step(script, time_limit_s))
@@ -99,18 +103,18 @@ def training_task(test: TrainingTest, mode: str, host: str, machine: Machine) ->
         shlex.quote(machine.training.python),
         "Name a Python that has TensorFlow in benchmark_training_python.",
     )
-    order = shlex.quote(trainer.order(mode, test.recipe, advice))
+    request = shlex.quote(trainer.request(mode, test.recipe, advice))
     lines = [
         _REFUSE,
         *_environment(machine.training.modules, "benchmark_training_modules", machine.launch.env),
         f"command -v {python} >/dev/null || refuse {shlex.quote(f'there is no {machine.training.python}. {advice}')}",
-        f"exec {python} - {order} <<'PYTHON'\n{inspect.getsource(trainer)}PYTHON\n",
+        f"exec {python} - {request} <<'PYTHON'\n{inspect.getsource(trainer)}PYTHON\n",
     ]
-    job = Job(f"training/{_file_name(host, mode)}.log", TRAINING, mode, (host,), ranks=machine.gpus)
+    job = CampaignJob(f"training/{_file_name(host, mode)}.log", TRAINING, mode, (host,), ranks=machine.gpus)
     return Task(job, Step("\n".join(lines), test.time_limit_s, srun_args=("--cpu-bind=none",)))
 
 
-def _held_to(rail: str, machine: Machine, gpus: int) -> Launch:
+def _on_rail(rail: str, machine: Machine, gpus: int) -> Launch:
     """A lone rank takes the GPU that sits beside the NIC, if the rails are listed in the order of the GPUs."""
     launch = machine.launch
     env = {**launch.env, "NCCL_IB_HCA": f"={rail}"}

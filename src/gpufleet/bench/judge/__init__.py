@@ -10,19 +10,19 @@ from pathlib import Path
 from gpufleet.bench.compare import Comparison, Hosts, compare
 from gpufleet.bench.criteria import Criteria
 from gpufleet.bench.groups import crosses, membership
-from gpufleet.bench.judge.caveats import caveats
 from gpufleet.bench.judge.evidence import evidence_of
+from gpufleet.bench.judge.input_problems import input_problems
 from gpufleet.bench.judge.pairs import judge_pairs
-from gpufleet.bench.judge.poor_links import doubt_nodes_in_many_poor_links
-from gpufleet.bench.judge.repeats import doubt_poor_links, doubt_poor_repeats
+from gpufleet.bench.judge.poor_links import judge_many_poor_links
+from gpufleet.bench.judge.repeats import judge_links_in_mixed_logs, judge_repeats
 from gpufleet.bench.judge.routes import judge_routes
-from gpufleet.bench.judge.setup import blame_the_setup
-from gpufleet.bench.judge.singles import judge_single_nodes, judge_wide_runs
+from gpufleet.bench.judge.setup import judge_setup
+from gpufleet.bench.judge.single_nodes import judge_single_nodes, judge_wide_runs
 from gpufleet.bench.judge.training import judge_trainings
+from gpufleet.bench.pair_results import PairResults
 from gpufleet.bench.read import read_results
 from gpufleet.bench.results import Manifest
-from gpufleet.bench.runs import TRAINING, Outcome, Run
-from gpufleet.bench.survey import Survey
+from gpufleet.bench.runs import TRAINING, RunOutcome, ToolRun
 from gpufleet.bench.verdicts import CHECK, Conclusion, Link, NodeVerdict, Report, Verdict
 from gpufleet.common.hostlist import natural_key
 from gpufleet.findings import Finding, Status
@@ -32,7 +32,7 @@ _Judged = list[tuple[Comparison, Conclusion]]
 _ONLY_IN_A_WIDE_RUN = NodeVerdict(Verdict.SUSPECT, "only in a poor run of many nodes", next_step="test it in pairs")
 
 
-def judge(runs: Sequence[Run], criteria: Criteria, nodes: Iterable[str] = ()) -> Report:
+def judge(runs: Sequence[ToolRun], criteria: Criteria, nodes: Iterable[str] = ()) -> Report:
     """`nodes` are those that were to be tested: one that no run speaks for is `untested`."""
     trainings = [run for run in runs if run.tool == TRAINING]
     trained = {host for run in trainings for host in run.hosts}  # which gives a node no verdict
@@ -46,11 +46,11 @@ def judge(runs: Sequence[Run], criteria: Criteria, nodes: Iterable[str] = ()) ->
         nodes=verdicts,
         links=_links(judged, verdicts, groups),
         groups=groups,
-        findings=[*findings, *caveats(runs, comparisons, criteria), *judge_trainings(trainings)],
+        findings=[*findings, *input_problems(runs, comparisons, criteria), *judge_trainings(trainings)],
         runs=list(runs),
         comparisons=comparisons,
     )
-    doubt_nodes_in_many_poor_links(report)
+    judge_many_poor_links(report)
     judge_routes(runs, criteria, report)
     return report
 
@@ -61,7 +61,7 @@ def judge_results(folder: Path) -> Report:
     return judge_campaign(read_results(folder, manifest), manifest.criteria, manifest)
 
 
-def judge_campaign(runs: Sequence[Run], criteria: Criteria, manifest: Manifest) -> Report:
+def judge_campaign(runs: Sequence[ToolRun], criteria: Criteria, manifest: Manifest) -> Report:
     report = replace(judge(runs, criteria, manifest.nodes), campaign=manifest)
     for host, reason in manifest.not_run.items():
         if host not in report.nodes or report.nodes[host].verdict in (Verdict.OK, Verdict.UNTESTED):
@@ -73,16 +73,16 @@ def judge_campaign(runs: Sequence[Run], criteria: Criteria, manifest: Manifest) 
 
 def _conclude(comparison: Comparison) -> Conclusion:
     if comparison.kind.is_pair_test:
-        conclusion = judge_pairs(Survey(comparison))
+        conclusion = judge_pairs(PairResults(comparison))
     else:
         conclusion = (judge_single_nodes if comparison.kind.nodes == 1 else judge_wide_runs)(comparison)
-    blame_the_setup(comparison, conclusion)
-    doubt_poor_repeats(comparison, conclusion)
-    doubt_poor_links(comparison, conclusion)
+    judge_setup(comparison, conclusion)
+    judge_repeats(comparison, conclusion)
+    judge_links_in_mixed_logs(comparison, conclusion)
     return conclusion
 
 
-def _nodes(judged: _Judged, runs: Sequence[Run], expected: Iterable[str]) -> dict[str, NodeVerdict]:
+def _nodes(judged: _Judged, runs: Sequence[ToolRun], expected: Iterable[str]) -> dict[str, NodeVerdict]:
     by_host: dict[str, list[tuple[str, NodeVerdict]]] = defaultdict(list)
     for comparison, conclusion in judged:
         for host, verdict in conclusion.nodes.items():
@@ -91,7 +91,7 @@ def _nodes(judged: _Judged, runs: Sequence[Run], expected: Iterable[str]) -> dic
     for host in (host for run in runs if run.outcome.status is not Status.UNKNOWN for host in run.hosts):
         verdicts.setdefault(host, _ONLY_IN_A_WIDE_RUN)
     verdicts.update(_unexplained_wrong_values(judged, verdicts))
-    verdicts.update(_never_measured(runs, verdicts))
+    verdicts.update(_nodes_without_result(runs, verdicts))
     for host in expected:
         verdicts.setdefault(host, NodeVerdict(Verdict.UNTESTED, "no run", next_step="run the benchmark on it"))
     return {host: verdicts[host] for host in sorted(verdicts, key=natural_key)}
@@ -113,9 +113,9 @@ def _unexplained_wrong_values(judged: _Judged, verdicts: dict[str, NodeVerdict])
     }
 
 
-def _never_measured(runs: Sequence[Run], verdicts: dict[str, NodeVerdict]) -> dict[str, NodeVerdict]:
+def _nodes_without_result(runs: Sequence[ToolRun], verdicts: dict[str, NodeVerdict]) -> dict[str, NodeVerdict]:
     """Passing its other tests does not make up for one in which a node never gave a result."""
-    measured = {(run.tool, run.test, host) for run in runs if run.outcome is Outcome.PASS for host in run.hosts}
+    measured = {(run.tool, run.test, host) for run in runs if run.outcome is RunOutcome.PASS for host in run.hosts}
     return {
         host: NodeVerdict(Verdict.UNTESTED, f"{run.test or run.tool} gave no result", next_step="run it again")
         for run in runs

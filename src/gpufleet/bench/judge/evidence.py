@@ -14,10 +14,10 @@ _MOST_RESULTS = 4
 
 def evidence_of(results: Sequence[Result]) -> tuple[str, ...]:
     lines = [
-        f"{fold(result.hosts) or 'unnamed host'}: {result} ({result.telling_run.file})"
+        f"{fold(result.hosts) or 'unnamed host'}: {result} ({result.main_run.file})"
         for result in results[:_MOST_RESULTS]
     ]
     if len(results) > _MOST_RESULTS:
         lines.append(f"and {len(results) - _MOST_RESULTS} more")
-    errors = [error for result in results for error in result.telling_run.evidence]
+    errors = [error for result in results for error in result.main_run.evidence]
     return (*lines, *errors[:1])

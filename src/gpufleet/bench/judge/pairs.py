@@ -9,8 +9,8 @@ from gpufleet.bench import units
 from gpufleet.bench.compare import Result
 from gpufleet.bench.groups import crosses, membership
 from gpufleet.bench.judge.evidence import REPAIR_NETWORK, evidence_of
-from gpufleet.bench.runs import Outcome
-from gpufleet.bench.survey import Survey
+from gpufleet.bench.pair_results import PairResults
+from gpufleet.bench.runs import RunOutcome
 from gpufleet.bench.verdicts import CHECK, PASSED, Conclusion, Link, NodeVerdict, Verdict
 from gpufleet.common.words import counted
 from gpufleet.findings import Action, Finding, Status
@@ -18,118 +18,120 @@ from gpufleet.findings import Action, Finding, Status
 _ALL_PAIRS = "test all pairs"
 
 
-def judge_pairs(survey: Survey) -> Conclusion:
-    nodes = {host: _node(survey, host) for host in survey.partners}
-    group_of = membership(survey.groups)
-    across = [result for result in survey.unexplained if crosses(result.hosts, group_of)]
+def judge_pairs(pair_test: PairResults) -> Conclusion:
+    nodes = {host: _node(pair_test, host) for host in pair_test.partners}
+    group_of = membership(pair_test.groups)
+    across = [result for result in pair_test.unexplained if crosses(result.hosts, group_of)]
     links = [
-        _link(survey, result)
-        for result in survey.unexplained
+        _link(pair_test, result)
+        for result in pair_test.unexplained
         if not (result.figure and crosses(result.hosts, group_of))
     ]
-    findings = [_boundary(survey, across)] if survey.groups else _unmapped_boundary(survey)
-    return Conclusion(nodes, links, survey.groups, findings)
+    findings = [_boundary(pair_test, across)] if pair_test.groups else _unmapped_boundary(pair_test)
+    return Conclusion(nodes, links, pair_test.groups, findings)
 
 
-def _node(survey: Survey, host: str) -> NodeVerdict:
-    met, comparison = survey.partners[host], survey.comparison
-    corrupted = [partner for partner in survey.good_partners(host) if _only_corrupts_with(survey, partner, host)]
-    if host in survey.good and host not in survey.erratic and len(corrupted) < 2:
+def _node(pair_test: PairResults, host: str) -> NodeVerdict:
+    met, comparison = pair_test.partners[host], pair_test.comparison
+    corrupted = [partner for partner in pair_test.good_partners(host) if _only_corrupts_with(pair_test, partner, host)]
+    if host in pair_test.good and host not in pair_test.erratic and len(corrupted) < 2:
         return PASSED
-    if not survey.good and all(run.outcome is Outcome.INCOMPLETE for result in met.values() for run in result.runs):
+    if not pair_test.good and all(
+        run.outcome is RunOutcome.INCOMPLETE for result in met.values() for run in result.runs
+    ):
         return NodeVerdict(Verdict.UNTESTED, "none of its runs finished")
     # What it did with another suspect may be that one's doing.
-    with_good = [met[partner] for partner in survey.good_partners(host)]
+    with_good = [met[partner] for partner in pair_test.good_partners(host)]
     judged = with_good if not all(map(comparison.is_fine, with_good)) else list(met.values())
     poor = [result for result in judged if not comparison.is_fine(result)]
     slow = [result.figure for result in poor if result.figure]
     partners = f"{len(poor)} of {counted(len(judged), 'good partner' if judged is with_good else 'partner')}"
     if len(corrupted) >= 2:
         symptom, doubt = f"wrong values with {len(corrupted)} partners", ""
-    elif host in survey.erratic:
+    elif host in pair_test.erratic:
         mostly_fails = 2 * (len(poor) - len(slow)) > len(judged)
         symptom = f"{'fails' if mostly_fails else 'poor'} with {partners}"
         doubt = "" if mostly_fails else "it is fine with the rest"
     else:
-        how = comparison.shortfall(max(slow)) if slow else poor[0].telling_run.problem
-        symptom, doubt = f"{how}, with {partners}", _doubt(survey, host)
+        how = comparison.shortfall(max(slow)) if slow else poor[0].main_run.problem
+        symptom, doubt = f"{how}, with {partners}", _doubt(pair_test, host)
     summary, evidence = f"{comparison.kind.title}: {symptom}", evidence_of(poor)
     if doubt:
         return NodeVerdict(Verdict.SUSPECT, f"{summary}; {doubt}", evidence, _ALL_PAIRS)
     return NodeVerdict(Verdict.BAD, summary, evidence, REPAIR_NETWORK)
 
 
-def _only_corrupts_with(survey: Survey, partner: str, host: str) -> bool:
-    met = survey.partners[partner]
+def _only_corrupts_with(pair_test: PairResults, partner: str, host: str) -> bool:
+    met = pair_test.partners[partner]
     return met[host].wrong_values and sum(result.wrong_values for result in met.values()) == 1
 
 
-def _doubt(survey: Survey, host: str) -> str:
+def _doubt(pair_test: PairResults, host: str) -> str:
     """Why a node that was never fine may still be healthy; empty if nothing else explains its results."""
-    met, good, fellows = survey.partners[host], survey.good_partners(host), survey.fellows_met(host)
+    met, good, similar = pair_test.partners[host], pair_test.good_partners(host), pair_test.similar_partners(host)
     if len(good) < 2:
         return "it has met too few good nodes"
-    if not fellows and survey.has_fellows(host):
+    if not similar and pair_test.has_similar_suspect(host):
         return "it has met no other suspect, and may share a switch with one"
     with_good = max(met[partner].figure for partner in good)
-    if any(_is_slower(survey, with_good, met[fellow].figure) for fellow in fellows):
+    if any(_is_slower(pair_test, with_good, met[other].figure) for other in similar):
         return "it is faster with another suspect, so they may share a switch"
-    if _may_be_across_a_boundary(survey, host):
+    if _may_be_across_a_boundary(pair_test, host):
         return "healthy nodes give the same across a boundary, and it may not have met its own group"
     return ""
 
 
-def _may_be_across_a_boundary(survey: Survey, host: str) -> bool:
+def _may_be_across_a_boundary(pair_test: PairResults, host: str) -> bool:
     """A boundary is ruled out by two results with good nodes that it would not give, or by some on each side of it."""
-    met = {partner: survey.partners[host][partner] for partner in survey.good_partners(host)}
-    unlike_any = (result for result in met.values() if len(_like(survey, result.figure)) < 2)
+    met = {partner: pair_test.partners[host][partner] for partner in pair_test.good_partners(host)}
+    unlike_any = (result for result in met.values() if len(_like(pair_test, result.figure)) < 2)
     if len(list(islice(unlike_any, 2))) == 2:
         return False
-    alike = _like(survey, survey.best[host])
+    alike = _like(pair_test, pair_test.best[host])
     if len(alike) < 2:
         return True
-    if survey.groups:
-        return any(met.keys().isdisjoint(group) for group in survey.groups)
+    if pair_test.groups:
+        return any(met.keys().isdisjoint(group) for group in pair_test.groups)
     return 2 * sum(met.keys() >= set(result.hosts) for result in alike) <= len(alike)
 
 
-def _like(survey: Survey, figure: float) -> list[Result]:
+def _like(pair_test: PairResults, figure: float) -> list[Result]:
     """The pairs of good nodes that gave about this figure."""
     return [
         result
-        for result in survey.unexplained
-        if not (_is_slower(survey, result.figure, figure) or _is_slower(survey, figure, result.figure))
+        for result in pair_test.unexplained
+        if not (_is_slower(pair_test, result.figure, figure) or _is_slower(pair_test, figure, result.figure))
     ]
 
 
-def _is_slower(survey: Survey, figure: float, than: float) -> bool:
-    return figure < than * (1 - survey.comparison.criteria.tolerance)
+def _is_slower(pair_test: PairResults, figure: float, than: float) -> bool:
+    return figure < than * (1 - pair_test.comparison.criteria.tolerance)
 
 
-def _link(survey: Survey, result: Result) -> Link:
-    how = survey.comparison.shortfall(result.figure) if result.figure else str(result)
-    evidence = (result.telling_run.file, *result.telling_run.evidence[:1])
-    return Link(result.hosts, not result.figure, f"{survey.comparison.kind.title}: {how}", evidence)
+def _link(pair_test: PairResults, result: Result) -> Link:
+    how = pair_test.comparison.shortfall(result.figure) if result.figure else str(result)
+    evidence = (result.main_run.file, *result.main_run.evidence[:1])
+    return Link(result.hosts, not result.figure, f"{pair_test.comparison.kind.title}: {how}", evidence)
 
 
-def _boundary(survey: Survey, across: list[Result]) -> Finding:
+def _boundary(pair_test: PairResults, across: list[Result]) -> Finding:
     figure = median(result.figure for result in across)
-    kind = survey.comparison.kind
+    kind = pair_test.comparison.kind
     summary = (
-        f"{len(survey.groups)} groups: {kind.title} of {units.size(kind.size)} "
-        f"gives {units.rate(survey.comparison.typical)} "
+        f"{len(pair_test.groups)} groups: {kind.title} of {units.size(kind.size)} "
+        f"gives {units.rate(pair_test.comparison.typical)} "
         f"inside them and {units.rate(figure) if figure else 'fails'} across. "
         "Check the links between their switches, or keep each job inside one group"
     )
     return Finding(CHECK, Status.WARN, summary, Action.FIX_CONFIG)
 
 
-def _unmapped_boundary(survey: Survey) -> list[Finding]:
-    possible = len(survey.partners) * (len(survey.partners) - 1) // 2
-    if len(survey.unexplained) < 3 or 2 * len(survey.comparison.results) > possible:
+def _unmapped_boundary(pair_test: PairResults) -> list[Finding]:
+    possible = len(pair_test.partners) * (len(pair_test.partners) - 1) // 2
+    if len(pair_test.unexplained) < 3 or 2 * len(pair_test.comparison.results) > possible:
         return []
     summary = (
-        f"{survey.comparison.kind.title}: {len(survey.unexplained)} pairs are poor though their nodes are fine with "
-        f"others. The nodes may fall into groups: {_ALL_PAIRS} to map them"
+        f"{pair_test.comparison.kind.title}: {len(pair_test.unexplained)} pairs are poor though their nodes are fine "
+        f"with others. The nodes may fall into groups: {_ALL_PAIRS} to map them"
     )
     return [Finding(CHECK, Status.WARN, summary)]

@@ -16,7 +16,7 @@ _TIMES_THE_MEDIAN = 2
 _MOST_EVIDENCE = 4
 
 
-def doubt_nodes_in_many_poor_links(report: Report) -> None:
+def judge_many_poor_links(report: Report) -> None:
     poor: dict[str, list[Link]] = defaultdict(list)
     for link in report.links:
         for host in link.hosts:

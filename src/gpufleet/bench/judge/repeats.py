@@ -8,7 +8,7 @@ from statistics import median, median_low
 from gpufleet.bench import units
 from gpufleet.bench.compare import Comparison, Result
 from gpufleet.bench.judge.evidence import evidence_of
-from gpufleet.bench.runs import FIO, Outcome, Run
+from gpufleet.bench.runs import FIO, RunOutcome, ToolRun
 from gpufleet.bench.verdicts import CHECK, PASSED, Conclusion, NodeVerdict, Verdict
 from gpufleet.common.hostlist import fold
 from gpufleet.findings import Finding, Status
@@ -18,7 +18,7 @@ _NEXT_STEP = "report on the newest logs alone, or run the test again"
 _CHECK_THE_NODE = "check its NICs and cables; if old logs lie among these, report on the newest logs alone"
 
 
-def doubt_poor_repeats(comparison: Comparison, conclusion: Conclusion) -> None:
+def judge_repeats(comparison: Comparison, conclusion: Conclusion) -> None:
     """A campaign's runs are left alone: it repeats a poor run itself, to tell noise from a fault."""
     repeated = [
         result
@@ -27,7 +27,7 @@ def doubt_poor_repeats(comparison: Comparison, conclusion: Conclusion) -> None:
     ]
     if not repeated:
         return
-    conclusion.findings += _sunk_below_the_baseline(comparison, repeated)
+    conclusion.findings += _mostly_below_baseline(comparison, repeated)
     least = _least_for_one_run(comparison)
     differing = [result for result in repeated if _has_poor_repeat(comparison, result, least)]
     summary = f"{comparison.kind.title}: its repeats differ, and the worst is poor"
@@ -42,7 +42,7 @@ def doubt_poor_repeats(comparison: Comparison, conclusion: Conclusion) -> None:
         conclusion.nodes[host] = NodeVerdict(Verdict.SUSPECT, summary, evidence, _NEXT_STEP)
 
 
-def doubt_poor_links(comparison: Comparison, conclusion: Conclusion) -> None:
+def judge_links_in_mixed_logs(comparison: Comparison, conclusion: Conclusion) -> None:
     """The good logs may be those of other pairs. Then a slow node looks like a good one whose links are poor."""
     if not conclusion.links or any(run.by_campaign for result in comparison.results for run in result.runs):
         return
@@ -59,20 +59,20 @@ def doubt_poor_links(comparison: Comparison, conclusion: Conclusion) -> None:
             conclusion.nodes[host] = NodeVerdict(Verdict.SUSPECT, summary, evidence_of(results), _CHECK_THE_NODE)
 
 
-def _sunk_below_the_baseline(comparison: Comparison, repeated: list[Result]) -> list[Finding]:
+def _mostly_below_baseline(comparison: Comparison, repeated: list[Result]) -> list[Finding]:
     """In steps that are each too small to tell two repeats apart."""
     least = (comparison.baseline or 0) * (1 - comparison.criteria.tolerance)
-    sunk = [result for result in repeated if median_low(run.bytes_s for run in result.runs) < least]
-    if comparison.below_baseline or 2 * len(sunk) <= len(comparison.results):
+    below = [result for result in repeated if median_low(run.bytes_s for run in result.runs) < least]
+    if comparison.below_baseline or 2 * len(below) <= len(comparison.results):
         return []
     summary = f"{comparison.kind.title}: only the best repeats reach the baseline"
-    return [Finding(CHECK, Status.WARN, summary, evidence=tuple(map(_evidence, sunk[:_MOST_EVIDENCE])))]
+    return [Finding(CHECK, Status.WARN, summary, evidence=tuple(map(_evidence, below[:_MOST_EVIDENCE])))]
 
 
 def _least_for_one_run(comparison: Comparison) -> float:
     """The best of many repeats is above the usual run, so the comparison's own limit would count noise as a fault."""
     share = 1 - comparison.criteria.tolerance
-    passed = [run.bytes_s for result in comparison.results for run in result.runs if run.outcome is Outcome.PASS]
+    passed = [run.bytes_s for result in comparison.results for run in result.runs if run.outcome is RunOutcome.PASS]
     usual = median(figure for figure in passed if figure >= comparison.typical * share)
     least = usual * comparison.limit / comparison.typical
     return least * share if comparison.kind.tool == FIO else least  # storage can vary that much
@@ -80,7 +80,7 @@ def _least_for_one_run(comparison: Comparison) -> float:
 
 def _has_poor_repeat(comparison: Comparison, result: Result, least: float) -> bool:
     worst = _worst(result)
-    if worst.outcome is not Outcome.PASS:
+    if worst.outcome is not RunOutcome.PASS:
         return True
     is_slow = worst.bytes_s < min(least, result.figure * (1 - comparison.criteria.tolerance))
     return is_slow or worst.bytes_s < (comparison.floor or 0) <= result.figure
@@ -101,12 +101,12 @@ def _blamed(differing: list[Result], conclusion: Conclusion) -> dict[str, list[R
     }
 
 
-def _worst(result: Result) -> Run:
-    begun = (run for run in result.runs if run.outcome in (Outcome.PASS, Outcome.FAIL, Outcome.INCOMPLETE))
-    return min(begun, key=lambda run: (run.outcome is Outcome.PASS, run.bytes_s))
+def _worst(result: Result) -> ToolRun:
+    begun = (run for run in result.runs if run.outcome in (RunOutcome.PASS, RunOutcome.FAIL, RunOutcome.INCOMPLETE))
+    return min(begun, key=lambda run: (run.outcome is RunOutcome.PASS, run.bytes_s))
 
 
 def _evidence(result: Result) -> str:
-    best, worst = result.telling_run, _worst(result)
-    how = units.rate(worst.bytes_s) if worst.outcome is Outcome.PASS else worst.problem
+    best, worst = result.main_run, _worst(result)
+    how = units.rate(worst.bytes_s) if worst.outcome is RunOutcome.PASS else worst.problem
     return f"{fold(result.hosts)}: {units.rate(best.bytes_s)} ({best.file}), but {how} ({worst.file})"

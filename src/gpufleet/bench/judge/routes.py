@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from gpufleet.bench.criteria import Criteria
-from gpufleet.bench.runs import GpuDirect, Route, Run
+from gpufleet.bench.runs import GpuDirect, Route, ToolRun
 from gpufleet.bench.tuning import value_of
 from gpufleet.bench.verdicts import CHECK, Conclusion, NodeVerdict, Verdict
 from gpufleet.common.hostlist import fold
@@ -20,20 +20,20 @@ from gpufleet.findings import Action, Finding, Status
 _MOST_EVIDENCE = 4
 
 
-class _Detour(NamedTuple):
+class _SlowRoute(NamedTuple):
     summary: str
     next_step: str
     advice: str
     is_like_its_peers: bool = False  # never on sockets, where no RDMA port was tested
 
 
-_SOCKETS = _Detour(
+_SOCKETS = _SlowRoute(
     "NCCL uses TCP sockets, not RDMA",
     "check its RDMA ports and NCCL's variables",
     "Check that jobs see an active port (ibv_devinfo), and check NCCL_IB_HCA, NCCL_IB_DISABLE and the network plugin. "
     "If these nodes have no InfiniBand or RoCE, give them a profile without ports",
 )
-_NO_GPUDIRECT = _Detour(
+_NO_GPUDIRECT = _SlowRoute(
     "NCCL copies through the host's memory, without GPUDirect RDMA",
     "load nvidia_peermem, or use the open driver with DMA-BUF",
     "Load nvidia_peermem, or use the open driver with DMA-BUF. "
@@ -41,20 +41,22 @@ _NO_GPUDIRECT = _Detour(
 )
 
 
-def judge_routes(runs: Sequence[Run], criteria: Criteria, conclusion: Conclusion) -> None:
-    taken: dict[_Detour, dict[str, Route]] = defaultdict(dict)
-    for detour, route in _detours(runs, criteria):
-        taken[detour].setdefault(route.host, route)
-    for detour, routes in taken.items():
+def judge_routes(runs: Sequence[ToolRun], criteria: Criteria, conclusion: Conclusion) -> None:
+    taken: dict[_SlowRoute, dict[str, Route]] = defaultdict(dict)
+    for slow_route, route in _slow_routes(runs, criteria):
+        taken[slow_route].setdefault(route.host, route)
+    for slow_route, routes in taken.items():
         evidence = tuple(line for route in routes.values() for line in route.evidence)[:_MOST_EVIDENCE]
-        summary = f"{fold(filter(None, routes)) or 'An unnamed host'}: {sentence(detour.summary)} {detour.advice}"
+        summary = (
+            f"{fold(filter(None, routes)) or 'An unnamed host'}: {sentence(slow_route.summary)} {slow_route.advice}"
+        )
         conclusion.findings.append(Finding(CHECK, Status.WARN, summary, Action.FIX_CONFIG, evidence))
         for host in routes.keys() & conclusion.nodes.keys():
-            conclusion.nodes[host] = _explained(conclusion.nodes[host], detour, routes[host])
+            conclusion.nodes[host] = _explained(conclusion.nodes[host], slow_route, routes[host])
 
 
-def _detours(runs: Sequence[Run], criteria: Criteria) -> Iterator[tuple[_Detour, Route]]:
-    alike: dict[object, list[Run]] = defaultdict(list)
+def _slow_routes(runs: Sequence[ToolRun], criteria: Criteria) -> Iterator[tuple[_SlowRoute, Route]]:
+    alike: dict[object, list[ToolRun]] = defaultdict(list)
     for run in runs:
         if run.routes:
             alike[run.hardware, run.ranks, run.rail].append(run)
@@ -70,7 +72,7 @@ def _detours(runs: Sequence[Run], criteria: Criteria) -> Iterator[tuple[_Detour,
                 yield _NO_GPUDIRECT._replace(is_like_its_peers=not others_go_direct), route
 
 
-def _lacks_gpudirect(run: Run, route: Route, others_go_direct: bool) -> bool:
+def _lacks_gpudirect(run: ToolRun, route: Route, others_go_direct: bool) -> bool:
     """Only peers can tell whether a plugin's network offers it, or whether NCCL was right not to choose it."""
     level = value_of("NCCL_NET_GDR_LEVEL", (*run.settings, *run.logged_settings))
     if route.gpudirect in (None, GpuDirect.USED) or level.upper() in ("0", "LOC"):
@@ -78,12 +80,17 @@ def _lacks_gpudirect(run: Run, route: Route, others_go_direct: bool) -> bool:
     return others_go_direct or (route.gpudirect is GpuDirect.MISSING and route.network.startswith("IB"))
 
 
-def _explained(node: NodeVerdict, detour: _Detour, route: Route) -> NodeVerdict:
+def _explained(node: NodeVerdict, slow_route: _SlowRoute, route: Route) -> NodeVerdict:
     if node.verdict is Verdict.OK:
         return NodeVerdict(
-            Verdict.SUSPECT, detour.summary, next_step=detour.next_step, is_like_its_peers=detour.is_like_its_peers
+            Verdict.SUSPECT,
+            slow_route.summary,
+            next_step=slow_route.next_step,
+            is_like_its_peers=slow_route.is_like_its_peers,
         )
     if node.verdict is Verdict.UNTESTED:
         return node
     evidence = (*route.evidence, *node.evidence) if node.verdict is Verdict.BAD else node.evidence
-    return NodeVerdict(node.verdict, f"{detour.summary}; {node.summary}", evidence, detour.next_step, node.rails)
+    return NodeVerdict(
+        node.verdict, f"{slow_route.summary}; {node.summary}", evidence, slow_route.next_step, node.rails
+    )

@@ -8,7 +8,7 @@ from heapq import nlargest, nsmallest
 from gpufleet.bench import units
 from gpufleet.bench.compare import Comparison
 from gpufleet.bench.judge.evidence import evidence_of
-from gpufleet.bench.runs import FIO, NCCL, Outcome
+from gpufleet.bench.runs import FIO, NCCL, RunOutcome
 from gpufleet.bench.verdicts import CHECK, PASSED, Conclusion, NodeVerdict, Verdict
 from gpufleet.findings import Action, Finding, Status
 
@@ -18,55 +18,61 @@ _CAUSES = {
 }
 
 
-def blame_the_setup(comparison: Comparison, conclusion: Conclusion) -> None:
+def judge_setup(comparison: Comparison, conclusion: Conclusion) -> None:
     title, nodes = comparison.kind.title, conclusion.nodes
     bad = [host for host, node in nodes.items() if node.verdict is Verdict.BAD]
     if len(bad) > 1 and 2 * len(bad) >= len(nodes):
         for host in bad:
             nodes[host] = replace(
-                _held(f"{nodes[host].summary}; half the nodes are poor"), evidence=nodes[host].evidence
+                _setup_suspect(f"{nodes[host].summary}; half the nodes are poor"), evidence=nodes[host].evidence
             )
         conclusion.findings.append(_finding(comparison, Status.FAIL, f"is poor on {len(bad)} of {len(nodes)} nodes"))
     elif _fails_everywhere(comparison):
-        nodes.update(dict.fromkeys(nodes, _held(f"{title} fails here as everywhere")))
+        nodes.update(dict.fromkeys(nodes, _setup_suspect(f"{title} fails here as everywhere")))
         conclusion.findings.append(_finding(comparison, Status.FAIL, "fails everywhere"))
     capacity = None if comparison.floor or comparison.baseline else comparison.capacity  # the site knows better
     if comparison.floor and comparison.below_floor:
-        _falls_short(comparison, conclusion, f"floor of {units.rate(comparison.floor)}", comparison.floor, Status.FAIL)
+        _report_shortfall(
+            comparison, conclusion, f"floor of {units.rate(comparison.floor)}", comparison.floor, Status.FAIL
+        )
     elif comparison.baseline and comparison.below_baseline:
         least = comparison.baseline * (1 - comparison.criteria.tolerance)
-        _falls_short(comparison, conclusion, f"baseline of {units.rate(comparison.baseline)}", least, Status.WARN)
+        _report_shortfall(comparison, conclusion, f"baseline of {units.rate(comparison.baseline)}", least, Status.WARN)
     elif capacity and comparison.typical < capacity.least_bytes_s:
-        standard = f"{units.rate(capacity.least_bytes_s)} expected of {capacity.links} ({units.rate(capacity.bytes_s)})"
-        _falls_short(comparison, conclusion, standard, capacity.least_bytes_s, Status.WARN)
+        reference = (
+            f"{units.rate(capacity.least_bytes_s)} expected of {capacity.links} ({units.rate(capacity.bytes_s)})"
+        )
+        _report_shortfall(comparison, conclusion, reference, capacity.least_bytes_s, Status.WARN)
     elif not comparison.baseline:
-        _falls_short_of_the_best(comparison, conclusion)
+        _compare_with_the_best(comparison, conclusion)
 
 
 def _fails_everywhere(comparison: Comparison) -> bool:
     """In two runs at least that have no node in common: otherwise that node may be the cause."""
-    failed = [set(result.hosts) for result in comparison.results if result.telling_run.outcome is Outcome.FAIL]
+    failed = [set(result.hosts) for result in comparison.results if result.main_run.outcome is RunOutcome.FAIL]
     return not comparison.typical and len(failed) > 1 and all(failed) and not set.intersection(*failed)
 
 
-def _falls_short_of_the_best(comparison: Comparison, conclusion: Conclusion) -> None:
+def _compare_with_the_best(comparison: Comparison, conclusion: Conclusion) -> None:
     """When most are slow, slow is typical, and only the few that are far ahead show it."""
-    witnesses = 2 if comparison.kind.tool == FIO else 1  # a cache can speed up one fio run
-    ahead = nlargest(witnesses, (result.figure for result in comparison.results))[-1]
+    results_needed = 2 if comparison.kind.tool == FIO else 1  # a cache can speed up one fio run
+    ahead = nlargest(results_needed, (result.figure for result in comparison.results))[-1]
     least = ahead * (1 - comparison.criteria.tolerance) ** 3
     if comparison.typical < least and not comparison.kind.together:
-        _falls_short(comparison, conclusion, f"{units.rate(ahead)} that others reach", least, Status.WARN)
+        _report_shortfall(comparison, conclusion, f"{units.rate(ahead)} that others reach", least, Status.WARN)
 
 
-def _falls_short(comparison: Comparison, conclusion: Conclusion, standard: str, least: float, status: Status) -> None:
+def _report_shortfall(
+    comparison: Comparison, conclusion: Conclusion, reference: str, least: float, status: Status
+) -> None:
     reached = {host for hosts, figure in comparison.figures.items() if figure >= least for host in hosts}
     short = [host for host, node in conclusion.nodes.items() if node == PASSED and host not in reached]
-    conclusion.nodes.update(dict.fromkeys(short, _held(f"{comparison.kind.title} is below the {standard}")))
-    problem = f"typically gives {units.rate(comparison.typical)}, below the {standard}"
+    conclusion.nodes.update(dict.fromkeys(short, _setup_suspect(f"{comparison.kind.title} is below the {reference}")))
+    problem = f"typically gives {units.rate(comparison.typical)}, below the {reference}"
     conclusion.findings.append(_finding(comparison, status, problem))
 
 
-def _held(summary: str) -> NodeVerdict:
+def _setup_suspect(summary: str) -> NodeVerdict:
     """Such a node is not drained, but neither has it passed."""
     return NodeVerdict(Verdict.SUSPECT, summary, next_step="check the set-up")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from gpufleet.bench.runs import Outcome, Run, Training
+from gpufleet.bench.runs import RunOutcome, ToolRun, Training
 from gpufleet.common.hostlist import fold
 from gpufleet.common.words import counted
 from gpufleet.findings import Action, Finding, Status
@@ -13,18 +13,18 @@ CHECK = "training"
 R2_MARGIN = 0.05  # dropout and rounding differ from mode to mode, and move R² by less
 
 
-def judge_trainings(runs: Sequence[Run]) -> Iterator[Finding]:
-    if runs and all(run.outcome is Outcome.SKIPPED for run in runs):
+def judge_trainings(runs: Sequence[ToolRun]) -> Iterator[Finding]:
+    if runs and all(run.outcome is RunOutcome.SKIPPED for run in runs):
         yield Finding(CHECK, Status.UNKNOWN, "Every mode was skipped, so nothing was measured")
     yield from _unseen_gpus(runs)
     for (host, _), alike in by_host_and_recipe(runs).items():
         yield from _learning(host, {str(run.test): run.training for run in alike if run.training})
 
 
-def by_host_and_recipe(runs: Iterable[Run]) -> dict[tuple[str, str], list[Run]]:
-    alike: dict[tuple[str, str], list[Run]] = {}
+def by_host_and_recipe(runs: Iterable[ToolRun]) -> dict[tuple[str, str], list[ToolRun]]:
+    alike: dict[tuple[str, str], list[ToolRun]] = {}
     for run in runs:
-        if run.outcome in (Outcome.PASS, Outcome.SKIPPED):
+        if run.outcome in (RunOutcome.PASS, RunOutcome.SKIPPED):
             alike.setdefault((run.hosts[0], run.variant), []).append(run)
     return alike
 
@@ -36,7 +36,7 @@ def better_than(training: Training, modes: Mapping[str, Training]) -> list[str]:
     ]
 
 
-def _unseen_gpus(runs: Sequence[Run]) -> Iterator[Finding]:
+def _unseen_gpus(runs: Sequence[ToolRun]) -> Iterator[Finding]:
     """TensorFlow falls back to the CPU with no more than a line in its log."""
     short: dict[tuple[int, int], set[str]] = {}
     for run in runs:

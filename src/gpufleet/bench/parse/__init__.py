@@ -10,7 +10,7 @@ from gpufleet.bench.parse import fio_json, nccl_json, training_json
 from gpufleet.bench.parse.documents import Documents
 from gpufleet.bench.parse.fio_text import FioText
 from gpufleet.bench.parse.nccl_text import NcclText
-from gpufleet.bench.runs import FIO, Outcome, Run
+from gpufleet.bench.runs import FIO, RunOutcome, ToolRun
 
 # What `srun --label` and `mpirun --tag-output` put before each line.
 _TASK_LABEL = re.compile(r"\s*(?:([0-9]{1,6}):(?: |$)|\[[^\s,\]]{1,80},([0-9]{1,6})\]<std(?:out|err)>:)")
@@ -18,7 +18,7 @@ _TASK_LABEL = re.compile(r"\s*(?:([0-9]{1,6}):(?: |$)|\[[^\s,\]]{1,80},([0-9]{1,
 _NOT_TOOL_TEXT = re.compile(r'[{"]|\| (?!.*\|$)')
 
 
-def parse(lines: Iterable[str], file: str) -> list[Run]:
+def parse(lines: Iterable[str], file: str) -> list[ToolRun]:
     """The runs in one file, in the order in which they begin. Other text is passed over."""
     nccl = NcclText(file)
     fio: dict[int, FioText] = defaultdict(lambda: FioText(file))
@@ -37,12 +37,12 @@ def parse(lines: Iterable[str], file: str) -> list[Run]:
         found += nccl_json.runs(stored, file) + fio_json.runs(stored, file, fio[task].interrupted)
         found += training_json.runs(stored, file)
     in_json = [run for _, run in found if run.tool == FIO]
-    found += [(line, run) for text in fio.values() for line, run in text.finish() if not _is_told_in(run, in_json)]
+    found += [(line, run) for text in fio.values() for line, run in text.finish() if not _is_also_in(run, in_json)]
     return [run for _, run in sorted(found, key=lambda placed: placed[0])]
 
 
-def _is_told_in(run: Run, in_json: list[Run]) -> bool:
+def _is_also_in(run: ToolRun, in_json: list[ToolRun]) -> bool:
     """fio can print several formats at once, and it always prints its errors as text."""
     if run.test is None:
-        return any(other.outcome is not Outcome.PASS for other in in_json)
+        return any(other.outcome is not RunOutcome.PASS for other in in_json)
     return any(other.test == run.test for other in in_json)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from gpufleet.bench.runs import Outcome, Run
+from gpufleet.bench.runs import RunOutcome, ToolRun
 from gpufleet.common.inputs import MAX_TEXT_CHARACTERS
 from gpufleet.common.structured import first_json
 
@@ -55,13 +55,15 @@ class Documents:
         self._found.append(Document(self._start, text, content))
 
 
-def runs_in(document: Document, read: Callable[[Any], Iterable[Run]], file: str, tool: str) -> list[tuple[int, Run]]:
+def runs_in(
+    document: Document, read: Callable[[Any], Iterable[ToolRun]], file: str, tool: str
+) -> list[tuple[int, ToolRun]]:
     """What `read` makes of a document, or one run that says why it could not."""
     if document.content is None:
-        runs = [Run(file, tool, None, Outcome.INCOMPLETE, "the JSON is cut off or damaged")]
+        runs = [ToolRun(file, tool, None, RunOutcome.INCOMPLETE, "the JSON is cut off or damaged")]
     else:
         try:
             runs = list(read(document.content))
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
-            runs = [Run(file, tool, None, Outcome.INVALID, f"the JSON is not laid out as {tool} writes it")]
+            runs = [ToolRun(file, tool, None, RunOutcome.INVALID, f"the JSON is not laid out as {tool} writes it")]
     return [(document.line, run) for run in runs]

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from gpufleet.bench.parse.mistakes import OF_FIO_ERRNO
-from gpufleet.bench.runs import FIO, NO_TRANSFER, Outcome, Run, Transfer
+from gpufleet.bench.runs import FIO, NO_TRANSFER, RunOutcome, ToolRun, Transfer
 
 VARIANT_OPTIONS = ("rw", "bs", "iodepth", "numjobs", "direct")
 
@@ -24,7 +24,7 @@ class FioJob:
     write: Transfer = NO_TRANSFER
 
 
-def to_runs(jobs: Iterable[FioJob], file: str, version: str, unfinished: str = "") -> list[Run]:
+def to_runs(jobs: Iterable[FioJob], file: str, version: str, unfinished: str = "") -> list[ToolRun]:
     """Without group_reporting each clone of a job reports by itself, and the job's figure is their sum."""
     clones: dict[tuple[str, int, str], list[FioJob]] = {}
     for job in jobs:
@@ -32,22 +32,22 @@ def to_runs(jobs: Iterable[FioJob], file: str, version: str, unfinished: str = "
     return [_run(alike, file, version, unfinished) for alike in clones.values()]
 
 
-def _run(clones: list[FioJob], file: str, version: str, unfinished: str) -> Run:
+def _run(clones: list[FioJob], file: str, version: str, unfinished: str) -> ToolRun:
     job = clones[0]
     read, write = _sum(clone.read for clone in clones), _sum(clone.write for clone in clones)
     errors = [clone.error for clone in clones if clone.error]
     error = min(errors, key=lambda error: error in OF_FIO_ERRNO, default=0)  # a mistake must not hide a fault
     if error:  # fio prints a bandwidth all the same
-        outcome, problem = Outcome.INVALID if error in OF_FIO_ERRNO else Outcome.FAIL, f"error {error}"
+        outcome, problem = RunOutcome.INVALID if error in OF_FIO_ERRNO else RunOutcome.FAIL, f"error {error}"
         if error in errno.errorcode:
             problem += f": {os.strerror(error)}"
     elif unfinished:
-        outcome, problem = Outcome.INCOMPLETE, unfinished
+        outcome, problem = RunOutcome.INCOMPLETE, unfinished
     elif not read.bytes_s + write.bytes_s:
-        outcome, problem = Outcome.INVALID, "it read and wrote nothing"
+        outcome, problem = RunOutcome.INVALID, "it read and wrote nothing"
     else:
-        outcome, problem = Outcome.PASS, ""
-    return Run(
+        outcome, problem = RunOutcome.PASS, ""
+    return ToolRun(
         file=file,
         tool=FIO,
         test=job.name,

@@ -9,13 +9,13 @@ from typing import Any
 from gpufleet.bench.parse.documents import Document, runs_in
 from gpufleet.bench.parse.fio_job import FioJob, to_runs
 from gpufleet.bench.parse.numbers import number
-from gpufleet.bench.runs import FIO, Outcome, Run, Transfer
+from gpufleet.bench.runs import FIO, RunOutcome, ToolRun, Transfer
 
 _SIGNATURE = re.compile(r'"(?:fio version|jobname)"\s*:')
 _UNKNOWN_ETA = 2**31 - 1  # in the first seconds, whether or not the job has ended
 
 
-def runs(documents: Iterable[Document], file: str, interrupted: str) -> list[tuple[int, Run]]:
+def runs(documents: Iterable[Document], file: str, interrupted: str) -> list[tuple[int, ToolRun]]:
     ours = [document for document in documents if _SIGNATURE.search(document.text)]
     return [
         placed
@@ -37,14 +37,14 @@ def _is_snapshot(content: Any, following: Any) -> bool:
         return False
 
 
-def _runs(content: Mapping[str, Any], file: str, interrupted: str) -> list[Run]:
+def _runs(content: Mapping[str, Any], file: str, interrupted: str) -> list[ToolRun]:
     shared = content.get("global options", {})
     entries = content.get("jobs") or content.get("client_stats", [])
     jobs = [_job(entry, shared) for entry in entries if entry["jobname"] != "All clients"]
     if not interrupted and any(map(_has_time_left, entries)):
         interrupted = "it was still running when this was printed"
     found = to_runs(jobs, file, str(content.get("fio version", "")), interrupted)
-    return found or [Run(file, FIO, None, Outcome.INVALID, "it reports no job")]
+    return found or [ToolRun(file, FIO, None, RunOutcome.INVALID, "it reports no job")]
 
 
 def _has_time_left(entry: Mapping[str, Any]) -> bool:

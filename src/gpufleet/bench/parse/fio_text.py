@@ -10,7 +10,7 @@ from dataclasses import replace
 from gpufleet.bench.parse import mistakes
 from gpufleet.bench.parse.fio_job import FioJob, to_runs
 from gpufleet.bench.parse.fio_terse import TerseLine, read_terse
-from gpufleet.bench.runs import FIO, Mistake, Outcome, Run, Transfer
+from gpufleet.bench.runs import FIO, Mistake, RunOutcome, ToolRun, Transfer
 
 _FIGURE = r"\s*([0-9]{1,19}(?:\.[0-9]{1,9})?)\s*([kKMGTP]?)"
 _DECLARED = re.compile(r"(?:<\S+> )?(.+?): \(g=\d+\): rw=(\w+), bs=(?:\(R\) )?([^-\s,]+).*iodepth=(\d+)")
@@ -30,7 +30,7 @@ class FioText:
     def __init__(self, file: str) -> None:
         self.interrupted = ""
         self._file = file
-        self._runs: list[tuple[int, Run]] = []
+        self._runs: list[tuple[int, ToolRun]] = []
         self._version = ""
         self._declared: dict[str, dict[str, str]] = {}
         self._jobs: list[FioJob] = []
@@ -58,7 +58,7 @@ class FioText:
         elif self._jobs:
             self._figures(line)
 
-    def finish(self) -> list[tuple[int, Run]]:
+    def finish(self) -> list[tuple[int, ToolRun]]:
         self._close(self.interrupted if self._terse and self._terse.is_whole else "its output has no ending")
         return self._runs
 
@@ -116,10 +116,14 @@ class FioText:
             runs = [replace(run, notes=(_ADDED_UP,)) for run in runs]
         if self._errors and not any(job.error for job in self._jobs):
             mistake = None if self._has_fault else self._mistake
-            outcome, problem = (Outcome.INVALID, mistake.cause) if mistake else (Outcome.FAIL, "stopped with an error")
-            runs.append(Run(self._file, FIO, self._awaited, outcome, problem, mistake, tuple(self._errors)))
+            outcome, problem = (
+                (RunOutcome.INVALID, mistake.cause) if mistake else (RunOutcome.FAIL, "stopped with an error")
+            )
+            runs.append(ToolRun(self._file, FIO, self._awaited, outcome, problem, mistake, tuple(self._errors)))
         elif self._awaited and not runs:
-            runs.append(Run(self._file, FIO, self._awaited, Outcome.INCOMPLETE, "it started, and reported nothing"))
+            runs.append(
+                ToolRun(self._file, FIO, self._awaited, RunOutcome.INCOMPLETE, "it started, and reported nothing")
+            )
         self._runs += [(self._line, run) for run in runs]
         self._jobs, self._errors, self._awaited, self._has_fault = [], [], None, False
         self._mistake = self._terse = None

@@ -73,7 +73,7 @@ class NcclLog:
         return merged
 
 
-def thinned(lines: Iterable[str]) -> Iterator[str]:
+def without_needless_info(lines: Iterable[str]) -> Iterator[str]:
     """Without the INFO lines that tell us nothing, or nothing new. They are nearly all of a run's output."""
     log = NcclLog()
     return (line for line in lines if not _WHOLE_INFO_LINE.match(line) or log.feed(line))

@@ -9,13 +9,13 @@ from typing import Any
 from gpufleet.bench.parse.documents import Document, runs_in
 from gpufleet.bench.parse.nccl_run import NOT_MPI, NcclRun, Row, collective_of, row_kind
 from gpufleet.bench.parse.numbers import number
-from gpufleet.bench.runs import NCCL, Run
+from gpufleet.bench.runs import NCCL, ToolRun
 
 _SIGNATURE = re.compile(r'"(?:nccl_version|out_of_place|average_bus_bandwidi?th)"\s*:|"args"\s*:\s*\[\s*"[^"]*_perf')
 _TASK_COUNTS = ("SLURM_STEP_NUM_TASKS=", "OMPI_COMM_WORLD_SIZE=")
 
 
-def runs(documents: Iterable[Document], file: str) -> list[tuple[int, Run]]:
+def runs(documents: Iterable[Document], file: str) -> list[tuple[int, ToolRun]]:
     return [
         placed
         for document in documents

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from gpufleet.bench.parse.mistakes import HARDWARE_ERROR
 from gpufleet.bench.parse.nccl_debug import NcclLog
 from gpufleet.bench.parse.preamble import Preamble
-from gpufleet.bench.runs import NCCL, Mistake, Outcome, Point, Run
+from gpufleet.bench.runs import NCCL, Mistake, Point, RunOutcome, ToolRun
 from gpufleet.bench.tuning import in_effect
 
 NOT_MPI = "its tasks ran as separate tests: build nccl-tests with MPI=1, and check the launcher's MPI plugin"
@@ -68,13 +68,13 @@ class NcclRun:
     def name_after_preamble(self) -> None:
         self.test = self.test or self.preamble.test(self._could_be())
 
-    def to_run(self, file: str) -> Run:
+    def to_run(self, file: str) -> ToolRun:
         hosts = tuple(dict.fromkeys(host for _, host in sorted(self.hosts.items())))
         outcome, problem = self._outcome()
         mistake = self.mistake if self.mistake and problem == self.mistake.cause else None
         evidence = [self.mistake_line, *self.errors] if mistake and self.mistake_line else self.errors
         unchecked = self.rows and all(wrong is None for row in self.rows for wrong in row.wrong)
-        return Run(
+        return ToolRun(
             file=file,
             tool=NCCL if self.test else self.tool,
             test=self.test,
@@ -98,23 +98,27 @@ class NcclRun:
             routes=self.log.routes(hosts),
         )
 
-    def _outcome(self) -> tuple[Outcome, str]:
-        broke_off = (self.errors or not self.ended) and not any(map(HARDWARE_ERROR.search, self.errors))
-        mistake = self.mistake.cause if self.mistake and broke_off else ""
+    def _outcome(self) -> tuple[RunOutcome, str]:
+        stopped_early = (self.errors or not self.ended) and not any(map(HARDWARE_ERROR.search, self.errors))
+        mistake = self.mistake.cause if self.mistake and stopped_early else ""
         reasons = (
-            (self.wrong_values, Outcome.FAIL, "wrong values"),
-            (self.invalid, Outcome.INVALID, self.invalid),
-            (mistake, Outcome.INVALID, mistake),
-            (self.below_minimum, Outcome.FAIL, "below NCCL_TESTS_MIN_BW"),
-            (self.errors, Outcome.FAIL, _cause(self.errors)),
-            (not self.ended and not self.rows, Outcome.INCOMPLETE, "never reached its table: a hang, or a cut-off log"),
-            (not self.ended, Outcome.INCOMPLETE, "its table has no ending: a hang, or a cut-off log"),
-            (not self.rows, Outcome.INVALID, "it has no table"),
-            (len(self.hosts) <= max(self.hosts, default=-1), Outcome.INVALID, "ranks are missing from its list"),
-            (self._has_one_rank(), Outcome.INVALID, "one rank alone measures no link: was it built with MPI=1?"),
-            (not any(row.size and row.seconds for row in self.rows), Outcome.INVALID, "it moved no data"),
+            (self.wrong_values, RunOutcome.FAIL, "wrong values"),
+            (self.invalid, RunOutcome.INVALID, self.invalid),
+            (mistake, RunOutcome.INVALID, mistake),
+            (self.below_minimum, RunOutcome.FAIL, "below NCCL_TESTS_MIN_BW"),
+            (self.errors, RunOutcome.FAIL, _cause(self.errors)),
+            (
+                not self.ended and not self.rows,
+                RunOutcome.INCOMPLETE,
+                "never reached its table: a hang, or a cut-off log",
+            ),
+            (not self.ended, RunOutcome.INCOMPLETE, "its table has no ending: a hang, or a cut-off log"),
+            (not self.rows, RunOutcome.INVALID, "it has no table"),
+            (len(self.hosts) <= max(self.hosts, default=-1), RunOutcome.INVALID, "ranks are missing from its list"),
+            (self._has_one_rank(), RunOutcome.INVALID, "one rank alone measures no link: was it built with MPI=1?"),
+            (not any(row.size and row.seconds for row in self.rows), RunOutcome.INVALID, "it moved no data"),
         )
-        return next(((outcome, problem) for holds, outcome, problem in reasons if holds), (Outcome.PASS, ""))
+        return next(((outcome, problem) for holds, outcome, problem in reasons if holds), (RunOutcome.PASS, ""))
 
     def _has_one_rank(self) -> bool:
         """Where the list of ranks is lost, the table tells: data moves fast, yet the bus bandwidth is 0."""

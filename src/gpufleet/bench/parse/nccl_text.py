@@ -12,7 +12,7 @@ from gpufleet.bench.parse.nccl_run import NOT_MPI, NcclRun, collective_of
 from gpufleet.bench.parse.nccl_table import Table
 from gpufleet.bench.parse.numbers import number
 from gpufleet.bench.parse.preamble import Preamble
-from gpufleet.bench.runs import LAUNCHER, NCCL, GpuDirect, Mistake, Run
+from gpufleet.bench.runs import LAUNCHER, NCCL, GpuDirect, Mistake, ToolRun
 from gpufleet.bench.tuning import nccl_variables
 
 LAUNCHER_ERROR = re.compile(
@@ -58,7 +58,7 @@ class NcclText:
         self._line = 0
         self._preamble, self._log = Preamble(), NcclLog()  # of the next run
         self._exported: list[str] = []
-        self._early_death = NcclRun()  # before any header; it counts only if the file turns out to hold a test
+        self._early_failure = NcclRun()  # before any header; it counts only if the file turns out to hold a test
 
     def feed(self, number: int, line: str, task: int) -> None:
         self._line = number
@@ -75,9 +75,9 @@ class NcclText:
         else:
             self._other(line)
 
-    def finish(self) -> list[tuple[int, Run]]:
-        if self._early_death.errors and any(draft.hosts for draft in self._runs):
-            self._runs.insert(0, self._early_death)
+    def finish(self) -> list[tuple[int, ToolRun]]:
+        if self._early_failure.errors and any(draft.hosts for draft in self._runs):
+            self._runs.insert(0, self._early_failure)
         if any(route.on_sockets or route.gpudirect is GpuDirect.MISSING for route in self._log.routes(())):
             self._runs.append(NcclRun(self._line, log=self._log, invalid=_ONLY_DEBUG_LINES))
         for draft in self._runs:
@@ -140,11 +140,11 @@ class NcclText:
         if run.average and run.average == number(footer["average"]) and run.hosts and not run.invalid:
             return  # somebody quotes it
         if run.ended:
-            self._untangle()
+            self._merge_interleaved_runs()
         run.ended, run.average, run.below_minimum = True, number(footer["average"]), failed
         self._step, self._preamble = _END, Preamble()
 
-    def _untangle(self) -> None:
+    def _merge_interleaved_runs(self) -> None:
         """Two endings for one table: separate tests printed at once, and the pieces before are theirs too."""
         run = self._runs.pop()
         run.invalid = NOT_MPI
@@ -163,7 +163,7 @@ class NcclText:
         elif _TEST_ERROR.search(line) or (self._runs and LAUNCHER_ERROR.search(line)):
             self._error(line)
         elif _TASK_DIED.search(line):
-            self._early_death.add_error(line)
+            self._early_failure.add_error(line)
         elif usage := _USAGE.search(line):
             run = self._reach(_VERSION)
             run.test, run.invalid = collective_of(usage[1]), "it printed its usage: this version lacks one of the flags"

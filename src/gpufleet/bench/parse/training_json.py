@@ -8,14 +8,14 @@ from dataclasses import replace
 from typing import Any
 
 from gpufleet.bench.parse.documents import Document, runs_in
-from gpufleet.bench.runs import TRAINING, Outcome, Run, Training
+from gpufleet.bench.runs import TRAINING, RunOutcome, ToolRun, Training
 from gpufleet.bench.training.trainer import FORMAT, MODES, VERSION
 
 _SIGNATURE = f'{{"format": "{FORMAT}"'
 _RECIPE = "{rows} x {features} -> {targets}, {epochs} epochs, batch {batch}, seed {seed}"
 
 
-def runs(documents: Iterable[Document], file: str) -> list[tuple[int, Run]]:
+def runs(documents: Iterable[Document], file: str) -> list[tuple[int, ToolRun]]:
     return [
         placed
         for document in documents
@@ -24,25 +24,25 @@ def runs(documents: Iterable[Document], file: str) -> list[tuple[int, Run]]:
     ]
 
 
-def _run(content: Mapping[str, Any], file: str) -> Run:
+def _run(content: Mapping[str, Any], file: str) -> ToolRun:
     if content["version"] > VERSION:
-        return Run(file, TRAINING, None, Outcome.INVALID, "a newer gpufleet wrote it. Upgrade this one")
+        return ToolRun(file, TRAINING, None, RunOutcome.INVALID, "a newer gpufleet wrote it. Upgrade this one")
     if content["mode"] not in MODES:
         raise ValueError(content["mode"])
-    run = Run(
+    run = ToolRun(
         file,
         TRAINING,
         content["mode"],
-        Outcome.PASS,
+        RunOutcome.PASS,
         hosts=(str(content["host"]),),
         version=str(content.get("software", "")),
         variant=_RECIPE.format_map(content["recipe"]),
         gpus_seen=int(content["gpus"]) if "gpus" in content else None,
     )
     if "error" in content:
-        return replace(run, outcome=Outcome.FAIL, problem=str(content["error"]))
+        return replace(run, outcome=RunOutcome.FAIL, problem=str(content["error"]))
     if "skipped" in content:
-        return replace(run, outcome=Outcome.SKIPPED, problem=str(content["skipped"]))
+        return replace(run, outcome=RunOutcome.SKIPPED, problem=str(content["skipped"]))
     figures = {name: float(content[name]) for name in ("compile_s", "training_s", "mae", "mse", "r2")}
     if not all(map(math.isfinite, figures.values())) or figures["training_s"] <= 0:
         raise ValueError(figures)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from gpufleet.bench.compare import Comparison
-from gpufleet.bench.runs import FIO, LAUNCHER, NCCL, TRAINING, Run, Training
+from gpufleet.bench.runs import FIO, LAUNCHER, NCCL, TRAINING, ToolRun, Training
 from gpufleet.bench.show.summary import change_from_baseline, headline, notes
 from gpufleet.bench.tuning import in_effect
 from gpufleet.bench.verdicts import Report
@@ -46,7 +46,7 @@ def as_json(report: Report) -> dict[str, Any]:
     }
 
 
-def run_as_json(run: Run) -> dict[str, Any]:
+def run_as_json(run: ToolRun) -> dict[str, Any]:
     return {
         "file": run.file,
         "tool": run.tool,
@@ -64,7 +64,7 @@ def run_as_json(run: Run) -> dict[str, Any]:
     }
 
 
-def _collective(run: Run) -> dict[str, Any]:
+def _collective(run: ToolRun) -> dict[str, Any]:
     return {
         "ranks": run.ranks or None,
         "rail": run.rail,
@@ -81,7 +81,7 @@ def _collective(run: Run) -> dict[str, Any]:
     }
 
 
-def _transfers(run: Run) -> dict[str, Any]:
+def _transfers(run: ToolRun) -> dict[str, Any]:
     return {
         "filesystem": run.filesystem,
         "read_bytes_s": round(run.read.bytes_s),
@@ -91,7 +91,7 @@ def _transfers(run: Run) -> dict[str, Any]:
     }
 
 
-def _training(run: Run) -> dict[str, Any]:
+def _training(run: ToolRun) -> dict[str, Any]:
     figures = run.training._asdict() if run.training else dict.fromkeys(Training._fields)
     return {"gpus_seen": run.gpus_seen, **figures}
 
@@ -105,6 +105,6 @@ def _comparison(comparison: Comparison) -> dict[str, Any]:
         "floor_bytes_s": comparison.floor,
         "baseline_bytes_s": comparison.baseline,
         "links_bytes_s": round(comparison.capacity.bytes_s) if comparison.capacity else None,
-        "speed_judged": comparison.has_standard,
+        "speed_judged": comparison.has_reference,
         "change_from_baseline": change_from_baseline(comparison),
     }

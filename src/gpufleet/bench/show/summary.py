@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gpufleet.bench import units
 from gpufleet.bench.compare import Comparison
-from gpufleet.bench.runs import Outcome
+from gpufleet.bench.runs import RunOutcome
 from gpufleet.bench.verdicts import NodeVerdict, Report, Verdict
 from gpufleet.common.hostlist import fold
 from gpufleet.common.words import counted, sentence
@@ -49,15 +49,15 @@ def headline(report: Report) -> str:
     parts = [counted(count, noun) for noun, count in counts.items() if count]
     if verdicts[Verdict.OK]:
         parts.append(f"{counted(verdicts[Verdict.OK], 'node')} ok")
-    skipped = outcomes[Outcome.SKIPPED]
+    skipped = outcomes[RunOutcome.SKIPPED]
     tried = len(report.runs) - skipped
-    runs = f"{outcomes[Outcome.PASS]:,} of {counted(tried, 'run')} passed" if tried else "no runs"
+    runs = f"{outcomes[RunOutcome.PASS]:,} of {counted(tried, 'run')} passed" if tried else "no runs"
     runs += f", {skipped} skipped" if skipped else ""
     return "; ".join(filter(None, (", ".join(parts), runs, _speed_not_judged(report))))
 
 
 def _speed_not_judged(report: Report) -> str:
-    unjudged = sum(_passed(each) for each in report.comparisons if not each.has_standard)
+    unjudged = sum(_passed(each) for each in report.comparisons if not each.has_reference)
     if not unjudged:
         return ""
     is_all = unjudged == sum(map(_passed, report.comparisons))
@@ -65,7 +65,7 @@ def _speed_not_judged(report: Report) -> str:
 
 
 def _passed(comparison: Comparison) -> int:
-    return sum(run.outcome is Outcome.PASS for result in comparison.results if result.figure for run in result.runs)
+    return sum(run.outcome is RunOutcome.PASS for result in comparison.results if result.figure for run in result.runs)
 
 
 def entries(report: Report) -> Iterator[Entry]:
@@ -100,7 +100,7 @@ def _nodes(report: Report, verdict: Verdict) -> Iterator[Entry]:
 def notes(report: Report) -> list[str]:
     counts = Counter(note for run in report.runs for note in run.notes)
     for comparison in report.comparisons:
-        if not comparison.has_standard:
+        if not comparison.has_reference:
             counts[_NOT_COMPARED] += _passed(comparison)
         elif comparison.kind.nodes > 1 and comparison.capacity and comparison.typical > comparison.capacity.bytes_s:
             counts[_ABOVE_LINE_RATE] += _passed(comparison)
@@ -123,7 +123,7 @@ def _spread(comparison: Comparison) -> str:
     if len(figures) > 1:
         spread = f"{len(figures):,} results from {units.rate(min(figures))} to {units.rate(max(figures))}"
         return f"{spread}, {units.rate(sum(figures))} in all" if comparison.kind.together else spread
-    run = next(result.telling_run for result in comparison.results if result.figure)
+    run = next(result.main_run for result in comparison.results if result.figure)
     if run.points:
         average = "" if run.avg_busbw_gb_s is None else f"average busbw {run.avg_busbw_gb_s:g} GB/s, "
         return f"{average}peak {run.peak_busbw_gb_s:g} GB/s over {counted(len(run.points), 'row')}"

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from gpufleet.bench.judge.training import better_than, by_host_and_recipe
-from gpufleet.bench.runs import TRAINING, Run, Training
+from gpufleet.bench.runs import TRAINING, ToolRun, Training
 from gpufleet.bench.verdicts import Report
 
 HEADINGS = ("compile", "training", "MAE", "MSE", "R²")
@@ -30,7 +30,7 @@ def tables(report: Report) -> Iterator[Table]:
         yield Table(f"Training on {host}: {recipe}; {runs[0].version}", [_row(run, modes) for run in runs])
 
 
-def _row(run: Run, modes: Mapping[str, Training]) -> Row:
+def _row(run: ToolRun, modes: Mapping[str, Training]) -> Row:
     if not (training := run.training):
         return Row(str(run.test), (), f"skipped: {run.problem}")
     times = (f"{seconds:.2f} s" for seconds in (training.compile_s, training.training_s))

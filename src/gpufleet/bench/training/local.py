@@ -15,14 +15,14 @@ from gpufleet import __version__
 from gpufleet.bench.campaign.suites import TrainingTest
 from gpufleet.bench.read import read_job
 from gpufleet.bench.results import Manifest
-from gpufleet.bench.runs import TRAINING, Job, Run
+from gpufleet.bench.runs import TRAINING, CampaignJob, ToolRun
 from gpufleet.bench.training import trainer
 from gpufleet.errors import UserError
 
 _ADVICE = "Install it there, or name another Python with --python."
 
 
-def train_here(test: TrainingTest, python: str, folder: Path) -> Iterator[tuple[Job, list[Run]]]:
+def train_here(test: TrainingTest, python: str, folder: Path) -> Iterator[tuple[CampaignJob, list[ToolRun]]]:
     """Each mode as it ends."""
     host = socket.gethostname().partition(".")[0]
     manifest = Manifest(
@@ -32,7 +32,7 @@ def train_here(test: TrainingTest, python: str, folder: Path) -> Iterator[tuple[
         settings={"tests": {"training": asdict(test)}, "python": python},
     )
     for mode in test.modes:
-        job = Job(f"{mode}.log", TRAINING, mode, (host,))
+        job = CampaignJob(f"{mode}.log", TRAINING, mode, (host,))
         exit_code = _train(test, mode, python, folder / job.file)
         job = replace(job, exit_code=exit_code, timed_out=exit_code is None)
         runs = read_job(folder, job, manifest.nodes)
@@ -50,7 +50,7 @@ def _train(test: TrainingTest, mode: str, python: str, output: Path) -> int | No
     with tempfile.TemporaryDirectory() as scratch, output.open("wb") as log:
         script = Path(scratch) / "trainer.py"
         script.write_text(inspect.getsource(trainer), encoding="utf-8")
-        argv = [python, str(script), trainer.order(mode, test.recipe, _ADVICE)]
+        argv = [python, str(script), trainer.request(mode, test.recipe, _ADVICE)]
         try:
             return subprocess.call(argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, timeout=test.time_limit_s)
         except subprocess.TimeoutExpired:

@@ -27,7 +27,7 @@ _CAUSES = 12
 _WIDTHS = (256, 128, 64)
 
 
-def order(mode: str, recipe: dict[str, Any], advice: str) -> str:
+def request(mode: str, recipe: dict[str, Any], advice: str) -> str:
     """The script's one argument. `advice` is what to do if there is no TensorFlow."""
     return json.dumps({"mode": mode, "recipe": recipe, "advice": advice})
 

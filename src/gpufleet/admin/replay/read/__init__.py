@@ -20,10 +20,10 @@ _JSON = re.compile(r"\s*(\{|\[\s*(\{|$))")  # a list too, but not a prompt in br
 def read_trace(path: str, options: Options) -> Workload:
     source = "standard input" if path == "-" else path
     lines = ((number, line) for number, line in enumerate(read_lines(path), 1) if line.strip())
-    for passed_over, (number, line) in enumerate(islice(lines, _MOST_PREAMBLE)):
+    for skipped, (number, line) in enumerate(islice(lines, _MOST_PREAMBLE)):
         if reader := _reader_for(line):
             workload = reader(source, chain([(number, line)], lines), options)
-            if passed_over:
+            if skipped:
                 workload.notes.append(f"The trace begins at line {number}. What stands above it was passed over.")
             return _closed(workload)
     raise UserError(

@@ -88,10 +88,10 @@ class _Profiles:
         if depth > MAX_DEPTH:
             raise ValueError(f"the profile {name[:40]!r} contains itself, or lies over {MAX_DEPTH} sequences deep")
         if (name, nodes) not in self._known:
-            self._known[name, nodes] = self._work_out(profile, nodes, depth)
+            self._known[name, nodes] = self._compute_seconds(profile, nodes, depth)
         return self._known[name, nodes]
 
-    def _work_out(self, profile: dict[str, Any], nodes: int, depth: int) -> float | None:
+    def _compute_seconds(self, profile: dict[str, Any], nodes: int, depth: int) -> float | None:
         if profile.get("type") in _DELAYS:
             return _amount(profile, "delay")
         if profile.get("type") in _SEQUENCES:

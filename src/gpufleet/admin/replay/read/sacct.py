@@ -24,7 +24,7 @@ def read(source: str, lines: Iterable[tuple[int, str]], options: Options) -> Wor
     started = [record for record in records if _has_started(record, workload)]
     gpus_per_node = _gpus_per_node(started, options, workload)
     workload.slots = gpus_per_node or 1
-    since_s = _end_of_thin_start(started, exported_s, workload) if options.since_s is None else options.since_s
+    since_s = _start_of_complete_data(started, exported_s, workload) if options.since_s is None else options.since_s
     for record in started:
         if gpus_per_node and not record.gpus:
             workload.left_out[Case.WITHOUT_GPUS] += 1
@@ -105,7 +105,7 @@ def _add(workload: Workload, record: Record, shape: Shape, exported_s: float, si
     workload.add(max(arrival_s, since_s), run_s - done_s, limit_s, shape, cases, wait_s)
 
 
-def _end_of_thin_start(records: Sequence[Record], exported_s: float, workload: Workload) -> float:
+def _start_of_complete_data(records: Sequence[Record], exported_s: float, workload: Workload) -> float:
     """Of the time before its --starttime, sacct shows only the jobs that outlasted it, so the cluster looks empty."""
     first_s = min((record.eligible_s for record in records), default=0)
     first_end_s = min((record.end_s for record in records if record.end_s), default=first_s)

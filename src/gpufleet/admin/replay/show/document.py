@@ -6,15 +6,15 @@ from collections import Counter
 from dataclasses import asdict
 from typing import Any
 
-from gpufleet.admin.replay.outcome import Outcome
+from gpufleet.admin.replay.policy_result import PolicyResult
 from gpufleet.admin.replay.recommend import Recommendation, Trial
-from gpufleet.admin.replay.study import Study
+from gpufleet.admin.replay.results import ReplayResults
 from gpufleet.admin.replay.workload import Case
 from gpufleet.findings import JSON_SCHEMA
 
 
-def as_json(study: Study) -> dict[str, Any]:
-    workload = study.workload
+def as_json(replay: ReplayResults) -> dict[str, Any]:
+    workload = replay.workload
     return {
         "schema": JSON_SCHEMA,
         "trace": {
@@ -28,11 +28,11 @@ def as_json(study: Study) -> dict[str, Any]:
         },
         "nodes": workload.nodes,
         "slots_per_node": workload.slots,
-        "power": asdict(study.figures.power),
-        "power_from": study.figures.origins,
-        "policies": [_policy(outcome, study.always_on) for outcome in study.outcomes],
-        "recommendation": study.recommendation and _recommendation(study.recommendation, study.inventory),
-        "notes": study.notes,
+        "power": asdict(replay.node_power.power),
+        "power_from": replay.node_power.origins,
+        "policies": [_policy(result, replay.always_on) for result in replay.policy_results],
+        "recommendation": replay.recommendation and _recommendation(replay.recommendation, replay.inventory),
+        "notes": replay.notes,
     }
 
 
@@ -40,20 +40,20 @@ def _counts(cases: Counter[Case]) -> dict[str, int]:
     return {case.name.lower(): cases[case] for case in Case if cases[case]}
 
 
-def _policy(outcome: Outcome, always_on: Outcome) -> dict[str, Any]:
+def _policy(result: PolicyResult, always_on: PolicyResult) -> dict[str, Any]:
     return {
-        **outcome.policy._asdict(),
-        "energy_j": outcome.energy_j,
-        "wasted_energy_j": outcome.wasted_energy_j,
-        "energy_saved": outcome.saving(always_on),
-        "mean_wait_s": outcome.mean_wait_s,
-        "p95_wait_s": outcome.p95_wait_s,
-        "mean_slowdown": outcome.mean_slowdown,
-        "switches": outcome.switches,
-        "switches_on": outcome.switches_on,
-        "switches_off": outcome.switches_off,
-        "duration_s": outcome.duration_s,
-        "node_seconds": outcome.node_seconds._asdict(),
+        **result.policy._asdict(),
+        "energy_j": result.energy_j,
+        "wasted_energy_j": result.wasted_energy_j,
+        "energy_saved": result.saving(always_on),
+        "mean_wait_s": result.mean_wait_s,
+        "p95_wait_s": result.p95_wait_s,
+        "mean_slowdown": result.mean_slowdown,
+        "switches": result.switches,
+        "switches_on": result.switches_on,
+        "switches_off": result.switches_off,
+        "duration_s": result.duration_s,
+        "node_seconds": result.node_seconds._asdict(),
     }
 
 
@@ -65,8 +65,8 @@ def _recommendation(recommendation: Recommendation, inventory: dict[str, bool | 
         "reported_on": _trial(recommendation.reported_on),
         "holds": recommendation.holds,
         "by_energy_weight": [
-            {"from": span.lowest, "to": span.highest, "idle_timeout_s": span.policy.idle_timeout_s}
-            for span in recommendation.spans
+            {"from": weights.lowest, "to": weights.highest, "idle_timeout_s": weights.policy.idle_timeout_s}
+            for weights in recommendation.weight_ranges
         ],
         "inventory": inventory,
     }

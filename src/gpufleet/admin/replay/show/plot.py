@@ -8,9 +8,9 @@ from math import ceil, floor, log10
 from pathlib import PurePath
 from typing import NamedTuple
 
-from gpufleet.admin.replay.outcome import States
+from gpufleet.admin.replay.policy_result import States
+from gpufleet.admin.replay.results import ReplayResults
 from gpufleet.admin.replay.show.units import duration, name_of, percent, state_name
-from gpufleet.admin.replay.study import Study
 from gpufleet.common.words import counted
 
 _WIDTH, _LEFT, _RIGHT = 780, 90, 690
@@ -26,16 +26,16 @@ class _Axis(NamedTuple):
     place: Callable[[float], float]
 
 
-def as_svg(study: Study) -> str:
-    workload, height = study.workload, _BARS_TOP + _LINE * (len(study.outcomes) + 1)
+def as_svg(replay: ReplayResults) -> str:
+    workload, height = replay.workload, _BARS_TOP + _LINE * (len(replay.policy_results) + 1)
     name = "".join(filter(str.isprintable, PurePath(workload.source).name))[:50]
     title = f"{name}: {counted(len(workload.jobs), 'job')} on {counted(workload.nodes, 'node')}"
     shapes = [
         _element("title", title),
         _element("rect", width=_WIDTH, height=height, fill="white"),
         _text(title, _LEFT, 30, font_size=16, font_weight="bold"),
-        *_trade(study),
-        *_states(study),
+        *_energy_against_wait(replay),
+        *_states(replay),
     ]
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{height}" viewBox="0 0 {_WIDTH} {height}" '
@@ -43,19 +43,19 @@ def as_svg(study: Study) -> str:
     )
 
 
-def _trade(study: Study) -> Iterator[str]:
-    outcomes = sorted(study.outcomes, key=lambda outcome: outcome.mean_wait_s)
-    unit, size_s = ("min", 60) if outcomes[-1].mean_wait_s > 300 else ("s", 1)
-    waits = [outcome.mean_wait_s / size_s for outcome in outcomes]
-    savings = [100 * outcome.saving(study.always_on) for outcome in outcomes]
+def _energy_against_wait(replay: ReplayResults) -> Iterator[str]:
+    policy_results = sorted(replay.policy_results, key=lambda result: result.mean_wait_s)
+    unit, size_s = ("min", 60) if policy_results[-1].mean_wait_s > 300 else ("s", 1)
+    waits = [result.mean_wait_s / size_s for result in policy_results]
+    savings = [100 * result.saving(replay.always_on) for result in policy_results]
     across, up = _axis(waits, _LEFT, _RIGHT - _LABEL_WIDTH / 2), _axis([0, *savings], _BOTTOM, _TOP)
     yield from _grid(across, up, f"mean wait ({unit})")
     points = [(across.place(wait), up.place(saving)) for wait, saving in zip(waits, savings)]
     yield _element("polyline", points=" ".join(f"{x:.1f},{y:.1f}" for x, y in points), fill="none", stroke="#999999")
-    for outcome, (x, y), label_y in zip(outcomes, points, _label_heights(points)):
-        is_choice = study.is_recommended(outcome)
-        colour, label = _CHOICE if is_choice else _INK, f"{name_of(outcome.policy)}: {outcome.mean_slowdown:,.2f}"
-        tip = f"saves {percent(outcome.saving(study.always_on))}, mean wait {duration(outcome.mean_wait_s)}"
+    for result, (x, y), label_y in zip(policy_results, points, _label_heights(points)):
+        is_choice = replay.is_recommended(result)
+        colour, label = _CHOICE if is_choice else _INK, f"{name_of(result.policy)}: {result.mean_slowdown:,.2f}"
+        tip = f"saves {percent(result.saving(replay.always_on))}, mean wait {duration(result.mean_wait_s)}"
         yield f"<g>{_element('title', tip)}{_element('circle', cx=x, cy=y, r=4 + 2 * is_choice, fill=colour)}</g>"
         yield _element("line", x1=x, y1=y, x2=x + 12, y2=label_y - 4, stroke=colour, stroke_width=0.5)
         yield _text(label + " (recommended)" * is_choice, x + 14, label_y, fill=colour)
@@ -86,23 +86,25 @@ def _label_heights(points: Iterable[tuple[float, float]]) -> Iterator[float]:
     """Each label takes the nearest height at which it covers no other."""
     taken: list[tuple[float, float]] = []
     for x, y in points:
-        rivals = [other_y for other_x, other_y in taken if abs(other_x - x) < _LABEL_WIDTH]
+        neighbours = [other_y for other_x, other_y in taken if abs(other_x - x) < _LABEL_WIDTH]
         heights = sorted(range(_TOP, _BOTTOM, 3), key=lambda height: abs(height - y - 12))
-        free = next((each for each in heights if all(abs(each - rival) >= _LABEL_HEIGHT for rival in rivals)), y)
+        free = next(
+            (each for each in heights if all(abs(each - neighbour) >= _LABEL_HEIGHT for neighbour in neighbours)), y
+        )
         taken.append((x, free))
         yield free
 
 
-def _states(study: Study) -> Iterator[str]:
+def _states(replay: ReplayResults) -> Iterator[str]:
     for index, (state, colour) in enumerate(zip(States._fields, _STATE_COLOURS)):
         x = _LEFT + index * (_RIGHT - _LEFT) / len(States._fields)
         yield _element("rect", x=x, y=_BARS_TOP - 24, width=12, height=12, fill=colour)
         yield _text(state_name(state), x + 17, _BARS_TOP - 14)
-    for row, outcome in enumerate(study.outcomes):
+    for row, result in enumerate(replay.policy_results):
         x, y = _LEFT, _BARS_TOP + row * _LINE
-        ink = _CHOICE if study.is_recommended(outcome) else _INK
-        yield _text(name_of(outcome.policy), _LEFT - 8, y + 13, text_anchor="end", fill=ink)
-        for state, share, colour in zip(States._fields, outcome.shares, _STATE_COLOURS):
+        ink = _CHOICE if replay.is_recommended(result) else _INK
+        yield _text(name_of(result.policy), _LEFT - 8, y + 13, text_anchor="end", fill=ink)
+        for state, share, colour in zip(States._fields, result.shares, _STATE_COLOURS):
             bar = _element("rect", x=x, y=y, width=(width := share * (_RIGHT - _LEFT)), height=_LINE - 4, fill=colour)
             yield f"<g>{_element('title', f'{state_name(state)}: {percent(share)}')}{bar}</g>"
             x += width

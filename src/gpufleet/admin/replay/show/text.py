@@ -4,30 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from gpufleet.admin.replay.outcome import Outcome, States
+from gpufleet.admin.replay.policy_result import PolicyResult, States
 from gpufleet.admin.replay.recommend import CHOOSING_PERCENT, Recommendation
+from gpufleet.admin.replay.results import ReplayResults
 from gpufleet.admin.replay.show.units import duration, energy_unit, name_of, percent, state_name
-from gpufleet.admin.replay.study import Study
 from gpufleet.admin.replay.workload import Case
 from gpufleet.common.words import counted
 
 _HEADINGS = ("energy", "saved", "wasted", "switches", "mean wait", "95% wait", "slowdown")
 
 
-def as_text(study: Study) -> str:
-    sections = [_trace(study), _policies(study), _states(study)]
-    if study.recommendation:
-        sections += [_recommendation(study.recommendation), _inventory(study)]
-    sections.append(f"note: {note}" for note in study.notes)
+def as_text(replay: ReplayResults) -> str:
+    sections = [_trace(replay), _policies(replay), _states(replay)]
+    if replay.recommendation:
+        sections += [_recommendation(replay.recommendation), _inventory(replay)]
+    sections.append(f"note: {note}" for note in replay.notes)
     return "\n\n".join(filter(None, map("\n".join, sections)))
 
 
-def _trace(study: Study) -> Iterator[str]:
-    workload, power = study.workload, study.figures.power
+def _trace(replay: ReplayResults) -> Iterator[str]:
+    workload, power = replay.workload, replay.node_power.power
     yield (
         f"{workload.source} ({workload.format}): "
         f"{counted(len(workload.jobs), 'job')} of {counted(workload.rows, 'row')}, "
-        f"over {duration(study.always_on.duration_s)}, on {counted(workload.nodes, 'node')}"
+        f"over {duration(replay.always_on.duration_s)}, on {counted(workload.nodes, 'node')}"
     )
     for verb, cases in (("left out", workload.left_out), ("kept", workload.kept)):
         yield from (f"  {verb:8} {cases[case]:9,} {case.value}" for case in Case if cases[case])
@@ -39,35 +39,35 @@ def _trace(study: Study) -> Iterator[str]:
         f"It boots in {power.boot_seconds:,g} s at {power.boot_watts:,g} W, "
         f"and shuts down in {power.shutdown_seconds:,g} s at {power.shutdown_watts:,g} W."
     )
-    if keep_awake := study.outcomes[-1].policy.keep_awake:
+    if keep_awake := replay.policy_results[-1].policy.keep_awake:
         yield f"Kept awake: {counted(keep_awake, 'idle node')}."
 
 
-def _policies(study: Study) -> Iterator[str]:
-    rows = [(name_of(each.policy), *_figures(each, study.always_on)) for each in study.outcomes]
+def _policies(replay: ReplayResults) -> Iterator[str]:
+    rows = [(name_of(each.policy), *_figures(each, replay.always_on)) for each in replay.policy_results]
     heading, *lines = _aligned([("idle timeout", *_HEADINGS), *rows])
     yield heading
-    for outcome, line in zip(study.outcomes, lines):
-        yield f"{line}   recommended" if study.is_recommended(outcome) else line
-    if (recorded_s := study.workload.recorded_mean_wait_s) is not None:
+    for result, line in zip(replay.policy_results, lines):
+        yield f"{line}   recommended" if replay.is_recommended(result) else line
+    if (recorded_s := replay.workload.recorded_mean_wait_s) is not None:
         yield f"The mean wait that the trace records is {duration(recorded_s)}."
 
 
-def _figures(outcome: Outcome, always_on: Outcome) -> tuple[str, ...]:
+def _figures(result: PolicyResult, always_on: PolicyResult) -> tuple[str, ...]:
     unit, size_j = energy_unit(always_on.energy_j)
     return (
-        f"{outcome.energy_j / size_j:,.1f} {unit}",
-        percent(outcome.saving(always_on)),
-        f"{outcome.wasted_energy_j / size_j:,.1f} {unit}",
-        f"{outcome.switches:,}",
-        duration(outcome.mean_wait_s),
-        duration(outcome.p95_wait_s),
-        f"{outcome.mean_slowdown:,.3f}",
+        f"{result.energy_j / size_j:,.1f} {unit}",
+        percent(result.saving(always_on)),
+        f"{result.wasted_energy_j / size_j:,.1f} {unit}",
+        f"{result.switches:,}",
+        duration(result.mean_wait_s),
+        duration(result.p95_wait_s),
+        f"{result.mean_slowdown:,.3f}",
     )
 
 
-def _states(study: Study) -> Iterator[str]:
-    rows = [(name_of(each.policy), *map(percent, each.shares)) for each in study.outcomes]
+def _states(replay: ReplayResults) -> Iterator[str]:
+    rows = [(name_of(each.policy), *map(percent, each.shares)) for each in replay.policy_results]
     return _aligned([("nodes' time", *map(state_name, States._fields)), *rows])
 
 
@@ -80,17 +80,19 @@ def _recommendation(recommendation: Recommendation) -> Iterator[str]:
     yield f"On the last {100 - CHOOSING_PERCENT}% ({counted(len(chosen.waits_s), 'job')}):"
     rows = {name_of(each.policy): _figures(each, always_on) for each in (always_on, chosen)}
     yield from _aligned([("idle timeout", *_HEADINGS), *((name, *row) for name, row in rows.items())])
-    spans = ", ".join(f"{name_of(span.policy)} from {span.lowest:g}" for span in recommendation.spans)
-    yield f"By --energy-weight: {spans}."
+    weight_ranges = ", ".join(
+        f"{name_of(weights.policy)} from {weights.lowest:g}" for weights in recommendation.weight_ranges
+    )
+    yield f"By --energy-weight: {weight_ranges}."
 
 
-def _inventory(study: Study) -> Iterator[str]:
-    if not study.inventory:
-        flags = ", ".join(f"--{name.replace('_', '-')}" for name in study.figures.unmeasured)
+def _inventory(replay: ReplayResults) -> Iterator[str]:
+    if not replay.inventory:
+        flags = ", ".join(f"--{name.replace('_', '-')}" for name in replay.node_power.unmeasured)
         yield f"That rests on default figures. For settings that suit your nodes, give {flags}, or a profile with them."
         return
     yield "Set in the inventory's group_vars/all/slurm.yml (docs/power-saving.md has the rest):"
-    yield from (f"{name}: {str(value).lower()}" for name, value in study.inventory.items())
+    yield from (f"{name}: {str(value).lower()}" for name, value in replay.inventory.items())
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:

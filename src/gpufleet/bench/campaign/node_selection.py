@@ -17,7 +17,7 @@ _ASLEEP = frozenset({"POWERED_DOWN", "POWERING_DOWN", "POWER_DOWN"})
 
 
 @dataclass(frozen=True)
-class Order:
+class CampaignOptions:
     suite: str
     nodes: str = ""
     among: str = ""
@@ -30,7 +30,7 @@ class Order:
 
 
 @dataclass(frozen=True)
-class Selection:
+class NodeSelection:
     tested: list[str]
     retested: list[str] = field(default_factory=list)  # those of `tested` that gpufleet has drained
     partners: list[str] = field(default_factory=list)  # idle nodes that the retested are paired and compared with
@@ -40,27 +40,27 @@ class Selection:
     def hosts(self) -> list[str]:
         return sorted([*self.tested, *self.partners], key=natural_key)
 
-    def fit_for(self, suite: Suite, machines: Mapping[str, Machine]) -> Selection:
+    def for_suite(self, suite: Suite, machines: Mapping[str, Machine]) -> NodeSelection:
         """Without the nodes that the suite has no test for, such as CPU nodes in a suite without fio."""
-        spare = [
+        hosts = [
             host
             for host in self.tested
             if not (
                 suite.training or (suite.nccl and machines[host].gpus) or (suite.fio and machines[host].filesystems)
             )
         ]
-        return self._without(spare, "the suite has no test for it")
+        return self._without(hosts, "the suite has no test for it")
 
-    def one_of_each_kind(self, machines: Mapping[str, Machine]) -> Selection:
+    def one_of_each_kind(self, machines: Mapping[str, Machine]) -> NodeSelection:
         firsts = {machines[host].hardware: host for host in reversed(self.tested)}
         return self._without(set(self.tested).difference(firsts.values()), "one node of each kind is enough")
 
-    def _without(self, spare: Collection[str], reason: str) -> Selection:
+    def _without(self, hosts: Collection[str], reason: str) -> NodeSelection:
         return replace(
             self,
-            tested=[host for host in self.tested if host not in spare],
-            retested=[host for host in self.retested if host not in spare],
-            left_out={**self.left_out, **dict.fromkeys(sorted(spare, key=natural_key), reason)},
+            tested=[host for host in self.tested if host not in hosts],
+            retested=[host for host in self.retested if host not in hosts],
+            left_out={**self.left_out, **dict.fromkeys(sorted(hosts, key=natural_key), reason)},
         )
 
 
@@ -79,36 +79,36 @@ def split_by_partition(machines: Mapping[str, Machine], nodes: Mapping[str, Node
 
 
 def select(
-    order: Order,
+    options: CampaignOptions,
     machines: Mapping[str, Machine],
     nodes: Mapping[str, Node],
     drained_by_us: Collection[str],
     reserved_for_us: Collection[str] = (),
-) -> Selection:
+) -> NodeSelection:
     """A node that is named is waited for, or refused aloud. Any other takes part only if it is idle."""
-    among = set(expand(order.among)) if order.among else machines
-    excuses = {
-        host: _excuse(nodes.get(host), host in reserved_for_us)
+    among = set(expand(options.among)) if options.among else machines
+    reasons = {
+        host: _why_left_out(nodes.get(host), host in reserved_for_us)
         for host in sorted(machines, key=natural_key)
         if host in among
-        and (not order.reservation or host in reserved_for_us)
-        and (not order.partition or (host in nodes and order.partition in nodes[host].partitions))
+        and (not options.reservation or host in reserved_for_us)
+        and (not options.partition or (host in nodes and options.partition in nodes[host].partitions))
     }
-    if not excuses:
-        raise UserError(f"No node to test{_scope(order)} is in the inventory's group compute. Check the name.")
-    idle = [host for host, excuse in excuses.items() if not excuse]
-    if not order.nodes:
-        return Selection(idle, left_out={host: excuse for host, excuse in excuses.items() if excuse})
-    named = expand(order.nodes)
-    if strangers := [host for host in named if host not in excuses or host not in nodes]:
-        raise UserError(f"{fold(strangers)}: not among the compute nodes{_scope(order)}. Check the names.")
+    if not reasons:
+        raise UserError(f"No node to test{_scope(options)} is in the inventory's group compute. Check the name.")
+    idle = [host for host, reason in reasons.items() if not reason]
+    if not options.nodes:
+        return NodeSelection(idle, left_out={host: reason for host, reason in reasons.items() if reason})
+    named = expand(options.nodes)
+    if unknown := [host for host in named if host not in reasons or host not in nodes]:
+        raise UserError(f"{fold(unknown)}: not among the compute nodes{_scope(options)}. Check the names.")
     retested = [host for host in named if nodes[host].is_drained and host in drained_by_us]
-    _refuse_what_is_not_ours(order, [nodes[host] for host in named], retested)
+    _refuse_unavailable_nodes(options, [nodes[host] for host in named], retested)
     partners = []
     for hardware in dict.fromkeys(machines[host].hardware for host in retested):
         alike = [host for host in machines if machines[host].hardware == hardware]
         partners += _partners(sorted(alike, key=natural_key), named, retested, idle)
-    return Selection(named, retested, partners)
+    return NodeSelection(named, retested, partners)
 
 
 def _partners(alike: list[str], named: list[str], retested: list[str], idle: list[str]) -> list[str]:
@@ -134,7 +134,7 @@ def why_unusable(node: Node | None) -> str:
     return ""
 
 
-def _excuse(node: Node | None, is_reserved_for_us: bool) -> str:
+def _why_left_out(node: Node | None, is_reserved_for_us: bool) -> str:
     if node is None or why_unusable(node):
         return why_unusable(node)
     if node.is_reserved and not is_reserved_for_us:
@@ -146,20 +146,20 @@ def _excuse(node: Node | None, is_reserved_for_us: bool) -> str:
     return "" if node.state == "IDLE" else "busy"
 
 
-def _refuse_what_is_not_ours(order: Order, named: list[Node], retested: list[str]) -> None:
+def _refuse_unavailable_nodes(options: CampaignOptions, named: list[Node], retested: list[str]) -> None:
     for node in named:
         if node.is_out_of_service and node.name not in retested:
             raise UserError(
                 f"{node.name} was taken out of service by somebody else ({node.reason}), so nothing was run. "
                 "Leave it out, or ask them to resume it."
             )
-        if node.is_reserved and not order.reservation:
+        if node.is_reserved and not options.reservation:
             raise UserError(f"{node.name} is reserved, so nothing was run. Name the reservation, or leave it out.")
-    if retested and order.reservation:
+    if retested and options.reservation:
         raise UserError(f"{fold(retested)}: a retest makes a reservation of its own. Run it without one.")
 
 
-def _scope(order: Order) -> str:
-    places = {"partition": order.partition, "reservation": order.reservation}
-    limit = f" within {order.among}" if order.among else ""
+def _scope(options: CampaignOptions) -> str:
+    places = {"partition": options.partition, "reservation": options.reservation}
+    limit = f" within {options.among}" if options.among else ""
     return "".join(f" of {kind} {name}" for kind, name in places.items() if name) + limit

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from gpufleet.admin.replay.figures import Figures
+from gpufleet.admin.replay.node_power import NodePower
 from gpufleet.admin.replay.nodes import Cluster, Policy
-from gpufleet.admin.replay.outcome import Outcome
+from gpufleet.admin.replay.policy_result import PolicyResult
 from gpufleet.admin.replay.recommend import Recommendation, recommend
 from gpufleet.admin.replay.simulate import simulate
 from gpufleet.admin.replay.workload import Workload
@@ -15,39 +15,44 @@ from gpufleet.admin.replay.workload import Workload
 _FEW_JOBS = 100
 
 
-class Study(NamedTuple):
+class ReplayResults(NamedTuple):
     workload: Workload
-    figures: Figures
-    outcomes: list[Outcome]  # always on, and then by rising timeout
+    node_power: NodePower
+    policy_results: list[PolicyResult]  # always on, and then by rising timeout
     recommendation: Recommendation | None
 
     @classmethod
     def of(
-        cls, workload: Workload, figures: Figures, timeouts_s: Iterable[float], keep_awake: int, energy_weight: float
-    ) -> Study:
-        cluster = Cluster(workload.nodes, workload.slots, figures.power)
+        cls,
+        workload: Workload,
+        node_power: NodePower,
+        timeouts_s: Iterable[float],
+        keep_awake: int,
+        energy_weight: float,
+    ) -> ReplayResults:
+        cluster = Cluster(workload.nodes, workload.slots, node_power.power)
         policies = [Policy(), *(Policy(timeout_s, keep_awake) for timeout_s in sorted(set(timeouts_s)))]
-        outcomes = [simulate(workload.jobs, cluster, policy) for policy in policies]
-        return cls(workload, figures, outcomes, recommend(workload.jobs, cluster, policies, energy_weight))
+        policy_results = [simulate(workload.jobs, cluster, policy) for policy in policies]
+        return cls(workload, node_power, policy_results, recommend(workload.jobs, cluster, policies, energy_weight))
 
     @property
-    def always_on(self) -> Outcome:
-        return self.outcomes[0]
+    def always_on(self) -> PolicyResult:
+        return self.policy_results[0]
 
-    def is_recommended(self, outcome: Outcome) -> bool:
-        return self.recommendation is not None and self.recommendation.policy == outcome.policy
+    def is_recommended(self, result: PolicyResult) -> bool:
+        return self.recommendation is not None and self.recommendation.policy == result.policy
 
     @property
     def inventory(self) -> dict[str, bool | int]:
         """Empty without the site's own figures: the defaults would give a GPU node the settings of a small CPU node."""
-        return self.recommendation.inventory if self.recommendation and not self.figures.unmeasured else {}
+        return self.recommendation.inventory if self.recommendation and not self.node_power.unmeasured else {}
 
     @property
     def notes(self) -> list[str]:
         """What was assumed, and reasons for doubt."""
-        notes, power = list(self.workload.notes), self.figures.power
-        if defaults := self.figures.defaults:
-            which = "All watts and times" if len(defaults) == len(self.figures.origins) else ", ".join(defaults)
+        notes, power = list(self.workload.notes), self.node_power.power
+        if defaults := self.node_power.defaults:
+            which = "All watts and times" if len(defaults) == len(self.node_power.origins) else ", ".join(defaults)
             notes.append(f"{which}: the defaults, of a small CPU node. Measure yours.")
         if not power.asleep_watts <= power.idle_watts <= power.computing_watts:
             notes.append("The watts do not rise from asleep through idle to computing. Are they mixed up?")

@@ -24,7 +24,7 @@ class States(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class PolicyResult:
     policy: Policy
     power: Power
     duration_s: float
@@ -66,7 +66,7 @@ class Outcome:
     def p95_wait_s(self) -> float:
         return sorted(self.waits_s)[ceil(len(self.waits_s) * 95 / 100) - 1]
 
-    def saving(self, always_on: Outcome) -> float:
+    def saving(self, always_on: PolicyResult) -> float:
         """The share of the energy. It is negative where booting and waiting cost more than sleep saves."""
         return 1 - self.energy_j / always_on.energy_j if always_on.energy_j else 0
 

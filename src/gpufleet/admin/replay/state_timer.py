@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from math import fsum
 
 from gpufleet.admin.replay.nodes import Cluster, Nodes, Policy
-from gpufleet.admin.replay.outcome import Outcome, States, slowdown
-from gpufleet.admin.replay.workload import Job
+from gpufleet.admin.replay.policy_result import PolicyResult, States, slowdown
+from gpufleet.admin.replay.workload import TraceJob
 
 
-class Meter:
+class StateTimer:
     def __init__(self, nodes: Nodes, since_s: float, until_s: float) -> None:
         """The window opens at an event, so no step straddles its start."""
         self._nodes = nodes
@@ -31,13 +31,13 @@ class Meter:
             self._asleep_s += step * nodes.asleep.bit_count()
             self._switching_on_s += step * nodes.switching_on.bit_count()
 
-    def outcome(
-        self, cluster: Cluster, policy: Policy, jobs: Sequence[Job], starts: Sequence[float], first: int
-    ) -> Outcome:
+    def result(
+        self, cluster: Cluster, policy: Policy, jobs: Sequence[TraceJob], starts: Sequence[float], first: int
+    ) -> PolicyResult:
         computing_s = fsum(map(self._slot_seconds, jobs, starts)) / cluster.slots
         idle_s = max(self._awake_s - computing_s, 0)  # fractions of a second may round below it
         waits_s = [start - job.arrival_s for job, start in zip(jobs[first:], starts[first:])]
-        return Outcome(
+        return PolicyResult(
             policy,
             cluster.power,
             duration_s=self._reached_s - self._since_s,
@@ -48,6 +48,6 @@ class Meter:
             mean_slowdown=fsum(map(slowdown, waits_s, (job.run_s for job in jobs[first:]))) / len(waits_s),
         )
 
-    def _slot_seconds(self, job: Job, start: float) -> float:
+    def _slot_seconds(self, job: TraceJob, start: float) -> float:
         within_s = min(start + job.run_s, self._reached_s) - max(start, self._since_s)
         return within_s * job.shape.nodes * job.shape.slots if within_s > 0 else 0

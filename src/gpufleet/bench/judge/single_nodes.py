@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from gpufleet.bench.compare import Comparison, Result
-from gpufleet.bench.judge.caveats import MIXED_FILESYSTEMS, may_mix_filesystems
 from gpufleet.bench.judge.evidence import evidence_of
-from gpufleet.bench.runs import FIO, Outcome
+from gpufleet.bench.judge.input_problems import MIXED_FILESYSTEMS, may_mix_filesystems
+from gpufleet.bench.runs import FIO, RunOutcome
 from gpufleet.bench.verdicts import CHECK, PASSED, Conclusion, NodeVerdict, Verdict
 from gpufleet.common.hostlist import fold
 from gpufleet.findings import Finding, Status
@@ -22,9 +22,9 @@ def _node(comparison: Comparison, result: Result, fine_peers: int) -> NodeVerdic
     kind = comparison.kind
     if comparison.is_fine(result) or (kind.together and result.figure):  # clients never share a server evenly
         return PASSED
-    if not fine_peers and all(run.outcome is Outcome.INCOMPLETE for run in result.runs):
+    if not fine_peers and all(run.outcome is RunOutcome.INCOMPLETE for run in result.runs):
         return NodeVerdict(Verdict.UNTESTED, "none of its runs finished")
-    summary = f"{kind.title}: {comparison.shortfall(result.figure) if result.figure else result.telling_run.problem}"
+    summary = f"{kind.title}: {comparison.shortfall(result.figure) if result.figure else result.main_run.problem}"
     doubt = "" if result.wrong_values else _doubt(comparison, result, fine_peers)
     if doubt:
         return NodeVerdict(Verdict.SUSPECT, f"{summary}; {doubt}", evidence_of([result]), "run the test on it again")
@@ -35,13 +35,13 @@ def _node(comparison: Comparison, result: Result, fine_peers: int) -> NodeVerdic
 def _doubt(comparison: Comparison, result: Result, fine_peers: int) -> str:
     if comparison.kind.together:
         return "all the nodes were loading the file system at once"
-    if result.figure and result.telling_run.shared:
+    if result.figure and result.main_run.shared:
         return "users' jobs may have been loading the shared file system"
     if fine_peers < _PEERS_NEEDED:
         return "too few peers have passed"
     if result.measurements < 2:
         return "measured only once"
-    if all(run.outcome is Outcome.INCOMPLETE for run in result.runs):
+    if all(run.outcome is RunOutcome.INCOMPLETE for run in result.runs):
         return "a log of several nodes looks like that if it is cut off early"
     within_twice_the_tolerance = result.figure >= comparison.typical * (1 - comparison.criteria.tolerance) ** 2
     if comparison.kind.tool == FIO and within_twice_the_tolerance and result.figure >= (comparison.floor or 0):
@@ -56,7 +56,7 @@ def judge_wide_runs(comparison: Comparison) -> Conclusion:
     for result in comparison.results:
         below_floor = result.figure < (comparison.floor or 0) <= comparison.typical
         if result.figure and not comparison.is_fine(result):
-            where = fold(result.hosts) or result.telling_run.file
+            where = fold(result.hosts) or result.main_run.file
             summary = f"{where}: {comparison.kind.title}: {comparison.shortfall(result.figure)}{doubt}"
             status = Status.FAIL if below_floor else Status.WARN
             conclusion.findings.append(Finding(CHECK, status, summary, evidence=evidence_of([result])))

@@ -12,15 +12,15 @@ from gpufleet.hardware import Power
 FOLLOWS = {"computing_watts": "idle_watts", "boot_watts": "idle_watts", "shutdown_watts": "asleep_watts"}
 
 # The timeout follows from these, and so do Slurm's deadlines for a boot and a shutdown.
-_DECISIVE = ("idle_watts", "boot_seconds", "shutdown_seconds")
+_REQUIRED_FOR_SETTINGS = ("idle_watts", "boot_seconds", "shutdown_seconds")
 
 
-class Figures(NamedTuple):
+class NodePower(NamedTuple):
     power: Power
     origins: dict[str, str]  # of each: "flag", "profile", "default", or "as idle_watts"
 
     @classmethod
-    def resolve(cls, flags: Mapping[str, float], profile: Mapping[str, float]) -> Figures:
+    def resolve(cls, flags: Mapping[str, float], profile: Mapping[str, float]) -> NodePower:
         values = {**asdict(Power()), **profile, **flags}
         origins = {name: "flag" if name in flags else "profile" if name in profile else "default" for name in values}
         for name, leader in FOLLOWS.items():
@@ -35,4 +35,4 @@ class Figures(NamedTuple):
     @property
     def unmeasured(self) -> list[str]:
         """Those that a site must give before it gets settings."""
-        return [name for name in _DECISIVE if name in self.defaults]
+        return [name for name in _REQUIRED_FOR_SETTINGS if name in self.defaults]

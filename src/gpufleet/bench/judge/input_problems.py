@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from gpufleet.bench.compare import Comparison
 from gpufleet.bench.criteria import Criteria
-from gpufleet.bench.runs import FIO, Mistake, Run
+from gpufleet.bench.runs import FIO, Mistake, ToolRun
 from gpufleet.bench.tuning import without_settings
 from gpufleet.bench.verdicts import CHECK
 from gpufleet.common.words import counted
@@ -18,7 +18,7 @@ MIXED_FILESYSTEMS = "may come from different file systems"
 _MOST_EVIDENCE = 4
 
 
-def caveats(runs: Sequence[Run], comparisons: Sequence[Comparison], criteria: Criteria) -> Iterator[Finding]:
+def input_problems(runs: Sequence[ToolRun], comparisons: Sequence[Comparison], criteria: Criteria) -> Iterator[Finding]:
     yield from _launch_mistakes(runs)
     yield from _baseline_of_other_settings(comparisons, criteria)
     yield from _mixed_filesystems(comparisons)
@@ -33,14 +33,14 @@ def may_mix_filesystems(comparison: Comparison) -> bool:
     return len(paths) > 1 or not paths.pop().startswith("/")
 
 
-def _launch_mistakes(runs: Sequence[Run]) -> Iterator[Finding]:
-    alike: dict[Mistake, list[Run]] = defaultdict(list)
+def _launch_mistakes(runs: Sequence[ToolRun]) -> Iterator[Finding]:
+    alike: dict[Mistake, list[ToolRun]] = defaultdict(list)
     for run in runs:
         if run.mistake:
             alike[run.mistake].append(run)
-    for mistake, spoilt in alike.items():
-        summary = f"{counted(len(spoilt), 'run')} gave no result, because {mistake.cause}. {mistake.advice}"
-        files = tuple(dict.fromkeys(run.file for run in spoilt))
+    for mistake, failed_runs in alike.items():
+        summary = f"{counted(len(failed_runs), 'run')} gave no result, because {mistake.cause}. {mistake.advice}"
+        files = tuple(dict.fromkeys(run.file for run in failed_runs))
         yield Finding(CHECK, Status.UNKNOWN, summary, Action.FIX_CONFIG, files[:_MOST_EVIDENCE])
 
 

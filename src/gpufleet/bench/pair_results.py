@@ -9,7 +9,7 @@ from gpufleet.bench.compare import Comparison, Result
 from gpufleet.bench.groups import clusters_of, separated_groups
 
 
-class Survey:
+class PairResults:
     """A pair is as slow as its slower node, so a good result speaks for both and a poor one for neither."""
 
     def __init__(self, comparison: Comparison) -> None:
@@ -19,10 +19,10 @@ class Survey:
             one, other = result.hosts
             self.partners[one][other] = self.partners[other][one] = result
         self.best = {host: max(result.figure for result in met.values()) for host, met in self.partners.items()}
-        self.good = {host for host in self.partners if self.is_beyond_doubt(host) or self._is_mostly_fine(host)}
+        self.good = {host for host in self.partners if self.passed_clearly(host) or self._is_mostly_fine(host)}
         self.suspects = [host for host in self.partners if host not in self.good]
 
-    def is_beyond_doubt(self, host: str) -> bool:
+    def passed_clearly(self, host: str) -> bool:
         """A result that only just passes may be a slow node's lucky one."""
         limit, typical = self.comparison.limit, self.comparison.typical
         return self.best.get(host, 0) >= limit + (typical - limit) / 4 > 0
@@ -30,15 +30,15 @@ class Survey:
     def good_partners(self, host: str) -> list[str]:
         return [partner for partner in self.partners[host] if partner in self.good]
 
-    def are_fellows(self, one: str, other: str) -> bool:
+    def are_similar(self, one: str, other: str) -> bool:
         """Suspects with the same symptom may be healthy nodes that share a switch."""
         return one != other and other not in self.good and bool(self.best[one]) == bool(self.best[other])
 
-    def fellows_met(self, host: str) -> list[str]:
-        return [partner for partner in self.partners[host] if self.are_fellows(host, partner)]
+    def similar_partners(self, host: str) -> list[str]:
+        return [partner for partner in self.partners[host] if self.are_similar(host, partner)]
 
-    def has_fellows(self, host: str) -> bool:
-        return any(self.are_fellows(host, other) for other in self.suspects)
+    def has_similar_suspect(self, host: str) -> bool:
+        return any(self.are_similar(host, other) for other in self.suspects)
 
     @cached_property
     def clusters(self) -> list[list[str]]:
@@ -78,5 +78,5 @@ class Survey:
         return 2 * sum(map(self.comparison.is_fine, results)) >= len(results)
 
 
-def surveys(comparisons: list[Comparison]) -> list[Survey]:
-    return [Survey(comparison) for comparison in comparisons if comparison.kind.is_pair_test]
+def pair_tests(comparisons: list[Comparison]) -> list[PairResults]:
+    return [PairResults(comparison) for comparison in comparisons if comparison.kind.is_pair_test]

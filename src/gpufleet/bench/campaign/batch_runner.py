@@ -9,20 +9,20 @@ from threading import Event
 from gpufleet.bench.campaign import progress
 from gpufleet.bench.campaign.dispatch import Dispatcher, NotRun
 from gpufleet.bench.campaign.schedule import Batch, Schedule
-from gpufleet.bench.campaign.store import Brief
+from gpufleet.bench.campaign.store import CampaignPlan
 from gpufleet.bench.read import read_job, read_results
 from gpufleet.bench.results import Manifest
-from gpufleet.bench.runs import Job
+from gpufleet.bench.runs import CampaignJob
 from gpufleet.common.hostlist import fold
 
 _SAVE_EVERY_S = 1  # the manifest of all pairs has thousands of jobs
 _SIMULATED = b"# SIMULATED"
 
 
-class Session:
-    def __init__(self, folder: Path, brief: Brief, reservation: str, stop: Event) -> None:
-        self._folder, self._brief, self._stop = folder, brief, stop
-        self._dispatcher = Dispatcher(folder, brief.settings, stop, brief.order.partition, reservation)
+class BatchRunner:
+    def __init__(self, folder: Path, plan: CampaignPlan, reservation: str, stop: Event) -> None:
+        self._folder, self._plan, self._stop = folder, plan, stop
+        self._dispatcher = Dispatcher(folder, plan.settings, stop, plan.options.partition, reservation)
         self._manifest = Manifest.load(folder)
         self._manifest.not_run.clear()  # after an interruption, those nodes get another chance
         self._runs = read_results(folder, self._manifest)
@@ -30,7 +30,7 @@ class Session:
 
     def run(self) -> None:
         """Raises KeyboardInterrupt when told to stop, once our jobs have ended."""
-        schedule = Schedule(self._brief, self._manifest.criteria, lambda: self._runs, self._hosts)
+        schedule = Schedule(self._plan, self._manifest.criteria, lambda: self._runs, self._hosts)
         try:
             for batch in schedule.batches():
                 self._run_batch(batch)
@@ -53,7 +53,7 @@ class Session:
         if self._stop.is_set():
             raise KeyboardInterrupt
 
-    def _record(self, event: Job | NotRun) -> str:
+    def _record(self, event: CampaignJob | NotRun) -> str:
         if isinstance(event, NotRun):
             self._manifest.not_run.update(dict.fromkeys(event.hosts, event.cause))
             return f"{fold(event.hosts):<14} not run: {event.cause}"

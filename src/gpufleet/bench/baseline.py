@@ -6,9 +6,11 @@ import shutil
 import time
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-from gpufleet.bench.criteria import figures_from_json
+from gpufleet.bench.criteria import check_figures
 from gpufleet.bench.verdicts import Report
+from gpufleet.common import convert
 from gpufleet.common.stored import Format
 from gpufleet.errors import UserError
 
@@ -16,7 +18,7 @@ _FORMAT = Format("gpufleet-baseline", 1)
 
 
 def load(path: Path) -> dict[str, float]:
-    return _FORMAT.load(path, lambda document: figures_from_json(document["bytes_s"]))
+    return _FORMAT.load(path, _figures_in)
 
 
 def save(path: Path, report: Report, compared_with: Mapping[str, float] | None = None) -> None:
@@ -50,6 +52,12 @@ def replace_figures(path: Path, report: Report) -> None:
         except OSError as error:
             raise UserError(f"{copy}: cannot be written: {error.strerror}. Check its folder.") from error
     _write(path, saved | figures)
+
+
+def _figures_in(document: Any) -> dict[str, float]:
+    figures = convert.from_json(dict[str, float], document["bytes_s"])
+    check_figures(figures)
+    return figures
 
 
 def _saved_in(path: Path) -> dict[str, float]:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import dataclass, field
 
 from gpufleet.bench.capacity import Wiring
 from gpufleet.errors import UserError
@@ -26,7 +25,7 @@ class Floor:
     filesystem: str = ""
 
     def __post_init__(self) -> None:
-        if not (isinstance(self.bytes_s, (int, float)) and 0 < self.bytes_s < math.inf):
+        if not 0 < self.bytes_s < math.inf:
             raise UserError(f"The floor for {self.test} is {self.bytes_s!r}. Make it a number above 0.")
 
 
@@ -38,32 +37,16 @@ class Criteria:
     wiring: Mapping[str, Wiring] = field(default_factory=dict)  # by the name of the profile, or for ANY_HARDWARE
 
     def __post_init__(self) -> None:
-        if not (isinstance(self.tolerance, (int, float)) and 0 < self.tolerance < 1):
+        check_figures(self.baseline)
+        if not 0 < self.tolerance < 1:
             raise UserError(f"The tolerance is {self.tolerance!r}. Make it a share between 0 and 1, like 0.12.")
 
     def wiring_of(self, hardware: str) -> Wiring | None:
         return self.wiring.get(ANY_HARDWARE) or self.wiring.get(hardware.partition("/")[0])
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "tolerance": self.tolerance,
-            "floors": [asdict(floor) for floor in self.floors],
-            "baseline": dict(self.baseline),
-            "wiring": {name: asdict(wiring) for name, wiring in self.wiring.items()},
-        }
 
-    @classmethod
-    def from_json(cls, entry: Mapping[str, Any]) -> Criteria:
-        return cls(
-            tolerance=entry["tolerance"],
-            floors=tuple(Floor(**floor) for floor in entry["floors"]),
-            baseline=figures_from_json(entry["baseline"]),
-            wiring={name: Wiring(**wiring) for name, wiring in entry.get("wiring", {}).items()},
-        )
-
-
-def figures_from_json(figures: Mapping[str, Any]) -> dict[str, float]:
+def check_figures(figures: Mapping[str, float]) -> None:
+    """Raise ValueError unless every figure of a baseline is a finite number above 0."""
     for name, figure in figures.items():
         if not 0 < figure < math.inf:
             raise ValueError(f"{name} is {figure}")
-    return {name: float(figure) for name, figure in figures.items()}

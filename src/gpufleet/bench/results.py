@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from gpufleet.bench.criteria import Criteria
 from gpufleet.bench.runs import FIO, NCCL, TRAINING, CampaignJob
+from gpufleet.common import convert
 from gpufleet.common.inputs import read_text
 from gpufleet.common.stored import Format
 from gpufleet.errors import UserError
@@ -16,8 +16,6 @@ from gpufleet.errors import UserError
 MANIFEST = "manifest.json"
 
 _FORMAT = Format("gpufleet-results", 1)
-_JOB_TYPES = {"str": str, "int": int, "bool": bool, "int | None": (int, type(None))}
-_JOB_LISTS = ("hosts", "settings")
 
 
 @dataclass
@@ -34,26 +32,22 @@ class Manifest:
     settings: dict[str, Any] = field(default_factory=dict)  # shown in reports, so never a secret
 
     def save(self, folder: Path) -> None:
-        _FORMAT.save(folder / MANIFEST, {**asdict(self), "criteria": self.criteria.to_json()})
+        _FORMAT.save(folder / MANIFEST, convert.to_json(self))
 
     @classmethod
     def load(cls, folder: Path) -> Manifest:
         return _FORMAT.load(folder / MANIFEST, cls._from_json)
 
     @classmethod
-    def _from_json(cls, document: Mapping[str, Any]) -> Manifest:
-        return cls(
-            nodes=_texts(document["nodes"]),
-            jobs=[_job(entry) for entry in document["jobs"]],
-            left_out=_texts(document["left_out"]),
-            not_run=_texts(document["not_run"]),
-            criteria=Criteria.from_json(document["criteria"]),
-            started=str(document["started"]),
-            finished=bool(document["finished"]),
-            simulated=bool(document["simulated"]),
-            versions=_texts(document["versions"]),
-            settings=dict(document["settings"]),
-        )
+    def _from_json(cls, document: Any) -> Manifest:
+        # gpufleet 0.1.0 did not write these two keys.
+        document["criteria"].setdefault("wiring", {})
+        for entry in document["jobs"]:
+            entry.setdefault("settings", [])
+        manifest = convert.from_json(cls, document)
+        for job in manifest.jobs:
+            _check(job)
+        return manifest
 
 
 def holds_results(folder: Path) -> bool:
@@ -64,20 +58,9 @@ def holds_results(folder: Path) -> bool:
         return False
 
 
-def _texts(entries: Mapping[str, Any]) -> dict[str, str]:
-    return {key: str(value) for key, value in entries.items()}
-
-
-def _job(entry: Mapping[str, Any]) -> CampaignJob:
-    known: dict[str, Any] = {key.name: entry[key.name] for key in fields(CampaignJob) if key.name in entry}
-    known.update({name: tuple(map(str, known[name])) for name in _JOB_LISTS if name in known})
-    job = CampaignJob(**known)
-    for key in fields(CampaignJob):
-        if not isinstance(getattr(job, key.name), _JOB_TYPES.get(str(key.type), tuple)):  # type: ignore[arg-type]
-            raise ValueError(f"a job's {key.name} is {getattr(job, key.name)!r}")
+def _check(job: CampaignJob) -> None:
     if job.tool not in (NCCL, FIO, TRAINING):
         raise ValueError(f"a job's tool is {job.tool!r}")
     path = PurePosixPath(job.file)
     if path.is_absolute() or ".." in path.parts:
-        raise ValueError(f"{job.file} lies outside the folder")
-    return job
+        raise ValueError(f"{job.file} is outside the folder")

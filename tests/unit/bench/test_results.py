@@ -8,10 +8,12 @@ from gpufleet.bench.read import read_job
 from gpufleet.bench.results import MANIFEST, Manifest
 from gpufleet.bench.runs import FIO, NCCL, CampaignJob
 from gpufleet.bench.show.document import as_json
+from gpufleet.common import convert
 from gpufleet.errors import UserError
 from speed.tool_output import fio_json, nccl_log
 
 GOOD = nccl_log("ab", gpus=4)
+JOB = convert.to_json(CampaignJob("x", FIO, "x", ()))
 
 
 @pytest.mark.parametrize(
@@ -85,8 +87,10 @@ def test_campaigns_are_not_mixed(tmp_path, report):
     [
         ({"version": 2}, "newer"),
         ({"nodes": 3}, "damaged"),
-        ({"jobs": [{"file": "../x", "tool": FIO, "test": "x", "hosts": []}]}, "outside the folder"),
-        ({"jobs": [{"file": "x", "tool": FIO, "test": "x", "hosts": [], "ranks": "8"}]}, "ranks"),
+        ({"jobs": [{**JOB, "file": "../x"}]}, "outside the folder"),
+        ({"jobs": [{**JOB, "ranks": "8"}]}, "ranks"),
+        ({"jobs": [{**JOB, "tool": "iperf"}]}, "iperf"),
+        ({"criteria": {"tolerance": 0.1, "floors": [], "baseline": {"x": -1}}}, "x is -1"),
     ],
 )
 def test_a_newer_or_damaged_manifest_is_refused(tmp_path, manifest, change, message):

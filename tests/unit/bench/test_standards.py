@@ -13,6 +13,7 @@ from gpufleet.bench.judge import judge
 from gpufleet.bench.results import Manifest
 from gpufleet.bench.runs import NCCL, CampaignJob, Point
 from gpufleet.bench.verdicts import Verdict
+from gpufleet.common import convert
 from speed.simulated_cluster import Cluster, adaptive, every_pair
 from speed.tool_output import fio_json, nccl_log
 
@@ -64,7 +65,7 @@ def test_a_sites_own_profile(tmp_path, report):
 
 def test_a_fleet_that_is_equally_slow_is_suspect_unless_the_site_accepts_that(nccl):
     runs = [nccl(pair, 90, hardware="h100x8/east") for pair in ("ab", "cd", "ac", "bd")]
-    criteria = Criteria.from_json(Criteria(wiring={"h100x8": H100}).to_json())
+    criteria = convert.from_json(Criteria, convert.to_json(Criteria(wiring={"h100x8": H100})))
     assert judge(runs, criteria).hosts(Verdict.SUSPECT) == list("abcd")
     assert judge(runs, replace(criteria, floors=(Floor("all_reduce", 80e9),))).status.value == "ok"
 

@@ -180,12 +180,12 @@ def test_a_python_without_tensorflow_is_named_and_leaves_no_results(training, tm
 )
 def test_a_faulty_suite_is_refused(entry, cause):
     with pytest.raises(UserError, match=f"Suite mine.*{cause}"):
-        Suite.from_json("mine", entry)
+        Suite.from_yaml("mine", entry)
 
 
 def test_a_campaign_runs_every_mode_on_one_node_of_each_kind():
     machines = {"a1": Machine("h100", 8), "a2": Machine("h100", 8), "c1": Machine("cpu")}
-    settings = Settings(machines, {"s": Suite.from_json("s", {"training": {}})}, "s")
+    settings = Settings(machines, {"s": Suite.from_yaml("s", {"training": {}})}, "s")
     selection = NodeSelection(list(machines)).for_suite(settings.suite("s"), machines).one_of_each_kind(machines)
     schedule = Schedule(
         CampaignPlan(CampaignOptions("s"), selection, settings), Criteria(), list, lambda: selection.hosts

@@ -83,7 +83,7 @@ LEAVES = st.none() | st.booleans() | st.integers() | st.sampled_from(["pairs", "
 @given(st.recursive(LEAVES, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYS, inner, max_size=3)))
 def test_any_yaml_is_a_suite_or_a_clear_error(entry):
     try:
-        message = repr(Suite.from_json("x", entry))
+        message = repr(Suite.from_yaml("x", entry))
     except UserError as error:
         message = str(error)
     assert message.startswith(("Suite(", "Suite x, in benchmark/suites.yml"))

@@ -33,7 +33,7 @@ _RESERVED_FIO_OPTION = re.compile(
 def settings_from(site: Variables, hosts: Mapping[str, Variables], groups: Mapping[str, Sequence[str]]) -> Settings:
     """`site` and each of `hosts` hold the role's variables, with their defaults filled in."""
     entries = {**data.load("benchmark/suites.yml"), **site["benchmark_suites"]}
-    suites = {name: Suite.from_json(name, entry) for name, entry in entries.items()}
+    suites = {name: Suite.from_yaml(name, entry) for name, entry in entries.items()}
     profiles = known_profiles(site["gpufleet_profiles"])
     for name in ("benchmark_wait_s", "benchmark_keep"):
         if site[name] < 1:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from gpufleet.bench.campaign.suites import Suite
 from gpufleet.bench.criteria import Criteria
+from gpufleet.common import convert
 from gpufleet.common.stored import Format
 from gpufleet.errors import UserError
 
@@ -67,29 +67,16 @@ class Settings:
         return self.suites[name]
 
     def to_json(self) -> dict[str, Any]:
-        return {**asdict(self), "criteria": self.criteria.to_json()}
+        return dict(convert.to_json(self))
 
     @classmethod
-    def from_json(cls, document: Mapping[str, Any]) -> Settings:
-        return cls(
-            machines={
-                host: Machine(
-                    entry["hardware"],
-                    int(entry["gpus"]),
-                    Launch(**entry["launch"]),
-                    tuple(Filesystem(**filesystem) for filesystem in entry["filesystems"]),
-                    TrainingLaunch(**entry.get("training", {})),
-                )
-                for host, entry in document["machines"].items()
-            },
-            suites={name: Suite.from_json(name, entry) for name, entry in document["suites"].items()},
-            default_suite=str(document["default_suite"]),
-            fio_jobs=dict(document["fio_jobs"]),
-            criteria=Criteria.from_json(document["criteria"]),
-            user=str(document["user"]),
-            wait_s=int(document["wait_s"]),
-            keep=int(document["keep"]),
-        )
+    def from_json(cls, document: Any) -> Settings:
+        # gpufleet 0.1.0 did not write these two keys.
+        document["criteria"].setdefault("wiring", {})
+        for machine in document["machines"].values():
+            for filesystem in machine["filesystems"]:
+                filesystem.setdefault("server_cache", "")
+        return convert.from_json(cls, document)
 
     @classmethod
     def load(cls, path: Path) -> Settings:

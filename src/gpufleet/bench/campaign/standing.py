@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from gpufleet.bench.campaign.settings import Settings
 from gpufleet.bench.verdicts import Report, Verdict
+from gpufleet.common import convert
 from gpufleet.common.metrics import gauge
 from gpufleet.common.stored import Format
 from gpufleet.findings import Finding, Status
@@ -29,14 +29,6 @@ class SavedVerdict:
     finding: Finding | None = None
     handed_over: bool = False
 
-    def to_json(self) -> dict[str, Any]:
-        return {**asdict(self), "verdict": self.verdict.value, "finding": self.finding and self.finding.to_json()}
-
-    @classmethod
-    def from_json(cls, entry: Mapping[str, Any]) -> SavedVerdict:
-        finding = entry["finding"] and Finding.from_json(entry["finding"])
-        return cls(Verdict(entry["verdict"]), entry["suite"], entry["tested_at"], finding, entry["handed_over"])
-
 
 SavedVerdicts = dict[str, SavedVerdict]
 
@@ -44,13 +36,11 @@ SavedVerdicts = dict[str, SavedVerdict]
 def load(path: Path) -> SavedVerdicts:
     if not path.exists():
         return {}
-    return _FORMAT.load(
-        path, lambda saved: {host: SavedVerdict.from_json(entry) for host, entry in saved["nodes"].items()}
-    )
+    return _FORMAT.load(path, lambda saved: convert.from_json(SavedVerdicts, saved["nodes"]))
 
 
 def save(path: Path, verdicts: SavedVerdicts) -> None:
-    _FORMAT.save(path, {"nodes": {host: standing.to_json() for host, standing in verdicts.items()}})
+    _FORMAT.save(path, {"nodes": convert.to_json(verdicts)})
 
 
 def suites_to_pass(verdicts: SavedVerdicts, suites: Collection[str]) -> dict[str, str]:

@@ -9,13 +9,14 @@ import shutil
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 from gpufleet.bench.campaign import standing
 from gpufleet.bench.campaign.node_selection import CampaignOptions, NodeSelection
 from gpufleet.bench.campaign.settings import Settings
 from gpufleet.bench.results import MANIFEST
+from gpufleet.common import convert
 from gpufleet.common.metrics import MetricsFile
 from gpufleet.common.stored import Format
 from gpufleet.errors import UserError
@@ -33,20 +34,16 @@ class CampaignPlan:
     settings: Settings
 
     def save(self, folder: Path) -> None:
-        parts = {
-            "order": asdict(self.options),
-            "selection": asdict(self.selection),
-            "settings": self.settings.to_json(),
-        }
-        _FORMAT.save(folder / _PLAN_FILE, parts)
+        parts = {"order": self.options, "selection": self.selection, "settings": self.settings}
+        _FORMAT.save(folder / _PLAN_FILE, convert.to_json(parts))
 
     @classmethod
     def load(cls, folder: Path) -> CampaignPlan:
         return _FORMAT.load(
             folder / _PLAN_FILE,
             lambda parts: cls(
-                CampaignOptions(**parts["order"]),
-                NodeSelection(**parts["selection"]),
+                convert.from_json(CampaignOptions, {"new_baseline": False, **parts["order"]}),  # not in 0.1.0's files
+                convert.from_json(NodeSelection, parts["selection"]),
                 Settings.from_json(parts["settings"]),
             ),
         )

@@ -20,9 +20,9 @@ _SIZE = re.compile(r"([1-9][0-9]{0,14})([KMGT]?)")
 class NcclTest:
     shape: str = ""
     collectives: tuple[str, ...] = ("all_reduce",)
-    gpus: int | str = "all"
-    min_size: str = "512M"
-    max_size: str = "8G"
+    gpus: Any = "all"  # or a number
+    min_size: Any = "512M"  # each size may also be a number of bytes
+    max_size: Any = "8G"
     iterations: int = 20
     time_limit_s: int = 300
 
@@ -36,13 +36,13 @@ class NcclTest:
         _require_counts(self, "iterations", "time_limit_s")
 
     def gpus_of(self, installed: int) -> int:
-        return installed if isinstance(self.gpus, str) else min(self.gpus, installed)
+        return installed if self.gpus == "all" else min(int(self.gpus), installed)
 
 
 @dataclass(frozen=True)
 class FioTest:
     jobs: tuple[str, ...] = ()
-    size: str = "4G"
+    size: Any = "4G"
     runtime_s: int = 15
     direct: bool = True
     time_limit_s: int = 300
@@ -89,7 +89,8 @@ class Suite:
     training: TrainingTest | None = None
 
     @classmethod
-    def from_json(cls, name: str, entry: Any) -> Suite:
+    def from_yaml(cls, name: str, entry: Any) -> Suite:
+        """Check a suite as the admin wrote it, and fill in the defaults."""
         try:
             given = _arguments(cls, entry)
             tests = given.get("nccl", ())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 from gpufleet.bench.compare import compare
 from gpufleet.bench.criteria import Criteria
@@ -11,23 +11,16 @@ from gpufleet.bench.groups import crosses, membership
 from gpufleet.bench.pair_results import PairResults, pair_tests
 from gpufleet.bench.pairing import Pair, Round
 from gpufleet.bench.runs import NCCL, ToolRun
+from gpufleet.common.grouping import grouped
 from gpufleet.common.hostlist import natural_key
 
 MAX_ROUNDS = 4
 
-_PARTNERS_A_RETEST = 3  # so that the nodes being retested are too few to set the standard themselves
 
-
-def next_round(
-    number: int,
-    nodes: Mapping[str, str],
-    runs: Iterable[ToolRun],
-    criteria: Criteria,
-    only: Collection[str] | None = None,
-) -> list[Pair]:
+def next_round(number: int, nodes: Mapping[str, str], runs: Iterable[ToolRun], criteria: Criteria) -> list[Pair]:
     """The pairs of round `number`, from 1, given the earlier rounds' runs; none once there is no more to learn.
 
-    `nodes` maps each host to its hardware. With `only`, the other nodes serve as partners, a few of them.
+    `nodes` maps each host to its hardware.
     """
     if number > MAX_ROUNDS:
         return []
@@ -38,7 +31,7 @@ def next_round(
         theirs = [run for run in earlier if not alike.isdisjoint(run.hosts)]  # a partner may have left since
         found = pair_tests(compare(theirs, criteria))
         if found or not theirs:  # when every run was invalid, more of them won't help
-            pairs += Round(hosts if only is None else _with_partners(hosts, only), theirs, found).plan()
+            pairs += Round(hosts, theirs, found).plan()
     return pairs
 
 
@@ -68,14 +61,4 @@ def runs_to_repeat(runs: Iterable[ToolRun], criteria: Criteria) -> list[ToolRun]
 
 
 def _by_hardware(nodes: Mapping[str, str]) -> list[list[str]]:
-    alike: dict[str, list[str]] = defaultdict(list)
-    for host in sorted(nodes, key=natural_key):
-        alike[nodes[host]].append(host)
-    return list(alike.values())
-
-
-def _with_partners(hosts: Sequence[str], only: Collection[str]) -> list[str]:
-    """The nodes to retest and their nearest neighbours by name, which are the likeliest to share their switch."""
-    places = [place for place, host in enumerate(hosts) if host in only]
-    nearest = sorted(range(len(hosts)), key=lambda place: min((abs(place - other) for other in places), default=0))
-    return [hosts[place] for place in sorted(nearest[: len(places) * (1 + _PARTNERS_A_RETEST)])]
+    return list(grouped((nodes[host], host) for host in sorted(nodes, key=natural_key)).values())

@@ -16,15 +16,15 @@ from speed.simulated_cluster import Cluster, adaptive
 NODES = st.dictionaries(st.sampled_from("abcdefghijklmn"), st.sampled_from(["h100", "a100"]))
 
 
-def campaign(nccl, nodes, gb_s, only=None, **changes):
+def campaign(nccl, nodes, gb_s, **changes):
     nodes = nodes if isinstance(nodes, dict) else dict.fromkeys(nodes, "")
     runs = []
     for number in range(1, MAX_ROUNDS + 2):
-        pairs = next_round(number, nodes, runs, Criteria(), only)
+        pairs = next_round(number, nodes, runs, Criteria())
         assert len({host for pair in pairs for host in pair}) == 2 * len(pairs)
         changes |= {"round": number, "by_campaign": True}
         runs += [nccl(pair, gb_s("".join(pair)), hardware=nodes[pair[0]], **changes) for pair in pairs]
-        assert next_round(number, nodes, runs, Criteria(), only) == pairs, "a resumed campaign plans the same round"
+        assert next_round(number, nodes, runs, Criteria()) == pairs, "a resumed campaign plans the same round"
     return runs
 
 
@@ -76,9 +76,8 @@ def test_one_noisy_run_leaves_no_mark(nccl, hosts):
         )
 
 
-def test_a_retest_borrows_a_few_neighbours(nccl):
-    runs = campaign(nccl, "abcdefghijkl", lambda pair: 12 if "f" in pair else 24, only=["f"])
-    assert {host for run in runs for host in run.hosts} == set("defg")
+def test_three_partners_are_enough_for_a_retest(nccl):
+    runs = campaign(nccl, "defg", lambda pair: 12 if "f" in pair else 24)
     assert judge(runs, Criteria()).hosts(Verdict.BAD) == ["f"]
 
 

@@ -14,6 +14,7 @@ from gpufleet.bench.campaign.suites import Suite, size_in_bytes
 from gpufleet.bench.capacity import Wiring
 from gpufleet.bench.criteria import Criteria, Floor
 from gpufleet.common import data
+from gpufleet.common.grouping import grouped
 from gpufleet.common.hostlist import natural_key
 from gpufleet.common.inputs import read_text
 from gpufleet.errors import UserError
@@ -91,17 +92,11 @@ def _launch(host: str, variables: Variables) -> Launch:
 
 def _split_by_launch(machines: Mapping[str, Machine], groups: Mapping[str, Sequence[str]]) -> dict[str, Machine]:
     """Like hardware that is launched differently is named after its inventory group, or else its first host."""
-    kinds: dict[str, list[list[str]]] = {}
-    for host in sorted(machines, key=natural_key):
-        alike = kinds.setdefault(machines[host].hardware, [])
-        for hosts in alike:
-            if machines[hosts[0]].launch == machines[host].launch:
-                hosts.append(host)
-                break
-        else:
-            alike.append([host])
+    by_hardware = grouped((machines[host].hardware, host) for host in sorted(machines, key=natural_key))
     named = {}
-    for hardware, alike in kinds.items():
+    for hardware, all_hosts in by_hardware.items():
+        launches = [machines[host].launch for host in all_hosts]
+        alike = grouped((launches.index(launch), host) for launch, host in zip(launches, all_hosts)).values()
         for hosts in alike:
             group = min((name for name, members in groups.items() if set(members) == set(hosts)), default=hosts[0])
             name = hardware if len(alike) == 1 else f"{hardware}/{group}"

@@ -27,7 +27,7 @@ from gpufleet.admin.replay.show.document import as_json
 from gpufleet.admin.replay.show.plot import as_svg
 from gpufleet.admin.replay.show.text import as_text
 from gpufleet.admin.replay.workload import MOST_SLOTS, Options
-from gpufleet.common.files import write_atomically
+from gpufleet.admin.report.output_file import write_output
 from gpufleet.errors import UserError
 from gpufleet.hardware import Hardware, Power
 
@@ -99,18 +99,9 @@ def run(arguments: argparse.Namespace) -> int:
     node_power = NodePower.resolve(flags, stated)
     replay = ReplayResults.of(workload, node_power, arguments.timeouts, arguments.keep_awake, arguments.energy_weight)
     if arguments.plot:
-        _draw(replay, arguments.plot, Path(arguments.trace))
+        write_output(arguments.plot, as_svg(replay), [arguments.trace])
     print(json.dumps(as_json(replay), indent=2) if arguments.json else as_text(replay))
     return 0
-
-
-def _draw(replay: ReplayResults, path: Path, trace: Path) -> None:
-    try:
-        if path.exists() and trace.exists() and path.samefile(trace):
-            raise UserError(f"{path}: is the trace, and would be overwritten. Choose another name.")
-        write_atomically(path.resolve(), as_svg(replay))
-    except OSError as error:
-        raise UserError(f"{path}: cannot be written: {error.strerror}. Check its folder.") from error
 
 
 def _flag(name: str) -> str:

@@ -19,6 +19,7 @@ from pathlib import Path
 
 from gpufleet.admin.cli.profile_options import chosen_profile
 from gpufleet.admin.report.csv_file import as_csv
+from gpufleet.admin.report.output_file import write_output
 from gpufleet.admin.report.sources import gather
 from gpufleet.bench import baseline
 from gpufleet.bench.capacity import Wiring
@@ -27,7 +28,6 @@ from gpufleet.bench.judge import judge, judge_campaign
 from gpufleet.bench.show.document import as_json
 from gpufleet.bench.show.text import as_text
 from gpufleet.bench.verdicts import CHECK, Report
-from gpufleet.common.files import write_atomically
 from gpufleet.errors import UserError
 from gpufleet.findings import Finding, Status
 
@@ -63,12 +63,13 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         report = judge(sources.runs, _criteria(arguments, Criteria()))
     report.findings += sources.findings + _unused_criteria(arguments, report)
+    logs = {run.file for run in report.runs}
     if arguments.html:
         from gpufleet.admin.report.page import as_html
 
-        _write(arguments.html, as_html(report), report)
+        write_output(arguments.html, as_html(report), logs)
     if arguments.csv:
-        _write(arguments.csv, as_csv(report), report)
+        write_output(arguments.csv, as_csv(report), logs)
     if arguments.save_baseline:
         baseline.save(arguments.save_baseline, report, arguments.baseline and baseline.load(arguments.baseline))
     if arguments.new_baseline:
@@ -117,15 +118,3 @@ def _unused_criteria(arguments: argparse.Namespace, report: Report) -> list[Find
     if arguments.baseline and not any(comparison.baseline for comparison in report.comparisons):
         problems.append(f"{arguments.baseline} has no figure for any of these kinds of run")
     return [Finding(CHECK, Status.UNKNOWN, problem) for problem in problems]
-
-
-def _write(path: Path, content: str, report: Report) -> None:
-    try:
-        if path.exists() and any(Path(file).exists() and path.samefile(file) for file in {r.file for r in report.runs}):
-            raise UserError(f"{path}: is one of the logs, and would be overwritten. Choose another name.")
-        if path.exists() and not path.is_file():  # like /dev/stdout, which must not be replaced
-            path.write_bytes(content.encode(errors="replace"))
-        else:
-            write_atomically(path.resolve(), content.encode(errors="replace"))
-    except OSError as error:
-        raise UserError(f"{path}: cannot be written: {error.strerror}. Check its folder.") from error

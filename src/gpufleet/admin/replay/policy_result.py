@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 from math import ceil, fsum
+from statistics import fmean
 from typing import NamedTuple
 
 from gpufleet.admin.replay.nodes import Policy
@@ -60,7 +61,7 @@ class PolicyResult:
 
     @property
     def mean_wait_s(self) -> float:
-        return fsum(self.waits_s) / len(self.waits_s)
+        return fmean(self.waits_s)
 
     @cached_property
     def p95_wait_s(self) -> float:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum
+from statistics import fmean
 from typing import NamedTuple
 
 LONGEST_S = 1e11  # any time beyond this is damage: it is over 3,000 years
@@ -119,5 +120,4 @@ class Workload:
 
     @property
     def recorded_mean_wait_s(self) -> float | None:
-        waits = self.recorded_waits_s
-        return sum(waits) / len(waits) if waits else None
+        return fmean(self.recorded_waits_s) if self.recorded_waits_s else None

@@ -9,9 +9,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from statistics import median
 from typing import NamedTuple
 
-from gpufleet.bench import units
 from gpufleet.bench.compare import Comparison, Result
 from gpufleet.bench.runs import NCCL
+from gpufleet.common import units
+from gpufleet.common.axes import round_ticks
+from gpufleet.common.grouping import grouped
 from gpufleet.common.words import counted
 
 WIDTH, HEIGHT = 480, 230
@@ -60,10 +62,7 @@ def by_size(comparisons: Sequence[Comparison]) -> Iterator[Chart]:
 
 
 def _median_curve(results: Iterable[Result]) -> dict[int, float]:
-    figures = defaultdict(list)
-    for result in results:
-        for point in result.main_run.points:
-            figures[point.size].append(point.bytes_s)
+    figures = grouped((point.size, point.bytes_s) for result in results for point in result.main_run.points)
     return {size: median(each) for size, each in figures.items() if size}
 
 
@@ -91,11 +90,11 @@ def _charts(title: str, curves: _Curves, label: Callable[[int], str]) -> Iterato
 def _chart(title: str, curves: _Curves, label: Callable[[int], str]) -> Chart:
     """The x axis is logarithmic, and the y axis starts at zero."""
     along = sorted({x for curve in curves.values() for x in curve})
-    step = _round_step(max(1, *(max(curve.values()) for curve in curves.values())) / 4)
+    levels = round_ticks(0, max(max(curve.values()) for curve in curves.values()))
 
     def mark(x: int, y: float, text: str) -> Mark:
         across = math.log(x / along[0]) / (math.log(along[-1] / along[0]) or 1)
-        up = y / (4 * step)
+        up = y / levels[-1]
         return Mark(
             round(LEFT + across * (WIDTH - LEFT - RIGHT), 1), round(TOP + (1 - up) * (HEIGHT - TOP - BOTTOM), 1), text
         )
@@ -108,10 +107,5 @@ def _chart(title: str, curves: _Curves, label: Callable[[int], str]) -> Chart:
     for tick in (mark(x, 0, label(x)) for x in reversed(along)):
         if not x_ticks or x_ticks[-1].x - tick.x >= (WIDTH - LEFT - RIGHT) / (_MOST_TICKS + 1):
             x_ticks.append(tick)
-    y_ticks = [mark(along[0], step * count, units.rate(step * count) if count else "0") for count in range(5)]
+    y_ticks = [mark(along[0], level, units.rate(level) if level else "0") for level in levels]
     return Chart(title, lines, x_ticks, y_ticks)
-
-
-def _round_step(least: float) -> float:
-    power = 10.0 ** math.floor(math.log10(least))
-    return next(power * factor for factor in (1, 1.5, 2, 3, 4, 5, 6, 8, 10, 15) if power * factor >= least)

@@ -8,9 +8,9 @@ import jinja2
 
 from gpufleet import __version__
 from gpufleet.admin.report import charts, heat_map
-from gpufleet.bench import units
 from gpufleet.bench.show import summary, trainings
 from gpufleet.bench.verdicts import Report
+from gpufleet.common import units
 from gpufleet.common.hostlist import fold
 from gpufleet.findings import Status
 

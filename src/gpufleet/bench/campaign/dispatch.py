@@ -18,6 +18,7 @@ from gpufleet.bench.campaign.settings import Settings
 from gpufleet.bench.campaign.tasks import Task
 from gpufleet.bench.parse.nccl_debug import without_needless_info
 from gpufleet.bench.runs import CampaignJob
+from gpufleet.common.grouping import grouped
 from gpufleet.slurm import running_config
 from gpufleet.slurm.jobs import Allocation, NotRunError, Request, allocate, is_preemption_on
 from gpufleet.slurm.nodes import Node, read_nodes
@@ -40,9 +41,7 @@ class Dispatcher:
 
     def run(self, tasks: Sequence[Task]) -> Iterator[CampaignJob | NotRun]:
         """Each as it ends. Tasks with the same hosts take turns, and no others may share a host."""
-        job_tasks: dict[tuple[str, ...], list[Task]] = {}
-        for task in tasks:
-            job_tasks.setdefault(task.job.hosts, []).append(task)
+        job_tasks = grouped((task.job.hosts, task) for task in tasks)
         nodes = read_nodes()
         for hosts in list(job_tasks):
             if unusable := [NotRun((host,), why) for host in hosts if (why := why_unusable(nodes.get(host)))]:

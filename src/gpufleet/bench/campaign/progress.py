@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
-from gpufleet.bench import units
 from gpufleet.bench.campaign.store import CampaignPlan
 from gpufleet.bench.runs import CampaignJob, RunOutcome, ToolRun
 from gpufleet.bench.tuning import SECRET_WORDS
+from gpufleet.common import units
+from gpufleet.common.grouping import grouped
 from gpufleet.common.hostlist import fold
 
 _TUNING = re.compile(rf"(?:NCCL|UCX|UCC|OMPI|FI|CUDA)_(?!\w*(?:{SECRET_WORDS}))")
@@ -30,7 +31,7 @@ def opening(plan: CampaignPlan) -> Iterator[str]:
     yield f"Suite {plan.options.suite} on {fold(selection.tested) or 'no node'}"
     if selection.retested:
         yield f"  to retest: {fold(selection.retested)}, beside {fold(selection.partners) or 'the others'}"
-    for reason, hosts in _by_reason(selection.left_out).items():
+    for reason, hosts in grouped((reason, host) for host, reason in selection.left_out.items()).items():
         yield f"  left out: {fold(hosts)} ({reason})"
     machines = {host: plan.settings.machines[host] for host in selection.hosts}
     without_rails = [host for host, machine in machines.items() if machine.gpus and not machine.launch.rails]
@@ -71,10 +72,3 @@ def public_settings(plan: CampaignPlan) -> dict[str, Any]:
 def _public(arguments: Sequence[str]) -> list[str]:
     """Launchers set variables too, as in -x NAME=value or --export=A=1,B=2."""
     return [_OTHER_SETTING.sub(r"\1=(hidden)", argument) for argument in arguments]
-
-
-def _by_reason(reasons: Mapping[str, str]) -> dict[str, list[str]]:
-    hosts: dict[str, list[str]] = {}
-    for host, reason in reasons.items():
-        hosts.setdefault(reason, []).append(host)
-    return hosts

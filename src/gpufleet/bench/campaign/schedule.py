@@ -17,6 +17,7 @@ from gpufleet.bench.judge import judge
 from gpufleet.bench.plan import MAX_ROUNDS, all_pairs, next_round, runs_to_repeat
 from gpufleet.bench.runs import ToolRun
 from gpufleet.bench.verdicts import Verdict
+from gpufleet.common.grouping import grouped
 
 
 class Batch(NamedTuple):
@@ -71,10 +72,8 @@ class Schedule:
         return Batch("Inside each node", self._nccl(["node"], [[host] for host in with_links_inside]))
 
     def _rounds(self) -> Iterator[Batch]:
-        selection = self.plan.selection
-        only = selection.tested if selection.partners else None
         for number in count(1):
-            pairs = next_round(number, self._gpu_nodes(), self.runs(), self.criteria, only)
+            pairs = next_round(number, self._gpu_nodes(), self.runs(), self.criteria)
             if not pairs:
                 return
             yield Batch(f"Pairs, round {number} of at most {MAX_ROUNDS}", self._nccl(["pairs", "rails"], pairs, number))
@@ -134,8 +133,5 @@ class Schedule:
         return {host: machines[host].hardware for host in hosts or self.hosts() if machines[host].gpus}
 
     def _filesystems(self) -> dict[Filesystem, list[str]]:
-        users: dict[Filesystem, list[str]] = {}
-        for host in self.hosts():
-            for filesystem in self.plan.settings.machines[host].filesystems:
-                users.setdefault(filesystem, []).append(host)
-        return users
+        machines = self.plan.settings.machines
+        return grouped((filesystem, host) for host in self.hosts() for filesystem in machines[host].filesystems)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -24,6 +23,7 @@ from gpufleet.bench.read import read_results
 from gpufleet.bench.results import Manifest
 from gpufleet.bench.runs import TRAINING, RunOutcome, ToolRun
 from gpufleet.bench.verdicts import CHECK, Conclusion, Link, NodeVerdict, Report, Verdict
+from gpufleet.common.grouping import grouped
 from gpufleet.common.hostlist import natural_key
 from gpufleet.findings import Finding, Status
 
@@ -83,10 +83,11 @@ def _conclude(comparison: Comparison) -> Conclusion:
 
 
 def _nodes(judged: _Judged, runs: Sequence[ToolRun], expected: Iterable[str]) -> dict[str, NodeVerdict]:
-    by_host: dict[str, list[tuple[str, NodeVerdict]]] = defaultdict(list)
-    for comparison, conclusion in judged:
-        for host, verdict in conclusion.nodes.items():
-            by_host[host].append((comparison.kind.rail, verdict))
+    by_host = grouped(
+        (host, (comparison.kind.rail, verdict))
+        for comparison, conclusion in judged
+        for host, verdict in conclusion.nodes.items()
+    )
     verdicts = {host: _strongest(each) for host, each in by_host.items()}
     for host in (host for run in runs if run.outcome.status is not Status.UNKNOWN for host in run.hosts):
         verdicts.setdefault(host, _ONLY_IN_A_WIDE_RUN)

@@ -9,15 +9,15 @@ from gpufleet.common.hostlist import fold
 
 REPAIR_NETWORK = "check its NICs, cables and GPUs, then run the benchmark again"
 
-_MOST_RESULTS = 4
+MOST_EVIDENCE = 4  # lines
 
 
 def evidence_of(results: Sequence[Result]) -> tuple[str, ...]:
     lines = [
         f"{fold(result.hosts) or 'unnamed host'}: {result} ({result.main_run.file})"
-        for result in results[:_MOST_RESULTS]
+        for result in results[:MOST_EVIDENCE]
     ]
-    if len(results) > _MOST_RESULTS:
-        lines.append(f"and {len(results) - _MOST_RESULTS} more")
+    if len(results) > MOST_EVIDENCE:
+        lines.append(f"and {len(results) - MOST_EVIDENCE} more")
     errors = [error for result in results for error in result.main_run.evidence]
     return (*lines, *errors[:1])

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from gpufleet.bench.compare import Comparison
 from gpufleet.bench.criteria import Criteria
-from gpufleet.bench.runs import FIO, Mistake, ToolRun
+from gpufleet.bench.judge.evidence import MOST_EVIDENCE
+from gpufleet.bench.runs import FIO, ToolRun
 from gpufleet.bench.tuning import without_settings
 from gpufleet.bench.verdicts import CHECK
+from gpufleet.common.grouping import grouped
 from gpufleet.common.words import counted
 from gpufleet.findings import Action, Finding, Status
 
 MIXED_FILESYSTEMS = "may come from different file systems"
-
-_MOST_EVIDENCE = 4
 
 
 def input_problems(runs: Sequence[ToolRun], comparisons: Sequence[Comparison], criteria: Criteria) -> Iterator[Finding]:
@@ -34,14 +33,10 @@ def may_mix_filesystems(comparison: Comparison) -> bool:
 
 
 def _launch_mistakes(runs: Sequence[ToolRun]) -> Iterator[Finding]:
-    alike: dict[Mistake, list[ToolRun]] = defaultdict(list)
-    for run in runs:
-        if run.mistake:
-            alike[run.mistake].append(run)
-    for mistake, failed_runs in alike.items():
+    for mistake, failed_runs in grouped((run.mistake, run) for run in runs if run.mistake).items():
         summary = f"{counted(len(failed_runs), 'run')} gave no result, because {mistake.cause}. {mistake.advice}"
         files = tuple(dict.fromkeys(run.file for run in failed_runs))
-        yield Finding(CHECK, Status.UNKNOWN, summary, Action.FIX_CONFIG, files[:_MOST_EVIDENCE])
+        yield Finding(CHECK, Status.UNKNOWN, summary, Action.FIX_CONFIG, files[:MOST_EVIDENCE])
 
 
 def _baseline_of_other_settings(comparisons: Sequence[Comparison], criteria: Criteria) -> Iterator[Finding]:
@@ -57,7 +52,7 @@ def _baseline_of_other_settings(comparisons: Sequence[Comparison], criteria: Cri
         evidence = tuple(
             line for name in unmatched for line in (f"now: {name}", f"baseline: {saved[without_settings(name)]}")
         )
-        yield Finding(CHECK, Status.WARN, summary, Action.FIX_CONFIG, evidence[:_MOST_EVIDENCE])
+        yield Finding(CHECK, Status.WARN, summary, Action.FIX_CONFIG, evidence[:MOST_EVIDENCE])
 
 
 def _mixed_filesystems(comparisons: Sequence[Comparison]) -> Iterator[Finding]:
@@ -68,4 +63,4 @@ def _mixed_filesystems(comparisons: Sequence[Comparison]) -> Iterator[Finding]:
             "Report on each file system's logs apart"
         )
         places = dict.fromkeys(f"{run.file}: {run.path or 'does not say where it ran'}" for run in runs)
-        yield Finding(CHECK, Status.OK, summary, evidence=tuple(places)[:_MOST_EVIDENCE])
+        yield Finding(CHECK, Status.OK, summary, evidence=tuple(places)[:MOST_EVIDENCE])

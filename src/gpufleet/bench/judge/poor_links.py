@@ -3,37 +3,34 @@
 from __future__ import annotations
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from statistics import median
 
 from gpufleet.bench.groups import crosses, membership
-from gpufleet.bench.judge.evidence import REPAIR_NETWORK
-from gpufleet.bench.verdicts import PASSED, Link, NodeVerdict, Report, Verdict
+from gpufleet.bench.judge.evidence import MOST_EVIDENCE, REPAIR_NETWORK
+from gpufleet.bench.verdicts import PASSED, NodeVerdict, Report, Verdict
+from gpufleet.common.grouping import grouped
 
 _FALSE_ALARMS = 0.005  # the share of reports in which noise alone may single out some node
 _FEWEST_LINKS = 3
 _TIMES_THE_MEDIAN = 2
-_MOST_EVIDENCE = 4
 
 
 def judge_many_poor_links(report: Report) -> None:
-    poor: dict[str, list[Link]] = defaultdict(list)
-    for link in report.links:
-        for host in link.hosts:
-            poor[host].append(link)
+    poor = grouped((host, link) for link in report.links for host in link.hosts)
     if all(len(links) < _FEWEST_LINKS for links in poor.values()):
         return
     pairs = _pairs_that_could_be_listed(report)
     tested = Counter(host for pair in pairs for host in pair)
-    usual = median(len(poor[host]) for host in tested)
+    usual = median(len(poor.get(host, ())) for host in tested)
     for host, partners in tested.items():
-        count = len(poor[host])
+        count = len(poor.get(host, ()))
         if report.nodes[host] != PASSED or count < max(_FEWEST_LINKS, _TIMES_THE_MEDIAN * usual):
             continue
         elsewhere = (len(report.links) - count + 1) / (len(pairs) - partners + 2)  # never quite 0 or 1
         if _chance_of_at_least(count, partners, elsewhere) * len(tested) < _FALSE_ALARMS:
             summary = f"in {count} poor links of its {partners}, where the median node is in {usual:g}"
-            evidence = tuple(f"{' - '.join(link.hosts)}: {link.summary}" for link in poor[host][:_MOST_EVIDENCE])
+            evidence = tuple(f"{' - '.join(link.hosts)}: {link.summary}" for link in poor[host][:MOST_EVIDENCE])
             report.nodes[host] = NodeVerdict(Verdict.SUSPECT, summary, evidence, REPAIR_NETWORK)
 
 

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from statistics import median, median_low
 
-from gpufleet.bench import units
 from gpufleet.bench.compare import Comparison, Result
-from gpufleet.bench.judge.evidence import evidence_of
+from gpufleet.bench.judge.evidence import MOST_EVIDENCE, evidence_of
 from gpufleet.bench.runs import FIO, RunOutcome, ToolRun
 from gpufleet.bench.verdicts import CHECK, PASSED, Conclusion, NodeVerdict, Verdict
+from gpufleet.common import units
+from gpufleet.common.grouping import grouped
 from gpufleet.common.hostlist import fold
 from gpufleet.findings import Finding, Status
 
-_MOST_EVIDENCE = 4
 _NEXT_STEP = "report on the newest logs alone, or run the test again"
 _CHECK_THE_NODE = "check its NICs and cables; if old logs lie among these, report on the newest logs alone"
 
@@ -38,7 +38,7 @@ def judge_repeats(comparison: Comparison, conclusion: Conclusion) -> None:
         ]
         return
     for host, results in _blamed(differing, conclusion).items():
-        evidence = tuple(map(_evidence, results[:_MOST_EVIDENCE]))
+        evidence = tuple(map(_evidence, results[:MOST_EVIDENCE]))
         conclusion.nodes[host] = NodeVerdict(Verdict.SUSPECT, summary, evidence, _NEXT_STEP)
 
 
@@ -66,7 +66,7 @@ def _mostly_below_baseline(comparison: Comparison, repeated: list[Result]) -> li
     if comparison.below_baseline or 2 * len(below) <= len(comparison.results):
         return []
     summary = f"{comparison.kind.title}: only the best repeats reach the baseline"
-    return [Finding(CHECK, Status.WARN, summary, evidence=tuple(map(_evidence, below[:_MOST_EVIDENCE])))]
+    return [Finding(CHECK, Status.WARN, summary, evidence=tuple(map(_evidence, below[:MOST_EVIDENCE])))]
 
 
 def _least_for_one_run(comparison: Comparison) -> float:
@@ -88,11 +88,8 @@ def _has_poor_repeat(comparison: Comparison, result: Result, least: float) -> bo
 
 def _blamed(differing: list[Result], conclusion: Conclusion) -> dict[str, list[Result]]:
     """Of a pair, the node whose repeats differ with more partners, or both. A bad node explains its pairs."""
-    by_host: dict[str, list[Result]] = defaultdict(list)
-    for result in differing:
-        if all(conclusion.nodes[host].verdict is not Verdict.BAD for host in result.hosts):
-            for host in result.hosts:
-                by_host[host].append(result)
+    bad = {host for host, node in conclusion.nodes.items() if node.verdict is Verdict.BAD}
+    by_host = grouped((host, result) for result in differing if bad.isdisjoint(result.hosts) for host in result.hosts)
     return {
         host: results
         for host, results in by_host.items()

@@ -10,14 +10,14 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from gpufleet.bench.criteria import Criteria
+from gpufleet.bench.judge.evidence import MOST_EVIDENCE
 from gpufleet.bench.runs import GpuDirect, Route, ToolRun
 from gpufleet.bench.tuning import value_of
 from gpufleet.bench.verdicts import CHECK, Conclusion, NodeVerdict, Verdict
+from gpufleet.common.grouping import grouped
 from gpufleet.common.hostlist import fold
 from gpufleet.common.words import sentence
 from gpufleet.findings import Action, Finding, Status
-
-_MOST_EVIDENCE = 4
 
 
 class _SlowRoute(NamedTuple):
@@ -46,7 +46,7 @@ def judge_routes(runs: Sequence[ToolRun], criteria: Criteria, conclusion: Conclu
     for slow_route, route in _slow_routes(runs, criteria):
         taken[slow_route].setdefault(route.host, route)
     for slow_route, routes in taken.items():
-        evidence = tuple(line for route in routes.values() for line in route.evidence)[:_MOST_EVIDENCE]
+        evidence = tuple(line for route in routes.values() for line in route.evidence)[:MOST_EVIDENCE]
         summary = (
             f"{fold(filter(None, routes)) or 'An unnamed host'}: {sentence(slow_route.summary)} {slow_route.advice}"
         )
@@ -56,11 +56,7 @@ def judge_routes(runs: Sequence[ToolRun], criteria: Criteria, conclusion: Conclu
 
 
 def _slow_routes(runs: Sequence[ToolRun], criteria: Criteria) -> Iterator[tuple[_SlowRoute, Route]]:
-    alike: dict[object, list[ToolRun]] = defaultdict(list)
-    for run in runs:
-        if run.routes:
-            alike[run.hardware, run.ranks, run.rail].append(run)
-    for peers in alike.values():
+    for peers in grouped(((run.hardware, run.ranks, run.rail), run) for run in runs if run.routes).values():
         routes = [(run, route) for run in peers for route in run.routes]
         wiring = criteria.wiring_of(peers[0].hardware)
         has_rdma = wiring is None or wiring.ports or not all(route.on_sockets for _, route in routes)

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 from heapq import nlargest, nsmallest
 
-from gpufleet.bench import units
 from gpufleet.bench.compare import Comparison
 from gpufleet.bench.judge.evidence import evidence_of
 from gpufleet.bench.runs import FIO, NCCL, RunOutcome
 from gpufleet.bench.verdicts import CHECK, PASSED, Conclusion, NodeVerdict, Verdict
+from gpufleet.common import units
 from gpufleet.findings import Action, Finding, Status
 
 _CAUSES = {

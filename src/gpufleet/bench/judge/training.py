@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from gpufleet.bench.runs import RunOutcome, ToolRun, Training
+from gpufleet.common.grouping import grouped
 from gpufleet.common.hostlist import fold
 from gpufleet.common.words import counted
 from gpufleet.findings import Action, Finding, Status
@@ -22,11 +23,8 @@ def judge_trainings(runs: Sequence[ToolRun]) -> Iterator[Finding]:
 
 
 def by_host_and_recipe(runs: Iterable[ToolRun]) -> dict[tuple[str, str], list[ToolRun]]:
-    alike: dict[tuple[str, str], list[ToolRun]] = {}
-    for run in runs:
-        if run.outcome in (RunOutcome.PASS, RunOutcome.SKIPPED):
-            alike.setdefault((run.hosts[0], run.variant), []).append(run)
-    return alike
+    shown = (run for run in runs if run.outcome in (RunOutcome.PASS, RunOutcome.SKIPPED))
+    return grouped(((run.hosts[0], run.variant), run) for run in shown)
 
 
 def better_than(training: Training, modes: Mapping[str, Training]) -> list[str]:
@@ -38,13 +36,11 @@ def better_than(training: Training, modes: Mapping[str, Training]) -> list[str]:
 
 def _unseen_gpus(runs: Sequence[ToolRun]) -> Iterator[Finding]:
     """TensorFlow falls back to the CPU with no more than a line in its log."""
-    short: dict[tuple[int, int], set[str]] = {}
-    for run in runs:
-        if run.gpus_seen is not None and run.gpus_seen < run.ranks:
-            short.setdefault((run.gpus_seen, run.ranks), set()).update(run.hosts)
-    for (seen, installed), hosts in short.items():
+    short = [run for run in runs if run.gpus_seen is not None and run.gpus_seen < run.ranks]
+    by_counts = grouped(((run.gpus_seen, run.ranks), host) for run in short for host in run.hosts)
+    for (seen, installed), hosts in by_counts.items():
         summary = (
-            f"{fold(hosts)}: TensorFlow sees {seen or 'none'} of {counted(installed, 'GPU')}. "
+            f"{fold(set(hosts))}: TensorFlow sees {seen or 'none'} of {counted(installed, 'GPU')}. "
             "Run `gpufleet check` there, and install tensorflow[and-cuda] or set benchmark_training_modules"
         )
         yield Finding(CHECK, Status.WARN, summary, Action.FIX_CONFIG)

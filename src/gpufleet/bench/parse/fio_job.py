@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from gpufleet.bench.parse.mistakes import OF_FIO_ERRNO
 from gpufleet.bench.runs import FIO, NO_TRANSFER, RunOutcome, ToolRun, Transfer
+from gpufleet.common.grouping import grouped
 
 VARIANT_OPTIONS = ("rw", "bs", "iodepth", "numjobs", "direct")
 
@@ -26,9 +27,7 @@ class FioJob:
 
 def to_runs(jobs: Iterable[FioJob], file: str, version: str, unfinished: str = "") -> list[ToolRun]:
     """Without group_reporting each clone of a job reports by itself, and the job's figure is their sum."""
-    clones: dict[tuple[str, int, str], list[FioJob]] = {}
-    for job in jobs:
-        clones.setdefault((job.name, job.group, job.host), []).append(job)
+    clones = grouped(((job.name, job.group, job.host), job) for job in jobs)
     return [_run(alike, file, version, unfinished) for alike in clones.values()]
 
 

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gpufleet.bench import units
 from gpufleet.bench.compare import Comparison
 from gpufleet.bench.runs import RunOutcome
-from gpufleet.bench.verdicts import NodeVerdict, Report, Verdict
+from gpufleet.bench.verdicts import Report, Verdict
+from gpufleet.common import units
+from gpufleet.common.grouping import grouped
 from gpufleet.common.hostlist import fold
 from gpufleet.common.words import counted, sentence
 from gpufleet.findings import Status, worst_first
@@ -81,18 +82,13 @@ def entries(report: Report) -> Iterator[Entry]:
         yield Entry(f"group {number}", Status.WARN, fold(group), counted(len(group), "node"))
     for verdict in (Verdict.SUSPECT, Verdict.UNTESTED, Verdict.OK):
         yield from _nodes(report, verdict)
-    left_out = defaultdict(list)
-    for host, reason in report.campaign.left_out.items() if report.campaign else ():
-        left_out[reason].append(host)
-    for reason, hosts in left_out.items():
+    left_out = report.campaign.left_out if report.campaign else {}
+    for reason, hosts in grouped((reason, host) for host, reason in left_out.items()).items():
         yield Entry("left out", Status.OK, fold(hosts), reason)
 
 
 def _nodes(report: Report, verdict: Verdict) -> Iterator[Entry]:
-    alike: dict[NodeVerdict, list[str]] = defaultdict(list)
-    for host in report.hosts(verdict):
-        alike[report.nodes[host]].append(host)
-    for node, hosts in alike.items():
+    for node, hosts in grouped((report.nodes[host], host) for host in report.hosts(verdict)).items():
         summary = node.summary or counted(len(hosts), "node")
         yield Entry(verdict.value, verdict.status, fold(hosts), summary, node.next_step, node.evidence)
 

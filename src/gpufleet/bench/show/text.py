@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from gpufleet.bench import units
 from gpufleet.bench.show import summary, trainings
 from gpufleet.bench.verdicts import Report
+from gpufleet.common import units
 from gpufleet.common.hostlist import fold
+from gpufleet.common.table import aligned
+from gpufleet.common.words import printable
 from gpufleet.findings import Status
 
 _LABEL_WIDTH = 11
@@ -21,7 +23,7 @@ def as_text(report: Report) -> str:
     notes = [f"Note, {note}" for note in summary.notes(report)]
     figures = (list(_figures(report)), *map(_training_table, trainings.tables(report)))
     sections = (head, list(_verdicts(report)), list(_runs_not_passed(report)), *figures, notes)
-    return "\n\n".join("\n".join(map(_printable, lines)) for lines in sections if lines)
+    return "\n\n".join("\n".join(map(printable, lines)) for lines in sections if lines)
 
 
 def _verdicts(report: Report) -> Iterator[str]:
@@ -71,18 +73,10 @@ def _figures(report: Report) -> Iterator[str]:
 
 
 def _training_table(table: trainings.Table) -> list[str]:
-    rows = [trainings.Row("mode", trainings.HEADINGS, "on"), *table.rows]
-    width = max(len(row.mode) for row in rows)
-    return [
-        table.title,
-        *(f"{row.mode:{width}}{''.join(f'{figure:>10}' for figure in row.figures)}   {row.remark}" for row in rows),
-    ]
+    no_figures = ("",) * len(trainings.HEADINGS)
+    rows = [(row.mode, *(row.figures or no_figures), row.remark) for row in table.rows]
+    return [table.title, *aligned([("mode", *trainings.HEADINGS, "on"), *rows], right=range(1, len(no_figures) + 1))]
 
 
 def _quoted(evidence: str) -> str:
     return f"{'':{_LABEL_WIDTH}}| {evidence}"
-
-
-def _printable(line: str) -> str:
-    """A log must not get to move the cursor, nor a file name to start a line."""
-    return line if line.isprintable() else "".join(each if each.isprintable() else "?" for each in line)

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from html import escape
-from math import ceil, floor, log10
 from pathlib import PurePath
 from typing import NamedTuple
 
 from gpufleet.admin.replay.policy_result import States
 from gpufleet.admin.replay.results import ReplayResults
-from gpufleet.admin.replay.show.units import duration, name_of, percent, state_name
-from gpufleet.common.words import counted
+from gpufleet.admin.replay.show.units import name_of, percent, state_name
+from gpufleet.common.axes import round_ticks
+from gpufleet.common.units import duration
+from gpufleet.common.words import counted, printable
 
 _WIDTH, _LEFT, _RIGHT = 780, 90, 690
 _TOP, _BOTTOM, _BARS_TOP = 60, 360, 460
@@ -28,7 +29,7 @@ class _Axis(NamedTuple):
 
 def as_svg(replay: ReplayResults) -> str:
     workload, height = replay.workload, _BARS_TOP + _LINE * (len(replay.policy_results) + 1)
-    name = "".join(filter(str.isprintable, PurePath(workload.source).name))[:50]
+    name = printable(PurePath(workload.source).name)[:50]
     title = f"{name}: {counted(len(workload.jobs), 'job')} on {counted(workload.nodes, 'node')}"
     shapes = [
         _element("title", title),
@@ -55,7 +56,7 @@ def _energy_against_wait(replay: ReplayResults) -> Iterator[str]:
     for result, (x, y), label_y in zip(policy_results, points, _label_heights(points)):
         is_choice = replay.is_recommended(result)
         colour, label = _CHOICE if is_choice else _INK, f"{name_of(result.policy)}: {result.mean_slowdown:,.2f}"
-        tip = f"saves {percent(result.saving(replay.always_on))}, mean wait {duration(result.mean_wait_s)}"
+        tip = f"saves {percent(result.saving(replay.always_on))}, mean wait {duration(result.mean_wait_s, 1)}"
         yield f"<g>{_element('title', tip)}{_element('circle', cx=x, cy=y, r=4 + 2 * is_choice, fill=colour)}</g>"
         yield _element("line", x1=x, y1=y, x2=x + 12, y2=label_y - 4, stroke=colour, stroke_width=0.5)
         yield _text(label + " (recommended)" * is_choice, x + 14, label_y, fill=colour)
@@ -75,10 +76,7 @@ def _grid(across: _Axis, up: _Axis, across_title: str) -> Iterator[str]:
 
 
 def _axis(values: Sequence[float], start: float, end: float) -> _Axis:
-    low, high = min(values), max(*values, min(values) + 1)
-    magnitude = 10 ** floor(log10((high - low) / 6))
-    step = next(size * magnitude for size in (1, 2, 5, 10, 20) if size * magnitude * 6 >= high - low)
-    ticks = [index * step for index in range(floor(low / step), ceil(high / step) + 1)]
+    ticks = round_ticks(min(values), max(values))
     return _Axis(ticks, lambda value: start + (end - start) * (value - ticks[0]) / (ticks[-1] - ticks[0]))
 
 

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from gpufleet.admin.replay.policy_result import PolicyResult, States
 from gpufleet.admin.replay.recommend import CHOOSING_PERCENT, Recommendation
 from gpufleet.admin.replay.results import ReplayResults
-from gpufleet.admin.replay.show.units import duration, energy_unit, name_of, percent, state_name
+from gpufleet.admin.replay.show.units import energy_unit, name_of, percent, state_name
 from gpufleet.admin.replay.workload import Case
+from gpufleet.common.table import aligned
+from gpufleet.common.units import duration
 from gpufleet.common.words import counted
 
 _HEADINGS = ("energy", "saved", "wasted", "switches", "mean wait", "95% wait", "slowdown")
 
 
 def as_text(replay: ReplayResults) -> str:
-    sections = [_trace(replay), _policies(replay), _states(replay)]
+    sections: list[Iterable[str]] = [_trace(replay), _policies(replay), _states(replay)]
     if replay.recommendation:
         sections += [_recommendation(replay.recommendation), _inventory(replay)]
     sections.append(f"note: {note}" for note in replay.notes)
@@ -27,7 +29,7 @@ def _trace(replay: ReplayResults) -> Iterator[str]:
     yield (
         f"{workload.source} ({workload.format}): "
         f"{counted(len(workload.jobs), 'job')} of {counted(workload.rows, 'row')}, "
-        f"over {duration(replay.always_on.duration_s)}, on {counted(workload.nodes, 'node')}"
+        f"over {duration(replay.always_on.duration_s, 1)}, on {counted(workload.nodes, 'node')}"
     )
     for verb, cases in (("left out", workload.left_out), ("kept", workload.kept)):
         yield from (f"  {verb:8} {cases[case]:9,} {case.value}" for case in Case if cases[case])
@@ -50,7 +52,7 @@ def _policies(replay: ReplayResults) -> Iterator[str]:
     for result, line in zip(replay.policy_results, lines):
         yield f"{line}   recommended" if replay.is_recommended(result) else line
     if (recorded_s := replay.workload.recorded_mean_wait_s) is not None:
-        yield f"The mean wait that the trace records is {duration(recorded_s)}."
+        yield f"The mean wait that the trace records is {duration(recorded_s, 1)}."
 
 
 def _figures(result: PolicyResult, always_on: PolicyResult) -> tuple[str, ...]:
@@ -60,13 +62,13 @@ def _figures(result: PolicyResult, always_on: PolicyResult) -> tuple[str, ...]:
         percent(result.saving(always_on)),
         f"{result.wasted_energy_j / size_j:,.1f} {unit}",
         f"{result.switches:,}",
-        duration(result.mean_wait_s),
-        duration(result.p95_wait_s),
+        duration(result.mean_wait_s, 1),
+        duration(result.p95_wait_s, 1),
         f"{result.mean_slowdown:,.3f}",
     )
 
 
-def _states(replay: ReplayResults) -> Iterator[str]:
+def _states(replay: ReplayResults) -> list[str]:
     rows = [(name_of(each.policy), *map(percent, each.shares)) for each in replay.policy_results]
     return _aligned([("nodes' time", *map(state_name, States._fields)), *rows])
 
@@ -95,7 +97,5 @@ def _inventory(replay: ReplayResults) -> Iterator[str]:
     yield from (f"{name}: {str(value).lower()}" for name, value in replay.inventory.items())
 
 
-def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    first, *widths = (max(map(len, column)) for column in zip(*rows))
-    for name, *cells in rows:
-        yield "   ".join([name.ljust(first), *map(str.rjust, cells, widths)])
+def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    return aligned(rows, right=range(1, len(rows[0])))

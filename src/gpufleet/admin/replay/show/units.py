@@ -4,13 +4,8 @@ from __future__ import annotations
 
 from gpufleet.admin.replay.nodes import Policy
 
-_TIMES = (("d", 86_400), ("h", 3600), ("min", 60))
+_TIMES = (("h", 3600), ("min", 60))
 _ENERGIES = (("MWh", 3.6e9), ("kWh", 3.6e6), ("Wh", 3600))
-
-
-def duration(seconds: float) -> str:
-    unit, size = next(((unit, size) for unit, size in _TIMES if seconds >= 2 * size), ("s", 1))
-    return f"{seconds / size:,.1f} {unit}"
 
 
 def energy_unit(largest_j: float) -> tuple[str, float]:
@@ -25,7 +20,7 @@ def percent(share: float) -> str:
 def name_of(policy: Policy) -> str:
     if (seconds := policy.idle_timeout_s) is None:
         return "always on"
-    unit, size = next(((unit, size) for unit, size in _TIMES[1:] if seconds and not seconds % size), ("s", 1))
+    unit, size = next(((unit, size) for unit, size in _TIMES if seconds and not seconds % size), ("s", 1))
     return f"{seconds / size:.0f} {unit}"
 
 

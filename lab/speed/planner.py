@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import json
+import os
 import random
+import subprocess
+import sys
 from collections.abc import Callable, Iterator, Sequence
+from math import inf
 
 from gpufleet.bench.verdicts import Report, Verdict
 from speed.figure import Figure
+from speed.release import released_tree
 from speed.simulated_cluster import Cluster, Score, adaptive, every_pair, one_round
 
 NEEDS_CROWD = False
@@ -14,8 +20,38 @@ NEEDS_CROWD = False
 TRIALS = 200
 SIZES = (16, 17, 32, 64, 101, 256, 1024)
 
+_PRINT_FIGURES = "import json, speed.planner as p; print(json.dumps({f.name: f.value for f in p.measure()}))"
+
 
 def measure() -> Iterator[Figure]:
+    figures = list(_figures())
+    yield from figures
+    released = _released_figures()
+    ratios = {each.name: _times_worse(each, released[each.name]) for each in figures if each.name in released}
+    if lost := released.keys() - ratios.keys():
+        raise SystemExit(f"These figures of the release are no longer measured: {sorted(lost)}")
+    worst = max(ratios, key=ratios.__getitem__)
+    detail = f"the worst of {len(ratios)} figures, on the same clusters ({worst})"
+    yield Figure("planner, over 0.1.0", ratios[worst], "x", detail, at_most=1.1)
+
+
+def _released_figures() -> dict[str, float]:
+    """Run the release's own simulation, which has the same seeds, with the release's planner and judge."""
+    with released_tree() as release:
+        environment = os.environ | {"PYTHONPATH": f"{release}/lab:{release}/src"}
+        output = subprocess.check_output([sys.executable, "-c", _PRINT_FIGURES], cwd=release, env=environment)
+    return dict(json.loads(output))
+
+
+def _times_worse(figure: Figure, released: float) -> float:
+    """Less is better for a figure with an upper limit, and more is better for the others."""
+    cost, reference = (figure.value, released) if figure.at_most is not None else (released, figure.value)
+    if cost == reference:
+        return 1
+    return cost / reference if reference else inf
+
+
+def _figures() -> Iterator[Figure]:
     for size in SIZES:
         score = trials(adaptive, [size] * TRIALS)
         name, detail = f"simulated, {size} nodes", f"{score.of_bad.total():,} bad nodes in {TRIALS} trials"

@@ -1,4 +1,4 @@
-"""How fast `gpufleet power replay` is, in CPU time, and how that grows with the trace."""
+"""The CPU time of `gpufleet power replay`: how it grows with the trace, and how it compares with the release."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from gpufleet.admin.replay.read import read_trace
 from gpufleet.admin.replay.simulate import simulate
 from gpufleet.admin.replay.workload import Options
 from gpufleet.hardware import Power
+from speed.command_cpu import against_release
 from speed.figure import Figure
 
 NEEDS_CROWD = False
@@ -34,11 +35,14 @@ def measure() -> Iterator[Figure]:
         _write(long, rows, 10)
         for label, policy in POLICIES.items():
             yield from _figures(f"{name}, {label}", len(rows), short, long, policy)
+        command = ["power", "replay", str(short), "--nodes", str(NODES), "--timeouts", "15m"]
+        yield from against_release({f"power replay, {name}": command}, 0, f"{len(rows):,} jobs")
         # Four times the load, so that the queue grows for as long as jobs arrive.
         rows = [(submit_s // 4, run_s, nodes) for submit_s, run_s, nodes in rows[: len(rows) // 4]]
         _write(short, rows, 1)
         _write(long, rows, 10)
         yield from _figures(f"{name}, overloaded", len(rows), short, long, Policy(900), has_targets=False)
+        yield from against_release({f"power replay, {name}, overloaded": command}, 0, f"{len(rows):,} jobs")
 
 
 def _figures(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import Enum
+from operator import attrgetter
 from typing import NamedTuple
 
 from gpufleet.bench.tuning import Tuning
@@ -151,11 +152,11 @@ class ToolRun:
     @property
     def size(self) -> int:
         """The largest message."""
-        return max((point.size for point in self.points), default=0)
+        return max(self.points).size if self.points else 0
 
     @property
     def bytes_s(self) -> float:
         """The figure that is judged: bus bandwidth at the largest message, or fio's reads plus writes."""
         if self.points:
-            return max(self.points, key=lambda point: point.size).bytes_s
+            return max(self.points, key=attrgetter("size")).bytes_s
         return self.read.bytes_s + self.write.bytes_s

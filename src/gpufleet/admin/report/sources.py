@@ -68,7 +68,7 @@ def _find(paths: Sequence[str]) -> tuple[list[str], list[Path]]:
         if path != _STANDARD_INPUT and not os.path.exists(path):  # noqa: PTH110 (Path("") would be this folder)
             raise UserError(f"{path}: no such file or folder. Check the path.")
         for found in _walk(Path(path)) if Path(path).is_dir() else [path]:
-            if Path(found).name == MANIFEST and holds_results(Path(found).parent):
+            if found.endswith(MANIFEST) and Path(found).name == MANIFEST and holds_results(Path(found).parent):
                 campaigns.setdefault(os.path.realpath(found), Path(found).parent)
             else:
                 files.setdefault(os.path.realpath(found), found)
@@ -84,10 +84,11 @@ def _walk(folder: Path) -> Iterator[str]:
     except OSError as error:
         raise UserError(f"{folder}: cannot be listed: {error.strerror}. Check its permissions.") from error
     for entry in (entry for entry in entries if not entry.name.startswith(".")):
+        path = folder / entry.name
         if entry.is_dir(follow_symlinks=False):
-            yield from _walk(folder / entry.name)
-        elif Path(entry.path).is_file():
-            yield str(folder / entry.name)
+            yield from _walk(path)
+        elif path.is_file():
+            yield str(path)
 
 
 def _read(file: str, must_hold_runs: bool) -> list[ToolRun]:

@@ -28,7 +28,7 @@ def parse(lines: Iterable[str], file: str) -> list[ToolRun]:
         label = _TASK_LABEL.match(labelled)
         task, line = (int(label[1] or label[2]), labelled[label.end() :].strip()) if label else (0, labelled.strip())
         documents[task].feed(number, line)
-        if line and not _NOT_TOOL_TEXT.match(line):
+        if line and not (line[0] in '{"|' and _NOT_TOOL_TEXT.match(line)):
             nccl.feed(number, line, task)
             fio[task].feed(number, line)
     found = nccl.finish()

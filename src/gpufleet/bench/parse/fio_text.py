@@ -49,7 +49,7 @@ class FioText:
             self.finish()
         if "(g" in line:
             self._heading(number, line)
-        elif mistake := mistakes.OF_FIO.in_line(line):
+        elif mistake := mistakes.of_fio(line):
             self._error(number, line, mistake)
         elif line.startswith("fio"):
             self._message(number, line)

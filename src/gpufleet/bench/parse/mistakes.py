@@ -12,13 +12,13 @@ _BAD_OPTION = ": (?:unrecognized|invalid|Error: unknown) option"
 
 class Mistakes:
     def __init__(self, by_message: dict[str, Mistake]) -> None:
-        self._mistakes = [(re.compile(message), mistake) for message, mistake in by_message.items()]
+        self._by_message = by_message
         self._any = re.compile("|".join(by_message))
 
     def in_line(self, line: str) -> Mistake | None:
         if not self._any.search(line):
             return None
-        return next(mistake for message, mistake in self._mistakes if message.search(line))
+        return next(mistake for message, mistake in self._by_message.items() if re.search(message, line))
 
 
 REFUSED_FLAGS = Mistake("nccl-tests refused its flags", "Check them against its --help")
@@ -126,7 +126,7 @@ _FIO_PATH = Mistake("its file or directory cannot be used", "Check that the path
 _FIO_ROOM = Mistake("there is no room for its files", "Lower size or numjobs, or free some space")
 _FIO_LIMIT = Mistake("it met a limit on memory or open files", "Lower numjobs and iodepth, or raise the ulimit")
 
-OF_FIO = Mistakes(
+_OF_FIO = Mistakes(
     {
         r"fio: (?:engine \S+ not loadable|failed to load engine)": _FIO_ENGINE,
         r"fio: (?:\S+ is not a directory|failed to create dir|file creation disallowed)": _FIO_PATH,
@@ -145,3 +145,10 @@ OF_FIO_ERRNO = {
     **dict.fromkeys((27, 28, 122), _FIO_ROOM),
     38: _FIO_ENGINE,
 }
+
+
+def of_fio(line: str) -> Mistake | None:
+    """Every line of every log comes here. Each of fio's messages has one of these words, which are quick to find."""
+    if "fio: " in line or "Bad option" in line or "No job" in line or "you need" in line:
+        return _OF_FIO.in_line(line)
+    return None

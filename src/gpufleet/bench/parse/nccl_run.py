@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import NamedTuple
 
 from gpufleet.bench.parse.mistakes import HARDWARE_ERROR
@@ -58,7 +59,7 @@ class NcclRun:
 
     @property
     def wrong_values(self) -> bool:
-        return self.out_of_bounds or any(any(row.wrong) for row in self.rows)
+        return self.out_of_bounds or any(count for row in self.rows for count in row.wrong)
 
     def add_error(self, message: str) -> None:
         message = message[:300]
@@ -128,7 +129,7 @@ class NcclRun:
 
     def _could_be(self) -> tuple[str, ...]:
         """Each collective has its own ratio of busbw to algbw, though several share one."""
-        row = max(self.rows, key=lambda row: row.algbw_gb_s, default=None)
+        row = max(self.rows, key=attrgetter("algbw_gb_s"), default=None)
         if row is None or not row.algbw_gb_s or len(self.hosts) < 2:
             return _COLLECTIVES
         margin = 0.01 * row.busbw_gb_s + 3 * _HALF_A_DIGIT_GB_S
@@ -144,7 +145,7 @@ class NcclRun:
     def _variant(self) -> str:
         if not self.rows:
             return ""
-        row = max(self.rows, key=lambda row: row.size)
+        row = max(self.rows, key=attrgetter("size"))
         words = [row.kind]
         if len(self.splits) > 1:
             words.append(f"in {len(self.splits)} communicators")

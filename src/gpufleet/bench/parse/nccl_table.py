@@ -25,6 +25,9 @@ class Table:
         starts = [index for index, name in enumerate(heading) if name in _TIME_COLUMNS]
         self._group = tuple(heading[starts[0] : starts[1]]) if len(starts) > 1 else _PLAIN_GROUP
         self._groups = len(starts) or 2
+        place = {name: index for index, name in enumerate(self._group)}
+        self._busbw_at, self._algbw_at = place.get("busbw"), place.get("algbw")
+        self._wrong_at = next((place[name] for name in ("#wrong", "error", "res") if name in place), None)
         self._has_root = "root" in heading if heading else None
         self._counts_wrong = not {"error", "res"} & set(heading)  # those two hold a rounding error, which is normal
         self._time_unit_s = 1e-3 if "bytes" in heading else 1e-6
@@ -55,25 +58,27 @@ class Table:
         has_root = len(figures) % 2 == 1 if self._has_root is None else self._has_root
         figures = figures[1:] if has_root else figures
         width = len(self._group)
-        if len(figures) < width * self._groups or "busbw" not in self._group:
+        if len(figures) < width * self._groups or self._busbw_at is None:
             return None
-        groups = [dict(zip(self._group, figures[index * width :])) for index in range(self._groups)]
-        time, busbw = number(figures[0]), number(groups[0]["busbw"])
+        time, busbw = number(figures[0]), number(figures[self._busbw_at])
         if time is None or busbw is None:
             return None
-        wrong = tuple(self._wrong(group) for group in groups)
-        kind, algbw = row_kind(cells[2], operation), number(groups[0].get("algbw")) or 0
-        return Row(int(cells[0]), int(cells[1]), kind, time * self._time_unit_s, busbw, wrong, algbw)
+        wrong = [self._wrong(figures[start : start + width]) for start in range(0, width * self._groups, width)]
+        algbw = 0 if self._algbw_at is None else number(figures[self._algbw_at]) or 0
+        kind = row_kind(cells[2], operation)
+        return Row(int(cells[0]), int(cells[1]), kind, time * self._time_unit_s, busbw, tuple(wrong), algbw)
 
-    def _wrong(self, group: dict[str, str]) -> float | None:
-        checked = number(group.get("#wrong") or group.get("error") or group.get("res"))
-        if checked is None or (checked and not all(map(_CELL.fullmatch, group.values()))):  # a message's number
+    def _wrong(self, group: list[str]) -> float | None:
+        checked = None if self._wrong_at is None else number(group[self._wrong_at])
+        if checked is None or (checked and not all(map(_CELL.fullmatch, group))):  # the number is part of a message
             return None
         return checked if self._counts_wrong and checked >= 1 else 0
 
 
 def _cells(text: str, hosts: Collection[str]) -> list[str]:
     """A row is printed in pieces, so NCCL's own log can land in the middle of one."""
+    if "[" not in text:
+        return text.split()
     log = PROCESS.search(text)
     cells = _RANK_TAG.sub("", text[: log.start()] if log else text).split()
     if not (log and cells):

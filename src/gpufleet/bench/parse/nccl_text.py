@@ -62,7 +62,7 @@ class NcclText:
 
     def feed(self, number: int, line: str, task: int) -> None:
         self._line = number
-        if _WITHOUT_ITS_HASH.match(line):
+        if line[0].isalpha() and _WITHOUT_ITS_HASH.match(line):
             line = f"# {line}"
         if "#" in line and (message := _MESSAGE.search(line)):
             self._message(message, task)

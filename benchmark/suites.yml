@@ -5,13 +5,13 @@
 #   shape:         node (inside each node), pairs, rails (pairs, once for each NIC) or sweep (2, 4, 8, ... nodes)
 #   collectives:   of all_reduce, all_gather, reduce_scatter and alltoall     default: [all_reduce]
 #   gpus:          for each node, a number or "all"                           default: all
-#   min_size, max_size:  messages double in between; the largest is judged    default: 512M, 8G
+#   min_size, max_size:  sizes double in between; the largest is judged       default: 512M, 8G
 #   iterations:    for each size                                              default: 20
 #   time_limit_s:  a run that takes longer is cancelled and counts as a hang  default: 300
 #
 # fio: for each of `benchmark_filesystems`
 #   jobs:          names of files in benchmark/fio/
-#   size:          of all a job's scratch files                               default: 4G
+#   size:          total of a job's scratch files                             default: 4G
 #   runtime_s:     for each job                                               default: 15
 #   direct:        bypass the page cache                                      default: true
 #   time_limit_s:  as above; it includes writing the file that a job reads    default: 300

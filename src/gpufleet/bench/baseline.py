@@ -1,4 +1,4 @@
-"""The site's saved figures: the best that each kind of run has typically given."""
+"""Load and save the baseline: the best typical figure that each kind of run has given so far."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ def load(path: Path) -> dict[str, float]:
 
 
 def save(path: Path, report: Report, compared_with: Mapping[str, float] | None = None) -> None:
-    """It lowers and drops no figure, of this file or of another baseline that the runs were compared with."""
+    """Add figures and raise figures. No figure of this file, or of `compared_with`, is lowered or removed."""
     reference = _highest(_saved_in(path), compared_with or {})
     figures = {
         comparison.name: comparison.typical
@@ -33,14 +33,14 @@ def save(path: Path, report: Report, compared_with: Mapping[str, float] | None =
     }
     if not figures:
         raise UserError(
-            f"{path} was not written: no test passed its floor and baseline, so there is nothing to save. "
+            f"{path} was not written: no test reached its floor and baseline, so there is nothing to save. "
             "To accept lower figures after a change of hardware, use --new-baseline."
         )
     _write(path, _highest(reference, figures))
 
 
 def replace_figures(path: Path, report: Report) -> None:
-    """The measured figures replace the saved ones, even if they are lower. The old file is kept beside the new."""
+    """Replace the saved figures with the measured ones, even if they are lower. A copy of the old file is kept."""
     saved = _saved_in(path)
     figures = {each.name: each.typical for each in report.comparisons if each.typical and not each.below_floor}
     if not figures:

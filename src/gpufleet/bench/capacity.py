@@ -1,4 +1,4 @@
-"""What the links of a hardware profile can carry, as the bus bandwidth of a collective."""
+"""Compute the bus bandwidth that the links of a hardware profile allow for a collective."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ from gpufleet.common.words import counted
 from gpufleet.hardware import Hardware
 
 _NVLINK_BYTES_S = 25e9  # each way, from V100 to H200; later links are faster
-# Healthy hardware reaches 70 to 95%. NVLink gets more room, since a few GPUs don't fill it.
+# Healthy hardware reaches 70 to 95%. The limit for NVLink is lower, because a few GPUs do not fill it.
 _LEAST_SHARE_OF_PORTS = 0.5
 _LEAST_SHARE_OF_NVLINKS = 0.4
-# Below these sizes, latency decides.
+# Below these sizes, latency limits the result, not bandwidth.
 _LEAST_BYTES = 128 * 2**20
 _LEAST_BYTES_A_RANK = 16 * 2**20
 _RING_COLLECTIVES = ("all_reduce", "all_gather", "reduce_scatter", "broadcast", "reduce")
@@ -25,7 +25,7 @@ _LIST_OF_NICS = re.compile(r"=?\w+_\d+(?::\d)?(?:,\w+_\d+(?::\d)?)*")
 class Capacity(NamedTuple):
     bytes_s: float
     least_bytes_s: float
-    links: str  # in words
+    links: str  # like "8 ports of 400 Gb/s"
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Wiring:
         return cls(profile.gpus, profile.nvlinks, profile.fabric_manager, profile.ports, profile.port_rate_gbps)
 
     def capacity(self, run: ToolRun) -> Capacity | None:
-        """None where a healthy node may stay far below it, or where the profile does not tell."""
+        """Return None if a healthy node may stay far below the links' rate, or if the profile has too little data."""
         if not run.hosts or run.is_split or run.size < max(_LEAST_BYTES, _LEAST_BYTES_A_RANK * run.ranks) * 0.99:
             return None  # some collectives round the size down
         gpus, uneven = divmod(run.ranks, len(run.hosts))

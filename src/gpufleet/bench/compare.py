@@ -1,4 +1,4 @@
-"""Sort runs into those that are alike, and find what is normal for each kind."""
+"""Group runs that can be compared, and find the typical figure of each group."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _DEVIATIONS_OF_NOISE = 3.5 * 1.4826  # 3.5 standard deviations, in median absolu
 
 
 class Kind(NamedTuple):
-    """Runs are alike when all of this is the same."""
+    """Runs are compared only if all these fields are the same."""
 
     tool: str
     test: str
@@ -71,13 +71,13 @@ class Result:
 
     @cached_property
     def figure(self) -> float:
-        """The best of them, since noise only ever slows a run. It is 0 if none passed, or any gave wrong values."""
+        """The best run's figure, because noise only slows a run. It is 0 if no run passed, or any gave wrong values."""
         passed = (run.bytes_s for run in self.runs if run.outcome is RunOutcome.PASS)
         return 0 if self.wrong_values else max(passed, default=0)
 
     @property
     def measurements(self) -> int:
-        """Logs with the very same figures are copies, or the text and the JSON of one run."""
+        """Count the runs. Logs with identical figures count once: they are copies, or one run's text and JSON."""
         return len(
             {
                 (tuple(round(point.busbw_gb_s, 2) for point in run.points), run.read, run.write)
@@ -104,14 +104,14 @@ class Comparison:
 
     @cached_property
     def settings(self) -> Tuning:
-        """Those of most runs. A node that has settings of its own is still held against its peers."""
+        """The settings of most runs. A node with other settings is still compared with its peers."""
         logged = Counter(result.main_run.logged_settings for result in self.results if result.figure)
         usual = max(logged, key=logged.__getitem__, default=())
         return in_effect((*self.kind.settings, *usual))
 
     @cached_property
     def name(self) -> str:
-        """Saved baselines are looked up by this."""
+        """The key of this comparison in saved baselines. Do not change its form."""
         return ", ".join(filter(None, (self.kind.name, " ".join(self.settings))))
 
     @property
@@ -134,15 +134,15 @@ class Comparison:
 
     @property
     def has_reference(self) -> bool:
-        """Whether there is anything to hold a figure against."""
+        """Whether there is anything to compare a figure with."""
         has_peers = sum(1 for result in self.results if result.figure) > 1
         return bool(has_peers or self.floor or self.baseline or self.capacity)
 
     @cached_property
     def typical(self) -> float:
-        """What healthy hardware gives: the median of the figures near the top. It is 0 if nothing passed.
+        """The figure of healthy hardware: the median of the figures near the top. It is 0 if nothing passed.
 
-        The median of them all won't do. One slow node in four spoils half the pairs, and so do two switches.
+        The median of all figures would be too low: one slow node in four slows half the pairs, as do two switches.
         """
         best: dict[object, float] = {}
         for result in self.results:
@@ -157,7 +157,7 @@ class Comparison:
 
     @cached_property
     def limit(self) -> float:
-        """Below this a figure is slow. A floor counts only if most reach it: otherwise nobody stands out."""
+        """A figure below this is slow. A floor that most results miss is ignored here: it points to the set-up."""
         margin, near = self.typical * self.criteria.tolerance, self._figures_near(self.typical)
         if len(near) >= _ENOUGH_FOR_A_SPREAD:
             margin = max(margin, _DEVIATIONS_OF_NOISE * median(abs(figure - self.typical) for figure in near))
@@ -185,10 +185,10 @@ class Comparison:
 
 
 def compare(runs: Iterable[ToolRun], criteria: Criteria) -> list[Comparison]:
-    """An invalid run measured something else, so it is left out."""
+    """Group the runs by kind and by hosts. Invalid runs are left out, because they measured something else."""
     valid = [run for run in runs if run.outcome is not RunOutcome.INVALID]
     passed = [_kind(run) if run.outcome is RunOutcome.PASS else None for run in valid]
-    # A run that broke off never got to its largest size, so it joins the commonest kind of its shape.
+    # A run that stopped early never reached its largest size, so it joins the most common kind of its shape.
     commonest = {_shape(kind): kind for kind, _ in reversed(Counter(filter(None, passed)).most_common())}
     alike: dict[Kind, dict[object, Result]] = defaultdict(dict)
     order = {host: natural_key(host) for host in {host for run in valid for host in run.hosts}}
@@ -211,7 +211,7 @@ def _shape(kind: Kind) -> Kind:
 
 
 def _applies(floor: Floor, kind: Kind) -> bool:
-    """A single rail cannot reach what all of them do together, so floors leave it alone."""
+    """Floors do not apply to a run on one rail, which cannot reach the speed of all rails together."""
     return (
         floor.test == kind.test
         and not kind.rail

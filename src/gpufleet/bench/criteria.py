@@ -1,4 +1,4 @@
-"""What a figure is held against, besides its peers."""
+"""Define what a figure is compared with, besides its peers: tolerance, floors, baseline and the links' rates."""
 
 from __future__ import annotations
 

@@ -9,13 +9,13 @@ from gpufleet.common.hostlist import natural_key
 
 IsFast = Mapping[tuple[str, ...], bool]  # for each pair that was tested
 
-_SHARE_PLACED = 0.75  # groups that leave out more of the nodes than this are only fragments
+_SHARE_PLACED = 0.75  # if the groups hold a smaller share of the nodes, they are not reported
 
 
 def clusters_of(hosts: Sequence[str], is_fast: IsFast) -> list[list[str]]:
-    """Join the nodes of each fast pair, unless they disagree about most of the partners that both have met.
+    """Put the nodes of each fast pair in one cluster, unless their results differ with most common partners.
 
-    Without that check, one lucky run across a boundary would make two groups into one.
+    Without that check, one lucky run across a boundary would merge two groups.
     """
     bit = {host: 1 << index for index, host in enumerate(hosts)}
     fast, slow = dict.fromkeys(hosts, 0), dict.fromkeys(hosts, 0)
@@ -38,7 +38,7 @@ def clusters_of(hosts: Sequence[str], is_fast: IsFast) -> list[list[str]]:
 
 
 def separated_groups(clusters: Sequence[list[str]], is_fast: IsFast) -> list[list[str]]:
-    """The clusters that were measured to be slow to each other. Not having been tested together is no boundary."""
+    """Return the clusters that were measured to be slow with each other. Untested pairs do not separate clusters."""
     index_of = membership(clusters)
     slow_lead: Counter[frozenset[int]] = Counter()
     on_a_boundary: dict[int, set[str]] = defaultdict(set)

@@ -1,4 +1,4 @@
-"""What one kind of pair test has shown so far. The planner and the judge both read it from here."""
+"""Sort the nodes of one pair test into good nodes and suspects. Both the planner and the judge use this."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from gpufleet.bench.groups import clusters_of, separated_groups
 
 
 class PairResults:
-    """A pair is as slow as its slower node, so a good result speaks for both and a poor one for neither."""
+    """A pair is as slow as its slower node. So a good result clears both nodes, and a poor one proves no fault."""
 
     def __init__(self, comparison: Comparison) -> None:
         self.comparison = comparison
@@ -23,7 +23,7 @@ class PairResults:
         self.suspects = [host for host in self.partners if host not in self.good]
 
     def passed_clearly(self, host: str) -> bool:
-        """A result that only just passes may be a slow node's lucky one."""
+        """A result just above the limit is not enough: a slow node may have had one lucky run."""
         limit, typical = self.comparison.limit, self.comparison.typical
         return self.best.get(host, 0) >= limit + (typical - limit) / 4 > 0
 
@@ -31,7 +31,7 @@ class PairResults:
         return [partner for partner in self.partners[host] if partner in self.good]
 
     def are_similar(self, one: str, other: str) -> bool:
-        """Suspects with the same symptom may be healthy nodes that share a switch."""
+        """Two suspects are similar if both are slow or both fail. They may be healthy nodes that share a switch."""
         return one != other and other not in self.good and bool(self.best[one]) == bool(self.best[other])
 
     def similar_partners(self, host: str) -> list[str]:
@@ -47,7 +47,7 @@ class PairResults:
 
     @cached_property
     def erratic(self) -> set[str]:
-        """Nodes that passed now and then, but not with most partners, nor with a group of their own."""
+        """Nodes that passed with a few partners, but not with most, and that belong to no group."""
         alone = (cluster[0] for cluster in self.clusters if len(cluster) == 1) if self._poor_among_good else ()
         tallies = {
             host: [self.comparison.is_fine(self.partners[host][p]) for p in self.good_partners(host)] for host in alone
@@ -56,7 +56,7 @@ class PairResults:
 
     @cached_property
     def unexplained(self) -> list[Result]:
-        """Poor results for which neither node is to blame: a link, or the boundary of a group."""
+        """Poor results of two good nodes. The cause is their link, or a boundary between groups."""
         return [result for result in self._poor_among_good if self.erratic.isdisjoint(result.hosts)]
 
     @cached_property

@@ -1,4 +1,4 @@
-"""Fill one round with the pairs that teach the most, among nodes of like hardware."""
+"""Choose the most useful pairs for one round, among nodes of the same hardware."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from gpufleet.bench.runs import ToolRun
 
 Pair = tuple[str, str]
 
-_FEW_LINKS = 2  # more poor pairs of good nodes than this hint at a boundary
+_FEW_LINKS = 2  # more poor pairs of good nodes than this suggest a boundary between groups
 
 
 class Round:
@@ -25,14 +25,13 @@ class Round:
             self._met[one].add(other)
             self._met[other].add(one)
         self._is_first = not earlier
-        self._pair_tests = [
-            pair_test for pair_test in pair_tests if pair_test.good
-        ]  # a test that fails everywhere sorts nobody
+        # A test that fails everywhere gives no information about nodes.
+        self._pair_tests = [each for each in pair_tests if each.good]
         self._worst_tests = {host: worst_test for host in hosts if (worst_test := self._worst_test(host))}
         self._good = [host for host in hosts if host not in self._worst_tests]
 
     def plan(self) -> list[Pair]:
-        if self._is_first:  # neighbours by name are the likeliest to share a switch
+        if self._is_first:  # nodes with adjacent names probably share a switch
             return list(zip(self._hosts[::2], self._hosts[1::2]))
         self._pair_suspects()
         self._repeat_poor_links()
@@ -41,14 +40,14 @@ class Round:
         return self._pairs
 
     def _worst_test(self, host: str) -> PairResults | None:
-        """The test in which the host has done worst, unless it has passed them all beyond doubt."""
+        """Return the test in which the host did worst, or None if it clearly passed them all."""
         doubts = [pair_test for pair_test in self._pair_tests if not pair_test.passed_clearly(host)]
         return min(
             doubts, key=lambda pair_test: pair_test.best.get(host, 0) / pair_test.comparison.typical, default=None
         )
 
     def _pair_suspects(self) -> None:
-        """A suspect meets two good nodes, then the suspects most like it, with which it may share a switch."""
+        """Pair each suspect with two good nodes, then with similar suspects, which may share its switch."""
         waiting = []
         for host, worst_test in sorted(self._worst_tests.items(), key=lambda entry: len(self._met[entry[0]])):
             if host in worst_test.good or host not in worst_test.best or len(worst_test.good_partners(host)) < 2:
@@ -59,7 +58,7 @@ class Round:
             waiting, key=lambda host: (bool(self._worst_tests[host].similar_partners(host)), self._best(host))
         ):
             self._pair(host, self._last_partners(host))
-        for host in self._worst_tests:  # where good nodes are scarce, two suspects can still clear each other
+        for host in self._worst_tests:  # if no good node is free, two suspects can still clear each other
             self._pair(host, self._nearest(host, self._free))
 
     def _last_partners(self, host: str) -> list[str]:
@@ -89,7 +88,7 @@ class Round:
                     self._add(*result.hosts)
 
     def _give_a_second_partner(self) -> None:
-        """One from the far end of the list, so that the traffic crosses the links between switches."""
+        """Prefer a partner far away in the list, so that the traffic crosses the links between switches."""
         need_partner = [host for count in (0, 1) for host in self._free if len(self._met[host]) == count]
         half = len(need_partner) // 2
         for place, host in enumerate(need_partner):
@@ -99,7 +98,7 @@ class Round:
             self._pair(host, self._free)
 
     def _map_boundaries(self) -> None:
-        """Join neighbours that are not yet known to be fast together, until only the groups are left."""
+        """Pair adjacent nodes that are not yet known to be fast together, to find the groups."""
         pair_test = max(self._pair_tests, key=lambda pair_test: len(pair_test.unexplained), default=None)
         if pair_test is None or len(pair_test.unexplained) <= _FEW_LINKS:
             return
@@ -110,7 +109,7 @@ class Round:
             sides = frozenset((cluster_of[one], cluster_of[other]))
             if len(sides) == 2 and sides not in apart:
                 self._pair(one, [other])
-        for host in hosts:  # the others try the largest cluster that may yet be theirs
+        for host in hosts:  # pair the other nodes with the largest cluster that they may belong to
             own = cluster_of[host]
             larger = (cluster for index, cluster in enumerate(pair_test.clusters[:own]) if {own, index} not in apart)
             self._pair(host, (other for cluster in larger for other in cluster))
@@ -122,7 +121,7 @@ class Round:
         return sorted(others, key=lambda other: abs(self._place[other] - self._place[host]))
 
     def _pair(self, host: str, candidates: Iterable[str]) -> None:
-        """With the first candidate that is free and new to the host."""
+        """Pair the host with the first free candidate that it has not been paired with before."""
         if host in self._free:
             new = (other for other in candidates if other in self._free and other != host)
             if partner := next((other for other in new if other not in self._met[host]), None):

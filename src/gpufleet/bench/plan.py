@@ -1,4 +1,4 @@
-"""Choose the pairs to test. The pairs of a round are disjoint, so they all run at once."""
+"""Choose the pairs to test. The pairs of a round share no node, so they all run at once."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ MAX_ROUNDS = 4
 
 
 def next_round(number: int, nodes: Mapping[str, str], runs: Iterable[ToolRun], criteria: Criteria) -> list[Pair]:
-    """The pairs of round `number`, from 1, given the earlier rounds' runs; none once there is no more to learn.
+    """Return the pairs of round `number` (from 1), given the earlier runs. An empty list ends the pair tests.
 
     `nodes` maps each host to its hardware.
     """
@@ -28,18 +28,19 @@ def next_round(number: int, nodes: Mapping[str, str], runs: Iterable[ToolRun], c
     pairs: list[Pair] = []
     for hosts in _by_hardware(nodes):
         alike = set(hosts)
-        theirs = [run for run in earlier if not alike.isdisjoint(run.hosts)]  # a partner may have left since
+        theirs = [run for run in earlier if not alike.isdisjoint(run.hosts)]  # a partner may have left the campaign
         found = pair_tests(compare(theirs, criteria))
-        if found or not theirs:  # when every run was invalid, more of them won't help
+        if found or not theirs:  # if every run was invalid, more runs will not help
             pairs += Round(hosts, theirs, found).plan()
     return pairs
 
 
 def all_pairs(nodes: Mapping[str, str]) -> list[list[Pair]]:
-    """Every pair of like nodes once, in n - 1 rounds for an even n and in n for an odd one."""
+    """Pair all nodes of the same hardware with each other, in n - 1 rounds for an even n, or n for an odd n."""
     rounds: dict[int, list[Pair]] = defaultdict(list)
     for hosts in _by_hardware(nodes):
-        circle = len(hosts) - 1 + len(hosts) % 2  # an odd number of seats; with an even n, one host sits in the middle
+        # round robin: an odd number of seats, and with an even n one host in the middle
+        circle = len(hosts) - 1 + len(hosts) % 2
         for turn in range(circle if len(hosts) > 1 else 0):
             seats = [((turn - step) % circle, (turn + step) % circle) for step in range(1, circle // 2 + 1)]
             seats += [(turn, circle)] if circle < len(hosts) else []
@@ -48,7 +49,7 @@ def all_pairs(nodes: Mapping[str, str]) -> list[list[Pair]]:
 
 
 def runs_to_repeat(runs: Iterable[ToolRun], criteria: Criteria) -> list[ToolRun]:
-    """The runs to repeat before a node or a link is blamed for one poor figure."""
+    """Return the poor runs that were measured only once. They are repeated before a node or link is called bad."""
     doubtful = []
     for comparison in compare(runs, criteria):
         if comparison.kind.is_pair_test:

@@ -1,4 +1,4 @@
-"""Read a campaign's runs, holding each one's output against what was asked of it."""
+"""Read a campaign's runs, and check that each run did what its job asked for."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ from gpufleet.common.inputs import read_lines
 from gpufleet.errors import UserError
 
 _SHELL_COULD_NOT_START = (126, 127)
-_OUR_MESSAGE = "gpufleet: "  # how a job script says what the set-up lacks
-_NO_ROUTES = "NCCL did not log its network, so sockets and GPUDirect were not checked: leave NCCL_DEBUG to gpufleet"
+_OUR_MESSAGE = "gpufleet: "  # starts a job script's message about a missing program or module
+_NO_ROUTES = "NCCL did not log its network, so sockets and GPUDirect were not checked: do not set NCCL_DEBUG"
 
 
 def read_results(folder: Path, manifest: Manifest) -> list[ToolRun]:
@@ -27,7 +27,7 @@ def read_results(folder: Path, manifest: Manifest) -> list[ToolRun]:
 
 
 def read_job(folder: Path, job: CampaignJob, nodes: Mapping[str, str]) -> list[ToolRun]:
-    """At least one run, even if the job left no output."""
+    """Return at least one run, even if the job left no output."""
     path = folder / job.file
     try:
         parsed = parse(read_lines(path), job.file) if path.exists() else []
@@ -48,7 +48,7 @@ def _last_lines(path: Path) -> tuple[str, ...]:
 
 
 def _without_output(job: CampaignJob, last_lines: tuple[str, ...]) -> ToolRun:
-    """A program that is not there says nothing about the hardware."""
+    """A missing program makes the run invalid, because it says nothing about the hardware."""
     missing = tuple(filter(START_ERROR.search, last_lines))
     if missing or job.exit_code in _SHELL_COULD_NOT_START:
         causes = [line.removeprefix(_OUR_MESSAGE) for line in last_lines if line.startswith(_OUR_MESSAGE)]
@@ -60,12 +60,12 @@ def _without_output(job: CampaignJob, last_lines: tuple[str, ...]) -> ToolRun:
 
 
 def _node_errors_as_failures(run: ToolRun) -> ToolRun:
-    """Every node gets the same launch, for the GPUs of its profile. Its peers will show whose fault this is."""
+    """A campaign launches every node in the same way. So count this as a failure, which the peers' runs explain."""
     return replace(run, outcome=RunOutcome.FAIL, mistake=None) if run.mistake and run.mistake.may_be_node else run
 
 
 def _one_collective(found: list[ToolRun], job: CampaignJob) -> ToolRun:
-    """Errors may land before the header or after the ending, where they look like runs of their own."""
+    """Merge a job's runs into one. Errors before the header or after the footer are parsed as separate runs."""
     run = max(found, key=lambda run: (run.wrong_values, len(run.points), run.ranks))
     if run.wrong_values:
         return run
@@ -116,7 +116,7 @@ def _with_job_details(run: ToolRun, job: CampaignJob, hardware: str) -> ToolRun:
         test=job.test if job.tool == NCCL else run.test or job.test,
         notes=tuple(notes),
         settings=in_effect(job.settings, job.rail),
-        logged_settings=in_effect(run.settings, job.rail) if job.settings else (),  # as its baseline knows it
+        logged_settings=in_effect(run.settings, job.rail) if job.settings else (),  # 0.1.0's baselines have no settings
         routes=tuple(route._replace(host=by_short_name.get(_short(route.host), route.host)) for route in run.routes),
         hosts=job.hosts,
         hardware=hardware,

@@ -1,4 +1,4 @@
-"""A campaign's results folder: the tools' raw output, and a manifest of what was asked of each run."""
+"""Read and write manifest.json, which lists the jobs in a campaign's results folder and how each ended."""
 
 from __future__ import annotations
 
@@ -21,15 +21,15 @@ _FORMAT = Format("gpufleet-results", 1)
 @dataclass
 class Manifest:
     nodes: dict[str, str]  # every node that was to be tested, and the name of its hardware
-    jobs: list[CampaignJob] = field(default_factory=list)  # those that have ended
+    jobs: list[CampaignJob] = field(default_factory=list)  # the jobs that have ended
     left_out: dict[str, str] = field(default_factory=dict)  # why a node was not chosen
     not_run: dict[str, str] = field(default_factory=dict)  # why some tests of a chosen node never started
     criteria: Criteria = field(default_factory=Criteria)
     started: str = ""
     finished: bool = False
-    simulated: bool = False  # the figures come from stand-ins for the real programs
+    simulated: bool = False  # the figures come from the lab's simulated programs
     versions: dict[str, str] = field(default_factory=dict)
-    settings: dict[str, Any] = field(default_factory=dict)  # shown in reports, so never a secret
+    settings: dict[str, Any] = field(default_factory=dict)  # reports show them, so they must hold no secret
 
     def save(self, folder: Path) -> None:
         _FORMAT.save(folder / MANIFEST, convert.to_json(self))
@@ -51,7 +51,7 @@ class Manifest:
 
 
 def holds_results(folder: Path) -> bool:
-    """Other programs write a manifest.json too."""
+    """Check the content, because other programs write a manifest.json too."""
     try:
         return _FORMAT.name in read_text(folder / MANIFEST)
     except UserError:

@@ -1,4 +1,4 @@
-"""What a benchmark was asked to do, and what it did."""
+"""Define the job that a campaign asks for, and the run that is parsed from a tool's output."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ from gpufleet.findings import Status
 NCCL = "nccl-tests"
 FIO = "fio"
 TRAINING = "training"
-LAUNCHER = "launcher"  # it failed before anything showed which tool was to run
+LAUNCHER = "launcher"  # the launcher failed, and the output does not show which tool it was to run
 
 
 @dataclass(frozen=True)
 class CampaignJob:
-    """One run that a campaign asked for, and how it ended. Output alone cannot show a silent hang."""
+    """One run that a campaign asked for, and how it ended. The output alone does not show a hang."""
 
     file: str  # the raw output, relative to the results folder
     tool: str  # NCCL, FIO or TRAINING
@@ -26,7 +26,7 @@ class CampaignJob:
     hosts: tuple[str, ...]
     ranks: int = 0  # GPUs over all the hosts
     round: int = 0  # of pair tests, from 1; 0 for every other job
-    rail: str = ""  # the one NIC that the run was held to
+    rail: str = ""  # the only NIC that the run may use
     filesystem: str = ""
     together: bool = False  # fio ran on all the nodes at once
     shared: bool = False  # other nodes' jobs use the file system too
@@ -65,7 +65,7 @@ class GpuDirect(Enum):
 
 
 class Route(NamedTuple):
-    """How one node reached the others, by NCCL's own log."""
+    """The network that one node used to reach the others, from NCCL's log."""
 
     host: str
     network: str  # NCCL's name for it: IB, Socket, or a plugin's
@@ -79,7 +79,7 @@ class Mistake(NamedTuple):
 
     cause: str
     advice: str
-    may_be_node: bool = False  # a broken node says the same
+    may_be_node: bool = False  # a broken node gives the same message
 
 
 class Transfer(NamedTuple):
@@ -96,7 +96,7 @@ class Training(NamedTuple):
     """One mode of the training benchmark. The errors are those on the held-out rows."""
 
     devices: str
-    logical_cpus: bool  # parts of the CPU stood in for GPUs
+    logical_cpus: bool  # logical CPU devices were used instead of GPUs
     start: str  # a digest of the data and the first weights
     compile_s: float
     training_s: float
@@ -118,10 +118,10 @@ class ToolRun:
     evidence: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     hosts: tuple[str, ...] = ()
-    hardware: str = ""  # only runs on like hardware are compared
+    hardware: str = ""  # only runs on the same hardware are compared
     version: str = ""
     variant: str = ""  # settings that change the figure, like the data type or the block size
-    settings: Tuning = ()  # more of them: those that a campaign asked for, or else those that the log shows
+    settings: Tuning = ()  # variables and options: from the campaign's job, or else from the log
     round: int = 0
     by_campaign: bool = False
     # nccl-tests

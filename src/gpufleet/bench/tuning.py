@@ -1,4 +1,4 @@
-"""The settings that change a figure, each as NAME=value. Figures made with different ones are never compared."""
+"""Find the settings that change a figure, each as NAME=value. Runs with different settings are not compared."""
 
 from __future__ import annotations
 
@@ -21,12 +21,12 @@ _NO_EFFECT = re.compile(
 
 
 def nccl_variables(text: str) -> Tuning:
-    """Those that a command line sets, as in -x NCCL_ALGO=Ring or --export=ALL,NCCL_ALGO=Ring."""
+    """Return the NCCL variables that a command line sets, as in -x NCCL_ALGO=Ring or --export=ALL,NCCL_ALGO=Ring."""
     return tuple(_NCCL_VARIABLE.findall(text.replace('="', "=").replace("='", "=")))
 
 
 def in_effect(settings: Iterable[str], rail: str = "") -> Tuning:
-    """The last value of each, without those that leave the figure alone. A rail is named apart."""
+    """Return the last value of each setting that changes the figure. A run's rail replaces NCCL_IB_HCA."""
     last = {setting.partition("=")[0]: setting for setting in settings if not _NO_EFFECT.match(setting)}
     if rail:
         last.pop("NCCL_IB_HCA", None)

@@ -1,4 +1,4 @@
-"""What benchmarks conclude."""
+"""Define the verdicts on nodes and links, and the report that holds them."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ CHECK = "benchmark"
 
 
 class Verdict(Enum):
-    """Listed from the weakest claim to the strongest: over several tests, a node gets the strongest."""
+    """Listed from weakest to strongest. If a node's tests give different verdicts, it gets the strongest."""
 
     UNTESTED = "untested"
     OK = "ok"
@@ -40,11 +40,11 @@ class NodeVerdict:
     evidence: tuple[str, ...] = ()
     next_step: str = ""
     rails: tuple[str, ...] = ()  # the NICs at fault, when the node's other NICs pass
-    is_like_its_peers: bool = False  # it passed, and is suspect only for lacking the GPUDirect that they all lack
+    is_like_its_peers: bool = False  # it passed, and is suspect only because it lacks GPUDirect, as all its peers do
 
     @property
     def finding(self) -> Finding | None:
-        """What the drain policy is told. Only a bad node fails."""
+        """The finding for gpufleet-controller. Only a bad node's finding has the status `fail`."""
         if self.verdict is Verdict.OK:
             return None
         action = Action.REPAIR if self.verdict is Verdict.BAD else Action.NONE
@@ -104,7 +104,7 @@ class Report(Conclusion):
 
     @property
     def passed(self) -> list[str]:
-        """Those with nothing of their own against them."""
+        """The nodes that are ok, or that only lack GPUDirect as all their peers do."""
         return [host for host, node in self.nodes.items() if node.verdict is Verdict.OK or node.is_like_its_peers]
 
     def hosts(self, verdict: Verdict) -> list[str]:

@@ -1,11 +1,11 @@
-"""Run nccl-tests and fio as Slurm jobs, and name the bad nodes and links. Run it as root on Slurm's controller.
+"""Run nccl-tests and fio as Slurm jobs, and name the bad nodes and links. Run it as root on the controller.
 
 examples:
   gpufleet benchmark                       the site's suite, on the nodes that are idle
   gpufleet benchmark --suite full --partition gpu
   gpufleet benchmark --nodes a055          retest a node that gpufleet drained; it returns if it passes
   gpufleet benchmark --all-pairs           also find single links
-  gpufleet benchmark --resume              go on after Ctrl-C, which cancels these jobs and no others
+  gpufleet benchmark --resume              continue after Ctrl-C, which cancels only the benchmark's jobs
 
 Progress goes to standard error, and the verdict to standard output.
 """
@@ -33,15 +33,15 @@ from gpufleet.findings import JSON_SCHEMA, Status
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--suite", default="", metavar="NAME", help="what to run (default: benchmark_suite)")
-    add("--nodes", default="", metavar="LIST", help="test these, like a[001-008], and wait for those that are busy")
-    add("--among", default="", metavar="LIST", help="test those of these that are idle")
+    add("--nodes", default="", metavar="LIST", help="test these nodes, like a[001-008]; waits for busy ones")
+    add("--among", default="", metavar="LIST", help="test only the idle nodes in this list")
     add("--partition", default="", metavar="NAME", help="test the idle nodes of this partition")
     add("--reservation", default="", metavar="NAME", help="test the idle nodes of this reservation, inside it")
     add("--all-pairs", action="store_true", help="test every link, in about as many rounds as there are nodes")
     add("--fio-together", action="store_true", help="also run fio on all nodes at once; other users will notice")
-    add("--save-baseline", action="store_true", help="keep the typical figures, to hold later runs against")
-    add("--new-baseline", action="store_true", help="the same, even if they are lower, after a change of hardware")
-    add("--resume", action="store_true", help="go on with the last campaign, as it was ordered")
+    add("--save-baseline", action="store_true", help="save the typical figures, to compare later runs with")
+    add("--new-baseline", action="store_true", help="save them even if they are lower, after a change of hardware")
+    add("--resume", action="store_true", help="continue the last campaign, with its original options")
     add("--dry-run", action="store_true", help="only say which nodes would be tested")
     add("--settings", type=Path, default=SETTINGS_FILE, metavar="FILE", help="default: %(default)s")
     add("--json", action="store_true", help="print the verdict as JSON")
@@ -49,20 +49,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     if os.geteuid() != 0:
-        raise UserError("A benchmark takes whole nodes and may drain some. Run it as root, on Slurm's controller.")
+        raise UserError("A benchmark takes whole nodes and may drain some. Run it as root, on the controller.")
     options, store = (
         CampaignOptions(**{key.name: getattr(arguments, key.name) for key in fields(CampaignOptions)}),
         Store(),
     )
     if arguments.resume and options != CampaignOptions(suite=""):
-        raise UserError("A campaign is resumed as it was ordered. Leave out the other options, or start a new one.")
+        raise UserError("--resume reuses the original options. Remove the other options, or start a new campaign.")
     try:
         if arguments.dry_run:
             return _dry_run(arguments, options, store)
         with store.locked():
             return _benchmark(arguments, options, store)
     except OSError as error:
-        raise UserError(f"{error.filename or store.root}: {error.strerror}. Put that right, and resume.") from error
+        raise UserError(f"{error.filename or store.root}: {error.strerror}. Fix that, then use --resume.") from error
 
 
 def _dry_run(arguments: argparse.Namespace, options: CampaignOptions, store: Store) -> int:
@@ -77,13 +77,13 @@ def _benchmark(arguments: argparse.Namespace, options: CampaignOptions, store: S
     campaign.end_crashed_retest(store)
     plan = _print_plan(arguments, options, store)
     if not plan.selection.tested:
-        raise UserError("Every node was left out, so nothing was tested. Try later, or name the nodes to wait for.")
+        raise UserError("Every node was left out, so nothing was tested. Try later, or use --nodes to wait for them.")
     stop = _stop_on_signals()
     folder = campaign.interrupted(store) if arguments.resume else campaign.begin(plan, store)
     try:
         report = campaign.run(folder, plan, store, stop)
     except KeyboardInterrupt:
-        progress.say("Interrupted, and the benchmark's jobs are cancelled. To go on: gpufleet benchmark --resume")
+        progress.say("Interrupted. The benchmark's jobs are cancelled. To continue: gpufleet benchmark --resume")
         raise
     if arguments.json:
         print(json.dumps({**as_json(report), "results": str(folder)}))
@@ -102,9 +102,9 @@ def _print_plan(arguments: argparse.Namespace, options: CampaignOptions, store: 
 
 
 def _stop_on_signals() -> Event:
-    """No exception, so that a second Ctrl-C cannot cut short the return of a borrowed node."""
+    """Set an event instead of raising an exception, so that a second Ctrl-C cannot interrupt the end of a retest."""
     stop = Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup sets SIGHUP to be ignored
             signal.signal(number, lambda *_: stop.set())
     return stop

@@ -28,22 +28,22 @@ from gpufleet.bench.training.local import train_here
 from gpufleet.errors import UserError
 
 _NUMBERS = {
-    "rows": "of generated data; a fifth is held out",
+    "rows": "rows of generated data; a fifth is used only to test the model",
     "features": "inputs in each row",
     "targets": "outputs in each row",
     "epochs": "passes over the rows",
     "batch": "rows in one step, over all devices",
-    "seed": "for the data, the weights and the order of the rows",
+    "seed": "random seed for the data, the weights and the order of the rows",
     "logical_cpus": "devices that the mirrored modes use where there is no GPU",
-    "time_limit_s": "for each mode",
+    "time_limit_s": "time limit for each mode, in seconds",
 }
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add, default = parser.add_argument, TrainingTest()
     python = sys.executable if find_spec("tensorflow") else "python3"
-    add("--python", default=python, metavar="PROGRAM", help="the one that has TensorFlow (default: %(default)s)")
-    add("--modes", type=_names, default=default.modes, metavar="LIST", help=f"out of {', '.join(default.modes)}")
+    add("--python", default=python, metavar="PROGRAM", help="a Python that has TensorFlow (default: %(default)s)")
+    add("--modes", type=_names, default=default.modes, metavar="LIST", help=f"some of {', '.join(default.modes)}")
     for name, meaning in _NUMBERS.items():
         flag = f"--{name.replace('_', '-')}"
         add(flag, type=int, default=getattr(default, name), metavar="N", help=f"{meaning} (default: %(default)s)")

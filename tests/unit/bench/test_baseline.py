@@ -34,7 +34,7 @@ def test_a_cluster_that_sinks_slowly_does_not_take_its_baseline_along(log, path,
     assert gb_s_in(path) == [44]
 
 
-def test_nor_by_way_of_another_file(log, path, tmp_path, report):
+def test_saving_to_another_file_lowers_no_figure(log, path, tmp_path, report):
     (tmp_path / "disk").write_text(fio_json(2e9))
     report(log(40), tmp_path / "disk", "--save-baseline", path)
     report(log(36), "--baseline", path, "--save-baseline", tmp_path / "next.json")

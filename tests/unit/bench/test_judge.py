@@ -90,7 +90,7 @@ def test_wrong_values_are_not_outweighed_by_passes(every_pair, nccl):
 @pytest.mark.parametrize(
     "unlike", [{"hardware": "a100"}, {"test": "alltoall"}, {"ranks": 2}, {"variant": "half"}, {"rail": "mlx5_0"}]
 )
-def test_only_like_is_compared_with_like(every_pair, unlike):
+def test_only_runs_of_one_kind_are_compared(every_pair, unlike):
     assert flagged(every_pair("abcd", lambda pair: 24) + every_pair("xyz", lambda pair: 9, **unlike)) == {}
 
 

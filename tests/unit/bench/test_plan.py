@@ -86,7 +86,7 @@ def test_a_node_that_has_left_is_not_paired_again(nccl):
     assert next_round(2, dict.fromkeys("acd", ""), runs, Criteria()) == [("a", "c")]
 
 
-def test_a_second_look_is_for_lone_poor_results(nccl, fio):
+def test_poor_results_with_one_run_are_repeated(nccl, fio):
     pairs = [nccl(pair, 9 if pair == ("a", "c") else 24) for pair in combinations("abcd", 2)]
     disks = [fio("a", 2), fio("b", 2), fio("c", 1)]
     again = runs_to_repeat(pairs + disks, Criteria())

@@ -48,7 +48,7 @@ def test_nodes_that_have_slowed_or_crash_are_suspect_and_their_partners_are_not(
 
 
 @pytest.mark.parametrize(("old", "new"), [("ab cd ef", "ac be df ce af"), ("ab cd ef cf ad be", "ac bd ce af")])
-def test_nor_do_old_logs_with_other_partners_clear_a_node(nccl, old, new):
+def test_old_logs_with_other_partners_do_not_clear_a_node(nccl, old, new):
     runs = [nccl(pair, 40) for pair in old.split()] + [nccl(pair, 10 if "c" in pair else 40) for pair in new.split()]
     assert suspects(runs) == "c"
 
@@ -94,7 +94,7 @@ def test_a_copy_of_a_log_is_no_second_measurement(nccl):
     assert judge([*runs, nccl("c", 100.3)], Criteria()).hosts(Verdict.BAD) == ["c"]
 
 
-def test_a_campaigns_own_second_look_clears_a_node(tmp_path):
+def test_a_campaigns_own_repeat_clears_a_node(tmp_path):
     manifest = Manifest(dict.fromkeys("abc", ""), finished=True)
     for number, (host, bytes_s) in enumerate([("a", 1e9), ("b", 1e9), ("c", 2e8), ("c", 1e9)]):
         (tmp_path / f"{number}.out").write_text(fio_json(bytes_s))

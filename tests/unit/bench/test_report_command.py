@@ -39,7 +39,7 @@ def test_a_folder_may_hold_other_files_and_our_own_reports(logs, report, capsys)
     (logs / "loop").symlink_to(logs)
     after = report(logs, logs / "n1-n2")
     assert after["runs"] == before["runs"]
-    assert [finding["summary"][:19] for finding in after["findings"]] == ["Passed over 6 files"]
+    assert [finding["summary"][:15] for finding in after["findings"]] == ["Ignored 6 files"]
 
 
 @pytest.mark.parametrize(
@@ -163,7 +163,7 @@ def test_saving_alone_does_not_lower_a_baseline(logs, tmp_path, report):
     assert baseline.read_text() == before
 
 
-def test_a_run_with_nothing_to_be_held_against_says_so(logs, capsys):
+def test_a_run_with_nothing_to_be_compared_with_says_so(logs, capsys):
     def says_so(*arguments):
         main(["report", *map(str, arguments)])
         return "1 run: speed was not judged" in capsys.readouterr().out

@@ -37,7 +37,7 @@ JOB = convert.to_json(CampaignJob("x", FIO, "x", ()))
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 25 else "",
 )
-def test_output_is_held_against_what_was_asked(tmp_path, output, ending, outcome, problem):
+def test_output_is_compared_with_what_was_asked(tmp_path, output, ending, outcome, problem):
     if output is not None:
         (tmp_path / "1.out").write_text(output)
     (run,) = read_job(

@@ -82,7 +82,7 @@ def test_a_file_of_debug_lines_alone(tmp_path, report):
     assert (finding["summary"][:24], finding["action"]) == ("b: NCCL uses TCP sockets", "fix-config")
 
 
-def test_a_campaign_keeps_only_the_telling_lines_and_reads_the_same(read, tmp_path):
+def test_a_campaign_keeps_only_the_useful_lines_and_reads_the_same(read, tmp_path):
     chatter = [f"{RECEIVE}IB/{number}" for number in range(300)] + ["Trees [0] 1/-1/-1"] * 300
     text = log(a=[*DIRECT, *chatter], b=["Using network IB", *chatter])
     text = text.replace("sum    -1", "sum    -1" + info("a", ["Launch mode Parallel", "Connected all trees"]), 1)

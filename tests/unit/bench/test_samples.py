@@ -23,7 +23,7 @@ def test_passing_log(samples, report, name, test, hosts, ranks, rows, average, p
     assert (run["avg_busbw_gb_s"], run["peak_busbw_gb_s"]) == (average, peak)
 
 
-def test_unnamed_collectives_are_not_held_against_each_other(samples, report):
+def test_unnamed_collectives_are_not_compared_with_each_other(samples, report):
     assert len(report(*samples.glob("nccl/old_*.log"))["comparisons"]) == 5
 
 

@@ -1,4 +1,4 @@
-"""What a figure is held against, and what the report says when there is nothing."""
+"""What a figure is compared with, and what the report says when there is nothing."""
 
 import json
 from dataclasses import replace
@@ -47,7 +47,7 @@ def test_gpus_that_pcie_may_join_are_not_judged(nccl):
 
 
 @pytest.mark.parametrize(("gb_s", "status", "note"), [(370, "ok", ""), (470, "ok", "Tree"), (150, "warn", "")])
-def test_a_lone_run_is_held_against_the_profile(tmp_path, report, gb_s, status, note):
+def test_a_lone_run_is_compared_with_the_profile(tmp_path, report, gb_s, status, note):
     (log := tmp_path / "log").write_text(nccl_log("ab", gb_s, gpus=8))
     assert report(log)["summary"] == "2 nodes ok; 1 of 1 run passed; speed was not judged"
     result = report(log, "--profile", "h100x8")
@@ -121,7 +121,7 @@ def test_a_node_in_12_poor_links_of_16_is_suspect_where_the_median_node_has_4():
     cluster.poor_links = set(map(frozenset, links))
     report = every_pair(cluster)
     assert (len(report.links), len(report.hosts(Verdict.OK)), report.hosts(Verdict.SUSPECT)) == (35, 16, [culprit])
-    assert "12 poor links of its 16" in report.nodes[culprit].summary
+    assert "12 of its 16 links are poor" in report.nodes[culprit].summary
 
 
 @pytest.mark.parametrize("share", [0, 0.05, 0.2])

@@ -15,7 +15,7 @@ from gpufleet.bench.runs import FIO, CampaignJob
 from speed.tool_output import fio_json
 
 
-def test_only_a_new_baseline_lowers_the_clusters_and_it_is_not_held_against_the_old_one(tmp_path, monkeypatch):
+def test_only_a_new_baseline_lowers_the_clusters_and_it_is_not_compared_with_the_old_one(tmp_path, monkeypatch):
     store, settings = (
         Store(tmp_path, tmp_path / "benchmark.prom"),
         Settings({"a": Machine("cpu", 0)}, {"s": Suite()}, "s"),

@@ -154,7 +154,7 @@ def test_a_refusal_stands_when_srun_kills_the_other_ranks(start, tmp_path, heade
     assert (run.outcome, "is not in PATH" in run.problem) == (RunOutcome.INVALID, True)
 
 
-def test_so_it_is_where_srun_has_dropped_the_message(tmp_path):
+def test_a_missing_program_is_found_even_if_srun_lost_the_message(tmp_path):
     (output := tmp_path / "output").write_text(
         "srun: error: gpu1: task 0: Exited with exit code 127\nsrun: error: gpu2: task 1: Terminated\n"
     )

@@ -52,7 +52,7 @@ def test_any_suite_will_do_once_the_failed_one_is_gone():
     assert after(after({}, suite="removed", a1="bad"), a1="ok")["a1"].verdict is Verdict.OK
 
 
-def test_the_drain_policy_hears_each_verdict_once_even_if_late(tmp_path):
+def test_the_controller_gets_each_verdict_once_even_if_late(tmp_path):
     standing.save(tmp_path / "standing.json", after({}, a1="bad", a2="suspect"))
     submit = Mock()
     heard = standing.hand_over(after(standing.load(tmp_path / "standing.json"), a3="ok"), submit)

@@ -102,7 +102,7 @@ def test_there_are_no_lines_to_paste_without_the_sites_own_figures(replay, trace
     assert f"give {missing}," in text
 
 
-def test_flags_go_before_the_profile_and_that_before_the_defaults(replay, trace, tmp_path):
+def test_flags_override_the_profile_which_overrides_the_defaults(replay, trace, tmp_path):
     variables = tmp_path / "hardware.yml"
     variables.write_text("gpufleet_profiles: {h100x8: {idle_watts: 2000, computing_watts: 9000, boot_seconds: 600}}")
     found = replay(trace, "--nodes", 1, "--profile", "h100x8", "--profiles", variables, "--boot-seconds", 300)

@@ -1,4 +1,4 @@
-"""Turn the inventory's variables and the files in benchmark/ into settings. This runs on the admin's machine."""
+"""Turn the inventory's variables and the files in benchmark/ into the benchmark's settings."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from gpufleet.hardware import Hardware, known_profiles, profile_named
 Variables = Mapping[str, Any]
 
 _ARCHIVE_ROOT = "/opt/gpufleet/nccl-tests"
-# With these, a job file could write outside the scratch folder, or more than the free space was checked for.
+# With these options, a job could write outside the scratch folder, or write more than the checked free space.
 _RESERVED_FIO_OPTION = re.compile(
     r"^\s*(filename\w*|directory|opendir|size|filesize|nrfiles|offset\w*|file_append|fill_\w+|direct|buffered"
     r"|include|exec_\w+|\w+_(?:io)?log)\b",
@@ -91,7 +91,7 @@ def _launch(host: str, variables: Variables) -> Launch:
 
 
 def _split_by_launch(machines: Mapping[str, Machine], groups: Mapping[str, Sequence[str]]) -> dict[str, Machine]:
-    """Like hardware that is launched differently is named after its inventory group, or else its first host."""
+    """If nodes of one hardware have different launch settings, add their group or first host to the hardware name."""
     by_hardware = grouped((machines[host].hardware, host) for host in sorted(machines, key=natural_key))
     named = {}
     for hardware, all_hosts in by_hardware.items():
@@ -108,7 +108,9 @@ def _fio_job(name: str) -> str:
     path = shipped.path_of(f"benchmark/fio/{name}.fio")
     text = read_text(path)
     if reserved := _RESERVED_FIO_OPTION.search(text):
-        raise UserError(f"{path}: remove {reserved[1]}. gpufleet chooses the file, and the suite its size and mode.")
+        raise UserError(
+            f"{path}: remove {reserved[1]}. gpufleet chooses the file; the suite sets its size and `direct`."
+        )
     return text
 
 

@@ -54,7 +54,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--plot", type=_svg_path, metavar="FILE.svg", help="also draw the result")
 
     add = replay.add_argument_group("policies").add_argument
-    add("--timeouts", type=_timeouts, default=_TIMEOUTS, metavar="LIST", help="to try (default: %(default)s)")
+    add(
+        "--timeouts",
+        type=_timeouts,
+        default=_TIMEOUTS,
+        metavar="LIST",
+        help="idle timeouts to try (default: %(default)s)",
+    )
     add("--keep-awake", type=_between(0, _MOST_NODES), default=0, metavar="N", help="idle nodes that stay on")
     add(
         "--energy-weight",
@@ -64,7 +70,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="from 0, where only slowdown counts, to 1, where only energy does (default: %(default)s)",
     )
 
-    add = replay.add_argument_group("one node (flags go before the profile)").add_argument
+    add = replay.add_argument_group("one node (flags override the profile)").add_argument
     add("--profile", metavar="NAME", help="take these figures, and the GPUs, from a hardware profile")
     add("--profiles", metavar="FILE", help="the inventory's file that sets gpufleet_profiles")
     for name, default in asdict(Power()).items():
@@ -126,7 +132,7 @@ def _timeouts(text: str) -> list[float]:
     for item in text.split(","):
         match = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?([a-z]+)", item.strip())
         if not match or match[2] not in _UNITS_S or float(match[1]) * _UNITS_S[match[2]] < 1:
-            raise argparse.ArgumentTypeError(f"{item!r} is no time of 1 s or more with a unit. Write like 90s,15m,2h.")
+            raise argparse.ArgumentTypeError(f"{item!r} is not a time of 1 s or more. Write it like 90s,15m,2h.")
         timeouts_s.append(float(round(float(match[1]) * _UNITS_S[match[2]])))
     return timeouts_s
 

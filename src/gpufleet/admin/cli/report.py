@@ -1,4 +1,4 @@
-"""Judge the output of nccl-tests and fio, ours or anybody's, and name the bad nodes, links and groups.
+"""Judge the output of nccl-tests and fio, from a campaign or your own runs, and name bad nodes, links and groups.
 
 examples:
   gpufleet report all_reduce.log fio.json
@@ -37,16 +37,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("paths", nargs="+", metavar="PATH", help="a file, a folder, a campaign's results, or - for standard input")
     add("--json", action="store_true", help="print JSON instead of text")
     add("--html", type=Path, metavar="FILE", help="also write one self-contained web page")
-    add("--csv", type=Path, metavar="FILE", help="also write the runs as a table")
+    add("--csv", type=Path, metavar="FILE", help="also write a CSV file, with one row for each run")
     add("--profile", metavar="NAME", help="compare with what the links of this hardware profile can carry")
     add("--profiles", metavar="FILE", help="the inventory's file that sets gpufleet_profiles")
     add("--baseline", type=Path, metavar="FILE", help="compare with the figures saved here")
     save = parser.add_mutually_exclusive_group().add_argument
-    save("--save-baseline", type=Path, metavar="FILE", help="save the typical figures here, and lower none")
-    save("--new-baseline", type=Path, metavar="FILE", help="save them even if they are lower, after a hardware change")
-    add(
-        "--floor", type=_floor, action="append", default=[], metavar="TEST=GB_S", help="the least that a test must give"
+    save("--save-baseline", type=Path, metavar="FILE", help="add the typical figures to this file; none is lowered")
+    save(
+        "--new-baseline", type=Path, metavar="FILE", help="save them even if they are lower, after a change of hardware"
     )
+    add("--floor", type=_floor, action="append", default=[], metavar="TEST=GB_S", help="a test's minimum, in GB/s")
     add(
         "--tolerance",
         type=float,
@@ -85,7 +85,7 @@ def _floor(text: str) -> Floor:
             return Floor(test.removesuffix("_perf"), float(gb_s) * 1e9)
     except (ValueError, UserError):
         pass
-    raise argparse.ArgumentTypeError(f"{text!r} is no floor. Write it like all_reduce=460, in GB/s.")
+    raise argparse.ArgumentTypeError(f"{text!r} is not a valid floor. Write it like all_reduce=460, in GB/s.")
 
 
 def _refuse_one_file_for_two(arguments: argparse.Namespace) -> None:
@@ -112,7 +112,7 @@ def _criteria(arguments: argparse.Namespace, recorded: Criteria) -> Criteria:
 
 
 def _unused_criteria(arguments: argparse.Namespace, report: Report) -> list[Finding]:
-    """A mistyped floor must not look like one that was met."""
+    """Report floors and baselines that match no run. Otherwise a mistyped floor would look as if it was met."""
     tests = {comparison.kind.test for comparison in report.comparisons if comparison.floor}
     problems = [f"The floor for {floor.test} applies to no run" for floor in arguments.floor if floor.test not in tests]
     if arguments.baseline and not any(comparison.baseline for comparison in report.comparisons):

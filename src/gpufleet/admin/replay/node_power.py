@@ -1,4 +1,4 @@
-"""The watts and switching times of a replay: from flags, else from a hardware profile, else by default."""
+"""Choose a node's watts and switching times: from the flags, else from a hardware profile, else the defaults."""
 
 from __future__ import annotations
 
@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 from gpufleet.hardware import Power
 
-# As in the defaults. Otherwise --idle-watts 2000 would leave a computing node at 190 W.
+# If not given, these copy another figure. Otherwise --idle-watts 2000 would leave a computing node at 190 W.
 FOLLOWS = {"computing_watts": "idle_watts", "boot_watts": "idle_watts", "shutdown_watts": "asleep_watts"}
 
-# The timeout follows from these, and so do Slurm's deadlines for a boot and a shutdown.
+# The recommended timeout depends on these, and so do Slurm's time limits for a boot and a shutdown.
 _REQUIRED_FOR_SETTINGS = ("idle_watts", "boot_seconds", "shutdown_seconds")
 
 
 class NodePower(NamedTuple):
     power: Power
-    origins: dict[str, str]  # of each: "flag", "profile", "default", or "as idle_watts"
+    origins: dict[str, str]  # for each figure: "flag", "profile", "default" or "as idle_watts"
 
     @classmethod
     def resolve(cls, flags: Mapping[str, float], profile: Mapping[str, float]) -> NodePower:
@@ -34,5 +34,5 @@ class NodePower(NamedTuple):
 
     @property
     def unmeasured(self) -> list[str]:
-        """Those that a site must give before it gets settings."""
+        """The figures that the site must still give before the inventory's settings are printed."""
         return [name for name in _REQUIRED_FOR_SETTINGS if name in self.defaults]

@@ -1,6 +1,6 @@
-"""The replayed nodes: their free slots and their power states.
+"""Simulate the nodes: their free slots and their power states.
 
-A set of nodes is an integer whose bit n stands for node n, so a job on 1,000 nodes costs as little as a job on one.
+A set of nodes is an integer whose bit n stands for node n, so a job on 1,000 nodes is as fast as a job on one.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ class Policy(NamedTuple):
 
 
 def lowest(nodes: int, count: int) -> int:
-    """The first `count` of them, or all if there are fewer."""
+    """Return the first `count` nodes of the set, or all if there are fewer."""
     if count == 1:
         return nodes & -nodes
     if nodes.bit_count() <= count:
@@ -63,7 +63,7 @@ class FreeSlots:
 
 
 class Nodes:
-    """As in Slurm, a job gets sleeping nodes and holds them while they boot, but none that is still switching off."""
+    """As in Slurm, a job can get sleeping nodes and waits while they boot. It gets no node that is switching off."""
 
     def __init__(self, cluster: Cluster, policy: Policy, now: float) -> None:
         self.awake = (1 << cluster.nodes) - 1
@@ -80,14 +80,14 @@ class Nodes:
         self._start_timer(self.awake, now)
 
     def room(self) -> list[int]:
-        """For each number of slots from 1, how many nodes could give them now."""
+        """Return, for each number of slots from 1, how many nodes have at least that many free now."""
         usable, room, count = ~self.switching_off, self.free.exactly.copy(), 0
         for slots in range(len(room) - 1, 0, -1):
             room[slots] = count = count + (room[slots] & usable).bit_count()
         return room
 
     def choose(self, shape: Shape) -> int:
-        """0 if the job does not fit. Awake nodes go first, then the fullest, so that the others can sleep."""
+        """Return 0 if the job does not fit. Prefer awake nodes, then the fullest, so that the others can sleep."""
         missing, slots = shape
         chosen, roomy = 0, self.free.exactly[slots:]
         for state in (self.awake, self.switching_on, self.asleep):
@@ -129,7 +129,7 @@ class Nodes:
         )
 
     def finish_switching(self, now: float) -> bool:
-        """Whether jobs can have more nodes than before."""
+        """Return whether more nodes are available to jobs than before."""
         was_switching_off = self.switching_off
         while self._boots and self._boots[0][0] <= now:
             booted = self._boots.popleft()[1]
@@ -142,7 +142,7 @@ class Nodes:
         return self.switching_off != was_switching_off
 
     def switch_off_overdue(self, now: float) -> bool:
-        """Whether any node began to switch off."""
+        """Return whether any node began to switch off."""
         while self._timeouts and self._timeouts[0][0] <= now:
             expired = self._timeouts.pop(0)[1]
             self._timed ^= expired

@@ -1,4 +1,4 @@
-"""What one policy did to one run of jobs."""
+"""Compute the energy, waits and slowdown of one replay under one policy."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import NamedTuple
 from gpufleet.admin.replay.nodes import Policy
 from gpufleet.hardware import Power
 
-SHORTEST_RUN_S = 10  # in the slowdown, so that jobs of a second do not drown the rest
+SHORTEST_RUN_S = 10  # a shorter job counts as this long in the slowdown, or very short jobs would dominate it
 
 
 class States(NamedTuple):
@@ -68,7 +68,7 @@ class PolicyResult:
         return sorted(self.waits_s)[ceil(len(self.waits_s) * 95 / 100) - 1]
 
     def saving(self, always_on: PolicyResult) -> float:
-        """The share of the energy. It is negative where booting and waiting cost more than sleep saves."""
+        """Return the share of energy saved. It is negative if booting and waiting cost more than sleeping saves."""
         return 1 - self.energy_j / always_on.energy_j if always_on.energy_j else 0
 
 

@@ -1,4 +1,4 @@
-"""Choose a timeout on the first 80% of the jobs, and see how it does on the rest."""
+"""Choose a timeout on the first 80% of the jobs, and test it on the rest."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ DEFAULT_ENERGY_WEIGHT = 0.5
 CHOOSING_PERCENT = 80
 
 _AT_ONCE = Policy(idle_timeout_s=0)
-_DEADLINE_IN_BOOTS = 2  # Slurm gives a node up at ResumeTimeout, and some boots are slow
+_DEADLINE_IN_BOOTS = 2  # Slurm sets a node down after ResumeTimeout, and some boots are slow
 _DEADLINE_IN_SHUTDOWNS = 1.5  # the suspend program cuts the power after three quarters of SuspendTimeout
 _LEAST_RESUME_S, _LEAST_SUSPEND_S = 60, 30  # Slurm's defaults
 
@@ -27,20 +27,20 @@ class Trial(NamedTuple):
 
 
 class Weighting(NamedTuple):
-    """Energy and slowdown each count as a share of their worst case, which owes nothing to the timeouts tried."""
+    """Energy and slowdown each count as a share of their worst case, so the score does not depend on --timeouts."""
 
     energy_weight: float
     slowdown_at_once: float  # if idle nodes were switched off without any timeout
 
     def gain(self, trial: Trial) -> float:
-        """Over always on. Neither the noise of sums nor a lucky order of jobs under a timeout may decide."""
+        """Return the score compared with always on. Rounding errors and a lucky order of jobs earn no points."""
         chosen, always_on = trial
         saved = (always_on.energy_j - chosen.energy_j) / max(always_on.wasted_energy_j, 1)
         slowed = max(chosen.mean_slowdown - always_on.mean_slowdown, 0) / self.slowdown_at_once
         return round(self.energy_weight * saved - (1 - self.energy_weight) * slowed, 9)
 
     def best(self, candidates: Sequence[Trial]) -> Trial:
-        """Of equals, the one that switches least eagerly."""
+        """If scores are equal, prefer always on, and then the longest timeout."""
         return max(candidates, key=lambda trial: (self.gain(trial), trial.chosen.policy.idle_timeout_s or inf))
 
 
@@ -64,7 +64,7 @@ class Recommendation(NamedTuple):
 
     @property
     def holds(self) -> bool:
-        """Whether the choice is no worse than always on in the part that it was not made on."""
+        """Whether the choice is at least as good as always on for the last jobs, which were not used to choose it."""
         return self.weighting.gain(self.reported_on) >= 0
 
     @property
@@ -85,10 +85,10 @@ class Recommendation(NamedTuple):
 def recommend(
     jobs: Sequence[TraceJob], cluster: Cluster, policies: Sequence[Policy], energy_weight: float
 ) -> Recommendation | None:
-    """The first policy is always on. None if the jobs cannot be split in time.
+    """The first policy must be always on. Return None if the jobs cannot be split in time.
 
-    Both parts are measured on a cluster in use. Replayed apart, the first would end by draining and the last would
-    begin empty, and with jobs of weeks either would show savings that no site has.
+    Both parts are measured on a cluster in use. If they were replayed separately, the first would end on an empty
+    cluster and the last would begin on one. With jobs that run for weeks, both would show false savings.
     """
     split = len(jobs) * CHOOSING_PERCENT // 100
     split_s = jobs[split].arrival_s

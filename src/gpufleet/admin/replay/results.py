@@ -1,4 +1,4 @@
-"""Everything that one replay finds."""
+"""Replay a workload under every policy, and collect the results, the recommendation and the notes."""
 
 from __future__ import annotations
 
@@ -49,11 +49,11 @@ class ReplayResults(NamedTuple):
 
     @property
     def notes(self) -> list[str]:
-        """What was assumed, and reasons for doubt."""
+        """The assumptions that were made, and warnings about the result."""
         notes, power = list(self.workload.notes), self.node_power.power
         if defaults := self.node_power.defaults:
             which = "All watts and times" if len(defaults) == len(self.node_power.origins) else ", ".join(defaults)
-            notes.append(f"{which}: the defaults, of a small CPU node. Measure yours.")
+            notes.append(f"{which}: these are the defaults, for a small CPU node. Measure your own nodes.")
         if not power.asleep_watts <= power.idle_watts <= power.computing_watts:
             notes.append("The watts do not rise from asleep through idle to computing. Are they mixed up?")
         if self.recommendation is None:

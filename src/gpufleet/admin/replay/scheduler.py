@@ -1,4 +1,4 @@
-"""EASY backfilling: first come, first served, but a later job may go ahead if it cannot delay the first in line."""
+"""Schedule with EASY backfilling: jobs start in order, but a later job may start if it does not delay the first."""
 
 from __future__ import annotations
 
@@ -23,12 +23,12 @@ class Allocation(NamedTuple):
 
 
 class _Reservation(NamedTuple):
-    """The first moment at which, by the estimates, the first in line fits."""
+    """The earliest time at which the first job in the queue fits, by the running jobs' estimates."""
 
     time: float
     shape: Shape
-    free: FreeSlots  # then
-    switching_off: int  # still, then
+    free: FreeSlots  # at that time
+    switching_off: int  # the nodes that are still switching off at that time
 
     def survives(self, nodes: int, slots: int) -> bool:
         """Whether the job would still fit if these slots were in use."""
@@ -41,7 +41,7 @@ class Scheduler:
         self._jobs, self._nodes = jobs, nodes
         self._waiting = Waiting(jobs)
         self._allocations: list[Allocation] = []  # by estimated end
-        self.is_holding_back = False  # a job that fits, for the sake of the first in line
+        self.is_holding_back = False  # a job fits, but would delay the first job in the queue
 
     def may_start_more(self, has_more_room: bool) -> bool:
         """Whether it is worth looking at the queue again although no job has arrived."""
@@ -89,7 +89,7 @@ class Scheduler:
         return [shape for shape in shapes if shape.nodes <= room[shape.slots]]
 
     def _candidates(self, shapes: Iterable[Shape], reservation: _Reservation, now: float) -> Iterator[tuple[int, int]]:
-        """Of each shape, the first job that would leave the reservation alone, and the nodes that it would get."""
+        """Yield, for each shape, the first job that does not delay the reservation, and the nodes that it would get."""
         for shape in shapes:
             nodes = self._nodes.choose(shape)
             leaves_room = reservation.survives(nodes, shape.slots)

@@ -17,10 +17,10 @@ from gpufleet.admin.replay.workload import TraceJob
 def simulate(
     jobs: Sequence[TraceJob], cluster: Cluster, policy: Policy, first: int = 0, until_s: float = inf
 ) -> PolicyResult:
-    """`jobs` are in order of arrival, and each fits the cluster, which starts awake and idle.
+    """Replay `jobs`, which are in order of arrival and each fit the cluster. The cluster starts awake and idle.
 
-    The outcome covers the jobs from number `first` on, and the time from its arrival to `until_s` or the last end.
-    Within one instant, jobs end, then others start, and only then do timeouts strike.
+    The result covers the jobs from number `first` on, and the time from its arrival to `until_s` or the last end. At
+    the same instant, jobs end first, then jobs start, and then idle timeouts expire.
     """
     now = jobs[0].arrival_s
     nodes = Nodes(cluster, policy, now)

@@ -1,4 +1,4 @@
-"""Add up what the nodes do within a window of time."""
+"""Add up the time that the nodes spend in each power state, within a window of time."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from gpufleet.admin.replay.workload import TraceJob
 
 class StateTimer:
     def __init__(self, nodes: Nodes, since_s: float, until_s: float) -> None:
-        """The window opens at an event, so no step straddles its start."""
+        """The window begins at an event, so no step crosses its start."""
         self._nodes = nodes
         self._since_s, self._reached_s, self._until_s = since_s, since_s, until_s
         self._awake_s = self._switching_off_s = self._asleep_s = self._switching_on_s = 0.0
@@ -35,7 +35,7 @@ class StateTimer:
         self, cluster: Cluster, policy: Policy, jobs: Sequence[TraceJob], starts: Sequence[float], first: int
     ) -> PolicyResult:
         computing_s = fsum(map(self._slot_seconds, jobs, starts)) / cluster.slots
-        idle_s = max(self._awake_s - computing_s, 0)  # fractions of a second may round below it
+        idle_s = max(self._awake_s - computing_s, 0)  # rounding errors could make it negative
         waits_s = [start - job.arrival_s for job, start in zip(jobs[first:], starts[first:])]
         return PolicyResult(
             policy,

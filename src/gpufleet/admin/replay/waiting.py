@@ -1,4 +1,4 @@
-"""The queue, indexed so that backfilling never walks through it: a long one would make the replay quadratic."""
+"""Index the queue, so that backfilling never scans it. With a long queue, scanning would take quadratic time."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ from gpufleet.admin.replay.workload import Shape, TraceJob
 
 
 class SameShape:
-    """The waiting jobs of one shape, in order, under a binary tree whose every branch knows its shortest estimate."""
+    """The waiting jobs of one shape, in order. Each branch of a binary tree holds the shortest estimate below it."""
 
     def __init__(self) -> None:
-        self._numbers: list[int] = []  # of the job at each leaf, even if it has left
-        self._leaf_of: dict[int, int] = {}  # of those that still wait
+        self._numbers: list[int] = []  # the job at each leaf, even if it has left the queue
+        self._leaf_of: dict[int, int] = {}  # only the jobs that still wait
         self._width = 1
         self._shortest = [inf, inf]  # the root is at 1, and the children of n at 2n and 2n + 1
 
@@ -32,7 +32,7 @@ class SameShape:
         self._set(self._leaf_of.pop(number), inf)
 
     def first_within(self, limit_s: float) -> int | None:
-        """The first job whose estimate is at most this finite limit."""
+        """Return the first job whose estimate is at most this finite limit."""
         shortest, branch = self._shortest, 1
         if shortest[1] > limit_s:
             return None
@@ -48,7 +48,7 @@ class SameShape:
             branch //= 2
 
     def _regrow(self) -> None:
-        """Forget the jobs that have left, and make room for as many again as remain."""
+        """Remove the jobs that have left, and make the tree at least twice as wide as the number of remaining jobs."""
         estimates = [self._shortest[self._width + leaf] for leaf in self._leaf_of.values()]
         self._numbers = list(self._leaf_of)
         self._leaf_of = {number: leaf for leaf, number in enumerate(self._numbers)}
@@ -59,11 +59,11 @@ class SameShape:
 
 
 class Waiting:
-    """Jobs go by their number, which is their place in the order of arrival."""
+    """A job is identified by its number, which is its place in the order of arrival."""
 
     def __init__(self, jobs: Sequence[TraceJob]) -> None:
         self.by_shape: dict[Shape, SameShape] = defaultdict(SameShape)
-        self.in_order: deque[int] = deque()  # its first job waits; others may have left
+        self.in_order: deque[int] = deque()  # the first job still waits; later ones may have left the queue
         self._left: set[int] = set()
         self._jobs = jobs
 

@@ -1,4 +1,4 @@
-"""The jobs to replay, whatever format they came in, and an account of the rows that needed care."""
+"""Collect the jobs to replay from any format, and count the rows that were left out or adjusted."""
 
 from __future__ import annotations
 
@@ -9,13 +9,13 @@ from enum import Enum
 from statistics import fmean
 from typing import NamedTuple
 
-LONGEST_S = 1e11  # any time beyond this is damage: it is over 3,000 years
+LONGEST_S = 1e11  # over 3,000 years: a larger time means that the file is damaged
 MOST_SLOTS = 1024
 
 
 class Shape(NamedTuple):
     nodes: int
-    slots: int  # on each of them. A slot is the smallest share of a node: a GPU, a processor, or all of it.
+    slots: int  # on each node. A slot is the smallest share of a node: a GPU, a processor, or the whole node.
 
     @classmethod
     def evenly(cls, slots: int, nodes: int) -> Shape:
@@ -33,13 +33,13 @@ class TraceJob(NamedTuple):
 class Case(Enum):
     """The name is the JSON key, and the value is what the user reads."""
 
-    STEPS = "job steps, which their jobs cover"
+    STEPS = "job steps, which are part of their jobs"
     DUPLICATES = "repeated rows"
     CANCELLED_BEFORE_START = "cancelled before they started"
     NOT_STARTED = "not started, or of unknown length or size"
     OVERSIZED = "larger than the cluster"
     WITHOUT_GPUS = "without GPUs (export a CPU partition by itself to replay it)"
-    BEFORE_SINCE = "over before --since"
+    BEFORE_SINCE = "ended before --since"
 
     CANCELLED_WHILE_RUNNING = "cancelled while running, for the time that they ran"
     UNFINISHED = "unfinished, for their time so far"
@@ -47,14 +47,14 @@ class Case(Enum):
     UNSORTED = "out of order, and sorted"
     ZERO_LENGTH = "of zero length"
     SHARING = "on a part of a node"
-    NO_ESTIMATE = "without an estimate, which is then the run time"
-    OVERRAN = "longer than their estimate, which is then the run time"
+    NO_ESTIMATE = "without an estimate, so the run time is used"
+    OVERRAN = "longer than their estimate, so the run time is used"
     STOPPED_AT_WALLTIME = "stopped at their walltime, as Batsim would"
     TIMED_BY_WALLTIME = "for their whole walltime, as their profiles give no time (see --node-flops)"
 
 
 class Options(NamedTuple):
-    """What a reader needs to know and a trace may not say."""
+    """The command's options that a reader needs, because a trace may not give these values."""
 
     nodes: int
     gpus_per_node: int | None = None  # sacct
@@ -65,7 +65,7 @@ class Options(NamedTuple):
 
 @dataclass
 class Workload:
-    """Rows are added in the file's order, and then it is closed."""
+    """A reader adds the rows in the file's order. Then `close` sorts them."""
 
     source: str
     format: str
@@ -74,7 +74,7 @@ class Workload:
     jobs: list[TraceJob] = field(default_factory=list)
     left_out: Counter[Case] = field(default_factory=Counter)
     kept: Counter[Case] = field(default_factory=Counter)  # a job may count under several
-    notes: list[str] = field(default_factory=list)  # what had to be assumed
+    notes: list[str] = field(default_factory=list)  # the assumptions that the reader made
     recorded_waits_s: list[float] = field(default_factory=list)
     widest: int = 0  # the nodes of the largest job, even an oversized one
 
@@ -107,7 +107,7 @@ class Workload:
         self.jobs.append(TraceJob(arrival_s, run_s, estimate_s, shape))
 
     def close(self) -> None:
-        """Time then counts from the first arrival, which keeps the sums exact."""
+        """Sort the jobs, and count time from the first arrival, which keeps the sums exact."""
         if self.left_out[Case.OVERSIZED] and self.widest > self.nodes:
             self.notes.append(f"The widest job has {self.widest:,} nodes, but --nodes is {self.nodes:,}.")
         self.jobs.sort(key=lambda job: job.arrival_s)

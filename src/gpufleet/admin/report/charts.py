@@ -1,4 +1,4 @@
-"""The geometry of the page's charts. The template only draws it."""
+"""Compute the points and axes of the page's charts. The template draws them."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ LEFT, RIGHT, TOP, BOTTOM = 70, 24, 12, 26
 
 _MOST_LINES = 8  # the page has this many colours
 _MOST_TICKS = 6
-_ELEMENT_SIZE = re.compile(r", \d+ B an element")  # in an unnamed test's variant, it grows with the ranks
+_ELEMENT_SIZE = re.compile(r", \d+ B an element")  # part of an unnamed test's variant; it grows with the ranks
 
 _Curves = Mapping[str, Mapping[int, float]]  # bytes a second along the x axis, by the curve's name
 
@@ -45,7 +45,7 @@ class Chart(NamedTuple):
 
 
 def by_size(comparisons: Sequence[Comparison]) -> Iterator[Chart]:
-    """A chart for each shape of run. The slow results get a curve of their own, which shows where they fall behind."""
+    """Yield a chart for each shape of run. Slow results get their own curve, which shows the sizes that are slow."""
     charts: dict[str, dict[str, dict[int, float]]] = defaultdict(dict)
     for comparison in sorted(comparisons, key=lambda comparison: comparison.kind.ranks):
         kind = comparison.kind
@@ -67,7 +67,7 @@ def _median_curve(results: Iterable[Result]) -> dict[int, float]:
 
 
 def by_node_count(comparisons: Sequence[Comparison]) -> Iterator[Chart]:
-    """A chart for each hardware, number of GPUs a node and size. One node's NVLink would dwarf the rest."""
+    """Yield a chart for each hardware, GPU count and size. Runs inside one node are far faster, and are left out."""
     charts: dict[str, dict[str, dict[int, float]]] = defaultdict(lambda: defaultdict(dict))
     for comparison in comparisons:
         kind = comparison.kind

@@ -1,4 +1,4 @@
-"""The report's runs as CSV, one to a row."""
+"""Show a report's runs as CSV, with one row for each run."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def as_csv(report: Report) -> str:
 
 
 def _as_text(cell: object) -> object:
-    """A spreadsheet would run a name that starts like a formula."""
+    """Quote text that starts like a formula, because a spreadsheet would run it."""
     if not isinstance(cell, str):
         return cell
     text = cell.replace("\0", "").encode(errors="replace").decode()

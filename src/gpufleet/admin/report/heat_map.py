@@ -1,4 +1,4 @@
-"""The geometry of a pair test's heat map."""
+"""Compute the cells and labels of a pair test's heat map."""
 
 from __future__ import annotations
 
@@ -71,5 +71,5 @@ def _shade(comparison: Comparison, result: Result) -> str:
 
 
 def _shortened(host: str) -> str:
-    """The end of a name is what tells it from the others."""
+    """Keep the end of a long name, because that is where host names differ."""
     return host if len(host) <= _LONGEST_LABEL else f"…{host[1 - _LONGEST_LABEL :]}"

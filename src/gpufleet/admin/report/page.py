@@ -1,4 +1,4 @@
-"""The report as one web page that needs no script, no network and no other file."""
+"""Show a report as one web page that needs no script, no network and no other file."""
 
 from __future__ import annotations
 

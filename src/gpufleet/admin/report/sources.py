@@ -1,4 +1,4 @@
-"""Gather the runs in the files and folders that a user names."""
+"""Collect the runs from the files and folders that the user names."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from gpufleet.findings import Finding, Status
 
 _STANDARD_INPUT = "-"
 _OPENING_LINES = 50
-_OUR_REPORTS = ("<!doctype html>", "file,tool,test,")  # they quote logs
+_OUR_REPORTS = ("<!doctype html>", "file,tool,test,")  # our reports quote logs, so they must not be parsed
 
 
 @dataclass
@@ -33,7 +33,7 @@ class Sources:
 
 
 def gather(paths: Sequence[str]) -> Sources:
-    """A file that was named must hold a run. A folder may hold other things too."""
+    """A file on the command line must hold a run. A folder may also hold other files."""
     sources = Sources()
     files, campaigns = _find(paths)
     if len(campaigns) > 1:
@@ -53,7 +53,7 @@ def gather(paths: Sequence[str]) -> Sources:
         sources.runs += runs
         skipped += [] if runs else [file]
     if skipped:
-        summary = f"Passed over {counted(len(skipped), 'file')} with no output of nccl-tests or fio"
+        summary = f"Ignored {counted(len(skipped), 'file')} with no output of nccl-tests or fio"
         sources.findings.append(Finding(CHECK, Status.OK, summary, evidence=tuple(skipped[:5])))
     if not (sources.runs or sources.campaign or sources.findings):
         raise UserError(f"{', '.join(paths)}: holds no files. Name the output of nccl-tests or fio.")
@@ -61,7 +61,7 @@ def gather(paths: Sequence[str]) -> Sources:
 
 
 def _find(paths: Sequence[str]) -> tuple[list[str], list[Path]]:
-    """Each file and campaign once, however often it is named or linked: a copy would pass for a second opinion."""
+    """Return each file and campaign once, even if it is named or linked twice. A copy would count as a repeat."""
     files: dict[str, str] = {}
     campaigns: dict[str, Path] = {}
     for path in paths:

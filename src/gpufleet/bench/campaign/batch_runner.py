@@ -1,4 +1,4 @@
-"""Run a campaign's batches, and keep its results folder fit to be resumed from at any moment."""
+"""Run a campaign's batches, and save the manifest often, so that the campaign can be resumed at any time."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from gpufleet.bench.results import Manifest
 from gpufleet.bench.runs import CampaignJob
 from gpufleet.common.hostlist import fold
 
-_SAVE_EVERY_S = 1  # the manifest of all pairs has thousands of jobs
+_SAVE_EVERY_S = 1  # with --all-pairs, the manifest has thousands of jobs
 _SIMULATED = b"# SIMULATED"
 
 
@@ -24,17 +24,19 @@ class BatchRunner:
         self._folder, self._plan, self._stop = folder, plan, stop
         self._dispatcher = Dispatcher(folder, plan.settings, stop, plan.options.partition, reservation)
         self._manifest = Manifest.load(folder)
-        self._manifest.not_run.clear()  # after an interruption, those nodes get another chance
+        self._manifest.not_run.clear()  # a resumed campaign tries these nodes again
         self._runs = read_results(folder, self._manifest)
         self._saved_at = 0.0
 
     def run(self) -> None:
-        """Raises KeyboardInterrupt when told to stop, once our jobs have ended."""
+        """When `stop` is set, this waits for the campaign's jobs to end, and raises KeyboardInterrupt."""
         schedule = Schedule(self._plan, self._manifest.criteria, lambda: self._runs, self._hosts)
         try:
             for batch in schedule.batches():
                 self._run_batch(batch)
-            self._manifest.not_run.update(dict.fromkeys(schedule.never_paired(), "no like node to pair it with"))
+            self._manifest.not_run.update(
+                dict.fromkeys(schedule.never_paired(), "no node of the same hardware to pair it with")
+            )
         finally:
             self._manifest.save(self._folder)
 

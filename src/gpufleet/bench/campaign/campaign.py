@@ -1,4 +1,4 @@
-"""A campaign from end to end: choose the nodes, run, judge, and tell the metrics and the drain policy."""
+"""Run a campaign: choose the nodes, run and judge the tests, and send the verdicts to gpufleet-controller."""
 
 from __future__ import annotations
 
@@ -30,7 +30,10 @@ from gpufleet.slurm.nodes import read_nodes
 
 
 def prepare(options: CampaignOptions, settings: Settings, store: Store) -> CampaignPlan:
-    """It changes nothing. An order without a suite gets the default, or the one that its drained nodes failed."""
+    """Choose the nodes and the suite, and change nothing.
+
+    Without --suite, a retest runs the suite that its nodes failed, and any other campaign runs the default suite.
+    """
     account_of(settings.user)
     nodes = read_nodes()
     settings = replace(settings, machines=split_by_partition(settings.machines, nodes))
@@ -42,18 +45,18 @@ def prepare(options: CampaignOptions, settings: Settings, store: Store) -> Campa
     suite = options.suite or min(failed, default=settings.default_suite)
     selection = selection.for_suite(settings.suite(suite), settings.machines)
     if others := [host for host in selection.retested if to_pass.get(host, suite) != suite]:
-        raise UserError(f"{others[0]} failed the suite {to_pass[others[0]]}, not {suite}. Retest it with that one.")
+        raise UserError(f"{others[0]} failed the suite {to_pass[others[0]]}, not {suite}. Retest it with that suite.")
     if settings.suite(suite).training:
         if selection.retested:
             raise UserError(
-                f"The suite {suite} judges no node, so it cannot retest {fold(selection.retested)}. Name another."
+                f"The suite {suite} judges no node, so it cannot retest {fold(selection.retested)}. Use another suite."
             )
         selection = selection if options.nodes else selection.one_of_each_kind(settings.machines)
     return CampaignPlan(replace(options, suite=suite), selection, settings)
 
 
 def end_crashed_retest(store: Store) -> None:
-    """A campaign that crashed may have left its retest behind."""
+    """If the last campaign crashed during a retest, drain its nodes again and delete its reservation."""
     folder = store.latest()
     if folder and reservations.exists(retest.reservation_of(folder.name)):
         retest.give_back(folder.name, CampaignPlan.load(folder).selection)
@@ -76,7 +79,7 @@ def begin(plan: CampaignPlan, store: Store) -> Path:
 
 
 def interrupted(store: Store) -> Path:
-    """Only the latest can go on, or its old figures might overrule a newer verdict."""
+    """Return the folder to resume. Only the latest can be resumed, so that old results replace no newer verdict."""
     folder = store.latest()
     if folder is None or Manifest.load(folder).finished:
         raise UserError("There is nothing to resume: the last campaign was not interrupted. Start a new one.")
@@ -92,7 +95,7 @@ def run(folder: Path, plan: CampaignPlan, store: Store, stop: Event) -> Report:
         BatchRunner(folder, plan, reservation, stop).run()
         manifest = replace(Manifest.load(folder), finished=True)
         report = judge_campaign(read_results(folder, manifest), manifest.criteria, manifest)
-        if not plan.settings.suite(plan.options.suite).training:  # it must not replace the nodes' verdicts
+        if not plan.settings.suite(plan.options.suite).training:  # the training suite judges no node
             with store.standing_locked():
                 _publish(report, plan, store)
         manifest.save(folder)
@@ -111,19 +114,19 @@ def _publish(report: Report, plan: CampaignPlan, store: Store) -> None:
     verdicts = standing.updated(earlier, report, suite, plan.settings, now)
     for host, to_pass in standing.suites_to_pass(verdicts, suites).items():
         if host in report.passed:
-            progress.say(f"{host} counts as bad until it passes all of the suite {to_pass}, beside two good nodes")
+            progress.say(f"{host} counts as bad until it passes the whole suite {to_pass} with two good nodes")
     standing.save(store.standing, verdicts)
     MetricsFile(store.metrics).write(standing.metrics(verdicts, report, now))
     try:
         standing.save(store.standing, standing.hand_over(verdicts, Client.of_this_cluster().submit_benchmark))
     except UserError as error:
         if not_sent := [host for host, each in verdicts.items() if each.finding and not each.handed_over]:
-            progress.say(f"The drain policy will hear of {fold(not_sent)} when its service is back: {error}")
+            progress.say(f"gpufleet-controller will get the verdicts on {fold(not_sent)} when it runs again: {error}")
 
 
 def _drained_by_us() -> list[str]:
     try:
         nodes = Client.of_this_cluster().status()["nodes"]
     except UnavailableError as error:
-        raise UserError(f"A drained node is refused unless the service says that the drain is ours: {error}") from error
+        raise UserError(f"Cannot retest a drained node without gpufleet-controller: {error}") from error
     return [host for host, node in nodes.items() if node["drain"] == "gpufleet"]

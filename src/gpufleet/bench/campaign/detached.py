@@ -1,7 +1,7 @@
-"""Run `gpufleet benchmark` for a playbook, which calls these on the controller.
+"""Run `gpufleet benchmark` in the background on the controller, for playbooks/benchmark.yml.
 
-Ansible shows nothing until a call returns, so the command runs apart and is followed in short calls. When the
-follower goes away, by Ctrl-C or with its network, the command is told to stop.
+Ansible shows nothing until a call returns, so the playbook fetches the progress in short calls. If these calls stop,
+after Ctrl-C or a lost connection, the command gets SIGTERM.
 """
 
 from __future__ import annotations
@@ -32,9 +32,9 @@ _POLL_S = 0.1
 
 
 def start(request: Mapping[str, Any]) -> str:
-    """Returns the folder through which the command is followed."""
+    """Start the command. Return the folder that holds its progress, for `follow`."""
     if not os.access(_COMMAND, os.X_OK):
-        raise UserError(f"{_COMMAND} is not installed on Slurm's controller. Run playbooks/benchmark-setup.yml first.")
+        raise UserError(f"{_COMMAND} is not installed on the controller. Run playbooks/benchmark-setup.yml first.")
     folder = Path(tempfile.mkdtemp(prefix="gpufleet-benchmark-", dir="/run"))
     (folder / "settings").write_text(json.dumps(request["settings"]))
     for name in ("heartbeat", "progress"):
@@ -48,10 +48,10 @@ def start(request: Mapping[str, Any]) -> str:
 
 
 def follow(request: Mapping[str, Any]) -> dict[str, Any]:
-    """The lines of progress after the first `seen`, as soon as there are any; at the end, the results too."""
+    """Wait for new lines of progress, after the first `seen`. When the command has ended, return the results too."""
     folder, deadline = Path(request["folder"]), time.monotonic() + _FOLLOW_S
     if not (folder / "heartbeat").exists():
-        raise UserError("The playbook fell silent, so the benchmark was stopped. Go on with -e benchmark_resume=true")
+        raise UserError("The benchmark stopped when it lost contact with the playbook. Use -e benchmark_resume=true")
     while True:
         with suppress(FileNotFoundError):
             os.utime(folder / "heartbeat")
@@ -65,7 +65,7 @@ def follow(request: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def stop_on_hang_up(folder: str) -> None:
-    """A call that stays open from start to end, so that a Ctrl-C between two others is noticed at once."""
+    """Keep one SSH call open during the whole run. When Ctrl-C closes it, the command is stopped at once."""
     heartbeat, connection = Path(folder, "heartbeat"), select.poll()
     connection.register(sys.stdout, select.POLLERR)
     while heartbeat.exists():
@@ -75,7 +75,7 @@ def stop_on_hang_up(folder: str) -> None:
 
 def _supervise(folder: Path, argv: list[str]) -> None:
     os.setsid()
-    for descriptor in range(3):  # or ssh would wait for us
+    for descriptor in range(3):  # otherwise ssh would wait for this process
         os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
     with (folder / "verdict").open("w") as verdict, (folder / "progress").open("w") as progress:
         command = subprocess.Popen(argv, stdout=verdict, stderr=progress, cwd="/")

@@ -1,4 +1,4 @@
-"""Run tasks side by side, as one Slurm job for each set of hosts."""
+"""Run tasks in parallel, in one Slurm job for each set of hosts."""
 
 from __future__ import annotations
 
@@ -23,11 +23,11 @@ from gpufleet.slurm import running_config
 from gpufleet.slurm.jobs import Allocation, NotRunError, Request, allocate, is_preemption_on
 from gpufleet.slurm.nodes import Node, read_nodes
 
-_POLL_S = 0.2  # the main thread must wake to hear a signal
+_POLL_S = 0.2  # the main thread must wake up to handle signals
 
 
 class NotRun(NamedTuple):
-    hosts: tuple[str, ...]  # those that could not be had
+    hosts: tuple[str, ...]  # the hosts that were not available
     cause: str
 
 
@@ -40,7 +40,7 @@ class Dispatcher:
     reservation: str = ""
 
     def run(self, tasks: Sequence[Task]) -> Iterator[CampaignJob | NotRun]:
-        """Each as it ends. Tasks with the same hosts take turns, and no others may share a host."""
+        """Yield each job when it ends. Tasks on the same hosts run in turn. Other tasks must not share a host."""
         job_tasks = grouped((task.job.hosts, task) for task in tasks)
         nodes = read_nodes()
         for hosts in list(job_tasks):
@@ -75,14 +75,14 @@ class Dispatcher:
         self, tasks: list[Task], request: Request, all_allocated: Barrier, events: SimpleQueue[CampaignJob | NotRun]
     ) -> None:
         try:
-            with ExitStack() as held:
+            with ExitStack() as stack:
                 try:
-                    allocation = held.enter_context(allocate(request, self.stop))
+                    allocation = stack.enter_context(allocate(request, self.stop))
                 finally:
                     all_allocated.wait()
                 for task in tasks:
                     events.put(job := self._run_task(task, allocation))
-                    if job.timed_out:  # the job is cancelled, and the rest would most likely hang too
+                    if job.timed_out:  # the Slurm job is cancelled, and the other tasks would probably hang too
                         break
         except NotRunError as error:
             if not self.stop.is_set():
@@ -116,14 +116,18 @@ class Dispatcher:
 
 
 def ended(job: CampaignJob, exit_code: int | None, output: Path) -> CampaignJob:
-    """When one rank refuses its set-up, srun kills the others and exits as they do. That is no fault of a node."""
+    """Record how a job ended, and shorten its output.
+
+    When one rank finds a program or a module missing, srun kills the other ranks and returns their exit code. That must
+    not count as a fault of a node.
+    """
     text = output.read_text(encoding="utf-8", errors="replace")
     messages = re.findall(r"^gpufleet: (.*)", text, re.MULTILINE)
-    # srun may drop a rank's last words when it ends the step, but not its own line about that rank.
+    # srun may lose a rank's last output when it ends the step, but it always reports that rank's exit code.
     failed_hosts = re.findall(rf"^srun: error: (\S+): .*: Exited with exit code {SET_UP_FAILED}$", text, re.MULTILINE)
     assumed_errors = [f"{host}: a program or a module is missing. See {output.name}.full." for host in failed_hosts]
     if errors := [line for line in messages if line != NO_DIRECT_IO] or assumed_errors:
-        output.replace(f"{output}.full")  # what the killed ranks printed would read like a crash
+        output.replace(f"{output}.full")  # the output of the killed ranks would look like a crash
         output.write_text("".join(f"gpufleet: {line}\n" for line in sorted(set(errors))), encoding="utf-8")
         return replace(job, exit_code=SET_UP_FAILED)
     if exit_code == 0 and "NCCL INFO" in text:  # a run that failed keeps every line
@@ -132,6 +136,6 @@ def ended(job: CampaignJob, exit_code: int | None, output: Path) -> CampaignJob:
 
 
 def _busy_hosts(hosts: tuple[str, ...]) -> tuple[str, ...]:
-    """Which hosts kept a job from running, so that their partners can go on. If none shows, all of them."""
+    """Return the hosts that kept a job from starting, so that the others can continue. If none is busy, return all."""
     nodes = read_nodes(*hosts)
     return tuple(host for host in hosts if nodes[host].state != "IDLE" or not nodes[host].is_usable) or hosts

@@ -1,4 +1,4 @@
-"""What a campaign was asked to do, and which nodes that comes to."""
+"""Choose the nodes that a campaign tests, from its options and the nodes' states in Slurm."""
 
 from __future__ import annotations
 
@@ -32,8 +32,8 @@ class CampaignOptions:
 @dataclass(frozen=True)
 class NodeSelection:
     tested: list[str]
-    retested: list[str] = field(default_factory=list)  # those of `tested` that gpufleet has drained
-    partners: list[str] = field(default_factory=list)  # idle nodes that the retested are paired and compared with
+    retested: list[str] = field(default_factory=list)  # the nodes in `tested` that gpufleet has drained
+    partners: list[str] = field(default_factory=list)  # idle nodes to pair and compare the retested nodes with
     left_out: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -41,7 +41,7 @@ class NodeSelection:
         return sorted([*self.tested, *self.partners], key=natural_key)
 
     def for_suite(self, suite: Suite, machines: Mapping[str, Machine]) -> NodeSelection:
-        """Without the nodes that the suite has no test for, such as CPU nodes in a suite without fio."""
+        """Leave out the nodes that the suite has no test for, such as CPU nodes in a suite without fio."""
         hosts = [
             host
             for host in self.tested
@@ -65,7 +65,7 @@ class NodeSelection:
 
 
 def split_by_partition(machines: Mapping[str, Machine], nodes: Mapping[str, Node]) -> dict[str, Machine]:
-    """A job stays in one partition, so like nodes that have none in common are told apart by theirs."""
+    """A job runs in one partition. If nodes of the same hardware share none, add the partition to the hardware name."""
     split = dict(machines)
     for hardware in {machine.hardware for machine in machines.values()}:
         alike = [nodes[host] for host in machines if host in nodes and machines[host].hardware == hardware]
@@ -85,7 +85,7 @@ def select(
     drained_by_us: Collection[str],
     reserved_for_us: Collection[str] = (),
 ) -> NodeSelection:
-    """A node that is named is waited for, or refused aloud. Any other takes part only if it is idle."""
+    """Nodes in --nodes are waited for, or refused with an error. Other nodes take part only if they are idle."""
     among = set(expand(options.among)) if options.among else machines
     reasons = {
         host: _why_left_out(nodes.get(host), host in reserved_for_us)
@@ -112,7 +112,7 @@ def select(
 
 
 def _partners(alike: list[str], named: list[str], retested: list[str], idle: list[str]) -> list[str]:
-    """The idle neighbours by name, which are the likeliest to share a switch."""
+    """Choose the idle nodes with the nearest names, because they probably share a switch with the retested nodes."""
     places = [place for place, host in enumerate(alike) if host in retested]
     by_distance = sorted(enumerate(alike), key=lambda entry: min(abs(entry[0] - place) for place in places))
     partners = [host for _, host in by_distance if host in idle and host not in named][: _PARTNERS * len(places)]
@@ -120,13 +120,13 @@ def _partners(alike: list[str], named: list[str], retested: list[str], idle: lis
     if len(partners) + len(set(in_service) & set(named)) < min(2, len(in_service)):
         raise UserError(
             f"{fold(alike[place] for place in places)}: a retest needs two nodes of the same hardware to compare with, "
-            "and they are not idle. Try later, or name two as well, which are then waited for."
+            "and fewer are idle. Try later, or add two such nodes to --nodes, so that the benchmark waits for them."
         )
     return partners
 
 
 def why_unusable(node: Node | None) -> str:
-    """Only what will not pass by itself. A node that has just been resumed is "not responding" for a moment."""
+    """Return a lasting reason, or "". "Not responding" is none: a node shows it for a moment after it is resumed."""
     if node is None:
         return "not known to Slurm"
     if node.is_out_of_service:
@@ -156,7 +156,7 @@ def _refuse_unavailable_nodes(options: CampaignOptions, named: list[Node], retes
         if node.is_reserved and not options.reservation:
             raise UserError(f"{node.name} is reserved, so nothing was run. Name the reservation, or leave it out.")
     if retested and options.reservation:
-        raise UserError(f"{fold(retested)}: a retest makes a reservation of its own. Run it without one.")
+        raise UserError(f"{fold(retested)}: a retest makes its own reservation. Run it without --reservation.")
 
 
 def _scope(options: CampaignOptions) -> str:

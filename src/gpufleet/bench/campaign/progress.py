@@ -1,4 +1,4 @@
-"""What a campaign says while it runs, and about itself in its manifest."""
+"""Print a campaign's progress, and choose the settings that its manifest shows."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _OTHER_SETTING = re.compile(rf"(?<![\w-])(?!{_TUNING.pattern})(\w+)=.*", re.DOTA
 
 
 def say(text: str) -> None:
-    """A terminal that has gone must not keep us from tidying up."""
+    """Ignores a closed terminal, so that the campaign can still clean up."""
     with suppress(OSError):
         print(text, file=sys.stderr, flush=True)
 
@@ -30,13 +30,13 @@ def opening(plan: CampaignPlan) -> Iterator[str]:
     selection = plan.selection
     yield f"Suite {plan.options.suite} on {fold(selection.tested) or 'no node'}"
     if selection.retested:
-        yield f"  to retest: {fold(selection.retested)}, beside {fold(selection.partners) or 'the others'}"
+        yield f"  to retest: {fold(selection.retested)}, compared with {fold(selection.partners) or 'the others'}"
     for reason, hosts in grouped((reason, host) for host, reason in selection.left_out.items()).items():
         yield f"  left out: {fold(hosts)} ({reason})"
     machines = {host: plan.settings.machines[host] for host in selection.hosts}
     without_rails = [host for host, machine in machines.items() if machine.gpus and not machine.launch.rails]
     if without_rails and plan.settings.suite(plan.options.suite).shaped("rails"):
-        yield f"  not rail by rail: {fold(without_rails)} (benchmark_rails is not set)"
+        yield f"  no rail tests on: {fold(without_rails)} (benchmark_rails is not set)"
 
 
 def outcome(job: CampaignJob, runs: Sequence[ToolRun]) -> str:
@@ -54,7 +54,7 @@ def _result(run: ToolRun) -> str:
 
 
 def public_settings(plan: CampaignPlan) -> dict[str, Any]:
-    """Reports get passed around, so they show the values only of variables that tune a library."""
+    """Return the settings for the manifest. People share reports, so only tuning variables keep their values."""
     shown = {name: value for name, value in asdict(plan.options).items() if value}
     suite = plan.settings.suite(plan.options.suite)
     shown["tests"] = asdict(suite)
@@ -70,5 +70,5 @@ def public_settings(plan: CampaignPlan) -> dict[str, Any]:
 
 
 def _public(arguments: Sequence[str]) -> list[str]:
-    """Launchers set variables too, as in -x NAME=value or --export=A=1,B=2."""
+    """Hide the values in a launcher's arguments too, as in -x NAME=value or --export=A=1,B=2."""
     return [_OTHER_SETTING.sub(r"\1=(hidden)", argument) for argument in arguments]

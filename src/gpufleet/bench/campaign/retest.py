@@ -1,7 +1,7 @@
-"""Borrow nodes that gpufleet has drained, so that no job but ours can land on them.
+"""Put drained nodes in service for a retest, inside a reservation that keeps users' jobs away.
 
-The service that drained a node also resumes it and takes it back, on a lease. If this process dies, the lease
-runs out long before the reservation does.
+gpufleet-controller resumes each node for a short time, the lease, which this process renews. If this process dies, the
+lease expires and the node is drained again, long before the reservation ends.
 """
 
 from __future__ import annotations
@@ -49,7 +49,7 @@ def in_service_for_retest(campaign: str, selection: NodeSelection, user: str) ->
 
 
 def give_back(campaign: str, selection: NodeSelection) -> None:
-    """It does no harm to call this again, and it tidies up after a crash."""
+    """End the retest and delete its reservation. It is safe to call this again, for example after a crash."""
     reservation = reservation_of(campaign)
     try:
         client = Client.of_this_cluster()
@@ -61,8 +61,8 @@ def give_back(campaign: str, selection: NodeSelection) -> None:
         with suppress(SlurmError):
             reservations.prolong(reservation, _FALLBACK_RESERVATION_MINUTES)
         raise UserError(
-            f"{fold(selection.retested)} could not be given back, so the reservation {reservation} keeps jobs away "
-            f"until the next benchmark: {error}"
+            f"gpufleet-controller could not end the retest of {fold(selection.retested)}. The reservation "
+            f"{reservation} keeps jobs away until the next benchmark. The cause: {error}"
         ) from error
     for _ in range(_DELETE_ATTEMPTS):  # our last job may still be ending
         with suppress(SlurmError):
@@ -74,7 +74,7 @@ def give_back(campaign: str, selection: NodeSelection) -> None:
 
 
 def _keep_renewing(client: Client, campaign: str, hosts: list[str], done: Event) -> None:
-    """A lease that cannot be renewed ends in a drain, which the campaign then sees and reports."""
+    """If a lease cannot be renewed, the node is drained again. The campaign then reports it as not run."""
     while not done.wait(_RENEWAL_S):
         with suppress(SlurmError):
             reservations.prolong(reservation_of(campaign), _RESERVATION_MINUTES)

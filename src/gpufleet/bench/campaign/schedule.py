@@ -1,4 +1,4 @@
-"""The order of a campaign: inside each node, in pairs, at scale, and then storage. Or else a training."""
+"""Order a campaign's tests: inside each node, in pairs, on many nodes, then storage. A training runs alone."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from gpufleet.common.grouping import grouped
 
 
 class Batch(NamedTuple):
-    """Tasks that run at the same time, but for those with the same hosts."""
+    """Tasks that run at the same time. Only tasks on the same hosts run in turn."""
 
     title: str
     tasks: list[Task]
@@ -29,7 +29,7 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class Schedule:
-    """Each batch is planned only when the one before it has run, from the runs and the nodes as they are then."""
+    """Plans each batch after the previous one has run, from the results so far and the nodes that are left."""
 
     plan: CampaignPlan
     criteria: Criteria
@@ -53,7 +53,7 @@ class Schedule:
             yield from self._training(training)
 
     def never_paired(self) -> list[str]:
-        """Their other tests say nothing of their network. A node that is one of a kind has no pair tests to miss."""
+        """Return the nodes whose network was not tested. A node whose hardware is unique needs no pair test."""
         if not self._suite.shaped("pairs", "rails"):
             return []
         kinds = Counter(machine.hardware for machine in self.plan.settings.machines.values())
@@ -61,11 +61,11 @@ class Schedule:
         return [host for host, hardware in self._gpu_nodes().items() if host not in paired and kinds[hardware] > 1]
 
     def _with_repeats(self, batches: Sequence[Batch]) -> Iterator[Batch]:
-        """What looked bad once is run again, so that one noisy figure blames nobody."""
+        """Run the batches, then repeat each poor run, so that one noisy figure makes no node bad."""
         yield from batches
         doubtful = {run.file for run in runs_to_repeat(self.runs(), self.criteria)}
         for batch in batches:
-            yield Batch("A second look", [task.again() for task in batch.tasks if task.job.file in doubtful])
+            yield Batch("Repeats of poor runs", [task.again() for task in batch.tasks if task.job.file in doubtful])
 
     def _inside_nodes(self) -> Batch:
         with_links_inside = [host for host in self.hosts() if self.plan.settings.machines[host].gpus > 1]
@@ -86,7 +86,7 @@ class Schedule:
         ]
 
     def _sweep(self) -> Iterator[Batch]:
-        """One slow node would set the pace of all, so only those with nothing against them take part."""
+        """Test on 2, 4, 8, ... nodes. Bad and suspect nodes are left out, because one slow node slows the whole run."""
         if not self._suite.shaped("sweep"):
             return
         nodes = self._gpu_nodes()
@@ -112,7 +112,7 @@ class Schedule:
                 yield Batch(f"fio in {filesystem.path}, all at once", tasks)
 
     def _training(self, test: TrainingTest) -> list[Batch]:
-        """A mode that hangs ends its job. What has run is never repeated, so each new batch runs the modes left."""
+        """A mode that hangs ends its Slurm job. Each further batch then runs the modes that have not run yet."""
         machines = self.plan.settings.machines
         tasks = [training_task(test, mode, host, machines[host]) for host in self.hosts() for mode in test.modes]
         return [Batch("Training", tasks)] * len(test.modes)

@@ -1,6 +1,6 @@
-"""Run fio in a scratch folder that never outlives it.
+"""Run fio in a scratch folder, and remove the folder afterwards.
 
-This file's text is sent to the node and run there as a script, so it imports nothing of gpufleet.
+The text of this file is sent to the node and runs there as a script, so it imports nothing from gpufleet.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from typing import NoReturn
 SET_UP_FAILED = 127
 NO_DIRECT_IO = "direct I/O is not possible here, so the page cache takes part"
 
-_UNUSED_SHARE = 0.1  # of the free space, which users' jobs may need meanwhile
+_UNUSED_SHARE = 0.1  # share of the free space that stays free for users' jobs
 
 
 def run_fio(filesystem: str, job: str, size: int, files: int, runtime_s: int, direct: bool) -> int:
@@ -31,7 +31,9 @@ def run_fio(filesystem: str, job: str, size: int, files: int, runtime_s: int, di
     try:
         _remove_leftovers(Path(filesystem), prefix)
         if size > (free := shutil.disk_usage(filesystem).free) * (1 - _UNUSED_SHARE):
-            return _refuse(f"{filesystem} has {free >> 20:,} MiB free, too little for {size >> 20:,}. Lower `size`.")
+            return _refuse(
+                f"{filesystem} has {free >> 20:,} MiB free, too little for {size >> 20:,} MiB. Lower `size`."
+            )
         with tempfile.TemporaryDirectory(prefix=prefix, dir=filesystem) as folder:
             if direct and not _takes_direct_io(Path(folder)):
                 print(f"gpufleet: {NO_DIRECT_IO}", flush=True)
@@ -49,17 +51,17 @@ def _fio(job: str, folder: str) -> int:
         try:
             fio.communicate(job)
         finally:
-            signal.signal(signal.SIGTERM, signal.SIG_IGN)  # from here on, let the removal finish
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a signal must not interrupt the removal of the folder
             fio.terminate()
     return fio.returncode
 
 
 def _remove_leftovers(filesystem: Path, prefix: str) -> None:
-    """A node that lost power could not tidy up. Our jobs have a node to themselves, so its folders are all stale."""
+    """Remove this node's old folders, as after a power cut. No other benchmark job runs here, so none is in use."""
     for folder in filesystem.iterdir():
         with suppress(OSError):
             if folder.name.startswith(prefix) and folder.lstat().st_uid == os.getuid():
-                shutil.rmtree(folder)  # which refuses a link
+                shutil.rmtree(folder)  # rmtree does not follow a symbolic link
 
 
 def _takes_direct_io(folder: Path) -> bool:

@@ -1,4 +1,4 @@
-"""What the inventory says about benchmarks, in the form in which it reaches the controller."""
+"""Define the benchmark's settings, which playbooks write to the controller from the inventory."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class Launch:
 @dataclass(frozen=True)
 class Filesystem:
     path: str
-    local: bool = False  # each node has its own, so the nodes need not take turns
+    local: bool = False  # each node has its own, so all nodes can test it at the same time
     server_cache: str = ""  # the memory of its servers, like 256G
 
 
@@ -43,7 +43,7 @@ class TrainingLaunch:
 
 @dataclass(frozen=True)
 class Machine:
-    hardware: str  # only machines with the same name are paired and compared
+    hardware: str  # only machines with the same hardware name are paired and compared
     gpus: int = 0
     launch: Launch = field(default_factory=Launch)
     filesystems: tuple[Filesystem, ...] = ()
@@ -81,5 +81,5 @@ class Settings:
     @classmethod
     def load(cls, path: Path) -> Settings:
         if path == SETTINGS_FILE and not path.exists():
-            raise UserError(f"{path} is missing. Run this on Slurm's controller, after playbooks/site.yml.")
+            raise UserError(f"{path} is missing. Run this on the controller, after playbooks/site.yml.")
         return FORMAT.load(path, cls.from_json)

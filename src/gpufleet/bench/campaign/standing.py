@@ -1,4 +1,7 @@
-"""Each node's latest verdict. It outlives campaigns, since a node that was drained takes part in no more of them."""
+"""Keep each node's latest verdict between campaigns, and export the verdicts as metrics.
+
+A drained node takes part in no later campaign, so the latest campaign alone does not have every verdict.
+"""
 
 from __future__ import annotations
 
@@ -44,12 +47,12 @@ def save(path: Path, verdicts: SavedVerdicts) -> None:
 
 
 def suites_to_pass(verdicts: SavedVerdicts, suites: Collection[str]) -> dict[str, str]:
-    """A bad node must pass the suite that it failed, as long as that exists. Another might not look at the fault."""
+    """Return the suite that each bad node failed, if it still exists. Another suite might not test the faulty part."""
     return {host: each.suite for host, each in verdicts.items() if each.verdict is Verdict.BAD and each.suite in suites}
 
 
 def updated(verdicts: SavedVerdicts, report: Report, suite: str, settings: Settings, now: float) -> SavedVerdicts:
-    """A pass counts only if every test gave a result: good storage says nothing of a network that went untested."""
+    """Add a report's verdicts to the saved ones. A node passes only if all its tests gave a result."""
     to_pass, result = suites_to_pass(verdicts, settings.suites), dict(verdicts)
     without_result = {host for run in report.runs if run.outcome.status is Status.UNKNOWN for host in run.hosts}
     passed = set(report.passed) - without_result
@@ -68,7 +71,7 @@ def updated(verdicts: SavedVerdicts, report: Report, suite: str, settings: Setti
 
 
 def _had_good_peers(host: str, verdicts: SavedVerdicts, report: Report, settings: Settings) -> bool:
-    """A slow node looks typical by itself, or among others that are as slow."""
+    """A pass needs good nodes to compare with: alone, or among other slow nodes, a slow node looks typical."""
     hardware = settings.machines[host].hardware
     alike = {other for other, machine in settings.machines.items() if machine.hardware == hardware}
     good = alike - {other for other, each in verdicts.items() if each.verdict is Verdict.BAD}
@@ -76,7 +79,7 @@ def _had_good_peers(host: str, verdicts: SavedVerdicts, report: Report, settings
 
 
 def hand_over(verdicts: SavedVerdicts, submit: Callable[[dict[str, Finding], list[str]], None]) -> SavedVerdicts:
-    """Tell the drain policy what it has not heard yet, from this campaign or from one that could not reach it."""
+    """Send gpufleet-controller the verdicts that it does not have yet. Return all verdicts, marked as sent."""
     unsent = {host: standing for host, standing in verdicts.items() if not standing.handed_over}
     if unsent:
         submit(
@@ -117,12 +120,15 @@ def metrics(verdicts: SavedVerdicts, report: Report, now: float) -> Iterator[str
 
 
 def metrics_without(lines: Sequence[str], dropped: Collection[str], skipped_at: Mapping[str, float]) -> list[str]:
-    """Leave out the dropped nodes, and those skipped since the campaign: they may have a faulty link and no verdict."""
+    """Remove the metrics of the `dropped` nodes, and of nodes released with --skip-benchmark since the campaign.
+
+    The released nodes may have no saved verdict, and still appear in the metric of a faulty link.
+    """
     finished_at = next((float(line.removeprefix(_FINISHED)) for line in lines if line.startswith(_FINISHED)), 0)
     hosts = {*dropped, *(host for host, at in skipped_at.items() if at > finished_at)}
     return [line for line in lines if hosts.isdisjoint(_HOST_LABEL.findall(line))]
 
 
 def hosts_in(lines: Sequence[str]) -> set[str]:
-    """Those that the metrics speak of."""
+    """Return the hosts that these lines of metrics name."""
     return {host for line in lines for host in _HOST_LABEL.findall(line)}

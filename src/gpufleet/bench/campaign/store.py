@@ -1,4 +1,4 @@
-"""Where the controller keeps campaigns, and what one needs in order to be resumed."""
+"""Store campaigns, verdicts and the baseline on the controller. A campaign's plan is saved for --resume."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from gpufleet.common.metrics import MetricsFile
 from gpufleet.common.stored import Format
 from gpufleet.errors import UserError
 
-_PLAN_FILE = ".campaign.json"  # it holds benchmark_env, and hidden files are not fetched
+_PLAN_FILE = ".campaign.json"  # hidden, so that the playbook does not fetch it: it holds benchmark_env
 
 _FORMAT = Format("gpufleet-campaign", 1)
 _NAME = re.compile(r"[0-9]{8}T[0-9]{6}Z")
@@ -42,7 +42,7 @@ class CampaignPlan:
         return _FORMAT.load(
             folder / _PLAN_FILE,
             lambda parts: cls(
-                convert.from_json(CampaignOptions, {"new_baseline": False, **parts["order"]}),  # not in 0.1.0's files
+                convert.from_json(CampaignOptions, {"new_baseline": False, **parts["order"]}),  # 0.1.0 had no such key
                 convert.from_json(NodeSelection, parts["selection"]),
                 Settings.from_json(parts["settings"]),
             ),
@@ -64,7 +64,7 @@ class Store:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Two campaigns would take each other's nodes, and measure each other on the fabric."""
+        """Allow one campaign at a time. Two would take each other's nodes, and slow each other on the network."""
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         with (self.root / "lock").open("w") as lock:
             try:
@@ -75,7 +75,7 @@ class Store:
 
     @contextmanager
     def standing_locked(self) -> Iterator[None]:
-        """A campaign and the controller's service both change the verdicts. A folder locks on a read-only disk too."""
+        """Campaigns and gpufleet-controller both change the verdicts. A folder locks on a read-only disk too."""
         folder = os.open(self.root, os.O_RDONLY)
         try:
             fcntl.flock(folder, fcntl.LOCK_EX)
@@ -87,7 +87,7 @@ class Store:
         return {*standing.load(self.standing), *standing.hosts_in(self._metric_lines())}
 
     def forget(self, hosts: Collection[str]) -> None:
-        """Their verdicts and the faults of their links, and so their alerts. The campaigns' results stay."""
+        """Remove these hosts' verdicts and link faults, which ends their alerts. The campaigns' results stay."""
         if not self.judged_hosts().intersection(hosts):
             return
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)

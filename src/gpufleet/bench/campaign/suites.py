@@ -1,4 +1,4 @@
-"""Suites, as benchmark/suites.yml describes them."""
+"""Define and check the suites of benchmark/suites.yml and benchmark_suites."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class NcclTest:
     def __post_init__(self) -> None:
         _require(self.shape in SHAPES, "shape", self.shape, f"one of {', '.join(SHAPES)}")
         is_known = _is_list_of_names(self.collectives) and set(self.collectives) <= set(COLLECTIVES)
-        _require(is_known, "collectives", self.collectives, f"a list out of {', '.join(COLLECTIVES)}")
+        _require(is_known, "collectives", self.collectives, f"a list with some of {', '.join(COLLECTIVES)}")
         _require(self.gpus == "all" or _is_count(self.gpus), "gpus", self.gpus, 'a number above 0, or "all"')
         is_rising = size_in_bytes(self.min_size) <= size_in_bytes(self.max_size)
         _require(is_rising, "min_size", self.min_size, f"at most max_size, which is {self.max_size}")
@@ -69,16 +69,16 @@ class TrainingTest:
 
     def __post_init__(self) -> None:
         is_known = _is_list_of_names(self.modes) and len(set(self.modes) & set(MODES)) == len(self.modes)
-        _require(is_known, "modes", self.modes, f"a list out of {', '.join(MODES)}, each once")
+        _require(is_known, "modes", self.modes, f"a list with some of {', '.join(MODES)}, each once")
         _require_counts(self, "rows", "features", "targets", "epochs", "batch", "logical_cpus", "time_limit_s")
         _require(type(self.seed) is int and 0 <= self.seed < 2**31, "seed", self.seed, "a whole number below 2^31")
-        _require(self.rows >= 50, "rows", self.rows, "at least 50, so that enough are held out")
+        _require(self.rows >= 50, "rows", self.rows, "at least 50, so that enough rows remain to test the model")
         most = training_rows(self.rows)
         _require(2 <= self.batch <= most, "batch", self.batch, f"from 2 to {most}, the rows that are trained on")
 
     @property
     def recipe(self) -> dict[str, Any]:
-        """What every mode is given."""
+        """The settings that are the same for every mode."""
         return {name: value for name, value in asdict(self).items() if name not in ("modes", "time_limit_s")}
 
 
@@ -102,7 +102,7 @@ class Suite:
                 training=None if training is None else TrainingTest(**_arguments(TrainingTest, training)),
             )
             is_of_one_kind = bool(suite.nccl or suite.fio) != bool(suite.training)
-            _require(is_of_one_kind, "its content", entry, "nccl, fio or both, or else training alone")
+            _require(is_of_one_kind, "its content", entry, "nccl, fio or both, or training alone")
         except UserError as error:
             raise UserError(f"Suite {name}, in benchmark/suites.yml or benchmark_suites: {error}") from None
         return suite
@@ -120,7 +120,7 @@ def size_in_bytes(size: object) -> int:
 
 def _arguments(kind: type, entry: Any) -> dict[str, Any]:
     known = [key.name for key in fields(kind)]
-    _require(isinstance(entry, Mapping), "an entry", entry, f"a mapping with keys out of {', '.join(known)}")
+    _require(isinstance(entry, Mapping), "an entry", entry, f"a mapping with some of the keys {', '.join(known)}")
     for key in entry:
         _require(key in known, "a key", key, f"one of {', '.join(known)}")
     return {key: tuple(value) if isinstance(value, list) else value for key, value in entry.items()}

@@ -1,4 +1,4 @@
-"""One run of nccl-tests, fio or a training: the script that its ranks execute, and the record of what was asked."""
+"""Build the task for one run of nccl-tests, fio or a training: its shell script, and its entry in the manifest."""
 
 from __future__ import annotations
 
@@ -19,18 +19,18 @@ from gpufleet.bench.tuning import Tuning, nccl_variables
 from gpufleet.common import units
 from gpufleet.slurm.jobs import Step
 
-# The pause lets the message reach srun before that ends the step.
+# The pause lets the message reach srun before srun ends the step.
 _REFUSE = f'refuse() {{ echo "gpufleet: $HOSTNAME: $1"; sleep 0.5; exit {scratch.SET_UP_FAILED}; }}'
-# On two nodes NCCL prefers a tree, which sends half as much between them. A site's own choice stays.
+# On two nodes NCCL prefers a tree, which sends half as much between them. A site's own NCCL_ALGO is kept.
 _RING_UNLESS_CHOSEN = (
     'grep -qs ^NCCL_ALGO= "${NCCL_CONF_FILE:-$HOME/.nccl.conf}" /etc/nccl.conf || export NCCL_ALGO="${NCCL_ALGO:-Ring}"'
 )
-# Only at this level does NCCL name its network. On more than two nodes, the lines would grow with the ranks squared.
+# NCCL names its network only at INFO level. On more than two nodes, that log would grow with the ranks squared.
 _DEBUG = {"NCCL_DEBUG": "INFO", "NCCL_DEBUG_SUBSYS": "INIT,NET,ENV", "NCCL_DEBUG_FILE": ""}
 
 _FIO_OPTION = re.compile(r"^\s*(\w+)\s*=\s*([^\s;#]+)", re.MULTILINE)
 _SERVER_MEMORY = "may be read from the server's memory: see server_cache in benchmark_filesystems"
-_SLOWEST_WRITING_BYTES_S = 100e6  # for the time that larger files may take
+_SLOWEST_WRITING_BYTES_S = 100e6  # used to extend the time limit for larger files
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def fio_task(test: FioTest, name: str, job_text: str, host: str, filesystem: Fil
     options, size = _FIO_OPTION.findall(job_text), size_in_bytes(test.size)
     time_limit_s, note = test.time_limit_s, ""
     if _reads(options) and not filesystem.local:
-        if filesystem.server_cache and not together:  # the files' ends push their beginnings out of the cache
+        if filesystem.server_cache and not together:  # files this large do not stay in the server's cache
             size = max(size, 2 * size_in_bytes(filesystem.server_cache))
             time_limit_s += int((size - size_in_bytes(test.size)) / _SLOWEST_WRITING_BYTES_S)
         else:
@@ -93,7 +93,7 @@ def _reads(options: Sequence[tuple[str, str]]) -> bool:
 
 
 def _streams(options: Sequence[tuple[str, str]]) -> int:
-    """Each gets a file of its own, or it would read what another has just brought into a cache."""
+    """Return the number of streams. Each gets its own file, so that it does not read what another has just cached."""
     counts = [value for option, value in options if option == "numjobs"]
     return max([1, *map(int, counts)]) if all(map(str.isdecimal, counts)) else 1
 
@@ -115,7 +115,7 @@ def training_task(test: TrainingTest, mode: str, host: str, machine: Machine) ->
 
 
 def _on_rail(rail: str, machine: Machine, gpus: int) -> Launch:
-    """A lone rank takes the GPU that sits beside the NIC, if the rails are listed in the order of the GPUs."""
+    """Use only this NIC. A single rank uses the GPU next to it, if the rails are listed in the order of the GPUs."""
     launch = machine.launch
     env = {**launch.env, "NCCL_IB_HCA": f"={rail}"}
     if gpus == 1:

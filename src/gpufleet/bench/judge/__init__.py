@@ -29,13 +29,15 @@ from gpufleet.findings import Finding, Status
 
 _Judged = list[tuple[Comparison, Conclusion]]
 
-_ONLY_IN_A_WIDE_RUN = NodeVerdict(Verdict.SUSPECT, "only in a poor run of many nodes", next_step="test it in pairs")
+_ONLY_IN_A_WIDE_RUN = NodeVerdict(
+    Verdict.SUSPECT, "its only run, on many nodes, was poor", next_step="test it in pairs"
+)
 
 
 def judge(runs: Sequence[ToolRun], criteria: Criteria, nodes: Iterable[str] = ()) -> Report:
-    """`nodes` are those that were to be tested: one that no run speaks for is `untested`."""
+    """`nodes` are the nodes that should have been tested. Such a node without any run is `untested`."""
     trainings = [run for run in runs if run.tool == TRAINING]
-    trained = {host for run in trainings for host in run.hosts}  # which gives a node no verdict
+    trained = {host for run in trainings for host in run.hosts}  # a training gives its node no verdict
     of_hardware = [run for run in runs if run.tool != TRAINING]
     comparisons = compare(of_hardware, criteria)
     judged = [(comparison, _conclude(comparison)) for comparison in comparisons]
@@ -56,7 +58,7 @@ def judge(runs: Sequence[ToolRun], criteria: Criteria, nodes: Iterable[str] = ()
 
 
 def judge_results(folder: Path) -> Report:
-    """The verdict of a campaign, from its results folder alone."""
+    """Judge a campaign from its results folder alone."""
     manifest = Manifest.load(folder)
     return judge_campaign(read_results(folder, manifest), manifest.criteria, manifest)
 
@@ -99,7 +101,10 @@ def _nodes(judged: _Judged, runs: Sequence[ToolRun], expected: Iterable[str]) ->
 
 
 def _unexplained_wrong_values(judged: _Judged, verdicts: dict[str, NodeVerdict]) -> dict[str, NodeVerdict]:
-    """Corruption comes and goes, so passing other tests clears no node of a wide run. A bad node among them does."""
+    """Wrong values in a run of many nodes make them all suspect, unless one is bad.
+
+    Passing other tests does not clear them, because data corruption does not happen in every run.
+    """
     return {
         host: NodeVerdict(
             Verdict.SUSPECT,
@@ -115,7 +120,7 @@ def _unexplained_wrong_values(judged: _Judged, verdicts: dict[str, NodeVerdict])
 
 
 def _nodes_without_result(runs: Sequence[ToolRun], verdicts: dict[str, NodeVerdict]) -> dict[str, NodeVerdict]:
-    """Passing its other tests does not make up for one in which a node never gave a result."""
+    """A node is untested if one of its tests never gave a result, even if it passed the others."""
     measured = {(run.tool, run.test, host) for run in runs if run.outcome is RunOutcome.PASS for host in run.hosts}
     return {
         host: NodeVerdict(Verdict.UNTESTED, f"{run.test or run.tool} gave no result", next_step="run it again")
@@ -128,7 +133,7 @@ def _nodes_without_result(runs: Sequence[ToolRun], verdicts: dict[str, NodeVerdi
 
 
 def _strongest(verdicts: list[tuple[str, NodeVerdict]]) -> NodeVerdict:
-    """Each verdict comes with the rail of its test. A NIC is named when the node's other NICs pass."""
+    """Combine a node's (rail, verdict) pairs into one verdict. It names a NIC if the node's other NICs pass."""
     _, strongest = max(verdicts, key=lambda entry: entry[1].verdict.strength)
     if strongest.verdict is Verdict.OK:
         return strongest
@@ -144,7 +149,7 @@ def _strongest(verdicts: list[tuple[str, NodeVerdict]]) -> NodeVerdict:
 
 
 def _groups(judged: _Judged) -> list[list[str]]:
-    """Several tests may show the same boundary. The one that places the most nodes is kept."""
+    """Several tests may show the same groups. Keep the grouping that covers the most nodes."""
     kept: list[list[str]] = []
     for groups in sorted((conclusion.groups for _, conclusion in judged), key=lambda groups: -sum(map(len, groups))):
         if membership(kept).keys().isdisjoint(membership(groups)):

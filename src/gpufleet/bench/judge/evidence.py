@@ -1,4 +1,4 @@
-"""The lines that back a verdict."""
+"""Format the evidence for a verdict."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Say what was not measured, and what could not be compared."""
+"""Report runs that measured nothing, and results that could not be compared."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def input_problems(runs: Sequence[ToolRun], comparisons: Sequence[Comparison], c
 
 
 def may_mix_filesystems(comparison: Comparison) -> bool:
-    """A campaign knows where fio ran. Other logs tell only if the job names a whole path."""
+    """A campaign records where fio ran. Other logs show it only if the job has an absolute path."""
     runs = [run for result in comparison.results if result.figure for run in result.runs]
     if comparison.kind.tool != FIO or comparison.kind.filesystem or len(runs) < 2:
         return False
@@ -47,7 +47,7 @@ def _baseline_of_other_settings(comparisons: Sequence[Comparison], criteria: Cri
     if unmatched:
         summary = (
             f"The baseline was made with other settings, so it was not used for {counted(len(unmatched), 'kind')} "
-            "of run. While the cluster is well, add today's figures to it with --save-baseline"
+            "of run. While the cluster is healthy, add today's figures to it with --save-baseline"
         )
         evidence = tuple(
             line for name in unmatched for line in (f"now: {name}", f"baseline: {saved[without_settings(name)]}")
@@ -60,7 +60,7 @@ def _mixed_filesystems(comparisons: Sequence[Comparison]) -> Iterator[Finding]:
     if runs:
         summary = (
             f"{counted(len(runs), 'fio result')} {MIXED_FILESYSTEMS}, and then a slower one is no fault. "
-            "Report on each file system's logs apart"
+            "Make a separate report for each file system"
         )
         places = dict.fromkeys(f"{run.file}: {run.path or 'does not say where it ran'}" for run in runs)
         yield Finding(CHECK, Status.OK, summary, evidence=tuple(places)[:MOST_EVIDENCE])

@@ -1,4 +1,4 @@
-"""Tell a bad node from a bad link, a boundary between groups, and too little evidence."""
+"""Judge pair tests: decide between a bad node, a bad link, a boundary between groups, and too little evidence."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def _node(pair_test: PairResults, host: str) -> NodeVerdict:
         run.outcome is RunOutcome.INCOMPLETE for result in met.values() for run in result.runs
     ):
         return NodeVerdict(Verdict.UNTESTED, "none of its runs finished")
-    # What it did with another suspect may be that one's doing.
+    # Prefer the results with good partners: a poor result with another suspect may be that suspect's fault.
     with_good = [met[partner] for partner in pair_test.good_partners(host)]
     judged = with_good if not all(map(comparison.is_fine, with_good)) else list(met.values())
     poor = [result for result in judged if not comparison.is_fine(result)]
@@ -67,22 +67,27 @@ def _only_corrupts_with(pair_test: PairResults, partner: str, host: str) -> bool
 
 
 def _doubt(pair_test: PairResults, host: str) -> str:
-    """Why a node that was never fine may still be healthy; empty if nothing else explains its results."""
+    """Return why a node that never passed may still be healthy, or "" if only the node explains its results."""
     met, good, similar = pair_test.partners[host], pair_test.good_partners(host), pair_test.similar_partners(host)
     if len(good) < 2:
-        return "it has met too few good nodes"
+        return "it was paired with too few good nodes"
     if not similar and pair_test.has_similar_suspect(host):
-        return "it has met no other suspect, and may share a switch with one"
+        return "it was paired with no other suspect, and may share a switch with one"
     with_good = max(met[partner].figure for partner in good)
     if any(_is_slower(pair_test, with_good, met[other].figure) for other in similar):
         return "it is faster with another suspect, so they may share a switch"
     if _may_be_across_a_boundary(pair_test, host):
-        return "healthy nodes give the same across a boundary, and it may not have met its own group"
+        return (
+            "healthy nodes in different groups give the same result, and it may not have been tested in its own group"
+        )
     return ""
 
 
 def _may_be_across_a_boundary(pair_test: PairResults, host: str) -> bool:
-    """A boundary is ruled out by two results with good nodes that it would not give, or by some on each side of it."""
+    """Whether a boundary between groups could explain the node's results with good nodes.
+
+    It cannot if two of these results differ from those across the boundary, or if the node was poor on both sides.
+    """
     met = {partner: pair_test.partners[host][partner] for partner in pair_test.good_partners(host)}
     unlike_any = (result for result in met.values() if len(_like(pair_test, result.figure)) < 2)
     if len(list(islice(unlike_any, 2))) == 2:
@@ -96,7 +101,7 @@ def _may_be_across_a_boundary(pair_test: PairResults, host: str) -> bool:
 
 
 def _like(pair_test: PairResults, figure: float) -> list[Result]:
-    """The pairs of good nodes that gave about this figure."""
+    """Return the poor pairs of good nodes that gave about this figure."""
     return [
         result
         for result in pair_test.unexplained
@@ -132,6 +137,6 @@ def _unmapped_boundary(pair_test: PairResults) -> list[Finding]:
         return []
     summary = (
         f"{pair_test.comparison.kind.title}: {len(pair_test.unexplained)} pairs are poor though their nodes are fine "
-        f"with others. The nodes may fall into groups: {_ALL_PAIRS} to map them"
+        f"with others. The nodes may fall into groups: {_ALL_PAIRS} to find them"
     )
     return [Finding(CHECK, Status.WARN, summary)]

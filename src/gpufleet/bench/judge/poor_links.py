@@ -1,4 +1,4 @@
-"""On a noisy fabric every node has some poor links. One that has far more than chance would give it is suspect."""
+"""Mark a node as suspect if it has far more poor links than the noise of the network explains."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from gpufleet.bench.judge.evidence import MOST_EVIDENCE, REPAIR_NETWORK
 from gpufleet.bench.verdicts import PASSED, NodeVerdict, Report, Verdict
 from gpufleet.common.grouping import grouped
 
-_FALSE_ALARMS = 0.005  # the share of reports in which noise alone may single out some node
+_FALSE_ALARMS = 0.005  # the share of reports in which noise alone may make a node suspect
 _FEWEST_LINKS = 3
 _TIMES_THE_MEDIAN = 2
 
@@ -27,15 +27,16 @@ def judge_many_poor_links(report: Report) -> None:
         count = len(poor.get(host, ()))
         if report.nodes[host] != PASSED or count < max(_FEWEST_LINKS, _TIMES_THE_MEDIAN * usual):
             continue
-        elsewhere = (len(report.links) - count + 1) / (len(pairs) - partners + 2)  # never quite 0 or 1
+        # the +1 and +2 keep it between 0 and 1
+        elsewhere = (len(report.links) - count + 1) / (len(pairs) - partners + 2)
         if _chance_of_at_least(count, partners, elsewhere) * len(tested) < _FALSE_ALARMS:
-            summary = f"in {count} poor links of its {partners}, where the median node is in {usual:g}"
+            summary = f"{count} of its {partners} links are poor; the median node has {usual:g} poor links"
             evidence = tuple(f"{' - '.join(link.hosts)}: {link.summary}" for link in poor[host][:MOST_EVIDENCE])
             report.nodes[host] = NodeVerdict(Verdict.SUSPECT, summary, evidence, REPAIR_NETWORK)
 
 
 def _pairs_that_could_be_listed(report: Report) -> set[tuple[str, ...]]:
-    """A bad node or a boundary between groups explains the other pairs."""
+    """Leave out the pairs that a bad node or a boundary between groups explains."""
     group_of, bad = membership(report.groups), set(report.hosts(Verdict.BAD))
     tested = {result.hosts for each in report.comparisons if each.kind.is_pair_test for result in each.results}
     unexplained = {pair for pair in tested if bad.isdisjoint(pair) and not crosses(pair, group_of)}
@@ -43,7 +44,7 @@ def _pairs_that_could_be_listed(report: Report) -> set[tuple[str, ...]]:
 
 
 def _chance_of_at_least(count: int, trials: int, chance: float) -> float:
-    """The binomial tail, in logarithms because a thousand nodes overflow a float."""
+    """Compute the binomial tail. It uses logarithms, because a thousand nodes would overflow a float."""
 
     def of_exactly(hits: int) -> float:
         ways = math.lgamma(trials + 1) - math.lgamma(hits + 1) - math.lgamma(trials - hits + 1)

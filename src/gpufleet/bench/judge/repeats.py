@@ -1,4 +1,4 @@
-"""The best repeat counts, but it must not hide a poor one: logs of a good day may lie beside today's."""
+"""Find poor runs that a better repeat would hide, as when a folder holds old good logs and new bad ones."""
 
 from __future__ import annotations
 
@@ -15,11 +15,11 @@ from gpufleet.common.hostlist import fold
 from gpufleet.findings import Finding, Status
 
 _NEXT_STEP = "report on the newest logs alone, or run the test again"
-_CHECK_THE_NODE = "check its NICs and cables; if old logs lie among these, report on the newest logs alone"
+_CHECK_THE_NODE = "check its NICs and cables; if some of these logs are old, report on the newest logs alone"
 
 
 def judge_repeats(comparison: Comparison, conclusion: Conclusion) -> None:
-    """A campaign's runs are left alone: it repeats a poor run itself, to tell noise from a fault."""
+    """Campaigns are skipped: they repeat a poor run on purpose, to separate noise from a fault."""
     repeated = [
         result
         for result in comparison.results
@@ -43,7 +43,7 @@ def judge_repeats(comparison: Comparison, conclusion: Conclusion) -> None:
 
 
 def judge_links_in_mixed_logs(comparison: Comparison, conclusion: Conclusion) -> None:
-    """The good logs may be those of other pairs. Then a slow node looks like a good one whose links are poor."""
+    """If the old good logs are of other pairs, a slow node looks like a good node with poor links. Mark it suspect."""
     if not conclusion.links or any(run.by_campaign for result in comparison.results for run in result.runs):
         return
     partners = Counter(host for result in comparison.results for host in result.hosts)
@@ -60,7 +60,7 @@ def judge_links_in_mixed_logs(comparison: Comparison, conclusion: Conclusion) ->
 
 
 def _mostly_below_baseline(comparison: Comparison, repeated: list[Result]) -> list[Finding]:
-    """In steps that are each too small to tell two repeats apart."""
+    """Warn if only the best repeats reach the baseline, as when the cluster slows down in small steps."""
     least = (comparison.baseline or 0) * (1 - comparison.criteria.tolerance)
     below = [result for result in repeated if median_low(run.bytes_s for run in result.runs) < least]
     if comparison.below_baseline or 2 * len(below) <= len(comparison.results):
@@ -70,7 +70,7 @@ def _mostly_below_baseline(comparison: Comparison, repeated: list[Result]) -> li
 
 
 def _least_for_one_run(comparison: Comparison) -> float:
-    """The best of many repeats is above the usual run, so the comparison's own limit would count noise as a fault."""
+    """Return the limit for a single run. The comparison's limit comes from best repeats, and is too high for it."""
     share = 1 - comparison.criteria.tolerance
     passed = [run.bytes_s for result in comparison.results for run in result.runs if run.outcome is RunOutcome.PASS]
     usual = median(figure for figure in passed if figure >= comparison.typical * share)
@@ -87,7 +87,7 @@ def _has_poor_repeat(comparison: Comparison, result: Result, least: float) -> bo
 
 
 def _blamed(differing: list[Result], conclusion: Conclusion) -> dict[str, list[Result]]:
-    """Of a pair, the node whose repeats differ with more partners, or both. A bad node explains its pairs."""
+    """Of each pair, choose the node whose repeats differ with more partners, or both. Skip pairs with a bad node."""
     bad = {host for host, node in conclusion.nodes.items() if node.verdict is Verdict.BAD}
     by_host = grouped((host, result) for result in differing if bad.isdisjoint(result.hosts) for host in result.hosts)
     return {

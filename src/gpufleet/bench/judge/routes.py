@@ -1,6 +1,7 @@
-"""A node on TCP sockets or without GPUDirect RDMA may be as fast as its peers, when all of them are set up alike.
+"""Find nodes on which NCCL uses TCP sockets or lacks GPUDirect RDMA, from NCCL's log.
 
-NCCL's log alone makes a node suspect, which drains nothing. If the node's results make it bad, the log says why.
+Speed does not show this if all nodes have the same fault. The log alone makes a node suspect, which does not drain it.
+For a node that is bad by its results, the log gives the cause.
 """
 
 from __future__ import annotations
@@ -24,7 +25,7 @@ class _SlowRoute(NamedTuple):
     summary: str
     next_step: str
     advice: str
-    is_like_its_peers: bool = False  # never on sockets, where no RDMA port was tested
+    is_like_its_peers: bool = False  # always false on sockets, because no RDMA port was tested
 
 
 _SOCKETS = _SlowRoute(
@@ -69,7 +70,7 @@ def _slow_routes(runs: Sequence[ToolRun], criteria: Criteria) -> Iterator[tuple[
 
 
 def _lacks_gpudirect(run: ToolRun, route: Route, others_go_direct: bool) -> bool:
-    """Only peers can tell whether a plugin's network offers it, or whether NCCL was right not to choose it."""
+    """Only the peers show whether a plugin's network has GPUDirect, or whether NCCL was right not to use it."""
     level = value_of("NCCL_NET_GDR_LEVEL", (*run.settings, *run.logged_settings))
     if route.gpudirect in (None, GpuDirect.USED) or level.upper() in ("0", "LOC"):
         return False

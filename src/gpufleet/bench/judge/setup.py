@@ -1,4 +1,4 @@
-"""What most nodes share is the fault of the set-up, and takes no node out of service."""
+"""Report a problem that most nodes share as a fault of the set-up. No node is drained for it."""
 
 from __future__ import annotations
 
@@ -28,9 +28,10 @@ def judge_setup(comparison: Comparison, conclusion: Conclusion) -> None:
             )
         conclusion.findings.append(_finding(comparison, Status.FAIL, f"is poor on {len(bad)} of {len(nodes)} nodes"))
     elif _fails_everywhere(comparison):
-        nodes.update(dict.fromkeys(nodes, _setup_suspect(f"{title} fails here as everywhere")))
+        nodes.update(dict.fromkeys(nodes, _setup_suspect(f"{title} fails on every node")))
         conclusion.findings.append(_finding(comparison, Status.FAIL, "fails everywhere"))
-    capacity = None if comparison.floor or comparison.baseline else comparison.capacity  # the site knows better
+    # the site's own limits come first
+    capacity = None if comparison.floor or comparison.baseline else comparison.capacity
     if comparison.floor and comparison.below_floor:
         _report_shortfall(
             comparison, conclusion, f"floor of {units.rate(comparison.floor)}", comparison.floor, Status.FAIL
@@ -48,13 +49,13 @@ def judge_setup(comparison: Comparison, conclusion: Conclusion) -> None:
 
 
 def _fails_everywhere(comparison: Comparison) -> bool:
-    """In two runs at least that have no node in common: otherwise that node may be the cause."""
+    """Needs two failed runs with no node in common. Otherwise the common node may be the cause."""
     failed = [set(result.hosts) for result in comparison.results if result.main_run.outcome is RunOutcome.FAIL]
     return not comparison.typical and len(failed) > 1 and all(failed) and not set.intersection(*failed)
 
 
 def _compare_with_the_best(comparison: Comparison, conclusion: Conclusion) -> None:
-    """When most are slow, slow is typical, and only the few that are far ahead show it."""
+    """If most nodes are slow, the typical figure is slow too. Only the few much faster results show it."""
     results_needed = 2 if comparison.kind.tool == FIO else 1  # a cache can speed up one fio run
     ahead = nlargest(results_needed, (result.figure for result in comparison.results))[-1]
     least = ahead * (1 - comparison.criteria.tolerance) ** 3
@@ -73,12 +74,16 @@ def _report_shortfall(
 
 
 def _setup_suspect(summary: str) -> NodeVerdict:
-    """Such a node is not drained, but neither has it passed."""
+    """The node is not drained, but it has not passed either."""
     return NodeVerdict(Verdict.SUSPECT, summary, next_step="check the set-up")
 
 
 def _finding(comparison: Comparison, status: Status, problem: str) -> Finding:
-    blame = "That points to the set-up, not to a node" if len(comparison.results) > 1 else "No peer tells why"
+    blame = (
+        "That points to the set-up, not to a node"
+        if len(comparison.results) > 1
+        else "There is no other result to compare with"
+    )
     summary = f"{comparison.kind.title} {problem}. {blame}: check {_CAUSES[comparison.kind.tool]}"
     poorest = nsmallest(2, comparison.results, key=lambda result: result.figure)
     return Finding(CHECK, status, summary, Action.FIX_CONFIG, (comparison.name, *evidence_of(poorest)))

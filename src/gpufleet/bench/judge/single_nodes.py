@@ -1,4 +1,4 @@
-"""Judge runs that are not pair tests: one node against its peers, and runs too wide to point at any node."""
+"""Judge the runs that are not pair tests: runs on one node, and runs on three or more nodes."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def _doubt(comparison: Comparison, result: Result, fine_peers: int) -> str:
     if result.measurements < 2:
         return "measured only once"
     if all(run.outcome is RunOutcome.INCOMPLETE for run in result.runs):
-        return "a log of several nodes looks like that if it is cut off early"
+        return "this may be the log of several nodes that was cut off early"
     within_twice_the_tolerance = result.figure >= comparison.typical * (1 - comparison.criteria.tolerance) ** 2
     if comparison.kind.tool == FIO and within_twice_the_tolerance and result.figure >= (comparison.floor or 0):
         return "storage can vary that much"
@@ -50,7 +50,7 @@ def _doubt(comparison: Comparison, result: Result, fine_peers: int) -> str:
 
 
 def judge_wide_runs(comparison: Comparison) -> Conclusion:
-    """Runs on three or more nodes, and runs whose output names no node."""
+    """Judge runs on three or more nodes, and runs whose output names no node. They make no node bad."""
     conclusion = Conclusion()
     doubt = f"; the results {MIXED_FILESYSTEMS}" if may_mix_filesystems(comparison) else ""
     for result in comparison.results:

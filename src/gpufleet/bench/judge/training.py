@@ -1,4 +1,4 @@
-"""Hold the modes of a training against each other: speed is worth nothing if the model comes out worse."""
+"""Compare the modes of a training, and warn if one gives a worse model than another."""
 
 from __future__ import annotations
 
@@ -28,14 +28,14 @@ def by_host_and_recipe(runs: Iterable[ToolRun]) -> dict[tuple[str, str], list[To
 
 
 def better_than(training: Training, modes: Mapping[str, Training]) -> list[str]:
-    """The modes that made a clearly better model from the same start."""
+    """Return the modes that made a clearly better model from the same data and first weights."""
     return [
         mode for mode, other in modes.items() if other.start == training.start and other.r2 > training.r2 + R2_MARGIN
     ]
 
 
 def _unseen_gpus(runs: Sequence[ToolRun]) -> Iterator[Finding]:
-    """TensorFlow falls back to the CPU with no more than a line in its log."""
+    """If TensorFlow finds no GPU, it uses the CPU and only logs one line."""
     short = [run for run in runs if run.gpus_seen is not None and run.gpus_seen < run.ranks]
     by_counts = grouped(((run.gpus_seen, run.ranks), host) for run in short for host in run.hosts)
     for (seen, installed), hosts in by_counts.items():

@@ -1,4 +1,4 @@
-"""Turn the output of nccl-tests, fio and trainings into runs. It is recognised by its content, never by its name."""
+"""Parse the output of nccl-tests, fio and trainings into runs. The content decides the parser, not the file name."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ from gpufleet.bench.runs import FIO, RunOutcome, ToolRun
 
 # What `srun --label` and `mpirun --tag-output` put before each line.
 _TASK_LABEL = re.compile(r"\s*(?:([0-9]{1,6}):(?: |$)|\[[^\s,\]]{1,80},([0-9]{1,6})\]<std(?:out|err)>:)")
-# Lines of JSON, which may quote anything, and the evidence that our own reports quote. A heading may stand in a box.
+# Lines of JSON and the evidence in our own reports may quote any text. A line like "| heading |" is still read.
 _NOT_TOOL_TEXT = re.compile(r'[{"]|\| (?!.*\|$)')
 
 
 def parse(lines: Iterable[str], file: str) -> list[ToolRun]:
-    """The runs in one file, in the order in which they begin. Other text is passed over."""
+    """Return the runs in one file, in the order in which they begin. Other text is ignored."""
     nccl = NcclText(file)
     fio: dict[int, FioText] = defaultdict(lambda: FioText(file))
     documents: dict[int, Documents] = defaultdict(Documents)

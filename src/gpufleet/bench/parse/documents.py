@@ -1,4 +1,4 @@
-"""Pick the JSON documents out of a stream that also holds notes and errors."""
+"""Find the JSON documents in output that also holds notes and errors."""
 
 from __future__ import annotations
 
@@ -58,12 +58,16 @@ class Documents:
 def runs_in(
     document: Document, read: Callable[[Any], Iterable[ToolRun]], file: str, tool: str
 ) -> list[tuple[int, ToolRun]]:
-    """What `read` makes of a document, or one run that says why it could not."""
+    """Return the runs that `read` finds in a document, or one run that says why the document cannot be read."""
     if document.content is None:
         runs = [ToolRun(file, tool, None, RunOutcome.INCOMPLETE, "the JSON is cut off or damaged")]
     else:
         try:
             runs = list(read(document.content))
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
-            runs = [ToolRun(file, tool, None, RunOutcome.INVALID, f"the JSON is not laid out as {tool} writes it")]
+            runs = [
+                ToolRun(
+                    file, tool, None, RunOutcome.INVALID, f"the JSON does not have the structure that {tool} writes"
+                )
+            ]
     return [(document.line, run) for run in runs]

@@ -1,4 +1,4 @@
-"""What fio said about one job, as text or as JSON, and whether that makes a pass."""
+"""Decide whether a fio job passed. The parsers of fio's text and JSON both use this."""
 
 from __future__ import annotations
 
@@ -35,8 +35,8 @@ def _run(clones: list[FioJob], file: str, version: str, unfinished: str) -> Tool
     job = clones[0]
     read, write = _sum(clone.read for clone in clones), _sum(clone.write for clone in clones)
     errors = [clone.error for clone in clones if clone.error]
-    error = min(errors, key=lambda error: error in OF_FIO_ERRNO, default=0)  # a mistake must not hide a fault
-    if error:  # fio prints a bandwidth all the same
+    error = min(errors, key=lambda error: error in OF_FIO_ERRNO, default=0)  # prefer a real fault to a launch mistake
+    if error:  # fio prints a bandwidth even then
         outcome, problem = RunOutcome.INVALID if error in OF_FIO_ERRNO else RunOutcome.FAIL, f"error {error}"
         if error in errno.errorcode:
             problem += f": {os.strerror(error)}"

@@ -1,4 +1,4 @@
-"""fio's --output-format=json, from version 2.1 on, alone or as a client of many servers."""
+"""Parse fio's --output-format=json, from version 2.1 on, also in client/server mode."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from gpufleet.bench.parse.numbers import number
 from gpufleet.bench.runs import FIO, RunOutcome, ToolRun, Transfer
 
 _SIGNATURE = re.compile(r'"(?:fio version|jobname)"\s*:')
-_UNKNOWN_ETA = 2**31 - 1  # in the first seconds, whether or not the job has ended
+_UNKNOWN_ETA = 2**31 - 1  # fio prints this in the first seconds, even if the job has ended
 
 
 def runs(documents: Iterable[Document], file: str, interrupted: str) -> list[tuple[int, ToolRun]]:
@@ -26,7 +26,7 @@ def runs(documents: Iterable[Document], file: str, interrupted: str) -> list[tup
 
 
 def _is_snapshot(content: Any, following: Any) -> bool:
-    """--status-interval prints the figures so far, again and again. Such documents count from the same start."""
+    """Whether `following` is a later report of the same run, as --status-interval prints them."""
     try:
         first, second = content["jobs"][0], following["jobs"][0]
         time_between, work_between = following["timestamp"] - content["timestamp"], second["elapsed"] - first["elapsed"]
@@ -56,7 +56,7 @@ def _job(entry: Mapping[str, Any], shared: Any) -> FioJob:
     if isinstance(shared, list):  # one set for each server
         shared = next((options for options in shared if options.get("hostname") == entry.get("hostname")), {})
     options = {**shared, **entry.get("job options", {})}
-    if "job options" in entry:  # old versions don't tell
+    if "job options" in entry:  # old versions do not print them
         options.setdefault("direct", "1" if options.get("buffered") == "0" else "0")
         options["direct"] = options["direct"] or "1"  # a bare `direct` in a job file
     return FioJob(

@@ -1,4 +1,4 @@
-"""One line of fio's --minimal output, in the terse versions 2 to 5."""
+"""Parse one line of fio's --minimal output, in the terse versions 2 to 5."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class TerseLine(NamedTuple):
     job: FioJob
     version: str
     is_whole: bool
-    disks: str  # their counters, which are the same on all the lines of one run of fio
+    disks: str  # the disks' counters, which are the same on all lines of one fio run
 
 
 def read_terse(line: str) -> TerseLine | None:
@@ -35,7 +35,7 @@ def read_terse(line: str) -> TerseLine | None:
     width = _FIELDS_A_DIRECTION_IN_5 if start["layout"] == "5" else _FIELDS_A_DIRECTION
     host = _HOST.fullmatch(line[: start.start()])
     job = FioJob(start["name"], int(start["group"]), int(start["error"]), host[1] if host else "")
-    job.read, job.write = _transfer(fields), _transfer(fields[width:])  # with unified_rw_reporting, all is in the first
+    job.read, job.write = _transfer(fields), _transfer(fields[width:])  # unified_rw_reporting puts all in the first
     is_whole = bool(ending) and len(fields) % width == 0
     return TerseLine(job, start["version"] or "", is_whole, line[ending.end() :] if ending else "")
 

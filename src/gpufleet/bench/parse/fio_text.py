@@ -1,4 +1,4 @@
-"""fio's normal output, of versions 2 and 3, and its terse lines."""
+"""Parse fio's normal output, of versions 2 and 3, and its terse lines."""
 
 from __future__ import annotations
 
@@ -35,9 +35,9 @@ class FioText:
         self._declared: dict[str, dict[str, str]] = {}
         self._jobs: list[FioJob] = []
         self._errors: list[str] = []
-        self._awaited: str | None = None  # a job that was declared, while no result has followed
+        self._awaited: str | None = None  # a job that was declared and has no result yet
         self._mistake: Mistake | None = None
-        self._has_fault = False  # which no mistake beside it may hide
+        self._has_fault = False  # a real fault, which a launch mistake in the same output must not hide
         self._terse: TerseLine | None = None  # the last of the lines that self._jobs come from
         self._line = 0
 
@@ -77,7 +77,7 @@ class FioText:
             self._declared[declared[1]] = dict(zip(("rw", "bs", "iodepth"), declared.groups()[1:]))
             self._awaited, self._line, self.interrupted = declared[1], number, ""
         elif (result := _RESULT.match(line)) and result[2] == "All clients":
-            self._close(self.interrupted)  # the sum of those before it
+            self._close(self.interrupted)  # this entry is only the sum of the clients before it
         elif result:
             host, name, group, error = result.groups("")
             self._jobs.append(FioJob(name, int(group), int(error), host, self._declared.get(name, {})))

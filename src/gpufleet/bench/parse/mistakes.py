@@ -1,4 +1,4 @@
-"""Messages which say that a test was launched wrongly. Such a run measured nothing, and blames no node."""
+"""Recognise messages that show a mistake in how a test was launched. Such a run says nothing about a node."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class Mistakes:
 
 REFUSED_FLAGS = Mistake("nccl-tests refused its flags", "Check them against its --help")
 
-# Every line is searched for these. That is quick only while each alternative begins with a plain letter.
+# Every line is searched for these. To keep that fast, begin each alternative with a plain letter.
 BEFORE_THE_HEADER = Mistakes(
     {
         r"not enough slots available|All nodes which are allocated for this job are already filled"
@@ -99,7 +99,7 @@ DURING_A_TEST = Mistakes(
             "/dev/shm is too small or full", "Clear it, or give the container more with --shm-size"
         ),
         r"ibv_(?:reg_mr|create_cq|create_qp)\w* failed with error Cannot allocate memory": Mistake(
-            "it may not lock enough memory", "Make `ulimit -l` unlimited inside jobs", may_be_node=True
+            "it is not allowed to lock enough memory", "Make `ulimit -l` unlimited inside jobs", may_be_node=True
         ),
         r"no socket interface found|Error: network \S+ not found": Mistake(
             "the network that its variables name was not found",
@@ -116,7 +116,7 @@ DURING_A_TEST = Mistakes(
     }
 )
 
-# No launch explains these, whatever the other ranks said.
+# These errors count as faults, even if other ranks report a launch mistake.
 HARDWARE_ERROR = re.compile(rf"{_CUDA}(?:uncorrectable|unspecified launch failure|unknown error|hardware stack error)")
 
 _FIO_OPTIONS = Mistake("fio refused its options", "Check the command line and the job file")
@@ -124,7 +124,7 @@ _FIO_ENGINE = Mistake("this fio or this kernel lacks the I/O engine", "Choose on
 _FIO_INVALID = Mistake("its options do not fit the file system", "Check size, bs and direct")
 _FIO_PATH = Mistake("its file or directory cannot be used", "Check that the path exists and that the user may write")
 _FIO_ROOM = Mistake("there is no room for its files", "Lower size or numjobs, or free some space")
-_FIO_LIMIT = Mistake("it met a limit on memory or open files", "Lower numjobs and iodepth, or raise the ulimit")
+_FIO_LIMIT = Mistake("it reached a limit on memory or open files", "Lower numjobs and iodepth, or raise the ulimit")
 
 _OF_FIO = Mistakes(
     {
@@ -137,7 +137,7 @@ _OF_FIO = Mistakes(
     }
 )
 
-# By Linux's numbers. All others, like EIO, EROFS, ESTALE and fio's EILSEQ for wrong data, may be the storage's fault.
+# Linux's error numbers. Others, like EIO, EROFS, ESTALE and fio's EILSEQ for wrong data, may be storage faults.
 OF_FIO_ERRNO = {
     **dict.fromkeys((1, 2, 13, 20, 21), _FIO_PATH),
     **dict.fromkeys((12, 24), _FIO_LIMIT),
@@ -148,7 +148,7 @@ OF_FIO_ERRNO = {
 
 
 def of_fio(line: str) -> Mistake | None:
-    """Every line of every log comes here. Each of fio's messages has one of these words, which are quick to find."""
+    """This runs for every line of every log. Each message in _OF_FIO has one of these words, which are fast to find."""
     if "fio: " in line or "Bad option" in line or "No job" in line or "you need" in line:
         return _OF_FIO.in_line(line)
     return None

@@ -1,4 +1,4 @@
-"""What NCCL's own log (NCCL_DEBUG=INFO) says: its settings, and how each node reached the others."""
+"""Parse NCCL's own log (NCCL_DEBUG=INFO): its settings, and the network that each node used."""
 
 from __future__ import annotations
 
@@ -15,11 +15,13 @@ _FACT = re.compile(
     r"Using network (?P<network>\w[\w -]{0,40})"
     r"|NET/OFI Selected [Pp]rovider is (?P<provider>\w+)"
     r"|via NET/(?P<direct>[^/]{1,40})/[\d()]+/GDRDMA"
-    r"|\[receive\] via NET/(?P<staged>[^/]{1,40})/\d+(?!\d|/GDRDMA)"  # older GPUs choose to send that way
+    # only receiving counts: older GPUs send without GPUDirect on purpose
+    r"|\[receive\] via NET/(?P<staged>[^/]{1,40})/\d+(?!\d|/GDRDMA)"
     r"|via (?P<inside>P2P|SHM|direct)"
     r"|NET/(?P<offered>IB|Socket) : Using"
     r"|(?P<no_device>NET/IB : No device found|Failed to open libibverbs)"
-    r"|(?P<capable>GPU Direct RDMA (?:Enabled for|Disabled for GPU))"  # for a GPU, because of its distance
+    # "Disabled for GPU" only means that it is far from the NIC
+    r"|(?P<capable>GPU Direct RDMA (?:Enabled for|Disabled for GPU))"
     r"|(?P<incapable>GPU Direct RDMA Disabled for HCA)"
     r"| nNodes (?P<nodes>[0-9]{1,9})"
     r"|(?P<setting>NCCL_\w{1,60} set (?:by environment )?to \S+)"
@@ -37,7 +39,7 @@ class NcclLog:
         self._by_host: dict[str, _Facts] = defaultdict(lambda: defaultdict(dict))
 
     def feed(self, line: str) -> bool:
-        """Whether the line told something new."""
+        """Return whether the line added a new fact."""
         fact = _FACT.search(line)
         if not fact:
             return False
@@ -49,7 +51,7 @@ class NcclLog:
         return is_new
 
     def settings(self, hosts: Collection[str]) -> Tuning:
-        """Those that all the nodes share. One that a single node has is that node's fault, not another test."""
+        """Return the settings that all nodes share. A node with others must still be compared with its peers."""
         by_host = [
             {_SETTING_WORDS.sub("=", setting).removesuffix(".") for setting in facts["setting"]}
             for facts in self._of(hosts).values()
@@ -57,14 +59,14 @@ class NcclLog:
         return nccl_variables(" ".join(sorted(set.intersection(*by_host)))) if by_host else ()
 
     def routes(self, hosts: Collection[str]) -> tuple[Route, ...]:
-        """None for a run inside one node or one NVLink domain, where NCCL names a network and never uses it."""
+        """Empty for a run inside one node or one NVLink domain, where NCCL names a network and never uses it."""
         by_host = self._of(hosts)
         if len(hosts) == 1 or not _used_a_network(by_host.values()):
             return ()
         return tuple(filter(None, (_route(host, facts) for host, facts in by_host.items())))
 
     def _of(self, hosts: Collection[str]) -> dict[str, _Facts]:
-        """Where the log broke into a row, the host's name follows the last cell without a space."""
+        """Merge the facts by host. If a log line interrupts a table row, a cell is joined to the host's name."""
         merged: dict[str, _Facts] = defaultdict(lambda: defaultdict(dict))
         for name, facts in self._by_host.items():
             host = name if name in hosts else max(filter(name.endswith, hosts), key=len, default=name)
@@ -74,13 +76,13 @@ class NcclLog:
 
 
 def without_needless_info(lines: Iterable[str]) -> Iterator[str]:
-    """Without the INFO lines that tell us nothing, or nothing new. They are nearly all of a run's output."""
+    """Drop the INFO lines that add no new fact. They are nearly all of a run's output."""
     log = NcclLog()
     return (line for line in lines if not _WHOLE_INFO_LINE.match(line) or log.feed(line))
 
 
 def _used_a_network(of_hosts: Collection[_Facts]) -> bool:
-    """Older versions don't count the nodes, but their channels tell. A log that was cut before those may have."""
+    """Older versions do not log the number of nodes, so use their channels. Without these, assume a network."""
     if counts := {count for facts in of_hosts for count in facts["nodes"]}:
         return counts != {"1"}
     return len(of_hosts) > 1 or any(facts["direct"] or facts["staged"] or not facts["inside"] for facts in of_hosts)

@@ -1,4 +1,4 @@
-"""The file that nccl-tests writes with -J. It holds the job's whole environment, none of which is kept."""
+"""Parse the JSON that nccl-tests writes with -J. It holds the job's whole environment, which is not kept."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def _run(content: Mapping[str, Any]) -> NcclRun:
     config = content.get("config", {})
     devices = config.get("devices") or content.get("devices", [])
     gpus_a_task = min(int(config.get("nthreads", 1)) * int(config.get("ngpus", 1)), 1024)
-    for device in devices:  # one entry a task, however many GPUs it drives
+    for device in devices:  # one entry for each task, even if the task uses several GPUs
         run.hosts.update(dict.fromkeys(range(device["rank"], device["rank"] + gpus_a_task), str(device["hostname"])))
         run.gpus.add(" ".join(device.get("device_info", "").split()))
         run.splits.add(str(device.get("group")))
@@ -45,7 +45,8 @@ def _run(content: Mapping[str, Any]) -> NcclRun:
         run.below_minimum = _is_false(average.get("okay"))
         average = average.get("bandwidth", average.get("bandwidith"))
     run.ended, run.average = average is not None, number(average)
-    for error in [] if run.ended else filter(None, content.get("errors", [])):  # after an ending, they are warnings
+    # in a finished run, they are only warnings
+    for error in [] if run.ended else filter(None, content.get("errors", [])):
         run.add_error(str(error))
     return run
 

@@ -1,4 +1,4 @@
-"""What nccl-tests said about one run, as text or as JSON, and whether that makes a pass."""
+"""Decide whether an nccl-tests run passed. The parsers of its text and JSON both use this."""
 
 from __future__ import annotations
 
@@ -116,19 +116,19 @@ class NcclRun:
             (not self.ended, RunOutcome.INCOMPLETE, "its table has no ending: a hang, or a cut-off log"),
             (not self.rows, RunOutcome.INVALID, "it has no table"),
             (len(self.hosts) <= max(self.hosts, default=-1), RunOutcome.INVALID, "ranks are missing from its list"),
-            (self._has_one_rank(), RunOutcome.INVALID, "one rank alone measures no link: was it built with MPI=1?"),
+            (self._has_one_rank(), RunOutcome.INVALID, "it ran one rank, which tests no link: build it with MPI=1"),
             (not any(row.size and row.seconds for row in self.rows), RunOutcome.INVALID, "it moved no data"),
         )
         return next(((outcome, problem) for holds, outcome, problem in reasons if holds), (RunOutcome.PASS, ""))
 
     def _has_one_rank(self) -> bool:
-        """Where the list of ranks is lost, the table tells: data moves fast, yet the bus bandwidth is 0."""
+        """Without a list of ranks, use the table: one rank moves data fast, but its bus bandwidth is 0."""
         if self.hosts or any(row.busbw_gb_s for row in self.rows):
             return len(self.hosts) == 1
         return any(row.size > row.seconds * 1e9 for row in self.rows)
 
     def _could_be(self) -> tuple[str, ...]:
-        """Each collective has its own ratio of busbw to algbw, though several share one."""
+        """Return the collectives that fit the table's ratio of busbw to algbw. Several collectives share a ratio."""
         row = max(self.rows, key=attrgetter("algbw_gb_s"), default=None)
         if row is None or not row.algbw_gb_s or len(self.hosts) < 2:
             return _COLLECTIVES
@@ -149,7 +149,7 @@ class NcclRun:
         words = [row.kind]
         if len(self.splits) > 1:
             words.append(f"in {len(self.splits)} communicators")
-        if self.test is None:  # the table's shape is all that keeps one collective from being held against another
+        if self.test is None:  # without a name, only the table's shape keeps different collectives apart
             words.append(f"{row.size // max(row.elements, 1)} B an element")
             if len(self.columns) == 1:
                 words.append(f"{self.columns[0]} column")
@@ -158,7 +158,7 @@ class NcclRun:
         return ", ".join(words)
 
     def _bytes_s(self, row: Row) -> float:
-        """Two decimals say little below 1 GB/s. There, size over time gives the digits that were rounded away."""
+        """The table has only two decimals. Below 1 GB/s, compute the missing digits from size and time."""
         if row.busbw_gb_s >= 1 or not row.seconds:
             return row.busbw_gb_s * 1e9
         factor = _bus_factor(self.test, max(len(self.hosts), 2))

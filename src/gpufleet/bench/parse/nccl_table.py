@@ -1,4 +1,4 @@
-"""The rows of an nccl-tests table, in each layout since 2017."""
+"""Parse the rows of an nccl-tests table, in every layout since 2017."""
 
 from __future__ import annotations
 
@@ -29,12 +29,12 @@ class Table:
         self._busbw_at, self._algbw_at = place.get("busbw"), place.get("algbw")
         self._wrong_at = next((place[name] for name in ("#wrong", "error", "res") if name in place), None)
         self._has_root = "root" in heading if heading else None
-        self._counts_wrong = not {"error", "res"} & set(heading)  # those two hold a rounding error, which is normal
+        self._counts_wrong = not {"error", "res"} & set(heading)  # these columns hold a normal rounding error
         self._time_unit_s = 1e-3 if "bytes" in heading else 1e-6
         self._unfinished: list[str] = []
 
     def read(self, line: str, hosts: Collection[str]) -> Row | None:
-        """The row that this line holds or completes."""
+        """Return the row that this line holds or completes."""
         start = _ROW_START.search(line)
         if start:
             self._unfinished = _cells(line[start.start() :], hosts)
@@ -76,7 +76,7 @@ class Table:
 
 
 def _cells(text: str, hosts: Collection[str]) -> list[str]:
-    """A row is printed in pieces, so NCCL's own log can land in the middle of one."""
+    """Split a row into cells. A row is printed in pieces, so a line of NCCL's log can interrupt it."""
     if "[" not in text:
         return text.split()
     log = PROCESS.search(text)

@@ -1,4 +1,4 @@
-"""nccl-tests' printed output, among whatever else the job and its launcher printed."""
+"""Parse the text output of nccl-tests, mixed with other output of the job and its launcher."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ _MESSAGE = re.compile(
     r"\s+device\s+\d+\s+\[[^\]]*\]\s*(?P<gpu>.*)"
     r"|(?P<heading>(?:size\s+count|bytes\s+N)\s+type\s.*))"
 )
-# People delete it when they paste, since Markdown takes it for a heading.
+# People delete the leading # when they paste a log, because Markdown shows it as a heading.
 _WITHOUT_ITS_HASH = re.compile(r"nThread |Using devices$|Rank |size |Collective test |nccl-tests version ")
 _FOOTER = re.compile(
     r"(?:Out of bounds values\s*:\s*(?P<wrong>\d+)|Avg bus bandwidth\s*:\s*(?P<average>[^\s`]+))(?P<word>.*)"
@@ -45,7 +45,7 @@ _FOOTER = re.compile(
 _USAGE = re.compile(r"USAGE: (\S*_perf\w*)")
 _ONE_NIC = re.compile(r"NCCL_IB_HCA set (?:by environment )?to =?(\w+_\d+)(?::\d)?\.?$")
 
-# A run prints these in this order, and older versions leave the first ones out. A step back begins the next run.
+# A run prints these parts in this order; older versions omit the first ones. An earlier part starts a new run.
 _VERSION, _STARTING, _SETTINGS, _DEVICES, _RANKS, _HEADING, _ROWS, _END = range(1, 9)
 
 
@@ -56,9 +56,9 @@ class NcclText:
         self._table = Table()
         self._step = _END
         self._line = 0
-        self._preamble, self._log = Preamble(), NcclLog()  # of the next run
+        self._preamble, self._log = Preamble(), NcclLog()  # for the next run
         self._exported: list[str] = []
-        self._early_failure = NcclRun()  # before any header; it counts only if the file turns out to hold a test
+        self._early_failure = NcclRun()  # errors before any header; they count only if the file holds a test
 
     def feed(self, number: int, line: str, task: int) -> None:
         self._line = number
@@ -83,7 +83,7 @@ class NcclText:
         for draft in self._runs:
             draft.name_after_preamble()
         not_mpi = {draft.test for draft in self._runs if draft.invalid == NOT_MPI}
-        for draft in self._runs:  # task 0's own test is as much a part of that mistake as the others'
+        for draft in self._runs:  # task 0 ran without MPI too
             if draft.test in not_mpi and len(set(draft.hosts.values())) <= 1:
                 draft.invalid = NOT_MPI
         runs = [draft.to_run(self._file) for draft in self._runs]
@@ -102,7 +102,7 @@ class NcclText:
             self._preamble.variables[:0] = self._exported
             self._runs.append(NcclRun(self._line, preamble=self._preamble, log=self._log))
             self._log, self._table = NcclLog(), Table() if step < _ROWS else self._table
-        self._step, self._preamble = step, Preamble()  # what was printed inside a run is no heading of the next
+        self._step, self._preamble = step, Preamble()  # text printed inside a run does not name the next run
         return self._runs[-1]
 
     def _message(self, message: re.Match[str], task: int) -> None:
@@ -138,14 +138,14 @@ class NcclText:
             run.out_of_bounds |= failed or footer["wrong"].strip("0") != ""
             return
         if run.average and run.average == number(footer["average"]) and run.hosts and not run.invalid:
-            return  # somebody quotes it
+            return  # the text quotes the footer that was already read
         if run.ended:
             self._merge_interleaved_runs()
         run.ended, run.average, run.below_minimum = True, number(footer["average"]), failed
         self._step, self._preamble = _END, Preamble()
 
     def _merge_interleaved_runs(self) -> None:
-        """Two endings for one table: separate tests printed at once, and the pieces before are theirs too."""
+        """One table with two footers means that separate tests printed at once. Merge their pieces into one run."""
         run = self._runs.pop()
         run.invalid = NOT_MPI
         while self._runs and not self._runs[-1].ended and not self._runs[-1].errors:
@@ -181,14 +181,14 @@ class NcclText:
             self._error(line)
 
     def _explains_an_error(self, line: str) -> bool:
-        """NCCL survives some of what it warns of, so such a line counts only if the run breaks off."""
+        """Record a launch mistake. NCCL continues after some warnings, so it counts only if the run stops early."""
         mistake = mistakes.DURING_A_TEST.in_line(line) if self._runs and not self._runs[-1].ended else None
         if mistake and not self._runs[-1].mistake:
             self._runs[-1].mistake, self._runs[-1].mistake_line = mistake, line[:300]
         return bool(mistake)
 
     def _not_launched(self, line: str, mistake: Mistake) -> None:
-        """A run that has listed its ranks was launched, so this is the next one."""
+        """If the last run has listed its ranks, it was launched. The error then belongs to a new run."""
         if not self._runs or self._runs[-1].hosts or self._runs[-1].rows or self._runs[-1].ended:
             self._step = _END
             self._reach(_END).tool = NCCL if mistake is mistakes.REFUSED_FLAGS else LAUNCHER
@@ -196,14 +196,14 @@ class NcclText:
         self._runs[-1].add_error(line)
 
     def _not_started(self, line: str) -> None:
-        """Every task says so, and they make one run."""
+        """Every task prints this error. Together they count as one run."""
         if not self._runs or self._runs[-1].invalid != NOT_STARTED:
             self._step = _END
             self._reach(_END).invalid = NOT_STARTED
         self._runs[-1].add_error(line)
 
     def _error(self, line: str) -> None:
-        """After a clean ending, an error is that of another run, which did not get as far as its header."""
+        """An error after a normal ending belongs to a new run, which failed before it printed its header."""
         last = self._runs[-1] if self._runs else None
         if last is None or (last.ended and not (last.wrong_values or last.below_minimum or last.invalid)):
             last = self._reach(_END)

@@ -1,4 +1,4 @@
-"""Numbers as the tools print them."""
+"""Parse the numbers that the tools print."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ _LARGEST = 1e20
 
 
 def number(value: Any) -> float | None:
-    """None for all that is no measurement: N/A, nan, inf, null, a negative."""
+    """Return None for a value that is not a measurement: N/A, nan, inf, null or a negative number."""
     try:
         figure = float(value)
     except (TypeError, ValueError, OverflowError):

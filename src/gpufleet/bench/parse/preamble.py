@@ -1,4 +1,4 @@
-"""What a job script printed above a run. Older nccl-tests don't name the collective, but a heading or command may."""
+"""Find the collective's name in a heading or command above a run. Older nccl-tests do not print the name."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _NAME = re.compile(
         "|".join(f"(?P<{name}>{spelling})" for name, spelling in _SPELLINGS.items())
     )
 )
-_PART_OF_A_NAME = re.compile("all|reduce|gather|scatter|cast|send|cube|a2a")  # spares most lines the long pattern
+_PART_OF_A_NAME = re.compile("all|reduce|gather|scatter|cast|send|cube|a2a")  # a fast check before the slow pattern
 _ORDINARY_WORDS = ("broadcast", "reduce", "gather", "scatter")
 _WORD = re.compile(r"[a-z]{3,}")
 _OF_A_TEST = re.compile(r"nccl|perf|test|bench|collective|running|starting")
@@ -54,7 +54,7 @@ class Preamble:
                 self.heading = None
 
     def test(self, possible: Collection[str]) -> str | None:
-        """A lone command is what ran. A heading, or the last of a list of commands, must fit the table."""
+        """Trust a single command. A heading, or the last of several commands, must be one of the `possible` tests."""
         if len(set(self.commands)) == 1 and (self.commands[0] in possible or self.heading not in possible):
             return self.commands[0]
         guesses = (self.heading, *self.commands[-1:])

@@ -1,4 +1,4 @@
-"""The line of JSON that the training benchmark prints for each mode."""
+"""Parse the line of JSON that the training benchmark prints for each mode."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def runs(documents: Iterable[Document], file: str) -> list[tuple[int, ToolRun]]:
 
 def _run(content: Mapping[str, Any], file: str) -> ToolRun:
     if content["version"] > VERSION:
-        return ToolRun(file, TRAINING, None, RunOutcome.INVALID, "a newer gpufleet wrote it. Upgrade this one")
+        return ToolRun(file, TRAINING, None, RunOutcome.INVALID, "a newer gpufleet wrote it. Upgrade gpufleet")
     if content["mode"] not in MODES:
         raise ValueError(content["mode"])
     run = ToolRun(

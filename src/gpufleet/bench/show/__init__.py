@@ -1,1 +1,1 @@
-"""A report as text, JSON, CSV or a web page."""
+"""Show a report as text or JSON."""

@@ -1,4 +1,4 @@
-"""The report as JSON. Keys are added over time, and never removed."""
+"""Show a report as JSON. New keys may be added, but no key may be removed."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What the text and the web page both say."""
+"""Build the parts of a report that the text and the web page share."""
 
 from __future__ import annotations
 
@@ -15,10 +15,10 @@ from gpufleet.common.hostlist import fold
 from gpufleet.common.words import counted, sentence
 from gpufleet.findings import Status, worst_first
 
-SIMULATED = "These figures are simulated: they come from stand-ins, not from GPUs."
+SIMULATED = "These figures are simulated: they do not come from real GPUs."
 
 _NOT_COMPARED = (
-    "speed was not judged, for want of a like run on other nodes, a floor, a baseline or a --profile that fits"
+    "speed was not judged. That needs the same test on other nodes, a floor, a baseline or a matching --profile"
 )
 _ABOVE_LINE_RATE = (
     "faster than the ports, so NCCL sent less between the nodes (Tree or NVLS), which can hide a weak rail: "
@@ -70,7 +70,7 @@ def _passed(comparison: Comparison) -> int:
 
 
 def entries(report: Report) -> Iterator[Entry]:
-    """Worst first. Nodes with the same verdict for the same reason share an entry."""
+    """Yield the worst entries first. Nodes with the same verdict for the same reason share an entry."""
     yield from _nodes(report, Verdict.BAD)
     for link in report.links:
         next_step = "check the cables and switch ports between them"
@@ -114,11 +114,11 @@ def detail(comparison: Comparison) -> str:
 
 
 def _spread(comparison: Comparison) -> str:
-    """The spread of many results, or all that is known of a lone one."""
+    """Describe the range of several results, or the details of a single result."""
     figures = [result.figure for result in comparison.results if result.figure]
     if len(figures) > 1:
         spread = f"{len(figures):,} results from {units.rate(min(figures))} to {units.rate(max(figures))}"
-        return f"{spread}, {units.rate(sum(figures))} in all" if comparison.kind.together else spread
+        return f"{spread}, {units.rate(sum(figures))} in total" if comparison.kind.together else spread
     run = next(result.main_run for result in comparison.results if result.figure)
     if run.points:
         average = "" if run.avg_busbw_gb_s is None else f"average busbw {run.avg_busbw_gb_s:g} GB/s, "

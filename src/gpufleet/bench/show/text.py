@@ -1,4 +1,4 @@
-"""The report for a terminal: the verdict first, then its evidence, then the figures."""
+"""Show a report as text: first the verdicts with their evidence, then the figures."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def _verdicts(report: Report) -> Iterator[str]:
 
 
 def _runs_not_passed(report: Report) -> Iterator[str]:
-    """Those that a verdict above has not quoted already."""
+    """List the runs that did not pass, unless a verdict already quotes them."""
     blamed = {host for host, node in report.nodes.items() if node.verdict.status is Status.FAIL}
     links = {frozenset(link.hosts) for link in report.links if link.broken}
     runs = [

@@ -1,4 +1,4 @@
-"""The training benchmark's tables, for the text and the web page."""
+"""Build the training benchmark's tables, for the text and the web page."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The training benchmark: one Keras regression, trained the same way on different devices.
+"""Train one Keras regression model in the same way on different devices.
 
-It compares ways to train, not nodes, so nothing here gives a node a verdict or reaches the drain policy.
+This compares ways to train, not nodes. It gives no node a verdict, and drains none.
 """

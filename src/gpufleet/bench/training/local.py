@@ -1,4 +1,4 @@
-"""Run the training benchmark on this machine, without Slurm, into a results folder like a campaign's."""
+"""Run the training benchmark on this machine, without Slurm. The results folder is like a campaign's."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _ADVICE = "Install it there, or name another Python with --python."
 
 
 def train_here(test: TrainingTest, python: str, folder: Path) -> Iterator[tuple[CampaignJob, list[ToolRun]]]:
-    """Each mode as it ends."""
+    """Yield each mode's job and runs when it ends."""
     host = socket.gethostname().partition(".")[0]
     manifest = Manifest(
         nodes={host: ""},
@@ -46,7 +46,7 @@ def train_here(test: TrainingTest, python: str, folder: Path) -> Iterator[tuple[
 
 
 def _train(test: TrainingTest, mode: str, python: str, output: Path) -> int | None:
-    """The exit code, or None if it ran out of time. In a folder of its own, the script meets no stray keras.py."""
+    """Return the exit code, or None after a timeout. The script is in an empty folder, so it imports no local file."""
     with tempfile.TemporaryDirectory() as scratch, output.open("wb") as log:
         script = Path(scratch) / "trainer.py"
         script.write_text(inspect.getsource(trainer), encoding="utf-8")

@@ -28,7 +28,7 @@ _WIDTHS = (256, 128, 64)
 
 
 def request(mode: str, recipe: dict[str, Any], advice: str) -> str:
-    """The script's one argument. `advice` is what to do if there is no TensorFlow."""
+    """Return the script's one argument. `advice` is printed if TensorFlow is missing."""
     return json.dumps({"mode": mode, "recipe": recipe, "advice": advice})
 
 
@@ -51,19 +51,19 @@ def _measure(mode: str, recipe: dict[str, Any]) -> dict[str, Any]:
         return {**found, "skipped": "it needs a GPU, and TensorFlow sees none"}
     strategy, devices = _strategy(tf, mode, gpus, recipe["logical_cpus"])
     if recipe["batch"] < 2 * strategy.num_replicas_in_sync:
-        return {**found, "skipped": f"a batch of {recipe['batch']} leaves a device under the 2 rows of a BatchNorm"}
+        return {**found, "skipped": f"a batch of {recipe['batch']} is too small: each device needs 2 rows"}
     x, y = _data(recipe)
     split = training_rows(recipe["rows"])
     keras.utils.set_random_seed(recipe["seed"])
     batches = tf.data.Dataset.from_tensor_slices((x[:split], y[:split]))
-    # A shorter last batch would be compiled anew, and could leave a device without rows.
+    # A shorter last batch would be compiled again, and could leave a device without rows.
     batches = batches.shuffle(split, seed=recipe["seed"]).batch(recipe["batch"], drop_remainder=True)
 
     started = time.perf_counter()
     with strategy.scope():
         model = _model(keras, recipe)
     start = hashlib.sha256(b"".join(array.tobytes() for array in (x, y, *model.get_weights()))).hexdigest()[:12]
-    model.fit(batches.take(1), shuffle=False, verbose=0)  # compile() only takes notes; the first step does the work
+    model.fit(batches.take(1), shuffle=False, verbose=0)  # TensorFlow compiles in the first step, not in compile()
     compiled = time.perf_counter()
     model.fit(batches, epochs=recipe["epochs"], shuffle=False, verbose=0)
     times = {"compile_s": compiled - started, "training_s": time.perf_counter() - compiled}
@@ -76,7 +76,7 @@ def _measure(mode: str, recipe: dict[str, Any]) -> dict[str, Any]:
 
 
 def _strategy(tf: Any, mode: str, gpus: list[Any], logical_cpus: int) -> tuple[Any, str]:
-    """How the mode spreads its work, and over what."""
+    """Return the mode's distribution strategy, and a description of its devices."""
     used = {"cpu": [], "one-gpu": gpus[:1]}.get(mode, gpus)
     tf.config.set_visible_devices(used, "GPU")
     name = tf.config.experimental.get_device_details(used[0]).get("device_name", "GPU") if used else ""
@@ -96,16 +96,16 @@ def _strategy(tf: Any, mode: str, gpus: list[Any], logical_cpus: int) -> tuple[A
 
 
 def _data(recipe: dict[str, Any]) -> tuple[Any, Any]:
-    """Features and targets follow from a few hidden causes, so there is something to learn from few rows."""
+    """Generate features and targets from a few hidden causes, so that a few rows are enough to learn from."""
     import numpy as np
 
-    normal = np.random.RandomState(recipe["seed"]).standard_normal  # the one generator that NumPy keeps as it is
+    normal = np.random.RandomState(recipe["seed"]).standard_normal  # gives the same numbers in every version of NumPy
     rows, features, targets = recipe["rows"], recipe["features"], recipe["targets"]
     causes = normal((rows, _CAUSES))
     x = causes @ normal((_CAUSES, features)) + 2 * normal((rows, features))
     y = causes @ normal((_CAUSES, targets)) + 2 * np.tanh(causes @ normal((_CAUSES, targets)) / 2)
     y += normal((rows, targets))
-    split = training_rows(rows)  # the held-out rows must not shape the scale
+    split = training_rows(rows)  # the held-out rows must not affect the scaling
     x, y = (((each - each[:split].mean(axis=0)) / each[:split].std(axis=0)).astype("float32") for each in (x, y))
     return x, y
 
@@ -137,11 +137,11 @@ def _main(mode: str, recipe: dict[str, Any], advice: str) -> int:
     except Exception as error:
         traceback.print_exc()
         found = {"error": f"{type(error).__name__}: {' '.join(str(error).split())[-300:]}"}
-    print(f"\n{result_line(mode, recipe, found)}", flush=True)  # after whatever line TensorFlow left open
+    print(f"\n{result_line(mode, recipe, found)}", flush=True)  # TensorFlow may have left a line unfinished
     return int("error" in found)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as home:  # so that nobody's keras.json takes part
+    with tempfile.TemporaryDirectory() as home:  # so that the user's keras.json is not read
         os.environ.update(KERAS_HOME=home, KERAS_BACKEND="tensorflow")
         sys.exit(_main(**json.loads(sys.argv[1])))

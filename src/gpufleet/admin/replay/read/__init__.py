@@ -14,7 +14,7 @@ from gpufleet.errors import UserError
 Reader = Callable[[str, Iterable[tuple[int, str]], Options], Workload]
 
 _MOST_PREAMBLE = 20  # lines, such as a pasted prompt or a login banner
-_JSON = re.compile(r"\s*(\{|\[\s*(\{|$))")  # a list too, but not a prompt in brackets
+_JSON = re.compile(r"\s*(\{|\[\s*(\{|$))")  # also matches a JSON list, but not a shell prompt in brackets
 
 
 def read_trace(path: str, options: Options) -> Workload:
@@ -24,7 +24,7 @@ def read_trace(path: str, options: Options) -> Workload:
         if reader := _reader_for(line):
             workload = reader(source, chain([(number, line)], lines), options)
             if skipped:
-                workload.notes.append(f"The trace begins at line {number}. What stands above it was passed over.")
+                workload.notes.append(f"The trace begins at line {number}. The lines before it were ignored.")
             return _closed(workload)
     raise UserError(
         f"{source}: is empty, or is none of these: sacct's output with its header, a Standard Workload Format file "

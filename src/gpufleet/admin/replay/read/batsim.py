@@ -1,4 +1,4 @@
-"""Batsim's JSON workloads: jobs, and the profiles that say how long they run."""
+"""Read Batsim's JSON workloads: jobs, and the profiles that say how long they run."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def read(source: str, lines: Iterable[tuple[int, str]], options: Options) -> Wor
 
 def _document(source: str, lines: Iterable[tuple[int, str]]) -> Any:
     pieces, last = [], 1
-    for number, line in lines:  # with the blank lines put back, so that the parser's line numbers are the file's
+    for number, line in lines:  # restore the blank lines, so that errors have the file's line numbers
         pieces += ["\n" * (number - last), line]
         last = number
     try:
@@ -48,7 +48,7 @@ def _document(source: str, lines: Iterable[tuple[int, str]]) -> Any:
     if "meta" in document and "profiles" not in document:
         raise UserError(f"{source}: looks like the output of sacct --json, which is not read. {EXPORT}")
     if not isinstance(document.get("jobs"), list) or not isinstance(document.get("profiles"), dict):
-        raise UserError(f"{source}: a Batsim workload has a list `jobs` and an object `profiles`. Is it one?")
+        raise UserError(f"{source}: is not a Batsim workload, which has a list `jobs` and an object `profiles`.")
     return document
 
 
@@ -78,15 +78,15 @@ def _add(workload: Workload, job: Any, profiles: _Profiles) -> None:
 class _Profiles:
     def __init__(self, profiles: dict[str, Any], node_flops: float | None) -> None:
         self._profiles, self._node_flops = profiles, node_flops
-        self._known: dict[tuple[str, int], float | None] = {}  # or nested sequences would cost exponential time
+        self._known: dict[tuple[str, int], float | None] = {}  # a cache: nested sequences would take exponential time
 
     def seconds(self, name: Any, nodes: int, depth: int = 0) -> float | None:
-        """None where that depends on a platform. Communication is taken to cost nothing."""
+        """Return the run time, or None if it depends on a Batsim platform. Communication counts as free."""
         profile = self._profiles.get(name := str(name))
         if not isinstance(profile, dict):
             raise ValueError(f"there is no profile {name[:40]!r}")
         if depth > MAX_DEPTH:
-            raise ValueError(f"the profile {name[:40]!r} contains itself, or lies over {MAX_DEPTH} sequences deep")
+            raise ValueError(f"the profile {name[:40]!r} contains itself, or is nested over {MAX_DEPTH} levels deep")
         if (name, nodes) not in self._known:
             self._known[name, nodes] = self._compute_seconds(profile, nodes, depth)
         return self._known[name, nodes]
@@ -106,7 +106,7 @@ class _Profiles:
 
 
 def _busiest_node(profile: dict[str, Any], nodes: int) -> float:
-    """Its floating-point operations."""
+    """Return the floating-point operations of the job's busiest node."""
     kind, cpu = profile.get("type"), profile.get("cpu", 0)
     if kind not in (*_PER_NODE, *_HOMOGENEOUS, *_TOTALS):
         return 0

@@ -1,4 +1,4 @@
-"""Turn sacct's records into jobs. One that shares a node counts as its fraction of the node's GPUs."""
+"""Turn sacct's records into jobs. A job that shares a node counts as its fraction of the node's GPUs."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _DAY_S = 86_400
 def read(source: str, lines: Iterable[tuple[int, str]], options: Options) -> Workload:
     table, workload = Table(source, lines), Workload(source, FORMAT, options.nodes)
     if (options.gpus_per_node or 0) > 1 and "alloctres" not in table.columns:
-        raise UserError(f"{source}: lacks the column AllocTRES, which tells a job's share of a node's GPUs. {EXPORT}")
+        raise UserError(f"{source}: lacks the column AllocTRES, which gives a job's share of a node's GPUs. {EXPORT}")
     records = _records(table, workload)
     exported_s = max((max(each.submit_s, each.start_s or 0, each.end_s or 0) for each in records), default=0)
     started = [record for record in records if _has_started(record, workload)]
@@ -35,7 +35,7 @@ def read(source: str, lines: Iterable[tuple[int, str]], options: Options) -> Wor
 
 
 def _records(table: Table, workload: Workload) -> list[Record]:
-    """A requeued job has a row for each run. Overlapping exports repeat a run, and the row that saw its end counts."""
+    """A requeued job has a row for each run. If overlapping exports repeat a run, the row with its end is used."""
     records: dict[tuple[object, ...], Record] = {}
     for number, row in table.rows():
         job = row.get("jobid") or row.get("jobidraw", "")
@@ -58,7 +58,7 @@ def _records(table: Table, workload: Workload) -> list[Record]:
 
 
 def _has_started(record: Record, workload: Workload) -> bool:
-    """Older versions of Slurm give a job that was cancelled in the queue that moment as its start."""
+    """For a job that was cancelled in the queue, older versions of Slurm record the cancellation as its start."""
     is_cancelled = record.state.startswith("CANCELLED")
     is_instant = record.elapsed_s == 0 or record.start_s == record.end_s
     if record.start_s is None or not record.nodes or record.state == "PENDING" or (is_cancelled and is_instant):
@@ -68,7 +68,7 @@ def _has_started(record: Record, workload: Workload) -> bool:
 
 
 def _gpus_per_node(records: Sequence[Record], options: Options, workload: Workload) -> int:
-    """0 if jobs are to count as whole nodes."""
+    """Return 0 if every job counts as whole nodes."""
     most = max((Shape.evenly(record.gpus, record.nodes).slots for record in records), default=0)
     if records and not most:
         workload.notes.append(
@@ -78,16 +78,16 @@ def _gpus_per_node(records: Sequence[Record], options: Options, workload: Worklo
         return 0
     if options.gpus_per_node:
         if most > options.gpus_per_node:
-            workload.notes.append(f"A job has {most} GPUs a node, but a node is said to have {options.gpus_per_node}.")
+            workload.notes.append(f"A job has {most} GPUs per node, but the nodes have only {options.gpus_per_node}.")
         return options.gpus_per_node
     most = min(most, MOST_SLOTS)
-    workload.notes.append(f"GPUs a node: {most}, the most that a job had. If that is wrong, give --gpus-per-node.")
+    workload.notes.append(f"GPUs per node: {most}, the most that a job had. If that is wrong, give --gpus-per-node.")
     return most
 
 
 def _add(workload: Workload, record: Record, shape: Shape, exported_s: float, since_s: float) -> None:
     assert record.start_s is not None
-    run_s, cases = record.elapsed_s, []  # which, unlike End - Start, is right across a change of the clocks
+    run_s, cases = record.elapsed_s, []  # unlike End - Start, Elapsed is right when the clocks change
     if run_s is None:
         run_s = (exported_s if record.end_s is None else record.end_s) - record.start_s
     if record.state.startswith("CANCELLED"):
@@ -106,7 +106,10 @@ def _add(workload: Workload, record: Record, shape: Shape, exported_s: float, si
 
 
 def _start_of_complete_data(records: Sequence[Record], exported_s: float, workload: Workload) -> float:
-    """Of the time before its --starttime, sacct shows only the jobs that outlasted it, so the cluster looks empty."""
+    """Return where the replay should begin, or 0 for the whole trace.
+
+    From before its --starttime, sacct shows only the jobs that ended after it. The cluster would look empty then.
+    """
     first_s = min((record.eligible_s for record in records), default=0)
     first_end_s = min((record.end_s for record in records if record.end_s), default=first_s)
     if first_end_s - first_s <= max(2 * _DAY_S, (exported_s - first_s) / 50):
@@ -114,6 +117,6 @@ def _start_of_complete_data(records: Sequence[Record], exported_s: float, worklo
     since_s = (first_end_s - 1) // _DAY_S * _DAY_S
     workload.notes.append(
         f"The replay begins on {datetime.fromtimestamp(since_s, timezone.utc):%Y-%m-%d}: no job ends before that day, "
-        "as when sacct's --starttime has cut the others off. --since chooses another day."
+        "probably because sacct's --starttime left them out. To begin on another day, use --since."
     )
     return since_s

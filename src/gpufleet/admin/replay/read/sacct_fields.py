@@ -1,4 +1,4 @@
-"""One row of sacct's output as figures. What cannot be read raises ValueError."""
+"""Parse one row of sacct's output. A field that cannot be read raises ValueError."""
 
 from __future__ import annotations
 
@@ -15,9 +15,9 @@ _GPUS = re.compile(r"gres/gpu(:.+)?")
 
 
 class Record(NamedTuple):
-    state: str  # empty without that column
+    state: str  # empty if the export has no such column
     submit_s: float
-    eligible_s: float  # when holds and dependencies let it go
+    eligible_s: float  # when holds and dependencies allowed it to start
     start_s: float | None
     end_s: float | None
     elapsed_s: float | None
@@ -45,7 +45,7 @@ def parse(row: Mapping[str, str]) -> Record:
 
 
 def timestamp(text: str) -> float:
-    """sacct names no time zone. Only differences count, so any will do that is the same on every machine."""
+    """sacct prints no time zone. Only differences matter, so UTC is assumed on every machine."""
     if text.isdecimal() and len(text) in (9, 10):  # seconds since 1970, and not a spreadsheet's days
         return float(text)
     moment = datetime.fromisoformat(text)
@@ -82,10 +82,10 @@ def _allocation(row: Mapping[str, str]) -> tuple[int, int]:
     resources = dict(item.partition("=")[::2] for item in (text or "").split(","))
     nodes = _count("NNodes", resources.get("node") or row.get("allocnodes") or row.get("nnodes", ""))
     gpus = {name: _count(name[:40], count) for name, count in resources.items() if _GPUS.fullmatch(name)}
-    return nodes, gpus.get("gres/gpu", sum(gpus.values()))  # the total, which the counts by type repeat
+    return nodes, gpus.get("gres/gpu", sum(gpus.values()))  # gres/gpu is the total of the counts by type
 
 
 def _count(name: str, text: str) -> int:
     if not (match := _COUNT.fullmatch(text)):
-        raise ValueError(f"{name} is {text[:40]!r}, which is no count")
+        raise ValueError(f"{name} is {text[:40]!r}, which is not a number")
     return round(float(match[1]) * (1024 if match[2] else 1))

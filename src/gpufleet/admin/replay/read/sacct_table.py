@@ -1,4 +1,4 @@
-"""Cut sacct's output into rows, whether it was printed with --parsable2, --parsable or aligned, or saved as CSV."""
+"""Split sacct's output into rows. It may be printed with --parsable2, --parsable or aligned, or saved as CSV."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ COMMAND = (
     "sacct --allusers --allocations --duplicates --parsable2 --starttime=now-90days "
     "--format=JobID,State,Submit,Eligible,Start,End,Elapsed,Timelimit,NNodes,AllocTRES"
 )
-EXPORT = f"Export the history as root, who sees everybody's jobs:\n  sudo {COMMAND} > jobs.txt"
+EXPORT = f"Export the history as root, to get the jobs of all users:\n  sudo {COMMAND} > jobs.txt"
 
 # What is needed, and the columns that give it.
 _NEEDED = {
@@ -23,7 +23,7 @@ _NEEDED = {
     "NNodes": {"nnodes", "allocnodes", "alloctres"},
 }
 _KNOWN = {"state", "jobname", "timelimit"}.union(*_NEEDED.values())
-_FREE_TEXT = ("jobname", "comment", "submitline", "constraints", "workdir")  # where a user may type the delimiter
+_FREE_TEXT = ("jobname", "comment", "submitline", "constraints", "workdir")  # these columns may contain the delimiter
 _HEADER = re.compile(r'[\w\s|,;"+]+')
 _RULER = re.compile(r"-+( -+)+ *")
 
@@ -43,7 +43,7 @@ class Table:
             raise UserError(f"{source}: lacks the column{'s' * (len(missing) > 1)} {', '.join(missing)}. {EXPORT}")
 
     def rows(self) -> Iterator[tuple[int, dict[str, str]]]:
-        """Each with its line number. The header may come again, where exports were joined."""
+        """Yield each row with its line number. The header may be repeated where exports were joined."""
         for number, line in self._lines:
             if not self._delimiter and _RULER.fullmatch(line):
                 self._spans = [dashes.span() for dashes in re.finditer("-+", line)]
@@ -60,7 +60,8 @@ class Table:
     def _split(self, line: str) -> list[str]:
         if not self._delimiter:
             return [line[start:end] for start, end in self._spans] or line.split()
-        may_quote = self._delimiter != "|" or '"' in self._header  # sacct quotes nothing, but a job's name may hold one
+        # sacct adds no quotes, but a job's name may contain one
+        may_quote = self._delimiter != "|" or '"' in self._header
         if may_quote and '"' in line and len(line) < csv.field_size_limit():
             return next(csv.reader([line], delimiter=self._delimiter))
         fields = line.split(self._delimiter)

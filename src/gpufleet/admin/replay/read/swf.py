@@ -1,4 +1,4 @@
-"""The Standard Workload Format of the Parallel Workloads Archive: 18 numbers a job, with -1 for unknown."""
+"""Read the Standard Workload Format of the Parallel Workloads Archive: 18 numbers for each job, -1 for unknown."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ FORMAT = "swf"
 
 _FIELDS = 18
 _USED = (1, 2, 3, 4, 7, 8, 10)  # counted from 0; _add names them
-_PARTS = (2, 3, 4)  # the statuses of the pieces of a swapped job, which has a line of its own too
+_PARTS = (2, 3, 4)  # the statuses of the parts of a swapped job; the whole job has its own line too
 _CANCELLED = 5
 _SIZE = re.compile(r";\s*(MaxNodes|MaxProcs)\s*:\s*([1-9]\d{0,8})\b")
 _NUMBERS = re.compile(r"\s*\d+(?:\s+-?[\d.]+){4}")
@@ -38,12 +38,14 @@ def read(source: str, lines: Iterable[tuple[int, str]], options: Options) -> Wor
 
 
 def _processors_per_node(sizes: dict[str, int], workload: Workload) -> int:
-    """Published replays often take each processor for a node, and then --nodes is the number of processors."""
+    """Published replays often count each processor as a node. --nodes is then the number of processors."""
     if len(sizes) < 2 or workload.nodes >= sizes["MaxProcs"]:
         return 1
     count = min(-(-sizes["MaxProcs"] // sizes["MaxNodes"]), MOST_SLOTS)
     if count > 1:
-        workload.notes.append(f"By the header, a node has {count} processors. If not, give --processors-per-node.")
+        workload.notes.append(
+            f"According to the header, a node has {count} processors. If not, give --processors-per-node."
+        )
     return count
 
 
@@ -62,7 +64,7 @@ def _number(text: str, index: int) -> float:
             return number
     except ValueError:
         pass
-    raise ValueError(f"field {index + 1} is {text[:40]!r}, which is no time or count")
+    raise ValueError(f"field {index + 1} is {text[:40]!r}, which is not a time or a count")
 
 
 def _add(workload: Workload, *numbers: float) -> None:

@@ -1,1 +1,1 @@
-"""A replay as text, JSON and a plot."""
+"""Show a replay as text, JSON or a plot."""

@@ -1,4 +1,4 @@
-"""The replay as JSON, in joules, watts and seconds."""
+"""Show a replay as JSON, in joules, watts and seconds."""
 
 from __future__ import annotations
 

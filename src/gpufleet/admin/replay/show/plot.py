@@ -1,4 +1,4 @@
-"""The replay as one SVG picture: energy against waiting time, and where the nodes' time goes."""
+"""Draw a replay as one SVG picture: energy against waiting time, and the nodes' time in each state."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _WIDTH, _LEFT, _RIGHT = 780, 90, 690
 _TOP, _BOTTOM, _BARS_TOP = 60, 360, 460
 _LINE = 22
 _LABEL_WIDTH, _LABEL_HEIGHT = 190, 15
-_STATE_COLOURS = ("#0072b2", "#e69f00", "#cc79a7", "#d9d9d9", "#56b4e9")  # told apart with any colour vision
+_STATE_COLOURS = ("#0072b2", "#e69f00", "#cc79a7", "#d9d9d9", "#56b4e9")  # safe for colour-blind readers
 _INK, _GRID, _CHOICE = "#222222", "#e4e4e4", "#d55e00"
 
 
@@ -70,7 +70,7 @@ def _grid(across: _Axis, up: _Axis, across_title: str) -> Iterator[str]:
     for tick in up.ticks:
         yield _element("line", x1=_LEFT, x2=right, y1=up.place(tick), y2=up.place(tick), stroke=_GRID)
         yield _text(f"{tick:,g}%", _LEFT - 8, up.place(tick) + 4, text_anchor="end")
-    caption = f"{across_title}; beside each idle timeout stands its mean slowdown"
+    caption = f"{across_title}; each label shows the idle timeout and its mean slowdown"
     yield _text(caption, (_LEFT + right) / 2, _BOTTOM + 40, text_anchor="middle")
     yield _text("energy saved", -(_TOP + _BOTTOM) / 2, 28, text_anchor="middle", transform="rotate(-90)")
 

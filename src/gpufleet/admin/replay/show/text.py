@@ -1,4 +1,4 @@
-"""The replay as an admin reads it."""
+"""Show a replay as text."""
 
 from __future__ import annotations
 
@@ -91,7 +91,7 @@ def _recommendation(recommendation: Recommendation) -> Iterator[str]:
 def _inventory(replay: ReplayResults) -> Iterator[str]:
     if not replay.inventory:
         flags = ", ".join(f"--{name.replace('_', '-')}" for name in replay.node_power.unmeasured)
-        yield f"That rests on default figures. For settings that suit your nodes, give {flags}, or a profile with them."
+        yield f"This result uses default figures. To get settings for your nodes, give {flags}, or a profile with them."
         return
     yield "Set in the inventory's group_vars/all/slurm.yml (docs/power-saving.md has the rest):"
     yield from (f"{name}: {str(value).lower()}" for name, value in replay.inventory.items())

@@ -1,4 +1,4 @@
-"""Times, energies and policies in words."""
+"""Format energies, percentages and policies for the text and the plot."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ _ENERGIES = (("MWh", 3.6e9), ("kWh", 3.6e6), ("Wh", 3600))
 
 
 def energy_unit(largest_j: float) -> tuple[str, float]:
-    """Its name, and its size in joules."""
+    """Return the unit's name, and its size in joules."""
     return next(((unit, size) for unit, size in _ENERGIES if largest_j >= 10 * size), _ENERGIES[-1])
 
 

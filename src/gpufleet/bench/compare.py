@@ -87,7 +87,7 @@ class Result:
             }
         )
 
-    @property
+    @cached_property
     def main_run(self) -> ToolRun:
         return max(self.runs, key=lambda run: (run.wrong_values, run.outcome is RunOutcome.PASS, run.bytes_s))
 

@@ -17,7 +17,6 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-from gpufleet.admin.cli.profile_options import chosen_profile
 from gpufleet.admin.report.csv_file import as_csv
 from gpufleet.admin.report.output_file import write_output
 from gpufleet.admin.report.sources import gather
@@ -101,7 +100,11 @@ def _refuse_one_file_for_two(arguments: argparse.Namespace) -> None:
 
 
 def _criteria(arguments: argparse.Namespace, recorded: Criteria) -> Criteria:
-    profile = chosen_profile(arguments.profile, arguments.profiles)
+    profile = None
+    if arguments.profile is not None or arguments.profiles:
+        from gpufleet.admin.cli.profile_options import chosen_profile  # loading PyYAML would slow every report
+
+        profile = chosen_profile(arguments.profile, arguments.profiles)
     return replace(
         recorded,
         tolerance=recorded.tolerance if arguments.tolerance is None else arguments.tolerance,

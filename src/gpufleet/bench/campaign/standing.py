@@ -80,13 +80,13 @@ def _had_good_peers(host: str, verdicts: SavedVerdicts, report: Report, settings
 
 def hand_over(verdicts: SavedVerdicts, submit: Callable[[dict[str, Finding], list[str]], None]) -> SavedVerdicts:
     """Send gpufleet-controller the verdicts that it does not have yet. Return all verdicts, marked as sent."""
-    unsent = {host: standing for host, standing in verdicts.items() if not standing.handed_over}
+    unsent = {host: saved for host, saved in verdicts.items() if not saved.handed_over}
     if unsent:
         submit(
-            {host: standing.finding for host, standing in unsent.items() if standing.finding},
-            [host for host, standing in unsent.items() if standing.verdict is Verdict.OK],
+            {host: saved.finding for host, saved in unsent.items() if saved.finding},
+            [host for host, saved in unsent.items() if saved.verdict is Verdict.OK],
         )
-    return {host: replace(standing, handed_over=True) for host, standing in verdicts.items()}
+    return {host: replace(saved, handed_over=True) for host, saved in verdicts.items()}
 
 
 def metrics(verdicts: SavedVerdicts, report: Report, now: float) -> Iterator[str]:
@@ -97,15 +97,15 @@ def metrics(verdicts: SavedVerdicts, report: Report, now: float) -> Iterator[str
         "benchmark_node_verdict",
         "1 for the node's latest verdict",
         [
-            ({"slurm_node": host, "verdict": verdict.value}, standing.verdict is verdict)
-            for host, standing in verdicts.items()
+            ({"slurm_node": host, "verdict": verdict.value}, saved.verdict is verdict)
+            for host, saved in verdicts.items()
             for verdict in _VERDICTS
         ],
     )
     yield from gauge(
         "benchmark_node_tested_timestamp_seconds",
         "When the node got that verdict",
-        [({"slurm_node": host}, standing.tested_at) for host, standing in verdicts.items()],
+        [({"slurm_node": host}, saved.tested_at) for host, saved in verdicts.items()],
     )
     yield from gauge(
         "benchmark_link_fault",

@@ -52,16 +52,20 @@ class NcclLog:
 
     def settings(self, hosts: Collection[str]) -> Tuning:
         """Return the settings that all nodes share. A node with others must still be compared with its peers."""
+        if not self._by_host:
+            return ()
         by_host = [
             {_SETTING_WORDS.sub("=", setting).removesuffix(".") for setting in facts["setting"]}
             for facts in self._of(hosts).values()
         ]
-        return nccl_variables(" ".join(sorted(set.intersection(*by_host)))) if by_host else ()
+        return nccl_variables(" ".join(sorted(set.intersection(*by_host))))
 
     def routes(self, hosts: Collection[str]) -> tuple[Route, ...]:
         """Empty for a run inside one node or one NVLink domain, where NCCL names a network and never uses it."""
+        if len(hosts) == 1 or not self._by_host:
+            return ()
         by_host = self._of(hosts)
-        if len(hosts) == 1 or not _used_a_network(by_host.values()):
+        if not _used_a_network(by_host.values()):
             return ()
         return tuple(filter(None, (_route(host, facts) for host, facts in by_host.items())))
 

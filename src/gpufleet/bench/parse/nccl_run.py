@@ -133,11 +133,8 @@ class NcclRun:
         if row is None or not row.algbw_gb_s or len(self.hosts) < 2:
             return _COLLECTIVES
         margin = 0.01 * row.busbw_gb_s + 3 * _HALF_A_DIGIT_GB_S
-        fitting = [
-            test
-            for test in _COLLECTIVES
-            if abs(row.algbw_gb_s * _bus_factor(test, len(self.hosts)) - row.busbw_gb_s) <= margin
-        ]
+        ranks, algbw, busbw = len(self.hosts), row.algbw_gb_s, row.busbw_gb_s
+        fitting = [test for test in _COLLECTIVES if abs(algbw * _bus_factor(test, ranks) - busbw) <= margin]
         if "broadcast" in fitting and "root" not in self.columns:  # until 2020, these two had the factor in algbw too
             fitting += ["all_gather", "reduce_scatter"]
         return tuple(fitting)

@@ -42,6 +42,8 @@ _WITHOUT_ITS_HASH = re.compile(r"nThread |Using devices$|Rank |size |Collective 
 _FOOTER = re.compile(
     r"(?:Out of bounds values\s*:\s*(?P<wrong>\d+)|Avg bus bandwidth\s*:\s*(?P<average>[^\s`]+))(?P<word>.*)"
 )
+# nccl-tests prints these in every run. Skipping them saves the slow search for errors and headings.
+_NOTHING_TO_READ = re.compile(r"#(?: Collective test concluded: \w+)?")
 _USAGE = re.compile(r"USAGE: (\S*_perf\w*)")
 _ONE_NIC = re.compile(r"NCCL_IB_HCA set (?:by environment )?to =?(\w+_\d+)(?::\d)?\.?$")
 
@@ -56,7 +58,8 @@ class NcclText:
         self._table = Table()
         self._step = _END
         self._line = 0
-        self._preamble, self._log = Preamble(), NcclLog()  # for the next run
+        self._preamble: Preamble | None = None  # for the next run
+        self._log = NcclLog()  # for the next run
         self._exported: list[str] = []
         self._early_failure = NcclRun()  # errors before any header; they count only if the file holds a test
 
@@ -72,7 +75,7 @@ class NcclText:
             self._reach(_ROWS, repeats=True).rows.append(row)
             if ":" in line:  # an error follows the cells that were printed so far
                 self._other(line)
-        else:
+        elif not _NOTHING_TO_READ.fullmatch(line):
             self._other(line)
 
     def finish(self) -> list[tuple[int, ToolRun]]:
@@ -99,10 +102,11 @@ class NcclText:
 
     def _reach(self, step: int, repeats: bool = False) -> NcclRun:
         if step < self._step or (step == self._step and not repeats):
-            self._preamble.variables[:0] = self._exported
-            self._runs.append(NcclRun(self._line, preamble=self._preamble, log=self._log))
+            preamble = self._preamble or Preamble()
+            preamble.variables[:0] = self._exported
+            self._runs.append(NcclRun(self._line, preamble=preamble, log=self._log))
             self._log, self._table = NcclLog(), Table() if step < _ROWS else self._table
-        self._step, self._preamble = step, Preamble()  # text printed inside a run does not name the next run
+        self._step, self._preamble = step, None  # text printed inside a run does not name the next run
         return self._runs[-1]
 
     def _message(self, message: re.Match[str], task: int) -> None:
@@ -142,7 +146,7 @@ class NcclText:
         if run.ended:
             self._merge_interleaved_runs()
         run.ended, run.average, run.below_minimum = True, number(footer["average"]), failed
-        self._step, self._preamble = _END, Preamble()
+        self._step, self._preamble = _END, None
 
     def _merge_interleaved_runs(self) -> None:
         """One table with two footers means that separate tests printed at once. Merge their pieces into one run."""
@@ -169,6 +173,7 @@ class NcclText:
             run.test, run.invalid = collective_of(usage[1]), "it printed its usage: this version lacks one of the flags"
             self._step = _END
         elif not self._explains_an_error(line):
+            self._preamble = self._preamble or Preamble()
             self._preamble.feed(line)
             if "NCCL_" in line:
                 (self._exported if "export NCCL_" in line else self._preamble.variables).extend(nccl_variables(line))

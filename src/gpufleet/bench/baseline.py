@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from gpufleet.bench.criteria import check_figures
+from gpufleet.bench.criteria import Criteria
 from gpufleet.bench.verdicts import Report
 from gpufleet.common import convert
 from gpufleet.common.stored import Format
@@ -55,9 +55,8 @@ def replace_figures(path: Path, report: Report) -> None:
 
 
 def _figures_in(document: Any) -> dict[str, float]:
-    figures = convert.from_json(dict[str, float], document["bytes_s"])
-    check_figures(figures)
-    return figures
+    checked = Criteria(baseline=convert.from_json(dict[str, float], document["bytes_s"]))
+    return dict(checked.baseline)
 
 
 def _saved_in(path: Path) -> dict[str, float]:

@@ -37,16 +37,11 @@ class Criteria:
     wiring: Mapping[str, Wiring] = field(default_factory=dict)  # by the name of the profile, or for ANY_HARDWARE
 
     def __post_init__(self) -> None:
-        check_figures(self.baseline)
+        for name, figure in self.baseline.items():
+            if not 0 < figure < math.inf:
+                raise ValueError(f"{name} is {figure}")
         if not 0 < self.tolerance < 1:
             raise UserError(f"The tolerance is {self.tolerance!r}. Make it a share between 0 and 1, like 0.12.")
 
     def wiring_of(self, hardware: str) -> Wiring | None:
         return self.wiring.get(ANY_HARDWARE) or self.wiring.get(hardware.partition("/")[0])
-
-
-def check_figures(figures: Mapping[str, float]) -> None:
-    """Raise ValueError unless every figure of a baseline is a finite number above 0."""
-    for name, figure in figures.items():
-        if not 0 < figure < math.inf:
-            raise ValueError(f"{name} is {figure}")

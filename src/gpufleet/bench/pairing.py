@@ -26,8 +26,8 @@ class Round:
             self._met[other].add(one)
         self._is_first = not earlier
         # A test that fails everywhere gives no information about nodes.
-        self._pair_tests = [each for each in pair_tests if each.good]
-        self._worst_tests = {host: worst_test for host in hosts if (worst_test := self._worst_test(host))}
+        self._tests = [each for each in pair_tests if each.good]
+        self._worst_tests = {host: worst for host in hosts if (worst := self._worst_test(host))}
         self._good = [host for host in hosts if host not in self._worst_tests]
 
     def plan(self) -> list[Pair]:
@@ -41,49 +41,38 @@ class Round:
 
     def _worst_test(self, host: str) -> PairResults | None:
         """Return the test in which the host did worst, or None if it clearly passed them all."""
-        doubts = [pair_test for pair_test in self._pair_tests if not pair_test.passed_clearly(host)]
-        return min(
-            doubts, key=lambda pair_test: pair_test.best.get(host, 0) / pair_test.comparison.typical, default=None
-        )
+        doubts = [test for test in self._tests if not test.passed_clearly(host)]
+        return min(doubts, key=lambda test: test.best.get(host, 0) / test.comparison.typical, default=None)
 
     def _pair_suspects(self) -> None:
         """Pair each suspect with two good nodes, then with similar suspects, which may share its switch."""
-        waiting = []
-        for host, worst_test in sorted(self._worst_tests.items(), key=lambda entry: len(self._met[entry[0]])):
-            if host in worst_test.good or host not in worst_test.best or len(worst_test.good_partners(host)) < 2:
+        waiting = {}
+        for host, worst in sorted(self._worst_tests.items(), key=lambda entry: len(self._met[entry[0]])):
+            if host in worst.good or host not in worst.best or len(worst.good_partners(host)) < 2:
                 self._pair(host, self._nearest(host, self._good))
             else:
-                waiting.append(host)
-        for host in sorted(
-            waiting, key=lambda host: (bool(self._worst_tests[host].similar_partners(host)), self._best(host))
-        ):
+                waiting[host] = bool(worst.similar_partners(host)), worst.best[host]
+        for host in sorted(waiting, key=waiting.__getitem__):
             self._pair(host, self._last_partners(host))
         for host in self._worst_tests:  # if no good node is free, two suspects can still clear each other
             self._pair(host, self._nearest(host, self._free))
 
     def _last_partners(self, host: str) -> list[str]:
-        worst_test = self._worst_tests[host]
-        similar = [
-            other for other in worst_test.suspects if other in self._free and worst_test.are_similar(host, other)
-        ]
-        similar.sort(
-            key=lambda other: (
-                bool(worst_test.similar_partners(other)),
-                abs(worst_test.best[other] - worst_test.best[host]),
-            )
-        )
-        if similar and not worst_test.similar_partners(host):
+        worst = self._worst_tests[host]
+        similar = [other for other in worst.suspects if other in self._free and worst.are_similar(host, other)]
+        similar.sort(key=lambda other: (bool(worst.similar_partners(other)), abs(worst.best[other] - worst.best[host])))
+        if similar and not worst.similar_partners(host):
             return similar
-        unmet_groups = [other for group in worst_test.groups if self._met[host].isdisjoint(group) for other in group]
-        on_a_boundary = [other for result in worst_test.unexplained for other in result.hosts]
+        unmet_groups = [other for group in worst.groups if self._met[host].isdisjoint(group) for other in group]
+        on_a_boundary = [other for result in worst.unexplained for other in result.hosts]
         on_a_boundary.sort(
-            key=lambda other: -sum(not worst_test.comparison.is_fine(r) for r in worst_test.partners[other].values())
+            key=lambda other: -sum(not worst.comparison.is_fine(r) for r in worst.partners[other].values())
         )
         return unmet_groups + on_a_boundary + similar
 
     def _repeat_poor_links(self) -> None:
-        for pair_test in self._pair_tests:
-            for result in pair_test.unexplained if len(pair_test.unexplained) <= _FEW_LINKS else ():
+        for test in self._tests:
+            for result in test.unexplained if len(test.unexplained) <= _FEW_LINKS else ():
                 if len(result.runs) == 1 and all(host in self._free for host in result.hosts):
                     self._add(*result.hosts)
 
@@ -99,11 +88,11 @@ class Round:
 
     def _map_boundaries(self) -> None:
         """Pair adjacent nodes that are not yet known to be fast together, to find the groups."""
-        pair_test = max(self._pair_tests, key=lambda pair_test: len(pair_test.unexplained), default=None)
-        if pair_test is None or len(pair_test.unexplained) <= _FEW_LINKS:
+        test = max(self._tests, key=lambda test: len(test.unexplained), default=None)
+        if test is None or len(test.unexplained) <= _FEW_LINKS:
             return
-        cluster_of = membership(pair_test.clusters)
-        apart = {frozenset(cluster_of[host] for host in result.hosts) for result in pair_test.unexplained}
+        cluster_of = membership(test.clusters)
+        apart = {frozenset(cluster_of[host] for host in result.hosts) for result in test.unexplained}
         hosts = [host for host in self._free if host in cluster_of]
         for one, other in zip(hosts, hosts[1:]):
             sides = frozenset((cluster_of[one], cluster_of[other]))
@@ -111,11 +100,8 @@ class Round:
                 self._pair(one, [other])
         for host in hosts:  # pair the other nodes with the largest cluster that they may belong to
             own = cluster_of[host]
-            larger = (cluster for index, cluster in enumerate(pair_test.clusters[:own]) if {own, index} not in apart)
+            larger = (cluster for index, cluster in enumerate(test.clusters[:own]) if {own, index} not in apart)
             self._pair(host, (other for cluster in larger for other in cluster))
-
-    def _best(self, host: str) -> float:
-        return self._worst_tests[host].best[host]
 
     def _nearest(self, host: str, others: Iterable[str]) -> list[str]:
         return sorted(others, key=lambda other: abs(self._place[other] - self._place[host]))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from gpufleet.bench.parse import parse
@@ -49,14 +50,13 @@ def _last_lines(path: Path) -> tuple[str, ...]:
 
 def _without_output(job: CampaignJob, last_lines: tuple[str, ...]) -> ToolRun:
     """A missing program makes the run invalid, because it says nothing about the hardware."""
+    run = partial(ToolRun, job.file, job.tool, job.test)
     missing = tuple(filter(START_ERROR.search, last_lines))
     if missing or job.exit_code in _SHELL_COULD_NOT_START:
         causes = [line.removeprefix(_OUR_MESSAGE) for line in last_lines if line.startswith(_OUR_MESSAGE)]
         problem = causes[-1] if causes else NOT_STARTED
-        return ToolRun(job.file, job.tool, job.test, RunOutcome.INVALID, problem, evidence=(missing or last_lines)[-3:])
-    return ToolRun(
-        job.file, job.tool, job.test, RunOutcome.INCOMPLETE, "it printed no result", evidence=last_lines[-3:]
-    )
+        return run(RunOutcome.INVALID, problem, evidence=(missing or last_lines)[-3:])
+    return run(RunOutcome.INCOMPLETE, "it printed no result", evidence=last_lines[-3:])
 
 
 def _node_errors_as_failures(run: ToolRun) -> ToolRun:

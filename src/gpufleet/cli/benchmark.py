@@ -50,10 +50,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if os.geteuid() != 0:
         raise UserError("A benchmark takes whole nodes and may drain some. Run it as root, on the controller.")
-    options, store = (
-        CampaignOptions(**{key.name: getattr(arguments, key.name) for key in fields(CampaignOptions)}),
-        Store(),
-    )
+    options = CampaignOptions(**{key.name: getattr(arguments, key.name) for key in fields(CampaignOptions)})
+    store = Store()
     if arguments.resume and options != CampaignOptions(suite=""):
         raise UserError("--resume reuses the original options. Remove the other options, or start a new campaign.")
     try:

@@ -108,9 +108,7 @@ def _fio_job(name: str) -> str:
     path = shipped.path_of(f"benchmark/fio/{name}.fio")
     text = read_text(path)
     if reserved := _RESERVED_FIO_OPTION.search(text):
-        raise UserError(
-            f"{path}: remove {reserved[1]}. gpufleet chooses the file; the suite sets its size and `direct`."
-        )
+        raise UserError(f"{path}: remove {reserved[1]}. gpufleet chooses the file, its size and the I/O mode.")
     return text
 
 

@@ -12,12 +12,14 @@ import argparse
 import json
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import TypeVar
 
 from gpufleet.admin.cli.profile_options import chosen_profile
 from gpufleet.admin.replay.node_power import FOLLOWS, NodePower
+from gpufleet.admin.replay.nodes import Policy
 from gpufleet.admin.replay.read import read_trace
 from gpufleet.admin.replay.read.sacct_fields import timestamp
 from gpufleet.admin.replay.read.sacct_table import EXPORT
@@ -54,13 +56,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--plot", type=_svg_path, metavar="FILE.svg", help="also draw the result")
 
     add = replay.add_argument_group("policies").add_argument
-    add(
-        "--timeouts",
-        type=_timeouts,
-        default=_TIMEOUTS,
-        metavar="LIST",
-        help="idle timeouts to try (default: %(default)s)",
-    )
+    add("--timeouts", type=_timeouts, default=_TIMEOUTS, metavar="LIST", help="timeouts to try (default: %(default)s)")
     add("--keep-awake", type=_between(0, _MOST_NODES), default=0, metavar="N", help="idle nodes that stay on")
     add(
         "--energy-weight",
@@ -103,7 +99,8 @@ def run(arguments: argparse.Namespace) -> int:
                 f"{workload.source}: its format is {workload.format}, but {_flag(name)} is for {format_name}. Omit it."
             )
     node_power = NodePower.resolve(flags, stated)
-    replay = ReplayResults.of(workload, node_power, arguments.timeouts, arguments.keep_awake, arguments.energy_weight)
+    policies = [Policy(), *(Policy(timeout_s, arguments.keep_awake) for timeout_s in sorted(set(arguments.timeouts)))]
+    replay = ReplayResults.of(workload, node_power, policies, arguments.energy_weight)
     if arguments.plot:
         write_output(arguments.plot, as_svg(replay), [arguments.trace])
     print(json.dumps(as_json(replay), indent=2) if arguments.json else as_text(replay))
@@ -116,11 +113,9 @@ def _flag(name: str) -> str:
 
 def _between(least: Number, most: Number) -> Callable[[str], Number]:
     def number(text: str) -> Number:
-        try:
+        with suppress(ValueError):
             if least <= (value := type(least)(text)) <= most:
                 return value
-        except ValueError:
-            pass
         kind = "whole number" if isinstance(least, int) else "number"
         raise argparse.ArgumentTypeError(f"{text!r} is not a {kind} from {least:,.9g} to {most:,.9g}")
 
@@ -138,11 +133,9 @@ def _timeouts(text: str) -> list[float]:
 
 
 def _date(text: str) -> float:
-    try:
+    with suppress(ValueError):
         if "-" in text:
             return timestamp(text)
-    except ValueError:
-        pass
     raise argparse.ArgumentTypeError(f"{text!r} is not like 2026-03-01 or 2026-03-01T09:30")
 
 

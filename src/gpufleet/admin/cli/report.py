@@ -14,6 +14,7 @@ from __future__ import annotations
 
 import argparse
 import json
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -42,9 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--baseline", type=Path, metavar="FILE", help="compare with the figures saved here")
     save = parser.add_mutually_exclusive_group().add_argument
     save("--save-baseline", type=Path, metavar="FILE", help="add the typical figures to this file; none is lowered")
-    save(
-        "--new-baseline", type=Path, metavar="FILE", help="save them even if they are lower, after a change of hardware"
-    )
+    save("--new-baseline", type=Path, metavar="FILE", help="save them even if they are lower, as for new hardware")
     add("--floor", type=_floor, action="append", default=[], metavar="TEST=GB_S", help="a test's minimum, in GB/s")
     add(
         "--tolerance",
@@ -79,11 +78,9 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _floor(text: str) -> Floor:
     test, _, gb_s = text.rpartition("=")
-    try:
+    with suppress(ValueError, UserError):
         if test:
             return Floor(test.removesuffix("_perf"), float(gb_s) * 1e9)
-    except (ValueError, UserError):
-        pass
     raise argparse.ArgumentTypeError(f"{text!r} is not a valid floor. Write it like all_reduce=460, in GB/s.")
 
 

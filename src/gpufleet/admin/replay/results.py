@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from gpufleet.admin.replay.node_power import NodePower
@@ -22,18 +21,11 @@ class ReplayResults(NamedTuple):
     recommendation: Recommendation | None
 
     @classmethod
-    def of(
-        cls,
-        workload: Workload,
-        node_power: NodePower,
-        timeouts_s: Iterable[float],
-        keep_awake: int,
-        energy_weight: float,
-    ) -> ReplayResults:
-        cluster = Cluster(workload.nodes, workload.slots, node_power.power)
-        policies = [Policy(), *(Policy(timeout_s, keep_awake) for timeout_s in sorted(set(timeouts_s)))]
+    def of(cls, workload: Workload, power: NodePower, policies: list[Policy], energy_weight: float) -> ReplayResults:
+        cluster = Cluster(workload.nodes, workload.slots, power.power)
+
         policy_results = [simulate(workload.jobs, cluster, policy) for policy in policies]
-        return cls(workload, node_power, policy_results, recommend(workload.jobs, cluster, policies, energy_weight))
+        return cls(workload, power, policy_results, recommend(workload.jobs, cluster, policies, energy_weight))
 
     @property
     def always_on(self) -> PolicyResult:

@@ -34,9 +34,7 @@ class BatchRunner:
         try:
             for batch in schedule.batches():
                 self._run_batch(batch)
-            self._manifest.not_run.update(
-                dict.fromkeys(schedule.never_paired(), "no node of the same hardware to pair it with")
-            )
+            self._manifest.not_run.update(dict.fromkeys(schedule.never_paired(), "no partner of the same hardware"))
         finally:
             self._manifest.save(self._folder)
 

@@ -95,7 +95,7 @@ def run(folder: Path, plan: CampaignPlan, store: Store, stop: Event) -> Report:
         BatchRunner(folder, plan, reservation, stop).run()
         manifest = replace(Manifest.load(folder), finished=True)
         report = judge_campaign(read_results(folder, manifest), manifest.criteria, manifest)
-        if not plan.settings.suite(plan.options.suite).training:  # the training suite judges no node
+        if not plan.suite.training:  # the training suite judges no node
             with store.standing_locked():
                 _publish(report, plan, store)
         manifest.save(folder)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -31,6 +31,9 @@ class NotRun(NamedTuple):
     cause: str
 
 
+_Events = SimpleQueue["CampaignJob | NotRun"]
+
+
 @dataclass(frozen=True)
 class Dispatcher:
     folder: Path
@@ -51,7 +54,7 @@ class Dispatcher:
             yield from self._run_jobs(list(job_tasks.values()), nodes)
 
     def _run_jobs(self, job_tasks: list[list[Task]], nodes: Mapping[str, Node]) -> Iterator[CampaignJob | NotRun]:
-        events: SimpleQueue[CampaignJob | NotRun] = SimpleQueue()
+        events: _Events = SimpleQueue()
         all_allocated = Barrier(len(job_tasks)) if job_tasks[0][0].job.together else Barrier(1)
         could_preempt = is_preemption_on()
         with ThreadPoolExecutor(len(job_tasks)) as pool:
@@ -61,19 +64,15 @@ class Dispatcher:
             ]
             try:
                 while not (all(future.done() for future in futures) and events.empty()):
-                    try:
+                    with suppress(Empty):
                         yield events.get(timeout=_POLL_S)
-                    except Empty:
-                        continue
             except BaseException:
                 self.stop.set()
                 raise
         for future in futures:
             future.result()
 
-    def _run_job(
-        self, tasks: list[Task], request: Request, all_allocated: Barrier, events: SimpleQueue[CampaignJob | NotRun]
-    ) -> None:
+    def _run_job(self, tasks: list[Task], request: Request, all_allocated: Barrier, events: _Events) -> None:
         try:
             with ExitStack() as stack:
                 try:

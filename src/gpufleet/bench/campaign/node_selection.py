@@ -42,14 +42,10 @@ class NodeSelection:
 
     def for_suite(self, suite: Suite, machines: Mapping[str, Machine]) -> NodeSelection:
         """Leave out the nodes that the suite has no test for, such as CPU nodes in a suite without fio."""
-        hosts = [
-            host
-            for host in self.tested
-            if not (
-                suite.training or (suite.nccl and machines[host].gpus) or (suite.fio and machines[host].filesystems)
-            )
-        ]
-        return self._without(hosts, "the suite has no test for it")
+        with_nccl = {host for host in self.tested if suite.nccl and machines[host].gpus}
+        with_fio = {host for host in self.tested if suite.fio and machines[host].filesystems}
+        without_test = set() if suite.training else set(self.tested) - with_nccl - with_fio
+        return self._without(without_test, "the suite has no test for it")
 
     def one_of_each_kind(self, machines: Mapping[str, Machine]) -> NodeSelection:
         firsts = {machines[host].hardware: host for host in reversed(self.tested)}

@@ -35,7 +35,7 @@ def opening(plan: CampaignPlan) -> Iterator[str]:
         yield f"  left out: {fold(hosts)} ({reason})"
     machines = {host: plan.settings.machines[host] for host in selection.hosts}
     without_rails = [host for host, machine in machines.items() if machine.gpus and not machine.launch.rails]
-    if without_rails and plan.settings.suite(plan.options.suite).shaped("rails"):
+    if without_rails and plan.suite.shaped("rails"):
         yield f"  no rail tests on: {fold(without_rails)} (benchmark_rails is not set)"
 
 
@@ -56,13 +56,12 @@ def _result(run: ToolRun) -> str:
 def public_settings(plan: CampaignPlan) -> dict[str, Any]:
     """Return the settings for the manifest. People share reports, so only tuning variables keep their values."""
     shown = {name: value for name, value in asdict(plan.options).items() if value}
-    suite = plan.settings.suite(plan.options.suite)
-    shown["tests"] = asdict(suite)
+    shown["tests"] = asdict(plan.suite)
     for host in plan.selection.hosts:
         machine = plan.settings.machines[host]
         env = {name: value if _TUNING.match(name) else "(hidden)" for name, value in machine.launch.env.items()}
         launch = {**asdict(machine.launch), "env": env, "launcher_args": _public(machine.launch.launcher_args)}
-        if suite.training:
+        if plan.suite.training:
             shown[f"launch on {machine.hardware}"] = {**asdict(machine.training), "env": env}
         elif machine.gpus:
             shown[f"launch on {machine.hardware}"] = launch

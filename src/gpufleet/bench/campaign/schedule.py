@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from gpufleet.bench.campaign.settings import Filesystem
 from gpufleet.bench.campaign.store import CampaignPlan
-from gpufleet.bench.campaign.suites import FioTest, Suite, TrainingTest
+from gpufleet.bench.campaign.suites import FioTest, TrainingTest
 from gpufleet.bench.campaign.tasks import Task, fio_task, nccl_tasks, training_task
 from gpufleet.bench.criteria import Criteria
 from gpufleet.bench.judge import judge
@@ -36,25 +36,21 @@ class Schedule:
     runs: Callable[[], list[ToolRun]]
     hosts: Callable[[], list[str]]
 
-    @property
-    def _suite(self) -> Suite:
-        return self.plan.settings.suite(self.plan.options.suite)
-
     def batches(self) -> Iterator[Batch]:
         yield from self._with_repeats([self._inside_nodes()])
-        if self._suite.shaped("pairs", "rails"):
+        if self.plan.suite.shaped("pairs", "rails"):
             yield from self._with_repeats(self._every_link()) if self.plan.options.all_pairs else self._rounds()
         yield from self._sweep()
-        if fio := self._suite.fio:
+        if fio := self.plan.suite.fio:
             yield from self._with_repeats(self._storage(fio))
             if self.plan.options.fio_together:
                 yield from self._storage_together(fio)
-        if training := self._suite.training:
+        if training := self.plan.suite.training:
             yield from self._training(training)
 
     def never_paired(self) -> list[str]:
         """Return the nodes whose network was not tested. A node whose hardware is unique needs no pair test."""
-        if not self._suite.shaped("pairs", "rails"):
+        if not self.plan.suite.shaped("pairs", "rails"):
             return []
         kinds = Counter(machine.hardware for machine in self.plan.settings.machines.values())
         paired = {host for run in self.runs() if run.round for host in run.hosts}
@@ -87,7 +83,7 @@ class Schedule:
 
     def _sweep(self) -> Iterator[Batch]:
         """Test on 2, 4, 8, ... nodes. Bad and suspect nodes are left out, because one slow node slows the whole run."""
-        if not self._suite.shaped("sweep"):
+        if not self.plan.suite.shaped("sweep"):
             return
         nodes = self._gpu_nodes()
         report = judge(self.runs(), self.criteria, nodes=nodes)
@@ -121,7 +117,7 @@ class Schedule:
         return [
             task
             for hosts in places
-            for test in self._suite.shaped(*shapes)
+            for test in self.plan.suite.shaped(*shapes)
             for task in nccl_tasks(test, self.plan.settings.machines[hosts[0]], hosts, round_number)
         ]
 

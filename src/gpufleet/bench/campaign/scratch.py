@@ -31,9 +31,7 @@ def run_fio(filesystem: str, job: str, size: int, files: int, runtime_s: int, di
     try:
         _remove_leftovers(Path(filesystem), prefix)
         if size > (free := shutil.disk_usage(filesystem).free) * (1 - _UNUSED_SHARE):
-            return _refuse(
-                f"{filesystem} has {free >> 20:,} MiB free, too little for {size >> 20:,} MiB. Lower `size`."
-            )
+            return _refuse(f"{filesystem} has {free >> 20:,} MiB free, too little for {size >> 20:,}. Lower `size`.")
         with tempfile.TemporaryDirectory(prefix=prefix, dir=filesystem) as folder:
             if direct and not _takes_direct_io(Path(folder)):
                 print(f"gpufleet: {NO_DIRECT_IO}", flush=True)

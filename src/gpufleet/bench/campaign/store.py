@@ -15,6 +15,7 @@ from pathlib import Path
 from gpufleet.bench.campaign import standing
 from gpufleet.bench.campaign.node_selection import CampaignOptions, NodeSelection
 from gpufleet.bench.campaign.settings import Settings
+from gpufleet.bench.campaign.suites import Suite
 from gpufleet.bench.results import MANIFEST
 from gpufleet.common import convert
 from gpufleet.common.metrics import MetricsFile
@@ -32,6 +33,10 @@ class CampaignPlan:
     options: CampaignOptions
     selection: NodeSelection
     settings: Settings
+
+    @property
+    def suite(self) -> Suite:
+        return self.settings.suite(self.options.suite)
 
     def save(self, folder: Path) -> None:
         parts = {"order": self.options, "selection": self.selection, "settings": self.settings}

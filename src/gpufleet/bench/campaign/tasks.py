@@ -49,10 +49,8 @@ def nccl_tasks(test: NcclTest, machine: Machine, hosts: Sequence[str], round_num
     flags = ["-b", str(test.min_size), "-e", str(test.max_size), "-f", "2", "-g", "1", "-n", str(test.iterations)]
     for collective in test.collectives:
         for rail in machine.launch.rails if test.shape == "rails" else [""]:
-            name = _file_name(place, collective, f"{gpus}gpu", str(test.max_size), rail)
-            job = CampaignJob(
-                f"{folder}/{name}.log", NCCL, collective, tuple(hosts), gpus * len(hosts), round_number, rail
-            )
+            file = f"{folder}/{_file_name(place, collective, f'{gpus}gpu', str(test.max_size), rail)}.log"
+            job = CampaignJob(file, NCCL, collective, tuple(hosts), gpus * len(hosts), round_number, rail)
             launch = _on_rail(rail, machine, gpus) if rail else machine.launch
             if len(hosts) <= 2:
                 launch = replace(launch, env={**_DEBUG, **launch.env})
@@ -79,12 +77,10 @@ def fio_task(test: FioTest, name: str, job_text: str, host: str, filesystem: Fil
     }
     script = f"exec python3 -IS - {shlex.quote(json.dumps(request))} <<'PYTHON'\n{inspect.getsource(scratch)}PYTHON\n"
     file = f"{'fio-together' if together else 'fio'}/{_file_name(host, name, filesystem.path.strip('/'))}.json"
-    job = CampaignJob(
-        file, FIO, name, (host,), filesystem=filesystem.path, together=together, shared=not filesystem.local
-    )
+    job = CampaignJob(file, FIO, name, (host,), filesystem=filesystem.path, together=together, note=note)
     settings = [f"{option}={value}" for option, value in options if option not in VARIANT_OPTIONS]
     settings.append(f"size={units.size(size).replace(' ', '')}")
-    return Task(replace(job, note=note, settings=tuple(settings)), Step(script, time_limit_s))
+    return Task(replace(job, shared=not filesystem.local, settings=tuple(settings)), Step(script, time_limit_s))
 
 
 def _reads(options: Sequence[tuple[str, str]]) -> bool:
@@ -99,10 +95,8 @@ def _streams(options: Sequence[tuple[str, str]]) -> int:
 
 
 def training_task(test: TrainingTest, mode: str, host: str, machine: Machine) -> Task:
-    python, advice = (
-        shlex.quote(machine.training.python),
-        "Name a Python that has TensorFlow in benchmark_training_python.",
-    )
+    python = shlex.quote(machine.training.python)
+    advice = "Name a Python that has TensorFlow in benchmark_training_python."
     request = shlex.quote(trainer.request(mode, test.recipe, advice))
     lines = [
         _REFUSE,

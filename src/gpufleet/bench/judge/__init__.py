@@ -29,9 +29,7 @@ from gpufleet.findings import Finding, Status
 
 _Judged = list[tuple[Comparison, Conclusion]]
 
-_ONLY_IN_A_WIDE_RUN = NodeVerdict(
-    Verdict.SUSPECT, "its only run, on many nodes, was poor", next_step="test it in pairs"
-)
+_ONLY_IN_WIDE_RUN = NodeVerdict(Verdict.SUSPECT, "was only in a poor run of many nodes", next_step="test it in pairs")
 
 
 def judge(runs: Sequence[ToolRun], criteria: Criteria, nodes: Iterable[str] = ()) -> Report:
@@ -92,7 +90,7 @@ def _nodes(judged: _Judged, runs: Sequence[ToolRun], expected: Iterable[str]) ->
     )
     verdicts = {host: _strongest(each) for host, each in by_host.items()}
     for host in (host for run in runs if run.outcome.status is not Status.UNKNOWN for host in run.hosts):
-        verdicts.setdefault(host, _ONLY_IN_A_WIDE_RUN)
+        verdicts.setdefault(host, _ONLY_IN_WIDE_RUN)
     verdicts.update(_unexplained_wrong_values(judged, verdicts))
     verdicts.update(_nodes_without_result(runs, verdicts))
     for host in expected:

@@ -21,20 +21,20 @@ from gpufleet.common.words import sentence
 from gpufleet.findings import Action, Finding, Status
 
 
-class _SlowRoute(NamedTuple):
+class _Problem(NamedTuple):
     summary: str
     next_step: str
     advice: str
     is_like_its_peers: bool = False  # always false on sockets, because no RDMA port was tested
 
 
-_SOCKETS = _SlowRoute(
+_SOCKETS = _Problem(
     "NCCL uses TCP sockets, not RDMA",
     "check its RDMA ports and NCCL's variables",
     "Check that jobs see an active port (ibv_devinfo), and check NCCL_IB_HCA, NCCL_IB_DISABLE and the network plugin. "
     "If these nodes have no InfiniBand or RoCE, give them a profile without ports",
 )
-_NO_GPUDIRECT = _SlowRoute(
+_NO_GPUDIRECT = _Problem(
     "NCCL copies through the host's memory, without GPUDirect RDMA",
     "load nvidia_peermem, or use the open driver with DMA-BUF",
     "Load nvidia_peermem, or use the open driver with DMA-BUF. "
@@ -43,20 +43,18 @@ _NO_GPUDIRECT = _SlowRoute(
 
 
 def judge_routes(runs: Sequence[ToolRun], criteria: Criteria, conclusion: Conclusion) -> None:
-    taken: dict[_SlowRoute, dict[str, Route]] = defaultdict(dict)
-    for slow_route, route in _slow_routes(runs, criteria):
-        taken[slow_route].setdefault(route.host, route)
-    for slow_route, routes in taken.items():
+    taken: dict[_Problem, dict[str, Route]] = defaultdict(dict)
+    for problem, route in _problems(runs, criteria):
+        taken[problem].setdefault(route.host, route)
+    for problem, routes in taken.items():
         evidence = tuple(line for route in routes.values() for line in route.evidence)[:MOST_EVIDENCE]
-        summary = (
-            f"{fold(filter(None, routes)) or 'An unnamed host'}: {sentence(slow_route.summary)} {slow_route.advice}"
-        )
+        summary = f"{fold(filter(None, routes)) or 'An unnamed host'}: {sentence(problem.summary)} {problem.advice}"
         conclusion.findings.append(Finding(CHECK, Status.WARN, summary, Action.FIX_CONFIG, evidence))
         for host in routes.keys() & conclusion.nodes.keys():
-            conclusion.nodes[host] = _explained(conclusion.nodes[host], slow_route, routes[host])
+            conclusion.nodes[host] = _explained(conclusion.nodes[host], problem, routes[host])
 
 
-def _slow_routes(runs: Sequence[ToolRun], criteria: Criteria) -> Iterator[tuple[_SlowRoute, Route]]:
+def _problems(runs: Sequence[ToolRun], criteria: Criteria) -> Iterator[tuple[_Problem, Route]]:
     for peers in grouped(((run.hardware, run.ranks, run.rail), run) for run in runs if run.routes).values():
         routes = [(run, route) for run in peers for route in run.routes]
         wiring = criteria.wiring_of(peers[0].hardware)
@@ -77,17 +75,12 @@ def _lacks_gpudirect(run: ToolRun, route: Route, others_go_direct: bool) -> bool
     return others_go_direct or (route.gpudirect is GpuDirect.MISSING and route.network.startswith("IB"))
 
 
-def _explained(node: NodeVerdict, slow_route: _SlowRoute, route: Route) -> NodeVerdict:
+def _explained(node: NodeVerdict, problem: _Problem, route: Route) -> NodeVerdict:
     if node.verdict is Verdict.OK:
         return NodeVerdict(
-            Verdict.SUSPECT,
-            slow_route.summary,
-            next_step=slow_route.next_step,
-            is_like_its_peers=slow_route.is_like_its_peers,
+            Verdict.SUSPECT, problem.summary, next_step=problem.next_step, is_like_its_peers=problem.is_like_its_peers
         )
     if node.verdict is Verdict.UNTESTED:
         return node
     evidence = (*route.evidence, *node.evidence) if node.verdict is Verdict.BAD else node.evidence
-    return NodeVerdict(
-        node.verdict, f"{slow_route.summary}; {node.summary}", evidence, slow_route.next_step, node.rails
-    )
+    return NodeVerdict(node.verdict, f"{problem.summary}; {node.summary}", evidence, problem.next_step, node.rails)

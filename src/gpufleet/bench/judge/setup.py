@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from heapq import nlargest, nsmallest
 
 from gpufleet.bench.compare import Comparison
@@ -23,27 +22,20 @@ def judge_setup(comparison: Comparison, conclusion: Conclusion) -> None:
     bad = [host for host, node in nodes.items() if node.verdict is Verdict.BAD]
     if len(bad) > 1 and 2 * len(bad) >= len(nodes):
         for host in bad:
-            nodes[host] = replace(
-                _setup_suspect(f"{nodes[host].summary}; half the nodes are poor"), evidence=nodes[host].evidence
-            )
+            nodes[host] = _suspect(f"{nodes[host].summary}; half the nodes are poor", nodes[host].evidence)
         conclusion.findings.append(_finding(comparison, Status.FAIL, f"is poor on {len(bad)} of {len(nodes)} nodes"))
     elif _fails_everywhere(comparison):
-        nodes.update(dict.fromkeys(nodes, _setup_suspect(f"{title} fails on every node")))
+        nodes.update(dict.fromkeys(nodes, _suspect(f"{title} fails on every node")))
         conclusion.findings.append(_finding(comparison, Status.FAIL, "fails everywhere"))
-    # the site's own limits come first
-    capacity = None if comparison.floor or comparison.baseline else comparison.capacity
+    capacity = None if comparison.floor or comparison.baseline else comparison.capacity  # the site's limits win
     if comparison.floor and comparison.below_floor:
-        _report_shortfall(
-            comparison, conclusion, f"floor of {units.rate(comparison.floor)}", comparison.floor, Status.FAIL
-        )
+        _report_slow(comparison, conclusion, f"floor of {units.rate(comparison.floor)}", comparison.floor, Status.FAIL)
     elif comparison.baseline and comparison.below_baseline:
         least = comparison.baseline * (1 - comparison.criteria.tolerance)
-        _report_shortfall(comparison, conclusion, f"baseline of {units.rate(comparison.baseline)}", least, Status.WARN)
+        _report_slow(comparison, conclusion, f"baseline of {units.rate(comparison.baseline)}", least, Status.WARN)
     elif capacity and comparison.typical < capacity.least_bytes_s:
-        reference = (
-            f"{units.rate(capacity.least_bytes_s)} expected of {capacity.links} ({units.rate(capacity.bytes_s)})"
-        )
-        _report_shortfall(comparison, conclusion, reference, capacity.least_bytes_s, Status.WARN)
+        target = f"{units.rate(capacity.least_bytes_s)} expected of {capacity.links} ({units.rate(capacity.bytes_s)})"
+        _report_slow(comparison, conclusion, target, capacity.least_bytes_s, Status.WARN)
     elif not comparison.baseline:
         _compare_with_the_best(comparison, conclusion)
 
@@ -60,30 +52,24 @@ def _compare_with_the_best(comparison: Comparison, conclusion: Conclusion) -> No
     ahead = nlargest(results_needed, (result.figure for result in comparison.results))[-1]
     least = ahead * (1 - comparison.criteria.tolerance) ** 3
     if comparison.typical < least and not comparison.kind.together:
-        _report_shortfall(comparison, conclusion, f"{units.rate(ahead)} that others reach", least, Status.WARN)
+        _report_slow(comparison, conclusion, f"{units.rate(ahead)} that others reach", least, Status.WARN)
 
 
-def _report_shortfall(
-    comparison: Comparison, conclusion: Conclusion, reference: str, least: float, status: Status
-) -> None:
+def _report_slow(comparison: Comparison, conclusion: Conclusion, target: str, least: float, status: Status) -> None:
     reached = {host for hosts, figure in comparison.figures.items() if figure >= least for host in hosts}
     short = [host for host, node in conclusion.nodes.items() if node == PASSED and host not in reached]
-    conclusion.nodes.update(dict.fromkeys(short, _setup_suspect(f"{comparison.kind.title} is below the {reference}")))
-    problem = f"typically gives {units.rate(comparison.typical)}, below the {reference}"
+    conclusion.nodes.update(dict.fromkeys(short, _suspect(f"{comparison.kind.title} is below the {target}")))
+    problem = f"typically gives {units.rate(comparison.typical)}, below the {target}"
     conclusion.findings.append(_finding(comparison, status, problem))
 
 
-def _setup_suspect(summary: str) -> NodeVerdict:
+def _suspect(summary: str, evidence: tuple[str, ...] = ()) -> NodeVerdict:
     """The node is not drained, but it has not passed either."""
-    return NodeVerdict(Verdict.SUSPECT, summary, next_step="check the set-up")
+    return NodeVerdict(Verdict.SUSPECT, summary, evidence, "check the set-up")
 
 
 def _finding(comparison: Comparison, status: Status, problem: str) -> Finding:
-    blame = (
-        "That points to the set-up, not to a node"
-        if len(comparison.results) > 1
-        else "There is no other result to compare with"
-    )
+    blame = "That points to the set-up, not a node" if len(comparison.results) > 1 else "It has no peer to compare with"
     summary = f"{comparison.kind.title} {problem}. {blame}: check {_CAUSES[comparison.kind.tool]}"
     poorest = nsmallest(2, comparison.results, key=lambda result: result.figure)
     return Finding(CHECK, status, summary, Action.FIX_CONFIG, (comparison.name, *evidence_of(poorest)))

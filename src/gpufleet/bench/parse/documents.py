@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from gpufleet.bench.runs import RunOutcome, ToolRun
 from gpufleet.common.inputs import MAX_TEXT_CHARACTERS
 from gpufleet.common.structured import first_json
+
+_Reader = Callable[[Any], list[ToolRun]]
 
 _STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?')
 _JSON_LINE = re.compile(r'["{}\[\]]|(?:[-+.\deE]+|true|false|null),?$')
@@ -55,19 +57,14 @@ class Documents:
         self._found.append(Document(self._start, text, content))
 
 
-def runs_in(
-    document: Document, read: Callable[[Any], Iterable[ToolRun]], file: str, tool: str
-) -> list[tuple[int, ToolRun]]:
-    """Return the runs that `read` finds in a document, or one run that says why the document cannot be read."""
-    if document.content is None:
-        runs = [ToolRun(file, tool, None, RunOutcome.INCOMPLETE, "the JSON is cut off or damaged")]
-    else:
-        try:
-            runs = list(read(document.content))
-        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
-            runs = [
-                ToolRun(
-                    file, tool, None, RunOutcome.INVALID, f"the JSON does not have the structure that {tool} writes"
-                )
-            ]
-    return [(document.line, run) for run in runs]
+def runs_in(documents: Iterable[Document], read: _Reader, file: str, tool: str) -> Iterator[tuple[int, ToolRun]]:
+    """Yield the runs that `read` finds, each with its line. A document that cannot be read gives one run too."""
+    for line, _, content in documents:
+        if content is None:
+            runs = [ToolRun(file, tool, None, RunOutcome.INCOMPLETE, "the JSON is cut off or damaged")]
+        else:
+            try:
+                runs = read(content)
+            except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+                runs = [ToolRun(file, tool, None, RunOutcome.INVALID, f"the JSON is not in the format of {tool}")]
+        yield from ((line, run) for run in runs)

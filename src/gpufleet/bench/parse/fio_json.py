@@ -16,13 +16,9 @@ _UNKNOWN_ETA = 2**31 - 1  # fio prints this in the first seconds, even if the jo
 
 
 def runs(documents: Iterable[Document], file: str, interrupted: str) -> list[tuple[int, ToolRun]]:
-    ours = [document for document in documents if _SIGNATURE.search(document.text)]
-    return [
-        placed
-        for document, following in zip(ours, [*ours[1:], None])
-        if not (following and _is_snapshot(document.content, following.content))
-        for placed in runs_in(document, lambda content: _runs(content, file, interrupted), file, FIO)
-    ]
+    matching = [document for document in documents if _SIGNATURE.search(document.text)]
+    final = [one for one, later in zip(matching, matching[1:]) if not _is_snapshot(one.content, later.content)]
+    return list(runs_in(final + matching[-1:], lambda content: _runs(content, file, interrupted), file, FIO))
 
 
 def _is_snapshot(content: Any, following: Any) -> bool:

@@ -116,14 +116,11 @@ class FioText:
             runs = [replace(run, notes=(_ADDED_UP,)) for run in runs]
         if self._errors and not any(job.error for job in self._jobs):
             mistake = None if self._has_fault else self._mistake
-            outcome, problem = (
-                (RunOutcome.INVALID, mistake.cause) if mistake else (RunOutcome.FAIL, "stopped with an error")
-            )
+            outcome = RunOutcome.INVALID if mistake else RunOutcome.FAIL
+            problem = mistake.cause if mistake else "stopped with an error"
             runs.append(ToolRun(self._file, FIO, self._awaited, outcome, problem, mistake, tuple(self._errors)))
         elif self._awaited and not runs:
-            runs.append(
-                ToolRun(self._file, FIO, self._awaited, RunOutcome.INCOMPLETE, "it started, and reported nothing")
-            )
+            runs.append(ToolRun(self._file, FIO, self._awaited, RunOutcome.INCOMPLETE, "it printed no result"))
         self._runs += [(self._line, run) for run in runs]
         self._jobs, self._errors, self._awaited, self._has_fault = [], [], None, False
         self._mistake = self._terse = None

@@ -16,12 +16,8 @@ _TASK_COUNTS = ("SLURM_STEP_NUM_TASKS=", "OMPI_COMM_WORLD_SIZE=")
 
 
 def runs(documents: Iterable[Document], file: str) -> list[tuple[int, ToolRun]]:
-    return [
-        placed
-        for document in documents
-        if _SIGNATURE.search(document.text)
-        for placed in runs_in(document, lambda content: [_run(content).to_run(file)], file, NCCL)
-    ]
+    matching = (document for document in documents if _SIGNATURE.search(document.text))
+    return list(runs_in(matching, lambda content: [_run(content).to_run(file)], file, NCCL))
 
 
 def _run(content: Mapping[str, Any]) -> NcclRun:

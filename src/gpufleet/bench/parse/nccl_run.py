@@ -111,7 +111,7 @@ class NcclRun:
             (
                 not self.ended and not self.rows,
                 RunOutcome.INCOMPLETE,
-                "never reached its table: a hang, or a cut-off log",
+                "never reached its table: a hang or a cut-off log",
             ),
             (not self.ended, RunOutcome.INCOMPLETE, "its table has no ending: a hang, or a cut-off log"),
             (not self.rows, RunOutcome.INVALID, "it has no table"),

@@ -16,12 +16,8 @@ _RECIPE = "{rows} x {features} -> {targets}, {epochs} epochs, batch {batch}, see
 
 
 def runs(documents: Iterable[Document], file: str) -> list[tuple[int, ToolRun]]:
-    return [
-        placed
-        for document in documents
-        if document.text.startswith(_SIGNATURE)
-        for placed in runs_in(document, lambda content: [_run(content, file)], file, TRAINING)
-    ]
+    matching = (document for document in documents if document.text.startswith(_SIGNATURE))
+    return list(runs_in(matching, lambda content: [_run(content, file)], file, TRAINING))
 
 
 def _run(content: Mapping[str, Any], file: str) -> ToolRun:

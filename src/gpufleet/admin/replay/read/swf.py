@@ -43,9 +43,7 @@ def _processors_per_node(sizes: dict[str, int], workload: Workload) -> int:
         return 1
     count = min(-(-sizes["MaxProcs"] // sizes["MaxNodes"]), MOST_SLOTS)
     if count > 1:
-        workload.notes.append(
-            f"According to the header, a node has {count} processors. If not, give --processors-per-node."
-        )
+        workload.notes.append(f"The header gives {count} processors per node. To change it: --processors-per-node.")
     return count
 
 

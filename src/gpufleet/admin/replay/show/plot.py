@@ -84,11 +84,9 @@ def _label_heights(points: Iterable[tuple[float, float]]) -> Iterator[float]:
     """Each label takes the nearest height at which it covers no other."""
     taken: list[tuple[float, float]] = []
     for x, y in points:
-        neighbours = [other_y for other_x, other_y in taken if abs(other_x - x) < _LABEL_WIDTH]
+        near = [other_y for other_x, other_y in taken if abs(other_x - x) < _LABEL_WIDTH]
         heights = sorted(range(_TOP, _BOTTOM, 3), key=lambda height: abs(height - y - 12))
-        free = next(
-            (each for each in heights if all(abs(each - neighbour) >= _LABEL_HEIGHT for neighbour in neighbours)), y
-        )
+        free = next((each for each in heights if all(abs(each - other) >= _LABEL_HEIGHT for other in near)), y)
         taken.append((x, free))
         yield free
 

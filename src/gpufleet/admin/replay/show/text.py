@@ -82,10 +82,8 @@ def _recommendation(recommendation: Recommendation) -> Iterator[str]:
     yield f"On the last {100 - CHOOSING_PERCENT}% ({counted(len(chosen.waits_s), 'job')}):"
     rows = {name_of(each.policy): _figures(each, always_on) for each in (always_on, chosen)}
     yield from _aligned([("idle timeout", *_HEADINGS), *((name, *row) for name, row in rows.items())])
-    weight_ranges = ", ".join(
-        f"{name_of(weights.policy)} from {weights.lowest:g}" for weights in recommendation.weight_ranges
-    )
-    yield f"By --energy-weight: {weight_ranges}."
+    winners = ", ".join(f"{name_of(each.policy)} from {each.lowest:g}" for each in recommendation.weight_ranges)
+    yield f"By --energy-weight: {winners}."
 
 
 def _inventory(replay: ReplayResults) -> Iterator[str]:

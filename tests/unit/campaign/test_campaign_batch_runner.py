@@ -1,0 +1,42 @@
+"""A retest's batches, from the saved plan to the verdict, with made-up output in place of Slurm's jobs."""
+
+from dataclasses import replace
+from threading import Event
+
+import pytest
+
+from gpufleet.bench.campaign import campaign
+from gpufleet.bench.campaign.batch_runner import BatchRunner
+from gpufleet.bench.campaign.dispatch import Dispatcher
+from gpufleet.bench.campaign.node_selection import CampaignOptions, NodeSelection
+from gpufleet.bench.campaign.settings import Machine, Settings
+from gpufleet.bench.campaign.store import CampaignPlan, Store
+from gpufleet.bench.campaign.suites import NcclTest, Suite
+from gpufleet.bench.judge import judge_results
+from speed.tool_output import nccl_log
+
+
+def test_an_interrupted_retest_resumes_on_its_own_nodes_and_repeats_no_run(tmp_path, monkeypatch):
+    settings = Settings(dict.fromkeys("abcdefgh", Machine("h100", 1)), {"s": Suite((NcclTest("pairs"),))}, "s")
+    plan = CampaignPlan(CampaignOptions("s", nodes="c"), NodeSelection(["c"], ["c"], ["a", "b", "d"]), settings)
+    stop, files = Event(), []
+
+    def run(dispatcher, tasks):
+        for job in (task.job for task in tasks):
+            (output := dispatcher.folder / job.file).parent.mkdir(exist_ok=True)
+            output.write_text(nccl_log(job.hosts, 10 if "c" in job.hosts else 40))
+            files.append(job.file)
+            yield replace(job, exit_code=0)
+        stop.set()
+
+    monkeypatch.setattr(Dispatcher, "run", run)
+    monkeypatch.setattr(campaign, "run_slurm", lambda *words: "slurm 22.05.8")
+    folder = campaign.begin(plan, Store(tmp_path, tmp_path / "benchmark.prom"))
+    with pytest.raises(KeyboardInterrupt):
+        BatchRunner(folder, plan, "", stop).run()
+    assert len(files) == 2
+
+    BatchRunner(folder, CampaignPlan.load(folder), "", Event()).run()
+    verdicts = {host: node.verdict.value for host, node in judge_results(folder).nodes.items()}
+    assert verdicts == {"a": "ok", "b": "ok", "c": "bad", "d": "ok"}
+    assert len(files) == len(set(files))

@@ -1,4 +1,4 @@
-"""The site's saved figures: the best that each kind of run has typically given."""
+"""Load and save the baseline: the best typical figure that each kind of run has given so far."""
 
 from __future__ import annotations
 
@@ -6,9 +6,11 @@ import shutil
 import time
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-from gpufleet.bench.criteria import figures_from_json
+from gpufleet.bench.criteria import Criteria
 from gpufleet.bench.verdicts import Report
+from gpufleet.common import convert
 from gpufleet.common.stored import Format
 from gpufleet.errors import UserError
 
@@ -16,29 +18,29 @@ _FORMAT = Format("gpufleet-baseline", 1)
 
 
 def load(path: Path) -> dict[str, float]:
-    return _FORMAT.load(path, lambda document: figures_from_json(document["bytes_s"]))
+    return _FORMAT.load(path, _figures_in)
 
 
 def save(path: Path, report: Report, compared_with: Mapping[str, float] | None = None) -> None:
-    """It lowers and drops no figure, of this file or of another baseline that the runs were compared with."""
-    standard = _highest(_saved_in(path), compared_with or {})
+    """Add figures and raise figures. No figure of this file, or of `compared_with`, is lowered or removed."""
+    reference = _highest(_saved_in(path), compared_with or {})
     figures = {
         comparison.name: comparison.typical
         for comparison in report.comparisons
         if comparison.typical
         and not (comparison.below_floor or comparison.below_baseline)
-        and comparison.typical >= standard.get(comparison.name, 0) * (1 - comparison.criteria.tolerance)
+        and comparison.typical >= reference.get(comparison.name, 0) * (1 - comparison.criteria.tolerance)
     }
     if not figures:
         raise UserError(
-            f"{path} was not written: no test passed its floor and baseline, so there is nothing to save. "
+            f"{path} was not written: no test reached its floor and baseline, so there is nothing to save. "
             "To accept lower figures after a change of hardware, use --new-baseline."
         )
-    _write(path, _highest(standard, figures))
+    _write(path, _highest(reference, figures))
 
 
-def start_anew(path: Path, report: Report) -> None:
-    """The measured figures replace the saved ones, even if they are lower. The old file is kept beside the new."""
+def replace_figures(path: Path, report: Report) -> None:
+    """Replace the saved figures with the measured ones, even if they are lower. A copy of the old file is kept."""
     saved = _saved_in(path)
     figures = {each.name: each.typical for each in report.comparisons if each.typical and not each.below_floor}
     if not figures:
@@ -50,6 +52,11 @@ def start_anew(path: Path, report: Report) -> None:
         except OSError as error:
             raise UserError(f"{copy}: cannot be written: {error.strerror}. Check its folder.") from error
     _write(path, saved | figures)
+
+
+def _figures_in(document: Any) -> dict[str, float]:
+    checked = Criteria(baseline=convert.from_json(dict[str, float], document["bytes_s"]))
+    return dict(checked.baseline)
 
 
 def _saved_in(path: Path) -> dict[str, float]:

@@ -1,4 +1,4 @@
-"""What the links of a hardware profile can carry, as the bus bandwidth of a collective."""
+"""Compute the bus bandwidth that the links of a hardware profile allow for a collective."""
 
 from __future__ import annotations
 
@@ -6,16 +6,16 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gpufleet.bench.runs import Run
+from gpufleet.bench.runs import ToolRun
 from gpufleet.bench.tuning import value_of
 from gpufleet.common.words import counted
 from gpufleet.hardware import Hardware
 
 _NVLINK_BYTES_S = 25e9  # each way, from V100 to H200; later links are faster
-# Healthy hardware reaches 70 to 95%. NVLink gets more room, since a few GPUs don't fill it.
+# Healthy hardware reaches 70 to 95%. The limit for NVLink is lower, because a few GPUs do not fill it.
 _LEAST_SHARE_OF_PORTS = 0.5
 _LEAST_SHARE_OF_NVLINKS = 0.4
-# Below these sizes, latency decides.
+# Below these sizes, latency limits the result, not bandwidth.
 _LEAST_BYTES = 128 * 2**20
 _LEAST_BYTES_A_RANK = 16 * 2**20
 _RING_COLLECTIVES = ("all_reduce", "all_gather", "reduce_scatter", "broadcast", "reduce")
@@ -25,7 +25,7 @@ _LIST_OF_NICS = re.compile(r"=?\w+_\d+(?::\d)?(?:,\w+_\d+(?::\d)?)*")
 class Capacity(NamedTuple):
     bytes_s: float
     least_bytes_s: float
-    links: str  # in words
+    links: str  # like "8 ports of 400 Gb/s"
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,8 @@ class Wiring:
     def of(cls, profile: Hardware) -> Wiring:
         return cls(profile.gpus, profile.nvlinks, profile.fabric_manager, profile.ports, profile.port_rate_gbps)
 
-    def capacity(self, run: Run) -> Capacity | None:
-        """None where a healthy node may stay far below it, or where the profile does not tell."""
+    def capacity(self, run: ToolRun) -> Capacity | None:
+        """Return None if a healthy node may stay far below the links' rate, or if the profile has too little data."""
         if not run.hosts or run.is_split or run.size < max(_LEAST_BYTES, _LEAST_BYTES_A_RANK * run.ranks) * 0.99:
             return None  # some collectives round the size down
         gpus, uneven = divmod(run.ranks, len(run.hosts))
@@ -62,7 +62,7 @@ class Wiring:
         bytes_s = self.nvlinks * _NVLINK_BYTES_S
         return Capacity(bytes_s, bytes_s * _LEAST_SHARE_OF_NVLINKS, counted(self.nvlinks, "NVLink"))
 
-    def _between(self, run: Run, gpus: int) -> Capacity | None:
+    def _between(self, run: ToolRun, gpus: int) -> Capacity | None:
         if not (self.ports and self.port_rate_gbps):
             return None
         ports = min(max(1, self.ports * gpus // self.gpus), gpus)  # a GPU uses the NIC beside it, and fills only one

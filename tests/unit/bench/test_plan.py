@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from gpufleet.bench.criteria import Criteria
 from gpufleet.bench.judge import judge
-from gpufleet.bench.plan import MAX_ROUNDS, all_pairs, next_round, second_look
-from gpufleet.bench.runs import Outcome
+from gpufleet.bench.plan import MAX_ROUNDS, all_pairs, next_round, runs_to_repeat
+from gpufleet.bench.runs import RunOutcome
 from gpufleet.bench.verdicts import Verdict
 from speed.planner import trials
 from speed.simulated_cluster import Cluster, adaptive
@@ -16,15 +16,15 @@ from speed.simulated_cluster import Cluster, adaptive
 NODES = st.dictionaries(st.sampled_from("abcdefghijklmn"), st.sampled_from(["h100", "a100"]))
 
 
-def campaign(nccl, nodes, gb_s, only=None, **changes):
+def campaign(nccl, nodes, gb_s, **changes):
     nodes = nodes if isinstance(nodes, dict) else dict.fromkeys(nodes, "")
     runs = []
     for number in range(1, MAX_ROUNDS + 2):
-        pairs = next_round(number, nodes, runs, Criteria(), only)
+        pairs = next_round(number, nodes, runs, Criteria())
         assert len({host for pair in pairs for host in pair}) == 2 * len(pairs)
         changes |= {"round": number, "by_campaign": True}
         runs += [nccl(pair, gb_s("".join(pair)), hardware=nodes[pair[0]], **changes) for pair in pairs]
-        assert next_round(number, nodes, runs, Criteria(), only) == pairs, "a resumed campaign plans the same round"
+        assert next_round(number, nodes, runs, Criteria()) == pairs, "a resumed campaign plans the same round"
     return runs
 
 
@@ -64,7 +64,7 @@ def test_a_small_cluster_finds_any_slow_node_beside_any_that_hangs(nccl, hosts):
 
 def test_a_healthy_cluster_takes_two_rounds_and_a_useless_build_one(nccl):
     assert [run.round for run in campaign(nccl, "abcdef", lambda pair: 24)] == [1, 1, 1, 2, 2, 2]
-    assert {run.round for run in campaign(nccl, "abcdef", lambda pair: 24, outcome=Outcome.INVALID)} == {1}
+    assert {run.round for run in campaign(nccl, "abcdef", lambda pair: 24, outcome=RunOutcome.INVALID)} == {1}
 
 
 @pytest.mark.parametrize("hosts", ["abcd", "abcde"])
@@ -76,9 +76,8 @@ def test_one_noisy_run_leaves_no_mark(nccl, hosts):
         )
 
 
-def test_a_retest_borrows_a_few_neighbours(nccl):
-    runs = campaign(nccl, "abcdefghijkl", lambda pair: 12 if "f" in pair else 24, only=["f"])
-    assert {host for run in runs for host in run.hosts} == set("defg")
+def test_three_partners_are_enough_for_a_retest(nccl):
+    runs = campaign(nccl, "defg", lambda pair: 12 if "f" in pair else 24)
     assert judge(runs, Criteria()).hosts(Verdict.BAD) == ["f"]
 
 
@@ -87,12 +86,12 @@ def test_a_node_that_has_left_is_not_paired_again(nccl):
     assert next_round(2, dict.fromkeys("acd", ""), runs, Criteria()) == [("a", "c")]
 
 
-def test_a_second_look_is_for_lone_poor_results(nccl, fio):
+def test_poor_results_with_one_run_are_repeated(nccl, fio):
     pairs = [nccl(pair, 9 if pair == ("a", "c") else 24) for pair in combinations("abcd", 2)]
     disks = [fio("a", 2), fio("b", 2), fio("c", 1)]
-    again = second_look(pairs + disks, Criteria())
+    again = runs_to_repeat(pairs + disks, Criteria())
     assert [run.hosts for run in again] == [("a", "c"), ("c",)]
-    assert second_look(pairs + disks + again, Criteria()) == []
+    assert runs_to_repeat(pairs + disks + again, Criteria()) == []
 
 
 def test_simulated_campaigns_find_the_bad_nodes():

@@ -6,12 +6,14 @@ from gpufleet.bench.criteria import Criteria, Floor
 from gpufleet.bench.judge import judge_results
 from gpufleet.bench.read import read_job
 from gpufleet.bench.results import MANIFEST, Manifest
-from gpufleet.bench.runs import FIO, NCCL, Job
+from gpufleet.bench.runs import FIO, NCCL, CampaignJob
 from gpufleet.bench.show.document import as_json
+from gpufleet.common import convert
 from gpufleet.errors import UserError
 from speed.tool_output import fio_json, nccl_log
 
 GOOD = nccl_log("ab", gpus=4)
+JOB = convert.to_json(CampaignJob("x", FIO, "x", ()))
 
 
 @pytest.mark.parametrize(
@@ -35,10 +37,12 @@ GOOD = nccl_log("ab", gpus=4)
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 25 else "",
 )
-def test_output_is_held_against_what_was_asked(tmp_path, output, ending, outcome, problem):
+def test_output_is_compared_with_what_was_asked(tmp_path, output, ending, outcome, problem):
     if output is not None:
         (tmp_path / "1.out").write_text(output)
-    (run,) = read_job(tmp_path, Job("1.out", NCCL, "all_reduce", ("a", "b"), 8, **ending), {"a": "h100", "b": "h100"})
+    (run,) = read_job(
+        tmp_path, CampaignJob("1.out", NCCL, "all_reduce", ("a", "b"), 8, **ending), {"a": "h100", "b": "h100"}
+    )
     assert (run.outcome.value, run.hosts, run.hardware) == (outcome, ("a", "b"), "h100")
     assert problem in run.problem
 
@@ -50,7 +54,7 @@ def manifest(tmp_path):
     manifest = Manifest(dict.fromkeys("abc", "h100"), criteria=criteria, finished=True, simulated=True)
     for number, host in enumerate("abcc"):
         (tmp_path / f"{number}.out").write_text(fio_json(2e8 if host == "c" else 1e9))
-        manifest.jobs.append(Job(f"{number}.out", FIO, "seq-read", (host,), filesystem="/scratch", exit_code=0))
+        manifest.jobs.append(CampaignJob(f"{number}.out", FIO, "seq-read", (host,), filesystem="/scratch", exit_code=0))
     manifest.save(tmp_path)
     return manifest
 
@@ -83,8 +87,10 @@ def test_campaigns_are_not_mixed(tmp_path, report):
     [
         ({"version": 2}, "newer"),
         ({"nodes": 3}, "damaged"),
-        ({"jobs": [{"file": "../x", "tool": FIO, "test": "x", "hosts": []}]}, "outside the folder"),
-        ({"jobs": [{"file": "x", "tool": FIO, "test": "x", "hosts": [], "ranks": "8"}]}, "ranks"),
+        ({"jobs": [{**JOB, "file": "../x"}]}, "outside the folder"),
+        ({"jobs": [{**JOB, "ranks": "8"}]}, "ranks"),
+        ({"jobs": [{**JOB, "tool": "iperf"}]}, "iperf"),
+        ({"criteria": {"tolerance": 0.1, "floors": [], "baseline": {"x": -1}}}, "x is -1"),
     ],
 )
 def test_a_newer_or_damaged_manifest_is_refused(tmp_path, manifest, change, message):

@@ -1,4 +1,4 @@
-"""What a figure is held against, and what the report says when there is nothing."""
+"""What a figure is compared with, and what the report says when there is nothing."""
 
 import json
 from dataclasses import replace
@@ -11,8 +11,9 @@ from gpufleet.bench.capacity import Wiring
 from gpufleet.bench.criteria import Criteria, Floor
 from gpufleet.bench.judge import judge
 from gpufleet.bench.results import Manifest
-from gpufleet.bench.runs import NCCL, Job, Point
+from gpufleet.bench.runs import NCCL, CampaignJob, Point
 from gpufleet.bench.verdicts import Verdict
+from gpufleet.common import convert
 from speed.simulated_cluster import Cluster, adaptive, every_pair
 from speed.tool_output import fio_json, nccl_log
 
@@ -46,7 +47,7 @@ def test_gpus_that_pcie_may_join_are_not_judged(nccl):
 
 
 @pytest.mark.parametrize(("gb_s", "status", "note"), [(370, "ok", ""), (470, "ok", "Tree"), (150, "warn", "")])
-def test_a_lone_run_is_held_against_the_profile(tmp_path, report, gb_s, status, note):
+def test_a_lone_run_is_compared_with_the_profile(tmp_path, report, gb_s, status, note):
     (log := tmp_path / "log").write_text(nccl_log("ab", gb_s, gpus=8))
     assert report(log)["summary"] == "2 nodes ok; 1 of 1 run passed; speed was not judged"
     result = report(log, "--profile", "h100x8")
@@ -64,7 +65,7 @@ def test_a_sites_own_profile(tmp_path, report):
 
 def test_a_fleet_that_is_equally_slow_is_suspect_unless_the_site_accepts_that(nccl):
     runs = [nccl(pair, 90, hardware="h100x8/east") for pair in ("ab", "cd", "ac", "bd")]
-    criteria = Criteria.from_json(Criteria(wiring={"h100x8": H100}).to_json())
+    criteria = convert.from_json(Criteria, convert.to_json(Criteria(wiring={"h100x8": H100})))
     assert judge(runs, criteria).hosts(Verdict.SUSPECT) == list("abcd")
     assert judge(runs, replace(criteria, floors=(Floor("all_reduce", 80e9),))).status.value == "ok"
 
@@ -73,7 +74,7 @@ def campaign(folder, gb_s, settings, logged=""):
     folder.mkdir()
     lines = "".join(f"{host}:1:1 [0] NCCL INFO {logged}\n" for host in "ab")
     (folder / "log").write_text(nccl_log("ab", gb_s).replace("#       size", f"{lines}#  size"))
-    job = Job("log", NCCL, "all_reduce", ("a", "b"), exit_code=0, settings=settings)
+    job = CampaignJob("log", NCCL, "all_reduce", ("a", "b"), exit_code=0, settings=settings)
     Manifest(dict.fromkeys("ab", "h100"), [job], finished=True).save(folder)
     return folder
 
@@ -120,13 +121,13 @@ def test_a_node_in_12_poor_links_of_16_is_suspect_where_the_median_node_has_4():
     cluster.poor_links = set(map(frozenset, links))
     report = every_pair(cluster)
     assert (len(report.links), len(report.hosts(Verdict.OK)), report.hosts(Verdict.SUSPECT)) == (35, 16, [culprit])
-    assert "12 poor links of its 16" in report.nodes[culprit].summary
+    assert "12 of its 16 links are poor" in report.nodes[culprit].summary
 
 
 @pytest.mark.parametrize("share", [0, 0.05, 0.2])
 def test_noise_alone_singles_out_no_node(share):
     for seed in range(10):
-        assert len(every_pair(Cluster.healthy(17, Random(seed)).spoil_links(share)).hosts(Verdict.OK)) == 17
+        assert len(every_pair(Cluster.healthy(17, Random(seed)).slow_down_links(share)).hosts(Verdict.OK)) == 17
     assert len(adaptive(Cluster.healthy(32, Random(1))).hosts(Verdict.OK)) == 32
 
 

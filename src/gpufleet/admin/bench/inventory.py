@@ -1,4 +1,4 @@
-"""Turn the inventory's variables and the files in benchmark/ into settings. This runs on the admin's machine."""
+"""Turn the inventory's variables and the files in benchmark/ into the benchmark's settings."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from gpufleet.bench.campaign.suites import Suite, size_in_bytes
 from gpufleet.bench.capacity import Wiring
 from gpufleet.bench.criteria import Criteria, Floor
 from gpufleet.common import data
+from gpufleet.common.grouping import grouped
 from gpufleet.common.hostlist import natural_key
 from gpufleet.common.inputs import read_text
 from gpufleet.errors import UserError
@@ -22,7 +23,7 @@ from gpufleet.hardware import Hardware, known_profiles, profile_named
 Variables = Mapping[str, Any]
 
 _ARCHIVE_ROOT = "/opt/gpufleet/nccl-tests"
-# With these, a job file could write outside the scratch folder, or more than the free space was checked for.
+# With these options, a job could write outside the scratch folder, or write more than the checked free space.
 _RESERVED_FIO_OPTION = re.compile(
     r"^\s*(filename\w*|directory|opendir|size|filesize|nrfiles|offset\w*|file_append|fill_\w+|direct|buffered"
     r"|include|exec_\w+|\w+_(?:io)?log)\b",
@@ -33,12 +34,12 @@ _RESERVED_FIO_OPTION = re.compile(
 def settings_from(site: Variables, hosts: Mapping[str, Variables], groups: Mapping[str, Sequence[str]]) -> Settings:
     """`site` and each of `hosts` hold the role's variables, with their defaults filled in."""
     entries = {**data.load("benchmark/suites.yml"), **site["benchmark_suites"]}
-    suites = {name: Suite.from_json(name, entry) for name, entry in entries.items()}
+    suites = {name: Suite.from_yaml(name, entry) for name, entry in entries.items()}
     profiles = known_profiles(site["gpufleet_profiles"])
     for name in ("benchmark_wait_s", "benchmark_keep"):
         if site[name] < 1:
             raise UserError(f"{name} is {site[name]}. Make it 1 or more.")
-    machines = _told_apart({host: _machine(host, hosts[host], profiles) for host in hosts}, groups)
+    machines = _split_by_launch({host: _machine(host, hosts[host], profiles) for host in hosts}, groups)
     wiring = {name: Wiring.of(profiles[name]) for name in sorted({each["gpufleet_profile"] for each in hosts.values()})}
     settings = Settings(
         machines=machines,
@@ -89,19 +90,13 @@ def _launch(host: str, variables: Variables) -> Launch:
     )
 
 
-def _told_apart(machines: Mapping[str, Machine], groups: Mapping[str, Sequence[str]]) -> dict[str, Machine]:
-    """Like hardware that is launched differently is named after its inventory group, or else its first host."""
-    kinds: dict[str, list[list[str]]] = {}
-    for host in sorted(machines, key=natural_key):
-        alike = kinds.setdefault(machines[host].hardware, [])
-        for hosts in alike:
-            if machines[hosts[0]].launch == machines[host].launch:
-                hosts.append(host)
-                break
-        else:
-            alike.append([host])
+def _split_by_launch(machines: Mapping[str, Machine], groups: Mapping[str, Sequence[str]]) -> dict[str, Machine]:
+    """If nodes of one hardware have different launch settings, add their group or first host to the hardware name."""
+    by_hardware = grouped((machines[host].hardware, host) for host in sorted(machines, key=natural_key))
     named = {}
-    for hardware, alike in kinds.items():
+    for hardware, all_hosts in by_hardware.items():
+        launches = [machines[host].launch for host in all_hosts]
+        alike = grouped((launches.index(launch), host) for launch, host in zip(launches, all_hosts)).values()
         for hosts in alike:
             group = min((name for name, members in groups.items() if set(members) == set(hosts)), default=hosts[0])
             name = hardware if len(alike) == 1 else f"{hardware}/{group}"
@@ -113,7 +108,7 @@ def _fio_job(name: str) -> str:
     path = shipped.path_of(f"benchmark/fio/{name}.fio")
     text = read_text(path)
     if reserved := _RESERVED_FIO_OPTION.search(text):
-        raise UserError(f"{path}: remove {reserved[1]}. gpufleet chooses the file, and the suite its size and mode.")
+        raise UserError(f"{path}: remove {reserved[1]}. gpufleet chooses the file, its size and the I/O mode.")
     return text
 
 

@@ -12,22 +12,24 @@ import argparse
 import json
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import TypeVar
 
 from gpufleet.admin.cli.profile_options import chosen_profile
-from gpufleet.admin.replay.figures import FOLLOWS, Figures
+from gpufleet.admin.replay.node_power import FOLLOWS, NodePower
+from gpufleet.admin.replay.nodes import Policy
 from gpufleet.admin.replay.read import read_trace
 from gpufleet.admin.replay.read.sacct_fields import timestamp
 from gpufleet.admin.replay.read.sacct_table import EXPORT
 from gpufleet.admin.replay.recommend import DEFAULT_ENERGY_WEIGHT
+from gpufleet.admin.replay.results import ReplayResults
 from gpufleet.admin.replay.show.document import as_json
 from gpufleet.admin.replay.show.plot import as_svg
 from gpufleet.admin.replay.show.text import as_text
-from gpufleet.admin.replay.study import Study
 from gpufleet.admin.replay.workload import MOST_SLOTS, Options
-from gpufleet.common.files import write_atomically
+from gpufleet.admin.report.output_file import write_output
 from gpufleet.errors import UserError
 from gpufleet.hardware import Hardware, Power
 
@@ -54,7 +56,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--plot", type=_svg_path, metavar="FILE.svg", help="also draw the result")
 
     add = replay.add_argument_group("policies").add_argument
-    add("--timeouts", type=_timeouts, default=_TIMEOUTS, metavar="LIST", help="to try (default: %(default)s)")
+    add("--timeouts", type=_timeouts, default=_TIMEOUTS, metavar="LIST", help="timeouts to try (default: %(default)s)")
     add("--keep-awake", type=_between(0, _MOST_NODES), default=0, metavar="N", help="idle nodes that stay on")
     add(
         "--energy-weight",
@@ -64,7 +66,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="from 0, where only slowdown counts, to 1, where only energy does (default: %(default)s)",
     )
 
-    add = replay.add_argument_group("one node (flags go before the profile)").add_argument
+    add = replay.add_argument_group("one node (flags override the profile)").add_argument
     add("--profile", metavar="NAME", help="take these figures, and the GPUs, from a hardware profile")
     add("--profiles", metavar="FILE", help="the inventory's file that sets gpufleet_profiles")
     for name, default in asdict(Power()).items():
@@ -96,21 +98,13 @@ def run(arguments: argparse.Namespace) -> int:
             raise UserError(
                 f"{workload.source}: its format is {workload.format}, but {_flag(name)} is for {format_name}. Omit it."
             )
-    figures = Figures.resolve(flags, stated)
-    study = Study.of(workload, figures, arguments.timeouts, arguments.keep_awake, arguments.energy_weight)
+    node_power = NodePower.resolve(flags, stated)
+    policies = [Policy(), *(Policy(timeout_s, arguments.keep_awake) for timeout_s in sorted(set(arguments.timeouts)))]
+    replay = ReplayResults.of(workload, node_power, policies, arguments.energy_weight)
     if arguments.plot:
-        _draw(study, arguments.plot, Path(arguments.trace))
-    print(json.dumps(as_json(study), indent=2) if arguments.json else as_text(study))
+        write_output(arguments.plot, as_svg(replay), [arguments.trace])
+    print(json.dumps(as_json(replay), indent=2) if arguments.json else as_text(replay))
     return 0
-
-
-def _draw(study: Study, path: Path, trace: Path) -> None:
-    try:
-        if path.exists() and trace.exists() and path.samefile(trace):
-            raise UserError(f"{path}: is the trace, and would be overwritten. Choose another name.")
-        write_atomically(path.resolve(), as_svg(study))
-    except OSError as error:
-        raise UserError(f"{path}: cannot be written: {error.strerror}. Check its folder.") from error
 
 
 def _flag(name: str) -> str:
@@ -119,11 +113,9 @@ def _flag(name: str) -> str:
 
 def _between(least: Number, most: Number) -> Callable[[str], Number]:
     def number(text: str) -> Number:
-        try:
+        with suppress(ValueError):
             if least <= (value := type(least)(text)) <= most:
                 return value
-        except ValueError:
-            pass
         kind = "whole number" if isinstance(least, int) else "number"
         raise argparse.ArgumentTypeError(f"{text!r} is not a {kind} from {least:,.9g} to {most:,.9g}")
 
@@ -135,17 +127,15 @@ def _timeouts(text: str) -> list[float]:
     for item in text.split(","):
         match = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?([a-z]+)", item.strip())
         if not match or match[2] not in _UNITS_S or float(match[1]) * _UNITS_S[match[2]] < 1:
-            raise argparse.ArgumentTypeError(f"{item!r} is no time of 1 s or more with a unit. Write like 90s,15m,2h.")
+            raise argparse.ArgumentTypeError(f"{item!r} is not a time of 1 s or more. Write it like 90s,15m,2h.")
         timeouts_s.append(float(round(float(match[1]) * _UNITS_S[match[2]])))
     return timeouts_s
 
 
 def _date(text: str) -> float:
-    try:
+    with suppress(ValueError):
         if "-" in text:
             return timestamp(text)
-    except ValueError:
-        pass
     raise argparse.ArgumentTypeError(f"{text!r} is not like 2026-03-01 or 2026-03-01T09:30")
 
 

@@ -1,4 +1,4 @@
-"""Judge the output of nccl-tests and fio, ours or anybody's, and name the bad nodes, links and groups.
+"""Judge the output of nccl-tests and fio, from a campaign or your own runs, and name bad nodes, links and groups.
 
 examples:
   gpufleet report all_reduce.log fio.json
@@ -14,12 +14,13 @@ from __future__ import annotations
 
 import argparse
 import json
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from gpufleet.admin.cli.profile_options import chosen_profile
+from gpufleet.admin.report.csv_file import as_csv
+from gpufleet.admin.report.output_file import write_output
 from gpufleet.admin.report.sources import gather
-from gpufleet.admin.report.table import as_csv
 from gpufleet.bench import baseline
 from gpufleet.bench.capacity import Wiring
 from gpufleet.bench.criteria import ANY_HARDWARE, DEFAULT_TOLERANCE, Criteria, Floor
@@ -27,7 +28,6 @@ from gpufleet.bench.judge import judge, judge_campaign
 from gpufleet.bench.show.document import as_json
 from gpufleet.bench.show.text import as_text
 from gpufleet.bench.verdicts import CHECK, Report
-from gpufleet.common.files import write_atomically
 from gpufleet.errors import UserError
 from gpufleet.findings import Finding, Status
 
@@ -37,16 +37,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("paths", nargs="+", metavar="PATH", help="a file, a folder, a campaign's results, or - for standard input")
     add("--json", action="store_true", help="print JSON instead of text")
     add("--html", type=Path, metavar="FILE", help="also write one self-contained web page")
-    add("--csv", type=Path, metavar="FILE", help="also write the runs as a table")
+    add("--csv", type=Path, metavar="FILE", help="also write a CSV file, with one row for each run")
     add("--profile", metavar="NAME", help="compare with what the links of this hardware profile can carry")
     add("--profiles", metavar="FILE", help="the inventory's file that sets gpufleet_profiles")
     add("--baseline", type=Path, metavar="FILE", help="compare with the figures saved here")
     save = parser.add_mutually_exclusive_group().add_argument
-    save("--save-baseline", type=Path, metavar="FILE", help="save the typical figures here, and lower none")
-    save("--new-baseline", type=Path, metavar="FILE", help="save them even if they are lower, after a hardware change")
-    add(
-        "--floor", type=_floor, action="append", default=[], metavar="TEST=GB_S", help="the least that a test must give"
-    )
+    save("--save-baseline", type=Path, metavar="FILE", help="add the typical figures to this file; none is lowered")
+    save("--new-baseline", type=Path, metavar="FILE", help="save them even if they are lower, as for new hardware")
+    add("--floor", type=_floor, action="append", default=[], metavar="TEST=GB_S", help="a test's minimum, in GB/s")
     add(
         "--tolerance",
         type=float,
@@ -63,28 +61,27 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         report = judge(sources.runs, _criteria(arguments, Criteria()))
     report.findings += sources.findings + _unused_criteria(arguments, report)
+    logs = {run.file for run in report.runs}
     if arguments.html:
         from gpufleet.admin.report.page import as_html
 
-        _write(arguments.html, as_html(report), report)
+        write_output(arguments.html, as_html(report), logs)
     if arguments.csv:
-        _write(arguments.csv, as_csv(report), report)
+        write_output(arguments.csv, as_csv(report), logs)
     if arguments.save_baseline:
         baseline.save(arguments.save_baseline, report, arguments.baseline and baseline.load(arguments.baseline))
     if arguments.new_baseline:
-        baseline.start_anew(arguments.new_baseline, report)
+        baseline.replace_figures(arguments.new_baseline, report)
     print(json.dumps(as_json(report), indent=2) if arguments.json else as_text(report))
     return report.status.exit_code
 
 
 def _floor(text: str) -> Floor:
     test, _, gb_s = text.rpartition("=")
-    try:
+    with suppress(ValueError, UserError):
         if test:
             return Floor(test.removesuffix("_perf"), float(gb_s) * 1e9)
-    except (ValueError, UserError):
-        pass
-    raise argparse.ArgumentTypeError(f"{text!r} is no floor. Write it like all_reduce=460, in GB/s.")
+    raise argparse.ArgumentTypeError(f"{text!r} is not a valid floor. Write it like all_reduce=460, in GB/s.")
 
 
 def _refuse_one_file_for_two(arguments: argparse.Namespace) -> None:
@@ -100,7 +97,11 @@ def _refuse_one_file_for_two(arguments: argparse.Namespace) -> None:
 
 
 def _criteria(arguments: argparse.Namespace, recorded: Criteria) -> Criteria:
-    profile = chosen_profile(arguments.profile, arguments.profiles)
+    profile = None
+    if arguments.profile is not None or arguments.profiles:
+        from gpufleet.admin.cli.profile_options import chosen_profile  # loading PyYAML would slow every report
+
+        profile = chosen_profile(arguments.profile, arguments.profiles)
     return replace(
         recorded,
         tolerance=recorded.tolerance if arguments.tolerance is None else arguments.tolerance,
@@ -111,21 +112,9 @@ def _criteria(arguments: argparse.Namespace, recorded: Criteria) -> Criteria:
 
 
 def _unused_criteria(arguments: argparse.Namespace, report: Report) -> list[Finding]:
-    """A mistyped floor must not look like one that was met."""
+    """Report floors and baselines that match no run. Otherwise a mistyped floor would look as if it was met."""
     tests = {comparison.kind.test for comparison in report.comparisons if comparison.floor}
     problems = [f"The floor for {floor.test} applies to no run" for floor in arguments.floor if floor.test not in tests]
     if arguments.baseline and not any(comparison.baseline for comparison in report.comparisons):
         problems.append(f"{arguments.baseline} has no figure for any of these kinds of run")
     return [Finding(CHECK, Status.UNKNOWN, problem) for problem in problems]
-
-
-def _write(path: Path, content: str, report: Report) -> None:
-    try:
-        if path.exists() and any(Path(file).exists() and path.samefile(file) for file in {r.file for r in report.runs}):
-            raise UserError(f"{path}: is one of the logs, and would be overwritten. Choose another name.")
-        if path.exists() and not path.is_file():  # like /dev/stdout, which must not be replaced
-            path.write_bytes(content.encode(errors="replace"))
-        else:
-            write_atomically(path.resolve(), content.encode(errors="replace"))
-    except OSError as error:
-        raise UserError(f"{path}: cannot be written: {error.strerror}. Check its folder.") from error

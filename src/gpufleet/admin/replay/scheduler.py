@@ -1,4 +1,4 @@
-"""EASY backfilling: first come, first served, but a later job may go ahead if it cannot delay the first in line."""
+"""Schedule with EASY backfilling: jobs start in order, but a later job may start if it does not delay the first."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from gpufleet.admin.replay.nodes import FreeSlots, Nodes
 from gpufleet.admin.replay.waiting import Waiting
-from gpufleet.admin.replay.workload import Job, Shape
+from gpufleet.admin.replay.workload import Shape, TraceJob
 
 _ANY_LENGTH = float_info.max
 
@@ -23,12 +23,12 @@ class Allocation(NamedTuple):
 
 
 class _Reservation(NamedTuple):
-    """The first moment at which, by the estimates, the first in line fits."""
+    """The earliest time at which the first job in the queue fits, by the running jobs' estimates."""
 
     time: float
     shape: Shape
-    free: FreeSlots  # then
-    switching_off: int  # still, then
+    free: FreeSlots  # at that time
+    switching_off: int  # the nodes that are still switching off at that time
 
     def survives(self, nodes: int, slots: int) -> bool:
         """Whether the job would still fit if these slots were in use."""
@@ -37,11 +37,11 @@ class _Reservation(NamedTuple):
 
 
 class Scheduler:
-    def __init__(self, jobs: Sequence[Job], nodes: Nodes) -> None:
+    def __init__(self, jobs: Sequence[TraceJob], nodes: Nodes) -> None:
         self._jobs, self._nodes = jobs, nodes
         self._waiting = Waiting(jobs)
         self._allocations: list[Allocation] = []  # by estimated end
-        self.is_holding_back = False  # a job that fits, for the sake of the first in line
+        self.is_holding_back = False  # a job fits, but would delay the first job in the queue
 
     def may_start_more(self, has_more_room: bool) -> bool:
         """Whether it is worth looking at the queue again although no job has arrived."""
@@ -74,8 +74,8 @@ class Scheduler:
 
     def _backfill(self, shapes: list[Shape], now: float) -> Iterator[Allocation]:
         reservation = self._reserve(self._jobs[self._waiting.in_order[0]].shape)
-        while harmless := min(self._harmless(shapes, reservation, now), default=None):
-            number, nodes = harmless
+        while candidate := min(self._candidates(shapes, reservation, now), default=None):
+            number, nodes = candidate
             self._waiting.remove(number)
             allocation = self._allocate(number, nodes, now)
             if allocation.estimated_end > reservation.time:
@@ -88,12 +88,12 @@ class Scheduler:
         room = self._nodes.room()
         return [shape for shape in shapes if shape.nodes <= room[shape.slots]]
 
-    def _harmless(self, shapes: Iterable[Shape], reservation: _Reservation, now: float) -> Iterator[tuple[int, int]]:
-        """Of each shape, the first job that would leave the reservation alone, and the nodes that it would get."""
+    def _candidates(self, shapes: Iterable[Shape], reservation: _Reservation, now: float) -> Iterator[tuple[int, int]]:
+        """Yield, for each shape, the first job that does not delay the reservation, and the nodes that it would get."""
         for shape in shapes:
             nodes = self._nodes.choose(shape)
-            spare = reservation.survives(nodes, shape.slots)
-            limit_s = _ANY_LENGTH if spare else reservation.time - self._nodes.ready_at(nodes, now)
+            leaves_room = reservation.survives(nodes, shape.slots)
+            limit_s = _ANY_LENGTH if leaves_room else reservation.time - self._nodes.ready_at(nodes, now)
             if (number := self._waiting.by_shape[shape].first_within(limit_s)) is not None:
                 yield number, nodes
 

@@ -1,4 +1,4 @@
-"""The report as one web page that needs no script, no network and no other file."""
+"""Show a report as one web page that needs no script, no network and no other file."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ import jinja2
 
 from gpufleet import __version__
 from gpufleet.admin.report import charts, heat_map
-from gpufleet.bench import units
 from gpufleet.bench.show import summary, trainings
 from gpufleet.bench.verdicts import Report
+from gpufleet.common import units
 from gpufleet.common.hostlist import fold
 from gpufleet.findings import Status
 

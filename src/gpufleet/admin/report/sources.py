@@ -1,4 +1,4 @@
-"""Gather the runs in the files and folders that a user names."""
+"""Collect the runs from the files and folders that the user names."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from gpufleet.bench.parse import parse
 from gpufleet.bench.parse.nccl_text import LAUNCHER_ERROR, START_ERROR
 from gpufleet.bench.read import read_results
 from gpufleet.bench.results import MANIFEST, Manifest, holds_results
-from gpufleet.bench.runs import Run
+from gpufleet.bench.runs import ToolRun
 from gpufleet.bench.verdicts import CHECK
 from gpufleet.common.hostlist import natural_key
 from gpufleet.common.inputs import read_lines
@@ -22,18 +22,18 @@ from gpufleet.findings import Finding, Status
 
 _STANDARD_INPUT = "-"
 _OPENING_LINES = 50
-_OUR_REPORTS = ("<!doctype html>", "file,tool,test,")  # they quote logs
+_OUR_REPORTS = ("<!doctype html>", "file,tool,test,")  # our reports quote logs, so they must not be parsed
 
 
 @dataclass
 class Sources:
-    runs: list[Run] = field(default_factory=list)
+    runs: list[ToolRun] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)  # about files that gave no run
     campaign: Manifest | None = None
 
 
 def gather(paths: Sequence[str]) -> Sources:
-    """A file that was named must hold a run. A folder may hold other things too."""
+    """A file on the command line must hold a run. A folder may also hold other files."""
     sources = Sources()
     files, campaigns = _find(paths)
     if len(campaigns) > 1:
@@ -53,7 +53,7 @@ def gather(paths: Sequence[str]) -> Sources:
         sources.runs += runs
         skipped += [] if runs else [file]
     if skipped:
-        summary = f"Passed over {counted(len(skipped), 'file')} with no output of nccl-tests or fio"
+        summary = f"Ignored {counted(len(skipped), 'file')} with no output of nccl-tests or fio"
         sources.findings.append(Finding(CHECK, Status.OK, summary, evidence=tuple(skipped[:5])))
     if not (sources.runs or sources.campaign or sources.findings):
         raise UserError(f"{', '.join(paths)}: holds no files. Name the output of nccl-tests or fio.")
@@ -61,14 +61,14 @@ def gather(paths: Sequence[str]) -> Sources:
 
 
 def _find(paths: Sequence[str]) -> tuple[list[str], list[Path]]:
-    """Each file and campaign once, however often it is named or linked: a copy would pass for a second opinion."""
+    """Return each file and campaign once, even if it is named or linked twice. A copy would count as a repeat."""
     files: dict[str, str] = {}
     campaigns: dict[str, Path] = {}
     for path in paths:
         if path != _STANDARD_INPUT and not os.path.exists(path):  # noqa: PTH110 (Path("") would be this folder)
             raise UserError(f"{path}: no such file or folder. Check the path.")
         for found in _walk(Path(path)) if Path(path).is_dir() else [path]:
-            if Path(found).name == MANIFEST and holds_results(Path(found).parent):
+            if found.endswith(MANIFEST) and Path(found).name == MANIFEST and holds_results(Path(found).parent):
                 campaigns.setdefault(os.path.realpath(found), Path(found).parent)
             else:
                 files.setdefault(os.path.realpath(found), found)
@@ -84,13 +84,14 @@ def _walk(folder: Path) -> Iterator[str]:
     except OSError as error:
         raise UserError(f"{folder}: cannot be listed: {error.strerror}. Check its permissions.") from error
     for entry in (entry for entry in entries if not entry.name.startswith(".")):
+        path = folder / entry.name
         if entry.is_dir(follow_symlinks=False):
-            yield from _walk(folder / entry.name)
-        elif Path(entry.path).is_file():
-            yield str(folder / entry.name)
+            yield from _walk(path)
+        elif path.is_file():
+            yield str(path)
 
 
-def _read(file: str, must_hold_runs: bool) -> list[Run]:
+def _read(file: str, must_hold_runs: bool) -> list[ToolRun]:
     lines = read_lines(file)
     opening = list(islice(lines, _OPENING_LINES))
     if not any(line.strip() for line in opening) and len(opening) < _OPENING_LINES:

@@ -1,18 +1,19 @@
-"""What a campaign says while it runs, and about itself in its manifest."""
+"""Print a campaign's progress, and choose the settings that its manifest shows."""
 
 from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
-from gpufleet.bench import units
-from gpufleet.bench.campaign.store import Brief
-from gpufleet.bench.runs import Job, Outcome, Run
+from gpufleet.bench.campaign.store import CampaignPlan
+from gpufleet.bench.runs import CampaignJob, RunOutcome, ToolRun
 from gpufleet.bench.tuning import SECRET_WORDS
+from gpufleet.common import units
+from gpufleet.common.grouping import grouped
 from gpufleet.common.hostlist import fold
 
 _TUNING = re.compile(rf"(?:NCCL|UCX|UCC|OMPI|FI|CUDA)_(?!\w*(?:{SECRET_WORDS}))")
@@ -20,48 +21,47 @@ _OTHER_SETTING = re.compile(rf"(?<![\w-])(?!{_TUNING.pattern})(\w+)=.*", re.DOTA
 
 
 def say(text: str) -> None:
-    """A terminal that has gone must not keep us from tidying up."""
+    """Ignores a closed terminal, so that the campaign can still clean up."""
     with suppress(OSError):
         print(text, file=sys.stderr, flush=True)
 
 
-def opening(brief: Brief) -> Iterator[str]:
-    selection = brief.selection
-    yield f"Suite {brief.order.suite} on {fold(selection.tested) or 'no node'}"
+def opening(plan: CampaignPlan) -> Iterator[str]:
+    selection = plan.selection
+    yield f"Suite {plan.options.suite} on {fold(selection.tested) or 'no node'}"
     if selection.retested:
-        yield f"  to retest: {fold(selection.retested)}, beside {fold(selection.partners) or 'the others'}"
-    for reason, hosts in _by_reason(selection.left_out).items():
+        yield f"  to retest: {fold(selection.retested)}, compared with {fold(selection.partners) or 'the others'}"
+    for reason, hosts in grouped((reason, host) for host, reason in selection.left_out.items()).items():
         yield f"  left out: {fold(hosts)} ({reason})"
-    machines = {host: brief.settings.machines[host] for host in selection.hosts}
+    machines = {host: plan.settings.machines[host] for host in selection.hosts}
     without_rails = [host for host, machine in machines.items() if machine.gpus and not machine.launch.rails]
-    if without_rails and brief.settings.suite(brief.order.suite).shaped("rails"):
-        yield f"  not rail by rail: {fold(without_rails)} (benchmark_rails is not set)"
+    if without_rails and plan.suite.shaped("rails"):
+        yield f"  no rail tests on: {fold(without_rails)} (benchmark_rails is not set)"
 
 
-def outcome(job: Job, runs: Sequence[Run]) -> str:
+def outcome(job: CampaignJob, runs: Sequence[ToolRun]) -> str:
     results = map(_result, runs)
     test = f"{job.test} on {job.rail}" if job.rail else job.test
     return f"{fold(job.hosts):<14} {test:<24} {', '.join(results)}{f' ({job.note})' if job.note else ''}"
 
 
-def _result(run: Run) -> str:
+def _result(run: ToolRun) -> str:
     if run.training:
         return f"{run.training.training_s:.2f} s, R² {run.training.r2:.3f}, on {run.training.devices}"
-    if run.outcome is Outcome.PASS:
+    if run.outcome is RunOutcome.PASS:
         return units.rate(run.bytes_s)
-    return f"skipped: {run.problem}" if run.outcome is Outcome.SKIPPED else run.problem
+    return f"skipped: {run.problem}" if run.outcome is RunOutcome.SKIPPED else run.problem
 
 
-def public_settings(brief: Brief) -> dict[str, Any]:
-    """Reports get passed around, so they show the values only of variables that tune a library."""
-    shown = {name: value for name, value in asdict(brief.order).items() if value}
-    suite = brief.settings.suite(brief.order.suite)
-    shown["tests"] = asdict(suite)
-    for host in brief.selection.hosts:
-        machine = brief.settings.machines[host]
+def public_settings(plan: CampaignPlan) -> dict[str, Any]:
+    """Return the settings for the manifest. People share reports, so only tuning variables keep their values."""
+    shown = {name: value for name, value in asdict(plan.options).items() if value}
+    shown["tests"] = asdict(plan.suite)
+    for host in plan.selection.hosts:
+        machine = plan.settings.machines[host]
         env = {name: value if _TUNING.match(name) else "(hidden)" for name, value in machine.launch.env.items()}
         launch = {**asdict(machine.launch), "env": env, "launcher_args": _public(machine.launch.launcher_args)}
-        if suite.training:
+        if plan.suite.training:
             shown[f"launch on {machine.hardware}"] = {**asdict(machine.training), "env": env}
         elif machine.gpus:
             shown[f"launch on {machine.hardware}"] = launch
@@ -69,12 +69,5 @@ def public_settings(brief: Brief) -> dict[str, Any]:
 
 
 def _public(arguments: Sequence[str]) -> list[str]:
-    """Launchers set variables too, as in -x NAME=value or --export=A=1,B=2."""
+    """Hide the values in a launcher's arguments too, as in -x NAME=value or --export=A=1,B=2."""
     return [_OTHER_SETTING.sub(r"\1=(hidden)", argument) for argument in arguments]
-
-
-def _by_reason(reasons: Mapping[str, str]) -> dict[str, list[str]]:
-    hosts: dict[str, list[str]] = {}
-    for host, reason in reasons.items():
-        hosts.setdefault(reason, []).append(host)
-    return hosts

@@ -1,4 +1,4 @@
-"""The order of a campaign: inside each node, in pairs, at scale, and then storage. Or else a training."""
+"""Order a campaign's tests: inside each node, in pairs, on many nodes, then storage. A training runs alone."""
 
 from __future__ import annotations
 
@@ -9,18 +9,19 @@ from itertools import count
 from typing import NamedTuple
 
 from gpufleet.bench.campaign.settings import Filesystem
-from gpufleet.bench.campaign.store import Brief
-from gpufleet.bench.campaign.suites import FioTest, Suite, TrainingTest
+from gpufleet.bench.campaign.store import CampaignPlan
+from gpufleet.bench.campaign.suites import FioTest, TrainingTest
 from gpufleet.bench.campaign.tasks import Task, fio_task, nccl_tasks, training_task
 from gpufleet.bench.criteria import Criteria
 from gpufleet.bench.judge import judge
-from gpufleet.bench.plan import MAX_ROUNDS, all_pairs, next_round, second_look
-from gpufleet.bench.runs import Run
+from gpufleet.bench.plan import MAX_ROUNDS, all_pairs, next_round, runs_to_repeat
+from gpufleet.bench.runs import ToolRun
 from gpufleet.bench.verdicts import Verdict
+from gpufleet.common.grouping import grouped
 
 
 class Batch(NamedTuple):
-    """Tasks that run at the same time, but for those with the same hosts."""
+    """Tasks that run at the same time. Only tasks on the same hosts run in turn."""
 
     title: str
     tasks: list[Task]
@@ -28,67 +29,61 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class Schedule:
-    """Each batch is planned only when the one before it has run, from the runs and the nodes as they are then."""
+    """Plans each batch after the previous one has run, from the results so far and the nodes that are left."""
 
-    brief: Brief
+    plan: CampaignPlan
     criteria: Criteria
-    runs: Callable[[], list[Run]]
+    runs: Callable[[], list[ToolRun]]
     hosts: Callable[[], list[str]]
 
-    @property
-    def _suite(self) -> Suite:
-        return self.brief.settings.suite(self.brief.order.suite)
-
     def batches(self) -> Iterator[Batch]:
-        yield from self._twice([self._inside_nodes()])
-        if self._suite.shaped("pairs", "rails"):
-            yield from self._twice(self._every_link()) if self.brief.order.all_pairs else self._rounds()
+        yield from self._with_repeats([self._inside_nodes()])
+        if self.plan.suite.shaped("pairs", "rails"):
+            yield from self._with_repeats(self._every_link()) if self.plan.options.all_pairs else self._rounds()
         yield from self._sweep()
-        if fio := self._suite.fio:
-            yield from self._twice(self._storage(fio))
-            if self.brief.order.fio_together:
+        if fio := self.plan.suite.fio:
+            yield from self._with_repeats(self._storage(fio))
+            if self.plan.options.fio_together:
                 yield from self._storage_together(fio)
-        if training := self._suite.training:
+        if training := self.plan.suite.training:
             yield from self._training(training)
 
     def never_paired(self) -> list[str]:
-        """Their other tests say nothing of their network. A node that is one of a kind has no pair tests to miss."""
-        if not self._suite.shaped("pairs", "rails"):
+        """Return the nodes whose network was not tested. A node whose hardware is unique needs no pair test."""
+        if not self.plan.suite.shaped("pairs", "rails"):
             return []
-        kinds = Counter(machine.hardware for machine in self.brief.settings.machines.values())
+        kinds = Counter(machine.hardware for machine in self.plan.settings.machines.values())
         paired = {host for run in self.runs() if run.round for host in run.hosts}
         return [host for host, hardware in self._gpu_nodes().items() if host not in paired and kinds[hardware] > 1]
 
-    def _twice(self, batches: Sequence[Batch]) -> Iterator[Batch]:
-        """What looked bad once is run again, so that one noisy figure blames nobody."""
+    def _with_repeats(self, batches: Sequence[Batch]) -> Iterator[Batch]:
+        """Run the batches, then repeat each poor run, so that one noisy figure makes no node bad."""
         yield from batches
-        doubtful = {run.file for run in second_look(self.runs(), self.criteria)}
+        doubtful = {run.file for run in runs_to_repeat(self.runs(), self.criteria)}
         for batch in batches:
-            yield Batch("A second look", [task.again() for task in batch.tasks if task.job.file in doubtful])
+            yield Batch("Repeats of poor runs", [task.again() for task in batch.tasks if task.job.file in doubtful])
 
     def _inside_nodes(self) -> Batch:
-        with_links_inside = [host for host in self.hosts() if self.brief.settings.machines[host].gpus > 1]
+        with_links_inside = [host for host in self.hosts() if self.plan.settings.machines[host].gpus > 1]
         return Batch("Inside each node", self._nccl(["node"], [[host] for host in with_links_inside]))
 
     def _rounds(self) -> Iterator[Batch]:
-        selection = self.brief.selection
-        only = selection.tested if selection.partners else None
         for number in count(1):
-            pairs = next_round(number, self._gpu_nodes(), self.runs(), self.criteria, only)
+            pairs = next_round(number, self._gpu_nodes(), self.runs(), self.criteria)
             if not pairs:
                 return
             yield Batch(f"Pairs, round {number} of at most {MAX_ROUNDS}", self._nccl(["pairs", "rails"], pairs, number))
 
     def _every_link(self) -> list[Batch]:
-        rounds = all_pairs(self._gpu_nodes(self.brief.selection.hosts))
+        rounds = all_pairs(self._gpu_nodes(self.plan.selection.hosts))
         return [
             Batch(f"All pairs, round {number} of {len(rounds)}", self._nccl(["pairs", "rails"], pairs, number))
             for number, pairs in enumerate(rounds, 1)
         ]
 
     def _sweep(self) -> Iterator[Batch]:
-        """One slow node would set the pace of all, so only those with nothing against them take part."""
-        if not self._suite.shaped("sweep"):
+        """Test on 2, 4, 8, ... nodes. Bad and suspect nodes are left out, because one slow node slows the whole run."""
+        if not self.plan.suite.shaped("sweep"):
             return
         nodes = self._gpu_nodes()
         report = judge(self.runs(), self.criteria, nodes=nodes)
@@ -113,8 +108,8 @@ class Schedule:
                 yield Batch(f"fio in {filesystem.path}, all at once", tasks)
 
     def _training(self, test: TrainingTest) -> list[Batch]:
-        """A mode that hangs ends its job. What has run is never repeated, so each new batch runs the modes left."""
-        machines = self.brief.settings.machines
+        """A mode that hangs ends its Slurm job. Each further batch then runs the modes that have not run yet."""
+        machines = self.plan.settings.machines
         tasks = [training_task(test, mode, host, machines[host]) for host in self.hosts() for mode in test.modes]
         return [Batch("Training", tasks)] * len(test.modes)
 
@@ -122,20 +117,17 @@ class Schedule:
         return [
             task
             for hosts in places
-            for test in self._suite.shaped(*shapes)
-            for task in nccl_tasks(test, self.brief.settings.machines[hosts[0]], hosts, round_number)
+            for test in self.plan.suite.shaped(*shapes)
+            for task in nccl_tasks(test, self.plan.settings.machines[hosts[0]], hosts, round_number)
         ]
 
     def _fio(self, test: FioTest, name: str, host: str, filesystem: Filesystem, together: bool = False) -> Task:
-        return fio_task(test, name, self.brief.settings.fio_jobs[name], host, filesystem, together)
+        return fio_task(test, name, self.plan.settings.fio_jobs[name], host, filesystem, together)
 
     def _gpu_nodes(self, hosts: Sequence[str] = ()) -> dict[str, str]:
-        machines = self.brief.settings.machines
+        machines = self.plan.settings.machines
         return {host: machines[host].hardware for host in hosts or self.hosts() if machines[host].gpus}
 
     def _filesystems(self) -> dict[Filesystem, list[str]]:
-        users: dict[Filesystem, list[str]] = {}
-        for host in self.hosts():
-            for filesystem in self.brief.settings.machines[host].filesystems:
-                users.setdefault(filesystem, []).append(host)
-        return users
+        machines = self.plan.settings.machines
+        return grouped((filesystem, host) for host in self.hosts() for filesystem in machines[host].filesystems)

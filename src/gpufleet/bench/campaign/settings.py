@@ -1,14 +1,14 @@
-"""What the inventory says about benchmarks, in the form in which it reaches the controller."""
+"""Define the benchmark's settings, which playbooks write to the controller from the inventory."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from gpufleet.bench.campaign.suites import Suite
 from gpufleet.bench.criteria import Criteria
+from gpufleet.common import convert
 from gpufleet.common.stored import Format
 from gpufleet.errors import UserError
 
@@ -31,7 +31,7 @@ class Launch:
 @dataclass(frozen=True)
 class Filesystem:
     path: str
-    local: bool = False  # each node has its own, so the nodes need not take turns
+    local: bool = False  # each node has its own, so all nodes can test it at the same time
     server_cache: str = ""  # the memory of its servers, like 256G
 
 
@@ -43,7 +43,7 @@ class TrainingLaunch:
 
 @dataclass(frozen=True)
 class Machine:
-    hardware: str  # only machines with the same name are paired and compared
+    hardware: str  # only machines with the same hardware name are paired and compared
     gpus: int = 0
     launch: Launch = field(default_factory=Launch)
     filesystems: tuple[Filesystem, ...] = ()
@@ -67,32 +67,19 @@ class Settings:
         return self.suites[name]
 
     def to_json(self) -> dict[str, Any]:
-        return {**asdict(self), "criteria": self.criteria.to_json()}
+        return dict(convert.to_json(self))
 
     @classmethod
-    def from_json(cls, document: Mapping[str, Any]) -> Settings:
-        return cls(
-            machines={
-                host: Machine(
-                    entry["hardware"],
-                    int(entry["gpus"]),
-                    Launch(**entry["launch"]),
-                    tuple(Filesystem(**filesystem) for filesystem in entry["filesystems"]),
-                    TrainingLaunch(**entry.get("training", {})),
-                )
-                for host, entry in document["machines"].items()
-            },
-            suites={name: Suite.from_json(name, entry) for name, entry in document["suites"].items()},
-            default_suite=str(document["default_suite"]),
-            fio_jobs=dict(document["fio_jobs"]),
-            criteria=Criteria.from_json(document["criteria"]),
-            user=str(document["user"]),
-            wait_s=int(document["wait_s"]),
-            keep=int(document["keep"]),
-        )
+    def from_json(cls, document: Any) -> Settings:
+        # gpufleet 0.1.0 did not write these two keys.
+        document["criteria"].setdefault("wiring", {})
+        for machine in document["machines"].values():
+            for filesystem in machine["filesystems"]:
+                filesystem.setdefault("server_cache", "")
+        return convert.from_json(cls, document)
 
     @classmethod
     def load(cls, path: Path) -> Settings:
         if path == SETTINGS_FILE and not path.exists():
-            raise UserError(f"{path} is missing. Run this on Slurm's controller, after playbooks/site.yml.")
+            raise UserError(f"{path} is missing. Run this on the controller, after playbooks/site.yml.")
         return FORMAT.load(path, cls.from_json)

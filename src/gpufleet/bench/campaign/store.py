@@ -1,4 +1,4 @@
-"""Where the controller keeps campaigns, and what one needs in order to be resumed."""
+"""Store campaigns, verdicts and the baseline on the controller. A campaign's plan is saved for --resume."""
 
 from __future__ import annotations
 
@@ -9,40 +9,48 @@ import shutil
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from gpufleet.bench.campaign import standing
-from gpufleet.bench.campaign.selection import Order, Selection
+from gpufleet.bench.campaign.node_selection import CampaignOptions, NodeSelection
 from gpufleet.bench.campaign.settings import Settings
+from gpufleet.bench.campaign.suites import Suite
 from gpufleet.bench.results import MANIFEST
+from gpufleet.common import convert
 from gpufleet.common.metrics import MetricsFile
 from gpufleet.common.state_root import Folders, state_folder
 from gpufleet.common.stored import Format
 from gpufleet.errors import UserError
 
-_BRIEF = ".campaign.json"  # it holds benchmark_env, and hidden files are not fetched
+_PLAN_FILE = ".campaign.json"  # hidden, so that the playbook does not fetch it: it holds benchmark_env
 
 _FORMAT = Format("gpufleet-campaign", 1)
 _NAME = re.compile(r"[0-9]{8}T[0-9]{6}Z")
 
 
 @dataclass(frozen=True)
-class Brief:
-    order: Order
-    selection: Selection
+class CampaignPlan:
+    options: CampaignOptions
+    selection: NodeSelection
     settings: Settings
 
+    @property
+    def suite(self) -> Suite:
+        return self.settings.suite(self.options.suite)
+
     def save(self, folder: Path) -> None:
-        parts = {"order": asdict(self.order), "selection": asdict(self.selection), "settings": self.settings.to_json()}
-        _FORMAT.save(folder / _BRIEF, parts)
+        parts = {"order": self.options, "selection": self.selection, "settings": self.settings}
+        _FORMAT.save(folder / _PLAN_FILE, convert.to_json(parts))
 
     @classmethod
-    def load(cls, folder: Path) -> Brief:
+    def load(cls, folder: Path) -> CampaignPlan:
         return _FORMAT.load(
-            folder / _BRIEF,
+            folder / _PLAN_FILE,
             lambda parts: cls(
-                Order(**parts["order"]), Selection(**parts["selection"]), Settings.from_json(parts["settings"])
+                convert.from_json(CampaignOptions, {"new_baseline": False, **parts["order"]}),  # 0.1.0 had no such key
+                convert.from_json(NodeSelection, parts["selection"]),
+                Settings.from_json(parts["settings"]),
             ),
         )
 
@@ -62,7 +70,7 @@ class Store:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Two campaigns would take each other's nodes, and measure each other on the fabric."""
+        """Allow one campaign at a time. Two would take each other's nodes, and slow each other on the network."""
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         with (self.root / "lock").open("w") as lock:
             try:
@@ -73,7 +81,7 @@ class Store:
 
     @contextmanager
     def standing_locked(self) -> Iterator[None]:
-        """A campaign and the controller's service both change the verdicts. A folder locks on a read-only disk too."""
+        """Campaigns and gpufleet-controller both change the verdicts. A folder locks on a read-only disk too."""
         folder = os.open(self.root, os.O_RDONLY)
         try:
             fcntl.flock(folder, fcntl.LOCK_EX)
@@ -85,7 +93,7 @@ class Store:
         return {*standing.load(self.standing), *standing.hosts_in(self._metric_lines())}
 
     def forget(self, hosts: Collection[str]) -> None:
-        """Their verdicts and the faults of their links, and so their alerts. The campaigns' results stay."""
+        """Remove these hosts' verdicts and link faults, which ends their alerts. The campaigns' results stay."""
         if not self.judged_hosts().intersection(hosts):
             return
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)

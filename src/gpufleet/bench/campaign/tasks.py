@@ -1,4 +1,4 @@
-"""One run of nccl-tests, fio or a training: the script that its ranks execute, and the record of what was asked."""
+"""Build the task for one run of nccl-tests, fio or a training: its shell script, and its entry in the manifest."""
 
 from __future__ import annotations
 
@@ -9,33 +9,33 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from gpufleet.bench import units
 from gpufleet.bench.campaign import scratch
 from gpufleet.bench.campaign.settings import Filesystem, Launch, Machine
 from gpufleet.bench.campaign.suites import FioTest, NcclTest, TrainingTest, size_in_bytes
 from gpufleet.bench.parse.fio_job import VARIANT_OPTIONS
-from gpufleet.bench.runs import FIO, NCCL, TRAINING, Job
+from gpufleet.bench.runs import FIO, NCCL, TRAINING, CampaignJob
 from gpufleet.bench.training import trainer
 from gpufleet.bench.tuning import Tuning, nccl_variables
+from gpufleet.common import units
 from gpufleet.slurm.jobs import Step
 
-# The pause lets the message reach srun before that ends the step.
+# The pause lets the message reach srun before srun ends the step.
 _REFUSE = f'refuse() {{ echo "gpufleet: $HOSTNAME: $1"; sleep 0.5; exit {scratch.SET_UP_FAILED}; }}'
-# On two nodes NCCL prefers a tree, which sends half as much between them. A site's own choice stays.
+# On two nodes NCCL prefers a tree, which sends half as much between them. A site's own NCCL_ALGO is kept.
 _RING_UNLESS_CHOSEN = (
     'grep -qs ^NCCL_ALGO= "${NCCL_CONF_FILE:-$HOME/.nccl.conf}" /etc/nccl.conf || export NCCL_ALGO="${NCCL_ALGO:-Ring}"'
 )
-# Only at this level does NCCL name its network. On more than two nodes, the lines would grow with the ranks squared.
+# NCCL names its network only at INFO level. On more than two nodes, that log would grow with the ranks squared.
 _DEBUG = {"NCCL_DEBUG": "INFO", "NCCL_DEBUG_SUBSYS": "INIT,NET,ENV", "NCCL_DEBUG_FILE": ""}
 
 _FIO_OPTION = re.compile(r"^\s*(\w+)\s*=\s*([^\s;#]+)", re.MULTILINE)
 _SERVER_MEMORY = "may be read from the server's memory: see server_cache in benchmark_filesystems"
-_SLOWEST_WRITING_BYTES_S = 100e6  # for the time that larger files may take
+_SLOWEST_WRITING_BYTES_S = 100e6  # used to extend the time limit for larger files
 
 
 @dataclass(frozen=True)
 class Task:
-    job: Job
+    job: CampaignJob
     step: Step
 
     def again(self) -> Task:
@@ -49,9 +49,9 @@ def nccl_tasks(test: NcclTest, machine: Machine, hosts: Sequence[str], round_num
     flags = ["-b", str(test.min_size), "-e", str(test.max_size), "-f", "2", "-g", "1", "-n", str(test.iterations)]
     for collective in test.collectives:
         for rail in machine.launch.rails if test.shape == "rails" else [""]:
-            name = _file_name(place, collective, f"{gpus}gpu", str(test.max_size), rail)
-            job = Job(f"{folder}/{name}.log", NCCL, collective, tuple(hosts), gpus * len(hosts), round_number, rail)
-            launch = _held_to(rail, machine, gpus) if rail else machine.launch
+            file = f"{folder}/{_file_name(place, collective, f'{gpus}gpu', str(test.max_size), rail)}.log"
+            job = CampaignJob(file, NCCL, collective, tuple(hosts), gpus * len(hosts), round_number, rail)
+            launch = _on_rail(rail, machine, gpus) if rail else machine.launch
             if len(hosts) <= 2:
                 launch = replace(launch, env={**_DEBUG, **launch.env})
             step = _nccl_step(launch, f"{collective}_perf", flags, gpus, len(hosts), test.time_limit_s)
@@ -62,12 +62,12 @@ def fio_task(test: FioTest, name: str, job_text: str, host: str, filesystem: Fil
     options, size = _FIO_OPTION.findall(job_text), size_in_bytes(test.size)
     time_limit_s, note = test.time_limit_s, ""
     if _reads(options) and not filesystem.local:
-        if filesystem.server_cache and not together:  # the files' ends push their beginnings out of the cache
+        if filesystem.server_cache and not together:  # files this large do not stay in the server's cache
             size = max(size, 2 * size_in_bytes(filesystem.server_cache))
             time_limit_s += int((size - size_in_bytes(test.size)) / _SLOWEST_WRITING_BYTES_S)
         else:
             note = _SERVER_MEMORY
-    order = {
+    request = {
         "filesystem": filesystem.path,
         "job": job_text,
         "size": size,
@@ -75,12 +75,12 @@ def fio_task(test: FioTest, name: str, job_text: str, host: str, filesystem: Fil
         "runtime_s": test.runtime_s,
         "direct": test.direct,
     }
-    script = f"exec python3 -IS - {shlex.quote(json.dumps(order))} <<'PYTHON'\n{inspect.getsource(scratch)}PYTHON\n"
+    script = f"exec python3 -IS - {shlex.quote(json.dumps(request))} <<'PYTHON'\n{inspect.getsource(scratch)}PYTHON\n"
     file = f"{'fio-together' if together else 'fio'}/{_file_name(host, name, filesystem.path.strip('/'))}.json"
-    job = Job(file, FIO, name, (host,), filesystem=filesystem.path, together=together, shared=not filesystem.local)
+    job = CampaignJob(file, FIO, name, (host,), filesystem=filesystem.path, together=together, note=note)
     settings = [f"{option}={value}" for option, value in options if option not in VARIANT_OPTIONS]
     settings.append(f"size={units.size(size).replace(' ', '')}")
-    return Task(replace(job, note=note, settings=tuple(settings)), Step(script, time_limit_s))
+    return Task(replace(job, shared=not filesystem.local, settings=tuple(settings)), Step(script, time_limit_s))
 
 
 def _reads(options: Sequence[tuple[str, str]]) -> bool:
@@ -89,29 +89,27 @@ def _reads(options: Sequence[tuple[str, str]]) -> bool:
 
 
 def _streams(options: Sequence[tuple[str, str]]) -> int:
-    """Each gets a file of its own, or it would read what another has just brought into a cache."""
+    """Return the number of streams. Each gets its own file, so that it does not read what another has just cached."""
     counts = [value for option, value in options if option == "numjobs"]
     return max([1, *map(int, counts)]) if all(map(str.isdecimal, counts)) else 1
 
 
 def training_task(test: TrainingTest, mode: str, host: str, machine: Machine) -> Task:
-    python, advice = (
-        shlex.quote(machine.training.python),
-        "Name a Python that has TensorFlow in benchmark_training_python.",
-    )
-    order = shlex.quote(trainer.order(mode, test.recipe, advice))
+    python = shlex.quote(machine.training.python)
+    advice = "Name a Python that has TensorFlow in benchmark_training_python."
+    request = shlex.quote(trainer.request(mode, test.recipe, advice))
     lines = [
         _REFUSE,
         *_environment(machine.training.modules, "benchmark_training_modules", machine.launch.env),
         f"command -v {python} >/dev/null || refuse {shlex.quote(f'there is no {machine.training.python}. {advice}')}",
-        f"exec {python} - {order} <<'PYTHON'\n{inspect.getsource(trainer)}PYTHON\n",
+        f"exec {python} - {request} <<'PYTHON'\n{inspect.getsource(trainer)}PYTHON\n",
     ]
-    job = Job(f"training/{_file_name(host, mode)}.log", TRAINING, mode, (host,), ranks=machine.gpus)
+    job = CampaignJob(f"training/{_file_name(host, mode)}.log", TRAINING, mode, (host,), ranks=machine.gpus)
     return Task(job, Step("\n".join(lines), test.time_limit_s, srun_args=("--cpu-bind=none",)))
 
 
-def _held_to(rail: str, machine: Machine, gpus: int) -> Launch:
-    """A lone rank takes the GPU that sits beside the NIC, if the rails are listed in the order of the GPUs."""
+def _on_rail(rail: str, machine: Machine, gpus: int) -> Launch:
+    """Use only this NIC. A single rank uses the GPU next to it, if the rails are listed in the order of the GPUs."""
     launch = machine.launch
     env = {**launch.env, "NCCL_IB_HCA": f"={rail}"}
     if gpus == 1:

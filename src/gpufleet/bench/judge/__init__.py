@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,32 +9,33 @@ from pathlib import Path
 from gpufleet.bench.compare import Comparison, Hosts, compare
 from gpufleet.bench.criteria import Criteria
 from gpufleet.bench.groups import crosses, membership
-from gpufleet.bench.judge.caveats import caveats
 from gpufleet.bench.judge.evidence import evidence_of
+from gpufleet.bench.judge.input_problems import input_problems
 from gpufleet.bench.judge.pairs import judge_pairs
-from gpufleet.bench.judge.poor_links import doubt_nodes_in_many_poor_links
-from gpufleet.bench.judge.repeats import doubt_poor_links, doubt_poor_repeats
+from gpufleet.bench.judge.poor_links import judge_many_poor_links
+from gpufleet.bench.judge.repeats import judge_links_in_mixed_logs, judge_repeats
 from gpufleet.bench.judge.routes import judge_routes
-from gpufleet.bench.judge.setup import blame_the_setup
-from gpufleet.bench.judge.singles import judge_single_nodes, judge_wide_runs
+from gpufleet.bench.judge.setup import judge_setup
+from gpufleet.bench.judge.single_nodes import judge_single_nodes, judge_wide_runs
 from gpufleet.bench.judge.training import judge_trainings
+from gpufleet.bench.pair_results import PairResults
 from gpufleet.bench.read import read_results
 from gpufleet.bench.results import Manifest
-from gpufleet.bench.runs import TRAINING, Outcome, Run
-from gpufleet.bench.survey import Survey
+from gpufleet.bench.runs import TRAINING, RunOutcome, ToolRun
 from gpufleet.bench.verdicts import CHECK, Conclusion, Link, NodeVerdict, Report, Verdict
+from gpufleet.common.grouping import grouped
 from gpufleet.common.hostlist import natural_key
 from gpufleet.findings import Finding, Status
 
 _Judged = list[tuple[Comparison, Conclusion]]
 
-_ONLY_IN_A_WIDE_RUN = NodeVerdict(Verdict.SUSPECT, "only in a poor run of many nodes", next_step="test it in pairs")
+_ONLY_IN_WIDE_RUN = NodeVerdict(Verdict.SUSPECT, "was only in a poor run of many nodes", next_step="test it in pairs")
 
 
-def judge(runs: Sequence[Run], criteria: Criteria, nodes: Iterable[str] = ()) -> Report:
-    """`nodes` are those that were to be tested: one that no run speaks for is `untested`."""
+def judge(runs: Sequence[ToolRun], criteria: Criteria, nodes: Iterable[str] = ()) -> Report:
+    """`nodes` are the nodes that should have been tested. Such a node without any run is `untested`."""
     trainings = [run for run in runs if run.tool == TRAINING]
-    trained = {host for run in trainings for host in run.hosts}  # which gives a node no verdict
+    trained = {host for run in trainings for host in run.hosts}  # a training gives its node no verdict
     of_hardware = [run for run in runs if run.tool != TRAINING]
     comparisons = compare(of_hardware, criteria)
     judged = [(comparison, _conclude(comparison)) for comparison in comparisons]
@@ -46,22 +46,22 @@ def judge(runs: Sequence[Run], criteria: Criteria, nodes: Iterable[str] = ()) ->
         nodes=verdicts,
         links=_links(judged, verdicts, groups),
         groups=groups,
-        findings=[*findings, *caveats(runs, comparisons, criteria), *judge_trainings(trainings)],
+        findings=[*findings, *input_problems(runs, comparisons, criteria), *judge_trainings(trainings)],
         runs=list(runs),
         comparisons=comparisons,
     )
-    doubt_nodes_in_many_poor_links(report)
+    judge_many_poor_links(report)
     judge_routes(runs, criteria, report)
     return report
 
 
 def judge_results(folder: Path) -> Report:
-    """The verdict of a campaign, from its results folder alone."""
+    """Judge a campaign from its results folder alone."""
     manifest = Manifest.load(folder)
     return judge_campaign(read_results(folder, manifest), manifest.criteria, manifest)
 
 
-def judge_campaign(runs: Sequence[Run], criteria: Criteria, manifest: Manifest) -> Report:
+def judge_campaign(runs: Sequence[ToolRun], criteria: Criteria, manifest: Manifest) -> Report:
     report = replace(judge(runs, criteria, manifest.nodes), campaign=manifest)
     for host, reason in manifest.not_run.items():
         if host not in report.nodes or report.nodes[host].verdict in (Verdict.OK, Verdict.UNTESTED):
@@ -73,32 +73,36 @@ def judge_campaign(runs: Sequence[Run], criteria: Criteria, manifest: Manifest) 
 
 def _conclude(comparison: Comparison) -> Conclusion:
     if comparison.kind.is_pair_test:
-        conclusion = judge_pairs(Survey(comparison))
+        conclusion = judge_pairs(PairResults(comparison))
     else:
         conclusion = (judge_single_nodes if comparison.kind.nodes == 1 else judge_wide_runs)(comparison)
-    blame_the_setup(comparison, conclusion)
-    doubt_poor_repeats(comparison, conclusion)
-    doubt_poor_links(comparison, conclusion)
+    judge_setup(comparison, conclusion)
+    judge_repeats(comparison, conclusion)
+    judge_links_in_mixed_logs(comparison, conclusion)
     return conclusion
 
 
-def _nodes(judged: _Judged, runs: Sequence[Run], expected: Iterable[str]) -> dict[str, NodeVerdict]:
-    by_host: dict[str, list[tuple[str, NodeVerdict]]] = defaultdict(list)
-    for comparison, conclusion in judged:
-        for host, verdict in conclusion.nodes.items():
-            by_host[host].append((comparison.kind.rail, verdict))
+def _nodes(judged: _Judged, runs: Sequence[ToolRun], expected: Iterable[str]) -> dict[str, NodeVerdict]:
+    by_host = grouped(
+        (host, (comparison.kind.rail, verdict))
+        for comparison, conclusion in judged
+        for host, verdict in conclusion.nodes.items()
+    )
     verdicts = {host: _strongest(each) for host, each in by_host.items()}
     for host in (host for run in runs if run.outcome.status is not Status.UNKNOWN for host in run.hosts):
-        verdicts.setdefault(host, _ONLY_IN_A_WIDE_RUN)
+        verdicts.setdefault(host, _ONLY_IN_WIDE_RUN)
     verdicts.update(_unexplained_wrong_values(judged, verdicts))
-    verdicts.update(_never_measured(runs, verdicts))
+    verdicts.update(_nodes_without_result(runs, verdicts))
     for host in expected:
         verdicts.setdefault(host, NodeVerdict(Verdict.UNTESTED, "no run", next_step="run the benchmark on it"))
     return {host: verdicts[host] for host in sorted(verdicts, key=natural_key)}
 
 
 def _unexplained_wrong_values(judged: _Judged, verdicts: dict[str, NodeVerdict]) -> dict[str, NodeVerdict]:
-    """Corruption comes and goes, so passing other tests clears no node of a wide run. A bad node among them does."""
+    """Wrong values in a run of many nodes make them all suspect, unless one is bad.
+
+    Passing other tests does not clear them, because data corruption does not happen in every run.
+    """
     return {
         host: NodeVerdict(
             Verdict.SUSPECT,
@@ -113,9 +117,9 @@ def _unexplained_wrong_values(judged: _Judged, verdicts: dict[str, NodeVerdict])
     }
 
 
-def _never_measured(runs: Sequence[Run], verdicts: dict[str, NodeVerdict]) -> dict[str, NodeVerdict]:
-    """Passing its other tests does not make up for one in which a node never gave a result."""
-    measured = {(run.tool, run.test, host) for run in runs if run.outcome is Outcome.PASS for host in run.hosts}
+def _nodes_without_result(runs: Sequence[ToolRun], verdicts: dict[str, NodeVerdict]) -> dict[str, NodeVerdict]:
+    """A node is untested if one of its tests never gave a result, even if it passed the others."""
+    measured = {(run.tool, run.test, host) for run in runs if run.outcome is RunOutcome.PASS for host in run.hosts}
     return {
         host: NodeVerdict(Verdict.UNTESTED, f"{run.test or run.tool} gave no result", next_step="run it again")
         for run in runs
@@ -127,7 +131,7 @@ def _never_measured(runs: Sequence[Run], verdicts: dict[str, NodeVerdict]) -> di
 
 
 def _strongest(verdicts: list[tuple[str, NodeVerdict]]) -> NodeVerdict:
-    """Each verdict comes with the rail of its test. A NIC is named when the node's other NICs pass."""
+    """Combine a node's (rail, verdict) pairs into one verdict. It names a NIC if the node's other NICs pass."""
     _, strongest = max(verdicts, key=lambda entry: entry[1].verdict.strength)
     if strongest.verdict is Verdict.OK:
         return strongest
@@ -143,7 +147,7 @@ def _strongest(verdicts: list[tuple[str, NodeVerdict]]) -> NodeVerdict:
 
 
 def _groups(judged: _Judged) -> list[list[str]]:
-    """Several tests may show the same boundary. The one that places the most nodes is kept."""
+    """Several tests may show the same groups. Keep the grouping that covers the most nodes."""
     kept: list[list[str]] = []
     for groups in sorted((conclusion.groups for _, conclusion in judged), key=lambda groups: -sum(map(len, groups))):
         if membership(kept).keys().isdisjoint(membership(groups)):

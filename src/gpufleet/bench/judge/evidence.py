@@ -1,4 +1,4 @@
-"""The lines that back a verdict."""
+"""Format the evidence for a verdict."""
 
 from __future__ import annotations
 
@@ -9,15 +9,15 @@ from gpufleet.common.hostlist import fold
 
 REPAIR_NETWORK = "check its NICs, cables and GPUs, then run the benchmark again"
 
-_MOST_RESULTS = 4
+MOST_EVIDENCE = 4  # lines
 
 
 def evidence_of(results: Sequence[Result]) -> tuple[str, ...]:
     lines = [
-        f"{fold(result.hosts) or 'unnamed host'}: {result} ({result.telling_run.file})"
-        for result in results[:_MOST_RESULTS]
+        f"{fold(result.hosts) or 'unnamed host'}: {result} ({result.main_run.file})"
+        for result in results[:MOST_EVIDENCE]
     ]
-    if len(results) > _MOST_RESULTS:
-        lines.append(f"and {len(results) - _MOST_RESULTS} more")
-    errors = [error for result in results for error in result.telling_run.evidence]
+    if len(results) > MOST_EVIDENCE:
+        lines.append(f"and {len(results) - MOST_EVIDENCE} more")
+    errors = [error for result in results for error in result.main_run.evidence]
     return (*lines, *errors[:1])

@@ -1,10 +1,11 @@
-"""Hold the modes of a training against each other: speed is worth nothing if the model comes out worse."""
+"""Compare the modes of a training, and warn if one gives a worse model than another."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from gpufleet.bench.runs import Outcome, Run, Training
+from gpufleet.bench.runs import RunOutcome, ToolRun, Training
+from gpufleet.common.grouping import grouped
 from gpufleet.common.hostlist import fold
 from gpufleet.common.words import counted
 from gpufleet.findings import Action, Finding, Status
@@ -13,38 +14,33 @@ CHECK = "training"
 R2_MARGIN = 0.05  # dropout and rounding differ from mode to mode, and move R² by less
 
 
-def judge_trainings(runs: Sequence[Run]) -> Iterator[Finding]:
-    if runs and all(run.outcome is Outcome.SKIPPED for run in runs):
+def judge_trainings(runs: Sequence[ToolRun]) -> Iterator[Finding]:
+    if runs and all(run.outcome is RunOutcome.SKIPPED for run in runs):
         yield Finding(CHECK, Status.UNKNOWN, "Every mode was skipped, so nothing was measured")
     yield from _unseen_gpus(runs)
     for (host, _), alike in by_host_and_recipe(runs).items():
         yield from _learning(host, {str(run.test): run.training for run in alike if run.training})
 
 
-def by_host_and_recipe(runs: Iterable[Run]) -> dict[tuple[str, str], list[Run]]:
-    alike: dict[tuple[str, str], list[Run]] = {}
-    for run in runs:
-        if run.outcome in (Outcome.PASS, Outcome.SKIPPED):
-            alike.setdefault((run.hosts[0], run.variant), []).append(run)
-    return alike
+def by_host_and_recipe(runs: Iterable[ToolRun]) -> dict[tuple[str, str], list[ToolRun]]:
+    shown = (run for run in runs if run.outcome in (RunOutcome.PASS, RunOutcome.SKIPPED))
+    return grouped(((run.hosts[0], run.variant), run) for run in shown)
 
 
 def better_than(training: Training, modes: Mapping[str, Training]) -> list[str]:
-    """The modes that made a clearly better model from the same start."""
+    """Return the modes that made a clearly better model from the same data and first weights."""
     return [
         mode for mode, other in modes.items() if other.start == training.start and other.r2 > training.r2 + R2_MARGIN
     ]
 
 
-def _unseen_gpus(runs: Sequence[Run]) -> Iterator[Finding]:
-    """TensorFlow falls back to the CPU with no more than a line in its log."""
-    short: dict[tuple[int, int], set[str]] = {}
-    for run in runs:
-        if run.gpus_seen is not None and run.gpus_seen < run.ranks:
-            short.setdefault((run.gpus_seen, run.ranks), set()).update(run.hosts)
-    for (seen, installed), hosts in short.items():
+def _unseen_gpus(runs: Sequence[ToolRun]) -> Iterator[Finding]:
+    """If TensorFlow finds no GPU, it uses the CPU and only logs one line."""
+    short = [run for run in runs if run.gpus_seen is not None and run.gpus_seen < run.ranks]
+    by_counts = grouped(((run.gpus_seen, run.ranks), host) for run in short for host in run.hosts)
+    for (seen, installed), hosts in by_counts.items():
         summary = (
-            f"{fold(hosts)}: TensorFlow sees {seen or 'none'} of {counted(installed, 'GPU')}. "
+            f"{fold(set(hosts))}: TensorFlow sees {seen or 'none'} of {counted(installed, 'GPU')}. "
             "Run `gpufleet check` there, and install tensorflow[and-cuda] or set benchmark_training_modules"
         )
         yield Finding(CHECK, Status.WARN, summary, Action.FIX_CONFIG)

@@ -1,4 +1,4 @@
-"""Turn the output of nccl-tests, fio and trainings into runs. It is recognised by its content, never by its name."""
+"""Parse the output of nccl-tests, fio and trainings into runs. The content decides the parser, not the file name."""
 
 from __future__ import annotations
 
@@ -10,16 +10,16 @@ from gpufleet.bench.parse import fio_json, nccl_json, training_json
 from gpufleet.bench.parse.documents import Documents
 from gpufleet.bench.parse.fio_text import FioText
 from gpufleet.bench.parse.nccl_text import NcclText
-from gpufleet.bench.runs import FIO, Outcome, Run
+from gpufleet.bench.runs import FIO, RunOutcome, ToolRun
 
 # What `srun --label` and `mpirun --tag-output` put before each line.
 _TASK_LABEL = re.compile(r"\s*(?:([0-9]{1,6}):(?: |$)|\[[^\s,\]]{1,80},([0-9]{1,6})\]<std(?:out|err)>:)")
-# Lines of JSON, which may quote anything, and the evidence that our own reports quote. A heading may stand in a box.
+# Lines of JSON and the evidence in our own reports may quote any text. A line like "| heading |" is still read.
 _NOT_TOOL_TEXT = re.compile(r'[{"]|\| (?!.*\|$)')
 
 
-def parse(lines: Iterable[str], file: str) -> list[Run]:
-    """The runs in one file, in the order in which they begin. Other text is passed over."""
+def parse(lines: Iterable[str], file: str) -> list[ToolRun]:
+    """Return the runs in one file, in the order in which they begin. Other text is ignored."""
     nccl = NcclText(file)
     fio: dict[int, FioText] = defaultdict(lambda: FioText(file))
     documents: dict[int, Documents] = defaultdict(Documents)
@@ -28,7 +28,7 @@ def parse(lines: Iterable[str], file: str) -> list[Run]:
         label = _TASK_LABEL.match(labelled)
         task, line = (int(label[1] or label[2]), labelled[label.end() :].strip()) if label else (0, labelled.strip())
         documents[task].feed(number, line)
-        if line and not _NOT_TOOL_TEXT.match(line):
+        if line and not (line[0] in '{"|' and _NOT_TOOL_TEXT.match(line)):
             nccl.feed(number, line, task)
             fio[task].feed(number, line)
     found = nccl.finish()
@@ -37,12 +37,12 @@ def parse(lines: Iterable[str], file: str) -> list[Run]:
         found += nccl_json.runs(stored, file) + fio_json.runs(stored, file, fio[task].interrupted)
         found += training_json.runs(stored, file)
     in_json = [run for _, run in found if run.tool == FIO]
-    found += [(line, run) for text in fio.values() for line, run in text.finish() if not _is_told_in(run, in_json)]
+    found += [(line, run) for text in fio.values() for line, run in text.finish() if not _is_also_in(run, in_json)]
     return [run for _, run in sorted(found, key=lambda placed: placed[0])]
 
 
-def _is_told_in(run: Run, in_json: list[Run]) -> bool:
+def _is_also_in(run: ToolRun, in_json: list[ToolRun]) -> bool:
     """fio can print several formats at once, and it always prints its errors as text."""
     if run.test is None:
-        return any(other.outcome is not Outcome.PASS for other in in_json)
+        return any(other.outcome is not RunOutcome.PASS for other in in_json)
     return any(other.test == run.test for other in in_json)

@@ -1,4 +1,4 @@
-"""fio's --output-format=json, from version 2.1 on, alone or as a client of many servers."""
+"""Parse fio's --output-format=json, from version 2.1 on, also in client/server mode."""
 
 from __future__ import annotations
 
@@ -9,24 +9,20 @@ from typing import Any
 from gpufleet.bench.parse.documents import Document, runs_in
 from gpufleet.bench.parse.fio_job import FioJob, to_runs
 from gpufleet.bench.parse.numbers import number
-from gpufleet.bench.runs import FIO, Outcome, Run, Transfer
+from gpufleet.bench.runs import FIO, RunOutcome, ToolRun, Transfer
 
 _SIGNATURE = re.compile(r'"(?:fio version|jobname)"\s*:')
-_UNKNOWN_ETA = 2**31 - 1  # in the first seconds, whether or not the job has ended
+_UNKNOWN_ETA = 2**31 - 1  # fio prints this in the first seconds, even if the job has ended
 
 
-def runs(documents: Iterable[Document], file: str, interrupted: str) -> list[tuple[int, Run]]:
-    ours = [document for document in documents if _SIGNATURE.search(document.text)]
-    return [
-        placed
-        for document, following in zip(ours, [*ours[1:], None])
-        if not (following and _is_snapshot(document.content, following.content))
-        for placed in runs_in(document, lambda content: _runs(content, file, interrupted), file, FIO)
-    ]
+def runs(documents: Iterable[Document], file: str, interrupted: str) -> list[tuple[int, ToolRun]]:
+    matching = [document for document in documents if _SIGNATURE.search(document.text)]
+    final = [one for one, later in zip(matching, matching[1:]) if not _is_snapshot(one.content, later.content)]
+    return list(runs_in(final + matching[-1:], lambda content: _runs(content, file, interrupted), file, FIO))
 
 
 def _is_snapshot(content: Any, following: Any) -> bool:
-    """--status-interval prints the figures so far, again and again. Such documents count from the same start."""
+    """Whether `following` is a later report of the same run, as --status-interval prints them."""
     try:
         first, second = content["jobs"][0], following["jobs"][0]
         time_between, work_between = following["timestamp"] - content["timestamp"], second["elapsed"] - first["elapsed"]
@@ -37,14 +33,14 @@ def _is_snapshot(content: Any, following: Any) -> bool:
         return False
 
 
-def _runs(content: Mapping[str, Any], file: str, interrupted: str) -> list[Run]:
+def _runs(content: Mapping[str, Any], file: str, interrupted: str) -> list[ToolRun]:
     shared = content.get("global options", {})
     entries = content.get("jobs") or content.get("client_stats", [])
     jobs = [_job(entry, shared) for entry in entries if entry["jobname"] != "All clients"]
     if not interrupted and any(map(_has_time_left, entries)):
         interrupted = "it was still running when this was printed"
     found = to_runs(jobs, file, str(content.get("fio version", "")), interrupted)
-    return found or [Run(file, FIO, None, Outcome.INVALID, "it reports no job")]
+    return found or [ToolRun(file, FIO, None, RunOutcome.INVALID, "it reports no job")]
 
 
 def _has_time_left(entry: Mapping[str, Any]) -> bool:
@@ -56,7 +52,7 @@ def _job(entry: Mapping[str, Any], shared: Any) -> FioJob:
     if isinstance(shared, list):  # one set for each server
         shared = next((options for options in shared if options.get("hostname") == entry.get("hostname")), {})
     options = {**shared, **entry.get("job options", {})}
-    if "job options" in entry:  # old versions don't tell
+    if "job options" in entry:  # old versions do not print them
         options.setdefault("direct", "1" if options.get("buffered") == "0" else "0")
         options["direct"] = options["direct"] or "1"  # a bare `direct` in a job file
     return FioJob(

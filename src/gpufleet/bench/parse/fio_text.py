@@ -1,4 +1,4 @@
-"""fio's normal output, of versions 2 and 3, and its terse lines."""
+"""Parse fio's normal output, of versions 2 and 3, and its terse lines."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from dataclasses import replace
 from gpufleet.bench.parse import mistakes
 from gpufleet.bench.parse.fio_job import FioJob, to_runs
 from gpufleet.bench.parse.fio_terse import TerseLine, read_terse
-from gpufleet.bench.runs import FIO, Mistake, Outcome, Run, Transfer
+from gpufleet.bench.runs import FIO, Mistake, RunOutcome, ToolRun, Transfer
 
 _FIGURE = r"\s*([0-9]{1,19}(?:\.[0-9]{1,9})?)\s*([kKMGTP]?)"
 _DECLARED = re.compile(r"(?:<\S+> )?(.+?): \(g=\d+\): rw=(\w+), bs=(?:\(R\) )?([^-\s,]+).*iodepth=(\d+)")
@@ -30,14 +30,14 @@ class FioText:
     def __init__(self, file: str) -> None:
         self.interrupted = ""
         self._file = file
-        self._runs: list[tuple[int, Run]] = []
+        self._runs: list[tuple[int, ToolRun]] = []
         self._version = ""
         self._declared: dict[str, dict[str, str]] = {}
         self._jobs: list[FioJob] = []
         self._errors: list[str] = []
-        self._awaited: str | None = None  # a job that was declared, while no result has followed
+        self._awaited: str | None = None  # a job that was declared and has no result yet
         self._mistake: Mistake | None = None
-        self._has_fault = False  # which no mistake beside it may hide
+        self._has_fault = False  # a real fault, which a launch mistake in the same output must not hide
         self._terse: TerseLine | None = None  # the last of the lines that self._jobs come from
         self._line = 0
 
@@ -49,7 +49,7 @@ class FioText:
             self.finish()
         if "(g" in line:
             self._heading(number, line)
-        elif mistake := mistakes.OF_FIO.in_line(line):
+        elif mistake := mistakes.of_fio(line):
             self._error(number, line, mistake)
         elif line.startswith("fio"):
             self._message(number, line)
@@ -58,7 +58,7 @@ class FioText:
         elif self._jobs:
             self._figures(line)
 
-    def finish(self) -> list[tuple[int, Run]]:
+    def finish(self) -> list[tuple[int, ToolRun]]:
         self._close(self.interrupted if self._terse and self._terse.is_whole else "its output has no ending")
         return self._runs
 
@@ -77,7 +77,7 @@ class FioText:
             self._declared[declared[1]] = dict(zip(("rw", "bs", "iodepth"), declared.groups()[1:]))
             self._awaited, self._line, self.interrupted = declared[1], number, ""
         elif (result := _RESULT.match(line)) and result[2] == "All clients":
-            self._close(self.interrupted)  # the sum of those before it
+            self._close(self.interrupted)  # this entry is only the sum of the clients before it
         elif result:
             host, name, group, error = result.groups("")
             self._jobs.append(FioJob(name, int(group), int(error), host, self._declared.get(name, {})))
@@ -116,10 +116,11 @@ class FioText:
             runs = [replace(run, notes=(_ADDED_UP,)) for run in runs]
         if self._errors and not any(job.error for job in self._jobs):
             mistake = None if self._has_fault else self._mistake
-            outcome, problem = (Outcome.INVALID, mistake.cause) if mistake else (Outcome.FAIL, "stopped with an error")
-            runs.append(Run(self._file, FIO, self._awaited, outcome, problem, mistake, tuple(self._errors)))
+            outcome = RunOutcome.INVALID if mistake else RunOutcome.FAIL
+            problem = mistake.cause if mistake else "stopped with an error"
+            runs.append(ToolRun(self._file, FIO, self._awaited, outcome, problem, mistake, tuple(self._errors)))
         elif self._awaited and not runs:
-            runs.append(Run(self._file, FIO, self._awaited, Outcome.INCOMPLETE, "it started, and reported nothing"))
+            runs.append(ToolRun(self._file, FIO, self._awaited, RunOutcome.INCOMPLETE, "it printed no result"))
         self._runs += [(self._line, run) for run in runs]
         self._jobs, self._errors, self._awaited, self._has_fault = [], [], None, False
         self._mistake = self._terse = None

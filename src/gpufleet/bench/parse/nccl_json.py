@@ -1,4 +1,4 @@
-"""The file that nccl-tests writes with -J. It holds the job's whole environment, none of which is kept."""
+"""Parse the JSON that nccl-tests writes with -J. It holds the job's whole environment, which is not kept."""
 
 from __future__ import annotations
 
@@ -9,19 +9,15 @@ from typing import Any
 from gpufleet.bench.parse.documents import Document, runs_in
 from gpufleet.bench.parse.nccl_run import NOT_MPI, NcclRun, Row, collective_of, row_kind
 from gpufleet.bench.parse.numbers import number
-from gpufleet.bench.runs import NCCL, Run
+from gpufleet.bench.runs import NCCL, ToolRun
 
 _SIGNATURE = re.compile(r'"(?:nccl_version|out_of_place|average_bus_bandwidi?th)"\s*:|"args"\s*:\s*\[\s*"[^"]*_perf')
 _TASK_COUNTS = ("SLURM_STEP_NUM_TASKS=", "OMPI_COMM_WORLD_SIZE=")
 
 
-def runs(documents: Iterable[Document], file: str) -> list[tuple[int, Run]]:
-    return [
-        placed
-        for document in documents
-        if _SIGNATURE.search(document.text)
-        for placed in runs_in(document, lambda content: [_run(content).to_run(file)], file, NCCL)
-    ]
+def runs(documents: Iterable[Document], file: str) -> list[tuple[int, ToolRun]]:
+    matching = (document for document in documents if _SIGNATURE.search(document.text))
+    return list(runs_in(matching, lambda content: [_run(content).to_run(file)], file, NCCL))
 
 
 def _run(content: Mapping[str, Any]) -> NcclRun:
@@ -31,7 +27,7 @@ def _run(content: Mapping[str, Any]) -> NcclRun:
     config = content.get("config", {})
     devices = config.get("devices") or content.get("devices", [])
     gpus_a_task = min(int(config.get("nthreads", 1)) * int(config.get("ngpus", 1)), 1024)
-    for device in devices:  # one entry a task, however many GPUs it drives
+    for device in devices:  # one entry for each task, even if the task uses several GPUs
         run.hosts.update(dict.fromkeys(range(device["rank"], device["rank"] + gpus_a_task), str(device["hostname"])))
         run.gpus.add(" ".join(device.get("device_info", "").split()))
         run.splits.add(str(device.get("group")))
@@ -45,7 +41,8 @@ def _run(content: Mapping[str, Any]) -> NcclRun:
         run.below_minimum = _is_false(average.get("okay"))
         average = average.get("bandwidth", average.get("bandwidith"))
     run.ended, run.average = average is not None, number(average)
-    for error in [] if run.ended else filter(None, content.get("errors", [])):  # after an ending, they are warnings
+    # in a finished run, they are only warnings
+    for error in [] if run.ended else filter(None, content.get("errors", [])):
         run.add_error(str(error))
     return run
 

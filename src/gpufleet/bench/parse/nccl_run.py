@@ -1,15 +1,16 @@
-"""What nccl-tests said about one run, as text or as JSON, and whether that makes a pass."""
+"""Decide whether an nccl-tests run passed. The parsers of its text and JSON both use this."""
 
 from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import NamedTuple
 
 from gpufleet.bench.parse.mistakes import HARDWARE_ERROR
 from gpufleet.bench.parse.nccl_debug import NcclLog
 from gpufleet.bench.parse.preamble import Preamble
-from gpufleet.bench.runs import NCCL, Mistake, Outcome, Point, Run
+from gpufleet.bench.runs import NCCL, Mistake, Point, RunOutcome, ToolRun
 from gpufleet.bench.tuning import in_effect
 
 NOT_MPI = "its tasks ran as separate tests: build nccl-tests with MPI=1, and check the launcher's MPI plugin"
@@ -58,7 +59,7 @@ class NcclRun:
 
     @property
     def wrong_values(self) -> bool:
-        return self.out_of_bounds or any(any(row.wrong) for row in self.rows)
+        return self.out_of_bounds or any(count for row in self.rows for count in row.wrong)
 
     def add_error(self, message: str) -> None:
         message = message[:300]
@@ -68,13 +69,13 @@ class NcclRun:
     def name_after_preamble(self) -> None:
         self.test = self.test or self.preamble.test(self._could_be())
 
-    def to_run(self, file: str) -> Run:
+    def to_run(self, file: str) -> ToolRun:
         hosts = tuple(dict.fromkeys(host for _, host in sorted(self.hosts.items())))
         outcome, problem = self._outcome()
         mistake = self.mistake if self.mistake and problem == self.mistake.cause else None
         evidence = [self.mistake_line, *self.errors] if mistake and self.mistake_line else self.errors
         unchecked = self.rows and all(wrong is None for row in self.rows for wrong in row.wrong)
-        return Run(
+        return ToolRun(
             file=file,
             tool=NCCL if self.test else self.tool,
             test=self.test,
@@ -98,41 +99,42 @@ class NcclRun:
             routes=self.log.routes(hosts),
         )
 
-    def _outcome(self) -> tuple[Outcome, str]:
-        broke_off = (self.errors or not self.ended) and not any(map(HARDWARE_ERROR.search, self.errors))
-        mistake = self.mistake.cause if self.mistake and broke_off else ""
+    def _outcome(self) -> tuple[RunOutcome, str]:
+        stopped_early = (self.errors or not self.ended) and not any(map(HARDWARE_ERROR.search, self.errors))
+        mistake = self.mistake.cause if self.mistake and stopped_early else ""
         reasons = (
-            (self.wrong_values, Outcome.FAIL, "wrong values"),
-            (self.invalid, Outcome.INVALID, self.invalid),
-            (mistake, Outcome.INVALID, mistake),
-            (self.below_minimum, Outcome.FAIL, "below NCCL_TESTS_MIN_BW"),
-            (self.errors, Outcome.FAIL, _cause(self.errors)),
-            (not self.ended and not self.rows, Outcome.INCOMPLETE, "never reached its table: a hang, or a cut-off log"),
-            (not self.ended, Outcome.INCOMPLETE, "its table has no ending: a hang, or a cut-off log"),
-            (not self.rows, Outcome.INVALID, "it has no table"),
-            (len(self.hosts) <= max(self.hosts, default=-1), Outcome.INVALID, "ranks are missing from its list"),
-            (self._has_one_rank(), Outcome.INVALID, "one rank alone measures no link: was it built with MPI=1?"),
-            (not any(row.size and row.seconds for row in self.rows), Outcome.INVALID, "it moved no data"),
+            (self.wrong_values, RunOutcome.FAIL, "wrong values"),
+            (self.invalid, RunOutcome.INVALID, self.invalid),
+            (mistake, RunOutcome.INVALID, mistake),
+            (self.below_minimum, RunOutcome.FAIL, "below NCCL_TESTS_MIN_BW"),
+            (self.errors, RunOutcome.FAIL, _cause(self.errors)),
+            (
+                not self.ended and not self.rows,
+                RunOutcome.INCOMPLETE,
+                "never reached its table: a hang or a cut-off log",
+            ),
+            (not self.ended, RunOutcome.INCOMPLETE, "its table has no ending: a hang, or a cut-off log"),
+            (not self.rows, RunOutcome.INVALID, "it has no table"),
+            (len(self.hosts) <= max(self.hosts, default=-1), RunOutcome.INVALID, "ranks are missing from its list"),
+            (self._has_one_rank(), RunOutcome.INVALID, "it ran one rank, which tests no link: build it with MPI=1"),
+            (not any(row.size and row.seconds for row in self.rows), RunOutcome.INVALID, "it moved no data"),
         )
-        return next(((outcome, problem) for holds, outcome, problem in reasons if holds), (Outcome.PASS, ""))
+        return next(((outcome, problem) for holds, outcome, problem in reasons if holds), (RunOutcome.PASS, ""))
 
     def _has_one_rank(self) -> bool:
-        """Where the list of ranks is lost, the table tells: data moves fast, yet the bus bandwidth is 0."""
+        """Without a list of ranks, use the table: one rank moves data fast, but its bus bandwidth is 0."""
         if self.hosts or any(row.busbw_gb_s for row in self.rows):
             return len(self.hosts) == 1
         return any(row.size > row.seconds * 1e9 for row in self.rows)
 
     def _could_be(self) -> tuple[str, ...]:
-        """Each collective has its own ratio of busbw to algbw, though several share one."""
-        row = max(self.rows, key=lambda row: row.algbw_gb_s, default=None)
+        """Return the collectives that fit the table's ratio of busbw to algbw. Several collectives share a ratio."""
+        row = max(self.rows, key=attrgetter("algbw_gb_s"), default=None)
         if row is None or not row.algbw_gb_s or len(self.hosts) < 2:
             return _COLLECTIVES
         margin = 0.01 * row.busbw_gb_s + 3 * _HALF_A_DIGIT_GB_S
-        fitting = [
-            test
-            for test in _COLLECTIVES
-            if abs(row.algbw_gb_s * _bus_factor(test, len(self.hosts)) - row.busbw_gb_s) <= margin
-        ]
+        ranks, algbw, busbw = len(self.hosts), row.algbw_gb_s, row.busbw_gb_s
+        fitting = [test for test in _COLLECTIVES if abs(algbw * _bus_factor(test, ranks) - busbw) <= margin]
         if "broadcast" in fitting and "root" not in self.columns:  # until 2020, these two had the factor in algbw too
             fitting += ["all_gather", "reduce_scatter"]
         return tuple(fitting)
@@ -140,11 +142,11 @@ class NcclRun:
     def _variant(self) -> str:
         if not self.rows:
             return ""
-        row = max(self.rows, key=lambda row: row.size)
+        row = max(self.rows, key=attrgetter("size"))
         words = [row.kind]
         if len(self.splits) > 1:
             words.append(f"in {len(self.splits)} communicators")
-        if self.test is None:  # the table's shape is all that keeps one collective from being held against another
+        if self.test is None:  # without a name, only the table's shape keeps different collectives apart
             words.append(f"{row.size // max(row.elements, 1)} B an element")
             if len(self.columns) == 1:
                 words.append(f"{self.columns[0]} column")
@@ -153,7 +155,7 @@ class NcclRun:
         return ", ".join(words)
 
     def _bytes_s(self, row: Row) -> float:
-        """Two decimals say little below 1 GB/s. There, size over time gives the digits that were rounded away."""
+        """The table has only two decimals. Below 1 GB/s, compute the missing digits from size and time."""
         if row.busbw_gb_s >= 1 or not row.seconds:
             return row.busbw_gb_s * 1e9
         factor = _bus_factor(self.test, max(len(self.hosts), 2))

@@ -1,23 +1,24 @@
-"""What the text and the web page both say."""
+"""Build the parts of a report that the text and the web page share."""
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gpufleet.bench import units
 from gpufleet.bench.compare import Comparison
-from gpufleet.bench.runs import Outcome
-from gpufleet.bench.verdicts import NodeVerdict, Report, Verdict
+from gpufleet.bench.runs import RunOutcome
+from gpufleet.bench.verdicts import Report, Verdict
+from gpufleet.common import units
+from gpufleet.common.grouping import grouped
 from gpufleet.common.hostlist import fold
 from gpufleet.common.words import counted, sentence
 from gpufleet.findings import Status, worst_first
 
-SIMULATED = "These figures are simulated: they come from stand-ins, not from GPUs."
+SIMULATED = "These figures are simulated: they do not come from real GPUs."
 
 _NOT_COMPARED = (
-    "speed was not judged, for want of a like run on other nodes, a floor, a baseline or a --profile that fits"
+    "speed was not judged. That needs the same test on other nodes, a floor, a baseline or a matching --profile"
 )
 _ABOVE_LINE_RATE = (
     "faster than the ports, so NCCL sent less between the nodes (Tree or NVLS), which can hide a weak rail: "
@@ -49,15 +50,15 @@ def headline(report: Report) -> str:
     parts = [counted(count, noun) for noun, count in counts.items() if count]
     if verdicts[Verdict.OK]:
         parts.append(f"{counted(verdicts[Verdict.OK], 'node')} ok")
-    skipped = outcomes[Outcome.SKIPPED]
+    skipped = outcomes[RunOutcome.SKIPPED]
     tried = len(report.runs) - skipped
-    runs = f"{outcomes[Outcome.PASS]:,} of {counted(tried, 'run')} passed" if tried else "no runs"
+    runs = f"{outcomes[RunOutcome.PASS]:,} of {counted(tried, 'run')} passed" if tried else "no runs"
     runs += f", {skipped} skipped" if skipped else ""
     return "; ".join(filter(None, (", ".join(parts), runs, _speed_not_judged(report))))
 
 
 def _speed_not_judged(report: Report) -> str:
-    unjudged = sum(_passed(each) for each in report.comparisons if not each.has_standard)
+    unjudged = sum(_passed(each) for each in report.comparisons if not each.has_reference)
     if not unjudged:
         return ""
     is_all = unjudged == sum(map(_passed, report.comparisons))
@@ -65,11 +66,11 @@ def _speed_not_judged(report: Report) -> str:
 
 
 def _passed(comparison: Comparison) -> int:
-    return sum(run.outcome is Outcome.PASS for result in comparison.results if result.figure for run in result.runs)
+    return sum(run.outcome is RunOutcome.PASS for result in comparison.results if result.figure for run in result.runs)
 
 
 def entries(report: Report) -> Iterator[Entry]:
-    """Worst first. Nodes with the same verdict for the same reason share an entry."""
+    """Yield the worst entries first. Nodes with the same verdict for the same reason share an entry."""
     yield from _nodes(report, Verdict.BAD)
     for link in report.links:
         next_step = "check the cables and switch ports between them"
@@ -81,18 +82,13 @@ def entries(report: Report) -> Iterator[Entry]:
         yield Entry(f"group {number}", Status.WARN, fold(group), counted(len(group), "node"))
     for verdict in (Verdict.SUSPECT, Verdict.UNTESTED, Verdict.OK):
         yield from _nodes(report, verdict)
-    left_out = defaultdict(list)
-    for host, reason in report.campaign.left_out.items() if report.campaign else ():
-        left_out[reason].append(host)
-    for reason, hosts in left_out.items():
+    left_out = report.campaign.left_out if report.campaign else {}
+    for reason, hosts in grouped((reason, host) for host, reason in left_out.items()).items():
         yield Entry("left out", Status.OK, fold(hosts), reason)
 
 
 def _nodes(report: Report, verdict: Verdict) -> Iterator[Entry]:
-    alike: dict[NodeVerdict, list[str]] = defaultdict(list)
-    for host in report.hosts(verdict):
-        alike[report.nodes[host]].append(host)
-    for node, hosts in alike.items():
+    for node, hosts in grouped((report.nodes[host], host) for host in report.hosts(verdict)).items():
         summary = node.summary or counted(len(hosts), "node")
         yield Entry(verdict.value, verdict.status, fold(hosts), summary, node.next_step, node.evidence)
 
@@ -100,7 +96,7 @@ def _nodes(report: Report, verdict: Verdict) -> Iterator[Entry]:
 def notes(report: Report) -> list[str]:
     counts = Counter(note for run in report.runs for note in run.notes)
     for comparison in report.comparisons:
-        if not comparison.has_standard:
+        if not comparison.has_reference:
             counts[_NOT_COMPARED] += _passed(comparison)
         elif comparison.kind.nodes > 1 and comparison.capacity and comparison.typical > comparison.capacity.bytes_s:
             counts[_ABOVE_LINE_RATE] += _passed(comparison)
@@ -118,12 +114,12 @@ def detail(comparison: Comparison) -> str:
 
 
 def _spread(comparison: Comparison) -> str:
-    """The spread of many results, or all that is known of a lone one."""
+    """Describe the range of several results, or the details of a single result."""
     figures = [result.figure for result in comparison.results if result.figure]
     if len(figures) > 1:
         spread = f"{len(figures):,} results from {units.rate(min(figures))} to {units.rate(max(figures))}"
-        return f"{spread}, {units.rate(sum(figures))} in all" if comparison.kind.together else spread
-    run = next(result.telling_run for result in comparison.results if result.figure)
+        return f"{spread}, {units.rate(sum(figures))} in total" if comparison.kind.together else spread
+    run = next(result.main_run for result in comparison.results if result.figure)
     if run.points:
         average = "" if run.avg_busbw_gb_s is None else f"average busbw {run.avg_busbw_gb_s:g} GB/s, "
         return f"{average}peak {run.peak_busbw_gb_s:g} GB/s over {counted(len(run.points), 'row')}"

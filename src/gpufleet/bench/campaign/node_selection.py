@@ -1,4 +1,4 @@
-"""What a campaign was asked to do, and which nodes that comes to."""
+"""Choose the nodes that a campaign tests, from its options and the nodes' states in Slurm."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _ASLEEP = frozenset({"POWERED_DOWN", "POWERING_DOWN", "POWER_DOWN"})
 
 
 @dataclass(frozen=True)
-class Order:
+class CampaignOptions:
     suite: str
     nodes: str = ""
     among: str = ""
@@ -30,42 +30,38 @@ class Order:
 
 
 @dataclass(frozen=True)
-class Selection:
+class NodeSelection:
     tested: list[str]
-    retested: list[str] = field(default_factory=list)  # those of `tested` that gpufleet has drained
-    partners: list[str] = field(default_factory=list)  # idle nodes that the retested are paired and compared with
+    retested: list[str] = field(default_factory=list)  # the nodes in `tested` that gpufleet has drained
+    partners: list[str] = field(default_factory=list)  # idle nodes to pair and compare the retested nodes with
     left_out: dict[str, str] = field(default_factory=dict)
 
     @property
     def hosts(self) -> list[str]:
         return sorted([*self.tested, *self.partners], key=natural_key)
 
-    def fit_for(self, suite: Suite, machines: Mapping[str, Machine]) -> Selection:
-        """Without the nodes that the suite has no test for, such as CPU nodes in a suite without fio."""
-        spare = [
-            host
-            for host in self.tested
-            if not (
-                suite.training or (suite.nccl and machines[host].gpus) or (suite.fio and machines[host].filesystems)
-            )
-        ]
-        return self._without(spare, "the suite has no test for it")
+    def for_suite(self, suite: Suite, machines: Mapping[str, Machine]) -> NodeSelection:
+        """Leave out the nodes that the suite has no test for, such as CPU nodes in a suite without fio."""
+        with_nccl = {host for host in self.tested if suite.nccl and machines[host].gpus}
+        with_fio = {host for host in self.tested if suite.fio and machines[host].filesystems}
+        without_test = set() if suite.training else set(self.tested) - with_nccl - with_fio
+        return self._without(without_test, "the suite has no test for it")
 
-    def one_of_each_kind(self, machines: Mapping[str, Machine]) -> Selection:
+    def one_of_each_kind(self, machines: Mapping[str, Machine]) -> NodeSelection:
         firsts = {machines[host].hardware: host for host in reversed(self.tested)}
         return self._without(set(self.tested).difference(firsts.values()), "one node of each kind is enough")
 
-    def _without(self, spare: Collection[str], reason: str) -> Selection:
+    def _without(self, hosts: Collection[str], reason: str) -> NodeSelection:
         return replace(
             self,
-            tested=[host for host in self.tested if host not in spare],
-            retested=[host for host in self.retested if host not in spare],
-            left_out={**self.left_out, **dict.fromkeys(sorted(spare, key=natural_key), reason)},
+            tested=[host for host in self.tested if host not in hosts],
+            retested=[host for host in self.retested if host not in hosts],
+            left_out={**self.left_out, **dict.fromkeys(sorted(hosts, key=natural_key), reason)},
         )
 
 
 def split_by_partition(machines: Mapping[str, Machine], nodes: Mapping[str, Node]) -> dict[str, Machine]:
-    """A job stays in one partition, so like nodes that have none in common are told apart by theirs."""
+    """A job runs in one partition. If nodes of the same hardware share none, add the partition to the hardware name."""
     split = dict(machines)
     for hardware in {machine.hardware for machine in machines.values()}:
         alike = [nodes[host] for host in machines if host in nodes and machines[host].hardware == hardware]
@@ -79,40 +75,40 @@ def split_by_partition(machines: Mapping[str, Machine], nodes: Mapping[str, Node
 
 
 def select(
-    order: Order,
+    options: CampaignOptions,
     machines: Mapping[str, Machine],
     nodes: Mapping[str, Node],
     drained_by_us: Collection[str],
     reserved_for_us: Collection[str] = (),
-) -> Selection:
-    """A node that is named is waited for, or refused aloud. Any other takes part only if it is idle."""
-    among = set(expand(order.among)) if order.among else machines
-    excuses = {
-        host: _excuse(nodes.get(host), host in reserved_for_us)
+) -> NodeSelection:
+    """Nodes in --nodes are waited for, or refused with an error. Other nodes take part only if they are idle."""
+    among = set(expand(options.among)) if options.among else machines
+    reasons = {
+        host: _why_left_out(nodes.get(host), host in reserved_for_us)
         for host in sorted(machines, key=natural_key)
         if host in among
-        and (not order.reservation or host in reserved_for_us)
-        and (not order.partition or (host in nodes and order.partition in nodes[host].partitions))
+        and (not options.reservation or host in reserved_for_us)
+        and (not options.partition or (host in nodes and options.partition in nodes[host].partitions))
     }
-    if not excuses:
-        raise UserError(f"No node to test{_scope(order)} is in the inventory's group compute. Check the name.")
-    idle = [host for host, excuse in excuses.items() if not excuse]
-    if not order.nodes:
-        return Selection(idle, left_out={host: excuse for host, excuse in excuses.items() if excuse})
-    named = expand(order.nodes)
-    if strangers := [host for host in named if host not in excuses or host not in nodes]:
-        raise UserError(f"{fold(strangers)}: not among the compute nodes{_scope(order)}. Check the names.")
+    if not reasons:
+        raise UserError(f"No node to test{_scope(options)} is in the inventory's group compute. Check the name.")
+    idle = [host for host, reason in reasons.items() if not reason]
+    if not options.nodes:
+        return NodeSelection(idle, left_out={host: reason for host, reason in reasons.items() if reason})
+    named = expand(options.nodes)
+    if unknown := [host for host in named if host not in reasons or host not in nodes]:
+        raise UserError(f"{fold(unknown)}: not among the compute nodes{_scope(options)}. Check the names.")
     retested = [host for host in named if nodes[host].is_drained and host in drained_by_us]
-    _refuse_what_is_not_ours(order, [nodes[host] for host in named], retested)
+    _refuse_unavailable_nodes(options, [nodes[host] for host in named], retested)
     partners = []
     for hardware in dict.fromkeys(machines[host].hardware for host in retested):
         alike = [host for host in machines if machines[host].hardware == hardware]
         partners += _partners(sorted(alike, key=natural_key), named, retested, idle)
-    return Selection(named, retested, partners)
+    return NodeSelection(named, retested, partners)
 
 
 def _partners(alike: list[str], named: list[str], retested: list[str], idle: list[str]) -> list[str]:
-    """The idle neighbours by name, which are the likeliest to share a switch."""
+    """Choose the idle nodes with the nearest names, because they probably share a switch with the retested nodes."""
     places = [place for place, host in enumerate(alike) if host in retested]
     by_distance = sorted(enumerate(alike), key=lambda entry: min(abs(entry[0] - place) for place in places))
     partners = [host for _, host in by_distance if host in idle and host not in named][: _PARTNERS * len(places)]
@@ -120,13 +116,13 @@ def _partners(alike: list[str], named: list[str], retested: list[str], idle: lis
     if len(partners) + len(set(in_service) & set(named)) < min(2, len(in_service)):
         raise UserError(
             f"{fold(alike[place] for place in places)}: a retest needs two nodes of the same hardware to compare with, "
-            "and they are not idle. Try later, or name two as well, which are then waited for."
+            "and fewer are idle. Try later, or add two such nodes to --nodes, so that the benchmark waits for them."
         )
     return partners
 
 
 def why_unusable(node: Node | None) -> str:
-    """Only what will not pass by itself. A node that has just been resumed is "not responding" for a moment."""
+    """Return a lasting reason, or "". "Not responding" is none: a node shows it for a moment after it is resumed."""
     if node is None:
         return "not known to Slurm"
     if node.is_out_of_service:
@@ -134,7 +130,7 @@ def why_unusable(node: Node | None) -> str:
     return ""
 
 
-def _excuse(node: Node | None, is_reserved_for_us: bool) -> str:
+def _why_left_out(node: Node | None, is_reserved_for_us: bool) -> str:
     if node is None or why_unusable(node):
         return why_unusable(node)
     if node.is_reserved and not is_reserved_for_us:
@@ -146,20 +142,20 @@ def _excuse(node: Node | None, is_reserved_for_us: bool) -> str:
     return "" if node.state == "IDLE" else "busy"
 
 
-def _refuse_what_is_not_ours(order: Order, named: list[Node], retested: list[str]) -> None:
+def _refuse_unavailable_nodes(options: CampaignOptions, named: list[Node], retested: list[str]) -> None:
     for node in named:
         if node.is_out_of_service and node.name not in retested:
             raise UserError(
                 f"{node.name} was taken out of service by somebody else ({node.reason}), so nothing was run. "
                 "Leave it out, or ask them to resume it."
             )
-        if node.is_reserved and not order.reservation:
+        if node.is_reserved and not options.reservation:
             raise UserError(f"{node.name} is reserved, so nothing was run. Name the reservation, or leave it out.")
-    if retested and order.reservation:
-        raise UserError(f"{fold(retested)}: a retest makes a reservation of its own. Run it without one.")
+    if retested and options.reservation:
+        raise UserError(f"{fold(retested)}: a retest makes its own reservation. Run it without --reservation.")
 
 
-def _scope(order: Order) -> str:
-    places = {"partition": order.partition, "reservation": order.reservation}
-    limit = f" within {order.among}" if order.among else ""
+def _scope(options: CampaignOptions) -> str:
+    places = {"partition": options.partition, "reservation": options.reservation}
+    limit = f" within {options.among}" if options.among else ""
     return "".join(f" of {kind} {name}" for kind, name in places.items() if name) + limit

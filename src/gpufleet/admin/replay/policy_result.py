@@ -1,16 +1,17 @@
-"""What one policy did to one run of jobs."""
+"""Compute the energy, waits and slowdown of one replay under one policy."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
 from math import ceil, fsum
+from statistics import fmean
 from typing import NamedTuple
 
 from gpufleet.admin.replay.nodes import Policy
 from gpufleet.hardware import Power
 
-SHORTEST_RUN_S = 10  # in the slowdown, so that jobs of a second do not drown the rest
+SHORTEST_RUN_S = 10  # a shorter job counts as this long in the slowdown, or very short jobs would dominate it
 
 
 class States(NamedTuple):
@@ -24,7 +25,7 @@ class States(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class PolicyResult:
     policy: Policy
     power: Power
     duration_s: float
@@ -60,14 +61,14 @@ class Outcome:
 
     @property
     def mean_wait_s(self) -> float:
-        return fsum(self.waits_s) / len(self.waits_s)
+        return fmean(self.waits_s)
 
     @cached_property
     def p95_wait_s(self) -> float:
         return sorted(self.waits_s)[ceil(len(self.waits_s) * 95 / 100) - 1]
 
-    def saving(self, always_on: Outcome) -> float:
-        """The share of the energy. It is negative where booting and waiting cost more than sleep saves."""
+    def saving(self, always_on: PolicyResult) -> float:
+        """Return the share of energy saved. It is negative if booting and waiting cost more than sleeping saves."""
         return 1 - self.energy_j / always_on.energy_j if always_on.energy_j else 0
 
 

@@ -1,4 +1,4 @@
-"""What one kind of pair test has shown so far. The planner and the judge both read it from here."""
+"""Sort the nodes of one pair test into good nodes and suspects. Both the planner and the judge use this."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from gpufleet.bench.compare import Comparison, Result
 from gpufleet.bench.groups import clusters_of, separated_groups
 
 
-class Survey:
-    """A pair is as slow as its slower node, so a good result speaks for both and a poor one for neither."""
+class PairResults:
+    """A pair is as slow as its slower node. So a good result clears both nodes, and a poor one proves no fault."""
 
     def __init__(self, comparison: Comparison) -> None:
         self.comparison = comparison
@@ -19,26 +19,26 @@ class Survey:
             one, other = result.hosts
             self.partners[one][other] = self.partners[other][one] = result
         self.best = {host: max(result.figure for result in met.values()) for host, met in self.partners.items()}
-        self.good = {host for host in self.partners if self.is_beyond_doubt(host) or self._is_mostly_fine(host)}
+        self.good = {host for host in self.partners if self.passed_clearly(host) or self._is_mostly_fine(host)}
         self.suspects = [host for host in self.partners if host not in self.good]
 
-    def is_beyond_doubt(self, host: str) -> bool:
-        """A result that only just passes may be a slow node's lucky one."""
+    def passed_clearly(self, host: str) -> bool:
+        """A result just above the limit is not enough: a slow node may have had one lucky run."""
         limit, typical = self.comparison.limit, self.comparison.typical
         return self.best.get(host, 0) >= limit + (typical - limit) / 4 > 0
 
     def good_partners(self, host: str) -> list[str]:
         return [partner for partner in self.partners[host] if partner in self.good]
 
-    def are_fellows(self, one: str, other: str) -> bool:
-        """Suspects with the same symptom may be healthy nodes that share a switch."""
+    def are_similar(self, one: str, other: str) -> bool:
+        """Two suspects are similar if both are slow or both fail. They may be healthy nodes that share a switch."""
         return one != other and other not in self.good and bool(self.best[one]) == bool(self.best[other])
 
-    def fellows_met(self, host: str) -> list[str]:
-        return [partner for partner in self.partners[host] if self.are_fellows(host, partner)]
+    def similar_partners(self, host: str) -> list[str]:
+        return [partner for partner in self.partners[host] if self.are_similar(host, partner)]
 
-    def has_fellows(self, host: str) -> bool:
-        return any(self.are_fellows(host, other) for other in self.suspects)
+    def has_similar_suspect(self, host: str) -> bool:
+        return any(self.are_similar(host, other) for other in self.suspects)
 
     @cached_property
     def clusters(self) -> list[list[str]]:
@@ -47,7 +47,7 @@ class Survey:
 
     @cached_property
     def erratic(self) -> set[str]:
-        """Nodes that passed now and then, but not with most partners, nor with a group of their own."""
+        """Nodes that passed with a few partners, but not with most, and that belong to no group."""
         alone = (cluster[0] for cluster in self.clusters if len(cluster) == 1) if self._poor_among_good else ()
         tallies = {
             host: [self.comparison.is_fine(self.partners[host][p]) for p in self.good_partners(host)] for host in alone
@@ -56,7 +56,7 @@ class Survey:
 
     @cached_property
     def unexplained(self) -> list[Result]:
-        """Poor results for which neither node is to blame: a link, or the boundary of a group."""
+        """Poor results of two good nodes. The cause is their link, or a boundary between groups."""
         return [result for result in self._poor_among_good if self.erratic.isdisjoint(result.hosts)]
 
     @cached_property
@@ -78,5 +78,5 @@ class Survey:
         return 2 * sum(map(self.comparison.is_fine, results)) >= len(results)
 
 
-def surveys(comparisons: list[Comparison]) -> list[Survey]:
-    return [Survey(comparison) for comparison in comparisons if comparison.kind.is_pair_test]
+def pair_tests(comparisons: list[Comparison]) -> list[PairResults]:
+    return [PairResults(comparison) for comparison in comparisons if comparison.kind.is_pair_test]

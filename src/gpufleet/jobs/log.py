@@ -19,7 +19,7 @@ START = re.compile(  # our job scripts write it where they append to a log
     rf"{START_WORDS}(?P<job>[0-9]{{1,10}}) starts at (?P<time>[0-9]{{4}}-(?:0[1-9]|1[0-2])-\S+) ==="
 )
 
-_LINE_START, _LINE_END = 1000, 1000  # characters that are read of a longer line
+_LONGEST_LINE = 2000  # characters; the middle of a longer line is left out
 _BLOCK_CHARACTERS = 2**18
 _EPILOGUE_LINES = 40  # that a launcher and the script may print after the program has died
 _EARLIER_RUNS = 5
@@ -39,8 +39,8 @@ class JobLog:
 
     def take(self, line: str) -> None:
         self.lines += 1
-        if len(line) > _LINE_START + _LINE_END:
-            line = f"{line[:_LINE_START]} ... {line[-_LINE_END:]}"
+        if len(line) > _LONGEST_LINE:
+            line = f"{line[: _LONGEST_LINE // 2]} ... {line[-_LONGEST_LINE // 2 :]}"
         self._unread.append(line)
         self._room -= len(line) + 16  # short lines cost more than their text
         if START_WORDS in line and (start := START.search(line)):

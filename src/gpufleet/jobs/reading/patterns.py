@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from string import ascii_letters
 
-_ONLY_LETTERS = bytes(ord(chr(byte).lower() if chr(byte) in ascii_letters else " ") for byte in range(256))
+_ONLY_LETTERS = bytes(ord(chr(byte).lower() if chr(byte) in f"{ascii_letters}\n" else " ") for byte in range(256))
 _TOKEN = re.compile(
     r"\\(?:x..|u.{4}|U.{8}|N\{[^}]*\}|\d+|.)|\[\^?\]?(?:\\.|[^\]\\])*\]|\{\d*,?\d*\}|\(\?#[^)]*\)|.", re.DOTALL
 )
@@ -17,7 +17,9 @@ class Vocabulary:
     """A text's runs of letters, in lower case. A log repeats itself, so they are few."""
 
     def __init__(self, text: str) -> None:
-        self.words = set(text.encode(errors="replace").translate(_ONLY_LETTERS).split())
+        # Without their numbers most lines are equal, and each distinct line is split only once.
+        lines = set(text.encode(errors="replace").translate(_ONLY_LETTERS).split(b"\n"))
+        self.words = set(b" ".join(lines).split())
         self._joined = b" ".join(self.words)
         self._parts: dict[bytes, bool] = {}
 

@@ -61,8 +61,11 @@ class Scanner:
         signs = load_signs()
         self.ranks.read(block)
         before = dict(self.last)
-        for sign in (sign for kind in before for sign in signs[kind]):
+        for sign in (*signs[Kind.PROGRESS], *signs[Kind.LOSS]):
             self._note_progress(sign, block)
+        if not self.shows_training:  # a sign of activity shows nothing more than that
+            for sign in signs[Kind.ACTIVITY]:
+                self._note_progress(sign, block)
         if self.last != before:
             self._forget()
         harmless = [

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any
 
+from gpufleet.common.convert import to_json
 from gpufleet.common.hostlist import fold
 from gpufleet.common.words import counted
 from gpufleet.findings import JSON_SCHEMA, Action, Finding, Status, unknown, worst, worst_first
@@ -66,11 +67,11 @@ class Diagnosis:
             "status": self.status.value,
             "cause": self.cause.value,
             "verdict": self.verdict,
-            "findings": [finding.to_json() for finding in self.findings],
+            "findings": to_json(self.findings),
             "missing": [gap.text for gap in self.gaps],
             "job": {key: getattr(self.facts.run, key) for key in keys},
             "logs": list(self.logs),
-            "usage": {name: node.usage.to_json() for name, node in self.facts.nodes.items()},
+            "usage": {name: to_json(node.usage) for name, node in self.facts.nodes.items()},
         }
 
 

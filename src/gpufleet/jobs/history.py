@@ -12,6 +12,7 @@ from functools import reduce
 from pathlib import Path
 from typing import NamedTuple
 
+from gpufleet.common.convert import from_json, to_json
 from gpufleet.errors import UserError
 from gpufleet.findings import Finding
 from gpufleet.jobs.facts import Fault, NodeFacts
@@ -118,7 +119,7 @@ class History:
             if total.cgroup == sample.cgroup and (sample.cgroup or now - total.until <= self._pause_s):
                 _add_to(database, total, sample.usage, now, now)
                 return
-        row = (sample.job, node, sample.cgroup, now, now, json.dumps(sample.usage.to_json()))
+        row = (sample.job, node, sample.cgroup, now, now, json.dumps(to_json(sample.usage)))
         database.execute("INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?)", row)
         if len(sums) >= _MAX_SUMS_OF_A_JOB:  # Slurm may make a new cgroup for each of a job's steps
             oldest, second = sums[:2]
@@ -173,14 +174,14 @@ def _sums(database: sqlite3.Connection, job: int, node: str) -> list[_Sum]:
     """The one that was added to last comes last."""
     query = "SELECT rowid, cgroup, since, until, content FROM usage WHERE job = ? AND node = ? ORDER BY until"
     return [
-        _Sum(row, cgroup, since, until, Usage.from_json(json.loads(content)))
+        _Sum(row, cgroup, since, until, from_json(Usage, json.loads(content)))
         for row, cgroup, since, until, content in database.execute(query, (job, node))
     ]
 
 
 def _add_to(database: sqlite3.Connection, total: _Sum, usage: Usage, since: float, until: float) -> None:
     update = "UPDATE usage SET since = min(since, ?), until = max(until, ?), content = ? WHERE rowid = ?"
-    database.execute(update, (since, until, json.dumps(total.usage.plus(usage).to_json()), total.row))
+    database.execute(update, (since, until, json.dumps(to_json(total.usage.plus(usage))), total.row))
 
 
 def _prune(database: sqlite3.Connection, now: float) -> None:

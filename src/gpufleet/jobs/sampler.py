@@ -11,6 +11,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from gpufleet.common.convert import to_json
 from gpufleet.health.devices import Gpu
 from gpufleet.jobs.usage import GpuUsage, Usage
 
@@ -30,6 +31,7 @@ _MAX_ENVIRONMENTS_READ = 2
 class Sampler:
     def __init__(self, cgroups: Path = CGROUPS, procfs: Path = Path("/proc")) -> None:
         self._cgroups, self._procfs = cgroups, procfs
+        self._boot = _read(f"{procfs}/sys/kernel/random/boot_id").decode().strip()
 
     def sample(self, gpus: Sequence[Gpu]) -> dict[str, Any] | None:
         """What to tell the controller, or None on a node where nothing runs."""
@@ -37,7 +39,7 @@ class Sampler:
         pids = {job: _pids_in(folder) for job, folder in folders.items() if job.isdecimal()}
         listed = () if any(gpu.uses_mig for gpu in gpus) else gpus
         jobs = {
-            job: {**self._usage(folders[job], pids[job], listed).to_json(), "cgroup": cgroup}
+            job: {**to_json(self._usage(folders[job], pids[job], listed)), "cgroup": cgroup}
             for job in pids
             if (cgroup := self._identity(folders[job]))
         }
@@ -54,15 +56,14 @@ class Sampler:
             return folder.name.partition("job_")[2]
         for processes in folder.glob("step_*/slurm/cgroup.procs"):
             for pid in _read(processes).split():
-                if title := _STEP_TITLE.match(_read(self._procfs / f"{int(pid)}/cmdline")):
+                if title := _STEP_TITLE.match(_read(f"{self._procfs}/{int(pid)}/cmdline")):
                     return title[1].decode()
         return ""
 
     def _identity(self, folder: Path) -> str:
         """The kernel gives no two cgroups of one boot the same inode. Empty if the job has just ended."""
-        boot = _read(self._procfs / "sys/kernel/random/boot_id").decode().strip()
         with suppress(OSError):
-            return f"{boot}/{folder.stat().st_ino}"
+            return f"{self._boot}/{folder.stat().st_ino}"
         return ""
 
     def _usage(self, folder: Path, pids: set[int], gpus: Sequence[Gpu]) -> Usage:
@@ -73,7 +74,7 @@ class Sampler:
                 used[str(gpu.index)] = GpuUsage(1, gpu.is_busy, len(own) > 1, len(own), gpu.memory_used_mib or 0)
         return Usage(
             samples=1,
-            working=any(_read(self._procfs / f"{pid}/cmdline") != _PLACEHOLDER for pid in pids),
+            working=any(_read(f"{self._procfs}/{pid}/cmdline") != _PLACEHOLDER for pid in pids),
             gpus_seen=bool(gpus),
             mixed_environments=any(map(self._mixes_environments, self._trainers(pids, on_gpus))),
             most_gpu_processes=len(on_gpus),
@@ -84,25 +85,25 @@ class Sampler:
     def _trainers(self, pids: Collection[int], on_gpus: Collection[int]) -> Iterable[int]:
         """Not the script's shell, which shows what it inherited, and not what it has deactivated since."""
         newest = sorted(pids, reverse=True)[:_MAX_NAMES_READ]
-        pythons = (pid for pid in newest if _read(self._procfs / f"{pid}/comm").startswith(_PYTHONS))
+        pythons = (pid for pid in newest if _read(f"{self._procfs}/{pid}/comm").startswith(_PYTHONS))
         return islice(on_gpus or pythons, _MAX_ENVIRONMENTS_READ)
 
     def _mixes_environments(self, pid: int) -> bool:
         """Some tools point VIRTUAL_ENV at the conda environment itself."""
-        roots = dict(_ENVIRONMENT.findall(b"\0" + _read(self._procfs / f"{pid}/environ")))
+        roots = dict(_ENVIRONMENT.findall(b"\0" + _read(f"{self._procfs}/{pid}/environ")))
         return len({root.rstrip(b"/") for root in roots.values()}) == 2
 
     def _memory_mb(self, folder: Path) -> int:
         """Without the page cache, which any job that reads files fills."""
-        hierarchy, *rest = folder.relative_to(self._cgroups).parts
-        statistics = _read(self._cgroups.joinpath(hierarchy.replace("freezer", "memory"), *rest, "memory.stat"))
-        sizes = _MEMORY_HELD.findall(statistics)
+        hierarchy, *rest = folder.parts[len(self._cgroups.parts) :]
+        statistics = f"{self._cgroups}/{hierarchy.replace('freezer', 'memory')}/{'/'.join(rest)}/memory.stat"
+        sizes = _MEMORY_HELD.findall(_read(statistics))
         return sum(map(int, sizes[-2:])) >> 20  # v1 lists the cgroup's own figures, and then its totals
 
     def _works_for_no_job(self, gpu: Gpu, in_jobs: set[int]) -> bool:
         """As it does for a process that ssh or Docker started, which may well be a job's."""
-        is_alive = any((self._procfs / str(pid)).exists() for pid in gpu.pids)
-        return gpu.is_busy and in_jobs.isdisjoint(gpu.pids) and is_alive
+        alive = (pid for pid in gpu.pids if (self._procfs / str(pid)).exists())
+        return gpu.is_busy and in_jobs.isdisjoint(gpu.pids) and any(alive)
 
 
 def _pids_in(job: Path) -> set[int]:
@@ -121,6 +122,8 @@ def _cgroups_below(parent: str) -> Iterator[str]:
 
 def _read(path: str | Path) -> bytes:
     """A process or a job may end at any moment."""
-    with suppress(OSError), FileIO(path) as file:
-        return file.readall()
-    return b""
+    try:
+        with FileIO(path) as file:
+            return file.readall()
+    except OSError:
+        return b""

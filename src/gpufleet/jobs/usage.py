@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 
-class GpuUsage(NamedTuple):
+@dataclass(frozen=True)
+class GpuUsage:
     samples: int = 0  # in which the job had a process on it
     busy: int = 0  # of those, in which it computed
     crowded: int = 0  # of those, in which the job had several processes on it
@@ -48,15 +49,6 @@ class Usage:
             {**self.gpus, **gpus},
         )
 
-    def to_json(self) -> dict[str, Any]:
-        return {**vars(self), "gpus": {gpu: usage._asdict() for gpu, usage in self.gpus.items()}}
-
-    @classmethod
-    def from_json(cls, entry: Mapping[str, Any]) -> Usage:
-        counts = {each.name: int(entry[each.name]) for each in fields(cls) if each.name != "gpus"}
-        gpus = {gpu: GpuUsage(*(int(usage[key]) for key in GpuUsage._fields)) for gpu, usage in entry["gpus"].items()}
-        return cls(**counts, gpus=gpus)
-
 
 class Sample(NamedTuple):
     job: int
@@ -65,5 +57,10 @@ class Sample(NamedTuple):
 
     @classmethod
     def from_json(cls, job: str, entry: Mapping[str, Any]) -> Sample:
-        """An agent that has yet to be upgraded names no cgroup."""
-        return cls(int(job), Usage.from_json(entry), str(entry.get("cgroup", "")))
+        """Agents send true and false for 1 and 0. An agent that is not upgraded yet sends no cgroup."""
+        gpus = {gpu: GpuUsage(**_counts(GpuUsage, usage)) for gpu, usage in entry["gpus"].items()}
+        return cls(int(job), Usage(**_counts(Usage, entry), gpus=gpus), str(entry.get("cgroup", "")))
+
+
+def _counts(kind: type, entry: Mapping[str, Any]) -> dict[str, int]:
+    return {each.name: int(entry[each.name]) for each in fields(kind) if each.name != "gpus"}

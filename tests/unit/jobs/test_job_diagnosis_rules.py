@@ -247,6 +247,14 @@ def test_the_samples_tell_a_leftover_process_from_the_jobs_own():
     assert job(state="FAILED", log=log, node=replace(SOUND, had_strays=True)).cause.value == "cluster"
 
 
+def test_an_answer_of_the_last_releases_controller_is_read():
+    answer = json.loads(json.dumps(job(node=using(BUSY), earlier=[REQUEUED]).facts.to_json()))
+    del answer["nodes"]["a1"]["may_hold_earlier_runs"]
+    facts = Facts.from_json(answer)
+    assert facts.nodes["a1"].usage == using(BUSY).usage
+    assert facts.mixes_runs  # that release adds up the samples of all runs
+
+
 @given(st.lists(st.sampled_from(["#SBATCH ", "-c", "--mem=", "'", "cuda:9", "\n", "\x1b[2J", "srun "]) | st.text()))
 def test_any_script_or_name_is_only_text(parts):
     text = "".join(parts)

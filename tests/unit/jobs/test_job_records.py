@@ -62,7 +62,8 @@ def sample(request, tmp_path):
 
 def test_a_job_is_credited_with_its_own_processes_on_the_gpus(sample):
     taken = sample(Gpu(0), Gpu(1, utilization=90, memory_used_mib=500, pids=(12, 13)), Gpu(2, pids=(99,)))
-    assert Usage.from_json(taken["jobs"]["7"]) == Usage(1, 1, 1, 0, 2, 1024, {"1": GpuUsage(1, 1, 1, 2, 500)})
+    usage = Usage(1, 1, 1, 0, 2, 1024, {"1": GpuUsage(1, 1, 1, 2, 500)})
+    assert Sample.from_json("7", taken["jobs"]["7"]).usage == usage
     assert (list(taken["jobs"]), taken["has_strays"]) == (["7"], False)
     assert sample(Gpu(0, utilization=90, pids=(99,)))["has_strays"]
     assert not sample(Gpu(0, utilization=90, pids=(98,)))["has_strays"]  # it has ended since

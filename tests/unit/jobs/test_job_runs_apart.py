@@ -50,7 +50,7 @@ class Cluster:
         for second in seconds:
             sample = json.loads(json.dumps(Sampler(self._folder, self._folder).sample([])))
             if is_old_agent:
-                sample["jobs"]["7"] = Usage(samples=1).to_json()
+                del sample["jobs"]["7"]["cgroup"]
             with self._monkeypatch.context() as patch:
                 patch.setattr(job_desk.time, "time", lambda at=NOW + second: at)
                 self.desk.hear_samples("a1", **sample)

@@ -15,7 +15,7 @@ from gpufleet.jobs.facts import Facts
 from gpufleet.jobs.gaps import Gap, gaps, health_gaps
 from gpufleet.jobs.judge import ending, placement, setup
 from gpufleet.jobs.log_files import Logs
-from gpufleet.jobs.reading.outcome import NETWORK, Hit, with_symptoms_excused, without_overruled
+from gpufleet.jobs.reading.outcome import NETWORK, RuleHit, without_blame_for_symptoms, without_overruled
 from gpufleet.jobs.reading.signs import Kind
 from gpufleet.jobs.script import Script
 
@@ -32,8 +32,8 @@ _JUDGES = (
     setup.memory,
     setup.environments,
 )
-_UNREMARKABLE_STATES = ("COMPLETED", "COMPLETING", "RUNNING", "SUSPENDED", "CANCELLED", "PREEMPTED", "REQUEUED")
-_ALIVE_OR_DONE = ("COMPLETED", "RUNNING")
+_NORMAL_STATES = ("COMPLETED", "COMPLETING", "RUNNING", "SUSPENDED", "CANCELLED", "PREEMPTED", "REQUEUED")
+_RUNNING_OR_COMPLETED = ("COMPLETED", "RUNNING")
 _ONLY_SLOW = ("cores", "memory", "environments", "idle-gpus", "unused-nodes")  # none of these explains a failure
 _SHOWN_BY_THE_STATE = "stopped"  # cancelled, preempted or requeued
 _RULES_OF_HELD_GPUS = ("gpu-shared", "gpu-held", "gpu-busy")
@@ -86,7 +86,7 @@ def diagnose(facts: Facts, logs: Logs) -> Diagnosis:
     recorded = [finding for judge in _JUDGES for finding in judge(facts, script)]
     logged = [replace(hit, finding=_with_script(_with_strays(hit, facts), facts, script)) for hit in hits]
     symptoms = {hit.rule.check for hit in hits if hit.rule.symptom} | {"time-limit"}
-    findings = with_symptoms_excused(_joined(recorded, logged), symptoms)
+    findings = without_blame_for_symptoms(_joined(recorded, logged), symptoms)
     is_explained = any(hit.kind is not Kind.WARNING for hit in hits)
     findings += _unexplained(facts, logs, is_explained or any(each.check not in _ONLY_SLOW for each in recorded))
     if not findings and any(gap.is_serious for gap in missing):
@@ -96,7 +96,7 @@ def diagnose(facts: Facts, logs: Logs) -> Diagnosis:
 
 def _unexplained(facts: Facts, logs: Logs, is_explained: bool) -> list[Finding]:
     run, logged = facts.run, logs.unexplained
-    if run.state not in _UNREMARKABLE_STATES and not is_explained:
+    if run.state not in _NORMAL_STATES and not is_explained:
         state = f"The job ended as {run.state}{_exit(run.exit_code)}"
         if not logged:
             return [unknown("unexplained", f"{state}, for a reason that no rule knows")]
@@ -107,11 +107,11 @@ def _unexplained(facts: Facts, logs: Logs, is_explained: bool) -> list[Finding]:
     return [unknown("unexplained", f"{state}. {logged.summary}", *logged.evidence)]
 
 
-def _applies(hit: Hit, facts: Facts, logs: Logs) -> bool:
+def _applies(hit: RuleHit, facts: Facts, logs: Logs) -> bool:
     rule = hit.rule
     if rule.check == _SHOWN_BY_THE_STATE or (hit.kind is Kind.ECHO and logs.has_cause):
         return False  # the cause may be in another of the job's logs
-    if rule.check == "time-limit" and facts.run.state in _ALIVE_OR_DONE:
+    if rule.check == "time-limit" and facts.run.state in _RUNNING_OR_COMPLETED:
         return False  # it was a step's own limit, or an earlier run's
     if rule.needs_idle and any(gpu.busy for node in facts.nodes.values() for gpu in node.usage.gpus.values()):
         return False
@@ -120,15 +120,15 @@ def _applies(hit: Hit, facts: Facts, logs: Logs) -> bool:
 
 def _verdict(facts: Facts, findings: Sequence[Finding], symptoms: set[str]) -> tuple[Cause, str]:
     mistakes = {finding.check for finding in findings if finding.action is Action.FIX_JOB}
-    is_watched = not facts.history_problem and not any(gap.is_serious for gap in health_gaps(facts))
-    health = "No fault was found on its nodes." if is_watched else "Its nodes' health is not fully known."
+    is_health_known = not facts.history_problem and not any(gap.is_serious for gap in health_gaps(facts))
+    health = "No fault was found on its nodes." if is_health_known else "Its nodes' health is not fully known."
     also = " The job has mistakes of its own too." if mistakes else ""
     if any(finding.status is Status.FAIL for finding in findings):
-        if facts.run.state in _ALIVE_OR_DONE:
+        if facts.run.state in _RUNNING_OR_COMPLETED:
             return Cause.HARDWARE, f"The hardware had a fault while the job ran, which it may have survived.{also}"
         return Cause.HARDWARE, f"The cause is the hardware.{also}"
     if any(finding.check == NETWORK for finding in findings):
-        if facts.run.state in _ALIVE_OR_DONE:
+        if facts.run.state in _RUNNING_OR_COMPLETED:
             return Cause.CLUSTER, f"The network had a fault while the job ran, which it may have survived.{also}"
         return Cause.CLUSTER, f"The cause is the cluster's network, which an admin must look at.{also}"
     if any(finding.action is Action.FIX_CONFIG for finding in findings):
@@ -137,26 +137,26 @@ def _verdict(facts: Facts, findings: Sequence[Finding], symptoms: set[str]) -> t
         return Cause.UNKNOWN, f"The cause is not known. {health}"
     if not findings:
         return Cause.NONE, "Nothing was found wrong with the hardware or the job."
-    if mistakes - symptoms or (mistakes == {"time-limit"} and is_watched):
-        return Cause.JOB, f"The cause is the job{', not the hardware' if is_watched else ''}. {health}"
-    if is_watched and mistakes:
+    if mistakes - symptoms or (mistakes == {"time-limit"} and is_health_known):
+        return Cause.JOB, f"The cause is the job{', not the hardware' if is_health_known else ''}. {health}"
+    if is_health_known and mistakes:
         return Cause.JOB, f"The cause is probably the job. {health}"
     return Cause.UNKNOWN, f"The cause may be the hardware or the job. {health}"
 
 
-def _joined(recorded: Sequence[Finding], hits: Sequence[Hit]) -> list[Finding]:
+def _joined(recorded: Sequence[Finding], hits: Sequence[RuleHit]) -> list[Finding]:
     """Where the records say the same as the log, its lines become their evidence."""
     joined = []
     for finding in recorded:
         same = [hit for hit in hits if hit.rule.check == finding.check]
         lines = [line for hit in same for line in hit.finding.evidence[:-1]]
-        summary = ". ".join([finding.summary, *(hit.culprit for hit in same if hit.culprit)])
+        summary = ". ".join([finding.summary, *(hit.who_failed for hit in same if hit.who_failed)])
         joined.append(replace(finding, summary=summary, evidence=tuple(dict.fromkeys([*lines, *finding.evidence]))))
     checks = {finding.check for finding in recorded}
     return [*joined, *(hit.finding for hit in hits if hit.rule.check not in checks)]
 
 
-def _with_strays(hit: Hit, facts: Facts) -> Finding:
+def _with_strays(hit: RuleHit, facts: Facts) -> Finding:
     """The log cannot tell whose process holds a GPU, but the samples can."""
     nodes = fold(name for name, node in facts.nodes.items() if node.had_strays)
     if not nodes or hit.rule.name not in _RULES_OF_HELD_GPUS:
@@ -169,7 +169,7 @@ def _with_strays(hit: Hit, facts: Facts) -> Finding:
 def _with_script(finding: Finding, facts: Facts, script: Script) -> Finding:
     if finding.check != "gpu-index":
         return finding
-    lines = map(str, placement.lines_beyond_the_gpus(facts, script))
+    lines = map(str, placement.lines_with_missing_gpu(facts, script))
     has = f"the job has {counted(facts.run.gpus, 'GPU')} on {facts.run.nodes}"
     return replace(finding, evidence=(*finding.evidence[:-1], has, *lines, finding.evidence[-1]))
 

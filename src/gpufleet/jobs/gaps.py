@@ -22,7 +22,7 @@ class Gap(NamedTuple):
 def gaps(facts: Facts, logs: Logs) -> Iterator[Gap]:
     for problem in logs.problems:
         yield Gap(f"The log: {problem} Name it with --log FILE.")
-    for error in logs.doubts:
+    for error in logs.uncertain_errors:
         yield Gap(
             f"The log: it does not show where this run begins, so this may be another run's: {error[:160]}. "
             f"Give this run's lines alone, as in: tail -n 200 FILE | gpufleet job {facts.run.id} --log -"

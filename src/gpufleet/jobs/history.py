@@ -63,7 +63,7 @@ class History:
         self._lock = threading.Lock()
         self._connection: sqlite3.Connection | None = None
         self._pruned_at = 0.0
-        self._heard_at: dict[str, float] = {}
+        self._reported_at: dict[str, float] = {}
 
     def close(self) -> None:
         if self._connection:
@@ -73,7 +73,7 @@ class History:
         """The evidence is dropped: it quotes the kernel log, which names other people's processes."""
         with self._transaction() as database:
             # A fault that the last report lacked is a new one, and the jobs in between had a sound node.
-            last_report, self._heard_at[node] = self._heard_at.get(node, now - self._pause_s), now
+            last_report, self._reported_at[node] = self._reported_at.get(node, now - self._pause_s), now
             if is_known:
                 _extend(database, node, _WATCHED, now - self._pause_s, now)
             for fault in faults:

@@ -7,10 +7,10 @@ from collections import deque
 from collections.abc import Sequence
 
 from gpufleet.findings import Action, Finding, Status, make_finding, unknown, worst_first
-from gpufleet.jobs.reading.block import Block
 from gpufleet.jobs.reading.events import Event
-from gpufleet.jobs.reading.outcome import Hit, Outcome, outcome_of, with_symptoms_excused
-from gpufleet.jobs.reading.scanner import Scanner
+from gpufleet.jobs.reading.line_block import LineBlock
+from gpufleet.jobs.reading.outcome import LogOutcome, RuleHit, outcome_of, without_blame_for_symptoms
+from gpufleet.jobs.reading.scanner import LogScanner
 from gpufleet.jobs.reading.signs import Kind
 from gpufleet.jobs.reading.tracebacks import TRACEBACK
 
@@ -21,7 +21,7 @@ START = re.compile(  # our job scripts write it where they append to a log
 
 _LONGEST_LINE = 2000  # characters; the middle of a longer line is left out
 _BLOCK_CHARACTERS = 2**18
-_EPILOGUE_LINES = 40  # that a launcher and the script may print after the program has died
+_LINES_AFTER_A_CRASH = 40  # that a launcher and the script may print after the program has died
 _EARLIER_RUNS = 5
 _SYSLOG = re.compile(r"\d\d:\d\d:\d\d\S{0,20} \S{1,80} [\w./@()-]{1,80}(?:\[\d+\])?: ")
 
@@ -33,8 +33,8 @@ class JobLog:
         self.lines = 0
         self._source = f"{source}: " if source else ""
         self._start = ""  # the line with which the last run begins, if it follows others
-        self._earlier: deque[Scanner] = deque(maxlen=_EARLIER_RUNS)
-        self._outcome: Outcome | None = None
+        self._earlier: deque[LogScanner] = deque(maxlen=_EARLIER_RUNS)
+        self._outcome: LogOutcome | None = None
         self._begin_run()
 
     def take(self, line: str) -> None:
@@ -53,7 +53,7 @@ class JobLog:
             self._read()
 
     @property
-    def outcome(self) -> Outcome:
+    def outcome(self) -> LogOutcome:
         self._read()
         self._outcome = self._outcome or outcome_of(self._scanner, self._source)
         return self._outcome
@@ -63,15 +63,15 @@ class JobLog:
         """The one that no rule explains, if there is any."""
         return self.outcome.unexplained.evidence[0] if self.outcome.unexplained else ""
 
-    def hits(self) -> list[Hit]:
+    def hits(self) -> list[RuleHit]:
         return list(self.outcome.hits)
 
     def ends_in_crash(self) -> bool:
         """Beyond doubt, even if Slurm saw none: a script that goes on after its program has died exits with 0."""
         errors = [event for event in self.outcome.errors if event.kind not in (Kind.ECHO, Kind.STOP)]
-        epilogue = (self._block.last_number if self._block else 0) - _EPILOGUE_LINES
+        near_the_end = (self._block.last_number if self._block else 0) - _LINES_AFTER_A_CRASH
         return any(
-            self._scanner.shows_training or not each.sign.until or (each.is_final and each.number >= epilogue)
+            self._scanner.shows_training or not each.sign.until or (each.is_final and each.number >= near_the_end)
             for each in errors
         )
 
@@ -82,8 +82,10 @@ class JobLog:
         if not is_certain:
             errors = [event for event in errors if event.kind is not Kind.COMPLAINT or TRACEBACK in event.text]
         if not is_certain and not is_alone:
-            errors = [event for event in errors if _is_a_jobs_crash(event)]
-            hits = [hit for hit in hits if hit.rule.status is Status.FAIL or not _is_a_daemons(hit.finding.evidence[0])]
+            errors = [event for event in errors if _is_job_crash(event)]
+            hits = [
+                hit for hit in hits if hit.rule.status is Status.FAIL or not _is_from_a_daemon(hit.finding.evidence[0])
+            ]
         findings = _findings(hits, outcome.unexplained if errors else None)
         if not findings and not is_certain:
             return None
@@ -99,28 +101,28 @@ class JobLog:
         return [make_finding("earlier-runs", Status.OK, summary, Action.NONE, *lines, self._start)] if lines else []
 
     def _begin_run(self) -> None:
-        self._scanner = Scanner()
-        self._block: Block | None = None
+        self._scanner = LogScanner()
+        self._block: LineBlock | None = None
         self._outcome = None
         self._unread: list[str] = []
         self._room = _BLOCK_CHARACTERS
 
     def _read(self) -> None:
         if self._unread:
-            self._block = Block(self._unread, self._block)
+            self._block = LineBlock(self._unread, self._block)
             self._scanner.read(self._block)
             self._unread, self._room, self._outcome = [], _BLOCK_CHARACTERS, None
 
 
-def _is_a_jobs_crash(event: Event) -> bool:
-    return (event.is_final or bool(event.traceback.text)) and not _is_a_daemons(event.text)
+def _is_job_crash(event: Event) -> bool:
+    return (event.is_final or bool(event.traceback.text)) and not _is_from_a_daemon(event.text)
 
 
-def _is_a_daemons(line: str) -> bool:
+def _is_from_a_daemon(line: str) -> bool:
     return bool(_SYSLOG.search(line))
 
 
-def _findings(hits: Sequence[Hit], unexplained: Finding | None) -> list[Finding]:
+def _findings(hits: Sequence[RuleHit], unexplained: Finding | None) -> list[Finding]:
     symptoms = {hit.rule.check for hit in hits if hit.rule.symptom}
-    findings = with_symptoms_excused([hit.finding for hit in hits], symptoms)
+    findings = without_blame_for_symptoms([hit.finding for hit in hits], symptoms)
     return [*findings, unexplained] if unexplained else findings

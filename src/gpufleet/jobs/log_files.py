@@ -17,13 +17,13 @@ from gpufleet.errors import UserError
 from gpufleet.findings import Finding
 from gpufleet.jobs.facts import Facts
 from gpufleet.jobs.log import START_WORDS, JobLog
-from gpufleet.jobs.reading.outcome import Hit
+from gpufleet.jobs.reading.outcome import RuleHit
 from gpufleet.jobs.reading.signs import Kind
 from gpufleet.jobs.run_log import CLOCKS_DIFFER_S, RunLog
 from gpufleet.jobs.script import Script
 from gpufleet.slurm.runs import Run, appends_to_logs
 
-_LAST_WORDS_S = 60  # a job that is being killed writes on after Slurm has noted its end
+_WRITES_AFTER_END_S = 60  # a job that is being killed writes on after Slurm has noted its end
 _FILE_SERVER_CLOCK_S = 600  # that it may be behind
 _STAT_S = 10
 _PLACEHOLDER = re.compile(r"%([0-9]?)([%AaJjNnstux])")
@@ -32,13 +32,13 @@ _PLACEHOLDER = re.compile(r"%([0-9]?)([%AaJjNnstux])")
 @dataclass
 class Logs:
     files: list[str] = field(default_factory=list)
-    hits: list[Hit] = field(default_factory=list)
+    hits: list[RuleHit] = field(default_factory=list)
     unexplained: Finding | None = None  # the errors in one of them that no rule explains
     crash: bool = False  # those errors are beyond doubt, whatever state Slurm gives the job
     has_own_error: bool = False  # they say more than that a process died
     has_cause: bool = False  # one of them shows more than ranks that waited or were stopped
     problems: list[str] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)  # errors that may be another run's
+    uncertain_errors: list[str] = field(default_factory=list)  # errors that may be another run's
 
     def add(self, file: str, log: JobLog) -> None:
         self.files.append(file)
@@ -113,20 +113,20 @@ def _read_part(path: Path, facts: Facts, script: Script, logs: Logs) -> None:
     run, log, written_at = facts.run, RunLog(path.name, facts), _written_at(path)
     for line in read_lines(path):
         log.take(line)
-    overtime_s = 0 if log.has_end or _is_named_after(run, path) else written_at - facts.end
-    if overtime_s > _LAST_WORDS_S:
+    after_end_s = 0 if log.has_end or _is_named_after(run, path) else written_at - facts.end
+    if after_end_s > _WRITES_AFTER_END_S:
         raise UserError(f"{path}: was written after the job had ended, so it is another job's by now.")
-    has_company = log.is_shared or (overtime_s > CLOCKS_DIFFER_S and run.state in ("COMPLETED", "FAILED"))
-    if not has_company and (log.has_start or _was_empty(path, facts, script)):
+    is_shared = log.is_shared or (after_end_s > CLOCKS_DIFFER_S and run.state in ("COMPLETED", "FAILED"))
+    if not is_shared and (log.has_start or _was_empty_at_start(path, facts, script)):
         logs.add(str(path), log.part)
         return
     has_written = written_at >= run.started_at
-    is_last_writer = has_written and written_at <= facts.end + 1 and not (log.has_end or has_company)
+    is_last_writer = has_written and written_at <= facts.end + 1 and not (log.has_end or is_shared)
     certain = log.final_traceback() if is_last_writer else JobLog()
     logs.add(str(path), certain)
     hits = log.part.hits()
     if has_written and not certain.hits() and (hits or log.part.ends_in_crash()):
-        logs.doubts.append(log.part.last_error if log.part.ends_in_crash() else hits[-1].finding.evidence[0])
+        logs.uncertain_errors.append(log.part.last_error if log.part.ends_in_crash() else hits[-1].finding.evidence[0])
 
 
 def _written_at(path: Path) -> float:
@@ -139,15 +139,15 @@ def _written_at(path: Path) -> float:
     return status.st_mtime
 
 
-def _was_empty(path: Path, facts: Facts, script: Script) -> bool:
+def _was_empty_at_start(path: Path, facts: Facts, script: Script) -> bool:
     """When the run began."""
     run, created_at = facts.run, _created_at(path)
     if created_at >= run.started_at:
         return True
     if START_WORDS in (facts.script or ""):
         return _written_at(path) >= run.started_at  # the script has found no need for a start line
-    is_of_an_older_job = 0 < created_at < run.started_at - _FILE_SERVER_CLOCK_S
-    if _is_named_after(run, path) and not facts.earlier_runs and not is_of_an_older_job:
+    is_from_older_job = 0 < created_at < run.started_at - _FILE_SERVER_CLOCK_S
+    if _is_named_after(run, path) and not facts.earlier_runs and not is_from_older_job:
         return True
     mode = script.option("--open-mode")
     return mode.lower().startswith("t") if mode else not appends_to_logs()

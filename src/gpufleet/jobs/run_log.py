@@ -58,8 +58,8 @@ class RunLog:
         if line.startswith(TRACEBACK):
             self._traceback = [line]
         elif self._traceback:
-            goes_on = self._traceback[-1].startswith((TRACEBACK, " ")) and len(self._traceback) < _MAX_TRACEBACK_LINES
-            self._traceback = [*self._traceback, line] if goes_on else []
+            continues = self._traceback[-1].startswith((TRACEBACK, " ")) and len(self._traceback) < _MAX_TRACEBACK_LINES
+            self._traceback = [*self._traceback, line] if continues else []
 
     def final_traceback(self) -> JobLog:
         """Empty unless the file ends with one. Then it belongs to whoever wrote to the file last."""
@@ -92,8 +92,8 @@ class RunLog:
             return True
         if not self._follows_interruption:
             return False
-        is_slurms = not self.part.lines and line.startswith(("srun: ", "slurmstepd"))
-        return is_slurms or (run.state not in _KILLED and bool(_DEATH_BY_SIGTERM.search(line)))
+        is_from_slurm = not self.part.lines and line.startswith(("srun: ", "slurmstepd"))
+        return is_from_slurm or (run.state not in _KILLED and bool(_DEATH_BY_SIGTERM.search(line)))
 
     def _begin_again(self) -> None:
         self.part, self._traceback = JobLog(self._source), []

@@ -44,7 +44,7 @@ class Sampler:
             if (cgroup := self._identity(folders[job]))
         }
         in_jobs = {pid for each in pids.values() for pid in each}
-        has_strays = any(self._works_for_no_job(gpu, in_jobs) for gpu in gpus)
+        has_strays = any(self._is_used_outside_jobs(gpu, in_jobs) for gpu in gpus)
         return {"jobs": jobs, "has_strays": has_strays} if jobs or has_strays else None
 
     def _job_of(self, folder: Path) -> str:
@@ -100,7 +100,7 @@ class Sampler:
         sizes = _MEMORY_HELD.findall(_read(statistics))
         return sum(map(int, sizes[-2:])) >> 20  # v1 lists the cgroup's own figures, and then its totals
 
-    def _works_for_no_job(self, gpu: Gpu, in_jobs: set[int]) -> bool:
+    def _is_used_outside_jobs(self, gpu: Gpu, in_jobs: set[int]) -> bool:
         """As it does for a process that ssh or Docker started, which may well be a job's."""
         alive = (pid for pid in gpu.pids if (self._procfs / str(pid)).exists())
         return gpu.is_busy and in_jobs.isdisjoint(gpu.pids) and any(alive)

@@ -46,7 +46,7 @@ class Script:
         values = (_value(text, names) for _, text in self._settings())
         return next((value for value in values if value is not None), None)
 
-    def places(self, *names: str) -> list[str]:
+    def where_set(self, *names: str) -> list[str]:
         """Where any of those options is set."""
         return [f"{place}: {text.strip()}" for place, text in self._settings() if _value(text, names) is not None]
 

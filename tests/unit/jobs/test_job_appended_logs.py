@@ -24,7 +24,7 @@ TRACEBACK = 'Traceback (most recent call last):\n  File "t.py", line 9, in <modu
 NO_MEMORY = f"{TRACEBACK}RuntimeError: CUDA out of memory\n"
 NO_DEVICE = f"{TRACEBACK}RuntimeError: CUDA error: invalid device ordinal\n"
 REQUEUE = "slurmstepd: error: *** JOB 7 ON a1 CANCELLED AT 2025-03-04T10:15:02 DUE TO JOB REQUEUE ***\n"
-LAST_WORDS = f"srun: error: a1: task 0: Terminated\n{TRACEBACK}SignalException: Process 99 got signal: 15\n"
+LINES_AFTER_SIGTERM = f"srun: error: a1: task 0: Terminated\n{TRACEBACK}SignalException: Process 99 got signal: 15\n"
 
 
 def start_line(job=7, at=START):
@@ -52,7 +52,7 @@ def blamed(facts_of):
     def read(*arguments, **options):
         logs = log_files.read_own(facts_of(*arguments, **options))
         checks = [hit.rule.check for hit in logs.hits if hit.rule.check != "stopped"] or ["crash"] * bool(logs.crash)
-        return " ".join([*checks, *["doubt"] * len(logs.doubts), *logs.problems])
+        return " ".join([*checks, *["doubt"] * len(logs.uncertain_errors), *logs.problems])
 
     return read
 
@@ -63,7 +63,7 @@ CASES = {
     "its own error": (f"{NO_MEMORY} 40%|{start_line()}{NO_DEVICE}done\n", {"earlier": 1}, "gpu-index"),
     "an older job had the number": (f"{start_line(at=START - 10**6)}{NO_MEMORY}{start_line()}", {}, ""),
     "the same, and no start line": (f"{NO_MEMORY}fine\n", {}, "doubt"),
-    "after Slurm's requeue": (f"{NO_MEMORY}{REQUEUE}{LAST_WORDS}fine\n", {"earlier": 1}, ""),
+    "after Slurm's requeue": (f"{NO_MEMORY}{REQUEUE}{LINES_AFTER_SIGTERM}fine\n", {"earlier": 1}, ""),
     "its own error after that": (f"{NO_MEMORY}{REQUEUE}{NO_DEVICE}done\n", {"earlier": 1}, "gpu-index"),
     "without accounting": (f"{NO_MEMORY}{REQUEUE}{NO_DEVICE}done\n", {"steps": None}, "gpu-index"),
     "requeued again": (f"{NO_MEMORY}{REQUEUE}{NO_DEVICE}{REQUEUE}", {"earlier": 1, "state": "REQUEUED"}, "gpu-index"),

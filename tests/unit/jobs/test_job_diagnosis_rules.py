@@ -35,10 +35,10 @@ def using(*gpus, processes=None, **fields):
     return NodeFacts(replace(usage, **fields))
 
 
-SOUND = using(BUSY, BUSY, BUSY, BUSY)
+HEALTHY_NODE = using(BUSY, BUSY, BUSY, BUSY)
 
 
-def job(script="python train.py", node=SOUND, second=None, log="", share=Share(12, 250_000), earlier=(), **run):  # noqa: B008
+def job(script="python train.py", node=HEALTHY_NODE, second=None, log="", share=Share(12, 250_000), earlier=(), **run):  # noqa: B008
     nodes = {"a1": node, **({"a2": second} if second else {})}
     size = {"nodes": "a[1-2]", "gpus": 8, "cpus": 96} if second else {}
     run = replace(RUN, **{"is_batch": True, "steps": [BATCH], **size, **run})
@@ -52,7 +52,7 @@ def job(script="python train.py", node=SOUND, second=None, log="", share=Share(1
 
 
 def faulty(finding, noticed_at):
-    return replace(SOUND, faults=[Fault(finding, noticed_at)])
+    return replace(HEALTHY_NODE, faults=[Fault(finding, noticed_at)])
 
 
 def step(name="python", nodes="a1", cpus=12, state="COMPLETED", ended_at=END):
@@ -133,7 +133,7 @@ HEALTHY = {
     "an error long before its end": {"log": CRASH + "working\n" * 41},
     "an error in a finalizer": {"log": CRASH.replace("<module>", "__del__")},
     "index in a branch": {"script": "if [ $N = 8 ]; then\nCUDA_VISIBLE_DEVICES=7 python t.py\nfi", **BRIEF},
-    "both nodes by srun": {"second": SOUND, "steps": step(nodes="a[1-2]")},
+    "both nodes by srun": {"second": HEALTHY_NODE, "steps": step(nodes="a[1-2]")},
     "both nodes by ssh": {"second": UNSAMPLED, "script": "deepspeed --hostfile hosts t.py"},
     "second node outside Slurm": {"second": NodeFacts(had_strays=True)},
     "preparing before srun": {"second": UNSAMPLED, "script": "python prepare.py\nsrun python t.py", **RUNNING},
@@ -204,8 +204,12 @@ def test_a_fault_comes_first_and_its_symptoms_are_not_blamed_on_the_job(case):
     ("case", "status", "words"),
     [
         ({"node": UNSAMPLED}, "unknown", "the nodes sent 0 in 60 min"),
-        ({"node": replace(SOUND, unwatched_s=1800)}, "unknown", "health of a1 for 30 min"),
-        ({"node": replace(SOUND, unwatched_s=1800), "state": "FAILED", "log": TIMEOUT}, "warn", "hardware or the job"),
+        ({"node": replace(HEALTHY_NODE, unwatched_s=1800)}, "unknown", "health of a1 for 30 min"),
+        (
+            {"node": replace(HEALTHY_NODE, unwatched_s=1800), "state": "FAILED", "log": TIMEOUT},
+            "warn",
+            "hardware or the job",
+        ),
         ({"state": "FAILED", "exit_code": "0:11"}, "unknown", "FAILED on signal 11"),
         ({"state": "FAILED", "exit_code": "1:0", "cpus": 4}, "unknown", "no rule knows"),
         ({"log": CRASH + "done"}, "unknown", "COMPLETED. The log holds an error"),
@@ -244,7 +248,7 @@ def test_a_fabric_error_is_the_clusters_even_if_the_job_then_hangs_until_its_lim
 def test_the_samples_tell_a_leftover_process_from_the_jobs_own():
     log = "RuntimeError: CUDA error: CUDA-capable device(s) is/are busy or unavailable"
     assert job(state="FAILED", log=log).cause.value == "unknown"
-    assert job(state="FAILED", log=log, node=replace(SOUND, had_strays=True)).cause.value == "cluster"
+    assert job(state="FAILED", log=log, node=replace(HEALTHY_NODE, had_strays=True)).cause.value == "cluster"
 
 
 def test_an_answer_of_the_last_releases_controller_is_read():

@@ -21,7 +21,7 @@ GONE = (
     "on a017.example.org. Tell the admins."
 )
 NO_DEFAULT = "cudnn has no default version. Name one: see module avail cudnn."
-AFTERMATH = [
+CONSEQUENCES = [
     f"ImportError: libcudnn.so.9: {NOT_FOUND}",
     f"ImportError: libnccl.so.2: {NOT_FOUND}",
     f"dlerror: libcudnn.so.9: {NOT_FOUND}\nCannot dlopen some GPU libraries.",
@@ -121,7 +121,7 @@ def test_the_real_loaders_words_when_an_older_nccl_comes_first(tmp_path):
     assert "`module unload nccl`" in finding.evidence[-1]
 
 
-@pytest.mark.parametrize("log", [*AFTERMATH, OLD_RUNTIME, f"Error: libcudnn.so: {NOT_FOUND}"])
+@pytest.mark.parametrize("log", [*CONSEQUENCES, OLD_RUNTIME, f"Error: libcudnn.so: {NOT_FOUND}"])
 def test_advice_to_load_asks_for_the_programs_cuda_release(log):
     """`module load cudnn/9` takes the last of 9.12.0-cuda11, -cuda12 and -cuda13."""
     (finding,) = findings_in(log)
@@ -144,6 +144,6 @@ def test_a_module_that_refuses_to_load(width):
 
 
 @pytest.mark.parametrize("refusal", [GONE, NO_DEFAULT])
-@pytest.mark.parametrize("error", AFTERMATH)
+@pytest.mark.parametrize("error", CONSEQUENCES)
 def test_what_follows_from_a_refusal_is_no_second_finding(refusal, error):
     assert [finding.check for finding in findings_in(f"{refusal}\n{error}")] == ["module"]

@@ -10,13 +10,13 @@ STEPS = "step 10 loss 2.31\nstep 20 loss 2.29\n"
 TIMEOUT = "[rank0]:[E312 04:21:07.1 a.cpp:6] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=9, OpType=A)"
 
 
-def troubles_in(*parts):
+def problems_in(*parts):
     findings = explain("\n".join(parts).splitlines(), Hardware()).findings
     return [finding for finding in findings if finding.status is not Status.OK]
 
 
 def checks_in(*parts):
-    return [finding.check for finding in troubles_in(*parts)]
+    return [finding.check for finding in problems_in(*parts)]
 
 
 def traceback(error, function="<module>"):
@@ -110,7 +110,7 @@ def test_a_known_error_in_other_words(error, check):
 
 def test_a_rank_whose_watchdog_met_an_error_is_the_culprit_of_the_timeouts():
     died = "[rank6]:[E312 04:11:07.1 a.cpp:9] watchdog thread terminated with exception: CUDA error: invalid argument"
-    (finding,) = troubles_in(STEPS, died, TIMEOUT)
+    (finding,) = problems_in(STEPS, died, TIMEOUT)
     assert finding.summary.startswith("Rank 6 failed first")
 
 
@@ -135,5 +135,5 @@ def test_a_worker_that_windows_left_without_its_parent_is_no_second_error():
 
 def test_a_small_gpu_can_be_held_too():
     sizes = "GPU 0; 7.79 GiB total capacity; 10.00 MiB already allocated; 5.31 MiB free; 22.00 MiB reserved"
-    (finding,) = troubles_in(f"RuntimeError: CUDA out of memory. Tried to allocate 20.00 MiB ({sizes})")
+    (finding,) = problems_in(f"RuntimeError: CUDA out of memory. Tried to allocate 20.00 MiB ({sizes})")
     assert finding.summary.startswith("Another process holds")

@@ -44,7 +44,7 @@ def host_memory(facts: Facts, script: Script) -> Iterator[Finding]:
             "host-memory",
             f"The job ran out of host memory, not GPU memory: it had {size(run.memory_mb)}",
             f"Slurm marks {killed[0] if killed else 'the job'} as OUT_OF_MEMORY",
-            *script.places(*MEMORY_OPTIONS),
+            *script.where_set(*MEMORY_OPTIONS),
             change=f"ask for more, as with #SBATCH --mem={size(2 * per_node_mb)}; or use fewer DataLoader workers, "
             "and read the data as it is needed",
         )
@@ -56,7 +56,7 @@ def time_limit(facts: Facts, script: Script) -> Iterator[Finding]:
             "time-limit",
             f"The job reached its time limit of {facts.run.time_limit}",
             f"Slurm ended it as TIMEOUT after {duration(facts.elapsed_s)}",
-            *script.places("--time", "-t"),
+            *script.where_set("--time", "-t"),
             change="raise #SBATCH --time, or save checkpoints and go on from the last in another job",
         )
 

@@ -12,8 +12,8 @@ from gpufleet.jobs.judge.words import duration, mistake
 from gpufleet.jobs.script import Line, Script
 from gpufleet.jobs.usage import GpuUsage, Usage
 
-_REPEATED = 2  # samples; one could catch a job as it starts
-_LASTING = 10  # samples; a GPU that works now and then shows in one of these
+_SEVERAL_SAMPLES = 2  # samples; one could catch a job as it starts
+_MANY_SAMPLES = 10  # samples; a GPU that works now and then shows in one of these
 _SCRIPTS = "/usr/local/share/gpufleet/jobs"
 _PREPARING_S = 1800  # a job may copy and index its data for long before it touches a GPU
 _GPU_CHOICE = r"""(?:CUDA_VISIBLE_DEVICES=["']?|(?<![\w/-])cuda:)([0-9]{1,3})(?![\w.-])"""  # not nvidia/cuda:12.4
@@ -36,7 +36,7 @@ def unused_gpus(facts: Facts, script: Script) -> Iterator[Finding]:
     evidence = [_describe(name, gpu, each) for (name, gpu), each in working.items()][:_MAX_LINES]
     lines = (script.find(_GPU_CHOICE) or script.find(_STARTS_A_TRAINING))[:_MAX_LINES]
     most = max(each.most_processes for each in working.values())
-    is_crowded = any(each.crowded >= _REPEATED for each in working.values())
+    is_crowded = any(each.crowded >= _SEVERAL_SAMPLES for each in working.values())
     if is_crowded and sum(usage.most_gpu_processes for usage in used.values()) > len(working):
         yield mistake(
             "gpu-pile-up",
@@ -46,12 +46,12 @@ def unused_gpus(facts: Facts, script: Script) -> Iterator[Finding]:
             change=f"give each process its own GPU: start it with CUDA_VISIBLE_DEVICES=N, N from 0 to "
             f"{facts.run.gpus // len(facts.run.hosts) - 1}, or use {_SCRIPTS}/independent-trainings.sbatch",
         )
-    elif all(each.samples >= _LASTING for each in working.values()):
+    elif all(each.samples >= _MANY_SAMPLES for each in working.values()):
         yield mistake(
             "idle-gpus",
             idle,
             *evidence,
-            *script.places("--gres", "--gpus", "-G", "--gpus-per-node"),
+            *script.where_set("--gres", "--gpus", "-G", "--gpus-per-node"),
             change=f"ask for {counted(len(working), 'GPU')}, or start a process on each: {_SCRIPTS}/torchrun.sbatch",
         )
 
@@ -62,7 +62,7 @@ def no_gpu_used(facts: Facts, _: Script) -> Iterator[Finding]:
     if not facts.run.gpus or not nodes or facts.mixes_runs or any(n.usage.gpus or n.had_strays for n in nodes):
         return
     samples = min(node.usage.gpus_seen for node in nodes)
-    if samples >= _LASTING and samples * facts.interval_s >= _PREPARING_S:
+    if samples >= _MANY_SAMPLES and samples * facts.interval_s >= _PREPARING_S:
         yield mistake(
             "idle-gpus",
             f"The job has {counted(facts.run.gpus, 'GPU')}, and used none in {duration(facts.elapsed_s)}",
@@ -74,7 +74,7 @@ def no_gpu_used(facts: Facts, _: Script) -> Iterator[Finding]:
 
 def gpu_index(facts: Facts, script: Script) -> Iterator[Finding]:
     """In a list only the first number counts: CUDA goes on with those before a wrong one."""
-    lines = lines_beyond_the_gpus(facts, script)
+    lines = lines_with_missing_gpu(facts, script)
     gpus_used = sum(len(node.usage.gpus) for node in facts.nodes.values())
     if lines and not script.has_branches and gpus_used < facts.run.gpus:
         last = _most_gpus_on_a_node(facts) - 1
@@ -86,7 +86,7 @@ def gpu_index(facts: Facts, script: Script) -> Iterator[Finding]:
         )
 
 
-def lines_beyond_the_gpus(facts: Facts, script: Script) -> list[Line]:
+def lines_with_missing_gpu(facts: Facts, script: Script) -> list[Line]:
     lines = script.find(_GPU_CHOICE) if facts.run.gpus else []
     return [line for line in lines if int(line.match[1]) >= _most_gpus_on_a_node(facts)][:_MAX_LINES]
 
@@ -97,34 +97,36 @@ def unused_nodes(facts: Facts, script: Script) -> Iterator[Finding]:
         return
     reached = {host for step in run.steps if step.id != "extern" for host in expand(step.nodes)}
     reached |= {name for name, node in facts.nodes.items() if node.usage.working or node.had_strays}
-    if len(reached) == 1 and _had_its_chance(facts, script):
+    if len(reached) == 1 and _could_have_used_all_nodes(facts, script):
         yield mistake(
             "unused-nodes",
             f"The job has {len(run.hosts)} nodes, and used only {fold(reached)}",
             f"no step and no process ran on {fold(set(run.hosts) - reached)}",
-            *script.places("--nodes", "-N", "--ntasks", "-n", "--nodelist", "-w"),
+            *script.where_set("--nodes", "-N", "--ntasks", "-n", "--nodelist", "-w"),
             change="#SBATCH --nodes=1, since Python's multiprocessing and a plain command stay on the first node; "
             f"or start the work on every node with srun, as {_SCRIPTS}/torchrun.sbatch does",
         )
 
 
-def _had_its_chance(facts: Facts, script: Script) -> bool:
+def _could_have_used_all_nodes(facts: Facts, script: Script) -> bool:
     """A job may prepare on its first node for a long time, or die there, before it turns to the others."""
     if facts.run.state == "COMPLETED":
-        return script.is_known and (not script.find(_STARTS_STEPS) or _was_watched(facts))
+        return script.is_known and (not script.find(_STARTS_STEPS) or _was_sampled(facts))
     if not script.is_known or script.find(_STARTS_STEPS):
         return False
-    return _was_watched(facts) or facts.run.state == "TIMEOUT"
+    return _was_sampled(facts) or facts.run.state == "TIMEOUT"
 
 
-def _was_watched(facts: Facts) -> bool:
-    return any(node.usage.working >= _REPEATED for node in facts.nodes.values())
+def _was_sampled(facts: Facts) -> bool:
+    return any(node.usage.working >= _SEVERAL_SAMPLES for node in facts.nodes.values())
 
 
 def _working(usage: Usage) -> dict[str, GpuUsage]:
     """TensorFlow takes memory on every GPU that it sees, so in time only computing counts."""
     is_any_busy = any(each.busy for each in usage.gpus.values())
-    return {gpu: each for gpu, each in usage.gpus.items() if each.busy or each.samples < _LASTING or not is_any_busy}
+    return {
+        gpu: each for gpu, each in usage.gpus.items() if each.busy or each.samples < _MANY_SAMPLES or not is_any_busy
+    }
 
 
 def _describe(node: str, gpu: str, usage: GpuUsage) -> str:

@@ -16,9 +16,9 @@ from gpufleet.slurm.runs import Step
 MEMORY_OPTIONS = ("--mem", "--mem-per-cpu", "--mem-per-gpu")
 
 _CORES_PER_GPU = 3
-_GREEDY = 2  # times the job's share of its nodes' memory
-_STARVED = 1 / 20  # of that share
-_AMPLE_MB = 4096  # for each GPU, whatever the share
+_TOO_MUCH = 2  # times the job's share of its nodes' memory
+_TOO_LITTLE = 1 / 20  # of that share
+_ENOUGH_MB = 4096  # for each GPU, whatever the share
 _TRAINER = re.compile(r"python|torchrun|train")
 _CONDA = r"\b(?:conda|mamba|micromamba|source)\s+activate\b"
 _VIRTUALENV = r"(?:\bsource|^\s*\.|[;&]\s*\.)\s+(?!\S*(?:conda|forge|mamba))\S*(?:venv|virtualenv)\S*/bin/activate\b"
@@ -36,7 +36,7 @@ def cores(facts: Facts, script: Script) -> Iterator[Finding]:
             f"{counted(run.cpus, 'core')} for {counted(run.gpus, 'GPU')}: with under {_CORES_PER_GPU} each, "
             "a GPU waits for its data",
             f"Slurm allocated cpu={run.cpus}, gres/gpu={run.gpus}",
-            *script.places("--cpus-per-task", "-c", "--cpus-per-gpu", "--ntasks", "-n"),
+            *script.where_set("--cpus-per-task", "-c", "--cpus-per-gpu", "--ntasks", "-n"),
             change=f"#SBATCH --cpus-per-gpu={wanted}, in the place of any --cpus-per-task",
         )
     elif (steps := _trainings(facts)) and all(step.cpus < _CORES_PER_GPU * step.gpus for step in steps):
@@ -55,13 +55,13 @@ def memory(facts: Facts, script: Script) -> Iterator[Finding]:
     if not run.gpus or not run.memory_mb or not share:
         return
     has = f"{size(run.memory_mb)} of memory for {counted(run.gpus, 'GPU')}"
-    evidence = [f"its nodes have {size(share.memory_mb)} for each GPU", *script.places(*MEMORY_OPTIONS)]
+    evidence = [f"its nodes have {size(share.memory_mb)} for each GPU", *script.where_set(*MEMORY_OPTIONS)]
     change = f"#SBATCH --mem-per-gpu={size(share.memory_mb)}, in the place of any --mem or --mem-per-cpu"
     fair_mb = share.memory_mb * max(run.gpus, run.cpus / share.cpus)
     used_mb = sum(node.usage.most_memory_mb for node in facts.nodes.values())
-    if run.memory_mb / run.gpus < min(_STARVED * share.memory_mb, _AMPLE_MB):
+    if run.memory_mb / run.gpus < min(_TOO_LITTLE * share.memory_mb, _ENOUGH_MB):
         yield mistake("memory", f"Only {has}", *evidence, change=change)
-    elif run.memory_mb > _GREEDY * fair_mb and used_mb <= fair_mb and not _ran_out(facts):
+    elif run.memory_mb > _TOO_MUCH * fair_mb and used_mb <= fair_mb and not _ran_out(facts):
         use = f"the most that it was seen to use is {size(used_mb)}" if used_mb else "its use was not sampled"
         yield mistake(
             "memory", f"{has}, which keeps other jobs off the node's other GPUs", *evidence, use, change=change
@@ -73,8 +73,8 @@ def environments(facts: Facts, script: Script) -> Iterator[Finding]:
     seen_on = [name for name, node in facts.nodes.items() if node.usage.mixed_environments]
     conda, virtualenv = script.find(_CONDA), script.find(_VIRTUALENV)
     is_sampled = any(node.usage.working for node in facts.nodes.values())
-    is_spelt_out = conda and virtualenv and not script.has_branches and not script.find(r"\bdeactivate\b")
-    if seen_on or (is_spelt_out and not is_sampled):
+    is_in_script = conda and virtualenv and not script.has_branches and not script.find(r"\bdeactivate\b")
+    if seen_on or (is_in_script and not is_sampled):
         yield mistake(
             "environments",
             "conda and a virtualenv are both active, so Python and its libraries may come from either",

@@ -8,61 +8,63 @@ from math import gcd
 
 from gpufleet.findings import Action
 from gpufleet.jobs.log_rules import load_log_rules
-from gpufleet.jobs.reading.culprit import Victims, suspects_among
 from gpufleet.jobs.reading.events import Death, Event
-from gpufleet.jobs.reading.origins import Origin
-from gpufleet.jobs.reading.scanner import Scanner
+from gpufleet.jobs.reading.first_failure import WaitingProcesses, failure_candidates
+from gpufleet.jobs.reading.line_origin import LineOrigin
+from gpufleet.jobs.reading.scanner import LogScanner
 from gpufleet.jobs.reading.signs import Kind, load_signs
 
-_MOST_ON_A_NODE = 16
+_MAX_RANKS_PER_NODE = 16
 _ONE_MESSAGE_LINES = 150  # TensorFlow lists a graph's frames between an error's name and its cause
 
 
 class Causes:
-    def __init__(self, scanner: Scanner) -> None:
+    def __init__(self, scanner: LogScanner) -> None:
         self._progress, self._shows_training = scanner.last[Kind.PROGRESS], scanner.shows_training
         events = scanner.events
-        self.places = scanner.ranks.places([*(event.origin for event in events), *_neighbours(events)])
+        self.locations = scanner.ranks.locations([*(event.origin for event in events), *_neighbours(events)])
         stop = next((event.number for event in events if event.kind is Kind.STOP), None)
-        events = [self._in_its_place(event, stop) for event in events]
-        self.victims = Victims(events, scanner.ranks)
+        events = [self._in_context(event, stop) for event in events]
+        self.waiting = WaitingProcesses(events, scanner.ranks)
         known = [event for event in events if event.rule]
-        stops = _ends_of_each_rule(known, Kind.STOP)
-        rest = self._left_by([*_ends_of_each_rule(known, Kind.ERROR), *stops], [e for e in events if not e.rule])
+        stops = _first_and_last_per_rule(known, Kind.STOP)
+        rest = self._not_explained_by(
+            [*_first_and_last_per_rule(known, Kind.ERROR), *stops], [e for e in events if not e.rule]
+        )
         errors = [event for event in (*known, *rest) if self._is_own_error(event)]
-        deaths = self._left_by(stops, [event for event in events if event.kind is Kind.DEATH])
-        self.suspects = suspects_among(errors, deaths, self.victims)
-        self.causes = [*errors, *self.suspects]
+        deaths = self._not_explained_by(stops, [event for event in events if event.kind is Kind.DEATH])
+        self.candidates = failure_candidates(errors, deaths, self.waiting)
+        self.causes = [*errors, *self.candidates]
         self.has_cause = bool(self.causes)
         advised, rest = self._by_last_resort(rest)
-        self.known = [event for event in (*known, *advised) if not self._only_follows(event, stops)]
-        self.followers = [event for event in known if self._only_follows(event, stops)]
+        self.known = [event for event in (*known, *advised) if not self._is_consequence(event, stops)]
+        self.consequences = [event for event in known if self._is_consequence(event, stops)]
         # With no cause in sight, a timeout is itself the finding, and the rest is its result.
         self.unexplained = [] if any(event.kind is Kind.ECHO for event in self.known) else rest
 
-    def _in_its_place(self, event: Event, first_stop: int | None) -> Event:
+    def _in_context(self, event: Event, first_stop: int | None) -> Event:
         """Slurm kills what it has told to stop. And an error that the job has trained past has ended nothing."""
         kind = event.kind
         if event.groups.get("how") == "Killed" and first_stop and first_stop < event.number:
             kind = Kind.STOP
         elif event.rule and kind is Kind.ERROR and event.number < self._progress and not event.traceback.is_uncaught:
             kind = Kind.WARNING
-        return replace(event, kind=kind, origin=self.places.completed(event.origin))
+        return replace(event, kind=kind, origin=self.locations.completed(event.origin))
 
-    def _left_by(self, known: Sequence[Event], events: Sequence[Event]) -> list[Event]:
+    def _not_explained_by(self, known: Sequence[Event], events: Sequence[Event]) -> list[Event]:
         return [event for event in events if not any(self._explains(each, event) for each in known)]
 
     def _by_last_resort(self, events: Sequence[Event]) -> tuple[list[Event], list[Event]]:
         """Those that such a rule knows, and the rest. It explains deaths and complaints, and no other error."""
-        events = [self._advised(event) for event in events]
+        events = [self._with_advice(event) for event in events]
         advised = [event for event in events if event.rule]
         errors = [event for event in events if event.kind is Kind.ERROR and not event.rule]
-        others = self._left_by(advised[-1:], [event for event in events if event.kind is not Kind.ERROR])
+        others = self._not_explained_by(advised[-1:], [event for event in events if event.kind is not Kind.ERROR])
         return advised, sorted([*errors, *others], key=lambda event: event.number)
 
-    def _advised(self, event: Event) -> Event:
+    def _with_advice(self, event: Event) -> Event:
         """An error that may have been caught gets only advice that blames nobody."""
-        if event.kind is not Kind.ERROR or self.victims.include(event):
+        if event.kind is not Kind.ERROR or self.waiting.include(event):
             return event
         advised = _with_last_resort(event)
         blames = advised.rule and advised.rule.action is not Action.NONE
@@ -71,7 +73,7 @@ class Causes:
     def _is_own_error(self, event: Event) -> bool:
         if event.kind is not Kind.ERROR:
             return False
-        return bool(event.rule) or not (self.victims.include(event) or self._may_be_caught(event))
+        return bool(event.rule) or not (self.waiting.include(event) or self._may_be_caught(event))
 
     def _explains(self, known: Event, event: Event) -> bool:
         if event.kind in (Kind.ECHO, Kind.STOP):
@@ -88,7 +90,7 @@ class Causes:
         """Standard error alone does not show whether the job went on."""
         return not event.is_final and not self._shows_training
 
-    def _only_follows(self, event: Event, stops: Sequence[Event]) -> bool:
+    def _is_consequence(self, event: Event, stops: Sequence[Event]) -> bool:
         is_stopped = any(self._progress <= stop.number < event.number for stop in stops)
         return event.kind is Kind.ECHO and (self.has_cause or is_stopped)
 
@@ -101,16 +103,16 @@ def _with_last_resort(error: Event) -> Event:
     return error
 
 
-def _neighbours(events: Sequence[Event]) -> list[Origin]:
+def _neighbours(events: Sequence[Event]) -> list[LineOrigin]:
     """torchrun gives a rank's local rank too, which shows where its node's ranks begin. Nodes have as many each."""
     listed = [(event.origin, int(event.groups["local"])) for event in events if "local" in event.groups]
     firsts = {origin.host: int(origin.rank) - local for origin, local in listed if origin.rank.isdecimal()}
     least = max((local for _, local in listed), default=0) + 1
-    size = next((size for size in range(least, _MOST_ON_A_NODE + 1) if gcd(*firsts.values()) % size == 0), 0)
-    return [Origin(str(rank), host=host) for host, first in firsts.items() for rank in range(first, first + size)]
+    size = next((size for size in range(least, _MAX_RANKS_PER_NODE + 1) if gcd(*firsts.values()) % size == 0), 0)
+    return [LineOrigin(str(rank), host=host) for host, first in firsts.items() for rank in range(first, first + size)]
 
 
-def _ends_of_each_rule(known: Sequence[Event], kind: Kind) -> list[Event]:
+def _first_and_last_per_rule(known: Sequence[Event], kind: Kind) -> list[Event]:
     events = [event for event in known if event.kind is kind]
     last = {event.sign: event for event in events}
     first = {event.sign: event for event in reversed(events)}

@@ -9,8 +9,8 @@ from enum import Enum
 from itertools import islice
 
 from gpufleet.jobs.log_rules import LogRule
-from gpufleet.jobs.reading.block import Block
-from gpufleet.jobs.reading.origins import Origin, label_of, origin_of, seconds_of, short_name
+from gpufleet.jobs.reading.line_block import LineBlock
+from gpufleet.jobs.reading.line_origin import LineOrigin, label_of, origin_of, seconds_of, short_name
 from gpufleet.jobs.reading.signs import Kind, Sign
 from gpufleet.jobs.reading.tracebacks import Traceback, traceback_of
 
@@ -23,7 +23,7 @@ _WARNS = re.compile(r"Warning: |WARNING|\[W[ \d]")
 class Death(Enum):
     """As launchers write it: a signal's name, its number with or without a minus, or the shell's 128 more."""
 
-    TOLD = r"(?:signal |-)(?:1|2|15)|129|130|143|SIG(?:HUP|INT|TERM)|Hangup|Interrupt|Terminated"
+    ASKED_TO_STOP = r"(?:signal |-)(?:1|2|15)|129|130|143|SIG(?:HUP|INT|TERM)|Hangup|Interrupt|Terminated"
     KILLED = r"(?:signal |-)9|137|SIGKILL|Killed"
     ABORTED = r"(?:signal |-)6|134|SIGABRT|Aborted"
     CRASHED = r"(?:signal |-)(?:4|7|8|11)|132|135|136|139|SIG(?:ILL|BUS|FPE|SEGV)|Segmentation|Bus|Illegal|Floating"
@@ -37,10 +37,10 @@ class Event:
     kind: Kind  # the sign's, unless the line or its place says otherwise
     number: int  # of the line
     text: str
-    shape: str
+    signature: str
     groups: Mapping[str, str]
     label: str
-    origin: Origin
+    origin: LineOrigin
     seconds: int | None
     traceback: Traceback
     death: Death | None
@@ -51,7 +51,7 @@ class Event:
         return not self.sign.until or self.traceback.is_uncaught or bool(self.origin.rank)
 
 
-def shape_of(sign: Sign, match: re.Match[str]) -> str:
+def signature_of(sign: Sign, match: re.Match[str]) -> str:
     """The same for one error on many ranks. Each death has its own, since any may be the first."""
     start = match.start()
     if sign.kind is Kind.DEATH:
@@ -60,7 +60,7 @@ def shape_of(sign: Sign, match: re.Match[str]) -> str:
     return (word + match[0][:80]).translate(_NO_DIGITS)
 
 
-def groups_of(sign: Sign, match: re.Match[str], block: Block, index: int) -> dict[str, str] | None:
+def groups_of(sign: Sign, match: re.Match[str], block: LineBlock, index: int) -> dict[str, str] | None:
     """None unless the sign's conditions hold."""
     line, start = block.lines[index], match.start()
     if sign.unless and sign.unless.search(line):
@@ -78,23 +78,23 @@ def groups_of(sign: Sign, match: re.Match[str], block: Block, index: int) -> dic
     return {name: text for name, text in groups.items() if text}
 
 
-def event_at(sign: Sign, rule: LogRule | None, match: re.Match[str], block: Block, groups: dict[str, str]) -> Event:
+def event_at(sign: Sign, rule: LogRule | None, match: re.Match[str], block: LineBlock, groups: dict[str, str]) -> Event:
     index = block.index_of(match)
     line, kind = block.lines[index], sign.kind
     if rule and kind is Kind.ERROR and _WARNS.search(line.partition(match[0])[0]):
         kind = Kind.WARNING
     how = groups.get("how", "").replace(": ", " ").replace("SIGNAL", "signal")
     death = next(each for each in Death if re.fullmatch(each.value, how)) if kind is Kind.DEATH else None
-    named = {field: groups[field] for field in Origin._fields if field in groups}
+    named = {field: groups[field] for field in LineOrigin._fields if field in groups}
     origin = origin_of(line, block.lines[index - 1] if index else "")._replace(**named)
     has_traceback = kind in (Kind.ERROR, Kind.COMPLAINT) or sign.until
     return Event(
         sign=sign,
         rule=rule,
-        kind=Kind.STOP if death is Death.TOLD else kind,
+        kind=Kind.STOP if death is Death.ASKED_TO_STOP else kind,
         number=block.first_number + index,
         text=block.quote(index, match),
-        shape=shape_of(sign, match),
+        signature=signature_of(sign, match),
         groups=groups,
         label=label_of(line),
         origin=origin._replace(host=short_name(origin.host)),

@@ -10,10 +10,10 @@ from gpufleet.common.hostlist import fold
 from gpufleet.findings import Action, Finding, Status, make_finding
 from gpufleet.jobs.log_rules import LogRule, load_log_rules
 from gpufleet.jobs.reading.causes import Causes
-from gpufleet.jobs.reading.culprit import Culprit, first_to_fail, waited_for
 from gpufleet.jobs.reading.events import Event
-from gpufleet.jobs.reading.names import NAMELESS
-from gpufleet.jobs.reading.scanner import Scanner
+from gpufleet.jobs.reading.first_failure import FirstFailure, first_to_fail, waited_for
+from gpufleet.jobs.reading.process_names import UNNAMED_PROCESS
+from gpufleet.jobs.reading.scanner import LogScanner
 from gpufleet.jobs.reading.signs import Kind
 from gpufleet.jobs.reading.unexplained import about_unexplained
 
@@ -21,54 +21,54 @@ NETWORK = "network"  # the check of the fabric's errors
 
 
 @dataclass(frozen=True)
-class Hit:
+class RuleHit:
     rule: LogRule
     finding: Finding
     kind: Kind  # a warning that stands in for an error is an error
-    culprit: str = ""  # in words, which the finding's summary ends with
+    who_failed: str = ""  # in words, which the finding's summary ends with
 
 
 @dataclass(frozen=True)
-class Outcome:
-    hits: Sequence[Hit]  # one for each rule
+class LogOutcome:
+    hits: Sequence[RuleHit]  # one for each rule
     unexplained: Finding | None
     errors: Sequence[Event]  # that are unexplained
     has_cause: bool  # something other than a rank that waited or was stopped
 
 
-def outcome_of(scanner: Scanner, source: str) -> Outcome:
+def outcome_of(scanner: LogScanner, source: str) -> LogOutcome:
     """`source` goes before each line that is quoted."""
     causes = Causes(scanner)
     by_rule: dict[LogRule, list[Event]] = defaultdict(list)
-    transfers = [event for event in causes.followers if _is_a_failed_transfer(event)] if causes.has_cause else []
+    transfers = [event for event in causes.consequences if _is_a_failed_transfer(event)] if causes.has_cause else []
     first_transfers = _before_the_causes(transfers, causes.causes, scanner.last[Kind.PROGRESS])
     for event in (*causes.known, *first_transfers):
         assert event.rule is not None
         by_rule[event.rule].append(event)
-    culprit = _culprit(causes, scanner)
-    is_anybody_ahead = culprit or scanner.shows_training or len(set(scanner.ranks.timeouts.values())) > 1
-    rules = _not_overruled(rule for rule in by_rule if not (rule.needs_all_ranks and is_anybody_ahead))
-    blamed = _rule_to_blame(culprit, {rule: by_rule[rule] for rule in rules}, causes)
-    hits = [_hit(rule, by_rule[rule], culprit if rule is blamed else None, scanner, source) for rule in rules]
+    failure = _first_failure(causes, scanner)
+    is_any_rank_ahead = failure or scanner.shows_training or len(set(scanner.ranks.timeouts.values())) > 1
+    rules = _not_overruled(rule for rule in by_rule if not (rule.needs_all_ranks and is_any_rank_ahead))
+    naming_rule = _rule_that_names(failure, {rule: by_rule[rule] for rule in rules}, causes)
+    hits = [_hit(rule, by_rule[rule], failure if rule is naming_rule else None, scanner, source) for rule in rules]
     ended = {rule.name for rule, events in by_rule.items() if events[-1].kind is Kind.ERROR}
     hits = [replace(hit, kind=Kind.ERROR) if ended.intersection(hit.rule.instead_of) else hit for hit in hits]
     unexplained = (
-        about_unexplained(causes.unexplained, None if blamed else culprit, source) if causes.unexplained else None
+        about_unexplained(causes.unexplained, None if naming_rule else failure, source) if causes.unexplained else None
     )
     if transfers and not any(rule.check == NETWORK for rule in rules):
         note = f"a transfer failed too, as one does when its peer dies: {source}{transfers[0].text}"
-        hits = [replace(hit, finding=_noting(hit.finding, note)) if hit.kind is Kind.ERROR else hit for hit in hits]
-        unexplained = unexplained and _noting(unexplained, note)
-    return Outcome(hits, unexplained, causes.unexplained, causes.has_cause)
+        hits = [replace(hit, finding=_with_note(hit.finding, note)) if hit.kind is Kind.ERROR else hit for hit in hits]
+        unexplained = unexplained and _with_note(unexplained, note)
+    return LogOutcome(hits, unexplained, causes.unexplained, causes.has_cause)
 
 
-def without_overruled(hits: Iterable[Hit]) -> list[Hit]:
+def without_overruled(hits: Iterable[RuleHit]) -> list[RuleHit]:
     """Of several logs, one for each rule, and none that a more exact rule stands in for."""
     first = {hit.rule: hit for hit in reversed(list(hits))}
     return [first[rule] for rule in _not_overruled(first)]
 
 
-def with_symptoms_excused(findings: Sequence[Finding], symptoms: set[str]) -> list[Finding]:
+def without_blame_for_symptoms(findings: Sequence[Finding], symptoms: set[str]) -> list[Finding]:
     """Beside a fault of the hardware or the network, the job is not blamed for what that can cause."""
     if not any(finding.status is Status.FAIL or finding.check == NETWORK for finding in findings):
         return list(findings)
@@ -91,7 +91,7 @@ def _before_the_causes(transfers: Sequence[Event], causes: Sequence[Event], prog
     return early if all(cause.origin.host in hosts for cause in causes) else []
 
 
-def _noting(finding: Finding, note: str) -> Finding:
+def _with_note(finding: Finding, note: str) -> Finding:
     """The advice stays last."""
     advice = [line for line in finding.evidence[-1:] if line.startswith("change: ")]
     return replace(finding, evidence=(*(line for line in finding.evidence if line not in advice), note, *advice))
@@ -103,17 +103,19 @@ def _not_overruled(rules: Iterable[LogRule]) -> list[LogRule]:
     return [names[name] for name in load_log_rules() if name in names and name not in overruled] if names else []
 
 
-def _culprit(causes: Causes, scanner: Scanner) -> Culprit | None:
+def _first_failure(causes: Causes, scanner: LogScanner) -> FirstFailure | None:
     if causes.has_cause:
-        return first_to_fail(causes.suspects, causes.victims, causes.places)
-    return waited_for(causes.victims, scanner.ranks, causes.places)
+        return first_to_fail(causes.candidates, causes.waiting, causes.locations)
+    return waited_for(causes.waiting, scanner.ranks, causes.locations)
 
 
-def _rule_to_blame(culprit: Culprit | None, events: dict[LogRule, list[Event]], causes: Causes) -> LogRule | None:
+def _rule_that_names(
+    failure: FirstFailure | None, events: dict[LogRule, list[Event]], causes: Causes
+) -> LogRule | None:
     """The rule whose finding names the culprit, or None if that is the finding about the unexplained."""
-    if not culprit:
+    if not failure:
         return None
-    numbers = {event.number for event in culprit.events}
+    numbers = {event.number for event in failure.events}
     for rule, found in events.items():
         if any(event.number in numbers for event in found):
             return rule
@@ -124,10 +126,12 @@ def _rule_to_blame(culprit: Culprit | None, events: dict[LogRule, list[Event]], 
     return next((rule for rule in candidates if causes.has_cause or rule.check != NETWORK), None)
 
 
-def _hit(rule: LogRule, events: Sequence[Event], culprit: Culprit | None, scanner: Scanner, source: str) -> Hit:
-    event = _most_telling(events, culprit)
+def _hit(
+    rule: LogRule, events: Sequence[Event], failure: FirstFailure | None, scanner: LogScanner, source: str
+) -> RuleHit:
+    event = _best_to_quote(events, failure)
     host = event.origin.host
-    names_the_host = culprit and host in culprit.words and not culprit.words.startswith(NAMELESS)
+    names_the_host = failure and host in failure.summary and not failure.summary.startswith(UNNAMED_PROCESS)
     where = f" on {host}" if host and not names_the_host else ""
     nodes = fold({each.groups["node"] for each in events if "node" in each.groups})
     groups = defaultdict(str, event.groups, where=where, node=nodes)
@@ -138,16 +142,16 @@ def _hit(rule: LogRule, events: Sequence[Event], culprit: Culprit | None, scanne
     reporters = {each.origin.host for each in events if each.groups.get("peer") == event.groups.get("peer", "")}
     if len(reporters) > 1:
         evidence.append(f"{len(reporters)} hosts name that same peer, so look there first")
-    if culprit and not (host and host in summary and culprit.words.startswith(NAMELESS)):
-        summary = f"{summary}. {culprit.words}"
-        evidence += [source + each.text for each in culprit.events[:1] if each.kind is Kind.DEATH]
-        evidence += culprit.evidence
+    if failure and not (host and host in summary and failure.summary.startswith(UNNAMED_PROCESS)):
+        summary = f"{summary}. {failure.summary}"
+        evidence += [source + each.text for each in failure.events[:1] if each.kind is Kind.DEATH]
+        evidence += failure.evidence
     finding = make_finding(rule.check, rule.status, summary, rule.action, *evidence, f"change: {change}")
-    return Hit(rule, finding, events[-1].kind, culprit.words if culprit else "")
+    return RuleHit(rule, finding, events[-1].kind, failure.summary if failure else "")
 
 
-def _most_telling(events: Sequence[Event], culprit: Culprit | None) -> Event:
+def _best_to_quote(events: Sequence[Event], failure: FirstFailure | None) -> Event:
     """The culprit's, or one about the peer that most complain of, or else the first of the most exact pattern."""
-    numbers = {event.number for event in culprit.events} if culprit else set()
+    numbers = {event.number for event in failure.events} if failure else set()
     peers = Counter(event.groups.get("peer") for event in events)
     return max(events, key=lambda event: (event.number in numbers, len(event.groups), peers[event.groups.get("peer")]))

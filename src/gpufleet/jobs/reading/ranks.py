@@ -6,8 +6,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from gpufleet.jobs.reading.block import Block
-from gpufleet.jobs.reading.origins import Origin, origin_of, rank_of
+from gpufleet.jobs.reading.line_block import LineBlock
+from gpufleet.jobs.reading.line_origin import LineOrigin, origin_of, rank_of
 from gpufleet.jobs.reading.patterns import Pattern
 
 _MEMBER = Pattern(r" comm 0x\w+ rank (?P<rank>\d{1,5}) n[rR]anks (?P<size>\d{1,5})\b")
@@ -23,7 +23,7 @@ _ENQUEUED = Pattern(
 )
 _GROUP_RANK = re.compile(r"Rank (\d{1,5})\]")  # all that an older PyTorch gives
 _SPAN = re.compile(r"(\d{1,5})(?:-(\d{1,5}))?")
-_MOST_HOSTS = 20_000
+_MAX_HOSTS = 20_000
 
 
 class Ranks:
@@ -31,11 +31,13 @@ class Ranks:
         self.size = 0  # of the job, or 0
         self.timeouts: dict[str, tuple[str, str]] = {}  # each rank's first: the sequence number and the operation
         self.idle: dict[str, int] = {}  # the last sequence number of a rank that was in no operation
-        self._members: dict[str, Origin] = {}  # of the largest communicator, since the others number their own ranks
+        self._members: dict[
+            str, LineOrigin
+        ] = {}  # of the largest communicator, since the others number their own ranks
         self._members_size = 0
-        self._addresses: dict[str, Origin] = {}
+        self._addresses: dict[str, LineOrigin] = {}
 
-    def read(self, block: Block) -> None:
+    def read(self, block: LineBlock) -> None:
         for match in block.matches(_MEMBER):
             size = int(match["size"])
             if size > self._members_size:
@@ -43,7 +45,7 @@ class Ranks:
             if size == self._members_size and match["rank"] not in self._members:
                 self._members[match["rank"]] = origin_of(block.lines[block.index_of(match)])
         for match in block.matches(_ADDRESS):
-            if match["address"] not in self._addresses and len(self._addresses) < _MOST_HOSTS:
+            if match["address"] not in self._addresses and len(self._addresses) < _MAX_HOSTS:
                 self._addresses[match["address"]] = origin_of(block.lines[block.index_of(match)])
         sizes = {match[1] for pattern in _SIZES for match in block.matches(pattern)}
         self.size = max([self.size, self._members_size, *map(int, sizes)])
@@ -53,9 +55,9 @@ class Ranks:
             self.idle[waiting_rank(block.lines[block.index_of(match)])] = int(match[1])
 
     def host_at(self, address: str) -> str:
-        return self._addresses.get(address, Origin()).host
+        return self._addresses.get(address, LineOrigin()).host
 
-    def straggler(self) -> tuple[list[str], str]:
+    def late_ranks(self) -> tuple[list[str], str]:
         """The ranks that the others waited for, and what shows it. None, unless the log accounts for all the others."""
         operations = Counter(self.timeouts.values())
         if not operations or "" in self.timeouts:
@@ -63,11 +65,11 @@ class Ranks:
         (number, operation), count = operations.most_common(1)[0]
         waited = f"waited in {operation}" + (f" number {number}" if number else "")
         behind = [rank for rank, last in self.idle.items() if str(last + 1) == number and rank not in self.timeouts]
-        everybody = set(map(str, range(self.size)))
-        silent = sorted(everybody - self.timeouts.keys(), key=int)
+        all_ranks = set(map(str, range(self.size)))
+        silent = sorted(all_ranks - self.timeouts.keys(), key=int)
         if len(behind) == 1 and len(operations) == 1:
             return behind, f"other ranks {waited}, which it had not begun"
-        if not self.timeouts.keys() <= everybody:
+        if not self.timeouts.keys() <= all_ranks:
             return [], ""
         if len(operations) == 1 and (len(silent) == 1 or (len(silent) < count and self._are_a_whole_host(silent))):
             return silent, f"every other rank of the {self.size} {waited}"
@@ -76,24 +78,24 @@ class Ranks:
             return [odd], f"every other rank {waited}, and it in {' number '.join(self.timeouts[odd][::-1])}"
         return [], ""
 
-    def places(self, seen: Iterable[Origin]) -> Places:
+    def locations(self, seen: Iterable[LineOrigin]) -> RankLocations:
         """`seen` are the origins of the log's events."""
         seen = list(seen)
         is_whole_job = all(int(origin.rank) < self._members_size for origin in seen if origin.rank.isdecimal())
         members = self._members if is_whole_job and self._members_size == self.size else {}
-        return Places([*seen, *(origin._replace(rank=origin.rank or rank) for rank, origin in members.items())])
+        return RankLocations([*seen, *(origin._replace(rank=origin.rank or rank) for rank, origin in members.items())])
 
     def _are_a_whole_host(self, ranks: list[str]) -> bool:
         """Once one rank has timed out, the launcher stops its neighbours before they can say so too."""
-        host = self._members.get(ranks[0], Origin()).host if ranks else ""
+        host = self._members.get(ranks[0], LineOrigin()).host if ranks else ""
         on_it = {rank for rank, member in self._members.items() if member.host == host}
         return bool(host) and on_it == set(ranks) and self._members_size == self.size
 
 
-class Places:
+class RankLocations:
     """One line ties a rank to a task, and another that task to a host."""
 
-    def __init__(self, origins: Iterable[Origin]) -> None:
+    def __init__(self, origins: Iterable[LineOrigin]) -> None:
         self.hosts: set[str] = set()
         self._hosts_of_ranks: dict[str, str] = {}
         self._hosts_of_tasks: dict[str, str] = {}
@@ -101,15 +103,15 @@ class Places:
         self._tasks_are_ranks = False
         for origin in dict.fromkeys(origins):
             if is_one_host(origin.host):
-                self._learn(origin)
+                self._add(origin)
 
-    def completed(self, origin: Origin) -> Origin:
+    def completed(self, origin: LineOrigin) -> LineOrigin:
         rank = origin.rank or self._ranks_of_processes.get((origin.host, origin.pid), "")
         task = origin.task or (rank if self._tasks_are_ranks else "")
         host = origin.host or self._hosts_of_ranks.get(rank) or self._hosts_of_tasks.get(task, "")
         return origin._replace(rank=rank, host=host)
 
-    def _learn(self, origin: Origin) -> None:
+    def _add(self, origin: LineOrigin) -> None:
         self.hosts.add(origin.host)
         if origin.rank:
             self._hosts_of_ranks.setdefault(origin.rank, origin.host)

@@ -7,17 +7,17 @@ from collections import Counter, deque
 from typing import Optional
 
 from gpufleet.jobs.log_rules import LogRule, load_log_rules
-from gpufleet.jobs.reading.block import Block
-from gpufleet.jobs.reading.events import Event, event_at, groups_of, shape_of
-from gpufleet.jobs.reading.origins import label_of
+from gpufleet.jobs.reading.events import Event, event_at, groups_of, signature_of
+from gpufleet.jobs.reading.line_block import LineBlock
+from gpufleet.jobs.reading.line_origin import label_of
 from gpufleet.jobs.reading.patterns import Pattern
 from gpufleet.jobs.reading.ranks import Ranks
 from gpufleet.jobs.reading.signs import Kind, Sign, load_signs
 from gpufleet.jobs.reading.tracebacks import traceback_of
 
-_TROUBLES = (Kind.ECHO, Kind.DEATH, Kind.STOP, Kind.ERROR, Kind.COMPLAINT)
-_MOST_OF_A_SHAPE, _MOST_OF_A_SIGN = 32, 2048
-_MOST_TRIES = 20  # at a block's last line of progress
+_PROBLEM_KINDS = (Kind.ECHO, Kind.DEATH, Kind.STOP, Kind.ERROR, Kind.COMPLAINT)
+_MAX_PER_SIGNATURE, _MAX_PER_SIGN = 32, 2048
+_MAX_TRIES = 20  # at a block's last line of progress
 
 _Harmless = list[tuple[re.Pattern[str], Optional[re.Pattern[str]]]]  # each pattern with its `unless`
 
@@ -28,18 +28,18 @@ class _Quota:
     def __init__(self) -> None:
         self._counts: Counter[tuple[Sign, str | None]] = Counter()
 
-    def is_spent(self, sign: Sign, match: re.Match[str]) -> bool:
+    def is_used_up(self, sign: Sign, match: re.Match[str]) -> bool:
         count = self._counts.get((sign, None), 0)
-        if count < _MOST_OF_A_SHAPE:
+        if count < _MAX_PER_SIGNATURE:
             return False
-        return count >= _MOST_OF_A_SIGN or self._counts[sign, shape_of(sign, match)] >= _MOST_OF_A_SHAPE
+        return count >= _MAX_PER_SIGN or self._counts[sign, signature_of(sign, match)] >= _MAX_PER_SIGNATURE
 
-    def spend(self, event: Event) -> None:
+    def count_event(self, event: Event) -> None:
         self._counts[event.sign, None] += 1
-        self._counts[event.sign, event.shape] += 1
+        self._counts[event.sign, event.signature] += 1
 
 
-class Scanner:
+class LogScanner:
     def __init__(self) -> None:
         self.ranks = Ranks()
         self.last = dict.fromkeys((Kind.PROGRESS, Kind.LOSS, Kind.ACTIVITY), 0)  # the lines' numbers
@@ -57,7 +57,7 @@ class Scanner:
     def events(self) -> list[Event]:
         return sorted([*self._lasting, *self._pending], key=lambda event: event.number)
 
-    def read(self, block: Block) -> None:
+    def read(self, block: LineBlock) -> None:
         signs = load_signs()
         self.ranks.read(block)
         before = dict(self.last)
@@ -67,7 +67,7 @@ class Scanner:
             for sign in signs[Kind.ACTIVITY]:
                 self._note_progress(sign, block)
         if self.last != before:
-            self._forget()
+            self._drop_survived_errors()
         harmless = [
             (pattern.regex, sign.unless)
             for sign in signs[Kind.HARMLESS]
@@ -78,14 +78,14 @@ class Scanner:
         for rule in load_log_rules().values():
             if not rule.sign.last_resort:
                 self._search(rule.sign, rule, block, taken, [])
-        for sign in (sign for kind in _TROUBLES for sign in signs[kind]):
+        for sign in (sign for kind in _PROBLEM_KINDS for sign in signs[kind]):
             self._search(sign, None, block, taken, harmless)
 
-    def _note_progress(self, sign: Sign, block: Block) -> None:
+    def _note_progress(self, sign: Sign, block: LineBlock) -> None:
         for pattern in sign.patterns:
             known = self.last[sign.kind]
             # Only the last line of progress matters, and most often it is among the block's last lines.
-            number = _last_match(sign, pattern, block, max(known, block.last_number - _MOST_TRIES))
+            number = _last_match(sign, pattern, block, max(known, block.last_number - _MAX_TRIES))
             number = number or _last_match(sign, pattern, block, known)
             self.last[sign.kind] = max(known, number)
             if number and sign.kind is Kind.PROGRESS:
@@ -93,23 +93,23 @@ class Scanner:
                 if not self._first_progress:
                     self._first_progress = block.first_number + block.index_of(next(block.matches(pattern)))
 
-    def _forget(self) -> None:
+    def _drop_survived_errors(self) -> None:
         pending, self._pending, self._pending_quota = self._pending, [], _Quota()
         for event in pending:
             self._keep(event)
 
-    def _search(self, sign: Sign, rule: LogRule | None, block: Block, taken: set[int], harmless: _Harmless) -> None:
+    def _search(self, sign: Sign, rule: LogRule | None, block: LineBlock, taken: set[int], harmless: _Harmless) -> None:
         """Several rules may share a line. A sign gets only those that nothing else has `taken`."""
         passed = self.last[sign.until] if sign.until else 0
-        may_outlast = sign.kind is Kind.ERROR and b"traceback" in block.vocabulary.words
+        may_be_uncaught = sign.kind is Kind.ERROR and b"traceback" in block.vocabulary.words
         for pattern in sign.patterns:
-            for match in block.matches(pattern, 0 if may_outlast else passed):
+            for match in block.matches(pattern, 0 if may_be_uncaught else passed):
                 index = block.index_of(match)
                 if index in taken and not rule:
                     continue
                 is_pending = sign.until and block.first_number + index >= passed
                 quota = self._pending_quota if is_pending else self._lasting_quota
-                if quota.is_spent(sign, match) or (not rule and sign.until and _is_harmless(harmless, block, index)):
+                if quota.is_used_up(sign, match) or (not rule and sign.until and _is_harmless(harmless, block, index)):
                     taken.add(index)
                 elif (groups := groups_of(sign, match, block, index)) is not None:
                     taken.add(index)
@@ -118,29 +118,31 @@ class Scanner:
     def _keep(self, event: Event) -> None:
         is_passed = event.sign.until and event.number < self.last[event.sign.until]
         if event.sign.until and not is_passed:
-            self._pending_quota.spend(event)
+            self._pending_quota.count_event(event)
             self._pending.append(event)
         else:
-            self._lasting_quota.spend(event)
-            if not is_passed or self._outlasts_progress(event):
+            self._lasting_quota.count_event(event)
+            if not is_passed or self._counts_despite_progress(event):
                 self._lasting.append(event)
 
-    def _outlasts_progress(self, event: Event) -> bool:
+    def _counts_despite_progress(self, event: Event) -> bool:
         """Other processes go on for a while, or flush their output, after one has died."""
-        is_anothers = event.label not in ("", self._progress_label) and self._first_progress < event.number
-        has_ended = event.traceback.is_fatal or (event.traceback.is_uncaught and bool(event.rule or is_anothers))
+        is_from_another_process = event.label not in ("", self._progress_label) and self._first_progress < event.number
+        has_ended = event.traceback.is_fatal or (
+            event.traceback.is_uncaught and bool(event.rule or is_from_another_process)
+        )
         return event.kind is Kind.ERROR and has_ended
 
 
-def _last_match(sign: Sign, pattern: Pattern, block: Block, from_number: int) -> int:
+def _last_match(sign: Sign, pattern: Pattern, block: LineBlock, from_number: int) -> int:
     """The line's number, or 0."""
-    for match in reversed(deque(block.matches(pattern, from_number), _MOST_TRIES)):
+    for match in reversed(deque(block.matches(pattern, from_number), _MAX_TRIES)):
         if groups_of(sign, match, block, index := block.index_of(match)) is not None:
             return block.first_number + index
     return 0
 
 
-def _is_harmless(harmless: _Harmless, block: Block, index: int) -> bool:
+def _is_harmless(harmless: _Harmless, block: LineBlock, index: int) -> bool:
     """The error that ends a traceback may say anything."""
     line = block.lines[index]
     if b"traceback" in block.vocabulary.words:

@@ -58,8 +58,8 @@ def load_signs() -> dict[Kind, list[Sign]]:
 
 
 def read_sign(name: str, entry: Mapping[str, Any], keys: Collection[str], kinds: Collection[Kind]) -> Sign:
-    if strays := sorted(key for key in entry if key not in keys):
-        raise ValueError(f"{strays[0]!r} is not a key")
+    if unknown_keys := sorted(key for key in entry if key not in keys):
+        raise ValueError(f"{unknown_keys[0]!r} is not a key")
     if not isinstance(entry["patterns"], list) or not entry["patterns"]:
         raise TypeError("patterns must be a list of one or more")
     conditions = ("unless", "after", "not_after", "context")

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple
 
-from gpufleet.jobs.reading.origins import label_of
+from gpufleet.jobs.reading.line_origin import label_of
 
 TRACEBACK = "Traceback (most recent call last):"
 
@@ -57,7 +57,7 @@ def traceback_of(error: str, above: Iterator[str]) -> Traceback:
         is_fatal=outermost == _RUNPY,
         is_ignored=bool(_IGNORED.search(heading)),
         is_chained=bool(_CHAINED.search(heading)),
-        own_frame=next((_in_words(*frame) for frame in frames if not _is_library(frame[0]["file"])), ""),
+        own_frame=next((_describe_frame(*frame) for frame in frames if not _is_library(frame[0]["file"])), ""),
     )
 
 
@@ -65,6 +65,6 @@ def _is_library(file: str) -> bool:
     return bool(_LIBRARY.search(file.replace("\\", "/")))
 
 
-def _in_words(frame: re.Match[str], code: str) -> str:
+def _describe_frame(frame: re.Match[str], code: str) -> str:
     code = code.strip().removeprefix(label_of(code)).strip()
     return f"raised from {frame['file']}, line {frame['line']}: {code}".removesuffix(": ")

@@ -27,7 +27,7 @@ _DOMAIN = re.compile(r"(?:-hsn\d)?(?:\..*)?$")  # Cray adds the interface to the
 _HEAD = 200  # characters of a line
 
 
-class Origin(NamedTuple):
+class LineOrigin(NamedTuple):
     """A task is Slurm's. It may be one rank, or a launcher with all of a node's ranks."""
 
     rank: str = ""
@@ -52,13 +52,13 @@ def rank_of(line: str) -> str:
     return labels["mpi_rank"] or labels["pals_rank"] or ""
 
 
-def origin_of(line: str, line_above: str = "") -> Origin:
+def origin_of(line: str, line_above: str = "") -> LineOrigin:
     """Programs put their own names before a colon too, so a host's counts only if the line above has it as well."""
     labels, rank = _labels(line), rank_of(line)
     is_labelled = labels["host"] and (rank or line_above.lstrip().startswith(labels["host"]))
     host = labels["host"] if is_labelled else labels["pod"] or labels["address"] or ""
     own_host, pid = _process_of(line)
-    return Origin(rank, labels["task"] or "", short_name(own_host or host), pid)
+    return LineOrigin(rank, labels["task"] or "", short_name(own_host or host), pid)
 
 
 def short_name(host: str) -> str:

@@ -8,23 +8,23 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gpufleet.jobs.reading.events import Death, Event
-from gpufleet.jobs.reading.names import distinct, numbered, who
-from gpufleet.jobs.reading.origins import Origin
-from gpufleet.jobs.reading.ranks import Places, Ranks, is_one_host, waiting_rank
+from gpufleet.jobs.reading.line_origin import LineOrigin
+from gpufleet.jobs.reading.process_names import describe_processes, distinct, numbered
+from gpufleet.jobs.reading.ranks import RankLocations, Ranks, is_one_host, waiting_rank
 from gpufleet.jobs.reading.signs import Kind
 
-_MOST_NAMED = 4
-_SUDDEN = (Death.CRASHED, Death.KILLED)  # a lost peer does not cause these
+_MAX_NAMED = 4
+_NOT_CAUSED_BY_A_PEER = (Death.CRASHED, Death.KILLED)  # a lost peer does not cause these
 _REPORTED_WITHIN_S = 60  # a launcher reports a death this soon
 
 
-class Culprit(NamedTuple):
-    words: str  # as in "Rank 12 on a017 failed first"
+class FirstFailure(NamedTuple):
+    summary: str  # as in "Rank 12 on a017 failed first"
     evidence: Sequence[str]
     events: Sequence[Event] = ()
 
 
-class Victims:
+class WaitingProcesses:
     """The processes that waited for another in vain."""
 
     def __init__(self, events: Iterable[Event], ranks: Ranks) -> None:
@@ -49,26 +49,28 @@ class Victims:
         return event.number < self.events[0].number
 
 
-def suspects_among(errors: Sequence[Event], deaths: Sequence[Event], victims: Victims) -> list[Event]:
+def failure_candidates(errors: Sequence[Event], deaths: Sequence[Event], waiting: WaitingProcesses) -> list[Event]:
     """`errors` are the processes' own. Where those do not say whose they are, the launchers' reports may."""
     hosts_with_ranks = {death.origin.host for death in deaths if death.origin.rank and death.origin.host}
     deaths = [death for death in deaths if death.origin.rank or death.origin.host not in hosts_with_ranks]
-    deaths = [death for death in deaths if not victims.include(death)]
-    if placed := [_with_its_death(error, deaths, victims) for error in errors if error.origin.is_known]:
-        signalled = [death for death in deaths if death.death in _SUDDEN]
+    deaths = [death for death in deaths if not waiting.include(death)]
+    if placed := [_with_its_death(error, deaths, waiting) for error in errors if error.origin.is_known]:
+        signalled = [death for death in deaths if death.death in _NOT_CAUSED_BY_A_PEER]
         return placed + [death for death in signalled if all(_is_before(death, error) for error in placed)]
     # With an error to account for and several nodes' times, the earliest is the one, wherever its lines are.
     timed_hosts = {death.origin.host for death in deaths if death.origin.rank and death.seconds}
     are_timed = bool(errors) and len(timed_hosts) > 1
     known = [death for death in deaths if death.origin.is_known]
-    known = [death for death in known if death.death in _SUDDEN or are_timed or victims.come_after(death)]
-    nameless = [
-        death for death in deaths if victims.come_after(death) and (death.death in _SUDDEN or not victims.events)
+    known = [death for death in known if death.death in _NOT_CAUSED_BY_A_PEER or are_timed or waiting.come_after(death)]
+    unnamed = [
+        death
+        for death in deaths
+        if waiting.come_after(death) and (death.death in _NOT_CAUSED_BY_A_PEER or not waiting.events)
     ]
-    return _least_likely_to_follow(known or nameless)
+    return _likeliest_causes(known or unnamed)
 
 
-def _least_likely_to_follow(deaths: Sequence[Event]) -> list[Event]:
+def _likeliest_causes(deaths: Sequence[Event]) -> list[Event]:
     """Launchers kill the rest once one has failed, and some list them in the order of their ranks."""
     if crashed := [death for death in deaths if death.death is Death.CRASHED]:
         return crashed
@@ -79,35 +81,40 @@ def _least_likely_to_follow(deaths: Sequence[Event]) -> list[Event]:
     return [death for death in killed if _is_before(death, others[0])] or others
 
 
-def first_to_fail(suspects: Sequence[Event], victims: Victims, places: Places) -> Culprit | None:
-    suspects = [event for event in suspects if event.origin.is_known]
-    if not suspects or not all(is_one_host(event.origin.host or "?") for event in suspects):
+def first_to_fail(
+    candidates: Sequence[Event], waiting: WaitingProcesses, locations: RankLocations
+) -> FirstFailure | None:
+    candidates = [event for event in candidates if event.origin.is_known]
+    if not candidates or not all(is_one_host(event.origin.host or "?") for event in candidates):
         return None
-    is_everybodys = len({event.shape for event in suspects}) == 1 and not victims.events
-    if all(event.seconds for event in suspects) and not is_everybodys:
-        earliest_s = min(event.seconds or 0 for event in suspects)
-        suspects = [event for event in suspects if event.seconds == earliest_s]
-    origins = distinct([event.origin for event in suspects])
+    all_have_one_error = len({event.signature for event in candidates}) == 1 and not waiting.events
+    if all(event.seconds for event in candidates) and not all_have_one_error:
+        earliest_s = min(event.seconds or 0 for event in candidates)
+        candidates = [event for event in candidates if event.seconds == earliest_s]
+    origins = distinct([event.origin for event in candidates])
     hosts = {origin.host for origin in origins}
-    is_one_of_the_hosts = len(hosts) == 1 and "" not in hosts and (len(places.hosts) > 1 or bool(victims.events))
-    if len(origins) > 1 and not is_one_of_the_hosts and (len(origins) > _MOST_NAMED or not victims.events):
+    is_one_of_the_hosts = len(hosts) == 1 and "" not in hosts and (len(locations.hosts) > 1 or bool(waiting.events))
+    if len(origins) > 1 and not is_one_of_the_hosts and (len(origins) > _MAX_NAMED or not waiting.events):
         return None
-    others = victims.ranks - {origin.rank for origin in origins}
+    others = waiting.ranks - {origin.rank for origin in origins}
     evidence = [f"{numbered('rank', others)} only waited for it, or lost the connection"] if others else []
-    is_first = others or len(places.hosts) > 1 or any(not event.origin.rank for event in victims.events)
-    return Culprit(f"{who(origins)} failed{' first' if is_first else ''}", evidence, suspects)
+    is_first = others or len(locations.hosts) > 1 or any(not event.origin.rank for event in waiting.events)
+    return FirstFailure(f"{describe_processes(origins)} failed{' first' if is_first else ''}", evidence, candidates)
 
 
-def waited_for(victims: Victims, ranks: Ranks, places: Places) -> Culprit | None:
+def waited_for(waiting: WaitingProcesses, ranks: Ranks, locations: RankLocations) -> FirstFailure | None:
     """Where nobody has an error of their own."""
-    named = next((event.groups["missing"] for event in victims.events if "missing" in event.groups), "")
-    missing, why = (re.findall(r"\d+", named), "") if named else ranks.straggler()
+    named = next((event.groups["missing"] for event in waiting.events if "missing" in event.groups), "")
+    missing, why = (re.findall(r"\d+", named), "") if named else ranks.late_ranks()
     if not missing:
         return None
-    return Culprit(f"{who([places.completed(Origin(rank)) for rank in missing])} kept the others waiting", [why])
+    return FirstFailure(
+        f"{describe_processes([locations.completed(LineOrigin(rank)) for rank in missing])} kept the others waiting",
+        [why],
+    )
 
 
-def _with_its_death(error: Event, deaths: Sequence[Event], victims: Victims) -> Event:
+def _with_its_death(error: Event, deaths: Sequence[Event], waiting: WaitingProcesses) -> Event:
     """The launcher's report adds the time, and what the error's line does not say of its origin."""
     origin = error.origin
     if origin.rank:
@@ -117,7 +124,7 @@ def _with_its_death(error: Event, deaths: Sequence[Event], victims: Victims) -> 
     if len(own) == 1 or (own and origin.rank):
         origin = origin._replace(rank=own[0].origin.rank)
         return replace(error, origin=origin, seconds=error.seconds or own[-1].seconds)
-    exits = [death for death in deaths if death.origin.host and victims.come_after(death)]
+    exits = [death for death in deaths if death.origin.host and waiting.come_after(death)]
     if not origin.host and not origin.task and len(exits) == 1 and not exits[0].origin.rank:
         return replace(error, origin=origin._replace(host=exits[0].origin.host))
     return error

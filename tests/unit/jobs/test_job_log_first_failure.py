@@ -57,7 +57,7 @@ def findings_in(text):
     return explain(text.splitlines(), Hardware()).findings
 
 
-VICTIMS = timeouts(0, 1) + root_cause("a1", 1, -6, "04:21:40")
+WAITING_RANKS = timeouts(0, 1) + root_cause("a1", 1, -6, "04:21:40")
 STOP = "slurmstepd: error: *** STEP 7.0 ON a1 CANCELLED AT 2026-03-12T04:11:09 ***\n"
 DUMP = (
     "Received a dump signal due to a collective timeout. Last enqueued NCCL work: 511, last completed NCCL work: 511."
@@ -65,15 +65,18 @@ DUMP = (
 NAMED = {
     "its own error": (
         "Rank 6 on a2 failed first",
-        [traceback("KeyError: 1", "[rank6]: "), root_cause("a2", 6, 1), VICTIMS],
+        [traceback("KeyError: 1", "[rank6]: "), root_cause("a2", 6, 1), WAITING_RANKS],
     ),
-    "a known error": ("memory. Rank 6 on a2 failed first", [traceback(NO_MEMORY, "[rank6]: "), members(8), VICTIMS]),
+    "a known error": (
+        "memory. Rank 6 on a2 failed first",
+        [traceback(NO_MEMORY, "[rank6]: "), members(8), WAITING_RANKS],
+    ),
     "a neighbour of the rank that torchrun lists": (
         "Rank 7 on a2 failed first",
-        [traceback("KeyError: 1", "[rank7]: "), traceback(LOST, "[rank6]: ") + root_cause("a2", 6, 1), VICTIMS],
+        [traceback("KeyError: 1", "[rank7]: "), traceback(LOST, "[rank6]: ") + root_cause("a2", 6, 1), WAITING_RANKS],
     ),
-    "killed without a word": ("Rank 6 on a2 failed first", [root_cause("a2", 6, -9), VICTIMS]),
-    "an exit without a word": ("Rank 6 on a2 failed first", [root_cause("a2", 6, 3), VICTIMS]),
+    "killed without a word": ("Rank 6 on a2 failed first", [root_cause("a2", 6, -9), WAITING_RANKS]),
+    "an exit without a word": ("Rank 6 on a2 failed first", [root_cause("a2", 6, 3), WAITING_RANKS]),
     "tracebacks without ranks": (
         "Rank 6 on a2 failed first",
         [traceback("KeyError: 1"), traceback(LOST), root_cause("a2", 6, 1), root_cause("a1", 0, 1, "04:11:09")],
@@ -117,11 +120,11 @@ NAMED = {
     "pdsh": ("Rank 6 on a2 failed first", [traceback("KeyError: 1", "a2: [rank6]: "), labelled("a1: ", timeouts(0))]),
     "NCCL's prefix": (
         "Rank 6 on a2 failed first",
-        [members(8), "a2:5006:9 [2] NCCL WARN Cuda failure 214 'uncorrectable ECC error encountered'\n", VICTIMS],
+        [members(8), "a2:5006:9 [2] NCCL WARN Cuda failure 214 'uncorrectable ECC error encountered'\n", WAITING_RANKS],
     ),
     "the peer of a failed transfer": (
         "Rank 6 on a2 failed first",
-        [completion("a1", "10.0.0.2"), root_cause("a2", 6, -11), VICTIMS],
+        [completion("a1", "10.0.0.2"), root_cause("a2", 6, -11), WAITING_RANKS],
     ),
     "the only silent rank": ("Rank 6 on a2 kept the others", [members(8), timeouts(0, 1, 2, 3), timeouts(4, 5, 7)]),
     "a silent node": ("Ranks 6-7 on a4 kept", [members(8, ["a1", "a2", "a3", "a4"]), timeouts(*range(6))]),
@@ -131,7 +134,7 @@ NAMED = {
 }
 UNNAMED = {
     "every rank timed out": members(4) + timeouts(0, 1, 2, 3) + root_cause("a1", 1, -6, "04:21:40"),
-    "some ranks' lines are missing": members(8) + VICTIMS,
+    "some ranks' lines are missing": members(8) + WAITING_RANKS,
     "the number of ranks is not known": timeouts(0, 1, 3),
     "every rank has the error": "".join(traceback("KeyError: 1", f"[rank{rank}]: ") for rank in range(4)),
     "only a victim's launcher reports": timeouts(0) + root_cause("a1", 1, 1, "04:21:20") + srun("a1", 0),
@@ -171,7 +174,7 @@ def test_nobody_is_named_whom_the_log_does_not_single_out(name):
 @given(st.randoms(use_true_random=True))
 def test_the_lines_of_labelled_nodes_may_be_mixed_in_any_way(random):
     own = traceback("KeyError: 1", "[rank6]: ") + root_cause("a2", 6, 1)
-    nodes = [labelled("0: ", VICTIMS).splitlines(), labelled("1: ", own).splitlines()]
+    nodes = [labelled("0: ", WAITING_RANKS).splitlines(), labelled("1: ", own).splitlines()]
     turns = [node for node in nodes for _ in node]
     random.shuffle(turns)
     (finding,) = findings_in("\n".join(node.pop(0) for node in turns))
@@ -187,10 +190,10 @@ def test_one_error_is_found_among_those_of_thousands_of_victims():
 
 @pytest.mark.parametrize(("lines", "words"), FABRIC)
 def test_a_fabric_error_is_not_the_users_fault(lines, words):
-    aftermath = traceback(
+    consequence = traceback(
         "DistBackendError: NCCL error: remote process exited or there was a network error", "[rank2]: "
     )
-    (finding,) = findings_in(STEPS + lines + aftermath + VICTIMS + srun("a1", 0))
+    (finding,) = findings_in(STEPS + lines + consequence + WAITING_RANKS + srun("a1", 0))
     assert (finding.check, words in finding.summary) == ("network", True)
     assert finding.action is not Action.FIX_JOB
 
@@ -203,10 +206,10 @@ def test_the_first_collective_points_at_the_network_only_if_no_rank_is_missing()
 
 def test_a_nameless_exit_does_not_hide_the_fabric_error_before_it():
     exits = "E0312 04:11:07.4 9 api.py:869] failed (exitcode: 1) local_rank: 2 (pid: 9)\n"
-    (finding,) = findings_in(STEPS + completion("a2", "10.0.0.1") + exits + VICTIMS)
+    (finding,) = findings_in(STEPS + completion("a2", "10.0.0.1") + exits + WAITING_RANKS)
     assert finding.check == "network"
 
 
 def test_a_failed_node_explains_the_rest():
-    (finding,) = findings_in(STEPS + traceback(LOST) + VICTIMS + "srun: error: Node failure on a2\n" + STOP)
+    (finding,) = findings_in(STEPS + traceback(LOST) + WAITING_RANKS + "srun: error: Node failure on a2\n" + STOP)
     assert finding.summary == "The node a2 failed under the job"

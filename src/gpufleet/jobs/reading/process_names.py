@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from gpufleet.common.hostlist import fold
-from gpufleet.jobs.reading.origins import Origin
+from gpufleet.jobs.reading.line_origin import LineOrigin
 
-NAMELESS = "A process"
+UNNAMED_PROCESS = "A process"
 
 
-def distinct(origins: Sequence[Origin]) -> list[Origin]:
+def distinct(origins: Sequence[LineOrigin]) -> list[LineOrigin]:
     """Without those that only say less about the same process."""
     ranked = {origin.rank: origin for origin in sorted(origins, key=lambda origin: origin.host) if origin.rank}
     hosts, tasks = {each.host for each in ranked.values()} - {""}, {each.task for each in ranked.values()} - {""}
@@ -20,14 +20,14 @@ def distinct(origins: Sequence[Origin]) -> list[Origin]:
     return [*ranked.values(), *sorted(origin for origin in rest if origin.task or origin.host not in hosts_with_tasks)]
 
 
-def who(origins: Sequence[Origin]) -> str:
+def describe_processes(origins: Sequence[LineOrigin]) -> str:
     hosts = fold(origin.host for origin in origins if origin.host)
     if all(origin.rank for origin in origins):
         processes = numbered("Rank", {origin.rank for origin in origins})
     elif all(origin.task for origin in origins):
         processes = numbered("Task", {origin.task for origin in origins})
     else:
-        processes = NAMELESS if len(origins) == 1 else "Processes"
+        processes = UNNAMED_PROCESS if len(origins) == 1 else "Processes"
     return f"{processes} on {hosts}" if all(origin.host for origin in origins) else processes
 
 

@@ -7,7 +7,7 @@ from bisect import bisect
 from collections.abc import Iterator
 from itertools import accumulate
 
-from gpufleet.jobs.reading.origins import label_of
+from gpufleet.jobs.reading.line_origin import label_of
 from gpufleet.jobs.reading.patterns import Pattern, Vocabulary
 
 _KEPT_LINES = 300  # for the next block: a deep traceback
@@ -15,10 +15,10 @@ _KEPT_CHARACTERS = 32_000
 _LONGEST_MATCH_LINES = 20
 
 
-class Block:
+class LineBlock:
     """It begins with the end of the block before. An index counts from there, and a number from the run's top."""
 
-    def __init__(self, new: list[str], before: Block | None = None) -> None:
+    def __init__(self, new: list[str], before: LineBlock | None = None) -> None:
         kept = before._end() if before else []
         self.lines = kept + new
         self.first_number: int = before.first_number + len(before.lines) - len(kept) if before else 1

@@ -1,30 +1,34 @@
 ---
-# Rules for a job's log. `gpufleet job` and `gpufleet explain` apply them.
+# Rules for a job's log. `gpufleet job` and `gpufleet explain` apply them. The job's owner reads the texts.
 #
-# patterns    Python regular expressions, searched for anywhere in the log. One costs no time until the log has all the
-#             words that stand outside its brackets. After that, one that begins with plain text is fastest.
-#             Match the error and not its topic: healthy jobs log that they tried a library, or retried a batch.
-# after       A pattern that must also match in the 8,000 characters before, as in the traceback.
+# patterns    Python regular expressions, searched for anywhere in the log. Match the error and not only its topic:
+#             healthy jobs also log that they tried a library, or retried a batch.
+#             A pattern is skipped if the log lacks a word that is outside the pattern's brackets. Of the other
+#             patterns, those that start with plain text are the fastest.
+# after       A pattern that must also match in the 8,000 characters before the match, such as in the traceback.
 # not_after   A pattern that must not match in the traceback above.
 # context     A pattern that must match in this line and the five that the same process wrote before it.
 # unless      A pattern that must not match in the same line.
-# until       progress: it does not count if the job caught it and trained on. loss: nor if a later loss is a number.
-# kind        error unless given: it ends the process, and explains what launchers and other ranks then report.
-#             warning: the program goes on, so it explains no crash. stop: Slurm ends the job, which explains the rest.
-#             echo: another process's failure can cause it, so it is silent where the log shows one.
-# summary     What happened. It may use the patterns' named groups, as in {name}, and {where} for " on HOST".
+# until       progress  The match does not count if the job caught the error and continued to train.
+#             loss      The match does not count if a later loss is a number.
+# kind        error     The default. It ends the process, and explains what launchers and other ranks report next.
+#             warning   The program continues, so it explains no crash.
+#             stop      Slurm ends the job, which explains the errors after it.
+#             echo      Another process's failure can cause it. It gives no finding if the log shows such a failure.
+# summary     What happened. It may use the patterns' named groups, such as {name}, and {where} for " on HOST".
 #             The groups `rank`, `task` and `host` say who failed, and `missing` which ranks the others waited for.
 #             The group `node` lists the nodes of all the lines that match.
-# change      What the user should do. It may use them too.
-# check       The finding's name in JSON, if that is not the rule's.
-# action      fix-job unless given. fix-config blames the cluster's setup; reset-gpu, reboot and repair, the hardware.
-# instead_of  Another rule's name, or a list of names. Those stay silent where this one matches.
-# symptom     A hardware fault can cause it too, so beside one the job is not blamed.
-# needs_gpus  Harmless in a job that has no GPU.
-# needs_idle  Harmless in a job whose GPUs were seen at work.
-# needs_all_ranks  Silent if the job has trained, or if some rank was not where the others were.
-# last_resort  Tried only on a process's last error, where no other rule explains that. Of the conditions above, only
-#             `patterns` applies.
+# change      What the user should do. It may use the same groups.
+# check       The finding's name in JSON. The default is the rule's name.
+# action      fix-job is the default. fix-config blames the cluster's setup. reset-gpu, reboot and repair blame the
+#             hardware. With none, nobody is blamed.
+# instead_of  Another rule's name, or a list of names. Those rules give no finding if this one matches.
+# symptom     A hardware fault can also cause it. If there was one, the job is not blamed.
+# needs_gpus  No finding for a job that has no GPU.
+# needs_idle  No finding for a job whose GPUs were busy in a sample.
+# needs_all_ranks  No finding if the job has trained, or if some rank was in another operation than the others.
+# last_resort  Tried only on a process's last error, if no other rule explains that error. `after`, `not_after`,
+#             `context`, `unless` and `until` do not apply.
 #
 # job-signs.yml has the lines that show training, and the errors for which there is no advice.
 
@@ -49,11 +53,11 @@ gpu-memory:
   summary: The job ran out of GPU memory, not host memory
   change: >-
     use a smaller batch, with gradient accumulation to keep the effective batch the same; or train in bfloat16.
-    --mem does not help: it is the host's
+    --mem does not help: it sets host memory
 gpu-shared:
   check: gpu-memory
   instead_of: gpu-memory
-  # In a container, PyTorch lists its own process as another, so one alone proves nothing.
+  # In a container, PyTorch lists its own process as another, so one other process proves nothing.
   patterns:
     - 'Error: CUDA out of memory.{0,99}? GPU (?P<gpu>\d+) .{0,400}?Process \d+ has [\d.]+ GiB.{0,400}?this process has'
     - 'Error: CUDA out of memory.{0,99}? GPU (?P<gpu>\d+) (?:.{0,400}?Process \d+ has [\d.]+ GiB){2}'
@@ -61,9 +65,9 @@ gpu-shared:
   until: progress
   summary: GPU {gpu} ran out of memory, with several processes on it
   change: >-
-    give each process its own GPU: they all take GPU 0 unless told otherwise, as by CUDA_VISIBLE_DEVICES=N or
+    give each process its own GPU: they all use GPU 0 unless you set CUDA_VISIBLE_DEVICES=N or call
     torch.cuda.set_device(local_rank). If they are meant to share, use a smaller batch and gradient accumulation.
-    If the other process is not this job's, it is a leftover: end it, or ask an admin
+    If the other process does not belong to this job, stop it, or ask an admin to stop it
 gpu-held: # the GPU is full, though this process has under 1 GiB of it
   check: gpu-memory
   instead_of: [gpu-memory, gpu-shared]
@@ -74,10 +78,10 @@ gpu-held: # the GPU is full, though this process has under 1 GiB of it
     - 'Free memory on device \S* ?\([\d.]+/[\d.]+ GiB\) on startup is less than desired'
   unless: *handled
   until: progress
-  summary: Another process holds the GPU's memory{where}, perhaps a leftover of an earlier job
-  change: &end-the-holder >-
-    a smaller batch does not help. Run nvidia-smi at the top of the script, to see the process. If it is not this
-    job's, end it or ask an admin. If it is, give each process its own GPU, as by torch.cuda.set_device(local_rank)
+  summary: Another process uses the GPU's memory{where}. It may be a leftover process of an earlier job
+  change: &stop-the-other-process >-
+    a smaller batch does not help. Run nvidia-smi at the top of the script, to see the process. If it belongs to
+    this job, give each process its own GPU with torch.cuda.set_device(local_rank). If not, stop it or ask an admin
   action: none
 kv-cache: # vLLM
   check: gpu-memory
@@ -93,15 +97,15 @@ gpu-busy:
     - 'CUDA_ERROR_DEVICE_UNAVAILABLE'
     - 'cudaErrorDevicesUnavailable'
   until: progress
-  summary: The GPU{where} is busy or unavailable, most likely because another process holds it, such as a leftover
-  change: *end-the-holder
+  summary: The GPU{where} is busy or unavailable, probably because another process uses it, such as a leftover
+  change: *stop-the-other-process
   action: none
 gpu-duplicate:
   check: gpu-pile-up
   patterns: ['Duplicate GPU detected : rank (?P<one>\d+) and rank (?P<other>\d+) both on CUDA device']
-  summary: Ranks {one} and {other} took the same GPU, which NCCL refuses
+  summary: Ranks {one} and {other} use the same GPU, which NCCL does not allow
   change: >-
-    start no more processes on a node than the job has GPUs there, and have each call
+    start no more processes on a node than the job has GPUs there, and make each process call
     torch.cuda.set_device(local_rank) before init_process_group
 gpu-index:
   patterns:
@@ -114,8 +118,8 @@ gpu-index:
     - 'Error: Attempting to deserialize object on CUDA device \d+ but torch.cuda.device_count\(\) is'
   summary: The program asked for a GPU that the job does not have
   change: >-
-    number a job's N GPUs from 0 to N-1 on each node, whichever of the node's they are. Use the local rank, not the
-    global one, and give torch.load a map_location
+    on each node, a job's N GPUs are always numbered from 0 to N-1. Use the local rank, not the global rank,
+    and give torch.load a map_location
   symptom: true
 gpu-bound:
   check: gpu-index
@@ -123,8 +127,8 @@ gpu-bound:
     - 'cuDeviceGet: CUDA_ERROR_INVALID_DEVICE' # XLA
     - 'GTL DEBUG: \d+\) cuIpcOpenMemHandle: invalid argument' # Cray MPICH
   until: progress
-  summary: A process needs one of the node's GPUs that it may not see, as when Slurm binds each task to its own
-  change: use --gpus-per-node in the place of --gpus-per-task, or add --gpu-bind=none
+  summary: A process needs a GPU that is hidden from it. This happens when Slurm binds each task to its own GPU
+  change: use --gpus-per-node instead of --gpus-per-task, or add --gpu-bind=none
   symptom: true
 no-gpu:
   check: gpu-index
@@ -143,7 +147,7 @@ no-gpu:
 gpu-assert:
   check: gpu-code
   patterns: ['CUDA error: device-side assert triggered', 'Assertion `(?:srcIndex|t >= 0|-sizes|idx_dim).{0,200} failed']
-  summary: A GPU kernel stopped at an assertion, most often for an index or a label that is out of range
+  summary: A GPU kernel stopped at an assertion, usually for an index or a label that is out of range
   change: >-
     compare the token ids and the labels with the sizes of the model. CUDA_LAUNCH_BLOCKING=1 shows the line
 
@@ -155,8 +159,8 @@ fabric-manager:
     - 'cudaErrorSystemNotReady'
   summary: CUDA cannot use the GPUs{where} (error 802), because Fabric Manager has not set up their NVSwitches
   change: >-
-    nothing in the job, which fails or runs on the CPU. An admin must start nvidia-fabricmanager on that node, in
-    exactly the driver's version
+    nothing in the job. An admin must start nvidia-fabricmanager on that node, with exactly the driver's version.
+    Until then, jobs there fail or run on the CPU
   action: fix-config
   needs_gpus: true
 gpu-unreachable:
@@ -167,10 +171,10 @@ gpu-unreachable:
     - 'CUDA initialization: CUDA unknown error'
     - 'cuInit(?:\(0\) failed)?: (?:INTERNAL: .{0,80})?CUDA_ERROR_UNKNOWN'
   unless: 'NCCL INFO'
-  summary: A GPU{where} does not answer, most often because it or its driver has failed
+  summary: A GPU{where} does not answer, usually because it or its driver has failed
   change: >-
-    probably nothing in the job, which fails or runs on the CPU. Submit it again, and ask an admin to look for an Xid in
-    that node's kernel log
+    probably nothing in the job. It fails or runs on the CPU there, so submit it again. Ask an admin to look for a GPU
+    error (Xid) in that node's kernel log
   action: none
   needs_gpus: true
   needs_idle: true
@@ -179,9 +183,9 @@ nvls:
   patterns:
     - 'Failed to bind NVLink SHARP \(NVLS\) Multicast memory'
     - 'transport/nvls\.cc:\d+ (?:\(\w+\) )?NCCL WARN Cuda failure(?!.{0,9}out of memory)'
-  summary: NVLink multicast (NVLS) is broken{where}, as after a restart of Fabric Manager without a reset of the GPUs
+  summary: NVLink multicast (NVLS) is broken{where}. A restart of Fabric Manager without a GPU reset can cause this
   change: >-
-    NCCL_NVLS_ENABLE=0 gets the job past it. An admin must reboot the node; or stop Fabric Manager, reset all GPUs, and
+    set NCCL_NVLS_ENABLE=0 for now. An admin must reboot the node; or stop Fabric Manager, reset all GPUs, and
     start it again. A restart of Fabric Manager alone is not enough
   action: fix-config
 driver-mismatch:
@@ -195,8 +199,8 @@ driver-mismatch:
     - 'NCCL WARN nvmlInit\w*\(\) failed: Driver/library version mismatch'
   summary: The NVIDIA driver{where} does not match the driver's library that the program loaded
   change: >-
-    take any cuda/compat folder out of LD_LIBRARY_PATH. If there is none, an admin must reboot the node, whose driver
-    was upgraded
+    remove any cuda/compat folder from LD_LIBRARY_PATH. If there is none, the node's driver was upgraded, and an admin
+    must reboot the node
   action: fix-config
   needs_gpus: true
 driver-old:
@@ -233,19 +237,19 @@ host-memory:
     - 'error: (?:Job|Step|StepId=) ?\S+ exceeded memory limit'
     - 'killed due to (?:the node running low on memory|memory pressure)' # Ray
   summary: The job ran out of host memory, not GPU memory
-  change: 'raise #SBATCH --mem; or use fewer DataLoader workers, and read the data as it is needed'
+  change: 'raise #SBATCH --mem; or use fewer DataLoader workers, and load the data only when it is needed'
 time-limit:
   kind: stop
   patterns: ['\*\*\* (?:JOB|STEP) \S+ ON \S+ CANCELLED AT \S+ DUE TO TIME LIMIT']
   summary: The job reached its time limit
-  change: 'raise #SBATCH --time, or save checkpoints and go on from the last in another job'
+  change: 'raise #SBATCH --time, or save checkpoints and continue from the last one in a new job'
   symptom: true
 preempted:
   check: stopped
   kind: stop
   patterns: ['\*\*\* (?:JOB|STEP) \S+ ON \S+ CANCELLED AT \S+ DUE TO PREEMPTION']
   summary: The job was preempted, to make room for one with a higher priority
-  change: &resume nothing, if the program goes on from its last checkpoint when it runs again
+  change: &resume nothing, if the program continues from its last checkpoint when it runs again
   action: none
 requeued:
   check: stopped
@@ -259,20 +263,20 @@ cancelled:
   kind: stop
   patterns: ['\*\*\* JOB \S+ ON \S+ CANCELLED AT \S+ (?:DUE to SIGNAL [\w ]+)?\*\*\*']
   summary: The job was cancelled
-  change: nothing, if you meant that. sacct's State says who did it
+  change: nothing, if you wanted that. The State column of sacct shows who cancelled it
   action: none
 unkillable:
   kind: stop
   patterns: ['STEPD TERMINATED ON (?P<node>\S+) AT \S+ DUE TO JOB NOT ENDING WITH SIGNALS']
   summary: Slurm could not kill the job's processes on {node}
   change: >-
-    nothing in the job. They hang in the kernel, most often in a file system or the GPU's driver. An admin should read
-    that node's kernel log, and reboot it if they are still there
+    nothing in the job. The processes hang in the kernel, usually in a file system or the GPU's driver. An admin should
+    read that node's kernel log, and reboot the node if they are still there
   action: none
 worker-killed:
   check: host-memory
   patterns: ['Error: DataLoader worker \(pid \d+\) is killed by signal: Killed']
-  summary: A DataLoader worker was killed, most likely because the job ran out of host memory
+  summary: A DataLoader worker was killed, probably because the job ran out of host memory
   change: 'raise #SBATCH --mem; or lower num_workers or prefetch_factor'
 
 worker-pickle:
@@ -280,12 +284,12 @@ worker-pickle:
   patterns: &cannot-pickle
     - "Error: Can't (?:pickle|get) local object (?:'|<function |<class ')(?P<name>[^'\\s]+)"
     - "PicklingError: Can't pickle <function (?P<name><lambda>)"
-  after: 'popen_(?:spawn_posix|spawn_win32|forkserver)\.py|ForkingPickler' # torch.save fails in the same words
+  after: 'popen_(?:spawn_posix|spawn_win32|forkserver)\.py|ForkingPickler' # torch.save fails with the same message
   summary: Worker processes cannot start, because spawn and forkserver must pickle {name}
   change: &move-it >-
     move {name} to module level, as a named function or class, and bind its arguments with functools.partial.
-    As a stopgap, give the DataLoader num_workers=0
-local-pickle: # as worker-pickle, where the traceback is cut short
+    As a workaround, give the DataLoader num_workers=0
+local-pickle: # like worker-pickle, if the traceback is cut short
   check: worker-pickle
   patterns: *cannot-pickle
   not_after: 'serialization\.py|\bsave\w*\(|(?<!Forking)[Pp]ickler?\.dumps?\(|joblib'
@@ -296,10 +300,10 @@ shared-memory:
     - 'Unexpected bus error encountered in worker\. This might be caused by insufficient shared memory'
     - "It is possible that dataloader's workers are out of shared memory"
     - 'Error: unable to (?:write to file </torch_|allocate shared memory\(shm\))'
-  summary: DataLoader workers died for lack of shared memory
+  summary: DataLoader workers died because they ran out of shared memory
   change: >-
-    lower num_workers or prefetch_factor, or raise #SBATCH --mem, which /dev/shm counts against.
-    In a container, give it a larger /dev/shm. As a stopgap, num_workers=0
+    lower num_workers or prefetch_factor, or raise #SBATCH --mem, because /dev/shm counts as the job's memory.
+    In a container, make /dev/shm larger. As a workaround, set num_workers=0
 nccl-shared-memory:
   check: shared-memory
   instead_of: disk-full
@@ -309,16 +313,17 @@ nccl-shared-memory:
     - 'NCCL WARN Call to posix_fallocate failed ?: No space left on device'
   summary: NCCL ran out of shared memory in /dev/shm{where}
   change: >-
-    in a container, give it a larger /dev/shm, as with --shm-size=8g or --ipc=host. Otherwise raise #SBATCH --mem,
-    which /dev/shm counts against, and remove your old files there. As a stopgap, NCCL_SHM_DISABLE=1
+    in a container, make /dev/shm larger, with --shm-size=8g or --ipc=host. Otherwise raise #SBATCH --mem, because
+    /dev/shm counts as the job's memory, and remove your old files there.
+    As a workaround, set NCCL_SHM_DISABLE=1
 disk-quota:
   check: disk
   instead_of: checkpoint-write
   patterns: ['Disk quota exceeded']
   summary: The job could not write, because a disk quota is used up
   change: >-
-    remove old checkpoints, or write to another file system, or ask for a larger quota. One may also limit the number
-    of files. Caches such as HF_HOME are in your home unless you move them
+    remove old checkpoints, or write to another file system, or ask for a larger quota. A quota may also limit the
+    number of files. Caches such as HF_HOME are in your home unless you move them
 disk-full:
   check: disk
   instead_of: checkpoint-write
@@ -331,8 +336,8 @@ disk-full:
 checkpoint-write:
   check: disk
   patterns: ['PytorchStreamWriter failed writing file']
-  summary: PyTorch could not write a checkpoint, most often because a disk or a quota is full
-  change: see `df -h` and `quota` for its folder. If there is room, tell an admin
+  summary: PyTorch could not write a checkpoint, usually because a disk or a quota is full
+  change: check its folder with `df -h` and `quota`. If there is free space, tell an admin
 storage:
   check: disk
   instead_of: checkpoint-write
@@ -343,7 +348,7 @@ storage:
   not_after: '\bprint\(|\bstd(?:out|err)\.' # a terminal that has closed
   unless: *handled
   until: progress
-  summary: A file system failed under the job{where}
+  summary: A file system failed{where} while the job ran
   change: >-
     probably nothing, unless another process replaced that file. Submit it again, and send this to an admin, who should
     read the node's kernel log and check the file servers
@@ -361,8 +366,8 @@ step-clock:
   instead_of: step-launch
   patterns: ['srun: error: Task launch for \S+ failed on node (?P<node>[\w.-]+): Job credential expired']
   until: progress
-  summary: Slurm could not start the step on {node}, most often because the clock there differs from the controller's
-  change: nothing in the job. An admin should compare the clocks, and then see whether the Prolog is slow
+  summary: Slurm could not start the step on {node}, usually because the clock there differs from the controller's
+  change: nothing in the job. An admin should compare the clocks, and then check whether the Prolog is slow
   action: fix-config
 step-inherited:
   check: launch
@@ -371,7 +376,7 @@ step-inherited:
     - 'srun: error: .{0,200}Unable to satisfy cpu bind request'
     - 'srun: fatal: SLURM_MEM_PER_CPU, SLURM_MEM_PER_GPU, and SLURM_MEM_PER_NODE are mutually exclusive'
   until: progress
-  summary: srun's options for cores or memory do not fit the job, as when it has inherited them from another job
+  summary: srun's options for cores or memory do not fit the job. They may be inherited from another job
   change: >-
     submit it from a login node, or first unset the SLURM_CPU_BIND and SLURM_MEM_PER variables. If the script gives
     --cpu-bind, name only the job's own cores
@@ -444,8 +449,8 @@ arguments:
     - "Ambiguous value for argument '" # Hydra
     - "Could not override '[\\w./@]+'\\."
   until: progress
-  summary: The program refused its arguments
-  change: mend its command line in the script. Try it on one node first
+  summary: The program rejected its arguments
+  change: fix its command line in the script. Try it on one node first
 no-rendezvous:
   check: rendezvous
   kind: echo
@@ -456,11 +461,11 @@ no-rendezvous:
     - 'rendezvous\.api\.Rendezvous(?:Timeout|Closed)Error'
     - 'Barrier timed out\. \w+: (?:PjRT_Client_Connect|\[Init\]Wait_for_all_tasks_to_register)' # JAX
   until: progress
-  summary: The ranks did not all meet at their rendezvous
+  summary: Some ranks did not connect to the others at the start (the rendezvous)
   change: >-
     start as many processes as the world size says, with srun on every node. Give them all the same MASTER_ADDR and
     MASTER_PORT, or --rdzv-endpoint and --rdzv-id, or JAX's coordinator_address, with the first node's name.
-    If that is so, ask an admin about firewalls
+    If all that is correct, ask an admin about firewalls
   action: none
 port-taken:
   check: rendezvous
@@ -473,8 +478,8 @@ port-taken:
   until: progress
   summary: The port for the ranks' rendezvous is already in use{where}
   change: >-
-    give each job its own, as with MASTER_PORT=$((20000 + SLURM_JOB_ID % 10000)), passed as --master_port or in
-    --rdzv-endpoint. On one node, torchrun --standalone finds a free one. Start only one torchrun on each node
+    give each job its own port, such as MASTER_PORT=$((20000 + SLURM_JOB_ID % 10000)). Pass it as --master_port or in
+    --rdzv-endpoint. On one node, torchrun --standalone finds a free port. Start only one torchrun on each node
   needs_idle: true # torchrun tries the port on every node
 nan-loss:
   check: nan
@@ -487,8 +492,8 @@ nan-loss:
   until: loss
   summary: The loss has become NaN or infinite, so the job learns nothing
   change: &nan >-
-    go back to a checkpoint from before it. Lower the learning rate, clip the gradients, prefer bfloat16 to float16,
-    and look at that step's data. If the same step passes on other nodes, tell an admin
+    go back to an earlier checkpoint. Lower the learning rate, clip the gradients, prefer bfloat16 to float16,
+    and look at that step's data. If the same step works on other nodes, tell an admin
 nan-found:
   check: nan
   instead_of: nan-loss
@@ -510,7 +515,7 @@ module-gone:
     - 'cannot\s+be\s+loaded:\s+(?P<file>/[\s\S]{1,400}?)\s+is\s+missing\s+or\s+unreadable\s+on\s+(?P<host>\S+)\.\s+Tell'
   summary: A module did not load, because {file} is missing or unreadable on {host}
   change: >-
-    nothing in the job. Send this to an admin. Until it is mended, load another version, or keep off that node with
+    nothing in the job. Send this to an admin. Until it is fixed, load another version, or avoid that node with
     #SBATCH --exclude
   action: fix-config
 module-unnamed:
@@ -530,8 +535,8 @@ cudnn-missing:
   unless: 'dlerror: '
   summary: cuDNN {major} was not found
   change: &load-cudnn >-
-    add `module load cudnn/VERSION` before the program starts. Take one from `module avail cudnn/{major}` that is built
-    for the program's CUDA release: `module whatis cudnn/VERSION` shows that
+    add `module load cudnn/VERSION` before the program starts. Choose one from `module avail cudnn/{major}` that is
+    built for the program's CUDA release: `module whatis cudnn/VERSION` shows that
   needs_gpus: true
 # TensorFlow only warns, and trains on the CPU. It warns too where a PyTorch job imports it for TensorBoard.
 cudnn-skipped:
@@ -549,7 +554,7 @@ libraries-skipped:
   patterns: ['Cannot dlopen some GPU libraries']
   summary: TensorFlow did not find cuDNN or another CUDA library, so it uses no GPU
   change: >-
-    install 'tensorflow[and-cuda]', which brings them all. Or add `module load cudnn/VERSION`, with one from
+    install 'tensorflow[and-cuda]', which includes them all. Or add `module load cudnn/VERSION`, with one from
     `module avail cudnn` that is built for TensorFlow's CUDA release: `module whatis cudnn/VERSION` shows that.
     With TF_CPP_MAX_VLOG_LEVEL=3 it names the library
   needs_gpus: true
@@ -560,25 +565,25 @@ cudnn-version:
   patterns:
     - 'Loaded runtime CuDNN library: \S+ but source was compiled with: (?P<major>\d+)\.(?P<minor>\d+)'
     - 'cuDNN version incompatibility: PyTorch was compiled +against \((?P<major>\d+), (?P<minor>\d+)'
-  summary: The program needs cuDNN {major}.{minor} or a later {major}, and found another
+  summary: The program needs cuDNN {major}.{minor} or a later {major}.x, but found another version
   change: >-
-    add `module unload cudnn` if the program brings its own, as pip's PyTorch, TensorFlow and JAX do.
+    add `module unload cudnn` if the program includes its own copy, as pip's PyTorch, TensorFlow and JAX do.
     If not, `module load cudnn/VERSION`, with one from `module avail cudnn/{major}` that is new enough and built for
     the program's CUDA release: `module whatis cudnn/VERSION` shows that
   needs_gpus: true
-cudnn-other: # as cudnn-version, where the line has no version that a user can read
+cudnn-other: # like cudnn-version, if the line has no version that a user can read
   check: library
   patterns:
     - 'cuDNN version (?:mismatch|incompatibility): PyTorch was compiled +against \d'
     - 'Outdated cuDNN installation found'
     - 'Found cuDNN version \d+, but JAX was built against version'
     - 'undefined symbol: cudnn[A-Z]'
-  # Not NCCL's search for plugins, a linker that was given no library, or an import that the program does without.
+  # Not NCCL's search for plugins, a linker that was given no library, or an import that the program does not need.
   unless: &optional-symbol
     '(?i)NCCL INFO|symbol: nccl\w+_v\d|\bl?ld(?:\.\w+)?: error|\b(?:skipping|warning|falling back)\b'
-  summary: The program found another cuDNN than it was built for
+  summary: The program found a different cuDNN version than it was built for
   change: >-
-    add `module unload cudnn` if the program brings its own, as pip's PyTorch, TensorFlow and JAX do.
+    add `module unload cudnn` if the program includes its own copy, as pip's PyTorch, TensorFlow and JAX do.
     If not, load the version that it was built with
 # libcudnn opens its parts one by one, by name. So a module can supply some of them, and a wheel the others.
 cudnn-mixed:
@@ -603,31 +608,31 @@ cudnn-part:
   unless: *only-named
   summary: cuDNN could not load one of its parts
   change: >-
-    if a cudnn module is loaded and the program brings its own, add `module unload cudnn`. If none is loaded, add
+    if a cudnn module is loaded and the program includes its own copy, add `module unload cudnn`. If none is loaded, add
     `module load cudnn/VERSION`, with the program's own cuDNN version and CUDA release:
     `module whatis cudnn/VERSION` shows both
   needs_gpus: true
 cudnn-cuda:
   check: library
   instead_of: cudnn-part
-  patterns: # cuDNN's own words
+  patterns: # cuDNN's own message
     - 'Could not load library libcu(?:dnn|blas)\S+ Error: libcublas(?:Lt)?\.so\.(?P<cuda>\d+): cannot open shared'
   summary: The cuDNN in use is built for CUDA {cuda}, whose cuBLAS was not found
   change: >-
-    add `module unload cudnn`. If the program brings no cuDNN, then load a build for its CUDA release:
+    add `module unload cudnn`. If the program includes no cuDNN, then load a build for its CUDA release:
     `module whatis cudnn/VERSION` shows that. If it does use CUDA {cuda}, put CUDA's libraries on LD_LIBRARY_PATH
   needs_gpus: true
 nccl-missing:
   check: library
-  # Not libnccl-net.so or libnccl-tuner.so: NCCL looks for those at every start, and does without.
+  # Not libnccl-net.so or libnccl-tuner.so: NCCL looks for those at every start, and works without them.
   patterns:
     - 'libnccl\.so\.(?P<major>\d+)[\d.]*: cannot open shared object file'
   summary: NCCL {major} was not found
   change: >-
-    add `module load nccl/VERSION` before the program starts. Take one from `module avail nccl/{major}` that is built
+    add `module load nccl/VERSION` before the program starts. Choose one from `module avail nccl/{major}` that is built
     for the program's CUDA release: `module whatis nccl/VERSION` describes it
   needs_gpus: true
-nccl-version: # `import torch` dies of it, so it counts in a job with no GPU too
+nccl-version: # `import torch` fails on it, so it counts in a job with no GPU too
   check: library
   patterns:
     - '/nccl(?P<version>/\d+\.[\w.+-]+)/lib(?:64)?/libnccl\.so[\d.]*: undefined symbol: p?nccl[A-Z]'
@@ -636,12 +641,13 @@ nccl-version: # `import torch` dies of it, so it counts in a job with no GPU too
   unless: *optional-symbol
   summary: The program found an older NCCL than it needs
   change: >-
-    add `module unload nccl{version}` if the program brings its own, as pip's PyTorch and JAX do. If not, load a newer
-    one from `module avail nccl`. If no such module is loaded, the old one is pip's or conda's: see `pip check`
+    add `module unload nccl{version}` if the program includes its own copy, as pip's PyTorch and JAX do.
+    If not, load a newer one from `module avail nccl`. If no such module is loaded, the old one comes from pip or
+    conda: see `pip check`
 cpu-only-build:
   check: library
   patterns: ['Error: Torch not compiled with CUDA enabled']
-  summary: This PyTorch is a build for CPUs alone
+  summary: This PyTorch is built for CPUs only
   change: install one that is built for CUDA, or activate the environment that has one
 headers-missing:
   check: library
@@ -650,7 +656,7 @@ headers-missing:
     - 'Error: lib(?P<module>cudnn|nccl)\.so: cannot open shared object file'
   summary: The files of {module} were not found
   change: >-
-    add `module load {module}/VERSION` before the program starts or is built. Take one from `module avail {module}`
+    add `module load {module}/VERSION` before the program starts or is built. Choose one from `module avail {module}`
     that is built for the program's CUDA release: `module whatis {module}/VERSION` describes it
 
 nccl-timeout:
@@ -666,8 +672,8 @@ nccl-timeout:
     - 'DEADLINE_EXCEEDED: (?:Barrier|GetKeyValue\(\)) timed out(?!.*(?:PjRT_Client_Connect|\[Init\]))' # JAX
   summary: The job timed out in a collective operation
   change: >-
-    look for an earlier error on another rank, and have every rank make the same calls, with as many batches.
-    If one rank is only slow, as when it saves or evaluates, raise init_process_group's timeout.
+    look for an earlier error on another rank. All ranks must make the same calls, for the same number of batches.
+    If one rank is only slow, for example while it saves or evaluates, raise init_process_group's timeout.
     If every rank waited in the same operation with the same sizes, a GPU or the network may have hung: tell an admin
   symptom: true
 peer-lost:
@@ -693,22 +699,22 @@ peer-refused:
   until: progress
   summary: NCCL{where} could not connect to {peer}
   change: >-
-    look for an error in that peer's output. If there is none, NCCL may have picked an interface that does not join the
-    nodes, so name the right one in NCCL_SOCKET_IFNAME; or ask an admin about firewalls
+    look for an error in that peer's output. If there is none, NCCL may have picked an interface that does not connect
+    the nodes. Name the right one in NCCL_SOCKET_IFNAME, or ask an admin about firewalls
   action: none
 
-# A connection also fails when the process at its other end has died, so those rules are echoes.
+# A connection also fails when the process at its other end has died, so those rules have `kind: echo`.
 first-collective:
   check: network
   kind: echo
   instead_of: nccl-timeout
   patterns: ['aught collective operation timeout: WorkNCCL\(SeqNum=1,']
   needs_all_ranks: true
-  summary: The ranks timed out in their very first collective operation, as when the GPUs' network carries nothing
+  summary: The ranks timed out in their first collective operation. The network between the GPUs may not work
   change: >-
-    unset any NCCL_ variables of your own. If it stays, an admin should run `gpufleet accept` on these nodes, and check
-    NCCL's choice of interface and, within a node, the PCIe switches' ACS. But if one rank was still preparing data,
-    raise init_process_group's timeout
+    if one rank was still preparing data, raise init_process_group's timeout. Otherwise unset any NCCL_ variables that
+    you have set. If it still fails, an admin should run `gpufleet accept` on these nodes, and check which interface
+    NCCL chooses and the ACS setting of the PCIe switches
   action: fix-config
 fabric-transfer:
   check: network
@@ -721,7 +727,7 @@ fabric-transfer:
     nothing in the job. Submit it again, and send this to an admin, who should check the ports, the cables and the
     switches between these nodes
   action: none
-fabric-other: # as fabric-transfer, where the line names no peer
+fabric-other: # like fabric-transfer, if the line names no peer
   check: network
   kind: echo
   instead_of: [nccl-timeout, peer-lost, first-collective, fabric-cut]
@@ -748,7 +754,7 @@ fabric-cut: # the adapter only dropped what it had queued
     - 'Got completion (?:from peer (?P<peer>[\w.:%-]+)\S* )?with (?:error |status=)(?:5\b|IBV_WC_WR_FL)'
     - "MPICH ERROR \\[Rank (?P<rank>(?P<task>\\d+))\\] .{0,99}\\[(?P<host>[\\w.-]+)\\] - .*Other MPI error.*\\n\
       (?:(?!.*MPICH ERROR).*\\n){0,15}?.*OFI poll failed .*(?:CANCELED|PTLTE_NOT_FOUND)"
-  summary: A transfer failed{where}, because of the network or the end of its peer {peer}
+  summary: A transfer failed{where}, because of the network or because its peer {peer} ended
   change: look for an error in that peer's output. If there is none, ask an admin about its node and the network
   action: none
 fabric-port:
@@ -770,7 +776,7 @@ fabric-queue:
   kind: echo
   instead_of: [nccl-timeout, peer-lost, first-collective]
   patterns: ['NET/IB\S* ?: \w+:\d+ async fatal event on [CQ][QP]']
-  summary: A network adapter gave up a connection{where}
+  summary: A network adapter dropped a connection{where}
   change: *tell-an-admin
   action: none
 fabric-setup:
@@ -781,10 +787,10 @@ fabric-setup:
     - 'NET/IB\S* ?: Got completion .{0,99}with (?:error |status=)(?:4\b|IBV_WC_LOC_PROT_ERR)'
     - 'Bootstrap : no socket interface found'
   until: progress
-  summary: NCCL could not set up the network{where}, or the adapter may not reach the memory
+  summary: NCCL could not set up the network{where}, or the adapter has no access to the memory
   change: >-
-    unset any NCCL_ variables of your own. If it stays, an admin should check that `ulimit -l` is unlimited in jobs,
-    the ports' addresses, and GPUDirect RDMA: nvidia_peermem, ACS and the IOMMU
+    unset any NCCL_ variables that you have set. If it still fails, an admin should check that `ulimit -l` is unlimited
+    in jobs, and check the ports' addresses and GPUDirect RDMA (nvidia_peermem, ACS and the IOMMU)
   action: fix-config
 
 nvlink-peer:
@@ -792,16 +798,16 @@ nvlink-peer:
   kind: echo
   instead_of: [nccl-timeout, peer-lost]
   patterns: ['Invalid access of peer GPU memory over nvlink or a hardware error']
-  summary: A GPU{where} could not reach another's memory over NVLink
+  summary: A GPU{where} could not reach another GPU's memory over NVLink
   change: >-
-    probably nothing in the job. Ask an admin to look for an Xid in that node's kernel log. If there is none, look for
-    a rank that ended before the others
+    probably nothing in the job. Ask an admin to look for a GPU error (Xid) in that node's kernel log. If there is
+    none, look for a rank that ended before the others
   action: none
 gpu-fault:
   check: hardware
   patterns:
     - 'CUDA error: uncorrectable (?P<part>ECC|NVLink) error'
-    - 'uncorrectable (?P<part>ECC|NVLink) error (?:encountered|detected during the execution)' # CUDA's own words
+    - 'uncorrectable (?P<part>ECC|NVLink) error (?:encountered|detected during the execution)' # CUDA's own message
     - '\d\(cudaError(?P<part>ECC)Uncorrectable\)'
     - 'UNCORRECTABLE: uncorrectable (?P<part>ECC|NVLink) error'
     - 'Cuda failure (?:\d+ )?.uncorrectable (?P<part>ECC|NVLink) error'
@@ -813,18 +819,18 @@ node-lost: # Slurm's other line names the script's node, and not the one that fa
   kind: stop
   instead_of: [node-failure, nccl-timeout, peer-lost, first-collective, fabric-transfer, fabric-other, fabric-cut]
   patterns: ['(?:srun|salloc): error: Node failure on (?P<nodes>\S+)']
-  summary: The node {nodes} failed under the job
+  summary: The node {nodes} failed while the job ran
   change: nothing in the job
   action: reboot
 node-failure:
   kind: stop
   instead_of: [nccl-timeout, peer-lost, first-collective]
   patterns: ['\*\*\* (?:JOB|STEP) \S+ ON \S+ CANCELLED AT \S+ DUE TO NODE FAILURE']
-  summary: A node failed under the job
+  summary: A node failed while the job ran
   change: nothing in the job
   action: reboot
 
-# Common errors that may also be the result of one above.
+# Common errors that may also be a consequence of an error above.
 gpu-crash:
   last_resort: true
   patterns:
@@ -833,17 +839,17 @@ gpu-crash:
     - '(?:CUDA error|ADDRESS): misaligned address'
     - 'CU(?:BLAS|DNN)_STATUS_EXECUTION_FAILED'
     - 'Memory access fault by GPU' # ROCm
-  summary: A GPU kernel crashed{where}, from a bug in it or a fault of the GPU
+  summary: A GPU kernel crashed{where}, because of a bug in it or a fault of the GPU
   change: >-
     run it again. If it fails on other nodes too, it is a bug, and CUDA_LAUNCH_BLOCKING=1 shows the line. If only on
-    this one, ask an admin to look for an Xid in its kernel log
+    this one, ask an admin to look for a GPU error (Xid) in its kernel log
   action: none
 gpu-lost:
   check: gpu-crash
   last_resort: true
   patterns: ['CUDA (?:error: unknown error|unknown error)', 'CUDA_ERROR_UNKNOWN']
-  summary: CUDA gave an unknown error{where}, most often because a GPU or its driver has failed
-  change: probably nothing. Submit it again, and ask an admin to look for an Xid in that node's kernel log
+  summary: CUDA gave an unknown error{where}, usually because a GPU or its driver has failed
+  change: probably nothing. Submit it again, and ask an admin to look for a GPU error (Xid) in that node's kernel log
   action: none
 python-module:
   check: program
@@ -857,7 +863,7 @@ file-missing:
   patterns: ['FileNotFoundError: \[Errno 2\]', "can't open file .*\\[Errno 2\\]"]
   summary: The program did not find a file
   change: >-
-    check the path, and that every node has it: each has its own /tmp. If one rank writes the file, have the others
+    check the path, and that every node has it: each has its own /tmp. If one rank writes the file, make the others
     wait for it. If a shared file system is missing on one node, tell an admin
   symptom: true
 download:
@@ -867,7 +873,7 @@ download:
     - "We couldn't connect to 'https://"
     - 'HTTPSConnectionPool\(.{0,999}Failed to establish a new connection'
     - 'urlopen error \[Errno (?:-2|-3|101|110)\]'
-  summary: The program could not reach a web server, and many clusters give their nodes no way out
+  summary: The program could not reach a web server. On many clusters, compute nodes have no internet access
   change: >-
     download the files on a login node first, and set HF_HUB_OFFLINE=1 and WANDB_MODE=offline. If it has worked on these
     nodes before, tell an admin
@@ -882,11 +888,13 @@ checkpoint-damaged:
   check: program
   last_resort: true
   patterns: ['PytorchStreamReader failed reading zip archive', 'SafetensorError: Error while deserializing header']
-  summary: A checkpoint is damaged, as when a job is stopped while it writes one
-  change: go on from the one before, or download it again. Write each under another name, and rename it when it is whole
+  summary: A checkpoint is damaged. This happens when a job is stopped while it writes one
+  change: >-
+    continue from the previous checkpoint, or download it again. Write each checkpoint under a temporary name, and
+    rename it when it is complete
 unused-parameters:
   check: program
   last_resort: true
   patterns: ['Expected to have finished reduction in the prior iteration']
   summary: Some of the model's parameters got no gradient, so DistributedDataParallel stopped
-  change: freeze them, or give it find_unused_parameters=True. TORCH_DISTRIBUTED_DEBUG=DETAIL names them
+  change: freeze them, or pass find_unused_parameters=True. TORCH_DISTRIBUTED_DEBUG=DETAIL names them

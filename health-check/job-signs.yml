@@ -1,22 +1,22 @@
 ---
-# Signs in a job's log: that it trains, or that something went wrong. Unlike the rules of job-log.yml, they give no
-# advice. A log is ok only if it shows training, and no trouble is left in it.
+# A sign is a kind of line in a job's log that shows training, or shows a problem. Unlike the rules of job-log.yml,
+# signs give no advice. A log is ok only if it shows training, and has no error that still counts.
 #
 # summary   What the entry is for.
-# kind      progress   Training goes on. It excuses the earlier lines that last `until: progress`.
-#           loss       A loss that is a number. It excuses those that last `until: loss`.
-#           activity   The job has trained, but this line excuses nothing.
+# kind      progress   Training continues. Earlier matches with `until: progress` no longer count.
+#           loss       A loss that is a number. Earlier matches with `until: loss` no longer count.
+#           activity   The job has trained, but earlier matches still count.
 #           error      A process's own error.
-#           death      A process has ended badly. The groups `how`, `rank`, `task`, `host`, `pid` and `time` say more.
-#           echo       A process waited for another in vain, or lost it.
+#           death      A process has failed. The groups `how`, `rank`, `task`, `host`, `pid` and `time` give details.
+#           echo       A process timed out waiting for another, or lost its connection to it.
 #           stop       A process was told to stop.
-#           complaint  Any other line that speaks of an error. It is shown where there is nothing better.
+#           complaint  Any other line that mentions an error. It is shown if there is no better line.
 #           harmless   A line that only looks like an error or a complaint.
-#           vague      An error that may well be the result of one that a rule knows.
+#           vague      A general error, which is probably a consequence of an error that a rule knows.
 # patterns, unless, context and until are as in job-log.yml.
 
 training:
-  summary: A loss beside the number of a step
+  summary: A loss next to a step's number
   kind: progress
   patterns: &loss
     - 'loss(?:[_/]\w{1,12})?(?<!scale)(?<!coeff)(?<!weight)(?: is)?[ \t:=''"|(\[]{1,8}(?:tensor\()?-?\d'
@@ -24,7 +24,7 @@ training:
     - 'LOSS[ \t:=|]{1,8}-?\d'
   context: &step "(?i)(?:(?<![a-z])(?:epoch(?: num)?|episode|round|steps?|it|iter|iteration|batch|update)\\W{0,12}\\d|\
     (?:iters|iterations|epochs)\\W{1,3}\\d+ ?[/|]|s/step|s/it|it/s|\\[ *\\d+(?:[/,] *\\d|\\]\\s)).*(?:\\n.*)?\\Z"
-  # A progress bar is drawn once more after a crash. A program may then sum up, or save what it has.
+  # A progress bar is drawn once more after a crash. A program may then print a summary, or save a checkpoint.
   unless: '%\||wandb: |(?i:\b(?:saving|saved|best|last|final)\b.{0,60}loss)'
 steps:
   summary: Steps without a loss
@@ -69,7 +69,7 @@ exception:
   unless: '(?:^|[\s:])(?:except|raise|class|import|return) [\w., (]*(?:Error|Exception)\)?:?$|Original exception'
   until: progress
 other-exception:
-  summary: One with another kind of name, below its traceback
+  summary: An exception with another kind of name, below its traceback
   patterns: ['\.[A-Z][a-z]\w{1,60}(?:: .*)?$']
   context: 'File "[^"\n]+", line \d+, in .*\n(?:.*\n){1,2}(?:.*[:)] ?)?(?:\w+\.)+[A-Z]\w+(?:: .*)?\Z'
   until: progress
@@ -111,13 +111,13 @@ torchrun-first:
   context: "(?:Root Cause.*\\n.*\\n|\\A).*time +: (?P<time>\\S+) *\\n.*host +: (?P<host>\\S+) *\\n\
     .*rank +: (?P<rank>\\d+) \\(local_rank: (?P<local>\\d+).*\\n.*\\Z"
 torchrun-signal:
-  summary: Another of its ranks that died of a signal
+  summary: Another rank in torchrun's report that a signal ended
   kind: death
   patterns: ['exitcode +: (?P<how>-(?:4|7|8|9|11)) \(pid: (?P<pid>\d+)\)']
   context: &entry
     'time +: (?P<time>\S+)\s*\n.*host +: (?P<host>\S+)\s*\n.*rank +: (?P<rank>\d+) \(local_rank: (?P<local>\d+).*\n.*\Z'
 torchrun-other:
-  summary: The rest of its list, which ties ranks to hosts
+  summary: The other ranks in torchrun's report, which show each rank's host
   kind: stop
   patterns: *exit-code
   context: *entry
@@ -166,7 +166,7 @@ launcher:
     - 'State: (?:FAILED|TIMEOUT|OUT_OF_MEMORY|NODE_FAIL) \(exit code' # seff, which many sites' epilogs run
     - 'Waiting for W&B process to finish\.\.\. \(failed (?P<how>\d+)\)'
 signal:
-  summary: A signal, in the words of the shell or of the program's handler
+  summary: A signal, as the shell or the program's signal handler reports it
   kind: death
   patterns:
     - '(?P<how>Segmentation) fault(?: +\(core dumped\).*| {2,}\S.*| \(11\))? *$'
@@ -191,7 +191,7 @@ signal:
     - '段错误' # a segmentation fault and a kill, in a Chinese locale
     - '已杀死'
 shell:
-  summary: The same, where it is a single word
+  summary: A signal that the shell reports with a single word
   kind: death
   patterns:
     - '(?P<how>Killed)(?: {2,}\S.*| python.*|: 9)? *$'
@@ -202,7 +202,7 @@ shell:
     - '\^C$'
   unless: '[A-Za-z:] (?<!\d: )(?<!\]: )(?:Killed|Aborted|Terminated|Hangup|Quit|\^C)'
 child:
-  summary: A program's report of its child, which it may survive
+  summary: A program reports that its child process failed. The program itself may continue
   kind: death
   patterns:
     - 'CalledProcessError: .*(?:exit status |Signals\.)(?P<how>\w+)'
@@ -224,7 +224,7 @@ stopped:
     - 'forrtl: error \((?:78|69)\)'
     - 'Detected KeyboardInterrupt, attempting graceful shutdown' # Lightning
 aborted:
-  summary: NCCL or PyTorch gives up, for a reason that is elsewhere
+  summary: NCCL or PyTorch stops because of an error somewhere else
   kind: echo
   patterns:
     - 'NCCL communicator was aborted'
@@ -243,7 +243,7 @@ aborted:
     - 'Dist(?:Network|Store)Error: '
     - 'MPICH ERROR \[Rank (?P<rank>(?P<task>\d+))\] .{0,99}\[(?P<host>[\w.-]+)\] - .* in (?!\w*Init)\w+: Other MPI'
 cut-off:
-  summary: The other end of a pipe or socket has gone
+  summary: The other end of a pipe or socket has ended
   kind: echo
   patterns:
     - 'EOFError(?:: Ran out of input)?$'
@@ -253,7 +253,7 @@ cut-off:
     - '_queue\.Empty$'
   until: progress
 orphan:
-  summary: A worker that starts on Windows finds that its parent has gone
+  summary: A worker that starts on Windows finds that its parent has ended
   kind: echo
   patterns: ['Error: \[WinError (?:5|6|87)\]']
   context: '_winapi\.(?:DuplicateHandle|OpenProcess)'
@@ -265,7 +265,7 @@ traceback:
   patterns: ['Traceback \(most recent call last\)']
   until: progress
 complaint:
-  summary: A line at an error's level, or in an error's words
+  summary: A line with the log level of an error, or with words that errors use
   kind: complaint
   patterns:
     - 'ERROR(?<![\w=]ERROR)\b(?![=''"]).*'
@@ -313,7 +313,7 @@ complaint:
   until: progress
 
 warnings:
-  summary: A line at a lower level, or an error that the program says it has handled
+  summary: A line with a lower log level, or an error that the program says it has handled
   kind: harmless
   patterns:
     - 'WARNING(?!.*hed(?<=rashed))(?!.*ved(?<=eceived) (?:signal|SIG))(?!.*ght signal)(?!.*CUDA error: )'
@@ -334,7 +334,7 @@ warnings:
     - '\b0 (?:failed|errors)\b'
   unless: '\A\s*(?:[\[(\d]\S{0,30}[:)] ?){0,2}[\w.]{1,80}(?:Error|Exception): ' # its message may say anything
 noise:
-  summary: What healthy jobs write
+  summary: Lines that healthy jobs write
   kind: harmless
   patterns:
     - 'Unable to register cu\w+ factory'
@@ -342,7 +342,7 @@ noise:
     - '_timer\.cc:\d+\]' # XLA
     - 'slow_operation_alarm\.cc'
     - 'Exception ignored '
-    - '(?:\bl?ld(?:\.\w+)?|collect2): (?:error|cannot find)' # DeepSpeed tries which libraries it can link
+    - '(?:\bl?ld(?:\.\w+)?|collect2): (?:error|cannot find)' # DeepSpeed tests which libraries it can link
     - 'ld\.so: object .{1,300} cannot be preloaded'
     - 'df: \S+/\.triton/autotune: No such file' # DeepSpeed's first start
     - 'andlers? (?:installed |registered )?for (?:signal|SIG)'
@@ -353,7 +353,7 @@ noise:
     - '(?:[Tt]est|[Tt]rain|[Tt]raining|[Vv]al|[Vv]alidation|[Ss]quared|[Aa]bsolute|[Ss]tandard|[Tt]op-?\d) [Ee]rror'
 
 vague:
-  summary: The last words of a program whose GPU, library, worker or file has failed
+  summary: The last error of a program whose GPU, library, worker or file has failed
   kind: vague
   patterns:
     - '(?i)cuda|nccl|cudnn|cublas|\bDNN\b|\bGPUs?\b|worker|subprocess|engine|graph execution|convolution algorithm'

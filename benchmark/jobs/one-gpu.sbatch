@@ -1,9 +1,9 @@
 #!/bin/bash
-# One training on one GPU. The GPU's share of the node's cores and memory comes with it.
+# One training on one GPU. The job also gets the GPU's share of the node's cores and memory.
 #
 #   sbatch one-gpu.sbatch python train.py --epochs 10
 #
-# Options before the script's name overrule those below: sbatch --time=2-0 one-gpu.sbatch ...
+# Options before the script's name override those below: sbatch --time=2-0 one-gpu.sbatch ...
 
 #SBATCH --job-name=one-gpu
 #SBATCH --nodes=1
@@ -19,9 +19,9 @@ start="=== Job $SLURM_JOB_ID starts at $(date --iso-8601=seconds) ==="
 if [[ -s /dev/stdout ]]; then echo "$start"; fi
 if [[ -s /dev/stderr && ! /dev/stderr -ef /dev/stdout ]]; then echo "$start" >&2; fi
 
-: "${1:?Name the command to run, as in: sbatch one-gpu.sbatch python train.py}"
+: "${1:?Name the command to run, for example: sbatch one-gpu.sbatch python train.py}"
 
 # The job inherits the modules and the Python environment of the shell that submits it. In your own copy, set them here.
 
-export PYTHONUNBUFFERED=1 # or a job that is killed takes its last lines with it
+export PYTHONUNBUFFERED=1 # otherwise a killed job loses its last lines of output
 exec "$@"

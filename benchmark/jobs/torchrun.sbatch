@@ -20,7 +20,7 @@ start="=== Job $SLURM_JOB_ID starts at $(date --iso-8601=seconds) ==="
 if [[ -s /dev/stdout ]]; then echo "$start"; fi
 if [[ -s /dev/stderr && ! /dev/stderr -ef /dev/stdout ]]; then echo "$start" >&2; fi
 
-: "${1:?Name the Python file to run, as in: sbatch torchrun.sbatch train.py}"
+: "${1:?Name the Python file to run, for example: sbatch torchrun.sbatch train.py}"
 
 # The job inherits the modules and the Python environment of the shell that submits it. In your own copy, set them here.
 
@@ -29,14 +29,14 @@ if ! command -v torchrun >/dev/null; then
     exit 127
 fi
 
-export PYTHONUNBUFFERED=1 # or a job that is killed takes its last lines with it
+export PYTHONUNBUFFERED=1 # otherwise a killed job loses its last lines of output
 export OMP_NUM_THREADS=${OMP_NUM_THREADS:-$(((SLURM_CPUS_ON_NODE + SLURM_GPUS_ON_NODE - 1) / SLURM_GPUS_ON_NODE))}
-port=$((20000 + SLURM_JOB_ID % 10000)) # another job may meet on this node too
+port=$((20000 + SLURM_JOB_ID % 10000)) # another job on this node must not use the same port
 
 # With no count of cores and no binding, each torchrun has all the job's cores on its node, in every release of Slurm.
 unset SLURM_CPUS_PER_TASK SLURM_TRES_PER_TASK
 
-# --kill-on-bad-exit ends the job when one node fails, where the others would wait for it until NCCL times out.
+# --kill-on-bad-exit ends the job when one node fails. Otherwise the others would wait until NCCL times out.
 exec srun --cpu-bind=none --kill-on-bad-exit=1 torchrun \
     --nnodes="$SLURM_JOB_NUM_NODES" \
     --nproc_per_node="$SLURM_GPUS_ON_NODE" \

@@ -110,7 +110,7 @@ def jobs(node, eventually):
         ("cudnn", ["library"], "module avail cudnn/8"),
     ],
 )
-def test_a_mistake_is_put_down_to_the_job_with_what_to_change(lab, jobs, name, expected, words):
+def test_a_mistake_is_blamed_on_the_job_with_what_to_change(lab, jobs, name, expected, words):
     document = diagnosis(lab, jobs[name])
     assert (document["status"], document["cause"], checks(document)) == ("warn", "job", expected)
     assert words in json.dumps(document)
@@ -178,7 +178,7 @@ def test_even_root_reads_the_log_with_the_users_rights(node, jobs):
     assert "Permission denied" in refused
 
 
-def test_a_fault_is_put_down_to_the_hardware_and_not_held_against_earlier_jobs(lab, node, jobs, eventually):
+def test_a_fault_is_blamed_on_the_hardware_and_not_shown_for_earlier_jobs(lab, node, jobs, eventually):
     login = node("login")
     (number,) = submit(login, {"victim": f"{ONE_GPU}#SBATCH --nodelist=gpu2\n{TRAIN} --seconds 60"}).values()
     eventually(lambda: login.run(f"grep -q simulated {FOLDER}/slurm-{number}.out").rc == 0)

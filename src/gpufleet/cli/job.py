@@ -1,6 +1,6 @@
-"""Say why a job of yours is slow or dead: whether the cause is the hardware or the job, and what to change.
+"""Show why your job is slow or has failed: whether the cause is the hardware or the job, and what to change.
 
-It works on a running or a finished job, on any node of the cluster, and needs no root.
+The job may be running or finished. Run it on any node of the cluster. You do not need to be root.
 
 examples:
   gpufleet job 1234
@@ -23,12 +23,12 @@ from gpufleet.protocol.client import Client
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("id", metavar="ID", help="the job's number, or NUMBER_TASK in an array")
+    parser.add_argument("id", metavar="ID", help="the job id, such as 1234, or 1234_5 for a task of an array")
     parser.add_argument(
         "--log",
         action="append",
         metavar="FILE",
-        help="read this in place of the log that Slurm wrote; may be repeated, and - is standard input",
+        help="read this file instead of the log that Slurm wrote; may be repeated; - is standard input",
     )
     parser.add_argument("--json", action="store_true", help="print JSON")
 

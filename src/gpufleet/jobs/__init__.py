@@ -1,1 +1,1 @@
-"""Why a job is slow or dead: what is recorded about it, and what follows from that."""
+"""This package records what jobs do, and finds out why a job is slow or has failed."""

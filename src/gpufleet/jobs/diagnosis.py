@@ -1,4 +1,4 @@
-"""Weigh the findings about a job, and say whether the cause is the hardware or the job."""
+"""Combine the findings about a job, and say whether the cause is the hardware, the cluster or the job."""
 
 from __future__ import annotations
 
@@ -78,9 +78,9 @@ class Diagnosis:
 def diagnose(facts: Facts, logs: Logs) -> Diagnosis:
     run = facts.run
     if not run.started_at:
-        hint = f"squeue --jobs={run.id} says why it waits" if run.state == "PENDING" else ""
+        hint = f"squeue --jobs={run.id} shows why it is waiting" if run.state == "PENDING" else ""
         waiting = unknown("state", f"The job is {run.state}", hint)
-        return Diagnosis(facts, Cause.UNKNOWN, "The job has not started, so there is nothing to judge.", [waiting])
+        return Diagnosis(facts, Cause.UNKNOWN, "The job has not started, so there is nothing to check yet.", [waiting])
     script, missing = Script(facts.script, run.command), list(gaps(facts, logs))
     hits = without_overruled(hit for hit in logs.hits if _applies(hit, facts, logs))
     recorded = [finding for judge in _JUDGES for finding in judge(facts, script)]
@@ -90,7 +90,7 @@ def diagnose(facts: Facts, logs: Logs) -> Diagnosis:
     is_explained = any(hit.kind is not Kind.WARNING for hit in hits)
     findings += _unexplained(facts, logs, is_explained or any(each.check not in _ONLY_SLOW for each in recorded))
     if not findings and any(gap.is_serious for gap in missing):
-        findings.append(unknown("evidence", "Nothing is wrong in what could be seen, but too much is missing"))
+        findings.append(unknown("evidence", "No problem was found, but too much data is missing to be sure"))
     return Diagnosis(facts, *_verdict(facts, findings, symptoms), worst_first(findings), missing, logs.files)
 
 
@@ -99,7 +99,7 @@ def _unexplained(facts: Facts, logs: Logs, is_explained: bool) -> list[Finding]:
     if run.state not in _NORMAL_STATES and not is_explained:
         state = f"The job ended as {run.state}{_exit(run.exit_code)}"
         if not logged:
-            return [unknown("unexplained", f"{state}, for a reason that no rule knows")]
+            return [unknown("unexplained", f"{state}, for a reason that gpufleet does not recognise")]
     elif not logged or not logs.crash or (is_explained and not logs.has_own_error):
         return []
     else:
@@ -112,7 +112,7 @@ def _applies(hit: RuleHit, facts: Facts, logs: Logs) -> bool:
     if rule.check == _SHOWN_BY_THE_STATE or (hit.kind is Kind.ECHO and logs.has_cause):
         return False  # the cause may be in another of the job's logs
     if rule.check == "time-limit" and facts.run.state in _RUNNING_OR_COMPLETED:
-        return False  # it was a step's own limit, or an earlier run's
+        return False  # it was the limit of one step, or of an earlier run
     if rule.needs_idle and any(gpu.busy for node in facts.nodes.values() for gpu in node.usage.gpus.values()):
         return False
     return bool(facts.run.gpus) or not rule.needs_gpus
@@ -121,22 +121,22 @@ def _applies(hit: RuleHit, facts: Facts, logs: Logs) -> bool:
 def _verdict(facts: Facts, findings: Sequence[Finding], symptoms: set[str]) -> tuple[Cause, str]:
     mistakes = {finding.check for finding in findings if finding.action is Action.FIX_JOB}
     is_health_known = not facts.history_problem and not any(gap.is_serious for gap in health_gaps(facts))
-    health = "No fault was found on its nodes." if is_health_known else "Its nodes' health is not fully known."
-    also = " The job has mistakes of its own too." if mistakes else ""
+    health = "No fault was found on its nodes." if is_health_known else "The health of its nodes is not fully known."
+    also = " The job also needs a change." if mistakes else ""
     if any(finding.status is Status.FAIL for finding in findings):
         if facts.run.state in _RUNNING_OR_COMPLETED:
-            return Cause.HARDWARE, f"The hardware had a fault while the job ran, which it may have survived.{also}"
+            return Cause.HARDWARE, f"The hardware had a fault while the job ran. The job may not be affected.{also}"
         return Cause.HARDWARE, f"The cause is the hardware.{also}"
     if any(finding.check == NETWORK for finding in findings):
         if facts.run.state in _RUNNING_OR_COMPLETED:
-            return Cause.CLUSTER, f"The network had a fault while the job ran, which it may have survived.{also}"
-        return Cause.CLUSTER, f"The cause is the cluster's network, which an admin must look at.{also}"
+            return Cause.CLUSTER, f"The network had a fault while the job ran. The job may not be affected.{also}"
+        return Cause.CLUSTER, f"The cause is the cluster's network. Tell an admin.{also}"
     if any(finding.action is Action.FIX_CONFIG for finding in findings):
-        return Cause.CLUSTER, f"The cause is the cluster's setup, which an admin must mend.{also}"
+        return Cause.CLUSTER, f"The cause is the cluster's setup. Ask an admin to fix it.{also}"
     if any(finding.status is Status.UNKNOWN for finding in findings):
         return Cause.UNKNOWN, f"The cause is not known. {health}"
     if not findings:
-        return Cause.NONE, "Nothing was found wrong with the hardware or the job."
+        return Cause.NONE, "No problem was found in the hardware or the job."
     if mistakes - symptoms or (mistakes == {"time-limit"} and is_health_known):
         return Cause.JOB, f"The cause is the job{', not the hardware' if is_health_known else ''}. {health}"
     if is_health_known and mistakes:
@@ -145,7 +145,7 @@ def _verdict(facts: Facts, findings: Sequence[Finding], symptoms: set[str]) -> t
 
 
 def _joined(recorded: Sequence[Finding], hits: Sequence[RuleHit]) -> list[Finding]:
-    """Where the records say the same as the log, its lines become their evidence."""
+    """If a record and the log give the same finding, the log's lines are added to the record's evidence."""
     joined = []
     for finding in recorded:
         same = [hit for hit in hits if hit.rule.check == finding.check]
@@ -157,12 +157,12 @@ def _joined(recorded: Sequence[Finding], hits: Sequence[RuleHit]) -> list[Findin
 
 
 def _with_strays(hit: RuleHit, facts: Facts) -> Finding:
-    """The log cannot tell whose process holds a GPU, but the samples can."""
+    """The log does not show whose process uses a GPU, but the samples do."""
     nodes = fold(name for name, node in facts.nodes.items() if node.had_strays)
     if not nodes or hit.rule.name not in _RULES_OF_HELD_GPUS:
         return hit.finding
-    seen = f"on {nodes}, a GPU worked for a process outside any job"
-    advice = "change: unless you started that process, as by ssh or Docker, ask an admin to end it"
+    seen = f"on {nodes}, a process outside any job used a GPU"
+    advice = "change: if you started that process with ssh or Docker, stop it. If not, ask an admin to stop it"
     return replace(hit.finding, action=Action.FIX_CONFIG, evidence=(*hit.finding.evidence[:-1], seen, advice))
 
 

@@ -1,4 +1,4 @@
-"""All that the controller can tell a user about their job."""
+"""Hold the facts that gpufleet-controller has about a job, and sends to `gpufleet job`."""
 
 from __future__ import annotations
 
@@ -22,14 +22,14 @@ class Fault:
 class NodeFacts:
     usage: Usage = field(default_factory=Usage)
     faults: Sequence[Fault] = ()
-    unwatched_s: int = 0  # of the job's time, in which the node's health is not known
-    had_strays: bool = False  # a GPU worked for a process outside any job
-    may_hold_earlier_runs: bool = False  # some of the samples are not known to be from after the run's start
+    unwatched_s: int = 0  # for this much of the job's time, the node's health is not known
+    had_strays: bool = False  # a process outside any job used a GPU
+    may_hold_earlier_runs: bool = False  # some samples may be from before this run
 
 
 @dataclass(frozen=True)
 class Facts:
-    run: Run  # the last that started, if any did
+    run: Run  # the last run that started, or the pending one
     now: float
     interval_s: int = 60  # between two samples
     script: str | None = None

@@ -1,4 +1,4 @@
-"""The controller's memory of jobs and of their nodes' health. It is SQLite, since every node adds to it each minute."""
+"""Store jobs' samples and nodes' health on the controller. It uses SQLite, as every node writes each minute."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ _UPGRADES = {  # by the file's version, which is 0 in a new one
         CREATE TABLE spans (node TEXT, topic TEXT, since REAL, until REAL, content TEXT);
         CREATE INDEX spans_of_node ON spans (node, until);
     """,
-    # Version 1 had one sum for a job's number on a node, and did not say when it began.
+    # Version 1 had one sum for each job id and node, with no start time.
     1: f"""
         ALTER TABLE usage RENAME TO usage_1;
         {_USAGE_TABLE}
@@ -46,7 +46,7 @@ _UPGRADES = {  # by the file's version, which is 0 in a new one
 
 
 class _Sum(NamedTuple):
-    """The samples of one of a job's cgroups. Every run gets a new cgroup, and so does a job with a reused number."""
+    """The samples of one of a job's cgroups. Every run gets a new cgroup, and so does a job with a reused id."""
 
     row: int
     cgroup: str  # empty if the agent did not name it
@@ -56,7 +56,7 @@ class _Sum(NamedTuple):
 
 
 class History:
-    """`pause_s` is the longest that a node which reports on schedule stays silent."""
+    """`pause_s` is the longest normal time between two reports of a node."""
 
     def __init__(self, path: Path, pause_s: float) -> None:
         self._path, self._pause_s = path, pause_s
@@ -70,9 +70,9 @@ class History:
             self._connection.close()
 
     def add_health(self, node: str, is_known: bool, faults: Iterable[Finding], now: float) -> None:
-        """The evidence is dropped: it quotes the kernel log, which names other people's processes."""
+        """The evidence is not stored: it quotes the kernel log, which names other users' processes."""
         with self._transaction() as database:
-            # A fault that the last report lacked is a new one, and the jobs in between had a sound node.
+            # If the last report did not have this fault, it is a new one: jobs in between had a healthy node.
             last_report, self._reported_at[node] = self._reported_at.get(node, now - self._pause_s), now
             if is_known:
                 _extend(database, node, _WATCHED, now - self._pause_s, now)
@@ -91,7 +91,7 @@ class History:
                 _extend(database, node, _STRAYS, now - self._pause_s, now)
 
     def of_job(self, job: int, node: str, start: float, end: float) -> NodeFacts:
-        """A check may notice a fault only after the job has died of it, so what came just after the end is included."""
+        """It includes the time just after the end, as a check may find a fault only after the job has failed."""
         with self._transaction() as database:
             spans = database.execute(
                 "SELECT topic, since, until, content FROM spans WHERE node = ? AND until >= ? AND since <= ? "
@@ -115,7 +115,7 @@ class History:
     def _add_sample(self, database: sqlite3.Connection, node: str, sample: Sample, now: float) -> None:
         sums = _sums(database, sample.job, node)
         for total in sums:
-            # Where the agent names no cgroup, only a silence tells one run from the next.
+            # If the agent sends no cgroup, only a pause in the samples separates two runs.
             if total.cgroup == sample.cgroup and (sample.cgroup or now - total.until <= self._pause_s):
                 _add_to(database, total, sample.usage, now, now)
                 return
@@ -142,7 +142,8 @@ class History:
                     yield self._connection
         except (sqlite3.Error, KeyError, TypeError, ValueError) as error:
             raise UserError(
-                f"{self._path}: cannot be used ({error}). Check its disk, or move it away and restart the controller."
+                f"{self._path}: cannot be used ({error}). "
+                "An admin must check its disk, or move the file away and restart gpufleet-controller."
             ) from error
 
     def _open(self) -> sqlite3.Connection:
@@ -153,7 +154,7 @@ class History:
                 raise UserError(
                     f"{self._path}: version {version} is newer than this gpufleet reads ({VERSION}). Upgrade gpufleet."
                 )
-            # A power cut may cost the last minutes, and no report waits for the disk.
+            # No report has to wait for the disk. A power cut may lose the last few minutes.
             database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
             if version < VERSION:
                 database.executescript(f"BEGIN; {_UPGRADES[version]} PRAGMA user_version = {VERSION}; COMMIT;")
@@ -164,14 +165,14 @@ class History:
 
 
 def _extend(database: sqlite3.Connection, node: str, topic: str, since: float, now: float, content: str = "") -> None:
-    """Carry on the topic's span if it has lasted until `since`, or else begin one."""
+    """Extend the topic's time span if it reaches `since`. Otherwise start a new one."""
     update = "UPDATE spans SET until = max(until, ?) WHERE node = ? AND until >= ? AND topic = ?"
     if not database.execute(update, (now, node, since, topic)).rowcount:
         database.execute("INSERT INTO spans VALUES (?, ?, ?, ?, ?)", (node, topic, now, now, content))
 
 
 def _sums(database: sqlite3.Connection, job: int, node: str) -> list[_Sum]:
-    """The one that was added to last comes last."""
+    """Sorted by the time of their last sample."""
     query = "SELECT rowid, cgroup, since, until, content FROM usage WHERE job = ? AND node = ? ORDER BY until"
     return [
         _Sum(row, cgroup, since, until, from_json(Usage, json.loads(content)))
@@ -189,5 +190,5 @@ def _prune(database: sqlite3.Connection, now: float) -> None:
     for table in ("usage", "spans"):
         surplus = f"SELECT rowid FROM {table} ORDER BY until DESC LIMIT -1 OFFSET {MAX_ROWS}"
         database.execute(f"DELETE FROM {table} WHERE until < ? OR rowid IN ({surplus})", (oldest,))
-    # Or a job whose faults are forgotten would seem to have run on a sound node.
+    # Otherwise a job whose node's faults were deleted would seem to have run on a healthy node.
     database.execute("UPDATE spans SET since = ? WHERE topic = ? AND since < ?", (oldest, _WATCHED, oldest))

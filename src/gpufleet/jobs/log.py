@@ -1,4 +1,4 @@
-"""Judge a job's log as it streams past, in bounded memory."""
+"""Judge a job's log line by line, with a limited amount of memory."""
 
 from __future__ import annotations
 
@@ -10,30 +10,30 @@ from gpufleet.findings import Action, Finding, Status, make_finding, unknown, wo
 from gpufleet.jobs.reading.events import Event
 from gpufleet.jobs.reading.line_block import LineBlock
 from gpufleet.jobs.reading.outcome import LogOutcome, RuleHit, outcome_of, without_blame_for_symptoms
-from gpufleet.jobs.reading.scanner import LogScanner
+from gpufleet.jobs.reading.scanner import Scanner
 from gpufleet.jobs.reading.signs import Kind
 from gpufleet.jobs.reading.tracebacks import TRACEBACK
 
 START_WORDS = "=== Job "
-START = re.compile(  # our job scripts write it where they append to a log
+START = re.compile(  # the shipped job scripts write this line when they append to a log
     rf"{START_WORDS}(?P<job>[0-9]{{1,10}}) starts at (?P<time>[0-9]{{4}}-(?:0[1-9]|1[0-2])-\S+) ==="
 )
 
 _LONGEST_LINE = 2000  # characters; the middle of a longer line is left out
 _BLOCK_CHARACTERS = 2**18
-_LINES_AFTER_A_CRASH = 40  # that a launcher and the script may print after the program has died
+_LINES_AFTER_A_CRASH = 40  # a launcher and the script may print this many after the program has failed
 _EARLIER_RUNS = 5
 _SYSLOG = re.compile(r"\d\d:\d\d:\d\d\S{0,20} \S{1,80} [\w./@()-]{1,80}(?:\[\d+\])?: ")
 
 
 class JobLog:
-    """Only the last run in it is judged. `source` names it in the evidence."""
+    """Only the last run in the log is judged. `source` is the log's name in the evidence."""
 
     def __init__(self, source: str = "") -> None:
         self.lines = 0
         self._source = f"{source}: " if source else ""
         self._start = ""  # the line with which the last run begins, if it follows others
-        self._earlier: deque[LogScanner] = deque(maxlen=_EARLIER_RUNS)
+        self._earlier: deque[Scanner] = deque(maxlen=_EARLIER_RUNS)
         self._outcome: LogOutcome | None = None
         self._begin_run()
 
@@ -58,16 +58,8 @@ class JobLog:
         self._outcome = self._outcome or outcome_of(self._scanner, self._source)
         return self._outcome
 
-    @property
-    def last_error(self) -> str:
-        """The one that no rule explains, if there is any."""
-        return self.outcome.unexplained.evidence[0] if self.outcome.unexplained else ""
-
-    def hits(self) -> list[RuleHit]:
-        return list(self.outcome.hits)
-
     def ends_in_crash(self) -> bool:
-        """Beyond doubt, even if Slurm saw none: a script that goes on after its program has died exits with 0."""
+        """Whether the program certainly crashed. Slurm may still show exit code 0, if the script continued."""
         errors = [event for event in self.outcome.errors if event.kind not in (Kind.ECHO, Kind.STOP)]
         near_the_end = (self._block.last_number if self._block else 0) - _LINES_AFTER_A_CRASH
         return any(
@@ -76,16 +68,14 @@ class JobLog:
         )
 
     def findings(self, is_alone: bool) -> list[Finding] | None:
-        """None if this is no job's log. Unless it `is_alone` in its file, it may be a syslog or a tool's message."""
+        """None if this is not a job's log. If the file has other content too (not `is_alone`), only crashes count."""
         outcome, is_certain = self.outcome, self._scanner.shows_training or bool(self._start)
         hits, errors = outcome.hits, outcome.errors
         if not is_certain:
             errors = [event for event in errors if event.kind is not Kind.COMPLAINT or TRACEBACK in event.text]
         if not is_certain and not is_alone:
             errors = [event for event in errors if _is_job_crash(event)]
-            hits = [
-                hit for hit in hits if hit.rule.status is Status.FAIL or not _is_from_a_daemon(hit.finding.evidence[0])
-            ]
+            hits = [hit for hit in hits if hit.rule.status is Status.FAIL or not _is_syslog(hit.finding.evidence[0])]
         findings = _findings(hits, outcome.unexplained if errors else None)
         if not findings and not is_certain:
             return None
@@ -101,7 +91,7 @@ class JobLog:
         return [make_finding("earlier-runs", Status.OK, summary, Action.NONE, *lines, self._start)] if lines else []
 
     def _begin_run(self) -> None:
-        self._scanner = LogScanner()
+        self._scanner = Scanner()
         self._block: LineBlock | None = None
         self._outcome = None
         self._unread: list[str] = []
@@ -115,10 +105,10 @@ class JobLog:
 
 
 def _is_job_crash(event: Event) -> bool:
-    return (event.is_final or bool(event.traceback.text)) and not _is_from_a_daemon(event.text)
+    return (event.is_final or bool(event.traceback.text)) and not _is_syslog(event.text)
 
 
-def _is_from_a_daemon(line: str) -> bool:
+def _is_syslog(line: str) -> bool:
     return bool(_SYSLOG.search(line))
 
 

@@ -1,4 +1,4 @@
-"""Find a job's log and read it, with its owner's rights and no more: the path is theirs to choose."""
+"""Find and read a job's log. The owner chooses its path, so it is read with the owner's permissions only."""
 
 from __future__ import annotations
 
@@ -23,8 +23,8 @@ from gpufleet.jobs.run_log import CLOCKS_DIFFER_S, RunLog
 from gpufleet.jobs.script import Script
 from gpufleet.slurm.runs import Run, appends_to_logs
 
-_WRITES_AFTER_END_S = 60  # a job that is being killed writes on after Slurm has noted its end
-_FILE_SERVER_CLOCK_S = 600  # that it may be behind
+_WRITES_AFTER_END_S = 60  # a job that is being killed may still write after Slurm has recorded its end
+_FILE_SERVER_CLOCK_S = 600  # a file server's clock may be this far behind
 _STAT_S = 10
 _PLACEHOLDER = re.compile(r"%([0-9]?)([%AaJjNnstux])")
 
@@ -33,16 +33,16 @@ _PLACEHOLDER = re.compile(r"%([0-9]?)([%AaJjNnstux])")
 class Logs:
     files: list[str] = field(default_factory=list)
     hits: list[RuleHit] = field(default_factory=list)
-    unexplained: Finding | None = None  # the errors in one of them that no rule explains
-    crash: bool = False  # those errors are beyond doubt, whatever state Slurm gives the job
-    has_own_error: bool = False  # they say more than that a process died
-    has_cause: bool = False  # one of them shows more than ranks that waited or were stopped
+    unexplained: Finding | None = None  # the errors in one log that no rule explains
+    crash: bool = False  # those errors are certainly a crash, whatever the job's state in Slurm
+    has_own_error: bool = False  # those errors say more than that a process died
+    has_cause: bool = False  # a log shows more than ranks that waited or were stopped
     problems: list[str] = field(default_factory=list)
-    uncertain_errors: list[str] = field(default_factory=list)  # errors that may be another run's
+    uncertain_errors: list[str] = field(default_factory=list)  # they may be from another run
 
     def add(self, file: str, log: JobLog) -> None:
         self.files.append(file)
-        self.hits += log.hits()
+        self.hits += log.outcome.hits
         self.has_cause |= log.outcome.has_cause
         if log.outcome.unexplained and not self.crash:
             self.unexplained, self.crash = log.outcome.unexplained, log.ends_in_crash()
@@ -50,7 +50,7 @@ class Logs:
 
 
 def read_named(files: Sequence[str], facts: Facts) -> Logs:
-    """The caller vouches for these, so only what is known to be another run's is left out."""
+    """The caller chose these files, so only lines that are known to be from another run are left out."""
     logs = Logs()
     for file in dict.fromkeys(files):
         log = RunLog(Path(file).name, facts)
@@ -59,21 +59,21 @@ def read_named(files: Sequence[str], facts: Facts) -> Logs:
                 log.take(line)
         except UserError as error:
             logs.problems.append(str(error))
-            logs.hits += log.part.hits()
+            logs.hits += log.part.outcome.hits
         else:
             logs.add(file, log.part)
     return logs
 
 
 def read_own(facts: Facts) -> Logs:
-    """The files that Slurm wrote the job's output to."""
+    """Read the files that Slurm wrote the job's output to."""
     run, logs, script = facts.run, Logs(), Script(facts.script, facts.run.command)
     if not run.is_batch or not run.started_at:
         return logs
     try:
         account = pwd.getpwuid(run.uid)
     except KeyError:
-        return Logs(problems=[f"uid {run.uid} has no account on this host, to read the log as."])
+        return Logs(problems=[f"it cannot be read: the job's owner (uid {run.uid}) has no account on this host."])
     with _acting_as(account) if os.geteuid() != run.uid else nullcontext():
         for path in dict.fromkeys([*paths_of(run, script, account.pw_name), *_logs_of_trainings(run)]):
             try:
@@ -87,7 +87,7 @@ def paths_of(run: Run, script: Script, user: str) -> list[Path]:
     array, _, task = run.id.partition("_")
     default = "slurm-%A_%a.out" if task else "slurm-%j.out"
     written = [script.option("--output", "-o") or default, script.option("--error", "-e")]
-    # Where no option names a file, squeue's guess at an array's is wrong.
+    # If no option names a file, squeue shows a wrong name for a task of an array.
     patterns = [output for output in run.outputs if not output.endswith(f"/slurm-{run.number}.out")]
     values = {"%": "%", "A": array, "a": task or "4294967294", "N": run.hosts[0], "u": user, "x": run.name}
     values.update(j=str(run.number), J=str(run.number), n="0", t="0", s="batch")
@@ -102,20 +102,20 @@ def paths_of(run: Run, script: Script, user: str) -> list[Path]:
 
 
 def _logs_of_trainings(run: Run) -> list[Path]:
-    """independent-trainings.sbatch gives each its own, and the job's says nothing while the first still runs."""
+    """independent-trainings.sbatch writes a log for each training. The job's own log shows failures only later."""
     with suppress(OSError):
         return sorted(Path(run.folder).glob(f"slurm-{run.number}-*.out"))
     return []
 
 
 def _read_part(path: Path, facts: Facts, script: Script, logs: Logs) -> None:
-    """Slurm appends, so the file may hold earlier runs, and under a fixed name other jobs. Their errors don't count."""
+    """Read this run's part. Slurm appends, so the file may also hold errors of earlier runs and of other jobs."""
     run, log, written_at = facts.run, RunLog(path.name, facts), _written_at(path)
     for line in read_lines(path):
         log.take(line)
     after_end_s = 0 if log.has_end or _is_named_after(run, path) else written_at - facts.end
     if after_end_s > _WRITES_AFTER_END_S:
-        raise UserError(f"{path}: was written after the job had ended, so it is another job's by now.")
+        raise UserError(f"{path}: was changed after the job ended, so it is probably from another job.")
     is_shared = log.is_shared or (after_end_s > CLOCKS_DIFFER_S and run.state in ("COMPLETED", "FAILED"))
     if not is_shared and (log.has_start or _was_empty_at_start(path, facts, script)):
         logs.add(str(path), log.part)
@@ -124,9 +124,10 @@ def _read_part(path: Path, facts: Facts, script: Script, logs: Logs) -> None:
     is_last_writer = has_written and written_at <= facts.end + 1 and not (log.has_end or is_shared)
     certain = log.final_traceback() if is_last_writer else JobLog()
     logs.add(str(path), certain)
-    hits = log.part.hits()
-    if has_written and not certain.hits() and (hits or log.part.ends_in_crash()):
-        logs.uncertain_errors.append(log.part.last_error if log.part.ends_in_crash() else hits[-1].finding.evidence[0])
+    last_hit = next((hit.finding for hit in reversed(log.part.outcome.hits)), None)
+    error = log.part.outcome.unexplained if log.part.ends_in_crash() else last_hit
+    if error and has_written and not certain.outcome.hits:
+        logs.uncertain_errors.append(error.evidence[0])
 
 
 def _written_at(path: Path) -> float:
@@ -140,12 +141,11 @@ def _written_at(path: Path) -> float:
 
 
 def _was_empty_at_start(path: Path, facts: Facts, script: Script) -> bool:
-    """When the run began."""
     run, created_at = facts.run, _created_at(path)
     if created_at >= run.started_at:
         return True
     if START_WORDS in (facts.script or ""):
-        return _written_at(path) >= run.started_at  # the script has found no need for a start line
+        return _written_at(path) >= run.started_at  # the script writes no start line to an empty log
     is_from_older_job = 0 < created_at < run.started_at - _FILE_SERVER_CLOCK_S
     if _is_named_after(run, path) and not facts.earlier_runs and not is_from_older_job:
         return True
@@ -154,7 +154,7 @@ def _was_empty_at_start(path: Path, facts: Facts, script: Script) -> bool:
 
 
 def _created_at(path: Path) -> int:
-    """0 where the file system does not say. Python's own stat never does."""
+    """0 if the file system does not record it. Python's own stat does not give it on Linux."""
     with suppress(process.ToolError, ValueError):
         return int(process.run(["stat", "--dereference", "--format=%W", "--", str(path)], _STAT_S).stdout)
     return 0
@@ -167,7 +167,7 @@ def _is_named_after(run: Run, path: Path) -> bool:
 
 @contextmanager
 def _acting_as(account: pwd.struct_passwd) -> Iterator[None]:
-    """Only root is told about a job that is not their own."""
+    """Only root gets here, as gpufleet-controller refuses other users a job that is not their own."""
     uid, gid, groups = os.geteuid(), os.getegid(), os.getgroups()
     os.initgroups(account.pw_name, account.pw_gid)
     os.setegid(account.pw_gid)

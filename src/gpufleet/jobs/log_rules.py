@@ -1,4 +1,4 @@
-"""The rules for a job's log, which admins edit in health-check/job-log.yml."""
+"""Load the rules for a job's log, which admins edit in health-check/job-log.yml."""
 
 from __future__ import annotations
 
@@ -65,7 +65,7 @@ def _rule(name: str, entry: Mapping[str, Any]) -> LogRule:
     regexes = [pattern.regex for pattern in sign.patterns] + ([sign.context] if sign.context else [])
     groups = {group: "" for regex in regexes for group in ("where", *regex.groupindex)}
     for words in (rule.summary, rule.change):
-        words.format(**groups)  # a wrong name must show now, not when a job fails
+        words.format(**groups)  # report a wrong group name now, and not when a job fails
     return rule
 
 

@@ -1,4 +1,4 @@
-"""Find one run's part of a log that earlier runs and other jobs have written to as well."""
+"""Find one run's part of a log that earlier runs and other jobs have also written to."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _MAX_TRACEBACK_LINES = 500
 
 
 class RunLog:
-    """`part` is the log without the lines that are known to be another run's."""
+    """`part` is the log without the lines that are known to be from another run."""
 
     def __init__(self, source: str, facts: Facts) -> None:
         self._source, self._facts = source, facts
@@ -36,7 +36,7 @@ class RunLog:
 
     @property
     def has_start(self) -> bool:
-        """Slurm writes a line when it interrupts a run, but not if the script's node dies. So those are counted."""
+        """Slurm logs each interruption of a run, except a failure of the script's node. So its lines are counted."""
         run, earlier = self._facts.run, len(self._facts.earlier_runs)
         if self._has_start_line or not self._follows_interruption:
             return self._has_start_line
@@ -62,7 +62,7 @@ class RunLog:
             self._traceback = [*self._traceback, line] if continues else []
 
     def final_traceback(self) -> JobLog:
-        """Empty unless the file ends with one. Then it belongs to whoever wrote to the file last."""
+        """The traceback at the end of the file, if there is one. The last job that wrote to the file raised it."""
         log = JobLog(self._source)
         for line in self._traceback:
             log.take(line)
@@ -82,7 +82,7 @@ class RunLog:
             self._follows_interruption = False
 
     def _ends_an_earlier_run(self, line: str) -> bool:
-        """Slurm's line, or the last words of the programs that it then kills."""
+        """True for Slurm's line about the interruption, and for what programs print when Slurm then kills them."""
         run = self._facts.run
         if "CANCELLED AT" in line and (found := _INTERRUPTION.search(line)) and int(found["job"]) == run.number:
             self._interruptions += 1

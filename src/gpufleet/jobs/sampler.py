@@ -1,4 +1,4 @@
-"""Look at the jobs on this node, through their cgroups and the GPU listing that the health check has just made."""
+"""Sample the jobs on this node, from their cgroups and from the GPU listing of the last health check."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ CGROUPS = Path("/sys/fs/cgroup")
 _JOB_CGROUPS = ("*/*slurmstepd.scope/*", "freezer/slurm*/uid_*/job_*")  # cgroup v2 in any CgroupSlice, and v1
 _SLUID = re.compile(r"s[0-9A-Z]{13}")
 _STEP_TITLE = re.compile(rb"slurmstepd: \[([0-9]+)\.")
-_PLACEHOLDER = b"sleep\x00100000000\x00"  # before Slurm 25.05, it keeps the extern step open
+_PLACEHOLDER = b"sleep\x00100000000\x00"  # before Slurm 25.05, this process keeps the extern step open
 _MEMORY_HELD = re.compile(rb"^(?:anon|shmem|total_rss|total_shmem) ([0-9]+)$", re.MULTILINE)
 _ENVIRONMENT = re.compile(rb"\0(CONDA_PREFIX|VIRTUAL_ENV)=([^\0]+)")
 _PYTHONS = (b"python", b"pt_main_thread")  # PyTorch renames its process
@@ -34,7 +34,7 @@ class Sampler:
         self._boot = _read(f"{procfs}/sys/kernel/random/boot_id").decode().strip()
 
     def sample(self, gpus: Sequence[Gpu]) -> dict[str, Any] | None:
-        """What to tell the controller, or None on a node where nothing runs."""
+        """The report for gpufleet-controller, or None if nothing runs on the node."""
         folders = {self._job_of(folder): folder for pattern in _JOB_CGROUPS for folder in self._cgroups.glob(pattern)}
         pids = {job: _pids_in(folder) for job, folder in folders.items() if job.isdecimal()}
         listed = () if any(gpu.uses_mig for gpu in gpus) else gpus
@@ -48,9 +48,9 @@ class Sampler:
         return {"jobs": jobs, "has_strays": has_strays} if jobs or has_strays else None
 
     def _job_of(self, folder: Path) -> str:
-        """Slurm 26.05 names the cgroup by a SLUID, which does not hold the job's number. A slurmstepd's title does.
+        """Slurm 26.05 names the cgroup by a SLUID, so the job id comes from a slurmstepd's process title.
 
-        SLURM_JOB_ID would not do: a user can set it to another's.
+        SLURM_JOB_ID is not safe to use: a user can set it to another job's id.
         """
         if not _SLUID.fullmatch(folder.name):
             return folder.name.partition("job_")[2]
@@ -61,7 +61,7 @@ class Sampler:
         return ""
 
     def _identity(self, folder: Path) -> str:
-        """The kernel gives no two cgroups of one boot the same inode. Empty if the job has just ended."""
+        """Within one boot, every cgroup has its own inode. Empty if the job has just ended."""
         with suppress(OSError):
             return f"{self._boot}/{folder.stat().st_ino}"
         return ""
@@ -83,7 +83,7 @@ class Sampler:
         )
 
     def _trainers(self, pids: Collection[int], on_gpus: Collection[int]) -> Iterable[int]:
-        """Not the script's shell, which shows what it inherited, and not what it has deactivated since."""
+        """The script's shell is left out: /proc shows its first environment, even after `deactivate`."""
         newest = sorted(pids, reverse=True)[:_MAX_NAMES_READ]
         pythons = (pid for pid in newest if _read(f"{self._procfs}/{pid}/comm").startswith(_PYTHONS))
         return islice(on_gpus or pythons, _MAX_ENVIRONMENTS_READ)
@@ -94,14 +94,14 @@ class Sampler:
         return len({root.rstrip(b"/") for root in roots.values()}) == 2
 
     def _memory_mb(self, folder: Path) -> int:
-        """Without the page cache, which any job that reads files fills."""
+        """The page cache is left out, because any job that reads files fills it."""
         hierarchy, *rest = folder.parts[len(self._cgroups.parts) :]
         statistics = f"{self._cgroups}/{hierarchy.replace('freezer', 'memory')}/{'/'.join(rest)}/memory.stat"
         sizes = _MEMORY_HELD.findall(_read(statistics))
         return sum(map(int, sizes[-2:])) >> 20  # v1 lists the cgroup's own figures, and then its totals
 
     def _is_used_outside_jobs(self, gpu: Gpu, in_jobs: set[int]) -> bool:
-        """As it does for a process that ssh or Docker started, which may well be a job's."""
+        """Such a stray process was started by ssh or Docker, for example. A job may have done that."""
         alive = (pid for pid in gpu.pids if (self._procfs / str(pid)).exists())
         return gpu.is_busy and in_jobs.isdisjoint(gpu.pids) and any(alive)
 
@@ -112,7 +112,7 @@ def _pids_in(job: Path) -> set[int]:
 
 
 def _cgroups_below(parent: str) -> Iterator[str]:
-    """In plain strings: with os.walk and pathlib, a full node's hundred cgroups cost twice the CPU."""
+    """It uses plain strings: os.walk and pathlib need twice the CPU for a full node's hundred cgroups."""
     with suppress(OSError), os.scandir(parent) as entries:
         for entry in entries:
             if entry.is_dir(follow_symlinks=False) and entry.name != "slurm":

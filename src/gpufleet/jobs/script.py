@@ -1,4 +1,4 @@
-"""Find lines in a job's script. Nothing is run or expanded, so only what is spelt out counts."""
+"""Find lines and options in a job's script. It does not run the script or expand its variables."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from gpufleet.findings import one_line
 _COMMENT = re.compile(r"(?:^|\s)#.*")
 _ONLY_PRINTS = re.compile(r"\s*(?:echo|printf)\b[^;&|]*$")
 _BRANCH = r"(?:^|[\s;])(?:if|case|function)\s|\(\)\s*\{|\]\s*(?:&&|\|\|)|<<"
+_FLAGS = ("--parsable", "--exclusive", "--requeue", "--no-requeue", "--wait", "-W", "--hold", "-H", "--pty")
 _MAX_LINE = 2000
 
 
@@ -24,7 +25,7 @@ class Line(NamedTuple):
 
 
 class Script:
-    """`command` is the sbatch or srun line, whose options overrule the script's."""
+    """`command` is the sbatch or srun command line. Its options override those in the script."""
 
     def __init__(self, text: str | None, command: str = "") -> None:
         self.is_known = text is not None
@@ -34,7 +35,7 @@ class Script:
 
     @property
     def has_branches(self) -> bool:
-        """Then a line in it may never have run."""
+        """If so, a line of the script may never have run."""
         return bool(self.find(_BRANCH))
 
     def find(self, pattern: str) -> list[Line]:
@@ -42,16 +43,16 @@ class Script:
         return [Line(number, self._lines[number - 1], match) for number, match in matches if match]
 
     def option(self, *names: str) -> str | None:
-        """The value that Slurm took for an option, which is given by all its spellings."""
+        """The value that Slurm used for an option. `names` are its long and short forms."""
         values = (_value(text, names) for _, text in self._settings())
         return next((value for value in values if value is not None), None)
 
     def where_set(self, *names: str) -> list[str]:
-        """Where any of those options is set."""
+        """The lines that set any of these options."""
         return [f"{place}: {text.strip()}" for place, text in self._settings() if _value(text, names) is not None]
 
     def _settings(self) -> list[tuple[str, str]]:
-        """The strongest first. sbatch reads no directive after the first command."""
+        """In order of priority, highest first. sbatch reads no #SBATCH line after the first command."""
         directives = []
         for number, line in enumerate(self._lines, start=1):
             if line.startswith("#SBATCH"):
@@ -62,7 +63,7 @@ class Script:
 
 
 def _value(line: str, names: tuple[str, ...]) -> str | None:
-    """The options end at the first word that is neither one nor its value: the rest belongs to the program."""
+    """The options end at the first word that is not an option or its value. The rest belongs to the program."""
     try:
         words = shlex.split(line.removeprefix("#"), comments=True)[1:]
     except ValueError:
@@ -73,11 +74,7 @@ def _value(line: str, names: tuple[str, ...]) -> str | None:
         name, _, value = word.partition("=") if word.startswith("--") else (word[:2], "", word[2:])
         if name == "--wrap":
             break
-        if not value and words and not words[0].startswith("-") and not _is_flag(name):
+        if not value and words and not words[0].startswith("-") and name not in _FLAGS:
             value = words.pop(0)
         found = value if name in names else found
     return found
-
-
-def _is_flag(name: str) -> bool:
-    return name in ("--parsable", "--exclusive", "--requeue", "--no-requeue", "--wait", "-W", "--hold", "-H", "--pty")

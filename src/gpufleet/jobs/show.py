@@ -1,4 +1,4 @@
-"""A diagnosis as the job's owner reads it: the cause first."""
+"""Format a diagnosis as text for the job's owner, with the cause first."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def _finding(finding: Finding) -> str:
 
 
 def _wrapped(advice: str) -> str:
-    """Options and paths stay whole, to be copied."""
+    """Options and paths are not broken across lines, so that the user can copy them."""
     hanging = _INDENT + " " * len("change: ")
     wrapper = textwrap.TextWrapper(_WIDTH, _INDENT, hanging, break_long_words=False, break_on_hyphens=False)
     return wrapper.fill(advice)

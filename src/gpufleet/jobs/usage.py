@@ -1,4 +1,4 @@
-"""What a job does on one node. It holds only counts, so no name, command or environment ever leaves the node."""
+"""Count what a job uses on one node. No name, command or environment leaves the node."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 @dataclass(frozen=True)
 class GpuUsage:
-    samples: int = 0  # in which the job had a process on it
-    busy: int = 0  # of those, in which it computed
+    samples: int = 0  # in which the job had a process on this GPU
+    busy: int = 0  # of those, in which the GPU computed
     crowded: int = 0  # of those, in which the job had several processes on it
     most_processes: int = 0
     most_memory_mib: int = 0
@@ -27,15 +27,15 @@ class GpuUsage:
 
 @dataclass(frozen=True)
 class Usage:
-    """One sample, or the sum of any number, so that a job of weeks takes no more room than one of minutes."""
+    """One sample, or the sum of many. So a job that runs for weeks needs no more space than a short one."""
 
     samples: int = 0
-    working: int = 0  # samples in which the job had a process there
+    working: int = 0  # samples in which the job had a process on the node
     gpus_seen: int = 0  # samples in which nvidia-smi said who uses the GPUs
     mixed_environments: int = 0  # samples in which a process had both conda and a virtualenv active
     most_gpu_processes: int = 0
     most_memory_mb: int = 0
-    gpus: Mapping[str, GpuUsage] = field(default_factory=dict)  # by the node's number for each that was used
+    gpus: Mapping[str, GpuUsage] = field(default_factory=dict)  # the used ones, by their index on the node
 
     def plus(self, other: Usage) -> Usage:
         gpus = {gpu: self.gpus.get(gpu, GpuUsage()).plus(usage) for gpu, usage in other.gpus.items()}
@@ -53,7 +53,7 @@ class Usage:
 class Sample(NamedTuple):
     job: int
     usage: Usage
-    cgroup: str = ""  # tells this run from any other with the same number
+    cgroup: str = ""  # differs between runs with the same job id
 
     @classmethod
     def from_json(cls, job: str, entry: Mapping[str, Any]) -> Sample:

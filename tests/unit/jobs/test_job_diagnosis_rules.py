@@ -150,7 +150,7 @@ HEALTHY = {
     "one environment after another": {"script": "conda activate x\nconda deactivate\n. venv/bin/activate", **BRIEF},
     "a fault logged after its end": {"node": faulty(replace(XID, logged_at=END + 9), END + 9)},
     "a fault found after it completed": {"node": faulty(ECC, END + 30)},
-    "a full disk that it did not mind": {"node": faulty(DISK, START + 9)},
+    "a full disk that did not stop it": {"node": faulty(DISK, START + 9)},
 }
 
 
@@ -170,8 +170,8 @@ def test_a_module_whose_library_is_gone_is_not_blamed_on_the_job():
     diagnosis = job(state="FAILED", log=f"{refusal}\nImportError: libnccl.so.2: cannot open shared object file")
     assert [finding.action for finding in diagnosis.findings] == [Action.FIX_CONFIG]
     assert diagnosis.cause.value == "cluster"
-    assert "mistakes" not in diagnosis.verdict
-    assert "mistakes of its own" in job(state="FAILED", log=refusal, cpus=4).verdict
+    assert "needs a change" not in diagnosis.verdict
+    assert "also needs a change" in job(state="FAILED", log=refusal, cpus=4).verdict
 
 
 @pytest.mark.parametrize("name", HEALTHY)
@@ -211,13 +211,13 @@ def test_a_fault_comes_first_and_its_symptoms_are_not_blamed_on_the_job(case):
             "hardware or the job",
         ),
         ({"state": "FAILED", "exit_code": "0:11"}, "unknown", "FAILED on signal 11"),
-        ({"state": "FAILED", "exit_code": "1:0", "cpus": 4}, "unknown", "no rule knows"),
-        ({"log": CRASH + "done"}, "unknown", "COMPLETED. The log holds an error"),
+        ({"state": "FAILED", "exit_code": "1:0", "cpus": 4}, "unknown", "does not recognise"),
+        ({"log": CRASH + "done"}, "unknown", "COMPLETED. The log has an error"),
         ({"log": "x\n" * 1990 + CRASH + "x\n" * 40, **RUNNING}, "unknown", "KeyError: 1"),
         ({"log": "step 9 loss 0.3\nSegmentation fault\n" + "x\n" * 99}, "unknown", "Segmentation fault"),
         ({"log": CRASH, "state": "CANCELLED"}, "unknown", "KeyError: 1"),
         ({"log": f"OSError: Disk quota exceeded\n{CRASH}", "state": "FAILED"}, "unknown", "KeyError: 1"),
-        ({"log": "step 9 loss nan", "state": "FAILED"}, "unknown", "no rule knows"),
+        ({"log": "step 9 loss nan", "state": "FAILED"}, "unknown", "does not recognise"),
         ({"state": "PENDING", "started_at": 0}, "unknown", "has not started"),
     ],
 )
@@ -241,7 +241,7 @@ def test_the_log_adds_who_ran_out_of_memory_to_slurms_record():
 def test_a_fabric_error_is_the_clusters_even_if_the_job_then_hangs_until_its_limit():
     diagnosis = job(state="TIMEOUT", log=f"a1:5:6 [0] NCCL WARN NET/IB : Got async event : port error\n{TIMEOUT}")
     assert diagnosis.cause.value == "cluster"
-    assert diagnosis.verdict == "The cause is the cluster's network, which an admin must look at."
+    assert diagnosis.verdict == "The cause is the cluster's network. Tell an admin."
     assert {finding.action for finding in diagnosis.findings} == {Action.NONE}
 
 

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from gpufleet.cli.main import main
 from gpufleet.common import data
 from gpufleet.explain import explain
+from gpufleet.findings import Action, Status, make_finding
 from gpufleet.hardware import Hardware
 from gpufleet.jobs.log_rules import load_log_rules
 from gpufleet.jobs.reading.signs import load_signs
@@ -75,7 +76,7 @@ ERRORS = [
     ("gpu-index", "saw no GPU", "ValueError: ProcessGroupNCCL is only supported with GPUs, no GPUs found!"),
     ("host-memory", "not GPU", "OOM when allocating tensor with shape[9,9] on /device:CPU:0 by allocator cpu"),
     ("host-memory", "not GPU", "slurmstepd: error: Job 7 exceeded memory limit (2048 > 1024), being killed"),
-    ("host-memory", "most likely", "RuntimeError: DataLoader worker (pid 12) is killed by signal: Killed."),
+    ("host-memory", "probably because", "RuntimeError: DataLoader worker (pid 12) is killed by signal: Killed."),
     ("time-limit", "--time", f"{CANCELLED.replace('JOB 7', 'STEP 7.0')} DUE TO TIME LIMIT ***"),
     ("library", "module avail cudnn`", "W gpu_device.cc:2251] Cannot dlopen some GPU libraries."),
     ("library", "module avail cudnn/8`", f"dlerror: libcudnn.so.8: {NOT_FOUND}\nCannot dlopen some GPU libraries."),
@@ -203,6 +204,12 @@ def test_the_same_words_from_saving_a_model_blame_no_worker(tmp_path):
     (finding,) = findings_in(traceback_of(tmp_path, "save"))
     assert (finding.check, finding.status.value) == ("unexplained", "unknown")
     assert "local object" in finding.evidence[0]
+
+
+def test_no_rules_advice_is_cut_off():
+    for rule in load_log_rules().values():
+        advice = "change: " + " ".join(rule.change.split())
+        assert make_finding("", Status.OK, "", Action.NONE, advice).evidence == (advice,), rule.name
 
 
 @given(st.lists(st.sampled_from([line for *_, line in ERRORS]) | st.text()), st.text())

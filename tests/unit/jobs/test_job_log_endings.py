@@ -1,4 +1,4 @@
-"""`ok` has to be earned: by training, with no trouble left after it."""
+"""A log is `ok` only if it shows training, and no error after it."""
 
 import re
 
@@ -148,9 +148,9 @@ def test_what_only_looks_like_more_training_excuses_no_crash(text):
     assert checks_in(text) == ["unexplained"]
 
 
-def test_a_programs_last_words_are_quoted_before_its_launchers():
+def test_a_programs_last_error_is_quoted_before_its_launchers_report():
     (finding,) = findings_in(f"{STEPS}ERROR: no mesh\nsrun: error: a2: task 1: Exited with exit code 1")
-    assert finding.summary == "Task 1 on a2 failed, with an error that no rule knows"
+    assert finding.summary == "Task 1 on a2 failed, with an error that gpufleet does not recognise"
     assert finding.evidence[0] == "ERROR: no mesh"
 
 

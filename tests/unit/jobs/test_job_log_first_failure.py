@@ -137,10 +137,10 @@ UNNAMED = {
     "some ranks' lines are missing": members(8) + WAITING_RANKS,
     "the number of ranks is not known": timeouts(0, 1, 3),
     "every rank has the error": "".join(traceback("KeyError: 1", f"[rank{rank}]: ") for rank in range(4)),
-    "only a victim's launcher reports": timeouts(0) + root_cause("a1", 1, 1, "04:21:20") + srun("a1", 0),
+    "only a waiting rank's launcher reports": timeouts(0) + root_cause("a1", 1, 1, "04:21:20") + srun("a1", 0),
     "every task exits": traceback("KeyError: 1") * 2 + srun("a1", 0) + srun("a2", 1),
     "the node of Slurm's message": STOP + srun("a1", 0, "Killed"),
-    "a victim's second error": timeouts(0) + traceback("ValueError: no group", "[rank0]: "),
+    "a waiting rank's second error": timeouts(0) + traceback("ValueError: no group", "[rank0]: "),
 }
 FABRIC = [
     (completion("a1", "10.0.0.2", "error 12, opcode 0,"), "on a1, in a transfer with 10.0.0.2"),
@@ -157,7 +157,7 @@ FABRIC = [
 
 
 @pytest.mark.parametrize("name", NAMED)
-def test_the_culprit_is_named_in_either_order_of_the_hosts_lines(name):
+def test_the_first_failure_is_named_in_either_order_of_the_hosts_lines(name):
     words, parts = NAMED[name]
     for ordered in (parts, parts[::-1]):
         (finding,) = findings_in(STEPS + "".join(ordered))
@@ -166,7 +166,7 @@ def test_the_culprit_is_named_in_either_order_of_the_hosts_lines(name):
 
 
 @pytest.mark.parametrize("name", UNNAMED)
-def test_nobody_is_named_whom_the_log_does_not_single_out(name):
+def test_nobody_is_named_if_the_log_is_not_clear(name):
     (finding,) = findings_in(STEPS + UNNAMED[name])
     assert not any(word in finding.summary for word in ("Rank", "Task", "a1", "a2"))
 
@@ -182,7 +182,7 @@ def test_the_lines_of_labelled_nodes_may_be_mixed_in_any_way(random):
     assert finding.evidence[1] == "raised from fit.py, line 9: f()"
 
 
-def test_one_error_is_found_among_those_of_thousands_of_victims():
+def test_one_error_is_found_among_those_of_thousands_of_waiting_ranks():
     lines = [f"[rank{rank}]: {'KeyError: 1' if rank == 2900 else LOST}\n" for rank in range(3000)]
     (finding,) = findings_in(STEPS + "".join(lines))
     assert finding.summary.startswith("Rank 2900 failed first")
@@ -212,4 +212,4 @@ def test_a_nameless_exit_does_not_hide_the_fabric_error_before_it():
 
 def test_a_failed_node_explains_the_rest():
     (finding,) = findings_in(STEPS + traceback(LOST) + WAITING_RANKS + "srun: error: Node failure on a2\n" + STOP)
-    assert finding.summary == "The node a2 failed under the job"
+    assert finding.summary == "The node a2 failed while the job ran"

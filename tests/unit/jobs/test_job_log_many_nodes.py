@@ -41,7 +41,7 @@ def timeout(rank):
         ("RuntimeError: Expected to have finished reduction in the prior iteration", "program", Action.FIX_JOB),
     ],
 )
-def test_a_ranks_common_error_gets_advice_and_its_culprit(error, check, action):
+def test_a_ranks_common_error_gets_advice_and_names_the_rank(error, check, action):
     exit_line = "srun: error: a2: task 1: Exited with exit code 1"
     (finding,) = findings_in(STEPS, traceback(error, "[rank6]: "), exit_line, timeout(0))
     assert (finding.check, finding.action) == (check, action)
@@ -51,14 +51,14 @@ def test_a_ranks_common_error_gets_advice_and_its_culprit(error, check, action):
 @pytest.mark.parametrize(
     ("lines", "words"),
     [
-        (NO_MEETING, "did not all meet"),
-        ("torch.distributed.elastic.rendezvous.api.RendezvousTimeoutError", "did not all meet"),
+        (NO_MEETING, "did not connect to the others"),
+        ("torch.distributed.elastic.rendezvous.api.RendezvousTimeoutError", "did not connect to the others"),
         ("a1:5:6 [0] s.cc:9 NCCL WARN Connect to 10.0.0.2<4000> failed : Connection refused", "a1 could not connect"),
         ("An MPI peer process has unexpectedly disconnected.\n  Local host: a1\n  Peer host:  a2", "its peer a2"),
         ("ORTE has lost communication with a remote daemon.\n  Remote daemon: [[1,0],1] on node a2", "on a2 failed"),
         ("srun: error: Task launch for StepId=7.0 failed on node a2: Communication connection failure", "tasks on a2"),
         ("slurmstepd: error: pyxis: couldn't start container", "container did not start"),
-        ("fit.py: error: unrecognized arguments: --local-rank=0", "refused its arguments"),
+        ("fit.py: error: unrecognized arguments: --local-rank=0", "rejected its arguments"),
     ],
 )
 def test_a_failure_to_start_or_to_connect_is_not_blamed_on_a_guess(lines, words):
@@ -120,7 +120,7 @@ def test_torchruns_and_sruns_names_for_a_host_are_one(host):
     assert finding.summary.startswith("Rank 6 on a2 failed")
 
 
-def test_ranks_that_were_stopped_after_their_neighbours_timeout_are_no_culprits():
+def test_ranks_that_were_stopped_after_their_neighbours_timeout_are_not_blamed():
     members = [f"a{rank // 4}:{rank}:7 [0] NCCL INFO comm 0x5a rank {rank} nranks 8 cudaDev 0" for rank in range(8)]
     (finding,) = findings_in(STEPS, *members, *map(timeout, (1, 4, 5, 6, 7)))
     assert "kept the others" not in finding.summary

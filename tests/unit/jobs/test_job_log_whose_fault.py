@@ -48,7 +48,7 @@ def test_the_users_mistake_is_not_the_nodes(lines, words):
 @pytest.mark.parametrize(
     ("lines", "words"),
     [
-        (not_launched("a2", "Job credential expired"), "on a2, most often because the clock"),
+        (not_launched("a2", "Job credential expired"), "on a2, usually because the clock"),
         ("\n".join(not_launched(node, "Connection refused") for node in ("a1", "a2", "a3")), "on a[1-3]"),
         ("slurmstepd: error: execve(): /var/spool/d/job7/slurm_script: No such file or directory", "its copy"),
         ("srun: error: Munge encode failed: Failed to connect", "Slurm's daemons"),
@@ -58,9 +58,9 @@ def test_the_users_mistake_is_not_the_nodes(lines, words):
         (f"E a.cc:9] kernel version 570.1.0 does not match DSO version 580.2.0\n{STEPS}", "does not match"),
         (cray(9, "a3", why="Input/output error - UNDELIVERABLE"), "The network failed on a3"),
         (cray(9, "a3", why="Input/output error - CANCELED"), "on a3, because of the network or"),
-        (FLUSHED, "the end of its peer 10.0.0.2"),
+        (FLUSHED, "its peer 10.0.0.2 ended"),
         (FLUSHED + "\n" + FLUSHED.replace("=5", "=12"), "The network failed on a1"),
-        (JAX_TIMEOUT + "PjRT_Client_Connect.", "did not all meet"),
+        (JAX_TIMEOUT + "PjRT_Client_Connect.", "did not connect to the others"),
         (f"{STEPS}\nRuntimeError: CUDA error: misaligned address", "kernel crashed"),
         (f"{STEPS}\nRuntimeError: cuDNN error: CUDNN_STATUS_EXECUTION_FAILED", "kernel crashed"),
         (f"{STEPS}\nOSError: We couldn't connect to 'https://hub.example' to load this file", "web server"),

@@ -108,7 +108,7 @@ def test_a_known_error_in_other_words(error, check):
     assert checks_in(STEPS, error) == [check]
 
 
-def test_a_rank_whose_watchdog_met_an_error_is_the_culprit_of_the_timeouts():
+def test_a_rank_whose_watchdog_met_an_error_is_the_cause_of_the_timeouts():
     died = "[rank6]:[E312 04:11:07.1 a.cpp:9] watchdog thread terminated with exception: CUDA error: invalid argument"
     (finding,) = problems_in(STEPS, died, TIMEOUT)
     assert finding.summary.startswith("Rank 6 failed first")
@@ -136,4 +136,4 @@ def test_a_worker_that_windows_left_without_its_parent_is_no_second_error():
 def test_a_small_gpu_can_be_held_too():
     sizes = "GPU 0; 7.79 GiB total capacity; 10.00 MiB already allocated; 5.31 MiB free; 22.00 MiB reserved"
     (finding,) = problems_in(f"RuntimeError: CUDA out of memory. Tried to allocate 20.00 MiB ({sizes})")
-    assert finding.summary.startswith("Another process holds")
+    assert finding.summary.startswith("Another process uses")

@@ -279,7 +279,7 @@ def test_each_independent_trainings_own_log_is_read(tmp_path):
 
 @pytest.mark.parametrize(
     ("options", "problem"),
-    [("-o log", "another job's by now"), ("-o pipe", "not a file")],
+    [("-o log", "from another job"), ("-o pipe", "not a file")],
 )
 def test_a_log_that_may_not_be_the_jobs_is_not_held_against_it(tmp_path, options, problem):
     (tmp_path / "log").write_text("RuntimeError: CUDA out of memory")

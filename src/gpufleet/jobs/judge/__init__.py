@@ -1,1 +1,1 @@
-"""Pure functions from a job's facts to findings. In doubt they stay silent: a healthy job must get none."""
+"""These pure functions turn a job's facts into findings. If unsure they give none, as a healthy job must get none."""

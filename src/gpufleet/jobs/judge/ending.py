@@ -1,4 +1,4 @@
-"""What Slurm's records and the nodes' health say of how the job ended."""
+"""Judge how the job ended, from Slurm's records and the nodes' health."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def node_faults(facts: Facts, _: Script) -> Iterator[Finding]:
 
 
 def node_failures(facts: Facts, _: Script) -> Iterator[Finding]:
-    """Slurm requeues a batch job whose node fails, so that may have been an earlier run."""
+    """Slurm requeues a batch job whose node fails, so earlier runs are checked too."""
     for run in (*facts.earlier_runs, facts.run):
         if run.state in ("NODE_FAIL", "BOOT_FAIL"):
             summary = "A node failed under the job" + ("" if run is facts.run else ", which then began again")
@@ -45,8 +45,8 @@ def host_memory(facts: Facts, script: Script) -> Iterator[Finding]:
             f"The job ran out of host memory, not GPU memory: it had {size(run.memory_mb)}",
             f"Slurm marks {killed[0] if killed else 'the job'} as OUT_OF_MEMORY",
             *script.where_set(*MEMORY_OPTIONS),
-            change=f"ask for more, as with #SBATCH --mem={size(2 * per_node_mb)}; or use fewer DataLoader workers, "
-            "and read the data as it is needed",
+            change=f"ask for more, for example #SBATCH --mem={size(2 * per_node_mb)}; or use fewer DataLoader workers, "
+            "and load the data only when it is needed",
         )
 
 
@@ -57,15 +57,15 @@ def time_limit(facts: Facts, script: Script) -> Iterator[Finding]:
             f"The job reached its time limit of {facts.run.time_limit}",
             f"Slurm ended it as TIMEOUT after {duration(facts.elapsed_s)}",
             *script.where_set("--time", "-t"),
-            change="raise #SBATCH --time, or save checkpoints and go on from the last in another job",
+            change="raise #SBATCH --time, or save checkpoints and continue from the last one in a new job",
         )
 
 
 def _counts(fault: Fault, facts: Facts) -> bool:
-    """The kernel log says when a fault came. The other checks only say that it came since they last ran."""
+    """Whether the fault may have affected the job. Only a fault from the kernel log has an exact time."""
     ended_badly = facts.run.state not in ("COMPLETED", "RUNNING")
     if fault.finding.action.weight < Action.RESET_GPU.weight and not ended_badly:
-        return False  # a full disk or a stopped service that the job has not minded
+        return False  # a full disk or a stopped service that did not make the job fail
     if fault.finding.logged_at is not None:
         return fault.finding.logged_at <= facts.end + 1
     return fault.noticed_at <= facts.end or (ended_badly and facts.run.state != "CANCELLED")

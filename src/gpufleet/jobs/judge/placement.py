@@ -1,4 +1,4 @@
-"""Whether the job's processes went to the GPUs and the nodes that it was given."""
+"""Judge whether the job used all the GPUs and nodes that it was given."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ from gpufleet.jobs.judge.words import duration, mistake
 from gpufleet.jobs.script import Line, Script
 from gpufleet.jobs.usage import GpuUsage, Usage
 
-_SEVERAL_SAMPLES = 2  # samples; one could catch a job as it starts
-_MANY_SAMPLES = 10  # samples; a GPU that works now and then shows in one of these
+_SEVERAL_SAMPLES = 2  # a single sample may be taken while the job starts
+_MANY_SAMPLES = 10  # a GPU that computes only sometimes is busy in one of these
 _SCRIPTS = "/usr/local/share/gpufleet/jobs"
-_PREPARING_S = 1800  # a job may copy and index its data for long before it touches a GPU
+_PREPARING_S = 1800  # a job may copy and index its data for this long before it uses a GPU
 _GPU_CHOICE = r"""(?:CUDA_VISIBLE_DEVICES=["']?|(?<![\w/-])cuda:)([0-9]{1,3})(?![\w.-])"""  # not nvidia/cuda:12.4
 _STARTS_STEPS = r"\b(?:srun|mpirun|mpiexec)\b|(?:^|[;&|]|\b(?:bash|sh|exec)\s)\s*\S+\.sh\b|\$[@1]"
 _LOGS_IN = r"\b(?:ssh|pdsh|clush|deepspeed|horovodrun|ray)\b"
@@ -24,7 +24,7 @@ _MAX_LINES = 4
 
 
 def unused_gpus(facts: Facts, script: Script) -> Iterator[Finding]:
-    """Nodes that are not used at all are left to `unused_nodes`."""
+    """`unused_nodes` reports the nodes that are not used at all."""
     used = {name: node.usage for name, node in facts.nodes.items() if node.usage.gpus}
     if not used or facts.mixes_runs or any(node.had_strays for node in facts.nodes.values()):
         return
@@ -32,7 +32,7 @@ def unused_gpus(facts: Facts, script: Script) -> Iterator[Finding]:
     working = {(name, gpu): each for name, usage in used.items() for gpu, each in _working(usage).items()}
     if not 0 < len(working) < allocated or (len(used) < len(facts.run.hosts) and facts.run.gpus % len(facts.run.hosts)):
         return
-    idle = f"{allocated - len(working)} of its {allocated} GPUs did nothing{'' if facts.run.ended_at else ' so far'}"
+    idle = f"{allocated - len(working)} of its {allocated} GPUs stayed idle{'' if facts.run.ended_at else ' so far'}"
     evidence = [_describe(name, gpu, each) for (name, gpu), each in working.items()][:_MAX_LINES]
     lines = (script.find(_GPU_CHOICE) or script.find(_STARTS_A_TRAINING))[:_MAX_LINES]
     most = max(each.most_processes for each in working.values())
@@ -52,12 +52,13 @@ def unused_gpus(facts: Facts, script: Script) -> Iterator[Finding]:
             idle,
             *evidence,
             *script.where_set("--gres", "--gpus", "-G", "--gpus-per-node"),
-            change=f"ask for {counted(len(working), 'GPU')}, or start a process on each: {_SCRIPTS}/torchrun.sbatch",
+            change=f"ask for {counted(len(working), 'GPU')}, "
+            f"or start a process on each GPU, as {_SCRIPTS}/torchrun.sbatch does",
         )
 
 
 def no_gpu_used(facts: Facts, _: Script) -> Iterator[Finding]:
-    """A framework that finds no GPU trains on the CPU, with a warning at most."""
+    """A framework that finds no GPU trains on the CPU, and prints at most a warning."""
     nodes = facts.nodes.values()
     if not facts.run.gpus or not nodes or facts.mixes_runs or any(n.usage.gpus or n.had_strays for n in nodes):
         return
@@ -68,12 +69,12 @@ def no_gpu_used(facts: Facts, _: Script) -> Iterator[Finding]:
             f"The job has {counted(facts.run.gpus, 'GPU')}, and used none in {duration(facts.elapsed_s)}",
             f"no process of the job was on a GPU in any of {samples} samples",
             change="check that torch.cuda.is_available() or tf.config.list_physical_devices('GPU') finds one, and that "
-            "the model is moved to it. Do work that needs no GPU in a job that asks for none",
+            "the model is moved to it. If the work needs no GPU, do not ask for one",
         )
 
 
 def gpu_index(facts: Facts, script: Script) -> Iterator[Finding]:
-    """In a list only the first number counts: CUDA goes on with those before a wrong one."""
+    """In a list only the first index is checked, because CUDA uses the valid ones before a wrong one."""
     lines = lines_with_missing_gpu(facts, script)
     gpus_used = sum(len(node.usage.gpus) for node in facts.nodes.values())
     if lines and not script.has_branches and gpus_used < facts.run.gpus:
@@ -82,7 +83,7 @@ def gpu_index(facts: Facts, script: Script) -> Iterator[Finding]:
             "gpu-index",
             f"The script asks for GPU {lines[0].match[1]}, which the job does not have",
             *map(str, lines),
-            change=f"use {f'0 to {last}' if last else '0'}: a job's GPUs are numbered from 0, whichever it was given",
+            change=f"use {f'0 to {last}' if last else '0'}: a job's GPUs are always numbered from 0",
         )
 
 
@@ -103,13 +104,13 @@ def unused_nodes(facts: Facts, script: Script) -> Iterator[Finding]:
             f"The job has {len(run.hosts)} nodes, and used only {fold(reached)}",
             f"no step and no process ran on {fold(set(run.hosts) - reached)}",
             *script.where_set("--nodes", "-N", "--ntasks", "-n", "--nodelist", "-w"),
-            change="#SBATCH --nodes=1, since Python's multiprocessing and a plain command stay on the first node; "
+            change="use #SBATCH --nodes=1, as Python's multiprocessing and plain commands run only on the first node; "
             f"or start the work on every node with srun, as {_SCRIPTS}/torchrun.sbatch does",
         )
 
 
 def _could_have_used_all_nodes(facts: Facts, script: Script) -> bool:
-    """A job may prepare on its first node for a long time, or die there, before it turns to the others."""
+    """A job may prepare data on its first node for a long time, or fail there, before it uses the others."""
     if facts.run.state == "COMPLETED":
         return script.is_known and (not script.find(_STARTS_STEPS) or _was_sampled(facts))
     if not script.is_known or script.find(_STARTS_STEPS):
@@ -122,11 +123,9 @@ def _was_sampled(facts: Facts) -> bool:
 
 
 def _working(usage: Usage) -> dict[str, GpuUsage]:
-    """TensorFlow takes memory on every GPU that it sees, so in time only computing counts."""
+    """TensorFlow takes memory on every GPU that it sees. So after many samples only a GPU that computed counts."""
     is_any_busy = any(each.busy for each in usage.gpus.values())
-    return {
-        gpu: each for gpu, each in usage.gpus.items() if each.busy or each.samples < _MANY_SAMPLES or not is_any_busy
-    }
+    return {gpu: use for gpu, use in usage.gpus.items() if use.busy or use.samples < _MANY_SAMPLES or not is_any_busy}
 
 
 def _describe(node: str, gpu: str, usage: GpuUsage) -> str:

@@ -1,4 +1,4 @@
-"""Whether the job's cores, memory and Python environment suit its GPUs."""
+"""Judge whether the job's cores, memory and Python environment suit its GPUs."""
 
 from __future__ import annotations
 
@@ -18,14 +18,14 @@ MEMORY_OPTIONS = ("--mem", "--mem-per-cpu", "--mem-per-gpu")
 _CORES_PER_GPU = 3
 _TOO_MUCH = 2  # times the job's share of its nodes' memory
 _TOO_LITTLE = 1 / 20  # of that share
-_ENOUGH_MB = 4096  # for each GPU, whatever the share
+_ENOUGH_MB = 4096  # for each GPU; this much is never too little
 _TRAINER = re.compile(r"python|torchrun|train")
 _CONDA = r"\b(?:conda|mamba|micromamba|source)\s+activate\b"
 _VIRTUALENV = r"(?:\bsource|^\s*\.|[;&]\s*\.)\s+(?!\S*(?:conda|forge|mamba))\S*(?:venv|virtualenv)\S*/bin/activate\b"
 
 
 def cores(facts: Facts, script: Script) -> Iterator[Finding]:
-    """Slurm's CPUs may be threads, so this errs on the side of silence."""
+    """Slurm's CPUs may be threads, so this reports only a clear shortage."""
     run = facts.run
     if not run.gpus or (facts.share and facts.share.cpus < _CORES_PER_GPU):
         return
@@ -33,11 +33,11 @@ def cores(facts: Facts, script: Script) -> Iterator[Finding]:
     if run.cpus < _CORES_PER_GPU * run.gpus:
         yield mistake(
             "cores",
-            f"{counted(run.cpus, 'core')} for {counted(run.gpus, 'GPU')}: with under {_CORES_PER_GPU} each, "
-            "a GPU waits for its data",
+            f"{counted(run.cpus, 'core')} for {counted(run.gpus, 'GPU')}: with fewer than {_CORES_PER_GPU} each, "
+            "a GPU has to wait for its data",
             f"Slurm allocated cpu={run.cpus}, gres/gpu={run.gpus}",
             *script.where_set("--cpus-per-task", "-c", "--cpus-per-gpu", "--ntasks", "-n"),
-            change=f"#SBATCH --cpus-per-gpu={wanted}, in the place of any --cpus-per-task",
+            change=f"use #SBATCH --cpus-per-gpu={wanted}, and remove any --cpus-per-task",
         )
     elif (steps := _trainings(facts)) and all(step.cpus < _CORES_PER_GPU * step.gpus for step in steps):
         step = steps[0]
@@ -56,20 +56,20 @@ def memory(facts: Facts, script: Script) -> Iterator[Finding]:
         return
     has = f"{size(run.memory_mb)} of memory for {counted(run.gpus, 'GPU')}"
     evidence = [f"its nodes have {size(share.memory_mb)} for each GPU", *script.where_set(*MEMORY_OPTIONS)]
-    change = f"#SBATCH --mem-per-gpu={size(share.memory_mb)}, in the place of any --mem or --mem-per-cpu"
+    change = f"use #SBATCH --mem-per-gpu={size(share.memory_mb)}, and remove any --mem or --mem-per-cpu"
     fair_mb = share.memory_mb * max(run.gpus, run.cpus / share.cpus)
     used_mb = sum(node.usage.most_memory_mb for node in facts.nodes.values())
     if run.memory_mb / run.gpus < min(_TOO_LITTLE * share.memory_mb, _ENOUGH_MB):
         yield mistake("memory", f"Only {has}", *evidence, change=change)
     elif run.memory_mb > _TOO_MUCH * fair_mb and used_mb <= fair_mb and not _ran_out(facts):
-        use = f"the most that it was seen to use is {size(used_mb)}" if used_mb else "its use was not sampled"
+        use = f"its highest measured use is {size(used_mb)}" if used_mb else "its use was not measured"
         yield mistake(
-            "memory", f"{has}, which keeps other jobs off the node's other GPUs", *evidence, use, change=change
+            "memory", f"{has}, which leaves too little for other jobs on the node", *evidence, use, change=change
         )
 
 
 def environments(facts: Facts, script: Script) -> Iterator[Finding]:
-    """What a process had outweighs what the script seems to say."""
+    """The samples of the processes count. The script counts only if there are no samples."""
     seen_on = [name for name, node in facts.nodes.items() if node.usage.mixed_environments]
     conda, virtualenv = script.find(_CONDA), script.find(_VIRTUALENV)
     is_sampled = any(node.usage.working for node in facts.nodes.values())
@@ -80,13 +80,13 @@ def environments(facts: Facts, script: Script) -> Iterator[Finding]:
             "conda and a virtualenv are both active, so Python and its libraries may come from either",
             f"a process on {fold(seen_on)} had both CONDA_PREFIX and VIRTUAL_ENV set" if seen_on else "",
             *map(str, [*conda[:2], *virtualenv[:2]]),
-            change="activate only one. A job inherits the shell that submits it, "
+            change="activate only one. A job inherits the environment of the shell that submits it, "
             "so run `conda deactivate` or `deactivate` there too",
         )
 
 
 def _trainings(facts: Facts) -> list[Step]:
-    """The steps with GPUs that take up most of the job."""
+    """The steps with GPUs that ran for more than half of the job's time."""
     return [
         step
         for step in facts.run.steps or ()

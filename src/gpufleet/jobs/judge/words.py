@@ -1,4 +1,4 @@
-"""How the findings about a job are put."""
+"""Format the findings about a job."""
 
 from __future__ import annotations
 

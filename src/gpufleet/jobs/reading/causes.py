@@ -1,4 +1,4 @@
-"""Sort a run's events into what a rule knows, what follows from that, and what is left unexplained."""
+"""Sort a run's events into errors that a rule knows, their consequences, and unexplained errors."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from gpufleet.jobs.log_rules import load_log_rules
 from gpufleet.jobs.reading.events import Death, Event
 from gpufleet.jobs.reading.first_failure import WaitingProcesses, failure_candidates
 from gpufleet.jobs.reading.line_origin import LineOrigin
-from gpufleet.jobs.reading.scanner import LogScanner
+from gpufleet.jobs.reading.scanner import Scanner
 from gpufleet.jobs.reading.signs import Kind, load_signs
 
 _MAX_RANKS_PER_NODE = 16
@@ -19,7 +19,7 @@ _ONE_MESSAGE_LINES = 150  # TensorFlow lists a graph's frames between an error's
 
 
 class Causes:
-    def __init__(self, scanner: LogScanner) -> None:
+    def __init__(self, scanner: Scanner) -> None:
         self._progress, self._shows_training = scanner.last[Kind.PROGRESS], scanner.shows_training
         events = scanner.events
         self.locations = scanner.ranks.locations([*(event.origin for event in events), *_neighbours(events)])
@@ -28,9 +28,8 @@ class Causes:
         self.waiting = WaitingProcesses(events, scanner.ranks)
         known = [event for event in events if event.rule]
         stops = _first_and_last_per_rule(known, Kind.STOP)
-        rest = self._not_explained_by(
-            [*_first_and_last_per_rule(known, Kind.ERROR), *stops], [e for e in events if not e.rule]
-        )
+        explanations = [*_first_and_last_per_rule(known, Kind.ERROR), *stops]
+        rest = self._not_explained_by(explanations, [event for event in events if not event.rule])
         errors = [event for event in (*known, *rest) if self._is_own_error(event)]
         deaths = self._not_explained_by(stops, [event for event in events if event.kind is Kind.DEATH])
         self.candidates = failure_candidates(errors, deaths, self.waiting)
@@ -39,11 +38,11 @@ class Causes:
         advised, rest = self._by_last_resort(rest)
         self.known = [event for event in (*known, *advised) if not self._is_consequence(event, stops)]
         self.consequences = [event for event in known if self._is_consequence(event, stops)]
-        # With no cause in sight, a timeout is itself the finding, and the rest is its result.
+        # If the log shows no cause, the timeout is the finding, and the other errors are its consequences.
         self.unexplained = [] if any(event.kind is Kind.ECHO for event in self.known) else rest
 
     def _in_context(self, event: Event, first_stop: int | None) -> Event:
-        """Slurm kills what it has told to stop. And an error that the job has trained past has ended nothing."""
+        """A kill after a stop is part of the stop. An error after which training continued is only a warning."""
         kind = event.kind
         if event.groups.get("how") == "Killed" and first_stop and first_stop < event.number:
             kind = Kind.STOP
@@ -55,7 +54,7 @@ class Causes:
         return [event for event in events if not any(self._explains(each, event) for each in known)]
 
     def _by_last_resort(self, events: Sequence[Event]) -> tuple[list[Event], list[Event]]:
-        """Those that such a rule knows, and the rest. It explains deaths and complaints, and no other error."""
+        """Return the events that a `last_resort` rule knows, and the rest. Such a rule explains no other error."""
         events = [self._with_advice(event) for event in events]
         advised = [event for event in events if event.rule]
         errors = [event for event in events if event.kind is Kind.ERROR and not event.rule]
@@ -63,7 +62,7 @@ class Causes:
         return advised, sorted([*errors, *others], key=lambda event: event.number)
 
     def _with_advice(self, event: Event) -> Event:
-        """An error that may have been caught gets only advice that blames nobody."""
+        """An error that the program may have caught gets a rule only if that rule's action is `none`."""
         if event.kind is not Kind.ERROR or self.waiting.include(event):
             return event
         advised = _with_last_resort(event)
@@ -87,7 +86,7 @@ class Causes:
         return event.kind is Kind.DEATH or _is_vague(event) or _are_one_error(known, event)
 
     def _may_be_caught(self, event: Event) -> bool:
-        """Standard error alone does not show whether the job went on."""
+        """A log with no training lines, such as standard error alone, does not show whether the job continued."""
         return not event.is_final and not self._shows_training
 
     def _is_consequence(self, event: Event, stops: Sequence[Event]) -> bool:
@@ -104,7 +103,7 @@ def _with_last_resort(error: Event) -> Event:
 
 
 def _neighbours(events: Sequence[Event]) -> list[LineOrigin]:
-    """torchrun gives a rank's local rank too, which shows where its node's ranks begin. Nodes have as many each."""
+    """Find the hosts of unlisted ranks from torchrun's local ranks, assuming equally many ranks on each node."""
     listed = [(event.origin, int(event.groups["local"])) for event in events if "local" in event.groups]
     firsts = {origin.host: int(origin.rank) - local for origin, local in listed if origin.rank.isdecimal()}
     least = max((local for _, local in listed), default=0) + 1
@@ -124,7 +123,7 @@ def _is_vague(event: Event) -> bool:
 
 
 def _are_one_error(known: Event, event: Event) -> bool:
-    """One was raised while the other was handled, or the known line is further down in the error's message."""
+    """True if one was raised while the other was handled, or if the known line is part of the error's message."""
     if abs(known.number - event.number) > _ONE_MESSAGE_LINES:
         return False
     if event.number > known.number:

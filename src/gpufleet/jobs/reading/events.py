@@ -1,4 +1,4 @@
-"""The lines of a log that tell of trouble, as rules and signs find them."""
+"""Build an event from each log line in which a rule or a sign finds a problem."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _WARNS = re.compile(r"Warning: |WARNING|\[W[ \d]")
 
 
 class Death(Enum):
-    """As launchers write it: a signal's name, its number with or without a minus, or the shell's 128 more."""
+    """How a process ended. Launchers give a signal's name or number, the negative number, or the number plus 128."""
 
     ASKED_TO_STOP = r"(?:signal |-)(?:1|2|15)|129|130|143|SIG(?:HUP|INT|TERM)|Hangup|Interrupt|Terminated"
     KILLED = r"(?:signal |-)9|137|SIGKILL|Killed"
@@ -34,7 +34,7 @@ class Death(Enum):
 class Event:
     sign: Sign
     rule: LogRule | None
-    kind: Kind  # the sign's, unless the line or its place says otherwise
+    kind: Kind  # the sign's kind, unless the line or its context changes it
     number: int  # of the line
     text: str
     signature: str
@@ -47,21 +47,21 @@ class Event:
 
     @property
     def is_final(self) -> bool:
-        """The process did not catch it. PyTorch puts the rank only before a traceback that ends the process."""
+        """Whether the error ended the process. PyTorch puts the rank only before the traceback of such an error."""
         return not self.sign.until or self.traceback.is_uncaught or bool(self.origin.rank)
 
 
 def signature_of(sign: Sign, match: re.Match[str]) -> str:
-    """The same for one error on many ranks. Each death has its own, since any may be the first."""
+    """A text that is equal for one error on many ranks. Each death gets its own, as any may be the first."""
     start = match.start()
     if sign.kind is Kind.DEATH:
         return f"{start} {match[0][:80]}"
-    word = match.string[max(0, start - 30) : start].rpartition("\n")[2].rpartition(" ")[2]  # as Key before Error
+    word = match.string[max(0, start - 30) : start].rpartition("\n")[2].rpartition(" ")[2]  # such as Key in KeyError
     return (word + match[0][:80]).translate(_NO_DIGITS)
 
 
 def groups_of(sign: Sign, match: re.Match[str], block: LineBlock, index: int) -> dict[str, str] | None:
-    """None unless the sign's conditions hold."""
+    """The match's named groups, or None if the sign's conditions are not met."""
     line, start = block.lines[index], match.start()
     if sign.unless and sign.unless.search(line):
         return None

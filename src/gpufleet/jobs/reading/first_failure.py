@@ -1,4 +1,4 @@
-"""Who failed first, apart from those that timed out, lost their peer or were stopped. In doubt, nobody is named."""
+"""Find the process that failed first, as opposed to those that waited or were stopped. If unsure, name none."""
 
 from __future__ import annotations
 
@@ -14,18 +14,18 @@ from gpufleet.jobs.reading.ranks import RankLocations, Ranks, is_one_host, waiti
 from gpufleet.jobs.reading.signs import Kind
 
 _MAX_NAMED = 4
-_NOT_CAUSED_BY_A_PEER = (Death.CRASHED, Death.KILLED)  # a lost peer does not cause these
-_REPORTED_WITHIN_S = 60  # a launcher reports a death this soon
+_NOT_CAUSED_BY_A_PEER = (Death.CRASHED, Death.KILLED)
+_REPORTED_WITHIN_S = 60  # a launcher reports a failed process within this time
 
 
 class FirstFailure(NamedTuple):
-    summary: str  # as in "Rank 12 on a017 failed first"
+    summary: str  # such as "Rank 12 on a017 failed first"
     evidence: Sequence[str]
     events: Sequence[Event] = ()
 
 
 class WaitingProcesses:
-    """The processes that waited for another in vain."""
+    """The processes that timed out waiting for another, or lost their connection to it."""
 
     def __init__(self, events: Iterable[Event], ranks: Ranks) -> None:
         self.events = [event for event in events if event.kind is Kind.ECHO]
@@ -34,7 +34,7 @@ class WaitingProcesses:
         self.ranks = {rank for rank in [*ranks.timeouts, *(waiting_rank(event.text) for event in self.events)] if rank}
 
     def include(self, event: Event) -> bool:
-        """A rank that has failed may time out afterwards, and is still no victim."""
+        """A rank that fails and then times out does not count as waiting."""
         if event.seconds and self._earliest_s and event.seconds > self._earliest_s + _REPORTED_WITHIN_S:
             return True
         if event.kind is Kind.DEATH and event.origin.rank in self.ranks:
@@ -50,28 +50,25 @@ class WaitingProcesses:
 
 
 def failure_candidates(errors: Sequence[Event], deaths: Sequence[Event], waiting: WaitingProcesses) -> list[Event]:
-    """`errors` are the processes' own. Where those do not say whose they are, the launchers' reports may."""
+    """`errors` are the processes' own errors. If they do not name a process, the launchers' reports may."""
     hosts_with_ranks = {death.origin.host for death in deaths if death.origin.rank and death.origin.host}
     deaths = [death for death in deaths if death.origin.rank or death.origin.host not in hosts_with_ranks]
     deaths = [death for death in deaths if not waiting.include(death)]
     if placed := [_with_its_death(error, deaths, waiting) for error in errors if error.origin.is_known]:
         signalled = [death for death in deaths if death.death in _NOT_CAUSED_BY_A_PEER]
         return placed + [death for death in signalled if all(_is_before(death, error) for error in placed)]
-    # With an error to account for and several nodes' times, the earliest is the one, wherever its lines are.
+    # If there is an error and several nodes give times, the earliest time decides, not the order of the lines.
     timed_hosts = {death.origin.host for death in deaths if death.origin.rank and death.seconds}
     are_timed = bool(errors) and len(timed_hosts) > 1
     known = [death for death in deaths if death.origin.is_known]
     known = [death for death in known if death.death in _NOT_CAUSED_BY_A_PEER or are_timed or waiting.come_after(death)]
-    unnamed = [
-        death
-        for death in deaths
-        if waiting.come_after(death) and (death.death in _NOT_CAUSED_BY_A_PEER or not waiting.events)
-    ]
+    early = [death for death in deaths if waiting.come_after(death)]
+    unnamed = [death for death in early if death.death in _NOT_CAUSED_BY_A_PEER or not waiting.events]
     return _likeliest_causes(known or unnamed)
 
 
 def _likeliest_causes(deaths: Sequence[Event]) -> list[Event]:
-    """Launchers kill the rest once one has failed, and some list them in the order of their ranks."""
+    """Launchers kill the other processes when one fails, and some list them by rank and not by time."""
     if crashed := [death for death in deaths if death.death is Death.CRASHED]:
         return crashed
     killed = [death for death in deaths if death.death is Death.KILLED]
@@ -103,19 +100,17 @@ def first_to_fail(
 
 
 def waited_for(waiting: WaitingProcesses, ranks: Ranks, locations: RankLocations) -> FirstFailure | None:
-    """Where nobody has an error of their own."""
+    """The ranks that the others waited for, in a log where no process has an error of its own."""
     named = next((event.groups["missing"] for event in waiting.events if "missing" in event.groups), "")
     missing, why = (re.findall(r"\d+", named), "") if named else ranks.late_ranks()
     if not missing:
         return None
-    return FirstFailure(
-        f"{describe_processes([locations.completed(LineOrigin(rank)) for rank in missing])} kept the others waiting",
-        [why],
-    )
+    origins = [locations.completed(LineOrigin(rank)) for rank in missing]
+    return FirstFailure(f"{describe_processes(origins)} kept the others waiting", [why])
 
 
 def _with_its_death(error: Event, deaths: Sequence[Event], waiting: WaitingProcesses) -> Event:
-    """The launcher's report adds the time, and what the error's line does not say of its origin."""
+    """Add the time, rank and host from the launcher's report to an error that lacks them."""
     origin = error.origin
     if origin.rank:
         own = [death for death in deaths if death.origin.rank == origin.rank]
@@ -135,7 +130,7 @@ def _is_before(one: Event, other: Event) -> bool:
 
 
 def _names(event: Event) -> list[tuple[str, str]]:
-    """For the process that wrote it, the most exact first."""
+    """The names of the process that wrote the line, the most exact first."""
     origin = event.origin
     rank = waiting_rank(event.text) if event.kind is Kind.ECHO else ""
     names = {"rank": origin.rank or rank, "process": origin.pid and origin.host + origin.pid, "task": origin.task}

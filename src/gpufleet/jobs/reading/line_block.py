@@ -1,4 +1,4 @@
-"""Some thousand lines of a log. A pattern searches them many times faster together than one by one."""
+"""Hold a few thousand lines of a log. Searching them as one text is much faster than line by line."""
 
 from __future__ import annotations
 
@@ -10,13 +10,13 @@ from itertools import accumulate
 from gpufleet.jobs.reading.line_origin import label_of
 from gpufleet.jobs.reading.patterns import Pattern, Vocabulary
 
-_KEPT_LINES = 300  # for the next block: a deep traceback
+_KEPT_LINES = 300  # repeated in the next block, enough for a deep traceback
 _KEPT_CHARACTERS = 32_000
 _LONGEST_MATCH_LINES = 20
 
 
 class LineBlock:
-    """It begins with the end of the block before. An index counts from there, and a number from the run's top."""
+    """It starts with the previous block's last lines. An `index` counts in the block, and a `number` in the run."""
 
     def __init__(self, new: list[str], before: LineBlock | None = None) -> None:
         kept = before._end() if before else []
@@ -30,7 +30,7 @@ class LineBlock:
         self.vocabulary = Vocabulary(self._text[self._search_start :])
 
     def matches(self, pattern: Pattern, from_number: int = 0) -> Iterator[re.Match[str]]:
-        """Those that the block before could not see whole."""
+        """The matches that end in the new lines. The previous block has found the others."""
         if pattern.may_match(self.vocabulary):
             start = max(self._search_start, self._starts[max(0, from_number - self.first_number)])
             for match in pattern.regex.finditer(self._text, start):
@@ -41,12 +41,12 @@ class LineBlock:
         return bisect(self._starts, match.start()) - 1
 
     def quote(self, index: int, match: re.Match[str]) -> str:
-        """The line, without the start of a long one."""
+        """The line. If the match is far into a long line, its start is cut off."""
         column = match.start() - self._starts[index]
         return self.lines[index][column - 100 if column > 250 else 0 :][:400].strip()
 
     def above(self, index: int) -> Iterator[str]:
-        """The lines that the same process wrote before this one, as far as labels tell. The nearest comes first."""
+        """The earlier lines with the same label, which the same process wrote. The nearest comes first."""
         label = label_of(self.lines[index])
         for line in reversed(self.lines[max(0, index - _KEPT_LINES) : index]):
             if label in line and label_of(line) == label and line.strip() != label:

@@ -1,4 +1,4 @@
-"""Which process wrote a line, and when, as far as launchers and libraries put that in front of it."""
+"""Find which process wrote a line and when, from the prefixes that launchers and libraries add."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _HEAD = 200  # characters of a line
 
 
 class LineOrigin(NamedTuple):
-    """A task is Slurm's. It may be one rank, or a launcher with all of a node's ranks."""
+    """`task` is a Slurm task. It may be one rank, or a launcher with all the ranks of a node."""
 
     rank: str = ""
     task: str = ""
@@ -53,7 +53,7 @@ def rank_of(line: str) -> str:
 
 
 def origin_of(line: str, line_above: str = "") -> LineOrigin:
-    """Programs put their own names before a colon too, so a host's counts only if the line above has it as well."""
+    """Programs also put their own name before a colon. So a name is a host only with a rank, or on two lines."""
     labels, rank = _labels(line), rank_of(line)
     is_labelled = labels["host"] and (rank or line_above.lstrip().startswith(labels["host"]))
     host = labels["host"] if is_labelled else labels["pod"] or labels["address"] or ""
@@ -62,12 +62,12 @@ def origin_of(line: str, line_above: str = "") -> LineOrigin:
 
 
 def short_name(host: str) -> str:
-    """As Slurm writes it. torchrun and others add the domain, which would make two hosts of one."""
+    """The name as Slurm writes it. torchrun and others add the domain, so one host would have two names."""
     return host if host.partition(".")[0].isdecimal() else _DOMAIN.sub("", host)
 
 
 def seconds_of(text: str) -> int | None:
-    """Good for the order of a job's last lines. PyTorch and glog write no year."""
+    """Use it only to sort a job's last lines, because PyTorch and glog write no year."""
     if not (found := _TIME.search(text, 0, _HEAD)):
         return None
     month, day, hours, minutes, seconds = (int(number) for number in found.groups() if number)

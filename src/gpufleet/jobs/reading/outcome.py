@@ -1,4 +1,4 @@
-"""How a run ended, in findings."""
+"""Turn the events of one run into findings."""
 
 from __future__ import annotations
 
@@ -13,31 +13,31 @@ from gpufleet.jobs.reading.causes import Causes
 from gpufleet.jobs.reading.events import Event
 from gpufleet.jobs.reading.first_failure import FirstFailure, first_to_fail, waited_for
 from gpufleet.jobs.reading.process_names import UNNAMED_PROCESS
-from gpufleet.jobs.reading.scanner import LogScanner
+from gpufleet.jobs.reading.scanner import Scanner
 from gpufleet.jobs.reading.signs import Kind
 from gpufleet.jobs.reading.unexplained import about_unexplained
 
-NETWORK = "network"  # the check of the fabric's errors
+NETWORK = "network"  # the check of the rules about network errors
 
 
 @dataclass(frozen=True)
 class RuleHit:
     rule: LogRule
     finding: Finding
-    kind: Kind  # a warning that stands in for an error is an error
-    who_failed: str = ""  # in words, which the finding's summary ends with
+    kind: Kind  # a warning that replaces an error through `instead_of` is an error
+    who_failed: str = ""  # the last sentence of the finding's summary
 
 
 @dataclass(frozen=True)
 class LogOutcome:
     hits: Sequence[RuleHit]  # one for each rule
     unexplained: Finding | None
-    errors: Sequence[Event]  # that are unexplained
-    has_cause: bool  # something other than a rank that waited or was stopped
+    errors: Sequence[Event]  # the unexplained ones
+    has_cause: bool  # the log shows more than a rank that waited or was stopped
 
 
-def outcome_of(scanner: LogScanner, source: str) -> LogOutcome:
-    """`source` goes before each line that is quoted."""
+def outcome_of(scanner: Scanner, source: str) -> LogOutcome:
+    """`source` is put before each quoted line."""
     causes = Causes(scanner)
     by_rule: dict[LogRule, list[Event]] = defaultdict(list)
     transfers = [event for event in causes.consequences if _is_a_failed_transfer(event)] if causes.has_cause else []
@@ -48,31 +48,29 @@ def outcome_of(scanner: LogScanner, source: str) -> LogOutcome:
     failure = _first_failure(causes, scanner)
     is_any_rank_ahead = failure or scanner.shows_training or len(set(scanner.ranks.timeouts.values())) > 1
     rules = _not_overruled(rule for rule in by_rule if not (rule.needs_all_ranks and is_any_rank_ahead))
-    naming_rule = _rule_that_names(failure, {rule: by_rule[rule] for rule in rules}, causes)
+    naming_rule = _naming_rule(failure, {rule: by_rule[rule] for rule in rules}, causes)
     hits = [_hit(rule, by_rule[rule], failure if rule is naming_rule else None, scanner, source) for rule in rules]
     ended = {rule.name for rule, events in by_rule.items() if events[-1].kind is Kind.ERROR}
     hits = [replace(hit, kind=Kind.ERROR) if ended.intersection(hit.rule.instead_of) else hit for hit in hits]
-    unexplained = (
-        about_unexplained(causes.unexplained, None if naming_rule else failure, source) if causes.unexplained else None
-    )
+    unexplained = about_unexplained(causes.unexplained, None if naming_rule else failure, source)
     if transfers and not any(rule.check == NETWORK for rule in rules):
-        note = f"a transfer failed too, as one does when its peer dies: {source}{transfers[0].text}"
+        note = f"a network transfer also failed, which is normal when its peer fails: {source}{transfers[0].text}"
         hits = [replace(hit, finding=_with_note(hit.finding, note)) if hit.kind is Kind.ERROR else hit for hit in hits]
         unexplained = unexplained and _with_note(unexplained, note)
     return LogOutcome(hits, unexplained, causes.unexplained, causes.has_cause)
 
 
 def without_overruled(hits: Iterable[RuleHit]) -> list[RuleHit]:
-    """Of several logs, one for each rule, and none that a more exact rule stands in for."""
+    """Keep one hit for each rule from several logs. Leave out the rules that another names in `instead_of`."""
     first = {hit.rule: hit for hit in reversed(list(hits))}
     return [first[rule] for rule in _not_overruled(first)]
 
 
 def without_blame_for_symptoms(findings: Sequence[Finding], symptoms: set[str]) -> list[Finding]:
-    """Beside a fault of the hardware or the network, the job is not blamed for what that can cause."""
+    """If the hardware or the network had a fault, do not blame the job for errors that the fault can cause."""
     if not any(finding.status is Status.FAIL or finding.check == NETWORK for finding in findings):
         return list(findings)
-    advice = "change: probably nothing, since the hardware's fault can cause this"
+    advice = "change: probably nothing, because the hardware or network fault can cause this"
     return [
         replace(each, action=Action.NONE, evidence=(*each.evidence[:-1], advice)) if each.check in symptoms else each
         for each in findings
@@ -84,7 +82,7 @@ def _is_a_failed_transfer(event: Event) -> bool:
 
 
 def _before_the_causes(transfers: Sequence[Event], causes: Sequence[Event], progress: int) -> list[Event]:
-    """Those cannot be the causes' result. But another host's lines may come late, and it may be the peer."""
+    """The transfers that failed before all causes. None if a cause is on another host, whose lines may be late."""
     end = min((cause.number for cause in causes), default=0)
     early = [replace(event, kind=Kind.WARNING) for event in transfers if progress < event.number < end]
     hosts = {"", *(event.origin.host for event in early)}
@@ -92,7 +90,7 @@ def _before_the_causes(transfers: Sequence[Event], causes: Sequence[Event], prog
 
 
 def _with_note(finding: Finding, note: str) -> Finding:
-    """The advice stays last."""
+    """The advice remains the last line."""
     advice = [line for line in finding.evidence[-1:] if line.startswith("change: ")]
     return replace(finding, evidence=(*(line for line in finding.evidence if line not in advice), note, *advice))
 
@@ -103,16 +101,14 @@ def _not_overruled(rules: Iterable[LogRule]) -> list[LogRule]:
     return [names[name] for name in load_log_rules() if name in names and name not in overruled] if names else []
 
 
-def _first_failure(causes: Causes, scanner: LogScanner) -> FirstFailure | None:
+def _first_failure(causes: Causes, scanner: Scanner) -> FirstFailure | None:
     if causes.has_cause:
         return first_to_fail(causes.candidates, causes.waiting, causes.locations)
     return waited_for(causes.waiting, scanner.ranks, causes.locations)
 
 
-def _rule_that_names(
-    failure: FirstFailure | None, events: dict[LogRule, list[Event]], causes: Causes
-) -> LogRule | None:
-    """The rule whose finding names the culprit, or None if that is the finding about the unexplained."""
+def _naming_rule(failure: FirstFailure | None, events: dict[LogRule, list[Event]], causes: Causes) -> LogRule | None:
+    """The rule whose finding names the process that failed first. None if the `unexplained` finding names it."""
     if not failure:
         return None
     numbers = {event.number for event in failure.events}
@@ -127,7 +123,7 @@ def _rule_that_names(
 
 
 def _hit(
-    rule: LogRule, events: Sequence[Event], failure: FirstFailure | None, scanner: LogScanner, source: str
+    rule: LogRule, events: Sequence[Event], failure: FirstFailure | None, scanner: Scanner, source: str
 ) -> RuleHit:
     event = _best_to_quote(events, failure)
     host = event.origin.host
@@ -141,7 +137,7 @@ def _hit(
     evidence = [source + event.text, event.traceback.own_frame]
     reporters = {each.origin.host for each in events if each.groups.get("peer") == event.groups.get("peer", "")}
     if len(reporters) > 1:
-        evidence.append(f"{len(reporters)} hosts name that same peer, so look there first")
+        evidence.append(f"{len(reporters)} hosts report the same peer, so check that peer first")
     if failure and not (host and host in summary and failure.summary.startswith(UNNAMED_PROCESS)):
         summary = f"{summary}. {failure.summary}"
         evidence += [source + each.text for each in failure.events[:1] if each.kind is Kind.DEATH]
@@ -151,7 +147,7 @@ def _hit(
 
 
 def _best_to_quote(events: Sequence[Event], failure: FirstFailure | None) -> Event:
-    """The culprit's, or one about the peer that most complain of, or else the first of the most exact pattern."""
+    """Prefer the first failure's event, then the most exact pattern, then the peer that most events name."""
     numbers = {event.number for event in failure.events} if failure else set()
     peers = Counter(event.groups.get("peer") for event in events)
     return max(events, key=lambda event: (event.number in numbers, len(event.groups), peers[event.groups.get("peer")]))

@@ -1,4 +1,4 @@
-"""Regular expressions that know which words they need, so that most of them never have to search a text."""
+"""Skip a regular expression if the text lacks a word that every match must contain. This skips most of them."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _ANYTHING = "?"
 
 
 class Vocabulary:
-    """A text's runs of letters, in lower case. A log repeats itself, so they are few."""
+    """The words of a text, in lower case. A log repeats itself, so there are few."""
 
     def __init__(self, text: str) -> None:
         # Without their numbers most lines are equal, and each distinct line is split only once.
@@ -36,7 +36,7 @@ class Pattern:
         runs = outline.encode().split()
         self._words = {run for run in runs if run.isalpha()}
         parts = [part for run in runs if not run.isalpha() for part in re.findall(b"[a-z]+", run)]
-        self._parts = sorted(parts, key=len, reverse=True)  # a long one is the rarest, and the fastest to look for
+        self._parts = sorted(parts, key=len, reverse=True)  # long parts are the rarest and the fastest to search for
 
     def may_match(self, vocabulary: Vocabulary) -> bool:
         return self._words <= vocabulary.words and all(map(vocabulary.has_part, self._parts))
@@ -50,7 +50,7 @@ def compiled(source: str) -> re.Pattern[str]:
 
 
 def _outline(source: str) -> str:
-    """What every match holds: letters, a space where there can be no letter, and ? where there may be anything."""
+    """The text that every match contains: letters, a space for anything but a letter, and ? for anything."""
     outline, depth = [_ANYTHING], 0
     for token in _TOKEN.findall(source):
         if token.startswith("(?#"):

@@ -1,4 +1,4 @@
-"""A job's processes in words, as in "Ranks 8-15 on a017"."""
+"""Describe a job's processes in words, such as "Ranks 8-15 on a017"."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ UNNAMED_PROCESS = "A process"
 
 
 def distinct(origins: Sequence[LineOrigin]) -> list[LineOrigin]:
-    """Without those that only say less about the same process."""
+    """Leave out each origin that only repeats a part of another."""
     ranked = {origin.rank: origin for origin in sorted(origins, key=lambda origin: origin.host) if origin.rank}
     hosts, tasks = {each.host for each in ranked.values()} - {""}, {each.task for each in ranked.values()} - {""}
     unranked = {origin._replace(pid="") for origin in origins if not origin.rank}

@@ -1,4 +1,4 @@
-"""What a log says about the job's ranks: how many there are, where they run, and where each one waited."""
+"""Collect what a log says about the job's ranks: how many there are, where they run, and where each one waited."""
 
 from __future__ import annotations
 
@@ -29,11 +29,9 @@ _MAX_HOSTS = 20_000
 class Ranks:
     def __init__(self) -> None:
         self.size = 0  # of the job, or 0
-        self.timeouts: dict[str, tuple[str, str]] = {}  # each rank's first: the sequence number and the operation
+        self.timeouts: dict[str, tuple[str, str]] = {}  # each rank's first timeout: sequence number and operation
         self.idle: dict[str, int] = {}  # the last sequence number of a rank that was in no operation
-        self._members: dict[
-            str, LineOrigin
-        ] = {}  # of the largest communicator, since the others number their own ranks
+        self._members: dict[str, LineOrigin] = {}  # of the largest communicator; the others have their own numbers
         self._members_size = 0
         self._addresses: dict[str, LineOrigin] = {}
 
@@ -58,7 +56,7 @@ class Ranks:
         return self._addresses.get(address, LineOrigin()).host
 
     def late_ranks(self) -> tuple[list[str], str]:
-        """The ranks that the others waited for, and what shows it. None, unless the log accounts for all the others."""
+        """The ranks that the others waited for, and the evidence. Empty if the log does not show this clearly."""
         operations = Counter(self.timeouts.values())
         if not operations or "" in self.timeouts:
             return [], ""
@@ -68,14 +66,14 @@ class Ranks:
         all_ranks = set(map(str, range(self.size)))
         silent = sorted(all_ranks - self.timeouts.keys(), key=int)
         if len(behind) == 1 and len(operations) == 1:
-            return behind, f"other ranks {waited}, which it had not begun"
+            return behind, f"other ranks {waited}, which this rank had not started"
         if not self.timeouts.keys() <= all_ranks:
             return [], ""
         if len(operations) == 1 and (len(silent) == 1 or (len(silent) < count and self._are_a_whole_host(silent))):
             return silent, f"every other rank of the {self.size} {waited}"
         if not silent and count == self.size - 1 > 1:
             (odd,) = (rank for rank, each in self.timeouts.items() if each != (number, operation))
-            return [odd], f"every other rank {waited}, and it in {' number '.join(self.timeouts[odd][::-1])}"
+            return [odd], f"every other rank {waited}, but this one in {' number '.join(self.timeouts[odd][::-1])}"
         return [], ""
 
     def locations(self, seen: Iterable[LineOrigin]) -> RankLocations:
@@ -86,14 +84,14 @@ class Ranks:
         return RankLocations([*seen, *(origin._replace(rank=origin.rank or rank) for rank, origin in members.items())])
 
     def _are_a_whole_host(self, ranks: list[str]) -> bool:
-        """Once one rank has timed out, the launcher stops its neighbours before they can say so too."""
+        """When one rank times out, the launcher stops the others on its host before they can log a timeout."""
         host = self._members.get(ranks[0], LineOrigin()).host if ranks else ""
         on_it = {rank for rank, member in self._members.items() if member.host == host}
         return bool(host) and on_it == set(ranks) and self._members_size == self.size
 
 
 class RankLocations:
-    """One line ties a rank to a task, and another that task to a host."""
+    """It combines lines: one may give a rank's task, and another that task's host."""
 
     def __init__(self, origins: Iterable[LineOrigin]) -> None:
         self.hosts: set[str] = set()
@@ -120,7 +118,7 @@ class RankLocations:
         for first, last in _SPAN.findall(origin.task):
             for task in range(int(first), int(last or first) + 1)[:256]:
                 self._hosts_of_tasks.setdefault(str(task), origin.host)
-        self._tasks_are_ranks |= bool(origin.task) and not origin.task.isdecimal()  # a node needs only one launcher
+        self._tasks_are_ranks |= bool(origin.task) and not origin.task.isdecimal()  # several tasks on a node are ranks
 
 
 def is_one_host(host: str) -> bool:

@@ -1,4 +1,4 @@
-"""Collect one run's events block by block, in bounded memory, and forget those that the job has trained past."""
+"""Collect one run's events block by block, in limited memory. Drop errors after which training continued."""
 
 from __future__ import annotations
 
@@ -17,13 +17,13 @@ from gpufleet.jobs.reading.tracebacks import traceback_of
 
 _PROBLEM_KINDS = (Kind.ECHO, Kind.DEATH, Kind.STOP, Kind.ERROR, Kind.COMPLAINT)
 _MAX_PER_SIGNATURE, _MAX_PER_SIGN = 32, 2048
-_MAX_TRIES = 20  # at a block's last line of progress
+_MAX_TRIES = 20  # matches that are tried to find a block's last line of progress
 
 _Harmless = list[tuple[re.Pattern[str], Optional[re.Pattern[str]]]]  # each pattern with its `unless`
 
 
 class _Quota:
-    """Thousands of ranks may write the same error, and must not crowd out the one that writes another."""
+    """Limits the events kept. Thousands of ranks with one error must not hide the rank that has another."""
 
     def __init__(self) -> None:
         self._counts: Counter[tuple[Sign, str | None]] = Counter()
@@ -39,14 +39,14 @@ class _Quota:
         self._counts[event.sign, event.signature] += 1
 
 
-class LogScanner:
+class Scanner:
     def __init__(self) -> None:
         self.ranks = Ranks()
-        self.last = dict.fromkeys((Kind.PROGRESS, Kind.LOSS, Kind.ACTIVITY), 0)  # the lines' numbers
+        self.last = dict.fromkeys((Kind.PROGRESS, Kind.LOSS, Kind.ACTIVITY), 0)  # the number of the last such line
         self._first_progress = 0
         self._progress_label = ""
         self._lasting: list[Event] = []
-        self._pending: list[Event] = []  # which later progress may excuse
+        self._pending: list[Event] = []  # dropped if training continues
         self._lasting_quota, self._pending_quota = _Quota(), _Quota()
 
     @property
@@ -63,7 +63,7 @@ class LogScanner:
         before = dict(self.last)
         for sign in (*signs[Kind.PROGRESS], *signs[Kind.LOSS]):
             self._note_progress(sign, block)
-        if not self.shows_training:  # a sign of activity shows nothing more than that
+        if not self.shows_training:  # signs of activity matter only until training is seen
             for sign in signs[Kind.ACTIVITY]:
                 self._note_progress(sign, block)
         if self.last != before:
@@ -99,7 +99,7 @@ class LogScanner:
             self._keep(event)
 
     def _search(self, sign: Sign, rule: LogRule | None, block: LineBlock, taken: set[int], harmless: _Harmless) -> None:
-        """Several rules may share a line. A sign gets only those that nothing else has `taken`."""
+        """Several rules may match one line. A sign without a rule gets only the lines that are not `taken` yet."""
         passed = self.last[sign.until] if sign.until else 0
         may_be_uncaught = sign.kind is Kind.ERROR and b"traceback" in block.vocabulary.words
         for pattern in sign.patterns:
@@ -126,16 +126,14 @@ class LogScanner:
                 self._lasting.append(event)
 
     def _counts_despite_progress(self, event: Event) -> bool:
-        """Other processes go on for a while, or flush their output, after one has died."""
-        is_from_another_process = event.label not in ("", self._progress_label) and self._first_progress < event.number
-        has_ended = event.traceback.is_fatal or (
-            event.traceback.is_uncaught and bool(event.rule or is_from_another_process)
-        )
+        """After one process has died, the others continue for a while, or flush their buffered output."""
+        is_other_process = event.label not in ("", self._progress_label) and self._first_progress < event.number
+        has_ended = event.traceback.is_fatal or (event.traceback.is_uncaught and bool(event.rule or is_other_process))
         return event.kind is Kind.ERROR and has_ended
 
 
 def _last_match(sign: Sign, pattern: Pattern, block: LineBlock, from_number: int) -> int:
-    """The line's number, or 0."""
+    """The number of the last line that matches, or 0."""
     for match in reversed(deque(block.matches(pattern, from_number), _MAX_TRIES)):
         if groups_of(sign, match, block, index := block.index_of(match)) is not None:
             return block.first_number + index
@@ -143,7 +141,7 @@ def _last_match(sign: Sign, pattern: Pattern, block: LineBlock, from_number: int
 
 
 def _is_harmless(harmless: _Harmless, block: LineBlock, index: int) -> bool:
-    """The error that ends a traceback may say anything."""
+    """An uncaught exception is never harmless, whatever words its message has."""
     line = block.lines[index]
     if b"traceback" in block.vocabulary.words:
         traceback = traceback_of(line, block.above(index))

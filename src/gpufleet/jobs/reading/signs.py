@@ -1,4 +1,4 @@
-"""What to search a log for. Rules give findings; signs show progress, or that something went wrong."""
+"""Load health-check/job-signs.yml. A sign is a pattern for training or for a problem. A rule also has advice."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _FILE = "health-check/job-signs.yml"
 
 
 class Kind(Enum):
-    """job-log.yml and job-signs.yml describe them. Of two signs in one line, the kind that comes first here counts."""
+    """job-log.yml and job-signs.yml describe each. If two signs match one line, the kind listed first counts."""
 
     ECHO = "echo"
     DEATH = "death"

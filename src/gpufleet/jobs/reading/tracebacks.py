@@ -1,4 +1,4 @@
-"""What the Python traceback above an error says about it."""
+"""Read the Python traceback above an error."""
 
 from __future__ import annotations
 
@@ -27,14 +27,14 @@ _MAX_LINES_OF_A_FRAME = 8
 class Traceback(NamedTuple):
     text: str = ""  # empty where the error has none
     is_uncaught: bool = False
-    is_fatal: bool = False  # beyond doubt: a script may catch an error in <module>, but `python -m` catches none
+    is_fatal: bool = False  # certainly uncaught: a script may catch an error in <module>, but `python -m` cannot
     is_ignored: bool = False  # by Python itself, as in a finalizer
     is_chained: bool = False  # to the error above it
-    own_frame: str = ""  # the deepest in the user's own code
+    own_frame: str = ""  # the deepest frame in the user's own code
 
 
 def traceback_of(error: str, above: Iterator[str]) -> Traceback:
-    """`above` has the nearest line first. A paste may lack the traceback's top."""
+    """`above` gives the nearest line first. In pasted text, the top of the traceback may be missing."""
     lines: list[str] = []
     frames: list[tuple[re.Match[str], str]] = []
     since_frame, heading = 0, ""

@@ -209,6 +209,7 @@ def test_the_answer_does_not_depend_on_where_blocks_end(size):
 
 
 PARTS = ["a", "b", "B", " ", "1", ".", "?", "*", "+", "|", "(", "(?:", "(?=", ")", "[a ]", r"\b", r"\s", r"\w", "{0,2}"]
+PARTS += ["(?P<name>ab)", "(?P<name>", "(?#)"]
 
 
 @given(st.lists(st.sampled_from(PARTS), min_size=1, max_size=6), st.lists(st.text("abB 1\n", max_size=6), min_size=20))
@@ -222,6 +223,8 @@ def test_a_pattern_is_never_skipped_where_it_would_match(parts, texts):
 
 def test_a_pattern_is_skipped_where_a_word_is_missing():
     assert not Pattern(r"Error: CUDA out of \w+").may_match(Vocabulary("KeyError: CUDA is outside of it"))
+    assert not Pattern(r"(?P<how>Killed) *$").may_match(Vocabulary("step 1"))
+    assert Pattern(r"(?P<how>Killed)? *step").may_match(Vocabulary("step 1"))
 
 
 @pytest.mark.parametrize(

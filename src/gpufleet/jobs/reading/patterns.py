@@ -10,6 +10,7 @@ _TOKEN = re.compile(
     r"\\(?:x..|u.{4}|U.{8}|N\{[^}]*\}|\d+|.)|\[\^?\]?(?:\\.|[^\]\\])*\]|\{\d*,?\d*\}|\(\?#[^)]*\)|.", re.DOTALL
 )
 _NEVER_A_LETTER = re.compile(r"\\[bdnstW]|\\\W|[^.\\\[(]")
+_NAMED_WORD = re.compile(r"(?<!\\)\(\?P<\w+>([A-Za-z]+)\)(?![*?{+]|\(\?#)")  # such as (?P<how>Killed)
 _ANYTHING = "?"
 
 
@@ -52,7 +53,7 @@ def compiled(source: str) -> re.Pattern[str]:
 def _outline(source: str) -> str:
     """The text that every match contains: letters, a space for anything but a letter, and ? for anything."""
     outline, depth = [_ANYTHING], 0
-    for token in _TOKEN.findall(source):
+    for token in _TOKEN.findall(_NAMED_WORD.sub(r"\1", source)):
         if token.startswith("(?#"):
             continue
         depth += (token == "(") - (token == ")")

@@ -1,4 +1,4 @@
-"""Find one run's part of a log that earlier runs and other jobs have written to as well."""
+"""Find one run's part of a log that earlier runs and other jobs have also written to."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _MAX_TRACEBACK_LINES = 500
 
 
 class RunLog:
-    """`part` is the log without the lines that are known to be another run's."""
+    """`part` is the log without the lines that are known to be from another run."""
 
     def __init__(self, source: str, facts: Facts) -> None:
         self._source, self._facts = source, facts
@@ -36,7 +36,7 @@ class RunLog:
 
     @property
     def has_start(self) -> bool:
-        """Slurm writes a line when it interrupts a run, but not if the script's node dies. So those are counted."""
+        """Slurm logs each interruption of a run, except a failure of the script's node. So its lines are counted."""
         run, earlier = self._facts.run, len(self._facts.earlier_runs)
         if self._has_start_line or not self._follows_interruption:
             return self._has_start_line
@@ -58,11 +58,11 @@ class RunLog:
         if line.startswith(TRACEBACK):
             self._traceback = [line]
         elif self._traceback:
-            goes_on = self._traceback[-1].startswith((TRACEBACK, " ")) and len(self._traceback) < _MAX_TRACEBACK_LINES
-            self._traceback = [*self._traceback, line] if goes_on else []
+            continues = self._traceback[-1].startswith((TRACEBACK, " ")) and len(self._traceback) < _MAX_TRACEBACK_LINES
+            self._traceback = [*self._traceback, line] if continues else []
 
     def final_traceback(self) -> JobLog:
-        """Empty unless the file ends with one. Then it belongs to whoever wrote to the file last."""
+        """The traceback at the end of the file, if there is one. The last job that wrote to the file raised it."""
         log = JobLog(self._source)
         for line in self._traceback:
             log.take(line)
@@ -82,7 +82,7 @@ class RunLog:
             self._follows_interruption = False
 
     def _ends_an_earlier_run(self, line: str) -> bool:
-        """Slurm's line, or the last words of the programs that it then kills."""
+        """True for Slurm's line about the interruption, and for what programs print when Slurm then kills them."""
         run = self._facts.run
         if "CANCELLED AT" in line and (found := _INTERRUPTION.search(line)) and int(found["job"]) == run.number:
             self._interruptions += 1
@@ -92,8 +92,8 @@ class RunLog:
             return True
         if not self._follows_interruption:
             return False
-        is_slurms = not self.part.lines and line.startswith(("srun: ", "slurmstepd"))
-        return is_slurms or (run.state not in _KILLED and bool(_DEATH_BY_SIGTERM.search(line)))
+        is_from_slurm = not self.part.lines and line.startswith(("srun: ", "slurmstepd"))
+        return is_from_slurm or (run.state not in _KILLED and bool(_DEATH_BY_SIGTERM.search(line)))
 
     def _begin_again(self) -> None:
         self.part, self._traceback = JobLog(self._source), []

@@ -1,4 +1,4 @@
-"""What a job does on one node. It holds only counts, so no name, command or environment ever leaves the node."""
+"""Count what a job uses on one node. No name, command or environment leaves the node."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 
-class GpuUsage(NamedTuple):
-    samples: int = 0  # in which the job had a process on it
-    busy: int = 0  # of those, in which it computed
+@dataclass(frozen=True)
+class GpuUsage:
+    samples: int = 0  # in which the job had a process on this GPU
+    busy: int = 0  # of those, in which the GPU computed
     crowded: int = 0  # of those, in which the job had several processes on it
     most_processes: int = 0
     most_memory_mib: int = 0
@@ -26,15 +27,15 @@ class GpuUsage(NamedTuple):
 
 @dataclass(frozen=True)
 class Usage:
-    """One sample, or the sum of any number, so that a job of weeks takes no more room than one of minutes."""
+    """One sample, or the sum of many. So a job that runs for weeks needs no more space than a short one."""
 
     samples: int = 0
-    working: int = 0  # samples in which the job had a process there
+    working: int = 0  # samples in which the job had a process on the node
     gpus_seen: int = 0  # samples in which nvidia-smi said who uses the GPUs
     mixed_environments: int = 0  # samples in which a process had both conda and a virtualenv active
     most_gpu_processes: int = 0
     most_memory_mb: int = 0
-    gpus: Mapping[str, GpuUsage] = field(default_factory=dict)  # by the node's number for each that was used
+    gpus: Mapping[str, GpuUsage] = field(default_factory=dict)  # the used ones, by their index on the node
 
     def plus(self, other: Usage) -> Usage:
         gpus = {gpu: self.gpus.get(gpu, GpuUsage()).plus(usage) for gpu, usage in other.gpus.items()}
@@ -48,22 +49,18 @@ class Usage:
             {**self.gpus, **gpus},
         )
 
-    def to_json(self) -> dict[str, Any]:
-        return {**vars(self), "gpus": {gpu: usage._asdict() for gpu, usage in self.gpus.items()}}
-
-    @classmethod
-    def from_json(cls, entry: Mapping[str, Any]) -> Usage:
-        counts = {each.name: int(entry[each.name]) for each in fields(cls) if each.name != "gpus"}
-        gpus = {gpu: GpuUsage(*(int(usage[key]) for key in GpuUsage._fields)) for gpu, usage in entry["gpus"].items()}
-        return cls(**counts, gpus=gpus)
-
 
 class Sample(NamedTuple):
     job: int
     usage: Usage
-    cgroup: str = ""  # tells this run from any other with the same number
+    cgroup: str = ""  # differs between runs with the same job id
 
     @classmethod
     def from_json(cls, job: str, entry: Mapping[str, Any]) -> Sample:
-        """An agent that has yet to be upgraded names no cgroup."""
-        return cls(int(job), Usage.from_json(entry), str(entry.get("cgroup", "")))
+        """Agents send true and false for 1 and 0. An agent that is not upgraded yet sends no cgroup."""
+        gpus = {gpu: GpuUsage(**_counts(GpuUsage, usage)) for gpu, usage in entry["gpus"].items()}
+        return cls(int(job), Usage(**_counts(Usage, entry), gpus=gpus), str(entry.get("cgroup", "")))
+
+
+def _counts(kind: type, entry: Mapping[str, Any]) -> dict[str, int]:
+    return {each.name: int(entry[each.name]) for each in fields(kind) if each.name != "gpus"}

@@ -1,23 +1,26 @@
-"""Regular expressions that know which words they need, so that most of them never have to search a text."""
+"""Skip a regular expression if the text lacks a word that every match must contain. This skips most of them."""
 
 from __future__ import annotations
 
 import re
 from string import ascii_letters
 
-_ONLY_LETTERS = bytes(ord(chr(byte).lower() if chr(byte) in ascii_letters else " ") for byte in range(256))
+_ONLY_LETTERS = bytes(ord(chr(byte).lower() if chr(byte) in f"{ascii_letters}\n" else " ") for byte in range(256))
 _TOKEN = re.compile(
     r"\\(?:x..|u.{4}|U.{8}|N\{[^}]*\}|\d+|.)|\[\^?\]?(?:\\.|[^\]\\])*\]|\{\d*,?\d*\}|\(\?#[^)]*\)|.", re.DOTALL
 )
 _NEVER_A_LETTER = re.compile(r"\\[bdnstW]|\\\W|[^.\\\[(]")
+_NAMED_WORD = re.compile(r"(?<!\\)\(\?P<\w+>([A-Za-z]+)\)(?![*?{+]|\(\?#)")  # such as (?P<how>Killed)
 _ANYTHING = "?"
 
 
 class Vocabulary:
-    """A text's runs of letters, in lower case. A log repeats itself, so they are few."""
+    """The words of a text, in lower case. A log repeats itself, so there are few."""
 
     def __init__(self, text: str) -> None:
-        self.words = set(text.encode(errors="replace").translate(_ONLY_LETTERS).split())
+        # Without their numbers most lines are equal, and each distinct line is split only once.
+        lines = set(text.encode(errors="replace").translate(_ONLY_LETTERS).split(b"\n"))
+        self.words = set(b" ".join(lines).split())
         self._joined = b" ".join(self.words)
         self._parts: dict[bytes, bool] = {}
 
@@ -34,7 +37,7 @@ class Pattern:
         runs = outline.encode().split()
         self._words = {run for run in runs if run.isalpha()}
         parts = [part for run in runs if not run.isalpha() for part in re.findall(b"[a-z]+", run)]
-        self._parts = sorted(parts, key=len, reverse=True)  # a long one is the rarest, and the fastest to look for
+        self._parts = sorted(parts, key=len, reverse=True)  # long parts are the rarest and the fastest to search for
 
     def may_match(self, vocabulary: Vocabulary) -> bool:
         return self._words <= vocabulary.words and all(map(vocabulary.has_part, self._parts))
@@ -48,9 +51,9 @@ def compiled(source: str) -> re.Pattern[str]:
 
 
 def _outline(source: str) -> str:
-    """What every match holds: letters, a space where there can be no letter, and ? where there may be anything."""
+    """The text that every match contains: letters, a space for anything but a letter, and ? for anything."""
     outline, depth = [_ANYTHING], 0
-    for token in _TOKEN.findall(source):
+    for token in _TOKEN.findall(_NAMED_WORD.sub(r"\1", source)):
         if token.startswith("(?#"):
             continue
         depth += (token == "(") - (token == ")")

@@ -1,4 +1,4 @@
-"""What the Python traceback above an error says about it."""
+"""Read the Python traceback above an error."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple
 
-from gpufleet.jobs.reading.origins import label_of
+from gpufleet.jobs.reading.line_origin import label_of
 
 TRACEBACK = "Traceback (most recent call last):"
 
@@ -27,14 +27,14 @@ _MAX_LINES_OF_A_FRAME = 8
 class Traceback(NamedTuple):
     text: str = ""  # empty where the error has none
     is_uncaught: bool = False
-    is_fatal: bool = False  # beyond doubt: a script may catch an error in <module>, but `python -m` catches none
+    is_fatal: bool = False  # certainly uncaught: a script may catch an error in <module>, but `python -m` cannot
     is_ignored: bool = False  # by Python itself, as in a finalizer
     is_chained: bool = False  # to the error above it
-    own_frame: str = ""  # the deepest in the user's own code
+    own_frame: str = ""  # the deepest frame in the user's own code
 
 
 def traceback_of(error: str, above: Iterator[str]) -> Traceback:
-    """`above` has the nearest line first. A paste may lack the traceback's top."""
+    """`above` gives the nearest line first. In pasted text, the top of the traceback may be missing."""
     lines: list[str] = []
     frames: list[tuple[re.Match[str], str]] = []
     since_frame, heading = 0, ""
@@ -57,7 +57,7 @@ def traceback_of(error: str, above: Iterator[str]) -> Traceback:
         is_fatal=outermost == _RUNPY,
         is_ignored=bool(_IGNORED.search(heading)),
         is_chained=bool(_CHAINED.search(heading)),
-        own_frame=next((_in_words(*frame) for frame in frames if not _is_library(frame[0]["file"])), ""),
+        own_frame=next((_describe_frame(*frame) for frame in frames if not _is_library(frame[0]["file"])), ""),
     )
 
 
@@ -65,6 +65,6 @@ def _is_library(file: str) -> bool:
     return bool(_LIBRARY.search(file.replace("\\", "/")))
 
 
-def _in_words(frame: re.Match[str], code: str) -> str:
+def _describe_frame(frame: re.Match[str], code: str) -> str:
     code = code.strip().removeprefix(label_of(code)).strip()
     return f"raised from {frame['file']}, line {frame['line']}: {code}".removesuffix(": ")

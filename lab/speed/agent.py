@@ -24,7 +24,7 @@ from unittest.mock import patch
 from gpufleet.admin import bundle
 from gpufleet.controller.server import Server
 from gpufleet.hardware import Hardware
-from gpufleet.health.settings import Settings
+from gpufleet.health.settings import HealthSettings
 from labctl.state import LAB_SOURCE
 from speed.figure import Figure
 
@@ -84,7 +84,7 @@ def _build_node(folder: Path) -> int:
     for tool, script in _MUNGE.items():
         (folder / "bin" / tool).write_text(f"#!/bin/sh\n{script}\n")
         (folder / "bin" / tool).chmod(0o755)
-    checks = Settings(_HARDWARE, mounts=("/dev",), disks=("/dev",), state_dir=str(folder))
+    checks = HealthSettings(_HARDWARE, mounts=("/dev",), disks=("/dev",), state_dir=str(folder))
     checks = replace(checks, kernel_log=f"{folder}/kmsg", sysfs=f"{folder}/sys", procfs=f"{folder}/proc")
     (folder / "checks.json").write_text(json.dumps(checks.to_json()))
     for answer in folder.glob("answers/ethtool*"):

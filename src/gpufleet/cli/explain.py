@@ -21,8 +21,8 @@ from gpufleet.cli import health_options
 from gpufleet.common.inputs import read_lines
 from gpufleet.errors import UserError
 from gpufleet.explain import explain
-from gpufleet.explain.reading import Reading
-from gpufleet.explain.tools import explain_ports
+from gpufleet.explain.explanation import Explanation
+from gpufleet.explain.readers import explain_ports
 from gpufleet.findings import JSON_SCHEMA, Status, unknown, worst, worst_first
 from gpufleet.hardware import Hardware
 from gpufleet.health import show
@@ -36,47 +36,47 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     expected = health_options.expected(arguments) or Hardware()
-    readings = {file: _read(file, expected) for file in dict.fromkeys(arguments.files)}
-    if arguments.expect_gpus and not any(reading.counts_gpus for reading in readings.values()):
+    explanations = {file: _read(file, expected) for file in dict.fromkeys(arguments.files)}
+    if arguments.expect_gpus and not any(explanation.counts_gpus for explanation in explanations.values()):
         summary = "--expect-gpus needs the output of nvidia-smi, and no file holds a list of GPUs"
-        readings[arguments.files[-1]].findings.append(unknown("gpu-count", summary))
-    if arguments.expect_ports and not any(reading.counts_ports for reading in readings.values()):
+        explanations[arguments.files[-1]].findings.append(unknown("gpu-count", summary))
+    if arguments.expect_ports and not any(explanation.counts_ports for explanation in explanations.values()):
         summary = "--expect-ports needs the output of ibstat, and no file holds a list of ports"
-        readings[arguments.files[-1]].findings.append(unknown("ports", summary))
-    status = worst(map(_status, readings.values()))
+        explanations[arguments.files[-1]].findings.append(unknown("ports", summary))
+    status = worst(map(_status, explanations.values()))
     if arguments.json:
         findings = [
             {**finding.to_json(), "file": file}
-            for file, reading in readings.items()
-            for finding in worst_first(reading.findings)
+            for file, explanation in explanations.items()
+            for finding in worst_first(explanation.findings)
         ]
-        files = {file: _to_json(reading) for file, reading in readings.items()}
+        files = {file: _to_json(explanation) for file, explanation in explanations.items()}
         print(
             json.dumps({"schema": JSON_SCHEMA, "status": status.value, "findings": findings, "files": files}, indent=2)
         )
     else:
-        for file, reading in readings.items():
-            title = f"{file}: {'; '.join(reading.contents)}" if reading.contents else file
-            print(show.details(_status(reading), title, reading.findings))
-            if reading.unread:
-                print(show.note(*reading.unread.describe()))
+        for file, explanation in explanations.items():
+            title = f"{file}: {'; '.join(explanation.contents)}" if explanation.contents else file
+            print(show.details(_status(explanation), title, explanation.findings))
+            if explanation.unread:
+                print(show.note(*explanation.unread.describe()))
     return status.exit_code
 
 
-def _read(file: str, expected: Hardware) -> Reading:
+def _read(file: str, expected: Hardware) -> Explanation:
     """One unreadable file must not hide a fault in another."""
     try:
         if Path(file).is_dir() and (ports := read_ports(Path(file))):
             return explain_ports(ports, expected)
         return explain(read_lines(file), expected)
     except (UserError, OSError) as error:
-        return Reading(findings=[unknown("input", str(error))])
+        return Explanation(findings=[unknown("input", str(error))])
 
 
-def _to_json(reading: Reading) -> dict[str, object]:
-    unread = reading.unread.to_json() if reading.unread else None
-    return {"status": _status(reading).value, "contents": reading.contents, "unread": unread}
+def _to_json(explanation: Explanation) -> dict[str, object]:
+    unread = explanation.unread.to_json() if explanation.unread else None
+    return {"status": _status(explanation).value, "contents": explanation.contents, "unread": unread}
 
 
-def _status(reading: Reading) -> Status:
-    return worst(finding.status for finding in reading.findings)
+def _status(explanation: Explanation) -> Status:
+    return worst(finding.status for finding in explanation.findings)

@@ -8,17 +8,17 @@ from pathlib import Path
 
 from gpufleet.errors import UserError
 from gpufleet.hardware import Hardware, known_profiles
-from gpufleet.health.settings import SETTINGS_FILE, Settings
+from gpufleet.health.settings import SETTINGS_FILE, HealthSettings
 
 
 def add_settings(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--settings", type=Path, metavar="FILE", help=f"default: {SETTINGS_FILE}, if it exists")
 
 
-def settings(arguments: argparse.Namespace) -> Settings:
+def settings(arguments: argparse.Namespace) -> HealthSettings:
     if arguments.settings is None and not SETTINGS_FILE.exists():
-        return Settings()
-    return Settings.load(arguments.settings or SETTINGS_FILE)
+        return HealthSettings()
+    return HealthSettings.load(arguments.settings or SETTINGS_FILE)
 
 
 def add_expectations(parser: argparse.ArgumentParser) -> None:

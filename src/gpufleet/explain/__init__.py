@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from gpufleet.common.words import counted
-from gpufleet.explain.outputs import Outputs
-from gpufleet.explain.reading import Reading
-from gpufleet.explain.tools import BARE_LIST
-from gpufleet.explain.unread import Unread
+from gpufleet.explain.explanation import Explanation
+from gpufleet.explain.outputs import ToolOutputs
+from gpufleet.explain.readers import BARE_LIST
+from gpufleet.explain.unread_lines import UnreadLines
 from gpufleet.findings import Status, unknown, worst
 from gpufleet.hardware import Hardware
 from gpufleet.health.kernel.saved import SavedLog
@@ -19,32 +19,36 @@ _LINE_OVERHEAD = 20  # so that blank lines fill a block too
 _FORMATS = "a kernel log, a job's log, or the output of nvidia-smi, ibstat, dcgmi, lspci or gpu-burn"
 
 
-def explain(lines: Iterable[str], expected: Hardware) -> Reading:
-    log, job_log, unread, reading = SavedLog(), JobLog(), Unread(), Reading()
-    outputs = Outputs(expected, unread)
-    _share_out(lines, log, job_log, outputs)
+def explain(lines: Iterable[str], expected: Hardware) -> Explanation:
+    log, job_log, unread, explanation = SavedLog(), JobLog(), UnreadLines(), Explanation()
+    outputs = ToolOutputs(expected, unread)
+    _distribute(lines, log, job_log, outputs)
     is_bug_report = outputs.is_bug_report  # it quotes every program
-    reading.is_from_a_job = not is_bug_report and job_log.findings(is_alone=False) is not None
-    outputs.add_to(reading)
+    explanation.is_from_a_job = not is_bug_report and job_log.findings(is_alone=False) is not None
+    outputs.add_to(explanation)
     if log.lines:
-        reading.add(f"kernel log, {counted(log.lines, 'line')}", log.findings())
-    if not is_bug_report and (findings := job_log.findings(is_alone=not reading.contents)) is not None:
-        reading.add(f"job log, {counted(job_log.lines, 'line')}", findings)
+        explanation.add(f"kernel log, {counted(log.lines, 'line')}", log.findings())
+    if not is_bug_report and (findings := job_log.findings(is_alone=not explanation.contents)) is not None:
+        explanation.add(f"job log, {counted(job_log.lines, 'line')}", findings)
         # A job prints what it likes, so only words of broken hardware count, and only against an ok.
-        if all(finding.status is Status.OK for finding in reading.findings):
-            reading.findings += unread.broken_hardware()
-    elif reading.contents or reading.findings:
-        _account_for(unread, reading, is_bug_report)
+        if all(finding.status is Status.OK for finding in explanation.findings):
+            explanation.findings += unread.broken_hardware()
+    elif explanation.contents or explanation.findings:
+        _judge_unread(unread, explanation, is_bug_report)
     else:
         first_lines = list(unread.first_lines.values())[:1]
         summary = f"{'Not recognised' if any(first_lines) else 'Empty'}. Give {_FORMATS}"
-        reading.findings += [*unread.broken_hardware(), unknown("input", summary, *first_lines)]
-    if reading.contents and not expected.gpus and all(content.startswith(BARE_LIST) for content in reading.contents):
-        reading.findings.append(unknown("input", "A bare list of GPUs says nothing without --expect-gpus"))
-    return reading
+        explanation.findings += [*unread.broken_hardware(), unknown("input", summary, *first_lines)]
+    if (
+        explanation.contents
+        and not expected.gpus
+        and all(content.startswith(BARE_LIST) for content in explanation.contents)
+    ):
+        explanation.findings.append(unknown("input", "A bare list of GPUs says nothing without --expect-gpus"))
+    return explanation
 
 
-def _share_out(lines: Iterable[str], log: SavedLog, job_log: JobLog, outputs: Outputs) -> None:
+def _distribute(lines: Iterable[str], log: SavedLog, job_log: JobLog, outputs: ToolOutputs) -> None:
     """The kernel's lines are judged as they pass. Any other may be a job's, or a tool's."""
     block: dict[int, str] = {}
     size = 0
@@ -61,7 +65,7 @@ def _share_out(lines: Iterable[str], log: SavedLog, job_log: JobLog, outputs: Ou
     outputs.take(block)
 
 
-def _account_for(unread: Unread, reading: Reading, is_bug_report: bool) -> None:
-    so_far = worst(finding.status for finding in reading.findings)
-    reading.findings += unread.findings(so_far, is_bug_report)
-    reading.unread = unread if unread.count else None
+def _judge_unread(unread: UnreadLines, explanation: Explanation, is_bug_report: bool) -> None:
+    so_far = worst(finding.status for finding in explanation.findings)
+    explanation.findings += unread.findings(so_far, is_bug_report)
+    explanation.unread = unread if unread.count else None

@@ -6,26 +6,26 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from gpufleet.explain import tools
-from gpufleet.explain.reading import Reading
-from gpufleet.explain.unread import COMMAND, SENTENCE
+from gpufleet.explain import readers
+from gpufleet.explain.explanation import Explanation
+from gpufleet.explain.unread_lines import COMMAND, SENTENCE
 from gpufleet.hardware import Hardware
 from gpufleet.health.judge.tools import nvidia_smi_rules
 from gpufleet.health.parse import gpu_csv, gpu_query, lspci
 
 NEVER = "(?!)"
 # Borders, and what tools print before their first sign.
-SAYS_NOTHING = (
+NO_CONTENT = (
     r"[\W_]*$|(?:<\?xml[^<]*|<!DOCTYPE nvidia_smi_log[^<]*)+$|(?:[A-Z][a-z]{2} +){2}\d+ [\d:]{8} \d{4}$"
     r"|Successfully ran diagnostic|Using compare file|Run length not specified"
 )
 
 
 @dataclass(frozen=True)
-class Format:
+class ToolFormat:
     """The patterns are matched at the start of a line, after its indentation and its host's name."""
 
-    read: Callable[[str, Hardware, Reading], None]
+    read: Callable[[str, Hardware, Explanation], None]
     sign: str  # a line that no other tool prints
     body: str = NEVER  # a line that belongs here if the one above it does
     first: str = NEVER  # a sign that begins another output of the same tool
@@ -63,68 +63,70 @@ _BURN_PROGRESS = r"(?:read\[\d+\] error \S+ *)?[\d.]+% +proc'd: "
 _MANAGER_LOG = r"\[[A-Z][a-z]{2} +\d+ \d{4} [\d:]{8}\] \[[A-Z]+\] "
 
 
-def formats() -> list[Format]:
+def formats() -> list[ToolFormat]:
     """In the order of reading, since the links need to know the GPUs, and gpu-burn's count needs their list."""
     errors = [re.sub(r"\(\?P<\w+>", "(?:", rule.pattern.pattern) for rule in nvidia_smi_rules()]
     return [
-        Format(tools.bug_report, r"(?:Start|End) of NVIDIA bug report log file"),
-        Format(
-            tools.smi_errors, _any(*errors), body=r"NVML library version|The following GPUs|\d+ devices? (?:is|are) "
+        ToolFormat(readers.bug_report, r"(?:Start|End) of NVIDIA bug report log file"),
+        ToolFormat(
+            readers.smi_errors, _any(*errors), body=r"NVML library version|The following GPUs|\d+ devices? (?:is|are) "
         ),
-        Format(tools.smi_xml, _XML_START, first=_XML_START, last=r".*</nvidia_smi_log>\s*$"),
-        Format(
-            tools.smi_query,
+        ToolFormat(readers.smi_xml, _XML_START, first=_XML_START, last=r".*</nvidia_smi_log>\s*$"),
+        ToolFormat(
+            readers.smi_query,
             rf"=+NVSMI LOG=|Attached GPUs +:|GPU \w{{4,8}}:\w\w:\w\w\.\d\s*$|(?=[A-Z])(?i:{_QUERY_LABEL})(?:\s+:|\s*$)",
             body=r"(?:[A-Z]|vGPU)(?:[A-Za-z\d ./()-]{0,80}\s:(?: |$)|[A-Za-z\d./ -]{1,50}$)",
             first=r"=+NVSMI LOG=",
         ),
-        Format(
-            tools.smi_table,
+        ToolFormat(
+            readers.smi_table,
             r"\| NVIDIA-SMI \d|\| +\d{1,4} [^|]{1,60}\| +\w+:\w\w:\w\w\.\d ",
             body=_TABLE_ROW,
             first=r"\| NVIDIA-SMI",
         ),
-        Format(tools.smi_csv, _CSV_HEADER, body=_CSV_ROW, first=_CSV_HEADER),
-        Format(tools.smi_csv, r".{0,200}--query-.*noheader", body=_CSV_ROW, first=".*noheader", words=("noheader",)),
-        Format(
-            tools.nvlinks,
+        ToolFormat(readers.smi_csv, _CSV_HEADER, body=_CSV_ROW, first=_CSV_HEADER),
+        ToolFormat(
+            readers.smi_csv, r".{0,200}--query-.*noheader", body=_CSV_ROW, first=".*noheader", words=("noheader",)
+        ),
+        ToolFormat(
+            readers.nvlinks,
             rf"{_GPU_HEADING}|Link \d+: (?:[\d.,]+ GB/s|<?(?i:inactive))|(?:NVML: )?Unable to retrieve N[Vv][Ll]ink",
             body=r"Link \d+: |MIG \S+ +Device +\d|.{0,80}(?i:all links are inactive)",
             first="GPU 0: ",
         ),
-        Format(
-            tools.topology,
+        ToolFormat(
+            readers.topology,
             r"GPU\d{1,4}\s+(?:GPU\d|NIC\d|mlx|CPU Affinity|X\s|X$|NV\d|SYS|NODE|PHB|PXB|PIX)",
             body=r"(?:NIC|mlx\d_)\d|(?:NIC )?Legend:|\S+ += (?:Self|Connection)",
             first=r"GPU0\s+(?:GPU1|CPU)",
         ),
-        Format(
-            tools.port_listing,
+        ToolFormat(
+            readers.port_listing,
             r"CA \W\S+\W\s*$|hca_id:\s|Infiniband device |ib(?:panic|warn):|(?:Physical|phys) state:"
             r"|State: +(?:Active|Down)|state:\s+PORT_|link \S{1,64}/\d+:? .{0,120}physical_state "
             r"|DEV\s+PORT\s+INDEX|\w{1,64}\s+\d+\s+\d+\s+(?:[0-9a-f]{4}:){7}",
             body=_PORT_FIELD,
         ),
-        Format(
-            tools.dcgm_json,
+        ToolFormat(
+            readers.dcgm_json,
             r'\{\s*$|(?:\{.{0,4000}?)?"(?:DCGM (?:GPU )?Diagnostic|Overall Health)"',
             body=r'["{}\]]|\[\s*(?:["{\]]|$)',
         ),
-        Format(
-            tools.dcgm_tables,
+        ToolFormat(
+            readers.dcgm_tables,
             r"\| (?:Diagnostic +\| Result|Health Monitor Report|Overall Health)"
             r"|\| [\w/ ]{25} \| (?:GPU\d+: )?(?:Pass|Fail|Warn|Skip)(?: - (?:All|GPU)|  +\|)",
             body=_TABLE_ROW,
             first=r"\| (?:Diagnostic +\| Result|Health Monitor Report)",
         ),
-        Format(
-            tools.pci_devices,
+        ToolFormat(
+            readers.pci_devices,
             rf"{_PCI_DEVICE}|Lnk(?:Cap|Sta):|!!! Unknown header type",
             body=f"{lspci.DEVICE}|{_PCI_DETAIL}",
             filler=r"(?!Lnk(?:Cap|Sta):|!!!|\S*\w\w:\w\w\.\d )",
         ),
-        Format(
-            tools.burn,
+        ToolFormat(
+            readers.burn,
             rf"{_BURN_PROGRESS}|Burning for \d+ seconds|Initialized device \d+ with|Tested \d+ GPUs:|GPU \d+: FAULTY"
             r"|Couldn.t init a GPU test|Failure during compute: |No clients are alive",
             body=r"GPU \d+: OK|Summary at:|Results are \d|Killing processes|Freed memory|Uninitted|done\s*$|read\[\d"
@@ -132,14 +134,14 @@ def formats() -> list[Format]:
             first="Burning for",
             filler=rf"{_BURN_PROGRESS}[^!]*$",
         ),
-        Format(
-            tools.fabric_manager,
+        ToolFormat(
+            readers.fabric_manager,
             rf"{_MANAGER_LOG}(?:\[tid \d+\]|.*(?:NVSwitch|fabric manager))|Failed to start .{{0,40}}fabric manager",
             body=rf"{_MANAGER_LOG}|Message payload|Fabric Manager Log",
             filler=rf"{_MANAGER_LOG}(?<=\[INFO\] )(?!.*Successfully configured)",
         ),
-        Format(
-            tools.fabric_manager,
+        ToolFormat(
+            readers.fabric_manager,
             r".{0,100}(?:fabricmanager(?:-start\.sh)?\[\d+\]: |fabricmanager\.service(?: - NVIDIA|:? [Ff]ailed)"
             r"|: (?:Failed to start|Stopped) .{0,40}fabric manager|fabric manager NVIDIA GPU driver)",
             body=r"(?:Loaded|Active|Process|Main PID|Tasks|Memory|CPU|CGroup|Drop-In|Invocation|Docs): |[└├]",

@@ -9,10 +9,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from gpufleet.common import hostlist
-from gpufleet.explain.formats import NEVER, SAYS_NOTHING, Format, formats
-from gpufleet.explain.reading import Reading
-from gpufleet.explain.tools import bug_report
-from gpufleet.explain.unread import Unread, is_command, is_remark
+from gpufleet.explain.explanation import Explanation
+from gpufleet.explain.formats import NEVER, NO_CONTENT, ToolFormat, formats
+from gpufleet.explain.readers import bug_report
+from gpufleet.explain.unread_lines import UnreadLines, is_command, is_human_text
 from gpufleet.findings import one_line, unknown, worst_first
 from gpufleet.hardware import Hardware
 from gpufleet.health.devices import UnreadableError
@@ -27,7 +27,7 @@ _LABELLED = re.compile(_LABEL)
 # As a CI system, kubectl logs or a logger puts it before every line.
 _TIME = r"\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|[+-]\d\d:?\d\d)?\]?:? "
 _TIMED = re.compile(_TIME)
-_SAYS_NOTHING = re.compile(rf"(?:{_LABEL})?(?:{SAYS_NOTHING})")
+_NO_CONTENT = re.compile(rf"(?:{_LABEL})?(?:{NO_CONTENT})")
 _HOSTS = re.compile(r"[\w.,\[\]-]+(?: \(\d+\))?$")
 _RULE = "-" * 15  # above and below a host's name, in the output of clush -b and dshbak
 _TITLE = r"==> (.+) <==$|([\w.-]+) \| [A-Z]+ \| rc=\d+ >>$"  # from head and tail, or from ansible
@@ -35,10 +35,10 @@ _MARGIN = " \t\xa0>"
 _DIGITS_ALIKE = bytes.maketrans(b"123456789", b"0" * 9)
 
 
-class _Kind:
+class _CompiledFormat:
     """A format, with its patterns compiled."""
 
-    def __init__(self, source: Format) -> None:
+    def __init__(self, source: ToolFormat) -> None:
         self.read, self.words, self.has_last = source.read, source.words, source.last != NEVER
         patterns = (source.sign, source.body, source.first, source.last, source.filler)
         self.sign, self.body, self.first, self.last, self.filler = (re.compile(each).match for each in patterns)
@@ -54,16 +54,16 @@ class _Output:
 
 @dataclass
 class _Host:
-    reading: Reading = field(default_factory=Reading)
-    outputs: dict[_Kind, _Output] = field(default_factory=dict)
-    current: _Kind | None = None
+    explanation: Explanation = field(default_factory=Explanation)
+    outputs: dict[_CompiledFormat, _Output] = field(default_factory=dict)
+    current: _CompiledFormat | None = None
 
 
-class Outputs:
-    def __init__(self, expected: Hardware, unread: Unread) -> None:
+class ToolOutputs:
+    def __init__(self, expected: Hardware, unread: UnreadLines) -> None:
         self._expected, self._unread = expected, unread
         known = formats()
-        self._kinds = [_Kind(each) for each in known]
+        self._kinds = [_CompiledFormat(each) for each in known]
         signs = "|".join(each.sign for each in known if not each.words)
         self._sign = re.compile(signs).match
         self._sign_in_block = re.compile(
@@ -71,7 +71,7 @@ class Outputs:
             rf"(?:{signs}|{_RULE}$|{_TITLE})",
             re.M,
         )
-        self._worded = [kind for kind in self._kinds if kind.words]
+        self._with_words = [kind for kind in self._kinds if kind.words]
         self._hosts: dict[str, _Host] = defaultdict(_Host)
         self._title, self._last_lines = "", ("", "")
         self._is_inside_output = False
@@ -79,33 +79,35 @@ class Outputs:
 
     def take(self, block: Mapping[int, str]) -> None:
         """Lines by their numbers. A long log has few blocks with a tool's output, and the others are not sorted."""
-        text = _one_of_each_kind(block.values())
-        has_word = any(word in text for kind in self._worded for word in kind.words)
+        text = _distinct_lines(block.values())
+        has_word = any(word in text for kind in self._with_words for word in kind.words)
         if not (self._is_inside_output or has_word or self._sign_in_block.search(text)):
             self._unread.take(block, text)
             return
         others = {number: line for number, line in block.items() if not self._place(number, line.replace("\xa0", " "))}
         self._is_inside_output = len(others) < len(block)
         self._unread.take(
-            {number: "" if _SAYS_NOTHING.match(line.strip(_MARGIN)) else line for number, line in others.items()}
+            {number: "" if _NO_CONTENT.match(line.strip(_MARGIN)) else line for number, line in others.items()}
         )
 
     @property
     def is_bug_report(self) -> bool:
         return any(kind.read is bug_report for host in self._hosts.values() for kind in host.outputs)
 
-    def add_to(self, whole: Reading) -> None:
+    def add_to(self, whole: Explanation) -> None:
         """Hosts with the same contents are named together."""
         contents: dict[str, list[str]] = defaultdict(list)
         for name, host in self._hosts.items():
-            host.reading.is_from_a_job = whole.is_from_a_job
+            host.explanation.is_from_a_job = whole.is_from_a_job
             for kind in [kind for kind in self._kinds if kind in host.outputs]:
                 self._judge(host, kind)
             label = f"{name}: " if name else ""
-            whole.findings += [replace(each, summary=one_line(label + each.summary)) for each in host.reading.findings]
-            whole.counts_gpus |= host.reading.counts_gpus
-            whole.counts_ports |= host.reading.counts_ports
-            for content in host.reading.contents:
+            whole.findings += [
+                replace(each, summary=one_line(label + each.summary)) for each in host.explanation.findings
+            ]
+            whole.counts_gpus |= host.explanation.counts_gpus
+            whole.counts_ports |= host.explanation.counts_ports
+            for content in host.explanation.contents:
                 contents[content].append(name)
         for content, names in contents.items():
             whole.contents.append(
@@ -114,7 +116,7 @@ class Outputs:
 
     def _place(self, number: int, line: str) -> bool:
         """False if the line is no tool's."""
-        if (time := _TIMED.match(line)) and not self._signed(line):  # a line of syslog keeps its time
+        if (time := _TIMED.match(line)) and not self._format_of(line):  # a line of syslog keeps its time
             line = line[time.end() :]
         if self._is_title(line.strip()):
             return True
@@ -122,12 +124,12 @@ class Outputs:
         host, text = self._hosts[name], line.strip()
         if not text:
             return host.current is not None
-        kind = host.current if host.current and host.current.has_last else self._signed(text)
+        kind = host.current if host.current and host.current.has_last else self._format_of(text)
         if kind and kind.first(text) and kind in host.outputs:
             self._judge(host, kind)
         elif not kind and host.current and any(host.current.body(each[:_MAX_BODY]) for each in (text, line)):
             kind = host.current
-        elif not kind and (_SAYS_NOTHING.match(text) or (is_remark(text) and not is_command(text))):
+        elif not kind and (_NO_CONTENT.match(text) or (is_human_text(text) and not is_command(text))):
             return False
         host.current = None if kind and kind.last(text) else kind
         if kind:
@@ -149,16 +151,16 @@ class Outputs:
         text = line.lstrip()
         if label := _LABELLED.match(text):
             name, rest = _host_name(label[0]), text[label.end() :]
-            is_new = len(self._hosts) < _MAX_HOSTS and not self._sign(text) and self._signed(rest.strip())
+            is_new = len(self._hosts) < _MAX_HOSTS and not self._sign(text) and self._format_of(rest.strip())
             if name in self._hosts or is_new:
                 return name, rest
         return self._title, line
 
-    def _signed(self, text: str) -> _Kind | None:
+    def _format_of(self, text: str) -> _CompiledFormat | None:
         if self._sign(text):
             return next(kind for kind in self._kinds if kind.sign(text))
         return next(
-            (kind for kind in self._worded if any(map(text.__contains__, kind.words)) and kind.sign(text)), None
+            (kind for kind in self._with_words if any(map(text.__contains__, kind.words)) and kind.sign(text)), None
         )
 
     def _keep(self, output: _Output, number: int, text: str, is_filler: bool) -> None:
@@ -175,32 +177,32 @@ class Outputs:
         output.numbers.append(number)
         self._kept_bytes += len(encoded)
 
-    def _judge(self, host: _Host, kind: _Kind) -> None:
-        output, reading = host.outputs.pop(kind), host.reading
+    def _judge(self, host: _Host, kind: _CompiledFormat) -> None:
+        output, explanation = host.outputs.pop(kind), host.explanation
         self._kept_bytes -= len(output.text)
-        text, recognised = output.text.decode(), len(reading.contents)
+        text, recognised = output.text.decode(), len(explanation.contents)
         try:
             if text:
-                kind.read(text, self._expected, reading)
-            if len(reading.contents) == recognised:
+                kind.read(text, self._expected, explanation)
+            if len(explanation.contents) == recognised:
                 self._unread.take(dict(zip(output.numbers, text.split("\n"))))
         except UnreadableError as error:
-            reading.findings.append(unknown("input", f"Cannot be judged: {error}. Save it again"))
+            explanation.findings.append(unknown("input", f"Cannot be judged: {error}. Save it again"))
         if output.cut_at:
-            reading.findings.append(
+            explanation.findings.append(
                 unknown("input", f"A tool's output is too long, so it was judged up to line {output.cut_at:,}")
             )
         # A tool that ran in a loop says much the same each time.
-        reading.contents = list(dict.fromkeys(reading.contents))[-_MAX_FINDINGS:]
-        distinct = {each.summary: each for each in reading.findings}
-        reading.findings = (
+        explanation.contents = list(dict.fromkeys(explanation.contents))[-_MAX_FINDINGS:]
+        distinct = {each.summary: each for each in explanation.findings}
+        explanation.findings = (
             list(distinct.values())
             if len(distinct) <= _MAX_FINDINGS
             else worst_first(distinct.values())[:_MAX_FINDINGS]
         )
 
 
-def _one_of_each_kind(lines: Collection[str]) -> str:
+def _distinct_lines(lines: Collection[str]) -> str:
     """Most lines of a long log differ from another only in their digits, and need no search of their own."""
     kinds = "\n".join(lines).encode(errors="replace").translate(_DIGITS_ALIKE).split(b"\n")
     return "\n" + "\n".join(dict(zip(kinds, lines)).values()).replace("\xa0", " ")

@@ -51,7 +51,7 @@ class Port:
         return self.link_layer == ETHERNET
 
     @property
-    def awaits_manager(self) -> bool:
+    def waits_for_subnet_manager(self) -> bool:
         """A port gets this far only when its link has trained. The rest is up to the subnet manager."""
         return self.state in ("init", "initializing", "armed") and not self.is_roce
 

@@ -17,11 +17,11 @@ from gpufleet.health.collect.gpudirect import GpuDirectProbe
 from gpufleet.health.collect.gpus import GpuProbe
 from gpufleet.health.collect.host import HostProbe
 from gpufleet.health.collect.ports import PortProbe
-from gpufleet.health.collect.tools import Tools
+from gpufleet.health.collect.tools import ToolRunner
 from gpufleet.health.devices import Gpu
 from gpufleet.health.installed import Installed
 from gpufleet.health.kernel.live import KernelLog
-from gpufleet.health.settings import Settings
+from gpufleet.health.settings import HealthSettings
 
 _GRACE_S = 2  # for a check to report that its tool ran out of time
 _SERVICE_DCGM_TIMEOUT_S = 60
@@ -97,14 +97,14 @@ class _Task:
 class Checker:
     """Only as a `service` does it write to the disk. Then DCGM stays at level 1, since a job may start at any time."""
 
-    def __init__(self, settings: Settings, service: bool = False, before_slurmd: bool = False) -> None:
+    def __init__(self, settings: HealthSettings, service: bool = False, before_slurmd: bool = False) -> None:
         if service:
             dcgm_timeout_s = min(settings.dcgm_timeout_s, _SERVICE_DCGM_TIMEOUT_S)
             settings = replace(settings, dcgm_level=min(settings.dcgm_level, 1), dcgm_timeout_s=dcgm_timeout_s)
-        tools = Tools()
-        self.log = KernelLog(settings, remember=service)
-        self._gpus = GpuProbe(settings, tools, self.log, remember=service)
-        self._ports = PortProbe(settings, tools, self.log, remember=service)
+        tools = ToolRunner()
+        self.log = KernelLog(settings, save_state=service)
+        self._gpus = GpuProbe(settings, tools, self.log, save_state=service)
+        self._ports = PortProbe(settings, tools, self.log, save_state=service)
         self._gpudirect = GpuDirectProbe(settings)
         self._settings, self._host = settings, HostProbe(settings, tools)
         self._installed = Installed()
@@ -167,4 +167,4 @@ class Checker:
 
 def check_once(settings: Mapping[str, Any]) -> dict[str, Any]:
     """What the playbook runs on each host."""
-    return Checker(Settings.from_json(settings)).run().to_json()
+    return Checker(HealthSettings.from_json(settings)).run().to_json()

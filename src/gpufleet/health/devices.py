@@ -81,13 +81,13 @@ class NvLinks:
 class PciDevice:
     address: str  # like 0000:5d:00.0
     description: str
-    sign_of_death: str = ""  # the line that shows it
+    no_answer_line: str = ""  # the line that shows it
     link_capability: str = ""
     link_status: str = ""
 
 
 @dataclass(frozen=True)
-class Burn:
+class GpuBurnRun:
     """A run of gpu-burn. The sets hold GPUs' numbers."""
 
     tested: int | None  # None if the run has no verdict for each GPU

@@ -15,11 +15,11 @@ from pathlib import Path
 from gpufleet.common import process
 from gpufleet.common.words import counted
 from gpufleet.findings import Finding
-from gpufleet.health import boards, show
+from gpufleet.health import failed_gpus, show
 from gpufleet.health.checker import Checker, Checkup
-from gpufleet.health.kernel.masking import MASK, masked, may_leave
-from gpufleet.health.kernel.source import Source
-from gpufleet.health.settings import Settings
+from gpufleet.health.kernel.log_reader import LogReader
+from gpufleet.health.kernel.privacy import MASK, is_safe_to_share, masked
+from gpufleet.health.settings import HealthSettings
 
 _COMMANDS = {
     "nvidia-smi.xml": "nvidia-smi -q -x",
@@ -42,7 +42,7 @@ _PROCESS_NAMES = {  # a name may span lines
 }
 
 
-def gather(settings: Settings, host: str) -> dict[str, str]:
+def gather(settings: HealthSettings, host: str) -> dict[str, str]:
     """The bundle's files by name. README.txt has the verdict, and says what could not be had."""
     checker = Checker(replace(settings, dcgm_level=0))
     checkup = checker.run()
@@ -63,7 +63,9 @@ def gather(settings: Settings, host: str) -> dict[str, str]:
         if text.strip():
             files[name] = text
     title = f"{host}, {time.strftime('%Y-%m-%d %H:%M:%S UTC', time.gmtime())}"
-    serials = boards.describe(checkup, settings, checker.log.boot_id, *(files.get(log, "") for log in _KERNEL_LOGS))
+    serials = failed_gpus.describe(
+        checkup, settings, checker.log.boot_id, *(files.get(log, "") for log in _KERNEL_LOGS)
+    )
     parts = [show.details(checkup.status, title, checkup.findings), "\n".join(serials), "\n".join(notes)]
     return {"README.txt": "\n\n".join(filter(None, parts)) + "\n", **files}
 
@@ -93,14 +95,14 @@ def _without_names(name: str, content: str) -> tuple[str, str]:
     if name not in _KERNEL_LOGS:
         return content, ""
     lines = [line for line in content.split("\n") if line and not line.startswith(" ")]  # the rest only continue one
-    kept = [f"{masked(line)}\n" for line in lines if may_leave(line)]
+    kept = [f"{masked(line)}\n" for line in lines if is_safe_to_share(line)]
     left_out = len(lines) - len(kept)
     return "".join(kept), f"; {counted(left_out, 'line')} left out, which may name users' work" if left_out else ""
 
 
 def _kernel_log(path: Path) -> tuple[str, str, str]:
     try:
-        with closing(Source(path)) as source:
+        with closing(LogReader(path)) as source:
             return "kernel.log", "".join(f"{line}\n" for line in source.new_lines()), str(path)
     except OSError as error:
         return "kernel.log", "", f"left out: {path}: {error.strerror}"

@@ -14,7 +14,7 @@ from gpufleet.errors import UserError
 from gpufleet.findings import Action, Finding, warn
 from gpufleet.health.devices import Gpu
 from gpufleet.health.kernel.lines import Line
-from gpufleet.health.settings import Settings
+from gpufleet.health.settings import HealthSettings
 
 _FORMAT = Format("gpufleet GPU serial numbers", 1)
 _ADDRESS = r"(?P<address>[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2})"
@@ -33,18 +33,18 @@ class Board:
     seen_on: str = ""  # the day on which it first did so in that boot
 
 
-def recall(settings: Settings) -> dict[str, Board]:
+def load(settings: HealthSettings) -> dict[str, Board]:
     path = _file(settings)
     return _FORMAT.load(path, _boards) if path.exists() else {}
 
 
-def remember(gpus: Sequence[Gpu], settings: Settings, boot_id: str) -> Iterator[Finding]:
+def save(gpus: Sequence[Gpu], settings: HealthSettings, boot_id: str) -> Iterator[Finding]:
     """A GPU that is not listed keeps its entry. Once a boot, or for another board, the file is written."""
     try:
-        known = recall(settings)
+        known = load(settings)
         boards = dict(known)
         for gpu in gpus:
-            if gpu.address and gpu.uuid and _is_news(gpu, boards.get(gpu.address), boot_id):
+            if gpu.address and gpu.uuid and _has_changed(gpu, boards.get(gpu.address), boot_id):
                 kept = {address: board for address, board in boards.items() if board.uuid == gpu.uuid}
                 serial = gpu.serial or next((board.serial for board in kept.values()), "")
                 boards = {address: board for address, board in boards.items() if address not in kept}
@@ -56,7 +56,7 @@ def remember(gpus: Sequence[Gpu], settings: Settings, boot_id: str) -> Iterator[
         yield warn("serials", "The GPUs' serial numbers cannot be kept", Action.FIX_CONFIG, str(error))
 
 
-def logged(lines: Iterable[str]) -> dict[str, Board]:
+def in_kernel_log(lines: Iterable[str]) -> dict[str, Board]:
     """What the driver wrote into a kernel log about the GPUs that had a fault."""
     boards: dict[str, Board] = {}
     address = ""
@@ -72,7 +72,7 @@ def logged(lines: Iterable[str]) -> dict[str, Board]:
     return boards
 
 
-def _is_news(gpu: Gpu, board: Board | None, boot_id: str) -> bool:
+def _has_changed(gpu: Gpu, board: Board | None, boot_id: str) -> bool:
     return not board or (board.uuid, board.boot_id, board.serial) != (gpu.uuid, boot_id, gpu.serial or board.serial)
 
 
@@ -80,5 +80,5 @@ def _boards(document: Mapping[str, Any]) -> dict[str, Board]:
     return {address: Board(**entry) for address, entry in document["gpus"].items()}
 
 
-def _file(settings: Settings) -> Path:
+def _file(settings: HealthSettings) -> Path:
     return Path(settings.state_dir, "serials.json")

@@ -25,7 +25,7 @@ _USUAL_RANGE = (1, 10**6)
 
 
 @dataclass(frozen=True)
-class Settings:
+class HealthSettings:
     hardware: Hardware | None = None
     skip: tuple[str, ...] = ()
     timeout_s: int = 30
@@ -51,7 +51,7 @@ class Settings:
     state_dir: str = "/var/lib/gpufleet/health"
 
     @classmethod
-    def from_variables(cls, variables: Mapping[str, Any], hardware: Hardware | None) -> Settings:
+    def from_variables(cls, variables: Mapping[str, Any], hardware: Hardware | None) -> HealthSettings:
         given = {name: variables[variable] for variable, name in VARIABLES.items() if variable in variables}
         return cls(hardware, **{name: _checked(name, value) for name, value in given.items()})
 
@@ -60,14 +60,14 @@ class Settings:
         return {"version": _VERSION, **stated}
 
     @classmethod
-    def from_json(cls, document: Mapping[str, Any]) -> Settings:
+    def from_json(cls, document: Mapping[str, Any]) -> HealthSettings:
         if document["version"] != _VERSION:
             raise UserError(f"its version is {document['version']!r}, and this gpufleet reads {_VERSION}.")
         hardware = Hardware.from_json(document["hardware"]) if document.get("hardware") else None
         return cls.from_variables({f"health_{name}": value for name, value in document.items()}, hardware)
 
     @classmethod
-    def load(cls, path: Path = SETTINGS_FILE) -> Settings:
+    def load(cls, path: Path = SETTINGS_FILE) -> HealthSettings:
         fix = "Run playbooks/site.yml to write it."
         try:
             return cls.from_json(read_json(path))
@@ -77,11 +77,11 @@ class Settings:
             raise UserError(f"{path}: is damaged ({error}). {fix}") from error
 
 
-VARIABLES = {f"health_{field.name}": field.name for field in fields(Settings) if field.name != "hardware"}
+VARIABLES = {f"health_{field.name}": field.name for field in fields(HealthSettings) if field.name != "hardware"}
 
 
 def _checked(name: str, value: Any) -> Any:
-    default = getattr(Settings, name)
+    default = getattr(HealthSettings, name)
     if isinstance(default, int):
         low, high = _RANGES.get(name, _USUAL_RANGE)
         if not (str(value).isdecimal() and low <= int(value) <= high):  # -e and INI files give numbers as text

@@ -7,7 +7,7 @@ import pytest
 
 from gpufleet.cli.main import main
 from gpufleet.health import installed
-from gpufleet.health.settings import Settings
+from gpufleet.health.settings import HealthSettings
 
 
 @pytest.fixture
@@ -51,7 +51,7 @@ class FakeNode:
     def __init__(self, root):
         self.root = root
         self.reboot("first-boot")
-        self._settings = Settings(
+        self._settings = HealthSettings(
             kernel_log=str(root / "kmsg"),
             sysfs=str(root / "sys"),
             procfs=str(root / "proc"),

@@ -14,7 +14,7 @@ from gpufleet.hardware import Hardware
 from gpufleet.health import checker, installed
 from gpufleet.health.checker import Checker
 from gpufleet.health.collect import ports
-from gpufleet.health.collect.tools import outlives_sigkill
+from gpufleet.health.collect.tools import survives_sigkill
 
 STAT = shutil.which("stat")
 ONE_GPU = Hardware(gpus=1)
@@ -96,7 +96,7 @@ def test_a_tool_that_cannot_be_killed_is_not_started_again_until_it_ends(fake, m
 )
 def test_a_leftover_of_an_earlier_run_is_recognised(fake, uid, state, pending, expected):
     status = fake.write("7/status", f"State:\t{state} (x)\nUid:\t{uid}\t{uid}\nShdPnd:\t{pending:0>16}\n")
-    assert outlives_sigkill(status.parent) is expected
+    assert survives_sigkill(status.parent) is expected
 
 
 def test_a_check_that_hangs_in_python_is_unknown_and_runs_once(fake, monkeypatch):

@@ -122,7 +122,7 @@ def test_no_tool_names_a_process(fake, gpu_xml):
 
 def test_the_faults_that_a_node_remembers_name_no_program(fake):
     fake.log(f"{XID}79, pid=7, name=secret, GPU has fallen off the bus.")
-    (finding,) = KernelLog(fake.settings(), remember=True).findings()
+    (finding,) = KernelLog(fake.settings(), save_state=True).findings()
     assert "name=secret" in finding.evidence[0]  # which only root is told
     assert "secret" not in (fake.root / "state/faults.json").read_text()
     fake.overflow_the_ring()
@@ -133,5 +133,5 @@ def test_the_faults_that_a_node_remembers_name_no_program(fake):
 def test_names_that_an_earlier_version_kept_are_masked_at_the_start(fake, boot, faults):
     line = f"4,0,900000000,-;{XID}79, pid=7, name=secret, GPU has fallen off the bus."
     kept = fake.write("state/faults.json", json.dumps({"version": 1, "boot_id": boot, "value": [line]}))
-    assert len(KernelLog(fake.settings(), remember=True).findings()) == faults
+    assert len(KernelLog(fake.settings(), save_state=True).findings()) == faults
     assert "secret" not in kept.read_text()

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from gpufleet.explain import explain
 from gpufleet.hardware import Hardware
-from gpufleet.health.kernel.index import Index
 from gpufleet.health.kernel.live import KernelLog
-from gpufleet.health.kernel.masking import masked, may_leave
+from gpufleet.health.kernel.pattern_index import PatternIndex
+from gpufleet.health.kernel.privacy import is_safe_to_share, masked
 from gpufleet.health.kernel.saved import SavedLog
 
 NIC = "mlx5_core 0000:9a:00.0: "
@@ -132,7 +132,7 @@ def test_a_kind_has_its_weight_and_reaches_the_vendor_without_names(fake, messag
     assert told(saved(message)) == told(saved(message, prefix="")) == [f"{when_saved} {reading}"]
     fake.log(message)
     assert told(KernelLog(fake.settings()).findings()) == [f"{when_live} {reading}"]
-    assert may_leave(message)
+    assert is_safe_to_share(message)
     assert "secret" not in masked(message)
     assert told(saved(masked(message))) == told(saved(message))
 
@@ -264,7 +264,7 @@ PARTS = ["a", "b ", "ab?", "a*", "b{0,1}", "|", "(?:a|b )", "(?:ab)?", "(?:b)*",
 @given(st.lists(st.lists(st.sampled_from(PARTS), max_size=4).map("".join), max_size=4), st.text("ab |(", max_size=6))
 def test_the_index_misses_no_pattern_that_a_site_may_write(patterns, message):
     matching = {place for place, pattern in enumerate(patterns) if re.match(pattern, message)}
-    assert matching <= set(Index(patterns).candidates(message))
+    assert matching <= set(PatternIndex(patterns).candidates(message))
 
 
 def test_the_same_words_at_an_errors_level_are_judged_anew():

@@ -8,7 +8,7 @@ import pytest
 
 from gpufleet.errors import UserError
 from gpufleet.health.kernel.live import KernelLog
-from gpufleet.health.kernel.masking import masked
+from gpufleet.health.kernel.privacy import masked
 
 XID = "NVRM: Xid (PCI:0000:3b:00): "
 LINK = "mlx5_core 0000:1a:00.0 ens1np0: Link"
@@ -38,7 +38,7 @@ def test_half_a_line_waits_for_its_rest(fake):
 
 
 def test_a_reboot_ends_faults_and_marks(fake):
-    log = KernelLog(fake.settings(), remember=True)
+    log = KernelLog(fake.settings(), save_state=True)
     fake.log(f"{XID}79, x", f"{XID}48, x")
     log.clear()
     position = log.position()
@@ -52,7 +52,7 @@ def test_a_reboot_ends_faults_and_marks(fake):
 
 
 def test_a_mark_spares_later_faults_and_is_seen_by_other_readers(fake):
-    service = KernelLog(fake.settings(), remember=True)
+    service = KernelLog(fake.settings(), save_state=True)
     fake.log(f"{XID}48, x")
     assert told(service) == ["Xid 48"]
     seen_by_the_admin = service.position()
@@ -66,9 +66,9 @@ def test_a_mark_spares_later_faults_and_is_seen_by_other_readers(fake):
 
 def test_a_fault_outlasts_the_ring_buffer_until_it_is_cleared(fake):
     fake.log(f"{XID}48, x")
-    KernelLog(fake.settings(), remember=True).findings()
+    KernelLog(fake.settings(), save_state=True).findings()
     fake.overflow_the_ring()
-    restarted = KernelLog(fake.settings(), remember=True)
+    restarted = KernelLog(fake.settings(), save_state=True)
     assert told(restarted) == told(KernelLog(fake.settings())) == ["Xid 48"]
     restarted.clear()
     assert told(KernelLog(fake.settings())) == []
@@ -101,10 +101,10 @@ def test_a_link_that_is_down_while_the_node_boots_is_normal(fake, monkeypatch):
 def test_a_damaged_or_newer_file_hides_no_fault_and_is_kept_until_a_reboot(fake, name, content):
     path = fake.write(f"state/{name}", content)
     fake.log(f"{XID}79, x")
-    assert told(KernelLog(fake.settings(), remember=True)) == ["Xid 79", str(path)]
+    assert told(KernelLog(fake.settings(), save_state=True)) == ["Xid 79", str(path)]
     assert path.read_text() == content
     os.utime(path, (0, time.time() - time.monotonic() - 60))  # from before the boot
-    assert told(KernelLog(fake.settings(), remember=True)) == ["Xid 79"]
+    assert told(KernelLog(fake.settings(), save_state=True)) == ["Xid 79"]
 
 
 def test_a_newer_mark_is_not_overwritten(fake):
@@ -120,7 +120,7 @@ def test_a_log_that_cannot_be_read_is_unknown(fake):
 
 
 def test_lost_records_warn_until_they_are_cleared(fake):
-    log = KernelLog(fake.settings(), remember=True)
+    log = KernelLog(fake.settings(), save_state=True)
     assert told(log) == []
     with (fake.root / "kmsg").open("a") as file:
         file.write(f"6,500,{int(time.monotonic() * 1e6)},-;secret[7]: segfault at 0\n")
@@ -132,10 +132,10 @@ def test_lost_records_warn_until_they_are_cleared(fake):
 
 
 def test_records_lost_while_the_service_was_stopped_warn_until_a_reboot(fake):
-    KernelLog(fake.settings(), remember=True).findings()
+    KernelLog(fake.settings(), save_state=True).findings()
     fake.log(*["eth0: renamed"] * 500)
     fake.overflow_the_ring()
-    for log in (KernelLog(fake.settings()), KernelLog(fake.settings(), remember=True)):
+    for log in (KernelLog(fake.settings()), KernelLog(fake.settings(), save_state=True)):
         (finding,) = log.findings()
         assert finding.evidence[0].endswith(";Records 2 to 501 are missing")
     fake.reboot("second-boot")
@@ -145,7 +145,7 @@ def test_records_lost_while_the_service_was_stopped_warn_until_a_reboot(fake):
 
 
 def test_records_that_the_service_has_read_are_not_lost(fake):
-    service = KernelLog(fake.settings(), remember=True)
+    service = KernelLog(fake.settings(), save_state=True)
     service.clear()
     fake.log(*["eth0: renamed"] * 500)
     service.findings()

@@ -236,6 +236,14 @@ def test_a_jump_in_one_hosts_sequence_numbers_is_a_loss(records, evidence):
 )
 def test_the_quick_ways_to_read_a_line_agree_with_the_general_one(prefix, message):
     def fields(line):
-        return line.message, line.level, line.sequence, line.uptime_s, line.moment, line.host_names, line.is_from_kernel
+        return (
+            line.message,
+            line.level,
+            line.sequence,
+            line.uptime_s,
+            line.log_time,
+            line.host_names,
+            line.is_from_kernel,
+        )
 
     assert fields(Line(prefix + message)) == fields(Line(f"> {prefix}{message}"))

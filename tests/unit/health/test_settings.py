@@ -5,19 +5,19 @@ import yaml
 
 from gpufleet.errors import UserError
 from gpufleet.hardware import Hardware
-from gpufleet.health.settings import CHECKS, VARIABLES, Settings
+from gpufleet.health.settings import CHECKS, VARIABLES, HealthSettings
 
 
 def test_settings_survive_their_file(tmp_path):
-    settings = Settings.from_variables({"health_mounts": ["/home"], "health_timeout_s": "7"}, Hardware(gpus=8))
+    settings = HealthSettings.from_variables({"health_mounts": ["/home"], "health_timeout_s": "7"}, Hardware(gpus=8))
     path = tmp_path / "health.json"
     path.write_text(json.dumps(settings.to_json()))
-    assert Settings.load(path) == Settings(Hardware(gpus=8), mounts=("/home",), timeout_s=7)
+    assert HealthSettings.load(path) == HealthSettings(Hardware(gpus=8), mounts=("/home",), timeout_s=7)
 
 
 @pytest.mark.parametrize("stated", [{}, {"health_mounts": [], "health_services": []}])
 def test_an_empty_list_stays_apart_from_one_that_is_not_stated(stated):
-    settings = Settings.from_json(Settings.from_variables(stated, None).to_json())
+    settings = HealthSettings.from_json(HealthSettings.from_variables(stated, None).to_json())
     assert (settings.mounts, settings.services) == (((), ()) if stated else (None, None))
 
 
@@ -27,7 +27,7 @@ def test_the_role_documents_every_variable_with_the_default_that_the_playbook_us
     defaults = yaml.safe_load((repository / "roles/health/defaults/main.yml").read_text())
     assert set(options) == set(VARIABLES)
     assert defaults == {name: option["default"] for name, option in options.items() if "default" in option}
-    assert Settings.from_variables(defaults, None) == Settings()
+    assert HealthSettings.from_variables(defaults, None) == HealthSettings()
     assert options["health_skip"]["choices"] == list(CHECKS)
 
 
@@ -46,7 +46,7 @@ def test_the_role_documents_every_variable_with_the_default_that_the_playbook_us
 )
 def test_a_wrong_variable_is_named(name, value):
     with pytest.raises(UserError, match=f"^{name} holds .* Make it "):
-        Settings.from_variables({name: value}, None)
+        HealthSettings.from_variables({name: value}, None)
 
 
 @pytest.mark.parametrize(
@@ -56,4 +56,4 @@ def test_a_damaged_or_newer_file_is_refused(tmp_path, content):
     path = tmp_path / "health.json"
     path.write_text(content)
     with pytest.raises(UserError, match=r"health\.json: .*Run playbooks/site\.yml"):
-        Settings.load(path)
+        HealthSettings.load(path)

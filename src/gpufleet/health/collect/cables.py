@@ -8,15 +8,15 @@ from pathlib import Path
 from gpufleet.common.process import ToolError
 from gpufleet.health.adapters import Cable, Port
 from gpufleet.health.collect.adapters import read
-from gpufleet.health.collect.tools import Tools
+from gpufleet.health.collect.tools import ToolRunner
 from gpufleet.health.parse import fields, roce
-from gpufleet.health.settings import Settings
+from gpufleet.health.settings import HealthSettings
 
 
 class CableReader:
     """For one pass. Once ethtool has hung or is missing, it is not asked again."""
 
-    def __init__(self, settings: Settings, tools: Tools) -> None:
+    def __init__(self, settings: HealthSettings, tools: ToolRunner) -> None:
         self.problem = ""
         self._tools = tools
         self._timeout_s = settings.timeout_s / 2  # the rest of the check needs time too
@@ -42,8 +42,8 @@ class CableReader:
         except OSError:  # software RoCE has no such folder
             return lowest
         is_in_a_container = not own or bool(lowest and not lowest & own)
-        stands_by = not port.address and any(self._role_in_bond(name) == "backup" for name in own)
-        if is_in_a_container or stands_by:
+        is_backup = not port.address and any(self._role_in_bond(name) == "backup" for name in own)
+        if is_in_a_container or is_backup:
             return None
         return {name for name in lowest if name in own or self._role_in_bond(name)}  # and not the rest of a bridge
 

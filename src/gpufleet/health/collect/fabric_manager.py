@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 
 from gpufleet.common.process import ToolError
 from gpufleet.findings import Finding
-from gpufleet.health import memory
-from gpufleet.health.collect.tools import Tools
+from gpufleet.health import boot_state
+from gpufleet.health.collect.tools import ToolRunner
 from gpufleet.health.devices import Gpu
 from gpufleet.health.judge import nvswitch
 from gpufleet.health.kernel.live import KernelLog
-from gpufleet.health.settings import Settings
+from gpufleet.health.settings import HealthSettings
 
 _STARTED = "ActiveEnterTimestampMonotonic"
 _PASSES_THAT_DRAIN = 3  # by default, for a service that does not run
@@ -35,12 +35,12 @@ class _Start(NamedTuple):
         return cls(int(stored["uptime_us"]), int(stored["passes_stopped"]))
 
 
-class FabricManagerWatch:
-    def __init__(self, settings: Settings, run: Tools, log: KernelLog, remember: bool) -> None:
+class FabricManagerProbe:
+    def __init__(self, settings: HealthSettings, run: ToolRunner, log: KernelLog, save_state: bool) -> None:
         self._settings = settings
         self._tools = run
         self._log = log
-        self._remember = remember
+        self._save_state = save_state
         self._file = Path(settings.state_dir, "fabric-manager.json")
 
     def findings(self, gpus: Sequence[Gpu]) -> Iterator[Finding]:
@@ -50,19 +50,21 @@ class FabricManagerWatch:
         if not (is_wanted and any(gpu.fabric_state for gpu in gpus)):
             return
         boot_id = self._log.boot_id
-        sound = known = memory.recall(self._file, boot_id, _Start.from_json)
+        good_start = known = boot_state.load(self._file, boot_id, _Start.from_json)
         state, started_us = self._ask_systemd()
-        if state in ("inactive", "failed") and sound:
-            sound = sound._replace(passes_stopped=min(sound.passes_stopped + 1, _PASSES_THAT_DRAIN))
-        elif state == "active" and (not sound or self._log.cleared_at() > memory.booted_at() + started_us / 1e6):
-            sound = _Start(started_us)
-        elif state == "active" and sound and sound.uptime_us != started_us:
-            was_drained = sound.passes_stopped >= _PASSES_THAT_DRAIN
-            sound = sound if was_drained else sound._replace(passes_stopped=0)
+        if state in ("inactive", "failed") and good_start:
+            good_start = good_start._replace(passes_stopped=min(good_start.passes_stopped + 1, _PASSES_THAT_DRAIN))
+        elif state == "active" and (
+            not good_start or self._log.cleared_at() > boot_state.booted_at() + started_us / 1e6
+        ):
+            good_start = _Start(started_us)
+        elif state == "active" and good_start and good_start.uptime_us != started_us:
+            was_drained = good_start.passes_stopped >= _PASSES_THAT_DRAIN
+            good_start = good_start if was_drained else good_start._replace(passes_stopped=0)
             yield nvswitch.restart(was_drained)
-        if self._remember and sound and sound != known:
+        if self._save_state and good_start and good_start != known:
             with suppress(OSError):  # the check of the disks tells of that
-                memory.keep(self._file, boot_id, sound._asdict())
+                boot_state.save(self._file, boot_id, good_start._asdict())
 
     def _ask_systemd(self) -> tuple[str, int]:
         """If it does not answer, the check of the services tells of that."""

@@ -16,15 +16,15 @@ from gpufleet.health.adapters import LINK_LAYERS
 from gpufleet.health.collect.adapters import read_states
 from gpufleet.health.collect.gpus import GpuProbe
 from gpufleet.health.collect.host import memory_mb
-from gpufleet.health.collect.tools import Tools
+from gpufleet.health.collect.tools import ToolRunner
 from gpufleet.health.judge import nvswitch
 from gpufleet.health.parse import gpu_text
-from gpufleet.health.settings import Settings
+from gpufleet.health.settings import HealthSettings
 
 
 def measure(request: Mapping[str, Any]) -> dict[str, Any]:
     """A profile's keys, and `cpus` and `gpu_model`. One that means nothing on this node is left out."""
-    settings = replace(Settings.from_json(request), hardware=None, skip=("nvlink",), dcgm_level=0)
+    settings = replace(HealthSettings.from_json(request), hardware=None, skip=("nvlink",), dcgm_level=0)
     try:
         return {**_cpus(settings), "memory_mb": memory_mb(settings), **_gpus(settings), **_ports(settings)}
     except OSError as error:
@@ -39,7 +39,7 @@ def gpu_type(model: str) -> str:
     return found[0].replace(" ", "_") if found else ""
 
 
-def _cpus(settings: Settings) -> dict[str, int]:
+def _cpus(settings: HealthSettings) -> dict[str, int]:
     """An offline CPU has no topology. It shows in `cpus`, and does not distort the shape."""
     folder = Path(settings.sysfs, "devices/system/cpu")
     threads = Counter(
@@ -57,14 +57,14 @@ def _cpus(settings: Settings) -> dict[str, int]:
     }
 
 
-def _gpus(settings: Settings) -> dict[str, Any]:
+def _gpus(settings: HealthSettings) -> dict[str, Any]:
     """The worst GPU speaks for the node, so that one bad link makes it differ."""
-    tools = Tools()
+    tools = ToolRunner()
     probe = GpuProbe(settings, tools)
-    troubles = [finding.summary for finding in probe.findings() if finding.status in (Status.FAIL, Status.UNKNOWN)]
+    problems = [finding.summary for finding in probe.findings() if finding.status in (Status.FAIL, Status.UNKNOWN)]
     if not probe.listing or not probe.listing.gpus:
-        if troubles:
-            raise UserError(troubles[0])
+        if problems:
+            raise UserError(problems[0])
         return {"gpus": 0}
     gpus = probe.listing.gpus
     model = " and ".join(sorted({gpu.name for gpu in gpus if gpu.name}))
@@ -80,7 +80,7 @@ def _gpus(settings: Settings) -> dict[str, Any]:
     return {key: value for key, value in figures.items() if value is not None}
 
 
-def _ports(settings: Settings) -> dict[str, Any]:
+def _ports(settings: HealthSettings) -> dict[str, Any]:
     """The fabric has the link layer that carries most, and its commonest rate. A faster port counts too."""
     by_layer: dict[str, list[int]] = {}
     for port in read_states(Path(settings.sysfs, "class/infiniband")):

@@ -16,7 +16,7 @@ from gpufleet.health.collect import pci
 from gpufleet.health.collect.adapters import read, read_states
 from gpufleet.health.judge import gpudirect
 from gpufleet.health.judge.rails import Rails
-from gpufleet.health.settings import Settings
+from gpufleet.health.settings import HealthSettings
 
 _PEERMEM = ("module/nvidia_peermem", "kernel/mm/memory_peers/nv_mem", "kernel/mm/memory_peers/nv_mem_nc")  # as NCCL
 _ACS_REDIRECTS = 0b1100  # ReqRedir and CmpltRedir. SrcValid alone sends nothing astray
@@ -25,7 +25,7 @@ _TRANSLATING = ("DMA", "DMA-FQ")
 
 
 class GpuDirectProbe:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: HealthSettings) -> None:
         self.state: GpuDirect | None = None  # None on a node that has no use for it
         self._settings = settings
         self._sysfs, self._procfs = Path(settings.sysfs), Path(settings.procfs)

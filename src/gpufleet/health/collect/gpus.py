@@ -14,28 +14,30 @@ from gpufleet.common.words import counted
 from gpufleet.findings import Action, Finding, Status, fail, unknown
 from gpufleet.hardware import Hardware
 from gpufleet.health import serials
-from gpufleet.health.collect.fabric_manager import FabricManagerWatch
+from gpufleet.health.collect.fabric_manager import FabricManagerProbe
 from gpufleet.health.collect.pci import gpus_on_the_bus
-from gpufleet.health.collect.tools import Tools, ToolStuckError, outlives_sigkill, processes_named
+from gpufleet.health.collect.tools import ToolRunner, ToolStuckError, processes_named, survives_sigkill
 from gpufleet.health.devices import GpuListing, UnreadableError
 from gpufleet.health.judge import diagnostic, gpus, tools
 from gpufleet.health.kernel.live import KernelLog
 from gpufleet.health.parse import dcgm, gpu_text, gpu_xml
-from gpufleet.health.settings import Settings
+from gpufleet.health.settings import HealthSettings
 
 _HARDWARE_EXIT_CODES = {8: "a GPU's power cable is loose", 10: "a GPU has an interrupt problem", 15: "a GPU is lost"}
 
 
 class GpuProbe:
-    def __init__(self, settings: Settings, run: Tools, log: KernelLog | None = None, remember: bool = False) -> None:
+    def __init__(
+        self, settings: HealthSettings, run: ToolRunner, log: KernelLog | None = None, save_state: bool = False
+    ) -> None:
         self.listing: GpuListing | None = None
         self._settings = settings
         self._expected = settings.hardware or Hardware()
         self._tools = run
-        self._log, self._remember = log or KernelLog(settings), remember
-        self._fabric_manager = FabricManagerWatch(settings, run, self._log, remember)
+        self._log, self._save_state = log or KernelLog(settings), save_state
+        self._fabric_manager = FabricManagerProbe(settings, run, self._log, save_state)
         self._has_gpus = self._expected.gpus > 0
-        self._leftovers: list[Path] | None = None
+        self._stuck_processes: list[Path] | None = None
         self._diagnosis: list[Finding] = []
         self._diagnosed_at: float | None = None
 
@@ -45,21 +47,23 @@ class GpuProbe:
         on_the_bus = [] if self._expected.gpus else list(gpus_on_the_bus(Path(self._settings.sysfs)))
         self._has_gpus = self._has_gpus or bool(on_the_bus)
         if self._has_gpus:
-            yield from self._ask()
+            yield from self._run_tools()
             if self.listing and not has_profile:
-                yield from gpus.against_the_bus(self.listing, [gpu.address for gpu in on_the_bus if gpu.must_be_listed])
+                yield from gpus.compare_with_pci_bus(
+                    self.listing, [gpu.address for gpu in on_the_bus if gpu.must_be_listed]
+                )
         elif not has_profile and shutil.which("nvidia-smi"):
             # Login nodes often share the image of the GPU nodes, so here the driver's absence is no fault.
-            for finding in self._ask():
+            for finding in self._run_tools():
                 yield finding if self.listing or finding.status is not Status.FAIL else _only_a_warning(finding)
 
-    def _ask(self) -> Iterator[Finding]:
+    def _run_tools(self) -> Iterator[Finding]:
         deadline = time.monotonic() + self._settings.timeout_s
         try:
             yield from self._query()
             if self.listing and self.listing.gpus:
-                if self._remember:
-                    yield from serials.remember(self.listing.gpus, self._settings, self._log.boot_id)
+                if self._save_state:
+                    yield from serials.save(self.listing.gpus, self._settings, self._log.boot_id)
                 yield from self._nvlinks(self.listing, max(1, round(deadline - time.monotonic())))
                 yield from self._diagnostic(self.listing)
                 yield from self._fabric_manager.findings(self.listing.gpus)
@@ -69,9 +73,9 @@ class GpuProbe:
             yield unknown("nvidia-smi", str(error))
 
     def _query(self) -> Iterator[Finding]:
-        candidates = processes_named("nvidia-smi") if self._leftovers is None else self._leftovers
-        self._leftovers = list(filter(outlives_sigkill, candidates))
-        if self._leftovers:  # from an earlier run of ours
+        candidates = processes_named("nvidia-smi") if self._stuck_processes is None else self._stuck_processes
+        self._stuck_processes = list(filter(survives_sigkill, candidates))
+        if self._stuck_processes:  # from an earlier run of ours
             raise ToolStuckError("nvidia-smi hangs, and cannot be killed")
         output = self._tools.run(["nvidia-smi", "-q", "-x"], self._settings.timeout_s)
         xml, rest = gpu_xml.split(output.stdout)

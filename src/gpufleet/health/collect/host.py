@@ -12,16 +12,16 @@ from gpufleet.common import mounts
 from gpufleet.common.process import ToolError, ToolMissingError
 from gpufleet.findings import Action, Finding, fail, unknown, warn
 from gpufleet.hardware import Hardware
-from gpufleet.health.collect.tools import Tools
+from gpufleet.health.collect.tools import ToolRunner
 from gpufleet.health.judge import host, nvswitch, tools
-from gpufleet.health.settings import Settings
+from gpufleet.health.settings import HealthSettings
 
 _CHRONY_OFFSET_FIELD = 4
 _RESTART_POLL_S = 0.5
 
 
 class HostProbe:
-    def __init__(self, settings: Settings, run: Tools) -> None:
+    def __init__(self, settings: HealthSettings, run: ToolRunner) -> None:
         self._settings = settings
         self._expected = settings.hardware or Hardware()
         self._tools = run
@@ -110,5 +110,5 @@ class HostProbe:
         yield from tools.site_check(program.name, self._tools.run([path], self._settings.timeout_s))
 
 
-def memory_mb(settings: Settings) -> int:
+def memory_mb(settings: HealthSettings) -> int:
     return int(Path(settings.procfs, "meminfo").read_text().partition("MemTotal:")[2].split()[0]) // 1024

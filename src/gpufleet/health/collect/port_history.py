@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from gpufleet.errors import UserError
-from gpufleet.health import memory
+from gpufleet.health import boot_state
 from gpufleet.health.adapters import Port
 from gpufleet.health.counters import Growth
 from gpufleet.health.kernel.live import KernelLog
@@ -58,23 +58,23 @@ class Seen(NamedTuple):
 class PortHistory:
     """The service keeps it on disk, where a single run finds it too."""
 
-    def __init__(self, folder: Path, log: KernelLog, remember: bool) -> None:
+    def __init__(self, folder: Path, log: KernelLog, save_state: bool) -> None:
         self._folder = folder
         self._log = log
-        self._remember = remember
+        self._save_state = save_state
 
     def samples(self, ports: Iterable[Port]) -> list[Sample]:
         """Those of the last hour, and one of now."""
         now = Sample.of(ports)
         since = max(now.at - _WINDOW_S, self._log.cleared_at())
-        kept = self._recall(_SAMPLES_FILE, Sample.list_from_json) or []
+        kept = self._load(_SAMPLES_FILE, Sample.list_from_json) or []
         earlier = [sample for sample in kept if since < sample.at <= now.at]
         if not earlier or now.at - earlier[-1].at >= _SAMPLE_EVERY_S:
-            self._keep(_SAMPLES_FILE, [*earlier, now])
+            self._save(_SAMPLES_FILE, [*earlier, now])
         return [*earlier, now]
 
     def seen(self, rails: Sequence[Port]) -> Seen:
-        before, cleared_at = self._recall(_SEEN_FILE, Seen.from_json), self._log.cleared_at()
+        before, cleared_at = self._load(_SEEN_FILE, Seen.from_json), self._log.cleared_at()
         if not before or before.cleared_at != cleared_at:
             before = Seen(cleared_at, [], [])
         lasting = [port for port in rails if not port.is_virtual_function]
@@ -82,19 +82,19 @@ class PortHistory:
         with_address = {*before.with_address, *(port.name for port in lasting if port.address)}
         now = Seen(cleared_at, sorted(up), sorted(with_address))
         if now != before:
-            self._keep(_SEEN_FILE, now)
+            self._save(_SEEN_FILE, now)
         return now
 
-    def _recall(self, file: str, read: Callable[[Any], T]) -> T | None:
+    def _load(self, file: str, read: Callable[[Any], T]) -> T | None:
         try:
-            return memory.recall(self._folder / file, self._log.boot_id, read)
+            return boot_state.load(self._folder / file, self._log.boot_id, read)
         except UserError:  # only a cache, which is soon filled again
             return None
 
-    def _keep(self, file: str, value: Any) -> None:
-        if self._remember:
+    def _save(self, file: str, value: Any) -> None:
+        if self._save_state:
             with suppress(OSError):  # a full disk has a check of its own
-                memory.keep(self._folder / file, self._log.boot_id, value)
+                boot_state.save(self._folder / file, self._log.boot_id, value)
 
 
 def growth(name: str, samples: Sequence[Sample]) -> Growth:

@@ -12,23 +12,23 @@ from gpufleet.health.adapters import Port
 from gpufleet.health.collect.adapters import read_ports
 from gpufleet.health.collect.cables import CableReader
 from gpufleet.health.collect.port_history import PortHistory, Sample, growth
-from gpufleet.health.collect.tools import Tools
+from gpufleet.health.collect.tools import ToolRunner
 from gpufleet.health.judge import port_errors, ports, roce, roce_settings, roce_traffic
 from gpufleet.health.judge.rails import Rails, in_use
 from gpufleet.health.kernel.live import KernelLog
-from gpufleet.health.settings import Settings
+from gpufleet.health.settings import HealthSettings
 
 _SECOND_LOOK_S = 1
 
 
 class PortProbe:
-    def __init__(self, settings: Settings, tools: Tools, log: KernelLog, remember: bool) -> None:
+    def __init__(self, settings: HealthSettings, tools: ToolRunner, log: KernelLog, save_state: bool) -> None:
         self.ports: tuple[Port, ...] = ()
         self.roce_settings: dict[str, str] = {}
         self._settings = settings
         self._tools = tools
-        self._history = PortHistory(Path(settings.state_dir), log, remember)
-        self._is_single_run = not remember
+        self._history = PortHistory(Path(settings.state_dir), log, save_state)
+        self._is_single_run = not save_state
         self._checks_roce = "roce" not in settings.skip
 
     def findings(self) -> Iterator[Finding]:
@@ -45,7 +45,7 @@ class PortProbe:
             yield from roce.addresses(rails, seen.with_address)
             yield from roce_settings.judge(rails, self._settings.roce_mtu, self._settings.roce_priority)
             yield from roce.bonds(used)
-            yield from roce.unread_cables(rails, cables.problem)
+            yield from roce.unchecked_cables(rails, cables.problem)
         if used:
             yield from self._judge_growth(used, rails, self._samples(used, cables))
 
@@ -56,8 +56,8 @@ class PortProbe:
     def _samples(self, used: Sequence[Port], cables: CableReader) -> list[Sample]:
         """Without the service's samples, a run takes two of its own, if the totals give cause."""
         samples = self._history.samples(self.ports)
-        gives_cause = any(port_errors.has_counted(port) or roce_traffic.has_counted(port) for port in used)
-        if len(samples) == 1 and self._is_single_run and gives_cause:
+        has_high_totals = any(port_errors.has_counted(port) or roce_traffic.has_counted(port) for port in used)
+        if len(samples) == 1 and self._is_single_run and has_high_totals:
             time.sleep(_SECOND_LOOK_S)
             samples.append(Sample.of(self._read(cables)))
         return samples

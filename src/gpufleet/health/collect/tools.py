@@ -16,7 +16,7 @@ class ToolStuckError(process.ToolError):
     """The tool waits in the kernel, where not even SIGKILL reaches it."""
 
 
-class Tools:
+class ToolRunner:
     def __init__(self) -> None:
         self._stuck: dict[tuple[str, ...], subprocess.Popen[bytes]] = {}
 
@@ -40,7 +40,7 @@ def processes_named(name: str, proc: Path = Path("/proc")) -> Iterator[Path]:
                 yield folder
 
 
-def outlives_sigkill(folder: Path) -> bool:
+def survives_sigkill(folder: Path) -> bool:
     try:
         status = dict(line.split(":", 1) for line in (folder / "status").read_text().splitlines() if ":" in line)
     except OSError:

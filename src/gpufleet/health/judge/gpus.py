@@ -60,7 +60,7 @@ def count(found: int, expected: Hardware, *evidence: str) -> Iterator[Finding]:
         yield warn("gpu-count", summary, Action.FIX_CONFIG, *evidence or [summary])
 
 
-def against_the_bus(listing: GpuListing, addresses: Sequence[str]) -> Iterator[Finding]:
+def compare_with_pci_bus(listing: GpuListing, addresses: Sequence[str]) -> Iterator[Finding]:
     """For a host without a profile. `count` has spoken if the driver finds none at all."""
     if 0 < listing.attached < len(addresses):
         summary = f"nvidia-smi finds {counted(listing.attached, 'GPU')}, but the PCI bus has {len(addresses)}"

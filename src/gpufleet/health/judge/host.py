@@ -9,7 +9,7 @@ from gpufleet.common.mounts import Mount
 from gpufleet.findings import Action, Finding, fail, warn
 from gpufleet.hardware import Hardware
 from gpufleet.health.judge import nvswitch
-from gpufleet.health.settings import Settings
+from gpufleet.health.settings import HealthSettings
 
 # MemTotal moves with the kernel and its crash area. One module of 32 is 3%.
 MEMORY_TOLERANCE = 0.02
@@ -44,7 +44,7 @@ def mounted(path: str, mount: Mount | None) -> Iterator[Finding]:
         yield fail("mounts", f"{path} is not mounted", Action.FIX_CONFIG, evidence, soft=True)
 
 
-def disk(path: str, usage: Disk, mount: Mount | None, settings: Settings) -> Iterator[Finding]:
+def disk(path: str, usage: Disk, mount: Mount | None, settings: HealthSettings) -> Iterator[Finding]:
     if mount and mount.is_read_only:
         yield fail("disks", f"{path} is read-only", Action.FIX_CONFIG, f"{mount.kind}, mounted ro", soft=True)
     used_blocks = usage.blocks - usage.free_blocks
@@ -60,7 +60,7 @@ def disk(path: str, usage: Disk, mount: Mount | None, settings: Settings) -> Ite
             yield warn("disks", summary, Action.FIX_CONFIG, evidence)
 
 
-def clock(is_synchronised: bool, offset_s: float, evidence: str, settings: Settings) -> Iterator[Finding]:
+def clock(is_synchronised: bool, offset_s: float, evidence: str, settings: HealthSettings) -> Iterator[Finding]:
     """munge, and with it Slurm, refuses a node whose clock is five minutes off."""
     if abs(offset_s) > settings.clock_offset_s:
         yield fail("clock", f"The clock is {abs(offset_s):.0f} s off", Action.FIX_CONFIG, evidence, soft=True)

@@ -24,7 +24,7 @@ _GOOD_HEALTH = ("", "Healthy", "Full", "False")
 _SYSLOG_HOST = re.compile(r"\d\d:\d\d:\d\d\S* ([\w.-]+) [\w.-]+\[\d+\]: ")
 _OWN_TIME = re.compile(r"\[(?P<month>\w{3}) +(?P<day>\d\d?) (?P<year>\d{4}) (?P<clock>[\d:]{8})\]")
 _MONTHS = "JanFebMarAprMayJunJulAugSepOctNovDec"
-_AT_WORK = re.compile(r"\[INFO\] \[tid \d|Active: active")
+_IS_RUNNING = re.compile(r"\[INFO\] \[tid \d|Active: active")
 _MAX_LINE = 1000
 _MAX_FINDINGS = 20  # of one host's log
 
@@ -85,7 +85,7 @@ def manager_log(text: str) -> list[Finding] | None:
                 current.clear()
             elif len(current) < _MAX_FINDINGS or found.status is Status.FAIL:
                 current.setdefault(found.summary, found)
-    if not hosts and not _AT_WORK.search(text):
+    if not hosts and not _IS_RUNNING.search(text):
         return None
     findings = [
         replace(found, summary=f"{host}: {summary}") if host and len(hosts) > 1 else found

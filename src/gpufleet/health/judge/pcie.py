@@ -56,10 +56,10 @@ def listed(devices: Sequence[PciDevice], expected: Hardware) -> Iterator[Finding
     """What lspci shows. Bridges, NVSwitches and a board's own chips often run below their capability by design."""
     for device in devices:
         subject = f"{'GPU' if is_gpu(device) else 'PCI device'} {device.address}"
-        evidence = device.description, "" if device.description in device.sign_of_death else device.sign_of_death
-        if device.sign_of_death and _VITAL.search(device.description):
+        evidence = device.description, "" if device.description in device.no_answer_line else device.no_answer_line
+        if device.no_answer_line and _VITAL.search(device.description):
             yield fail("pci", f"{subject} does not answer on the bus", Action.REBOOT, *evidence)
-        elif device.sign_of_death:
+        elif device.no_answer_line:
             yield warn("pci", f"{subject} does not answer, or is switched off", Action.NONE, *evidence)
         elif device.address.endswith(".0") and (is_gpu(device) or _ADAPTER.match(device.description)):
             yield from _downgrade(device, subject, expected)

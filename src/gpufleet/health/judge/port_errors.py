@@ -10,7 +10,7 @@ from gpufleet.health.adapters import Port
 from gpufleet.health.counters import Growth
 
 _FLAPS = 3
-_BEYOND_DOUBT = 10  # times the limit: at one bad bit in 10**12, a sound link of 100 Gb/s has 360 an hour
+_FAILURE_FACTOR = 10  # times the limit: at one bad bit in 10**12, a sound link of 100 Gb/s has 360 an hour
 
 
 def has_counted(port: Port) -> bool:
@@ -42,7 +42,7 @@ def of_cable(name: str, growth: Growth, limit: int, may_fail: bool) -> Iterator[
     # `ip link set down` takes the physical link down too, so a restart of the network counts like a bad cable.
     yield from _lost_links(name, growth, counters.CABLE_DOWNED, may_fail=False)
     evidence = growth.lines(counters.BAD_SYMBOLS, counters.BAD_FRAMES)
-    if growth.total(counters.BAD_SYMBOLS) >= _BEYOND_DOUBT * limit and may_fail:
+    if growth.total(counters.BAD_SYMBOLS) >= _FAILURE_FACTOR * limit and may_fail:
         yield fail("port-errors", f"{name} has growing error counters", Action.REPAIR, *evidence, soft=True)
     elif max(growth.total(counters.BAD_SYMBOLS), growth.total(counters.BAD_FRAMES)) >= limit:
         advice = "If no other node has them, clean or swap the cable and the transceiver."

@@ -47,10 +47,12 @@ def _of_named(ports: Sequence[Port], expected: Hardware, named: Sequence[str]) -
             yield fail("ports", f"{name} is missing", Action.REBOOT, *map(str, ports), soft=True)
     used = in_use(ports, named)
     for port in used:
-        if not is_good(port, expected) and not port.awaits_manager:
+        if not is_good(port, expected) and not port.waits_for_subnet_manager:
             yield fail("ports", f"{port}, expected up{_at_rate(expected)}", Action.REPAIR, str(port), soft=True)
-    if waiting := [port for port in used if port.awaits_manager]:
-        yield fail("ports", _unmanaged(waiting), Action.FIX_CONFIG, *map(str, waiting), _START_A_MANAGER, soft=True)
+    if waiting := [port for port in used if port.waits_for_subnet_manager]:
+        yield fail(
+            "ports", _no_subnet_manager(waiting), Action.FIX_CONFIG, *map(str, waiting), _START_A_MANAGER, soft=True
+        )
 
 
 def _of_counted(ports: Sequence[Port], expected: Hardware, were_good: Collection[str] | None) -> Iterator[Finding]:
@@ -60,7 +62,7 @@ def _of_counted(ports: Sequence[Port], expected: Hardware, were_good: Collection
     if may_fail and (failures := list(_too_few(ports, expected))):
         yield from failures
     else:
-        yield from _stood_in_for(ports, expected, were_good or ())
+        yield from _hidden_by_other_ports(ports, expected, were_good or ())
 
 
 def _too_few(ports: Sequence[Port], expected: Hardware) -> Iterator[Finding]:
@@ -72,19 +74,19 @@ def _too_few(ports: Sequence[Port], expected: Hardware) -> Iterator[Finding]:
     summary = f"{good} of {counted(expected.ports, 'port')} up{_at_rate(expected)}"
     evidence = [str(port) for port in bad or fabric] or ["no port found"]
     evidence += [f"{port}, but is {port.link_layer}" for port in ports if port.is_up and port not in fabric]
-    waiting = [port for port in bad if port.awaits_manager]
+    waiting = [port for port in bad if port.waits_for_subnet_manager]
     if good + len(waiting) >= expected.ports:
-        summary += f". {_unmanaged(waiting)}"
+        summary += f". {_no_subnet_manager(waiting)}"
         yield fail("ports", summary, Action.FIX_CONFIG, *evidence, _START_A_MANAGER, soft=True)
         return
-    broken = [port for port in bad if not port.awaits_manager]
+    broken = [port for port in bad if not port.waits_for_subnet_manager]
     suspects = [port for port in broken if not port.is_up] or broken
     summary += f": {', '.join(map(str, suspects[:3]))}" if suspects else ""
     # With no port at all, the driver is more likely at fault than the cables.
     yield fail("ports", summary, Action.REPAIR if fabric else Action.REBOOT, *evidence, soft=True)
 
 
-def _stood_in_for(ports: Sequence[Port], expected: Hardware, were_good: Collection[str]) -> Iterator[Finding]:
+def _hidden_by_other_ports(ports: Sequence[Port], expected: Hardware, were_good: Collection[str]) -> Iterator[Finding]:
     """There are enough good ports, but a storage port may be making up the number."""
     good = [port for port in ports if is_good(port, expected)]
     layers = Counter(port.link_layer for port in good)
@@ -102,14 +104,14 @@ def _stood_in_for(ports: Sequence[Port], expected: Hardware, were_good: Collecti
 
 
 def _of_any(ports: Sequence[Port]) -> Iterator[Finding]:
-    if waiting := [port for port in ports if port.awaits_manager]:
-        yield warn("ports", _unmanaged(waiting), Action.FIX_CONFIG, *map(str, waiting), _START_A_MANAGER)
+    if waiting := [port for port in ports if port.waits_for_subnet_manager]:
+        yield warn("ports", _no_subnet_manager(waiting), Action.FIX_CONFIG, *map(str, waiting), _START_A_MANAGER)
     for port in ports:
-        if not port.is_up and not port.awaits_manager:
+        if not port.is_up and not port.waits_for_subnet_manager:
             yield warn("ports", f"{port}, which is normal only if it is not in use", Action.NONE, str(port))
 
 
-def _unmanaged(ports: Sequence[Port]) -> str:
+def _no_subnet_manager(ports: Sequence[Port]) -> str:
     return f"No subnet manager has configured {_names(ports)}"
 
 

@@ -23,7 +23,7 @@ class Rails:
         good = tuple(port for port in candidates if is_good(port, expected))
         return cls(good, len(candidates) if named else expected.ports)
 
-    def can_spare(self, some: Sized) -> bool:
+    def has_enough_without(self, some: Sized) -> bool:
         """If so, these may well be storage ports of the same rate."""
         return 0 < self.wanted <= len(self.ports) - len(some)
 
@@ -40,7 +40,7 @@ def in_use(ports: Sequence[Port], named: Sequence[str]) -> list[Port]:
 
 def of_the_fabric(ports: Sequence[Port], expected: Hardware) -> list[Port]:
     """Those of its link layer, if that is known."""
-    layer = expected.link_layer or _evident_layer(ports, expected)
+    layer = expected.link_layer or _likely_layer(ports, expected)
     return [port for port in ports if not layer or port.link_layer in (layer, "")]
 
 
@@ -50,11 +50,11 @@ def is_layer_certain(ports: Sequence[Port], expected: Hardware, were_good: Colle
     return bool(expected.link_layer) or sum(port.name in were_good for port in fabric) >= expected.ports
 
 
-def _evident_layer(ports: Sequence[Port], expected: Hardware) -> str:
+def _likely_layer(ports: Sequence[Port], expected: Hardware) -> str:
     """The one that most good links have, if it has ports enough to be what the profile counts."""
     links = Counter(port.link_layer for port in ports if is_good(port, expected))
     if max(links.values(), default=0) < expected.ports:
-        links.update(port.link_layer for port in ports if port.awaits_manager)
+        links.update(port.link_layer for port in ports if port.waits_for_subnet_manager)
     for layer, count in links.items():
         if 2 * count > sum(links.values()) and 0 < expected.ports <= sum(port.link_layer == layer for port in ports):
             return layer

@@ -13,7 +13,7 @@ def addresses(rails: Rails, had_one: Collection[str] = ()) -> Iterator[Finding]:
     """A flat network can do without addresses. So only a needed port that has had one fails."""
     lacking = [port for port in rails.ports if port.address == ""]
     others = [f"{port.name} has {port.address}" for port in rails.ports if port.address]
-    is_needed = not rails.can_spare(lacking)
+    is_needed = not rails.has_enough_without(lacking)
     for port in lacking:
         has_lost_it = port.name in had_one
         summary = f"{port.name} has {'lost its' if has_lost_it else 'no'} RoCE v2 address"
@@ -45,7 +45,7 @@ def bonds(ports: Iterable[Port]) -> Iterator[Finding]:
                 yield warn("port-lost", f"{cable.name} is down, in the bond of {port.name}", Action.REPAIR, evidence)
 
 
-def unread_cables(rails: Rails, problem: str) -> Iterator[Finding]:
+def unchecked_cables(rails: Rails, problem: str) -> Iterator[Finding]:
     """Not `unknown`, which would keep a node out of service for want of a package."""
     if problem and any(port.cables for port in rails.ports):
         summary = "Without ethtool, the cables and the pauses of the RoCE ports are not checked"

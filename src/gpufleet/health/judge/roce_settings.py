@@ -49,7 +49,7 @@ def judge(rails: Rails, mtu: int, priority: int) -> Iterator[Finding]:
             odd = {name: value for name, value in setting.values(rails) if value != common}
         else:
             continue
-        if not rails.can_spare(odd):
+        if not rails.has_enough_without(odd):
             for name, value in odd.items():
                 summary = f"{name} has {setting.name} {setting.words(value)}, {expected}"
                 yield warn("roce-config", summary, Action.FIX_CONFIG, f"See {setting.shown_by}, and the switch's port.")

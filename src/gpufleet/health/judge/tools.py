@@ -10,7 +10,7 @@ from gpufleet.common import data
 from gpufleet.common.process import Output
 from gpufleet.common.rule_errors import reading_rule
 from gpufleet.findings import Action, Finding, Status, fail, make_finding, unknown, warn
-from gpufleet.health.devices import Burn, Gpu
+from gpufleet.health.devices import Gpu, GpuBurnRun
 
 _ERRORS_FILE = "health-check/nvidia-smi.yml"
 _RESERVED_MIB = 2048  # older drivers count what they keep for themselves as used
@@ -52,8 +52,8 @@ def nvidia_smi_errors(text: str, is_from_a_job: bool = False) -> list[Finding]:
     for line in dict.fromkeys(map(str.strip, text.split("\n"))):
         for rule in rules:
             if match := rule.pattern.match(line):
-                is_excused = is_from_a_job and rule.normal_without_gpu
-                findings.append(_job_without_gpu(line) if is_excused else rule.finding("nvidia-smi", match, line))
+                is_normal = is_from_a_job and rule.normal_without_gpu
+                findings.append(_job_without_gpu(line) if is_normal else rule.finding("nvidia-smi", match, line))
                 break
     return findings
 
@@ -63,7 +63,7 @@ def _job_without_gpu(line: str) -> Finding:
     return warn("nvidia-smi", "nvidia-smi saw no GPU in this job", Action.FIX_JOB, line, change)
 
 
-def burn(run: Burn) -> Iterator[Finding]:
+def burn(run: GpuBurnRun) -> Iterator[Finding]:
     """gpu-burn exits with 0 whatever it finds, and calls a GPU OK whose worker died or never began."""
     for index in sorted(run.faulty - run.died):
         yield fail(
@@ -96,7 +96,7 @@ def site_check(name: str, output: Output) -> Iterator[Finding]:
         yield unknown("site", summary, *evidence)
 
 
-def memory_of_no_process(gpus: Iterable[Gpu]) -> Iterator[Finding]:
+def memory_without_process(gpus: Iterable[Gpu]) -> Iterator[Finding]:
     """For a listing that shows no process at all."""
     for gpu in gpus:
         if (gpu.memory_used_mib or 0) > _RESERVED_MIB:

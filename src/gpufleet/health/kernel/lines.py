@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from gpufleet.health.kernel.moment import Moment, read_moment
-from gpufleet.health.kernel.tags import is_prose, read_tag
+from gpufleet.health.kernel.log_time import LogTime, read_time
+from gpufleet.health.kernel.syslog_tags import is_a_programs_text, read_tag
 
 BOOT_S = 180
 
@@ -127,7 +127,7 @@ class Line:
         host = ""
         if tag:
             self._date, host, self.level = read_tag(tag)
-            if not (stamp or monotonic) and self.level is None and is_prose(tag, self._date, host):
+            if not (stamp or monotonic) and self.level is None and is_a_programs_text(tag, self._date, host):
                 self.is_from_kernel = bool(_NAMES_A_DRIVER.match(self.message) or _IS_UNSTAMPED.match(self.message))
         if not uptime and ":" not in self._date:
             self._date = stamp or time or self._date
@@ -149,8 +149,8 @@ class Line:
         return _BOOT.match(self.message) is not None
 
     @property
-    def moment(self) -> Moment | None:
-        return read_moment(self._date) if self._date else None
+    def log_time(self) -> LogTime | None:
+        return read_time(self._date) if self._date else None
 
     @property
     def uptime_s(self) -> float | None:
@@ -161,4 +161,4 @@ class Line:
         """Good for the time between two lines of a log."""
         if self._uptime:
             return float(self._uptime)
-        return moment.seconds if (moment := self.moment) else 0
+        return log_time.seconds if (log_time := self.log_time) else 0

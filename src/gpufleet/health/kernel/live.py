@@ -11,43 +11,43 @@ from typing import Any, NamedTuple
 
 from gpufleet.errors import UserError
 from gpufleet.findings import Finding, Status, unknown, worst_first
-from gpufleet.health import memory
-from gpufleet.health.kernel.gaps import RECORDS_LOST, Bookmark, gap_before
+from gpufleet.health import boot_state
+from gpufleet.health.kernel.entries import Entry, EventCounter, with_unknown_errors_merged, without_echoes
 from gpufleet.health.kernel.lines import BOOT_S, Line
-from gpufleet.health.kernel.masking import masked
+from gpufleet.health.kernel.log_reader import LogReader
+from gpufleet.health.kernel.lost_records import RECORDS_LOST, Bookmark, lost_before
+from gpufleet.health.kernel.privacy import masked
 from gpufleet.health.kernel.rules import Event, load_rules
-from gpufleet.health.kernel.source import Source
-from gpufleet.health.kernel.tally import Entry, Tally, gathered, without_echoes
-from gpufleet.health.kernel.unknown import is_noise_of_a_boot, load_unknown_errors
-from gpufleet.health.settings import Settings
+from gpufleet.health.kernel.unknown import is_boot_noise, load_unknown_errors
+from gpufleet.health.settings import HealthSettings
 
 _POLL_S = 0.2
 _SOFT_FAULT_S = 3600
 _NOTHING = -1
 
 
-class _Mark(NamedTuple):
+class _ClearMark(NamedTuple):
     position: int = _NOTHING
     at: float = 0
 
     @classmethod
-    def from_json(cls, stored: Any) -> _Mark:
+    def from_json(cls, stored: Any) -> _ClearMark:
         return cls(int(stored["position"]), float(stored["at"]))
 
 
 class KernelLog:
     """Safe to share among threads. With `remember`, it keeps faults on disk, since the ring buffer forgets them."""
 
-    def __init__(self, settings: Settings, remember: bool = False) -> None:
+    def __init__(self, settings: HealthSettings, save_state: bool = False) -> None:
         self._settings = settings
-        self._remember = remember
+        self._save_state = save_state
         self._mark_file = Path(settings.state_dir, "cleared.json")
         self._faults_file = Path(settings.state_dir, "faults.json")
         self._lock = threading.RLock()
         self._rules, self._unknown_errors = load_rules(), load_unknown_errors()
-        self._source: Source | None = None
-        self._announced: list[Finding] = []
-        self._start_over("")
+        self._reader: LogReader | None = None
+        self._last_findings: list[Finding] = []
+        self._reset("")
 
     @property
     def boot_id(self) -> str:
@@ -60,18 +60,18 @@ class KernelLog:
         if "kernel-log" in self._settings.skip:
             return []
         with self._lock:
-            problems = self._catch_up()
-            entries = without_echoes([entry for entry in self._tally.entries() if self._still_counts(entry)])
-            return worst_first([*map(self._finding, gathered(entries)), *problems])
+            problems = self._update()
+            entries = without_echoes([entry for entry in self._counter.entries() if self._still_counts(entry)])
+            return worst_first([*map(self._finding, with_unknown_errors_merged(entries)), *problems])
 
     def wait(self, timeout_s: float) -> bool:
         """True as soon as the findings differ from those at the last wait."""
         deadline = time.monotonic() + timeout_s
-        while (findings := self.findings()) == self._announced:
+        while (findings := self.findings()) == self._last_findings:
             if (left_s := deadline - time.monotonic()) <= 0:
                 return False
             time.sleep(min(_POLL_S, left_s))
-        self._announced = findings
+        self._last_findings = findings
         return True
 
     def position(self) -> str:
@@ -82,14 +82,14 @@ class KernelLog:
     def clear(self, position: str | None = None) -> None:
         """Record an admin's word that the faults up to here have been dealt with."""
         with self._lock:
-            self._catch_up()
+            self._update()
             boot_id, _, number = (position or self.position()).rpartition(":")
             if boot_id != self.boot_id or not number.lstrip("-").isdecimal():
                 return
             mark = self._mark()
             if position is None or not mark.at or int(number) > mark.position:
                 try:
-                    memory.keep(self._mark_file, boot_id, _Mark(int(number), time.time())._asdict())
+                    boot_state.save(self._mark_file, boot_id, _ClearMark(int(number), time.time())._asdict())
                 except OSError as error:
                     raise UserError(
                         f"{self._mark_file}: cannot be written: {error.strerror}. Run this as root."
@@ -98,50 +98,52 @@ class KernelLog:
     def cleared_at(self) -> float:
         return self._mark().at
 
-    def _mark(self) -> _Mark:
-        return memory.recall(self._mark_file, self.boot_id, _Mark.from_json) or _Mark()
+    def _mark(self) -> _ClearMark:
+        return boot_state.load(self._mark_file, self.boot_id, _ClearMark.from_json) or _ClearMark()
 
-    def _start_over(self, boot_id: str) -> None:
-        if self._source:
-            self._source.close()
-        self._source = None
+    def _reset(self, boot_id: str) -> None:
+        if self._reader:
+            self._reader.close()
+        self._reader = None
         self._boot_id = boot_id
-        self._booted_at = memory.booted_at()
+        self._booted_at = boot_state.booted_at()
         self._bookmark = Bookmark(Path(self._settings.state_dir, "kernel-log-position.json"), boot_id)
-        self._tally = Tally()
+        self._counter = EventCounter()
         self._position = self._cleared = _NOTHING
-        self._kept: list[str] | None = None
+        self._saved_lines: list[str] | None = None
         self._has_saved = False
 
-    def _catch_up(self) -> list[Finding]:
+    def _update(self) -> list[Finding]:
         """Returns what stood in the way. A damaged file of ours must not hide a new fault."""
         problems = []
         if self.boot_id != self._boot_id:
-            self._start_over(self.boot_id)
-        for step in (self._recall, self._read, self._keep_state):
+            self._reset(self.boot_id)
+        for step in (self._load_state, self._read, self._write_state):
             try:
                 step()
             except UserError as error:
                 problems.append(unknown("kernel-log", str(error)))
         return problems
 
-    def _recall(self) -> None:
+    def _load_state(self) -> None:
         cleared = self._mark().position
         if cleared > self._cleared:
             self._cleared = cleared
-            self._tally.forget(cleared)
-        if self._kept is None:
-            self._kept = memory.recall(self._faults_file, self._boot_id, lambda kept: list(map(str.strip, kept))) or []
+            self._counter.forget(cleared)
+        if self._saved_lines is None:
+            self._saved_lines = (
+                boot_state.load(self._faults_file, self._boot_id, lambda kept: list(map(str.strip, kept))) or []
+            )
 
     def _read(self) -> None:
         path = Path(self._settings.kernel_log)
         try:
-            if self._source and self._source.was_replaced():
-                self._start_over(self._boot_id)
+            if self._reader and self._reader.was_replaced():
+                self._reset(self._boot_id)
                 with suppress(UserError):
-                    self._recall()
-            self._source = self._source or Source(path)
-            for text in self._source.new_lines():
+                    self._load_state()
+            self._reader = self._reader or LogReader(path)
+            for text in self._reader.new_lines():
                 if not text.startswith(" "):  # /dev/kmsg indents a record's properties
                     self._take(Line(text))
         except OSError as error:
@@ -151,12 +153,12 @@ class KernelLog:
     def _take(self, line: Line) -> None:
         sequence = line.sequence
         if sequence is None and line.starts_a_boot:  # a syslog file spans boots
-            self._tally = Tally()
+            self._counter = EventCounter()
         if sequence is not None and self._position == _NOTHING:
-            for kept in map(Line, self._kept or ()):
+            for kept in map(Line, self._saved_lines or ()):
                 if kept.sequence is not None and kept.sequence < sequence:
                     self._count(kept, kept.sequence)
-        if gap := gap_before(line, self._bookmark.read() if self._position == _NOTHING else self._position):
+        if gap := lost_before(line, self._bookmark.read() if self._position == _NOTHING else self._position):
             self._add([RECORDS_LOST], gap, gap.sequence or 0)
         self._position = self._position + 1 if sequence is None else sequence
         self._count(line, self._position)
@@ -166,25 +168,27 @@ class KernelLog:
             is_up = (line.uptime_s or 0) >= BOOT_S
             self._add([event for event in events if is_up or not event.rule.normal_at_boot], line, position)
         elif line.is_from_kernel and (error := self._unknown_errors.event(line)):
-            self._add([] if is_noise_of_a_boot(line, line.uptime_s) else [error], line, position)
+            self._add([] if is_boot_noise(line, line.uptime_s) else [error], line, position)
 
     def _add(self, events: list[Event], line: Line, position: int) -> None:
         if position > self._cleared:
             for event in events:
-                self._tally.add(Event(event.rule.on_a_live_node, event.subject, event.is_recovery), line, position)
+                self._counter.add(Event(event.rule.on_a_live_node, event.subject, event.is_recovery), line, position)
 
-    def _keep_state(self) -> None:
-        if not self._remember or self._kept is None or self._position == _NOTHING:
+    def _write_state(self) -> None:
+        if not self._save_state or self._saved_lines is None or self._position == _NOTHING:
             return
         self._bookmark.move(self._position)
-        lasting = [entry for entry in self._tally.entries() if entry.rule.is_lasting]
+        lasting = [entry for entry in self._counter.entries() if entry.rule.is_lasting]
         # The first line keeps a storm of repeats from rewriting the file, unless an admin has cleared that line.
         lines = [entry.first if (Line(entry.first).sequence or 0) > self._cleared else entry.last for entry in lasting]
         lines = list(map(masked, lines))  # any user can read the file
-        if lines != self._kept or (not self._has_saved and self._faults_file.exists()):  # or an earlier boot's stay
+        if lines != self._saved_lines or (
+            not self._has_saved and self._faults_file.exists()
+        ):  # or an earlier boot's stay
             with suppress(OSError):  # a full disk has a check of its own
-                memory.keep(self._faults_file, self._boot_id, lines)
-                self._kept, self._has_saved = lines, True
+                boot_state.save(self._faults_file, self._boot_id, lines)
+                self._saved_lines, self._has_saved = lines, True
 
     def _still_counts(self, entry: Entry) -> bool:
         if entry.rule.is_lasting or entry.uptime_s is None:

@@ -12,7 +12,7 @@ from gpufleet.common import data
 from gpufleet.common.rule_errors import reading_rule
 from gpufleet.errors import UserError
 from gpufleet.findings import Action, Status
-from gpufleet.health.kernel.index import PCI_ADDRESS, Index
+from gpufleet.health.kernel.pattern_index import PCI_ADDRESS, PatternIndex
 
 _XID_FILE = "health-check/xid.yml"
 _RULES_FILE = "health-check/kernel-log.yml"
@@ -84,17 +84,17 @@ class Rules:
     def __init__(self) -> None:
         self._xids: dict[str, list[_Case]] = dict(read_rules(_XID_FILE, _xid_cases))
         self._cases: list[_Case] = [case for _, cases in read_rules(_RULES_FILE, _rule_cases) for case in cases]
-        self._index = Index([case.pattern.pattern for case in self._cases])
+        self._index = PatternIndex([case.pattern.pattern for case in self._cases])
 
     def events(self, message: str) -> list[Event]:
         if message.startswith("NVRM: Xid") and (xid := _XID.match(message)):
-            return [] if is_about_a_process(message) else [self._xid_event(xid)]
+            return [] if starts_with_process_name(message) else [self._xid_event(xid)]
         events = []
         for place in self._index.candidates(message):
             pattern, rule, is_recovery = self._cases[place]
             if match := pattern.match(message):
                 events.append(Event(rule, match.groupdict(""), is_recovery))
-        return [] if events and is_about_a_process(message) else events
+        return [] if events and starts_with_process_name(message) else events
 
     def _xid_event(self, xid: re.Match[str]) -> Event:
         cases = self._xids.get(xid["code"]) or _unlisted_xid(xid["code"])
@@ -107,7 +107,7 @@ def load_rules() -> Rules:
     return Rules()
 
 
-def is_about_a_process(message: str) -> bool:
+def starts_with_process_name(message: str) -> bool:
     return (_ABOUT_A_PROCESS if "\\" in message else _WITHOUT_ESCAPES).match(message) is not None
 
 

@@ -6,11 +6,11 @@ import re
 from collections import defaultdict
 
 from gpufleet.findings import Finding, unknown
-from gpufleet.health.kernel.boots import HostLog
-from gpufleet.health.kernel.hosts import findings_of
+from gpufleet.health.kernel.host_log import HostLog
 from gpufleet.health.kernel.lines import Line
-from gpufleet.health.kernel.moment import later
+from gpufleet.health.kernel.log_time import later
 from gpufleet.health.kernel.rules import load_rules
+from gpufleet.health.kernel.saved_findings import findings_of
 from gpufleet.health.kernel.unknown import load_unknown_errors
 
 _RULES = ("-" * 15, "-" * 16)  # above and below a host's name, from clush -b and from dshbak
@@ -57,7 +57,7 @@ class SavedLog:
             self._cross_separator(self._above_separator, line)
         if starts_a_boot:
             names = self._names(line)  # lines without a name may be from several hosts, so their boots void nothing
-            self._hosts[names].boot(None if names in _NAMELESS else line.moment, line)
+            self._hosts[names].boot(None if names in _NAMELESS else line.log_time, line)
         if line.sequence is not None:
             self._hosts[self._names(line)].follow(line)
         for event in events:
@@ -93,7 +93,7 @@ class SavedLog:
             return
         self._above_separator = None
         if self._names(above) == names:
-            self._hosts[names].boot(later(above.moment, line.moment))
+            self._hosts[names].boot(later(above.log_time, line.log_time))
 
     def _take_other(self, text: str) -> None:
         if _NO_ANSWER.match(text) and len(self._no_answers) < _MAX_NO_ANSWERS:

@@ -10,18 +10,18 @@ from typing import Any
 
 from gpufleet.findings import Action
 from gpufleet.health.kernel.lines import Line
-from gpufleet.health.kernel.rules import Event, Rule, compile_all, is_about_a_process, read_rules
+from gpufleet.health.kernel.rules import Event, Rule, compile_all, read_rules, starts_with_process_name
 
 UNKNOWN_ERROR = Rule("unknown-error", "unknown-error", "The kernel logged errors that no rule knows", Action.NONE)
 
 _NOISE_FILE = "health-check/kernel-noise.yml"
 _CRITICAL, _ERROR, _WARNING = 2, 3, 4
 _PROBING_S = 60  # drivers look for hardware, and complain of what they do not find
-_GRAVE_WORDS = frozenset(
+_SEVERE_WORDS = frozenset(
     b"fatal panic oops corrupt corrupted corruption uncorrectable uncorrected unrecoverable unrecovered "
     b"hung stuck stall stalls stalled lockup deadlock dead crashed overheat overheating".split()
 )
-_ERROR_WORDS = _GRAVE_WORDS | frozenset(
+_ERROR_WORDS = _SEVERE_WORDS | frozenset(
     b"error errors err lustreerror lneterror fail fails failed failing failure fault faults faulty timeout timeouts "
     b"timed unable cannot responding unresponsive aborted aborting exception critical degraded inaccessible "
     b"bug hang hangs".split()
@@ -65,7 +65,7 @@ class UnknownErrors:
         if key not in self._by_kind:
             if len(self._by_kind) >= _MAX_KINDS:
                 self._by_kind.clear()
-            is_noise = self._noise.match(message) or is_about_a_process(message)
+            is_noise = self._noise.match(message) or starts_with_process_name(message)
             is_noise = is_noise or (not is_logged_as_error and _only_names_errors(message))
             self._by_kind[key] = None if is_noise else Event(UNKNOWN_ERROR, {"kind": kind[:_KIND_LENGTH].decode()})
         return self._by_kind[key]
@@ -76,11 +76,11 @@ def load_unknown_errors() -> UnknownErrors:
     return UnknownErrors()
 
 
-def is_noise_of_a_boot(line: Line, uptime_s: float | None) -> bool:
+def is_boot_noise(line: Line, uptime_s: float | None) -> bool:
     """No list could hold the complaints of every board, so only grave ones count, and those about what jobs need."""
     if uptime_s is None or uptime_s >= _PROBING_S or line.level in range(_CRITICAL + 1):
         return False
-    return _GRAVE_WORDS.isdisjoint(_words(line.message)) and not _WHAT_JOBS_NEED.match(line.message)
+    return _SEVERE_WORDS.isdisjoint(_words(line.message)) and not _WHAT_JOBS_NEED.match(line.message)
 
 
 def _only_names_errors(message: str) -> bool:

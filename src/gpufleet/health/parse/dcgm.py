@@ -54,10 +54,10 @@ def _results(test: Mapping[str, Any]) -> Iterator[DiagnosticResult]:
     yield from results
     if "test_summary" in test:  # it mostly repeats a result, but alone holds what concerns no single GPU
         summary = _result(test["name"], test["test_summary"])
-        told = {error.message for result in results for error in result.errors}
-        untold = tuple(error for error in summary.errors if error.message not in told)
-        if untold or summary.status not in {result.status for result in results}:
-            yield replace(summary, errors=untold)
+        reported = {error.message for result in results for error in result.errors}
+        others = tuple(error for error in summary.errors if error.message not in reported)
+        if others or summary.status not in {result.status for result in results}:
+            yield replace(summary, errors=others)
 
 
 def _result(test: str, entry: Mapping[str, Any]) -> DiagnosticResult:

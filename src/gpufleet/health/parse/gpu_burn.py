@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from gpufleet.health.devices import Burn
+from gpufleet.health.devices import GpuBurnRun
 
 _PROGRESS = re.compile(r"proc'd: (.{0,2000}?) errors: (.{0,2000}?)(?:temps:|$)", re.M)
 _CALCULATIONS = re.compile(r"(?:^| - ) *(-?\d{1,20})")
@@ -15,7 +15,7 @@ _FAILURE = re.compile(r"(?:Couldn.t init|Failure during compute|No CUDA devices|
 _MAX_FAILURES = 3
 
 
-def parse(text: str) -> Burn:
+def parse(text: str) -> GpuBurnRun:
     """Progress lines forget their errors at each tenth of the run, so every one of them counts."""
     marked: dict[str, set[int]] = {"WARNING": set(), "DIED": set(), "": set()}
     counts: list[int] = []
@@ -27,7 +27,7 @@ def parse(text: str) -> Burn:
     if not counts and "Results are " in text and "Killing processes" in text:  # it ended before its first report
         counts = [0] * len(verdicts)
     failures = tuple(dict.fromkeys(_FAILURE.findall(text)))[:_MAX_FAILURES]
-    return Burn(
+    return GpuBurnRun(
         tested=int(tested[1]) if tested and int(tested[1]) <= len(verdicts) else None,
         faulty=frozenset(marked["WARNING"] | {index for index, verdict in verdicts if verdict == "FAULTY"}),
         died=frozenset(marked["DIED"]),

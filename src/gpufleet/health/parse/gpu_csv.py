@@ -51,12 +51,12 @@ def parse(text: str) -> GpuListing | None:
     except csv.Error as error:
         raise UnreadableError(f"the CSV is damaged ({error})") from error
     names = list(map(_field_name, headings))
-    if not bears_on_health(names) or (command and not rows):
+    if not has_health_field(names) or (command and not rows):
         return None
     records = [dict(zip(names, map(str.strip, row))) for row in rows if len(row) == len(names)]
     if not records:
         raise UnreadableError(f"the CSV needs rows of {len(names)} fields under its header, and is cut off or damaged")
-    if not bears_on_health(name for record in records for name, value in record.items() if value):
+    if not has_health_field(name for record in records for name, value in record.items() if value):
         raise UnreadableError("the CSV's columns about health are empty")
     # With --loop a GPU has many rows, and the last one counts.
     latest = {_identity(record) or str(number): record for number, record in enumerate(records)}
@@ -65,7 +65,7 @@ def parse(text: str) -> GpuListing | None:
     return GpuListing(gpus, attached or len(gpus), version, is_whole=len(records) == len(rows))
 
 
-def bears_on_health(names: Iterable[str]) -> bool:
+def has_health_field(names: Iterable[str]) -> bool:
     return any(re.match(HEALTH_FIELD, name) for name in names)
 
 

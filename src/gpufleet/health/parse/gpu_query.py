@@ -73,7 +73,7 @@ _UNDER_HEADING = {
     "health": {"summary": "fabric.health.summary", "bandwidth": "fabric.health.bandwidth"},
 }
 # What must follow, unless the output is cut off.
-_SEQUELS = {"product name": "processes", "volatile": "aggregate", "remapped rows": "remapping failure occurred"}
+_MUST_FOLLOW = {"product name": "processes", "volatile": "aggregate", "remapped rows": "remapping failure occurred"}
 
 LABELS = [*_ANYWHERE, *_UNDER_HEADING]
 
@@ -84,7 +84,7 @@ class _Block:
 
     record: dict[str, str] = field(default_factory=dict)
     labels: set[str] = field(default_factory=set)
-    awaited: set[str] = field(default_factory=set)
+    expected_labels: set[str] = field(default_factory=set)
 
 
 def parse(text: str) -> GpuListing | None:
@@ -117,8 +117,8 @@ def _heading(label: str, last: str) -> str:
 
 def _note(block: _Block, label: str, name: str, value: str) -> None:
     block.labels.add(label)
-    if label in _SEQUELS and (name or not value):
-        block.awaited.add(_SEQUELS[label])
+    if label in _MUST_FOLLOW and (name or not value):
+        block.expected_labels.add(_MUST_FOLLOW[label])
     if name and value:
         block.record[name] = value
     elif label != "name" and fields.errors([(label, value)]):  # a user chooses a process's name
@@ -127,10 +127,10 @@ def _note(block: _Block, label: str, name: str, value: str) -> None:
 
 def _listing(blocks: list[_Block], header: dict[str, str]) -> GpuListing | None:
     gpus = tuple(gpu_csv.gpu(index, block.record) for index, block in enumerate(blocks))
-    if not any(gpu_csv.bears_on_health(block.record) or gpu.errors for block, gpu in zip(blocks, gpus)):
+    if not any(gpu_csv.has_health_field(block.record) or gpu.errors for block, gpu in zip(blocks, gpus)):
         return None
     first, last = blocks[0], blocks[-1]
-    ends_early = last.awaited - last.labels or (last.labels < first.labels and "processes" not in last.labels)
+    ends_early = last.expected_labels - last.labels or (last.labels < first.labels and "processes" not in last.labels)
     attached = max(fields.whole(header.get("attached gpus")) or 0, len(gpus))
     version = header.get("kmd version") or header.get("driver version", "")
     return GpuListing(gpus, attached, version, is_whole=all(gpu.address for gpu in gpus) and not ends_early)

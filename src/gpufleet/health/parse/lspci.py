@@ -25,7 +25,7 @@ def devices(text: str) -> list[PciDevice]:
         if not address:
             continue
         if "(rev ff)" in line or "Unknown header type 7f" in line:
-            found[address] = replace(found[address], sign_of_death=line)
+            found[address] = replace(found[address], no_answer_line=line)
         elif line.startswith("LnkCap:"):
             found[address] = replace(found[address], link_capability=line)
         elif line.startswith("LnkSta:"):

@@ -9,7 +9,7 @@ from pathlib import Path
 _CHUNK_BYTES = 65536
 
 
-class Source:
+class LogReader:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._file = os.fdopen(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0)

@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 
 from gpufleet.health.kernel.lines import Line
-from gpufleet.health.kernel.rules import PROCESS_NAME, is_about_a_process, load_rules
+from gpufleet.health.kernel.rules import PROCESS_NAME, load_rules, starts_with_process_name
 
 MASK = "[name withheld]"  # as long as a process's name can be, so that the rules read the rest of a line as before
 
@@ -52,12 +52,12 @@ _PRIVATE = [
 ]
 
 
-def may_leave(text: str) -> bool:
+def is_safe_to_share(text: str) -> bool:
     """Whether the line is fit for a stranger once it is masked."""
     line = Line(text)
     if load_rules().events(line.message):
         return True
-    if not line.is_from_kernel or is_about_a_process(line.message):
+    if not line.is_from_kernel or starts_with_process_name(line.message):
         return False
     if line.uptime_s is not None and line.uptime_s < _BEFORE_ANY_USER_S:
         return True
@@ -67,7 +67,7 @@ def may_leave(text: str) -> bool:
 def masked(text: str) -> str:
     message = Line(text).message
     prefix = text[: len(text) - len(message)]
-    if not may_leave(text):  # the evidence for errors that no rule knows may be any line
+    if not is_safe_to_share(text):  # the evidence for errors that no rule knows may be any line
         return prefix + "[message withheld]"
     for pattern in _PRIVATE:
         message = pattern.sub(_mask, message)

@@ -17,10 +17,10 @@ _VERSION = 1
 T = TypeVar("T")
 
 
-def recall(path: Path, boot_id: str, read: Callable[[Any], T]) -> T | None:
+def load(path: Path, boot_id: str, read: Callable[[Any], T]) -> T | None:
     """What was kept during this boot. `read` builds it from its JSON, and raises if that has the wrong shape."""
     try:
-        return _stored(path, boot_id, read)
+        return _read(path, boot_id, read)
     except UserError:
         with suppress(OSError):
             if path.stat().st_mtime < booted_at():  # whatever it held is void
@@ -32,7 +32,7 @@ def booted_at() -> float:
     return time.time() - time.monotonic()
 
 
-def _stored(path: Path, boot_id: str, read: Callable[[Any], T]) -> T | None:
+def _read(path: Path, boot_id: str, read: Callable[[Any], T]) -> T | None:
     try:
         stored = json.loads(path.read_bytes())
         if stored["version"] != _VERSION:
@@ -46,6 +46,6 @@ def _stored(path: Path, boot_id: str, read: Callable[[Any], T]) -> T | None:
         raise UserError(f"{path}: is damaged ({error}). Remove the file.") from error
 
 
-def keep(path: Path, boot_id: str, value: Any) -> None:
+def save(path: Path, boot_id: str, value: Any) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, json.dumps({"version": _VERSION, "boot_id": boot_id, "value": value}))

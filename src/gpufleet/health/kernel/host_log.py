@@ -3,57 +3,57 @@
 from __future__ import annotations
 
 from gpufleet.findings import Status
-from gpufleet.health.kernel.gaps import RECORDS_LOST, gap_before
+from gpufleet.health.kernel.entries import Entry, EventCounter, without_echoes
 from gpufleet.health.kernel.lines import BOOT_S, Line
-from gpufleet.health.kernel.moment import Moment, is_before, later, only_seems_before
+from gpufleet.health.kernel.log_time import LogTime, is_before, later, only_seems_before
+from gpufleet.health.kernel.lost_records import RECORDS_LOST, lost_before
 from gpufleet.health.kernel.rules import Event, Rule
-from gpufleet.health.kernel.tally import Entry, Tally, without_echoes
-from gpufleet.health.kernel.unknown import is_noise_of_a_boot
+from gpufleet.health.kernel.unknown import is_boot_noise
 
 
 class HostLog:
     def __init__(self) -> None:
         self._sequence: int | None = None  # of its last record from /dev/kmsg
-        self._tally = Tally()  # of the lines since the last that spoke of a boot
+        self._counter = EventCounter()  # of the lines since the last that spoke of a boot
         self._closed: dict[tuple[Rule, tuple[str, ...]], Entry] = {}
-        self._last_boot: Moment | None = None
+        self._last_boot: LogTime | None = None
         self._first_line: Line | None = None  # of the boot that the lines are below
 
     def add(self, event: Event, line: Line) -> None:
         if event.rule.normal_at_boot and self._is_normal(event.rule, line):
             return
-        moment = line.moment
-        if moment and self._first_line and only_seems_before(moment, line.uptime_s, self._last_boot):
-            moment = self._last_boot
-        if event.is_recovery and not event.rule.needs_rearming and self._is_outdated(event, moment):
+        log_time = line.log_time
+        if log_time and self._first_line and only_seems_before(log_time, line.uptime_s, self._last_boot):
+            log_time = self._last_boot
+        if event.is_recovery and not event.rule.needs_rearming and self._is_outdated(event, log_time):
             return
-        entry = self._tally.add(event, line)
-        if entry and entry.latest != moment:
-            entry.latest = moment if entry.count == 1 else later(entry.latest, moment)
+        entry = self._counter.add(event, line)
+        if entry and entry.latest != log_time:
+            entry.latest = log_time if entry.count == 1 else later(entry.latest, log_time)
 
     def add_unknown(self, error: Event, line: Line) -> None:
-        if not is_noise_of_a_boot(line, self._uptime_s(line)):
+        if not is_boot_noise(line, self._uptime_s(line)):
             self.add(error, line)
 
     def follow(self, record: Line) -> None:
-        if gap := gap_before(record, self._sequence):
+        if gap := lost_before(record, self._sequence):
             self.add(RECORDS_LOST, gap)
         self._sequence = record.sequence
 
-    def boot(self, moment: Moment | None, first_line: Line | None = None) -> None:
+    def boot(self, log_time: LogTime | None, first_line: Line | None = None) -> None:
         """There is no first line at journalctl's separator, which with -r has the earlier boot below it."""
         self._close()
         self._first_line = first_line
-        self._last_boot = later(self._last_boot, moment) or moment or self._last_boot
+        self._last_boot = later(self._last_boot, log_time) or log_time or self._last_boot
 
     def _uptime_s(self, line: Line) -> float | None:
         """By the line itself, or by the date of its boot's first line."""
         if (uptime_s := line.uptime_s) is not None or not self._first_line:
             return uptime_s
-        start, moment = self._first_line.moment, line.moment
-        if not start or not moment or start.calendar != moment.calendar or moment.seconds < start.seconds:
+        start, log_time = self._first_line.log_time, line.log_time
+        if not start or not log_time or start.calendar != log_time.calendar or log_time.seconds < start.seconds:
             return None
-        return moment.seconds - start.seconds
+        return log_time.seconds - start.seconds
 
     def entries(self) -> tuple[list[Entry], list[Entry]]:
         """Those that count, and those that are known to be from before the last boot."""
@@ -62,9 +62,9 @@ class HostLog:
         earlier = [entry for entry in self._closed.values() if is_before(entry.latest, self._last_boot)]
         return without_echoes(current), without_echoes(earlier)
 
-    def _is_outdated(self, recovery: Event, moment: Moment | None) -> bool:
+    def _is_outdated(self, recovery: Event, log_time: LogTime | None) -> bool:
         """One from an older file ends nothing."""
-        return any(is_before(moment, entry.latest) for entry in self._tally.ended_by(recovery))
+        return any(is_before(log_time, entry.latest) for entry in self._counter.ended_by(recovery))
 
     def _is_normal(self, rule: Rule, line: Line) -> bool:
         """Without the boot's start, the line was picked out by somebody who wants to hear about it."""
@@ -74,9 +74,9 @@ class HostLog:
 
     def _close(self) -> None:
         """Of a fault that several boots had, the last is kept."""
-        for entry in self._tally.entries():
-            rival = self._closed.setdefault(entry.key, entry)
-            if rival is not entry:
-                last = self._closed[entry.key] = rival if is_before(entry.latest, rival.latest) else entry
-                last.latest = later(entry.latest, rival.latest)
-        self._tally = Tally()
+        for entry in self._counter.entries():
+            other = self._closed.setdefault(entry.key, entry)
+            if other is not entry:
+                last = self._closed[entry.key] = other if is_before(entry.latest, other.latest) else entry
+                last.latest = later(entry.latest, other.latest)
+        self._counter = EventCounter()

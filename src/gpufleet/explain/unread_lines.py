@@ -39,7 +39,7 @@ _BROKEN = re.compile(
     rf"|{'|'.join(map(re.escape, _GPU_IS_DEAD))}"
 )
 # How any tool reports trouble. Healthy daemons do so all day.
-_TROUBLE = re.compile(
+_ERROR_REPORT = re.compile(
     rf"\b(?:FAIL(?:ED|URE)?|ERROR|FATAL|CRITICAL|FAULTY|UNREACHABLE|DEGRADED)\b{_NOT_NONE}"
     r"|(?:^|[:|] +)(?i:error:|fatal:|fail(?:ed|ure)|unable to|cannot|critical|degraded|unhealthy|unknown error)"
     r"|[:|] +(?:Fail|Down)\b|\bstate DOWN\b(?! mode| group)|\d[,;] *(?:Yes|Reset|Reboot|Active|Drain)\b"
@@ -53,18 +53,18 @@ def is_command(text: str) -> bool:
     return is_prompt(text) or re.search(COMMAND, text[:_MAX_LINE]) is not None
 
 
-def is_remark(text: str) -> bool:
+def is_human_text(text: str) -> bool:
     """What a person puts around a paste: a prompt, a command, a code fence, a comment or a sentence."""
     return text.startswith("#") or is_command(text) or re.match(SENTENCE, text[:_MAX_LINE]) is not None
 
 
-class Unread:
+class UnreadLines:
     def __init__(self) -> None:
         self.count = 0
         self.first_lines: dict[int, str] = {}
         self._ranges: list[list[int]] = []
         self._broken: list[str] = []
-        self._trouble: list[str] = []
+        self._errors: list[str] = []
         self._run: list[str] = []  # of foreign lines in a row, until it is a whole output
         self._last_number = 0
 
@@ -74,7 +74,7 @@ class Unread:
         if len(self._broken) < _SHOWN:
             self._look_for_broken_hardware(lines, words or "\n".join(lines.values()))
         for number, line in lines.items():
-            if len(self._run) >= _WHOLE_OUTPUT or len(self._trouble) >= _SHOWN:
+            if len(self._run) >= _WHOLE_OUTPUT or len(self._errors) >= _SHOWN:
                 break  # more of them cannot change the answer
             self._look_at(number, line[:_MAX_LINE])
 
@@ -85,11 +85,11 @@ class Unread:
     def findings(self, so_far: Status, is_bug_report: bool) -> Iterator[Finding]:
         """A doubt does not hide a warning behind `unknown`. Most of a bug report is known to be only settings."""
         yield from self.broken_hardware()
-        doubts = self._trouble or (self._run[:_SHOWN] if len(self._run) >= _WHOLE_OUTPUT else [])
-        if doubts and not (self._broken or is_bug_report or so_far is Status.UNKNOWN):
+        suspect_lines = self._errors or (self._run[:_SHOWN] if len(self._run) >= _WHOLE_OUTPUT else [])
+        if suspect_lines and not (self._broken or is_bug_report or so_far is Status.UNKNOWN):
             status = Status.WARN if so_far is Status.WARN else Status.UNKNOWN
             summary = f"Lines that were not read may hold a fault. {_ADVICE}"
-            yield make_finding("input", status, summary, Action.NONE, *doubts)
+            yield make_finding("input", status, summary, Action.NONE, *suspect_lines)
 
     def describe(self) -> list[str]:
         return [f"{counted(self.count, 'line')} not read: {self._places()}", *self._first_lines()]
@@ -123,7 +123,7 @@ class Unread:
     def _look_for_broken_hardware(self, lines: Mapping[int, str], words: str) -> None:
         for stem in [stem for stem in _STEMS + _GPU_IS_DEAD if stem in words]:
             for number, line in lines.items():
-                if stem in line and _tells_of_broken_hardware(line[:_MAX_LINE]):
+                if stem in line and _reports_broken_hardware(line[:_MAX_LINE]):
                     self._broken = list(dict.fromkeys([*self._broken, _quoted(number, line)]))[:_SHOWN]
 
     def _look_at(self, number: int, line: str) -> None:
@@ -132,16 +132,16 @@ class Unread:
         if is_syslog or not is_adjacent:
             self._run.clear()
         text = line.strip()
-        if not is_syslog and any(map(str.isalnum, text)) and not is_remark(text):
+        if not is_syslog and any(map(str.isalnum, text)) and not is_human_text(text):
             self._run.append(_quoted(number, text))
-            if _TROUBLE.search(text):
-                self._trouble.append(_quoted(number, text))
+            if _ERROR_REPORT.search(text):
+                self._errors.append(_quoted(number, text))
 
 
-def _tells_of_broken_hardware(line: str) -> bool:
+def _reports_broken_hardware(line: str) -> bool:
     """Any user can write the driver's words to syslog. There, only the kernel's own lines count."""
     is_imitation = "NVRM: " in line and _SYSLOG.match(line)
-    return bool(_BROKEN.search(line)) and not (is_imitation or is_remark(line.strip()))
+    return bool(_BROKEN.search(line)) and not (is_imitation or is_human_text(line.strip()))
 
 
 def _quoted(number: int, line: str) -> str:

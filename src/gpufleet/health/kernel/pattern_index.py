@@ -15,7 +15,7 @@ _GROUP_START = re.compile(r"\(\?:|\(\?P<\w+>")
 _TOKEN = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|.", re.DOTALL)
 
 
-class Index:
+class PatternIndex:
     """A pattern is open if it cannot be told what text its matches start with."""
 
     def __init__(self, patterns: Sequence[str]) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gpufleet.errors import UserError
 from gpufleet.findings import Action
-from gpufleet.health import memory
+from gpufleet.health import boot_state
 from gpufleet.health.kernel.lines import Line
 from gpufleet.health.kernel.rules import Event, Rule
 
@@ -25,17 +25,17 @@ class Bookmark:
 
     def read(self) -> int | None:
         with suppress(UserError):  # the service will write it anew
-            return memory.recall(self._file, self._boot_id, int)
+            return boot_state.load(self._file, self._boot_id, int)
         return None
 
     def move(self, sequence: int) -> None:
         if self._written is None or sequence >= self._written + _RECORDS_BETWEEN_WRITES:
             self._written = sequence
             with suppress(OSError):  # a full disk has a check of its own
-                memory.keep(self._file, self._boot_id, sequence)
+                boot_state.save(self._file, self._boot_id, sequence)
 
 
-def gap_before(line: Line, previous_sequence: int | None) -> Line | None:
+def lost_before(line: Line, previous_sequence: int | None) -> Line | None:
     """The evidence, if /dev/kmsg's numbers jump. They start again at a boot, which is no gap."""
     sequence = line.sequence
     if sequence is None or previous_sequence is None or sequence <= previous_sequence + 1:

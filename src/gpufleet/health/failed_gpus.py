@@ -10,7 +10,7 @@ from gpufleet.findings import Status
 from gpufleet.health import serials
 from gpufleet.health.checker import Checkup
 from gpufleet.health.serials import Board
-from gpufleet.health.settings import Settings
+from gpufleet.health.settings import HealthSettings
 
 _BY_ADDRESS = re.compile(r"GPU (?:\d+ \()?[0-9a-f]{0,4}?([0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2})")
 _BY_INDEX = re.compile(r"GPU (\d+)\b(?![\d:a-f]{3}| \()")
@@ -18,30 +18,30 @@ _BY_INDEX = re.compile(r"GPU (\d+)\b(?![\d:a-f]{3}| \()")
 _Source = tuple[str, Mapping[str, Board]]
 
 
-def describe(checkup: Checkup, settings: Settings, boot_id: str, log: str, previous_log: str) -> Iterator[str]:
+def describe(checkup: Checkup, settings: HealthSettings, boot_id: str, log: str, previous_log: str) -> Iterator[str]:
     """One line for each GPU, the failed ones first."""
     try:
-        remembered = serials.recall(settings)
+        saved = serials.load(settings)
     except (OSError, UserError) as error:
-        remembered = {}
+        saved = {}
         yield str(error)
     listed = {gpu.address: Board(gpu.serial, gpu.uuid, gpu.name) for gpu in checkup.gpus}
-    doubt = "Check that the board has not been replaced since"
+    advice = "Check that the board has not been replaced since"
     sources: list[_Source] = [
         ("nvidia-smi", listed),
-        ("the kernel log", serials.logged(log.splitlines())),
-        *(_record(address, board, boot_id, doubt) for address, board in remembered.items()),
-        (f"the kernel log of the previous boot. {doubt}", serials.logged(previous_log.splitlines())),
+        ("the kernel log", serials.in_kernel_log(log.splitlines())),
+        *(_record(address, board, boot_id, advice) for address, board in saved.items()),
+        (f"the kernel log of the previous boot. {advice}", serials.in_kernel_log(previous_log.splitlines())),
     ]
-    failed = _failed(checkup, [address for address in remembered if address not in listed])
+    failed = _failed(checkup, [address for address in saved if address not in listed])
     names = {gpu.address: str(gpu) for gpu in checkup.gpus}
-    for address in dict.fromkeys([*failed, *listed, *remembered]):
+    for address in dict.fromkeys([*failed, *listed, *saved]):
         name = names.get(address, f"GPU {address}")
         yield f"{'FAILED: ' if address in failed else ''}{name}: {_identity(address, sources)}"
 
 
-def _record(address: str, board: Board, boot_id: str, doubt: str) -> _Source:
-    when = "this boot" if board.boot_id == boot_id else f"an earlier boot ({board.seen_on}). {doubt}"
+def _record(address: str, board: Board, boot_id: str, advice: str) -> _Source:
+    when = "this boot" if board.boot_id == boot_id else f"an earlier boot ({board.seen_on}). {advice}"
     return f"gpufleet's record of {when}", {address: board}
 
 

@@ -22,30 +22,30 @@ _CLOCK_STEP_S = 15 * 3600  # a hardware clock in local time is up to 14 hours ah
 _ROTATED_LOGS_S = 35 * 86400  # logrotate keeps four weeks beside this one
 
 
-class Moment(NamedTuple):
+class LogTime(NamedTuple):
     calendar: str  # only moments of the same one can be compared
     seconds: float
 
 
 @lru_cache(maxsize=256)  # a busy log has many lines in a second
-def read_moment(text: str) -> Moment | None:
+def read_time(text: str) -> LogTime | None:
     if _SINCE_1970.fullmatch(text):
-        return Moment("UTC", float(text))
+        return LogTime("UTC", float(text))
     with suppress(ValueError):
         if found := _ISO.search(text):
             offset_s = 3600 * int(found["zone_hours"] or 0) + 60 * int(found["zone_minutes"] or 0)
             seconds = _seconds(found, int(found["month"])) + (offset_s if found["sign"] == "-" else -offset_s)
-            return Moment("UTC" if found["zone"] else "local time", seconds)
+            return LogTime("UTC" if found["zone"] else "local time", seconds)
         if found := _SYSLOG.search(text):
             if found["month"] not in _MONTHS:  # in another language, each month is a calendar of its own
-                return Moment(found["month"], _seconds(found, 1))
-            return Moment(
+                return LogTime(found["month"], _seconds(found, 1))
+            return LogTime(
                 "local time" if found["year"] else _NO_YEAR, _seconds(found, _MONTHS.index(found["month"]) + 1)
             )
     return None
 
 
-def is_before(first: Moment | None, second: Moment | None) -> bool:
+def is_before(first: LogTime | None, second: LogTime | None) -> bool:
     """False if it cannot be told. Two dates without a year are taken to be under half a year apart."""
     if not first or not second or first.calendar != second.calendar:
         return False
@@ -54,19 +54,19 @@ def is_before(first: Moment | None, second: Moment | None) -> bool:
     return first.seconds < second.seconds
 
 
-def only_seems_before(moment: Moment | None, uptime_s: float | None, boot: Moment | None) -> bool:
+def only_seems_before(log_time: LogTime | None, uptime_s: float | None, boot: LogTime | None) -> bool:
     """For a line below a boot's first: its clock may have been set back, or a date without a year be months later."""
-    if not moment or not boot or not is_before(moment, boot):
+    if not log_time or not boot or not is_before(log_time, boot):
         return False
-    gap_s = boot.seconds - moment.seconds
-    if moment.calendar == _NO_YEAR:
+    gap_s = boot.seconds - log_time.seconds
+    if log_time.calendar == _NO_YEAR:
         gap_s %= _YEAR_S
         if gap_s > _ROTATED_LOGS_S:
             return True
     return gap_s + (uptime_s or 0) < _CLOCK_STEP_S
 
 
-def later(first: Moment | None, second: Moment | None) -> Moment | None:
+def later(first: LogTime | None, second: LogTime | None) -> LogTime | None:
     """None if it cannot be told."""
     if first and second and first.calendar == second.calendar and 0 <= second.seconds - first.seconds < _YEAR_S / 2:
         return second  # as for nearly every line

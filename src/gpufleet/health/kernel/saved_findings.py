@@ -10,31 +10,31 @@ from typing import NamedTuple
 from gpufleet.common.hostlist import fold
 from gpufleet.common.words import counted
 from gpufleet.findings import Action, Finding, Status, make_finding, one_line, warn
-from gpufleet.health.kernel.boots import HostLog
+from gpufleet.health.kernel.entries import Entry, with_unknown_errors_merged
+from gpufleet.health.kernel.host_log import HostLog
 from gpufleet.health.kernel.rules import Rule
-from gpufleet.health.kernel.tally import Entry, gathered
 
 _MAX_EARLIER_FAULTS = 20
 _MAX_WARNINGS = 50
 _MAX_LABEL = 100
 
 
-class _Told(NamedTuple):
+class _HostEntry(NamedTuple):
     host: str  # empty if the log does not name it
     entry: Entry
 
 
 def findings_of(logs: Sequence[tuple[str, HostLog]]) -> list[Finding]:
     """Each host's failure is a finding. A warning that several hosts share is told once."""
-    current: list[_Told] = []
-    earlier: list[_Told] = []
+    current: list[_HostEntry] = []
+    earlier: list[_HostEntry] = []
     for host, log in logs:
-        counting, void = log.entries()
-        current += [_Told(host, entry) for entry in counting]
-        earlier += [_Told(host, entry) for entry in void]
+        counting, before_boot = log.entries()
+        current += [_HostEntry(host, entry) for entry in counting]
+        earlier += [_HostEntry(host, entry) for entry in before_boot]
     failures = [_named([host], entry.finding()) for host, entry in current if entry.rule.status is Status.FAIL]
-    warnings = _shared([told for told in current if told.entry.rule.status is not Status.FAIL])
-    return [*failures, *_not_mended_by_a_boot(earlier), *_up_to_a_limit(warnings), *_ended_by_a_boot(earlier)]
+    warnings = _shared([each for each in current if each.entry.rule.status is not Status.FAIL])
+    return [*failures, *_not_ended_by_a_boot(earlier), *_up_to_a_limit(warnings), *_ended_by_a_boot(earlier)]
 
 
 def _up_to_a_limit(warnings: Iterator[tuple[tuple[str, ...], Entry]]) -> Iterator[Finding]:
@@ -52,10 +52,10 @@ def _up_to_a_limit(warnings: Iterator[tuple[tuple[str, ...], Entry]]) -> Iterato
             yield warn(rule.check, summary, rule.action)
 
 
-def _shared(warnings: list[_Told]) -> Iterator[tuple[tuple[str, ...], Entry]]:
-    alike: dict[tuple[Rule, tuple[str, ...]], list[_Told]] = defaultdict(list)
-    for told in warnings:
-        alike[told.entry.key].append(told)
+def _shared(warnings: list[_HostEntry]) -> Iterator[tuple[tuple[str, ...], Entry]]:
+    alike: dict[tuple[Rule, tuple[str, ...]], list[_HostEntry]] = defaultdict(list)
+    for each in warnings:
+        alike[each.entry.key].append(each)
     by_hosts: dict[tuple[str, ...], list[Entry]] = defaultdict(list)
     for group in alike.values():
         hosts, entries = zip(*group)
@@ -64,14 +64,14 @@ def _shared(warnings: list[_Told]) -> Iterator[tuple[tuple[str, ...], Entry]]:
             merged = replace(merged, count=sum(entry.count for entry in entries), last=entries[-1].last)
         by_hosts[hosts].append(merged)
     for hosts, theirs in by_hosts.items():
-        yield from ((hosts, entry) for entry in gathered(theirs))
+        yield from ((hosts, entry) for entry in with_unknown_errors_merged(theirs))
 
 
 def _outlasts_a_boot(rule: Rule) -> bool:
     return rule.outlasts_boot or (rule.is_lasting and rule.action is Action.REPAIR)
 
 
-def _not_mended_by_a_boot(earlier: list[_Told]) -> Iterator[Finding]:
+def _not_ended_by_a_boot(earlier: list[_HostEntry]) -> Iterator[Finding]:
     """They only warn, since the host may have been repaired while it was down."""
     for host, entry in earlier:
         if _outlasts_a_boot(entry.rule):
@@ -80,9 +80,9 @@ def _not_mended_by_a_boot(earlier: list[_Told]) -> Iterator[Finding]:
             yield _named([host], warn(found.check, f"Before the last boot: {found.summary}", action, *found.evidence))
 
 
-def _ended_by_a_boot(earlier: list[_Told]) -> Iterator[Finding]:
-    ended = [told for told in earlier if not _outlasts_a_boot(told.entry.rule)]
-    ended.sort(key=lambda told: told.entry.rule.status is not Status.FAIL)
+def _ended_by_a_boot(earlier: list[_HostEntry]) -> Iterator[Finding]:
+    ended = [each for each in earlier if not _outlasts_a_boot(each.entry.rule)]
+    ended.sort(key=lambda each: each.entry.rule.status is not Status.FAIL)
     if ended:
         evidence = [_named([host], entry.finding()).summary for host, entry in ended[:_MAX_EARLIER_FAULTS]]
         summary = "Faults from before the last boot are not counted"

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from gpufleet.findings import Finding, Status, make_finding
 from gpufleet.health.kernel.lines import Line
-from gpufleet.health.kernel.moment import Moment
+from gpufleet.health.kernel.log_time import LogTime
 from gpufleet.health.kernel.rules import Event, Rule
 from gpufleet.health.kernel.unknown import UNKNOWN_ERROR
 
@@ -31,7 +31,7 @@ class Entry:
     last: str = ""
     count: int = 0
     position: int = -1  # of the last line that counted, or -1 while the rule wants more lines
-    latest: Moment | None = None  # in a saved log, whose last line need not be its newest
+    latest: LogTime | None = None  # in a saved log, whose last line need not be its newest
     is_armed: bool = True
     recent: deque[float] | None = None
     examples: tuple[str, ...] = ()  # the evidence, where it stands for several entries
@@ -67,7 +67,7 @@ class Entry:
         return make_finding(rule.check, rule.status, summary, rule.action, *evidence, soft=soft)
 
 
-class Tally:
+class EventCounter:
     def __init__(self) -> None:
         self._entries: dict[Rule, dict[tuple[str, ...], Entry]] = {}
 
@@ -100,8 +100,8 @@ class Tally:
 
     def ended_by(self, recovery: Event) -> list[Entry]:
         key = tuple(recovery.subject.values())
-        namesakes = (entries for rule, entries in self._entries.items() if rule.name == recovery.rule.name)
-        return [entries[key] for entries in namesakes if key in entries]
+        same_name = (entries for rule, entries in self._entries.items() if rule.name == recovery.rule.name)
+        return [entries[key] for entries in same_name if key in entries]
 
     def _recover(self, recovery: Event) -> None:
         for entry in self.ended_by(recovery):
@@ -125,13 +125,17 @@ def without_echoes(entries: list[Entry]) -> list[Entry]:
     """An entry without a subject echoes any entry of the other rule."""
     if not any(entry.rule.echo_of for entry in entries):
         return entries
-    told = {(entry.rule.name, *entry.subject.values()) for entry in entries} | {(entry.rule.name,) for entry in entries}
+    reported = {(entry.rule.name, *entry.subject.values()) for entry in entries} | {
+        (entry.rule.name,) for entry in entries
+    }
     return [
-        entry for entry in entries if all((name, *entry.subject.values()) not in told for name in entry.rule.echo_of)
+        entry
+        for entry in entries
+        if all((name, *entry.subject.values()) not in reported for name in entry.rule.echo_of)
     ]
 
 
-def gathered(entries: list[Entry]) -> list[Entry]:
+def with_unknown_errors_merged(entries: list[Entry]) -> list[Entry]:
     """The errors that no rule knows become one entry, with an example of each kind."""
     known = [entry for entry in entries if entry.rule is not UNKNOWN_ERROR]
     unknown = [entry for entry in entries if entry.rule is UNKNOWN_ERROR]

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from gpufleet.explain.unread import Unread
+from gpufleet.explain.unread_lines import UnreadLines
 from gpufleet.findings import Finding
 from gpufleet.health.devices import Gpu
 
 
 @dataclass
-class Reading:
+class Explanation:
     contents: list[str] = field(default_factory=list)  # what was recognised, in words
     findings: list[Finding] = field(default_factory=list)
-    unread: Unread | None = None
+    unread: UnreadLines | None = None
     counts_gpus: bool = False
     counts_ports: bool = False
     # What one reader leaves for the next.

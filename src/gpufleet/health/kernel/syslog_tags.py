@@ -21,7 +21,7 @@ def read_tag(tag: str) -> tuple[str, str, int | None]:
     return date[0], _host(tag[date.end() :]), _level(tag)
 
 
-def is_prose(tag: str, date: str, host: str) -> bool:
+def is_a_programs_text(tag: str, date: str, host: str) -> bool:
     """Jobs have kernels too. Syslog puts a time before the word, and then only a host's name."""
     has_a_time = ":" in date or date[-1:].isdecimal()
     has_words = " " in host and host.rpartition(" ")[2].isalpha()

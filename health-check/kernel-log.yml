@@ -430,7 +430,7 @@ kernel-warning:
   normal_at_boot: true
 call-trace:
   patterns:
-    - '(?:\[<\w+>\] )?(?:\? )?[\w.]+\+0x[0-9a-f]+/0x'
+    - '(?:\[<\w+>\] )?(?:\? )?[\w.]+\+\dx[0-9a-f]+/\dx' # with a fixed 0, this would be tried on every line
     - 'RIP: 0010:\S+\+0x'
   summary: The kernel logged a call trace. The lines above it say why
   action: none

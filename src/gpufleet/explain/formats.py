@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -11,6 +10,7 @@ from gpufleet.explain.explanation import Explanation
 from gpufleet.explain.unread_lines import COMMAND, SENTENCE
 from gpufleet.hardware import Hardware
 from gpufleet.health.judge.tools import nvidia_smi_rules
+from gpufleet.health.kernel.pattern_index import without_group_names
 from gpufleet.health.parse import gpu_csv, gpu_query, lspci
 
 NEVER = "(?!)"
@@ -65,7 +65,7 @@ _MANAGER_LOG = r"\[[A-Z][a-z]{2} +\d+ \d{4} [\d:]{8}\] \[[A-Z]+\] "
 
 def formats() -> list[ToolFormat]:
     """In the order of reading, since the links need to know the GPUs, and gpu-burn's count needs their list."""
-    errors = [re.sub(r"\(\?P<\w+>", "(?:", rule.pattern.pattern) for rule in nvidia_smi_rules()]
+    errors = [without_group_names(rule.pattern.pattern) for rule in nvidia_smi_rules()]
     return [
         ToolFormat(readers.bug_report, r"(?:Start|End) of NVIDIA bug report log file"),
         ToolFormat(

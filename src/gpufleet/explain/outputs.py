@@ -16,6 +16,8 @@ from gpufleet.explain.unread_lines import UnreadLines, is_command, is_human_text
 from gpufleet.findings import one_line, unknown, worst_first
 from gpufleet.hardware import Hardware
 from gpufleet.health.devices import UnreadableError
+from gpufleet.health.kernel.pattern_index import DIGITS_TO_ZERO
+from gpufleet.health.parse.host_titles import TITLE_LINE, HostTitles
 
 _MAX_OUTPUT_BYTES = 4 * 2**20  # 16 GPUs make 0.3 MB of XML
 _MAX_KEPT_BYTES = 24 * 2**20  # of all hosts together
@@ -28,11 +30,7 @@ _LABELLED = re.compile(_LABEL)
 _TIME = r"\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|[+-]\d\d:?\d\d)?\]?:? "
 _TIMED = re.compile(_TIME)
 _NO_CONTENT = re.compile(rf"(?:{_LABEL})?(?:{NO_CONTENT})")
-_HOSTS = re.compile(r"[\w.,\[\]-]+(?: \(\d+\))?$")
-_RULE = "-" * 15  # above and below a host's name, in the output of clush -b and dshbak
-_TITLE = r"==> (.+) <==$|([\w.-]+) \| [A-Z]+ \| rc=\d+ >>$"  # from head and tail, or from ansible
 _MARGIN = " \t\xa0>"
-_DIGITS_ALIKE = bytes.maketrans(b"123456789", b"0" * 9)
 
 
 class _CompiledFormat:
@@ -68,12 +66,12 @@ class ToolOutputs:
         self._sign = re.compile(signs).match
         self._sign_in_block = re.compile(
             rf"\n[{_MARGIN}]{{0,99}}(?:{_TIME}[ \t]{{0,99}}|(?!{_TIME}))(?:(?:{_LABEL})[ \t]{{0,99}})?"
-            rf"(?:{signs}|{_RULE}$|{_TITLE})",
+            rf"(?:{signs}|{TITLE_LINE})",
             re.M,
         )
         self._with_words = [kind for kind in self._kinds if kind.words]
         self._hosts: dict[str, _Host] = defaultdict(_Host)
-        self._title, self._last_lines = "", ("", "")
+        self._titles = HostTitles()
         self._is_inside_output = False
         self._kept_bytes = 0
 
@@ -118,7 +116,7 @@ class ToolOutputs:
         """False if the line is no tool's."""
         if (time := _TIMED.match(line)) and not self._format_of(line):  # a line of syslog keeps its time
             line = line[time.end() :]
-        if self._is_title(line.strip()):
+        if self._titles.take(line.strip()) or self._titles.is_inside_title:
             return True
         name, line = self._split(line.lstrip(">") if line.startswith("> ") else line)
         host, text = self._hosts[name], line.strip()
@@ -136,16 +134,6 @@ class ToolOutputs:
             self._keep(host.outputs.setdefault(kind, _Output()), number, text, bool(kind.filler(text)))
         return kind is not None
 
-    def _is_title(self, text: str) -> bool:
-        (two_above, above), self._last_lines = self._last_lines, (self._last_lines[1], text)
-        if text == _RULE == two_above:
-            self._title = above.partition(" (")[0]
-        elif title := re.match(_TITLE, text):
-            self._title = title[1] or title[2]
-        else:
-            return above == _RULE and _HOSTS.match(text) is not None
-        return True
-
     def _split(self, line: str) -> tuple[str, str]:
         """A word and a colon are a host's name only once they have stood before a tool's sign."""
         text = line.lstrip()
@@ -154,7 +142,7 @@ class ToolOutputs:
             is_new = len(self._hosts) < _MAX_HOSTS and not self._sign(text) and self._format_of(rest.strip())
             if name in self._hosts or is_new:
                 return name, rest
-        return self._title, line
+        return self._titles.current, line
 
     def _format_of(self, text: str) -> _CompiledFormat | None:
         if self._sign(text):
@@ -204,7 +192,7 @@ class ToolOutputs:
 
 def _distinct_lines(lines: Collection[str]) -> str:
     """Most lines of a long log differ from another only in their digits, and need no search of their own."""
-    kinds = "\n".join(lines).encode(errors="replace").translate(_DIGITS_ALIKE).split(b"\n")
+    kinds = "\n".join(lines).encode(errors="replace").translate(DIGITS_TO_ZERO).split(b"\n")
     return "\n" + "\n".join(dict(zip(kinds, lines)).values()).replace("\xa0", " ")
 
 

@@ -259,14 +259,33 @@ def test_unknown_errors_are_folded_and_bounded_and_all_counted():
 
 
 PARTS = ["a", "b ", "ab?", "a*", "b{0,1}", "|", "(?:a|b )", "(?:ab)?", "(?:b)*", "(a|)", r"\|", "[|(]", r"[\w-]+ "]
+PARTS += ["1", "1?", r"\d{2}", "[0-9]", "[1-9]", "[^0]", "(?!1)", r"\x31"]
 
 
-@given(st.lists(st.lists(st.sampled_from(PARTS), max_size=4).map("".join), max_size=4), st.text("ab |(", max_size=6))
-def test_the_index_misses_no_pattern_that_a_site_may_write(patterns, message):
-    matching = {place for place, pattern in enumerate(patterns) if re.match(pattern, message)}
-    assert matching <= set(PatternIndex(patterns).candidates(message))
+@given(st.lists(st.lists(st.sampled_from(PARTS), max_size=4).map("".join), max_size=4), st.text("ab |(01", max_size=6))
+def test_the_index_misses_no_pattern_that_a_site_may_write(sources, message):
+    patterns = list(map(re.compile, sources))
+    matching = {place for place, pattern in enumerate(patterns) if pattern.match(message)}
+    for digit in "01":
+        assert matching <= set(PatternIndex(patterns).candidates(re.sub("[01]", digit, message)))
 
 
-def test_the_same_words_at_an_errors_level_are_judged_anew():
+@pytest.mark.parametrize(
+    ("harmless", "fault", "expected"),
+    [
+        ("EDAC MC1: 0 UE on DIMM_A1 (x)", "EDAC MC1: 7 UE on DIMM_A1 (x)", "fail memory-error repair"),
+        (
+            "mlx3_core: probe of 0000:9a:00.0 failed",
+            "mlx5_core: probe of 0000:9a:00.0 failed",
+            "fail adapter-start reboot",
+        ),
+    ],
+)
+def test_a_line_does_not_hide_a_later_one_that_differs_only_in_its_digits(harmless, fault, expected):
+    assert expected not in told(saved(harmless))
+    assert told(saved(harmless, fault))[0] == expected
+
+
+def test_the_same_words_at_an_errors_level_are_judged_again():
     assert saved("otherdrv: request timeout enabled", prefix="<4>[ 900.0] ") == []
     assert told(saved("otherdrv: request timeout enabled", prefix="<3>[ 900.0] ")) == ["warn unknown-error none"]

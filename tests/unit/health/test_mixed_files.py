@@ -84,7 +84,14 @@ def test_the_interleaved_lines_of_many_hosts_are_judged_host_by_host(explain, gp
 
 
 @pytest.mark.parametrize(
-    "title", ["---------------\n{}\n---------------\n", "{} | CHANGED | rc=0 >>\n", "==> {} <==\n"]
+    "title",
+    [
+        "---------------\n{}\n---------------\n",
+        "----------------\n{}\n----------------\n",
+        "{} | CHANGED | rc=0 >>\n",
+        "==> {} <==\n",
+        "[1] 10:15:02 [SUCCESS] {}\n",
+    ],
 )
 def test_a_title_names_the_host_below_it(explain, gpu_xml, title):
     document = explain(

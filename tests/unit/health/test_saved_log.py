@@ -1,4 +1,6 @@
-"""A saved kernel log may hold many hosts and boots in any order. Only a later boot of the same host voids a fault."""
+"""A saved kernel log may hold many hosts and boots in any order. Only a later boot of the same host ends a fault."""
+
+from datetime import datetime, timedelta, timezone
 
 import pytest
 from hypothesis import given
@@ -8,6 +10,7 @@ from gpufleet.explain import explain
 from gpufleet.findings import Status
 from gpufleet.hardware import Hardware
 from gpufleet.health.kernel.lines import Line
+from gpufleet.health.kernel.log_time import read_time
 
 FAULT = "NVRM: Xid (PCI:0000:3b:00): 79, pid=1, name=x, GPU has fallen off the bus."
 BOOT = "Linux version 6.1.0-18-amd64 (a@b) #1"
@@ -84,7 +87,7 @@ STILL_COUNTS = {
     ],
     "another host's recovery": [f"a1: {RECOVERY}0x2 (Node Reboot Required)", f"a2: {RECOVERY}0x0 (None)"],
 }
-IS_VOID = {
+IS_BEFORE_THE_BOOT = {
     "short-unix": [syslog("1741083302.123456", FAULT), syslog("1741083902.000001", BOOT)],
     "short-full": [syslog("Sun 2025-03-30 01:15:02 CET", FAULT), syslog("Sun 2025-03-30 09:15:02 CEST", BOOT)],
     "with levels": [syslog("Mar  4 10:15:02", FAULT, "a1 kern.err"), syslog("Mar  5 10:15:02", BOOT, "a1 kern.info")],
@@ -110,13 +113,13 @@ IS_VOID = {
 
 
 @pytest.mark.parametrize("name", STILL_COUNTS)
-def test_a_boot_that_may_be_earlier_or_another_hosts_voids_nothing(name):
+def test_a_boot_that_may_be_earlier_or_another_hosts_ends_no_fault(name):
     assert len(failures(*STILL_COUNTS[name])) == 1
 
 
-@pytest.mark.parametrize("name", IS_VOID)
-def test_a_fault_before_its_hosts_last_boot_is_told_but_not_counted(name):
-    (finding,) = explain(IS_VOID[name], Hardware()).findings
+@pytest.mark.parametrize("name", IS_BEFORE_THE_BOOT)
+def test_a_fault_before_its_hosts_last_boot_is_shown_but_not_counted(name):
+    (finding,) = explain(IS_BEFORE_THE_BOOT[name], Hardware()).findings
     assert finding.status is Status.OK
     assert "Xid 79" in finding.evidence[0]
 
@@ -182,7 +185,7 @@ def test_the_only_faulty_host_is_named(lines):
     assert summaries(*lines) == ["fail a1: Xid 79: GPU 0000:3b:00 has fallen off the bus"]
 
 
-def test_a_warning_that_hosts_share_is_told_once():
+def test_a_warning_that_hosts_share_is_shown_once():
     lines = [f"a{n}: nfs: server filer not responding, still trying" for n in range(1, 5)]
     (summary,) = summaries(*lines, "a4: nfs: server filer OK")
     assert summary.startswith("warn a[1-3]: NFS server filer did not answer")
@@ -228,9 +231,21 @@ def test_a_jump_in_one_hosts_sequence_numbers_is_a_loss(records, evidence):
     assert [line for finding in findings for line in finding.evidence] == evidence
 
 
+@given(st.datetimes(datetime(1990, 1, 1), datetime(2090, 1, 1)), st.integers(-14 * 60, 14 * 60))
+def test_a_time_is_read_to_the_second(local, offset_minutes):
+    written = local.replace(tzinfo=timezone(timedelta(minutes=offset_minutes)))
+    assert read_time(written.isoformat()) == ("UTC", written.replace(microsecond=0).timestamp())
+
+
 @given(
     st.sampled_from(
-        ["[   12.500000] ", "[Mon Mar  3 10:00:00 2025] ", "3,41,12500000,-;", "Mar  3 10:00:00 a1 kernel: "]
+        [
+            "[   12.500000] ",
+            "[Mon Mar  3 10:00:00 2025] ",
+            "3,41,12500000,-;",
+            "Mar  3 10:00:00 a1 kernel: ",
+            "2025-03-03T10:07:09.123456-08:00 a1 kernel: [   12.500000] ",
+        ]
     ),
     st.sampled_from([FAULT, BOOT, "[T12] nvme0: gone", " indented", "kernel: x", "[drm] ready", ""]),
 )

@@ -89,7 +89,7 @@ class EventCounter:
     def _new_entry(entries: dict[tuple[str, ...], Entry], event: Event, line: Line) -> Entry:
         """When there are too many, a failure takes the place of the oldest. Further warnings share one entry."""
         rule, subject = event.rule, event.subject
-        if len(entries) >= _MAX_SUBJECTS_OF_A_WARNING and rule.times == 1 and rule.status is Status.WARN:
+        if len(entries) >= _MAX_SUBJECTS_OF_A_WARNING and rule.is_single_warning:
             if _OTHERS not in entries:
                 entries[_OTHERS] = Entry(rule, dict.fromkeys(subject, _OTHERS[0]), line.text[:_MAX_LINE])
             return entries[_OTHERS]

@@ -35,10 +35,10 @@ class HostLog:
         if not is_boot_noise(line, self._uptime_s(line)):
             self.add(error, line)
 
-    def follow(self, record: Line) -> None:
-        if gap := lost_before(record, self._sequence):
+    def follow(self, record: Line, sequence: int) -> None:
+        if self._sequence != sequence - 1 and (gap := lost_before(record, self._sequence)):
             self.add(RECORDS_LOST, gap)
-        self._sequence = record.sequence
+        self._sequence = sequence
 
     def boot(self, log_time: LogTime | None, first_line: Line | None = None) -> None:
         """There is no first line at journalctl's separator, which with -r has the earlier boot below it."""

@@ -58,15 +58,15 @@ _PREFIX = _prefix_pattern(f"{_RFC_5424}|{_SYSLOG}|{_LEVEL}|{_RELAY}")
 _PREFIX_WITHOUT_SYSLOG = _prefix_pattern(f"(?!)(?P<monotonic>)|{_LEVEL}|{_RELAY}")
 _IS_UNSTAMPED = re.compile(_UNSTAMPED)
 _NAMES_A_DRIVER = re.compile(r"[\w./-]+(?: \S*\d\S*){0,2}: ")
-# Nearly all long logs are plain syslog, dmesg, dmesg -T or /dev/kmsg, which these read in a third of the time.
-_COMMON = re.compile(
-    r"(?:((?:[A-Z][a-z][a-z] [ \d]\d |\d{4}-\d\d-\d\dT)\d\d:\d\d:\d\d\S*) ([\w.-]+) kernel: |(?=\[ *\d+\.\d\d\d\d))"
-    r"(?:\[ *(\d+\.\d+)\] )?(?![\[ ])(.*)",
-    re.DOTALL,
+# Nearly all long logs have one of these four forms, which are read in a third of the time.
+_MESSAGE = r"(?![\[ ])(.*)"
+_PLAIN_KMSG = re.compile(r"([0-9]{1,4}),([0-9]{1,20}),([0-9]{1,20}),-;" + _MESSAGE, re.DOTALL)
+_PLAIN_DMESG = re.compile(
+    r"(?:\[ *(\d+\.\d{4,})\]|(\[[A-Z][a-z][a-z] [A-Z][a-z][a-z] [ \d]\d \d\d:\d\d:\d\d \d{4}\])) " + _MESSAGE, re.DOTALL
 )
-_ALSO_COMMON = re.compile(
-    r"(?:(\[[A-Z][a-z][a-z] [A-Z][a-z][a-z] [ \d]\d \d\d:\d\d:\d\d \d{4}\]) |(\d{1,4}),(\d{1,20}),(\d{1,20}),-;)"
-    r"(?![\[ ])(.*)",
+_PLAIN_SYSLOG = re.compile(
+    r"((?:[A-Z][a-z][a-z] [ \d]\d |\d{4}-\d\d-\d\dT)\d\d:\d\d:\d\d)(?:\.\d+)?([Z+-]\S*)? "
+    r"([\w.-]+) kernel: (?:\[ *(\d+\.\d+)\] )?" + _MESSAGE,
     re.DOTALL,
 )
 _BOOT = re.compile(r"Linux version \d+\.\d+\S* \(|-- (?:Reboot|Boot [0-9a-f]{32}) --$")
@@ -94,19 +94,20 @@ class Line:
         self.level: int | None = None  # as syslog counts: 3 is an error, and from 8 on the writer was not the kernel
         self.sequence: int | None = None
         self.host_names: tuple[str, ...] = ()  # syslog's and then clush's; failing both, the file that grep names
-        if common := _COMMON.match(text):
-            self._date, host, self._uptime, self.message = common.groups()
-            if host:
-                self.host_names = (host,)
-            if host or "kernel" not in text:
-                return
         self._date = self._uptime = ""
-        if "kernel" in text or not (common := _ALSO_COMMON.match(text)):
-            self._read_any_form(text)
-            return
-        self._date, priority, sequence, microseconds, self.message = common.groups("")
-        if sequence:
+        if "kernel" in text:
+            if plain := _PLAIN_SYSLOG.match(text):
+                date, zone, host, self._uptime, self.message = plain.groups("")
+                self._date, self.host_names = date + zone, (host,)
+                return
+        elif plain := _PLAIN_KMSG.match(text):
+            priority, sequence, microseconds, self.message = plain.groups()
             self.level, self.sequence, self._uptime = int(priority), int(sequence), f"{microseconds}e-6"
+            return
+        elif plain := _PLAIN_DMESG.match(text):
+            self._uptime, self._date, self.message = plain.groups("")
+            return
+        self._read_any_form(text)
 
     def _read_any_form(self, text: str) -> None:
         prefix = (_PREFIX if "kernel" in text else _PREFIX_WITHOUT_SYSLOG).match(text)

@@ -1,4 +1,4 @@
-"""The date and time of a line in a kernel log, as far as they can put two lines in order."""
+"""Read the date and time of a line in a kernel log, and put two such times in order where that is possible."""
 
 from __future__ import annotations
 
@@ -8,45 +8,36 @@ from datetime import datetime, timezone
 from functools import lru_cache
 from typing import NamedTuple
 
-_CLOCK = r"(?P<hour>\d\d):(?P<minute>\d\d):(?P<second>\d\d)(?:[.,]\d+)?"
+_MINUTE_AND_SECOND = re.compile(r":([0-5]\d):([0-5]\d)(?:[.,]\d+)?")
 _ISO = re.compile(
-    rf"(?P<year>\d{{4}})-(?P<month>\d\d)-(?P<day>\d\d)[T ]{_CLOCK}"
+    r"(?P<year>\d{4})-(?P<month>\d\d)-(?P<day>\d\d)[T ](?P<hour>\d\d):00:00"
     r"(?P<zone>Z|(?P<sign>[+-])(?P<zone_hours>\d\d):?(?P<zone_minutes>\d\d))?"
 )
-_SYSLOG = re.compile(rf"\b(?P<month>\w{{1,12}})\.? +(?P<day>\d\d?) {_CLOCK}(?: (?P<year>\d{{4}})\])?")
+_SYSLOG = re.compile(r"\b(?P<month>\w{1,12})\.? +(?P<day>\d\d?) (?P<hour>\d\d):00:00(?: (?P<year>\d{4})\])?")
 _SINCE_1970 = re.compile(r"\d{10}\.\d+")
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _NO_YEAR = "no year"
 _LEAP_YEAR, _YEAR_S = 2000, 366 * 86400
 _CLOCK_STEP_S = 15 * 3600  # a hardware clock in local time is up to 14 hours ahead, until NTP sets it back
-_ROTATED_LOGS_S = 35 * 86400  # logrotate keeps four weeks beside this one
+_ROTATED_LOGS_S = 35 * 86400  # logrotate keeps the current week and four older ones
 
 
 class LogTime(NamedTuple):
-    calendar: str  # only moments of the same one can be compared
+    calendar: str  # only times of the same calendar can be compared
     seconds: float
 
 
-@lru_cache(maxsize=256)  # a busy log has many lines in a second
+@lru_cache(maxsize=256)  # a busy log has many lines in each second
 def read_time(text: str) -> LogTime | None:
-    if _SINCE_1970.fullmatch(text):
-        return LogTime("UTC", float(text))
-    with suppress(ValueError):
-        if found := _ISO.search(text):
-            offset_s = 3600 * int(found["zone_hours"] or 0) + 60 * int(found["zone_minutes"] or 0)
-            seconds = _seconds(found, int(found["month"])) + (offset_s if found["sign"] == "-" else -offset_s)
-            return LogTime("UTC" if found["zone"] else "local time", seconds)
-        if found := _SYSLOG.search(text):
-            if found["month"] not in _MONTHS:  # in another language, each month is a calendar of its own
-                return LogTime(found["month"], _seconds(found, 1))
-            return LogTime(
-                "local time" if found["year"] else _NO_YEAR, _seconds(found, _MONTHS.index(found["month"]) + 1)
-            )
-    return None
+    clock = _MINUTE_AND_SECOND.search(text)
+    if not clock:
+        return LogTime("UTC", float(text)) if _SINCE_1970.fullmatch(text) else None
+    hour = _read_hour(text[: clock.start()], text[clock.end() :])
+    return hour and LogTime(hour.calendar, hour.seconds + 60 * int(clock[1]) + int(clock[2]))
 
 
 def is_before(first: LogTime | None, second: LogTime | None) -> bool:
-    """False if it cannot be told. Two dates without a year are taken to be under half a year apart."""
+    """False if the order is not known. Two dates without a year count as less than half a year apart."""
     if not first or not second or first.calendar != second.calendar:
         return False
     if first.calendar == _NO_YEAR:
@@ -55,7 +46,10 @@ def is_before(first: LogTime | None, second: LogTime | None) -> bool:
 
 
 def only_seems_before(log_time: LogTime | None, uptime_s: float | None, boot: LogTime | None) -> bool:
-    """For a line below a boot's first: its clock may have been set back, or a date without a year be months later."""
+    """Whether a line below the start of a boot may belong to that boot, although its date is earlier.
+
+    The clock may have been set back, or a date without a year may be many months later.
+    """
     if not log_time or not boot or not is_before(log_time, boot):
         return False
     gap_s = boot.seconds - log_time.seconds
@@ -67,14 +61,30 @@ def only_seems_before(log_time: LogTime | None, uptime_s: float | None, boot: Lo
 
 
 def later(first: LogTime | None, second: LogTime | None) -> LogTime | None:
-    """None if it cannot be told."""
+    """None if the order is not known."""
     if first and second and first.calendar == second.calendar and 0 <= second.seconds - first.seconds < _YEAR_S / 2:
-        return second  # as for nearly every line
+        return second  # the usual case
     if first == second or is_before(first, second):
         return second
     return first if is_before(second, first) else None
 
 
+@lru_cache(maxsize=256)  # this is the slow part, and a long log has many lines in each hour
+def _read_hour(before_minute: str, after_second: str) -> LogTime | None:
+    text = f"{before_minute}:00:00{after_second}"
+    with suppress(ValueError):
+        if found := _ISO.search(text):
+            offset_s = 3600 * int(found["zone_hours"] or 0) + 60 * int(found["zone_minutes"] or 0)
+            seconds = _seconds(found, int(found["month"])) + (offset_s if found["sign"] == "-" else -offset_s)
+            return LogTime("UTC" if found["zone"] else "local time", seconds)
+        if found := _SYSLOG.search(text):
+            if found["month"] not in _MONTHS:  # in another language, each month counts as a separate calendar
+                return LogTime(found["month"], _seconds(found, 1))
+            calendar = "local time" if found["year"] else _NO_YEAR
+            return LogTime(calendar, _seconds(found, _MONTHS.index(found["month"]) + 1))
+    return None
+
+
 def _seconds(found: re.Match[str], month: int) -> float:
-    day, hour, minute, second = map(int, found.group("day", "hour", "minute", "second"))
-    return datetime(int(found["year"] or _LEAP_YEAR), month, day, hour, minute, second, tzinfo=timezone.utc).timestamp()
+    year = int(found["year"] or _LEAP_YEAR)
+    return datetime(year, month, int(found["day"]), int(found["hour"]), tzinfo=timezone.utc).timestamp()

@@ -1,43 +1,70 @@
-"""Pick, among many patterns, the few that may match a message. Trying them all would take most of a long log's time."""
+"""Pick, among many patterns, the few that may match a message. To try them all would take most of a long log's time."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 PCI_ADDRESS = r"(?:[0-9a-fA-F]{4,8}:\w\w:\w\w\.\d)"
+DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 
 _ANY_DEVICE = rf"[\w-]+ {PCI_ADDRESS}"
-_KEY_LENGTH, _MAX_KEYS = 4, 4096
+_KEY_LENGTH = 4
 _REPEATS = ("?", "*", "+", "{")
-_PLAIN_TEXT = re.compile(r"(?:(?:[\w :/-]|\\\W)(?![?*{]))*")
+_PLAIN_TEXT = re.compile(r"(?:(?:[A-Za-z_ :/-]|\\\W)(?![?*{]))*")
 _GROUP_START = re.compile(r"\(\?:|\(\?P<\w+>")
-_TOKEN = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|.", re.DOTALL)
+_TOKEN = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\{\d+(?:,\d*)?\}|.", re.DOTALL)
 
 
 class PatternIndex:
-    """A pattern is open if it cannot be told what text its matches start with."""
+    """It looks patterns up by the first letters of the message. Those with no fixed start are "open"."""
 
-    def __init__(self, patterns: Sequence[str]) -> None:
-        self._starts = [tuple(start[:_KEY_LENGTH] for start in _starts(pattern)) for pattern in patterns]
-        self._any_open = _any_of([pattern for pattern, starts in zip(patterns, self._starts) if "" in starts])
-        self._open = [place for place, starts in enumerate(self._starts) if "" in starts]
-        self._by_key: dict[str, list[int]] = {}
+    def __init__(self, patterns: Sequence[re.Pattern[str]]) -> None:
+        self._patterns = patterns
+        self._starts = [tuple(start[:_KEY_LENGTH] for start in _starts(each.pattern)) for each in patterns]
+        self._with_digits = {place for place, each in enumerate(patterns) if _names_a_digit(each.pattern)}
+        self._open = {place for place, starts in enumerate(self._starts) if "" in starts} - self._with_digits
+        self._any_open = _any_of([patterns[place].pattern for place in self._open])
+        self._starting_with = lru_cache(maxsize=4096)(self._look_up)
 
-    def candidates(self, message: str) -> Sequence[int]:
-        """The places of all patterns that match, and perhaps of more."""
-        key = message[:_KEY_LENGTH]
-        places = self._by_key.get(key)
-        if places is None:
-            if len(self._by_key) >= _MAX_KEYS:
-                self._by_key.clear()
-            known = enumerate(self._starts)
-            places = self._by_key[key] = [at for at, starts in known if "" not in starts and key.startswith(starts)]
-        return sorted(places + self._open) if self._any_open.match(message) else places
+    def candidates(self, message: str) -> list[int]:
+        """The places of all patterns that match this message, or any that differs from it only in its digits."""
+        places = self._starting_with(message[:_KEY_LENGTH])
+        if self._any_open.match(message):
+            places = sorted([*places, *self._open])
+        return places and [at for at in places if at in self._with_digits or self._patterns[at].match(message)]
+
+    def _look_up(self, key: str) -> list[int]:
+        return [at for at, starts in enumerate(self._starts) if key.startswith(starts) and at not in self._open]
+
+
+def without_group_names(pattern: str) -> str:
+    """Patterns can be joined only if no two groups have the same name."""
+    return re.sub(r"\(\?P<\w+>", "(?:", pattern)
+
+
+def _any_of(patterns: list[str]) -> re.Pattern[str]:
+    """Most open patterns start with the name of any driver and a PCI address. The result reads those only once."""
+    after_device, others = [], []
+    for pattern in patterns:
+        unnamed = without_group_names(pattern).replace(f"(?:{PCI_ADDRESS})", PCI_ADDRESS)
+        rest = unnamed.removeprefix(_ANY_DEVICE)
+        if rest == unnamed or rest.startswith(_REPEATS) or _find_outside_groups("|", rest):
+            others.append(unnamed)
+        else:
+            after_device.append(rest)
+    return re.compile("|".join([f"{_ANY_DEVICE}(?:{'|'.join(after_device) or '(?!)'})", *others]))
+
+
+def _names_a_digit(pattern: str) -> bool:
+    """If not, the pattern treats all digits alike. The range 0-9 and a count such as {4} name none."""
+    tokens = (token.replace("0-9", "") for token in _TOKEN.findall(pattern) if not token.startswith("{"))
+    return any(map(str.isdigit, "".join(tokens)))
 
 
 def _starts(pattern: str) -> Iterator[str]:
-    """Every match starts with one of these texts."""
+    """Every match starts with one of these texts. They end before any digit."""
     if bar := _find_outside_groups("|", pattern):
         yield from _starts(pattern[: bar.start()])
         yield from _starts(pattern[bar.end() :])
@@ -58,16 +85,3 @@ def _find_outside_groups(sign: str, pattern: str, start: int = 0) -> re.Match[st
             return token
         depth += (token[0] == "(") - (token[0] == ")")
     return None
-
-
-def _any_of(patterns: list[str]) -> re.Pattern[str]:
-    """Most open patterns start with any driver's name and a PCI address, which are then read once."""
-    after_device, others = [], []
-    for pattern in patterns:
-        unnamed = re.sub(r"\(\?P<\w+>", "(?:", pattern).replace(f"(?:{PCI_ADDRESS})", PCI_ADDRESS)
-        rest = unnamed.removeprefix(_ANY_DEVICE)
-        if rest == unnamed or rest.startswith(_REPEATS) or _find_outside_groups("|", rest):
-            others.append(unnamed)
-        else:
-            after_device.append(rest)
-    return re.compile("|".join([f"{_ANY_DEVICE}(?:{'|'.join(after_device) or '(?!)'})", *others]))

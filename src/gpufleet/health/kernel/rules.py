@@ -6,16 +6,17 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from gpufleet.common import data
 from gpufleet.common.rule_errors import reading_rule
 from gpufleet.errors import UserError
 from gpufleet.findings import Action, Status
-from gpufleet.health.kernel.pattern_index import PCI_ADDRESS, PatternIndex
+from gpufleet.health.kernel.pattern_index import DIGITS_TO_ZERO, PCI_ADDRESS, PatternIndex
 
 _XID_FILE = "health-check/xid.yml"
 _RULES_FILE = "health-check/kernel-log.yml"
+_MAX_SHAPES, _MAX_SHAPE_BYTES = 1024, 500
 _XID_KEYS = {"action", "summary", "cases", "pattern", "recovered", "drains"}
 _UNLISTED = {"action": "none", "summary": f"had an error that {_XID_FILE} does not list"}
 _NOT_JOINABLE = re.compile(r"\(\?[a-zA-Z]+\)|\(\?P=|\(\?\(|\\[1-9]")
@@ -59,6 +60,10 @@ class Rule:
     def on_a_live_node(self) -> Rule:
         return self if self.drains else replace(self, only_warns=True)
 
+    @cached_property
+    def is_single_warning(self) -> bool:
+        return self.status is Status.WARN and self.times == 1
+
     @property
     def is_lasting(self) -> bool:
         """Only a reboot or an admin ends it."""
@@ -74,7 +79,8 @@ class Event:
         self.is_recovery = is_recovery
 
 
-class _Case(NamedTuple):
+@dataclass(frozen=True)
+class _Case:
     pattern: re.Pattern[str]
     rule: Rule
     is_recovery: bool = False
@@ -84,22 +90,36 @@ class Rules:
     def __init__(self) -> None:
         self._xids: dict[str, list[_Case]] = dict(read_rules(_XID_FILE, _xid_cases))
         self._cases: list[_Case] = [case for _, cases in read_rules(_RULES_FILE, _rule_cases) for case in cases]
-        self._index = PatternIndex([case.pattern.pattern for case in self._cases])
+        self._index = PatternIndex([case.pattern for case in self._cases])
+        self._by_shape: dict[bytes, list[_Case]] = {}
 
     def events(self, message: str) -> list[Event]:
         if message.startswith("NVRM: Xid") and (xid := _XID.match(message)):
             return [] if starts_with_process_name(message) else [self._xid_event(xid)]
+        # A long log repeats a few messages with other numbers, so the search is done once for each such shape.
+        shape = message.encode(errors="replace").translate(DIGITS_TO_ZERO)
+        cases = self._by_shape.get(shape)
         events = []
-        for place in self._index.candidates(message):
-            pattern, rule, is_recovery = self._cases[place]
-            if match := pattern.match(message):
-                events.append(Event(rule, match.groupdict(""), is_recovery))
-        return [] if events and starts_with_process_name(message) else events
+        for case in self._search(message, shape) if cases is None else cases:
+            if match := case.pattern.match(message):
+                events.append(Event(case.rule, match.groupdict(""), case.is_recovery))
+        return events
+
+    def _search(self, message: str, shape: bytes) -> list[_Case]:
+        places = self._index.candidates(message)
+        cases = [self._cases[place] for place in places] if places and not starts_with_process_name(message) else []
+        if len(self._by_shape) >= _MAX_SHAPES:
+            self._by_shape.clear()
+        if len(shape) <= _MAX_SHAPE_BYTES:
+            self._by_shape[shape] = cases
+        return cases
 
     def _xid_event(self, xid: re.Match[str]) -> Event:
         cases = self._xids.get(xid["code"]) or _unlisted_xid(xid["code"])
-        case, found = next((case, found) for case in cases if (found := case.pattern.search(xid["detail"])))
-        return Event(case.rule, {"gpu": xid["gpu"].lower(), **found.groupdict("")}, case.is_recovery)
+        for case in cases:
+            if found := case.pattern.search(xid["detail"]):
+                return Event(case.rule, {"gpu": xid["gpu"].lower(), **found.groupdict("")}, case.is_recovery)
+        raise AssertionError("the last case matches every text")
 
 
 @cache

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, lru_cache
 from string import ascii_lowercase, digits
 from typing import Any
 
@@ -38,9 +38,10 @@ _WHAT_JOBS_NEED = re.compile(
     r"|megaraid|mpt\dsas|smartpqi|hpsa|bnxt|ice |i40e|ixgbe|hfi1|efa |cxi|irdma|beegfs|mmfs|GPFS|(?:lib)?ceph"
 )
 # Splitting bytes into words takes a fraction of the time that a search for the words would.
-_IN_A_WORD = (ascii_lowercase + digits + "_").encode()
-_TO_WORDS = bytes(byte if byte in _IN_A_WORD else ord(" ") for byte in bytes(range(256)).lower())
-_NUMBERS = b"0123456789abcdefx "
+# All digits become 0, so that the repeats of a message give the same words.
+_IN_A_WORD = dict(zip((ascii_lowercase + digits + "_").encode(), (ascii_lowercase + "0" * 10 + "_").encode()))
+_TO_WORDS = bytes(_IN_A_WORD.get(byte, ord(" ")) for byte in bytes(range(256)).lower())
+_NUMBERS = b"0abcdefx "
 _MAX_MESSAGE, _KIND_LENGTH, _MAX_KINDS = 1000, 32, 4096
 
 
@@ -57,7 +58,7 @@ class UnknownErrors:
             return None
         message = line.message[:_MAX_MESSAGE]
         words = message.encode(errors="replace").translate(_TO_WORDS)
-        if (level is None or level > _ERROR) and _ERROR_WORDS.isdisjoint(words.split()):
+        if (level is None or level > _ERROR) and not _has_error_word(words):
             return None
         kind = words.translate(None, _NUMBERS)  # lines that differ only in their numbers are of one kind
         is_logged_as_error = level is not None and level <= _ERROR
@@ -81,6 +82,11 @@ def is_boot_noise(line: Line, uptime_s: float | None) -> bool:
     if uptime_s is None or uptime_s >= _PROBING_S or line.level in range(_CRITICAL + 1):
         return False
     return _SEVERE_WORDS.isdisjoint(_words(line.message)) and not _WHAT_JOBS_NEED.match(line.message)
+
+
+@lru_cache(maxsize=256)
+def _has_error_word(words: bytes) -> bool:
+    return not _ERROR_WORDS.isdisjoint(words.split())
 
 
 def _only_names_errors(message: str) -> bool:

@@ -128,7 +128,7 @@
   summary: NVIDIA's management library is damaged or of another version
   pattern: 'Cannot get pointer to'
 
-# Settings that only hinder the test, or that a site or a job may have chosen.
+# Settings that only disturb the test, or that a site or a job may have chosen.
 18: {status: warn, action: fix-config, summary: DCGM may not open a file, pattern: 'could not be accessed directly'}
 25: {status: warn, action: fix-config, summary: a graphics program uses the GPU, pattern: 'graphics contexts open'}
 28:
@@ -154,23 +154,23 @@
 74:
   status: warn
   action: fix-config
-  summary: the GPU's operation mode rules out the test
+  summary: the GPU's operation mode does not allow the test
   pattern: 'GPU Operating Mode'
 75: {status: warn, summary: the GPU lacks the memory clock that the test wants, pattern: 'No memory clocks'}
 76: {status: warn, summary: the GPU lacks the graphics clock that the test wants, pattern: 'No graphics clocks'}
-77: {status: warn, summary: DCGM had to put the GPU's settings back, pattern: 'Had to restore GPU state'}
+77: {status: warn, summary: DCGM had to restore the GPU's settings, pattern: 'Had to restore GPU state'}
 78: {status: warn, summary: the GPU does not support the test, pattern: 'does not support the L1'}
 117: {status: warn, summary: the test was skipped, pattern: 'Test \w{1,30} was skipped'}
 
 # CUDA failed under the test's own load.
-51: {action: reset-gpu, vague: true, summary: a call of CUDA failed, pattern: 'Error using CUDA API'}
+51: {action: reset-gpu, vague: true, summary: a CUDA call failed, pattern: 'Error using CUDA API'}
 54: {action: reset-gpu, summary: the test lost its CUDA context, pattern: 'no longer bound'}
 66: {action: reset-gpu, vague: true, summary: CUDA did not start, pattern: 'failed to create a CUDA context'}
 
 # The test did not run properly, so it says nothing about the GPU.
 1: {status: unknown, vague: true, summary: an error that DCGM does not know}
 2: {status: unknown, vague: true, summary: an error that DCGM does not know}
-19: {status: unknown, vague: true, summary: a call of NVML failed, pattern: 'Error calling NVML API'}
+19: {status: unknown, vague: true, summary: an NVML call failed, pattern: 'Error calling NVML API'}
 21: {status: unknown, summary: DCGM passed a bad parameter, pattern: 'Bad parameter to function'}
 26:
   status: unknown
@@ -182,7 +182,7 @@
 37: {status: unknown, summary: a field has the wrong type, pattern: 'neither an int64'}
 44: {status: unknown, vague: true, summary: an error inside DCGM, pattern: 'internal error during the test'}
 47: {status: unknown, summary: the test was interrupted, pattern: 'aborted early'}
-49: {status: unknown, summary: a figure could not be collected, pattern: 'collect stat'}
+49: {status: unknown, summary: a statistic could not be collected, pattern: 'collect stat'}
 53: {status: unknown, summary: DCGM cannot watch its fields, pattern: 'add field watches'}
 56: {status: unknown, summary: too little of the GPU's memory was free, pattern: 'allocate at least'}
 59:
@@ -193,7 +193,7 @@
   pattern: 'corresponding CUDA device'
 64: {status: unknown, vague: true, summary: a call failed, pattern: 'API call \w{1,60} failed'}
 65: {status: unknown, vague: true, summary: a call failed}
-67: {status: unknown, vague: true, summary: a call of DCGM failed, pattern: 'Error using DCGM API'}
+67: {status: unknown, vague: true, summary: a DCGM call failed, pattern: 'Error using DCGM API'}
 69: {status: unknown, summary: there were more errors than DCGM can list, pattern: 'up to four errors'}
 73: {status: unknown, summary: too little of the host's memory was free, pattern: 'bytes on the host'}
 82: {status: unknown, action: fix-config, summary: the test was given no GPU, pattern: 'No valid GPUs'}

@@ -1,6 +1,6 @@
 ---
 # Fabric Manager's log, its lines in the journal, and `systemctl status nvidia-fabricmanager`, for `gpufleet explain`.
-# A pattern is looked for anywhere in a line, and the first rule that is found speaks for it. The summary may use
+# A pattern may match anywhere in a line, and the first rule that matches decides. The summary may use
 # its named groups. `status` is fail unless a rule says otherwise, and `ok` ends the faults before it.
 - pattern: 'Successfully configured all the available'
   summary: Fabric Manager has started

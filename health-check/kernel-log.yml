@@ -1,21 +1,22 @@
 ---
-# Rules for the kernel log, besides the Xids in xid.yml.
+# Rules for the kernel log. The Xids are in xid.yml. docs/add-a-check.md has an example.
 #
-# pattern     A Python regular expression, matched at the start of a message. It should need more than 15
-#             characters, because a user chooses that much of some messages by naming a process. Users name
-#             files and cgroups too, so it should not start with .* or \S+.
-#             Lines fold into one finding when their named groups agree. <PCI> stands for a PCI address.
-# patterns    A list of more such expressions, each with the same groups.
-# summary     May use the named groups, as in {device}.
-# action      reset-gpu, reboot and repair fail the node; none, fix-job and fix-config warn.
-# drains      With false, the rule fails a saved log but only warns on a live node. That is for a fault of something
-#             that may not be in use, one that may have passed, or one that a job can provoke.
-# times, within_s   Only that many lines in that time count. Such a failure is soft, and ends after a quiet hour.
-# rearmed_by  A pattern with the same groups. Until it is seen, repeats of a line count as one.
-# recovered_by      A pattern with the same groups. It withdraws the finding.
-# echo_of     Another rule's name, or a list. This one stays silent where that one reports the same groups.
-# normal_at_boot    In a node's first three minutes the line is ignored. In an excerpt of a log it may still warn.
-# outlasts_boot     In a saved log it still warns after a later boot, as every fault does that needs a repair.
+# pattern          A Python regular expression. It is matched at the start of the message, after the time and the host.
+#                  <PCI> stands for a PCI address. Lines with the same values in the named groups give one finding.
+#                  So that no user can fake a fault, it should match more than 15 characters (the length of a
+#                  process name), and not start with .* or \S+ (users also name files and cgroups).
+# patterns         A list of more such expressions, each with the same groups.
+# summary          The text of the finding. It may use the named groups, as in {device}.
+# action           The next step. reset-gpu, reboot and repair fail the node; none, fix-job and fix-config warn.
+# check            The finding's name in JSON and metrics. By default it is the name of the rule.
+# drains           With false, the rule fails a saved log but only warns on a live node. Use it if the device may be
+#                  unused, if the fault may be over, or if a job can cause it.
+# times, within_s  The rule needs that many lines in that time. Such a failure is soft, and ends an hour after the last.
+# rearmed_by       A pattern with the same groups. Until it matches, repeats of the line count as one.
+# recovered_by     A pattern with the same groups. When it matches, the finding ends.
+# echo_of          Another rule's name, or a list. This rule reports nothing if that one reports the same groups.
+# normal_at_boot   The line is ignored in the first three minutes after a boot. In an excerpt of a log it may still warn.
+# outlasts_boot    In a saved log the rule still warns after a later boot, like every fault that needs a repair.
 
 off-the-bus:
   pattern: 'NVRM: GPU (?:at )?(?P<gpu>\w{4}:\w\w:\w\w)\.\d:? (?:GPU )?has fallen off the bus'
@@ -33,7 +34,7 @@ gpu-start:
   action: none # if it stays so, the count of GPUs fails the node
 peermem:
   pattern: 'nvidia-peermem nv_get_p2p_free_callback:\d+ ERROR detected invalid context'
-  summary: nvidia-peermem was handed an invalid context
+  summary: nvidia-peermem was given an invalid context
   action: none
 peermem-symbols:
   check: peermem
@@ -64,7 +65,7 @@ gpu-probe:
 driver-mismatch:
   pattern: 'NVRM: API mismatch: the client '
   recovered_by: 'NVRM: loading NVIDIA '
-  summary: A program's NVIDIA libraries do not match the loaded driver. Reboot after an upgrade, or mend the container
+  summary: A program's NVIDIA libraries do not match the loaded driver. Reboot after an upgrade, or fix the container
   action: fix-config
 gpu-reset-required:
   patterns:
@@ -127,7 +128,7 @@ sxid-rest:
   action: none
   echo_of: [sxid-fabric, sxid-fatal, sxid-other]
 
-# Network adapters. Whether a port that stays down is in use is for the check of the ports to say.
+# Network adapters. The ports check decides whether a port that stays down is in use.
 link-loss:
   pattern: 'mlx5_core (?P<device><PCI>):? (?P<port>[^\s:]+): Link down'
   summary: "{port} ({device}) lost its link"
@@ -230,7 +231,7 @@ pcie-not-recovered:
   recovered_by: *recovery
   summary: The device behind PCIe port {port} did not recover from an error
   action: reboot
-  drains: false # also said of a driver that has no way to recover, as NVIDIA's
+  drains: false # the kernel also logs this for a driver that has no recovery code, such as NVIDIA's
   echo_of: pcie-contained
 pcie-recovered:
   check: pcie-aer
@@ -257,7 +258,7 @@ iommu-fault:
   action: fix-config
   normal_at_boot: true
 
-# Disks. None but a failed array drains a node: the disk may be a spare, a USB stick or the BMC's.
+# Disks. Only a failed array drains a node, because a single disk may be a hot spare, a USB stick or the BMC's.
 nvme-dead:
   check: disk-dead
   patterns:
@@ -300,7 +301,7 @@ array-failed:
   patterns:
     - &stripe-lost 'md/(?:raid0|linear):?(?P<array>md\w+): Disk failure on \S+ detected, failing array'
     - 'md/raid:(?P<array>md\w+): Cannot continue operation'
-  recovered_by: 'md: (?P<array>md\w+) stopped' # an admin has taken it apart, to make it anew
+  recovered_by: 'md: (?P<array>md\w+) stopped' # an admin has stopped it, to create it again
   summary: RAID array {array} has failed
   action: repair
 array-degraded:
@@ -311,7 +312,7 @@ array-degraded:
   action: repair
   drains: false
   echo_of: array-failed
-array-mended: # a spare may have stepped in, with the dead disk still there
+array-mended: # a hot spare may have replaced the dead disk, which is still in the server
   check: disk-error
   patterns: [*stripe-lost, *member-lost]
   summary: RAID array {array} lost a disk, and was then rebuilt or stopped. Check that the disk has been replaced
@@ -335,7 +336,7 @@ file-system-damaged:
   action: none
   echo_of: file-system-stopped
 
-# Shared file systems. A server that is away is away for all nodes, and draining them mends nothing.
+# Shared file systems. A server that is down is down for all nodes, and draining them fixes nothing.
 nfs-server:
   check: shared-file-system
   pattern: 'nfs: server (?P<server>\S+) not responding'
@@ -476,7 +477,7 @@ overheated:
 messages-dropped:
   check: log-records-lost
   pattern: '\*\* \d+ printk messages dropped \*\*'
-  summary: The console dropped messages, so a fault may have gone unseen
+  summary: The console dropped messages, so a fault may have been missed
   action: none
 soft-lockup:
   pattern: '(?:NMI )?watchdog: BUG: soft lockup - CPU'

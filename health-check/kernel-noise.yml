@@ -1,5 +1,5 @@
 ---
-# Lines of the kernel log that look like errors and are no sign of a fault. Any other error that kernel-log.yml
+# Lines of the kernel log that look like errors but show no fault. Any other error that kernel-log.yml
 # does not know gives a warning. A rule there comes first, so nothing here can hide a known fault.
 #
 # summary     Why the lines are harmless.
@@ -22,7 +22,7 @@ firmware:
     - 'DMAR(?:-IR)?: (?:\[Firmware|Failed to (?:find handle|copy IR)|.{0,40}(?:x2apic|RMRR))'
     - 'AMD-Vi: Unable to (?:read/)?write to IOMMU perf counter'
 address-space:
-  summary: The kernel tries several times to place a BAR. A driver that is left without one says so itself
+  summary: The kernel tries several times to place a BAR. A driver that gets none logs its own error
   patterns:
     - 'pci(?:eport|_bus)? [\w:.]+: (?:(?:VF )?BAR \d+|ROM|bridge window|can.t claim|DOE: |VPD|invalid VPD)'
     - 'pci(?:eport|_bus)? [\w:.]+: (?:Some PCI device resources|failed to (?:assign|add)|.{0,20}System wakeup)'
@@ -31,7 +31,7 @@ address-space:
     - '(?:pnp|system) \d\d:\w\w: '
     - '(?:platform|shpchp|ioapic:|pmd_set_huge:) '
 unused-devices:
-  summary: Drivers that find nothing to drive, and devices that no job needs
+  summary: Drivers that find no device, and devices that no job needs
   patterns:
     - '(?:ipmi\w*|IPMI|i2c\w*|i801_smbus|piix4_smbus|lpc_ich|i8042|ccp|mei\w*|iTCO_\w+|sp5100.tco|wdat_wdt)[: ]'
     - '(?:power_meter|thermal thermal_zone\d+|intel_\w+|amd_pstate|pcc\w*|ioatdma|idxd|cxl\w*|hpilo|dcdbas|wmi\w*)[: ]'
@@ -51,7 +51,7 @@ modules:
     - 'WARNING: kernel stack (?:frame pointer|regs) at '
     - 'Warning: (?:Unmaintained|Deprecated) '
 disks:
-  summary: Media that are absent or a user's, features that a disk lacks, and settings with the word in their name
+  summary: Media that are absent or a user's, features that a disk lacks, and settings whose names contain an error word
   patterns:
     - '(?:\w+: )?(?:I/O|critical \w+) error, dev (?:sr|fd|loop|zram|nbd)\d'
     - '(?:\w+: )?(?:operation not supported|critical target) error, dev .*(?:DISCARD|WRITE_ZEROES|WRITE_SAME)'
@@ -69,7 +69,7 @@ disks:
     - 'device-mapper: (?:core|ioctl: error adding target|table: \S+ \w+: (?:error getting device|Device lookup))'
     - '(?:megaraid_sas <PCI>|mpt\dsas_cm\d+): .{0,40}(?:TaskAbort/Reset timeout|overriding NVDATA)'
 network:
-  summary: The firewall's log, what peers send, and containers that come and go
+  summary: The firewall's log, what peers send, and containers that start and stop
   patterns:
     - '(?:.{0,40} )?IN=\S* OUT='
     - '(?:TCP|UDP|IPv[46]|ICMPv6|netlink|bridge|docker\d|br-\w+|virbr\d|cni\d|veth\w+|cali\w+): '

@@ -2,7 +2,7 @@
 # What a node should have. A host names its profile in `gpufleet_profile`.
 # A site adds profiles, or overrides single keys of these, in `gpufleet_profiles`.
 # A profile may also hold a node's measured watts and switching times: see docs/power-replay.md.
-# If you cap your GPUs' power, put the cap in `gpu_power_limit_w`, and only a lower one warns.
+# If you limit your GPUs' power, put the limit in `gpu_power_limit_w`. Then only a lower limit warns.
 h100x8:
   sockets: 2
   cores_per_socket: 56

@@ -4,10 +4,10 @@
 # With `drains: false`, an Xid fails a saved log but only warns on a live node. An Xid that is not listed here warns.
 #
 # `cases` are tried in order on the text after the process's name. The first whose `pattern` is found
-# overrides the summary and the action, or with `recovered: true` withdraws this Xid's findings for the GPU.
+# overrides the summary and the action, or with `recovered: true` ends this Xid's findings for the GPU.
 # A case's summary may use its pattern's named groups.
 
-# Caused by the job, as a rule.
+# Usually caused by the job.
 8: {action: fix-job, summary: stopped processing a job}
 11: {action: fix-job, summary: was given a bad push buffer}
 13: {action: fix-job, summary: hit a graphics engine exception}
@@ -63,9 +63,9 @@
   cases:
     - {pattern: '\bRST: Yes', action: reset-gpu, summary: "contained a memory error, and needs a reset"} # or D-RST
 
-# Worth knowing, with nothing to do at once.
+# These need no action now.
 37: {action: none, summary: was sent a method that its firmware lacks}
-38: {action: none, summary: ran into its firmware's watchdog}
+38: {action: none, summary: triggered its firmware's watchdog}
 44: {action: none, summary: had a graphics fault in a context switch}
 63: {action: none, summary: will remap a memory row at its next reset}
 66: {action: none, summary: refused a register access of the driver}
@@ -96,10 +96,10 @@
   action: none
   # Restarting Fabric Manager without a reset can break NVLink's multicast.
   summary:
-    tore down a channel, as when a job is killed. If jobs fail and no other Xid explains it, reboot;
+    closed a channel, as when a job is killed. If jobs fail and no other Xid explains it, reboot;
     or stop Fabric Manager, reset the GPUs and start it again
   cases:
-    - {pattern: 'caused by previous Xid (?P<cause>\d{1,9})', summary: "tore down a channel because of Xid {cause}"}
+    - {pattern: 'caused by previous Xid (?P<cause>\d{1,9})', summary: "closed a channel because of Xid {cause}"}
 
 78: {action: fix-config, summary: could not start a vGPU; update the driver and the firmware}
 
@@ -121,7 +121,7 @@
 172: {action: reset-gpu, summary: had an uncorrectable error in its SRAM}
 175: {action: reset-gpu, summary: had an error in its memory subsystem}
 
-# These leave a doubt. If the GPU needs a reset, Xid 154 follows. 151 concerns a confidential VM, and 155 is also
+# These may be harmless. If the GPU needs a reset, Xid 154 follows. 151 concerns a confidential VM, and 155 is also
 # logged when a link is taken down on purpose or goes to sleep. For the others NVIDIA names no action.
 151: {action: reboot, summary: failed to rotate its encryption keys, drains: false}
 155: {action: reset-gpu, summary: had an NVLink error that its software raised, drains: false}

@@ -1,6 +1,6 @@
-"""What the health service costs a node: the installed command, as a process of its own, on 8 simulated GPUs.
+"""Measure what the agent costs a node: the installed command, in its own process, on 8 simulated GPUs.
 
-Its own CPU time is counted, and not that of the tools that it calls.
+Only its own CPU time is counted, not that of the tools that it runs.
 """
 
 from __future__ import annotations
@@ -27,10 +27,11 @@ from gpufleet.hardware import Hardware
 from gpufleet.health.settings import HealthSettings
 from labctl.state import LAB_SOURCE
 from speed.figure import Figure
+from speed.release import released_tree
 
 NEEDS_CROWD = False
 
-_PASSES = 10
+_PASSES = 20
 _IDLE_S = 10
 _HARDWARE = Hardware(sockets=1, cores_per_socket=16, memory_mb=4096, gpus=8, pcie_width=16, nvlinks=18, ports=8)
 _SIMULATE = """
@@ -49,17 +50,25 @@ _OTHER_FIELDS = (
 _OTHER_COUNTERS = "     rx_a_counter_that_is_not_judged: 0\n" * 300 + "     ch0_events: 0\n" * 6300
 _MUNGE = {"munge": "cat", "unmunge": r"printf 'UID: root (0)\n\n'; cat"}
 
-_Heard = dict[str, Queue[Any]]  # by request
+# The release's own benchmark speaks its protocol. It gets today's simulator, so that both check the same node.
+_MEASURE_RELEASE = f"""
+import pathlib, sys
+from speed import agent
+agent.LAB_SOURCE, agent._PASSES = pathlib.Path(sys.argv[1]), {_PASSES}
+print(*(figure.value for figure in agent.measure()))
+"""
+
+_Received = dict[str, Queue[Any]]  # by request
 
 
 def measure() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         xml_kb = _build_node(folder) // 1000
-        with _agent(folder, interval_s=1) as (pid, heard):
+        with _agent(folder, interval_s=1) as (pid, received):
             before = _cpu_ms(pid)
             for _ in range(_PASSES):
-                _await_pass(heard)
+                _await_pass(received)
             per_pass = (_cpu_ms(pid) - before) / _PASSES
             (peak_kb,) = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
         with _agent(folder, interval_s=60) as (pid, _):
@@ -69,9 +78,22 @@ def measure() -> Iterator[Figure]:
     detail = (
         f"mean of {_PASSES}, with metrics and report; 8 GPUs in {xml_kb} kB of XML, 8 RoCE ports, 8 jobs, simulated"
     )
-    yield Figure("health service, CPU of one pass", per_pass, "ms", detail, at_most=50)
-    yield Figure("health service, peak memory", int(peak_kb) * 1024 / 1e6, "MB", at_most=40)
-    yield Figure("health service, CPU between passes", idle, "ms/s", "following a quiet kernel log")
+    figures = (
+        Figure("agent, CPU of one pass", per_pass, "ms", detail, at_most=50),
+        Figure("agent, peak memory", int(peak_kb) * 1024 / 1e6, "MB", at_most=40),
+        Figure("agent, CPU between passes", idle, "ms/s", "following a quiet kernel log"),
+    )
+    for ours, released in zip(figures, _release_figures()):
+        yield ours
+        detail = f"{ours.value:.3g} {ours.unit} against {released:.3g} {ours.unit}"
+        yield Figure(f"{ours.name}, over 0.1.0", ours.value / released, "x", detail, at_most=1.1)
+
+
+def _release_figures() -> list[float]:
+    with released_tree() as release:
+        environment = {**os.environ, "PYTHONPATH": f"{release}/lab:{release}/src"}
+        argv = [sys.executable, "-B", "-c", _MEASURE_RELEASE, str(LAB_SOURCE)]
+        return list(map(float, subprocess.check_output(argv, cwd=release, env=environment).split()))
 
 
 def _build_node(folder: Path) -> int:
@@ -109,12 +131,12 @@ def _start_jobs(cgroups: Path) -> None:
 
 
 @contextmanager
-def _agent(folder: Path, interval_s: int) -> Iterator[tuple[int, _Heard]]:
+def _agent(folder: Path, interval_s: int) -> Iterator[tuple[int, _Received]]:
     """Its pid and its reports, once it has started and made its first pass."""
-    heard: _Heard = {"report": Queue(), "samples": Queue()}
+    received: _Received = {"report": Queue(), "samples": Queue()}
 
     def answer(uid: int, request: Any, report: Any) -> dict[str, Any]:
-        heard[request].put(report)
+        received[request].put(report)
         return {"clearance": None}
 
     environment = {"PATH": f"{folder}/bin:{os.environ['PATH']}", "SIMULATED_ROOT": str(folder)}
@@ -126,18 +148,18 @@ def _agent(folder: Path, interval_s: int) -> Iterator[tuple[int, _Heard]]:
         command.append("--cgroups=cgroups")
         with subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL) as agent:
             try:
-                _await_pass(heard)
-                yield agent.pid, heard
+                _await_pass(received)
+                yield agent.pid, received
             finally:
                 agent.kill()
                 server.shutdown()
 
 
-def _await_pass(heard: _Heard) -> None:
+def _await_pass(received: _Received) -> None:
     """A check that gave up early would look cheap."""
-    if findings := heard["report"].get(timeout=60)["findings"]:
+    if findings := received["report"].get(timeout=60)["findings"]:
         raise SystemExit(f"The simulated node is not healthy: {findings}")
-    if sum(bool(job["gpus"]) for job in heard["samples"].get(timeout=60)["jobs"].values()) != _HARDWARE.gpus:
+    if sum(bool(job["gpus"]) for job in received["samples"].get(timeout=60)["jobs"].values()) != _HARDWARE.gpus:
         raise SystemExit("The agent has not sampled the simulated jobs.")
     time.sleep(0.2)  # for the agent to read the answer
 

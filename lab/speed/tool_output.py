@@ -1,4 +1,4 @@
-"""Made-up output in the layouts of nccl-tests and fio, for tests and benchmarks of the reader."""
+"""Make up output in the layouts of nccl-tests and fio, for tests and benchmarks of the reader."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Hardware profiles: what the inventory says that a node has."""
+"""Read the hardware profiles, in which the inventory says what a node should have."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class Hardware:
     gpus: int = 0
     gpu_type: str = ""  # the type in Slurm's --gres=gpu:TYPE:N
     pcie_width: int = 0
-    gpu_power_limit_w: int = 0  # the cap that the site has set
+    gpu_power_limit_w: int = 0  # the power limit that the site has set
     nvlinks: int = 0  # per GPU
     fabric_manager: bool = False
     ports: int = 0  # InfiniBand or RoCE ports that are in use
@@ -40,14 +40,10 @@ class Hardware:
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
 
-    @classmethod
-    def from_json(cls, profile: Mapping[str, Any]) -> Hardware:
-        return cls(**profile)
-
 
 @dataclass(frozen=True)
 class Power:
-    """What one node draws, and how long it takes to switch. The defaults are those of published simulations."""
+    """The power that one node draws, and the time to switch it on or off. The defaults are from published studies."""
 
     computing_watts: float = 190.0
     idle_watts: float = 190.0
@@ -62,7 +58,7 @@ _POWER_DEFAULTS = asdict(Power())
 
 
 def known_profiles(site_profiles: Mapping[str, Any]) -> dict[str, Hardware]:
-    """The shipped profiles and the site's `gpufleet_profiles`, whose keys override those of a namesake."""
+    """The shipped profiles, merged key by key with those of the same name in `gpufleet_profiles`."""
     return {
         name: Hardware(**{key: value for key, value in profile.items() if key not in _POWER_DEFAULTS})
         for name, profile in _merged(site_profiles).items()
@@ -70,7 +66,7 @@ def known_profiles(site_profiles: Mapping[str, Any]) -> dict[str, Hardware]:
 
 
 def stated_power(name: str, site_profiles: Mapping[str, Any]) -> dict[str, float]:
-    """The keys of `Power` that a profile has. They stay out of `Hardware`, so that editing them changes no node."""
+    """The keys of `Power` that a profile has. They are not in `Hardware`, so editing them changes no node."""
     return {key: value for key, value in _merged(site_profiles)[name].items() if key in _POWER_DEFAULTS}
 
 

@@ -1,4 +1,4 @@
-"""Put the checkups of many hosts together: what only shows across hosts, one table, one JSON document."""
+"""Combine the health results of many hosts: compare the hosts with each other, and make one table or JSON document."""
 
 from __future__ import annotations
 
@@ -53,12 +53,12 @@ class Host:
 
     @classmethod
     def unreachable(cls, message: str) -> Host:
-        """Without its address, the same trouble on many hosts folds into one row."""
+        """Without its address, the same error on many hosts becomes one row."""
         return cls((unknown("ssh", _ADDRESS.sub("", message), message),))
 
 
 def with_driver_drift(hosts: Mapping[str, Host]) -> dict[str, Host]:
-    """Hosts of one profile run jobs together. The most common driver among them, or else the newest, is the norm."""
+    """Hosts of one profile run jobs together. They should have the most common driver, or in a tie the newest."""
     judged = {}
     versions: dict[str, Counter[str]] = {host.profile: Counter() for host in hosts.values()}
     for host in hosts.values():
@@ -76,7 +76,7 @@ def with_driver_drift(hosts: Mapping[str, Host]) -> dict[str, Host]:
 
 
 def with_roce_drift(hosts: Mapping[str, Host]) -> dict[str, Host]:
-    """RoCE needs the same settings at both ends. A host that has already been told of its own is left at that."""
+    """RoCE needs the same settings at both ends. A host that already has a roce-config finding gets no other."""
     votes: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     for host in hosts.values():
         for setting, value in host.roce_settings.items():

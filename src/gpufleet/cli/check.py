@@ -24,9 +24,7 @@ from gpufleet.health.checker import Checker
 def configure(parser: argparse.ArgumentParser) -> None:
     health_options.add_expectations(parser)
     health_options.add_settings(parser)
-    parser.add_argument(
-        "--clear", action="store_true", help="first mark the logged faults and port errors as dealt with"
-    )
+    parser.add_argument("--clear", action="store_true", help="first mark the logged faults and port errors as fixed")
 
 
 def run(arguments: argparse.Namespace) -> int:

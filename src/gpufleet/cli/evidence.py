@@ -1,4 +1,4 @@
-"""Bundle this node's evidence for a vendor's ticket. Run it as root, and before you reboot.
+"""Collect this node's logs and hardware details for a vendor's support ticket. Run it as root, and before you reboot.
 
 examples:
   gpufleet evidence                             writes evidence-HOST-TIME.tar.gz here
@@ -32,7 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
     name = f"evidence-{host}-{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}"
     path = None if arguments.output == "-" else _new_file(Path(arguments.output), f"{name}.tar.gz")
     if path is None and sys.stdout.isatty():
-        raise UserError("The bundle is not text. Redirect it to a file.")
+        raise UserError("The output is a .tar.gz archive, not text. Redirect it to a file.")
     bundle = evidence.packed(evidence.gather(health_options.settings(arguments), host), name)
     if path is None:
         sys.stdout.buffer.write(bundle)

@@ -64,7 +64,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _read(file: str, expected: Hardware) -> Explanation:
-    """One unreadable file must not hide a fault in another."""
+    """An unreadable file must not hide a fault in another."""
     try:
         if Path(file).is_dir() and (ports := read_ports(Path(file))):
             return explain_ports(ports, expected)

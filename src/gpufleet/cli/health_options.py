@@ -1,4 +1,4 @@
-"""The command-line options that `check`, `explain` and `evidence` share."""
+"""Define and read the command-line options that `check`, `explain` and `evidence` share."""
 
 from __future__ import annotations
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from gpufleet.common.words import counted
 from gpufleet.explain.explanation import Explanation
 from gpufleet.explain.outputs import ToolOutputs
-from gpufleet.explain.readers import BARE_LIST
+from gpufleet.explain.readers import PLAIN_LIST
 from gpufleet.explain.unread_lines import UnreadLines
 from gpufleet.findings import Status, unknown, worst
 from gpufleet.hardware import Hardware
@@ -30,7 +30,7 @@ def explain(lines: Iterable[str], expected: Hardware) -> Explanation:
         explanation.add(f"kernel log, {counted(log.lines, 'line')}", log.findings())
     if not is_bug_report and (findings := job_log.findings(is_alone=not explanation.contents)) is not None:
         explanation.add(f"job log, {counted(job_log.lines, 'line')}", findings)
-        # A job prints what it likes, so only words of broken hardware count, and only against an ok.
+        # A job may print anything. So its unread lines count only if they report broken hardware and all else is ok.
         if all(finding.status is Status.OK for finding in explanation.findings):
             explanation.findings += unread.broken_hardware()
     elif explanation.contents or explanation.findings:
@@ -42,14 +42,14 @@ def explain(lines: Iterable[str], expected: Hardware) -> Explanation:
     if (
         explanation.contents
         and not expected.gpus
-        and all(content.startswith(BARE_LIST) for content in explanation.contents)
+        and all(content.startswith(PLAIN_LIST) for content in explanation.contents)
     ):
-        explanation.findings.append(unknown("input", "A bare list of GPUs says nothing without --expect-gpus"))
+        explanation.findings.append(unknown("input", "A plain list of GPUs can be judged only with --expect-gpus"))
     return explanation
 
 
 def _distribute(lines: Iterable[str], log: SavedLog, job_log: JobLog, outputs: ToolOutputs) -> None:
-    """The kernel's lines are judged as they pass. Any other may be a job's, or a tool's."""
+    """Judge the kernel's lines at once. Give any other line to both the job's log and the outputs of tools."""
     block: dict[int, str] = {}
     size = 0
     for number, line in enumerate(lines, 1):

@@ -1,4 +1,4 @@
-"""What was found in a file, or in one host's part of it."""
+"""Hold what was found in a file, or in one host's part of it."""
 
 from __future__ import annotations
 

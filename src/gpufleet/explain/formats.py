@@ -1,4 +1,4 @@
-"""How the lines of each tool's output are told from the rest of a file. A new tool is one entry and its reader."""
+"""List the patterns by which each tool's output is recognised. A new tool needs one entry here, and its reader."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from gpufleet.health.kernel.pattern_index import without_group_names
 from gpufleet.health.parse import gpu_csv, gpu_query, lspci
 
 NEVER = "(?!)"
-# Borders, and what tools print before their first sign.
+# Borders, and what tools print before the first line that identifies them.
 NO_CONTENT = (
     r"[\W_]*$|(?:<\?xml[^<]*|<!DOCTYPE nvidia_smi_log[^<]*)+$|(?:[A-Z][a-z]{2} +){2}\d+ [\d:]{8} \d{4}$"
     r"|Successfully ran diagnostic|Using compare file|Run length not specified"
@@ -31,7 +31,9 @@ class ToolFormat:
     first: str = NEVER  # a sign that begins another output of the same tool
     last: str = NEVER  # if given, every line up to this one belongs here
     filler: str = NEVER  # of several such lines in a row, only the last is worth keeping
-    words: tuple[str, ...] = ()  # for a sign that may be anywhere in a line: it holds one, and they are quick to find
+    words: tuple[
+        str, ...
+    ] = ()  # for a sign that may be anywhere in a line: one of these is in it, and is quick to find
 
 
 def _any(*patterns: str) -> str:
@@ -64,7 +66,7 @@ _MANAGER_LOG = r"\[[A-Z][a-z]{2} +\d+ \d{4} [\d:]{8}\] \[[A-Z]+\] "
 
 
 def formats() -> list[ToolFormat]:
-    """In the order of reading, since the links need to know the GPUs, and gpu-burn's count needs their list."""
+    """The readers run in this order, because those for NVLinks and gpu-burn use the GPUs that earlier ones found."""
     errors = [without_group_names(rule.pattern.pattern) for rule in nvidia_smi_rules()]
     return [
         ToolFormat(readers.bug_report, r"(?:Start|End) of NVIDIA bug report log file"),

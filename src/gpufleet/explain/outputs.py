@@ -21,7 +21,7 @@ from gpufleet.health.parse.host_titles import TITLE_LINE, HostTitles
 
 _MAX_OUTPUT_BYTES = 4 * 2**20  # 16 GPUs make 0.3 MB of XML
 _MAX_KEPT_BYTES = 24 * 2**20  # of all hosts together
-_MAX_BODY = 2000  # the start of a line shows whose it is
+_MAX_BODY = 2000  # the start of a line is enough to recognise its tool
 _MAX_HOSTS, _MAX_FINDINGS = 5000, 500
 # As clush and pdsh, srun -l, mpirun --tag-output and torchrun put it in front.
 _LABEL = r"[\w.-]{1,80}(?:\[\d+[,-][\d,-]+\])?:(?: |$)|\[\d+,\d+\]<std\w+>: ?|\[rank\d+\]: ?"
@@ -34,8 +34,6 @@ _MARGIN = " \t\xa0>"
 
 
 class _CompiledFormat:
-    """A format, with its patterns compiled."""
-
     def __init__(self, source: ToolFormat) -> None:
         self.read, self.words, self.has_last = source.read, source.words, source.last != NEVER
         patterns = (source.sign, source.body, source.first, source.last, source.filler)
@@ -44,7 +42,7 @@ class _CompiledFormat:
 
 @dataclass
 class _Output:
-    text: bytearray = field(default_factory=bytearray)  # a list of lines would take three times the room
+    text: bytearray = field(default_factory=bytearray)  # a list of lines would take three times the memory
     numbers: array[int] = field(default_factory=lambda: array("L"))
     filler_at: int | None = None
     cut_at: int = 0  # the first line for which there was no room
@@ -76,7 +74,7 @@ class ToolOutputs:
         self._kept_bytes = 0
 
     def take(self, block: Mapping[int, str]) -> None:
-        """Lines by their numbers. A long log has few blocks with a tool's output, and the others are not sorted."""
+        """Take a block of lines, by line number. Only a block that may hold a tool's output is read line by line."""
         text = _distinct_lines(block.values())
         has_word = any(word in text for kind in self._with_words for word in kind.words)
         if not (self._is_inside_output or has_word or self._sign_in_block.search(text)):
@@ -113,7 +111,7 @@ class ToolOutputs:
             )
 
     def _place(self, number: int, line: str) -> bool:
-        """False if the line is no tool's."""
+        """False if the line belongs to no tool."""
         if (time := _TIMED.match(line)) and not self._format_of(line):  # a line of syslog keeps its time
             line = line[time.end() :]
         if self._titles.take(line.strip()) or self._titles.is_inside_title:
@@ -135,7 +133,7 @@ class ToolOutputs:
         return kind is not None
 
     def _split(self, line: str) -> tuple[str, str]:
-        """A word and a colon are a host's name only once they have stood before a tool's sign."""
+        """Split off the host's name. A word and a colon count as one only after they were seen before a tool's sign."""
         text = line.lstrip()
         if label := _LABELLED.match(text):
             name, rest = _host_name(label[0]), text[label.end() :]
@@ -180,7 +178,7 @@ class ToolOutputs:
             explanation.findings.append(
                 unknown("input", f"A tool's output is too long, so it was judged up to line {output.cut_at:,}")
             )
-        # A tool that ran in a loop says much the same each time.
+        # A tool that ran in a loop prints nearly the same each time.
         explanation.contents = list(dict.fromkeys(explanation.contents))[-_MAX_FINDINGS:]
         distinct = {each.summary: each for each in explanation.findings}
         explanation.findings = (

@@ -1,4 +1,4 @@
-"""A reader for each tool's output. It adds what it recognises to the reading, and nothing for any other text."""
+"""Parse and judge each tool's output. A reader adds what it recognises to the explanation, and ignores other text."""
 
 from __future__ import annotations
 
@@ -9,13 +9,14 @@ from gpufleet.explain.explanation import Explanation
 from gpufleet.findings import Action, unknown, warn
 from gpufleet.hardware import Hardware
 from gpufleet.health.adapters import Port
+from gpufleet.health.checks import judge_gpus
 from gpufleet.health.devices import GpuListing
 from gpufleet.health.judge import diagnostic, gpus, nvswitch, pcie, port_errors, ports, roce, tools
 from gpufleet.health.judge.rails import Rails
 from gpufleet.health.parse import dcgm, dcgm_table, gpu_burn, gpu_csv, gpu_query, gpu_text, gpu_xml, infiniband, lspci
 from gpufleet.health.parse.roce import gid_table
 
-BARE_LIST = "nvidia-smi -L"
+PLAIN_LIST = "nvidia-smi -L"
 
 
 def smi_errors(text: str, _: Hardware, explanation: Explanation) -> None:
@@ -47,7 +48,7 @@ def _add_gpus(source: str, listing: GpuListing | None, expected: Hardware, expla
         driver = f", driver {listing.driver_version}" if listing.driver_version else ""
         content = f"{source}, {counted(len(listing.gpus), 'GPU')}{driver}"
         explanation.gpus = explanation.gpus or listing.gpus
-        explanation.add(content, gpus.judge(listing, expected), counts_gpus=True)
+        explanation.add(content, judge_gpus(listing, expected), counts_gpus=True)
 
 
 def nvlinks(text: str, expected: Hardware, explanation: Explanation) -> None:
@@ -58,7 +59,7 @@ def nvlinks(text: str, expected: Hardware, explanation: Explanation) -> None:
     explanation.gpus_listed = len(links)
     findings = [*gpus.count(len(links), expected), *gpus.nvlink_errors(gpu_text.nvlink_errors(text))]
     if not any(listed) and not any(gpu.says_all_inactive for gpu in links):
-        source = "nvidia-smi nvlink -e" if " Errors: " in text else BARE_LIST
+        source = "nvidia-smi nvlink -e" if " Errors: " in text else PLAIN_LIST
         explanation.add(f"{source}, {counted(len(links), 'GPU')}", findings, counts_gpus=True)
         return
     if listed[-1] < min(listed[:-1], default=0) and not links[-1].says_all_inactive:
@@ -107,7 +108,7 @@ def dcgm_tables(text: str, _: Hardware, explanation: Explanation) -> None:
 def pci_devices(text: str, expected: Hardware, explanation: Explanation) -> None:
     if devices := lspci.devices(text):
         found = [device.address for device in devices if pcie.is_gpu(device)]
-        is_a_list = bool(found) and len(devices) > 1  # and not one device, or another vendor's, picked out
+        is_a_list = bool(found) and len(devices) > 1  # not a single device that somebody has selected
         findings = [*pcie.listed(devices, expected), *(gpus.count(len(found), expected, *found) if is_a_list else ())]
         explanation.add(f"lspci, {counted(len(devices), 'device')}", findings, counts_gpus=is_a_list)
 

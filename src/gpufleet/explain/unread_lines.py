@@ -1,4 +1,4 @@
-"""The lines that no reader took. A file is `ok` only if they cannot hold a fault."""
+"""Count and judge the lines that no reader recognised. A file is `ok` only if they cannot hold a fault."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from gpufleet.findings import Action, Finding, Status, make_finding, one_line, u
 _SHOWN = 5  # lines, and ranges of them
 _MAX_LINE = 1000
 _ADVICE = "Read them yourself, or give each tool's whole output"
-_WHOLE_OUTPUT = 20  # so many lines in a row are some tool's output, and no remark
+_WHOLE_OUTPUT = 20  # so many lines in a row are the output of a tool, not a person's comment
 
 _TOOLS = "dmesg|journalctl|nvidia-smi|dcgmi|lspci|ibstat|gpu.burn|systemctl|z?e?grep|z?cat|tail|clush|pdsh|ssh|srun"
 COMMAND = rf"(?:^|[$#%>+] ?|^\S*/)(?:sudo )?(?:{_TOOLS})(?: |$)(?!exited)"
@@ -38,7 +38,7 @@ _BROKEN = re.compile(
     rf"|fallen off the bus|GPU is lost|GPU requires reset|ERR!|[Hh]ardware e(?:rror|vent)\b{_NOT_NONE}|FAILED SMART"
     rf"|{'|'.join(map(re.escape, _GPU_IS_DEAD))}"
 )
-# How any tool reports trouble. Healthy daemons do so all day.
+# How any tool reports an error. Healthy daemons log such lines too.
 _ERROR_REPORT = re.compile(
     rf"\b(?:FAIL(?:ED|URE)?|ERROR|FATAL|CRITICAL|FAULTY|UNREACHABLE|DEGRADED)\b{_NOT_NONE}"
     r"|(?:^|[:|] +)(?i:error:|fatal:|fail(?:ed|ure)|unable to|cannot|critical|degraded|unhealthy|unknown error)"
@@ -65,11 +65,11 @@ class UnreadLines:
         self._ranges: list[list[int]] = []
         self._broken: list[str] = []
         self._errors: list[str] = []
-        self._run: list[str] = []  # of foreign lines in a row, until it is a whole output
+        self._run: list[str] = []  # unrecognised lines in a row, up to _WHOLE_OUTPUT
         self._last_number = 0
 
     def take(self, lines: Mapping[int, str], words: str = "") -> None:
-        """Lines by their numbers, blank ones too. `words` may be a shorter text that has all of their words."""
+        """Take lines by line number, blank ones too. `words` may be a shorter text that has all of their words."""
         self._count(lines)
         if len(self._broken) < _SHOWN:
             self._look_for_broken_hardware(lines, words or "\n".join(lines.values()))
@@ -80,10 +80,10 @@ class UnreadLines:
 
     def broken_hardware(self) -> Iterator[Finding]:
         if self._broken:
-            yield unknown("input", f"Lines that were not read speak of a hardware fault. {_ADVICE}", *self._broken)
+            yield unknown("input", f"Lines that were not read report a hardware fault. {_ADVICE}", *self._broken)
 
     def findings(self, so_far: Status, is_bug_report: bool) -> Iterator[Finding]:
-        """A doubt does not hide a warning behind `unknown`. Most of a bug report is known to be only settings."""
+        """Suspect lines do not turn a `warn` into `unknown`. In a bug report they are ignored: most are settings."""
         yield from self.broken_hardware()
         suspect_lines = self._errors or (self._run[:_SHOWN] if len(self._run) >= _WHOLE_OUTPUT else [])
         if suspect_lines and not (self._broken or is_bug_report or so_far is Status.UNKNOWN):
@@ -99,7 +99,7 @@ class UnreadLines:
 
     def _places(self) -> str:
         places = [f"{first}" if first == last else f"{first}-{last}" for first, last in sorted(self._ranges)]
-        return f"{', '.join(places)}{' and on' if len(places) == _SHOWN else ''}"
+        return f"{', '.join(places)}{' and maybe more' if len(places) == _SHOWN else ''}"
 
     def _first_lines(self) -> list[str]:
         return [_quoted(number, line) for number, line in sorted(self.first_lines.items())]

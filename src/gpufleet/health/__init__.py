@@ -1,1 +1,1 @@
-"""Collect, parse and judge the health of a node."""
+"""Collect, parse and judge the health of a node. Start at checks.py, which lists the checks."""

@@ -1,4 +1,4 @@
-"""What the tools say about InfiniBand and RoCE ports, and about the way from the GPUs to them."""
+"""These dataclasses hold what was read about InfiniBand and RoCE ports, and about GPUDirect RDMA."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class Port:
     interface: str = ""  # the one with the address, which may be a VLAN or a bond
     mtu: int | None = None
     cables: tuple[Cable, ...] = ()
-    is_virtual_function: bool = False  # of SR-IOV, seen from its host. It comes and goes with its guest
+    is_virtual_function: bool = False  # SR-IOV: on the host, it appears and disappears with its virtual machine
 
     @property
     def adapter(self) -> str:
@@ -52,7 +52,7 @@ class Port:
 
     @property
     def waits_for_subnet_manager(self) -> bool:
-        """A port gets this far only when its link has trained. The rest is up to the subnet manager."""
+        """A port reaches these states only when its link works. Then the subnet manager must configure it."""
         return self.state in ("init", "initializing", "armed") and not self.is_roce
 
     def __str__(self) -> str:
@@ -64,7 +64,7 @@ class Port:
 
 @dataclass(frozen=True)
 class GpuDirect:
-    """What lets the adapters reach the GPUs' memory, and what stands in the way."""
+    """What lets the adapters reach the GPUs' memory, and what blocks them."""
 
     has_peermem: bool
     has_open_driver: bool

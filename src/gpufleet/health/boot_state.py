@@ -1,4 +1,4 @@
-"""Small files in which a node remembers things. Each holds for one boot."""
+"""Load and save the small JSON files in health_state_dir whose content is valid only until the next boot."""
 
 from __future__ import annotations
 
@@ -17,35 +17,35 @@ _VERSION = 1
 T = TypeVar("T")
 
 
-def load(path: Path, boot_id: str, read: Callable[[Any], T]) -> T | None:
-    """What was kept during this boot. `read` builds it from its JSON, and raises if that has the wrong shape."""
+def load(path: Path, boot_id: str, build: Callable[[Any], T]) -> T | None:
+    """None if nothing was saved during this boot. `build` gets the JSON value, and raises if that is wrong."""
     try:
-        return _read(path, boot_id, read)
+        return _read(path, boot_id, build)
     except UserError:
         with suppress(OSError):
-            if path.stat().st_mtime < booted_at():  # whatever it held is void
+            if path.stat().st_mtime < booted_at():  # it is from an earlier boot, so the damage does not matter
                 return None
         raise
+
+
+def save(path: Path, boot_id: str, value: Any) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, json.dumps({"version": _VERSION, "boot_id": boot_id, "value": value}))
 
 
 def booted_at() -> float:
     return time.time() - time.monotonic()
 
 
-def _read(path: Path, boot_id: str, read: Callable[[Any], T]) -> T | None:
+def _read(path: Path, boot_id: str, build: Callable[[Any], T]) -> T | None:
     try:
         stored = json.loads(path.read_bytes())
         if stored["version"] != _VERSION:
             raise UserError(f"{path}: written by a newer gpufleet. Upgrade, or remove the file.")
-        return read(stored["value"]) if stored["boot_id"] == boot_id else None
+        return build(stored["value"]) if stored["boot_id"] == boot_id else None
     except FileNotFoundError:
         return None
     except OSError as error:
         raise UserError(f"{path}: cannot be read: {error.strerror}. Run this as root.") from error
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise UserError(f"{path}: is damaged ({error}). Remove the file.") from error
-
-
-def save(path: Path, boot_id: str, value: Any) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(path, json.dumps({"version": _VERSION, "boot_id": boot_id, "value": value}))

@@ -1,4 +1,4 @@
-"""One pass of all the checks on this node. The service, the playbook and `gpufleet check` all come here."""
+"""Run the checks of checks.py on this node, for the agent, playbooks/health-check.yml and `gpufleet check`."""
 
 from __future__ import annotations
 
@@ -13,9 +13,10 @@ from gpufleet.common.process import ToolError
 from gpufleet.errors import UserError
 from gpufleet.findings import JSON_SCHEMA, Finding, Status, unknown, worst, worst_first
 from gpufleet.health.adapters import GpuDirect, Port
+from gpufleet.health.checks import CHECK_NAMES, HOST_CHECKS
 from gpufleet.health.collect.gpudirect import GpuDirectProbe
 from gpufleet.health.collect.gpus import GpuProbe
-from gpufleet.health.collect.host import HostProbe
+from gpufleet.health.collect.host import Host, file_system, site_check
 from gpufleet.health.collect.ports import PortProbe
 from gpufleet.health.collect.tools import ToolRunner
 from gpufleet.health.devices import Gpu
@@ -23,12 +24,14 @@ from gpufleet.health.installed import Installed
 from gpufleet.health.kernel.live import KernelLog
 from gpufleet.health.settings import HealthSettings
 
-_GRACE_S = 2  # for a check to report that its tool ran out of time
-_SERVICE_DCGM_TIMEOUT_S = 60
+_GRACE_S = 2  # extra time, in which a check reports that its tool has timed out
+_AGENT_DCGM_TIMEOUT_S = 60
 
 
 @dataclass(frozen=True)
 class Checkup:
+    """The result of one pass of all checks."""
+
     log_findings: tuple[Finding, ...] = ()
     other_findings: tuple[Finding, ...] = ()
     gpus: tuple[Gpu, ...] = ()
@@ -61,11 +64,11 @@ class Checkup:
 
 
 class _Task:
-    """A check in a thread of its own, so that it can hang or break without stopping the others."""
+    """Runs one check in its own thread, so that it can hang or crash without stopping the others."""
 
-    def __init__(self, check: str, look: Callable[[], Iterable[Finding]], limit_s: float) -> None:
+    def __init__(self, check: str, function: Callable[[], Iterable[Finding]], limit_s: float) -> None:
         self._check = check
-        self._look = look
+        self._function = function
         self._limit_s = limit_s
         self._thread = threading.Thread()
         self._found: list[Finding] = []
@@ -86,33 +89,35 @@ class _Task:
 
     def _run(self) -> None:
         try:
-            for finding in self._look():
+            for finding in self._function():
                 self._found.append(finding)
         except (ToolError, UserError) as error:
             self._found.append(unknown(self._check, str(error)))
-        except Exception as error:  # a fault of ours says nothing about the node
-            self._found.append(unknown(self._check, f"The {self._check} check broke: {error}", repr(error)))
+        except Exception as error:  # a missing file, or a bug in gpufleet, says nothing about the node
+            self._found.append(unknown(self._check, f"The {self._check} check could not run: {error}", repr(error)))
 
 
 class Checker:
-    """Only as a `service` does it write to the disk. Then DCGM stays at level 1, since a job may start at any time."""
+    """With `service`, as in the agent, it saves state, and keeps DCGM at level 1 since a job may start at any time."""
 
     def __init__(self, settings: HealthSettings, service: bool = False, before_slurmd: bool = False) -> None:
+        for name in settings.skip:
+            if name not in CHECK_NAMES:
+                raise UserError(f"health_skip holds {name!r}. Make it one of {', '.join(CHECK_NAMES)}.")
         if service:
-            dcgm_timeout_s = min(settings.dcgm_timeout_s, _SERVICE_DCGM_TIMEOUT_S)
+            dcgm_timeout_s = min(settings.dcgm_timeout_s, _AGENT_DCGM_TIMEOUT_S)
             settings = replace(settings, dcgm_level=min(settings.dcgm_level, 1), dcgm_timeout_s=dcgm_timeout_s)
-        tools = ToolRunner()
+        self._settings, self._runner = settings, ToolRunner()
         self.log = KernelLog(settings, save_state=service)
-        self._gpus = GpuProbe(settings, tools, self.log, save_state=service)
-        self._ports = PortProbe(settings, tools, self.log, save_state=service)
+        self._gpus = GpuProbe(settings, self._runner, self.log, save_state=service)
+        self._ports = PortProbe(settings, self._runner, self.log, save_state=service)
         self._gpudirect = GpuDirectProbe(settings)
-        self._settings, self._host = settings, HostProbe(settings, tools)
         self._installed = Installed()
         self._not_yet_running = ("slurmd", "slurmd.service") if before_slurmd else ()
         self._tasks = list(self._tasks_for(self._installed))
 
     def run(self) -> Checkup:
-        problems = self._follow_site_yml()
+        problems = self._reload_installed()
         for task in self._tasks:
             task.start()
         found = (*problems, *(finding for task in self._tasks for finding in task.findings()))
@@ -126,7 +131,7 @@ class Checker:
         listing = self._gpus.listing
         return replace(checkup, gpus=listing.gpus, driver_version=listing.driver_version) if listing else checkup
 
-    def _follow_site_yml(self) -> list[Finding]:
+    def _reload_installed(self) -> list[Finding]:
         try:
             installed = Installed.load()
         except UserError as error:
@@ -136,35 +141,30 @@ class Checker:
         return []
 
     def _tasks_for(self, installed: Installed) -> Iterator[_Task]:
-        settings, host, limit_s = self._settings, self._host, self._settings.timeout_s
+        settings, limit_s = self._settings, self._settings.timeout_s
         if "gpus" not in settings.skip:
             yield _Task("gpus", self._gpus.findings, limit_s + (settings.dcgm_timeout_s if settings.dcgm_level else 0))
         services = installed.services if settings.services is None else settings.services
-        looks: dict[str, Callable[[], Iterable[Finding]]] = {
+        services = tuple(name for name in services if name not in self._not_yet_running)
+        host = Host(replace(settings, services=services), self._runner)
+        functions: dict[str, Callable[[], Iterable[Finding]]] = {
             "ports": self._ports.findings,
             "gpudirect": self._gpudirect.findings,
-            "cpus": host.cpus,
-            "memory": host.memory,
-            "clock": host.clock,
-            "services": partial(host.services, [name for name in services if name not in self._not_yet_running]),
+            **{name: partial(check, host) for name, check in HOST_CHECKS.items()},
         }
-        yield from (_Task(check, look, limit_s) for check, look in looks.items() if check not in settings.skip)
+        yield from (_Task(name, function, limit_s) for name, function in functions.items() if name not in settings.skip)
         shares = installed.shares if settings.mounts is None else ()
         mounts = () if "mounts" in settings.skip else settings.mounts or shares
         disks = () if "disks" in settings.skip else settings.disks
         for path in dict.fromkeys([*mounts, *disks]):
-            look = partial(
-                host.file_system,
-                path,
-                must_be_mounted=path in mounts,
-                must_have_room=path in disks,
-                is_share=path in shares,
+            check = partial(
+                file_system, host, path, is_mount=path in mounts, is_disk=path in disks, is_share=path in shares
             )
-            yield _Task("mounts" if path in mounts else "disks", look, limit_s)
+            yield _Task("mounts" if path in mounts else "disks", check, limit_s)
         for path in settings.site_checks:
-            yield _Task("site", partial(host.site_check, path), limit_s)
+            yield _Task("site", partial(site_check, host, path), limit_s)
 
 
 def check_once(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """What the playbook runs on each host."""
+    """The playbook calls this on each host."""
     return Checker(HealthSettings.from_json(settings)).run().to_json()

@@ -1,4 +1,4 @@
-"""The counters of a port that are read, by what they mean. Those of RoCE are mlx5's, and any may be absent."""
+"""Name the port counters that are read, grouped by meaning. Those for RoCE are mlx5's, and any may be absent."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ FULL_AT = {
 ERRORS = tuple(name for name in FULL_AT if name != LINK_DOWNED)
 PACKETS = ("port_rcv_packets", "port_xmit_packets")
 
-# In hw_counters/. Those that a job's own mistakes move, like out_of_buffer and req_cqe_error, are left out.
+# In hw_counters/. Those that a job's own mistakes raise, like out_of_buffer and req_cqe_error, are left out.
 LOSS = (
     "out_of_sequence",
     "packet_seq_err",
@@ -45,7 +45,7 @@ ALL_LOSS = (*LOSS, DISCARDS)
 
 
 class Growth(NamedTuple):
-    """Of one port's or one cable's counters, within the last hour. It has those that were read twice."""
+    """How much the counters of one port or cable grew in the last hour. It has only those that were read twice."""
 
     counts: Counter[str]
     seconds: float

@@ -1,4 +1,4 @@
-"""What the tools say about GPUs. A number is None where they give none."""
+"""These dataclasses hold what the tools report about GPUs. A number is None if the tool gives none."""
 
 from __future__ import annotations
 
@@ -65,7 +65,7 @@ class GpuListing:
     gpus: tuple[Gpu, ...]
     attached: int  # the driver's own count, which may be more than it lists
     driver_version: str = ""
-    is_whole: bool = True  # or else an excerpt, in which GPUs or their fields may be missing
+    is_whole: bool = True  # False for an excerpt, in which GPUs or their fields may be missing
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class NvLinks:
 class PciDevice:
     address: str  # like 0000:5d:00.0
     description: str
-    no_answer_line: str = ""  # the line that shows it
+    no_answer_line: str = ""  # the line that shows that the device does not answer
     link_capability: str = ""
     link_status: str = ""
 

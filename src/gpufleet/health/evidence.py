@@ -1,4 +1,4 @@
-"""Gather what a vendor asks for in a ticket. Nothing here loads or changes the hardware, or names a user's work."""
+"""Gather what a vendor asks for in a ticket. This puts no load on the hardware, and names no user or their work."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ _PROCESS_NAMES = {  # a name may span lines
 
 
 def gather(settings: HealthSettings, host: str) -> dict[str, str]:
-    """The bundle's files by name. README.txt has the verdict, and says what could not be had."""
+    """The bundle's files by name. README.txt has the verdict, and says what could not be collected."""
     checker = Checker(replace(settings, dcgm_level=0))
     checkup = checker.run()
     checkup = replace(
@@ -82,19 +82,19 @@ def packed(files: Mapping[str, str], folder: str) -> bytes:
 
 
 def _without_site_output(finding: Finding) -> Finding:
-    """A site's own check may say anything."""
+    """A site's own check may print the names of users."""
     if finding.check != "site":
         return finding
     return replace(finding, summary=finding.summary.partition(": ")[0], evidence=finding.evidence[-1:])
 
 
 def _without_names(name: str, content: str) -> tuple[str, str]:
-    """The text, and a remark on what it lacks."""
+    """The masked text, and a note for README.txt on the lines that were left out."""
     if name in _PROCESS_NAMES:
         return _PROCESS_NAMES[name].sub(rf"\1{MASK}", content), ""
     if name not in _KERNEL_LOGS:
         return content, ""
-    lines = [line for line in content.split("\n") if line and not line.startswith(" ")]  # the rest only continue one
+    lines = [line for line in content.split("\n") if line and not line.startswith(" ")]  # others continue a line
     kept = [f"{masked(line)}\n" for line in lines if is_safe_to_share(line)]
     left_out = len(lines) - len(kept)
     return "".join(kept), f"; {counted(left_out, 'line')} left out, which may name users' work" if left_out else ""

@@ -1,4 +1,4 @@
-"""The part of a vendor's bundle that says which GPU failed, and where its serial number comes from."""
+"""Write the part of the evidence that says which GPU failed, and where its serial number comes from."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ def _failed(checkup: Checkup, missing: Sequence[str]) -> list[str]:
 
 
 def _identity(address: str, sources: Sequence[_Source]) -> str:
-    """The best source comes first. One that knows another UUID speaks of a board that was there before."""
+    """The best source comes first. A source with another UUID describes a board that has been replaced."""
     known = [(source, boards[address]) for source, boards in sources if address in boards]
     uuid = next((board.uuid for _, board in known if board.uuid), "")
     known = [(source, board) for source, board in known if board.uuid in (uuid, "")]

@@ -1,6 +1,6 @@
-"""What site.yml has set up on this host. It is checked where health_mounts or health_services is not stated.
+"""Record the shared mounts and services that site.yml has set up: the defaults of health_mounts and health_services.
 
-It is a file on the host, so every playbook and command sees the same, and a host outside site.yml has none.
+They are in a file on the host, so every playbook and command uses the same, and a host outside site.yml has none.
 """
 
 from __future__ import annotations

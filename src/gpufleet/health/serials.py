@@ -1,4 +1,4 @@
-"""Which board sits at each PCI address. A vendor asks for its serial number just when it no longer answers."""
+"""Record which GPU is at each PCI address. A vendor needs its serial number when the GPU no longer answers."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class Board:
     uuid: str = ""
     name: str = ""
     boot_id: str = ""  # of the last boot in which it answered
-    seen_on: str = ""  # the day on which it first did so in that boot
+    seen_on: str = ""  # the day on which it first answered in that boot
 
 
 def load(settings: HealthSettings) -> dict[str, Board]:
@@ -39,7 +39,7 @@ def load(settings: HealthSettings) -> dict[str, Board]:
 
 
 def save(gpus: Sequence[Gpu], settings: HealthSettings, boot_id: str) -> Iterator[Finding]:
-    """A GPU that is not listed keeps its entry. Once a boot, or for another board, the file is written."""
+    """A GPU that is not listed keeps its entry. The file is written once a boot, and when a board changes."""
     try:
         known = load(settings)
         boards = dict(known)
@@ -53,7 +53,7 @@ def save(gpus: Sequence[Gpu], settings: HealthSettings, boot_id: str) -> Iterato
             _file(settings).parent.mkdir(parents=True, exist_ok=True)
             _FORMAT.save(_file(settings), {"gpus": {address: asdict(board) for address, board in boards.items()}})
     except (OSError, UserError) as error:
-        yield warn("serials", "The GPUs' serial numbers cannot be kept", Action.FIX_CONFIG, str(error))
+        yield warn("serials", "The GPUs' serial numbers cannot be saved", Action.FIX_CONFIG, str(error))
 
 
 def in_kernel_log(lines: Iterable[str]) -> dict[str, Board]:

@@ -1,4 +1,4 @@
-"""What to check on a node. Each field is the inventory variable of that name with `health_` in front."""
+"""Read and validate the settings of the checks. Each field is the inventory variable `health_<field>`."""
 
 from __future__ import annotations
 
@@ -12,15 +12,17 @@ from gpufleet.errors import UserError
 from gpufleet.hardware import Hardware
 
 SETTINGS_FILE = Path("/etc/gpufleet/health.json")
-CHECKS = (
-    *("kernel-log", "gpus", "nvlink", "ports", "roce", "gpudirect"),
-    *("cpus", "memory", "mounts", "disks", "clock", "services"),
-)
 
 _VERSION = 1
 _PATHS = ("kernel_log", "sysfs", "procfs", "state_dir", "mounts", "disks", "site_checks")
-_RANGES = {"disk_warn_percent": (1, 100), "disk_fail_percent": (1, 100), "dcgm_level": (0, 4)}
-_RANGES |= {"dcgm_interval_s": (0, 10**8), "roce_mtu": (0, 65535), "roce_priority": (0, 7)}
+_RANGES = {
+    "disk_warn_percent": (1, 100),
+    "disk_fail_percent": (1, 100),
+    "dcgm_level": (0, 4),
+    "dcgm_interval_s": (0, 10**8),
+    "roce_mtu": (0, 65535),
+    "roce_priority": (0, 7),
+}
 _USUAL_RANGE = (1, 10**6)
 
 
@@ -35,12 +37,12 @@ class HealthSettings:
     port_errors_per_hour: int = 120
     roce_mtu: int = 0
     roce_priority: int = 0
-    mounts: tuple[str, ...] | None = None  # None: as in installed.py
+    mounts: tuple[str, ...] | None = None  # None: those that site.yml has set up, from installed.py
     disks: tuple[str, ...] = ("/",)
     disk_warn_percent: int = 90
     disk_fail_percent: int = 99
     clock_offset_s: int = 60
-    services: tuple[str, ...] | None = None  # likewise
+    services: tuple[str, ...] | None = None  # None: the same
     site_checks: tuple[str, ...] = ()
     dcgm_level: int = 0
     dcgm_interval_s: int = 3600
@@ -63,7 +65,7 @@ class HealthSettings:
     def from_json(cls, document: Mapping[str, Any]) -> HealthSettings:
         if document["version"] != _VERSION:
             raise UserError(f"its version is {document['version']!r}, and this gpufleet reads {_VERSION}.")
-        hardware = Hardware.from_json(document["hardware"]) if document.get("hardware") else None
+        hardware = Hardware(**document["hardware"]) if document.get("hardware") else None
         return cls.from_variables({f"health_{name}": value for name, value in document.items()}, hardware)
 
     @classmethod
@@ -90,12 +92,10 @@ def _checked(name: str, value: Any) -> Any:
     is_list = default is None or isinstance(default, tuple)
     items = value if is_list else [value]
     if not isinstance(items, (list, tuple)) or not all(isinstance(item, str) for item in items):
-        raise _wrong(name, value, "a list of texts, like [a, b]" if is_list else "text")
+        raise _wrong(name, value, "a list of strings, like [a, b]" if is_list else "a string, in quotes")
     for item in items:
         if name in _PATHS and not item.startswith("/"):
             raise _wrong(name, item, "an absolute path")
-        if name == "skip" and item not in CHECKS:
-            raise _wrong(name, item, f"one of {', '.join(CHECKS)}")
     return tuple(items) if is_list else value
 
 

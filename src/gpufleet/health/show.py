@@ -1,4 +1,4 @@
-"""Findings as an admin reads them."""
+"""Format findings for the terminal."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def details(status: Status, title: str, findings: Iterable[Finding]) -> str:
 
 
 def note(headline: str, *lines: str) -> str:
-    """Something beside the findings, in their columns."""
+    """A note that is not a finding, in the same columns as the findings."""
     return "\n".join([f"  {'note':{STATUS_WIDTH}}{headline}", *(f"{'':{STATUS_WIDTH + 4}}{line}" for line in lines)])
 
 

@@ -10,9 +10,11 @@ import pytest
 
 from gpufleet.cli.main import main
 from gpufleet.common import mounts, process
+from gpufleet.errors import UserError
 from gpufleet.hardware import Hardware
 from gpufleet.health import checker, installed
 from gpufleet.health.checker import Checker
+from gpufleet.health.checks import CHECK_NAMES
 from gpufleet.health.collect import ports
 from gpufleet.health.collect.tools import survives_sigkill
 
@@ -103,11 +105,16 @@ def test_a_check_that_hangs_in_python_is_unknown_and_runs_once(fake, monkeypatch
     released = threading.Event()
     monkeypatch.setattr(ports, "read_ports", lambda _: released.wait(30) and ())
     monkeypatch.setattr(checker, "_GRACE_S", 0)
-    service = Checker(fake.settings(timeout_s=0.05, skip=("gpus", "gpudirect", "cpus", "memory", "clock", "services")))
+    service = Checker(fake.settings(timeout_s=0.05, skip=tuple(set(CHECK_NAMES) - {"ports"})))
     threads = threading.active_count()
     assert [brief(service.run()) for _ in range(3)] == [["unknown ports none"]] * 3
     assert threading.active_count() <= threads + 1
     released.set()
+
+
+def test_a_misspelt_name_in_health_skip_is_refused(fake):
+    with pytest.raises(UserError, match=r"^health_skip holds 'gpu'\. Make it one of kernel-log, gpus, "):
+        once(fake, skip=("gpu",))
 
 
 def test_a_fault_in_a_check_is_unknown_and_never_a_failure(fake):

@@ -178,7 +178,7 @@ def test_corrected_memory_errors_warn_from_the_tenth():
 
 def test_xid_45_names_its_cause():
     (finding,) = saved("NVRM: Xid (PCI:0000:3b:00): 45, pid=7, name=a, Ch 00000004 caused by previous Xid 145")
-    assert finding.summary == "Xid 45: GPU 0000:3b:00 tore down a channel because of Xid 145"
+    assert finding.summary == "Xid 45: GPU 0000:3b:00 closed a channel because of Xid 145"
 
 
 @pytest.mark.parametrize("prefix", ["[ 900.0] ", "<3>[ 900.0] "])

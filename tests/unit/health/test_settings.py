@@ -5,7 +5,7 @@ import yaml
 
 from gpufleet.errors import UserError
 from gpufleet.hardware import Hardware
-from gpufleet.health.settings import CHECKS, VARIABLES, HealthSettings
+from gpufleet.health.settings import VARIABLES, HealthSettings
 
 
 def test_settings_survive_their_file(tmp_path):
@@ -28,7 +28,6 @@ def test_the_role_documents_every_variable_with_the_default_that_the_playbook_us
     assert set(options) == set(VARIABLES)
     assert defaults == {name: option["default"] for name, option in options.items() if "default" in option}
     assert HealthSettings.from_variables(defaults, None) == HealthSettings()
-    assert options["health_skip"]["choices"] == list(CHECKS)
 
 
 @pytest.mark.parametrize(
@@ -40,7 +39,6 @@ def test_the_role_documents_every_variable_with_the_default_that_the_playbook_us
         ("health_timeout_s", True),
         ("health_disk_fail_percent", 101),
         ("health_driver_version", 570.10),
-        ("health_skip", ["gpu"]),
         ("health_services", None),
     ],
 )

@@ -1,4 +1,4 @@
-"""--profile and --profiles, for the commands that run on the admin's machine without an inventory."""
+"""Read --profile and --profiles, for the commands that run on the admin's machine without an inventory."""
 
 from __future__ import annotations
 

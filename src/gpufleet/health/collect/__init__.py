@@ -1,1 +1,1 @@
-"""Look at the machine that this runs on, and hand what is seen to the parsers and the checks."""
+"""Read this machine's files and run its tools, and pass the results to parse/ and judge/."""

@@ -1,5 +1,9 @@
-"""Read the ports from /sys/class/infiniband, or from a copy of it."""
+"""Read the ports from /sys/class/infiniband, or from a copy of it.
 
+A pass reads hundreds of files. So paths are strings and `os` reads them, at less than half the cost of pathlib.
+"""
+
+# ruff: noqa: PTH110, PTH112, PTH114, PTH208
 from __future__ import annotations
 
 import os
@@ -13,16 +17,19 @@ from gpufleet.health import counters
 from gpufleet.health.adapters import Port
 from gpufleet.health.parse import infiniband, roce
 
+_STATE_FILES = ("state", "phys_state", "rate", "link_layer")
 _PAGE_BYTES = 4096  # the most that a file in sysfs holds
-_IWARP = "RNIC"  # also on Ethernet, and has no use for GIDs
+_IWARP = "RNIC"  # also runs on Ethernet, but needs no GID
 
 
 def read_states(adapters: Path) -> tuple[Port, ...]:
-    """Without the counters, each of which is a question to the firmware."""
+    """The ports without their counters, because each counter that is read is a call to the firmware."""
     found = []
-    for folder in adapters.glob("*/ports/*"):
-        values = {name: text for name in ("state", "phys_state", "rate", "link_layer") if (text := read(folder, name))}
-        found.append(infiniband.port(f"{folder.parents[1].name}/{folder.name}", values))
+    for adapter in names_in(adapters):
+        for number in names_in(f"{adapters}/{adapter}/ports"):
+            folder = f"{adapters}/{adapter}/ports/{number}"
+            values = {name: text for name in _STATE_FILES if (text := read(folder, name))}
+            found.append(infiniband.port(f"{adapter}/{number}", values))
     return tuple(sorted(found, key=lambda port: natural_key(port.name)))
 
 
@@ -30,10 +37,17 @@ def read_ports(adapters: Path) -> tuple[Port, ...]:
     return tuple(_in_full(port, adapters) for port in read_states(adapters))
 
 
-def read(folder: Path, name: str) -> str:
+def names_in(folder: Path | str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []
+
+
+def read(folder: Path | str, name: str) -> str:
     """Empty if it cannot be read: not every adapter has every file, and some fail while the link is down."""
     try:
-        file = os.open(f"{folder}/{name}", os.O_RDONLY)  # a pass reads hundreds, and open() costs twice as much
+        file = os.open(f"{folder}/{name}", os.O_RDONLY)
         try:
             return os.read(file, _PAGE_BYTES).decode(errors="replace").strip()
         finally:
@@ -43,29 +57,29 @@ def read(folder: Path, name: str) -> str:
 
 
 def _in_full(port: Port, adapters: Path) -> Port:
-    folder = adapters / port.name.replace("/", "/ports/")
-    port = replace(port, is_virtual_function=(adapters / port.adapter / "device/physfn").is_symlink())
-    found = _numbers(folder / "counters", counters.FULL_AT)
-    if not (port.is_roce and port.is_up) or read(adapters / port.adapter, "node_type").endswith(_IWARP):
-        return replace(port, counters=found)
+    adapter, folder = f"{adapters}/{port.adapter}", f"{adapters}/{port.name.replace('/', '/ports/')}"
+    is_virtual = os.path.islink(f"{adapter}/device/physfn")
+    found = _numbers(f"{folder}/counters", counters.FULL_AT)
+    if not (port.is_roce and port.is_up) or read(adapter, "node_type").endswith(_IWARP):
+        return replace(port, counters=found, is_virtual_function=is_virtual)
     if counters.LINK_DOWNED not in found:  # soft-RoCE has no counters/
-        found |= _numbers(folder / "hw_counters", [counters.LINK_DOWNED])
-    found |= _numbers(folder / "counters", counters.PACKETS)
-    found |= _numbers(folder / "hw_counters", (*counters.LOSS, counters.CORRUPT, *counters.CONGESTION))
+        found |= _numbers(f"{folder}/hw_counters", [counters.LINK_DOWNED])
+    found |= _numbers(f"{folder}/counters", counters.PACKETS)
+    found |= _numbers(f"{folder}/hw_counters", (*counters.LOSS, counters.CORRUPT, *counters.CONGESTION))
     address, interface = _address(folder)
-    return replace(port, counters=found, address=address, interface=interface)
+    return replace(port, counters=found, address=address, interface=interface, is_virtual_function=is_virtual)
 
 
-def _numbers(folder: Path, names: Iterable[str]) -> dict[str, int]:
+def _numbers(folder: str, names: Iterable[str]) -> dict[str, int]:
     return {name: int(text) for name in names if (text := read(folder, name)).isdecimal()}
 
 
-def _address(folder: Path) -> tuple[str | None, str]:
-    """The first usable address, and its interface. The table has 256 places, and gaps."""
-    if not (folder / "gid_attrs").is_dir():
+def _address(folder: str) -> tuple[str | None, str]:
+    """The first usable address, and its interface. The GID table has 256 entries, with gaps."""
+    if not os.path.isdir(f"{folder}/gid_attrs"):
         return None, ""
     first_interface = ""
-    for index in takewhile(lambda index: (folder / f"gids/{index}").exists(), count()):
+    for index in takewhile(lambda index: os.path.exists(f"{folder}/gids/{index}"), count()):
         kind = read(folder, f"gid_attrs/types/{index}")
         if kind == "RoCE v2" and (address := roce.address(read(folder, f"gids/{index}"))):
             return address, read(folder, f"gid_attrs/ndevs/{index}")

@@ -1,7 +1,7 @@
 """Notice that Fabric Manager has been started a second time since the boot.
 
-On GPUs with NVLink multicast, that needs a reset in between. Without one, every other check passes, while jobs on
-three or more GPUs die. A first start is harmless, however late it comes and however often it has failed before.
+On GPUs with NVLink multicast, that needs a GPU reset in between. Without one, every other check passes, but jobs on
+three or more GPUs crash. The first start is harmless, even if it is late or follows failed attempts.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ _PASSES_THAT_DRAIN = 3  # by default, for a service that does not run
 
 
 class _Start(NamedTuple):
-    """The last start that is known to be sound."""
+    """The last start that is known to be harmless."""
 
     uptime_us: int
     passes_stopped: int = 0  # in a row
@@ -36,15 +36,15 @@ class _Start(NamedTuple):
 
 
 class FabricManagerProbe:
-    def __init__(self, settings: HealthSettings, run: ToolRunner, log: KernelLog, save_state: bool) -> None:
+    def __init__(self, settings: HealthSettings, tools: ToolRunner, log: KernelLog, save_state: bool) -> None:
         self._settings = settings
-        self._tools = run
+        self._tools = tools
         self._log = log
         self._save_state = save_state
         self._file = Path(settings.state_dir, "fabric-manager.json")
 
     def findings(self, gpus: Sequence[Gpu]) -> Iterator[Finding]:
-        """GPUs that are too old for multicast, such as the A100, give no state of the fabric."""
+        """GPUs that are too old for multicast, such as the A100, report no fabric state."""
         hardware = self._settings.hardware
         is_wanted = hardware and hardware.fabric_manager and "services" not in self._settings.skip
         if not (is_wanted and any(gpu.fabric_state for gpu in gpus)):
@@ -63,11 +63,11 @@ class FabricManagerProbe:
             good_start = good_start if was_drained else good_start._replace(passes_stopped=0)
             yield nvswitch.restart(was_drained)
         if self._save_state and good_start and good_start != known:
-            with suppress(OSError):  # the check of the disks tells of that
+            with suppress(OSError):  # the disks check reports a full disk
                 boot_state.save(self._file, boot_id, good_start._asdict())
 
     def _ask_systemd(self) -> tuple[str, int]:
-        """If it does not answer, the check of the services tells of that."""
+        """If it does not answer, the services check reports that."""
         argv = ["systemctl", "show", f"--property=ActiveState,{_STARTED}", "--", nvswitch.SERVICE]
         try:
             shown = dict(line.split("=", 1) for line in self._tools.run(argv, self._settings.timeout_s).stdout.split())

@@ -1,4 +1,4 @@
-"""Measure what a hardware profile describes. Only a draft uses this: checks compare with the inventory."""
+"""Measure the values of a hardware profile, for a draft of the inventory. The checks never use these."""
 
 from __future__ import annotations
 
@@ -23,10 +23,10 @@ from gpufleet.health.settings import HealthSettings
 
 
 def measure(request: Mapping[str, Any]) -> dict[str, Any]:
-    """A profile's keys, and `cpus` and `gpu_model`. One that means nothing on this node is left out."""
+    """A profile's keys, and `cpus` and `gpu_model`. A key that does not apply to this node is left out."""
     settings = replace(HealthSettings.from_json(request), hardware=None, skip=("nvlink",), dcgm_level=0)
     try:
-        return {**_cpus(settings), "memory_mb": memory_mb(settings), **_gpus(settings), **_ports(settings)}
+        return {**_cpus(settings), "memory_mb": memory_mb(Path(settings.procfs)), **_gpus(settings), **_ports(settings)}
     except OSError as error:
         raise UserError(f"{error.filename} cannot be read: {error.strerror}") from error
     except ToolError as error:
@@ -40,7 +40,7 @@ def gpu_type(model: str) -> str:
 
 
 def _cpus(settings: HealthSettings) -> dict[str, int]:
-    """An offline CPU has no topology. It shows in `cpus`, and does not distort the shape."""
+    """An offline CPU has no topology. It lowers `cpus`, but not the sockets, cores or threads."""
     folder = Path(settings.sysfs, "devices/system/cpu")
     threads = Counter(
         ((siblings.parent / "physical_package_id").read_text(), siblings.read_text())
@@ -58,7 +58,7 @@ def _cpus(settings: HealthSettings) -> dict[str, int]:
 
 
 def _gpus(settings: HealthSettings) -> dict[str, Any]:
-    """The worst GPU speaks for the node, so that one bad link makes it differ."""
+    """The worst GPU gives the values, so that a node with one bad link differs from the others."""
     tools = ToolRunner()
     probe = GpuProbe(settings, tools)
     problems = [finding.summary for finding in probe.findings() if finding.status in (Status.FAIL, Status.UNKNOWN)]
@@ -81,7 +81,7 @@ def _gpus(settings: HealthSettings) -> dict[str, Any]:
 
 
 def _ports(settings: HealthSettings) -> dict[str, Any]:
-    """The fabric has the link layer that carries most, and its commonest rate. A faster port counts too."""
+    """Take the link layer with the most bandwidth, and count its ports at the most common rate or above."""
     by_layer: dict[str, list[int]] = {}
     for port in read_states(Path(settings.sysfs, "class/infiniband")):
         if port.is_up:

@@ -18,15 +18,15 @@ from gpufleet.health.judge import gpudirect
 from gpufleet.health.judge.rails import Rails
 from gpufleet.health.settings import HealthSettings
 
-_PEERMEM = ("module/nvidia_peermem", "kernel/mm/memory_peers/nv_mem", "kernel/mm/memory_peers/nv_mem_nc")  # as NCCL
-_ACS_REDIRECTS = 0b1100  # ReqRedir and CmpltRedir. SrcValid alone sends nothing astray
+_PEERMEM = ("module/nvidia_peermem", "kernel/mm/memory_peers/nv_mem", "kernel/mm/memory_peers/nv_mem_nc")  # as in NCCL
+_ACS_REDIRECTS = 0b1100  # ReqRedir and CmpltRedir. SrcValid alone redirects nothing
 _ACS_DIRECT_TRANSLATED = 0b1000000  # DirectTrans: set on purpose, for adapters that use ATS
 _TRANSLATING = ("DMA", "DMA-FQ")
 
 
 class GpuDirectProbe:
     def __init__(self, settings: HealthSettings) -> None:
-        self.state: GpuDirect | None = None  # None on a node that has no use for it
+        self.state: GpuDirect | None = None  # None on a node that cannot use GPUDirect
         self._settings = settings
         self._sysfs, self._procfs = Path(settings.sysfs), Path(settings.procfs)
         self._devices = self._sysfs / "bus/pci/devices"
@@ -39,17 +39,17 @@ class GpuDirectProbe:
             yield from gpudirect.judge(self.state)
 
     def _look(self) -> GpuDirect | None:
-        driver = read(self._procfs, "driver/nvidia/version")  # a missing driver is for the check of the GPUs to tell
+        driver = read(self._procfs, "driver/nvidia/version")  # the gpus check reports a missing driver
         adapters = self._adapters() if driver else []
         if adapters and not self._gpus:
             self._gpus = self._find_gpus()
         if not (adapters and self._gpus):
             return None
         redirecting, translated = self._redirecting(self._gpus, adapters), self._translated([*self._gpus, *adapters])
-        if (redirecting or translated) and self._needs_both():
+        if (redirecting or translated) and self._needs_acs_and_iommu():
             redirecting = translated = ()
         return GpuDirect(
-            has_peermem=any(read(self._sysfs / module, "version") for module in _PEERMEM),
+            has_peermem=any(read(self._sysfs, f"{module}/version") for module in _PEERMEM),
             has_open_driver="Open Kernel Module" in driver,
             kernel=tuple(map(int, re.findall(r"\d+", read(self._procfs, "sys/kernel/osrelease"))[:2])),
             redirecting_bridges=redirecting,
@@ -57,14 +57,14 @@ class GpuDirectProbe:
         )
 
     def _adapters(self) -> list[list[str]]:
-        """Their routes. Software RoCE has none, and a fabric like AWS's EFA has its own way to the GPUs."""
+        """The PCI routes to the adapters. Software RoCE has none, and AWS's EFA reaches the GPUs in another way."""
         folder = self._sysfs / "class/infiniband"
         rails = Rails.of(read_states(folder), self._settings.hardware or Hardware(), self._settings.ports)
         names = {port.adapter for port in rails.ports if port.link_layer in LINK_LAYERS}
         return [route for name in names if (route := self._route_to(folder / name / "device"))]
 
     def _find_gpus(self) -> list[list[str]]:
-        """Likewise. A card with a screen output may be a GeForce, which cannot do it."""
+        """The PCI routes to the GPUs. A card with a screen output may be a GeForce, which has no GPUDirect."""
         found = pci.gpus_on_the_bus(self._sysfs)
         return [pci.route_to(self._devices / gpu.address) for gpu in found if gpu.is_for_computing]
 
@@ -77,10 +77,10 @@ class GpuDirectProbe:
 
     def _translated(self, routes: Sequence[list[str]]) -> tuple[str, ...]:
         devices = sorted({route[-1] for route in routes})
-        return tuple(name for name in devices if read(self._devices / name, "iommu_group/type") in _TRANSLATING)
+        return tuple(name for name in devices if read(self._devices, f"{name}/iommu_group/type") in _TRANSLATING)
 
-    def _needs_both(self) -> bool:
-        """A virtual machine does. So does NVIDIA's Grace, whose GPUDirect asks for ACS settings of its own."""
+    def _needs_acs_and_iommu(self) -> bool:
+        """True for a virtual machine, and for NVIDIA's Grace, where GPUDirect needs special ACS settings."""
         if any(self._sysfs.glob("class/iommu/smmu*")):
             return True
         with suppress(OSError), (self._procfs / "cpuinfo").open() as cpus:

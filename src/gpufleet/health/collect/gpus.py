@@ -1,4 +1,4 @@
-"""Ask nvidia-smi and dcgmi, one after the other, so that a hung driver catches only one process."""
+"""Run nvidia-smi and dcgmi, one after the other, so that a hung driver blocks only one process."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from gpufleet.common.words import counted
 from gpufleet.findings import Action, Finding, Status, fail, unknown
 from gpufleet.hardware import Hardware
 from gpufleet.health import serials
+from gpufleet.health.checks import judge_gpus
 from gpufleet.health.collect.fabric_manager import FabricManagerProbe
 from gpufleet.health.collect.pci import gpus_on_the_bus
 from gpufleet.health.collect.tools import ToolRunner, ToolStuckError, processes_named, survives_sigkill
@@ -28,14 +29,14 @@ _HARDWARE_EXIT_CODES = {8: "a GPU's power cable is loose", 10: "a GPU has an int
 
 class GpuProbe:
     def __init__(
-        self, settings: HealthSettings, run: ToolRunner, log: KernelLog | None = None, save_state: bool = False
+        self, settings: HealthSettings, runner: ToolRunner, log: KernelLog | None = None, save_state: bool = False
     ) -> None:
         self.listing: GpuListing | None = None
         self._settings = settings
         self._expected = settings.hardware or Hardware()
-        self._tools = run
+        self._tools = runner
         self._log, self._save_state = log or KernelLog(settings), save_state
-        self._fabric_manager = FabricManagerProbe(settings, run, self._log, save_state)
+        self._fabric_manager = FabricManagerProbe(settings, runner, self._log, save_state)
         self._has_gpus = self._expected.gpus > 0
         self._stuck_processes: list[Path] | None = None
         self._diagnosis: list[Finding] = []
@@ -53,7 +54,7 @@ class GpuProbe:
                     self.listing, [gpu.address for gpu in on_the_bus if gpu.must_be_listed]
                 )
         elif not has_profile and shutil.which("nvidia-smi"):
-            # Login nodes often share the image of the GPU nodes, so here the driver's absence is no fault.
+            # Login nodes often share the image of the GPU nodes, so here a missing driver is not a fault.
             for finding in self._run_tools():
                 yield finding if self.listing or finding.status is not Status.FAIL else _only_a_warning(finding)
 
@@ -75,7 +76,7 @@ class GpuProbe:
     def _query(self) -> Iterator[Finding]:
         candidates = processes_named("nvidia-smi") if self._stuck_processes is None else self._stuck_processes
         self._stuck_processes = list(filter(survives_sigkill, candidates))
-        if self._stuck_processes:  # from an earlier run of ours
+        if self._stuck_processes:  # left by an earlier run of gpufleet
             raise ToolStuckError("nvidia-smi hangs, and cannot be killed")
         output = self._tools.run(["nvidia-smi", "-q", "-x"], self._settings.timeout_s)
         xml, rest = gpu_xml.split(output.stdout)
@@ -86,7 +87,7 @@ class GpuProbe:
             except UnreadableError as error:
                 yield unknown("nvidia-smi", f"nvidia-smi: {error}")
             else:
-                yield from gpus.judge(self.listing, self._expected)
+                yield from judge_gpus(self.listing, self._expected)
                 yield from gpus.driver(self.listing.driver_version, self._settings.driver_version)
 
     def _nvlinks(self, listing: GpuListing, timeout_s: float) -> Iterator[Finding]:
@@ -101,7 +102,7 @@ class GpuProbe:
             yield unknown("nvlink", summary, output.stdout, output.stderr)
 
     def _diagnostic(self, listing: GpuListing) -> list[Finding]:
-        """A result stands until the next run, which after a bad one is as soon as the node is idle."""
+        """A result counts until the next run. After a bad result, DCGM runs again as soon as the node is idle."""
         settings = self._settings
         is_fresh = self._diagnosed_at is not None and time.monotonic() - self._diagnosed_at < settings.dcgm_interval_s
         is_good = all(finding.status is Status.WARN for finding in self._diagnosis)
@@ -145,7 +146,7 @@ def _is_idle(listing: GpuListing) -> bool:
     """A job may hold GPUs that it does not use yet. Under cgroup v2, one slurmstepd runs without a job."""
     if any(gpu.processes or gpu.is_busy for gpu in listing.gpus):
         return False
-    if not Path("/proc/1").exists():  # hidepid hides other users' jobs from this one
+    if not Path("/proc/1").exists():  # hidepid hides other users' jobs from this process
         return False
     for step in processes_named("slurmstepd"):
         with suppress(OSError):

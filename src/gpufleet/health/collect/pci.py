@@ -1,4 +1,4 @@
-"""The PCI bus: the NVIDIA GPUs, which it shows even when the driver cannot start them, and its switches."""
+"""Read the switches and the NVIDIA GPUs on the PCI bus. It shows a GPU even if the driver cannot start it."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _ACS = 0x000D
 
 class PciGpu(NamedTuple):
     address: str
-    must_be_listed: bool  # by nvidia-smi. A display card that NVIDIA's driver has not taken need not be
+    must_be_listed: bool  # by nvidia-smi. A display card that NVIDIA's driver does not use is not listed
     is_for_computing: bool
 
 
@@ -39,12 +39,12 @@ def gpus_on_the_bus(sysfs: Path) -> Iterator[PciGpu]:
 
 
 def route_to(device: Path) -> list[str]:
-    """The addresses from the host bridge down to the device. They are the folders that it lies in."""
+    """The addresses from the host bridge down to the device. They are its parent folders in sysfs."""
     return [name for name in device.resolve().parts if _BRIDGE_OR_DEVICE.fullmatch(name)]
 
 
 def bridges_between(one: list[str], other: list[str]) -> list[str]:
-    """Of two routes. Without a switch in common, traffic passes the CPU anyway, and there are none."""
+    """The bridges between two routes. Empty if they share no switch, because traffic then passes the CPU anyway."""
     shared = sum(ours == theirs for ours, theirs in zip(one, other))
     return [*one[shared:-1], *other[shared:-1]] if shared >= _SWITCH_DEPTH else []
 

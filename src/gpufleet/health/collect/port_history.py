@@ -1,4 +1,4 @@
-"""What the ports were like earlier: their counters over the last hour, and which of them worked in this boot."""
+"""Keep the counters of the ports over the last hour, and the names of the ports that have worked in this boot."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ class Seen(NamedTuple):
 
 
 class PortHistory:
-    """The service keeps it on disk, where a single run finds it too."""
+    """The agent saves it on disk. A single run of the checks only reads it."""
 
     def __init__(self, folder: Path, log: KernelLog, save_state: bool) -> None:
         self._folder = folder
@@ -64,7 +64,7 @@ class PortHistory:
         self._save_state = save_state
 
     def samples(self, ports: Iterable[Port]) -> list[Sample]:
-        """Those of the last hour, and one of now."""
+        """The saved samples of the last hour, and a new one."""
         now = Sample.of(ports)
         since = max(now.at - _WINDOW_S, self._log.cleared_at())
         kept = self._load(_SAMPLES_FILE, Sample.list_from_json) or []
@@ -93,20 +93,20 @@ class PortHistory:
 
     def _save(self, file: str, value: Any) -> None:
         if self._save_state:
-            with suppress(OSError):  # a full disk has a check of its own
+            with suppress(OSError):  # the disks check reports a full disk
                 boot_state.save(self._folder / file, self._log.boot_id, value)
 
 
 def growth(name: str, samples: Sequence[Sample]) -> Growth:
-    its = [(sample.at, sample.counters[name]) for sample in samples if sample.counters.get(name)]
+    readings = [(sample.at, sample.counters[name]) for sample in samples if sample.counters.get(name)]
     counts: Counter[str] = Counter()
-    for (_, before), (_, after) in zip(its, its[1:]):
+    for (_, before), (_, after) in zip(readings, readings[1:]):
         counts.update({counter: _step(before[counter], after[counter]) for counter in before if counter in after})
-    return Growth(counts, its[-1][0] - its[0][0] if its else 0)
+    return Growth(counts, readings[-1][0] - readings[0][0] if readings else 0)
 
 
 def _step(before: int, after: int) -> int:
-    """One that has fallen far has been reset, or has wrapped at 32 bits. Either way, what it shows now is new."""
+    """A counter that falls by over half was reset, or has wrapped at 32 bits. Then its whole value is growth."""
     return after if after < before / 2 else max(0, after - before)
 
 

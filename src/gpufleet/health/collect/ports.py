@@ -54,9 +54,9 @@ class PortProbe:
         return tuple(map(cables.completed, found)) if self._checks_roce else found
 
     def _samples(self, used: Sequence[Port], cables: CableReader) -> list[Sample]:
-        """Without the service's samples, a run takes two of its own, if the totals give cause."""
+        """Without the agent's samples, a single run takes a second sample, but only if a total is high."""
         samples = self._history.samples(self.ports)
-        has_high_totals = any(port_errors.has_counted(port) or roce_traffic.has_counted(port) for port in used)
+        has_high_totals = any(port_errors.has_errors(port) or roce_traffic.has_high_totals(port) for port in used)
         if len(samples) == 1 and self._is_single_run and has_high_totals:
             time.sleep(_SECOND_LOOK_S)
             samples.append(Sample.of(self._read(cables)))
@@ -65,14 +65,14 @@ class PortProbe:
     def _judge_growth(self, used: Sequence[Port], rails: Rails, samples: Sequence[Sample]) -> Iterator[Finding]:
         limit = self._settings.port_errors_per_hour
         for port in used:
-            its = growth(port.name, samples)
-            yield from port_errors.of_port(port, its, limit)
+            of_port = growth(port.name, samples)
+            yield from port_errors.of_port(port, of_port, limit)
             if not (port.is_roce and self._checks_roce):
                 continue
             of_cables = {cable.name: growth(cable.name, samples) for cable in port.cables}
-            yield from port_errors.corruption(port, its, limit)
-            yield from roce_traffic.loss(port, its, list(of_cables.values()))
-            yield from roce_traffic.congestion_control(port, its)
+            yield from port_errors.corruption(port, of_port, limit)
+            yield from roce_traffic.loss(port, of_port, list(of_cables.values()))
+            yield from roce_traffic.congestion_control(port, of_port)
             for cable, grown in of_cables.items():
                 name = f"{port.name} ({cable})"
                 yield from port_errors.of_cable(name, grown, limit, may_fail=port in rails.ports and bool(port.address))

@@ -13,7 +13,7 @@ _SIGKILL_BIT = 1 << 8
 
 
 class ToolStuckError(process.ToolError):
-    """The tool waits in the kernel, where not even SIGKILL reaches it."""
+    """The tool waits in the kernel, where not even SIGKILL ends it."""
 
 
 class ToolRunner:

@@ -1,1 +1,1 @@
-"""The checks: pure functions from what was seen, and what is expected, to findings."""
+"""Compare what was collected with what is expected, and return findings. Nothing here touches the machine."""

@@ -1,4 +1,4 @@
-"""Judge DCGM's results: by an error's id, failing that by its words, and failing that by its severity."""
+"""Judge DCGM's results by an error's id. If it has no known id, its message decides, and then its severity."""
 
 from __future__ import annotations
 
@@ -48,20 +48,20 @@ def load_meanings() -> Mapping[int, Meaning]:
 def judge(results: Sequence[DiagnosticResult]) -> Iterator[Finding]:
     if all(result.status not in ("pass", "warn", "fail") for result in results):
         yield unknown("dcgm", "DCGM ran no test", *(f"{result.test}: {result.status}" for result in results))
-    # A test fails as a whole, or on every GPU, for what one result explains.
+    # DCGM repeats one failure for the whole test, or for every GPU. Only the result with the details is reported.
     explained = {(result.test, result.status) for result in results if result.errors}
     placed = {(result.test, result.status) for result in results if result.gpu}
     for result in results:
         kind = result.test, result.status
-        is_echo = kind in explained or (kind in placed and not result.gpu)
-        if result.status in ("pass", "warn", "fail") and (result.errors or not (is_echo or result.status == "pass")):
+        is_repeat = kind in explained or (kind in placed and not result.gpu)
+        if result.status in ("pass", "warn", "fail") and (result.errors or not (is_repeat or result.status == "pass")):
             yield _finding(result)
 
 
 def _finding(result: DiagnosticResult) -> Finding:
     meanings = [meaning for error in result.errors for meaning in _meanings(error)] or [_UNEXPLAINED]
     worst = max(meanings, key=lambda meaning: (meaning.status.severity, meaning.action.weight))
-    if result.status != "fail" and worst.status is Status.FAIL:  # DCGM itself goes no further than a warning
+    if result.status != "fail" and worst.status is Status.FAIL:  # DCGM itself only warns
         worst = replace(worst, status=Status.WARN, action=Action.NONE)
     subject = f"DCGM's {result.test} test" + (f" on GPU {result.gpu}" if result.gpu else "")
     outcome = "failed" if result.status == "fail" else "warns"
@@ -71,7 +71,7 @@ def _finding(result: DiagnosticResult) -> Finding:
 
 
 def _meanings(error: DiagnosticError) -> list[Meaning]:
-    """A table runs several errors together. A vague error quotes its cause, which then says more than its id."""
+    """A table joins several errors into one text. A vague error quotes its cause, which then counts, not its id."""
     known, words = load_meanings(), _unspaced(error.message)
     by_words = [meaning for meaning in known.values() if meaning.pattern and meaning.pattern.search(words)]
     by_id = known.get(error.number or 0)
@@ -82,5 +82,5 @@ def _meanings(error: DiagnosticError) -> list[Meaning]:
 
 
 def _unspaced(text: str) -> str:
-    """A table's cuts add spaces and lose them."""
+    """Where a table wraps a message, it adds or drops spaces."""
     return "".join(text.split())

@@ -1,4 +1,4 @@
-"""GPUDirect RDMA. Without it jobs still run, only slower, and as a rule on every node alike. So it only warns."""
+"""Judge GPUDirect RDMA. This only warns: without it jobs still run, and usually all nodes have the same problem."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ def judge(state: GpuDirect) -> Iterator[Finding]:
             "GPUDirect RDMA is missing, so NCCL copies through the host's memory",
             Action.FIX_CONFIG,
             "nvidia_peermem is not loaded. Run modprobe nvidia_peermem, and list it in /etc/modules-load.d.",
-            f"DMA-BUF would do, with the open driver and Linux {needed}. This is the {driver} one, on Linux {running}.",
+            f"Or use DMA-BUF: the open driver and Linux {needed}. This node has the {driver} one and Linux {running}.",
         )
     if state.redirecting_bridges:
         yield warn(

@@ -1,20 +1,17 @@
-"""Checks of the GPUs. A new one is a function with its name in `_CHECKS`."""
+"""Judge the number and the state of the GPUs. A check of one GPU must also be listed in health/checks.py."""
 
 from __future__ import annotations
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from gpufleet.common.words import counted
 from gpufleet.findings import Action, Finding, fail, unknown, warn
 from gpufleet.hardware import Hardware
 from gpufleet.health.devices import Gpu, GpuListing, NvLinks
-from gpufleet.health.judge import gpu_settings, nvswitch, pcie
 
-_MAX_PEERS = 64
 _MAX_RETIRED_PAGES = 60  # the table holds 64
-_VITAL_FIELD = re.compile(r"name$|gpu_temp$|temperature(\.gpu)?$|gpu_util|utiliz|ecc|uncorrect|remap")
+_ESSENTIAL_FIELD = re.compile(r"name$|gpu_temp$|temperature(\.gpu)?$|gpu_util|utiliz|ecc|uncorrect|remap")
 _FLAGS = {
     "remapped_row_failure": ("row-remap", "failed to remap a memory row", Action.REPAIR),
     "remapped_row_pending": ("row-remap", "has a row remap pending", Action.RESET_GPU),
@@ -33,7 +30,7 @@ _SLOWDOWNS = {
 }
 
 
-def judge(listing: GpuListing, expected: Hardware) -> Iterator[Finding]:
+def all_listed(listing: GpuListing, expected: Hardware) -> Iterator[Finding]:
     if listing.is_whole:
         yield from count(listing.attached, expected, *(f"{gpu}: {gpu.name}" for gpu in listing.gpus))
     else:
@@ -41,15 +38,6 @@ def judge(listing: GpuListing, expected: Hardware) -> Iterator[Finding]:
     if listing.is_whole and len(listing.gpus) < listing.attached:
         summary = f"nvidia-smi counts {counted(listing.attached, 'GPU')}, but lists {len(listing.gpus)}"
         yield unknown("gpu-count", summary, *map(str, listing.gpus))
-    models = defaultdict(list)
-    for gpu in listing.gpus:
-        models[gpu.name].append(gpu)
-    for gpu in listing.gpus:
-        for check in _CHECKS:
-            yield from check(gpu, expected)
-        for comparison in _CHECKS_AMONG_PEERS:
-            yield from comparison(gpu, models[gpu.name][:_MAX_PEERS], expected)
-    yield from gpu_settings.modes(listing.gpus)
 
 
 def count(found: int, expected: Hardware, *evidence: str) -> Iterator[Finding]:
@@ -61,7 +49,7 @@ def count(found: int, expected: Hardware, *evidence: str) -> Iterator[Finding]:
 
 
 def compare_with_pci_bus(listing: GpuListing, addresses: Sequence[str]) -> Iterator[Finding]:
-    """For a host without a profile. `count` has spoken if the driver finds none at all."""
+    """For a host without a profile. If the driver finds no GPU at all, `count` reports that."""
     if 0 < listing.attached < len(addresses):
         summary = f"nvidia-smi finds {counted(listing.attached, 'GPU')}, but the PCI bus has {len(addresses)}"
         yield fail("gpu-count", summary, Action.REBOOT, f"on the bus: {' '.join(addresses)}", *map(str, listing.gpus))
@@ -74,7 +62,7 @@ def driver(version: str, wanted: str) -> Iterator[Finding]:
 
 
 def nvlinks(listed: Sequence[NvLinks], expected: Hardware, gpus: Sequence[Gpu]) -> Iterator[Finding]:
-    """Where no profile gives the number of links, most GPUs of the model do. MIG turns a GPU's links off."""
+    """Without a profile, a GPU needs as many links as most GPUs of its model have. MIG turns a GPU's links off."""
     with_mig = {gpu.index for gpu in gpus if gpu.uses_mig}
     judged = [links for links in listed if links.gpu not in with_mig]
     for links in judged:
@@ -97,8 +85,8 @@ def nvlink_errors(counts: Mapping[int, Sequence[str]]) -> Iterator[Finding]:
             yield warn("nvlink", summary, Action.NONE, *lines[:5])
 
 
-def _memory(gpu: Gpu, _: Hardware) -> Iterator[Finding]:
-    """Aggregate counts last for the GPU's life, also after the rows were remapped, so they prove nothing."""
+def memory_errors(gpu: Gpu) -> Iterator[Finding]:
+    """Aggregate counts are ignored: they stay for the GPU's whole life, even after the bad rows are remapped."""
     if errors := gpu.uncorrectable_errors:
         summary = f"{gpu} has {counted(errors, 'uncorrectable ECC error')}"
         yield fail("ecc", summary, Action.RESET_GPU, f"volatile uncorrectable errors: {errors}", _serial(gpu))
@@ -107,34 +95,35 @@ def _memory(gpu: Gpu, _: Hardware) -> Iterator[Finding]:
         yield fail("retired-pages", summary, Action.REPAIR, f"retired pages: {gpu.retired_pages}", _serial(gpu))
 
 
-def _flags(gpu: Gpu, _: Hardware) -> Iterator[Finding]:
+def flags(gpu: Gpu) -> Iterator[Finding]:
     raised = {meaning: flag for flag, meaning in _FLAGS.items() if flag in gpu.flags}
     for (check, summary, action), flag in raised.items():
         yield fail(check, f"{gpu} {summary}", action, f"{flag}: Yes", _serial(gpu))
 
 
-def _recovery(gpu: Gpu, _: Hardware) -> Iterator[Finding]:
+def recovery_action(gpu: Gpu) -> Iterator[Finding]:
     if gpu.recovery_action:
         action = Action.REBOOT if "reboot" in gpu.recovery_action.lower() else Action.RESET_GPU
         evidence = f"gpu_recovery_action: {gpu.recovery_action}"
         yield fail("gpu-state", f"{gpu} needs recovery: {gpu.recovery_action}", action, evidence)
 
 
-def _unreadable_fields(gpu: Gpu, _: Hardware) -> Iterator[Finding]:
+def unreadable_fields(gpu: Gpu) -> Iterator[Finding]:
     evidence = [f"{name}: {error}" for name, error in gpu.errors.items()][:5]
     errors = {error.lower() for error in gpu.errors.values()}
     if "gpu is lost" in errors:
         yield fail("gpu-state", f"{gpu} is lost", Action.REBOOT, *evidence)
     elif "gpu requires reset" in errors:
         yield fail("gpu-state", f"{gpu} requires a reset", Action.RESET_GPU, *evidence)
-    elif any(_VITAL_FIELD.search(name) for name in gpu.errors):
-        yield fail("gpu-state", f"{gpu} gives errors for its vital signs", Action.RESET_GPU, *evidence, soft=True)
+    elif any(_ESSENTIAL_FIELD.search(name) for name in gpu.errors):
+        summary = f"{gpu} gives an error for its name, temperature, utilisation or ECC counts"
+        yield fail("gpu-state", summary, Action.RESET_GPU, *evidence, soft=True)
     elif errors:
         yield warn("gpu-state", f"{gpu} gives an error for {', '.join(list(gpu.errors)[:3])}", Action.NONE, *evidence)
 
 
-def _slowdown(gpu: Gpu, _: Hardware) -> Iterator[Finding]:
-    """Reaching the power cap is normal under load. The general hw_slowdown is also set by its two causes."""
+def slowdown(gpu: Gpu) -> Iterator[Finding]:
+    """To reach the power limit is normal under load. Heat and the power brake also set the general hw_slowdown."""
     evidence = [f"{name}: Active" for name in sorted(gpu.slowdowns)]
     evidence += [] if gpu.temperature_c is None else [f"temperature: {gpu.temperature_c} C"]
     causes = [cause for name, cause in _SLOWDOWNS.items() if name in gpu.slowdowns]
@@ -148,7 +137,3 @@ def _slowdown(gpu: Gpu, _: Hardware) -> Iterator[Finding]:
 
 def _serial(gpu: Gpu) -> str:
     return f"serial number: {gpu.serial}" if gpu.serial else ""
-
-
-_CHECKS = (_memory, _flags, _recovery, _unreadable_fields, _slowdown, nvswitch.registration, nvswitch.routes)
-_CHECKS_AMONG_PEERS = (pcie.width, pcie.generation, pcie.replays, gpu_settings.power_limit)

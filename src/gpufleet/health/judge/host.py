@@ -1,4 +1,4 @@
-"""Checks of the host. What can be put right without a technician is `fix-config`, so the node returns by itself."""
+"""Judge the host. A fault that needs no technician has the action `fix-config`, so the node returns by itself."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from gpufleet.hardware import Hardware
 from gpufleet.health.judge import nvswitch
 from gpufleet.health.settings import HealthSettings
 
-# MemTotal moves with the kernel and its crash area. One module of 32 is 3%.
+# MemTotal varies with the kernel and its crashkernel area. One missing DIMM out of 32 is 3%.
 MEMORY_TOLERANCE = 0.02
 
 

@@ -1,4 +1,4 @@
-"""Checks of the NVLink fabric, and of Fabric Manager, which sets up its switches."""
+"""Judge the NVLink fabric, and Fabric Manager, which configures its switches."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gpufleet.findings import Action, Finding, Status, fail, make_finding, warn
-from gpufleet.hardware import Hardware
 from gpufleet.health.devices import Gpu
 from gpufleet.health.judge.tools import MessageRule, message_rules
 
@@ -29,7 +28,7 @@ _MAX_LINE = 1000
 _MAX_FINDINGS = 20  # of one host's log
 
 
-def registration(gpu: Gpu, _: Hardware) -> Iterator[Finding]:
+def registration(gpu: Gpu) -> Iterator[Finding]:
     """CUDA does not start on a GPU that has not registered with Fabric Manager."""
     if gpu.fabric_state and (gpu.fabric_state != "Completed" or gpu.fabric_status not in _SUCCESS):
         summary = f"{gpu} has not joined the NVLink fabric; check Fabric Manager"
@@ -37,8 +36,8 @@ def registration(gpu: Gpu, _: Hardware) -> Iterator[Finding]:
         yield fail("fabric", summary, Action.FIX_CONFIG, evidence, HOW_TO_RESTART, soft=True)
 
 
-def routes(gpu: Gpu, _: Hardware) -> Iterator[Finding]:
-    """Only the driver's own summary fails a GPU. Less bandwidth, or a recovery under way, still lets it work."""
+def routes(gpu: Gpu) -> Iterator[Finding]:
+    """Only the driver's own summary fails a GPU. With less bandwidth, or during a recovery, the GPU still works."""
     health = {name: value for name, value in gpu.fabric_health.items() if name != "partition_assigned"}
     causes = [f"{name}: {value}" for name, value in health.items() if value not in _GOOD_HEALTH]
     if health.get("summary") == "Unhealthy":
@@ -50,7 +49,7 @@ def routes(gpu: Gpu, _: Hardware) -> Iterator[Finding]:
 
 
 def restart(was_drained: bool) -> Finding:
-    """Nothing shows whether the GPUs were reset meanwhile, so this keeps a node out, but takes none out."""
+    """gpufleet cannot see whether the GPUs were reset, so this keeps a drained node drained, but drains no other."""
     if was_drained:
         summary = "Fabric Manager was stopped and started again, which can break NVLink multicast"
         return fail("fabric", summary, Action.REBOOT, HOW_TO_RESTART, soft=True)
@@ -64,20 +63,11 @@ def manager_rules() -> list[MessageRule]:
 
 
 def manager_log(text: str) -> list[Finding] | None:
-    """None if no line says how Fabric Manager fares. A good start ends the faults of that host before it."""
-    rules = manager_rules()
+    """None if no line shows Fabric Manager's state. A successful start ends the earlier faults of that host."""
     hosts: dict[str, dict[str, Finding]] = defaultdict(dict)
     earlier: dict[str, Finding] = {}
     for line in _oldest_first(text.splitlines()):
-        found = next(
-            (
-                rule.finding("fabric", match, line)
-                for rule in rules
-                if (match := rule.pattern.search(line, 0, _MAX_LINE))
-            ),
-            None,
-        )
-        if found:
+        if found := _judge_line(line):
             host = _SYSLOG_HOST.search(line)
             current = hosts[host[1] if host else ""]
             if found.status is Status.OK:
@@ -98,8 +88,15 @@ def manager_log(text: str) -> list[Finding] | None:
     return findings
 
 
+def _judge_line(line: str) -> Finding | None:
+    for rule in manager_rules():
+        if match := rule.pattern.search(line, 0, _MAX_LINE):
+            return rule.finding("fabric", match, line)
+    return None
+
+
 def _oldest_first(lines: list[str]) -> list[str]:
-    """Rotated logs come in any order, and systemctl gives the present state above the journal's lines."""
+    """Rotated logs come in any order, and systemctl prints the current state above the journal's lines."""
     times = {
         line: (time["year"], _MONTHS.find(time["month"]), int(time["day"]), time["clock"])
         for line in lines

@@ -1,4 +1,4 @@
-"""Checks of PCIe links. A slow one holds back every job on the node, and logs nothing."""
+"""Judge PCIe links. A slow link slows every job on the node, and the kernel logs nothing about it."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from gpufleet.health.devices import Gpu, PciDevice
 _MANY_REPLAYS, _MANY_ROLLOVERS = 1000, 10
 _GPU = re.compile(r"(?:3D|VGA compatible|Display) controller[^:]*: NVIDIA|030[02]: 10de:")
 _ADAPTER = re.compile(r"(?:Infiniband|Ethernet|Network) controller[^:]*: Mellanox|020[07]: 15b3:")
-_VITAL = re.compile(r"NVIDIA|Mellanox|Non-Volatile memory|Infiniband|Processing accelerators|\b(?:10de|15b3):")
+_NEEDED_BY_JOBS = re.compile(r"NVIDIA|Mellanox|Non-Volatile memory|Infiniband|Processing accelerators|\b(?:10de|15b3):")
 _LINK = re.compile(r"Speed (?P<speed>\d+(?:\.\d+)?)GT/s[^,]*, Width x(?P<width>\d{1,2})")
 
 
@@ -33,7 +33,7 @@ def width(gpu: Gpu, peers: Sequence[Gpu], expected: Hardware) -> Iterator[Findin
             yield warn("pcie-width", summary, Action.NONE, evidence)
 
 
-def generation(gpu: Gpu, *_: object) -> Iterator[Finding]:
+def generation(gpu: Gpu) -> Iterator[Finding]:
     """Each generation has half the speed of the next. An idle GPU goes down to the first."""
     if gpu.is_busy and not gpu.saves_power and 0 < (gpu.pcie_generation or 0) < (gpu.pcie_max_generation or 0):
         summary = f"{gpu} has PCIe generation {gpu.pcie_generation} under load, expected {gpu.pcie_max_generation}"
@@ -41,7 +41,7 @@ def generation(gpu: Gpu, *_: object) -> Iterator[Finding]:
         yield warn("pcie-speed", summary, Action.NONE, evidence)
 
 
-def replays(gpu: Gpu, *_: object) -> Iterator[Finding]:
+def replays(gpu: Gpu) -> Iterator[Finding]:
     if (gpu.pcie_replays or 0) >= _MANY_REPLAYS or (gpu.pcie_rollovers or 0) >= _MANY_ROLLOVERS:
         summary = f"{gpu} has had to send many PCIe packets again; if the count grows, have the GPU reseated"
         evidence = f"since its last reset: {gpu.pcie_replays or 0} replays, {gpu.pcie_rollovers or 0} rollovers"
@@ -53,11 +53,11 @@ def is_gpu(device: PciDevice) -> bool:
 
 
 def listed(devices: Sequence[PciDevice], expected: Hardware) -> Iterator[Finding]:
-    """What lspci shows. Bridges, NVSwitches and a board's own chips often run below their capability by design."""
+    """Judge the output of lspci. Bridges, NVSwitches and on-board chips often run below their maximum by design."""
     for device in devices:
         subject = f"{'GPU' if is_gpu(device) else 'PCI device'} {device.address}"
         evidence = device.description, "" if device.description in device.no_answer_line else device.no_answer_line
-        if device.no_answer_line and _VITAL.search(device.description):
+        if device.no_answer_line and _NEEDED_BY_JOBS.search(device.description):
             yield fail("pci", f"{subject} does not answer on the bus", Action.REBOOT, *evidence)
         elif device.no_answer_line:
             yield warn("pci", f"{subject} does not answer, or is switched off", Action.NONE, *evidence)
@@ -66,7 +66,7 @@ def listed(devices: Sequence[PciDevice], expected: Hardware) -> Iterator[Finding
 
 
 def _downgrade(device: PciDevice, subject: str, expected: Hardware) -> Iterator[Finding]:
-    """lspci does not say whether a GPU is idle, so a GPU's speed says nothing."""
+    """lspci does not say whether a GPU is idle, so the link speed of a GPU is not judged."""
     status, capability = _LINK.search(device.link_status), _LINK.search(device.link_capability)
     if not status or status["width"] == "0":  # a virtual function has no link
         return

@@ -1,4 +1,4 @@
-"""Errors on the wire. Only growth counts: totals last since the boot, and include every replaced cable."""
+"""Judge the error counters of ports and cables. Only growth counts, since a total may include a replaced cable."""
 
 from __future__ import annotations
 
@@ -10,10 +10,10 @@ from gpufleet.health.adapters import Port
 from gpufleet.health.counters import Growth
 
 _FLAPS = 3
-_FAILURE_FACTOR = 10  # times the limit: at one bad bit in 10**12, a sound link of 100 Gb/s has 360 an hour
+_FAILURE_FACTOR = 10  # times the limit: at one bad bit in 10**12, a healthy link of 100 Gb/s has 360 an hour
 
 
-def has_counted(port: Port) -> bool:
+def has_errors(port: Port) -> bool:
     return any(source.get(name) for source in port.all_counters for name in counters.ALL_ERRORS)
 
 
@@ -38,19 +38,19 @@ def of_port(port: Port, growth: Growth, limit: int) -> Iterator[Finding]:
 
 
 def of_cable(name: str, growth: Growth, limit: int, may_fail: bool) -> Iterator[Finding]:
-    """A cut-through switch passes on frames that another cable has damaged. Bad symbols arise on this one."""
+    """A cut-through switch passes on frames that another cable has damaged. Bad symbols come from this cable."""
     # `ip link set down` takes the physical link down too, so a restart of the network counts like a bad cable.
     yield from _lost_links(name, growth, counters.CABLE_DOWNED, may_fail=False)
     evidence = growth.lines(counters.BAD_SYMBOLS, counters.BAD_FRAMES)
     if growth.total(counters.BAD_SYMBOLS) >= _FAILURE_FACTOR * limit and may_fail:
         yield fail("port-errors", f"{name} has growing error counters", Action.REPAIR, *evidence, soft=True)
     elif max(growth.total(counters.BAD_SYMBOLS), growth.total(counters.BAD_FRAMES)) >= limit:
-        advice = "If no other node has them, clean or swap the cable and the transceiver."
+        advice = "If no other node has them, clean or replace the cable and the transceiver."
         yield warn("port-errors", f"{name} receives damaged frames", Action.REPAIR, *evidence, advice)
 
 
 def corruption(port: Port, growth: Growth, limit: int) -> Iterator[Finding]:
-    """RoCE's own checksum covers the whole path, and any user can send a packet with a wrong one."""
+    """This only warns: RoCE's checksum covers the whole path, and any user can send a packet with a wrong one."""
     if growth.total(counters.CORRUPT) >= limit:
         advice = "If no other node has them, suspect this adapter. Otherwise a switch or the sender."
         summary = f"{port.name} receives corrupt RoCE packets"
@@ -62,7 +62,7 @@ def _lost_links(name: str, growth: Growth, counter: str, may_fail: bool) -> Iter
     if flaps and may_fail:
         yield fail("link-flap", summary, Action.REPAIR, *growth.lines(counter), soft=True)
     elif flaps:
-        advice = "Unless the network or the switch was restarted, clean or swap the cable and the transceiver."
+        advice = "Unless the network or the switch was restarted, clean or replace the cable and the transceiver."
         yield warn("link-flap", summary, Action.REPAIR, *growth.lines(counter), advice)
     elif growth.total(counter):
         yield warn("link-loss", f"{name} lost its link", Action.NONE, *growth.lines(counter))

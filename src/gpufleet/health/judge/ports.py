@@ -1,4 +1,4 @@
-"""Whether the InfiniBand and RoCE ports are up. Their faults are soft, since a switch that restarts looks the same."""
+"""Judge whether the InfiniBand and RoCE ports are up. The faults are soft: a switch that restarts looks the same."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ def states(
 ) -> Iterator[Finding]:
     """Servers have ports that are not in use, so a profile asks for a number of good ones, or names them.
 
-    `were_good` are the ports that have been so in this boot. Saved output has no such history.
+    `were_good` are the ports that were good earlier in this boot. Saved output has no such history.
     """
     if expected.link_layer not in ("", *LINK_LAYERS):
         yield unknown("ports", f"The profile's link_layer is {expected.link_layer!r}. Make it InfiniBand or Ethernet")
@@ -56,7 +56,7 @@ def _of_named(ports: Sequence[Port], expected: Hardware, named: Sequence[str]) -
 
 
 def _of_counted(ports: Sequence[Port], expected: Hardware, were_good: Collection[str] | None) -> Iterator[Finding]:
-    """A live node is not drained on a guess at the link layer that its profile counts."""
+    """A live node does not fail if the result depends on a guess about which link layer the profile means."""
     has_enough = sum(is_good(port, expected) for port in ports) >= expected.ports
     may_fail = were_good is None or not has_enough or is_layer_certain(ports, expected, were_good)
     if may_fail and (failures := list(_too_few(ports, expected))):
@@ -87,7 +87,7 @@ def _too_few(ports: Sequence[Port], expected: Hardware) -> Iterator[Finding]:
 
 
 def _hidden_by_other_ports(ports: Sequence[Port], expected: Hardware, were_good: Collection[str]) -> Iterator[Finding]:
-    """There are enough good ports, but a storage port may be making up the number."""
+    """There are enough good ports, but one of them may be a storage port that hides a lost one."""
     good = [port for port in ports if is_good(port, expected)]
     layers = Counter(port.link_layer for port in good)
     if max(layers.values()) < expected.ports:

@@ -1,4 +1,4 @@
-"""Tell the ports that carry jobs' traffic from those for storage, and from those that are not in use."""
+"""Find the rails: the ports that carry the traffic of jobs, and not those for storage or those not in use."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from gpufleet.health.adapters import Port
 
 @dataclass(frozen=True)
 class Rails:
-    """The good ports that the inventory names or that fit its profile. Where it says nothing, all that are up."""
+    """The good ports that the inventory names or that fit the profile. Without either, all that are up."""
 
     ports: tuple[Port, ...]
     wanted: int  # 0 if the inventory does not say
@@ -24,12 +24,12 @@ class Rails:
         return cls(good, len(candidates) if named else expected.ports)
 
     def has_enough_without(self, some: Sized) -> bool:
-        """If so, these may well be storage ports of the same rate."""
+        """If so, those ports may be storage ports of the same rate."""
         return 0 < self.wanted <= len(self.ports) - len(some)
 
 
 def is_good(port: Port, expected: Hardware) -> bool:
-    """A rate that cannot be read is not a slow one."""
+    """A rate that cannot be read does not count as slow."""
     return port.is_up and (port.rate_gbps is None or port.rate_gbps >= expected.port_rate_gbps)
 
 
@@ -39,19 +39,19 @@ def in_use(ports: Sequence[Port], named: Sequence[str]) -> list[Port]:
 
 
 def of_the_fabric(ports: Sequence[Port], expected: Hardware) -> list[Port]:
-    """Those of its link layer, if that is known."""
+    """The ports with the fabric's link layer, or all ports if that is not known."""
     layer = expected.link_layer or _likely_layer(ports, expected)
     return [port for port in ports if not layer or port.link_layer in (layer, "")]
 
 
 def is_layer_certain(ports: Sequence[Port], expected: Hardware, were_good: Collection[str]) -> bool:
-    """A profile that names no link layer may count both. Not so if one alone has met it, in this boot."""
+    """A profile without a link layer may count both, unless one layer alone has had enough ports in this boot."""
     fabric = of_the_fabric(ports, expected)
     return bool(expected.link_layer) or sum(port.name in were_good for port in fabric) >= expected.ports
 
 
 def _likely_layer(ports: Sequence[Port], expected: Hardware) -> str:
-    """The one that most good links have, if it has ports enough to be what the profile counts."""
+    """The link layer of most good ports, if it has at least as many ports as the profile expects."""
     links = Counter(port.link_layer for port in ports if is_good(port, expected))
     if max(links.values(), default=0) < expected.ports:
         links.update(port.link_layer for port in ports if port.waits_for_subnet_manager)

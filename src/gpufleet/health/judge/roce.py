@@ -1,4 +1,4 @@
-"""What a RoCE port needs besides its link: an address, and all the cables of its bond."""
+"""Judge what a RoCE port needs besides its link: an address, and all the cables of its bond."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from gpufleet.health.judge.rails import Rails
 
 
 def addresses(rails: Rails, had_one: Collection[str] = ()) -> Iterator[Finding]:
-    """A flat network can do without addresses. So only a needed port that has had one fails."""
+    """A flat network works without addresses, so a port fails only if it is needed and has lost its address."""
     lacking = [port for port in rails.ports if port.address == ""]
     others = [f"{port.name} has {port.address}" for port in rails.ports if port.address]
     is_needed = not rails.has_enough_without(lacking)
@@ -46,7 +46,7 @@ def bonds(ports: Iterable[Port]) -> Iterator[Finding]:
 
 
 def unchecked_cables(rails: Rails, problem: str) -> Iterator[Finding]:
-    """Not `unknown`, which would keep a node out of service for want of a package."""
+    """This warns. With `unknown`, a missing package would keep a drained node from returning."""
     if problem and any(port.cables for port in rails.ports):
         summary = "Without ethtool, the cables and the pauses of the RoCE ports are not checked"
         yield warn("roce-config", summary, Action.FIX_CONFIG, problem)

@@ -1,4 +1,4 @@
-"""The MTU, PFC and ECN of the RoCE ports. Which are right is the site's choice, so they only warn."""
+"""Judge the MTU, PFC and ECN of the RoCE ports. This only warns, because the right values are the site's choice."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class _Setting(NamedTuple):
         return [(port.name, value) for port in rails.ports for value in self.read(port) if value is not None]
 
     def usual(self, rails: Rails) -> Value | None:
-        """A tie goes to the higher, because a lost setting takes away."""
+        """In a tie the higher value wins, because a setting that was lost falls back to a lower one."""
         votes = Counter(value for _, value in self.values(rails))
         return max(votes, key=lambda value: (votes[value], len(value), value), default=None)
 
@@ -39,7 +39,7 @@ _ECN = _Setting("ECN", "/sys/class/net/INTERFACE/ecn", lambda port: [cable.ecn_p
 
 
 def judge(rails: Rails, mtu: int, priority: int) -> Iterator[Finding]:
-    """Against the inventory. What that leaves open, against the node's other ports."""
+    """Compare with the inventory, or where that has no value, with the node's other ports."""
     for setting, stated in ((_MTU, mtu), (_PFC, priority), (_ECN, priority)):
         if stated:
             expected = f"expected {setting.words((stated,))}"
@@ -56,6 +56,6 @@ def judge(rails: Rails, mtu: int, priority: int) -> Iterator[Finding]:
 
 
 def usual(rails: Rails) -> dict[str, str]:
-    """In words, to compare with other nodes."""
+    """The node's most common values as text, to compare with other nodes."""
     found = ((setting, setting.usual(rails)) for setting in (_MTU, _PFC, _ECN))
     return {setting.name: setting.words(value) for setting, value in found if value is not None}

@@ -1,4 +1,4 @@
-"""Loss and pauses on RoCE. The cause may be anywhere on the path, or a job, so they only warn."""
+"""Judge packet loss and pauses on RoCE. This only warns: the cause may be a job, or anywhere on the path."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from gpufleet.health import counters
 from gpufleet.health.adapters import Port
 from gpufleet.health.counters import Growth
 
-# Less than these is what a busy fabric does, or a job that is killed.
+# A busy fabric, or a job that is killed, stays below these.
 _FEWEST_EVENTS = 100
 _PACKETS_PER_LOSS = 100_000
 _SHORTEST_PAUSE_US = 100_000
@@ -17,12 +17,12 @@ _PAUSED_SHARE = 0.1
 
 _FULL_PACKET_BITS = 4096 * 8
 _PAUSES = {
-    "rx": ("is held back by pauses from its switch", "Look for a congested link, or for a node that sends pauses."),
-    "tx": ("cannot keep up, and sends pauses", "Look at the adapter's PCIe link, and at ACS."),
+    "rx": ("is slowed by pauses from its switch", "Look for a congested link, or for a node that sends pauses."),
+    "tx": ("receives more than it can handle, and sends pauses", "Look at the adapter's PCIe link, and at ACS."),
 }
 
 
-def has_counted(port: Port) -> bool:
+def has_high_totals(port: Port) -> bool:
     """Whether any total is large enough to be worth watching."""
     totals = [total for source in port.all_counters for total in source.items()]
     events = sum(count for name, count in totals if name in (*counters.ALL_LOSS, counters.NOTICES_IGNORED))
@@ -40,7 +40,7 @@ def loss(port: Port, growth: Growth, of_cables: Sequence[Growth]) -> Iterator[Fi
 
 
 def _packets(port: Port, growth: Growth) -> float:
-    """A port that does not count them is taken to have been busy."""
+    """A port that does not count them is assumed to have been busy."""
     if any(name in growth.counts for name in counters.PACKETS):
         return growth.total(*counters.PACKETS)
     return (port.rate_gbps or 0) * 1e9 * growth.seconds / _FULL_PACKET_BITS

@@ -1,10 +1,11 @@
-"""Checks that rest on another program's word: nvidia-smi's errors, gpu-burn's verdict and a site's own checks."""
+"""Judge what other programs report: nvidia-smi's errors, gpu-burn's results and a site's own checks."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 
 from gpufleet.common import data
 from gpufleet.common.process import Output
@@ -18,7 +19,7 @@ _RESERVED_MIB = 2048  # older drivers count what they keep for themselves as use
 
 @dataclass(frozen=True)
 class MessageRule:
-    """What a message of a tool means, as an admin can write it in a rule file."""
+    """An entry of a rule file that says what a tool's message means."""
 
     pattern: re.Pattern[str]
     summary: str
@@ -31,12 +32,13 @@ class MessageRule:
         return make_finding(check, self.status, summary, self.action, line)
 
 
+@cache
 def message_rules(file: str) -> list[MessageRule]:
     rules = []
     for number, entry in enumerate(data.load(file), 1):
         with reading_rule(file, number, entry):
             pattern = re.compile(f"(?:{entry['pattern']})")
-            entry["summary"].format(**pattern.groupindex)  # a wrong name must show now, not when the fault comes
+            entry["summary"].format(**pattern.groupindex)  # find a wrong group name now, not when the fault occurs
             verdict = Status(entry.get("status", "fail")), Action(entry["action"])
             rules.append(MessageRule(pattern, entry["summary"], *verdict, bool(entry.get("normal_without_gpu"))))
     return rules
@@ -47,7 +49,7 @@ def nvidia_smi_rules() -> list[MessageRule]:
 
 
 def nvidia_smi_errors(text: str, is_from_a_job: bool = False) -> list[Finding]:
-    """The first rule that matches a line speaks for it."""
+    """For each line, the first rule that matches decides."""
     rules, findings = nvidia_smi_rules(), []
     for line in dict.fromkeys(map(str.strip, text.split("\n"))):
         for rule in rules:
@@ -64,13 +66,13 @@ def _job_without_gpu(line: str) -> Finding:
 
 
 def burn(run: GpuBurnRun) -> Iterator[Finding]:
-    """gpu-burn exits with 0 whatever it finds, and calls a GPU OK whose worker died or never began."""
+    """gpu-burn exits with 0 whatever it finds, and prints OK even for a GPU whose worker died or never started."""
     for index in sorted(run.faulty - run.died):
         yield fail(
             "gpu-burn", f"GPU {index} calculated wrong results in gpu-burn", Action.REPAIR, f"GPU {index}: FAULTY"
         )
     if run.could_not_start:
-        yield unknown("gpu-burn", "gpu-burn could not start. Put its error right, and run it again", *run.errors)
+        yield unknown("gpu-burn", "gpu-burn could not start. Fix its error, and run it again", *run.errors)
         return
     for index in sorted(run.died):
         summary = f"gpu-burn's worker on GPU {index} died; look for an Xid in the kernel log"
@@ -80,7 +82,7 @@ def burn(run: GpuBurnRun) -> Iterator[Finding]:
     elif idle := ", ".join(map(str, sorted(run.idle - run.died))):
         yield unknown("gpu-burn", f"gpu-burn finished no calculation on GPU {idle}. Run it for longer", *run.errors)
     elif run.errors and not run.died:
-        yield unknown("gpu-burn", "gpu-burn printed an error, so its verdict proves nothing", *run.errors)
+        yield unknown("gpu-burn", "gpu-burn printed an error, so its result is not reliable", *run.errors)
 
 
 def site_check(name: str, output: Output) -> Iterator[Finding]:
@@ -97,9 +99,9 @@ def site_check(name: str, output: Output) -> Iterator[Finding]:
 
 
 def memory_without_process(gpus: Iterable[Gpu]) -> Iterator[Finding]:
-    """For a listing that shows no process at all."""
+    """Call this only for a listing that shows no process at all."""
     for gpu in gpus:
         if (gpu.memory_used_mib or 0) > _RESERVED_MIB:
-            summary = f"{gpu} has {gpu.memory_used_mib:,} MiB in use and no process, so a leftover one may hold it"
+            summary = f"{gpu} has {gpu.memory_used_mib:,} MiB in use, but lists no process; an old one may still run"
             advice = "Run fuser -v /dev/nvidia* as root. A container hides processes, so run it on the node itself."
             yield warn("gpu-busy", summary, Action.NONE, advice)

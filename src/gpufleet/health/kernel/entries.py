@@ -1,4 +1,4 @@
-"""Fold the lines of a kernel log into findings, in bounded memory."""
+"""Count the repeats of each fault in a kernel log, in bounded memory, so that each fault gives one finding."""
 
 from __future__ import annotations
 
@@ -23,18 +23,18 @@ _MAX_EXAMPLE = 380  # leaves room for a count in a line of evidence
 
 @dataclass
 class Entry:
-    """All the lines of one rule about one thing."""
+    """All the lines of one rule about one subject, such as a GPU or a disk."""
 
     rule: Rule
     subject: Mapping[str, str]
     first: str
     last: str = ""
     count: int = 0
-    position: int = -1  # of the last line that counted, or -1 while the rule wants more lines
+    position: int = -1  # of the last line that counted, or -1 while the rule needs more lines
     latest: LogTime | None = None  # in a saved log, whose last line need not be its newest
     is_armed: bool = True
     recent: deque[float] | None = None
-    examples: tuple[str, ...] = ()  # the evidence, where it stands for several entries
+    examples: tuple[str, ...] = ()  # the evidence, where several entries were merged into this one
 
     @property
     def key(self) -> tuple[Rule, tuple[str, ...]]:
@@ -122,7 +122,7 @@ class EventCounter:
 
 
 def without_echoes(entries: list[Entry]) -> list[Entry]:
-    """An entry without a subject echoes any entry of the other rule."""
+    """Apply `echo_of`. An entry without a subject is dropped if the other rule has any entry."""
     if not any(entry.rule.echo_of for entry in entries):
         return entries
     reported = {(entry.rule.name, *entry.subject.values()) for entry in entries} | {

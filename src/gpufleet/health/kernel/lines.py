@@ -18,7 +18,7 @@ _ISO = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d,\d{6}[+-][\d:]+"
 _ANY_TIME = r"\[[^\]\[]{0,30}\d *\]|\[[\dT:.-]{19,30}Z\]:|\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d\S* "
 _CALLER = r"\[ *[TC]\d+\]"
 
-# No word before "kernel:" may end in a colon or hold a quote, or a program could speak as the kernel.
+# No word before "kernel:" may end in a colon or hold a quote, or a program could fake a kernel line.
 _SYSLOG = (
     r"(?!<\d+>\[)(?:\[ *(?P<monotonic>\d+\.\d+)[ <>\d.*]*\] )?"
     r"""(?:[^\s'"]+(?<!:) +){0,7}?kernel(?:\[0?\])?: ?"""
@@ -31,7 +31,7 @@ _RELAY = (
     r"(?=(?:<\d>)?\[ *\d+\.\d{6}\])(?:<\d>)?"
 )
 
-# How messages start that can be told for the kernel's with nothing in front.
+# A message that starts like this is the kernel's, even with no time in front.
 _UNSTAMPED = (
     r"NVRM: |nvidia-(?:nvswitch|uvm: |peermem )|mlx5_core |pcieport |nvme nvme\d|nfs: server |Lustre(?:Error)?: "
     r"|EDAC MC|(?:EXT4-fs|XFS|BTRFS) (?:\w+ )?\(|md/raid|sd \d+:\d+:|ata\d[\d.]*: |I/O error, dev |Kernel panic "
@@ -73,7 +73,7 @@ _BOOT = re.compile(r"Linux version \d+\.\d+\S* \(|-- (?:Reboot|Boot [0-9a-f]{32}
 
 
 class Line:
-    """Made for every line of a long log, so dates and numbers are worked out only when they are asked for."""
+    """Made for every line of a long log, so dates and numbers are parsed only when they are needed."""
 
     __slots__ = (
         "_date",
@@ -93,7 +93,7 @@ class Line:
         self.is_from_many = False  # it has a host's name in front, as clush and pdsh put it
         self.level: int | None = None  # as syslog counts: 3 is an error, and from 8 on the writer was not the kernel
         self.sequence: int | None = None
-        self.host_names: tuple[str, ...] = ()  # syslog's and then clush's; failing both, the file that grep names
+        self.host_names: tuple[str, ...] = ()  # from syslog, then from clush; or else grep's file name
         self._date = self._uptime = ""
         if "kernel" in text:
             if plain := _PLAIN_SYSLOG.match(text):
@@ -117,7 +117,7 @@ class Line:
             self.is_from_kernel = _IS_UNSTAMPED.match(self.message) is not None
             return
         origin, priority, sequence, microseconds, tag, monotonic, stamp, uptime, time = prefix.groups()
-        # The kernel's time has six decimals. Xorg's (EE) lines stay, as noise, or they would pass for a job's crash.
+        # The kernel's time has six decimals. Xorg's (EE) lines count as noise, or they would look like a job's crash.
         is_a_programs_time = uptime and uptime[-4:-3] == "." and not self.message.startswith("(EE)")
         if not (sequence or tag or (stamp and not is_a_programs_time)):
             self.is_from_kernel = _IS_UNSTAMPED.match(self.message) is not None
@@ -146,7 +146,7 @@ class Line:
 
     @property
     def starts_a_boot(self) -> bool:
-        """Its first line does, and so does the separator that journalctl writes."""
+        """True for the first line of a boot, and for the separator that journalctl writes."""
         return _BOOT.match(self.message) is not None
 
     @property
@@ -159,7 +159,7 @@ class Line:
 
     @property
     def seconds(self) -> float:
-        """Good for the time between two lines of a log."""
+        """Only the difference between two lines of one log has a meaning."""
         if self._uptime:
             return float(self._uptime)
         return log_time.seconds if (log_time := self.log_time) else 0

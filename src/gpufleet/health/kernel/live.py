@@ -36,7 +36,7 @@ class _ClearMark(NamedTuple):
 
 
 class KernelLog:
-    """Safe to share among threads. With `remember`, it keeps faults on disk, since the ring buffer forgets them."""
+    """Threads may share it. With `save_state`, it keeps faults on disk, because the ring buffer loses them."""
 
     def __init__(self, settings: HealthSettings, save_state: bool = False) -> None:
         self._settings = settings
@@ -75,12 +75,12 @@ class KernelLog:
         return True
 
     def position(self) -> str:
-        """How far the log has been judged. Handing it to `clear` spares the faults that came later."""
+        """How far the log has been judged. Pass it to `clear`, and the faults that came later still count."""
         with self._lock:
             return f"{self._boot_id}:{self._position}"
 
     def clear(self, position: str | None = None) -> None:
-        """Record an admin's word that the faults up to here have been dealt with."""
+        """Record that an admin has fixed the faults up to this position, so that they no longer count."""
         with self._lock:
             self._update()
             boot_id, _, number = (position or self.position()).rpartition(":")
@@ -114,7 +114,7 @@ class KernelLog:
         self._has_saved = False
 
     def _update(self) -> list[Finding]:
-        """Returns what stood in the way. A damaged file of ours must not hide a new fault."""
+        """Return a finding for each step that failed. A damaged state file must not hide a new fault."""
         problems = []
         if self.boot_id != self._boot_id:
             self._reset(self.boot_id)
@@ -180,13 +180,12 @@ class KernelLog:
             return
         self._bookmark.move(self._position)
         lasting = [entry for entry in self._counter.entries() if entry.rule.is_lasting]
-        # The first line keeps a storm of repeats from rewriting the file, unless an admin has cleared that line.
+        # Save the first line, so that repeats do not rewrite the file. If an admin has cleared it, save the last.
         lines = [entry.first if (Line(entry.first).sequence or 0) > self._cleared else entry.last for entry in lasting]
         lines = list(map(masked, lines))  # any user can read the file
-        if lines != self._saved_lines or (
-            not self._has_saved and self._faults_file.exists()
-        ):  # or an earlier boot's stay
-            with suppress(OSError):  # a full disk has a check of its own
+        may_be_of_an_earlier_boot = not self._has_saved and self._faults_file.exists()
+        if lines != self._saved_lines or may_be_of_an_earlier_boot:
+            with suppress(OSError):  # the disks check reports a full disk
                 boot_state.save(self._faults_file, self._boot_id, lines)
                 self._saved_lines, self._has_saved = lines, True
 

@@ -1,4 +1,4 @@
-"""Notice records that the kernel overwrote before they were read. A flood of messages can bury an Xid."""
+"""Notice records that the kernel overwrote before they were read. A flood of messages can overwrite an Xid."""
 
 from __future__ import annotations
 
@@ -11,32 +11,32 @@ from gpufleet.health import boot_state
 from gpufleet.health.kernel.lines import Line
 from gpufleet.health.kernel.rules import Event, Rule
 
-_SUMMARY = "Records of the kernel log were lost, so a fault may have gone unseen"
+_SUMMARY = "Records of the kernel log were lost, so a fault may have been missed"
 RECORDS_LOST = Event(Rule("sequence-gap", "log-records-lost", _SUMMARY, Action.NONE), {})
-_RECORDS_BETWEEN_WRITES = 100  # the smallest ring buffer holds more, so the lag never looks like a loss
+_RECORDS_BETWEEN_WRITES = 100  # the smallest ring buffer holds more, so this delay never looks like a loss
 
 
 class Bookmark:
-    """How far the service has read, so that the next reader can tell what nobody saw."""
+    """Saves how far the agent has read, so that the next reader can find the records that nobody has read."""
 
     def __init__(self, file: Path, boot_id: str) -> None:
         self._file, self._boot_id = file, boot_id
         self._written: int | None = None
 
     def read(self) -> int | None:
-        with suppress(UserError):  # the service will write it anew
+        with suppress(UserError):  # the agent will write it again
             return boot_state.load(self._file, self._boot_id, int)
         return None
 
     def move(self, sequence: int) -> None:
         if self._written is None or sequence >= self._written + _RECORDS_BETWEEN_WRITES:
             self._written = sequence
-            with suppress(OSError):  # a full disk has a check of its own
+            with suppress(OSError):  # the disks check reports a full disk
                 boot_state.save(self._file, self._boot_id, sequence)
 
 
 def lost_before(line: Line, previous_sequence: int | None) -> Line | None:
-    """The evidence, if /dev/kmsg's numbers jump. They start again at a boot, which is no gap."""
+    """A line of evidence if the sequence numbers of /dev/kmsg jump. Their restart at a boot is not a loss."""
     sequence = line.sequence
     if sequence is None or previous_sequence is None or sequence <= previous_sequence + 1:
         return None

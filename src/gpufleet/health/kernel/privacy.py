@@ -1,6 +1,6 @@
-"""Take users' names, programs and files out of a kernel log.
+"""Remove the names of users, and of their programs and files, from a kernel log.
 
-Any part of the kernel may name them, in words of its own. So only lines of known kinds pass, with the names masked.
+Any part of the kernel may log them, in any form. So only lines of known kinds are kept, with the names masked.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ import re
 from gpufleet.health.kernel.lines import Line
 from gpufleet.health.kernel.rules import PROCESS_NAME, load_rules, starts_with_process_name
 
-MASK = "[name withheld]"  # as long as a process's name can be, so that the rules read the rest of a line as before
+MASK = "[name withheld]"  # as long as the longest process name, so the rules read the rest of a line as before
 
 _BEFORE_ANY_USER_S = 10
 _DRIVERS = (
@@ -53,7 +53,7 @@ _PRIVATE = [
 
 
 def is_safe_to_share(text: str) -> bool:
-    """Whether the line is fit for a stranger once it is masked."""
+    """Whether the line can be given to a vendor once it is masked."""
     line = Line(text)
     if load_rules().events(line.message):
         return True

@@ -21,7 +21,7 @@ _XID_KEYS = {"action", "summary", "cases", "pattern", "recovered", "drains"}
 _UNLISTED = {"action": "none", "summary": f"had an error that {_XID_FILE} does not list"}
 _NOT_JOINABLE = re.compile(r"\(\?[a-zA-Z]+\)|\(\?P=|\(\?\(|\\[1-9]")
 PROCESS_NAME = r"(?:\\x\w\w|.){0,15}"  # /dev/kmsg escapes what is not printable
-# A process's name may hold commas. Taking the most leaves none of it in the detail.
+# A process's name may hold commas. The longest match keeps all of it out of the detail.
 _XID = re.compile(
     r"NVRM: Xid \((?:PCI:)?(?P<gpu>\w{4,8}:\w\w:\w\w)[^)]*\): (?P<code>\d{1,9})\b"
     rf"(?:, pid=[^,]*(?:, name={PROCESS_NAME}(?=, ))?)?(?P<detail>.*)"
@@ -34,7 +34,7 @@ _WITHOUT_ESCAPES = re.compile(".{0,15}" + _AFTER_A_NAME)  # the same, in a third
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, eq=False)  # a key of many dictionaries, and its identity is the quickest to look up
+@dataclass(frozen=True, eq=False)  # it is a key of many dictionaries, where identity is fastest to compare
 class Rule:
     """The comment in health-check/kernel-log.yml explains the fields."""
 
@@ -144,7 +144,7 @@ def compile_all(patterns: str | list[str]) -> list[re.Pattern[str]]:
     compiled = []
     for pattern in _as_list(patterns):
         if _NOT_JOINABLE.search(pattern):
-            raise ValueError("a pattern may hold no back-reference and no flag for the whole; write (?i:text)")
+            raise ValueError("a pattern must not have a back-reference or a global flag; for (?i), write (?i:text)")
         compiled.append(re.compile(pattern.replace("<PCI>", PCI_ADDRESS)))
     return compiled
 
@@ -155,8 +155,8 @@ def _xid_cases(code: str, entry: Mapping[str, Any]) -> list[_Case]:
     cases = []
     for case in [*entry.get("cases", ()), {"pattern": ""}]:
         merged = {**entry, **case}
-        if strays := sorted(merged.keys() - _XID_KEYS):  # in a site's file, the shipped value would stay in force
-            raise ValueError(f"{strays[0]!r} is not a key")
+        if unknown_keys := sorted(merged.keys() - _XID_KEYS):  # in a site's file, the shipped value would still apply
+            raise ValueError(f"{unknown_keys[0]!r} is not a key")
         summary, pattern = f"Xid {code}: GPU {{gpu}} {merged['summary']}", re.compile(case["pattern"])
         summary.format(gpu="", **pattern.groupindex)
         rule = Rule(f"Xid {code}", "xid", summary, Action(merged["action"]), drains=merged.get("drains", True))
@@ -181,7 +181,7 @@ def _rule_cases(name: str, entry: Mapping[str, Any]) -> list[_Case]:
     rule = Rule(name, **options)
     rule = replace(rule, times=max(1, int(rule.times)), within_s=float(rule.within_s), needs_rearming=bool(rearming))
     for pattern in patterns:
-        rule.summary.format(**pattern.groupindex)  # a wrong name must show now, not when the fault comes
+        rule.summary.format(**pattern.groupindex)  # find a wrong group name now, not when the fault occurs
     recoveries = [_Case(pattern, rule, is_recovery=True) for pattern in rearming + recovering]
     return [_Case(pattern, rule) for pattern in patterns] + recoveries
 

@@ -53,7 +53,7 @@ class SavedLog:
         if starts_a_boot:  # lines without a name may be from several hosts, so their boots end no fault
             self._hosts[names].boot(None if names in _NAMELESS else line.log_time, line)
         if line.sequence is not None:
-            self._hosts[names].follow(line, line.sequence)
+            self._hosts[names].check_sequence(line, line.sequence)
         for event in events:
             self._hosts[names].add(event, line)
         if not events and (error := self._unknown_errors.event(line)):

@@ -25,7 +25,7 @@ class _HostEntry(NamedTuple):
 
 
 def findings_of(logs: Sequence[tuple[str, HostLog]]) -> list[Finding]:
-    """Each host's failure is a finding. A warning that several hosts share is told once."""
+    """Each host's failure is a finding. A warning that several hosts share is shown once."""
     current: list[_HostEntry] = []
     earlier: list[_HostEntry] = []
     for host, log in logs:
@@ -46,10 +46,8 @@ def _up_to_a_limit(warnings: Iterator[tuple[tuple[str, ...], Entry]]) -> Iterato
             yield _named(hosts, entry.finding())
     for rule, count in seen.items():
         if count > _MAX_WARNINGS:
-            summary = (
-                f"{counted(count - _MAX_WARNINGS, 'more warning')} of the rule {rule.name}. Give fewer hosts' logs"
-            )
-            yield warn(rule.check, summary, rule.action)
+            more = counted(count - _MAX_WARNINGS, "more warning")
+            yield warn(rule.check, f"{more} of the rule {rule.name}. Give the logs of fewer hosts", rule.action)
 
 
 def _shared(warnings: list[_HostEntry]) -> Iterator[tuple[tuple[str, ...], Entry]]:

@@ -1,4 +1,4 @@
-"""What syslog, journalctl or a console server writes before a kernel's message: a date, a host, a level."""
+"""Parse what syslog, journalctl or a console server writes before a kernel's message: a date, a host, a level."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ def read_tag(tag: str) -> tuple[str, str, int | None]:
 
 
 def is_a_programs_text(tag: str, date: str, host: str) -> bool:
-    """Jobs have kernels too. Syslog puts a time before the word, and then only a host's name."""
+    """Jobs also print "kernel:", about CUDA kernels. Syslog puts only a time and a host's name before that word."""
     has_a_time = ":" in date or date[-1:].isdecimal()
     has_words = " " in host and host.rpartition(" ")[2].isalpha()
     return not has_a_time or has_words or _A_PROGRAMS_LEVEL.search(tag) is not None
@@ -37,7 +37,7 @@ def _level(tag: str) -> int | None:
 
 @lru_cache(maxsize=4096)
 def _host(after_date: str) -> str:
-    """All words that may be part of its name, so that two hosts are never taken for one."""
+    """All words that may be part of its name, so that two hosts never count as one."""
     words = [word for word in _END_OF_HOST.split(after_date)[0].split() if not _LEVEL.search(word)]
     if len(words) > 1 and _ZONE_OR_YEAR.fullmatch(words[0]):
         del words[0]

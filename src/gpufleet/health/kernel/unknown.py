@@ -1,4 +1,4 @@
-"""Tell the errors that no rule knows from what a healthy kernel says."""
+"""Find the errors that no rule knows, and ignore what a healthy kernel logs."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ UNKNOWN_ERROR = Rule("unknown-error", "unknown-error", "The kernel logged errors
 
 _NOISE_FILE = "health-check/kernel-noise.yml"
 _CRITICAL, _ERROR, _WARNING = 2, 3, 4
-_PROBING_S = 60  # drivers look for hardware, and complain of what they do not find
+_PROBING_S = 60  # drivers look for hardware, and log errors for what they do not find
 _SEVERE_WORDS = frozenset(
     b"fatal panic oops corrupt corrupted corruption uncorrectable uncorrected unrecoverable unrecovered "
     b"hung stuck stall stalls stalled lockup deadlock dead crashed overheat overheating".split()
@@ -78,7 +78,7 @@ def load_unknown_errors() -> UnknownErrors:
 
 
 def is_boot_noise(line: Line, uptime_s: float | None) -> bool:
-    """No list could hold the complaints of every board, so only grave ones count, and those about what jobs need."""
+    """Every server logs some errors as it boots. Only severe ones count, and those about hardware that jobs need."""
     if uptime_s is None or uptime_s >= _PROBING_S or line.level in range(_CRITICAL + 1):
         return False
     return _SEVERE_WORDS.isdisjoint(_words(line.message)) and not _WHAT_JOBS_NEED.match(line.message)
@@ -101,5 +101,5 @@ def _words(message: str) -> list[bytes]:
 def _noise(_: str, entry: Mapping[str, Any]) -> list[str]:
     patterns = compile_all(entry["patterns"])
     if any(pattern.groupindex for pattern in patterns):
-        raise ValueError("a pattern may hold no named group")
+        raise ValueError("a pattern must not have a named group")
     return [pattern.pattern for pattern in patterns]

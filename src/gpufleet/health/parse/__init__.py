@@ -1,1 +1,1 @@
-"""Turn the output of tools into devices. Nothing here touches the machine."""
+"""Turn the output of tools into dataclasses. Nothing here touches the machine."""

@@ -1,4 +1,4 @@
-"""`dcgmi diag` and `dcgmi health -c`, as JSON, from DCGM 2 to 4."""
+"""Parse the JSON of `dcgmi diag` and `dcgmi health -c`, from DCGM 2 to 4."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 from gpufleet.common.structured import first_json
 from gpufleet.health.devices import DiagnosticError, DiagnosticResult, UnreadableError
 
-HEALTH_WATCH = "health"  # stands in for a test's name
+HEALTH_WATCH = "health"  # used in place of a test's name
 HEALTH_STATUSES = {"Healthy": "pass", "Warning": "warn", "Failure": "fail"}
 
 _TITLE = re.compile(r'"(?:DCGM (?:GPU )?Diagnostic|Overall Health)"')
@@ -52,7 +52,7 @@ def _run(document: Mapping[str, Any]) -> list[DiagnosticResult]:
 def _results(test: Mapping[str, Any]) -> Iterator[DiagnosticResult]:
     results = [_result(test["name"], entry) for entry in test.get("results") or ()]
     yield from results
-    if "test_summary" in test:  # it mostly repeats a result, but alone holds what concerns no single GPU
+    if "test_summary" in test:  # it mostly repeats a result, but only it has the errors of the whole node
         summary = _result(test["name"], test["test_summary"])
         reported = {error.message for result in results for error in result.errors}
         others = tuple(error for error in summary.errors if error.message not in reported)

@@ -1,4 +1,4 @@
-"""The tables that `dcgmi diag` and `dcgmi health -c` print, from DCGM 2 to 4."""
+"""Parse the tables that `dcgmi diag` and `dcgmi health -c` print, from DCGM 2 to 4."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def is_whole(text: str) -> bool:
 
 
 def _diagnostic(rows: list[tuple[str, str]]) -> list[_Verdict]:
-    """A row without a label goes on with the test or the message above it."""
+    """A row without a label continues the test or the message above it."""
     verdicts: list[_Verdict] = []
     of_this_test: list[_Verdict] = []
     pieces: list[str] = []
@@ -61,13 +61,13 @@ def _diagnostic(rows: list[tuple[str, str]]) -> list[_Verdict]:
             if not of_this_test:  # the paste begins below the test's own row
                 of_this_test = [_Verdict("unnamed", "", "fail" if message["kind"] == "Error" else "warn")]
                 verdicts += of_this_test
-            _concerned(of_this_test, message["entity"]).messages.append(pieces)
+            _owner_of_message(of_this_test, message["entity"]).messages.append(pieces)
         pieces.append(cell[:_MESSAGE_WIDTH] + cell[_MESSAGE_WIDTH:].rstrip())  # without the padding
     return verdicts
 
 
-def _concerned(verdicts: list[_Verdict], entity: str | None) -> _Verdict:
-    """DCGM 4 puts a message under its GPU. Before, all of a test's messages followed all of its verdicts."""
+def _owner_of_message(verdicts: list[_Verdict], entity: str | None) -> _Verdict:
+    """DCGM 4 puts a message under its GPU. Older releases print all messages after all results of a test."""
     if entity:
         return verdicts[-1]
     return next((verdict for verdict in verdicts if verdict.status in ("fail", "warn")), verdicts[-1])

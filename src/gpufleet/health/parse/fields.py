@@ -1,4 +1,4 @@
-"""nvidia-smi's ways to write a value, or the lack of one."""
+"""Parse one value as nvidia-smi prints it: a number with a unit, a placeholder such as N/A, or an error."""
 
 from __future__ import annotations
 
@@ -35,9 +35,13 @@ def total(texts: Iterable[str | None]) -> int | None:
 
 
 def word(text: str | None) -> str:
-    """Empty for a placeholder."""
+    """Empty for a placeholder or an error."""
     text = (text or "").strip()
     return "" if _NO_VALUE.match(text) or _ERROR.match(text) else text
+
+
+def has_error(texts: Iterable[str]) -> bool:
+    return any(map(_ERROR.match, set(texts)))
 
 
 def errors(fields: Iterable[tuple[str, str | None]]) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""The output of gpu-burn, which multiplies matrices on each GPU and compares the results."""
+"""Parse the output of gpu-burn, which multiplies matrices on each GPU and compares the results."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _MAX_FAILURES = 3
 
 
 def parse(text: str) -> GpuBurnRun:
-    """Progress lines forget their errors at each tenth of the run, so every one of them counts."""
+    """gpu-burn resets its error counts after each tenth of the run, so every progress line is read."""
     marked: dict[str, set[int]] = {"WARNING": set(), "DIED": set(), "": set()}
     counts: list[int] = []
     for calculations, errors in _PROGRESS.findall(text):

@@ -1,4 +1,4 @@
-"""`nvidia-smi --query-gpu` and `--query-remapped-rows`, as CSV."""
+"""Parse the CSV of `nvidia-smi --query-gpu` and `--query-remapped-rows`."""
 
 from __future__ import annotations
 
@@ -35,12 +35,12 @@ _SYNONYMS = {
     "gpu_uuid": "uuid",
     "pcie.link.gen.gpucurrent": "pcie.link.gen.current",
 }
-_POINTER = re.compile(r" <[-=].*")  # with which a person marks a row
+_POINTER = re.compile(r" <[-=].*")  # an arrow that a person has added to a row
 _FABRIC_HEALTH = "fabric.health."
 
 
 def parse(text: str) -> GpuListing | None:
-    """The first line is the header, or the command that left it out. One field at least must bear on health."""
+    """The first line is the header, or a command with noheader. None if no field is about health."""
     header, *lines = text.splitlines()
     if command := HEADLESS_QUERY.search(header):
         header = command[1]
@@ -70,7 +70,7 @@ def has_health_field(names: Iterable[str]) -> bool:
 
 
 def gpu(position: int, record: Mapping[str, str]) -> Gpu:
-    """From fields that have the names of --query-gpu."""
+    """Build a GPU from fields that are named as in --query-gpu."""
     mask = record.get("clocks_event_reasons.active", "")
     bits = int(mask, 16) if re.fullmatch(r"0x[0-9a-fA-F]+", mask) else 0
     volatile = [fields.whole(text) for name, text in record.items() if ".uncorrected.volatile." in name]

@@ -1,4 +1,4 @@
-"""Plain `nvidia-smi -q`: whole, with `-d`, or as grep leaves it.
+"""Parse the text of `nvidia-smi -q`: complete, with `-d`, or filtered by grep.
 
 A paste often loses its indentation, so a field is known by its label and the last heading above it.
 """
@@ -88,7 +88,7 @@ class _Block:
 
 
 def parse(text: str) -> GpuListing | None:
-    """None if no field bears on health, as with `-d CLOCK` or `--unit`."""
+    """None if no field is about health, as with `-d CLOCK` or `--unit`."""
     header: dict[str, str] = {}
     blocks = [_Block()]
     heading = ""

@@ -1,4 +1,4 @@
-"""nvidia-smi's other formats: the default table, `nvlink -s` and `-e`, `-L` and `topo -m`."""
+"""Parse nvidia-smi's other formats: the default table, `nvlink -s` and `-e`, `-L` and `topo -m`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`nvidia-smi -q -x`, from driver 418 on."""
+"""Parse `nvidia-smi -q -x`, from driver 418 on."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _FLAG_PATHS = (
 
 
 def split(text: str) -> tuple[str, str]:
-    """The XML, and what was printed around it. Its prologue goes with the rest, so no entity is ever defined."""
+    """The XML, and the text around it. The prologue is left out of the XML, so that it can define no entity."""
     before, opened, rest = text.partition(_OPEN)
     inside, closed, after = rest.rpartition(_CLOSE)
     return (opened + inside + closed, before + after) if closed else (opened + rest, before)
@@ -36,14 +36,14 @@ def parse(xml: str) -> GpuListing:
     xml = _reduce(_reduce(xml, "processes", _pids), "supported_clocks", lambda _: "")
     try:
         log = ElementTree.fromstring(xml)
-        check_depth(log, iter)
+        check_depth(log, lambda element: filter(len, element))
     except (ElementTree.ParseError, ValueError) as error:
         raise UnreadableError(f"the XML is cut off or damaged ({error})") from error
     gpus = tuple(_gpu(index, element) for index, element in enumerate(log.iterfind("gpu")))
     attached = fields.whole(log.findtext("attached_gpus"))
     if attached is None or attached < len(gpus):
         raise UnreadableError(f"the XML lists {len(gpus)} GPUs, but its count of them is {attached}")
-    if lists_of_processes > attached:  # only by opening another list can a name pass for a GPU's field
+    if lists_of_processes > attached:  # a process name can fake a GPU's field only by opening another list
         raise UnreadableError("the name of a process on a GPU imitates the XML around it")
     return GpuListing(gpus, attached, fields.word(log.findtext("kmd_version")) or _text(log, "driver_version"))
 
@@ -66,6 +66,7 @@ def _gpu(index: int, gpu: ElementTree.Element) -> Gpu:
         raise UnreadableError(f"the XML says nothing about GPU {index}")
     reasons = _all(gpu, "clocks_event_reasons/*") + _all(gpu, "clocks_throttle_reasons/*")
     pids = gpu.findtext("processes", "").split()
+    with_errors = gpu.iter() if fields.has_error(gpu.itertext()) else ()  # the test is much faster than the loop
     return Gpu(
         index=index,
         address=fields.address(gpu.get("id", "")),
@@ -101,7 +102,7 @@ def _gpu(index: int, gpu: ElementTree.Element) -> Gpu:
         fabric_state=_text(gpu, "fabric/state"),
         fabric_status=_text(gpu, "fabric/status"),
         fabric_health={each.tag: fields.word(each.text) for each in _all(gpu, "fabric/health/*")},
-        errors=fields.errors((element.tag, element.text) for element in gpu.iter()),
+        errors=fields.errors((element.tag, element.text) for element in with_errors),
     )
 
 

@@ -1,4 +1,4 @@
-"""Ports, from ibstat, ibstatus, ibv_devinfo, `rdma link` or the files in /sys/class/infiniband."""
+"""Parse ports from ibstat, ibstatus, ibv_devinfo, `rdma link` or the files in /sys/class/infiniband."""
 
 from __future__ import annotations
 
@@ -66,13 +66,13 @@ def _blocks(text: str) -> tuple[list[tuple[str, dict[str, str]]], list[str]]:
 
 
 def _rdma_links(text: str) -> Iterator[Port]:
-    """Only InfiniBand has a subnet, and so more to say before the state."""
+    """Only InfiniBand ports have fields about their subnet before the state."""
     for name, subnet, state, physical_state in _RDMA_LINK.findall(text):
         yield Port(name, state.lower(), physical_state, None, INFINIBAND if subnet else ETHERNET)
 
 
 def _worst_of_each(ports: Iterable[Port]) -> dict[str, Port]:
-    """A paste may show a port twice: by two tools, at two times, or on two hosts. The good one must hide nothing."""
+    """A paste may show a port twice: by two tools, at two times, or on two hosts. The worse state counts."""
     worst: dict[str, Port] = {}
     for each in ports:
         both = (worst.get(each.name, each), each)

@@ -1,4 +1,4 @@
-"""`lspci`, with any of -n, -D and -v."""
+"""Parse `lspci`, with any of -n, -D and -v."""
 
 from __future__ import annotations
 

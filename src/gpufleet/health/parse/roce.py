@@ -1,4 +1,4 @@
-"""A RoCE port's addresses, from its GIDs, and its cable's counters, from `ethtool -S`."""
+"""Parse a RoCE port's addresses from its GIDs, and its cable's counters from `ethtool -S`."""
 
 from __future__ import annotations
 
@@ -15,11 +15,11 @@ _GID_HEADING = re.compile(r"DEV[ \t]+PORT[ \t]+INDEX")
 _GID_ROW = re.compile(rf"^(\S{{1,64}})[ \t]+(\d+)[ \t]+\d+[ \t]+({_GID})[ \t]+(?:[\d.]+[ \t]+)?v2\b", re.MULTILINE)
 _WANTED = (counters.CABLE_DOWNED, counters.BAD_FRAMES, counters.BAD_SYMBOLS, counters.DISCARDS, *counters.PAUSES)
 _LABELS = {f"{name}:" for name in _WANTED}
-_FIRST_CHANNEL = " ch0_"  # thousands of counters follow, of each queue
+_FIRST_CHANNEL = " ch0_"  # thousands of counters of the queues follow
 
 
 def address(gid: str) -> str:
-    """Empty for a GID that NCCL passes over: every port has a link-local one, with or without an address."""
+    """Empty for a GID that NCCL ignores: every port has a link-local one, with or without an address."""
     if not re.fullmatch(_GID, gid) or gid == _NO_GID or gid.startswith(_LINK_LOCAL):
         return ""
     if gid.startswith(_IPV4):
@@ -45,7 +45,7 @@ def statistics(text: str) -> dict[str, int]:
 
 
 def pfc_priorities(found: Mapping[str, int]) -> tuple[int, ...] | None:
-    """mlx5 lists the pauses of a priority only while PFC is on for it. Of another driver, this says nothing."""
+    """mlx5 lists the pauses of a priority only while PFC is on for it. None for other drivers."""
     if counters.BAD_FRAMES not in found:
         return None
     return tuple(priority for priority in range(8) if f"rx_prio{priority}_pause_duration" in found)

@@ -52,9 +52,10 @@ _MUNGE = {"munge": "cat", "unmunge": r"printf 'UID: root (0)\n\n'; cat"}
 
 # The release's own benchmark speaks its protocol. It gets today's simulator, so that both check the same node.
 _MEASURE_RELEASE = f"""
-import pathlib, sys
+import pathlib, sys, time
 from speed import agent
 agent.LAB_SOURCE, agent._PASSES = pathlib.Path(sys.argv[1]), {_PASSES}
+agent._cpu_ms = lambda pid: time.clock_gettime(~pid << 3 | 2) * 1000
 print(*(figure.value for figure in agent.measure()))
 """
 
@@ -165,5 +166,5 @@ def _await_pass(received: _Received) -> None:
 
 
 def _cpu_ms(pid: int) -> float:
-    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) * 1000 / os.sysconf("SC_CLK_TCK")
+    """This is the clock that Linux gives for clock_getcpuclockid(pid). /proc counts only in steps of 10 ms."""
+    return time.clock_gettime(~pid << 3 | 2) * 1000

@@ -116,7 +116,7 @@ def test_every_fault_but_those_of_throughput_is_tried(node):
     }
 
 
-def test_a_roce_port_fails_once_it_loses_the_address_that_the_service_has_seen(lab, node, eventually):
+def test_a_roce_port_fails_once_it_loses_the_address_that_the_agent_has_seen(lab, node, eventually):
     host = node("gpu1")
     restart_agents(node, ["gpu1"])  # its first pass in this boot is then at once
     seen = "grep -qf /run/simulated/proc/sys/kernel/random/boot_id /var/lib/gpufleet/health/ports-seen.json"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 _BUSY_PERCENT = 10
@@ -111,6 +111,12 @@ class DiagnosticResult:
     gpu: str  # empty for a result of the whole node
     status: str  # pass, skip, warn or fail
     errors: tuple[DiagnosticError, ...] = ()
+
+
+def typical(values: Iterable[float]) -> float:
+    """The median, or the higher of the two middle values. The module `statistics` would cost the agent 1 MB."""
+    ordered = sorted(values)
+    return ordered[len(ordered) // 2]
 
 
 class UnreadableError(Exception):

@@ -96,7 +96,7 @@ def test_a_tool_that_cannot_be_killed_is_not_started_again_until_it_ends(fake, m
     ("uid", "state", "pending", "expected"),
     [(0, "D", "100", True), (0, "D", "0", False), (0, "S", "100", False), (1000, "D", "100", False)],
 )
-def test_a_leftover_of_an_earlier_run_is_recognised(fake, uid, state, pending, expected):
+def test_a_stuck_process_of_an_earlier_run_is_recognised(fake, uid, state, pending, expected):
     status = fake.write("7/status", f"State:\t{state} (x)\nUid:\t{uid}\t{uid}\nShdPnd:\t{pending:0>16}\n")
     assert survives_sigkill(status.parent) is expected
 
@@ -187,7 +187,7 @@ def test_a_sites_check_that_anybody_can_change_is_not_run(fake):
     assert once(fake, site_checks=(str(script),)) == ["unknown site none"]
 
 
-def test_the_diagnostic_waits_for_an_idle_node_and_its_failure_stands_meanwhile(fake, gpu_xml, monkeypatch):
+def test_the_diagnostic_waits_for_an_idle_node_and_its_failure_counts_meanwhile(fake, gpu_xml, monkeypatch):
     monkeypatch.setattr("gpufleet.health.collect.gpus.processes_named", lambda name: [])
     calls = Path(fake.tool("dcgmi", f"echo \"$*\" >>$0.calls; echo '{json.dumps(DIAGNOSTIC)}'") + ".calls")
     service = Checker(fake.settings(hardware=ONE_GPU, dcgm_level=3), service=True)

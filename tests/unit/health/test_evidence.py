@@ -1,4 +1,4 @@
-"""What leaves a node for a vendor, or lies where any user can read it, names no user, program or file of theirs."""
+"""What leaves a node for a vendor, or is readable by any user, names no user, program or file of theirs."""
 
 import json
 

@@ -91,7 +91,7 @@ def diagnostic(status, *warnings, title="DCGM Diagnostic"):
         (nested(processes__process_info__process_name="a<b &\nNo devices were found\n</nvidia_smi_log>"), ""),
     ],
 )
-def test_a_field_of_a_gpu_gets_its_reading(verdicts, gpu_xml, fields, expected):
+def test_a_field_of_a_gpu_gets_its_verdict(verdicts, gpu_xml, fields, expected):
     assert " ".join(verdicts(gpu_xml("", fields))) == expected
 
 
@@ -138,7 +138,7 @@ UP, DOWN = "25 GB/s", "<inactive>"
         ('{"DCGM Diagnostic": {"runtime_error": "no host engine"}}', "unknown input none"),
     ],
 )
-def test_a_text_gets_its_reading(verdicts, text, expected):
+def test_a_text_gets_its_verdict(verdicts, text, expected):
     assert " ".join(verdicts(text)) == expected
 
 
@@ -193,7 +193,7 @@ def test_an_unreadable_file_hides_no_fault_and_logs_cannot_drive_the_terminal(tm
     assert "\x1b" not in output
 
 
-def test_a_process_cannot_speak_for_its_gpu(verdicts, gpu_xml):
+def test_a_process_cannot_fake_a_field_of_its_gpu(verdicts, gpu_xml):
     name = f"</processes>{nested(remapped_rows__remapped_row_failure='Yes')}<processes>"
     assert verdicts(gpu_xml(nested(processes__process_info__process_name=name))) == ["unknown input none"]
     processes = "| Processes: |\n|  0  N/A  77  C  GPU is lost. Reboot  4MiB |\n"
@@ -201,7 +201,7 @@ def test_a_process_cannot_speak_for_its_gpu(verdicts, gpu_xml):
 
 
 @pytest.mark.parametrize("lost", [0, 1])
-def test_a_port_that_has_lost_its_heading_is_not_passed_over(explain, lost):
+def test_a_port_that_has_lost_its_heading_is_not_ignored(explain, lost):
     ports = [IBSTAT.format(number, "Down" if number == lost else "Active", 400) for number in range(2)]
     ports[lost] = ports[lost].partition("Port 1:")[2]
     [finding] = explain("".join(ports))["findings"]

@@ -18,7 +18,7 @@ def board(number):
 
 @pytest.fixture
 def sees(fake, gpu_xml):
-    """One pass of the service over these GPUs."""
+    """One pass of the agent over these GPUs."""
 
     def run(*gpus):
         fake.tool("nvidia-smi", f"echo '{gpu_xml(*gpus)}'")
@@ -40,7 +40,7 @@ def test_the_bundle_has_the_serial_number_of_a_gpu_that_is_off_the_bus(fake, see
     assert failed(fake) == [expected]
 
 
-def test_the_record_follows_a_new_board_and_outlasts_a_boot_without_it(fake, sees):
+def test_the_record_follows_a_new_board_and_survives_a_boot_without_it(fake, sees):
     sees(board(1), board(2))
     sees(board(1), board(3))
     sees(board(1), "<serial>Unknown Error</serial><uuid>GPU-a3</uuid>")
@@ -58,7 +58,7 @@ def test_the_record_follows_a_new_board_and_outlasts_a_boot_without_it(fake, see
         (["GPU at PCI:0000:01:00: GPU-a9"], "unknown"),
     ],
 )
-def test_the_drivers_word_comes_before_the_record_of_another_board(fake, sees, lines, expected):
+def test_the_drivers_log_comes_before_the_record_of_another_board(fake, sees, lines, expected):
     sees(board(1), board(2))
     fake.log(*(f"NVRM: {line}" for line in lines), LOST)
     sees(board(1))
@@ -85,7 +85,7 @@ def test_a_record_that_cannot_be_read_is_left_as_it_is_and_only_warns(fake, sees
 
 @pytest.fixture
 def manager(fake, gpu_xml):
-    """One pass of a new service, while Fabric Manager is in this state since so many seconds ago."""
+    """One pass of a new agent, while Fabric Manager is in this state since so many seconds ago."""
     now = time.monotonic()
 
     def run(state, age_s, fields=JOINED):

@@ -1,4 +1,4 @@
-"""The faults that have no Xid: their reading in a saved log, on a live node, and in a vendor's bundle."""
+"""The faults that have no Xid: their verdict in a saved log, on a live node, and in a vendor's bundle."""
 
 import re
 
@@ -167,7 +167,7 @@ def test_a_recovery_ends_only_the_fault_before_it(fault, recovery, remains):
         "newdrv: request failed",
     ],
 )
-def test_a_call_trace_is_not_told_beside_its_cause(first_line):
+def test_a_call_trace_is_not_shown_beside_its_cause(first_line):
     assert saved(first_line, "Call Trace:", " dump_stack+0x10/0x16") == saved(first_line)
 
 
@@ -208,7 +208,7 @@ def test_a_healthy_servers_noise_is_ok(prefix):
         ("[ 900.0] [drm:amdgpu_job_timedout [amdgpu]] *ERROR* ring gfx timeout", True),
     ],
 )
-def test_an_unknown_error_is_told_by_its_level_its_words_and_its_time(line, is_error):
+def test_an_unknown_error_is_recognised_by_its_level_its_words_and_its_time(line, is_error):
     assert told(saved(line, prefix="")) == ["warn unknown-error none"] * is_error
 
 

@@ -133,7 +133,7 @@ def test_a_fault_is_found_after_any_prefix(prefix):
         (f'audit: type=1400 comm="x" name="/tmp/ kernel: {OFF_THE_BUS}"', ""),
     ],
 )
-def test_a_message_gets_its_reading(message, expected):
+def test_a_message_gets_its_verdict(message, expected):
     assert " ".join(reading(f"[  812.004411] {message}")) == expected
 
 

@@ -51,7 +51,7 @@ def test_a_reboot_ends_faults_and_marks(fake):
     assert told(log) == ["Xid 119"]
 
 
-def test_a_mark_spares_later_faults_and_is_seen_by_other_readers(fake):
+def test_a_mark_keeps_later_faults_and_is_seen_by_other_readers(fake):
     service = KernelLog(fake.settings(), save_state=True)
     fake.log(f"{XID}48, x")
     assert told(service) == ["Xid 48"]
@@ -64,7 +64,7 @@ def test_a_mark_spares_later_faults_and_is_seen_by_other_readers(fake):
     assert told(service) == told(KernelLog(fake.settings())) == []
 
 
-def test_a_fault_outlasts_the_ring_buffer_until_it_is_cleared(fake):
+def test_a_fault_survives_the_ring_buffer_until_it_is_cleared(fake):
     fake.log(f"{XID}48, x")
     KernelLog(fake.settings(), save_state=True).findings()
     fake.overflow_the_ring()
@@ -131,7 +131,7 @@ def test_lost_records_warn_until_they_are_cleared(fake):
     assert told(log) == told(KernelLog(fake.settings())) == []
 
 
-def test_records_lost_while_the_service_was_stopped_warn_until_a_reboot(fake):
+def test_records_lost_while_the_agent_was_stopped_warn_until_a_reboot(fake):
     KernelLog(fake.settings(), save_state=True).findings()
     fake.log(*["eth0: renamed"] * 500)
     fake.overflow_the_ring()
@@ -144,7 +144,7 @@ def test_records_lost_while_the_service_was_stopped_warn_until_a_reboot(fake):
     assert told(KernelLog(fake.settings())) == []
 
 
-def test_records_that_the_service_has_read_are_not_lost(fake):
+def test_records_that_the_agent_has_read_are_not_lost(fake):
     service = KernelLog(fake.settings(), save_state=True)
     service.clear()
     fake.log(*["eth0: renamed"] * 500)
@@ -155,7 +155,7 @@ def test_records_that_the_service_has_read_are_not_lost(fake):
     assert told(KernelLog(fake.settings())) == []
 
 
-def test_an_array_that_was_made_anew_drains_no_node(fake):
+def test_an_array_that_was_created_again_drains_no_node(fake):
     fake.log("md/raid0:md1: Disk failure on nvme2n1 detected, failing array.", "md: md1 stopped.")
     assert [finding.status.value for finding in KernelLog(fake.settings()).findings()] == ["warn"]
 

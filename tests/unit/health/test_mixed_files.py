@@ -53,7 +53,7 @@ def test_a_whole_output_of_an_unknown_tool_is_not_ok(tmp_path, capsys):
     assert "25 lines not read: 2-26\n             line 2: card0" in capsys.readouterr().out
 
 
-def test_a_doubt_does_not_hide_a_warning(explain):
+def test_a_suspect_line_does_not_hide_a_warning(explain):
     assert explain("[ 9.0] NVRM: Xid (PCI:0000:3b:00): 13, x\nmake: Error: 2\n")["status"] == "warn"
 
 
@@ -161,7 +161,7 @@ def test_an_unread_line_about_broken_hardware_is_shown_in_a_jobs_log_and_alone(e
         ("NVML: Unable to retrieve NVLink information as all links are inActive", "Note: all links are fine"),
     ],
 )
-def test_trouble_in_an_output_that_has_no_reader_is_not_ok(verdicts, line, healthy):
+def test_an_error_in_an_output_that_has_no_reader_is_not_ok(verdicts, line, healthy):
     assert verdicts(f"{KERNEL}{line}\n") == ["unknown input none"]
     assert verdicts(f"{KERNEL}{healthy}\n") == []
 

@@ -61,7 +61,7 @@ def test_devinfo_that_is_cut_off_says_so(length):
 
 
 @pytest.mark.parametrize("lost", [0, 1])
-def test_a_port_of_devinfo_without_its_headings_is_not_passed_over(verdicts, lost):
+def test_a_port_of_devinfo_without_its_headings_is_not_ignored(verdicts, lost):
     ports = [DEVINFO.format(number, "DOWN" if number == lost else "ACTIVE") for number in range(2)]
     ports[lost] = ports[lost].partition("port:\t1")[2]
     assert verdicts("".join(ports)) == ["unknown ports none"]

@@ -99,7 +99,7 @@ def test_a_profile_counts_the_ports_of_one_link_layer_and_a_missing_manager_is_n
 
 
 @pytest.mark.parametrize(("state", "action"), [(DOWN, "repair"), (INIT, "fix-config")])
-def test_once_one_link_layer_has_met_the_profile_the_other_cannot_stand_in(fake, verdicts, state, action):
+def test_once_one_link_layer_has_met_the_profile_the_other_does_not_count(fake, verdicts, state, action):
     service = Checker(fake.settings(hardware=FOUR), service=True)
     plug(fake, *[(IB, UP)] * 4, (ETH, UP))
     assert brief(service.run()) == []

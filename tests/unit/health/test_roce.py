@@ -129,7 +129,7 @@ def test_a_port_that_does_not_count_its_packets_is_taken_for_busy(node):
 
 
 @pytest.mark.parametrize(("total", "expected"), [(99, []), (100, ["warn roce-loss none"])])
-def test_a_single_run_looks_twice_only_if_a_total_gives_cause(node, monkeypatch, total, expected):
+def test_a_single_run_looks_twice_only_if_a_total_is_high(node, monkeypatch, total, expected):
     node.port(1, packet_seq_err=total, np_cnp_sent=10**9)
     monkeypatch.setattr(ports.time, "sleep", lambda seconds: seconds == 1 and node.port(1, packet_seq_err=9000))
     assert node.start(service=False) == expected

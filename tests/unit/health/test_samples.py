@@ -1,4 +1,4 @@
-"""Real tools' output, each with its right reading."""
+"""Real tools' output, each with its right verdict."""
 
 import pytest
 
@@ -47,7 +47,7 @@ LINES_OF_THE_LOG = {
 
 
 @pytest.mark.parametrize("name", READINGS)
-def test_a_sample_gets_its_reading(samples, explain, name):
+def test_a_sample_gets_its_verdict(samples, explain, name):
     document = explain(samples / name)
     contents, findings = READINGS[name]
     assert contents in document["files"][str(samples / name)]["contents"][0]

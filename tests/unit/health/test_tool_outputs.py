@@ -127,7 +127,7 @@ def brief(text, **expected):
         ("Current Power Limit", "500.00 W", "warn power-limit fix-config"),
     ],
 )
-def test_a_field_of_the_plain_query_gets_its_reading_with_or_without_indentation(field, value, expected):
+def test_a_field_of_the_plain_query_gets_its_verdict_with_or_without_indentation(field, value, expected):
     text = query(field, value)
     assert brief(text) == brief(re.sub(r"(?m)^ +| +(?= :)", "", text)) == expected
 
@@ -224,7 +224,7 @@ def test_older_gpus_count_double_bits_under_two_headings(volatile, expected):
         ("[Mar 12 2026 04:11:07] [ERROR] [tid 7] detected NVSwitch fatal error 20034 on fid 0\n", "fail fabric reboot"),
     ],
 )
-def test_an_output_gets_its_reading(text, expected):
+def test_an_output_gets_its_verdict(text, expected):
     assert brief(text) == expected
 
 

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from statistics import median_high
 
 from gpufleet.findings import Action, Finding, warn
 from gpufleet.hardware import Hardware
-from gpufleet.health.devices import Gpu
+from gpufleet.health.devices import Gpu, typical
 
 _ECC_IS_OPTIONAL = re.compile(r"GeForce|RTX|Quadro|TITAN")  # on these, ECC is off by default
 _LOW_SHARE_OF_DEFAULT = 0.6  # sites that save energy stay above this
@@ -32,7 +31,7 @@ def power_limit(gpu: Gpu, peers: Sequence[Gpu], expected: Hardware) -> Iterator[
     """A job runs at the speed of its slowest GPU."""
     if not gpu.power_limit_w:
         return
-    usual_w = expected.gpu_power_limit_w or median_high(peer.power_limit_w or 0 for peer in peers)
+    usual_w = expected.gpu_power_limit_w or typical(peer.power_limit_w or 0 for peer in peers)
     default_w = 0 if expected.gpu_power_limit_w else gpu.default_power_limit_w or 0
     if gpu.power_limit_w < max(usual_w, default_w * _LOW_SHARE_OF_DEFAULT):
         wanted_w = usual_w if gpu.power_limit_w < usual_w else default_w

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from gpufleet.common.words import counted
 from gpufleet.findings import Action, Finding, fail, unknown, warn
 from gpufleet.hardware import Hardware
-from gpufleet.health.devices import Gpu, GpuListing, NvLinks
+from gpufleet.health.devices import Gpu, GpuListing, NvLinks, typical
 
 _MAX_RETIRED_PAGES = 60  # the table holds 64
 _ESSENTIAL_FIELD = re.compile(r"name$|gpu_temp$|temperature(\.gpu)?$|gpu_util|utiliz|ecc|uncorrect|remap")
@@ -66,8 +66,7 @@ def nvlinks(listed: Sequence[NvLinks], expected: Hardware, gpus: Sequence[Gpu]) 
     with_mig = {gpu.index for gpu in gpus if gpu.uses_mig}
     judged = [links for links in listed if links.gpu not in with_mig]
     for links in judged:
-        peers = sorted(peer.active for peer in judged if peer.model == links.model)
-        wanted = expected.nvlinks or peers[len(peers) // 2]
+        wanted = expected.nvlinks or typical(peer.active for peer in judged if peer.model == links.model)
         evidence = f"GPU {links.gpu}: {links.active} active and {links.inactive} inactive links listed"
         if links.active < wanted:
             summary = f"GPU {links.gpu} has {counted(links.active, 'active NVLink')}, expected {wanted}"

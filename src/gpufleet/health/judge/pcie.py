@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from statistics import median_high
 
 from gpufleet.findings import Action, Finding, fail, warn
 from gpufleet.hardware import Hardware
-from gpufleet.health.devices import Gpu, PciDevice
+from gpufleet.health.devices import Gpu, PciDevice, typical
 
 # Healthy links also count a few, for instance while they are trained at boot.
 _MANY_REPLAYS, _MANY_ROLLOVERS = 1000, 10
@@ -22,7 +21,7 @@ def width(gpu: Gpu, peers: Sequence[Gpu], expected: Hardware) -> Iterator[Findin
     """An idle GPU may narrow its link, and some servers wire only half of a slot."""
     if gpu.pcie_width is None:
         return
-    usual = gpu.pcie_max_width if gpu.is_busy else median_high(peer.pcie_width or 0 for peer in peers)
+    usual = gpu.pcie_max_width if gpu.is_busy else typical(peer.pcie_width or 0 for peer in peers)
     wanted = expected.pcie_width or usual or 0
     if gpu.pcie_width < wanted and (gpu.is_busy or not gpu.saves_power):
         summary = f"{gpu} has PCIe x{gpu.pcie_width} {'under load' if gpu.is_busy else 'at rest'}, expected x{wanted}"

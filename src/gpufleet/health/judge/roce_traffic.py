@@ -48,7 +48,7 @@ def _packets(port: Port, growth: Growth) -> float:
 
 def pauses(name: str, growth: Growth) -> Iterator[Finding]:
     for way, (summary, advice) in _PAUSES.items():
-        paused_us, counter = max((growth.total(each), each) for each in counters.PAUSES if each.startswith(way))
+        paused_us, counter = max((growth.counts[each], each) for each in counters.PAUSES if each.startswith(way))
         if paused_us >= max(_SHORTEST_PAUSE_US, _PAUSED_SHARE * growth.seconds * 1e6):
             evidence = f"{counter}: paused for {paused_us / 1e6:,.1f} s of the last {growth.seconds:,.0f} s"
             yield warn("roce-pause", f"{name} {summary}", Action.NONE, evidence, advice)

@@ -41,6 +41,8 @@ class KernelLog:
     def __init__(self, settings: HealthSettings, save_state: bool = False) -> None:
         self._settings = settings
         self._save_state = save_state
+        self._log_file = Path(settings.kernel_log)
+        self._boot_id_file = Path(settings.procfs, "sys/kernel/random/boot_id")
         self._mark_file = Path(settings.state_dir, "cleared.json")
         self._faults_file = Path(settings.state_dir, "faults.json")
         self._lock = threading.RLock()
@@ -52,7 +54,7 @@ class KernelLog:
     @property
     def boot_id(self) -> str:
         try:
-            return Path(self._settings.procfs, "sys/kernel/random/boot_id").read_text().strip()
+            return self._boot_id_file.read_bytes().decode().strip()
         except OSError:
             return ""
 
@@ -136,19 +138,18 @@ class KernelLog:
             )
 
     def _read(self) -> None:
-        path = Path(self._settings.kernel_log)
         try:
             if self._reader and self._reader.was_replaced():
                 self._reset(self._boot_id)
                 with suppress(UserError):
                     self._load_state()
-            self._reader = self._reader or LogReader(path)
+            self._reader = self._reader or LogReader(self._log_file)
             for text in self._reader.new_lines():
                 if not text.startswith(" "):  # /dev/kmsg indents a record's properties
                     self._take(Line(text))
         except OSError as error:
             fix = "Run this as root" if isinstance(error, PermissionError) else "Check health_kernel_log"
-            raise UserError(f"{path} cannot be read: {error.strerror}. {fix}.") from error
+            raise UserError(f"{self._log_file} cannot be read: {error.strerror}. {fix}.") from error
 
     def _take(self, line: Line) -> None:
         sequence = line.sequence

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 
 PCI_ADDRESS = r"(?:[0-9a-fA-F]{4,8}:\w\w:\w\w\.\d)"
 DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
@@ -18,13 +18,17 @@ _TOKEN = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\{\d+(?:,\d*)?\}|.", re.DOT
 
 
 class PatternIndex:
-    """It looks patterns up by the first letters of the message. Those with no fixed start are "open"."""
+    """It looks patterns up by the first letters of the message. Those with no fixed start are "open".
+
+    One search rules out all open patterns. It cannot rule out one that names a digit, so that is always a candidate.
+    """
 
     def __init__(self, patterns: Sequence[re.Pattern[str]]) -> None:
         self._patterns = patterns
         self._starts = [tuple(start[:_KEY_LENGTH] for start in _starts(each.pattern)) for each in patterns]
-        self._with_digits = {place for place, each in enumerate(patterns) if _names_a_digit(each.pattern)}
-        self._open = {place for place, starts in enumerate(self._starts) if "" in starts} - self._with_digits
+        self._open = {
+            at for at, starts in enumerate(self._starts) if "" in starts and not _names_a_digit(patterns[at].pattern)
+        }
         self._any_open = _any_of([patterns[place].pattern for place in self._open])
         self._starting_with = lru_cache(maxsize=4096)(self._look_up)
 
@@ -33,7 +37,8 @@ class PatternIndex:
         places = self._starting_with(message[:_KEY_LENGTH])
         if self._any_open.match(message):
             places = sorted([*places, *self._open])
-        return places and [at for at in places if at in self._with_digits or self._patterns[at].match(message)]
+        patterns = self._patterns
+        return places and [at for at in places if _names_a_digit(patterns[at].pattern) or patterns[at].match(message)]
 
     def _look_up(self, key: str) -> list[int]:
         return [at for at, starts in enumerate(self._starts) if key.startswith(starts) and at not in self._open]
@@ -57,6 +62,7 @@ def _any_of(patterns: list[str]) -> re.Pattern[str]:
     return re.compile("|".join([f"{_ANY_DEVICE}(?:{'|'.join(after_device) or '(?!)'})", *others]))
 
 
+@cache
 def _names_a_digit(pattern: str) -> bool:
     """If not, the pattern treats all digits alike. The range 0-9 and a count such as {4} name none."""
     tokens = (token.replace("0-9", "") for token in _TOKEN.findall(pattern) if not token.startswith("{"))

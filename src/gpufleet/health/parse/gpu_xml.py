@@ -121,7 +121,9 @@ def _all(element: ElementTree.Element, path: str) -> list[ElementTree.Element]:
     """Tag by tag, since ElementTree looks for a single tag in C, and for a path in Python."""
     found = [element]
     for tag in path.split("/"):
-        found = [child for parent in found for child in (parent if tag == "*" else parent.findall(tag))]
+        parents, found = found, []
+        for parent in parents:
+            found += parent[:] if tag == "*" else parent.findall(tag)
     return found
 
 

@@ -59,15 +59,15 @@ _PREFIX_WITHOUT_SYSLOG = _prefix_pattern(f"(?!)(?P<monotonic>)|{_LEVEL}|{_RELAY}
 _IS_UNSTAMPED = re.compile(_UNSTAMPED)
 _NAMES_A_DRIVER = re.compile(r"[\w./-]+(?: \S*\d\S*){0,2}: ")
 # Nearly all long logs have one of these four forms, which are read in a third of the time.
-_MESSAGE = r"(?![\[ ])(.*)"
-_PLAIN_KMSG = re.compile(r"([0-9]{1,4}),([0-9]{1,20}),([0-9]{1,20}),-;" + _MESSAGE, re.DOTALL)
+_MESSAGE = r"(?![\[ ])((?s:.*))"
+_PLAIN_KMSG = re.compile(r"(\d{1,4}),(\d{1,20}),(\d{1,20}),-;" + _MESSAGE, re.ASCII)
 _PLAIN_DMESG = re.compile(
-    r"(?:\[ *(\d+\.\d{4,})\]|(\[[A-Z][a-z][a-z] [A-Z][a-z][a-z] [ \d]\d \d\d:\d\d:\d\d \d{4}\])) " + _MESSAGE, re.DOTALL
+    r"(?:\[ *(\d+\.\d{4,})\]|(\[[A-Z][a-z][a-z] [A-Z][a-z][a-z] [ \d]\d \d\d:\d\d:\d\d \d{4}\])) " + _MESSAGE, re.ASCII
 )
 _PLAIN_SYSLOG = re.compile(
     r"((?:[A-Z][a-z][a-z] [ \d]\d |\d{4}-\d\d-\d\dT)\d\d:\d\d:\d\d)(?:\.\d+)?([Z+-]\S*)? "
     r"([\w.-]+) kernel: (?:\[ *(\d+\.\d+)\] )?" + _MESSAGE,
-    re.DOTALL,
+    re.ASCII,
 )
 _BOOT = re.compile(r"Linux version \d+\.\d+\S* \(|-- (?:Reboot|Boot [0-9a-f]{32}) --$")
 
@@ -102,9 +102,9 @@ class Line:
                 return
         elif plain := _PLAIN_KMSG.match(text):
             priority, sequence, microseconds, self.message = plain.groups()
-            self.level, self.sequence, self._uptime = int(priority), int(sequence), f"{microseconds}e-6"
+            self.level, self.sequence, self._uptime = int(priority), int(sequence), microseconds + "e-6"
             return
-        elif plain := _PLAIN_DMESG.match(text):
+        elif "]" in text and (plain := _PLAIN_DMESG.match(text)):
             self._uptime, self._date, self.message = plain.groups("")
             return
         self._read_any_form(text)

@@ -15,8 +15,8 @@ from gpufleet.health.kernel.unknown import load_unknown_errors
 from gpufleet.health.parse.host_titles import HostTitles
 
 _NO_ANSWER = re.compile(
-    r"\S+: (?:ssh: |dmesg: read kernel buffer failed)|(?:clush|pdsh@\S+): \S+.* (?:exited with|command timeout)"
-    r"|\S+ \| (?:UNREACHABLE!|FAILED)|\[\d+\] [\d:]{8} \[FAILURE\] "
+    r"\S+ (?:(?<=\S: )(?:ssh: |dmesg: read kernel buffer failed)|\| (?:UNREACHABLE!|FAILED))"
+    r"|(?:clush|pdsh@\S+): \S+.* (?:exited with|command timeout)|\[\d+\] [\d:]{8} \[FAILURE\] "
 )
 _NAMELESS = {(), ("localhost",), ("localhost.localdomain",)}
 _MAX_NO_ANSWERS, _MAX_LINE = 5, 1000
@@ -48,7 +48,8 @@ class SavedLog:
             self._above_separator = self._last_line
             return True
         names = line.host_names
-        if names or self._titles.current:
+        is_one_of_many_hosts = self._has_many_hosts and len(names) == 1  # then the line shows nothing new
+        if self._titles.current or self._above_separator or (names and not is_one_of_many_hosts):
             names = self._note_host(line)
         if starts_a_boot:  # lines without a name may be from several hosts, so their boots end no fault
             self._hosts[names].boot(None if names in _NAMELESS else line.log_time, line)

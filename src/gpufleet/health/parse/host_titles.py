@@ -19,10 +19,11 @@ class HostTitles:
 
     def take(self, text: str) -> bool:
         """True if the line completes a title."""
-        (two_above, above), self._last_lines = self._last_lines, (self._last_lines[1], text)
+        two_above, above = self._last_lines
+        self._last_lines = above, text
         if text == two_above and text in _DASHES:
             self.current = re.sub(r" \(\d+\)$", "", above)  # clush adds the number of hosts
-        elif title := _TITLE.match(text):
+        elif (text.endswith(("<==", ">>")) or "[SUCCESS]" in text) and (title := _TITLE.match(text)):
             self.current = title[1] or title[2] or title[3]
         else:
             return False

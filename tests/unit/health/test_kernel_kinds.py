@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from gpufleet.explain import explain
@@ -263,6 +263,7 @@ PARTS += ["1", "1?", r"\d{2}", "[0-9]", "[1-9]", "[^0]", "(?!1)", r"\x31"]
 
 
 @given(st.lists(st.lists(st.sampled_from(PARTS), max_size=4).map("".join), max_size=4), st.text("ab |(01", max_size=6))
+@example([r"[\w-]+ [1-9]", "a1"], "a 1")
 def test_the_index_misses_no_pattern_that_a_site_may_write(sources, message):
     patterns = list(map(re.compile, sources))
     matching = {place for place, pattern in enumerate(patterns) if pattern.match(message)}

@@ -100,7 +100,7 @@ class Line:
                 date, zone, host, self._uptime, self.message = plain.groups("")
                 self._date, self.host_names = date + zone, (host,)
                 return
-        elif plain := _PLAIN_KMSG.match(text):
+        elif ";" in text and (plain := _PLAIN_KMSG.match(text)):
             priority, sequence, microseconds, self.message = plain.groups()
             self.level, self.sequence, self._uptime = int(priority), int(sequence), microseconds + "e-6"
             return

@@ -23,7 +23,7 @@ class HostTitles:
         self._last_lines = above, text
         if text == two_above and text in _DASHES:
             self.current = re.sub(r" \(\d+\)$", "", above)  # clush adds the number of hosts
-        elif (text.endswith(("<==", ">>")) or "[SUCCESS]" in text) and (title := _TITLE.match(text)):
+        elif ("<==" in text or ">>" in text or "[SUCCESS]" in text) and (title := _TITLE.match(text)):
             self.current = title[1] or title[2] or title[3]
         else:
             return False

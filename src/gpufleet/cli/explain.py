@@ -36,30 +36,30 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     expected = health_options.expected(arguments) or Hardware()
-    explanations = {file: _read(file, expected) for file in dict.fromkeys(arguments.files)}
-    if arguments.expect_gpus and not any(explanation.counts_gpus for explanation in explanations.values()):
+    results = {file: _read(file, expected) for file in dict.fromkeys(arguments.files)}
+    if arguments.expect_gpus and not any(result.counts_gpus for result in results.values()):
         summary = "--expect-gpus needs the output of nvidia-smi, and no file holds a list of GPUs"
-        explanations[arguments.files[-1]].findings.append(unknown("gpu-count", summary))
-    if arguments.expect_ports and not any(explanation.counts_ports for explanation in explanations.values()):
+        results[arguments.files[-1]].findings.append(unknown("gpu-count", summary))
+    if arguments.expect_ports and not any(result.counts_ports for result in results.values()):
         summary = "--expect-ports needs the output of ibstat, and no file holds a list of ports"
-        explanations[arguments.files[-1]].findings.append(unknown("ports", summary))
-    status = worst(map(_status, explanations.values()))
+        results[arguments.files[-1]].findings.append(unknown("ports", summary))
+    status = worst(map(_status, results.values()))
     if arguments.json:
         findings = [
             {**finding.to_json(), "file": file}
-            for file, explanation in explanations.items()
-            for finding in worst_first(explanation.findings)
+            for file, result in results.items()
+            for finding in worst_first(result.findings)
         ]
-        files = {file: _to_json(explanation) for file, explanation in explanations.items()}
+        files = {file: _to_json(result) for file, result in results.items()}
         print(
             json.dumps({"schema": JSON_SCHEMA, "status": status.value, "findings": findings, "files": files}, indent=2)
         )
     else:
-        for file, explanation in explanations.items():
-            title = f"{file}: {'; '.join(explanation.contents)}" if explanation.contents else file
-            print(show.details(_status(explanation), title, explanation.findings))
-            if explanation.unread:
-                print(show.note(*explanation.unread.describe()))
+        for file, result in results.items():
+            title = f"{file}: {'; '.join(result.contents)}" if result.contents else file
+            print(show.details(_status(result), title, result.findings))
+            if result.unread:
+                print(show.note(*result.unread.describe()))
     return status.exit_code
 
 
@@ -73,10 +73,10 @@ def _read(file: str, expected: Hardware) -> Explanation:
         return Explanation(findings=[unknown("input", str(error))])
 
 
-def _to_json(explanation: Explanation) -> dict[str, object]:
-    unread = explanation.unread.to_json() if explanation.unread else None
-    return {"status": _status(explanation).value, "contents": explanation.contents, "unread": unread}
+def _to_json(result: Explanation) -> dict[str, object]:
+    unread = result.unread.to_json() if result.unread else None
+    return {"status": _status(result).value, "contents": result.contents, "unread": unread}
 
 
-def _status(explanation: Explanation) -> Status:
-    return worst(finding.status for finding in explanation.findings)
+def _status(result: Explanation) -> Status:
+    return worst(finding.status for finding in result.findings)

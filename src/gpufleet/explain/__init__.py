@@ -20,32 +20,28 @@ _FORMATS = "a kernel log, a job's log, or the output of nvidia-smi, ibstat, dcgm
 
 
 def explain(lines: Iterable[str], expected: Hardware) -> Explanation:
-    log, job_log, unread, explanation = SavedLog(), JobLog(), UnreadLines(), Explanation()
+    log, job_log, unread, result = SavedLog(), JobLog(), UnreadLines(), Explanation()
     outputs = ToolOutputs(expected, unread)
     _distribute(lines, log, job_log, outputs)
     is_bug_report = outputs.is_bug_report  # it quotes every program
-    explanation.is_from_a_job = not is_bug_report and job_log.findings(is_alone=False) is not None
-    outputs.add_to(explanation)
+    result.is_from_a_job = not is_bug_report and job_log.findings(is_alone=False) is not None
+    outputs.add_to(result)
     if log.lines:
-        explanation.add(f"kernel log, {counted(log.lines, 'line')}", log.findings())
-    if not is_bug_report and (findings := job_log.findings(is_alone=not explanation.contents)) is not None:
-        explanation.add(f"job log, {counted(job_log.lines, 'line')}", findings)
+        result.add(f"kernel log, {counted(log.lines, 'line')}", log.findings())
+    if not is_bug_report and (findings := job_log.findings(is_alone=not result.contents)) is not None:
+        result.add(f"job log, {counted(job_log.lines, 'line')}", findings)
         # A job may print anything. So its unread lines count only if they report broken hardware and all else is ok.
-        if all(finding.status is Status.OK for finding in explanation.findings):
-            explanation.findings += unread.broken_hardware()
-    elif explanation.contents or explanation.findings:
-        _judge_unread(unread, explanation, is_bug_report)
+        if all(finding.status is Status.OK for finding in result.findings):
+            result.findings += unread.broken_hardware()
+    elif result.contents or result.findings:
+        _judge_unread(unread, result, is_bug_report)
     else:
         first_lines = list(unread.first_lines.values())[:1]
         summary = f"{'Not recognised' if any(first_lines) else 'Empty'}. Give {_FORMATS}"
-        explanation.findings += [*unread.broken_hardware(), unknown("input", summary, *first_lines)]
-    if (
-        explanation.contents
-        and not expected.gpus
-        and all(content.startswith(PLAIN_LIST) for content in explanation.contents)
-    ):
-        explanation.findings.append(unknown("input", "A plain list of GPUs can be judged only with --expect-gpus"))
-    return explanation
+        result.findings += [*unread.broken_hardware(), unknown("input", summary, *first_lines)]
+    if result.contents and not expected.gpus and all(content.startswith(PLAIN_LIST) for content in result.contents):
+        result.findings.append(unknown("input", "A plain list of GPUs can be judged only with --expect-gpus"))
+    return result
 
 
 def _distribute(lines: Iterable[str], log: SavedLog, job_log: JobLog, outputs: ToolOutputs) -> None:
@@ -65,7 +61,7 @@ def _distribute(lines: Iterable[str], log: SavedLog, job_log: JobLog, outputs: T
     outputs.take(block)
 
 
-def _judge_unread(unread: UnreadLines, explanation: Explanation, is_bug_report: bool) -> None:
-    so_far = worst(finding.status for finding in explanation.findings)
-    explanation.findings += unread.findings(so_far, is_bug_report)
-    explanation.unread = unread if unread.count else None
+def _judge_unread(unread: UnreadLines, result: Explanation, is_bug_report: bool) -> None:
+    so_far = worst(finding.status for finding in result.findings)
+    result.findings += unread.findings(so_far, is_bug_report)
+    result.unread = unread if unread.count else None

@@ -50,7 +50,7 @@ class _Output:
 
 @dataclass
 class _Host:
-    explanation: Explanation = field(default_factory=Explanation)
+    result: Explanation = field(default_factory=Explanation)
     outputs: dict[_CompiledFormat, _Output] = field(default_factory=dict)
     current: _CompiledFormat | None = None
 
@@ -94,21 +94,18 @@ class ToolOutputs:
         """Hosts with the same contents are named together."""
         contents: dict[str, list[str]] = defaultdict(list)
         for name, host in self._hosts.items():
-            host.explanation.is_from_a_job = whole.is_from_a_job
+            host.result.is_from_a_job = whole.is_from_a_job
             for kind in [kind for kind in self._kinds if kind in host.outputs]:
                 self._judge(host, kind)
             label = f"{name}: " if name else ""
-            whole.findings += [
-                replace(each, summary=one_line(label + each.summary)) for each in host.explanation.findings
-            ]
-            whole.counts_gpus |= host.explanation.counts_gpus
-            whole.counts_ports |= host.explanation.counts_ports
-            for content in host.explanation.contents:
+            whole.findings += [replace(each, summary=one_line(label + each.summary)) for each in host.result.findings]
+            whole.counts_gpus |= host.result.counts_gpus
+            whole.counts_ports |= host.result.counts_ports
+            for content in host.result.contents:
                 contents[content].append(name)
         for content, names in contents.items():
-            whole.contents.append(
-                one_line(f"{content} ({hostlist.fold(filter(None, names))})" if any(names) else content)
-            )
+            hosts = f" ({hostlist.fold(filter(None, names))})" if any(names) else ""
+            whole.contents.append(one_line(content + hosts))
 
     def _place(self, number: int, line: str) -> bool:
         """False if the line belongs to no tool."""
@@ -164,24 +161,24 @@ class ToolOutputs:
         self._kept_bytes += len(encoded)
 
     def _judge(self, host: _Host, kind: _CompiledFormat) -> None:
-        output, explanation = host.outputs.pop(kind), host.explanation
+        output, result = host.outputs.pop(kind), host.result
         self._kept_bytes -= len(output.text)
-        text, recognised = output.text.decode(), len(explanation.contents)
+        text, recognised = output.text.decode(), len(result.contents)
         try:
             if text:
-                kind.read(text, self._expected, explanation)
-            if len(explanation.contents) == recognised:
+                kind.read(text, self._expected, result)
+            if len(result.contents) == recognised:
                 self._unread.take(dict(zip(output.numbers, text.split("\n"))))
         except UnreadableError as error:
-            explanation.findings.append(unknown("input", f"Cannot be judged: {error}. Save it again"))
+            result.findings.append(unknown("input", f"Cannot be judged: {error}. Save it again"))
         if output.cut_at:
-            explanation.findings.append(
+            result.findings.append(
                 unknown("input", f"A tool's output is too long, so it was judged up to line {output.cut_at:,}")
             )
         # A tool that ran in a loop prints nearly the same each time.
-        explanation.contents = list(dict.fromkeys(explanation.contents))[-_MAX_FINDINGS:]
-        distinct = {each.summary: each for each in explanation.findings}
-        explanation.findings = (
+        result.contents = list(dict.fromkeys(result.contents))[-_MAX_FINDINGS:]
+        distinct = {each.summary: each for each in result.findings}
+        result.findings = (
             list(distinct.values())
             if len(distinct) <= _MAX_FINDINGS
             else worst_first(distinct.values())[:_MAX_FINDINGS]

@@ -19,59 +19,59 @@ from gpufleet.health.parse.roce import gid_table
 PLAIN_LIST = "nvidia-smi -L"
 
 
-def smi_errors(text: str, _: Hardware, explanation: Explanation) -> None:
-    if errors := tools.nvidia_smi_errors(text, explanation.is_from_a_job):
-        explanation.add("an error of nvidia-smi", errors, counts_gpus=True)
+def smi_errors(text: str, _: Hardware, result: Explanation) -> None:
+    if errors := tools.nvidia_smi_errors(text, result.is_from_a_job):
+        result.add("an error of nvidia-smi", errors, counts_gpus=True)
 
 
-def smi_xml(text: str, expected: Hardware, explanation: Explanation) -> None:
-    _add_gpus("nvidia-smi -q -x", gpu_xml.parse(gpu_xml.split(text)[0]), expected, explanation)
+def smi_xml(text: str, expected: Hardware, result: Explanation) -> None:
+    _add_gpus("nvidia-smi -q -x", gpu_xml.parse(gpu_xml.split(text)[0]), expected, result)
 
 
-def smi_query(text: str, expected: Hardware, explanation: Explanation) -> None:
-    _add_gpus("nvidia-smi -q", gpu_query.parse(text), expected, explanation)
+def smi_query(text: str, expected: Hardware, result: Explanation) -> None:
+    _add_gpus("nvidia-smi -q", gpu_query.parse(text), expected, result)
 
 
-def smi_table(text: str, expected: Hardware, explanation: Explanation) -> None:
+def smi_table(text: str, expected: Hardware, result: Explanation) -> None:
     listing = gpu_text.table(text)
-    _add_gpus("nvidia-smi's table", listing, expected, explanation)
-    if listing and "No running processes found" in text and not explanation.is_from_a_job:
-        explanation.findings += tools.memory_without_process(listing.gpus)
+    _add_gpus("nvidia-smi's table", listing, expected, result)
+    if listing and "No running processes found" in text and not result.is_from_a_job:
+        result.findings += tools.memory_without_process(listing.gpus)
 
 
-def smi_csv(text: str, expected: Hardware, explanation: Explanation) -> None:
-    _add_gpus("nvidia-smi --query-gpu", gpu_csv.parse(text), expected, explanation)
+def smi_csv(text: str, expected: Hardware, result: Explanation) -> None:
+    _add_gpus("nvidia-smi --query-gpu", gpu_csv.parse(text), expected, result)
 
 
-def _add_gpus(source: str, listing: GpuListing | None, expected: Hardware, explanation: Explanation) -> None:
+def _add_gpus(source: str, listing: GpuListing | None, expected: Hardware, result: Explanation) -> None:
     if listing:
         driver = f", driver {listing.driver_version}" if listing.driver_version else ""
         content = f"{source}, {counted(len(listing.gpus), 'GPU')}{driver}"
-        explanation.gpus = explanation.gpus or listing.gpus
-        explanation.add(content, judge_gpus(listing, expected), counts_gpus=True)
+        result.gpus = result.gpus or listing.gpus
+        result.add(content, judge_gpus(listing, expected), counts_gpus=True)
 
 
-def nvlinks(text: str, expected: Hardware, explanation: Explanation) -> None:
+def nvlinks(text: str, expected: Hardware, result: Explanation) -> None:
     links = gpu_text.nvlinks(text)
     if not links:
         return
     listed = [gpu.active + gpu.inactive for gpu in links]
-    explanation.gpus_listed = len(links)
+    result.gpus_listed = len(links)
     findings = [*gpus.count(len(links), expected), *gpus.nvlink_errors(gpu_text.nvlink_errors(text))]
     if not any(listed) and not any(gpu.says_all_inactive for gpu in links):
         source = "nvidia-smi nvlink -e" if " Errors: " in text else PLAIN_LIST
-        explanation.add(f"{source}, {counted(len(links), 'GPU')}", findings, counts_gpus=True)
+        result.add(f"{source}, {counted(len(links), 'GPU')}", findings, counts_gpus=True)
         return
     if listed[-1] < min(listed[:-1], default=0) and not links[-1].says_all_inactive:
         findings.append(unknown("input", f"The links of GPU {links.pop().gpu} are cut off or missing"))
     content = f"nvidia-smi nvlink -s, {counted(len(listed), 'GPU')}, {sum(gpu.active for gpu in links)} active links"
-    explanation.add(content, [*findings, *gpus.nvlinks(links, expected, explanation.gpus)], counts_gpus=True)
+    result.add(content, [*findings, *gpus.nvlinks(links, expected, result.gpus)], counts_gpus=True)
 
 
-def topology(text: str, expected: Hardware, explanation: Explanation) -> None:
+def topology(text: str, expected: Hardware, result: Explanation) -> None:
     if links := gpu_text.topology(text):
-        findings = [*gpus.count(len(links), expected), *gpus.nvlinks(links, expected, explanation.gpus)]
-        explanation.add(f"nvidia-smi topo -m, {counted(len(links), 'GPU')}", findings, counts_gpus=True)
+        findings = [*gpus.count(len(links), expected), *gpus.nvlinks(links, expected, result.gpus)]
+        result.add(f"nvidia-smi topo -m, {counted(len(links), 'GPU')}", findings, counts_gpus=True)
 
 
 def explain_ports(listed: Sequence[Port], expected: Hardware) -> Explanation:
@@ -80,59 +80,57 @@ def explain_ports(listed: Sequence[Port], expected: Hardware) -> Explanation:
     return Explanation([content], findings, counts_ports=True)
 
 
-def port_listing(text: str, expected: Hardware, explanation: Explanation) -> None:
+def port_listing(text: str, expected: Hardware, result: Explanation) -> None:
     listed, problems = infiniband.listing(text)
     if listed or problems:
         # Ports that the tool never reached are not known to be missing.
         judged = explain_ports(listed, Hardware() if problems else expected)
         incomplete = [unknown("ports", "The list of ports is incomplete", *problems[:5])] if problems else []
-        explanation.add(judged.contents[0], judged.findings + incomplete)
-        explanation.counts_ports = True
+        result.add(judged.contents[0], judged.findings + incomplete)
+        result.counts_ports = True
     if addresses := gid_table(text):
-        explanation.add(f"show_gids, {counted(len(addresses), 'RoCE port')}", roce.listed_addresses(addresses))
+        result.add(f"show_gids, {counted(len(addresses), 'RoCE port')}", roce.listed_addresses(addresses))
 
 
-def dcgm_json(text: str, _: Hardware, explanation: Explanation) -> None:
+def dcgm_json(text: str, _: Hardware, result: Explanation) -> None:
     if dcgm.is_diagnostic(text):
         results = dcgm.parse(text)
-        explanation.add(f"dcgmi, {counted(len(results), 'result')}", diagnostic.judge(results))
+        result.add(f"dcgmi, {counted(len(results), 'result')}", diagnostic.judge(results))
 
 
-def dcgm_tables(text: str, _: Hardware, explanation: Explanation) -> None:
+def dcgm_tables(text: str, _: Hardware, result: Explanation) -> None:
     results = dcgm_table.parse(text)
-    explanation.add(f"dcgmi's table, {counted(len(results), 'result')}", diagnostic.judge(results))
+    result.add(f"dcgmi's table, {counted(len(results), 'result')}", diagnostic.judge(results))
     if not dcgm_table.is_whole(text):
-        explanation.findings.append(unknown("input", "This is only a part of dcgmi's table. Give all of it"))
+        result.findings.append(unknown("input", "This is only a part of dcgmi's table. Give all of it"))
 
 
-def pci_devices(text: str, expected: Hardware, explanation: Explanation) -> None:
+def pci_devices(text: str, expected: Hardware, result: Explanation) -> None:
     if devices := lspci.devices(text):
         found = [device.address for device in devices if pcie.is_gpu(device)]
         is_a_list = bool(found) and len(devices) > 1  # not a single device that somebody has selected
         findings = [*pcie.listed(devices, expected), *(gpus.count(len(found), expected, *found) if is_a_list else ())]
-        explanation.add(f"lspci, {counted(len(devices), 'device')}", findings, counts_gpus=is_a_list)
+        result.add(f"lspci, {counted(len(devices), 'device')}", findings, counts_gpus=is_a_list)
 
 
-def burn(text: str, expected: Hardware, explanation: Explanation) -> None:
+def burn(text: str, expected: Hardware, result: Explanation) -> None:
     run = gpu_burn.parse(text)
-    explanation.add(f"gpu-burn, {counted(run.tested, 'GPU')}" if run.tested else "gpu-burn", tools.burn(run), True)
+    result.add(f"gpu-burn, {counted(run.tested, 'GPU')}" if run.tested else "gpu-burn", tools.burn(run), True)
     if run.tested is None:
         return
-    if run.tested < explanation.gpus_listed:
-        summary = f"gpu-burn tested {run.tested} of the {explanation.gpus_listed} GPUs that it lists"
-        explanation.findings.append(
-            warn("gpu-burn", summary, Action.NONE, "-i and CUDA_VISIBLE_DEVICES leave GPUs out")
-        )
-    explanation.findings += gpus.count(run.tested, expected, f"Tested {run.tested} GPUs")
+    if run.tested < result.gpus_listed:
+        summary = f"gpu-burn tested {run.tested} of the {result.gpus_listed} GPUs that it lists"
+        result.findings.append(warn("gpu-burn", summary, Action.NONE, "-i and CUDA_VISIBLE_DEVICES leave GPUs out"))
+    result.findings += gpus.count(run.tested, expected, f"Tested {run.tested} GPUs")
 
 
-def fabric_manager(text: str, _: Hardware, explanation: Explanation) -> None:
+def fabric_manager(text: str, _: Hardware, result: Explanation) -> None:
     if (findings := nvswitch.manager_log(text)) is not None:
-        explanation.add("Fabric Manager's log", findings)
+        result.add("Fabric Manager's log", findings)
 
 
-def bug_report(text: str, _: Hardware, explanation: Explanation) -> None:
+def bug_report(text: str, _: Hardware, result: Explanation) -> None:
     """Only its first and last line come here. Its sections go to their own readers."""
     is_whole = "Start of" in text and "End of" in text
     summary = "The bug report is cut off. If its script hung, run it again with --safe-mode"
-    explanation.add("nvidia-bug-report.log", [] if is_whole else [unknown("input", summary)])
+    result.add("nvidia-bug-report.log", [] if is_whole else [unknown("input", summary)])

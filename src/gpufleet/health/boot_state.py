@@ -33,6 +33,13 @@ def save(path: Path, boot_id: str, value: Any) -> None:
     write_atomically(path, json.dumps({"version": _VERSION, "boot_id": boot_id, "value": value}))
 
 
+def load_cache(path: Path, boot_id: str, build: Callable[[Any], T]) -> T | None:
+    """None also if the file is damaged, because the agent will soon write it again."""
+    with suppress(UserError):
+        return load(path, boot_id, build)
+    return None
+
+
 def booted_at() -> float:
     return time.time() - time.monotonic()
 

@@ -50,21 +50,19 @@ class FabricManagerProbe:
         if not (is_wanted and any(gpu.fabric_state for gpu in gpus)):
             return
         boot_id = self._log.boot_id
-        good_start = known = boot_state.load(self._file, boot_id, _Start.from_json)
+        start = known = boot_state.load(self._file, boot_id, _Start.from_json)
         state, started_us = self._ask_systemd()
-        if state in ("inactive", "failed") and good_start:
-            good_start = good_start._replace(passes_stopped=min(good_start.passes_stopped + 1, _PASSES_THAT_DRAIN))
-        elif state == "active" and (
-            not good_start or self._log.cleared_at() > boot_state.booted_at() + started_us / 1e6
-        ):
-            good_start = _Start(started_us)
-        elif state == "active" and good_start and good_start.uptime_us != started_us:
-            was_drained = good_start.passes_stopped >= _PASSES_THAT_DRAIN
-            good_start = good_start if was_drained else good_start._replace(passes_stopped=0)
+        if state in ("inactive", "failed") and start:
+            start = start._replace(passes_stopped=min(start.passes_stopped + 1, _PASSES_THAT_DRAIN))
+        elif state == "active" and (not start or self._log.cleared_at() > boot_state.booted_at() + started_us / 1e6):
+            start = _Start(started_us)
+        elif state == "active" and start and start.uptime_us != started_us:
+            was_drained = start.passes_stopped >= _PASSES_THAT_DRAIN
+            start = start if was_drained else start._replace(passes_stopped=0)
             yield nvswitch.restart(was_drained)
-        if self._save_state and good_start and good_start != known:
+        if self._save_state and start and start != known:
             with suppress(OSError):  # the disks check reports a full disk
-                boot_state.save(self._file, boot_id, good_start._asdict())
+                boot_state.save(self._file, boot_id, start._asdict())
 
     def _ask_systemd(self) -> tuple[str, int]:
         """If it does not answer, the services check reports that."""

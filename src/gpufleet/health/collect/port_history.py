@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
-from gpufleet.errors import UserError
 from gpufleet.health import boot_state
 from gpufleet.health.adapters import Port
 from gpufleet.health.counters import Growth
@@ -17,10 +16,6 @@ from gpufleet.health.kernel.live import KernelLog
 
 _WINDOW_S = 3600
 _SAMPLE_EVERY_S = 600
-_SAMPLES_FILE = "port-counters.json"
-_SEEN_FILE = "ports-seen.json"
-
-T = TypeVar("T")
 
 
 class Sample(NamedTuple):
@@ -59,7 +54,7 @@ class PortHistory:
     """The agent saves it on disk. A single run of the checks only reads it."""
 
     def __init__(self, folder: Path, log: KernelLog, save_state: bool) -> None:
-        self._folder = folder
+        self._samples_file, self._seen_file = folder / "port-counters.json", folder / "ports-seen.json"
         self._log = log
         self._save_state = save_state
 
@@ -67,14 +62,15 @@ class PortHistory:
         """The saved samples of the last hour, and a new one."""
         now = Sample.of(ports)
         since = max(now.at - _WINDOW_S, self._log.cleared_at())
-        kept = self._load(_SAMPLES_FILE, Sample.list_from_json) or []
+        kept = boot_state.load_cache(self._samples_file, self._log.boot_id, Sample.list_from_json) or []
         earlier = [sample for sample in kept if since < sample.at <= now.at]
         if not earlier or now.at - earlier[-1].at >= _SAMPLE_EVERY_S:
-            self._save(_SAMPLES_FILE, [*earlier, now])
+            self._save(self._samples_file, [*earlier, now])
         return [*earlier, now]
 
     def seen(self, rails: Sequence[Port]) -> Seen:
-        before, cleared_at = self._load(_SEEN_FILE, Seen.from_json), self._log.cleared_at()
+        before = boot_state.load_cache(self._seen_file, self._log.boot_id, Seen.from_json)
+        cleared_at = self._log.cleared_at()
         if not before or before.cleared_at != cleared_at:
             before = Seen(cleared_at, [], [])
         lasting = [port for port in rails if not port.is_virtual_function]
@@ -82,19 +78,13 @@ class PortHistory:
         with_address = {*before.with_address, *(port.name for port in lasting if port.address)}
         now = Seen(cleared_at, sorted(up), sorted(with_address))
         if now != before:
-            self._save(_SEEN_FILE, now)
+            self._save(self._seen_file, now)
         return now
 
-    def _load(self, file: str, read: Callable[[Any], T]) -> T | None:
-        try:
-            return boot_state.load(self._folder / file, self._log.boot_id, read)
-        except UserError:  # only a cache, which is soon filled again
-            return None
-
-    def _save(self, file: str, value: Any) -> None:
+    def _save(self, file: Path, value: Any) -> None:
         if self._save_state:
             with suppress(OSError):  # the disks check reports a full disk
-                boot_state.save(self._folder / file, self._log.boot_id, value)
+                boot_state.save(file, self._log.boot_id, value)
 
 
 def growth(name: str, samples: Sequence[Sample]) -> Growth:

@@ -133,9 +133,8 @@ class KernelLog:
             self._cleared = cleared
             self._counter.forget(cleared)
         if self._saved_lines is None:
-            self._saved_lines = (
-                boot_state.load(self._faults_file, self._boot_id, lambda kept: list(map(str.strip, kept))) or []
-            )
+            saved = boot_state.load(self._faults_file, self._boot_id, lambda lines: list(map(str.strip, lines)))
+            self._saved_lines = saved or []
 
     def _read(self) -> None:
         try:

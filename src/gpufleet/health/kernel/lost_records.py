@@ -5,7 +5,6 @@ from __future__ import annotations
 from contextlib import suppress
 from pathlib import Path
 
-from gpufleet.errors import UserError
 from gpufleet.findings import Action
 from gpufleet.health import boot_state
 from gpufleet.health.kernel.lines import Line
@@ -24,9 +23,7 @@ class Bookmark:
         self._written: int | None = None
 
     def read(self) -> int | None:
-        with suppress(UserError):  # the agent will write it again
-            return boot_state.load(self._file, self._boot_id, int)
-        return None
+        return boot_state.load_cache(self._file, self._boot_id, int)
 
     def move(self, sequence: int) -> None:
         if self._written is None or sequence >= self._written + _RECORDS_BETWEEN_WRITES:

@@ -8,13 +8,13 @@ from typing import Any
 from gpufleet.admin import shipped
 from gpufleet.hardware import known_profiles, profile_named
 from gpufleet.health.installed import Installed
-from gpufleet.health.settings import VARIABLES, Settings
+from gpufleet.health.settings import VARIABLES, HealthSettings
 
 from .action import plain
 from .slurm_inventory import options_of
 
 
-def settings_of(variables: Mapping[str, Any], templar: Any, with_profile: bool = True) -> tuple[str, Settings]:
+def settings_of(variables: Mapping[str, Any], templar: Any, with_profile: bool = True) -> tuple[str, HealthSettings]:
     """The name of the host's profile, which is empty if it has none, and its settings."""
     names = ("gpufleet_profile", "gpufleet_profiles", *VARIABLES)
     values = {name: plain(templar.template(variables[name])) for name in names if name in variables}
@@ -22,7 +22,7 @@ def settings_of(variables: Mapping[str, Any], templar: Any, with_profile: bool =
     if profile and with_profile:
         profiles = known_profiles(values.get("gpufleet_profiles") or {})
         hardware = profile_named(profile, profiles, variables["inventory_hostname"])
-    return profile, Settings.from_variables(values, hardware)
+    return profile, HealthSettings.from_variables(values, hardware)
 
 
 def installed_on(variables: Mapping[str, Any], templar: Any) -> Installed:

@@ -14,7 +14,7 @@ from gpufleet.admin.modulefiles import catalogue
 from gpufleet.common import data
 from gpufleet.errors import UserError
 from gpufleet.hardware import known_profiles
-from gpufleet.health.judge.tools import nvidia_smi_errors
+from gpufleet.health.judge.tools import message_rules, nvidia_smi_errors
 from gpufleet.health.kernel.rules import Rules
 
 XID = "NVRM: Xid (PCI:0000:3b:00): {}, pid=7, name=python, Ch 00000008"
@@ -31,7 +31,9 @@ def write(tmp_path, monkeypatch):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(text)
 
-    return write_file
+    message_rules.cache_clear()
+    yield write_file
+    message_rules.cache_clear()
 
 
 def rule_for(xid):

@@ -37,5 +37,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> NoReturn:
     settings = Settings.load(arguments.settings)
     log_to_journal()
-    checker = Checker(health.Settings.load(arguments.checks), service=True)
+    checker = Checker(health.HealthSettings.load(arguments.checks), service=True)
     Agent(settings, checker, Client(settings.controller, settings.port, _REPORT_TIMEOUT_S), arguments.cgroups).run()

@@ -6,9 +6,10 @@ from unittest.mock import Mock
 import pytest
 
 from gpufleet.agent.agent import Agent
-from gpufleet.health import memory
+from gpufleet.health import boot_state
 from gpufleet.health import settings as health
 from gpufleet.health.checker import Checker
+from gpufleet.health.checks import CHECK_NAMES
 from gpufleet.protocol.client import UnavailableError
 from gpufleet.protocol.settings import Settings
 
@@ -18,8 +19,8 @@ class Machine:
         self.cluster, self.is_connected = cluster, True
         self.log, self.metrics = folder / "kmsg", folder / "metrics/health.prom"
         self.log.write_text("6,0,0,-;Linux version 6.1.0\n")
-        skip = tuple(check for check in health.CHECKS if check != "kernel-log")
-        checks = health.Settings(skip=skip, kernel_log=str(self.log), state_dir=str(folder))
+        skip = tuple(check for check in CHECK_NAMES if check != "kernel-log")
+        checks = health.HealthSettings(skip=skip, kernel_log=str(self.log), state_dir=str(folder))
         settings = Settings(node_name="n1", metrics_dir=str(self.metrics.parent))
         self.agent = Agent(settings, Checker(checks, service=True), SimpleNamespace(ask=self.ask))
 
@@ -87,7 +88,7 @@ def test_a_metrics_folder_that_cannot_be_written_stops_no_report(machine, cluste
 def test_a_node_that_cannot_record_its_release_is_still_drained_for_its_faults(machine, cluster, monkeypatch):
     machine.log_xid(119)
     machine.run_checks()
-    monkeypatch.setattr(memory, "keep", Mock(side_effect=OSError(30, "Read-only file system")))
+    monkeypatch.setattr(boot_state, "save", Mock(side_effect=OSError(30, "Read-only file system")))
     cluster.resume("n1")
     machine.log_xid(79)
     machine.run_checks(times=4)

@@ -14,7 +14,7 @@ from gpufleet.admin.importing.read.original import Original
 from gpufleet.admin.importing.remarks import Remark
 from gpufleet.common.hostlist import fold
 from gpufleet.errors import UserError
-from gpufleet.health.settings import Settings
+from gpufleet.health.settings import HealthSettings
 from gpufleet.slurm.conf.meaning import cores_of
 from gpufleet.slurm.conf.model import Conf, Pairs
 from gpufleet.slurm.conf.values import whole_number
@@ -98,8 +98,8 @@ def variables(expected: Sequence[Expectation]) -> Variables:
     }
     found: Variables = {name: items for name, items in lists.items() if items}
     # One limit serves all disks, so it is the most lenient. NHC fails above its figure, and gpufleet from its own.
-    limit = min(max({"/": Settings.disk_fail_percent - 1, **disks}.values()) + 1, 100)
-    if limit != Settings.disk_fail_percent:
+    limit = min(max({"/": HealthSettings.disk_fail_percent - 1, **disks}.values()) + 1, 100)
+    if limit != HealthSettings.disk_fail_percent:
         found["health_disk_fail_percent"] = limit
     return found
 

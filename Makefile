@@ -8,7 +8,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 SHELL_SCRIPTS = $(shell grep -rlE '^\#!(/usr)?/bin/(env )?(ba)?sh' .ci benchmark lab roles --exclude='*.j2' --exclude='*.py*')
 NODE_PYTHON := $(if $(filter 13,$(DEBIAN)),3.13,3.11)
 FRAMEWORKS := .venv-frameworks-$(NODE_PYTHON)
-ANSIBLE_TESTS := typed site test_ansible_release.py test_documented_names.py test_inventory_files.py test_playbooks.py \
+ANSIBLE_TESTS := collection typed site test_ansible_release.py test_documented_names.py test_inventory_files.py test_playbooks.py \
 	base/test_locked_playbooks.py slurm_setup/test_inventory.py
 
 INSTALL := lab/lab play playbooks/site.yml </dev/null

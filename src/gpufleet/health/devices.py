@@ -1,8 +1,8 @@
-"""What the tools say about GPUs. A number is None where they give none."""
+"""These dataclasses hold what the tools report about GPUs. A number is None if the tool gives none."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 _BUSY_PERCENT = 10
@@ -65,7 +65,7 @@ class GpuListing:
     gpus: tuple[Gpu, ...]
     attached: int  # the driver's own count, which may be more than it lists
     driver_version: str = ""
-    is_whole: bool = True  # or else an excerpt, in which GPUs or their fields may be missing
+    is_whole: bool = True  # False for an excerpt, in which GPUs or their fields may be missing
 
 
 @dataclass(frozen=True)
@@ -81,13 +81,13 @@ class NvLinks:
 class PciDevice:
     address: str  # like 0000:5d:00.0
     description: str
-    sign_of_death: str = ""  # the line that shows it
+    no_answer_line: str = ""  # the line that shows that the device does not answer
     link_capability: str = ""
     link_status: str = ""
 
 
 @dataclass(frozen=True)
-class Burn:
+class GpuBurnRun:
     """A run of gpu-burn. The sets hold GPUs' numbers."""
 
     tested: int | None  # None if the run has no verdict for each GPU
@@ -111,6 +111,12 @@ class DiagnosticResult:
     gpu: str  # empty for a result of the whole node
     status: str  # pass, skip, warn or fail
     errors: tuple[DiagnosticError, ...] = ()
+
+
+def typical(values: Iterable[float]) -> float:
+    """The median, or the higher of the two middle values. The module `statistics` would cost the agent 1 MB."""
+    ordered = sorted(values)
+    return ordered[len(ordered) // 2]
 
 
 class UnreadableError(Exception):

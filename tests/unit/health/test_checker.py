@@ -10,11 +10,13 @@ import pytest
 
 from gpufleet.cli.main import main
 from gpufleet.common import mounts, process
+from gpufleet.errors import UserError
 from gpufleet.hardware import Hardware
 from gpufleet.health import checker, installed
 from gpufleet.health.checker import Checker
+from gpufleet.health.checks import CHECK_NAMES
 from gpufleet.health.collect import ports
-from gpufleet.health.collect.tools import outlives_sigkill
+from gpufleet.health.collect.tools import survives_sigkill
 
 STAT = shutil.which("stat")
 ONE_GPU = Hardware(gpus=1)
@@ -94,20 +96,25 @@ def test_a_tool_that_cannot_be_killed_is_not_started_again_until_it_ends(fake, m
     ("uid", "state", "pending", "expected"),
     [(0, "D", "100", True), (0, "D", "0", False), (0, "S", "100", False), (1000, "D", "100", False)],
 )
-def test_a_leftover_of_an_earlier_run_is_recognised(fake, uid, state, pending, expected):
+def test_a_stuck_process_of_an_earlier_run_is_recognised(fake, uid, state, pending, expected):
     status = fake.write("7/status", f"State:\t{state} (x)\nUid:\t{uid}\t{uid}\nShdPnd:\t{pending:0>16}\n")
-    assert outlives_sigkill(status.parent) is expected
+    assert survives_sigkill(status.parent) is expected
 
 
 def test_a_check_that_hangs_in_python_is_unknown_and_runs_once(fake, monkeypatch):
     released = threading.Event()
     monkeypatch.setattr(ports, "read_ports", lambda _: released.wait(30) and ())
     monkeypatch.setattr(checker, "_GRACE_S", 0)
-    service = Checker(fake.settings(timeout_s=0.05, skip=("gpus", "gpudirect", "cpus", "memory", "clock", "services")))
+    service = Checker(fake.settings(timeout_s=0.05, skip=tuple(set(CHECK_NAMES) - {"ports"})))
     threads = threading.active_count()
     assert [brief(service.run()) for _ in range(3)] == [["unknown ports none"]] * 3
     assert threading.active_count() <= threads + 1
     released.set()
+
+
+def test_a_misspelt_name_in_health_skip_is_refused(fake):
+    with pytest.raises(UserError, match=r"^health_skip holds 'gpu'\. Make it one of kernel-log, gpus, "):
+        once(fake, skip=("gpu",))
 
 
 def test_a_fault_in_a_check_is_unknown_and_never_a_failure(fake):
@@ -180,7 +187,7 @@ def test_a_sites_check_that_anybody_can_change_is_not_run(fake):
     assert once(fake, site_checks=(str(script),)) == ["unknown site none"]
 
 
-def test_the_diagnostic_waits_for_an_idle_node_and_its_failure_stands_meanwhile(fake, gpu_xml, monkeypatch):
+def test_the_diagnostic_waits_for_an_idle_node_and_its_failure_counts_meanwhile(fake, gpu_xml, monkeypatch):
     monkeypatch.setattr("gpufleet.health.collect.gpus.processes_named", lambda name: [])
     calls = Path(fake.tool("dcgmi", f"echo \"$*\" >>$0.calls; echo '{json.dumps(DIAGNOSTIC)}'") + ".calls")
     service = Checker(fake.settings(hardware=ONE_GPU, dcgm_level=3), service=True)

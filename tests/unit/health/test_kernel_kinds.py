@@ -1,16 +1,16 @@
-"""The faults that have no Xid: their reading in a saved log, on a live node, and in a vendor's bundle."""
+"""The faults that have no Xid: their verdict in a saved log, on a live node, and in a vendor's bundle."""
 
 import re
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from gpufleet.explain import explain
 from gpufleet.hardware import Hardware
-from gpufleet.health.kernel.index import Index
 from gpufleet.health.kernel.live import KernelLog
-from gpufleet.health.kernel.masking import masked, may_leave
+from gpufleet.health.kernel.pattern_index import PatternIndex
+from gpufleet.health.kernel.privacy import is_safe_to_share, masked
 from gpufleet.health.kernel.saved import SavedLog
 
 NIC = "mlx5_core 0000:9a:00.0: "
@@ -132,7 +132,7 @@ def test_a_kind_has_its_weight_and_reaches_the_vendor_without_names(fake, messag
     assert told(saved(message)) == told(saved(message, prefix="")) == [f"{when_saved} {reading}"]
     fake.log(message)
     assert told(KernelLog(fake.settings()).findings()) == [f"{when_live} {reading}"]
-    assert may_leave(message)
+    assert is_safe_to_share(message)
     assert "secret" not in masked(message)
     assert told(saved(masked(message))) == told(saved(message))
 
@@ -167,7 +167,7 @@ def test_a_recovery_ends_only_the_fault_before_it(fault, recovery, remains):
         "newdrv: request failed",
     ],
 )
-def test_a_call_trace_is_not_told_beside_its_cause(first_line):
+def test_a_call_trace_is_not_shown_beside_its_cause(first_line):
     assert saved(first_line, "Call Trace:", " dump_stack+0x10/0x16") == saved(first_line)
 
 
@@ -178,7 +178,7 @@ def test_corrected_memory_errors_warn_from_the_tenth():
 
 def test_xid_45_names_its_cause():
     (finding,) = saved("NVRM: Xid (PCI:0000:3b:00): 45, pid=7, name=a, Ch 00000004 caused by previous Xid 145")
-    assert finding.summary == "Xid 45: GPU 0000:3b:00 tore down a channel because of Xid 145"
+    assert finding.summary == "Xid 45: GPU 0000:3b:00 closed a channel because of Xid 145"
 
 
 @pytest.mark.parametrize("prefix", ["[ 900.0] ", "<3>[ 900.0] "])
@@ -208,7 +208,7 @@ def test_a_healthy_servers_noise_is_ok(prefix):
         ("[ 900.0] [drm:amdgpu_job_timedout [amdgpu]] *ERROR* ring gfx timeout", True),
     ],
 )
-def test_an_unknown_error_is_told_by_its_level_its_words_and_its_time(line, is_error):
+def test_an_unknown_error_is_recognised_by_its_level_its_words_and_its_time(line, is_error):
     assert told(saved(line, prefix="")) == ["warn unknown-error none"] * is_error
 
 
@@ -259,14 +259,34 @@ def test_unknown_errors_are_folded_and_bounded_and_all_counted():
 
 
 PARTS = ["a", "b ", "ab?", "a*", "b{0,1}", "|", "(?:a|b )", "(?:ab)?", "(?:b)*", "(a|)", r"\|", "[|(]", r"[\w-]+ "]
+PARTS += ["1", "1?", r"\d{2}", "[0-9]", "[1-9]", "[^0]", "(?!1)", r"\x31"]
 
 
-@given(st.lists(st.lists(st.sampled_from(PARTS), max_size=4).map("".join), max_size=4), st.text("ab |(", max_size=6))
-def test_the_index_misses_no_pattern_that_a_site_may_write(patterns, message):
-    matching = {place for place, pattern in enumerate(patterns) if re.match(pattern, message)}
-    assert matching <= set(Index(patterns).candidates(message))
+@given(st.lists(st.lists(st.sampled_from(PARTS), max_size=4).map("".join), max_size=4), st.text("ab |(01", max_size=6))
+@example([r"[\w-]+ [1-9]", "a1"], "a 1")
+def test_the_index_misses_no_pattern_that_a_site_may_write(sources, message):
+    patterns = list(map(re.compile, sources))
+    matching = {place for place, pattern in enumerate(patterns) if pattern.match(message)}
+    for digit in "01":
+        assert matching <= set(PatternIndex(patterns).candidates(re.sub("[01]", digit, message)))
 
 
-def test_the_same_words_at_an_errors_level_are_judged_anew():
+@pytest.mark.parametrize(
+    ("harmless", "fault", "expected"),
+    [
+        ("EDAC MC1: 0 UE on DIMM_A1 (x)", "EDAC MC1: 7 UE on DIMM_A1 (x)", "fail memory-error repair"),
+        (
+            "mlx3_core: probe of 0000:9a:00.0 failed",
+            "mlx5_core: probe of 0000:9a:00.0 failed",
+            "fail adapter-start reboot",
+        ),
+    ],
+)
+def test_a_line_does_not_hide_a_later_one_that_differs_only_in_its_digits(harmless, fault, expected):
+    assert expected not in told(saved(harmless))
+    assert told(saved(harmless, fault))[0] == expected
+
+
+def test_the_same_words_at_an_errors_level_are_judged_again():
     assert saved("otherdrv: request timeout enabled", prefix="<4>[ 900.0] ") == []
     assert told(saved("otherdrv: request timeout enabled", prefix="<3>[ 900.0] ")) == ["warn unknown-error none"]

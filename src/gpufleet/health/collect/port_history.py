@@ -1,26 +1,21 @@
-"""What the ports were like earlier: their counters over the last hour, and which of them worked in this boot."""
+"""Keep the counters of the ports over the last hour, and the names of the ports that have worked in this boot."""
 
 from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
-from gpufleet.errors import UserError
-from gpufleet.health import memory
+from gpufleet.health import boot_state
 from gpufleet.health.adapters import Port
 from gpufleet.health.counters import Growth
 from gpufleet.health.kernel.live import KernelLog
 
 _WINDOW_S = 3600
 _SAMPLE_EVERY_S = 600
-_SAMPLES_FILE = "port-counters.json"
-_SEEN_FILE = "ports-seen.json"
-
-T = TypeVar("T")
 
 
 class Sample(NamedTuple):
@@ -56,25 +51,26 @@ class Seen(NamedTuple):
 
 
 class PortHistory:
-    """The service keeps it on disk, where a single run finds it too."""
+    """The agent saves it on disk. A single run of the checks only reads it."""
 
-    def __init__(self, folder: Path, log: KernelLog, remember: bool) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, log: KernelLog, save_state: bool) -> None:
+        self._samples_file, self._seen_file = folder / "port-counters.json", folder / "ports-seen.json"
         self._log = log
-        self._remember = remember
+        self._save_state = save_state
 
     def samples(self, ports: Iterable[Port]) -> list[Sample]:
-        """Those of the last hour, and one of now."""
+        """The saved samples of the last hour, and a new one."""
         now = Sample.of(ports)
         since = max(now.at - _WINDOW_S, self._log.cleared_at())
-        kept = self._recall(_SAMPLES_FILE, Sample.list_from_json) or []
+        kept = boot_state.load_cache(self._samples_file, self._log.boot_id, Sample.list_from_json) or []
         earlier = [sample for sample in kept if since < sample.at <= now.at]
         if not earlier or now.at - earlier[-1].at >= _SAMPLE_EVERY_S:
-            self._keep(_SAMPLES_FILE, [*earlier, now])
+            self._save(self._samples_file, [*earlier, now])
         return [*earlier, now]
 
     def seen(self, rails: Sequence[Port]) -> Seen:
-        before, cleared_at = self._recall(_SEEN_FILE, Seen.from_json), self._log.cleared_at()
+        before = boot_state.load_cache(self._seen_file, self._log.boot_id, Seen.from_json)
+        cleared_at = self._log.cleared_at()
         if not before or before.cleared_at != cleared_at:
             before = Seen(cleared_at, [], [])
         lasting = [port for port in rails if not port.is_virtual_function]
@@ -82,31 +78,25 @@ class PortHistory:
         with_address = {*before.with_address, *(port.name for port in lasting if port.address)}
         now = Seen(cleared_at, sorted(up), sorted(with_address))
         if now != before:
-            self._keep(_SEEN_FILE, now)
+            self._save(self._seen_file, now)
         return now
 
-    def _recall(self, file: str, read: Callable[[Any], T]) -> T | None:
-        try:
-            return memory.recall(self._folder / file, self._log.boot_id, read)
-        except UserError:  # only a cache, which is soon filled again
-            return None
-
-    def _keep(self, file: str, value: Any) -> None:
-        if self._remember:
-            with suppress(OSError):  # a full disk has a check of its own
-                memory.keep(self._folder / file, self._log.boot_id, value)
+    def _save(self, file: Path, value: Any) -> None:
+        if self._save_state:
+            with suppress(OSError):  # the disks check reports a full disk
+                boot_state.save(file, self._log.boot_id, value)
 
 
 def growth(name: str, samples: Sequence[Sample]) -> Growth:
-    its = [(sample.at, sample.counters[name]) for sample in samples if sample.counters.get(name)]
+    readings = [(sample.at, sample.counters[name]) for sample in samples if sample.counters.get(name)]
     counts: Counter[str] = Counter()
-    for (_, before), (_, after) in zip(its, its[1:]):
+    for (_, before), (_, after) in zip(readings, readings[1:]):
         counts.update({counter: _step(before[counter], after[counter]) for counter in before if counter in after})
-    return Growth(counts, its[-1][0] - its[0][0] if its else 0)
+    return Growth(counts, readings[-1][0] - readings[0][0] if readings else 0)
 
 
 def _step(before: int, after: int) -> int:
-    """One that has fallen far has been reset, or has wrapped at 32 bits. Either way, what it shows now is new."""
+    """A counter that falls by over half was reset, or has wrapped at 32 bits. Then its whole value is growth."""
     return after if after < before / 2 else max(0, after - before)
 
 

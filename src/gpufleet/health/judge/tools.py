@@ -1,16 +1,17 @@
-"""Checks that rest on another program's word: nvidia-smi's errors, gpu-burn's verdict and a site's own checks."""
+"""Judge what other programs report: nvidia-smi's errors, gpu-burn's results and a site's own checks."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 
 from gpufleet.common import data
 from gpufleet.common.process import Output
 from gpufleet.common.rule_errors import reading_rule
 from gpufleet.findings import Action, Finding, Status, fail, make_finding, unknown, warn
-from gpufleet.health.devices import Burn, Gpu
+from gpufleet.health.devices import Gpu, GpuBurnRun
 
 _ERRORS_FILE = "health-check/nvidia-smi.yml"
 _RESERVED_MIB = 2048  # older drivers count what they keep for themselves as used
@@ -18,7 +19,7 @@ _RESERVED_MIB = 2048  # older drivers count what they keep for themselves as use
 
 @dataclass(frozen=True)
 class MessageRule:
-    """What a message of a tool means, as an admin can write it in a rule file."""
+    """An entry of a rule file that says what a tool's message means."""
 
     pattern: re.Pattern[str]
     summary: str
@@ -31,12 +32,13 @@ class MessageRule:
         return make_finding(check, self.status, summary, self.action, line)
 
 
+@cache
 def message_rules(file: str) -> list[MessageRule]:
     rules = []
     for number, entry in enumerate(data.load(file), 1):
         with reading_rule(file, number, entry):
             pattern = re.compile(f"(?:{entry['pattern']})")
-            entry["summary"].format(**pattern.groupindex)  # a wrong name must show now, not when the fault comes
+            entry["summary"].format(**pattern.groupindex)  # find a wrong group name now, not when the fault occurs
             verdict = Status(entry.get("status", "fail")), Action(entry["action"])
             rules.append(MessageRule(pattern, entry["summary"], *verdict, bool(entry.get("normal_without_gpu"))))
     return rules
@@ -47,13 +49,13 @@ def nvidia_smi_rules() -> list[MessageRule]:
 
 
 def nvidia_smi_errors(text: str, is_from_a_job: bool = False) -> list[Finding]:
-    """The first rule that matches a line speaks for it."""
+    """For each line, the first rule that matches decides."""
     rules, findings = nvidia_smi_rules(), []
     for line in dict.fromkeys(map(str.strip, text.split("\n"))):
         for rule in rules:
             if match := rule.pattern.match(line):
-                is_excused = is_from_a_job and rule.normal_without_gpu
-                findings.append(_job_without_gpu(line) if is_excused else rule.finding("nvidia-smi", match, line))
+                is_normal = is_from_a_job and rule.normal_without_gpu
+                findings.append(_job_without_gpu(line) if is_normal else rule.finding("nvidia-smi", match, line))
                 break
     return findings
 
@@ -63,14 +65,14 @@ def _job_without_gpu(line: str) -> Finding:
     return warn("nvidia-smi", "nvidia-smi saw no GPU in this job", Action.FIX_JOB, line, change)
 
 
-def burn(run: Burn) -> Iterator[Finding]:
-    """gpu-burn exits with 0 whatever it finds, and calls a GPU OK whose worker died or never began."""
+def burn(run: GpuBurnRun) -> Iterator[Finding]:
+    """gpu-burn exits with 0 whatever it finds, and prints OK even for a GPU whose worker died or never started."""
     for index in sorted(run.faulty - run.died):
         yield fail(
             "gpu-burn", f"GPU {index} calculated wrong results in gpu-burn", Action.REPAIR, f"GPU {index}: FAULTY"
         )
     if run.could_not_start:
-        yield unknown("gpu-burn", "gpu-burn could not start. Put its error right, and run it again", *run.errors)
+        yield unknown("gpu-burn", "gpu-burn could not start. Fix its error, and run it again", *run.errors)
         return
     for index in sorted(run.died):
         summary = f"gpu-burn's worker on GPU {index} died; look for an Xid in the kernel log"
@@ -80,7 +82,7 @@ def burn(run: Burn) -> Iterator[Finding]:
     elif idle := ", ".join(map(str, sorted(run.idle - run.died))):
         yield unknown("gpu-burn", f"gpu-burn finished no calculation on GPU {idle}. Run it for longer", *run.errors)
     elif run.errors and not run.died:
-        yield unknown("gpu-burn", "gpu-burn printed an error, so its verdict proves nothing", *run.errors)
+        yield unknown("gpu-burn", "gpu-burn printed an error, so its result is not reliable", *run.errors)
 
 
 def site_check(name: str, output: Output) -> Iterator[Finding]:
@@ -96,10 +98,10 @@ def site_check(name: str, output: Output) -> Iterator[Finding]:
         yield unknown("site", summary, *evidence)
 
 
-def memory_of_no_process(gpus: Iterable[Gpu]) -> Iterator[Finding]:
-    """For a listing that shows no process at all."""
+def memory_without_process(gpus: Iterable[Gpu]) -> Iterator[Finding]:
+    """Call this only for a listing that shows no process at all."""
     for gpu in gpus:
         if (gpu.memory_used_mib or 0) > _RESERVED_MIB:
-            summary = f"{gpu} has {gpu.memory_used_mib:,} MiB in use and no process, so a leftover one may hold it"
+            summary = f"{gpu} has {gpu.memory_used_mib:,} MiB in use, but lists no process; an old one may still run"
             advice = "Run fuser -v /dev/nvidia* as root. A container hides processes, so run it on the node itself."
             yield warn("gpu-busy", summary, Action.NONE, advice)

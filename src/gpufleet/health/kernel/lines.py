@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from gpufleet.health.kernel.moment import Moment, read_moment
-from gpufleet.health.kernel.tags import is_prose, read_tag
+from gpufleet.health.kernel.log_time import LogTime, read_time
+from gpufleet.health.kernel.syslog_tags import is_a_programs_text, read_tag
 
 BOOT_S = 180
 
@@ -18,7 +18,7 @@ _ISO = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d,\d{6}[+-][\d:]+"
 _ANY_TIME = r"\[[^\]\[]{0,30}\d *\]|\[[\dT:.-]{19,30}Z\]:|\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d\S* "
 _CALLER = r"\[ *[TC]\d+\]"
 
-# No word before "kernel:" may end in a colon or hold a quote, or a program could speak as the kernel.
+# No word before "kernel:" may end in a colon or hold a quote, or a program could fake a kernel line.
 _SYSLOG = (
     r"(?!<\d+>\[)(?:\[ *(?P<monotonic>\d+\.\d+)[ <>\d.*]*\] )?"
     r"""(?:[^\s'"]+(?<!:) +){0,7}?kernel(?:\[0?\])?: ?"""
@@ -31,7 +31,7 @@ _RELAY = (
     r"(?=(?:<\d>)?\[ *\d+\.\d{6}\])(?:<\d>)?"
 )
 
-# How messages start that can be told for the kernel's with nothing in front.
+# A message that starts like this is the kernel's, even with no time in front.
 _UNSTAMPED = (
     r"NVRM: |nvidia-(?:nvswitch|uvm: |peermem )|mlx5_core |pcieport |nvme nvme\d|nfs: server |Lustre(?:Error)?: "
     r"|EDAC MC|(?:EXT4-fs|XFS|BTRFS) (?:\w+ )?\(|md/raid|sd \d+:\d+:|ata\d[\d.]*: |I/O error, dev |Kernel panic "
@@ -58,22 +58,22 @@ _PREFIX = _prefix_pattern(f"{_RFC_5424}|{_SYSLOG}|{_LEVEL}|{_RELAY}")
 _PREFIX_WITHOUT_SYSLOG = _prefix_pattern(f"(?!)(?P<monotonic>)|{_LEVEL}|{_RELAY}")
 _IS_UNSTAMPED = re.compile(_UNSTAMPED)
 _NAMES_A_DRIVER = re.compile(r"[\w./-]+(?: \S*\d\S*){0,2}: ")
-# Nearly all long logs are plain syslog, dmesg, dmesg -T or /dev/kmsg, which these read in a third of the time.
-_COMMON = re.compile(
-    r"(?:((?:[A-Z][a-z][a-z] [ \d]\d |\d{4}-\d\d-\d\dT)\d\d:\d\d:\d\d\S*) ([\w.-]+) kernel: |(?=\[ *\d+\.\d\d\d\d))"
-    r"(?:\[ *(\d+\.\d+)\] )?(?![\[ ])(.*)",
-    re.DOTALL,
+# Nearly all long logs have one of these four forms, which are read in a third of the time.
+_MESSAGE = r"(?![\[ ])((?s:.*))"
+_PLAIN_KMSG = re.compile(r"(\d{1,4}),(\d{1,20}),(\d{1,20}),-;" + _MESSAGE, re.ASCII)
+_PLAIN_DMESG = re.compile(
+    r"(?:\[ *(\d+\.\d{4,})\]|(\[[A-Z][a-z][a-z] [A-Z][a-z][a-z] [ \d]\d \d\d:\d\d:\d\d \d{4}\])) " + _MESSAGE, re.ASCII
 )
-_ALSO_COMMON = re.compile(
-    r"(?:(\[[A-Z][a-z][a-z] [A-Z][a-z][a-z] [ \d]\d \d\d:\d\d:\d\d \d{4}\]) |(\d{1,4}),(\d{1,20}),(\d{1,20}),-;)"
-    r"(?![\[ ])(.*)",
-    re.DOTALL,
+_PLAIN_SYSLOG = re.compile(
+    r"((?:[A-Z][a-z][a-z] [ \d]\d |\d{4}-\d\d-\d\dT)\d\d:\d\d:\d\d)(?:\.\d+)?([Z+-]\S*)? "
+    r"([\w.-]+) kernel: (?:\[ *(\d+\.\d+)\] )?" + _MESSAGE,
+    re.ASCII,
 )
 _BOOT = re.compile(r"Linux version \d+\.\d+\S* \(|-- (?:Reboot|Boot [0-9a-f]{32}) --$")
 
 
 class Line:
-    """Made for every line of a long log, so dates and numbers are worked out only when they are asked for."""
+    """Made for every line of a long log, so dates and numbers are parsed only when they are needed."""
 
     __slots__ = (
         "_date",
@@ -93,20 +93,21 @@ class Line:
         self.is_from_many = False  # it has a host's name in front, as clush and pdsh put it
         self.level: int | None = None  # as syslog counts: 3 is an error, and from 8 on the writer was not the kernel
         self.sequence: int | None = None
-        self.host_names: tuple[str, ...] = ()  # syslog's and then clush's; failing both, the file that grep names
-        if common := _COMMON.match(text):
-            self._date, host, self._uptime, self.message = common.groups()
-            if host:
-                self.host_names = (host,)
-            if host or "kernel" not in text:
-                return
+        self.host_names: tuple[str, ...] = ()  # from syslog, then from clush; or else grep's file name
         self._date = self._uptime = ""
-        if "kernel" in text or not (common := _ALSO_COMMON.match(text)):
-            self._read_any_form(text)
+        if "kernel" in text:
+            if plain := _PLAIN_SYSLOG.match(text):
+                date, zone, host, self._uptime, self.message = plain.groups("")
+                self._date, self.host_names = date + zone, (host,)
+                return
+        elif ";" in text and (plain := _PLAIN_KMSG.match(text)):
+            priority, sequence, microseconds, self.message = plain.groups()
+            self.level, self.sequence, self._uptime = int(priority), int(sequence), microseconds + "e-6"
             return
-        self._date, priority, sequence, microseconds, self.message = common.groups("")
-        if sequence:
-            self.level, self.sequence, self._uptime = int(priority), int(sequence), f"{microseconds}e-6"
+        elif "]" in text and (plain := _PLAIN_DMESG.match(text)):
+            self._uptime, self._date, self.message = plain.groups("")
+            return
+        self._read_any_form(text)
 
     def _read_any_form(self, text: str) -> None:
         prefix = (_PREFIX if "kernel" in text else _PREFIX_WITHOUT_SYSLOG).match(text)
@@ -116,7 +117,7 @@ class Line:
             self.is_from_kernel = _IS_UNSTAMPED.match(self.message) is not None
             return
         origin, priority, sequence, microseconds, tag, monotonic, stamp, uptime, time = prefix.groups()
-        # The kernel's time has six decimals. Xorg's (EE) lines stay, as noise, or they would pass for a job's crash.
+        # The kernel's time has six decimals. Xorg's (EE) lines count as noise, or they would look like a job's crash.
         is_a_programs_time = uptime and uptime[-4:-3] == "." and not self.message.startswith("(EE)")
         if not (sequence or tag or (stamp and not is_a_programs_time)):
             self.is_from_kernel = _IS_UNSTAMPED.match(self.message) is not None
@@ -127,7 +128,7 @@ class Line:
         host = ""
         if tag:
             self._date, host, self.level = read_tag(tag)
-            if not (stamp or monotonic) and self.level is None and is_prose(tag, self._date, host):
+            if not (stamp or monotonic) and self.level is None and is_a_programs_text(tag, self._date, host):
                 self.is_from_kernel = bool(_NAMES_A_DRIVER.match(self.message) or _IS_UNSTAMPED.match(self.message))
         if not uptime and ":" not in self._date:
             self._date = stamp or time or self._date
@@ -145,12 +146,12 @@ class Line:
 
     @property
     def starts_a_boot(self) -> bool:
-        """Its first line does, and so does the separator that journalctl writes."""
+        """True for the first line of a boot, and for the separator that journalctl writes."""
         return _BOOT.match(self.message) is not None
 
     @property
-    def moment(self) -> Moment | None:
-        return read_moment(self._date) if self._date else None
+    def log_time(self) -> LogTime | None:
+        return read_time(self._date) if self._date else None
 
     @property
     def uptime_s(self) -> float | None:
@@ -158,7 +159,7 @@ class Line:
 
     @property
     def seconds(self) -> float:
-        """Good for the time between two lines of a log."""
+        """Only the difference between two lines of one log has a meaning."""
         if self._uptime:
             return float(self._uptime)
-        return moment.seconds if (moment := self.moment) else 0
+        return log_time.seconds if (log_time := self.log_time) else 0

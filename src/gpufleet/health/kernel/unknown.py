@@ -1,27 +1,27 @@
-"""Tell the errors that no rule knows from what a healthy kernel says."""
+"""Find the errors that no rule knows, and ignore what a healthy kernel logs."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, lru_cache
 from string import ascii_lowercase, digits
 from typing import Any
 
 from gpufleet.findings import Action
 from gpufleet.health.kernel.lines import Line
-from gpufleet.health.kernel.rules import Event, Rule, compile_all, is_about_a_process, read_rules
+from gpufleet.health.kernel.rules import Event, Rule, compile_all, read_rules, starts_with_process_name
 
 UNKNOWN_ERROR = Rule("unknown-error", "unknown-error", "The kernel logged errors that no rule knows", Action.NONE)
 
 _NOISE_FILE = "health-check/kernel-noise.yml"
 _CRITICAL, _ERROR, _WARNING = 2, 3, 4
-_PROBING_S = 60  # drivers look for hardware, and complain of what they do not find
-_GRAVE_WORDS = frozenset(
+_PROBING_S = 60  # drivers look for hardware, and log errors for what they do not find
+_SEVERE_WORDS = frozenset(
     b"fatal panic oops corrupt corrupted corruption uncorrectable uncorrected unrecoverable unrecovered "
     b"hung stuck stall stalls stalled lockup deadlock dead crashed overheat overheating".split()
 )
-_ERROR_WORDS = _GRAVE_WORDS | frozenset(
+_ERROR_WORDS = _SEVERE_WORDS | frozenset(
     b"error errors err lustreerror lneterror fail fails failed failing failure fault faults faulty timeout timeouts "
     b"timed unable cannot responding unresponsive aborted aborting exception critical degraded inaccessible "
     b"bug hang hangs".split()
@@ -38,9 +38,10 @@ _WHAT_JOBS_NEED = re.compile(
     r"|megaraid|mpt\dsas|smartpqi|hpsa|bnxt|ice |i40e|ixgbe|hfi1|efa |cxi|irdma|beegfs|mmfs|GPFS|(?:lib)?ceph"
 )
 # Splitting bytes into words takes a fraction of the time that a search for the words would.
-_IN_A_WORD = (ascii_lowercase + digits + "_").encode()
-_TO_WORDS = bytes(byte if byte in _IN_A_WORD else ord(" ") for byte in bytes(range(256)).lower())
-_NUMBERS = b"0123456789abcdefx "
+# All digits become 0, so that the repeats of a message give the same words.
+_IN_A_WORD = dict(zip((ascii_lowercase + digits + "_").encode(), (ascii_lowercase + "0" * 10 + "_").encode()))
+_TO_WORDS = bytes(_IN_A_WORD.get(byte, ord(" ")) for byte in bytes(range(256)).lower())
+_NUMBERS = b"0abcdefx "
 _MAX_MESSAGE, _KIND_LENGTH, _MAX_KINDS = 1000, 32, 4096
 
 
@@ -57,7 +58,7 @@ class UnknownErrors:
             return None
         message = line.message[:_MAX_MESSAGE]
         words = message.encode(errors="replace").translate(_TO_WORDS)
-        if (level is None or level > _ERROR) and _ERROR_WORDS.isdisjoint(words.split()):
+        if (level is None or level > _ERROR) and not _has_error_word(words):
             return None
         kind = words.translate(None, _NUMBERS)  # lines that differ only in their numbers are of one kind
         is_logged_as_error = level is not None and level <= _ERROR
@@ -65,7 +66,7 @@ class UnknownErrors:
         if key not in self._by_kind:
             if len(self._by_kind) >= _MAX_KINDS:
                 self._by_kind.clear()
-            is_noise = self._noise.match(message) or is_about_a_process(message)
+            is_noise = self._noise.match(message) or starts_with_process_name(message)
             is_noise = is_noise or (not is_logged_as_error and _only_names_errors(message))
             self._by_kind[key] = None if is_noise else Event(UNKNOWN_ERROR, {"kind": kind[:_KIND_LENGTH].decode()})
         return self._by_kind[key]
@@ -76,11 +77,16 @@ def load_unknown_errors() -> UnknownErrors:
     return UnknownErrors()
 
 
-def is_noise_of_a_boot(line: Line, uptime_s: float | None) -> bool:
-    """No list could hold the complaints of every board, so only grave ones count, and those about what jobs need."""
+def is_boot_noise(line: Line, uptime_s: float | None) -> bool:
+    """Every server logs some errors as it boots. Only severe ones count, and those about hardware that jobs need."""
     if uptime_s is None or uptime_s >= _PROBING_S or line.level in range(_CRITICAL + 1):
         return False
-    return _GRAVE_WORDS.isdisjoint(_words(line.message)) and not _WHAT_JOBS_NEED.match(line.message)
+    return _SEVERE_WORDS.isdisjoint(_words(line.message)) and not _WHAT_JOBS_NEED.match(line.message)
+
+
+@lru_cache(maxsize=256)
+def _has_error_word(words: bytes) -> bool:
+    return not _ERROR_WORDS.isdisjoint(words.split())
 
 
 def _only_names_errors(message: str) -> bool:
@@ -95,5 +101,5 @@ def _words(message: str) -> list[bytes]:
 def _noise(_: str, entry: Mapping[str, Any]) -> list[str]:
     patterns = compile_all(entry["patterns"])
     if any(pattern.groupindex for pattern in patterns):
-        raise ValueError("a pattern may hold no named group")
+        raise ValueError("a pattern must not have a named group")
     return [pattern.pattern for pattern in patterns]

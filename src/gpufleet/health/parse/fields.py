@@ -1,4 +1,4 @@
-"""nvidia-smi's ways to write a value, or the lack of one."""
+"""Parse one value as nvidia-smi prints it: a number with a unit, a placeholder such as N/A, or an error."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ _NUMBER = re.compile(r"\s*(\d{1,20}(?:\.\d+)?)")
 _NO_VALUE = re.compile(
     r"\[?(?:N/A|None|Not Supported|Insufficient Permissions|Requested functionality|Deprecated)", re.I
 )
-_ALSO_ON_SOUND_GPUS = ("addressing mode", "addressing_mode")  # driver 560 gives "Unknown Error" for it
+_ALSO_ON_HEALTHY_GPUS = ("addressing mode", "addressing_mode")  # driver 560 gives "Unknown Error" for it
 _ERROR = re.compile(r"\s*\[?(Unknown Error|GPU requires reset|GPU is lost|ERR!)", re.I)
 _ADDRESS = re.compile(r"(\w{4}:\w\w:\w\w)\.\d")
 
@@ -35,14 +35,18 @@ def total(texts: Iterable[str | None]) -> int | None:
 
 
 def word(text: str | None) -> str:
-    """Empty for a placeholder."""
+    """Empty for a placeholder or an error."""
     text = (text or "").strip()
     return "" if _NO_VALUE.match(text) or _ERROR.match(text) else text
 
 
+def has_error(texts: Iterable[str]) -> bool:
+    return any(map(_ERROR.match, set(texts)))
+
+
 def errors(fields: Iterable[tuple[str, str | None]]) -> dict[str, str]:
     found = {name: match[1] for name, text in fields if text and (match := _ERROR.match(text))}
-    return {name: error for name, error in found.items() if name not in _ALSO_ON_SOUND_GPUS}
+    return {name: error for name, error in found.items() if name not in _ALSO_ON_HEALTHY_GPUS}
 
 
 def address(bus_id: str) -> str:

@@ -1,4 +1,4 @@
-"""`nvidia-smi --query-gpu` and `--query-remapped-rows`, as CSV."""
+"""Parse the CSV of `nvidia-smi --query-gpu` and `--query-remapped-rows`."""
 
 from __future__ import annotations
 
@@ -35,12 +35,12 @@ _SYNONYMS = {
     "gpu_uuid": "uuid",
     "pcie.link.gen.gpucurrent": "pcie.link.gen.current",
 }
-_POINTER = re.compile(r" <[-=].*")  # with which a person marks a row
+_POINTER = re.compile(r" <[-=].*")  # an arrow that a person has added to a row
 _FABRIC_HEALTH = "fabric.health."
 
 
 def parse(text: str) -> GpuListing | None:
-    """The first line is the header, or the command that left it out. One field at least must bear on health."""
+    """The first line is the header, or a command with noheader. None if no field is about health."""
     header, *lines = text.splitlines()
     if command := HEADLESS_QUERY.search(header):
         header = command[1]
@@ -51,12 +51,12 @@ def parse(text: str) -> GpuListing | None:
     except csv.Error as error:
         raise UnreadableError(f"the CSV is damaged ({error})") from error
     names = list(map(_field_name, headings))
-    if not bears_on_health(names) or (command and not rows):
+    if not has_health_field(names) or (command and not rows):
         return None
     records = [dict(zip(names, map(str.strip, row))) for row in rows if len(row) == len(names)]
     if not records:
         raise UnreadableError(f"the CSV needs rows of {len(names)} fields under its header, and is cut off or damaged")
-    if not bears_on_health(name for record in records for name, value in record.items() if value):
+    if not has_health_field(name for record in records for name, value in record.items() if value):
         raise UnreadableError("the CSV's columns about health are empty")
     # With --loop a GPU has many rows, and the last one counts.
     latest = {_identity(record) or str(number): record for number, record in enumerate(records)}
@@ -65,12 +65,12 @@ def parse(text: str) -> GpuListing | None:
     return GpuListing(gpus, attached or len(gpus), version, is_whole=len(records) == len(rows))
 
 
-def bears_on_health(names: Iterable[str]) -> bool:
+def has_health_field(names: Iterable[str]) -> bool:
     return any(re.match(HEALTH_FIELD, name) for name in names)
 
 
 def gpu(position: int, record: Mapping[str, str]) -> Gpu:
-    """From fields that have the names of --query-gpu."""
+    """Build a GPU from fields that are named as in --query-gpu."""
     mask = record.get("clocks_event_reasons.active", "")
     bits = int(mask, 16) if re.fullmatch(r"0x[0-9a-fA-F]+", mask) else 0
     volatile = [fields.whole(text) for name, text in record.items() if ".uncorrected.volatile." in name]

@@ -23,7 +23,7 @@ from gpufleet.controller.nodes.policy import plan
 from gpufleet.controller.nodes.state import ControllerState
 from gpufleet.findings import Action, Finding, Status
 from gpufleet.protocol.reports import NodeReport
-from gpufleet.protocol.settings import Settings
+from gpufleet.protocol.settings import ServiceSettings
 from gpufleet.slurm.nodes import Node
 
 DAY_S = 86400
@@ -46,7 +46,9 @@ class Outcome:
 class Replay:
     """Slurm is one partition that does as it is told. A healthy node in service needs no reports, so it sends none."""
 
-    def __init__(self, trace: Sequence[Mapping[str, Any]], size: int, action: Action, settings: Settings) -> None:
+    def __init__(
+        self, trace: Sequence[Mapping[str, Any]], size: int, action: Action, settings: ServiceSettings
+    ) -> None:
         names = list(dict.fromkeys(event["node_id"] for event in trace))
         names += [f"never-faulty-{number}" for number in range(size - len(names))]
         self._nodes = {name: Node(name, partitions=("all",)) for name in names}
@@ -138,10 +140,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("trace", type=Path)
     parser.add_argument("--nodes", type=int, required=True, help="the cluster's size")
-    parser.add_argument("--cap", default=Settings.cap)
+    parser.add_argument("--cap", default=ServiceSettings.cap)
     arguments = parser.parse_args()
     trace = json.loads(arguments.trace.read_text(encoding="utf-8"))
-    settings = Settings(drain=True, cap=arguments.cap)
+    settings = ServiceSettings(drain=True, cap=arguments.cap)
     actions = (Action.REBOOT, Action.REPAIR)
     outcomes = [vars(Replay(trace, arguments.nodes, action, settings).run()) for action in actions]
     print(f"{'every fault needs a':24}", *(f"{action.value:>9}" for action in actions))

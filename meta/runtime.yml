@@ -15,4 +15,5 @@ plugin_routing:
     slurm_backup: {action_plugin: gpufleet.cluster.host_step}
     slurm_database: {action_plugin: gpufleet.cluster.host_step}
     slurm_restore: {action_plugin: gpufleet.cluster.host_step}
+    state_folders: {action_plugin: gpufleet.cluster.host_step}
     users: {action_plugin: gpufleet.cluster.host_step}

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from math import inf
 
-from gpufleet.bench.verdicts import Report, Verdict
+from gpufleet.bench.verdicts import BenchmarkReport, Verdict
 from speed.figure import Figure
 from speed.release import released_tree
 from speed.simulated_cluster import Cluster, Score, adaptive, every_pair, one_round
@@ -72,7 +72,7 @@ def _figures() -> Iterator[Figure]:
         yield Figure(f"simulated, 64 nodes, {strategy.__name__}: bad nodes found", score.found_percent, "%", detail)
 
 
-def trials(strategy: Callable[[Cluster], Report], sizes: Sequence[int]) -> Score:
+def trials(strategy: Callable[[Cluster], BenchmarkReport], sizes: Sequence[int]) -> Score:
     """In each trial, from one node to a tenth of them are bad."""
     score = Score()
     for seed, size in enumerate(sizes):

@@ -12,7 +12,7 @@ from gpufleet.bench.criteria import Criteria
 from gpufleet.bench.judge import judge
 from gpufleet.bench.plan import all_pairs, next_round
 from gpufleet.bench.runs import NCCL, Point, RunOutcome, ToolRun
-from gpufleet.bench.verdicts import Report, Verdict
+from gpufleet.bench.verdicts import BenchmarkReport, Verdict
 
 INSIDE_GB_S = 23.5
 ACROSS_GB_S = 14.4
@@ -68,7 +68,7 @@ class Cluster:
         )
 
 
-def adaptive(cluster: Cluster, most_rounds: int = 100) -> Report:
+def adaptive(cluster: Cluster, most_rounds: int = 100) -> BenchmarkReport:
     """It is the planner that must stop, so the default limit is no limit."""
     nodes, runs = dict.fromkeys(cluster.hosts, ""), list[ToolRun]()
     for number in range(1, most_rounds + 1):
@@ -79,11 +79,11 @@ def adaptive(cluster: Cluster, most_rounds: int = 100) -> Report:
     return judge(runs, Criteria(), nodes)
 
 
-def one_round(cluster: Cluster) -> Report:
+def one_round(cluster: Cluster) -> BenchmarkReport:
     return adaptive(cluster, most_rounds=1)
 
 
-def every_pair(cluster: Cluster) -> Report:
+def every_pair(cluster: Cluster) -> BenchmarkReport:
     rounds = enumerate(all_pairs(dict.fromkeys(cluster.hosts, "")), 1)
     return judge([run for number, pairs in rounds for run in cluster.run(pairs, number)], Criteria(), cluster.hosts)
 
@@ -95,7 +95,7 @@ class Score:
     rounds: int = 0
     runs: int = 0
 
-    def add(self, cluster: Cluster, report: Report) -> None:
+    def add(self, cluster: Cluster, report: BenchmarkReport) -> None:
         for host, node in report.nodes.items():
             (self.of_bad if host in cluster.speeds else self.of_good)[node.verdict] += 1
         self.rounds = max(self.rounds, *(run.round for run in report.runs))

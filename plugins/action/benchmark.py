@@ -10,7 +10,7 @@ from gpufleet.admin.bench import fetched
 from gpufleet.bench.campaign import detached
 from gpufleet.bench.campaign.settings import FORMAT
 from gpufleet.bench.show.text import as_text
-from gpufleet.bench.verdicts import Report, Verdict
+from gpufleet.bench.verdicts import BenchmarkReport, Verdict
 from gpufleet.common.hostlist import fold
 from gpufleet.errors import UserError
 from gpufleet.findings import Status
@@ -76,7 +76,7 @@ class ActionModule(FleetAction):
         return dict(news["end"])
 
 
-def _failure(report: Report) -> str:
+def _failure(report: BenchmarkReport) -> str:
     named = {
         "Bad nodes": fold(report.hosts(Verdict.BAD)),
         "Bad links": " ".join(fold(link.hosts) for link in report.links if link.broken),

@@ -13,7 +13,7 @@ from gpufleet.slurm.setup.summary import folded
 
 from ..plugin_utils.action import FleetAction
 from ..plugin_utils.run_cache import built_once
-from ..plugin_utils.slurm_inventory import read_cluster, read_power_settings
+from ..plugin_utils.slurm_inventory import read_power_settings
 from ..plugin_utils.specs import all_options
 
 
@@ -35,7 +35,7 @@ class ActionModule(FleetAction):
         yield from misspelt(names, all_options(), own)
         yield from folded(self._conflicting_profiles(variables))
         try:
-            read_power_settings(variables, read_cluster(variables))
+            read_power_settings(self._task, variables)
         except UserError as error:
             yield str(error)
 

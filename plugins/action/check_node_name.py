@@ -6,7 +6,7 @@ from typing import Any
 
 from gpufleet.base.names import refuse_another_name
 from gpufleet.errors import UserError
-from gpufleet.slurm import membership
+from gpufleet.slurm import host_roles
 
 from ..plugin_utils.action import FleetAction
 from ..plugin_utils.node_names import names_of
@@ -16,7 +16,7 @@ class ActionModule(FleetAction):
     def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
         names = names_of(variables)
         try:
-            member = membership.Membership.from_json(self.call_on_host(membership.ask, {}))
+            member = host_roles.HostRoles.from_json(self.call_on_host(host_roles.ask, {}))
         except UserError:  # one dead host must not stop the run for all; a later task reports it
             return {"changed": False}
         refuse_another_name(names, member)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from gpufleet.admin.fleet import Host
+from gpufleet.admin.health_summary import HostHealth
 from gpufleet.errors import UserError
 from gpufleet.health.collect.figures import measure
 
@@ -18,6 +18,6 @@ class ActionModule(FleetAction):
             _, settings = settings_of(variables, self._templar, with_profile=False)
             return {"changed": False, "figures": self.call_on_host(measure, settings.to_json())}
         except HostUnreachableError as error:
-            return {"changed": False, "msg": Host.unreachable(str(error)).findings[0].summary}
+            return {"changed": False, "msg": HostHealth.unreachable(str(error)).findings[0].summary}
         except UserError as error:
             return {"changed": False, "msg": str(error)}

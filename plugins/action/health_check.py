@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from gpufleet.admin.fleet import Host
+from gpufleet.admin.health_summary import HostHealth
 from gpufleet.errors import UserError
 from gpufleet.findings import unknown
 from gpufleet.health.checker import check_once
@@ -17,10 +17,10 @@ class ActionModule(FleetAction):
     def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
         try:
             profile, settings = settings_of(variables, self._templar)
-            host = Host.from_json({**self.call_on_host(check_once, settings.to_json()), "profile": profile})
+            host = HostHealth.from_json({**self.call_on_host(check_once, settings.to_json()), "profile": profile})
         except HostUnreachableError as error:
-            host = Host.unreachable(str(error))
+            host = HostHealth.unreachable(str(error))
         except UserError as error:
-            host = Host((unknown("playbook", str(error)),))
+            host = HostHealth((unknown("playbook", str(error)),))
         result = host.to_json()
         return {"changed": False, "msg": result["summary"], **result}

@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from gpufleet.admin import fleet
+from gpufleet.admin import health_summary
 from gpufleet.common.files import write_atomically
 from gpufleet.errors import UserError
 
@@ -23,13 +23,13 @@ class ActionModule(FleetAction):
             for name in variables["ansible_play_hosts_all"]
             if name not in asleep
         }
-        hosts = {name: fleet.Host.from_json(result) for name, result in results.items()}
-        hosts = fleet.with_roce_drift(fleet.with_driver_drift(hosts))
-        self.show(fleet.as_table(hosts, asleep))
+        hosts = {name: health_summary.HostHealth.from_json(result) for name, result in results.items()}
+        hosts = health_summary.with_roce_drift(health_summary.with_driver_drift(hosts))
+        self.show(health_summary.as_table(hosts, asleep))
         if arguments["json_file"]:
             path = Path(arguments["json_file"]).expanduser()
             try:
-                write_atomically(path, json.dumps(fleet.as_json(hosts, asleep), indent=2) + "\n")
+                write_atomically(path, json.dumps(health_summary.as_json(hosts, asleep), indent=2) + "\n")
             except OSError as error:
                 raise UserError(f"{path}: cannot be written: {error.strerror}. Set health_json to a file.") from error
         if not hosts:

@@ -12,7 +12,7 @@ from gpufleet.admin.modulefiles import catalogue, settings
 from gpufleet.admin.modulefiles.fetch import fetch
 from gpufleet.errors import UserError
 from gpufleet.modulefiles import host, render
-from gpufleet.modulefiles.model import Archive, Library, Report, Request, State
+from gpufleet.modulefiles.model import Archive, HostReport, Library, Request, State
 
 from ..plugin_utils import modulefile_reports
 from ..plugin_utils.action import FleetAction, plain
@@ -25,7 +25,7 @@ class ActionModule(FleetAction):
         try:
             report = self._update(self._request(name, variables))
         except UserError as error:
-            modulefile_reports.save(name, Report(error=str(error)))
+            modulefile_reports.save(name, HostReport(error=str(error)))
             raise
         modulefile_reports.save(name, report)
         if failures := report.having(State.FAILED):
@@ -51,8 +51,8 @@ class ActionModule(FleetAction):
         """Ansible takes longer to find that a value holds no template than a host takes to check a library."""
         return plain(self._templar.template(given) if re.search(r"\{[{%#]", json.dumps(given, default=str)) else given)
 
-    def _update(self, request: Request) -> Report:
-        report = Report.from_json(self.call_on_host(host.update, request))
+    def _update(self, request: Request) -> HostReport:
+        report = HostReport.from_json(self.call_on_host(host.update, request))
         if not report.wanted_archives:
             return report
         folder = self._make_tmp_path()  # Ansible removes it after the task
@@ -60,7 +60,7 @@ class ActionModule(FleetAction):
             self._send(archive, folder) if archive.sha256 in report.wanted_archives else archive
             for archive in request.archives
         ]
-        return Report.from_json(self.call_on_host(host.update, request._replace(archives=archives)))
+        return HostReport.from_json(self.call_on_host(host.update, request._replace(archives=archives)))
 
     def _send(self, archive: Archive, folder: str) -> Archive:
         here = _fetched_once(archive)

@@ -7,8 +7,8 @@ import secrets
 from typing import Any
 
 from gpufleet.errors import UserError
-from gpufleet.slurm.setup.keys import decode
-from gpufleet.slurm.setup.munge import read_key
+from gpufleet.slurm.setup.munge_key import read_key
+from gpufleet.slurm.setup.munge_key_choice import decode
 
 from ..plugin_utils.action import FleetAction
 

@@ -11,7 +11,7 @@ from typing import Any
 from gpufleet.admin import host_keys
 from gpufleet.base.names import refuse_another_name
 from gpufleet.errors import UserError
-from gpufleet.slurm import membership
+from gpufleet.slurm import host_roles
 
 from ..plugin_utils.action import FleetAction, HostUnreachableError
 from ..plugin_utils.node_names import names_of, node_name
@@ -26,7 +26,7 @@ class ActionModule(FleetAction):
         if fingerprints:
             host_keys.require_expected(self._ssh(), fingerprints)
         try:
-            member = membership.Membership.from_json(self.call_on_host(membership.ask, {}))
+            member = host_roles.HostRoles.from_json(self.call_on_host(host_roles.ask, {}))
         except HostUnreachableError as error:
             if host_keys.REFUSAL in str(error):
                 host_keys.require_expected(self._ssh(), fingerprints)

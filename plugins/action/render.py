@@ -10,7 +10,7 @@ from gpufleet.admin.monitoring.prometheus import FOLDER
 from gpufleet.admin.slurm.render import render
 from gpufleet.errors import UserError
 from gpufleet.slurm.conf import keys
-from gpufleet.slurm.setup.systems import SYSTEMS
+from gpufleet.slurm.setup.distributions import SYSTEMS
 
 from ..plugin_utils.monitoring import MonitoringAction
 from ..plugin_utils.slurm_inventory import read_cluster

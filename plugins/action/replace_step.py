@@ -6,10 +6,10 @@ from typing import Any
 
 from gpufleet.common.hostlist import fold
 from gpufleet.errors import UserError
-from gpufleet.turnover import replacement
+from gpufleet.node_changes import replacement
 
+from ..plugin_utils.node_changes import order_for
 from ..plugin_utils.node_names import node_name
-from ..plugin_utils.turnover import order_for
 from ..plugin_utils.waiting import WaitingAction
 
 _STEPS = {"take_out": replacement.take_out, "put_back": replacement.put_back}

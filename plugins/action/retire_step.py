@@ -7,10 +7,10 @@ from typing import Any
 from gpufleet.admin.monitoring import node_exporter
 from gpufleet.common.hostlist import fold
 from gpufleet.errors import UserError
-from gpufleet.turnover import retirement
+from gpufleet.node_changes import retirement
 
 from ..plugin_utils.action import plain
-from ..plugin_utils.turnover import order_for
+from ..plugin_utils.node_changes import order_for
 from ..plugin_utils.waiting import WaitingAction
 
 _STEPS = {"take_out": retirement.take_out, "confirm": retirement.confirm}

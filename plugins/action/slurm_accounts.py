@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from gpufleet.slurm.accounting.change import synchronise
+from gpufleet.slurm.accounting.sync import synchronise
 
 from ..plugin_utils.action import FleetAction
 from ..plugin_utils.slurm_inventory import user_names

@@ -6,16 +6,16 @@ import base64
 from typing import Any
 
 from gpufleet.common.hostlist import fold
-from gpufleet.power.matching import match_bmcs, remember_uuids
+from gpufleet.power.uuid_check import match_bmcs, remember_uuids
 
 from ..plugin_utils.action import FleetAction
 from ..plugin_utils.node_names import node_names
-from ..plugin_utils.slurm_inventory import read_cluster, read_power_settings, slurm_hosts
+from ..plugin_utils.slurm_inventory import read_power_settings, slurm_hosts
 
 
 class ActionModule(FleetAction):
     def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
-        settings = read_power_settings(variables, read_cluster(variables))
+        settings = read_power_settings(self._task, variables)
         if not settings:
             return {"changed": False, "uses_ipmi": False}
         hosts = {host: variables["hostvars"][host] for host in slurm_hosts(variables["groups"])}

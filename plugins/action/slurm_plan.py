@@ -7,19 +7,19 @@ from typing import Any
 
 from gpufleet.admin.slurm import takeover
 from gpufleet.admin.slurm.cluster import Cluster
+from gpufleet.admin.slurm.preview import preview
 from gpufleet.admin.slurm.refusals import PlannedRun, foreign_files, refusals
 from gpufleet.admin.slurm.render import render
 from gpufleet.errors import UserError
 from gpufleet.slurm.accounting import enforcement
-from gpufleet.slurm.accounting.change import objections_to_enforcing
+from gpufleet.slurm.accounting.sync import objections_to_enforcing
 from gpufleet.slurm.conf.model import Conf, parse
-from gpufleet.slurm.setup import platform
-from gpufleet.slurm.setup.access import enforces_more, guarded_nodes, settled
+from gpufleet.slurm.setup import requirements
+from gpufleet.slurm.setup.access import enforces_more, guarded_nodes, with_current_values
 from gpufleet.slurm.setup.conf_files import expanded
-from gpufleet.slurm.setup.keys import holder_of_key
-from gpufleet.slurm.setup.preview import preview
+from gpufleet.slurm.setup.distributions import SYSTEMS
+from gpufleet.slurm.setup.munge_key_choice import holder_of_key
 from gpufleet.slurm.setup.survey import survey_controller
-from gpufleet.slurm.setup.systems import SYSTEMS
 
 from ..plugin_utils.action import FleetAction, HostUnreachableError, plain
 from ..plugin_utils.firewall import surroundings
@@ -37,7 +37,7 @@ class ActionModule(FleetAction):
         old = parse(controller["expanded_files"].get("slurm.conf", ""))
         cluster = replace(
             cluster,
-            access=settled(cluster.access, cluster.controller, surveys),
+            access=with_current_values(cluster.access, cluster.controller, surveys),
             settings=takeover.still_configless(cluster.settings, old, surveys, len(surveys) == len(everyone)),
         )
         files = render(cluster, SYSTEMS[controller["family"]], controller["release"])
@@ -61,7 +61,7 @@ class ActionModule(FleetAction):
         )
         facts = {name: survey["platform"] for name, survey in surveys.items()}
         reasons = [
-            *platform.refusals(facts, new, [name for name in facts if surveys[name]["inventory_name"] in guarded]),
+            *requirements.refusals(facts, new, [name for name in facts if surveys[name]["inventory_name"] in guarded]),
             *takeover.unmanaged_daemons(surveys),
             *(takeover.configless_hosts(surveys) if skips_the_controller else ()),
             *takeover.read_only_files(cluster.controller, surveys),
@@ -87,7 +87,7 @@ class ActionModule(FleetAction):
             "kept_files": cluster.kept_files,
             "settings": {key: new.settings[key] for key in _SETTINGS_FOR_ROLES if key in new.settings},
             "ports": {
-                surveys[name]["inventory_name"]: platform.ports_of(name, its["parts"], new)
+                surveys[name]["inventory_name"]: requirements.ports_of(name, its["parts"], new)
                 for name, its in facts.items()
             },
             "names": {survey["inventory_name"]: name for name, survey in surveys.items()},

@@ -7,7 +7,7 @@ from typing import Any
 from gpufleet.power.install import install
 
 from ..plugin_utils.action import FleetAction
-from ..plugin_utils.slurm_inventory import read_cluster, read_power_settings
+from ..plugin_utils.slurm_inventory import read_power_settings
 
 
 class ActionModule(FleetAction):
@@ -16,6 +16,6 @@ class ActionModule(FleetAction):
         files: dict[str, str | None] = {}
         for group, key in (("slurm_controller", "controller_files"), ("compute", "node_files")):
             files |= arguments[key] if arguments["saving"] and group in groups else dict.fromkeys(arguments[key])
-        settings = read_power_settings(variables, read_cluster(variables)) if "slurm_controller" in groups else None
+        settings = read_power_settings(self._task, variables) if "slurm_controller" in groups else None
         request = {"files": files, "settings": settings and settings.to_json(), "check": self._task.check_mode}
         return dict(self.call_on_host(install, request))

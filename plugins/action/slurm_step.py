@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from gpufleet.slurm.setup import aftermath, daemons, install, munge, ssh_guard, survey
+from gpufleet.slurm.setup import daemons, install, munge_key, node_watch, pam_adopt, survey
 
 from ..plugin_utils.action import FleetAction
 from ..plugin_utils.firewall import surroundings
@@ -12,13 +12,13 @@ from ..plugin_utils.firewall import surroundings
 _STEPS = {
     "survey": survey.survey_host,
     "install": install.install,
-    "install_key": munge.install_key,
-    "pause_scheduling": munge.pause_scheduling,
-    "watch_nodes": aftermath.watch_nodes,
+    "install_key": munge_key.install_key,
+    "pause_scheduling": munge_key.pause_scheduling,
+    "watch_nodes": node_watch.watch_nodes,
     "configure_controller": daemons.configure_controller,
     "configure_host": daemons.configure_host,
-    "settle_nodes": aftermath.settle_nodes,
-    "guard_ssh": ssh_guard.guard_ssh,
+    "settle_nodes": node_watch.settle_nodes,
+    "guard_ssh": pam_adopt.guard_ssh,
 }
 
 

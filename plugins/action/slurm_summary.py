@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from gpufleet.errors import UserError
-from gpufleet.slurm.setup.aftermath import settle_nodes
-from gpufleet.slurm.setup.summary import loss, summary
+from gpufleet.slurm.setup.node_watch import settle_nodes
+from gpufleet.slurm.setup.summary import lost_nodes_message, summary
 
 from ..plugin_utils.action import FleetAction
 from ..plugin_utils.node_names import node_name
@@ -25,5 +25,5 @@ class ActionModule(FleetAction):
         for line in summary(changes, missed, nodes.get("unusable", {}), nodes.get("resumed", ())):
             self.show(line)
         if nodes.get("lost"):
-            raise UserError(loss({name: nodes["unusable"][name] for name in nodes["lost"]}))
+            raise UserError(lost_nodes_message({name: nodes["unusable"][name] for name in nodes["lost"]}))
         return {"changed": bool(nodes.get("resumed"))}

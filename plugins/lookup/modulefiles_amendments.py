@@ -7,7 +7,7 @@ from typing import Any
 
 from ansible.plugins.lookup import LookupBase
 
-from gpufleet.admin.modulefiles import settlement
+from gpufleet.admin.modulefiles import decisions
 
 from ..plugin_utils import modulefile_reports
 
@@ -17,5 +17,5 @@ class LookupModule(LookupBase):
         reports = modulefile_reports.load(variables["ansible_play_hosts_all"])
         return [
             {"hosts": hosts, "modules": ", ".join(each.module for each in outcomes), "outcomes": json.dumps(outcomes)}
-            for hosts, outcomes in settlement.amendments(reports, variables["groups"]["all"])
+            for hosts, outcomes in decisions.folder_changes(reports, variables["groups"]["all"])
         ]

@@ -1,4 +1,4 @@
-FUNCTION = "gpufleet.modulefiles.finding.plan"
+FUNCTION = "gpufleet.modulefiles.find_tool.plan"
 
 DOCUMENTATION = """
 module: module_tool

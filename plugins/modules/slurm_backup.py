@@ -1,4 +1,4 @@
-FUNCTION = "gpufleet.backup.routine.configure"
+FUNCTION = "gpufleet.backup.scheduled.configure"
 
 DOCUMENTATION = """
 module: slurm_backup

@@ -1,4 +1,4 @@
-FUNCTION = "gpufleet.slurm.accounting.daemon.configure"
+FUNCTION = "gpufleet.slurm.accounting.slurmdbd.configure"
 
 DOCUMENTATION = """
 module: slurm_database

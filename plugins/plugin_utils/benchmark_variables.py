@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from gpufleet.admin.bench.inventory import settings_from
-from gpufleet.bench.campaign.settings import Settings
+from gpufleet.bench.campaign.settings import BenchmarkSettings
 
 from .action import plain
 from .node_names import compute_nodes, translated
@@ -15,7 +15,9 @@ from .specs import role_options, validated
 _SHARED = {"gpufleet_profile": {"type": "str", "default": ""}, "gpufleet_profiles": {"type": "dict", "default": {}}}
 
 
-def read_variables(variables: Mapping[str, Any], template: Callable[[Any], Any]) -> tuple[dict[str, Any], Settings]:
+def read_variables(
+    variables: Mapping[str, Any], template: Callable[[Any], Any]
+) -> tuple[dict[str, Any], BenchmarkSettings]:
     """The site's variables, and the settings that they and the nodes' variables add up to."""
     options = {**role_options("benchmark"), **_SHARED}
 

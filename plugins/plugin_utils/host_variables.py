@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ansible.errors import AnsibleError, AnsibleTemplateSyntaxError
-from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible.vars.hostvars import HostVarsVars
 
 from gpufleet.errors import UserError
@@ -43,11 +42,3 @@ def _value(host: str, variables: Mapping[str, Any], name: str) -> Any:
                 "Put !unsafe before text that contains a { and is not Jinja."
             ) from None
         raise UserError(f"{host}: Ansible cannot evaluate {name}: {error}. Correct it in the inventory.") from error
-
-
-def validated(options: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    """Converts the values to the types of an argument spec's `options`, and adds its defaults."""
-    checked = ArgumentSpecValidator(options).validate(given)
-    if checked.error_messages:
-        raise UserError("\n".join(f"Correct the inventory: {message}" for message in checked.error_messages))
-    return dict(checked.validated_parameters)

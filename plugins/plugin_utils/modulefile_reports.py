@@ -9,17 +9,17 @@ from urllib.parse import quote
 
 from ansible import constants
 
-from gpufleet.modulefiles.model import Report
+from gpufleet.modulefiles.model import HostReport
 
 
-def save(host: str, report: Report) -> None:
+def save(host: str, report: HostReport) -> None:
     _path(host).write_text(json.dumps(report))
 
 
-def load(hosts: Iterable[str]) -> dict[str, Report]:
-    no_report = Report(error="Ansible's own message is above.")
+def load(hosts: Iterable[str]) -> dict[str, HostReport]:
+    no_report = HostReport(error="Ansible's own message is above.")
     return {
-        host: Report.from_json(json.loads(_path(host).read_text())) if _path(host).exists() else no_report
+        host: HostReport.from_json(json.loads(_path(host).read_text())) if _path(host).exists() else no_report
         for host in hosts
     }
 

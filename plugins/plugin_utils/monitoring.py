@@ -6,23 +6,24 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from gpufleet.admin import shipped
 from gpufleet.admin.monitoring import prometheus
 from gpufleet.admin.monitoring.targets import HOST_VARIABLES, monitored_hosts, targets
 from gpufleet.monitoring import foreign, passwords
 from gpufleet.monitoring.service import File, configure
 
 from .action import FleetAction, plain
-from .host_variables import templated, validated, values, variables_in_task
-from .slurm_inventory import options_of
+from .host_variables import templated, values, variables_in_task
+from .specs import role_options, validated
 
 
 class MonitoringAction(FleetAction):
     def settings(self, *roles: str) -> dict[str, Any]:
         """The roles' variables, validated. They are not task arguments, because Ansible may print those."""
-        options = {name: spec for role in roles for name, spec in options_of(shipped.path_of(f"roles/{role}")).items()}
+        options = {name: spec for role in roles for name, spec in role_options(role).items()}
         host = self._variables["inventory_hostname"]
-        return validated(options, values(host, templated(self._task, host, self._variables), options))
+        return validated(
+            options, values(host, templated(self._task, host, self._variables), options), "Correct the inventory"
+        )
 
     def prometheus_files(self, settings: Mapping[str, Any]) -> list[File]:
         """Prometheus scrapes every host, also under --limit."""

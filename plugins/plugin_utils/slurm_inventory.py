@@ -8,30 +8,20 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
-import yaml
 from ansible.module_utils.parsing.convert_bool import boolean
 
-from gpufleet.admin import shipped
 from gpufleet.admin.slurm.cluster import ACCOUNT_VARIABLES, CLUSTER_VARIABLES, HOST_VARIABLES, Cluster, describe
 from gpufleet.common.hostlist import fold
 from gpufleet.errors import UserError
 from gpufleet.power.bmc import BMC_VARIABLES
-from gpufleet.power.settings import Settings
+from gpufleet.power.settings import PowerSettings
 
 from .action import plain
-from .host_variables import validated, values, variables_in_task
+from .host_variables import values, variables_in_task
 from .node_names import node_names, translated
-
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-
-
-def options_of(role: Path) -> dict[str, Any]:
-    """Returns the options of all the role's entry points."""
-    specs = yaml.load((role / "meta/argument_specs.yml").read_text(encoding="utf-8"), _LOADER)["argument_specs"]
-    return {name: option for entry in specs.values() for name, option in (entry.get("options") or {}).items()}
+from .specs import role_options, validated
 
 
 def slurm_hosts(groups: Mapping[str, list[str]]) -> list[str]:
@@ -47,9 +37,9 @@ def read_cluster(task: Any, variables: Mapping[str, Any]) -> Cluster:
     controller = next(iter(hosts), "")
     _check_same_everywhere(hostvars, hosts, controller)
     of_cluster = variables_in_task(task, controller) if controller else {}
-    options = options_of(shipped.path_of("roles/slurm"))
+    options = role_options("slurm")
     given = values(controller, of_cluster, CLUSTER_VARIABLES)
-    checked = validated({name: options[name] for name in CLUSTER_VARIABLES}, given)
+    checked = validated({name: options[name] for name in CLUSTER_VARIABLES}, given, "Correct the inventory")
     accounts = values(controller, of_cluster, ACCOUNT_VARIABLES)
     names = node_names(hosts)
     host_values = {names[host]: {"ansible_host": host, **values(host, hosts[host], HOST_VARIABLES)} for host in hosts}
@@ -75,7 +65,7 @@ def user_names(base_users: Any) -> list[str]:
     return [str(user["name"]) for user in users if isinstance(user, dict) and "name" in user]
 
 
-def read_power_settings(task: Any, variables: Mapping[str, Any]) -> Settings | None:
+def read_power_settings(task: Any, variables: Mapping[str, Any]) -> PowerSettings | None:
     """Checks the whole cluster too. Returns None if power saving is off."""
     cluster = read_cluster(task, variables)
     saving = cluster.power_saving
@@ -89,7 +79,7 @@ def read_power_settings(task: Any, variables: Mapping[str, Any]) -> Settings | N
     for name in saving.always_on:
         with suppress(UserError):  # such a node needs no BMC
             others[name] = str(values(name, by_name[name], ["slurm_power_bmc"]).get("slurm_power_bmc") or "")
-    return Settings.from_variables(given, saving.suspend_seconds, saving.resume_seconds, others)
+    return PowerSettings.from_variables(given, saving.suspend_seconds, saving.resume_seconds, others)
 
 
 def _check_same_everywhere(hostvars: Any, hosts: Mapping[str, Any], first: str) -> None:

@@ -9,8 +9,8 @@ import pytest
 
 from gpufleet.power import identity, programs
 from gpufleet.power.bmc import PowerRequest
-from gpufleet.power.settings import Settings
-from gpufleet.slurm import sleep
+from gpufleet.power.settings import PowerSettings
+from gpufleet.slurm import power_state
 from gpufleet.slurm.nodes import parse_nodes
 
 OTHER_UUID = UUID("4c4c4544-0031-5710-804a-b4c04f4e9999")
@@ -27,20 +27,20 @@ class Node:
 
     def suspend(self, bmc, seconds=300):
         self.state = "IDLE+POWERING_DOWN"
-        return programs.suspend(Settings({"a1": bmc}, seconds, 1800), ["a1"])
+        return programs.suspend(PowerSettings({"a1": bmc}, seconds, 1800), ["a1"])
 
     def resume(self, bmc):
         self.state = "IDLE+POWERING_UP"
-        return programs.resume(Settings({"a1": bmc}, 300, 1800), ["a1"])
+        return programs.resume(PowerSettings({"a1": bmc}, 300, 1800), ["a1"])
 
     def power(self, bmc):
-        return programs.states(Settings({"a1": bmc}, 300, 1800), ["a1"])["a1"]
+        return programs.states(PowerSettings({"a1": bmc}, 300, 1800), ["a1"])["a1"]
 
 
 @pytest.fixture
 def node(tmp_path, monkeypatch, system_uuid):
     node = Node()
-    monkeypatch.setattr(sleep, "notes_folder", lambda: tmp_path)
+    monkeypatch.setattr(power_state, "notes_folder", lambda: tmp_path)
     monkeypatch.setattr(identity, "UUIDS_FILE", tmp_path / "power-uuids.json")
     monkeypatch.setattr(programs, "read_nodes", node.read_nodes)
     monkeypatch.setattr(programs, "read_queue", list)

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from gpufleet.errors import UserError
-from gpufleet.slurm.setup import platform
+from gpufleet.slurm.setup import requirements
 from gpufleet.system import packages
 from labctl.state import LAB_SOURCE
 
@@ -65,13 +65,13 @@ def test_grafana_moves_only_when_it_is_asked_to_and_never_back(sandbox):
 def test_the_release_of_slurm_is_known_before_it_is_installed(sandbox):
     publish(sandbox, "old-slurm", "21.08.5-2ubuntu1")
     request = {"parts": {"client": True}, "has_own_slurm": False, "pmix": True, "clients": [], "trust": []}
-    assert sandbox.call(platform.facts, packages={"client": ["old-slurm"]}, **request)["release"] == [21, 8]
+    assert sandbox.call(requirements.facts, packages={"client": ["old-slurm"]}, **request)["release"] == [21, 8]
 
 
 def test_slurm_comes_with_the_library_that_its_pmix_plugin_opens(sandbox):
     request = {"parts": {"client": True}, "packages": {}, "has_own_slurm": False, "clients": [], "trust": []}
-    assert sandbox.call(platform.facts, pmix=False, **request)["missing_pmix"] == []
-    library = sandbox.call(platform.facts, pmix=True, **request)["missing_pmix"]
+    assert sandbox.call(requirements.facts, pmix=False, **request)["missing_pmix"] == []
+    library = sandbox.call(requirements.facts, pmix=True, **request)["missing_pmix"]
     step = f"install('Debian', ['slurm-client', 'slurm-wlm-basic-plugins'], {library}, Changes(dict(check=False)))"
     sandbox.evaluate("gpufleet.slurm.setup.packages", step)
     name = sandbox.run("grep -aoh 'libpmix[.]so[.0-9]*' /usr/lib/*/slurm-wlm/mpi_pmix.so")

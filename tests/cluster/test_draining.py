@@ -261,7 +261,7 @@ def test_a_retest_that_times_out_ends_in_a_drain_and_a_pass_in_service(cluster, 
         f"scontrol create reservation Reservation=retest Nodes={QUICK} Users=root StartTime=now Duration=5"
     )
     try:
-        assert cluster.ask(f'client.borrow("{QUICK}", "a test", 1)').stderr == ""
+        assert cluster.ask(f'client.start_retest("{QUICK}", "a test", 1)').stderr == ""
         eventually(lambda: cluster.of(QUICK)["lent_to"] is None)
         assert QUICK in cluster.drains()
     finally:

@@ -3,8 +3,8 @@
 import pytest
 
 from gpufleet.errors import UserError
-from gpufleet.slurm.accounting import daemon
-from gpufleet.slurm.setup import platform
+from gpufleet.slurm.accounting import slurmdbd
+from gpufleet.slurm.setup import requirements
 from gpufleet.system import packages
 
 from .stand_in_rpms import become_rocky, package, publish, slurm
@@ -37,7 +37,7 @@ def versions(host):
 
 def test_slurm_is_installed_and_stays_at_its_version_even_when_a_part_is_added(rocky):
     publish(rocky, "epel", slurm("22.05.9"))
-    facts = rocky.call(platform.facts, parts={"client": True, "node": True}, **SURVEY)
+    facts = rocky.call(requirements.facts, parts={"client": True, "node": True}, **SURVEY)
     assert (facts["release"], facts["package_trouble"], facts["pam_package_trouble"]) == ([22, 5], "", "")
     assert versions(rocky) == set()
 
@@ -76,7 +76,7 @@ def test_the_samples_under_real_names_are_not_taken_for_a_sites_own(rocky):
 
     rocky.write("/usr/local/bin/mariadb", "#!/bin/sh\n", "755")  # a stand-in with no tables
     database = {"database": "slurm_acct_db", "user": "slurm", "password": "", "adopt": False}
-    rocky.call(daemon.configure, defaults={}, settings={}, slurm_conf={"slurmuser": "slurm"}, **database)
+    rocky.call(slurmdbd.configure, defaults={}, settings={}, slurm_conf={"slurmuser": "slurm"}, **database)
     assert len(rocky.run("sed -n 's/^StoragePass=//p' /etc/slurm/slurmdbd.conf")) >= 32
     assert rocky.run("stat -c '%U %a' /etc/slurm/slurmdbd.conf") == "slurm 600"
 
@@ -92,7 +92,7 @@ def test_rpms_from_slurms_own_spec_work_beside_epel_and_a_running_slurm_is_not_u
 
 
 def test_without_epel_a_run_is_refused_before_it_changes_anything(rocky):
-    facts = rocky.call(platform.facts, parts={"client": True}, **SURVEY)
+    facts = rocky.call(requirements.facts, parts={"client": True}, **SURVEY)
     assert "dnf install epel-release" in facts["package_trouble"]
     exit_code, output = rocky.play("playbooks/monitoring.yml", "[monitoring]\nhead\n[compute]\nnode[1:2]")
     assert exit_code == 2

@@ -20,7 +20,7 @@ import tomllib
 import yaml
 
 from gpufleet.admin import shipped
-from gpufleet.admin.report.table import COLUMNS
+from gpufleet.admin.report.csv_file import COLUMNS
 from gpufleet.admin.site import playbooks as site_playbooks
 from gpufleet.cli.main import COMMANDS, main
 from gpufleet.findings import Action, Status
@@ -161,7 +161,7 @@ def keys_of_editable_files():
 
 def alerts():
     """Only those that the runbook has a heading for, since notifications link to it."""
-    rules = "\n".join(path.read_text() for path in ROOT.glob("src/**/rules*.yml"))
+    rules = "\n".join(path.read_text() for path in ROOT.glob("roles/prometheus/files/rules.yml"))
     headings = re.findall(r"^## (\w+)$", text_of("docs/runbook.md"), re.MULTILINE)
     return set(re.findall(r"\balert: (\w+)", rules)) & set(headings)
 

@@ -15,7 +15,7 @@ LAYERS = (
     {"hardware", "system"},
     {"slurm", "health", "modulefiles", "monitoring", "protocol"},
     {"base", "bench", "jobs", "power"},
-    {"agent", "backup", "controller", "explain", "turnover"},
+    {"agent", "backup", "controller", "explain", "node_changes"},
     {"cli"},
     {"admin"},
 )

@@ -16,6 +16,10 @@ class HostVars(dict):
     raw_get = dict.get
 
 
+class OneHost(dict):
+    _vars = property(dict)
+
+
 @pytest.fixture
 def plugins(repository, monkeypatch):
     package = ModuleType("our_plugin_utils")
@@ -25,6 +29,14 @@ def plugins(repository, monkeypatch):
     return SimpleNamespace(**{name: importlib.import_module(f"{package.__name__}.{name}") for name in modules})
 
 
+def task_with(variables):
+    """A task in a play that has no variables of its own."""
+    manager = SimpleNamespace(
+        get_vars=lambda host, **_: host, _inventory=SimpleNamespace(get_host=variables["hostvars"].get)
+    )
+    return SimpleNamespace(get_variable_manager=lambda: manager, get_play=lambda: None, get_loader=lambda: None)
+
+
 def inventory(shared=None, **second):
     own = {"head": {"slurm_node_name": "ctl"}, "gpu-a": {"slurm_node_name": "node5"}, "gpu-b": second}
     groups = {"all": list(own), "slurm_controller": ["head"], "compute": ["gpu-a", "gpu-b"], "rack": ["gpu-a"]}
@@ -32,7 +44,7 @@ def inventory(shared=None, **second):
     for host, its in own.items():
         group_names = [group for group in groups if host in groups[group]]
         magic = {"inventory_hostname": host, "group_names": group_names}
-        hostvars[host] = {**magic, "gpufleet_profile": "h100x8", **(shared or {}), **its}
+        hostvars[host] = OneHost({**magic, "gpufleet_profile": "h100x8", **(shared or {}), **its})
     return {**hostvars["head"], "groups": groups, "hostvars": hostvars}
 
 
@@ -45,12 +57,13 @@ def test_slurm_the_bmcs_and_the_benchmark_get_slurms_names(plugins):
     }
     variables = inventory(shared, health_service_node_name="node6", slurm_power_bmc="b-bmc")
     variables["hostvars"]["gpu-a"]["slurm_power_bmc"] = "a-bmc"
-    cluster = plugins.slurm_inventory.read_cluster(variables)
+    task = task_with(variables)
+    cluster = plugins.slurm_inventory.read_cluster(task, variables)
     assert (cluster.controller, [node.name for node in cluster.nodes]) == ("ctl", ["node5", "node6"])
     assert [node.name for node in cluster.partitions[0].nodes] == ["node5"]
-    bmcs = plugins.slurm_inventory.read_power_settings(variables, cluster).bmcs
+    bmcs = plugins.slurm_inventory.read_power_settings(task, variables).bmcs
     assert {node: bmc.address[0] for node, bmc in bmcs.items()} == {"node5": "a-bmc", "node6": "b-bmc"}
-    assert plugins.slurm_inventory.read_accounts(variables, cluster)["cluster"] == cluster.name
+    assert plugins.slurm_inventory.read_accounts(task, variables, cluster)["cluster"] == cluster.name
     _, settings = plugins.benchmark_variables.read_variables(variables, lambda value: value)
     assert list(settings.machines) == ["node5", "node6"]
 
@@ -65,8 +78,9 @@ def test_slurm_the_bmcs_and_the_benchmark_get_slurms_names(plugins):
     ],
 )
 def test_a_name_that_cannot_be_right_is_refused(plugins, second, message):
+    variables = inventory(**second)
     with pytest.raises(UserError, match=message):
-        plugins.slurm_inventory.read_cluster(inventory(**second))
+        plugins.slurm_inventory.read_cluster(task_with(variables), variables)
 
 
 def test_a_tasks_variables_give_the_name_and_not_its_template(plugins):

@@ -17,7 +17,7 @@ from gpufleet.errors import UserError
 from gpufleet.monitoring import service
 from gpufleet.power import install as power
 from gpufleet.slurm import installation
-from gpufleet.slurm.setup import munge, munge_service
+from gpufleet.slurm.setup import munge_key, munge_service
 
 pytestmark = pytest.mark.usefixtures("open_umask")
 
@@ -48,8 +48,8 @@ def key_file(tmp_path, monkeypatch, commands):
 
 
 def install_key(monkeypatch, runs_jobs):
-    monkeypatch.setattr(munge, "runs_jobs", lambda: runs_jobs)
-    munge.install_key({"check": False, "key": base64.b64encode(b"new").decode()})
+    monkeypatch.setattr(munge_key, "runs_jobs", lambda: runs_jobs)
+    munge_key.install_key({"check": False, "key": base64.b64encode(b"new").decode()})
 
 
 def test_the_munge_key_and_the_one_before_it(key_file, monkeypatch):
@@ -67,9 +67,9 @@ def test_the_munge_key_stays_under_a_running_job(key_file, monkeypatch, commands
 @pytest.mark.parametrize(("jobs", "cause"), [(None, "does not answer"), (["7|gpu|n1|0|"], "running jobs")])
 def test_the_munge_key_is_not_rotated_while_a_job_may_run(monkeypatch, commands, jobs, cause):
     monkeypatch.setattr(installation, "service_settings", lambda _: "")
-    monkeypatch.setattr(munge, "queued_jobs", lambda: jobs)
+    monkeypatch.setattr(munge_key, "queued_jobs", lambda: jobs)
     with pytest.raises(UserError, match=cause):
-        munge.pause_scheduling({"check": False})
+        munge_key.pause_scheduling({"check": False})
     assert commands == []
 
 

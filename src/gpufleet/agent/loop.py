@@ -14,11 +14,11 @@ from gpufleet.common.convert import from_json, to_json
 from gpufleet.common.metrics import MetricsFile
 from gpufleet.common.service import start_service_thread
 from gpufleet.errors import UserError
-from gpufleet.health.checker import Checker, Checkup
+from gpufleet.health.checker import Checker, CheckResults
 from gpufleet.jobs.sampler import CGROUPS, Sampler
 from gpufleet.protocol.client import Client
 from gpufleet.protocol.reports import Clearance, NodeReport
-from gpufleet.protocol.settings import Settings
+from gpufleet.protocol.settings import ServiceSettings
 
 _RETRY_S = 5
 _SHORTEST_PAUSE_S = 1  # a flood of kernel messages must not cause a flood of reports
@@ -27,7 +27,7 @@ _log = logging.getLogger(__name__)
 
 
 class _CheckRun(NamedTuple):
-    checkup: Checkup
+    checkup: CheckResults
     ended_at: float
     cleared_at: float
 
@@ -35,7 +35,7 @@ class _CheckRun(NamedTuple):
 class Agent:
     """Each task has a thread, so that a hung tool, controller or job delays none of the others."""
 
-    def __init__(self, settings: Settings, checker: Checker, client: Client, cgroups: Path = CGROUPS) -> None:
+    def __init__(self, settings: ServiceSettings, checker: Checker, client: Client, cgroups: Path = CGROUPS) -> None:
         self._settings, self._checker, self._client = settings, checker, client
         self._metrics = MetricsFile(Path(settings.metrics_dir, "health.prom"))
         self._latest: _CheckRun | None = None

@@ -10,7 +10,7 @@ from gpufleet.common.metrics import STATUS_CODES, Sample, counter, gauge
 from gpufleet.findings import Finding
 from gpufleet.health import counters
 from gpufleet.health.adapters import GpuDirect, Port
-from gpufleet.health.checker import Checkup
+from gpufleet.health.checker import CheckResults
 from gpufleet.health.devices import Gpu
 
 _MAX_FINDINGS = 10  # of each check
@@ -18,7 +18,7 @@ _MAX_LABEL_CHARACTERS = 200
 _REPEATS = re.compile(r" \(\d+ times\)$")  # each repeat would start a new series
 
 
-def of_node(checkup: Checkup, checked_at: float, stale_after_s: float) -> Iterator[str]:
+def of_node(checkup: CheckResults, checked_at: float, stale_after_s: float) -> Iterator[str]:
     yield from gauge("health_status", f"The node's verdict: {STATUS_CODES}", [({}, checkup.status.exit_code)])
     yield from gauge("health_checked_timestamp_seconds", "When the checks last ran", [({}, checked_at)])
     yield from gauge("health_stale_after_seconds", "The age at which the verdict is stale", [({}, stale_after_s)])

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from gpufleet.backup import state_archive
-from gpufleet.backup.installation import BackupSource
+from gpufleet.backup.source import BackupSource
 from gpufleet.common.state_root import CONTROLLER_FILES, JOB_HISTORY_FILES, FileSet
 from gpufleet.common.stored import Format
 from gpufleet.errors import UserError

@@ -10,9 +10,9 @@ from typing import Any
 
 from gpufleet.backup import backups, second_copy, state_archive
 from gpufleet.backup.backups import BENCHMARKS, DATABASE, HEALTH, STATE, Backup
-from gpufleet.backup.installation import BackupSource
 from gpufleet.backup.settings import BackupSettings
-from gpufleet.bench.campaign.store import Store
+from gpufleet.backup.source import BackupSource
+from gpufleet.bench.campaign.store import CampaignStore
 from gpufleet.common.tools import attempt
 from gpufleet.errors import UserError
 from gpufleet.slurm.accounting import mariadb, old_queue
@@ -51,7 +51,7 @@ def restore(request: dict[str, Any]) -> dict[str, Any]:
         what = f"{' and '.join(_DESCRIPTIONS[part] for part in parts)} from {backup.path}"
         if request["check"]:
             return {"changes": [f"Would restore {what}."]}
-        with Store(target.benchmark_folder).locked() if BENCHMARKS in parts else nullcontext():
+        with CampaignStore(target.benchmark_folder).locked() if BENCHMARKS in parts else nullcontext():
             return {"changes": [f"Restored {what}.", *_replace(target, backup, folder, parts, unfinished)]}
 
 
@@ -124,7 +124,7 @@ def _replace(
     target: BackupSource, backup: Backup, folder: Path, parts: list[str], unfinished: UnfinishedRestore | None
 ) -> list[str]:
     made_at = backups.made_at(backup.path)
-    present = old_queue.Present.read(target.cluster, target.database, made_at) if STATE in parts else None
+    present = old_queue.StateBeforeRestore.read(target.cluster, target.database, made_at) if STATE in parts else None
     if present and unfinished and unfinished.present:
         present = present.joined_with(unfinished.present)
     with _services_stopped(target, parts):
@@ -157,7 +157,7 @@ def _replace(
     return report
 
 
-def _finish(present: old_queue.Present | None) -> None:
+def _finish(present: old_queue.StateBeforeRestore | None) -> None:
     if present:
         old_queue.resume_scheduling()
     UnfinishedRestore.forget()

@@ -12,7 +12,7 @@ from gpufleet.common.files import text_of
 from gpufleet.common.hostlist import natural_key
 from gpufleet.errors import UserError
 from gpufleet.slurm.conf.model import parse
-from gpufleet.slurm.membership import Membership
+from gpufleet.slurm.host_roles import HostRoles
 from gpufleet.slurm.setup.conf_files import installed_files
 from gpufleet.slurm.setup.daemon_status import runs_jobs
 
@@ -38,7 +38,7 @@ class Names:
         return list(dict.fromkeys([self.host_name, _short(self.host_name), self.node]))
 
 
-def refuse_another_name(names: Names, member: Membership) -> None:
+def refuse_another_name(names: Names, member: HostRoles) -> None:
     """Under a wrong name, a drain, a verdict or an alert would go to no node, or to the wrong one."""
     if member.nodes and names.node not in member.nodes:
         raise UserError(_wrong_name_message(names, member.nodes[0]))
@@ -46,7 +46,7 @@ def refuse_another_name(names: Names, member: Membership) -> None:
 
 def new_host_name(request: Mapping[str, Any]) -> dict[str, Any]:
     """The `name` to give this host, or none. Slurm's daemons find their place in slurm.conf by the host's name."""
-    names, member = Names(**request), Membership.of_this_host()
+    names, member = Names(**request), HostRoles.of_this_host()
     if member.short_name == _short(names.host_name):
         return {"name": ""}
     refuse_another_name(names, member)

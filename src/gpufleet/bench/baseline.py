@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gpufleet.bench.criteria import Criteria
-from gpufleet.bench.verdicts import Report
+from gpufleet.bench.verdicts import BenchmarkReport
 from gpufleet.common import convert
 from gpufleet.common.stored import Format
 from gpufleet.errors import UserError
@@ -21,7 +21,7 @@ def load(path: Path) -> dict[str, float]:
     return _FORMAT.load(path, _figures_in)
 
 
-def save(path: Path, report: Report, compared_with: Mapping[str, float] | None = None) -> None:
+def save(path: Path, report: BenchmarkReport, compared_with: Mapping[str, float] | None = None) -> None:
     """Add figures and raise figures. No figure of this file, or of `compared_with`, is lowered or removed."""
     reference = _highest(_saved_in(path), compared_with or {})
     figures = {
@@ -39,7 +39,7 @@ def save(path: Path, report: Report, compared_with: Mapping[str, float] | None =
     _write(path, _highest(reference, figures))
 
 
-def replace_figures(path: Path, report: Report) -> None:
+def replace_figures(path: Path, report: BenchmarkReport) -> None:
     """Replace the saved figures with the measured ones, even if they are lower. A copy of the old file is kept."""
     saved = _saved_in(path)
     figures = {each.name: each.typical for each in report.comparisons if each.typical and not each.below_floor}

@@ -81,7 +81,7 @@ class Conclusion:
 
 
 @dataclass
-class Report(Conclusion):
+class BenchmarkReport(Conclusion):
     runs: list[ToolRun] = field(default_factory=list)
     comparisons: list[Comparison] = field(default_factory=list)
     campaign: Manifest | None = None

@@ -19,7 +19,7 @@ from gpufleet.health import settings as health
 from gpufleet.health.checker import Checker
 from gpufleet.jobs.sampler import CGROUPS
 from gpufleet.protocol.client import Client
-from gpufleet.protocol.settings import SETTINGS_FILE, Settings
+from gpufleet.protocol.settings import SETTINGS_FILE, ServiceSettings
 
 _REPORT_TIMEOUT_S = 10  # a report that gets no answer delays the next one
 
@@ -35,7 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> NoReturn:
-    settings = Settings.load(arguments.settings)
+    settings = ServiceSettings.load(arguments.settings)
     log_to_journal()
     checker = Checker(health.HealthSettings.load(arguments.checks), service=True)
     Agent(settings, checker, Client(settings.controller, settings.port, _REPORT_TIMEOUT_S), arguments.cgroups).run()

@@ -15,9 +15,9 @@ import os
 import time
 from pathlib import Path
 
-from gpufleet.backup import backups, routine, second_copy
+from gpufleet.backup import backups, scheduled, second_copy
 from gpufleet.backup.settings import BackupSettings
-from gpufleet.common.words import counted
+from gpufleet.common.units import duration
 from gpufleet.errors import UserError
 from gpufleet.findings import Status
 
@@ -43,9 +43,9 @@ def run(arguments: argparse.Namespace) -> int:
     if not arguments.service_ended:
         # A backup in another folder says nothing about the schedule, so it writes no metrics.
         unscheduled = BackupSettings(str(arguments.folder), max_age_s=0)
-        print(routine.back_up(unscheduled if is_elsewhere else settings, arguments.keep))
+        print(scheduled.back_up(unscheduled if is_elsewhere else settings, arguments.keep))
     elif os.environ.get("SERVICE_RESULT") != "success":
-        routine.write_metrics(settings, failed=True)
+        scheduled.write_metrics(settings, failed=True)
     return Status.OK.exit_code
 
 
@@ -83,8 +83,7 @@ def _judge_age(folder: Path, max_age_s: int) -> Status:
     age_s = int(time.time() - made_at)
     if not max_age_s or age_s <= max_age_s:
         return Status.OK
-    age = counted(age_s // 86400, "day") if age_s > 3 * 86400 else counted(age_s // 3600, "hour")
-    problem = f"The newest backup is {age} old" if made_at else "It contains no backup"
+    problem = f"The newest backup is {duration(age_s)} old" if made_at else "It contains no backup"
     return _fail(str(folder), f"{problem}. See: journalctl -u gpufleet-backup")
 
 

@@ -22,8 +22,8 @@ from threading import Event
 
 from gpufleet.bench.campaign import campaign, progress
 from gpufleet.bench.campaign.node_selection import CampaignOptions
-from gpufleet.bench.campaign.settings import SETTINGS_FILE, Settings
-from gpufleet.bench.campaign.store import CampaignPlan, Store
+from gpufleet.bench.campaign.settings import SETTINGS_FILE, BenchmarkSettings
+from gpufleet.bench.campaign.store import CampaignPlan, CampaignStore
 from gpufleet.bench.show.document import as_json
 from gpufleet.bench.show.text import as_text
 from gpufleet.errors import UserError
@@ -51,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
     if os.geteuid() != 0:
         raise UserError("A benchmark takes whole nodes and may drain some. Run it as root, on the controller.")
     options = CampaignOptions(**{key.name: getattr(arguments, key.name) for key in fields(CampaignOptions)})
-    store = Store()
+    store = CampaignStore()
     if arguments.resume and options != CampaignOptions(suite=""):
         raise UserError("--resume reuses the original options. Remove the other options, or start a new campaign.")
     try:
@@ -63,7 +63,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise UserError(f"{error.filename or store.root}: {error.strerror}. Fix that, then use --resume.") from error
 
 
-def _dry_run(arguments: argparse.Namespace, options: CampaignOptions, store: Store) -> int:
+def _dry_run(arguments: argparse.Namespace, options: CampaignOptions, store: CampaignStore) -> int:
     plan = _print_plan(arguments, options, store)
     status = Status.OK if plan.selection.tested else Status.UNKNOWN
     if arguments.json:
@@ -71,7 +71,7 @@ def _dry_run(arguments: argparse.Namespace, options: CampaignOptions, store: Sto
     return status.exit_code
 
 
-def _benchmark(arguments: argparse.Namespace, options: CampaignOptions, store: Store) -> int:
+def _benchmark(arguments: argparse.Namespace, options: CampaignOptions, store: CampaignStore) -> int:
     campaign.end_crashed_retest(store)
     plan = _print_plan(arguments, options, store)
     if not plan.selection.tested:
@@ -90,11 +90,11 @@ def _benchmark(arguments: argparse.Namespace, options: CampaignOptions, store: S
     return report.status.exit_code
 
 
-def _print_plan(arguments: argparse.Namespace, options: CampaignOptions, store: Store) -> CampaignPlan:
+def _print_plan(arguments: argparse.Namespace, options: CampaignOptions, store: CampaignStore) -> CampaignPlan:
     if arguments.resume:
         plan = CampaignPlan.load(campaign.interrupted(store))
     else:
-        plan = campaign.prepare(options, Settings.load(arguments.settings), store)
+        plan = campaign.prepare(options, BenchmarkSettings.load(arguments.settings), store)
     progress.say("\n".join(progress.opening(plan)))
     return plan
 

@@ -23,7 +23,7 @@ from gpufleet.controller.requests import answer
 from gpufleet.controller.server import Server
 from gpufleet.controller.slurm_exporter import SlurmExporter
 from gpufleet.controller.store import StateStore
-from gpufleet.protocol.settings import SETTINGS_FILE, Settings
+from gpufleet.protocol.settings import SETTINGS_FILE, ServiceSettings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,13 +32,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    settings = Settings.load(arguments.settings)
+    settings = ServiceSettings.load(arguments.settings)
     if not arguments.validate:
         _serve(settings)
     return 0
 
 
-def _serve(settings: Settings) -> None:
+def _serve(settings: ServiceSettings) -> None:
     log_to_journal()
     folders = Folders.load(if_missing=Folders.of(service=settings.state_dir, metrics=settings.metrics_dir))
     folders.require_mounted()
@@ -47,6 +47,6 @@ def _serve(settings: Settings) -> None:
     exporter = SlurmExporter(Path(settings.metrics_dir))
     start_service_thread(Server(("", settings.port), partial(answer, controller)).serve_forever)
     start_service_thread(exporter.run)
-    start_service_thread(BenchmarkSync(controller, campaigns.Store()).run)
+    start_service_thread(BenchmarkSync(controller, campaigns.CampaignStore()).run)
     start_service_thread(controller.slurmdbd.run)
     controller.run(after_round=exporter.set_snapshot)

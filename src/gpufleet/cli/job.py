@@ -17,7 +17,7 @@ import json
 
 from gpufleet.jobs import log_files
 from gpufleet.jobs.diagnosis import diagnose
-from gpufleet.jobs.facts import Facts
+from gpufleet.jobs.facts import JobFacts
 from gpufleet.jobs.show import as_text
 from gpufleet.protocol.client import Client
 
@@ -34,7 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    facts = Facts.from_json(Client.of_this_cluster().ask("job", job_id=arguments.id))
+    facts = JobFacts.from_json(Client.of_this_cluster().ask("job", job_id=arguments.id))
     logs = log_files.read_named(arguments.log, facts) if arguments.log else log_files.read_own(facts)
     diagnosis = diagnose(facts, logs)
     print(json.dumps(diagnosis.to_json(), indent=1) if arguments.json else as_text(diagnosis))

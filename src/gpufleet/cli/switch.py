@@ -16,7 +16,7 @@ from gpufleet.common.service import log_to_journal
 from gpufleet.errors import UserError
 from gpufleet.findings import Status
 from gpufleet.power import programs
-from gpufleet.power.settings import SETTINGS_FILE, Settings
+from gpufleet.power.settings import SETTINGS_FILE, PowerSettings
 from gpufleet.slurm.setup.summary import folded
 
 _PROGRAMS = {"suspend": programs.suspend, "resume": programs.resume, "resume-failed": programs.note_failure}
@@ -29,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    settings = Settings.load(arguments.settings)
+    settings = PowerSettings.load(arguments.settings)
     if arguments.verb == "state":
         return _show(programs.states(settings, expand(arguments.nodes) if arguments.nodes else list(settings.bmcs)))
     if not arguments.nodes:

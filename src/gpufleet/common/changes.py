@@ -29,7 +29,7 @@ BACKUP_SUFFIX = ".before-gpufleet"
 # True keeps a file out of the diff. A function takes its text, and returns it with the secrets hidden.
 Secret = Union[bool, Callable[[str], str]]
 
-_QUOTED_VALUE = re.compile(r'"?\w+://\S+|`[^`]*`')  # how validators quote a URL, or a value of the wrong type
+_QUOTED_VALUE = re.compile(r'(?<=parse )"[^"]*"|"?\w+://\S+|`[^`]*`')  # how validators quote a URL or a wrong value
 
 
 def is_foreign(path: Path) -> bool:

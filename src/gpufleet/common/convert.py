@@ -57,7 +57,14 @@ def _builder(kind: Any) -> _Builder:
 def _dataclass_builder(kind: Any) -> _Builder:
     names = vars(sys.modules[kind.__module__])
     builders = {field.name: _field_builder(str(field.type), names) for field in fields(kind)}
-    return lambda value: kind(**{name: build(_checked(value, dict)[name]) for name, build in builders.items()})
+
+    def build_field(name: str, entry: dict[str, Any]) -> Any:
+        try:
+            return builders[name](entry[name])
+        except TypeError as error:
+            raise TypeError(f"{name}: {error}") from None
+
+    return lambda value: kind(**{name: build_field(name, _checked(value, dict)) for name in builders})
 
 
 def _field_builder(hint: str, names: dict[str, Any]) -> _Builder:

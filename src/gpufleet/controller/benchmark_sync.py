@@ -10,8 +10,8 @@ import time
 from collections.abc import Iterable, Mapping
 from typing import NoReturn
 
-from gpufleet.bench.campaign import standing
-from gpufleet.bench.campaign.store import Store
+from gpufleet.bench.campaign import saved_verdicts
+from gpufleet.bench.campaign.store import CampaignStore
 from gpufleet.common.metrics import MetricsFile
 from gpufleet.common.service import ProblemLog
 from gpufleet.controller.loop import Controller
@@ -22,7 +22,7 @@ _PAUSE_S = 5
 
 
 class BenchmarkSync:
-    def __init__(self, controller: Controller, store: Store) -> None:
+    def __init__(self, controller: Controller, store: CampaignStore) -> None:
         self._controller, self._store = controller, store
         self._metrics = MetricsFile(store.metrics)
 
@@ -37,17 +37,17 @@ class BenchmarkSync:
             time.sleep(_PAUSE_S)
 
     def sync(self) -> None:
-        if not self._store.standing.exists():
+        if not self._store.verdicts_file.exists():
             return
-        with self._store.standing_locked():
-            saved = standing.load(self._store.standing)
+        with self._store.verdicts_locked():
+            saved = saved_verdicts.load(self._store.verdicts_file)
             with self._controller.lock:
                 skipped_at = {host: each.benchmark_skipped_at for host, each in self._controller.state.records.items()}
                 kept = {host: each for host, each in saved.items() if each.tested_at > skipped_at.get(host, 0)}
-                standings = standing.hand_over(kept, self._submit)
+                standings = saved_verdicts.submit_unsent(kept, self._submit)
             self._drop_from_metrics(saved.keys() - kept.keys(), skipped_at)
             if standings != saved:
-                standing.save(self._store.standing, standings)
+                saved_verdicts.save(self._store.verdicts_file, standings)
 
     def _submit(self, bad: Mapping[str, Finding], passed: Iterable[str]) -> None:
         """On a failing disk the same verdicts come again and again."""
@@ -58,6 +58,6 @@ class BenchmarkSync:
     def _drop_from_metrics(self, dropped: set[str], skipped_at: Mapping[str, float]) -> None:
         if any(skipped_at.values()) and self._store.metrics.exists():
             lines = self._store.metrics.read_text(errors="replace").splitlines()
-            remaining = standing.metrics_without(lines, dropped, skipped_at)
+            remaining = saved_verdicts.metrics_without(lines, dropped, skipped_at)
             if remaining != lines:
                 self._metrics.write(remaining)

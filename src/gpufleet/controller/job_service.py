@@ -14,12 +14,12 @@ from gpufleet.common.convert import from_json
 from gpufleet.common.service import ProblemLog
 from gpufleet.errors import UserError
 from gpufleet.findings import Status
-from gpufleet.jobs.facts import Facts
-from gpufleet.jobs.history import History
+from gpufleet.jobs.facts import JobFacts
+from gpufleet.jobs.history import JobHistory
 from gpufleet.jobs.usage import Sample
 from gpufleet.protocol import munge
 from gpufleet.protocol.reports import NodeHealth
-from gpufleet.protocol.settings import Settings
+from gpufleet.protocol.settings import ServiceSettings
 from gpufleet.slurm import runs as slurm
 
 _CHECKS_TAKE_S = 30
@@ -29,9 +29,9 @@ _MAX_EARLIER_RUNS = 10
 
 
 class JobService:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: ServiceSettings) -> None:
         self._settings = settings
-        self.history = History(Path(settings.state_dir, "jobs.sqlite"), 1.5 * settings.interval_s + _CHECKS_TAKE_S)
+        self.history = JobHistory(Path(settings.state_dir, "jobs.sqlite"), 1.5 * settings.interval_s + _CHECKS_TAKE_S)
         self._slots = threading.Semaphore(_AT_ONCE)
         self._problems = ProblemLog("jobs are not recorded")
 
@@ -45,7 +45,7 @@ class JobService:
         with self._logging_errors():
             self.history.add_samples(from_json(str, node), samples, has_strays, time.time())
 
-    def facts_for(self, uid: int, job_id: str) -> Facts:
+    def facts_for(self, uid: int, job_id: str) -> JobFacts:
         if not slurm.JOB_ID.fullmatch(job_id):
             raise UserError(f"{job_id[:40]!r} is not a job's number. Give one like 1234, or 1234_5 in an array.")
         if not self._slots.acquire(timeout=_WAIT_S):
@@ -55,13 +55,13 @@ class JobService:
         finally:
             self._slots.release()
 
-    def _facts(self, runs: Sequence[slurm.Run]) -> Facts:
+    def _facts(self, runs: Sequence[slurm.JobRun]) -> JobFacts:
         *earlier, run = [run for run in runs if run.started_at] or runs[-1:]
-        facts = Facts(run, time.time(), self._settings.interval_s, earlier_runs=earlier[-_MAX_EARLIER_RUNS:])
+        facts = JobFacts(run, time.time(), self._settings.interval_s, earlier_runs=earlier[-_MAX_EARLIER_RUNS:])
         if not run.started_at:
             return facts
         script = slurm.read_script(run) if run.is_batch else None
-        facts = replace(facts, script=script, share=slurm.read_share(run.nodes))
+        facts = replace(facts, script=script, share=slurm.read_resources_per_gpu(run.nodes))
         try:
             nodes = {name: self.history.of_job(run.number, name, run.started_at, facts.end) for name in run.hosts}
         except UserError as error:
@@ -77,7 +77,7 @@ class JobService:
             self._problems.report(str(error))
 
 
-def _own_runs(uid: int, job_id: str) -> list[slurm.Run]:
+def _own_runs(uid: int, job_id: str) -> list[slurm.JobRun]:
     runs = slurm.read_runs(job_id)
     if not runs:
         raise UserError(f"Slurm has no record of job {job_id}. See your jobs with: sacct --starttime=now-7days")

@@ -25,10 +25,10 @@ from gpufleet.controller.store import StateStore
 from gpufleet.errors import UserError
 from gpufleet.findings import Finding
 from gpufleet.protocol.reports import NodeReport
-from gpufleet.protocol.settings import Settings
+from gpufleet.protocol.settings import ServiceSettings
 from gpufleet.slurm import nodes as slurm
 from gpufleet.slurm.command import SlurmError
-from gpufleet.slurm.sleep import Sleep, read_sleep
+from gpufleet.slurm.power_state import PowerState, read_power_states
 
 _LONGEST_PAUSE_S = 10  # how late a person's drain or resume, or the end of a retest, is noticed
 _SHORTEST_PAUSE_S = 0.2  # protects slurmctld when all nodes report changes at once
@@ -39,14 +39,14 @@ _log = logging.getLogger(__name__)
 class Controller:
     """`lock` guards the attributes. It is never held while Slurm is asked, so reports arrive even if Slurm hangs."""
 
-    def __init__(self, settings: Settings, store: StateStore) -> None:
+    def __init__(self, settings: ServiceSettings, store: StateStore) -> None:
         self.store = store
         self.state = store.load(settings, time.time())
         self.jobs, self.slurmdbd = JobService(settings), SlurmdbdCheck()  # these two do not need `lock`
         self.problem = "Slurm has not answered yet."
         self.round_ended_at = 0.0
         self.lock = threading.Condition()
-        self._sleep: dict[str, Sleep] = {}
+        self._sleep: dict[str, PowerState] = {}
         self._needs_round = threading.Event()
         self._rounds_begun = self._rounds_ended = 0
         self._events_in_journal = self.state.event_count
@@ -134,7 +134,7 @@ class Controller:
 
     def _read_cluster(self) -> None:
         nodes = slurm.read_nodes()
-        sleep = read_sleep(nodes.values())
+        sleep = read_power_states(nodes.values())
         with self.lock:
             self._sleep = sleep
             observe_cluster(self.state, nodes, time.time())

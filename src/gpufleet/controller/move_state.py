@@ -15,12 +15,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gpufleet.bench.campaign.store import Store
+from gpufleet.bench.campaign.store import CampaignStore
 from gpufleet.common import mounts, state_root
 from gpufleet.common.state_root import CONTROLLER_FILES, JOB_HISTORY_FILES, MARKER, FileSet, Folders, delete
+from gpufleet.common.systemd import is_active
 from gpufleet.common.tools import output_of
 from gpufleet.errors import UserError
-from gpufleet.slurm.setup.host import is_active
 
 _SERVICE = "gpufleet-controller"
 _SUBFOLDERS = ("benchmark", "maintenance", "power", "retired")
@@ -47,8 +47,8 @@ class _Move:
             self.target.mkdir(stat.S_IMODE(source.st_mode), parents=True)
             os.chown(self.target, source.st_uid, source.st_gid)
         if paths := self.files.paths():
-            output_of(["cp", "--archive", "--update", *map(str, paths), str(self.target)], _COPY_TIMEOUT_S)
-            output_of(["sync", "--file-system", str(self.target)], _COPY_TIMEOUT_S)
+            output_of("cp", "--archive", "--update", *map(str, paths), str(self.target), timeout_s=_COPY_TIMEOUT_S)
+            output_of("sync", "--file-system", str(self.target), timeout_s=_COPY_TIMEOUT_S)
 
 
 def set_folders(request: Mapping[str, Any]) -> dict[str, Any]:
@@ -62,12 +62,12 @@ def set_folders(request: Mapping[str, Any]) -> dict[str, Any]:
         _check(old, new, moves)
         with ExitStack() as stack:
             if moves and (old.root / "benchmark/lock").exists():
-                stack.enter_context(Store(old.root / "benchmark").locked())
+                stack.enter_context(CampaignStore(old.root / "benchmark").locked())
             changes = [f"move {path} to {move.target}" for move in moves for path in move.files.paths()]
             if not request["check"]:
                 if new != old and is_active(_SERVICE):
-                    stack.callback(output_of, ["systemctl", "start", _SERVICE])
-                    output_of(["systemctl", "stop", _SERVICE])
+                    stack.callback(output_of, "systemctl", "start", _SERVICE)
+                    output_of("systemctl", "stop", _SERVICE)
                 _switch(old, new, moves)
     except OSError as error:
         raise UserError(

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from gpufleet.errors import UserError
-from gpufleet.protocol.settings import SETTINGS_FILE, Settings
+from gpufleet.protocol.settings import SETTINGS_FILE, ServiceSettings
 
 _PROC = Path("/proc")
 _LISTENING = "0A"
@@ -17,7 +17,7 @@ _OUR_COMMAND = b"gpufleet\0controller\0"
 
 def choose(request: Mapping[str, Any]) -> dict[str, int]:
     """Only the inventory changes the port, because hosts outside the run and the site's firewalls know the old one."""
-    port = _installed_port() if request["port"] is None else Settings(port=request["port"]).port
+    port = _installed_port() if request["port"] is None else ServiceSettings(port=request["port"]).port
     if sockets := set(_sockets_listening_on(port)):
         holders = dict(_holders_of(sockets))
         if not any(_OUR_COMMAND in command for command in holders):
@@ -31,9 +31,9 @@ def choose(request: Mapping[str, Any]) -> dict[str, int]:
 
 def _installed_port() -> int:
     if not SETTINGS_FILE.exists():
-        return Settings.port
+        return ServiceSettings.port
     try:
-        return Settings.load(SETTINGS_FILE).port
+        return ServiceSettings.load(SETTINGS_FILE).port
     except UserError as error:
         raise UserError(
             f"{SETTINGS_FILE} is damaged on the controller, so its port is unknown. "

@@ -17,8 +17,8 @@ from gpufleet.common.service import ProblemLog
 from gpufleet.controller import slurm_metrics
 from gpufleet.errors import UserError
 from gpufleet.slurm.nodes import Node
-from gpufleet.slurm.queue import Job, Seat, read_queue, read_seats
-from gpufleet.slurm.sleep import Sleep
+from gpufleet.slurm.power_state import PowerState
+from gpufleet.slurm.queue import GpuSlot, QueuedJob, read_gpu_slots, read_queue
 
 _SHORTEST_PAUSE_S = 5
 _SNAPSHOT_TIMEOUT_S = 60
@@ -27,7 +27,7 @@ _MAX_LOOKUPS = 50  # in one round, so that a burst of new jobs is not a burst of
 
 class NodeSnapshot(NamedTuple):
     nodes: list[Node]
-    sleep: dict[str, Sleep]
+    sleep: dict[str, PowerState]
 
 
 class SlurmExporter:
@@ -35,7 +35,7 @@ class SlurmExporter:
         self._file = MetricsFile(metrics_dir / "slurm.prom")
         self._private_dir = Path(f"{metrics_dir}-private")
         self._private_file = MetricsFile(self._private_dir / "slurm-jobs.prom")
-        self._seats: dict[Job, list[Seat]] = {}
+        self._seats: dict[QueuedJob, list[GpuSlot]] = {}
         self._snapshot: NodeSnapshot | None = None
         self._has_snapshot = threading.Event()
         self._problems = ProblemLog("no metrics of Slurm")
@@ -77,10 +77,10 @@ class SlurmExporter:
         ]
         return lines, [*slurm_metrics.of_gpus(holders), *slurm_metrics.of_users(jobs)]
 
-    def _holders(self, running: Collection[Job]) -> dict[Seat, Job]:
+    def _holders(self, running: Collection[QueuedJob]) -> dict[GpuSlot, QueuedJob]:
         """A job keeps its GPUs, so Slurm is asked once. One that is requeued or resized counts as a new job."""
         self._seats = {job: self._seats[job] for job in running if job in self._seats}
         for job in [job for job in running if job not in self._seats][:_MAX_LOOKUPS]:
             with suppress(UserError):  # it has just ended
-                self._seats[job] = read_seats(job)
+                self._seats[job] = read_gpu_slots(job)
         return {seat: job for job, seats in self._seats.items() for seat in seats}

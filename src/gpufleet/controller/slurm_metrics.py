@@ -11,15 +11,15 @@ from collections.abc import Collection, Iterator, Mapping
 
 from gpufleet.common.metrics import gauge
 from gpufleet.slurm.nodes import Node
-from gpufleet.slurm.queue import Job, Seat
-from gpufleet.slurm.sleep import Sleep
+from gpufleet.slurm.power_state import PowerState
+from gpufleet.slurm.queue import GpuSlot, QueuedJob
 
 _MAX_TEXT_CHARACTERS = 250
 _MAX_USERS = 100
 _MAINTENANCE_REASONS = ("maintenance", "rolling maintenance")  # a person's, and playbooks/maintenance.yml's
 
 
-def of_nodes(nodes: Collection[Node], holders: Mapping[Seat, Job]) -> Iterator[str]:
+def of_nodes(nodes: Collection[Node], holders: Mapping[GpuSlot, QueuedJob]) -> Iterator[str]:
     allocated = Counter(name for name, _ in holders)
     yield from gauge(
         "slurm_node_info",
@@ -37,7 +37,7 @@ def of_nodes(nodes: Collection[Node], holders: Mapping[Seat, Job]) -> Iterator[s
         yield from gauge(f"slurm_node_{name}", meaning, samples)
 
 
-def of_sleep(sleep: Mapping[str, Sleep]) -> Iterator[str]:
+def of_sleep(sleep: Mapping[str, PowerState]) -> Iterator[str]:
     yield from gauge(
         "slurm_node_power",
         "The power state of a node that is not awake as usual: asleep, waking, left-on or wake-failed",
@@ -48,7 +48,7 @@ def of_sleep(sleep: Mapping[str, Sleep]) -> Iterator[str]:
     )
 
 
-def of_gpus(holders: Mapping[Seat, Job]) -> Iterator[str]:
+def of_gpus(holders: Mapping[GpuSlot, QueuedJob]) -> Iterator[str]:
     yield from gauge(
         "slurm_gpu_job_id",
         "The number of the job that holds the GPU",
@@ -64,7 +64,7 @@ def of_gpus(holders: Mapping[Seat, Job]) -> Iterator[str]:
     )
 
 
-def of_queue(jobs: Collection[Job], partitions: Collection[str], now: float) -> Iterator[str]:
+def of_queue(jobs: Collection[QueuedJob], partitions: Collection[str], now: float) -> Iterator[str]:
     """A job that may run in several partitions counts in the first."""
     counts = Counter({(partition, state): 0 for partition in partitions for state in ("pending", "running")})
     counts.update((_partition(job), job.state.lower()) for job in jobs)
@@ -84,7 +84,7 @@ def of_queue(jobs: Collection[Job], partitions: Collection[str], now: float) -> 
         yield from gauge(f"slurm_{name}", meaning, [({label: key}, value) for key, value in values])
 
 
-def of_users(jobs: Collection[Job]) -> Iterator[str]:
+def of_users(jobs: Collection[QueuedJob]) -> Iterator[str]:
     waiting = Counter(job.user for job in jobs if job.state == "PENDING").most_common(_MAX_USERS)
     yield from gauge(
         "slurm_pending_jobs_by_user",
@@ -106,11 +106,11 @@ def _state(node: Node) -> str:
     return node.state.lower()
 
 
-def _partition(job: Job) -> str:
+def _partition(job: QueuedJob) -> str:
     return job.partition.partition(",")[0]
 
 
-def _cause(job: Job) -> str:
+def _cause(job: QueuedJob) -> str:
     """Some reasons end with a list of nodes, which would make a series of each list."""
     return re.split(r"[,:]", job.reason)[0][:60]
 

@@ -12,7 +12,7 @@ from gpufleet.controller.nodes.records import NodeRecord, WaitReason, has_jobs, 
 from gpufleet.controller.nodes.state import ControllerState
 from gpufleet.findings import JSON_SCHEMA, Action, Finding, Status, worst, worst_first
 from gpufleet.slurm.nodes import Node
-from gpufleet.slurm.sleep import Phase, Sleep
+from gpufleet.slurm.power_state import PowerPhase, PowerState
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class NodeStatus:
     record: NodeRecord  # a copy, so it can be read without the lock
     in_slurm: Node | None
     next_step: str
-    sleep: Sleep | None
+    sleep: PowerState | None
 
     @property
     def status(self) -> Status:
@@ -43,7 +43,7 @@ class NodeStatus:
         """Evidence quotes the kernel log, which names other people's processes, so it is only for root."""
         findings = self.findings if with_evidence else [replace(finding, evidence=()) for finding in self.findings]
         return {
-            "status": Phase.ASLEEP.value if self.is_asleep else self.status.value,
+            "status": PowerPhase.ASLEEP.value if self.is_asleep else self.status.value,
             "phase": phase_of(self.record, self.in_slurm).value,
             "power": self.sleep and self.sleep.phase.value,
             "findings": [finding.to_json() for finding in findings],
@@ -94,7 +94,7 @@ def is_listed(state: ControllerState, name: str) -> bool:
 
 
 def cluster_status(
-    state: ControllerState, sleep: Mapping[str, Sleep], problem: str, now: float, names: Collection[str] | None
+    state: ControllerState, sleep: Mapping[str, PowerState], problem: str, now: float, names: Collection[str] | None
 ) -> ClusterStatus:
     """Of the named nodes, or of all."""
     names = names or sorted((name for name in {*state.nodes, *state.health} if is_listed(state, name)), key=natural_key)
@@ -102,7 +102,7 @@ def cluster_status(
     return ClusterStatus(nodes, state.settings.drain, state.cap_reached, problem)
 
 
-def _node_status(state: ControllerState, name: str, sleep: Sleep | None, now: float) -> NodeStatus:
+def _node_status(state: ControllerState, name: str, sleep: PowerState | None, now: float) -> NodeStatus:
     record, health, node = state.record_of(name), state.health.get(name), state.nodes.get(name)
     findings = [*(health.report.findings if health else ()), *([record.benchmark] if record.benchmark else [])]
     advice = ""
@@ -119,7 +119,7 @@ def _node_status(state: ControllerState, name: str, sleep: Sleep | None, now: fl
         findings.append(sleep.finding)
         advice = "gpufleet switch state, on the controller"
     how_to_resume = ""
-    if node and node.is_taken_out_by_slurm and not (sleep and sleep.phase is Phase.WAKE_FAILED):
+    if node and node.is_taken_out_by_slurm and not (sleep and sleep.phase is PowerPhase.WAKE_FAILED):
         summary = "Slurm has taken it out of service" if node.is_out_of_service else "Slurm gives it no jobs"
         findings.append(Finding("slurm", Status.WARN, summary, evidence=(f"State={node.full_state}",)))
         how_to_resume = _how_to_resume(node)

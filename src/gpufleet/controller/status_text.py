@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from gpufleet.common.hostlist import fold
-from gpufleet.common.words import counted
+from gpufleet.common.table import aligned
+from gpufleet.common.units import local_time
+from gpufleet.common.words import counted, printable
 from gpufleet.controller.nodes.phases import MEANINGS, NodePhase
 from gpufleet.findings import Finding, Status
 from gpufleet.health.show import headline
@@ -28,7 +29,7 @@ def cluster_text(document: Mapping[str, Any]) -> str:
         for (status, finding, phase, next_step), names in groups.items()
     ]
     rows.sort(key=lambda row: (-1 if row[0] == "asleep" else Status(row[0]).severity, row[3]))
-    return _printable([*_table(rows), *_remarks(document)])
+    return _printable([*aligned(rows), *_remarks(document)])
 
 
 def node_text(document: Mapping[str, Any]) -> str:
@@ -41,18 +42,14 @@ def node_text(document: Mapping[str, Any]) -> str:
         "slurm": node["slurm_state"],
         "reason": node["reason"],
         "power": _POWER.get(node["power"]),
-        "reported": _clock_time(node["reported_at"]) if node["reported_at"] else "no report yet",
+        "reported": local_time(node["reported_at"]) if node["reported_at"] else "no report yet",
         "next": node["next"],
     }
-    lines = [f"{name}: {node['status']}", *_table([(f"  {key}", fact) for key, fact in facts.items() if fact])]
+    lines = [f"{name}: {node['status']}", *aligned([(f"  {key}", fact) for key, fact in facts.items() if fact])]
     for finding in map(Finding.from_json, node["findings"]):
         lines += ["", f"{finding.status.value}: {headline(finding)}", *(f"    {line}" for line in finding.evidence)]
-    history = [(_clock_time(it["at"]), it["event"], it["phase"] or "", it["detail"]) for it in document["history"]]
-    return _printable([*lines, "", *(_table(history) or ["The audit log has no event for it."]), *_remarks(document)])
-
-
-def _clock_time(moment: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))
+    history = [(local_time(it["at"]), it["event"], it["phase"] or "", it["detail"]) for it in document["history"]]
+    return _printable([*lines, "", *(aligned(history) or ["The audit log has no event for it."]), *_remarks(document)])
 
 
 def _worst_finding(node: Mapping[str, Any]) -> str:
@@ -92,17 +89,6 @@ def _remarks(document: Mapping[str, Any]) -> Iterator[str]:
         yield "gpufleet only observes. To let it drain and resume nodes, set health_service_drain: true."
 
 
-def _table(rows: list[Any]) -> list[str]:
-    """A row's last cell does not widen its column, and an empty column is left out."""
-    widths: dict[int, int] = {}
-    for row in rows:
-        for column, cell in enumerate(row):
-            if any(row[column + 1 :]):
-                widths[column] = max(widths.get(column, 0), len(cell))
-    cells = [[cell.ljust(widths.get(column, 0)) for column, cell in enumerate(row)] for row in rows]
-    return ["   ".join(filter(None, row)).rstrip() for row in cells]
-
-
 def _printable(lines: list[str]) -> str:
     """Reasons and log lines are other people's text, and this goes to root's terminal."""
-    return "\n".join("".join(each if each.isprintable() else " " for each in line) for line in lines)
+    return "\n".join(map(printable, lines))

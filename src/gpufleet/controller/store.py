@@ -20,7 +20,7 @@ from gpufleet.controller.nodes.records import AuditEvent, NodeRecord
 from gpufleet.controller.nodes.state import ControllerState
 from gpufleet.controller.state_file import FORMAT, SavedState
 from gpufleet.errors import UserError
-from gpufleet.protocol.settings import Settings
+from gpufleet.protocol.settings import ServiceSettings
 
 MEMORY_FOLDER = Path("/run/gpufleet-controller")
 
@@ -51,7 +51,7 @@ class StateStore:
     def close(self) -> None:
         os.close(self._lock)
 
-    def load(self, settings: Settings, now: float) -> ControllerState:
+    def load(self, settings: ServiceSettings, now: float) -> ControllerState:
         state = ControllerState(settings, started_at=now)
         newest = self._memory_file if self._memory_file.exists() else self._state_file
         if newest.exists():

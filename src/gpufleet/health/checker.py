@@ -29,7 +29,7 @@ _AGENT_DCGM_TIMEOUT_S = 60
 
 
 @dataclass(frozen=True)
-class Checkup:
+class CheckResults:
     """The result of one pass of all checks."""
 
     log_findings: tuple[Finding, ...] = ()
@@ -48,7 +48,7 @@ class Checkup:
     def status(self) -> Status:
         return worst(finding.status for finding in self.findings)
 
-    def with_log(self, findings: Iterable[Finding]) -> Checkup:
+    def with_log(self, findings: Iterable[Finding]) -> CheckResults:
         return replace(self, log_findings=tuple(findings))
 
     def to_json(self) -> dict[str, Any]:
@@ -116,12 +116,12 @@ class Checker:
         self._not_yet_running = ("slurmd", "slurmd.service") if before_slurmd else ()
         self._tasks = list(self._tasks_for(self._installed))
 
-    def run(self) -> Checkup:
+    def run(self) -> CheckResults:
         problems = self._reload_installed()
         for task in self._tasks:
             task.start()
         found = (*problems, *(finding for task in self._tasks for finding in task.findings()))
-        checkup = Checkup(
+        checkup = CheckResults(
             tuple(self.log.findings()),
             found,
             ports=self._ports.ports,

@@ -16,7 +16,7 @@ from gpufleet.common import process
 from gpufleet.common.words import counted
 from gpufleet.findings import Finding
 from gpufleet.health import failed_gpus, show
-from gpufleet.health.checker import Checker, Checkup
+from gpufleet.health.checker import Checker, CheckResults
 from gpufleet.health.kernel.log_reader import LogReader
 from gpufleet.health.kernel.privacy import MASK, is_safe_to_share, masked
 from gpufleet.health.settings import HealthSettings
@@ -108,7 +108,7 @@ def _kernel_log(path: Path) -> tuple[str, str, str]:
         return "kernel.log", "", f"left out: {path}: {error.strerror}"
 
 
-def _outputs(checkup: Checkup, timeout_s: float) -> Iterator[tuple[str, str, str]]:
+def _outputs(checkup: CheckResults, timeout_s: float) -> Iterator[tuple[str, str, str]]:
     """A tool that has hung is not called again."""
     hung = {"nvidia-smi" for finding in checkup.findings if finding.check == "nvidia-smi" and finding.soft}
     for name, command in _COMMANDS.items():

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from gpufleet.errors import UserError
 from gpufleet.findings import Status
 from gpufleet.health import serials
-from gpufleet.health.checker import Checkup
+from gpufleet.health.checker import CheckResults
 from gpufleet.health.serials import Board
 from gpufleet.health.settings import HealthSettings
 
@@ -18,7 +18,9 @@ _BY_INDEX = re.compile(r"GPU (\d+)\b(?![\d:a-f]{3}| \()")
 _Source = tuple[str, Mapping[str, Board]]
 
 
-def describe(checkup: Checkup, settings: HealthSettings, boot_id: str, log: str, previous_log: str) -> Iterator[str]:
+def describe(
+    checkup: CheckResults, settings: HealthSettings, boot_id: str, log: str, previous_log: str
+) -> Iterator[str]:
     """One line for each GPU, the failed ones first."""
     try:
         saved = serials.load(settings)
@@ -45,7 +47,7 @@ def _record(address: str, board: Board, boot_id: str, advice: str) -> _Source:
     return f"gpufleet's record of {when}", {address: board}
 
 
-def _failed(checkup: Checkup, missing: Sequence[str]) -> list[str]:
+def _failed(checkup: CheckResults, missing: Sequence[str]) -> list[str]:
     """The addresses of the GPUs that a failure names, and of those that make the count too low."""
     by_index = {str(gpu.index): gpu.address for gpu in checkup.gpus}
     addresses = []

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterable
 
+from gpufleet.common.units import duration
 from gpufleet.findings import Action, Finding, Status, worst_first
 
 STATUS_WIDTH = 9
@@ -13,7 +14,7 @@ STATUS_WIDTH = 9
 def headline(finding: Finding) -> str:
     if finding.logged_at is None:
         return finding.summary
-    return f"{finding.summary}, {_age(time.time() - finding.logged_at)}"
+    return f"{finding.summary}, {duration(time.time() - finding.logged_at)} ago"
 
 
 def next_step(finding: Finding) -> str:
@@ -34,10 +35,3 @@ def details(status: Status, title: str, findings: Iterable[Finding]) -> str:
 def note(headline: str, *lines: str) -> str:
     """A note that is not a finding, in the same columns as the findings."""
     return "\n".join([f"  {'note':{STATUS_WIDTH}}{headline}", *(f"{'':{STATUS_WIDTH + 4}}{line}" for line in lines)])
-
-
-def _age(seconds: float) -> str:
-    for unit, length_s, up_to_s in (("s", 1, 90), ("min", 60, 5400), ("h", 3600, 172800)):
-        if seconds < up_to_s:
-            return f"{max(0, round(seconds / length_s))} {unit} ago"
-    return f"{round(seconds / 86400)} days ago"

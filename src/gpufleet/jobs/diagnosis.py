@@ -11,12 +11,12 @@ from gpufleet.common.convert import to_json
 from gpufleet.common.hostlist import fold
 from gpufleet.common.words import counted
 from gpufleet.findings import JSON_SCHEMA, Action, Finding, Status, unknown, worst, worst_first
-from gpufleet.jobs.facts import Facts
-from gpufleet.jobs.gaps import Gap, gaps, health_gaps
+from gpufleet.jobs.facts import JobFacts
 from gpufleet.jobs.judge import ending, placement, setup
+from gpufleet.jobs.log_analysis.outcome import NETWORK, RuleHit, without_blame_for_symptoms, without_overruled
+from gpufleet.jobs.log_analysis.signs import Kind
 from gpufleet.jobs.log_files import Logs
-from gpufleet.jobs.reading.outcome import NETWORK, RuleHit, without_blame_for_symptoms, without_overruled
-from gpufleet.jobs.reading.signs import Kind
+from gpufleet.jobs.missing_data import MissingData, missing_data, missing_health
 from gpufleet.jobs.script import Script
 
 _JUDGES = (
@@ -49,11 +49,11 @@ class Cause(Enum):
 
 @dataclass(frozen=True)
 class Diagnosis:
-    facts: Facts
+    facts: JobFacts
     cause: Cause
     verdict: str
     findings: Sequence[Finding]
-    gaps: Sequence[Gap] = ()
+    missing: Sequence[MissingData] = ()
     logs: Sequence[str] = ()
 
     @property
@@ -68,20 +68,20 @@ class Diagnosis:
             "cause": self.cause.value,
             "verdict": self.verdict,
             "findings": to_json(self.findings),
-            "missing": [gap.text for gap in self.gaps],
+            "missing": [each.text for each in self.missing],
             "job": {key: getattr(self.facts.run, key) for key in keys},
             "logs": list(self.logs),
             "usage": {name: to_json(node.usage) for name, node in self.facts.nodes.items()},
         }
 
 
-def diagnose(facts: Facts, logs: Logs) -> Diagnosis:
+def diagnose(facts: JobFacts, logs: Logs) -> Diagnosis:
     run = facts.run
     if not run.started_at:
         hint = f"squeue --jobs={run.id} shows why it is waiting" if run.state == "PENDING" else ""
         waiting = unknown("state", f"The job is {run.state}", hint)
         return Diagnosis(facts, Cause.UNKNOWN, "The job has not started, so there is nothing to check yet.", [waiting])
-    script, missing = Script(facts.script, run.command), list(gaps(facts, logs))
+    script, missing = Script(facts.script, run.command), list(missing_data(facts, logs))
     hits = without_overruled(hit for hit in logs.hits if _applies(hit, facts, logs))
     recorded = [finding for judge in _JUDGES for finding in judge(facts, script)]
     logged = [replace(hit, finding=_with_script(_with_strays(hit, facts), facts, script)) for hit in hits]
@@ -89,12 +89,12 @@ def diagnose(facts: Facts, logs: Logs) -> Diagnosis:
     findings = without_blame_for_symptoms(_joined(recorded, logged), symptoms)
     is_explained = any(hit.kind is not Kind.WARNING for hit in hits)
     findings += _unexplained(facts, logs, is_explained or any(each.check not in _ONLY_SLOW for each in recorded))
-    if not findings and any(gap.is_serious for gap in missing):
+    if not findings and any(each.is_serious for each in missing):
         findings.append(unknown("evidence", "No problem was found, but too much data is missing to be sure"))
     return Diagnosis(facts, *_verdict(facts, findings, symptoms), worst_first(findings), missing, logs.files)
 
 
-def _unexplained(facts: Facts, logs: Logs, is_explained: bool) -> list[Finding]:
+def _unexplained(facts: JobFacts, logs: Logs, is_explained: bool) -> list[Finding]:
     run, logged = facts.run, logs.unexplained
     if run.state not in _NORMAL_STATES and not is_explained:
         state = f"The job ended as {run.state}{_exit(run.exit_code)}"
@@ -107,7 +107,7 @@ def _unexplained(facts: Facts, logs: Logs, is_explained: bool) -> list[Finding]:
     return [unknown("unexplained", f"{state}. {logged.summary}", *logged.evidence)]
 
 
-def _applies(hit: RuleHit, facts: Facts, logs: Logs) -> bool:
+def _applies(hit: RuleHit, facts: JobFacts, logs: Logs) -> bool:
     rule = hit.rule
     if rule.check == _SHOWN_BY_THE_STATE or (hit.kind is Kind.ECHO and logs.has_cause):
         return False  # the cause may be in another of the job's logs
@@ -118,9 +118,9 @@ def _applies(hit: RuleHit, facts: Facts, logs: Logs) -> bool:
     return bool(facts.run.gpus) or not rule.needs_gpus
 
 
-def _verdict(facts: Facts, findings: Sequence[Finding], symptoms: set[str]) -> tuple[Cause, str]:
+def _verdict(facts: JobFacts, findings: Sequence[Finding], symptoms: set[str]) -> tuple[Cause, str]:
     mistakes = {finding.check for finding in findings if finding.action is Action.FIX_JOB}
-    is_health_known = not facts.history_problem and not any(gap.is_serious for gap in health_gaps(facts))
+    is_health_known = not facts.history_problem and not any(each.is_serious for each in missing_health(facts))
     health = "No fault was found on its nodes." if is_health_known else "The health of its nodes is not fully known."
     also = " The job also needs a change." if mistakes else ""
     if any(finding.status is Status.FAIL for finding in findings):
@@ -156,7 +156,7 @@ def _joined(recorded: Sequence[Finding], hits: Sequence[RuleHit]) -> list[Findin
     return [*joined, *(hit.finding for hit in hits if hit.rule.check not in checks)]
 
 
-def _with_strays(hit: RuleHit, facts: Facts) -> Finding:
+def _with_strays(hit: RuleHit, facts: JobFacts) -> Finding:
     """The log does not show whose process uses a GPU, but the samples do."""
     nodes = fold(name for name, node in facts.nodes.items() if node.had_strays)
     if not nodes or hit.rule.name not in _RULES_OF_HELD_GPUS:
@@ -166,7 +166,7 @@ def _with_strays(hit: RuleHit, facts: Facts) -> Finding:
     return replace(hit.finding, action=Action.FIX_CONFIG, evidence=(*hit.finding.evidence[:-1], seen, advice))
 
 
-def _with_script(finding: Finding, facts: Facts, script: Script) -> Finding:
+def _with_script(finding: Finding, facts: JobFacts, script: Script) -> Finding:
     if finding.check != "gpu-index":
         return finding
     lines = map(str, placement.lines_with_missing_gpu(facts, script))

@@ -9,7 +9,7 @@ from typing import Any
 from gpufleet.common.convert import from_json, to_json
 from gpufleet.findings import Finding
 from gpufleet.jobs.usage import Usage
-from gpufleet.slurm.runs import Run, Share
+from gpufleet.slurm.runs import JobRun, ResourcesPerGpu
 
 
 @dataclass(frozen=True)
@@ -28,14 +28,14 @@ class NodeFacts:
 
 
 @dataclass(frozen=True)
-class Facts:
-    run: Run  # the last run that started, or the pending one
+class JobFacts:
+    run: JobRun  # the last run that started, or the pending one
     now: float
     interval_s: int = 60  # between two samples
     script: str | None = None
-    share: Share | None = None
+    share: ResourcesPerGpu | None = None
     nodes: Mapping[str, NodeFacts] = field(default_factory=dict)
-    earlier_runs: Sequence[Run] = ()
+    earlier_runs: Sequence[JobRun] = ()
     history_problem: str = ""
 
     @property
@@ -54,12 +54,12 @@ class Facts:
         return dict(to_json(self))
 
     @classmethod
-    def from_json(cls, entry: Mapping[str, Any]) -> Facts:
+    def from_json(cls, entry: Mapping[str, Any]) -> JobFacts:
         default = {"may_hold_earlier_runs": True}  # gpufleet-controller 0.1.0 does not send it
         built = {
-            "run": Run.from_json(entry["run"]),
-            "share": entry["share"] and Share(*entry["share"]),
+            "run": JobRun.from_json(entry["run"]),
+            "share": entry["share"] and ResourcesPerGpu(*entry["share"]),
             "nodes": {name: from_json(NodeFacts, default | node) for name, node in entry["nodes"].items()},
-            "earlier_runs": [Run.from_json(run) for run in entry["earlier_runs"]],
+            "earlier_runs": [JobRun.from_json(run) for run in entry["earlier_runs"]],
         }
         return cls(**{**entry, **built})

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gpufleet.common.convert import from_json, to_json
+from gpufleet.common.stored import Format
 from gpufleet.errors import UserError
 from gpufleet.findings import Finding
 from gpufleet.jobs.facts import Fault, NodeFacts
@@ -55,7 +56,7 @@ class _Sum(NamedTuple):
     usage: Usage
 
 
-class History:
+class JobHistory:
     """`pause_s` is the longest normal time between two reports of a node."""
 
     def __init__(self, path: Path, pause_s: float) -> None:
@@ -150,10 +151,7 @@ class History:
         database = sqlite3.connect(self._path, check_same_thread=False)
         try:
             (version,) = database.execute("PRAGMA user_version").fetchone()
-            if version > VERSION:
-                raise UserError(
-                    f"{self._path}: version {version} is newer than this gpufleet reads ({VERSION}). Upgrade gpufleet."
-                )
+            Format("job history", VERSION).require_readable(self._path, version)
             # No report has to wait for the disk. A power cut may lose the last few minutes.
             database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
             if version < VERSION:

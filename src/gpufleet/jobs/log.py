@@ -7,12 +7,12 @@ from collections import deque
 from collections.abc import Sequence
 
 from gpufleet.findings import Action, Finding, Status, make_finding, unknown, worst_first
-from gpufleet.jobs.reading.events import Event
-from gpufleet.jobs.reading.line_block import LineBlock
-from gpufleet.jobs.reading.outcome import LogOutcome, RuleHit, outcome_of, without_blame_for_symptoms
-from gpufleet.jobs.reading.scanner import Scanner
-from gpufleet.jobs.reading.signs import Kind
-from gpufleet.jobs.reading.tracebacks import TRACEBACK
+from gpufleet.jobs.log_analysis.events import Event
+from gpufleet.jobs.log_analysis.line_block import LineBlock
+from gpufleet.jobs.log_analysis.outcome import LogOutcome, RuleHit, outcome_of, without_blame_for_symptoms
+from gpufleet.jobs.log_analysis.scanner import Scanner
+from gpufleet.jobs.log_analysis.signs import Kind
+from gpufleet.jobs.log_analysis.tracebacks import TRACEBACK
 
 START_WORDS = "=== Job "
 START = re.compile(  # the shipped job scripts write this line when they append to a log

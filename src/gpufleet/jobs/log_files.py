@@ -15,13 +15,13 @@ from gpufleet.common import process
 from gpufleet.common.inputs import read_lines
 from gpufleet.errors import UserError
 from gpufleet.findings import Finding
-from gpufleet.jobs.facts import Facts
+from gpufleet.jobs.facts import JobFacts
 from gpufleet.jobs.log import START_WORDS, JobLog
-from gpufleet.jobs.reading.outcome import RuleHit
-from gpufleet.jobs.reading.signs import Kind
+from gpufleet.jobs.log_analysis.outcome import RuleHit
+from gpufleet.jobs.log_analysis.signs import Kind
 from gpufleet.jobs.run_log import CLOCKS_DIFFER_S, RunLog
 from gpufleet.jobs.script import Script
-from gpufleet.slurm.runs import Run, appends_to_logs
+from gpufleet.slurm.runs import JobRun, appends_to_logs
 
 _WRITES_AFTER_END_S = 60  # a job that is being killed may still write after Slurm has recorded its end
 _FILE_SERVER_CLOCK_S = 600  # a file server's clock may be this far behind
@@ -49,7 +49,7 @@ class Logs:
             self.has_own_error = any(event.kind is Kind.ERROR for event in log.outcome.errors)
 
 
-def read_named(files: Sequence[str], facts: Facts) -> Logs:
+def read_named(files: Sequence[str], facts: JobFacts) -> Logs:
     """The caller chose these files, so only lines that are known to be from another run are left out."""
     logs = Logs()
     for file in dict.fromkeys(files):
@@ -65,7 +65,7 @@ def read_named(files: Sequence[str], facts: Facts) -> Logs:
     return logs
 
 
-def read_own(facts: Facts) -> Logs:
+def read_own(facts: JobFacts) -> Logs:
     """Read the files that Slurm wrote the job's output to."""
     run, logs, script = facts.run, Logs(), Script(facts.script, facts.run.command)
     if not run.is_batch or not run.started_at:
@@ -83,7 +83,7 @@ def read_own(facts: Facts) -> Logs:
     return logs
 
 
-def paths_of(run: Run, script: Script, user: str) -> list[Path]:
+def paths_of(run: JobRun, script: Script, user: str) -> list[Path]:
     array, _, task = run.id.partition("_")
     default = "slurm-%A_%a.out" if task else "slurm-%j.out"
     written = [script.option("--output", "-o") or default, script.option("--error", "-e")]
@@ -101,14 +101,14 @@ def paths_of(run: Run, script: Script, user: str) -> list[Path]:
     return list(dict.fromkeys(Path(run.folder, _PLACEHOLDER.sub(fill, pattern)) for pattern in patterns))
 
 
-def _logs_of_trainings(run: Run) -> list[Path]:
+def _logs_of_trainings(run: JobRun) -> list[Path]:
     """independent-trainings.sbatch writes a log for each training. The job's own log shows failures only later."""
     with suppress(OSError):
         return sorted(Path(run.folder).glob(f"slurm-{run.number}-*.out"))
     return []
 
 
-def _read_part(path: Path, facts: Facts, script: Script, logs: Logs) -> None:
+def _read_part(path: Path, facts: JobFacts, script: Script, logs: Logs) -> None:
     """Read this run's part. Slurm appends, so the file may also hold errors of earlier runs and of other jobs."""
     run, log, written_at = facts.run, RunLog(path.name, facts), _written_at(path)
     for line in read_lines(path):
@@ -140,7 +140,7 @@ def _written_at(path: Path) -> float:
     return status.st_mtime
 
 
-def _was_empty_at_start(path: Path, facts: Facts, script: Script) -> bool:
+def _was_empty_at_start(path: Path, facts: JobFacts, script: Script) -> bool:
     run, created_at = facts.run, _created_at(path)
     if created_at >= run.started_at:
         return True
@@ -160,7 +160,7 @@ def _created_at(path: Path) -> int:
     return 0
 
 
-def _is_named_after(run: Run, path: Path) -> bool:
+def _is_named_after(run: JobRun, path: Path) -> bool:
     numbers = {int(number) for number in re.findall("[0-9]+", str(path).removeprefix(run.folder))}
     return run.number in numbers or {int(number) for number in re.findall("[0-9]+", run.id)} <= numbers
 

@@ -10,7 +10,7 @@ from typing import Any
 from gpufleet.common import data
 from gpufleet.common.rule_errors import reading_rule
 from gpufleet.findings import Action, Status
-from gpufleet.jobs.reading.signs import SIGN_KEYS, Kind, Sign, read_sign
+from gpufleet.jobs.log_analysis.signs import SIGN_KEYS, Kind, Sign, read_sign
 
 _FILE = "health-check/job-log.yml"
 _FLAGS = ("symptom", "needs_gpus", "needs_idle", "needs_all_ranks")

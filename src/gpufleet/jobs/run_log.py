@@ -6,9 +6,9 @@ import re
 from contextlib import suppress
 from datetime import datetime
 
-from gpufleet.jobs.facts import Facts
+from gpufleet.jobs.facts import JobFacts
 from gpufleet.jobs.log import START, START_WORDS, JobLog
-from gpufleet.jobs.reading.tracebacks import TRACEBACK
+from gpufleet.jobs.log_analysis.tracebacks import TRACEBACK
 
 CLOCKS_DIFFER_S = 5
 
@@ -24,7 +24,7 @@ _MAX_TRACEBACK_LINES = 500
 class RunLog:
     """`part` is the log without the lines that are known to be from another run."""
 
-    def __init__(self, source: str, facts: Facts) -> None:
+    def __init__(self, source: str, facts: JobFacts) -> None:
         self._source, self._facts = source, facts
         self.part = JobLog(source)
         self.has_end = False  # a later job's start was seen

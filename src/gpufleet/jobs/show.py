@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import textwrap
 
+from gpufleet.common.units import duration
 from gpufleet.common.words import counted
 from gpufleet.findings import Finding, one_line
 from gpufleet.health.show import STATUS_WIDTH
 from gpufleet.jobs.diagnosis import Diagnosis
-from gpufleet.jobs.facts import Facts
-from gpufleet.jobs.judge.words import duration, size
+from gpufleet.jobs.facts import JobFacts
+from gpufleet.jobs.judge.messages import size
 
 _INDENT = " " * (STATUS_WIDTH + 4)
 _WIDTH = 120
@@ -17,11 +18,11 @@ _WIDTH = 120
 
 def as_text(diagnosis: Diagnosis) -> str:
     head = f"{diagnosis.status.value:{STATUS_WIDTH}}{diagnosis.verdict}\n{'':{STATUS_WIDTH}}{_job(diagnosis.facts)}"
-    missing = "\n".join(f"  {'missing':{STATUS_WIDTH}}{one_line(gap.text)}" for gap in diagnosis.gaps)
+    missing = "\n".join(f"  {'missing':{STATUS_WIDTH}}{one_line(each.text)}" for each in diagnosis.missing)
     return "\n\n".join(filter(None, [head, *map(_finding, diagnosis.findings), missing]))
 
 
-def _job(facts: Facts) -> str:
+def _job(facts: JobFacts) -> str:
     run = facts.run
     title = f"Job {run.id} ({one_line(run.name[:60])}): {run.state}"
     if not run.started_at:

@@ -39,6 +39,10 @@ DATA_FLAGS = {
 
 def read_flags(text: str) -> dict[str, str]:
     """The flags in a file of /etc/default, as {name: name=value}. The last ARGS counts, as for systemd."""
+    return {word.partition("=")[0]: word for word in _words(text)}
+
+
+def _words(text: str) -> list[str]:
     lines = "\n".join(line for line in text.splitlines() if not line.lstrip().startswith(("#", ";")))
     lines = _ASSIGNMENT.sub(_as_in_a_shell, lines.replace("\\\n", ""))
     given = [word for word in shlex.split(lines, comments=True) if word.startswith("ARGS=")]
@@ -48,7 +52,7 @@ def read_flags(text: str) -> dict[str, str]:
             words[-1] += f"={word}"
         else:
             words.append(word)
-    return {word.partition("=")[0]: word for word in words}
+    return words
 
 
 def _as_in_a_shell(assignment: re.Match[str]) -> str:
@@ -67,7 +71,8 @@ def with_kept_flags(service: str, path: str, old_text: str, new_text: str) -> st
     kept = {name: word for name, word in old.items() if name.startswith(store.prefixes)}
     if service == "prometheus" and not any(name.startswith(_RETENTION) for name in kept):
         kept |= _first_retention(_folder(store, old))
-    flags = sorted({**kept, **new}.values())
+    given = {name.replace("--no-", "--", 1) for name in new}
+    flags = sorted([*_words(new_text), *(word for name, word in kept.items() if name not in given)])
     return f'{new_text.partition("ARGS=")[0]}ARGS="{shlex.join(flags)}"\n'
 
 

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 
 from gpufleet.findings import Status
-from gpufleet.health.checker import Checkup
+from gpufleet.health.checker import CheckResults
 from gpufleet.slurm.command import SlurmError
 from gpufleet.slurm.nodes import read_nodes
 from gpufleet.slurm.setup.daemon_status import runs_jobs
@@ -17,7 +17,7 @@ _PAUSE_S = 3  # ports and mounts may still be coming up
 _log = logging.getLogger(__name__)
 
 
-def wait_until_healthy(name: str, check: Callable[[], Checkup]) -> None:
+def wait_until_healthy(name: str, check: Callable[[], CheckResults]) -> None:
     """A node that fails waits until gpufleet-controller drains it or Slurm sets it down."""
     logged = ""
     while _may_get_jobs_unchecked(name):

@@ -10,8 +10,8 @@ from typing import Any
 from gpufleet.common.changes import Changes, is_foreign
 from gpufleet.power.identity import UUIDS_FILE
 from gpufleet.power.settings import SETTINGS_FILE
+from gpufleet.slurm.power_state import notes_folder
 from gpufleet.slurm.setup.conf_files import slurm_user
-from gpufleet.slurm.sleep import notes_folder
 
 
 def install(request: Mapping[str, Any]) -> dict[str, Any]:

@@ -15,13 +15,13 @@ from gpufleet.errors import UserError
 from gpufleet.power.bmc import MAX_AT_ONCE, BmcError, PowerRequest, Switch
 from gpufleet.power.identity import Uuids
 from gpufleet.power.redfish import Redfish
-from gpufleet.power.settings import Settings
+from gpufleet.power.settings import PowerSettings
 from gpufleet.power.tools import Ipmi, SiteCommand
 from gpufleet.slurm.command import SlurmError
 from gpufleet.slurm.node_log import restore_drains
 from gpufleet.slurm.nodes import read_nodes
+from gpufleet.slurm.power_state import PowerNote
 from gpufleet.slurm.queue import read_queue
-from gpufleet.slurm.sleep import Note
 
 _TRIES = 3
 _PAUSE_S = 2.0
@@ -38,7 +38,7 @@ class _MustStayOnError(Exception):
     """This is not a fault. The message gives the reason."""
 
 
-def suspend(settings: Settings, names: Sequence[str]) -> dict[str, str]:
+def suspend(settings: PowerSettings, names: Sequence[str]) -> dict[str, str]:
     """Return the problems by node."""
 
     def put_to_sleep(name: str) -> None:
@@ -49,19 +49,19 @@ def suspend(settings: Settings, names: Sequence[str]) -> dict[str, str]:
         _require_unused(name, "POWERING_DOWN")
         switch = switch_for(settings, name)
         _require_own_bmc(settings, switch, name)  # or we might see that another node is off
-        _note(name, Note(switched_off=True), "switching off")
+        _note(name, PowerNote(switched_off=True), "switching off")
         _shut_down(settings, switch, name, "POWERING_DOWN", _SHARE_FOR_SHUTDOWN * settings.suspend_seconds)
 
     return _for_each(names, put_to_sleep, "not switched off")
 
 
-def resume(settings: Settings, names: Sequence[str]) -> dict[str, str]:
+def resume(settings: PowerSettings, names: Sequence[str]) -> dict[str, str]:
     """Return the problems by node. Slurm requires a new boot, so a node that is already on is restarted."""
     grace_s = min(_SHARE_FOR_SHUTDOWN * settings.suspend_seconds, settings.resume_seconds / 4)
 
     def wake(name: str) -> None:
         switch = switch_for(settings, name)
-        _note(name, Note(switched_off=False), "switching on")
+        _note(name, PowerNote(switched_off=False), "switching on")
         _shut_down(settings, switch, name, "POWERING_UP", grace_s)
         _send(switch, PowerRequest.ON)
 
@@ -72,17 +72,19 @@ def resume(settings: Settings, names: Sequence[str]) -> dict[str, str]:
     return problems
 
 
-def note_failure(settings: Settings, names: Sequence[str]) -> dict[str, str]:
+def note_failure(settings: PowerSettings, names: Sequence[str]) -> dict[str, str]:
     """Slurm's ResumeFailProgram. Slurm has cleared the nodes' drains, and clears their reasons when slurmd starts."""
     for name in names:
-        _note(name, replace(Note.load(name) or Note(switched_off=False), given_up=True), "did not wake in time")
+        _note(
+            name, replace(PowerNote.load(name) or PowerNote(switched_off=False), given_up=True), "did not wake in time"
+        )
     restore_drains(names)
     time.sleep(_CONTROLLER_ROUND_S)  # after this, gpufleet-controller restores the reasons
     restore_drains(names)
     return {}
 
 
-def states(settings: Settings, names: Sequence[str]) -> dict[str, bool | str]:
+def states(settings: PowerSettings, names: Sequence[str]) -> dict[str, bool | str]:
     """For each node, whether it is on, or the error from its BMC."""
 
     def ask(name: str) -> bool | str:
@@ -98,7 +100,7 @@ def states(settings: Settings, names: Sequence[str]) -> dict[str, bool | str]:
         return dict(zip(names, pool.map(ask, names)))
 
 
-def switch_for(settings: Settings, name: str) -> Switch:
+def switch_for(settings: PowerSettings, name: str) -> Switch:
     bmc = settings.bmcs.get(name)
     if not bmc:
         raise UserError("it has no BMC in the inventory. Check its name and slurm_power_always_on.")
@@ -107,7 +109,7 @@ def switch_for(settings: Settings, name: str) -> Switch:
     return Ipmi(bmc) if bmc.method == "ipmi" else Redfish(bmc)
 
 
-def _require_own_bmc(settings: Settings, switch: Switch, name: str) -> None:
+def _require_own_bmc(settings: PowerSettings, switch: Switch, name: str) -> None:
     """DHCP, DNS or a repair can give the address to another BMC after the role has checked it."""
     if settings.bmcs[name].needs_uuid_check:
         Uuids.load().require_own(name, _with_retries(switch.system_uuid))
@@ -132,10 +134,10 @@ def _for_each(
         try:
             work(name)
         except _MustStayOnError as reason:
-            given_up = bool((earlier := Note.load(name)) and earlier.given_up)
-            _note(name, Note(switched_off=False, given_up=given_up), f"left on, because {reason}")
+            given_up = bool((earlier := PowerNote.load(name)) and earlier.given_up)
+            _note(name, PowerNote(switched_off=False, given_up=given_up), f"left on, because {reason}")
         except UserError as error:
-            _note(name, Note(switched_off=name in were_off, problem=f"{failure}: {error}"), f"{failure}: {error}")
+            _note(name, PowerNote(switched_off=name in were_off, problem=f"{failure}: {error}"), f"{failure}: {error}")
             return str(error)
         return ""
 
@@ -144,11 +146,11 @@ def _for_each(
 
 
 def _was_switched_off(name: str) -> bool:
-    note = Note.load(name)
+    note = PowerNote.load(name)
     return bool(note and note.switched_off)
 
 
-def _note(name: str, note: Note, message: str) -> None:
+def _note(name: str, note: PowerNote, message: str) -> None:
     """A note that cannot be written is only logged: a job may be waiting for the node."""
     _log.info("%s: %s", name, message)
     try:
@@ -157,7 +159,7 @@ def _note(name: str, note: Note, message: str) -> None:
         _log.error("%s", error)
 
 
-def _shut_down(settings: Settings, switch: Switch, name: str, flag: str, grace_s: float) -> None:
+def _shut_down(settings: PowerSettings, switch: Switch, name: str, flag: str, grace_s: float) -> None:
     """Switch the node off, but only while Slurm shows it with this flag.
 
     This waits after a failed request too, because the BMC may have acted and only its answer was lost.

@@ -21,7 +21,7 @@ _SHARED = "slurm_power_bmc is the same as another node's, so a busy node could b
 
 
 @dataclass(frozen=True)
-class Settings:
+class PowerSettings:
     bmcs: Mapping[str, Bmc]  # by node
     suspend_seconds: float
     resume_seconds: float
@@ -33,7 +33,7 @@ class Settings:
         suspend_s: float,
         resume_s: float,
         always_on: Mapping[str, str] | None = None,
-    ) -> Settings:
+    ) -> PowerSettings:
         """`always_on` has the addresses of the nodes that are never switched, which no other node may use."""
         bmcs, problems = {}, {}
         for name, variables in nodes.items():
@@ -55,13 +55,13 @@ class Settings:
         return {"format": _FORMAT.name, "version": _FORMAT.version, **asdict(self)}
 
     @classmethod
-    def load(cls, path: Path) -> Settings:
+    def load(cls, path: Path) -> PowerSettings:
         if not path.exists():
             raise UserError(f"{path} does not exist. Run this on the controller, with slurm_power_saving turned on.")
         return _FORMAT.load(path, cls.from_json)
 
     @classmethod
-    def from_json(cls, document: Mapping[str, Any]) -> Settings:
+    def from_json(cls, document: Mapping[str, Any]) -> PowerSettings:
         bmcs = {node: Bmc(**entry) for node, entry in document["bmcs"].items()}
         return cls(bmcs, float(document["suspend_seconds"]), float(document["resume_seconds"]))
 

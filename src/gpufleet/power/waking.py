@@ -7,17 +7,17 @@ from contextlib import suppress
 from typing import Any
 
 from gpufleet.common.systemd import is_active
-from gpufleet.power.settings import SETTINGS_FILE, Settings
+from gpufleet.power.settings import SETTINGS_FILE, PowerSettings
 from gpufleet.slurm import running_config
 from gpufleet.slurm.command import SlurmError
 from gpufleet.slurm.node_log import keeping_drains
 from gpufleet.slurm.nodes import power_up, read_nodes, restart_idle_time
-from gpufleet.slurm.sleep import read_sleep
+from gpufleet.slurm.power_state import read_power_states
 
 
 def longest_wait_s(request: Mapping[str, Any]) -> float:
     """The time until a node is back if it has just begun to switch off."""
-    settings = Settings.load(SETTINGS_FILE)
+    settings = PowerSettings.load(SETTINGS_FILE)
     return settings.suspend_seconds + settings.resume_seconds
 
 
@@ -33,7 +33,7 @@ def wake(request: Mapping[str, Any]) -> dict[str, list[str]]:
     if not ((request["saving"] or SETTINGS_FILE.exists()) and is_active("slurmctld")):
         return {"asleep": [], "waking": []}
     nodes = {name: node for name, node in read_nodes().items() if name in request["nodes"]}
-    asleep = [name for name, sleep in read_sleep(nodes.values()).items() if sleep.is_silent_on_purpose]
+    asleep = [name for name, sleep in read_power_states(nodes.values()).items() if sleep.is_silent_on_purpose]
     waking = [name for name in asleep if not nodes[name].is_out_of_service]
     if not request["check"]:
         if request["renew"] or not waking:

@@ -12,7 +12,7 @@ from typing import Any
 from gpufleet.errors import UserError
 from gpufleet.findings import Finding
 from gpufleet.protocol import munge, wire
-from gpufleet.protocol.settings import SETTINGS_FILE, Settings
+from gpufleet.protocol.settings import SETTINGS_FILE, ServiceSettings
 
 _CONNECT_TIMEOUT_S = 5
 _ANSWER_TIMEOUT_S = 45
@@ -40,7 +40,7 @@ class Client:
             raise UnavailableError(
                 f"{path} does not exist. Run this on a node of the cluster, after playbooks/health-service.yml."
             )
-        settings = Settings.load(path)
+        settings = ServiceSettings.load(path)
         return cls(settings.controller, settings.port)
 
     def status(self, node: str | None = None) -> dict[str, Any]:
@@ -59,11 +59,11 @@ class Client:
         """A bad node stays bad until it has passed. Leave out the suspect and the untested."""
         self.ask("benchmark", bad={node: finding.to_json() for node, finding in bad.items()}, passed=list(passed))
 
-    def borrow(self, node: str, borrower: str, seconds: float) -> None:
+    def start_retest(self, node: str, borrower: str, seconds: float) -> None:
         """Resume a node that gpufleet drained, for a retest. Reserve it first. Calling again extends the retest."""
         self.ask("borrow", node=node, borrower=borrower, seconds=seconds)
 
-    def give_back(self, node: str, borrower: str) -> None:
+    def end_retest(self, node: str, borrower: str) -> None:
         """End a retest. Returns once the node is drained again or in service. Keep its reservation until then."""
         self.ask("give-back", node=node, borrower=borrower)
 

@@ -13,7 +13,7 @@ SETTINGS_FILE = Path("/etc/gpufleet/service.json")
 
 
 @dataclass(frozen=True)
-class Settings:
+class ServiceSettings:
     """The role's variable health_service_NAME sets NAME, and its argument_specs.yml describes each."""
 
     controller: str = "localhost"
@@ -32,7 +32,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            value, kind = getattr(self, field.name), type(getattr(Settings, field.name))
+            value, kind = getattr(self, field.name), type(getattr(ServiceSettings, field.name))
             if type(value) is not kind or (kind is int and value < 1):
                 wanted = {int: "a whole number, 1 or more", bool: "true or false", str: "text"}[kind]
                 raise _bad_setting(field.name, value, wanted)
@@ -49,7 +49,7 @@ class Settings:
         return int(self.cap)
 
     @classmethod
-    def load(cls, path: Path) -> Settings:
+    def load(cls, path: Path) -> ServiceSettings:
         try:
             return cls(**read_json(path))
         except (TypeError, ValueError) as error:

@@ -39,7 +39,7 @@ class NotRunError(Exception):
 
 
 @dataclass(frozen=True)
-class Request:
+class AllocationRequest:
     hosts: tuple[str, ...]
     gpus: int  # on each node
     time_limit_s: int
@@ -51,7 +51,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Step:
+class JobStep:
     script: str  # each task runs it in a login shell; it goes to standard input, so `ps` cannot show it
     time_limit_s: int
     tasks_per_node: int = 1
@@ -61,10 +61,10 @@ class Step:
 @dataclass(frozen=True)
 class Allocation:
     job_id: str
-    request: Request
+    request: AllocationRequest
     stop: Event
 
-    def run(self, step: Step, output: Path) -> int | None:
+    def run(self, step: JobStep, output: Path) -> int | None:
         """The step's exit code, or None if it ran out of time, in which case the whole job is cancelled."""
         nodes = len(self.request.hosts)
         argv = ["srun", f"--jobid={self.job_id}", f"--nodes={nodes}", f"--ntasks={nodes * step.tasks_per_node}"]
@@ -103,7 +103,7 @@ def is_preemption_on() -> bool:
 
 
 @contextmanager
-def allocate(request: Request, stop: Event) -> Iterator[Allocation]:
+def allocate(request: AllocationRequest, stop: Event) -> Iterator[Allocation]:
     if request.could_preempt:
         _wait_until_idle(request, stop)
     with tempfile.TemporaryFile() as messages:
@@ -137,7 +137,7 @@ def account_of(user: str) -> pwd.struct_passwd:
         raise UserError(f"There is no user {user} to run jobs as. Correct benchmark_user.") from None
 
 
-def _wait_until_idle(request: Request, stop: Event) -> None:
+def _wait_until_idle(request: AllocationRequest, stop: Event) -> None:
     """No option stops a job from preempting others, so submit it only when its nodes are idle."""
     deadline = time.monotonic() + request.wait_s
     while any(node.state != "IDLE" for node in read_nodes(*request.hosts).values()):
@@ -145,7 +145,7 @@ def _wait_until_idle(request: Request, stop: Event) -> None:
             raise NotRunError("busy with a job that the benchmark might preempt")
 
 
-def _salloc_argv(request: Request) -> list[str]:
+def _salloc_argv(request: AllocationRequest) -> list[str]:
     options = {
         "job-name": JOB_NAME,
         "nodelist": ",".join(request.hosts),

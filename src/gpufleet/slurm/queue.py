@@ -14,11 +14,11 @@ _FIELDS = ("%A", "%T", "%u", "%a", "%P", "%r", "%V", "%S", "%N", "%j")
 _PLACEMENT = re.compile(r"^ +Nodes=(\S+) CPU_IDs=\S+ Mem=\S+ GRES=(\S*)$", re.MULTILINE)
 _GPU_INDEXES = re.compile(r"(?:^|,)gpu(?::[^(,]*)?\(IDX:([0-9][0-9,-]*)\)")
 
-Seat = tuple[str, int]  # a node, and Slurm's number for one of its GPUs
+GpuSlot = tuple[str, int]  # a node, and Slurm's number for one of its GPUs
 
 
 @dataclass(frozen=True)
-class Job:
+class QueuedJob:
     id: int
     state: str  # RUNNING, PENDING, COMPLETING, ...
     user: str
@@ -31,7 +31,7 @@ class Job:
     name: str = ""
 
 
-def read_queue() -> list[Job]:
+def read_queue() -> list[QueuedJob]:
     """The pending tasks of an array count as one job."""
     mark = f"<{secrets.token_hex(8)}>"  # no job's name contains it
     layout = "".join(mark + field for field in _FIELDS)
@@ -39,23 +39,25 @@ def read_queue() -> list[Job]:
     return parse_queue(text, mark)
 
 
-def parse_queue(text: str, mark: str) -> list[Job]:
+def parse_queue(text: str, mark: str) -> list[QueuedJob]:
     words = iter(text.split(mark)[1:])
     return [_job(*record) for record in zip(*[words] * len(_FIELDS))]
 
 
-def _job(number: str, state: str, user: str, account: str, partition: str, reason: str, *rest: str) -> Job:
+def _job(number: str, state: str, user: str, account: str, partition: str, reason: str, *rest: str) -> QueuedJob:
     submitted, started, nodes, name = rest
     times = [int(time) if time.isdecimal() else 0 for time in (submitted, started)]
     account = account.replace("(null)", "")
-    return Job(int(number), state, user, account, partition, reason, times[0], times[1], nodes, name.removesuffix("\n"))
+    return QueuedJob(
+        int(number), state, user, account, partition, reason, times[0], times[1], nodes, name.removesuffix("\n")
+    )
 
 
-def read_seats(job: Job) -> list[Seat]:
-    return parse_seats(run_slurm("scontrol", "--all", "--details", "show", "job", str(job.id)), job)
+def read_gpu_slots(job: QueuedJob) -> list[GpuSlot]:
+    return parse_gpu_slots(run_slurm("scontrol", "--all", "--details", "show", "job", str(job.id)), job)
 
 
-def parse_seats(text: str, job: Job) -> list[Seat]:
+def parse_gpu_slots(text: str, job: QueuedJob) -> list[GpuSlot]:
     """For an array, scontrol prints all tasks. A job's name can imitate any line, so it is removed before parsing."""
     _, _, record = text.partition(f"JobId={job.id} ")
     record = record.replace(f"JobName={job.name}", "", 1).partition("\n\nJobId=")[0].partition("\n   MinCPUsNode=")[0]

@@ -40,7 +40,7 @@ _SQUEUE_FIELDS = {  # under sacct's names
 }
 
 
-class Step(NamedTuple):
+class StepRecord(NamedTuple):
     id: str  # batch, extern, 0, 1, ...
     name: str
     state: str
@@ -51,7 +51,7 @@ class Step(NamedTuple):
     gpus: int
 
 
-class Share(NamedTuple):
+class ResourcesPerGpu(NamedTuple):
     """What a node has for each of its GPUs."""
 
     cpus: float
@@ -59,7 +59,7 @@ class Share(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Run:
+class JobRun:
     """One run of a job. A job that is requeued has several."""
 
     id: str  # like 12, 12_3 in an array, or 12+1 in a heterogeneous job
@@ -80,19 +80,19 @@ class Run:
     command: str = ""  # that submitted it
     is_batch: bool = False
     outputs: Sequence[str] = ()  # as slurmctld has them, for a few minutes after the end
-    steps: Sequence[Step] | None = None  # None without accounting
+    steps: Sequence[StepRecord] | None = None  # None without accounting
 
     @property
     def hosts(self) -> list[str]:
         return expand(self.nodes) if self.nodes else []
 
     @classmethod
-    def from_json(cls, entry: Mapping[str, Any]) -> Run:
-        steps = entry["steps"] and [Step(*step) for step in entry["steps"]]
+    def from_json(cls, entry: Mapping[str, Any]) -> JobRun:
+        steps = entry["steps"] and [StepRecord(*step) for step in entry["steps"]]
         return cls(**{**entry, "steps": steps})
 
 
-def read_runs(job_id: str) -> list[Run]:
+def read_runs(job_id: str) -> list[JobRun]:
     """The oldest comes first. An array's job id gives all its tasks."""
     mark = f"<{secrets.token_hex(8)}>"  # no name or folder contains it
     queued, recorded, errors = [], [], []
@@ -111,7 +111,7 @@ def read_runs(job_id: str) -> list[Run]:
     return runs
 
 
-def read_script(run: Run) -> str | None:
+def read_script(run: JobRun) -> str | None:
     """Slurm reuses job ids, so this checks that the job still belongs to the same user."""
     text = ""
     with suppress(SlurmError):
@@ -125,13 +125,13 @@ def read_script(run: Run) -> str | None:
     return text[:_MAX_SCRIPT_CHARACTERS] if text.startswith("#!") else None
 
 
-def read_share(nodes: str) -> Share | None:
+def read_resources_per_gpu(nodes: str) -> ResourcesPerGpu | None:
     """None where the nodes differ, have no GPUs, or are gone."""
     with suppress(SlurmError):
         argv = ["sinfo", "--all", "--noheader", "--Node", f"--nodes={nodes}", "--format=%c %m %G"]
         sizes = (line.split() for line in run_slurm(*argv, timeout_s=_TIMEOUT_S).splitlines())
         counted = {(int(cpus), int(memory_mb), Node("", gres=gres).gpus) for cpus, memory_mb, gres in sizes}
-        shares = {Share(cpus / gpus, memory_mb / gpus) if gpus else None for cpus, memory_mb, gpus in counted}
+        shares = {ResourcesPerGpu(cpus / gpus, memory_mb / gpus) if gpus else None for cpus, memory_mb, gpus in counted}
         return shares.pop() if len(shares) == 1 else None
     return None
 
@@ -144,21 +144,21 @@ def appends_to_logs() -> bool:
     return True
 
 
-def parse_sacct(text: str, mark: str) -> list[Run]:
-    runs: list[Run] = []
-    steps: list[Step] = []
+def parse_sacct(text: str, mark: str) -> list[JobRun]:
+    runs: list[JobRun] = []
+    steps: list[StepRecord] = []
     for row in _rows(text, mark, [*_SACCT_FIELDS.split(","), "SubmitLine"]):
         run, step_id = _run(row), row["JobID"].partition(".")[2]
         if step_id:
             times = run.started_at, run.ended_at
-            steps.append(Step(step_id, run.name, run.state, *times, run.nodes, run.cpus, run.gpus))
+            steps.append(StepRecord(step_id, run.name, run.state, *times, run.nodes, run.cpus, run.gpus))
         else:
             steps = []
             runs.append(replace(run, steps=steps))
     return [replace(run, is_batch=any(step.id == "batch" for step in run.steps or ())) for run in runs]
 
 
-def parse_squeue(text: str, mark: str) -> list[Run]:
+def parse_squeue(text: str, mark: str) -> list[JobRun]:
     runs = []
     for row in _rows(text, mark, list(_SQUEUE_FIELDS)):
         run = _run(row)
@@ -181,9 +181,9 @@ def _sacct(job_id: str, mark: str) -> str:
     return run_slurm(*argv, timeout_s=_TIMEOUT_S, env=_SECONDS)
 
 
-def _combined(recorded: list[Run], queued: list[Run]) -> list[Run]:
+def _combined(recorded: list[JobRun], queued: list[JobRun]) -> list[JobRun]:
     """The database is some seconds behind the queue, and the queue drops a job soon after its end."""
-    runs: list[Run] = []
+    runs: list[JobRun] = []
     for run in recorded:
         earlier = [other for other in runs if other.id == run.id]
         if earlier and (earlier[-1].uid != run.uid or run.submitted_at - earlier[-1].ended_at > _REQUEUE_S):
@@ -199,7 +199,7 @@ def _combined(recorded: list[Run], queued: list[Run]) -> list[Run]:
     return runs
 
 
-def _updated(recorded: Run, live: Run) -> Run:
+def _updated(recorded: JobRun, live: JobRun) -> JobRun:
     has_script = live.is_batch and recorded.id.partition("+")[2] in ("", "0")  # only the first component runs it
     run = replace(recorded, is_batch=has_script, outputs=live.outputs)
     return run if run.ended_at else replace(run, state=live.state, ended_at=live.ended_at)
@@ -211,12 +211,12 @@ def _rows(text: str, mark: str, names: Sequence[str]) -> Iterator[dict[str, str]
         yield dict(zip(names, (row[0].strip(), *row[1:])))
 
 
-def _run(row: Mapping[str, str]) -> Run:
+def _run(row: Mapping[str, str]) -> JobRun:
     resources = dict(entry.partition("=")[::2] for entry in row["AllocTRES"].split(","))
     memory = re.fullmatch(r"([0-9.]+)([KMGTP]?)", resources.get("mem", ""))
     typed_gpus = sum(_number(count) for name, count in resources.items() if name.startswith("gres/gpu:"))
     has_started = row["State"] != "PENDING" and row["NodeList"] not in ("", "None assigned")
-    return Run(
+    return JobRun(
         id=row["JobID"],
         number=_number(row["JobIDRaw"]),
         uid=int(row["UID"]) if row["UID"].isdecimal() else -1,

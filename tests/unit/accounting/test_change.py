@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpufleet.errors import UserError
-from gpufleet.slurm.accounting import change, sacctmgr, usage
+from gpufleet.slurm.accounting import sacctmgr, sync, usage
 from gpufleet.slurm.accounting.enforcement import EVERYTHING
 from gpufleet.slurm.command import SlurmError
 
@@ -55,12 +55,12 @@ def slurm(monkeypatch):
         monkeypatch.setattr(module, "run_slurm", run_slurm)
     monkeypatch.setattr(usage, "uid_of", lambda user: None if user == "gone" else 2001)
     monkeypatch.setattr(
-        change, "installed_files", lambda: {"slurm.conf": f"AccountingStorageEnforce={state.enforcement}"}
+        sync, "installed_files", lambda: {"slurm.conf": f"AccountingStorageEnforce={state.enforcement}"}
     )
     state.objections = lambda **more: "\n".join(
-        change.objections_to_enforcing(request(**{"enforcement": EVERYTHING, **more}))
+        sync.objections_to_enforcing(request(**{"enforcement": EVERYTHING, **more}))
     )
-    state.synchronise = lambda **more: change.synchronise(request(**more))
+    state.synchronise = lambda **more: sync.synchronise(request(**more))
     return state
 
 
@@ -193,7 +193,7 @@ def test_users_get_an_account_for_sacct_only_while_none_is_asked_for(slurm):
 
 
 def test_check_mode_lists_the_commands_and_runs_none(enforced, monkeypatch):
-    monkeypatch.setattr(change.dbd_conf, "path", lambda: Path(__file__))
+    monkeypatch.setattr(sync.dbd_conf, "path", lambda: Path(__file__))
     assert enforced.synchronise(tree=MOVED, check=True)["changes"][-1] == f"sacctmgr {CLOSE}"
     assert enforced.done == []
 

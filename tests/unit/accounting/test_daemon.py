@@ -9,7 +9,7 @@ import yaml
 from gpufleet.common import systemd
 from gpufleet.errors import UserError
 from gpufleet.slurm import installation
-from gpufleet.slurm.accounting import daemon, dbd_conf, mariadb, unfinished_restore
+from gpufleet.slurm.accounting import dbd_conf, mariadb, slurmdbd, unfinished_restore
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def configure(monkeypatch, tmp_path):
         monkeypatch.setattr(mariadb, "query", lambda sql: run.sql.append(sql) or ["0"] * 3)
         usual = {"database": "slurm_acct_db", "user": "slurm", "password": "", "adopt": False, "check": False}
         layers = {"defaults": {"LogFile": "/log"}, "slurm_conf": {"slurmuser": "slurm"}, "settings": {}}
-        return daemon.configure({**usual, **layers, **request})
+        return slurmdbd.configure({**usual, **layers, **request})
 
     run.sql, run.owners = [], []
     return run
@@ -51,7 +51,7 @@ def test_slurmdbd_gets_its_old_file_and_password_back_if_it_refuses_the_new(conf
     configure()
     old, old_sql = dbd_conf.read(), configure.sql[-1]
     monkeypatch.setattr(systemd, "is_active", lambda _: True)
-    monkeypatch.setattr(daemon, "_restart", lambda _: "fatal: NoSuchKey" if dbd_conf.read().get("NoSuchKey") else "")
+    monkeypatch.setattr(slurmdbd, "_restart", lambda _: "fatal: NoSuchKey" if dbd_conf.read().get("NoSuchKey") else "")
     with pytest.raises(UserError, match="runs on its old one:\nfatal: NoSuchKey"):
         configure(password="another", settings={"NoSuchKey": 1})
     assert (dbd_conf.read(), configure.sql[-1]) == (old, old_sql)
@@ -73,7 +73,7 @@ def test_jobs_become_private_on_an_upgrade_unless_the_inventory_says_otherwise(c
     defaults, started_with = defaults["__slurm_database_defaults"], []
     configure()
     monkeypatch.setattr(systemd, "is_active", lambda _: True)
-    monkeypatch.setattr(daemon, "_restart", lambda _: started_with.append(dbd_conf.read().get("PrivateData")))
+    monkeypatch.setattr(slurmdbd, "_restart", lambda _: started_with.append(dbd_conf.read().get("PrivateData")))
     configure(defaults=defaults)
     configure(defaults=defaults, settings={"PrivateData": None})
     assert started_with == ["jobs", ""]
@@ -91,7 +91,7 @@ def test_the_file_belongs_to_the_slurm_user_of_slurm_conf_also_after_going_back(
     configure(slurm_conf={})
     assert (dbd_conf.read().get("SlurmUser"), configure.owners) == ("root", ["root"])
     monkeypatch.setattr(systemd, "is_active", lambda _: True)
-    monkeypatch.setattr(daemon, "_restart", lambda _: "fatal" if dbd_conf.read().owner == "slurm" else "")
+    monkeypatch.setattr(slurmdbd, "_restart", lambda _: "fatal" if dbd_conf.read().owner == "slurm" else "")
     with pytest.raises(UserError, match="runs on its old one"):
         configure()
     configure(settings={"slurmuser": "root", "DebugLevel": "info"})
@@ -112,7 +112,7 @@ def test_slurmdbd_is_not_restarted_in_check_mode_or_by_a_rerun(configure, monkey
     configure()
     monkeypatch.setattr(mariadb, "setup_statements", lambda *_: [])
     monkeypatch.setattr(systemd, "is_active", lambda _: True)
-    monkeypatch.setattr(daemon, "_restart", pytest.fail)
+    monkeypatch.setattr(slurmdbd, "_restart", pytest.fail)
     assert not configure()["changed"]
     assert configure(check=True, settings={"DebugLevel": "info"})["changes"][-1] == "restart slurmdbd"
 

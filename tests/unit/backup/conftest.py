@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from gpufleet.backup import backups, restore, routine, second_copy, settings
-from gpufleet.backup.installation import BackupSource
+from gpufleet.backup import backups, restore, scheduled, second_copy, settings
+from gpufleet.backup.source import BackupSource
 from gpufleet.cli.main import main
 from gpufleet.errors import UserError
 from gpufleet.slurm import nodes
@@ -52,7 +52,7 @@ class Controller:
 
     def configure(self, **request):
         usual = {"folder": str(self.folder), "copy_folder": None, "shares": [str(self.share)], "cluster": "c"}
-        return routine.configure({**usual, "schedule": "03:30", "check": False, **request})["changes"]
+        return scheduled.configure({**usual, "schedule": "03:30", "check": False, **request})["changes"]
 
     def back_up(self, *arguments):
         return main(["backup", *arguments])
@@ -78,7 +78,7 @@ def new_ctl(monkeypatch, tmp_path):
     monkeypatch.setattr(old_queue, "path_of", tmp_path.joinpath)
     monkeypatch.setattr(unfinished_restore, "_PATH", tmp_path / "unfinished-restore.json")
     monkeypatch.setattr(settings, "SETTINGS_FILE", tmp_path / "backup.json")
-    monkeypatch.setattr(routine, "metrics_file", lambda: tmp_path / "backup.prom")
+    monkeypatch.setattr(scheduled, "metrics_file", lambda: tmp_path / "backup.prom")
     monkeypatch.setattr(second_copy, "_is_on_own_disk", lambda _: not controller.is_mounted)
     monkeypatch.setattr(mariadb, "dump", controller.dump)
     monkeypatch.setattr(mariadb, "load", controller.load)

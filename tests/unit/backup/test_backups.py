@@ -6,12 +6,12 @@ from pathlib import Path
 import pytest
 import yaml
 
-from gpufleet.backup import backups, installation, routine, second_copy, settings
+from gpufleet.backup import backups, scheduled, second_copy, settings, source
 from gpufleet.errors import UserError
 
 
 def metrics():
-    lines = [line.split() for line in routine.metrics_file().read_text().splitlines() if not line.startswith("#")]
+    lines = [line.split() for line in scheduled.metrics_file().read_text().splitlines() if not line.startswith("#")]
     return {name.removeprefix("gpufleet_backup_"): float(value) for name, value in lines}
 
 
@@ -89,7 +89,7 @@ def test_a_backup_is_overdue_six_hours_after_the_schedules_longest_gap(ctl, sche
 def test_without_a_schedule_nothing_is_overdue(ctl):
     ctl.configure(schedule="", shares=[])
     ctl.newest().rename(ctl.folder / "20200101T033000Z")
-    assert (ctl.back_up("--list"), ctl.back_up(), routine.metrics_file().exists()) == (0, 0, False)
+    assert (ctl.back_up("--list"), ctl.back_up(), scheduled.metrics_file().exists()) == (0, 0, False)
 
 
 def test_a_failure_shows_until_the_next_backup_in_the_usual_place(ctl, tmp_path):
@@ -187,13 +187,13 @@ def test_a_site_may_state_that_it_wants_no_copy(new_ctl):
 
 
 def test_only_a_cluster_that_keeps_its_database_here_needs_slurmdbd_conf(monkeypatch, tmp_path):
-    monkeypatch.setattr(installation, "installed_files", lambda: {"slurm.conf": (tmp_path / "slurm.conf").read_text()})
-    monkeypatch.setattr(installation.dbd_conf, "path", lambda: tmp_path / "slurmdbd.conf")
-    monkeypatch.setattr(installation, "run_slurm", lambda *_: "slurm 22.05.8")
+    monkeypatch.setattr(source, "installed_files", lambda: {"slurm.conf": (tmp_path / "slurm.conf").read_text()})
+    monkeypatch.setattr(source.dbd_conf, "path", lambda: tmp_path / "slurmdbd.conf")
+    monkeypatch.setattr(source, "run_slurm", lambda *_: "slurm 22.05.8")
 
     def database(lines):
         (tmp_path / "slurm.conf").write_text(f"ClusterName=c\nSlurmctldHost=ctl\nStateSaveLocation=/state\n{lines}")
-        return installation.BackupSource.of_this_host().database
+        return source.BackupSource.of_this_host().database
 
     accounting = "AccountingStorageType=accounting_storage/slurmdbd\nAccountingStorageHost="
     assert (database(""), database(f"{accounting}other")) == (None, None)

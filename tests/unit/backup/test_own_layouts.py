@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from gpufleet.backup import backups, installation
+from gpufleet.backup import backups, source
 from gpufleet.common.process import Output
 from gpufleet.errors import UserError
 from gpufleet.slurm.accounting import dbd_conf, mariadb
@@ -18,8 +18,8 @@ CONF = parse("SlurmctldHost=ctl\nAccountingStorageType=accounting_storage/slurmd
 def slurmdbd(monkeypatch):
     def given(text, runs_here=True):
         monkeypatch.setattr(dbd_conf, "read", lambda: dbd_conf.DbdConf(f"StorageLoc=db\n{text}"))
-        monkeypatch.setattr(installation, "is_active", lambda _: runs_here)
-        monkeypatch.setattr(installation, "attempt", lambda *_: Output(1, "disabled", ""))
+        monkeypatch.setattr(source, "is_active", lambda _: runs_here)
+        monkeypatch.setattr(source, "attempt", lambda *_: Output(1, "disabled", ""))
 
     return given
 
@@ -35,7 +35,7 @@ def slurmdbd(monkeypatch):
 )
 def test_a_sites_own_database_is_backed_up_only_where_it_is(slurmdbd, text, runs_here, expected):
     slurmdbd(text, runs_here)
-    assert installation._database(CONF) == expected
+    assert source._database(CONF) == expected
 
 
 def test_a_database_that_root_cannot_read_is_refused_before_any_change(new_ctl, slurmdbd, monkeypatch):

@@ -7,9 +7,9 @@ from dataclasses import replace
 import pytest
 
 from gpufleet.backup import backups, restore
-from gpufleet.bench.campaign.store import Store
+from gpufleet.bench.campaign.store import CampaignStore
 from gpufleet.errors import UserError
-from gpufleet.slurm.accounting import change, mariadb, old_queue
+from gpufleet.slurm.accounting import mariadb, old_queue, sync
 
 
 @pytest.mark.parametrize(("state", "script"), [(False, "new"), (True, "old")])
@@ -96,7 +96,7 @@ def test_records_come_back_alone_and_the_restore_can_be_undone(ctl, part, conten
 
 
 def test_a_running_benchmark_keeps_its_records(ctl):
-    with Store(ctl.baseline.parent).locked(), pytest.raises(UserError, match="benchmark is running"):
+    with CampaignStore(ctl.baseline.parent).locked(), pytest.raises(UserError, match="benchmark is running"):
         ctl.restore(benchmarks=True)
 
 
@@ -193,11 +193,11 @@ def test_a_half_loaded_database_pushes_out_no_good_backup(ctl, cut_off, capsys):
 
 @pytest.mark.usefixtures("old_jobs")
 def test_a_repeated_restore_knows_what_the_first_one_knew(ctl, cut_off, monkeypatch):
-    known, reconciled = old_queue.Present([7], 40, {"a1": "smoke"}), []
+    known, reconciled = old_queue.StateBeforeRestore([7], 40, {"a1": "smoke"}), []
     ctl.database = "new"
-    monkeypatch.setattr(old_queue.Present, "read", lambda *_: known)
+    monkeypatch.setattr(old_queue.StateBeforeRestore, "read", lambda *_: known)
     name = cut_off(state=True)
-    monkeypatch.setattr(old_queue.Present, "read", lambda *_: old_queue.Present([], 1, {}))
+    monkeypatch.setattr(old_queue.StateBeforeRestore, "read", lambda *_: old_queue.StateBeforeRestore([], 1, {}))
     monkeypatch.setattr(old_queue, "reconcile", lambda present: reconciled.append(present) or [])
     kept = ctl.restore(name, state=True, discard_jobs=True).splitlines()[1].split()[-1].rstrip(".")
     assert (reconciled, (ctl.folder / kept / backups.DATABASE).read_text()) == ([known], "new")
@@ -216,4 +216,4 @@ def test_a_repeat_that_fails_or_leaves_out_a_part_starts_no_old_job(ctl, cut_off
 def test_no_accounts_go_into_a_half_loaded_database(cut_off):
     cut_off()
     with pytest.raises(UserError, match="restore was cut off"):
-        change.synchronise({"check": False})
+        sync.synchronise({"check": False})

@@ -9,15 +9,15 @@ from pathlib import Path
 
 import pytest
 
-from gpufleet.backup import installation, routine
-from gpufleet.bench.campaign.store import Store
+from gpufleet.backup import scheduled, source
+from gpufleet.bench.campaign.store import CampaignStore
 from gpufleet.common import mounts, state_root
 from gpufleet.common.state_root import Folders
 from gpufleet.controller import move_state
 from gpufleet.errors import UserError
 from gpufleet.findings import Status
-from gpufleet.slurm import maintenance, nodes, sleep
-from gpufleet.turnover.retirement import Machine
+from gpufleet.node_changes.retirement import Machine
+from gpufleet.slurm import maintenance, nodes, power_state
 
 STATE = {
     "controller/state.json": "holds",
@@ -76,11 +76,11 @@ def host(monkeypatch):
     """Not in tmp_path, which other users cannot enter."""
     umask, run = os.umask(0o022), move_state.output_of
 
-    def output_of(argv, *limit):
+    def output_of(*argv, **limit):
         if argv[0] == "systemctl":
             host.systemctl.append(argv[1])
         elif argv[0] != "sync":  # which would wait for other programs' files
-            run(argv, *limit)
+            run(*argv, **limit)
         host.after_command(argv)
 
     with tempfile.TemporaryDirectory(dir="/tmp") as top:
@@ -99,7 +99,13 @@ def host(monkeypatch):
 
 def test_the_default_paths_are_the_documented_ones(monkeypatch):
     monkeypatch.setattr(Folders, "load", lambda **_: Folders.of())
-    paths = Folders.of().controller, Store().root, sleep.notes_folder(), Store().metrics, routine.metrics_file()
+    paths = (
+        Folders.of().controller,
+        CampaignStore().root,
+        power_state.notes_folder(),
+        CampaignStore().metrics,
+        scheduled.metrics_file(),
+    )
     names = "controller", "benchmark", "power", "metrics/benchmark.prom", "metrics/backup.prom"
     assert paths == tuple(Path("/var/lib/gpufleet", name) for name in names)
     progress = maintenance._NodeMaintenance("kernel", nodes.Node("a1")).done_file
@@ -137,12 +143,12 @@ def test_slurms_user_keeps_the_folder_of_the_power_notes(host):
 def readers(monkeypatch):
     """Each program that uses the root, as a call that gives what it has found there."""
     monkeypatch.setattr(nodes, "read_nodes", lambda name: {name: nodes.Node(name)})
-    monkeypatch.setattr(installation, "installed_files", lambda: {"slurm.conf": "ClusterName=c"})
-    monkeypatch.setattr(installation, "run_slurm", lambda *_: "slurm 22.05.8")
+    monkeypatch.setattr(source, "installed_files", lambda: {"slurm.conf": "ClusterName=c"})
+    monkeypatch.setattr(source, "run_slurm", lambda *_: "slurm 22.05.8")
     return {
-        "benchmark": lambda: Store().root,
-        "backup": lambda: installation.BackupSource.of_this_host().health_folder,
-        "power": sleep.notes_folder,
+        "benchmark": lambda: CampaignStore().root,
+        "backup": lambda: source.BackupSource.of_this_host().health_folder,
+        "power": power_state.notes_folder,
         "retired": Machine.retired,
         "maintenance": lambda: maintenance.take_out({"name": "bios", "node": "a1", "check": True})["msg"],
     }
@@ -164,12 +170,14 @@ def test_every_program_follows_the_root(host, readers):
 def test_a_root_that_is_not_mounted_is_never_taken_for_empty(host, readers):
     host.play(host.shared)
     host.unmount()
-    for use in (*readers.values(), lambda: sleep.Note(switched_off=True).save("a1")):
+    for use in (*readers.values(), lambda: power_state.PowerNote(switched_off=True).save("a1")):
         with pytest.raises(UserError, match="Mount its file system"):
             use()
     for root in (host.shared, ""):
         assert "Mount its file system" in host.refusal(root=root)
-    [found] = sleep.read_sleep([nodes.Node("a1", flags=frozenset({"POWERED_DOWN"})), nodes.Node("a2")]).values()
+    [found] = power_state.read_power_states(
+        [nodes.Node("a1", flags=frozenset({"POWERED_DOWN"})), nodes.Node("a2")]
+    ).values()
     assert (found.finding.status, "Mount its file system" in found.problem) == (Status.WARN, True)
     assert list(host.shared.iterdir()) == []
 
@@ -205,7 +213,7 @@ def test_a_root_that_cannot_be_used_is_refused(host):
 
 
 def test_nothing_moves_during_a_benchmark(host):
-    with Store().locked():
+    with CampaignStore().locked():
         assert "benchmark is running" in host.refusal(root=host.shared)
 
 
@@ -226,11 +234,11 @@ def test_a_copy_that_fails_keeps_the_old_state_and_can_be_repeated(host):
 def test_a_note_that_is_written_during_the_copy_moves_too(host):
     def suspend_a_node(argv):
         if argv[-1].endswith("controller") and not state_root.FOLDERS_FILE.exists():
-            sleep.Note(switched_off=True).save("a1")
+            power_state.PowerNote(switched_off=True).save("a1")
 
     host.after_command = suspend_a_node
     host.play(host.shared)
-    assert sleep.Note.load("a1") == sleep.Note(switched_off=True)
+    assert power_state.PowerNote.load("a1") == power_state.PowerNote(switched_off=True)
 
 
 def test_health_service_state_dir_of_the_last_release_wins_over_the_root_and_can_move(host):
@@ -249,7 +257,7 @@ def test_health_service_state_dir_of_the_last_release_wins_over_the_root_and_can
 def test_a_damaged_service_json_stops_only_what_needs_its_folder(host):
     state_root.SERVICE_SETTINGS.write_text("{")
     assert "service.json is damaged" in host.refusal()
-    assert sleep.notes_folder() == host.local / "power"
+    assert power_state.notes_folder() == host.local / "power"
 
 
 def test_a_folder_that_is_already_linked_to_the_new_root_keeps_its_files(host):
@@ -264,7 +272,10 @@ def test_health_service_metrics_dir_moves_the_metrics_of_backups_and_benchmarks(
     host.write(textfiles, {"site.prom": "the site's"})
     host.play(metrics=textfiles)
     assert contents(textfiles) == {"site.prom": "the site's", "backup.prom": "backup", "benchmark.prom": "benchmark"}
-    assert (routine.metrics_file(), Store().metrics) == (textfiles / "backup.prom", textfiles / "benchmark.prom")
+    assert (scheduled.metrics_file(), CampaignStore().metrics) == (
+        textfiles / "backup.prom",
+        textfiles / "benchmark.prom",
+    )
 
 
 def test_node_exporter_reads_health_service_metrics_dir(repository):

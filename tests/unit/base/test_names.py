@@ -6,8 +6,8 @@ from gpufleet.base import names
 from gpufleet.base.names import Names
 from gpufleet.common.process import Output
 from gpufleet.errors import UserError
-from gpufleet.slurm import membership
-from gpufleet.slurm.membership import Membership
+from gpufleet.slurm import host_roles
+from gpufleet.slurm.host_roles import HostRoles
 
 
 def plain(name, address):
@@ -52,7 +52,7 @@ def test_a_node_that_left_the_inventory_keeps_its_address_until_it_leaves_slurm(
 @pytest.fixture
 def new_name(monkeypatch):
     def ask(wanted, member, runs_jobs=False):
-        monkeypatch.setattr(Membership, "of_this_host", lambda: member)
+        monkeypatch.setattr(HostRoles, "of_this_host", lambda: member)
         monkeypatch.setattr(names, "runs_jobs", lambda: runs_jobs)
         return names.new_host_name(asdict(wanted))["name"]
 
@@ -62,12 +62,12 @@ def new_name(monkeypatch):
 @pytest.mark.parametrize(
     ("wanted", "member", "name"),
     [
-        (Names("a1", "a1"), Membership("localhost"), "a1"),
-        (Names("gpu-a", "node5"), Membership("localhost"), "node5"),
-        (Names("node5.site", "node5"), Membership("localhost"), "node5.site"),
-        (Names("gpu-a", "node5", "rack5"), Membership("localhost"), "rack5"),
-        (Names("gpu-a", "node5"), Membership("node5.site", ("node5",)), ""),
-        pytest.param(Names("node5", "node5"), Membership("rack5", ("node5",)), "", id="NodeHostname in slurm.conf"),
+        (Names("a1", "a1"), HostRoles("localhost"), "a1"),
+        (Names("gpu-a", "node5"), HostRoles("localhost"), "node5"),
+        (Names("node5.site", "node5"), HostRoles("localhost"), "node5.site"),
+        (Names("gpu-a", "node5", "rack5"), HostRoles("localhost"), "rack5"),
+        (Names("gpu-a", "node5"), HostRoles("node5.site", ("node5",)), ""),
+        pytest.param(Names("node5", "node5"), HostRoles("rack5", ("node5",)), "", id="NodeHostname in slurm.conf"),
     ],
 )
 def test_a_host_is_named_as_slurm_will_look_for_it(new_name, wanted, member, name):
@@ -77,12 +77,12 @@ def test_a_host_is_named_as_slurm_will_look_for_it(new_name, wanted, member, nam
 @pytest.mark.parametrize(
     ("wanted", "member", "runs_jobs", "line"),
     [
-        (Names("gpu-a", "gpu-a"), Membership("node5", ("node5",)), False, "slurm_node_name=node5$"),
-        (Names("gpu-a", "gpu-a"), Membership("rack5", ("node5",)), False, "slurm_node_name=node5$"),
-        (Names("head", "head"), Membership("ctl.site", is_controller=True), False, "slurm_node_name=ctl$"),
-        (Names("gpu-a", "gpu-a"), Membership("node5", runs_slurmd=True), False, "slurm_node_name=node5$"),
-        (Names("gpu-a", "gpu-a"), Membership("node5"), True, "slurm_node_name=node5$"),
-        (Names("node5", "node5", "rack6"), Membership("rack5", ("node5",)), False, "NodeHostname: rack5"),
+        (Names("gpu-a", "gpu-a"), HostRoles("node5", ("node5",)), False, "slurm_node_name=node5$"),
+        (Names("gpu-a", "gpu-a"), HostRoles("rack5", ("node5",)), False, "slurm_node_name=node5$"),
+        (Names("head", "head"), HostRoles("ctl.site", is_controller=True), False, "slurm_node_name=ctl$"),
+        (Names("gpu-a", "gpu-a"), HostRoles("node5", runs_slurmd=True), False, "slurm_node_name=node5$"),
+        (Names("gpu-a", "gpu-a"), HostRoles("node5"), True, "slurm_node_name=node5$"),
+        (Names("node5", "node5", "rack6"), HostRoles("rack5", ("node5",)), False, "NodeHostname: rack5"),
     ],
 )
 def test_a_member_of_a_cluster_is_never_renamed(new_name, wanted, member, runs_jobs, line):
@@ -92,7 +92,7 @@ def test_a_member_of_a_cluster_is_never_renamed(new_name, wanted, member, runs_j
 
 def test_full_domain_names_get_one_line_for_all_hosts():
     with pytest.raises(UserError, match=r'slurm_node_name: "{{ inventory_hostname_short }}"'):
-        names.refuse_another_name(Names("node5.site", "node5.site"), Membership("node5", ("node5",)))
+        names.refuse_another_name(Names("node5.site", "node5.site"), HostRoles("node5", ("node5",)))
 
 
 @pytest.mark.parametrize(
@@ -110,7 +110,7 @@ def test_a_host_is_the_node_that_its_slurmd_stands_for(process, enabled, aliases
     (tmp_path / "7").mkdir()
     (tmp_path / "7/cmdline").write_text(process.replace(" ", "\0") + "\0")
     answers = {"is-enabled": enabled, "show": aliases}
-    monkeypatch.setattr(membership, "PROCESSES", tmp_path)
-    monkeypatch.setattr(membership, "attempt_slurm", lambda *argv, timeout_s: Output(0, answers[argv[1]], ""))
-    member = Membership.from_json(membership.ask({}))
+    monkeypatch.setattr(host_roles, "PROCESSES", tmp_path)
+    monkeypatch.setattr(host_roles, "attempt_slurm", lambda *argv, timeout_s: Output(0, answers[argv[1]], ""))
+    member = HostRoles.from_json(host_roles.ask({}))
     assert (member.nodes, member.is_member) == (nodes, bool(nodes))

@@ -5,8 +5,8 @@ from itertools import combinations
 import pytest
 
 from gpufleet.bench.campaign.dispatch import ended
-from gpufleet.bench.campaign.settings import Machine, Settings
-from gpufleet.bench.campaign.standing import SavedVerdict, updated
+from gpufleet.bench.campaign.saved_verdicts import SavedVerdict, updated
+from gpufleet.bench.campaign.settings import BenchmarkSettings, Machine
 from gpufleet.bench.capacity import Wiring
 from gpufleet.bench.criteria import Criteria
 from gpufleet.bench.judge import judge
@@ -101,7 +101,7 @@ def test_a_campaign_keeps_only_the_useful_lines_and_reads_the_same(read, tmp_pat
 )
 def test_a_repaired_node_passes_its_retest_where_no_node_has_gpudirect(read, own, others, verdict):
     text = "".join(log(**{host: own if host == "a" else others for host in pair}) for pair in combinations("abcd", 2))
-    settings = Settings(dict.fromkeys("abcd", Machine("h100x8")), {"full": None}, "full")
+    settings = BenchmarkSettings(dict.fromkeys("abcd", Machine("h100x8")), {"full": None}, "full")
     before = {"a": SavedVerdict(Verdict.BAD, "full", 0)}
     after = updated(before, judge(read(text), Criteria()), "full", settings, now=1)
     assert after["a"].verdict is verdict

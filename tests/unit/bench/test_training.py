@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from gpufleet.bench.campaign.node_selection import CampaignOptions, NodeSelection
 from gpufleet.bench.campaign.schedule import Schedule
-from gpufleet.bench.campaign.settings import Machine, Settings, TrainingLaunch
+from gpufleet.bench.campaign.settings import BenchmarkSettings, Machine, TrainingLaunch
 from gpufleet.bench.campaign.store import CampaignPlan
 from gpufleet.bench.campaign.suites import Suite, TrainingTest
 from gpufleet.bench.campaign.tasks import training_task
@@ -185,7 +185,7 @@ def test_a_faulty_suite_is_refused(entry, cause):
 
 def test_a_campaign_runs_every_mode_on_one_node_of_each_kind():
     machines = {"a1": Machine("h100", 8), "a2": Machine("h100", 8), "c1": Machine("cpu")}
-    settings = Settings(machines, {"s": Suite.from_yaml("s", {"training": {}})}, "s")
+    settings = BenchmarkSettings(machines, {"s": Suite.from_yaml("s", {"training": {}})}, "s")
     selection = NodeSelection(list(machines)).for_suite(settings.suite("s"), machines).one_of_each_kind(machines)
     schedule = Schedule(
         CampaignPlan(CampaignOptions("s"), selection, settings), Criteria(), list, lambda: selection.hosts

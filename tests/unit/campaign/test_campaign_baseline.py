@@ -7,8 +7,8 @@ from types import SimpleNamespace
 from gpufleet.bench import baseline
 from gpufleet.bench.campaign import campaign
 from gpufleet.bench.campaign.node_selection import CampaignOptions, NodeSelection
-from gpufleet.bench.campaign.settings import Machine, Settings
-from gpufleet.bench.campaign.store import CampaignPlan, Store
+from gpufleet.bench.campaign.settings import BenchmarkSettings, Machine
+from gpufleet.bench.campaign.store import CampaignPlan, CampaignStore
 from gpufleet.bench.campaign.suites import Suite
 from gpufleet.bench.results import Manifest
 from gpufleet.bench.runs import FIO, CampaignJob
@@ -17,8 +17,8 @@ from speed.tool_output import fio_json
 
 def test_only_a_new_baseline_lowers_the_clusters_and_it_is_not_compared_with_the_old_one(tmp_path, monkeypatch):
     store, settings = (
-        Store(tmp_path, tmp_path / "benchmark.prom"),
-        Settings({"a": Machine("cpu", 0)}, {"s": Suite()}, "s"),
+        CampaignStore(tmp_path, tmp_path / "benchmark.prom"),
+        BenchmarkSettings({"a": Machine("cpu", 0)}, {"s": Suite()}, "s"),
     )
     monkeypatch.setattr(campaign, "run_slurm", lambda *words: "slurm 22.05.8")
     monkeypatch.setattr(campaign, "BatchRunner", lambda *arguments: SimpleNamespace(run=lambda: None))

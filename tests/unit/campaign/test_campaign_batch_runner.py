@@ -9,15 +9,15 @@ from gpufleet.bench.campaign import campaign
 from gpufleet.bench.campaign.batch_runner import BatchRunner
 from gpufleet.bench.campaign.dispatch import Dispatcher
 from gpufleet.bench.campaign.node_selection import CampaignOptions, NodeSelection
-from gpufleet.bench.campaign.settings import Machine, Settings
-from gpufleet.bench.campaign.store import CampaignPlan, Store
+from gpufleet.bench.campaign.settings import BenchmarkSettings, Machine
+from gpufleet.bench.campaign.store import CampaignPlan, CampaignStore
 from gpufleet.bench.campaign.suites import NcclTest, Suite
 from gpufleet.bench.judge import judge_results
 from speed.tool_output import nccl_log
 
 
 def test_an_interrupted_retest_resumes_on_its_own_nodes_and_repeats_no_run(tmp_path, monkeypatch):
-    settings = Settings(dict.fromkeys("abcdefgh", Machine("h100", 1)), {"s": Suite((NcclTest("pairs"),))}, "s")
+    settings = BenchmarkSettings(dict.fromkeys("abcdefgh", Machine("h100", 1)), {"s": Suite((NcclTest("pairs"),))}, "s")
     plan = CampaignPlan(CampaignOptions("s", nodes="c"), NodeSelection(["c"], ["c"], ["a", "b", "d"]), settings)
     stop, files = Event(), []
 
@@ -31,7 +31,7 @@ def test_an_interrupted_retest_resumes_on_its_own_nodes_and_repeats_no_run(tmp_p
 
     monkeypatch.setattr(Dispatcher, "run", run)
     monkeypatch.setattr(campaign, "run_slurm", lambda *words: "slurm 22.05.8")
-    folder = campaign.begin(plan, Store(tmp_path, tmp_path / "benchmark.prom"))
+    folder = campaign.begin(plan, CampaignStore(tmp_path, tmp_path / "benchmark.prom"))
     with pytest.raises(KeyboardInterrupt):
         BatchRunner(folder, plan, "", stop).run()
     assert len(files) == 2

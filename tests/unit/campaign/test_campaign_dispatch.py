@@ -5,7 +5,7 @@ from threading import Event
 import pytest
 
 from gpufleet.bench.campaign.dispatch import Dispatcher, NotRun
-from gpufleet.bench.campaign.settings import Machine, Settings
+from gpufleet.bench.campaign.settings import BenchmarkSettings, Machine
 from gpufleet.bench.campaign.suites import NcclTest
 from gpufleet.bench.campaign.tasks import nccl_tasks
 from gpufleet.slurm import jobs
@@ -32,7 +32,7 @@ def run_pair(tmp_path, monkeypatch):
     def run(preempt_mode, state):
         monkeypatch.setenv("MODE", preempt_mode)
         monkeypatch.setenv("STATE", state)
-        settings = Settings({"a1": MACHINE, "a2": MACHINE}, {}, "", user=tmp_path.owner(), wait_s=0)
+        settings = BenchmarkSettings({"a1": MACHINE, "a2": MACHINE}, {}, "", user=tmp_path.owner(), wait_s=0)
         tasks = list(nccl_tasks(NcclTest("pairs"), MACHINE, ["a1", "a2"], 1))
         return list(Dispatcher(tmp_path, settings, Event()).run(tasks))
 

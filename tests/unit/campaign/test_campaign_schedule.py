@@ -2,7 +2,7 @@
 
 from gpufleet.bench.campaign.node_selection import CampaignOptions, NodeSelection
 from gpufleet.bench.campaign.schedule import Schedule
-from gpufleet.bench.campaign.settings import Filesystem, Launch, Machine, Settings
+from gpufleet.bench.campaign.settings import BenchmarkSettings, Filesystem, Launch, Machine
 from gpufleet.bench.campaign.store import CampaignPlan
 from gpufleet.bench.campaign.suites import Suite
 from gpufleet.bench.criteria import Criteria
@@ -16,7 +16,7 @@ FIO_ONLY = {"fio": {"jobs": ["read"]}}
 
 def batches_of(suite, slow=None, **order):
     """The jobs of each batch that has any."""
-    settings = Settings(MACHINES, {"s": Suite.from_yaml("s", suite)}, "s", {"read": "[read]"})
+    settings = BenchmarkSettings(MACHINES, {"s": Suite.from_yaml("s", suite)}, "s", {"read": "[read]"})
     plan, runs, batches = CampaignPlan(CampaignOptions("s", **order), NodeSelection(list(MACHINES)), settings), [], []
     for batch in Schedule(plan, Criteria(), runs.copy, lambda: list(MACHINES)).batches():
         jobs = [task.job for task in batch.tasks]
@@ -69,7 +69,7 @@ def test_a_slow_disk_is_measured_again():
 
 def test_a_node_without_a_partner_has_missed_its_pair_tests():
     def never_paired(hosts, shape="pairs", machines=MACHINES):
-        settings = Settings(machines, {"s": Suite.from_yaml("s", {"nccl": [{"shape": shape}]})}, "s")
+        settings = BenchmarkSettings(machines, {"s": Suite.from_yaml("s", {"nccl": [{"shape": shape}]})}, "s")
         runs = []
         schedule = Schedule(
             CampaignPlan(CampaignOptions("s"), NodeSelection(hosts), settings), Criteria(), runs.copy, hosts.copy

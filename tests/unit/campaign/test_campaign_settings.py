@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from gpufleet.admin.bench import inventory
 from gpufleet.bench.campaign import progress
 from gpufleet.bench.campaign.node_selection import CampaignOptions, NodeSelection
-from gpufleet.bench.campaign.settings import Settings
+from gpufleet.bench.campaign.settings import BenchmarkSettings
 from gpufleet.bench.campaign.store import CampaignPlan
 from gpufleet.bench.campaign.suites import Suite, size_in_bytes
 from gpufleet.common import data
@@ -32,7 +32,7 @@ def test_the_defaults_are_those_that_the_playbook_takes_from_the_argument_specs(
 
 def test_the_shipped_suites_survive_the_trip_to_the_controller():
     settings = settings_with(benchmark_floors=[{"test": "all_reduce", "gb_s": 460, "nodes": 1, "ranks": None}])
-    assert Settings.from_json(json.loads(json.dumps(settings.to_json()))) == settings
+    assert BenchmarkSettings.from_json(json.loads(json.dumps(settings.to_json()))) == settings
     assert set(settings.fio_jobs) == {"seq-read", "seq-write", "rand-read", "rand-write"}
     assert settings.criteria.floors[0].bytes_s == 460e9
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from gpufleet.bench import baseline
-from gpufleet.bench.campaign import standing
-from gpufleet.bench.campaign.settings import FORMAT, Settings
+from gpufleet.bench.campaign import saved_verdicts
+from gpufleet.bench.campaign.settings import FORMAT, BenchmarkSettings
 from gpufleet.bench.campaign.store import CampaignPlan
 from gpufleet.bench.judge import judge_results
 from gpufleet.bench.results import Manifest
@@ -26,8 +26,8 @@ def without_newer_keys(path):
 @pytest.mark.parametrize(
     ("name", "copy"),
     [
-        ("settings.json", lambda to: FORMAT.save(to, Settings.load(OLD / "settings.json").to_json())),
-        ("standing.json", lambda to: standing.save(to, standing.load(OLD / "standing.json"))),
+        ("settings.json", lambda to: FORMAT.save(to, BenchmarkSettings.load(OLD / "settings.json").to_json())),
+        ("standing.json", lambda to: saved_verdicts.save(to, saved_verdicts.load(OLD / "standing.json"))),
         ("campaign/manifest.json", lambda to: Manifest.load(OLD / "campaign").save(to.parent)),
         ("campaign/.campaign.json", lambda to: CampaignPlan.load(OLD / "campaign").save(to.parent)),
     ],
@@ -38,7 +38,7 @@ def test_a_file_that_is_loaded_and_saved_keeps_every_value(tmp_path, name, copy)
 
 
 def test_old_results_give_the_verdicts_and_the_baseline_that_were_saved_from_them():
-    report, saved = judge_results(OLD / "campaign"), standing.load(OLD / "standing.json")
+    report, saved = judge_results(OLD / "campaign"), saved_verdicts.load(OLD / "standing.json")
     assert {host: (node.verdict, node.finding) for host, node in report.nodes.items()} == {
         host: (each.verdict, each.finding) for host, each in saved.items()
     }

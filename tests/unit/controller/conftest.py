@@ -13,7 +13,7 @@ from gpufleet.controller.audit import read_events
 from gpufleet.controller.store import StateStore
 from gpufleet.findings import Action, Finding, Status
 from gpufleet.protocol.reports import NodeReport
-from gpufleet.protocol.settings import Settings
+from gpufleet.protocol.settings import ServiceSettings
 from gpufleet.slurm import nodes as slurm
 from gpufleet.slurm.command import SlurmError
 
@@ -32,7 +32,7 @@ class Cluster:
         self.folder, self.memory_folder = folder, folder.with_suffix(".run")
         folder.mkdir()
         self.now = 1_700_000_000.0
-        self.settings = Settings(state_dir=str(folder), metrics_dir=str(folder), **{"drain": True, **settings})
+        self.settings = ServiceSettings(state_dir=str(folder), metrics_dir=str(folder), **{"drain": True, **settings})
         self.nodes = {f"n{number}": slurm.Node(f"n{number}", partitions=("gpu",)) for number in range(1, size + 1)}
         self.slurm_is_up = True
         self.changes, self.reads = [], []

@@ -11,7 +11,7 @@ from gpufleet.health import settings as health
 from gpufleet.health.checker import Checker
 from gpufleet.health.checks import CHECK_NAMES
 from gpufleet.protocol.client import UnavailableError
-from gpufleet.protocol.settings import Settings
+from gpufleet.protocol.settings import ServiceSettings
 
 
 class Machine:
@@ -21,7 +21,7 @@ class Machine:
         self.log.write_text("6,0,0,-;Linux version 6.1.0\n")
         skip = tuple(check for check in CHECK_NAMES if check != "kernel-log")
         checks = health.HealthSettings(skip=skip, kernel_log=str(self.log), state_dir=str(folder))
-        settings = Settings(node_name="n1", metrics_dir=str(self.metrics.parent))
+        settings = ServiceSettings(node_name="n1", metrics_dir=str(self.metrics.parent))
         self.agent = Agent(settings, Checker(checks, service=True), SimpleNamespace(ask=self.ask))
 
     def ask(self, request, **arguments):

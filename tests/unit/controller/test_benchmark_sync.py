@@ -5,10 +5,10 @@ from unittest.mock import Mock
 
 import pytest
 
-from gpufleet.bench.campaign import campaign, install, standing
-from gpufleet.bench.campaign.settings import Machine, Settings
-from gpufleet.bench.campaign.store import Store
-from gpufleet.bench.verdicts import NodeVerdict, Report, Verdict
+from gpufleet.bench.campaign import campaign, install, saved_verdicts
+from gpufleet.bench.campaign.settings import BenchmarkSettings, Machine
+from gpufleet.bench.campaign.store import CampaignStore
+from gpufleet.bench.verdicts import BenchmarkReport, NodeVerdict, Verdict
 from gpufleet.controller.benchmark_sync import BenchmarkSync
 from gpufleet.protocol.client import Client, UnavailableError
 
@@ -17,15 +17,15 @@ class Benchmark:
     """Its campaigns never reach the controller."""
 
     def __init__(self, cluster, folder):
-        self._cluster, self.store = cluster, Store(folder, folder / "benchmark.prom")
+        self._cluster, self.store = cluster, CampaignStore(folder, folder / "benchmark.prom")
 
     def finds(self, slow_link=(), **verdicts):
         self._cluster.now += 60
         nodes = {host: NodeVerdict(Verdict(verdict), "slow") for host, verdict in verdicts.items()}
         links = [SimpleNamespace(hosts=slow_link, verdict="slow", status=Verdict.SUSPECT.status)] if slow_link else []
-        settings = Settings({name: Machine("h100x8") for name in self._cluster.nodes}, {"full": None}, "full")
-        brief = SimpleNamespace(order=SimpleNamespace(suite="full"), settings=settings)
-        campaign._publish(Report(nodes=nodes, links=links), brief, self.store)
+        settings = BenchmarkSettings({name: Machine("h100x8") for name in self._cluster.nodes}, {"full": None}, "full")
+        brief = SimpleNamespace(options=SimpleNamespace(suite="full"), settings=settings)
+        campaign._publish(BenchmarkReport(nodes=nodes, links=links), brief, self.store)
         self._cluster.now += 60
 
     def sync(self):
@@ -62,7 +62,7 @@ def test_a_verdict_from_while_the_controller_was_down_drains_once_it_is_back(clu
 
 def test_a_verdict_is_logged_once_although_its_file_stays_as_it_was(cluster, benchmark, monkeypatch):
     benchmark.finds(n1="bad")
-    monkeypatch.setattr(standing, "save", lambda *_: None)
+    monkeypatch.setattr(saved_verdicts, "save", lambda *_: None)
     benchmark.sync()
     benchmark.sync()
     assert cluster.events == ["benchmark-failed n1", "drain n1"]
@@ -113,10 +113,10 @@ def test_new_hardware_needs_no_benchmark(cluster, benchmark):
 
 
 def test_the_alerts_of_nodes_that_left_the_inventory_end_with_the_next_run(benchmark, monkeypatch, tmp_path):
-    monkeypatch.setattr(install, "Store", lambda: benchmark.store)
+    monkeypatch.setattr(install, "CampaignStore", lambda: benchmark.store)
     monkeypatch.setattr(install, "SETTINGS_FILE", tmp_path / "settings.json")
     benchmark.finds(n1="bad", n2="suspect", slow_link=("n3", "n4"))
-    settings = Settings({name: Machine("h100x8") for name in ("n2", "n3")}, {}, "full").to_json()
+    settings = BenchmarkSettings({name: Machine("h100x8") for name in ("n2", "n3")}, {}, "full").to_json()
 
     def run(check):
         return install.install({"settings": settings, "schedule": "", "check": check})["changes"]
@@ -124,5 +124,5 @@ def test_the_alerts_of_nodes_that_left_the_inventory_end_with_the_next_run(bench
     assert "forget the verdicts on n[1,4]" in run(check=True)[-1]
     assert benchmark.alerts == ["n1", "n2", "n3"]
     run(check=False)
-    assert (benchmark.alerts, list(standing.load(benchmark.store.standing))) == (["n2"], ["n2"])
+    assert (benchmark.alerts, list(saved_verdicts.load(benchmark.store.verdicts_file))) == (["n2"], ["n2"])
     assert run(check=False) == []

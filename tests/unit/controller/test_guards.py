@@ -4,14 +4,14 @@ import pytest
 
 from gpufleet.controller.nodes.cap import Cap
 from gpufleet.controller.store import StateStore
-from gpufleet.protocol.settings import Settings
+from gpufleet.protocol.settings import ServiceSettings
 from gpufleet.slurm.nodes import Node
 
 
 def taken(cap, states, ours=()):
     """How many of the idle nodes one plan may drain."""
     nodes = [Node(f"n{number}", state, partitions=("gpu",)) for number, state in enumerate(states)]
-    limit = Cap(Settings(cap=cap), nodes, ours)
+    limit = Cap(ServiceSettings(cap=cap), nodes, ours)
     return sum(limit.take(node) for node in nodes if node.state == "IDLE" and node.name not in ours)
 
 

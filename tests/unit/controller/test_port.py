@@ -10,7 +10,7 @@ import yaml
 
 from gpufleet.controller import port
 from gpufleet.errors import UserError
-from gpufleet.protocol.settings import Settings
+from gpufleet.protocol.settings import ServiceSettings
 
 
 @pytest.fixture(autouse=True)
@@ -25,8 +25,8 @@ def nothing_listens(tmp_path, monkeypatch):
 
 
 def test_a_new_cluster_avoids_slurms_ports(nothing_listens):
-    assert port.choose({"port": None}) == {"port": Settings.port}
-    assert Settings.port not in range(6800, 6900)
+    assert port.choose({"port": None}) == {"port": ServiceSettings.port}
+    assert ServiceSettings.port not in range(6800, 6900)
 
 
 def test_a_cluster_keeps_its_port_until_the_inventory_states_another(nothing_listens, settings_file):

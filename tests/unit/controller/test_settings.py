@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from gpufleet.errors import UserError
-from gpufleet.protocol.settings import Settings
+from gpufleet.protocol.settings import ServiceSettings
 
 
 @pytest.mark.parametrize(
@@ -21,22 +21,22 @@ from gpufleet.protocol.settings import Settings
 )
 def test_a_bad_setting_names_its_variable(bad):
     with pytest.raises(UserError, match=f"health_service_{next(iter(bad))} is"):
-        Settings(**bad)
+        ServiceSettings(**bad)
 
 
 @pytest.mark.parametrize("text", ["", "[]", '{"colour": 1}'])
 def test_a_damaged_file_says_how_to_get_a_new_one(tmp_path, text):
     (tmp_path / "service.json").write_text(text)
     with pytest.raises(UserError, match=r"service\.json: damaged.*health-service\.yml"):
-        Settings.load(tmp_path / "service.json")
+        ServiceSettings.load(tmp_path / "service.json")
 
 
 def test_the_role_passes_every_setting_and_has_the_same_defaults(repository):
     role = repository / "roles/health_service"
     defaults = yaml.safe_load((role / "defaults/main.yml").read_text())
     passed = yaml.safe_load((role / "vars/main.yml").read_text())["_health_service_settings"]
-    ours = asdict(Settings())
+    ours = asdict(ServiceSettings())
     assert passed.keys() == ours.keys()
     differing = {name for name in ours if defaults.get(f"health_service_{name}") != ours[name]}
     assert differing == {"controller", "node_name", "port"}
-    assert not Settings().drain
+    assert not ServiceSettings().drain

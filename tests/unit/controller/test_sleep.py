@@ -3,7 +3,7 @@
 import pytest
 
 from gpufleet.controller.status_text import cluster_text
-from gpufleet.slurm import sleep
+from gpufleet.slurm import power_state
 
 ASLEEP, WAKING = frozenset({"POWERED_DOWN"}), frozenset({"POWERING_UP"})
 
@@ -11,7 +11,7 @@ ASLEEP, WAKING = frozenset({"POWERED_DOWN"}), frozenset({"POWERING_UP"})
 @pytest.fixture
 def pair(cluster_of, tmp_path, monkeypatch):
     """n1 is awake and well, and n2 has been silent for a day."""
-    monkeypatch.setattr(sleep, "notes_folder", lambda: tmp_path)
+    monkeypatch.setattr(power_state, "notes_folder", lambda: tmp_path)
     cluster = cluster_of(2)
     cluster.check("n2")
     cluster.wait(86400)
@@ -29,13 +29,13 @@ def test_a_sleeping_node_is_asleep_and_not_unknown(pair, flags, power):
 
 
 def test_a_node_that_was_left_on_must_still_report(pair):
-    sleep.Note(switched_off=False).save("n2")
+    power_state.PowerNote(switched_off=False).save("n2")
     pair.set("n2", flags=ASLEEP)
     assert pair.status()["nodes"]["n2"]["status"] == "unknown"
 
 
 def test_a_node_that_did_not_wake_fails_with_the_cause(pair):
-    sleep.Note(switched_off=False, problem="not switched on: no BMC").save("n2")
+    power_state.PowerNote(switched_off=False, problem="not switched on: no BMC").save("n2")
     pair.set("n2", state="DOWN", flags=ASLEEP, reason="ResumeTimeout reached")
     node = pair.status()["nodes"]["n2"]
     assert node["status"] == "fail"

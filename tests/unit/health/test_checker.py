@@ -335,6 +335,6 @@ def test_the_gate_in_front_of_slurmd_does_not_wait_for_slurmd(fake, monkeypatch,
     fake.tool("systemctl", "shift 2; for unit; do [ $unit = munge ] && echo failed || echo activating; done")
     settings = fake.write("health.json", json.dumps(fake.settings(services=stated).to_json()))
     found = []
-    monkeypatch.setattr("gpufleet.cli.gate.wait_until_fit", lambda name, check: found.extend(check().findings))
+    monkeypatch.setattr("gpufleet.cli.gate.wait_until_healthy", lambda name, check: found.extend(check().findings))
     main(["gate", "n1", "--settings", str(settings)])
     assert [finding.summary for finding in found] == ["Service munge is failed"]

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from gpufleet.admin import fleet
+from gpufleet.admin import health_summary
 from gpufleet.agent import metrics
 from gpufleet.findings import Status
 from gpufleet.hardware import Hardware
@@ -282,13 +282,21 @@ def test_settings_drift_only_from_the_hosts_of_one_profile(node):
         node.port(0, **odd)
         node.port(1, **odd)
         node.start()
-        return fleet.Host.from_json(fleet.Host.from_json({**node.checkup.to_json(), "profile": profile}).to_json())
+        return health_summary.HostHealth.from_json(
+            health_summary.HostHealth.from_json({**node.checkup.to_json(), "profile": profile}).to_json()
+        )
 
     usual = host("a")
-    hosts = {"a1": usual, "a2": usual, "a3": host("a", pfc=()), "a4": fleet.Host((), "a"), "b1": host("b", mtu=1500)}
-    assert {name: each.findings[0].summary for name, each in fleet.with_roce_drift(hosts).items() if each.findings} == {
-        "a3": "RoCE ports have PFC off, but on for priority 3 on 2 other nodes"
+    hosts = {
+        "a1": usual,
+        "a2": usual,
+        "a3": host("a", pfc=()),
+        "a4": health_summary.HostHealth((), "a"),
+        "b1": host("b", mtu=1500),
     }
+    assert {
+        name: each.findings[0].summary for name, each in health_summary.with_roce_drift(hosts).items() if each.findings
+    } == {"a3": "RoCE ports have PFC off, but on for priority 3 on 2 other nodes"}
 
 
 def test_the_metrics_keep_errors_apart_from_traffic_and_congestion(node):

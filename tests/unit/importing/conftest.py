@@ -12,7 +12,7 @@ from ansible.vars.manager import VariableManager
 from gpufleet.admin.slurm.cluster import describe
 from gpufleet.admin.slurm.render import render
 from gpufleet.cli.main import main
-from gpufleet.slurm.setup.systems import SYSTEMS
+from gpufleet.slurm.setup.distributions import SYSTEMS
 
 
 @pytest.fixture(scope="session")

@@ -12,10 +12,10 @@ import pytest
 from gpufleet.cli.main import main
 from gpufleet.jobs import log_files
 from gpufleet.jobs.diagnosis import diagnose
-from gpufleet.jobs.facts import Facts
+from gpufleet.jobs.facts import JobFacts
 from gpufleet.protocol.client import Client
 from gpufleet.slurm import runs
-from gpufleet.slurm.runs import Run
+from gpufleet.slurm.runs import JobRun
 
 SCRIPTS = Path(__file__).parents[3] / "benchmark/jobs"
 START = int(time.time()) + 86400  # so every file here was created long before the run
@@ -37,10 +37,10 @@ def facts_of(tmp_path, monkeypatch):
         monkeypatch.setattr(runs, "run_slurm", lambda *_, **__: f"JobFileAppend           = {appends}\n")
         (tmp_path / name).write_text(text)
         os.utime(tmp_path / name, (written_at, written_at))
-        run = Run("7", 7, os.geteuid(), started_at=START, ended_at=END, nodes="a1", gpus=1, folder=str(tmp_path))
+        run = JobRun("7", 7, os.geteuid(), started_at=START, ended_at=END, nodes="a1", gpus=1, folder=str(tmp_path))
         run = replace(run, **{"is_batch": True, "steps": [], **fields})
         earlier_runs = [replace(run, state="REQUEUED")] * earlier
-        return Facts(run, END + 999, script=f"#SBATCH -o {name} {options}", earlier_runs=earlier_runs)
+        return JobFacts(run, END + 999, script=f"#SBATCH -o {name} {options}", earlier_runs=earlier_runs)
 
     return build
 

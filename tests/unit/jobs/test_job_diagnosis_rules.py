@@ -9,16 +9,16 @@ from hypothesis import strategies as st
 
 from gpufleet.findings import Action, Finding, Status
 from gpufleet.jobs.diagnosis import diagnose
-from gpufleet.jobs.facts import Facts, Fault, NodeFacts
+from gpufleet.jobs.facts import Fault, JobFacts, NodeFacts
 from gpufleet.jobs.log import JobLog
 from gpufleet.jobs.log_files import Logs
 from gpufleet.jobs.show import as_text
 from gpufleet.jobs.usage import GpuUsage, Usage
-from gpufleet.slurm.runs import Run, Share, Step
+from gpufleet.slurm.runs import JobRun, ResourcesPerGpu, StepRecord
 
 START, END = 1_700_000_000, 1_700_003_600
-BATCH = Step("batch", "batch", "COMPLETED", START, END, "a1", 48, 4)
-RUN = Run("7", 7, 2001, "train", started_at=START, ended_at=END, nodes="a1", cpus=48, gpus=4, memory_mb=800_000)
+BATCH = StepRecord("batch", "batch", "COMPLETED", START, END, "a1", 48, 4)
+RUN = JobRun("7", 7, 2001, "train", started_at=START, ended_at=END, nodes="a1", cpus=48, gpus=4, memory_mb=800_000)
 BUSY, CROWDED, HELD = GpuUsage(60, 58, 0, 1, 70_000), GpuUsage(60, 58, 60, 4, 80_000), GpuUsage(60, 0, 60, 4, 500)
 XID = Finding("xid", Status.FAIL, "Xid 79: GPU 3 has fallen off the bus", Action.REBOOT, logged_at=END - 5)
 ECC = Finding("ecc", Status.FAIL, "GPU 3 has uncorrectable errors", Action.RESET_GPU)
@@ -38,17 +38,25 @@ def using(*gpus, processes=None, **fields):
 HEALTHY_NODE = using(BUSY, BUSY, BUSY, BUSY)
 
 
-def job(script="python train.py", node=HEALTHY_NODE, second=None, log="", share=Share(12, 250_000), earlier=(), **run):  # noqa: B008
+def job(
+    script="python train.py",
+    node=HEALTHY_NODE,
+    second=None,
+    log="",
+    share=ResourcesPerGpu(12, 250_000),  # noqa: B008
+    earlier=(),
+    **run,
+):
     nodes = {"a1": node, **({"a2": second} if second else {})}
     size = {"nodes": "a[1-2]", "gpus": 8, "cpus": 96} if second else {}
     run = replace(RUN, **{"is_batch": True, "steps": [BATCH], **size, **run})
-    facts = Facts(run, END + 60, 60, f"#!/bin/bash\n{script}\n", share, nodes, earlier)
+    facts = JobFacts(run, END + 60, 60, f"#!/bin/bash\n{script}\n", share, nodes, earlier)
     job_log = JobLog()
     for line in log.splitlines():
         job_log.take(line)
     logs = Logs()
     logs.add("slurm-7.out", job_log)
-    return diagnose(Facts.from_json(json.loads(json.dumps(facts.to_json()))), logs)
+    return diagnose(JobFacts.from_json(json.loads(json.dumps(facts.to_json()))), logs)
 
 
 def faulty(finding, noticed_at):
@@ -56,7 +64,7 @@ def faulty(finding, noticed_at):
 
 
 def step(name="python", nodes="a1", cpus=12, state="COMPLETED", ended_at=END):
-    return [BATCH, Step("0", name, state, START, ended_at, nodes, cpus, 1)]
+    return [BATCH, StepRecord("0", name, state, START, ended_at, nodes, cpus, 1)]
 
 
 RUNNING = {"state": "RUNNING", "ended_at": 0}
@@ -139,7 +147,7 @@ HEALTHY = {
     "preparing before srun": {"second": UNSAMPLED, "script": "python prepare.py\nsrun python t.py", **RUNNING},
     "preparing in another script": {"second": UNSAMPLED, "script": "bash launch.sh", **RUNNING},
     "three cores each": {"cpus": 12},
-    "all the cores there are": {"cpus": 8, "share": Share(2, 250_000)},
+    "all the cores there are": {"cpus": 8, "share": ResourcesPerGpu(2, 250_000)},
     "a monitor with one core": {"steps": step("nvidia-smi", cpus=1)},
     "a short step with one core": {"steps": step(cpus=1, ended_at=START + 9)},
     "modest memory": {"memory_mb": 32_000},
@@ -254,7 +262,7 @@ def test_the_samples_tell_a_leftover_process_from_the_jobs_own():
 def test_an_answer_of_the_last_releases_controller_is_read():
     answer = json.loads(json.dumps(job(node=using(BUSY), earlier=[REQUEUED]).facts.to_json()))
     del answer["nodes"]["a1"]["may_hold_earlier_runs"]
-    facts = Facts.from_json(answer)
+    facts = JobFacts.from_json(answer)
     assert facts.nodes["a1"].usage == using(BUSY).usage
     assert facts.mixes_runs  # that release adds up the samples of all runs
 

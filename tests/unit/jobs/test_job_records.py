@@ -16,17 +16,17 @@ from gpufleet.findings import Action, Finding, Status
 from gpufleet.health.devices import Gpu
 from gpufleet.health.parse import gpu_xml
 from gpufleet.jobs import history as history_module
-from gpufleet.jobs.facts import Facts
-from gpufleet.jobs.history import History
+from gpufleet.jobs.facts import JobFacts
+from gpufleet.jobs.history import JobHistory
 from gpufleet.jobs.log_files import paths_of, read_own
 from gpufleet.jobs.sampler import Sampler
 from gpufleet.jobs.script import Script
 from gpufleet.jobs.usage import GpuUsage, Sample, Usage
 from gpufleet.protocol.reports import NodeHealth, NodeReport
-from gpufleet.protocol.settings import Settings
+from gpufleet.protocol.settings import ServiceSettings
 from gpufleet.slurm import runs
 from gpufleet.slurm.command import SlurmError
-from gpufleet.slurm.runs import Run
+from gpufleet.slurm.runs import JobRun
 
 NOW, DAY = 1_700_000_000, 86400
 XID = Finding("xid", Status.FAIL, "Xid 79", Action.REBOOT, ("name=somebody's",))
@@ -119,14 +119,14 @@ def test_nvidia_smi_gives_the_pids_whatever_the_processes_are_called():
 
 @pytest.fixture
 def history(tmp_path):
-    with closing(History(tmp_path / "jobs.sqlite", pause_s=120)) as history:
+    with closing(JobHistory(tmp_path / "jobs.sqlite", pause_s=120)) as history:
         yield history
 
 
 def test_samples_add_up_over_a_restart(history, tmp_path):
     one = Usage(1, 1, 1, 0, 2, 100, {"3": GpuUsage(1, 1, 1, 2, 500)})
     history.add_samples("a1", [Sample(7, one), Sample(8, Usage(1))], False, NOW)
-    with closing(History(tmp_path / "jobs.sqlite", 120)) as restarted:
+    with closing(JobHistory(tmp_path / "jobs.sqlite", 120)) as restarted:
         restarted.add_samples("a1", [Sample(7, one)], False, NOW + 60)
     assert history.of_job(7, "a1", NOW, NOW + 99).usage == Usage(2, 2, 2, 0, 2, 100, {"3": GpuUsage(2, 2, 2, 2, 500)})
     assert history.of_job(7, "a1", NOW + DAY, NOW + DAY).usage == Usage()  # a later job with the same number
@@ -191,7 +191,7 @@ def slurm(monkeypatch):
 
 @pytest.fixture
 def desk(tmp_path):
-    desk = JobService(Settings(state_dir=str(tmp_path)))
+    desk = JobService(ServiceSettings(state_dir=str(tmp_path)))
     yield desk
     desk.history.close()
 
@@ -222,7 +222,7 @@ def test_a_number_that_is_reused_does_not_bring_another_users_script(monkeypatch
         return {"squeue": f"{owner_in_queue}\n", "scontrol": "#!queued\n", "sacct": recorded}[command]
 
     monkeypatch.setattr(runs, "run_slurm", run_slurm)
-    assert runs.read_script(Run("5_2", 7, 2001)) == script
+    assert runs.read_script(JobRun("5_2", 7, 2001)) == script
 
 
 def test_a_number_must_name_one_job(desk, slurm):
@@ -265,15 +265,15 @@ def test_a_history_that_cannot_be_read_is_left_alone_and_stops_no_report(desk, s
     ],
 )
 def test_the_log_is_where_slurm_put_it(script, fields, expected):
-    run = replace(Run("7", 7, 2001, "train", nodes="a1", folder="/w"), **fields)
+    run = replace(JobRun("7", 7, 2001, "train", nodes="a1", folder="/w"), **fields)
     assert list(map(str, paths_of(run, Script(script, run.command), "ann"))) == expected
 
 
 def test_each_independent_trainings_own_log_is_read(tmp_path):
     for name, text in (("7", ""), ("7-2", "RuntimeError: CUDA out of memory"), ("71-0", "Error: Invalid device id")):
         (tmp_path / f"slurm-{name}.out").write_text(text)
-    run = Run("7", 7, os.geteuid(), started_at=NOW, nodes="a1", folder=str(tmp_path), is_batch=True)
-    (hit,) = read_own(Facts(run, NOW)).hits
+    run = JobRun("7", 7, os.geteuid(), started_at=NOW, nodes="a1", folder=str(tmp_path), is_batch=True)
+    (hit,) = read_own(JobFacts(run, NOW)).hits
     assert hit.finding.evidence[0] == "slurm-7-2.out: RuntimeError: CUDA out of memory"
 
 
@@ -284,7 +284,7 @@ def test_each_independent_trainings_own_log_is_read(tmp_path):
 def test_a_log_that_may_not_be_the_jobs_is_not_held_against_it(tmp_path, options, problem):
     (tmp_path / "log").write_text("RuntimeError: CUDA out of memory")
     os.mkfifo(tmp_path / "pipe")
-    run = Run("987654", 987654, os.geteuid(), started_at=NOW, ended_at=NOW, nodes="a1", folder=str(tmp_path))
-    logs = read_own(Facts(replace(run, is_batch=True), NOW, script=f"#SBATCH {options}"))
+    run = JobRun("987654", 987654, os.geteuid(), started_at=NOW, ended_at=NOW, nodes="a1", folder=str(tmp_path))
+    logs = read_own(JobFacts(replace(run, is_batch=True), NOW, script=f"#SBATCH {options}"))
     assert logs.hits == []
     assert problem in logs.problems[0]

@@ -13,7 +13,7 @@ from gpufleet.errors import UserError
 from gpufleet.jobs import history as history_module
 from gpufleet.jobs.sampler import Sampler
 from gpufleet.jobs.usage import GpuUsage, Usage
-from gpufleet.protocol.settings import Settings
+from gpufleet.protocol.settings import ServiceSettings
 
 NOW, DAY = 1_700_000_000, 86400
 VERSION_1 = """
@@ -40,7 +40,7 @@ class Cluster:
     def __init__(self, folder, monkeypatch):
         self._folder, self._monkeypatch, self._runs = folder, monkeypatch, 0
         self.database = folder / "jobs.sqlite"
-        self.desk = job_service.JobService(Settings(state_dir=str(folder)))
+        self.desk = job_service.JobService(ServiceSettings(state_dir=str(folder)))
 
     def start_job(self):
         cgroup = self._folder / "freezer/slurm/uid_2001/job_7"

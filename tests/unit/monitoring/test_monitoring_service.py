@@ -22,6 +22,7 @@ def test_one_refused_file_keeps_all_as_they_were(tmp_path):
 
 def test_a_refusal_quotes_no_secret(tmp_path):
     complaint = 'parse "https://hooks/SECRET%zz": invalid URL escape; cannot unmarshal !!str `SECRET` into BasicAuth'
+    complaint += '; parse "SECRET%zz"'
     check = ["sh", "-c", 'cat "$0"; exit 1']
     with pytest.raises(UserError, match=r"invalid URL escape.*into BasicAuth") as refusal:
         configure({"path": str(tmp_path / "config"), "content": complaint, "check": check, "is_secret": True})

@@ -7,11 +7,11 @@ import pytest
 
 from gpufleet.power import programs, waking
 from gpufleet.power.bmc import Bmc
-from gpufleet.power.settings import Settings
+from gpufleet.power.settings import PowerSettings
 from gpufleet.slurm import node_log, running_config
 from gpufleet.slurm.nodes import Node
 
-SETTINGS = Settings({"a1": Bmc("command", command="/bin/false")}, 300, 1800)
+SETTINGS = PowerSettings({"a1": Bmc("command", command="/bin/false")}, 300, 1800)
 
 
 class Slurm:

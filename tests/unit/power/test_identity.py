@@ -14,11 +14,11 @@ from gpufleet.errors import UserError
 from gpufleet.power import identity, programs
 from gpufleet.power.bmc import Bmc
 from gpufleet.power.identity import UnverifiedBmcError, Uuids
-from gpufleet.power.matching import match_bmcs, remember_uuids
-from gpufleet.power.settings import Settings
+from gpufleet.power.settings import PowerSettings
 from gpufleet.power.tools import Ipmi
+from gpufleet.power.uuid_check import match_bmcs, remember_uuids
 from gpufleet.slurm.nodes import Node
-from gpufleet.slurm.sleep import Note
+from gpufleet.slurm.power_state import PowerNote
 from labctl import bmc as simulated
 
 UUIDS = {"idle": "4c4c4544-0031-5710-804a-b4c04f4e3432", "busy": "4c4c4544-0031-5710-804a-b4c04f4e3433"}
@@ -50,7 +50,7 @@ class Site:
     @property
     def settings(self):
         login = {"user": simulated.USER, "password": "secret", "redfish_ca": self.certificate, **self.variables}
-        return Settings(
+        return PowerSettings(
             {name: Bmc("redfish", f"127.0.0.1:{port}", **login) for name, port in self.ports.items()}, 4, 60
         )
 
@@ -73,7 +73,7 @@ def site(tmp_path, monkeypatch):
         monkeypatch.setattr(programs, "read_nodes", lambda *_: {"idle": Node("idle", flags=frozenset({site.flag}))})
         monkeypatch.setattr(programs, "read_queue", list)
         monkeypatch.setattr(programs, "_PAUSE_S", 0.01)
-        monkeypatch.setattr("gpufleet.power.matching.slurm_user", lambda: "")  # there is no user slurm here
+        monkeypatch.setattr("gpufleet.power.uuid_check.slurm_user", lambda: "")  # there is no user slurm here
         yield site
 
 
@@ -106,13 +106,13 @@ def test_another_node_that_is_off_does_not_make_this_one_pass_for_asleep(site):
     site.swap()
     site.busy.on = False
     programs.suspend(site.settings, ["idle"])
-    assert not Note.load("idle").switched_off
+    assert not PowerNote.load("idle").switched_off
 
 
 def test_the_power_is_not_cut_if_the_address_has_moved_during_the_shutdown(site):
     site.install()
     site.idle.reset = lambda kind: setattr(site.servers["idle"], "machine", site.busy)
-    assert "the BMC of busy" in programs.suspend(Settings(site.settings.bmcs, 0.4, 60), ["idle"])["idle"]
+    assert "the BMC of busy" in programs.suspend(PowerSettings(site.settings.bmcs, 0.4, 60), ["idle"])["idle"]
     assert site.busy.on
 
 
@@ -158,7 +158,7 @@ def test_with_the_settings_of_version_1_a_node_wakes_and_then_stays_on_until_it_
     for bmc in document["bmcs"].values():
         del bmc["check_uuid"]
     (tmp_path / "power.json").write_text(json.dumps(document))
-    settings, site.idle.on, site.flag = Settings.load(tmp_path / "power.json"), False, "POWERING_UP"
+    settings, site.idle.on, site.flag = PowerSettings.load(tmp_path / "power.json"), False, "POWERING_UP"
     assert programs.resume(settings, ["idle"]) == {}
     site.servers["idle"].orders.submit(lambda: None).result()
     site.flag = "POWERING_DOWN"

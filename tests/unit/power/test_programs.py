@@ -5,17 +5,17 @@ from types import SimpleNamespace
 import pytest
 
 from gpufleet.findings import Finding, Status
-from gpufleet.health.checker import Checkup
+from gpufleet.health.checker import CheckResults
 from gpufleet.power import gate, programs, waking
 from gpufleet.power.bmc import Bmc, BmcError, PowerRequest
-from gpufleet.power.settings import Settings
+from gpufleet.power.settings import PowerSettings
 from gpufleet.slurm import running_config
 from gpufleet.slurm.command import SlurmError
 from gpufleet.slurm.nodes import Node, parse_nodes
-from gpufleet.slurm.queue import Job
-from gpufleet.slurm.sleep import Phase, Sleep, read_sleep
+from gpufleet.slurm.power_state import PowerPhase, PowerState, read_power_states
+from gpufleet.slurm.queue import QueuedJob
 
-SETTINGS = Settings({"a1": Bmc("command", command="/bin/switch")}, suspend_seconds=300, resume_seconds=1800)
+SETTINGS = PowerSettings({"a1": Bmc("command", command="/bin/switch")}, suspend_seconds=300, resume_seconds=1800)
 
 
 def node_in(state, name="a1"):
@@ -55,7 +55,7 @@ class Rig:
 
     @property
     def sleep(self):
-        return read_sleep(self.read_nodes().values()).get("a1")
+        return read_power_states(self.read_nodes().values()).get("a1")
 
 
 @pytest.fixture
@@ -72,16 +72,16 @@ def rig(monkeypatch):
 
 
 def test_an_idle_node_is_shut_down_and_counts_as_asleep(rig):
-    rig.jobs = [Job(7, "RUNNING", "ann", nodes="a[2-11]"), Job(8, "PENDING", "ann")]
+    rig.jobs = [QueuedJob(7, "RUNNING", "ann", nodes="a[2-11]"), QueuedJob(8, "PENDING", "ann")]
     assert programs.suspend(SETTINGS, ["a1"]) == {}
-    assert (rig.orders, rig.sleep) == ([PowerRequest.OFF], Sleep(Phase.ASLEEP))
+    assert (rig.orders, rig.sleep) == ([PowerRequest.OFF], PowerState(PowerPhase.ASLEEP))
 
 
 @pytest.mark.parametrize("state", ["IDLE+DRAIN", "DOWN", "IDLE+FAIL", "IDLE+MAINTENANCE"])
 def test_a_node_that_is_out_of_service_is_left_on(rig, state):
     rig.state = f"{state}+POWERING_DOWN"
     assert programs.suspend(SETTINGS, ["a1"]) == {}
-    assert (rig.orders, rig.sleep) == ([], Sleep(Phase.LEFT_ON))
+    assert (rig.orders, rig.sleep) == ([], PowerState(PowerPhase.LEFT_ON))
 
 
 @pytest.mark.parametrize("program", [programs.suspend, programs.resume])
@@ -91,7 +91,7 @@ def test_a_node_that_is_out_of_service_is_left_on(rig, state):
     ids=["called by hand", "Slurm is silent", "a job runs", "a job is suspended"],
 )
 def test_nothing_is_switched_off_unless_slurm_shows_it_unused(rig, program, state, job):
-    rig.state, rig.jobs = state, [Job(7, job, "ann", nodes="a[1-2]")] if job else []
+    rig.state, rig.jobs = state, [QueuedJob(7, job, "ann", nodes="a[1-2]")] if job else []
     program(SETTINGS, ["a1"])
     assert rig.orders == []
 
@@ -148,7 +148,7 @@ def test_it_is_not_cut_if_a_drain_or_a_job_has_come_meanwhile(rig, state):
 def test_a_node_that_stays_on_is_not_shown_as_asleep(rig):
     rig.obeys = set()
     assert programs.suspend(SETTINGS, ["a1"]) == {"a1": "its BMC accepted the request, but it is still on"}
-    assert rig.sleep.phase is Phase.LEFT_ON
+    assert rig.sleep.phase is PowerPhase.LEFT_ON
     assert rig.sleep.finding.status is Status.WARN
 
 
@@ -160,7 +160,7 @@ def test_an_order_whose_answer_was_lost_is_not_given_twice(rig):
 
 @pytest.mark.parametrize(("flag", "orders"), [("", [PowerRequest.OFF, PowerRequest.ON]), ("+DRAIN", [])])
 def test_a_node_that_was_left_on_restarts_for_its_job_unless_it_is_drained(rig, flag, orders):
-    rig.state, rig.jobs = f"ALLOCATED+POWERING_UP{flag}", [Job(7, "CONFIGURING", "ann", nodes="a1")]
+    rig.state, rig.jobs = f"ALLOCATED+POWERING_UP{flag}", [QueuedJob(7, "CONFIGURING", "ann", nodes="a1")]
     programs.resume(SETTINGS, ["a1"])
     assert rig.orders == orders
 
@@ -170,34 +170,34 @@ def test_a_node_whose_bmc_failed_to_wake_it_sleeps_on_once_it_is_resumed(rig):
     rig.state, rig.obeys, rig.lost_answers = "ALLOCATED+POWERING_UP", set(), 3
     assert programs.resume(SETTINGS, ["a1"]) == {"a1": "no answer"}
     rig.state = "DOWN+DRAIN+POWERED_DOWN"
-    assert rig.sleep == Sleep(Phase.WAKE_FAILED, "not switched on: no answer")
+    assert rig.sleep == PowerState(PowerPhase.WAKE_FAILED, "not switched on: no answer")
     rig.state = "IDLE+POWERED_DOWN"
-    assert rig.sleep == Sleep(Phase.ASLEEP)
+    assert rig.sleep == PowerState(PowerPhase.ASLEEP)
 
 
 def test_a_sleeping_node_still_counts_as_asleep_after_a_call_by_hand(rig):
     programs.suspend(SETTINGS, ["a1"])
     rig.state = "IDLE+POWERED_DOWN"
     programs.suspend(SETTINGS, ["a1"])
-    assert (rig.orders, rig.sleep) == ([PowerRequest.OFF], Sleep(Phase.ASLEEP))
+    assert (rig.orders, rig.sleep) == ([PowerRequest.OFF], PowerState(PowerPhase.ASLEEP))
 
 
 @pytest.mark.parametrize("reason", ["", "Node unexpectedly rebooted"])
 def test_a_failure_to_wake_outlasts_slurms_reason(rig, reason):
     down = Node("a1", "DOWN", reason=reason)
-    assert not read_sleep([down])
+    assert not read_power_states([down])
     programs.note_failure(SETTINGS, ["a1"])
     rig.state = "DOWN+POWERING_DOWN"
     programs.suspend(SETTINGS, ["a1"])
-    assert read_sleep([down]) == {"a1": Sleep(Phase.WAKE_FAILED)}
-    assert not read_sleep([Node("a1", "DOWN", reason="new fan")])
+    assert read_power_states([down]) == {"a1": PowerState(PowerPhase.WAKE_FAILED)}
+    assert not read_power_states([Node("a1", "DOWN", reason="new fan")])
     rig.state = "IDLE+POWERING_DOWN"
     programs.suspend(SETTINGS, ["a1"])
-    assert not read_sleep([down])
+    assert not read_power_states([down])
 
 
 def checks(*statuses):
-    return [Checkup(other_findings=(Finding("ports", status, "so it is"),)) for status in statuses]
+    return [CheckResults(other_findings=(Finding("ports", status, "so it is"),)) for status in statuses]
 
 
 @pytest.mark.parametrize("state", ["ALLOCATED+POWERING_UP", "MIXED+DRAIN+POWERING_UP", "IDLE+POWERED_DOWN", ""])
@@ -241,7 +241,7 @@ def test_a_playbook_wakes_only_its_own_nodes_that_are_in_service(monkeypatch, ch
         "busy": "MIXED",
         "other": "IDLE+POWERED_DOWN",
     }
-    programs.Note(switched_off=True).save("drained-off")
+    programs.PowerNote(switched_off=True).save("drained-off")
     orders = {}
     monkeypatch.setattr(running_config, "run_slurm", lambda *words: "")
     monkeypatch.setattr(waking, "is_active", lambda unit: True)

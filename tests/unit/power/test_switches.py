@@ -16,7 +16,7 @@ from gpufleet.common.stored import Format
 from gpufleet.errors import UserError
 from gpufleet.power.bmc import Bmc, BmcError, PowerRequest
 from gpufleet.power.redfish import Redfish
-from gpufleet.power.settings import Settings
+from gpufleet.power.settings import PowerSettings
 from gpufleet.power.tools import Ipmi, SiteCommand
 from labctl import bmc as simulated
 
@@ -159,7 +159,7 @@ def test_a_sites_command_cannot_get_the_password_into_a_log(tool, tmp_path, endi
 
 def test_the_state_of_each_node_is_shown_and_one_that_is_unknown_counts(tool, tmp_path, capsys):
     bmc = Bmc("command", command=tool('case $2 in a3) echo off;; a4) echo "no route" >&2; exit 1;; *) echo on;; esac'))
-    settings = Settings({f"a{number}": bmc for number in range(1, 5)}, 1, 1)
+    settings = PowerSettings({f"a{number}": bmc for number in range(1, 5)}, 1, 1)
     Format("gpufleet power settings", 1).save(tmp_path / "power.json", settings.to_json())
     assert main(["switch", "state", "--settings", str(tmp_path / "power.json")]) == 3
     lines = capsys.readouterr().out.splitlines()
@@ -182,7 +182,7 @@ def test_the_state_of_each_node_is_shown_and_one_that_is_unknown_counts(tool, tm
 )
 def test_a_mistake_in_the_inventory_names_the_node_and_not_the_password(change, cause):
     with pytest.raises(UserError, match=cause) as caught:
-        Settings.from_variables({"a1": LOGIN | change, "a2": LOGIN | {"slurm_power_bmc": "127.0.0.2"}}, 1, 1)
+        PowerSettings.from_variables({"a1": LOGIN | change, "a2": LOGIN | {"slurm_power_bmc": "127.0.0.2"}}, 1, 1)
     assert PASSWORD not in str(caught.value)
 
 
@@ -199,14 +199,16 @@ def test_a_mistake_in_the_inventory_names_the_node_and_not_the_password(change, 
 def test_two_spellings_of_one_bmc_are_refused(first, second, is_shared):
     nodes = {"a1": LOGIN | {"slurm_power_bmc": first}, "a2": LOGIN | {"slurm_power_bmc": second}}
     with pytest.raises(UserError, match=r"a\[1-2\]: .* same as another") if is_shared else nullcontext():
-        assert list(Settings.from_variables(nodes, 1, 1).bmcs) == ["a1", "a2"]
+        assert list(PowerSettings.from_variables(nodes, 1, 1).bmcs) == ["a1", "a2"]
 
 
 def test_so_is_the_bmc_of_a_node_that_is_always_on():
     nodes = {"a1": LOGIN | {"slurm_power_bmc": "127.0.0.2"}}
-    assert list(Settings.from_variables(nodes, 1, 1, {"a2": "", "a3": "127.0.0.3", "a4": "127.0.0.3"}).bmcs) == ["a1"]
+    assert list(PowerSettings.from_variables(nodes, 1, 1, {"a2": "", "a3": "127.0.0.3", "a4": "127.0.0.3"}).bmcs) == [
+        "a1"
+    ]
     with pytest.raises(UserError, match=r"a\[1-2\]: .* same as another"):
-        Settings.from_variables(nodes, 1, 1, {"a2": "127.0.0.2"})
+        PowerSettings.from_variables(nodes, 1, 1, {"a2": "127.0.0.2"})
 
 
 @given(st.text("ab1:[]/-. @", max_size=8))

@@ -3,7 +3,7 @@ import yaml
 
 from gpufleet.admin.slurm.cluster import describe
 from gpufleet.admin.slurm.render import render
-from gpufleet.slurm.setup.systems import SYSTEMS
+from gpufleet.slurm.setup.distributions import SYSTEMS
 
 
 @pytest.fixture(scope="session")

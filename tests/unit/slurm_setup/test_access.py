@@ -3,7 +3,7 @@ import base64
 import pytest
 
 from gpufleet.errors import UserError
-from gpufleet.slurm.setup.keys import fingerprint, holder_of_key
+from gpufleet.slurm.setup.munge_key_choice import fingerprint, holder_of_key
 
 VAULT_KEY = base64.b64encode(b"k" * 32).decode()
 VAULT = fingerprint(b"k" * 32)

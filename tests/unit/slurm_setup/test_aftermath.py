@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 from gpufleet.slurm.nodes import Node
-from gpufleet.slurm.setup import aftermath
+from gpufleet.slurm.setup import node_watch
 
 LOW = "Low socket*core*thread count, Low CPUs"
 
@@ -22,23 +22,23 @@ class Cluster:
 
     def watch(self, *nodes):
         self.nodes = {node.name: node for node in nodes}
-        aftermath.watch_nodes({"check": False, "conf": "NodeName=a[1-2]"})
+        node_watch.watch_nodes({"check": False, "conf": "NodeName=a[1-2]"})
 
     def settle(self, *nodes):
         self.nodes = {node.name: node for node in nodes}
-        return aftermath.settle_nodes({"awaited": ["a1", "a2"]})["lost"]
+        return node_watch.settle_nodes({"awaited": ["a1", "a2"]})["lost"]
 
 
 @pytest.fixture
 def cluster(monkeypatch, tmp_path):
     found = Cluster()
-    monkeypatch.setattr(aftermath, "_PATH", tmp_path / "watched.json")
-    monkeypatch.setattr(aftermath, "read_nodes", lambda: found.nodes)
-    monkeypatch.setattr(aftermath, "resume", found.resumed.append)
-    monkeypatch.setattr(aftermath, "is_active", lambda _: bool(found.nodes))
-    monkeypatch.setattr(aftermath, "installed_files", dict)
-    monkeypatch.setattr(aftermath.time, "sleep", lambda _: None)
-    monkeypatch.setattr(aftermath.time, "monotonic", itertools.count().__next__)
+    monkeypatch.setattr(node_watch, "_PATH", tmp_path / "watched.json")
+    monkeypatch.setattr(node_watch, "read_nodes", lambda: found.nodes)
+    monkeypatch.setattr(node_watch, "resume", found.resumed.append)
+    monkeypatch.setattr(node_watch, "is_active", lambda _: bool(found.nodes))
+    monkeypatch.setattr(node_watch, "installed_files", dict)
+    monkeypatch.setattr(node_watch.time, "sleep", lambda _: None)
+    monkeypatch.setattr(node_watch.time, "monotonic", itertools.count().__next__)
     return found
 
 

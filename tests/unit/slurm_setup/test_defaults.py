@@ -6,7 +6,7 @@ import pytest
 
 from gpufleet.errors import UserError
 from gpufleet.slurm.conf.model import parse
-from gpufleet.slurm.setup.access import PAM_MARK, Access, enforces_more, guarded_nodes, settled
+from gpufleet.slurm.setup.access import PAM_MARK, Access, enforces_more, guarded_nodes, with_current_values
 
 LIMITS = [
     {"slurm_accounts_qos": {"normal": {"max_hours": 1}}},
@@ -68,18 +68,18 @@ def surveys(text=None, **nodes):
 
 
 def test_a_new_cluster_guards_ssh_and_keeps_doing_so_also_on_added_nodes(files_for):
-    assert settled(OPEN, "ctl", surveys(a1=None)) == Access("", pam_adopt=True)
+    assert with_current_values(OPEN, "ctl", surveys(a1=None)) == Access("", pam_adopt=True)
     installed = files_for()["slurm.conf"]
     assert "PrologFlags=Contain" in installed
-    assert settled(OPEN, "ctl", surveys(installed, added=None)).pam_adopt
-    assert settled(OPEN, "ctl", surveys(a1=True)).pam_adopt, "a reinstalled controller"
+    assert with_current_values(OPEN, "ctl", surveys(installed, added=None)).pam_adopt
+    assert with_current_values(OPEN, "ctl", surveys(a1=True)).pam_adopt, "a reinstalled controller"
 
 
 def test_an_existing_cluster_keeps_what_it_has_unless_the_inventory_says_otherwise():
     existing = surveys("PrologFlags=Contain\nAccountingStorageEnforce=safe\n", added=None)
-    assert settled(OPEN, "ctl", existing) == Access("safe", pam_adopt=False)
-    assert settled(Access("", pam_adopt=True), "ctl", existing) == Access("", pam_adopt=True)
-    assert not settled(OPEN, "ctl", surveys(a1=False, added=None)).pam_adopt, "a reinstalled controller"
+    assert with_current_values(OPEN, "ctl", existing) == Access("safe", pam_adopt=False)
+    assert with_current_values(Access("", pam_adopt=True), "ctl", existing) == Access("", pam_adopt=True)
+    assert not with_current_values(OPEN, "ctl", surveys(a1=False, added=None)).pam_adopt, "a reinstalled controller"
 
 
 def test_a_node_that_is_the_controller_or_a_login_node_stays_open():

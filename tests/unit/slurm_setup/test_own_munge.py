@@ -8,7 +8,7 @@ from gpufleet.common import process
 from gpufleet.common.process import Output
 from gpufleet.errors import UserError
 from gpufleet.slurm import installation
-from gpufleet.slurm.setup import munge, munge_service
+from gpufleet.slurm.setup import munge_key, munge_service
 
 
 class Host:
@@ -35,7 +35,7 @@ class Host:
         return Output(0, f"  --key-file=PATH    Specify key file [{self.key}]\n", "")
 
     def install(self, key):
-        return munge.install_key({"check": False, "key": base64.b64encode(key).decode()})
+        return munge_key.install_key({"check": False, "key": base64.b64encode(key).decode()})
 
 
 @pytest.fixture
@@ -45,7 +45,7 @@ def site(tmp_path, monkeypatch):
     monkeypatch.setattr(installation, "find", lambda: installation.Installation(None, site.conf, False))
     monkeypatch.setattr(installation, "service_settings", site.service)
     monkeypatch.setattr(munge_service, "USUAL_KEY_FILE", tmp_path / "usual/munge.key")
-    monkeypatch.setattr(munge, "runs_jobs", lambda: True)
+    monkeypatch.setattr(munge_key, "runs_jobs", lambda: True)
     monkeypatch.setattr(process, "run", site.run)
     return site
 
@@ -57,10 +57,10 @@ def test_the_key_is_where_munged_was_built_or_told_to_look(site):
 
 
 def test_a_sites_own_key_is_adopted_and_left_as_it_is(site):
-    assert base64.b64decode(munge.read_key({})) == b"old"
+    assert base64.b64decode(munge_key.read_key({})) == b"old"
     assert site.install(b"old")["changes"] == []
     with pytest.raises(UserError, match="which other hosts may share"):
-        munge.pause_scheduling({"check": False})
+        munge_key.pause_scheduling({"check": False})
 
 
 def test_jobs_under_auth_slurm_do_not_hold_up_a_new_key(site):
@@ -72,6 +72,6 @@ def test_jobs_under_auth_slurm_do_not_hold_up_a_new_key(site):
 
 
 def test_a_daemon_that_stops_with_munge_is_started_again(site, monkeypatch):
-    monkeypatch.setattr(munge, "runs_jobs", lambda: False)
+    monkeypatch.setattr(munge_key, "runs_jobs", lambda: False)
     site.install(b"new")
     assert site.active == {"munge", "slurmd"}

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from gpufleet.common.process import Output
 from gpufleet.errors import UserError
-from gpufleet.slurm.setup import pam_stack, ssh_guard
+from gpufleet.slurm.setup import pam_adopt, pam_stack
 
 FILES = {
     "common-session": (
@@ -84,11 +84,11 @@ def test_a_name_that_would_break_the_pam_stack_is_refused():
 @pytest.fixture
 def guard(monkeypatch, tmp_path):
     (tmp_path / "sshd").write_text(ACCOUNT)
-    monkeypatch.setattr(ssh_guard, "_PAM_FOLDER", tmp_path)
+    monkeypatch.setattr(pam_adopt, "_PAM_FOLDER", tmp_path)
 
     def run(sshd_says="usepam yes\n", **request):
-        monkeypatch.setattr(ssh_guard, "attempt", lambda *_: Output(0, sshd_says, ""))
-        ssh_guard.guard_ssh({"check": False, "adopt": True, "admin_groups": [], "login_user": "", **request})
+        monkeypatch.setattr(pam_adopt, "attempt", lambda *_: Output(0, sshd_says, ""))
+        pam_adopt.guard_ssh({"check": False, "adopt": True, "admin_groups": [], "login_user": "", **request})
         return (tmp_path / "sshd").read_text()
 
     return run

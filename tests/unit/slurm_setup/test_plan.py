@@ -7,7 +7,7 @@ from gpufleet.errors import UserError
 from gpufleet.slurm.accounting.unfinished_restore import UnfinishedRestore
 from gpufleet.slurm.conf.model import parse
 from gpufleet.slurm.setup.access import PAM_MARK
-from gpufleet.slurm.setup.steps import Step, step_between
+from gpufleet.slurm.setup.reload_rules import DaemonAction, action_between
 from gpufleet.slurm.setup.summary import summary
 from gpufleet.slurm.setup.survey import detected
 
@@ -19,26 +19,30 @@ SURVEY = {"foreign_files": [], "memory_mb": 2063000, "cpus": 224, "gpus": 8, "ru
 @pytest.mark.parametrize(
     ("change", "controller", "node"),
     [
-        ({"slurm_settings": {"killwait": 30, "AuthType": None}}, Step.RECONFIGURE, Step.RECONFIGURE),
-        ({"slurm_settings": {"KillWait": 60}}, Step.RECONFIGURE, Step.RECONFIGURE),
-        ({"slurm_partitions": {"all": {"groups": ["compute"]}}}, Step.RECONFIGURE, Step.RECONFIGURE),
-        ({"hosts": {"a001": {**H100, "slurm_node_settings": {"Weight": 2}}}}, Step.RECONFIGURE, Step.RECONFIGURE),
-        ({"slurm_enforce_accounts": True}, Step.RESTART, Step.RECONFIGURE),
-        ({"slurm_settings": {"SchedulerType": "sched/builtin"}}, Step.RESTART, Step.RECONFIGURE),
-        ({"slurm_cgroup_settings": {"ConstrainCores": False}}, Step.RECONFIGURE, Step.RESTART),
-        ({"slurm_settings": {"TaskPlugin": "task/cgroup"}}, Step.RESTART, Step.RESTART),
-        ({"slurm_settings": {"JobSubmitPlugins": "lua"}}, Step.RESTART, Step.RESTART),
-        ({"hosts": {"c3": {"gpufleet_profile": "cpu"}}}, Step.RESTART, Step.RESTART),
-        ({"hosts": {"c2": None}}, Step.RESTART, Step.RESTART),
+        ({"slurm_settings": {"killwait": 30, "AuthType": None}}, DaemonAction.RECONFIGURE, DaemonAction.RECONFIGURE),
+        ({"slurm_settings": {"KillWait": 60}}, DaemonAction.RECONFIGURE, DaemonAction.RECONFIGURE),
+        ({"slurm_partitions": {"all": {"groups": ["compute"]}}}, DaemonAction.RECONFIGURE, DaemonAction.RECONFIGURE),
+        (
+            {"hosts": {"a001": {**H100, "slurm_node_settings": {"Weight": 2}}}},
+            DaemonAction.RECONFIGURE,
+            DaemonAction.RECONFIGURE,
+        ),
+        ({"slurm_enforce_accounts": True}, DaemonAction.RESTART, DaemonAction.RECONFIGURE),
+        ({"slurm_settings": {"SchedulerType": "sched/builtin"}}, DaemonAction.RESTART, DaemonAction.RECONFIGURE),
+        ({"slurm_cgroup_settings": {"ConstrainCores": False}}, DaemonAction.RECONFIGURE, DaemonAction.RESTART),
+        ({"slurm_settings": {"TaskPlugin": "task/cgroup"}}, DaemonAction.RESTART, DaemonAction.RESTART),
+        ({"slurm_settings": {"JobSubmitPlugins": "lua"}}, DaemonAction.RESTART, DaemonAction.RESTART),
+        ({"hosts": {"c3": {"gpufleet_profile": "cpu"}}}, DaemonAction.RESTART, DaemonAction.RESTART),
+        ({"hosts": {"c2": None}}, DaemonAction.RESTART, DaemonAction.RESTART),
     ],
 )
 def test_each_daemon_gets_the_least_that_is_enough(files_for, change, controller, node):
     old, new = files_for(), files_for(**change)
-    assert (step_between(old, new, "slurmctld"), step_between(old, new, "slurmd")) == (controller, node)
+    assert (action_between(old, new, "slurmctld"), action_between(old, new, "slurmd")) == (controller, node)
 
 
 def test_a_daemon_whose_configuration_is_unknown_is_restarted(files_for):
-    assert step_between({}, files_for(), "slurmd") is Step.RESTART
+    assert action_between({}, files_for(), "slurmd") is DaemonAction.RESTART
 
 
 @pytest.fixture

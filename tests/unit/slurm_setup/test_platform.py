@@ -5,7 +5,7 @@ import pytest
 from gpufleet.common import systemd
 from gpufleet.errors import UserError
 from gpufleet.slurm.conf.model import parse
-from gpufleet.slurm.setup import platform, pmix
+from gpufleet.slurm.setup import pmix, requirements
 
 FIT = {
     "parts": ["client", "node"],
@@ -20,7 +20,7 @@ ALL_BUT_SSH = [[0, 21], [23, 65535]]
 
 def refusals(conf="SrunPortRange=60001-63000", guarded=(), **facts):
     hosts = {"a1": {**FIT, **facts}, "a2": {**FIT, **facts}, "b1": FIT}
-    return "\n".join(platform.refusals(hosts, parse(conf), guarded))
+    return "\n".join(requirements.refusals(hosts, parse(conf), guarded))
 
 
 def test_fit_hosts_pass_also_while_their_release_is_not_known():
@@ -59,15 +59,15 @@ def test_selinux_blocks_now_or_after_a_reboot_unless_it_has_a_policy(
         (tmp_path / name).chmod(0o755)
     (tmp_path / "config").write_text(f"# SELINUX=enforcing\nSELINUX={at_boot}\n")
     monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setattr(platform, "_SELINUX_CONFIG", tmp_path / "config")
-    assert platform._selinux_blocks_adoption() == blocks
+    monkeypatch.setattr(requirements, "_SELINUX_CONFIG", tmp_path / "config")
+    assert requirements._selinux_blocks_adoption() == blocks
 
 
 def test_the_ports_are_those_of_slurm_conf():
     conf = parse("SlurmctldPort=7000-7003\nSlurmdPort=7010\nNodeName=a1 Port=7011\nAccountingStoragePort=7020\n")
-    assert platform.ports_of("ctl", ["client", "controller", "database"], conf) == ["7000-7003/tcp", "7020/tcp"]
-    assert [platform.ports_of(name, ["node"], conf) for name in ("a1", "a2")] == [["7011/tcp"], ["7010/tcp"]]
-    assert platform.ports_of("login", ["client"], parse("SrunPortRange=50000-50100")) == ["50000-50100/tcp"]
+    assert requirements.ports_of("ctl", ["client", "controller", "database"], conf) == ["7000-7003/tcp", "7020/tcp"]
+    assert [requirements.ports_of(name, ["node"], conf) for name in ("a1", "a2")] == [["7011/tcp"], ["7010/tcp"]]
+    assert requirements.ports_of("login", ["client"], parse("SrunPortRange=50000-50100")) == ["50000-50100/tcp"]
 
 
 def test_a_firewall_is_refused_only_if_it_closes_a_port_and_cannot_be_opened():

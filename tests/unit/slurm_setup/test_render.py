@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from gpufleet.errors import UserError
 from gpufleet.slurm.conf.model import parse
-from gpufleet.slurm.setup.systems import system_of
+from gpufleet.slurm.setup.distributions import system_of
 
 H100 = {"gpufleet_profile": "h100x8"}
 

@@ -3,14 +3,14 @@ import hashlib
 import pytest
 
 from gpufleet.admin.slurm import takeover
+from gpufleet.admin.slurm.job_safety import ExistingJob, jobs_that_would_end
+from gpufleet.admin.slurm.preview import preview
 from gpufleet.common.changes import Changes
 from gpufleet.common.process import Output
 from gpufleet.power import install as power_install
 from gpufleet.slurm import installation
 from gpufleet.slurm.conf.model import HEADER, parse
 from gpufleet.slurm.setup import conf_files, install
-from gpufleet.slurm.setup.harm import Job, harm_to_jobs
-from gpufleet.slurm.setup.preview import preview
 from gpufleet.slurm.setup.survey import _foreign_database
 
 CONFIGLESS = parse("SlurmctldParameters=idle_on_node_suspend,Enable_Configless")
@@ -168,7 +168,7 @@ def test_a_read_only_folder_will_do_only_for_a_host_that_follows_the_controller(
 def test_a_dynamic_node_is_neither_stopped_nor_taken_for_one_that_is_removed():
     conf = parse("MaxNodeCount=9\nNodeName=n1\nPartitionName=p Nodes=ALL")
     surveys = {"n1": {"runs_slurmd": True}, "d1": {"runs_slurmd": True}, "ctl": {"runs_slurmd": False}}
-    assert not list(harm_to_jobs(conf, conf, [Job("7", ["p"], ["n1", "d1"])], [24, 11]))
+    assert not list(jobs_that_would_end(conf, conf, [ExistingJob("7", ["p"], ["n1", "d1"])], [24, 11]))
     assert [reason[:15] for reason in takeover.dynamic_nodes(conf, conf, surveys)] == ["d1: slurmd runs"]
     assert not list(takeover.dynamic_nodes(parse("NodeName=n1"), conf, surveys))
 

@@ -12,12 +12,12 @@ from gpufleet.admin.report.csv_file import as_csv
 from gpufleet.admin.report.page import as_html
 from gpufleet.bench.judge import judge_results
 from gpufleet.bench.show.document import as_json
-from gpufleet.bench.verdicts import Report
+from gpufleet.bench.verdicts import BenchmarkReport
 from gpufleet.common.files import write_atomically
 from gpufleet.errors import UserError
 
 
-def unpack(archive: str, folder: Path, original: str) -> Report:
+def unpack(archive: str, folder: Path, original: str) -> BenchmarkReport:
     try:
         with tarfile.open(fileobj=io.BytesIO(base64.b64decode(archive))) as files:
             for member in files:

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from gpufleet.admin import shipped
-from gpufleet.bench.campaign.settings import Filesystem, Launch, Machine, Settings, TrainingLaunch
+from gpufleet.bench.campaign.settings import BenchmarkSettings, Filesystem, Launch, Machine, TrainingLaunch
 from gpufleet.bench.campaign.suites import Suite, size_in_bytes
 from gpufleet.bench.capacity import Wiring
 from gpufleet.bench.criteria import Criteria, Floor
@@ -31,7 +31,9 @@ _RESERVED_FIO_OPTION = re.compile(
 )
 
 
-def settings_from(site: Variables, hosts: Mapping[str, Variables], groups: Mapping[str, Sequence[str]]) -> Settings:
+def settings_from(
+    site: Variables, hosts: Mapping[str, Variables], groups: Mapping[str, Sequence[str]]
+) -> BenchmarkSettings:
     """`site` and each of `hosts` hold the role's variables, with their defaults filled in."""
     entries = {**data.load("benchmark/suites.yml"), **site["benchmark_suites"]}
     suites = {name: Suite.from_yaml(name, entry) for name, entry in entries.items()}
@@ -41,7 +43,7 @@ def settings_from(site: Variables, hosts: Mapping[str, Variables], groups: Mappi
             raise UserError(f"{name} is {site[name]}. Make it 1 or more.")
     machines = _split_by_launch({host: _machine(host, hosts[host], profiles) for host in hosts}, groups)
     wiring = {name: Wiring.of(profiles[name]) for name in sorted({each["gpufleet_profile"] for each in hosts.values()})}
-    settings = Settings(
+    settings = BenchmarkSettings(
         machines=machines,
         suites=suites,
         default_suite=site["benchmark_suite"],

@@ -27,7 +27,7 @@ from gpufleet.bench.criteria import ANY_HARDWARE, DEFAULT_TOLERANCE, Criteria, F
 from gpufleet.bench.judge import judge, judge_campaign
 from gpufleet.bench.show.document import as_json
 from gpufleet.bench.show.text import as_text
-from gpufleet.bench.verdicts import CHECK, Report
+from gpufleet.bench.verdicts import CHECK, BenchmarkReport
 from gpufleet.errors import UserError
 from gpufleet.findings import Finding, Status
 
@@ -111,7 +111,7 @@ def _criteria(arguments: argparse.Namespace, recorded: Criteria) -> Criteria:
     )
 
 
-def _unused_criteria(arguments: argparse.Namespace, report: Report) -> list[Finding]:
+def _unused_criteria(arguments: argparse.Namespace, report: BenchmarkReport) -> list[Finding]:
     """Report floors and baselines that match no run. Otherwise a mistyped floor would look as if it was met."""
     tests = {comparison.kind.test for comparison in report.comparisons if comparison.floor}
     problems = [f"The floor for {floor.test} applies to no run" for floor in arguments.floor if floor.test not in tests]

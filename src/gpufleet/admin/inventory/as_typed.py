@@ -69,6 +69,8 @@ _PATTERNS = {
         *(f"slurm_accounts_tree * {key}" for key in ("parent", "*qos", "users", "users * *qos")),
         *(f"{settings} {key}" for settings in _SLURMS_SETTINGS for key in _SLURMS_NAMES),
         *(f"prometheus_exporters settings {within}{key}" for within in ("", "* ") for key in _PROMETHEUS_TEXTS),
+        *(f"prometheus_settings {'* ' * depth}{key}" for depth in (1, 2, 3) for key in _PROMETHEUS_TEXTS),
+        "prometheus_settings global external_labels",
         *(f"{profiles} * gpu_type" for profiles in _PROFILES),
         *(f"{suites} * fio jobs" for suites in _SUITES),
         *(f"{rules} {key}" for rules in (*_LISTED_RULES, "*.yml *", "xid.yml * cases") for key in _RULES_TEXTS),

@@ -6,6 +6,7 @@ import difflib
 from collections.abc import Collection, Mapping
 
 from gpufleet.admin.modulefiles.notes import hosts_by, notes
+from gpufleet.common.table import aligned
 from gpufleet.modulefiles import versions
 from gpufleet.modulefiles.default_file import NO_DEFAULT, DefaultFile
 from gpufleet.modulefiles.model import CHANGES, DEFAULT, LIVE, HostReport, ModuleOutcome, State
@@ -46,8 +47,7 @@ def _table(reports: Mapping[str, HostReport], check_mode: bool) -> list[str]:
             hosts_by(cells).items(), key=lambda row: _place_in_table(row[0])
         )
     ]
-    widths = [max((len(row[column]) for row in rows if column < 2 or row[3]), default=0) for column in range(3)]
-    return ["   ".join(map(str.ljust, row, [*widths, 0])).rstrip() for row in rows]
+    return aligned(rows)
 
 
 def _place_in_table(cell: tuple[str, str, str, str]) -> tuple[str, bool, tuple[list[int], str]]:

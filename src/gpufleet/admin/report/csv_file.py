@@ -6,7 +6,7 @@ import csv
 import io
 
 from gpufleet.bench.show.document import run_as_json
-from gpufleet.bench.verdicts import Report
+from gpufleet.bench.verdicts import BenchmarkReport
 
 COLUMNS = (
     *("file", "tool", "test", "status", "hosts", "hardware", "variant", "simulated"),
@@ -18,7 +18,7 @@ COLUMNS = (
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def as_csv(report: Report) -> str:
+def as_csv(report: BenchmarkReport) -> str:
     output = io.StringIO()
     writer = csv.writer(output)
     writer.writerow(COLUMNS)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gpufleet.bench.compare import Comparison, Result
 from gpufleet.bench.groups import membership
-from gpufleet.bench.verdicts import Report
+from gpufleet.bench.verdicts import BenchmarkReport
 from gpufleet.common.hostlist import natural_key
 
 SHADES = 5
@@ -36,7 +36,7 @@ class HeatMap(NamedTuple):
     is_notable: bool
 
 
-def heat_maps(report: Report) -> Iterator[HeatMap]:
+def heat_maps(report: BenchmarkReport) -> Iterator[HeatMap]:
     group_of = membership(report.groups)
     for comparison in report.comparisons:
         if comparison.kind.is_pair_test and len(comparison.results) > 1:

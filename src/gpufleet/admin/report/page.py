@@ -9,13 +9,13 @@ import jinja2
 from gpufleet import __version__
 from gpufleet.admin.report import charts, heat_map
 from gpufleet.bench.show import summary, trainings
-from gpufleet.bench.verdicts import Report
+from gpufleet.bench.verdicts import BenchmarkReport
 from gpufleet.common import units
 from gpufleet.common.hostlist import fold
 from gpufleet.findings import Status
 
 
-def as_html(report: Report) -> str:
+def as_html(report: BenchmarkReport) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,

@@ -12,6 +12,7 @@ import yaml
 
 from gpufleet.admin.site.existing import GROUPS
 from gpufleet.common.hostlist import fold
+from gpufleet.common.table import aligned
 from gpufleet.common.words import counted
 from gpufleet.errors import UserError
 from gpufleet.hardware import Hardware
@@ -133,6 +134,5 @@ def as_text(drafts: Sequence[Draft], unmeasured: Mapping[str, str], left_out: Co
         rows.append(("left out", left_out, "in no drafted group; choose the groups with -e draft_groups=A,B"))
     for cause in dict.fromkeys(unmeasured.values()):
         rows.append(("unknown", [host for host in unmeasured if unmeasured[host] == cause], cause))
-    width = min(32, max((len(fold(hosts)) for _, hosts, _ in rows), default=0))
-    table = [f"{word:10}{fold(hosts):{width}}   {text}" for word, hosts, text in rows]
+    table = aligned([(f"{word:10}{fold(hosts)}", text) for word, hosts, text in rows], max_widths={0: 42})
     return "\n".join([*table, *(f"{draft.group}: {doubt}" for draft in drafts for doubt in draft.doubts())])

@@ -12,7 +12,7 @@ from gpufleet.common import hostlist
 from gpufleet.errors import UserError
 from gpufleet.hardware import Hardware, profile_named
 from gpufleet.slurm.conf.model import parse
-from gpufleet.slurm.setup.resources import Resources, resources_of
+from gpufleet.slurm.conf.resources import Resources, resources_of
 
 # These differ for each node, so they cannot be set in a group's slurm_node_settings.
 ADDRESS_VARIABLES = {"NodeHostname": "slurm_node_hostname", "NodeAddr": "slurm_node_address"}

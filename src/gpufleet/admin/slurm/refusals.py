@@ -6,11 +6,17 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from gpufleet.admin.slurm.capacity import overstated_nodes
+from gpufleet.admin.slurm.job_safety import (
+    ExistingJob,
+    jobs_that_could_not_start,
+    jobs_that_would_end,
+    needs_every_host,
+    saves_power,
+)
 from gpufleet.common.hostlist import fold
 from gpufleet.slurm.conf.model import Conf, parse
 from gpufleet.slurm.setup.access import can_adopt
-from gpufleet.slurm.setup.capacity import overstated_nodes
-from gpufleet.slurm.setup.harm import Job, harm_to_jobs, needs_every_host, saves_power, stranded_jobs
 
 
 @dataclass(frozen=True)
@@ -38,14 +44,14 @@ def refusals(run: PlannedRun, new: Conf, uses_pam_adopt: bool) -> Iterator[str]:
     if not run.replace_foreign_files:
         yield from foreign_files(run.surveys)
     yield from _missing_state(run)
-    jobs = None if controller["jobs"] is None else [Job.from_squeue(line) for line in controller["jobs"]]
-    for reason in () if run.allow_stopping_users else stranded_jobs(old, new, jobs or ()):
+    jobs = None if controller["jobs"] is None else [ExistingJob.from_squeue(line) for line in controller["jobs"]]
+    for reason in () if run.allow_stopping_users else jobs_that_could_not_start(old, new, jobs or ()):
         yield (
             f"{reason} Wait, shorten it with `scontrol update JobId=ID TimeLimit=TIME`, "
             "or continue with -e slurm_allow_stopping_users=true."
         )
     if old.settings and not run.allow_job_loss:
-        for reason in harm_to_jobs(old, new, jobs, release):
+        for reason in jobs_that_would_end(old, new, jobs, release):
             yield f"{reason} Drain and wait, or accept the loss with -e slurm_allow_job_loss=true."
     if saves_power(old) and not saves_power(new) and (asleep := fold(controller["asleep"])):
         yield (

@@ -18,7 +18,7 @@ from gpufleet.errors import UserError
 from gpufleet.slurm.conf import keys
 from gpufleet.slurm.conf.model import HEADER
 from gpufleet.slurm.setup.access import PAM_MARK
-from gpufleet.slurm.setup.systems import System
+from gpufleet.slurm.setup.distributions import System
 
 TOP_SWITCH = "gpufleet-top"
 _FIRST_WITH_SEVERAL_SCRIPTS = (24, 5)

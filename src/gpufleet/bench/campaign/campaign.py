@@ -10,15 +10,15 @@ from threading import Event
 
 from gpufleet import __version__
 from gpufleet.bench import baseline
-from gpufleet.bench.campaign import progress, retest, standing
+from gpufleet.bench.campaign import progress, retest, saved_verdicts
 from gpufleet.bench.campaign.batch_runner import BatchRunner
 from gpufleet.bench.campaign.node_selection import CampaignOptions, select, split_by_partition
-from gpufleet.bench.campaign.settings import Settings
-from gpufleet.bench.campaign.store import CampaignPlan, Store
+from gpufleet.bench.campaign.settings import BenchmarkSettings
+from gpufleet.bench.campaign.store import CampaignPlan, CampaignStore
 from gpufleet.bench.judge import judge_campaign
 from gpufleet.bench.read import read_results
 from gpufleet.bench.results import Manifest
-from gpufleet.bench.verdicts import Report
+from gpufleet.bench.verdicts import BenchmarkReport
 from gpufleet.common.hostlist import expand, fold
 from gpufleet.common.metrics import MetricsFile
 from gpufleet.errors import UserError
@@ -29,7 +29,7 @@ from gpufleet.slurm.jobs import account_of
 from gpufleet.slurm.nodes import read_nodes
 
 
-def prepare(options: CampaignOptions, settings: Settings, store: Store) -> CampaignPlan:
+def prepare(options: CampaignOptions, settings: BenchmarkSettings, store: CampaignStore) -> CampaignPlan:
     """Choose the nodes and the suite, and change nothing.
 
     Without --suite, a retest runs the suite that its nodes failed, and any other campaign runs the default suite.
@@ -40,7 +40,7 @@ def prepare(options: CampaignOptions, settings: Settings, store: Store) -> Campa
     reserved = reservations.nodes_of(options.reservation) if options.reservation else []
     is_retest = any(nodes[host].is_drained for host in expand(options.nodes) if host in nodes)
     selection = select(options, settings.machines, nodes, _drained_by_us() if is_retest else [], reserved)
-    to_pass = standing.suites_to_pass(standing.load(store.standing), settings.suites)
+    to_pass = saved_verdicts.suites_to_pass(saved_verdicts.load(store.verdicts_file), settings.suites)
     failed = {to_pass[host] for host in selection.retested if host in to_pass}
     suite = options.suite or min(failed, default=settings.default_suite)
     selection = selection.for_suite(settings.suite(suite), settings.machines)
@@ -55,14 +55,14 @@ def prepare(options: CampaignOptions, settings: Settings, store: Store) -> Campa
     return CampaignPlan(replace(options, suite=suite), selection, settings)
 
 
-def end_crashed_retest(store: Store) -> None:
+def end_crashed_retest(store: CampaignStore) -> None:
     """If the last campaign crashed during a retest, drain its nodes again and delete its reservation."""
     folder = store.latest()
     if folder and reservations.exists(retest.reservation_of(folder.name)):
-        retest.give_back(folder.name, CampaignPlan.load(folder).selection)
+        retest.end_retest(folder.name, CampaignPlan.load(folder).selection)
 
 
-def begin(plan: CampaignPlan, store: Store) -> Path:
+def begin(plan: CampaignPlan, store: CampaignStore) -> Path:
     figures = baseline.load(store.baseline) if store.baseline.exists() and not plan.options.new_baseline else {}
     manifest = Manifest(
         nodes={host: plan.settings.machines[host].hardware for host in plan.selection.hosts},
@@ -78,7 +78,7 @@ def begin(plan: CampaignPlan, store: Store) -> Path:
     return folder
 
 
-def interrupted(store: Store) -> Path:
+def interrupted(store: CampaignStore) -> Path:
     """Return the folder to resume. Only the latest can be resumed, so that old results replace no newer verdict."""
     folder = store.latest()
     if folder is None or Manifest.load(folder).finished:
@@ -86,7 +86,7 @@ def interrupted(store: Store) -> Path:
     return folder
 
 
-def run(folder: Path, plan: CampaignPlan, store: Store, stop: Event) -> Report:
+def run(folder: Path, plan: CampaignPlan, store: CampaignStore, stop: Event) -> BenchmarkReport:
     reservation = plan.options.reservation
     with ExitStack() as cleanup:
         if plan.selection.retested:
@@ -96,7 +96,7 @@ def run(folder: Path, plan: CampaignPlan, store: Store, stop: Event) -> Report:
         manifest = replace(Manifest.load(folder), finished=True)
         report = judge_campaign(read_results(folder, manifest), manifest.criteria, manifest)
         if not plan.suite.training:  # the training suite judges no node
-            with store.standing_locked():
+            with store.verdicts_locked():
                 _publish(report, plan, store)
         manifest.save(folder)
     if plan.options.save_baseline or plan.options.new_baseline:
@@ -108,17 +108,21 @@ def run(folder: Path, plan: CampaignPlan, store: Store, stop: Event) -> Report:
     return report
 
 
-def _publish(report: Report, plan: CampaignPlan, store: Store) -> None:
+def _publish(report: BenchmarkReport, plan: CampaignPlan, store: CampaignStore) -> None:
     now, suite, suites = time.time(), plan.options.suite, plan.settings.suites
-    earlier = {host: each for host, each in standing.load(store.standing).items() if host in plan.settings.machines}
-    verdicts = standing.updated(earlier, report, suite, plan.settings, now)
-    for host, to_pass in standing.suites_to_pass(verdicts, suites).items():
+    earlier = {
+        host: each for host, each in saved_verdicts.load(store.verdicts_file).items() if host in plan.settings.machines
+    }
+    verdicts = saved_verdicts.updated(earlier, report, suite, plan.settings, now)
+    for host, to_pass in saved_verdicts.suites_to_pass(verdicts, suites).items():
         if host in report.passed:
             progress.say(f"{host} counts as bad until it passes the whole suite {to_pass} with two good nodes")
-    standing.save(store.standing, verdicts)
-    MetricsFile(store.metrics).write(standing.metrics(verdicts, report, now))
+    saved_verdicts.save(store.verdicts_file, verdicts)
+    MetricsFile(store.metrics).write(saved_verdicts.metrics(verdicts, report, now))
     try:
-        standing.save(store.standing, standing.hand_over(verdicts, Client.of_this_cluster().submit_benchmark))
+        saved_verdicts.save(
+            store.verdicts_file, saved_verdicts.submit_unsent(verdicts, Client.of_this_cluster().submit_benchmark)
+        )
     except UserError as error:
         if not_sent := [host for host, each in verdicts.items() if each.finding and not each.handed_over]:
             progress.say(f"gpufleet-controller will get the verdicts on {fold(not_sent)} when it runs again: {error}")

@@ -14,13 +14,13 @@ from typing import NamedTuple
 
 from gpufleet.bench.campaign.node_selection import why_unusable
 from gpufleet.bench.campaign.scratch import NO_DIRECT_IO, SET_UP_FAILED
-from gpufleet.bench.campaign.settings import Settings
+from gpufleet.bench.campaign.settings import BenchmarkSettings
 from gpufleet.bench.campaign.tasks import Task
 from gpufleet.bench.parse.nccl_debug import without_needless_info
 from gpufleet.bench.runs import CampaignJob
 from gpufleet.common.grouping import grouped
 from gpufleet.slurm import running_config
-from gpufleet.slurm.jobs import Allocation, NotRunError, Request, allocate, is_preemption_on
+from gpufleet.slurm.jobs import Allocation, AllocationRequest, NotRunError, allocate, is_preemption_on
 from gpufleet.slurm.nodes import Node, read_nodes
 
 _POLL_S = 0.2  # the main thread must wake up to handle signals
@@ -37,7 +37,7 @@ _Events = SimpleQueue["CampaignJob | NotRun"]
 @dataclass(frozen=True)
 class Dispatcher:
     folder: Path
-    settings: Settings
+    settings: BenchmarkSettings
     stop: Event
     partition: str = ""
     reservation: str = ""
@@ -72,7 +72,7 @@ class Dispatcher:
         for future in futures:
             future.result()
 
-    def _run_job(self, tasks: list[Task], request: Request, all_allocated: Barrier, events: _Events) -> None:
+    def _run_job(self, tasks: list[Task], request: AllocationRequest, all_allocated: Barrier, events: _Events) -> None:
         try:
             with ExitStack() as stack:
                 try:
@@ -97,12 +97,12 @@ class Dispatcher:
             raise
         return ended(task.job, exit_code, output)
 
-    def _request(self, tasks: list[Task], nodes: Mapping[str, Node], could_preempt: bool) -> Request:
+    def _request(self, tasks: list[Task], nodes: Mapping[str, Node], could_preempt: bool) -> AllocationRequest:
         hosts = tasks[0].job.hosts
         shared = [name for name in nodes[hosts[0]].partitions if all(name in nodes[host].partitions for host in hosts)]
         must_boot = any(nodes[host].is_powered_down or nodes[host].is_waking for host in hosts)
         boot_s = sum(map(running_config.seconds, ("SuspendTimeout", "ResumeTimeout"))) if must_boot else 0
-        return Request(
+        return AllocationRequest(
             hosts=hosts,
             gpus=self.settings.machines[hosts[0]].gpus,
             time_limit_s=sum(task.step.time_limit_s for task in tasks) + self.settings.wait_s * tasks[0].job.together,

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from gpufleet.bench.campaign.settings import FORMAT, SETTINGS_FILE, Settings
-from gpufleet.bench.campaign.store import Store
+from gpufleet.bench.campaign.settings import FORMAT, SETTINGS_FILE, BenchmarkSettings
+from gpufleet.bench.campaign.store import CampaignStore
 from gpufleet.common import systemd
 from gpufleet.common.changes import Changes
 from gpufleet.common.hostlist import fold
@@ -25,13 +25,13 @@ def install(request: Mapping[str, Any]) -> dict[str, Any]:
         raise UserError(f"benchmark_schedule is {schedule!r}, which systemd cannot read. Write it like 'Sun 03:00'.")
     changed = True
     with suppress(UserError):
-        changed = Settings.load(SETTINGS_FILE) != Settings.from_json(request["settings"])
+        changed = BenchmarkSettings.load(SETTINGS_FILE) != BenchmarkSettings.from_json(request["settings"])
     if changed:
         document = {"format": FORMAT.name, "version": FORMAT.version, **request["settings"]}
         changes.missing_folder(SETTINGS_FILE.parent, 0o700)  # benchmark_env may hold a secret
         changes.write(SETTINGS_FILE, json.dumps(document, indent=1) + "\n", secret=True)
     with suppress(UserError):  # a damaged file must not stop site.yml; the next campaign reports it
-        departed = Store().judged_hosts().difference(request["settings"]["machines"])
+        departed = CampaignStore().judged_hosts().difference(request["settings"]["machines"])
         if departed and changes.record(f"forget the verdicts on {fold(departed)}, which the inventory no longer has"):
-            Store().forget(departed)
+            CampaignStore().forget(departed)
     return changes.result(has_timer=_TIMER.exists())

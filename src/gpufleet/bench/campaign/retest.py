@@ -37,7 +37,7 @@ def in_service_for_retest(campaign: str, selection: NodeSelection, user: str) ->
     try:
         reservations.create(reservation_of(campaign), selection.hosts, user, _RESERVATION_MINUTES)
         for host in selection.retested:
-            client.borrow(host, campaign, _LEASE_S)
+            client.start_retest(host, campaign, _LEASE_S)
         say(f"Reserved and resumed {fold(selection.retested)} for the retest")
         renewer.start()
         yield
@@ -45,16 +45,16 @@ def in_service_for_retest(campaign: str, selection: NodeSelection, user: str) ->
         done.set()
         if renewer.is_alive():
             renewer.join()
-        give_back(campaign, selection)
+        end_retest(campaign, selection)
 
 
-def give_back(campaign: str, selection: NodeSelection) -> None:
+def end_retest(campaign: str, selection: NodeSelection) -> None:
     """End the retest and delete its reservation. It is safe to call this again, for example after a crash."""
     reservation = reservation_of(campaign)
     try:
         client = Client.of_this_cluster()
         for host in selection.retested:
-            client.give_back(host, campaign)
+            client.end_retest(host, campaign)
     except UserError as error:
         with suppress(SlurmError):
             reservations.shrink(reservation, selection.retested)
@@ -80,4 +80,4 @@ def _keep_renewing(client: Client, campaign: str, hosts: list[str], done: Event)
             reservations.prolong(reservation_of(campaign), _RESERVATION_MINUTES)
         for host in hosts:
             with suppress(UserError):
-                client.borrow(host, campaign, _LEASE_S)
+                client.start_retest(host, campaign, _LEASE_S)

@@ -51,7 +51,7 @@ class Machine:
 
 
 @dataclass(frozen=True)
-class Settings:
+class BenchmarkSettings:
     machines: dict[str, Machine]
     suites: dict[str, Suite]
     default_suite: str
@@ -70,7 +70,7 @@ class Settings:
         return dict(convert.to_json(self))
 
     @classmethod
-    def from_json(cls, document: Any) -> Settings:
+    def from_json(cls, document: Any) -> BenchmarkSettings:
         # gpufleet 0.1.0 did not write these two keys.
         document["criteria"].setdefault("wiring", {})
         for machine in document["machines"].values():
@@ -79,7 +79,7 @@ class Settings:
         return convert.from_json(cls, document)
 
     @classmethod
-    def load(cls, path: Path) -> Settings:
+    def load(cls, path: Path) -> BenchmarkSettings:
         if path == SETTINGS_FILE and not path.exists():
             raise UserError(f"{path} is missing. Run this on the controller, after playbooks/site.yml.")
         return FORMAT.load(path, cls.from_json)

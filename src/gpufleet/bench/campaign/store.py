@@ -12,9 +12,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gpufleet.bench.campaign import standing
+from gpufleet.bench.campaign import saved_verdicts
 from gpufleet.bench.campaign.node_selection import CampaignOptions, NodeSelection
-from gpufleet.bench.campaign.settings import Settings
+from gpufleet.bench.campaign.settings import BenchmarkSettings
 from gpufleet.bench.campaign.suites import Suite
 from gpufleet.bench.results import MANIFEST
 from gpufleet.common import convert
@@ -33,7 +33,7 @@ _NAME = re.compile(r"[0-9]{8}T[0-9]{6}Z")
 class CampaignPlan:
     options: CampaignOptions
     selection: NodeSelection
-    settings: Settings
+    settings: BenchmarkSettings
 
     @property
     def suite(self) -> Suite:
@@ -50,13 +50,13 @@ class CampaignPlan:
             lambda parts: cls(
                 convert.from_json(CampaignOptions, {"new_baseline": False, **parts["order"]}),  # 0.1.0 had no such key
                 convert.from_json(NodeSelection, parts["selection"]),
-                Settings.from_json(parts["settings"]),
+                BenchmarkSettings.from_json(parts["settings"]),
             ),
         )
 
 
 @dataclass(frozen=True)
-class Store:
+class CampaignStore:
     root: Path = field(default_factory=lambda: state_folder("benchmark"))
     metrics: Path = field(default_factory=lambda: Folders.load().metrics / "benchmark.prom")
 
@@ -65,7 +65,7 @@ class Store:
         return self.root / "baseline.json"
 
     @property
-    def standing(self) -> Path:
+    def verdicts_file(self) -> Path:
         return self.root / "standing.json"
 
     @contextmanager
@@ -80,7 +80,7 @@ class Store:
             yield
 
     @contextmanager
-    def standing_locked(self) -> Iterator[None]:
+    def verdicts_locked(self) -> Iterator[None]:
         """Campaigns and gpufleet-controller both change the verdicts. A folder locks on a read-only disk too."""
         folder = os.open(self.root, os.O_RDONLY)
         try:
@@ -90,17 +90,17 @@ class Store:
             os.close(folder)
 
     def judged_hosts(self) -> set[str]:
-        return {*standing.load(self.standing), *standing.hosts_in(self._metric_lines())}
+        return {*saved_verdicts.load(self.verdicts_file), *saved_verdicts.hosts_in(self._metric_lines())}
 
     def forget(self, hosts: Collection[str]) -> None:
         """Remove these hosts' verdicts and link faults, which ends their alerts. The campaigns' results stay."""
         if not self.judged_hosts().intersection(hosts):
             return
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with self.standing_locked():
-            kept = {host: each for host, each in standing.load(self.standing).items() if host not in hosts}
-            MetricsFile(self.metrics).write(standing.metrics_without(self._metric_lines(), hosts, {}))
-            standing.save(self.standing, kept)
+        with self.verdicts_locked():
+            kept = {host: each for host, each in saved_verdicts.load(self.verdicts_file).items() if host not in hosts}
+            MetricsFile(self.metrics).write(saved_verdicts.metrics_without(self._metric_lines(), hosts, {}))
+            saved_verdicts.save(self.verdicts_file, kept)
 
     def latest(self) -> Path | None:
         return max((folder for folder in self._campaigns() if (folder / MANIFEST).exists()), default=None)

@@ -17,7 +17,7 @@ from gpufleet.bench.runs import FIO, NCCL, TRAINING, CampaignJob
 from gpufleet.bench.training import trainer
 from gpufleet.bench.tuning import Tuning, nccl_variables
 from gpufleet.common import units
-from gpufleet.slurm.jobs import Step
+from gpufleet.slurm.jobs import JobStep
 
 # The pause lets the message reach srun before srun ends the step.
 _REFUSE = f'refuse() {{ echo "gpufleet: $HOSTNAME: $1"; sleep 0.5; exit {scratch.SET_UP_FAILED}; }}'
@@ -36,7 +36,7 @@ _SLOWEST_WRITING_BYTES_S = 100e6  # used to extend the time limit for larger fil
 @dataclass(frozen=True)
 class Task:
     job: CampaignJob
-    step: Step
+    step: JobStep
 
     def again(self) -> Task:
         return replace(self, job=replace(self.job, file=f"again/{self.job.file}"))
@@ -80,7 +80,7 @@ def fio_task(test: FioTest, name: str, job_text: str, host: str, filesystem: Fil
     job = CampaignJob(file, FIO, name, (host,), filesystem=filesystem.path, together=together, note=note)
     settings = [f"{option}={value}" for option, value in options if option not in VARIANT_OPTIONS]
     settings.append(f"size={units.size(size).replace(' ', '')}")
-    return Task(replace(job, shared=not filesystem.local, settings=tuple(settings)), Step(script, time_limit_s))
+    return Task(replace(job, shared=not filesystem.local, settings=tuple(settings)), JobStep(script, time_limit_s))
 
 
 def _reads(options: Sequence[tuple[str, str]]) -> bool:
@@ -105,7 +105,7 @@ def training_task(test: TrainingTest, mode: str, host: str, machine: Machine) ->
         f"exec {python} - {request} <<'PYTHON'\n{inspect.getsource(trainer)}PYTHON\n",
     ]
     job = CampaignJob(f"training/{_file_name(host, mode)}.log", TRAINING, mode, (host,), ranks=machine.gpus)
-    return Task(job, Step("\n".join(lines), test.time_limit_s, srun_args=("--cpu-bind=none",)))
+    return Task(job, JobStep("\n".join(lines), test.time_limit_s, srun_args=("--cpu-bind=none",)))
 
 
 def _on_rail(rail: str, machine: Machine, gpus: int) -> Launch:
@@ -123,13 +123,13 @@ def _nccl_settings(launch: Launch, nodes: int) -> Tuning:
     return nccl_variables(" ".join(words))
 
 
-def _nccl_step(launch: Launch, program: str, flags: Sequence[str], gpus: int, nodes: int, time_limit_s: int) -> Step:
+def _nccl_step(launch: Launch, program: str, flags: Sequence[str], gpus: int, nodes: int, time_limit_s: int) -> JobStep:
     lines = [_REFUSE, *_set_up(launch, program)]
     if nodes == 2:
         lines.append(_RING_UNLESS_CHOSEN)
     command = f'"$program" {shlex.join(flags)} </dev/null'
     if launch.launcher == "srun":
-        return Step("\n".join([*lines, f"exec {command}\n"]), time_limit_s, gpus, tuple(launch.launcher_args))
+        return JobStep("\n".join([*lines, f"exec {command}\n"]), time_limit_s, gpus, tuple(launch.launcher_args))
     # mpirun reads its hosts and slots from this step, and starts its daemons in a second step beside it.
     lines += [
         '[ "$SLURM_PROCID" = 0 ] || exit 0',
@@ -138,7 +138,7 @@ def _nccl_step(launch: Launch, program: str, flags: Sequence[str], gpus: int, no
         "export SLURM_OVERLAP=1 OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
         f"exec {shlex.join(['mpirun', '-np', str(gpus * nodes), *launch.launcher_args])} {command}\n",
     ]
-    return Step("\n".join(lines), time_limit_s, gpus, ("--overlap", "--mpi=none", "--cpu-bind=none"))
+    return JobStep("\n".join(lines), time_limit_s, gpus, ("--overlap", "--mpi=none", "--cpu-bind=none"))
 
 
 def _environment(modules: Sequence[str], listed_in: str, env: Mapping[str, str]) -> Iterator[str]:

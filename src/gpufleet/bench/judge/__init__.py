@@ -22,7 +22,7 @@ from gpufleet.bench.pair_results import PairResults
 from gpufleet.bench.read import read_results
 from gpufleet.bench.results import Manifest
 from gpufleet.bench.runs import TRAINING, RunOutcome, ToolRun
-from gpufleet.bench.verdicts import CHECK, Conclusion, Link, NodeVerdict, Report, Verdict
+from gpufleet.bench.verdicts import CHECK, BenchmarkReport, Conclusion, Link, NodeVerdict, Verdict
 from gpufleet.common.grouping import grouped
 from gpufleet.common.hostlist import natural_key
 from gpufleet.findings import Finding, Status
@@ -32,7 +32,7 @@ _Judged = list[tuple[Comparison, Conclusion]]
 _ONLY_IN_WIDE_RUN = NodeVerdict(Verdict.SUSPECT, "was only in a poor run of many nodes", next_step="test it in pairs")
 
 
-def judge(runs: Sequence[ToolRun], criteria: Criteria, nodes: Iterable[str] = ()) -> Report:
+def judge(runs: Sequence[ToolRun], criteria: Criteria, nodes: Iterable[str] = ()) -> BenchmarkReport:
     """`nodes` are the nodes that should have been tested. Such a node without any run is `untested`."""
     trainings = [run for run in runs if run.tool == TRAINING]
     trained = {host for run in trainings for host in run.hosts}  # a training gives its node no verdict
@@ -42,7 +42,7 @@ def judge(runs: Sequence[ToolRun], criteria: Criteria, nodes: Iterable[str] = ()
     verdicts = _nodes(judged, of_hardware, (host for host in nodes if host not in trained))
     findings = dict.fromkeys(finding for _, conclusion in judged for finding in conclusion.findings)
     groups = _groups(judged)
-    report = Report(
+    report = BenchmarkReport(
         nodes=verdicts,
         links=_links(judged, verdicts, groups),
         groups=groups,
@@ -55,13 +55,13 @@ def judge(runs: Sequence[ToolRun], criteria: Criteria, nodes: Iterable[str] = ()
     return report
 
 
-def judge_results(folder: Path) -> Report:
+def judge_results(folder: Path) -> BenchmarkReport:
     """Judge a campaign from its results folder alone."""
     manifest = Manifest.load(folder)
     return judge_campaign(read_results(folder, manifest), manifest.criteria, manifest)
 
 
-def judge_campaign(runs: Sequence[ToolRun], criteria: Criteria, manifest: Manifest) -> Report:
+def judge_campaign(runs: Sequence[ToolRun], criteria: Criteria, manifest: Manifest) -> BenchmarkReport:
     report = replace(judge(runs, criteria, manifest.nodes), campaign=manifest)
     for host, reason in manifest.not_run.items():
         if host not in report.nodes or report.nodes[host].verdict in (Verdict.OK, Verdict.UNTESTED):

@@ -8,7 +8,7 @@ from statistics import median
 
 from gpufleet.bench.groups import crosses, membership
 from gpufleet.bench.judge.evidence import MOST_EVIDENCE, REPAIR_NETWORK
-from gpufleet.bench.verdicts import PASSED, NodeVerdict, Report, Verdict
+from gpufleet.bench.verdicts import PASSED, BenchmarkReport, NodeVerdict, Verdict
 from gpufleet.common.grouping import grouped
 
 _FALSE_ALARMS = 0.005  # the share of reports in which noise alone may make a node suspect
@@ -16,7 +16,7 @@ _FEWEST_LINKS = 3
 _TIMES_THE_MEDIAN = 2
 
 
-def judge_many_poor_links(report: Report) -> None:
+def judge_many_poor_links(report: BenchmarkReport) -> None:
     poor = grouped((host, link) for link in report.links for host in link.hosts)
     if all(len(links) < _FEWEST_LINKS for links in poor.values()):
         return
@@ -35,7 +35,7 @@ def judge_many_poor_links(report: Report) -> None:
             report.nodes[host] = NodeVerdict(Verdict.SUSPECT, summary, evidence, REPAIR_NETWORK)
 
 
-def _pairs_that_could_be_listed(report: Report) -> set[tuple[str, ...]]:
+def _pairs_that_could_be_listed(report: BenchmarkReport) -> set[tuple[str, ...]]:
     """Leave out the pairs that a bad node or a boundary between groups explains."""
     group_of, bad = membership(report.groups), set(report.hosts(Verdict.BAD))
     tested = {result.hosts for each in report.comparisons if each.kind.is_pair_test for result in each.results}

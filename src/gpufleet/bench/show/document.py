@@ -8,11 +8,11 @@ from gpufleet.bench.compare import Comparison
 from gpufleet.bench.runs import FIO, LAUNCHER, NCCL, TRAINING, ToolRun, Training
 from gpufleet.bench.show.summary import change_from_baseline, headline, notes
 from gpufleet.bench.tuning import in_effect
-from gpufleet.bench.verdicts import Report
+from gpufleet.bench.verdicts import BenchmarkReport
 from gpufleet.findings import JSON_SCHEMA
 
 
-def as_json(report: Report) -> dict[str, Any]:
+def as_json(report: BenchmarkReport) -> dict[str, Any]:
     return {
         "schema": JSON_SCHEMA,
         "status": report.status.value,

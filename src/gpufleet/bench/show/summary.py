@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gpufleet.bench.compare import Comparison
 from gpufleet.bench.runs import RunOutcome
-from gpufleet.bench.verdicts import Report, Verdict
+from gpufleet.bench.verdicts import BenchmarkReport, Verdict
 from gpufleet.common import units
 from gpufleet.common.grouping import grouped
 from gpufleet.common.hostlist import fold
@@ -35,7 +35,7 @@ class Entry(NamedTuple):
     evidence: tuple[str, ...] = ()
 
 
-def headline(report: Report) -> str:
+def headline(report: BenchmarkReport) -> str:
     verdicts = Counter(node.verdict for node in report.nodes.values())
     links = Counter(link.verdict for link in report.links)
     outcomes = Counter(run.outcome for run in report.runs)
@@ -57,7 +57,7 @@ def headline(report: Report) -> str:
     return "; ".join(filter(None, (", ".join(parts), runs, _speed_not_judged(report))))
 
 
-def _speed_not_judged(report: Report) -> str:
+def _speed_not_judged(report: BenchmarkReport) -> str:
     unjudged = sum(_passed(each) for each in report.comparisons if not each.has_reference)
     if not unjudged:
         return ""
@@ -69,7 +69,7 @@ def _passed(comparison: Comparison) -> int:
     return sum(run.outcome is RunOutcome.PASS for result in comparison.results if result.figure for run in result.runs)
 
 
-def entries(report: Report) -> Iterator[Entry]:
+def entries(report: BenchmarkReport) -> Iterator[Entry]:
     """Yield the worst entries first. Nodes with the same verdict for the same reason share an entry."""
     yield from _nodes(report, Verdict.BAD)
     for link in report.links:
@@ -87,13 +87,13 @@ def entries(report: Report) -> Iterator[Entry]:
         yield Entry("left out", Status.OK, fold(hosts), reason)
 
 
-def _nodes(report: Report, verdict: Verdict) -> Iterator[Entry]:
+def _nodes(report: BenchmarkReport, verdict: Verdict) -> Iterator[Entry]:
     for node, hosts in grouped((report.nodes[host], host) for host in report.hosts(verdict)).items():
         summary = node.summary or counted(len(hosts), "node")
         yield Entry(verdict.value, verdict.status, fold(hosts), summary, node.next_step, node.evidence)
 
 
-def notes(report: Report) -> list[str]:
+def notes(report: BenchmarkReport) -> list[str]:
     counts = Counter(note for run in report.runs for note in run.notes)
     for comparison in report.comparisons:
         if not comparison.has_reference:

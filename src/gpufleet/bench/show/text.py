@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from gpufleet.bench.show import summary, trainings
-from gpufleet.bench.verdicts import Report
+from gpufleet.bench.verdicts import BenchmarkReport
 from gpufleet.common import units
 from gpufleet.common.hostlist import fold
 from gpufleet.common.table import aligned
@@ -18,7 +18,7 @@ _MOST_LISTED = 10
 _REST = "--json and --html list them all"
 
 
-def as_text(report: Report) -> str:
+def as_text(report: BenchmarkReport) -> str:
     head = [f"{report.status.value}: {summary.headline(report)}", *[summary.SIMULATED] * report.simulated]
     notes = [f"Note, {note}" for note in summary.notes(report)]
     figures = (list(_figures(report)), *map(_training_table, trainings.tables(report)))
@@ -26,7 +26,7 @@ def as_text(report: Report) -> str:
     return "\n\n".join("\n".join(map(printable, lines)) for lines in sections if lines)
 
 
-def _verdicts(report: Report) -> Iterator[str]:
+def _verdicts(report: BenchmarkReport) -> Iterator[str]:
     listed: Counter[str] = Counter()
     entries = list(summary.entries(report))
     totals = Counter(entry.label for entry in entries)
@@ -41,7 +41,7 @@ def _verdicts(report: Report) -> Iterator[str]:
             yield f"{entry.label:{_LABEL_WIDTH}}and {totals[entry.label] - _MOST_LISTED:,} more: {_REST}"
 
 
-def _runs_not_passed(report: Report) -> Iterator[str]:
+def _runs_not_passed(report: BenchmarkReport) -> Iterator[str]:
     """List the runs that did not pass, unless a verdict already quotes them."""
     blamed = {host for host, node in report.nodes.items() if node.verdict.status is Status.FAIL}
     links = {frozenset(link.hosts) for link in report.links if link.broken}
@@ -61,7 +61,7 @@ def _runs_not_passed(report: Report) -> Iterator[str]:
         yield f"and {len(runs) - _MOST_LISTED:,} more: {_REST}"
 
 
-def _figures(report: Report) -> Iterator[str]:
+def _figures(report: BenchmarkReport) -> Iterator[str]:
     measured = [comparison for comparison in report.comparisons if comparison.typical]
     if measured:
         yield "Typical figures"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gpufleet.bench.judge.training import better_than, by_host_and_recipe
 from gpufleet.bench.runs import TRAINING, ToolRun, Training
-from gpufleet.bench.verdicts import Report
+from gpufleet.bench.verdicts import BenchmarkReport
 
 HEADINGS = ("compile", "training", "MAE", "MSE", "R²")
 
@@ -24,7 +24,7 @@ class Table(NamedTuple):
     rows: list[Row]
 
 
-def tables(report: Report) -> Iterator[Table]:
+def tables(report: BenchmarkReport) -> Iterator[Table]:
     for (host, recipe), runs in by_host_and_recipe(run for run in report.runs if run.tool == TRAINING).items():
         modes = {str(run.test): run.training for run in runs if run.training}
         yield Table(f"Training on {host}: {recipe}; {runs[0].version}", [_row(run, modes) for run in runs])

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection
 
-from gpufleet.protocol.settings import Settings
+from gpufleet.protocol.settings import ServiceSettings
 from gpufleet.slurm.nodes import Node
 
 
 class Cap:
     """Counts, in each partition, our drains and the nodes that remain. Other people's drains do not count as ours."""
 
-    def __init__(self, settings: Settings, nodes: Collection[Node], ours: Collection[str]) -> None:
+    def __init__(self, settings: ServiceSettings, nodes: Collection[Node], ours: Collection[str]) -> None:
         self._settings = settings
         self._size = Counter(partition for node in nodes if node.state != "FUTURE" for partition in node.partitions)
         self._ours = Counter(partition for node in nodes if node.name in ours for partition in node.partitions)

@@ -107,7 +107,9 @@ class NodeRecord:
     @property
     def drain(self) -> Drain | None:
         """Our drain, also while a retest interrupts it."""
-        return self.handling if isinstance(self.handling, Drain) else self.retest and self.retest.drain
+        if isinstance(self.handling, Retest):
+            return self.handling.drain
+        return self.handling if isinstance(self.handling, Drain) else None
 
 
 @dataclass(frozen=True)

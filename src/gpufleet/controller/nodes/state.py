@@ -10,7 +10,7 @@ from gpufleet.controller.nodes.phases import NodePhase, transitions_between
 from gpufleet.controller.nodes.records import AuditEvent, NodeRecord, phase_of
 from gpufleet.findings import Action, Finding, worst_first
 from gpufleet.protocol.reports import Clearance, NodeHealth, NodeReport
-from gpufleet.protocol.settings import Settings
+from gpufleet.protocol.settings import ServiceSettings
 from gpufleet.slurm.nodes import Node
 
 REPAIR_HOLD = "the fault needs a repair"
@@ -20,7 +20,7 @@ _REORDERING_S = 5  # reports that queued while the service hung arrive within th
 
 @dataclass
 class ControllerState:
-    settings: Settings
+    settings: ServiceSettings
     started_at: float
     # Saved in state.json:
     records: defaultdict[str, NodeRecord] = field(default_factory=lambda: defaultdict(NodeRecord))

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from gpufleet.common.units import duration, local_time
 from gpufleet.findings import Action, Finding, fail
-from gpufleet.jobs.facts import Facts, Fault
+from gpufleet.jobs.facts import Fault, JobFacts
+from gpufleet.jobs.judge.messages import mistake, size
 from gpufleet.jobs.judge.setup import MEMORY_OPTIONS
-from gpufleet.jobs.judge.words import duration, mistake, moment, size
 from gpufleet.jobs.script import Script
 
 _NOT_YOURS = "change: nothing in the job. Submit it again, with --exclude={} while the node is in service"
 
 
-def node_faults(facts: Facts, _: Script) -> Iterator[Finding]:
+def node_faults(facts: JobFacts, _: Script) -> Iterator[Finding]:
     for name, node in facts.nodes.items():
         for fault in node.faults:
             if _counts(fault, facts):
@@ -21,21 +22,21 @@ def node_faults(facts: Facts, _: Script) -> Iterator[Finding]:
                 when = f"{duration(at - facts.run.started_at)} into the job"
                 when = "before the job began" if at < facts.run.started_at else when
                 when = "just after the job had ended" if at > facts.end + 1 else when
-                found = f"the health check found it at {moment(at)}, {when}"
+                found = f"the health check found it at {local_time(at)}, {when}"
                 summary = f"{name}: {fault.finding.summary}"
                 yield fail("hardware", summary, fault.finding.action, found, _NOT_YOURS.format(name))
 
 
-def node_failures(facts: Facts, _: Script) -> Iterator[Finding]:
+def node_failures(facts: JobFacts, _: Script) -> Iterator[Finding]:
     """Slurm requeues a batch job whose node fails, so earlier runs are checked too."""
     for run in (*facts.earlier_runs, facts.run):
         if run.state in ("NODE_FAIL", "BOOT_FAIL"):
-            summary = "A node failed under the job" + ("" if run is facts.run else ", which then began again")
-            evidence = f"Slurm ended its run on {run.nodes} at {moment(run.ended_at)}, as {run.state}"
+            summary = "A node failed while the job ran" + ("" if run is facts.run else ". Slurm restarted the job")
+            evidence = f"Slurm ended its run on {run.nodes} at {local_time(run.ended_at)}, as {run.state}"
             yield fail("node-failure", summary, Action.REBOOT, evidence, "change: nothing in the job")
 
 
-def host_memory(facts: Facts, script: Script) -> Iterator[Finding]:
+def host_memory(facts: JobFacts, script: Script) -> Iterator[Finding]:
     run = facts.run
     killed = [f"step {run.id}.{step.id}" for step in run.steps or () if step.state == "OUT_OF_MEMORY"]
     if killed or run.state == "OUT_OF_MEMORY":
@@ -50,7 +51,7 @@ def host_memory(facts: Facts, script: Script) -> Iterator[Finding]:
         )
 
 
-def time_limit(facts: Facts, script: Script) -> Iterator[Finding]:
+def time_limit(facts: JobFacts, script: Script) -> Iterator[Finding]:
     if facts.run.state == "TIMEOUT":
         yield mistake(
             "time-limit",
@@ -61,7 +62,7 @@ def time_limit(facts: Facts, script: Script) -> Iterator[Finding]:
         )
 
 
-def _counts(fault: Fault, facts: Facts) -> bool:
+def _counts(fault: Fault, facts: JobFacts) -> bool:
     """Whether the fault may have affected the job. Only a fault from the kernel log has an exact time."""
     ended_badly = facts.run.state not in ("COMPLETED", "RUNNING")
     if fault.finding.action.weight < Action.RESET_GPU.weight and not ended_badly:

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gpufleet.common.hostlist import expand, fold
+from gpufleet.common.units import duration
 from gpufleet.common.words import counted
 from gpufleet.findings import Finding
-from gpufleet.jobs.facts import Facts
-from gpufleet.jobs.judge.words import duration, mistake
+from gpufleet.jobs.facts import JobFacts
+from gpufleet.jobs.judge.messages import mistake
 from gpufleet.jobs.script import Line, Script
 from gpufleet.jobs.usage import GpuUsage, Usage
 
@@ -23,7 +24,7 @@ _STARTS_A_TRAINING = r"\b(?:python[0-9.]*|torchrun)\s|train"
 _MAX_LINES = 4
 
 
-def unused_gpus(facts: Facts, script: Script) -> Iterator[Finding]:
+def unused_gpus(facts: JobFacts, script: Script) -> Iterator[Finding]:
     """`unused_nodes` reports the nodes that are not used at all."""
     used = {name: node.usage for name, node in facts.nodes.items() if node.usage.gpus}
     if not used or facts.mixes_runs or any(node.had_strays for node in facts.nodes.values()):
@@ -57,7 +58,7 @@ def unused_gpus(facts: Facts, script: Script) -> Iterator[Finding]:
         )
 
 
-def no_gpu_used(facts: Facts, _: Script) -> Iterator[Finding]:
+def no_gpu_used(facts: JobFacts, _: Script) -> Iterator[Finding]:
     """A framework that finds no GPU trains on the CPU, and prints at most a warning."""
     nodes = facts.nodes.values()
     if not facts.run.gpus or not nodes or facts.mixes_runs or any(n.usage.gpus or n.had_strays for n in nodes):
@@ -73,7 +74,7 @@ def no_gpu_used(facts: Facts, _: Script) -> Iterator[Finding]:
         )
 
 
-def gpu_index(facts: Facts, script: Script) -> Iterator[Finding]:
+def gpu_index(facts: JobFacts, script: Script) -> Iterator[Finding]:
     """In a list only the first index is checked, because CUDA uses the valid ones before a wrong one."""
     lines = lines_with_missing_gpu(facts, script)
     gpus_used = sum(len(node.usage.gpus) for node in facts.nodes.values())
@@ -87,12 +88,12 @@ def gpu_index(facts: Facts, script: Script) -> Iterator[Finding]:
         )
 
 
-def lines_with_missing_gpu(facts: Facts, script: Script) -> list[Line]:
+def lines_with_missing_gpu(facts: JobFacts, script: Script) -> list[Line]:
     lines = script.find(_GPU_CHOICE) if facts.run.gpus else []
     return [line for line in lines if int(line.match[1]) >= _most_gpus_on_a_node(facts)][:_MAX_LINES]
 
 
-def unused_nodes(facts: Facts, script: Script) -> Iterator[Finding]:
+def unused_nodes(facts: JobFacts, script: Script) -> Iterator[Finding]:
     run = facts.run
     if len(run.hosts) < 2 or not run.is_batch or run.steps is None or "+" in run.id or script.find(_LOGS_IN):
         return
@@ -109,7 +110,7 @@ def unused_nodes(facts: Facts, script: Script) -> Iterator[Finding]:
         )
 
 
-def _could_have_used_all_nodes(facts: Facts, script: Script) -> bool:
+def _could_have_used_all_nodes(facts: JobFacts, script: Script) -> bool:
     """A job may prepare data on its first node for a long time, or fail there, before it uses the others."""
     if facts.run.state == "COMPLETED":
         return script.is_known and (not script.find(_STARTS_STEPS) or _was_sampled(facts))
@@ -118,7 +119,7 @@ def _could_have_used_all_nodes(facts: Facts, script: Script) -> bool:
     return _was_sampled(facts) or facts.run.state == "TIMEOUT"
 
 
-def _was_sampled(facts: Facts) -> bool:
+def _was_sampled(facts: JobFacts) -> bool:
     return any(node.usage.working >= _SEVERAL_SAMPLES for node in facts.nodes.values())
 
 
@@ -134,5 +135,5 @@ def _describe(node: str, gpu: str, usage: GpuUsage) -> str:
     return f"{node}, its GPU {gpu}: up to {processes} and {usage.most_memory_mib / 1024:.0f} GiB, {busy}"
 
 
-def _most_gpus_on_a_node(facts: Facts) -> int:
+def _most_gpus_on_a_node(facts: JobFacts) -> int:
     return max(1, facts.run.gpus - len(facts.run.hosts) + 1)

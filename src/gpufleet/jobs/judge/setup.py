@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from gpufleet.common.hostlist import fold
 from gpufleet.common.words import counted
 from gpufleet.findings import Finding
-from gpufleet.jobs.facts import Facts
-from gpufleet.jobs.judge.words import mistake, size
+from gpufleet.jobs.facts import JobFacts
+from gpufleet.jobs.judge.messages import mistake, size
 from gpufleet.jobs.script import Script
-from gpufleet.slurm.runs import Step
+from gpufleet.slurm.runs import StepRecord
 
 MEMORY_OPTIONS = ("--mem", "--mem-per-cpu", "--mem-per-gpu")
 
@@ -24,7 +24,7 @@ _CONDA = r"\b(?:conda|mamba|micromamba|source)\s+activate\b"
 _VIRTUALENV = r"(?:\bsource|^\s*\.|[;&]\s*\.)\s+(?!\S*(?:conda|forge|mamba))\S*(?:venv|virtualenv)\S*/bin/activate\b"
 
 
-def cores(facts: Facts, script: Script) -> Iterator[Finding]:
+def cores(facts: JobFacts, script: Script) -> Iterator[Finding]:
     """Slurm's CPUs may be threads, so this reports only a clear shortage."""
     run = facts.run
     if not run.gpus or (facts.share and facts.share.cpus < _CORES_PER_GPU):
@@ -50,7 +50,7 @@ def cores(facts: Facts, script: Script) -> Iterator[Finding]:
         )
 
 
-def memory(facts: Facts, script: Script) -> Iterator[Finding]:
+def memory(facts: JobFacts, script: Script) -> Iterator[Finding]:
     run, share = facts.run, facts.share
     if not run.gpus or not run.memory_mb or not share:
         return
@@ -68,7 +68,7 @@ def memory(facts: Facts, script: Script) -> Iterator[Finding]:
         )
 
 
-def environments(facts: Facts, script: Script) -> Iterator[Finding]:
+def environments(facts: JobFacts, script: Script) -> Iterator[Finding]:
     """The samples of the processes count. The script counts only if there are no samples."""
     seen_on = [name for name, node in facts.nodes.items() if node.usage.mixed_environments]
     conda, virtualenv = script.find(_CONDA), script.find(_VIRTUALENV)
@@ -85,7 +85,7 @@ def environments(facts: Facts, script: Script) -> Iterator[Finding]:
         )
 
 
-def _trainings(facts: Facts) -> list[Step]:
+def _trainings(facts: JobFacts) -> list[StepRecord]:
     """The steps with GPUs that ran for more than half of the job's time."""
     return [
         step
@@ -96,5 +96,5 @@ def _trainings(facts: Facts) -> list[Step]:
     ]
 
 
-def _ran_out(facts: Facts) -> bool:
+def _ran_out(facts: JobFacts) -> bool:
     return "OUT_OF_MEMORY" in (facts.run.state, *(step.state for step in facts.run.steps or ()))

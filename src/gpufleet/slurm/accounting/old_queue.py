@@ -25,7 +25,7 @@ _TIMEOUT_S = 120
 
 
 @dataclass(frozen=True)
-class Present:
+class StateBeforeRestore:
     """What Slurm knows just before the restore. After the loss of a controller, that may be nothing."""
 
     ended_jobs: list[int]
@@ -33,7 +33,7 @@ class Present:
     drains: dict[str, str]
 
     @classmethod
-    def read(cls, cluster: str, database: str | None, since: float) -> Present:
+    def read(cls, cluster: str, database: str | None, since: float) -> StateBeforeRestore:
         ends = _job_ends(cluster, database, since - _STATE_LAG_S)
         next_job, drains = max(ends, default=0) + 1, {}
         with suppress(SlurmError):
@@ -42,9 +42,9 @@ class Present:
                 next_job = max(next_job, int(counter[1]))
         return cls(sorted(job for job, end in ends.items() if end), next_job, drains)
 
-    def joined_with(self, earlier: Present) -> Present:
+    def joined_with(self, earlier: StateBeforeRestore) -> StateBeforeRestore:
         ended_jobs, next_job = sorted({*self.ended_jobs, *earlier.ended_jobs}), max(self.next_job, earlier.next_job)
-        return Present(ended_jobs, next_job, {**self.drains, **earlier.drains})
+        return StateBeforeRestore(ended_jobs, next_job, {**self.drains, **earlier.drains})
 
 
 def refuse_to_lose_jobs() -> None:
@@ -69,7 +69,7 @@ def _job_ends(cluster: str, database: str | None, since: float) -> dict[int, int
     return {int(job): int(end) for job, end in map(str.split, rows)}
 
 
-def pause_scheduling(present: Present) -> None:
+def pause_scheduling(present: StateBeforeRestore) -> None:
     """In slurm.conf itself, so that no job starts even if the controller reboots halfway. A key's last value counts.
 
     slurmctld keeps the raised job number: with a reused one, a new job would write into an old job's slurm-N.out.
@@ -86,7 +86,7 @@ def _end_slurm_conf_with(lines: str) -> None:
     Changes({"check": False}).write(path, path.read_bytes().partition(_PAUSE.encode())[0] + lines.encode())
 
 
-def reconcile(present: Present) -> list[str]:
+def reconcile(present: StateBeforeRestore) -> list[str]:
     """slurmctld must run on the old state, with scheduling paused. Returns what to tell the admin."""
     return [*_keep_drains(present.drains), *_advice(_hold_all(), set(present.ended_jobs))]
 

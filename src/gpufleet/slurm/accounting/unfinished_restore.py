@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gpufleet.common.convert import from_json, to_json
 from gpufleet.common.stored import Format
-from gpufleet.slurm.accounting.old_queue import Present
+from gpufleet.slurm.accounting.old_queue import StateBeforeRestore
 
 _PATH = Path("/var/lib/gpufleet/slurm/unfinished-restore.json")
 _FORMAT = Format("gpufleet unfinished restore", 1)
@@ -18,7 +18,7 @@ class UnfinishedRestore:
     backup: str
     parts: list[str]  # as in restore_PART
     before: str  # the backup of what was there
-    present: Present | None  # slurmctld and the database may have lost this since
+    present: StateBeforeRestore | None  # slurmctld and the database may have lost this since
 
     @classmethod
     def load(cls) -> UnfinishedRestore | None:

@@ -46,7 +46,7 @@ def described(variables: Mapping[str, Any], settings: Mapping[str, str | None]) 
     return Access(value, variables.get("slurm_pam_adopt"))
 
 
-def settled(access: Access, controller: str, surveys: Mapping[str, Mapping[str, Any]]) -> Access:
+def with_current_values(access: Access, controller: str, surveys: Mapping[str, Mapping[str, Any]]) -> Access:
     """A cluster is new while none of its hosts has a slurm.conf. For a reinstalled controller, its nodes decide."""
     installed = parse(surveys[controller]["expanded_files"].get("slurm.conf", "")).settings
     found = {host: survey["pam_adopt"] for host, survey in surveys.items() if survey["pam_adopt"] is not None}

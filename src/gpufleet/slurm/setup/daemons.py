@@ -19,9 +19,9 @@ from gpufleet.slurm.installation import attempt_slurm
 from gpufleet.slurm.setup import conf_files, loaded_conf, pmix
 from gpufleet.slurm.setup.conf_files import conf_in, expanded, files_in_use, installed_files, with_kept
 from gpufleet.slurm.setup.daemon_status import errors_in, release_of
+from gpufleet.slurm.setup.reload_rules import DaemonAction, action_between
 from gpufleet.slurm.setup.restart_reservation import no_new_jobs
 from gpufleet.slurm.setup.state_folder import prepare_state_folder
-from gpufleet.slurm.setup.steps import Step, step_between
 
 _START_TIMEOUT_S = 90
 _POLL_S = 0.5
@@ -32,7 +32,7 @@ def configure_controller(request: Mapping[str, Any]) -> dict[str, Any]:
     changes, files = Changes(request), with_kept(request["files"], request["kept_files"])
     conf_files.check_syntax(files)
     conf = conf_in(files)
-    restarts = not changes.check_mode and is_active("slurmctld") and _step("slurmctld", files) is Step.RESTART
+    restarts = not changes.check_mode and is_active("slurmctld") and _step("slurmctld", files) is DaemonAction.RESTART
     with no_new_jobs(conf.nodes) if restarts and release_of("slurmctld") == [22, 5] else nullcontext():
         prepare_state_folder(conf_in(installed_files()).settings, conf.settings, changes)
         result = _configure("slurmctld", files, changes)
@@ -67,7 +67,9 @@ def configure_host(request: Mapping[str, Any]) -> dict[str, Any]:
         if "%" not in str(spool.parent):  # slurmd makes the last part of the path itself
             changes.missing_folder(spool.parent)
         # A restart makes slurmd register. slurmctld would take minutes to ask again a node that it has lost.
-        minimum = Step.RESTART if request.get("was_cut_off") or pmix.slurmd_needs_restart() else Step.NOTHING
+        minimum = (
+            DaemonAction.RESTART if request.get("was_cut_off") or pmix.slurmd_needs_restart() else DaemonAction.NOTHING
+        )
         came_by_share = on_disk == files and mounts.of_share(str(installation.find().conf))
         configure = _follow_controller if is_configless or came_by_share else _configure
         return {**configure("slurmd", files, changes, minimum), "foreign_files": foreign_files}
@@ -79,19 +81,21 @@ def configure_host(request: Mapping[str, Any]) -> dict[str, Any]:
     return changes.result(foreign_files=foreign_files)
 
 
-def _step(daemon: str, files: Files) -> Step:
+def _step(daemon: str, files: Files) -> DaemonAction:
     in_use = installed_files() if daemon == "slurmctld" else files_in_use()
     last_loaded = loaded_conf.last_loaded_by(daemon)
     olds = [old for old in ([in_use] if in_use == last_loaded else [in_use, last_loaded]) if old != files]
     if not olds:
-        return Step.NOTHING
+        return DaemonAction.NOTHING
     new, release = expanded(files), release_of(daemon)
-    return max(step_between(expanded(old), new, daemon, release) for old in olds)
+    return max(action_between(expanded(old), new, daemon, release) for old in olds)
 
 
-def _configure(daemon: str, files: Files, changes: Changes, minimum: Step = Step.NOTHING) -> dict[str, Any]:
+def _configure(
+    daemon: str, files: Files, changes: Changes, minimum: DaemonAction = DaemonAction.NOTHING
+) -> dict[str, Any]:
     on_disk, last_loaded, was_running = installed_files(), loaded_conf.last_loaded_by(daemon), is_active(daemon)
-    step = max(minimum, _step(daemon, files)) if was_running else Step.RESTART
+    step = max(minimum, _step(daemon, files)) if was_running else DaemonAction.RESTART
     conf_files.write(files, changes)
     errors = _apply(daemon, step, files, changes)
     if not errors:
@@ -100,7 +104,7 @@ def _configure(daemon: str, files: Files, changes: Changes, minimum: Step = Step
     # A slurmd that was down has nothing to go back to, and its files should stay those of the cluster.
     if "slurm.conf" in previous and previous != files and (was_running or daemon == "slurmctld"):
         conf_files.write(previous, changes)
-        if not _load(daemon, Step.RESTART, previous):
+        if not _load(daemon, DaemonAction.RESTART, previous):
             loaded_conf.remember(daemon, previous)
             return changes.result(rejection=errors)
         errors += "\nIt does not start on its old configuration either."
@@ -108,15 +112,15 @@ def _configure(daemon: str, files: Files, changes: Changes, minimum: Step = Step
     raise _does_not_start(daemon, errors)
 
 
-def _follow_controller(daemon: str, files: Files, changes: Changes, minimum: Step) -> dict[str, Any]:
+def _follow_controller(daemon: str, files: Files, changes: Changes, minimum: DaemonAction) -> dict[str, Any]:
     """The files are on a share, or slurmctld sends them when it is reconfigured, or slurmd fetches them when it starts.
 
     So slurmd cannot go back to the old files by itself. A `rejection` makes slurmctld go back first.
     """
     old = loaded_conf.last_loaded_by(daemon)
-    step = max(minimum, _step(daemon, files)) if is_active(daemon) else Step.RESTART
+    step = max(minimum, _step(daemon, files)) if is_active(daemon) else DaemonAction.RESTART
     if files_in_use() != files and not changes.check_mode:
-        step = Step.RESTART
+        step = DaemonAction.RESTART
     if "slurm.conf" in installed_files():  # Slurm's commands would prefer an outdated file to slurmd's cache
         conf_files.write(files, changes)
     errors = _apply(daemon, step, files, changes)
@@ -129,10 +133,10 @@ def _does_not_start(daemon: str, errors: str) -> UserError:
     return UserError(f"{daemon} does not start. See `journalctl -u {daemon}` and its log file.\n{errors}")
 
 
-def _apply(daemon: str, step: Step, files: Files, changes: Changes) -> str:
+def _apply(daemon: str, step: DaemonAction, files: Files, changes: Changes) -> str:
     changes.enable(daemon)
     verb = step.name.lower() if is_active(daemon) else "start"
-    if step is Step.NOTHING or not changes.record(f"{verb} {daemon}"):
+    if step is DaemonAction.NOTHING or not changes.record(f"{verb} {daemon}"):
         return ""
     errors = _load(daemon, step, files)
     if not errors:
@@ -140,11 +144,11 @@ def _apply(daemon: str, step: Step, files: Files, changes: Changes) -> str:
     return errors
 
 
-def _load(daemon: str, step: Step, files: Files) -> str:
+def _load(daemon: str, step: DaemonAction, files: Files) -> str:
     """Restart or reconfigure the daemon. Returns its errors if it does not run afterwards."""
     log = Path(conf_in(files).settings.get(f"{daemon}logfile", "/dev/null"))
     log_size, started = log.stat().st_size if log.is_file() else 0, time.time()
-    if step is Step.RESTART:
+    if step is DaemonAction.RESTART:
         done = restart(daemon)
     elif daemon == "slurmctld":
         done = attempt_slurm("scontrol", "reconfigure")

@@ -16,7 +16,7 @@ from gpufleet.slurm import installation
 from gpufleet.slurm.conf.model import HEADER
 from gpufleet.slurm.setup import loaded_conf, munge_service, packages
 from gpufleet.slurm.setup.daemon_status import release_of, uid_of
-from gpufleet.slurm.setup.systems import SYSTEMS
+from gpufleet.slurm.setup.distributions import SYSTEMS
 
 _LOG_FOLDER = Path("/var/log/slurm")
 _ROTATION_FOLDER = Path("/etc/logrotate.d")

@@ -33,7 +33,7 @@ def summary(
         yield f"{fold(missed)}: unreachable or failed, so not up to date. The next run catches up."
 
 
-def loss(states: Mapping[str, str]) -> str:
+def lost_nodes_message(states: Mapping[str, str]) -> str:
     advice = (
         "Correct the inventory and run again, which resumes them. "
         "If a node itself is faulty, drain it with your own reason: "

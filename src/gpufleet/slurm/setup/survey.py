@@ -17,20 +17,20 @@ from gpufleet.common.systemd import is_active
 from gpufleet.errors import UserError
 from gpufleet.slurm import installation
 from gpufleet.slurm.accounting import dbd_conf
-from gpufleet.slurm.accounting.daemon import refuse_takeover
+from gpufleet.slurm.accounting.slurmdbd import refuse_takeover
 from gpufleet.slurm.accounting.unfinished_restore import UnfinishedRestore
 from gpufleet.slurm.command import SlurmError
 from gpufleet.slurm.conf.model import HEADER, parse
 from gpufleet.slurm.nodes import Node, read_nodes
-from gpufleet.slurm.setup import conf_files, munge_service, packages, platform
+from gpufleet.slurm.power_state import read_power_states
+from gpufleet.slurm.setup import conf_files, munge_service, packages, requirements
 from gpufleet.slurm.setup.access import PAM_MARK
 from gpufleet.slurm.setup.conf_files import NODE_FILES, conf_in, expanded, files_in_use, installed_files
 from gpufleet.slurm.setup.daemon_status import queued_jobs, release_of, uid_of
-from gpufleet.slurm.setup.keys import fingerprint
-from gpufleet.slurm.setup.ssh_guard import has_own_adoption
+from gpufleet.slurm.setup.distributions import System, system_of
+from gpufleet.slurm.setup.munge_key_choice import fingerprint
+from gpufleet.slurm.setup.pam_adopt import has_own_adoption
 from gpufleet.slurm.setup.state_folder import has_state
-from gpufleet.slurm.setup.systems import System, system_of
-from gpufleet.slurm.sleep import read_sleep
 from gpufleet.system.distribution import OS_RELEASE
 from gpufleet.system.packages import Packages
 
@@ -73,7 +73,7 @@ def survey_host(request: Mapping[str, Any]) -> dict[str, Any]:
         "munge_key": fingerprint(key_file.read_bytes()) if key_file.exists() else None,
         "slurm_uid": uid_of("slurm"),
         **origin,
-        "platform": platform.facts({**request, **origin}),
+        "platform": requirements.facts({**request, **origin}),
     }
 
 
@@ -90,7 +90,7 @@ def survey_controller(request: Mapping[str, Any]) -> dict[str, Any]:
         "jobs": queued_jobs() if "slurm.conf" in files else [],
         "has_state": "slurm.conf" in files and has_state(conf_in(files).settings),
         "release": release_of("slurmctld"),
-        "asleep": [name for name, sleep in read_sleep(nodes).items() if sleep.is_silent_on_purpose],
+        "asleep": [name for name, sleep in read_power_states(nodes).items() if sleep.is_silent_on_purpose],
         "working": [node.name for node in nodes if node.is_usable],
     }
 

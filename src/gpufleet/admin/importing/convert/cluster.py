@@ -23,8 +23,8 @@ from gpufleet.admin.importing.read.file_kinds import CGROUP, GRES, SLURM, TOPOLO
 from gpufleet.admin.importing.read.original import Original
 from gpufleet.hardware import Hardware, known_profiles
 from gpufleet.slurm.conf.model import Conf
+from gpufleet.slurm.conf.resources import gpus_in
 from gpufleet.slurm.conf.values import normal
-from gpufleet.slurm.setup.resources import gpus_in
 
 _NOT_GIVEN = "this file was not given"
 

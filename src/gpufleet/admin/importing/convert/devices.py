@@ -17,9 +17,9 @@ from gpufleet.slurm.conf import gres
 from gpufleet.slurm.conf.gres import Entry
 from gpufleet.slurm.conf.meaning import cores_of
 from gpufleet.slurm.conf.model import Conf
+from gpufleet.slurm.conf.resources import gpus_in
 from gpufleet.slurm.conf.syntax import lines
 from gpufleet.slurm.conf.values import whole_number
-from gpufleet.slurm.setup.resources import gpus_in
 
 _OF_NVIDIA, _OF_OTHERS = ("nvml", "nvidia"), ("rsmi", "oneapi", "nrt")
 _NVIDIA_DEVICE = re.compile(r"/dev/nvidia[0-9]+")

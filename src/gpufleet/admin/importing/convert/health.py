@@ -17,8 +17,8 @@ from gpufleet.errors import UserError
 from gpufleet.health.settings import HealthSettings
 from gpufleet.slurm.conf.meaning import cores_of
 from gpufleet.slurm.conf.model import Conf, Pairs
+from gpufleet.slurm.conf.resources import gpus_in
 from gpufleet.slurm.conf.values import whole_number
-from gpufleet.slurm.setup.resources import gpus_in
 
 _LEAST_SHARE_FOR_JOBS = 0.8  # RealMemory leaves some of a node's memory to the system
 

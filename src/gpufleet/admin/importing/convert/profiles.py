@@ -14,8 +14,8 @@ from gpufleet.hardware import Hardware
 from gpufleet.health.judge.host import MEMORY_TOLERANCE
 from gpufleet.slurm.conf.meaning import layout_of, node_of
 from gpufleet.slurm.conf.model import Pairs
+from gpufleet.slurm.conf.resources import gpus_in
 from gpufleet.slurm.conf.values import normal, whole_number
-from gpufleet.slurm.setup.resources import gpus_in
 
 _LAYOUT = ("sockets", "corespersocket", "threadspercore")
 _COMPUTED = (*_LAYOUT, "boards", "socketsperboard", "cpus", "realmemory")

@@ -14,8 +14,8 @@ from gpufleet.errors import UserError
 from gpufleet.slurm.conf import keys
 from gpufleet.slurm.conf.meaning import node_of
 from gpufleet.slurm.conf.model import Conf, Pairs, conf_of
+from gpufleet.slurm.conf.resources import resources_of
 from gpufleet.slurm.conf.syntax import Line
-from gpufleet.slurm.setup.resources import resources_of
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from gpufleet.common import data
 from gpufleet.errors import UserError
 from gpufleet.slurm.conf.differences import differences
 from gpufleet.slurm.conf.model import FILE_NAMES
-from gpufleet.slurm.setup.systems import SYSTEMS
+from gpufleet.slurm.setup.distributions import SYSTEMS
 
 
 def changes(original: Original, conversion: Conversion) -> Iterator[Message]:

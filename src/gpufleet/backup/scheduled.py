@@ -1,0 +1,113 @@
+"""This module sets up the scheduled backup, runs it, and writes its metrics."""
+
+from __future__ import annotations
+
+import calendar
+import re
+import time
+from pathlib import Path
+from typing import Any
+
+from gpufleet.backup import backups, second_copy
+from gpufleet.backup.settings import SETTINGS_FILE, BackupSettings
+from gpufleet.backup.source import BackupSource, require_readable_database
+from gpufleet.common.metrics import MetricsFile, gauge
+from gpufleet.common.state_root import Folders
+from gpufleet.common.tools import attempt
+from gpufleet.errors import UserError
+from gpufleet.slurm.accounting.unfinished_restore import UnfinishedRestore
+
+_LONGEST_RUN_S = 6 * 3600  # the service's TimeoutStartSec
+_ELAPSE = re.compile(r"(?:Next elapse|#[0-9]+): \w+ (\S+ \S+) UTC")
+
+
+def metrics_file() -> Path:
+    return Folders.load().metrics / "backup.prom"
+
+
+def configure(request: dict[str, Any]) -> dict[str, Any]:
+    """Test new settings with a backup, which also gives the alerts a first time. No old backup is deleted."""
+    settings = _settings_for(request)
+    if settings.max_age_s:
+        require_readable_database()
+    if settings.max_age_s and settings.copy_folder:
+        second_copy.require_safe(Path(settings.copy_folder))
+        second_copy.require_writable(Path(settings.copy_folder))
+    is_new = _saved_settings() != settings
+    folders = [Path(folder) for folder in (settings.folder, settings.copy_folder) if folder]
+    is_tested = not is_new and metrics_file().exists() and all(map(backups.last_made_at, folders))
+    changes = [f"write {SETTINGS_FILE}"] if is_new else []
+    if is_new and not request["check"]:
+        settings.save()
+        metrics_file().unlink(missing_ok=True)
+    if settings.max_age_s and not is_tested:
+        changes.append(f"back up to {' and '.join(map(str, folders))}")
+        if not request["check"]:
+            back_up(settings, keep=None)
+    return {"changes": changes}
+
+
+def _saved_settings() -> BackupSettings | None:
+    try:
+        return BackupSettings.load()
+    except UserError:  # it is missing or damaged, and is written again from the inventory
+        return None
+
+
+def _settings_for(request: dict[str, Any]) -> BackupSettings:
+    folder, copy_folder, schedule = request["folder"], request["copy_folder"], request["schedule"]
+    if copy_folder is None:
+        shares = request["shares"]
+        if schedule and not shares:
+            raise UserError(
+                "The backups would be lost with the controller. "
+                f"Name a share in base_shared_mounts, or {second_copy.CHOICES}."
+            )
+        copy_folder = str(Path(shares[0], ".gpufleet-backups", request["cluster"])) if shares else ""
+    if copy_folder and (not Path(copy_folder).is_absolute() or Path(copy_folder) == Path(folder)):
+        raise UserError(f"slurm_backup_copy_folder is {copy_folder!r}. Make it an absolute path other than {folder}.")
+    return BackupSettings(folder, copy_folder, _longest_gap_s(schedule) + _LONGEST_RUN_S if schedule else 0)
+
+
+def _longest_gap_s(schedule: str) -> int:
+    """Count from a fixed day, so that every run gets the same result."""
+    argv = ["systemd-analyze", "calendar", "--base-time=2024-01-01 UTC", "--iterations=1000", "--", schedule]
+    elapses = _ELAPSE.findall(attempt(*argv, TZ="UTC").stdout)
+    times = [calendar.timegm(time.strptime(elapse, "%Y-%m-%d %H:%M:%S")) for elapse in elapses]
+    if len(times) < 2:
+        raise UserError(
+            f'slurm_backup_schedule is {schedule!r}. Make it a time that repeats, like "03:30" or "weekly".'
+        )
+    return max(later - earlier for earlier, later in zip(times, times[1:]))
+
+
+def back_up(settings: BackupSettings, keep: int | None) -> Path:
+    """If the share for the second copy is not mounted, the first copy is still made."""
+    folder, failed = Path(settings.folder), True
+    with backups.exclusively(folder):
+        try:
+            if unfinished := UnfinishedRestore.load():  # backups of a half-loaded database would replace the good ones
+                raise UserError(unfinished.advice)
+            newest = backups.create(folder, BackupSource.of_this_host())
+            if keep:
+                backups.rotate(folder, newest, keep)
+            if settings.copy_folder:
+                second_copy.add(newest, Path(settings.copy_folder), keep)
+            failed = False
+        finally:
+            write_metrics(settings, failed=failed)
+    return newest
+
+
+def write_metrics(settings: BackupSettings, *, failed: bool) -> None:
+    if not settings.max_age_s:
+        return
+    made_at = backups.last_made_at(Path(settings.folder))
+    readings = (
+        ("last_success_timestamp_seconds", "When the newest backup was made, or 0", made_at),
+        ("failed", "1 if the last backup, or its second copy, failed or was killed", failed),
+        ("max_age_seconds", "The age at which a scheduled backup is overdue", settings.max_age_s),
+    )
+    MetricsFile(metrics_file()).write(
+        line for name, meaning, value in readings for line in gauge(f"backup_{name}", meaning, [({}, value)])
+    )

@@ -9,8 +9,7 @@ from functools import cached_property
 from statistics import median
 from typing import NamedTuple
 
-from gpufleet.bench.capacity import Capacity
-from gpufleet.bench.criteria import Criteria, Floor
+from gpufleet.bench.criteria import Capacity, Criteria, Floor
 from gpufleet.bench.runs import NCCL, RunOutcome, ToolRun
 from gpufleet.bench.tuning import Tuning, in_effect
 from gpufleet.common import units

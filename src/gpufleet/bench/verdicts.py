@@ -1,16 +1,20 @@
-"""Define the verdicts on nodes and links, and the report that holds them."""
+"""Define the verdicts on nodes and links, their evidence, and the report that holds them."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 
-from gpufleet.bench.compare import Comparison, Hosts
+from gpufleet.bench.compare import Comparison, Hosts, Result
 from gpufleet.bench.results import Manifest
 from gpufleet.bench.runs import ToolRun
+from gpufleet.common.hostlist import fold
 from gpufleet.findings import Action, Finding, Status, worst
 
 CHECK = "benchmark"
+REPAIR_NETWORK = "check its NICs, cables and GPUs, then run the benchmark again"
+MOST_EVIDENCE = 4  # lines
 
 
 class Verdict(Enum):
@@ -109,3 +113,14 @@ class BenchmarkReport(Conclusion):
 
     def hosts(self, verdict: Verdict) -> list[str]:
         return [host for host, node in self.nodes.items() if node.verdict is verdict]
+
+
+def evidence_of(results: Sequence[Result]) -> tuple[str, ...]:
+    lines = [
+        f"{fold(result.hosts) or 'unnamed host'}: {result} ({result.main_run.file})"
+        for result in results[:MOST_EVIDENCE]
+    ]
+    if len(results) > MOST_EVIDENCE:
+        lines.append(f"and {len(results) - MOST_EVIDENCE} more")
+    errors = [error for result in results for error in result.main_run.evidence]
+    return (*lines, *errors[:1])

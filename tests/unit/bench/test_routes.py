@@ -7,8 +7,7 @@ import pytest
 from gpufleet.bench.campaign.dispatch import ended
 from gpufleet.bench.campaign.saved_verdicts import SavedVerdict, updated
 from gpufleet.bench.campaign.settings import BenchmarkSettings, Machine
-from gpufleet.bench.capacity import Wiring
-from gpufleet.bench.criteria import Criteria
+from gpufleet.bench.criteria import Criteria, Wiring
 from gpufleet.bench.judge import judge
 from gpufleet.bench.runs import NCCL, CampaignJob
 from gpufleet.bench.verdicts import Verdict

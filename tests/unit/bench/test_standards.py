@@ -7,8 +7,7 @@ from random import Random
 
 import pytest
 
-from gpufleet.bench.capacity import Wiring
-from gpufleet.bench.criteria import Criteria, Floor
+from gpufleet.bench.criteria import Criteria, Floor, Wiring
 from gpufleet.bench.judge import judge
 from gpufleet.bench.results import Manifest
 from gpufleet.bench.runs import NCCL, CampaignJob, Point

@@ -6,7 +6,7 @@ from threading import Event
 import pytest
 
 from gpufleet.bench.campaign import campaign
-from gpufleet.bench.campaign.batch_runner import BatchRunner
+from gpufleet.bench.campaign.campaign import BatchRunner
 from gpufleet.bench.campaign.dispatch import Dispatcher
 from gpufleet.bench.campaign.node_selection import CampaignOptions, NodeSelection
 from gpufleet.bench.campaign.settings import BenchmarkSettings, Machine

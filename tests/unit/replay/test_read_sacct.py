@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpufleet.admin.replay.read.sacct_fields import timestamp
-from gpufleet.admin.replay.read.sacct_table import COMMAND
+from gpufleet.admin.replay.read.sacct_table import COMMAND, timestamp
 from gpufleet.admin.replay.workload import Case, Shape, TraceJob
 from gpufleet.errors import UserError
 

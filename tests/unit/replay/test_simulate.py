@@ -8,9 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpufleet.admin.replay.nodes import Cluster, Policy
-from gpufleet.admin.replay.policy_result import States, slowdown
-from gpufleet.admin.replay.recommend import Trial, Weighting
-from gpufleet.admin.replay.simulate import simulate
+from gpufleet.admin.replay.results import Trial, Weighting
+from gpufleet.admin.replay.simulate import States, simulate, slowdown
 from gpufleet.admin.replay.workload import Shape, TraceJob
 from gpufleet.hardware import Power
 

@@ -11,8 +11,7 @@ from typing import Any
 from gpufleet.admin import shipped
 from gpufleet.bench.campaign.settings import BenchmarkSettings, Filesystem, Launch, Machine, TrainingLaunch
 from gpufleet.bench.campaign.suites import Suite, size_in_bytes
-from gpufleet.bench.capacity import Wiring
-from gpufleet.bench.criteria import Criteria, Floor
+from gpufleet.bench.criteria import Criteria, Floor, Wiring
 from gpufleet.common import data
 from gpufleet.common.grouping import grouped
 from gpufleet.common.hostlist import natural_key

@@ -21,10 +21,8 @@ from gpufleet.admin.cli.profile_options import chosen_profile
 from gpufleet.admin.replay.node_power import FOLLOWS, NodePower
 from gpufleet.admin.replay.nodes import Policy
 from gpufleet.admin.replay.read import read_trace
-from gpufleet.admin.replay.read.sacct_fields import timestamp
-from gpufleet.admin.replay.read.sacct_table import EXPORT
-from gpufleet.admin.replay.recommend import DEFAULT_ENERGY_WEIGHT
-from gpufleet.admin.replay.results import ReplayResults
+from gpufleet.admin.replay.read.sacct_table import EXPORT, timestamp
+from gpufleet.admin.replay.results import DEFAULT_ENERGY_WEIGHT, ReplayResults
 from gpufleet.admin.replay.show.document import as_json
 from gpufleet.admin.replay.show.plot import as_svg
 from gpufleet.admin.replay.show.text import as_text

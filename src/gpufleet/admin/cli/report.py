@@ -22,8 +22,7 @@ from gpufleet.admin.report.csv_file import as_csv
 from gpufleet.admin.report.output_file import write_output
 from gpufleet.admin.report.sources import gather
 from gpufleet.bench import baseline
-from gpufleet.bench.capacity import Wiring
-from gpufleet.bench.criteria import ANY_HARDWARE, DEFAULT_TOLERANCE, Criteria, Floor
+from gpufleet.bench.criteria import ANY_HARDWARE, DEFAULT_TOLERANCE, Criteria, Floor, Wiring
 from gpufleet.bench.judge import judge, judge_campaign
 from gpufleet.bench.show.document import as_json
 from gpufleet.bench.show.text import as_text

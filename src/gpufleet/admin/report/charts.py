@@ -1,4 +1,4 @@
-"""Compute the points and axes of the page's charts. The template draws them."""
+"""Compute the points, axes and cells of the page's charts and heat maps. The template draws them."""
 
 from __future__ import annotations
 
@@ -10,20 +10,28 @@ from statistics import median
 from typing import NamedTuple
 
 from gpufleet.bench.compare import Comparison, Result
+from gpufleet.bench.pair_results import membership
 from gpufleet.bench.runs import NCCL
+from gpufleet.bench.verdicts import BenchmarkReport
 from gpufleet.common import units
 from gpufleet.common.axes import round_ticks
 from gpufleet.common.grouping import grouped
+from gpufleet.common.hostlist import natural_key
 from gpufleet.common.words import counted
 
 WIDTH, HEIGHT = 480, 230
 LEFT, RIGHT, TOP, BOTTOM = 70, 24, 12, 26
+SHADES = 5  # of a slow pair, in a heat map
 
 _MOST_LINES = 8  # the page has this many colours
 _MOST_TICKS = 6
 _ELEMENT_SIZE = re.compile(r", \d+ B an element")  # part of an unnamed test's variant; it grows with the ranks
 
 _Curves = Mapping[str, Mapping[int, float]]  # bytes a second along the x axis, by the curve's name
+
+_LARGEST_CELL, _SMALLEST_LABELLED_CELL, _WIDEST_MAP = 24, 9, 920
+_LONGEST_LABEL = 24
+_CHARACTER_WIDTH = 0.62  # in a monospaced font, as a share of its height
 
 
 class Mark(NamedTuple):
@@ -109,3 +117,60 @@ def _chart(title: str, curves: _Curves, label: Callable[[int], str]) -> Chart:
             x_ticks.append(tick)
     y_ticks = [mark(along[0], level, units.rate(level) if level else "0") for level in levels]
     return Chart(title, lines, x_ticks, y_ticks)
+
+
+class Cell(NamedTuple):
+    row: int
+    column: int
+    text: str
+
+
+class HeatMap(NamedTuple):
+    comparison: Comparison
+    hosts: list[str]
+    labels: dict[int, str]
+    cell_size: float
+    font_size: float
+    margin: int
+    cells: dict[str, list[Cell]]  # by shade
+    boundaries: list[int]
+    is_notable: bool
+
+
+def heat_maps(report: BenchmarkReport) -> Iterator[HeatMap]:
+    group_of = membership(report.groups)
+    for comparison in report.comparisons:
+        if comparison.kind.is_pair_test and len(comparison.results) > 1:
+            hosts = {host for result in comparison.results for host in result.hosts}
+            ordered = sorted(hosts, key=lambda host: (group_of.get(host, len(report.groups)), natural_key(host)))
+            yield _heat_map(comparison, ordered, group_of)
+
+
+def _heat_map(comparison: Comparison, hosts: list[str], group_of: dict[str, int]) -> HeatMap:
+    place = {host: index for index, host in enumerate(hosts)}
+    cells = defaultdict(list)
+    for result in comparison.results:
+        one, other = result.hosts
+        cells[_shade(comparison, result)].append(Cell(place[one], place[other], f"{one} - {other}: {result}"))
+    cell_size = min(_LARGEST_CELL, _WIDEST_MAP // len(hosts) or _WIDEST_MAP / len(hosts))
+    font_size = min(12, max(cell_size, _SMALLEST_LABELLED_CELL))
+    every = -int(-font_size // cell_size)
+    labels = {index: _shortened(host) for index, host in enumerate(hosts) if index % every == 0}
+    margin = round(max(map(len, labels.values())) * font_size * _CHARACTER_WIDTH) + 10
+    boundaries = [
+        index for index in range(1, len(hosts)) if group_of.get(hosts[index]) != group_of.get(hosts[index - 1])
+    ]
+    return HeatMap(comparison, hosts, labels, cell_size, font_size, margin, cells, boundaries, set(cells) != {"fine"})
+
+
+def _shade(comparison: Comparison, result: Result) -> str:
+    if not result.figure:
+        return "failed"
+    if comparison.is_fine(result):
+        return "fine"
+    return f"slow{min(SHADES - 1, int((1 - result.figure / comparison.limit) * SHADES))}"
+
+
+def _shortened(host: str) -> str:
+    """Keep the end of a long name, because that is where host names differ."""
+    return host if len(host) <= _LONGEST_LABEL else f"…{host[1 - _LONGEST_LABEL :]}"

@@ -7,8 +7,8 @@ from pathlib import Path
 import jinja2
 
 from gpufleet import __version__
-from gpufleet.admin.report import charts, heat_map
-from gpufleet.bench.show import summary, trainings
+from gpufleet.admin.report import charts
+from gpufleet.bench.show import summary
 from gpufleet.bench.verdicts import BenchmarkReport
 from gpufleet.common import units
 from gpufleet.common.hostlist import fold
@@ -24,13 +24,13 @@ def as_html(report: BenchmarkReport) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(rate=units.rate, fold=fold)
-    environment.globals.update(summary=summary, charts=charts, trainings=trainings, shades=heat_map.SHADES)
+    environment.globals.update(summary=summary, charts=charts)
     measured = [comparison for comparison in report.comparisons if comparison.typical]
     return environment.get_template("page.html").render(
         report=report,
         version=__version__,
         measured=measured,
-        heat_maps=sorted(heat_map.heat_maps(report), key=lambda each: not each.is_notable),
+        heat_maps=sorted(charts.heat_maps(report), key=lambda each: not each.is_notable),
         size_charts=list(charts.by_size(measured)),
         node_charts=list(charts.by_node_count(measured)),
         per_node=[each for each in measured if each.kind.nodes <= 1 and len(each.results) > 1],

@@ -8,8 +8,6 @@ from pathlib import Path
 
 from gpufleet.bench.compare import Comparison, Hosts, compare
 from gpufleet.bench.criteria import Criteria
-from gpufleet.bench.groups import crosses, membership
-from gpufleet.bench.judge.evidence import evidence_of
 from gpufleet.bench.judge.input_problems import input_problems
 from gpufleet.bench.judge.pairs import judge_pairs
 from gpufleet.bench.judge.poor_links import judge_many_poor_links
@@ -18,11 +16,11 @@ from gpufleet.bench.judge.routes import judge_routes
 from gpufleet.bench.judge.setup import judge_setup
 from gpufleet.bench.judge.single_nodes import judge_single_nodes, judge_wide_runs
 from gpufleet.bench.judge.training import judge_trainings
-from gpufleet.bench.pair_results import PairResults
+from gpufleet.bench.pair_results import PairResults, crosses, membership
 from gpufleet.bench.read import read_results
 from gpufleet.bench.results import Manifest
 from gpufleet.bench.runs import TRAINING, RunOutcome, ToolRun
-from gpufleet.bench.verdicts import CHECK, BenchmarkReport, Conclusion, Link, NodeVerdict, Verdict
+from gpufleet.bench.verdicts import CHECK, BenchmarkReport, Conclusion, Link, NodeVerdict, Verdict, evidence_of
 from gpufleet.common.grouping import grouped
 from gpufleet.common.hostlist import natural_key
 from gpufleet.findings import Finding, Status

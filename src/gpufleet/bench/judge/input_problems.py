@@ -6,10 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from gpufleet.bench.compare import Comparison
 from gpufleet.bench.criteria import Criteria
-from gpufleet.bench.judge.evidence import MOST_EVIDENCE
 from gpufleet.bench.runs import FIO, ToolRun
 from gpufleet.bench.tuning import without_settings
-from gpufleet.bench.verdicts import CHECK
+from gpufleet.bench.verdicts import CHECK, MOST_EVIDENCE
 from gpufleet.common.grouping import grouped
 from gpufleet.common.words import counted
 from gpufleet.findings import Action, Finding, Status

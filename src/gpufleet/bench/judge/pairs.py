@@ -6,11 +6,9 @@ from itertools import islice
 from statistics import median
 
 from gpufleet.bench.compare import Result
-from gpufleet.bench.groups import crosses, membership
-from gpufleet.bench.judge.evidence import REPAIR_NETWORK, evidence_of
-from gpufleet.bench.pair_results import PairResults
+from gpufleet.bench.pair_results import PairResults, crosses, membership
 from gpufleet.bench.runs import RunOutcome
-from gpufleet.bench.verdicts import CHECK, PASSED, Conclusion, Link, NodeVerdict, Verdict
+from gpufleet.bench.verdicts import CHECK, PASSED, REPAIR_NETWORK, Conclusion, Link, NodeVerdict, Verdict, evidence_of
 from gpufleet.common import units
 from gpufleet.common.words import counted
 from gpufleet.findings import Action, Finding, Status

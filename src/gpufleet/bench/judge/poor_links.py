@@ -6,9 +6,8 @@ import math
 from collections import Counter
 from statistics import median
 
-from gpufleet.bench.groups import crosses, membership
-from gpufleet.bench.judge.evidence import MOST_EVIDENCE, REPAIR_NETWORK
-from gpufleet.bench.verdicts import PASSED, BenchmarkReport, NodeVerdict, Verdict
+from gpufleet.bench.pair_results import crosses, membership
+from gpufleet.bench.verdicts import MOST_EVIDENCE, PASSED, REPAIR_NETWORK, BenchmarkReport, NodeVerdict, Verdict
 from gpufleet.common.grouping import grouped
 
 _FALSE_ALARMS = 0.005  # the share of reports in which noise alone may make a node suspect

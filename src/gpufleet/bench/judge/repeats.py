@@ -6,9 +6,8 @@ from collections import Counter
 from statistics import median, median_low
 
 from gpufleet.bench.compare import Comparison, Result
-from gpufleet.bench.judge.evidence import MOST_EVIDENCE, evidence_of
 from gpufleet.bench.runs import FIO, RunOutcome, ToolRun
-from gpufleet.bench.verdicts import CHECK, PASSED, Conclusion, NodeVerdict, Verdict
+from gpufleet.bench.verdicts import CHECK, MOST_EVIDENCE, PASSED, Conclusion, NodeVerdict, Verdict, evidence_of
 from gpufleet.common import units
 from gpufleet.common.grouping import grouped
 from gpufleet.common.hostlist import fold

@@ -11,10 +11,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from gpufleet.bench.criteria import Criteria
-from gpufleet.bench.judge.evidence import MOST_EVIDENCE
 from gpufleet.bench.runs import GpuDirect, Route, ToolRun
 from gpufleet.bench.tuning import value_of
-from gpufleet.bench.verdicts import CHECK, Conclusion, NodeVerdict, Verdict
+from gpufleet.bench.verdicts import CHECK, MOST_EVIDENCE, Conclusion, NodeVerdict, Verdict
 from gpufleet.common.grouping import grouped
 from gpufleet.common.hostlist import fold
 from gpufleet.common.words import sentence

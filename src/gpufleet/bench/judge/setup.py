@@ -5,9 +5,8 @@ from __future__ import annotations
 from heapq import nlargest, nsmallest
 
 from gpufleet.bench.compare import Comparison
-from gpufleet.bench.judge.evidence import evidence_of
 from gpufleet.bench.runs import FIO, NCCL, RunOutcome
-from gpufleet.bench.verdicts import CHECK, PASSED, Conclusion, NodeVerdict, Verdict
+from gpufleet.bench.verdicts import CHECK, PASSED, Conclusion, NodeVerdict, Verdict, evidence_of
 from gpufleet.common import units
 from gpufleet.findings import Action, Finding, Status
 

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from gpufleet.bench.compare import Comparison, Result
-from gpufleet.bench.judge.evidence import evidence_of
 from gpufleet.bench.judge.input_problems import MIXED_FILESYSTEMS, may_mix_filesystems
 from gpufleet.bench.runs import FIO, RunOutcome
-from gpufleet.bench.verdicts import CHECK, PASSED, Conclusion, NodeVerdict, Verdict
+from gpufleet.bench.verdicts import CHECK, PASSED, Conclusion, NodeVerdict, Verdict, evidence_of
 from gpufleet.common.hostlist import fold
 from gpufleet.findings import Finding, Status
 

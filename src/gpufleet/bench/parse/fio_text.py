@@ -1,4 +1,4 @@
-"""Parse fio's normal output, of versions 2 and 3, and its terse lines."""
+"""Parse fio's text: the normal output of versions 2 and 3, and the terse lines of --minimal (versions 2 to 5)."""
 
 from __future__ import annotations
 
@@ -6,11 +6,21 @@ import errno
 import os
 import re
 from dataclasses import replace
+from typing import NamedTuple
 
 from gpufleet.bench.parse import mistakes
 from gpufleet.bench.parse.fio_job import FioJob, to_runs
-from gpufleet.bench.parse.fio_terse import TerseLine, read_terse
-from gpufleet.bench.runs import FIO, Mistake, RunOutcome, ToolRun, Transfer
+from gpufleet.bench.parse.numbers import number
+from gpufleet.bench.runs import FIO, NO_TRANSFER, Mistake, RunOutcome, ToolRun, Transfer
+
+_TERSE_START = re.compile(
+    r"(?<![^\s:\"])(?:2|(?P<layout>[345]);(?P<version>fio-[^;\s]{1,60}))"
+    r";(?P<name>[^;]{0,256});(?P<group>[0-9]{1,9});(?P<error>[0-9]{1,9})(?=(?:;[0-9]{1,19}){6};[0-9]+\.[0-9]{6};)"
+)
+_TERSE_HOST = re.compile(r"([A-Za-z][\w.-]*): +")  # as clush and pdsh print it
+_TERSE_ENDING = re.compile(r";[0-9.]+%;[0-9.]+%(?:;[0-9]+){3}(?:;[0-9.]+%){29}")  # CPU use, then two histograms
+_FIELDS_A_DIRECTION = 41
+_FIELDS_A_DIRECTION_IN_5 = 47
 
 _FIGURE = r"\s*([0-9]{1,19}(?:\.[0-9]{1,9})?)\s*([kKMGTP]?)"
 _DECLARED = re.compile(r"(?:<\S+> )?(.+?): \(g=\d+\): rw=(\w+), bs=(?:\(R\) )?([^-\s,]+).*iodepth=(\d+)")
@@ -26,6 +36,35 @@ _ADDED_UP = "terse lines of one name were added up as clones: if they are repeat
 _POWERS = {"": 0, "K": 1, "M": 2, "G": 3, "T": 4, "P": 5}
 
 
+class _TerseLine(NamedTuple):
+    job: FioJob
+    version: str
+    is_whole: bool
+    disks: str  # the disks' counters, which are the same on all lines of one fio run
+
+
+def _read_terse(line: str) -> _TerseLine | None:
+    start = _TERSE_START.search(line)
+    if not start:
+        return None
+    ending = _TERSE_ENDING.search(line, start.end())
+    fields = line[start.end() + 1 : ending.start() if ending else None].split(";")
+    width = _FIELDS_A_DIRECTION_IN_5 if start["layout"] == "5" else _FIELDS_A_DIRECTION
+    host = _TERSE_HOST.fullmatch(line[: start.start()])
+    job = FioJob(start["name"], int(start["group"]), int(start["error"]), host[1] if host else "")
+    job.read, job.write = (
+        _terse_transfer(fields),
+        _terse_transfer(fields[width:]),
+    )  # unified_rw_reporting puts all in the first
+    is_whole = bool(ending) and len(fields) % width == 0
+    return _TerseLine(job, start["version"] or "", is_whole, line[ending.end() :] if ending else "")
+
+
+def _terse_transfer(fields: list[str]) -> Transfer:
+    """A direction begins with KiB, KiB/s and IOPS."""
+    return Transfer((number(fields[1]) or 0) * 1024, number(fields[2]) or 0) if len(fields) > 3 else NO_TRANSFER
+
+
 class FioText:
     def __init__(self, file: str) -> None:
         self.interrupted = ""
@@ -38,11 +77,11 @@ class FioText:
         self._awaited: str | None = None  # a job that was declared and has no result yet
         self._mistake: Mistake | None = None
         self._has_fault = False  # a real fault, which a launch mistake in the same output must not hide
-        self._terse: TerseLine | None = None  # the last of the lines that self._jobs come from
+        self._terse: _TerseLine | None = None  # the last of the lines that self._jobs come from
         self._line = 0
 
     def feed(self, number: int, line: str) -> None:
-        if ";" in line and (terse := read_terse(line)):
+        if ";" in line and (terse := _read_terse(line)):
             self._terse_line(number, terse)
             return
         if self._terse:
@@ -62,7 +101,7 @@ class FioText:
         self._close(self.interrupted if self._terse and self._terse.is_whole else "its output has no ending")
         return self._runs
 
-    def _terse_line(self, number: int, terse: TerseLine) -> None:
+    def _terse_line(self, number: int, terse: _TerseLine) -> None:
         if terse.job.name in self._declared:  # fio can print both formats at once
             return
         if self._terse and not (self._terse.is_whole and terse.is_whole and terse.disks == self._terse.disks):

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from gpufleet.bench.compare import Comparison
-from gpufleet.bench.runs import RunOutcome
+from gpufleet.bench.judge.training import better_than, by_host_and_recipe
+from gpufleet.bench.runs import TRAINING, RunOutcome, ToolRun, Training
 from gpufleet.bench.verdicts import BenchmarkReport, Verdict
 from gpufleet.common import units
 from gpufleet.common.grouping import grouped
@@ -16,6 +17,7 @@ from gpufleet.common.words import counted, sentence
 from gpufleet.findings import Status, worst_first
 
 SIMULATED = "These figures are simulated: they do not come from real GPUs."
+TRAINING_HEADINGS = ("compile", "training", "MAE", "MSE", "R²")
 
 _NOT_COMPARED = (
     "speed was not judged. That needs the same test on other nodes, a floor, a baseline or a matching --profile"
@@ -126,4 +128,35 @@ def _spread(comparison: Comparison) -> str:
     directions = (("read", run.read), ("write", run.write))
     return ", ".join(
         f"{name} {units.rate(way.bytes_s)} at {way.iops:,.0f} IOPS" for name, way in directions if way.bytes_s
+    )
+
+
+class TrainingRow(NamedTuple):
+    mode: str
+    figures: tuple[str, ...]  # none for a mode that was skipped
+    remark: str
+    learns_worse: bool = False
+
+
+class TrainingTable(NamedTuple):
+    title: str
+    rows: list[TrainingRow]
+
+
+def training_tables(report: BenchmarkReport) -> Iterator[TrainingTable]:
+    for (host, recipe), runs in by_host_and_recipe(run for run in report.runs if run.tool == TRAINING).items():
+        modes = {str(run.test): run.training for run in runs if run.training}
+        yield TrainingTable(
+            f"Training on {host}: {recipe}; {runs[0].version}", [_training_row(run, modes) for run in runs]
+        )
+
+
+def _training_row(run: ToolRun, modes: Mapping[str, Training]) -> TrainingRow:
+    if not (training := run.training):
+        return TrainingRow(str(run.test), (), f"skipped: {run.problem}")
+    times = (f"{seconds:.2f} s" for seconds in (training.compile_s, training.training_s))
+    scores = (f"{score:.3f}" for score in (training.mae, training.mse, training.r2))
+    learns_worse = bool(better_than(training, modes))
+    return TrainingRow(
+        str(run.test), (*times, *scores), training.devices + "; learns worse" * learns_worse, learns_worse
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from gpufleet.bench.show import summary, trainings
+from gpufleet.bench.show import summary
 from gpufleet.bench.verdicts import BenchmarkReport
 from gpufleet.common import units
 from gpufleet.common.hostlist import fold
@@ -21,7 +21,7 @@ _REST = "--json and --html list them all"
 def as_text(report: BenchmarkReport) -> str:
     head = [f"{report.status.value}: {summary.headline(report)}", *[summary.SIMULATED] * report.simulated]
     notes = [f"Note, {note}" for note in summary.notes(report)]
-    figures = (list(_figures(report)), *map(_training_table, trainings.tables(report)))
+    figures = (list(_figures(report)), *map(_training_table, summary.training_tables(report)))
     sections = (head, list(_verdicts(report)), list(_runs_not_passed(report)), *figures, notes)
     return "\n\n".join("\n".join(map(printable, lines)) for lines in sections if lines)
 
@@ -72,10 +72,10 @@ def _figures(report: BenchmarkReport) -> Iterator[str]:
         yield f"{'':{_LABEL_WIDTH}}{summary.detail(comparison)}{against}"
 
 
-def _training_table(table: trainings.Table) -> list[str]:
-    no_figures = ("",) * len(trainings.HEADINGS)
-    rows = [(row.mode, *(row.figures or no_figures), row.remark) for row in table.rows]
-    return [table.title, *aligned([("mode", *trainings.HEADINGS, "on"), *rows], right=range(1, len(no_figures) + 1))]
+def _training_table(table: summary.TrainingTable) -> list[str]:
+    headings = summary.TRAINING_HEADINGS
+    rows = [(row.mode, *(row.figures or [""] * len(headings)), row.remark) for row in table.rows]
+    return [table.title, *aligned([("mode", *headings, "on"), *rows], right=range(1, len(headings) + 1))]
 
 
 def _quoted(evidence: str) -> str:

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timezone
 
-from gpufleet.admin.replay.read.sacct_fields import Record, parse
-from gpufleet.admin.replay.read.sacct_table import EXPORT, Table
+from gpufleet.admin.replay.read.sacct_table import EXPORT, Record, Table, parse
 from gpufleet.admin.replay.workload import MOST_SLOTS, Case, Options, Shape, Workload
 from gpufleet.errors import UserError
 

@@ -6,9 +6,8 @@ from collections import Counter
 from dataclasses import asdict
 from typing import Any
 
-from gpufleet.admin.replay.policy_result import PolicyResult
-from gpufleet.admin.replay.recommend import Recommendation, Trial
-from gpufleet.admin.replay.results import ReplayResults
+from gpufleet.admin.replay.results import Recommendation, ReplayResults, Trial
+from gpufleet.admin.replay.simulate import PolicyResult
 from gpufleet.admin.replay.workload import Case
 from gpufleet.findings import JSON_SCHEMA
 

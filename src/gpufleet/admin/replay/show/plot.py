@@ -7,9 +7,9 @@ from html import escape
 from pathlib import PurePath
 from typing import NamedTuple
 
-from gpufleet.admin.replay.policy_result import States
 from gpufleet.admin.replay.results import ReplayResults
 from gpufleet.admin.replay.show.units import name_of, percent, state_name
+from gpufleet.admin.replay.simulate import States
 from gpufleet.common.axes import round_ticks
 from gpufleet.common.units import duration
 from gpufleet.common.words import counted, printable

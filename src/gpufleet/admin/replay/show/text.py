@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from gpufleet.admin.replay.policy_result import PolicyResult, States
-from gpufleet.admin.replay.recommend import CHOOSING_PERCENT, Recommendation
-from gpufleet.admin.replay.results import ReplayResults
+from gpufleet.admin.replay.results import CHOOSING_PERCENT, Recommendation, ReplayResults
 from gpufleet.admin.replay.show.units import energy_unit, name_of, percent, state_name
+from gpufleet.admin.replay.simulate import PolicyResult, States
 from gpufleet.admin.replay.workload import Case
 from gpufleet.common.table import aligned
 from gpufleet.common.units import duration

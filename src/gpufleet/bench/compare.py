@@ -43,8 +43,7 @@ class Kind(NamedTuple):
 
     @property
     def title(self) -> str:
-        place = self.rail or self.filesystem
-        return f"{self.test or 'unnamed test'} on {place}" if place else self.test or "unnamed test"
+        return " on ".join(filter(None, (self.test or "unnamed test", self.rail or self.filesystem)))
 
     @property
     def shape(self) -> str:
@@ -113,10 +112,6 @@ class Comparison:
         """The key of this comparison in saved baselines. Do not change its form."""
         return ", ".join(filter(None, (self.kind.name, " ".join(self.settings))))
 
-    @property
-    def figures(self) -> dict[Hosts, float]:
-        return {result.hosts: result.figure for result in self.results if result.hosts and result.figure}
-
     @cached_property
     def baseline(self) -> float | None:
         return self.criteria.baseline.get(self.name)
@@ -169,6 +164,10 @@ class Comparison:
     @property
     def below_baseline(self) -> bool:
         return 0 < self.typical < (self.baseline or 0) * (1 - self.criteria.tolerance)
+
+    @property
+    def change_from_baseline(self) -> float | None:
+        return self.typical / self.baseline - 1 if self.baseline and self.typical else None
 
     def is_fine(self, result: Result) -> bool:
         return result.figure > 0 and result.figure >= self.limit

@@ -71,6 +71,12 @@ class PairResults:
     def groups(self) -> list[list[str]]:
         return _separated_groups(self.clusters, self._is_fast) if len(self.unexplained) > 1 else []
 
+    @property
+    def poor_links(self) -> list[Result]:
+        """The unexplained results, except those that are only slow across a boundary between groups."""
+        group_of = membership(self.groups)
+        return [result for result in self.unexplained if not (result.figure and crosses(result.hosts, group_of))]
+
     @cached_property
     def _poor_among_good(self) -> list[Result]:
         poor = (result for result in self.comparison.results if not self.comparison.is_fine(result))
@@ -84,10 +90,6 @@ class PairResults:
     def _is_mostly_fine(self, host: str) -> bool:
         results = self.partners[host].values()
         return 2 * sum(map(self.comparison.is_fine, results)) >= len(results)
-
-
-def pair_tests(comparisons: list[Comparison]) -> list[PairResults]:
-    return [PairResults(comparison) for comparison in comparisons if comparison.kind.is_pair_test]
 
 
 def _clusters_of(hosts: Sequence[str], is_fast: _IsFast) -> list[list[str]]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from gpufleet.bench.compare import compare
 from gpufleet.bench.criteria import Criteria
-from gpufleet.bench.pair_results import PairResults, crosses, membership, pair_tests
+from gpufleet.bench.pair_results import PairResults, membership
 from gpufleet.bench.runs import NCCL, ToolRun
 from gpufleet.common.grouping import grouped
 from gpufleet.common.hostlist import natural_key
@@ -31,7 +31,7 @@ def next_round(number: int, nodes: Mapping[str, str], runs: Iterable[ToolRun], c
     for hosts in _by_hardware(nodes):
         alike = set(hosts)
         theirs = [run for run in earlier if not alike.isdisjoint(run.hosts)]  # a partner may have left the campaign
-        found = pair_tests(compare(theirs, criteria))
+        found = [PairResults(each) for each in compare(theirs, criteria) if each.kind.is_pair_test]
         if found or not theirs:  # if every run was invalid, more runs will not help
             pairs += _Round(hosts, theirs, found).plan()
     return pairs
@@ -55,9 +55,7 @@ def runs_to_repeat(runs: Iterable[ToolRun], criteria: Criteria) -> list[ToolRun]
     doubtful = []
     for comparison in compare(runs, criteria):
         if comparison.kind.is_pair_test:
-            pair_test = PairResults(comparison)
-            group_of = membership(pair_test.groups)
-            doubtful += [each for each in pair_test.unexplained if not (each.figure and crosses(each.hosts, group_of))]
+            doubtful += PairResults(comparison).poor_links
         elif comparison.typical and not comparison.kind.together:
             doubtful += [result for result in comparison.results if not comparison.is_fine(result)]
     return [result.runs[0] for result in doubtful if len(result.runs) == 1]

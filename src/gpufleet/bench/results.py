@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from gpufleet.bench.criteria import Criteria
@@ -46,7 +46,10 @@ class Manifest:
             entry.setdefault("settings", [])
         manifest = convert.from_json(cls, document)
         for job in manifest.jobs:
-            _check(job)
+            if job.tool not in (NCCL, FIO, TRAINING):
+                raise ValueError(f"a job's tool is {job.tool!r}")
+            if job.file.startswith("/") or ".." in job.file.split("/"):
+                raise ValueError(f"{job.file} is outside the folder")
         return manifest
 
 
@@ -56,11 +59,3 @@ def holds_results(folder: Path) -> bool:
         return _FORMAT.name in read_text(folder / MANIFEST)
     except UserError:
         return False
-
-
-def _check(job: CampaignJob) -> None:
-    if job.tool not in (NCCL, FIO, TRAINING):
-        raise ValueError(f"a job's tool is {job.tool!r}")
-    path = PurePosixPath(job.file)
-    if path.is_absolute() or ".." in path.parts:
-        raise ValueError(f"{job.file} is outside the folder")

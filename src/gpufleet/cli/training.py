@@ -12,19 +12,27 @@ exit codes: 0 ok, 1 a mode learns worse, 2 a mode failed, 3 unknown or bad usage
 from __future__ import annotations
 
 import argparse
+import inspect
 import json
+import socket
+import subprocess
 import sys
 import tempfile
-from dataclasses import fields
+import time
+from dataclasses import asdict, fields, replace
 from importlib.util import find_spec
 from pathlib import Path
 
+from gpufleet import __version__
+from gpufleet.bench import trainer
 from gpufleet.bench.campaign import progress
 from gpufleet.bench.campaign.suites import TrainingTest
 from gpufleet.bench.judge import judge_results
+from gpufleet.bench.read import read_job
+from gpufleet.bench.results import Manifest
+from gpufleet.bench.runs import TRAINING, CampaignJob
 from gpufleet.bench.show.document import as_json
 from gpufleet.bench.show.text import as_text
-from gpufleet.bench.training.local import train_here
 from gpufleet.errors import UserError
 
 _NUMBERS = {
@@ -37,6 +45,8 @@ _NUMBERS = {
     "logical_cpus": "devices that the mirrored modes use where there is no GPU",
     "time_limit_s": "time limit for each mode, in seconds",
 }
+
+_ADVICE = "Install it there, or name another Python with --python."
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -55,8 +65,7 @@ def run(arguments: argparse.Namespace) -> int:
     test = TrainingTest(**{key.name: getattr(arguments, key.name) for key in fields(TrainingTest)})
     with tempfile.TemporaryDirectory() as scratch:
         folder = _new_folder(arguments.results) if arguments.results else Path(scratch)
-        for count, (job, runs) in enumerate(train_here(test, arguments.python, folder), 1):
-            progress.say(f"{count}/{len(test.modes)}  {progress.outcome(job, runs)}")
+        _train_all_modes(test, arguments.python, folder)
         report = judge_results(folder)
     print(json.dumps(as_json(report), indent=2) if arguments.json else as_text(report))
     return report.status.exit_code
@@ -74,3 +83,41 @@ def _new_folder(folder: Path) -> Path:
     except OSError as error:
         raise UserError(f"{folder}: cannot be made: {error.strerror}. Name a new folder for the results.") from error
     return folder
+
+
+def _train_all_modes(test: TrainingTest, python: str, folder: Path) -> None:
+    """Write a results folder like a campaign's, so that `gpufleet report` can read it."""
+    host = socket.gethostname().partition(".")[0]
+    manifest = Manifest(
+        nodes={host: ""},
+        started=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+        versions={"gpufleet": __version__},
+        settings={"tests": {"training": asdict(test)}, "python": python},
+    )
+    for count, mode in enumerate(test.modes, 1):
+        job = CampaignJob(f"{mode}.log", TRAINING, mode, (host,))
+        exit_code = _train(test, mode, python, folder / job.file)
+        job = replace(job, exit_code=exit_code, timed_out=exit_code is None)
+        runs = read_job(folder, job, manifest.nodes)
+        if exit_code == trainer.SET_UP_FAILED:
+            (folder / job.file).unlink()
+            raise UserError(runs[0].problem)
+        manifest.jobs.append(job)
+        manifest.finished = count == len(test.modes)
+        manifest.save(folder)
+        progress.say(f"{count}/{len(test.modes)}  {progress.outcome(job, runs)}")
+
+
+def _train(test: TrainingTest, mode: str, python: str, output: Path) -> int | None:
+    """Return the exit code, or None after a timeout. The script is in an empty folder, so it imports no local file."""
+    with tempfile.TemporaryDirectory() as scratch, output.open("wb") as log:
+        script = Path(scratch) / "trainer.py"
+        script.write_text(inspect.getsource(trainer), encoding="utf-8")
+        argv = [python, str(script), trainer.request(mode, test.recipe, _ADVICE)]
+        try:
+            return subprocess.call(argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, timeout=test.time_limit_s)
+        except subprocess.TimeoutExpired:
+            return None
+        except OSError as error:
+            output.unlink()
+            raise UserError(f"{python} cannot be run: {error.strerror}. Name a Python with --python.") from error

@@ -1,4 +1,4 @@
-"""Format sizes, rates, durations and times for people."""
+"""Format sizes, rates, shares, durations and times for people."""
 
 from __future__ import annotations
 
@@ -20,6 +20,10 @@ def size(count: float) -> str:
         if count >= scale:
             return f"{count / scale:.4g} {unit}"
     return f"{count:.0f} B"
+
+
+def percent(share: float) -> str:
+    return f"{round(share, 3) + 0.0:.1%}"  # never -0.0%
 
 
 def duration(seconds: float, decimals: int = 0) -> str:

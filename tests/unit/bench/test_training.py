@@ -21,7 +21,7 @@ from gpufleet.bench.criteria import Criteria
 from gpufleet.bench.judge import judge
 from gpufleet.bench.runs import RunOutcome
 from gpufleet.bench.show.text import as_text
-from gpufleet.bench.training.trainer import MODES, result_line
+from gpufleet.bench.trainer import MODES, result_line
 from gpufleet.cli.main import main
 from gpufleet.errors import UserError
 from gpufleet.findings import Status

@@ -13,6 +13,8 @@ from typing import NamedTuple
 from gpufleet.admin.replay.workload import Shape
 from gpufleet.hardware import Power
 
+_TIME_UNITS = (("h", 3600), ("min", 60))
+
 
 class Cluster(NamedTuple):
     nodes: int
@@ -23,6 +25,13 @@ class Cluster(NamedTuple):
 class Policy(NamedTuple):
     idle_timeout_s: float | None = None  # None: always on
     keep_awake: int = 0  # idle nodes that stay on, as with Slurm's SuspendExcNodes=NODES:COUNT
+
+    @property
+    def name(self) -> str:
+        if (seconds := self.idle_timeout_s) is None:
+            return "always on"
+        unit, size = next(((unit, size) for unit, size in _TIME_UNITS if seconds and not seconds % size), ("s", 1))
+        return f"{seconds / size:.0f} {unit}"
 
 
 def lowest(nodes: int, count: int) -> int:

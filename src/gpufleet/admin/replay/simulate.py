@@ -29,6 +29,9 @@ class States(NamedTuple):
     switching_on: float
 
 
+STATE_NAMES = [name.replace("_", " ") for name in States._fields]
+
+
 @dataclass(frozen=True)
 class PolicyResult:
     policy: Policy

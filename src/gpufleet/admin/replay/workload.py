@@ -9,6 +9,8 @@ from enum import Enum
 from statistics import fmean
 from typing import NamedTuple
 
+from gpufleet.errors import UserError
+
 LONGEST_S = 1e11  # over 3,000 years: a larger time means that the file is damaged
 MOST_SLOTS = 1024
 
@@ -110,8 +112,12 @@ class Workload:
         """Sort the jobs, and count time from the first arrival, which keeps the sums exact."""
         if self.left_out[Case.OVERSIZED] and self.widest > self.nodes:
             self.notes.append(f"The widest job has {self.widest:,} nodes, but --nodes is {self.nodes:,}.")
+        if not self.jobs:
+            causes = "; ".join(f"{count:,} {case.value}" for case, count in self.left_out.items())
+            advice = " ".join(self.notes) or "Export a longer period."
+            raise UserError(f"{self.source}: holds no job to replay{causes and f' ({causes})'}. {advice}")
         self.jobs.sort(key=lambda job: job.arrival_s)
-        if self.jobs and (origin := self.jobs[0].arrival_s):
+        if origin := self.jobs[0].arrival_s:
             self.jobs = [TraceJob(job.arrival_s - origin, job.run_s, job.estimate_s, job.shape) for job in self.jobs]
 
     @property

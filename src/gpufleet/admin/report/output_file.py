@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
 from gpufleet.common.files import write_atomically
@@ -14,7 +13,7 @@ from gpufleet.errors import UserError
 def write_output(path: Path, content: str, inputs: Iterable[str]) -> None:
     """Refuses to overwrite one of the command's input files."""
     try:
-        if path.exists() and _is_among(path, inputs):
+        if path.exists() and any(map(path.samefile, filter(os.path.exists, inputs))):
             raise UserError(f"{path}: is an input file, and would be overwritten. Choose another name.")
         if path.exists() and not path.is_file():  # like /dev/stdout, which must not be replaced
             path.write_bytes(content.encode(errors="replace"))
@@ -22,12 +21,3 @@ def write_output(path: Path, content: str, inputs: Iterable[str]) -> None:
             write_atomically(path.resolve(), content.encode(errors="replace"))
     except OSError as error:
         raise UserError(f"{path}: cannot be written: {error.strerror}. Check its folder.") from error
-
-
-def _is_among(path: Path, files: Iterable[str]) -> bool:
-    status = path.stat()
-    for file in files:
-        with suppress(OSError):  # standard input, or a campaign's file that is named relative to its folder
-            if os.path.samestat(status, Path(file).stat()):
-                return True
-    return False

@@ -114,20 +114,16 @@ def run(folder: Path, plan: CampaignPlan, store: CampaignStore, stop: Event) -> 
 
 
 def _publish(report: BenchmarkReport, plan: CampaignPlan, store: CampaignStore) -> None:
-    now, suite, suites = time.time(), plan.options.suite, plan.settings.suites
-    earlier = {
-        host: each for host, each in saved_verdicts.load(store.verdicts_file).items() if host in plan.settings.machines
-    }
-    verdicts = saved_verdicts.updated(earlier, report, suite, plan.settings, now)
-    for host, to_pass in saved_verdicts.suites_to_pass(verdicts, suites).items():
+    now, path, settings = time.time(), store.verdicts_file, plan.settings
+    earlier = {host: each for host, each in saved_verdicts.load(path).items() if host in settings.machines}
+    verdicts = saved_verdicts.updated(earlier, report, plan.options.suite, settings, now)
+    for host, to_pass in saved_verdicts.suites_to_pass(verdicts, settings.suites).items():
         if host in report.passed:
             progress.say(f"{host} counts as bad until it passes the whole suite {to_pass} with two good nodes")
-    saved_verdicts.save(store.verdicts_file, verdicts)
+    saved_verdicts.save(path, verdicts)
     MetricsFile(store.metrics).write(saved_verdicts.metrics(verdicts, report, now))
     try:
-        saved_verdicts.save(
-            store.verdicts_file, saved_verdicts.submit_unsent(verdicts, Client.of_this_cluster().submit_benchmark)
-        )
+        saved_verdicts.save(path, saved_verdicts.submit_unsent(verdicts, Client.of_this_cluster().submit_benchmark))
     except UserError as error:
         if not_sent := [host for host, each in verdicts.items() if each.finding and not each.handed_over]:
             progress.say(f"gpufleet-controller will get the verdicts on {fold(not_sent)} when it runs again: {error}")

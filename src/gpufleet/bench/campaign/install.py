@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -27,9 +26,8 @@ def install(request: Mapping[str, Any]) -> dict[str, Any]:
     with suppress(UserError):
         changed = BenchmarkSettings.load(SETTINGS_FILE) != BenchmarkSettings.from_json(request["settings"])
     if changed:
-        document = {"format": FORMAT.name, "version": FORMAT.version, **request["settings"]}
         changes.missing_folder(SETTINGS_FILE.parent, 0o700)  # benchmark_env may hold a secret
-        changes.write(SETTINGS_FILE, json.dumps(document, indent=1) + "\n", secret=True)
+        changes.write(SETTINGS_FILE, FORMAT.as_text(request["settings"]), secret=True)
     with suppress(UserError):  # a damaged file must not stop site.yml; the next campaign reports it
         departed = CampaignStore().judged_hosts().difference(request["settings"]["machines"])
         if departed and changes.record(f"forget the verdicts on {fold(departed)}, which the inventory no longer has"):

@@ -122,7 +122,7 @@ def _partners(alike: list[str], named: list[str], retested: list[str], idle: lis
 
 
 def why_unusable(node: Node | None) -> str:
-    """Return a lasting reason, or "". "Not responding" is none: a node shows it for a moment after it is resumed."""
+    """Return "" if the node can run jobs. "Not responding" is ignored: a node shows it briefly after a resume."""
     if node is None:
         return "not known to Slurm"
     if node.is_out_of_service:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
-from gpufleet.bench.training.trainer import MODES, training_rows
+from gpufleet.bench.trainer import MODES, training_rows
 from gpufleet.errors import UserError
 
 SHAPES = ("node", "pairs", "rails", "sweep")

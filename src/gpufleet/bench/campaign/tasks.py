@@ -9,12 +9,12 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from gpufleet.bench import trainer
 from gpufleet.bench.campaign import scratch
 from gpufleet.bench.campaign.settings import Filesystem, Launch, Machine
 from gpufleet.bench.campaign.suites import FioTest, NcclTest, TrainingTest, size_in_bytes
 from gpufleet.bench.parse.fio_job import VARIANT_OPTIONS
 from gpufleet.bench.runs import FIO, NCCL, TRAINING, CampaignJob
-from gpufleet.bench.training import trainer
 from gpufleet.bench.tuning import Tuning, nccl_variables
 from gpufleet.common import units
 from gpufleet.slurm.jobs import JobStep

@@ -18,12 +18,8 @@ _ALL_PAIRS = "test all pairs"
 
 def judge_pairs(test: PairResults) -> Conclusion:
     nodes = {host: _node(test, host) for host in test.partners}
-    group_of = membership(test.groups)
-    across = [result for result in test.unexplained if crosses(result.hosts, group_of)]
-    links = [
-        _link(test, result) for result in test.unexplained if not (result.figure and crosses(result.hosts, group_of))
-    ]
-    findings = [_boundary(test, across)] if test.groups else _unmapped_boundary(test)
+    links = [_link(test, result) for result in test.poor_links]
+    findings = [_boundary(test)] if test.groups else _unmapped_boundary(test)
     return Conclusion(nodes, links, test.groups, findings)
 
 
@@ -111,8 +107,9 @@ def _link(test: PairResults, result: Result) -> Link:
     return Link(result.hosts, not result.figure, f"{test.comparison.kind.title}: {how}", evidence)
 
 
-def _boundary(test: PairResults, across: list[Result]) -> Finding:
-    figure = median(result.figure for result in across)
+def _boundary(test: PairResults) -> Finding:
+    group_of = membership(test.groups)
+    figure = median(result.figure for result in test.unexplained if crosses(result.hosts, group_of))
     kind = test.comparison.kind
     summary = (
         f"{len(test.groups)} groups: {kind.title} of {units.size(kind.size)} "

@@ -55,7 +55,7 @@ def _compare_with_the_best(comparison: Comparison, conclusion: Conclusion) -> No
 
 
 def _report_slow(comparison: Comparison, conclusion: Conclusion, target: str, least: float, status: Status) -> None:
-    reached = {host for hosts, figure in comparison.figures.items() if figure >= least for host in hosts}
+    reached = {host for result in comparison.results if result.figure >= least for host in result.hosts}
     short = [host for host, node in conclusion.nodes.items() if node == PASSED and host not in reached]
     conclusion.nodes.update(dict.fromkeys(short, _suspect(f"{comparison.kind.title} is below the {target}")))
     problem = f"typically gives {units.rate(comparison.typical)}, below the {target}"

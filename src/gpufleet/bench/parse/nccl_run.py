@@ -66,9 +66,6 @@ class NcclRun:
         if len(self.errors) < _MOST_ERRORS_KEPT and message not in self.errors:
             self.errors.append(message)
 
-    def name_after_preamble(self) -> None:
-        self.test = self.test or self.preamble.test(self._could_be())
-
     def to_run(self, file: str) -> ToolRun:
         hosts = tuple(dict.fromkeys(host for _, host in sorted(self.hosts.items())))
         outcome, problem = self._outcome()
@@ -94,7 +91,7 @@ class NcclRun:
             points=tuple(Point(row.size, row.busbw_gb_s, self._bytes_s(row)) for row in self.rows),
             avg_busbw_gb_s=self.average,
             wrong_values=self.wrong_values,
-            could_be=self._could_be(),
+            could_be=self.could_be(),
             is_split=len(self.splits) > 1,
             routes=self.log.routes(hosts),
         )
@@ -127,7 +124,7 @@ class NcclRun:
             return len(self.hosts) == 1
         return any(row.size > row.seconds * 1e9 for row in self.rows)
 
-    def _could_be(self) -> tuple[str, ...]:
+    def could_be(self) -> tuple[str, ...]:
         """Return the collectives that fit the table's ratio of busbw to algbw. Several collectives share a ratio."""
         row = max(self.rows, key=attrgetter("algbw_gb_s"), default=None)
         if row is None or not row.algbw_gb_s or len(self.hosts) < 2:

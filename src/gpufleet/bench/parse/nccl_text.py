@@ -84,7 +84,7 @@ class NcclText:
         if any(route.on_sockets or route.gpudirect is GpuDirect.MISSING for route in self._log.routes(())):
             self._runs.append(NcclRun(self._line, log=self._log, invalid=_ONLY_DEBUG_LINES))
         for draft in self._runs:
-            draft.name_after_preamble()
+            draft.test = draft.test or draft.preamble.test(draft.could_be())
         not_mpi = {draft.test for draft in self._runs if draft.invalid == NOT_MPI}
         for draft in self._runs:  # task 0 ran without MPI too
             if draft.test in not_mpi and len(set(draft.hosts.values())) <= 1:

@@ -9,7 +9,7 @@ from typing import Any
 
 from gpufleet.bench.parse.documents import Document, runs_in
 from gpufleet.bench.runs import TRAINING, RunOutcome, ToolRun, Training
-from gpufleet.bench.training.trainer import FORMAT, MODES, VERSION
+from gpufleet.bench.trainer import FORMAT, MODES, VERSION
 
 _SIGNATURE = f'{{"format": "{FORMAT}"'
 _RECIPE = "{rows} x {features} -> {targets}, {epochs} epochs, batch {batch}, seed {seed}"

@@ -6,7 +6,7 @@ from typing import Any
 
 from gpufleet.bench.compare import Comparison
 from gpufleet.bench.runs import FIO, LAUNCHER, NCCL, TRAINING, ToolRun, Training
-from gpufleet.bench.show.summary import change_from_baseline, headline, notes
+from gpufleet.bench.show.summary import headline, notes
 from gpufleet.bench.tuning import in_effect
 from gpufleet.bench.verdicts import BenchmarkReport
 from gpufleet.findings import JSON_SCHEMA
@@ -106,5 +106,5 @@ def _comparison(comparison: Comparison) -> dict[str, Any]:
         "baseline_bytes_s": comparison.baseline,
         "links_bytes_s": round(comparison.capacity.bytes_s) if comparison.capacity else None,
         "speed_judged": comparison.has_reference,
-        "change_from_baseline": change_from_baseline(comparison),
+        "change_from_baseline": comparison.change_from_baseline,
     }

@@ -105,10 +105,6 @@ def notes(report: BenchmarkReport) -> list[str]:
     return [f"{counted(count, 'run')}: {note}" for note, count in counts.items() if count]
 
 
-def change_from_baseline(comparison: Comparison) -> float | None:
-    return comparison.typical / comparison.baseline - 1 if comparison.baseline and comparison.typical else None
-
-
 def detail(comparison: Comparison) -> str:
     capacity = comparison.capacity
     share = f"; {comparison.typical / capacity.bytes_s:.0%} of the rate of {capacity.links}" if capacity else ""

@@ -66,7 +66,7 @@ def _figures(report: BenchmarkReport) -> Iterator[str]:
     if measured:
         yield "Typical figures"
     for comparison in measured:
-        change = summary.change_from_baseline(comparison)
+        change = comparison.change_from_baseline
         against = "" if change is None else f"; {change:+.1%} from the baseline"
         yield f"{units.rate(comparison.typical):{_LABEL_WIDTH}}{comparison.name}"
         yield f"{'':{_LABEL_WIDTH}}{summary.detail(comparison)}{against}"

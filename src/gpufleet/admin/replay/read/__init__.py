@@ -25,7 +25,8 @@ def read_trace(path: str, options: Options) -> Workload:
             workload = reader(source, chain([(number, line)], lines), options)
             if skipped:
                 workload.notes.append(f"The trace begins at line {number}. The lines before it were ignored.")
-            return _closed(workload)
+            workload.close()
+            return workload
     raise UserError(
         f"{source}: is empty, or is none of these: sacct's output with its header, a Standard Workload Format file "
         f"(18 numbers a line), a Batsim JSON workload. {sacct_table.EXPORT}"
@@ -38,12 +39,3 @@ def _reader_for(line: str) -> Reader | None:
     if swf.begins_with(line):
         return swf.read
     return sacct.read if sacct_table.is_header(line) else None
-
-
-def _closed(workload: Workload) -> Workload:
-    workload.close()
-    if not workload.jobs:
-        causes = "; ".join(f"{count:,} {case.value}" for case, count in workload.left_out.items())
-        advice = workload.notes or ["Export a longer period."]
-        raise UserError(f"{workload.source}: holds no job to replay{causes and f' ({causes})'}. {' '.join(advice)}")
-    return workload

@@ -8,10 +8,9 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from gpufleet.admin.replay.results import ReplayResults
-from gpufleet.admin.replay.show.units import name_of, percent, state_name
-from gpufleet.admin.replay.simulate import States
+from gpufleet.admin.replay.simulate import STATE_NAMES
 from gpufleet.common.axes import round_ticks
-from gpufleet.common.units import duration
+from gpufleet.common.units import duration, percent
 from gpufleet.common.words import counted, printable
 
 _WIDTH, _LEFT, _RIGHT = 780, 90, 690
@@ -55,7 +54,7 @@ def _energy_against_wait(replay: ReplayResults) -> Iterator[str]:
     yield _element("polyline", points=" ".join(f"{x:.1f},{y:.1f}" for x, y in points), fill="none", stroke="#999999")
     for result, (x, y), label_y in zip(policy_results, points, _label_heights(points)):
         is_choice = replay.is_recommended(result)
-        colour, label = _CHOICE if is_choice else _INK, f"{name_of(result.policy)}: {result.mean_slowdown:,.2f}"
+        colour, label = _CHOICE if is_choice else _INK, f"{result.policy.name}: {result.mean_slowdown:,.2f}"
         tip = f"saves {percent(result.saving(replay.always_on))}, mean wait {duration(result.mean_wait_s, 1)}"
         yield f"<g>{_element('title', tip)}{_element('circle', cx=x, cy=y, r=4 + 2 * is_choice, fill=colour)}</g>"
         yield _element("line", x1=x, y1=y, x2=x + 12, y2=label_y - 4, stroke=colour, stroke_width=0.5)
@@ -92,17 +91,17 @@ def _label_heights(points: Iterable[tuple[float, float]]) -> Iterator[float]:
 
 
 def _states(replay: ReplayResults) -> Iterator[str]:
-    for index, (state, colour) in enumerate(zip(States._fields, _STATE_COLOURS)):
-        x = _LEFT + index * (_RIGHT - _LEFT) / len(States._fields)
+    for index, (state, colour) in enumerate(zip(STATE_NAMES, _STATE_COLOURS)):
+        x = _LEFT + index * (_RIGHT - _LEFT) / len(STATE_NAMES)
         yield _element("rect", x=x, y=_BARS_TOP - 24, width=12, height=12, fill=colour)
-        yield _text(state_name(state), x + 17, _BARS_TOP - 14)
+        yield _text(state, x + 17, _BARS_TOP - 14)
     for row, result in enumerate(replay.policy_results):
         x, y = _LEFT, _BARS_TOP + row * _LINE
         ink = _CHOICE if replay.is_recommended(result) else _INK
-        yield _text(name_of(result.policy), _LEFT - 8, y + 13, text_anchor="end", fill=ink)
-        for state, share, colour in zip(States._fields, result.shares, _STATE_COLOURS):
+        yield _text(result.policy.name, _LEFT - 8, y + 13, text_anchor="end", fill=ink)
+        for state, share, colour in zip(STATE_NAMES, result.shares, _STATE_COLOURS):
             bar = _element("rect", x=x, y=y, width=(width := share * (_RIGHT - _LEFT)), height=_LINE - 4, fill=colour)
-            yield f"<g>{_element('title', f'{state_name(state)}: {percent(share)}')}{bar}</g>"
+            yield f"<g>{_element('title', f'{state}: {percent(share)}')}{bar}</g>"
             x += width
 
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 
 from gpufleet.admin.replay.results import CHOOSING_PERCENT, Recommendation, ReplayResults
-from gpufleet.admin.replay.show.units import energy_unit, name_of, percent, state_name
-from gpufleet.admin.replay.simulate import PolicyResult, States
+from gpufleet.admin.replay.simulate import STATE_NAMES, PolicyResult
 from gpufleet.admin.replay.workload import Case
 from gpufleet.common.table import aligned
-from gpufleet.common.units import duration
+from gpufleet.common.units import duration, percent
 from gpufleet.common.words import counted
 
 _HEADINGS = ("energy", "saved", "wasted", "switches", "mean wait", "95% wait", "slowdown")
+_ENERGY_UNITS = (("MWh", 3.6e9), ("kWh", 3.6e6), ("Wh", 3600))  # each with its size in joules
 
 
 def as_text(replay: ReplayResults) -> str:
@@ -45,7 +45,7 @@ def _trace(replay: ReplayResults) -> Iterator[str]:
 
 
 def _policies(replay: ReplayResults) -> Iterator[str]:
-    rows = [(name_of(each.policy), *_figures(each, replay.always_on)) for each in replay.policy_results]
+    rows = [(each.policy.name, *_figures(each, replay.always_on)) for each in replay.policy_results]
     heading, *lines = _aligned([("idle timeout", *_HEADINGS), *rows])
     yield heading
     for result, line in zip(replay.policy_results, lines):
@@ -55,7 +55,8 @@ def _policies(replay: ReplayResults) -> Iterator[str]:
 
 
 def _figures(result: PolicyResult, always_on: PolicyResult) -> tuple[str, ...]:
-    unit, size_j = energy_unit(always_on.energy_j)
+    fitting = ((unit, size_j) for unit, size_j in _ENERGY_UNITS if always_on.energy_j >= 10 * size_j)
+    unit, size_j = next(fitting, _ENERGY_UNITS[-1])
     return (
         f"{result.energy_j / size_j:,.1f} {unit}",
         percent(result.saving(always_on)),
@@ -68,20 +69,20 @@ def _figures(result: PolicyResult, always_on: PolicyResult) -> tuple[str, ...]:
 
 
 def _states(replay: ReplayResults) -> list[str]:
-    rows = [(name_of(each.policy), *map(percent, each.shares)) for each in replay.policy_results]
-    return _aligned([("nodes' time", *map(state_name, States._fields)), *rows])
+    rows = [(each.policy.name, *map(percent, each.shares)) for each in replay.policy_results]
+    return _aligned([("nodes' time", *STATE_NAMES), *rows])
 
 
 def _recommendation(recommendation: Recommendation) -> Iterator[str]:
     weight, (chosen, always_on) = recommendation.weighting.energy_weight, recommendation.reported_on
     yield (
-        f"Recommended: {name_of(recommendation.policy)}, with a weight of {weight:g} on energy and {1 - weight:g} on "
+        f"Recommended: {recommendation.policy.name}, with a weight of {weight:g} on energy and {1 - weight:g} on "
         f"slowdown, chosen on the first {CHOOSING_PERCENT}% of the jobs."
     )
     yield f"On the last {100 - CHOOSING_PERCENT}% ({counted(len(chosen.waits_s), 'job')}):"
-    rows = {name_of(each.policy): _figures(each, always_on) for each in (always_on, chosen)}
+    rows = {each.policy.name: _figures(each, always_on) for each in (always_on, chosen)}
     yield from _aligned([("idle timeout", *_HEADINGS), *((name, *row) for name, row in rows.items())])
-    winners = ", ".join(f"{name_of(each.policy)} from {each.lowest:g}" for each in recommendation.weight_ranges)
+    winners = ", ".join(f"{each.policy.name} from {each.lowest:g}" for each in recommendation.weight_ranges)
     yield f"By --energy-weight: {winners}."
 
 

@@ -1,4 +1,4 @@
-"""Train the model in one mode, and print the result as a line of JSON.
+"""Train the training benchmark's Keras model in one mode, and print the result as a line of JSON.
 
 This file's text is run as a script by the Python that has TensorFlow, so it imports nothing of gpufleet. Each mode
 needs a process of its own: TensorFlow fixes its devices when it starts, and keeps what it has compiled.

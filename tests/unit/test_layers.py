@@ -21,7 +21,7 @@ LAYERS = (
 )
 LAYER_OF = {name: row for row, names in enumerate(LAYERS) for name in names}
 # Imported inside a function, which never runs under a host's own Python.
-LATE_IMPORTS = {"common/data.py": {"admin"}, "bench/training/trainer.py": {"keras", "numpy", "tensorflow"}}
+LATE_IMPORTS = {"common/data.py": {"admin"}, "bench/trainer.py": {"keras", "numpy", "tensorflow"}}
 
 
 def imported(source):

@@ -6,11 +6,9 @@ from itertools import islice
 from statistics import median
 
 from gpufleet.bench.compare import Result
-from gpufleet.bench.groups import crosses, membership
-from gpufleet.bench.judge.evidence import REPAIR_NETWORK, evidence_of
-from gpufleet.bench.pair_results import PairResults
+from gpufleet.bench.pair_results import PairResults, crosses, membership
 from gpufleet.bench.runs import RunOutcome
-from gpufleet.bench.verdicts import CHECK, PASSED, Conclusion, Link, NodeVerdict, Verdict
+from gpufleet.bench.verdicts import CHECK, PASSED, REPAIR_NETWORK, Conclusion, Link, NodeVerdict, Verdict, evidence_of
 from gpufleet.common import units
 from gpufleet.common.words import counted
 from gpufleet.findings import Action, Finding, Status
@@ -20,12 +18,8 @@ _ALL_PAIRS = "test all pairs"
 
 def judge_pairs(test: PairResults) -> Conclusion:
     nodes = {host: _node(test, host) for host in test.partners}
-    group_of = membership(test.groups)
-    across = [result for result in test.unexplained if crosses(result.hosts, group_of)]
-    links = [
-        _link(test, result) for result in test.unexplained if not (result.figure and crosses(result.hosts, group_of))
-    ]
-    findings = [_boundary(test, across)] if test.groups else _unmapped_boundary(test)
+    links = [_link(test, result) for result in test.poor_links]
+    findings = [_boundary(test)] if test.groups else _unmapped_boundary(test)
     return Conclusion(nodes, links, test.groups, findings)
 
 
@@ -113,8 +107,9 @@ def _link(test: PairResults, result: Result) -> Link:
     return Link(result.hosts, not result.figure, f"{test.comparison.kind.title}: {how}", evidence)
 
 
-def _boundary(test: PairResults, across: list[Result]) -> Finding:
-    figure = median(result.figure for result in across)
+def _boundary(test: PairResults) -> Finding:
+    group_of = membership(test.groups)
+    figure = median(result.figure for result in test.unexplained if crosses(result.hosts, group_of))
     kind = test.comparison.kind
     summary = (
         f"{len(test.groups)} groups: {kind.title} of {units.size(kind.size)} "

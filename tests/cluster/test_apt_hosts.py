@@ -72,7 +72,7 @@ def test_slurm_comes_with_the_library_that_its_pmix_plugin_opens(sandbox):
     request = {"parts": {"client": True}, "packages": {}, "has_own_slurm": False, "clients": [], "trust": []}
     assert sandbox.call(requirements.facts, pmix=False, **request)["missing_pmix"] == []
     library = sandbox.call(requirements.facts, pmix=True, **request)["missing_pmix"]
-    step = f"install('Debian', ['slurm-client', 'slurm-wlm-basic-plugins'], {library}, Changes(dict(check=False)))"
+    step = f"install(['slurm-client', 'slurm-wlm-basic-plugins'], {library}, Changes(dict(check=False)))"
     sandbox.evaluate("gpufleet.slurm.setup.packages", step)
     name = sandbox.run("grep -aoh 'libpmix[.]so[.0-9]*' /usr/lib/*/slurm-wlm/mpi_pmix.so")
     sandbox.run(f"test -e /usr/lib/*/pmix2/lib/{name}")

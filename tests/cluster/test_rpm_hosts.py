@@ -27,7 +27,7 @@ def evaluate(host, expression):
 
 def install_slurm(host, names):
     """Gives the changes."""
-    step = f"install('RedHat', {names}, ['munge', 'logrotate'], changes := Changes(dict(check=False)))"
+    step = f"install({names}, ['munge', 'logrotate'], changes := Changes(dict(check=False)))"
     return evaluate(host, f"{step} or changes.result()['changes']")
 
 

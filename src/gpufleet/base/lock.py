@@ -21,6 +21,7 @@ LEASE_S = 45
 RENEWAL_S = 8
 
 _LEASE = Format("gpufleet lock", 1)
+_FIELDS = ("run", "who", "expires")
 
 
 def take(request: Mapping[str, Any]) -> dict[str, Any]:
@@ -46,12 +47,8 @@ def _lease_of(name: str) -> Iterator[tuple[Path, dict[str, Any]]]:
         FOLDER.mkdir(0o700, exist_ok=True)
         with (FOLDER / "guard").open("w") as guard:
             fcntl.flock(guard, fcntl.LOCK_EX)
-            yield file, _LEASE.load(file, _fields) if file.exists() else {}
+            yield file, _LEASE.load(file, lambda lease: {key: lease[key] for key in _FIELDS}) if file.exists() else {}
     except OSError as error:
         raise UserError(
             f"{FOLDER} cannot be used: {error.strerror}. Run as root, and check that /run has room."
         ) from error
-
-
-def _fields(document: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: document[key] for key in ("run", "who", "expires")}

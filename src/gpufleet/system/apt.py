@@ -9,7 +9,7 @@ from functools import cached_property
 
 from gpufleet.common.tools import output_of, run_tool
 from gpufleet.errors import UserError
-from gpufleet.system.manager import TIMEOUT_S, Policy, Versions
+from gpufleet.system.policy import TIMEOUT_S, Policy, Versions
 
 _LOCK_WAIT_S = 300
 _OPTIONS = (
@@ -26,8 +26,7 @@ _ERROR = re.compile(r"^(?:E: .*|Remv \S+| \S* +: (?:Depends|Conflicts|Breaks).*)
 
 
 class Apt:
-    def __init__(self) -> None:
-        self._has_fresh_lists = False
+    _has_fresh_lists = False
 
     def installed(self, names: Sequence[str]) -> Versions:
         layout = "--showformat=${Package}\t${db:Status-Status}\t${Version}\n"
@@ -42,10 +41,12 @@ class Apt:
         return f"{name}={version}"
 
     def content_of(self, file: str) -> tuple[str, str]:
+        """The name and the version of the package in a file."""
         name, version = output_of("dpkg-deb", "--show", file).split()
         return name, version
 
     def simulate(self, wanted: Sequence[str], policy: Policy) -> Versions:
+        """The packages that an install would add. Raises a UserError with advice if it would fail."""
         argv = [*_install_command(wanted, policy), "--simulate"]
         done = run_tool(*argv)
         if done.exit_code:

@@ -1,4 +1,4 @@
-"""Install and hold packages on Rocky Linux and the rest of Red Hat's family."""
+"""Install and hold packages on Rocky Linux and the rest of Red Hat's family. `Dnf` has the same methods as `Apt`."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gpufleet.common.tools import output_of, run_tool
 from gpufleet.errors import UserError
-from gpufleet.system.manager import TIMEOUT_S, Policy, Versions
+from gpufleet.system.policy import TIMEOUT_S, Policy, Versions
 
 _LOCKS = Path("/etc/dnf/plugins/versionlock.list")
 _LOCK_PLUGIN = "python3-dnf-plugin-versionlock"
@@ -34,6 +34,7 @@ class Dnf:
         return {name: version for name, _, version in rows if name in names}
 
     def local_name(self, name: str) -> str:
+        """What this host calls the package that has that name on Debian."""
         names = _NAMES.get(name, (name,))
         if len(names) == 1:
             return names[0]

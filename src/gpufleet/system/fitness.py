@@ -7,10 +7,10 @@ from typing import Any
 
 from gpufleet.common.tools import has_tool, run_tool
 from gpufleet.errors import UserError
-from gpufleet.system.distribution import SUPPORTED, family, numbers_of
+from gpufleet.system.distribution import SUPPORTED, numbers_of
 from gpufleet.system.firewall import host as firewall
-from gpufleet.system.manager import Policy
 from gpufleet.system.packages import Packages
+from gpufleet.system.policy import Policy
 
 # The command `gpufleet` runs on this Python, whichever one Ansible uses.
 SYSTEM_PYTHON = "/usr/bin/python3"
@@ -35,7 +35,7 @@ def _old_python() -> Iterator[str]:
 def _package_problems(request: Mapping[str, Any]) -> Iterator[str]:
     if not (request.get("packages") or request.get("versions")):
         return  # then any distribution will do
-    packages = Packages(family())
+    packages = Packages()
     for name, version in request.get("versions", {}).items():
         packages.refuse_downgrade(name, version)
     policy = Policy(may_remove=request.get("may_remove", False))

@@ -11,7 +11,7 @@ from gpufleet.errors import UserError
 from gpufleet.system.apt import Apt
 from gpufleet.system.distribution import family, numbers_of
 from gpufleet.system.dnf import Dnf
-from gpufleet.system.manager import Manager, Policy, Versions
+from gpufleet.system.policy import Policy, Versions
 
 _USUAL = Policy()
 _UPGRADING = Policy(may_upgrade=True)
@@ -20,8 +20,8 @@ _UPGRADING = Policy(may_upgrade=True)
 class Packages:
     """Names are Debian's, or the host's own. Without `changes`, it installs nothing."""
 
-    def __init__(self, family: str, changes: Changes | None = None) -> None:
-        self._manager: Manager = Apt() if family == "Debian" else Dnf()
+    def __init__(self, changes: Changes | None = None) -> None:
+        self._manager: Apt | Dnf = Apt() if family() == "Debian" else Dnf()
         self._changes = changes or Changes({"check": True})
 
     def installed(self, names: Sequence[str]) -> Versions:
@@ -50,12 +50,6 @@ class Packages:
         if not_held and self._changes.record(f"hold {' '.join(not_held)}"):
             self._manager.hold(not_held)
 
-    def install_version(self, name: str, version: str) -> None:
-        self._change_version(name, version, self._manager.with_version(name, version))
-
-    def install_file(self, file: str) -> None:
-        self._change_version(*self._manager.content_of(file), file)
-
     def refuse_downgrade(self, name: str, version: str) -> None:
         present, wanted = self.installed([name]).get(name, ""), numbers_of(version)
         if numbers_of(present)[: len(wanted)] > wanted:
@@ -64,8 +58,11 @@ class Packages:
                 "Put the installed version, or a newer one, into the inventory."
             )
 
-    def _change_version(self, name: str, version: str, wanted: str) -> None:
-        present = self.installed([name]).get(name, "")
+    def install_file(self, file: str) -> None:
+        self.install_version(*self._manager.content_of(file), file)
+
+    def install_version(self, name: str, version: str, file: str = "") -> None:
+        present, wanted = self.installed([name]).get(name, ""), file or self._manager.with_version(name, version)
         if not any(fnmatchcase(present, pattern) for pattern in (version, f"{version}-*")):
             self.refuse_downgrade(name, version)
             self._manager.simulate([wanted], _UPGRADING)
@@ -76,7 +73,7 @@ class Packages:
 def provide(request: Mapping[str, Any]) -> dict[str, Any]:
     """The request's keys are those of the action gpufleet.cluster.packages."""
     changes = Changes(request)
-    packages = Packages(family(), changes)
+    packages = Packages(changes)
     packages.install(request.get("names", ()), Policy(may_remove=request.get("may_remove", False)))
     for name, version in request.get("versions", {}).items():
         packages.install_version(name, version)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from gpufleet.errors import UserError
 from gpufleet.slurm.accounting import sacctmgr
 from gpufleet.slurm.accounting.accounts import AccountData, from_inventory
-from gpufleet.slurm.accounting.plan import plan
+from gpufleet.slurm.accounting.sacctmgr import plan
 
 # As Slurm 22.05 and 24.11 print them.
 TABLES = {

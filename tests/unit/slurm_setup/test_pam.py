@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from gpufleet.common.process import Output
 from gpufleet.errors import UserError
-from gpufleet.slurm.setup import pam_adopt, pam_stack
+from gpufleet.slurm.setup import pam_adopt
 
 FILES = {
     "common-session": (
@@ -22,7 +22,7 @@ ACCOUNT = "account required pam_unix.so\n"
 
 
 def adopted(text, admins=(), groups=()):
-    return pam_stack.with_adoption(text, admins, groups, lambda name: FILES.get(name, ""))
+    return pam_adopt.with_adoption(text, admins, groups, lambda name: FILES.get(name, ""))
 
 
 def rules(text):
@@ -73,7 +73,7 @@ def test_a_second_run_changes_nothing_and_turning_it_off_gives_the_file_back(lin
     text = adopted(original, ["deploy"], ["sudo"])
     assert not any("pam_systemd.so" in rule for rule in rules(text))
     assert adopted(text, ["deploy"], ["sudo"]) == text
-    assert pam_stack.without_adoption(text) == original
+    assert pam_adopt.without_adoption(text) == original
 
 
 def test_a_name_that_would_break_the_pam_stack_is_refused():
@@ -107,6 +107,6 @@ def test_an_sshd_that_would_ignore_the_guard_is_refused(guard):
 def test_a_sites_own_adoption_is_told_from_ours():
     files = {"common-account": "-account required pam_slurm_adopt.so action_no_jobs=deny\n"}
     for text in (files["common-account"], "@include common-account\n", "account substack common-account\n"):
-        assert pam_stack.has_own_adoption(text, lambda name: files.get(name, ""))
+        assert pam_adopt.has_own_adoption(text, lambda name: files.get(name, ""))
     for text in (adopted(ACCOUNT), "# account required pam_slurm_adopt.so\n", "@include circle\n"):
-        assert not pam_stack.has_own_adoption(text, lambda name: FILES.get(name, ""))
+        assert not pam_adopt.has_own_adoption(text, lambda name: FILES.get(name, ""))

@@ -4,7 +4,8 @@ from hypothesis import strategies as st
 
 from gpufleet.errors import UserError
 from gpufleet.slurm.conf.model import parse
-from gpufleet.slurm.setup.distributions import system_of
+from gpufleet.slurm.setup.distributions import SYSTEMS
+from gpufleet.system.distribution import family_of
 
 H100 = {"gpufleet_profile": "h100x8"}
 
@@ -123,7 +124,7 @@ def test_no_key_that_a_release_up_to_25_11_has_dropped(files_for):
     ],
 )
 def test_each_distribution_gets_its_packages_and_folders(files_for, os_release, node_packages, state):
-    system = system_of(os_release)
+    system = SYSTEMS[family_of(os_release)]
     assert system.packages_for(["client", "node"], {}) == node_packages
     assert system.packages_for(["node"], {"node": ["slurm-smd-slurmd"]}) == ["slurm-smd-slurmd"]
     assert parse(files_for(system=system)["slurm.conf"]).settings["statesavelocation"] == state
@@ -131,7 +132,7 @@ def test_each_distribution_gets_its_packages_and_folders(files_for, os_release, 
 
 def test_an_unknown_distribution_is_named():
     with pytest.raises(UserError, match="Arch Linux is not supported"):
-        system_of('ID=arch\nPRETTY_NAME="Arch Linux"')
+        family_of('ID=arch\nPRETTY_NAME="Arch Linux"')
 
 
 def test_a_rerun_keeps_the_log_and_jobs_are_private_unless_the_site_says_otherwise(files_for):

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from gpufleet.common.grouping import grouped
 from gpufleet.common.hostlist import fold
 from gpufleet.slurm.conf.differences import Difference, differences
 from gpufleet.slurm.conf.model import Files, parse
@@ -18,12 +19,10 @@ def preview(
 ) -> Iterator[str]:
     """`surveys` are by the hosts' names in Slurm. The files have each Include replaced by its lines."""
     old = controller["expanded_files"]
-    sections: dict[str, list[Difference]] = defaultdict(list)
     shared = [name for name in ("slurm.conf", "topology.conf") if name not in kept]
-    for difference in differences(_only(shared, old), _only(shared, new), controller["release"]):
-        sections[difference.file].append(difference)
-    for difference, nodes in _on_nodes(surveys, new, kept).items():
-        sections[f"{difference.file} on {fold(nodes)}"].append(difference)
+    everywhere = differences(_only(shared, old), _only(shared, new), controller["release"])
+    sections = grouped((each.file, each) for each in everywhere)
+    sections |= grouped((f"{each.file} on {fold(on)}", each) for each, on in _on_nodes(surveys, new, kept).items())
     yield "These settings change in meaning:" if sections else "No setting of Slurm's changes in meaning."
     for title, listed in sections.items():
         yield title

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from gpufleet.admin.slurm.capacity import overstated_nodes
 from gpufleet.admin.slurm.job_safety import (
     ExistingJob,
     jobs_that_could_not_start,
@@ -15,8 +15,12 @@ from gpufleet.admin.slurm.job_safety import (
     saves_power,
 )
 from gpufleet.common.hostlist import fold
+from gpufleet.errors import UserError
 from gpufleet.slurm.conf.model import Conf, parse
+from gpufleet.slurm.conf.resources import resources_of
 from gpufleet.slurm.setup.access import can_adopt
+
+_UNITS = {"cpus": "CPUs", "memory_mb": "MB of memory", "gpus": "GPUs"}
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,7 @@ def refusals(run: PlannedRun, new: Conf, uses_pam_adopt: bool) -> Iterator[str]:
             f"Without power saving, nothing could switch {asleep} on again. "
             f"Run `scontrol update NodeName={asleep} State=POWER_UP` and wait for that."
         )
-    yield from overstated_nodes(old, new, run.surveys, controller.get("working", ()))
+    yield from _overstated_nodes(old, new, run)
 
 
 def foreign_files(surveys: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:
@@ -98,3 +102,37 @@ def _breaks_own_pam_adopt(run: PlannedRun) -> Iterator[str]:
             f"{fold(hosts)}: /etc/pam.d has a pam_slurm_adopt that gpufleet did not put there. Without PrologFlags, "
             "no user could ssh to the node of their job. Put `PrologFlags: Contain` into slurm_settings."
         )
+
+
+def _overstated_nodes(old: Conf, new: Conf, run: PlannedRun) -> Iterator[str]:
+    """Slurm drains a node that has fewer CPUs, less memory or fewer GPUs than slurm.conf says.
+
+    A node that already has too little, as after the loss of a DIMM, does not block the change.
+    """
+    nodes, working = defaultdict(list), run.surveys[run.controller].get("working", ())
+    for node in sorted(run.surveys.keys() & new.nodes.keys()):
+        claims, survey = _claims(old, node), run.surveys[node]
+        fitted = node in working if claims is None else not _shortfalls(claims, survey)
+        for shortfall in _shortfalls(_claims(new, node) or {}, survey) if fitted else ():
+            nodes[shortfall].append(node)
+    for shortfall, names in nodes.items():
+        yield f"Slurm would drain {fold(names)}: {names[0]} {shortfall}. Correct the profile or slurm_node_settings."
+
+
+def _claims(conf: Conf, node: str) -> dict[str, int] | None:
+    """What the file says that the node has. None if its line is missing or invalid, as it may be in a site's file."""
+    try:
+        resources = resources_of(conf.nodes[node])
+    except (KeyError, UserError):
+        return None
+    if "config_overrides" in conf.settings.get("slurmdparameters", "").lower():
+        return {"gpus": resources.gpu_count}  # slurmd still needs their device files
+    return {"cpus": resources.threads, "memory_mb": resources.memory_mb, "gpus": resources.gpu_count}
+
+
+def _shortfalls(claims: Mapping[str, int], survey: Mapping[str, Any]) -> list[str]:
+    return [
+        f"has {survey[what]} {_UNITS[what]}, not {claim}"
+        for what, claim in claims.items()
+        if claim > survey.get(what, claim)
+    ]

@@ -13,6 +13,7 @@ from gpufleet.admin.slurm.cluster import Cluster
 from gpufleet.admin.slurm.node import Node
 from gpufleet.admin.slurm.partitions import Partition
 from gpufleet.admin.slurm.settings import INCLUDE, SlurmSettings, checked_settings, merged
+from gpufleet.common.grouping import grouped
 from gpufleet.common.hostlist import fold, natural_key
 from gpufleet.errors import UserError
 from gpufleet.slurm.conf import keys
@@ -105,9 +106,7 @@ def _settings(cluster: Cluster, system: System) -> dict[str, Any]:
 
 def _node_lines(nodes: Iterable[Node], describe: Callable[[Node], tuple[str, ...]]) -> list[str]:
     """Nodes with the same description share their lines, in any order of the inventory."""
-    alike = defaultdict(list)
-    for node in nodes:
-        alike[describe(node)].append(node.name)
+    alike = grouped((describe(node), node.name) for node in nodes)
     folded = {fold(names): texts for texts, names in alike.items()}
     return [f"NodeName={names} {text}" for names in sorted(folded, key=natural_key) for text in folded[names]]
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from difflib import get_close_matches
 
+from gpufleet.common.grouping import grouped
 from gpufleet.common.hostlist import fold
 
 # Sites have variables of their own, so a name without our prefix must be very close to one of ours.
@@ -15,10 +15,7 @@ _NEAR_MISS = 0.88
 
 def misspelt(names_by_host: Mapping[str, Iterable[str]], ours: Collection[str], own: Collection[str]) -> Iterator[str]:
     """`ours` are the variables that gpufleet reads, and `own` those that the site has declared as its own."""
-    hosts_by_name = defaultdict(list)
-    for host, names in names_by_host.items():
-        for name in names:
-            hosts_by_name[name].append(host)
+    hosts_by_name = grouped((name, host) for host, names in names_by_host.items() for name in names)
     for name, hosts in hosts_by_name.items():
         if name in ours or name in own or name.startswith(("ansible_", "vault_")):
             continue

@@ -1,21 +1,29 @@
-"""Read the accounts with sacctmgr and run the planned commands. These functions run on the controller."""
+"""Read the accounts with sacctmgr, and plan and run the commands that turn them into those of the inventory."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
 from gpufleet.common.changes import Changes
+from gpufleet.errors import UserError
 from gpufleet.slurm.accounting.accounts import (
     ACCOUNT_SETTINGS,
     BUDGETS,
     CLOSING,
+    MEMBER_SETTINGS,
+    NORMAL,
     QOS_SETTINGS,
+    ROOT,
     AccountData,
     Setting,
     Values,
+    after_sync,
+    is_closed,
+    unlisted_memberships,
 )
-from gpufleet.slurm.accounting.plan import Command
 from gpufleet.slurm.command import SlurmError, run_slurm
+
+Command = list[str]
 
 _TIMEOUT_S = 120
 _COLUMNS = {"Parent": "ParentName"}  # where `show` has another name than `set`
@@ -62,3 +70,87 @@ def _value(setting: Setting, cell: str) -> str:
     if setting.of_gpus:
         return next((item.removeprefix("gres/gpu=") for item in items if item.startswith("gres/gpu=")), "")
     return ",".join(items)
+
+
+def plan(
+    present: AccountData, wanted: AccountData, cluster: str, *, prune: bool = False, close: bool = False
+) -> list[Command]:
+    """Each command needs only those before it, so a run that stops half-way can be repeated.
+
+    `close` keeps a user's new jobs out of the accounts that they have left. Deleting those would stop their jobs there.
+    """
+    if prune and not wanted.accounts:
+        raise UserError("slurm_accounts_prune would delete every account: slurm_accounts_tree is empty. Fill it in.")
+    _check_references(wanted, AccountData() if prune else present)
+    here = f"cluster={cluster}"
+    commands: list[Command] = []
+    for name, values in wanted.qos.items():
+        commands += _set("qos", name, [], present.qos.get(name), values, QOS_SETTINGS)
+    for name in sorted(wanted.accounts, key=wanted.depth):
+        commands += _set("account", name, [here], present.accounts.get(name), wanted.accounts[name], ACCOUNT_SETTINGS)
+    for (user, account), values in wanted.members.items():
+        scope = [f"account={account}", here]
+        commands += _set("user", user, scope, present.members.get((user, account)), values, MEMBER_SETTINGS)
+        if is_closed(present.members.get((user, account), {})):
+            commands += _set("user", user, scope, present.members[user, account], dict.fromkeys(CLOSING, ""), CLOSING)
+    commands += _default_accounts(present, wanted, here)
+    if prune:
+        commands += _deletions(present, wanted, here)
+    elif close:
+        for user, account in unlisted_memberships(present, wanted):
+            commands += _set("user", user, [f"account={account}", here], {}, dict.fromkeys(CLOSING, "0"), CLOSING)
+    return commands
+
+
+def _check_references(wanted: AccountData, kept: AccountData) -> None:
+    for account, values in wanted.accounts.items():
+        if values.get("parent", ROOT) not in {ROOT, *wanted.accounts, *kept.accounts}:
+            raise UserError(f"slurm_accounts_tree.{account}: its parent {values['parent']} is not there. Add it.")
+    holders = [*wanted.accounts.items(), *((account, values) for (_, account), values in wanted.members.items())]
+    for account, values in holders:
+        named = {*values.get("qos", "").split(","), values.get("default_qos", "")}
+        if missing := named - {"", NORMAL, *wanted.qos, *kept.qos}:
+            raise UserError(f"slurm_accounts_tree.{account}: add the QOS {min(missing)} to slurm_accounts_qos.")
+
+
+def _set(
+    kind: str, name: str, scope: list[str], present: Values | None, wanted: Values, settings: Mapping[str, Setting]
+) -> Iterator[Command]:
+    options = [
+        _option(settings[key], value)
+        for key, value in wanted.items()
+        if value != (present or {}).get(key, settings[key].unset)
+    ]
+    if present is None:
+        yield ["add", kind, f"name={name}", *scope, *options]
+    elif options:
+        yield ["modify", kind, "where", f"name={name}", *scope, "set", *options]
+
+
+def _option(setting: Setting, value: str) -> str:
+    resource = "gres/gpu=" if setting.of_gpus else ""
+    return f"{setting.option}={resource}{setting.clear if value == setting.unset else value}"
+
+
+def _default_accounts(present: AccountData, wanted: AccountData, here: str) -> Iterator[Command]:
+    defaults = after_sync(present, wanted, prune=False).default_accounts
+    for user, first in dict(reversed(wanted.members)).items():
+        if (account := defaults[user]) != present.default_accounts.get(user, first):  # Slurm gives a new user the first
+            yield ["modify", "user", "where", f"name={user}", here, "set", f"DefaultAccount={account}"]
+
+
+def _deletions(present: AccountData, wanted: AccountData, here: str) -> Iterator[Command]:
+    staying = {ROOT, *(user for user, _ in wanted.members)}
+    for user in sorted({user for user, _ in present.members} - staying):
+        yield ["delete", "user", "where", f"name={user}", here]
+    for user, account in sorted(present.members.keys() - wanted.members.keys() - {(ROOT, ROOT)}):
+        if user in staying:
+            yield ["delete", "user", "where", f"name={user}", f"account={account}", here]
+    leaving = sorted(present.accounts.keys() - wanted.accounts.keys() - {ROOT})
+    for account, values in wanted.accounts.items():
+        if "parent" not in values and present.accounts.get(account, {}).get("parent") in leaving:
+            raise UserError(f"slurm_accounts_tree.{account}: pruning would delete its parent. Give it a parent.")
+    for account in sorted(leaving, key=present.depth, reverse=True):
+        yield ["delete", "account", "where", f"name={account}", here]
+    for name in sorted(present.qos.keys() - wanted.qos.keys() - {NORMAL}):
+        yield ["delete", "qos", "where", f"name={name}"]

@@ -2,20 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from copy import deepcopy
 from functools import cached_property
 from typing import Any
 
 from gpufleet.common.changes import Changes
 from gpufleet.errors import UserError
 from gpufleet.slurm.accounting import blocked_users, dbd_conf, enforcement, sacctmgr, usage
-from gpufleet.slurm.accounting.accounts import NAME, AccountData, after_sync, from_inventory, unlisted_memberships
-from gpufleet.slurm.accounting.additions import with_additions
-from gpufleet.slurm.accounting.plan import plan
+from gpufleet.slurm.accounting.accounts import (
+    NAME,
+    NORMAL,
+    ROOT,
+    UNLISTED,
+    AccountData,
+    after_sync,
+    from_inventory,
+    unlisted_memberships,
+)
 from gpufleet.slurm.accounting.unfinished_restore import UnfinishedRestore
 from gpufleet.slurm.command import SlurmError
 from gpufleet.slurm.conf.model import parse
 from gpufleet.slurm.setup.conf_files import installed_files
+
+_ROOTS_QOS = "gpufleet"
 
 
 def objections_to_enforcing(request: dict[str, Any]) -> list[str]:
@@ -60,8 +70,8 @@ class _Sync:
         # Only where nothing is enforced can somebody without an account have run jobs.
         recent = set() if self.before.checks else {user for user, _ in self._recent_use}
         self.people = set(filter(NAME.fullmatch, {*map(str.lower, request["users"]), *recent}))
-        self._wanted = with_additions(listed, present, self.people, checks, prune=prune)
-        self.commands = plan(present, self._wanted, request["cluster"], prune=prune, close=self._closes)
+        self._wanted = _with_additions(listed, present, self.people, checks, prune=prune)
+        self.commands = sacctmgr.plan(present, self._wanted, request["cluster"], prune=prune, close=self._closes)
         self.after = blocked_users.Rules(after_sync(present, self._wanted, prune=prune), checks)
 
     @cached_property
@@ -81,3 +91,22 @@ class _Sync:
             lines += blocked_users.closed_while_in_use(self.before.data, self._wanted, self._recent_use)
         lines += blocked_users.stopped_jobs(self.before, self.after, self._jobs)
         return ["The accounts and limits would stop these users:", *lines, blocked_users.ADVICE] if lines else []
+
+
+def _with_additions(
+    listed: AccountData, present: AccountData, people: Iterable[str], checks: enforcement.Checks, *, prune: bool
+) -> AccountData:
+    """Add the account and the QOS that a cluster needs besides those in the inventory."""
+    wanted, after = deepcopy(listed), after_sync(present, listed, prune=prune)
+    normal, roots_default = after.qos[NORMAL], after.members[ROOT, ROOT].get("default_qos") or NORMAL
+    is_limited = roots_default == NORMAL and any(value for key, value in normal.items() if key.startswith("max_"))
+    if is_limited or roots_default == _ROOTS_QOS:
+        # Limits apply to root too, whose benchmarks take every GPU of many nodes.
+        wanted.qos.setdefault(_ROOTS_QOS, {"priority": normal.get("priority", "0")})
+        wanted.members[ROOT, ROOT] = {"qos": f"{_ROOTS_QOS},{NORMAL}", "default_qos": _ROOTS_QOS}
+    if not checks and (listed.accounts or not prune):
+        # With PrivateData=jobs, sacct shows no jobs to a user without an account, not even their own.
+        for user in sorted(set(people) - after.users - {ROOT}):
+            wanted.accounts.setdefault(UNLISTED, {})
+            wanted.members[user, UNLISTED] = {}
+    return wanted

@@ -3,29 +3,33 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
-from contextlib import nullcontext
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 from gpufleet.common import mounts
 from gpufleet.common.changes import Changes
+from gpufleet.common.hostlist import fold
 from gpufleet.common.systemd import is_active, journal_since, restart
 from gpufleet.common.tools import attempt
 from gpufleet.errors import UserError
-from gpufleet.slurm import installation
+from gpufleet.slurm import installation, reservations
+from gpufleet.slurm.command import SlurmError, run_slurm
 from gpufleet.slurm.conf.model import HEADER, Files
 from gpufleet.slurm.installation import attempt_slurm
+from gpufleet.slurm.nodes import read_nodes
 from gpufleet.slurm.setup import conf_files, loaded_conf, pmix
 from gpufleet.slurm.setup.conf_files import conf_in, expanded, files_in_use, installed_files, with_kept
 from gpufleet.slurm.setup.daemon_status import errors_in, release_of
 from gpufleet.slurm.setup.reload_rules import DaemonAction, action_between
-from gpufleet.slurm.setup.restart_reservation import no_new_jobs
 from gpufleet.slurm.setup.state_folder import prepare_state_folder
 
 _START_TIMEOUT_S = 90
 _POLL_S = 0.5
 _PROBES = {"slurmctld": ("scontrol", "ping"), "slurmd": ("scontrol", "show", "slurmd")}
+_RESERVATION = "gpufleet-restart"
+_REGISTRATION_TIMEOUT_S = 20
 
 
 def configure_controller(request: Mapping[str, Any]) -> dict[str, Any]:
@@ -33,7 +37,7 @@ def configure_controller(request: Mapping[str, Any]) -> dict[str, Any]:
     conf_files.check_syntax(files)
     conf = conf_in(files)
     restarts = not changes.check_mode and is_active("slurmctld") and _step("slurmctld", files) is DaemonAction.RESTART
-    with no_new_jobs(conf.nodes) if restarts and release_of("slurmctld") == [22, 5] else nullcontext():
+    with _no_new_jobs(conf.nodes) if restarts and release_of("slurmctld") == [22, 5] else nullcontext():
         prepare_state_folder(conf_in(installed_files()).settings, conf.settings, changes)
         result = _configure("slurmctld", files, changes)
     if "rejection" in result:
@@ -178,3 +182,33 @@ def _answers(daemon: str) -> bool:
             return is_active(daemon)
         timeout_s = min(timeout_s * 1.5, 15)
     return False
+
+
+@contextmanager
+def _no_new_jobs(names: Collection[str]) -> Iterator[None]:
+    """Slurm 22.05 counts no GPUs for a job that starts between a restart of slurmctld and the nodes' registration.
+
+    A reservation survives the restart, and ends by itself if this run is interrupted.
+    """
+    reserved = ""
+    with suppress(SlurmError):  # the restart may be what repairs slurmctld
+        nodes = (node for node in read_nodes().values() if node.name in names and node.gpus)
+        if awake := fold(node.name for node in nodes if node.is_usable and not node.is_powered_down):
+            reservations.delete(_RESERVATION)
+            terms = (f"Nodes={awake}", "Users=root", "StartTime=now", "Duration=3", "Flags=IGNORE_JOBS,OVERLAP")
+            run_slurm("scontrol", "create", "reservation", f"ReservationName={_RESERVATION}", *terms)
+            reserved = awake
+    try:
+        yield
+    finally:
+        if reserved:
+            with suppress(SlurmError):
+                _await_registration(reserved)
+            with suppress(SlurmError):
+                reservations.delete(_RESERVATION)
+
+
+def _await_registration(nodes: str) -> None:
+    deadline = time.monotonic() + _REGISTRATION_TIMEOUT_S
+    while "SlurmdStartTime=None" in run_slurm("scontrol", "show", "node", nodes) and time.monotonic() < deadline:
+        time.sleep(0.5)

@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from gpufleet.system.distribution import family_of
+HELPERS = ("munge", "logrotate")  # not held, so that they get security updates
 
 
 @dataclass(frozen=True)
 class System:
-    family: str
     packages: Mapping[str, Sequence[str]]  # by part; all of them are held
-    helpers: Sequence[str]  # not held, so that they get security updates
     state_folder: str
     spool_folder: str
 
@@ -23,7 +21,6 @@ class System:
 
 SYSTEMS = {
     "Debian": System(
-        family="Debian",
         # Debian's package `slurm` is an unrelated network monitor.
         packages={
             "client": ["slurm-client", "slurm-wlm-basic-plugins"],
@@ -32,12 +29,10 @@ SYSTEMS = {
             "node": ["slurmd"],
             "pam": ["libpam-slurm-adopt"],
         },
-        helpers=["munge", "logrotate"],
         state_folder="/var/lib/slurm/slurmctld",
         spool_folder="/var/lib/slurm/slurmd",
     ),
     "RedHat": System(
-        family="RedHat",
         packages={
             "client": ["slurm"],
             "controller": ["slurm-slurmctld"],
@@ -45,13 +40,7 @@ SYSTEMS = {
             "node": ["slurm-slurmd"],
             "pam": ["slurm-pam_slurm"],
         },
-        helpers=["munge", "logrotate"],
         state_folder="/var/spool/slurm/ctld",
         spool_folder="/var/spool/slurm/d",
     ),
 }
-
-
-def system_of(os_release: str) -> System:
-    """`os_release` is the text of /etc/os-release."""
-    return SYSTEMS[family_of(os_release)]

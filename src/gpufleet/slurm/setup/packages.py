@@ -10,16 +10,16 @@ from gpufleet.common.systemd import is_active
 from gpufleet.common.tools import has_tool, run_tool
 from gpufleet.slurm import installation
 from gpufleet.slurm.conf.model import FILE_NAMES
-from gpufleet.system.manager import Policy
 from gpufleet.system.packages import Packages
+from gpufleet.system.policy import Policy
 
 POLICY = Policy(recommended=False)
 # EPEL's slurm depends on it. RPMs from Slurm's own slurm.spec have no such package.
 _HELD_IF_THERE = ("slurm-libs",)
 
 
-def install(family: str, held: Sequence[str], helpers: Sequence[str], changes: Changes) -> None:
-    packages = Packages(family, changes)
+def install(held: Sequence[str], helpers: Sequence[str], changes: Changes) -> None:
+    packages = Packages(changes)
     to_hold = [*held, *_HELD_IF_THERE] if held else []
     packages.hold(to_hold)  # first, or a new package could upgrade the installed ones
     packages.install([*held, *helpers], POLICY)

@@ -13,7 +13,7 @@ from gpufleet.errors import UserError
 from gpufleet.slurm.conf.model import Conf
 from gpufleet.slurm.setup import packages, pmix
 from gpufleet.slurm.setup.daemon_status import release_of
-from gpufleet.slurm.setup.distributions import SYSTEMS, System
+from gpufleet.slurm.setup.distributions import HELPERS, SYSTEMS
 from gpufleet.slurm.setup.summary import folded
 from gpufleet.system.distribution import SUPPORTED, family, numbers_of
 from gpufleet.system.firewall import host as firewall
@@ -37,17 +37,17 @@ def facts(request: Mapping[str, Any]) -> dict[str, Any]:
     slurm = [] if request["has_own_slurm"] else system.packages_for(parts, request["packages"])
     pam = system.packages_for(["pam"], request["packages"]) if slurm and "node" in parts else []
     database = ["mariadb-server"] if "database" in parts else []
-    versions, trouble = _simulate_install(system, [*slurm, *system.helpers, *database])
+    versions, trouble = _simulate_install([*slurm, *HELPERS, *database])
     installed_release = release_of("slurmd") or release_of("slurmctld") or release_of("sinfo")
     library = pmix.packages_for(versions) if request["pmix"] else []
-    if library and Packages(system.family).installed(library):
+    if library and Packages().installed(library):
         library = []
     return {
         "parts": parts,
         "missing_pmix": library,
         "release": installed_release or list(numbers_of(versions.get(slurm[0], "") if slurm else "")[:2]),
-        "package_trouble": trouble or _simulate_install(system, library)[1],
-        "pam_package_trouble": "" if trouble else _simulate_install(system, pam)[1],
+        "package_trouble": trouble or _simulate_install(library)[1],
+        "pam_package_trouble": "" if trouble else _simulate_install(pam)[1],
         "selinux_blocks_adoption": "node" in parts and _selinux_blocks_adoption(),
         "closed_ports": firewall.survey(request),
     }
@@ -74,10 +74,10 @@ def ports_of(host: str, parts: Collection[str], conf: Conf) -> list[str]:
     return [f"{ports}/tcp" for part, ports in listeners.items() if ports and part in parts]
 
 
-def _simulate_install(system: System, names: list[str]) -> tuple[dict[str, str], str]:
+def _simulate_install(names: list[str]) -> tuple[dict[str, str], str]:
     """The packages' versions, or why the host cannot get them."""
     try:
-        return Packages(system.family).versions_after_install(names, packages.POLICY), ""
+        return Packages().versions_after_install(names, packages.POLICY), ""
     except UserError as error:
         return {}, str(error)
 

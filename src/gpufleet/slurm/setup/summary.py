@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from gpufleet.common.grouping import grouped
 from gpufleet.common.hostlist import fold
 
 _SHOWN_CHANGES = ("start ", "restart ", "reconfigure ", "replace the link ")
@@ -12,9 +12,7 @@ _SHOWN_CHANGES = ("start ", "restart ", "reconfigure ", "replace the link ")
 
 def folded(texts: Iterable[tuple[str, str]]) -> Iterator[str]:
     """Takes (host, text), and names the hosts that share a text together."""
-    hosts = defaultdict(list)
-    for host, text in texts:
-        hosts[text].append(host)
+    hosts = grouped((text, host) for host, text in texts)
     return (f"{fold(names)}: {text}" for text, names in hosts.items())
 
 

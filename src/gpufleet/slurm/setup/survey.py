@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from gpufleet.common.changes import is_foreign
-from gpufleet.common.files import text_of
 from gpufleet.common.process import proc_files
 from gpufleet.common.systemd import is_active
 from gpufleet.errors import UserError
@@ -27,11 +26,11 @@ from gpufleet.slurm.setup import conf_files, munge_service, packages, requiremen
 from gpufleet.slurm.setup.access import PAM_MARK
 from gpufleet.slurm.setup.conf_files import NODE_FILES, conf_in, expanded, files_in_use, installed_files
 from gpufleet.slurm.setup.daemon_status import queued_jobs, release_of, uid_of
-from gpufleet.slurm.setup.distributions import System, system_of
+from gpufleet.slurm.setup.distributions import SYSTEMS
 from gpufleet.slurm.setup.munge_key_choice import fingerprint
-from gpufleet.slurm.setup.pam_adopt import has_own_adoption
+from gpufleet.slurm.setup.pam_adopt import has_own_adoption, read_pam_file
 from gpufleet.slurm.setup.state_folder import has_state
-from gpufleet.system.distribution import OS_RELEASE
+from gpufleet.system.distribution import family
 from gpufleet.system.packages import Packages
 
 _SERVICES = {"slurmctld": "slurmctld", "slurmd": "slurmd", "munged": "munge"}
@@ -42,20 +41,20 @@ _LIBRARY_FOLDERS = ("lib*", "lib/*-linux-gnu")
 
 def survey_host(request: Mapping[str, Any]) -> dict[str, Any]:
     """request["parts"] says which of Slurm's parts the host will have."""
-    system, samples = system_of(text_of(OS_RELEASE)), packages.samples()
+    samples = packages.samples()
     files, on_disk = _without(samples, files_in_use()), _without(samples, installed_files())
-    origin = _origin(system, request)
+    origin = _origin(request)
     plain, conf = expanded(files), files.get("slurm.conf")
     running = [daemon for daemon in ("slurmctld", "slurmd") if is_active(daemon)]
     replaced = {name: text for name, text in on_disk.items() if name not in request["kept_files"]}
     key_file, folder = munge_service.find().key_file, installation.conf_folder()
     return {
-        "family": system.family,
+        "family": family(),
         "hostname": socket.gethostname(),
         **detected(installation.attempt_slurm("slurmd", "-C").stdout),
         "gpus": len(list(Path("/dev").glob("nvidia[0-9]*"))),
         "pam_adopt": PAM_MARK in conf if conf else None,
-        "has_own_pam_adopt": has_own_adoption(),
+        "has_own_pam_adopt": has_own_adoption(read_pam_file("sshd"), read_pam_file),
         "foreign_files": [name for name, text in replaced.items() if not text.startswith(HEADER)],
         "foreign_programs": [path for path in _OUR_PROGRAMS if is_foreign(Path(path))],
         "conf": str(installation.find().conf),
@@ -119,12 +118,11 @@ def _without(samples: set[str], files: Mapping[str, str]) -> dict[str, str]:
     return {name: text for name, text in files.items() if name not in samples}
 
 
-def _origin(system: System, request: Mapping[str, Any]) -> dict[str, Any]:
+def _origin(request: Mapping[str, Any]) -> dict[str, Any]:
     """A site's own Slurm is one that comes neither from the distribution nor from slurm_packages."""
     present = {part for part, program in _PROGRAMS.items() if installation.has_program(program)}
-    is_packaged = bool(request["packages"]) or (
-        not installation.find().prefix and bool(Packages(system.family).installed(system.packages_for(_PROGRAMS, {})))
-    )
+    usual = SYSTEMS[family()].packages_for(_PROGRAMS, {})
+    is_packaged = bool(request["packages"] or (not installation.find().prefix and Packages().installed(usual)))
     missing = [program for part, program in _PROGRAMS.items() if request["parts"].get(part) and part not in present]
     if not any(next(Path("/").glob(f"{folder}/security/pam_slurm_adopt.so"), None) for folder in _LIBRARY_FOLDERS):
         missing.append("pam_slurm_adopt")

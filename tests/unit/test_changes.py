@@ -4,6 +4,7 @@ import grp
 import os
 import pwd
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -111,6 +112,16 @@ def test_a_backup_is_numbered_after_the_earlier_ones_and_replaces_none(tmp_path,
         (tmp_path / "conf").write_text("theirs")
         write(tmp_path / "conf", "ours", backup=True)
     assert contents(tmp_path) == {**old, "conf": "ours", f"conf.before-gpufleet{name}": "theirs"}
+
+
+@pytest.mark.parametrize("mode", [0o644, 0o600])
+def test_a_removed_file_gets_its_mode_back_when_its_backup_is_copied_into_place(tmp_path, mode):
+    path = tmp_path / "topology.conf"
+    path.write_text("theirs")
+    path.chmod(mode)
+    Changes({"check": False}).remove(path, backup=True)
+    subprocess.run(["cp", f"{path}.before-gpufleet", path], check=True, umask=0o022)
+    assert (path.read_text(), path.stat().st_mode & 0o777) == ("theirs", mode)
 
 
 @pytest.mark.parametrize(

@@ -116,8 +116,8 @@ class Changes:
                 self._set_access(path, access)
                 return False
             self.missing_folder(path.parent)
-            if backup:
-                self._back_up(path)
+            if backup and path.exists():
+                self._back_up(path, 0o600)
             self._note_diff(path, content, secret)
             if path.is_symlink():
                 self.record(f"replace the link {path} with a file; its target {path.readlink()} stays as it is")
@@ -131,7 +131,7 @@ class Changes:
             return
         with _explained(path):
             if backup:
-                self._back_up(path)
+                self._back_up(path, stat.S_IMODE(path.stat().st_mode))  # `cp` gives this mode to the restored file
             self._note_diff(path, "", secret)
             if self.record(f"remove {path}"):
                 path.unlink()
@@ -181,10 +181,8 @@ class Changes:
             os.chown(path, access.uid, access.gid)
             path.chmod(access.mode)
 
-    def _back_up(self, path: Path) -> None:
+    def _back_up(self, path: Path, mode: int) -> None:
         """As NAME.before-gpufleet, then with .2, .3 and so on. Copies with a date in their names count too."""
-        if not path.exists():
-            return
         name, content = path.name + BACKUP_SUFFIX, path.read_bytes()
         earlier = [copy for copy in path.parent.iterdir() if copy.name.startswith(name)]
         if any(copy.is_file() and copy.read_bytes() == content for copy in earlier):
@@ -192,7 +190,7 @@ class Changes:
         copies = (path.with_name(f"{name}.{n}" if n > 1 else name) for n in itertools.count(len(earlier) + 1))
         copy = next(copy for copy in copies if copy not in earlier)
         if self.record(f"back up {path} as {copy.name}"):
-            write_atomically(copy, content, 0o600)
+            write_atomically(copy, content, mode)
 
     def _note_diff(self, path: Path, content: str | bytes, secret: Secret) -> None:
         if secret is True or isinstance(content, bytes):

@@ -32,6 +32,7 @@ from gpufleet.slurm.power_state import PowerState, read_power_states
 
 _LONGEST_PAUSE_S = 10  # how late a person's drain or resume, or the end of a retest, is noticed
 _SHORTEST_PAUSE_S = 0.2  # protects slurmctld when all nodes report changes at once
+_PLAN_LIFE_S = 1  # then all nodes are read again, because a person's drain may leave no room for ours
 
 _log = logging.getLogger(__name__)
 
@@ -66,12 +67,15 @@ class Controller:
             self._rounds_begun += 1
         problem, snapshot = self._read_roster(), None
         try:
-            self._read_cluster()
+            read_at = self._read_cluster()
             tried: set[str] = set()
             while steps := [step for step in self._plan() if step.node not in tried]:
                 for step in steps:
                     tried.add(step.node)
                     problem = self._carry_out(step) or problem
+                    if abs(time.time() - read_at) > _PLAN_LIFE_S:
+                        read_at = self._read_cluster()
+                        break
             snapshot = NodeSnapshot(list(self.state.nodes.values()), dict(self._sleep))
         except UserError as error:
             problem = str(error)
@@ -132,12 +136,14 @@ class Controller:
             self.state.roster = names
         return problem
 
-    def _read_cluster(self) -> None:
+    def _read_cluster(self) -> float:
+        """Returns the time at which it was done."""
         nodes = slurm.read_nodes()
         sleep = read_power_states(nodes.values())
         with self.lock:
             self._sleep = sleep
             observe_cluster(self.state, nodes, time.time())
+        return time.time()
 
     def _read_node(self, name: str) -> slurm.Node:
         node = slurm.read_nodes(name).get(name)

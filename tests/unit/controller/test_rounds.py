@@ -33,6 +33,21 @@ def test_a_persons_drain_during_the_round_is_left_alone(cluster_of, planned):
     assert (cluster.changes, cluster.nodes["n2"].reason) == ([("drain", "n1")], "mine")
 
 
+def test_the_last_usable_node_stays_if_a_person_drains_the_others_during_a_slow_round(cluster_of):
+    cluster = cluster_of(3, cap="100%")
+    drain = cluster.drain
+
+    def drain_slowly_while_a_person_drains_n3(name, reason):
+        cluster.set("n3", flags=frozenset({"DRAIN"}), reason="mine")
+        cluster.now += 2
+        drain(name, reason)
+
+    cluster.drain = drain_slowly_while_a_person_drains_n3
+    cluster.report("n1", "xid79")
+    cluster.check("n2", "xid79")
+    assert (cluster.changes, cluster.status()["nodes"]["n2"]["waiting"]) == ([("drain", "n1")], "cap")
+
+
 def test_users_share_a_round_for_two_seconds_and_root_gets_a_new_one(cluster):
     def reads_after(seconds, uid):
         cluster.now += seconds

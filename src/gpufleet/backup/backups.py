@@ -80,15 +80,15 @@ def exclusively(folder: Path) -> Iterator[None]:
         ) from error
 
 
-def archived_files(installation: BackupSource) -> dict[str, list[FileSet]]:
+def archived_files(source: BackupSource) -> dict[str, list[FileSet]]:
     """For each archive, the files that a restore replaces."""
     return {
-        STATE: [FileSet(installation.state_folder, _SLURMCTLD_FILES)],
+        STATE: [FileSet(source.state_folder, _SLURMCTLD_FILES)],
         HEALTH: [
-            FileSet(installation.health_folder, CONTROLLER_FILES),
-            FileSet(installation.job_history_folder, JOB_HISTORY_FILES),
+            FileSet(source.health_folder, CONTROLLER_FILES),
+            FileSet(source.job_history_folder, JOB_HISTORY_FILES),
         ],
-        BENCHMARKS: [FileSet(installation.benchmark_folder)],
+        BENCHMARKS: [FileSet(source.benchmark_folder)],
     }
 
 

@@ -13,7 +13,7 @@ from gpufleet.backup.backups import BENCHMARKS, DATABASE, HEALTH, STATE, Backup
 from gpufleet.backup.settings import BackupSettings
 from gpufleet.backup.source import BackupSource
 from gpufleet.bench.campaign.store import CampaignStore
-from gpufleet.common.tools import attempt
+from gpufleet.common.systemd import is_enabled
 from gpufleet.errors import UserError
 from gpufleet.slurm.accounting import mariadb, old_queue
 from gpufleet.slurm.accounting.unfinished_restore import UnfinishedRestore
@@ -36,7 +36,7 @@ def restore(request: dict[str, Any]) -> dict[str, Any]:
     folder = Path(request["folder"] or settings.folder)
     with backups.exclusively(folder):
         target, backup = BackupSource.of_this_host(), _find(request["backup"], folder, settings.copy_folder)
-        refuse_mismatch(backup, target)
+        _refuse_mismatch(backup, target)
         backup.verify()
         parts = _chosen_parts(request, backup, target)
         unfinished = UnfinishedRestore.load()
@@ -91,7 +91,7 @@ def _chosen_parts(request: dict[str, Any], backup: Backup, target: BackupSource)
     return parts
 
 
-def refuse_mismatch(backup: Backup, target: BackupSource) -> None:
+def _refuse_mismatch(backup: Backup, target: BackupSource) -> None:
     if backup.cluster != target.cluster:
         raise UserError(
             f"{backup.path} is from the cluster {backup.cluster}, but this is {target.cluster}. "
@@ -184,7 +184,7 @@ def _slurm_daemons(target: BackupSource) -> list[str]:
 def _services_stopped(target: BackupSource, parts: list[str]) -> Iterator[None]:
     daemons = _slurm_daemons(target) if {DATABASE, STATE} & set(parts) else []
     # If the restored state lacks a drain, gpufleet-controller would think that an admin has resumed the node.
-    needs_health_stopped = {HEALTH, STATE} & set(parts) and _is_enabled(_HEALTH_SERVICE)
+    needs_health_stopped = {HEALTH, STATE} & set(parts) and is_enabled(_HEALTH_SERVICE)
     services = [*daemons, _HEALTH_SERVICE] if needs_health_stopped else daemons
     with ExitStack() as restarts:  # each is started even if the one before it fails
         for service in reversed(services):
@@ -201,10 +201,6 @@ def _services_running(services: list[str]) -> Iterator[None]:
             stops.callback(_systemctl, "stop", service)
             _start(service)
         yield
-
-
-def _is_enabled(service: str) -> bool:
-    return not attempt("systemctl", "is-enabled", service).exit_code
 
 
 def _systemctl(*arguments: str) -> None:

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from gpufleet.backup import backups, second_copy
-from gpufleet.backup.settings import SETTINGS_FILE, BackupSettings
+from gpufleet.backup.settings import BackupSettings
 from gpufleet.backup.source import BackupSource, require_readable_database
+from gpufleet.common.changes import Changes
 from gpufleet.common.metrics import MetricsFile, gauge
 from gpufleet.common.state_root import Folders
 from gpufleet.common.tools import attempt
@@ -27,31 +28,19 @@ def metrics_file() -> Path:
 
 def configure(request: dict[str, Any]) -> dict[str, Any]:
     """Test new settings with a backup, which also gives the alerts a first time. No old backup is deleted."""
-    settings = _settings_for(request)
+    changes, settings = Changes(request), _settings_for(request)
     if settings.max_age_s:
         require_readable_database()
     if settings.max_age_s and settings.copy_folder:
         second_copy.require_safe(Path(settings.copy_folder))
         second_copy.require_writable(Path(settings.copy_folder))
-    is_new = _saved_settings() != settings
+    if is_new := settings.write(changes):
+        changes.remove(metrics_file())
     folders = [Path(folder) for folder in (settings.folder, settings.copy_folder) if folder]
     is_tested = not is_new and metrics_file().exists() and all(map(backups.last_made_at, folders))
-    changes = [f"write {SETTINGS_FILE}"] if is_new else []
-    if is_new and not request["check"]:
-        settings.save()
-        metrics_file().unlink(missing_ok=True)
-    if settings.max_age_s and not is_tested:
-        changes.append(f"back up to {' and '.join(map(str, folders))}")
-        if not request["check"]:
-            back_up(settings, keep=None)
-    return {"changes": changes}
-
-
-def _saved_settings() -> BackupSettings | None:
-    try:
-        return BackupSettings.load()
-    except UserError:  # it is missing or damaged, and is written again from the inventory
-        return None
+    if settings.max_age_s and not is_tested and changes.record(f"back up to {' and '.join(map(str, folders))}"):
+        back_up(settings, keep=None)
+    return changes.result()
 
 
 def _settings_for(request: dict[str, Any]) -> BackupSettings:

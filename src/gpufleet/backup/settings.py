@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 
-from gpufleet.common import convert
+from gpufleet.common.changes import Changes
+from gpufleet.common.convert import from_json
 from gpufleet.common.stored import Format
 
 SETTINGS_FILE = Path("/etc/gpufleet/backup.json")
@@ -21,12 +23,8 @@ class BackupSettings:
 
     @classmethod
     def of_this_host(cls) -> BackupSettings:
-        return cls.load() if SETTINGS_FILE.exists() else cls()
+        return _FORMAT.load(SETTINGS_FILE, partial(from_json, cls)) if SETTINGS_FILE.exists() else cls()
 
-    @classmethod
-    def load(cls) -> BackupSettings:
-        return _FORMAT.load(SETTINGS_FILE, lambda saved: convert.from_json(cls, saved))
-
-    def save(self) -> None:
-        SETTINGS_FILE.parent.mkdir(exist_ok=True)
-        _FORMAT.save(SETTINGS_FILE, asdict(self))
+    def write(self, changes: Changes) -> bool:
+        """Returns whether the file had other settings."""
+        return changes.write(SETTINGS_FILE, _FORMAT.as_text(asdict(self)))

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpufleet.common.state_root import Folders
-from gpufleet.common.systemd import is_active
-from gpufleet.common.tools import attempt
+from gpufleet.common.systemd import is_active, is_enabled
 from gpufleet.errors import UserError
 from gpufleet.slurm.accounting import dbd_conf, mariadb
 from gpufleet.slurm.accounting.dbd_conf import DbdConf
@@ -57,7 +56,7 @@ def _database(conf: Conf) -> str | None:
 def _has_its_database_here(dbd: DbdConf) -> bool:
     """A site's own slurmdbd.conf may be only a sample, or belong to another host that shares the folder."""
     is_local = dbd.is_local or dbd.get("StorageHost").partition(".")[0] == socket.gethostname().partition(".")[0]
-    return is_local and (is_active("slurmdbd") or not attempt("systemctl", "is-enabled", "slurmdbd").exit_code)
+    return is_local and (is_active("slurmdbd") or is_enabled("slurmdbd"))
 
 
 def require_readable_database() -> None:

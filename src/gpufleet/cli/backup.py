@@ -33,17 +33,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     settings = BackupSettings.of_this_host()
-    is_elsewhere = arguments.folder not in (None, Path(settings.folder))
+    if arguments.folder not in (None, Path(settings.folder)):
+        # A backup in another folder says nothing about the schedule, so it writes no metrics.
+        settings = BackupSettings(str(arguments.folder), max_age_s=settings.max_age_s if arguments.list else 0)
     if arguments.list:
-        return _list(
-            BackupSettings(str(arguments.folder), "", settings.max_age_s) if is_elsewhere else settings
-        ).exit_code
+        return _list(settings).exit_code
     if arguments.keep is not None and arguments.keep < 1:
         raise UserError("--keep must be at least 1. Omit it to keep every backup.")
     if not arguments.service_ended:
-        # A backup in another folder says nothing about the schedule, so it writes no metrics.
-        unscheduled = BackupSettings(str(arguments.folder), max_age_s=0)
-        print(scheduled.back_up(unscheduled if is_elsewhere else settings, arguments.keep))
+        print(scheduled.back_up(settings, arguments.keep))
     elif os.environ.get("SERVICE_RESULT") != "success":
         scheduled.write_metrics(settings, failed=True)
     return Status.OK.exit_code

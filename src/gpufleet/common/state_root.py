@@ -75,9 +75,8 @@ class Folders:
                 "Copy that file from a compute node, and run playbooks/health-service.yml."
             ) from error
 
-    def save(self) -> None:
-        FOLDERS_FILE.parent.mkdir(0o755, exist_ok=True)
-        _FORMAT.save(FOLDERS_FILE, {name: str(path) for name, path in vars(self).items()})
+    def as_text(self) -> str:
+        return _FORMAT.as_text({name: str(path) for name, path in vars(self).items()})
 
     @property
     def controller(self) -> Path:

@@ -17,6 +17,7 @@ from typing import Any
 
 from gpufleet.bench.campaign.store import CampaignStore
 from gpufleet.common import mounts, state_root
+from gpufleet.common.changes import Changes
 from gpufleet.common.state_root import CONTROLLER_FILES, JOB_HISTORY_FILES, MARKER, FileSet, Folders, delete
 from gpufleet.common.systemd import is_active
 from gpufleet.common.tools import output_of
@@ -40,40 +41,46 @@ class _Move:
     def at_target(self) -> list[Path]:
         return FileSet(self.target, self.files.pattern).paths()
 
-    def copy(self) -> None:
+    def copy(self, changes: Changes) -> None:
         """Keeps owners and modes: the power notes belong to SlurmUser, and other folders are private."""
-        if not self.target.exists():
+        if not self.target.exists() and changes.record(f"create {self.target}"):
             source = self.files.folder.stat()
             self.target.mkdir(stat.S_IMODE(source.st_mode), parents=True)
             os.chown(self.target, source.st_uid, source.st_gid)
-        if paths := self.files.paths():
-            output_of("cp", "--archive", "--update", *map(str, paths), str(self.target), timeout_s=_COPY_TIMEOUT_S)
+        paths = list(map(str, self.files.paths()))
+        if paths and changes.record(f"copy {' '.join(paths)} to {self.target}"):
+            output_of("cp", "--archive", "--update", *paths, str(self.target), timeout_s=_COPY_TIMEOUT_S)
             output_of("sync", "--file-system", str(self.target), timeout_s=_COPY_TIMEOUT_S)
+
+    def finish(self, changes: Changes) -> None:
+        self.copy(changes)  # again: Slurm's suspend program or a rolling maintenance may have written a file since
+        if (paths := self.files.paths()) and changes.record(f"delete the copied files in {self.files.folder}"):
+            delete(paths)
 
 
 def set_folders(request: Mapping[str, Any]) -> dict[str, Any]:
     """The request has the paths `root`, `service` and `metrics`. Every refusal comes before the first change."""
-    old, new = Folders.load(), _requested(request)
+    changes, old, new = Changes(request), Folders.load(), _requested(request)
     old.require_mounted()
-    if new == old and state_root.FOLDERS_FILE.exists():
-        return {"changes": []}
     try:
         moves = list(_moves(old, new))
         _check(old, new, moves)
         with ExitStack() as stack:
             if moves and (old.root / "benchmark/lock").exists():
                 stack.enter_context(CampaignStore(old.root / "benchmark").locked())
-            changes = [f"move {path} to {move.target}" for move in moves for path in move.files.paths()]
-            if not request["check"]:
-                if new != old and is_active(_SERVICE):
-                    stack.callback(output_of, "systemctl", "start", _SERVICE)
-                    output_of("systemctl", "stop", _SERVICE)
-                _switch(old, new, moves)
+            if new != old and is_active(_SERVICE):
+                stack.callback(changes.run, "systemctl", "start", _SERVICE)
+                changes.run("systemctl", "stop", _SERVICE)
+            _copy_and_switch(changes, new, moves)
+            for move in moves:
+                move.finish(changes)
+            if not _is_same(old.root, new.root):
+                changes.remove(old.root / MARKER)
     except OSError as error:
         raise UserError(
             f"{error.filename or new.root}: {error.strerror}. Check its file system, and run the playbook again."
         ) from error
-    return {"changes": [*changes, f"write {state_root.FOLDERS_FILE}"]}
+    return changes.result()
 
 
 def _requested(request: Mapping[str, Any]) -> Folders:
@@ -151,17 +158,17 @@ def _require_fstab_mounts(folder: Path) -> None:
             raise UserError(f"{folder} is in {point}, which is not mounted. Run on the controller: mount {point}")
 
 
-def _switch(old: Folders, new: Folders, moves: list[_Move]) -> None:
+def _copy_and_switch(changes: Changes, new: Folders, moves: list[_Move]) -> None:
     present = {path for move in moves for path in move.at_target}
     try:
         if new.root != state_root.DEFAULT_ROOT:
-            (new.root / MARKER).write_text("gpufleet keeps a cluster's state here. Do not delete this file.\n")
+            changes.write(new.root / MARKER, "gpufleet keeps a cluster's state here. Do not delete this file.\n")
         for move in moves:
-            move.copy()
-        new.metrics.mkdir(parents=True, exist_ok=True)
+            move.copy(changes)
+        changes.missing_folder(new.metrics)
         if new.service != new.controller:  # otherwise gpufleet-controller creates it
-            new.service.mkdir(0o700, parents=True, exist_ok=True)
-        new.save()
+            changes.missing_folder(new.service, 0o700)
+        changes.write(state_root.FOLDERS_FILE, new.as_text())
     except (OSError, UserError) as error:
         with suppress(OSError):  # a partial copy would make the next run refuse
             delete({path for move in moves for path in move.at_target} - present)
@@ -169,11 +176,6 @@ def _switch(old: Folders, new: Folders, moves: list[_Move]) -> None:
             f"The cluster's state cannot be copied, so it stays where it is: {error}\n"
             "Check that the new file system has free space and does not squash root, and run the playbook again."
         ) from error
-    for move in moves:
-        move.copy()  # again: Slurm's suspend program or a rolling maintenance may have written a file since
-        delete(move.files.paths())
-    if not _is_same(old.root, new.root):
-        (old.root / MARKER).unlink(missing_ok=True)
 
 
 def _is_same(one: Path, other: Path) -> bool:

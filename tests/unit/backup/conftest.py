@@ -83,7 +83,7 @@ def new_ctl(monkeypatch, tmp_path):
     monkeypatch.setattr(mariadb, "dump", controller.dump)
     monkeypatch.setattr(mariadb, "load", controller.load)
     monkeypatch.setattr(mariadb, "query", lambda _: [])
-    monkeypatch.setattr(restore, "_is_enabled", lambda _: True)
+    monkeypatch.setattr(restore, "is_enabled", lambda _: True)
     for module in (restore, old_queue, nodes):
         monkeypatch.setattr(module, "run_slurm", controller.run)
     return controller

@@ -6,7 +6,6 @@ from dataclasses import replace
 import pytest
 
 from gpufleet.backup import backups, source
-from gpufleet.common.process import Output
 from gpufleet.errors import UserError
 from gpufleet.slurm.accounting import dbd_conf, mariadb
 from gpufleet.slurm.conf.model import parse
@@ -19,7 +18,7 @@ def slurmdbd(monkeypatch):
     def given(text, runs_here=True):
         monkeypatch.setattr(dbd_conf, "read", lambda: dbd_conf.DbdConf(f"StorageLoc=db\n{text}"))
         monkeypatch.setattr(source, "is_active", lambda _: runs_here)
-        monkeypatch.setattr(source, "attempt", lambda *_: Output(1, "disabled", ""))
+        monkeypatch.setattr(source, "is_enabled", lambda _: False)
 
     return given
 

@@ -11,7 +11,7 @@ import pytest
 
 from gpufleet.backup import scheduled, source
 from gpufleet.bench.campaign.store import CampaignStore
-from gpufleet.common import mounts, state_root
+from gpufleet.common import changes, mounts, state_root
 from gpufleet.common.state_root import Folders
 from gpufleet.controller import move_state
 from gpufleet.errors import UserError
@@ -92,7 +92,8 @@ def host(monkeypatch):
         monkeypatch.setattr(move_state, "_FSTAB", host.top / "etc/fstab")
         monkeypatch.setattr(move_state, "_UNUSABLE", ("/usr",))
         monkeypatch.setattr(move_state, "is_active", lambda _: True)
-        monkeypatch.setattr(move_state, "output_of", output_of)
+        for module in (move_state, changes):
+            monkeypatch.setattr(module, "output_of", output_of)
         yield host
     os.umask(umask)
 

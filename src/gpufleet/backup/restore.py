@@ -13,7 +13,7 @@ from gpufleet.backup.backups import BENCHMARKS, DATABASE, HEALTH, STATE, Backup
 from gpufleet.backup.settings import BackupSettings
 from gpufleet.backup.source import BackupSource
 from gpufleet.bench.campaign.store import CampaignStore
-from gpufleet.common.systemd import is_enabled
+from gpufleet.common.systemd import is_active, is_enabled
 from gpufleet.errors import UserError
 from gpufleet.slurm.accounting import mariadb, old_queue
 from gpufleet.slurm.accounting.unfinished_restore import UnfinishedRestore
@@ -184,7 +184,7 @@ def _slurm_daemons(target: BackupSource) -> list[str]:
 def _services_stopped(target: BackupSource, parts: list[str]) -> Iterator[None]:
     daemons = _slurm_daemons(target) if {DATABASE, STATE} & set(parts) else []
     # If the restored state lacks a drain, gpufleet-controller would think that an admin has resumed the node.
-    needs_health_stopped = {HEALTH, STATE} & set(parts) and is_enabled(_HEALTH_SERVICE)
+    needs_health_stopped = {HEALTH, STATE} & set(parts) and (is_enabled(_HEALTH_SERVICE) or is_active(_HEALTH_SERVICE))
     services = [*daemons, _HEALTH_SERVICE] if needs_health_stopped else daemons
     with ExitStack() as restarts:  # each is started even if the one before it fails
         for service in reversed(services):

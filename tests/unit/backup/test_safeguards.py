@@ -2,7 +2,7 @@ import tarfile
 
 import pytest
 
-from gpufleet.backup import backups, state_archive
+from gpufleet.backup import backups, restore, state_archive
 from gpufleet.common.state_root import FileSet
 from gpufleet.errors import UserError
 from gpufleet.slurm.accounting import old_queue
@@ -40,3 +40,11 @@ def test_an_old_state_is_refused_while_there_are_jobs(ctl):
     ctl.queue.write_text('{"7": 1}')
     with pytest.raises(UserError, match="would kill or forget the jobs"):
         old_queue.refuse_to_lose_jobs()
+
+
+def test_a_service_that_runs_without_being_enabled_is_stopped_for_a_restore(ctl, monkeypatch):
+    """Or its next save would overwrite the restored holds."""
+    monkeypatch.setattr(restore, "is_enabled", lambda _: False)
+    monkeypatch.setattr(restore, "is_active", lambda _: True)
+    ctl.restore(database=False, health=True)
+    assert "systemctl stop gpufleet-controller" in ctl.services

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any
@@ -60,18 +60,6 @@ class Finding:
     def to_json(self) -> dict[str, Any]:
         """It does not use `convert`, which every health check would then have to send to the hosts."""
         return {**vars(self), "status": self.status.value, "action": self.action.value, "evidence": list(self.evidence)}
-
-    @classmethod
-    def from_json(cls, entry: Mapping[str, Any]) -> Finding:
-        return cls(
-            check=entry["check"],
-            status=Status(entry["status"]),
-            summary=entry["summary"],
-            action=Action(entry["action"]),
-            evidence=tuple(entry["evidence"]),
-            soft=entry["soft"],
-            logged_at=entry["logged_at"],
-        )
 
 
 def worst(statuses: Iterable[Status]) -> Status:

@@ -27,7 +27,7 @@ _log = logging.getLogger(__name__)
 
 
 class _CheckRun(NamedTuple):
-    checkup: CheckResults
+    results: CheckResults
     ended_at: float
     cleared_at: float
 
@@ -71,13 +71,13 @@ class Agent:
         if not run:
             return True
         position = self._checker.log.position()  # first, so that a release never covers a fault that was not reported
-        checkup = run.checkup.with_log(self._checker.log.findings())
-        self._metrics.write(metrics.of_node(checkup, run.ended_at, self._settings.stale_after_s))
-        summaries = "; ".join(finding.summary for finding in checkup.findings) or "nothing found"
-        kinds = {(finding.check, finding.status) for finding in checkup.findings}
-        self._log_change("verdict", kinds, f"{checkup.status.value}: {summaries}")
+        results = run.results.with_log(self._checker.log.findings())
+        self._metrics.write(metrics.of_node(results, run.ended_at, self._settings.stale_after_s))
+        summaries = "; ".join(finding.summary for finding in results.findings) or "nothing found"
+        kinds = {(finding.check, finding.status) for finding in results.findings}
+        self._log_change("verdict", kinds, f"{results.status.value}: {summaries}")
         name = self._settings.node_name
-        return self._deliver(NodeReport(name, checkup.findings, run.ended_at, time.time(), position, run.cleared_at))
+        return self._deliver(NodeReport(name, results.findings, run.ended_at, time.time(), position, run.cleared_at))
 
     def _deliver(self, report: NodeReport) -> bool:
         try:
@@ -110,7 +110,7 @@ class Agent:
             self._sample_now.wait()
             self._sample_now.clear()
             with suppress(OSError, UserError):  # a lost sample is not worth a retry, and `report` logs an outage
-                if self._latest and (sample := self._sampler.sample(self._latest.checkup.gpus)):
+                if self._latest and (sample := self._sampler.sample(self._latest.results.gpus)):
                     self._client.ask("samples", node=self._settings.node_name, **sample)
 
     def _follow_log(self) -> NoReturn:

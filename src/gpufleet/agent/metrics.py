@@ -18,21 +18,21 @@ _MAX_LABEL_CHARACTERS = 200
 _REPEATS = re.compile(r" \(\d+ times\)$")  # each repeat would start a new series
 
 
-def of_node(checkup: CheckResults, checked_at: float, stale_after_s: float) -> Iterator[str]:
-    yield from gauge("health_status", f"The node's verdict: {STATUS_CODES}", [({}, checkup.status.exit_code)])
+def of_node(results: CheckResults, checked_at: float, stale_after_s: float) -> Iterator[str]:
+    yield from gauge("health_status", f"The node's verdict: {STATUS_CODES}", [({}, results.status.exit_code)])
     yield from gauge("health_checked_timestamp_seconds", "When the checks last ran", [({}, checked_at)])
     yield from gauge("health_stale_after_seconds", "The age at which the verdict is stale", [({}, stale_after_s)])
-    counts = Counter((finding.check, finding.status.value, finding.action.value) for finding in checkup.findings)
+    counts = Counter((finding.check, finding.status.value, finding.action.value) for finding in results.findings)
     yield from gauge(
         "health_findings",
         "What the checks found",
         [(dict(zip(("check", "status", "action"), kind)), count) for kind, count in counts.items()],
     )
-    yield from gauge("health_finding_info", "The worst findings of each check", _finding_infos(checkup.findings))
-    yield from _of_gpus(checkup.gpus)
-    yield from _of_ports(checkup.ports)
-    yield from _of_roce([port for port in checkup.ports if port.is_roce])
-    yield from _of_gpudirect(checkup.gpudirect)
+    yield from gauge("health_finding_info", "The worst findings of each check", _finding_infos(results.findings))
+    yield from _of_gpus(results.gpus)
+    yield from _of_ports(results.ports)
+    yield from _of_roce([port for port in results.ports if port.is_roce])
+    yield from _of_gpudirect(results.gpudirect)
 
 
 def _finding_infos(findings: Iterable[Finding]) -> Iterator[Sample]:

@@ -17,9 +17,9 @@ from gpufleet.findings import Status
 from gpufleet.jobs.facts import JobFacts
 from gpufleet.jobs.history import JobHistory
 from gpufleet.jobs.usage import Sample
-from gpufleet.protocol import munge
 from gpufleet.protocol.reports import NodeHealth
 from gpufleet.protocol.settings import ServiceSettings
+from gpufleet.protocol.wire import ROOT_UID
 from gpufleet.slurm import runs as slurm
 
 _CHECKS_TAKE_S = 30
@@ -81,7 +81,7 @@ def _own_runs(uid: int, job_id: str) -> list[slurm.JobRun]:
     runs = slurm.read_runs(job_id)
     if not runs:
         raise UserError(f"Slurm has no record of job {job_id}. See your jobs with: sacct --starttime=now-7days")
-    own = [run for run in runs if uid in (run.uid, munge.ROOT)]
+    own = [run for run in runs if uid in (run.uid, ROOT_UID)]
     if not own:
         raise UserError(f"job {job_id} belongs to another user. Ask them, or an admin, to run this.")
     named = [run for run in own if run.id == job_id] or own

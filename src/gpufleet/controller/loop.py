@@ -47,7 +47,7 @@ class Controller:
         self.problem = "Slurm has not answered yet."
         self.round_ended_at = 0.0
         self.lock = threading.Condition()
-        self._sleep: dict[str, PowerState] = {}
+        self._power: dict[str, PowerState] = {}
         self._needs_round = threading.Event()
         self._rounds_begun = self._rounds_ended = 0
         self._events_in_journal = self.state.event_count
@@ -76,7 +76,7 @@ class Controller:
                     if abs(time.time() - read_at) > _PLAN_LIFE_S:
                         read_at = self._read_cluster()
                         break
-            snapshot = NodeSnapshot(list(self.state.nodes.values()), dict(self._sleep))
+            snapshot = NodeSnapshot(list(self.state.nodes.values()), dict(self._power))
         except UserError as error:
             problem = str(error)
         with self.lock:
@@ -109,7 +109,7 @@ class Controller:
         return self.lock.wait_for(lambda: self._rounds_ended >= wanted, timeout_s)
 
     def status(self, names: Collection[str] | None = None) -> ClusterStatus:
-        return cluster_status(self.state, self._sleep, self.problem, time.time(), names)
+        return cluster_status(self.state, self._power, self.problem, time.time(), names)
 
     def save(self) -> None:
         events = [event for event in self.state.unlogged if event.number > self._events_in_journal]
@@ -139,9 +139,9 @@ class Controller:
     def _read_cluster(self) -> float:
         """Returns the time at which it was done."""
         nodes = slurm.read_nodes()
-        sleep = read_power_states(nodes.values())
+        power = read_power_states(nodes.values())
         with self.lock:
-            self._sleep = sleep
+            self._power = power
             observe_cluster(self.state, nodes, time.time())
         return time.time()
 

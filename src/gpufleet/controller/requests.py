@@ -14,8 +14,8 @@ from gpufleet.controller.nodes.records import Retest
 from gpufleet.controller.status import is_listed
 from gpufleet.errors import UserError
 from gpufleet.findings import Finding
-from gpufleet.protocol import munge
 from gpufleet.protocol.reports import NodeReport
+from gpufleet.protocol.wire import ROOT_UID
 
 _ROUND_TIMEOUT_S = 15  # a client waits three times as long
 _STATUS_TIMEOUT_S = 3
@@ -26,12 +26,12 @@ _NOT_RESERVED = "it is in no active reservation, so it would get users' jobs. Re
 
 
 def answer(controller: Controller, uid: int, request: Any, arguments: Any) -> dict[str, Any]:
-    if request not in ("status", "job") and uid != munge.ROOT:
+    if request not in ("status", "job") and uid != ROOT_UID:
         raise UserError(f"only root may ask for that, and this is uid {uid}. Use sudo.")
     try:
         # These three read files or ask Slurm, which must not happen under the lock.
         if request == "status":
-            return _status(controller, uid == munge.ROOT, **arguments)
+            return _status(controller, uid == ROOT_UID, **arguments)
         if request == "job":
             return controller.jobs.facts_for(uid, **arguments).to_json()
         if request == "samples":

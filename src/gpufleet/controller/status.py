@@ -22,7 +22,7 @@ class NodeStatus:
     record: NodeRecord  # a copy, so it can be read without the lock
     in_slurm: Node | None
     next_step: str
-    sleep: PowerState | None
+    power: PowerState | None
 
     @property
     def status(self) -> Status:
@@ -31,27 +31,22 @@ class NodeStatus:
     @property
     def is_asleep(self) -> bool:
         """It is off or waking, and its last report had no findings."""
-        return bool(self.sleep and self.sleep.is_silent_on_purpose and not self.findings)
-
-    @property
-    def drain(self) -> str | None:
-        if self.record.drain:
-            return "gpufleet"
-        return "other" if self.in_slurm and self.in_slurm.is_out_of_service else None
+        return bool(self.power and self.power.is_silent_on_purpose and not self.findings)
 
     def to_json(self, with_evidence: bool) -> dict[str, Any]:
         """Evidence quotes the kernel log, which names other people's processes, so it is only for root."""
         findings = self.findings if with_evidence else [replace(finding, evidence=()) for finding in self.findings]
+        foreign_drain = "other" if self.in_slurm and self.in_slurm.is_out_of_service else None
         return {
             "status": PowerPhase.ASLEEP.value if self.is_asleep else self.status.value,
             "phase": phase_of(self.record, self.in_slurm).value,
-            "power": self.sleep and self.sleep.phase.value,
+            "power": self.power and self.power.phase.value,
             "findings": [finding.to_json() for finding in findings],
             "reported_at": self.reported_at,
             "slurm_state": self.in_slurm and self.in_slurm.full_state,
             "has_jobs": self.in_slurm and has_jobs(self.in_slurm),
             "reason": (self.in_slurm and self.in_slurm.reason) or None,
-            "drain": self.drain,
+            "drain": "gpufleet" if self.record.drain else foreign_drain,
             "hold": self.record.hold or None,
             "waiting": self.record.waiting and self.record.waiting.value,
             "lent_to": self.record.retest and self.record.retest.campaign,
@@ -94,20 +89,20 @@ def is_listed(state: ControllerState, name: str) -> bool:
 
 
 def cluster_status(
-    state: ControllerState, sleep: Mapping[str, PowerState], problem: str, now: float, names: Collection[str] | None
+    state: ControllerState, power: Mapping[str, PowerState], problem: str, now: float, names: Collection[str] | None
 ) -> ClusterStatus:
     """Of the named nodes, or of all."""
     names = names or sorted((name for name in {*state.nodes, *state.health} if is_listed(state, name)), key=natural_key)
-    nodes = {name: _node_status(state, name, sleep.get(name), now) for name in names}
+    nodes = {name: _node_status(state, name, power.get(name), now) for name in names}
     return ClusterStatus(nodes, state.settings.drain, state.cap_reached, problem)
 
 
-def _node_status(state: ControllerState, name: str, sleep: PowerState | None, now: float) -> NodeStatus:
+def _node_status(state: ControllerState, name: str, power: PowerState | None, now: float) -> NodeStatus:
     record, health, node = state.record_of(name), state.health.get(name), state.nodes.get(name)
     findings = [*(health.report.findings if health else ()), *([record.benchmark] if record.benchmark else [])]
     advice = ""
     if not health or state.is_stale(health, now):
-        if not (sleep and sleep.is_silent_on_purpose):
+        if not (power and power.is_silent_on_purpose):
             silence = "its agent has stopped reporting" if health else "no report since gpufleet-controller started"
             findings.append(Finding("report", Status.UNKNOWN, silence))
             advice = "check the node and its gpufleet-agent service"
@@ -115,11 +110,11 @@ def _node_status(state: ControllerState, name: str, sleep: PowerState | None, no
         passes = f"{health.passes} of {state.settings.passes_to_resume} in a row"
         progress = f"held: {record.hold}" if record.hold else passes
         findings.insert(0, Finding("drain", Status.WARN, f"passes its checks again ({progress})"))
-    if sleep and sleep.finding:
-        findings.append(sleep.finding)
+    if power and power.finding:
+        findings.append(power.finding)
         advice = "gpufleet switch state, on the controller"
     how_to_resume = ""
-    if node and node.is_taken_out_by_slurm and not (sleep and sleep.phase is PowerPhase.WAKE_FAILED):
+    if node and node.is_taken_out_by_slurm and not (power and power.phase is PowerPhase.WAKE_FAILED):
         summary = "Slurm has taken it out of service" if node.is_out_of_service else "Slurm gives it no jobs"
         findings.append(Finding("slurm", Status.WARN, summary, evidence=(f"State={node.full_state}",)))
         how_to_resume = _how_to_resume(node)
@@ -133,7 +128,7 @@ def _node_status(state: ControllerState, name: str, sleep: PowerState | None, no
         next_step = ", then ".join(filter(None, ["drain it by hand", next_step]))
     next_step = ", then ".join(filter(None, [next_step, how_to_resume]))
     reported_at = health.received_at if health else None
-    return NodeStatus(findings, reported_at, replace(record), node, next_step or advice, sleep)
+    return NodeStatus(findings, reported_at, replace(record), node, next_step or advice, power)
 
 
 def _how_to_resume(node: Node) -> str:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from gpufleet.common.convert import from_json
 from gpufleet.common.hostlist import fold
 from gpufleet.common.table import aligned
 from gpufleet.common.units import local_time
@@ -46,17 +47,17 @@ def node_text(document: Mapping[str, Any]) -> str:
         "next": node["next"],
     }
     lines = [f"{name}: {node['status']}", *aligned([(f"  {key}", fact) for key, fact in facts.items() if fact])]
-    for finding in map(Finding.from_json, node["findings"]):
+    for finding in from_json(list[Finding], node["findings"]):
         lines += ["", f"{finding.status.value}: {headline(finding)}", *(f"    {line}" for line in finding.evidence)]
     history = [(local_time(it["at"]), it["event"], it["phase"] or "", it["detail"]) for it in document["history"]]
     return _printable([*lines, "", *(aligned(history) or ["The audit log has no event for it."]), *_remarks(document)])
 
 
 def _worst_finding(node: Mapping[str, Any]) -> str:
-    findings = node["findings"]
+    findings = from_json(list[Finding], node["findings"])
     if not findings:
         return ""
-    return headline(Finding.from_json(findings[0])) + (f" (and {len(findings) - 1} more)" if len(findings) > 1 else "")
+    return headline(findings[0]) + (f" (and {len(findings) - 1} more)" if len(findings) > 1 else "")
 
 
 def _phase_and_power(node: Mapping[str, Any]) -> str:

@@ -9,20 +9,56 @@ import fcntl
 import os
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from gpufleet.common.convert import from_json, to_json
 from gpufleet.common.state_root import Folders
+from gpufleet.common.stored import Format
 from gpufleet.controller.audit import append_events, read_events
 from gpufleet.controller.nodes.records import AuditEvent, NodeRecord
 from gpufleet.controller.nodes.state import ControllerState
-from gpufleet.controller.state_file import FORMAT, SavedState
 from gpufleet.errors import UserError
 from gpufleet.protocol.settings import ServiceSettings
 
 MEMORY_FOLDER = Path("/run/gpufleet-controller")
+
+
+@dataclass(frozen=True)
+class _SavedState:
+    """The content of state.json."""
+
+    nodes: dict[str, NodeRecord]
+    newest_events: list[AuditEvent]  # they explain the last change, and the audit log may still lack them
+    cap_reached: bool
+    knows_phases: bool
+
+
+def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 has `drain`, `lease` and `waiting` in place of `handling`, and no phases."""
+    # `knows_phases` is false, so the first round corrects each `logged_phase` without an event.
+    added = {"logged_phase": "in-service", "sleeping_drain": None, "benchmark_skipped_at": 0}
+    nodes = {name: {**added, **old, "handling": _handling(old)} for name, old in document["nodes"].items()}
+    return {
+        "nodes": nodes,
+        "newest_events": [{**event, "phase": None} for event in document["newest_events"]],
+        "cap_reached": any(record["waiting"] == "cap" for record in nodes.values()),
+        "knows_phases": False,
+    }
+
+
+def _handling(old: dict[str, Any]) -> dict[str, Any] | None:
+    if old["drain"] is None:
+        return old["waiting"] and {"kind": "waiting", "why": old["waiting"]}
+    drain = {"kind": "drain", **old["drain"]}
+    if lease := old["lease"]:
+        return {"kind": "retest", "drain": drain, "campaign": lease["borrower"], "until": lease["until"]}
+    return drain
+
+
+_FORMAT = Format("gpufleet controller state", 2, migrations={1: _from_version_1})
 
 
 class StateStore:
@@ -55,7 +91,7 @@ class StateStore:
         state = ControllerState(settings, started_at=now)
         newest = self._memory_file if self._memory_file.exists() else self._state_file
         if newest.exists():
-            saved = FORMAT.load(newest, partial(from_json, SavedState))
+            saved = _FORMAT.load(newest, partial(from_json, _SavedState))
             state.records.update(saved.nodes)
             state.unlogged = saved.newest_events
             state.cap_reached, state.knows_phases = saved.cap_reached, saved.knows_phases
@@ -94,7 +130,7 @@ class StateStore:
         Folders.load().require_mounted()  # or the state would be written into the empty mount point
         try:
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            FORMAT.save(self._state_file, content)
+            _FORMAT.save(self._state_file, content)
             _sync(self._folder)  # or a power cut could undo the rename
         except OSError as error:
             raise UserError(f"{self._folder}: cannot be written: {error.strerror}. Check its disk.") from error
@@ -103,13 +139,13 @@ class StateStore:
 
     def _save_in_memory(self, content: dict[str, Any]) -> None:
         with suppress(UserError):  # then only the checksum in a drain's reason shows that the drain is ours
-            FORMAT.save(self._memory_file, content)
+            _FORMAT.save(self._memory_file, content)
 
 
 def _content(state: ControllerState) -> dict[str, Any]:
     empty = NodeRecord()
     nodes = {name: record for name, record in sorted(state.records.items()) if record != empty}
-    return dict(to_json(SavedState(nodes, state.unlogged, state.cap_reached, state.knows_phases)))
+    return dict(to_json(_SavedState(nodes, state.unlogged, state.cap_reached, state.knows_phases)))
 
 
 def _sync(folder: Path) -> None:

@@ -52,11 +52,8 @@ class Machine:
 
 def plan(request: Mapping[str, Any]) -> dict[str, Any]:
     """Change nothing. Each of the `machines` has the `target` by which Ansible reaches it."""
-    inventory, nodes, parts = (
-        selection.Inventory(**request["inventory"]),
-        slurm.read_nodes(),
-        selection.installed_parts(),
-    )
+    inventory, nodes = selection.Inventory(**request["inventory"]), slurm.read_nodes()
+    parts = selection.installed_parts()
     names = selection.named(request["nodes"], "retire_nodes", inventory)
     machines = {**Machine.retired(), **{name: Machine.of(nodes[name]) for name in names if name in nodes}}
     selection.refuse_unknown_nodes(names, machines)
@@ -105,10 +102,10 @@ def take_out(request: Mapping[str, Any]) -> dict[str, Any]:
 
 def stop_daemons(request: Mapping[str, Any]) -> dict[str, Any]:
     """This runs on the node. It checks first that the address does not belong to another machine by now."""
-    member, changes = HostRoles.of_this_host(), Changes(request)
-    has_same_name = not member.nodes and member.short_name == request["host_name"].partition(".")[0]
-    if member.is_controller or not (has_same_name or member.nodes == (request["node"],)):
-        raise UserError(f"its address leads to {member.host_name}, which is another host or has other roles in Slurm")
+    host, changes = HostRoles.of_this_host(), Changes(request)
+    has_same_name = not host.nodes and host.short_name == request["host_name"].partition(".")[0]
+    if host.is_controller or not (has_same_name or host.nodes == (request["node"],)):
+        raise UserError(f"its address leads to {host.host_name}, which is another host or has other roles in Slurm")
     if runs_jobs():
         raise UserError("a job still has processes on it")
     for unit in request["units"]:

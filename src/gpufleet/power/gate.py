@@ -21,13 +21,13 @@ def wait_until_healthy(name: str, check: Callable[[], CheckResults]) -> None:
     """A node that fails waits until gpufleet-controller drains it or Slurm sets it down."""
     logged = ""
     while _may_get_jobs_unchecked(name):
-        checkup = check()
-        if checkup.status in (Status.OK, Status.WARN):
+        results = check()
+        if results.status in (Status.OK, Status.WARN):
             _log.info("%s passes its health check", name)
             return
-        if checkup.findings[0].summary != logged:
-            logged = checkup.findings[0].summary
-            _log.error("slurmd waits, because the health check says %s: %s", checkup.status.value, logged)
+        if results.findings[0].summary != logged:
+            logged = results.findings[0].summary
+            _log.error("slurmd waits, because the health check says %s: %s", results.status.value, logged)
         time.sleep(_PAUSE_S)
 
 

@@ -33,7 +33,7 @@ def wake(request: Mapping[str, Any]) -> dict[str, list[str]]:
     if not ((request["saving"] or SETTINGS_FILE.exists()) and is_active("slurmctld")):
         return {"asleep": [], "waking": []}
     nodes = {name: node for name, node in read_nodes().items() if name in request["nodes"]}
-    asleep = [name for name, sleep in read_power_states(nodes.values()).items() if sleep.is_silent_on_purpose]
+    asleep = [name for name, power in read_power_states(nodes.values()).items() if power.is_silent_on_purpose]
     waking = [name for name in asleep if not nodes[name].is_out_of_service]
     if not request["check"]:
         if request["renew"] or not waking:

@@ -11,7 +11,7 @@ from typing import Any
 
 from gpufleet.errors import UserError
 from gpufleet.findings import Finding
-from gpufleet.protocol import munge, wire
+from gpufleet.protocol import wire
 from gpufleet.protocol.settings import SETTINGS_FILE, ServiceSettings
 
 _CONNECT_TIMEOUT_S = 5
@@ -70,7 +70,7 @@ class Client:
     def ask(self, request: str, **arguments: Any) -> dict[str, Any]:
         nonce = secrets.token_hex(16)
         try:
-            message = wire.pack({"request": request, "arguments": arguments, "nonce": nonce}, munge.ROOT)
+            message = wire.pack({"request": request, "arguments": arguments, "nonce": nonce}, wire.ROOT_UID)
             with self._connect() as connection:
                 connection.sendall(message)
                 uid, reply = wire.unpack(wire.receive(connection, self._timeout_s, _MAX_ANSWER_BYTES))
@@ -83,7 +83,7 @@ class Client:
             raise self._unavailable(str(error)) from error
         self._has_failed = False
         # Any user on the controller could listen on the port while the service is stopped.
-        if uid != munge.ROOT or reply.get("nonce") != nonce:
+        if uid != wire.ROOT_UID or reply.get("nonce") != nonce:
             raise self._unavailable(
                 f"the answer is not root's answer to this request (uid {uid}). See which program listens there."
             )
@@ -93,7 +93,7 @@ class Client:
 
     def _connect(self) -> socket.socket:
         """Users may hold all of a host's connections. So after a failure, root uses a port that they cannot use."""
-        source = ("", secrets.choice(wire.ROOT_PORTS)) if self._has_failed and os.geteuid() == munge.ROOT else None
+        source = ("", secrets.choice(wire.ROOT_PORTS)) if self._has_failed and os.geteuid() == wire.ROOT_UID else None
         return socket.create_connection((self._host, self._port), _CONNECT_TIMEOUT_S, source)
 
     def _unavailable(self, cause: str) -> UnavailableError:

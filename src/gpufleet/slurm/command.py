@@ -31,3 +31,8 @@ def run_slurm(*argv: str, timeout_s: float = TIMEOUT_S, stdin: str = "", env: Ma
         cause = " ".join((output.stderr.strip() or output.stdout).split()) or f"exit code {output.exit_code}"
         raise SlurmError(f"{' '.join(argv[:3])} failed: {cause}")
     return output.stdout
+
+
+def number_in(text: str) -> int:
+    """0 for any word that Slurm prints in place of a number, such as None, Unknown or N/A."""
+    return int(text) if text.isdecimal() else 0

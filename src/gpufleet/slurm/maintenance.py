@@ -7,7 +7,6 @@ that somebody else has drained, because they may resume the node during the work
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -23,12 +22,16 @@ def reservation_of(node: str) -> str:
     return f"maintenance-{node}"
 
 
-@dataclass(frozen=True)
 class _NodeMaintenance:
-    """One node in one rolling maintenance."""
+    """One node in one rolling maintenance, whose `name` is maintenance_name."""
 
-    name: str  # maintenance_name
-    node: nodes.Node
+    def __init__(self, name: str, node: nodes.Node) -> None:
+        self.name, self.node = name, node
+        self.reason = f"rolling maintenance: {name}"
+        self.reservation = reservation_of(node.name)
+        has_stopped = node.reason.startswith(f"{self.reason}: stopped: ")
+        self.is_our_drain = node.is_drained and (has_stopped or node.is_out_for(self.reason))
+        self.is_drained_by_other = node.is_out_of_service and not self.is_our_drain
 
     @classmethod
     def of(cls, request: dict[str, Any]) -> _NodeMaintenance:
@@ -37,25 +40,8 @@ class _NodeMaintenance:
         return cls(request["name"], nodes.read_nodes(request["node"])[request["node"]])
 
     @property
-    def reason(self) -> str:
-        return f"rolling maintenance: {self.name}"
-
-    @property
-    def is_our_drain(self) -> bool:
-        has_stopped = self.node.reason.startswith(f"{self.reason}: stopped: ")
-        return self.node.is_drained and (has_stopped or self.node.is_out_for(self.reason))
-
-    @property
-    def is_drained_by_other(self) -> bool:
-        return self.node.is_out_of_service and not self.is_our_drain
-
-    @property
     def done_file(self) -> Path:
         return state_folder("maintenance") / self.name / f"{self.node.name}.json"
-
-    @property
-    def reservation(self) -> str:
-        return reservation_of(self.node.name)
 
 
 def take_out(request: dict[str, Any]) -> dict[str, Any]:

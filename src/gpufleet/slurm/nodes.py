@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from gpufleet.common.hostlist import expand, fold
-from gpufleet.slurm.command import run_slurm
+from gpufleet.slurm.command import number_in, run_slurm
 
 MAX_REASON_CHARACTERS = 250
 
@@ -110,14 +110,6 @@ class Node:
         """No job is on it. It may also be drained."""
         return self.state == "IDLE" and "COMPLETING" not in self.flags
 
-    def has_lost_drain_of(self, earlier: Node) -> bool:
-        """Slurm clears the drain if a node fails to wake, and the reason if a powered-down node registers."""
-        if not (earlier.is_drained and earlier.reason):
-            return False
-        if self.is_drained:
-            return not self.reason and (earlier.is_powered_down or earlier.is_waking)
-        return self.failed_to_wake and earlier.is_waking
-
     def is_out_for(self, reason: str) -> bool:
         """Only Slurm may have added to the reason. If a person has added even one word, the drain is theirs."""
         return (
@@ -152,14 +144,10 @@ def _parse_node(record: str) -> Node:
         reason=_STAMP.sub("", reason[1]) + reason[2].replace("\n" + " " * 10, "\n") if reason else "",
         partitions=tuple(filter(None, fields.get("Partitions", "").split(","))),
         gres=fields.get("Gres", "").replace("(null)", ""),
-        cpus=_number(fields.get("CPUTot", "")),
-        booted_at=_number(fields.get("BootTime", "")),
+        cpus=number_in(fields.get("CPUTot", "")),
+        booted_at=number_in(fields.get("BootTime", "")),
         host_name=fields.get("NodeHostName", ""),
     )
-
-
-def _number(text: str) -> int:
-    return int(text) if text.isdecimal() else 0
 
 
 def jobs_on(names: Iterable[str]) -> list[str]:

@@ -72,7 +72,7 @@ class PowerState:
         return Finding("power", Status.WARN, self.problem) if self.problem else None
 
 
-def sleep_of(node: Node, note: PowerNote | None) -> PowerState | None:
+def _state_of(node: Node, note: PowerNote | None) -> PowerState | None:
     """None for a node that is awake."""
     problem = note.problem if note else ""
     if node.failed_to_wake or (note and note.given_up and node.state == "DOWN" and node.reason in _LATE_START_REASONS):
@@ -94,5 +94,5 @@ def read_power_states(nodes: Iterable[Node]) -> dict[str, PowerState]:
         folder = notes_folder() if candidates else None
     except UserError as error:  # draining must go on, so report it for each node
         problem = f"in an unknown power state: {error}"
-        return {node.name: PowerState(sleep.phase, problem) for node in candidates if (sleep := sleep_of(node, None))}
-    return {node.name: sleep for node in candidates if (sleep := sleep_of(node, PowerNote.load(node.name, folder)))}
+        return {node.name: PowerState(state.phase, problem) for node in candidates if (state := _state_of(node, None))}
+    return {node.name: state for node in candidates if (state := _state_of(node, PowerNote.load(node.name, folder)))}

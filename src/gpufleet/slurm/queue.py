@@ -7,7 +7,7 @@ import secrets
 from dataclasses import dataclass
 
 from gpufleet.common.hostlist import expand
-from gpufleet.slurm.command import run_slurm
+from gpufleet.slurm.command import number_in, run_slurm
 
 # The name goes last: it is the user's own text, and may contain anything.
 _FIELDS = ("%A", "%T", "%u", "%a", "%P", "%r", "%V", "%S", "%N", "%j")
@@ -46,11 +46,9 @@ def parse_queue(text: str, mark: str) -> list[QueuedJob]:
 
 def _job(number: str, state: str, user: str, account: str, partition: str, reason: str, *rest: str) -> QueuedJob:
     submitted, started, nodes, name = rest
-    times = [int(time) if time.isdecimal() else 0 for time in (submitted, started)]
-    account = account.replace("(null)", "")
-    return QueuedJob(
-        int(number), state, user, account, partition, reason, times[0], times[1], nodes, name.removesuffix("\n")
-    )
+    account, name = account.replace("(null)", ""), name.removesuffix("\n")
+    times = number_in(submitted), number_in(started)
+    return QueuedJob(int(number), state, user, account, partition, reason, *times, nodes, name)
 
 
 def read_gpu_slots(job: QueuedJob) -> list[GpuSlot]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from gpufleet.slurm.command import run_slurm
+from gpufleet.slurm.command import number_in, run_slurm
 
 
 def setting(name: str) -> str:
@@ -14,5 +14,4 @@ def setting(name: str) -> str:
 
 def seconds(name: str) -> int:
     """0 for a time that is not set, or infinite."""
-    number = setting(name).partition(" ")[0]
-    return int(number) if number.isdecimal() else 0
+    return number_in(setting(name).partition(" ")[0])

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from gpufleet.common.hostlist import expand
 from gpufleet.errors import UserError
-from gpufleet.slurm.command import SlurmError, run_slurm
+from gpufleet.slurm.command import SlurmError, number_in, run_slurm
 from gpufleet.slurm.nodes import Node
 
 JOB_ID = re.compile(r"[1-9][0-9]{0,8}(?:[_+][0-9]{1,9})?")
@@ -214,27 +214,23 @@ def _rows(text: str, mark: str, names: Sequence[str]) -> Iterator[dict[str, str]
 def _run(row: Mapping[str, str]) -> JobRun:
     resources = dict(entry.partition("=")[::2] for entry in row["AllocTRES"].split(","))
     memory = re.fullmatch(r"([0-9.]+)([KMGTP]?)", resources.get("mem", ""))
-    typed_gpus = sum(_number(count) for name, count in resources.items() if name.startswith("gres/gpu:"))
+    typed_gpus = sum(number_in(count) for name, count in resources.items() if name.startswith("gres/gpu:"))
     has_started = row["State"] != "PENDING" and row["NodeList"] not in ("", "None assigned")
     return JobRun(
         id=row["JobID"],
-        number=_number(row["JobIDRaw"]),
+        number=number_in(row["JobIDRaw"]),
         uid=int(row["UID"]) if row["UID"].isdecimal() else -1,
         name=row["JobName"],
         state=row["State"].partition(" ")[0],  # CANCELLED by 2001
         exit_code=row.get("ExitCode", ""),
-        submitted_at=_number(row.get("Submit", "")),
-        started_at=_number(row["Start"]) if has_started else 0,
-        ended_at=_number(row["End"]),
+        submitted_at=number_in(row.get("Submit", "")),
+        started_at=number_in(row["Start"]) if has_started else 0,
+        ended_at=number_in(row["End"]),
         time_limit=row["Timelimit"],
         nodes=row["NodeList"] if has_started else "",
-        cpus=_number(resources.get("cpu", "")),
-        gpus=_number(resources.get("gres/gpu", "")) or typed_gpus,
+        cpus=number_in(resources.get("cpu", "")),
+        gpus=number_in(resources.get("gres/gpu", "")) or typed_gpus,
         memory_mb=round(float(memory[1]) * _MEGABYTES[memory[2]]) if memory else 0,
         folder=row["WorkDir"],
         command=row.get("SubmitLine", ""),
     )
-
-
-def _number(text: str) -> int:
-    return int(text) if text.isdecimal() else 0

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpufleet.controller.nodes.cap import Cap
+from gpufleet.controller.nodes.policy import Cap
 from gpufleet.controller.store import StateStore
 from gpufleet.protocol.settings import ServiceSettings
 from gpufleet.slurm.nodes import Node

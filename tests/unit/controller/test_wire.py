@@ -10,7 +10,7 @@ import pytest
 from gpufleet.common.process import Output
 from gpufleet.controller.server import Server
 from gpufleet.errors import UserError
-from gpufleet.protocol import munge, wire
+from gpufleet.protocol import wire
 from gpufleet.protocol.client import Client, RefusedError, UnavailableError
 
 
@@ -27,7 +27,7 @@ def uids(monkeypatch):
         _, uid, payload = stdin.split("/", 2)
         return Output(0, f"UID:  someone ({uid})\n\n{payload}", "")
 
-    monkeypatch.setattr(munge.process, "run", run)
+    monkeypatch.setattr(wire.process, "run", run)
     return uids
 
 

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from gpufleet.common.hostlist import fold, natural_key
-from gpufleet.controller.nodes.cap import Cap
 from gpufleet.controller.nodes.reasons import reason_for, without_checksum
 from gpufleet.controller.nodes.records import Change, Drain, Step, Waiting, WaitReason
 from gpufleet.controller.nodes.state import REPAIR_HOLD, ControllerState
 from gpufleet.findings import Finding
+from gpufleet.protocol.settings import ServiceSettings
 from gpufleet.slurm.nodes import Node, as_reason
 
 _PUTTING_BACK = (Change.END_RETEST, Change.RESTORE)  # not new drains, so also done while gpufleet only observes
@@ -19,6 +21,31 @@ _PUTTING_BACK = (Change.END_RETEST, Change.RESTORE)  # not new drains, so also d
 class Plan:
     steps: list[Step]  # the most urgent first
     waiting: dict[str, WaitReason]
+
+
+class Cap:
+    """Limits our drains in each partition, so that a bug or a fault that all nodes share cannot drain the cluster."""
+
+    def __init__(self, settings: ServiceSettings, nodes: Collection[Node], ours: Collection[str]) -> None:
+        self._settings = settings
+        self._size = Counter(partition for node in nodes if node.state != "FUTURE" for partition in node.partitions)
+        self._ours = Counter(partition for node in nodes if node.name in ours for partition in node.partitions)
+        self._usable = Counter(
+            partition for node in nodes if node.is_usable and node.name not in ours for partition in node.partitions
+        )
+
+    def take(self, node: Node) -> bool:
+        """Count one more drain, if each of the node's partitions has room for it."""
+        loss = int(node.is_usable)
+        for partition in node.partitions:
+            if self._ours[partition] >= self._settings.cap_for(self._size[partition]):
+                return False
+            if self._usable[partition] - loss < 1:
+                return False
+        for partition in node.partitions:
+            self._ours[partition] += 1
+            self._usable[partition] -= loss
+        return True
 
 
 def plan(state: ControllerState, now: float) -> Plan:

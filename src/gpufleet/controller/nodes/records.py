@@ -78,8 +78,10 @@ class SleepingDrain:
         return cls(node.reason, node.is_waking) if is_at_risk else None
 
     def is_lost_on(self, node: Node) -> bool:
-        flags = frozenset({"DRAIN", "POWERING_UP" if self.is_waking else "POWERED_DOWN"})
-        return node.has_lost_drain_of(Node(node.name, flags=flags, reason=self.reason))
+        """Slurm clears the drain if a node fails to wake, and the reason if a powered-down node registers."""
+        if node.is_drained:
+            return not node.reason
+        return self.is_waking and node.failed_to_wake
 
 
 @dataclass

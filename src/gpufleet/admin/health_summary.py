@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from gpufleet.common import convert
 from gpufleet.common.hostlist import fold, natural_key
 from gpufleet.common.table import aligned
 from gpufleet.common.words import counted
@@ -47,7 +48,7 @@ class HostHealth:
         """Ansible may have failed before the check ran, and then there is only its message."""
         if "findings" not in result:
             return cls((unknown("playbook", f"Not checked: {result.get('msg', 'no result')}"),))
-        findings = tuple(map(Finding.from_json, result["findings"]))
+        findings = convert.from_json(tuple[Finding, ...], result["findings"])
         return cls(
             findings, result.get("profile", ""), result.get("driver_version", ""), result.get("roce_settings", {})
         )

@@ -104,7 +104,7 @@ class JobHistory:
             return NodeFacts(
                 usage=reduce(Usage.plus, (each.usage for each in sums), Usage()),
                 faults=[
-                    Fault(Finding.from_json(json.loads(content)), since)
+                    Fault(from_json(Finding, json.loads(content)), since)
                     for _, since, until, content in spans
                     if content and until >= start
                 ],

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpufleet.agent import metrics
-from gpufleet.controller import slurm_exporter, slurm_metrics
+from gpufleet.controller import slurm_exporter
 from gpufleet.findings import Finding, Status
 from gpufleet.health.checker import CheckResults
 from gpufleet.health.devices import Gpu
@@ -40,7 +40,7 @@ def test_any_name_comes_back_from_the_queue_and_breaks_no_scrape(name):
     job = QueuedJob(7, "RUNNING", "ada", "", "gpu", "None", 5, 0, "a1", name)
     assert parse_queue(f"{line}\n{line}\n", "<mark>") == [job, job]
     holders = {("a1", 0): job}
-    found = samples([*slurm_metrics.of_gpus(holders), *slurm_metrics.of_nodes([Node("a1", reason=name)], holders)])
+    found = samples([*slurm_exporter.of_gpus(holders), *slurm_exporter.of_nodes([Node("a1", reason=name)], holders)])
     assert found['gpufleet_slurm_gpu_job_id{slurm_node="a1",minor="0",user="ada"}'] == 7
 
 
@@ -67,7 +67,7 @@ def test_a_job_holds_the_gpus_that_slurm_lists_and_none_that_its_name_claims():
     ],
 )
 def test_only_a_node_that_is_out_on_purpose_is_in_maintenance(flags, reason, expected):
-    found = samples(slurm_metrics.of_nodes([Node("a1", flags=frozenset(flags), reason=reason)], {}))
+    found = samples(slurm_exporter.of_nodes([Node("a1", flags=frozenset(flags), reason=reason)], {}))
     assert found['gpufleet_slurm_node_maintenance{slurm_node="a1"}'] == expected
 
 
@@ -90,7 +90,7 @@ def test_names_are_written_into_the_private_folder_alone_and_only_if_it_is_there
 
 @pytest.mark.parametrize(("reason", "expected"), [("Kill task failed", 1), ("new disks", 0)])
 def test_a_node_that_slurm_took_out_is_told_from_a_persons_drain(reason, expected):
-    found = samples(slurm_metrics.of_nodes([Node("a1", flags=frozenset({"DRAIN"}), reason=reason)], {}))
+    found = samples(slurm_exporter.of_nodes([Node("a1", flags=frozenset({"DRAIN"}), reason=reason)], {}))
     assert found['gpufleet_slurm_node_taken_out{slurm_node="a1"}'] == expected
 
 
@@ -98,7 +98,7 @@ def test_a_long_queue_makes_few_series():
     jobs = [
         QueuedJob(n, "PENDING", f"u{n}", "", "gpu,cpu", f"ReqNodeNotAvail, Nodes:a{n}", 100 + n) for n in range(2000)
     ]
-    found = samples([*slurm_metrics.of_queue(jobs, ["gpu", "cpu"], now=5000), *slurm_metrics.of_users(jobs)])
+    found = samples([*slurm_exporter.of_queue(jobs, ["gpu", "cpu"], now=5000), *slurm_exporter.of_users(jobs)])
     assert len(found) < 110
     assert found['gpufleet_slurm_jobs{partition="gpu",state="pending"}'] == 2000
     assert found['gpufleet_slurm_longest_wait_seconds{partition="gpu"}'] == 4900

@@ -107,6 +107,11 @@ def test_a_log_that_was_truncated_while_open_is_read_after_its_zeros(saved, zero
     assert lines_of(saved("\0" * zeros + TEXT)) == TEXT.splitlines()
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-32"])
+def test_a_byte_order_mark_after_zeros_is_only_stray_bytes(saved, encoding):
+    assert lines_of(saved(b"\0" * 4 + "".encode(encoding) + b"\nXid 79\n"))[-1] == "Xid 79"
+
+
 def test_settings_that_a_crash_left_as_zeros_do_not_read_as_empty(saved):
     assert inputs.read_text(saved("\0" * 5)) == "\0" * 5 + "\n"
 

@@ -108,9 +108,8 @@ def _open_text(path: str | Path) -> Iterator[io.TextIOWrapper]:
             for magic, cause in _NOT_TEXT.items():
                 if head.startswith(magic):
                     raise UserError(f"{path}: is {cause}.")
-            if head.startswith(b"\0\0\0\0"):  # a log that was truncated while open would be read as UTF-32
-                head = head.lstrip(b"\0")
-            yield io.TextIOWrapper(stream, json.detect_encoding(head), errors="replace")
+            is_truncated_log = head.startswith(b"\0\0\0\0")  # its zeros would look like UTF-32
+            yield io.TextIOWrapper(stream, "utf-8" if is_truncated_log else json.detect_encoding(head), "replace")
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise UserError(f"{path}: the gzip data is cut off or damaged ({error}). Copy the file again.") from error
     except OSError as error:

@@ -13,7 +13,7 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from gpufleet.admin.importing import result
+from gpufleet.admin.importing.result import ImportResult
 from gpufleet.admin.importing.write import files, report
 from gpufleet.findings import Status
 
@@ -28,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    imported = result.of(arguments.files)
+    imported = ImportResult(arguments.files)
     written = files.write(arguments.into, imported.files)
     print(report.text(imported, arguments.into, written))
     return (Status.WARN if imported.changes else Status.OK).exit_code

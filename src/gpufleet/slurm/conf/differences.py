@@ -34,12 +34,9 @@ class Difference:
         return "(hidden)" if keys.is_secret(self.key, value) else value.replace("\n", "; ")
 
 
-def differences(old: Files, new: Files, release: Sequence[int] = ()) -> list[Difference]:
+def differences(old_files: Files, new_files: Files, release: Sequence[int] = ()) -> list[Difference]:
     """The files have each Include replaced by its lines. `release` decides some of Slurm's defaults."""
-    return between(meaning_of(old, release), meaning_of(new, release), release)
-
-
-def between(old: Meaning, new: Meaning, release: Sequence[int] = ()) -> list[Difference]:
+    old, new = meaning_of(old_files, release), meaning_of(new_files, release)
     alike = defaultdict(list)
     for scope in old.keys() | new.keys():
         for change in _changes(scope, old, new):

@@ -18,6 +18,7 @@ _WITH_OWN_NAME = re.compile(r"^(.+)\(\1\)$")
 OLDER_CONTROLLER_KEYS = ("controlmachine", "controladdr", "backupcontroller", "backupaddr")
 # Slurm ignores the first key where the second is there too.
 _IGNORED_WITH = {
+    **dict.fromkeys(OLDER_CONTROLLER_KEYS, "slurmctldhost"),
     "defmempercpu": "defmempernode",
     "maxmempercpu": "maxmempernode",
     "priorityjobfactor": "priority",

@@ -3,104 +3,94 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 
-from gpufleet.admin.importing.convert import (
-    addresses,
-    devices,
-    groups,
-    health,
-    profiles,
-    settings,
-    switches,
-    without_slurm_conf,
-)
-from gpufleet.admin.importing.convert.devices import Devices
-from gpufleet.admin.importing.convert.health import Health
+from gpufleet.admin.importing.convert import addresses, devices, groups, health, profiles, settings, switches
 from gpufleet.admin.importing.inventory import Commented, Inventory, Variables
 from gpufleet.admin.importing.messages import Message
-from gpufleet.admin.importing.read.file_kinds import CGROUP, GRES, SLURM, TOPOLOGY
 from gpufleet.admin.importing.read.original import Original
+from gpufleet.admin.importing.read.sources import CGROUP, GRES, SLURM, TOPOLOGY
+from gpufleet.admin.slurm.node import is_name
+from gpufleet.common.hostlist import expand
 from gpufleet.hardware import Hardware, known_profiles
 from gpufleet.slurm.conf.model import Conf
 from gpufleet.slurm.conf.resources import gpus_in
 from gpufleet.slurm.conf.values import normal
 
-_NOT_GIVEN = "this file was not given"
+# If no file names a node, this placeholder represents the nodes that the admin will add.
+_UNNAMED = ""
 
 
-@dataclass(frozen=True)
 class Conversion:
-    inventory: Inventory
-    devices: Devices
-    health: Health
-    kept: dict[str, Message]  # the files that each host keeps as it has them, and why
+    def __init__(self, original: Original) -> None:
+        self._original = original
+        self._conf = conf = original.conf if original.has(SLURM) else _conf_from_other_files(original)
+        self.inventory = Inventory(hosts=addresses.of_nodes(conf.nodes))
+        self.devices = devices.Devices(original, conf)
+        self.health = health.Health(original, conf)
+        self.kept = dict(self._kept_files())  # the files that each host keeps as it has them, and why
+        if original.has(SLURM):
+            addresses.add_controllers(self.inventory, conf)
+        if original.has(TOPOLOGY) and TOPOLOGY not in self.kept:
+            try:
+                for name, path in switches.paths(original.lines(TOPOLOGY), conf.nodes).items():
+                    self.inventory.hosts[name]["slurm_switch"] = path
+            except switches.NoTreeError as error:
+                self.kept[TOPOLOGY] = error.message
+        self._add_nodes()
+        self._add_cluster_variables()
 
+    def _kept_files(self) -> Iterator[tuple[str, Message]]:
+        original, stated = self._original, self._original.conf.settings
+        topology = normal("topologyplugin", stated.get("topologyplugin", ""))
+        has_gres = "grestypes" in stated or any("gres" in node for node in original.conf.nodes.values())
+        for kind, is_in_use in {CGROUP: original.has(SLURM), GRES: has_gres, TOPOLOGY: topology}.items():
+            if is_in_use and not original.has(kind):
+                yield kind, Message(kind, "this file was not given")
+        if original.has(GRES) and (message := devices.why_kept(original, self.devices)):
+            yield GRES, message
+        if original.has(TOPOLOGY) and original.has(SLURM) and topology != "topology/tree":
+            yield TOPOLOGY, Message(original.lines(TOPOLOGY)[0], "slurm_switch is for TopologyPlugin=topology/tree")
 
-def convert(original: Original) -> Conversion:
-    conf = original.conf if original.has(SLURM) else without_slurm_conf.conf(original)
-    inventory, listed = Inventory(hosts=addresses.of_nodes(conf.nodes)), devices.read(original, conf)
-    kept = dict(_kept_files(original, listed))
-    conversion = Conversion(inventory, listed, health.expected_of(original, conf), kept)
-    if original.has(SLURM):
-        addresses.add_controllers(inventory, conf)
-    if original.has(TOPOLOGY) and TOPOLOGY not in kept:
-        try:
-            for name, path in switches.paths(original.lines(TOPOLOGY), conf.nodes).items():
-                inventory.hosts[name]["slurm_switch"] = path
-        except switches.NoTreeError as error:
-            kept[TOPOLOGY] = error.message
-    _add_nodes(original, conf, conversion)
-    inventory.slurm.update(_of_slurm_conf(original, inventory) if original.has(SLURM) else {})
-    inventory.slurm.update(_of_other_files(original, conversion))
-    return conversion
+    def _add_nodes(self) -> None:
+        inventory, nodes, hardware = self.inventory, self._conf.nodes, {}
+        for name, node in nodes.items():
+            is_nvidia = devices.are_whole_nvidia_gpus(self.devices, name, node.get("gres", ""))
+            hardware[name] = profiles.hardware_of(node, is_nvidia, health.profile_values(self.health.by_node[name]))
+        variables = {}
+        shipped = list(known_profiles({}))  # a profile with the same name would inherit their ports and NVLinks
+        for of_kind, names in profiles.kinds(hardware):
+            has_gpus = all(gpus_in(nodes[name].get("gres", "")) for name in names)
+            kind = inventory.add_group(profiles.name_for(of_kind, has_gpus), names, "compute", taken=shipped)
+            inventory.profiles[kind] = profiles.as_profile(of_kind)
+            inventory.group_vars[kind] = {"gpufleet_profile": kind}
+            variables.update({name: self._node_variables(name, of_kind) for name in names})
+        groups.assign_variables(inventory, variables)
+        if _UNNAMED in inventory.hosts:
+            inventory.hosts.clear()
+            inventory.groups[kind].clear()
 
+    def _node_variables(self, name: str, hardware: Hardware) -> Variables:
+        original, node, expected = self._original, self._conf.nodes[name], self.health.by_node[name]
+        found: Variables = {}
+        if original.has(SLURM) and (own := profiles.node_settings(original, node, hardware)):
+            found["slurm_node_settings"] = own
+        if original.has(GRES) and GRES not in self.kept:
+            found.update(devices.variables(original, self.devices.entries[name], node.get("gres", "")))
+        if unverified := _unverified_checks(original.conf.settings, health.profile_values(expected)):
+            comment = "Slurm does not check these values on the nodes. Correct the profile first."
+            found["health_skip"] = Commented(unverified, comment)
+        return {**found, **health.variables(expected)}
 
-def _kept_files(original: Original, listed: Devices) -> Iterator[tuple[str, Message]]:
-    stated = original.conf.settings
-    topology = normal("topologyplugin", stated.get("topologyplugin", ""))
-    is_in_use = {CGROUP: original.has(SLURM), GRES: "grestypes" in stated, TOPOLOGY: bool(topology)}
-    is_in_use[GRES] |= any("gres" in node for node in original.conf.nodes.values())
-    yield from ((kind, Message(kind, _NOT_GIVEN)) for kind in is_in_use if is_in_use[kind] and not original.has(kind))
-    if original.has(GRES) and (message := devices.why_kept(original, listed)):
-        yield GRES, message
-    if original.has(TOPOLOGY) and original.has(SLURM) and topology != "topology/tree":
-        yield TOPOLOGY, Message(original.lines(TOPOLOGY)[0], "slurm_switch is for TopologyPlugin=topology/tree")
-
-
-def _add_nodes(original: Original, conf: Conf, conversion: Conversion) -> None:
-    inventory, hardware = conversion.inventory, {}
-    for name, node in conf.nodes.items():
-        is_nvidia = devices.are_whole_nvidia_gpus(conversion.devices, name, node.get("gres", ""))
-        hardware[name] = profiles.hardware_of(node, is_nvidia, health.profile_values(conversion.health.by_node[name]))
-    variables = {}
-    shipped = list(known_profiles({}))  # a profile with the same name would inherit their ports and NVLinks
-    for of_kind, names in profiles.kinds(hardware):
-        has_gpus = all(gpus_in(conf.nodes[name].get("gres", "")) for name in names)
-        kind = inventory.add_group(profiles.name_for(of_kind, has_gpus), names, "compute", taken=shipped)
-        inventory.profiles[kind] = profiles.as_profile(of_kind)
-        inventory.group_vars[kind] = {"gpufleet_profile": kind}
-        variables.update({name: _of_node(original, name, conf.nodes[name], of_kind, conversion) for name in names})
-    groups.assign_variables(inventory, variables)
-    if without_slurm_conf.UNNAMED in inventory.hosts:
-        inventory.hosts.clear()
-        inventory.groups[kind].clear()
-
-
-def _of_node(
-    original: Original, name: str, node: dict[str, str], hardware: Hardware, conversion: Conversion
-) -> Variables:
-    expected = conversion.health.by_node[name]
-    found: Variables = {}
-    if original.has(SLURM) and (own := profiles.node_settings(original, node, hardware)):
-        found["slurm_node_settings"] = own
-    if original.has(GRES) and GRES not in conversion.kept:
-        found.update(devices.variables(original, conversion.devices.entries[name], node.get("gres", "")))
-    if unverified := _unverified_checks(original.conf.settings, health.profile_values(expected)):
-        found["health_skip"] = Commented(
-            unverified, "Slurm does not check these values on the nodes. Correct the profile first."
-        )
-    return {**found, **health.variables(expected)}
+    def _add_cluster_variables(self) -> None:
+        original, found = self._original, self.inventory.slurm
+        if original.has(SLURM):
+            found.update(settings.of_slurm_conf(original, self.inventory))
+        if original.has(CGROUP):
+            found["slurm_cgroup_settings"] = settings.of_cgroup_conf(original)
+        if self.devices.detection and GRES not in self.kept:
+            found["slurm_gpu_autodetect"] = self.devices.detection
+        if self.kept:
+            found["slurm_keep_files"] = Commented(sorted(self.kept), "Each host keeps its own.")
 
 
 def _unverified_checks(stated: Mapping[str, str], profile_values: Mapping[str, int]) -> list[str]:
@@ -111,25 +101,19 @@ def _unverified_checks(stated: Mapping[str, str], profile_values: Mapping[str, i
     return [check for check, is_unverified in unverified.items() if is_unverified]
 
 
-def _of_slurm_conf(original: Original, inventory: Inventory) -> Variables:
-    name = original.conf.settings.get("clustername", "").lower()
-    return {
-        **({"slurm_cluster_name": name} if name else {}),
-        "slurm_accounting": Commented(False, "gpufleet runs no slurmdbd, and does not change yours."),
-        "slurm_pam_adopt": Commented(False, "gpufleet leaves sshd's PAM file as it is."),
-        "slurm_pmix": Commented(False, "With true, the hosts get the library for `srun --mpi=pmix` if they lack it."),
-        "slurm_memory_headroom_percent": Commented(0, "RealMemory is the profile's memory_mb."),
-        "slurm_partitions": settings.partitions(original, inventory),
-        "slurm_settings": settings.of_slurm_conf(original, inventory.groups["slurm_controller"][0]),
-    }
-
-
-def _of_other_files(original: Original, conversion: Conversion) -> Variables:
-    found: Variables = {}
-    if original.has(CGROUP):
-        found["slurm_cgroup_settings"] = settings.of_cgroup_conf(original)
-    if conversion.devices.detection and GRES not in conversion.kept:
-        found["slurm_gpu_autodetect"] = conversion.devices.detection
-    if conversion.kept:
-        found["slurm_keep_files"] = Commented(sorted(conversion.kept), "Each host keeps its own.")
+def _conf_from_other_files(original: Original) -> Conf:
+    """Without a slurm.conf, the nodes are those that the other files name."""
+    pairs = [pair for kind in (GRES, TOPOLOGY) for line in original.lines(kind) for pair in line.pairs]
+    names = [name for key, value in pairs if key.lower() in ("nodename", "nodes") for name in expand(value)]
+    names += [name for check in original.checks for name in check.named_hosts()]
+    names = list(filter(is_name, names))
+    # If the files name nodes, we cannot know which of them a line without NodeName is for.
+    resources = "" if names else ",".join(value for key, value in pairs if key.lower() == "name")
+    found = Conf(nodes={name: {"gres": resources} for name in names or [_UNNAMED]})
+    for name, entries in devices.Devices(original, found).entries.items():
+        found.nodes[name]["gres"] = ",".join(_gres_of(entry) for entry in map(dict, entries) if "name" in entry)
     return found
+
+
+def _gres_of(entry: dict[str, str]) -> str:
+    return ":".join(filter(None, (entry["name"], entry.get("type"), str(devices.count_in(entry)))))

@@ -5,12 +5,11 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 
 from gpufleet.admin.importing.inventory import Variables, typed
 from gpufleet.admin.importing.messages import Message
-from gpufleet.admin.importing.read.file_kinds import GRES
 from gpufleet.admin.importing.read.original import Original
+from gpufleet.admin.importing.read.sources import GRES
 from gpufleet.admin.slurm.node import devices_of
 from gpufleet.common.hostlist import expand, fold
 from gpufleet.slurm.conf import gres
@@ -28,10 +27,16 @@ _NOT_A_WHOLE_NVIDIA_GPU = re.compile(
 )
 
 
-@dataclass(frozen=True)
 class Devices:
-    detection: str  # for all nodes; empty for none
-    entries: Mapping[str, tuple[Entry, ...]]  # by node
+    def __init__(self, original: Original, conf: Conf) -> None:
+        self.detection = ""  # for all nodes; empty for none
+        rest = []
+        for line in original.lines(GRES):
+            if line.pairs[0][0].lower() == "autodetect":
+                self.detection = line.pairs[0][1].lower().removesuffix("off")
+            else:
+                rest.append(line)
+        self.entries = gres.entries_by_node(rest, conf)
 
     def detection_on(self, node: str) -> str:
         own = gres.meaning_of(self.entries[node])["autodetect"].lower()
@@ -39,16 +44,6 @@ class Devices:
 
     def gpu_entries(self, node: str) -> list[dict[str, str]]:
         return [entry for entry in map(dict, self.entries[node]) if entry.get("name", "").lower() == "gpu"]
-
-
-def read(original: Original, conf: Conf) -> Devices:
-    detection, rest = "", []
-    for line in original.lines(GRES):
-        if line.pairs[0][0].lower() == "autodetect":
-            detection = line.pairs[0][1].lower().removesuffix("off")
-        else:
-            rest.append(line)
-    return Devices(detection, gres.entries_by_node(rest, conf))
 
 
 def why_kept(original: Original, devices: Devices) -> Message | None:

@@ -11,7 +11,8 @@ from gpufleet.admin.importing.inventory import Inventory, Variables
 
 def assign_variables(inventory: Inventory, variables: Mapping[str, Variables]) -> None:
     """Each child of `compute` is one kind of node. It gets the most common values, and subgroups get the rest."""
-    of_all = _same_for_all(list(variables.values()))
+    first, *others = variables.values()
+    of_all = {name: value for name, value in first.items() if all(each.get(name) == value for each in others)}
     inventory.group_vars["compute"] = of_all
     for kind in list(inventory.children["compute"]):
         rest = {host: _without(variables[host], of_all) for host in inventory.groups[kind]}
@@ -38,10 +39,6 @@ def _split(inventory: Inventory, kind: str, variables: Mapping[str, Variables]) 
 
 def _fingerprint(value: object) -> str:
     return json.dumps(value, sort_keys=True)
-
-
-def _same_for_all(every: Sequence[Variables]) -> Variables:
-    return {name: value for name, value in every[0].items() if all(each.get(name) == value for each in every)}
 
 
 def _most_common(every: Sequence[Variables]) -> Variables:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 from gpufleet.admin.importing.convert.nhc_checks import PARTLY_CONVERTED, Expectation, NoEquivalentError, expectations
@@ -23,40 +22,35 @@ from gpufleet.slurm.conf.values import whole_number
 _LEAST_SHARE_FOR_JOBS = 0.8  # RealMemory leaves some of a node's memory to the system
 
 
-@dataclass
 class Health:
-    by_node: dict[str, list[Expectation]] = field(default_factory=lambda: defaultdict(list))
-    imported: list[Check] = field(default_factory=list)
-    not_imported: list[Message] = field(default_factory=list)
-
-
-def expected_of(original: Original, conf: Conf) -> Health:
-    nodes = defaultdict(list)  # by host name, which is what a target is compared with
-    for name, pairs in conf.nodes.items():
-        nodes[pairs.get("nodehostname") or name].append(name)
-    health = Health()
-    mismatched: set[str] = set()
-    for check in original.checks:
-        try:
-            if "||" not in check.line.text:
-                raise NoEquivalentError("the line has no ||, so NHC does not run it")
-            wanted, hosts = expectations(check.words), check.hosts_among(nodes)
-            if not hosts:
-                raise NoEquivalentError(f"{check.target} matches no node's name")
-        except (NoEquivalentError, UserError) as error:
-            health.not_imported.append(Message(check.line, f"{error}."))
-            continue
-        health.imported.append(check)
-        health.not_imported += (Message(check.line, f"{part}.") for part in _values(wanted, PARTLY_CONVERTED))
-        for node in (node for host in hosts for node in nodes[host]):
-            health.by_node[node] += wanted
-        if check.target == "*" and (different := _with_other_hardware(original.conf.nodes, wanted)):
-            cause = f"slurm.conf gives {fold(different)} different hardware, so the file may come from another node"
-            health.not_imported.append(Message(check.line, f"{cause}. None of its lines is imported for them."))
-            mismatched.update(different)
-    for name in mismatched:
-        health.by_node[name] = []
-    return health
+    def __init__(self, original: Original, conf: Conf) -> None:
+        self.by_node: dict[str, list[Expectation]] = defaultdict(list)
+        self.imported: list[Check] = []
+        self.not_imported: list[Message] = []
+        nodes = defaultdict(list)  # by host name, which is what a target is compared with
+        for name, pairs in conf.nodes.items():
+            nodes[pairs.get("nodehostname") or name].append(name)
+        mismatched: set[str] = set()
+        for check in original.checks:
+            try:
+                if "||" not in check.line.text:
+                    raise NoEquivalentError("the line has no ||, so NHC does not run it")
+                wanted, hosts = expectations(check.words), check.hosts_among(nodes)
+                if not hosts:
+                    raise NoEquivalentError(f"{check.target} matches no node's name")
+            except (NoEquivalentError, UserError) as error:
+                self.not_imported.append(Message(check.line, f"{error}."))
+                continue
+            self.imported.append(check)
+            self.not_imported += (Message(check.line, f"{part}.") for part in _values(wanted, PARTLY_CONVERTED))
+            for node in (node for host in hosts for node in nodes[host]):
+                self.by_node[node] += wanted
+            if check.target == "*" and (others := _with_other_hardware(original.conf.nodes, wanted)):
+                cause = f"slurm.conf gives {fold(others)} different hardware, so the file may come from another node"
+                self.not_imported.append(Message(check.line, f"{cause}. None of its lines is imported for them."))
+                mismatched.update(others)
+        for name in mismatched:
+            self.by_node[name] = []
 
 
 def _with_other_hardware(nodes: Mapping[str, Pairs], wanted: Sequence[Expectation]) -> list[str]:

@@ -22,7 +22,20 @@ _PARTITION_DEFAULTS = {
 }
 
 
-def of_slurm_conf(original: Original, controller: str) -> Variables:
+def of_slurm_conf(original: Original, inventory: Inventory) -> Variables:
+    name = original.conf.settings.get("clustername", "").lower()
+    return {
+        **({"slurm_cluster_name": name} if name else {}),
+        "slurm_accounting": Commented(False, "gpufleet runs no slurmdbd, and does not change yours."),
+        "slurm_pam_adopt": Commented(False, "gpufleet leaves sshd's PAM file as it is."),
+        "slurm_pmix": Commented(False, "With true, the hosts get the library for `srun --mpi=pmix` if they lack it."),
+        "slurm_memory_headroom_percent": Commented(0, "RealMemory is the profile's memory_mb."),
+        "slurm_partitions": _partitions(original, inventory),
+        "slurm_settings": _settings(original, inventory.groups["slurm_controller"][0]),
+    }
+
+
+def _settings(original: Original, controller: str) -> Variables:
     conf = original.conf
     elsewhere = ("clustername", "slurmctldhost", *OLDER_CONTROLLER_KEYS)
     settings = _own(original, {key: value for key, value in conf.settings.items() if key not in elsewhere})
@@ -57,7 +70,7 @@ def _without_our_defaults(settings: Variables, ours: Mapping[str, Any]) -> Varia
     return {**settings, **lacking}
 
 
-def partitions(original: Original, inventory: Inventory) -> Variables:
+def _partitions(original: Original, inventory: Inventory) -> Variables:
     conf, found = original.conf, {}
     default = default_partitions(conf)[-1:]
     for name, pairs in conf.partitions.items():

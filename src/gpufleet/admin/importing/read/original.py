@@ -1,31 +1,55 @@
-"""Parse the cluster's original files, and remember the line of each setting."""
+"""Parse the cluster's original files, with the line of each setting. A line that cannot be used stops the import."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+import re
+from collections.abc import Iterable, Iterator, Mapping
 
-from gpufleet.admin.importing.messages import Message, Place
-from gpufleet.admin.importing.read import invalid_lines, nhc
-from gpufleet.admin.importing.read.file_kinds import CGROUP, NHC, SLURM
-from gpufleet.admin.importing.read.sources import Source
+from gpufleet.admin.importing.messages import Message, Place, folded
+from gpufleet.admin.importing.read import nhc
+from gpufleet.admin.importing.read.sources import CGROUP, GRES, NHC, SLURM, TOPOLOGY, Source
+from gpufleet.admin.slurm.cluster import ADDRESS
+from gpufleet.admin.slurm.node import is_name
+from gpufleet.admin.slurm.settings import INCLUDE, is_writable
 from gpufleet.common.hostlist import expand, fold
 from gpufleet.errors import UserError
 from gpufleet.slurm.conf import keys
 from gpufleet.slurm.conf.meaning import node_of
-from gpufleet.slurm.conf.model import Conf, Pairs, conf_of
+from gpufleet.slurm.conf.model import Pairs, conf_of
 from gpufleet.slurm.conf.resources import resources_of
 from gpufleet.slurm.conf.syntax import Line
+from gpufleet.slurm.conf.values import whole_number
+
+_MOST_SHOWN = 10
+_LONGEST_QUOTE = 40
+_HOST = re.compile(r"[\w.:%+-]+", re.ASCII)
+_CONTROLLER = re.compile(rf"[\w.:,+-]+(?:\({_HOST.pattern}\))?", re.ASCII)
+_BOOLEANS = ("yes", "no", "up", "down", "true", "false", "1", "0")
+_COUNTS = ("boards", "sockets", "socketsperboard", "corespersocket", "threadspercore", "cpus", "realmemory")
+_LISTS_OF_HOSTS = {
+    SLURM: ("nodename", "nodeaddr", "nodehostname", "nodes", "downnodes"),
+    GRES: ("nodename", "file"),
+    TOPOLOGY: ("nodes", "switches"),
+}
 
 
-@dataclass(frozen=True)
 class Original:
-    sources: Mapping[str, Source]  # by kind
-    conf: Conf
-    cgroup: Pairs
-    checks: list[nhc.Check]
-    _places: dict[tuple[str, str], list[Line]] = field(default_factory=dict)
-    _spellings: Pairs = field(default_factory=dict)
+    def __init__(self, sources: Mapping[str, Source]) -> None:
+        """`sources` are by kind. A line that Slurm or gpufleet cannot use raises UserError."""
+        self.sources = sources
+        slurm_lines = [(kind, line) for kind in sources if kind != NHC for line in self.lines(kind)]
+        _refuse(error for kind, line in slurm_lines for error in _in_line(kind, line))
+        self.checks = list(nhc.checks(sources[NHC].text, sources[NHC].name)) if NHC in sources else []
+        self.conf = conf_of(self.lines(SLURM))
+        self.cgroup = conf_of(self.lines(CGROUP)).settings
+        self._spellings = {key.lower(): key for _, line in slurm_lines for key, _ in line.pairs}
+        self._places: dict[tuple[str, str], list[Line]] = {}
+        for line in [*self.lines(SLURM), *self.lines(CGROUP)]:
+            for subject in _subjects(line):
+                self._places.setdefault(subject, []).append(line)
+        if self.has(SLURM):
+            _require_hosts(self)
+            _refuse([*_twice_defined(self), *_unusable_nodes(self), *_undefined_in_node_sets(self)])
 
     def has(self, kind: str) -> bool:
         return kind in self.sources
@@ -49,26 +73,6 @@ class Original:
     def spelling(self, key: str) -> str:
         """A key that Slurm's manual lacks stays as the site wrote it."""
         return keys.spelling(self._spellings.get(key, key))
-
-
-def parse_original(sources: Mapping[str, Source]) -> Original:
-    slurm_lines = {kind: source.lines for kind, source in sources.items() if kind != NHC}
-    invalid_lines.refuse(error for kind, lines in slurm_lines.items() for error in invalid_lines.in_lines(kind, lines))
-    checks = list(nhc.checks(sources[NHC].text, sources[NHC].name)) if NHC in sources else []
-    original = Original(
-        sources, conf_of(slurm_lines.get(SLURM, ())), conf_of(slurm_lines.get(CGROUP, ())).settings, checks
-    )
-    for kind, lines in slurm_lines.items():
-        for line in lines:
-            original._spellings.update((key.lower(), key) for key, _ in line.pairs)
-            for subject in _subjects(line) if kind in (SLURM, CGROUP) else ():
-                original._places.setdefault(subject, []).append(line)
-    if original.has(SLURM):
-        _require_hosts(original)
-        invalid_lines.refuse(
-            [*_twice_defined(original), *_unusable_nodes(original), *_undefined_in_node_sets(original)]
-        )
-    return original
 
 
 def _subjects(line: Line) -> list[tuple[str, str]]:
@@ -118,3 +122,65 @@ def _undefined_in_node_sets(original: Original) -> Iterator[Message]:
             yield Message(
                 original.place(kind, name), f"no NodeName line defines {fold(undefined)}. Add or remove them."
             )
+
+
+def _refuse(errors: Iterable[Message]) -> None:
+    if found := list(folded(errors)):
+        more = [f"And {len(found) - _MOST_SHOWN:,} more."] if len(found) > _MOST_SHOWN else []
+        raise UserError("\n".join([*found[:_MOST_SHOWN], *more, "Nothing was written."]))
+
+
+def _in_line(kind: str, line: Line) -> Iterator[Message]:
+    if line.unread:
+        has_secret = "pass" in line.text.lower() or keys.is_secret("", line.text)
+        quoted = "this line" if has_secret else repr(line.unread[:_LONGEST_QUOTE])
+        yield Message(line, f"Slurm cannot read {quoted}. Write Key=value, or put a # before it.")
+    elif error := next(_in_pairs(kind, line), ""):
+        yield Message(line, error)
+
+
+def _in_pairs(kind: str, line: Line) -> Iterator[str]:
+    for position, (written, value) in enumerate(line.pairs):
+        key = keys.current_name(written)
+        if key == INCLUDE:
+            yield "Include takes no =. Write it like: Include nodes.conf"
+        elif not (written.isalnum() and written[0].isalpha()):
+            yield f"{written} is not a Slurm key. Correct it."
+        elif position and key in (*keys.RECORDS, *keys.REPEATED):
+            yield f"{written} must begin its line. Move it to a new one."
+        elif value.strip() and not is_writable(value):
+            yield f"the value of {written} has a quote, a backslash or an invisible character. Remove it."
+        elif key in _LISTS_OF_HOSTS.get(kind, ()):
+            yield from _in_hosts(kind, key, value)
+        elif kind == SLURM:
+            yield from _in_value(key, written, value)
+
+
+def _in_hosts(kind: str, key: str, value: str) -> Iterator[str]:
+    try:
+        names = expand(value)
+    except UserError as error:
+        yield str(error)
+        return
+    if kind != SLURM or value.upper() == "DEFAULT":
+        return
+    if key == "nodename" and not names:
+        yield "NodeName is empty. Name a node."
+    for name in names:
+        if key == "nodename" and ADDRESS.fullmatch(name):
+            yield f"gpufleet needs a name for each node, and {name} is an address. Move that to NodeAddr."
+        elif not (is_name(name) if key == "nodename" else _HOST.fullmatch(name)):
+            yield f"{name!r} in {keys.spelling(key)} is not a host name. List the hosts by name."
+
+
+def _in_value(key: str, written: str, value: str) -> Iterator[str]:
+    if key in _COUNTS and whole_number(value) is None:
+        yield f"{written} is {value!r}. Make it a whole number{' of megabytes' if key == 'realmemory' else ''}."
+    elif key == "default" and value.lower() not in _BOOLEANS:
+        yield f"{written} is {value!r}. Make it YES or NO."
+    elif key in ("slurmctldhost", "controlmachine", "backupcontroller") and not _CONTROLLER.fullmatch(value):
+        yield f"{written} is {value!r}. Make it a host's name, or NAME(ADDRESS)."
+    elif key in ("controladdr", "backupaddr") and not _HOST.fullmatch(value):
+        yield f"{written} is {value!r}. Make it a host's name or address."
+    elif key in ("partitionname", "nodeset", "clustername") and value.upper() != "DEFAULT" and not is_name(value):
+        yield f"{value!r} is not a valid name for gpufleet. Use letters, digits and any of _.+-"

@@ -1,19 +1,27 @@
-"""Read the files that the user names, and those that they include."""
+"""Read the files that the user names and those that they include, and recognise each by its content."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from gpufleet.admin.importing.messages import Message
-from gpufleet.admin.importing.read.file_kinds import KINDS, NHC, SLURM, kind_of
 from gpufleet.common.inputs import read_text
 from gpufleet.errors import UserError
+from gpufleet.slurm.conf import keys
 from gpufleet.slurm.conf.syntax import Line, lines
 
+SLURM, CGROUP, GRES, TOPOLOGY, NHC = "slurm.conf", "cgroup.conf", "gres.conf", "topology.conf", "nhc.conf"
+KINDS = (SLURM, CGROUP, GRES, TOPOLOGY, NHC)
+
+_NHC_LINE = re.compile(r"\S+?\s*\|\|\s*(?:check_|nhc_|export\s|\w+=)")
 _NAMES_THE_CONTROLLER = ("slurmctldhost", "controlmachine")
+# slurmdbd.conf shares many other keys with slurm.conf.
+_OF_SLURMDBD = frozenset(("dbdaddr", "dbdhost", "storagehost", "storagepass", "storagetype"))
 
 
 @dataclass
@@ -63,7 +71,7 @@ def _is_unreadable_and_not_needed(path: str) -> bool:
 def _source(name: str, given: Sequence[str]) -> Source:
     source = Source(name, read_text(name))
     source.lines = list(lines(source.text, name))
-    source.kind = kind_of(source.lines)
+    source.kind = _kind_of(source.lines)
 
     def opener(line: Line, wanted: str) -> tuple[str, str]:
         path = _included_file(line, wanted, Path(name), given)
@@ -73,7 +81,7 @@ def _source(name: str, given: Sequence[str]) -> Source:
     if source.kind != NHC and any(line.unread for line in source.lines):
         try:
             source.lines = list(lines(source.text, name, opener))
-            source.kind = source.kind or kind_of(source.lines)
+            source.kind = source.kind or _kind_of(source.lines)
         except UserError as error:
             source.failure = error
     return source
@@ -110,3 +118,26 @@ def _why_unknown(source: Source) -> str:
     has_pattern = any("*" in line.unread for line in source.lines)  # in plugstack.conf, an Include may have one
     cause = f" ({source.failure})" if source.failure and not has_pattern else ""
     return f"it is none of {', '.join(KINDS)}{cause}."
+
+
+def _kind_of(found: Iterable[Line]) -> str | None:
+    """Returns the one of KINDS that most of the lines belong to."""
+    votes: Counter[str] = Counter()
+    for line in found:
+        names = [keys.current_name(key) for key, _ in line.pairs]
+        if _OF_SLURMDBD.intersection(names):
+            return None
+        if kind := NHC if _NHC_LINE.match(line.text) else _kind_of_keys(names):
+            votes[kind] += 1
+    return max(votes, key=votes.__getitem__, default=None)
+
+
+def _kind_of_keys(names: list[str]) -> str | None:
+    first = names[0] if names else ""
+    if first in ("name", "autodetect") or (first == "nodename" and {"name", "autodetect"}.intersection(names)):
+        return GRES
+    if first in ("switchname", "blockname", "blocksizes"):
+        return TOPOLOGY
+    if first in keys.CGROUP_CONF:
+        return CGROUP
+    return SLURM if first in keys.SLURM_CONF else None

@@ -1,1 +1,1 @@
-"""Warn about the original files, and check that the inventory means the same to Slurm."""
+"""Warn about what is wrong or unsafe in the original files."""

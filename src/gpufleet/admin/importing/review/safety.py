@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gpufleet.admin.importing.messages import Message
-from gpufleet.admin.importing.read.file_kinds import CGROUP, SLURM
 from gpufleet.admin.importing.read.original import Original
+from gpufleet.admin.importing.read.sources import CGROUP, SLURM
 from gpufleet.admin.slurm.render import role_settings
 from gpufleet.slurm.conf.meaning import SLURM_CONF, default_of
 from gpufleet.slurm.conf.values import normal, whole_number
@@ -47,9 +47,8 @@ def _of_slurm_conf(original: Original) -> Iterator[Message]:
     if value("SelectTypeParameters") and "memory" not in value("SelectTypeParameters"):
         yield ours("SelectTypeParameters", "jobs that share a node cannot ask for more memory than it has")
     if any("gpu" in node.get("gres", "").lower() for node in original.conf.nodes.values()):
-        if (whole_number(value("UnkillableStepTimeout")) or 0) < int(
-            str(role_settings(SLURM)["UnkillableStepTimeout"])
-        ):
+        our_timeout = int(str(role_settings(SLURM)["UnkillableStepTimeout"]))
+        if (whole_number(value("UnkillableStepTimeout")) or 0) < our_timeout:
             yield ours("UnkillableStepTimeout", "a GPU process that is slow to exit does not drain its node")
         propagated = value("PropagateResourceLimits")
         if "memlock" not in value("PropagateResourceLimitsExcept") and ("all" in propagated or "memlock" in propagated):
@@ -64,5 +63,4 @@ def _of_slurm_conf(original: Original) -> Iterator[Message]:
 
 def _message(original: Original, kind: str, key: str, gain: str) -> Message:
     stated = (original.cgroup if kind == CGROUP else original.conf.settings).get(key.lower())
-    now = f"{key} is {stated or 'not set'}"
-    return Message(original.place(key.lower(), kind=kind), f"{now}. {gain}")
+    return Message(original.place(key.lower(), kind=kind), f"{key} is {stated or 'not set'}. {gain}")

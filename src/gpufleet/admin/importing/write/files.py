@@ -18,6 +18,7 @@ _NOT_READ_BY_ANSIBLE = (".bak", ".cfg", ".md", ".orig", ".retry", ".rst", ".txt"
 _PROFILES = """\
 What each kind of node has, as far as the imported files say. playbooks/draft-profiles.yml measures the rest.
 A group's slurm_node_settings keep its line in slurm.conf as it was: null leaves out what the profile would add."""
+_BASE_COMMENT = "These settings keep playbooks/site.yml from changing the hosts' names and /proc."
 _BASE = {
     "base_set_host_names": Commented(False, "The hosts keep their names and their /etc/hosts."),
     "base_hide_processes": Commented(False, "With true, users see only their own processes."),
@@ -27,10 +28,7 @@ _BASE = {
 def of(inventory: Inventory) -> dict[str, File]:
     slurm, secrets = _without_secrets(inventory.slurm)
     by_name: dict[str, tuple[Variables, str]] = {
-        "group_vars/all/base.yml": (
-            _BASE,
-            "These settings keep playbooks/site.yml from changing the hosts' names and /proc.",
-        ),
+        "group_vars/all/base.yml": (_BASE, _BASE_COMMENT),
         "group_vars/all/profiles.yml": ({"gpufleet_profiles": inventory.profiles}, _PROFILES),
         "group_vars/all/slurm.yml": (slurm, "null removes a gpufleet default that the cluster did not have."),
         VAULT: (secrets, "Encrypt this file with ansible-vault before you commit it."),

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gpufleet.admin import shipped
 from gpufleet.admin.importing.messages import Message, folded
-from gpufleet.admin.importing.read.file_kinds import CGROUP, GRES, NHC, SLURM, TOPOLOGY
+from gpufleet.admin.importing.read.sources import CGROUP, GRES, NHC, SLURM, TOPOLOGY
 from gpufleet.admin.importing.result import ImportResult
 from gpufleet.admin.importing.write.files import VAULT
 from gpufleet.common.hostlist import fold
@@ -28,9 +28,8 @@ def text(result: ImportResult, folder: Path, written: list[str]) -> str:
         "Before you run a playbook": _reminders(result, folder),
     }
     parts = [_section(title, lines) for title, lines in sections.items()]
-    return "\n\n".join(
-        filter(None, [*parts, _outcome(result, folder, written), _section("Next", _next(result, folder))])
-    )
+    parts += [_outcome(result, folder, written), _section("Next", _next(result, folder))]
+    return "\n\n".join(filter(None, parts))
 
 
 def _section(title: str, lines: Iterable[str]) -> str:
@@ -78,12 +77,9 @@ def _not_imported(result: ImportResult) -> Iterator[str]:
     )
     yield from folded([*result.changes, *result.ignored_files, *kept, *result.conversion.health.not_imported])
     if result.conversion.health.not_imported:
-        still_runs = "nhc" in result.original.conf.settings.get("healthcheckprogram", "")
-        first = (
-            "HealthCheckProgram is kept, so NHC still runs these checks."
-            if still_runs
-            else "Keep NHC for these checks."
-        )
+        first = "Keep NHC for these checks."
+        if "nhc" in result.original.conf.settings.get("healthcheckprogram", ""):
+            first = "HealthCheckProgram is kept, so NHC still runs these checks."
         yield f"{first} To replace NHC, add a script for each to health_site_checks."
 
 

@@ -1,26 +1,50 @@
-"""Warn about what looks wrong across several lines. The import still keeps it as Slurm reads it."""
+"""Warn about what looks wrong in the original files. The import still keeps it as Slurm reads it."""
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Mapping
+from difflib import get_close_matches
 
 from gpufleet.admin.importing.convert import devices
 from gpufleet.admin.importing.convert.devices import Devices
 from gpufleet.admin.importing.messages import Message
-from gpufleet.admin.importing.read.file_kinds import GRES, SLURM
 from gpufleet.admin.importing.read.original import Original
-from gpufleet.admin.importing.review import line_warnings
+from gpufleet.admin.importing.read.sources import CGROUP, GRES, SLURM
 from gpufleet.common.hostlist import expand, fold
 from gpufleet.slurm.conf import keys
-from gpufleet.slurm.conf.meaning import OLDER_CONTROLLER_KEYS, default_partitions, ignored_keys, layout_of
-from gpufleet.slurm.conf.model import Pairs
+from gpufleet.slurm.conf.meaning import default_partitions, ignored_keys, layout_of
+from gpufleet.slurm.conf.model import NOT_INHERITED, Pairs
+from gpufleet.slurm.conf.syntax import Line
 from gpufleet.slurm.conf.values import normal, whole_number
 from gpufleet.slurm.times import minutes_of
 
+_KNOWN: Mapping[str, Mapping[str, str]] = {
+    SLURM: keys.SLURM_CONF,
+    CGROUP: keys.CGROUP_CONF,
+    GRES: {**keys.GRES_CONF, "nodename": "NodeName"},
+    "a node": keys.NODE,
+    "a partition": keys.PARTITION,
+}
+_RECORDS = {"nodename": "a node", "partitionname": "a partition"}
+_WORDS_FOR_TIMES = ("INFINITE", "UNLIMITED", "NONE", "-1")
+# Keys and plugins, in lower case, that Slurm has dropped.
+_REMOVED = {
+    "accountingstorageloc": "Remove it",
+    "accountingstorejobcomment": "Use AccountingStoreFlags=job_comment",
+    "sallocdefaultcommand": "Use LaunchParameters=use_interactive_step",
+    "fastschedule": "Remove it; for 2, use SlurmdParameters=config_overrides",
+    "accounting_storage/filetxt": "Use slurmdbd, or JobCompType",
+    "accounting_storage/mysql": "Use slurmdbd",
+    "select/cons_res": "Use select/cons_tres",
+}
 
-def warnings(original: Original, listed: Devices) -> Iterator[Message]:
-    yield from line_warnings.warnings(original)
+
+def about(original: Original, listed: Devices) -> Iterator[Message]:
+    for kind in (SLURM, CGROUP, GRES):
+        for line in original.lines(kind):
+            yield from (Message(line, text) for text in _of_line(kind, line))
     yield from _repeated(original, original.cgroup)
     if original.has(SLURM):
         yield from _repeated(original, original.conf.settings)
@@ -28,8 +52,8 @@ def warnings(original: Original, listed: Devices) -> Iterator[Message]:
         yield from _of_partitions(original)
         yield from _of_each(original, "partitionname", original.conf.partitions, _of_partition)
         yield from _of_each(original, "nodename", original.conf.nodes, _of_node)
-    if original.has(SLURM) and original.has(GRES):
-        yield from _of_devices(original, listed)
+        if original.has(GRES):
+            yield from _of_devices(original, listed)
 
 
 def _repeated(original: Original, settings: Pairs) -> Iterator[Message]:
@@ -44,11 +68,7 @@ def _repeated(original: Original, settings: Pairs) -> Iterator[Message]:
 
 def _of_settings(original: Original) -> Iterator[Message]:
     settings = original.conf.settings
-    ignored = {key: "slurmctldhost" for key in OLDER_CONTROLLER_KEYS if {key, "slurmctldhost"} <= settings.keys()}
-    for key, winner in {**ignored, **ignored_keys(settings)}.items():
-        yield Message(
-            original.place(key), f"Slurm ignores {keys.spelling(key)} because {keys.spelling(winner)} is set."
-        )
+    yield from (Message(original.place(key), text) for key, text in _ignored(settings).items())
     if "clustername" not in settings:
         yield Message(
             original.place("clustername"), "it has no ClusterName. Set slurm_cluster_name to the cluster's name."
@@ -57,6 +77,13 @@ def _of_settings(original: Original) -> Iterator[Message]:
         yield Message(
             original.place("statesavelocation"), "a reboot may empty StateSaveLocation, which ends every job."
         )
+
+
+def _ignored(pairs: Pairs) -> Pairs:
+    return {
+        key: f"Slurm ignores {keys.spelling(key)} because {keys.spelling(winner)} is set."
+        for key, winner in ignored_keys(pairs).items()
+    }
 
 
 def _of_partitions(original: Original) -> Iterator[Message]:
@@ -88,8 +115,7 @@ def _of_partition(original: Original, pairs: Pairs) -> Iterator[str]:
     conf = original.conf
     if undefined := [name for name in conf.members(pairs.get("nodes", "")) if name not in conf.nodes]:
         yield f"no NodeName line defines {fold(undefined)}, so Slurm does not start."
-    for key, winner in ignored_keys(pairs).items():
-        yield f"Slurm ignores {keys.spelling(key)} because {keys.spelling(winner)} is set."
+    yield from _ignored(pairs).values()
     if minutes_of(pairs.get("maxtime", "")) < minutes_of(pairs.get("defaulttime", "")) < math.inf:
         yield "DefaultTime is longer than MaxTime."
     if pairs.get("alternate", "") not in ("", *conf.partitions):
@@ -122,3 +148,33 @@ def _of_devices(original: Original, listed: Devices) -> Iterator[Message]:
     different = list(devices.miscounted(original.conf, listed))
     text = f"gres.conf does not give {fold(different)} as many GPUs as Gres does."
     yield from (Message(original.place("nodename", name), text) for name in different)
+
+
+def _of_line(kind: str, line: Line) -> Iterator[str]:
+    first, name = line.pairs[0][0].lower(), line.pairs[0][1]
+    if kind == SLURM and first in _RECORDS:
+        kind, pairs = _RECORDS[first], line.pairs[1:]
+    elif kind != GRES and first in keys.RECORDS:
+        return
+    else:
+        pairs = line.pairs
+    if kind in (SLURM, CGROUP) and len(pairs) > 1:
+        yield "Slurm accepts only one setting on such a line."
+    for written, value in pairs:
+        key = keys.current_name(written)
+        if key not in _KNOWN[kind]:
+            yield _unknown(written, kind)
+        elif removed := _REMOVED.keys() & {key, value.lower()}:
+            what = written if key in removed else value
+            yield f"newer releases of Slurm no longer have {what}. {_REMOVED[what.lower()]}."
+        elif key in keys.TIMES and math.isinf(minutes_of(value)) and value.upper() not in _WORDS_FOR_TIMES:
+            yield f"{written}={value} is not a valid time. Write it like 2-12:00:00."
+        elif first == "partitionname" and name.upper() == "DEFAULT" and key in NOT_INHERITED:
+            yield f"Slurm ignores {written} on a DEFAULT line. Set it on each partition."
+
+
+@functools.cache
+def _unknown(key: str, kind: str) -> str:
+    close = get_close_matches(key.lower(), _KNOWN[kind], n=1, cutoff=0.85)
+    advice = f"Did you mean {_KNOWN[kind][close[0]]}?" if close else "Remove it, unless your release has it."
+    return f"Slurm 22.05 to 26.05 have no key {key} for {kind}. {advice}"

@@ -9,8 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpufleet.admin import bundle, overrides, shipped
+from gpufleet.admin import bundle, shipped
 from gpufleet.admin.modulefiles import catalogue
+from gpufleet.admin.shipped import merged
 from gpufleet.common import data
 from gpufleet.errors import UserError
 from gpufleet.hardware import known_profiles
@@ -115,22 +116,22 @@ def test_an_empty_file_and_the_sites_own_playbook_change_nothing(write):
 
 def test_the_site_is_where_ansible_finds_its_configuration(write, tmp_path, monkeypatch):
     write("other/ansible.cfg", "")
-    assert overrides.site_folder() == tmp_path
+    assert shipped.site_folder() == tmp_path
     tmp_path.chmod(0o777)  # anybody could have put rules there
-    assert overrides.site_folder() is None
+    assert shipped.site_folder() is None
     monkeypatch.setenv("ANSIBLE_CONFIG", "other/ansible.cfg")
-    assert overrides.site_folder() == tmp_path / "other"
+    assert shipped.site_folder() == tmp_path / "other"
 
 
 def test_a_sites_playbook_does_not_run_without_its_overrides(write, tmp_path):
     write("benchmark/results/report.json", "")
     os.chdir("/")
-    overrides.refuse_to_miss(tmp_path / "playbooks", shipped.root())
+    shipped.refuse_ignored_changes(tmp_path / "playbooks")
     write(tmp_path / "health-check/xid.yml", "")
     with pytest.raises(UserError, match=f"Run this in {tmp_path},"):
-        overrides.refuse_to_miss(tmp_path / "playbooks", shipped.root())
+        shipped.refuse_ignored_changes(tmp_path / "playbooks")
     os.chdir(tmp_path)
-    overrides.refuse_to_miss(tmp_path / "playbooks", shipped.root())
+    shipped.refuse_ignored_changes(tmp_path / "playbooks")
 
 
 entries = st.dictionaries(st.sampled_from("abc"), st.dictionaries(st.sampled_from("xyz"), st.integers()))
@@ -142,5 +143,5 @@ def test_the_site_wins_each_key_that_it_sets_and_no_other(shipped, own):
         return {(name, key): value for name, entry in mapping.items() for key, value in entry.items()}
 
     before = flat(shipped)
-    assert flat(overrides.merged(shipped, own, Path("own.yml"))) == before | flat(own)
+    assert flat(merged(shipped, own, Path("own.yml"))) == before | flat(own)
     assert flat(shipped) == before

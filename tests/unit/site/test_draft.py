@@ -16,7 +16,7 @@ NESTED = {"all": "a1 a2 b1 l1", "compute": "a1 a2 b1", "a": "a1 a2", "b": "b1", 
 
 
 def draft_of(*changes, usual=GPU_NODE):
-    return Draft.of("a", {f"a{number}": {**usual, **change} for number, change in enumerate(changes, 1)})
+    return Draft("a", {f"a{number}": {**usual, **change} for number, change in enumerate(changes, 1)})
 
 
 def groups(members):
@@ -29,7 +29,7 @@ def test_each_figure_follows_its_majority_although_most_nodes_have_a_fault(chang
     assert draft.usual == GPU_NODE
     odd = {node for nodes in draft.differences().values() for node in nodes}
     assert odd == {f"a{number}" for number, change in enumerate(changes, 1) if change}
-    assert not list(draft.doubts())
+    assert not list(draft.warnings())
 
 
 def test_memory_is_the_least_among_like_nodes():

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from gpufleet.admin.site.draft_file import save
+from gpufleet.admin.site.draft import save
 from gpufleet.errors import UserError
 
 

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import os
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import yaml
 
+from gpufleet.admin.site import writing
 from gpufleet.admin.site.existing import GROUPS
 from gpufleet.common.hostlist import fold
 from gpufleet.common.table import aligned
@@ -25,24 +27,15 @@ _FEWEST_FOR_A_MAJORITY = 3
 _NEEDS = {"gpus": ("gpu_model", "pcie_width", "nvlinks", "fabric_manager"), "ports": ("port_rate_gbps",)}
 
 
-@dataclass(frozen=True)
 class Draft:
-    group: str
-    nodes: Mapping[str, Figures]
-    usual: Figures
-
-    @classmethod
-    def of(cls, group: str, nodes: Mapping[str, Figures]) -> Draft:
+    def __init__(self, group: str, nodes: Mapping[str, Figures]) -> None:
         """Take the majority for each figure separately, because different nodes have different faults."""
+        self.group, self.nodes = group, nodes
+        self.name = f"{group}_node"  # a profile named `cpu`, like its group, would inherit the shipped one's keys
         keys = dict.fromkeys(key for figures in nodes.values() for key in figures)
         usual = {key: _usual(key, [figures[key] for figures in nodes.values() if key in figures]) for key in keys}
         unused = {key for count, keys in _NEEDS.items() if not usual.get(count) for key in keys}
-        return cls(group, nodes, {key: value for key, value in usual.items() if key not in unused})
-
-    @property
-    def name(self) -> str:
-        """With the group's own name, the profile of a group `cpu` would inherit the keys of the shipped one."""
-        return f"{self.group}_node"
+        self.usual = {key: value for key, value in usual.items() if key not in unused}
 
     def profile(self) -> dict[str, Any]:
         figures = {**self.usual, "gpu_type": gpu_type(self.usual.get("gpu_model", ""))}
@@ -57,7 +50,7 @@ class Draft:
                 found.setdefault("; ".join(odd), []).append(node)
         return found
 
-    def doubts(self) -> Iterator[str]:
+    def warnings(self) -> Iterator[str]:
         if len(self.nodes) < _FEWEST_FOR_A_MAJORITY:
             yield f"With {counted(len(self.nodes), 'node')}, a fault may look normal. Compare with what you ordered."
         elif split := [key for key in self.usual if not self._has_majority(key)]:
@@ -135,4 +128,27 @@ def as_text(drafts: Sequence[Draft], unmeasured: Mapping[str, str], left_out: Co
     for cause in dict.fromkeys(unmeasured.values()):
         rows.append(("unknown", [host for host in unmeasured if unmeasured[host] == cause], cause))
     table = aligned([(f"{word:10}{fold(hosts)}", text) for word, hosts, text in rows], max_widths={0: 42})
-    return "\n".join([*table, *(f"{draft.group}: {doubt}" for draft in drafts for doubt in draft.doubts())])
+    return "\n".join([*table, *(f"{draft.group}: {text}" for draft in drafts for text in draft.warnings())])
+
+
+def save(text: str, name: str, sources: Sequence[str], check: bool) -> str:
+    """Save the draft, and return a message that says whether Ansible will read it. `sources` are the inventories."""
+    inventories = [Path(source).resolve() for source in sources if os.path.exists(source)]  # noqa: PTH110
+    folder = next((Path(os.path.relpath(path)) for path in inventories if path.is_dir()), Path())
+    option = f"-e draft_file={folder / 'profiles.yml'}"
+    if not name:
+        return f"To use the draft, run this again with {option}"
+    path = Path(name).expanduser()
+    if path.suffix not in (".yml", ".yaml"):
+        raise UserError(f"{path}: Ansible would not read it as YAML. Give draft_file a name that ends in .yml.")
+    if {"group_vars", "host_vars"} & set(path.parts):
+        raise UserError(f"{path}: the draft is an inventory, so it has no effect in that folder. Use {option}")
+    if path.exists() and not (path.is_file() and path.read_bytes() == text.encode()):
+        raise UserError(f"{path}: exists and differs, so it was left as it is. Give draft_file another name.")
+    if check:
+        return f"Without --check, the draft goes into {path}."
+    writing.add_missing(path.parent, {path.name: writing.File(text.encode())})
+    saved = f"The draft is in {path}. Read it before you rely on it."
+    if any(path.resolve().is_relative_to(inventory) for inventory in inventories):
+        return saved
+    return f"{saved}\nThat is outside your inventory. Give both with -i, or the draft has no effect."

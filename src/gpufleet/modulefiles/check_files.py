@@ -13,7 +13,7 @@ from gpufleet.modulefiles import elf, versions
 from gpufleet.modulefiles.discover import Installation, incomplete, names_in
 from gpufleet.modulefiles.model import BrokenError, Library, RejectedError
 
-_SHARED_OBJECT = re.compile(r"(?P<link>.+\.so)(?:\.(?P<version>[0-9.]+))?")
+_SHARED_OBJECT = re.compile(r".+\.so(?:\.[0-9.]+)?")
 # A pattern that starts with a newline is much faster than one that starts with ^.
 _DIRECTIVE = re.compile(r"\n[ \t]*#[ \t]*(if|endif)")
 _INCLUDE = re.compile(r'\n#include "([\w.-]+\.h)"')

@@ -10,12 +10,13 @@ from gpufleet.modulefiles.discover import names_in
 from gpufleet.modulefiles.folder import Folder
 from gpufleet.modulefiles.model import DEFAULT, LIVE, ModuleOutcome, Request, State, is_lmod
 
-_OTHER_DEFAULT_FILES = ("default", ".modulerc.lua", ".modulerc")
+_RC_FILES = (".modulerc.lua", ".modulerc")
 
 
 class Default:
     def __init__(self, library: str, request: Request, folder: Folder) -> None:
         self._library, self._request, self._folder = library, request, folder
+        self._path = folder.path / library
         self._file = default_file.name_of(library)
         self._before = folder.read(self._file)
         self._is_kept = False
@@ -25,7 +26,7 @@ class Default:
         was_kept, self._is_kept = self._is_kept, True
         if was_kept or self._before or self._other_default():
             return
-        names = names_in(self._folder.path / self._library)
+        names = names_in(self._path)
         # If this release wrote all the files, they are from another host's first run, and there is no default yet.
         version = self._current_default() if any(render.LOG_TAG not in self._text_of(name) for name in names) else ""
         if version and not self._folder.read(self._file):  # in a shared folder, another host may have been quicker
@@ -33,8 +34,8 @@ class Default:
 
     def obstacle(self) -> str:
         """Return the reason why the module tool would ignore .version, if there is one."""
-        for name in _OTHER_DEFAULT_FILES[1:] if is_lmod(self._request.tool) and not self._other_default() else ():
-            if (path := self._folder.path / self._library / name).exists():
+        for name in _RC_FILES if is_lmod(self._request.tool) and not self._other_default() else ():
+            if (path := self._path / name).exists():
                 return (
                     f"Lmod ignores .version beside {path}, so a higher version would become the default. "
                     f"Move its lines to {self._folder.path / name}."
@@ -115,14 +116,10 @@ class Default:
         """Ask the tool only if another file could set the default. Asking takes longer than the rest of a run."""
         if not self._request.tool or self._request.check_mode or outcome.state is State.HAND_WRITTEN:
             return
-        places = [
-            self._folder.path / where / name for where in ("", self._library) for name in _OTHER_DEFAULT_FILES[1:]
-        ]
+        places = [where / name for where in (self._folder.path, self._path) for name in _RC_FILES]
         others = [str(path) for path in places if path.exists()]
-        is_new_among_others = outcome.state is State.WRITTEN and any(
-            each.state is State.HAND_WRITTEN for each in outcomes.values()
-        )
-        if others or is_new_among_others or self._request.reverify:
+        has_hand_written = any(each.state is State.HAND_WRITTEN for each in outcomes.values())
+        if others or (outcome.state is State.WRITTEN and has_hand_written) or self._request.reverify:
             wanted, given = DefaultFile.parse(outcome.after).version, self._current_default()
             if given != wanted:
                 cause = " or ".join(others) or "the tool's own modulerc"
@@ -136,23 +133,18 @@ class Default:
             from gpufleet.modulefiles import tool
 
             return tool.default_of(self._request.tool, self._library, self._folder.path)
-        names = [name.removesuffix(".lua") for name in names_in(self._folder.path / self._library)]
+        names = [name.removesuffix(".lua") for name in names_in(self._path)]
         named = DefaultFile.parse(self._folder.read(self._file)).version
         return named or max(filter(versions.NAME.fullmatch, names), key=versions.order, default="")
 
     def _other_default(self) -> str:
-        paths = {name: self._folder.path / self._library / name for name in _OTHER_DEFAULT_FILES}
-        others = (
-            path
-            for name, path in paths.items()
-            if path.exists() and (name == DEFAULT or DEFAULT in self._text_of(name))
-        )
-        return str(next(others, ""))
+        """Return the path of another file that chooses a default, if there is one."""
+        if (self._path / DEFAULT).exists():
+            return str(self._path / DEFAULT)
+        return next((str(self._path / name) for name in _RC_FILES if DEFAULT in self._text_of(name)), "")
 
     def _text_of(self, name: str) -> str:
-        return (
-            self._folder.read(f"{self._library}/{name}") if (self._folder.path / self._library / name).is_file() else ""
-        )
+        return self._folder.read(f"{self._library}/{name}") if (self._path / name).is_file() else ""
 
     def _failure(self, detail: str) -> ModuleOutcome:
         return ModuleOutcome(self._library, DEFAULT, State.FAILED, detail)

@@ -84,18 +84,15 @@ def _required_first(request: Request) -> list[Library]:
 
 def _module_tool(request: Request, cache: VerificationCache) -> str:
     """Return "" if the host has none. A mistyped path is an error, or files would be published unverified."""
-    configured = request.tool
-    if configured == "none":
+    if request.tool == "none":
         return ""
-    if configured and not os.access(configured, os.X_OK):
-        raise UserError(f"modulefiles_tool: {configured} is not a program. Correct it, or write none for no tool.")
-    return configured or _cached_tool(cache, request.reverify)
-
-
-def _cached_tool(cache: VerificationCache, look_again: bool) -> str:
-    """Starting a login shell is slow, so its answer is cached."""
+    if request.tool and not os.access(request.tool, os.X_OK):
+        raise UserError(f"modulefiles_tool: {request.tool} is not a program. Correct it, or write none for no tool.")
+    if request.tool:
+        return request.tool
+    # Starting a login shell is slow, so its answer is cached.
     checksum = render.checksum(repr(state_of(find_tool.search_inputs())))
-    if look_again or checksum != cache.tool_checksum or not os.access(cache.tool, os.X_OK):
+    if request.reverify or checksum != cache.tool_checksum or not os.access(cache.tool, os.X_OK):
         cache.tool, cache.tool_checksum = find_tool.find(), checksum
     return cache.tool
 

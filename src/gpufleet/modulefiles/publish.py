@@ -71,15 +71,11 @@ class Publisher:
         for version in dict.fromkeys([*self._modulefiles, *folders]):
             if version not in seen and (version not in pending or version in self._modulefiles):
                 outcomes += attempt(self._name, version, partial(self._unpublished, version, folders.get(version)))
-        if any(map(self._is_retiring_or_gone, outcomes)):
-            from gpufleet.modulefiles.retirement import with_retirement_notes
+        for position, outcome in enumerate(outcomes):
+            if self._is_retiring_or_gone(outcome):
+                from gpufleet.modulefiles.retirement import with_retirement_notes
 
-            outcomes = [
-                with_retirement_notes(each, outcomes, folders, self._request, self._cache)
-                if self._is_retiring_or_gone(each)
-                else each
-                for each in outcomes
-            ]
+                outcomes[position] = with_retirement_notes(outcome, outcomes, folders, self._request, self._cache)
         pinned = self._request.defaults.get(self._name, "")
         pinned = pinned and self._versions.version_of(pinned)
         by_version = {each.version.removesuffix(".lua"): each for each in outcomes if each.state is not State.IGNORED}
@@ -130,15 +126,11 @@ class Publisher:
         if self._modulefiles and version not in self._modulefiles and (obstacle := self._default.obstacle()):
             raise UserError(obstacle)
         if not is_current:
-            hand_written = {f"{module}.lua": lua_file, module: "" if is_ours else old}
-            notes = [
-                self._back_up_hand_written(name, theirs, plan.library, installation)
-                for name, theirs in hand_written.items()
-                if theirs
-            ]
-            outcome = outcome._replace(
-                state=State.WRITTEN, detail=" ".join([plan.note, *notes]).strip(), before=old, after=new
-            )
+            notes = [plan.note]
+            for name, theirs in ((f"{module}.lua", lua_file), (module, "" if is_ours else old)):
+                if theirs:
+                    notes.append(self._back_up_hand_written(name, theirs, plan.library, installation))
+            outcome = outcome._replace(state=State.WRITTEN, detail=" ".join(notes).strip(), before=old, after=new)
             self._default.keep_current()
         if plan.text:
             self._folder.put(f"{pkgconfig.folder_for(module)}/{plan.library.pkg_config}.pc", plan.text)

@@ -77,9 +77,8 @@ def _jobs(module: str, root: Path) -> list[str]:
     """Return the jobs that have the module loaded, and any other process that has one of its libraries mapped."""
     files = f" {root.resolve()}/".encode(errors="surrogateescape")
     found = set()
-    for folder in Path("/proc").glob("[0-9]*"):
+    for folder, environment in process.proc_files("environ"):
         with suppress(OSError):  # the process has ended
-            environment = (folder / "environ").read_bytes()
             job = _value("SLURM_JOB_ID", environment) or _job_of_cgroup((folder / "cgroup").read_text())
             is_loaded = job and module in _value("LOADEDMODULES", environment).split(":")
             if is_loaded or files in (folder / "maps").read_bytes():

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import re
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
 from gpufleet.common import process
 from gpufleet.errors import UserError
 from gpufleet.modulefiles import render
-from gpufleet.modulefiles.model import is_lmod
+from gpufleet.modulefiles.folder import Folder
+from gpufleet.modulefiles.model import Request, is_lmod
 from gpufleet.modulefiles.permissions import Reader
 
 TIME_LIMIT_S = 120  # the libraries are hundreds of megabytes, and may come over a cold NFS mount
@@ -22,23 +23,22 @@ _SHOW_LOGIN = ". /etc/profile; export -f module; printf '\\0'; env -0"
 _NEEDS_OTHERS = re.compile(r"^[^#\n]*\b(?:prereq|depends-on|always-load|module\s+(?:load|add))\b", re.MULTILINE)
 
 
-def run_loaded(
-    tool: str, module: str, files: Mapping[str, str], folder: Path, argv: Sequence[str], reader: Reader
-) -> process.Output:
-    """Load an unpublished module from a temporary folder, and run a program. `files` will go into `folder`."""
+def run_loaded(module: str, text: str, argv: Sequence[str], request: Request, folder: Folder) -> process.Output:
+    """Load the module with this unpublished text, from a temporary folder, and run a program."""
     with tempfile.TemporaryDirectory(prefix="gpufleet-", dir="/tmp") as stage:  # users may not reach root's TMPDIR
         Path(stage).chmod(0o755)
         # Repeat the real folder's path, because the path alone may make a tool fail: Lmod 8.6 fails on a space.
-        staged = Path(f"{stage}{folder}")
-        for name, text in files.items():
+        staged = Path(f"{stage}{folder.path}")
+        for name, content in {**folder.planned, module: text}.items():
             (staged / name).parent.mkdir(parents=True, exist_ok=True)
-            unlogged = text.replace(render.log_command(name), "")  # this load is not a user's
+            unlogged = content.replace(render.log_command(name), "")  # this load is not a user's
             (staged / name).write_bytes(unlogged.encode(errors="surrogateescape"))
-        others = [str(folder), login_environment().get("MODULEPATH")] if _NEEDS_OTHERS.search(files[module]) else []
+        others = [str(folder.path), login_environment().get("MODULEPATH")] if _NEEDS_OTHERS.search(text) else []
         if others:  # of two files with one name, Lmod takes the one marked as default, and this mark is the strongest
             (staged / module).with_name("default").symlink_to(Path(module).name)
-        modules = " ".join([*_prerequisites(files[module], tool), module])
-        command = ["/bin/sh", "-c", _LOAD_THEN_RUN, "sh", tool, modules, *argv]
+        modules = " ".join([*_prerequisites(text, request.tool), module])
+        command = ["/bin/sh", "-c", _LOAD_THEN_RUN, "sh", request.tool, modules, *argv]
+        reader = Reader(request.readers_of(*module.split("/")))
         output = _run(command, ":".join(filter(None, [str(staged), *others])), reader)
     # The temporary folder differs on each host, but the same fault must give the same message.
     return process.Output(output.exit_code, output.stdout, output.stderr.replace(stage, ""))

@@ -116,19 +116,15 @@ def _top_folder(unpacked: Path, library: Library) -> Path:
 
 
 def _complete(ready: Path, root: Path, library: Library) -> None:
+    """Add the links and the pkg-config file that a build needs."""
     found = discover.locate(ready, root.name, library)
-    _add_unversioned_links(found.lib)
+    for file in sorted(found.lib.glob("lib*.so.*")):  # wheels have only libnccl.so.2, and -lnccl looks for libnccl.so
+        link = found.lib / f"{file.name.partition('.so.')[0]}.so"
+        if not os.path.lexists(link):
+            link.symlink_to(file.name)
     if library.pkg_config:
         lib, include = (root / path.relative_to(ready) for path in (found.lib, found.include))
         file = pkgconfig.own_file(library, found)
         file.parent.mkdir(exist_ok=True)
         file.unlink(missing_ok=True)
         file.write_text(pkgconfig.text_for(library, found._replace(root=root, lib=lib, include=include)))
-
-
-def _add_unversioned_links(lib: Path) -> None:
-    """Wheels have only libnccl.so.2, and -lnccl looks for libnccl.so."""
-    for file in sorted(lib.glob("lib*.so.*")):
-        link = lib / f"{file.name.partition('.so.')[0]}.so"
-        if not os.path.lexists(link):
-            link.symlink_to(file.name)

@@ -33,9 +33,7 @@ class VerificationCache:
         with suppress(OSError, ValueError, TypeError, KeyError, AttributeError):
             stored = json.loads(folder.read(self._name))
             if stored["format"] == FORMAT:
-                self._entries = {
-                    module: Verification(*verification) for module, verification in stored["proofs"].items()
-                }
+                self._entries = {module: Verification(*entry) for module, entry in stored["proofs"].items()}
                 self.lmod_state = stored["cached"]
                 self.tool, self.tool_checksum = map(str, stored["tool"])
         self._stored = self._document()
@@ -45,13 +43,10 @@ class VerificationCache:
         return module in self._entries
 
     def valid(self, module: str, checksum: str) -> Verification | None:
-        verification = self._entries.get(module)
-        holds = (
-            verification
-            and verification.checksum == checksum
-            and all(_state(path) == was for path, was in verification.files.items())
-        )
-        return verification if holds else None
+        entry = self._entries.get(module)
+        if entry and entry.checksum == checksum and all(_state(path) == was for path, was in entry.files.items()):
+            return entry
+        return None
 
     def depends_on(self, module: str, folder: Path) -> bool:
         verification = self._entries.get(module)

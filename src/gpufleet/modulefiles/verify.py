@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from gpufleet.common.process import Output
 from gpufleet.errors import UserError
 from gpufleet.modulefiles import check_files, permissions, render, tool, versions
 from gpufleet.modulefiles.discover import Installation
@@ -62,8 +63,9 @@ def verify(text: str, library: Library, installation: Installation, request: Req
     permissions.refuse_unreadable_modulefiles(modulefiles, folder.path)
     cuda = max((found.cuda for found in objects.values()), default=0)
     if request.tool:
-        files = {**folder.planned, f"{library.name}/{installation.name}": text}
-        found = _load_and_probe(files, list(objects), library, installation, request, reader)
+        module = f"{library.name}/{installation.name}"
+        output = tool.run_loaded(module, text, _probe(list(objects), library, installation), request, folder)
+        found = _parse_probe(output, request.tool)
         _check_environment(found["environment"], library, installation)
         _check_libraries(found, objects, library, installation)
         cuda = found["answers"].get(library.cuda_function, 0) // 1000 or cuda
@@ -78,11 +80,8 @@ def verify(text: str, library: Library, installation: Installation, request: Req
 
 
 def fails_to_load(module: str, text: str, request: Request, folder: Folder) -> bool:
-    reader = permissions.Reader(request.readers_of(*module.split("/")))
-
     def loads(text: str) -> bool:
-        files = {**folder.planned, module: text}
-        return tool.run_loaded(request.tool, module, files, folder.path, ["true"], reader).exit_code == 0
+        return tool.run_loaded(module, text, ["true"], request, folder).exit_code == 0
 
     try:
         return not loads(text) and loads("#%Module\n")  # otherwise the tool itself is broken
@@ -98,29 +97,25 @@ def _own_paths(library: Library, installation: Installation) -> list[str]:
     return [*map(str, [installation.root, *inside]), *files]
 
 
-def _load_and_probe(
-    files: Mapping[str, str],
-    names: list[str],
-    library: Library,
-    installation: Installation,
-    request: Request,
-    reader: permissions.Reader,
-) -> dict[str, Any]:
+def _probe(names: list[str], library: Library, installation: Installation) -> list[str]:
+    """Return the command that opens the libraries."""
     main = installation.shared_object
     functions = list(filter(None, [library.version_function, library.cuda_function, *library.self_tests]))
     by_pointer = library.version_function if library.version_by_pointer else ""
     parameters = main, list(filter(None, dict.fromkeys([main, *names]))), functions, by_pointer
     program = f"main, names, functions, by_pointer = {parameters!a}{_PROBE}"
     python = shutil.which("python3", path="/usr/bin") or sys.executable  # Ansible's Python may be closed to users
-    module, folder = f"{library.name}/{installation.name}", Path(request.modulefiles_dir)
-    output = tool.run_loaded(request.tool, module, files, folder, [python, "-I", "-S", "-c", program], reader)
+    return [python, "-I", "-S", "-c", program]
+
+
+def _parse_probe(output: Output, tool_path: str) -> dict[str, Any]:
     cause = " ".join(output.stderr.split())[:300] or "no reason given"
     opened = re.findall(r"^opening (.*)", output.stdout, re.MULTILINE)
     if output.exit_code and opened:
         raise BrokenError(f"{opened[-1]} crashes when it is used ({cause}). Unpack or copy it again.")
     if output.exit_code or not output.stdout:
         raise LoadError(
-            f"{request.tool} cannot load it ({cause}). Check the modules that it requires, the template and the paths."
+            f"{tool_path} cannot load it ({cause}). Check the modules that it requires, the template and the paths."
         )
     found: dict[str, Any] = ast.literal_eval(output.stdout.splitlines()[-1])
     return found

@@ -102,10 +102,10 @@ class Site:
         path.write_text(text)
         return path
 
-    def request(self, name="a1", check_mode=False, build=request.build, **changes):
+    def request(self, name="a1", check_mode=False, validate=dict, **changes):
         variables = {**self.settings, **{f"modulefiles_{key}": value for key, value in changes.items()}}
         names = [library.name for library in self.catalogue[0]]
-        return build(name, variables, self.catalogue, names, check_mode)
+        return request.build(name, validate(variables), self.catalogue, names, check_mode)
 
     def update(self, *arguments, **changes):
         return HostReport.from_json(as_sent(host.update(as_sent(self.request(*arguments, **changes)))))

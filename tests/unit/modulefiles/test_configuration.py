@@ -9,7 +9,7 @@ from gpufleet.admin.modulefiles import catalogue
 from gpufleet.errors import UserError
 
 pytest.importorskip("ansible")
-from gpufleet.admin.modulefiles.settings import VARIABLES, request_for, select
+from gpufleet.admin.modulefiles.settings import VARIABLES, select, validated
 
 ARCHIVE = {"library": "nccl", "version": "2.22.3", "source": "a.whl", "sha256": "0" * 64}
 ENTRY = "title: T\ndescription: D\n"
@@ -23,6 +23,7 @@ ENTRY = "title: T\ndescription: D\n"
         ({"versions": {"cudnn": ["../9"]}}, "not a version"),
         ({"versions": {"cudn": []}}, "not in the catalogue. Use any of: cudnn, nccl"),
         ({"versions": ["9.2.0"]}, "'modulefiles_versions' is of type list"),
+        ({"versions": None}, "modulefiles_versions is empty. Give it a value"),
         ({"library_dir": "opt"}, "absolute path"),
         ({"library_dir": "/a:b"}, "search path"),
         ({"library_dir": "/é"}, "ASCII path"),
@@ -45,11 +46,11 @@ ENTRY = "title: T\ndescription: D\n"
 )
 def test_a_wrong_setting_is_named(site, changes, message):
     with pytest.raises(UserError, match=message):
-        site.request(build=request_for, **changes)
+        site.request(validate=validated, **changes)
 
 
 def test_values_from_the_command_line_get_their_types(site):
-    found = site.request(build=request_for, prune="false", reverify="yes", tool=None, install=[ARCHIVE])
+    found = site.request(validate=validated, prune="false", reverify="yes", tool=None, install=[ARCHIVE])
     assert (found.prune, found.reverify, found.tool, found.archives[0].arch) == (False, True, "", "")
 
 
@@ -67,7 +68,7 @@ def test_values_from_the_command_line_get_their_types(site):
 )
 def test_no_setting_gives_a_traceback(site, name, value):
     with contextlib.suppress(UserError):
-        assert site.request(build=request_for, **{name: value}).library_dir.startswith("/")
+        assert site.request(validate=validated, **{name: value}).library_dir.startswith("/")
 
 
 @pytest.mark.parametrize(

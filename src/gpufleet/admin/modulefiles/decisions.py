@@ -26,14 +26,8 @@ class Removal(NamedTuple):
     is_refused: bool = False  # the admin asked for the removal, but it is not safe
 
 
-class FolderChanges(NamedTuple):
-    """Changes to one folder, which the first of its hosts makes."""
-
-    hosts: list[str]
-    outcomes: list[ModuleOutcome]
-
-
-def folder_changes(reports: Reports, inventory: Collection[str]) -> list[FolderChanges]:
+def folder_changes(reports: Reports, inventory: Collection[str]) -> list[tuple[list[str], list[ModuleOutcome]]]:
+    """Return the changes to each folder, with the hosts that share it. The first of them makes the changes."""
     folders = _folders(reports)
     changes = [*_common_defaults(folders, reports), *_shared_substitutes(folders, reports, inventory)]
     changes += [
@@ -44,7 +38,7 @@ def folder_changes(reports: Reports, inventory: Collection[str]) -> list[FolderC
     by_hosts: dict[tuple[str, ...], list[ModuleOutcome]] = {}
     for hosts, outcome in changes:
         by_hosts.setdefault(tuple(hosts), []).append(outcome)
-    return [FolderChanges(list(hosts), outcomes) for hosts, outcomes in by_hosts.items()]
+    return [(list(hosts), outcomes) for hosts, outcomes in by_hosts.items()]
 
 
 def report_after(report: HostReport, outcomes: Collection[ModuleOutcome]) -> HostReport:

@@ -28,13 +28,9 @@ def notes(reports: Mapping[str, HostReport], inventory: Collection[str]) -> list
 
 def problems(reports: Mapping[str, HostReport], inventory: Collection[str]) -> list[str]:
     """Return the faults that fail the run but do not belong to a single host."""
-    refused = [
-        removal for removal in decisions.removals(reports, inventory) if removal.is_refused or not removal.obstacle
-    ]
-    refusals = [
-        f"{module} was not removed. The summary says why."
-        for module in sorted({each.outcome.module for each in refused})
-    ]
+    removals = decisions.removals(reports, inventory)
+    not_removed = {each.outcome.module for each in removals if each.is_refused or not each.obstacle}
+    refusals = [f"{module} was not removed. The summary says why." for module in sorted(not_removed)]
     if all(report.libraries and not _found_any(report) for report in reports.values()):
         hint = "No host has any library. Put each version in modulefiles_library_dir, like /usr/local/cudnn/9.2.0."
         return [hint, *refusals]
@@ -150,12 +146,10 @@ def _details(reports: Mapping[str, HostReport], inventory: Collection[str]) -> I
     ]
     in_use = {outcome.module for report in reports.values() for outcome in report.outcomes if outcome.used_by}
     for host, report in reports.items():
-        unused = (each for each in report.having(State.RETIRED, State.REMOVED) if each.module not in in_use)
-        facts += [
-            ((each.module, each.detail), host)
-            for each in unused
-            if each.detail and (each.state is State.REMOVED or not each.before)
-        ]
+        for outcome in report.having(State.RETIRED, State.REMOVED):
+            has_no_modulefile = outcome.state is State.REMOVED or not outcome.before
+            if outcome.detail and has_no_modulefile and outcome.module not in in_use:
+                facts.append(((outcome.module, outcome.detail), host))
     for states in (_PRESENT, [State.FAILED]):  # failures come last, where they are easiest to see
         for host, report in reports.items():
             facts += [((outcome.module, outcome.detail), host) for outcome in report.having(*states) if outcome.detail]

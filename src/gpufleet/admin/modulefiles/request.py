@@ -28,9 +28,7 @@ def build(
     if settings["modulefiles_set_moduleshome"]:
         libraries = [library._replace(set={**library.set, "MODULESHOME": "@root@"}) for library in libraries]
     archives = [_archive(entry, names) for entry in settings["modulefiles_install"]]
-    retirements = {
-        key: _retirement(key, where, each) for key, where, each in _by_module(settings, "modulefiles_retire", names)
-    }
+    retiring = _by_module(settings, "modulefiles_retire", names)
     return Request(
         host=host.replace("/", "_"),
         libraries=libraries,
@@ -49,7 +47,7 @@ def build(
         additions=_additions(settings, names),
         readers={key: _name(name, where) for key, where, name in _by_module(settings, "modulefiles_readers", names)},
         maintainers=[_name(name, "modulefiles_maintainers") for name in settings["modulefiles_maintainers"]],
-        retirements=retirements,
+        retirements={module: _retirement(module, where, entry) for module, where, entry in retiring},
         tool=settings["modulefiles_tool"],
         cache_command=settings["modulefiles_cache_command"],
         replace_hand_written=settings["modulefiles_replace_hand_written"],
@@ -172,6 +170,5 @@ def _archive(entry: Mapping[str, Any], names: Sequence[str]) -> Archive:
     source, sha256 = entry["source"], entry["sha256"].lower().removeprefix("sha256:")
     if not re.fullmatch(r"[0-9a-f]{64}", sha256):
         raise UserError(f"{where}: the sha256 of {library}/{version} is not 64 hex digits. Take it from sha256sum.")
-    return Archive(
-        library, version, source, sha256, entry.get("arch") or "", path=source if source.startswith("/") else ""
-    )
+    path_on_host = source if source.startswith("/") else ""
+    return Archive(library, version, source, sha256, entry.get("arch") or "", path_on_host)

@@ -10,9 +10,7 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
 from gpufleet.admin import shipped
 from gpufleet.admin.inventory.written import LOADER
-from gpufleet.admin.modulefiles import request
 from gpufleet.errors import UserError
-from gpufleet.modulefiles.model import Library, Request
 
 _SPECS = yaml.load(shipped.path_of("roles/modulefiles/meta/argument_specs.yml").read_bytes(), LOADER)
 VARIABLES: dict[str, Any] = _SPECS["argument_specs"]["main"]["options"]
@@ -28,16 +26,13 @@ def select(names: Sequence[str], run_tags: Collection[str], skip_tags: Collectio
     return [name for name in chosen if name not in skip_tags]
 
 
-def request_for(
-    host: str,
-    settings: Mapping[str, Any],
-    catalogue: tuple[Sequence[Library], str],
-    selected: Collection[str],
-    check_mode: bool = False,
-) -> Request:
+def validated(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The playbook skips Ansible's own validation task, because that would cost a process for each host."""
+    for name, value in settings.items():
+        if value is None and VARIABLES[name]["type"] != "str":  # as when all its entries are commented out
+            raise UserError(f"{name} is empty. Give it a value, or remove its line.")
     result = ArgumentSpecValidator(VARIABLES).validate(dict(settings))
     if result.error_messages:
         causes = "; ".join(message.rstrip(".") for message in result.error_messages)
         raise UserError(f"A setting is wrong: {causes}. See docs/reference.md.")
-    return request.build(host, result.validated_parameters, catalogue, selected, check_mode)
+    return dict(result.validated_parameters)

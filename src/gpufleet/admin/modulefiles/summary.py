@@ -34,24 +34,19 @@ def diffs(reports: Mapping[str, HostReport]) -> str:
 def _table(reports: Mapping[str, HostReport], check_mode: bool) -> list[str]:
     cells = []
     for host, report in reports.items():
-        for library in report.libraries:
-            outcomes = [outcome for outcome in report.outcomes if outcome.library == library]
-            cells += [
-                ((library, each.version, _words(each, report, check_mode), _remark(each)), host) for each in outcomes
-            ]
-            if not outcomes:
-                cells.append(((library, "", "not installed", ""), host))
-    rows = [
-        (f"{library}/{version}".rstrip("/"), words, hosts, remark)
-        for (library, version, words, remark), hosts in sorted(
-            hosts_by(cells).items(), key=lambda row: _place_in_table(row[0])
-        )
-    ]
-    return aligned(rows)
+        cells += [
+            ((each.module, _words(each, report, check_mode), _remark(each)), host)
+            for each in report.outcomes
+            if each.library in report.libraries
+        ]
+        absent = set(report.libraries) - {outcome.library for outcome in report.outcomes}
+        cells += [((library, "not installed", ""), host) for library in absent]
+    rows = [(module, words, hosts, remark) for (module, words, remark), hosts in hosts_by(cells).items()]
+    return aligned(sorted(rows, key=_place_in_table))
 
 
-def _place_in_table(cell: tuple[str, str, str, str]) -> tuple[str, bool, tuple[list[int], str]]:
-    library, version, *_ = cell
+def _place_in_table(row: tuple[str, ...]) -> tuple[str, bool, tuple[list[int], str]]:
+    library, _, version = row[0].partition("/")
     return library, not version[:1].isdigit(), versions.order(version)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from gpufleet.admin.site import draft, draft_file
+from gpufleet.admin.site import draft
 from gpufleet.common.hostlist import fold
 from gpufleet.errors import UserError
 
@@ -24,13 +24,13 @@ class ActionModule(FleetAction):
         missed = wanted - figures.keys()
         unmeasured = {host: results[host].get("msg", "no result") for host in hosts if host in missed}
         measured = {group: {host: figures[host] for host in groups[group] if host in figures} for group in chosen}
-        drafts = [draft.Draft.of(group, nodes) for group, nodes in measured.items() if nodes]
+        drafts = [draft.Draft(group, nodes) for group, nodes in measured.items() if nodes]
         text = draft.as_inventory(drafts) if drafts else ""
         self.show(f"{text}\n{draft.as_text(drafts, unmeasured, [] if named else set(hosts) - wanted)}")
         if not drafts:
             raise UserError("No host of those groups was measured, so there is no draft.")
         sources = variables["ansible_inventory_sources"]
-        self.show("\n" + draft_file.save(text, arguments["file"], sources, self._task.check_mode))
+        self.show("\n" + draft.save(text, arguments["file"], sources, self._task.check_mode))
         if unmeasured:
             raise UserError(f"{fold(unmeasured)} could not be measured, so the draft ignores them.")
         return {"changed": False}

@@ -10,6 +10,7 @@ from ansible.errors import AnsibleError
 
 from gpufleet.admin.modulefiles import catalogue, settings
 from gpufleet.admin.modulefiles.fetch import fetch
+from gpufleet.admin.modulefiles.request import build
 from gpufleet.errors import UserError
 from gpufleet.modulefiles import host, render
 from gpufleet.modulefiles.model import Archive, HostReport, Library, Request, State
@@ -45,7 +46,7 @@ class ActionModule(FleetAction):
         role_tags = set(self._task.tags) - {"always", *names}
         run_tags = ["all" if tag in role_tags else tag for tag in variables["ansible_run_tags"]]
         selected = settings.select(names, run_tags, variables["ansible_skip_tags"])
-        return settings.request_for(name, values, (libraries, template), selected, self._task.check_mode)
+        return build(name, settings.validated(values), (libraries, template), selected, self._task.check_mode)
 
     def _value(self, given: Any) -> Any:
         """Ansible takes longer to find that a value holds no template than a host takes to check a library."""

@@ -8,7 +8,7 @@ from typing import Any
 from ansible.errors import AnsibleError
 from ansible.plugins.lookup import LookupBase
 
-from gpufleet.admin import overrides, shipped
+from gpufleet.admin import shipped
 from gpufleet.admin.site import pin, playbooks
 from gpufleet.errors import UserError
 
@@ -24,8 +24,8 @@ options:
 class LookupModule(LookupBase):
     def run(self, terms: list[str], variables: dict[str, Any] | None = None, **options: Any) -> list[str]:
         try:
-            overrides.refuse_to_miss(Path(self._loader.get_basedir()), shipped.root())
-            if site := overrides.site_folder():
+            shipped.refuse_ignored_changes(Path(self._loader.get_basedir()))
+            if site := shipped.site_folder():
                 pin.refuse_another_commit(site, pin.installed_origin())
             return [str(playbooks.path_of(name)) for name in terms]
         except UserError as error:

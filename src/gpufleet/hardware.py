@@ -10,6 +10,9 @@ from typing import Any
 from gpufleet.common import data
 from gpufleet.errors import UserError
 
+# MemTotal varies with the kernel and its crashkernel area. One missing DIMM out of 32 is 3%.
+MEMORY_TOLERANCE = 0.02
+
 _PROFILES_FILE = "health-check/profiles.yml"
 _WANTED = {int: "a whole number, 0 or more", float: "a number, 0 or more", bool: "true or false", str: "text"}
 _TOO_LARGE = 10**12
@@ -36,6 +39,10 @@ class Hardware:
     @property
     def cpus(self) -> int:
         return self.sockets * self.cores_per_socket * self.threads_per_core
+
+    @property
+    def least_memory_mb(self) -> float:
+        return self.memory_mb * (1 - MEMORY_TOLERANCE)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

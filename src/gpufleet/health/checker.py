@@ -16,12 +16,11 @@ from gpufleet.health.adapters import GpuDirect, Port
 from gpufleet.health.checks import CHECK_NAMES, HOST_CHECKS
 from gpufleet.health.collect.gpudirect import GpuDirectProbe
 from gpufleet.health.collect.gpus import GpuProbe
-from gpufleet.health.collect.host import Host, file_system, site_check
+from gpufleet.health.collect.host import file_system, site_check
+from gpufleet.health.collect.live_host import Host
 from gpufleet.health.collect.ports import PortProbe
-from gpufleet.health.collect.tools import ToolRunner
-from gpufleet.health.devices import Gpu
+from gpufleet.health.devices import Gpu, GpuListing
 from gpufleet.health.installed import Installed
-from gpufleet.health.kernel.live import KernelLog
 from gpufleet.health.settings import HealthSettings
 
 _GRACE_S = 2  # extra time, in which a check reports that its tool has timed out
@@ -107,11 +106,9 @@ class Checker:
         if service:
             dcgm_timeout_s = min(settings.dcgm_timeout_s, _AGENT_DCGM_TIMEOUT_S)
             settings = replace(settings, dcgm_level=min(settings.dcgm_level, 1), dcgm_timeout_s=dcgm_timeout_s)
-        self._settings, self._runner = settings, ToolRunner()
-        self.log = KernelLog(settings, save_state=service)
-        self._gpus = GpuProbe(settings, self._runner, self.log, save_state=service)
-        self._ports = PortProbe(settings, self._runner, self.log, save_state=service)
-        self._gpudirect = GpuDirectProbe(settings)
+        self._host = host = Host(settings, is_agent=service)
+        self.log = host.log
+        self._gpus, self._ports, self._gpudirect = GpuProbe(host), PortProbe(host), GpuDirectProbe(host)
         self._installed = Installed()
         self._not_yet_running = ("slurmd", "slurmd.service") if before_slurmd else ()
         self._tasks = list(self._tasks_for(self._installed))
@@ -121,15 +118,16 @@ class Checker:
         for task in self._tasks:
             task.start()
         found = (*problems, *(finding for task in self._tasks for finding in task.findings()))
-        checkup = CheckResults(
-            tuple(self.log.findings()),
-            found,
+        listing = self._gpus.listing or GpuListing((), 0)
+        return CheckResults(
+            log_findings=tuple(self.log.findings()),
+            other_findings=found,
+            gpus=listing.gpus,
             ports=self._ports.ports,
+            driver_version=listing.driver_version,
             roce_settings=self._ports.roce_settings,
             gpudirect=self._gpudirect.state,
         )
-        listing = self._gpus.listing
-        return replace(checkup, gpus=listing.gpus, driver_version=listing.driver_version) if listing else checkup
 
     def _reload_installed(self) -> list[Finding]:
         try:
@@ -141,12 +139,11 @@ class Checker:
         return []
 
     def _tasks_for(self, installed: Installed) -> Iterator[_Task]:
-        settings, limit_s = self._settings, self._settings.timeout_s
+        host, settings, limit_s = self._host, self._host.settings, self._host.settings.timeout_s
         if "gpus" not in settings.skip:
             yield _Task("gpus", self._gpus.findings, limit_s + (settings.dcgm_timeout_s if settings.dcgm_level else 0))
         services = installed.services if settings.services is None else settings.services
-        services = tuple(name for name in services if name not in self._not_yet_running)
-        host = Host(replace(settings, services=services), self._runner)
+        host.services = [name for name in services if name not in self._not_yet_running]
         functions: dict[str, Callable[[], Iterable[Finding]]] = {
             "ports": self._ports.findings,
             "gpudirect": self._gpudirect.findings,
@@ -157,9 +154,7 @@ class Checker:
         mounts = () if "mounts" in settings.skip else settings.mounts or shares
         disks = () if "disks" in settings.skip else settings.disks
         for path in dict.fromkeys([*mounts, *disks]):
-            check = partial(
-                file_system, host, path, is_mount=path in mounts, is_disk=path in disks, is_share=path in shares
-            )
+            check = partial(file_system, host, path, path in mounts, path in disks, path in shares)
             yield _Task("mounts" if path in mounts else "disks", check, limit_s)
         for path in settings.site_checks:
             yield _Task("site", partial(site_check, host, path), limit_s)

@@ -12,7 +12,7 @@ from gpufleet.findings import Finding
 from gpufleet.hardware import Hardware
 from gpufleet.health.collect import host
 from gpufleet.health.devices import GpuListing
-from gpufleet.health.judge import gpu_settings, gpus, nvswitch, pcie
+from gpufleet.health.judge import gpus, nvswitch, pcie
 
 # Each is called with one GPU, on a live node and for saved output of nvidia-smi.
 GPU_CHECKS = [
@@ -30,7 +30,7 @@ GPU_CHECKS = [
 # Each is called with one GPU, the node's GPUs of the same model, and the profile.
 GPU_COMPARISONS = [
     pcie.width,
-    gpu_settings.power_limit,
+    gpus.power_limit,
 ]
 
 # Each is called with the live host, in its own thread. The key is its name in health_skip.
@@ -68,4 +68,4 @@ def judge_gpus(listing: GpuListing, expected: Hardware) -> Iterator[Finding]:
             yield from check(gpu)
         for comparison in GPU_COMPARISONS:
             yield from comparison(gpu, by_model[gpu.name][:_MAX_PEERS], expected)
-    yield from gpu_settings.modes(listing.gpus)
+    yield from gpus.modes(listing.gpus)

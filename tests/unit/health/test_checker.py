@@ -16,7 +16,7 @@ from gpufleet.health import checker, installed
 from gpufleet.health.checker import Checker
 from gpufleet.health.checks import CHECK_NAMES
 from gpufleet.health.collect import ports
-from gpufleet.health.collect.tools import survives_sigkill
+from gpufleet.health.collect.gpus import survives_sigkill
 
 STAT = shutil.which("stat")
 ONE_GPU = Hardware(gpus=1)

@@ -8,6 +8,7 @@ import pytest
 from gpufleet.hardware import Hardware
 from gpufleet.health.checker import Checker
 from gpufleet.health.collect import figures, ports
+from gpufleet.health.collect.live_host import Host
 
 UP, DOWN, INIT = "4: ACTIVE", "1: DOWN", "2: INIT"
 IB, ETH = "InfiniBand", "Ethernet"
@@ -189,4 +190,4 @@ def test_the_samples_of_the_first_release_still_count(fake):
 )
 def test_a_draft_counts_one_link_layer_and_names_it_where_there_are_two(fake, others, layer):
     plug(fake, (IB, UP), (IB, UP), *others)
-    assert figures._ports(fake.settings()) == {"ports": 2, "port_rate_gbps": 400, **layer}
+    assert figures._ports(Host(fake.settings())) == {"ports": 2, "port_rate_gbps": 400, **layer}

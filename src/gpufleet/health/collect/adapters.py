@@ -1,4 +1,4 @@
-"""Read the ports from /sys/class/infiniband, or from a copy of it.
+"""Read the ports from /sys/class/infiniband, or from a copy of it, and the cables of the RoCE ports.
 
 A pass reads hundreds of files. So paths are strings and `os` reads them, at less than half the cost of pathlib.
 """
@@ -13,9 +13,11 @@ from itertools import count, takewhile
 from pathlib import Path
 
 from gpufleet.common.hostlist import natural_key
+from gpufleet.common.process import ToolError
 from gpufleet.health import counters
-from gpufleet.health.adapters import Port
-from gpufleet.health.parse import infiniband, roce
+from gpufleet.health.adapters import Cable, Port
+from gpufleet.health.collect.live_host import Host
+from gpufleet.health.parse import fields, infiniband, roce
 
 _STATE_FILES = ("state", "phys_state", "rate", "link_layer")
 _PAGE_BYTES = 4096  # the most that a file in sysfs holds
@@ -86,3 +88,74 @@ def _address(folder: str) -> tuple[str | None, str]:
         if kind and not first_interface:
             first_interface = read(folder, f"gid_attrs/ndevs/{index}")
     return "", first_interface
+
+
+class CableReader:
+    """Finds the physical interfaces of a RoCE port, below any VLAN or bond, and reads their counters and settings.
+
+    Make a new one for each pass. Once ethtool has hung or is missing, it is not run again in that pass.
+    """
+
+    def __init__(self, host: Host) -> None:
+        self.problem = ""
+        self._host = host
+        self._timeout_s = host.settings.timeout_s / 2  # the rest of the check needs time too
+        self._adapters, self._net = f"{host.sysfs}/class/infiniband", f"{host.sysfs}/class/net"
+
+    def completed(self, port: Port) -> Port:
+        if port.address is None:
+            return port
+        names = self._cables_of(port)
+        if names is None:
+            return replace(port, address=None, interface="")
+        if not port.address and port.is_virtual_function:
+            port = replace(port, address=None)
+        mtu = fields.whole(read(self._net, f"{port.interface}/mtu"))
+        return replace(port, mtu=mtu, cables=tuple(map(self._cable, sorted(names))))
+
+    def _cables_of(self, port: Port) -> set[str] | None:
+        """None if this host need not give the port an address."""
+        lowest = self._lowest(port.interface) if port.interface else set()
+        try:
+            own = set(os.listdir(f"{self._adapters}/{port.adapter}/device/net"))
+        except OSError:  # software RoCE has no such folder
+            return lowest
+        is_in_a_container = not own or bool(lowest and not lowest & own)
+        is_backup = not port.address and any(self._role_in_bond(name) == "backup" for name in own)
+        if is_in_a_container or is_backup:
+            return None
+        return {name for name in lowest if name in own or self._role_in_bond(name)}  # no other bridge members
+
+    def _role_in_bond(self, interface: str) -> str:
+        return read(self._net, f"{interface}/bonding_slave/state")
+
+    def _lowest(self, interface: str) -> set[str]:
+        links = names_in(f"{self._net}/{interface}")
+        lower = [link.removeprefix("lower_") for link in links if link.startswith("lower_")]
+        return {name for each in lower for name in self._lowest(each)} or {interface}
+
+    def _cable(self, name: str) -> Cable:
+        found = self._statistics(name)
+        is_down = read(self._net, f"{name}/operstate") == "down"
+        return Cable(name, is_down, found, roce.pfc_priorities(found), self._ecn_priorities(name))
+
+    def _statistics(self, name: str) -> dict[str, int]:
+        if not self.problem:
+            try:
+                output = self._host.run("ethtool", "-S", name, timeout_s=self._timeout_s)
+            except ToolError as error:
+                self.problem = str(error)
+            else:
+                return roce.statistics(output.stdout)  # a virtual interface has none, and ethtool then fails
+        return {}
+
+    def _ecn_priorities(self, name: str) -> tuple[int, ...] | None:
+        """The priorities for which it both sends and obeys congestion notices. Only NVIDIA's drivers show them."""
+        folder = f"{self._net}/{name}/ecn"
+        if not os.path.isdir(folder):
+            return None
+        return tuple(
+            priority
+            for priority in range(8)
+            if all(read(folder, f"{role}/enable/{priority}") == "1" for role in ("roce_np", "roce_rp"))
+        )

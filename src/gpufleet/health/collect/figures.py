@@ -6,9 +6,9 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
+from gpufleet.common.grouping import grouped
 from gpufleet.common.process import ToolError
 from gpufleet.errors import UserError
 from gpufleet.findings import Status
@@ -16,7 +16,7 @@ from gpufleet.health.adapters import LINK_LAYERS
 from gpufleet.health.collect.adapters import read_states
 from gpufleet.health.collect.gpus import GpuProbe
 from gpufleet.health.collect.host import memory_mb
-from gpufleet.health.collect.tools import ToolRunner
+from gpufleet.health.collect.live_host import Host
 from gpufleet.health.judge import nvswitch
 from gpufleet.health.parse import gpu_text
 from gpufleet.health.settings import HealthSettings
@@ -24,9 +24,9 @@ from gpufleet.health.settings import HealthSettings
 
 def measure(request: Mapping[str, Any]) -> dict[str, Any]:
     """A profile's keys, and `cpus` and `gpu_model`. A key that does not apply to this node is left out."""
-    settings = replace(HealthSettings.from_json(request), hardware=None, skip=("nvlink",), dcgm_level=0)
+    host = Host(replace(HealthSettings.from_json(request), hardware=None, skip=("nvlink",), dcgm_level=0))
     try:
-        return {**_cpus(settings), "memory_mb": memory_mb(Path(settings.procfs)), **_gpus(settings), **_ports(settings)}
+        return {**_cpus(host), "memory_mb": memory_mb(host.procfs), **_gpus(host), **_ports(host)}
     except OSError as error:
         raise UserError(f"{error.filename} cannot be read: {error.strerror}") from error
     except ToolError as error:
@@ -39,9 +39,9 @@ def gpu_type(model: str) -> str:
     return found[0].replace(" ", "_") if found else ""
 
 
-def _cpus(settings: HealthSettings) -> dict[str, int]:
+def _cpus(host: Host) -> dict[str, int]:
     """An offline CPU has no topology. It lowers `cpus`, but not the sockets, cores or threads."""
-    folder = Path(settings.sysfs, "devices/system/cpu")
+    folder = host.sysfs / "devices/system/cpu"
     threads = Counter(
         ((siblings.parent / "physical_package_id").read_text(), siblings.read_text())
         for siblings in folder.glob("cpu[0-9]*/topology/thread_siblings_list")
@@ -57,10 +57,9 @@ def _cpus(settings: HealthSettings) -> dict[str, int]:
     }
 
 
-def _gpus(settings: HealthSettings) -> dict[str, Any]:
+def _gpus(host: Host) -> dict[str, Any]:
     """The worst GPU gives the values, so that a node with one bad link differs from the others."""
-    tools = ToolRunner()
-    probe = GpuProbe(settings, tools)
+    probe = GpuProbe(host)
     problems = [finding.summary for finding in probe.findings() if finding.status in (Status.FAIL, Status.UNKNOWN)]
     if not probe.listing or not probe.listing.gpus:
         if problems:
@@ -68,24 +67,22 @@ def _gpus(settings: HealthSettings) -> dict[str, Any]:
         return {"gpus": 0}
     gpus = probe.listing.gpus
     model = " and ".join(sorted({gpu.name for gpu in gpus if gpu.name}))
-    listed = gpu_text.nvlinks(tools.run(["nvidia-smi", "nvlink", "-s"], settings.timeout_s).stdout)
+    listed = gpu_text.nvlinks(host.run("nvidia-smi", "nvlink", "-s").stdout)
     links = {each.gpu: each.active for each in listed}
     figures = {
         "gpus": len(gpus),
         "gpu_model": model or None,
         "pcie_width": min(filter(None, (gpu.pcie_max_width for gpu in gpus)), default=None),
         "nvlinks": min((links.get(gpu.index, 0) for gpu in gpus if not gpu.uses_mig), default=None),
-        "fabric_manager": not tools.run(["systemctl", "is-active", nvswitch.SERVICE], settings.timeout_s).exit_code,
+        "fabric_manager": not host.run("systemctl", "is-active", nvswitch.SERVICE).exit_code,
     }
     return {key: value for key, value in figures.items() if value is not None}
 
 
-def _ports(settings: HealthSettings) -> dict[str, Any]:
+def _ports(host: Host) -> dict[str, Any]:
     """Take the link layer with the most bandwidth, and count its ports at the most common rate or above."""
-    by_layer: dict[str, list[int]] = {}
-    for port in read_states(Path(settings.sysfs, "class/infiniband")):
-        if port.is_up:
-            by_layer.setdefault(port.link_layer, []).append(int(port.rate_gbps or 0))
+    ports = read_states(host.sysfs / "class/infiniband")
+    by_layer = grouped((port.link_layer, int(port.rate_gbps or 0)) for port in ports if port.is_up)
     if not by_layer:
         return {"ports": 0}
     layer = max(by_layer, key=lambda layer: (sum(by_layer[layer]), layer))

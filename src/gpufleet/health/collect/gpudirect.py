@@ -7,16 +7,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from itertools import product
-from pathlib import Path
 
 from gpufleet.findings import Finding
-from gpufleet.hardware import Hardware
 from gpufleet.health.adapters import LINK_LAYERS, GpuDirect
 from gpufleet.health.collect import pci
 from gpufleet.health.collect.adapters import read, read_states
+from gpufleet.health.collect.live_host import Host
 from gpufleet.health.judge import gpudirect
 from gpufleet.health.judge.rails import Rails
-from gpufleet.health.settings import HealthSettings
 
 _PEERMEM = ("module/nvidia_peermem", "kernel/mm/memory_peers/nv_mem", "kernel/mm/memory_peers/nv_mem_nc")  # as in NCCL
 _ACS_REDIRECTS = 0b1100  # ReqRedir and CmpltRedir. SrcValid alone redirects nothing
@@ -25,10 +23,9 @@ _TRANSLATING = ("DMA", "DMA-FQ")
 
 
 class GpuDirectProbe:
-    def __init__(self, settings: HealthSettings) -> None:
+    def __init__(self, host: Host) -> None:
         self.state: GpuDirect | None = None  # None on a node that cannot use GPUDirect
-        self._settings = settings
-        self._sysfs, self._procfs = Path(settings.sysfs), Path(settings.procfs)
+        self._host, self._sysfs, self._procfs = host, host.sysfs, host.procfs
         self._devices = self._sysfs / "bus/pci/devices"
         self._route_to = cache(pci.route_to)  # devices do not move
         self._gpus: list[list[str]] = []
@@ -59,7 +56,7 @@ class GpuDirectProbe:
     def _adapters(self) -> list[list[str]]:
         """The PCI routes to the adapters. Software RoCE has none, and AWS's EFA reaches the GPUs in another way."""
         folder = self._sysfs / "class/infiniband"
-        rails = Rails.of(read_states(folder), self._settings.hardware or Hardware(), self._settings.ports)
+        rails = Rails.of(read_states(folder), self._host.expected, self._host.settings.ports)
         names = {port.adapter for port in rails.ports if port.link_layer in LINK_LAYERS}
         return [route for name in names if (route := self._route_to(folder / name / "device"))]
 

@@ -9,35 +9,27 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from gpufleet.common.process import Output, ToolError
+from gpufleet.common.process import Output, ToolError, proc_files
 from gpufleet.common.words import counted
 from gpufleet.findings import Action, Finding, Status, fail, unknown
-from gpufleet.hardware import Hardware
 from gpufleet.health import serials
 from gpufleet.health.checks import judge_gpus
-from gpufleet.health.collect.fabric_manager import FabricManagerProbe
+from gpufleet.health.collect import fabric_manager
+from gpufleet.health.collect.live_host import Host, ToolStuckError
 from gpufleet.health.collect.pci import gpus_on_the_bus
-from gpufleet.health.collect.tools import ToolRunner, ToolStuckError, processes_named, survives_sigkill
 from gpufleet.health.devices import GpuListing, UnreadableError
 from gpufleet.health.judge import diagnostic, gpus, tools
-from gpufleet.health.kernel.live import KernelLog
 from gpufleet.health.parse import dcgm, gpu_text, gpu_xml
-from gpufleet.health.settings import HealthSettings
 
 _HARDWARE_EXIT_CODES = {8: "a GPU's power cable is loose", 10: "a GPU has an interrupt problem", 15: "a GPU is lost"}
+_SIGKILL_BIT = 1 << 8
 
 
 class GpuProbe:
-    def __init__(
-        self, settings: HealthSettings, runner: ToolRunner, log: KernelLog | None = None, save_state: bool = False
-    ) -> None:
+    def __init__(self, host: Host) -> None:
         self.listing: GpuListing | None = None
-        self._settings = settings
-        self._expected = settings.hardware or Hardware()
-        self._tools = runner
-        self._log, self._save_state = log or KernelLog(settings), save_state
-        self._fabric_manager = FabricManagerProbe(settings, runner, self._log, save_state)
-        self._has_gpus = self._expected.gpus > 0
+        self._host, self._settings, self._expected = host, host.settings, host.expected
+        self._has_gpus = host.expected.gpus > 0
         self._stuck_processes: list[Path] | None = None
         self._diagnosis: list[Finding] = []
         self._diagnosed_at: float | None = None
@@ -45,14 +37,13 @@ class GpuProbe:
     def findings(self) -> Iterator[Finding]:
         self.listing = None
         has_profile = self._settings.hardware is not None
-        on_the_bus = [] if self._expected.gpus else list(gpus_on_the_bus(Path(self._settings.sysfs)))
+        on_the_bus = [] if self._expected.gpus else list(gpus_on_the_bus(self._host.sysfs))
         self._has_gpus = self._has_gpus or bool(on_the_bus)
         if self._has_gpus:
             yield from self._run_tools()
             if self.listing and not has_profile:
-                yield from gpus.compare_with_pci_bus(
-                    self.listing, [gpu.address for gpu in on_the_bus if gpu.must_be_listed]
-                )
+                addresses = [gpu.address for gpu in on_the_bus if gpu.must_be_listed]
+                yield from gpus.compare_with_pci_bus(self.listing, addresses)
         elif not has_profile and shutil.which("nvidia-smi"):
             # Login nodes often share the image of the GPU nodes, so here a missing driver is not a fault.
             for finding in self._run_tools():
@@ -63,11 +54,11 @@ class GpuProbe:
         try:
             yield from self._query()
             if self.listing and self.listing.gpus:
-                if self._save_state:
-                    yield from serials.save(self.listing.gpus, self._settings, self._log.boot_id)
+                if self._host.is_agent:
+                    yield from serials.save(self.listing.gpus, self._settings, self._host.log.boot_id)
                 yield from self._nvlinks(self.listing, max(1, round(deadline - time.monotonic())))
                 yield from self._diagnostic(self.listing)
-                yield from self._fabric_manager.findings(self.listing.gpus)
+                yield from fabric_manager.findings(self._host, self.listing.gpus)
         except ToolStuckError as error:
             yield fail("nvidia-smi", str(error), Action.REBOOT, "it is in uninterruptible sleep", soft=True)
         except ToolError as error:
@@ -78,7 +69,7 @@ class GpuProbe:
         self._stuck_processes = list(filter(survives_sigkill, candidates))
         if self._stuck_processes:  # left by an earlier run of gpufleet
             raise ToolStuckError("nvidia-smi hangs, and cannot be killed")
-        output = self._tools.run(["nvidia-smi", "-q", "-x"], self._settings.timeout_s)
+        output = self._host.run("nvidia-smi", "-q", "-x")
         xml, rest = gpu_xml.split(output.stdout)
         yield from _errors(output._replace(stdout=rest), has_answer=bool(xml))
         if xml:
@@ -93,7 +84,7 @@ class GpuProbe:
     def _nvlinks(self, listing: GpuListing, timeout_s: float) -> Iterator[Finding]:
         if "nvlink" in self._settings.skip or (self._settings.hardware and not self._expected.nvlinks):
             return
-        output = self._tools.run(["nvidia-smi", "nvlink", "-s"], timeout_s)
+        output = self._host.run("nvidia-smi", "nvlink", "-s", timeout_s=timeout_s)
         links = gpu_text.nvlinks(output.stdout)
         yield from gpus.nvlinks(links, self._expected, listing.gpus)
         unlisted = {gpu.index for gpu in listing.gpus if not gpu.uses_mig} - {each.gpu for each in links}
@@ -114,11 +105,10 @@ class GpuProbe:
     def _diagnose(self) -> list[Finding]:
         argv = ["dcgmi", "diag", "-r", str(self._settings.dcgm_level), "-j"]
         try:
-            output = self._tools.run(argv, self._settings.dcgm_timeout_s)
+            output = self._host.run(*argv, timeout_s=self._settings.dcgm_timeout_s)
             if not dcgm.is_diagnostic(output.stdout):
-                return [
-                    unknown("dcgm", f"dcgmi gave no result (exit {output.exit_code})", output.stdout, output.stderr)
-                ]
+                summary = f"dcgmi gave no result (exit {output.exit_code})"
+                return [unknown("dcgm", summary, output.stdout, output.stderr)]
             return list(diagnostic.judge(dcgm.parse(output.stdout)))
         except (ToolError, UnreadableError) as error:
             return [unknown("dcgm", f"DCGM: {error}")]
@@ -129,9 +119,8 @@ def _errors(output: Output, has_answer: bool) -> list[Finding]:
     if known := tools.nvidia_smi_errors(text):
         return known
     if cause := _HARDWARE_EXIT_CODES.get(output.exit_code):
-        return [
-            fail("nvidia-smi", f"nvidia-smi says that {cause}", Action.REBOOT, f"exit code {output.exit_code}", text)
-        ]
+        summary = f"nvidia-smi says that {cause}"
+        return [fail("nvidia-smi", summary, Action.REBOOT, f"exit code {output.exit_code}", text)]
     if output.exit_code or not has_answer:
         return [unknown("nvidia-smi", f"nvidia-smi gave no full answer (exit {output.exit_code})", text)]
     return []
@@ -153,3 +142,16 @@ def _is_idle(listing: GpuListing) -> bool:
             if b"infinity" not in (step / "cmdline").read_bytes():
                 return False
     return True
+
+
+def processes_named(name: str) -> list[Path]:
+    return [folder for folder, comm in proc_files("comm") if comm == f"{name}\n".encode()]
+
+
+def survives_sigkill(folder: Path) -> bool:
+    try:
+        status = dict(line.split(":", 1) for line in (folder / "status").read_text().splitlines() if ":" in line)
+    except OSError:
+        return False
+    is_roots = status["Uid"].split()[0] == "0"  # a user could give any program that name
+    return is_roots and status["State"].split()[0] == "D" and bool(int(status["ShdPnd"], 16) & _SIGKILL_BIT)

@@ -1,4 +1,7 @@
-"""Check the host's CPUs, memory, file systems, clock and services, and run the site's own checks."""
+"""Check the host's CPUs, memory, file systems, clock and services, and run the site's own checks.
+
+A fault that needs no technician has the action `fix-config`, so the node returns by itself.
+"""
 
 from __future__ import annotations
 
@@ -9,42 +12,34 @@ from contextlib import suppress
 from pathlib import Path
 
 from gpufleet.common import mounts
-from gpufleet.common.process import Output, ToolError, ToolMissingError
+from gpufleet.common.process import ToolError, ToolMissingError
 from gpufleet.findings import Action, Finding, fail, unknown, warn
-from gpufleet.hardware import Hardware
-from gpufleet.health.collect.tools import ToolRunner
-from gpufleet.health.judge import host as judge
+from gpufleet.health.collect.live_host import Host
 from gpufleet.health.judge import nvswitch, tools
-from gpufleet.health.settings import HealthSettings
 
 _CHRONY_OFFSET_FIELD = 4
 _RESTART_POLL_S = 0.5
 
 
-class Host:
-    """What a check gets. Tests and the lab move `sysfs` and `procfs`, so a check never names /sys or /proc itself."""
-
-    def __init__(self, settings: HealthSettings, runner: ToolRunner) -> None:
-        self.settings = settings
-        self.expected = settings.hardware or Hardware()
-        self.sysfs, self.procfs = Path(settings.sysfs), Path(settings.procfs)
-        self._runner = runner
-
-    def run(self, *argv: str) -> Output:
-        """Run a tool, for at most health_timeout_s."""
-        return self._runner.run(argv, self.settings.timeout_s)
-
-
 def cpus(host: Host) -> Iterator[Finding]:
-    if host.expected.cpus:
-        spans = (host.sysfs / "devices/system/cpu/online").read_text().strip().split(",")
-        ends = [span.split("-") for span in spans]
-        yield from judge.cpus(sum(int(end[-1]) - int(end[0]) + 1 for end in ends), host.expected)
+    expected = host.expected
+    if not expected.cpus:
+        return
+    spans = (host.sysfs / "devices/system/cpu/online").read_text().strip().split(",")
+    ends = [span.split("-") for span in spans]
+    online = sum(int(end[-1]) - int(end[0]) + 1 for end in ends)
+    summary = f"{online} CPUs online, expected {expected.cpus}"
+    shape = f"{expected.sockets} sockets of {expected.cores_per_socket} cores, {expected.threads_per_core} threads each"
+    if online < expected.cpus:
+        yield fail("cpus", summary, Action.FIX_CONFIG, f"the profile has {shape}")
+    elif online > expected.cpus:
+        yield warn("cpus", summary, Action.FIX_CONFIG, f"the profile has {shape}")
 
 
 def memory(host: Host) -> Iterator[Finding]:
-    if host.expected.memory_mb:
-        yield from judge.memory(memory_mb(host.procfs), host.expected)
+    if host.expected.memory_mb and (total_mb := memory_mb(host.procfs)) < host.expected.least_memory_mb:
+        summary = f"{total_mb} MB of memory, expected {host.expected.memory_mb}"
+        yield fail("memory", summary, Action.REPAIR, f"MemTotal: {total_mb} MB")
 
 
 def memory_mb(procfs: Path) -> int:
@@ -52,26 +47,34 @@ def memory_mb(procfs: Path) -> int:
 
 
 def clock(host: Host) -> Iterator[Finding]:
-    """chrony knows the offset. For any other time service, systemd knows whether the clock is synchronised."""
+    """munge, and with it Slurm, refuses a node whose clock is five minutes off.
+
+    chrony knows the offset. For any other time service, systemd knows whether the clock is synchronised.
+    """
+    if tracking := _answer(host, "chronyc", "-c", "tracking"):
+        values, evidence = tracking.split(","), f"chronyc: {tracking}"
+        offset_s = abs(float(values[_CHRONY_OFFSET_FIELD]))
+        if offset_s > host.settings.clock_offset_s:
+            yield fail("clock", f"The clock is {offset_s:.0f} s off", Action.FIX_CONFIG, evidence, soft=True)
+        elif values[-1] == "Not synchronised":
+            yield warn("clock", "The clock is not synchronised", Action.FIX_CONFIG, evidence)
+    elif not (shown := _answer(host, "timedatectl", "show", "--property=NTPSynchronized")):
+        yield warn("clock", "No time service answers", Action.FIX_CONFIG, "asked chronyc and timedatectl")
+    elif not shown.endswith("=yes"):
+        yield warn("clock", "The clock is not synchronised", Action.FIX_CONFIG, f"timedatectl: {shown}")
+
+
+def _answer(host: Host, *argv: str) -> str:
+    """Empty if the tool is not installed, or fails."""
     with suppress(ToolMissingError):
-        tracking = host.run("chronyc", "-c", "tracking")
-        if tracking.exit_code == 0:
-            values = tracking.stdout.strip().split(",")
-            offset_s, is_synchronised = float(values[_CHRONY_OFFSET_FIELD]), values[-1] != "Not synchronised"
-            yield from judge.clock(is_synchronised, offset_s, f"chronyc: {tracking.stdout}", host.settings)
-            return
-    with suppress(ToolMissingError):
-        shown = host.run("timedatectl", "show", "--property=NTPSynchronized")
-        if shown.exit_code == 0:
-            is_synchronised = shown.stdout.strip().endswith("=yes")
-            yield from judge.clock(is_synchronised, 0, f"timedatectl: {shown.stdout}", host.settings)
-            return
-    yield warn("clock", "No time service answers", Action.FIX_CONFIG, "asked chronyc and timedatectl")
+        output = host.run(*argv)
+        return "" if output.exit_code else output.stdout.strip()
+    return ""
 
 
 def services(host: Host) -> Iterator[Finding]:
     """Fabric Manager is among them, because GPUs still report a healthy fabric after it has stopped."""
-    names = [*(host.settings.services or ()), *([nvswitch.SERVICE] if host.expected.fabric_manager else [])]
+    names = [*host.services, *([nvswitch.SERVICE] if host.expected.fabric_manager else [])]
     if not names or not list(_service_states(host, names)):
         return
     # A restart, by a playbook or a person, is not a fault: look again when systemd has finished it.
@@ -86,10 +89,14 @@ def services(host: Host) -> Iterator[Finding]:
 def _service_states(host: Host, names: Sequence[str]) -> Iterator[Finding]:
     output = host.run("systemctl", "is-active", "--", *names)
     states = output.stdout.split()
-    if len(states) == len(names):
-        yield from judge.services(dict(zip(names, states)))
-    else:
+    if len(states) != len(names):
         yield unknown("services", "systemctl does not say which services run", output.stderr)
+        return
+    for name, state in dict(zip(names, states)).items():
+        if state not in ("active", "reloading"):
+            evidence = f"systemctl is-active {name}: {state}"
+            advice = nvswitch.HOW_TO_RESTART if name == nvswitch.SERVICE else ""
+            yield fail("services", f"Service {name} is {state}", Action.FIX_CONFIG, evidence, advice, soft=True)
 
 
 def _starting_or_stopping(host: Host, names: Sequence[str]) -> list[str]:
@@ -112,10 +119,28 @@ def file_system(host: Host, path: str, is_mount: bool, is_disk: bool, is_share: 
         return
     # Only now, because stat makes an automounter mount the path.
     mount = mounts.of_share(path) if is_share else mounts.table().get(os.path.realpath(path))
-    if is_mount:
-        yield from judge.mounted(path, mount)
+    if is_mount and (mount is None or (mount.kind == "autofs" and not mount.is_map)):
+        evidence = f"the table of mounts has no file system at {path}"
+        yield fail("mounts", f"{path} is not mounted", Action.FIX_CONFIG, evidence, soft=True)
+    if is_disk and mount and mount.is_read_only:
+        yield fail("disks", f"{path} is read-only", Action.FIX_CONFIG, f"{mount.kind}, mounted ro", soft=True)
     if is_disk:
-        yield from judge.disk(path, judge.Disk(*map(int, output.stdout.split())), mount, host.settings)
+        yield from _disk_usage(host, path, output.stdout)
+
+
+def _disk_usage(host: Host, path: str, from_stat: str) -> Iterator[Finding]:
+    blocks, free_blocks, blocks_for_users, inodes, free_inodes = map(int, from_stat.split())
+    used_blocks = blocks - free_blocks
+    for what, used, size in (
+        ("space", used_blocks, used_blocks + blocks_for_users),  # as df counts, without root's reserve
+        ("inodes", inodes - free_inodes, inodes),
+    ):
+        percent = 100 * used // size if size else 0
+        summary, evidence = f"{path} has used {percent}% of its {what}", f"{used} of {size} used"
+        if percent >= host.settings.disk_fail_percent:
+            yield fail("disks", summary, Action.FIX_CONFIG, evidence, soft=True)
+        elif percent >= host.settings.disk_warn_percent:
+            yield warn("disks", summary, Action.FIX_CONFIG, evidence)
 
 
 def site_check(host: Host, path: str) -> Iterator[Finding]:

@@ -5,14 +5,12 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from gpufleet.health import boot_state
 from gpufleet.health.adapters import Port
+from gpufleet.health.collect.live_host import Host
 from gpufleet.health.counters import Growth
-from gpufleet.health.kernel.live import KernelLog
 
 _WINDOW_S = 3600
 _SAMPLE_EVERY_S = 600
@@ -50,41 +48,29 @@ class Seen(NamedTuple):
         return cls(float(cleared_at), list(map(str, up)), list(map(str, with_address)))
 
 
-class PortHistory:
-    """The agent saves it on disk. A single run of the checks only reads it."""
+def recent_samples(host: Host, ports: Iterable[Port]) -> list[Sample]:
+    """The samples that the agent has saved in the last hour, and a new one."""
+    file, now = host.state_dir / "port-counters.json", Sample.of(ports)
+    since = max(now.at - _WINDOW_S, host.log.cleared_at())
+    kept = boot_state.load_cache(file, host.log.boot_id, Sample.list_from_json) or []
+    earlier = [sample for sample in kept if since < sample.at <= now.at]
+    if not earlier or now.at - earlier[-1].at >= _SAMPLE_EVERY_S:
+        host.save(file, [*earlier, now])
+    return [*earlier, now]
 
-    def __init__(self, folder: Path, log: KernelLog, save_state: bool) -> None:
-        self._samples_file, self._seen_file = folder / "port-counters.json", folder / "ports-seen.json"
-        self._log = log
-        self._save_state = save_state
 
-    def samples(self, ports: Iterable[Port]) -> list[Sample]:
-        """The saved samples of the last hour, and a new one."""
-        now = Sample.of(ports)
-        since = max(now.at - _WINDOW_S, self._log.cleared_at())
-        kept = boot_state.load_cache(self._samples_file, self._log.boot_id, Sample.list_from_json) or []
-        earlier = [sample for sample in kept if since < sample.at <= now.at]
-        if not earlier or now.at - earlier[-1].at >= _SAMPLE_EVERY_S:
-            self._save(self._samples_file, [*earlier, now])
-        return [*earlier, now]
-
-    def seen(self, rails: Sequence[Port]) -> Seen:
-        before = boot_state.load_cache(self._seen_file, self._log.boot_id, Seen.from_json)
-        cleared_at = self._log.cleared_at()
-        if not before or before.cleared_at != cleared_at:
-            before = Seen(cleared_at, [], [])
-        lasting = [port for port in rails if not port.is_virtual_function]
-        up = {*before.up, *(port.name for port in lasting)}
-        with_address = {*before.with_address, *(port.name for port in lasting if port.address)}
-        now = Seen(cleared_at, sorted(up), sorted(with_address))
-        if now != before:
-            self._save(self._seen_file, now)
-        return now
-
-    def _save(self, file: Path, value: Any) -> None:
-        if self._save_state:
-            with suppress(OSError):  # the disks check reports a full disk
-                boot_state.save(file, self._log.boot_id, value)
+def seen_so_far(host: Host, rails: Sequence[Port]) -> Seen:
+    file, cleared_at = host.state_dir / "ports-seen.json", host.log.cleared_at()
+    before = boot_state.load_cache(file, host.log.boot_id, Seen.from_json)
+    if not before or before.cleared_at != cleared_at:
+        before = Seen(cleared_at, [], [])
+    lasting = [port for port in rails if not port.is_virtual_function]
+    up = {*before.up, *(port.name for port in lasting)}
+    with_address = {*before.with_address, *(port.name for port in lasting if port.address)}
+    now = Seen(cleared_at, sorted(up), sorted(with_address))
+    if now != before:
+        host.save(file, now)
+    return now
 
 
 def growth(name: str, samples: Sequence[Sample]) -> Growth:

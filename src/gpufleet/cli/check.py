@@ -33,11 +33,11 @@ def run(arguments: argparse.Namespace) -> int:
     checker = Checker(settings)
     if arguments.clear:
         checker.log.clear()
-    checkup = checker.run()
+    results = checker.run()
     if arguments.json:
-        print(json.dumps(checkup.to_json(), indent=2))
+        print(json.dumps(results.to_json(), indent=2))
     else:
-        seen = f"{counted(len(checkup.gpus), 'GPU')}, {counted(sum(port.is_up for port in checkup.ports), 'port')} up"
+        seen = f"{counted(len(results.gpus), 'GPU')}, {counted(sum(port.is_up for port in results.ports), 'port')} up"
         title = f"{os.uname().nodename}: {seen}{'' if settings.hardware else ', no profile to compare with'}"
-        print(show.details(checkup.status, title, checkup.findings))
-    return checkup.status.exit_code
+        print(show.details(results.status, title, results.findings))
+    return results.status.exit_code

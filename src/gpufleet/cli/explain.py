@@ -21,9 +21,8 @@ from gpufleet.cli import health_options
 from gpufleet.common.inputs import read_lines
 from gpufleet.errors import UserError
 from gpufleet.explain import explain
-from gpufleet.explain.explanation import Explanation
-from gpufleet.explain.readers import explain_ports
-from gpufleet.findings import JSON_SCHEMA, Status, unknown, worst, worst_first
+from gpufleet.explain.readers import Explanation, explain_ports
+from gpufleet.findings import JSON_SCHEMA, unknown, worst, worst_first
 from gpufleet.hardware import Hardware
 from gpufleet.health import show
 from gpufleet.health.collect.adapters import read_ports
@@ -43,7 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.expect_ports and not any(result.counts_ports for result in results.values()):
         summary = "--expect-ports needs the output of ibstat, and no file holds a list of ports"
         results[arguments.files[-1]].findings.append(unknown("ports", summary))
-    status = worst(map(_status, results.values()))
+    status = worst(result.status for result in results.values())
     if arguments.json:
         findings = [
             {**finding.to_json(), "file": file}
@@ -51,13 +50,12 @@ def run(arguments: argparse.Namespace) -> int:
             for finding in worst_first(result.findings)
         ]
         files = {file: _to_json(result) for file, result in results.items()}
-        print(
-            json.dumps({"schema": JSON_SCHEMA, "status": status.value, "findings": findings, "files": files}, indent=2)
-        )
+        document = {"schema": JSON_SCHEMA, "status": status.value, "findings": findings, "files": files}
+        print(json.dumps(document, indent=2))
     else:
         for file, result in results.items():
             title = f"{file}: {'; '.join(result.contents)}" if result.contents else file
-            print(show.details(_status(result), title, result.findings))
+            print(show.details(result.status, title, result.findings))
             if result.unread:
                 print(show.note(*result.unread.describe()))
     return status.exit_code
@@ -75,8 +73,4 @@ def _read(file: str, expected: Hardware) -> Explanation:
 
 def _to_json(result: Explanation) -> dict[str, object]:
     unread = result.unread.to_json() if result.unread else None
-    return {"status": _status(result).value, "contents": result.contents, "unread": unread}
-
-
-def _status(result: Explanation) -> Status:
-    return worst(finding.status for finding in result.findings)
+    return {"status": result.status.value, "contents": result.contents, "unread": unread}

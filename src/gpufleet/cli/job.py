@@ -14,12 +14,22 @@ from __future__ import annotations
 
 import argparse
 import json
+import textwrap
 
+from gpufleet.common.convert import from_json
+from gpufleet.common.units import duration
+from gpufleet.common.words import counted
+from gpufleet.errors import UserError
+from gpufleet.findings import Finding, one_line
+from gpufleet.health.show import STATUS_WIDTH
 from gpufleet.jobs import log_files
-from gpufleet.jobs.diagnosis import diagnose
+from gpufleet.jobs.diagnosis import Diagnosis, diagnose
 from gpufleet.jobs.facts import JobFacts
-from gpufleet.jobs.show import as_text
+from gpufleet.jobs.judge.messages import size
 from gpufleet.protocol.client import Client
+
+_INDENT = " " * (STATUS_WIDTH + 4)
+_WIDTH = 120
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -34,8 +44,41 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    facts = JobFacts.from_json(Client.of_this_cluster().ask("job", job_id=arguments.id))
+    try:
+        facts = from_json(JobFacts, Client.of_this_cluster().ask("job", job_id=arguments.id))
+    except (KeyError, TypeError) as error:
+        raise UserError("gpufleet-controller has another version. Ask an admin to run playbooks/site.yml.") from error
     logs = log_files.read_named(arguments.log, facts) if arguments.log else log_files.read_own(facts)
     diagnosis = diagnose(facts, logs)
     print(json.dumps(diagnosis.to_json(), indent=1) if arguments.json else as_text(diagnosis))
     return diagnosis.status.exit_code
+
+
+def as_text(diagnosis: Diagnosis) -> str:
+    """For the job's owner, with the cause first."""
+    head = f"{diagnosis.status.value:{STATUS_WIDTH}}{diagnosis.verdict}\n{'':{STATUS_WIDTH}}{_job(diagnosis.facts)}"
+    missing = "\n".join(f"  {'missing':{STATUS_WIDTH}}{one_line(each.text)}" for each in diagnosis.missing)
+    return "\n\n".join(filter(None, [head, *map(_finding, diagnosis.findings), missing]))
+
+
+def _job(facts: JobFacts) -> str:
+    run = facts.run
+    title = f"Job {run.id} ({one_line(run.name[:60])}): {run.state}"
+    if not run.started_at:
+        return title
+    resources = f"{counted(run.gpus, 'GPU')}, {counted(run.cpus, 'core')} and {size(run.memory_mb)}"
+    return f"{title} {'after' if run.ended_at else 'for'} {duration(facts.elapsed_s)} on {run.nodes}, with {resources}"
+
+
+def _finding(finding: Finding) -> str:
+    lines = [f"  {finding.status.value:{STATUS_WIDTH}}{finding.summary}"]
+    for line in finding.evidence:
+        lines.append(_wrapped(line) if line.startswith("change: ") else _INDENT + line)
+    return "\n".join(lines)
+
+
+def _wrapped(advice: str) -> str:
+    """Options and paths are not broken across lines, so that the user can copy them."""
+    hanging = _INDENT + " " * len("change: ")
+    wrapper = textwrap.TextWrapper(_WIDTH, _INDENT, hanging, break_long_words=False, break_on_hyphens=False)
+    return wrapper.fill(advice)

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from gpufleet.common.words import counted
-from gpufleet.explain.explanation import Explanation
 from gpufleet.explain.outputs import ToolOutputs
-from gpufleet.explain.readers import PLAIN_LIST
+from gpufleet.explain.readers import PLAIN_LIST, Explanation
 from gpufleet.explain.unread_lines import UnreadLines
-from gpufleet.findings import Status, unknown, worst
+from gpufleet.findings import Status, unknown
 from gpufleet.hardware import Hardware
 from gpufleet.health.kernel.saved import SavedLog
 from gpufleet.jobs.log import JobLog
@@ -31,10 +30,11 @@ def explain(lines: Iterable[str], expected: Hardware) -> Explanation:
     if not is_bug_report and (findings := job_log.findings(is_alone=not result.contents)) is not None:
         result.add(f"job log, {counted(job_log.lines, 'line')}", findings)
         # A job may print anything. So its unread lines count only if they report broken hardware and all else is ok.
-        if all(finding.status is Status.OK for finding in result.findings):
+        if result.status is Status.OK:
             result.findings += unread.broken_hardware()
     elif result.contents or result.findings:
-        _judge_unread(unread, result, is_bug_report)
+        result.findings += unread.findings(result.status, is_bug_report)
+        result.unread = unread if unread.count else None
     else:
         first_lines = list(unread.first_lines.values())[:1]
         summary = f"{'Not recognised' if any(first_lines) else 'Empty'}. Give {_FORMATS}"
@@ -59,9 +59,3 @@ def _distribute(lines: Iterable[str], log: SavedLog, job_log: JobLog, outputs: T
             outputs.take(block)
             block, size = {}, 0
     outputs.take(block)
-
-
-def _judge_unread(unread: UnreadLines, result: Explanation, is_bug_report: bool) -> None:
-    so_far = worst(finding.status for finding in result.findings)
-    result.findings += unread.findings(so_far, is_bug_report)
-    result.unread = unread if unread.count else None

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from gpufleet.explain import readers
-from gpufleet.explain.explanation import Explanation
+from gpufleet.explain.readers import Explanation
 from gpufleet.explain.unread_lines import COMMAND, SENTENCE
 from gpufleet.hardware import Hardware
 from gpufleet.health.judge.tools import nvidia_smi_rules
 from gpufleet.health.kernel.pattern_index import without_group_names
 from gpufleet.health.parse import gpu_csv, gpu_query, lspci
 
-NEVER = "(?!)"
+_NEVER = "(?!)"
 # Borders, and what tools print before the first line that identifies them.
 NO_CONTENT = (
     r"[\W_]*$|(?:<\?xml[^<]*|<!DOCTYPE nvidia_smi_log[^<]*)+$|(?:[A-Z][a-z]{2} +){2}\d+ [\d:]{8} \d{4}$"
@@ -21,19 +21,21 @@ NO_CONTENT = (
 )
 
 
-@dataclass(frozen=True)
 class ToolFormat:
     """The patterns are matched at the start of a line, after its indentation and its host's name."""
 
-    read: Callable[[str, Hardware, Explanation], None]
-    sign: str  # a line that no other tool prints
-    body: str = NEVER  # a line that belongs here if the one above it does
-    first: str = NEVER  # a sign that begins another output of the same tool
-    last: str = NEVER  # if given, every line up to this one belongs here
-    filler: str = NEVER  # of several such lines in a row, only the last is worth keeping
-    words: tuple[
-        str, ...
-    ] = ()  # for a sign that may be anywhere in a line: one of these is in it, and is quick to find
+    def __init__(
+        self,
+        read: Callable[[str, Hardware, Explanation], None],
+        sign: str,  # a line that no other tool prints
+        body: str = _NEVER,  # a line that belongs here if the one above it does
+        first: str = _NEVER,  # a sign that begins another output of the same tool
+        last: str = _NEVER,  # if given, every line up to this one belongs here
+        filler: str = _NEVER,  # of several such lines in a row, only the last is worth keeping
+        words: tuple[str, ...] = (),  # if the sign may be anywhere in a line: one of these is in it, and is found fast
+    ) -> None:
+        self.read, self.words, self.has_last = read, words, last != _NEVER
+        self.sign, self.body, self.first, self.last, self.filler = map(re.compile, (sign, body, first, last, filler))
 
 
 def _any(*patterns: str) -> str:

@@ -9,9 +9,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from gpufleet.common import hostlist
-from gpufleet.explain.explanation import Explanation
-from gpufleet.explain.formats import NEVER, NO_CONTENT, ToolFormat, formats
-from gpufleet.explain.readers import bug_report
+from gpufleet.explain.formats import NO_CONTENT, ToolFormat, formats
+from gpufleet.explain.readers import Explanation, bug_report
 from gpufleet.explain.unread_lines import UnreadLines, is_command, is_human_text
 from gpufleet.findings import one_line, unknown, worst_first
 from gpufleet.hardware import Hardware
@@ -33,13 +32,6 @@ _NO_CONTENT = re.compile(rf"(?:{_LABEL})?(?:{NO_CONTENT})")
 _MARGIN = " \t\xa0>"
 
 
-class _CompiledFormat:
-    def __init__(self, source: ToolFormat) -> None:
-        self.read, self.words, self.has_last = source.read, source.words, source.last != NEVER
-        patterns = (source.sign, source.body, source.first, source.last, source.filler)
-        self.sign, self.body, self.first, self.last, self.filler = (re.compile(each).match for each in patterns)
-
-
 @dataclass
 class _Output:
     text: bytearray = field(default_factory=bytearray)  # a list of lines would take three times the memory
@@ -51,16 +43,15 @@ class _Output:
 @dataclass
 class _Host:
     result: Explanation = field(default_factory=Explanation)
-    outputs: dict[_CompiledFormat, _Output] = field(default_factory=dict)
-    current: _CompiledFormat | None = None
+    outputs: dict[ToolFormat, _Output] = field(default_factory=dict)
+    current: ToolFormat | None = None
 
 
 class ToolOutputs:
     def __init__(self, expected: Hardware, unread: UnreadLines) -> None:
         self._expected, self._unread = expected, unread
-        known = formats()
-        self._kinds = [_CompiledFormat(each) for each in known]
-        signs = "|".join(each.sign for each in known if not each.words)
+        self._kinds = formats()
+        signs = "|".join(kind.sign.pattern for kind in self._kinds if not kind.words)
         self._sign = re.compile(signs).match
         self._sign_in_block = re.compile(
             rf"\n[{_MARGIN}]{{0,99}}(?:{_TIME}[ \t]{{0,99}}|(?!{_TIME}))(?:(?:{_LABEL})[ \t]{{0,99}})?"
@@ -118,15 +109,15 @@ class ToolOutputs:
         if not text:
             return host.current is not None
         kind = host.current if host.current and host.current.has_last else self._format_of(text)
-        if kind and kind.first(text) and kind in host.outputs:
+        if kind and kind.first.match(text) and kind in host.outputs:
             self._judge(host, kind)
-        elif not kind and host.current and any(host.current.body(each[:_MAX_BODY]) for each in (text, line)):
+        elif not kind and host.current and any(host.current.body.match(each[:_MAX_BODY]) for each in (text, line)):
             kind = host.current
         elif not kind and (_NO_CONTENT.match(text) or (is_human_text(text) and not is_command(text))):
             return False
-        host.current = None if kind and kind.last(text) else kind
+        host.current = None if kind and kind.last.match(text) else kind
         if kind:
-            self._keep(host.outputs.setdefault(kind, _Output()), number, text, bool(kind.filler(text)))
+            self._keep(host.outputs.setdefault(kind, _Output()), number, text, bool(kind.filler.match(text)))
         return kind is not None
 
     def _split(self, line: str) -> tuple[str, str]:
@@ -139,12 +130,11 @@ class ToolOutputs:
                 return name, rest
         return self._titles.current, line
 
-    def _format_of(self, text: str) -> _CompiledFormat | None:
+    def _format_of(self, text: str) -> ToolFormat | None:
         if self._sign(text):
-            return next(kind for kind in self._kinds if kind.sign(text))
-        return next(
-            (kind for kind in self._with_words if any(map(text.__contains__, kind.words)) and kind.sign(text)), None
-        )
+            return next(kind for kind in self._kinds if kind.sign.match(text))
+        likely = (kind for kind in self._with_words if any(map(text.__contains__, kind.words)))
+        return next((kind for kind in likely if kind.sign.match(text)), None)
 
     def _keep(self, output: _Output, number: int, text: str, is_filler: bool) -> None:
         if is_filler and output.filler_at is not None:
@@ -160,7 +150,7 @@ class ToolOutputs:
         output.numbers.append(number)
         self._kept_bytes += len(encoded)
 
-    def _judge(self, host: _Host, kind: _CompiledFormat) -> None:
+    def _judge(self, host: _Host, kind: ToolFormat) -> None:
         output, result = host.outputs.pop(kind), host.result
         self._kept_bytes -= len(output.text)
         text, recognised = output.text.decode(), len(result.contents)
@@ -172,17 +162,13 @@ class ToolOutputs:
         except UnreadableError as error:
             result.findings.append(unknown("input", f"Cannot be judged: {error}. Save it again"))
         if output.cut_at:
-            result.findings.append(
-                unknown("input", f"A tool's output is too long, so it was judged up to line {output.cut_at:,}")
-            )
+            summary = f"A tool's output is too long, so it was judged up to line {output.cut_at:,}"
+            result.findings.append(unknown("input", summary))
         # A tool that ran in a loop prints nearly the same each time.
         result.contents = list(dict.fromkeys(result.contents))[-_MAX_FINDINGS:]
-        distinct = {each.summary: each for each in result.findings}
-        result.findings = (
-            list(distinct.values())
-            if len(distinct) <= _MAX_FINDINGS
-            else worst_first(distinct.values())[:_MAX_FINDINGS]
-        )
+        result.findings = list({each.summary: each for each in result.findings}.values())
+        if len(result.findings) > _MAX_FINDINGS:
+            result.findings = worst_first(result.findings)[:_MAX_FINDINGS]
 
 
 def _distinct_lines(lines: Collection[str]) -> str:

@@ -2,21 +2,47 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 
 from gpufleet.common.words import counted
-from gpufleet.explain.explanation import Explanation
-from gpufleet.findings import Action, unknown, warn
+from gpufleet.explain import gpu_burn
+from gpufleet.explain.unread_lines import UnreadLines
+from gpufleet.findings import Action, Finding, Status, unknown, warn, worst
 from gpufleet.hardware import Hardware
 from gpufleet.health.adapters import Port
 from gpufleet.health.checks import judge_gpus
-from gpufleet.health.devices import GpuListing
+from gpufleet.health.devices import Gpu, GpuListing
 from gpufleet.health.judge import diagnostic, gpus, nvswitch, pcie, port_errors, ports, roce, tools
 from gpufleet.health.judge.rails import Rails
-from gpufleet.health.parse import dcgm, dcgm_table, gpu_burn, gpu_csv, gpu_query, gpu_text, gpu_xml, infiniband, lspci
+from gpufleet.health.parse import dcgm, gpu_csv, gpu_query, gpu_text, gpu_xml, infiniband, lspci
 from gpufleet.health.parse.roce import gid_table
 
 PLAIN_LIST = "nvidia-smi -L"
+
+
+@dataclass
+class Explanation:
+    """What was found in a file, or in one host's part of it."""
+
+    contents: list[str] = field(default_factory=list)  # what was recognised, in words
+    findings: list[Finding] = field(default_factory=list)
+    unread: UnreadLines | None = None
+    counts_gpus: bool = False
+    counts_ports: bool = False
+    # What one reader leaves for the next.
+    gpus: tuple[Gpu, ...] = ()
+    gpus_listed: int = 0
+    is_from_a_job: bool = False
+
+    @property
+    def status(self) -> Status:
+        return worst(finding.status for finding in self.findings)
+
+    def add(self, content: str, findings: Iterable[Finding], counts_gpus: bool = False) -> None:
+        self.contents.append(content)
+        self.findings += findings
+        self.counts_gpus |= counts_gpus
 
 
 def smi_errors(text: str, _: Hardware, result: Explanation) -> None:
@@ -94,14 +120,14 @@ def port_listing(text: str, expected: Hardware, result: Explanation) -> None:
 
 def dcgm_json(text: str, _: Hardware, result: Explanation) -> None:
     if dcgm.is_diagnostic(text):
-        results = dcgm.parse(text)
+        results = dcgm.parse_json(text)
         result.add(f"dcgmi, {counted(len(results), 'result')}", diagnostic.judge(results))
 
 
 def dcgm_tables(text: str, _: Hardware, result: Explanation) -> None:
-    results = dcgm_table.parse(text)
+    results = dcgm.parse_table(text)
     result.add(f"dcgmi's table, {counted(len(results), 'result')}", diagnostic.judge(results))
-    if not dcgm_table.is_whole(text):
+    if not dcgm.is_whole_table(text):
         result.findings.append(unknown("input", "This is only a part of dcgmi's table. Give all of it"))
 
 
@@ -114,14 +140,14 @@ def pci_devices(text: str, expected: Hardware, result: Explanation) -> None:
 
 
 def burn(text: str, expected: Hardware, result: Explanation) -> None:
-    run = gpu_burn.parse(text)
-    result.add(f"gpu-burn, {counted(run.tested, 'GPU')}" if run.tested else "gpu-burn", tools.burn(run), True)
-    if run.tested is None:
+    tested = gpu_burn.tested_gpus(text)
+    result.add(f"gpu-burn, {counted(tested, 'GPU')}" if tested else "gpu-burn", gpu_burn.judge(text), counts_gpus=True)
+    if tested is None:
         return
-    if run.tested < result.gpus_listed:
-        summary = f"gpu-burn tested {run.tested} of the {result.gpus_listed} GPUs that it lists"
+    if tested < result.gpus_listed:
+        summary = f"gpu-burn tested {tested} of the {result.gpus_listed} GPUs that it lists"
         result.findings.append(warn("gpu-burn", summary, Action.NONE, "-i and CUDA_VISIBLE_DEVICES leave GPUs out"))
-    result.findings += gpus.count(run.tested, expected, f"Tested {run.tested} GPUs")
+    result.findings += gpus.count(tested, expected, f"Tested {tested} GPUs")
 
 
 def fabric_manager(text: str, _: Hardware, result: Explanation) -> None:

@@ -87,18 +87,6 @@ class PciDevice:
 
 
 @dataclass(frozen=True)
-class GpuBurnRun:
-    """A run of gpu-burn. The sets hold GPUs' numbers."""
-
-    tested: int | None  # None if the run has no verdict for each GPU
-    faulty: frozenset[int]
-    died: frozenset[int]
-    idle: frozenset[int]  # never finished a calculation
-    errors: tuple[str, ...]
-    could_not_start: bool
-
-
-@dataclass(frozen=True)
 class DiagnosticError:
     message: str
     number: int | None = None  # DCGM's error id, which only its JSON gives, in newer releases

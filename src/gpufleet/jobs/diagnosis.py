@@ -14,8 +14,8 @@ from gpufleet.findings import JSON_SCHEMA, Action, Finding, Status, unknown, wor
 from gpufleet.jobs.facts import JobFacts
 from gpufleet.jobs.judge import ending, placement, setup
 from gpufleet.jobs.log_analysis.outcome import NETWORK, RuleHit, without_blame_for_symptoms, without_overruled
-from gpufleet.jobs.log_analysis.signs import Kind
 from gpufleet.jobs.log_files import Logs
+from gpufleet.jobs.log_rules import Kind
 from gpufleet.jobs.missing_data import MissingData, missing_data, missing_health
 from gpufleet.jobs.script import Script
 

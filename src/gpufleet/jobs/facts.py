@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-from gpufleet.common.convert import from_json, to_json
 from gpufleet.findings import Finding
 from gpufleet.jobs.usage import Usage
 from gpufleet.slurm.runs import JobRun, ResourcesPerGpu
@@ -49,17 +47,3 @@ class JobFacts:
     @property
     def mixes_runs(self) -> bool:
         return bool(self.earlier_runs) and any(node.may_hold_earlier_runs for node in self.nodes.values())
-
-    def to_json(self) -> dict[str, Any]:
-        return dict(to_json(self))
-
-    @classmethod
-    def from_json(cls, entry: Mapping[str, Any]) -> JobFacts:
-        default = {"may_hold_earlier_runs": True}  # gpufleet-controller 0.1.0 does not send it
-        built = {
-            "run": JobRun.from_json(entry["run"]),
-            "share": entry["share"] and ResourcesPerGpu(*entry["share"]),
-            "nodes": {name: from_json(NodeFacts, default | node) for name, node in entry["nodes"].items()},
-            "earlier_runs": [JobRun.from_json(run) for run in entry["earlier_runs"]],
-        }
-        return cls(**{**entry, **built})

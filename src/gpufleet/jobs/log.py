@@ -11,8 +11,8 @@ from gpufleet.jobs.log_analysis.events import Event
 from gpufleet.jobs.log_analysis.line_block import LineBlock
 from gpufleet.jobs.log_analysis.outcome import LogOutcome, RuleHit, outcome_of, without_blame_for_symptoms
 from gpufleet.jobs.log_analysis.scanner import Scanner
-from gpufleet.jobs.log_analysis.signs import Kind
 from gpufleet.jobs.log_analysis.tracebacks import TRACEBACK
+from gpufleet.jobs.log_rules import Kind
 
 START_WORDS = "=== Job "
 START = re.compile(  # the shipped job scripts write this line when they append to a log

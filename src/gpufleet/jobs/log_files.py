@@ -18,7 +18,7 @@ from gpufleet.findings import Finding
 from gpufleet.jobs.facts import JobFacts
 from gpufleet.jobs.log import START_WORDS, JobLog
 from gpufleet.jobs.log_analysis.outcome import RuleHit
-from gpufleet.jobs.log_analysis.signs import Kind
+from gpufleet.jobs.log_rules import Kind
 from gpufleet.jobs.run_log import CLOCKS_DIFFER_S, RunLog
 from gpufleet.jobs.script import Script
 from gpufleet.slurm.runs import JobRun, appends_to_logs

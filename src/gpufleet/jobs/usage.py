@@ -16,13 +16,7 @@ class GpuUsage:
     most_memory_mib: int = 0
 
     def plus(self, other: GpuUsage) -> GpuUsage:
-        return GpuUsage(
-            self.samples + other.samples,
-            self.busy + other.busy,
-            self.crowded + other.crowded,
-            max(self.most_processes, other.most_processes),
-            max(self.most_memory_mib, other.most_memory_mib),
-        )
+        return GpuUsage(**_added(self, other))
 
 
 @dataclass(frozen=True)
@@ -39,15 +33,7 @@ class Usage:
 
     def plus(self, other: Usage) -> Usage:
         gpus = {gpu: self.gpus.get(gpu, GpuUsage()).plus(usage) for gpu, usage in other.gpus.items()}
-        return Usage(
-            self.samples + other.samples,
-            self.working + other.working,
-            self.gpus_seen + other.gpus_seen,
-            self.mixed_environments + other.mixed_environments,
-            max(self.most_gpu_processes, other.most_gpu_processes),
-            max(self.most_memory_mb, other.most_memory_mb),
-            {**self.gpus, **gpus},
-        )
+        return Usage(**_added(self, other), gpus={**self.gpus, **gpus})
 
 
 class Sample(NamedTuple):
@@ -64,3 +50,9 @@ class Sample(NamedTuple):
 
 def _counts(kind: type, entry: Mapping[str, Any]) -> dict[str, int]:
     return {each.name: int(entry[each.name]) for each in fields(kind) if each.name != "gpus"}
+
+
+def _added(one: Usage | GpuUsage, other: Usage | GpuUsage) -> dict[str, int]:
+    """A field whose name starts with `most_` keeps the larger value. The others are summed."""
+    pairs = {name: (count, getattr(other, name)) for name, count in vars(one).items() if name != "gpus"}
+    return {name: max(pair) if name.startswith("most_") else sum(pair) for name, pair in pairs.items()}

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from gpufleet.cli.main import main
+from gpufleet.common.convert import to_json
 from gpufleet.jobs import log_files
 from gpufleet.jobs.diagnosis import diagnose
 from gpufleet.jobs.facts import JobFacts
@@ -123,7 +124,7 @@ def test_a_named_log_is_cut_at_its_start_line_and_otherwise_taken_whole(facts_of
     for text, is_blamed in ((NO_MEMORY + start_line(), False), (f"{NO_MEMORY}done\n", True)):
         facts = facts_of(text, **FIXED)
         monkeypatch.setattr(Client, "of_this_cluster", lambda: Client("", 0))
-        monkeypatch.setattr(Client, "ask", lambda *_, facts=facts, **__: facts.to_json())
+        monkeypatch.setattr(Client, "ask", lambda *_, facts=facts, **__: to_json(facts))
         main(["job", "7", "--json", "--log", str(tmp_path / "train.log")])
         assert ('"gpu-memory"' in capsys.readouterr().out) == is_blamed
 

@@ -7,13 +7,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gpufleet.cli.job import as_text
+from gpufleet.cli.main import main
+from gpufleet.common.convert import from_json, to_json
 from gpufleet.findings import Action, Finding, Status
 from gpufleet.jobs.diagnosis import diagnose
 from gpufleet.jobs.facts import Fault, JobFacts, NodeFacts
 from gpufleet.jobs.log import JobLog
 from gpufleet.jobs.log_files import Logs
-from gpufleet.jobs.show import as_text
 from gpufleet.jobs.usage import GpuUsage, Usage
+from gpufleet.protocol.client import Client
 from gpufleet.slurm.runs import JobRun, ResourcesPerGpu, StepRecord
 
 START, END = 1_700_000_000, 1_700_003_600
@@ -56,7 +59,7 @@ def job(
         job_log.take(line)
     logs = Logs()
     logs.add("slurm-7.out", job_log)
-    return diagnose(JobFacts.from_json(json.loads(json.dumps(facts.to_json()))), logs)
+    return diagnose(from_json(JobFacts, json.loads(json.dumps(to_json(facts)))), logs)
 
 
 def faulty(finding, noticed_at):
@@ -259,12 +262,13 @@ def test_the_samples_tell_a_leftover_process_from_the_jobs_own():
     assert job(state="FAILED", log=log, node=replace(HEALTHY_NODE, had_strays=True)).cause.value == "cluster"
 
 
-def test_an_answer_of_the_last_releases_controller_is_read():
-    answer = json.loads(json.dumps(job(node=using(BUSY), earlier=[REQUEUED]).facts.to_json()))
+def test_a_controller_of_another_version_is_named(monkeypatch, capsys):
+    answer = to_json(job().facts)
     del answer["nodes"]["a1"]["may_hold_earlier_runs"]
-    facts = JobFacts.from_json(answer)
-    assert facts.nodes["a1"].usage == using(BUSY).usage
-    assert facts.mixes_runs  # that release adds up the samples of all runs
+    monkeypatch.setattr(Client, "of_this_cluster", lambda: Client("", 0))
+    monkeypatch.setattr(Client, "ask", lambda *_, **__: answer)
+    assert main(["job", "7"]) == 3
+    assert "gpufleet-controller has another version" in capsys.readouterr().err
 
 
 @given(st.lists(st.sampled_from(["#SBATCH ", "-c", "--mem=", "'", "cuda:9", "\n", "\x1b[2J", "srun "]) | st.text()))

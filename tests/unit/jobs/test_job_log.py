@@ -13,8 +13,7 @@ from gpufleet.common import data
 from gpufleet.explain import explain
 from gpufleet.findings import Action, Status, make_finding
 from gpufleet.hardware import Hardware
-from gpufleet.jobs.log_analysis.signs import load_signs
-from gpufleet.jobs.log_rules import load_log_rules
+from gpufleet.jobs.log_rules import load_log_rules, load_signs
 
 OUT_OF_MEMORY = (
     "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB. "

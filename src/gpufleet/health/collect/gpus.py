@@ -109,7 +109,7 @@ class GpuProbe:
             if not dcgm.is_diagnostic(output.stdout):
                 summary = f"dcgmi gave no result (exit {output.exit_code})"
                 return [unknown("dcgm", summary, output.stdout, output.stderr)]
-            return list(diagnostic.judge(dcgm.parse(output.stdout)))
+            return list(diagnostic.judge(dcgm.parse_json(output.stdout)))
         except (ToolError, UnreadableError) as error:
             return [unknown("dcgm", f"DCGM: {error}")]
 

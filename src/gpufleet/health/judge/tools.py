@@ -1,4 +1,4 @@
-"""Judge what other programs report: nvidia-smi's errors, gpu-burn's results and a site's own checks."""
+"""Judge what other programs report: nvidia-smi's errors, and a site's own checks."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from gpufleet.common import data
 from gpufleet.common.process import Output
 from gpufleet.common.rule_errors import reading_rule
 from gpufleet.findings import Action, Finding, Status, fail, make_finding, unknown, warn
-from gpufleet.health.devices import Gpu, GpuBurnRun
+from gpufleet.health.devices import Gpu
 
 _ERRORS_FILE = "health-check/nvidia-smi.yml"
 _RESERVED_MIB = 2048  # older drivers count what they keep for themselves as used
@@ -63,26 +63,6 @@ def nvidia_smi_errors(text: str, is_from_a_job: bool = False) -> list[Finding]:
 def _job_without_gpu(line: str) -> Finding:
     change = "change: ask for one with #SBATCH --gpus-per-node=1. If the job did, run gpufleet check on its node"
     return warn("nvidia-smi", "nvidia-smi saw no GPU in this job", Action.FIX_JOB, line, change)
-
-
-def burn(run: GpuBurnRun) -> Iterator[Finding]:
-    """gpu-burn exits with 0 whatever it finds, and prints OK even for a GPU whose worker died or never started."""
-    for index in sorted(run.faulty - run.died):
-        yield fail(
-            "gpu-burn", f"GPU {index} calculated wrong results in gpu-burn", Action.REPAIR, f"GPU {index}: FAULTY"
-        )
-    if run.could_not_start:
-        yield unknown("gpu-burn", "gpu-burn could not start. Fix its error, and run it again", *run.errors)
-        return
-    for index in sorted(run.died):
-        summary = f"gpu-burn's worker on GPU {index} died; look for an Xid in the kernel log"
-        yield fail("gpu-burn", summary, Action.RESET_GPU, f"GPU {index}: DIED!", *run.errors)
-    if run.tested is None:
-        yield unknown("gpu-burn", "gpu-burn's run is cut off before its verdict on each GPU", *run.errors)
-    elif idle := ", ".join(map(str, sorted(run.idle - run.died))):
-        yield unknown("gpu-burn", f"gpu-burn finished no calculation on GPU {idle}. Run it for longer", *run.errors)
-    elif run.errors and not run.died:
-        yield unknown("gpu-burn", "gpu-burn printed an error, so its result is not reliable", *run.errors)
 
 
 def site_check(name: str, output: Output) -> Iterator[Finding]:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from gpufleet.findings import Status
 from gpufleet.health.kernel.entries import Entry, EventCounter, without_echoes
 from gpufleet.health.kernel.lines import BOOT_S, Line
+from gpufleet.health.kernel.log_reader import RECORDS_LOST, lost_before
 from gpufleet.health.kernel.log_time import LogTime, is_before, later, only_seems_before
-from gpufleet.health.kernel.lost_records import RECORDS_LOST, lost_before
 from gpufleet.health.kernel.rules import Event, Rule
 from gpufleet.health.kernel.unknown import is_boot_noise
 

@@ -14,8 +14,7 @@ from gpufleet.findings import Finding, Status, unknown, worst_first
 from gpufleet.health import boot_state
 from gpufleet.health.kernel.entries import Entry, EventCounter, with_unknown_errors_merged, without_echoes
 from gpufleet.health.kernel.lines import BOOT_S, Line
-from gpufleet.health.kernel.log_reader import LogReader
-from gpufleet.health.kernel.lost_records import RECORDS_LOST, Bookmark, lost_before
+from gpufleet.health.kernel.log_reader import RECORDS_LOST, LogReader, lost_before
 from gpufleet.health.kernel.privacy import masked
 from gpufleet.health.kernel.rules import Event, load_rules
 from gpufleet.health.kernel.unknown import is_boot_noise, load_unknown_errors
@@ -24,6 +23,7 @@ from gpufleet.health.settings import HealthSettings
 _POLL_S = 0.2
 _SOFT_FAULT_S = 3600
 _NOTHING = -1
+_RECORDS_BETWEEN_WRITES = 100  # the smallest ring buffer holds more, so this delay never looks like a loss
 
 
 class _ClearMark(NamedTuple):
@@ -45,6 +45,7 @@ class KernelLog:
         self._boot_id_file = Path(settings.procfs, "sys/kernel/random/boot_id")
         self._mark_file = Path(settings.state_dir, "cleared.json")
         self._faults_file = Path(settings.state_dir, "faults.json")
+        self._position_file = Path(settings.state_dir, "kernel-log-position.json")
         self._lock = threading.RLock()
         self._rules, self._unknown_errors = load_rules(), load_unknown_errors()
         self._reader: LogReader | None = None
@@ -109,7 +110,7 @@ class KernelLog:
         self._reader = None
         self._boot_id = boot_id
         self._booted_at = boot_state.booted_at()
-        self._bookmark = Bookmark(Path(self._settings.state_dir, "kernel-log-position.json"), boot_id)
+        self._saved_position: int | None = None
         self._counter = EventCounter()
         self._position = self._cleared = _NOTHING
         self._saved_lines: list[str] | None = None
@@ -158,7 +159,9 @@ class KernelLog:
             for kept in map(Line, self._saved_lines or ()):
                 if kept.sequence is not None and kept.sequence < sequence:
                     self._count(kept, kept.sequence)
-        if gap := lost_before(line, self._bookmark.read() if self._position == _NOTHING else self._position):
+        is_first = self._position == _NOTHING  # then the agent's saved position shows which records nobody has read
+        previous = boot_state.load_cache(self._position_file, self._boot_id, int) if is_first else self._position
+        if gap := lost_before(line, previous):
             self._add([RECORDS_LOST], gap, gap.sequence or 0)
         self._position = self._position + 1 if sequence is None else sequence
         self._count(line, self._position)
@@ -178,7 +181,10 @@ class KernelLog:
     def _write_state(self) -> None:
         if not self._save_state or self._saved_lines is None or self._position == _NOTHING:
             return
-        self._bookmark.move(self._position)
+        if self._saved_position is None or self._position >= self._saved_position + _RECORDS_BETWEEN_WRITES:
+            self._saved_position = self._position
+            with suppress(OSError):  # the disks check reports a full disk
+                boot_state.save(self._position_file, self._boot_id, self._position)
         lasting = [entry for entry in self._counter.entries() if entry.rule.is_lasting]
         # Save the first line, so that repeats do not rewrite the file. If an admin has cleared it, save the last.
         lines = [entry.first if (Line(entry.first).sequence or 0) > self._cleared else entry.last for entry in lasting]

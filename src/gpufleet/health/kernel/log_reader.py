@@ -1,4 +1,7 @@
-"""Read /dev/kmsg, or a file that grows, without ever blocking."""
+"""Read /dev/kmsg, or a file that grows, without ever blocking.
+
+Also notice records that the kernel overwrote before they were read. A flood of messages can overwrite an Xid.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,14 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from gpufleet.findings import Action
+from gpufleet.health.kernel.lines import Line
+from gpufleet.health.kernel.rules import Event, Rule
+
 _CHUNK_BYTES = 65536
+
+_SUMMARY = "Records of the kernel log were lost, so a fault may have been missed"
+RECORDS_LOST = Event(Rule("sequence-gap", "log-records-lost", _SUMMARY, Action.NONE), {})
 
 
 class LogReader:
@@ -34,3 +44,11 @@ class LogReader:
 
     def close(self) -> None:
         self._file.close()
+
+
+def lost_before(line: Line, previous_sequence: int | None) -> Line | None:
+    """A line of evidence if the sequence numbers of /dev/kmsg jump. Their restart at a boot is not a loss."""
+    sequence = line.sequence
+    if sequence is None or previous_sequence is None or sequence <= previous_sequence + 1:
+        return None
+    return line.with_message(f"Records {previous_sequence + 1} to {sequence - 1} are missing")

@@ -33,7 +33,7 @@ def unused_gpus(facts: JobFacts, script: Script) -> Iterator[Finding]:
     working = {(name, gpu): each for name, usage in used.items() for gpu, each in _working(usage).items()}
     if not 0 < len(working) < allocated or (len(used) < len(facts.run.hosts) and facts.run.gpus % len(facts.run.hosts)):
         return
-    idle = f"{allocated - len(working)} of its {allocated} GPUs stayed idle{'' if facts.run.ended_at else ' so far'}"
+    idle = f"{allocated - len(working)} of its {allocated} GPUs did nothing{'' if facts.run.ended_at else ' so far'}"
     evidence = [_describe(name, gpu, each) for (name, gpu), each in working.items()][:_MAX_LINES]
     lines = (script.find(_GPU_CHOICE) or script.find(_STARTS_A_TRAINING))[:_MAX_LINES]
     most = max(each.most_processes for each in working.values())

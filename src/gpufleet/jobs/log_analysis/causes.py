@@ -11,8 +11,7 @@ from gpufleet.jobs.log_analysis.events import Death, Event
 from gpufleet.jobs.log_analysis.first_failure import WaitingProcesses, failure_candidates
 from gpufleet.jobs.log_analysis.line_origin import LineOrigin
 from gpufleet.jobs.log_analysis.scanner import Scanner
-from gpufleet.jobs.log_analysis.signs import Kind, load_signs
-from gpufleet.jobs.log_rules import load_log_rules
+from gpufleet.jobs.log_rules import Kind, load_log_rules, load_signs
 
 _MAX_RANKS_PER_NODE = 16
 _ONE_MESSAGE_LINES = 150  # TensorFlow lists a graph's frames between an error's name and its cause

@@ -10,9 +10,8 @@ from itertools import islice
 
 from gpufleet.jobs.log_analysis.line_block import LineBlock
 from gpufleet.jobs.log_analysis.line_origin import LineOrigin, label_of, origin_of, seconds_of, short_name
-from gpufleet.jobs.log_analysis.signs import Kind, Sign
 from gpufleet.jobs.log_analysis.tracebacks import Traceback, traceback_of
-from gpufleet.jobs.log_rules import LogRule
+from gpufleet.jobs.log_rules import Kind, LogRule, Sign
 
 _AFTER_CHARACTERS = 8000
 _CONTEXT_LINES, _CONTEXT_WIDTH = 5, 400

@@ -7,15 +7,17 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from gpufleet.common.hostlist import fold
 from gpufleet.jobs.log_analysis.events import Death, Event
 from gpufleet.jobs.log_analysis.line_origin import LineOrigin
-from gpufleet.jobs.log_analysis.process_names import describe_processes, distinct, numbered
 from gpufleet.jobs.log_analysis.ranks import RankLocations, Ranks, is_one_host, waiting_rank
-from gpufleet.jobs.log_analysis.signs import Kind
+from gpufleet.jobs.log_rules import Kind
 
 _MAX_NAMED = 4
 _NOT_CAUSED_BY_A_PEER = (Death.CRASHED, Death.KILLED)
 _REPORTED_WITHIN_S = 60  # a launcher reports a failed process within this time
+
+UNNAMED_PROCESS = "A process"
 
 
 class FirstFailure(NamedTuple):
@@ -88,15 +90,15 @@ def first_to_fail(
     if all(event.seconds for event in candidates) and not all_have_one_error:
         earliest_s = min(event.seconds or 0 for event in candidates)
         candidates = [event for event in candidates if event.seconds == earliest_s]
-    origins = distinct([event.origin for event in candidates])
+    origins = _distinct([event.origin for event in candidates])
     hosts = {origin.host for origin in origins}
     is_one_of_the_hosts = len(hosts) == 1 and "" not in hosts and (len(locations.hosts) > 1 or bool(waiting.events))
     if len(origins) > 1 and not is_one_of_the_hosts and (len(origins) > _MAX_NAMED or not waiting.events):
         return None
     others = waiting.ranks - {origin.rank for origin in origins}
-    evidence = [f"{numbered('rank', others)} only waited for it, or lost the connection"] if others else []
+    evidence = [f"{_numbered('rank', others)} only waited for it, or lost the connection"] if others else []
     is_first = others or len(locations.hosts) > 1 or any(not event.origin.rank for event in waiting.events)
-    return FirstFailure(f"{describe_processes(origins)} failed{' first' if is_first else ''}", evidence, candidates)
+    return FirstFailure(f"{_describe_processes(origins)} failed{' first' if is_first else ''}", evidence, candidates)
 
 
 def waited_for(waiting: WaitingProcesses, ranks: Ranks, locations: RankLocations) -> FirstFailure | None:
@@ -106,7 +108,7 @@ def waited_for(waiting: WaitingProcesses, ranks: Ranks, locations: RankLocations
     if not missing:
         return None
     origins = [locations.completed(LineOrigin(rank)) for rank in missing]
-    return FirstFailure(f"{describe_processes(origins)} kept the others waiting", [why])
+    return FirstFailure(f"{_describe_processes(origins)} kept the others waiting", [why])
 
 
 def _with_its_death(error: Event, deaths: Sequence[Event], waiting: WaitingProcesses) -> Event:
@@ -135,3 +137,30 @@ def _names(event: Event) -> list[tuple[str, str]]:
     rank = waiting_rank(event.text) if event.kind is Kind.ECHO else ""
     names = {"rank": origin.rank or rank, "process": origin.pid and origin.host + origin.pid, "task": origin.task}
     return [(kind, name) for kind, name in names.items() if name]
+
+
+def _distinct(origins: Sequence[LineOrigin]) -> list[LineOrigin]:
+    """Leave out each origin that only repeats a part of another."""
+    ranked = {origin.rank: origin for origin in sorted(origins, key=lambda origin: origin.host) if origin.rank}
+    hosts, tasks = {each.host for each in ranked.values()} - {""}, {each.task for each in ranked.values()} - {""}
+    unranked = {origin._replace(pid="") for origin in origins if not origin.rank}
+    rest = [origin for origin in unranked if origin.host not in hosts and origin.task not in tasks]
+    hosts_with_tasks = {origin.host for origin in rest if origin.task}
+    return [*ranked.values(), *sorted(origin for origin in rest if origin.task or origin.host not in hosts_with_tasks)]
+
+
+def _describe_processes(origins: Sequence[LineOrigin]) -> str:
+    """Such as "Ranks 8-15 on a017"."""
+    hosts = fold(origin.host for origin in origins if origin.host)
+    if all(origin.rank for origin in origins):
+        processes = _numbered("Rank", {origin.rank for origin in origins})
+    elif all(origin.task for origin in origins):
+        processes = _numbered("Task", {origin.task for origin in origins})
+    else:
+        processes = UNNAMED_PROCESS if len(origins) == 1 else "Processes"
+    return f"{processes} on {hosts}" if all(origin.host for origin in origins) else processes
+
+
+def _numbered(noun: str, numbers: set[str]) -> str:
+    spans = fold(numbers).strip("[]") if all(map(str.isdecimal, numbers)) else ",".join(sorted(numbers))
+    return f"{noun}{'' if spans.isdecimal() else 's'} {spans if len(spans) < 100 else spans[:100] + '...'}"

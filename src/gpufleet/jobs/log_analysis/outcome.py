@@ -7,17 +7,23 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from gpufleet.common.hostlist import fold
-from gpufleet.findings import Action, Finding, Status, make_finding
+from gpufleet.findings import Action, Finding, Status, make_finding, unknown
 from gpufleet.jobs.log_analysis.causes import Causes
-from gpufleet.jobs.log_analysis.events import Event
-from gpufleet.jobs.log_analysis.first_failure import FirstFailure, first_to_fail, waited_for
-from gpufleet.jobs.log_analysis.process_names import UNNAMED_PROCESS
+from gpufleet.jobs.log_analysis.events import Death, Event
+from gpufleet.jobs.log_analysis.first_failure import UNNAMED_PROCESS, FirstFailure, first_to_fail, waited_for
 from gpufleet.jobs.log_analysis.scanner import Scanner
-from gpufleet.jobs.log_analysis.signs import Kind
-from gpufleet.jobs.log_analysis.unexplained import about_unexplained
-from gpufleet.jobs.log_rules import LogRule, load_log_rules
+from gpufleet.jobs.log_analysis.tracebacks import TRACEBACK
+from gpufleet.jobs.log_rules import Kind, LogRule, load_log_rules
 
 NETWORK = "network"  # the check of the rules about network errors
+
+_MAX_QUOTED = 3
+_COMPLAINT_WITHIN_LINES = 10
+_BEST_TO_QUOTE = (Kind.ERROR, Kind.DEATH, Kind.ECHO, Kind.COMPLAINT, Kind.STOP)
+_ADVICE = {
+    Death.KILLED: "SIGKILL usually means that host memory ran out: compare sacct's MaxRSS with --mem",
+    Death.CRASHED: "run it with PYTHONFAULTHANDLER=1 to see where. If it always fails on the same node, tell an admin",
+}
 
 
 @dataclass(frozen=True)
@@ -52,7 +58,7 @@ def outcome_of(scanner: Scanner, source: str) -> LogOutcome:
     hits = [_hit(rule, by_rule[rule], failure if rule is naming_rule else None, scanner, source) for rule in rules]
     ended = {rule.name for rule, events in by_rule.items() if events[-1].kind is Kind.ERROR}
     hits = [replace(hit, kind=Kind.ERROR) if ended.intersection(hit.rule.instead_of) else hit for hit in hits]
-    unexplained = about_unexplained(causes.unexplained, None if naming_rule else failure, source)
+    unexplained = _about_unexplained(causes.unexplained, None if naming_rule else failure, source)
     if transfers and not any(rule.check == NETWORK for rule in rules):
         note = f"a network transfer also failed, which is normal when its peer fails: {source}{transfers[0].text}"
         hits = [replace(hit, finding=_with_note(hit.finding, note)) if hit.kind is Kind.ERROR else hit for hit in hits]
@@ -151,3 +157,41 @@ def _best_to_quote(events: Sequence[Event], failure: FirstFailure | None) -> Eve
     numbers = {event.number for event in failure.events} if failure else set()
     peers = Counter(event.groups.get("peer") for event in events)
     return max(events, key=lambda event: (event.number in numbers, len(event.groups), peers[event.groups.get("peer")]))
+
+
+def _about_unexplained(events: Sequence[Event], failure: FirstFailure | None, source: str) -> Finding | None:
+    """The finding about errors that no rule knows. It quotes the few most useful lines."""
+    if not events:
+        return None
+    quoted = _unexplained_to_quote(events, {event.number for event in failure.events} if failure else set())
+    first = quoted[0]
+    if first.kind in (Kind.ERROR, Kind.COMPLAINT):
+        summary = f"{failure.summary}, with" if failure else "The log has"
+        summary += " an error that gpufleet does not recognise"
+    else:
+        unnamed = "A process died" if first.kind is Kind.DEATH else "A process was stopped or lost its connection"
+        summary = f"{failure.summary if failure else unnamed}, and the log does not say why"
+    lines = [source + event.text for event in quoted]
+    advice = next((f"change: {_ADVICE[event.death]}" for event in quoted if event.death in _ADVICE), "")
+    evidence = [lines[0], first.traceback.own_frame, *lines[1:], *(failure.evidence if failure else ()), advice]
+    return unknown("unexplained", summary, *evidence)
+
+
+def _unexplained_to_quote(events: Sequence[Event], failure_lines: set[int]) -> list[Event]:
+    def order(event: Event) -> tuple[int, bool, bool]:
+        return _BEST_TO_QUOTE.index(event.kind), event.number not in failure_lines, not event.is_final
+
+    ordered = sorted(events, key=order)
+    distinct: dict[str, Event] = {}
+    for event in ordered:
+        if event.kind is ordered[0].kind or event.number in failure_lines:
+            distinct.setdefault(event.sign.name if event.kind is Kind.DEATH else event.signature, event)
+    last_complaint = _last_complaint(events) if ordered[0].kind is Kind.DEATH else []
+    return [*last_complaint, *distinct.values()][:_MAX_QUOTED]
+
+
+def _last_complaint(events: Sequence[Event]) -> list[Event]:
+    """A complaint just before the first process dies probably gives the reason."""
+    end = next(event.number for event in events if event.kind is Kind.DEATH)
+    complaints = [event for event in events if event.kind is Kind.COMPLAINT and TRACEBACK not in event.text]
+    return [event for event in complaints if end - _COMPLAINT_WITHIN_LINES <= event.number < end][-1:]

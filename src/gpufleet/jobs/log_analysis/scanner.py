@@ -11,9 +11,8 @@ from gpufleet.jobs.log_analysis.line_block import LineBlock
 from gpufleet.jobs.log_analysis.line_origin import label_of
 from gpufleet.jobs.log_analysis.patterns import Pattern
 from gpufleet.jobs.log_analysis.ranks import Ranks
-from gpufleet.jobs.log_analysis.signs import Kind, Sign, load_signs
 from gpufleet.jobs.log_analysis.tracebacks import traceback_of
-from gpufleet.jobs.log_rules import LogRule, load_log_rules
+from gpufleet.jobs.log_rules import Kind, LogRule, Sign, load_log_rules, load_signs
 
 _PROBLEM_KINDS = (Kind.ECHO, Kind.DEATH, Kind.STOP, Kind.ERROR, Kind.COMPLAINT)
 _MAX_PER_SIGNATURE, _MAX_PER_SIGN = 32, 2048

@@ -62,7 +62,7 @@ def smi_table(text: str, expected: Hardware, result: Explanation) -> None:
     listing = gpu_text.table(text)
     _add_gpus("nvidia-smi's table", listing, expected, result)
     if listing and "No running processes found" in text and not result.is_from_a_job:
-        result.findings += tools.memory_without_process(listing.gpus)
+        result.findings += gpus.memory_without_process(listing.gpus)
 
 
 def smi_csv(text: str, expected: Hardware, result: Explanation) -> None:

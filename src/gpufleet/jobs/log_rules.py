@@ -17,11 +17,9 @@ from gpufleet.common.rule_errors import reading_rule
 from gpufleet.findings import Action, Status
 from gpufleet.jobs.log_analysis.patterns import Pattern, compiled
 
-_SIGN_KEYS = {"kind", "patterns", "unless", "after", "not_after", "context", "until", "last_resort"}
-
 _SIGNS_FILE = "health-check/job-signs.yml"
-
 _RULES_FILE = "health-check/job-log.yml"
+_SIGN_KEYS = {"kind", "patterns", "unless", "after", "not_after", "context", "until", "last_resort"}
 _FLAGS = ("symptom", "needs_gpus", "needs_idle", "needs_all_ranks")
 _RULE_KEYS = {*_SIGN_KEYS, "summary", "change", "check", "action", "instead_of", *_FLAGS}
 

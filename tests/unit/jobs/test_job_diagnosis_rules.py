@@ -262,6 +262,11 @@ def test_the_samples_tell_a_leftover_process_from_the_jobs_own():
     assert job(state="FAILED", log=log, node=replace(HEALTHY_NODE, had_strays=True)).cause.value == "cluster"
 
 
+def test_a_pile_up_has_the_words_that_the_upgrade_test_compares():
+    (finding,) = job(node=using(CROWDED, processes=4)).findings
+    assert finding.summary == "4 processes shared one GPU, while 3 of its 4 GPUs did nothing"
+
+
 def test_a_controller_of_another_version_is_named(monkeypatch, capsys):
     answer = to_json(job().facts)
     del answer["nodes"]["a1"]["may_hold_earlier_runs"]

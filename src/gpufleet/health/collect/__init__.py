@@ -1,1 +1,1 @@
-"""Read this machine's files and run its tools, and pass the results to parse/ and judge/."""
+"""Read this machine's files and run its tools, and judge the results. What also serves saved output is in judge/."""

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from gpufleet.common.process import ToolError
-from gpufleet.findings import Finding
+from gpufleet.findings import Action, Finding, fail, warn
 from gpufleet.health import boot_state
 from gpufleet.health.collect.live_host import Host
 from gpufleet.health.devices import Gpu
@@ -44,9 +44,14 @@ def findings(host: Host, gpus: Sequence[Gpu]) -> Iterator[Finding]:
     elif state == "active" and (not start or host.log.cleared_at() > boot_state.booted_at() + started_us / 1e6):
         start = _Start(started_us)
     elif state == "active" and start and start.uptime_us != started_us:
-        was_drained = start.passes_stopped >= _PASSES_THAT_DRAIN
-        start = start if was_drained else start._replace(passes_stopped=0)
-        yield nvswitch.restart(was_drained)
+        # gpufleet cannot see whether the GPUs were reset, so this keeps a drained node drained, but drains no other.
+        if start.passes_stopped >= _PASSES_THAT_DRAIN:
+            summary = "Fabric Manager was stopped and started again, which can break NVLink multicast"
+            yield fail("fabric", summary, Action.REBOOT, nvswitch.HOW_TO_RESTART, soft=True)
+        else:
+            start = start._replace(passes_stopped=0)
+            summary = "Fabric Manager was restarted, which can break NVLink multicast"
+            yield warn("fabric", summary, Action.REBOOT, nvswitch.HOW_TO_RESTART)
     if start and start != known:
         host.save(file, start._asdict())
 

@@ -1,4 +1,4 @@
-"""Look for what NCCL needs to move data between a GPU and an adapter without the host's memory."""
+"""Check for what NCCL needs to move data between a GPU and an adapter without the host's memory."""
 
 from __future__ import annotations
 
@@ -8,12 +8,11 @@ from contextlib import suppress
 from functools import cache
 from itertools import product
 
-from gpufleet.findings import Finding
+from gpufleet.findings import Action, Finding, warn
 from gpufleet.health.adapters import LINK_LAYERS, GpuDirect
 from gpufleet.health.collect import pci
 from gpufleet.health.collect.adapters import read, read_states
 from gpufleet.health.collect.live_host import Host
-from gpufleet.health.judge import gpudirect
 from gpufleet.health.judge.rails import Rails
 
 _PEERMEM = ("module/nvidia_peermem", "kernel/mm/memory_peers/nv_mem", "kernel/mm/memory_peers/nv_mem_nc")  # as in NCCL
@@ -33,7 +32,7 @@ class GpuDirectProbe:
     def findings(self) -> Iterator[Finding]:
         self.state = self._look()
         if self.state:
-            yield from gpudirect.judge(self.state)
+            yield from _judge(self.state)
 
     def _look(self) -> GpuDirect | None:
         driver = read(self._procfs, "driver/nvidia/version")  # the gpus check reports a missing driver
@@ -83,3 +82,33 @@ class GpuDirectProbe:
         with suppress(OSError), (self._procfs / "cpuinfo").open() as cpus:
             return "hypervisor" in next((line for line in cpus if line.startswith("flags")), "").split()
         return False
+
+
+def _judge(state: GpuDirect) -> Iterator[Finding]:
+    """This only warns: without GPUDirect jobs still run, and usually all nodes have the same problem."""
+    if not state.through:
+        needed, running = (".".join(map(str, version)) for version in (state.DMA_BUF_KERNEL, state.kernel))
+        driver = "open" if state.has_open_driver else "proprietary"
+        yield warn(
+            "gpudirect",
+            "GPUDirect RDMA is missing, so NCCL copies through the host's memory",
+            Action.FIX_CONFIG,
+            "nvidia_peermem is not loaded. Run modprobe nvidia_peermem, and list it in /etc/modules-load.d.",
+            f"Or use DMA-BUF: the open driver and Linux {needed}. This node has the {driver} one and Linux {running}.",
+        )
+    if state.redirecting_bridges:
+        yield warn(
+            "gpudirect",
+            "ACS sends GPUDirect RDMA through the CPU, which slows or hangs it",
+            Action.FIX_CONFIG,
+            f"ACS redirects on the PCIe switch ports {', '.join(state.redirecting_bridges)}",
+            "Turn it off in the BIOS, or at each boot with setpci -s ADDRESS ECAP_ACS+0x6.w=0000.",
+        )
+    if state.translated_devices:
+        yield warn(
+            "gpudirect",
+            "The IOMMU translates addresses, which can break GPUDirect RDMA",
+            Action.FIX_CONFIG,
+            f"It translates for {', '.join(state.translated_devices)}",
+            "Boot with iommu=pt.",
+        )

@@ -15,7 +15,7 @@ from gpufleet.common import mounts
 from gpufleet.common.process import ToolError, ToolMissingError
 from gpufleet.findings import Action, Finding, fail, unknown, warn
 from gpufleet.health.collect.live_host import Host
-from gpufleet.health.judge import nvswitch, tools
+from gpufleet.health.judge import nvswitch
 
 _CHRONY_OFFSET_FIELD = 4
 _RESTART_POLL_S = 0.5
@@ -144,9 +144,19 @@ def _disk_usage(host: Host, path: str, from_stat: str) -> Iterator[Finding]:
 
 
 def site_check(host: Host, path: str) -> Iterator[Finding]:
+    """A Nagios plugin gives its verdict as the exit code, and its reason before the first bar."""
     program = Path(path)
     if program.exists() and (program.stat().st_uid not in (0, os.geteuid()) or program.stat().st_mode & 0o002):
         summary = f"{path} is not run, because other users can change it. Make root its owner and its only writer"
         yield unknown("site", summary)
         return
-    yield from tools.site_check(program.name, host.run(path))
+    output = host.run(path)
+    lines = (output.stdout.strip() or output.stderr.strip()).splitlines()[:5]
+    summary = f"{program.name}: {lines[0].partition('|')[0].strip() if lines else 'no output'}"
+    evidence = (*lines, f"exit code {output.exit_code}")
+    if output.exit_code == 1:
+        yield warn("site", summary, Action.NONE, *evidence)
+    elif output.exit_code == 2:
+        yield fail("site", summary, Action.FIX_CONFIG, *evidence, soft=True)
+    elif output.exit_code != 0:
+        yield unknown("site", summary, *evidence)

@@ -14,6 +14,7 @@ from gpufleet.hardware import Hardware
 from gpufleet.health.devices import Gpu, GpuListing, NvLinks, typical
 
 _MAX_RETIRED_PAGES = 60  # the table holds 64
+_RESERVED_MIB = 2048  # older drivers count what they keep for themselves as used
 _ESSENTIAL_FIELD = re.compile(r"name$|gpu_temp$|temperature(\.gpu)?$|gpu_util|utiliz|ecc|uncorrect|remap")
 _FLAGS = {
     "remapped_row_failure": ("row-remap", "failed to remap a memory row", Action.REPAIR),
@@ -88,6 +89,15 @@ def nvlink_errors(counts: Mapping[int, Sequence[str]]) -> Iterator[Finding]:
         if lines:
             summary = f"GPU {index} has counted NVLink errors; look again to see whether they grow"
             yield warn("nvlink", summary, Action.NONE, *lines[:5])
+
+
+def memory_without_process(gpus: Sequence[Gpu]) -> Iterator[Finding]:
+    """Call this only for a listing that shows no process at all."""
+    for gpu in gpus:
+        if (gpu.memory_used_mib or 0) > _RESERVED_MIB:
+            summary = f"{gpu} has {gpu.memory_used_mib:,} MiB in use, but lists no process; an old one may still run"
+            advice = "Run fuser -v /dev/nvidia* as root. A container hides processes, so run it on the node itself."
+            yield warn("gpu-busy", summary, Action.NONE, advice)
 
 
 def memory_errors(gpu: Gpu) -> Iterator[Finding]:

@@ -48,16 +48,6 @@ def routes(gpu: Gpu) -> Iterator[Finding]:
         yield warn("fabric", f"{gpu} has a degraded NVLink fabric", Action.NONE, *causes)
 
 
-def restart(was_drained: bool) -> Finding:
-    """gpufleet cannot see whether the GPUs were reset, so this keeps a drained node drained, but drains no other."""
-    if was_drained:
-        summary = "Fabric Manager was stopped and started again, which can break NVLink multicast"
-        return fail("fabric", summary, Action.REBOOT, HOW_TO_RESTART, soft=True)
-    return warn(
-        "fabric", "Fabric Manager was restarted, which can break NVLink multicast", Action.REBOOT, HOW_TO_RESTART
-    )
-
-
 def manager_rules() -> list[MessageRule]:
     return message_rules(_RULES_FILE)
 

@@ -1,20 +1,16 @@
-"""Judge what other programs report: nvidia-smi's errors, and a site's own checks."""
+"""Judge the messages of nvidia-smi, by the rules in health-check/nvidia-smi.yml."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 
 from gpufleet.common import data
-from gpufleet.common.process import Output
 from gpufleet.common.rule_errors import reading_rule
-from gpufleet.findings import Action, Finding, Status, fail, make_finding, unknown, warn
-from gpufleet.health.devices import Gpu
+from gpufleet.findings import Action, Finding, Status, make_finding, warn
 
 _ERRORS_FILE = "health-check/nvidia-smi.yml"
-_RESERVED_MIB = 2048  # older drivers count what they keep for themselves as used
 
 
 @dataclass(frozen=True)
@@ -63,25 +59,3 @@ def nvidia_smi_errors(text: str, is_from_a_job: bool = False) -> list[Finding]:
 def _job_without_gpu(line: str) -> Finding:
     change = "change: ask for one with #SBATCH --gpus-per-node=1. If the job did, run gpufleet check on its node"
     return warn("nvidia-smi", "nvidia-smi saw no GPU in this job", Action.FIX_JOB, line, change)
-
-
-def site_check(name: str, output: Output) -> Iterator[Finding]:
-    """A Nagios plugin gives its verdict as the exit code, and its reason before the first bar."""
-    lines = (output.stdout.strip() or output.stderr.strip()).splitlines()[:5]
-    summary = f"{name}: {lines[0].partition('|')[0].strip() if lines else 'no output'}"
-    evidence = (*lines, f"exit code {output.exit_code}")
-    if output.exit_code == 1:
-        yield warn("site", summary, Action.NONE, *evidence)
-    elif output.exit_code == 2:
-        yield fail("site", summary, Action.FIX_CONFIG, *evidence, soft=True)
-    elif output.exit_code != 0:
-        yield unknown("site", summary, *evidence)
-
-
-def memory_without_process(gpus: Iterable[Gpu]) -> Iterator[Finding]:
-    """Call this only for a listing that shows no process at all."""
-    for gpu in gpus:
-        if (gpu.memory_used_mib or 0) > _RESERVED_MIB:
-            summary = f"{gpu} has {gpu.memory_used_mib:,} MiB in use, but lists no process; an old one may still run"
-            advice = "Run fuser -v /dev/nvidia* as root. A container hides processes, so run it on the node itself."
-            yield warn("gpu-busy", summary, Action.NONE, advice)

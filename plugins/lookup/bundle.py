@@ -15,8 +15,7 @@ from gpufleet.health.judge.nvswitch import manager_rules
 from gpufleet.health.judge.tools import nvidia_smi_errors
 from gpufleet.health.kernel.rules import Rules
 from gpufleet.health.kernel.unknown import load_unknown_errors
-from gpufleet.jobs.log_analysis.signs import load_signs
-from gpufleet.jobs.log_rules import load_log_rules
+from gpufleet.jobs.log_rules import load_log_rules, load_signs
 
 from ..plugin_utils.run_cache import built_once
 

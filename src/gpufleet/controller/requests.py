@@ -33,7 +33,7 @@ def answer(controller: Controller, uid: int, request: Any, arguments: Any) -> di
         if request == "status":
             return _status(controller, uid == munge.ROOT, **arguments)
         if request == "job":
-            return controller.jobs.facts_for(uid, **arguments).to_json()
+            return dict(to_json(controller.jobs.facts_for(uid, **arguments)))
         if request == "samples":
             controller.jobs.record_samples(**arguments)
             return {}

@@ -7,7 +7,6 @@ import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
 
 from gpufleet.common.hostlist import expand
 from gpufleet.errors import UserError
@@ -40,7 +39,8 @@ _SQUEUE_FIELDS = {  # under sacct's names
 }
 
 
-class StepRecord(NamedTuple):
+@dataclass(frozen=True)
+class StepRecord:
     id: str  # batch, extern, 0, 1, ...
     name: str
     state: str
@@ -51,7 +51,8 @@ class StepRecord(NamedTuple):
     gpus: int
 
 
-class ResourcesPerGpu(NamedTuple):
+@dataclass(frozen=True)
+class ResourcesPerGpu:
     """What a node has for each of its GPUs."""
 
     cpus: float
@@ -85,11 +86,6 @@ class JobRun:
     @property
     def hosts(self) -> list[str]:
         return expand(self.nodes) if self.nodes else []
-
-    @classmethod
-    def from_json(cls, entry: Mapping[str, Any]) -> JobRun:
-        steps = entry["steps"] and [StepRecord(*step) for step in entry["steps"]]
-        return cls(**{**entry, "steps": steps})
 
 
 def read_runs(job_id: str) -> list[JobRun]:

@@ -4,7 +4,6 @@ import pytest
 
 from gpufleet.common.hostlist import fold
 from gpufleet.hardware import Hardware
-from gpufleet.health.judge import host
 from gpufleet.slurm.conf.differences import differences
 
 SLURM = """ClusterName=c
@@ -63,7 +62,7 @@ def test_checks_become_figures_and_variables_and_leave_slurm_as_it_was(imported)
     assert differences({"slurm.conf": SLURM}, found.rendered()) == []
     assert "b, line 7: health_mounts only checks that it is mounted" in found.said
     least_that_nhc_passes = 32 * 1024 * 100 // 105
-    assert not list(host.memory(least_that_nhc_passes, Hardware(**found.profile("gpu08"))))
+    assert least_that_nhc_passes >= Hardware(**found.profile("gpu08")).least_memory_mb
 
 
 @pytest.mark.parametrize(

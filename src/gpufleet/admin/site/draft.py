@@ -15,9 +15,8 @@ from gpufleet.common.hostlist import fold
 from gpufleet.common.table import aligned
 from gpufleet.common.words import counted
 from gpufleet.errors import UserError
-from gpufleet.hardware import Hardware
+from gpufleet.hardware import MEMORY_TOLERANCE, Hardware
 from gpufleet.health.collect.figures import gpu_type
-from gpufleet.health.judge.host import MEMORY_TOLERANCE
 
 Figures = Mapping[str, Any]
 

@@ -10,8 +10,7 @@ from typing import Any
 from gpufleet.admin.importing.inventory import Variables, typed
 from gpufleet.admin.importing.read.original import Original
 from gpufleet.admin.slurm.node import is_name, keys_of
-from gpufleet.hardware import Hardware
-from gpufleet.health.judge.host import MEMORY_TOLERANCE
+from gpufleet.hardware import MEMORY_TOLERANCE, Hardware
 from gpufleet.slurm.conf.meaning import layout_of, node_of
 from gpufleet.slurm.conf.model import Pairs
 from gpufleet.slurm.conf.resources import gpus_in

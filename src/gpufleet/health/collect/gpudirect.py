@@ -1,4 +1,4 @@
-"""Look for what NCCL needs to move data between a GPU and an adapter without the host's memory."""
+"""Check for what NCCL needs to move data between a GPU and an adapter without the host's memory."""
 
 from __future__ import annotations
 
@@ -7,16 +7,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from itertools import product
-from pathlib import Path
 
-from gpufleet.findings import Finding
-from gpufleet.hardware import Hardware
+from gpufleet.findings import Action, Finding, warn
 from gpufleet.health.adapters import LINK_LAYERS, GpuDirect
 from gpufleet.health.collect import pci
 from gpufleet.health.collect.adapters import read, read_states
-from gpufleet.health.judge import gpudirect
+from gpufleet.health.collect.live_host import Host
 from gpufleet.health.judge.rails import Rails
-from gpufleet.health.settings import HealthSettings
 
 _PEERMEM = ("module/nvidia_peermem", "kernel/mm/memory_peers/nv_mem", "kernel/mm/memory_peers/nv_mem_nc")  # as in NCCL
 _ACS_REDIRECTS = 0b1100  # ReqRedir and CmpltRedir. SrcValid alone redirects nothing
@@ -25,10 +22,9 @@ _TRANSLATING = ("DMA", "DMA-FQ")
 
 
 class GpuDirectProbe:
-    def __init__(self, settings: HealthSettings) -> None:
+    def __init__(self, host: Host) -> None:
         self.state: GpuDirect | None = None  # None on a node that cannot use GPUDirect
-        self._settings = settings
-        self._sysfs, self._procfs = Path(settings.sysfs), Path(settings.procfs)
+        self._host, self._sysfs, self._procfs = host, host.sysfs, host.procfs
         self._devices = self._sysfs / "bus/pci/devices"
         self._route_to = cache(pci.route_to)  # devices do not move
         self._gpus: list[list[str]] = []
@@ -36,7 +32,7 @@ class GpuDirectProbe:
     def findings(self) -> Iterator[Finding]:
         self.state = self._look()
         if self.state:
-            yield from gpudirect.judge(self.state)
+            yield from _judge(self.state)
 
     def _look(self) -> GpuDirect | None:
         driver = read(self._procfs, "driver/nvidia/version")  # the gpus check reports a missing driver
@@ -59,7 +55,7 @@ class GpuDirectProbe:
     def _adapters(self) -> list[list[str]]:
         """The PCI routes to the adapters. Software RoCE has none, and AWS's EFA reaches the GPUs in another way."""
         folder = self._sysfs / "class/infiniband"
-        rails = Rails.of(read_states(folder), self._settings.hardware or Hardware(), self._settings.ports)
+        rails = Rails.of(read_states(folder), self._host.expected, self._host.settings.ports)
         names = {port.adapter for port in rails.ports if port.link_layer in LINK_LAYERS}
         return [route for name in names if (route := self._route_to(folder / name / "device"))]
 
@@ -86,3 +82,33 @@ class GpuDirectProbe:
         with suppress(OSError), (self._procfs / "cpuinfo").open() as cpus:
             return "hypervisor" in next((line for line in cpus if line.startswith("flags")), "").split()
         return False
+
+
+def _judge(state: GpuDirect) -> Iterator[Finding]:
+    """This only warns: without GPUDirect jobs still run, and usually all nodes have the same problem."""
+    if not state.through:
+        needed, running = (".".join(map(str, version)) for version in (state.DMA_BUF_KERNEL, state.kernel))
+        driver = "open" if state.has_open_driver else "proprietary"
+        yield warn(
+            "gpudirect",
+            "GPUDirect RDMA is missing, so NCCL copies through the host's memory",
+            Action.FIX_CONFIG,
+            "nvidia_peermem is not loaded. Run modprobe nvidia_peermem, and list it in /etc/modules-load.d.",
+            f"Or use DMA-BUF: the open driver and Linux {needed}. This node has the {driver} one and Linux {running}.",
+        )
+    if state.redirecting_bridges:
+        yield warn(
+            "gpudirect",
+            "ACS sends GPUDirect RDMA through the CPU, which slows or hangs it",
+            Action.FIX_CONFIG,
+            f"ACS redirects on the PCIe switch ports {', '.join(state.redirecting_bridges)}",
+            "Turn it off in the BIOS, or at each boot with setpci -s ADDRESS ECAP_ACS+0x6.w=0000.",
+        )
+    if state.translated_devices:
+        yield warn(
+            "gpudirect",
+            "The IOMMU translates addresses, which can break GPUDirect RDMA",
+            Action.FIX_CONFIG,
+            f"It translates for {', '.join(state.translated_devices)}",
+            "Boot with iommu=pt.",
+        )

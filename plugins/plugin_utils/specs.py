@@ -13,9 +13,8 @@ import yaml
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
 from gpufleet.admin import shipped
+from gpufleet.admin.inventory.written import LOADER
 from gpufleet.errors import UserError
-
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 def role_options(role: str) -> dict[str, Any]:
@@ -31,7 +30,7 @@ def all_options() -> dict[str, Any]:
 
 @cache
 def _options_in(file: Path) -> dict[str, Any]:
-    entry_points = yaml.load(file.read_text(encoding="utf-8"), _LOADER)["argument_specs"]
+    entry_points = yaml.load(file.read_text(encoding="utf-8"), LOADER)["argument_specs"]
     return {name: option for entry in entry_points.values() for name, option in (entry.get("options") or {}).items()}
 
 
@@ -60,7 +59,7 @@ def task_module(task: str) -> ModuleType:
 def validated_arguments(task: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Validate a task's arguments against its DOCUMENTATION. An option with no value and no default is left out."""
     module = task_module(task)
-    options = yaml.load(module.DOCUMENTATION, _LOADER).get("options", {})
+    options = yaml.load(module.DOCUMENTATION, LOADER).get("options", {})
     if unknown := sorted(arguments.keys() - options.keys()):
         raise UserError(f"{task} has no option {', '.join(unknown)}. Its options are: {', '.join(options) or 'none'}.")
     values = validated(options, arguments, task, getattr(module, "REQUIRED_IF", ()))

@@ -3,9 +3,9 @@
 # in the inventory. ../defaults/main.yml has an example.
 #
 # gpufleet adds these from the inventory:
-#   route.group_wait          alertmanager_group_wait; set it only there
-#   route.group_interval      alertmanager_group_interval; set it only there
-#   route.repeat_interval     alertmanager_repeat_interval; set it only there
+#   route.group_wait          alertmanager_group_wait
+#   route.group_interval      alertmanager_group_interval
+#   route.repeat_interval     alertmanager_repeat_interval
 #   route.routes, receivers   one for each entry of alertmanager_receivers; see receivers.yml
 
 route:

@@ -10,7 +10,7 @@ prometheus_expect_health_service: true
 prometheus_runbook_url: ""
 prometheus_exporters: []
 
-# Any other key of prometheus.yml. It is merged into gpufleet's settings, which are in files/prometheus.yml.
+# Any key of prometheus.yml. It is merged into gpufleet's settings, which are in files/prometheus.yml.
 # docs/monitoring.md, "Change a setting", has the rules.
 #   prometheus_settings:
 #     global:
@@ -19,7 +19,7 @@ prometheus_exporters: []
 #       - { job_name: node, sample_limit: 50000 }
 prometheus_settings: {}
 
-# Any other command-line flag. gpufleet's flags are in files/flags.yml. null removes one.
+# Any command-line flag. gpufleet's flags are in files/flags.yml. null removes one.
 #   prometheus_flags:
 #     query.timeout: 5m
 prometheus_flags: {}

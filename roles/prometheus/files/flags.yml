@@ -4,8 +4,8 @@
 #
 # gpufleet adds these from the inventory:
 #   web.listen-address, web.external-url   127.0.0.1 and prometheus_port
-#   storage.tsdb.retention.time            prometheus_retention_time; set it only there
-#   storage.tsdb.retention.size            prometheus_retention_size; set it only there
+#   storage.tsdb.retention.time            prometheus_retention_time
+#   storage.tsdb.retention.size            prometheus_retention_size
 #
 # The admin API and the lifecycle API stay off, as they are by default.
 

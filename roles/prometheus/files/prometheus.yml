@@ -3,8 +3,8 @@
 # the inventory. ../defaults/main.yml has an example.
 #
 # gpufleet adds these from the inventory:
-#   global.scrape_interval       prometheus_scrape_interval; set it only there
-#   global.evaluation_interval   the same value
+#   global.scrape_interval       prometheus_scrape_interval
+#   global.evaluation_interval   prometheus_scrape_interval too
 #   static_configs               the targets of each entry below
 #   more scrape_configs          one for each entry of prometheus_exporters
 
@@ -16,7 +16,9 @@ rule_files:
 
 alerting:
   alertmanagers:
-    - basic_auth:
+    # The name is only for prometheus_settings, to change this entry. It is not written.
+    - name: gpufleet
+      basic_auth:
         username: gpufleet
         password_file: /etc/prometheus/gpufleet-alertmanager-password
 

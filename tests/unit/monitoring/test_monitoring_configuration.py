@@ -5,7 +5,7 @@ import re
 import pytest
 import yaml
 
-from gpufleet.admin.monitoring import alertmanager, dashboards, grafana, node_exporter, prometheus, rules, runbook
+from gpufleet.admin.monitoring import alertmanager, dashboards, grafana, node_exporter, prometheus, rules
 from gpufleet.admin.monitoring.targets import targets
 from gpufleet.common import data
 from gpufleet.errors import UserError
@@ -161,7 +161,7 @@ def test_grafanas_keys_are_those_that_its_makers_name():
 
 def test_every_alert_has_its_entry_in_the_runbook_and_the_reverse():
     links = {rule["annotations"]["runbook_url"] for rule in alert_rules().values()}
-    assert links == {f"page#{entry}" for entry in re.findall(r'<h2 id="(\w+)"', runbook.as_html())}
+    assert links == {f"page#{entry}" for entry in re.findall(r'<h2 id="(\w+)"', prometheus.runbook_page())}
 
 
 def test_no_warning_holds_back_what_a_pager_must_get():

@@ -62,6 +62,36 @@ def test_a_list_is_extended_unless_it_begins_with_null(own, expected):
     assert prometheus_yml(prometheus_settings={"rule_files": own})["rule_files"] == expected
 
 
+@pytest.mark.parametrize(
+    ("own", "written", "for_grafana"),
+    [({"scrape_interval": "30s"}, "30s", "30s"), ({"scrape_interval": None}, None, "60s"), (None, None, "60s")],
+)
+def test_the_scrape_interval_can_be_overridden_and_grafana_follows(own, written, for_grafana):
+    variables = {"prometheus_settings": {"global": own}}
+    assert prometheus_yml(**variables).get("global", {}).get("scrape_interval") == written
+    files = grafana.files_read_at_start({**DEFAULTS, **variables})
+    assert any(f"timeInterval: {for_grafana}" in (file.content or "") for file in files)
+
+
+def test_a_key_or_a_flag_wins_over_its_own_variable():
+    assert alertmanager_yml(alertmanager_settings={"route": {"group_wait": "1s"}})["route"]["group_wait"] == "1s"
+    own = {"prometheus_retention_time": "5d", "prometheus_flags": {"storage.tsdb.retention.time": "1d"}}
+    assert [flag for flag in flags_of(prometheus, **own) if "retention" in flag] == ["--storage.tsdb.retention.time=1d"]
+
+
+@pytest.mark.parametrize("flag", ["storage.tsdb.retention.size", "--storage.tsdb.retention.size"])
+def test_a_size_limit_in_the_flags_is_one_that_the_site_chose(flag):
+    files = prometheus.files({**DEFAULTS, "prometheus_flags": {flag: "5GB"}}, GROUPS, targets(GROUPS, {}))
+    assert not any("alert: HistoryNearlyFull" in file.content for file in files)
+
+
+def test_the_connection_to_alertmanager_is_changed_by_its_name():
+    [ours] = prometheus_yml()["alerting"]["alertmanagers"]
+    own = {"alerting": {"alertmanagers": [{"name": "gpufleet", "timeout": "5s"}]}}
+    assert prometheus_yml(prometheus_settings=own)["alerting"]["alertmanagers"] == [{**ours, "timeout": "5s"}]
+    assert "name" not in ours
+
+
 def test_a_job_is_changed_added_or_removed_by_its_name():
     drop = {"action": "drop", "source_labels": ["__name__"], "regex": "go_.*"}
     own = [
@@ -99,14 +129,14 @@ def test_null_removes_a_key_of_grafana_ini():
 @pytest.mark.parametrize(
     ("variable", "value", "message"),
     [
-        ("prometheus_settings", {"global": {"scrape_interval": "1m"}}, "comes from prometheus_scrape_interval"),
-        ("prometheus_settings", {"global": None}, "comes from prometheus_scrape_interval"),
+        ("prometheus_settings", {"global": {"scrape_interval": "10m"}}, "Give 2m at most"),
+        ("prometheus_settings", {"rule_files": None}, "would turn off all of gpufleet's alerts"),
         ("prometheus_settings", {"scrape_configs": {"node": "SECRET"}}, ".scrape_configs must be a list"),
         ("prometheus_settings", {"alerting": ["SECRET"]}, ".alerting must be a mapping"),
         ("prometheus_settings", {"rule_files": ["SECRET", None]}, ".rule_files has an empty entry"),
         ("prometheus_settings", {"scrape_configs": [{"job_name": "nod", "state": "absent"}]}, "no entry nod"),
-        ("alertmanager_settings", {"route": {"group_wait": "1s"}}, "comes from alertmanager_group_wait"),
-        ("prometheus_flags", {"storage.tsdb.retention.time": "1d"}, "comes from prometheus_retention_time"),
+        ("alertmanager_settings", {"route": ["SECRET"]}, ".route must be a mapping"),
+        ("prometheus_flags", {"storage.tsdb.retention.time": None}, "affects the stored data"),
         ("prometheus_flags", {"storage.tsdb.path": None}, "affects the stored data"),
         ("prometheus_flags", {"web.listen-address": "0.0.0.0:9091"}, "set prometheus_port"),
         ("prometheus_flags", {"log.level=debug": None}, "is not the name of a flag"),

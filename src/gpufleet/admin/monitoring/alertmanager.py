@@ -9,7 +9,7 @@ from typing import Any
 from gpufleet.admin import shipped
 from gpufleet.admin.monitoring import flags
 from gpufleet.admin.monitoring.documents import as_yaml, loopback, seconds, web_config
-from gpufleet.admin.monitoring.merging import merged, with_overrides
+from gpufleet.admin.monitoring.merging import merged
 from gpufleet.errors import UserError
 from gpufleet.monitoring import passwords
 from gpufleet.monitoring.service import File
@@ -17,7 +17,6 @@ from gpufleet.monitoring.service import File
 UNIT = "prometheus-alertmanager"
 
 _AMTOOL_LOGIN = "/etc/prometheus/gpufleet-amtool-login.yml"
-_TIMING = {key: f"alertmanager_{key}" for key in ("group_wait", "group_interval", "repeat_interval")}
 _KEYS_OF_EVERY_TYPE = ("type", "only_critical", "settings")
 _REQUIRED_KEYS = {"slack": ("url",), "webhook": ("url",), "email": ("to", "from", "smarthost")}
 _OPTIONAL_KEYS = {"slack": ("channel",), "webhook": ("token",), "email": ("username", "password", "require_tls")}
@@ -49,7 +48,8 @@ def warnings(settings: Mapping[str, Any]) -> Iterator[str]:
 def configuration(settings: Mapping[str, Any]) -> dict[str, Any]:
     ours = shipped.load("roles/alertmanager/files/alertmanager.yml")
     defaults = shipped.load("roles/alertmanager/files/receivers.yml")
-    ours["route"] |= {key: f"{seconds(settings[variable], variable)}s" for key, variable in _TIMING.items()}
+    for key in ("group_wait", "group_interval", "repeat_interval"):
+        ours["route"][key] = f"{seconds(settings, f'alertmanager_{key}')}s"
     routes = ours["route"].setdefault("routes", [])
     for number, entry in enumerate(settings["alertmanager_receivers"], 1):
         kind, name = entry["type"], f"{entry['type']}-{number}"
@@ -59,8 +59,7 @@ def configuration(settings: Mapping[str, Any]) -> dict[str, Any]:
         ours["receivers"].append({"name": name, f"{kind}_configs": [config]})
         matchers = {"matchers": ['severity="critical"']} if entry.get("only_critical") else {}
         routes.append({"receiver": name, **defaults["route"], **matchers})
-    owners = {f"route.{key}": variable for key, variable in _TIMING.items()}
-    return with_overrides(ours, settings["alertmanager_settings"], "alertmanager_settings", owners)
+    return dict(merged(ours, settings["alertmanager_settings"], "alertmanager_settings"))
 
 
 def _destination(entry: Mapping[str, Any], where: str) -> dict[str, Any]:

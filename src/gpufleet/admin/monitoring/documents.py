@@ -27,7 +27,8 @@ def as_yaml(document: Any) -> str:
     return f"{NOTICE}\n" + yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1000)
 
 
-def seconds(duration: Any, name: str) -> int:
+def seconds(settings: Mapping[str, Any], name: str) -> int:
+    duration = settings[name]
     if not (match := re.fullmatch(r"([1-9][0-9]*)([smhdwy])", str(duration))):
         raise UserError(f"{name} is {duration!r}. Give a whole number above 0 and one unit, like 30s, 5m, 2h or 90d.")
     return int(match[1]) * _UNITS_S[match[2]]

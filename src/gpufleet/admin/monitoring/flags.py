@@ -11,14 +11,8 @@ from typing import Any
 from gpufleet.admin import shipped
 from gpufleet.admin.monitoring.documents import flags_file, loopback
 from gpufleet.errors import UserError
-from gpufleet.monitoring import storage
 from gpufleet.monitoring.service import File
 
-_OWNERS = {
-    storage.RETENTION_TIME: "prometheus_retention_time",
-    storage.RETENTION_SIZE: "prometheus_retention_size",
-    "--config.file": "the role, which writes that file",
-}
 _KEPT_BY_THE_HOST = ("--storage.tsdb.", "--storage.path", "--data.")
 _NAME = re.compile(r"--[a-z][a-z0-9._-]*")
 _SPECIAL_IN_A_SHELL = frozenset("\"'`$\\")
@@ -33,16 +27,16 @@ def file_for(role: str, unit: str, variables: Mapping[str, Any], computed: Mappi
     variable, address = f"{role}_flags", loopback(variables, f"{role}_port")
     ours = {"web.listen-address": address, "web.external-url": f"http://{address}/"}
     ours |= shipped.load(f"roles/{role}/files/flags.yml")
-    theirs = _with_dashes(variables[variable])
+    theirs = with_dashes(variables[variable])
     _check_names(role, theirs)
-    flags = {**_with_dashes(ours), **computed, **theirs}
+    flags = {**with_dashes(ours), **computed, **theirs}
     _check_address(role, flags["--web.listen-address"], address)
     words = [word for name, value in flags.items() for word in _words(name, value, variable)]
     file = flags_file(unit, words, keeps=role)
     return replace(file, check=("sh", "-c", _CHECK.format(unit=unit))) if theirs else file
 
 
-def _with_dashes(flags: Mapping[str, Any]) -> dict[str, Any]:
+def with_dashes(flags: Mapping[str, Any]) -> dict[str, Any]:
     return {f"--{name.removeprefix('--')}": value for name, value in flags.items()}
 
 
@@ -50,8 +44,8 @@ def _check_names(role: str, flags: Mapping[str, Any]) -> None:
     for name, value in flags.items():
         if not _NAME.fullmatch(name):
             raise UserError(f"{role}_flags: {name!r} is not the name of a flag. Write it like `log.level: debug`.")
-        if name in _OWNERS:
-            raise UserError(f"{role}_flags: {name} comes from {_OWNERS[name]}. Remove it from {role}_flags.")
+        if name == "--config.file":
+            raise UserError(f"{role}_flags: {name} comes from the role, which writes that file. Use {role}_settings.")
         if value is None and name.startswith(_KEPT_BY_THE_HOST):
             raise UserError(
                 f"{role}_flags: {name} affects the stored data, so gpufleet never removes it. "

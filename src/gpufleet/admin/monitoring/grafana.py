@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from gpufleet.admin import shipped
-from gpufleet.admin.monitoring import dashboards
-from gpufleet.admin.monitoring.documents import NOTICE, as_yaml, checked_port, loopback, seconds, secret_file
+from gpufleet.admin.monitoring import dashboards, prometheus
+from gpufleet.admin.monitoring.documents import NOTICE, as_yaml, checked_port, loopback, secret_file
 from gpufleet.admin.monitoring.merging import merged
 from gpufleet.admin.monitoring.panels import DATA_SOURCE
 from gpufleet.errors import UserError
@@ -22,7 +22,6 @@ _DASHBOARDS = f"{_FOLDER}/gpufleet-dashboards"
 
 
 def files_read_at_start(settings: Mapping[str, Any]) -> list[File]:
-    interval_s = seconds(settings["prometheus_scrape_interval"], "prometheus_scrape_interval")
     source = {
         "name": "gpufleet",
         "uid": DATA_SOURCE,
@@ -33,7 +32,7 @@ def files_read_at_start(settings: Mapping[str, Any]) -> list[File]:
         "basicAuthUser": passwords.USER,
         "secureJsonData": {"basicAuthPassword": f"$__file{{{_PROMETHEUS_PASSWORD}}}"},
         "editable": False,
-        "jsonData": {"timeInterval": f"{interval_s}s"},
+        "jsonData": {"timeInterval": f"{prometheus.scrape_interval_s(settings)}s"},
     }
     provider = {"name": "gpufleet", "folder": "gpufleet", "type": "file", "options": {"path": _DASHBOARDS}}
     return [

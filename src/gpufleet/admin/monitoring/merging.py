@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
 
 from gpufleet.errors import UserError
@@ -52,13 +51,3 @@ def _merged_list(ours: list[Any], theirs: list[Any], where: str) -> list[Any]:
 
 def _name_of(entry: Any) -> Any:
     return entry.get("job_name", entry.get("name")) if isinstance(entry, dict) else None
-
-
-def with_overrides(ours: dict[str, Any], theirs: Any, variable: str, owners: Mapping[str, str]) -> dict[str, Any]:
-    """`owners` maps each key that must not change, written like global.scrape_interval, to its own variable."""
-    result: dict[str, Any] = merged(ours, theirs, variable)
-    for path, owner in owners.items():
-        section, key = path.split(".")
-        if result.get(section, {}).get(key) != ours[section][key]:
-            raise UserError(f"{variable}: {path} comes from {owner}. Set it there.")
-    return result

@@ -7,10 +7,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+import markdown
+
 from gpufleet.admin import shipped
-from gpufleet.admin.monitoring import flags, rules, runbook
+from gpufleet.admin.monitoring import flags, rules
 from gpufleet.admin.monitoring.documents import as_yaml, checked_port, loopback, seconds, secret_file, web_config
-from gpufleet.admin.monitoring.merging import with_overrides
+from gpufleet.admin.monitoring.merging import merged
 from gpufleet.admin.monitoring.targets import Groups, Target
 from gpufleet.errors import UserError
 from gpufleet.monitoring import passwords, storage
@@ -20,15 +22,17 @@ UNIT = "prometheus"
 FOLDER = "/etc/prometheus"
 
 _LONGEST_INTERVAL_S = 120  # Prometheus forgets a series after five minutes without a sample
-_OWNERS = {"global.scrape_interval": "prometheus_scrape_interval"}  # Grafana needs that value too
+_INTERVAL_IF_REMOVED = "1m"  # Prometheus's own default
 _SECTIONS_WITHOUT_SECRETS = {"global", "rule_files", "runtime", "scrape_config_files", "storage"}
+_RUNBOOK_MARK = '<!DOCTYPE html>\n<html lang="en"><meta charset="utf-8"><title>gpufleet runbook</title>'
+_RUNBOOK_STYLE = "body { font: 16px/1.5 sans-serif; max-width: 46em; margin: auto } :target { background: #fe9 }"
 
 
 def files_read_at_start(settings: Mapping[str, Any], password_hash: str) -> list[File]:
     """The host adds the retention limits that the inventory does not set."""
     size, time = settings["prometheus_retention_size"], settings["prometheus_retention_time"]
     if time:
-        seconds(time, "prometheus_retention_time")
+        seconds(settings, "prometheus_retention_time")
     if size and not re.fullmatch(r"[1-9][0-9]*[MGT]B", size):
         raise UserError(f"prometheus_retention_size is {size!r}. Give a size above 0, like 500MB or 20GB.")
     retention = {storage.RETENTION_TIME: time or None, storage.RETENTION_SIZE: size or None}
@@ -42,20 +46,28 @@ def password_files() -> list[File]:
 
 def files(settings: Mapping[str, Any], groups: Groups, targets: Mapping[str, Target]) -> list[File]:
     alerts = rules.document(
-        alert_after_s=seconds(settings["prometheus_alert_after"], "prometheus_alert_after"),
-        idle_s=seconds(settings["prometheus_idle_gpus_after"], "prometheus_idle_gpus_after"),
+        alert_after_s=seconds(settings, "prometheus_alert_after"),
+        idle_s=seconds(settings, "prometheus_idle_gpus_after"),
         runbook_url=settings["prometheus_runbook_url"]
         or f"http://{loopback(settings, 'prometheus_port')}/user/runbook.html",
         expects_service=settings["prometheus_expect_health_service"],
-        has_size_limit=bool(settings["prometheus_retention_size"]),
+        has_size_limit=bool(settings["prometheus_retention_size"])
+        or storage.RETENTION_SIZE in flags.with_dashes(settings["prometheus_flags"]),
     )
     main = as_yaml(configuration(settings, groups, targets))
     check = ("promtool", "check", "config")
     return [
-        File(f"{FOLDER}/pages/runbook.html", runbook.as_html(), mark=runbook.MARK),
+        File(f"{FOLDER}/pages/runbook.html", runbook_page(), mark=_RUNBOOK_MARK),
         File(f"{FOLDER}/rules/gpufleet.yml", as_yaml(alerts), check=("promtool", "check", "rules")),
         File(f"{FOLDER}/prometheus.yml", main, check, group="prometheus", is_secret=_may_have_secrets(settings)),
     ]
+
+
+def runbook_page() -> str:
+    """Prometheus serves docs/runbook.md, so that the alerts' links work without internet."""
+    text = shipped.path_of("docs/runbook.md").read_text(encoding="utf-8")
+    body = markdown.markdown(text, extensions=["fenced_code", "tables", "toc"])  # toc gives each heading its id
+    return f"{_RUNBOOK_MARK}\n<style>{_RUNBOOK_STYLE}</style>\n{body}\n</html>\n"
 
 
 def _may_have_secrets(settings: Mapping[str, Any]) -> bool:
@@ -64,10 +76,33 @@ def _may_have_secrets(settings: Mapping[str, Any]) -> bool:
     return has_exporter_settings or not _SECTIONS_WITHOUT_SECRETS.issuperset(settings["prometheus_settings"])
 
 
+def scrape_interval_s(settings: Mapping[str, Any]) -> int:
+    """The interval in effect, which Grafana needs too. prometheus_settings wins over prometheus_scrape_interval."""
+    name, own = "prometheus_scrape_interval", settings["prometheus_settings"].get("global", {})
+    if own is None or (isinstance(own, dict) and "scrape_interval" in own):
+        name = "prometheus_settings.global.scrape_interval"
+        settings = {name: (own or {}).get("scrape_interval") or _INTERVAL_IF_REMOVED}
+    if (interval_s := seconds(settings, name)) > _LONGEST_INTERVAL_S:
+        raise UserError(f"{name} is {settings[name]}, which leaves gaps in the data. Give 2m at most.")
+    return interval_s
+
+
 def configuration(settings: Mapping[str, Any], groups: Groups, targets: Mapping[str, Target]) -> dict[str, Any]:
+    scrape_interval_s(settings)  # refuses a wrong one
+    if settings["prometheus_settings"].get("rule_files", []) is None:  # as in the prometheus.yml of every package
+        raise UserError(
+            "prometheus_settings.rule_files is empty, which would turn off all of gpufleet's alerts. "
+            "Remove that key, or write `rule_files: [null]` if you want no alerts."
+        )
+    result = dict(merged(_ours(settings, groups, targets), settings["prometheus_settings"], "prometheus_settings"))
+    for entry in result.get("alerting", {}).get("alertmanagers", ()):
+        if isinstance(entry, dict):
+            entry.pop("name", None)  # it is only for the merge, and Prometheus would refuse it
+    return result
+
+
+def _ours(settings: Mapping[str, Any], groups: Groups, targets: Mapping[str, Target]) -> dict[str, Any]:
     interval = settings["prometheus_scrape_interval"]
-    if seconds(interval, "prometheus_scrape_interval") > _LONGEST_INTERVAL_S:
-        raise UserError(f"prometheus_scrape_interval is {interval}, which leaves gaps in the data. Give 2m at most.")
     controllers = groups.get("slurm_controller", ())
     static_configs = {
         "node": _static(target for host, target in targets.items() if host not in controllers),
@@ -75,7 +110,7 @@ def configuration(settings: Mapping[str, Any], groups: Groups, targets: Mapping[
         "prometheus": [{"targets": [loopback(settings, "prometheus_port")]}],
         "alertmanager": [{"targets": [loopback(settings, "alertmanager_port")]}],
     }
-    ours = shipped.load("roles/prometheus/files/prometheus.yml")
+    ours: dict[str, Any] = shipped.load("roles/prometheus/files/prometheus.yml")
     ours["global"] = {"scrape_interval": interval, "evaluation_interval": interval, **ours["global"]}
     ours["alerting"]["alertmanagers"][0]["static_configs"] = static_configs["alertmanager"]
     jobs = ours["scrape_configs"]
@@ -85,7 +120,7 @@ def configuration(settings: Mapping[str, Any], groups: Groups, targets: Mapping[
         if any(job["job_name"] == exporter["name"] for job in jobs):
             raise UserError(f"prometheus_exporters: the name {exporter['name']} is already in use. Choose another.")
         jobs.append(_exporter_job(exporter, groups, targets))
-    return with_overrides(ours, settings["prometheus_settings"], "prometheus_settings", _OWNERS)
+    return ours
 
 
 def _exporter_job(exporter: Mapping[str, Any], groups: Groups, targets: Mapping[str, Target]) -> dict[str, Any]:

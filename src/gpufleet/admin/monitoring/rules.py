@@ -7,9 +7,9 @@ from typing import Any
 import yaml
 
 from gpufleet.admin import shipped
+from gpufleet.admin.inventory.written import LOADER
 
 _MAINTENANCE_ALERT = "NodeInMaintenance"
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _QUIET_NODES = "(node:gpufleet_excused or node:gpufleet_asleep)"
 _SIZE_ALERT = "HistoryNearlyFull"
 _SERVICE_HAS_RUN = "gpufleet_controller_timestamp_seconds or gpufleet_health_checked_timestamp_seconds"
@@ -37,9 +37,7 @@ def document(
     text = shipped.path_of("roles/prometheus/files/rules.yml").read_text(encoding="utf-8")
     text = text.replace("ALERT_AFTER", f"{alert_after_s}s").replace("IDLE_AFTER", f"{idle_s}s")
     text = text.replace(" IF_EXPECTED", "" if expects_service else f" and on () ({_SERVICE_HAS_RUN})")
-    entries = [
-        entry for entry in yaml.load(text, _LOADER) if not (has_size_limit and entry.get("alert") == _SIZE_ALERT)
-    ]
+    entries = [entry for entry in yaml.load(text, LOADER) if not (has_size_limit and entry.get("alert") == _SIZE_ALERT)]
     rules = [_alert(entry, runbook_url) if "alert" in entry else entry for entry in entries]
     return {"groups": [{"name": "gpufleet", "rules": rules}]}
 

@@ -5,10 +5,12 @@ requires_ansible: ">=2.19.0,<2.23" # pyproject.toml says why
 plugin_routing:
   modules:
     check_shared_mounts: {action_plugin: gpufleet.cluster.host_step}
+    health_port: {action_plugin: gpufleet.cluster.host_step}
     hide_processes: {action_plugin: gpufleet.cluster.host_step}
     homes: {action_plugin: gpufleet.cluster.host_step}
     mark_shared_mounts: {action_plugin: gpufleet.cluster.host_step}
     module_tool: {action_plugin: gpufleet.cluster.host_step}
+    monitoring_password: {action_plugin: gpufleet.cluster.host_step}
     packages: {action_plugin: gpufleet.cluster.host_step}
     require_pmix: {action_plugin: gpufleet.cluster.host_step}
     shared_folders: {action_plugin: gpufleet.cluster.host_step}

@@ -25,17 +25,20 @@
   gather_subset: ["!all", "!min", distribution]
   tasks:
     - name: Check Prometheus's files
-      gpufleet.cluster.prometheus:
+      gpufleet.cluster.monitoring_service:
+        name: prometheus
         only: check
       tags: [monitoring, prometheus]
 
     - name: Check Alertmanager's files
-      gpufleet.cluster.alertmanager:
+      gpufleet.cluster.monitoring_service:
+        name: alertmanager
         only: check
       tags: [monitoring, alertmanager]
 
     - name: Check Grafana's files
-      gpufleet.cluster.grafana:
+      gpufleet.cluster.monitoring_service:
+        name: grafana
         only: check
       tags: [monitoring, grafana]
 

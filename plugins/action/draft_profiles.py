@@ -8,7 +8,8 @@ from gpufleet.admin.site import draft, draft_file
 from gpufleet.common.hostlist import fold
 from gpufleet.errors import UserError
 
-from ..plugin_utils.action import FleetAction, plain
+from ..plugin_utils.action import FleetAction
+from ..plugin_utils.variables import plain
 
 
 class ActionModule(FleetAction):
@@ -18,15 +19,14 @@ class ActionModule(FleetAction):
         groups, named = plain(variables["groups"]), arguments["groups"]
         chosen = draft.groups_to_draft(groups, named.replace(",", " ").split() if isinstance(named, str) else named)
         wanted = {host for group in chosen for host in groups[group]}
-        hosts = [str(host) for host in variables["ansible_play_hosts_all"]]
-        results = {host: plain(variables["hostvars"][host].get(arguments["registered"], {})) for host in hosts}
-        figures = {host: results[host]["figures"] for host in hosts if "figures" in results[host]}
+        results = self.registered(arguments["registered"], variables["ansible_play_hosts_all"])
+        figures = {host: result["figures"] for host, result in results.items() if "figures" in result}
         missed = wanted - figures.keys()
-        unmeasured = {host: results[host].get("msg", "no result") for host in hosts if host in missed}
+        unmeasured = {host: result.get("msg", "no result") for host, result in results.items() if host in missed}
         measured = {group: {host: figures[host] for host in groups[group] if host in figures} for group in chosen}
         drafts = [draft.Draft.of(group, nodes) for group, nodes in measured.items() if nodes]
         text = draft.as_inventory(drafts) if drafts else ""
-        self.show(f"{text}\n{draft.as_text(drafts, unmeasured, [] if named else set(hosts) - wanted)}")
+        self.show(f"{text}\n{draft.as_text(drafts, unmeasured, [] if named else results.keys() - wanted)}")
         if not drafts:
             raise UserError("No host of those groups was measured, so there is no draft.")
         sources = variables["ansible_inventory_sources"]

@@ -10,20 +10,16 @@ from gpufleet.admin import health_summary
 from gpufleet.common.files import write_atomically
 from gpufleet.errors import UserError
 
-from ..plugin_utils.action import FleetAction, plain
+from ..plugin_utils.action import FleetAction
 
 
 class ActionModule(FleetAction):
     _requires_connection = False
 
     def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
-        asleep = [name for name in arguments["asleep"] if name in variables["ansible_play_hosts_all"]]
-        results = {
-            str(name): plain(variables["hostvars"][name].get(arguments["registered"], {}))
-            for name in variables["ansible_play_hosts_all"]
-            if name not in asleep
-        }
-        hosts = {name: health_summary.HostHealth.from_json(result) for name, result in results.items()}
+        results = self.registered(arguments["registered"], variables["ansible_play_hosts_all"])
+        asleep = [name for name in arguments["asleep"] if name in results]
+        hosts = {name: health_summary.HostHealth.from_json(results[name]) for name in results if name not in asleep}
         hosts = health_summary.with_roce_drift(health_summary.with_driver_drift(hosts))
         self.show(health_summary.as_table(hosts, asleep))
         if arguments["json_file"]:

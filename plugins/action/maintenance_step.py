@@ -6,13 +6,13 @@ from typing import Any
 
 from gpufleet.slurm import maintenance
 
+from ..plugin_utils.node_changes import NodeChangeAction
 from ..plugin_utils.node_names import node_name
-from ..plugin_utils.waiting import WaitingAction
 
 _STEPS = {"take_out": maintenance.take_out, "put_back": maintenance.put_back, "give_up": maintenance.give_up}
 
 
-class ActionModule(WaitingAction):
+class ActionModule(NodeChangeAction):
     def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
         node = node_name(variables)
         request = {**arguments, "node": node, "host": variables["inventory_hostname"]}

@@ -15,8 +15,9 @@ from gpufleet.modulefiles import host, render
 from gpufleet.modulefiles.model import Archive, HostReport, Library, Request, State
 
 from ..plugin_utils import modulefile_reports
-from ..plugin_utils.action import FleetAction, plain
+from ..plugin_utils.action import FleetAction
 from ..plugin_utils.run_cache import built_once
+from ..plugin_utils.variables import plain
 
 
 class ActionModule(FleetAction):

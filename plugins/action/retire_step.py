@@ -9,14 +9,12 @@ from gpufleet.common.hostlist import fold
 from gpufleet.errors import UserError
 from gpufleet.node_changes import retirement
 
-from ..plugin_utils.action import plain
-from ..plugin_utils.node_changes import order_for
-from ..plugin_utils.waiting import WaitingAction
+from ..plugin_utils.node_changes import NodeChangeAction
 
 _STEPS = {"take_out": retirement.take_out, "confirm": retirement.confirm}
 
 
-class ActionModule(WaitingAction):
+class ActionModule(NodeChangeAction):
     def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
         if arguments["step"] == "plan":
             return self._plan(arguments["nodes"], variables)
@@ -25,11 +23,11 @@ class ActionModule(WaitingAction):
         return self.repeat(_STEPS[arguments["step"]], arguments, fold(arguments["nodes"]))
 
     def _plan(self, nodes: Any, variables: dict[str, Any]) -> dict[str, Any]:
-        if set(variables["groups"]["all"]) != set(plain(variables["ansible_play_hosts_all"])):
+        if set(variables["groups"]["all"]) != set(variables["ansible_play_hosts_all"]):
             raise UserError(
                 "Every host must learn that a node has left. Run without --limit, with -e retire_nodes=NODE."
             )
-        return dict(self.call_on_host(retirement.plan, order_for(nodes, variables)))
+        return self.plan(retirement.plan, nodes)
 
     def _stop_daemons(self, machine: dict[str, str], is_monitored: bool) -> dict[str, Any]:
         """The node is often dead, and that must not stop its retirement."""

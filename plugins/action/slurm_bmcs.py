@@ -18,19 +18,17 @@ class ActionModule(FleetAction):
         settings = read_power_settings(self._task, variables)
         if not settings:
             return {"changed": False, "uses_ipmi": False}
-        hosts = {host: variables["hostvars"][host] for host in slurm_hosts(variables["groups"])}
-        names = node_names(hosts)
-        files = {names[host]: hosts[host]["slurm_uuid_file"] for host in variables["ansible_play_hosts"]}
+        names = node_names(variables["hostvars"], slurm_hosts(variables["groups"]))
+        files = self.registered("slurm_uuid_file", variables["ansible_play_hosts"])
         request = {
             "settings": settings.to_json(),
             "hosts": list(names.values()),
-            "uuids": {host: base64.b64decode(file.get("content", "")).decode().strip() for host, file in files.items()},
-            "check": self._task.check_mode,
+            "uuids": {names[host]: base64.b64decode(files[host].get("content", "")).decode().strip() for host in files},
         }
         if not arguments["remember"]:
             uses_ipmi = any(bmc.method == "ipmi" for bmc in settings.bmcs.values())
-            return {**self.call_on_host(match_bmcs, request), "uses_ipmi": uses_ipmi}
-        answer = self.call_on_host(remember_uuids, request)
+            return {**self.change_host(match_bmcs, request), "uses_ipmi": uses_ipmi}
+        answer = self.change_host(remember_uuids, request)
         if answer["unread"]:
             self.show(f"{fold(answer['unread'])}: not switched off until a run reaches them and checks their BMCs.")
-        return dict(answer)
+        return answer

@@ -21,10 +21,11 @@ from gpufleet.slurm.setup.distributions import SYSTEMS
 from gpufleet.slurm.setup.munge_key_choice import holder_of_key
 from gpufleet.slurm.setup.survey import survey_controller
 
-from ..plugin_utils.action import FleetAction, HostUnreachableError, plain
+from ..plugin_utils.action import FleetAction, HostUnreachableError
 from ..plugin_utils.firewall import surroundings
 from ..plugin_utils.node_names import node_name
 from ..plugin_utils.slurm_inventory import read_accounts, read_cluster, slurm_hosts
+from ..plugin_utils.variables import plain
 
 _SETTINGS_FOR_ROLES = ("slurmuser", "prolog", "epilog", "accountingstorageport")
 
@@ -105,7 +106,7 @@ class ActionModule(FleetAction):
     def _surveys(self, cluster: Cluster, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
         """Returns the surveys by the hosts' names in Slurm. It surveys the controller even if --limit excludes it."""
         hostvars, controller = variables["hostvars"], variables["groups"]["slurm_controller"][0]
-        surveys = {host: plain(hostvars[host]["slurm_host"]) for host in variables["ansible_play_hosts"]}
+        surveys = self.registered("slurm_host", variables["ansible_play_hosts"])
         parts = {"client": True, "controller": True, "database": cluster.accounting}
         parts["node"] = controller in variables["groups"]["compute"]
         request = {"parts": parts, "kept_files": cluster.kept_files, **surroundings(variables, controller)}

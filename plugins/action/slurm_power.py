@@ -17,5 +17,4 @@ class ActionModule(FleetAction):
         for group, key in (("slurm_controller", "controller_files"), ("compute", "node_files")):
             files |= arguments[key] if arguments["saving"] and group in groups else dict.fromkeys(arguments[key])
         settings = read_power_settings(self._task, variables) if "slurm_controller" in groups else None
-        request = {"files": files, "settings": settings and settings.to_json(), "check": self._task.check_mode}
-        return dict(self.call_on_host(install, request))
+        return self.change_host(install, {"files": files, "settings": settings and settings.to_json()})

@@ -11,6 +11,6 @@ from ..plugin_utils.action import FleetAction
 
 class ActionModule(FleetAction):
     def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
-        results = {host: variables["hostvars"][host][arguments["results"]] for host in variables["ansible_play_hosts"]}
+        results = self.registered(arguments["results"], variables["ansible_play_hosts"])
         rejections = ((host, result["rejection"]) for host, result in results.items() if "rejection" in result)
         return {"text": "\n".join(folded(rejections))}

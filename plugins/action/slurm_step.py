@@ -27,4 +27,4 @@ class ActionModule(FleetAction):
         step = _STEPS[arguments.pop("step")]
         if step is survey.survey_host:
             arguments.update(surroundings(variables, variables["inventory_hostname"]))
-        return dict(self.call_on_host(step, {**arguments, "check": self._task.check_mode}))
+        return self.change_host(step, arguments)

@@ -1,7 +1,10 @@
+FUNCTION = "gpufleet.controller.port.choose"
+
 DOCUMENTATION = """
 module: health_port
 short_description: (Internal) Choose the port of gpufleet-controller
-description: Returns C(port), which is health_service_port, or else the port that the cluster already uses, or else the
-  default. Fails if another program listens on it. Delegate it to the controller.
+description: Returns C(port). Fails if another program listens on it. Delegate it to the controller.
 extends_documentation_fragment: gpufleet.cluster.internal
+options:
+  port: {type: int, default: null, description: Null means the port that the cluster has or else the default.}
 """

@@ -6,5 +6,5 @@ extends_documentation_fragment: gpufleet.cluster.internal
 options:
   program: {type: str, required: true, choices: [slurm, prometheus], description: Whose files to write.}
   folder: {type: str, required: true, description: The files go into a subfolder with the program's name.}
-  family: {type: str, default: Debian, description: The controller's OS family. It decides Slurm's paths.}
+  family: {type: str, default: Debian, choices: [Debian, RedHat], description: As render_family.}
 """

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import shlex
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ansible import constants
@@ -17,20 +17,15 @@ from gpufleet.admin import bundle
 from gpufleet.common.remote import ANSWER_MARK
 from gpufleet.errors import UserError
 
-from .play_variables import with_play_variables
 from .run_cache import built_once
 from .specs import validated_arguments
+from .variables import PlayHostVars, plain
 
 _PYTHON_FAULTS = {bundle.EXIT_OLD_PYTHON: "older than 3.9", 127: "missing"}  # by exit code
 
 
 class HostUnreachableError(UserError):
     """The message comes from the connection plugin."""
-
-
-def plain(value: Any) -> Any:
-    """Convert Ansible's lazy, tagged values to ordinary lists, dicts and strings."""
-    return json.loads(json.dumps(value, default=str))
 
 
 class FleetAction(ActionBase):
@@ -44,9 +39,9 @@ class FleetAction(ActionBase):
     def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
         raise NotImplementedError
 
-    def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+    def run(self, tmp: str | None = None, task_vars: Any = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        self._variables = with_play_variables(task_vars or {}, self._task)
+        self._variables = {**task_vars, "hostvars": PlayHostVars(task_vars["hostvars"], self._task)}
         try:
             return self.perform(validated_arguments(self._task.action, plain(self._task.args)), self._variables)
         except HostUnreachableError as error:
@@ -91,16 +86,15 @@ class FleetAction(ActionBase):
         diff = answer.pop("diff", None) or (changes and {"prepared": "\n".join(changes)})
         return {"changed": bool(changes), **answer, **({"diff": diff} if diff and self._task.diff else {})}
 
-    def templar_of_target(self) -> Any:
-        """The templar with the variables of the host that the task runs on, which is the delegate if there is one."""
-        if not self._task.delegate_to:
-            return self._templar
-        delegated = self._variables["ansible_delegated_vars"][self._task.delegate_to]
-        return self._templar.copy_with_new_env(available_variables=delegated)
+    def registered(self, name: str, hosts: Iterable[str]) -> dict[str, Any]:
+        """What each host has registered under that name. It is empty for a host that did not run the task."""
+        return {str(host): plain(self._variables["hostvars"][host].get(name, {})) for host in hosts}
 
     def _python(self) -> str:
         """Ansible's interpreter discovery would cost a round trip, so `auto` means python3."""
-        templar = self.templar_of_target()
+        templar = self._templar
+        if delegate := self._task.delegate_to:
+            templar = templar.copy_with_new_env(available_variables=self._variables["ansible_delegated_vars"][delegate])
         setting = constants.config.get_config_value("INTERPRETER_PYTHON", variables=templar.available_variables)
         python = str(templar.template(setting) or "auto")
         return "python3" if python.startswith("auto") else python

@@ -8,10 +8,8 @@ from typing import Any
 from gpufleet.errors import UserError
 from gpufleet.system.firewall.ports import Ports
 
-from .action import plain
-from .node_names import node_name
-
-SLURM_GROUPS = ("slurm_controller", "compute", "login")
+from .node_names import SLURM_GROUPS, node_name
+from .variables import plain
 
 _EVERY_GROUP = (*SLURM_GROUPS, "monitoring")
 

@@ -9,8 +9,8 @@ from gpufleet.hardware import known_profiles, profile_named
 from gpufleet.health.installed import Installed
 from gpufleet.health.settings import VARIABLES, HealthSettings
 
-from .action import plain
 from .specs import role_options
+from .variables import plain
 
 
 def settings_of(variables: Mapping[str, Any], templar: Any, with_profile: bool = True) -> tuple[str, HealthSettings]:

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
+
+from ansible.vars.hostvars import HostVarsVars
 
 from gpufleet.base.names import Names
 from gpufleet.errors import UserError
+
+SLURM_GROUPS = ("slurm_controller", "compute", "login")
 
 
 def node_name(variables: Mapping[str, Any]) -> str:
@@ -32,9 +36,9 @@ def names_of(variables: Mapping[str, Any]) -> Names:
     )
 
 
-def node_names(hosts: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
-    """Takes each host's variables, and gives each host's name in Slurm."""
-    names = {str(host): node_name(variables) for host, variables in hosts.items()}
+def node_names(hostvars: Mapping[str, Any], hosts: Iterable[str]) -> dict[str, str]:
+    """Each host's name in Slurm."""
+    names = {str(host): node_name(hostvars[host]) for host in hosts}
     hosts_by_name = defaultdict(list)
     for host, name in names.items():
         hosts_by_name[name].append(host)
@@ -46,16 +50,14 @@ def node_names(hosts: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
 
 def compute_nodes(variables: Mapping[str, Any]) -> dict[str, str]:
     """The same for all compute nodes, whatever --limit says. `variables` are a task's."""
-    return node_names({host: variables["hostvars"][host] for host in variables["groups"].get("compute", ())})
+    return node_names(variables["hostvars"], variables["groups"].get("compute", ()))
 
 
 def translated(groups: Mapping[str, Sequence[str]], names: Mapping[str, str]) -> dict[str, list[str]]:
     return {group: [names.get(host, host) for host in hosts] for group, hosts in groups.items()}
 
 
-def _templated(variables: Mapping[str, Any]) -> Mapping[str, Any]:
+def _templated(variables: Mapping[str, Any]) -> Any:
     """A task's variables still hold their templates, but those in hostvars do not."""
-    own: Mapping[str, Any] = (
-        variables["hostvars"][variables["inventory_hostname"]] if "hostvars" in variables else variables
-    )
-    return own
+    is_of_a_task = "hostvars" in variables and not isinstance(variables, HostVarsVars)
+    return variables["hostvars"][variables["inventory_hostname"]] if is_of_a_task else variables

@@ -18,16 +18,13 @@ from gpufleet.errors import UserError
 from gpufleet.power.bmc import BMC_VARIABLES
 from gpufleet.power.settings import PowerSettings
 
-from .action import plain
-from .host_variables import values, variables_in_task
-from .node_names import node_names, translated
+from .node_names import SLURM_GROUPS, node_names, translated
 from .specs import role_options, validated
+from .variables import plain, values, variables_in_task
 
 
 def slurm_hosts(groups: Mapping[str, list[str]]) -> list[str]:
-    return list(
-        dict.fromkeys(host for name in ("slurm_controller", "compute", "login") for host in groups.get(name, []))
-    )
+    return list(dict.fromkeys(host for name in SLURM_GROUPS for host in groups.get(name, [])))
 
 
 def read_cluster(task: Any, variables: Mapping[str, Any]) -> Cluster:
@@ -38,11 +35,11 @@ def read_cluster(task: Any, variables: Mapping[str, Any]) -> Cluster:
     _check_same_everywhere(hostvars, hosts, controller)
     of_cluster = variables_in_task(task, controller) if controller else {}
     options = role_options("slurm")
-    given = values(controller, of_cluster, CLUSTER_VARIABLES)
+    given = values(of_cluster, CLUSTER_VARIABLES)
     checked = validated({name: options[name] for name in CLUSTER_VARIABLES}, given, "Correct the inventory")
-    accounts = values(controller, of_cluster, ACCOUNT_VARIABLES)
-    names = node_names(hosts)
-    host_values = {names[host]: {"ansible_host": host, **values(host, hosts[host], HOST_VARIABLES)} for host in hosts}
+    accounts = values(of_cluster, ACCOUNT_VARIABLES)
+    names = node_names(hosts, hosts)
+    host_values = {names[host]: {"ansible_host": host, **values(hosts[host], HOST_VARIABLES)} for host in hosts}
     return describe({**checked, **accounts}, translated(groups, names), host_values)
 
 
@@ -50,7 +47,7 @@ def read_accounts(task: Any, variables: Mapping[str, Any], cluster: Cluster) -> 
     """Returns what the role slurm_accounts will request on the controller."""
     names = (*ACCOUNT_VARIABLES, "slurm_accounts_prune", "base_users")
     controller = variables["groups"]["slurm_controller"][0]
-    given = values(controller, variables_in_task(task, controller), names)
+    given = values(variables_in_task(task, controller), names)
     return {
         **{name.removeprefix("slurm_accounts_"): given.get(name) for name in ACCOUNT_VARIABLES},
         "cluster": cluster.name,
@@ -71,14 +68,14 @@ def read_power_settings(task: Any, variables: Mapping[str, Any]) -> PowerSetting
     saving = cluster.power_saving
     if not saving:
         return None
-    names = node_names({host: variables["hostvars"][host] for host in slurm_hosts(variables["groups"])})
+    names = node_names(variables["hostvars"], slurm_hosts(variables["groups"]))
     by_name = {name: variables_in_task(task, host) for host, name in names.items()}
     may_sleep = [node.name for node in cluster.nodes if node.name not in saving.always_on]
-    given = {name: values(name, by_name[name], BMC_VARIABLES) for name in may_sleep}
+    given = {name: values(by_name[name], BMC_VARIABLES) for name in may_sleep}
     others = {}
     for name in saving.always_on:
         with suppress(UserError):  # such a node needs no BMC
-            others[name] = str(values(name, by_name[name], ["slurm_power_bmc"]).get("slurm_power_bmc") or "")
+            others[name] = str(values(by_name[name], ["slurm_power_bmc"]).get("slurm_power_bmc") or "")
     return PowerSettings.from_variables(given, saving.suspend_seconds, saving.resume_seconds, others)
 
 

@@ -1,7 +1,8 @@
 ---
 # The package starts Alertmanager. With the flags in place first, it is never open to the network.
 - name: Set Alertmanager's flags
-  gpufleet.cluster.alertmanager:
+  gpufleet.cluster.monitoring_service:
+    name: alertmanager
     only: flags
 
 - name: Install Alertmanager
@@ -9,4 +10,5 @@
     names: [prometheus-alertmanager]
 
 - name: Configure and run Alertmanager
-  gpufleet.cluster.alertmanager:
+  gpufleet.cluster.monitoring_service:
+    name: alertmanager

@@ -1,6 +1,7 @@
 ---
 - name: Check for Grafana files that gpufleet did not write
-  gpufleet.cluster.grafana:
+  gpufleet.cluster.monitoring_service:
+    name: grafana
     only: check
 
 # An upgrade converts Grafana's database permanently, so it happens only if grafana_version is set.
@@ -27,4 +28,5 @@
 
 # The package does not start Grafana, so it never runs with the password that it ships with.
 - name: Configure and run Grafana
-  gpufleet.cluster.grafana:
+  gpufleet.cluster.monitoring_service:
+    name: grafana

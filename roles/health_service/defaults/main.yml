@@ -8,7 +8,8 @@ health_service_passes_to_resume: 3
 health_service_hold_after_drains: 3
 health_service_hold_window_days: 30
 health_service_controller: >-
-  {{ hostvars[groups.slurm_controller[0]].slurm_node_name | default(groups.slurm_controller[0], true) }}
+  {{ lookup('gpufleet.cluster.play_hostvars', groups.slurm_controller[0]).slurm_node_name
+  | default(groups.slurm_controller[0], true) }}
 health_service_node_name: "{{ slurm_node_name | default(inventory_hostname, true) }}"
 health_service_environment: {}
 health_service_state_dir: /var/lib/gpufleet/controller

@@ -1,7 +1,7 @@
 ---
 - name: Get the hash of node_exporter's password for the controller
   gpufleet.cluster.monitoring_password:
-    service: node-exporter
+    path: /etc/prometheus/gpufleet-node-exporter-password
   delegate_to: "{{ groups['monitoring'] | default([]) | first | default(inventory_hostname) }}"
   throttle: 1 # two controllers must not each make one
   register: node_exporter_password
@@ -9,7 +9,8 @@
 
 # The package starts node_exporter, so the flags come first.
 - name: Set node_exporter's flags
-  gpufleet.cluster.node_exporter:
+  gpufleet.cluster.monitoring_service:
+    name: node_exporter
     only: flags
     password_hash: "{{ node_exporter_password.hash | default('') }}"
 
@@ -26,7 +27,8 @@
     names: [prometheus-node-exporter]
 
 - name: Run node_exporter
-  gpufleet.cluster.node_exporter:
+  gpufleet.cluster.monitoring_service:
+    name: node_exporter
     password_hash: "{{ node_exporter_password.hash | default('') }}"
 
 - name: Open the exporters' ports for Prometheus in firewalld or ufw

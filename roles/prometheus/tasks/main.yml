@@ -1,7 +1,8 @@
 ---
 # The package starts Prometheus. With the flags in place first, it is never open to the network.
 - name: Set Prometheus's flags
-  gpufleet.cluster.prometheus:
+  gpufleet.cluster.monitoring_service:
+    name: prometheus
     only: flags
 
 - name: Install Prometheus
@@ -9,4 +10,5 @@
     names: [prometheus]
 
 - name: Configure and run Prometheus
-  gpufleet.cluster.prometheus:
+  gpufleet.cluster.monitoring_service:
+    name: prometheus

@@ -8,7 +8,8 @@
 
 - name: Check whether similar nodes have gpufleet's modulefiles # noqa: run-once[task]
   ansible.builtin.find:
-    paths: "{{ hostvars[item].gpufleet_modulefiles_dir | default('/usr/local/modulefiles') }}"
+    paths: >-
+      {{ lookup('gpufleet.cluster.play_hostvars', item).gpufleet_modulefiles_dir | default('/usr/local/modulefiles') }}
     recurse: true
     contains: "# Written by gpufleet"
   loop: "{{ replace_plan.models }}"

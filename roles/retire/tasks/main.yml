@@ -18,5 +18,6 @@
       register: retire_rules
 
     - name: Write Prometheus's targets
-      gpufleet.cluster.prometheus:
+      gpufleet.cluster.monitoring_service:
+        name: prometheus
       when: retire_rules.stat.exists

@@ -14,7 +14,7 @@
     allow_job_loss: "{{ slurm_allow_job_loss | bool }}"
     allow_stopping_users: "{{ slurm_allow_stopping_users | bool }}"
     adopt_database: >-
-      {{ hostvars[groups.slurm_controller[0]].slurm_database_adopt
+      {{ lookup('gpufleet.cluster.play_hostvars', groups.slurm_controller[0]).slurm_database_adopt
       | default(slurm_database_adopt | default(false)) | bool }}
     pam_admin_groups: "{{ slurm_pam_admin_groups }}"
     uid: "{{ slurm_uid | int }}"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
 
 from gpufleet.common.files import write_atomically
 from gpufleet.errors import UserError
@@ -13,15 +12,11 @@ from gpufleet.errors import UserError
 _GITIGNORE = b"# Written by gpufleet's render.yml. These files may hold secrets.\n*\n"
 _HIDDEN = "(not shown, because the files may contain secrets)\n"
 
-
-class Change(NamedTuple):
-    path: str
-    before: str
-    after: str
+Diff = dict[str, str]  # of one file, as Ansible shows it
 
 
-def show_in(folder: Path, program: str, files: Mapping[str, str], check: bool, secret: bool = False) -> list[Change]:
-    """Make folder/program contain exactly these files. The changes have no text if the old or new files are secret."""
+def show_in(folder: Path, program: str, files: Mapping[str, str], check: bool, secret: bool = False) -> list[Diff]:
+    """Make folder/program contain exactly these files. The diffs have no text if the old or new files are secret."""
     root, secret_mark = folder / program, folder / f".{program}-has-secrets"
     try:
         _refuse_foreign(folder)
@@ -41,8 +36,11 @@ def show_in(folder: Path, program: str, files: Mapping[str, str], check: bool, s
     except OSError as error:
         raise UserError(f"{error.filename or folder}: {error.strerror}. Choose another render_folder.") from error
     if is_hidden:
-        return [Change(str(path), "", _HIDDEN) for path in differing]
-    return [Change(str(path), old.get(path, ""), new.get(path, "")) for path in differing]
+        old, new = {}, dict.fromkeys(differing, _HIDDEN)
+    return [
+        {"before_header": str(path), "after_header": str(path), "before": old.get(path, ""), "after": new.get(path, "")}
+        for path in differing
+    ]
 
 
 def _refuse_foreign(folder: Path) -> None:

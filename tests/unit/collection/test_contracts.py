@@ -86,7 +86,8 @@ def test_the_variables_of_a_task_a_role_and_a_play_count(results):
     assert results["Task variable"]["request"]["zone"] == "from-task"
     assert results["Role variable"]["request"]["zone"] == "from-role"
     assert results["Firewall"]["request"]["trust"] == ["10.9.0.0/16"]
-    assert results["Port"]["request"]["port"] == 2
+    assert results["Choose the health service's port"]["request"]["port"] == 2
+    assert results["Controller's name"]["health_service_controller"] == "node-a"
 
 
 def test_a_plays_variables_count_for_its_hosts_that_the_limit_leaves_out_and_for_no_others(results):

@@ -81,7 +81,9 @@ def test_every_task_passes_only_declared_options_and_all_required_ones(specs):
         options = yaml.load(specs.task_module(task).DOCUMENTATION, yaml.CSafeLoader).get("options", {})
         for name, value in list(arguments.items()):
             if name in options and isinstance(value, str) and value.startswith("{{"):
-                arguments[name] = None if "omit" in value else examples[options[name]["type"]]
+                arguments[name] = (
+                    None if "omit" in value else options[name].get("default") or examples[options[name]["type"]]
+                )
         specs.validated_arguments(task, arguments)
 
 

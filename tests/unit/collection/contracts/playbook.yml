@@ -100,9 +100,11 @@
     - name: Hosts
       gpufleet.cluster.hosts_lines: {hosts: [a, b, c]}
 
-    - name: Port
-      gpufleet.cluster.health_port:
-      delegate_to: a
+    - name: Choose the port
+      ansible.builtin.import_role: {name: gpufleet.cluster.health_service, tasks_from: port}
+
+    - name: Controller's name
+      ansible.builtin.debug: {var: health_service_controller}
 
     - name: Nodes
       ansible.builtin.debug:

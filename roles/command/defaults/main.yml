@@ -1,2 +1,2 @@
 ---
-gpufleet_state_root: /var/lib/gpufleet
+gpufleet_state_root: /var/lib/gpufleet # noqa: var-naming[no-role-prefix]

@@ -12,7 +12,7 @@ argument_specs:
         type: int
         default: 9090
       prometheus_scrape_interval:
-        description: The time between two scrapes of a host.
+        description: The time between two scrapes of a host, and between two evaluations of the alert rules.
         type: str
         default: 15s
       prometheus_retention_time:

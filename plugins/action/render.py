@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from gpufleet.admin import rendered
-from gpufleet.admin.monitoring.prometheus import FOLDER
+from gpufleet.admin.monitoring.prometheus import FOLDER, flags_file
 from gpufleet.admin.slurm.render import render
 from gpufleet.slurm.conf import keys
 from gpufleet.slurm.setup.distributions import SYSTEMS
@@ -26,8 +26,10 @@ class ActionModule(FleetAction):
             files = render(cluster, SYSTEMS[arguments["family"]])
             secret = any(keys.is_secret(key, value or "") for key, value in cluster.settings.items())
         else:
-            found = prometheus_files(self._task, variables, read_settings(program, variables, self._templar.template))
+            settings = read_settings(program, variables, self._templar.template)
+            found = prometheus_files(self._task, variables, settings)
             files = {file.path.removeprefix(f"{FOLDER}/"): file.content or "" for file in found}
+            files["flags"] = flags_file(settings).content or ""
             secret = any(file.is_secret for file in found)
         diff = rendered.show_in(folder, program, files, self._task.check_mode, secret)
         self.show(f"{folder / program}: {', '.join(files)}")

@@ -64,6 +64,7 @@ def test_slurm_and_prometheus_accept_what_is_rendered_without_contact(hosts, nod
     assert run.rc == 0, run.stdout + run.stderr[-3000:]
     assert run.stdout.splitlines()[-2:] == [f"train* {hosts - 6} 224 1959850 gpu:h100:8", "cpu 4 128 489250 (null)"]
     assert "SUCCESS: 1 rule files found" in run.stdout
+    assert "--web.listen-address=127.0.0.1:9090" in (tmp_path / "rendered/prometheus/flags").read_text()
 
     jobs = yaml.safe_load((tmp_path / "rendered/prometheus/prometheus.yml").read_text())["scrape_configs"]
     assert len({target for job in jobs[:2] for entry in job["static_configs"] for target in entry["targets"]}) == hosts

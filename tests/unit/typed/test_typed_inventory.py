@@ -87,6 +87,24 @@ def test_slurm_and_prometheus_get_what_was_typed(site):
     assert (job["honor_labels"], job["sample_limit"], job["params"]) == (True, 1000, {"module": ["no"], "v": ["1"]})
 
 
+def test_render_shows_and_checks_the_flags_of_prometheus(site):
+    def render(flags):
+        site.write("inventory/group_vars/all.yml", f"{PROFILE}prometheus_retention_time: 5d\nprometheus_flags: {flags}")
+        return site.play("playbooks/render.yml", "--diff", "-e", f"render_folder={site.folder}/out")
+
+    site.write("inventory/hosts.ini", CLUSTER)
+    done = render("{query.timeout: 5m, web.user-assets: null}")
+    assert done.returncode == 0, done.stdout + done.stderr
+    text = (site.folder / "out/prometheus/flags").read_text()
+    assert "--storage.tsdb.retention.time=5d --query.timeout=5m" in text
+    assert "--web.user-assets" not in text
+    assert f"+{text.splitlines()[-1]}" in done.stdout
+
+    done = render("{config.file: /etc/other.yml}")
+    assert (done.returncode, "prometheus_flags: --config.file comes from the role" in done.stdout) == (2, True)
+    assert (site.folder / "out/prometheus/flags").read_text() == text
+
+
 def test_every_source_of_variables_is_read_as_typed_and_other_variables_are_left_alone(site):
     site.write(
         "inventory/hosts.ini",

@@ -29,6 +29,10 @@ _RUNBOOK_STYLE = "body { font: 16px/1.5 sans-serif; max-width: 46em; margin: aut
 
 
 def files_read_at_start(settings: Mapping[str, Any], password_hash: str) -> list[File]:
+    return [web_config("prometheus", password_hash), flags_file(settings)]
+
+
+def flags_file(settings: Mapping[str, Any]) -> File:
     """The host adds the retention limits that the inventory does not set."""
     size, time = settings["prometheus_retention_size"], settings["prometheus_retention_time"]
     if time:
@@ -36,7 +40,7 @@ def files_read_at_start(settings: Mapping[str, Any], password_hash: str) -> list
     if size and not re.fullmatch(r"[1-9][0-9]*[MGT]B", size):
         raise UserError(f"prometheus_retention_size is {size!r}. Give a size above 0, like 500MB or 20GB.")
     retention = {storage.RETENTION_TIME: time or None, storage.RETENTION_SIZE: size or None}
-    return [web_config("prometheus", password_hash), flags.file_for("prometheus", UNIT, settings, retention)]
+    return flags.file_for("prometheus", UNIT, settings, retention)
 
 
 def password_files() -> list[File]:

@@ -18,12 +18,11 @@ from ..plugin_utils.specs import all_options
 
 
 class ActionModule(FleetAction):
-    def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
+    def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> None:
         # site.yml imports this check several times.
         problems = built_once("inventory-problems", lambda: "\n".join(self._problems(variables)).encode()).read_text()
         if problems:
             raise UserError(f"The inventory has mistakes, so no host was changed.\n{problems}")
-        return {"changed": False}
 
     def _problems(self, variables: Mapping[str, Any]) -> Iterator[str]:
         hostvars, registered = variables["hostvars"], self._task.get_variable_manager()._nonpersistent_fact_cache

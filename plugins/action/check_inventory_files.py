@@ -20,13 +20,12 @@ from ..plugin_utils.typed_variables import TYPED
 class ActionModule(FleetAction):
     _requires_connection = False
 
-    def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
+    def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> None:
         found = built_once("inventory-files", lambda: self._problems(variables).encode(errors="replace"))
         prefixes = tuple(arguments["prefixes"])
         problems = found.read_text(encoding="utf-8") or self._misspelt(variables, prefixes)
         if problems := problems or self._unclear(variables, prefixes):
             raise UserError(f"The inventory has mistakes, so no host was changed.\n{problems}")
-        return {"changed": False}
 
     def _problems(self, variables: dict[str, Any]) -> str:
         manager = variables["hostvars"]._inventory

@@ -13,11 +13,10 @@ from ..plugin_utils.node_names import names_of
 
 
 class ActionModule(FleetAction):
-    def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
+    def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> None:
         names = names_of(variables)
         try:
             member = host_roles.HostRoles.from_json(self.call_on_host(host_roles.ask, {}))
         except UserError:  # one dead host must not stop the run for all; a later task reports it
-            return {"changed": False}
+            return
         refuse_another_name(names, member)
-        return {"changed": False}

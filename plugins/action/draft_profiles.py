@@ -15,7 +15,7 @@ from ..plugin_utils.variables import plain
 class ActionModule(FleetAction):
     _requires_connection = False
 
-    def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
+    def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> None:
         groups, named = plain(variables["groups"]), arguments["groups"]
         chosen = draft.groups_to_draft(groups, named.replace(",", " ").split() if isinstance(named, str) else named)
         wanted = {host for group in chosen for host in groups[group]}
@@ -33,4 +33,3 @@ class ActionModule(FleetAction):
         self.show("\n" + draft.save(text, arguments["file"], sources, self._task.check_mode))
         if unmeasured:
             raise UserError(f"{fold(unmeasured)} could not be measured, so the draft ignores them.")
-        return {"changed": False}

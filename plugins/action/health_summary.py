@@ -16,7 +16,7 @@ from ..plugin_utils.action import FleetAction
 class ActionModule(FleetAction):
     _requires_connection = False
 
-    def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
+    def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> None:
         results = self.registered(arguments["registered"], variables["ansible_play_hosts_all"])
         asleep = [name for name in arguments["asleep"] if name in results]
         hosts = {name: health_summary.HostHealth.from_json(results[name]) for name in results if name not in asleep}
@@ -30,4 +30,3 @@ class ActionModule(FleetAction):
                 raise UserError(f"{path}: cannot be written: {error.strerror}. Set health_json to a file.") from error
         if not hosts:
             raise UserError("Every host is asleep, so none was checked. Run playbooks/wake.yml first.")
-        return {"changed": False}

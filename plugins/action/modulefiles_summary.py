@@ -14,11 +14,10 @@ from ..plugin_utils.action import FleetAction
 class ActionModule(FleetAction):
     _requires_connection = False
 
-    def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
+    def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> None:
         reports = modulefile_reports.load(variables["ansible_play_hosts_all"])
         if self._task.diff:
             self.show(summary.diffs(reports))
         self.show(f"\n{summary.summary(reports, variables['groups']['all'], self._task.check_mode)}")
         if problems := notes.problems(reports, variables["groups"]["all"]):
             raise UserError("\n".join(problems))
-        return {"changed": False}

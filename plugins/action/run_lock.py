@@ -11,7 +11,6 @@ import time
 import uuid
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 from ansible import constants, context
 from ansible.utils.display import Display
@@ -19,21 +18,22 @@ from ansible.utils.display import Display
 from gpufleet.admin.lock_holder import Holder, is_running
 
 from ..plugin_utils.action import FleetAction, HostUnreachableError
+from ..plugin_utils.run_cache import run_file
 
 
 class ActionModule(FleetAction):
-    def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
+    def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> None:
         name, playbook_pid = arguments["name"], os.getppid()
-        held = Path(constants.DEFAULT_LOCAL_TMP, f"gpufleet-holds-{quote(name, safe='')}")
+        held = run_file(f"holds-{name}")
         if self._task.check_mode or held.exists():
-            return {"changed": False}
+            return
         request = {"name": name, "run": str(uuid.uuid4()), "who": _who(playbook_pid)}
         holder = Holder(request, self.call_on_host, self.show)
         try:
             holder.acquire()
         except HostUnreachableError as error:  # Slurm's plays refuse to go on, but monitoring must work without it
             self.show(f"This run has no lock against other runs, because the controller is unreachable: {error}")
-            return {"changed": False}
+            return
         held.touch()
         # Ansible has no step that follows a failed or killed run, so a process of our own watches for the end.
         if os.fork() == 0:
@@ -41,7 +41,6 @@ class ActionModule(FleetAction):
                 _keep(holder, playbook_pid)
             finally:
                 os._exit(0)
-        return {"changed": False}
 
 
 def _keep(holder: Holder, playbook_pid: int) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 from ansible.executor.stats import AggregateStats
 from ansible.plugins.callback.default import CallbackModule as DefaultCallback
 
+from gpufleet.common.grouping import grouped
 from gpufleet.common.hostlist import fold
 
 DOCUMENTATION = """
@@ -31,9 +32,7 @@ class CallbackModule(DefaultCallback):
 
 
 def _folded(stats: Any) -> Any:
-    alike: dict[tuple[int, ...], list[str]] = {}
-    for host in stats.processed:
-        alike.setdefault(tuple(getattr(stats, counter).get(host, 0) for counter in _COUNTERS), []).append(host)
+    alike = grouped((tuple(getattr(stats, name).get(host, 0) for name in _COUNTERS), host) for host in stats.processed)
     folded = AggregateStats()
     folded.custom = stats.custom
     for counts, hosts in alike.items():

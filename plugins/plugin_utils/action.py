@@ -36,14 +36,16 @@ class FleetAction(ActionBase):
 
     _supports_check_mode = True
 
-    def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
+    def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any] | None:
+        """Return the task's result, or None if it changed nothing and has no data."""
         raise NotImplementedError
 
     def run(self, tmp: str | None = None, task_vars: Any = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         self._variables = {**task_vars, "hostvars": PlayHostVars(task_vars["hostvars"], self._task)}
         try:
-            return self.perform(validated_arguments(self._task.action, plain(self._task.args)), self._variables)
+            arguments = validated_arguments(self._task.action, plain(self._task.args))
+            return self.perform(arguments, self._variables) or {"changed": False}
         except HostUnreachableError as error:
             return {"unreachable": True, "msg": str(error)}
         except UserError as error:

@@ -4,26 +4,20 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable
-from pathlib import Path
-from urllib.parse import quote
-
-from ansible import constants
 
 from gpufleet.modulefiles.model import HostReport
 
+from .run_cache import run_file
+
 
 def save(host: str, report: HostReport) -> None:
-    _path(host).write_text(json.dumps(report))
+    run_file(f"modulefiles-{host}.json").write_text(json.dumps(report))
 
 
 def load(hosts: Iterable[str]) -> dict[str, HostReport]:
     no_report = HostReport(error="Ansible's own message is above.")
+    files = {host: run_file(f"modulefiles-{host}.json") for host in hosts}
     return {
-        host: HostReport.from_json(json.loads(_path(host).read_text())) if _path(host).exists() else no_report
-        for host in hosts
+        host: HostReport.from_json(json.loads(file.read_text())) if file.exists() else no_report
+        for host, file in files.items()
     }
-
-
-def _path(host: str) -> Path:
-    """Ansible removes this folder when the run ends."""
-    return Path(constants.DEFAULT_LOCAL_TMP, f"gpufleet-modulefiles-{quote(host, safe='')}.json")

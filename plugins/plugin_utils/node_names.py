@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ansible.vars.hostvars import HostVarsVars
 
 from gpufleet.base.names import Names
+from gpufleet.common.grouping import grouped
 from gpufleet.errors import UserError
 
 SLURM_GROUPS = ("slurm_controller", "compute", "login")
@@ -39,10 +39,7 @@ def names_of(variables: Mapping[str, Any]) -> Names:
 def node_names(hostvars: Mapping[str, Any], hosts: Iterable[str]) -> dict[str, str]:
     """Each host's name in Slurm."""
     names = {str(host): node_name(hostvars[host]) for host in hosts}
-    hosts_by_name = defaultdict(list)
-    for host, name in names.items():
-        hosts_by_name[name].append(host)
-    for name, alike in hosts_by_name.items():
+    for name, alike in grouped((name, host) for host, name in names.items()).items():
         if len(alike) > 1:
             raise UserError(f"{alike[0]} and {alike[1]} are both {name} in Slurm. Give each its own slurm_node_name.")
     return names

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gpufleet.common import convert
+from gpufleet.common.grouping import grouped
 from gpufleet.common.hostlist import fold, natural_key
 from gpufleet.common.table import aligned
 from gpufleet.common.words import counted
@@ -33,15 +34,9 @@ class HostHealth:
         return worst(finding.status for finding in self.findings)
 
     def to_json(self) -> dict[str, Any]:
-        findings = worst_first(self.findings)
-        return {
-            "status": self.status.value,
-            "summary": findings[0].summary if findings else "no fault found",
-            "findings": [finding.to_json() for finding in findings],
-            "profile": self.profile,
-            "driver_version": self.driver_version,
-            "roce_settings": dict(self.roce_settings),
-        }
+        findings = tuple(worst_first(self.findings))
+        summary = findings[0].summary if findings else "no fault found"
+        return {"status": self.status.value, "summary": summary, **convert.to_json(replace(self, findings=findings))}
 
     @classmethod
     def from_json(cls, result: Mapping[str, Any]) -> HostHealth:
@@ -62,9 +57,8 @@ class HostHealth:
 def with_driver_drift(hosts: Mapping[str, HostHealth]) -> dict[str, HostHealth]:
     """Hosts of one profile run jobs together. They should have the most common driver, or in a tie the newest."""
     judged = {}
-    versions: dict[str, Counter[str]] = {host.profile: Counter() for host in hosts.values()}
-    for host in hosts.values():
-        versions[host.profile].update(filter(None, [host.driver_version]))
+    by_profile = grouped((host.profile, host.driver_version) for host in hosts.values())
+    versions = {profile: Counter(filter(None, found)) for profile, found in by_profile.items()}
     for name, host in hosts.items():
         peers = versions[host.profile]
         usual = max(peers, key=lambda version: (peers[version], natural_key(version)), default="")

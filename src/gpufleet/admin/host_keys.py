@@ -1,4 +1,4 @@
-"""This module replaces a host's key in known_hosts, on the admin's machine."""
+"""Replace a host's key in known_hosts, on the admin's machine."""
 
 from __future__ import annotations
 

@@ -12,8 +12,8 @@ import argparse
 import shlex
 from pathlib import Path
 
-from gpufleet.admin import shipped
-from gpufleet.admin.site import existing, skeleton, writing
+from gpufleet.admin import shipped, writing
+from gpufleet.admin.site import existing, skeleton
 from gpufleet.common.words import counted
 from gpufleet.errors import UserError
 

@@ -27,9 +27,9 @@ from gpufleet.admin.replay.show.document import as_json
 from gpufleet.admin.replay.show.plot import as_svg
 from gpufleet.admin.replay.show.text import as_text
 from gpufleet.admin.replay.workload import MOST_SLOTS, Options
-from gpufleet.admin.report.output_file import write_output
+from gpufleet.admin.writing import write_output
 from gpufleet.errors import UserError
-from gpufleet.hardware import Hardware, Power
+from gpufleet.hardware import Power
 
 Number = TypeVar("Number", int, float)
 
@@ -81,7 +81,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if arguments.keep_awake > arguments.nodes:
         raise UserError(f"--keep-awake is {arguments.keep_awake}, but there are {arguments.nodes} nodes. Lower it.")
-    hardware, stated = chosen_profile(arguments.profile, arguments.profiles) or (Hardware(), {})
+    hardware, stated = chosen_profile(arguments.profile, arguments.profiles)
     flags = {name: value for name in asdict(Power()) if (value := getattr(arguments, name)) is not None}
     options = Options(
         arguments.nodes,

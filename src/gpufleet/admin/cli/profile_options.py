@@ -3,23 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from gpufleet.admin.yaml_files import read_yaml
 from gpufleet.errors import UserError
 from gpufleet.hardware import Hardware, known_profiles, stated_power
 
 
-class Profile(NamedTuple):
-    hardware: Hardware
-    power: Mapping[str, float]
-
-
-def chosen_profile(name: str | None, variables_file: str | None) -> Profile | None:
+def chosen_profile(name: str | None, variables_file: str | None) -> tuple[Hardware, Mapping[str, float]]:
+    """Return the profile's hardware, and the power figures that it states. Without a name, both are empty."""
     if name is None:
         if variables_file:
             raise UserError(f"{variables_file}: name one of its profiles with --profile.")
-        return None
+        return Hardware(), {}
     variables = read_yaml(variables_file) if variables_file else {"gpufleet_profiles": {}}
     if not isinstance(variables, dict) or "gpufleet_profiles" not in variables:
         raise UserError(f"{variables_file}: does not set gpufleet_profiles. Name the inventory's file that does.")
@@ -29,4 +24,4 @@ def chosen_profile(name: str | None, variables_file: str | None) -> Profile | No
             f"There is no profile {name!r}. Use one of {', '.join(sorted(profiles))}, "
             "or name the inventory's file that has it with --profiles."
         )
-    return Profile(profiles[name], stated_power(name, variables["gpufleet_profiles"]))
+    return profiles[name], stated_power(name, variables["gpufleet_profiles"])

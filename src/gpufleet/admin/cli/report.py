@@ -19,8 +19,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from gpufleet.admin.report.csv_file import as_csv
-from gpufleet.admin.report.output_file import write_output
 from gpufleet.admin.report.sources import gather
+from gpufleet.admin.writing import write_output
 from gpufleet.bench import baseline
 from gpufleet.bench.criteria import ANY_HARDWARE, DEFAULT_TOLERANCE, Criteria, Floor, Wiring
 from gpufleet.bench.judge import judge, judge_campaign
@@ -96,17 +96,18 @@ def _refuse_one_file_for_two(arguments: argparse.Namespace) -> None:
 
 
 def _criteria(arguments: argparse.Namespace, recorded: Criteria) -> Criteria:
-    profile = None
+    wiring = recorded.wiring
     if arguments.profile is not None or arguments.profiles:
         from gpufleet.admin.cli.profile_options import chosen_profile  # loading PyYAML would slow every report
 
-        profile = chosen_profile(arguments.profile, arguments.profiles)
+        hardware, _ = chosen_profile(arguments.profile, arguments.profiles)
+        wiring = {ANY_HARDWARE: Wiring.of(hardware)}
     return replace(
         recorded,
         tolerance=recorded.tolerance if arguments.tolerance is None else arguments.tolerance,
         floors=(*recorded.floors, *arguments.floor),
         baseline=baseline.load(arguments.baseline) if arguments.baseline else recorded.baseline,
-        wiring={ANY_HARDWARE: Wiring.of(profile.hardware)} if profile else recorded.wiring,
+        wiring=wiring,
     )
 
 

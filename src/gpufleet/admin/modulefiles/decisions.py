@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
+from gpufleet.common.grouping import grouped
 from gpufleet.common.hostlist import fold, natural_key
 from gpufleet.modulefiles import versions
 from gpufleet.modulefiles.default_file import DefaultFile
@@ -35,9 +36,7 @@ def folder_changes(reports: Reports, inventory: Collection[str]) -> list[tuple[l
         for removal in removals(reports, inventory)
         if not removal.obstacle
     ]
-    by_hosts: dict[tuple[str, ...], list[ModuleOutcome]] = {}
-    for hosts, outcome in changes:
-        by_hosts.setdefault(tuple(hosts), []).append(outcome)
+    by_hosts = grouped((tuple(hosts), outcome) for hosts, outcome in changes)
     return [(list(hosts), outcomes) for hosts, outcomes in by_hosts.items()]
 
 
@@ -76,10 +75,8 @@ def removals(reports: Reports, inventory: Collection[str]) -> Iterator[Removal]:
 
 
 def jobs_with(module: str, reports: Reports) -> str:
-    hosts: dict[str, list[str]] = {}
-    for host, report in reports.items():
-        for job in (job for outcome in report.outcomes if outcome.module == module for job in outcome.used_by):
-            hosts.setdefault(job, []).append(host)
+    outcomes = ((host, each) for host, report in reports.items() for each in report.outcomes if each.module == module)
+    hosts = grouped((job, host) for host, outcome in outcomes for job in outcome.used_by)
     jobs = [f"{job} on {fold(hosts[job])}" for job in sorted(hosts, key=natural_key)]
     more = f" and {len(jobs) - _MOST_JOBS_NAMED} more" if len(jobs) > _MOST_JOBS_NAMED else ""
     return ", ".join(jobs[:_MOST_JOBS_NAMED]) + more

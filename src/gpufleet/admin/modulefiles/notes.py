@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import TypeVar
 
 from gpufleet.admin.modulefiles import decisions
+from gpufleet.common.grouping import grouped
 from gpufleet.common.hostlist import fold
 from gpufleet.modulefiles import versions
 from gpufleet.modulefiles.default_file import NO_DEFAULT, DefaultFile
@@ -159,7 +160,4 @@ def _details(reports: Mapping[str, HostReport], inventory: Collection[str]) -> I
 
 
 def hosts_by(facts: Iterable[tuple[_Fact, str]]) -> dict[_Fact, str]:
-    hosts: dict[_Fact, list[str]] = {}
-    for fact, host in facts:
-        hosts.setdefault(fact, []).append(host)
-    return {fact: fold(names) for fact, names in hosts.items()}
+    return {fact: fold(hosts) for fact, hosts in grouped(facts).items()}

@@ -112,14 +112,6 @@ def _roce_graphs(legend: str, chosen: Callable[[str], str]) -> Panels:
         yield graph(title, unit, {legend: chosen(rates)}, width=8)
 
 
-def _roce_and_gpudirect() -> Panels:
-    addresses = f"sort{_live('gpufleet_port_has_address')}"
-    yield listing("RoCE addresses (missing ones first)", addresses, ("node", "switch", "port"), "has address")
-    yield from _roce_graphs("{{node}} {{port}}", lambda rates: f"topk(10, {rates})")
-    ready = f"sort{_live('gpufleet_gpudirect_ready')}"
-    yield listing("GPUDirect RDMA (nodes without it first)", ready, ("node", "through"), "ready")
-
-
 def _fabric() -> Panels:
     yield figure("Ports up", f"sum{_live('gpufleet_port_up')}")
     yield figure("Ports down", f"sum(1 - {_live('gpufleet_port_up')})")
@@ -131,7 +123,11 @@ def _fabric() -> Panels:
     yield graph("Sent", "Bps", {"{{node}}": _traffic("transmitted", "transmit")})
     errors = "topk(20, sum by (node, switch, port) (clamp_min(delta(gpufleet_port_errors[1h]), 0)))"
     yield listing("Ports with the most errors in an hour", errors, ("node", "switch", "port"), "errors")
-    yield from _roce_and_gpudirect()
+    addresses = f"sort{_live('gpufleet_port_has_address')}"
+    yield listing("RoCE addresses (missing ones first)", addresses, ("node", "switch", "port"), "has address")
+    yield from _roce_graphs("{{node}} {{port}}", lambda rates: f"topk(10, {rates})")
+    ready = f"sort{_live('gpufleet_gpudirect_ready')}"
+    yield listing("GPUDirect RDMA (nodes without it first)", ready, ("node", "through"), "ready")
     yield graph(
         "Typical bandwidth of healthy nodes", "Bps", {"{{test}}": "gpufleet_benchmark_typical_bytes_per_second"}
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import yaml
@@ -44,8 +44,8 @@ def loopback(settings: Mapping[str, Any], port: str) -> str:
     return f"127.0.0.1:{checked_port(settings[port], port)}"
 
 
-def flags_file(unit: str, flags: Iterable[str], keeps: str = "") -> File:
-    return File(f"/etc/default/{unit}", f'{NOTICE}\nARGS="{" ".join(flags)}"\n', keeps=keeps)
+def flags_file(unit: str, flags: Iterable[str], check: Sequence[str], keeps: str = "") -> File:
+    return File(f"/etc/default/{unit}", f'{NOTICE}\nARGS="{" ".join(flags)}"\n', check, keeps=keeps)
 
 
 def web_config(service: str, password_hash: str) -> File:

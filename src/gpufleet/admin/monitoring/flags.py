@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 from gpufleet.admin import shipped
@@ -32,8 +31,7 @@ def file_for(role: str, unit: str, variables: Mapping[str, Any], computed: Mappi
     flags = {**with_dashes(ours), **computed, **theirs}
     _check_address(role, flags["--web.listen-address"], address)
     words = [word for name, value in flags.items() for word in _words(name, value, variable)]
-    file = flags_file(unit, words, keeps=role)
-    return replace(file, check=("sh", "-c", _CHECK.format(unit=unit))) if theirs else file
+    return flags_file(unit, words, ("sh", "-c", _CHECK.format(unit=unit)) if theirs else (), keeps=role)
 
 
 def with_dashes(flags: Mapping[str, Any]) -> dict[str, Any]:

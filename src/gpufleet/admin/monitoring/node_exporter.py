@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -38,4 +37,4 @@ def files(settings: Mapping[str, Any], password_hash: str) -> list[File]:
     if password_hash and not any(word.startswith("--web.config") for word in words):
         words.append(f"--web.config.file={passwords.web_config_of('node-exporter')}")
         login.append(web_config("node-exporter", password_hash))
-    return [*login, replace(flags_file(UNIT, words), check=_CHECK)]
+    return [*login, flags_file(UNIT, words, _CHECK)]

@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from gpufleet.admin.site import writing
+from gpufleet.admin import writing
 from gpufleet.admin.site.existing import GROUPS
 from gpufleet.common.hostlist import fold
 from gpufleet.common.table import aligned

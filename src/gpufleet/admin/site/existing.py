@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpufleet.admin.site.writing import File
+from gpufleet.admin.writing import File
 from gpufleet.common.inputs import read_text
 from gpufleet.errors import UserError
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from gpufleet.admin import shipped
 from gpufleet.admin.site import pin, playbooks
 from gpufleet.admin.site.existing import Inventory
-from gpufleet.admin.site.writing import File
+from gpufleet.admin.writing import File
 from gpufleet.common.inputs import read_text
 from gpufleet.errors import UserError
 

@@ -43,10 +43,8 @@ def _only(names: Sequence[str], files: Files) -> Files:
 
 def _on_nodes(surveys: Mapping[str, Mapping[str, Any]], new: Files, kept: Sequence[str]) -> dict[Difference, list[str]]:
     nodes, names = parse(new["slurm.conf"]).nodes, [name for name in NODE_FILES if name not in kept]
-    alike = defaultdict(list)
-    for host, survey in surveys.items():
-        if host in nodes and survey["conf_checksum"]:
-            alike[tuple(_only(names, survey["node_files"]).items())].append(host)
+    configured = [host for host, survey in surveys.items() if host in nodes and survey["conf_checksum"]]
+    alike = grouped((tuple(_only(names, surveys[host]["node_files"]).items()), host) for host in configured)
     found: dict[Difference, list[str]] = defaultdict(list)
     for old, hosts in alike.items():
         # gres.conf's meaning depends on the resources that slurm.conf gives these nodes.

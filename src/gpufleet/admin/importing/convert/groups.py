@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import json
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from gpufleet.admin.importing.inventory import Inventory, Variables
+from gpufleet.common.grouping import grouped
 
 
 def assign_variables(inventory: Inventory, variables: Mapping[str, Variables]) -> None:
@@ -22,10 +23,7 @@ def assign_variables(inventory: Inventory, variables: Mapping[str, Variables]) -
 
 
 def _split(inventory: Inventory, kind: str, variables: Mapping[str, Variables]) -> None:
-    alike = defaultdict(list)
-    for host, own in variables.items():
-        if own:
-            alike[_fingerprint(own)].append(host)
+    alike = grouped((_fingerprint(own), host) for host, own in variables.items() if own)
     moved: set[str] = set()
     for hosts in alike.values():
         if len(hosts) == 1:

@@ -11,6 +11,7 @@ from gpufleet.admin.importing.inventory import Variables
 from gpufleet.admin.importing.messages import Message
 from gpufleet.admin.importing.read.nhc import Check
 from gpufleet.admin.importing.read.original import Original
+from gpufleet.common.grouping import grouped
 from gpufleet.common.hostlist import fold
 from gpufleet.errors import UserError
 from gpufleet.health.settings import HealthSettings
@@ -27,9 +28,8 @@ class Health:
         self.by_node: dict[str, list[Expectation]] = defaultdict(list)
         self.imported: list[Check] = []
         self.not_imported: list[Message] = []
-        nodes = defaultdict(list)  # by host name, which is what a target is compared with
-        for name, pairs in conf.nodes.items():
-            nodes[pairs.get("nodehostname") or name].append(name)
+        # By host name, which is what a target is compared with.
+        nodes = grouped((pairs.get("nodehostname") or name, name) for name, pairs in conf.nodes.items())
         mismatched: set[str] = set()
         for check in original.checks:
             try:

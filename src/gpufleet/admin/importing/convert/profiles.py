@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from gpufleet.admin.importing.inventory import Variables, typed
 from gpufleet.admin.importing.read.original import Original
 from gpufleet.admin.slurm.node import is_name, keys_of
+from gpufleet.common.grouping import grouped
 from gpufleet.hardware import MEMORY_TOLERANCE, Hardware
 from gpufleet.slurm.conf.meaning import layout_of, node_of
 from gpufleet.slurm.conf.model import Pairs
@@ -42,9 +42,7 @@ def _has_layout(node: Pairs) -> bool:
 
 def kinds(hardware: Mapping[str, Hardware]) -> Iterator[tuple[Hardware, list[str]]]:
     """Identical machines report slightly different memory. They become one kind, with the smallest size."""
-    by_other_hardware = defaultdict(list)
-    for name, its in hardware.items():
-        by_other_hardware[replace(its, memory_mb=0)].append(name)
+    by_other_hardware = grouped((replace(its, memory_mb=0), name) for name, its in hardware.items())
     for names in by_other_hardware.values():
         found: list[tuple[Hardware, list[str]]] = []
         for name in sorted(names, key=lambda name: hardware[name].memory_mb):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import translate
 
@@ -80,11 +81,9 @@ def _listed(target: str) -> list[str] | None:
 def _pattern(target: str) -> re.Pattern[str]:
     is_expression = len(target) > 1 and target.startswith("/") and target.endswith("/")
     plain = re.sub(r"\[:(\w+):\]", lambda found: _CLASSES.get(found[1], found[0]), target)
-    try:
+    with suppress(re.error):
         if "[:" not in plain and (is_expression or not set(plain) & set("({@")):
             return re.compile(plain[1:-1] if is_expression else "^" + translate(plain.replace("[^", "[!")))
-    except re.error:
-        pass
     raise _unknown_target(target)
 
 

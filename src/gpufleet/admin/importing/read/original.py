@@ -11,6 +11,7 @@ from gpufleet.admin.importing.read.sources import CGROUP, GRES, NHC, SLURM, TOPO
 from gpufleet.admin.slurm.cluster import ADDRESS
 from gpufleet.admin.slurm.node import is_name
 from gpufleet.admin.slurm.settings import INCLUDE, is_writable
+from gpufleet.common.grouping import grouped
 from gpufleet.common.hostlist import expand, fold
 from gpufleet.errors import UserError
 from gpufleet.slurm.conf import keys
@@ -43,10 +44,8 @@ class Original:
         self.conf = conf_of(self.lines(SLURM))
         self.cgroup = conf_of(self.lines(CGROUP)).settings
         self._spellings = {key.lower(): key for _, line in slurm_lines for key, _ in line.pairs}
-        self._places: dict[tuple[str, str], list[Line]] = {}
-        for line in [*self.lines(SLURM), *self.lines(CGROUP)]:
-            for subject in _subjects(line):
-                self._places.setdefault(subject, []).append(line)
+        conf_lines = [*self.lines(SLURM), *self.lines(CGROUP)]
+        self._places = grouped((subject, line) for line in conf_lines for subject in _subjects(line))
         if self.has(SLURM):
             _require_hosts(self)
             _refuse([*_twice_defined(self), *_unusable_nodes(self), *_undefined_in_node_sets(self)])

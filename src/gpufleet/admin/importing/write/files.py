@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from gpufleet.admin.importing.inventory import Commented, Inventory, Variables
 from gpufleet.admin.importing.write import hosts_file, variables_file
-from gpufleet.admin.site.writing import File, add_missing
+from gpufleet.admin.writing import File, add_missing
 from gpufleet.errors import UserError
 from gpufleet.slurm.conf import keys
 

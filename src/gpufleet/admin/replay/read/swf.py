@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import chain
 
 from gpufleet.admin.replay.workload import LONGEST_S, MOST_SLOTS, Case, Options, Shape, Workload
@@ -57,11 +58,9 @@ def _numbers(fields: list[str], source: str, line_number: int) -> list[float]:
 
 
 def _number(text: str, index: int) -> float:
-    try:
+    with suppress(ValueError):
         if abs(number := float(text)) < LONGEST_S:
             return number
-    except ValueError:
-        pass
     raise ValueError(f"field {index + 1} is {text[:40]!r}, which is not a time or a count")
 
 

@@ -1,13 +1,14 @@
-"""Add files to a folder: all of them or none. An existing file is never replaced."""
+"""Write the files that the user asks for on the admin's machine."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
+from gpufleet.common.files import write_atomically
 from gpufleet.errors import UserError
 
 
@@ -16,8 +17,21 @@ class File(NamedTuple):
     mode: int = 0o666  # before the umask
 
 
+def write_output(path: Path, content: str, inputs: Iterable[str]) -> None:
+    """Write or replace a file that the user named. Refuse to overwrite one of the command's input files."""
+    try:
+        if path.exists() and any(map(path.samefile, filter(os.path.exists, inputs))):
+            raise UserError(f"{path}: is an input file, and would be overwritten. Choose another name.")
+        if path.exists() and not path.is_file():  # like /dev/stdout, which must not be replaced
+            path.write_bytes(content.encode(errors="replace"))
+        else:
+            write_atomically(path.resolve(), content.encode(errors="replace"))
+    except OSError as error:
+        raise UserError(f"{path}: cannot be written: {error.strerror}. Check its folder.") from error
+
+
 def add_missing(folder: Path, files: Mapping[str, File]) -> list[str]:
-    """Return the names of the files that were written."""
+    """Write all of the missing files or none, and return their names. An existing file is never replaced."""
     missing = [name for name in files if not os.path.lexists(folder / name)]
     with ExitStack() as undo:
         for name in missing:

@@ -1,4 +1,4 @@
-"""This module restores a backup. It makes all checks before the first change, and backs up what it replaces."""
+"""Restore a backup. It makes all checks before the first change, and backs up what it replaces."""
 
 from __future__ import annotations
 

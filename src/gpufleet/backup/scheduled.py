@@ -1,4 +1,4 @@
-"""This module sets up the scheduled backup, runs it, and writes its metrics."""
+"""Set up the scheduled backup, run it, and write its metrics."""
 
 from __future__ import annotations
 

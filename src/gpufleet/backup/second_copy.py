@@ -1,4 +1,4 @@
-"""This module copies each backup off the controller. It has secrets, so the shared folder is checked first."""
+"""Copy each backup off the controller. It has secrets, so the shared folder is checked first."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from pathlib import Path
 
 from gpufleet.backup import backups
 from gpufleet.common import mounts
+from gpufleet.common.files import explained
 from gpufleet.common.tools import attempt
 from gpufleet.errors import UserError
 
@@ -15,7 +16,8 @@ CHOICES = 'set slurm_backup_copy_folder to storage outside the controller, or to
 
 
 def add(backup: Path, folder: Path, keep: int | None) -> None:
-    try:
+    advice = f"Free space on the share and export it to the controller without root squashing, or {CHOICES}."
+    with explained(f"{backup} is complete, but cannot be copied to {folder}", advice):
         require_safe(folder)
         for path in (*reversed(folder.parents), folder):
             if not path.exists():
@@ -24,11 +26,6 @@ def add(backup: Path, folder: Path, keep: int | None) -> None:
         copy = backups.copy(backup, folder)
         if keep:
             backups.rotate(folder, copy, keep)
-    except OSError as error:
-        raise UserError(
-            f"{backup} is complete, but cannot be copied to {folder}: {error.strerror}. "
-            f"Free space on the share and export it to the controller without root squashing, or {CHOICES}."
-        ) from error
 
 
 def require_safe(folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""This module finds the database and the folders to back up. It reads only files, because the daemons may be down."""
+"""Find the database and the folders to back up. It reads only files, because the daemons may be down."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""This module packs and unpacks the folders in which slurmctld and gpufleet keep their state."""
+"""Pack and unpack the folders in which slurmctld and gpufleet keep their state."""
 
 from __future__ import annotations
 

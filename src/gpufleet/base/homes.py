@@ -63,8 +63,7 @@ def apply(request: dict[str, Any]) -> dict[str, Any]:
         if modes.get(home.user, home.mode) != home.mode:
             changes.run(*home.chmod(modes[home.user]))
     if (newly := {home.user for home in homes if home not in waiting} - settled) and not changes.check_mode:
-        RECORD.parent.mkdir(parents=True, exist_ok=True)
-        _FORMAT.save(RECORD, {"settled": sorted(settled | newly)})
+        _FORMAT.save(RECORD, {"settled": sorted(settled | newly)}, make_folder=True)
     warnings = [_still_open(waiting, with_jobs)] if waiting else []
     if others := sorted(set(_with_open_homes(request["shares"])) - {user["name"] for user in request["users"]}):
         warnings.append(_open_homes_of_others(others))

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from gpufleet.common.files import explained
 from gpufleet.common.stored import Format
-from gpufleet.errors import UserError
 
 FOLDER = Path("/run/gpufleet-locks")
 LEASE_S = 45
@@ -43,12 +43,8 @@ def release(request: Mapping[str, Any]) -> None:
 @contextmanager
 def _lease_of(name: str) -> Iterator[tuple[Path, dict[str, Any]]]:
     file = FOLDER / f"{quote(name, safe='')}.json"
-    try:
+    with explained(f"{FOLDER} cannot be used", "Run as root, and check that /run has room."):
         FOLDER.mkdir(0o700, exist_ok=True)
         with (FOLDER / "guard").open("w") as guard:
             fcntl.flock(guard, fcntl.LOCK_EX)
             yield file, _LEASE.load(file, lambda lease: {key: lease[key] for key in _FIELDS}) if file.exists() else {}
-    except OSError as error:
-        raise UserError(
-            f"{FOLDER} cannot be used: {error.strerror}. Run as root, and check that /run has room."
-        ) from error

@@ -13,13 +13,13 @@ import re
 import shlex
 import stat
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Union
 
 from gpufleet.common import systemd
-from gpufleet.common.files import text_of, write_atomically
+from gpufleet.common.files import explained, text_of, write_atomically
 from gpufleet.common.tools import has_tool, output_of, run_tool
 from gpufleet.errors import UserError
 
@@ -29,6 +29,9 @@ BACKUP_SUFFIX = ".before-gpufleet"
 # True keeps a file out of the diff. A function takes its text, and returns it with the secrets hidden.
 Secret = Union[bool, Callable[[str], str]]
 
+_WRITE_ADVICE = (
+    "Check that its disk has room. If it is on a share, export that to this host writable and without root squashing."
+)
 _QUOTED_VALUE = re.compile(r'(?<=parse )"[^"]*"|"?\w+://\S+|`[^`]*`')  # how validators quote a URL or a wrong value
 
 
@@ -111,7 +114,7 @@ class Changes:
         """
         access = self._access(path, mode, owner, group)
         wanted = content.encode(errors="surrogateescape") if isinstance(content, str) else content
-        with _explained(path):
+        with explained(f"{path} cannot be written", _WRITE_ADVICE):
             if path.exists() and path.read_bytes() == wanted and (not path.is_symlink() or access.holds_for(path)):
                 self._set_access(path, access)
                 return False
@@ -129,7 +132,7 @@ class Changes:
     def remove(self, path: Path, *, secret: Secret = False, backup: bool = False) -> None:
         if not path.exists():
             return
-        with _explained(path):
+        with explained(f"{path} cannot be written", _WRITE_ADVICE):
             if backup:
                 self._back_up(path, stat.S_IMODE(path.stat().st_mode))  # `cp` gives this mode to the restored file
             self._note_diff(path, "", secret)
@@ -139,7 +142,7 @@ class Changes:
 
     def folder(self, path: Path, mode: int = 0o755, owner: str = "") -> None:
         access = self._access(path, mode, owner)
-        with _explained(path):
+        with explained(f"{path} cannot be written", _WRITE_ADVICE):
             if path.exists():
                 self._set_access(path, access)
                 return
@@ -203,17 +206,6 @@ class Changes:
     def _reload_systemd_for(self, path: Path) -> None:
         if path.is_relative_to(systemd.UNITS):
             self.run("systemctl", "daemon-reload")
-
-
-@contextmanager
-def _explained(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise UserError(
-            f"{path} cannot be written: {error.strerror}. Check that its disk has room. "
-            "If it is on a share, export that to this host writable and without root squashing."
-        ) from error
 
 
 def _may_write(name: str, folder: os.stat_result) -> bool:

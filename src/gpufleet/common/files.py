@@ -4,8 +4,20 @@ from __future__ import annotations
 
 import os
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from gpufleet.errors import UserError
+
+
+@contextmanager
+def explained(problem: str, advice: str) -> Iterator[None]:
+    """Turn an OSError into a message, with the system's cause between `problem` and `advice`."""
+    try:
+        yield
+    except OSError as error:
+        raise UserError(f"{problem}: {error.strerror}. {advice}") from error
 
 
 def text_of(path: Path) -> str:

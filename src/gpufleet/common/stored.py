@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from gpufleet.common.files import write_atomically
+from gpufleet.common.files import explained, write_atomically
 from gpufleet.common.structured import read_json
 from gpufleet.errors import UserError
 
@@ -49,8 +49,8 @@ class Format:
     def as_text(self, content: Mapping[str, Any]) -> str:
         return json.dumps({"format": self.name, "version": self.version, **content}, indent=1) + "\n"
 
-    def save(self, path: Path, content: Mapping[str, Any]) -> None:
-        try:
+    def save(self, path: Path, content: Mapping[str, Any], *, make_folder: bool = False) -> None:
+        with explained(f"{path}: cannot be written", "Check its folder."):
+            if make_folder:
+                path.parent.mkdir(0o755, parents=True, exist_ok=True)
             write_atomically(path, self.as_text(content))
-        except OSError as error:
-            raise UserError(f"{path}: cannot be written: {error.strerror}. Check its folder.") from error

@@ -5,10 +5,12 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from gpufleet.common.convert import from_json, to_json
+from gpufleet.common.files import explained
 from gpufleet.common.stored import Format
 from gpufleet.controller.nodes.records import AuditEvent
 from gpufleet.errors import UserError
@@ -20,31 +22,24 @@ _BLOCK_BYTES = 4096
 def read_events(path: Path, node: str = "") -> Iterator[AuditEvent]:
     """All events, or one node's. An incomplete last line is an interrupted write, which `append_events` repeats."""
     wanted = f'"node": {json.dumps(node)}'.encode() if node else b""
-    try:
-        with path.open("rb") as log:
-            for number, line in enumerate(log, start=1):
-                if wanted in line and line.endswith(b"\n"):
-                    yield _parse(line, f"{path}, line {number}")
-    except FileNotFoundError:
-        return
-    except OSError as error:
-        raise UserError(f"{path}: cannot be read: {error.strerror}. Check its permissions.") from error
+    readable = explained(f"{path}: cannot be read", "Check its permissions.")
+    with readable, suppress(FileNotFoundError), path.open("rb") as log:
+        for number, line in enumerate(log, start=1):
+            if wanted in line and line.endswith(b"\n"):
+                yield _parse(line, f"{path}, line {number}")
 
 
 def append_events(path: Path, events: Sequence[AuditEvent]) -> None:
     """Events that the log has already are skipped, so that a crash neither loses one nor repeats one."""
-    try:
-        with path.open("a+b") as log:
-            if line := _last_whole_line(log):
-                last = _parse(line, f"{path}, last line")
-                # The time counts too: if the log was missing when the service started, its numbers began at 1 again.
-                events = [event for event in events if event.number > last.number or event.at > last.at]
-            for event in events:
-                log.write(json.dumps({"version": _FORMAT.version, **to_json(event)}).encode() + b"\n")
-            log.flush()
-            os.fsync(log.fileno())
-    except OSError as error:
-        raise UserError(f"{path}: cannot be written: {error.strerror}. Check its disk.") from error
+    with explained(f"{path}: cannot be written", "Check its disk."), path.open("a+b") as log:
+        if line := _last_whole_line(log):
+            last = _parse(line, f"{path}, last line")
+            # The time counts too: if the log was missing when the service started, its numbers began at 1 again.
+            events = [event for event in events if event.number > last.number or event.at > last.at]
+        for event in events:
+            log.write(json.dumps({"version": _FORMAT.version, **to_json(event)}).encode() + b"\n")
+        log.flush()
+        os.fsync(log.fileno())
 
 
 def _last_whole_line(log: BinaryIO) -> bytes:

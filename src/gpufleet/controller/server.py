@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+from gpufleet.common.files import explained
 from gpufleet.errors import UserError
 from gpufleet.protocol import wire
 
@@ -33,12 +34,8 @@ class Server(socketserver.ThreadingTCPServer):
         self._counting = threading.Lock()
         if not address[0] and socket.has_dualstack_ipv6():
             self.address_family = socket.AF_INET6
-        try:
+        with explained(f"cannot listen on port {address[1]}", "Free it, or set health_service_port."):
             super().__init__(address, socketserver.BaseRequestHandler)
-        except OSError as error:
-            raise UserError(
-                f"cannot listen on port {address[1]}: {error.strerror}. Free it, or set health_service_port."
-            ) from error
 
     def server_bind(self) -> None:
         if self.address_family == socket.AF_INET6:

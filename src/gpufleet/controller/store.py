@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from gpufleet.common.convert import from_json, to_json
+from gpufleet.common.files import explained
 from gpufleet.common.state_root import Folders
 from gpufleet.common.stored import Format
 from gpufleet.controller.audit import append_events, read_events
@@ -73,11 +74,9 @@ class StateStore:
         self._on_disk: dict[str, Any] | None = None
         with suppress(OSError):  # each save tries again
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        try:
+        with explained(f"{memory_folder}: cannot be used", "Run this as root."):
             memory_folder.mkdir(mode=0o700, exist_ok=True)
             self._lock = os.open(memory_folder, os.O_RDONLY)
-        except OSError as error:
-            raise UserError(f"{memory_folder}: cannot be used: {error.strerror}. Run this as root.") from error
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except OSError as error:
@@ -128,12 +127,10 @@ class StateStore:
     def _save_on_disk(self, content: dict[str, Any], events: list[AuditEvent]) -> None:
         """Events are first saved together with the state that they explain, and then appended to the audit log."""
         Folders.load().require_mounted()  # or the state would be written into the empty mount point
-        try:
+        with explained(f"{self._folder}: cannot be written", "Check its disk."):
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             _FORMAT.save(self._state_file, content)
             _sync(self._folder)  # or a power cut could undo the rename
-        except OSError as error:
-            raise UserError(f"{self._folder}: cannot be written: {error.strerror}. Check its disk.") from error
         if events:
             append_events(self._audit_file, events)
 

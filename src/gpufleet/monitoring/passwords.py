@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from gpufleet.common.changes import Changes
-from gpufleet.common.files import text_of
+from gpufleet.common.files import explained, text_of
 from gpufleet.errors import UserError
 
 USER = "gpufleet"
@@ -42,10 +42,8 @@ def new_secret() -> str:
 def ensure(request: Mapping[str, Any]) -> dict[str, Any]:
     """Make the password unless there is one. Only root can read it until a role gives it to a service's group."""
     changes, path = Changes(request), Path(request["path"])
-    try:
+    with explained(f"{path} cannot be read", "Repair that and run again."):
         password = text_of(path).strip()
-    except OSError as error:
-        raise UserError(f"{path} cannot be read: {error.strerror}. Repair that and run again.") from error
     if not password:
         password = new_secret()
         changes.write(path, password, 0o600, secret=True)

@@ -1,4 +1,4 @@
-"""These functions put new hardware into service under an existing node's name. They run on the controller."""
+"""Put new hardware into service under an existing node's name. This runs on the controller."""
 
 from __future__ import annotations
 

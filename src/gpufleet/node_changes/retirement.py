@@ -1,4 +1,4 @@
-"""These functions remove nodes from the cluster permanently. All except `stop_daemons` run on the controller."""
+"""Remove nodes from the cluster permanently. All steps except `stop_daemons` run on the controller."""
 
 from __future__ import annotations
 
@@ -45,9 +45,7 @@ class Machine:
         return {path.stem: _FORMAT.load(path, lambda saved: convert.from_json(cls, saved)) for path in files}
 
     def save(self) -> None:
-        folder = state_folder("retired")
-        folder.mkdir(parents=True, exist_ok=True)
-        _FORMAT.save(folder / f"{self.node}.json", asdict(self))
+        _FORMAT.save(state_folder("retired") / f"{self.node}.json", asdict(self), make_folder=True)
 
 
 def plan(request: Mapping[str, Any]) -> dict[str, Any]:

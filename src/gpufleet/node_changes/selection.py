@@ -1,13 +1,13 @@
-"""This module finds the nodes that the admin has named, and the parts of gpufleet that are installed."""
+"""Find the nodes that the admin has named, and the parts of gpufleet that are installed."""
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from gpufleet.base.names import listed_addresses
 from gpufleet.bench.campaign import settings as benchmarks
+from gpufleet.common.grouping import grouped
 from gpufleet.common.hostlist import expand, fold
 from gpufleet.errors import UserError
 from gpufleet.protocol import settings as health_service
@@ -44,11 +44,8 @@ def named(text: str, variable: str, inventory: Inventory) -> list[str]:
 
 def partitions_within(names: Collection[str], nodes: Mapping[str, slurm.Node]) -> dict[str, set[str]]:
     """Return the partitions that have only these nodes, with their nodes."""
-    members = defaultdict(set)
-    for node in nodes.values():
-        for partition in node.partitions:
-            members[partition].add(node.name)
-    return {partition: its for partition, its in sorted(members.items()) if its.issubset(names)}
+    members = grouped((partition, node.name) for node in nodes.values() for partition in node.partitions)
+    return {partition: set(its) for partition, its in sorted(members.items()) if set(its).issubset(names)}
 
 
 def refuse_unknown_nodes(names: Collection[str], known: Collection[str]) -> None:

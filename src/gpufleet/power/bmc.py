@@ -1,4 +1,4 @@
-"""This module defines the settings of a node's BMC, and the interface of the methods that switch its power."""
+"""Define the settings of a node's BMC, and the interface of the methods that switch its power."""
 
 from __future__ import annotations
 

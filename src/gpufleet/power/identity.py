@@ -1,4 +1,4 @@
-"""This module compares a node's system UUID with its BMC's, so that a wrong address switches no other node off."""
+"""Compare a node's system UUID with its BMC's, so that a wrong address switches no other node off."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""This module switches a node through Redfish. Only the BMC gets the login: no proxy, and no redirect to elsewhere."""
+"""Switch a node through Redfish. Only the BMC gets the login: no proxy, and no redirect to elsewhere."""
 
 from __future__ import annotations
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from gpufleet.common.grouping import grouped
 from gpufleet.common.stored import Format
 from gpufleet.errors import UserError
 from gpufleet.power.bmc import Bmc
@@ -68,14 +68,10 @@ class PowerSettings:
 
 def _sharing_a_bmc(bmcs: Mapping[str, Bmc]) -> list[str]:
     """A site's command gets the node's name, so its nodes may share an address, such as a PDU's."""
-    systems: dict[object, dict[str, str]] = defaultdict(dict)
-    for name, bmc in bmcs.items():
-        if bmc.method != "command":
-            systems[bmc.endpoint][name] = bmc.address[2].lower().rstrip("/")
-    return [name for paths in systems.values() if len(paths) > 1 for name in _ambiguous(paths)]
-
-
-def _ambiguous(paths: Mapping[str, str]) -> list[str]:
-    """Find the nodes of one BMC whose paths are not unique. An address without a path could mean any of them."""
-    counts = Counter(paths.values())
-    return [name for name, path in paths.items() if "" in counts or counts[path] > 1]
+    nodes_by_bmc = grouped((bmc.endpoint, name) for name, bmc in bmcs.items() if bmc.method != "command")
+    sharing = []
+    for names in nodes_by_bmc.values():
+        paths = [bmcs[name].address[2].lower().rstrip("/") for name in names]
+        if len(names) > 1:  # an address without a path could mean any of the BMC's nodes
+            sharing += [name for name, path in zip(names, paths) if "" in paths or paths.count(path) > 1]
+    return sharing

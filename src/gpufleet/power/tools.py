@@ -1,4 +1,4 @@
-"""This module switches a node with ipmitool or a site's command. The password goes in the environment, not in `ps`."""
+"""Switch a node with ipmitool or a site's command. The password goes in the environment, not in `ps`."""
 
 from __future__ import annotations
 

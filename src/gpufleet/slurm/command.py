@@ -1,4 +1,4 @@
-"""This module runs Slurm's tools. It sets a time limit, because they wait a long time if slurmctld hangs."""
+"""Run Slurm's tools. It sets a time limit, because they wait a long time if slurmctld hangs."""
 
 from __future__ import annotations
 
@@ -36,3 +36,8 @@ def run_slurm(*argv: str, timeout_s: float = TIMEOUT_S, stdin: str = "", env: Ma
 def number_in(text: str) -> int:
     """0 for any word that Slurm prints in place of a number, such as None, Unknown or N/A."""
     return int(text) if text.isdecimal() else 0
+
+
+def tres_in(text: str) -> dict[str, str]:
+    """The amounts in a list of resources, such as cpu=8,gres/gpu=2."""
+    return dict(entry.partition("=")[::2] for entry in text.split(","))

@@ -1,4 +1,4 @@
-"""This module finds whether this host is a Slurm node or the controller. It works while slurmctld is down."""
+"""Find whether this host is a Slurm node or the controller. It works while slurmctld is down."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from gpufleet.common.process import proc_files
 from gpufleet.slurm.installation import attempt_slurm
 
 PROCESSES = Path("/proc")
@@ -56,9 +57,9 @@ def ask(request: Mapping[str, Any]) -> dict[str, Any]:
 
 def _command_lines(program: str, owner: int | None = None) -> Iterator[str]:
     """Any user can start a process with a daemon's name. Give an `owner` unless you check the result again."""
-    for process in PROCESSES.glob("[0-9]*"):
+    for process, content in proc_files("cmdline", PROCESSES):
+        line = content.decode(errors="replace")
         with suppress(OSError):
-            line = (process / "cmdline").read_text(errors="replace")
             if Path(line.partition("\0")[0]).name == program and owner in (None, process.stat().st_uid):
                 yield line
 

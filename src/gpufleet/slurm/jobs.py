@@ -1,4 +1,4 @@
-"""This module allocates whole nodes as a Slurm job, and runs steps in that job.
+"""Allocate whole nodes as a Slurm job, and run steps in that job.
 
 The job's command reads a pipe from this process, so the job ends when this process ends, even after `kill -9`.
 No other job is ever cancelled. Output comes back through srun, so no shared folder is needed.

@@ -1,4 +1,4 @@
-"""These functions drain a node for a rolling maintenance, and resume it afterwards. They run on the controller.
+"""Drain a node for a rolling maintenance, and resume it afterwards. This runs on the controller.
 
 A rolling maintenance recognises its own drain by the reason, and never changes another drain. It reserves a node
 that somebody else has drained, because they may resume the node during the work.
@@ -70,8 +70,7 @@ def put_back(request: dict[str, Any]) -> dict[str, Any]:
         nodes.resume(node.name)
         return {"waiting_for": "Slurm to resume the node"}
     reservations.delete(work.reservation)
-    work.done_file.parent.mkdir(parents=True, exist_ok=True)
-    _DONE.save(work.done_file, {})
+    _DONE.save(work.done_file, {}, make_folder=True)
     outcome = f"still out of service: {node.reason}" if work.is_drained_by_other else "back in service"
     return {"changed": True, "msg": f"done, {outcome}"}
 

@@ -1,4 +1,4 @@
-"""This module restores drains that Slurm has cleared by itself. It reads slurmctld's log, which has even short ones."""
+"""Restore drains that Slurm has cleared by itself. It reads slurmctld's log, which has even short ones."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""This module reads, drains and resumes nodes. It parses scontrol's text, which changes less often than its JSON."""
+"""Read, drain and resume nodes. It parses scontrol's text, which changes less often than its JSON."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""This module finds whether a node is really off. Slurm marks it as off even if the suspend program left it on."""
+"""Find whether a node is really off. Slurm marks it as off even if the suspend program left it on."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""This module reads the queue, and which GPUs a running job has."""
+"""Read the queue, and which GPUs a running job has."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""This module reads reservations, and creates gpufleet's own, which keep users' jobs off a node."""
+"""Read reservations, and create gpufleet's own, which keep users' jobs off a node."""
 
 from __future__ import annotations
 
@@ -21,17 +21,16 @@ def exists(name: str) -> bool:
     return name in _read_all()
 
 
-def create(name: str, hosts: Iterable[str], user: str, minutes: int) -> None:
+def create(name: str, hosts: Iterable[str], user: str, minutes: int | str, flags: str = "IGNORE_JOBS") -> None:
     """It starts at once. Jobs that already run on the nodes continue."""
-    terms = [f"Nodes={','.join(hosts)}", f"Users={user}", "StartTime=now", f"Duration={minutes}", "Flags=IGNORE_JOBS"]
+    terms = [f"Nodes={','.join(hosts)}", f"Users={user}", "StartTime=now", f"Duration={minutes}", f"Flags={flags}"]
     run_slurm("scontrol", "create", "reservation", f"ReservationName={name}", *terms)
 
 
 def create_for_maintenance(name: str, node: str) -> None:
     """It has no end, and may overlap other reservations."""
     if not exists(name):
-        terms = ["StartTime=now", "Duration=infinite", "Users=root", "Flags=MAINT,IGNORE_JOBS,OVERLAP"]
-        run_slurm("scontrol", "create", f"ReservationName={name}", f"Nodes={node}", *terms)
+        create(name, [node], "root", "infinite", "MAINT,IGNORE_JOBS,OVERLAP")
 
 
 def prolong(name: str, minutes: int) -> None:

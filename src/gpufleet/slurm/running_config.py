@@ -1,4 +1,4 @@
-"""This module reads the settings that slurmctld is running with, which may differ from the inventory."""
+"""Read the settings that slurmctld is running with, which may differ from the inventory."""
 
 from __future__ import annotations
 

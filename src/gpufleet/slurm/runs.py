@@ -1,4 +1,4 @@
-"""This module reads Slurm's records of one job, from the accounting database and from the queue."""
+"""Read Slurm's records of one job, from the accounting database and from the queue."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from gpufleet.common.hostlist import expand
 from gpufleet.errors import UserError
-from gpufleet.slurm.command import SlurmError, number_in, run_slurm
+from gpufleet.slurm.command import SlurmError, number_in, run_slurm, tres_in
 from gpufleet.slurm.nodes import Node
 
 JOB_ID = re.compile(r"[1-9][0-9]{0,8}(?:[_+][0-9]{1,9})?")
@@ -208,7 +208,7 @@ def _rows(text: str, mark: str, names: Sequence[str]) -> Iterator[dict[str, str]
 
 
 def _run(row: Mapping[str, str]) -> JobRun:
-    resources = dict(entry.partition("=")[::2] for entry in row["AllocTRES"].split(","))
+    resources = tres_in(row["AllocTRES"])
     memory = re.fullmatch(r"([0-9.]+)([KMGTP]?)", resources.get("mem", ""))
     typed_gpus = sum(number_in(count) for name, count in resources.items() if name.startswith("gres/gpu:"))
     has_started = row["State"] != "PENDING" and row["NodeList"] not in ("", "None assigned")

@@ -1,4 +1,4 @@
-"""This module parses a time limit from slurm.conf or from Slurm's tools."""
+"""Parse a time limit from slurm.conf or from Slurm's tools."""
 
 from __future__ import annotations
 

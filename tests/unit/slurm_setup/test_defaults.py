@@ -5,6 +5,7 @@ import re
 import pytest
 
 from gpufleet.errors import UserError
+from gpufleet.slurm.accounting.enforcement import checks_of
 from gpufleet.slurm.conf.model import parse
 from gpufleet.slurm.setup.access import PAM_MARK, Access, enforces_more, guarded_nodes, with_current_values
 
@@ -86,3 +87,21 @@ def test_a_node_that_is_the_controller_or_a_login_node_stays_open():
     groups = {"slurm_controller": ["a1"], "login": ["a2"], "compute": ["a1", "a2", "a3"]}
     assert guarded_nodes(Access("", pam_adopt=True), groups) == ["a3"]
     assert guarded_nodes(Access("", pam_adopt=False), groups) == []
+
+
+@pytest.mark.parametrize(
+    ("value", "checks"),
+    [
+        (None, ""),
+        ("none", ""),
+        ("nojobs", ""),
+        ("WCKeys", "associations"),
+        ("qos", "associations qos"),
+        ("safe", "associations limits safe"),
+        ("all", "associations limits qos safe"),
+        ("1", "associations"),
+        ("2", "associations limits"),
+    ],
+)
+def test_a_word_of_the_enforcement_turns_on_those_that_it_needs(value, checks):
+    assert checks_of(value) == set(checks.split())

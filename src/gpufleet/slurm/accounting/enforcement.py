@@ -6,24 +6,18 @@ from collections.abc import Iterator
 
 from gpufleet.errors import UserError
 from gpufleet.slurm.accounting.accounts import NORMAL, AccountData, allowed_qos
+from gpufleet.slurm.conf.values import normal
 
 KEY = "accountingstorageenforce"
 EVERYTHING = "associations,limits,qos"
 
 Checks = frozenset[str]
 
-_IMPLIED = {
-    "all": ("associations", "limits", "qos", "safe"),
-    "safe": ("associations", "limits", "safe"),
-    "limits": ("associations", "limits"),
-    "qos": ("associations", "qos"),
-    "associations": ("associations",),
-    "wckeys": ("associations",),
-}
+_CHECKS = frozenset(("associations", "limits", "qos", "safe"))
 
 
 def checks_of(value: str | None) -> Checks:
-    return frozenset(check for word in (value or "").lower().split(",") for check in _IMPLIED.get(word, ()))
+    return _CHECKS.intersection(normal(KEY, value or "").split(","))
 
 
 def is_needed(wanted: AccountData) -> bool:

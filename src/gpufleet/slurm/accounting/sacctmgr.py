@@ -21,7 +21,7 @@ from gpufleet.slurm.accounting.accounts import (
     is_closed,
     unlisted_memberships,
 )
-from gpufleet.slurm.command import SlurmError, run_slurm
+from gpufleet.slurm.command import SlurmError, run_slurm, tres_in
 
 Command = list[str]
 
@@ -66,10 +66,7 @@ def _show(what: list[str], keys: list[str], settings: Mapping[str, Setting]) -> 
 
 
 def _value(setting: Setting, cell: str) -> str:
-    items = sorted(cell.split(","))
-    if setting.of_gpus:
-        return next((item.removeprefix("gres/gpu=") for item in items if item.startswith("gres/gpu=")), "")
-    return ",".join(items)
+    return tres_in(cell).get("gres/gpu", "") if setting.of_gpus else ",".join(sorted(cell.split(",")))
 
 
 def plan(

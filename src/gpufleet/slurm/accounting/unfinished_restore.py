@@ -25,8 +25,7 @@ class UnfinishedRestore:
         return _FORMAT.load(_PATH, lambda saved: from_json(cls, saved)) if _PATH.exists() else None
 
     def save(self) -> None:
-        _PATH.parent.mkdir(0o755, parents=True, exist_ok=True)
-        _FORMAT.save(_PATH, to_json(self))
+        _FORMAT.save(_PATH, to_json(self), make_folder=True)
 
     @staticmethod
     def forget() -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from gpufleet.slurm.command import run_slurm
+from gpufleet.slurm.command import number_in, run_slurm, tres_in
 from gpufleet.slurm.setup.daemon_status import uid_of
 from gpufleet.slurm.times import minutes_of
 
@@ -15,7 +15,6 @@ _TIMEOUT_S = 120
 # The account goes last: while nothing is enforced, it is the user's own text.
 _FORMAT = "JobArrayID:|,State:|,UserName:|,QOS:|,TimeLimit:|,tres-alloc:|,Account:|"
 _JOB = re.compile(r"^([0-9][^|\s]*)\|([A-Z_]+)\|([^|\n]+)\|([^|\n]*)\|([^|\n]*)\|([^|\n]*)\|(.*?)\|?$", re.MULTILINE)
-_GPUS = re.compile(r"(?:^|,)gres/gpu=([0-9]+)")
 
 
 @dataclass(frozen=True)
@@ -34,18 +33,12 @@ def read_jobs() -> list[AccountedJob]:
 
 
 def parse_jobs(text: str) -> list[AccountedJob]:
-    return [
-        AccountedJob(
-            job, state == "PENDING", user.lower(), account.lower(), qos, minutes_of(limit), _gpus_in(resources)
-        )
-        for job, state, user, qos, limit, resources, account in _JOB.findall(text.replace("(null)", ""))
-        if state != "COMPLETING"
-    ]
-
-
-def _gpus_in(resources: str) -> int:
-    found = _GPUS.search(resources)
-    return int(found[1]) if found else 0
+    jobs = []
+    for job, state, user, qos, limit, resources, account in _JOB.findall(text.replace("(null)", "")):
+        if state != "COMPLETING":
+            minutes, gpus = minutes_of(limit), number_in(tres_in(resources).get("gres/gpu", ""))
+            jobs.append(AccountedJob(job, state == "PENDING", user.lower(), account.lower(), qos, minutes, gpus))
+    return jobs
 
 
 def read_recent_use() -> set[tuple[str, str]]:

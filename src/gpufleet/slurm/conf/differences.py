@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from gpufleet.common.grouping import grouped
 from gpufleet.common.hostlist import fold, natural_key
 from gpufleet.slurm.conf import keys
 from gpufleet.slurm.conf.meaning import Meaning, Scope, default_of, meaning_of
@@ -37,10 +37,8 @@ class Difference:
 def differences(old_files: Files, new_files: Files, release: Sequence[int] = ()) -> list[Difference]:
     """The files have each Include replaced by its lines. `release` decides some of Slurm's defaults."""
     old, new = meaning_of(old_files, release), meaning_of(new_files, release)
-    alike = defaultdict(list)
-    for scope in old.keys() | new.keys():
-        for change in _changes(scope, old, new):
-            alike[scope.file, scope.kind, change].append(scope.name)
+    changes = [(scope, change) for scope in old.keys() | new.keys() for change in _changes(scope, old, new)]
+    alike = grouped(((scope.file, scope.kind, change), scope.name) for scope, change in changes)
     found = []
     for (file, kind, (key, before, after)), names in alike.items():
         default = default_of(Scope(file, kind), key, release)

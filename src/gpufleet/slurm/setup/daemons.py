@@ -195,8 +195,7 @@ def _no_new_jobs(names: Collection[str]) -> Iterator[None]:
         nodes = (node for node in read_nodes().values() if node.name in names and node.gpus)
         if awake := fold(node.name for node in nodes if node.is_usable and not node.is_powered_down):
             reservations.delete(_RESERVATION)
-            terms = (f"Nodes={awake}", "Users=root", "StartTime=now", "Duration=3", "Flags=IGNORE_JOBS,OVERLAP")
-            run_slurm("scontrol", "create", "reservation", f"ReservationName={_RESERVATION}", *terms)
+            reservations.create(_RESERVATION, [awake], "root", 3, "IGNORE_JOBS,OVERLAP")
             reserved = awake
     try:
         yield

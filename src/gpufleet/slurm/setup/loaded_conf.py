@@ -23,8 +23,7 @@ def last_loaded_by(daemon: str) -> Files:
 
 
 def remember(daemon: str, files: Files) -> None:
-    _FOLDER.mkdir(0o755, parents=True, exist_ok=True)
-    _FORMAT.save(_FOLDER / f"{daemon}.json", {"files": files})
+    _FORMAT.save(_FOLDER / f"{daemon}.json", {"files": files}, make_folder=True)
 
 
 def remember_foreign_files() -> None:

@@ -110,5 +110,4 @@ def _load() -> dict[str, Watched]:
 
 
 def _save(watched: Mapping[str, Watched]) -> None:
-    _PATH.parent.mkdir(0o755, parents=True, exist_ok=True)
-    _FORMAT.save(_PATH, {"nodes": {name: asdict(was) for name, was in watched.items()}})
+    _FORMAT.save(_PATH, {"nodes": {name: asdict(was) for name, was in watched.items()}}, make_folder=True)

@@ -27,20 +27,16 @@ class Ports:
 
     @property
     def bits(self) -> int:
-        return span(self.first, self.last)
+        return bits_of([(self.first, self.last)])
 
     def __str__(self) -> str:
         return f"{self.first}{f'-{self.last}' if self.last > self.first else ''}/{self.protocol}"
 
 
-def span(first: int, last: int) -> int:
-    return (1 << last + 1) - (1 << first)
-
-
 def bits_of(ranges: Iterable[Iterable[int]]) -> int:
     bits = 0
     for first, last in ranges:
-        bits |= span(first, last)
+        bits |= (1 << last + 1) - (1 << first)
     return bits
 
 

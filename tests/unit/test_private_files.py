@@ -17,7 +17,7 @@ from gpufleet.errors import UserError
 from gpufleet.monitoring import service
 from gpufleet.power import install as power
 from gpufleet.slurm import installation
-from gpufleet.slurm.setup import munge_key, munge_service
+from gpufleet.slurm.setup import munge_key
 
 pytestmark = pytest.mark.usefixtures("open_umask")
 
@@ -42,8 +42,8 @@ def key_file(tmp_path, monkeypatch, commands):
     path = tmp_path / "munge/munge.key"
     path.parent.mkdir()
     path.write_bytes(b"old")
-    monkeypatch.setattr(munge_service, "USUAL_KEY_FILE", path)
-    monkeypatch.setattr(munge_service, "find", lambda: munge_service.MungeService(True, path, "munge"))
+    monkeypatch.setattr(munge_key, "USUAL_KEY_FILE", path)
+    monkeypatch.setattr(munge_key, "find_service", lambda: munge_key.MungeService(True, path, "munge"))
     return path
 
 

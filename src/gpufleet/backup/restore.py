@@ -10,7 +10,7 @@ from typing import Any
 
 from gpufleet.backup import backups, second_copy, state_archive
 from gpufleet.backup.backups import BENCHMARKS, DATABASE, HEALTH, STATE, Backup
-from gpufleet.backup.settings import BackupSettings
+from gpufleet.backup.scheduled import BackupSettings
 from gpufleet.backup.source import BackupSource
 from gpufleet.bench.campaign.store import CampaignStore
 from gpufleet.common.systemd import is_active, is_enabled

@@ -5,21 +5,44 @@ from __future__ import annotations
 import calendar
 import re
 import time
+from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from gpufleet.backup import backups, second_copy
-from gpufleet.backup.settings import BackupSettings
 from gpufleet.backup.source import BackupSource, require_readable_database
 from gpufleet.common.changes import Changes
+from gpufleet.common.convert import from_json
 from gpufleet.common.metrics import MetricsFile, gauge
 from gpufleet.common.state_root import Folders
+from gpufleet.common.stored import Format
 from gpufleet.common.tools import attempt
 from gpufleet.errors import UserError
 from gpufleet.slurm.accounting.unfinished_restore import UnfinishedRestore
 
+SETTINGS_FILE = Path("/etc/gpufleet/backup.json")
+
 _LONGEST_RUN_S = 6 * 3600  # the service's TimeoutStartSec
 _ELAPSE = re.compile(r"(?:Next elapse|#[0-9]+): \w+ (\S+ \S+) UTC")
+_FORMAT = Format("gpufleet backup settings", 1)
+
+
+@dataclass(frozen=True)
+class BackupSettings:
+    """The role slurm_backup writes them for `gpufleet backup` and for a restore."""
+
+    folder: str = "/var/backups/gpufleet"
+    copy_folder: str = ""
+    max_age_s: int = 30 * 3600  # 0 without a schedule
+
+    @classmethod
+    def of_this_host(cls) -> BackupSettings:
+        return _FORMAT.load(SETTINGS_FILE, partial(from_json, cls)) if SETTINGS_FILE.exists() else cls()
+
+    def write(self, changes: Changes) -> bool:
+        """Returns whether the file had other settings."""
+        return changes.write(SETTINGS_FILE, _FORMAT.as_text(asdict(self)))
 
 
 def metrics_file() -> Path:

@@ -12,7 +12,7 @@ from typing import NoReturn
 
 from gpufleet.common.metrics import MetricsFile
 from gpufleet.common.service import ProblemLog
-from gpufleet.controller import metrics, roster
+from gpufleet.controller import roster
 from gpufleet.controller.job_service import JobService
 from gpufleet.controller.nodes import policy
 from gpufleet.controller.nodes.observe import observe_cluster, observe_node
@@ -20,7 +20,7 @@ from gpufleet.controller.nodes.reasons import with_checksum
 from gpufleet.controller.nodes.records import Step
 from gpufleet.controller.slurm_exporter import NodeSnapshot
 from gpufleet.controller.slurmdbd import SlurmdbdCheck
-from gpufleet.controller.status import ClusterStatus, cluster_status
+from gpufleet.controller.status import ClusterStatus, cluster_status, metrics_of
 from gpufleet.controller.store import StateStore
 from gpufleet.errors import UserError
 from gpufleet.findings import Finding
@@ -83,7 +83,7 @@ class Controller:
             self.save()
             self.problem = " ".join(filter(None, [problem, self.store.problem]))
             self._problems.report(self.problem)
-            self._metrics.write(metrics.of_cluster(self.status(), time.time()))
+            self._metrics.write(metrics_of(self.status(), time.time()))
             self._rounds_ended, self.round_ended_at = self._rounds_ended + 1, time.time()
             self.lock.notify_all()
         return snapshot

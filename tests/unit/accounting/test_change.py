@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpufleet.errors import UserError
-from gpufleet.slurm.accounting import sacctmgr, sync, usage
+from gpufleet.slurm.accounting import blocked_users, sacctmgr, sync
 from gpufleet.slurm.accounting.enforcement import EVERYTHING
 from gpufleet.slurm.command import SlurmError
 
@@ -51,9 +51,9 @@ def slurm(monkeypatch):
         flags = {"prune": False, "check": False, "allow_stopping_users": False, "has_database": True}
         return {"cluster": "c", "qos": QOS, "tree": TREE, "user_defaults": {}, "users": [], **flags, **more}
 
-    for module in (sacctmgr, usage):
+    for module in (sacctmgr, blocked_users):
         monkeypatch.setattr(module, "run_slurm", run_slurm)
-    monkeypatch.setattr(usage, "uid_of", lambda user: None if user == "gone" else 2001)
+    monkeypatch.setattr(blocked_users, "uid_of", lambda user: None if user == "gone" else 2001)
     monkeypatch.setattr(
         sync, "installed_files", lambda: {"slurm.conf": f"AccountingStorageEnforce={state.enforcement}"}
     )
@@ -200,5 +200,5 @@ def test_check_mode_lists_the_commands_and_runs_none(enforced, monkeypatch):
 
 @given(st.text(max_size=30))
 def test_no_account_name_hides_a_job(account):
-    jobs = usage.parse_jobs(job("ann", account) + job("bob", "students", number=8))
+    jobs = blocked_users.parse_jobs(job("ann", account) + job("bob", "students", number=8))
     assert (jobs[0].id, jobs[0].user, jobs[-1].id, jobs[-1].gpus) == ("7", "ann", "8", 1)

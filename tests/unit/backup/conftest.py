@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from gpufleet.backup import backups, restore, scheduled, second_copy, settings
+from gpufleet.backup import backups, restore, scheduled, second_copy
 from gpufleet.backup.source import BackupSource
 from gpufleet.cli.main import main
 from gpufleet.errors import UserError
@@ -77,7 +77,7 @@ def new_ctl(monkeypatch, tmp_path):
     monkeypatch.setattr(BackupSource, "of_this_host", lambda: controller.installation)
     monkeypatch.setattr(old_queue, "path_of", tmp_path.joinpath)
     monkeypatch.setattr(unfinished_restore, "_PATH", tmp_path / "unfinished-restore.json")
-    monkeypatch.setattr(settings, "SETTINGS_FILE", tmp_path / "backup.json")
+    monkeypatch.setattr(scheduled, "SETTINGS_FILE", tmp_path / "backup.json")
     monkeypatch.setattr(scheduled, "metrics_file", lambda: tmp_path / "backup.prom")
     monkeypatch.setattr(second_copy, "_is_on_own_disk", lambda _: not controller.is_mounted)
     monkeypatch.setattr(mariadb, "dump", controller.dump)

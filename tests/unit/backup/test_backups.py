@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from gpufleet.backup import backups, scheduled, second_copy, settings, source
+from gpufleet.backup import backups, scheduled, second_copy, source
 from gpufleet.errors import UserError
 
 
@@ -73,7 +73,7 @@ def test_the_list_shows_the_copies_when_the_folder_is_lost(ctl, capsys):
 
 def test_a_new_installation_has_a_backup_and_no_cause_for_an_alert(new_ctl):
     assert new_ctl.configure(check=True)
-    assert not any(path.exists() for path in (new_ctl.folder, new_ctl.copies, settings.SETTINGS_FILE))
+    assert not any(path.exists() for path in (new_ctl.folder, new_ctl.copies, scheduled.SETTINGS_FILE))
     assert new_ctl.configure()
     now = pytest.approx(time.time(), abs=60)
     assert metrics() == {"last_success_timestamp_seconds": now, "failed": 0, "max_age_seconds": 30 * 3600}
@@ -158,7 +158,7 @@ def test_no_copy_goes_to_a_share_that_squashes_root(ctl, capsys):
 def test_bad_settings_are_refused_and_not_stored(new_ctl, stated, message):
     with pytest.raises(UserError, match=message):
         new_ctl.configure(**stated)
-    assert not settings.SETTINGS_FILE.exists()
+    assert not scheduled.SETTINGS_FILE.exists()
 
 
 @pytest.mark.parametrize("check", [True, False])
@@ -166,7 +166,7 @@ def test_a_share_that_root_cannot_write_is_refused_also_by_a_dry_run(new_ctl, mo
     monkeypatch.setattr(os, "access", lambda path, _: Path(path) != new_ctl.share)
     with pytest.raises(UserError, match="without root squashing"):
         new_ctl.configure(check=check)
-    assert not settings.SETTINGS_FILE.exists()
+    assert not scheduled.SETTINGS_FILE.exists()
 
 
 def test_site_yml_refuses_bad_settings_before_it_changes_a_host(repository):

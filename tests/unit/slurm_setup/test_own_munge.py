@@ -8,7 +8,7 @@ from gpufleet.common import process
 from gpufleet.common.process import Output
 from gpufleet.errors import UserError
 from gpufleet.slurm import installation
-from gpufleet.slurm.setup import munge_key, munge_service
+from gpufleet.slurm.setup import munge_key
 
 
 class Host:
@@ -44,16 +44,16 @@ def site(tmp_path, monkeypatch):
     monkeypatch.setattr(pwd, "getpwnam", lambda _: me)
     monkeypatch.setattr(installation, "find", lambda: installation.Installation(None, site.conf, False))
     monkeypatch.setattr(installation, "service_settings", site.service)
-    monkeypatch.setattr(munge_service, "USUAL_KEY_FILE", tmp_path / "usual/munge.key")
+    monkeypatch.setattr(munge_key, "USUAL_KEY_FILE", tmp_path / "usual/munge.key")
     monkeypatch.setattr(munge_key, "runs_jobs", lambda: True)
     monkeypatch.setattr(process, "run", site.run)
     return site
 
 
 def test_the_key_is_where_munged_was_built_or_told_to_look(site):
-    assert munge_service.find() == munge_service.MungeService(True, site.key, getpass.getuser())
+    assert munge_key.find_service() == munge_key.MungeService(True, site.key, getpass.getuser())
     site.options = "--num-threads=8 --key-file /shared/munge.key"
-    assert str(munge_service.find().key_file) == "/shared/munge.key"
+    assert str(munge_key.find_service().key_file) == "/shared/munge.key"
 
 
 def test_a_sites_own_key_is_adopted_and_left_as_it_is(site):

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from gpufleet.errors import UserError
 from gpufleet.system.firewall import iptables, nftables
-from gpufleet.system.firewall.ports import Ports, bits_of, ranges_of
 from gpufleet.system.firewall.routes import Route
+from gpufleet.system.firewall.rules import Ports, bits_of, ranges_of
 
 ROUTE = Route("10.0.0.2", "10.0.0.1", "eth0")
 ACCEPT, STATE = {"accept": None}, {"ct": {"key": "state"}}

@@ -9,7 +9,7 @@ from typing import Any
 
 from gpufleet.common.changes import Changes
 from gpufleet.errors import UserError
-from gpufleet.slurm.accounting import blocked_users, dbd_conf, enforcement, sacctmgr, usage
+from gpufleet.slurm.accounting import blocked_users, dbd_conf, enforcement, sacctmgr
 from gpufleet.slurm.accounting.accounts import (
     NAME,
     NORMAL,
@@ -76,11 +76,11 @@ class _Sync:
 
     @cached_property
     def _recent_use(self) -> set[tuple[str, str]]:
-        return usage.read_recent_use() if self._has_database else set()
+        return blocked_users.read_recent_use() if self._has_database else set()
 
     @cached_property
-    def _jobs(self) -> list[usage.AccountedJob]:
-        return usage.read_jobs()
+    def _jobs(self) -> list[blocked_users.AccountedJob]:
+        return blocked_users.read_jobs()
 
     def ended_by_budgets(self) -> list[str]:
         return list(blocked_users.jobs_ended_by_budgets(self.before, self.after, self._jobs))

@@ -1,4 +1,4 @@
-"""Normalise values, so that two values that mean the same to Slurm are equal."""
+"""Read Slurm's numbers and times, and normalise values, so that two that mean the same to Slurm are equal."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from collections.abc import Iterable
 from gpufleet.common.hostlist import expand, fold
 from gpufleet.errors import UserError
 from gpufleet.slurm.conf import keys
-from gpufleet.slurm.times import minutes_of
 
 _YES = ("YES", "UP", "TRUE", "1")
 _LOG_LEVELS = ("quiet", "fatal", "error", "info", "verbose", "debug", "debug2", "debug3", "debug4", "debug5")
@@ -39,6 +38,7 @@ _SYNONYMS = {
     "oversubscribe": {"yes": "yes:4", "force": "force:4"},
     "privatedata": {"account": "accounts", "job": "jobs", "node": "nodes", "user": "users", "none": ""},
 }
+_TIME = re.compile(r"(?:([0-9]+)-)?([0-9]+(?::[0-9]+){0,2})")
 
 
 @functools.lru_cache(maxsize=2**16)
@@ -75,6 +75,17 @@ def whole_number(value: str) -> int | None:
     if not _IN_C.fullmatch(value):
         return None
     return int(value, 16 if "x" in value.lower() else 8 if value.startswith("0") else 10)
+
+
+def minutes_of(time: str) -> float:
+    """Seconds count as a whole minute, as in Slurm. Any word, such as UNLIMITED, is no limit."""
+    found = _TIME.fullmatch(time)
+    if not found:
+        return math.inf
+    days, parts = found[1], [int(part) for part in found[2].split(":")]
+    # Hours come first only after days, or if there are three parts.
+    hours, minutes, seconds = [*([] if days or len(parts) == 3 else [0]), *parts, 0, 0][:3]
+    return (int(days or 0) * 24 + hours) * 60 + minutes + math.ceil(seconds / 60)
 
 
 def _joined(items: Iterable[str]) -> str:

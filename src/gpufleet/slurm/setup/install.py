@@ -14,7 +14,7 @@ from gpufleet.common.tools import attempt
 from gpufleet.errors import UserError
 from gpufleet.slurm import installation
 from gpufleet.slurm.conf.model import HEADER
-from gpufleet.slurm.setup import loaded_conf, munge_service, packages
+from gpufleet.slurm.setup import loaded_conf, munge_key, packages
 from gpufleet.slurm.setup.daemon_status import release_of, uid_of
 from gpufleet.slurm.setup.distributions import HELPERS, SYSTEMS
 
@@ -38,7 +38,7 @@ def install(request: Mapping[str, Any]) -> dict[str, Any]:
         _write_drop_in("slurmd", request["slurmd_unit"], changes)
     slurm = [] if request["has_own_slurm"] else system.packages_for(parts, request["packages"])
     # The package would overwrite a munge that the site has built, or run beside it.
-    helpers = [name for name in HELPERS if name != "munge" or not munge_service.find().is_installed]
+    helpers = [name for name in HELPERS if name != "munge" or not munge_key.find_service().is_installed]
     packages.install(slurm, [*helpers, *request["pmix_library"]], changes)
     for name in sorted(packages.samples()):
         changes.remove(installation.path_of(name))

@@ -17,7 +17,7 @@ from gpufleet.slurm.setup.distributions import HELPERS, SYSTEMS
 from gpufleet.slurm.setup.summary import folded
 from gpufleet.system.distribution import SUPPORTED, family, numbers_of
 from gpufleet.system.firewall import host as firewall
-from gpufleet.system.firewall.ports import Ports, bits_of
+from gpufleet.system.firewall.rules import Ports, bits_of
 from gpufleet.system.packages import Packages
 
 Facts = Mapping[str, Any]

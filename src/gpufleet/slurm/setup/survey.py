@@ -22,7 +22,7 @@ from gpufleet.slurm.command import SlurmError
 from gpufleet.slurm.conf.model import HEADER, parse
 from gpufleet.slurm.nodes import Node, read_nodes
 from gpufleet.slurm.power_state import read_power_states
-from gpufleet.slurm.setup import conf_files, munge_service, packages, requirements
+from gpufleet.slurm.setup import conf_files, munge_key, packages, requirements
 from gpufleet.slurm.setup.access import PAM_MARK
 from gpufleet.slurm.setup.conf_files import NODE_FILES, conf_in, expanded, files_in_use, installed_files
 from gpufleet.slurm.setup.daemon_status import queued_jobs, release_of, uid_of
@@ -47,7 +47,7 @@ def survey_host(request: Mapping[str, Any]) -> dict[str, Any]:
     plain, conf = expanded(files), files.get("slurm.conf")
     running = [daemon for daemon in ("slurmctld", "slurmd") if is_active(daemon)]
     replaced = {name: text for name, text in on_disk.items() if name not in request["kept_files"]}
-    key_file, folder = munge_service.find().key_file, installation.conf_folder()
+    key_file, folder = munge_key.find_service().key_file, installation.conf_folder()
     return {
         "family": family(),
         "hostname": socket.gethostname(),

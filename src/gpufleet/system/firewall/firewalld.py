@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from gpufleet.common.tools import has_tool, output_of, run_tool
-from gpufleet.system.firewall.ports import Ports
 from gpufleet.system.firewall.routes import Route, is_within
+from gpufleet.system.firewall.rules import Ports
 
 NAME = "firewalld"
 NFTABLES_TABLE = "inet firewalld"

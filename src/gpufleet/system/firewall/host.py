@@ -14,9 +14,8 @@ from gpufleet.common.changes import Changes
 from gpufleet.common.tools import has_tool, run_tool
 from gpufleet.errors import UserError
 from gpufleet.system.firewall import firewalld, iptables, nftables, ufw
-from gpufleet.system.firewall.ports import EVERY_PORT, Ports, ranges_of
 from gpufleet.system.firewall.routes import Route, is_within, possible_routes, routes_from
-from gpufleet.system.firewall.rules import PortStates
+from gpufleet.system.firewall.rules import EVERY_PORT, Ports, PortStates, ranges_of
 
 Judge = Callable[[Route, str], PortStates]  # takes the protocol
 

@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from gpufleet.system.firewall import rules
-from gpufleet.system.firewall.ports import bits_of
 from gpufleet.system.firewall.routes import Route, is_within
-from gpufleet.system.firewall.rules import PortStates, Rule, condition, negated
+from gpufleet.system.firewall.rules import PortStates, Rule, bits_of, condition, negated
 
 _QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')
 _OPTION = re.compile(r"(! )?(--?[a-z][\w-]*)((?: (?![-!])\S+)*)")

@@ -8,9 +8,8 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from gpufleet.system.firewall import rules
-from gpufleet.system.firewall.ports import bits_of
 from gpufleet.system.firewall.routes import Route, is_within
-from gpufleet.system.firewall.rules import PortStates, Rule, condition, negated
+from gpufleet.system.firewall.rules import PortStates, Rule, bits_of, condition, negated
 
 Entries = Sequence[Mapping[str, Any]]
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from gpufleet.common.tools import has_tool, output_of, run_tool
-from gpufleet.system.firewall.ports import Ports
 from gpufleet.system.firewall.routes import Route
+from gpufleet.system.firewall.rules import Ports
 
 NAME = "ufw"
 NFTABLES_TABLE = None  # it works through iptables

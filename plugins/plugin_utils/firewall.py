@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gpufleet.errors import UserError
-from gpufleet.system.firewall.ports import Ports
+from gpufleet.system.firewall.rules import Ports
 
 from .node_names import SLURM_GROUPS, node_name
 from .variables import plain

@@ -16,7 +16,7 @@ import time
 from pathlib import Path
 
 from gpufleet.backup import backups, scheduled, second_copy
-from gpufleet.backup.settings import BackupSettings
+from gpufleet.backup.scheduled import BackupSettings
 from gpufleet.common.units import duration
 from gpufleet.errors import UserError
 from gpufleet.findings import Status

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from gpufleet.common.hostlist import expand, fold
 from gpufleet.slurm.conf.meaning import SLURM_CONF, default_of, node_of, settings_of
 from gpufleet.slurm.conf.model import Conf
+from gpufleet.slurm.conf.values import minutes_of
 from gpufleet.slurm.setup.reload_rules import NODE_LAYOUT
-from gpufleet.slurm.times import minutes_of
 
 _LOSES_EVERY_JOB = ("ClusterName", "SelectType", "StateSaveLocation")
 _LOSES_RUNNING_JOBS = ("AuthType", "CredType", "ProctrackType", "SlurmdSpoolDir", "SlurmUser", "SwitchType")

@@ -17,8 +17,7 @@ from gpufleet.slurm.conf import keys
 from gpufleet.slurm.conf.meaning import default_partitions, ignored_keys, layout_of
 from gpufleet.slurm.conf.model import NOT_INHERITED, Pairs
 from gpufleet.slurm.conf.syntax import Line
-from gpufleet.slurm.conf.values import normal, whole_number
-from gpufleet.slurm.times import minutes_of
+from gpufleet.slurm.conf.values import minutes_of, normal, whole_number
 
 _KNOWN: Mapping[str, Mapping[str, str]] = {
     SLURM: keys.SLURM_CONF,

@@ -1,10 +1,11 @@
-"""Name each step of docs/add-a-check.md that was left out for a check, and run that page's examples."""
+"""Name the lists and tables of docs/add-a-check.md that lack a check, and run that page's examples."""
 
 import ast
 import inspect
 import json
 import pkgutil
 import re
+import subprocess
 import textwrap
 from importlib import import_module
 from pathlib import Path
@@ -130,3 +131,12 @@ def test_the_example_of_a_host_check_passes_its_test(examples, monkeypatch, fake
     check, test = examples("Something on the host")
     monkeypatch.setitem(checks.HOST_CHECKS, "cpu-governor", defined(check, vars(host)))
     defined(test, {"once": once})(fake)
+
+
+def test_the_example_of_a_settings_file_tries_the_host_check(examples, monkeypatch, tmp_path, capsys):
+    check, _ = examples("Something on the host")
+    monkeypatch.setitem(checks.HOST_CHECKS, "cpu-governor", defined(check, vars(host)))
+    *preparation, command = examples("Try it on a folder of your own")[0].replace("/tmp", str(tmp_path)).splitlines()
+    subprocess.run(["sh", "-ec", "\n".join(preparation)], check=True)
+    assert main(command.split()[1:]) == 1
+    assert "The CPU governor is powersave" in capsys.readouterr().out

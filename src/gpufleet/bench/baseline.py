@@ -36,7 +36,7 @@ def save(path: Path, report: BenchmarkReport, compared_with: Mapping[str, float]
             f"{path} was not written: no test reached its floor and baseline, so there is nothing to save. "
             "To accept lower figures after a change of hardware, use --new-baseline."
         )
-    _write(path, _highest(reference, figures))
+    _FORMAT.save(path, {"bytes_s": _highest(reference, figures)})
 
 
 def replace_figures(path: Path, report: BenchmarkReport) -> None:
@@ -51,7 +51,7 @@ def replace_figures(path: Path, report: BenchmarkReport) -> None:
             shutil.copy(path, copy)
         except OSError as error:
             raise UserError(f"{copy}: cannot be written: {error.strerror}. Check its folder.") from error
-    _write(path, saved | figures)
+    _FORMAT.save(path, {"bytes_s": dict(sorted((saved | figures).items()))})
 
 
 def _figures_in(document: Any) -> dict[str, float]:
@@ -64,8 +64,4 @@ def _saved_in(path: Path) -> dict[str, float]:
 
 
 def _highest(one: Mapping[str, float], other: Mapping[str, float]) -> dict[str, float]:
-    return {name: max(one.get(name, 0), other.get(name, 0)) for name in {*one, *other}}
-
-
-def _write(path: Path, figures: Mapping[str, float]) -> None:
-    _FORMAT.save(path, {"bytes_s": dict(sorted(figures.items()))})
+    return {name: max(one.get(name, 0), other.get(name, 0)) for name in sorted({*one, *other})}

@@ -57,7 +57,7 @@ def run(arguments: argparse.Namespace) -> int:
             title = f"{file}: {'; '.join(result.contents)}" if result.contents else file
             print(show.details(result.status, title, result.findings))
             if result.unread:
-                print(show.note(*result.unread.describe()))
+                print(show.entry("note", *result.unread.describe()))
     return status.exit_code
 
 

@@ -20,15 +20,14 @@ from gpufleet.common.convert import from_json
 from gpufleet.common.units import duration
 from gpufleet.common.words import counted
 from gpufleet.errors import UserError
-from gpufleet.findings import Finding, one_line
-from gpufleet.health.show import STATUS_WIDTH
+from gpufleet.findings import one_line
+from gpufleet.health.show import EVIDENCE_INDENT, STATUS_WIDTH, entry
 from gpufleet.jobs import log_files
 from gpufleet.jobs.diagnosis import Diagnosis, diagnose
 from gpufleet.jobs.facts import JobFacts
 from gpufleet.jobs.judge.messages import size
 from gpufleet.protocol.client import Client
 
-_INDENT = " " * (STATUS_WIDTH + 4)
 _WIDTH = 120
 
 
@@ -57,8 +56,9 @@ def run(arguments: argparse.Namespace) -> int:
 def as_text(diagnosis: Diagnosis) -> str:
     """For the job's owner, with the cause first."""
     head = f"{diagnosis.status.value:{STATUS_WIDTH}}{diagnosis.verdict}\n{'':{STATUS_WIDTH}}{_job(diagnosis.facts)}"
-    missing = "\n".join(f"  {'missing':{STATUS_WIDTH}}{one_line(each.text)}" for each in diagnosis.missing)
-    return "\n\n".join(filter(None, [head, *map(_finding, diagnosis.findings), missing]))
+    missing = "\n".join(entry("missing", one_line(each.text)) for each in diagnosis.missing)
+    findings = [entry(each.status.value, each.summary, *map(_wrapped, each.evidence)) for each in diagnosis.findings]
+    return "\n\n".join(filter(None, [head, *findings, missing]))
 
 
 def _job(facts: JobFacts) -> str:
@@ -70,15 +70,8 @@ def _job(facts: JobFacts) -> str:
     return f"{title} {'after' if run.ended_at else 'for'} {duration(facts.elapsed_s)} on {run.nodes}, with {resources}"
 
 
-def _finding(finding: Finding) -> str:
-    lines = [f"  {finding.status.value:{STATUS_WIDTH}}{finding.summary}"]
-    for line in finding.evidence:
-        lines.append(_wrapped(line) if line.startswith("change: ") else _INDENT + line)
-    return "\n".join(lines)
-
-
-def _wrapped(advice: str) -> str:
-    """Options and paths are not broken across lines, so that the user can copy them."""
-    hanging = _INDENT + " " * len("change: ")
-    wrapper = textwrap.TextWrapper(_WIDTH, _INDENT, hanging, break_long_words=False, break_on_hyphens=False)
-    return wrapper.fill(advice)
+def _wrapped(line: str) -> str:
+    """Only the advice is wrapped. Options and paths are not broken across lines, so that the user can copy them."""
+    hanging = EVIDENCE_INDENT + " " * len("change: ")
+    wrapper = textwrap.TextWrapper(_WIDTH, EVIDENCE_INDENT, hanging, break_long_words=False, break_on_hyphens=False)
+    return wrapper.fill(line).lstrip() if line.startswith("change: ") else line

@@ -38,10 +38,6 @@ class ToolFormat:
         self.sign, self.body, self.first, self.last, self.filler = map(re.compile, (sign, body, first, last, filler))
 
 
-def _any(*patterns: str) -> str:
-    return "|".join(f"(?:{pattern})" for pattern in patterns)
-
-
 _XML_START = r"(?:<\?xml[^<]*)?(?:<!DOCTYPE[^<]*)?<nvidia_smi_log>"
 _CSV_FIELDS_BEFORE = r'[A-Za-z][\w.]{0,50}(?: [\w.\[\]%]{1,30}){0,3}"? ?[,;\t|].{0,8000}?\b'
 _CSV_HEADER = rf'(?:\| ?)?"?(?:{_CSV_FIELDS_BEFORE})?(?i:{gpu_csv.HEALTH_FIELD})[\w. \[\]]{{0,60}}"? ?(?:[,;\t|]|$)'
@@ -69,11 +65,11 @@ _MANAGER_LOG = r"\[[A-Z][a-z]{2} +\d+ \d{4} [\d:]{8}\] \[[A-Z]+\] "
 
 def formats() -> list[ToolFormat]:
     """The readers run in this order, because those for NVLinks and gpu-burn use the GPUs that earlier ones found."""
-    errors = [without_group_names(rule.pattern.pattern) for rule in nvidia_smi_rules()]
+    errors = "|".join(without_group_names(rule.pattern.pattern) for rule in nvidia_smi_rules())
     return [
         ToolFormat(readers.bug_report, r"(?:Start|End) of NVIDIA bug report log file"),
         ToolFormat(
-            readers.smi_errors, _any(*errors), body=r"NVML library version|The following GPUs|\d+ devices? (?:is|are) "
+            readers.smi_errors, errors, body=r"NVML library version|The following GPUs|\d+ devices? (?:is|are) "
         ),
         ToolFormat(readers.smi_xml, _XML_START, first=_XML_START, last=r".*</nvidia_smi_log>\s*$"),
         ToolFormat(

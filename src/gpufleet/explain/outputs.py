@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from gpufleet.common import hostlist
+from gpufleet.common.grouping import grouped
 from gpufleet.explain.formats import NO_CONTENT, ToolFormat, formats
 from gpufleet.explain.readers import Explanation, bug_report
 from gpufleet.explain.unread_lines import UnreadLines, is_command, is_human_text
@@ -83,7 +84,6 @@ class ToolOutputs:
 
     def add_to(self, whole: Explanation) -> None:
         """Hosts with the same contents are named together."""
-        contents: dict[str, list[str]] = defaultdict(list)
         for name, host in self._hosts.items():
             host.result.is_from_a_job = whole.is_from_a_job
             for kind in [kind for kind in self._kinds if kind in host.outputs]:
@@ -92,8 +92,7 @@ class ToolOutputs:
             whole.findings += [replace(each, summary=one_line(label + each.summary)) for each in host.result.findings]
             whole.counts_gpus |= host.result.counts_gpus
             whole.counts_ports |= host.result.counts_ports
-            for content in host.result.contents:
-                contents[content].append(name)
+        contents = grouped((content, name) for name, host in self._hosts.items() for content in host.result.contents)
         for content, names in contents.items():
             hosts = f" ({hostlist.fold(filter(None, names))})" if any(names) else ""
             whole.contents.append(one_line(content + hosts))

@@ -92,14 +92,12 @@ class UnreadLines:
             yield make_finding("input", status, summary, Action.NONE, *suspect_lines)
 
     def describe(self) -> list[str]:
-        return [f"{counted(self.count, 'line')} not read: {self._places()}", *self._first_lines()]
+        places = [f"{first}" if first == last else f"{first}-{last}" for first, last in sorted(self._ranges)]
+        more = " and maybe more" if len(places) == _SHOWN else ""
+        return [f"{counted(self.count, 'line')} not read: {', '.join(places)}{more}", *self._first_lines()]
 
     def to_json(self) -> dict[str, Any]:
         return {"lines": self.count, "first_ranges": self._ranges, "first_lines": self._first_lines()}
-
-    def _places(self) -> str:
-        places = [f"{first}" if first == last else f"{first}-{last}" for first, last in sorted(self._ranges)]
-        return f"{', '.join(places)}{' and maybe more' if len(places) == _SHOWN else ''}"
 
     def _first_lines(self) -> list[str]:
         return [_quoted(number, line) for number, line in sorted(self.first_lines.items())]

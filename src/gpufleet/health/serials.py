@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 from gpufleet.common.stored import Format
 from gpufleet.errors import UserError
@@ -35,7 +34,9 @@ class Board:
 
 def load(settings: HealthSettings) -> dict[str, Board]:
     path = _file(settings)
-    return _FORMAT.load(path, _boards) if path.exists() else {}
+    if not path.exists():
+        return {}
+    return _FORMAT.load(path, lambda saved: {address: Board(**entry) for address, entry in saved["gpus"].items()})
 
 
 def save(gpus: Sequence[Gpu], settings: HealthSettings, boot_id: str) -> Iterator[Finding]:
@@ -74,10 +75,6 @@ def in_kernel_log(lines: Iterable[str]) -> dict[str, Board]:
 
 def _has_changed(gpu: Gpu, board: Board | None, boot_id: str) -> bool:
     return not board or (board.uuid, board.boot_id, board.serial) != (gpu.uuid, boot_id, gpu.serial or board.serial)
-
-
-def _boards(document: Mapping[str, Any]) -> dict[str, Board]:
-    return {address: Board(**entry) for address, entry in document["gpus"].items()}
 
 
 def _file(settings: HealthSettings) -> Path:

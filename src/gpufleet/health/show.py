@@ -9,6 +9,7 @@ from gpufleet.common.units import duration
 from gpufleet.findings import Action, Finding, Status, worst_first
 
 STATUS_WIDTH = 9
+EVIDENCE_INDENT = " " * (STATUS_WIDTH + 4)
 
 
 def headline(finding: Finding) -> str:
@@ -27,11 +28,11 @@ def details(status: Status, title: str, findings: Iterable[Finding]) -> str:
     """The verdict on one node or file, and under it each finding with its evidence."""
     lines = [f"{status.value:{STATUS_WIDTH}}{title}"]
     for finding in worst_first(findings):
-        lines.append(f"  {finding.status.value:{STATUS_WIDTH}}{headline(finding)}   {next_step(finding)}".rstrip())
-        lines += [f"{'':{STATUS_WIDTH + 4}}{line}" for line in finding.evidence]
+        summary = f"{headline(finding)}   {next_step(finding)}".rstrip()
+        lines.append(entry(finding.status.value, summary, *finding.evidence))
     return "\n".join(lines)
 
 
-def note(headline: str, *lines: str) -> str:
-    """A note that is not a finding, in the same columns as the findings."""
-    return "\n".join([f"  {'note':{STATUS_WIDTH}}{headline}", *(f"{'':{STATUS_WIDTH + 4}}{line}" for line in lines)])
+def entry(label: str, summary: str, *evidence: str) -> str:
+    """A finding or a note, in the columns below a verdict."""
+    return "\n".join([f"  {label:{STATUS_WIDTH}}{summary}", *(EVIDENCE_INDENT + line for line in evidence)])

@@ -1,1 +1,1 @@
-"""This package records what jobs do, and finds out why a job is slow or has failed."""
+"""Record what jobs do, and find out why a job is slow or has failed."""

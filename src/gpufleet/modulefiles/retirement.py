@@ -79,7 +79,8 @@ def _jobs(module: str, root: Path) -> list[str]:
     found = set()
     for folder, environment in process.proc_files("environ"):
         with suppress(OSError):  # the process has ended
-            job = _value("SLURM_JOB_ID", environment) or _job_of_cgroup((folder / "cgroup").read_text())
+            job = _value("SLURM_JOB_ID", environment)
+            job = job or "".join(re.findall(r"/job_([0-9]+)", (folder / "cgroup").read_text())[:1])
             is_loaded = job and module in _value("LOADEDMODULES", environment).split(":")
             if is_loaded or files in (folder / "maps").read_bytes():
                 what = f"job {job}" if job.isdecimal() else f"process {folder.name}"
@@ -89,7 +90,3 @@ def _jobs(module: str, root: Path) -> list[str]:
 
 def _value(variable: str, environment: bytes) -> str:
     return os.fsdecode(environment).join("\0\0").partition(f"\0{variable}=")[2].partition("\0")[0]
-
-
-def _job_of_cgroup(text: str) -> str:
-    return "".join(re.findall(r"/job_([0-9]+)", text)[:1])

@@ -60,14 +60,10 @@ def public_settings(plan: CampaignPlan) -> dict[str, Any]:
     for host in plan.selection.hosts:
         machine = plan.settings.machines[host]
         env = {name: value if _TUNING.match(name) else "(hidden)" for name, value in machine.launch.env.items()}
-        launch = {**asdict(machine.launch), "env": env, "launcher_args": _public(machine.launch.launcher_args)}
+        # A launcher's arguments set variables too, as in -x NAME=value or --export=A=1,B=2.
+        arguments = [_OTHER_SETTING.sub(r"\1=(hidden)", argument) for argument in machine.launch.launcher_args]
         if plan.suite.training:
             shown[f"launch on {machine.hardware}"] = {**asdict(machine.training), "env": env}
         elif machine.gpus:
-            shown[f"launch on {machine.hardware}"] = launch
+            shown[f"launch on {machine.hardware}"] = {**asdict(machine.launch), "env": env, "launcher_args": arguments}
     return shown
-
-
-def _public(arguments: Sequence[str]) -> list[str]:
-    """Hide the values in a launcher's arguments too, as in -x NAME=value or --export=A=1,B=2."""
-    return [_OTHER_SETTING.sub(r"\1=(hidden)", argument) for argument in arguments]

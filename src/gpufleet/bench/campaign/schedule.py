@@ -37,7 +37,8 @@ class Schedule:
     hosts: Callable[[], list[str]]
 
     def batches(self) -> Iterator[Batch]:
-        yield from self._with_repeats([self._inside_nodes()])
+        with_links_inside = [[host] for host in self.hosts() if self.plan.settings.machines[host].gpus > 1]
+        yield from self._with_repeats([Batch("Inside each node", self._nccl(["node"], with_links_inside))])
         if self.plan.suite.shaped("pairs", "rails"):
             yield from self._with_repeats(self._every_link()) if self.plan.options.all_pairs else self._rounds()
         yield from self._sweep()
@@ -62,10 +63,6 @@ class Schedule:
         doubtful = {run.file for run in runs_to_repeat(self.runs(), self.criteria)}
         for batch in batches:
             yield Batch("Repeats of poor runs", [task.again() for task in batch.tasks if task.job.file in doubtful])
-
-    def _inside_nodes(self) -> Batch:
-        with_links_inside = [host for host in self.hosts() if self.plan.settings.machines[host].gpus > 1]
-        return Batch("Inside each node", self._nccl(["node"], [[host] for host in with_links_inside]))
 
     def _rounds(self) -> Iterator[Batch]:
         for number in count(1):

@@ -52,10 +52,8 @@ def _read_terse(line: str) -> _TerseLine | None:
     width = _FIELDS_A_DIRECTION_IN_5 if start["layout"] == "5" else _FIELDS_A_DIRECTION
     host = _TERSE_HOST.fullmatch(line[: start.start()])
     job = FioJob(start["name"], int(start["group"]), int(start["error"]), host[1] if host else "")
-    job.read, job.write = (
-        _terse_transfer(fields),
-        _terse_transfer(fields[width:]),
-    )  # unified_rw_reporting puts all in the first
+    job.read = _terse_transfer(fields)  # with unified_rw_reporting, this has the writes too
+    job.write = _terse_transfer(fields[width:])
     is_whole = bool(ending) and len(fields) % width == 0
     return _TerseLine(job, start["version"] or "", is_whole, line[ending.end() :] if ending else "")
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import Counter
 from dataclasses import replace
 
 from gpufleet.bench.parse import mistakes
@@ -90,13 +90,10 @@ class NcclText:
             if draft.test in not_mpi and len(set(draft.hosts.values())) <= 1:
                 draft.invalid = NOT_MPI
         runs = [draft.to_run(self._file) for draft in self._runs]
-        alone: dict[str | None, set[str]] = defaultdict(set)
-        for run in runs:
-            if len(run.hosts) == 1:
-                alone[run.test].update(run.hosts)
+        alone = Counter(test for test, hosts in {(run.test, run.hosts) for run in runs} if len(hosts) == 1)
         doubt = "each node ran alone: if they were launched as one job, nccl-tests was built without MPI=1"
         return [
-            (draft.line, replace(run, notes=(*run.notes, doubt)) if len(run.hosts) == 1 < len(alone[run.test]) else run)
+            (draft.line, replace(run, notes=(*run.notes, doubt)) if len(run.hosts) == 1 < alone[run.test] else run)
             for draft, run in zip(self._runs, runs)
         ]
 

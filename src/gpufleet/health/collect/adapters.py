@@ -12,6 +12,7 @@ from dataclasses import replace
 from itertools import count, takewhile
 from pathlib import Path
 
+from gpufleet.common.files import names_in
 from gpufleet.common.hostlist import natural_key
 from gpufleet.common.process import ToolError
 from gpufleet.health import counters
@@ -37,13 +38,6 @@ def read_states(adapters: Path) -> tuple[Port, ...]:
 
 def read_ports(adapters: Path) -> tuple[Port, ...]:
     return tuple(_in_full(port, adapters) for port in read_states(adapters))
-
-
-def names_in(folder: Path | str) -> list[str]:
-    try:
-        return os.listdir(folder)
-    except OSError:
-        return []
 
 
 def read(folder: Path | str, name: str) -> str:

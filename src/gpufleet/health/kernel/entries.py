@@ -125,9 +125,8 @@ def without_echoes(entries: list[Entry]) -> list[Entry]:
     """Apply `echo_of`. An entry without a subject is dropped if the other rule has any entry."""
     if not any(entry.rule.echo_of for entry in entries):
         return entries
-    reported = {(entry.rule.name, *entry.subject.values()) for entry in entries} | {
-        (entry.rule.name,) for entry in entries
-    }
+    reported = {(entry.rule.name, *entry.subject.values()) for entry in entries}
+    reported |= {(entry.rule.name,) for entry in entries}
     return [
         entry
         for entry in entries

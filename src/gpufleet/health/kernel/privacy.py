@@ -75,6 +75,5 @@ def masked(text: str) -> str:
 
 
 def _mask(found: re.Match[str]) -> str:
-    return (
-        found.string[found.start() : found.start("private")] + MASK + found.string[found.end("private") : found.end()]
-    )
+    start, end = found.span("private")
+    return found.string[found.start() : start] + MASK + found.string[end : found.end()]

@@ -119,7 +119,8 @@ def _diagnostic_verdicts(rows: list[tuple[str, str]]) -> list[_Verdict]:
         if not message and (result := _RESULT.fullmatch(cell.strip())):
             of_this_test = [] if label else of_this_test
             test = of_this_test[0].test if of_this_test else label or "unnamed"
-            verdicts.append(_Verdict(test, result["gpus"] or _gpu(result["entity"]), result["status"].lower()))
+            gpu = result["gpus"] or (result["entity"] or "").removeprefix("GPU")
+            verdicts.append(_Verdict(test, gpu, result["status"].lower()))
             of_this_test.append(verdicts[-1])
             continue
         if message and message["kind"] != "Info":
@@ -136,10 +137,6 @@ def _owner_of_message(verdicts: list[_Verdict], entity: str | None) -> _Verdict:
     if entity:
         return verdicts[-1]
     return next((verdict for verdict in verdicts if verdict.status in ("fail", "warn")), verdicts[-1])
-
-
-def _gpu(entity: str | None) -> str:
-    return (entity or "").removeprefix("GPU")
 
 
 def _health_verdicts(rows: list[tuple[str, str]]) -> Iterator[_Verdict]:

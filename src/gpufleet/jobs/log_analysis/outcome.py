@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from gpufleet.common.grouping import grouped
 from gpufleet.common.hostlist import fold
 from gpufleet.findings import Action, Finding, Status, make_finding, unknown
 from gpufleet.jobs.log_analysis.causes import Causes
@@ -45,13 +46,13 @@ class LogOutcome:
 def outcome_of(scanner: Scanner, source: str) -> LogOutcome:
     """`source` is put before each quoted line."""
     causes = Causes(scanner)
-    by_rule: dict[LogRule, list[Event]] = defaultdict(list)
     transfers = [event for event in causes.consequences if _is_a_failed_transfer(event)] if causes.has_cause else []
     first_transfers = _before_the_causes(transfers, causes.causes, scanner.last[Kind.PROGRESS])
-    for event in (*causes.known, *first_transfers):
-        assert event.rule is not None
-        by_rule[event.rule].append(event)
-    failure = _first_failure(causes, scanner)
+    by_rule = grouped((event.rule, event) for event in (*causes.known, *first_transfers) if event.rule)
+    if causes.has_cause:
+        failure = first_to_fail(causes.candidates, causes.waiting, causes.locations)
+    else:
+        failure = waited_for(causes.waiting, scanner.ranks, causes.locations)
     is_any_rank_ahead = failure or scanner.shows_training or len(set(scanner.ranks.timeouts.values())) > 1
     rules = _not_overruled(rule for rule in by_rule if not (rule.needs_all_ranks and is_any_rank_ahead))
     naming_rule = _naming_rule(failure, {rule: by_rule[rule] for rule in rules}, causes)
@@ -105,12 +106,6 @@ def _not_overruled(rules: Iterable[LogRule]) -> list[LogRule]:
     names = {rule.name: rule for rule in rules}
     overruled = {name for rule in names.values() for name in rule.instead_of}
     return [names[name] for name in load_log_rules() if name in names and name not in overruled] if names else []
-
-
-def _first_failure(causes: Causes, scanner: Scanner) -> FirstFailure | None:
-    if causes.has_cause:
-        return first_to_fail(causes.candidates, causes.waiting, causes.locations)
-    return waited_for(causes.waiting, scanner.ranks, causes.locations)
 
 
 def _naming_rule(failure: FirstFailure | None, events: dict[LogRule, list[Event]], causes: Causes) -> LogRule | None:

@@ -51,18 +51,15 @@ def traceback_of(error: str, above: Iterator[str]) -> Traceback:
             since_frame += 1
         lines.append(line)
     outermost = frames[-1][0]["function"] if frames else ""
+    own = (frame for frame in frames if not _LIBRARY.search(frame[0]["file"].replace("\\", "/")))
     return Traceback(
         text="\n".join(reversed(lines[1:]))[-2000:] if frames else "",
         is_uncaught=outermost in _OUTERMOST,
         is_fatal=outermost == _RUNPY,
         is_ignored=bool(_IGNORED.search(heading)),
         is_chained=bool(_CHAINED.search(heading)),
-        own_frame=next((_describe_frame(*frame) for frame in frames if not _is_library(frame[0]["file"])), ""),
+        own_frame=next((_describe_frame(*frame) for frame in own), ""),
     )
-
-
-def _is_library(file: str) -> bool:
-    return bool(_LIBRARY.search(file.replace("\\", "/")))
 
 
 def _describe_frame(frame: re.Match[str], code: str) -> str:

@@ -15,7 +15,7 @@ from typing import Any
 from gpufleet.common import data
 from gpufleet.common.rule_errors import reading_rule
 from gpufleet.findings import Action, Status
-from gpufleet.jobs.log_analysis.patterns import Pattern, compiled
+from gpufleet.jobs.log_analysis.line_block import Pattern, compiled
 
 _SIGNS_FILE = "health-check/job-signs.yml"
 _RULES_FILE = "health-check/job-log.yml"

@@ -10,7 +10,7 @@ from gpufleet.explain import explain
 from gpufleet.findings import worst
 from gpufleet.hardware import Hardware
 from gpufleet.jobs import log
-from gpufleet.jobs.log_analysis.patterns import Pattern, Vocabulary
+from gpufleet.jobs.log_analysis.line_block import Pattern, Vocabulary
 
 STEPS = "step 10 loss 2.31\nstep 20 loss 2.29\n"
 TOP = 'Traceback (most recent call last):\n  File "fit.py", line 9, in <module>\n    main()\n'

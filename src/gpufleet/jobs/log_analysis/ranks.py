@@ -6,9 +6,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from gpufleet.jobs.log_analysis.line_block import LineBlock
+from gpufleet.jobs.log_analysis.line_block import LineBlock, Pattern
 from gpufleet.jobs.log_analysis.line_origin import LineOrigin, origin_of, rank_of
-from gpufleet.jobs.log_analysis.patterns import Pattern
 
 _MEMBER = Pattern(r" comm 0x\w+ rank (?P<rank>\d{1,5}) n[rR]anks (?P<size>\d{1,5})\b")
 _ADDRESS = Pattern(r"NCCL INFO Bootstrap ?: Using \S{1,30}?:(?P<address>[\d.]{7,15})<")

@@ -7,9 +7,8 @@ from collections import Counter, deque
 from typing import Optional
 
 from gpufleet.jobs.log_analysis.events import Event, event_at, groups_of, signature_of
-from gpufleet.jobs.log_analysis.line_block import LineBlock
+from gpufleet.jobs.log_analysis.line_block import LineBlock, Pattern
 from gpufleet.jobs.log_analysis.line_origin import label_of
-from gpufleet.jobs.log_analysis.patterns import Pattern
 from gpufleet.jobs.log_analysis.ranks import Ranks
 from gpufleet.jobs.log_analysis.tracebacks import traceback_of
 from gpufleet.jobs.log_rules import Kind, LogRule, Sign, load_log_rules, load_signs

@@ -1,4 +1,4 @@
-"""Read a shared library's architecture, soname and CUDA release from its ELF file, without running it."""
+"""Read a shared library's architecture, soname and dependencies from its ELF file, without running it."""
 
 from __future__ import annotations
 
@@ -26,6 +26,7 @@ class CutOffError(Exception):
 class SharedObject(NamedTuple):
     machine: str  # as `uname -m` prints it; empty if it is unknown
     soname: str
+    needed: list[str]
     cuda: int
 
 
@@ -68,4 +69,4 @@ def _parse(data: mmap.mmap, has_banner: bool) -> SharedObject:
             cuda = int(found[1]) if found else 0
     needed = [name for tag, name in entries if tag == _NEEDED]
     cuda = cuda or next((int(found[1]) for found in map(_CUDA_LIBRARY.match, needed) if found), 0)
-    return SharedObject(_MACHINES.get(machine, ""), dict(entries).get(_SONAME, ""), cuda)
+    return SharedObject(_MACHINES.get(machine, ""), dict(entries).get(_SONAME, ""), needed, cuda)

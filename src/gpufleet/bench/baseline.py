@@ -11,6 +11,7 @@ from typing import Any
 from gpufleet.bench.criteria import Criteria
 from gpufleet.bench.verdicts import BenchmarkReport
 from gpufleet.common import convert
+from gpufleet.common.files import explained
 from gpufleet.common.stored import Format
 from gpufleet.errors import UserError
 
@@ -47,10 +48,8 @@ def replace_figures(path: Path, report: BenchmarkReport) -> None:
         raise UserError(f"{path} was not written: no test passed and reached its floor, so there is nothing to save.")
     if saved:
         copy = f"{path}.{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}"
-        try:
+        with explained(f"{copy}: cannot be written", "Check its folder."):
             shutil.copy(path, copy)
-        except OSError as error:
-            raise UserError(f"{copy}: cannot be written: {error.strerror}. Check its folder.") from error
     _FORMAT.save(path, {"bytes_s": dict(sorted((saved | figures).items()))})
 
 

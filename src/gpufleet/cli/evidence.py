@@ -17,7 +17,7 @@ import time
 from pathlib import Path
 
 from gpufleet.cli import health_options
-from gpufleet.common.files import write_atomically
+from gpufleet.common.files import explained, write_atomically
 from gpufleet.errors import UserError
 from gpufleet.health import evidence
 
@@ -37,10 +37,8 @@ def run(arguments: argparse.Namespace) -> int:
     if path is None:
         sys.stdout.buffer.write(bundle)
         return 0
-    try:
+    with explained(f"{path}: cannot be written", "Name another place."):
         write_atomically(path, bundle, 0o600)
-    except OSError as error:
-        raise UserError(f"{path}: cannot be written: {error.strerror}. Name another place.") from error
     print(path)
     return 0
 

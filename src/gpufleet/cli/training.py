@@ -33,6 +33,7 @@ from gpufleet.bench.results import Manifest
 from gpufleet.bench.runs import TRAINING, CampaignJob
 from gpufleet.bench.show.document import as_json
 from gpufleet.bench.show.text import as_text
+from gpufleet.common.files import explained
 from gpufleet.errors import UserError
 
 _NUMBERS = {
@@ -76,12 +77,10 @@ def _names(text: str) -> tuple[str, ...]:
 
 
 def _new_folder(folder: Path) -> Path:
-    try:
+    with explained(f"{folder}: cannot be made", "Name a new folder for the results."):
         folder.mkdir(parents=True, exist_ok=True)
         if any(folder.iterdir()):
             raise UserError(f"{folder}: is not empty. Name a new folder for the results.")
-    except OSError as error:
-        raise UserError(f"{folder}: cannot be made: {error.strerror}. Name a new folder for the results.") from error
     return folder
 
 

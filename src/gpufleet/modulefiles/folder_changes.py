@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+from gpufleet.common.files import explained
 from gpufleet.errors import UserError
 from gpufleet.modulefiles import default_file, pkgconfig, render
 from gpufleet.modulefiles.discover import names_in
@@ -21,15 +22,11 @@ def apply(fields: Sequence[Any]) -> None:
     os.umask(0o022)
     folder = Folder(report.modulefiles_dir, host, check_mode=False)
     for outcome in report.outcomes:
-        try:
+        with explained(f"{folder.path / outcome.module} cannot be changed", "Check the mount."):
             if outcome.version == DEFAULT:
                 default_file.write(folder, outcome.library, outcome.after)
             else:
                 _remove(outcome, folder)
-        except OSError as error:
-            raise UserError(
-                f"{folder.path / outcome.module} cannot be changed: {error.strerror}. Check the mount."
-            ) from error
     cache = VerificationCache(folder, host)
     refresh_lmod_cache(report.tool, report.cache_command, folder, cache)
     cache.save()

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from gpufleet.common.files import explained
 from gpufleet.errors import UserError
 from gpufleet.findings import Finding, Status, unknown, worst_first
 from gpufleet.health import boot_state
@@ -91,12 +92,8 @@ class KernelLog:
                 return
             mark = self._mark()
             if position is None or not mark.at or int(number) > mark.position:
-                try:
+                with explained(f"{self._mark_file}: cannot be written", "Run this as root."):
                     boot_state.save(self._mark_file, boot_id, _ClearMark(int(number), time.time())._asdict())
-                except OSError as error:
-                    raise UserError(
-                        f"{self._mark_file}: cannot be written: {error.strerror}. Run this as root."
-                    ) from error
 
     def cleared_at(self) -> float:
         return self._mark().at

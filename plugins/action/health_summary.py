@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gpufleet.admin import health_summary
-from gpufleet.common.files import write_atomically
+from gpufleet.admin.writing import write_output
 from gpufleet.errors import UserError
 
 from ..plugin_utils.action import FleetAction
@@ -23,10 +23,7 @@ class ActionModule(FleetAction):
         hosts = health_summary.with_roce_drift(health_summary.with_driver_drift(hosts))
         self.show(health_summary.as_table(hosts, asleep))
         if arguments["json_file"]:
-            path = Path(arguments["json_file"]).expanduser()
-            try:
-                write_atomically(path, json.dumps(health_summary.as_json(hosts, asleep), indent=2) + "\n")
-            except OSError as error:
-                raise UserError(f"{path}: cannot be written: {error.strerror}. Set health_json to a file.") from error
+            text = json.dumps(health_summary.as_json(hosts, asleep), indent=2) + "\n"
+            write_output(Path(arguments["json_file"]).expanduser(), text, inputs=())
         if not hosts:
             raise UserError("Every host is asleep, so none was checked. Run playbooks/wake.yml first.")

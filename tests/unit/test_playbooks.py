@@ -104,3 +104,13 @@ def test_the_health_service_needs_its_groups_even_under_a_limit(play):
     exit_code, output = play("playbooks/health-service.yml", "--inventory=node1,", "--limit=node1", "--check")
     assert exit_code == 2
     assert "Put the host that runs slurmctld in the group slurm_controller" in output
+
+
+def test_health_json_is_written_through_a_link(play, tmp_path):
+    """As /dev/stdout is one, which root could otherwise replace."""
+    (tmp_path / "hosts.ini").write_text("node1 ansible_connection=local ansible_python_interpreter=/bin/false\n")
+    (tmp_path / "link").symlink_to(tmp_path / "target")
+    options = ["-e", f"health_json={tmp_path}/link", "-e", "ansible_become=false"]
+    play("playbooks/health-check.yml", "--inventory", tmp_path / "hosts.ini", *options)
+    assert (tmp_path / "link").is_symlink()
+    assert '"node1"' in (tmp_path / "target").read_text()

@@ -8,4 +8,4 @@ authors:
 description: Run a Slurm GPU cluster for model training
 license: [MIT]
 tags: [infrastructure, linux, monitoring]
-build_ignore: [.venv, collections, inventory, lab, tests]
+build_ignore: [.venv, collections, inventory, lab, scripts, tests]

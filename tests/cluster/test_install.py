@@ -10,7 +10,16 @@ import pytest
 from .admin import Admin, snapshot
 
 COLLECTION = "ansible_collections/gpufleet/cluster"
-ONLY_IN_THE_CLONE = (".", "collections/", "inventory/lab/", "inventory/site/", "inventory/vm/", "lab/", "tests/")
+ONLY_IN_THE_CLONE = (
+    ".",
+    "collections/",
+    "inventory/lab/",
+    "inventory/site/",
+    "inventory/vm/",
+    "lab/",
+    "scripts/",
+    "tests/",
+)
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ SHELL_SCRIPTS = $(shell grep -rlE '^\#!(/usr)?/bin/(env )?(ba)?sh' .ci benchmark
 NODE_PYTHON := $(if $(filter 13,$(DEBIAN)),3.13,3.11)
 FRAMEWORKS := .venv-frameworks-$(NODE_PYTHON)
 ANSIBLE_TESTS := collection typed site test_ansible_release.py test_documented_names.py test_inventory_files.py test_playbooks.py \
-	base/test_locked_playbooks.py slurm_setup/test_inventory.py
+	base/test_locked_playbooks.py slurm_setup/test_inventory.py slurm_setup/test_play_variables.py test_node_names.py
 
 INSTALL := lab/lab play playbooks/site.yml </dev/null
 PYTEST = lab/lab run pytest -p no:cacheprovider --durations=10 $(TESTS)

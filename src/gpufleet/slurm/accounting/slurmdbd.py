@@ -38,7 +38,7 @@ def configure(request: dict[str, Any]) -> dict[str, Any]:
     if has_mariadb:
         if not in_use and not request["adopt"] and mariadb.tables(database):
             raise UserError(
-                f"The database {database} has tables, and slurmdbd may convert them permanently. {_HOW_TO_ADOPT}"
+                f"The database {database} already has tables, which slurmdbd may convert permanently. {_HOW_TO_ADOPT}"
             )
         statements = mariadb.setup_statements(database, user, password)
 

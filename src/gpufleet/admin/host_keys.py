@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from gpufleet.common import process
-from gpufleet.common.files import write_atomically
+from gpufleet.common.files import explained, write_atomically
 from gpufleet.errors import UserError
 
 REFUSAL = "Host key verification failed"
@@ -45,10 +45,8 @@ def renew(ssh: Sequence[str], expected: Collection[str]) -> str:
     files = [Path(name).expanduser().resolve() for name in settings["userknownhostsfile"].split()]
     if files[0].is_char_device():
         raise UserError(f"Your ssh has no known_hosts file of its own. Add this line to your site's file: {entry}")
-    try:
+    with explained(f"{files[0]}: cannot be written", f"Add this line to it: {entry}"):
         _rewrite(files[0], _name_in_files(settings), entry)
-    except OSError as error:
-        raise UserError(f"{files[0]}: cannot be written: {error.strerror}. Add this line to it: {entry}") from error
     return f"its new {description}, is now in {files[0]}"
 
 

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-from gpufleet.common.files import write_atomically
+from gpufleet.common.files import explained, write_atomically
 from gpufleet.errors import UserError
 
 
@@ -19,15 +19,13 @@ class File(NamedTuple):
 
 def write_output(path: Path, content: str, inputs: Iterable[str]) -> None:
     """Write or replace a file that the user named. Refuse to overwrite one of the command's input files."""
-    try:
+    with explained(f"{path}: cannot be written", "Check its folder."):
         if path.exists() and any(map(path.samefile, filter(os.path.exists, inputs))):
             raise UserError(f"{path}: is an input file, and would be overwritten. Choose another name.")
         if path.exists() and not path.is_file():  # like /dev/stdout, which must not be replaced
             path.write_bytes(content.encode(errors="replace"))
         else:
             write_atomically(path.resolve(), content.encode(errors="replace"))
-    except OSError as error:
-        raise UserError(f"{path}: cannot be written: {error.strerror}. Check its folder.") from error
 
 
 def add_missing(folder: Path, files: Mapping[str, File]) -> list[str]:

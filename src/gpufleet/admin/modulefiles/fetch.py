@@ -9,6 +9,7 @@ import shutil
 import urllib.request
 from pathlib import Path
 
+from gpufleet.common.files import explained
 from gpufleet.errors import UserError
 from gpufleet.modulefiles.model import Archive
 from gpufleet.modulefiles.unpack import verify_checksum
@@ -22,10 +23,8 @@ def fetch(archive: Archive) -> Path:
         file = Path(archive.source).expanduser()
         if not file.is_file():
             raise UserError(f"{archive.source} is neither on the host nor on this machine. Correct the path.")
-        try:
+        with explained(f"{archive.source} cannot be read", "Check its permissions."):
             verify_checksum(file, archive)
-        except OSError as error:
-            raise UserError(f"{archive.source} cannot be read: {error.strerror}. Check its permissions.") from error
         return file.resolve()
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "gpufleet/archives")
     file = cache / archive.sha256

@@ -14,6 +14,7 @@ from gpufleet.bench.read import read_results
 from gpufleet.bench.results import MANIFEST, Manifest, holds_results
 from gpufleet.bench.runs import ToolRun
 from gpufleet.bench.verdicts import CHECK
+from gpufleet.common.files import explained
 from gpufleet.common.hostlist import natural_key
 from gpufleet.common.inputs import read_lines
 from gpufleet.common.words import counted
@@ -79,10 +80,8 @@ def _walk(folder: Path) -> Iterator[str]:
     if holds_results(folder):
         yield str(folder / MANIFEST)
         return
-    try:
+    with explained(f"{folder}: cannot be listed", "Check its permissions."):
         entries = sorted(os.scandir(folder), key=lambda entry: natural_key(entry.name))
-    except OSError as error:
-        raise UserError(f"{folder}: cannot be listed: {error.strerror}. Check its permissions.") from error
     for entry in (entry for entry in entries if not entry.name.startswith(".")):
         path = folder / entry.name
         if entry.is_dir(follow_symlinks=False):

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpufleet.admin.writing import File
+from gpufleet.common.files import explained
 from gpufleet.common.inputs import read_text
 from gpufleet.errors import UserError
 
@@ -78,13 +79,11 @@ def _variables_beside(hosts: Path) -> dict[str, File]:
     pending = [hosts.parent / folder for folder in ("group_vars", "host_vars") if (hosts.parent / folder).is_dir()]
     while pending:
         path = pending.pop()
-        try:
+        with explained(f"{path}: cannot be read", "Check its permissions."):
             if path.is_dir():
                 pending += [child for child in path.iterdir() if not child.name.startswith(".")]
             else:
                 files[f"inventory/{path.relative_to(hosts.parent)}"] = File(path.read_bytes(), _mode_of(path))
-        except OSError as error:
-            raise UserError(f"{path}: cannot be read: {error.strerror}. Check its permissions.") from error
     return files
 
 

@@ -34,6 +34,7 @@ class Gpu:
     ecc_mode: str = "Enabled"
     recovery_action: str = "None"
     passes_diagnostic: bool = True
+    miscalculates: bool = False  # only a load test can see it
 
 
 @dataclass

@@ -7,6 +7,7 @@ health_service_soft_repeats: 3
 health_service_passes_to_resume: 3
 health_service_hold_after_drains: 3
 health_service_hold_window_days: 30
+health_service_restart_jobs: false
 health_service_controller: >-
   {{ lookup('gpufleet.cluster.play_hostvars', groups.slurm_controller[0]).slurm_node_name
   | default(groups.slurm_controller[0], true) }}
@@ -14,3 +15,4 @@ health_service_node_name: "{{ slurm_node_name | default(inventory_hostname, true
 health_service_environment: {}
 health_service_state_dir: /var/lib/gpufleet/controller
 health_service_metrics_dir: /var/lib/gpufleet/metrics
+health_service_repair: false

@@ -36,6 +36,10 @@ argument_specs:
         description: How long a drain counts against a node.
         type: int
         default: 30
+      health_service_restart_jobs:
+        description: Restart a job that asks for it, after a hard fault or a hang. When false, gpufleet only says what it would do.
+        type: bool
+        default: false
       health_service_controller:
         description: The name or address by which nodes reach the first host of slurm_controller. By default, its name.
         type: str
@@ -58,3 +62,7 @@ argument_specs:
         description: The folder that node_exporter's textfile collector reads.
         type: path
         default: /var/lib/gpufleet/metrics
+      health_service_repair:
+        description: Reset, reboot and test drained nodes. When false, gpufleet only says what it would do.
+        type: bool
+        default: false

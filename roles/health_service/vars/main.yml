@@ -13,5 +13,7 @@ _health_service_settings:
   passes_to_resume: "{{ health_service_passes_to_resume | int }}"
   hold_after_drains: "{{ health_service_hold_after_drains | int }}"
   hold_window_days: "{{ health_service_hold_window_days | int }}"
+  restart_jobs: "{{ health_service_restart_jobs | bool }}"
   state_dir: "{{ health_service_state_dir }}"
   metrics_dir: "{{ health_service_metrics_dir }}"
+  repair: "{{ health_service_repair | bool }}"

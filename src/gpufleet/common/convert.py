@@ -1,6 +1,7 @@
 """Convert dataclasses to JSON values and back, by their type hints.
 
 A field may be a union of dataclasses, if each of them has a field `kind` with a default of its own.
+A field with `metadata={"optional": True}` gets its default where an older file or agent has no such key.
 """
 
 from __future__ import annotations
@@ -57,6 +58,7 @@ def _builder(kind: Any) -> _Builder:
 def _dataclass_builder(kind: Any) -> _Builder:
     names = vars(sys.modules[kind.__module__])
     builders = {field.name: _field_builder(str(field.type), names) for field in fields(kind)}
+    optional = {field.name for field in fields(kind) if field.metadata.get("optional")}
 
     def build_field(name: str, entry: dict[str, Any]) -> Any:
         try:
@@ -64,7 +66,11 @@ def _dataclass_builder(kind: Any) -> _Builder:
         except TypeError as error:
             raise TypeError(f"{name}: {error}") from None
 
-    return lambda value: kind(**{name: build_field(name, _checked(value, dict)) for name in builders})
+    def build(value: Any) -> Any:
+        left_out = optional - _checked(value, dict).keys()
+        return kind(**{name: build_field(name, value) for name in builders if name not in left_out})
+
+    return build
 
 
 def _field_builder(hint: str, names: dict[str, Any]) -> _Builder:

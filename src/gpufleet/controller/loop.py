@@ -47,6 +47,7 @@ class Controller:
         self.problem = "Slurm has not answered yet."
         self.round_ended_at = 0.0
         self.lock = threading.Condition()
+        self.jobs_need_round = threading.Event()  # a fault or a hang has come or gone
         self._power: dict[str, PowerState] = {}
         self._needs_round = threading.Event()
         self._rounds_begun = self._rounds_ended = 0
@@ -96,6 +97,7 @@ class Controller:
         self.state.record_report(report, time.time())
         if self._what_policy_sees(report.node) != before:
             self._needs_round.set()
+            self.jobs_need_round.set()
 
     def record_benchmark(self, bad: Mapping[str, Finding], passed: Iterable[str]) -> None:
         self.state.record_benchmark(bad, passed, time.time())

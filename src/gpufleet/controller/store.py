@@ -59,7 +59,7 @@ def _handling(old: dict[str, Any]) -> dict[str, Any] | None:
     return drain
 
 
-_FORMAT = Format("gpufleet controller state", 2, migrations={1: _from_version_1})
+_FORMAT = Format("gpufleet controller state", 3, migrations={1: _from_version_1})
 
 
 class StateStore:
@@ -122,7 +122,7 @@ class StateStore:
     def history(self, node: str, unlogged: Iterable[AuditEvent]) -> list[AuditEvent]:
         """It changes nothing, so it needs no lock."""
         events = [*read_events(self._audit_file, node), *unlogged]
-        return list(dict.fromkeys(event for event in events if event.node == node))
+        return list(dict.fromkeys(event for event in events if event.node == node and not event.job))
 
     def _save_on_disk(self, content: dict[str, Any], events: list[AuditEvent]) -> None:
         """Events are first saved together with the state that they explain, and then appended to the audit log."""

@@ -3,9 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import Enum
 
 from gpufleet.findings import Finding, Status, worst, worst_first
+
+
+class AgentTask(Enum):
+    RESET_GPUS = "reset-gpus"
+    COLLECT_EVIDENCE = "collect-evidence"  # the archive for the vendor
+
+
+@dataclass(frozen=True)
+class Order:
+    """Asks an agent for one step of a repair. It is repeated in each answer, and the agent carries it out once."""
+
+    at: float
+    task: AgentTask
+
+
+@dataclass(frozen=True)
+class OrderResult:
+    order_at: float
+    succeeded: bool
+    detail: str  # the archive's path, what was done, or why it failed
 
 
 @dataclass(frozen=True)
@@ -16,6 +37,7 @@ class NodeReport:
     sent_at: float
     log_position: str = ""
     cleared_at: float = 0  # the time of the newest Clearance that the agent has applied
+    order_result: OrderResult | None = field(default=None, metadata={"optional": True})  # of the newest Order
 
     @property
     def status(self) -> Status:

@@ -27,8 +27,10 @@ class ServiceSettings:
     passes_to_resume: int = 3
     hold_after_drains: int = 3
     hold_window_days: int = 30
+    restart_jobs: bool = False
     state_dir: str = "/var/lib/gpufleet/controller"
     metrics_dir: str = "/var/lib/gpufleet/metrics"
+    repair: bool = False
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -64,7 +64,7 @@ def test_status_and_the_audit_log_are_what_the_old_version_would_give(upgrade, s
     assert (new["status"], new["cap_reached"]) == (old["status"], old["cap_reached"])
     assert (cluster.events, cluster.changes) == (cluster.old_result["events"], [])
     assert (cluster.folder / "audit.jsonl").read_bytes().startswith((cluster.old_files / "audit.jsonl").read_bytes())
-    assert json.loads((cluster.folder / "state.json").read_text())["version"] == 2
+    assert json.loads((cluster.folder / "state.json").read_text())["version"] == 3
 
 
 def test_every_value_of_the_old_file_is_kept(upgrade):

@@ -7,6 +7,7 @@ from enum import Enum
 
 from gpufleet.controller.nodes.phases import NodePhase
 from gpufleet.findings import Finding
+from gpufleet.jobs.events import RunKey
 from gpufleet.protocol.reports import Clearance
 from gpufleet.slurm.nodes import Node
 
@@ -122,6 +123,7 @@ class AuditEvent:
     node: str  # empty for the whole cluster
     detail: str
     phase: NodePhase | None  # the node's phase after the event
+    job: RunKey | None = field(default=None, metadata={"optional": True})  # only its owner and root may see the event
 
 
 def phase_of(record: NodeRecord, node: Node | None) -> NodePhase:

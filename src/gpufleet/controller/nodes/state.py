@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from gpufleet.controller.nodes.phases import NodePhase, transitions_between
 from gpufleet.controller.nodes.records import AuditEvent, NodeRecord, phase_of
 from gpufleet.findings import Action, Finding, worst_first
+from gpufleet.jobs.events import Hang, JobEvent, RunKey
 from gpufleet.protocol.reports import Clearance, NodeHealth, NodeReport
 from gpufleet.protocol.settings import ServiceSettings
 from gpufleet.slurm.nodes import Node
@@ -33,6 +34,7 @@ class ControllerState:
     nodes: dict[str, Node] = field(default_factory=dict)  # as Slurm last showed them
     roster: frozenset[str] | None = None  # the inventory's compute nodes, if a playbook has listed them
     members: set[str] = field(default_factory=set)  # in Slurm or in the roster, in the last round
+    hangs: dict[RunKey, Hang] = field(default_factory=dict)  # the running jobs that hang now
 
     def record_of(self, name: str) -> NodeRecord:
         """For reading: it adds no record."""
@@ -143,6 +145,11 @@ class ControllerState:
             if after is NodePhase.EXTERNAL:
                 detail = self.nodes[name].reason or f"State={self.nodes[name].full_state}"
             self.add_event(event, name, detail, after, now)
+
+    def log_job(self, event: JobEvent, job: RunKey, node: str, detail: str, now: float) -> None:
+        """`node` is the one to blame, or empty. The job's owner reads `detail`, so it has no evidence."""
+        self.event_count += 1
+        self.unlogged.append(AuditEvent(self.event_count, now, event.value, node, detail, None, job))
 
     def add_event(self, event: str, name: str, detail: str, phase: NodePhase | None, now: float) -> None:
         self.event_count += 1

@@ -10,6 +10,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
+from importlib.util import MAGIC_NUMBER
 from pathlib import Path
 
 from gpufleet.admin import shipped
@@ -28,7 +29,7 @@ BOOTSTRAP = (
     "server,arguments=marshal.loads(zlib.decompress(sys.stdin.buffer.read(int(sys.argv[1]))));"
     "exec(server);serve(*arguments)"
 )
-_MARSHAL_VERSION = 2  # for texts in tuples and dicts, the same in every Python 3
+_MARSHAL_VERSION = 2  # for texts and bytes in tuples and dicts, the same in every Python 3
 
 
 def executable() -> bytes:
@@ -48,10 +49,14 @@ def executable() -> bytes:
 
 
 def program(module: str, function: str) -> bytes:
-    """What BOOTSTRAP runs: it calls the function with the JSON that follows it, and prints the answer."""
+    """What BOOTSTRAP runs: it calls the function with the JSON that follows it, and prints the answer.
+
+    Each module also travels compiled, like a .pyc file, for the hosts that have the same version of Python.
+    """
     sources = _sources_for([module])
     server = (_SOURCE_ROOT / "gpufleet/common/remote.py").read_text(encoding="utf-8")
-    arguments = sources, _rules_named_in(sources), module, function
+    compiled = {path: marshal.dumps(compile(text, path, "exec", dont_inherit=True)) for path, text in sources.items()}
+    arguments = sources, {MAGIC_NUMBER: compiled}, _rules_named_in(sources), module, function
     return zlib.compress(marshal.dumps((server, arguments), _MARSHAL_VERSION))
 
 

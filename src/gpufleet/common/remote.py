@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import gc
 import json
+import marshal
 import os
 import sys
 from importlib import import_module
 from importlib.machinery import ModuleSpec
+from importlib.util import MAGIC_NUMBER
 from types import ModuleType
 
 # Separates the answer from whatever a login script prints.
@@ -15,7 +17,8 @@ ANSWER_MARK = "gpufleet-answer:"
 
 
 class _MemoryImporter:
-    def __init__(self, sources: dict[str, str]) -> None:
+    def __init__(self, sources: dict[str, str], compiled: dict[str, bytes]) -> None:
+        self.compiled = compiled
         self.files = {
             path.removesuffix(".py").removesuffix("/__init__").replace("/", "."): (path, source)
             for path, source in sources.items()
@@ -31,13 +34,17 @@ class _MemoryImporter:
 
     def exec_module(self, module: ModuleType) -> None:
         path, source = self.files[module.__name__]
-        exec(compile(source, path, "exec", dont_inherit=True), module.__dict__)
+        ready = self.compiled.get(path)
+        exec(marshal.loads(ready) if ready else compile(source, path, "exec", dont_inherit=True), module.__dict__)
 
 
-def serve(sources: dict[str, str], rules: dict[str, str], module: str, function: str) -> None:
+def serve(
+    sources: dict[str, str], compiled: dict[bytes, dict[str, bytes]], rules: dict[str, str], module: str, function: str
+) -> None:
+    """The key of `compiled` is the magic number of the Python that made it. No other version can run it."""
     os.umask(0o022)  # under sudo's, which may be stricter, services could not enter the folders that we make
     gc.set_threshold(50_000)  # most calls end before there is anything worth collecting
-    sys.meta_path.insert(0, _MemoryImporter(sources))
+    sys.meta_path.insert(0, _MemoryImporter(sources, compiled.get(MAGIC_NUMBER, {})))
     from gpufleet.common.data import BUNDLED
     from gpufleet.errors import UserError
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Optional
 
@@ -23,7 +24,7 @@ class MetricsFile:
         """A full disk is a fault to report, so it must not stop the service."""
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(self._path, "".join(f"{line}\n" for line in lines))
+            write_atomically(self._path, "".join(f"{line}\n" for line in lines), sync=False)  # soon written again
             self._problems.report("")
         except OSError as error:
             self._problems.report(str(error.strerror))
@@ -43,10 +44,12 @@ def _metric(name: str, kind: str, meaning: str, samples: Iterable[Sample]) -> It
     yield f"# TYPE gpufleet_{name} {kind}"
     for labels, value in samples:
         if value is not None:
-            pairs = ",".join(f'{key}="{_escaped(str(text))}"' for key, text in labels.items())
+            pairs = ",".join(map(_label, labels, map(str, labels.values())))
             yield f"gpufleet_{name}{f'{{{pairs}}}' if pairs else ''} {value:.15g}"
 
 
-def _escaped(text: str) -> str:
+@lru_cache(maxsize=1024)  # the same few labels come back in each sample and each pass
+def _label(key: str, text: str) -> str:
     valid = text.encode(errors="replace").decode()
-    return valid.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
+    escaped = valid.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
+    return f'{key}="{escaped}"'

@@ -58,7 +58,8 @@ def _mount(kind: str, options: list[str]) -> Mount:
 
 def _rows(file: Path) -> list[list[str]]:
     lines = os.fsdecode(file.read_bytes()).split("\n")
-    return [[_unescaped(field) for field in re.split("[ \t]", line)] for line in lines if line]
+    rows = [(line, line.replace("\t", " ").split(" ")) for line in lines if line]
+    return [list(map(_unescaped, fields)) if "\\" in line else fields for line, fields in rows]
 
 
 def _unescaped(field: str) -> str:

@@ -40,9 +40,10 @@ def run(
 ) -> Output:
     """`options` are Popen's, such as `user`."""
     pipe = subprocess.PIPE
+    source = pipe if stdin else subprocess.DEVNULL
     try:
         process = subprocess.Popen(
-            argv, stdin=pipe, stdout=pipe, stderr=pipe, env=env, start_new_session=True, **options
+            argv, bufsize=0, stdin=source, stdout=pipe, stderr=pipe, env=env, start_new_session=True, **options
         )
     except OSError as error:
         raise ToolMissingError(f"{argv[0]} cannot be run: {error.strerror}") from error

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from gpufleet.common.files import write_atomically
+from gpufleet.common.files import bytes_of, write_atomically
 from gpufleet.errors import UserError
 
 _VERSION = 1
@@ -46,7 +46,7 @@ def booted_at() -> float:
 
 def _read(path: Path, boot_id: str, build: Callable[[Any], T]) -> T | None:
     try:
-        stored = json.loads(path.read_bytes())
+        stored = json.loads(bytes_of(path))
         if stored["version"] != _VERSION:
             raise UserError(f"{path}: written by a newer gpufleet. Upgrade, or remove the file.")
         return build(stored["value"]) if stored["boot_id"] == boot_id else None

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -24,6 +26,7 @@ from gpufleet.health.installed import Installed
 from gpufleet.health.settings import HealthSettings
 
 _GRACE_S = 2  # extra time, in which a check reports that its tool has timed out
+_HELD_UP_S = 0.1
 _AGENT_DCGM_TIMEOUT_S = 60
 
 
@@ -63,30 +66,16 @@ class CheckResults:
 
 
 class _Task:
-    """Runs one check in its own thread, so that it can hang or crash without stopping the others."""
+    """One check, which can hang or crash without stopping the others."""
 
     def __init__(self, check: str, function: Callable[[], Iterable[Finding]], limit_s: float) -> None:
-        self._check = check
-        self._function = function
-        self._limit_s = limit_s
-        self._thread = threading.Thread()
+        self._check, self._function, self._limit_s = check, function, limit_s
         self._found: list[Finding] = []
-        self._deadline = 0.0
+        self.started_at = 0.0
+        self.is_idle = threading.Event()
+        self.is_idle.set()
 
-    def start(self) -> None:
-        if not self._thread.is_alive():
-            self._found = []
-            self._deadline = time.monotonic() + self._limit_s + _GRACE_S
-            self._thread = threading.Thread(target=self._run, daemon=True)
-            self._thread.start()
-
-    def findings(self) -> list[Finding]:
-        self._thread.join(max(0, self._deadline - time.monotonic()))
-        if self._thread.is_alive():
-            return [*self._found, unknown(self._check, f"The {self._check} check hangs")]
-        return self._found
-
-    def _run(self) -> None:
+    def run(self) -> None:
         try:
             for finding in self._function():
                 self._found.append(finding)
@@ -94,6 +83,35 @@ class _Task:
             self._found.append(unknown(self._check, str(error)))
         except Exception as error:  # a missing file, or a bug in gpufleet, says nothing about the node
             self._found.append(unknown(self._check, f"The {self._check} check could not run: {error}", repr(error)))
+        self.is_idle.set()
+
+    def reset(self) -> None:
+        self._found = []
+        self.is_idle.clear()
+
+    def findings(self) -> list[Finding]:
+        if self.is_idle.wait(max(0, self.started_at + self._limit_s + _GRACE_S - time.monotonic())):
+            return self._found
+        return [*self._found, unknown(self._check, f"The {self._check} check hangs")]
+
+
+def _start(tasks: Sequence[_Task]) -> None:
+    """One thread runs them in turn, which needs the least CPU. When it is held up, another thread takes the rest."""
+    waiting = deque(tasks)
+
+    def work() -> None:
+        with suppress(IndexError):  # none is left
+            while True:
+                waiting.popleft().run()
+
+    for task in tasks:
+        task.reset()
+    while waiting:
+        thread = threading.Thread(target=work, daemon=True)
+        thread.start()
+        thread.join(_HELD_UP_S)
+    for task in tasks:
+        task.started_at = time.monotonic()
 
 
 class Checker:
@@ -115,8 +133,7 @@ class Checker:
 
     def run(self) -> CheckResults:
         problems = self._reload_installed()
-        for task in self._tasks:
-            task.start()
+        _start([task for task in self._tasks if task.is_idle.is_set()])
         found = (*problems, *(finding for task in self._tasks for finding in task.findings()))
         listing = self._gpus.listing or GpuListing((), 0)
         return CheckResults(

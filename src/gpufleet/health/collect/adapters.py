@@ -21,6 +21,7 @@ from gpufleet.health.collect.live_host import Host
 from gpufleet.health.parse import fields, infiniband, roce
 
 _STATE_FILES = ("state", "phys_state", "rate", "link_layer")
+_PRIORITIES = tuple(map(str, range(8)))
 _PAGE_BYTES = 4096  # the most that a file in sysfs holds
 _IWARP = "RNIC"  # also runs on Ethernet, but needs no GID
 
@@ -30,8 +31,7 @@ def read_states(adapters: Path) -> tuple[Port, ...]:
     found = []
     for adapter in names_in(adapters):
         for number in names_in(f"{adapters}/{adapter}/ports"):
-            folder = f"{adapters}/{adapter}/ports/{number}"
-            values = {name: text for name in _STATE_FILES if (text := read(folder, name))}
+            values = _read_each(f"{adapters}/{adapter}/ports/{number}", _STATE_FILES)
             found.append(infiniband.port(f"{adapter}/{number}", values))
     return tuple(sorted(found, key=lambda port: natural_key(port.name)))
 
@@ -42,8 +42,24 @@ def read_ports(adapters: Path) -> tuple[Port, ...]:
 
 def read(folder: Path | str, name: str) -> str:
     """Empty if it cannot be read: not every adapter has every file, and some fail while the link is down."""
+    return _read(f"{folder}/{name}")
+
+
+def _read_each(folder: str, names: Iterable[str]) -> dict[str, str]:
+    """The files that hold something. The folder is looked up once, because paths in sysfs are long."""
     try:
-        file = os.open(f"{folder}/{name}", os.O_RDONLY)
+        opened = os.open(folder, os.O_RDONLY)
+    except OSError:
+        return {}
+    try:
+        return {name: text for name in names if (text := _read(name, opened))}
+    finally:
+        os.close(opened)
+
+
+def _read(path: str, folder: int | None = None) -> str:
+    try:
+        file = os.open(path, os.O_RDONLY, dir_fd=folder)
         try:
             return os.read(file, _PAGE_BYTES).decode(errors="replace").strip()
         finally:
@@ -67,7 +83,7 @@ def _in_full(port: Port, adapters: Path) -> Port:
 
 
 def _numbers(folder: str, names: Iterable[str]) -> dict[str, int]:
-    return {name: int(text) for name in names if (text := read(folder, name)).isdecimal()}
+    return {name: int(text) for name, text in _read_each(folder, names).items() if text.isdecimal()}
 
 
 def _address(folder: str) -> tuple[str | None, str]:
@@ -148,8 +164,5 @@ class CableReader:
         folder = f"{self._net}/{name}/ecn"
         if not os.path.isdir(folder):
             return None
-        return tuple(
-            priority
-            for priority in range(8)
-            if all(read(folder, f"{role}/enable/{priority}") == "1" for role in ("roce_np", "roce_rp"))
-        )
+        sends, obeys = (_read_each(f"{folder}/{role}/enable", _PRIORITIES) for role in ("roce_np", "roce_rp"))
+        return tuple(int(priority) for priority in _PRIORITIES if sends.get(priority) == obeys.get(priority) == "1")

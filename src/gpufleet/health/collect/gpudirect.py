@@ -66,7 +66,7 @@ class GpuDirectProbe:
 
     def _redirecting(self, gpus: Sequence[list[str]], adapters: Sequence[list[str]]) -> tuple[str, ...]:
         bridges = {bridge for pair in product(gpus, adapters) for bridge in pci.bridges_between(*pair)}
-        controls = {bridge: pci.acs_control(self._devices / bridge) for bridge in sorted(bridges)}
+        controls = {bridge: pci.acs_control(f"{self._devices}/{bridge}") for bridge in sorted(bridges)}
         return tuple(
             name for name, bits in controls.items() if bits & _ACS_REDIRECTS and not bits & _ACS_DIRECT_TRANSLATED
         )

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from io import FileIO
+from operator import eq
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,14 +46,14 @@ def route_to(device: Path) -> list[str]:
 
 def bridges_between(one: list[str], other: list[str]) -> list[str]:
     """The bridges between two routes. Empty if they share no switch, because traffic then passes the CPU anyway."""
-    shared = sum(ours == theirs for ours, theirs in zip(one, other))
+    shared = sum(map(eq, one, other))
     return [*one[shared:-1], *other[shared:-1]] if shared >= _SWITCH_DEPTH else []
 
 
-def acs_control(bridge: Path) -> int:
+def acs_control(bridge: Path | str) -> int:
     """The register that lspci shows as ACSCtl, or 0. Config space is slow, so only the headers are read."""
     offset = _EXTENDED_CAPABILITIES.start
-    with suppress(OSError), FileIO(bridge / "config") as config:
+    with suppress(OSError), FileIO(f"{bridge}/config") as config:
         for _ in _EXTENDED_CAPABILITIES:
             capability = os.pread(config.fileno(), 8, offset)
             header = int.from_bytes(capability[:4], "little")

@@ -86,8 +86,8 @@ class PortProbe:
     def _samples(self, used: Sequence[Port], cables: CableReader) -> list[Sample]:
         """Without the agent's samples, a single run takes a second sample, but only if a total is high."""
         samples = _recent_samples(self._host, self.ports)
-        has_high_totals = any(port_errors.has_errors(port) or roce.has_high_totals(port) for port in used)
-        if len(samples) == 1 and not self._host.is_agent and has_high_totals:
+        high_totals = (port_errors.has_errors(port) or roce.has_high_totals(port) for port in used)
+        if len(samples) == 1 and not self._host.is_agent and any(high_totals):
             time.sleep(_SECOND_LOOK_S)
             samples.append(Sample.of(self._read(cables)))
         return samples

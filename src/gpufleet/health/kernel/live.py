@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gpufleet.common.files import explained
+from gpufleet.common.files import bytes_of, explained
 from gpufleet.errors import UserError
 from gpufleet.findings import Finding, Status, unknown, worst_first
 from gpufleet.health import boot_state
@@ -56,7 +56,7 @@ class KernelLog:
     @property
     def boot_id(self) -> str:
         try:
-            return self._boot_id_file.read_bytes().decode().strip()
+            return bytes_of(self._boot_id_file).decode().strip()
         except OSError:
             return ""
 
@@ -90,16 +90,16 @@ class KernelLog:
             boot_id, _, number = (position or self.position()).rpartition(":")
             if boot_id != self.boot_id or not number.lstrip("-").isdecimal():
                 return
-            mark = self._mark()
+            mark = self._mark(boot_id)
             if position is None or not mark.at or int(number) > mark.position:
                 with explained(f"{self._mark_file}: cannot be written", "Run this as root."):
                     boot_state.save(self._mark_file, boot_id, _ClearMark(int(number), time.time())._asdict())
 
     def cleared_at(self) -> float:
-        return self._mark().at
+        return self._mark(self.boot_id).at
 
-    def _mark(self) -> _ClearMark:
-        return boot_state.load(self._mark_file, self.boot_id, _ClearMark.from_json) or _ClearMark()
+    def _mark(self, boot_id: str) -> _ClearMark:
+        return boot_state.load(self._mark_file, boot_id, _ClearMark.from_json) or _ClearMark()
 
     def _reset(self, boot_id: str) -> None:
         if self._reader:
@@ -116,8 +116,8 @@ class KernelLog:
     def _update(self) -> list[Finding]:
         """Return a finding for each step that failed. A damaged state file must not hide a new fault."""
         problems = []
-        if self.boot_id != self._boot_id:
-            self._reset(self.boot_id)
+        if (boot_id := self.boot_id) != self._boot_id:
+            self._reset(boot_id)
         for step in (self._load_state, self._read, self._write_state):
             try:
                 step()
@@ -126,7 +126,7 @@ class KernelLog:
         return problems
 
     def _load_state(self) -> None:
-        cleared = self._mark().position
+        cleared = self._mark(self._boot_id).position
         if cleared > self._cleared:
             self._cleared = cleared
             self._counter.forget(cleared)

@@ -6,6 +6,7 @@ Also notice records that the kernel overwrote before they were read. A flood of 
 from __future__ import annotations
 
 import os
+import stat
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -40,7 +41,7 @@ class LogReader:
         now = self._path.stat()
         if not os.path.samestat(now, os.fstat(self._file.fileno())):
             return True
-        return self._path.is_file() and now.st_size < self._file.tell()
+        return stat.S_ISREG(now.st_mode) and now.st_size < self._file.tell()
 
     def close(self) -> None:
         self._file.close()

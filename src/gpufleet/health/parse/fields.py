@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 _NUMBER = re.compile(r"\s*(\d{1,20}(?:\.\d+)?)")
 _NO_VALUE = re.compile(
@@ -14,6 +15,7 @@ _ERROR = re.compile(r"\s*\[?(Unknown Error|GPU requires reset|GPU is lost|ERR!)"
 _ADDRESS = re.compile(r"(\w{4}:\w\w:\w\w)\.\d")
 
 
+@lru_cache(maxsize=1024)  # a node's GPUs have mostly the same values, pass after pass
 def number(text: str | None) -> float | None:
     """The number before a unit, as in "66.97 W" or "16x"."""
     match = _NUMBER.match(text or "")
@@ -34,6 +36,7 @@ def total(texts: Iterable[str | None]) -> int | None:
     return sum(values) if values else None
 
 
+@lru_cache(maxsize=1024)
 def word(text: str | None) -> str:
     """Empty for a placeholder or an error."""
     text = (text or "").strip()

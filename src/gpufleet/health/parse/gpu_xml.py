@@ -25,9 +25,11 @@ _FLAG_PATHS = (
 
 def split(text: str) -> tuple[str, str]:
     """The XML, and the text around it. The prologue is left out of the XML, so that it can define no entity."""
-    before, opened, rest = text.partition(_OPEN)
-    inside, closed, after = rest.rpartition(_CLOSE)
-    return (opened + inside + closed, before + after) if closed else (opened + rest, before)
+    start, close = text.find(_OPEN), text.rfind(_CLOSE)  # by position, since each copy of so much text costs CPU
+    if start < 0:
+        return "", text
+    end = close + len(_CLOSE) if close > start else len(text)
+    return text[start:end], text[:start] + text[end:]
 
 
 def parse(xml: str) -> GpuListing:
@@ -45,14 +47,17 @@ def parse(xml: str) -> GpuListing:
         raise UnreadableError(f"the XML lists {len(gpus)} GPUs, but its count of them is {attached}")
     if lists_of_processes > attached:  # a process name can fake a GPU's field only by opening another list
         raise UnreadableError("the name of a process on a GPU imitates the XML around it")
-    return GpuListing(gpus, attached, fields.word(log.findtext("kmd_version")) or _text(log, "driver_version"))
+    version = fields.word(log.findtext("kmd_version")) or fields.word(log.findtext("driver_version"))
+    return GpuListing(gpus, attached, version)
 
 
 def _reduce(xml: str, tag: str, summary: Callable[[str], str]) -> str:
     """Replace what each such element holds by its summary."""
-    first, *others = xml.split(f"<{tag}>")
-    parts = (other.rpartition(f"</{tag}>") for other in others)
-    return first + "".join(f"<{tag}>{summary(inside)}{close}{after}" for inside, close, after in parts)
+    parts = xml.split(f"<{tag}>")
+    for place in range(1, len(parts)):
+        inside, close, after = parts[place].rpartition(f"</{tag}>")
+        parts[place] = f"{summary(inside)}{close}{after}"
+    return f"<{tag}>".join(parts)
 
 
 def _pids(processes: str) -> str:
@@ -61,84 +66,90 @@ def _pids(processes: str) -> str:
     return " ".join(pid[1] if pid else "0" for pid in pids)
 
 
-def _gpu(index: int, gpu: ElementTree.Element) -> Gpu:
-    if gpu.find("product_name") is None:
+class _Element:
+    """Looks paths up among a GPU's hundreds of fields, in a fraction of the time that ElementTree's `find` takes."""
+
+    def __init__(self, element: ElementTree.Element) -> None:
+        self._sections = {child.tag: child for child in element[::-1]}  # the first of each name
+
+    def all(self, path: str) -> list[ElementTree.Element]:
+        name, *tags = path.split("/")
+        found = [self._sections[name]] if name in self._sections else []
+        for tag in tags:
+            parents, found = found, []
+            for parent in parents:
+                found += parent[:] if tag == "*" else parent.findall(tag)
+        return found
+
+    def text(self, path: str) -> str:
+        found = self.all(path)
+        return (found[0].text or "") if found else ""
+
+    def word(self, path: str) -> str:
+        return fields.word(self.text(path))
+
+    def whole(self, path: str) -> int | None:
+        return fields.whole(self.text(path))
+
+
+def _gpu(index: int, element: ElementTree.Element) -> Gpu:
+    gpu = _Element(element)
+    if not gpu.all("product_name"):
         raise UnreadableError(f"the XML says nothing about GPU {index}")
-    reasons = _all(gpu, "clocks_event_reasons/*") + _all(gpu, "clocks_throttle_reasons/*")
-    pids = gpu.findtext("processes", "").split()
-    with_errors = gpu.iter() if fields.has_error(gpu.itertext()) else ()  # the test is much faster than the loop
+    reasons = gpu.all("clocks_event_reasons/*") + gpu.all("clocks_throttle_reasons/*")
+    pids = gpu.text("processes").split()
+    with_errors = (
+        element.iter() if fields.has_error(element.itertext()) else ()
+    )  # the test is much faster than the loop
     return Gpu(
         index=index,
-        address=fields.address(gpu.get("id", "")),
-        minor=_whole(gpu, "minor_number"),
-        name=_text(gpu, "product_name"),
-        uuid=_text(gpu, "uuid"),
-        serial=_text(gpu, "serial"),
-        utilization=_whole(gpu, "utilization/gpu_util"),
+        address=fields.address(element.get("id", "")),
+        minor=gpu.whole("minor_number"),
+        name=gpu.word("product_name"),
+        uuid=gpu.word("uuid"),
+        serial=gpu.word("serial"),
+        utilization=gpu.whole("utilization/gpu_util"),
         processes=len(pids),
         pids=tuple(int(pid) for pid in pids if pid.isdecimal()),
-        uses_mig=_text(gpu, "mig_mode/current_mig") == "Enabled",
-        memory_used_mib=_whole(gpu, "fb_memory_usage/used"),
-        memory_total_mib=_whole(gpu, "fb_memory_usage/total"),
-        temperature_c=_whole(gpu, "temperature/gpu_temp"),
+        uses_mig=gpu.word("mig_mode/current_mig") == "Enabled",
+        memory_used_mib=gpu.whole("fb_memory_usage/used"),
+        memory_total_mib=gpu.whole("fb_memory_usage/total"),
+        temperature_c=gpu.whole("temperature/gpu_temp"),
         power_w=_watts(gpu, "power_draw", "average_power_draw", "instant_power_draw"),
         power_limit_w=_watts(gpu, "current_power_limit", "enforced_power_limit"),
         default_power_limit_w=_watts(gpu, "default_power_limit"),
-        performance_state=fields.performance_state(gpu.findtext("performance_state")),
-        persistence_mode=_text(gpu, "persistence_mode"),
-        ecc_mode=_text(gpu, "ecc_mode/current_ecc"),
-        compute_mode=_text(gpu, "compute_mode"),
-        pcie_generation=_whole(gpu, "pci/pci_gpu_link_info/pcie_gen/current_link_gen"),
-        pcie_max_generation=_whole(gpu, "pci/pci_gpu_link_info/pcie_gen/max_link_gen"),
-        pcie_replays=_whole(gpu, "pci/replay_counter"),
-        pcie_rollovers=_whole(gpu, "pci/replay_rollover_counter"),
-        pcie_width=_whole(gpu, "pci/pci_gpu_link_info/link_widths/current_link_width"),
-        pcie_max_width=_whole(gpu, "pci/pci_gpu_link_info/link_widths/max_link_width"),
+        performance_state=fields.performance_state(gpu.text("performance_state")),
+        persistence_mode=gpu.word("persistence_mode"),
+        ecc_mode=gpu.word("ecc_mode/current_ecc"),
+        compute_mode=gpu.word("compute_mode"),
+        pcie_generation=gpu.whole("pci/pci_gpu_link_info/pcie_gen/current_link_gen"),
+        pcie_max_generation=gpu.whole("pci/pci_gpu_link_info/pcie_gen/max_link_gen"),
+        pcie_replays=gpu.whole("pci/replay_counter"),
+        pcie_rollovers=gpu.whole("pci/replay_rollover_counter"),
+        pcie_width=gpu.whole("pci/pci_gpu_link_info/link_widths/current_link_width"),
+        pcie_max_width=gpu.whole("pci/pci_gpu_link_info/link_widths/max_link_width"),
         uncorrectable_errors=_uncorrectable(gpu),
-        retired_pages=fields.total(count.text for count in _all(gpu, "retired_pages/*/retired_count")),
-        flags=frozenset(flag.tag for path in _FLAG_PATHS for flag in _all(gpu, path) if _says(flag, "Yes")),
+        retired_pages=fields.total(count.text for count in gpu.all("retired_pages/*/retired_count")),
+        flags=frozenset(flag.tag for path in _FLAG_PATHS for flag in gpu.all(path) if _says(flag, "Yes")),
         slowdowns=frozenset(_REASON.sub("", reason.tag) for reason in reasons if _says(reason, "Active")),
-        recovery_action=_text(gpu, "gpu_recovery_action"),
-        fabric_state=_text(gpu, "fabric/state"),
-        fabric_status=_text(gpu, "fabric/status"),
-        fabric_health={each.tag: fields.word(each.text) for each in _all(gpu, "fabric/health/*")},
-        errors=fields.errors((element.tag, element.text) for element in with_errors),
+        recovery_action=gpu.word("gpu_recovery_action"),
+        fabric_state=gpu.word("fabric/state"),
+        fabric_status=gpu.word("fabric/status"),
+        fabric_health={each.tag: fields.word(each.text) for each in gpu.all("fabric/health/*")},
+        errors=fields.errors((each.tag, each.text) for each in with_errors),
     )
 
 
-def _watts(gpu: ElementTree.Element, *names: str) -> float | None:
-    figures = (fields.number(_first(gpu, f"{group}/{name}")) for group in _POWER_GROUPS for name in names)
+def _watts(gpu: _Element, *names: str) -> float | None:
+    figures = (fields.number(gpu.text(f"{group}/{name}")) for group in _POWER_GROUPS for name in names)
     return next((watts for watts in figures if watts is not None), None)
 
 
-def _uncorrectable(gpu: ElementTree.Element) -> int | None:
+def _uncorrectable(gpu: _Element) -> int | None:
     """Older drivers count double-bit errors, newer ones those of SRAM and DRAM."""
-    counts = [count for count in _all(gpu, "ecc_errors/volatile/*") if "uncorrectable" in count.tag]
-    return fields.total(count.text for count in counts or _all(gpu, "ecc_errors/volatile/double_bit/total"))
-
-
-def _all(element: ElementTree.Element, path: str) -> list[ElementTree.Element]:
-    """Tag by tag, since ElementTree looks for a single tag in C, and for a path in Python."""
-    found = [element]
-    for tag in path.split("/"):
-        parents, found = found, []
-        for parent in parents:
-            found += parent[:] if tag == "*" else parent.findall(tag)
-    return found
-
-
-def _first(element: ElementTree.Element, path: str) -> str | None:
-    found = _all(element, path)
-    return found[0].text if found else None
+    counts = [count for count in gpu.all("ecc_errors/volatile/*") if "uncorrectable" in count.tag]
+    return fields.total(count.text for count in counts or gpu.all("ecc_errors/volatile/double_bit/total"))
 
 
 def _says(element: ElementTree.Element, word: str) -> bool:
     return (element.text or "").strip() == word
-
-
-def _text(element: ElementTree.Element, path: str) -> str:
-    return fields.word(_first(element, path))
-
-
-def _whole(element: ElementTree.Element, path: str) -> int | None:
-    return fields.whole(_first(element, path))

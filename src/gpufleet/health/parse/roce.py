@@ -14,7 +14,7 @@ _IPV4 = "0000:0000:0000:0000:0000:ffff:"
 _GID_HEADING = re.compile(r"DEV[ \t]+PORT[ \t]+INDEX")
 _GID_ROW = re.compile(rf"^(\S{{1,64}})[ \t]+(\d+)[ \t]+\d+[ \t]+({_GID})[ \t]+(?:[\d.]+[ \t]+)?v2\b", re.MULTILINE)
 _WANTED = (counters.CABLE_DOWNED, counters.BAD_FRAMES, counters.BAD_SYMBOLS, counters.DISCARDS, *counters.PAUSES)
-_LABELS = {f"{name}:" for name in _WANTED}
+_COUNTER = re.compile(rf"\n[ \t]*({'|'.join(_WANTED)}):[ \t]+(\d+)(?!\S)")
 _FIRST_CHANNEL = " ch0_"  # thousands of counters of the queues follow
 
 
@@ -40,8 +40,8 @@ def gid_table(text: str) -> dict[str, str]:
 
 
 def statistics(text: str) -> dict[str, int]:
-    words = text.partition(_FIRST_CHANNEL)[0].split()
-    return {name[:-1]: int(count) for name, count in zip(words, words[1:]) if name in _LABELS and count.isdecimal()}
+    end = text.find(_FIRST_CHANNEL)
+    return {name: int(count) for name, count in _COUNTER.findall("\n" + (text if end < 0 else text[:end]))}
 
 
 def pfc_priorities(found: Mapping[str, int]) -> tuple[int, ...] | None:

@@ -12,7 +12,7 @@ from gpufleet.slurm.command import number_in, run_slurm
 _FIELDS = (
     *("JobID", "JobArrayID", "HetJobID", "HetJobOffset", "UserID", "UserName", "State", "Reason", "Comment", "Name"),
     *("NodeList", "BatchHost", "BatchFlag", "Requeue", "RestartCnt", "SubmitTime", "StartTime", "EndTime"),
-    *("exit_code", "PriorityLong", "Partition", "Reservation", "ExcNodes", "ReqNodes"),
+    *("exit_code", "PriorityLong", "Partition", "Reservation", "ReqNodes"),
 )
 _NOT_OVER = ("PENDING", "CONFIGURING", "RUNNING", "SUSPENDED", "STOPPED")  # their EndTime is an estimate
 _NOTHING = ("(null)", "N/A", "n/a")
@@ -36,14 +36,13 @@ class Job:
     reason: str = ""
     submitted_at: int = 0  # a requeue sets it anew
     ended_at: int = 0
-    exit_status: int = 0  # as wait(2) gives it
+    exit_code: int = 0  # as a shell gives it: 128 and more for a signal
     is_batch: bool = True
     may_requeue: bool = True
     leader: int = 0  # the number of a heterogeneous job's first component
     priority: int = 1  # 0 while it is held
     partition: str = ""
     reservation: str = ""
-    excluded: str = ""  # --exclude
     required: str = ""  # --nodelist
 
     @property
@@ -81,13 +80,18 @@ def _job(row: Mapping[str, str]) -> Job:
         reason=row["Reason"],
         submitted_at=number_in(row["SubmitTime"]),
         ended_at=0 if row["State"] in _NOT_OVER else number_in(row["EndTime"]),
-        exit_status=number_in(row["exit_code"]),
+        exit_code=_exit_code(row["exit_code"]),
         is_batch=row["BatchFlag"] != "0",
         may_requeue=row["Requeue"] != "0",
         leader=leader,
         priority=number_in(row["PriorityLong"]),
         partition=row["Partition"],
         reservation=row["Reservation"],
-        excluded=row["ExcNodes"],
         required=row["ReqNodes"],
     )
+
+
+def _exit_code(text: str) -> int:
+    """Newer releases print CODE:SIGNAL. Slurm 22.05 prints one number, as wait(2) gives it."""
+    code, signal = map(number_in, text.split(":")) if ":" in text else divmod(number_in(text), 256)
+    return 128 + signal % 128 if signal else code

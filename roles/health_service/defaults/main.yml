@@ -8,6 +8,10 @@ health_service_passes_to_resume: 3
 health_service_hold_after_drains: 3
 health_service_hold_window_days: 30
 health_service_restart_jobs: false
+health_service_restarts_per_job: 5
+health_service_restarts_per_hour: 20
+health_service_restart_keep_nodes_s: 120
+health_service_restart_keep_place_s: 1800
 health_service_controller: >-
   {{ lookup('gpufleet.cluster.play_hostvars', groups.slurm_controller[0]).slurm_node_name
   | default(groups.slurm_controller[0], true) }}

@@ -40,6 +40,22 @@ argument_specs:
         description: Restart a job that asks for it, after a hard fault or a hang. When false, gpufleet only says what it would do.
         type: bool
         default: false
+      health_service_restarts_per_job:
+        description: How often one job may be restarted within a day.
+        type: int
+        default: 5
+      health_service_restarts_per_hour:
+        description: How many restarts the whole cluster may have within an hour.
+        type: int
+        default: 20
+      health_service_restart_keep_nodes_s:
+        description: For how many seconds a restarted job's good nodes are reserved for it.
+        type: int
+        default: 120
+      health_service_restart_keep_place_s:
+        description: For how many seconds a restarted job stays at the front of the queue.
+        type: int
+        default: 1800
       health_service_controller:
         description: The name or address by which nodes reach the first host of slurm_controller. By default, its name.
         type: str

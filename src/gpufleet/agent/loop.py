@@ -6,6 +6,7 @@ import logging
 import threading
 import time
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
@@ -42,6 +43,7 @@ class Agent:
         self._clearance: Clearance | None = None
         self._report_now, self._check_now = threading.Event(), threading.Event()
         self._sampler, self._sample_now = Sampler(cgroups), threading.Event()
+        self._gpu_minors: dict[str, int] = {}
         self._logged: dict[str, object] = {}
 
     def run(self) -> NoReturn:
@@ -76,8 +78,10 @@ class Agent:
         summaries = "; ".join(finding.summary for finding in results.findings) or "nothing found"
         kinds = {(finding.check, finding.status) for finding in results.findings}
         self._log_change("verdict", kinds, f"{results.status.value}: {summaries}")
+        self._gpu_minors.update({gpu.address: gpu.minor for gpu in results.gpus if gpu.minor is not None})
         name = self._settings.node_name
-        return self._deliver(NodeReport(name, results.findings, run.ended_at, time.time(), position, run.cleared_at))
+        report = NodeReport(name, results.findings, run.ended_at, time.time(), position, run.cleared_at)
+        return self._deliver(replace(report, gpu_minors=self._gpu_minors))
 
     def _deliver(self, report: NodeReport) -> bool:
         try:

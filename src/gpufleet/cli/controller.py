@@ -20,6 +20,7 @@ from gpufleet.common.state_root import Folders
 from gpufleet.controller.benchmark_sync import BenchmarkSync
 from gpufleet.controller.loop import Controller
 from gpufleet.controller.requests import answer
+from gpufleet.controller.restarts.service import RestartService
 from gpufleet.controller.server import Server
 from gpufleet.controller.slurm_exporter import SlurmExporter
 from gpufleet.controller.store import StateStore
@@ -48,5 +49,6 @@ def _serve(settings: ServiceSettings) -> None:
     start_service_thread(Server(("", settings.port), partial(answer, controller)).serve_forever)
     start_service_thread(exporter.run)
     start_service_thread(BenchmarkSync(controller, campaigns.CampaignStore()).run)
+    start_service_thread(RestartService(controller).run)
     start_service_thread(controller.slurmdbd.run)
     controller.run(after_round=exporter.set_snapshot)

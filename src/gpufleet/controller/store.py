@@ -9,7 +9,7 @@ import fcntl
 import os
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from gpufleet.common.stored import Format
 from gpufleet.controller.audit import append_events, read_events
 from gpufleet.controller.nodes.records import AuditEvent, NodeRecord
 from gpufleet.controller.nodes.state import ControllerState
+from gpufleet.controller.restarts.records import RestartState
 from gpufleet.errors import UserError
 from gpufleet.protocol.settings import ServiceSettings
 
@@ -35,6 +36,7 @@ class _SavedState:
     newest_events: list[AuditEvent]  # they explain the last change, and the audit log may still lack them
     cap_reached: bool
     knows_phases: bool
+    restarts: RestartState = field(default_factory=RestartState, metadata={"optional": True})
 
 
 def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
@@ -94,6 +96,7 @@ class StateStore:
             state.records.update(saved.nodes)
             state.unlogged = saved.newest_events
             state.cap_reached, state.knows_phases = saved.cap_reached, saved.knows_phases
+            state.restarts = saved.restarts
         else:
             self._on_disk = _content(state)  # an empty state needs no file
         events = [*read_events(self._audit_file), *state.unlogged]
@@ -142,7 +145,7 @@ class StateStore:
 def _content(state: ControllerState) -> dict[str, Any]:
     empty = NodeRecord()
     nodes = {name: record for name, record in sorted(state.records.items()) if record != empty}
-    return dict(to_json(_SavedState(nodes, state.unlogged, state.cap_reached, state.knows_phases)))
+    return dict(to_json(_SavedState(nodes, state.unlogged, state.cap_reached, state.knows_phases, state.restarts)))
 
 
 def _sync(folder: Path) -> None:

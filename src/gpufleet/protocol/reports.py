@@ -37,6 +37,8 @@ class NodeReport:
     sent_at: float
     log_position: str = ""
     cleared_at: float = 0  # the time of the newest Clearance that the agent has applied
+    # Slurm's number of each GPU, by its PCI address. It also has the GPUs that nvidia-smi no longer lists.
+    gpu_minors: Mapping[str, int] = field(default_factory=dict, metadata={"optional": True})
     order_result: OrderResult | None = field(default=None, metadata={"optional": True})  # of the newest Order
 
     @property

@@ -28,6 +28,10 @@ class ServiceSettings:
     hold_after_drains: int = 3
     hold_window_days: int = 30
     restart_jobs: bool = False
+    restarts_per_job: int = 5
+    restarts_per_hour: int = 20
+    restart_keep_nodes_s: int = 120
+    restart_keep_place_s: int = 1800
     state_dir: str = "/var/lib/gpufleet/controller"
     metrics_dir: str = "/var/lib/gpufleet/metrics"
     repair: bool = False

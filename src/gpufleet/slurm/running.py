@@ -12,7 +12,7 @@ from gpufleet.slurm.command import number_in, run_slurm
 _FIELDS = (
     *("JobID", "JobArrayID", "HetJobID", "HetJobOffset", "UserID", "UserName", "State", "Reason", "Comment", "Name"),
     *("NodeList", "BatchHost", "BatchFlag", "Requeue", "RestartCnt", "SubmitTime", "StartTime", "EndTime"),
-    *("exit_code", "PriorityLong", "Partition", "Reservation", "ReqNodes"),
+    *("exit_code", "PriorityLong", "Partition", "Reservation", "ReqNodes", "GroupID"),
 )
 _NOT_OVER = ("PENDING", "CONFIGURING", "RUNNING", "SUSPENDED", "STOPPED")  # their EndTime is an estimate
 _NOTHING = ("(null)", "N/A", "n/a")
@@ -44,6 +44,7 @@ class Job:
     partition: str = ""
     reservation: str = ""
     required: str = ""  # --nodelist
+    gid: int = 0
 
     @property
     def hosts(self) -> list[str]:
@@ -56,6 +57,11 @@ def read_jobs() -> list[Job]:
     layout = ",".join(f"{field}:0{mark}" for field in _FIELDS)
     argv = ["squeue", "--all", "--noheader", "--states=all", f"--Format={layout}"]
     return parse_jobs(run_slurm(*argv, env={"SLURM_TIME_FORMAT": "%s"}), mark)
+
+
+def is_running(job: Job) -> bool:
+    argv = ["squeue", "--all", "--noheader", f"--jobs={job.id}", "--states=RUNNING,SUSPENDED", "--format=%A"]
+    return str(job.number) in run_slurm(*argv).split()
 
 
 def parse_jobs(text: str, mark: str) -> list[Job]:
@@ -88,6 +94,7 @@ def _job(row: Mapping[str, str]) -> Job:
         partition=row["Partition"],
         reservation=row["Reservation"],
         required=row["ReqNodes"],
+        gid=number_in(row["GroupID"]),
     )
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from gpufleet.controller.nodes.phases import NodePhase, transitions_between
 from gpufleet.controller.nodes.records import AuditEvent, NodeRecord, phase_of
+from gpufleet.controller.restarts.records import RestartState
 from gpufleet.findings import Action, Finding, worst_first
 from gpufleet.jobs.events import Hang, JobEvent, RunKey
 from gpufleet.protocol.reports import Clearance, NodeHealth, NodeReport
@@ -28,6 +29,7 @@ class ControllerState:
     unlogged: list[AuditEvent] = field(default_factory=list)  # not yet in the audit log
     cap_reached: bool = False
     knows_phases: bool = True  # false after an upgrade from a state without phases, until Slurm has been read
+    restarts: RestartState = field(default_factory=RestartState)
     # Not saved:
     event_count: int = 0
     health: dict[str, NodeHealth] = field(default_factory=dict)  # so after a restart, a node must pass again

@@ -1,0 +1,106 @@
+"""Decide which findings can touch jobs, and which job each touches."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from gpufleet.controller.nodes.state import ControllerState
+from gpufleet.controller.restarts.queue import REQUEUED, Run
+from gpufleet.controller.restarts.records import NodeFault, Reach
+from gpufleet.findings import Action, Finding
+from gpufleet.slurm.nodes import Node
+
+_CLOCKS_DIFFER_S = 5
+_CHECKS_TAKE_S = 30
+_CRASH_TAKES_S = 120
+_PCI_ADDRESS = re.compile(r"[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}(?![0-9a-f])")
+_ABOUT_GPUS = re.compile(r"GPU|NVSwitch|NVLink|NVIDIA|nvidia-smi|DCGM")
+_SOFT_BUT_FATAL = ("ports", "link-flap", "nvlink", "nvidia-smi", "gpu-state")  # heat, say, only slows a job down
+_MAY_BE_A_CHANGE = ("memory", "gpu-count", "nvidia-smi")  # a new profile or driver package fails these on healthy nodes
+
+
+def current_faults(state: ControllerState, now: float) -> list[NodeFault]:
+    """While a node's reports are missing, its earlier faults still count, unless it was rebooted or released."""
+    faults: list[NodeFault] = []
+    for name, node in state.nodes.items():
+        earlier = {fault.name: fault for fault in state.restarts.faults if fault.node == name}
+        if health := state.trusted_health(node, now):
+            findings = filter(_can_break_jobs, state.health_faults(node, now))
+            faults += _faults_of(name, list(findings), health.report.gpu_minors, earlier, state, now)
+        elif not state.record_of(name).clearance:
+            faults += (fault for fault in earlier.values() if fault.at >= node.booted_at)
+    return faults
+
+
+def fault_that_hit(run: Run, faults: Iterable[NodeFault], nodes: Mapping[str, Node]) -> NodeFault | None:
+    hits = (fault for fault in faults if fault.node in run.hosts and _hits(fault, run, nodes[fault.node]))
+    return next(hits, None) or _node_failure(run, nodes)
+
+
+def _can_break_jobs(finding: Finding) -> bool:
+    return finding.action.weight >= Action.RESET_GPU.weight and (not finding.soft or finding.check in _SOFT_BUT_FATAL)
+
+
+def _faults_of(
+    node: str,
+    findings: list[Finding],
+    minors: Mapping[str, int],
+    earlier: Mapping[str, NodeFault],
+    state: ControllerState,
+    now: float,
+) -> list[NodeFault]:
+    logged, measured = [], []
+    for finding in findings:
+        fault = _located(node, finding, minors, now)
+        if finding.logged_at is not None:
+            logged.append(replace(fault, at=finding.logged_at, earliest=finding.logged_at - _CLOCKS_DIFFER_S))
+        else:
+            runs = state.settings.soft_repeats if finding.soft else 1
+            new = replace(fault, earliest=now - runs * state.settings.interval_s - _CHECKS_TAKE_S)
+            measured.append(earlier.get(fault.name, new))
+    exact = [
+        fault for fault in logged if not any(_is_echo(fault, other) for other in logged if other.gpus != fault.gpus)
+    ]
+    return exact + [fault for fault in measured if not any(_is_echo(fault, other) for other in logged)]
+
+
+def _is_echo(fault: NodeFault, logged: NodeFault) -> bool:
+    """One lost GPU gives several findings. The one from the kernel log says best which GPU it is, and when."""
+    return logged.reach is Reach.NAMED_GPUS and (fault.reach is Reach.UNKNOWN_GPU or fault.gpus == logged.gpus)
+
+
+def _located(node: str, finding: Finding, minors: Mapping[str, int], now: float) -> NodeFault:
+    """A finding names its device by the PCI address, also if it comes from a site's own rule."""
+    addresses = _PCI_ADDRESS.findall(finding.summary.lower())
+    gpus = tuple(sorted({minors[address] for address in addresses if address in minors}))
+    reach = Reach.NAMED_GPUS if gpus else Reach.UNKNOWN_GPU if _ABOUT_GPUS.search(finding.summary) else Reach.HOST
+    breaks_jobs = not finding.soft and (bool(addresses) or finding.check not in _MAY_BE_A_CHANGE)
+    return NodeFault(node, " ".join([finding.check, *addresses]), finding.summary, now, now, reach, gpus, breaks_jobs)
+
+
+def _hits(fault: NodeFault, run: Run, node: Node) -> bool:
+    """Where it is not certain that the fault has broken the job, the job's failure is the evidence."""
+    job = run.job
+    if not job.started_at or 0 < job.ended_at < fault.earliest:
+        return False
+    if fault.reach is Reach.HOST:
+        is_its_device = True
+    elif run.gpus is None:
+        return run.has_failed and job.ended_at <= fault.at + _CRASH_TAKES_S
+    else:
+        own = {minor for name, minor in run.gpus if name == node.name}
+        if not own or (fault.gpus and own.isdisjoint(fault.gpus)):
+            return False
+        is_its_device = bool(fault.gpus) or len(own) >= node.gpus
+    is_during_run = job.started_at <= fault.at and not 0 < job.ended_at < fault.at
+    return run.has_failed or (is_its_device and fault.breaks_jobs and is_during_run)
+
+
+def _node_failure(run: Run, nodes: Mapping[str, Node]) -> NodeFault | None:
+    """Slurm ends or requeues the jobs of a node that is set down."""
+    down = [name for name in run.hosts if name in nodes and nodes[name].state == "DOWN"]
+    if not down or run.job.state not in (REQUEUED, "NODE_FAIL"):
+        return None
+    return NodeFault(down[0], "node-down", "The node has gone down", run.job.ended_at, run.job.ended_at)

@@ -1,0 +1,89 @@
+"""Slurm's jobs as the restarts see them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from gpufleet.controller.restarts.records import JobRecord
+from gpufleet.jobs.comment import parse_comment
+from gpufleet.jobs.events import RunKey
+from gpufleet.slurm.queue import GpuSlot
+from gpufleet.slurm.running import Job
+
+REQUEUED = "REQUEUED"  # the state of a run that Slurm shows no longer, because the job waits for its next one
+
+
+@dataclass(frozen=True)
+class Run:
+    """A job with all its components. Only a heterogeneous job has several, and Slurm requeues them together."""
+
+    parts: Sequence[Job]
+    gpus: frozenset[GpuSlot] | None = None  # Slurm forgets them when the run ends
+    first_hosts: Sequence[str] = ()  # while the job is COMPLETING, Slurm lists only the nodes that are not done
+
+    @property
+    def job(self) -> Job:
+        return self.parts[0]
+
+    @property
+    def key(self) -> RunKey:
+        return RunKey.of(self.job)
+
+    @cached_property
+    def hosts(self) -> list[str]:
+        return list(dict.fromkeys([*self.first_hosts, *self.busy_hosts]))
+
+    @property
+    def busy_hosts(self) -> list[str]:
+        return [host for part in self.parts for host in part.hosts]
+
+    @property
+    def asks_for_restarts(self) -> bool:
+        return any(parse_comment(part.comment).restart for part in self.parts)
+
+    @property
+    def is_running(self) -> bool:
+        return self.job.state in ("RUNNING", "SUSPENDED")
+
+    @property
+    def is_completing(self) -> bool:
+        return any(part.state == "COMPLETING" for part in self.parts)
+
+    @property
+    def has_failed(self) -> bool:
+        """While it is COMPLETING, this is only likely: a cancelled job can have an exit code too."""
+        return self.job.state == "FAILED" or (self.job.state == "COMPLETING" and self.job.exit_code != 0)
+
+    def is_same_run(self, record: JobRecord) -> bool:
+        return self.key == record.run and self.job.restarts == record.requeues
+
+    def is_same_job(self, record: JobRecord) -> bool:
+        """A new job with a reused id has not been requeued as often."""
+        is_requeued = (self.job.id, self.job.uid) == (record.run.id, record.run.uid)
+        return self.is_same_run(record) or (is_requeued and self.job.restarts > record.requeues)
+
+
+def runs_of(jobs: Iterable[Job], before: Mapping[int, Run]) -> dict[int, Run]:
+    """By the job's number. Each keeps what was known of the same run before."""
+    parts = defaultdict(list)
+    for job in sorted(jobs, key=lambda job: job.number):
+        parts[job.leader or job.number].append(job)
+    runs = {number: Run(each) for number, each in parts.items()}
+    for number in runs.keys() & before.keys():
+        run, old = runs[number], before[number]
+        if run.key == old.key:
+            runs[number] = replace(run, gpus=old.gpus, first_hosts=() if run.is_running else old.hosts)
+    return runs
+
+
+def requeued_runs(runs: Mapping[int, Run], before: Mapping[int, Run], now: float) -> list[Run]:
+    """The runs that have ended in a requeue since `before`, and whose job has not started again."""
+    return [
+        replace(old, parts=[replace(part, state=REQUEUED, ended_at=int(now)) for part in old.parts])
+        for number, old in before.items()
+        if old.is_running and (run := runs.get(number)) and run.job.uid == old.job.uid
+        if run.job.restarts == old.job.restarts + 1 and run.job.state in ("COMPLETING", "PENDING")
+    ]

@@ -1,0 +1,73 @@
+"""Requeue a job, and change how it waits. Nothing here holds a job, so nothing can leave one held."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from gpufleet.common.hostlist import expand, fold
+from gpufleet.slurm.command import run_slurm
+from gpufleet.slurm.running import Job
+
+FRONT_PRIORITY = 4_294_967_000  # priority/basic counts down from 4,294,901,760
+
+
+def requeue(job: Job) -> None:
+    """Without Incomplete, Slurm would also revive a job that has been cancelled since it was read."""
+    only_if_running = [] if job.state == "FAILED" else ["Incomplete"]
+    run_slurm("scontrol", "requeue", *only_if_running, str(job.leader or job.id))
+
+
+def start_now(job: Job) -> None:
+    """Slurm makes a requeued job wait for two minutes. This has no effect until the job is PENDING."""
+    _update(job, "StartTime=now")
+
+
+def read_excluded(job: Job) -> list[str]:
+    """squeue of Slurm 22.05 has this field only in --format, so `read_jobs` cannot give it."""
+    nodes = _field(job, "%x")
+    return expand(nodes) if nodes else []
+
+
+def set_excluded(job: Job, nodes: Iterable[str]) -> None:
+    """It replaces the job's --exclude. Slurm refuses it once the job runs."""
+    _update(job, f"ExcNodeList={fold(nodes)}")
+
+
+def set_required(job: Job, nodes: Iterable[str]) -> None:
+    """It replaces the job's --nodelist. The job still gets as many nodes as before."""
+    _update(job, f"ReqNodeList={fold(nodes)}")
+
+
+def set_reservation(job: Job, name: str) -> None:
+    """An empty name takes the job out of its reservation, also while it runs."""
+    _update(job, f"Reservation={name}")
+
+
+def set_output(job: Job, path: str) -> None:
+    _update(job, f"StdOut={path}")
+
+
+def move_to_front(job: Job) -> None:
+    """Slurm refuses it for a job that is held."""
+    _update(job, f"Priority={FRONT_PRIORITY}")
+
+
+def reset_priority(job: Job) -> None:
+    """Only a release makes Slurm compute the priority again. It would also end a hold, so look first."""
+    if _field(job, "%Q") == str(FRONT_PRIORITY):
+        run_slurm("scontrol", "release", job.id)
+
+
+def set_node_down(name: str, reason: str) -> None:
+    """Slurm stops waiting for the node's processes to exit. It ends all jobs on the node, and keeps a drain."""
+    run_slurm("scontrol", "update", f"NodeName={name}", "State=DOWN", f"Reason={reason}")
+
+
+def _update(job: Job, change: str) -> None:
+    """The id, and not the number: that may stand for a whole array or heterogeneous job."""
+    run_slurm("scontrol", "update", f"JobId={job.id}", change)
+
+
+def _field(job: Job, field: str) -> str:
+    lines = run_slurm("squeue", "--all", "--noheader", f"--jobs={job.id}", f"--format=%A {field}").splitlines()
+    return dict(line.partition(" ")[::2] for line in lines).get(str(job.number), "").strip()

@@ -113,7 +113,7 @@ def _machine_options(gpus: int) -> list[str]:
         "--systemd=always",
         "--cgroupns=private",
         "--restart=unless-stopped",  # so that a node can reboot
-        "--cap-add=SYS_ADMIN,MKNOD,SYS_NICE,NET_ADMIN,AUDIT_WRITE",
+        "--cap-add=SYS_ADMIN,MKNOD,SYS_NICE,SYS_PTRACE,NET_ADMIN,AUDIT_WRITE",
         "--security-opt=apparmor=unconfined",  # the default profile forbids remounting cgroups
         f"--env=LAB_GPUS={gpus}",
         # One rule for each GPU: under a wildcard, Slurm's denials do nothing.

@@ -12,6 +12,7 @@ from gpufleet.slurm.command import number_in, run_slurm
 _FIELDS = (
     *("JobID", "JobArrayID", "HetJobID", "HetJobOffset", "UserID", "UserName", "State", "Reason", "Comment", "Name"),
     *("NodeList", "BatchHost", "BatchFlag", "Requeue", "RestartCnt", "SubmitTime", "StartTime", "EndTime"),
+    "TimeUsed",
     *("exit_code", "PriorityLong", "Partition", "Reservation", "ExcNodes", "ReqNodes"),
 )
 _NOT_OVER = ("PENDING", "CONFIGURING", "RUNNING", "SUSPENDED", "STOPPED")  # their EndTime is an estimate
@@ -36,6 +37,7 @@ class Job:
     reason: str = ""
     submitted_at: int = 0  # a requeue sets it anew
     ended_at: int = 0
+    elapsed_s: int = 0  # without the time in which it was suspended
     exit_status: int = 0  # as wait(2) gives it
     is_batch: bool = True
     may_requeue: bool = True
@@ -64,6 +66,12 @@ def parse_jobs(text: str, mark: str) -> list[Job]:
     return [_job(dict(zip(_FIELDS, row))) for row in zip(*[cells] * len(_FIELDS))]
 
 
+def _seconds(time: str) -> int:
+    """From 1:05 or 2-03:01:05."""
+    parts = reversed(time.replace("-", ":").split(":"))
+    return sum(number_in(part) * unit for part, unit in zip(parts, (1, 60, 3600, 86_400)))
+
+
 def _job(row: Mapping[str, str]) -> Job:
     leader = number_in(row["HetJobID"])
     return Job(
@@ -81,6 +89,7 @@ def _job(row: Mapping[str, str]) -> Job:
         reason=row["Reason"],
         submitted_at=number_in(row["SubmitTime"]),
         ended_at=0 if row["State"] in _NOT_OVER else number_in(row["EndTime"]),
+        elapsed_s=_seconds(row["TimeUsed"]),
         exit_status=number_in(row["exit_code"]),
         is_batch=row["BatchFlag"] != "0",
         may_requeue=row["Requeue"] != "0",

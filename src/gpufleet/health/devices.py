@@ -18,6 +18,8 @@ class Gpu:
     uuid: str = ""
     serial: str = ""
     utilization: int | None = None  # percent
+    memory_utilization: int | None = None  # percent of the time in which its memory was read or written
+    sm_clock_mhz: int | None = None
     processes: int = 0
     pids: tuple[int, ...] = ()
     uses_mig: bool = False

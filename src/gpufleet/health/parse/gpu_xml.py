@@ -75,6 +75,8 @@ def _gpu(index: int, gpu: ElementTree.Element) -> Gpu:
         uuid=_text(gpu, "uuid"),
         serial=_text(gpu, "serial"),
         utilization=_whole(gpu, "utilization/gpu_util"),
+        memory_utilization=_whole(gpu, "utilization/memory_util"),
+        sm_clock_mhz=_whole(gpu, "clocks/sm_clock"),
         processes=len(pids),
         pids=tuple(int(pid) for pid in pids if pid.isdecimal()),
         uses_mig=_text(gpu, "mig_mode/current_mig") == "Enabled",

@@ -2,24 +2,19 @@
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from io import FileIO
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from gpufleet.common.convert import to_json
 from gpufleet.health.devices import Gpu
+from gpufleet.jobs.cgroups import CGROUPS, PROCFS, JobCgroups, pids_in, read
+from gpufleet.jobs.progress.messages import GpuReading
 from gpufleet.jobs.usage import GpuUsage, Usage
 
-CGROUPS = Path("/sys/fs/cgroup")
-
-_JOB_CGROUPS = ("*/*slurmstepd.scope/*", "freezer/slurm*/uid_*/job_*")  # cgroup v2 in any CgroupSlice, and v1
-_SLUID = re.compile(r"s[0-9A-Z]{13}")
-_STEP_TITLE = re.compile(rb"slurmstepd: \[([0-9]+)\.")
 _PLACEHOLDER = b"sleep\x00100000000\x00"  # before Slurm 25.05, this process keeps the extern step open
 _MEMORY_HELD = re.compile(rb"^(?:anon|shmem|total_rss|total_shmem) ([0-9]+)$", re.MULTILINE)
 _ENVIRONMENT = re.compile(rb"\0(CONDA_PREFIX|VIRTUAL_ENV)=([^\0]+)")
@@ -29,36 +24,29 @@ _MAX_ENVIRONMENTS_READ = 2
 
 
 class Sampler:
-    def __init__(self, cgroups: Path = CGROUPS, procfs: Path = Path("/proc")) -> None:
+    def __init__(self, cgroups: Path = CGROUPS, procfs: Path = PROCFS) -> None:
         self._cgroups, self._procfs = cgroups, procfs
-        self._boot = _read(f"{procfs}/sys/kernel/random/boot_id").decode().strip()
+        self.jobs = JobCgroups(cgroups, procfs)
+        self._boot = read(f"{procfs}/sys/kernel/random/boot_id").decode().strip()
 
     def sample(self, gpus: Sequence[Gpu]) -> dict[str, Any] | None:
         """The report for gpufleet-controller, or None if nothing runs on the node."""
-        folders = {self._job_of(folder): folder for pattern in _JOB_CGROUPS for folder in self._cgroups.glob(pattern)}
-        pids = {job: _pids_in(folder) for job, folder in folders.items() if job.isdecimal()}
+        self.jobs.find_scopes()
+        folders = {job: Path(folder) for job, folder in self.jobs.folders().items()}
+        pids = {job: pids_in(str(folder)) for job, folder in folders.items()}
         listed = () if any(gpu.uses_mig for gpu in gpus) else gpus
         jobs = {
-            job: {**to_json(self._usage(folders[job], pids[job], listed)), "cgroup": cgroup}
+            str(job): {
+                **to_json(self._usage(folders[job], pids[job], listed)),
+                "cgroup": cgroup,
+                "readings": [to_json(GpuReading.of(gpu, pids[job])) for gpu in listed if pids[job] & set(gpu.pids)],
+            }
             for job in pids
             if (cgroup := self._identity(folders[job]))
         }
         in_jobs = {pid for each in pids.values() for pid in each}
         has_strays = any(self._is_used_outside_jobs(gpu, in_jobs) for gpu in gpus)
         return {"jobs": jobs, "has_strays": has_strays} if jobs or has_strays else None
-
-    def _job_of(self, folder: Path) -> str:
-        """Slurm 26.05 names the cgroup by a SLUID, so the job id comes from a slurmstepd's process title.
-
-        SLURM_JOB_ID is not safe to use: a user can set it to another job's id.
-        """
-        if not _SLUID.fullmatch(folder.name):
-            return folder.name.partition("job_")[2]
-        for processes in folder.glob("step_*/slurm/cgroup.procs"):
-            for pid in _read(processes).split():
-                if title := _STEP_TITLE.match(_read(f"{self._procfs}/{int(pid)}/cmdline")):
-                    return title[1].decode()
-        return ""
 
     def _identity(self, folder: Path) -> str:
         """Within one boot, every cgroup has its own inode. Empty if the job has just ended."""
@@ -74,7 +62,7 @@ class Sampler:
                 used[str(gpu.index)] = GpuUsage(1, gpu.is_busy, len(own) > 1, len(own), gpu.memory_used_mib or 0)
         return Usage(
             samples=1,
-            working=any(_read(f"{self._procfs}/{pid}/cmdline") != _PLACEHOLDER for pid in pids),
+            working=any(read(f"{self._procfs}/{pid}/cmdline") != _PLACEHOLDER for pid in pids),
             gpus_seen=bool(gpus),
             mixed_environments=any(map(self._mixes_environments, self._trainers(pids, on_gpus))),
             most_gpu_processes=len(on_gpus),
@@ -85,45 +73,22 @@ class Sampler:
     def _trainers(self, pids: Collection[int], on_gpus: Collection[int]) -> Iterable[int]:
         """The script's shell is left out: /proc shows its first environment, even after `deactivate`."""
         newest = sorted(pids, reverse=True)[:_MAX_NAMES_READ]
-        pythons = (pid for pid in newest if _read(f"{self._procfs}/{pid}/comm").startswith(_PYTHONS))
+        pythons = (pid for pid in newest if read(f"{self._procfs}/{pid}/comm").startswith(_PYTHONS))
         return islice(on_gpus or pythons, _MAX_ENVIRONMENTS_READ)
 
     def _mixes_environments(self, pid: int) -> bool:
         """Some tools point VIRTUAL_ENV at the conda environment itself."""
-        roots = dict(_ENVIRONMENT.findall(b"\0" + _read(f"{self._procfs}/{pid}/environ")))
+        roots = dict(_ENVIRONMENT.findall(b"\0" + read(f"{self._procfs}/{pid}/environ")))
         return len({root.rstrip(b"/") for root in roots.values()}) == 2
 
     def _memory_mb(self, folder: Path) -> int:
         """The page cache is left out, because any job that reads files fills it."""
         hierarchy, *rest = folder.parts[len(self._cgroups.parts) :]
         statistics = f"{self._cgroups}/{hierarchy.replace('freezer', 'memory')}/{'/'.join(rest)}/memory.stat"
-        sizes = _MEMORY_HELD.findall(_read(statistics))
+        sizes = _MEMORY_HELD.findall(read(statistics))
         return sum(map(int, sizes[-2:])) >> 20  # v1 lists the cgroup's own figures, and then its totals
 
     def _is_used_outside_jobs(self, gpu: Gpu, in_jobs: set[int]) -> bool:
         """Such a stray process was started by ssh or Docker, for example. A job may have done that."""
         alive = (pid for pid in gpu.pids if (self._procfs / str(pid)).exists())
         return gpu.is_busy and in_jobs.isdisjoint(gpu.pids) and any(alive)
-
-
-def _pids_in(job: Path) -> set[int]:
-    """Slurm's own processes are at the top in cgroup v1, and in a folder named slurm in v2."""
-    return {int(pid) for cgroup in _cgroups_below(str(job)) for pid in _read(f"{cgroup}/cgroup.procs").split()}
-
-
-def _cgroups_below(parent: str) -> Iterator[str]:
-    """It uses plain strings: os.walk and pathlib need twice the CPU for a full node's hundred cgroups."""
-    with suppress(OSError), os.scandir(parent) as entries:
-        for entry in entries:
-            if entry.is_dir(follow_symlinks=False) and entry.name != "slurm":
-                yield entry.path
-                yield from _cgroups_below(entry.path)
-
-
-def _read(path: str | Path) -> bytes:
-    """A process or a job may end at any moment."""
-    try:
-        with FileIO(path) as file:
-            return file.readall()
-    except OSError:
-        return b""

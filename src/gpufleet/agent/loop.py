@@ -6,16 +6,19 @@ import logging
 import threading
 import time
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from gpufleet.agent import metrics
+from gpufleet.agent.job_watch import JobWatches
 from gpufleet.common.convert import from_json, to_json
 from gpufleet.common.metrics import MetricsFile
 from gpufleet.common.service import start_service_thread
 from gpufleet.errors import UserError
 from gpufleet.health.checker import Checker, CheckResults
-from gpufleet.jobs.sampler import CGROUPS, Sampler
+from gpufleet.jobs.cgroups import CGROUPS
+from gpufleet.jobs.sampler import Sampler
 from gpufleet.protocol.client import Client
 from gpufleet.protocol.reports import Clearance, NodeReport
 from gpufleet.protocol.settings import ServiceSettings
@@ -42,12 +45,14 @@ class Agent:
         self._clearance: Clearance | None = None
         self._report_now, self._check_now = threading.Event(), threading.Event()
         self._sampler, self._sample_now = Sampler(cgroups), threading.Event()
+        self._watches = JobWatches(settings.node_name, client, self._sampler.jobs)
         self._logged: dict[str, object] = {}
 
     def run(self) -> NoReturn:
         start_service_thread(self._check_on_schedule)
         start_service_thread(self._follow_log)
         start_service_thread(self._sample_after_checks)
+        start_service_thread(self._watches.run)
         is_delivered = True
         while True:
             self._report_now.wait(None if is_delivered else _RETRY_S)
@@ -80,6 +85,7 @@ class Agent:
         return self._deliver(NodeReport(name, results.findings, run.ended_at, time.time(), position, run.cleared_at))
 
     def _deliver(self, report: NodeReport) -> bool:
+        report = replace(report, jobs=self._watches.numbers)
         try:
             entry = self._client.ask("report", **to_json(report))["clearance"]
         except UserError as error:

@@ -17,7 +17,7 @@ from gpufleet.agent.loop import Agent
 from gpufleet.common.service import log_to_journal
 from gpufleet.health import settings as health
 from gpufleet.health.checker import Checker
-from gpufleet.jobs.sampler import CGROUPS
+from gpufleet.jobs.cgroups import CGROUPS
 from gpufleet.protocol.client import Client
 from gpufleet.protocol.settings import SETTINGS_FILE, ServiceSettings
 

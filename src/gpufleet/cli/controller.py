@@ -19,6 +19,7 @@ from gpufleet.common.service import log_to_journal, start_service_thread
 from gpufleet.common.state_root import Folders
 from gpufleet.controller.benchmark_sync import BenchmarkSync
 from gpufleet.controller.loop import Controller
+from gpufleet.controller.progress_watch import ProgressWatch
 from gpufleet.controller.requests import answer
 from gpufleet.controller.server import Server
 from gpufleet.controller.slurm_exporter import SlurmExporter
@@ -46,6 +47,7 @@ def _serve(settings: ServiceSettings) -> None:
     controller = Controller(settings, StateStore(folders.controller))
     exporter = SlurmExporter(Path(settings.metrics_dir))
     start_service_thread(Server(("", settings.port), partial(answer, controller)).serve_forever)
+    start_service_thread(ProgressWatch(controller).run)
     start_service_thread(exporter.run)
     start_service_thread(BenchmarkSync(controller, campaigns.CampaignStore()).run)
     start_service_thread(controller.slurmdbd.run)

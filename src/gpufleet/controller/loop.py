@@ -24,6 +24,7 @@ from gpufleet.controller.status import ClusterStatus, cluster_status, metrics_of
 from gpufleet.controller.store import StateStore
 from gpufleet.errors import UserError
 from gpufleet.findings import Finding
+from gpufleet.jobs.progress.board import ProgressBoard
 from gpufleet.protocol.reports import NodeReport
 from gpufleet.protocol.settings import ServiceSettings
 from gpufleet.slurm import nodes as slurm
@@ -44,6 +45,7 @@ class Controller:
         self.store = store
         self.state = store.load(settings, time.time())
         self.jobs, self.slurmdbd = JobService(settings), SlurmdbdCheck()  # these two do not need `lock`
+        self.progress = ProgressBoard()  # has a lock of its own
         self.problem = "Slurm has not answered yet."
         self.round_ended_at = 0.0
         self.lock = threading.Condition()

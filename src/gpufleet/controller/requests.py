@@ -9,6 +9,7 @@ from typing import Any
 
 from gpufleet.common.convert import from_json, to_json
 from gpufleet.common.hostlist import fold
+from gpufleet.controller import progress_requests as progress
 from gpufleet.controller.loop import Controller
 from gpufleet.controller.nodes.records import Retest
 from gpufleet.controller.status import is_listed
@@ -29,14 +30,17 @@ def answer(controller: Controller, uid: int, request: Any, arguments: Any) -> di
     if request not in ("status", "job") and uid != ROOT_UID:
         raise UserError(f"only root may ask for that, and this is uid {uid}. Use sudo.")
     try:
-        # These three read files or ask Slurm, which must not happen under the lock.
+        # These read files or ask Slurm, which must not happen under the lock.
         if request == "status":
             return _status(controller, uid == ROOT_UID, **arguments)
         if request == "job":
             return dict(to_json(controller.jobs.facts_for(uid, **arguments)))
         if request == "samples":
             controller.jobs.record_samples(**arguments)
+            progress.record_samples(controller.progress, arguments["node"], arguments["jobs"])
             return {}
+        if request == "progress":
+            return progress.answer(controller.progress, arguments)
         with controller.lock:
             return _FOR_ROOT[request](controller, **arguments)
     except (ArithmeticError, AttributeError, KeyError, TypeError, ValueError) as error:
@@ -60,6 +64,7 @@ def _status(controller: Controller, is_root: bool, node: str | None) -> dict[str
 def _report(controller: Controller, **fields: Any) -> dict[str, Any]:
     report = from_json(NodeReport, fields)
     controller.record_report(report)
+    progress.record_jobs_on(controller.progress, report)
     controller.jobs.record_health(controller.state.health[report.node])
     return {"clearance": to_json(controller.state.record_of(report.node).clearance)}
 

@@ -38,6 +38,7 @@ class NodeReport:
     log_position: str = ""
     cleared_at: float = 0  # the time of the newest Clearance that the agent has applied
     order_result: OrderResult | None = field(default=None, metadata={"optional": True})  # of the newest Order
+    jobs: tuple[int, ...] | None = field(default=None, metadata={"optional": True})  # that have a cgroup on the node
 
     @property
     def status(self) -> Status:

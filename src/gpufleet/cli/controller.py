@@ -47,7 +47,7 @@ def _serve(settings: ServiceSettings) -> None:
     controller = Controller(settings, StateStore(folders.controller))
     exporter = SlurmExporter(Path(settings.metrics_dir))
     start_service_thread(Server(("", settings.port), partial(answer, controller)).serve_forever)
-    start_service_thread(ProgressWatch(controller).run)
+    start_service_thread(ProgressWatch(controller, folders.controller).run)
     start_service_thread(exporter.run)
     start_service_thread(BenchmarkSync(controller, campaigns.CampaignStore()).run)
     start_service_thread(controller.slurmdbd.run)

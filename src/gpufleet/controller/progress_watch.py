@@ -46,9 +46,9 @@ class _Verdicts(NamedTuple):
 
 
 class ProgressWatch:
-    def __init__(self, controller: Controller) -> None:
+    def __init__(self, controller: Controller, folder: Path) -> None:
         self._controller, self._board = controller, controller.progress
-        self._file = Path(controller.state.settings.state_dir, "troubles.json")
+        self._file = folder / "state-of-hangs.json"
         self._problems = ProblemLog("hangs and stragglers are not found")
         self._jobs_read_at = float("-inf")
         self._is_file_refused = False  # a damaged or newer file is left as it is

@@ -79,7 +79,8 @@ class ProgressWatch:
             self._read_jobs()
             return self._judge()
         verdicts = self._judge()
-        if verdicts.hangs.keys() - self._controller.state.hangs.keys():  # it may have been suspended a moment ago
+        # The job may have been suspended a moment ago, or its new output may be Slurm's note that it is cancelled.
+        if verdicts.ended or verdicts.hangs.keys() - self._controller.state.hangs.keys():
             self._read_jobs()
             return self._judge()
         return verdicts

@@ -211,7 +211,10 @@ def test_a_node_without_a_step_hides_no_hang(start):
 
 @pytest.mark.parametrize("seconds", [20, 300], ids=["between two looks at Slurm", "long"])
 def test_a_suspension_is_no_silence(start, seconds):
-    training = start(ASKS, 186)
+    training = start(ASKS)
+    reads = training.slurm_reads
+    while training.slurm_reads == reads:
+        training.run(STEP_S)
     training.first.writes, training.job = False, replace(training.job, state="SUSPENDED")
     training.run(seconds)
     training.job = replace(training.job, state="RUNNING")

@@ -40,6 +40,7 @@ class NodeReport:
     # Slurm's number of each GPU, by its PCI address. It also has the GPUs that nvidia-smi no longer lists.
     gpu_minors: Mapping[str, int] = field(default_factory=dict, metadata={"optional": True})
     order_result: OrderResult | None = field(default=None, metadata={"optional": True})  # of the newest Order
+    jobs: tuple[int, ...] | None = field(default=None, metadata={"optional": True})  # that have a cgroup on the node
 
     @property
     def status(self) -> Status:

@@ -98,9 +98,7 @@ def _gpu(index: int, element: ElementTree.Element) -> Gpu:
         raise UnreadableError(f"the XML says nothing about GPU {index}")
     reasons = gpu.all("clocks_event_reasons/*") + gpu.all("clocks_throttle_reasons/*")
     pids = gpu.text("processes").split()
-    with_errors = (
-        element.iter() if fields.has_error(element.itertext()) else ()
-    )  # the test is much faster than the loop
+    with_errors = element.iter() if fields.has_error(element.itertext()) else ()  # the test is faster than the loop
     return Gpu(
         index=index,
         address=fields.address(element.get("id", "")),
@@ -109,6 +107,8 @@ def _gpu(index: int, element: ElementTree.Element) -> Gpu:
         uuid=gpu.word("uuid"),
         serial=gpu.word("serial"),
         utilization=gpu.whole("utilization/gpu_util"),
+        memory_utilization=gpu.whole("utilization/memory_util"),
+        sm_clock_mhz=gpu.whole("clocks/sm_clock"),
         processes=len(pids),
         pids=tuple(int(pid) for pid in pids if pid.isdecimal()),
         uses_mig=gpu.word("mig_mode/current_mig") == "Enabled",

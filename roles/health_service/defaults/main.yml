@@ -16,3 +16,7 @@ health_service_environment: {}
 health_service_state_dir: /var/lib/gpufleet/controller
 health_service_metrics_dir: /var/lib/gpufleet/metrics
 health_service_repair: false
+health_service_repair_attempts: 5
+health_service_repairs_at_once: 4
+health_service_repair_deadline_s: 1200
+health_service_accept_new_nodes: false

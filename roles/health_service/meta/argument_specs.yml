@@ -63,6 +63,22 @@ argument_specs:
         type: path
         default: /var/lib/gpufleet/metrics
       health_service_repair:
-        description: Reset, reboot and test drained nodes. When false, gpufleet only says what it would do.
+        description: Reset, reboot and test drained nodes. It needs health_service_drain. When false, gpufleet only says what it would do.
+        type: bool
+        default: false
+      health_service_repair_attempts:
+        description: The most resets, reboots and power cycles of one node in health_service_hold_window_days. Then it is held.
+        type: int
+        default: 5
+      health_service_repairs_at_once:
+        description: The most nodes that are reset, rebooted or power-cycled at the same time.
+        type: int
+        default: 4
+      health_service_repair_deadline_s:
+        description: How long a step of a repair, such as a reboot, may take, and how long a load test may take to start.
+        type: int
+        default: 1200
+      health_service_accept_new_nodes:
+        description: Keep new and replaced nodes drained until they have passed a load test.
         type: bool
         default: false

@@ -17,3 +17,7 @@ _health_service_settings:
   state_dir: "{{ health_service_state_dir }}"
   metrics_dir: "{{ health_service_metrics_dir }}"
   repair: "{{ health_service_repair | bool }}"
+  repair_attempts: "{{ health_service_repair_attempts | int }}"
+  repairs_at_once: "{{ health_service_repairs_at_once | int }}"
+  repair_deadline_s: "{{ health_service_repair_deadline_s | int }}"
+  accept_new_nodes: "{{ health_service_accept_new_nodes | bool }}"

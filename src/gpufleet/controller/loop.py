@@ -14,7 +14,7 @@ from gpufleet.common.metrics import MetricsFile
 from gpufleet.common.service import ProblemLog
 from gpufleet.controller import roster
 from gpufleet.controller.job_service import JobService
-from gpufleet.controller.nodes import policy
+from gpufleet.controller.nodes import attempts, policy
 from gpufleet.controller.nodes.observe import observe_cluster, observe_node
 from gpufleet.controller.nodes.reasons import with_checksum
 from gpufleet.controller.nodes.records import Step
@@ -30,8 +30,11 @@ from gpufleet.slurm import nodes as slurm
 from gpufleet.slurm.command import SlurmError
 from gpufleet.slurm.power_state import PowerState, read_power_states
 
+ROUND_TIMEOUT_S = 15  # how long a request waits for a round; a client waits three times as long
+
 _LONGEST_PAUSE_S = 10  # how late a person's drain or resume, or the end of a retest, is noticed
 _SHORTEST_PAUSE_S = 0.2  # protects slurmctld when all nodes report changes at once
+_BUSY_PAUSE_S = 1  # while a repair or a new node waits for a change in Slurm
 _PLAN_LIFE_S = 1  # then all nodes are read again, because a person's drain may leave no room for ours
 
 _log = logging.getLogger(__name__)
@@ -48,6 +51,7 @@ class Controller:
         self.round_ended_at = 0.0
         self.lock = threading.Condition()
         self.jobs_need_round = threading.Event()  # a fault or a hang has come or gone
+        self.repairs_need_round = threading.Event()
         self._power: dict[str, PowerState] = {}
         self._needs_round = threading.Event()
         self._rounds_begun = self._rounds_ended = 0
@@ -60,7 +64,9 @@ class Controller:
             self._needs_round.clear()
             after_round(self.run_round())
             time.sleep(_SHORTEST_PAUSE_S)
-            self._needs_round.wait(min(self.state.settings.interval_s, _LONGEST_PAUSE_S))
+            with self.lock:
+                pause_s = _BUSY_PAUSE_S if attempts.awaits_slurm(self.state, time.time()) else _LONGEST_PAUSE_S
+            self._needs_round.wait(min(self.state.settings.interval_s, pause_s))
 
     def run_round(self) -> NodeSnapshot | None:
         """Returns Slurm's nodes for the other parts of the service, or None if they could not be read."""
@@ -78,6 +84,7 @@ class Controller:
                         read_at = self._read_cluster()
                         break
             snapshot = NodeSnapshot(list(self.state.nodes.values()), dict(self._power))
+            self.repairs_need_round.set()
         except UserError as error:
             problem = str(error)
         with self.lock:
@@ -89,18 +96,22 @@ class Controller:
             self.lock.notify_all()
         return snapshot
 
-    # Call the next five methods with the lock held.
+    # Call the next six methods with the lock held.
 
     def record_report(self, report: NodeReport) -> None:
         """Most reports change nothing, and start no round."""
         before = self._what_policy_sees(report.node)
         self.state.record_report(report, time.time())
+        attempts.observe_report(self.state, report.node, time.time())
         if self._what_policy_sees(report.node) != before:
             self._needs_round.set()
             self.jobs_need_round.set()
 
     def record_benchmark(self, bad: Mapping[str, Finding], passed: Iterable[str]) -> None:
         self.state.record_benchmark(bad, passed, time.time())
+        self.save_and_ask_for_round()
+
+    def save_and_ask_for_round(self) -> None:
         self.save()
         self._needs_round.set()
 
@@ -122,10 +133,11 @@ class Controller:
 
     def _what_policy_sees(self, name: str) -> object:
         settings, health = self.state.settings, self.state.trusted_health(slurm.Node(name), time.time())
+        step = self.state.record_of(name).repair.step
         if not health:
-            return None
+            return step
         faults = {(fault.check, fault.action) for fault in health.faults(settings.soft_repeats)}
-        return health.report.status, faults, health.passes >= settings.passes_to_resume
+        return health.report.status, faults, health.passes >= settings.passes_to_resume, step
 
     def _read_roster(self) -> str:
         """A damaged list is returned as a problem. It stops no drain, and no node is forgotten."""
@@ -163,7 +175,7 @@ class Controller:
             return planned.steps
 
     def _carry_out(self, planned: Step) -> str:
-        """Only this method changes Slurm. It returns Slurm's refusal, which must not delay the other nodes."""
+        """Only this method drains and resumes. It returns Slurm's refusal, which must not delay the other nodes."""
         node = self._read_node(planned.node)  # a person may have drained it a moment ago
         with self.lock:
             step = policy.next_step(self.state, node, time.time())
@@ -173,8 +185,10 @@ class Controller:
             step = self._save_intent(step)
         refusal = ""
         try:
-            if step.change.drains:
+            if step.cause:
                 slurm.drain(node.name, step.reason)
+            elif step.change.drains:
+                slurm.restore_drain(node.name, step.reason)
             elif node.is_out_of_service:  # after a retest, the node is in service already
                 slurm.resume(node.name)
         except SlurmError as error:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from gpufleet.common.hostlist import natural_key
+from gpufleet.common.hostlist import fold, natural_key
 from gpufleet.common.metrics import STATUS_CODES, gauge
 from gpufleet.controller.nodes.reasons import next_steps
 from gpufleet.controller.nodes.records import NodeRecord, WaitReason, has_jobs, phase_of
 from gpufleet.controller.nodes.state import ControllerState
+from gpufleet.errors import UserError
 from gpufleet.findings import JSON_SCHEMA, Action, Finding, Status, worst, worst_first
 from gpufleet.slurm.nodes import Node
 from gpufleet.slurm.power_state import PowerPhase, PowerState
@@ -87,6 +88,12 @@ def is_listed(state: ControllerState, name: str) -> bool:
     """Slurm has the node, or it reports and has not left the inventory."""
     is_in_slurm = name in state.nodes and state.nodes[name].state != "FUTURE"
     return is_in_slurm or (name in state.health and (state.roster is None or name in state.roster))
+
+
+def require_listed(state: ControllerState, names: Sequence[str], problem: str) -> Sequence[str]:
+    if unknown := {name for name in names if not is_listed(state, name)}:
+        raise UserError(f"{fold(unknown)}: no such node. {problem or 'See the names in: gpufleet status'}")
+    return names
 
 
 def cluster_status(

@@ -31,6 +31,10 @@ class ServiceSettings:
     state_dir: str = "/var/lib/gpufleet/controller"
     metrics_dir: str = "/var/lib/gpufleet/metrics"
     repair: bool = False
+    repair_attempts: int = 5
+    repairs_at_once: int = 4
+    repair_deadline_s: int = 1200
+    accept_new_nodes: bool = False
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -42,6 +46,11 @@ class ServiceSettings:
             raise _bad_setting("cap", self.cap, "a share of a partition, like 10%, or a number of nodes, like 4")
         if self.port > 65535:
             raise _bad_setting("port", self.port, "65535 or less")
+        if self.repair and not self.drain:
+            raise UserError(
+                "health_service_repair is true, but health_service_drain is not. gpufleet repairs only the nodes "
+                "that it has drained. Set both, or neither."
+            )
         if self.stale_after_s < 2 * self.interval_s:
             raise _bad_setting("stale_after_s", self.stale_after_s, f"at least two intervals ({2 * self.interval_s})")
 

@@ -1,4 +1,4 @@
-"""Read, drain and resume nodes. It parses scontrol's text, which changes less often than its JSON."""
+"""Read, drain, reboot and resume nodes. It parses scontrol's text, which changes less often than its JSON."""
 
 from __future__ import annotations
 
@@ -18,8 +18,10 @@ _FIELD = re.compile(r"(?<!\S)(\w+)=(\S*)")
 _GPU_COUNT = re.compile(r"(?:^|,)gpu(?::[^:,]+)*:([0-9]+)(?=,|$)")
 # Slurm itself appends these when a drained node reboots.
 _SLURM_REMARKS = re.compile(
-    r"(?: : (?:reboot (?:ASAP|requested|issued|timed out)|not responding|node unexpectedly rebooted))*", re.IGNORECASE
+    r"(?: : (?:reboot (?:ASAP|requested|issued|timed out|complete)|not responding|node unexpectedly rebooted))*",
+    re.IGNORECASE,
 )
+_UNKILLABLE = re.compile(r"Kill task failed(?: \((?:JobId|StepId)=[^()]*\))?")  # 25.05 adds the job
 # How Slurm's own reasons begin. The user in [user@time] does not help: slurmd drains as root, like an admin.
 _SLURM_REASON = re.compile(
     r"Not responding|Node unexpectedly rebooted|ResumeTimeout reached|NO NETWORK ADDRESS FOUND"
@@ -73,6 +75,12 @@ class Node:
         if self.is_rebooting or self.state == "FUTURE":
             return False
         return self.state in ("DOWN", "ERROR") or bool(self.flags & {"NOT_RESPONDING", "INVALID_REG"})
+
+    @property
+    def has_unkillable_task(self) -> bool:
+        """slurmd then drains the node, and overwrites any earlier reason."""
+        found = _UNKILLABLE.match(self.reason)
+        return bool(found and self.is_out_for(found[0]))
 
     @property
     def is_rebooting(self) -> bool:
@@ -170,6 +178,21 @@ def as_reason(text: str) -> str:
 def drain(name: str, reason: str) -> None:
     """Running jobs continue. This replaces any earlier reason, so read the node first."""
     run_slurm("scontrol", "update", f"NodeName={name}", "State=DRAIN", f"Reason={as_reason(reason)}")
+
+
+def restore_drain(name: str, reason: str) -> None:
+    """Put back a reason that Slurm has shown, letter for letter. scontrol removes one pair of quotes."""
+    run_slurm("scontrol", "update", f"NodeName={name}", "State=DRAIN", f'Reason="{reason}"')
+
+
+def reboot(name: str) -> None:
+    """Slurm waits until no job is left. With ASAP or nextstate, the node could come back without its drain."""
+    run_slurm("scontrol", "reboot", name)
+
+
+def cancel_reboot(name: str) -> None:
+    """Slurm refuses once it has issued the reboot."""
+    run_slurm("scontrol", "cancel_reboot", name)
 
 
 def resume(name: str) -> None:

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from gpufleet.common.convert import to_json
+from gpufleet.controller import loans, requests, roster
 from gpufleet.controller import loop as controller
-from gpufleet.controller import requests, roster
 from gpufleet.controller.audit import read_events
 from gpufleet.controller.store import StateStore
 from gpufleet.findings import Action, Finding, Status
@@ -37,9 +37,9 @@ class Cluster:
         self.slurm_is_up = True
         self.changes, self.reads = [], []
         self.controller = None
-        for module in (controller, requests):
+        for module in (controller, loans, requests):
             monkeypatch.setattr(module, "time", SimpleNamespace(time=lambda: self.now))
-        for name in ("read_nodes", "drain", "resume"):
+        for name in ("read_nodes", "drain", "restore_drain", "resume"):
             monkeypatch.setattr(slurm, name, lambda *arguments, name=name: getattr(self, name)(*arguments))
         monkeypatch.setattr(roster, "FILE", folder.with_suffix(".nodes"))
         self.restart()
@@ -53,6 +53,9 @@ class Cluster:
     def drain(self, name, reason):
         self.changes.append(("drain", name))
         self.set(name, flags=self.nodes[name].flags | {"DRAIN"}, reason=reason)
+
+    def restore_drain(self, name, reason):
+        self.drain(name, reason)
 
     def resume(self, name):
         assert self.nodes[name].is_out_of_service, "Slurm refuses that"

@@ -120,7 +120,7 @@ def test_a_drain_that_we_did_not_make_is_never_touched(cluster, theirs):
     assert cluster.changes == []
 
 
-@pytest.mark.parametrize("reason", ["mine now", f"{OURS} KEEP IT OUT", f"{OURS} : reboot complete"])
+@pytest.mark.parametrize("reason", ["mine now", f"{OURS} KEEP IT OUT", "Kill task failed, mine now"])
 def test_a_person_who_rewrites_our_reason_takes_the_drain_over(cluster, reason):
     cluster.check("n1", "xid79")
     cluster.check("n1", times=2)

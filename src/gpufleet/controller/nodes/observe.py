@@ -5,16 +5,21 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
+from gpufleet.controller.nodes import acceptance, attempts
 from gpufleet.controller.nodes.phases import NodePhase
-from gpufleet.controller.nodes.reasons import unsaved_drain
+from gpufleet.controller.nodes.reasons import NEW_NODE, unsaved_drain
 from gpufleet.controller.nodes.records import Change, Drain, NodeRecord, SleepingDrain, Step, is_resumed
+from gpufleet.controller.nodes.repair_records import Repair
 from gpufleet.controller.nodes.state import ControllerState
+from gpufleet.findings import Action, fail
 from gpufleet.protocol.reports import Clearance
 from gpufleet.slurm.nodes import Node
 
 _UNSAVED_HOLD = "it was held while the state could not be saved"
 # A slurmctld that hung may still carry out a request that timed out, until its munge credential expires (300 s).
 _INTENT_LIFE_S = 360
+_NEW_NODE_ARRIVES_IN_S = 86400  # a playbook announces it before Slurm and the roster have it
+_UNKILLABLE = fail("kill-task", "A job has left a process that cannot be killed", Action.REBOOT)
 
 
 def observe_cluster(state: ControllerState, nodes: Mapping[str, Node], now: float) -> None:
@@ -40,6 +45,9 @@ def observe_node(state: ControllerState, node: Node, now: float) -> None:
         record.sleeping_drain = SleepingDrain.of(node)
         if record.drain:
             _check_our_drain(state, record, record.drain, node, now)
+        elif record.retest and not record.intent:
+            acceptance.observe_named_node(state, record.retest, node, now)
+    attempts.observe_attempt(state, node, now)
     if record.waiting and node.is_out_of_service:
         record.handling = None
     state.log_phase_change(node.name, now)
@@ -51,7 +59,8 @@ def _forget_departed(state: ControllerState, now: float) -> None:
     """A node has left only when both the inventory and Slurm lack it. Its agent may still report."""
     if state.roster is None:
         return
-    members = {*state.nodes, *state.roster}
+    announced = {name for name, record in state.records.items() if now - record.new_since < _NEW_NODE_ARRIVES_IN_S}
+    members = {*state.nodes, *state.roster, *announced}
     for name in sorted({*state.members, *state.records, *state.health} - members):
         record = state.records.pop(name, NodeRecord())
         state.health.pop(name, None)
@@ -74,7 +83,7 @@ def _check_intent(state: ControllerState, record: NodeRecord, step: Step, node: 
     """Complete the step if Slurm shows its result, or drop it once Slurm can no longer carry it out."""
     if step.cause and node.is_out_for(step.reason):
         _set_drain(record, Drain(step.cause, step.reason))
-        if step.change is Change.DRAIN:
+        if step.change is Change.DRAIN and step.cause != NEW_NODE:
             record.drained_at, record.hold = [*state.recent_drains(node.name, now), now], ""
         state.log(step.change.value, node.name, step.reason, now)
         if step.change is Change.DRAIN and step.hold:
@@ -82,11 +91,16 @@ def _check_intent(state: ControllerState, record: NodeRecord, step: Step, node: 
             state.log("hold", node.name, step.hold, now)
     elif step.change is Change.RESTORE and node.is_drained and node.is_out_for(step.reason):
         state.log("restore", node.name, step.reason, now)
+    elif step.change is Change.END_RETEST and not step.cause and node.is_drained:
+        record.handling, record.repair = None, Repair()
+        state.log("take-back", node.name, node.reason, now)
     elif step.change is Change.START_RETEST and record.retest and not node.is_out_of_service:
-        state.log("lend", node.name, f"resumed for a retest by {record.retest.campaign}", now)
+        kind = "load test" if record.retest.is_load_test else "retest"
+        state.log("lend", node.name, f"resumed for a {kind} by {record.retest.campaign}", now)
     elif not step.change.drains and not node.is_out_of_service:
-        record.handling, record.hold = None, ""
-        state.log("resume", node.name, f"passed {state.settings.passes_to_resume} checks in a row", now)
+        passed = "its load test" if record.repair.has_passed else f"{state.settings.passes_to_resume} checks in a row"
+        record.end_handling()
+        state.log("resume", node.name, f"passed {passed}", now)
     elif abs(now - step.at) < _INTENT_LIFE_S:
         return
     record.intent = None
@@ -94,15 +108,17 @@ def _check_intent(state: ControllerState, record: NodeRecord, step: Step, node: 
 
 
 def _check_our_drain(state: ControllerState, record: NodeRecord, drain: Drain, node: Node, now: float) -> None:
-    if node.is_out_for(drain.reason):
-        if record.retest and not record.intent and not state.retest_may_run(node, now):
-            record.handling = drain
-        if health := state.health.get(node.name):
-            _set_drain(record, replace(drain, log_position=health.report.log_position))
+    if node.has_unkillable_task:  # Slurm has overwritten our reason, and the policy puts it back
+        record.handling = drain
+        record.repair = replace(record.repair, unkillable=_UNKILLABLE, has_passed=False)
+    elif record.retest and record.retest.is_load_test and node.is_out_of_service and node.is_taken_out_by_slurm:
+        record.handling = replace(record.retest, until=0)  # the load has crashed it, and the policy drains it again
+    elif node.is_out_for(drain.reason):
+        _keep_our_drain(state, record, drain, node, now)
     elif record.retest and is_resumed(node):
         return
     elif node.is_out_of_service:
-        record.handling, record.hold = None, ""
+        record.end_handling()
         if record.intent and not record.intent.change.drains:
             record.intent = None  # or their resume would be logged as ours
         state.log("taken-over", node.name, f"the reason is now: {node.reason}", now)
@@ -112,8 +128,19 @@ def _check_our_drain(state: ControllerState, record: NodeRecord, drain: Drain, n
             record.clearance = Clearance(now, drain.log_position)
         if record.benchmark:
             record.benchmark_skipped_at = now
-        record.handling, record.benchmark, record.hold = None, None, ""
+        record.benchmark = None
+        record.end_handling()
         state.log("resumed-by-other", node.name, "this counts as a release", now)
+
+
+def _keep_our_drain(state: ControllerState, record: NodeRecord, drain: Drain, node: Node, now: float) -> None:
+    if record.retest and not record.intent and not state.retest_may_run(node, now):
+        record.handling = drain
+    if health := state.health.get(node.name):
+        _set_drain(record, replace(drain, log_position=health.report.log_position))
+    if node.reason.endswith(" : reboot complete") and not record.hold:
+        record.hold = "an admin has rebooted it with nextstate=DOWN"
+        state.log("hold", node.name, record.hold, now)
 
 
 def _set_drain(record: NodeRecord, drain: Drain) -> None:

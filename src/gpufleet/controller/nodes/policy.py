@@ -7,12 +7,13 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from gpufleet.common.hostlist import fold, natural_key
-from gpufleet.controller.nodes.reasons import reason_for, without_checksum
-from gpufleet.controller.nodes.records import Change, Drain, Step, Waiting, WaitReason
+from gpufleet.controller.nodes.acceptance import hold_for
+from gpufleet.controller.nodes.reasons import NEW_NODE, reason_for, without_checksum
+from gpufleet.controller.nodes.records import Change, Drain, Retest, Step, Waiting, WaitReason, is_resumed
 from gpufleet.controller.nodes.state import REPAIR_HOLD, ControllerState
 from gpufleet.findings import Finding
 from gpufleet.protocol.settings import ServiceSettings
-from gpufleet.slurm.nodes import Node, as_reason
+from gpufleet.slurm.nodes import Node
 
 _PUTTING_BACK = (Change.END_RETEST, Change.RESTORE)  # not new drains, so also done while gpufleet only observes
 
@@ -58,7 +59,9 @@ def plan(state: ControllerState, now: float) -> Plan:
     cap = Cap(state.settings, state.nodes.values(), ours)
     steps, waiting = [], {}
     for step in sorted(wanted, key=_urgency):
-        if not state.settings.drain and step.change not in _PUTTING_BACK:
+        if step.change in _PUTTING_BACK or _was_asked_for(state, step):
+            steps.append(step)
+        elif not state.settings.drain:
             if step.change is Change.DRAIN:
                 waiting[step.node] = WaitReason.OBSERVE_ONLY
         elif step.change is Change.DRAIN and step.node not in ours and not cap.take(state.nodes[step.node]):
@@ -66,6 +69,15 @@ def plan(state: ControllerState, now: float) -> Plan:
         else:
             steps.append(step)
     return Plan(steps, waiting)
+
+
+def _was_asked_for(state: ControllerState, step: Step) -> bool:
+    """An admin has asked for what follows from a load test, and for a new node's drain. The cap is not for those."""
+    record = state.record_of(step.node)
+    is_accepted = record.repair.has_passed or (record.retest and record.retest.is_load_test)
+    if step.change is Change.DRAIN:
+        return state.is_new(step.node) or bool(record.failed_test and not record.failed_test.soft)
+    return bool(is_accepted or record.failed_test)
 
 
 def record_waiting(state: ControllerState, planned: Plan, now: float) -> None:
@@ -97,6 +109,8 @@ def _awaits_first_reports(state: ControllerState, name: str, now: float) -> bool
 def _counts_against_cap(state: ControllerState, node: Node) -> bool:
     """Our drains do, and so does a requested drain that Slurm may still carry out."""
     record = state.record_of(node.name)
+    if state.is_new(node.name):
+        return False
     return bool(record.drain or (record.intent and record.intent.change.drains and not node.is_out_of_service))
 
 
@@ -109,9 +123,14 @@ def _urgency(step: Step) -> tuple[object, ...]:
 def next_step(state: ControllerState, node: Node, now: float) -> Step | None:
     """What this one node needs. `plan` then applies the cap."""
     if reason := state.lost_reason(node):
-        return Step(Change.RESTORE, node.name, now, reason=as_reason(reason))
+        return Step(Change.RESTORE, node.name, now, reason=reason)
     record = state.record_of(node.name)
-    step = _for_our_drain(state, node, record.drain, now) if record.drain else _new_drain(state, node, now)
+    if record.drain:
+        step = _for_our_drain(state, node, record.drain, now)
+    elif record.retest:
+        step = _for_named_node(state, node, record.retest, now)
+    else:
+        step = _new_drain(state, node, now)
     if step and record.intent:
         # The last request may still take effect, so it can be repeated but not replaced.
         return replace(record.intent, at=now) if step.change is record.intent.change else None
@@ -120,11 +139,16 @@ def next_step(state: ControllerState, node: Node, now: float) -> Step | None:
 
 def _new_drain(state: ControllerState, node: Node, now: float) -> Step | None:
     faults = state.faults(node, now)
+    # Slurm itself resumes a node that it has set down for not responding.
+    if state.is_new(node.name) and (is_resumed(node) or (node.is_out_of_service and node.is_taken_out_by_slurm)):
+        return _drain_step(Change.DRAIN, state, node, NEW_NODE, "", now)
     if not faults or node.is_out_of_service:
         return None
     settings, drains = state.settings, len(state.recent_drains(node.name, now)) + 1
     hold = ""
-    if state.needs_repair(node, now):
+    if failed_test := state.record_of(node.name).failed_test:
+        hold = hold_for(failed_test)
+    elif state.needs_repair(node, now):
         hold = REPAIR_HOLD
     elif drains >= settings.hold_after_drains:
         hold = f"drained {drains} times in {settings.hold_window_days} days"
@@ -133,23 +157,38 @@ def _new_drain(state: ControllerState, node: Node, now: float) -> Step | None:
 
 def _for_our_drain(state: ControllerState, node: Node, drain: Drain, now: float) -> Step | None:
     record = state.record_of(node.name)
-    is_testing = not node.is_out_for(drain.reason)
+    is_testing = bool(record.retest) and not node.is_out_for(drain.reason)
     if state.retest_may_run(node, now):
         return None if is_testing else Step(Change.START_RETEST, node.name, now)
     if _may_return(state, node, now):
         return Step(Change.RESUME, node.name, now)
     change = Change.END_RETEST if is_testing else Change.REWORD
     step = _drain_step(change, state, node, _cause(drain, state.faults(node, now), record.hold), record.hold, now)
-    is_new_reason = step.reason != without_checksum(node.name, drain.reason)
+    is_new_reason = step.reason != without_checksum(node.name, drain.reason) or node.has_unkillable_task
     return step if is_testing or (is_new_reason and not node.is_rebooting) else None
+
+
+def _for_named_node(state: ControllerState, node: Node, retest: Retest, now: float) -> Step | None:
+    """An admin's own drain is lifted for the test. A node that was in service needs no change."""
+    if not retest.admins_reason:
+        return None
+    if state.retest_may_run(node, now):
+        return Step(Change.START_RETEST, node.name, now) if node.is_out_for(retest.admins_reason) else None
+    if state.record_of(node.name).repair.has_passed and is_resumed(node):
+        return Step(Change.RESUME, node.name, now)
+    is_ours_to_end = is_resumed(node) or node.is_taken_out_by_slurm
+    return Step(Change.END_RETEST, node.name, now, reason=retest.admins_reason) if is_ours_to_end else None
 
 
 def _may_return(state: ControllerState, node: Node, now: float) -> bool:
     record, health = state.record_of(node.name), state.trusted_health(node, now)
     passes = health.passes if health else 0
-    is_reachable = node.has_registered and not node.is_rebooting
-    may_act = state.settings.drain and is_reachable
-    return may_act and passes >= state.settings.passes_to_resume and not record.hold and not record.benchmark
+    if record.hold or record.saved_faults or record.repair.running or not state.is_reachable(node):
+        return False
+    if record.repair.has_passed:
+        return passes > 0
+    needs_test = state.settings.repair or state.is_new(node.name)
+    return state.settings.drain and not needs_test and passes >= state.settings.passes_to_resume
 
 
 def _cause(drain: Drain, faults: list[Finding], hold: str) -> Finding:

@@ -12,6 +12,8 @@ from gpufleet.slurm.nodes import Node, as_reason
 _MAX_CAUSE_CHARACTERS = 140  # leaves room for the next step
 _MARKED = re.compile(r"gpufleet: (?P<cause>.*) #(?P<checksum>[0-9a-f]{6}); next: (?P<steps>.+?)(?= : |$)")
 
+NEW_NODE = Finding("new-node", Status.WARN, "new node, not tested yet")
+
 
 class UnsavedDrain(NamedTuple):
     reason: str
@@ -21,7 +23,9 @@ class UnsavedDrain(NamedTuple):
 
 
 def reason_for(node: str, cause: Finding, held: bool, needs_benchmark: bool) -> str:
-    steps = next_steps(node, cause.action, held, needs_benchmark) or "investigate"
+    steps = next_steps(node, cause.action, held, needs_benchmark) or (
+        f"gpufleet accept {node}" if cause == NEW_NODE else "investigate"
+    )
     return as_reason(f"gpufleet: {as_reason(cause.summary)[:_MAX_CAUSE_CHARACTERS]}; next: {steps}")
 
 

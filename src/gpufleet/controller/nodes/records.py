@@ -6,10 +6,13 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 from gpufleet.controller.nodes.phases import NodePhase
+from gpufleet.controller.nodes.repair_records import Repair, RepairStep
 from gpufleet.findings import Finding
 from gpufleet.jobs.events import RunKey
 from gpufleet.protocol.reports import Clearance
 from gpufleet.slurm.nodes import Node
+
+_OPTIONAL = {"optional": True}
 
 
 class Change(Enum):
@@ -60,10 +63,14 @@ class Drain:
 
 @dataclass(frozen=True)
 class Retest:
-    drain: Drain  # comes back unless the node passes
+    """The node is lent to a benchmark or to a load test. Without `drain`, an admin has named it for a load test."""
+
+    drain: Drain | None  # comes back unless the node passes
     campaign: str
     until: float  # the campaign extends this for as long as it runs
     kind: str = "retest"
+    is_load_test: bool = field(default=False, metadata=_OPTIONAL)
+    admins_reason: str = field(default="", metadata=_OPTIONAL)  # comes back unless the node passes
 
 
 @dataclass(frozen=True)
@@ -98,6 +105,14 @@ class NodeRecord:
     clearance: Clearance | None = None  # until the node's agent has applied it
     sleeping_drain: SleepingDrain | None = None
     benchmark_skipped_at: float = 0  # an admin has dropped the verdicts from before this time
+    repair: Repair = field(default=Repair(), metadata=_OPTIONAL)
+    cures_at: list[float] = field(default_factory=list, metadata=_OPTIONAL)  # also those of earlier drains
+    failed_test: Finding | None = field(default=None, metadata=_OPTIONAL)  # until a cure, a pass or a release
+    new_since: float = field(default=0, metadata=_OPTIONAL)  # it is new hardware, and has not passed a load test
+    # These three outlast the drain, because each must be undone or refused after an admin has stepped in.
+    owns_reboot: bool = field(default=False, metadata=_OPTIONAL)  # the reboot that Slurm shows is ours
+    owns_test: bool = field(default=False, metadata=_OPTIONAL)  # a load test may have left jobs and a reservation
+    last_tester: str = field(default="", metadata=_OPTIONAL)  # it may renew its loan, but not get a second one
 
     @property
     def waiting(self) -> WaitReason | None:
@@ -113,6 +128,15 @@ class NodeRecord:
         if isinstance(self.handling, Retest):
             return self.handling.drain
         return self.handling if isinstance(self.handling, Drain) else None
+
+    @property
+    def saved_faults(self) -> list[Finding]:
+        """The faults that the node's own reports do not show."""
+        return [fault for fault in (self.benchmark, self.failed_test, self.repair.unkillable) if fault]
+
+    def end_handling(self) -> None:
+        """The node is in service again, or it is somebody else's."""
+        self.handling, self.hold, self.repair, self.failed_test, self.new_since = None, "", Repair(), None, 0
 
 
 @dataclass(frozen=True)
@@ -136,6 +160,8 @@ def phase_of(record: NodeRecord, node: Node | None) -> NodePhase:
         return NodePhase.TESTING
     if record.drain and record.hold:
         return NodePhase.HELD
+    if record.drain and record.repair.step not in (None, RepairStep.TEST):
+        return NodePhase.REPAIRING
     if record.drain:
         return NodePhase.DRAINING if is_busy else NodePhase.DRAINED
     if is_out:

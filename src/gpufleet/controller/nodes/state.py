@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from gpufleet.controller.nodes.phases import NodePhase, transitions_between
 from gpufleet.controller.nodes.records import AuditEvent, NodeRecord, phase_of
-from gpufleet.findings import Action, Finding, worst_first
+from gpufleet.controller.nodes.repair_records import Repair, boot_id_in
+from gpufleet.findings import Action, Finding, Status, worst_first
 from gpufleet.jobs.events import Hang, JobEvent, RunKey
 from gpufleet.protocol.reports import Clearance, NodeHealth, NodeReport
 from gpufleet.protocol.settings import ServiceSettings
@@ -16,6 +17,7 @@ from gpufleet.slurm.nodes import Node
 
 REPAIR_HOLD = "the fault needs a repair"
 
+_TIME_TO_RENEW_S = 30  # a load test cannot renew its loan while the service is stopped
 _REORDERING_S = 5  # reports that queued while the service hung arrive within this time, in any order
 
 
@@ -58,8 +60,19 @@ class ControllerState:
         return health.faults(self.settings.soft_repeats) if health else []
 
     def faults(self, node: Node, now: float) -> list[Finding]:
-        benchmark = self.record_of(node.name).benchmark
-        return worst_first([*self.health_faults(node, now), *([benchmark] if benchmark else [])])
+        return worst_first([*self.health_faults(node, now), *self.record_of(node.name).saved_faults])
+
+    def is_new(self, name: str) -> bool:
+        return self.settings.accept_new_nodes and bool(self.record_of(name).new_since)
+
+    def is_rebooting(self, node: Node) -> bool:
+        """Our own reboot ends with the agent's first report or with its deadline, whatever Slurm still shows."""
+        record = self.record_of(node.name)
+        return node.is_rebooting and not (record.owns_reboot and "REBOOT_ISSUED" in node.flags)
+
+    def is_reachable(self, node: Node) -> bool:
+        """Slurm does not ping a node while it waits for its reboot."""
+        return not self.is_rebooting(node) and (node.has_registered or node.is_rebooting)
 
     def needs_repair(self, node: Node, now: float) -> bool:
         return any(fault.action is Action.REPAIR for fault in self.health_faults(node, now))
@@ -70,12 +83,21 @@ class ControllerState:
     def retest_may_run(self, node: Node, now: float) -> bool:
         """Without its reservation, the node would get users' jobs."""
         retest = self.record_of(node.name).retest
-        return bool(retest and now < retest.until and node.is_reserved and not self.health_faults(node, now))
+        if not retest or not retest.until or not node.is_reserved or self.health_faults(node, now):
+            return False
+        return now < retest.until or (retest.is_load_test and now - self.started_at < _TIME_TO_RENEW_S)
 
     def lost_reason(self, node: Node) -> str:
         """The reason of anybody's drain that Slurm has dropped."""
-        drain = self.record_of(node.name).sleeping_drain
-        return drain.reason if drain and drain.is_lost_on(node) else ""
+        record = self.record_of(node.name)
+        if record.sleeping_drain and record.sleeping_drain.is_lost_on(node):
+            return record.sleeping_drain.reason
+        if not record.drain or record.retest or node.is_drained:
+            return ""
+        # Older releases of Slurm drop a drain when a reboot times out, and after `scontrol reboot ASAP`.
+        is_only_down = node.state == "DOWN" and node.is_out_for(record.drain.reason)
+        is_back_untested = not node.is_out_of_service and 0 < record.repair.others_reboot_at <= node.booted_at
+        return record.drain.reason if self.settings.repair and (is_only_down or is_back_untested) else ""
 
     def record_report(self, report: NodeReport, now: float) -> None:
         record, earlier = self.record_of(report.node), self.health.get(report.node)
@@ -85,7 +107,13 @@ class ControllerState:
             record.clearance = earlier = None
         if earlier and self.is_stale(earlier, now):
             earlier = None
+        last_position = earlier.report.log_position if earlier else record.drain and record.drain.log_position
+        if last_position and boot_id_in(last_position) != boot_id_in(report.log_position):
+            earlier = None  # links are briefly down after a boot, which must not add to the failures before it
+            record.repair = replace(record.repair, unkillable=None)
         self.health[report.node] = NodeHealth.following(earlier, report, now)
+        if self.health_faults(Node(report.node), now):
+            record.repair = replace(record.repair, has_passed=False)
         self.hold_if_repair_needed(Node(report.node), now)
 
     def hold_if_repair_needed(self, node: Node, now: float) -> None:
@@ -107,11 +135,13 @@ class ControllerState:
     def release(self, name: str, by: str, skip_benchmark: bool, now: float) -> None:
         """It clears only the faults that the node has reported, since the admin cannot have seen later ones."""
         record, health = self.records[name], self.health.get(name)
-        record.hold = ""
-        if skip_benchmark:
+        record.hold, record.failed_test = "", None
+        running = record.repair.running
+        record.repair = Repair((running,) if running else (), record.repair.archives)
+        if skip_benchmark or not record.benchmark:  # a `suspect` verdict and a slow link have alerts too
             record.benchmark, record.benchmark_skipped_at = None, now
         position = health.report.log_position if health else record.drain and record.drain.log_position
-        if position and not (health and health.report.is_pass):
+        if position and not (health and health.report.status is Status.OK):
             record.clearance = Clearance(now, position)
         self.log("release", name, f"by {by}" + (", without a benchmark" if skip_benchmark else ""), now)
 
@@ -119,7 +149,13 @@ class ControllerState:
         """The old hardware's faults are forgotten. Our drain stays ours, and ends when the node passes."""
         old = self.record_of(name)
         self.records[name] = NodeRecord(
-            old.handling, logged_phase=old.logged_phase, intent=old.intent, benchmark_skipped_at=now
+            old.handling,
+            logged_phase=old.logged_phase,
+            intent=old.intent,
+            benchmark_skipped_at=now,
+            new_since=now if self.settings.accept_new_nodes else 0,
+            owns_reboot=old.owns_reboot,
+            owns_test=old.owns_test,
         )
         if name in self.health and not self.health[name].report.is_pass:
             del self.health[name]  # it may be the old hardware's last report

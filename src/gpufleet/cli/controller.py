@@ -19,6 +19,7 @@ from gpufleet.common.service import log_to_journal, start_service_thread
 from gpufleet.common.state_root import Folders
 from gpufleet.controller.benchmark_sync import BenchmarkSync
 from gpufleet.controller.loop import Controller
+from gpufleet.controller.repairer import Repairer
 from gpufleet.controller.requests import answer
 from gpufleet.controller.server import Server
 from gpufleet.controller.slurm_exporter import SlurmExporter
@@ -49,4 +50,5 @@ def _serve(settings: ServiceSettings) -> None:
     start_service_thread(exporter.run)
     start_service_thread(BenchmarkSync(controller, campaigns.CampaignStore()).run)
     start_service_thread(controller.slurmdbd.run)
+    start_service_thread(Repairer(controller).run)
     controller.run(after_round=exporter.set_snapshot)

@@ -77,6 +77,8 @@ def _why_not(state: ControllerState, name: str, borrower: str, is_load_test: boo
         return f"{loan.campaign} is retesting it. Wait for that to end."
     if faults := state.health_faults(node, time.time()):
         return f"it fails its health check ({faults[0].summary}). Fix that first."
+    if record.repair.unkillable:
+        return "a job has left a process that cannot be killed. Reboot it first."
     if step and not (step is RepairStep.TEST and is_load_test):
         return f"gpufleet is repairing it ({step.value}). Wait for that to end."
     if is_load_test and borrower == record.last_tester and not (loan and loan.until):

@@ -14,13 +14,14 @@ from gpufleet.common.metrics import MetricsFile
 from gpufleet.common.service import ProblemLog
 from gpufleet.controller import roster
 from gpufleet.controller.job_service import JobService
+from gpufleet.controller.metrics import metrics_of
 from gpufleet.controller.nodes import attempts, policy
 from gpufleet.controller.nodes.observe import observe_cluster, observe_node
 from gpufleet.controller.nodes.reasons import with_checksum
 from gpufleet.controller.nodes.records import Step
 from gpufleet.controller.slurm_exporter import NodeSnapshot
 from gpufleet.controller.slurmdbd import SlurmdbdCheck
-from gpufleet.controller.status import ClusterStatus, cluster_status, metrics_of
+from gpufleet.controller.status import ClusterStatus, cluster_status
 from gpufleet.controller.store import StateStore
 from gpufleet.errors import UserError
 from gpufleet.findings import Finding
@@ -48,6 +49,7 @@ class Controller:
         self.state = store.load(settings, time.time())
         self.jobs, self.slurmdbd = JobService(settings), SlurmdbdCheck()  # these two do not need `lock`
         self.problem = "Slurm has not answered yet."
+        self.repair_problem = ""
         self.round_ended_at = 0.0
         self.lock = threading.Condition()
         self.jobs_need_round = threading.Event()  # a fault or a hang has come or gone
@@ -89,7 +91,7 @@ class Controller:
             problem = str(error)
         with self.lock:
             self.save()
-            self.problem = " ".join(filter(None, [problem, self.store.problem]))
+            self.problem = " ".join(filter(None, [problem, self.store.problem, self.repair_problem]))
             self._problems.report(self.problem)
             self._metrics.write(metrics_of(self.status(), time.time()))
             self._rounds_ended, self.round_ended_at = self._rounds_ended + 1, time.time()

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from gpufleet.common.hostlist import fold, natural_key
-from gpufleet.common.metrics import STATUS_CODES, gauge
+from gpufleet.controller.nodes.acceptance import KEPT_HOLD
 from gpufleet.controller.nodes.reasons import next_steps
 from gpufleet.controller.nodes.records import NodeRecord, WaitReason, has_jobs, phase_of
 from gpufleet.controller.nodes.state import ControllerState
@@ -35,6 +35,10 @@ class NodeStatus:
         """It is off or waking, and its last report had no findings."""
         return bool(self.power and self.power.is_silent_on_purpose and not self.findings)
 
+    @property
+    def needs_person(self) -> bool:
+        return self.record.hold not in ("", KEPT_HOLD)
+
     def to_json(self, with_evidence: bool) -> dict[str, Any]:
         """Evidence quotes the kernel log, which names other people's processes, so it is only for root."""
         findings = self.findings if with_evidence else [replace(finding, evidence=()) for finding in self.findings]
@@ -53,6 +57,9 @@ class NodeStatus:
             "waiting": self.record.waiting and self.record.waiting.value,
             "lent_to": self.record.retest and self.record.retest.campaign,
             "benchmark_failed": self.record.benchmark is not None,
+            "repair_step": self.record.repair.step and self.record.repair.step.value,
+            "would_repair": (not self.record.hold and self.record.repair.would_do) or None,
+            "archives": list(self.record.repair.archives),
             "next": self.next_step or None,
         }
 
@@ -64,6 +71,7 @@ class ClusterStatus:
     cap_reached: bool
     problem: str  # what keeps gpufleet-controller from doing its work
     warning: str = ""  # what is wrong with the cluster, apart from its nodes
+    repair_enabled: bool = False
 
     @property
     def status(self) -> Status:
@@ -77,6 +85,7 @@ class ClusterStatus:
             "schema": JSON_SCHEMA,
             "status": self.status.value,
             "drain_enabled": self.drain_enabled,
+            "repair_enabled": self.repair_enabled,
             "cap_reached": self.cap_reached,
             "problem": self.problem or None,
             "warning": self.warning or None,
@@ -102,22 +111,20 @@ def cluster_status(
     """Of the named nodes, or of all."""
     names = names or sorted((name for name in {*state.nodes, *state.health} if is_listed(state, name)), key=natural_key)
     nodes = {name: _node_status(state, name, power.get(name), now) for name in names}
-    return ClusterStatus(nodes, state.settings.drain, state.cap_reached, problem)
+    return ClusterStatus(nodes, state.settings.drain, state.cap_reached, problem, repair_enabled=state.settings.repair)
 
 
 def _node_status(state: ControllerState, name: str, power: PowerState | None, now: float) -> NodeStatus:
     record, health, node = state.record_of(name), state.health.get(name), state.nodes.get(name)
-    findings = [*(health.report.findings if health else ()), *([record.benchmark] if record.benchmark else [])]
+    findings = [*(health.report.findings if health else ()), *record.saved_faults]
     advice = ""
     if not health or state.is_stale(health, now):
         if not (power and power.is_silent_on_purpose):
             silence = "its agent has stopped reporting" if health else "no report since gpufleet-controller started"
             findings.append(Finding("report", Status.UNKNOWN, silence))
             advice = "check the node and its gpufleet-agent service"
-    elif record.drain and health.report.is_pass and not record.benchmark:
-        passes = f"{health.passes} of {state.settings.passes_to_resume} in a row"
-        progress = f"held: {record.hold}" if record.hold else passes
-        findings.insert(0, Finding("drain", Status.WARN, f"passes its checks again ({progress})"))
+    elif record.drain and health.report.is_pass and not record.saved_faults:
+        findings.insert(0, Finding("drain", Status.WARN, _progress(state, name, health.passes)))
     if power and power.finding:
         findings.append(power.finding)
         advice = "gpufleet switch state, on the controller"
@@ -130,13 +137,37 @@ def _node_status(state: ControllerState, name: str, power: PowerState | None, no
         findings.append(Finding("slurm", Status.UNKNOWN, "Slurm lists no node of this name"))
         advice = advice or "add it to Slurm, set slurm_node_name, or take it out of the inventory"
     findings = worst_first(findings)
-    action = findings[0].action if findings else Action.NONE
-    next_step = next_steps(name, action, bool(record.hold), record.benchmark is not None)
+    next_step = _next_step(state, name, findings[0].action if findings else Action.NONE)
     if record.waiting is WaitReason.CAP:
         next_step = ", then ".join(filter(None, ["drain it by hand", next_step]))
     next_step = ", then ".join(filter(None, [next_step, how_to_resume]))
     reported_at = health.received_at if health else None
     return NodeStatus(findings, reported_at, replace(record), node, next_step or advice, power)
+
+
+def _progress(state: ControllerState, name: str, passes: int) -> str:
+    """For a node of our drain that passes its checks."""
+    record, needed = state.record_of(name), state.settings.passes_to_resume
+    if record.hold:
+        return f"passes its checks again (held: {record.hold})"
+    if state.is_new(name):
+        return "is new, and must pass a load test"
+    if state.settings.repair and passes >= needed:
+        return "passes its checks again, and must pass a load test"
+    return f"passes its checks again ({passes} of {needed} in a row)"
+
+
+def _next_step(state: ControllerState, name: str, action: Action) -> str:
+    """What a person should do. That is nothing while gpufleet itself resets, reboots or tests the node."""
+    record = state.record_of(name)
+    if state.settings.repair and record.drain and action in (Action.RESET_GPU, Action.REBOOT):
+        if not record.hold and not record.benchmark:
+            return "wait for gpufleet's repair"
+        if record.drain.cause.action is Action.REPAIR:  # a reset and a reboot have not helped
+            action = Action.REPAIR
+    steps = next_steps(name, action, bool(record.hold), record.benchmark is not None)
+    needs_admins_test = state.is_new(name) and not state.settings.repair and not record.retest
+    return steps or (f"gpufleet accept {name}" if needs_admins_test else "")
 
 
 def _how_to_resume(node: Node) -> str:
@@ -150,32 +181,3 @@ def _how_to_resume(node: Node) -> str:
     else:
         remedy = "read its slurmd log"
     return f"{remedy}, then scontrol update NodeName={node.name} State=RESUME"
-
-
-def metrics_of(cluster: ClusterStatus, now: float) -> Iterator[str]:
-    for name, meaning, value in (
-        ("controller_timestamp_seconds", "When gpufleet-controller last compared Slurm with its policy", now),
-        ("controller_ok", "0 if gpufleet-controller could not read Slurm, change it or save", not cluster.problem),
-        ("drain_enabled", "0 if gpufleet only observes", cluster.drain_enabled),
-        ("drain_cap_reached", "1 while the cap keeps a faulty node in service", cluster.cap_reached),
-    ):
-        yield from gauge(name, meaning, [({}, value)])
-    nodes = [({"slurm_node": name}, node) for name, node in cluster.nodes.items()]  # "node" is the scraped host
-    yield from gauge(
-        "node_status",
-        f"The node's verdict, unknown if its report is stale: {STATUS_CODES}, -1 asleep",
-        [(labels, -1 if node.is_asleep else node.status.exit_code) for labels, node in nodes],
-    )
-    yield from gauge(
-        "node_report_timestamp_seconds",
-        "When the node last reported",
-        [(labels, node.reported_at) for labels, node in nodes],
-    )
-    for name, meaning, attribute in (
-        ("drained", "1 if gpufleet has drained the node", "drain"),
-        ("held", "1 if the node stays out until an admin releases it", "hold"),
-        ("awaiting_drain", "1 if the node is faulty, but the cap is reached or gpufleet only observes", "waiting"),
-        ("benchmark_failed", "1 until the node passes the benchmark again", "benchmark"),
-    ):
-        flags = [(labels, bool(getattr(node.record, attribute))) for labels, node in nodes]
-        yield from gauge(f"node_{name}", meaning, flags)

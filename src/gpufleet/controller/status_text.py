@@ -39,7 +39,11 @@ def node_text(document: Mapping[str, Any]) -> str:
         "phase": f"{node['phase']}. {MEANINGS[NodePhase(node['phase'])]}",
         "held because": node["hold"],
         "waiting": _NOT_DRAINED.get(node["waiting"]),
-        "retest by": node["lent_to"],
+        "tested by": node["lent_to"],
+        "repair step": node["repair_step"],
+        "would repair": node["would_repair"]
+        and f"{node['would_repair']}. To allow it, set health_service_repair: true",
+        "evidence": node["archives"] and f"{', '.join(node['archives'])} on {name}",
         "slurm": node["slurm_state"],
         "reason": node["reason"],
         "power": _POWER.get(node["power"]),
@@ -64,8 +68,9 @@ def _phase_and_power(node: Mapping[str, Any]) -> str:
     phase = {
         "in-service": "",
         "waiting": f"waiting, {_NOT_DRAINED.get(node['waiting'])}",
+        "repairing": f"repairing: {node['repair_step']}",
         "held": "draining, held" if node["has_jobs"] else "drained, held",
-        "testing": f"testing, retest by {node['lent_to']}",
+        "testing": f"testing, by {node['lent_to']}",
         "external": f"external, not by gpufleet: {node['reason'] or 'no reason given'}",
     }.get(node["phase"], node["phase"])
     return "; ".join(filter(None, [phase, _POWER.get(node["power"])]))
@@ -73,7 +78,11 @@ def _phase_and_power(node: Mapping[str, Any]) -> str:
 
 def _next(node: Mapping[str, Any], name: str) -> str:
     """A placeholder replaces the node's name, so that nodes can share a line and a command."""
-    marked = re.sub(rf"(?<=release ){re.escape(name)}|(?<=NodeName=){re.escape(name)}", "\0", node["next"] or "")
+    marked = re.sub(
+        rf"(?<=release ){re.escape(name)}|(?<=accept ){re.escape(name)}|(?<=NodeName=){re.escape(name)}",
+        "\0",
+        node["next"] or "",
+    )
     return marked and f"next: {marked}"
 
 

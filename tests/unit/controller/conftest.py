@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from gpufleet.common.convert import to_json
-from gpufleet.controller import loans, requests, roster
+from gpufleet.controller import loans, repairer, requests, roster
 from gpufleet.controller import loop as controller
 from gpufleet.controller.audit import read_events
 from gpufleet.controller.store import StateStore
@@ -37,7 +37,7 @@ class Cluster:
         self.slurm_is_up = True
         self.changes, self.reads = [], []
         self.controller = None
-        for module in (controller, loans, requests):
+        for module in (controller, loans, repairer, requests):
             monkeypatch.setattr(module, "time", SimpleNamespace(time=lambda: self.now))
         for name in ("read_nodes", "drain", "restore_drain", "resume"):
             monkeypatch.setattr(slurm, name, lambda *arguments, name=name: getattr(self, name)(*arguments))

@@ -12,6 +12,8 @@ from gpufleet.controller.nodes.state import ControllerState
 from gpufleet.findings import Finding, Status, one_line
 from gpufleet.slurm.nodes import Node
 
+KEPT_HOLD = "an admin has asked to keep it drained"
+
 # Soft, so that the cap applies: one killed command must not drain all the nodes that it was testing.
 _DIED = Finding("load-test", Status.FAIL, "The load test ended without a result", soft=True)
 _KEPT = Finding("keep-drained", Status.WARN, "Passed its load test, and is kept drained")
@@ -30,7 +32,7 @@ class LoadTestResult:
 
 def hold_for(finding: Finding) -> str:
     """The hold after a test that an admin has asked for."""
-    holds = {_KEPT: "an admin has asked to keep it drained", _DIED: "its load test ended without a result"}
+    holds = {_KEPT: KEPT_HOLD, _DIED: "its load test ended without a result"}
     return holds.get(finding, "it has failed a load test")
 
 

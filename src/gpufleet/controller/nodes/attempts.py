@@ -24,7 +24,7 @@ def begin(state: ControllerState, name: str, step: RepairStep, why: str, now: fl
     record, health = state.records[name], state.health.get(name)
     position = health.report.log_position if health else record.drain.log_position if record.drain else ""
     attempt = Attempt(step, now, boot_id_in(position))
-    record.repair = replace(record.repair, attempts=(*record.repair.attempts, attempt))
+    record.repair = replace(record.repair, attempts=(*record.repair.attempts, attempt), would_do="")
     if step in CURES:
         record.cures_at = [*recent_cures(state, name, now), now]
     record.owns_reboot |= step is RepairStep.REBOOT
@@ -53,6 +53,17 @@ def end(state: ControllerState, name: str, outcome: Outcome, detail: str, now: f
         state.log(f"test-{outcome.value}", name, detail, now)
     else:
         state.log("step-done" if outcome is Outcome.PASSED else "step-failed", name, f"{step.value}: {detail}", now)
+
+
+def note_refusal(state: ControllerState, name: str, attempt: Attempt, error: str, now: float) -> None:
+    """A request to Slurm that has failed may still take effect, so its attempt runs until the deadline."""
+    record = state.record_of(name)
+    if not record.repair.running or record.repair.running.at != attempt.at:
+        return
+    if attempt.step in (RepairStep.REBOOT, RepairStep.WAKE):
+        _update(record, detail=one_line(error))
+    else:
+        end(state, name, Outcome.INCOMPLETE if attempt.step is RepairStep.TEST else Outcome.FAILED, error, now)
 
 
 def order_for(state: ControllerState, name: str) -> Order | None:
@@ -112,7 +123,8 @@ def observe_attempt(state: ControllerState, node: Node, now: float) -> None:
     elif abs(now - attempt.at) > limit_s:
         never_began = attempt.step in (RepairStep.REBOOT, RepairStep.TEST) and not attempt.has_begun
         outcome = Outcome.INCOMPLETE if never_began or is_testing else Outcome.FAILED
-        end(state, node.name, outcome, f"it did not {'start' if never_began else 'end'} in {limit_s} s", now)
+        detail = f"it did not {'start' if never_began else 'end'} in {limit_s} s"
+        end(state, node.name, outcome, ": ".join(filter(None, [detail, attempt.detail])), now)
 
 
 def _observe_reboot(record: NodeRecord, node: Node, now: float) -> None:

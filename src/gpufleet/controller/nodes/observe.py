@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from gpufleet.controller.nodes import acceptance, attempts
 from gpufleet.controller.nodes.phases import NodePhase
-from gpufleet.controller.nodes.reasons import NEW_NODE, unsaved_drain
+from gpufleet.controller.nodes.reasons import unsaved_drain
 from gpufleet.controller.nodes.records import Change, Drain, NodeRecord, SleepingDrain, Step, is_resumed
 from gpufleet.controller.nodes.repair_records import Repair
 from gpufleet.controller.nodes.state import ControllerState
-from gpufleet.findings import Action, fail
+from gpufleet.findings import Action, Status, fail
 from gpufleet.protocol.reports import Clearance
 from gpufleet.slurm.nodes import Node
 
@@ -83,7 +83,7 @@ def _check_intent(state: ControllerState, record: NodeRecord, step: Step, node: 
     """Complete the step if Slurm shows its result, or drop it once Slurm can no longer carry it out."""
     if step.cause and node.is_out_for(step.reason):
         _set_drain(record, Drain(step.cause, step.reason))
-        if step.change is Change.DRAIN and step.cause != NEW_NODE:
+        if step.change is Change.DRAIN and step.cause.status is Status.FAIL:
             record.drained_at, record.hold = [*state.recent_drains(node.name, now), now], ""
         state.log(step.change.value, node.name, step.reason, now)
         if step.change is Change.DRAIN and step.hold:
@@ -91,7 +91,7 @@ def _check_intent(state: ControllerState, record: NodeRecord, step: Step, node: 
             state.log("hold", node.name, step.hold, now)
     elif step.change is Change.RESTORE and node.is_drained and node.is_out_for(step.reason):
         state.log("restore", node.name, step.reason, now)
-    elif step.change is Change.END_RETEST and not step.cause and node.is_drained:
+    elif step.change is Change.END_RETEST and not step.cause and _is_admins_again(node, step):
         record.handling, record.repair = None, Repair()
         state.log("take-back", node.name, node.reason, now)
     elif step.change is Change.START_RETEST and record.retest and not node.is_out_of_service:
@@ -105,6 +105,11 @@ def _check_intent(state: ControllerState, record: NodeRecord, step: Step, node: 
         return
     record.intent = None
     state.hold_if_repair_needed(node, now)
+
+
+def _is_admins_again(node: Node, step: Step) -> bool:
+    """With the old reason, or with one that the admin has just given."""
+    return node.is_drained and (node.is_out_for(step.reason) or not node.is_taken_out_by_slurm)
 
 
 def _check_our_drain(state: ControllerState, record: NodeRecord, drain: Drain, node: Node, now: float) -> None:

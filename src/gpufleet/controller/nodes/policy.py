@@ -7,11 +7,11 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from gpufleet.common.hostlist import fold, natural_key
-from gpufleet.controller.nodes.acceptance import hold_for
+from gpufleet.controller.nodes.acceptance import KEPT_HOLD, hold_for
 from gpufleet.controller.nodes.reasons import NEW_NODE, reason_for, without_checksum
 from gpufleet.controller.nodes.records import Change, Drain, Retest, Step, Waiting, WaitReason, is_resumed
 from gpufleet.controller.nodes.state import REPAIR_HOLD, ControllerState
-from gpufleet.findings import Finding
+from gpufleet.findings import Finding, Status
 from gpufleet.protocol.settings import ServiceSettings
 from gpufleet.slurm.nodes import Node
 
@@ -59,25 +59,27 @@ def plan(state: ControllerState, now: float) -> Plan:
     cap = Cap(state.settings, state.nodes.values(), ours)
     steps, waiting = [], {}
     for step in sorted(wanted, key=_urgency):
-        if step.change in _PUTTING_BACK or _was_asked_for(state, step):
-            steps.append(step)
-        elif not state.settings.drain:
+        if not _may_act(state, step):
             if step.change is Change.DRAIN:
                 waiting[step.node] = WaitReason.OBSERVE_ONLY
-        elif step.change is Change.DRAIN and step.node not in ours and not cap.take(state.nodes[step.node]):
+        elif _needs_room(state, step) and step.node not in ours and not cap.take(state.nodes[step.node]):
             waiting[step.node] = WaitReason.CAP
         else:
             steps.append(step)
     return Plan(steps, waiting)
 
 
-def _was_asked_for(state: ControllerState, step: Step) -> bool:
-    """An admin has asked for what follows from a load test, and for a new node's drain. The cap is not for those."""
+def _may_act(state: ControllerState, step: Step) -> bool:
+    """Even while gpufleet only observes, an admin has asked for what belongs to a load test or to a new node."""
     record = state.record_of(step.node)
-    is_accepted = record.repair.has_passed or (record.retest and record.retest.is_load_test)
-    if step.change is Change.DRAIN:
-        return state.is_new(step.node) or bool(record.failed_test and not record.failed_test.soft)
-    return bool(is_accepted or record.failed_test)
+    is_tested = record.repair.has_passed or record.failed_test or (record.retest and record.retest.is_load_test)
+    return bool(state.settings.drain or step.change in _PUTTING_BACK or is_tested or state.is_new(step.node))
+
+
+def _needs_room(state: ControllerState, step: Step) -> bool:
+    """A new node has never served, and an admin has asked for the verdict on a node in service."""
+    failed_test = state.record_of(step.node).failed_test
+    return step.change is Change.DRAIN and not state.is_new(step.node) and (not failed_test or failed_test.soft)
 
 
 def record_waiting(state: ControllerState, planned: Plan, now: float) -> None:
@@ -109,7 +111,8 @@ def _awaits_first_reports(state: ControllerState, name: str, now: float) -> bool
 def _counts_against_cap(state: ControllerState, node: Node) -> bool:
     """Our drains do, and so does a requested drain that Slurm may still carry out."""
     record = state.record_of(node.name)
-    if state.is_new(node.name):
+    has_no_fault = record.hold == KEPT_HOLD or (record.drain and record.drain.cause.status is not Status.FAIL)
+    if has_no_fault or state.is_new(node.name):
         return False
     return bool(record.drain or (record.intent and record.intent.change.drains and not node.is_out_of_service))
 
@@ -165,7 +168,7 @@ def _for_our_drain(state: ControllerState, node: Node, drain: Drain, now: float)
     change = Change.END_RETEST if is_testing else Change.REWORD
     step = _drain_step(change, state, node, _cause(drain, state.faults(node, now), record.hold), record.hold, now)
     is_new_reason = step.reason != without_checksum(node.name, drain.reason) or node.has_unkillable_task
-    return step if is_testing or (is_new_reason and not node.is_rebooting) else None
+    return step if is_testing or (is_new_reason and not state.is_rebooting(node)) else None
 
 
 def _for_named_node(state: ControllerState, node: Node, retest: Retest, now: float) -> Step | None:

@@ -110,7 +110,7 @@ class ControllerState:
         last_position = earlier.report.log_position if earlier else record.drain and record.drain.log_position
         if last_position and boot_id_in(last_position) != boot_id_in(report.log_position):
             earlier = None  # links are briefly down after a boot, which must not add to the failures before it
-            record.repair = replace(record.repair, unkillable=None)
+            record.repair = replace(record.repair, unkillable=None, has_passed=False)
         self.health[report.node] = NodeHealth.following(earlier, report, now)
         if self.health_faults(Node(report.node), now):
             record.repair = replace(record.repair, has_passed=False)

@@ -10,7 +10,7 @@ from gpufleet.common.convert import from_json
 from gpufleet.controller.loop import ROUND_TIMEOUT_S, Controller
 from gpufleet.controller.nodes import acceptance, attempts
 from gpufleet.controller.nodes.acceptance import LoadTestResult
-from gpufleet.controller.nodes.records import Retest
+from gpufleet.controller.nodes.records import NodeRecord, Retest
 from gpufleet.controller.nodes.repair_records import Outcome, RepairStep
 from gpufleet.controller.nodes.state import ControllerState
 from gpufleet.controller.status import require_listed
@@ -55,8 +55,7 @@ def _lend(state: ControllerState, node: Node, borrower: str, until: float, is_lo
     admins_reason = node.reason if node.is_out_of_service and not record.drain else ""
     record.handling = Retest(record.drain, borrower, until, is_load_test=is_load_test, admins_reason=admins_reason)
     if is_load_test:
-        record.last_tester, record.owns_test = borrower, True
-        record.repair = replace(record.repair, has_passed=False)
+        record.last_tester, record.repair = borrower, replace(record.repair, has_passed=False)
     if record.repair.step is RepairStep.TEST:
         attempts.mark_begun(record)
     if not node.is_out_of_service:
@@ -65,7 +64,7 @@ def _lend(state: ControllerState, node: Node, borrower: str, until: float, is_lo
 
 def _why_not(state: ControllerState, name: str, borrower: str, is_load_test: bool, named: bool) -> str:
     record, node = state.record_of(name), state.nodes.get(name)
-    loan, step, is_named = record.retest, record.repair.step, is_load_test and named
+    loan, is_named = record.retest, is_load_test and named
     if not node or not (record.drain or is_named):
         theirs = node and node.is_out_of_service and f"its drain is not gpufleet's ({node.reason}). Resume it first."
         return theirs or "it is not drained. Benchmark it as it is."
@@ -77,17 +76,24 @@ def _why_not(state: ControllerState, name: str, borrower: str, is_load_test: boo
         return f"{loan.campaign} is retesting it. Wait for that to end."
     if faults := state.health_faults(node, time.time()):
         return f"it fails its health check ({faults[0].summary}). Fix that first."
+    if problem := _why_not_in_repair(record, name, borrower, is_load_test, named):
+        return problem
+    if not loan and not record.drain and (problem := _why_not_named(record.intent is not None, node)):
+        return problem
+    return "" if node.is_reserved else _NOT_RESERVED
+
+
+def _why_not_in_repair(record: NodeRecord, name: str, borrower: str, is_load_test: bool, named: bool) -> str:
+    step = record.repair.step
     if record.repair.unkillable:
         return "a job has left a process that cannot be killed. Reboot it first."
     if step and not (step is RepairStep.TEST and is_load_test):
         return f"gpufleet is repairing it ({step.value}). Wait for that to end."
-    if is_load_test and borrower == record.last_tester and not (loan and loan.until):
+    if is_load_test and borrower == record.last_tester and not (record.retest and record.retest.until):
         return f"it was taken back during the test. See why: gpufleet status {name}"
     if is_load_test and not named and step is not RepairStep.TEST:
         return "gpufleet-controller has not asked for this test."
-    if not loan and not record.drain and (problem := _why_not_named(record.intent is not None, node)):
-        return problem
-    return "" if node.is_reserved else _NOT_RESERVED
+    return ""
 
 
 def _why_not_named(is_changing: bool, node: Node) -> str:
@@ -126,6 +132,6 @@ def _expire(controller: Controller, name: str, borrower: str) -> bool:
     record = controller.state.record_of(name)
     if not record.retest or record.retest.campaign != borrower:
         return False
-    record.handling = replace(record.retest, until=0)
+    acceptance.end_loan(record, record.retest)
     controller.save()
     return True

@@ -70,7 +70,7 @@ class Repairer:
             self._take_next_step(name)
 
     def _follow_test(self, name: str) -> None:
-        """Notice a test that has died, and remove what any test has left behind."""
+        """Notice a test that has died, and remove what a test has left behind."""
         is_running = launch.is_running(name)
         with self._lock:
             record, now = self._state.record_of(name), time.time()
@@ -84,8 +84,7 @@ class Repairer:
                 return
         launch.stop_test(name)
         with self._lock:
-            record = self._state.record_of(name)
-            record.owns_test = record.retest is not None  # an admin's test may have begun meanwhile
+            self._state.record_of(name).owns_test = False
             self._controller.save_and_ask_for_round()
 
     def _take_next_step(self, name: str) -> None:

@@ -87,6 +87,11 @@ class Node:
         return bool(self.flags & _REBOOTING)
 
     @property
+    def was_left_down(self) -> bool:
+        """It is back from `scontrol reboot nextstate=DOWN`."""
+        return self.reason.endswith(" : reboot complete")
+
+    @property
     def is_powered_down(self) -> bool:
         """Also true while it powers down. This is only Slurm's record: Slurm never asks the node."""
         return bool(self.flags & _POWERED_DOWN)

@@ -17,17 +17,24 @@ from gpufleet.protocol.settings import ServiceSettings
 from gpufleet.slurm import nodes as slurm
 from gpufleet.slurm.command import SlurmError
 
+from .workshop import Workshop
+
 FINDINGS = {
     "xid79": Finding("xid", Status.FAIL, "Xid 79: GPU 3 has fallen off the bus", Action.REBOOT, ("name=secret",)),
+    "xid119": Finding("xid", Status.FAIL, "Xid 119: GSP timeout", Action.RESET_GPU),
+    "nvlink": Finding("nvlink", Status.FAIL, "GPU 0 has 2 NVLinks down", Action.RESET_GPU, soft=True),
     "xid13": Finding("xid", Status.WARN, "Xid 13: graphics exception", Action.FIX_JOB),
     "remap": Finding("row-remap", Status.FAIL, "GPU 1: row remap failed", Action.REPAIR),
     "disk": Finding("disk", Status.FAIL, "/ is full", Action.FIX_CONFIG, soft=True),
     "hang": Finding("gpu", Status.UNKNOWN, "nvidia-smi gave no answer"),
     "slow": Finding("benchmark", Status.FAIL, "all_reduce is 40% slow", Action.REPAIR),
 }
+_CLEARED_BY_RESUME = {"DRAIN", "REBOOT_REQUESTED", "REBOOT_ISSUED"}
 
 
 class Cluster:
+    findings = FINDINGS
+
     def __init__(self, folder, monkeypatch, size, settings):
         self.folder, self.memory_folder = folder, folder.with_suffix(".run")
         folder.mkdir()
@@ -60,7 +67,7 @@ class Cluster:
     def resume(self, name):
         assert self.nodes[name].is_out_of_service, "Slurm refuses that"
         self.changes.append(("resume", name))
-        self.set(name, state="IDLE", flags=self.nodes[name].flags - {"DRAIN"}, reason="")
+        self.set(name, state="IDLE", flags=self.nodes[name].flags - _CLEARED_BY_RESUME, reason="")
 
     def set(self, name, **fields):
         """As a person or Slurm itself would."""
@@ -136,3 +143,16 @@ def cluster_of(tmp_path, monkeypatch):
 @pytest.fixture
 def cluster(cluster_of):
     return cluster_of(5)
+
+
+@pytest.fixture
+def workshop_of(cluster_of, monkeypatch):
+    def make(size=2, bmc=False, **settings):
+        return Workshop(cluster_of(size, **{"repair": True, "cap": "100%", **settings}), monkeypatch, bmc)
+
+    return make
+
+
+@pytest.fixture
+def shop(workshop_of):
+    return workshop_of()

@@ -131,8 +131,21 @@ def test_each_change_of_phase_is_one_event_and_status_names_the_phase(cluster_of
     assert phase == "in-service" or phase in cluster_text(cluster.status())
 
 
-def test_the_stories_use_every_row_of_the_table(cluster_of):
-    logs = [play(cluster_of, story).audit_log for story in STORIES]
+def repair_log(workshop_of):
+    shop = workshop_of(bmc=True)
+    shop.machines["n1"].can_reset = False
+    shop.flag("n1", "POWERED_DOWN")
+    shop.settle("xid119")
+    shop.machines["n1"].fault = "stuck"
+    shop.run_until(lambda: shop.record().repair.running)
+    shop.cluster.ask("new-hardware", nodes=["n1"], by="admin")
+    shop.settle()
+    shop.borrow("n1", named=True)
+    return shop.cluster.audit_log
+
+
+def test_the_stories_use_every_row_of_the_table(cluster_of, workshop_of):
+    logs = [*(play(cluster_of, story).audit_log for story in STORIES), repair_log(workshop_of)]
     assert {row_of(*change) for log in logs for _, *change in transitions_in(log)} == set(TRANSITIONS)
 
 

@@ -16,6 +16,7 @@ from gpufleet.protocol.settings import ServiceSettings
         {"drain": "no"},
         {"passes_to_resume": 0},
         {"port": 70000},
+        {"repair": True},
         {"stale_after_s": 61},
     ],
 )

@@ -75,7 +75,8 @@ def observe_named_node(state: ControllerState, loan: Retest, node: Node, now: fl
     """For a node that was in service, or in an admin's own drain. The policy puts that drain back."""
     record = state.records[node.name]
     was_lent = record.logged_phase is NodePhase.TESTING
-    if not is_resumed(node) and was_lent and node.is_taken_out_by_slurm and loan.admins_reason:
+    has_crashed = not is_resumed(node) and node.is_taken_out_by_slurm and not node.is_out_for(loan.admins_reason)
+    if loan.admins_reason and has_crashed:
         record.handling = replace(loan, until=0)
     elif not is_resumed(node):
         if was_lent or not node.is_out_for(loan.admins_reason) or not state.retest_may_run(node, now):
@@ -83,10 +84,17 @@ def observe_named_node(state: ControllerState, loan: Retest, node: Node, now: fl
             if was_lent:
                 state.log("taken-over", node.name, f"the reason is now: {node.reason}", now)
     elif not loan.admins_reason and not state.retest_may_run(node, now):
-        if loan.until and not state.health_faults(node, now):  # it has neither sent a result nor given the node back
-            record.failed_test = _DIED
+        if not state.health_faults(node, now):
+            end_loan(record, loan)
         record.handling, record.repair = None, Repair()
         state.log("resume", node.name, "its load test is over", now)
+
+
+def end_loan(record: NodeRecord, loan: Retest) -> None:
+    """A result ends a loan too. So if a node in service is still lent here, its test has died."""
+    if loan.until and not loan.drain and not loan.admins_reason:
+        record.failed_test = _DIED
+    record.handling = replace(loan, until=0)
 
 
 def announce(state: ControllerState, name: str, now: float) -> bool:

@@ -143,7 +143,7 @@ def _keep_our_drain(state: ControllerState, record: NodeRecord, drain: Drain, no
         record.handling = drain
     if health := state.health.get(node.name):
         _set_drain(record, replace(drain, log_position=health.report.log_position))
-    if node.reason.endswith(" : reboot complete") and not record.hold:
+    if node.was_left_down and not record.hold:
         record.hold = "an admin has rebooted it with nextstate=DOWN"
         state.log("hold", node.name, record.hold, now)
 

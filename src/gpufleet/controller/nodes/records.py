@@ -111,7 +111,7 @@ class NodeRecord:
     new_since: float = field(default=0, metadata=_OPTIONAL)  # it is new hardware, and has not passed a load test
     # These three outlast the drain, because each must be undone or refused after an admin has stepped in.
     owns_reboot: bool = field(default=False, metadata=_OPTIONAL)  # the reboot that Slurm shows is ours
-    owns_test: bool = field(default=False, metadata=_OPTIONAL)  # a load test may have left jobs and a reservation
+    owns_test: bool = field(default=False, metadata=_OPTIONAL)  # a test that we started may still have to be stopped
     last_tester: str = field(default="", metadata=_OPTIONAL)  # it may renew its loan, but not get a second one
 
     @property

@@ -95,7 +95,7 @@ class ControllerState:
         if not record.drain or record.retest or node.is_drained:
             return ""
         # Older releases of Slurm drop a drain when a reboot times out, and after `scontrol reboot ASAP`.
-        is_only_down = node.state == "DOWN" and node.is_out_for(record.drain.reason)
+        is_only_down = node.state == "DOWN" and node.is_out_for(record.drain.reason) and not node.was_left_down
         is_back_untested = not node.is_out_of_service and 0 < record.repair.others_reboot_at <= node.booted_at
         return record.drain.reason if self.settings.repair and (is_only_down or is_back_untested) else ""
 

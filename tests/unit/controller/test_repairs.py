@@ -1,0 +1,320 @@
+"""From a fault to the node's return or its hold, through the real loop, ladder and store."""
+
+from dataclasses import replace
+
+import pytest
+
+from gpufleet.controller.nodes.repair_records import RepairStep
+from gpufleet.controller.repairer import Repairer
+from gpufleet.controller.status_text import node_text
+from gpufleet.errors import UserError
+from gpufleet.findings import Action
+from gpufleet.power import cycle
+
+from .workshop import WRONG_SUMS
+
+
+def begin(shop, step, fault="xid79"):
+    shop.machines["n1"].fault = fault
+    shop.run_until(lambda: shop.record().repair.step is step)
+
+
+@pytest.mark.parametrize(
+    ("fault", "bmc", "steps", "hold"),
+    [
+        ("xid119", True, "reset test", None),
+        ("xid79", True, "evidence reboot test", None),
+        ("stuck", True, "evidence reboot cycle test", None),
+        ("stuck", False, "evidence reboot evidence", "no repair has helped (reboot)"),
+        ("dead", True, "evidence reboot cycle evidence", "no repair has helped (reboot, power-cycle)"),
+        ("remap", True, "evidence", "the fault needs a repair"),
+    ],
+)
+def test_the_ladder_begins_at_the_step_that_the_finding_asks_for_and_escalates(workshop_of, fault, bmc, steps, hold):
+    shop = workshop_of(bmc=bmc)
+    assert shop.settle(fault) == steps
+    assert (shop.of()["hold"], shop.nodes["n1"].is_drained) == (hold, bool(hold))
+    if hold:
+        assert shop.nodes["n1"].reason.endswith("next: repair, then gpufleet release n1")
+        assert shop.of()["next"] == "repair, then gpufleet release n1"
+        assert f"{shop.machines['n1'].result.detail} on n1" in node_text(shop.cluster.status("n1"))
+        assert shop.cluster.metrics[f'gpufleet_node_needs_person{{slurm_node="n1",why="{hold}"}}'] == 1
+
+
+def test_each_step_is_an_event(shop):
+    shop.settle("xid79")
+    story = "drain collect-evidence step-done reboot step-done test lend test-passed resume"
+    assert [event.event for event in shop.cluster.audit_log] == story.split()
+
+
+def test_a_reset_that_fails_leads_to_a_reboot(shop):
+    shop.machines["n1"].can_reset = False
+    assert shop.settle("xid119") == "evidence reboot test"
+
+
+def test_a_fault_of_the_configuration_is_not_rebooted_but_the_node_is_tested_when_it_has_gone(shop):
+    shop.machines["n1"].fault = "disk"
+    shop.run(10, seconds=200)
+    assert (shop.done, shop.of()["phase"]) == ([], "drained")
+    shop.machines["n1"].fault = ""
+    assert shop.settle() == "test"
+
+
+BUSY = {
+    "job": lambda shop: shop.flag("n1", state="MIXED"),
+    "completing": lambda shop: shop.flag("n1", "COMPLETING", state="DOWN"),
+    "suspended job": lambda shop: setattr(shop.machines["n1"], "has_suspended_job", True),
+    "maintenance": lambda shop: shop.flag("n1", "MAINTENANCE"),
+    "waking": lambda shop: shop.flag("n1", "POWERING_UP"),
+    "admin's reason": lambda shop: shop.flag("n1", reason="mine"),
+}
+
+
+@pytest.mark.parametrize("busy", BUSY)
+def test_nothing_is_done_to_a_node_that_is_not_ours_and_empty(shop, busy):
+    shop.cluster.check("n1", "xid119")
+    BUSY[busy](shop)
+    shop.machines["n1"].fault = "xid119"
+    shop.run(5)
+    assert (shop.done, shop.record().cures_at) == ([], [])
+
+
+def test_an_order_is_withdrawn_when_an_admin_takes_the_node(shop):
+    begin(shop, RepairStep.RESET_GPU, "xid119")
+    shop.flag("n1", reason="mine")
+    shop.cluster.wait()
+    shop.run(3)
+    assert (shop.done, shop.nodes["n1"].reason) == ([], "mine")
+
+
+def test_a_fault_that_returns_after_every_reboot_is_capped_across_restarts_and_returns(workshop_of):
+    shop = workshop_of(repair_attempts=2, hold_after_drains=99)
+    for _ in range(3):
+        shop.settle("xid79")
+        shop.cluster.restart()
+    assert shop.done.count("reboot n1") == 2
+    assert shop.of()["hold"] == "2 repair attempts in 30 days"
+
+
+def test_few_nodes_are_rebooted_at_once(workshop_of):
+    shop = workshop_of(4, repairs_at_once=2)
+    shop.delays_reboots = True
+    for name in ("n1", "n2", "n3"):
+        shop.machines[name].fault = "xid79"
+    shop.run(6)
+    assert sum(node.is_rebooting for node in shop.nodes.values()) == 2
+    assert shop.cluster.metrics['gpufleet_node_repair_step{slurm_node="n1",step="reboot"}'] == 1
+    shop.delays_reboots = False
+    shop.run_until(lambda: not shop.cluster.drained)
+
+
+def test_a_reboot_request_that_fails_is_repeated_after_its_deadline_and_then_escalated(workshop_of):
+    shop = workshop_of(bmc=True)
+    shop.refuses_reboots = True
+    assert shop.settle("xid79", seconds=200) == "evidence cycle test"
+    failures = [event.detail for event in shop.cluster.audit_log if event.event == "step-failed"]
+    assert failures == ["reboot: it did not start in 1200 s: scontrol gave no answer"] * 2
+
+
+@pytest.mark.parametrize("change", [{"reason": "mine"}, {"remove": "DRAIN", "reason": ""}, {"add": "MAINTENANCE"}])
+def test_a_waiting_reboot_is_dropped_when_an_admin_steps_in_even_while_the_service_is_stopped(shop, change):
+    shop.delays_reboots = True
+    begin(shop, RepairStep.REBOOT)
+    shop.machines["n1"].fault = ""
+    shop.flag("n1", **change)
+    shop.cluster.restart()
+    shop.tick()
+    shop.delays_reboots = False
+    shop.run(3)
+    assert shop.done == ["evidence n1"]
+
+
+def test_an_admins_own_reboot_is_not_cancelled_and_the_node_is_tested_after_it(shop):
+    shop.machines["n1"].fault, shop.delays_reboots = "disk", True
+    shop.run(4)
+    shop.reboot("n1")
+    shop.machines["n1"].fault = ""
+    shop.run(5)
+    shop.delays_reboots = False
+    assert shop.settle() == "reboot test"
+
+
+def test_a_node_that_slurm_resumes_after_an_admins_reboot_is_drained_again_for_its_test(shop):
+    shop.cluster.check("n1", "disk", times=3)
+    shop.flag("n1", "REBOOT_ISSUED", state="DOWN")
+    shop.cluster.wait(60)
+    shop.flag("n1", remove="REBOOT_ISSUED DRAIN", state="IDLE", reason="", booted_at=int(shop.cluster.now))
+    shop.cluster.wait()
+    assert shop.cluster.drained == {"n1"}
+    assert shop.settle() == "test"
+
+
+def test_an_admins_reboot_with_nextstate_down_holds_the_node(shop):
+    shop.cluster.check("n1", "disk", times=3)
+    shop.flag("n1", remove="DRAIN", state="DOWN", reason=f"{shop.nodes['n1'].reason} : reboot complete")
+    shop.run(8)
+    assert "nextstate=DOWN" in shop.of()["hold"]
+
+
+def test_a_restart_at_every_step_causes_no_second_reboot(workshop_of):
+    shop = workshop_of(passes_to_resume=1)
+    shop.machines["n1"].fault = "xid79"
+    for _ in range(12):
+        shop.tick()
+        shop.cluster.restart()
+        shop.cluster.wait()
+    assert (shop.done, shop.cluster.drained) == (["evidence n1", "reboot n1", "test n1"], set())
+
+
+def test_a_new_fault_just_after_the_boot_is_acted_on(shop):
+    begin(shop, RepairStep.REBOOT)
+    shop.tick()
+    assert shop.settle("xid119") == "evidence reboot reset test"
+
+
+def test_links_that_are_down_briefly_after_the_boot_are_no_new_fault(shop):
+    shop.machines["n1"].fault, shop.machines["n1"].can_reset = "nvlink", False
+    shop.run_until(lambda: shop.machines["n1"].boot == 2)
+    shop.tick()
+    shop.machines["n1"].fault = ""
+    assert shop.settle() == "evidence reboot test"
+
+
+def test_the_agents_word_is_enough_if_slurm_never_sees_the_boot(shop):
+    shop.machines["n1"].can_boot = False
+    begin(shop, RepairStep.REBOOT)
+    shop.tick()
+    shop.machines["n1"].boot, shop.machines["n1"].is_silent = 2, False
+    assert shop.settle() == "evidence reboot test"
+    assert shop.nodes["n1"].is_usable
+
+
+@pytest.mark.parametrize(("bmc", "steps"), [(True, "evidence reboot cycle test"), (False, "evidence reboot")])
+def test_a_node_that_does_not_come_back_keeps_its_drain_and_is_cycled_or_held(workshop_of, bmc, steps):
+    shop = workshop_of(bmc=bmc)
+    shop.machines["n1"].can_boot = False
+    begin(shop, RepairStep.REBOOT)
+    shop.tick()
+    shop.flag("n1", "NOT_RESPONDING", "REBOOT_ISSUED DRAIN", reason=f"{shop.nodes['n1'].reason} : reboot timed out")
+    shop.tick()
+    assert shop.cluster.drained == {"n1"}
+    assert shop.settle(seconds=200) == steps
+    assert shop.of()["phase"] == ("in-service" if bmc else "held")
+
+
+def test_a_silent_node_is_cycled_only_if_slurm_has_lost_it_too(workshop_of):
+    shop = workshop_of(bmc=True)
+    shop.cluster.check("n1", "xid79")
+    shop.machines["n1"].is_silent = True
+    shop.run(5, seconds=400)
+    assert shop.done == []
+    shop.flag("n1", "NOT_RESPONDING")
+    assert shop.settle() == "cycle test"
+
+
+def test_a_failing_bmc_holds_the_node(workshop_of, monkeypatch):
+    def fail(name):
+        raise UserError("its BMC does not answer")
+
+    shop = workshop_of(bmc=True)
+    monkeypatch.setattr(cycle, "power_cycle", fail)
+    shop.settle("stuck")
+    assert shop.of()["phase"] == "held"
+    assert "power-cycle: its BMC does not answer" in node_text(shop.cluster.status("n1"))
+
+
+def test_a_node_whose_checks_stay_unknown_after_the_reboot_is_held(shop):
+    begin(shop, RepairStep.REBOOT)
+    shop.tick()
+    shop.settle("hang", seconds=200)
+    assert shop.of()["hold"] == "it is not healthy after the reboot"
+
+
+def test_a_node_that_slurm_shows_as_off_is_woken_before_its_reboot(shop):
+    shop.flag("n1", "POWERED_DOWN")
+    assert shop.settle("xid79") == "evidence wake reboot test"
+
+
+@pytest.mark.parametrize("repair", [True, False])
+@pytest.mark.parametrize("reason", ["Kill task failed", "Kill task failed (JobId=7 StepId=batch)"])
+def test_the_drain_stays_ours_after_kill_task_failed_and_the_node_needs_a_reboot(workshop_of, repair, reason):
+    shop = workshop_of(repair=repair)
+    shop.machines["n1"].fault = "disk"
+    shop.run(3)
+    shop.flag("n1", reason=reason)
+    shop.machines["n1"].fault = ""
+    shop.tick()
+    assert shop.nodes["n1"].reason == "gpufleet: A job has left a process that cannot be killed; next: reboot"
+    if not repair:
+        shop.run(5)
+        assert shop.cluster.drained == {"n1"}
+        shop.reboot("n1")
+    assert "reboot" in shop.settle()
+    assert shop.cluster.drained == set()
+
+
+def test_a_node_that_fails_only_under_load_never_returns_and_not_after_a_release(workshop_of):
+    shop = workshop_of(bmc=True)
+    shop.machines["n1"].verdict = "failed"
+    assert shop.settle("xid119") == "reset test evidence reboot test cycle test evidence"
+    assert shop.nodes["n1"].reason == "gpufleet: GPU 2 gives wrong results; next: repair, then gpufleet release n1"
+    assert "load test" in shop.cluster.release("n1")
+    shop.settle()
+    assert shop.of()["hold"] == "5 repair attempts in 30 days"
+    assert "resume n1" not in shop.cluster.events
+    shop.machines["n1"].verdict = "passed"
+    shop.cluster.release("n1")
+    assert shop.settle().endswith("evidence test")
+    assert shop.cluster.drained == set()
+
+
+def test_a_failed_test_that_asks_for_a_repair_holds_the_node_at_once(shop):
+    begin(shop, RepairStep.TEST, "xid119")
+    shop.tick()
+    shop.finish("n1", "run1", "failed", finding=replace(WRONG_SUMS, action=Action.REPAIR))
+    shop.machines["n1"].test = ""
+    assert shop.settle() == "reset test evidence"
+
+
+@pytest.mark.parametrize(
+    ("verdict", "seconds", "last"),
+    [("never-starts", 200, "did not start in 1200 s"), ("dies", 10, "without a result"), ("incomplete", 10, "PyTorch")],
+)
+def test_a_test_without_a_verdict_is_tried_three_times_and_then_a_person_is_told(shop, verdict, seconds, last):
+    shop.machines["n1"].verdict = verdict
+    assert shop.settle("xid119", seconds) == "reset test test test evidence"
+    assert last in shop.of()["hold"]
+    assert shop.nodes["n1"].flags == {"DRAIN"}
+
+
+def test_a_pass_does_not_count_if_the_node_had_a_fault_during_the_test(shop):
+    begin(shop, RepairStep.TEST, "xid119")
+    shop.tick()
+    shop.cluster.check("n1", "xid79")
+    shop.run(2)
+    assert (shop.cluster.drained, shop.cluster.events.count("test-incomplete n1")) == ({"n1"}, 1)
+
+
+def test_an_admins_resume_is_their_decision_and_stops_the_test(shop):
+    shop.machines["n1"].verdict = "never-starts"
+    begin(shop, RepairStep.TEST, "xid119")
+    shop.cluster.resume("n1")
+    shop.run(2)
+    assert (shop.of()["phase"], shop.is_running("n1")) == ("in-service", False)
+
+
+def test_while_repairs_are_off_it_says_once_what_it_would_do(workshop_of):
+    shop = workshop_of(repair=False)
+    shop.machines["n1"].fault = "xid79"
+    shop.run(2)
+    shop.cluster.restart()
+    shop.run(2)
+    assert (shop.done, shop.cluster.events) == ([], ["drain n1", "would-repair n1"])
+    assert "reboot, then a load test" in node_text(shop.cluster.status("n1"))
+
+
+def test_a_bug_in_a_repair_is_shown_and_stops_no_drain(shop, monkeypatch):
+    monkeypatch.setattr(cycle, "has_bmc", lambda name: 1 / 0)
+    shop.cluster.check("n1", "xid79")
+    Repairer(shop.cluster.controller).run_round()
+    assert "ZeroDivisionError" in shop.cluster.status()["problem"]

@@ -20,6 +20,7 @@ from gpufleet.common.state_root import Folders
 from gpufleet.controller.benchmark_sync import BenchmarkSync
 from gpufleet.controller.loop import Controller
 from gpufleet.controller.progress_watch import ProgressWatch
+from gpufleet.controller.repairer import Repairer
 from gpufleet.controller.requests import answer
 from gpufleet.controller.restarts.service import RestartService
 from gpufleet.controller.server import Server
@@ -53,4 +54,5 @@ def _serve(settings: ServiceSettings) -> None:
     start_service_thread(BenchmarkSync(controller, campaigns.CampaignStore()).run)
     start_service_thread(RestartService(controller).run)
     start_service_thread(controller.slurmdbd.run)
+    start_service_thread(Repairer(controller).run)
     controller.run(after_round=exporter.set_snapshot)

@@ -7,7 +7,7 @@ from uuid import UUID
 
 import pytest
 
-from gpufleet.power import identity, programs
+from gpufleet.power import identity, programs, switching
 from gpufleet.power.bmc import PowerRequest
 from gpufleet.power.settings import PowerSettings
 from gpufleet.slurm import power_state
@@ -45,7 +45,7 @@ def node(tmp_path, monkeypatch, system_uuid):
     monkeypatch.setattr(programs, "read_nodes", node.read_nodes)
     monkeypatch.setattr(programs, "read_queue", list)
     monkeypatch.setattr(programs, "restore_drains", lambda names: None)
-    monkeypatch.setattr(programs, "Ipmi", cache(programs.Ipmi))  # so that only a test's first call is slow
+    monkeypatch.setattr(switching, "Ipmi", cache(switching.Ipmi))  # so that only a test's first call is slow
     identity.FORMAT.save(identity.UUIDS_FILE, {"hosts": {"a1": str(system_uuid)}})
     return node
 
@@ -82,9 +82,9 @@ def test_ipmi_asks_for_a_shutdown_and_cuts_the_power_only_if_that_is_rejected(no
 
 
 def test_redfish_cuts_the_power_and_waits_for_that(node, sushy, monkeypatch):
-    send = programs.Redfish.send
+    send = switching.Redfish.send
     monkeypatch.setattr(
-        programs.Redfish, "send", lambda switch, order: order is PowerRequest.OFF or send(switch, order)
+        switching.Redfish, "send", lambda switch, order: order is PowerRequest.OFF or send(switch, order)
     )
     assert node.suspend(sushy, seconds=1) == {}
     assert node.power(sushy) is False

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from uuid import UUID
 
@@ -23,19 +23,25 @@ class UnverifiedBmcError(UserError):
 
 
 class Uuids:
-    """The system UUID of each host, as text. It is empty for a host that has no UUID."""
+    """The system UUID of each host, as text. It is empty for a host that has no UUID. `playbook` reads them."""
 
-    def __init__(self, by_host: Mapping[str, str]) -> None:
-        self.by_host = dict(by_host)
+    def __init__(self, by_host: Mapping[str, str], playbook: str = "playbooks/slurm.yml") -> None:
+        self.by_host, self._playbook = dict(by_host), playbook
         self._byte_orders = {host: _byte_orders(text) for host, text in by_host.items()}
 
     @classmethod
     def load(cls) -> Uuids:
         return FORMAT.load(UUIDS_FILE, lambda document: cls(document["hosts"])) if UUIDS_FILE.exists() else cls({})
 
+    def updated(self, read: Mapping[str, str], hosts: Iterable[str]) -> Uuids:
+        """A host that a run did not reach keeps its UUID, unless its mainboard has moved to one that it did reach."""
+        not_kept = {"", *read.values()}
+        kept = {host: self.by_host[host] for host in hosts if self.by_host.get(host, "") not in not_kept}
+        return Uuids({**kept, **read}, self._playbook)
+
     def require_unique(self, name: str) -> None:
         if name not in self.by_host:
-            raise UnverifiedBmcError("no run has read its system UUID yet. Run playbooks/slurm.yml while it is on.")
+            raise UnverifiedBmcError(f"no run has read its system UUID yet. Run {self._playbook} while it is on.")
         if not self._byte_orders[name]:
             raise UnverifiedBmcError(f"it has no system UUID to recognise its BMC by. {_ADVICE}")
         if len(sharing := self._hosts_with(self._byte_orders[name])) > 1:
@@ -55,7 +61,7 @@ class Uuids:
         if not owners:
             raise UnverifiedBmcError(
                 f"its system UUID is {self.by_host[name]}, but its BMC reports {UUID(reported)}. Correct "
-                "slurm_power_bmc. After that, or after a change of mainboard, run playbooks/slurm.yml. "
+                f"slurm_power_bmc. After that, or after a change of mainboard, run {self._playbook}. "
                 "If the address is right, set slurm_power_check_uuid: false."
             )
 

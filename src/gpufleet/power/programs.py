@@ -8,28 +8,21 @@ from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
-from typing import TypeVar
 
 from gpufleet.common.hostlist import expand
 from gpufleet.errors import UserError
 from gpufleet.power.bmc import MAX_AT_ONCE, BmcError, PowerRequest, Switch
 from gpufleet.power.identity import Uuids
-from gpufleet.power.redfish import Redfish
 from gpufleet.power.settings import PowerSettings
-from gpufleet.power.tools import Ipmi, SiteCommand
+from gpufleet.power.switching import ACTS_WITHIN_S, reaches, send, switch_of, with_retries
 from gpufleet.slurm.command import SlurmError
 from gpufleet.slurm.node_log import restore_drains
 from gpufleet.slurm.nodes import read_nodes
 from gpufleet.slurm.power_state import PowerNote
 from gpufleet.slurm.queue import read_queue
 
-_TRIES = 3
-_PAUSE_S = 2.0
 _SHARE_FOR_SHUTDOWN = 0.75  # of suspend_seconds; the rest is for cutting the power
-_FORCE_OFF_WAIT_S = 60  # a BMC answers at once, but may act much later
 _CONTROLLER_ROUND_S = 12  # gpufleet-controller reads Slurm at least this often
-
-_Answer = TypeVar("_Answer")
 
 _log = logging.getLogger(__name__)
 
@@ -63,7 +56,7 @@ def resume(settings: PowerSettings, names: Sequence[str]) -> dict[str, str]:
         switch = switch_for(settings, name)
         _note(name, PowerNote(switched_off=False), "switching on")
         _shut_down(settings, switch, name, "POWERING_UP", grace_s)
-        _send(switch, PowerRequest.ON)
+        send(switch, PowerRequest.ON)
 
     problems = _for_each(names, wake, "not switched on", were_off=set(filter(_was_switched_off, names)))
     # Slurm 22.05 forgets the reason of a drained node that it wakes.
@@ -104,15 +97,13 @@ def switch_for(settings: PowerSettings, name: str) -> Switch:
     bmc = settings.bmcs.get(name)
     if not bmc:
         raise UserError("it has no BMC in the inventory. Check its name and slurm_power_always_on.")
-    if bmc.method == "command":
-        return SiteCommand(bmc, name)
-    return Ipmi(bmc) if bmc.method == "ipmi" else Redfish(bmc)
+    return switch_of(bmc, name)
 
 
 def _require_own_bmc(settings: PowerSettings, switch: Switch, name: str) -> None:
     """DHCP, DNS or a repair can give the address to another BMC after the role has checked it."""
     if settings.bmcs[name].needs_uuid_check:
-        Uuids.load().require_own(name, _with_retries(switch.system_uuid))
+        Uuids.load().require_own(name, with_retries(switch.system_uuid))
 
 
 def _require_unused(name: str, flag: str) -> None:
@@ -169,47 +160,17 @@ def _shut_down(settings: PowerSettings, switch: Switch, name: str, flag: str, gr
         _require_own_bmc(settings, switch, name)
         _require_unused(name, flag)
 
-    if not _with_retries(switch.is_on):
+    if not with_retries(switch.is_on):
         return
-    for request, wait_s in ((PowerRequest.OFF, grace_s), (PowerRequest.FORCE_OFF, _FORCE_OFF_WAIT_S)):
+    for request, wait_s in ((PowerRequest.OFF, grace_s), (PowerRequest.FORCE_OFF, ACTS_WITHIN_S)):
         try:
-            _send(switch, request, final_check)
+            send(switch, request, final_check)
         except BmcError as error:
             _log.warning("%s: the request '%s' has failed: %s", name, request.value, error)
             problem = str(error)
         else:
             _log.info("%s: its BMC has accepted the request '%s'", name, request.value)
             problem = "its BMC accepted the request, but it is still on"
-        if _goes_off(switch, time.monotonic() + wait_s):
+        if reaches(switch, False, wait_s):
             return
     raise BmcError(problem)
-
-
-def _goes_off(switch: Switch, deadline: float) -> bool:
-    while True:
-        with suppress(BmcError):  # some BMCs do not answer while the power changes
-            if not switch.is_on():
-                return True
-        if time.monotonic() >= deadline:
-            return False
-        time.sleep(_PAUSE_S)
-
-
-def _send(switch: Switch, request: PowerRequest, final_check: Callable[[], None] = lambda: None) -> None:
-    """Read the power state before each try, because the BMC may have acted on a request that seemed to fail."""
-
-    def send() -> bool:
-        if switch.is_on() != (request is PowerRequest.ON):
-            final_check()
-            switch.send(request)
-        return True
-
-    _with_retries(send)
-
-
-def _with_retries(ask: Callable[[], _Answer]) -> _Answer:
-    for _ in range(_TRIES - 1):
-        with suppress(BmcError):
-            return ask()
-        time.sleep(_PAUSE_S)
-    return ask()

@@ -35,21 +35,7 @@ class PowerSettings:
         always_on: Mapping[str, str] | None = None,
     ) -> PowerSettings:
         """`always_on` has the addresses of the nodes that are never switched, which no other node may use."""
-        bmcs, problems = {}, {}
-        for name, variables in nodes.items():
-            try:
-                bmcs[name] = Bmc.from_variables(variables)
-            except UserError as error:
-                problems[name] = str(error)
-        others = {}
-        for name, address in (always_on or {}).items():
-            with suppress(UserError):
-                others[name] = Bmc("redfish", address, user="unused", password="unused")
-        sharing = _sharing_a_bmc({**others, **bmcs})
-        problems.update(dict.fromkeys(sharing if bmcs.keys() & sharing else (), _SHARED))
-        if problems:
-            raise UserError("\n".join(folded(problems.items())))
-        return cls(bmcs, suspend_s, resume_s)
+        return cls(_checked_bmcs(nodes, always_on or {}), suspend_s, resume_s)
 
     def to_json(self) -> dict[str, Any]:
         return {"format": _FORMAT.name, "version": _FORMAT.version, **asdict(self)}
@@ -64,6 +50,36 @@ class PowerSettings:
     def from_json(cls, document: Mapping[str, Any]) -> PowerSettings:
         bmcs = {node: Bmc(**entry) for node, entry in document["bmcs"].items()}
         return cls(bmcs, float(document["suspend_seconds"]), float(document["resume_seconds"]))
+
+
+def bmcs_for_repair(nodes: Mapping[str, Mapping[str, Any]]) -> dict[str, Bmc]:
+    """From each node's slurm_power variables. Unlike power saving, a repair does without a node's BMC."""
+    switched, always_on = {}, {}
+    for name, variables in nodes.items():
+        given = dict(variables)
+        if given.pop("slurm_power_always_on", False):
+            always_on[name] = str(given.get("slurm_power_bmc", ""))
+        elif given.get("slurm_power_bmc") or given.get("slurm_power_method") == "command":
+            switched[name] = given
+    return _checked_bmcs(switched, always_on)
+
+
+def _checked_bmcs(nodes: Mapping[str, Mapping[str, Any]], always_on: Mapping[str, str]) -> dict[str, Bmc]:
+    bmcs, problems = {}, {}
+    for name, variables in nodes.items():
+        try:
+            bmcs[name] = Bmc.from_variables(variables)
+        except UserError as error:
+            problems[name] = str(error)
+    others = {}
+    for name, address in always_on.items():
+        with suppress(UserError):
+            others[name] = Bmc("redfish", address, user="unused", password="unused")
+    sharing = _sharing_a_bmc({**others, **bmcs})
+    problems.update(dict.fromkeys(sharing if bmcs.keys() & sharing else (), _SHARED))
+    if problems:
+        raise UserError("\n".join(folded(problems.items())))
+    return bmcs
 
 
 def _sharing_a_bmc(bmcs: Mapping[str, Bmc]) -> list[str]:

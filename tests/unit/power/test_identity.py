@@ -11,7 +11,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from gpufleet.errors import UserError
-from gpufleet.power import identity, programs
+from gpufleet.power import identity, programs, switching
 from gpufleet.power.bmc import Bmc
 from gpufleet.power.identity import UnverifiedBmcError, Uuids
 from gpufleet.power.settings import PowerSettings
@@ -72,7 +72,7 @@ def site(tmp_path, monkeypatch):
         site = Site(servers, certificate.read_text())
         monkeypatch.setattr(programs, "read_nodes", lambda *_: {"idle": Node("idle", flags=frozenset({site.flag}))})
         monkeypatch.setattr(programs, "read_queue", list)
-        monkeypatch.setattr(programs, "_PAUSE_S", 0.01)
+        monkeypatch.setattr(switching, "_PAUSE_S", 0.01)
         monkeypatch.setattr("gpufleet.power.uuid_check.slurm_user", lambda: "")  # there is no user slurm here
         yield site
 

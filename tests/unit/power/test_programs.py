@@ -6,7 +6,7 @@ import pytest
 
 from gpufleet.findings import Finding, Status
 from gpufleet.health.checker import CheckResults
-from gpufleet.power import gate, programs, waking
+from gpufleet.power import gate, programs, switching, waking
 from gpufleet.power.bmc import Bmc, BmcError, PowerRequest
 from gpufleet.power.settings import PowerSettings
 from gpufleet.slurm import running_config
@@ -63,6 +63,7 @@ def rig(monkeypatch):
     rig = Rig()
     for module in (programs, gate):
         monkeypatch.setattr(module, "read_nodes", rig.read_nodes)
+    for module in (programs, gate, switching):
         monkeypatch.setattr(module, "time", SimpleNamespace(sleep=rig.pause, monotonic=lambda: rig.now))
     monkeypatch.setattr(running_config, "run_slurm", lambda *words: "")
     monkeypatch.setattr(programs, "read_queue", lambda: rig.jobs)

@@ -8,6 +8,9 @@
     clients: [compute, login]
   when: inventory_hostname == _health_service_host
 
+- name: Prepare for power cycles
+  ansible.builtin.import_tasks: bmcs.yml
+
 - name: Write service.json
   ansible.builtin.copy:
     content: "{{ _health_service_settings | to_nice_json }}\n"

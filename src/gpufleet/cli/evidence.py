@@ -13,7 +13,6 @@ from __future__ import annotations
 import argparse
 import os
 import sys
-import time
 from pathlib import Path
 
 from gpufleet.cli import health_options
@@ -29,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     host = os.uname().nodename
-    name = f"evidence-{host}-{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}"
+    name = evidence.archive_name(host)
     path = None if arguments.output == "-" else _new_file(Path(arguments.output), f"{name}.tar.gz")
     if path is None and sys.stdout.isatty():
         raise UserError("The output is a .tar.gz archive, not text. Redirect it to a file.")

@@ -107,7 +107,7 @@ class Checker:
             dcgm_timeout_s = min(settings.dcgm_timeout_s, _AGENT_DCGM_TIMEOUT_S)
             settings = replace(settings, dcgm_level=min(settings.dcgm_level, 1), dcgm_timeout_s=dcgm_timeout_s)
         self._host = host = Host(settings, is_agent=service)
-        self.log = host.log
+        self.settings, self.log = settings, host.log
         self._gpus, self._ports, self._gpudirect = GpuProbe(host), PortProbe(host), GpuDirectProbe(host)
         self._installed = Installed()
         self._not_yet_running = ("slurmd", "slurmd.service") if before_slurmd else ()

@@ -75,6 +75,10 @@ def gather(settings: HealthSettings, host: str) -> dict[str, str]:
     return {"README.txt": "\n\n".join(filter(None, parts)) + "\n", **files}
 
 
+def archive_name(host: str) -> str:
+    return f"evidence-{host}-{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}"
+
+
 def packed(files: Mapping[str, str], folder: str) -> bytes:
     output = io.BytesIO()
     with tarfile.open(fileobj=output, mode="w:gz") as archive:

@@ -16,6 +16,8 @@ from gpufleet.health.collect.live_host import Host
 from gpufleet.health.devices import Gpu
 from gpufleet.health.judge import nvswitch
 
+FILE_NAME = "fabric-manager.json"  # in health_state_dir
+
 _STARTED = "ActiveEnterTimestampMonotonic"
 _PASSES_THAT_DRAIN = 3  # by default, for a service that does not run
 
@@ -36,7 +38,7 @@ def findings(host: Host, gpus: Sequence[Gpu]) -> Iterator[Finding]:
     is_wanted = host.expected.fabric_manager and "services" not in host.settings.skip
     if not (is_wanted and any(gpu.fabric_state for gpu in gpus)):
         return
-    file = host.state_dir / "fabric-manager.json"
+    file = host.state_dir / FILE_NAME
     start = known = boot_state.load(file, host.log.boot_id, _Start.from_json)
     state, started_us = _ask_systemd(host)
     if state in ("inactive", "failed") and start:

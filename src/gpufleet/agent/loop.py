@@ -1,26 +1,32 @@
-"""The agent runs the checks on a schedule, follows the kernel log in between, and reports. It never drains."""
+"""The agent runs the checks on a schedule, follows the kernel log in between, reports, and carries out orders."""
 
 from __future__ import annotations
 
 import logging
 import threading
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from gpufleet.agent import metrics
+from gpufleet.agent.orders import Orders
+from gpufleet.agent.settling import allow_for_start
 from gpufleet.common.convert import from_json, to_json
 from gpufleet.common.metrics import MetricsFile
 from gpufleet.common.service import start_service_thread
 from gpufleet.errors import UserError
+from gpufleet.findings import Status
 from gpufleet.health.checker import Checker, CheckResults
 from gpufleet.jobs.sampler import CGROUPS, Sampler
 from gpufleet.protocol.client import Client
-from gpufleet.protocol.reports import Clearance, NodeReport
+from gpufleet.protocol.reports import Clearance, NodeReport, Order, OrderResult
 from gpufleet.protocol.settings import ServiceSettings
 
 _RETRY_S = 5
+_ASK_FOR_ORDERS_S = 2
+_PAUSE_IN_REPAIR_S = 5  # between two runs of the checks
 _SHORTEST_PAUSE_S = 1  # a flood of kernel messages must not cause a flood of reports
 
 _log = logging.getLogger(__name__)
@@ -30,6 +36,7 @@ class _CheckRun(NamedTuple):
     results: CheckResults
     ended_at: float
     cleared_at: float
+    order_result: OrderResult | None  # as it was when the run began
 
 
 class Agent:
@@ -43,6 +50,8 @@ class Agent:
         self._report_now, self._check_now = threading.Event(), threading.Event()
         self._sampler, self._sample_now = Sampler(cgroups), threading.Event()
         self._logged: dict[str, object] = {}
+        self._orders = Orders(checker.settings, checker.log, self._after_order)
+        self._is_in_repair = self._may_get_order = False
 
     def run(self) -> NoReturn:
         start_service_thread(self._check_on_schedule)
@@ -50,7 +59,7 @@ class Agent:
         start_service_thread(self._sample_after_checks)
         is_delivered = True
         while True:
-            self._report_now.wait(None if is_delivered else _RETRY_S)
+            self._report_now.wait(self._pause_between_reports() if is_delivered else _RETRY_S)
             self._report_now.clear()
             is_delivered = self.report()
             time.sleep(_SHORTEST_PAUSE_S)
@@ -63,7 +72,10 @@ class Agent:
                 self._checker.log.clear(clearance.log_position)
             except UserError as error:
                 _log.error("the logged faults still count, so release the node again: %s", error)
-        self._latest = _CheckRun(self._checker.run(), time.time(), cleared_at)
+        with self._orders.gpus_lock:
+            order_result, since_start_s = self._orders.result, time.monotonic() - self._orders.gpus_started_at
+            results = allow_for_start(self._checker.run(), since_start_s)
+        self._latest = _CheckRun(results, time.time(), cleared_at, order_result)
 
     def report(self) -> bool:
         """False if it must be tried again. Until the first run has ended there is nothing to report."""
@@ -77,20 +89,51 @@ class Agent:
         kinds = {(finding.check, finding.status) for finding in results.findings}
         self._log_change("verdict", kinds, f"{results.status.value}: {summaries}")
         name = self._settings.node_name
-        return self._deliver(NodeReport(name, results.findings, run.ended_at, time.time(), position, run.cleared_at))
+        self._may_get_order = self._settings.repair and results.status is Status.FAIL
+        newest = self._orders.result  # a success waits for a run that began after it, or the old faults would undo it
+        done = newest if newest and not newest.succeeded else run.order_result
+        report = NodeReport(name, results.findings, run.ended_at, time.time(), position, run.cleared_at, done)
+        return self._deliver(report)
 
     def _deliver(self, report: NodeReport) -> bool:
         try:
-            entry = self._client.ask("report", **to_json(report))["clearance"]
+            answer = self._client.ask("report", **to_json(report))
         except UserError as error:
             self._log_change("delivery", str(error), f"will try again: {error}")
             return False
         self._log_change("delivery", "", "the controller has the report")
-        clearance = from_json(Clearance, entry) if entry else None
+        clearance = from_json(Clearance, answer["clearance"]) if answer["clearance"] else None
         if clearance and clearance != self._clearance:
             self._clearance = clearance
             self._check_now.set()
+        self._follow_repair(answer)
         return True
+
+    def _follow_repair(self, answer: Mapping[str, Any]) -> None:
+        """During an upgrade, the controller may be older than the agent, and know no repairs."""
+        was_in_repair, self._is_in_repair = self._is_in_repair, bool(answer.get("in_repair") or answer.get("order"))
+        if not was_in_repair and self._is_proving_repair():
+            self._check_now.set()
+        if answer.get("order"):
+            self._orders.take(from_json(Order, answer["order"]))
+
+    def _after_order(self) -> None:
+        self._report_now.set()
+        self._check_now.set()
+
+    def _pause_between_reports(self) -> float | None:
+        """Orders come only in answers. A healthy node reports only after a run of the checks."""
+        return _ASK_FOR_ORDERS_S if self._is_in_repair or self._may_get_order else None
+
+    def _is_proving_repair(self) -> bool:
+        """Never after a failed run, so that a soft fault needs as long as ever to count."""
+        return bool(self._is_in_repair and self._latest and self._latest.results.status is not Status.FAIL)
+
+    def _wait_for_next_run(self) -> None:
+        interval_s = self._settings.interval_s
+        pause_s = min(_PAUSE_IN_REPAIR_S, interval_s)
+        if not (self._check_now.wait(pause_s) or self._is_proving_repair()):
+            self._check_now.wait(interval_s - pause_s)
 
     def _log_change(self, topic: str, state: object, message: str) -> None:
         if self._logged.get(topic) != state:
@@ -98,12 +141,13 @@ class Agent:
             _log.info(message)
 
     def _check_on_schedule(self) -> NoReturn:
+        self._orders.restore_after_kill()
         while True:
             self._check_now.clear()
             self.check()
             self._report_now.set()
             self._sample_now.set()
-            self._check_now.wait(self._settings.interval_s)
+            self._wait_for_next_run()
 
     def _sample_after_checks(self) -> NoReturn:
         while True:

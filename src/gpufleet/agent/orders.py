@@ -1,0 +1,112 @@
+"""Carry out the controller's orders: each at most once, in a thread of its own, and never late."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import nullcontext
+from pathlib import Path
+
+from gpufleet.agent import archives
+from gpufleet.agent.gpu_reset import GpuReset
+from gpufleet.common.convert import from_json, to_json
+from gpufleet.common.stored import Format
+from gpufleet.errors import UserError
+from gpufleet.findings import one_line
+from gpufleet.health import boot_state
+from gpufleet.health.kernel.live import KernelLog
+from gpufleet.health.settings import HealthSettings
+from gpufleet.protocol.reports import AgentTask, Order, OrderResult
+
+_FORMAT = Format("gpufleet agent order", 1)
+_LIMIT_S = 300.0
+_MAX_AGE_S = 600  # munge lets two clocks differ by half of that
+_INTERRUPTED = "the agent or the node stopped in the middle"
+
+_log = logging.getLogger(__name__)
+
+
+class Orders:
+    """`on_result` is called when `result` has changed. Whoever runs nvidia-smi in the agent holds `gpus_lock`."""
+
+    def __init__(self, settings: HealthSettings, log: KernelLog, on_result: Callable[[], None]) -> None:
+        self._settings, self._on_result = settings, on_result
+        self._file = Path(settings.state_dir, "order.json")
+        self._reset = GpuReset(Path(settings.state_dir), log)
+        self._supervisor, self._worker = threading.Thread(), threading.Thread()
+        self.gpus_lock = threading.Lock()
+        self.gpus_started_at = 0.0  # in time.monotonic(): at the boot, or at the newest reset
+        self.result: OrderResult | None = None
+        try:
+            self.result = _FORMAT.load(self._file, _result_in) if self._file.exists() else None
+        except UserError as error:  # it is not known which order that was, so no earlier one is carried out
+            _log.error("%s", error)
+            self._unknown_until = time.time()
+        else:
+            self._unknown_until = 0.0
+
+    def restore_after_kill(self) -> None:
+        """Call it before the first run of the checks."""
+        try:
+            with self.gpus_lock:
+                self._reset.restore()
+        except (OSError, UserError) as error:
+            _log.error("an unfinished GPU reset: %s", error)
+
+    def take(self, order: Order) -> None:
+        """Returns at once. An order that comes while another runs is dropped: if it still holds, it comes again."""
+        if not (self._supervisor.is_alive() or (self.result and order.at <= self.result.order_at)):
+            self._supervisor = threading.Thread(target=self._supervise, args=(order,), daemon=True)
+            self._supervisor.start()
+
+    def _supervise(self, order: Order) -> None:
+        _log.info("%s: ordered by the controller", order.task.value)
+        try:
+            self._require_current(order)
+            self._save(OrderResult(order.at, False, _INTERRUPTED))  # first, so that it never runs twice
+            result = self._within_limit(order)
+            self._save(result)
+        except UserError as error:
+            result = OrderResult(order.at, False, one_line(str(error)))
+        _log.info("%s: %s: %s", order.task.value, "done" if result.succeeded else "failed", result.detail)
+        self.result = result
+        self._on_result()
+
+    def _require_current(self, order: Order) -> None:
+        if order.at < max(time.time() - _MAX_AGE_S, boot_state.booted_at(), self._unknown_until):
+            raise UserError("the order has come too late, or the node's clock is wrong")
+        if self._worker.is_alive():
+            raise UserError("the previous order still hangs")
+
+    def _within_limit(self, order: Order) -> OrderResult:
+        """The checks pause during a reset: their nvidia-smi would block it, and they would find stopped services."""
+        results: list[OrderResult] = []
+        deadline, is_reset = time.monotonic() + _LIMIT_S, order.task is AgentTask.RESET_GPUS
+        self._worker = threading.Thread(target=lambda: results.append(self._carry_out(order, deadline)), daemon=True)
+        with self.gpus_lock if is_reset else nullcontext():
+            self._worker.start()
+            self._worker.join(max(0, deadline - time.monotonic()))
+            if is_reset and results and results[0].succeeded:
+                self.gpus_started_at = time.monotonic()
+        return results[0] if results else OrderResult(order.at, False, f"it has not ended in {_LIMIT_S:g} s")
+
+    def _carry_out(self, order: Order, deadline: float) -> OrderResult:
+        try:
+            is_reset = order.task is AgentTask.RESET_GPUS
+            return OrderResult(
+                order.at, True, self._reset.run(deadline) if is_reset else archives.collect(self._settings)
+            )
+        except UserError as error:
+            return OrderResult(order.at, False, one_line(str(error)))
+        except Exception as error:  # a bug here must not end the reports
+            _log.exception("%s has failed", order.task.value)
+            return OrderResult(order.at, False, one_line(repr(error)))
+
+    def _save(self, result: OrderResult) -> None:
+        _FORMAT.save(self._file, {"result": to_json(result)}, make_folder=True)
+
+
+def _result_in(document: dict[str, object]) -> OrderResult:
+    return from_json(OrderResult, document["result"])

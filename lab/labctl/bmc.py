@@ -33,19 +33,7 @@ _BASE_PORT = 8000  # gpu1's BMC is on 8001
 _SYSTEM = "/redfish/v1/Systems/1"
 _RESET = f"{_SYSTEM}/Actions/ComputerSystem.Reset"
 _SHUTDOWN_LIMIT_S = {"GracefulShutdown": 60, "ForceOff": 0}
-
-# A container has its machine's uptime, and Slurm waits for a node that has booted since it asked.
-_COLD_START = {
-    "etc/lab-cold-start": "SLURMD_OPTIONS=-b\n",
-    "etc/systemd/system/slurmd.service.d/lab.conf": (
-        "[Service]\nEnvironmentFile=-/etc/lab-cold-start\nExecStartPost=/bin/rm -f /etc/lab-cold-start\n"
-    ),
-}
-# Each start brings a new MAC address. Setting it again tells the neighbours, who would call the old one for a minute.
-_ANNOUNCE = """
-echo 1 >/proc/sys/net/ipv4/conf/eth0/arp_notify
-ip link set eth0 address "$(ip -brief link show eth0 | awk '{print $3}')"
-"""
+_POWER_WAS_OFF = "/var/lib/simulated-power-loss"  # for the simulated hardware, when it boots
 
 
 class Machine(Protocol):
@@ -76,13 +64,9 @@ class Container:
         if kind in _SHUTDOWN_LIMIT_S:
             self._podman("stop", f"--time={_SHUTDOWN_LIMIT_S[kind]}", self._id)
         elif not self.is_on():
-            with tempfile.TemporaryDirectory() as folder:
-                for name, text in _COLD_START.items():
-                    Path(folder, "file").write_text(text)
-                    self._podman("cp", f"{folder}/file", f"{self._id}:/{name}")
+            with tempfile.NamedTemporaryFile() as mark:
+                self._podman("cp", mark.name, f"{self._id}:{_POWER_WAS_OFF}")
             self._podman("start", self._id)
-            pid = self._podman("inspect", "--format", "{{.State.Pid}}", self._id)
-            output_of("nsenter", "--target", pid, "--net", "sh", "-ec", _ANNOUNCE)
 
 
 class Bmc(ThreadingHTTPServer):

@@ -130,6 +130,8 @@ def _run(node: str, address: str, *options_and_command: str) -> None:
         f"--hostname={node}",
         f"--network={NAME}",
         f"--ip={address}",
+        # With a new one at each boot, the neighbours would call the old one for a minute.
+        f"--mac-address=02:00:{ipaddress.ip_address(address).packed.hex(':')}",
         "--no-hosts",
         "--dns=none",
         "--http-proxy=false",

@@ -24,6 +24,8 @@ FINDINGS = {
     "roce-loss": ["warn roce-loss none"],
     "roce-pauses": ["warn roce-pause none"],
     "xid79": ["fail xid reboot", "fail nvidia-smi reboot"],
+    "stuck-gpu": ["fail xid reboot", "fail nvidia-smi reboot"],
+    "bad-arithmetic": [],  # only a load test finds it
     "xid13": ["warn xid fix-job"],
     "xid119": ["fail xid reset-gpu"],
     "xid-unlisted": ["warn xid none"],

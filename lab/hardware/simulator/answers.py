@@ -22,7 +22,7 @@ def publish(machine: Machine) -> None:
     """A file is named after the command line, and holds the exit code and then the output."""
     listing = "".join(_heading(index, gpu) for index, gpu in enumerate(machine.gpus))
     nvidia_smi = {"": listing, " -L": listing, " -q -x": _query(machine), " nvlink -s": _nvlinks(machine)}
-    answers = {f"nvidia-smi{arguments}": _error(machine) or (0, text) for arguments, text in nvidia_smi.items()}
+    answers = {f"nvidia-smi{arguments}": error(machine) or (0, text) for arguments, text in nvidia_smi.items()}
     answers["dcgmi diag -r 1 -j"] = _diagnostic(machine)
     answers["chronyc -c tracking"] = (0, _tracking(machine))
     for command, (exit_code, text) in answers.items():
@@ -32,12 +32,12 @@ def publish(machine: Machine) -> None:
 def print_live_query() -> int:
     """`nvidia-smi -q -x` while processes use the GPUs, which no prepared answer can know of."""
     machine = Machine.load()
-    exit_code, text = _error(machine) or (0, _query(machine, contexts.living()))
+    exit_code, text = error(machine) or (0, _query(machine, contexts.living()))
     print(text, end="")
     return exit_code
 
 
-def _error(machine: Machine) -> tuple[int, str] | None:
+def error(machine: Machine) -> tuple[int, str] | None:
     if not machine.library_matches_driver:
         return 18, "Failed to initialize NVML: Driver/library version mismatch\nNVML library version: 575.57\n"
     for gpu in machine.gpus:

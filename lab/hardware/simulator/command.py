@@ -9,7 +9,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from uuid import NAMESPACE_DNS, uuid5
 
-from simulator import faults, kernel, system, throughput
+from simulator import cures, faults, kernel, system, throughput
 from simulator.machine import ROOT, Machine, write
 
 _IN_THE_LAB = Path("/opt/lab")
@@ -18,7 +18,7 @@ _IN_THE_LAB = Path("/opt/lab")
 def main() -> None:
     parser = argparse.ArgumentParser(prog="simulate", description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser("boot", help="set up healthy hardware")
+    commands.add_parser("boot", help="set up the hardware, with the faults that outlast a boot")
     commands.add_parser("devices", help="set up only the GPUs, ports and kernel log, which needs no systemd")
     commands.add_parser("inject", help="break something").add_argument("fault")
     commands.add_parser("clear", help="repair everything, and simulate a reboot")
@@ -30,17 +30,34 @@ def main() -> None:
         sys.exit("This would change the machine that it runs on. Use lab/lab inject and lab/lab clear.")
     elif arguments.command == "inject":
         _inject(arguments.fault)
+        cures.remember(arguments.fault)
     elif arguments.command == "devices":
         _start_devices()
+        _bring_back_faults()
+    elif arguments.command == "boot":
+        _start_everything()
+        _bring_back_faults()
+        system.tell_slurmd_of_the_boot()
     else:
-        system.reset()
-        _start_devices()
-        throughput.reset()
+        cures.apply(cures.Cure.REPAIR)
+        _start_everything()
 
 
 def _descriptions() -> dict[str, str]:
     described = {name: fault.description for name, fault in faults.FAULTS.items()}
     return described | {name: str(inject.__doc__) for name, inject in throughput.FAULTS.items()}
+
+
+def _start_everything() -> None:
+    system.reset()
+    _start_devices()
+    throughput.reset()
+
+
+def _bring_back_faults() -> None:
+    cures.apply_boot()
+    for fault in cures.remaining():
+        _inject(fault)
 
 
 def _start_devices() -> None:

@@ -7,13 +7,17 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from simulator import answers, fabric, kernel, system
-from simulator.machine import Machine
+from simulator.machine import Gpu, Machine
 
 _GPU = 2
 _PORT = 1
 _XID = "NVRM: Xid (PCI:0000:5d:00): "
 _JOB = "pid=4242, name=python3, "
 _NIC = "mlx5_core 0000:3c:00.0 ens2np0: "
+_OFF_THE_BUS = (
+    f"{_XID}79, pid='<unknown>', name=<unknown>, GPU has fallen off the bus.",
+    "NVRM: GPU 0000:5d:00.0: GPU has fallen off the bus.",
+)
 _INFINIBAND = {"link_layer": "InfiniBand"}  # the lab has RoCE, so a fault of InfiniBand swaps the adapters first
 
 
@@ -41,6 +45,12 @@ class Fault:
         if self.effect:
             self.effect()
 
+    def undo_on_gpu(self, machine: Machine) -> None:
+        """A GPU counts its aggregate errors for life."""
+        gpu = machine.gpus[_GPU]
+        healthy = vars(Gpu(gpu.bus))
+        vars(gpu).update({name: healthy[name] for name in self.gpu if name != "aggregate_uncorrectable"})
+
 
 def publish(machine: Machine) -> None:
     machine.save()
@@ -50,14 +60,9 @@ def publish(machine: Machine) -> None:
 
 
 FAULTS = {
-    "xid79": Fault(
-        "A GPU falls off the bus.",
-        log=[
-            f"{_XID}79, pid='<unknown>', name=<unknown>, GPU has fallen off the bus.",
-            "NVRM: GPU 0000:5d:00.0: GPU has fallen off the bus.",
-        ],
-        gpu={"lost": True},
-    ),
+    "xid79": Fault("A GPU falls off the bus.", log=_OFF_THE_BUS, gpu={"lost": True}),
+    "stuck-gpu": Fault("The same at each boot, until a power cycle.", log=_OFF_THE_BUS, gpu={"lost": True}),
+    "bad-arithmetic": Fault("A GPU gives wrong results. Only a load test finds it.", gpu={"miscalculates": True}),
     "xid13": Fault(
         "A job's kernel reads out of range. The node is fine.",
         log=[f"{_XID}13, {_JOB}Graphics SM Warp Exception on (GPC 1, TPC 0, SM 0): Out Of Range Address"] * 3,

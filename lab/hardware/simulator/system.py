@@ -27,6 +27,8 @@ Type=oneshot
 RemainAfterExit=yes
 ExecStart=/bin/true
 """
+_NEW_BOOT = Path("/run/lab-new-boot")
+_FIRST_START_OF_SLURMD = f"[Service]\nEnvironmentFile=-{_NEW_BOOT}\nExecStartPost=/bin/rm -f {_NEW_BOOT}\n"
 
 
 def install_tools() -> None:
@@ -50,6 +52,15 @@ def reset() -> None:
     _run("systemctl", "start", *_SERVICES)
     for counting in Path("/run/systemd/transient").glob(f"{_COUNTING_UNIT}-*.service"):
         stop(counting.name)
+
+
+def tell_slurmd_of_the_boot() -> None:
+    """A container has its machine's uptime, so slurmctld would wait for ever. With -b, slurmd's start is the boot."""
+    if Path("/usr/sbin/slurmd").exists():
+        _NEW_BOOT.write_text("SLURMD_OPTIONS=-b\n")
+        (_UNITS / "slurmd.service.d").mkdir(exist_ok=True)
+        (_UNITS / "slurmd.service.d/lab.conf").write_text(_FIRST_START_OF_SLURMD)
+        _run("systemctl", "daemon-reload")
 
 
 def stop(service: str) -> None:

@@ -111,11 +111,11 @@ class Agent:
 
     def _follow_repair(self, answer: Mapping[str, Any]) -> None:
         """During an upgrade, the controller may be older than the agent, and know no repairs."""
-        was_in_repair, self._is_in_repair = self._is_in_repair, bool(answer.get("in_repair") or answer.get("order"))
+        order = from_json(Order, answer["order"]) if answer.get("order") else None
+        was_in_repair, self._is_in_repair = self._is_in_repair, bool(order or answer.get("in_repair"))
         if not was_in_repair and self._is_proving_repair():
             self._check_now.set()
-        if answer.get("order"):
-            self._orders.take(from_json(Order, answer["order"]))
+        self._orders.take(order)
 
     def _after_order(self) -> None:
         self._report_now.set()

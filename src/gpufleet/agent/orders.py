@@ -36,16 +36,16 @@ class Orders:
         self._file = Path(settings.state_dir, "order.json")
         self._reset = GpuReset(Path(settings.state_dir), log)
         self._supervisor, self._worker = threading.Thread(), threading.Thread()
+        self._standing: Order | None = None
         self.gpus_lock = threading.Lock()
         self.gpus_started_at = 0.0  # in time.monotonic(): at the boot, or at the newest reset
         self.result: OrderResult | None = None
+        self._unknown_until = 0.0
         try:
             self.result = _FORMAT.load(self._file, _result_in) if self._file.exists() else None
         except UserError as error:  # it is not known which order that was, so no earlier one is carried out
             _log.error("%s", error)
             self._unknown_until = time.time()
-        else:
-            self._unknown_until = 0.0
 
     def restore_after_kill(self) -> None:
         """Call it before the first run of the checks."""
@@ -55,9 +55,10 @@ class Orders:
         except (OSError, UserError) as error:
             _log.error("an unfinished GPU reset: %s", error)
 
-    def take(self, order: Order) -> None:
-        """Returns at once. An order that comes while another runs is dropped: if it still holds, it comes again."""
-        if not (self._supervisor.is_alive() or (self.result and order.at <= self.result.order_at)):
+    def take(self, order: Order | None) -> None:
+        """Call it for each answer. An order that comes while another runs is dropped: if it holds, it comes again."""
+        self._standing = order
+        if order and not (self._supervisor.is_alive() or (self.result and order.at <= self.result.order_at)):
             self._supervisor = threading.Thread(target=self._supervise, args=(order,), daemon=True)
             self._supervisor.start()
 
@@ -86,6 +87,8 @@ class Orders:
         deadline, is_reset = time.monotonic() + _LIMIT_S, order.task is AgentTask.RESET_GPUS
         self._worker = threading.Thread(target=lambda: results.append(self._carry_out(order, deadline)), daemon=True)
         with self.gpus_lock if is_reset else nullcontext():
+            if order != self._standing:  # as when an admin has resumed the node during a slow run of the checks
+                raise UserError("the controller has withdrawn the order")
             self._worker.start()
             self._worker.join(max(0, deadline - time.monotonic()))
             if is_reset and results and results[0].succeeded:
@@ -94,10 +97,9 @@ class Orders:
 
     def _carry_out(self, order: Order, deadline: float) -> OrderResult:
         try:
-            is_reset = order.task is AgentTask.RESET_GPUS
-            return OrderResult(
-                order.at, True, self._reset.run(deadline) if is_reset else archives.collect(self._settings)
-            )
+            if order.task is AgentTask.RESET_GPUS:
+                return OrderResult(order.at, True, self._reset.run(deadline))
+            return OrderResult(order.at, True, archives.collect(self._settings))
         except UserError as error:
             return OrderResult(order.at, False, one_line(str(error)))
         except Exception as error:  # a bug here must not end the reports

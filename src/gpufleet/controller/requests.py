@@ -61,17 +61,7 @@ def _report(controller: Controller, **fields: Any) -> dict[str, Any]:
     report = from_json(NodeReport, fields)
     controller.record_report(report)
     controller.jobs.record_health(controller.state.health[report.node])
-    return {
-        "clearance": to_json(controller.state.record_of(report.node).clearance),
-        "in_repair": _is_in_repair(controller, report.node),
-    }
-
-
-def _is_in_repair(controller: Controller, name: str) -> bool:
-    """Its agent then asks for orders and runs its checks every few seconds, which would disturb a job."""
-    record, node = controller.state.record_of(name), controller.state.nodes.get(name)
-    is_empty = node is not None and node.state not in ("ALLOCATED", "MIXED")
-    return controller.state.settings.repair and is_empty and record.drain is not None and not record.hold
+    return {"clearance": to_json(controller.state.record_of(report.node).clearance)}
 
 
 def _benchmark(controller: Controller, bad: Any, passed: Any) -> dict[str, Any]:

@@ -93,19 +93,3 @@ def test_a_node_that_cannot_record_its_release_is_still_drained_for_its_faults(m
     machine.log_xid(79)
     machine.run_checks(times=4)
     assert cluster.drained == {"n1"}
-
-
-def test_an_agent_hears_that_its_node_is_in_repair_only_while_it_is_drained_and_empty(machine, cluster):
-    def is_in_repair():
-        machine.run_checks(times=2)
-        return machine.agent._is_in_repair
-
-    cluster.restart(repair=True)
-    assert not is_in_repair()
-    cluster.set("n1", state="MIXED")
-    machine.log_xid(119)
-    assert not is_in_repair()
-    cluster.set("n1", state="IDLE")
-    assert is_in_repair()
-    cluster.restart(repair=False)
-    assert not is_in_repair()

@@ -27,6 +27,7 @@ class ActionModule(FleetAction):
             return self.change_host(install, {"bmcs": {}})
         names = node_names(variables["hostvars"], slurm_hosts(variables["groups"]))
         files = self.registered("health_service_uuid_file", names.keys() & set(variables["ansible_play_hosts"]))
+        files = {host: file for host, file in files.items() if not file.get("skipped")}
         request = {
             "bmcs": {name: asdict(bmc) for name, bmc in self._bmcs(names, variables["groups"]).items()},
             "hosts": list(names.values()),

@@ -8,6 +8,7 @@ from labctl.vm import login
 
 # An emulated processor on a busy machine is very slow.
 PATIENCE_S = 180
+BOOT_ID = "cat /proc/sys/kernel/random/boot_id"
 
 
 class Host:
@@ -36,10 +37,10 @@ class Host:
 ctl, gpu1 = Host("ctl"), Host("gpu1")
 
 
-def eventually(look, is_as_wanted=bool):
-    deadline = time.monotonic() + PATIENCE_S
+def eventually(look, is_as_wanted=bool, within_s=PATIENCE_S):
+    deadline = time.monotonic() + within_s
     while not is_as_wanted(seen := look()):
-        assert time.monotonic() < deadline, f"still {seen!r} after {PATIENCE_S} s"
+        assert time.monotonic() < deadline, f"still {seen!r} after {within_s} s"
         time.sleep(1)
     return seen
 
@@ -51,6 +52,10 @@ def health():
         return json.loads(ctl.run("sudo gpufleet status --json").stdout or "{}").get("nodes", {}).get("gpu1")
 
     return eventually(ask)
+
+
+def audit_log():
+    return list(map(json.loads, ctl.output("sudo cat /var/lib/gpufleet/controller/audit.jsonl").splitlines()))
 
 
 def verdicts(document):

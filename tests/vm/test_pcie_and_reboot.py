@@ -6,9 +6,8 @@ import pytest
 
 from labctl.vm import life, qemu
 
-from .hosts import ctl, eventually, gpu1, health, verdicts
+from .hosts import BOOT_ID, audit_log, ctl, eventually, gpu1, health, verdicts
 
-BOOT_ID = "cat /proc/sys/kernel/random/boot_id"
 # Of the PCIe errors that are not corrected, these have by default the one severity and the other.
 NON_FATAL, FATAL = "POISON_TLP", "MALF_TLP"
 SERVICES = {
@@ -55,8 +54,7 @@ def test_a_fatal_error_drains_the_node_until_slurm_has_rebooted_it():
     assert (back["drain"], back["reason"], back["findings"]) == (None, None, [])
     faults = remembered_faults()
     assert (faults["boot_id"], faults["value"]) == (gpu1.output(BOOT_ID), [])
-    audit = ctl.output("sudo cat /var/lib/gpufleet/controller/audit.jsonl").splitlines()
-    assert [json.loads(line)["event"] for line in audit][-2:] == ["drain", "resume"]
+    assert [entry["event"] for entry in audit_log() if entry["event"] != "would-repair"][-2:] == ["drain", "resume"]
     assert ctl.output("srun --gres=gpu:1 --mem=100 hostname", user="user1") == "gpu1"
 
 

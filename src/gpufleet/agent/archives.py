@@ -8,6 +8,7 @@ from pathlib import Path
 
 from gpufleet.common.files import explained, write_atomically
 from gpufleet.errors import UserError
+from gpufleet.health import evidence
 from gpufleet.health.settings import HealthSettings
 
 _KEPT = 3
@@ -16,8 +17,6 @@ _MAX_MIB = 64  # of one archive; a usual one has less than 1
 
 def collect(settings: HealthSettings) -> str:
     """Returns the new archive's path. Only root can read it."""
-    from gpufleet.health import evidence  # only now, so that a healthy node's agent needs no memory for it
-
     host, folder = os.uname().nodename, Path(settings.state_dir, "evidence")
     name = evidence.archive_name(host)
     content, path = evidence.packed(evidence.gather(settings, host), name), folder / f"{name}.tar.gz"

@@ -101,7 +101,8 @@ class GpuReset:
     def _forget_cured_faults(self) -> None:
         """The kernel log keeps a fault until a reboot. If it has one that no reset cures, all of them stay."""
         (self._state_dir / fabric_manager.FILE_NAME).unlink(missing_ok=True)  # its next start is a first one again
-        position = self._log.position()  # first, so that it covers no fault that was not looked at
+        self._log.findings()  # reads the lines that were logged before and during the reset
+        position = self._log.position()  # before the next read, so that it covers no fault that was not looked at
         if all(found.action is Action.RESET_GPU for found in self._log.findings() if found.status is Status.FAIL):
             self._log.clear(position)
 
@@ -121,7 +122,9 @@ def _list_gpus() -> Sequence[Gpu]:
 
 def _active(patterns: Sequence[str]) -> tuple[str, ...]:
     """In the order of the patterns, if those are plain names."""
-    listing = output_of("systemctl", "list-units", "--state=active", "--plain", "--no-legend", "--", *patterns)
+    listing = output_of(
+        "systemctl", "list-units", "--state=active", "--full", "--plain", "--no-legend", "--", *patterns
+    )
     units = [line.split()[0] for line in listing.splitlines() if line.strip()]
     return tuple(dict.fromkeys([*(name for name in patterns if name in units), *units]))
 

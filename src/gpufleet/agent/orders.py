@@ -1,4 +1,7 @@
-"""Carry out the controller's orders: each at most once, in a thread of its own, and never late."""
+"""Carry out the controller's orders: each at most once, in a thread of its own, and never late.
+
+The code of each step is imported only when it is needed, so that a healthy node's agent uses no memory for it.
+"""
 
 from __future__ import annotations
 
@@ -9,8 +12,6 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
 
-from gpufleet.agent import archives
-from gpufleet.agent.gpu_reset import GpuReset
 from gpufleet.common.convert import from_json, to_json
 from gpufleet.common.stored import Format
 from gpufleet.errors import UserError
@@ -32,9 +33,8 @@ class Orders:
     """`on_result` is called when `result` has changed. Whoever runs nvidia-smi in the agent holds `gpus_lock`."""
 
     def __init__(self, settings: HealthSettings, log: KernelLog, on_result: Callable[[], None]) -> None:
-        self._settings, self._on_result = settings, on_result
+        self._settings, self._kernel_log, self._on_result = settings, log, on_result
         self._file = Path(settings.state_dir, "order.json")
-        self._reset = GpuReset(Path(settings.state_dir), log)
         self._supervisor, self._worker = threading.Thread(), threading.Thread()
         self._standing: Order | None = None
         self.gpus_lock = threading.Lock()
@@ -49,9 +49,12 @@ class Orders:
 
     def restore_after_kill(self) -> None:
         """Call it before the first run of the checks."""
+        if not (self._unknown_until or (self.result and not self.result.succeeded)):
+            return
+        from gpufleet.agent.gpu_reset import GpuReset
+
         try:
-            with self.gpus_lock:
-                self._reset.restore()
+            GpuReset(Path(self._settings.state_dir), self._kernel_log).restore()
         except (OSError, UserError) as error:
             _log.error("an unfinished GPU reset: %s", error)
 
@@ -97,14 +100,19 @@ class Orders:
 
     def _carry_out(self, order: Order, deadline: float) -> OrderResult:
         try:
-            if order.task is AgentTask.RESET_GPUS:
-                return OrderResult(order.at, True, self._reset.run(deadline))
-            return OrderResult(order.at, True, archives.collect(self._settings))
+            return OrderResult(order.at, True, self._run_step(order.task, deadline))
         except UserError as error:
             return OrderResult(order.at, False, one_line(str(error)))
         except Exception as error:  # a bug here must not end the reports
             _log.exception("%s has failed", order.task.value)
             return OrderResult(order.at, False, one_line(repr(error)))
+
+    def _run_step(self, task: AgentTask, deadline: float) -> str:
+        from gpufleet.agent import archives, gpu_reset
+
+        if task is AgentTask.RESET_GPUS:
+            return gpu_reset.GpuReset(Path(self._settings.state_dir), self._kernel_log).run(deadline)
+        return archives.collect(self._settings)
 
     def _save(self, result: OrderResult) -> None:
         _FORMAT.save(self._file, {"result": to_json(result)}, make_folder=True)

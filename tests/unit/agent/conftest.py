@@ -33,7 +33,7 @@ GPU = """<gpu id="00000000:0{index}:00.0"><product_name>H100</product_name>
 class Node:
     def __init__(self, folder):
         self.folder, self.uptime_s, self.has_job = folder, 10**6, False
-        self.active, self.manager_starts = {*HOLDERS, "sshd.service"}, 1
+        self.active, self.manager_started_us = {*HOLDERS, "sshd.service"}, 1
         self.gpus = [{"-pm": "1", "-pl": "500", "-c": "EXCLUSIVE_PROCESS"}, dict(AFTER_RESET)]
         self.links, self.fabric, self.more_xml = 2, "Completed", ""
         self.commands, self.hooks, self.resets = [], {}, 0
@@ -113,8 +113,9 @@ class Node:
         if verb == "is-active":
             return 0, "active" if f"{names[0]}.service" in self.active else "inactive"
         if verb == "show":
-            return 0, f"ActiveState=active\nActiveEnterTimestampMonotonic={self.manager_starts}"
-        self.manager_starts += verb == "start" and "nvidia-fabricmanager.service" in set(names) - self.active
+            return 0, f"ActiveState=active\nActiveEnterTimestampMonotonic={self.manager_started_us}"
+        if verb == "start" and "nvidia-fabricmanager.service" in set(names) - self.active:
+            self.manager_started_us = int(time.monotonic() * 1e6)
         self.active = self.active | set(names) if verb == "start" else self.active - set(names)
         return 0, ""
 

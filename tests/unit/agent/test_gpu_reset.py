@@ -115,6 +115,11 @@ def test_an_agent_that_is_killed_at_any_step_restores_everything_and_resets_no_m
     assert (node.resets, node.setup) == (0, setup)
 
 
+def test_a_fault_that_repeats_until_the_reset_is_cured_too(node):
+    node.hooks["nvidia-smi -pm 0"] = lambda: node.log_xid(119)
+    assert faults(node.order(RESET)) == []
+
+
 def test_a_fault_that_returns_after_the_reset_counts(node):
     node.log_xid(119)
     node.hooks["systemctl start dcgm-exporter"] = lambda: node.log_xid(119)

@@ -63,6 +63,15 @@ class Client:
         """Resume a node that gpufleet drained, for a retest. Reserve it first. Calling again extends the retest."""
         self.ask("borrow", node=node, borrower=borrower, seconds=seconds)
 
+    def start_acceptance(self, node: str, borrower: str, seconds: float, named: bool) -> None:
+        """The same for an acceptance test. If an admin has `named` the node, the drain may be anybody's."""
+        self.ask("borrow", node=node, borrower=borrower, seconds=seconds, accept=True, named=named)
+
+    def submit_test_result(self, node: str, borrower: str, outcome: str, finding: Finding | None, **rest: Any) -> None:
+        """Send it before `end_retest`. The `rest` is `named`, `keep_drained` and the path of the `report`."""
+        found = finding and finding.to_json()
+        self.ask("test-result", node=node, borrower=borrower, outcome=outcome, finding=found, **rest)
+
     def end_retest(self, node: str, borrower: str) -> None:
         """End a retest. Returns once the node is drained again or in service. Keep its reservation until then."""
         self.ask("give-back", node=node, borrower=borrower)

@@ -130,6 +130,12 @@ def allocate(request: AllocationRequest, stop: Event) -> Iterator[Allocation]:
             salloc.stdout.close()
 
 
+def cancel_ours_in(reservation: str) -> None:
+    """Our jobs outlive their salloc only if its host goes down."""
+    with suppress(SlurmError):
+        run_slurm("scancel", f"--name={JOB_NAME}", f"--reservation={reservation}")
+
+
 def account_of(user: str) -> pwd.struct_passwd:
     try:
         return pwd.getpwnam(user)

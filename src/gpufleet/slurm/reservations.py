@@ -9,12 +9,19 @@ from gpufleet.common.hostlist import expand
 from gpufleet.errors import UserError
 from gpufleet.slurm.command import run_slurm
 
+FOR_MAINTENANCE = "MAINT,IGNORE_JOBS,OVERLAP"  # it also keeps away the jobs of other reservations
+
 
 def nodes_of(name: str) -> list[str]:
     fields = _read_all().get(name)
     if fields is None or fields.get("State") != "ACTIVE":
         raise UserError(f"No reservation {name} is active now. See: scontrol show reservation")
-    return expand(fields.get("Nodes", "").replace("(null)", ""))
+    return _nodes_in(fields)
+
+
+def starting_with(prefix: str) -> dict[str, list[str]]:
+    """The nodes of each reservation whose name starts so."""
+    return {name: _nodes_in(fields) for name, fields in _read_all().items() if name.startswith(prefix)}
 
 
 def exists(name: str) -> bool:
@@ -30,14 +37,14 @@ def create(name: str, hosts: Iterable[str], user: str, minutes: int | str, flags
 def create_for_maintenance(name: str, node: str) -> None:
     """It has no end, and may overlap other reservations."""
     if not exists(name):
-        create(name, [node], "root", "infinite", "MAINT,IGNORE_JOBS,OVERLAP")
+        create(name, [node], "root", "infinite", FOR_MAINTENANCE)
 
 
 def prolong(name: str, minutes: int) -> None:
     run_slurm("scontrol", "update", f"ReservationName={name}", f"EndTime=now+{minutes}minutes")
 
 
-def shrink(name: str, hosts: Iterable[str]) -> None:
+def set_nodes(name: str, hosts: Iterable[str]) -> None:
     run_slurm("scontrol", "update", f"ReservationName={name}", f"Nodes={','.join(hosts)}")
 
 
@@ -45,6 +52,10 @@ def delete(name: str) -> None:
     """Slurm refuses while a job uses it."""
     if exists(name):
         run_slurm("scontrol", "delete", f"ReservationName={name}")
+
+
+def _nodes_in(fields: dict[str, str]) -> list[str]:
+    return expand(fields.get("Nodes", "").replace("(null)", ""))
 
 
 def _read_all() -> dict[str, dict[str, str]]:

@@ -19,8 +19,8 @@ from gpufleet.protocol.client import Client
 from gpufleet.slurm import reservations
 from gpufleet.slurm.command import SlurmError
 
-_LEASE_S = 30
-_RENEWAL_S = 8
+LEASE_S = 30
+RENEWAL_S = 8
 _RESERVATION_MINUTES = 10
 _FALLBACK_RESERVATION_MINUTES = 7 * 24 * 60
 _DELETE_ATTEMPTS = 20
@@ -37,7 +37,7 @@ def in_service_for_retest(campaign: str, selection: NodeSelection, user: str) ->
     try:
         reservations.create(reservation_of(campaign), selection.hosts, user, _RESERVATION_MINUTES)
         for host in selection.retested:
-            client.start_retest(host, campaign, _LEASE_S)
+            client.start_retest(host, campaign, LEASE_S)
         say(f"Reserved and resumed {fold(selection.retested)} for the retest")
         renewer.start()
         yield
@@ -57,27 +57,32 @@ def end_retest(campaign: str, selection: NodeSelection) -> None:
             client.end_retest(host, campaign)
     except UserError as error:
         with suppress(SlurmError):
-            reservations.shrink(reservation, selection.retested)
+            reservations.set_nodes(reservation, selection.retested)
         with suppress(SlurmError):
             reservations.prolong(reservation, _FALLBACK_RESERVATION_MINUTES)
         raise UserError(
             f"gpufleet-controller could not end the retest of {fold(selection.retested)}. The reservation "
             f"{reservation} keeps jobs away until the next benchmark. The cause: {error}"
         ) from error
-    for _ in range(_DELETE_ATTEMPTS):  # our last job may still be ending
+    if not delete_when_free(reservation):
+        say(f"The reservation {reservation} could not be deleted. It ends within {_RESERVATION_MINUTES} minutes.")
+
+
+def delete_when_free(reservation: str) -> bool:
+    """Our last job may still be ending. Return whether the reservation is gone."""
+    for _ in range(_DELETE_ATTEMPTS):
         with suppress(SlurmError):
             reservations.delete(reservation)
-            break
+            return True
         time.sleep(0.5)
-    else:
-        say(f"The reservation {reservation} could not be deleted. It ends within {_RESERVATION_MINUTES} minutes.")
+    return False
 
 
 def _keep_renewing(client: Client, campaign: str, hosts: list[str], done: Event) -> None:
     """If a lease cannot be renewed, the node is drained again. The campaign then reports it as not run."""
-    while not done.wait(_RENEWAL_S):
+    while not done.wait(RENEWAL_S):
         with suppress(SlurmError):
             reservations.prolong(reservation_of(campaign), _RESERVATION_MINUTES)
         for host in hosts:
             with suppress(UserError):
-                client.start_retest(host, campaign, _LEASE_S)
+                client.start_retest(host, campaign, LEASE_S)

@@ -1,0 +1,1 @@
+"""The acceptance test, which a new or repaired node must pass before it takes users' jobs."""

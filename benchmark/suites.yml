@@ -53,6 +53,13 @@ full:
   fio:
     jobs: [seq-read, seq-write, rand-read, rand-write]
 
+# The NCCL part of `gpufleet accept`. It runs the shapes node, pairs and rails. Its sizes are those of `standard`, so
+# that one baseline serves both.
+accept:
+  nccl:
+    - shape: node
+    - shape: pairs
+
 storage:
   fio:
     jobs: [seq-read, seq-write, rand-read, rand-write]

@@ -21,7 +21,11 @@ LAYERS = (
 )
 LAYER_OF = {name: row for row, names in enumerate(LAYERS) for name in names}
 # Imported inside a function, which never runs under a host's own Python.
-LATE_IMPORTS = {"common/data.py": {"admin"}, "bench/trainer.py": {"keras", "numpy", "tensorflow"}}
+LATE_IMPORTS = {
+    "common/data.py": {"admin"},
+    "bench/trainer.py": {"keras", "numpy", "tensorflow"},
+    "bench/acceptance/torch_test.py": {"torch"},
+}
 
 
 def imported(source):

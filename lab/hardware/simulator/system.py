@@ -32,7 +32,7 @@ ExecStart=/bin/true
 def install_tools() -> None:
     for tool in ("nvidia-smi", "dcgmi", "ethtool", "chronyc"):
         _link(tool, _HARDWARE / "tools/replay")
-    for program in _HARDWARE.glob("nccl_tests/bin/*"):
+    for program in (*_HARDWARE.glob("nccl_tests/bin/*"), _HARDWARE / "tools/gpu_burn"):
         _link(program.name, program)
     _link("simulated-training", _HARDWARE / "tools/simulated-training")
     contexts.prepare()

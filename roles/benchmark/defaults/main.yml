@@ -8,6 +8,9 @@ benchmark_wait_s: 120
 benchmark_keep: 50
 benchmark_tolerance: 0.12
 benchmark_floors: []
+benchmark_accept_load_s: 300
+benchmark_accept_burn_in_s: 3600
+benchmark_accept_require_partner: false
 
 # These may differ from group to group.
 benchmark_nccl_tests_path: ""
@@ -22,6 +25,9 @@ benchmark_fabric_group: ""
 benchmark_filesystems: [{path: /var/tmp, local: true}]
 benchmark_training_python: python3
 benchmark_training_modules: []
+benchmark_accept_tools: [pytorch, gpu-burn, dcgm]
+benchmark_accept_python: python3
+benchmark_accept_modules: []
 
 # Give these with -e. The schedule never reads them.
 benchmark_nodes: ""

@@ -108,6 +108,34 @@ argument_specs:
         elements: str
         default: []
 
+      benchmark_accept_load_s:
+        description: How long the load test takes that gpufleet runs by itself, before a repaired or new node gets jobs.
+        type: int
+        default: 300
+      benchmark_accept_burn_in_s:
+        description: How long the load test of `gpufleet accept` takes, unless you give --time.
+        type: int
+        default: 3600
+      benchmark_accept_require_partner:
+        description: If no partner is idle, call an acceptance test incomplete. Otherwise the node passes with a warning.
+        type: bool
+        default: false
+      benchmark_accept_tools:
+        description: Per group. The load tests. Those that a node has all run, and share the time.
+        type: list
+        elements: str
+        choices: [pytorch, gpu-burn, dcgm]
+        default: [pytorch, gpu-burn, dcgm]
+      benchmark_accept_python:
+        description: Per group. The Python on the nodes that has PyTorch, for the acceptance test.
+        type: str
+        default: python3
+      benchmark_accept_modules:
+        description: Per group. Modules to load before that Python, gpu_burn or dcgmi starts.
+        type: list
+        elements: str
+        default: []
+
       benchmark_nodes:
         description: For one run. Test these, like a[001-008]. Those that gpufleet drained are retested.
         type: str

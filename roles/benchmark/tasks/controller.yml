@@ -7,6 +7,9 @@
   gpufleet.cluster.benchmark_settings:
   register: benchmark_installed
 
+- name: Write the acceptance test's settings
+  gpufleet.cluster.acceptance_settings:
+
 - name: Write the schedule's systemd service and timer
   ansible.builtin.template:
     src: "{{ item }}.j2"

@@ -6,14 +6,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from gpufleet.common.words import counted
-from gpufleet.explain import gpu_burn
 from gpufleet.explain.unread_lines import UnreadLines
 from gpufleet.findings import Action, Finding, Status, unknown, warn, worst
 from gpufleet.hardware import Hardware
 from gpufleet.health.adapters import Port
 from gpufleet.health.checks import judge_gpus
 from gpufleet.health.devices import Gpu, GpuListing
-from gpufleet.health.judge import diagnostic, gpus, nvswitch, pcie, port_errors, ports, roce, tools
+from gpufleet.health.judge import diagnostic, gpu_burn, gpus, nvswitch, pcie, port_errors, ports, roce, tools
 from gpufleet.health.judge.rails import Rails
 from gpufleet.health.parse import dcgm, gpu_csv, gpu_query, gpu_text, gpu_xml, infiniband, lspci
 from gpufleet.health.parse.roce import gid_table

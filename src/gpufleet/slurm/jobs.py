@@ -48,6 +48,7 @@ class AllocationRequest:
     partitions: tuple[str, ...] = ()
     reservation: str = ""
     could_preempt: bool = False
+    cpus: int = 0  # of each node, if known
 
 
 @dataclass(frozen=True)
@@ -156,7 +157,7 @@ def _salloc_argv(request: AllocationRequest) -> list[str]:
         "job-name": JOB_NAME,
         "nodelist": ",".join(request.hosts),
         "nodes": len(request.hosts),
-        "ntasks-per-node": request.gpus or 1,
+        "ntasks-per-node": min(request.gpus, request.cpus or request.gpus) or 1,
         "gres": request.gpus and f"gpu:{request.gpus}",
         "time": math.ceil(request.time_limit_s / 60) + 1,  # in case the steps' own limits fail
         "immediate": request.wait_s,

@@ -73,7 +73,7 @@ def test_every_name_in_health_skip_has_its_row_in_the_manual(page):
 
 
 def test_every_finding_in_the_code_is_in_the_manual(page):
-    files = [*HEALTH.rglob("*.py"), HEALTH.parent / "explain/gpu_burn.py"]
+    files = HEALTH.rglob("*.py")
     calls = [node for file in files for node in ast.walk(ast.parse(file.read_text()))]
     calls = [node for node in calls if isinstance(node, ast.Call) and getattr(node.func, "id", "") in ("fail", "warn")]
     names = {call.args[0].value for call in calls if isinstance(call.args[0], ast.Constant)}

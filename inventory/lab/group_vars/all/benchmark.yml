@@ -8,6 +8,10 @@ benchmark_suites:
     fio: &fio {jobs: [seq-read], size: 8M, runtime_s: 2, time_limit_s: 30}
   lab-network:
     nccl: [*pairs]
+  accept:
+    nccl:
+      - {shape: node, gpus: 2, min_size: 2M, max_size: 2M, iterations: 2, time_limit_s: 20}
+      - *pairs
   lab-rails:
     nccl:
       - &rails {shape: rails, gpus: 1, min_size: 1M, max_size: 1M, iterations: 2, time_limit_s: 20}
@@ -30,3 +34,5 @@ benchmark_srun_args: [] # the stand-ins need no MPI
 benchmark_rails: [mlx5_0, mlx5_1]
 benchmark_tolerance: 0.35 # the nodes share a few cores, and a fault leaves a third of the rate at most
 benchmark_wait_s: 30
+benchmark_accept_load_s: 1
+benchmark_accept_burn_in_s: 2

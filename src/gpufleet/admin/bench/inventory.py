@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from gpufleet.admin import shipped
+from gpufleet.bench.acceptance.settings import SUITE, AcceptanceSettings, LoadTools
 from gpufleet.bench.campaign.settings import BenchmarkSettings, Filesystem, Launch, Machine, TrainingLaunch
 from gpufleet.bench.campaign.suites import Suite, size_in_bytes
 from gpufleet.bench.criteria import Criteria, Floor, Wiring
@@ -31,12 +32,12 @@ _RESERVED_FIO_OPTION = re.compile(
 
 
 def settings_from(
-    site: Variables, hosts: Mapping[str, Variables], groups: Mapping[str, Sequence[str]]
+    site: Variables, hosts: Mapping[str, Variables], groups: Mapping[str, Sequence[str]], needs_profiles: bool = True
 ) -> BenchmarkSettings:
     """`site` and each of `hosts` hold the role's variables, with their defaults filled in."""
     entries = {**data.load("benchmark/suites.yml"), **site["benchmark_suites"]}
     suites = {name: Suite.from_yaml(name, entry) for name, entry in entries.items()}
-    profiles = known_profiles(site["gpufleet_profiles"])
+    profiles = {**known_profiles(site["gpufleet_profiles"]), **({} if needs_profiles else {"": Hardware()})}
     for name in ("benchmark_wait_s", "benchmark_keep"):
         if site[name] < 1:
             raise UserError(f"{name} is {site[name]}. Make it 1 or more.")
@@ -54,6 +55,23 @@ def settings_from(
     )
     settings.suite(settings.default_suite)
     return settings
+
+
+def acceptance_from(
+    site: Variables, hosts: Mapping[str, Variables], groups: Mapping[str, Sequence[str]]
+) -> AcceptanceSettings:
+    """The health service also runs on nodes without a hardware profile, so they can be tested too."""
+    benchmark = settings_from(site, hosts, groups, needs_profiles=False)
+    return AcceptanceSettings(
+        replace(benchmark, suites={SUITE: benchmark.suite(SUITE)}, default_suite=SUITE, fio_jobs={}),
+        {host: _load_tools(hosts[host]) for host in benchmark.machines},
+        *(site[f"benchmark_accept_{name}"] for name in ("load_s", "burn_in_s", "require_partner")),
+    )
+
+
+def _load_tools(variables: Variables) -> LoadTools:
+    names, python, modules = (variables[f"benchmark_accept_{name}"] for name in ("tools", "python", "modules"))
+    return LoadTools(tuple(dict.fromkeys(names)), python, tuple(modules))
 
 
 def _machine(host: str, variables: Variables, profiles: Mapping[str, Hardware]) -> Machine:

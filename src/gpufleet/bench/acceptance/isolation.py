@@ -8,22 +8,27 @@ has said that it has the nodes back: by the test, or by `end_dead_runs` if the t
 from __future__ import annotations
 
 import fcntl
+import shutil
+import time
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import Event, Thread
+from typing import NoReturn
 
 from gpufleet.bench.campaign import retest
 from gpufleet.common.hostlist import fold
+from gpufleet.common.service import ProblemLog
 from gpufleet.errors import UserError
 from gpufleet.protocol.client import Client
 from gpufleet.slurm import jobs, reservations
 from gpufleet.slurm.nodes import read_nodes
 
 _PREFIX = "gpufleet-accept-"
-_LOCKS = Path("/run/gpufleet-accept")  # a run is alive for as long as it holds its lock
+_FOLDERS = Path("/run/gpufleet-accept")  # a run is alive for as long as it holds its lock
 _PARALLEL_REQUESTS = 8
+_CLEAN_UP_EVERY_S = 30
 
 
 class Isolation:
@@ -36,15 +41,16 @@ class Isolation:
         self._hosts: list[str] = []
 
     @contextmanager
-    def holding(self, hosts: Collection[str], user: str) -> Iterator[None]:
+    def holding(self, hosts: Collection[str], user: str) -> Iterator[Path]:
+        """Yield a folder for the jobs' output."""
         self._hosts, done = list(hosts), Event()
         renewer = Thread(target=self._keep_renewing, args=(done,))
-        with _locked(self._run):
+        with _locked(self._run) as folder:
             try:
                 reservations.create(self.reservation, hosts, user, "infinite", reservations.FOR_MAINTENANCE)
                 self.refused = _for_each(hosts, self._borrow)
                 renewer.start()
-                yield
+                yield folder
             finally:
                 done.set()
                 if renewer.is_alive():
@@ -87,6 +93,18 @@ def end_dead_runs() -> None:
             _end(Client.of_this_cluster(), run, hosts)
 
 
+def keep_ending_dead_runs() -> NoReturn:
+    """For a thread of gpufleet-controller, which no error in here may stop."""
+    problems = ProblemLog("an acceptance test that has died is not cleaned up")
+    while True:
+        time.sleep(_CLEAN_UP_EVERY_S)
+        try:
+            end_dead_runs()
+            problems.report("")
+        except Exception as error:
+            problems.report(str(error))
+
+
 def _end(client: Client, run: str, hosts: Collection[str]) -> None:
     reservation = _PREFIX + run
     jobs.cancel_ours_in(reservation)
@@ -114,12 +132,14 @@ def _for_each(hosts: Collection[str], request: Callable[[str], None]) -> dict[st
 
 
 @contextmanager
-def _locked(run: str) -> Iterator[None]:
-    """It raises BlockingIOError if the run is alive."""
-    _LOCKS.mkdir(mode=0o700, exist_ok=True)
-    with (_LOCKS / run).open("w") as lock:
+def _locked(run: str) -> Iterator[Path]:
+    """Yield the run's folder, and remove it afterwards. It raises BlockingIOError if the run is alive."""
+    folder = _FOLDERS / run
+    _FOLDERS.mkdir(mode=0o700, exist_ok=True)
+    folder.mkdir(exist_ok=True)
+    with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         try:
-            yield
+            yield folder
         finally:
-            (_LOCKS / run).unlink(missing_ok=True)
+            shutil.rmtree(folder, ignore_errors=True)

@@ -12,7 +12,7 @@ from queue import Empty, SimpleQueue
 from threading import Barrier, Event
 from typing import NamedTuple
 
-from gpufleet.bench.campaign.node_selection import why_unusable
+from gpufleet.bench.campaign.node_selection import is_available, why_unusable
 from gpufleet.bench.campaign.scratch import NO_DIRECT_IO, SET_UP_FAILED
 from gpufleet.bench.campaign.settings import BenchmarkSettings
 from gpufleet.bench.campaign.tasks import Task
@@ -111,6 +111,7 @@ class Dispatcher:
             partitions=(self.partition,) if self.partition else tuple(shared),
             reservation=self.reservation,
             could_preempt=could_preempt,
+            cpus=nodes[hosts[0]].cpus,
         )
 
 
@@ -137,4 +138,4 @@ def ended(job: CampaignJob, exit_code: int | None, output: Path) -> CampaignJob:
 def _busy_hosts(hosts: tuple[str, ...]) -> tuple[str, ...]:
     """Return the hosts that kept a job from starting, so that the others can continue. If none is busy, return all."""
     nodes = read_nodes(*hosts)
-    return tuple(host for host in hosts if nodes[host].state != "IDLE" or not nodes[host].is_usable) or hosts
+    return tuple(host for host in hosts if nodes[host].state != "IDLE" or not is_available(nodes[host])) or hosts

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from gpufleet.bench.campaign.settings import Machine
@@ -12,7 +12,7 @@ from gpufleet.common.hostlist import expand, fold, natural_key
 from gpufleet.errors import UserError
 from gpufleet.slurm.nodes import Node
 
-_PARTNERS = 3  # enough to show what is typical, even if one of them is bad
+PARTNERS = 3  # enough to show what is typical, even if one of them is bad
 _ASLEEP = frozenset({"POWERED_DOWN", "POWERING_DOWN", "POWER_DOWN"})
 
 
@@ -84,7 +84,7 @@ def select(
     """Nodes in --nodes are waited for, or refused with an error. Other nodes take part only if they are idle."""
     among = set(expand(options.among)) if options.among else machines
     reasons = {
-        host: _why_left_out(nodes.get(host), host in reserved_for_us)
+        host: why_left_out(nodes.get(host), host in reserved_for_us)
         for host in sorted(machines, key=natural_key)
         if host in among
         and (not options.reservation or host in reserved_for_us)
@@ -108,17 +108,22 @@ def select(
 
 
 def _partners(alike: list[str], named: list[str], retested: list[str], idle: list[str]) -> list[str]:
-    """Choose the idle nodes with the nearest names, because they probably share a switch with the retested nodes."""
-    places = [place for place, host in enumerate(alike) if host in retested]
-    by_distance = sorted(enumerate(alike), key=lambda entry: min(abs(entry[0] - place) for place in places))
-    partners = [host for _, host in by_distance if host in idle and host not in named][: _PARTNERS * len(places)]
+    ours = [host for host in alike if host in retested]
+    partners = nearest(alike, ours, set(idle).difference(named))[: PARTNERS * len(ours)]
     in_service = [host for host in alike if host not in retested]
     if len(partners) + len(set(in_service) & set(named)) < min(2, len(in_service)):
         raise UserError(
-            f"{fold(alike[place] for place in places)}: a retest needs two nodes of the same hardware to compare with, "
+            f"{fold(ours)}: a retest needs two nodes of the same hardware to compare with, "
             "and fewer are idle. Try later, or add two such nodes to --nodes, so that the benchmark waits for them."
         )
     return partners
+
+
+def nearest(alike: Sequence[str], hosts: Collection[str], idle: Collection[str]) -> list[str]:
+    """Order the idle nodes by how near their names are, because the nearest probably share a switch with the hosts."""
+    places = [place for place, host in enumerate(alike) if host in hosts]
+    by_distance = sorted(enumerate(alike), key=lambda entry: min(abs(entry[0] - place) for place in places))
+    return [host for _, host in by_distance if host in idle]
 
 
 def why_unusable(node: Node | None) -> str:
@@ -130,12 +135,17 @@ def why_unusable(node: Node | None) -> str:
     return ""
 
 
-def _why_left_out(node: Node | None, is_reserved_for_us: bool) -> str:
+def is_available(node: Node) -> bool:
+    """Jobs inside its reservation can run, even if that is for maintenance."""
+    return replace(node, flags=node.flags - {"MAINTENANCE"}).is_usable
+
+
+def why_left_out(node: Node | None, is_reserved_for_us: bool) -> str:
     if node is None or why_unusable(node):
         return why_unusable(node)
     if node.is_reserved and not is_reserved_for_us:
         return "reserved"
-    if not replace(node, flags=node.flags - {"MAINTENANCE"}).is_usable:
+    if not is_available(node):
         return node.full_state.lower()
     if node.flags & _ASLEEP:
         return "powered down"

@@ -20,7 +20,7 @@ from gpufleet.common import units
 from gpufleet.slurm.jobs import JobStep
 
 # The pause lets the message reach srun before srun ends the step.
-_REFUSE = f'refuse() {{ echo "gpufleet: $HOSTNAME: $1"; sleep 0.5; exit {scratch.SET_UP_FAILED}; }}'
+REFUSE = f'refuse() {{ echo "gpufleet: $HOSTNAME: $1"; sleep 0.5; exit {scratch.SET_UP_FAILED}; }}'
 # On two nodes NCCL prefers a tree, which sends half as much between them. A site's own NCCL_ALGO is kept.
 _RING_UNLESS_CHOSEN = (
     'grep -qs ^NCCL_ALGO= "${NCCL_CONF_FILE:-$HOME/.nccl.conf}" /etc/nccl.conf || export NCCL_ALGO="${NCCL_ALGO:-Ring}"'
@@ -49,7 +49,7 @@ def nccl_tasks(test: NcclTest, machine: Machine, hosts: Sequence[str], round_num
     flags = ["-b", str(test.min_size), "-e", str(test.max_size), "-f", "2", "-g", "1", "-n", str(test.iterations)]
     for collective in test.collectives:
         for rail in machine.launch.rails if test.shape == "rails" else [""]:
-            file = f"{folder}/{_file_name(place, collective, f'{gpus}gpu', str(test.max_size), rail)}.log"
+            file = f"{folder}/{file_name(place, collective, f'{gpus}gpu', str(test.max_size), rail)}.log"
             job = CampaignJob(file, NCCL, collective, tuple(hosts), gpus * len(hosts), round_number, rail)
             launch = _on_rail(rail, machine, gpus) if rail else machine.launch
             if len(hosts) <= 2:
@@ -76,7 +76,7 @@ def fio_task(test: FioTest, name: str, job_text: str, host: str, filesystem: Fil
         "direct": test.direct,
     }
     script = f"exec python3 -IS - {shlex.quote(json.dumps(request))} <<'PYTHON'\n{inspect.getsource(scratch)}PYTHON\n"
-    file = f"{'fio-together' if together else 'fio'}/{_file_name(host, name, filesystem.path.strip('/'))}.json"
+    file = f"{'fio-together' if together else 'fio'}/{file_name(host, name, filesystem.path.strip('/'))}.json"
     job = CampaignJob(file, FIO, name, (host,), filesystem=filesystem.path, together=together, note=note)
     settings = [f"{option}={value}" for option, value in options if option not in VARIANT_OPTIONS]
     settings.append(f"size={units.size(size).replace(' ', '')}")
@@ -99,12 +99,12 @@ def training_task(test: TrainingTest, mode: str, host: str, machine: Machine) ->
     advice = "Name a Python that has TensorFlow in benchmark_training_python."
     request = shlex.quote(trainer.request(mode, test.recipe, advice))
     lines = [
-        _REFUSE,
-        *_environment(machine.training.modules, "benchmark_training_modules", machine.launch.env),
+        REFUSE,
+        *environment(machine.training.modules, "benchmark_training_modules", machine.launch.env),
         f"command -v {python} >/dev/null || refuse {shlex.quote(f'there is no {machine.training.python}. {advice}')}",
         f"exec {python} - {request} <<'PYTHON'\n{inspect.getsource(trainer)}PYTHON\n",
     ]
-    job = CampaignJob(f"training/{_file_name(host, mode)}.log", TRAINING, mode, (host,), ranks=machine.gpus)
+    job = CampaignJob(f"training/{file_name(host, mode)}.log", TRAINING, mode, (host,), ranks=machine.gpus)
     return Task(job, JobStep("\n".join(lines), test.time_limit_s, srun_args=("--cpu-bind=none",)))
 
 
@@ -124,7 +124,7 @@ def _nccl_settings(launch: Launch, nodes: int) -> Tuning:
 
 
 def _nccl_step(launch: Launch, program: str, flags: Sequence[str], gpus: int, nodes: int, time_limit_s: int) -> JobStep:
-    lines = [_REFUSE, *_set_up(launch, program)]
+    lines = [REFUSE, *set_up(launch, program)]
     if nodes == 2:
         lines.append(_RING_UNLESS_CHOSEN)
     command = f'"$program" {shlex.join(flags)} </dev/null'
@@ -141,7 +141,7 @@ def _nccl_step(launch: Launch, program: str, flags: Sequence[str], gpus: int, no
     return JobStep("\n".join(lines), time_limit_s, gpus, ("--overlap", "--mpi=none", "--cpu-bind=none"))
 
 
-def _environment(modules: Sequence[str], listed_in: str, env: Mapping[str, str]) -> Iterator[str]:
+def environment(modules: Sequence[str], listed_in: str, env: Mapping[str, str]) -> Iterator[str]:
     for module in modules:
         cause = f"the module {module} does not load. See {listed_in}."
         yield f"module load {shlex.quote(module)} || refuse {shlex.quote(cause)}"
@@ -149,8 +149,8 @@ def _environment(modules: Sequence[str], listed_in: str, env: Mapping[str, str])
         yield f"export {name}={shlex.quote(value)}"
 
 
-def _set_up(launch: Launch, program: str) -> Iterator[str]:
-    yield from _environment(launch.modules, "benchmark_modules", launch.env)
+def set_up(launch: Launch, program: str) -> Iterator[str]:
+    yield from environment(launch.modules, "benchmark_modules", launch.env)
     if launch.path:
         yield f"program=$(find -L {shlex.quote(launch.path)} -name {program} -type f -executable -print -quit)"
     else:
@@ -159,5 +159,5 @@ def _set_up(launch: Launch, program: str) -> Iterator[str]:
     yield f'[ -n "$program" ] || refuse {shlex.quote(cause)}'
 
 
-def _file_name(*parts: str) -> str:
+def file_name(*parts: str) -> str:
     return ".".join(re.sub(r"[^\w.+-]", lambda other: f"%{ord(other[0]):02X}", part) for part in parts if part)

@@ -14,6 +14,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from gpufleet.bench.acceptance.isolation import keep_ending_dead_runs
 from gpufleet.bench.campaign import store as campaigns
 from gpufleet.common.service import log_to_journal, start_service_thread
 from gpufleet.common.state_root import Folders
@@ -48,5 +49,6 @@ def _serve(settings: ServiceSettings) -> None:
     start_service_thread(Server(("", settings.port), partial(answer, controller)).serve_forever)
     start_service_thread(exporter.run)
     start_service_thread(BenchmarkSync(controller, campaigns.CampaignStore()).run)
+    start_service_thread(keep_ending_dead_runs)
     start_service_thread(controller.slurmdbd.run)
     controller.run(after_round=exporter.set_snapshot)

@@ -46,6 +46,7 @@ COMMANDS = (
     Command("explain", _FOR_PEOPLE, "judge saved output: a kernel log, nvidia-smi, ibstat, dcgmi, a job's log"),
     Command("release", _FOR_PEOPLE, "let a held node return to service"),
     Command("evidence", _FOR_PEOPLE, "collect this node's logs and state for a vendor's support ticket"),
+    Command("accept", _FOR_PEOPLE, "burn in new or repaired nodes, and write a report for the vendor"),
     Command("benchmark", _FOR_PEOPLE, "run nccl-tests and fio as Slurm jobs"),
     Command("training", _FOR_PEOPLE, "compare five ways to train one Keras model on this machine"),
     Command("backup", _FOR_PEOPLE, "back up Slurm's database and state"),

@@ -17,12 +17,23 @@
     mode: "0644"
     validate: /usr/local/bin/gpufleet controller --validate --settings %s
 
+- name: Write the acceptance test's settings
+  gpufleet.cluster.acceptance_settings:
+  when: inventory_hostname == _health_service_host
+
 # On one host only, because two would each drain nodes up to the cap.
 - name: Run gpufleet-controller
   ansible.builtin.import_tasks: service.yml
   vars:
     _health_service_name: controller
   when: inventory_hostname == _health_service_host
+
+- name: Let gpufleet-controller drain the new nodes until they are tested # noqa: run-once[task]
+  gpufleet.cluster.new_nodes:
+    step: hand_over
+  environment: "{{ health_service_environment }}"
+  delegate_to: "{{ _health_service_host }}"
+  run_once: true
 
 - name: Run gpufleet-agent
   ansible.builtin.import_tasks: service.yml

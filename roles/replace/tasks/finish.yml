@@ -44,8 +44,25 @@
     msg: "{{ replace_turn.node }} stays drained: {{ replace_health.msg }}. Fix that, and run the same command."
   when: replace_health.status not in ['ok', 'warn']
 
+- name: Reserve the nodes, which get no job before they are tested # noqa: run-once[task]
+  gpufleet.cluster.new_nodes:
+    step: reserve
+    replaced: "{{ ansible_play_hosts }}"
+  delegate_to: "{{ groups.slurm_controller[0] }}"
+  run_once: true
+  register: replace_reserved
+  when: replace_plan.has.health_service and health_service_accept_new_nodes | default(false) | bool
+
 - name: Put the node into service
   gpufleet.cluster.replace_step:
     step: put_back
     wait_minutes: "{{ replace_recovery_minutes }}"
   delegate_to: "{{ groups.slurm_controller[0] }}"
+
+- name: Let gpufleet-controller drain the nodes until they are tested # noqa: run-once[task]
+  gpufleet.cluster.new_nodes:
+    step: hand_over
+  environment: "{{ health_service_environment | default({}) }}"
+  delegate_to: "{{ groups.slurm_controller[0] }}"
+  run_once: true
+  when: replace_reserved is not skipped

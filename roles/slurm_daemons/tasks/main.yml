@@ -17,6 +17,22 @@
   delegate_to: "{{ groups.slurm_controller[0] }}"
   run_once: true  # noqa: run-once[task]
 
+- name: Record which nodes are new
+  gpufleet.cluster.new_nodes:
+    step: note
+    conf: "{{ slurm_plan.files['slurm.conf'] }}"
+  delegate_to: "{{ groups.slurm_controller[0] }}"
+  run_once: true  # noqa: run-once[task]
+  register: slurm_daemons_new
+  when: health_service_accept_new_nodes | default(false) | bool
+
+# A slurmd that is left over from earlier would register at once, and get a waiting job.
+- name: Stop slurmd on the new nodes
+  ansible.builtin.systemd_service:
+    name: slurmd
+    state: stopped
+  when: slurm_plan.names[inventory_hostname] in slurm_daemons_new.joining | default([]) and not ansible_check_mode
+
 - name: Configure slurmctld
   gpufleet.cluster.slurm_step:
     step: configure_controller
@@ -25,6 +41,13 @@
   when: "'slurm_controller' in group_names"
   any_errors_fatal: true
   register: slurm_daemons_controller
+
+- name: Reserve the new nodes before their slurmd starts
+  gpufleet.cluster.new_nodes:
+    step: reserve
+  delegate_to: "{{ groups.slurm_controller[0] }}"
+  run_once: true  # noqa: run-once[task]
+  when: slurm_daemons_new is not skipped
 
 - name: Configure slurmd and the login nodes
   gpufleet.cluster.slurm_step:

@@ -8,7 +8,7 @@ from typing import Any
 from gpufleet.bench.campaign.store import CampaignStore
 from gpufleet.common.hostlist import fold
 from gpufleet.errors import UserError
-from gpufleet.node_changes import selection
+from gpufleet.node_changes import new_nodes, selection
 from gpufleet.slurm import maintenance, reservations
 from gpufleet.slurm import nodes as slurm
 from gpufleet.slurm.power_state import PowerNote
@@ -69,9 +69,11 @@ def put_back(request: Mapping[str, Any]) -> dict[str, Any]:
     if node.is_out_of_service:
         slurm.resume(node.name)
     _, _, earlier = node.reason.partition("; before: ")
+    awaits_test = node.name in new_nodes.reserved()
     return {
         "changed": True,
-        "msg": "passes its checks, and is in service" + (earlier and f". Its earlier reason was: {earlier}"),
+        "msg": f"passes its checks, and {'needs an acceptance test' if awaits_test else 'is in service'}"
+        + (earlier and f". Its earlier reason was: {earlier}"),
     }
 
 

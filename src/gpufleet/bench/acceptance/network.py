@@ -36,12 +36,12 @@ _NO_PARTNER = "No node of its hardware was idle, so its network is not tested"
 
 
 def run_network(rig: Rig, isolation: Isolation, results: Mapping[str, NodeResult], unfit: Collection[str]) -> None:
-    """The `unfit` nodes are not taken as partners."""
+    """The `unfit` nodes, which include those under test, are not taken as partners."""
     ready = [host for host, result in results.items() if result.may_continue and result.expected_gpus]
     for hardware, hosts in grouped((results[host].hardware, host) for host in ready).items():
         has = {tool: sum(tool in results[host].survey.tools for host in hosts) for tool in (NCCL_TESTS, PYTORCH)}
         tool = max(has, key=has.__getitem__) if any(has.values()) else ""
-        for host, steps in _Kind(rig, hardware, tool).test(isolation, hosts, {*unfit, *results}).items():
+        for host, steps in _Kind(rig, hardware, tool).test(isolation, hosts, set(unfit)).items():
             results[host].steps += steps
 
 

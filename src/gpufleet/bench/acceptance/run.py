@@ -48,7 +48,7 @@ def accept(options: Options, settings: AcceptanceSettings, stop: Event) -> Repor
             "Check the names. For a new node, run playbooks/site.yml first."
         )
     health = client.status()["nodes"]  # this also shows that the service answers, before anything is reserved
-    unfit = [host for host, node in health.items() if node["status"] == Status.FAIL.value]
+    unfit = [*options.hosts, *(host for host, node in health.items() if node["status"] == Status.FAIL.value)]
     results = {host: NodeResult(machines[host].hardware, machines[host].gpus) for host in options.hosts}
     report = Report(f"{_now('%Y%m%dT%H%M%SZ')}-{options.hosts[0]}", options.load_s, _now(), results)
     being_tested = reserved_nodes()

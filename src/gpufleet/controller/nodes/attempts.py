@@ -99,9 +99,7 @@ def observe_report(state: ControllerState, name: str, now: float) -> None:
     if attempt.step in _BOOTS and has_booted:
         end(state, name, Outcome.PASSED, "the node has booted", now)
     elif attempt.step in _TASKS and result and result.order_at == attempt.at:
-        if result.succeeded and attempt.step is RepairStep.RESET_GPU:
-            record.clearance = Clearance(now, report.log_position)
-        elif result.succeeded:
+        if result.succeeded and attempt.step is not RepairStep.RESET_GPU:
             record.repair = replace(record.repair, archives=(*record.repair.archives, one_line(result.detail)))
         end(state, name, Outcome.PASSED if result.succeeded else Outcome.FAILED, result.detail, now)
 

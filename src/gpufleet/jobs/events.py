@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import Enum
 
+from gpufleet.slurm.running import Job
+
 
 @dataclass(frozen=True)
 class RunKey:
@@ -15,6 +17,10 @@ class RunKey:
     uid: int
     user: str
     started_at: int
+
+    @classmethod
+    def of(cls, job: Job) -> RunKey:
+        return cls(job.id, job.number, job.uid, job.user, job.started_at)
 
 
 class JobEvent(Enum):

@@ -1,5 +1,6 @@
 """Show why your job is slow or has failed: whether the cause is the hardware or the job, and what to change.
 
+It also shows each run of the job, with its faults, hangs and restarts.
 The job may be running or finished. Run it on any node of the cluster. You do not need to be root.
 
 examples:
@@ -17,7 +18,7 @@ import json
 import textwrap
 
 from gpufleet.common.convert import from_json
-from gpufleet.common.units import duration
+from gpufleet.common.units import duration, local_time
 from gpufleet.common.words import counted
 from gpufleet.errors import UserError
 from gpufleet.findings import one_line
@@ -26,6 +27,7 @@ from gpufleet.jobs import log_files
 from gpufleet.jobs.diagnosis import Diagnosis, diagnose
 from gpufleet.jobs.facts import JobFacts
 from gpufleet.jobs.judge.messages import size
+from gpufleet.jobs.story import RunStory
 from gpufleet.protocol.client import Client
 
 _WIDTH = 120
@@ -58,7 +60,25 @@ def as_text(diagnosis: Diagnosis) -> str:
     head = f"{diagnosis.status.value:{STATUS_WIDTH}}{diagnosis.verdict}\n{'':{STATUS_WIDTH}}{_job(diagnosis.facts)}"
     missing = "\n".join(entry("missing", one_line(each.text)) for each in diagnosis.missing)
     findings = [entry(each.status.value, each.summary, *map(_wrapped, each.evidence)) for each in diagnosis.findings]
-    return "\n\n".join(filter(None, [head, *findings, missing]))
+    stories = diagnosis.facts.stories
+    runs = "\n".join(map(_run, stories)) if stories[1:] or diagnosis.facts.events else ""
+    notes = "\n".join(entry("note", note) for note in diagnosis.notes)
+    return "\n\n".join(filter(None, [head, *findings, runs, notes, missing]))
+
+
+def _run(story: RunStory) -> str:
+    run = story.run
+    state = run.state + (f" after {duration(run.ended_at - run.started_at)}" if run.ended_at else "")
+    until = f" to {local_time(run.ended_at)}" if run.ended_at else ""
+    lines = [f"{local_time(each.at)}  {each.text}" for each in story.events]
+    if story.restart_s is not None:
+        lines.append(f"the restart took {duration(story.restart_s)}")
+    return entry(f"run {story.number}", f"{state}{_on(run.nodes)}, from {local_time(run.started_at)}{until}", *lines)
+
+
+def _on(nodes: str) -> str:
+    """Without accounting, Slurm forgets the nodes of a run when it is requeued."""
+    return f" on {nodes}" if nodes else ""
 
 
 def _job(facts: JobFacts) -> str:
@@ -67,7 +87,8 @@ def _job(facts: JobFacts) -> str:
     if not run.started_at:
         return title
     resources = f"{counted(run.gpus, 'GPU')}, {counted(run.cpus, 'core')} and {size(run.memory_mb)}"
-    return f"{title} {'after' if run.ended_at else 'for'} {duration(facts.elapsed_s)} on {run.nodes}, with {resources}"
+    elapsed = f"{'after' if run.ended_at else 'for'} {duration(facts.elapsed_s)}"
+    return f"{title} {elapsed}{_on(run.nodes)}, with {resources}"
 
 
 def _wrapped(line: str) -> str:

@@ -17,6 +17,8 @@ from gpufleet.errors import UserError
 
 _FORMAT = Format("audit log", 1)
 _BLOCK_BYTES = 4096
+_SEARCH_BYTES = 2**16
+_LATE_S = 600  # an event may be this much older than the one before it, if the clock was set back
 
 
 def read_events(path: Path, node: str = "") -> Iterator[AuditEvent]:
@@ -27,6 +29,23 @@ def read_events(path: Path, node: str = "") -> Iterator[AuditEvent]:
         for number, line in enumerate(log, start=1):
             if wanted in line and line.endswith(b"\n"):
                 yield _parse(line, f"{path}, line {number}")
+
+
+def read_since(path: Path, since: float, job_number: int = 0) -> list[AuditEvent]:
+    """All events from that time on, or one job's. It reads backwards from the end, since the log may be years long."""
+    wanted = f'"number": {job_number}, "uid"'.encode() if job_number else b""
+    events: list[AuditEvent] = []
+    readable = explained(f"{path}: cannot be read", "Check its permissions.")
+    with readable, suppress(FileNotFoundError), path.open("rb") as log:
+        for block in _blocks_from_the_end(log):
+            lines = block.splitlines() if wanted in block else []
+            for event in (_parse(line, f"{path}, a line") for line in reversed(lines) if wanted in line):
+                if event.at < since - _LATE_S:
+                    break
+                events.append(event)
+            if _parse(block[: block.index(b"\n")], f"{path}, a line").at < since - _LATE_S:
+                break
+    return [event for event in reversed(events) if event.at >= since]
 
 
 def append_events(path: Path, events: Sequence[AuditEvent]) -> None:
@@ -40,6 +59,18 @@ def append_events(path: Path, events: Sequence[AuditEvent]) -> None:
             log.write(json.dumps({"version": _FORMAT.version, **to_json(event)}).encode() + b"\n")
         log.flush()
         os.fsync(log.fileno())
+
+
+def _blocks_from_the_end(log: BinaryIO) -> Iterator[bytes]:
+    """Each has only whole lines."""
+    end, rest = log.seek(0, os.SEEK_END), b""
+    while end:
+        start = log.seek(max(0, end - _SEARCH_BYTES))
+        data, end = log.read(end - start) + rest, start
+        first = data.find(b"\n") + 1 if start else 0
+        rest = data[:first]
+        if block := data[first : data.rfind(b"\n") + 1]:
+            yield block
 
 
 def _last_whole_line(log: BinaryIO) -> bytes:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -12,10 +12,13 @@ from typing import Any
 
 from gpufleet.common.convert import from_json
 from gpufleet.common.service import ProblemLog
+from gpufleet.controller.nodes.records import AuditEvent
+from gpufleet.controller.recent_events import as_run_event
 from gpufleet.errors import UserError
 from gpufleet.findings import Status
 from gpufleet.jobs.facts import JobFacts
 from gpufleet.jobs.history import JobHistory
+from gpufleet.jobs.story import RunEvent, forgotten_runs
 from gpufleet.jobs.usage import Sample
 from gpufleet.protocol.reports import NodeHealth
 from gpufleet.protocol.settings import ServiceSettings
@@ -26,11 +29,15 @@ _CHECKS_TAKE_S = 30
 _AT_ONCE = 4  # so that users' questions cannot overload slurmctld and slurmdbd
 _WAIT_S = 10
 _MAX_EARLIER_RUNS = 10
+_MAX_EVENTS = 30  # of one run
+_WAITING = ("PENDING", "REQUEUED", "REQUEUE_HOLD")
 
 
 class JobService:
-    def __init__(self, settings: ServiceSettings) -> None:
-        self._settings = settings
+    """`read_events` gives the audit log's events since a time, for a job's number."""
+
+    def __init__(self, settings: ServiceSettings, read_events: Callable[[float, int], list[AuditEvent]]) -> None:
+        self._settings, self._read_events = settings, read_events
         self.history = JobHistory(Path(settings.state_dir, "jobs.sqlite"), 1.5 * settings.interval_s + _CHECKS_TAKE_S)
         self._slots = threading.Semaphore(_AT_ONCE)
         self._problems = ProblemLog("jobs are not recorded")
@@ -56,17 +63,51 @@ class JobService:
             self._slots.release()
 
     def _facts(self, runs: Sequence[slurm.JobRun]) -> JobFacts:
-        *earlier, run = [run for run in runs if run.started_at] or runs[-1:]
-        facts = JobFacts(run, time.time(), self._settings.interval_s, earlier_runs=earlier[-_MAX_EARLIER_RUNS:])
+        facts = self._runs_and_events(runs)
+        run = facts.run
         if not run.started_at:
             return facts
         script = slurm.read_script(run) if run.is_batch else None
-        facts = replace(facts, script=script, share=slurm.read_resources_per_gpu(run.nodes))
+        facts = replace(facts, script=script, share=slurm.read_resources_per_gpu(run.nodes) if run.nodes else None)
         try:
             nodes = {name: self.history.of_job(run.number, name, run.started_at, facts.end) for name in run.hosts}
         except UserError as error:
             return replace(facts, history_problem=str(error))
         return replace(facts, nodes=nodes)
+
+    def _runs_and_events(self, runs: Sequence[slurm.JobRun]) -> JobFacts:
+        events, problem, newest = [], "", runs[-1]
+        try:
+            events = self._events_of(runs)
+        except UserError as error:
+            problem = str(error)
+        *earlier, run = [run for run in (*forgotten_runs(runs, events), *runs) if run.started_at] or [newest]
+        told = [*earlier[-_MAX_EARLIER_RUNS:], run]
+        of_runs = [[event for event in events if event.run_started_at == each.started_at] for each in told]
+        if newest.may_requeue is not None:  # the queue has what the job asks for now
+            run = replace(run, comment=newest.comment, may_requeue=newest.may_requeue)
+        return JobFacts(
+            run,
+            time.time(),
+            self._settings.interval_s,
+            earlier_runs=told[:-1],
+            events=[event for of_run in of_runs for event in of_run[-_MAX_EVENTS:]],
+            events_problem=problem,
+            runs_left_out=len(earlier) + 1 - len(told),
+            waits_for_next_run=bool(run.started_at) and not newest.started_at and newest.state in _WAITING,
+            restarts_are_on=self._settings.restart_jobs,
+        )
+
+    def _events_of(self, runs: Sequence[slurm.JobRun]) -> list[RunEvent]:
+        """Of every job that had this number and this owner."""
+        job = runs[-1]
+        lacks_runs = (job.restarts or 0) >= len(runs)
+        since = 0 if lacks_runs else min(run.started_at or time.time() for run in runs)
+        return [
+            as_run_event(event, event.job.started_at)
+            for event in self._read_events(since, job.number)
+            if event.job and (event.job.number, event.job.uid) == (job.number, job.uid)
+        ]
 
     @contextmanager
     def _logging_errors(self) -> Iterator[None]:

@@ -12,7 +12,7 @@ from gpufleet.common.hostlist import fold
 from gpufleet.common.words import counted
 from gpufleet.findings import JSON_SCHEMA, Action, Finding, Status, unknown, worst, worst_first
 from gpufleet.jobs.facts import JobFacts
-from gpufleet.jobs.judge import ending, placement, setup
+from gpufleet.jobs.judge import ending, placement, recovery, setup
 from gpufleet.jobs.log_analysis.outcome import NETWORK, RuleHit, without_blame_for_symptoms, without_overruled
 from gpufleet.jobs.log_files import Logs
 from gpufleet.jobs.log_rules import Kind
@@ -24,6 +24,8 @@ _JUDGES = (
     ending.node_failures,
     ending.host_memory,
     ending.time_limit,
+    recovery.hangs,
+    recovery.stragglers,
     placement.unused_gpus,
     placement.no_gpu_used,
     placement.gpu_index,
@@ -34,7 +36,8 @@ _JUDGES = (
 )
 _NORMAL_STATES = ("COMPLETED", "COMPLETING", "RUNNING", "SUSPENDED", "CANCELLED", "PREEMPTED", "REQUEUED")
 _RUNNING_OR_COMPLETED = ("COMPLETED", "RUNNING")
-_ONLY_SLOW = ("cores", "memory", "environments", "idle-gpus", "unused-nodes")  # none of these explains a failure
+# None of these explains a failure.
+_ONLY_SLOW = ("cores", "memory", "environments", "idle-gpus", "unused-nodes", recovery.STRAGGLER)
 _SHOWN_BY_THE_STATE = "stopped"  # cancelled, preempted or requeued
 _RULES_OF_HELD_GPUS = ("gpu-shared", "gpu-held", "gpu-busy")
 
@@ -47,6 +50,9 @@ class Cause(Enum):
     NONE = "none"
 
 
+Verdict = tuple[Cause, str]
+
+
 @dataclass(frozen=True)
 class Diagnosis:
     facts: JobFacts
@@ -55,6 +61,7 @@ class Diagnosis:
     findings: Sequence[Finding]
     missing: Sequence[MissingData] = ()
     logs: Sequence[str] = ()
+    notes: Sequence[str] = ()
 
     @property
     def status(self) -> Status:
@@ -70,20 +77,34 @@ class Diagnosis:
             "findings": to_json(self.findings),
             "missing": [each.text for each in self.missing],
             "job": {key: getattr(self.facts.run, key) for key in keys},
+            "runs": [story.to_json() for story in self.facts.stories],
+            "notes": list(self.notes),
             "logs": list(self.logs),
             "usage": {name: to_json(node.usage) for name, node in self.facts.nodes.items()},
         }
 
 
 def diagnose(facts: JobFacts, logs: Logs) -> Diagnosis:
+    """A request for restarts that cannot work is never why a job has failed, so it is judged apart."""
+    script = Script(facts.script, facts.run.command)
+    diagnosis = replace(_of_last_run(facts, logs, script), notes=list(recovery.notes(facts, script)))
+    if mistakes := list(recovery.request_mistakes(facts, script)):
+        diagnosis = replace(diagnosis, findings=worst_first([*diagnosis.findings, *mistakes]))
+    if mistakes and diagnosis.cause is Cause.NONE:
+        return replace(diagnosis, cause=Cause.JOB, verdict="Only the job's request for restarts needs a change.")
+    return diagnosis
+
+
+def _of_last_run(facts: JobFacts, logs: Logs, script: Script) -> Diagnosis:
     run = facts.run
     if not run.started_at:
         hint = f"squeue --jobs={run.id} shows why it is waiting" if run.state == "PENDING" else ""
         waiting = unknown("state", f"The job is {run.state}", hint)
         return Diagnosis(facts, Cause.UNKNOWN, "The job has not started, so there is nothing to check yet.", [waiting])
-    script, missing = Script(facts.script, run.command), list(missing_data(facts, logs))
+    missing = list(missing_data(facts, logs))
     hits = without_overruled(hit for hit in logs.hits if _applies(hit, facts, logs))
-    recorded = [finding for judge in _JUDGES for finding in judge(facts, script)]
+    judged = [finding for judge in _JUDGES for finding in judge(facts, script)]
+    recorded = [finding for finding in judged if finding.status is not Status.OK]
     logged = [replace(hit, finding=_with_script(_with_strays(hit, facts), facts, script)) for hit in hits]
     symptoms = {hit.rule.check for hit in hits if hit.rule.symptom} | {"time-limit"}
     findings = without_blame_for_symptoms(_joined(recorded, logged), symptoms)
@@ -91,7 +112,8 @@ def diagnose(facts: JobFacts, logs: Logs) -> Diagnosis:
     findings += _unexplained(facts, logs, is_explained or any(each.check not in _ONLY_SLOW for each in recorded))
     if not findings and any(each.is_serious for each in missing):
         findings.append(unknown("evidence", "No problem was found, but too much data is missing to be sure"))
-    return Diagnosis(facts, *_verdict(facts, findings, symptoms), worst_first(findings), missing, logs.files)
+    past = [finding for finding in judged if finding.status is Status.OK]
+    return Diagnosis(facts, *_verdict(facts, findings, symptoms), worst_first([*findings, *past]), missing, logs.files)
 
 
 def _unexplained(facts: JobFacts, logs: Logs, is_explained: bool) -> list[Finding]:
@@ -118,7 +140,7 @@ def _applies(hit: RuleHit, facts: JobFacts, logs: Logs) -> bool:
     return bool(facts.run.gpus) or not rule.needs_gpus
 
 
-def _verdict(facts: JobFacts, findings: Sequence[Finding], symptoms: set[str]) -> tuple[Cause, str]:
+def _verdict(facts: JobFacts, findings: Sequence[Finding], symptoms: set[str]) -> Verdict:
     mistakes = {finding.check for finding in findings if finding.action is Action.FIX_JOB}
     is_health_known = not facts.history_problem and not any(each.is_serious for each in missing_health(facts))
     health = "No fault was found on its nodes." if is_health_known else "The health of its nodes is not fully known."
@@ -136,7 +158,24 @@ def _verdict(facts: JobFacts, findings: Sequence[Finding], symptoms: set[str]) -
     if any(finding.status is Status.UNKNOWN for finding in findings):
         return Cause.UNKNOWN, f"The cause is not known. {health}"
     if not findings:
-        return Cause.NONE, "No problem was found in the hardware or the job."
+        return Cause.NONE, _all_is_well(facts)
+    return _of_warnings(findings, symptoms, is_health_known, health)
+
+
+def _all_is_well(facts: JobFacts) -> str:
+    *earlier, last = facts.stories
+    if any(story.ended_by for story in earlier):
+        return f"The job needed {counted(last.number - 1, 'restart')}. No problem was found in its last run."
+    return "No problem was found in the hardware or the job."
+
+
+def _of_warnings(findings: Sequence[Finding], symptoms: set[str], is_health_known: bool, health: str) -> Verdict:
+    checks = {finding.check for finding in findings}
+    mistakes = {finding.check for finding in findings if finding.action is Action.FIX_JOB}
+    if recovery.HANG in checks and mistakes <= {*symptoms, *_ONLY_SLOW}:
+        return Cause.UNKNOWN, f"The cause of the hang may be the hardware or the job. {health}"
+    if checks == {recovery.STRAGGLER}:
+        return Cause.HARDWARE, "One slow GPU may slow down the whole job. Tell an admin."
     if mistakes - symptoms or (mistakes == {"time-limit"} and is_health_known):
         return Cause.JOB, f"The cause is the job{', not the hardware' if is_health_known else ''}. {health}"
     if is_health_known and mistakes:

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from gpufleet.findings import Finding
+from gpufleet.jobs.events import JobEvent
+from gpufleet.jobs.story import RunEvent, RunStory, stories_of
 from gpufleet.jobs.usage import Usage
 from gpufleet.slurm.runs import JobRun, ResourcesPerGpu
 
@@ -35,6 +37,22 @@ class JobFacts:
     nodes: Mapping[str, NodeFacts] = field(default_factory=dict)
     earlier_runs: Sequence[JobRun] = ()
     history_problem: str = ""
+    events: Sequence[RunEvent] = ()
+    events_problem: str = ""
+    runs_left_out: int = 0  # before `earlier_runs`
+    waits_for_next_run: bool = False
+    restarts_are_on: bool = False
+
+    @property
+    def stories(self) -> list[RunStory]:
+        runs = [*self.earlier_runs, self.run] if self.run.started_at else []
+        return stories_of(runs, self.events, self.runs_left_out + 1)
+
+    @property
+    def has_recovered(self) -> bool:
+        """Whether the job has completed after a fault or a hang in an earlier run."""
+        was_hurt = any(story.first(JobEvent.HIT, JobEvent.REQUEUED) for story in self.stories[:-1])
+        return was_hurt and self.run.state == "COMPLETED"
 
     @property
     def end(self) -> float:

@@ -89,7 +89,7 @@ def paths_of(run: JobRun, script: Script, user: str) -> list[Path]:
     written = [script.option("--output", "-o") or default, script.option("--error", "-e")]
     # If no option names a file, squeue shows a wrong name for a task of an array.
     patterns = [output for output in run.outputs if not output.endswith(f"/slurm-{run.number}.out")]
-    values = {"%": "%", "A": array, "a": task or "4294967294", "N": run.hosts[0], "u": user, "x": run.name}
+    values = {"%": "%", "A": array, "a": task or "4294967294", "N": "".join(run.hosts[:1]), "u": user, "x": run.name}
     values.update(j=str(run.number), J=str(run.number), n="0", t="0", s="batch")
 
     def fill(found: re.Match[str]) -> str:

@@ -25,7 +25,8 @@ def missing_data(facts: JobFacts, logs: Logs) -> Iterator[MissingData]:
     for error in logs.uncertain_errors:
         yield MissingData(
             f"The log: it does not show where this run begins, so this error may be from another run: {error[:160]}. "
-            f"Give only this run's lines, for example: tail -n 200 FILE | gpufleet job {facts.run.id} --log -"
+            f"Give only this run's lines, for example: tail -n 200 FILE | gpufleet job {facts.run.id} --log -",
+            not _is_past(facts),
         )
     if not logs.files and not logs.problems:
         yield MissingData(
@@ -35,11 +36,19 @@ def missing_data(facts: JobFacts, logs: Logs) -> Iterator[MissingData]:
         yield MissingData("The script: Slurm has not kept it.", False)
     if facts.run.steps is None:
         yield MissingData("The job's steps: Slurm's accounting has no record of the job.", False)
+    if facts.events_problem:
+        yield MissingData(f"The job's hangs and restarts: {facts.events_problem}")
     if facts.history_problem:
         yield MissingData(f"The samples and the nodes' health: {facts.history_problem}")
     else:
         yield from missing_health(facts)
         yield from _missing_samples(facts)
+
+
+def _is_past(facts: JobFacts) -> bool:
+    """Whether an error in the log is to be expected from an earlier run, while the last one is going well."""
+    was_hurt = any(story.ended_by for story in facts.stories[:-1])
+    return facts.has_recovered or (was_hurt and facts.run.state == "RUNNING")
 
 
 def missing_health(facts: JobFacts) -> Iterator[MissingData]:

@@ -38,7 +38,8 @@ class RunLog:
     def has_start(self) -> bool:
         """Slurm logs each interruption of a run, except a failure of the script's node. So its lines are counted."""
         run, earlier = self._facts.run, len(self._facts.earlier_runs)
-        if self._has_start_line or not self._follows_interruption:
+        # After a fault, the other ranks may write their errors after Slurm's line.
+        if self._has_start_line or not self._follows_interruption or self._facts.has_recovered:
             return self._has_start_line
         if run.state in _INTERRUPTED:
             return earlier <= self._interruptions <= earlier + 1

@@ -21,6 +21,7 @@ _MAX_SCRIPT_CHARACTERS = 2**18
 _REQUEUE_S = 600  # after a longer gap, a record with the same job id is another job and not a requeue
 _MEGABYTES = {"K": 2**-10, "M": 1, "": 1, "G": 2**10, "T": 2**20, "P": 2**30}
 _SACCT_FIELDS = "JobID,JobIDRaw,UID,JobName,State,ExitCode,Submit,Start,End,Timelimit,NodeList,AllocTRES,WorkDir"
+_SACCT_FIELDS += ",Comment,SubmitLine"
 _SQUEUE_FIELDS = {  # under sacct's names
     "JobID": "JobArrayID",
     "JobIDRaw": "JobID",
@@ -36,6 +37,9 @@ _SQUEUE_FIELDS = {  # under sacct's names
     "IsBatch": "BatchFlag",
     "StdOut": "StdOut",
     "StdErr": "StdErr",
+    "Comment": "Comment",
+    "MayRequeue": "Requeue",
+    "Restarts": "RestartCnt",
 }
 
 
@@ -49,6 +53,7 @@ class StepRecord:
     nodes: str
     cpus: int
     gpus: int
+    exit_code: str = ""
 
 
 @dataclass(frozen=True)
@@ -82,6 +87,9 @@ class JobRun:
     is_batch: bool = False
     outputs: Sequence[str] = ()  # as slurmctld has them, for a few minutes after the end
     steps: Sequence[StepRecord] | None = None  # None without accounting
+    comment: str = ""
+    may_requeue: bool | None = None  # only slurmctld has these two
+    restarts: int | None = None
 
     @property
     def hosts(self) -> list[str]:
@@ -143,11 +151,11 @@ def appends_to_logs() -> bool:
 def parse_sacct(text: str, mark: str) -> list[JobRun]:
     runs: list[JobRun] = []
     steps: list[StepRecord] = []
-    for row in _rows(text, mark, [*_SACCT_FIELDS.split(","), "SubmitLine"]):
+    for row in _rows(text, mark, _SACCT_FIELDS.split(",")):
         run, step_id = _run(row), row["JobID"].partition(".")[2]
         if step_id:
             times = run.started_at, run.ended_at
-            steps.append(StepRecord(step_id, run.name, run.state, *times, run.nodes, run.cpus, run.gpus))
+            steps.append(StepRecord(step_id, run.name, run.state, *times, run.nodes, run.cpus, run.gpus, run.exit_code))
         else:
             steps = []
             runs.append(replace(run, steps=steps))
@@ -161,6 +169,7 @@ def parse_squeue(text: str, mark: str) -> list[JobRun]:
         is_over = run.state not in ("RUNNING", "SUSPENDED", "CONFIGURING", "PENDING")  # otherwise End is an estimate
         outputs = [row[key] for key in ("StdOut", "StdErr") if row[key].startswith("/")]
         is_batch = row["IsBatch"] != "0"
+        run = replace(run, may_requeue=row["MayRequeue"] != "0", restarts=number_in(row["Restarts"]))
         runs.append(replace(run, ended_at=run.ended_at if is_over else 0, is_batch=is_batch, outputs=outputs))
     return runs
 
@@ -173,7 +182,7 @@ def _squeue(job_id: str, mark: str) -> str:
 
 def _sacct(job_id: str, mark: str) -> str:
     argv = ["sacct", "--allusers", "--duplicates", "--noheader", "--parsable", f"--delimiter={mark}"]
-    argv += [f"--jobs={job_id}", f"--format={_SACCT_FIELDS},SubmitLine"]
+    argv += [f"--jobs={job_id}", f"--format={_SACCT_FIELDS}"]
     return run_slurm(*argv, timeout_s=_TIMEOUT_S, env=_SECONDS)
 
 
@@ -186,7 +195,7 @@ def _combined(recorded: list[JobRun], queued: list[JobRun]) -> list[JobRun]:
             runs = [other for other in runs if other.id != run.id]
         runs.append(run)
     for live in queued:
-        runs = [run for run in runs if run.number != live.number or run.uid == live.uid]
+        runs = [run for run in runs if run.number != live.number or _is_same_job(run, live)]
         same = [run for run in runs if (run.number, run.started_at) == (live.number, live.started_at)]
         if same:
             runs[runs.index(same[-1])] = _updated(same[-1], live)
@@ -195,9 +204,16 @@ def _combined(recorded: list[JobRun], queued: list[JobRun]) -> list[JobRun]:
     return runs
 
 
+def _is_same_job(recorded: JobRun, live: JobRun) -> bool:
+    """A job that was never requeued has no earlier run, so such a record is of an older job with its number."""
+    is_earlier = bool(recorded.ended_at) and recorded.started_at != live.started_at
+    return recorded.uid == live.uid and not (is_earlier and live.restarts == 0)
+
+
 def _updated(recorded: JobRun, live: JobRun) -> JobRun:
     has_script = live.is_batch and recorded.id.partition("+")[2] in ("", "0")  # only the first component runs it
     run = replace(recorded, is_batch=has_script, outputs=live.outputs)
+    run = replace(run, comment=live.comment, may_requeue=live.may_requeue, restarts=live.restarts)
     return run if run.ended_at else replace(run, state=live.state, ended_at=live.ended_at)
 
 
@@ -229,4 +245,5 @@ def _run(row: Mapping[str, str]) -> JobRun:
         memory_mb=round(float(memory[1]) * _MEGABYTES[memory[2]]) if memory else 0,
         folder=row["WorkDir"],
         command=row.get("SubmitLine", ""),
+        comment="" if row["Comment"] == "(null)" else row["Comment"],
     )

@@ -174,7 +174,7 @@ class Slurm:
         resources = "billing=4,cpu=4,gres/gpu:h100=2,gres/gpu=2,mem=1.50G,node=1"
         for step, owner in (("", uid), (".batch", "")):
             times = [str(at), str(at), str(at + 9), "01:00:00"]
-            self.rows.append([job + step, "7", owner, name, state, "1:0", *times, "a1", resources, name, name])
+            self.rows.append([job + step, "7", owner, name, state, "1:0", *times, "a1", resources, name, name, name])
 
     def __call__(self, *argv, **_):
         marks = [word.partition("=")[2] for word in argv if word.startswith("--delimiter")]
@@ -191,7 +191,7 @@ def slurm(monkeypatch):
 
 @pytest.fixture
 def desk(tmp_path):
-    desk = JobService(ServiceSettings(state_dir=str(tmp_path)))
+    desk = JobService(ServiceSettings(state_dir=str(tmp_path)), lambda *_: [])
     yield desk
     desk.history.close()
 

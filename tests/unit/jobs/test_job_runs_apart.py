@@ -40,7 +40,7 @@ class Cluster:
     def __init__(self, folder, monkeypatch):
         self._folder, self._monkeypatch, self._runs = folder, monkeypatch, 0
         self.database = folder / "jobs.sqlite"
-        self.desk = job_service.JobService(ServiceSettings(state_dir=str(folder)))
+        self.desk = job_service.JobService(ServiceSettings(state_dir=str(folder)), lambda *_: [])
 
     def start_job(self):
         cgroup = self._folder / "freezer/slurm/uid_2001/job_7"

@@ -5,35 +5,45 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gpufleet.common.units import duration, local_time
-from gpufleet.findings import Action, Finding, fail
+from gpufleet.findings import Action, Finding, Status, fail, make_finding
+from gpufleet.jobs.events import JobEvent
 from gpufleet.jobs.facts import Fault, JobFacts
 from gpufleet.jobs.judge.messages import mistake, size
 from gpufleet.jobs.judge.setup import MEMORY_OPTIONS
 from gpufleet.jobs.script import Script
 
 _NOT_YOURS = "change: nothing in the job. Submit it again, with --exclude={} while the node is in service"
+_REQUEUED = "change: nothing in the job. It has been requeued, and will run again"
 
 
 def node_faults(facts: JobFacts, _: Script) -> Iterator[Finding]:
-    for name, node in facts.nodes.items():
-        for fault in node.faults:
-            if _counts(fault, facts):
-                at = fault.finding.logged_at or fault.noticed_at
-                when = f"{duration(at - facts.run.started_at)} into the job"
-                when = "before the job began" if at < facts.run.started_at else when
-                when = "just after the job had ended" if at > facts.end + 1 else when
-                found = f"the health check found it at {local_time(at)}, {when}"
-                summary = f"{name}: {fault.finding.summary}"
-                yield fail("hardware", summary, fault.finding.action, found, _NOT_YOURS.format(name))
+    faults = [(name, fault) for name, node in facts.nodes.items() for fault in node.faults if _counts(fault, facts)]
+    for name, fault in faults:
+        at = fault.finding.logged_at or fault.noticed_at
+        when = f"{duration(at - facts.run.started_at)} into the job"
+        when = "before the job began" if at < facts.run.started_at else when
+        when = "just after the job had ended" if at > facts.end + 1 else when
+        found = f"the health check found it at {local_time(at)}, {when}"
+        yield fail("hardware", f"{name}: {fault.finding.summary}", fault.finding.action, found, _advice(facts, name))
+    # The nodes' health is kept only for some weeks, and a node that is lost reports no fault.
+    hit = facts.stories[-1].first(JobEvent.HIT)
+    if hit and not faults and facts.run.state != "NODE_FAIL":
+        found = f"gpufleet noticed it at {local_time(hit.at)}"
+        yield fail("hardware", f"The job was hit by a {hit.text}", Action.REBOOT, found, _advice(facts, hit.node))
 
 
 def node_failures(facts: JobFacts, _: Script) -> Iterator[Finding]:
-    """Slurm requeues a batch job whose node fails, so earlier runs are checked too."""
-    for run in (*facts.earlier_runs, facts.run):
+    """Slurm requeues a batch job whose node fails, so earlier runs are checked too.
+
+    Such a failure no longer counts once the job has completed, or if the story of that run tells it.
+    """
+    for run, story in zip((*facts.earlier_runs, facts.run), facts.stories):
         if run.state in ("NODE_FAIL", "BOOT_FAIL"):
             summary = "A node failed while the job ran" + ("" if run is facts.run else ". Slurm restarted the job")
             evidence = f"Slurm ended its run on {run.nodes} at {local_time(run.ended_at)}, as {run.state}"
-            yield fail("node-failure", summary, Action.REBOOT, evidence, "change: nothing in the job")
+            is_past = run is not facts.run and (facts.run.state == "COMPLETED" or story.first(JobEvent.HIT))
+            status, action = (Status.OK, Action.NONE) if is_past else (Status.FAIL, Action.REBOOT)
+            yield make_finding("node-failure", status, summary, action, evidence, "change: nothing in the job")
 
 
 def host_memory(facts: JobFacts, script: Script) -> Iterator[Finding]:
@@ -60,6 +70,13 @@ def time_limit(facts: JobFacts, script: Script) -> Iterator[Finding]:
             *script.where_set("--time", "-t"),
             change="raise #SBATCH --time, or save checkpoints and continue from the last one in a new job",
         )
+
+
+def _advice(facts: JobFacts, node: str) -> str:
+    is_requeued = facts.waits_for_next_run or (
+        facts.stories[-1].first(JobEvent.REQUEUED) and facts.run.state in ("RUNNING", "COMPLETING")
+    )
+    return _REQUEUED if is_requeued else _NOT_YOURS.format(node)
 
 
 def _counts(fault: Fault, facts: JobFacts) -> bool:

@@ -18,11 +18,13 @@ from gpufleet.bench.campaign import store as campaigns
 from gpufleet.common.service import log_to_journal, start_service_thread
 from gpufleet.common.state_root import Folders
 from gpufleet.controller.benchmark_sync import BenchmarkSync
+from gpufleet.controller.job_mail import JobMail
+from gpufleet.controller.job_metrics import JobMetrics
 from gpufleet.controller.loop import Controller
 from gpufleet.controller.requests import answer
 from gpufleet.controller.server import Server
 from gpufleet.controller.slurm_exporter import SlurmExporter
-from gpufleet.controller.store import StateStore
+from gpufleet.controller.store import MEMORY_FOLDER, StateStore
 from gpufleet.protocol.settings import SETTINGS_FILE, ServiceSettings
 
 
@@ -47,6 +49,8 @@ def _serve(settings: ServiceSettings) -> None:
     exporter = SlurmExporter(Path(settings.metrics_dir))
     start_service_thread(Server(("", settings.port), partial(answer, controller)).serve_forever)
     start_service_thread(exporter.run)
+    start_service_thread(JobMetrics(Path(settings.metrics_dir), controller.events_since).run)
+    start_service_thread(JobMail(MEMORY_FOLDER / "outbox.json", controller.events_since, settings.restart_jobs).run)
     start_service_thread(BenchmarkSync(controller, campaigns.CampaignStore()).run)
     start_service_thread(controller.slurmdbd.run)
     controller.run(after_round=exporter.set_snapshot)

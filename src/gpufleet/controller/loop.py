@@ -17,7 +17,7 @@ from gpufleet.controller.job_service import JobService
 from gpufleet.controller.nodes import policy
 from gpufleet.controller.nodes.observe import observe_cluster, observe_node
 from gpufleet.controller.nodes.reasons import with_checksum
-from gpufleet.controller.nodes.records import Step
+from gpufleet.controller.nodes.records import AuditEvent, Step
 from gpufleet.controller.slurm_exporter import NodeSnapshot
 from gpufleet.controller.slurmdbd import SlurmdbdCheck
 from gpufleet.controller.status import ClusterStatus, cluster_status, metrics_of
@@ -43,7 +43,7 @@ class Controller:
     def __init__(self, settings: ServiceSettings, store: StateStore) -> None:
         self.store = store
         self.state = store.load(settings, time.time())
-        self.jobs, self.slurmdbd = JobService(settings), SlurmdbdCheck()  # these two do not need `lock`
+        self.jobs, self.slurmdbd = JobService(settings, self.events_since), SlurmdbdCheck()  # they need no `lock`
         self.problem = "Slurm has not answered yet."
         self.round_ended_at = 0.0
         self.lock = threading.Condition()
@@ -88,6 +88,11 @@ class Controller:
             self._rounds_ended, self.round_ended_at = self._rounds_ended + 1, time.time()
             self.lock.notify_all()
         return snapshot
+
+    def events_since(self, since: float, job_number: int = 0) -> list[AuditEvent]:
+        with self.lock:
+            unlogged = list(self.state.unlogged)
+        return self.store.events_since(since, job_number, unlogged)
 
     # Call the next five methods with the lock held.
 

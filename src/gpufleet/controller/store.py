@@ -18,7 +18,7 @@ from gpufleet.common.convert import from_json, to_json
 from gpufleet.common.files import explained
 from gpufleet.common.state_root import Folders
 from gpufleet.common.stored import Format
-from gpufleet.controller.audit import append_events, read_events
+from gpufleet.controller.audit import append_events, read_events, read_since
 from gpufleet.controller.nodes.records import AuditEvent, NodeRecord
 from gpufleet.controller.nodes.state import ControllerState
 from gpufleet.errors import UserError
@@ -123,6 +123,10 @@ class StateStore:
         """It changes nothing, so it needs no lock."""
         events = [*read_events(self._audit_file, node), *unlogged]
         return list(dict.fromkeys(event for event in events if event.node == node and not event.job))
+
+    def events_since(self, since: float, job_number: int, unlogged: Iterable[AuditEvent]) -> list[AuditEvent]:
+        """All, or at least those of one job. It needs no lock either."""
+        return list(dict.fromkeys([*read_since(self._audit_file, since, job_number), *unlogged]))
 
     def _save_on_disk(self, content: dict[str, Any], events: list[AuditEvent]) -> None:
         """Events are first saved together with the state that they explain, and then appended to the audit log."""

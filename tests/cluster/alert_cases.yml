@@ -3,6 +3,13 @@
 # `fires` maps minutes to the alerts that must fire then, and `quiet` lists the minutes at which none may.
 NodeDown:
   - series:
+      up{job="node",node="a1"}: 0x4
+      gpufleet_job_hit_info{node="a1",job_id="7",user="ada",outcome="runs again"}: 1x4
+    fires:
+      3:
+        - labels: { node: a1, severity: critical }
+          summary: "a1 does not answer (next: check power and network). It hit job 7 of ada (runs again)"
+  - series:
       up{job="node",node="a1",group="a",switch="leaf1"}: 1 1 0x6 1
       up{job="node",node="a2"}: 1 0 0 1x8
     quiet: [1, 4, 9]
@@ -82,6 +89,39 @@ NodeTakenOutBySlurm:
           summary: "Slurm has taken a1 out of service: Kill task failed (next: gpufleet status a1)"
 
 HealthFailed:
+  # The alert waits until the jobs are known, and names them. On a3, the fault has hit no job.
+  - series:
+      gpufleet_health_finding_info{node="a1",check="xid",status="fail",action="reboot",soft="false",summary="Xid 79"}: _ 1x4
+      gpufleet_health_finding_info{node="a3",check="xid",status="fail",action="reboot",soft="false",summary="Xid 79"}: _ 1x4
+      gpufleet_slurm_gpu_job_id{node="a1",minor="0",user="ada"}: 7 7 stale
+      gpufleet_slurm_gpu_job_id{node="a3",minor="0",user="cy"}: 9x5
+      gpufleet_job_hit_info{node="a1",job_id="7",user="ada",outcome="is being restarted"}: _ _ 1 stale
+      gpufleet_job_hit_info{node="a1",job_id="7",user="ada",outcome="runs again"}: _ _ _ 1 1
+      gpufleet_job_hit_info{node="a1",job_id="8_2",user="bob",outcome="not restarted"}: _ _ 1 1 1
+      gpufleet_job_hit_info{node="a2",job_id="6",user="eve",outcome="not restarted"}: 1x5
+    quiet: [1]
+    fires:
+      2:
+        - labels: { node: a1, severity: critical }
+          summary: "a1: Xid 79 (next: reboot). It hit job 7 of ada (is being restarted), job 8_2 of bob (not restarted)"
+        - &no_job { labels: { node: a3, severity: critical }, summary: "a3: Xid 79 (next: reboot)" }
+      3:
+        - labels: { node: a1, severity: critical }
+          summary: "a1: Xid 79 (next: reboot). It hit job 7 of ada (runs again), job 8_2 of bob (not restarted)"
+        - *no_job
+  # A second fault does not interrupt an alert that fires, and a known hit needs no wait.
+  - series:
+      gpufleet_health_finding_info{node="a1",check="xid",status="fail",action="reboot",soft="false",summary="Xid 79"}: 1x4
+      gpufleet_health_finding_info{node="a1",check="gpu-count",status="fail",action="reboot",soft="false"}: _ _ 1 1
+      gpufleet_slurm_gpu_job_id{node="a1",minor="0",user="ada"}: 7x4
+      gpufleet_health_finding_info{node="a2",check="xid",status="fail",action="reboot",soft="false",summary="Xid 79"}: _ _ 1
+      gpufleet_slurm_gpu_job_id{node="a2",minor="0",user="bob"}: 8x4
+      gpufleet_job_hit_info{node="a2",job_id="8",user="bob",outcome="not restarted"}: _ _ 1
+    fires:
+      2:
+        - { labels: { node: a1, severity: critical }, summary: "a1: Xid 79 (next: reboot)" }
+        - labels: { node: a2, severity: critical }
+          summary: "a2: Xid 79 (next: reboot). It hit job 8 of bob (not restarted)"
   # It outlasts the node's reboot, and ends when the node is back without the fault.
   - series:
       up{job="node",node="a1"}: 1 1 1 0x7 1
@@ -384,3 +424,36 @@ HistoryNearlyFull:
       1:
         - labels: { job: prometheus, severity: warning }
           summary: "Prometheus is close to the size limit at which it deletes old samples (next: set prometheus_retention_size)"
+
+JobHung:
+  # Its text changes when the job is restarted, and it stays one alert.
+  - series:
+      gpufleet_job_trouble_info{trouble="hang",job_id="7_1",user="ada",detail="hang on a2",outcome="not restarted"}: _ 1 stale
+      gpufleet_job_trouble_info{trouble="hang",job_id="7_1",user="ada",detail="hang on a2",outcome="runs again"}: _ _ 1 stale
+      gpufleet_job_trouble_info{trouble="straggler",job_id="7_1",user="ada",detail="slow GPU"}: 1x4
+    quiet: [0, 3]
+    fires:
+      1:
+        - labels: &hung { job_id: "7_1", user: ada, severity: warning }
+          summary: "Job 7_1 of ada: hang on a2 (not restarted) (next: gpufleet job 7_1)"
+      2: [{ labels: *hung, summary: "Job 7_1 of ada: hang on a2 (runs again) (next: gpufleet job 7_1)" }]
+
+JobHasStraggler:
+  - series:
+      gpufleet_job_trouble_info{trouble="straggler",job_id="7",user="ada",blamed="a2",detail="slow GPU on a2"}: 1x4 stale
+      gpufleet_job_trouble_info{trouble="straggler",job_id="7",user="ada",blamed="a1",detail="slow GPU on a1"}: 1x4 stale
+      gpufleet_job_trouble_info{trouble="straggler",job_id="8",user="bob",blamed="a3",detail="slow GPU on a3"}: 1 1 stale
+    quiet: [2, 5]
+    fires:
+      3:
+        - labels: { job_id: "7", user: ada, severity: warning }
+          summary: "Job 7 of ada: slow GPU on a1; slow GPU on a2 (next: gpufleet job 7)"
+
+JobNotRestarted:
+  # The node of the fault is in maintenance by now.
+  - series:
+      gpufleet_job_trouble_info{trouble="not-restarted",node="a1",job_id="7",user="ada",detail="not restarted"}: _ 1 stale
+      gpufleet_slurm_node_maintenance{node="a1"}: 1x3
+    quiet: [0, 2]
+    fires:
+      1: [{ labels: { job_id: "7", user: ada, severity: warning }, summary: "Job 7 of ada: not restarted (next: gpufleet job 7)" }]

@@ -17,6 +17,10 @@ ctl:
   gpufleet_slurm_node_power{node="a3",phase="wake-failed"}: 1
   gpufleet_slurm_node_power{node="a4",phase="left-on",problem="not switched off"}: 1
   gpufleet_slurm_gpu_job_id{node="a1",minor="0",user="ada"}: 7
+  gpufleet_job_hit_info{node="a1",job_id="7",user="ada"}: 1
+  gpufleet_job_trouble_info{node="ctl",trouble="hang",job_id="7",user="ada"}: 1
+  gpufleet_job_trouble_info{node="ctl",trouble="straggler",job_id="7",user="ada"}: 1
+  gpufleet_job_trouble_info{node="ctl",trouble="not-restarted",job_id="7",user="ada"}: 1
   node_filesystem_avail_bytes{node="ctl",mountpoint="/backups",fstype="nfs4"}: 1
   node_filesystem_size_bytes{node="ctl",mountpoint="/backups",fstype="nfs4"}: 100
 

@@ -6,6 +6,8 @@
 #   severity   critical, warning, or none for an alert that is never sent
 #   summary    the text of the notification
 #   findings   label matchers that choose findings of the health checks
+#   trouble    hang, straggler or not-restarted: it chooses the text of TROUBLE
+#   names_jobs if true, the summary ends with the jobs that the node's fault has hit, and what became of them
 #   source     node, controller, slurm or server. While this source of the alert's series does not answer, the alert
 #              keeps firing, with the value -1. Findings need none, because node:gpufleet_finding keeps them.
 #
@@ -13,6 +15,8 @@
 #   ALERT_AFTER   prometheus_alert_after
 #   IDLE_AFTER    prometheus_idle_gpus_after
 #   FINDINGS      the findings that match `findings`: as series in `expr`, and as text with next steps in `summary`
+#   JOBS_WAIT     two times prometheus_scrape_interval, and 10 s
+#   TROUBLE       in `summary`: what gpufleet-controller says about the job, for the alert's `trouble`
 #   FIRING        this alert, if it was firing at the last evaluation
 #   IF_EXPECTED   nothing, or if prometheus_expect_health_service is false: "only if a host has run that service"
 #
@@ -61,6 +65,13 @@
     max by (node, gpu, user) (
     gpufleet_slurm_gpu_job_id * on (node, minor) group_left (gpu) topk by (node, minor) (1, gpufleet_gpu_info))
 
+# Alertmanager does not send an alert again when only its text changes. So on a node that has had a GPU job, an alert
+# with names_jobs and no `for` waits a moment, until gpufleet-controller has said which jobs were hit.
+- record: node:gpufleet_awaits_jobs
+  expr: >-
+    group by (node) (node:gpufleet_finding{status="fail"} unless on (node, check) node:gpufleet_finding offset JOBS_WAIT)
+    and on (node) last_over_time(gpufleet_slurm_gpu_job_id[JOBS_WAIT]) unless on (node) gpufleet_job_hit_info
+
 - alert: NodeInMaintenance
   expr: node:gpufleet_excused
   severity: none
@@ -69,6 +80,7 @@
 - alert: NodeDown
   expr: max by (node, group, switch) (up{job="node"}) == 0
   for: ALERT_AFTER
+  names_jobs: true
   severity: critical
   summary: "{{ $labels.node }} does not answer (next: check power and network)"
 
@@ -92,6 +104,7 @@
     max by (node) (gpufleet_slurm_node_taken_out == 1) unless on (node) gpufleet_slurm_node_power{phase="wake-failed"}
   source: slurm
   for: ALERT_AFTER
+  names_jobs: true
   severity: critical
   summary: >-
     Slurm has taken {{ $labels.node }} out of service{{
@@ -106,6 +119,7 @@
     (FINDINGS and on (node, check) (node:gpufleet_finding{soft="false"} or node:gpufleet_finding offset ALERT_AFTER))
     unless on (node, check, action) (
     node:gpufleet_finding{check="ecc", action="reset-gpu"} and on (node) gpu:gpufleet_uncorrectable_errors > 0))
+  names_jobs: true
   severity: critical
   summary: "{{ $labels.node }}: FINDINGS"
 
@@ -114,6 +128,7 @@
   findings: status="fail",check=~"mounts|clock|services|site"
   expr: max by (node) (FINDINGS)
   for: ALERT_AFTER
+  names_jobs: true
   severity: critical
   summary: "{{ $labels.node }}: FINDINGS"
 
@@ -135,12 +150,14 @@
 - alert: GpuMissing
   findings: status="fail",check="gpu-count"
   expr: max by (node) (FINDINGS)
+  names_jobs: true
   severity: critical
   summary: "{{ $labels.node }}: FINDINGS"
 
 # This uses the count, because its increase would miss an error that is already there at the first sample.
 - alert: GpuDoubleBitError
   expr: gpu:gpufleet_uncorrectable_errors > 0
+  names_jobs: true
   severity: critical
   summary: >-
     {{ $labels.node }}: GPU {{ $labels.gpu }} ({{ $labels.address }}) has had an uncorrectable ECC error
@@ -150,6 +167,7 @@
   findings: status="fail",check=~"thermal|power-brake|slowdown"
   expr: max by (node) (FINDINGS)
   for: ALERT_AFTER
+  names_jobs: true
   severity: warning
   summary: "{{ $labels.node }}: FINDINGS"
 
@@ -157,12 +175,14 @@
   findings: status="fail",check=~"ports|roce-address"
   expr: max by (node) (FINDINGS)
   for: ALERT_AFTER
+  names_jobs: true
   severity: critical
   summary: "{{ $labels.node }}: FINDINGS"
 
 - alert: LinkFlapping
   findings: status="fail",check="link-flap"
   expr: max by (node) (FINDINGS)
+  names_jobs: true
   severity: warning
   summary: "{{ $labels.node }}: FINDINGS"
 
@@ -287,6 +307,29 @@
   summary: >-
     Job {{ $labels.job_id }} of {{ $labels.user }} leaves {{ if lt $value 0.0 }}some{{ else }}{{ $value }}{{ end }} of its
     GPUs idle (next: ask {{ $labels.user }})
+
+# These three have no label `node`, so that neither maintenance nor NodeDown hides them.
+- alert: JobHung
+  trouble: hang
+  expr: max by (job_id, user) (gpufleet_job_trouble_info{trouble="hang"})
+  source: controller
+  severity: warning
+  summary: "Job {{ $labels.job_id }} of {{ $labels.user }}TROUBLE (next: gpufleet job {{ $labels.job_id }})"
+
+- alert: JobHasStraggler
+  trouble: straggler
+  expr: max by (job_id, user) (gpufleet_job_trouble_info{trouble="straggler"})
+  source: controller
+  for: ALERT_AFTER
+  severity: warning
+  summary: "Job {{ $labels.job_id }} of {{ $labels.user }}TROUBLE (next: gpufleet job {{ $labels.job_id }})"
+
+- alert: JobNotRestarted
+  trouble: not-restarted
+  expr: max by (job_id, user) (gpufleet_job_trouble_info{trouble="not-restarted"})
+  source: controller
+  severity: warning
+  summary: "Job {{ $labels.job_id }} of {{ $labels.user }}TROUBLE (next: gpufleet job {{ $labels.job_id }})"
 
 - alert: MetricsMissing
   expr: >-

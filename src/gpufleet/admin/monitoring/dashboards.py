@@ -148,6 +148,13 @@ def _queue() -> Panels:
     yield listing("Running GPU jobs", "sort_desc(gpufleet_slurm_job_gpus)", _JOB, "GPUs")
     use = "avg by (user) (gpufleet_gpu_utilization_ratio * on (node, gpu) group_left (user) sgn(gpu:gpufleet_job_id))"
     yield graph("Use of allocated GPUs", "percentunit", {"{{user}}": use})
+    yield graph("Restarts and hangs in the last 24 hours", "none", {"{{event}}": "gpufleet_job_events_last_day"}, 24)
+    for title, series, columns in (
+        ("Hangs, stragglers and refused restarts", "gpufleet_job_trouble_info", ("detail", "outcome")),
+        ("Jobs that a fault has hit", "gpufleet_job_hit_info", ("node", "outcome")),
+    ):
+        all_clear = 'label_replace(max(gpufleet_job_events_last_day), "outcome", "no such job", "", "")'
+        yield listing(title, f"{series} or on () {all_clear}", ("job_id", "user", *columns), width=24)
 
 
 def as_json() -> dict[str, str]:

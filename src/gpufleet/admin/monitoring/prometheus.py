@@ -52,6 +52,7 @@ def files(settings: Mapping[str, Any], groups: Groups, targets: Mapping[str, Tar
     alerts = rules.document(
         alert_after_s=seconds(settings, "prometheus_alert_after"),
         idle_s=seconds(settings, "prometheus_idle_gpus_after"),
+        scrape_s=seconds(settings, "prometheus_scrape_interval"),
         runbook_url=settings["prometheus_runbook_url"]
         or f"http://{loopback(settings, 'prometheus_port')}/user/runbook.html",
         expects_service=settings["prometheus_expect_health_service"],

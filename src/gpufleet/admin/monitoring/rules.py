@@ -28,14 +28,31 @@ _FINDINGS = (
     "{{ if $i }}; {{ end }}{{ $found.Labels.summary }}"
     "{{ if ne $found.Labels.action `none` }} (next: {{ $found.Labels.action }}){{ end }}{{ end }}"
 )
+_JOBS_HIT = (
+    "{{ range $i, $job := printf `gpufleet_job_hit_info{node=%q}` $labels.node | query | sortByLabel `job_id` }}"
+    "{{ if lt $i 10 }}{{ if $i }},{{ else }}. It hit{{ end }}"
+    " job {{ $job.Labels.job_id }} of {{ $job.Labels.user }} ({{ $job.Labels.outcome }})"
+    "{{ else if eq $i 10 }}, and more{{ end }}{{ end }}"
+)
+_TROUBLE = (
+    "{{ range $i, $found := printf `gpufleet_job_trouble_info{job_id=%%q,trouble=%%q}` $labels.job_id `%s` | query"
+    " | sortByLabel `blamed` }}{{ if $i }};{{ else }}:{{ end }} {{ $found.Labels.detail }}"
+    "{{ if eq $found.Labels.trouble `hang` }} ({{ $found.Labels.outcome }}){{ end }}{{ end }}"
+)
 
 
 def document(
-    alert_after_s: int, idle_s: int, runbook_url: str, expects_service: bool = True, has_size_limit: bool = False
+    alert_after_s: int,
+    idle_s: int,
+    runbook_url: str,
+    expects_service: bool = True,
+    has_size_limit: bool = False,
+    scrape_s: int = 15,
 ) -> dict[str, Any]:
     """One group, so that each rule sees what those before it have just recorded."""
     text = shipped.path_of("roles/prometheus/files/rules.yml").read_text(encoding="utf-8")
     text = text.replace("ALERT_AFTER", f"{alert_after_s}s").replace("IDLE_AFTER", f"{idle_s}s")
+    text = text.replace("JOBS_WAIT", f"{2 * scrape_s + 10}s")
     text = text.replace(" IF_EXPECTED", "" if expects_service else f" and on () ({_SERVICE_HAS_RUN})")
     entries = [entry for entry in yaml.load(text, LOADER) if not (has_size_limit and entry.get("alert") == _SIZE_ALERT)]
     rules = [_alert(entry, runbook_url) if "alert" in entry else entry for entry in entries]
@@ -45,6 +62,12 @@ def document(
 def _alert(entry: dict[str, Any], runbook_url: str) -> dict[str, Any]:
     name, findings = entry["alert"], entry.get("findings")
     expression = entry["expr"].replace("FINDINGS", f"node:gpufleet_finding{{{findings}}}")
+    summary = entry["summary"].replace("FINDINGS", _FINDINGS % findings)
+    summary = summary.replace("TROUBLE", _TROUBLE % entry.get("trouble"))
+    if entry.get("names_jobs"):
+        summary += _JOBS_HIT
+        if "for" not in entry:
+            expression = f"({expression}) unless on (node) (node:gpufleet_awaits_jobs unless on (node) FIRING)"
     if "source" in entry:
         expression = f"({expression}) or (FIRING {_WHILE_SILENT[entry['source']]})"
     firing = f'(-max without (alertname, alertstate, severity) (ALERTS{{alertname="{name}", alertstate="firing"}}))'
@@ -55,7 +78,7 @@ def _alert(entry: dict[str, Any], runbook_url: str) -> dict[str, Any]:
         "for": entry.get("for", "0s"),
         "labels": {"severity": entry["severity"]},
         "annotations": {
-            "summary": entry["summary"].replace("FINDINGS", _FINDINGS % findings),
+            "summary": summary,
             "runbook_url": f"{runbook_url}#{name.lower()}",
         },
     }

@@ -123,7 +123,8 @@ class Controller:
         self._events_in_journal = self.state.event_count
         self.store.save(self.state)
         for event in events:
-            _log.info("%s %s: %s", event.event, event.node or "cluster", event.detail)
+            job = f" (job {event.job.id})" if event.job else ""  # only admins can read the journal
+            _log.info("%s %s%s: %s", event.event, event.node or "cluster", job, event.detail)
 
     def _what_policy_sees(self, name: str) -> object:
         settings, health = self.state.settings, self.state.trusted_health(slurm.Node(name), time.time())

@@ -425,6 +425,17 @@ HistoryNearlyFull:
         - labels: { job: prometheus, severity: warning }
           summary: "Prometheus is close to the size limit at which it deletes old samples (next: set prometheus_retention_size)"
 
+NodeNeedsPerson:
+  # While repairs are off, every fault needs a person, and its own alert says so.
+  - series:
+      gpufleet_node_needs_person{node="a1",why="it does not wake"}: 1 1 stale
+      gpufleet_repair_enabled{node="ctl"}: 0 1 1
+    quiet: [0, 2]
+    fires:
+      1:
+        - labels: { node: a1, severity: warning }
+          summary: "a1 is held, and needs a person: it does not wake (next: gpufleet status a1)"
+
 JobHung:
   # Its text changes when the job is restarted, and it stays one alert.
   - series:

@@ -6,6 +6,8 @@ ctl:
   gpufleet_controller_timestamp_seconds{node="ctl"}: now
   gpufleet_controller_ok{node="ctl"}: 0
   gpufleet_drain_cap_reached{node="ctl"}: 1
+  gpufleet_repair_enabled{node="ctl"}: 1
+  gpufleet_node_needs_person{node="a2",why="it does not wake"}: 1
   gpufleet_backup_failed{node="ctl"}: 1
   gpufleet_backup_last_success_timestamp_seconds{node="ctl"}: 0
   gpufleet_backup_max_age_seconds{node="ctl"}: 60

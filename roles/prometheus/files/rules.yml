@@ -269,6 +269,15 @@
   severity: critical
   summary: "The drain cap keeps a faulty node in service (next: gpufleet status)"
 
+- alert: NodeNeedsPerson
+  expr: max by (node) (gpufleet_node_needs_person) and on () gpufleet_repair_enabled == 1
+  source: controller
+  severity: warning
+  summary: >-
+    {{ $labels.node }} is held, and needs a person{{
+    range printf `gpufleet_node_needs_person{node=%q}` $labels.node | query }}: {{ .Labels.why }}{{ end }}
+    (next: gpufleet status {{ $labels.node }})
+
 - alert: BackupFailed
   expr: max by (node) (gpufleet_backup_failed) == 1
   source: node

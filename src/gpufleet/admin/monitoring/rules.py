@@ -36,7 +36,7 @@ _JOBS_HIT = (
 )
 _TROUBLE = (
     "{{ range $i, $found := printf `gpufleet_job_trouble_info{job_id=%%q,trouble=%%q}` $labels.job_id `%s` | query"
-    " | sortByLabel `blamed` }}{{ if $i }};{{ else }}:{{ end }} {{ $found.Labels.detail }}"
+    " | sortByLabel `detail` }}{{ if lt $i 10 }}{{ if $i }};{{ else }}:{{ end }} {{ $found.Labels.detail }}{{ end }}"
     "{{ if eq $found.Labels.trouble `hang` }} ({{ $found.Labels.outcome }}){{ end }}{{ end }}"
 )
 

@@ -101,7 +101,7 @@ def of_troubles(runs: Runs, over: Collection[RunKey], now: float) -> Iterator[st
         elif not is_requeued and run not in over:
             found += [(run, each) for each in _lasting(events)]
     newest = {
-        (run.id, run.user, each.event, each.node if each.event is JobEvent.STRAGGLER else ""): (run, each)
+        (run.id, run.user, each.event, each.slow_gpu): (run, each)
         for run, each in sorted(found, key=lambda pair: pair[1].at)
     }
     labels = [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -33,6 +34,13 @@ class RunEvent:
     at: float
     node: str = ""  # the one to blame
     detail: str = ""
+
+    @property
+    def slow_gpu(self) -> str:
+        """Like a1/3/, or a1/ for all of the node's. Empty for an event that is not about a straggler."""
+        if self.event not in (JobEvent.STRAGGLER, JobEvent.STRAGGLER_ENDED):
+            return ""
+        return "".join(f"{part}/" for part in (self.node, *re.findall(r"GPU ([0-9]+)", self.detail)[:1]))
 
     @property
     def text(self) -> str:
@@ -94,14 +102,13 @@ class RunStory:
 
 
 def still_open(events: Sequence[RunEvent], begins: JobEvent, ends: JobEvent) -> list[RunEvent]:
-    """Of one run's events. A run has one hang at a time, but may have a slow GPU on each node."""
+    """Of one run's events. A run has one hang at a time, but may have several slow GPUs."""
     found: dict[str, RunEvent] = {}
     for each in events:
-        key = each.node if begins is JobEvent.STRAGGLER else ""
         if each.event is begins:
-            found[key] = each
+            found[each.slow_gpu] = each
         elif each.event is ends:
-            found = {node: event for node, event in found.items() if key not in (node, "")}
+            found = {gpu: event for gpu, event in found.items() if not gpu.startswith(each.slow_gpu)}
     return list(found.values())
 
 
@@ -132,8 +139,8 @@ def forgotten_runs(runs: Sequence[JobRun], events: Sequence[RunEvent]) -> list[J
             leads_to_it = not found  # its restart is not over, or not logged yet
         if not leads_to_it or len(found) + len(runs) > (runs[-1].restarts or 0):
             break
-        times = {"started_at": started_at, "ended_at": int(requeues[started_at].at)}
-        following = replace(runs[0], state="REQUEUED", exit_code="", nodes="", **times)
+        ended_at = int(requeues[started_at].at)
+        following = replace(runs[0], state="REQUEUED", exit_code="", nodes="", started_at=started_at, ended_at=ended_at)
         found.insert(0, following)
     return found
 
@@ -141,6 +148,9 @@ def forgotten_runs(runs: Sequence[JobRun], events: Sequence[RunEvent]) -> list[J
 def _as_it_ended(run: JobRun) -> JobRun:
     """When a job that has FAILED is requeued, Slurm rewrites that run's state and end, but not its script's step."""
     script = next((step for step in run.steps or () if step.id == "batch"), None)
-    if run.state == "REQUEUED" and script and script.state == "FAILED" and 0 < script.ended_at < run.ended_at:
+    if run.state != "REQUEUED" or not script or script.state != "FAILED":
+        return run
+    # A script may also fail because the requeue has stopped it. Then it ends later, and the run has no exit code.
+    if script.ended_at < run.ended_at or (script.ended_at, script.exit_code) == (run.ended_at, run.exit_code):
         return replace(run, state=script.state, ended_at=script.ended_at, exit_code=script.exit_code)
     return run

@@ -164,6 +164,16 @@ def test_trouble_lasts_over_a_restart_and_an_outage_until_it_or_the_job_ends(tel
     assert teller.series("trouble_info", 60) == []
 
 
+def test_each_slow_gpu_of_a_node_ends_by_itself(teller):
+    for gpu in (1, 10):
+        teller.log("straggler", detail=f"GPU {gpu} on n1 is slow")
+    assert len(teller.series("trouble_info")) == 2
+    teller.log("straggler-ended", detail="GPU 1 on n1 keeps up")
+    assert ["GPU 10" in line for line in teller.series("trouble_info")] == [True]
+    teller.log("straggler-ended", detail="the run has ended")
+    assert teller.series("trouble_info") == []
+
+
 @pytest.mark.parametrize("events", [["hang", "job-requeued", "hang-ended", "job-restarted"], ["not-restarted"]])
 def test_trouble_that_is_over_is_shown_long_enough_for_an_alert(teller, events):
     teller.log(*events)

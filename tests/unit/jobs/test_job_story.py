@@ -116,10 +116,17 @@ def test_a_job_that_was_restarted_and_completed_is_ok_and_each_run_is_told(clust
 
 
 @pytest.mark.parametrize(
-    ("script_ended_at", "expected"), [(50, ("FAILED", "3:0", T0 + 50)), (63, ("REQUEUED", "0:0", T0 + 61))]
+    ("script_ended_at", "exit_code", "expected"),
+    [
+        (50, "0:0", ("FAILED", "3:0", T0 + 50)),
+        (61, "3:0", ("FAILED", "3:0", T0 + 61)),
+        (61, "0:0", ("REQUEUED", "0:0", T0 + 61)),
+        (63, "0:0", ("REQUEUED", "0:0", T0 + 61)),
+    ],
 )
-def test_a_run_that_failed_before_its_requeue_keeps_its_state_and_end(cluster, script_ended_at, expected):
+def test_a_run_that_failed_before_its_requeue_keeps_its_state_and_end(cluster, script_ended_at, exit_code, expected):
     cluster.record("REQUEUED", 0, 61, batch={"State": "FAILED", "End": T0 + script_ended_at, "ExitCode": "3:0"})
+    cluster.recorded[0]["ExitCode"] = exit_code
     cluster.record("COMPLETED", 83, 150)
     first = cluster.tell()["runs"][0]
     assert (first["state"], first["exit_code"], first["ended_at"]) == expected
@@ -203,6 +210,12 @@ def test_a_bad_request_is_told_while_the_job_waits_and_after_slurm_has_forgotten
     told = cluster.tell()
     assert (checks(told), told["cause"]) == ([("unexplained", "unknown"), ("restart-request", "warn")], "unknown")
     assert "script, line 2: #SBATCH --no-requeue" in told["text"]
+
+
+def test_a_batch_job_whose_script_never_began_is_not_taken_for_srun(cluster):
+    cluster.record("NODE_FAIL", 0, 61, batch=None)
+    cluster.recorded[0]["SubmitLine"] = "/usr/bin/sbatch train.sh"
+    assert checks(cluster.tell()) == [("node-failure", "fail")]
 
 
 @pytest.mark.parametrize("fields", [{}, {"comment": "", "MayRequeue": 0}, {"comment": "a note", "IsBatch": 0}])

@@ -74,6 +74,7 @@ def notes(facts: JobFacts, script: Script) -> Iterator[str]:
 
 
 def _is_interactive(facts: JobFacts) -> bool:
-    """In a heterogeneous job, only the first component has the script."""
+    """A launch that failed leaves no record of the script, and a heterogeneous job has it only in its first part."""
     run = facts.run
-    return bool(run.started_at) and not run.is_batch and run.id.partition("+")[2] in ("", "0")
+    has_script = run.is_batch or run.command.partition(" ")[0].endswith("sbatch")
+    return bool(run.started_at) and not has_script and run.id.partition("+")[2] in ("", "0")

@@ -25,6 +25,7 @@ from gpufleet.findings import one_line
 from gpufleet.health.show import EVIDENCE_INDENT, STATUS_WIDTH, entry
 from gpufleet.jobs import log_files
 from gpufleet.jobs.diagnosis import Diagnosis, diagnose
+from gpufleet.jobs.events import JobEvent
 from gpufleet.jobs.facts import JobFacts
 from gpufleet.jobs.judge.messages import size
 from gpufleet.jobs.story import RunStory
@@ -71,7 +72,7 @@ def _run(story: RunStory) -> str:
     state = run.state + (f" after {duration(run.ended_at - run.started_at)}" if run.ended_at else "")
     until = f" to {local_time(run.ended_at)}" if run.ended_at else ""
     lines = [f"{local_time(each.at)}  {each.text}" for each in story.events]
-    if story.restart_s is not None:
+    if story.restart_s is not None and not story.first(JobEvent.RESTARTED):  # that event says it too
         lines.append(f"the restart took {duration(story.restart_s)}")
     return entry(f"run {story.number}", f"{state}{_on(run.nodes)}, from {local_time(run.started_at)}{until}", *lines)
 

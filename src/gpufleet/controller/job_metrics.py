@@ -63,7 +63,7 @@ class JobMetrics:
         events = self._events.until(now)
         runs = grouped((event.job, as_run_event(event, event.job.started_at)) for event in events if event.job)
         self._notice_ended_runs(runs, now)
-        self._file.write([*of_hits(events, runs), *of_troubles(runs, self._over, now), *of_counts(runs, now)])
+        self._file.write([*of_hits(events, runs, now), *of_troubles(runs, self._over, now), *of_counts(runs, now)])
 
     def _notice_ended_runs(self, runs: Runs, now: float) -> None:
         """A hang has no end in the log if its job ended while the service was stopped."""
@@ -75,19 +75,19 @@ class JobMetrics:
                 self._over |= troubled - {RunKey.of(job) for job in read_jobs() if not job.ended_at}
 
 
-def of_hits(events: Sequence[AuditEvent], runs: Runs) -> Iterator[str]:
-    """When a node is back in service, its hits are dropped, so that its next alert does not name them."""
-    hits: dict[str, dict[str, RunKey]] = {}
-    for event in events:
-        if event.job and event.event == JobEvent.HIT.value:
-            hits[event.node] = {**hits.pop(event.node, {}), event.job.id: event.job}
-        elif event.phase is NodePhase.IN_SERVICE:
-            hits.pop(event.node, None)
-    labels = [
-        {"slurm_node": node, **_labels(run, runs[run])} for node, jobs in hits.items() if node for run in jobs.values()
-    ]
+def of_hits(events: Sequence[AuditEvent], runs: Runs, now: float) -> Iterator[str]:
+    """A node's next alert must not name old hits. So they go when it is back in service, or soon if it never left."""
+    back_at = {event.node: event.at for event in events if event.phase is NodePhase.IN_SERVICE}
+    phases = {event.node: event.phase for event in events if event.phase}
+    hits = {
+        (event.node, event.job.id): event.job
+        for event in events
+        if event.job and event.node and event.event == JobEvent.HIT.value and event.at >= back_at.get(event.node, 0)
+        if now - event.at < _SHOWN_S or phases.get(event.node, NodePhase.IN_SERVICE) is not NodePhase.IN_SERVICE
+    }
+    labels = [{"slurm_node": node, **_labels(run, runs[run])} for (node, _), run in list(hits.items())[-_MAX_SERIES:]]
     meaning = "A job that the node's fault has hit, and what became of it"
-    yield from gauge("job_hit_info", meaning, [(each, 1) for each in labels[-_MAX_SERIES:]])
+    yield from gauge("job_hit_info", meaning, [(each, 1) for each in labels])
 
 
 def of_troubles(runs: Runs, over: Collection[RunKey], now: float) -> Iterator[str]:

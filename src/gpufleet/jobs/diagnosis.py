@@ -1,10 +1,9 @@
-"""Combine the findings about a job, and say whether the cause is the hardware, the cluster or the job."""
+"""Combine the findings about a job from Slurm's records, its nodes' health and its log."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from enum import Enum
 from typing import Any
 
 from gpufleet.common.convert import to_json
@@ -13,11 +12,12 @@ from gpufleet.common.words import counted
 from gpufleet.findings import JSON_SCHEMA, Action, Finding, Status, unknown, worst, worst_first
 from gpufleet.jobs.facts import JobFacts
 from gpufleet.jobs.judge import ending, placement, recovery, setup
-from gpufleet.jobs.log_analysis.outcome import NETWORK, RuleHit, without_blame_for_symptoms, without_overruled
+from gpufleet.jobs.log_analysis.outcome import RuleHit, without_blame_for_symptoms, without_overruled
 from gpufleet.jobs.log_files import Logs
 from gpufleet.jobs.log_rules import Kind
-from gpufleet.jobs.missing_data import MissingData, missing_data, missing_health
+from gpufleet.jobs.missing_data import MissingData, missing_data
 from gpufleet.jobs.script import Script
+from gpufleet.jobs.verdict import ONLY_SLOW, RUNNING_OR_COMPLETED, Cause, verdict_on
 
 _JUDGES = (
     ending.node_faults,
@@ -35,22 +35,8 @@ _JUDGES = (
     setup.environments,
 )
 _NORMAL_STATES = ("COMPLETED", "COMPLETING", "RUNNING", "SUSPENDED", "CANCELLED", "PREEMPTED", "REQUEUED")
-_RUNNING_OR_COMPLETED = ("COMPLETED", "RUNNING")
-# None of these explains a failure.
-_ONLY_SLOW = ("cores", "memory", "environments", "idle-gpus", "unused-nodes", recovery.STRAGGLER)
 _SHOWN_BY_THE_STATE = "stopped"  # cancelled, preempted or requeued
 _RULES_OF_HELD_GPUS = ("gpu-shared", "gpu-held", "gpu-busy")
-
-
-class Cause(Enum):
-    HARDWARE = "hardware"
-    CLUSTER = "cluster"
-    JOB = "job"
-    UNKNOWN = "unknown"
-    NONE = "none"
-
-
-Verdict = tuple[Cause, str]
 
 
 @dataclass(frozen=True)
@@ -109,11 +95,13 @@ def _of_last_run(facts: JobFacts, logs: Logs, script: Script) -> Diagnosis:
     symptoms = {hit.rule.check for hit in hits if hit.rule.symptom} | {"time-limit"}
     findings = without_blame_for_symptoms(_joined(recorded, logged), symptoms)
     is_explained = any(hit.kind is not Kind.WARNING for hit in hits)
-    findings += _unexplained(facts, logs, is_explained or any(each.check not in _ONLY_SLOW for each in recorded))
+    findings += _unexplained(facts, logs, is_explained or any(each.check not in ONLY_SLOW for each in recorded))
     if not findings and any(each.is_serious for each in missing):
         findings.append(unknown("evidence", "No problem was found, but too much data is missing to be sure"))
     past = [finding for finding in judged if finding.status is Status.OK]
-    return Diagnosis(facts, *_verdict(facts, findings, symptoms), worst_first([*findings, *past]), missing, logs.files)
+    return Diagnosis(
+        facts, *verdict_on(facts, findings, symptoms), worst_first([*findings, *past]), missing, logs.files
+    )
 
 
 def _unexplained(facts: JobFacts, logs: Logs, is_explained: bool) -> list[Finding]:
@@ -133,54 +121,11 @@ def _applies(hit: RuleHit, facts: JobFacts, logs: Logs) -> bool:
     rule = hit.rule
     if rule.check == _SHOWN_BY_THE_STATE or (hit.kind is Kind.ECHO and logs.has_cause):
         return False  # the cause may be in another of the job's logs
-    if rule.check == "time-limit" and facts.run.state in _RUNNING_OR_COMPLETED:
+    if rule.check == "time-limit" and facts.run.state in RUNNING_OR_COMPLETED:
         return False  # it was the limit of one step, or of an earlier run
     if rule.needs_idle and any(gpu.busy for node in facts.nodes.values() for gpu in node.usage.gpus.values()):
         return False
     return bool(facts.run.gpus) or not rule.needs_gpus
-
-
-def _verdict(facts: JobFacts, findings: Sequence[Finding], symptoms: set[str]) -> Verdict:
-    mistakes = {finding.check for finding in findings if finding.action is Action.FIX_JOB}
-    is_health_known = not facts.history_problem and not any(each.is_serious for each in missing_health(facts))
-    health = "No fault was found on its nodes." if is_health_known else "The health of its nodes is not fully known."
-    also = " The job also needs a change." if mistakes else ""
-    if any(finding.status is Status.FAIL for finding in findings):
-        if facts.run.state in _RUNNING_OR_COMPLETED:
-            return Cause.HARDWARE, f"The hardware had a fault while the job ran. The job may not be affected.{also}"
-        return Cause.HARDWARE, f"The cause is the hardware.{also}"
-    if any(finding.check == NETWORK for finding in findings):
-        if facts.run.state in _RUNNING_OR_COMPLETED:
-            return Cause.CLUSTER, f"The network had a fault while the job ran. The job may not be affected.{also}"
-        return Cause.CLUSTER, f"The cause is the cluster's network. Tell an admin.{also}"
-    if any(finding.action is Action.FIX_CONFIG for finding in findings):
-        return Cause.CLUSTER, f"The cause is the cluster's setup. Ask an admin to fix it.{also}"
-    if any(finding.status is Status.UNKNOWN for finding in findings):
-        return Cause.UNKNOWN, f"The cause is not known. {health}"
-    if not findings:
-        return Cause.NONE, _all_is_well(facts)
-    return _of_warnings(findings, symptoms, is_health_known, health)
-
-
-def _all_is_well(facts: JobFacts) -> str:
-    *earlier, last = facts.stories
-    if any(story.ended_by for story in earlier):
-        return f"The job needed {counted(last.number - 1, 'restart')}. No problem was found in its last run."
-    return "No problem was found in the hardware or the job."
-
-
-def _of_warnings(findings: Sequence[Finding], symptoms: set[str], is_health_known: bool, health: str) -> Verdict:
-    checks = {finding.check for finding in findings}
-    mistakes = {finding.check for finding in findings if finding.action is Action.FIX_JOB}
-    if recovery.HANG in checks and mistakes <= {*symptoms, *_ONLY_SLOW}:
-        return Cause.UNKNOWN, f"The cause of the hang may be the hardware or the job. {health}"
-    if checks == {recovery.STRAGGLER}:
-        return Cause.HARDWARE, "One slow GPU may slow down the whole job. Tell an admin."
-    if mistakes - symptoms or (mistakes == {"time-limit"} and is_health_known):
-        return Cause.JOB, f"The cause is the job{', not the hardware' if is_health_known else ''}. {health}"
-    if is_health_known and mistakes:
-        return Cause.JOB, f"The cause is probably the job. {health}"
-    return Cause.UNKNOWN, f"The cause may be the hardware or the job. {health}"
 
 
 def _joined(recorded: Sequence[Finding], hits: Sequence[RuleHit]) -> list[Finding]:

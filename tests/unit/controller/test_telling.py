@@ -118,8 +118,16 @@ def test_a_hit_is_named_with_its_outcome_over_a_restart_until_the_node_is_back(c
     teller.restart()
     assert teller.series("hit_info") == ['{slurm_node="n1",job_id="7",user="ada",outcome="runs again"} 1']
     assert '{event="job-restarted"} 1' in teller.series("events_last_day")
+    assert teller.series("hit_info", 7200)
     cluster.check("n1", times=4)
     assert (cluster.drained, teller.series("hit_info")) == (set(), [])
+    cluster.check("n1", "xid79")
+    assert (cluster.drained, teller.series("hit_info")) == ({"n1"}, [])
+
+
+def test_a_hit_on_a_node_that_never_left_service_is_named_for_an_hour(teller):
+    teller.log("job-hit")
+    assert [len(teller.series("hit_info", pause)) for pause in (3000, 1000)] == [1, 0]
 
 
 def test_only_the_private_folder_has_names(cluster, teller, caplog):
@@ -266,6 +274,16 @@ def test_an_array_and_a_flapping_gpu_are_no_flood(teller):
     first, second = teller.sent
     assert (first[1], "left out: 11" in first[2]) == ("gpufleet: what happened to job 7_0 and 49 more", True)
     assert second[2].count("slow GPU") == 2
+
+
+def test_the_next_mail_to_an_address_waits_ten_minutes(teller):
+    for event in ("hang", "hang-ended"):
+        teller.log(event)
+        teller.wait(1, 60, 100)
+    teller.restart()
+    assert len(teller.sent) == 1
+    teller.wait(400)
+    assert len(teller.sent) == 2
 
 
 def test_text_in_an_event_begins_no_line(teller):

@@ -112,7 +112,7 @@ def test_a_job_that_was_restarted_and_completed_is_ok_and_each_run_is_told(clust
         ("COMPLETED", "a[1,3]", None, None),
     ]
     assert f"run 1    {first_state} after 61 s on a[1-2]" in told["text"]
-    assert "the restart took 23 s\n  run 2    COMPLETED" in told["text"]
+    assert "restarted: on a1\n  run 2    COMPLETED" in told["text"]
 
 
 @pytest.mark.parametrize(
@@ -144,13 +144,14 @@ def test_a_job_that_waits_for_its_next_run_is_not_told_to_submit_again(cluster, 
     assert "waits for its next run" in told["notes"][0]
 
 
-def test_without_accounting_the_events_give_the_earlier_runs(cluster):
+@pytest.mark.parametrize(("restarts", "starts"), [(3, [0, 40, 83]), (1, [40, 83])])
+def test_without_accounting_the_events_give_the_earlier_runs(cluster, restarts, starts):
     cluster.has_accounting = False
     cluster.restart(-90_000, -89_000, -88_000)  # of an older job
     cluster.restart(0, 20, 40)
     cluster.restart(40, 60, 83)
-    cluster.queue("RUNNING", 83, "a1", Restarts=3)
-    assert [run["started_at"] - T0 for run in cluster.tell()["runs"]] == [0, 40, 83]
+    cluster.queue("RUNNING", 83, "a1", Restarts=restarts)
+    assert [run["started_at"] - T0 for run in cluster.tell()["runs"]] == starts
 
 
 @pytest.mark.parametrize("has_accounting", [True, False])
@@ -158,8 +159,9 @@ def test_a_reused_id_inherits_no_history(cluster, has_accounting):
     cluster.has_accounting = has_accounting
     cluster.record("REQUEUED", 0, 61)
     cluster.restart(0, 60, 83)
-    cluster.log("hang", 83, 90, detail="another user's", uid=UID + 1)
-    cluster.queue("RUNNING", 83, "a1")
+    cluster.restart(83, 84, None)
+    cluster.log("hang", 90, 95, detail="another user's", uid=UID + 1)
+    cluster.queue("RUNNING", 90, "a1")
     told = cluster.tell()
     assert ([(run["run"], run["events"]) for run in told["runs"]], told["status"]) == ([(1, [])], "ok")
 
@@ -247,7 +249,9 @@ def test_a_hang_that_ends_with_the_job_is_what_ended_it(cluster):
 def test_runs_keep_their_numbers_when_the_first_are_left_out(cluster):
     for start in range(13):
         cluster.record("REQUEUED", start * 10, start * 10 + 5)
-    assert [run["run"] for run in cluster.tell()["runs"]] == list(range(3, 14))
+    told = cluster.tell()
+    assert [run["run"] for run in told["runs"]] == list(range(3, 14))
+    assert told["text"].count("the restart took 5 s") == 10
 
 
 def test_a_damaged_audit_log_is_missing_data(cluster):

@@ -19,6 +19,8 @@ from gpufleet.bench.campaign import store as campaigns
 from gpufleet.common.service import log_to_journal, start_service_thread
 from gpufleet.common.state_root import Folders
 from gpufleet.controller.benchmark_sync import BenchmarkSync
+from gpufleet.controller.job_mail import JobMail
+from gpufleet.controller.job_metrics import JobMetrics
 from gpufleet.controller.loop import Controller
 from gpufleet.controller.progress_watch import ProgressWatch
 from gpufleet.controller.repairer import Repairer
@@ -26,7 +28,7 @@ from gpufleet.controller.requests import answer
 from gpufleet.controller.restarts.service import RestartService
 from gpufleet.controller.server import Server
 from gpufleet.controller.slurm_exporter import SlurmExporter
-from gpufleet.controller.store import StateStore
+from gpufleet.controller.store import MEMORY_FOLDER, StateStore
 from gpufleet.protocol.settings import SETTINGS_FILE, ServiceSettings
 
 
@@ -52,6 +54,8 @@ def _serve(settings: ServiceSettings) -> None:
     start_service_thread(Server(("", settings.port), partial(answer, controller)).serve_forever)
     start_service_thread(ProgressWatch(controller, folders.controller).run)
     start_service_thread(exporter.run)
+    start_service_thread(JobMetrics(Path(settings.metrics_dir), controller.events_since).run)
+    start_service_thread(JobMail(MEMORY_FOLDER / "outbox.json", controller.events_since, settings.restart_jobs).run)
     start_service_thread(BenchmarkSync(controller, campaigns.CampaignStore()).run)
     start_service_thread(RestartService(controller).run)
     start_service_thread(keep_ending_dead_runs)

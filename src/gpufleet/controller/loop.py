@@ -18,7 +18,7 @@ from gpufleet.controller.metrics import metrics_of
 from gpufleet.controller.nodes import attempts, policy
 from gpufleet.controller.nodes.observe import observe_cluster, observe_node
 from gpufleet.controller.nodes.reasons import with_checksum
-from gpufleet.controller.nodes.records import Step
+from gpufleet.controller.nodes.records import AuditEvent, Step
 from gpufleet.controller.slurm_exporter import NodeSnapshot
 from gpufleet.controller.slurmdbd import SlurmdbdCheck
 from gpufleet.controller.status import ClusterStatus, cluster_status
@@ -48,7 +48,7 @@ class Controller:
     def __init__(self, settings: ServiceSettings, store: StateStore) -> None:
         self.store = store
         self.state = store.load(settings, time.time())
-        self.jobs, self.slurmdbd = JobService(settings), SlurmdbdCheck()  # these two do not need `lock`
+        self.jobs, self.slurmdbd = JobService(settings, self.events_since), SlurmdbdCheck()  # they need no `lock`
         self.progress = ProgressBoard()  # has a lock of its own
         self.problem = "Slurm has not answered yet."
         self.repair_problem = ""
@@ -100,6 +100,11 @@ class Controller:
             self.lock.notify_all()
         return snapshot
 
+    def events_since(self, since: float, job_number: int = 0) -> list[AuditEvent]:
+        with self.lock:
+            unlogged = list(self.state.unlogged)
+        return self.store.events_since(since, job_number, unlogged)
+
     # Call the next six methods with the lock held.
 
     def record_report(self, report: NodeReport) -> None:
@@ -133,7 +138,8 @@ class Controller:
         self._events_in_journal = self.state.event_count
         self.store.save(self.state)
         for event in events:
-            _log.info("%s %s: %s", event.event, event.node or "cluster", event.detail)
+            job = f" (job {event.job.id})" if event.job else ""  # only admins can read the journal
+            _log.info("%s %s%s: %s", event.event, event.node or "cluster", job, event.detail)
 
     def _what_policy_sees(self, name: str) -> object:
         settings, health = self.state.settings, self.state.trusted_health(slurm.Node(name), time.time())

@@ -1,6 +1,7 @@
 """A simulated training: it takes memory on a simulated GPU, where nvidia-smi then shows it, and waits.
 
 It numbers the GPUs as CUDA does, from those that the kernel lets it open, and fails in the words of PyTorch.
+With --checkpoint, a job's tasks take steps together, save their step, and resume from it.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ import time
 from itertools import takewhile
 from pathlib import Path
 
-from simulator import contexts
+from simulator import contexts, steps
 
 
 class OutOfMemoryError(RuntimeError):
@@ -25,10 +26,14 @@ def main() -> None:
     parser.add_argument("--device", default=f"cuda:{os.environ.get('LOCAL_RANK', 0)}", help="default: %(default)s")
     parser.add_argument("--gib", type=int, default=30, help="GPU memory to take, of 79; default: %(default)s")
     parser.add_argument("--seconds", type=float, default=5, help="default: %(default)s")
+    parser.add_argument("--checkpoint", type=Path, metavar="FOLDER", help="one that all the job's nodes share")
     arguments = parser.parse_args()
     minor = _take(int(arguments.device.rpartition(":")[2]), arguments.gib)
     print(f"simulated training on /dev/nvidia{minor} of {socket.gethostname()}", flush=True)
-    time.sleep(arguments.seconds)
+    if arguments.checkpoint:
+        steps.train(arguments.checkpoint, minor, round(arguments.seconds / steps.STEP_S))
+    else:
+        time.sleep(arguments.seconds)
 
 
 def _take(index: int, gib: int) -> int:

@@ -4,6 +4,7 @@
 #   sbatch one-gpu.sbatch python train.py --epochs 10
 #
 # Options before the script's name override those below: sbatch --time=2-0 one-gpu.sbatch ...
+# If the program continues from its checkpoint by itself, --comment=gpufleet:restart restarts it after a fault.
 
 #SBATCH --job-name=one-gpu
 #SBATCH --nodes=1

@@ -4,6 +4,7 @@
 #   sbatch --nodes=2 --gpus-per-node=8 torchrun.sbatch train.py --epochs 10
 #
 # train.py calls torch.distributed.init_process_group(), and uses the GPU whose number is in $LOCAL_RANK.
+# If it continues from its checkpoint by itself, let gpufleet restart it after a fault: see resumable.sbatch.
 
 #SBATCH --job-name=torchrun
 #SBATCH --nodes=2
@@ -36,11 +37,12 @@ port=$((20000 + SLURM_JOB_ID % 10000)) # another job on this node must not use t
 # With no count of cores and no binding, each torchrun has all the job's cores on its node, in every release of Slurm.
 unset SLURM_CPUS_PER_TASK SLURM_TRES_PER_TASK
 
+# The ranks meet on this run's first node, under this run's id, which keeps out a process that an earlier run has left.
 # --kill-on-bad-exit ends the job when one node fails. Otherwise the others would wait until NCCL times out.
 exec srun --cpu-bind=none --kill-on-bad-exit=1 torchrun \
     --nnodes="$SLURM_JOB_NUM_NODES" \
     --nproc_per_node="$SLURM_GPUS_ON_NODE" \
     --rdzv_backend=c10d \
     --rdzv_endpoint="$SLURMD_NODENAME:$port" \
-    --rdzv_id="$SLURM_JOB_ID" \
+    --rdzv_id="$SLURM_JOB_ID${SLURM_RESTART_COUNT:+-$SLURM_RESTART_COUNT}" \
     "$@"

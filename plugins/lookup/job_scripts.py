@@ -12,4 +12,5 @@ from gpufleet.admin import shipped
 class LookupModule(LookupBase):
     def run(self, terms: list[str], variables: dict[str, Any] | None = None, **options: Any) -> list[str]:
         folders = shipped.layers("benchmark/jobs")
-        return list({path.name: str(path) for folder in folders for path in sorted(folder.glob("*.sbatch"))}.values())
+        paths = [path for folder in folders for kind in ("*.sbatch", "*.py") for path in sorted(folder.glob(kind))]
+        return list({path.name: str(path) for path in paths}.values())

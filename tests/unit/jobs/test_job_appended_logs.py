@@ -129,7 +129,7 @@ def test_a_named_log_is_cut_at_its_start_line_and_otherwise_taken_whole(facts_of
         assert ('"gpu-memory"' in capsys.readouterr().out) == is_blamed
 
 
-@pytest.mark.parametrize("script", ["one-gpu", "torchrun", "independent-trainings"])
+@pytest.mark.parametrize("script", ["one-gpu", "torchrun", "resumable", "independent-trainings"])
 def test_a_shipped_script_marks_its_start_in_each_log_that_is_not_empty(facts_of, tmp_path, script):
     """It is given no command, so it ends before it needs Slurm."""
     facts = facts_of(NO_MEMORY, earlier=1, started_at=int(time.time()), options="-e errors")

@@ -1,12 +1,11 @@
 """The job scripts that site.yml installs, submitted by a user to the lab's Slurm."""
 
 import re
-import shlex
-from pathlib import PurePosixPath
 
 import pytest
 
-SCRIPTS = "/usr/local/share/gpufleet/jobs"
+from .user_session import SCRIPTS, session
+
 TRAIN_UNTIL_CANCELLED = "simulated-training --gib 60 --seconds 300"  # two of them do not fit on one GPU
 FINISHED = "=== This training has finished ==="
 SUM_OF_RANKS = """\
@@ -22,44 +21,10 @@ group.destroy_process_group()
 thorough = pytest.mark.thorough
 
 
-class UserSession:
-    """user1 in a folder of their own."""
-
-    def __init__(self, lab):
-        self._lab, self.jobs = lab, []
-        self.folder = PurePosixPath(lab.as_user("user1", "mktemp -d -p ~").stdout.strip())
-
-    def run(self, command):
-        return self._lab.as_user("user1", f"cd {self.folder} && PATH={self.folder}:$PATH && {command}")
-
-    def write(self, name, program):
-        assert self.run(f"printf %s {shlex.quote(program)} >{name} && chmod +x {name}").rc == 0
-
-    def submit(self, options, script, command):
-        submitted = self.run(f"sbatch --parsable --time=5 {options} {SCRIPTS}/{script}.sbatch {command}")
-        assert submitted.rc == 0, submitted.stderr
-        self.jobs.append(submitted.stdout.strip())
-        return self.jobs[-1]
-
-    def log(self, pattern):
-        return self.run(f"cat slurm-{pattern}.out").stdout
-
-    def ending(self, job):
-        """Like FAILED 3:0, or None while the job lasts."""
-        ended = re.search(
-            r"JobState=(COMPLETED|FAILED) .*ExitCode=(\S+)", self.run(f"scontrol -o show job {job}").stdout
-        )
-        return ended and " ".join(ended.groups())
-
-
 @pytest.fixture
 def user(lab, eventually):
-    user = UserSession(lab)
-    yield user
-    if user.jobs:
-        user.run(f"scancel {' '.join(user.jobs)}")
-        eventually(lambda: not user.run(f"squeue --noheader --jobs={','.join(user.jobs)}").stdout)
-    user.run(f"rm -r {user.folder}")
+    with session(lab, eventually) as user:
+        yield user
 
 
 def gpus_in(log):
@@ -140,7 +105,7 @@ def test_a_torchrun_that_dies_ends_the_job_on_the_other_node(user, eventually):
     assert eventually(lambda: user.ending(job)).startswith("FAILED")
 
 
-@pytest.mark.parametrize("script", ["one-gpu", "independent-trainings", "torchrun"])
+@pytest.mark.parametrize("script", ["one-gpu", "independent-trainings", "torchrun", "resumable"])
 def test_a_script_that_is_run_on_the_login_node_starts_nothing(user, script):
     refused = user.run(f"bash {SCRIPTS}/{script}.sbatch touch started")
     assert (refused.rc, "Submit this script with sbatch" in refused.stderr) == (1, True)

@@ -1,0 +1,1 @@
+"""Replay a cluster's history of faults under one long training, to see what restarts gain."""

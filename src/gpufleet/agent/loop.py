@@ -100,7 +100,9 @@ class Agent:
         newest = self._orders.result  # a success waits for a run that began after it, or the old faults would undo it
         done = newest if newest and not newest.succeeded else run.order_result
         report = NodeReport(name, results.findings, run.ended_at, time.time(), position, run.cleared_at)
-        return self._deliver(replace(report, order_result=done, gpu_minors=self._gpu_minors, jobs=self._watches.numbers))
+        return self._deliver(
+            replace(report, order_result=done, gpu_minors=self._gpu_minors, jobs=self._watches.numbers)
+        )
 
     def _deliver(self, report: NodeReport) -> bool:
         try:

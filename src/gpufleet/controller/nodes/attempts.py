@@ -9,7 +9,7 @@ from gpufleet.controller.nodes.records import NodeRecord, has_jobs
 from gpufleet.controller.nodes.repair_records import CURES, Attempt, Outcome, RepairStep, boot_id_in
 from gpufleet.controller.nodes.state import ControllerState
 from gpufleet.findings import one_line
-from gpufleet.protocol.reports import AgentTask, Clearance, Order
+from gpufleet.protocol.reports import AgentTask, Order
 from gpufleet.slurm.nodes import Node
 
 _TASKS = {RepairStep.RESET_GPU: AgentTask.RESET_GPUS, RepairStep.COLLECT_EVIDENCE: AgentTask.COLLECT_EVIDENCE}

@@ -1,4 +1,4 @@
-"""Decide the next step of a restart, and the nodes for it. It follows from what Slurm shows, so any step can be repeated."""
+"""Decide the next step of a restart, and its nodes. It follows from what Slurm shows, so any step can be repeated."""
 
 from __future__ import annotations
 

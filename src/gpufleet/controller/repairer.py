@@ -29,6 +29,7 @@ class Repairer:
     def __init__(self, controller: Controller) -> None:
         self._controller, self._state, self._lock = controller, controller.state, controller.lock
         self._problems = ProblemLog("a repair has a problem")
+        self._cycled_at: dict[str, float] = {}  # each node's last power cycle that this process has seen to
 
     def run(self) -> NoReturn:
         while True:
@@ -59,13 +60,16 @@ class Repairer:
             if not node:
                 return
             must_cancel, may_have_test = attempts.has_reboot_to_cancel(record, node), record.owns_test
-            is_ours = record.drain is not None
+            is_ours, attempt = record.drain is not None, record.repair.running
             if not self._state.settings.repair and ladder.log_what_would_be_done(self._state, node, time.time()):
                 self._controller.save()
         if must_cancel:
             slurm.cancel_reboot(name)
         if may_have_test:
             self._follow_test(name)
+        if attempt and attempt.is_unfinished_cycle and self._cycled_at.get(name) != attempt.at:
+            self._cycled_at[name] = attempt.at  # the service was stopped in the middle, so the node may be off
+            self._in_background(lambda: self._ask(name, attempt, was_interrupted=True))
         if is_ours and self._state.settings.repair:
             self._take_next_step(name)
 
@@ -105,17 +109,18 @@ class Repairer:
             attempt = attempts.begin(self._state, name, move.step, move.why, time.time())
             self._controller.save_and_ask_for_round()
         if move.step is RepairStep.POWER_CYCLE:
+            self._cycled_at[name] = attempt.at
             self._in_background(lambda: self._ask(name, attempt))
         else:
             self._ask(name, attempt)
 
-    def _ask(self, name: str, attempt: Attempt) -> None:
+    def _ask(self, name: str, attempt: Attempt, was_interrupted: bool = False) -> None:
         """The agent fetches the orders for a reset and for evidence by itself."""
         try:
             if attempt.step is RepairStep.REBOOT:
                 self._reboot(name)
             elif attempt.step is RepairStep.POWER_CYCLE:
-                cycle.power_cycle(name)
+                self._cycle_power(name, attempt, was_interrupted)
             elif attempt.step is RepairStep.WAKE:
                 slurm.power_up([name])
             elif attempt.step is RepairStep.TEST:
@@ -124,6 +129,20 @@ class Repairer:
             with self._lock:
                 attempts.note_refusal(self._state, name, attempt, str(error), time.time())
                 self._controller.save_and_ask_for_round()
+
+    def _cycle_power(self, name: str, attempt: Attempt, was_interrupted: bool) -> None:
+        if not was_interrupted:
+            cycle.power_cycle(name, self._is_ours_and_empty)
+        elif not cycle.finish_power_cycle(name, self._is_ours_and_empty):
+            return  # it is booting, or its power was never cut. Its report or the deadline will tell which
+        with self._lock:
+            if (record := self._state.record_of(name)).repair.running == attempt:
+                attempts.mark_begun(record)
+                self._controller.save()
+
+    def _is_ours_and_empty(self, node: slurm.Node) -> bool:
+        with self._lock:
+            return attempts.is_ours_and_empty(self._state.record_of(node.name), node)
 
     def _reboot(self, name: str) -> None:
         try:

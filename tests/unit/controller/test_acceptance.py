@@ -158,6 +158,11 @@ def test_replaced_hardware_is_new_and_with_repairs_on_it_is_tested_without_help(
     assert (shop.settle(), shop.cluster.drained) == ("test", set())
 
 
+def test_an_admins_test_ends_the_alert_for_a_suspect_verdict(shop):
+    accept(shop, "passed")
+    assert shop.record().benchmark_skipped_at
+
+
 def test_a_release_ends_the_alerts_for_warnings_and_for_a_suspect_verdict(shop):
     shop.cluster.check("n1", "xid13")
     shop.cluster.release("n1")

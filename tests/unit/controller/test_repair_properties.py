@@ -7,14 +7,12 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from gpufleet.controller.nodes.phases import NodePhase, transitions_between
 from gpufleet.controller.nodes.repair_records import CURES
 
+from .workshop import KilledError
+
 ATTEMPTS, AT_ONCE, CAP = 3, 1, 2
 NAMES = st.sampled_from(["n1", "n1", "n2", "n3"])
 FAULTS = st.sampled_from(["xid119", "xid79", "stuck", "dead", "disk"])
 VERDICTS = st.sampled_from(["passed", "passed", "failed", "incomplete", "dies"])
-
-
-class KilledError(BaseException):
-    """The service dies here."""
 
 
 class Repairs(RuleBasedStateMachine):
@@ -110,6 +108,7 @@ class Repairs(RuleBasedStateMachine):
 
     @rule(name=NAMES)
     def admin_releases(self, name):
+        self.cluster.controller.run_round()  # a service that has just started knows no nodes
         self.cluster.release(name)
 
     @invariant()

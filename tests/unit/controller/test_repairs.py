@@ -10,8 +10,9 @@ from gpufleet.controller.status_text import node_text
 from gpufleet.errors import UserError
 from gpufleet.findings import Action
 from gpufleet.power import cycle
+from gpufleet.protocol.settings import ServiceSettings
 
-from .workshop import WRONG_SUMS
+from .workshop import WRONG_SUMS, KilledError
 
 
 def begin(shop, step, fault="xid79"):
@@ -24,7 +25,6 @@ def begin(shop, step, fault="xid79"):
     [
         ("xid119", True, "reset test", None),
         ("xid79", True, "evidence reboot test", None),
-        ("stuck", True, "evidence reboot cycle test", None),
         ("stuck", False, "evidence reboot evidence", "no repair has helped (reboot)"),
         ("dead", True, "evidence reboot cycle evidence", "no repair has helped (reboot, power-cycle)"),
         ("remap", True, "evidence", "the fault needs a repair"),
@@ -39,6 +39,83 @@ def test_the_ladder_begins_at_the_step_that_the_finding_asks_for_and_escalates(w
         assert shop.of()["next"] == "repair, then gpufleet release n1"
         assert f"{shop.machines['n1'].result.detail} on n1" in node_text(shop.cluster.status("n1"))
         assert shop.cluster.metrics[f'gpufleet_node_needs_person{{slurm_node="n1",why="{hold}"}}'] == 1
+
+
+def test_a_fault_that_only_a_power_cycle_cures_is_escalated_to_one(workshop_of):
+    shop = workshop_of(bmc=True)
+    assert (shop.settle("stuck"), shop.cluster.drained) == ("evidence reboot cycle test", set())
+
+
+def kill_in_cycle(shop, when):
+    shop.machines["n1"].fault, shop.dies_in_cycle = "stuck", when
+    with pytest.raises(KilledError):
+        shop.run()
+
+
+@pytest.mark.parametrize("stopped_s", [1, 7200])
+def test_a_service_that_is_killed_while_the_power_is_off_switches_the_node_on(workshop_of, stopped_s):
+    shop = workshop_of(bmc=True)
+    kill_in_cycle(shop, "after the cut")
+    shop.cluster.now += stopped_s
+    shop.cluster.restart()
+    shop.tick()
+    assert not shop.machines["n1"].is_off
+    assert (shop.settle(), shop.cluster.drained) == ("evidence reboot cycle test", set())
+
+
+def test_a_power_cycle_that_never_began_is_repeated(workshop_of):
+    shop = workshop_of(bmc=True)
+    kill_in_cycle(shop, "before the cut")
+    shop.cluster.restart()
+    assert (shop.settle(seconds=200), shop.cluster.drained) == ("evidence reboot cycle test", set())
+
+
+def test_a_node_that_does_not_boot_after_its_power_cycle_gets_no_second_one(workshop_of, monkeypatch):
+    shop, cycles = workshop_of(bmc=True), []
+    monkeypatch.setattr(cycle, "power_cycle", lambda name, may_switch: cycles.append(name))
+    shop.settle("stuck", seconds=200)
+    assert (cycles, shop.of()["phase"]) == (["n1"], "held")
+
+
+def test_a_node_that_an_admin_takes_while_its_power_is_off_stays_off(workshop_of):
+    shop = workshop_of(bmc=True)
+    kill_in_cycle(shop, "after the cut")
+    shop.flag("n1", reason="opening it")
+    shop.cluster.restart()
+    shop.run(3)
+    assert shop.machines["n1"].is_off
+
+
+@pytest.mark.parametrize(("fault", "steps"), [("xid119", "reset test"), ("xid79", "evidence reboot test")])
+def test_a_node_that_a_restart_has_set_down_with_our_reason_is_repaired(shop, fault, steps):
+    shop.machines["n1"].fault = fault
+    shop.flag("n1", "COMPLETING")
+    shop.run(3)
+    shop.flag("n1", remove="COMPLETING", state="DOWN")
+    assert (shop.settle(), shop.nodes["n1"].is_usable) == (steps, True)
+
+
+@pytest.mark.parametrize(("verdict", "phase"), [("passed", "in-service"), ("failed", "held")])
+def test_a_released_node_is_tested_first(shop, verdict, phase):
+    shop.settle("remap")
+    shop.machines["n1"].fault, shop.machines["n1"].verdict = "", verdict
+    shop.cluster.release("n1")
+    assert not [name for name in shop.cluster.metrics if "needs_person" in name]
+    assert shop.settle().startswith("evidence test")
+    assert (shop.of()["phase"], "resume n1" in shop.cluster.events) == (phase, verdict == "passed")
+
+
+def test_a_repair_of_another_fault_ends_no_alert_for_a_slow_link(shop):
+    shop.settle("xid119")
+    assert not shop.record().benchmark_skipped_at
+
+
+def test_with_the_defaults_nothing_is_done(workshop_of):
+    shop = workshop_of(bmc=True, drain=ServiceSettings.drain, repair=ServiceSettings.repair)
+    shop.machines["n1"].fault = "xid79"
+    shop.run(5)
+    assert (shop.done, shop.cluster.changes, shop.cluster.events) == ([], [], ["would-drain n1"])
+    assert shop.cluster.metrics["gpufleet_repair_enabled"] == 0
 
 
 def test_each_step_is_an_event(shop):
@@ -156,7 +233,7 @@ def test_an_admins_reboot_with_nextstate_down_holds_the_node(shop):
     assert "nextstate=DOWN" in shop.of()["hold"]
 
 
-def test_a_restart_at_every_step_causes_no_second_reboot(workshop_of):
+def test_a_restarted_service_replays_no_old_fault_and_causes_no_second_reboot(workshop_of):
     shop = workshop_of(passes_to_resume=1)
     shop.machines["n1"].fault = "xid79"
     for _ in range(12):
@@ -213,7 +290,7 @@ def test_a_silent_node_is_cycled_only_if_slurm_has_lost_it_too(workshop_of):
 
 
 def test_a_failing_bmc_holds_the_node(workshop_of, monkeypatch):
-    def fail(name):
+    def fail(name, may_switch):
         raise UserError("its BMC does not answer")
 
     shop = workshop_of(bmc=True)
@@ -280,10 +357,13 @@ def test_a_failed_test_that_asks_for_a_repair_holds_the_node_at_once(shop):
     ("verdict", "seconds", "last"),
     [("never-starts", 200, "did not start in 1200 s"), ("dies", 10, "without a result"), ("incomplete", 10, "PyTorch")],
 )
-def test_a_test_without_a_verdict_is_tried_three_times_and_then_a_person_is_told(shop, verdict, seconds, last):
+def test_a_test_that_never_starts_or_has_no_verdict_is_tried_three_times_and_a_person_is_told(
+    shop, verdict, seconds, last
+):
     shop.machines["n1"].verdict = verdict
     assert shop.settle("xid119", seconds) == "reset test test test evidence"
     assert last in shop.of()["hold"]
+    assert [value for name, value in shop.cluster.metrics.items() if "needs_person" in name and last in name] == [1]
     assert shop.nodes["n1"].flags == {"DRAIN"}
 
 

@@ -22,6 +22,10 @@ CURED_BY = {
 SHOWN_AS = {"stuck": "xid79", "dead": "xid79"}
 
 
+class KilledError(BaseException):
+    """The service dies here."""
+
+
 @dataclass
 class Machine:
     fault: str = ""
@@ -30,6 +34,7 @@ class Machine:
     cleared_at: float = 0
     result: OrderResult | None = None
     is_silent: bool = False
+    is_off: bool = False
     can_reset: bool = True
     can_boot: bool = True
     has_suspended_job: bool = False
@@ -44,13 +49,15 @@ class Workshop:
         self.machines = {name: Machine() for name in cluster.nodes}
         self.done = []  # what was done to the machines
         self.refuses_reboots = self.delays_reboots = False
-        self.runs = 0
+        self.dies_in_cycle = ""  # or: before the cut, after the cut
+        self.runs, self.repairers = 0, {}
         for name in ("reboot", "cancel_reboot", "jobs_on", "power_up"):
             monkeypatch.setattr(slurm, name, getattr(self, name))
         for name in ("start_test", "is_running", "stop_test"):
             monkeypatch.setattr(launch, name, getattr(self, name))
         monkeypatch.setattr(cycle, "has_bmc", lambda name: bmc)
         monkeypatch.setattr(cycle, "power_cycle", self.power_cycle)
+        monkeypatch.setattr(cycle, "finish_power_cycle", self.finish_power_cycle)
         monkeypatch.setattr(Repairer, "_in_background", staticmethod(lambda work: work()))
 
     def flag(self, name, add="", remove="", **fields):
@@ -73,11 +80,24 @@ class Workshop:
             self.done.append(f"wake {name}")
             self.flag(name, remove="POWERED_DOWN")
 
-    def power_cycle(self, name):
-        self.disturb("cycle", name)
-        self.machines[name].is_silent = False
+    def power_cycle(self, name, may_switch):
+        assert may_switch(self.nodes[name])
+        dies, self.dies_in_cycle = self.dies_in_cycle, ""
+        if dies != "before the cut":
+            self.disturb("cycle", name)
+            self.machines[name].is_off = True
+        if dies:
+            raise KilledError
+        self.finish_power_cycle(name, may_switch)
+
+    def finish_power_cycle(self, name, may_switch):
+        machine = self.machines[name]
+        if not (machine.is_off and may_switch(self.nodes[name])):
+            return False
+        machine.is_off = machine.is_silent = False
         self.boot(name)
         self.flag(name, remove="NOT_RESPONDING", state="DOWN")
+        return True
 
     def start_test(self, name):
         self.done.append(f"test {name}")
@@ -118,7 +138,8 @@ class Workshop:
         machine.is_logged |= machine.fault == "xid119"
         shown = SHOWN_AS.get(machine.fault, machine.fault) or ("xid119" if machine.is_logged else "")
         findings = (self.cluster.findings[shown],) if shown else ()
-        report = NodeReport(name, findings, now, now, f"boot{machine.boot}:7", machine.cleared_at, machine.result)
+        position = f"boot{machine.boot}:7"
+        report = NodeReport(name, findings, now, now, position, machine.cleared_at, order_result=machine.result)
         answer = self.cluster.ask("report", **to_json(report))
         if answer["clearance"]:
             machine.cleared_at, machine.is_logged = answer["clearance"]["at"], False
@@ -131,6 +152,7 @@ class Workshop:
         else:
             if machine.can_reset:
                 self.disturb("reset", name)
+                machine.is_logged = False
             machine.result = OrderResult(order.at, machine.can_reset, "done" if machine.can_reset else "in use")
 
     def test_goes_on(self, name):
@@ -159,16 +181,17 @@ class Workshop:
         self.cluster.now += seconds
         for name, machine in self.machines.items():
             self.slurm_acts(name)
-            if not machine.is_silent:
+            if not (machine.is_silent or machine.is_off):
                 self.agent_reports(name)
             with suppress(UserError):  # the test has lost its node
                 self.test_goes_on(name)
         self.round()
 
     def round(self):
-        self.cluster.controller.run_round()
-        Repairer(self.cluster.controller).run_round()
-        assert not self.cluster.controller.repair_problem
+        controller = self.cluster.controller
+        controller.run_round()
+        self.repairers.setdefault(controller, Repairer(controller)).run_round()
+        assert not controller.repair_problem
 
     def run(self, ticks=30, seconds=10):
         for _ in range(ticks):

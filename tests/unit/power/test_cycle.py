@@ -78,6 +78,21 @@ def test_the_power_is_cut_and_comes_back_although_a_job_cannot_be_killed(site):
     assert (site.bad.resets, site.bad.on, site.good.resets) == (["ForceOff", "On"], True, [])
 
 
+@pytest.mark.parametrize(("is_on", "resets"), [(False, ["On"]), (True, [])])
+def test_an_interrupted_cycle_is_finished_without_a_second_cut(site, monkeypatch, is_on, resets):
+    monkeypatch.setattr(cycle, "ACTS_WITHIN_S", 0)
+    site.bad.on = is_on
+    assert (cycle.finish_power_cycle("bad", lambda node: True), site.bad.resets) == (not is_on, resets)
+
+
+@pytest.mark.parametrize(("work", "is_on"), [(cycle.power_cycle, True), (cycle.finish_power_cycle, False)])
+def test_a_node_that_an_admin_has_taken_is_not_switched(site, work, is_on):
+    site.bad.on = is_on
+    with pytest.raises(UserError, match="somebody has taken it"):
+        work("bad", lambda node: False)
+    assert site.bad.resets == []
+
+
 def test_a_node_that_is_off_is_switched_on(site):
     site.bad.on = False
     cycle.power_cycle("bad")

@@ -44,7 +44,7 @@ def record_result(state: ControllerState, result: LoadTestResult, now: float) ->
     if outcome is Outcome.PASSED and not (loan and state.retest_may_run(state.nodes[result.node], now)):
         outcome, summary = Outcome.INCOMPLETE, "It passed, but the node was taken back before its end"
     if outcome is Outcome.PASSED:
-        _record_pass(record, result.keep_drained, now)
+        _record_pass(record, result, now)
     elif outcome is Outcome.FAILED and (record.drain or (loan and not loan.admins_reason)):
         record.failed_test = result.finding and replace(result.finding, status=Status.FAIL, soft=False)
         record.repair = replace(record.repair, has_passed=False)
@@ -62,12 +62,13 @@ def record_result(state: ControllerState, result: LoadTestResult, now: float) ->
             state.log("hold", result.node, record.hold, now)
 
 
-def _record_pass(record: NodeRecord, keep_drained: bool, now: float) -> None:
+def _record_pass(record: NodeRecord, result: LoadTestResult, now: float) -> None:
     was_in_service = record.retest and not record.drain and not record.retest.admins_reason
-    record.failed_test = _KEPT if keep_drained and was_in_service else None
+    record.failed_test = _KEPT if result.keep_drained and was_in_service else None
     record.hold, record.new_since = "", 0
-    record.repair = replace(record.repair, has_passed=not keep_drained)
-    if not record.benchmark:  # this ends the alerts for a `suspect` verdict and for a slow link, as a release does
+    record.repair = replace(record.repair, has_passed=not result.keep_drained)
+    # Like a release, an admin's test ends the alerts for a `suspect` verdict and for a slow link.
+    if result.named and not record.benchmark:
         record.benchmark_skipped_at = now
 
 

@@ -112,14 +112,16 @@ def observe_attempt(state: ControllerState, node: Node, now: float) -> None:
         return
     is_testing = attempt.step is RepairStep.TEST and attempt.has_begun
     limit_s = _LONGEST_TEST_S if is_testing else state.settings.repair_deadline_s
+    # However long the service was stopped, it must still get the time to switch the node on.
+    since = max(attempt.at, state.started_at) if attempt.is_unfinished_cycle else attempt.at
     if attempt.step is RepairStep.WAKE and not (node.is_powered_down or node.is_waking):
         end(state, node.name, Outcome.PASSED, "the node is awake", now)
     elif not state.settings.repair:
         end(state, node.name, Outcome.INCOMPLETE, "health_service_repair was turned off", now)
     elif attempt.step is RepairStep.REBOOT and "REBOOT_REQUESTED" in node.flags and not is_ours_and_empty(record, node):
         end(state, node.name, Outcome.INCOMPLETE, "the node has a job, or is in maintenance", now)
-    elif abs(now - attempt.at) > limit_s:
-        never_began = attempt.step in (RepairStep.REBOOT, RepairStep.TEST) and not attempt.has_begun
+    elif abs(now - since) > limit_s:
+        never_began = attempt.step in (*_BOOTS, RepairStep.TEST) and not attempt.has_begun
         outcome = Outcome.INCOMPLETE if never_began or is_testing else Outcome.FAILED
         detail = f"it did not {'start' if never_began else 'end'} in {limit_s} s"
         end(state, node.name, outcome, ": ".join(filter(None, [detail, attempt.detail])), now)

@@ -14,7 +14,7 @@ from gpufleet.findings import Action, Finding, worst_first
 from gpufleet.slurm.nodes import Node
 
 _FIRST_CURE = {Action.RESET_GPU: RepairStep.RESET_GPU, Action.REBOOT: RepairStep.REBOOT}
-_REBOOT_REQUESTS = 2
+_REQUESTS_OF_A_CURE = 2
 _INCOMPLETE_TESTS = 3
 _WAKES = 5
 _TEST_RETRY_S = 60
@@ -99,9 +99,9 @@ def _cure(
 
 
 def _is_untried(repair: Repair, step: RepairStep) -> bool:
-    """A reboot that Slurm has never issued is requested once more."""
+    """A reboot or a power cycle that has never begun is requested once more."""
     outcomes = repair.outcomes_of(step)
-    return len(outcomes) < _REBOOT_REQUESTS and all(outcome is Outcome.INCOMPLETE for outcome in outcomes)
+    return len(outcomes) < _REQUESTS_OF_A_CURE and all(outcome is Outcome.INCOMPLETE for outcome in outcomes)
 
 
 def _for_silent_node(

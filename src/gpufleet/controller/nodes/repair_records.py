@@ -38,9 +38,13 @@ class Attempt:
     at: float
     boot_id: str  # the node's when the attempt began
     outcome: Outcome = Outcome.RUNNING
-    has_begun: bool = False  # Slurm has shown the reboot, or the test has borrowed the node
+    has_begun: bool = False  # Slurm has shown the reboot, the power is back, or the test has borrowed the node
     ended_at: float = 0
     detail: str = ""
+
+    @property
+    def is_unfinished_cycle(self) -> bool:
+        return self.step is RepairStep.POWER_CYCLE and not self.has_begun
 
 
 @dataclass(frozen=True)

@@ -132,17 +132,20 @@ class Repairer:
 
     def _cycle_power(self, name: str, attempt: Attempt, was_interrupted: bool) -> None:
         if not was_interrupted:
-            cycle.power_cycle(name, self._is_ours_and_empty)
-        elif not cycle.finish_power_cycle(name, self._is_ours_and_empty):
+            cycle.power_cycle(name, self._may_switch)
+        elif not cycle.finish_power_cycle(name, self._may_switch):
             return  # it is booting, or its power was never cut. Its report or the deadline will tell which
         with self._lock:
             if (record := self._state.record_of(name)).repair.running == attempt:
                 attempts.mark_begun(record)
                 self._controller.save()
 
-    def _is_ours_and_empty(self, node: slurm.Node) -> bool:
+    def _may_switch(self, node: slurm.Node) -> bool:
+        """Only the reason counts, because Slurm may drop the drain just now, when its own wait for a reboot ends."""
         with self._lock:
-            return attempts.is_ours_and_empty(self._state.record_of(node.name), node)
+            record = self._state.record_of(node.name)
+            reasons = [ours.reason for ours in (record.drain, record.intent) if ours and ours.reason]
+        return any(map(node.is_out_for, reasons)) and "MAINTENANCE" not in node.flags
 
     def _reboot(self, name: str) -> None:
         try:

@@ -46,6 +46,23 @@ def test_a_fault_that_only_a_power_cycle_cures_is_escalated_to_one(workshop_of):
     assert (shop.settle("stuck"), shop.cluster.drained) == ("evidence reboot cycle test", set())
 
 
+@pytest.mark.parametrize(
+    ("change", "is_allowed"),
+    [({"remove": "DRAIN", "state": "DOWN"}, True), ({"reason": "mine"}, False), ({"add": "MAINTENANCE"}, False)],
+)
+def test_the_power_is_cut_only_if_the_node_is_still_ours_when_its_bmc_has_answered(
+    workshop_of, monkeypatch, change, is_allowed
+):
+    def slow_bmc(name, may_switch):
+        shop.flag(name, **change)
+        answers.append(may_switch(shop.nodes[name]))
+
+    shop, answers = workshop_of(bmc=True), []
+    monkeypatch.setattr(cycle, "power_cycle", slow_bmc)
+    begin(shop, RepairStep.POWER_CYCLE, "stuck")
+    assert answers == [is_allowed]
+
+
 def kill_in_cycle(shop, when):
     shop.machines["n1"].fault, shop.dies_in_cycle = "stuck", when
     with pytest.raises(KilledError):
@@ -305,6 +322,15 @@ def test_a_node_whose_checks_stay_unknown_after_the_reboot_is_held(shop):
     shop.tick()
     shop.settle("hang", seconds=200)
     assert shop.of()["hold"] == "it is not healthy after the reboot"
+
+
+def test_a_fault_of_the_configuration_that_is_fixed_long_after_the_reboot_causes_no_hold(shop):
+    begin(shop, RepairStep.REBOOT)
+    shop.tick()
+    shop.machines["n1"].fault = "disk"
+    shop.run(10, seconds=200)
+    shop.machines["n1"].fault = ""
+    assert (shop.settle(), shop.cluster.drained) == ("evidence reboot test", set())
 
 
 def test_a_node_that_slurm_shows_as_off_is_woken_before_its_reboot(shop):

@@ -69,8 +69,8 @@ def _wanted(
         return None  # a full disk or a missing mount: a reboot would not help, and the checks show when it has gone
     if record.benchmark or record.repair.has_passed:
         return None
-    if health.passes >= state.settings.passes_to_resume and state.is_reachable(node):
-        return _test(record.repair, drain, now)
+    if health.passes and state.is_reachable(node):
+        return _test(record.repair, drain, now) if health.passes >= state.settings.passes_to_resume else None
     return _give_up_if_overdue(state, record.repair, drain, now)
 
 

@@ -56,8 +56,9 @@ def draining(node, quick=(), **settings):
     try:
         override(controller, drain=True, **settings)
         controller.check_output(_RESET)
-        restart_agents(node, quick, interval_s=1)
-        restart_agents(node, computes - set(quick))  # so that they report now
+        for_agents = {"drain": True, "repair": True} if settings.get("repair") else {}
+        restart_agents(node, quick, interval_s=1, **for_agents)
+        restart_agents(node, computes - set(quick), **for_agents)  # so that they report now
         yield
     finally:
         controller.check_output(_RESTORE)

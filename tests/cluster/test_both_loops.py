@@ -52,8 +52,9 @@ def test_the_job_passes_a_full_queue_and_the_node_returns_by_itself(cluster):
 
     cluster.await_end_of_repair(bad)
     assert cluster.node_events(bad, REPAIR) == ["drain", "reboot", "test-passed", "resume"]
-    cluster.start(f"--nodelist={bad} {WHOLE_NODES}", "sleep 600", "user2")
-    cluster.eventually(lambda: not cluster.reservations())
+    cluster.ctl.check_output(f"scancel {bystander}")
+    cluster.eventually(lambda: cluster.field(waiting[0], "State") == "RUNNING" and not cluster.reservations())
+    assert cluster.node(bad).is_usable
 
 
 def test_a_job_that_ignores_sigterm_restarts_too_and_a_node_that_miscalculates_ends_held(cluster):

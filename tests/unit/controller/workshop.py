@@ -1,5 +1,7 @@
 """A cluster whose nodes can be reset, rebooted, power-cycled and tested. Slurm behaves as release 22.05 does."""
 
+from __future__ import annotations
+
 from contextlib import suppress
 from dataclasses import dataclass, replace
 

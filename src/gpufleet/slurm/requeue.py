@@ -13,8 +13,11 @@ FRONT_PRIORITY = 4_294_967_000  # priority/basic counts down from 4,294,901,760
 
 def requeue(job: Job) -> None:
     """Without Incomplete, Slurm would also revive a job that has been cancelled since it was read."""
-    only_if_running = [] if job.state == "FAILED" else ["Incomplete"]
-    run_slurm("scontrol", "requeue", *only_if_running, str(job.leader or job.id))
+    name = str(job.leader or job.id)
+    if job.state != "FAILED":
+        run_slurm("scontrol", "requeue", "Incomplete", name)
+    elif _field(job, "%T") == "FAILED":  # its owner may have requeued and cancelled it
+        run_slurm("scontrol", "requeue", name)
 
 
 def start_now(job: Job) -> None:
@@ -69,5 +72,6 @@ def _update(job: Job, change: str) -> None:
 
 
 def _field(job: Job, field: str) -> str:
-    lines = run_slurm("squeue", "--all", "--noheader", f"--jobs={job.id}", f"--format=%A {field}").splitlines()
+    argv = ["squeue", "--all", "--noheader", "--states=all", f"--jobs={job.id}", f"--format=%A {field}"]
+    lines = run_slurm(*argv).splitlines()
     return dict(line.partition(" ")[::2] for line in lines).get(str(job.number), "").strip()

@@ -15,6 +15,7 @@ from gpufleet.slurm.nodes import Node
 _CLOCKS_DIFFER_S = 5
 _CHECKS_TAKE_S = 30
 _CRASH_TAKES_S = 120
+_TIMEOUT_TAKES_S = 900  # PyTorch waits 600 s for a collective
 _PCI_ADDRESS = re.compile(r"[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}(?![0-9a-f])")
 _ABOUT_GPUS = re.compile(r"GPU|NVSwitch|NVLink|NVIDIA|nvidia-smi|DCGM")
 _SOFT_BUT_FATAL = ("ports", "link-flap", "nvlink", "nvidia-smi", "gpu-state")  # heat, say, only slows a job down
@@ -34,9 +35,9 @@ def current_faults(state: ControllerState, now: float) -> list[NodeFault]:
     return faults
 
 
-def fault_that_hit(run: Run, faults: Iterable[NodeFault], nodes: Mapping[str, Node]) -> NodeFault | None:
-    hits = (fault for fault in faults if fault.node in run.hosts and _hits(fault, run, nodes[fault.node]))
-    return next(hits, None) or _node_failure(run, nodes)
+def faults_that_hit(run: Run, faults: Iterable[NodeFault], nodes: Mapping[str, Node]) -> list[NodeFault]:
+    hits = [fault for fault in faults if fault.node in run.hosts and _hits(fault, run, nodes[fault.node])]
+    return hits or _node_failure(run, nodes)
 
 
 def _can_break_jobs(finding: Finding) -> bool:
@@ -94,13 +95,16 @@ def _hits(fault: NodeFault, run: Run, node: Node) -> bool:
         if not own or (fault.gpus and own.isdisjoint(fault.gpus)):
             return False
         is_its_device = bool(fault.gpus) or len(own) >= node.gpus
-    is_during_run = job.started_at <= fault.at and not 0 < job.ended_at < fault.at
-    return run.has_failed or (is_its_device and fault.breaks_jobs and is_during_run)
+    is_certain = is_its_device and fault.breaks_jobs
+    if fault.at < job.started_at:  # the job was given a faulty node
+        return is_certain and run.has_failed and job.ended_at <= job.started_at + _TIMEOUT_TAKES_S
+    has_failed_soon = run.has_failed and job.ended_at <= fault.at + _TIMEOUT_TAKES_S
+    return has_failed_soon or (is_certain and not 0 < job.ended_at < fault.at)
 
 
-def _node_failure(run: Run, nodes: Mapping[str, Node]) -> NodeFault | None:
+def _node_failure(run: Run, nodes: Mapping[str, Node]) -> list[NodeFault]:
     """Slurm ends or requeues the jobs of a node that is set down."""
+    if run.job.state not in (REQUEUED, "NODE_FAIL"):
+        return []
     down = [name for name in run.hosts if name in nodes and nodes[name].state == "DOWN"]
-    if not down or run.job.state not in (REQUEUED, "NODE_FAIL"):
-        return None
-    return NodeFault(down[0], "node-down", "The node has gone down", run.job.ended_at, run.job.ended_at)
+    return [NodeFault(name, "node-down", "The node has gone down", run.job.ended_at, run.job.ended_at) for name in down]

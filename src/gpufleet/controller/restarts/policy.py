@@ -7,14 +7,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from gpufleet.common.units import local_time
 from gpufleet.common.words import counted
 from gpufleet.controller.nodes.state import ControllerState
-from gpufleet.controller.restarts.faults import fault_that_hit
+from gpufleet.controller.restarts.faults import faults_that_hit
 from gpufleet.controller.restarts.queue import REQUEUED, Run
 from gpufleet.controller.restarts.records import JobRecord, NodeFault, Restart
-from gpufleet.jobs.events import JobEvent, RunKey
+from gpufleet.jobs.events import Hang, JobEvent, RunKey
 from gpufleet.slurm.nodes import Node
 
 _DO_NOT_REQUEUE = 93  # as in NVIDIA's resiliency extension
 _HOUR_S, _DAY_S = 3600, 86400
+_HANG = "a hang"  # no node has this name
 
 
 def forget_old(state: ControllerState, runs: Mapping[int, Run], now: float) -> None:
@@ -40,16 +41,16 @@ def decide(
         record = records.get(run.job.number)
         if record and not run.is_same_run(record) and (record.restart or _is_only_ending(run)):
             continue
-        if fault := fault_that_hit(run, faults, nodes):
+        if hits := faults_that_hit(run, faults, nodes):
             record = _record_for(state, run, record)
             if not record.is_hit:
                 record.is_hit = True
-                state.log_job(JobEvent.HIT, record.run, fault.node, fault.summary + _its_end(run), now)
-            _decide_once(state, run, record, fault.node, fault.summary, now)
-        elif run.is_running and run.asks_for_restarts:
-            for hang in filter(None, (state.hangs.get(RunKey.of(part)) for part in run.parts)):
-                record = _record_for(state, run, record)
-                _decide_once(state, run, record, hang.node, hang.summary, now)
+                state.log_job(JobEvent.HIT, record.run, hits[0].node, hits[0].summary + _its_end(run), now)
+            _decide_once(state, run, record, {fault.node: fault for fault in hits[::-1]}, now)
+        elif hang := _hang_of(state, run):
+            _decide_once(state, run, _record_for(state, run, record), {_HANG: hang}, now)
+        elif record and run.is_running:
+            record.decided_for = []
 
 
 def refusal(run: Run) -> str:
@@ -66,6 +67,11 @@ def refusal(run: Run) -> str:
     return "" if run.is_running or job.state in ("COMPLETING", "FAILED", REQUEUED) else f"it ended as {job.state}"
 
 
+def _hang_of(state: ControllerState, run: Run) -> Hang | None:
+    hangs = (state.hangs.get(RunKey.of(part)) for part in run.parts)
+    return next(filter(None, hangs), None) if run.is_running and run.asks_for_restarts else None
+
+
 def _is_only_ending(run: Run) -> bool:
     """Just after a requeue, Slurm shows a start time for a job that has not started again."""
     return run.job.state == "COMPLETING" and not run.has_failed
@@ -77,7 +83,7 @@ def _record_for(state: ControllerState, run: Run, record: JobRecord | None) -> J
         state.restarts.jobs.append(record)
     elif not run.is_same_run(record):
         record.run, record.requeues = run.key, run.job.restarts
-        record.is_hit = record.is_decided = False
+        record.is_hit, record.decided_for = False, []
     return record
 
 
@@ -87,10 +93,15 @@ def _its_end(run: Run) -> str:
     return f". The run failed at {local_time(job.ended_at)} with exit code {job.exit_code}" if run.has_failed else ""
 
 
-def _decide_once(state: ControllerState, run: Run, record: JobRecord, node: str, why: str, now: float) -> None:
-    if record.is_decided or not run.asks_for_restarts:
+def _decide_once(
+    state: ControllerState, run: Run, record: JobRecord, troubles: Mapping[str, NodeFault | Hang], now: float
+) -> None:
+    """Once for each trouble: a run can last for weeks, and an earlier refusal says nothing about its next fault."""
+    new = sorted(troubles.keys() - record.decided_for)
+    if not new or record.restart or not run.asks_for_restarts or run.is_paused:
         return
-    record.is_decided = True
+    record.decided_for = [*record.decided_for, *new]
+    node, why = troubles[new[0]].node, troubles[new[0]].summary
     if refused := refusal(run) or _reached_cap(state, record):
         state.log_job(JobEvent.NOT_RESTARTED, record.run, node, refused, now)
     elif not state.settings.restart_jobs:

@@ -49,6 +49,11 @@ class Run:
         return self.job.state in ("RUNNING", "SUSPENDED")
 
     @property
+    def is_paused(self) -> bool:
+        """A person or Slurm does not want it to run now."""
+        return self.job.state in ("SUSPENDED", "STOPPED", "CONFIGURING")
+
+    @property
     def is_completing(self) -> bool:
         return any(part.state == "COMPLETING" for part in self.parts)
 

@@ -45,6 +45,7 @@ class Restart:
     batch_host: str
     keeping: Keeping = Keeping.WANTED
     kept_nodes: list[str] = field(default_factory=list)
+    tries: int = 0  # to requeue it
     requeued_at: float = 0  # when Slurm first showed it
     is_placed: bool = False  # it no longer waits for Slurm's two minutes
     is_told: bool = False  # its last event is logged
@@ -57,10 +58,10 @@ class JobRecord:
     run: RunKey  # its newest run that had trouble
     requeues: int  # Slurm's count during that run
     is_hit: bool = False  # that is logged for this run
-    is_decided: bool = False  # whether this run is restarted
+    decided_for: list[str] = field(default_factory=list)  # the faulty nodes, or "a hang", that this run has now
     restart: Restart | None = None
     restarted_at: list[float] = field(default_factory=list)
-    excluded: list[str] = field(default_factory=list)  # the nodes that gpufleet has added to its --exclude
+    excluded: dict[str, list[str]] = field(default_factory=dict)  # what gpufleet added to each component's --exclude
 
     @property
     def reservation(self) -> str:

@@ -26,7 +26,7 @@ _FOR_THE_JOB = "IGNORE_JOBS,FLEX,NO_HOLD_JOBS_AFTER"
 
 @dataclass(frozen=True)
 class Requeuer:
-    """For one round. Only this thread changes the records; it takes the lock to save them."""
+    """For one round. Only this thread changes the records. Any thread may save them, unless this one has the lock."""
 
     controller: Controller
     runs: Mapping[int, Run]
@@ -37,18 +37,20 @@ class Requeuer:
     def advance(self, record: JobRecord) -> None:
         run, restart = run_of(record, self.runs), record.restart
         if not restart:
-            if run and record.excluded and run.job.state == "PENDING":
-                self._avoid_bad_nodes(record, run)
+            if run:
+                self._tidy_up(record, run)
             return
         if run and not run.is_same_run(record) and not restart.requeued_at:
-            restart.requeued_at = self.now
-            self._tell(JobEvent.REQUEUED, record, restart, restart.why)
+            with self.controller.lock:
+                restart.requeued_at = self.now
+                self._tell(JobEvent.REQUEUED, record, restart, restart.why)
         step = steps.next_step(record, restart, run, self.controller.state.settings, self.now)
-        if step.stage is Stage.OVER or not run:
+        if step.stage in (Stage.OVER, Stage.OUTDATED) or not run:
             self._finish(record, restart, run, step)
             return
         self._keep_nodes(record, restart, run)
         if step.stage is Stage.REQUEUE:
+            restart.tries += 1
             requeue.requeue(run.job)
         elif step.stage is Stage.ENDING:
             self._free_stuck_nodes(restart, run)
@@ -57,6 +59,12 @@ class Requeuer:
         else:
             self._avoid_bad_nodes(record, run)
             self._keep_place(restart, run)
+
+    def _tidy_up(self, record: JobRecord, run: Run) -> None:
+        """Slurm lets these be undone only in some of the job's states, so some wait for its next requeue."""
+        _reset_priority(run)
+        if any(record.excluded.values()) and run.job.state == "PENDING":
+            self._avoid_bad_nodes(record, run)
 
     def _keep_nodes(self, record: JobRecord, restart: Restart, run: Run) -> None:
         keep_s = self.controller.state.settings.restart_keep_nodes_s
@@ -117,20 +125,17 @@ class Requeuer:
         bad = steps.nodes_to_avoid(record, self.faults)
         down = {name for name, node in self.nodes.items() if node.is_out_of_service}
         gone = down.intersection([record.restart.node]) if record.restart else set()
-        ours = set()
         for part in run.parts:
             required = expand(part.required) if part.required else []
             if record.restart and (bad | gone).intersection(required):
                 requeue.set_required(part, [name for name in required if name not in bad | gone])
-            excluded = set(requeue.read_excluded(part))
-            own = excluded.difference(record.excluded)
+            excluded, ours = set(requeue.read_excluded(part)), record.excluded.get(part.id, [])
+            own = excluded.difference(ours)
             added = bad - down - own
-            ours |= added
             if own | added != excluded:
-                record.excluded = sorted(added.union(record.excluded))
-                self._save()
+                self._save_excluded(record, part.id, added.union(ours))
                 requeue.set_excluded(part, own | added)
-        record.excluded = sorted(ours)
+            record.excluded = {**record.excluded, part.id: sorted(added)}
 
     def _keep_place(self, restart: Restart, run: Run) -> None:
         is_in_time = self.now - restart.at <= self.controller.state.settings.restart_keep_place_s
@@ -143,17 +148,23 @@ class Requeuer:
 
     def _finish(self, record: JobRecord, restart: Restart, run: Run | None, step: steps.Next) -> None:
         if not restart.is_told:
+            self._close(record, restart, step)
+        if run:
+            _reset_priority(run)
+        self._give_up_nodes(record, restart, run)
+        record.restart = None
+
+    def _close(self, record: JobRecord, restart: Restart, step: steps.Next) -> None:
+        with self.controller.lock:
             if not restart.requeued_at:  # so it does not count against the caps
                 for times in (record.restarted_at, self.controller.state.restarts.restarted_at):
                     with suppress(ValueError):
                         times.remove(restart.at)
             restart.is_told = True
-            self._tell(step.event, record, restart, step.detail)
-        for part in run.parts if run else ():
-            if part.priority == requeue.FRONT_PRIORITY and not part.ended_at:
-                requeue.reset_priority(part)
-        self._give_up_nodes(record, restart, run)
-        record.restart = None
+            if step.stage is Stage.OUTDATED:
+                record.decided_for = []
+            else:
+                self._tell(step.event, record, restart, step.detail)
 
     def _has_expired(self, restart: Restart) -> bool:
         """Slurm refuses to delete a reservation that another job of the owner has joined."""
@@ -163,13 +174,20 @@ class Requeuer:
         return [other for other in self.controller.state.restarts.in_progress if other is not restart]
 
     def _tell(self, event: JobEvent, record: JobRecord, restart: Restart, detail: str) -> None:
+        """Call it with the lock held, so that the event is saved together with the change that it tells of."""
+        self.controller.state.log_job(event, record.run, restart.node, detail, self.now)
+        self.controller.save()
+
+    def _save_excluded(self, record: JobRecord, part: str, nodes: set[str]) -> None:
         with self.controller.lock:
-            self.controller.state.log_job(event, record.run, restart.node, detail, self.now)
+            record.excluded = {**record.excluded, part: sorted(nodes)}
             self.controller.save()
 
-    def _save(self) -> None:
-        with self.controller.lock:
-            self.controller.save()
+
+def _reset_priority(run: Run) -> None:
+    for part in run.parts:
+        if part.priority == requeue.FRONT_PRIORITY and not part.ended_at:
+            requeue.reset_priority(part)
 
 
 def _may_join(record: JobRecord, run: Run) -> bool:

@@ -112,7 +112,9 @@ class RestartService:
         self._unreachable_since = {name: self._unreachable_since.get(name, time.time()) for name in silent}
 
     def _pause_s(self, now: float) -> float:
-        restarts, faulty = self._state.restarts.in_progress, {fault.node for fault in self._state.restarts.faults}
+        saved, longest_s = self._state.restarts, self._state.settings.restart_keep_place_s
+        restarts = [each for each in saved.in_progress if now - each.at <= longest_s]  # a job may wait for days
+        faulty = {fault.node for fault in saved.faults}
         if any(now - restart.at < _HURRY_S or restart.keeping is Keeping.RESERVED for restart in restarts):
             return _BUSY_PAUSE_S
         live = (run for run in self._runs.values() if run.is_running or run.is_completing)

@@ -17,7 +17,8 @@ from gpufleet.jobs.events import JobEvent
 from gpufleet.protocol.settings import ServiceSettings
 from gpufleet.slurm.nodes import Node
 
-_REQUEUE_TRIES_S = 120
+_REQUEUE_TRIES = 10
+_DECISION_LASTS_S = 120
 _RELAUNCH_S = 2  # slurmd refuses a job in the second in which it has killed it
 _EXIT_S = 8  # after SIGKILL
 _SLURMS_REASON = "Not responding"  # with this reason, ReturnToService applies as if Slurm had set the node down
@@ -29,6 +30,7 @@ class Stage(Enum):
     PLACE = auto()  # it is pending, and still has Slurm's wait
     QUEUED = auto()
     OVER = auto()
+    OUTDATED = auto()  # it was not requeued, and is judged again
 
 
 class Next(NamedTuple):
@@ -47,9 +49,8 @@ def next_step(record: JobRecord, restart: Restart, run: Run | None, settings: Se
     job = run.job
     if job.state == "CANCELLED":
         return Next(Stage.OVER, detail="it was cancelled")
-    if job.restarts > record.requeues + 1 or (
-        job.state != "PENDING" and job.started_at >= restart.at and _has_run(run)
-    ):
+    has_started = job.state not in ("PENDING", "COMPLETING") and job.started_at >= restart.at
+    if has_started or job.restarts > record.requeues + 1:
         where = f"on {fold(run.hosts)}, " if run.hosts else ""
         after = duration((job.started_at or now) - restart.at)
         return Next(Stage.OVER, JobEvent.RESTARTED, f"{where}{after} after the trouble was found")
@@ -62,19 +63,18 @@ def next_step(record: JobRecord, restart: Restart, run: Run | None, settings: Se
     return Next(Stage.QUEUED)
 
 
-def _has_run(run: Run) -> bool:
-    return not run.is_completing or run.has_failed
-
-
 def _before_requeue(restart: Restart, run: Run, settings: ServiceSettings, now: float) -> Next:
+    # After a long stop of the service or of Slurm, a hang may be over.
+    if run.is_paused or (run.is_running and now - restart.at > _DECISION_LASTS_S):
+        return Next(Stage.OUTDATED)
     if refused := refusal(run):
         return Next(Stage.OVER, detail=refused)
     if not settings.restart_jobs:
         return Next(Stage.OVER, detail="health_service_restart_jobs was turned off")
     if run.is_completing:  # only then does Slurm show whether it has failed or was cancelled
         return Next(Stage.ENDING)
-    if now - max(restart.at, run.job.ended_at) > _REQUEUE_TRIES_S and not run.has_failed:
-        return Next(Stage.OVER, detail="Slurm did not requeue it in time")
+    if restart.tries >= _REQUEUE_TRIES:
+        return Next(Stage.OVER, detail="Slurm refuses to requeue it")
     return Next(Stage.REQUEUE)
 
 
@@ -103,7 +103,7 @@ def nodes_to_keep(
 
 def nodes_to_avoid(record: JobRecord, faults: Iterable[NodeFault]) -> set[str]:
     """After the restart, a node is avoided only until it is healthy."""
-    blamed = {*record.excluded, record.restart.node if record.restart else ""}
+    blamed = {record.restart.node if record.restart else ""}.union(*record.excluded.values())
     return {fault.node for fault in faults if fault.node in blamed or (record.restart and fault.breaks_jobs)}
 
 

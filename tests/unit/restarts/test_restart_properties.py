@@ -1,0 +1,120 @@
+"""Whatever faults, people and kills of the service do, no job is revived, lost or left held, and no cap is exceeded."""
+
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
+
+PER_JOB, PER_HOUR = 2, 3
+JOBS = st.sampled_from([1, 1, 2, 3])
+NODES = st.sampled_from(["n1", "n2", "n3", "n4", "n5"])
+MOMENTS = st.sampled_from(["now", "create reservation", "scontrol requeue", "%x", "Priority=", "StartTime=now", "%Q"])
+
+
+class Restarts(RuleBasedStateMachine):
+    def __init__(self, site_of):
+        super().__init__()
+        self.site_of, self.site = site_of, None
+        self.cancelled, self.held, self.admins, self.hit = set(), set(), set(), set()
+
+    @initialize(drain=st.booleans(), exits_in_s=st.sampled_from([1, 99]))
+    def start(self, drain, exits_in_s):
+        caps = {"restarts_per_job": PER_JOB, "restarts_per_hour": PER_HOUR}
+        self.site = self.site_of(7, drain=drain, restart_keep_place_s=200, **caps)
+        self.slurm = slurm = self.site.slurm
+        self.jobs = {
+            1: slurm.submit(1, exits_in_s=exits_in_s),
+            2: slurm.submit(2, size=1, uid=2002),
+            3: slurm.submit(3, size=1, comment=""),
+        }
+        slurm.submit(4, size=8, comment="", priority=900)  # it always waits
+        self.site.tick()
+
+    @rule(number=JOBS, kind=st.sampled_from(["hangs on", "crashes", "unkillable"]), kill=st.none() | st.integers(0, 40))
+    def fault(self, number, kind, kill):
+        job = self.jobs[number]
+        if job.state == "RUNNING":
+            self.site.xid79(job.hosts[0])
+            self.hit.add((number, len(job.runs)))
+            if kind == "unkillable":
+                self.slurm.unkillable.add(job.hosts[0])
+            if kind == "crashes":
+                self.slurm.end(job, "FAILED", 1)
+        self.time_passes(2, 2, kill)
+
+    @rule(number=JOBS, times=st.integers(1, 3))
+    def hang(self, number, times):
+        for _ in range(times):
+            self.site.hang(self.jobs[number])
+            self.site.run(60, 12)
+
+    @rule(number=JOBS, moment=MOMENTS, cancels=st.booleans(), then_fault=st.booleans())
+    def person_cancels_or_holds(self, number, moment, cancels, then_fault):
+        job = self.jobs[number]
+
+        def act():
+            if job.state in ("RUNNING", "PENDING") and cancels:
+                self.slurm.cancel(job)
+                self.cancelled.add(number)
+            elif job.state in ("RUNNING", "PENDING"):
+                job.priority = 0
+                self.held.add(number)
+
+        act() if moment == "now" else self.site.before(moment, act)
+        if then_fault:
+            self.fault(number, "hangs on", None)
+
+    @rule(name=NODES)
+    def admin_drains(self, name):
+        if self.site.cluster.nodes[name].state != "DOWN":
+            self.site.cluster.drain(name, "mine")
+            self.admins.add(name)
+
+    @rule(ticks=st.integers(1, 4), seconds=st.sampled_from([1, 3, 40]), kill=st.none() | st.integers(0, 20))
+    def time_passes(self, ticks, seconds, kill):
+        if kill is not None:
+            self.site.kill_after(kill)
+        self.site.run(ticks * seconds, seconds)
+
+    @invariant()
+    def people_are_obeyed(self):
+        assert all(self.jobs[number].state == "CANCELLED" for number in self.cancelled)
+        assert {number for number, job in self.jobs.items() if not job.priority} == self.held
+        assert self.jobs[3].restarts == 0
+        nodes = [self.site.cluster.nodes[name] for name in self.admins]
+        assert all(node.is_drained and node.reason == "mine" and node.state != "DOWN" for node in nodes)
+
+    @invariant()
+    def no_cap_is_exceeded(self):
+        restarts = [job.restarts for job in self.jobs.values()]
+        assert max(restarts) <= PER_JOB
+        assert sum(restarts) <= PER_HOUR
+
+    def teardown(self):
+        if not self.site:
+            return
+        self.site.around_call = lambda line: None
+        self.site.run(10, 2)
+        self.site.run(500, 100)
+        self.site.run(6, 2)
+        self.people_are_obeyed()
+        self.no_cap_is_exceeded()
+        assert self.site.leftovers == []
+        for number, run in self.hit:
+            job = self.jobs[number]
+            is_capped = any("health_service_restarts_per" in event.detail for event in self.site.events(job))
+            assert job.restarts >= run or number in (3, *self.cancelled) or is_capped, "it is lost"
+        for job in self.jobs.values():
+            waits_for_slurm = job.shown_state == "PENDING" and job.begins_at > self.slurm.now
+            assert not waits_for_slurm
+
+
+def test_no_job_is_revived_lost_or_left_held_and_no_cap_is_exceeded(site_of):
+    options = settings(
+        max_examples=30,
+        stateful_step_count=8,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        suppress_health_check=list(HealthCheck),
+    )
+    run_state_machine_as_test(lambda: Restarts(site_of), settings=options)

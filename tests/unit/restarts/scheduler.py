@@ -208,7 +208,8 @@ class Scheduler:
 
     def _squeue(self, terms):
         jobs = self._named(terms["--jobs"]) if "--jobs" in terms else self.jobs.values()
-        rows = [self._row(job) for job in jobs if terms["--states"] == "all" or job.shown_state in terms["--states"]]
+        states = terms.get("--states", "PENDING,RUNNING,SUSPENDED,COMPLETING")
+        rows = [self._row(job) for job in jobs if states == "all" or job.shown_state in states]
         layout, field_name = (terms["--Format"], r",?(\w+):0") if "--Format" in terms else (terms["--format"], r"(%\w)")
         return "".join(re.sub(field_name, lambda found, row=row: str(row[found[1]]), layout) + "\n" for row in rows)
 

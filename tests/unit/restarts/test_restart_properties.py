@@ -1,13 +1,14 @@
 """Whatever faults, people and kills of the service do, no job is revived, lost or left held, and no cap is exceeded."""
 
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
-PER_JOB, PER_HOUR = 2, 3
+PER_JOB = 2
 JOBS = st.sampled_from([1, 1, 2, 3])
 NODES = st.sampled_from(["n1", "n2", "n3", "n4", "n5"])
-MOMENTS = st.sampled_from(["now", "create reservation", "scontrol requeue", "%x", "Priority=", "StartTime=now", "%Q"])
+KINDS = st.sampled_from(["crashes", "hangs on", "unkillable"])
+MOMENTS = st.sampled_from(["create reservation", "scontrol requeue", "%x", "Priority=", "StartTime=now", "%Q"])
 
 
 class Restarts(RuleBasedStateMachine):
@@ -16,9 +17,9 @@ class Restarts(RuleBasedStateMachine):
         self.site_of, self.site = site_of, None
         self.cancelled, self.held, self.admins, self.hit = set(), set(), set(), set()
 
-    @initialize(drain=st.booleans(), exits_in_s=st.sampled_from([1, 99]))
-    def start(self, drain, exits_in_s):
-        caps = {"restarts_per_job": PER_JOB, "restarts_per_hour": PER_HOUR}
+    @initialize(drain=st.booleans(), exits_in_s=st.sampled_from([1, 99]), per_hour=st.sampled_from([9, 1, 3]))
+    def start(self, drain, exits_in_s, per_hour):
+        caps = {"restarts_per_job": PER_JOB, "restarts_per_hour": per_hour}
         self.site = self.site_of(7, drain=drain, restart_keep_place_s=200, **caps)
         self.slurm = slurm = self.site.slurm
         self.jobs = {
@@ -29,7 +30,7 @@ class Restarts(RuleBasedStateMachine):
         slurm.submit(4, size=8, comment="", priority=900)  # it always waits
         self.site.tick()
 
-    @rule(number=JOBS, kind=st.sampled_from(["hangs on", "crashes", "unkillable"]), kill=st.none() | st.integers(0, 40))
+    @rule(number=JOBS, kind=KINDS, kill=st.none() | st.integers(0, 40))
     def fault(self, number, kind, kill):
         job = self.jobs[number]
         if job.state == "RUNNING":
@@ -47,21 +48,21 @@ class Restarts(RuleBasedStateMachine):
             self.site.hang(self.jobs[number])
             self.site.run(60, 12)
 
-    @rule(number=JOBS, moment=MOMENTS, cancels=st.booleans(), then_fault=st.booleans())
-    def person_cancels_or_holds(self, number, moment, cancels, then_fault):
+    @rule(number=JOBS, cancels=st.booleans())
+    def person_cancels_or_holds(self, number, cancels):
         job = self.jobs[number]
+        if job.state in ("RUNNING", "PENDING") and cancels:
+            self.slurm.cancel(job)
+            self.cancelled.add(number)
+        elif job.state in ("RUNNING", "PENDING"):
+            job.priority = 0
+            self.held.add(number)
 
-        def act():
-            if job.state in ("RUNNING", "PENDING") and cancels:
-                self.slurm.cancel(job)
-                self.cancelled.add(number)
-            elif job.state in ("RUNNING", "PENDING"):
-                job.priority = 0
-                self.held.add(number)
-
-        act() if moment == "now" else self.site.before(moment, act)
-        if then_fault:
-            self.fault(number, "hangs on", None)
+    @rule(number=JOBS, moment=MOMENTS, cancels=st.booleans())
+    def person_acts_during_a_restart(self, number, moment, cancels):
+        self.site.before(moment, lambda: self.person_cancels_or_holds(number, cancels))
+        self.fault(number, "hangs on", None)
+        self.site.run(8, 2)
 
     @rule(name=NODES)
     def admin_drains(self, name):
@@ -87,7 +88,7 @@ class Restarts(RuleBasedStateMachine):
     def no_cap_is_exceeded(self):
         restarts = [job.restarts for job in self.jobs.values()]
         assert max(restarts) <= PER_JOB
-        assert sum(restarts) <= PER_HOUR
+        assert sum(restarts) <= self.site.cluster.settings.restarts_per_hour
 
     def teardown(self):
         if not self.site:
@@ -110,10 +111,11 @@ class Restarts(RuleBasedStateMachine):
 
 def test_no_job_is_revived_lost_or_left_held_and_no_cap_is_exceeded(site_of):
     options = settings(
-        max_examples=30,
+        max_examples=50,
         stateful_step_count=8,
         derandomize=True,
         database=None,
+        phases=[Phase.generate],  # shrinking would take minutes
         deadline=None,
         suppress_health_check=list(HealthCheck),
     )

@@ -8,7 +8,7 @@ PER_JOB = 2
 JOBS = st.sampled_from([1, 1, 2, 3])
 NODES = st.sampled_from(["n1", "n2", "n3", "n4", "n5"])
 KINDS = st.sampled_from(["crashes", "hangs on", "unkillable"])
-MOMENTS = st.sampled_from(["create reservation", "scontrol requeue", "%x", "Priority=", "StartTime=now", "%Q"])
+MOMENTS = st.sampled_from(["create reservation", "%x", "Priority=", "StartTime=now", "%Q"])
 
 
 class Restarts(RuleBasedStateMachine):
@@ -63,6 +63,10 @@ class Restarts(RuleBasedStateMachine):
         self.site.before(moment, lambda: self.person_cancels_or_holds(number, cancels))
         self.fault(number, "hangs on", None)
         self.site.run(8, 2)
+
+    @rule(number=JOBS)
+    def owner_cancels_between_the_read_and_the_requeue(self, number):
+        self.person_acts_during_a_restart(number, "scontrol requeue", cancels=True)
 
     @rule(name=NODES)
     def admin_drains(self, name):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from gpufleet.errors import UserError
+from gpufleet.protocol.settings import ServiceSettings
 
 
 def _assume(default: float, meaning: str, *tried: float, least: float = 0, most: float = math.inf) -> Any:
@@ -22,8 +23,8 @@ class Assumptions:
     startup_minutes: float = _assume(5.0, "from a run's start to its first step", 1, 20)
     restart_minutes: float = _assume(1.0, "from a fault to the run that gpufleet starts", 15)
     seen_percent: float = _assume(100.0, "faults that gpufleet sees; a person handles the rest", 50, most=100)
-    job_cap: int = _assume(3, "restarts of one job in a day", 1)
-    cluster_cap: int = _assume(10, "restarts of all jobs in an hour", 1)
+    job_cap: int = _assume(ServiceSettings.restarts_per_job, "restarts of one job in a day", 1)
+    cluster_cap: int = _assume(ServiceSettings.restarts_per_hour, "restarts of all jobs in an hour", 1)
     day_delay_minutes: float = _assume(30.0, "from a fault by day until a person submits the job again", 10, 120)
     night_delay_minutes: float = _assume(750.0, "the same by night, unless the day begins sooner", 30, 120)
     day_hours: float = _assume(12.0, "how long people are at work, seven days a week", 8, most=24)

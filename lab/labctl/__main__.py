@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from gpufleet.errors import UserError
 from labctl import access, bmc, browse, cluster, demo, faults
-from labctl.shell import PODMAN
+from labctl.shell import PODMAN, as_root
 from labctl.state import LAB_SOURCE, Lab, Shape
 from labctl.vm import life, login
 
@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     _Commands = argparse._SubParsersAction[argparse.ArgumentParser]
 
 _RELEASES = {"12": "bookworm", "13": "trixie"}
-# sudo would drop these.
-_KEPT_UNDER_SUDO = ("GPUFLEET_", "ANSIBLE_", "PIP_", "NO_COLOR", "http_proxy", "https_proxy", "no_proxy")
 
 
 def main() -> int:
@@ -51,7 +49,7 @@ def _parser() -> argparse.ArgumentParser:
     up.add_argument("--crowd", type=_count, default=0, metavar="N", help="start N hosts with only sshd instead")
     command("down", lambda _: cluster.down(), "remove the lab, and keep the downloads")
     command("purge", _purge, "remove the lab, the virtual machine and the downloads")
-    command("demo", lambda _: demo.run(), "start a new lab, install it, break two nodes and find them")
+    command("demo", lambda _: demo.run(), "start a new lab, and show a restart, a repair and a slow link")
 
     _add_play_and_run(commands, _run)
 
@@ -121,9 +119,7 @@ def _become_root() -> None:
     if os.geteuid() == 0:
         return
     print("lab: The nodes' image, cgroups, devices and network need root, so this uses sudo.", file=sys.stderr)
-    kept = [f"{name}={value}" for name, value in os.environ.items() if name.startswith(_KEPT_UNDER_SUDO)]
-    # Root must not leave caches in the user's checkout that the user cannot remove.
-    _become(["sudo", "env", *kept, "PYTHONDONTWRITEBYTECODE=1", str(LAB_SOURCE / "lab"), *sys.argv[1:]])
+    _become(as_root(str(LAB_SOURCE / "lab"), *sys.argv[1:]))
 
 
 def _up(arguments: argparse.Namespace) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fcntl
+import os
 import shlex
 import shutil
 import subprocess
@@ -16,6 +17,8 @@ from labctl.state import LAB_SOURCE, NAME
 
 # crun refuses machines that mix cgroup v1 and v2.
 PODMAN = ("podman", "--runtime", "runc")
+# sudo would drop these.
+_KEPT_UNDER_SUDO = ("GPUFLEET_", "ANSIBLE_", "PIP_", "NO_COLOR", "http_proxy", "https_proxy", "no_proxy")
 
 
 def output_of(*argv: str | Path, env: dict[str, str] | None = None, cwd: Path | None = None) -> str:
@@ -31,6 +34,12 @@ def output_of(*argv: str | Path, env: dict[str, str] | None = None, cwd: Path | 
 
 def podman(*arguments: str | Path) -> str:
     return output_of(*PODMAN, *arguments)
+
+
+def as_root(*argv: str) -> list[str]:
+    """The command line that runs `argv` as root. Root must not leave caches that the user cannot remove."""
+    kept = [f"{name}={value}" for name, value in os.environ.items() if name.startswith(_KEPT_UNDER_SUDO)]
+    return [*(["sudo"] if os.geteuid() else []), "env", *kept, "PYTHONDONTWRITEBYTECODE=1", *argv]
 
 
 @contextmanager

@@ -31,7 +31,7 @@ wheels: | .venv/bin/pip ## Build gpufleet's wheel in dist/, beside all that pip 
 	rm -f dist/*.whl
 	$(BIN)/pip wheel --quiet --constraint constraints.txt --wheel-dir dist . hatchling
 
-demo: setup ## Start a lab, install it, break two nodes and find them
+demo: setup ## Start a lab, and see a training survive a lost GPU and its node repair itself
 	@lab/lab demo
 
 test: test-programs lint unit node-test cluster-test ## Run the linters, the unit tests and the cluster tests, as CI does

@@ -1,4 +1,4 @@
-"""The whole path on a new lab: install, publish the modules, break two nodes, and find them."""
+"""The whole story on a new lab: a training survives a lost GPU, its node is repaired, and a slow link is found."""
 
 from __future__ import annotations
 
@@ -6,28 +6,27 @@ import json
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
 
 from gpufleet.bench.judge import judge_results
 from gpufleet.bench.verdicts import Verdict
 from gpufleet.common.hostlist import fold
 from gpufleet.errors import UserError
-from gpufleet.findings import Status
-from labctl import access, cluster, faults, libraries
+from labctl import access, cluster, faults, libraries, timeline
+from labctl.incident import Incident
 from labctl.state import LAB_SOURCE, REPOSITORY, STATE, Lab, Shape
 
-_FAULTS = {"gpu2": "xid79", "gpu4": "slow-link"}
-_HEALTH = STATE / "health.json"
+_TURNED_ON = {"health_service_drain": True, "health_service_restart_jobs": True, "health_service_repair": True}
+_SLOW_NODE = "gpu4"
 _RESULTS = STATE / "results"
 _EXIT_FAILED_HOSTS = 2
 _HARMLESS_WARNING = "Found both group and host with same name: login"
 
 _NEXT = """\
-The lab is still running, with both faults. Try next:
+The lab is still running, with the slow link. Try next:
   lab/lab exec ctl gpufleet status                                the cluster at a glance
-  lab/lab exec --user user1 login srun --gres=gpu:1 nvidia-smi    a job, as a user
+  lab/lab exec --user user1 login gpufleet job {job:<19}the training's story, as its owner sees it
   lab/lab exec --user user1 login module avail                    the published modules
-  lab/lab clear gpu2 && lab/lab play playbooks/health-check.yml   repair a node, and check again
+  lab/lab play playbooks/health-check.yml                         check every node now
   lab/lab faults                                                  what else can be broken
   lab/lab down                                                    remove the lab"""
 
@@ -36,34 +35,43 @@ def run() -> int:
     start = time.monotonic()
 
     def heading(text: str) -> None:
-        minutes, seconds = divmod(round(time.monotonic() - start), 60)
-        print(f"\n[{minutes}:{seconds:02}] {text}", flush=True)
+        print(f"\n[{timeline.clock(time.monotonic() - start)}] {text}", flush=True)
 
     heading("Start a new lab, in place of any earlier one. Slurm is real; GPUs and nccl-tests are simulated.")
     cluster.down()
     lab = cluster.up(Shape())
-    heading("Install the cluster: playbooks/site.yml")
-    _play(lab, "playbooks/site.yml")
-    if libraries.exist_for_this_machine():
-        heading("Publish cuDNN and NCCL: update-modulefile.yml")
+    heading("Install the cluster, with draining, restarts and repairs turned on: playbooks/site.yml")
+    _play(lab, "playbooks/site.yml", f"--extra-vars={json.dumps(_TURNED_ON)}")
+
+    heading("Train on two nodes, break a GPU, and leave the rest to gpufleet")
+    incident = Incident(lab)
+    incident.break_a_gpu()
+    incident.wait_for(timeline.RESUMES)
+    incident.wait_for(timeline.BOOTED)
+    if libraries.exist_for_this_machine():  # all nodes are up again, and the broken one has checks to pass
+        heading("Meanwhile, publish cuDNN and NCCL: update-modulefile.yml")
         _play(lab, "update-modulefile.yml")
-    heading("Break two nodes: " + ", ".join(f"lab/lab inject {node} {fault}" for node, fault in _FAULTS.items()))
-    for node, fault in _FAULTS.items():
-        faults.inject(lab, node, fault)
-    heading("Check every node: playbooks/health-check.yml")
-    _play(lab, "playbooks/health-check.yml", f"--extra-vars=health_json={_HEALTH}", finds_faults=True)
-    heading("Benchmark the nodes: playbooks/benchmark.yml")
+    heading("Wait for the node's test")
+    story = incident.whole_story()
+
+    heading(f"Slow down a link (lab/lab inject {_SLOW_NODE} slow-link), and find it: playbooks/benchmark.yml")
+    faults.inject(lab, _SLOW_NODE, "slow-link")
     _play(lab, "playbooks/benchmark.yml", f"--extra-vars=benchmark_results_dir={_RESULTS}", finds_faults=True)
 
-    heading("Verdicts, on simulated hardware")
-    # A node that fails both is named for its health, which is nearer to the cause.
-    causes = {**dict(_slow_or_broken()), **dict(_unhealthy())}
-    print(f"ok     {fold(set(lab.addresses) - set(causes))}")
-    print(*(f"fail   {node}   {cause}" for node, cause in sorted(causes.items())), sep="\n")
-    if set(causes) != set(_FAULTS):
-        raise UserError(f"The demo broke {fold(_FAULTS)}, and the checks named {fold(causes) or 'no node'}.")
-    print(f"\n{_NEXT}")
+    heading("What happened, on simulated hardware")
+    print(f"{story}\n")
+    _show_slow_node()
+    print(f"\n{_NEXT.format(job=incident.job)}")
     return 0
+
+
+def _show_slow_node() -> None:
+    reports = map(judge_results, _RESULTS.glob("*"))
+    bad = {node: report.nodes[node].summary for report in reports for node in report.hosts(Verdict.BAD)}
+    for node, summary in bad.items():
+        print(f"Then the benchmark names {node}: {summary}")
+    if set(bad) != {_SLOW_NODE}:
+        raise UserError(f"The demo slowed {_SLOW_NODE} down, and the benchmark named {fold(bad) or 'no node'}.")
 
 
 def _play(lab: Lab, playbook: str, *options: str, finds_faults: bool = False) -> None:
@@ -79,15 +87,3 @@ def _play(lab: Lab, playbook: str, *options: str, finds_faults: bool = False) ->
         sys.stderr.writelines(line for line in ansible.stderr or () if _HARMLESS_WARNING not in line)
     if ansible.returncode and not (finds_faults and ansible.returncode == _EXIT_FAILED_HOSTS):
         raise UserError(f"{playbook} failed. To see all of its output, run: lab/lab play {playbook}")
-
-
-def _unhealthy() -> Iterator[tuple[str, str]]:
-    for node, host in json.loads(_HEALTH.read_text())["hosts"].items():
-        if Status(host["status"]) in (Status.FAIL, Status.UNKNOWN):
-            yield node, host["summary"]
-
-
-def _slow_or_broken() -> Iterator[tuple[str, str]]:
-    for folder in _RESULTS.glob("*"):
-        report = judge_results(folder)
-        yield from ((node, report.nodes[node].summary) for node in report.hosts(Verdict.BAD))

@@ -19,12 +19,17 @@ class MetricsFile:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._problems = ProblemLog(f"{path}: cannot be written")
+        self._is_first_write = True
 
     def write(self, lines: Iterable[str]) -> None:
-        """A full disk is a fault to report, so it must not stop the service."""
+        """A full disk is a fault to report, so it must not stop the service.
+
+        Only the first write waits for the disk. A service soon writes again, but a backup or a campaign does not.
+        """
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(self._path, "".join(f"{line}\n" for line in lines), sync=False)  # soon written again
+            write_atomically(self._path, "".join(f"{line}\n" for line in lines), sync=self._is_first_write)
+            self._is_first_write = False
             self._problems.report("")
         except OSError as error:
             self._problems.report(str(error.strerror))

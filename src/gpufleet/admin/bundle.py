@@ -55,15 +55,20 @@ def program(module: str, function: str) -> bytes:
     """
     sources = _sources_for([module])
     server = (_SOURCE_ROOT / "gpufleet/common/remote.py").read_text(encoding="utf-8")
-    compiled = {path: marshal.dumps(compile(text, path, "exec", dont_inherit=True)) for path, text in sources.items()}
+    compiled = {path: _compiled(path, source) for path, source in sources.items()}
     arguments = sources, {MAGIC_NUMBER: compiled}, _rules_named_in(sources), module, function
     return zlib.compress(marshal.dumps((server, arguments), _MARSHAL_VERSION))
+
+
+def _compiled(path: str, source: str) -> bytes:
+    """As the host would compile it, even if PYTHONOPTIMIZE is set here."""
+    return marshal.dumps(compile(source, path, "exec", dont_inherit=True, optimize=0))
 
 
 def _sources_for(entries: Iterable[str]) -> dict[str, str]:
     """The entry modules and all of ours that they import, by path."""
     sources: dict[str, str] = {}
-    pending = ["gpufleet.common.data", *entries]
+    pending = ["gpufleet.common.data", "gpufleet.errors", *entries]  # remote.py imports the first two
     while pending:
         module = pending.pop()
         stem = module.replace(".", "/")

@@ -44,9 +44,6 @@ class Hardware:
     def least_memory_mb(self) -> float:
         return self.memory_mb * (1 - MEMORY_TOLERANCE)
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
 
 @dataclass(frozen=True)
 class Power:
@@ -99,7 +96,7 @@ def _merged(site_profiles: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
 def _checked(name: str, profile: Any) -> Mapping[str, Any]:
     if not isinstance(profile, Mapping):
         raise UserError(f"Hardware profile {name}: must be a mapping, like those in {_PROFILES_FILE}.")
-    defaults = {**Hardware().to_json(), **_POWER_DEFAULTS}
+    defaults = {**asdict(Hardware()), **_POWER_DEFAULTS}
     for key, value in profile.items():
         if key not in defaults:
             choices = get_close_matches(str(key), defaults, n=1) or list(defaults)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gpufleet.common.files import text_of
-from gpufleet.common.hostlist import natural_key
+from gpufleet.common.hostlist import natural_key, short_name
 from gpufleet.errors import UserError
 from gpufleet.slurm.conf.model import parse
 from gpufleet.slurm.host_roles import HostRoles
@@ -30,12 +30,12 @@ class Names:
     def host_name(self) -> str:
         """The inventory's name if that only adds a domain, and otherwise the name in Slurm."""
         name = self.stated_host_name or self.node
-        return self.inventory if _short(self.inventory) == name else name
+        return self.inventory if short_name(self.inventory) == name else name
 
     @property
     def own(self) -> list[str]:
         """The names that Slurm and the host itself use."""
-        return list(dict.fromkeys([self.host_name, _short(self.host_name), self.node]))
+        return list(dict.fromkeys([self.host_name, short_name(self.host_name), self.node]))
 
 
 def refuse_another_name(names: Names, member: HostRoles) -> None:
@@ -47,7 +47,7 @@ def refuse_another_name(names: Names, member: HostRoles) -> None:
 def new_host_name(request: Mapping[str, Any]) -> dict[str, Any]:
     """The `name` to give this host, or none. Slurm's daemons find their place in slurm.conf by the host's name."""
     names, member = Names(**request), HostRoles.of_this_host()
-    if member.short_name == _short(names.host_name):
+    if member.short_name == short_name(names.host_name):
         return {"name": ""}
     refuse_another_name(names, member)
     if member.nodes and not names.stated_host_name:
@@ -63,7 +63,7 @@ def new_host_name(request: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _wrong_name_message(names: Names, name: str) -> str:
-    if _short(names.inventory) == name:
+    if short_name(names.inventory) == name:
         fix = 'Add to group_vars/all: slurm_node_name: "{{ inventory_hostname_short }}"'
     else:
         fix = f"If its address is right, add to its line in the inventory: slurm_node_name={name}"
@@ -91,7 +91,7 @@ def hosts_lines(hosts: Collection[Names]) -> str:
     taken = {name for host in hosts for name in host.own}
     lines = []
     for host in sorted(filter(_needs_a_line, hosts), key=lambda host: natural_key(host.host_name)):
-        aliases = [] if _is_address(host.inventory) else [host.inventory, _short(host.inventory)]
+        aliases = [] if _is_address(host.inventory) else [host.inventory, short_name(host.inventory)]
         words = [host.address, *host.own, *(alias for alias in aliases if alias not in taken)]
         lines.append(" ".join(dict.fromkeys(words)))
     return "\n".join(lines)
@@ -100,10 +100,6 @@ def hosts_lines(hosts: Collection[Names]) -> str:
 def _needs_a_line(host: Names) -> bool:
     is_reachable = _is_address(host.address) and not ipaddress.ip_address(host.address).is_loopback
     return is_reachable and not _is_address(host.host_name)
-
-
-def _short(name: str) -> str:
-    return name.partition(".")[0]
 
 
 def _is_address(text: str) -> bool:

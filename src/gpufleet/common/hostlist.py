@@ -20,6 +20,10 @@ def natural_key(name: str) -> list[tuple[str, int, str]]:
     return [(text, int(digits or -1), digits) for text, digits in re.findall(r"([^0-9]*)([0-9]*)", name)]
 
 
+def short_name(host: str) -> str:
+    return host.partition(".")[0]
+
+
 def fold(hosts: Iterable[str]) -> str:
     """["a001", "a002", "login"] becomes "a[001-002],login", which Slurm and ClusterShell both read."""
     families: dict[tuple[str, str], list[str]] = {}

@@ -5,9 +5,9 @@ The checks of the kernel log are not code: they are the rules in health-check/ke
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
 
+from gpufleet.common.grouping import grouped
 from gpufleet.findings import Finding
 from gpufleet.hardware import Hardware
 from gpufleet.health.collect import host
@@ -60,9 +60,7 @@ _MAX_PEERS = 64
 
 def judge_gpus(listing: GpuListing, expected: Hardware) -> Iterator[Finding]:
     yield from gpus.all_listed(listing, expected)
-    by_model = defaultdict(list)
-    for gpu in listing.gpus:
-        by_model[gpu.name].append(gpu)
+    by_model = grouped((gpu.name, gpu) for gpu in listing.gpus)
     for gpu in listing.gpus:
         for check in GPU_CHECKS:
             yield from check(gpu)

@@ -13,12 +13,12 @@ from gpufleet.admin.report.page import as_html
 from gpufleet.bench.judge import judge_results
 from gpufleet.bench.show.document import as_json
 from gpufleet.bench.verdicts import BenchmarkReport
-from gpufleet.common.files import write_atomically
-from gpufleet.errors import UserError
+from gpufleet.common.files import explained, write_atomically
 
 
 def unpack(archive: str, folder: Path, original: str) -> BenchmarkReport:
-    try:
+    advice = f"Set benchmark_results_dir. The results are safe in {original} on the controller."
+    with explained(f"{folder}: cannot be written", advice):
         with tarfile.open(fileobj=io.BytesIO(base64.b64decode(archive))) as files:
             for member in files:
                 path, content = folder / member.name, files.extractfile(member)
@@ -29,9 +29,4 @@ def unpack(archive: str, folder: Path, original: str) -> BenchmarkReport:
         write_atomically(folder / "report.html", as_html(report))
         write_atomically(folder / "report.csv", as_csv(report))
         write_atomically(folder / "report.json", json.dumps(as_json(report), indent=1) + "\n")
-    except OSError as error:
-        raise UserError(
-            f"{folder}: cannot be written: {error.strerror}. Set benchmark_results_dir. "
-            f"The results are safe in {original} on the controller."
-        ) from error
     return report

@@ -46,14 +46,11 @@ def problems(reports: Mapping[str, HostReport], inventory: Collection[str]) -> l
 def _conflicts(reports: Mapping[str, HostReport]) -> Iterator[str]:
     """Hosts that want different text in one file would rewrite it at every run, each breaking it for the others."""
     for group in decisions.hosts_by_folder(reports):
-        wanted: dict[str, dict[str, list[str]]] = {}
-        for host in group:
-            for outcome in reports.get(host, HostReport()).having(*LIVE):
-                if outcome.wanted:
-                    wanted.setdefault(outcome.module, {}).setdefault(outcome.wanted, []).append(host)
-        for module, sides in wanted.items():
-            if len(sides) > 1:
-                hosts = " and ".join(map(fold, sides.values()))
+        live = ((host, outcome) for host in group for outcome in reports.get(host, HostReport()).having(*LIVE))
+        wishes = grouped((outcome.module, (outcome.wanted, host)) for host, outcome in live if outcome.wanted)
+        for module, wanted in wishes.items():
+            if len(sides := hosts_by(wanted)) > 1:
+                hosts = " and ".join(sides.values())
                 yield (
                     f"{module}: {hosts} share one file but need different ones. "
                     "Give them the same folders and settings, or give each group its own gpufleet_modulefiles_dir."

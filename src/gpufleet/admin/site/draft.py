@@ -6,6 +6,7 @@ import os
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,7 @@ class Draft:
 
     def profile(self) -> dict[str, Any]:
         figures = {**self.usual, "gpu_type": gpu_type(self.usual.get("gpu_model", ""))}
-        return {key: figures[key] for key in Hardware().to_json() if figures.get(key)}
+        return {key: figures[key] for key in asdict(Hardware()) if figures.get(key)}
 
     def differences(self) -> dict[str, list[str]]:
         """Group the nodes that differ from the majority by their differences."""

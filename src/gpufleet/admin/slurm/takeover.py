@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from gpufleet.common.hostlist import fold
+from gpufleet.common.hostlist import fold, short_name
 from gpufleet.slurm.conf.model import Conf
 from gpufleet.slurm.setup.summary import folded
 
@@ -101,9 +101,9 @@ def conflicting_programs(old: Conf, new: Conf, surveys: Surveys, saves_power: bo
 
 def misnamed_hosts(old: Conf, new: Conf, surveys: Surveys, will_be_renamed: bool) -> Iterator[str]:
     """Slurm's daemons find their line in slurm.conf by the host name, not by the name in the inventory."""
-    known = {_short(node.get("nodehostname", name)): name for name, node in old.nodes.items()}
+    known = {short_name(node.get("nodehostname", name)): name for name, node in old.nodes.items()}
     for name, survey in surveys.items():
-        hostname, expected = _short(survey["hostname"]), _expected_hostname(name, new)
+        hostname, expected = short_name(survey["hostname"]), _expected_hostname(name, new)
         works_already = survey["runs_slurm"] and expected == _expected_hostname(name, old)  # as with slurmd -N
         gets_its_name = will_be_renamed and not survey["runs_slurm"]
         if expected not in (None, "localhost", hostname) and not (works_already or gets_its_name):
@@ -115,9 +115,5 @@ def misnamed_hosts(old: Conf, new: Conf, surveys: Surveys, will_be_renamed: bool
 
 def _expected_hostname(name: str, conf: Conf) -> str | None:
     if name in conf.nodes:
-        return _short(conf.nodes[name].get("nodehostname", name))
-    return _short(name) if name in conf.controller_names else None
-
-
-def _short(hostname: str) -> str:
-    return hostname.partition(".")[0]
+        return short_name(conf.nodes[name].get("nodehostname", name))
+    return short_name(name) if name in conf.controller_names else None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from gpufleet.admin.importing.inventory import Variables, typed
@@ -65,7 +65,7 @@ def name_for(hardware: Hardware, has_gpus: bool) -> str:
 
 
 def as_profile(hardware: Hardware) -> Variables:
-    stated = {key: value for key, value in hardware.to_json().items() if value}
+    stated = {key: value for key, value in asdict(hardware).items() if value}
     return {key: value for key, value in stated.items() if hardware.cpus or key != "threads_per_core"}
 
 

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.thorough
 
 SAYS_ITS_RUN = 'echo "run ${SLURM_RESTART_COUNT:-0}"; '
 SLEEPS = SAYS_ITS_RUN + "sleep 600"
-CRASHES = SAYS_ITS_RUN + 'test -n "$SLURM_RESTART_COUNT" && sleep 600; until test -e crash; do sleep 0.2; done; exit {}'
+CRASHES = SAYS_ITS_RUN + 'test -n "$SLURM_RESTART_COUNT" && sleep 600; until test -e crash; do sleep 0.2; done; exit '
 CUT_OFF = (
     "add table inet lost; add chain inet lost in { type filter hook input priority 0; policy drop; };"
     "add chain inet lost out { type filter hook output priority 0; policy drop; }"
@@ -63,7 +63,7 @@ def test_a_job_that_did_not_ask_or_may_not_be_requeued_is_only_told(cluster):
 def test_of_jobs_that_ended_unseen_only_the_one_that_crashed_of_the_fault_restarts(cluster):
     crashed, cancelled, own_error = (
         cluster.start(f"{ASKS} {WHOLE_NODES} --nodelist={name}", script)
-        for name, script in (("gpu1", CRASHES.format(1)), ("gpu2", SLEEPS), ("gpu3", CRASHES.format(3)))
+        for name, script in (("gpu1", CRASHES + "1"), ("gpu2", SLEEPS), ("gpu3", CRASHES + "3"))
     )
     cluster.ctl.check_output("systemctl stop gpufleet-controller")
     try:

@@ -85,10 +85,14 @@ def test_a_job_that_lost_a_whole_node_does_not_wait_for_slurmd_timeout(cluster):
     podman("exec", Lab.load().container(lost), "nft", CUT_OFF)
     try:
         assert_restarted(cluster, job, lost, timeout_s=200)
+        runs = cluster.ctl.check_output(f"sacct --noheader --allocations --duplicates --jobs={job} --format=State")
+        assert runs.split()[0] == "NODE_FAIL"
     finally:
         podman("exec", Lab.load().container(lost), "sh", "-c", "nft delete table inet lost; systemctl restart slurmd")
         cluster.ctl.run(f"scontrol update NodeName={lost} State=RESUME")
         cluster.eventually(lambda: cluster.node(lost).is_usable)
+    cluster.ctl.check_output(f"scancel {job}")
+    cluster.start(f"--nodes={len(cluster.lab.gpu_nodes)} {WHOLE_NODES}", SLEEPS)  # Slurm has lost count of no GPU
 
 
 def test_a_kill_of_the_service_in_the_middle_leaves_nothing_held(cluster):

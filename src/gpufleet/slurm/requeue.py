@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 
 from gpufleet.common.hostlist import expand, fold
+from gpufleet.slurm import running_config
 from gpufleet.slurm.command import run_slurm
 from gpufleet.slurm.running import Job
 
 FRONT_PRIORITY = 4_294_967_000  # priority/basic counts down from 4,294,901,760
+_MENDED_IN = ((23, 11, 11), (24, 5, 6), (24, 11, 1))
 
 
 def requeue(job: Job) -> None:
@@ -61,9 +64,18 @@ def reset_priority(job: Job) -> None:
         run_slurm("scontrol", "release", job.id)
 
 
-def set_node_down(name: str, reason: str) -> None:
-    """Slurm stops waiting for the node's processes to exit. It ends all jobs on the node, and keeps a drain."""
-    run_slurm("scontrol", "update", f"NodeName={name}", "State=DOWN", f"Reason={reason}")
+def set_nodes_down(names: Iterable[str], reason: str) -> None:
+    """Slurm stops waiting for their processes to exit. It ends or requeues all their jobs, and keeps a drain."""
+    run_slurm("scontrol", "update", f"NodeName={fold(names)}", "State=DOWN", f"Reason={reason}")
+
+
+def may_set_down_after_requeue() -> bool:
+    """If the last COMPLETING node of a requeued job goes down, an older Slurm keeps the first run's GPUs in the job.
+
+    The next run then fails, and the GPUs of its healthy nodes stay allocated until slurmctld restarts.
+    """
+    version = tuple(map(int, re.findall("[0-9]+", running_config.setting("SLURM_VERSION"))[:3]))
+    return version >= _MENDED_IN[-1] or any(version[:2] == each[:2] and version >= each for each in _MENDED_IN)
 
 
 def _update(job: Job, change: str) -> None:

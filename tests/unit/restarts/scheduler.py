@@ -59,6 +59,7 @@ class Scheduler:
     def __init__(self, cluster):
         self.cluster, self.jobs, self.reservations = cluster, {}, {}
         self.unkillable = set()  # nodes
+        self.version = "24.11.5"
         self.changes = []  # the commands that are not reads
         for name in cluster.nodes:
             cluster.set(name, gres=f"gpu:{len(GPUS)}")
@@ -95,6 +96,8 @@ class Scheduler:
     def set_down(self, name, reason):
         self.cluster.set(name, state="DOWN", reason=reason)
         for job in self.jobs.values():
+            if self.version == "22.05.8":
+                assert (job.state, list(job.ending)) != ("PENDING", [name]), "Slurm has lost count of the job's GPUs"
             if job.state in LIVE and name in job.hosts:
                 self.requeue(job) if job.may_requeue else self.end(job, "NODE_FAIL")
             if name in job.ending:
@@ -178,7 +181,8 @@ class Scheduler:
 
     def _scontrol_update(self, change, terms):
         if "NodeName" in terms:
-            self.set_down(terms["NodeName"], terms["Reason"])
+            for name in expand(terms["NodeName"]):
+                self.set_down(name, terms["Reason"])
             return
         key, _, value = change.partition("=")
         for job in self._named(terms["JobId"]):
@@ -199,7 +203,7 @@ class Scheduler:
 
     def _show(self, what, name=""):
         if what == "config":
-            return f"KillWait                = {KILL_WAIT_S} sec\n"
+            return f"KillWait                = {KILL_WAIT_S} sec\nSLURM_VERSION           = {self.version}\n"
         if what == "reservation":
             return "".join(f"ReservationName={name} State=ACTIVE\n" for name in self.reservations)
         job = self.jobs[int(name)]

@@ -353,13 +353,26 @@ def test_a_refusal_by_slurm_is_told_and_delays_no_other_job(site_of):
     assert (site.story(refused), site.leftovers) == ("job-hit not-restarted", [])
 
 
-def test_our_drained_node_is_set_down_if_a_process_cannot_be_killed(site):
+@pytest.mark.parametrize("version", ["23.11.11", "24.05.6", "24.11.1", "25.05.0"])
+def test_our_drained_node_is_set_down_if_a_process_cannot_be_killed(site, version):
+    site.slurm.version = version
     job = site.start()
     site.slurm.unkillable.add("n1")
     site.xid79()
     assert site.seconds_until_next_run(job) < 50
     assert site.cluster.nodes["n1"].full_state == "DOWN+DRAIN"
     assert site.cluster.controller.state.record_of("n1").drain
+
+
+@pytest.mark.parametrize("version", ["22.05.8", "23.02.7", "23.11.10", "24.05.5", "24.11.0"])
+def test_an_older_slurm_is_left_to_give_up_on_the_process_because_it_would_lose_count_of_gpus(site, version):
+    site.slurm.version = version
+    job = site.start()
+    site.slurm.unkillable.add("n1")
+    site.xid79()
+    site.run(340, 20)
+    assert site.seconds_until_next_run(job) < 30
+    assert site.cluster.nodes["n1"].state != "DOWN"
 
 
 @pytest.mark.parametrize("why", ["a person's drain", "another job"])
@@ -375,12 +388,28 @@ def test_a_stuck_node_is_not_set_down_under(site, why):
     assert (site.story(), site.cluster.nodes["n1"].state) == ("job-hit job-requeued", "ALLOCATED")
 
 
-def test_a_lost_node_is_found_long_before_slurm_finds_it(site):
+@pytest.mark.parametrize("version", ["22.05.8", "24.11.5"])
+def test_a_lost_node_is_found_long_before_slurm_finds_it(site, version):
+    site.slurm.version = version
     job = site.start()
     for nodes in (site.silent, site.unreachable, site.slurm.unkillable):
         nodes.add("n1")
     assert site.seconds_until_next_run(job, 2) < 110
     assert (job.hosts, site.cluster.nodes["n1"].reason) == (["n2", "n3"], "Not responding")
+    assert (job.restarts, site.story()) == (1, RESTARTED)
+
+
+def test_a_lost_node_with_another_job_is_left_to_slurm_and_its_jobs_are_not_requeued_before(site):
+    site.slurm.version = "22.05.8"
+    job = site.start(gpus=(0, 1))
+    site.start(8, size=1, gpus=(2, 3), comment="")
+    for nodes in (site.silent, site.unreachable, site.slurm.unkillable):
+        nodes.add("n1")
+    site.run(300, 10)
+    assert (job.state, job.restarts) == ("RUNNING", 0)
+    site.slurm.set_down("n1", "Not responding")
+    assert site.seconds_until_next_run(job) < 10
+    assert site.story(job) == RESTARTED
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 
@@ -16,9 +16,10 @@ from gpufleet.controller.restarts.steps import Stage
 from gpufleet.jobs.earlier_log import keep_earlier_log
 from gpufleet.jobs.events import JobEvent
 from gpufleet.slurm import nodes as slurm_nodes
-from gpufleet.slurm import requeue, reservations, running_config
+from gpufleet.slurm import reachability, requeue, reservations, running_config
 from gpufleet.slurm.command import SlurmError
 
+_EXIT_S = 8  # after SIGKILL
 _SPARE_MINUTES = 2  # if the service dies, Slurm itself ends the reservation this much later
 # With FLEX, the job may use other nodes too, and outlives the reservation. It is not held when that ends.
 _FOR_THE_JOB = "IGNORE_JOBS,FLEX,NO_HOLD_JOBS_AFTER"
@@ -50,8 +51,7 @@ class Requeuer:
             return
         self._keep_nodes(record, restart, run)
         if step.stage is Stage.REQUEUE:
-            restart.tries += 1
-            requeue.requeue(run.job)
+            self._requeue(restart, run)
         elif step.stage is Stage.ENDING:
             self._free_stuck_nodes(restart, run)
         elif step.stage is Stage.PLACE:
@@ -92,17 +92,33 @@ class Requeuer:
                 reservations.delete(record.reservation)
             restart.keeping, restart.kept_nodes = Keeping.OVER, []
 
+    def _requeue(self, restart: Restart, run: Run) -> None:
+        """A requeued job would wait for a node that is gone. Slurm requeues the job itself when that node is down."""
+        if silent := reachability.unreachable(run.hosts) if run.is_running else ():
+            self._set_down(silent, is_overdue=False)
+        else:
+            restart.tries += 1
+            requeue.requeue(run.job)
+
     def _free_stuck_nodes(self, restart: Restart, run: Run) -> None:
-        faults = [fault for fault in self.faults if not steps.has_live_job(fault.node, self.runs.values())]
-        if not run.is_completing or not any(fault.node in run.busy_hosts for fault in faults):
+        if not run.is_completing or not any(fault.node in run.busy_hosts for fault in self.faults):
             return
-        kill_wait_s = running_config.seconds("KillWait")
+        if not restart.requeued_at or requeue.may_set_down_after_requeue():
+            killed_at = (restart.requeued_at or run.job.ended_at) + running_config.seconds("KillWait")
+            self._set_down(run.busy_hosts, is_overdue=self.now > killed_at + _EXIT_S)
+
+    def _set_down(self, names: Collection[str], is_overdue: bool) -> None:
+        state = self.controller.state
+        restarting = {record.run.number for record in state.restarts.jobs if record.restart}
+        others = [run for number, run in self.runs.items() if number not in restarting]
+        faults = [fault for fault in self.faults if fault.node in names and not steps.has_live_job(fault.node, others)]
         with self.controller.lock:
-            reasons = steps.stuck_nodes(self.controller.state, restart, run, faults, kill_wait_s, self.now)
-            seen = {name: self.controller.state.nodes[name].reason for name in reasons}
-        for name, reason in reasons.items():
-            if slurm_nodes.read_nodes(name)[name].reason == seen[name]:  # a person may have drained it a moment ago
-                requeue.set_node_down(name, reason)
+            reasons = steps.nodes_to_set_down(state, faults, is_overdue)
+            seen = {name: state.nodes[name].reason for name in reasons}
+        fresh = slurm_nodes.read_nodes(*reasons) if reasons else {}  # a person may have drained one a moment ago
+        for reason in sorted(set(reasons.values())):
+            if down := [name for name in reasons if reasons[name] == reason and fresh[name].reason == seen[name]]:
+                requeue.set_nodes_down(down, reason)
 
     def _place(self, record: JobRecord, restart: Restart, run: Run) -> None:
         """Slurm's own wait keeps the job from starting until the last of these steps."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -20,7 +20,6 @@ from gpufleet.slurm.nodes import Node
 _REQUEUE_TRIES = 10
 _DECISION_LASTS_S = 120
 _RELAUNCH_S = 2  # slurmd refuses a job in the second in which it has killed it
-_EXIT_S = 8  # after SIGKILL
 _SLURMS_REASON = "Not responding"  # with this reason, ReturnToService applies as if Slurm had set the node down
 
 
@@ -112,18 +111,15 @@ def is_behind(run: Run, runs: Iterable[Run]) -> bool:
     return any(job.priority >= run.job.priority for job in waiting)
 
 
-def stuck_nodes(
-    state: ControllerState, restart: Restart, run: Run, faults: Sequence[NodeFault], kill_wait_s: int, now: float
-) -> dict[str, str]:
-    """The faulty nodes that keep the job COMPLETING and may be set down, each with the reason to give.
+def nodes_to_set_down(state: ControllerState, faults: Iterable[NodeFault], is_overdue: bool) -> dict[str, str]:
+    """The faulty nodes that Slurm must stop waiting for, each with the reason to give.
 
     Only gpufleet's own drain qualifies, or a node that is gone. So neither the cap nor a person's drain is affected.
     """
-    is_overdue = now > (restart.requeued_at or run.job.ended_at) + kill_wait_s + _EXIT_S
     reasons = {}
     for fault in faults:
         record, node = state.record_of(fault.node), state.nodes[fault.node]
-        if fault.node not in run.busy_hosts or record.intent:
+        if record.intent:
             continue
         if record.drain and node.is_out_for(record.drain.reason) and (is_overdue or fault.name == LOST):
             reasons[node.name] = node.reason

@@ -50,7 +50,7 @@ def test_a_fabric_group_sets_nodes_apart():
 @pytest.mark.parametrize(
     ("site", "message"),
     [
-        ({"benchmark_suite": "ful"}, "no benchmark suite 'ful'. Use one of full, "),
+        ({"benchmark_suite": "ful"}, "no benchmark suite 'ful'. Use one of accept, full, "),
         ({"benchmark_suites": {"x": {}}}, "Suite x.*nccl, fio or both"),
         ({"benchmark_suites": {"x": {"nccl": [{"shape": "ring"}]}}}, "shape is 'ring'"),
         ({"benchmark_suites": {"x": {"nccl": [{"shape": "node", "gpu": 1}]}}}, "a key is 'gpu'"),

@@ -45,6 +45,7 @@ def cluster(monkeypatch, tmp_path):
     monkeypatch.setattr(nodes, "resume", lambda name: cluster.set(name, state="IDLE", reason=""))
     monkeypatch.setattr(nodes, "run_slurm", cluster.squeue)
     monkeypatch.setattr(reservations, "delete", cluster.reservations.discard)
+    monkeypatch.setattr(reservations, "starting_with", lambda prefix: {})
     monkeypatch.setattr(selection, "installed_files", lambda: {"slurm.conf": HEADER})
     monkeypatch.setattr(
         replacement, "CampaignStore", lambda: CampaignStore(tmp_path / "benchmark", tmp_path / "benchmark.prom")

@@ -7,6 +7,7 @@ import argparse
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import timedelta
 from itertools import count, islice
 from pathlib import Path
 
@@ -29,7 +30,8 @@ def main() -> None:
     device = torch.device(f"cuda:{os.environ['LOCAL_RANK']}" if has_gpu else "cpu")
     if has_gpu:
         torch.cuda.set_device(device)
-    dist.init_process_group("nccl" if has_gpu else "gloo")
+    # Longer than the job's hang=. If PyTorch gave up first, the job would fail by its own error, and not be restarted.
+    dist.init_process_group("nccl" if has_gpu else "gloo", timeout=timedelta(minutes=30))
     train(options, device)
     dist.destroy_process_group()
 

@@ -1,6 +1,7 @@
 """A job's comment, squeue's text, the earlier log, and a node's port."""
 
 import errno
+import re
 import socket
 from dataclasses import replace
 from pathlib import Path
@@ -64,6 +65,13 @@ def test_a_word_that_is_not_understood_is_named_and_asks_for_nothing(word):
 def test_other_text_in_a_comment_changes_nothing(before, after, gap, minutes):
     assert parse_comment(before + after) == JobRequest()
     assert parse_comment(f"{before}{gap}gpufleet:restart,hang={minutes}m{gap}{after}") == JobRequest(True, 60 * minutes)
+
+
+def test_the_shipped_job_is_seen_to_hang_well_before_pytorch_ends_it():
+    example = Path(__file__).parents[3] / "benchmark/jobs/resumable"
+    comment = re.search(r"^#SBATCH --comment=(.*)", example.with_suffix(".sbatch").read_text(), re.MULTILINE)[1]
+    timeout = re.search(r"init_process_group\(.*timedelta\(minutes=(\d+)", example.with_suffix(".py").read_text())
+    assert 2 * parse_comment(comment).hang_s <= (60 * int(timeout[1]) if timeout else 600)
 
 
 @pytest.mark.parametrize(

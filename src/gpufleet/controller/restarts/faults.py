@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from gpufleet.controller.nodes.state import ControllerState
 from gpufleet.controller.restarts.queue import REQUEUED, Run
 from gpufleet.controller.restarts.records import NodeFault, Reach
 from gpufleet.findings import Action, Finding
+from gpufleet.protocol.reports import NodeHealth
 from gpufleet.slurm.nodes import Node
 
 _CLOCKS_DIFFER_S = 5
@@ -20,18 +21,21 @@ _PCI_ADDRESS = re.compile(r"[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}(?![0-9a-f])")
 _ABOUT_GPUS = re.compile(r"GPU|NVSwitch|NVLink|NVIDIA|nvidia-smi|DCGM")
 _SOFT_BUT_FATAL = ("ports", "link-flap", "nvlink", "nvidia-smi", "gpu-state")  # heat, say, only slows a job down
 _MAY_BE_A_CHANGE = ("memory", "gpu-count", "nvidia-smi")  # a new profile or driver package fails these on healthy nodes
+# The GPU needs a reset or a repair before its next job, but goes on calculating correctly.
+_STILL_WORKS = re.compile(r"corrupt InfoROM|\bpending$|\bretired\b")
+_ASKS_TO_DRAIN = re.compile(r"Drain and Reset\)?$")  # the driver's recovery action, in the newest evidence
 
 
 def current_faults(state: ControllerState, now: float) -> list[NodeFault]:
     """While a node's reports are missing, its earlier faults still count, unless it was rebooted or released."""
     faults: list[NodeFault] = []
     for name, node in state.nodes.items():
-        earlier = {fault.name: fault for fault in state.restarts.faults if fault.node == name}
+        earlier = [fault for fault in state.restarts.faults if fault.node == name]
         if health := state.trusted_health(node, now):
             findings = filter(_can_break_jobs, state.health_faults(node, now))
-            faults += _faults_of(name, list(findings), health.report.gpu_minors, earlier, state, now)
+            faults += _faults_of(name, list(findings), health, earlier, state, now)
         elif not state.record_of(name).clearance:
-            faults += (fault for fault in earlier.values() if fault.at >= node.booted_at)
+            faults += (fault for fault in earlier if fault.at >= node.booted_at)
     return faults
 
 
@@ -47,28 +51,38 @@ def _can_break_jobs(finding: Finding) -> bool:
 def _faults_of(
     node: str,
     findings: list[Finding],
-    minors: Mapping[str, int],
-    earlier: Mapping[str, NodeFault],
+    health: NodeHealth,
+    earlier: Sequence[NodeFault],
     state: ControllerState,
     now: float,
 ) -> list[NodeFault]:
     logged, measured = [], []
     for finding in findings:
-        fault = _located(node, finding, minors, now)
+        fault = _located(node, finding, health.report.gpu_minors, now)
+        known = [each for each in earlier if (each.name, each.breaks_jobs) == (fault.name, fault.breaks_jobs)]
         if finding.logged_at is not None:
-            logged.append(replace(fault, at=finding.logged_at, earliest=finding.logged_at - _CLOCKS_DIFFER_S))
+            # NTP does not correct the kernel log's clock, so after months it may be minutes ahead.
+            logged.append(_logged(fault, min(finding.logged_at, health.received_at), known))
         else:
             runs = state.settings.soft_repeats if finding.soft else 1
             new = replace(fault, earliest=now - runs * state.settings.interval_s - _CHECKS_TAKE_S)
-            measured.append(earlier.get(fault.name, new))
+            measured.append(known[-1] if known else new)
     exact = [
         fault for fault in logged if not any(_is_echo(fault, other) for other in logged if other.gpus != fault.gpus)
     ]
     return exact + [fault for fault in measured if not any(_is_echo(fault, other) for other in logged)]
 
 
+def _logged(fault: NodeFault, at: float, known: Iterable[NodeFault]) -> NodeFault:
+    """A finding has the time of its last line, but a job may have crashed of an earlier one."""
+    begun = (each.earliest for each in known if at - each.at <= _TIMEOUT_TAKES_S)
+    return replace(fault, at=at, earliest=min([at - _CLOCKS_DIFFER_S, *begun]))
+
+
 def _is_echo(fault: NodeFault, logged: NodeFault) -> bool:
     """One lost GPU gives several findings. The one from the kernel log says best which GPU it is, and when."""
+    if fault.breaks_jobs and not logged.breaks_jobs:
+        return False
     return logged.reach is Reach.NAMED_GPUS and (fault.reach is Reach.UNKNOWN_GPU or fault.gpus == logged.gpus)
 
 
@@ -77,7 +91,8 @@ def _located(node: str, finding: Finding, minors: Mapping[str, int], now: float)
     addresses = _PCI_ADDRESS.findall(finding.summary.lower())
     gpus = tuple(sorted({minors[address] for address in addresses if address in minors}))
     reach = Reach.NAMED_GPUS if gpus else Reach.UNKNOWN_GPU if _ABOUT_GPUS.search(finding.summary) else Reach.HOST
-    breaks_jobs = not finding.soft and (bool(addresses) or finding.check not in _MAY_BE_A_CHANGE)
+    still_works = _STILL_WORKS.search(finding.summary) or any(map(_ASKS_TO_DRAIN.search, finding.evidence[-1:]))
+    breaks_jobs = not (finding.soft or still_works) and (bool(addresses) or finding.check not in _MAY_BE_A_CHANGE)
     return NodeFault(node, " ".join([finding.check, *addresses]), finding.summary, now, now, reach, gpus, breaks_jobs)
 
 

@@ -50,7 +50,7 @@ class ProgressWatch:
         self._controller, self._board = controller, controller.progress
         self._file = folder / "state-of-hangs.json"
         self._problems = ProblemLog("hangs and stragglers are not found")
-        self._jobs_read_at = float("-inf")
+        self._jobs_read_at, self._rest_s = float("-inf"), 0.0
         self._is_file_refused = False  # a damaged or newer file is left as it is
         self._troubles = self._load()
 
@@ -75,7 +75,7 @@ class ProgressWatch:
     def _current_verdicts(self) -> _Verdicts:
         age_s, board = time.monotonic() - self._jobs_read_at, self._board
         is_old = age_s >= _JOBS_LAST_S and bool(board.runs or self._troubles)
-        if is_old or (board.has_new_job and age_s >= _JOBS_LAST_AT_LEAST_S):
+        if is_old or (board.has_new_job and age_s >= max(_JOBS_LAST_AT_LEAST_S, self._rest_s)):
             self._read_jobs()
             return self._judge()
         verdicts = self._judge()
@@ -88,7 +88,7 @@ class ProgressWatch:
     def _read_jobs(self) -> None:
         self._board.has_new_job = False
         jobs = running.read_jobs()
-        self._jobs_read_at = time.monotonic()
+        self._jobs_read_at, self._rest_s = time.monotonic(), running.rest_after_s(len(jobs))
         self._board.follow_slurm(jobs, self._jobs_read_at, time.time())
 
     def _judge(self) -> _Verdicts:

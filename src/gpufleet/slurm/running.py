@@ -16,6 +16,8 @@ _FIELDS = (
 )
 _NOT_OVER = ("PENDING", "CONFIGURING", "RUNNING", "SUSPENDED", "STOPPED")  # their EndTime is an estimate
 _NOTHING = ("(null)", "N/A", "n/a")
+_JOBS_PER_S = 500
+_LONGEST_REST_S = 30
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,11 @@ def read_jobs() -> list[Job]:
     layout = ",".join(f"{field}:0{mark}" for field in _FIELDS)
     argv = ["squeue", "--all", "--noheader", "--states=all", f"--Format={layout}"]
     return parse_jobs(run_slurm(*argv, env={"SLURM_TIME_FORMAT": "%s"}), mark)
+
+
+def rest_after_s(job_count: int) -> float:
+    """slurmctld schedules nothing while it lists its jobs. So a read that can wait, waits longer for a long queue."""
+    return min(job_count / _JOBS_PER_S, _LONGEST_REST_S)
 
 
 def is_running(job: Job) -> bool:

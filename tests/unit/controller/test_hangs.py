@@ -180,6 +180,19 @@ def test_a_job_that_writes_causes_few_messages(start, comment, most):
     assert not training.events
 
 
+@pytest.mark.parametrize(("waiting", "reads"), [(0, 30), (20_000, 4)])
+def test_new_jobs_cause_fewer_reads_of_a_long_queue(start, monkeypatch, waiting, reads):
+    training = start(ASKS)
+    queue = [replace(training.job, number=8, state="PENDING")] * waiting
+    monkeypatch.setattr(running, "read_jobs", lambda: [*training.read_jobs(), *queue])
+    training.run(40)
+    training.slurm_reads = 0
+    for job in range(100, 160):
+        training.cluster.ask("progress", **to_json(ProgressReport("n1", job, 10, 0, has_output=True)))
+        training.run(STEP_S)
+    assert training.slurm_reads == reads
+
+
 def test_output_on_any_node_counts_and_a_silent_agent_proves_nothing(start):
     training = start(ASKS)
     training.first.writes, training.second.writes, training.second.has_output = False, True, True

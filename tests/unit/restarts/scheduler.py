@@ -8,7 +8,7 @@ from gpufleet.common.hostlist import expand, fold
 ASKS = "gpufleet:restart"
 GPUS = (0, 1, 2, 3)
 KILL_WAIT_S, UNKILLABLE_S, REQUEUE_WAIT_S, MIN_JOB_AGE_S = 30, 330, 121, 300
-LIVE = ("RUNNING", "SUSPENDED")
+LIVE = ("RUNNING", "CONFIGURING", "SUSPENDED")
 
 
 class RefusedError(Exception):
@@ -186,7 +186,8 @@ class Scheduler:
             return
         key, _, value = change.partition("=")
         for job in self._named(terms["JobId"]):
-            if job.state != "PENDING" and not (job.state == "RUNNING" and key in ("Priority", "Reservation")):
+            is_running = job.state in ("RUNNING", "CONFIGURING")
+            if job.state != "PENDING" and not (is_running and key in ("Priority", "Reservation")):
                 raise RefusedError("Job is no longer pending execution")
             if key == "Priority" and not job.priority:
                 raise RefusedError("Job is in held state, pending scheduler release")

@@ -278,6 +278,31 @@ def test_the_clusters_cap_goes_to_the_largest_job_and_ends_after_an_hour(site_of
     site.seconds_until_next_run(large)
 
 
+def test_one_users_hangs_leave_half_of_the_clusters_cap_to_the_others(site_of):
+    site = site_of(8, restarts_per_hour=4)
+    tasks = [site.start(number, size=1) for number in range(1, 5)]
+    hung, hit = site.start(7, size=1, uid=2002), site.start(8, size=1)
+    for task in tasks:
+        site.hang(task)
+    site.run(8)
+    assert [task.restarts for task in tasks] == [1, 1, 0, 0]
+    assert "half of health_service_restarts_per_hour" in site.events(tasks[-1])[-1].detail
+    site.hang(hung)
+    site.xid79(hit.hosts[0])
+    site.run(8)
+    assert (hung.restarts, hit.restarts) == (1, 1)
+
+
+def test_the_reservation_ends_while_the_jobs_spare_node_is_still_powering_up(site):
+    job = site.start()
+    site.xid79()
+    site.seconds_until(lambda: job.reservation)
+    site.slurm.work()
+    job.state = "CONFIGURING"
+    site.run(2)
+    assert (job.restarts, site.slurm.reservations, site.problem) == (1, {}, "")
+
+
 def test_a_node_that_is_not_drained_is_excluded_beside_the_owners_list(site_of):
     site = site_of(4, drain=False)
     job = site.start(excluded=["n3"])
@@ -375,6 +400,17 @@ def test_an_older_slurm_is_left_to_give_up_on_the_process_because_it_would_lose_
     assert site.cluster.nodes["n1"].state != "DOWN"
 
 
+def test_an_older_slurms_node_is_not_set_down_for_a_crashed_job_while_a_requeued_one_waits_for_it(site):
+    site.slurm.version = "22.05.8"
+    requeued, crashed = site.start(7, gpus=(0, 1)), site.start(8, gpus=(2, 3))
+    site.slurm.unkillable.add("n1")
+    site.xid79(gpu=0)
+    site.xid79(gpu=2)
+    site.slurm.end(crashed, "FAILED", 1)
+    site.run(360, 10)
+    assert (len(requeued.runs), site.cluster.nodes["n1"].state) == (2, "IDLE")
+
+
 @pytest.mark.parametrize("why", ["a person's drain", "another job"])
 def test_a_stuck_node_is_not_set_down_under(site, why):
     site.start(gpus=(0, 1))
@@ -450,15 +486,29 @@ def test_a_fault_wakes_the_thread_which_then_hurries(site):
     assert (wake.is_set(), site.pause_s, job.restarts) == (True, 1, 1)
 
 
-@pytest.mark.parametrize(("news", "pause_s"), [("none", 60), ("a fault", 5), ("a node is down", 5)])
-def test_a_resting_thread_begins_its_next_round_when_there_is_news(site, monkeypatch, news, pause_s):
+@pytest.mark.parametrize(
+    ("news", "jobs", "restart_jobs", "pause_s"),
+    [
+        ("none", 1, True, 60),
+        ("a fault", 1, True, 5),
+        ("a node is down", 1, True, 5),
+        ("a fault", 1, False, 5),
+        ("a fault", 20_000, True, 5),
+        ("a fault", 20_000, False, 30),
+    ],
+)
+def test_a_resting_thread_begins_its_next_round_when_there_is_news(
+    site_of, monkeypatch, news, jobs, restart_jobs, pause_s
+):
+    site = site_of(restart_jobs=restart_jobs)
     cluster, rounds = site.cluster, []
     wake = cluster.controller.jobs_need_round
     site.tick()
+    site.service._runs = dict.fromkeys(range(jobs))
 
     def wait(seconds):
-        cluster.now += seconds
-        if cluster.now == rounds[0] + 5 and news == "a fault":
+        cluster.now += 0 if wake.is_set() else seconds
+        if cluster.now >= rounds[0] + 5 and news == "a fault":
             wake.set()
         if cluster.now == rounds[0] + 5 and news == "a node is down":
             site.slurm.set_down("n1", "Not responding")

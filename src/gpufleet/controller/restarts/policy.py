@@ -102,7 +102,8 @@ def _decide_once(
         return
     record.decided_for = [*record.decided_for, *new]
     node, why = troubles[new[0]].node, troubles[new[0]].summary
-    if refused := refusal(run) or _reached_cap(state, record):
+    capped = _reached_cap(state, record) or (_reached_share(state, record, now) if new == [_HANG] else "")
+    if refused := refusal(run) or capped:
         state.log_job(JobEvent.NOT_RESTARTED, record.run, node, refused, now)
     elif not state.settings.restart_jobs:
         state.log_job(JobEvent.WOULD_RESTART, record.run, node, f"health_service_restart_jobs is off. {why}", now)
@@ -119,3 +120,12 @@ def _reached_cap(state: ControllerState, record: JobRecord) -> str:
     if (count := len(state.restarts.restarted_at)) >= settings.restarts_per_hour:
         return f"the cluster had {counted(count, 'restart')} in the last hour (health_service_restarts_per_hour)"
     return ""
+
+
+def _reached_share(state: ControllerState, record: JobRecord, now: float) -> str:
+    """An array whose `hang=` is too short must not use up the cluster's cap."""
+    own = (each for each in state.restarts.jobs if each.run.uid == record.run.uid)
+    count = sum(now - at < _HOUR_S for each in own for at in each.restarted_at)
+    if 2 * count < state.settings.restarts_per_hour:
+        return ""
+    return f"its owner had {counted(count, 'restart')} in the last hour (half of health_service_restarts_per_hour)"

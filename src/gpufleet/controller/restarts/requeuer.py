@@ -85,7 +85,7 @@ class Requeuer:
 
     def _give_up_nodes(self, record: JobRecord, restart: Restart, run: Run | None) -> None:
         for part in run.parts if run else ():
-            if part.reservation == record.reservation and part.state in ("PENDING", "RUNNING"):
+            if part.reservation == record.reservation and part.state in ("PENDING", "CONFIGURING", "RUNNING"):
                 requeue.set_reservation(part, "")
         if restart.keeping is not Keeping.OVER:
             with suppress(SlurmError) if self._has_expired(restart) else nullcontext():
@@ -103,7 +103,9 @@ class Requeuer:
     def _free_stuck_nodes(self, restart: Restart, run: Run) -> None:
         if not run.is_completing or not any(fault.node in run.busy_hosts for fault in self.faults):
             return
-        if not restart.requeued_at or requeue.may_set_down_after_requeue():
+        requeued = (other for other in self._others(restart) if other.tries or other.requeued_at)
+        is_shared = any(set(other.hosts).intersection(run.busy_hosts) for other in requeued if not other.is_placed)
+        if not (restart.requeued_at or is_shared) or requeue.may_set_down_after_requeue():
             killed_at = (restart.requeued_at or run.job.ended_at) + running_config.seconds("KillWait")
             self._set_down(run.busy_hosts, is_overdue=self.now > killed_at + _EXIT_S)
 

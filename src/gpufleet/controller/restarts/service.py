@@ -40,7 +40,8 @@ class RestartService:
             wake.clear()
             seen, pause_s = self._cluster_in_short(), self.run_round()
             due = time.monotonic() + pause_s
-            time.sleep(_BUSY_PAUSE_S)
+            rest_s = 0 if self._state.settings.restart_jobs else running.rest_after_s(len(self._runs))
+            time.sleep(max(_BUSY_PAUSE_S, rest_s))
             while time.monotonic() < due and seen == self._cluster_in_short() and not wake.wait(_BUSY_PAUSE_S):
                 pass
 

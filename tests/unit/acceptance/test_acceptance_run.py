@@ -67,6 +67,20 @@ def test_a_node_in_doubt_gets_other_partners(cluster):
     assert cluster.ran[-1][1] == ["a1", "a5", "a6", "a7"]
 
 
+@pytest.mark.parametrize("taken", [["a5", "a6", "a7"], ["a6", "a7"]])
+def test_a_doubt_stays_if_jobs_take_the_other_partners_first(cluster, monkeypatch, taken):
+    def jobs_come_first(name, hosts):
+        cluster.change(*set(taken).intersection(hosts), state="ALLOCATED")
+        cluster._set_nodes(name, hosts)
+
+    cluster.build(7)
+    cluster.corrupting = {"a1", "a2", "a3", "a4"}
+    cluster.on_job = lambda job: "a5" in job.hosts and cluster.corrupting.clear()
+    monkeypatch.setattr(isolation.reservations, "set_nodes", jobs_come_first)
+    assert summary(cluster.accept("a1")).startswith("NCCL with partners")
+    assert outcomes(cluster) == {"a1": "incomplete"}
+
+
 def test_with_one_partner_nobody_is_blamed(cluster):
     cluster.build(2)
     cluster.corrupting = {"a2"}
@@ -96,6 +110,7 @@ def test_on_a_full_cluster_no_partner_is_reserved_or_waited_for(cluster, require
     report = cluster.accept("a1", require_partner=required)
     assert (outcomes(cluster), report.status.value) == ({"a1": outcome}, status)
     assert "its network is not tested" in summary(report)
+    assert cluster.results["a1"]["finding"]["summary"] == summary(report)
     assert {tuple(reserved) for _, reserved in cluster.ran} == {("a1",)}
 
 

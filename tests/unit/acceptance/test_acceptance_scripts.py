@@ -139,3 +139,17 @@ def test_output_that_is_cut_off_anywhere_neither_passes_nor_fails(tool, output):
 def test_pytorchs_all_reduce_counts_against_a_node_only_if_nccl_failed(output, outcome):
     job = CampaignJob("f", "pytorch", "all_reduce", ("a1", "a2"), ranks=2, exit_code=0)
     assert read.all_reduce_run(job, output, "h100").outcome.value == outcome
+
+
+@pytest.mark.parametrize(
+    ("status", "error", "verdict"),
+    [("Pass", 0, "ok"), ("Warn", 40, "warn"), ("Fail", 40, "unknown"), ("Fail", 74, "unknown"), ("Fail", 111, "fail")],
+)
+def test_a_load_that_dcgm_itself_has_failed_is_never_a_pass(status, error, verdict):
+    warnings = [{"error_id": error, "warning": "its message"}] if error else []
+    results = [{"entity_id": 0, "status": "Pass"}, {"entity_id": 1, "status": status, "warnings": warnings}]
+    output = json.dumps(
+        {"DCGM Diagnostic": {"test_categories": [{"tests": [{"name": "diagnostic", "results": results}]}]}}
+    )
+    job = CampaignJob("load.log", "dcgm", "load", ("a1",), exit_code=226 if error else 0)
+    assert read.judge_load(job, output, Survey(), 2).status.value == verdict

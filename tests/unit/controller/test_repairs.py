@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import pytest
 
+from gpufleet.bench.acceptance.results import NO_PARTNER
 from gpufleet.controller.nodes.repair_records import RepairStep
 from gpufleet.controller.repairer import Repairer
 from gpufleet.controller.status_text import node_text
 from gpufleet.errors import UserError
-from gpufleet.findings import Action
+from gpufleet.findings import Action, unknown
 from gpufleet.power import cycle
 from gpufleet.protocol.settings import ServiceSettings
 
@@ -354,6 +355,124 @@ def test_the_drain_stays_ours_after_kill_task_failed_and_the_node_needs_a_reboot
         shop.reboot("n1")
     assert "reboot" in shop.settle()
     assert shop.cluster.drained == set()
+
+
+TOO_FEW_GPUS = "gres/gpu count reported lower than configured (7 < 8)"
+
+
+def test_a_node_that_boots_without_its_gpu_is_cycled_although_slurm_overwrites_our_reason(workshop_of):
+    shop = workshop_of(bmc=True)
+    begin(shop, RepairStep.REBOOT, "stuck")
+    shop.tick()
+    shop.flag("n1", "INVALID_REG", reason=TOO_FEW_GPUS)
+    shop.run_until(lambda: "cycle n1" in shop.done)
+    shop.flag("n1", remove="INVALID_REG")
+    assert (shop.settle(), shop.cluster.drained) == ("evidence reboot cycle test", set())
+
+
+@pytest.mark.parametrize(
+    ("repair", "flag", "reason"),
+    [(True, "INVALID_REG", "mine"), (True, "", "gres/gpu is broken"), (False, "INVALID_REG", TOO_FEW_GPUS)],
+)
+def test_any_other_new_reason_ends_our_drain(workshop_of, repair, flag, reason):
+    shop = workshop_of(repair=repair)
+    shop.cluster.check("n1", "xid79")
+    shop.flag("n1", flag, reason=reason)
+    shop.run(3)
+    assert (shop.of()["phase"], shop.nodes["n1"].reason) == ("external", reason)
+
+
+@pytest.mark.parametrize("step", [RepairStep.COLLECT_EVIDENCE, RepairStep.TEST])
+def test_a_node_whose_agent_stops_in_any_step_is_held(shop, step):
+    shop.machines["n1"].verdict = "dies"
+    begin(shop, step)
+    shop.machines["n1"].is_silent = True
+    shop.settle(seconds=400)
+    assert shop.of()["hold"] == f"it is not healthy after the {step.value}"
+
+
+def end_test_with(shop, outcome, finding):
+    shop.run_until(lambda: shop.machines["n1"].test == "running")
+    run = shop.machines["n1"].run
+    fields = {"node": "n1", "borrower": run, "named": False, "keep_drained": False, "report": ""}
+    shop.cluster.ask("test-result", **fields, outcome=outcome, finding=finding.to_json())
+    shop.cluster.ask("give-back", node="n1", borrower=run)
+    shop.stop_test("n1")
+
+
+@pytest.mark.parametrize(
+    ("earlier", "event"),
+    [("NCCL with partners: a run gave wrong values", "test-incomplete"), ("PyTorch did not run", "test-passed")],
+)
+def test_a_pass_without_a_partner_is_logged_and_does_not_end_a_doubt_about_the_network(shop, earlier, event):
+    shop.machines["n1"].fault = "xid119"
+    end_test_with(shop, "incomplete", unknown("acceptance", earlier))
+    end_test_with(shop, "passed", NO_PARTNER)
+    last = [each for each in shop.cluster.audit_log if each.event.startswith("test-")][-1]
+    assert (last.event, shop.nodes["n1"].is_drained) == (event, event != "test-passed")
+    assert "was idle" in last.detail
+
+
+def lose(shop, *names, reason="Not responding", flags=""):
+    shop.tick()
+    for name in names:
+        shop.machines[name].is_silent = True
+        shop.flag(name, f"NOT_RESPONDING {flags}", state="DOWN", reason=reason)
+    shop.run(2, seconds=200)
+
+
+def find(shop, name="n1"):
+    shop.machines[name].is_silent = False
+    shop.flag(name, remove="NOT_RESPONDING")
+
+
+def test_a_node_that_slurm_has_lost_is_tested_when_it_is_back_and_held_if_that_happens_often(workshop_of):
+    shop = workshop_of(bmc=True)
+    for phase in ("in-service", "in-service", "held"):
+        lose(shop, "n1")
+        assert shop.cluster.drained == {"n1"}
+        find(shop)
+        shop.settle()
+        assert shop.of()["phase"] == phase
+    assert (shop.done, shop.of()["hold"]) == (["test n1", "test n1", "evidence n1"], "drained 3 times in 30 days")
+
+
+@pytest.mark.parametrize(("flag", "is_silent"), [("", True), ("POWERED_DOWN", True), ("", False)])
+def test_a_lost_node_that_stays_away_is_held_and_never_switched_on(workshop_of, flag, is_silent):
+    shop = workshop_of(bmc=True)
+    lose(shop, "n1")
+    shop.flag("n1", flag)
+    shop.machines["n1"].is_silent = is_silent
+    shop.settle(seconds=200)
+    assert (set(shop.done) - {"evidence n1"}, shop.of()["hold"]) == (set(), "it has not come back")
+
+
+@pytest.mark.parametrize(
+    ("settings", "how"),
+    [
+        ({"repair": False}, {}),
+        ({}, {"reason": "Not responding, I am on it"}),
+        ({}, {"flags": "DRAIN"}),
+        ({}, {"flags": "MAINTENANCE"}),
+    ],
+)
+def test_a_lost_node_is_left_alone_if_repairs_are_off_or_a_person_has_it(workshop_of, settings, how):
+    shop = workshop_of(**settings)
+    lose(shop, "n1", **how)
+    assert shop.cluster.changes == []
+
+
+def test_a_node_whose_agent_still_reports_is_not_lost(shop):
+    shop.flag("n1", "NOT_RESPONDING", state="DOWN", reason="Not responding")
+    shop.run(3, seconds=200)
+    assert shop.cluster.changes == []
+
+
+def test_lost_nodes_have_a_cap_of_their_own_and_take_no_room_from_faulty_ones(workshop_of):
+    shop = workshop_of(6, cap="1")
+    lose(shop, "n1", "n2", "n3")
+    shop.cluster.check("n4", "xid79")
+    assert (shop.cluster.drained, shop.cluster.status()["cap_reached"]) == ({"n1", "n4"}, False)
 
 
 def test_a_node_that_fails_only_under_load_never_returns_and_not_after_a_release(workshop_of):

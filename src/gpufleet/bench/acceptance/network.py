@@ -10,7 +10,7 @@ from gpufleet.bench import baseline
 from gpufleet.bench.acceptance import read, scripts
 from gpufleet.bench.acceptance.isolation import Isolation
 from gpufleet.bench.acceptance.network_verdict import NetworkVerdict
-from gpufleet.bench.acceptance.results import CHECK, NodeResult, StepResult, excerpt
+from gpufleet.bench.acceptance.results import BETWEEN, INSIDE, NO_PARTNER, NodeResult, StepResult, excerpt
 from gpufleet.bench.acceptance.rig import Rig
 from gpufleet.bench.acceptance.settings import NCCL_TESTS, PYTORCH, SUITE
 from gpufleet.bench.campaign import progress
@@ -22,17 +22,15 @@ from gpufleet.bench.read import read_job
 from gpufleet.bench.runs import ToolRun
 from gpufleet.common.grouping import grouped
 from gpufleet.common.hostlist import fold, natural_key
-from gpufleet.findings import Action, Status, unknown, warn
+from gpufleet.findings import Status
 from gpufleet.slurm.nodes import read_nodes
 
-INSIDE, BETWEEN = "NCCL inside the node", "NCCL with partners"
-
 _SETS_OF_PARTNERS = 2
+_PARTNERS_TO_END_A_DOUBT = 2  # with fewer, no pair shows what the speed should be
 _NO_TOOL = (
     "It has no tool to test NCCL. Name a Python that has PyTorch with CUDA in benchmark_accept_python, "
     "or set benchmark_nccl_tests_path"
 )
-_NO_PARTNER = "No node of its hardware was idle, so its network is not tested"
 
 
 def run_network(rig: Rig, isolation: Isolation, results: Mapping[str, NodeResult], unfit: Collection[str]) -> None:
@@ -66,11 +64,12 @@ class _Kind:
         steps: dict[str, list[StepResult]] = {}
         for _ in range(_SETS_OF_PARTNERS):
             wanted = self._idle_partners(hosts, taken)
-            if steps and not wanted:
+            if steps and len(wanted) < _PARTNERS_TO_END_A_DOUBT:
                 break
             with isolation.with_partners(wanted):
                 partners = [name for name, node in read_nodes().items() if name in wanted and node.is_idle]
-                steps.update(self._test_with(hosts, partners))
+                if not steps or len(partners) >= _PARTNERS_TO_END_A_DOUBT:  # a job may have taken one just now
+                    steps.update(self._test_with(hosts, partners))
             taken = {*taken, *wanted}
             if not (hosts := [host for host in hosts if NodeResult("", 0, steps=steps[host]).status is Status.UNKNOWN]):
                 break
@@ -95,8 +94,7 @@ class _Kind:
                 steps[host].append(step)
         fit = [host for host in hosts if all(step.status is not Status.FAIL for step in steps[host])]
         if self._has_pairs and len(fit) + len(partners) == 1 and fit:
-            is_required = self._rig.settings.require_partner
-            finding = unknown(CHECK, _NO_PARTNER) if is_required else warn(CHECK, _NO_PARTNER, Action.NONE)
+            finding = replace(NO_PARTNER, status=Status.UNKNOWN) if self._rig.settings.require_partner else NO_PARTNER
             steps[fit[0]].append(StepResult(BETWEEN, findings=(finding,)))
         elif self._has_pairs and fit:
             for host, step in self._steps(BETWEEN, fit, self._pairs(fit, partners), partners).items():

@@ -95,8 +95,12 @@ def _judge_dcgm(output: str) -> _Judged:
         results = dcgm.parse_json(output[output.find("\n{") + 1 :] if not output.startswith("{") else output)
     except UnreadableError as error:
         return [unknown("dcgm", f"DCGM: {error}")], 0, {}
-    loaded = (each for each in results if each.test.lower() == "diagnostic" and each.status in ("pass", "warn", "fail"))
-    return list(diagnostic.judge(results)), len({gpu for each in loaded for gpu in re.findall(r"\d+", each.gpu)}), {}
+    loaded = [each for each in results if each.test.lower() == "diagnostic" and each.status in ("pass", "warn", "fail")]
+    findings = list(diagnostic.judge(results))
+    failed = list(diagnostic.judge(loaded)) if any(each.status == "fail" for each in loaded) else []
+    if failed and all(finding.status is not Status.FAIL for finding in failed):  # a setting or heat has spoilt the load
+        findings.append(unknown("dcgm", failed[0].summary, *failed[0].evidence))
+    return findings, len({gpu for each in loaded for gpu in re.findall(r"\d+", each.gpu)}), {}
 
 
 def _judge_ours(output: str, gpus: int) -> _Judged:

@@ -8,6 +8,8 @@ from gpufleet.findings import Finding, Status, unknown, worst, worst_first
 
 CHECK = "acceptance"
 PASSED, FAILED, INCOMPLETE = "passed", "failed", "incomplete"
+INSIDE, BETWEEN = "NCCL inside the node", "NCCL with partners"  # the summaries of their findings begin so
+NO_PARTNER = Finding(CHECK, Status.WARN, "No node of its hardware was idle, so its network is not tested")
 
 _MAX_OUTPUT_CHARACTERS = 16_000
 

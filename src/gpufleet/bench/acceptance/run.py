@@ -11,7 +11,7 @@ from threading import Event
 from gpufleet.bench.acceptance import load, network
 from gpufleet.bench.acceptance.isolation import Isolation, reserved_nodes
 from gpufleet.bench.acceptance.report import Report
-from gpufleet.bench.acceptance.results import PASSED, NodeResult, StepResult
+from gpufleet.bench.acceptance.results import NO_PARTNER, PASSED, NodeResult, StepResult
 from gpufleet.bench.acceptance.rig import Rig, public
 from gpufleet.bench.acceptance.settings import AcceptanceSettings
 from gpufleet.bench.campaign.dispatch import Dispatcher
@@ -95,7 +95,8 @@ def _test(rig: Rig, isolation: Isolation, results: Mapping[str, NodeResult], loa
 def _send(client: Client, report: Report, hosts: Sequence[str], options: Options) -> None:
     for host in hosts:
         result = report.nodes[host]
-        finding = None if result.outcome == PASSED else result.findings[0]
+        lacks_partner = result.outcome == PASSED and NO_PARTNER in result.findings
+        finding = NO_PARTNER if lacks_partner else next(iter(result.findings), None)
         rest = {"named": options.is_named, "keep_drained": options.keep_drained, "report": report.path}
         try:
             client.submit_test_result(host, report.run, result.outcome, finding, **rest)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from gpufleet.bench.acceptance.results import BETWEEN, NO_PARTNER
 from gpufleet.controller.nodes import attempts
 from gpufleet.controller.nodes.phases import NodePhase
 from gpufleet.controller.nodes.records import NodeRecord, Retest, has_jobs, is_resumed
@@ -43,6 +44,9 @@ def record_result(state: ControllerState, result: LoadTestResult, now: float) ->
     outcome, summary = result.outcome, result.finding.summary if result.finding else ""
     if outcome is Outcome.PASSED and not (loan and state.retest_may_run(state.nodes[result.node], now)):
         outcome, summary = Outcome.INCOMPLETE, "It passed, but the node was taken back before its end"
+    is_in_doubt = any(attempt.detail.startswith(BETWEEN) for attempt in record.repair.attempts)
+    if outcome is Outcome.PASSED and result.finding == NO_PARTNER and is_in_doubt and not result.named:
+        outcome, summary = Outcome.INCOMPLETE, "An earlier test left its network in doubt, and now no partner was idle"
     if outcome is Outcome.PASSED:
         _record_pass(record, result, now)
     elif outcome is Outcome.FAILED and (record.drain or (loan and not loan.admins_reason)):

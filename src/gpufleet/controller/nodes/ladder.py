@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from gpufleet.common.words import counted
 from gpufleet.controller.nodes import attempts
 from gpufleet.controller.nodes.acceptance import KEPT_HOLD
+from gpufleet.controller.nodes.reasons import LOST_NODE
 from gpufleet.controller.nodes.records import Drain, NodeRecord, has_jobs
 from gpufleet.controller.nodes.repair_records import CURES, Outcome, Repair, RepairStep
 from gpufleet.controller.nodes.state import REPAIR_HOLD, ControllerState
@@ -71,7 +72,7 @@ def _wanted(
         return None
     if health.passes and state.is_reachable(node):
         return _test(record.repair, drain, now) if health.passes >= state.settings.passes_to_resume else None
-    return _give_up_if_overdue(state, record.repair, drain, now)
+    return _give_up_if_overdue(state, node, drain, now)
 
 
 def _cure(
@@ -110,21 +111,29 @@ def _for_silent_node(
     """A stopped agent alone is no reason for a reboot. Slurm must have lost it too, or a cure must have failed."""
     if now - state.started_at < state.settings.stale_after_s:
         return None  # its first report may still come
+    if drain.cause == LOST_NODE:  # it is never switched on: a person may have switched it off, and opened it
+        return _give_up_if_overdue(state, node, drain, now)
     if node.is_powered_down and not record.benchmark:
         return _wake(record.repair, drain, node)
     cures = [attempt for attempt in record.repair.attempts if attempt.step in CURES]
     is_lost = "NOT_RESPONDING" in node.flags or (cures and cures[-1].outcome is not Outcome.PASSED)
     if is_lost and drain.cause.action in _FIRST_CURE:
         return _cure(state, node, drain.cause, has_bmc, is_silent=True, now=now)
-    return _give_up_if_overdue(state, record.repair, drain, now)
+    return _give_up_if_overdue(state, node, drain, now)
 
 
-def _give_up_if_overdue(state: ControllerState, repair: Repair, drain: Drain, now: float) -> GiveUp | None:
-    """After a cure, the node neither passes nor shows a fault. For example, its checks are `unknown`."""
-    last = repair.attempts[-1] if repair.attempts else None
-    if last and last.step in CURES and now - max(last.ended_at, state.started_at) > state.settings.repair_deadline_s:
-        return GiveUp(f"it is not healthy after the {last.step.value}", replace(drain.cause, action=Action.REPAIR))
-    return None
+def _give_up_if_overdue(state: ControllerState, node: Node, drain: Drain, now: float) -> GiveUp | None:
+    """The node neither passes nor shows a fault. For example, it is silent, or its checks are `unknown`."""
+    record = state.record_of(node.name)
+    if record.repair.attempts:
+        last = record.repair.attempts[-1]
+        since = last.ended_at
+        move = GiveUp(f"it is not healthy after the {last.step.value}", replace(drain.cause, action=Action.REPAIR))
+    elif drain.cause == LOST_NODE:
+        since, move = max([node.booted_at, *record.drained_at]), GiveUp("it has not come back", drain.cause)
+    else:
+        return None
+    return move if now - max(since, state.started_at) > state.settings.repair_deadline_s else None
 
 
 def _wake(repair: Repair, drain: Drain, node: Node) -> Move | GiveUp | None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from gpufleet.controller.nodes import acceptance, attempts
 from gpufleet.controller.nodes.phases import NodePhase
-from gpufleet.controller.nodes.reasons import unsaved_drain
+from gpufleet.controller.nodes.reasons import LOST_NODE, unsaved_drain
 from gpufleet.controller.nodes.records import Change, Drain, NodeRecord, SleepingDrain, Step, is_resumed
 from gpufleet.controller.nodes.repair_records import Repair
 from gpufleet.controller.nodes.state import ControllerState
@@ -83,7 +83,7 @@ def _check_intent(state: ControllerState, record: NodeRecord, step: Step, node: 
     """Complete the step if Slurm shows its result, or drop it once Slurm can no longer carry it out."""
     if step.cause and node.is_out_for(step.reason):
         _set_drain(record, Drain(step.cause, step.reason))
-        if step.change is Change.DRAIN and step.cause.status is Status.FAIL:
+        if step.change is Change.DRAIN and (step.cause.status is Status.FAIL or step.cause == LOST_NODE):
             record.drained_at, record.hold = [*state.recent_drains(node.name, now), now], ""
         state.log(step.change.value, node.name, step.reason, now)
         if step.change is Change.DRAIN and step.hold:
@@ -113,9 +113,9 @@ def _is_admins_again(node: Node, step: Step) -> bool:
 
 
 def _check_our_drain(state: ControllerState, record: NodeRecord, drain: Drain, node: Node, now: float) -> None:
-    if node.has_unkillable_task:  # Slurm has overwritten our reason, and the policy puts it back
-        record.handling = drain
-        record.repair = replace(record.repair, unkillable=_UNKILLABLE, has_passed=False)
+    if state.has_overwritten_reason(node):  # the policy puts ours back
+        unkillable = _UNKILLABLE if node.has_unkillable_task else record.repair.unkillable
+        record.handling, record.repair = drain, replace(record.repair, unkillable=unkillable, has_passed=False)
     elif record.retest and record.retest.is_load_test and node.is_out_of_service and node.is_taken_out_by_slurm:
         record.handling = replace(record.retest, until=0)  # the load has crashed it, and the policy drains it again
     elif node.is_out_for(drain.reason):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from gpufleet.common.hostlist import fold, natural_key
 from gpufleet.controller.nodes.acceptance import KEPT_HOLD, hold_for
-from gpufleet.controller.nodes.reasons import NEW_NODE, reason_for, without_checksum
+from gpufleet.controller.nodes.reasons import LOST_NODE, NEW_NODE, reason_for, without_checksum
 from gpufleet.controller.nodes.records import Change, Drain, Retest, Step, Waiting, WaitReason, is_resumed
 from gpufleet.controller.nodes.state import REPAIR_HOLD, ControllerState
 from gpufleet.findings import Finding, Status
@@ -57,9 +57,15 @@ def plan(state: ControllerState, now: float) -> Plan:
         return Plan([], {})
     ours = {node.name for node in known if _counts_against_cap(state, node)}
     cap = Cap(state.settings, state.nodes.values(), ours)
+    # Lost nodes have a cap of their own, so that a dead switch keeps no faulty node in service.
+    lost = {name for name, record in state.records.items() if record.drain and record.drain.cause == LOST_NODE}
+    cap_of_lost = Cap(state.settings, state.nodes.values(), lost)
     steps, waiting = [], {}
     for step in sorted(wanted, key=_urgency):
-        if not _may_act(state, step):
+        if step.change is Change.DRAIN and step.cause == LOST_NODE:
+            if state.settings.drain and cap_of_lost.take(state.nodes[step.node]):
+                steps.append(step)
+        elif not _may_act(state, step):
             if step.change is Change.DRAIN:
                 waiting[step.node] = WaitReason.OBSERVE_ONLY
         elif _needs_room(state, step) and step.node not in ours and not cap.take(state.nodes[step.node]):
@@ -145,7 +151,9 @@ def _new_drain(state: ControllerState, node: Node, now: float) -> Step | None:
     # Slurm itself resumes a node that it has set down for not responding.
     if state.is_new(node.name) and (is_resumed(node) or (node.is_out_of_service and node.is_taken_out_by_slurm)):
         return _drain_step(Change.DRAIN, state, node, NEW_NODE, "", now)
-    if not faults or node.is_out_of_service:
+    if state.settings.repair and state.is_lost(node, now):
+        faults = [LOST_NODE]
+    elif not faults or node.is_out_of_service:
         return None
     settings, drains = state.settings, len(state.recent_drains(node.name, now)) + 1
     hold = ""
@@ -167,7 +175,7 @@ def _for_our_drain(state: ControllerState, node: Node, drain: Drain, now: float)
         return Step(Change.RESUME, node.name, now)
     change = Change.END_RETEST if is_testing else Change.REWORD
     step = _drain_step(change, state, node, _cause(drain, state.faults(node, now), record.hold), record.hold, now)
-    is_new_reason = step.reason != without_checksum(node.name, drain.reason) or node.has_unkillable_task
+    is_new_reason = step.reason != without_checksum(node.name, drain.reason) or state.has_overwritten_reason(node)
     return step if is_testing or (is_new_reason and not state.is_rebooting(node)) else None
 
 

@@ -13,6 +13,7 @@ _MAX_CAUSE_CHARACTERS = 140  # leaves room for the next step
 _MARKED = re.compile(r"gpufleet: (?P<cause>.*) #(?P<checksum>[0-9a-f]{6}); next: (?P<steps>.+?)(?= : |$)")
 
 NEW_NODE = Finding("new-node", Status.WARN, "new node, not tested yet")
+LOST_NODE = Finding("lost-node", Status.WARN, "stopped answering, and is tested when it is back")
 
 
 class UnsavedDrain(NamedTuple):

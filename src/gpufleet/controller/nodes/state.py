@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from gpufleet.controller.nodes.phases import NodePhase, transitions_between
-from gpufleet.controller.nodes.records import AuditEvent, NodeRecord, phase_of
+from gpufleet.controller.nodes.records import AuditEvent, NodeRecord, is_resumed, phase_of
 from gpufleet.controller.nodes.repair_records import Repair, boot_id_in
 from gpufleet.controller.restarts.records import RestartState
 from gpufleet.findings import Action, Finding, Status, worst_first
@@ -75,6 +75,17 @@ class ControllerState:
     def is_reachable(self, node: Node) -> bool:
         """Slurm does not ping a node while it waits for its reboot."""
         return not self.is_rebooting(node) and (node.has_registered or node.is_rebooting)
+
+    def has_overwritten_reason(self, node: Node) -> bool:
+        """Slurm has replaced the reason of a drain. Newer releases do so if a node registers with too few GPUs."""
+        is_invalid = "INVALID_REG" in node.flags and node.is_drained and node.is_taken_out_by_slurm
+        return node.has_unkillable_task or (self.settings.repair and is_invalid)
+
+    def is_lost(self, node: Node, now: float) -> bool:
+        """Slurm has set it down, and its agent has stopped too. Slurm would give it jobs as soon as it answers."""
+        health, is_down = self.health.get(node.name), node.is_out_of_service and is_resumed(node)
+        is_expected = node.is_rebooting or node.is_powered_down or node.is_waking or "MAINTENANCE" in node.flags
+        return bool(is_down and not is_expected and health and self.is_stale(health, now))
 
     def needs_repair(self, node: Node, now: float) -> bool:
         return any(fault.action is Action.REPAIR for fault in self.health_faults(node, now))

@@ -153,3 +153,13 @@ def test_a_load_that_dcgm_itself_has_failed_is_never_a_pass(status, error, verdi
     )
     job = CampaignJob("load.log", "dcgm", "load", ("a1",), exit_code=226 if error else 0)
     assert read.judge_load(job, output, Survey(), 2).status.value == verdict
+
+
+@pytest.mark.parametrize(("stops_at", "step", "verdict"), [(10, 1, "ok"), (4, 1, "unknown"), (7, 4, "ok")])
+def test_a_gpu_that_stops_in_the_middle_of_gpu_burn_does_not_pass(stops_at, step, verdict):
+    """A `step` above 1 is a short run, in which even a good GPU reports rarely."""
+    counts = [(1 + tenth // step, 1 + min(tenth, stops_at) // step) for tenth in range(1, 11)]
+    progress = "50.0%  proc'd: {} (400 Gflop/s) - {} (400 Gflop/s)   errors: 0 - 0   temps: 60 C - 60 C\n"
+    output = "".join(progress.format(*each) for each in counts) + "Tested 2 GPUs:\n\tGPU 0: OK\n\tGPU 1: OK\n"
+    job = CampaignJob("load.log", "gpu-burn", "load", ("a1",), exit_code=0)
+    assert read.judge_load(job, output, Survey(), 2).status.value == verdict

@@ -27,6 +27,8 @@ _OUR_MESSAGE = re.compile(r"^gpufleet: (.*)", re.MULTILINE)
 _HARDWARE_ERROR = re.compile(r"uncorrectable|launch failure|illegal (?:memory|instruction)|hardware stack", re.I)
 _COLLECTIVE_ERROR = re.compile(r"NCCL|DistBackendError")
 _GFLOPS = re.compile(r"\((\d{1,12}) Gflop/s\)")
+_CALCULATED = re.compile(r"(?<= )(-?\d{1,20}) \(\d{1,12} Gflop/s\)")
+_LAST_REPORTS = 4  # the job keeps one for each tenth of the run
 
 _Figures = dict[str, dict[str, float]]
 _Judged = tuple[list[Finding], int, _Figures]  # the number is that of the devices with a whole result
@@ -87,7 +89,17 @@ def _judge_gpu_burn(output: str) -> _Judged:
     text = "\n".join(line.strip() for line in output.splitlines())
     last = next((line for line in reversed(text.splitlines()) if "proc'd:" in line), "")
     figures = {f"GPU {index}": {"Gflop/s": float(rate)} for index, rate in enumerate(_GFLOPS.findall(last))}
-    return list(gpu_burn.judge(text)), (gpu_burn.tested_gpus(text) or 0) if last else 0, figures
+    return [*gpu_burn.judge(text), *_stalls(text)], (gpu_burn.tested_gpus(text) or 0) if last else 0, figures
+
+
+def _stalls(text: str) -> Iterator[Finding]:
+    """gpu-burn's worker waits for ever for a GPU that hangs. Its count then stands still, and its verdict is OK."""
+    last_reports = [counts for line in text.splitlines() if (counts := _CALCULATED.findall(line))][-_LAST_REPORTS:]
+    seen = [set(map(int, counts)) for counts in zip(*last_reports)]
+    others_went_on = max(map(len, seen), default=0) > 2
+    for index, own in enumerate(seen):
+        if others_went_on and len(own) == 1 and min(own) > 0:
+            yield unknown("gpu-burn", f"GPU {index} stopped calculating in the middle of gpu-burn's run")
 
 
 def _judge_dcgm(output: str) -> _Judged:

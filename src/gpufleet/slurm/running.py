@@ -12,7 +12,7 @@ from gpufleet.slurm.command import number_in, run_slurm
 _FIELDS = (
     *("JobID", "JobArrayID", "HetJobID", "HetJobOffset", "UserID", "UserName", "State", "Reason", "Comment", "Name"),
     *("NodeList", "BatchHost", "BatchFlag", "Requeue", "RestartCnt", "SubmitTime", "StartTime", "EndTime"),
-    *("exit_code", "PriorityLong", "Partition", "Reservation", "ReqNodes", "GroupID", "TimeUsed"),
+    *("exit_code", "PriorityLong", "Partition", "Reservation", "ReqNodes", "GroupID", "TimeUsed", "Dependency"),
 )
 _NOT_OVER = ("PENDING", "CONFIGURING", "RUNNING", "SUSPENDED", "STOPPED")  # their EndTime is an estimate
 _NOTHING = ("(null)", "N/A", "n/a")
@@ -48,6 +48,7 @@ class Job:
     reservation: str = ""
     required: str = ""  # --nodelist
     gid: int = 0
+    dependency: str = ""  # those that are not fulfilled, like afterany:12(unfulfilled)
 
     @property
     def hosts(self) -> list[str]:
@@ -110,6 +111,7 @@ def _job(row: Mapping[str, str]) -> Job:
         reservation=row["Reservation"],
         required=row["ReqNodes"],
         gid=number_in(row["GroupID"]),
+        dependency=row["Dependency"],
     )
 
 

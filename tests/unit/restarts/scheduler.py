@@ -30,6 +30,7 @@ class Job:
     required: list = field(default_factory=list)
     excluded: list = field(default_factory=list)
     reservation: str = ""
+    dependency: str = ""  # it waits until the test clears this
     priority: int = 100
     state: str = "PENDING"
     hosts: list = field(default_factory=list)
@@ -113,7 +114,7 @@ class Scheduler:
             if job.state not in (*LIVE, "PENDING") and not job.ending and self.now > job.ended_at + MIN_JOB_AGE_S:
                 del self.jobs[job.number]
         for job in sorted(self.jobs.values(), key=lambda job: -job.priority):
-            if job.shown_state == "PENDING" and job.priority and job.begins_at <= self.now:
+            if job.shown_state == "PENDING" and job.priority and job.begins_at <= self.now and not job.dependency:
                 self._try_to_start(job)
         for name, node in self.cluster.nodes.items():
             state = "ALLOCATED" if any(name in job.busy for job in self.jobs.values()) else "IDLE"
@@ -250,4 +251,5 @@ class Scheduler:
             "Reservation": job.reservation or "(null)",
             "StartTime": self.now if is_requeued else job.started_at or "N/A",
             "ReqNodes": fold(job.required),
+            "Dependency": job.dependency or "(null)",
         }

@@ -34,6 +34,29 @@ def test_a_job_that_has_just_crashed_of_the_fault_is_restarted_and_its_end_is_wr
     assert "exit code 134" in site.events()[0].detail
 
 
+@pytest.mark.parametrize(
+    ("dependency", "uid", "crashes", "story"),
+    [
+        ("singleton(unfulfilled)", 2001, True, "job-hit not-restarted"),
+        ("afterok:5(unfulfilled)?afterany:7+10(unfulfilled)", 2001, True, "job-hit not-restarted"),
+        ("afternotok:7(unfulfilled)", 2001, True, "job-hit not-restarted"),
+        ("singleton(unfulfilled)", 2001, False, RESTARTED),
+        ("afterany:7(unfulfilled)", 2002, True, RESTARTED),
+        ("afterany:77(unfulfilled),afterok:7(unfulfilled)", 2001, True, RESTARTED),
+    ],
+)
+def test_a_crashed_job_never_runs_beside_the_next_one_of_its_chain(site, dependency, uid, crashes, story):
+    job = site.start()
+    successor = site.slurm.submit(8, size=9, uid=uid, dependency=dependency)
+    site.run(61, 61)
+    site.xid79()
+    if crashes:
+        site.slurm.end(job, "FAILED", 134)
+        successor.dependency = ""
+    site.run(10)
+    assert site.story(job) == story
+
+
 def test_case_the_job_ignores_sigterm(site):
     job = site.start(exits_in_s=9999)
     site.xid79()

@@ -64,6 +64,8 @@ def refusal(run: Run) -> str:
         return "it was cancelled"
     if run.has_failed and job.exit_code == _DO_NOT_REQUEUE:
         return f"its exit code {_DO_NOT_REQUEUE} asks for no restart"
+    if run.has_failed and run.has_successor:  # the two could run at once, and write the same checkpoint
+        return "its failure has released a job that waited for it with --dependency"
     return "" if run.is_running or job.state in ("COMPLETING", "FAILED", REQUEUED) else f"it ended as {job.state}"
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,6 +15,7 @@ from gpufleet.slurm.queue import GpuSlot
 from gpufleet.slurm.running import Job
 
 REQUEUED = "REQUEUED"  # the state of a run that Slurm shows no longer, because the job waits for its next one
+_AFTER_A_FAILURE = re.compile(r"(?:afterany|afternotok):([0-9_]+)[+(]")
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Run:
     parts: Sequence[Job]
     gpus: frozenset[GpuSlot] | None = None  # Slurm forgets them when the run ends
     first_hosts: Sequence[str] = ()  # while the job is COMPLETING, Slurm lists only the nodes that are not done
+    has_successor: bool = False  # a job of the same owner starts when this run fails
 
     @property
     def job(self) -> Job:
@@ -76,12 +79,29 @@ def runs_of(jobs: Iterable[Job], before: Mapping[int, Run]) -> dict[int, Run]:
     parts = defaultdict(list)
     for job in sorted(jobs, key=lambda job: job.number):
         parts[job.leader or job.number].append(job)
-    runs = {number: Run(each) for number, each in parts.items()}
+    awaited = {wait for each in parts.values() for wait in _waits_of(each[0])}
+    runs = {number: Run(each, has_successor=_is_awaited(each[0], awaited)) for number, each in parts.items()}
     for number in runs.keys() & before.keys():
         run, old = runs[number], before[number]
         if run.key == old.key:
-            runs[number] = replace(run, gpus=old.gpus, first_hosts=() if run.is_running else old.hosts)
+            runs[number] = replace(run, gpus=old.gpus)
+            if not run.is_running:
+                runs[number] = replace(runs[number], first_hosts=old.hosts, has_successor=old.has_successor)
     return runs
+
+
+def _waits_of(job: Job) -> Iterator[tuple[int, str, str]]:
+    """Which of its owner's jobs it waits for, by id or by name."""
+    if job.state == "PENDING":
+        yield from ((job.uid, "id", awaited) for awaited in _AFTER_A_FAILURE.findall(job.dependency))
+        if "singleton" in job.dependency:
+            yield job.uid, "name", job.name
+
+
+def _is_awaited(job: Job, waits: set[tuple[int, str, str]]) -> bool:
+    """The other tasks of an array have the same name, and so keep a singleton waiting."""
+    by_id = {(job.uid, "id", job.id), (job.uid, "id", str(job.number))}
+    return not waits.isdisjoint(by_id) or ("_" not in job.id and (job.uid, "name", job.name) in waits)
 
 
 def requeued_runs(runs: Mapping[int, Run], before: Mapping[int, Run], now: float) -> list[Run]:

@@ -34,7 +34,7 @@ class Patient:
         self.ctl, self.host, self.eventually = node("ctl"), node(NODE), eventually
 
     def in_slurm(self):
-        return parse_nodes(self.ctl.check_output("scontrol show node %s", NODE))[NODE]
+        return parse_nodes(self.ctl.check_output(f"SLURM_TIME_FORMAT=%s scontrol show node {NODE}"))[NODE]
 
     def faults(self):
         return [finding["check"] for finding in json.loads(self.host.run("gpufleet check --json").stdout)["findings"]]
@@ -59,7 +59,7 @@ def patient(lab, node, eventually):
 
 def test_a_reset_cures_xid119_and_restores_the_node_but_cannot_cure_xid79(lab, patient):
     lab.inject(NODE, "xid119")
-    assert "In use by another client" in patient.host.run("nvidia-smi --gpu-reset").stdout
+    assert "In use by another client" in patient.host.check_output("! nvidia-smi --gpu-reset")
     assert patient.host.check_output("python3 -c %s", RESET) == "reset 4 GPUs"
     assert patient.faults() == []
     lab.inject(NODE, "xid79")

@@ -68,7 +68,8 @@ def test_a_restart_is_told_to_the_owner_and_the_admins_and_to_nobody_else(lab, n
 
     def all_is_told():
         told = story(lab, number)
-        is_over = [run["state"] for run in told["runs"][1:]] == ["COMPLETED"]
+        is_in_database = told["runs"][0]["nodes"]  # slurmdbd is some seconds behind
+        is_over = is_in_database and [run["state"] for run in told["runs"][1:]] == ["COMPLETED"]
         return is_over and "job-restarted" in [each["event"] for each in told["runs"][0]["events"]] and told
 
     told = eventually(all_is_told, timeout_s=120, interval_s=2)

@@ -41,22 +41,26 @@ def run() -> int:
     cluster.down()
     lab = cluster.up(Shape())
     heading("Install the cluster, with draining, restarts and repairs turned on: playbooks/site.yml")
-    _play(lab, "playbooks/site.yml", f"--extra-vars={json.dumps(_TURNED_ON)}")
+    turned_on = f"--extra-vars={json.dumps(_TURNED_ON)}"
+    _play(lab, "playbooks/site.yml", turned_on, "--skip-tags=monitoring")
 
     heading("Train on two nodes, break a GPU, and leave the rest to gpufleet")
     incident = Incident(lab)
     incident.break_a_gpu()
     incident.wait_for(timeline.RESUMES)
     incident.wait_for(timeline.BOOTED)
-    if libraries.exist_for_this_machine():  # all nodes are up again, and the broken one has checks to pass
-        heading("Meanwhile, publish cuDNN and NCCL: update-modulefile.yml")
+    heading("While the node is tested, install the monitoring: playbooks/monitoring.yml")
+    _play(lab, "playbooks/monitoring.yml", turned_on)
+    if libraries.exist_for_this_machine():
+        heading("Publish cuDNN and NCCL: update-modulefile.yml")
         _play(lab, "update-modulefile.yml")
     heading("Wait for the node's test")
     story = incident.whole_story()
 
     heading(f"Slow down a link (lab/lab inject {_SLOW_NODE} slow-link), and find it: playbooks/benchmark.yml")
     faults.inject(lab, _SLOW_NODE, "slow-link")
-    _play(lab, "playbooks/benchmark.yml", f"--extra-vars=benchmark_results_dir={_RESULTS}", finds_faults=True)
+    campaign = {"benchmark_suite": "lab-network", "benchmark_results_dir": str(_RESULTS)}
+    _play(lab, "playbooks/benchmark.yml", f"--extra-vars={json.dumps(campaign)}", finds_faults=True)
 
     heading("What happened, on simulated hardware")
     print(f"{story}\n")

@@ -38,8 +38,8 @@ class Cluster:
         return self.status(name)["nodes"][name]
 
     def events(self):
-        lines = self.ctl.run(f"cat {AUDIT_LOG}").stdout.splitlines()
-        return [f"{event['event']} {event['node']}".strip() for event in map(json.loads, lines)]
+        events = map(json.loads, self.ctl.run(f"cat {AUDIT_LOG}").stdout.splitlines())
+        return [f"{each['event']} {each['node']}".strip() for each in events if each["event"] != "would-repair"]
 
     def metric(self, host, name):
         return float(self.node(host).check_output(f"grep -h '^{name} ' {METRICS}/*.prom").split()[1])
@@ -112,7 +112,8 @@ def test_xid_79_drains_in_seconds_keeps_the_job_and_a_repair_resumes(cluster, la
     eventually(lambda: not cluster.drains())
     restart_agents(node, ["gpu2"])
     history = [(event["event"], event["phase"]) for event in cluster.status("gpu2")["history"]]
-    assert history == [("drain", "draining"), ("drained", "drained"), ("resume", "in-service")]
+    said = ("would-repair", "drained")
+    assert history == [("drain", "draining"), ("drained", "drained"), said, ("resume", "in-service")]
 
 
 def test_xid_13_drains_nothing(cluster, lab, eventually):

@@ -102,7 +102,7 @@ def test_the_state_is_migrated_and_each_node_has_its_phase(cluster, before):
     phases = {BUSY: "in-service", DRAINED: "drained", HELD: "held", THEIRS: "external"}
     assert {name: nodes[name]["phase"] for name in phases} == phases
     state = json.loads(cluster.ctl.file(STATE_FILE).content_string)
-    assert (before.state["version"], state["version"]) == (1, 2)
+    assert (before.state["version"], state["version"]) == (1, 3)
     for name in (DRAINED, HELD):
         old, new = before.state["nodes"][name], state["nodes"][name]
         assert (new["handling"]["reason"], new["logged_phase"]) == (old["drain"]["reason"], phases[name])

@@ -233,9 +233,11 @@ def test_every_panel_has_data_and_a_job_shows_on_its_gpus_whatever_its_name(lab,
     def submit(user, options):
         return lab.as_user(user, f"sbatch --parsable -o /dev/null -w gpu1 {options} --wrap 'sleep 200'").stdout.strip()
 
-    jobs = [submit("user2", "--gres=gpu:1"), submit("user1", f"--gres=gpu:2 -J {shlex.quote(AWKWARD)}")]
+    jobs = []
     try:
-        eventually(lambda: ctl.check_output("squeue -h -t running -o %%A -j %s", ",".join(jobs)).split()[1:])
+        for user, options in (("user2", "--gres=gpu:1"), ("user1", f"--gres=gpu:2 -J {shlex.quote(AWKWARD)}")):
+            jobs.append(submit(user, options))  # one at a time, or fair share would decide who gets GPU 0
+            eventually(lambda: ctl.check_output("squeue -h -t running -o %%A -j %s", jobs[-1]))
         jobs.append(submit("user2", "--gres=gpu:4"))
         lab.inject("gpu1", "xid13")
         with drained(ctl, "gpu5", f"maintenance: {AWKWARD}"):

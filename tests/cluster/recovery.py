@@ -77,7 +77,8 @@ def recovering(lab, node, eventually, **settings):
             yield cluster
         finally:
             print(*(json.dumps(event) for event in cluster.audit_log()), sep="\n")
-            cluster.ctl.run("scancel --user=user1; scancel --user=user2; scancel --signal=KILL --full --user=user1")
+            cluster.ctl.run("scancel --signal=USR2 --full --user=user1 --state=RUNNING")  # some ignore SIGTERM
+            cluster.ctl.run("scancel --user=user1; scancel --user=user2")
             lab.clear_all()
             eventually(lambda: not cluster.ctl.check_output("squeue --noheader"), timeout_s=90)
             for user in ("user1", "user2"):

@@ -89,7 +89,7 @@ def test_a_restart_is_told_to_the_owner_and_the_admins_and_to_nobody_else(lab, n
     seen = lab.as_user("user2", f"gpufleet job {number}; gpufleet status --json; gpufleet status {bad} --json").stdout
     assert '"history"' in seen
     assert not re.search("user1|job-hit|job-requeued", seen)
-    search = "grep -rlas user1 /var/lib/gpufleet /run/gpufleet-controller"
+    search = "grep -rlas --exclude=homes.json user1 /var/lib/gpufleet /run/gpufleet-controller"  # that lists all users
     assert ctl.run(f"runuser -u user2 -- {search}").stdout == ""
 
 

@@ -16,7 +16,9 @@ NODE = "gpu3"
 BMCS = "/etc/gpufleet/repair-bmcs.json"
 BUNDLE = 'import sys; sys.path.insert(0, "/usr/local/bin/gpufleet")\n'
 RESET = f"""{BUNDLE}
-import queue, time
+import queue, time, zipfile
+entry_point = zipfile.ZipFile(sys.path[0]).read("__main__.py").decode()
+exec(entry_point.replace("sys.exit(main())", ""))  # it brings the rules
 from gpufleet.agent.orders import Orders
 from gpufleet.health.kernel.live import KernelLog
 from gpufleet.health.settings import HealthSettings

@@ -22,9 +22,11 @@ from typing import Any
 from unittest.mock import patch
 
 from gpufleet.admin import bundle
+from gpufleet.common.convert import to_json
 from gpufleet.controller.server import Server
 from gpufleet.hardware import Hardware
 from gpufleet.health.settings import HealthSettings
+from gpufleet.jobs.progress.messages import Instruction
 from labctl.state import LAB_SOURCE
 from speed.figure import Figure
 from speed.release import released_tree
@@ -33,6 +35,7 @@ NEEDS_CROWD = False
 
 _PASSES = 20
 _IDLE_S = 10
+_WHILE_A_JOB_WRITES = Instruction(report_in_s=180)  # what the controller answers by default
 _HARDWARE = Hardware(sockets=1, cores_per_socket=16, memory_mb=4096, gpus=8, pcie_width=16, nvlinks=18, ports=8)
 _SIMULATE = """
 from simulator import faults, kernel, machine
@@ -133,12 +136,12 @@ def _start_jobs(cgroups: Path) -> None:
 
 @contextmanager
 def _agent(folder: Path, interval_s: int) -> Iterator[tuple[int, _Received]]:
-    """Its pid and its reports, once it has started and made its first pass."""
-    received: _Received = {"report": Queue(), "samples": Queue()}
+    """Its pid and its reports, once it has made its first pass, and its first report on each job's progress."""
+    received: _Received = {"report": Queue(), "samples": Queue(), "progress": Queue()}
 
     def answer(uid: int, request: Any, report: Any) -> dict[str, Any]:
         received[request].put(report)
-        return {"clearance": None}
+        return to_json(_WHILE_A_JOB_WRITES) if request == "progress" else {"clearance": None}
 
     environment = {"PATH": f"{folder}/bin:{os.environ['PATH']}", "SIMULATED_ROOT": str(folder)}
     with patch.dict(os.environ, environment), Server(("127.0.0.1", 0), answer) as server:
@@ -150,6 +153,10 @@ def _agent(folder: Path, interval_s: int) -> Iterator[tuple[int, _Received]]:
         with subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL) as agent:
             try:
                 _await_pass(received)
+                for _ in range(_HARDWARE.gpus):
+                    received["progress"].get(timeout=60)
+                time.sleep(0.5)
+                received.update(report=Queue(), samples=Queue())
                 yield agent.pid, received
             finally:
                 agent.kill()

@@ -109,10 +109,14 @@ def test_the_state_is_migrated_and_each_node_has_its_phase(cluster, before):
         assert (new["hold"], new["drained_at"]) == (old["hold"], old["drained_at"])
 
 
-def test_the_audit_log_is_whole_and_the_upgrade_added_nothing(cluster, before):
+def test_the_audit_log_is_whole_and_the_upgrade_added_only_what_a_repair_would_do(cluster, before):
     assert {"drain", "hold"} <= {json.loads(line)["event"] for line in before.events.splitlines()}
-    assert cluster.ctl.file(AUDIT_LOG).content_string == before.events
-    assert cluster.answer(f"status {HELD}")["history"] == [{**event, "phase": None} for event in before.history]
+    log = cluster.ctl.file(AUDIT_LOG).content_string
+    assert log.startswith(before.events)
+    added = map(json.loads, log.removeprefix(before.events).splitlines())
+    assert [(event["event"], event["node"]) for event in added] == [("would-repair", DRAINED)]
+    history = cluster.answer(f"status {HELD}")["history"]
+    assert history == [{**event, "phase": None, "job": None} for event in before.history]
 
 
 def test_a_finished_job_keeps_its_record_samples_and_diagnosis(cluster, before):

@@ -5,7 +5,9 @@ from __future__ import annotations
 import logging
 import os
 import threading
+import time
 from collections.abc import Callable
+from typing import NoReturn
 
 _log = logging.getLogger(__name__)
 
@@ -38,3 +40,14 @@ def start_service_thread(work: Callable[[], object]) -> None:
         os._exit(1)
 
     threading.Thread(target=run, daemon=True).start()
+
+
+def repeat_forever(work: Callable[[float], None], pause_s: float, problems: ProblemLog) -> NoReturn:
+    """`work` gets the time. Its errors are only logged, so that no bug in it stops the rest of the service."""
+    while True:
+        try:
+            work(time.time())
+            problems.report("")
+        except Exception as error:
+            problems.report(str(error) or repr(error))
+        time.sleep(pause_s)

@@ -5,7 +5,6 @@ The outbox is saved before a mail is sent, so a kill can lose one mail, but neve
 
 from __future__ import annotations
 
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -15,7 +14,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from gpufleet.common.convert import from_json, to_json
-from gpufleet.common.service import ProblemLog
+from gpufleet.common.service import ProblemLog, repeat_forever
 from gpufleet.common.stored import Format
 from gpufleet.common.units import local_time
 from gpufleet.controller.nodes.records import AuditEvent
@@ -79,16 +78,9 @@ class JobMail:
     def __init__(self, path: Path, read_events: Callable[[float], list[AuditEvent]], restarts_are_on: bool) -> None:
         self._path, self._restarts_are_on = path, restarts_are_on
         self._events = RecentEvents(read_events)
-        self._problems = ProblemLog("no mail about jobs")
 
     def run(self) -> NoReturn:
-        while True:
-            try:
-                self.run_round(time.time())
-                self._problems.report("")
-            except Exception as error:  # no bug in the mail may stop the draining
-                self._problems.report(str(error) or repr(error))
-            time.sleep(_PAUSE_S)
+        repeat_forever(self.run_round, _PAUSE_S, ProblemLog("no mail about jobs"))
 
     def run_round(self, now: float) -> None:
         events = self._events.until(now)

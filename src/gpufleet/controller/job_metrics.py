@@ -5,7 +5,6 @@ They all go into the private folder. They follow from the audit log, so a restar
 
 from __future__ import annotations
 
-import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -14,7 +13,7 @@ from typing import NoReturn
 
 from gpufleet.common.grouping import grouped
 from gpufleet.common.metrics import MetricsFile, gauge
-from gpufleet.common.service import ProblemLog
+from gpufleet.common.service import ProblemLog, repeat_forever
 from gpufleet.controller.nodes.phases import NodePhase
 from gpufleet.controller.nodes.records import AuditEvent
 from gpufleet.controller.recent_events import RecentEvents, as_run_event
@@ -46,16 +45,9 @@ class JobMetrics:
         self._events = RecentEvents(read_events)
         self._over: set[RunKey] = set()
         self._asked_at = 0.0
-        self._problems = ProblemLog("no metrics of the jobs' restarts and hangs")
 
     def run(self) -> NoReturn:
-        while True:
-            try:
-                self.export(time.time())
-                self._problems.report("")
-            except Exception as error:  # no bug in the metrics may stop the draining
-                self._problems.report(str(error) or repr(error))
-            time.sleep(_PAUSE_S)
+        repeat_forever(self.export, _PAUSE_S, ProblemLog("no metrics of the jobs' restarts and hangs"))
 
     def export(self, now: float) -> None:
         if not self._folder.is_dir():

@@ -42,6 +42,22 @@ NodeDown:
     quiet: [1, 5, 9, 12]
     fires:
       13: [{ labels: { node: a1, severity: critical }, summary: "a1 does not answer (next: check power and network)" }]
+  - series: &first_host_dead
+      up{job="node",node="ctl",roles="slurm_controller"}: 0x15
+      up{job="node",node="a1",roles="compute"}: 0x15
+      up{job="node",node="ctl2",roles="slurm_controller,standby"}: 1x15
+      gpufleet_controller_active{job="node",node="ctl2",roles="slurm_controller,standby"}: 0x3 1x11
+      gpufleet_controller_role_timestamp_seconds{job="node",node="ctl2",roles="slurm_controller,standby"}: 0+60x15
+      gpufleet_history_up{node="ctl2"}: 0x15
+    fires:
+      3:
+        - &a1_down { labels: { node: a1, severity: critical }, summary: "a1 does not answer (next: check power and network)" }
+        - labels: { node: ctl, severity: critical }
+          summary: "ctl does not answer (next: check power and network). Its standby ctl2 has not taken over yet"
+      4:
+        - *a1_down
+        - labels: { node: ctl, severity: critical }
+          summary: "ctl does not answer (next: check power and network). Its standby ctl2 has taken over"
 
 NodeFailedToWake:
   - series: *sleeping
@@ -125,6 +141,7 @@ HealthFailed:
   # It outlasts the node's reboot, and ends when the node is back without the fault.
   - series:
       up{job="node",node="a1"}: 1 1 1 0x7 1
+      gpufleet_health_status{node="a1"}: 0 2 2 stale _x7 0
       gpufleet_health_finding_info{node="a1",check="xid",status="fail",action="reboot",soft="false",summary="Xid 79"}: _ 1 1 stale
       gpufleet_health_finding_info{node="a2",check="xid",status="warn",action="fix-job",soft="false",summary="Xid 13"}: 1x12
     quiet: [0, 11]
@@ -163,9 +180,18 @@ HealthUnknown:
       gpufleet_health_finding_info{node="a1",check="gpus",status="unknown",action="none",summary="nvidia-smi hangs"}: 1x10
       gpufleet_health_checked_timestamp_seconds{node="a1"}: 0x10
       gpufleet_health_stale_after_seconds{node="a1"}: 300x10
-    quiet: [2, 6]
+      up{job="node",node="a1"}: 1x10
+    quiet: [2]
     fires:
-      3: [{ labels: { node: a1, severity: warning }, summary: "a1: health is unknown: nvidia-smi hangs" }]
+      3: &unknown [{ labels: { node: a1, severity: warning }, summary: "a1: health is unknown: nvidia-smi hangs" }]
+      9: *unknown # its agent has stopped
+  - series:
+      up{job="node",node="a1"}: 1x6
+      gpufleet_health_status{node="a1"}: 3x4 0 0
+      gpufleet_health_finding_info{node="a1",check="gpus",status="unknown",action="none",summary="nvidia-smi hangs"}: 1x4 stale
+      gpufleet_health_checked_timestamp_seconds{node="a1"}: 0+60x6
+      gpufleet_health_stale_after_seconds{node="a1"}: 300x6
+    quiet: [5]
 
 VerdictStale:
   - series:
@@ -211,6 +237,14 @@ GpuDoubleBitError:
       gpufleet_gpu_uncorrectable_errors{node="a1",gpu="2",address="0000:5d:00"}: _ 1
     fires:
       1: *ecc
+  # The GPU stops answering. Later the node is healthy without it.
+  - series:
+      up{job="node",node="a1"}: 1x10
+      gpufleet_health_status{node="a1"}: 2 2 3x6 0
+      gpufleet_gpu_uncorrectable_errors{node="a1",gpu="2",address="0000:5d:00"}: 1 1 stale
+    quiet: [9]
+    fires:
+      8: *ecc
 
 GpuBraked:
   - series:
@@ -301,6 +335,26 @@ DiskFilling:
       3:
         - labels: { mountpoint: /home, severity: warning }
           summary: "shared storage: /home has 2% left (next: free some space)"
+  # The file server hangs, and comes back with more space.
+  - series:
+      node_filesystem_avail_bytes{node="a1",mountpoint="/home",fstype="nfs4"}: 2x4 stale _x9 50
+      node_filesystem_size_bytes{node="a1",mountpoint="/home",fstype="nfs4"}: 100x4 stale _x9 100
+      node_filesystem_device_error{node="a1",mountpoint="/home",fstype="nfs4"}: 0x4 1x9 0
+    quiet: [15]
+    fires:
+      14:
+        - labels: { mountpoint: /home, severity: warning }
+          summary: "shared storage: /home was filling when last seen (next: free some space)"
+  # The node is back after two hours. One sample gives no trend.
+  - series:
+      up{job="node",node="a1"}: 1x9 0x119 1x9
+      node_filesystem_avail_bytes{node="a1",mountpoint="/",fstype="xfs"}: 20-1x9 stale _x119 10x9
+      node_filesystem_size_bytes{node="a1",mountpoint="/",fstype="xfs"}: 100x9 stale _x119 100x9
+    quiet: [136]
+    fires:
+      130:
+        - labels: { node: a1, mountpoint: /, severity: warning }
+          summary: "a1: / was filling when last seen (next: free some space)"
 
 DiskCheckFailed:
   - series:
@@ -325,11 +379,63 @@ ControllerDown:
   - series:
       up{job="node",node="ctl",roles="slurm_controller"}: 0x5
     quiet: [5]
+  # The first host dies, and the standby works only after a quarter of an hour.
+  - series:
+      up{job="node",instance="ctl",node="ctl",roles="slurm_controller"}: 1 1 0x18
+      gpufleet_controller_timestamp_seconds{instance="ctl"}: 0 60 stale
+      gpufleet_controller_ok{instance="ctl"}: 1 1 stale
+      gpufleet_slurm_up{instance="ctl"}: 1 1 stale
+      up{job="node",instance="ctl2",node="ctl2",roles="slurm_controller,standby"}: 1x20
+      gpufleet_controller_timestamp_seconds{instance="ctl2"}: _x15 900+60x5
+      gpufleet_controller_ok{instance="ctl2"}: _x15 1x5
+      gpufleet_slurm_up{instance="ctl2"}: _x15 1x5
+    quiet: [6, 15]
+    fires:
+      8:
+        - labels: { severity: critical }
+          summary: "On both controllers: slurmctld or gpufleet-controller does not work (next: gpufleet status)"
+
+ControllerOnStandby:
+  # The first host's slurmctld stops. Then the host is switched off, and later takes over again.
+  - series:
+      up{job="node",node="ctl",roles="slurm_controller"}: 1x7 0x5 1x5
+      gpufleet_controller_active{job="node",node="ctl",roles="slurm_controller"}: 1 1 0x5 stale _x5 0 0 1 1
+      gpufleet_controller_role_timestamp_seconds{job="node",node="ctl",roles="slurm_controller"}: 0+60x7 stale _x5 840+60x3
+      up{job="node",node="ctl2",roles="slurm_controller,standby"}: 1x20
+      gpufleet_controller_active{job="node",node="ctl2",roles="slurm_controller,standby"}: 0 0 1x12 0x5
+      gpufleet_controller_role_timestamp_seconds{job="node",node="ctl2",roles="slurm_controller,standby"}: 0+60x20
+    quiet: [4, 16]
+    fires:
+      5: &on_standby
+        - labels: { node: ctl, severity: warning }
+          summary: >-
+            The cluster runs on its standby, and not on ctl (next: systemctl status slurmctld gpufleet-controller on ctl)
+      12: *on_standby
+      15: *on_standby
+  - series: *first_host_dead
+    quiet: [10]
+
+StandbyNotReady:
+  # Its service stops and leaves its file behind. Then the host is switched off, and comes back in order.
+  - series:
+      up{job="node",node="ctl",roles="slurm_controller"}: 1x20
+      up{job="node",node="ctl2",roles="slurm_controller,standby"}: 1x7 0x5 1
+      gpufleet_controller_active{node="ctl2"}: 0x7 stale _x5 0
+      gpufleet_controller_role_timestamp_seconds{node="ctl2"}: 0 60x6 stale _x5 840
+    quiet: [4, 14]
+    fires:
+      5: &not_ready
+        - labels: { node: ctl2, severity: warning }
+          summary: "The standby ctl2 is not ready to take over (next: systemctl status gpufleet-controller there)"
+      13: *not_ready
+  - series: *first_host_dead
+    quiet: [10]
 
 DrainCapReached:
   - series:
-      gpufleet_drain_cap_reached{node="ctl"}: 0 1
-    quiet: [0]
+      gpufleet_drain_cap_reached{node="ctl"}: 0 1 0
+      gpufleet_controller_ok{node="ctl"}: 1 1 1
+    quiet: [0, 2]
     fires:
       1:
         - labels: { severity: critical }
@@ -337,6 +443,8 @@ DrainCapReached:
 
 BackupFailed:
   - series:
+      up{job="node",node="ctl"}: 1 1 1
+      gpufleet_backup_max_age_seconds{node="ctl"}: 300 300 300
       gpufleet_backup_failed{node="ctl"}: 0 1 0
     quiet: [0, 2]
     fires:
@@ -346,12 +454,15 @@ BackupFailed:
 
 HoursNotRecorded:
   - series:
+      up{job="node",node="ctl",roles="slurm_controller"}: 1x13
       gpufleet_history_up{node="ctl"}: 1 0x11 1
     quiet: [0, 10, 13]
     fires:
       11:
         - labels: { node: ctl, severity: warning }
           summary: "ctl: the GPU-hours are not being recorded (next: gpufleet summary)"
+  - series: *first_host_dead
+    quiet: [15]
 
 BackupTooOld:
   - series:
@@ -364,9 +475,10 @@ BackupTooOld:
 BenchmarkRegression:
   - series:
       gpufleet_benchmark_node_verdict{node="a1",verdict="ok"}: 1 0
-      gpufleet_benchmark_node_verdict{node="a1",verdict="bad"}: 0 1
-      gpufleet_benchmark_link_fault{node="a2",peer="a3",verdict="slow"}: _ 1
-    quiet: [0]
+      gpufleet_benchmark_node_verdict{node="a1",verdict="bad"}: 0 1 0
+      gpufleet_benchmark_status: 0 2 0
+      gpufleet_benchmark_link_fault{node="a2",peer="a3",verdict="slow"}: _ 1 stale
+    quiet: [0, 2]
     fires:
       1:
         - labels: { node: a1, verdict: bad, severity: warning }
@@ -389,11 +501,27 @@ GpusAllocatedButIdle:
       gpufleet_health_checked_timestamp_seconds{node="a1"}: 0+60x10 600x10
       gpufleet_health_stale_after_seconds{node="a1"}: 300x20
       gpufleet_slurm_up: 1x20
-    quiet: [9, 18] # too early; and the readings are stale
+    quiet: [9]
     fires:
       11:
         - labels: { job_id: "7", user: ada, severity: warning }
           summary: "Job 7 of ada leaves 1 of its GPUs idle (next: ask ada)"
+      # The readings are stale. They neither end job 7's alert nor raise one for job 9.
+      18: &still_idle
+        - labels: { job_id: "7", user: ada, severity: warning }
+          summary: "Job 7 of ada leaves some of its GPUs idle (next: ask ada)"
+  # The service restarts, and needs two minutes to look the job up again. Later the job ends.
+  - series:
+      gpufleet_gpu_info{node="a1",gpu="0",minor="0"}: 1x25
+      gpufleet_gpu_utilization_ratio{node="a1",gpu="0"}: 0x25
+      gpufleet_slurm_gpu_job_id{node="a1",minor="0",user="ada"}: 7x11 stale _ 7 7 stale
+      gpufleet_slurm_job_gpus{job_id="7",user="ada"}: 1x11 stale _ 1 1 stale
+      gpufleet_health_checked_timestamp_seconds{node="a1"}: 0+60x25
+      gpufleet_health_stale_after_seconds{node="a1"}: 300x25
+      gpufleet_slurm_up: 1x25
+    quiet: [21]
+    fires:
+      13: *still_idle
 
 MetricsMissing:
   - series:
@@ -450,12 +578,15 @@ NodeNeedsPerson:
   # While repairs are off, every fault needs a person, and its own alert says so.
   - series:
       gpufleet_node_needs_person{node="a1",why="it does not wake"}: 1 1 stale
-      gpufleet_repair_enabled{node="ctl"}: 0 1 1
-    quiet: [0, 2]
+      gpufleet_repair_enabled{node="ctl"}: 0 1 1 1
+      gpufleet_controller_ok{node="ctl"}: 1 1 0 1
+    quiet: [0, 3]
     fires:
       1:
         - labels: { node: a1, severity: warning }
           summary: "a1 is held, and needs a person: it does not wake (next: gpufleet status a1)"
+      # The service has restarted, and lists no node until Slurm answers.
+      2: [{ labels: { node: a1, severity: warning }, summary: "a1 is held, and needs a person (next: gpufleet status a1)" }]
 
 JobHung:
   # Its text changes when the job is restarted, and it stays one alert.
@@ -463,6 +594,7 @@ JobHung:
       gpufleet_job_trouble_info{trouble="hang",job_id="7_1",user="ada",detail="hang on a2",outcome="not restarted"}: _ 1 stale
       gpufleet_job_trouble_info{trouble="hang",job_id="7_1",user="ada",detail="hang on a2",outcome="runs again"}: _ _ 1 stale
       gpufleet_job_trouble_info{trouble="straggler",job_id="7_1",user="ada",detail="slow GPU"}: 1x4
+      gpufleet_job_events_last_day: 1x4
     quiet: [0, 3]
     fires:
       1:
@@ -475,6 +607,7 @@ JobHasStraggler:
       gpufleet_job_trouble_info{trouble="straggler",job_id="7",user="ada",blamed="a2",detail="slow GPU on a2"}: 1x4 stale
       gpufleet_job_trouble_info{trouble="straggler",job_id="7",user="ada",blamed="a1",detail="slow GPU on a1"}: 1x4 stale
       gpufleet_job_trouble_info{trouble="straggler",job_id="8",user="bob",blamed="a3",detail="slow GPU on a3"}: 1 1 stale
+      gpufleet_job_events_last_day: 1x5
     quiet: [2, 5]
     fires:
       3:
@@ -486,6 +619,7 @@ JobNotRestarted:
   - series:
       gpufleet_job_trouble_info{trouble="not-restarted",node="a1",job_id="7",user="ada",detail="not restarted"}: _ 1 stale
       gpufleet_slurm_node_maintenance{node="a1"}: 1x3
+      gpufleet_job_events_last_day: 1x3
     quiet: [0, 2]
     fires:
       1: [{ labels: { job_id: "7", user: ada, severity: warning }, summary: "Job 7 of ada: not restarted (next: gpufleet job 7)" }]

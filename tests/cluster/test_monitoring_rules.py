@@ -12,11 +12,11 @@ import yaml
 from gpufleet.admin.monitoring import alertmanager, rules
 from gpufleet.common import data
 
-from . import monitoring_delivery
+from . import alert_outages, monitoring_delivery
 
 # All as text, since YAML takes the samples 0x4 for a number.
 CASES = yaml.load(Path(__file__).with_name("alert_cases.yml").read_text(), yaml.BaseLoader)
-EXPORTERS = yaml.safe_load(Path(__file__).with_name("alert_outages.yml").read_text())
+OF_A_STANDBY = ("ControllerOnStandby", "StandbyNotReady")
 DEFAULTS = data.load("roles/alertmanager/defaults/main.yml")
 RULES = rules.document(alert_after_s=180, idle_s=600, runbook_url="runbook")
 
@@ -64,40 +64,14 @@ def test_the_alerts_fire_and_stay_quiet_as_the_cases_say(run_with):
     assert run.succeeded, run.stdout + run.stderr
 
 
-def outage_of(silent):
-    """The exporter answers for 15 minutes, is silent for 25, and answers for 20 more."""
-
-    def samples(exporter, series, value):
-        before, during, after = (
-            [minute * 60 if value == "now" else value for minute in minutes]
-            for minutes in (range(15), range(15, 40), range(40, 60))
-        )
-        if exporter == silent:
-            during = [0] * 25 if series.startswith("up{") else ["stale", *"_" * 24]
-        return " ".join(map(str, [*before, *during, *after]))
-
-    firing = 'ALERTS{alertstate="firing"}'
-    checks = {
-        "14m": (f"count(count by (alertname) ({firing}))", len(CASES)),
-        "59m": (f"count by (alertname) ({firing} offset 45m unless count_over_time({firing}[44m30s]) == 45)", None),
-    }
-    return {
-        "name": f"{silent} is silent",
-        "interval": "1m",
-        "input_series": [
-            {"series": series, "values": samples(exporter, series, value)}
-            for exporter, its in EXPORTERS.items()
-            for series, value in its.items()
-        ],
-        "promql_expr_test": [
-            {"eval_time": time, "expr": query, "exp_samples": [{"labels": "{}", "value": value}] if value else []}
-            for time, (query, value) in checks.items()
-        ],
-    }
+def test_every_alert_fires_without_a_gap_while_its_source_is_silent_and_afterwards(run_with):
+    cases = {"rule_files": ["rules.yml"], "tests": alert_outages.silences(len(CASES) - len(OF_A_STANDBY))}
+    run = run_with("promtool test rules cases.yml", rules=RULES, cases=cases)
+    assert run.succeeded, run.stdout + run.stderr
 
 
-def test_every_alert_fires_without_a_gap_while_its_exporter_is_silent_and_afterwards(run_with):
-    cases = {"rule_files": ["rules.yml"], "tests": list(map(outage_of, EXPORTERS))}
+def test_a_takeover_and_the_return_end_no_alert_and_double_no_panel(run_with):
+    cases = {"rule_files": ["rules.yml"], "tests": [alert_outages.takeover()]}
     run = run_with("promtool test rules cases.yml", rules=RULES, cases=cases)
     assert run.succeeded, run.stdout + run.stderr
 

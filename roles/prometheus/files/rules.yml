@@ -8,7 +8,7 @@
 #   findings   label matchers that choose findings of the health checks
 #   trouble    hang, straggler or not-restarted: it chooses the text of TROUBLE
 #   names_jobs if true, the summary ends with the jobs that the node's fault has hit, and what became of them
-#   source     node, controller, slurm or server. While this source of the alert's series does not answer, the alert
+#   source     where the alert's series come from; rules.py lists the values. While that source says nothing, the alert
 #              keeps firing, with the value -1. Findings need none, because node:gpufleet_finding keeps them.
 #
 # These words are placeholders:
@@ -19,8 +19,32 @@
 #   TROUBLE       in `summary`: what gpufleet-controller says about the job, for the alert's `trouble`
 #   FIRING        this alert, if it was firing at the last evaluation
 #   IF_EXPECTED   nothing, or if prometheus_expect_health_service is false: "only if a host has run that service"
+#   CONTROLLER_HOSTS, FIRST_HOST, STANDBY_HOST   label matchers for the hosts of slurm_controller: all, or one of the two
+#
+# The series that gpufleet-controller writes are read only from its active host. active_host.py adds that to each query.
 #
 # Each alert needs an entry in docs/runbook.md, and cases in tests/cluster/alert_cases.yml.
+
+# The hosts whose files of gpufleet-controller do not count: all but the freshest, and that one too after two minutes.
+- record: instance:gpufleet_inactive
+  expr: >-
+    group by (instance) (up{CONTROLLER_HOSTS}) and on () gpufleet_controller_timestamp_seconds
+    unless on (instance) topk(1, gpufleet_controller_timestamp_seconds > time() - 120)
+
+# 1 for the active host, and 0 for the one that stands by. A service that has stopped has no role.
+- record: node:gpufleet_controller_role
+  expr: >-
+    max by (node, job, roles) (gpufleet_controller_active and time() - gpufleet_controller_role_timestamp_seconds < 60)
+
+# The labels of an alert about the service. With a standby they name no host, so the alert stays the same in a takeover.
+- record: cluster:gpufleet_controller
+  expr: group(up{STANDBY_HOST}) or on () group by (node) (up{FIRST_HOST})
+
+- record: cluster:gpufleet_controller_works
+  expr: group(gpufleet_controller_ok == 1 and gpufleet_slurm_up == 1)
+
+- record: node:gpufleet_maintenance
+  expr: max by (node) (gpufleet_slurm_node_maintenance)
 
 # Nodes in maintenance raise no alert. While Slurm cannot be read, this set does not change.
 # A retired node leaves Slurm at once, but Prometheus keeps the last sample of a removed target for 5 minutes.
@@ -28,7 +52,7 @@
   expr: >-
     max by (node) (
     gpufleet_slurm_node_maintenance == 1 or (node:gpufleet_excused unless on () gpufleet_slurm_up == 1)
-    or (last_over_time(gpufleet_slurm_node_maintenance[10m]) == 1 unless on (node) gpufleet_slurm_node_maintenance))
+    or (last_over_time(node:gpufleet_maintenance[10m]) == 1 unless on (node) gpufleet_slurm_node_maintenance))
 
 # Nodes that power saving has switched off raise no alert either, until they are back or Slurm sets them down.
 - record: node:gpufleet_asleep
@@ -47,17 +71,20 @@
     or on (node) (gpufleet_health_status and on (node) node:gpufleet_fresh)
     or on (node) (0 * up{job="node", roles=~"compute.*"} + 3))
 
-# A node that goes down keeps its findings. Otherwise its alerts would be reported as resolved.
+# A node that goes down, or whose file is lost, keeps its findings. Otherwise its alerts would be resolved.
 - record: node:gpufleet_finding
   expr: >-
     max by (node, check, status, action, soft, summary) (
-    gpufleet_health_finding_info or (node:gpufleet_finding and on (node) up{job="node"} == 0))
+    gpufleet_health_finding_info
+    or (node:gpufleet_finding and on (node) up{job="node"} unless on (node) gpufleet_health_status))
 
+# A GPU that gives no reading keeps its count, until its node is healthy without it.
 - record: gpu:gpufleet_uncorrectable_errors
   expr: >-
     max by (node, gpu, address) (
     gpufleet_gpu_uncorrectable_errors
-    or (gpu:gpufleet_uncorrectable_errors and on (node) up{job="node"} == 0))
+    or (gpu:gpufleet_uncorrectable_errors and on (node) up{job="node"}
+    unless on (node, address) gpufleet_gpu_uncorrectable_errors unless on (node) gpufleet_health_status < 2))
 
 # Slurm numbers GPUs by their device files, and nvidia-smi by their addresses.
 - record: gpu:gpufleet_job_id
@@ -82,7 +109,10 @@
   for: ALERT_AFTER
   names_jobs: true
   severity: critical
-  summary: "{{ $labels.node }} does not answer (next: check power and network)"
+  summary: >-
+    {{ $labels.node }} does not answer (next: check power and network){{
+    range printf `node:gpufleet_controller_role{STANDBY_HOST} and on () up{FIRST_HOST,node=%q}` $labels.node | query
+    }}. Its standby {{ .Labels.node }} has {{ if .Value }}taken over{{ else }}not taken over yet{{ end }}{{ end }}
 
 - alert: NodeFailedToWake
   expr: max by (node, problem) (gpufleet_slurm_node_power{phase="wake-failed"})
@@ -135,7 +165,7 @@
 - alert: HealthUnknown
   findings: status="unknown"
   expr: max by (node) (FINDINGS) and on (node) node:gpufleet_fresh
-  source: node
+  source: agent
   for: ALERT_AFTER
   severity: warning
   summary: "{{ $labels.node }}: health is unknown: FINDINGS"
@@ -230,13 +260,17 @@
   expr: >-
     group by (node, mountpoint) (
     node_filesystem_size_bytes{fstype=~"nfs.*|lustre|gpfs|beegfs|ceph|wekafs|cifs"}
+    or node_filesystem_device_error{fstype=~"nfs.*|lustre|gpfs|beegfs|ceph|wekafs|cifs"} == 1
     or (node:gpufleet_shared_mount and on (node) up{job="node"} == 0 unless on (node) node:gpufleet_asleep))
 
+# It goes on firing while the disk cannot be read, and afterwards until there are enough samples for a trend.
 - alert: DiskFilling
   expr: >-
     disk:gpufleet_free_ratio < 0.05
     or (disk:gpufleet_free_ratio < 0.2 and predict_linear(disk:gpufleet_free_ratio[1h], 4 * 3600) < 0)
     or (FIRING and (count by (mountpoint) (node:gpufleet_shared_mount) unless disk:gpufleet_free_ratio))
+    or (FIRING and on (node, mountpoint) node_filesystem_device_error == 1)
+    or (FIRING and (disk:gpufleet_free_ratio < 0.2 unless disk:gpufleet_free_ratio offset 5m))
   source: node
   for: ALERT_AFTER
   severity: warning
@@ -253,15 +287,34 @@
   severity: warning
   summary: "{{ $labels.node }}: FINDINGS"
 
+# If no host answers, NodeDown tells of it. A standby gets three more minutes, because Slurm takes over only after two.
 - alert: ControllerDown
   expr: >-
-    max by (node) (up{job="node", roles=~".*slurm_controller.*"} == 1) unless on (node) (
-    time() - gpufleet_controller_timestamp_seconds < 120 and gpufleet_controller_ok == 1 and gpufleet_slurm_up == 1)
-    IF_EXPECTED
-  source: node
+    (cluster:gpufleet_controller and on () up{CONTROLLER_HOSTS} == 1
+    unless on () (last_over_time(cluster:gpufleet_controller_works[3m]) and on () up{STANDBY_HOST})
+    IF_EXPECTED or FIRING) unless on () cluster:gpufleet_controller_works
   for: ALERT_AFTER
   severity: critical
-  summary: "{{ $labels.node }}: slurmctld or gpufleet-controller does not work (next: gpufleet status)"
+  summary: >-
+    {{ or $labels.node "On both controllers" }}: slurmctld or gpufleet-controller does not work (next: gpufleet status)
+
+# While the first host does not answer, NodeDown tells of the takeover. This ends only when that host is active again.
+- alert: ControllerOnStandby
+  expr: >-
+    (group by (node) (up{FIRST_HOST} == 1) and on () node:gpufleet_controller_role{STANDBY_HOST} == 1
+    or FIRING and on () up{STANDBY_HOST}) unless on () node:gpufleet_controller_role{FIRST_HOST} == 1
+  for: ALERT_AFTER
+  severity: warning
+  summary: >-
+    The cluster runs on its standby, and not on {{ $labels.node }}
+    (next: systemctl status slurmctld gpufleet-controller on {{ $labels.node }})
+
+- alert: StandbyNotReady
+  expr: group by (node) (up{STANDBY_HOST} == 1) unless on (node) node:gpufleet_controller_role IF_EXPECTED
+  source: node
+  for: ALERT_AFTER
+  severity: warning
+  summary: "The standby {{ $labels.node }} is not ready to take over (next: systemctl status gpufleet-controller there)"
 
 - alert: DrainCapReached
   expr: max(gpufleet_drain_cap_reached) == 1
@@ -280,28 +333,30 @@
 
 - alert: BackupFailed
   expr: max by (node) (gpufleet_backup_failed) == 1
-  source: node
+  source: backup
   severity: warning
   summary: "{{ $labels.node }}: the last backup failed (next: journalctl -u gpufleet-backup)"
 
 - alert: BackupTooOld
   expr: max by (node) (time() - gpufleet_backup_last_success_timestamp_seconds > gpufleet_backup_max_age_seconds)
-  source: node
+  source: backup
   severity: warning
   summary: "{{ $labels.node }} has no recent backup (next: gpufleet backup)"
 
+# slurmdbd runs on the first host. While that does not answer, NodeDown tells of the cause.
 - alert: HoursNotRecorded
-  expr: max by (node) (gpufleet_history_up) == 0
-  source: node
+  expr: >-
+    (cluster:gpufleet_controller and on () gpufleet_history_up == 0 and on () up{FIRST_HOST} == 1 or FIRING)
+    unless on () gpufleet_history_up == 1
   for: 10m
   severity: warning
-  summary: "{{ $labels.node }}: the GPU-hours are not being recorded (next: gpufleet summary)"
+  summary: "{{ with $labels.node }}{{ . }}: the{{ else }}The{{ end }} GPU-hours are not being recorded (next: gpufleet summary)"
 
 - alert: BenchmarkRegression
   expr: >-
     max by (node, peer, verdict) (
     gpufleet_benchmark_node_verdict{verdict=~"bad|suspect"} == 1 or gpufleet_benchmark_link_fault == 1)
-  source: controller
+  source: benchmark
   severity: warning
   summary: >-
     The benchmark rates {{ if $labels.peer }}the link between {{ $labels.peer }} and {{ end }}{{ $labels.node }}
@@ -312,12 +367,15 @@
     gpu:gpufleet_job_id and on (node, gpu) max_over_time(gpufleet_gpu_utilization_ratio[IDLE_AFTER]) < 0.02
     and on (node) node:gpufleet_fresh unless on (node) node:gpufleet_excused
 
-# The job must have had the GPU all that time. Once the alert fires, missing samples do not resolve it.
+# The job must have had the GPU all that time. Once the alert fires, missing samples do not resolve it:
+# those of the node, the file with the jobs, or one job's, which a service that has just started must first look up.
 - alert: GpusAllocatedButIdle
   expr: >-
     count_values by (user) ("job_id", gpu:gpufleet_idle_job_id == gpu:gpufleet_job_id offset IDLE_AFTER)
     or (count_values by (user) ("job_id", gpu:gpufleet_idle_job_id) and FIRING)
-    or (FIRING and count_values by (user) ("job_id", gpufleet_slurm_gpu_job_id and on (node) up{job="node"} == 0))
+    or (FIRING and count_values by (user) ("job_id", gpufleet_slurm_gpu_job_id unless on (node) node:gpufleet_fresh))
+    or (FIRING and on () gpufleet_slurm_node_gpus_allocated > 0 unless on () gpufleet_slurm_gpu_job_id)
+    or (FIRING and on (job_id) last_over_time(gpufleet_slurm_job_gpus[5m]) unless on (job_id) gpufleet_slurm_job_gpus)
   source: slurm
   severity: warning
   summary: >-
@@ -328,14 +386,14 @@
 - alert: JobHung
   trouble: hang
   expr: max by (job_id, user) (gpufleet_job_trouble_info{trouble="hang"})
-  source: controller
+  source: job-events
   severity: warning
   summary: "Job {{ $labels.job_id }} of {{ $labels.user }}TROUBLE (next: gpufleet job {{ $labels.job_id }})"
 
 - alert: JobHasStraggler
   trouble: straggler
   expr: max by (job_id, user) (gpufleet_job_trouble_info{trouble="straggler"})
-  source: controller
+  source: job-events
   for: ALERT_AFTER
   severity: warning
   summary: "Job {{ $labels.job_id }} of {{ $labels.user }}TROUBLE (next: gpufleet job {{ $labels.job_id }})"
@@ -343,7 +401,7 @@
 - alert: JobNotRestarted
   trouble: not-restarted
   expr: max by (job_id, user) (gpufleet_job_trouble_info{trouble="not-restarted"})
-  source: controller
+  source: job-events
   severity: warning
   summary: "Job {{ $labels.job_id }} of {{ $labels.user }}TROUBLE (next: gpufleet job {{ $labels.job_id }})"
 

@@ -90,6 +90,12 @@ def test_two_monitoring_hosts_are_refused():
         targets({"monitoring": ["m1", "m2"]}, {})
 
 
+def test_the_second_controller_is_labelled_as_the_standby():
+    found = targets({"slurm_controller": ["head2", "head1"], "monitoring": ["head1"]}, {})
+    roles = {host: target.labels["roles"] for host, target in found.items()}
+    assert roles == {"head2": "slurm_controller", "head1": "slurm_controller,monitoring,standby"}
+
+
 def test_node_exporters_password_goes_to_the_controller_alone():
     jobs = yaml.safe_load(render()["prometheus.yml"].content)["scrape_configs"]
     logs_in = {each["targets"][0]: "basic_auth" in job for job in jobs for each in job["static_configs"]}

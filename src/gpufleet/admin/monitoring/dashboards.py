@@ -92,7 +92,8 @@ def _node(exporters: Collection[str]) -> Panels:
 
 def _job(exporters: Collection[str]) -> Panels:
     its_gpus = "gpu:gpufleet_job_id == $job_id"
-    yield listing("Job", 'last_over_time(gpufleet_slurm_job_gpus{job_id="$job_id"}[$__range])', _JOB, "GPUs")
+    last_seen = 'last_over_time(gpufleet_slurm_job_gpus{job_id="$job_id"}[$__range])'
+    yield listing("Job", f"max by ({', '.join(_JOB)}) ({last_seen})", _JOB, "GPUs")
     yield listing("GPUs of the job", its_gpus, ("node", "gpu", "user"))
     yield from _gpu_graphs("{{node}} GPU {{gpu}}", lambda metric: f"{metric} and on (node, gpu) {its_gpus}")
     yield from _host_graphs(lambda series: f"{series} and on (node) {its_gpus}")
@@ -136,9 +137,8 @@ def _fabric(exporters: Collection[str]) -> Panels:
     yield from _roce_graphs("{{node}} {{port}}", lambda rates: f"topk(10, {rates})")
     ready = f"sort{_live('gpufleet_gpudirect_ready')}"
     yield listing("GPUDirect RDMA (nodes without it first)", ready, ("node", "through"), "ready")
-    yield graph(
-        "Typical bandwidth of healthy nodes", "Bps", {"{{test}}": "gpufleet_benchmark_typical_bytes_per_second"}
-    )
+    typical = "max by (test) (gpufleet_benchmark_typical_bytes_per_second)"
+    yield graph("Typical bandwidth of healthy nodes", "Bps", {"{{test}}": typical})
     yield listing("Benchmark verdicts", "gpufleet_benchmark_node_verdict == 1", ("node", "verdict"))
     all_clear = 'label_replace(max(gpufleet_benchmark_status), "verdict", "no faulty link", "", "")'
     yield listing("Faulty links", f"gpufleet_benchmark_link_fault or on () {all_clear}", ("verdict", "node", "peer"))
@@ -150,14 +150,15 @@ def _queue() -> Panels:
     yield figure("Pending jobs", 'sum(gpufleet_slurm_jobs{state="pending"})', width=6)
     yield figure("Longest wait", "max(gpufleet_slurm_longest_wait_seconds)", "s", width=6)
     yield figure("Free GPUs", _FREE_GPUS, width=6)
-    yield graph("Jobs", "none", {"{{partition}} {{state}}": "gpufleet_slurm_jobs"})
+    yield graph("Jobs", "none", {"{{partition}} {{state}}": "max by (partition, state) (gpufleet_slurm_jobs)"})
     yield graph("GPUs by user", "none", {"{{user}}": "sum by (user) (gpufleet_slurm_job_gpus)"})
     yield listing("Pending jobs by reason", "gpufleet_slurm_pending_jobs_by_reason", ("reason",), "jobs")
     yield listing("Pending jobs by user", "gpufleet_slurm_pending_jobs_by_user", ("user",), "jobs")
     yield listing("Running GPU jobs", "sort_desc(gpufleet_slurm_job_gpus)", _JOB, "GPUs")
     use = "avg by (user) (gpufleet_gpu_utilization_ratio * on (node, gpu) group_left (user) sgn(gpu:gpufleet_job_id))"
     yield graph("Use of allocated GPUs", "percentunit", {"{{user}}": use})
-    yield graph("Restarts and hangs in the last 24 hours", "none", {"{{event}}": "gpufleet_job_events_last_day"}, 24)
+    events = "max by (event) (gpufleet_job_events_last_day)"
+    yield graph("Restarts and hangs in the last 24 hours", "none", {"{{event}}": events}, 24)
     for title, series, columns in (
         ("Hangs, stragglers and refused restarts", "gpufleet_job_trouble_info", ("detail", "outcome")),
         ("Jobs that a fault has hit", "gpufleet_job_hit_info", ("node", "outcome")),

@@ -8,6 +8,8 @@ from grafana_foundation_sdk.builders import dashboard, prometheus, stat, table, 
 from grafana_foundation_sdk.models import dashboard as model
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
+from gpufleet.admin.monitoring.active_host import from_active_host
+
 DATA_SOURCE = "gpufleet-prometheus"
 
 _SOURCE = model.DataSourceRef("prometheus", DATA_SOURCE)
@@ -77,4 +79,4 @@ def choice(label: str, series: str) -> dashboard.QueryVariable:
 
 
 def _query(expression: str, name: str = "A") -> prometheus.Dataquery:
-    return prometheus.Dataquery().datasource(_SOURCE).expr(expression).ref_id(name)
+    return prometheus.Dataquery().datasource(_SOURCE).expr(from_active_host(expression)).ref_id(name)

@@ -41,12 +41,12 @@ def targets(groups: Groups, variables: Mapping[str, Mapping[str, Any]]) -> dict[
     if len(servers := groups.get("monitoring", ())) > 1:
         raise UserError(f"The group monitoring has {fold(servers)}, and each would send every alert. Keep one of them.")
     roles = {role: set(groups.get(role, ())) for role in ROLES}
-    roles["slurm_controller"] = set(groups.get("slurm_controller", ())[:1])  # the one that runs gpufleet-controller
+    roles["standby"] = set(groups.get("slurm_controller", ())[1:])
     own_group = _smallest_groups(groups)
     found = {}
     for host in monitored_hosts(groups):
         given = variables.get(host, {})
-        its_roles = [role for role in ROLES if host in roles[role]]
+        its_roles = [role for role, hosts in roles.items() if host in hosts]
         name = str(given.get("slurm_node_name") or host)
         labels = {
             "node": given.get("health_service_node_name") or name,  # so that it matches Slurm's metrics

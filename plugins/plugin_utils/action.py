@@ -17,6 +17,7 @@ from gpufleet.admin import bundle
 from gpufleet.common.remote import ANSWER_MARK
 from gpufleet.errors import UserError
 
+from . import sessions
 from .run_cache import built_once
 from .specs import validated_arguments
 from .variables import PlayHostVars, plain
@@ -60,18 +61,15 @@ class FleetAction(ActionBase):
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def call_on_host(self, function: Callable[[Any], Any] | str, request: Any) -> Any:
-        """Run a module-level function of gpufleet on the host, in one SSH command. Give it, or its dotted name.
+        """Run a module-level function of gpufleet on the host. Give it, or its dotted name.
 
         Its argument and its result are JSON values. Both travel through pipes, never on a command line or to the disk.
         """
         name = function if isinstance(function, str) else f"{function.__module__}.{function.__name__}"
-        program = built_once(name, lambda: bundle.program(*name.rsplit(".", 1))).read_bytes()
         python = self._python()
         command = f"{self._compute_environment_string()} {python} -I -S -c {shlex.quote(bundle.BOOTSTRAP)}".lstrip()
         try:
-            reply = self._low_level_execute_command(
-                f"{command} {len(program)}", in_data=program + json.dumps(request).encode()
-            )
+            reply = sessions.call(self, command, name, request) or self._call_alone(command, name, request)
         except AnsibleConnectionFailure as error:
             raise HostUnreachableError(_last_line(error.message)) from error
         except AnsibleError as error:  # such as a missing sudo password
@@ -91,6 +89,15 @@ class FleetAction(ActionBase):
     def registered(self, name: str, hosts: Iterable[str]) -> dict[str, Any]:
         """What each host has registered under that name. It is empty for a host that did not run the task."""
         return {str(host): plain(self._variables["hostvars"][host].get(name, {})) for host in hosts}
+
+    def _call_alone(self, command: str, name: str, request: Any) -> dict[str, Any]:
+        """In an SSH command of its own."""
+        program = built_once(name, lambda: bundle.program(*name.rsplit(".", 1))).read_bytes()
+        sent = program + json.dumps(request).encode()
+        reply: dict[str, Any] = self._low_level_execute_command(f"{command} {len(program)}", in_data=sent)
+        if ANSWER_MARK in reply["stdout"]:
+            sessions.allow(self, command)
+        return reply
 
     def _python(self) -> str:
         """Ansible's interpreter discovery would cost a round trip, so `auto` means python3."""

@@ -7,11 +7,14 @@ import io
 import json
 import marshal
 import re
+import sys
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from importlib.machinery import SourceFileLoader
 from importlib.util import MAGIC_NUMBER
 from pathlib import Path
+from typing import Any
 
 from gpufleet.admin import shipped
 from gpufleet.cli.main import COMMANDS
@@ -59,6 +62,32 @@ def program(module: str, function: str) -> bytes:
     compiled = {path: _compiled(path, source) for path, source in sources.items()}
     arguments = sources, {MAGIC_NUMBER: compiled}, _rules_named_in(sources), module, function
     return zlib.compress(marshal.dumps((server, arguments), _MARSHAL_VERSION))
+
+
+def needs_of(module: str) -> dict[str, Any]:
+    """The paths of the modules, and the rules, that a host needs to import the module."""
+    sources = _sources_for([module])
+    return {"paths": list(sources), "rules": _rules_named_in(sources)}
+
+
+def call_in_session(
+    host: Mapping[str, Any], needs: Mapping[str, Any], module: str, function: str, request: Any
+) -> bytes:
+    """A call for common/session.py, with only the code and the rules that the host lacks."""
+    has = set(host["has"])
+    paths = [path for path in needs["paths"] if path not in has]
+    rules = {name: text for name, text in needs["rules"].items() if name not in has}
+    if host["magic"] == MAGIC_NUMBER.hex() and not sys.flags.optimize:
+        sources, compiled = dict.fromkeys(paths, ""), {path: _cached_code(path) for path in paths}
+    else:
+        sources, compiled = {path: (_SOURCE_ROOT / path).read_text(encoding="utf-8") for path in paths}, {}
+    call = sources, compiled, rules, module, function, json.dumps(request)
+    return zlib.compress(marshal.dumps(call, _MARSHAL_VERSION), level=1)
+
+
+def _cached_code(path: str) -> bytes:
+    """From Python's own .pyc file, if that is up to date."""
+    return marshal.dumps(SourceFileLoader(path, str(_SOURCE_ROOT / path)).get_code(path))
 
 
 def _compiled(path: str, source: str) -> bytes:

@@ -44,15 +44,23 @@ def serve(
     """The key of `compiled` is the magic number of the Python that made it. No other version can run it."""
     os.umask(0o022)  # under sudo's, which may be stricter, services could not enter the folders that we make
     gc.set_threshold(50_000)  # most calls end before there is anything worth collecting
-    sys.meta_path.insert(0, _MemoryImporter(sources, compiled.get(MAGIC_NUMBER, {})))
+    load(sources, compiled.get(MAGIC_NUMBER, {}), rules)
+    answer(module, function, json.loads(sys.stdin.buffer.readline()))
+
+
+def load(sources: dict[str, str], compiled: dict[str, bytes], rules: dict[str, str]) -> None:
+    sys.meta_path.insert(0, _MemoryImporter(sources, compiled))
     from gpufleet.common.data import BUNDLED
-    from gpufleet.errors import UserError
 
     BUNDLED.update(rules)
-    request = json.loads(sys.stdin.buffer.read())
+
+
+def answer(module: str, function: str, request: object) -> None:
+    from gpufleet.errors import UserError
+
     try:
-        answer = {"result": getattr(import_module(module), function)(request)}
+        reply = {"result": getattr(import_module(module), function)(request)}
     except UserError as error:
-        answer = {"error": str(error)}
-    print(f"\n{ANSWER_MARK}{json.dumps(answer)}", flush=True)
+        reply = {"error": str(error)}
+    print(f"\n{ANSWER_MARK}{json.dumps(reply)}", flush=True)
     gc.freeze()  # skips the collection at exit

@@ -1,0 +1,71 @@
+"""Stay on a host for a playbook's run, so that its steps share one login, one Python and their imports.
+
+Each step runs in a new child, so it knows nothing from an earlier one. Only standard input leads here.
+The other end is plugins/plugin_utils/sessions.py.
+"""
+
+from __future__ import annotations
+
+import gc
+import json
+import marshal
+import os
+import signal
+import sys
+import zlib
+from contextlib import suppress
+from importlib import import_module
+from importlib.util import MAGIC_NUMBER
+from typing import Any, NoReturn
+
+from gpufleet.common import remote
+
+ASK = b"ready?\n"  # any other line ends the session
+MARK = "gpufleet-session:"
+
+_IDLE_S = 60  # how long it stays after a playbook that was killed
+_TRANSFER_S = 600
+
+
+def serve(_request: None) -> NoReturn:
+    """An alarm ends the process. So does a call that was cut off, since it fails zlib's checksum."""
+    has: list[str] = []
+    calls = sys.stdin.buffer
+    signal.alarm(_IDLE_S)
+    while calls.readline() == ASK:
+        signal.alarm(_TRANSFER_S)
+        _say({"has": has, "magic": MAGIC_NUMBER.hex()})
+        call = zlib.decompress(calls.read(int(calls.readline())))
+        signal.alarm(0)
+        sources, compiled, rules, module, function, request = marshal.loads(call)
+        remote.load(sources, compiled, rules)
+        has += [*sources, *rules]
+        with suppress(Exception):  # the child gets the same error, and reports it
+            import_module(module)
+        reply = _run_in_child(module, function, request)
+        signal.alarm(_TRANSFER_S)
+        _say(reply)
+        signal.alarm(_IDLE_S)
+    sys.exit()
+
+
+def _run_in_child(module: str, function: str, request: str) -> dict[str, Any]:
+    reading, writing = os.pipe()
+    gc.freeze()  # or the child's collector would copy every page
+    child = os.fork()
+    if not child:
+        nothing = os.open(os.devnull, os.O_RDONLY)
+        for source, stream in ((nothing, 0), (writing, 1), (writing, 2)):
+            os.dup2(source, stream)
+        for descriptor in (nothing, reading, writing):
+            os.close(descriptor)
+        remote.answer(module, function, json.loads(request))
+        sys.exit()
+    os.close(writing)
+    with os.fdopen(reading, "rb") as pipe:
+        output = pipe.read().decode(errors="replace")
+    return {"rc": os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), "output": output}
+
+
+def _say(message: dict[str, Any]) -> None:
+    print(f"\n{MARK}{json.dumps(message)}", flush=True)

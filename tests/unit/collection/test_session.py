@@ -1,0 +1,89 @@
+"""A run's steps share one SSH command on a host. One run of session/playbook.yml serves every test."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+pytest.importorskip("ansible")
+
+FOLDER = Path(__file__).parent
+SSH = '#!/bin/sh\nfor last; do :; done\necho "Welcome, says a login script"\nexec sh -c "$last"\n'
+SUDO = """#!/bin/sh
+while [ "$1" != -u ]; do
+    if [ "$1" = -p ]; then printf %s "$2" >&2; read -r password; [ "$password" = 'hunter 2' ] || exit 1; fi
+    shift
+done
+user=$2; shift 2
+BECAME=$user exec "$@"
+"""
+
+
+@pytest.fixture(scope="module", params=["", "ansible_become_password='hunter 2'"], ids=["no password", "password"])
+def run(request, repository, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("session")
+    for name, text in {"ssh": SSH, "sudo": SUDO}.items():
+        (folder / name).write_text(text)
+        (folder / name).chmod(0o755)
+    (folder / "hosts.ini").write_text(f"a ansible_user=admin folder={folder} {request.param}\n")
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")} | {
+        "ANSIBLE_SSH_EXECUTABLE": str(folder / "ssh"),
+        "ANSIBLE_SSH_CONTROL_PATH_DIR": str(folder),
+        "ANSIBLE_BECOME_EXE": str(folder / "sudo"),
+        "ANSIBLE_PYTHON_INTERPRETER": sys.executable,
+        "ANSIBLE_CALLBACK_PLUGINS": str(FOLDER / "contracts/callback_plugins"),
+        "ANSIBLE_STDOUT_CALLBACK": "json_lines",
+    }
+    argv = [Path(sys.executable).with_name("ansible-playbook"), FOLDER / "session/playbook.yml"]
+    argv += ["-i", folder / "hosts.ini"]
+    done = subprocess.run(
+        argv, cwd=repository, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    seen = {path.name.removeprefix("a-"): path.read_text().split() for path in folder.glob("a-*")}
+    return SimpleNamespace(results=dict(map(json.loads, done.stdout.splitlines())), seen=seen)
+
+
+def test_the_steps_after_the_first_share_a_session(run):
+    assert run.seen["first"] != run.seen["second"] == run.seen["third"]
+    assert run.seen["third"][1] == "root"
+    assert run.seen["third.txt"] == ["text"]
+
+
+def test_a_step_that_dies_fails_alone(run):
+    assert run.results["Killed step"]["msg"] == "The task failed on the host: exit code -9"
+    assert run.seen["killed"] == run.seen["third"]
+
+
+def test_another_user_or_environment_does_not_get_that_session(run):
+    assert run.seen["user"][1:] == ["other"]
+    assert run.seen["environment"][1:] == ["root", "red"]
+
+
+def test_a_late_answer_does_not_reach_the_next_step(run):
+    assert "Timed out" in run.results["Too slow"]["msg"]
+    assert run.results["After too slow"]["changed"]
+    assert run.seen["after-slow"] != run.seen["slow"]
+
+
+def test_a_step_that_loses_its_connection_is_unreachable_and_not_repeated(run):
+    assert run.results["Lost in the middle"]["unreachable"]
+    assert run.seen["runs"] == ["ran"]
+
+
+def test_a_session_that_has_ended_is_replaced(run):
+    assert run.results["After lost"]["changed"]
+    assert run.results["Last"]["changed"]
+
+
+@pytest.mark.parametrize("step", ["slow", "last"])
+def test_the_sessions_end_with_the_run(run, step):
+    command_line, deadline = Path(f"/proc/{run.seen[step][0]}/cmdline"), time.monotonic() + 20
+    while subprocess.run(["grep", "-qs", ".", command_line], check=False).returncode == 0:
+        assert time.monotonic() < deadline
+        time.sleep(0.05)

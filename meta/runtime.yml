@@ -5,6 +5,7 @@ requires_ansible: ">=2.19.0,<2.23" # pyproject.toml says why
 plugin_routing:
   modules:
     check_shared_mounts: {action_plugin: gpufleet.cluster.host_step}
+    find_lines: {action_plugin: gpufleet.cluster.host_step}
     health_port: {action_plugin: gpufleet.cluster.host_step}
     hide_processes: {action_plugin: gpufleet.cluster.host_step}
     homes: {action_plugin: gpufleet.cluster.host_step}
@@ -13,6 +14,7 @@ plugin_routing:
     monitoring_password: {action_plugin: gpufleet.cluster.host_step}
     packages: {action_plugin: gpufleet.cluster.host_step}
     require_pmix: {action_plugin: gpufleet.cluster.host_step}
+    service: {action_plugin: gpufleet.cluster.host_step}
     shared_folders: {action_plugin: gpufleet.cluster.host_step}
     slurm_backup: {action_plugin: gpufleet.cluster.host_step}
     slurm_database: {action_plugin: gpufleet.cluster.host_step}

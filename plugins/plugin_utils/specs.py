@@ -59,7 +59,7 @@ def task_module(task: str) -> ModuleType:
 def validated_arguments(task: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Validate a task's arguments against its DOCUMENTATION. An option with no value and no default is left out."""
     module = task_module(task)
-    options = yaml.load(module.DOCUMENTATION, LOADER).get("options", {})
+    options = yaml.load(module.DOCUMENTATION.replace(" suboptions:", " options:"), LOADER).get("options", {})
     if unknown := sorted(arguments.keys() - options.keys()):
         raise UserError(f"{task} has no option {', '.join(unknown)}. Its options are: {', '.join(options) or 'none'}.")
     values = validated(options, arguments, task, getattr(module, "REQUIRED_IF", ()))

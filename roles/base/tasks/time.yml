@@ -1,19 +1,13 @@
 ---
-- name: Create chrony's folder
-  ansible.builtin.file:
-    path: "{{ _base_chrony[ansible_facts.os_family].config | dirname }}"
-    state: directory
-    mode: "0755"
-
 # Before the package, whose own file would send chrony to the public pool.
 - name: Configure chrony
-  ansible.builtin.template:
-    src: chrony.conf.j2
-    dest: "{{ _base_chrony[ansible_facts.os_family].config }}"
-    owner: root
-    group: root
-    mode: "0644"
-    backup: true
+  gpufleet.cluster.files:
+    folders:
+      - path: "{{ _base_chrony[ansible_facts.os_family].config | dirname }}"
+    files:
+      - path: "{{ _base_chrony[ansible_facts.os_family].config }}"
+        content: "{{ lookup('template', 'chrony.conf.j2') }}"
+        backup: true
   register: base_chrony_config
 
 - name: Install chrony
@@ -24,8 +18,7 @@
 
 # Not a handler, which would never run after a later failure on the host.
 - name: Run chrony
-  ansible.builtin.systemd_service:
+  gpufleet.cluster.service:
     name: "{{ _base_chrony[ansible_facts.os_family].service }}"
-    state: "{{ (base_chrony_config is changed) | ternary('restarted', 'started') }}"
-    enabled: true
+    restart: "{{ base_chrony_config is changed }}"
   when: not (ansible_check_mode and base_chrony_package is changed)

@@ -12,24 +12,22 @@
     names: ["{{ _module_tool_chosen.package }}"]
   when: not module_tool_found.is_installed
 
-- name: Set up the module tool for login shells
-  ansible.builtin.template:
-    src: profile.sh.j2
-    dest: "{{ _module_tool_profile }}"
-    owner: root
-    group: root
-    mode: "0644"
-    validate: sh -n %s
+- name: Set up the module tool for login shells and bash scripts
+  gpufleet.cluster.files:
+    files:
+      - path: "{{ _module_tool_profile }}"
+        content: "{{ lookup('template', 'profile.sh.j2') }}"
+        validate: [sh, -n]
+      # Also with a site's own tool: a job may bring this BASH_ENV from another host.
+      - path: "{{ _module_tool_bash_env }}"
+        content: "{{ lookup('template', 'bash_env.bash.j2') }}"
+        validate: [bash, -n]
 
-# Also with a site's own tool: a job may bring this BASH_ENV from another host.
-- name: Set up the module tool for bash scripts
-  ansible.builtin.template:
-    src: bash_env.bash.j2
-    dest: "{{ _module_tool_bash_env }}"
-    owner: root
-    group: root
-    mode: "0644"
-    validate: bash -n %s
+- name: Look for BASH_ENV in /etc/environment
+  gpufleet.cluster.find_lines:
+    path: /etc/environment
+    lines: BASH_ENV={{ _module_tool_bash_env }}
+  register: module_tool_environment
 
 - name: Set BASH_ENV for sessions that read no profile, such as `ssh login sbatch job.sh`
   ansible.builtin.lineinfile:
@@ -38,3 +36,4 @@
     state: "{{ 'present' if module_tool_found.sets_bash_env else 'absent' }}"
     create: true
     mode: "0644"
+  when: module_tool_environment.found != module_tool_found.sets_bash_env or module_tool_environment.mode != '0644'

@@ -20,6 +20,7 @@ from typing import Any, NamedTuple, Union
 
 from gpufleet.common import systemd
 from gpufleet.common.files import explained, text_of, write_atomically
+from gpufleet.common.process import Output
 from gpufleet.common.tools import has_tool, output_of, run_tool
 from gpufleet.errors import UserError
 
@@ -79,9 +80,13 @@ class Changes:
         if not systemd.is_enabled(unit):
             self.run("systemctl", "enable", unit)
 
+    def start(self, unit: str) -> None:
+        if self.record(f"systemctl start {unit}"):
+            _require_start(unit, systemd.start(unit))
+
     def restart(self, unit: str) -> None:
-        if self.record(f"systemctl restart {unit}") and (done := systemd.restart(unit)).exit_code:
-            raise UserError(f"{unit} does not start. See `journalctl -u {unit}`.\n{done.stderr.strip()}")
+        if self.record(f"systemctl restart {unit}"):
+            _require_start(unit, systemd.restart(unit))
 
     def validate(self, path: Path, content: str, command: Sequence[str], *, secret: bool = False) -> None:
         """Run `command` on a temporary copy of the new file. Validate all of a service's files before writing any."""
@@ -140,8 +145,8 @@ class Changes:
                 path.unlink()
         self._reload_systemd_for(path)
 
-    def folder(self, path: Path, mode: int = 0o755, owner: str = "") -> None:
-        access = self._access(path, mode, owner)
+    def folder(self, path: Path, mode: int = 0o755, owner: str = "", group: str = "") -> None:
+        access = self._access(path, mode, owner, group)
         with explained(f"{path} cannot be written", _WRITE_ADVICE):
             if path.exists():
                 self._set_access(path, access)
@@ -206,6 +211,11 @@ class Changes:
     def _reload_systemd_for(self, path: Path) -> None:
         if path.is_relative_to(systemd.UNITS):
             self.run("systemctl", "daemon-reload")
+
+
+def _require_start(unit: str, done: Output) -> None:
+    if done.exit_code:
+        raise UserError(f"{unit} does not start. See `journalctl -u {unit}`.\n{done.stderr.strip()}")
 
 
 def _may_write(name: str, folder: os.stat_result) -> bool:

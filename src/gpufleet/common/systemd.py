@@ -12,6 +12,8 @@ from gpufleet.common.tools import attempt
 
 UNITS = Path("/etc/systemd/system")
 
+_START_S = 3600.0  # MariaDB may first have to recover a large database
+
 
 def is_active(unit: str) -> bool:
     return attempt("systemctl", "is-active", unit).stdout.strip() in ("active", "reloading")
@@ -27,6 +29,11 @@ def property_of(unit: str, name: str) -> str:
     return attempt("systemctl", "show", "--value", f"--property={name}", unit).stdout.strip()
 
 
+def properties_of(unit: str, *names: str) -> dict[str, str]:
+    lines = attempt("systemctl", "show", f"--property={','.join(names)}", unit).stdout.splitlines()
+    return {name: value for name, _, value in (line.partition("=") for line in lines)}
+
+
 def started_at(unit: str) -> float:
     """When its main process started, in seconds since 1970."""
     since_boot_us = int(property_of(unit, "ExecMainStartTimestampMonotonic") or 0)
@@ -40,6 +47,11 @@ def journal_since(unit: str, started: float) -> str:
 
 def forget_failure(unit: str) -> None:
     attempt("systemctl", "reset-failed", unit)
+
+
+def start(unit: str) -> Output:
+    forget_failure(unit)
+    return attempt("systemctl", "start", unit, timeout_s=_START_S)
 
 
 def restart(unit: str) -> Output:

@@ -1,0 +1,12 @@
+FUNCTION = "gpufleet.base.files.run_service"
+
+DOCUMENTATION = """
+module: service
+short_description: (Internal) Enable and start a systemd unit, or disable and stop it
+description: Asks systemd once if there is nothing to change.
+extends_documentation_fragment: gpufleet.cluster.internal
+options:
+  name: {type: str, required: true, description: The unit.}
+  run: {type: bool, default: true, description: False disables and stops it.}
+  restart: {type: bool, default: false, description: Restart it if it runs.}
+"""

@@ -37,7 +37,7 @@ class _Worker(worker.WorkerProcess):
         task = self._task.copy(exclude_parent=True, exclude_tasks=True)  # a worker changes its task and its host
         task._parent = self._task._parent
         self._task, self._host = task, copy.copy(self._host)
-        with self._context():
+        with task_context(task, self._task_vars, self._host):
             _run_task(self)
 
     def _contacts_no_host(self) -> bool:
@@ -52,10 +52,11 @@ class _Worker(worker.WorkerProcess):
         except AnsibleError:
             return False  # the worker reports it
 
-    def _context(self) -> Any:
-        if hasattr(TaskContext, "create"):  # ansible-core 2.21
-            return TaskContext.create(task=self._task, task_vars=self._task_vars, host_name=self._host.name)
-        return TaskContext(self._task)
+
+def task_context(task: Any, variables: dict[str, Any], host: Any) -> Any:
+    if hasattr(TaskContext, "create"):  # since ansible-core 2.21
+        return TaskContext.create(task=task, task_vars=variables, host_name=host.name)
+    return TaskContext(task)
 
 
 def _is_ours(task: Any) -> bool:

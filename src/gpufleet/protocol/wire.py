@@ -4,32 +4,30 @@ from __future__ import annotations
 
 import hashlib
 import json
-import re
 import socket
 import time
 from collections.abc import Mapping
 from typing import Any
 
-from gpufleet.common import process
 from gpufleet.errors import UserError
+from gpufleet.protocol import munge
 
 PROTOCOL = 1
 ROOT_UID = 0
 ROOT_PORTS = range(665, 1024)  # only root can send from these. NFS takes its own from the same range
 
-_MUNGE_TIMEOUT_S = 10
-_SIGNER = re.compile(r"^UID:.*\(([0-9]+)\)$", re.MULTILINE)
-
 
 def pack(content: Mapping[str, Any], reader_uid: int) -> bytes:
     body = json.dumps({"protocol": PROTOCOL, **content}).encode()
-    return b"%s\n%s\n" % (_sign(body, reader_uid).encode(), body)
+    return b"%s\n%s\n" % (munge.encode(_digest(body), reader_uid), body)
 
 
 def unpack(message: bytes) -> tuple[int, dict[str, Any]]:
     """The signer's uid and the content, which is parsed only after the signature is verified."""
     credential, _, body = message.removesuffix(b"\n").partition(b"\n")
-    uid = _signer_of(body, credential.decode(errors="replace"))
+    uid, digest = munge.decode(credential)
+    if digest != _digest(body):
+        raise UserError("the munge credential belongs to another message.")
     try:
         content = json.loads(body)
     except (ValueError, RecursionError) as error:
@@ -55,32 +53,6 @@ def receive(connection: socket.socket, timeout_s: float, max_bytes: int) -> byte
     return bytes(message)
 
 
-def _sign(message: bytes, reader_uid: int) -> str:
-    """A credential that only `reader_uid` can open. munged lets each be opened once, within minutes."""
-    return _run_munge(["munge", f"--restrict-uid={reader_uid}"], _digest(message)).strip()
-
-
-def _signer_of(message: bytes, credential: str) -> int:
-    """The uid that signed exactly this message."""
-    # The payload is the sender's own text, so the uid is looked for only in what comes before it.
-    metadata, _, payload = _run_munge(["unmunge", "--keys=UID"], credential).partition("\n\n")
-    signer = _SIGNER.search(metadata)
-    if not signer or payload != _digest(message):
-        raise UserError("the munge credential belongs to another message.")
-    return int(signer[1])
-
-
-def _digest(message: bytes) -> str:
+def _digest(message: bytes) -> bytes:
     """Signing a digest avoids munge's size limit. The prefix distinguishes our credentials from Slurm's."""
-    return f"gpufleet:{hashlib.sha256(message).hexdigest()}"
-
-
-def _run_munge(argv: list[str], stdin: str) -> str:
-    try:
-        output = process.run(argv, _MUNGE_TIMEOUT_S, stdin)
-    except process.ToolError as error:
-        raise UserError(f"{error}. Run this on a node of the cluster, where munge runs.") from error
-    if output.exit_code:
-        cause = " ".join(output.stderr.split()) or f"{argv[0]} exited with {output.exit_code}"
-        raise UserError(f"{cause}. Check that munged runs, with the same key and time as on the other nodes.")
-    return output.stdout
+    return f"gpufleet:{hashlib.sha256(message).hexdigest()}".encode()

@@ -7,10 +7,9 @@ import time
 
 import pytest
 
-from gpufleet.common.process import Output
 from gpufleet.controller.server import Server
 from gpufleet.errors import UserError
-from gpufleet.protocol import wire
+from gpufleet.protocol import munge, wire
 from gpufleet.protocol.client import Client, RefusedError, UnavailableError
 
 
@@ -18,16 +17,18 @@ from gpufleet.protocol.client import Client, RefusedError, UnavailableError
 def uids(monkeypatch):
     uids = {"client": 1000, "server": 0}
 
-    def run(argv, timeout_s, stdin):
-        if argv[0] == "munge":
-            side = "client" if threading.current_thread() is threading.main_thread() else "server"
-            return Output(0, f"MUNGE/{uids[side]}/{stdin}\n", "")
-        if not stdin.startswith("MUNGE/"):
-            return Output(8, "", "unmunge: Error: Invalid credential format")
-        _, uid, payload = stdin.split("/", 2)
-        return Output(0, f"UID:  someone ({uid})\n\n{payload}", "")
+    def encode(payload, reader_uid):
+        side = "client" if threading.current_thread() is threading.main_thread() else "server"
+        return b"MUNGE/%d/%s" % (uids[side], payload)
 
-    monkeypatch.setattr(wire.process, "run", run)
+    def decode(credential):
+        if not credential.startswith(b"MUNGE/"):
+            raise UserError("munge: Invalid credential format")
+        _, uid, payload = credential.split(b"/", 2)
+        return int(uid), payload
+
+    monkeypatch.setattr(munge, "encode", encode)
+    monkeypatch.setattr(munge, "decode", decode)
     return uids
 
 

@@ -13,11 +13,12 @@ import pytest
 import testinfra
 
 from labctl import faults, libraries
+from labctl.sandbox import unpack
 from labctl.shell import podman
 from labctl.state import INVENTORY, REPOSITORY, SOCKETS, SSH_CONFIG, Lab
 
 from . import recap
-from . import sandbox as sandboxes
+from .sandbox import Sandbox
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -149,12 +150,12 @@ def assert_unchanged():
 @pytest.fixture(scope="session")
 def _unpacked_image(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sandbox")
-    sandboxes.unpack(Lab.load().image_folder, folder)
+    unpack(Lab.load().image_folder, folder)
     yield folder
     shutil.rmtree(folder)
 
 
 @pytest.fixture
 def sandbox(_unpacked_image):
-    with sandboxes.started(Lab.load().image_folder, _unpacked_image) as host:
+    with Sandbox.started(Lab.load().image_folder, _unpacked_image) as host:
         yield host

@@ -20,7 +20,7 @@ endef
 
 .NOTPARALLEL:
 .PHONY: help setup wheels demo test test-all lint unit node-test cluster-test thorough-test upgrade-test bench reference
-.PHONY: test-programs takeover-test vm-test bmc-test ansible-test browser-test
+.PHONY: test-programs takeover-test standby-test vm-test bmc-test ansible-test browser-test
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 15
@@ -36,7 +36,7 @@ demo: setup ## Start a lab, and see a training survive a lost GPU and its node r
 
 test: test-programs lint unit node-test cluster-test ## Run the linters, the unit tests and the cluster tests, as CI does
 
-test-all: test ansible-test browser-test thorough-test upgrade-test takeover-test vm-test ## Run every test there is, and the cluster tests on Debian 13 too
+test-all: test ansible-test browser-test thorough-test upgrade-test takeover-test standby-test vm-test ## Run every test there is, and the cluster tests on Debian 13 too
 	$(MAKE) cluster-test DEBIAN=13
 
 lint: .venv/installed-dev ## Run ruff, mypy, shellcheck and ansible-lint
@@ -63,6 +63,9 @@ upgrade-test: .venv/installed-dev wheels ## Install the last release in a new la
 
 takeover-test: .venv/installed-dev ## Set up Slurm by hand in a new lab, import it, and take it over
 	$(call in_a_new_lab,$(PYTEST) -m takeover,--gpu-nodes 2)
+
+standby-test: .venv/installed-dev ## Install a new lab with a standby controller, and kill, cut off and rebuild the primary
+	$(call in_a_new_lab,$(PYTEST) -m standby,--standby)
 
 vm-test: TESTS = tests/vm
 vm-test: .venv/installed-dev bmc-test ## Install a new virtual machine and test what needs a kernel of its own

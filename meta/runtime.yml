@@ -13,12 +13,14 @@ plugin_routing:
     module_tool: {action_plugin: gpufleet.cluster.host_step}
     monitoring_password: {action_plugin: gpufleet.cluster.host_step}
     packages: {action_plugin: gpufleet.cluster.host_step}
+    rebuild_step: {action_plugin: gpufleet.cluster.host_step}
     require_pmix: {action_plugin: gpufleet.cluster.host_step}
     service: {action_plugin: gpufleet.cluster.host_step}
     shared_folders: {action_plugin: gpufleet.cluster.host_step}
     slurm_backup: {action_plugin: gpufleet.cluster.host_step}
     slurm_database: {action_plugin: gpufleet.cluster.host_step}
     slurm_restore: {action_plugin: gpufleet.cluster.host_step}
+    standby_step: {action_plugin: gpufleet.cluster.host_step}
     state_folders: {action_plugin: gpufleet.cluster.host_step}
     summary_timer: {action_plugin: gpufleet.cluster.host_step}
     users: {action_plugin: gpufleet.cluster.host_step}

@@ -39,7 +39,7 @@
       gpufleet.cluster.check_host:
         runs_gpufleet: true
         ports: "{{ [health_service_chosen.port] if 'slurm_controller' in group_names else [] }}"
-        clients: [compute, login]
+        clients: [slurm_controller, compute, login]
       register: _health_check
       when: "'health-service' in _parts and group_names | intersect(['slurm_controller', 'login', 'compute']) | length > 0"
       tags: [health-service]

@@ -14,6 +14,8 @@
 
     - name: Refuse a --limit that leaves nothing to do
       ansible.builtin.fail:
-        msg: --limit names no host of the group {{ _needed_group }}. Add one, or leave it out.
-      when: _needed_group is defined and groups[_needed_group] | intersect(ansible_play_hosts_all) | length == 0
+        msg: --limit names no host of the group {{ _needed_group }}. Add one, such as {{ _needed[0] }}, or leave it out.
+      vars:
+        _needed: "{{ groups[_needed_group][:1] if _needed_group == 'slurm_controller' else groups[_needed_group] }}"
+      when: _needed_group is defined and _needed | intersect(ansible_play_hosts_all) | length == 0
       run_once: true  # noqa: run-once[task]

@@ -14,8 +14,8 @@
   tasks:
     - name: Require a controller and compute nodes
       ansible.builtin.fail:
-        msg: Put the host that runs slurmctld in the group slurm_controller, and the nodes to check in compute.
-      when: not (groups.get('slurm_controller') and groups.get('compute'))
+        msg: Put the host that runs slurmctld in the group slurm_controller, with at most one standby, and the nodes to check in compute.
+      when: groups.get('slurm_controller', []) | length not in [1, 2] or not groups.get('compute')
       run_once: true  # noqa: run-once[task]
 
 - name: Lock the cluster against other runs

@@ -7,7 +7,7 @@
     _needed_group: slurm_controller
 
 - name: Render Slurm's configuration
-  hosts: slurm_controller
+  hosts: slurm_controller[0]
   gather_facts: false
   tasks:
     - name: Write Slurm's files on this machine

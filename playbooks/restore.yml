@@ -10,7 +10,7 @@
   ansible.builtin.import_playbook: lock.yml
 
 - name: Restore a backup
-  hosts: slurm_controller
+  hosts: slurm_controller[0]
   gather_facts: false
   become: true
   diff: true  # says what was restored, and where the replaced data is kept

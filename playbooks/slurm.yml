@@ -33,11 +33,11 @@
     - gpufleet.cluster.slurm
     - gpufleet.cluster.munge
     - role: gpufleet.cluster.slurm_database
-      when: "'slurm_controller' in group_names and slurm_accounting | bool"
+      when: "inventory_hostname in groups.slurm_controller[:1] and slurm_accounting | bool"
     - gpufleet.cluster.slurm_daemons
     - role: gpufleet.cluster.slurm_accounts
-      when: "'slurm_controller' in group_names and slurm_accounting | bool"
+      when: "inventory_hostname in groups.slurm_controller[:1] and slurm_accounting | bool"
       tags: [accounts]
     - role: gpufleet.cluster.slurm_backup
-      when: "'slurm_controller' in group_names"
+      when: inventory_hostname in groups.slurm_controller[:1]
       tags: [backup]

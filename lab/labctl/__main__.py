@@ -47,6 +47,7 @@ def _parser() -> argparse.ArgumentParser:
     up.add_argument("--gpu-nodes", type=_count, default=Shape.gpu_nodes, metavar="N", help="default: %(default)s")
     up.add_argument("--debian", choices=_RELEASES, default="12", help="the nodes' release (default: %(default)s)")
     up.add_argument("--crowd", type=_count, default=0, metavar="N", help="start N hosts with only sshd instead")
+    up.add_argument("--standby", action="store_true", help="add the standby ctl2, and put the monitoring on login")
     command("down", lambda _: cluster.down(), "remove the lab, and keep the downloads")
     command("purge", _purge, "remove the lab, the virtual machine and the downloads")
     command("demo", lambda _: demo.run(), "start a new lab, and show a restart, a repair and a slow link")
@@ -71,6 +72,8 @@ def _parser() -> argparse.ArgumentParser:
     inject.add_argument("node")
     inject.add_argument("fault", help="such as xid79, xid13, slow-link or slow-disk")
     command("clear", lambda given: faults.clear(Lab.load(), given.node), "repair a GPU node").add_argument("node")
+    lose = command("reinstall", lambda given: cluster.reinstall(Lab.load(), given.node), "swap a host for a bare one")
+    lose.add_argument("node")
     command("sync", lambda _: cluster.sync(Lab.load()), "bring edits of lab/hardware and of the packages into the lab")
 
     summary = "drive a virtual machine, for what needs a kernel of its own"
@@ -123,7 +126,7 @@ def _become_root() -> None:
 
 
 def _up(arguments: argparse.Namespace) -> None:
-    cluster.up(Shape(_RELEASES[arguments.debian], arguments.gpu_nodes, arguments.crowd))
+    cluster.up(Shape(_RELEASES[arguments.debian], arguments.gpu_nodes, arguments.crowd, arguments.standby))
     if not arguments.crowd:
         print("The lab is up. Install it with: lab/lab play playbooks/site.yml")
 

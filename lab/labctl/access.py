@@ -73,6 +73,7 @@ def inside(argv: Sequence[str]) -> list[str]:
 
 def environment(lab: Lab) -> dict[str, str]:
     settings = [] if lab.shape.crowd else [REPOSITORY / "inventory/lab"]
+    settings += [REPOSITORY / "inventory/lab-standby"] if lab.shape.standby else []
     return environment_for([INVENTORY, *settings], SOCKETS)
 
 

@@ -8,6 +8,7 @@ import resource
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from gpufleet.common.hostlist import fold
@@ -63,6 +64,14 @@ def sync(lab: Lab) -> None:
     packages.source_for(images.Image(Path(lab.image_folder)))
 
 
+def reinstall(lab: Lab, node: str) -> None:
+    """The host dies with its disk, and a bare one takes its name and address. /home survives."""
+    image = images.Image(Path(lab.image_folder))
+    podman("rm", "--force", "--time=0", lab.container(node))
+    access.close_connections(SOCKETS)
+    _start(lab, image, _mounts(lab.shape, image), node)
+
+
 def _running_as(shape: Shape) -> Lab:
     lab = Lab.load()
     if lab.shape != shape:
@@ -92,20 +101,21 @@ def _start_containers(lab: Lab, image: images.Image, mounts: list[str]) -> None:
     podman("volume", "create", _LABEL, _HOME_VOLUME)
     _run(access.ADMIN, lab.admin_address, image.tag, "sleep", "infinity")
 
-    def start(node: str) -> None:
-        if lab.shape.crowd:
-            sshd = "mkdir -p /run/sshd && exec /usr/sbin/sshd -D"
-            _run(node, lab.addresses[node], *mounts, "--init", image.tag, "sh", "-c", sshd)
-        else:
-            gpus = GPUS_PER_NODE if node in lab.shape.groups["compute"] else 0
-            _run(node, lab.addresses[node], *mounts, *_machine_options(gpus), image.tag, "lab-init")
-            _wait_for_boot(node)
-
     pool = ThreadPoolExecutor(4)
     try:
-        list(pool.map(start, lab.addresses))
+        list(pool.map(partial(_start, lab, image, mounts), lab.addresses))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _start(lab: Lab, image: images.Image, mounts: list[str], node: str) -> None:
+    if lab.shape.crowd:
+        sshd = "mkdir -p /run/sshd && exec /usr/sbin/sshd -D"
+        _run(node, lab.addresses[node], *mounts, "--init", image.tag, "sh", "-c", sshd)
+    else:
+        gpus = GPUS_PER_NODE if node in lab.shape.groups["compute"] else 0
+        _run(node, lab.addresses[node], *mounts, *_machine_options(gpus), image.tag, "lab-init")
+        _wait_for_boot(node)
 
 
 def _machine_options(gpus: int) -> list[str]:

@@ -30,13 +30,15 @@ class Shape:
     release: str = "bookworm"
     gpu_nodes: int = 5
     crowd: int = 0  # this many hosts that run only sshd, in place of the cluster
+    standby: bool = False
 
     @property
     def groups(self) -> dict[str, list[str]]:
         if self.crowd:
             return {"crowd": [f"node{number:03}" for number in range(1, self.crowd + 1)]}
         compute = [f"gpu{number}" for number in range(1, self.gpu_nodes + 1)]
-        return {"slurm_controller": ["ctl"], "monitoring": ["ctl"], "login": ["login"], "compute": compute}
+        controllers, monitoring = (["ctl", "ctl2"], "login") if self.standby else (["ctl"], "ctl")
+        return {"slurm_controller": controllers, "monitoring": [monitoring], "login": ["login"], "compute": compute}
 
     @property
     def nodes(self) -> list[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from gpufleet.admin.slurm import takeover
+from gpufleet.admin.slurm import standby, takeover
 from gpufleet.admin.slurm.cluster import Cluster
 from gpufleet.admin.slurm.preview import preview
 from gpufleet.admin.slurm.refusals import PlannedRun, foreign_files, refusals
@@ -27,7 +27,7 @@ from ..plugin_utils.node_names import node_name
 from ..plugin_utils.slurm_inventory import read_accounts, read_cluster, slurm_hosts
 from ..plugin_utils.variables import plain
 
-_SETTINGS_FOR_ROLES = ("slurmuser", "prolog", "epilog", "accountingstorageport")
+_SETTINGS_FOR_ROLES = ("slurmuser", "prolog", "epilog", "accountingstorageport", "statesavelocation")
 
 
 class ActionModule(FleetAction):
@@ -55,6 +55,7 @@ class ActionModule(FleetAction):
             replace_foreign_files=arguments["replace_foreign_files"] or self._task.check_mode,
             allow_job_loss=arguments["allow_job_loss"],
             allow_stopping_users=arguments["allow_stopping_users"],
+            rebuilds=arguments["rebuilds"],
         )
         begins_enforcing = enforces_more(old, new) and controller["has_state"]
         skips_the_controller = controller["inventory_name"] not in variables["ansible_play_hosts_all"] and any(
@@ -70,6 +71,7 @@ class ActionModule(FleetAction):
             *takeover.misnamed_hosts(old, new, surveys, arguments["hosts_get_renamed"]),
             *takeover.incomplete_own_slurm(surveys, guarded),
             *controller["foreign_database"],
+            *standby.refusals(cluster, old, new, controller["answering"]),
             *takeover.conflicting_programs(old, new, surveys, bool(cluster.power_saving)),
             *refusals(run, new, bool(cluster.access.pam_adopt)),
             *(self._objections(cluster, old, new, run, variables) if begins_enforcing else ()),
@@ -82,6 +84,7 @@ class ActionModule(FleetAction):
         tracks_gpus = "gres/gpu" in old.settings.get("accountingstoragetres", "").split(",")
         given_key = str(self._templar.template(variables.get("munge_key") or ""))
         key_holder = holder_of_key(surveys, cluster.controller, given_key)
+        uids = [controller["slurm_uid"], *(each["slurm_uid"] for each in surveys.values() if each["runs_slurm"])]
         return {
             "controller": controller["inventory_name"],
             "files": files,
@@ -100,7 +103,7 @@ class ActionModule(FleetAction):
             "release": controller["release"],
             "previous_files": controller["files"],
             "key_holder": key_holder and surveys[key_holder]["inventory_name"],
-            "uid": arguments["uid"] if controller["slurm_uid"] is None else controller["slurm_uid"],
+            "uid": next((uid for uid in uids if uid is not None), arguments["uid"]),
         }
 
     def _surveys(self, cluster: Cluster, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:

@@ -13,5 +13,6 @@ options:
   uid: {type: int, required: true, description: As slurm_uid.}
   packages: {type: dict, default: {}, description: As slurm_packages.}
   pmix: {type: bool, required: true, description: As slurm_pmix.}
+  rebuilds: {type: bool, default: false, description: The controller gets its state from a backup in this run.}
   hosts_get_renamed: {type: bool, required: true, description: The role base sets the host names in this run.}
 """

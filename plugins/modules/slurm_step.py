@@ -20,6 +20,7 @@ options:
   pmix_library: {type: list, elements: str, description: "install: the packages that the host lacks for PMIx."}
   has_own_slurm: {type: bool, description: "install: the site has installed Slurm itself."}
   settings: {type: dict, description: "install: the keys of slurm.conf that the step needs."}
+  shared_state: {type: str, default: "", description: "install: StateSaveLocation, if there is a standby."}
   hook_runner: {type: str, description: "install: the text of the prolog and epilog."}
   log_rotation: {type: str, description: "install: the text of logrotate's file."}
   slurmd_unit: {type: str, description: "install: the text of slurmd's systemd drop-in."}
@@ -28,6 +29,7 @@ options:
   files: {type: dict, description: "configure_*: the text of each of Slurm's files."}
   name: {type: str, description: "configure_host: the host's name in Slurm."}
   configless: {type: bool, description: "configure_host: the host gets its files from slurmctld."}
+  is_standby: {type: bool, description: "configure_host: the host runs the backup slurmctld."}
   was_cut_off: {type: bool, description: "configure_host: munge was down or had another key."}
   is_down: {type: bool, description: "configure_host: slurmd stopped on the new files."}
   awaited: {type: list, elements: str, description: "settle_nodes: the nodes to wait for."}

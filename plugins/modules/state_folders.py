@@ -8,5 +8,6 @@ extends_documentation_fragment: gpufleet.cluster.internal
 options:
   root: {type: str, required: true, description: The value of gpufleet_state_root.}
   service: {type: str, default: "", description: The value of health_service_state_dir. Empty means the default.}
+  has_standby: {type: bool, default: false, description: The group slurm_controller has a second host.}
   metrics: {type: str, default: "", description: The value of health_service_metrics_dir. Empty means the default.}
 """

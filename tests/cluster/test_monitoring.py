@@ -8,7 +8,6 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
-from urllib.parse import urlencode
 
 import pytest
 import yaml
@@ -16,58 +15,9 @@ import yaml
 from labctl.state import REPOSITORY
 
 from .health_service import restart_agents
+from .notifications import FETCH, Monitor, receiving
 
 AWKWARD = 'a "b" \\c\n日本語 } 1'
-
-_FETCH = """
-import base64, json, sys, urllib.error, urllib.request
-login = {"Authorization": "Basic " + base64.b64encode(f"gpufleet:{sys.stdin.read()}".encode()).decode()}
-def fetch(url):
-    try:
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        return opener.open(urllib.request.Request(url, headers=login)).read().decode()
-    except urllib.error.HTTPError as error:
-        return error.read().decode()
-print(json.dumps([fetch(url) for url in sys.argv[1:]]))
-"""
-_RECEIVER = """
-import http.server, sys
-class Handler(http.server.BaseHTTPRequestHandler):
-    def do_POST(self):
-        with open(sys.argv[1], "ab") as log:
-            log.write(self.rfile.read(int(self.headers["Content-Length"])).strip() + b"\\n")
-        self.send_response(200)
-        self.end_headers()
-http.server.HTTPServer(("127.0.0.1", 9099), Handler).serve_forever()
-"""
-_RECEIVED = "/run/test-receiver.log"
-
-
-class Monitor:
-    def __init__(self, ctl):
-        self.ctl = ctl
-
-    def fetch(self, *urls, password_file="/etc/prometheus/gpufleet-prometheus-password"):
-        return json.loads(self.ctl.check_output(f"{shlex.join(['python3', '-c', _FETCH, *urls])} < {password_file}"))
-
-    def queries(self, expressions):
-        urls = [f"http://127.0.0.1:9090/api/v1/query?{urlencode({'query': each})}" for each in expressions]
-        answers = [json.loads(text) for text in self.fetch(*urls)]
-        assert [answer for answer in answers if answer["status"] != "success"] == []
-        return [answer["data"]["result"] for answer in answers]
-
-    def series(self, expression):
-        return [{**found["metric"], "value": found["value"][1]} for found in self.queries([expression])[0]]
-
-    def notifications(self, name):
-        """Those that name the node, each as its alerts about that node. Verdicts of earlier benchmarks stay out."""
-        posts = [json.loads(line) for line in self.ctl.file(_RECEIVED).content_string.splitlines()]
-        posts = [post for post in posts if post["groupLabels"] != {"alertname": "BenchmarkRegression"}]
-        about = [[alert for alert in post["alerts"] if alert["labels"].get("node") == name] for post in posts]
-        return [alerts for alerts in about if alerts]
-
-    def forget_notifications(self):
-        self.ctl.check_output(f": > {_RECEIVED}")
 
 
 @pytest.fixture(scope="module")
@@ -77,16 +27,8 @@ def monitor(node):
 
 @pytest.fixture(scope="module")
 def _receiver(node):
-    """Alertmanager starts afresh, or it would hand the receiver what it has saved up."""
-    ctl = node("ctl")
-    ctl.check_output(
-        f"systemctl stop prometheus-alertmanager; rm -f /var/lib/prometheus/alertmanager/nflog; : > {_RECEIVED};"
-        "systemd-run --quiet --collect --unit=test-receiver python3 -c %s %s; systemctl start prometheus-alertmanager",
-        _RECEIVER,
-        _RECEIVED,
-    )
-    yield
-    ctl.check_output(f"systemctl stop test-receiver; rm {_RECEIVED}")
+    with receiving(node("ctl")):
+        yield
 
 
 @contextmanager
@@ -335,7 +277,7 @@ def test_the_lab_offers_both_on_this_loopback():
         try:
             urls, passwords = ([browse.stdout.readline().split()[-1] for _ in range(2)] for _ in range(2))
             prometheus, alertmanager = (
-                subprocess.check_output([sys.executable, "-c", _FETCH, f"{url}metrics"], input=password, text=True)
+                subprocess.check_output([sys.executable, "-c", FETCH, f"{url}metrics"], input=password, text=True)
                 for url, password in zip(urls, passwords)
             )
         finally:
@@ -354,7 +296,7 @@ def test_another_exporter_is_one_entry_and_a_restart_keeps_the_data(lab, monitor
     past = f'up{{job="node"}} @ {time.time() - 10:.0f}'
     try:
         play(prometheus_exporters=[{"name": "other", "hosts": "compute", "port": 9100}], prometheus_retention_time="9d")
-        assert monitor.ctl.run("pgrep -f 'retention.time=[9]d'").succeeded
+        assert monitor.host.run("pgrep -f 'retention.time=[9]d'").succeeded
         eventually(lambda: len(monitor.series('up{job="other",profile="lab-gpu"} == 1')) == len(lab.gpu_nodes))
         assert len(monitor.series(past)) == len(lab.nodes)
     finally:

@@ -17,7 +17,7 @@
     mode: "0644"
   loop: [gpufleet-benchmark.service, gpufleet-benchmark.timer]
   register: benchmark_units
-  when: benchmark_schedule != ""
+  when: benchmark_schedule != "" and inventory_hostname in groups.slurm_controller[:1]
 
 - name: Turn the schedule on or off
   ansible.builtin.systemd_service:

@@ -15,6 +15,9 @@ health_service_restart_keep_place_s: 1800
 health_service_controller: >-
   {{ lookup('gpufleet.cluster.play_hostvars', groups.slurm_controller[0]).slurm_node_name
   | default(groups.slurm_controller[0], true) }}
+health_service_standby: >-
+  {{ lookup('gpufleet.cluster.play_hostvars', groups.slurm_controller[-1]).slurm_node_name
+  | default(groups.slurm_controller[-1], true) }}
 health_service_node_name: "{{ slurm_node_name | default(inventory_hostname, true) }}"
 health_service_environment: {}
 health_service_state_dir: /var/lib/gpufleet/controller

@@ -59,6 +59,9 @@ argument_specs:
       health_service_controller:
         description: The name or address by which nodes reach the first host of slurm_controller. By default, its name.
         type: str
+      health_service_standby:
+        description: The same for the second host of slurm_controller, if there is one.
+        type: str
       health_service_port:
         description: gpufleet-controller's TCP port. If unset, a cluster keeps the port that it has, and a new one gets 6750.
         type: int

@@ -5,8 +5,8 @@
 - name: Open gpufleet-controller's port where firewalld or ufw runs
   gpufleet.cluster.firewall:
     ports: ["{{ health_service_chosen.port }}"]
-    clients: [compute, login]
-  when: inventory_hostname == _health_service_host
+    clients: [slurm_controller, compute, login]
+  when: inventory_hostname in _health_service_hosts
 
 - name: Prepare for power cycles
   ansible.builtin.import_tasks: bmcs.yml
@@ -22,14 +22,13 @@
 
 - name: Write the acceptance test's settings
   gpufleet.cluster.acceptance_settings:
-  when: inventory_hostname == _health_service_host
+  when: inventory_hostname in _health_service_hosts
 
-# On one host only, because two would each drain nodes up to the cap.
 - name: Run gpufleet-controller
   ansible.builtin.import_tasks: service.yml
   vars:
     _health_service_name: controller
-  when: inventory_hostname == _health_service_host
+  when: inventory_hostname in _health_service_hosts
 
 - name: Let gpufleet-controller drain the new nodes until they are tested # noqa: run-once[task]
   gpufleet.cluster.new_nodes:

@@ -1,8 +1,11 @@
 ---
 # Ansible evaluates delegate_to even for a task that it skips, as monitoring.yml does where there is no controller.
-_health_service_host: "{{ groups['slurm_controller'] | default([]) | first | default(inventory_hostname) }}"
+_health_service_hosts: "{{ groups['slurm_controller'] | default([inventory_hostname], true) }}"
+_health_service_host: "{{ _health_service_hosts | first }}"
 _health_service_settings:
   controller: "{{ health_service_controller }}"
+  standby: "{{ health_service_standby if _health_service_hosts | length > 1 else '' }}"
+  is_standby: "{{ inventory_hostname in _health_service_hosts[1:] }}"
   port: "{{ health_service_chosen.port }}"
   node_name: "{{ health_service_node_name }}"
   interval_s: "{{ health_service_interval_s | int }}"

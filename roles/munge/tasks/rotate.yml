@@ -15,7 +15,7 @@
 
 # A host that is missed later gets the controller's key from the next run of slurm.yml.
 - name: Change the key on the controller, with slurmctld stopped so that no job starts
-  when: "'slurm_controller' in group_names"
+  when: inventory_hostname in groups.slurm_controller[:1]
   any_errors_fatal: true
   block:
     - name: Stop slurmctld, or refuse if jobs are running
@@ -28,11 +28,17 @@
         step: install_key
         key: "{{ munge_secret.key }}"
 
+- name: Stop the standby's slurmctld, which would take over
+  ansible.builtin.systemd_service:
+    name: slurmctld
+    state: stopped
+  when: inventory_hostname in groups.slurm_controller[1:]
+
 - name: Install the key on the other hosts
   gpufleet.cluster.slurm_step:
     step: install_key
     key: "{{ munge_secret.key }}"
-  when: "'slurm_controller' not in group_names"
+  when: inventory_hostname != groups.slurm_controller[0]
 
 - name: Start slurmctld
   ansible.builtin.systemd_service:

@@ -16,7 +16,7 @@
 
 - name: Remove the nodes from the benchmark's settings
   gpufleet.cluster.benchmark_settings:
-  when: retire_plan.has.benchmarks and 'slurm_controller' in group_names
+  when: retire_plan.has.benchmarks and inventory_hostname in groups.slurm_controller[:1]
 
 - name: Remove the nodes from /etc/hosts
   ansible.builtin.include_role:

@@ -3,7 +3,7 @@
 # The settings of slurmdbd.conf are in roles/slurm_database/vars/main.yml.
 #
 # gpufleet computes these keys. slurm_settings can change them too:
-#   AccountingStorageHost      the host of the group slurm_controller
+#   AccountingStorageHost      the first host of the group slurm_controller
 #   AccountingStorageTRES      gres/gpu, and each type of GPU that the nodes have
 #   AccountingStorageEnforce   see slurm_enforce_accounts
 

@@ -3,7 +3,7 @@
 # To remove one, set it to null there. Slurm 22.05 to 25.11 must all accept every key in this file.
 #
 # gpufleet computes these keys. slurm_settings can change them too:
-#   SlurmctldHost                       the host of the group slurm_controller
+#   SlurmctldHost                       the hosts of the group slurm_controller
 #   StateSaveLocation, SlurmdSpoolDir   the usual folders of the Linux distribution
 #   TopologyPlugin                      topology/tree, if the nodes have slurm_switch
 #   PrologFlags                         Contain, with slurm_pam_adopt

@@ -13,6 +13,7 @@
     pmix_library: "{{ slurm_host.platform.missing_pmix }}"
     has_own_slurm: "{{ slurm_host.has_own_slurm }}"
     settings: "{{ slurm_plan.settings }}"
+    shared_state: "{{ slurm_plan.settings.statesavelocation if groups.slurm_controller | length > 1 else '' }}"
     hook_runner: "{{ lookup('file', 'run-hooks') }}\n"
     log_rotation: "{{ lookup('file', 'logrotate') }}\n"
     slurmd_unit: "{{ lookup('template', 'slurmd.conf.j2') }}"

@@ -20,10 +20,21 @@
     uid: "{{ slurm_uid | int }}"
     packages: "{{ slurm_packages }}"
     pmix: "{{ slurm_pmix | bool }}"
+    rebuilds: "{{ _rebuilds | default(false) }}"
     hosts_get_renamed: "{{ _with_base | default(false) and base_set_host_names | default(true) | bool }}"
   delegate_to: "{{ groups.slurm_controller[0] }}"
   run_once: true  # noqa: run-once[task]
   register: slurm_plan
+
+- name: Check that the standby shares Slurm's state
+  ansible.builtin.include_role:
+    name: gpufleet.cluster.command
+    tasks_from: require_shared
+  vars:
+    _shared_setting: StateSaveLocation in slurm_settings
+    _shared_folder: "{{ slurm_plan.settings.statesavelocation | default('/var/spool') }}"
+    _shared_folder_of_primary: "{{ _shared_folder }}"
+  when: inventory_hostname in groups.slurm_controller[1:]
 
 - name: Check that each BMC belongs to its node
   ansible.builtin.include_tasks: bmcs.yml

@@ -20,6 +20,14 @@
   run_once: true
   when: slurm_power_saving | bool
 
+- name: Store them on the standby too  # noqa: run-once[task]
+  gpufleet.cluster.slurm_bmcs:
+    remember: true
+  delegate_to: "{{ groups.slurm_controller | last }}"
+  run_once: true
+  ignore_unreachable: true
+  when: slurm_power_saving | bool and groups.slurm_controller | length > 1
+
 - name: Install the command that switches and checks the nodes
   ansible.builtin.include_role:
     name: gpufleet.cluster.command

@@ -2,5 +2,5 @@
 _slurm_parts:
   client: true
   controller: "{{ 'slurm_controller' in group_names }}"
-  database: "{{ 'slurm_controller' in group_names and slurm_accounting | bool }}"
+  database: "{{ inventory_hostname in groups.slurm_controller[:1] and slurm_accounting | bool }}"
   node: "{{ 'compute' in group_names }}"

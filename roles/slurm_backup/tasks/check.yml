@@ -11,4 +11,4 @@
   changed_when: false
   timeout: 120 # the share may hang
   any_errors_fatal: true
-  when: "'slurm_controller' in group_names"
+  when: inventory_hostname in groups.slurm_controller[:1]

@@ -2,7 +2,7 @@
 - name: Give users their accounts before slurmctld begins to require one
   ansible.builtin.include_role:
     name: gpufleet.cluster.slurm_accounts
-  when: slurm_plan.accounts_first and 'slurm_controller' in group_names
+  when: slurm_plan.accounts_first and inventory_hostname in groups.slurm_controller[:1]
 
 - name: Stop if the controller has failed in this run
   ansible.builtin.fail:
@@ -38,7 +38,7 @@
     step: configure_controller
     files: "{{ slurm_plan.files }}"
     kept_files: "{{ slurm_plan.kept_files }}"
-  when: "'slurm_controller' in group_names"
+  when: inventory_hostname in groups.slurm_controller[:1]
   any_errors_fatal: true
   register: slurm_daemons_controller
 
@@ -55,6 +55,7 @@
     name: "{{ slurm_plan.names[inventory_hostname] }}"
     files: "{{ slurm_plan.files }}"
     kept_files: "{{ slurm_plan.kept_files }}"
+    is_standby: "{{ inventory_hostname in groups.slurm_controller[1:] }}"
     configless: "{{ slurm_host.configless }}"
     was_cut_off: "{{ munge_daemon.started | default(false) }}"
   register: slurm_daemons_host

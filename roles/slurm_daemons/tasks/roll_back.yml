@@ -4,7 +4,7 @@
     step: configure_controller
     files: "{{ slurm_plan.previous_files }}"
     kept_files: "{{ slurm_plan.kept_files }}"
-  when: "'slurm_controller' in group_names and 'slurm.conf' in slurm_plan.previous_files"
+  when: "inventory_hostname in groups.slurm_controller[:1] and 'slurm.conf' in slurm_plan.previous_files"
 
 - name: Give the other hosts the old configuration
   gpufleet.cluster.slurm_step:
@@ -12,6 +12,7 @@
     name: "{{ slurm_plan.names[inventory_hostname] }}"
     files: "{{ slurm_daemons_host.foreign_files or slurm_plan.previous_files }}"
     kept_files: "{{ slurm_plan.kept_files }}"
+    is_standby: "{{ inventory_hostname in groups.slurm_controller[1:] }}"
     configless: "{{ slurm_host.configless }}"
     is_down: "{{ 'is_down' in slurm_daemons_host }}"
   when:

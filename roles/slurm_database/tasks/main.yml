@@ -1,54 +1,7 @@
 ---
-- name: Install MariaDB
-  gpufleet.cluster.packages:
-    names: [mariadb-server]
-  register: slurm_database_package
+- name: Run MariaDB, with slurmdbd's database
+  ansible.builtin.import_tasks: mariadb.yml
 
-- name: Start MariaDB
-  ansible.builtin.systemd_service:
-    name: mariadb
-    state: started
-    enabled: true
-  when: not (ansible_check_mode and slurm_database_package is changed)
-
-- name: Create the database and write slurmdbd.conf
-  gpufleet.cluster.slurm_database:
-    database: "{{ slurm_database_name }}"
-    user: "{{ slurm_database_user }}"
-    password: "{{ slurm_database_password }}"
-    adopt: "{{ slurm_database_adopt | bool }}"
-    defaults: "{{ __slurm_database_defaults }}"
-    slurm_conf: "{{ slurm_plan.settings }}"
-    settings: "{{ slurm_database_settings }}"
-  register: slurm_database_conf
-
-- name: Configure MariaDB
-  ansible.builtin.template:
-    src: mariadb.cnf.j2
-    dest: "{{ __slurm_database_mariadb_folder[slurm_host.family] }}/zz-gpufleet.cnf"
-    owner: root
-    group: root
-    mode: "0644"
-  register: slurm_database_mariadb_conf
-
-# Not handlers: slurmctld needs the database before the play's handlers run.
-- name: Start or restart MariaDB and slurmdbd
+- name: Run slurmdbd
+  ansible.builtin.import_tasks: slurmdbd.yml
   when: not ansible_check_mode
-  block:
-    - name: Restart MariaDB  # noqa: no-handler
-      ansible.builtin.systemd_service:
-        name: mariadb
-        state: restarted
-      when: slurm_database_mariadb_conf is changed
-
-    - name: Run slurmdbd
-      ansible.builtin.systemd_service:
-        name: slurmdbd
-        state: started
-        enabled: true
-
-    - name: Wait for slurmdbd
-      ansible.builtin.wait_for:
-        port: "{{ slurm_database_conf.port }}"
-        timeout: 120
-        msg: "slurmdbd does not answer. See: journalctl -u slurmdbd"

@@ -24,6 +24,7 @@ from gpufleet.errors import UserError
 from gpufleet.slurm.accounting import mariadb
 
 DATABASE, STATE, HEALTH, BENCHMARKS = "database.sql.gz", "state.tar.gz", "health.tar.gz", "benchmarks.tar.gz"
+NODES = "nodes.tar.gz"
 BEFORE_RESTORE = "-before-restore"
 
 _MANIFEST = "manifest.json"
@@ -50,12 +51,24 @@ class Backup:
     def at(cls, path: Path) -> Backup:
         def build(manifest: Any) -> Backup:
             listed = manifest["sha256"]
-            names = [STATE, *(name for name in (DATABASE, HEALTH, BENCHMARKS) if name in listed)]
+            names = [STATE, *(name for name in (DATABASE, HEALTH, BENCHMARKS, NODES) if name in listed)]
             origin = manifest["cluster"], manifest["slurm_release"], manifest.get("machine", "")
             cluster, slurm_release, machine = map(str, origin)
             return cls(path, cluster, slurm_release, machine, {name: listed[name] for name in names})
 
         return _FORMAT.load(path / _MANIFEST, build)
+
+    def refuse_mismatch(self, cluster: str, slurm_release: str) -> None:
+        if self.cluster != cluster:
+            raise UserError(
+                f"{self.path} is from the cluster {self.cluster}, but this is {cluster}. "
+                "Use another backup, or set slurm_cluster_name to match."
+            )
+        if self.slurm_release > slurm_release:
+            raise UserError(
+                f"{self.path} is from Slurm {self.slurm_release}, which {slurm_release} cannot read. "
+                "Upgrade Slurm, or use an older backup."
+            )
 
     def verify(self) -> None:
         for name, checksum in self.checksums.items():
@@ -89,7 +102,17 @@ def archived_files(source: BackupSource) -> dict[str, list[FileSet]]:
             FileSet(source.job_history_folder, JOB_HISTORY_FILES),
         ],
         BENCHMARKS: [FileSet(source.benchmark_folder)],
+        NODES: [FileSet(source.benchmark_folder.parent, "maintenance|power|retired")],
     }
+
+
+def load_database(backup: Path, database: str, cluster: str) -> None:
+    mariadb.query(f"DROP DATABASE IF EXISTS `{mariadb.checked_name(database)}`; CREATE DATABASE `{database}`")
+    mariadb.load(database, backup / DATABASE)
+    if f"{cluster}_job_table" in mariadb.tables(database):
+        # A job that started after the backup reports its end with its row number. No new job may get that number.
+        unused_row = time.time_ns() // 1_000_000
+        mariadb.query(f"ALTER TABLE `{database}`.`{cluster}_job_table` AUTO_INCREMENT = {unused_row}")
 
 
 def create(folder: Path, source: BackupSource, suffix: str = "") -> Path:
@@ -100,7 +123,7 @@ def create(folder: Path, source: BackupSource, suffix: str = "") -> Path:
         if source.database:
             mariadb.dump(source.database, partial / DATABASE)
         for name, file_sets in archived_files(source).items():
-            if any(files.folder.is_dir() for files in file_sets):
+            if file_sets[0].paths() if name == NODES else any(files.folder.is_dir() for files in file_sets):
                 state_archive.pack(partial / name, *file_sets)
         origin = {"cluster": source.cluster, "slurm_release": source.slurm_release, "machine": _this_machine()}
         checksums = {path.name: _sha256(path) for path in sorted(partial.iterdir())}

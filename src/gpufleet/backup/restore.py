@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from gpufleet.backup import backups, second_copy, state_archive
+from gpufleet.backup import backups, second_copy, services, state_archive
 from gpufleet.backup.backups import BENCHMARKS, DATABASE, HEALTH, STATE, Backup
 from gpufleet.backup.scheduled import BackupSettings
 from gpufleet.backup.source import BackupSource
@@ -17,11 +16,8 @@ from gpufleet.common.systemd import is_active, is_enabled
 from gpufleet.errors import UserError
 from gpufleet.slurm.accounting import mariadb, old_queue
 from gpufleet.slurm.accounting.unfinished_restore import UnfinishedRestore
-from gpufleet.slurm.command import SlurmError, run_slurm
 
-_START_TIMEOUT_S = 120
 _HEALTH_SERVICE = "gpufleet-controller"
-_PROBES = {"slurmdbd": ("sacctmgr", "show", "clusters"), "slurmctld": ("sinfo",)}
 _OPTIONS = {DATABASE: "database", STATE: "state", HEALTH: "health", BENCHMARKS: "benchmarks"}
 _DESCRIPTIONS = {
     DATABASE: "the database",
@@ -36,7 +32,7 @@ def restore(request: dict[str, Any]) -> dict[str, Any]:
     folder = Path(request["folder"] or settings.folder)
     with backups.exclusively(folder):
         target, backup = BackupSource.of_this_host(), _find(request["backup"], folder, settings.copy_folder)
-        _refuse_mismatch(backup, target)
+        backup.refuse_mismatch(target.cluster, target.slurm_release)
         backup.verify()
         parts = _chosen_parts(request, backup, target)
         unfinished = UnfinishedRestore.load()
@@ -91,19 +87,6 @@ def _chosen_parts(request: dict[str, Any], backup: Backup, target: BackupSource)
     return parts
 
 
-def _refuse_mismatch(backup: Backup, target: BackupSource) -> None:
-    if backup.cluster != target.cluster:
-        raise UserError(
-            f"{backup.path} is from the cluster {backup.cluster}, but this is {target.cluster}. "
-            "Use another backup, or set slurm_cluster_name to match."
-        )
-    if backup.slurm_release > target.slurm_release:
-        raise UserError(
-            f"{backup.path} is from Slurm {backup.slurm_release}, which {target.slurm_release} cannot read. "
-            "Upgrade Slurm, or use an older backup."
-        )
-
-
 def _refuse_to_overwrite(database: str) -> None:
     """What slurmdbd and slurmctld put into an empty database by themselves does not count."""
     jobs = accounts = 0
@@ -142,11 +125,11 @@ def _replace(
                 old_queue.pause_scheduling(present)
             _load(target, backup.path, parts)
             if DATABASE in parts:
-                _systemctl("stop", "slurmctld")  # it still has the old database's accounts in memory
+                services.systemctl("stop", "slurmctld")  # it still has the old database's accounts in memory
                 # Since 24.11 this file also has the cluster's id in the old database. slurmctld writes it again.
                 (target.state_folder / "clustername").unlink(missing_ok=True)
             if present:
-                with _services_running(_slurm_daemons(target)):
+                with services.running(_slurm_daemons(target)):
                     report += old_queue.reconcile(present)
         except BaseException:
             _load(target, before, parts)
@@ -165,12 +148,7 @@ def _finish(present: old_queue.StateBeforeRestore | None) -> None:
 
 def _load(target: BackupSource, backup: Path, parts: list[str]) -> None:
     if target.database and DATABASE in parts:
-        mariadb.query(f"DROP DATABASE IF EXISTS `{target.database}`; CREATE DATABASE `{target.database}`")
-        mariadb.load(target.database, backup / DATABASE)
-        if f"{target.cluster}_job_table" in mariadb.tables(target.database):
-            # A job that started after the backup reports its end with its row number. No new job may get that number.
-            unused_row = time.time_ns() // 1_000_000
-            mariadb.query(f"ALTER TABLE `{target.database}`.`{target.cluster}_job_table` AUTO_INCREMENT = {unused_row}")
+        backups.load_database(backup, target.database, target.cluster)
     for archive, file_sets in backups.archived_files(target).items():
         if archive in parts:
             state_archive.unpack(backup / archive, *file_sets)
@@ -185,38 +163,10 @@ def _services_stopped(target: BackupSource, parts: list[str]) -> Iterator[None]:
     daemons = _slurm_daemons(target) if {DATABASE, STATE} & set(parts) else []
     # If the restored state lacks a drain, gpufleet-controller would think that an admin has resumed the node.
     needs_health_stopped = {HEALTH, STATE} & set(parts) and (is_enabled(_HEALTH_SERVICE) or is_active(_HEALTH_SERVICE))
-    services = [*daemons, _HEALTH_SERVICE] if needs_health_stopped else daemons
+    stopped = [*daemons, _HEALTH_SERVICE] if needs_health_stopped else daemons
     with ExitStack() as restarts:  # each is started even if the one before it fails
-        for service in reversed(services):
-            restarts.callback(_start, service)
+        for service in reversed(stopped):
+            restarts.callback(services.start, service)
             if service != "slurmctld" or STATE in parts:  # it can serve users while the database loads
-                _systemctl("stop", service)
+                services.systemctl("stop", service)
         yield
-
-
-@contextmanager
-def _services_running(services: list[str]) -> Iterator[None]:
-    with ExitStack() as stops:
-        for service in services:
-            stops.callback(_systemctl, "stop", service)
-            _start(service)
-        yield
-
-
-def _systemctl(*arguments: str) -> None:
-    run_slurm("systemctl", *arguments, timeout_s=2 * _START_TIMEOUT_S)
-
-
-def _start(service: str) -> None:
-    with suppress(SlurmError):  # systemd limits how often a service starts
-        _systemctl("reset-failed", service)
-    _systemctl("start", service)
-    deadline = time.monotonic() + _START_TIMEOUT_S
-    while service in _PROBES:
-        try:
-            run_slurm(*_PROBES[service])
-            return
-        except SlurmError as error:
-            if time.monotonic() > deadline:
-                raise UserError(f"{service} does not answer: {error}. See: journalctl -u {service}") from error
-            time.sleep(0.5)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import calendar
 import re
 import time
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -66,16 +67,20 @@ def configure(request: dict[str, Any]) -> dict[str, Any]:
     return changes.result()
 
 
+def copy_folder_for(request: Mapping[str, Any]) -> str:
+    """Empty if there is no second copy."""
+    if request["copy_folder"] is not None:
+        return str(request["copy_folder"])
+    return str(Path(request["shares"][0], ".gpufleet-backups", request["cluster"])) if request["shares"] else ""
+
+
 def _settings_for(request: dict[str, Any]) -> BackupSettings:
-    folder, copy_folder, schedule = request["folder"], request["copy_folder"], request["schedule"]
-    if copy_folder is None:
-        shares = request["shares"]
-        if schedule and not shares:
-            raise UserError(
-                "The backups would be lost with the controller. "
-                f"Name a share in base_shared_mounts, or {second_copy.CHOICES}."
-            )
-        copy_folder = str(Path(shares[0], ".gpufleet-backups", request["cluster"])) if shares else ""
+    folder, copy_folder, schedule = request["folder"], copy_folder_for(request), request["schedule"]
+    if schedule and request["copy_folder"] is None and not copy_folder:
+        raise UserError(
+            "The backups would be lost with the controller. "
+            f"Name a share in base_shared_mounts, or {second_copy.CHOICES}."
+        )
     if copy_folder and (not Path(copy_folder).is_absolute() or Path(copy_folder) == Path(folder)):
         raise UserError(f"slurm_backup_copy_folder is {copy_folder!r}. Make it an absolute path other than {folder}.")
     return BackupSettings(folder, copy_folder, _longest_gap_s(schedule) + _LONGEST_RUN_S if schedule else 0)

@@ -65,7 +65,7 @@ def check(archive: Path) -> None:
                 raise UserError(f"{archive} contains {entry.name}, which gpufleet never packs. Use another backup.")
 
 
-def unpack(archive: Path, *file_sets: FileSet) -> None:
+def unpack(archive: Path, *file_sets: FileSet, with_other_files: bool = True) -> None:
     """Replace the file sets. Any other file of the archive is written only if it is missing, and none is deleted."""
     check(archive)
     delete(path for files in file_sets for path in files.paths())
@@ -73,7 +73,7 @@ def unpack(archive: Path, *file_sets: FileSet) -> None:
         for entry in tar:
             top, *rest = PurePosixPath(entry.name).parts
             folder = next((files.folder for files in file_sets if files.includes(top)), None)
-            is_missing = not rest and not os.path.lexists(file_sets[0].folder / top)
+            is_missing = with_other_files and not rest and not os.path.lexists(file_sets[0].folder / top)
             if (folder or is_missing) and (content := tar.extractfile(entry)):
                 _write(folder or file_sets[0].folder, entry, content.read())
 

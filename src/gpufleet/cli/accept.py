@@ -26,7 +26,9 @@ from gpufleet.bench.acceptance.run import Options, accept
 from gpufleet.bench.acceptance.settings import AcceptanceSettings
 from gpufleet.common.files import explained
 from gpufleet.common.hostlist import expand
+from gpufleet.controller.standby.lease import refuse_unless_active
 from gpufleet.errors import UserError
+from gpufleet.protocol.settings import ServiceSettings
 
 _UNITS_S = {"s": 1, "m": 60, "h": 3600}
 _LONGEST_S = 7 * 24 * 3600
@@ -46,6 +48,8 @@ def run(arguments: argparse.Namespace) -> int:
         raise UserError("An acceptance test takes whole nodes. Run it as root, on the controller.")
     if not (hosts := list(dict.fromkeys(host for text in arguments.nodes for host in expand(text)))):
         raise UserError("Name the nodes to test, like a055 or 'b[001-030]'.")
+    if (service := ServiceSettings.of_this_host()).standby:  # the other would end this test as one that has died
+        refuse_unless_active(service.is_standby)
     settings, is_named = AcceptanceSettings.load(), not arguments.for_controller
     load_s = arguments.time or (settings.burn_in_s if is_named else settings.load_s)
     stop = _stop_on_signals()

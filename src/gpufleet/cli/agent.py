@@ -38,4 +38,4 @@ def run(arguments: argparse.Namespace) -> NoReturn:
     settings = ServiceSettings.load(arguments.settings)
     log_to_journal()
     checker = Checker(health.HealthSettings.load(arguments.checks), service=True)
-    Agent(settings, checker, Client(settings.controller, settings.port, _REPORT_TIMEOUT_S), arguments.cgroups).run()
+    Agent(settings, checker, Client.of(settings, _REPORT_TIMEOUT_S), arguments.cgroups).run()

@@ -29,6 +29,7 @@ from gpufleet.controller.requests import answer
 from gpufleet.controller.restarts.service import RestartService
 from gpufleet.controller.server import Server
 from gpufleet.controller.slurm_exporter import SlurmExporter
+from gpufleet.controller.standby.seat import Seat, dismiss_standby
 from gpufleet.controller.store import MEMORY_FOLDER, StateStore
 from gpufleet.protocol.settings import SETTINGS_FILE, ServiceSettings
 
@@ -50,7 +51,14 @@ def _serve(settings: ServiceSettings) -> None:
     folders = Folders.load(if_missing=Folders.of(service=settings.state_dir, metrics=settings.metrics_dir))
     folders.require_mounted()
     settings = replace(settings, state_dir=str(folders.service), metrics_dir=str(folders.metrics))
+    seat = Seat(settings) if settings.standby else None
+    if seat:
+        seat.wait_until_active()
+    else:
+        dismiss_standby(settings)
     controller = Controller(settings, StateStore(folders.controller))
+    if seat:
+        controller.standby_warning = seat.warning
     exporter = SlurmExporter(Path(settings.metrics_dir))
     start_service_thread(Server(("", settings.port), partial(answer, controller)).serve_forever)
     start_service_thread(ProgressWatch(controller, folders.controller).run)

@@ -57,6 +57,7 @@ class Controller:
         self.problem = "Slurm has not answered yet."
         self.repair_problem = ""
         self.power_policy = ""  # what it last did, for `gpufleet status`
+        self.standby_warning: Callable[[], str] = str
         self.round_ended_at = 0.0
         self.lock = threading.Condition()
         self.jobs_need_round = threading.Event()  # a fault or a hang has come or gone

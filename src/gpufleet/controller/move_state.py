@@ -92,7 +92,13 @@ def _requested(request: Mapping[str, Any]) -> Folders:
     for key, variable in variables.items():
         if not str(request[key] or "/").startswith("/"):
             raise UserError(f"{variable} is {request[key]!r}. Make it an absolute path.")
-    return Folders.of(*(request[key] for key in variables))
+    folders = Folders.of(*(request[key] for key in variables))
+    if request.get("has_standby") and folders.controller != folders.root / "controller":
+        raise UserError(
+            f"health_service_state_dir is {folders.service}, but a standby needs the holds in gpufleet_state_root, "
+            "and the job history on each controller's own disk. Remove that variable."
+        )
+    return folders
 
 
 def _moves(old: Folders, new: Folders) -> Iterator[_Move]:

@@ -58,7 +58,8 @@ def _status(controller: Controller, is_root: bool, node: str | None) -> dict[str
     if not is_current and not status.problem:
         status = replace(status, problem="Slurm is slow to answer, so its states may be out of date.")
     if node is None:
-        status = replace(status, warning=controller.slurmdbd.warning, power_policy=controller.power_policy)
+        warning = controller.standby_warning() or controller.slurmdbd.warning
+        status = replace(status, warning=warning, power_policy=controller.power_policy)
         return status.to_json(with_evidence=is_root)
     return {**status.to_json(with_evidence=is_root), "history": to_json(controller.store.history(node, unlogged))}
 

@@ -37,7 +37,7 @@ def named(text: str, variable: str, inventory: Inventory) -> list[str]:
     if inventory.controller in hosts.values():
         raise UserError(
             f"{inventory.controller} is Slurm's controller, so nothing was changed. "
-            "To move it to other hardware, see 'A lost controller' in docs/accounting.md."
+            "To move it to other hardware, see docs/rebuild.md."
         )
     return list(dict.fromkeys(inventory.names[host] if host else name for name, host in hosts.items()))
 

@@ -15,6 +15,7 @@ from gpufleet.protocol import wire
 from gpufleet.protocol.settings import SETTINGS_FILE, ServiceSettings
 
 _CONNECT_TIMEOUT_S = 5
+_GLANCE_S = 0.3  # a dead controller must not delay each command by the whole timeout
 _ANSWER_TIMEOUT_S = 45
 _MAX_ANSWER_BYTES = 64 * 2**20
 
@@ -30,9 +31,14 @@ class RefusedError(UserError):
 class Client:
     """Any user may ask for `status` and `summary`, and about a job of their own. Other requests need root."""
 
-    def __init__(self, host: str, port: int, timeout_s: float = _ANSWER_TIMEOUT_S) -> None:
-        self._host, self._port, self._timeout_s = host, port, timeout_s
+    def __init__(self, host: str, port: int, timeout_s: float = _ANSWER_TIMEOUT_S, standby: str = "") -> None:
+        self._hosts = [host, standby] if standby else [host]  # the one that answered last comes first
+        self._port, self._timeout_s = port, timeout_s
         self._has_failed = False
+
+    @classmethod
+    def of(cls, settings: ServiceSettings, timeout_s: float) -> Client:
+        return cls(settings.controller, settings.port, timeout_s, settings.standby)
 
     @classmethod
     def of_this_cluster(cls, path: Path = SETTINGS_FILE, timeout_s: float = _ANSWER_TIMEOUT_S) -> Client:
@@ -40,8 +46,7 @@ class Client:
             raise UnavailableError(
                 f"{path} does not exist. Run this on a node of the cluster, after playbooks/health-service.yml."
             )
-        settings = ServiceSettings.load(path)
-        return cls(settings.controller, settings.port, timeout_s)
+        return cls.of(ServiceSettings.load(path), timeout_s)
 
     def status(self, node: str | None = None) -> dict[str, Any]:
         """What `gpufleet status --json` prints."""
@@ -77,33 +82,45 @@ class Client:
         self.ask("give-back", node=node, borrower=borrower)
 
     def ask(self, request: str, **arguments: Any) -> dict[str, Any]:
-        nonce = secrets.token_hex(16)
-        try:
-            message = wire.pack({"request": request, "arguments": arguments, "nonce": nonce}, wire.ROOT_UID)
-            with self._connect() as connection:
-                connection.sendall(message)
-                uid, reply = wire.unpack(wire.receive(connection, self._timeout_s, _MAX_ANSWER_BYTES))
-        except OSError as error:
-            self._has_failed = not self._has_failed  # alternate: a firewall or container may refuse root's ports
-            raise self._unavailable(
-                f"{error.strerror or error}. On {self._host}, run: systemctl status gpufleet-controller"
-            ) from error
-        except UserError as error:
-            raise self._unavailable(str(error)) from error
-        self._has_failed = False
-        # Any user on the controller could listen on the port while the service is stopped.
-        if uid != wire.ROOT_UID or reply.get("nonce") != nonce:
-            raise self._unavailable(
-                f"the answer is not root's answer to this request (uid {uid}). See which program listens there."
-            )
+        reply = self._reply_of_the_active({"request": request, "arguments": arguments})
         if "error" in reply:
             raise RefusedError(reply["error"])
         return dict(reply["result"])
 
-    def _connect(self) -> socket.socket:
+    def _reply_of_the_active(self, content: dict[str, Any]) -> dict[str, Any]:
+        """Of two controllers, only the active one listens."""
+        hosts, causes, given_up = self._hosts, {}, set()
+        for connect_s in (_GLANCE_S, _CONNECT_TIMEOUT_S) if hosts[1:] else (_CONNECT_TIMEOUT_S,):
+            for host in (host for host in hosts if host not in given_up):
+                try:
+                    with self._connect(host, connect_s) as connection:
+                        given_up.add(host)
+                        reply = self._exchange(connection, content)
+                except OSError as error:
+                    causes[host] = f"{error.strerror or error}. On {host}, run: systemctl status gpufleet-controller"
+                except UserError as error:
+                    causes[host] = str(error)
+                else:
+                    self._hosts, self._has_failed = sorted(hosts, key=host.__ne__), False
+                    return reply
+        self._has_failed = not self._has_failed  # alternate: a firewall or container may refuse root's ports
+        raise UnavailableError(
+            "\n".join(f"cannot reach gpufleet-controller on {host}:{self._port}: {causes[host]}" for host in hosts)
+        )
+
+    def _connect(self, host: str, timeout_s: float) -> socket.socket:
         """Users may hold all of a host's connections. So after a failure, root uses a port that they cannot use."""
         source = ("", secrets.choice(wire.ROOT_PORTS)) if self._has_failed and os.geteuid() == wire.ROOT_UID else None
-        return socket.create_connection((self._host, self._port), _CONNECT_TIMEOUT_S, source)
+        return socket.create_connection((host, self._port), timeout_s, source)
 
-    def _unavailable(self, cause: str) -> UnavailableError:
-        return UnavailableError(f"cannot reach gpufleet-controller on {self._host}:{self._port}: {cause}")
+    def _exchange(self, connection: socket.socket, content: dict[str, Any]) -> dict[str, Any]:
+        nonce = secrets.token_hex(16)
+        connection.settimeout(_CONNECT_TIMEOUT_S)
+        connection.sendall(wire.pack({**content, "nonce": nonce}, wire.ROOT_UID))
+        uid, reply = wire.unpack(wire.receive(connection, self._timeout_s, _MAX_ANSWER_BYTES))
+        # Any user on the controller could listen on the port while the service is stopped.
+        if uid != wire.ROOT_UID or reply.get("nonce") != nonce:
+            raise UserError(
+                f"the answer is not root's answer to this request (uid {uid}). See which program listens there."
+            )
+        return reply

@@ -19,6 +19,8 @@ class ServiceSettings:
     """The role's variable health_service_NAME sets NAME, and its argument_specs.yml describes each."""
 
     controller: str = "localhost"
+    standby: str = ""
+    is_standby: bool = False  # this host is
     port: int = 6750  # not one of Slurm's 6817-6820, nor in the ranges around them that sites give slurmctld
     node_name: str = ""
     interval_s: int = 60
@@ -52,6 +54,8 @@ class ServiceSettings:
             raise _bad_setting("cap", self.cap, "a share of a partition, like 10%, or a number of nodes, like 4")
         if self.port > 65535:
             raise _bad_setting("port", self.port, "65535 or less")
+        if self.standby == self.controller:
+            raise _bad_setting("standby", self.standby, "the name or address of the second host of slurm_controller")
         if self.repair and not self.drain:
             raise UserError(
                 "health_service_repair is true, but health_service_drain is not. gpufleet repairs only the nodes "
@@ -69,6 +73,10 @@ class ServiceSettings:
         if self.cap.endswith("%"):
             return max(1, partition_size * int(self.cap[:-1]) // 100)
         return int(self.cap)
+
+    @classmethod
+    def of_this_host(cls) -> ServiceSettings:
+        return cls.load(SETTINGS_FILE) if SETTINGS_FILE.exists() else cls()
 
     @classmethod
     def load(cls, path: Path) -> ServiceSettings:

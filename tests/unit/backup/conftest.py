@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from gpufleet.backup import backups, restore, scheduled, second_copy
+from gpufleet.backup import backups, restore, scheduled, second_copy, services
 from gpufleet.backup.source import BackupSource
 from gpufleet.cli.main import main
 from gpufleet.errors import UserError
@@ -84,7 +84,7 @@ def new_ctl(monkeypatch, tmp_path):
     monkeypatch.setattr(mariadb, "load", controller.load)
     monkeypatch.setattr(mariadb, "query", lambda _: [])
     monkeypatch.setattr(restore, "is_enabled", lambda _: True)
-    for module in (restore, old_queue, nodes):
+    for module in (services, old_queue, nodes):
         monkeypatch.setattr(module, "run_slurm", controller.run)
     return controller
 

@@ -67,9 +67,12 @@ def test_every_module_has_an_action_or_names_a_function(specs):
         name: {"action_plugin": f"{PREFIX}host_step"} for name in names_in("modules") - names_in("action")
     }
     for name in routed:
-        dotted = specs.task_module(name).FUNCTION
-        function = pkgutil.resolve_name(dotted)
-        assert f"{function.__module__}.{function.__name__}" == dotted
+        module = specs.task_module(name)
+        steps = getattr(module, "FUNCTIONS", {})
+        assert not steps or list(steps) == yaml.safe_load(module.DOCUMENTATION)["options"]["step"]["choices"]
+        for dotted in steps.values() or [module.FUNCTION]:
+            function = pkgutil.resolve_name(dotted)
+            assert f"{function.__module__}.{function.__name__}" == dotted
 
 
 def test_every_task_passes_only_declared_options_and_all_required_ones(specs):

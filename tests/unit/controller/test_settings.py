@@ -39,5 +39,5 @@ def test_the_role_passes_every_setting_and_has_the_same_defaults(repository):
     ours = asdict(ServiceSettings())
     assert passed.keys() == ours.keys()
     differing = {name for name in ours if defaults.get(f"health_service_{name}") != ours[name]}
-    assert differing == {"controller", "node_name", "port"}
+    assert differing == {"controller", "standby", "is_standby", "node_name", "port"}
     assert not ServiceSettings().drain

@@ -20,7 +20,7 @@ DEFAULT = {**EVERYWHERE, "default": True}
     ("inventory", "message"),
     [
         ({"groups": {"slurm_controller": []}}, "slurm_controller has no host"),
-        ({"groups": {"slurm_controller": ["m1", "m2"]}}, "slurm_controller has m[1-2]"),
+        ({"groups": {"slurm_controller": ["m1", "m2", "m3"]}}, "slurm_controller has m[1-3]"),
         ({"groups": {"compute": []}}, "compute has no host"),
         ({"hosts": {"a005": {**H100, "ansible_host": "a001"}}}, "a001 and a005 share the address a001"),
         ({"hosts": {"A001.example.org": H100}}, "a001 and A001.example.org share the short name a001"),

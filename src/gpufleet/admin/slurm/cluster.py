@@ -46,6 +46,7 @@ _MAX_HEADROOM_PERCENT = 50
 class Cluster:
     name: str
     controller: str
+    standby: str | None
     nodes: Sequence[Node]
     partitions: Sequence[Partition]
     settings: SlurmSettings
@@ -57,10 +58,11 @@ class Cluster:
     kept_files: Sequence[str]  # each host keeps its own version of these
 
     @property
-    def controller_host(self) -> str:
-        """SlurmctldHost must be the host name. If the controller is also a node, that can be its NodeHostname."""
-        lines = (parse(node.definition).settings for node in self.nodes if node.name == self.controller)
-        return next(lines, {}).get("nodehostname", self.controller)
+    def controller_hosts(self) -> list[str]:
+        """SlurmctldHost must be the host name. If a controller is also a node, that can be its NodeHostname."""
+        names = [self.controller, self.standby] if self.standby else [self.controller]
+        lines = {node.name: parse(node.definition).settings for node in self.nodes if node.name in names}
+        return [lines.get(name, {}).get("nodehostname", name) for name in names]
 
 
 class _Problems:
@@ -115,6 +117,7 @@ def describe(
     return Cluster(
         name=variables["slurm_cluster_name"],
         controller=groups["slurm_controller"][0],
+        standby=next(iter(groups["slurm_controller"][1:]), None),
         nodes=nodes,
         partitions=all_partitions,
         settings=settings,
@@ -129,9 +132,9 @@ def describe(
 
 def _check_groups(groups: Mapping[str, Sequence[str]]) -> None:
     controllers = groups.get("slurm_controller", [])
-    if len(controllers) != 1:
+    if len(controllers) not in (1, 2):
         found = hostlist.fold(controllers) or "no host"
-        raise UserError(f"The group slurm_controller has {found}. Put exactly one host in it.")
+        raise UserError(f"The group slurm_controller has {found}. Put one host in it, or two for a standby.")
     if not groups.get("compute"):
         raise UserError("The group compute has no host. Put the nodes that run jobs in it.")
 

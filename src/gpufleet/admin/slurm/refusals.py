@@ -31,11 +31,12 @@ class PlannedRun:
     replace_foreign_files: bool = False
     allow_job_loss: bool = False
     allow_stopping_users: bool = False
+    rebuilds: bool = False  # the controller's state comes from a backup before slurmctld starts
 
 
 def refusals(run: PlannedRun, new: Conf, uses_pam_adopt: bool) -> Iterator[str]:
     controller = run.surveys[run.controller]
-    if advice := controller.get("unfinished_restore"):  # it can be the cause of every other reason
+    if advice := _unfinished(run):  # it can be the cause of every other reason
         yield f"{run.controller}: {advice}"
         return
     old, release = parse(controller["expanded_files"].get("slurm.conf", "")), controller["release"]
@@ -75,14 +76,21 @@ def foreign_files(surveys: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:
         )
 
 
+def _unfinished(run: PlannedRun) -> str | None:
+    controller = run.surveys[run.controller]
+    if controller.get("unfinished_rebuild") and not run.rebuilds:
+        return "A rebuild was cut off. Finish it first: ansible-playbook playbooks/rebuild-controller.yml"
+    return controller.get("unfinished_restore")
+
+
 def _missing_state(run: PlannedRun) -> Iterator[str]:
     controller = run.surveys[run.controller]
     nodes_in_use = [host for host, survey in run.surveys.items() if survey["runs_slurmd"]]
-    if nodes_in_use and not (controller["has_state"] or run.allow_job_loss):
+    if nodes_in_use and not (controller["has_state"] or run.allow_job_loss or run.rebuilds):
         yield (
             f"{run.controller} has none of slurmctld's state, so as the controller of {fold(nodes_in_use)} it would "
-            "end their jobs and lose the queue and every drain. Correct the group slurm_controller, restore "
-            "slurm.conf and the StateSaveLocation there, or accept the loss with -e slurm_allow_job_loss=true."
+            "end their jobs and lose the queue and every drain. Correct the group slurm_controller, run "
+            "playbooks/rebuild-controller.yml, or accept the loss with -e slurm_allow_job_loss=true."
         )
 
 

@@ -86,7 +86,7 @@ def _split_by_position(settings: SlurmSettings) -> tuple[SlurmSettings, list[str
 def _settings(cluster: Cluster, system: System) -> dict[str, Any]:
     settings: dict[str, Any] = {
         "ClusterName": cluster.name,
-        "SlurmctldHost": cluster.controller_host,
+        "SlurmctldHost": "\n".join(cluster.controller_hosts),
         "StateSaveLocation": system.state_folder,
         "SlurmdSpoolDir": system.spool_folder,
         **role_settings("slurm.conf"),
@@ -97,7 +97,7 @@ def _settings(cluster: Cluster, system: System) -> dict[str, Any]:
         gpus = {"gpu", *(f"gpu:{kind}" for node in cluster.nodes for kind, _ in node.resources.gpus if kind)}
         settings.update(
             role_settings("slurm.conf-accounting"),
-            AccountingStorageHost=cluster.controller_host,
+            AccountingStorageHost=cluster.controller_hosts[0],
             AccountingStorageTRES=",".join(f"gres/{name}" for name in sorted(gpus)),
             AccountingStorageEnforce=cluster.access.enforcement or None,
         )

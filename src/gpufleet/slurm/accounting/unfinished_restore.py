@@ -1,8 +1,8 @@
-"""Keep a note while a restore runs. If the note stays, the database or the state may be half loaded."""
+"""Keep a note while a restore or a rebuild runs. If the note stays, the database or the state may be half loaded."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from gpufleet.common.convert import from_json, to_json
@@ -11,6 +11,8 @@ from gpufleet.slurm.accounting.old_queue import StateBeforeRestore
 
 _PATH = Path("/var/lib/gpufleet/slurm/unfinished-restore.json")
 _FORMAT = Format("gpufleet unfinished restore", 1)
+_REBUILD_PATH = _PATH.with_name("unfinished-rebuild.json")
+_REBUILD_FORMAT = Format("gpufleet unfinished rebuild", 1)
 
 
 @dataclass(frozen=True)
@@ -41,3 +43,24 @@ class UnfinishedRestore:
             f"A restore was cut off. What it replaces is kept in {self.before}. Finish it first: "
             f"ansible-playbook playbooks/restore.yml -e restore_from={self.backup} -e {' -e '.join(options)}"
         )
+
+
+@dataclass(frozen=True)
+class UnfinishedRebuild:
+    backup: str
+    begun: list[str] = field(default_factory=list)
+    done: list[str] = field(default_factory=list)
+    is_loaded: bool = False  # all that is left is site.yml
+
+    @classmethod
+    def load(cls) -> UnfinishedRebuild | None:
+        if not _REBUILD_PATH.exists():
+            return None
+        return _REBUILD_FORMAT.load(_REBUILD_PATH, lambda saved: from_json(cls, saved))
+
+    def save(self) -> None:
+        _REBUILD_FORMAT.save(_REBUILD_PATH, to_json(self), make_folder=True)
+
+    @staticmethod
+    def forget() -> None:
+        _REBUILD_PATH.unlink(missing_ok=True)

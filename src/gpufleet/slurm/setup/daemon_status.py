@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import pwd
 import re
+import time
 from contextlib import suppress
 
 from gpufleet.common.process import proc_files
@@ -41,6 +43,24 @@ def queued_jobs() -> list[str] | None:
         return run_slurm("squeue", "--all", "--noheader", "--format=%i|%P|%N|%l|%n", timeout_s=60).splitlines()
     except SlurmError:
         return None
+
+
+def answering_controllers() -> list[str]:
+    answer = attempt_slurm("scontrol", "ping", timeout_s=60).stdout
+    return re.findall(r"^Slurmctld\(\w+\) at (\S+) is UP", answer, re.MULTILINE)
+
+
+def job_starts() -> dict[str, float]:
+    """When each job's oldest process on this node started. It asks the kernel, and needs no slurmctld."""
+    starts: dict[str, float] = {}
+    booted_at = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
+    for process, command_line in proc_files("cmdline"):
+        with suppress(OSError):
+            if step := re.match(rb"slurmstepd: \[([0-9]+)\.", command_line):
+                ticks = int((process / "stat").read_bytes().rpartition(b")")[2].split()[19])
+                job, at = step[1].decode(), booted_at + ticks / os.sysconf("SC_CLK_TCK")
+                starts[job] = min(at, starts.get(job, at))
+    return starts
 
 
 def runs_jobs() -> bool:

@@ -60,8 +60,10 @@ def configure_host(request: Mapping[str, Any]) -> dict[str, Any]:
         conf_files.check_syntax(files)
     conf, name = conf_in(files), request["name"]
     result = {}
-    if name in conf.controller_names[1:] and is_active("slurmctld"):
-        result = _configure("slurmctld", files, changes)
+    if request.get("is_standby") or (name in conf.controller_names[1:] and is_active("slurmctld")):
+        # `scontrol reconfigure` reaches only the slurmctld that is in control.
+        minimum = DaemonAction.RESTART if _step("slurmctld", files) else DaemonAction.NOTHING
+        result = _configure("slurmctld", files, changes, minimum)
     if "rejection" in result:
         return {**result, "foreign_files": foreign_files}
     # After a roll-back, the site's own slurm.conf may have the node under another name.

@@ -45,6 +45,8 @@ def install(request: Mapping[str, Any]) -> dict[str, Any]:
     for part, daemon in (("controller", "slurmctld"), ("database", "slurmdbd")):
         if part in parts:
             _run_as(user, daemon, changes)
+    if "controller" in parts:
+        _await_state_folder(request.get("shared_state", ""), changes)
     changes.writable_folder(_LOG_FOLDER, user if "controller" in parts else "root")
     _rotate_logs(request["log_rotation"], changes)
     if "node" in parts:
@@ -87,6 +89,15 @@ def _write_drop_in(daemon: str, text: str, changes: Changes) -> None:
     path = systemd.UNITS / f"{daemon}.service.d/gpufleet.conf"
     changes.folder(path.parent)
     changes.write(path, text)
+
+
+def _await_state_folder(folder: str, changes: Changes) -> None:
+    """A slurmctld that starts before the share is mounted would find no state, and end every job."""
+    path = systemd.UNITS / "slurmctld.service.d/gpufleet-state.conf"
+    if folder:
+        changes.write(path, f'{HEADER}[Unit]\nAfter=remote-fs.target\nRequiresMountsFor="{folder}"\n')
+    else:
+        changes.remove(path)
 
 
 def _run_as(user: str, daemon: str, changes: Changes) -> None:

@@ -17,7 +17,7 @@ from gpufleet.errors import UserError
 from gpufleet.slurm import installation
 from gpufleet.slurm.accounting import dbd_conf
 from gpufleet.slurm.accounting.slurmdbd import refuse_takeover
-from gpufleet.slurm.accounting.unfinished_restore import UnfinishedRestore
+from gpufleet.slurm.accounting.unfinished_restore import UnfinishedRebuild, UnfinishedRestore
 from gpufleet.slurm.command import SlurmError
 from gpufleet.slurm.conf.model import HEADER, parse
 from gpufleet.slurm.nodes import Node, read_nodes
@@ -25,7 +25,7 @@ from gpufleet.slurm.power_state import read_power_states
 from gpufleet.slurm.setup import conf_files, munge_key, packages, requirements
 from gpufleet.slurm.setup.access import PAM_MARK
 from gpufleet.slurm.setup.conf_files import NODE_FILES, conf_in, expanded, files_in_use, installed_files
-from gpufleet.slurm.setup.daemon_status import queued_jobs, release_of, uid_of
+from gpufleet.slurm.setup.daemon_status import answering_controllers, queued_jobs, release_of, uid_of
 from gpufleet.slurm.setup.distributions import SYSTEMS
 from gpufleet.slurm.setup.munge_key_choice import fingerprint
 from gpufleet.slurm.setup.pam_adopt import has_own_adoption, read_pam_file
@@ -79,10 +79,12 @@ def survey_host(request: Mapping[str, Any]) -> dict[str, Any]:
 def survey_controller(request: Mapping[str, Any]) -> dict[str, Any]:
     files = _without(packages.samples(), installed_files())
     nodes = _nodes()
-    restore = UnfinishedRestore.load()
+    restore, rebuild = UnfinishedRestore.load(), UnfinishedRebuild.load()
     return {
         **survey_host(request),
         "unfinished_restore": restore and restore.advice,
+        "unfinished_rebuild": bool(rebuild and not rebuild.is_loaded),
+        "answering": answering_controllers() if conf_in(files).controllers[1:] else [],
         "foreign_database": _foreign_database(request["adopt_database"]) if request["parts"]["database"] else [],
         "files": files,
         "expanded_files": expanded(files),

@@ -1,0 +1,69 @@
+"""The playbooks' steps for a standby: prove that it shares the state's folders, and tell it where they are."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from gpufleet.common import state_root
+from gpufleet.common.changes import Changes
+from gpufleet.common.state_root import Folders
+from gpufleet.common.systemd import is_active
+from gpufleet.errors import UserError
+
+_SERVICE = "gpufleet-controller"
+
+
+def write_probe(request: Mapping[str, Any]) -> dict[str, Any]:
+    """On the standby. Only a file that the other host finds is a proof: two cloned disks look alike in all else."""
+    path = _nearest(Path(request["folder"])) / f".gpufleet-probe-{secrets.token_hex(8)}"
+    with suppress(OSError):  # then the primary does not find it
+        path.touch(0o600)
+    return {"probe": str(path)}
+
+
+def find_probe(request: Mapping[str, Any]) -> dict[str, Any]:
+    """On the primary."""
+    path = Path(request["probe"])
+    return {"found": path.parent == _nearest(Path(request["folder"])) and path.exists()}
+
+
+def remove_probe(request: Mapping[str, Any]) -> dict[str, Any]:
+    with suppress(OSError):
+        Path(request["probe"]).unlink()
+    if not request["found"]:
+        raise UserError(
+            f"{request['setting']} is {request['folder']}. The standby does not share that folder with the first "
+            "controller, and would take over without the cluster's state. Nothing was changed. Choose a folder on a "
+            "file system that both have mounted, writable and without root squashing. See docs/standby.md."
+        )
+    return {}
+
+
+def follow_folders(request: Mapping[str, Any]) -> dict[str, Any]:
+    """The primary moves the state afterwards. Until then this service stays stopped, so that it cannot take over."""
+    changes, new = Changes(request), Folders.of(request["root"], metrics=request["metrics"])
+    stopped = _stop([_SERVICE], changes) if new != Folders.load() else []
+    changes.missing_folder(new.metrics)
+    changes.missing_folder(new.service, 0o700)
+    changes.write(state_root.FOLDERS_FILE, new.as_text())
+    return changes.result(stopped=stopped)
+
+
+def pause(request: Mapping[str, Any]) -> dict[str, Any]:
+    """While the primary's services are stopped on purpose, the standby must not take over."""
+    changes = Changes(request)
+    return changes.result(stopped=_stop([_SERVICE, "slurmctld"], changes))
+
+
+def _stop(services: list[str], changes: Changes) -> list[str]:
+    if running := list(filter(is_active, services)):
+        changes.run("systemctl", "stop", *running)
+    return running
+
+
+def _nearest(folder: Path) -> Path:
+    return next(path for path in (folder, *folder.parents) if path.is_dir())

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from gpufleet.common.convert import from_json, to_json
+from gpufleet.common.file_events import NAMES_CHANGED, FileEvents
 from gpufleet.common.service import ProblemLog
 from gpufleet.errors import UserError
 from gpufleet.jobs.cgroups import JobCgroups, pids_in, slurms_pids_in
@@ -18,7 +19,8 @@ from gpufleet.jobs.progress.output import OutputWatch
 from gpufleet.jobs.progress.processes import ProcessWatch
 from gpufleet.protocol.client import Client
 
-_FIND_EVERY_S = 5
+_FIND_EVERY_S = 5  # where no event tells of a new job, and at most while many come and go
+_LONGEST_SLEEP_S = 300
 _AT_FIRST = Instruction(report_in_s=10, look_every_s=3)  # a shorter job causes no message
 _RETRY_S = 15
 
@@ -34,9 +36,14 @@ class JobWatches:
         self._ends: dict[tuple[int, int], threading.Event] = {}
 
     def run(self) -> NoReturn:
+        events = FileEvents()
         while True:
+            are_watched = [events.watch(parent, NAMES_CHANGED) for parent in self._cgroups.parents()]
             self.find_jobs()
+            gives_events = all(are_watched) and not self._cgroups.has_job_without_number()
             time.sleep(_FIND_EVERY_S)
+            if gives_events:
+                events.wait(_LONGEST_SLEEP_S)
 
     def find_jobs(self) -> None:
         """A requeued job has the same number, but its new cgroup has another inode."""

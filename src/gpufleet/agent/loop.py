@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import random
 import threading
 import time
 from collections.abc import Mapping
@@ -13,6 +14,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from gpufleet.agent import metrics
 from gpufleet.agent.job_watch import JobWatches
+from gpufleet.agent.log_follower import LogFollower
 from gpufleet.agent.orders import Orders
 from gpufleet.agent.settling import allow_for_start
 from gpufleet.common.convert import from_json, to_json
@@ -29,10 +31,11 @@ from gpufleet.protocol.client import Client
 from gpufleet.protocol.reports import Clearance, NodeReport, Order, OrderResult
 from gpufleet.protocol.settings import ServiceSettings
 
-_RETRY_S = 5
+_RETRY_S = 2, 5  # a time in between, so that the nodes do not all return at once after an outage
 _ASK_FOR_ORDERS_S = 2
 _PAUSE_IN_REPAIR_S = 5  # between two runs of the checks
-_SHORTEST_PAUSE_S = 1  # a flood of kernel messages must not cause a flood of reports
+_FLOOD_PAUSE_S = 1  # a flood of kernel messages must not cause a flood of reports
+_REPORTS_WITHOUT_PAUSE = 4  # a fault often comes just after a warning, and must not wait behind it
 
 _log = logging.getLogger(__name__)
 
@@ -65,12 +68,7 @@ class Agent:
         start_service_thread(self._follow_log)
         start_service_thread(self._sample_after_checks)
         start_service_thread(self._watches.run)
-        is_delivered = True
-        while True:
-            self._report_now.wait(self._pause_between_reports() if is_delivered else _RETRY_S)
-            self._report_now.clear()
-            is_delivered = self.report()
-            time.sleep(_SHORTEST_PAUSE_S)
+        self._report_when_due()
 
     def check(self) -> None:
         clearance, cleared_at = self._clearance, self._latest.cleared_at if self._latest else 0
@@ -157,6 +155,15 @@ class Agent:
             self._logged[topic] = state
             _log.info(message)
 
+    def _report_when_due(self) -> NoReturn:
+        is_delivered, next_at = True, 0.0
+        while True:
+            self._report_now.wait(self._pause_between_reports() if is_delivered else random.uniform(*_RETRY_S))
+            self._report_now.clear()
+            is_delivered, now = self.report(), time.monotonic()
+            next_at = max(next_at, now - _REPORTS_WITHOUT_PAUSE * _FLOOD_PAUSE_S) + _FLOOD_PAUSE_S
+            time.sleep(max(0, next_at - now))
+
     def _check_on_schedule(self) -> NoReturn:
         self._orders.restore_after_kill()
         while True:
@@ -175,6 +182,7 @@ class Agent:
                     self._client.ask("samples", node=self._settings.node_name, **sample)
 
     def _follow_log(self) -> NoReturn:
+        follower = LogFollower(self._checker.log, self._checker.settings)
         while True:
-            if self._checker.log.wait(self._settings.interval_s):
+            if follower.wait(self._settings.interval_s):
                 self._report_now.set()

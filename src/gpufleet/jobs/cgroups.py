@@ -6,8 +6,9 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from io import FileIO
 from pathlib import Path
+
+from gpufleet.common.files import bytes_of
 
 CGROUPS = Path("/sys/fs/cgroup")
 PROCFS = Path("/proc")
@@ -27,10 +28,29 @@ class JobCgroups:
 
     def folders(self) -> dict[int, str]:
         """Each job's folder, by its number."""
-        version_1 = (top for top in _folders_in(f"{self._cgroups}/freezer") if top.name.startswith("slurm"))
-        parents = self._scopes + [user.path for top in version_1 for user in _folders_in(top.path)]
-        found = {self._job_of(folder): folder.path for parent in parents for folder in _folders_in(parent)}
+        found = {self._job_of(folder): folder.path for folder in self._candidates()}
         return {int(job): folder for job, folder in found.items() if job.isdecimal()}
+
+    def has_job_without_number(self) -> bool:
+        """Its number shows only when its first step starts."""
+        return any(_SLUID.fullmatch(folder.name) and not self._job_of(folder) for folder in self._candidates())
+
+    def parents(self) -> Iterator[str]:
+        """Where a job, or a folder on the way to one, can appear. Each is listed only after it has been yielded."""
+        yield str(self._cgroups)
+        yield from (top.path for top in _folders_in(str(self._cgroups)))
+        self.find_scopes()
+        yield from self._scopes
+        for top in self._tops_of_version_1():
+            yield top
+            yield from (user.path for user in _folders_in(top))
+
+    def _candidates(self) -> Iterator[os.DirEntry[str]]:
+        parents = self._scopes + [user.path for top in self._tops_of_version_1() for user in _folders_in(top)]
+        return (folder for parent in parents for folder in _folders_in(parent))
+
+    def _tops_of_version_1(self) -> list[str]:
+        return [top.path for top in _folders_in(f"{self._cgroups}/freezer") if top.name.startswith("slurm")]
 
     def _job_of(self, folder: os.DirEntry[str]) -> str:
         """Slurm 26.05 names the cgroup by a SLUID, so the job id comes from a slurmstepd's process title.
@@ -58,8 +78,7 @@ def slurms_pids_in(job: str) -> set[int]:
 def read(path: str) -> bytes:
     """A process or a job may end at any moment."""
     try:
-        with FileIO(path) as file:
-            return file.readall()
+        return bytes_of(path)
     except OSError:
         return b""
 
@@ -72,7 +91,16 @@ def _cgroups_below(parent: str) -> Iterator[str]:
     for folder in _folders_in(parent):
         if folder.name != "slurm":
             yield folder.path
-            yield from _cgroups_below(folder.path)
+            if not _is_leaf(folder):
+                yield from _cgroups_below(folder.path)
+
+
+def _is_leaf(folder: os.DirEntry[str]) -> bool:
+    """Each subfolder adds a link. Most cgroups have none, and counting links is cheaper than listing their files."""
+    try:
+        return folder.stat().st_nlink == 2
+    except OSError:
+        return True
 
 
 def _folders_in(parent: str) -> list[os.DirEntry[str]]:

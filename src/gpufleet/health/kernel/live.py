@@ -21,7 +21,6 @@ from gpufleet.health.kernel.rules import Event, load_rules
 from gpufleet.health.kernel.unknown import is_boot_noise, load_unknown_errors
 from gpufleet.health.settings import HealthSettings
 
-_POLL_S = 0.2
 _SOFT_FAULT_S = 3600
 _NOTHING = -1
 _RECORDS_BETWEEN_WRITES = 100  # the smallest ring buffer holds more, so this delay never looks like a loss
@@ -50,7 +49,6 @@ class KernelLog:
         self._lock = threading.RLock()
         self._rules, self._unknown_errors = load_rules(), load_unknown_errors()
         self._reader: LogReader | None = None
-        self._last_findings: list[Finding] = []
         self._reset("")
 
     @property
@@ -67,16 +65,6 @@ class KernelLog:
             problems = self._update()
             entries = without_echoes([entry for entry in self._counter.entries() if self._still_counts(entry)])
             return worst_first([*map(self._finding, with_unknown_errors_merged(entries)), *problems])
-
-    def wait(self, timeout_s: float) -> bool:
-        """True as soon as the findings differ from those at the last wait."""
-        deadline = time.monotonic() + timeout_s
-        while (findings := self.findings()) == self._last_findings:
-            if (left_s := deadline - time.monotonic()) <= 0:
-                return False
-            time.sleep(min(_POLL_S, left_s))
-        self._last_findings = findings
-        return True
 
     def position(self) -> str:
         """How far the log has been judged. Pass it to `clear`, and the faults that came later still count."""

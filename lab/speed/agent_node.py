@@ -104,7 +104,7 @@ class Node:
         log, address = self._folder / "kmsg", f"0000:{gpu}9:00"
         number, logged_at = len(log.read_text().splitlines()), time.monotonic()
         with log.open("a") as file:
-            file.write(f"4,{number},{logged_at * 1e6:.0f},-;NVRM: Xid (PCI:{address}): 79, GPU has fallen off the bus\n")
+            file.write(f"4,{number},{logged_at * 1e6:.0f},-;NVRM: Xid (PCI:{address}): 79, it is off the bus\n")
         while True:
             received_at, report = self._next("report")
             if any(each["status"] == "fail" and address in each["summary"] for each in report["findings"]):

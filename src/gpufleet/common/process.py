@@ -8,9 +8,13 @@ import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Union
+
+from gpufleet.common.spawned import Spawned
 
 _GRACE_S = 0.5
+
+Process = Union["subprocess.Popen[bytes]", Spawned]
 
 
 class Output(NamedTuple):  # importing dataclasses would cost each host 6 ms
@@ -30,7 +34,7 @@ class ToolMissingError(ToolError):
 class ToolHungError(ToolError):
     """The tool ran out of time. While `process.poll()` is None, it is stuck in the kernel."""
 
-    def __init__(self, message: str, process: subprocess.Popen[bytes]) -> None:
+    def __init__(self, message: str, process: Process) -> None:
         super().__init__(message)
         self.process = process
 
@@ -39,12 +43,8 @@ def run(
     argv: Sequence[str], timeout_s: float, stdin: str = "", env: Mapping[str, str] | None = None, **options: Any
 ) -> Output:
     """`options` are Popen's, such as `user`."""
-    pipe = subprocess.PIPE
-    source = pipe if stdin else subprocess.DEVNULL
     try:
-        process = subprocess.Popen(
-            argv, bufsize=0, stdin=source, stdout=pipe, stderr=pipe, env=env, start_new_session=True, **options
-        )
+        process = _start(argv, bool(stdin), env, options)
     except OSError as error:
         raise ToolMissingError(f"{argv[0]} cannot be run: {error.strerror}") from error
     try:
@@ -55,7 +55,7 @@ def run(
     except BaseException:
         _abandon(process)
         raise
-    return Output(process.returncode, stdout.decode(errors="replace"), stderr.decode(errors="replace"))
+    return Output(process.wait(0), stdout.decode(errors="replace"), stderr.decode(errors="replace"))
 
 
 def proc_files(name: str, proc: Path = Path("/proc")) -> Iterator[tuple[Path, bytes]]:
@@ -65,7 +65,17 @@ def proc_files(name: str, proc: Path = Path("/proc")) -> Iterator[tuple[Path, by
             yield folder, (folder / name).read_bytes()
 
 
-def _abandon(process: subprocess.Popen[bytes]) -> None:
+def _start(argv: Sequence[str], has_input: bool, env: Mapping[str, str] | None, options: Mapping[str, Any]) -> Process:
+    if not has_input and env is None and not options:
+        return Spawned(argv)
+    pipe = subprocess.PIPE
+    source = pipe if has_input else subprocess.DEVNULL
+    return subprocess.Popen(
+        argv, bufsize=0, stdin=source, stdout=pipe, stderr=pipe, env=env, start_new_session=True, **options
+    )
+
+
+def _abandon(process: Process) -> None:
     """A process in uninterruptible sleep outlives SIGKILL, so the wait is bounded too."""
     with suppress(ProcessLookupError):
         os.killpg(process.pid, signal.SIGKILL)

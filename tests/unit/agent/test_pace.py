@@ -1,5 +1,6 @@
 """How often the agent checks and reports, and what it makes of GPUs that have just started."""
 
+import time
 from unittest.mock import Mock
 
 import pytest
@@ -30,6 +31,27 @@ def test_only_a_node_that_fails_or_is_in_repair_is_quicker(node, repair, in_repa
     node.start_agent(repair)
     node.answer["in_repair"], node.links = in_repair, links
     assert pauses(node) == expected
+
+
+def waits_of_reports(node, monkeypatch, delivered):
+    """Run the loop for as many reports as `delivered` has answers. Each time, news ends its wait at once."""
+    node.agent.report = Mock(side_effect=[*delivered, KeyboardInterrupt])
+    node.agent._report_now, pauses_s = Mock(), []
+    monkeypatch.setattr(time, "monotonic", lambda: 1000 + sum(pauses_s))
+    monkeypatch.setattr(time, "sleep", pauses_s.append)
+    with pytest.raises(KeyboardInterrupt):
+        node.agent._report_when_due()
+    return [call.args[0] for call in node.agent._report_now.wait.mock_calls], pauses_s
+
+
+def test_a_failed_report_is_tried_again_within_5_s_until_it_arrives_and_not_in_step_with_other_nodes(node, monkeypatch):
+    (first, *retries, last), _ = waits_of_reports(node, monkeypatch, [*[False] * 100, True])
+    assert (first, last) == (None, None)
+    assert 2 <= min(retries) < 3 < 4 < max(retries) <= 5
+
+
+def test_a_fault_does_not_wait_behind_a_few_reports_but_a_flood_gives_one_a_second(node, monkeypatch):
+    assert waits_of_reports(node, monkeypatch, [True] * 7)[1] == [0, 0, 0, 0, 1, 1, 1]
 
 
 def test_the_checks_run_at_once_when_a_repair_is_announced_and_after_an_order(node):

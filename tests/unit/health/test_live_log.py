@@ -1,7 +1,6 @@
 """Following a running node's log: boots, an admin's mark, and what is remembered."""
 
 import os
-import threading
 import time
 
 import pytest
@@ -18,14 +17,9 @@ def told(log):
     return [finding.summary.partition(":")[0] for finding in log.findings()]
 
 
-def test_a_wait_ends_with_a_new_fault_and_not_with_other_lines(fake):
-    log = KernelLog(fake.settings())
-    fake.log("eth0: renamed")
-    assert not log.wait(0)
-    threading.Timer(0.02, fake.log, [f"{XID}79, x"]).start()
-    assert log.wait(30)
-    assert not log.wait(0)
-    assert log.findings()[0].logged_at == pytest.approx(time.time(), abs=30)
+def test_a_fault_has_the_time_of_its_line(fake):
+    fake.log(f"{XID}79, x", age_s=600)
+    assert KernelLog(fake.settings()).findings()[0].logged_at == pytest.approx(time.time() - 600, abs=30)
 
 
 def test_half_a_line_waits_for_its_rest(fake):

@@ -1,6 +1,7 @@
 """The agent's watch over real processes. Only their cgroup is imitated."""
 
 import os
+import select
 import shutil
 import signal
 import subprocess
@@ -14,6 +15,7 @@ import pytest
 
 from gpufleet.agent import job_watch
 from gpufleet.common.convert import to_json
+from gpufleet.common.file_events import FileEvents
 from gpufleet.jobs.cgroups import JobCgroups
 from gpufleet.jobs.progress.messages import Activity, Instruction, Process
 from gpufleet.jobs.progress.output import OutputWatch
@@ -182,6 +184,38 @@ def test_the_agent_reports_when_it_was_told_to_and_at_once_when_a_hang_ends(node
     wait_for((tmp_path / "log").read_text)
     run_until(70)
     assert [(each["watched_s"], each["silent_s"]) for each in node.reports] == [(10, 10), (40, 40), (49, 0), (64, 15)]
+
+
+@pytest.mark.parametrize("job", ["freezer/slurm_n1/uid_1000/job_7", "slurm.slice/n1_slurmstepd.scope/job_7"])
+def test_a_new_job_wakes_the_search_even_if_slurm_has_no_cgroup_yet(tmp_path, monkeypatch, job):
+    cgroups, seen, still_to_make = JobCgroups(tmp_path), [], [Path(job), *Path(job).parents][:-1]
+    watches, real_wait = job_watch.JobWatches("n1", None, cgroups), FileEvents.wait
+
+    def wait(events, timeout_s):
+        seen.append(watches.numbers)
+        if not still_to_make:
+            raise KeyboardInterrupt
+        (tmp_path / still_to_make.pop()).mkdir()
+        assert select.select([events._inotify], [], [], 0)[0]
+        real_wait(events, timeout_s)
+
+    monkeypatch.setattr(job_watch.JobWatch, "run", lambda *_: None)
+    monkeypatch.setattr(job_watch, "_FIND_EVERY_S", 0)
+    monkeypatch.setattr(FileEvents, "wait", wait)
+    with pytest.raises(KeyboardInterrupt):
+        watches.run()
+    assert seen[-2:] == [(), (7,)]
+
+
+def test_the_search_goes_on_while_a_jobs_cgroup_does_not_show_its_number(tmp_path):
+    job = tmp_path / "cgroups/system.slice/slurmstepd.scope/s5K1KKYAYG5D00"
+    job.mkdir(parents=True)
+    cgroups = JobCgroups(tmp_path / "cgroups", tmp_path)
+    assert cgroups.has_job_without_number()
+    (job / "cgroup.procs").write_text("41\n")
+    (tmp_path / "41").mkdir()
+    (tmp_path / "41/cmdline").write_text("slurmstepd: [7.batch]")
+    assert not cgroups.has_job_without_number()
 
 
 def test_a_job_is_watched_for_as_long_as_its_cgroup_exists(node, tmp_path, monkeypatch):

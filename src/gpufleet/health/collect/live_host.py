@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import subprocess
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -27,7 +26,7 @@ class Host:
         self.sysfs, self.procfs, self.state_dir = Path(settings.sysfs), Path(settings.procfs), Path(settings.state_dir)
         self.log = KernelLog(settings, save_state=is_agent)
         self.services: list[str] = []  # those that must run now
-        self._stuck: dict[tuple[str, ...], subprocess.Popen[bytes]] = {}
+        self._stuck: dict[tuple[str, ...], process.Process] = {}
 
     def run(self, *argv: str, timeout_s: float | None = None) -> process.Output:
         """Run a tool, by default for at most health_timeout_s. While it hangs, it is not started a second time."""

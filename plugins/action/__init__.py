@@ -1,8 +1,10 @@
 """Ansible imports this when it reads a playbook or role that has one of gpufleet's tasks, before it runs any."""
 
-from ..plugin_utils import inline, sessions, staging, typed_variables
+from ..plugin_utils import inline, reused_workers, sessions, staging, typed_variables, warm_start
 
 inline.install()
+reused_workers.install()
 sessions.install()
 staging.install()
 typed_variables.install()
+warm_start.install()

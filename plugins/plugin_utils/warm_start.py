@@ -1,0 +1,16 @@
+"""Do once, in Ansible's own process, what each of its forked workers would otherwise do again."""
+
+from __future__ import annotations
+
+import gc
+
+from ansible.plugins.loader import filter_loader, test_loader
+
+
+def install() -> None:
+    # A collection writes to every object, and so makes a worker copy the memory that it shares with its parent.
+    gc.freeze()
+    gc.set_threshold(50_000)
+    filter_loader.get("default")  # one of Ansible's own filters loads them all
+    filter_loader.get("gpufleet.cluster.as_typed")
+    test_loader.get("defined")

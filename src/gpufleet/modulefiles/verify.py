@@ -22,26 +22,35 @@ from gpufleet.modulefiles.verification_cache import Verification, state_of
 _DRIVER_LIBRARIES = ("libcuda.so", "libnvidia-")  # a login node does not have them
 
 # This runs in a new process: the loader reads LD_LIBRARY_PATH only at the start, and a damaged library crashes.
-# Importing json would double its time, and so would the libraries' clean-up at its exit.
+# Importing json, os or ctypes would double its time, and so would the libraries' clean-up at its exit.
 _PROBE = """
-import ctypes, os
-found = {"environment": dict(os.environ), "errors": {}, "answers": {}}
+import _ctypes, posix
+class Int(_ctypes._SimpleCData):
+    _type_ = "i"
+class Function(_ctypes.CFuncPtr):
+    _flags_, _restype_ = _ctypes.FUNCFLAG_CDECL, Int
+found = {"environment": {}, "errors": {}, "answers": {}}
+for name, value in posix.environ.items():
+    found["environment"][name.decode(errors="replace")] = value.decode(errors="surrogateescape")
 opened = {}
 for name in names:
     print("opening", name, flush=True)
     try:
-        opened[name] = ctypes.CDLL(name)
+        opened[name] = _ctypes.dlopen(name, posix.RTLD_NOW)
     except OSError as error:
         found["errors"][name] = str(error)
 for name in functions if main in opened else ():
     print("opening", main, flush=True)
-    if hasattr(opened[main], name) and not (found["errors"] and name != functions[0]):
-        code, function = ctypes.c_int(), opened[main][name]
-        found["answers"][name] = (function(ctypes.byref(code)) or code.value) if name == by_pointer else function()
+    try:
+        code, function = Int(), Function(_ctypes.dlsym(opened[main], name))
+    except OSError:
+        continue
+    if not found["errors"] or name == functions[0]:
+        found["answers"][name] = (function(_ctypes.byref(code)) or code.value) if name == by_pointer else function()
 with open("/proc/self/maps", errors="surrogateescape") as maps:
     found["files"] = list({line.split(None, 5)[-1].rstrip("\\n") for line in maps if ".so" in line})
 print("\\n" + ascii(found), flush=True)
-os._exit(0)
+posix._exit(0)
 """
 
 

@@ -1,4 +1,4 @@
-"""playbooks/health-check.yml on every host, against the first release and against clush starting an empty Python.
+"""playbooks/health-check.yml on every host, against clush starting an empty Python.
 
 Each host of the crowd gets 4 simulated GPUs, 2 ports and a kernel log, and every check runs but that of services,
 since the crowd has no systemd. The simulated tools answer at once, where a real nvidia-smi takes a second or more.
@@ -8,13 +8,12 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from pathlib import Path
 from statistics import median
 
 from labctl.state import REPOSITORY, Lab
 from speed.crowd import clush_seconds, playbook_seconds, run_everywhere
 from speed.figure import Figure
-from speed.release import released_tree
+from speed.release import compile_tree
 
 NEEDS_CROWD = True
 
@@ -38,18 +37,8 @@ def measure() -> Iterator[Figure]:
     if lab.shape.crowd:
         run_everywhere("/opt/lab/bin/simulate devices")
         options = [*(f"--extra-vars=@{file}" for file in _LAB_VARIABLES), "-e", json.dumps(_CROWD_VARIABLES)]
-    with released_tree() as release:
-        runs = [(_run(REPOSITORY, options), _run(release, options), clush_seconds()) for _ in range(_RUNS)]
-    ours, released, floor = map(median, zip(*runs))
-    for name, theirs, at_most in (("clush", floor, 3), ("0.1.0", released, 1.1)):
-        detail = f"{ours:.1f} s against {theirs:.1f} s, medians of {_RUNS}, {len(lab.addresses)} simulated hosts"
-        yield Figure(f"health-check.yml, over {name}", ours / theirs, "x", detail, at_most=at_most)
-
-
-def _run(clone: Path, options: list[str]) -> float:
-    return playbook_seconds(
-        str(clone / "playbooks/health-check.yml"),
-        *options,
-        ANSIBLE_CONFIG=str(clone / "ansible.cfg"),
-        PYTHONPATH=str(clone / "src"),
-    )
+    compile_tree(REPOSITORY)
+    playbook = str(REPOSITORY / "playbooks/health-check.yml")
+    ours, floor = map(median, zip(*[(playbook_seconds(playbook, *options), clush_seconds()) for _ in range(_RUNS)]))
+    detail = f"{ours:.1f} s against {floor:.1f} s, medians of {_RUNS}, {len(lab.addresses)} simulated hosts"
+    yield Figure("health-check.yml, over clush", ours / floor, "x", detail, at_most=2)

@@ -20,7 +20,10 @@ def released_tree() -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as release:
         tree = subprocess.run(["git", "archive", _RELEASE], cwd=REPOSITORY, capture_output=True, check=True).stdout
         subprocess.run(["tar", "--extract", "--directory", release], input=tree, check=True)
-        subprocess.run(
-            [sys.executable, "-m", "compileall", "-q", release, REPOSITORY / "src", REPOSITORY / "plugins"], check=True
-        )
+        compile_tree(Path(release))
+        compile_tree(REPOSITORY)
         yield Path(release)
+
+
+def compile_tree(clone: Path) -> None:
+    subprocess.run([sys.executable, "-m", "compileall", "-q", "src", "plugins", "lab"], cwd=clone, check=True)

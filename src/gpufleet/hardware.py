@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from difflib import get_close_matches
 from typing import Any
 
 from gpufleet.common import data
@@ -99,6 +98,8 @@ def _checked(name: str, profile: Any) -> Mapping[str, Any]:
     defaults = {**asdict(Hardware()), **_POWER_DEFAULTS}
     for key, value in profile.items():
         if key not in defaults:
+            from difflib import get_close_matches
+
             choices = get_close_matches(str(key), defaults, n=1) or list(defaults)
             raise UserError(f"Hardware profile {name}: unknown key {key!r}. Use {', '.join(choices)}.")
         kind = type(defaults[key])

@@ -79,19 +79,20 @@ def test_the_quick_search_finds_every_import_of_ours(repository):
 
 @pytest.mark.parametrize("is_same_python", [True, False])
 def test_only_the_same_python_runs_the_compiled_modules(monkeypatch, is_same_python):
-    monkeypatch.setattr(bundle, "compile", marked_compile, raising=False)
+    monkeypatch.setattr(bundle, "_compiled", marked_compile)
     if not is_same_python:
         monkeypatch.setattr(bundle, "MAGIC_NUMBER", b"\0\0\r\n")
     answer = call("gpufleet.common.words", "sentence", "Done")
     assert answer == {"result": "compiled" if is_same_python else "Done."}
 
 
-def marked_compile(source, *arguments, **options):
-    return compile(f"{source}\ndef sentence(text): return 'compiled'", *arguments, **options)
+def marked_compile(path):
+    source = (bundle._SOURCE_ROOT / path).read_text()
+    return marshal.dumps(compile(f"{source}\ndef sentence(text): return 'compiled'", path, "exec"))
 
 
 def test_the_admins_pythonoptimize_does_not_reach_the_hosts():
     pack = "import sys; from gpufleet.admin import bundle; sys.stdout.buffer.write(bundle.program(*sys.argv[1:]))"
     argv = [sys.executable, "-B", "-OO", "-c", pack, "gpufleet.common.words", "printable"]
-    _, (_, compiled, *_) = marshal.loads(zlib.decompress(subprocess.check_output(argv)))
-    assert b"Replace control characters" in compiled[bundle.MAGIC_NUMBER]["gpufleet/common/words.py"]
+    _, (sources, compiled, *_) = marshal.loads(zlib.decompress(subprocess.check_output(argv)))
+    assert b"Replace control characters" in zlib.decompress(compiled.get(bundle.MAGIC_NUMBER, sources))

@@ -1,5 +1,6 @@
 """A site's files, laid over those that gpufleet ships."""
 
+import json
 import os
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from gpufleet.admin.shipped import merged
 from gpufleet.common import data
 from gpufleet.errors import UserError
 from gpufleet.hardware import known_profiles
+from gpufleet.health.checks import CHECK_NAMES
 from gpufleet.health.judge.tools import message_rules, nvidia_smi_errors
 from gpufleet.health.kernel.rules import Rules
 
@@ -81,6 +83,23 @@ def test_the_sites_rules_travel_to_the_nodes(write):
     program = bundle.program("gpufleet.hardware", "known_profiles")
     argv = [sys.executable, "-I", "-S", "-c", bundle.BOOTSTRAP, str(len(program))]
     assert b"Hardware profile ours: unknown key" in subprocess.check_output(argv, input=program + b"{}", cwd="/")
+
+
+@pytest.mark.parametrize(
+    ("name", "rule"),
+    [
+        ("kernel-log.yml", "{pattern: 'never logged (', summary: x, action: none}"),
+        ("kernel-log.yml", "{pattern: never logged, summary: '{disk}', action: none}"),
+        ("kernel-noise.yml", "{patterns: ['never (?P<name>logged)'], summary: x}"),
+    ],
+)
+def test_a_playbooks_check_reports_a_wrong_rule_that_no_line_needs(write, name, rule):
+    write(f"health-check/{name}", f"ours: {rule}\n")
+    program = bundle.program("gpufleet.health.checker", "check_once")
+    argv = [sys.executable, "-I", "-S", "-c", bundle.BOOTSTRAP, str(len(program))]
+    settings = {"version": 1, "kernel_log": "/dev/null", "skip": CHECK_NAMES}
+    output = subprocess.check_output(argv, input=program + json.dumps(settings).encode(), cwd="/").decode()
+    assert f'"error": "health-check/{name}: rule ours: ' in output
 
 
 @pytest.mark.parametrize(

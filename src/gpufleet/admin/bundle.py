@@ -11,6 +11,7 @@ import sys
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from importlib.machinery import SourceFileLoader
 from importlib.util import MAGIC_NUMBER
 from pathlib import Path
@@ -18,6 +19,8 @@ from typing import Any
 
 from gpufleet.admin import shipped
 from gpufleet.cli.main import COMMANDS
+from gpufleet.common import data
+from gpufleet.errors import UserError
 
 _SOURCE_ROOT = Path(__file__).resolve().parents[2]
 _IMPORT = re.compile(r"^ *((?:from gpufleet[\w.]* import (?:\([^)]*\)|.*))|import gpufleet.*)", re.MULTILINE)
@@ -59,15 +62,15 @@ def program(module: str, function: str) -> bytes:
     """
     sources = _sources_for([module])
     server = (_SOURCE_ROOT / "gpufleet/common/remote.py").read_text(encoding="utf-8")
-    compiled = {path: _compiled(path, source) for path, source in sources.items()}
-    arguments = sources, {MAGIC_NUMBER: compiled}, _rules_named_in(sources), module, function
-    return zlib.compress(marshal.dumps((server, arguments), _MARSHAL_VERSION))
+    compiled = {} if sys.flags.optimize else {MAGIC_NUMBER: _packed({path: _compiled(path) for path in sources})}
+    arguments = _packed(sources), compiled, _checked_rules(sources), module, function
+    return _packed((server, arguments), level=0)  # so that a host unpacks only one of the two forms
 
 
 def needs_of(module: str) -> dict[str, Any]:
     """The paths of the modules, and the rules, that a host needs to import the module."""
     sources = _sources_for([module])
-    return {"paths": list(sources), "rules": _rules_named_in(sources)}
+    return {"paths": list(sources), "rules": _checked_rules(sources)}
 
 
 def call_in_session(
@@ -77,22 +80,31 @@ def call_in_session(
     has = set(host["has"])
     paths = [path for path in needs["paths"] if path not in has]
     rules = {name: text for name, text in needs["rules"].items() if name not in has}
-    if host["magic"] == MAGIC_NUMBER.hex() and not sys.flags.optimize:
-        sources, compiled = dict.fromkeys(paths, ""), {path: _cached_code(path) for path in paths}
-    else:
-        sources, compiled = {path: (_SOURCE_ROOT / path).read_text(encoding="utf-8") for path in paths}, {}
-    call = sources, compiled, rules, module, function, json.dumps(request)
-    return zlib.compress(marshal.dumps(call, _MARSHAL_VERSION), level=1)
+    is_alike = host["magic"] == MAGIC_NUMBER.hex() and not sys.flags.optimize
+    code = {path: _compiled(path) if is_alike else (_SOURCE_ROOT / path).read_text(encoding="utf-8") for path in paths}
+    return _packed((code, rules, module, function, json.dumps(request)), level=1)
 
 
-def _cached_code(path: str) -> bytes:
-    """From Python's own .pyc file, if that is up to date."""
+def _packed(value: Any, level: int = 6) -> bytes:
+    return zlib.compress(marshal.dumps(value, _MARSHAL_VERSION), level)
+
+
+def _compiled(path: str) -> bytes:
+    """From Python's own .pyc file, if that is up to date. With PYTHONOPTIMIZE, it would lack the assertions."""
     return marshal.dumps(SourceFileLoader(path, str(_SOURCE_ROOT / path)).get_code(path))
 
 
-def _compiled(path: str, source: str) -> bytes:
-    """As the host would compile it, even if PYTHONOPTIMIZE is set here."""
-    return marshal.dumps(compile(source, path, "exec", dont_inherit=True, optimize=0))
+def _checked_rules(sources: dict[str, str]) -> dict[str, str]:
+    """To find a mistake in the kernel log's rules, all must be compiled. That is done here, and not on every host."""
+    texts = _rules_named_in(sources)
+    if "gpufleet/health/kernel/rules.py" in sources:
+        from gpufleet.health.kernel import rules, unknown
+
+        with suppress(UserError):  # a step that uses the rules reports it, and the others still run
+            rules.Rules()
+            unknown.UnknownErrors()
+            texts[data.CHECKED] = ""
+    return texts
 
 
 def _sources_for(entries: Iterable[str]) -> dict[str, str]:

@@ -7,6 +7,7 @@ import os
 import re
 import stat
 from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -48,8 +49,14 @@ def path_of(name: str) -> Path:
 def load(name: str) -> Any:
     """Return the merged content. It passes through JSON, so keys are strings here as they are on a host."""
     shipped, *own = layers(name)
-    content = json.loads(as_json(shipped))
+    content = json.loads(_shipped_as_json(shipped, read_text(shipped)))
     return merged(content, json.loads(as_json(own[0])), own[0]) if own else content
+
+
+@cache
+def _shipped_as_json(path: Path, _text: str) -> str:
+    """Parsing is slow, so a file is parsed again only when its text has changed."""
+    return as_json(path)
 
 
 def as_json(path: Path, kind_of_file: str = "") -> str:

@@ -7,6 +7,8 @@ from typing import Any
 
 # The bundle's entry point fills this with JSON texts, because nodes have no YAML parser.
 BUNDLED: dict[str, str] = {}
+# A key of BUNDLED in a playbook's call, if the admin's machine has just found no mistake in the kernel log's rules.
+CHECKED = "checked"
 
 
 def load(name: str) -> Any:

@@ -14,6 +14,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from gpufleet.common.patterns import on_first_use
 from gpufleet.errors import UserError
 
 MAX_LINE_CHARACTERS = 16 * 2**20
@@ -33,9 +34,9 @@ _NOT_TEXT = {
     b"LPKSHHRH": "a binary journal. Print it with journalctl --file",
 }
 # Colours and cursor moves, window titles and links, and the choice of a character set.
-_TERMINAL_CODES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]*(?:\a|\x1b\\)|[()][0-B])")
-_BEFORE_COMMENT = re.compile(r"""(?!\s*[#;])(?:"[^"]*"?|'[^']*'?|(?!\s#)[^"'])*""")
-_PROMPT = re.compile(
+_TERMINAL_CODES = on_first_use(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]*(?:\a|\x1b\\)|[()][0-B])")
+_BEFORE_COMMENT = on_first_use(r"""(?!\s*[#;])(?:"[^"]*"?|'[^']*'?|(?!\s#)[^"'])*""")
+_PROMPT = on_first_use(
     r"(?:\(\S+\) )?(?:\[[\w.-]+@[\w.-]+ [^\]]*\][#$]|[\w.-]+@[\w.-]+(?::[~/][^#$]*[#$]| \S+ %)|\$|PS [A-Z]:[^>]*>)"
     r"(?: |$)|```"
 )
@@ -43,7 +44,7 @@ _PROMPT = re.compile(
 _PROMPT_CHARACTERS = "@$>`"
 _PROMPT_ENDS = ("$", "$ ", "#", "# ", "%", "% ", "> ", "`")
 # A no-break or full-width space in the indentation or after the first word, or a full-width colon after a key.
-_WIDE_SYNTAX = re.compile(r"[ \t]*(?:[-\w.]*[:=]?[ \t]*[\xa0\u3000]|[a-z_][a-z\d_]*\uff1a)", re.ASCII)
+_WIDE_SYNTAX = on_first_use(r"[ \t]*(?:[-\w.]*[:=]?[ \t]*[\xa0\u3000]|[a-z_][a-z\d_]*\uff1a)", re.ASCII)
 
 
 def read_lines(path: str | Path) -> Iterator[str]:

@@ -7,6 +7,7 @@ import json
 import marshal
 import os
 import sys
+import zlib
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.util import MAGIC_NUMBER
@@ -17,11 +18,10 @@ ANSWER_MARK = "gpufleet-answer:"
 
 
 class _MemoryImporter:
-    def __init__(self, sources: dict[str, str], compiled: dict[str, bytes]) -> None:
-        self.compiled = compiled
+    def __init__(self, code: dict[str, str | bytes]) -> None:
         self.files = {
-            path.removesuffix(".py").removesuffix("/__init__").replace("/", "."): (path, source)
-            for path, source in sources.items()
+            path.removesuffix(".py").removesuffix("/__init__").replace("/", "."): (path, content)
+            for path, content in code.items()
         }
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
@@ -33,23 +33,22 @@ class _MemoryImporter:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        path, source = self.files[module.__name__]
-        ready = self.compiled.get(path)
-        exec(marshal.loads(ready) if ready else compile(source, path, "exec", dont_inherit=True), module.__dict__)
+        path, code = self.files[module.__name__]
+        ready = marshal.loads(code) if isinstance(code, bytes) else compile(code, path, "exec", dont_inherit=True)
+        exec(ready, module.__dict__)
 
 
-def serve(
-    sources: dict[str, str], compiled: dict[bytes, dict[str, bytes]], rules: dict[str, str], module: str, function: str
-) -> None:
+def serve(sources: bytes, compiled: dict[bytes, bytes], rules: dict[str, str], module: str, function: str) -> None:
     """The key of `compiled` is the magic number of the Python that made it. No other version can run it."""
     os.umask(0o022)  # under sudo's, which may be stricter, services could not enter the folders that we make
     gc.set_threshold(50_000)  # most calls end before there is anything worth collecting
-    load(sources, compiled.get(MAGIC_NUMBER, {}), rules)
+    load(marshal.loads(zlib.decompress(compiled.get(MAGIC_NUMBER, sources))), rules)
     answer(module, function, json.loads(sys.stdin.buffer.readline()))
 
 
-def load(sources: dict[str, str], compiled: dict[str, bytes], rules: dict[str, str]) -> None:
-    sys.meta_path.insert(0, _MemoryImporter(sources, compiled))
+def load(code: dict[str, str | bytes], rules: dict[str, str]) -> None:
+    """`code` has each module's source or its compiled form, by its path."""
+    sys.meta_path.insert(0, _MemoryImporter(code))
     from gpufleet.common.data import BUNDLED
 
     BUNDLED.update(rules)

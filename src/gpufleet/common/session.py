@@ -37,9 +37,9 @@ def serve(_request: None) -> NoReturn:
         _say({"has": has, "magic": MAGIC_NUMBER.hex()})
         call = zlib.decompress(calls.read(int(calls.readline())))
         signal.alarm(0)
-        sources, compiled, rules, module, function, request = marshal.loads(call)
-        remote.load(sources, compiled, rules)
-        has += [*sources, *rules]
+        code, rules, module, function, request = marshal.loads(call)
+        remote.load(code, rules)
+        has += [*code, *rules]
         with suppress(Exception):  # the child gets the same error, and reports it
             import_module(module)
         reply = _run_in_child(module, function, request)

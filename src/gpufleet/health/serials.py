@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from gpufleet.common.patterns import on_first_use
 from gpufleet.common.stored import Format
 from gpufleet.errors import UserError
 from gpufleet.findings import Action, Finding, warn
@@ -18,9 +18,9 @@ from gpufleet.health.settings import HealthSettings
 _FORMAT = Format("gpufleet GPU serial numbers", 1)
 _ADDRESS = r"(?P<address>[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2})"
 # Before a GPU's first Xid, the driver logs the first of these lines and then the second.
-_LOGGED_GPU = re.compile(rf"NVRM: GPU at PCI:{_ADDRESS}\S*: (?P<uuid>GPU-[0-9a-f-]+)")
-_LOGGED_SERIAL = re.compile(r"NVRM: GPU Board Serial Number: (?P<serial>\w{2,})")
-_LOGGED_ON_LOSS = re.compile(rf"NVRM: GPU (?:at )?{_ADDRESS}\S* GPU serial number is (?P<serial>\w{{2,}})")
+_LOGGED_GPU = on_first_use(rf"NVRM: GPU at PCI:{_ADDRESS}\S*: (?P<uuid>GPU-[0-9a-f-]+)")
+_LOGGED_SERIAL = on_first_use(r"NVRM: GPU Board Serial Number: (?P<serial>\w{2,})")
+_LOGGED_ON_LOSS = on_first_use(rf"NVRM: GPU (?:at )?{_ADDRESS}\S* GPU serial number is (?P<serial>\w{{2,}})")
 
 
 @dataclass(frozen=True)

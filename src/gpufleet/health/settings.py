@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -70,6 +69,8 @@ class HealthSettings:
             raise UserError(f"its version is {document['version']!r}, and this gpufleet reads {_VERSION}.")
         keys = [field.name for field in fields(cls)]
         if wrong := [key for key in document if key not in ("version", *keys)]:
+            from difflib import get_close_matches
+
             choices = get_close_matches(wrong[0].removeprefix("health_"), keys, n=1) or keys
             raise UserError(f"{wrong[0]!r} is not a key. Use {', '.join(choices)}.")
         hardware = Hardware(**document["hardware"]) if document.get("hardware") else None

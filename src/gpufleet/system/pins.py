@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from gpufleet.common.changes import Changes
 from gpufleet.common.stored import Format
-from gpufleet.system.packages import Packages
-from gpufleet.system.policy import Versions
+
+if TYPE_CHECKING:  # a health check on a host with no records needs none of these
+    from gpufleet.common.changes import Changes
+    from gpufleet.system.packages import Packages
+    from gpufleet.system.policy import Versions
 
 FOLDER = Path("/etc/gpufleet/pinned")
 _FORMAT = Format("gpufleet pinned packages", 1)
@@ -54,6 +56,9 @@ def pin(request: Mapping[str, Any]) -> dict[str, Any]:
 
     With empty paths, it changes nothing and answers `needs_files`, unless those files are installed already.
     """
+    from gpufleet.common.changes import Changes
+    from gpufleet.system.packages import Packages
+
     changes = Changes(request)
     packages, before = Packages(changes), Pins.of(request["role"])
     versions, paths = dict(request["versions"]), request["files"]

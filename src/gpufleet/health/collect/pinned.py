@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from gpufleet.findings import Action, Finding, warn
 from gpufleet.health.collect.live_host import Host
 from gpufleet.system import pins
-from gpufleet.system.packages import Packages, is_version
 
 
 def drift(host: Host) -> Iterator[Finding]:
     records = {path.stem: pins.Pins.load(path) for path in sorted(pins.FOLDER.glob("*.json"))}
     if not records:
         return
+    from gpufleet.system.packages import Packages, is_version
+
     installed = Packages().installed([name for record in records.values() for name in record.packages])
     for role, record in records.items():
         advice = f"Run playbooks/{record.playbook}."

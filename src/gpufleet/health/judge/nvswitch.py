@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
+from gpufleet.common.patterns import on_first_use
 from gpufleet.findings import Action, Finding, Status, fail, make_finding, warn
 from gpufleet.health.devices import Gpu
 from gpufleet.health.judge.tools import MessageRule, message_rules
@@ -20,10 +20,10 @@ HOW_TO_RESTART = (
 _RULES_FILE = "health-check/fabric-manager.yml"
 _SUCCESS = ("Success", "NVML_SUCCESS", "")
 _GOOD_HEALTH = ("", "Healthy", "Full", "False")
-_SYSLOG_HOST = re.compile(r"\d\d:\d\d:\d\d\S* ([\w.-]+) [\w.-]+\[\d+\]: ")
-_OWN_TIME = re.compile(r"\[(?P<month>\w{3}) +(?P<day>\d\d?) (?P<year>\d{4}) (?P<clock>[\d:]{8})\]")
+_SYSLOG_HOST = on_first_use(r"\d\d:\d\d:\d\d\S* ([\w.-]+) [\w.-]+\[\d+\]: ")
+_OWN_TIME = on_first_use(r"\[(?P<month>\w{3}) +(?P<day>\d\d?) (?P<year>\d{4}) (?P<clock>[\d:]{8})\]")
 _MONTHS = "JanFebMarAprMayJunJulAugSepOctNovDec"
-_IS_RUNNING = re.compile(r"\[INFO\] \[tid \d|Active: active")
+_IS_RUNNING = on_first_use(r"\[INFO\] \[tid \d|Active: active")
 _MAX_LINE = 1000
 _MAX_FINDINGS = 20  # of one host's log
 

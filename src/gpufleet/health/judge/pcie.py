@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 
+from gpufleet.common.patterns import on_first_use
 from gpufleet.findings import Action, Finding, fail, warn
 from gpufleet.hardware import Hardware
 from gpufleet.health.devices import Gpu, PciDevice, typical
 
 # Healthy links also count a few, for instance while they are trained at boot.
 _MANY_REPLAYS, _MANY_ROLLOVERS = 1000, 10
-_GPU = re.compile(r"(?:3D|VGA compatible|Display) controller[^:]*: NVIDIA|030[02]: 10de:")
-_ADAPTER = re.compile(r"(?:Infiniband|Ethernet|Network) controller[^:]*: Mellanox|020[07]: 15b3:")
-_NEEDED_BY_JOBS = re.compile(r"NVIDIA|Mellanox|Non-Volatile memory|Infiniband|Processing accelerators|\b(?:10de|15b3):")
-_LINK = re.compile(r"Speed (?P<speed>\d+(?:\.\d+)?)GT/s[^,]*, Width x(?P<width>\d{1,2})")
+_GPU = on_first_use(r"(?:3D|VGA compatible|Display) controller[^:]*: NVIDIA|030[02]: 10de:")
+_ADAPTER = on_first_use(r"(?:Infiniband|Ethernet|Network) controller[^:]*: Mellanox|020[07]: 15b3:")
+_NEEDED_BY_JOBS = on_first_use(
+    r"NVIDIA|Mellanox|Non-Volatile memory|Infiniband|Processing accelerators|\b(?:10de|15b3):"
+)
+_LINK = on_first_use(r"Speed (?P<speed>\d+(?:\.\d+)?)GT/s[^,]*, Width x(?P<width>\d{1,2})")
 
 
 def width(gpu: Gpu, peers: Sequence[Gpu], expected: Hardware) -> Iterator[Finding]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
+from gpufleet.common.patterns import on_first_use
 from gpufleet.health.kernel.log_time import LogTime, read_time
 
 BOOT_S = 180
@@ -46,16 +47,16 @@ _ORIGIN = (
 
 # The parts of syslog's tag.
 _LEVELS = {"emerg": 0, "alert": 1, "crit": 2, "err": 3, "warn": 4, "warning": 4, "notice": 5, "info": 6, "debug": 7}
-_TAG_LEVEL = re.compile(r"<(?P<number>\d{1,4})>|kern *[.:] *(?P<name>[a-z]+)")
+_TAG_LEVEL = on_first_use(r"<(?P<number>\d{1,4})>|kern *[.:] *(?P<name>[a-z]+)")
 # A date ends in a clock, a bracket or the seconds since 1970.
-_DATE = re.compile(r"\[[^\]]*\]|.*?:\d\d:\d\d[^ ]*|\d{10}\.\d+|")
-_END_OF_HOST = re.compile(r"(?<![^ ])(?:kernel\b(?![\w.-])|login:|kern *:|<\d+>)")
-_A_PROGRAMS_LEVEL = re.compile(r" (?:DEBUG|INFO|WARNING|ERROR) ")
-_ZONE_OR_YEAR = re.compile(r"[A-Z]{3,5}|[+-]\d{2,4}|\d{4}")
+_DATE = on_first_use(r"\[[^\]]*\]|.*?:\d\d:\d\d[^ ]*|\d{10}\.\d+|")
+_END_OF_HOST = on_first_use(r"(?<![^ ])(?:kernel\b(?![\w.-])|login:|kern *:|<\d+>)")
+_A_PROGRAMS_LEVEL = on_first_use(r" (?:DEBUG|INFO|WARNING|ERROR) ")
+_ZONE_OR_YEAR = on_first_use(r"[A-Z]{3,5}|[+-]\d{2,4}|\d{4}")
 
 
 def _prefix_pattern(tags: str) -> re.Pattern[str]:
-    return re.compile(
+    return on_first_use(
         rf"[\s>]*(?P<origin>{_ORIGIN})?"
         rf"(?:{_KMSG}|(?P<tag>{tags})?(?:(?P<stamp>{_UPTIME}|{_CALENDAR}|{_ISO})|(?P<time>{_ANY_TIME}))?)"
         rf"(?:{_CALLER})? *"
@@ -65,8 +66,8 @@ def _prefix_pattern(tags: str) -> re.Pattern[str]:
 _PREFIX = _prefix_pattern(f"{_RFC_5424}|{_SYSLOG}|{_LEVEL}|{_RELAY}")
 # Looking for syslog's tag takes most of the time, and few lines of dmesg have the word.
 _PREFIX_WITHOUT_SYSLOG = _prefix_pattern(f"(?!)(?P<monotonic>)|{_LEVEL}|{_RELAY}")
-_IS_UNSTAMPED = re.compile(_UNSTAMPED)
-_NAMES_A_DRIVER = re.compile(r"[\w./-]+(?: \S*\d\S*){0,2}: ")
+_IS_UNSTAMPED = on_first_use(_UNSTAMPED)
+_NAMES_A_DRIVER = on_first_use(r"[\w./-]+(?: \S*\d\S*){0,2}: ")
 # Nearly all long logs have one of these four forms, which are read in a third of the time.
 _MESSAGE = r"(?![\[ ])((?s:.*))"
 _PLAIN_KMSG = re.compile(r"(\d{1,4}),(\d{1,20}),(\d{1,20}),-;" + _MESSAGE, re.ASCII)

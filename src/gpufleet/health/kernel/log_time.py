@@ -8,13 +8,15 @@ from datetime import datetime, timezone
 from functools import lru_cache
 from typing import NamedTuple
 
-_MINUTE_AND_SECOND = re.compile(r":([0-5]\d):([0-5]\d)(?:[.,]\d+)?")
-_ISO = re.compile(
+from gpufleet.common.patterns import on_first_use
+
+_MINUTE_AND_SECOND = on_first_use(r":([0-5]\d):([0-5]\d)(?:[.,]\d+)?")
+_ISO = on_first_use(
     r"(?P<year>\d{4})-(?P<month>\d\d)-(?P<day>\d\d)[T ](?P<hour>\d\d):00:00"
     r"(?P<zone>Z|(?P<sign>[+-])(?P<zone_hours>\d\d):?(?P<zone_minutes>\d\d))?"
 )
-_SYSLOG = re.compile(r"\b(?P<month>\w{1,12})\.? +(?P<day>\d\d?) (?P<hour>\d\d):00:00(?: (?P<year>\d{4})\])?")
-_SINCE_1970 = re.compile(r"\d{10}\.\d+")
+_SYSLOG = on_first_use(r"\b(?P<month>\w{1,12})\.? +(?P<day>\d\d?) (?P<hour>\d\d):00:00(?: (?P<year>\d{4})\])?")
+_SINCE_1970 = on_first_use(r"\d{10}\.\d+")
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _NO_YEAR = "no year"
 _LEAP_YEAR, _YEAR_S = 2000, 366 * 86400

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 
+from gpufleet.common.patterns import on_first_use
 from gpufleet.health.kernel.lines import Line
 from gpufleet.health.kernel.rules import PROCESS_NAME, load_rules, starts_with_process_name
 
@@ -17,7 +18,7 @@ _DRIVERS = (
     "NVRM|nvidia|mlx|ib_|infiniband|bond|pci|AER|DMAR|AMD-Vi|iommu|nvme|ata|sd|scsi|md|ipmi|thermal|"
     "EDAC|mce|MCE|Memory failure|ACPI|APEI|BERT|GHES|DMI|microcode|clocksource|watchdog|NMI|rcu|CPU"
 )
-_KNOWN_KINDS = re.compile(
+_KNOWN_KINDS = on_first_use(
     "|".join(
         (
             rf"(?:{_DRIVERS})[\w/-]*(?: \S+){{0,2}}: ",
@@ -35,7 +36,7 @@ _KNOWN_KINDS = re.compile(
 )
 _PATH = r"(?<![\w)\]./<-])(?P<private>/(?!(?:dev|sys|proc|boot|lib|usr|var/log)/|vmlinuz)\w.*)"  # it may hold spaces
 _PRIVATE = [
-    re.compile(pattern)
+    on_first_use(pattern)
     for pattern in (
         rf"\bname=(?!<unknown>)(?P<private>{PROCESS_NAME}(?=, )|.*)",
         r"(?i:\bcomm)[:= ] ?(?P<private>.*?)(?= (?:Not tainted|Tainted:|Kdump:) |$)",

@@ -9,6 +9,7 @@ from functools import cache, cached_property, lru_cache
 from typing import Any, TypeVar
 
 from gpufleet.common import data
+from gpufleet.common.patterns import on_first_use
 from gpufleet.common.rule_errors import reading_rule
 from gpufleet.errors import UserError
 from gpufleet.findings import Action, Status
@@ -140,13 +141,18 @@ def read_rules(file: str, build: Callable[[str, Any], T]) -> Iterator[tuple[str,
             yield name, build(name, entry)
 
 
+def are_checked() -> bool:
+    """Then a pattern is compiled only when a line needs it."""
+    return data.CHECKED in data.BUNDLED
+
+
 def compile_all(patterns: str | list[str]) -> list[re.Pattern[str]]:
-    compiled = []
-    for pattern in _as_list(patterns):
-        if _NOT_JOINABLE.search(pattern):
-            raise ValueError("a pattern must not have a back-reference or a global flag; for (?i), write (?i:text)")
-        compiled.append(re.compile(pattern.replace("<PCI>", PCI_ADDRESS)))
-    return compiled
+    texts = [pattern.replace("<PCI>", PCI_ADDRESS) for pattern in _as_list(patterns)]
+    if are_checked():
+        return list(map(on_first_use, texts))
+    if any(map(_NOT_JOINABLE.search, texts)):
+        raise ValueError("a pattern must not have a back-reference or a global flag; for (?i), write (?i:text)")
+    return list(map(re.compile, texts))
 
 
 def _xid_cases(code: str, entry: Mapping[str, Any]) -> list[_Case]:
@@ -180,7 +186,7 @@ def _rule_cases(name: str, entry: Mapping[str, Any]) -> list[_Case]:
     options["echo_of"] = tuple(_as_list(options.get("echo_of", [])))
     rule = Rule(name, **options)
     rule = replace(rule, times=max(1, int(rule.times)), within_s=float(rule.within_s), needs_rearming=bool(rearming))
-    for pattern in patterns:
+    for pattern in () if are_checked() else patterns:
         rule.summary.format(**pattern.groupindex)  # find a wrong group name now, not when the fault occurs
     recoveries = [_Case(pattern, rule, is_recovery=True) for pattern in rearming + recovering]
     return [_Case(pattern, rule) for pattern in patterns] + recoveries

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from functools import cache, lru_cache
 from string import ascii_lowercase, digits
 from typing import Any
 
+from gpufleet.common.patterns import on_first_use
 from gpufleet.findings import Action
 from gpufleet.health.kernel.lines import Line
-from gpufleet.health.kernel.rules import Event, Rule, compile_all, read_rules, starts_with_process_name
+from gpufleet.health.kernel.rules import Event, Rule, are_checked, compile_all, read_rules, starts_with_process_name
 
 UNKNOWN_ERROR = Rule("unknown-error", "unknown-error", "The kernel logged errors that no rule knows", Action.NONE)
 
@@ -28,12 +28,12 @@ _ERROR_WORDS = _SEVERE_WORDS | frozenset(
 )
 # Drivers use these nouns for their settings and features too, and to say that all went well.
 _NOUNS = "error|errors|timeout|timeouts|fault|panic|lockup|corruption|hang|exception|bug"
-_ONLY_A_NAME = re.compile(
+_ONLY_A_NAME = on_first_use(
     rf"(?i:\b(?:(?:{_NOUNS}) (?:enabled|set to|policy|notifier|detector|capabilit|injection|reporting (?:is|enabled))"
     r"|(?<=: )timeout(?: is |[:=] ?)\d+ ?(?:s|ms|secs?|seconds)\b|(?:no|without) errors"
     r"|masking(?: (?!after|due|on)\w+){1,3} errors?$))|\b[Bb]ug\b"
 )
-_WHAT_JOBS_NEED = re.compile(
+_WHAT_JOBS_NEED = on_first_use(
     r"BUG: |NVRM|nvidia|nv_|amdgpu|mlx|ib_|infiniband|nvme|sd |ata\d|md[/:\d]|EXT4|XFS|BTRFS|EDAC|pcieport|Lustre|LNet"
     r"|megaraid|mpt\dsas|smartpqi|hpsa|bnxt|ice |i40e|ixgbe|hfi1|efa |cxi|irdma|beegfs|mmfs|GPFS|(?:lib)?ceph"
 )
@@ -48,7 +48,7 @@ _MAX_MESSAGE, _KIND_LENGTH, _MAX_KINDS = 1000, 32, 4096
 class UnknownErrors:
     def __init__(self) -> None:
         patterns = [pattern for _, patterns in read_rules(_NOISE_FILE, _noise) for pattern in patterns]
-        self._noise = re.compile("|".join(patterns) or "(?!)")
+        self._noise = on_first_use("|".join(patterns) or "(?!)")
         self._by_kind: dict[tuple[bytes, bool], Event | None] = {}
 
     def event(self, line: Line) -> Event | None:
@@ -100,6 +100,6 @@ def _words(message: str) -> list[bytes]:
 
 def _noise(_: str, entry: Mapping[str, Any]) -> list[str]:
     patterns = compile_all(entry["patterns"])
-    if any(pattern.groupindex for pattern in patterns):
+    if not are_checked() and any(pattern.groupindex for pattern in patterns):
         raise ValueError("a pattern must not have a named group")
     return [pattern.pattern for pattern in patterns]

@@ -7,22 +7,23 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from gpufleet.common.patterns import on_first_use
 from gpufleet.common.structured import first_json
 from gpufleet.health.devices import DiagnosticError, DiagnosticResult, UnreadableError
 
 _HEALTH_WATCH = "health"  # used in place of a test's name
 _HEALTH_STATUSES = {"Healthy": "pass", "Warning": "warn", "Failure": "fail"}
 
-_TITLE = re.compile(r'"(?:DCGM (?:GPU )?Diagnostic|Overall Health)"')
+_TITLE = on_first_use(r'"(?:DCGM (?:GPU )?Diagnostic|Overall Health)"')
 
-_ROW = re.compile(r"^\|([^|\n]*)\| ?([^|\n]*)\|", re.M)
-_RESULT = re.compile(
+_ROW = on_first_use(r"^\|([^|\n]*)\| ?([^|\n]*)\|", re.M)
+_RESULT = on_first_use(
     r"(?:(?P<entity>[A-Za-z]+\d+): )?(?P<status>Pass|Fail|Warn|Skip)(?: - (?:All|GPUs?: (?P<gpus>.*)))?"
 )
-_MESSAGE = re.compile(r"(?P<kind>Error|Warning|Info)(?:: (?P<entity>\w+))?")
-_HEALTH_ENTITY = re.compile(r"-> GPU ID: (\d+)")
-_FIRST_ROW = re.compile(r"^\| *(?:Diagnostic *\| *Result|Overall Health)", re.M)
-_LAST_BORDER = re.compile(r"^\+-+\+-+\+\s*\Z", re.M)
+_MESSAGE = on_first_use(r"(?P<kind>Error|Warning|Info)(?:: (?P<entity>\w+))?")
+_HEALTH_ENTITY = on_first_use(r"-> GPU ID: (\d+)")
+_FIRST_ROW = on_first_use(r"^\| *(?:Diagnostic *\| *Result|Overall Health)", re.M)
+_LAST_BORDER = on_first_use(r"^\+-+\+-+\+\s*\Z", re.M)
 _MESSAGE_WIDTH = 45  # at which the table cuts a message, even inside a word
 
 

@@ -4,24 +4,25 @@ from __future__ import annotations
 
 import re
 
+from gpufleet.common.patterns import on_first_use
 from gpufleet.health.devices import Gpu, GpuListing, NvLinks, UnreadableError
 from gpufleet.health.parse import fields
 
-_TABLE_TITLE = re.compile(r"^\| NVIDIA-SMI \d.*?(?:Driver|KMD) Version: (\S+)", re.M)
-_TABLE_GPU = re.compile(
+_TABLE_TITLE = on_first_use(r"^\| NVIDIA-SMI \d.*?(?:Driver|KMD) Version: (\S+)", re.M)
+_TABLE_GPU = on_first_use(
     r"^\| +(?P<index>\d{1,4}) (?P<name>[^|\n]*)\| +(?P<bus>\w+:\w\w:\w\w\.\d) [^|\n]*\|(?P<ecc>[^|\n]*)\|\s*"
     r"\| *(?P<fan>\S+) +(?P<temperature>\S+) +(?P<state>\S+) +(?P<power>[^\s/]+|N/A) */(?P<cap>[^|\n]*)"
     r"\|(?P<memory>[^|\n]*)\| *(?P<utilization>\S+)",
     re.M,
 )
-_TABLE_ADDRESS = re.compile(r"\| +\w+:\w\w:\w\w\.\d ")
-_TABLE_END = re.compile(r"\+-{20,}[-+]*\s*(?:\Z|\n(?!\s*\| +\d))")
-_LINK_ERRORS = re.compile(
+_TABLE_ADDRESS = on_first_use(r"\| +\w+:\w\w:\w\w\.\d ")
+_TABLE_END = on_first_use(r"\+-{20,}[-+]*\s*(?:\Z|\n(?!\s*\| +\d))")
+_LINK_ERRORS = on_first_use(
     r"^Link \d+: (?:(?:Replay|Recovery|CRC|Symbol) Errors|Link recovery failed events): [1-9]\d*", re.M | re.I
 )
-_HEADING = re.compile(r"^\s*GPU (\d{1,4}): (.*)\(UUID: .*$", re.M)
-_LINK = re.compile(r"^\s*Link \d+: (?:([\d.,]+ GB/s)|<?inactive)", re.M | re.I)
-_TOPOLOGY_ROW = re.compile(r"^\s*GPU(\d{1,4})((?:[ \t]+(?:X|NV\d{1,4}|SYS|NODE|PHB|PXB|PIX))+)", re.M)
+_HEADING = on_first_use(r"^\s*GPU (\d{1,4}): (.*)\(UUID: .*$", re.M)
+_LINK = on_first_use(r"^\s*Link \d+: (?:([\d.,]+ GB/s)|<?inactive)", re.M | re.I)
+_TOPOLOGY_ROW = on_first_use(r"^\s*GPU(\d{1,4})((?:[ \t]+(?:X|NV\d{1,4}|SYS|NODE|PHB|PXB|PIX))+)", re.M)
 
 
 def table(text: str) -> GpuListing | None:

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Iterable, Iterator, Mapping
 
+from gpufleet.common.patterns import on_first_use
 from gpufleet.health.adapters import ETHERNET, INFINIBAND, Port
 from gpufleet.health.parse import fields
 
-_ADAPTER = re.compile(r"CA \W(\S+)\W$|hca_id:\s+(\S+)$")
-_PORT = re.compile(r"Port (\d+):$|port:\s+(\d+)$")
-_IBSTATUS_PORT = re.compile(r"Infiniband device \W(.+)\W port (\d+) status:")
-_RDMA_LINK = re.compile(r"link (\S{1,64}/\d+):? ([^\n]{0,120}?)state (\w+) physical_state (\w+)")
+_ADAPTER = on_first_use(r"CA \W(\S+)\W$|hca_id:\s+(\S+)$")
+_PORT = on_first_use(r"Port (\d+):$|port:\s+(\d+)$")
+_IBSTATUS_PORT = on_first_use(r"Infiniband device \W(.+)\W port (\d+) status:")
+_RDMA_LINK = on_first_use(r"link (\S{1,64}/\d+):? ([^\n]{0,120}?)state (\w+) physical_state (\w+)")
 _ERRORS = ("ibpanic:", "ibwarn:", "Fatal error:")
 _SYSFS_NAMES = {"physical state": "phys_state", "phys state": "phys_state", "link layer": "link_layer"}
 _OLD_LAYER_NAMES = {"IB": INFINIBAND}

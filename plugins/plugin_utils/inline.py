@@ -17,6 +17,8 @@ from ansible.template import Templar
 
 from gpufleet.admin import shipped
 
+from . import preload
+
 # Ansible's own code for a worker. It is given streams of its own, since it expects to have replaced the real ones.
 _STREAMS = SimpleNamespace(stdout=io.StringIO(), stderr=io.StringIO())
 _run_task = FunctionType(worker.WorkerProcess._run.__code__, {**vars(worker), "sys": _STREAMS})
@@ -31,9 +33,15 @@ class _Worker(worker.WorkerProcess):
     _host: Any
 
     def start(self) -> None:
-        if not (_is_ours(self._task) and self._contacts_no_host()):
+        if not _is_ours(self._task):
             super().start()
-            return
+        elif self._contacts_no_host():
+            self._run_here()
+        else:
+            preload.for_task(self._task)
+            super().start()
+
+    def _run_here(self) -> None:
         task = self._task.copy(exclude_parent=True, exclude_tasks=True)  # a worker changes its task and its host
         task._parent = self._task._parent
         self._task, self._host = task, copy.copy(self._host)

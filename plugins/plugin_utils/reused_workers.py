@@ -17,7 +17,6 @@ from typing import Any
 from ansible.executor.process.worker import WorkerProcess
 from ansible.plugins import strategy
 
-from . import template_cache
 from .inline import task_context
 
 # These keep nothing about a host in the memory of their process.
@@ -108,7 +107,6 @@ class _Worker(WorkerProcess):
     def _run(self) -> None:
         for worker in _workers.values():  # these copies would keep the pipes open
             worker.dismiss()
-        template_cache.install()
         task, first = self._task, dict(self._task_vars)
         with suppress(EOFError):
             while True:

@@ -51,7 +51,6 @@ def call(action: Any, command: str, name: str, request: Any) -> dict[str, Any] |
     if not place or not place.exists() or (place / "refused").exists():
         return None
     module, _, function = name.rpartition(".")
-    needs = json.loads(built_once(f"needs-{module}", lambda: json.dumps(bundle.needs_of(module)).encode()).read_bytes())
     for begin in (_Session.resume, _Session.start):
         with _Session(place, action, command) as opened:
             try:
@@ -60,9 +59,23 @@ def call(action: Any, command: str, name: str, request: Any) -> dict[str, Any] |
             except OSError:
                 continue
             Display().vvv(f"SESSION: {name}", host=opened.address)
-            return opened.call(bundle.call_in_session(host, needs, module, function, request))
+            return opened.call(_code_for(host, module), json.dumps([module, function, request]))
     (place / "refused").touch()
     return None
+
+
+def _code_for(host: dict[str, Any], module: str) -> bytes:
+    """Most hosts lack the same code, so it is packed once."""
+
+    def pack() -> bytes:
+        needs = built_once(f"needs-{module}", lambda: json.dumps(bundle.needs_of(module)).encode())
+        return bundle.code_for_session(host, json.loads(needs.read_bytes()))
+
+    return built_once(_digest(host, module), pack).read_bytes()
+
+
+def _digest(*values: object) -> str:
+    return hashlib.sha256(repr(values).encode()).hexdigest()
 
 
 def _place_for(action: Any, command: str) -> Path | None:
@@ -73,8 +86,7 @@ def _place_for(action: Any, command: str) -> Path | None:
     if become and not become.matches_name(["sudo"]):
         return None
     sudo = become and [become.get_option(f"become_{option}") for option in ("exe", "flags", "user")]
-    way = repr((_login(action), sudo, command))
-    return run_file("sessions") / hashlib.sha256(way.encode()).hexdigest()
+    return run_file("sessions") / _digest(_login(action), sudo, command)
 
 
 def _login(action: Any) -> list[bytes]:
@@ -122,10 +134,10 @@ class _Session(ExitStack):
         self._send(session.ASK)
         return json.loads(self._line_after(session.MARK, self._timeout_s))
 
-    def call(self, packed: bytes) -> dict[str, Any]:
+    def call(self, code: bytes, call: str) -> dict[str, Any]:
         """It is never repeated, since the step may have run."""
         try:
-            self._send(b"%d\n%b" % (len(packed), packed))
+            self._send(b"%d\n%b%b\n" % (len(code), code, call.encode()))
             reply = json.loads(self._line_after(session.MARK, None))
         except OSError as error:
             cause = self._errors().decode(errors="replace").strip()

@@ -56,10 +56,17 @@ def task_module(task: str) -> ModuleType:
     return import_module(f"..modules.{task.rpartition('.')[2]}", __package__)
 
 
+@cache
+def task_options(task: str) -> dict[str, Any]:
+    """Ansible's documentation and its validator have different words for the options of an option."""
+    text = task_module(task).DOCUMENTATION.replace(" suboptions:", " options:")
+    return dict(yaml.load(text, LOADER).get("options", {}))
+
+
 def validated_arguments(task: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Validate a task's arguments against its DOCUMENTATION. An option with no value and no default is left out."""
     module = task_module(task)
-    options = yaml.load(module.DOCUMENTATION.replace(" suboptions:", " options:"), LOADER).get("options", {})
+    options = task_options(task)
     if unknown := sorted(arguments.keys() - options.keys()):
         raise UserError(f"{task} has no option {', '.join(unknown)}. Its options are: {', '.join(options) or 'none'}.")
     values = validated(options, arguments, task, getattr(module, "REQUIRED_IF", ()))

@@ -73,16 +73,14 @@ def needs_of(module: str) -> dict[str, Any]:
     return {"paths": list(sources), "rules": _checked_rules(sources)}
 
 
-def call_in_session(
-    host: Mapping[str, Any], needs: Mapping[str, Any], module: str, function: str, request: Any
-) -> bytes:
-    """A call for common/session.py, with only the code and the rules that the host lacks."""
+def code_for_session(host: Mapping[str, Any], needs: Mapping[str, Any]) -> bytes:
+    """For common/session.py: the code and the rules that the host lacks."""
     has = set(host["has"])
     paths = [path for path in needs["paths"] if path not in has]
     rules = {name: text for name, text in needs["rules"].items() if name not in has}
     is_alike = host["magic"] == MAGIC_NUMBER.hex() and not sys.flags.optimize
     code = {path: _compiled(path) if is_alike else (_SOURCE_ROOT / path).read_text(encoding="utf-8") for path in paths}
-    return _packed((code, rules, module, function, json.dumps(request)), level=1)
+    return _packed((code, rules), level=1)
 
 
 def _packed(value: Any, level: int = 6) -> bytes:

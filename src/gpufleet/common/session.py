@@ -28,16 +28,16 @@ _TRANSFER_S = 600
 
 
 def serve(_request: None) -> NoReturn:
-    """An alarm ends the process. So does a call that was cut off, since it fails zlib's checksum."""
+    """An alarm ends the process. So does a call that was cut off, since it is not valid zlib data and JSON."""
     has: list[str] = []
     calls = sys.stdin.buffer
     signal.alarm(_IDLE_S)
     while calls.readline() == ASK:
         signal.alarm(_TRANSFER_S)
         _say({"has": has, "magic": MAGIC_NUMBER.hex()})
-        call = zlib.decompress(calls.read(int(calls.readline())))
+        code, rules = marshal.loads(zlib.decompress(calls.read(int(calls.readline()))))
+        module, function, request = json.loads(calls.readline())
         signal.alarm(0)
-        code, rules, module, function, request = marshal.loads(call)
         remote.load(code, rules)
         has += [*code, *rules]
         with suppress(Exception):  # the child gets the same error, and reports it
@@ -49,7 +49,7 @@ def serve(_request: None) -> NoReturn:
     sys.exit()
 
 
-def _run_in_child(module: str, function: str, request: str) -> dict[str, Any]:
+def _run_in_child(module: str, function: str, request: object) -> dict[str, Any]:
     reading, writing = os.pipe()
     gc.freeze()  # or the child's collector would copy every page
     child = os.fork()
@@ -59,7 +59,7 @@ def _run_in_child(module: str, function: str, request: str) -> dict[str, Any]:
             os.dup2(source, stream)
         for descriptor in (nothing, reading, writing):
             os.close(descriptor)
-        remote.answer(module, function, json.loads(request))
+        remote.answer(module, function, request)
         sys.exit()
     os.close(writing)
     with os.fdopen(reading, "rb") as pipe:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 from gpufleet.common.changes import Changes
 from gpufleet.errors import UserError
@@ -40,19 +41,26 @@ def apply(commands: Sequence[Command], changes: Changes) -> None:
 
 
 def read(cluster: str) -> AccountData:
-    present = AccountData()
-    for (name,), values in _show(["qos"], ["Name"], {**QOS_SETTINGS, **BUDGETS}):
-        present.qos[name] = values
     own_limits = ["associations", "woplimits", f"cluster={cluster}"]
     settings = {**ACCOUNT_SETTINGS, **CLOSING, **BUDGETS}
-    for (account, user, partition), values in _show(own_limits, ["Account", "User", "Partition"], settings):
+    tables = (
+        _show(["qos"], ["Name"], {**QOS_SETTINGS, **BUDGETS}),
+        _show(own_limits, ["Account", "User", "Partition"], settings),
+        _show(["users"], ["User", "DefaultAccount"], {}),
+    )
+    with ThreadPoolExecutor() as pool:  # sacctmgr mostly waits
+        qos, associations, users = pool.map(lambda rows: [*rows], tables)
+    present = AccountData()
+    for (name,), values in qos:
+        present.qos[name] = values
+    for (account, user, partition), values in associations:
         if not user:
             present.accounts[account] = values
         elif partition:
             present.partition_members.add((user.lower(), account))
         else:
             present.members[user.lower(), account] = values
-    for (user, account), _ in _show(["users"], ["User", "DefaultAccount"], {}):
+    for (user, account), _ in users:
         present.default_accounts[user.lower()] = account
     return present
 

@@ -4,6 +4,7 @@ requires_ansible: ">=2.19.0,<2.23" # pyproject.toml says why
 # Each of these tasks runs one function on the host. plugins/modules/NAME.py names the function.
 plugin_routing:
   modules:
+    ask: {action_plugin: gpufleet.cluster.host_step}
     check_shared_mounts: {action_plugin: gpufleet.cluster.host_step}
     find_lines: {action_plugin: gpufleet.cluster.host_step}
     health_port: {action_plugin: gpufleet.cluster.host_step}

@@ -17,13 +17,17 @@
     _parts: [monitoring]
 
 # Before node_exporter, so that a Prometheus which is refused can still scrape every host.
-# No tag on this play, or its facts would not be gathered under a role's own tag.
 - name: Refuse to replace monitoring files that gpufleet did not write
   hosts: ~monitoring$
   become: true
-  gather_facts: true
-  gather_subset: ["!all", "!min", distribution]
+  gather_facts: false
   tasks:
+    - name: Gather the host's OS family if it is not known yet
+      ansible.builtin.setup:
+        gather_subset: ["!all", "!min", distribution]
+      when: ansible_facts.os_family is undefined
+      tags: [always]
+
     - name: Check Prometheus's files
       gpufleet.cluster.monitoring_service:
         name: prometheus

@@ -26,5 +26,6 @@ options:
       validate: {type: list, elements: str, default: [], description: A command. The new file is its last word.}
       backup: {type: bool, default: false, description: Keep a copy of the file that is replaced.}
   copies: {type: list, elements: str, default: [], description: Files of the admin's machine for the first folder.}
+  links: {type: dict, default: {}, description: The path and the target of each symbolic link.}
   owner: {type: str, default: root, description: The user and the group of them all.}
 """

@@ -1,4 +1,4 @@
-FUNCTION = "gpufleet.base.files.run_service"
+FUNCTION = "gpufleet.base.services.run_service"
 
 DOCUMENTATION = """
 module: service
@@ -9,4 +9,6 @@ options:
   name: {type: str, required: true, description: The unit.}
   run: {type: bool, default: true, description: False disables and stops it.}
   restart: {type: bool, default: false, description: Restart it if it runs.}
+  read_at_start: {type: list, elements: str, default: [], description: Restart it if one of these files is newer.}
+  port: {type: int, description: Wait until it listens there.}
 """

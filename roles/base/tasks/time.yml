@@ -21,4 +21,5 @@
   gpufleet.cluster.service:
     name: "{{ _base_chrony[ansible_facts.os_family].service }}"
     restart: "{{ base_chrony_config is changed }}"
+    read_at_start: ["{{ _base_chrony[ansible_facts.os_family].config }}"]
   when: not (ansible_check_mode and base_chrony_package is changed)

@@ -11,18 +11,17 @@
   gpufleet.cluster.acceptance_settings:
 
 - name: Write the schedule's systemd service and timer
-  ansible.builtin.template:
-    src: "{{ item }}.j2"
-    dest: /etc/systemd/system/{{ item }}
-    mode: "0644"
-  loop: [gpufleet-benchmark.service, gpufleet-benchmark.timer]
+  gpufleet.cluster.files:
+    files:
+      - path: /etc/systemd/system/gpufleet-benchmark.service
+        content: "{{ lookup('template', 'gpufleet-benchmark.service.j2') }}"
+      - path: /etc/systemd/system/gpufleet-benchmark.timer
+        content: "{{ lookup('template', 'gpufleet-benchmark.timer.j2') }}"
   register: benchmark_units
   when: benchmark_schedule != "" and inventory_hostname in groups.slurm_controller[:1]
 
 - name: Turn the schedule on or off
-  ansible.builtin.systemd_service:
+  gpufleet.cluster.service:
     name: gpufleet-benchmark.timer
-    enabled: "{{ benchmark_schedule != '' }}"
-    state: "{{ 'started' if benchmark_schedule else 'stopped' }}"
-    daemon_reload: "{{ benchmark_units is changed }}"
+    run: "{{ benchmark_schedule != '' }}"
   when: benchmark_installed.has_timer or (benchmark_units is changed and not ansible_check_mode)

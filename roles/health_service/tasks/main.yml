@@ -12,13 +12,11 @@
   ansible.builtin.import_tasks: bmcs.yml
 
 - name: Write service.json
-  ansible.builtin.copy:
-    content: "{{ _health_service_settings | to_nice_json }}\n"
-    dest: /etc/gpufleet/service.json
-    owner: root
-    group: root
-    mode: "0644"
-    validate: /usr/local/bin/gpufleet controller --validate --settings %s
+  gpufleet.cluster.files:
+    files:
+      - path: /etc/gpufleet/service.json
+        content: "{{ _health_service_settings | to_nice_json }}\n"
+        validate: [/usr/local/bin/gpufleet, controller, --validate, --settings]
 
 - name: Write the acceptance test's settings
   gpufleet.cluster.acceptance_settings:
@@ -44,12 +42,11 @@
   when: "'compute' in group_names"
 
 - name: Check that the node reaches gpufleet-controller, and that this reaches slurmctld
-  ansible.builtin.command:
+  gpufleet.cluster.ask:
     argv: [/usr/local/bin/gpufleet, status, --json, "{{ health_service_node_name }}"]
   environment: "{{ health_service_environment }}"
   register: health_service_answer
-  changed_when: false
-  failed_when: "'\"problem\": null' not in health_service_answer.stdout"
+  failed_when: "'\"problem\": null' not in health_service_answer.stdout | default('')"
   retries: 5
   delay: 2
-  when: "'compute' in group_names"
+  when: "'compute' in group_names and not ansible_check_mode"

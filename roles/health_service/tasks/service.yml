@@ -1,18 +1,15 @@
 ---
 - name: Install the service's unit
-  ansible.builtin.template:
-    src: gpufleet-{{ _health_service_name }}.service.j2
-    dest: /etc/systemd/system/gpufleet-{{ _health_service_name }}.service
-    owner: root
-    group: root
-    mode: "0644"
+  gpufleet.cluster.files:
+    files:
+      - path: /etc/systemd/system/gpufleet-{{ _health_service_name }}.service
+        content: "{{ lookup('template', 'gpufleet-' ~ _health_service_name ~ '.service.j2') }}"
   register: health_service_unit
 
 # Not a handler, which would never run after a later failure in the play.
 - name: Run the service
-  ansible.builtin.systemd_service:
+  gpufleet.cluster.service:
     name: gpufleet-{{ _health_service_name }}
-    state: "{{ 'restarted' if health_service_unit.changed else 'started' }}"
-    daemon_reload: "{{ health_service_unit.changed }}"
-    enabled: true
+    restart: "{{ health_service_unit.changed }}"
+    read_at_start: ["/etc/systemd/system/gpufleet-{{ _health_service_name }}.service"]
   when: not (ansible_check_mode and health_service_unit.changed)

@@ -15,12 +15,9 @@
     password_hash: "{{ node_exporter_password.hash | default('') }}"
 
 - name: Create the folder of gpufleet's metrics, whose absence would count as a failed scrape
-  ansible.builtin.file:
-    path: "{{ health_service_metrics_dir }}"
-    state: directory
-    owner: root
-    group: root
-    mode: "0755"
+  gpufleet.cluster.files:
+    folders:
+      - path: "{{ health_service_metrics_dir }}"
 
 - name: Install node_exporter
   gpufleet.cluster.packages:
@@ -38,10 +35,9 @@
 
 # Only now, since the controller's service writes the names as soon as this is there.
 - name: Create the folder of the metrics that name users and jobs
-  ansible.builtin.file:
-    path: "{{ health_service_metrics_dir | normpath }}-private"
-    state: directory
-    owner: root
-    group: prometheus
-    mode: "0750"
+  gpufleet.cluster.files:
+    folders:
+      - path: "{{ health_service_metrics_dir | normpath }}-private"
+        group: prometheus
+        mode: "0750"
   when: _node_exporter_has_names

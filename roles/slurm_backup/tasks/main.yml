@@ -12,31 +12,24 @@
     name: gpufleet.cluster.command
 
 - name: Write the backup's service
-  ansible.builtin.template:
-    src: gpufleet-backup.service.j2
-    dest: /etc/systemd/system/gpufleet-backup.service
-    owner: root
-    group: root
-    mode: "0644"
+  gpufleet.cluster.files:
+    files:
+      - path: /etc/systemd/system/gpufleet-backup.service
+        content: "{{ lookup('template', 'gpufleet-backup.service.j2') }}"
   register: slurm_backup_service
 
 - name: Write the backup's timer
-  ansible.builtin.template:
-    src: gpufleet-backup.timer.j2
-    dest: /etc/systemd/system/gpufleet-backup.timer
-    owner: root
-    group: root
-    mode: "0644"
-    validate: >-
-      sh -c 'test -z "$1" || systemd-analyze calendar "$1"' %s {{ slurm_backup_schedule | quote }}
+  gpufleet.cluster.files:
+    files:
+      - path: /etc/systemd/system/gpufleet-backup.timer
+        content: "{{ lookup('template', 'gpufleet-backup.timer.j2') }}"
+        validate: [sh, -c, 'test -z "$0" || systemd-analyze calendar "$0"', "{{ slurm_backup_schedule }}"]
   register: slurm_backup_timer
 
 - name: Turn the schedule on or off
-  ansible.builtin.systemd_service:
+  gpufleet.cluster.service:
     name: gpufleet-backup.timer
-    state: "{{ slurm_backup_schedule | ternary('started', 'stopped') }}"
-    enabled: "{{ slurm_backup_schedule != '' }}"
-    daemon_reload: "{{ slurm_backup_service is changed or slurm_backup_timer is changed }}"
+    run: "{{ slurm_backup_schedule != '' }}"
   when: not (ansible_check_mode and slurm_backup_timer is changed)
 
 - name: Write the backups' settings, and test new settings with a backup

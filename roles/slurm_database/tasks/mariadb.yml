@@ -5,10 +5,8 @@
   register: slurm_database_package
 
 - name: Start MariaDB
-  ansible.builtin.systemd_service:
+  gpufleet.cluster.service:
     name: mariadb
-    state: started
-    enabled: true
   when: not (ansible_check_mode and slurm_database_package is changed)
 
 - name: Create the database and write slurmdbd.conf
@@ -23,12 +21,10 @@
   register: slurm_database_conf
 
 - name: Configure MariaDB
-  ansible.builtin.template:
-    src: mariadb.cnf.j2
-    dest: "{{ __slurm_database_mariadb_folder[slurm_host.family] }}/zz-gpufleet.cnf"
-    owner: root
-    group: root
-    mode: "0644"
+  gpufleet.cluster.files:
+    files:
+      - path: "{{ __slurm_database_mariadb_folder[slurm_host.family] }}/zz-gpufleet.cnf"
+        content: "{{ lookup('template', 'mariadb.cnf.j2') }}"
   register: slurm_database_mariadb_conf
 
 # Not a handler: slurmctld needs the database before the play's handlers run.

@@ -1,12 +1,5 @@
 ---
 - name: Run slurmdbd
-  ansible.builtin.systemd_service:
+  gpufleet.cluster.service:
     name: slurmdbd
-    state: started
-    enabled: true
-
-- name: Wait for slurmdbd
-  ansible.builtin.wait_for:
     port: "{{ slurm_database_conf.port }}"
-    timeout: 120
-    msg: "slurmdbd does not answer. See: journalctl -u slurmdbd"

@@ -1,4 +1,4 @@
-"""Write a role's files and run its services, in one step where Ansible's modules need several for each."""
+"""Write a role's folders and files in one step, where Ansible's modules need several for each."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from gpufleet.common import systemd
 from gpufleet.common.changes import Changes
 from gpufleet.common.files import explained, text_of
 from gpufleet.errors import UserError
@@ -35,7 +34,18 @@ def install(request: Mapping[str, Any]) -> dict[str, Any]:
         content = contents[path] or ""
         secret = _describe if "\0" in content else False
         changes.write(path, content, int(file["mode"], 8), owner, owner, secret=secret, backup=file["backup"])
+    for link, target in request["links"].items():
+        _link(changes, Path(link), Path(target))
     return changes.result()
+
+
+def _link(changes: Changes, path: Path, target: Path) -> None:
+    if path.exists() and not path.is_symlink():
+        raise UserError(f"{path} must be a link to {target}, but is not a link. Move it away.")
+    if not (path.is_symlink() and path.readlink() == target) and changes.record(f"link {path} to {target}"):
+        with explained(f"{path} cannot be written", "Check its disk."):
+            path.unlink(missing_ok=True)
+            path.symlink_to(target)
 
 
 def _content_of(file: Mapping[str, Any]) -> str | None:
@@ -60,23 +70,3 @@ def find_lines(request: Mapping[str, Any]) -> dict[str, Any]:
         mode = f"{stat.S_IMODE(path.stat().st_mode):04o}" if path.exists() else ""
         lines = request["lines"].removesuffix("\n")
         return {"found": f"\n{lines}\n" in f"\n{text_of(path)}\n", "mode": mode}
-
-
-def run_service(request: Mapping[str, Any]) -> dict[str, Any]:
-    changes, unit = Changes(request), request["name"]
-    now = systemd.properties_of(unit, "ActiveState", "UnitFileState")
-    is_running = now.get("ActiveState") in ("active", "activating", "reloading")
-    is_enabled = now.get("UnitFileState") == "enabled"
-    if not request["run"]:
-        if is_enabled:
-            changes.run("systemctl", "disable", unit)
-        if is_running:
-            changes.run("systemctl", "stop", unit)
-        return changes.result()
-    if not is_enabled:
-        changes.enable(unit)
-    if request["restart"]:
-        changes.restart(unit)
-    elif not is_running:
-        changes.start(unit)
-    return changes.result()

@@ -2,10 +2,11 @@
 
 import base64
 import hashlib
+import socket
 
 import pytest
 
-from gpufleet.base import files
+from gpufleet.base import files, services
 from gpufleet.common import changes, systemd
 from gpufleet.common.process import Output
 from gpufleet.errors import UserError
@@ -13,9 +14,9 @@ from gpufleet.errors import UserError
 BINARY = b"\0\xff\r\n"
 
 
-def install(*wanted, folders=(), check=False):
+def install(*wanted, folders=(), links=(), check=False):
     listed = [{"mode": "0644", "validate": [], "backup": False, **file, "path": str(file["path"])} for file in wanted]
-    return files.install({"files": listed, "folders": folders, "owner": "", "check": check})
+    return files.install({"files": listed, "folders": folders, "links": dict(links), "owner": "", "check": check})
 
 
 def test_a_copy_is_asked_for_only_if_the_content_differs(tmp_path):
@@ -38,6 +39,16 @@ def test_nothing_is_written_if_one_file_is_refused(tmp_path):
     with pytest.raises(UserError, match="sh refuses the new"):
         install(good, bad)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_link_is_corrected_but_never_replaces_a_file(tmp_path):
+    link = tmp_path / "link"
+    link.symlink_to("/wrong")
+    assert [install(links={str(link): "/right"})["changed"] for _ in range(2)] == [True, False]
+    assert str(link.readlink()) == "/right"
+    (tmp_path / "file").touch()
+    with pytest.raises(UserError, match="is not a link"):
+        install(links={str(tmp_path / "file"): "/right"})
 
 
 def test_a_file_in_a_folders_place_is_refused(tmp_path):
@@ -69,5 +80,32 @@ def test_a_service_gets_only_what_it_lacks(monkeypatch, active, enabled, run, re
     answers = {"show": f"ActiveState={active}\nUnitFileState={enabled}\n", "is-enabled": enabled}
     monkeypatch.setattr(systemd, "attempt", lambda *argv, **_: Output(0, answers.get(argv[1], ""), ""))
     monkeypatch.setattr(changes, "output_of", lambda *argv: "")
-    result = files.run_service({"name": "x", "run": run, "restart": restart, "check": False})
+    result = services.run_service({"name": "x", "run": run, "restart": restart, "read_at_start": [], "check": False})
     assert result["changes"] == [f"systemctl {verb} x" for verb in made]
+
+
+def test_a_service_must_listen_on_its_port(monkeypatch):
+    monkeypatch.setattr(systemd, "properties_of", lambda *_: {"ActiveState": "active", "UnitFileState": "enabled"})
+    monkeypatch.setattr(services, "_LISTEN_S", 0.1)
+    with socket.socket() as server:
+        server.bind(("127.0.0.1", 0))
+        request = {
+            "name": "x",
+            "run": True,
+            "restart": False,
+            "read_at_start": [],
+            "check": False,
+            "port": server.getsockname()[1],
+        }
+        with pytest.raises(UserError, match="x does not answer"):
+            services.run_service(request)
+        server.listen()
+        assert not services.run_service(request)["changed"]
+
+
+@pytest.mark.parametrize(("started_after_s", "made"), [(1, []), (-1, ["systemctl restart x"])])
+def test_a_restart_that_a_killed_run_has_left_out_is_made(monkeypatch, tmp_path, started_after_s, made):
+    monkeypatch.setattr(systemd, "properties_of", lambda *_: {"ActiveState": "active", "UnitFileState": "enabled"})
+    monkeypatch.setattr(systemd, "started_at", lambda _: tmp_path.stat().st_mtime + started_after_s)
+    request = {"name": "x", "run": True, "restart": False, "read_at_start": [str(tmp_path)], "check": True}
+    assert services.run_service(request)["changes"] == made

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,14 +11,13 @@ from pathlib import Path
 from gpufleet.common.process import Output, ToolError, proc_files
 from gpufleet.common.words import counted
 from gpufleet.findings import Action, Finding, Status, fail, unknown
-from gpufleet.health import serials
 from gpufleet.health.checks import judge_gpus
 from gpufleet.health.collect import fabric_manager
 from gpufleet.health.collect.live_host import Host, ToolStuckError
 from gpufleet.health.collect.pci import gpus_on_the_bus
 from gpufleet.health.devices import GpuListing, UnreadableError
-from gpufleet.health.judge import diagnostic, gpus, tools
-from gpufleet.health.parse import dcgm, gpu_text, gpu_xml
+from gpufleet.health.judge import gpus, tools
+from gpufleet.health.parse import gpu_text, gpu_xml
 
 _HARDWARE_EXIT_CODES = {8: "a GPU's power cable is loose", 10: "a GPU has an interrupt problem", 15: "a GPU is lost"}
 _SIGKILL_BIT = 1 << 8
@@ -44,7 +42,7 @@ class GpuProbe:
             if self.listing and not has_profile:
                 addresses = [gpu.address for gpu in on_the_bus if gpu.must_be_listed]
                 yield from gpus.compare_with_pci_bus(self.listing, addresses)
-        elif not has_profile and shutil.which("nvidia-smi"):
+        elif not has_profile and _is_installed("nvidia-smi"):
             # Login nodes often share the image of the GPU nodes, so here a missing driver is not a fault.
             for finding in self._run_tools():
                 yield finding if self.listing or finding.status is not Status.FAIL else _only_a_warning(finding)
@@ -55,6 +53,8 @@ class GpuProbe:
             yield from self._query()
             if self.listing and self.listing.gpus:
                 if self._host.is_agent:
+                    from gpufleet.health import serials
+
                     yield from serials.save(self.listing.gpus, self._settings, self._host.log.boot_id)
                 yield from self._nvlinks(self.listing, max(1, round(deadline - time.monotonic())))
                 yield from self._diagnostic(self.listing)
@@ -103,6 +103,9 @@ class GpuProbe:
         return self._diagnosis
 
     def _diagnose(self) -> list[Finding]:
+        from gpufleet.health.judge import diagnostic
+        from gpufleet.health.parse import dcgm
+
         argv = ["dcgmi", "diag", "-r", str(self._settings.dcgm_level), "-j"]
         try:
             output = self._host.run(*argv, timeout_s=self._settings.dcgm_timeout_s)
@@ -112,6 +115,12 @@ class GpuProbe:
             return list(diagnostic.judge(dcgm.parse_json(output.stdout)))
         except (ToolError, UnreadableError) as error:
             return [unknown("dcgm", f"DCGM: {error}")]
+
+
+def _is_installed(tool: str) -> bool:
+    import shutil  # with the archive modules that it imports, it is slow
+
+    return bool(shutil.which(tool))
 
 
 def _errors(output: Output, has_answer: bool) -> list[Finding]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 
 from ansible.plugins.loader import filter_loader, test_loader
+from ansible.vars import manager
 
 
 def install() -> None:
@@ -14,3 +15,6 @@ def install() -> None:
     filter_loader.get("default")  # one of Ansible's own filters loads them all
     filter_loader.get("gpufleet.cluster.as_typed")
     test_loader.get("defined")
+    # For each host and task, Ansible lists its connection plugins to look for their variables among the facts.
+    clean = manager.clean_facts
+    manager.clean_facts = lambda facts: clean(facts) if facts else {}

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gpufleet.errors import UserError
-from labctl.shell import output_of, podman
+from labctl.shell import PODMAN, output_of, podman
 from labctl.state import INVENTORY, KEYS, NAME, REPOSITORY, SOCKETS, SSH_CONFIG, Lab, container_name
 
 ADMIN = "admin"
@@ -69,6 +69,12 @@ def inside(argv: Sequence[str]) -> list[str]:
         if any(route["dst"] == "default" or "gateway" in route for route in routes):
             raise UserError("The lab's network has a route out, so nothing was run. Run: lab/lab down && lab/lab up")
     return [*enter, *argv]
+
+
+def podman_outside(*arguments: str) -> str:
+    """To start or stop a node. From within the lab's namespace, Podman would wire it to a bridge of that namespace."""
+    outside = podman("inspect", "--format", "{{.State.ConmonPid}}", container_name(ADMIN))
+    return output_of("nsenter", "--target", outside, "--net", *PODMAN, *arguments)
 
 
 def environment(lab: Lab) -> dict[str, str]:

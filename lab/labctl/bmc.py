@@ -12,7 +12,6 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -22,8 +21,8 @@ from uuid import NAMESPACE_DNS, uuid5
 from gpufleet.common.files import write_atomically
 from gpufleet.errors import UserError
 from labctl import access
-from labctl.shell import PODMAN, output_of, podman
-from labctl.state import NAME, STATE, Lab, container_name
+from labctl.shell import output_of, podman
+from labctl.state import NAME, STATE, Lab
 
 COMMAND = (sys.executable, "-B", "-m", "labctl.bmc")
 VARIABLES = STATE / "bmc.json"
@@ -53,20 +52,17 @@ class Container:
         self._id = podman("ps", "--all", "--quiet", "--no-trunc", *ours)
         if not self._id:
             raise UserError(f"{node} has no container. Run: lab/lab down && lab/lab up")
-        # From within the lab's namespace, Podman would wire the container to a bridge of that namespace.
-        outside = podman("inspect", "--format", "{{.State.ConmonPid}}", container_name(access.ADMIN))
-        self._podman = partial(output_of, "nsenter", "--target", outside, "--net", *PODMAN)
 
     def is_on(self) -> bool:
-        return self._podman("inspect", "--format", "{{.State.Status}}", self._id) not in ("exited", "created")
+        return access.podman_outside("inspect", "--format", "{{.State.Status}}", self._id) not in ("exited", "created")
 
     def reset(self, kind: str) -> None:
         if kind in _SHUTDOWN_LIMIT_S:
-            self._podman("stop", f"--time={_SHUTDOWN_LIMIT_S[kind]}", self._id)
+            access.podman_outside("stop", f"--time={_SHUTDOWN_LIMIT_S[kind]}", self._id)
         elif not self.is_on():
             with tempfile.NamedTemporaryFile() as mark:
-                self._podman("cp", mark.name, f"{self._id}:{_POWER_WAS_OFF}")
-            self._podman("start", self._id)
+                access.podman_outside("cp", mark.name, f"{self._id}:{_POWER_WAS_OFF}")
+            access.podman_outside("start", self._id)
 
 
 class Bmc(ThreadingHTTPServer):

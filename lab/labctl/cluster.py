@@ -67,7 +67,7 @@ def sync(lab: Lab) -> None:
 def reinstall(lab: Lab, node: str) -> None:
     """The host dies with its disk, and a bare one takes its name and address. /home survives."""
     image = images.Image(Path(lab.image_folder))
-    podman("rm", "--force", "--time=0", lab.container(node))
+    access.podman_outside("rm", "--force", "--time=0", "--ignore", lab.container(node))
     access.close_connections(SOCKETS)
     _start(lab, image, _mounts(lab.shape, image), node)
 
@@ -133,7 +133,8 @@ def _machine_options(gpus: int) -> list[str]:
 
 
 def _run(node: str, address: str, *options_and_command: str) -> None:
-    podman(
+    run = podman if node == access.ADMIN else access.podman_outside
+    run(
         "run",
         "--detach",
         _LABEL,

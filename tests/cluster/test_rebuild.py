@@ -63,6 +63,7 @@ def test_every_record_comes_back_and_a_job_from_before_the_backup_goes_on(lab, n
         assert cluster.node("gpu4").reason == "a new fan"
         assert summary()["incidents"][0]["node"] == "gpu1"
         assert (cluster.field(old, "State"), cluster.field(old, "RestartCnt")) == ("RUNNING", "0")
+        assert old in ctl.check_output("sacct --allusers --noheader --allocations --state=RUNNING -o JobID").split()
         assert node("gpu2").run("pgrep -f '^sleep 900'").succeeded
         assert cluster.field(waiting, "Reason") == "JobHeldAdmin"
         assert int(cluster.submit("", "true")) > int(newer)

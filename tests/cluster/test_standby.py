@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 
 from labctl import cluster as containers
-from labctl.shell import podman
+from labctl.access import podman_outside
 from labctl.state import Lab, container_name
 
 from .conftest import LabDriver
@@ -75,7 +75,7 @@ class Pair(Cluster):
 
 
 def switch_off(name):
-    podman("stop", "--time=0", container_name(name))
+    podman_outside("stop", "--time=0", container_name(name))
 
 
 @pytest.fixture(scope="module")
@@ -129,7 +129,7 @@ def test_the_standby_drains_a_node_that_fails_just_after_the_primary_has_died(pa
 
 
 def test_the_primary_returns_and_takes_over_again(pair):
-    podman("start", container_name("ctl"))
+    podman_outside("start", container_name("ctl"))
     pair.eventually(lambda: not pair.listening("ctl2"), 90)
     began = pair.now()
     pair.lab.inject("gpu3", "xid79")  # while neither acts

@@ -24,7 +24,7 @@ from gpufleet.errors import UserError
 from gpufleet.slurm import installation, running_config
 from gpufleet.slurm.accounting import mariadb, old_queue
 from gpufleet.slurm.accounting.unfinished_restore import UnfinishedRebuild
-from gpufleet.slurm.setup import conf_files
+from gpufleet.slurm.setup import conf_files, loaded_conf
 from gpufleet.slurm.setup.daemon_status import job_starts
 from gpufleet.slurm.setup.state_folder import has_state, prepare_state_folder
 
@@ -54,10 +54,14 @@ def begin(request: Mapping[str, Any]) -> dict[str, Any]:
         backup = Backup.at(Path(rebuild.backup)) if rebuild and rebuild.begun else _find(request)
         backup.refuse_mismatch(request["cluster"].lower(), "{}.{:02}".format(*request["release"]))
         backup.verify()
-    if not (has_state(request["settings"]) or request["discard_jobs"]):
-        _refuse_to_end_jobs(request["jobs"], backup)
+    older, newer = _split_by_start(request["jobs"], backups.made_at(backup.path) - _STATE_LAG_S)
+    if newer and not (has_state(request["settings"]) or request["discard_jobs"]):
+        raise UserError(
+            f"These jobs still run, and have started after the backup {backup.path.name}: {', '.join(map(str, newer))}"
+            ". Slurm would end them, so nothing was changed. Wait for them, or add -e restore_discard_jobs=true."
+        )
     if not request["check"]:
-        replace(rebuild or UnfinishedRebuild(""), backup=str(backup.path)).save()
+        replace(rebuild or UnfinishedRebuild(""), backup=str(backup.path), running_jobs=older).save()
     return {"changes": [f"Rebuild the controller from {backup.path}."]}
 
 
@@ -85,6 +89,7 @@ def load_files(request: Mapping[str, Any]) -> dict[str, Any]:
             for title, records in zip(_RECORDS[archive], backups.archived_files(target)[archive]):
                 report += _once(title, not records.paths(), partial(_unpack, backup.path / archive, records))
         report += _once("the queue and the drains", not has_state(settings), partial(_load_queue, backup, target))
+    loaded_conf.remember("slurmctld", files)
     replace(_progress(), is_loaded=True).save()
     return {"changes": report}
 
@@ -111,14 +116,11 @@ def _find(request: Mapping[str, Any]) -> Backup:
     return Backup.at(max(named, key=backups.made_at))
 
 
-def _refuse_to_end_jobs(starts_by_node: list[dict[str, float]], backup: Backup) -> None:
-    saved_at = backups.made_at(backup.path) - _STATE_LAG_S
-    known = {job for starts in starts_by_node for job, at in starts.items() if at < saved_at}
-    if newer := sorted({job for starts in starts_by_node for job in starts} - known, key=int):
-        raise UserError(
-            f"These jobs still run, and have started after the backup {backup.path.name}: {', '.join(newer)}. "
-            "Slurm would end them, so nothing was changed. Wait for them, or add -e restore_discard_jobs=true."
-        )
+def _split_by_start(starts_by_node: list[dict[str, float]], saved_at: float) -> tuple[list[int], list[int]]:
+    """The jobs that ran before that time, and the others. A job's first step on some of its nodes may be recent."""
+    starts = [(int(job), at) for starts in starts_by_node for job, at in starts.items()]
+    older = {job for job, at in starts if at < saved_at}
+    return sorted(older), sorted({job for job, _ in starts} - older)
 
 
 def _once(name: str, is_missing: bool, load: Callable[[], list[str]]) -> list[str]:
@@ -147,7 +149,7 @@ def _load_queue(backup: Backup, target: BackupSource) -> list[str]:
     state_archive.unpack(backup.path / STATE, *backups.archived_files(target)[STATE])
     with services.running(["slurmctld"]):
         next_job, last_job = (_number_in_config(key) for key in ("NEXT_JOB_ID", "MaxJobId"))
-        advice = old_queue.reconcile(present)
+        advice = old_queue.reconcile(present, _progress().running_jobs)
     if next_job + _SKIPPED_JOB_IDS < last_job:
         old_queue.pause_scheduling(replace(present, next_job=next_job + _SKIPPED_JOB_IDS))
         with services.running(["slurmctld"]):

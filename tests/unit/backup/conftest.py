@@ -40,7 +40,7 @@ class Controller:
             raise UserError("MariaDB says no")
 
     def run(self, *argv, **_):
-        command, jobs = " ".join(argv), json.loads(self.queue.read_text())
+        command, jobs = " ".join(argv), json.loads(self.queue.read_text()) if self.queue.exists() else {}
         self.services.append(command)
         if command == "systemctl start slurmctld" and "sched_interval=-1" not in self.slurm_conf.read_text():
             self.started_jobs += [job for job, priority in jobs.items() if priority]
@@ -77,6 +77,7 @@ def new_ctl(monkeypatch, tmp_path):
     monkeypatch.setattr(BackupSource, "of_this_host", lambda: controller.installation)
     monkeypatch.setattr(old_queue, "path_of", tmp_path.joinpath)
     monkeypatch.setattr(unfinished_restore, "_PATH", tmp_path / "unfinished-restore.json")
+    monkeypatch.setattr(unfinished_restore, "_REBUILD_PATH", tmp_path / "unfinished-rebuild.json")
     monkeypatch.setattr(scheduled, "SETTINGS_FILE", tmp_path / "backup.json")
     monkeypatch.setattr(scheduled, "metrics_file", lambda: tmp_path / "backup.prom")
     monkeypatch.setattr(second_copy, "_is_on_own_disk", lambda _: not controller.is_mounted)

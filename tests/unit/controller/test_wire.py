@@ -110,3 +110,26 @@ def test_root_gets_through_on_its_next_try_when_users_hold_all_of_a_hosts_connec
         with pytest.raises(UnavailableError):
             client.status()
         assert client.status("n1")["node"] == "n1"
+
+
+@pytest.mark.parametrize("primary", ["refuses", "is frozen"])
+def test_a_client_finds_the_standby_and_stays_with_it(address, primary):
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.2", address[1]))
+        if primary == "is frozen":
+            silent.listen()
+        client = Client("127.0.0.2", address[1], timeout_s=0.2, standby=address[0])
+        assert client.status()["uid"] == 1000
+        assert client.status()["uid"] == 1000
+        if primary == "is frozen":
+            silent.setblocking(False)
+            silent.accept()[0].close()
+            with pytest.raises(BlockingIOError):
+                silent.accept()
+
+
+def test_a_client_names_both_controllers_when_neither_answers(uids):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        with pytest.raises(UnavailableError, match=r"(?s)on 127\.0\.0\.2:.*refused.*on 127\.0\.0\.1:.*refused"):
+            Client("127.0.0.2", closed.getsockname()[1], standby="127.0.0.1").status()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -86,9 +87,12 @@ def _end_slurm_conf_with(lines: str) -> None:
     Changes({"check": False}).write(path, path.read_bytes().partition(_PAUSE.encode())[0] + lines.encode())
 
 
-def reconcile(present: StateBeforeRestore) -> list[str]:
-    """slurmctld must run on the old state, with scheduling paused. Returns what to tell the admin."""
-    return [*_keep_drains(present.drains), *_advice(_hold_all(), set(present.ended_jobs))]
+def reconcile(present: StateBeforeRestore, still_running: Collection[int] = ()) -> list[str]:
+    """slurmctld must run on the old state, with scheduling paused. Returns what to tell the admin.
+
+    The jobs that are known to be `still_running` are not held, because that would hide them from sacct for good.
+    """
+    return [*_keep_drains(present.drains), *_advice(_hold_all(still_running), set(present.ended_jobs))]
 
 
 def _keep_drains(drains: dict[str, str]) -> list[str]:
@@ -98,13 +102,13 @@ def _keep_drains(drains: dict[str, str]) -> list[str]:
     return [f"Kept the newer drains of {fold(lost)}."] if lost else []
 
 
-def _hold_all() -> list[int]:
+def _hold_all(but: Collection[int]) -> list[int]:
     """Running jobs too: one that is still there goes on, but Slurm requeues one that its node no longer has."""
-    jobs = list(_not_held())
+    jobs = list(_not_held(but))
     for first in range(0, len(jobs), _JOBS_AT_ONCE):
         with suppress(SlurmError):  # a job may have ended meanwhile, so the queue decides
             run_slurm("scontrol", "hold", _listed(jobs[first : first + _JOBS_AT_ONCE]), timeout_s=_TIMEOUT_S)
-    left = _not_held()
+    left = _not_held(but)
     if free := [job for job, state in left.items() if state != "COMPLETING"]:
         raise UserError(
             f"Slurm did not hold the jobs {_listed(free)}, which might run a second time, so nothing was restored. "
@@ -113,9 +117,9 @@ def _hold_all() -> list[int]:
     return [job for job in jobs if job not in left]
 
 
-def _not_held() -> dict[int, str]:
+def _not_held(but: Collection[int]) -> dict[int, str]:
     rows = run_slurm("squeue", "--all", "--noheader", "--format=%A %Q %T", timeout_s=_TIMEOUT_S).splitlines()
-    return {int(job): state for job, priority, state in map(str.split, rows) if priority != "0"}
+    return {int(job): state for job, priority, state in map(str.split, rows) if priority != "0" and int(job) not in but}
 
 
 def _advice(held: list[int], ended_jobs: set[int]) -> list[str]:

@@ -48,6 +48,7 @@ class UnfinishedRestore:
 @dataclass(frozen=True)
 class UnfinishedRebuild:
     backup: str
+    running_jobs: list[int] = field(default_factory=list)
     begun: list[str] = field(default_factory=list)
     done: list[str] = field(default_factory=list)
     is_loaded: bool = False  # all that is left is site.yml

@@ -12,7 +12,7 @@ from gpufleet.common.hostlist import natural_key
 # The last number of the short name. Something must come before it, or Ansible reads the range as a section.
 _NUMBERED = re.compile(r"([^.]*[^.0-9])([0-9]{1,18})([^.0-9]*(?:\..*)?)")
 _COMMENTS = {
-    "slurm_controller": "One host. It runs slurmctld.",
+    "slurm_controller": "It runs slurmctld. A second host would be the standby: see docs/standby.md.",
     "login": "Add the hosts where users submit jobs. A backup controller belongs here too.",
     "monitoring": "Add one host for Prometheus, Alertmanager and Grafana, if you want them.",
 }

@@ -1,0 +1,98 @@
+"""A new controller gets what is missing from the newest backup, and keeps what has survived."""
+
+import json
+import shutil
+import time
+from dataclasses import replace
+
+import pytest
+
+from gpufleet.backup import backups, rebuild
+from gpufleet.errors import UserError
+from gpufleet.slurm import running_config
+from gpufleet.slurm.accounting import mariadb
+from gpufleet.slurm.accounting.unfinished_restore import UnfinishedRebuild
+from gpufleet.slurm.setup import conf_files, loaded_conf
+
+LONG_AGO = time.time() - 3600
+
+
+@pytest.fixture
+def lost(ctl, monkeypatch, tmp_path):
+    """Its backup has a hold, job samples, a baseline, a retired node, and the jobs 7 and 8."""
+    ctl.installation = replace(ctl.installation, job_history_folder=tmp_path / "local")
+    ctl.samples, ctl.retired = tmp_path / "local/jobs.sqlite", tmp_path / "retired/a001.json"
+    for path in (ctl.samples, ctl.retired):
+        path.parent.mkdir()
+        path.write_text("old")
+    ctl.queue.write_text('{"7": 1, "8": 1}')
+    ctl.back_up()
+    for name in ("backups", "state", "health", "local", "benchmark", "retired"):
+        shutil.rmtree(tmp_path / name)
+    ctl.database, ctl.services = "", []
+    ctl.queue.parent.mkdir()
+    monkeypatch.setattr(rebuild, "is_enabled", lambda _: False)
+    monkeypatch.setattr(mariadb, "tables", lambda _: list(ctl.database))
+    monkeypatch.setattr(running_config, "setting", {"NEXT_JOB_ID": "9", "MaxJobId": "67043328"}.get)
+    monkeypatch.setattr(conf_files, "write", lambda *_: None)
+    monkeypatch.setattr(loaded_conf, "_FOLDER", tmp_path)
+    return ctl
+
+
+def begin(ctl, **request):
+    usual = {"folder": str(ctl.folder), "copy_folder": None, "shares": [str(ctl.share)], "cluster": "c", "backup": ""}
+    usual |= {"release": [22, 5], "jobs": [], "discard_jobs": False, "check": False}
+    return rebuild.begin({**usual, "settings": {"statesavelocation": str(ctl.queue.parent)}, **request})["changes"]
+
+
+def load(ctl):
+    files = {"slurm.conf": f"StateSaveLocation={ctl.queue.parent}\n"}
+    database = rebuild.load_database({"database": "db"})
+    return database["changes"] + rebuild.load_files({"files": files, "kept_files": [], "check": False})["changes"]
+
+
+def test_all_comes_back_and_only_the_jobs_that_may_have_ended_are_held(lost):
+    assert backups.stored_in(lost.copies)[-1].name in begin(lost, jobs=[{"7": LONG_AGO}, {"7": time.time()}])[0]
+    assert load(lost)[-1].endswith("scontrol release 8")
+    for path in (lost.holds, lost.samples, lost.baseline, lost.retired, lost.script):
+        assert path.read_text() == "old"
+    assert (lost.database, json.loads(lost.queue.read_text())) == ("old", {"7": 1, "8": 0})
+    assert "8" not in lost.started_jobs
+    assert UnfinishedRebuild.load().is_loaded
+
+
+def test_what_has_survived_on_a_share_is_kept(lost):
+    lost.holds.parent.mkdir()
+    lost.holds.write_text("newer")
+    lost.queue.write_text('{"9": 1}')
+    begin(lost, jobs=[{"9": time.time()}])
+    assert "Kept the queue and the drains, which survived." in load(lost)
+    assert (lost.holds.read_text(), lost.queue.read_text()) == ("newer", '{"9": 1}')
+    assert [path.name for path in lost.samples.parent.iterdir()] == ["jobs.sqlite"]
+
+
+def test_a_part_that_was_cut_off_is_loaded_again_and_a_finished_one_is_not(lost):
+    begin(lost)
+    lost.can_hold = False
+    with pytest.raises(UserError, match="did not hold"):
+        load(lost)
+    assert not UnfinishedRebuild.load().is_loaded
+    lost.can_hold, lost.database = True, "used since"
+    begin(lost)
+    assert load(lost)[0] == "Restored the queue and the drains."
+    assert (lost.database, lost.started_jobs) == ("used since", [])
+
+
+@pytest.mark.parametrize(
+    ("request_", "message"),
+    [
+        ({"jobs": [{"7": LONG_AGO, "12": time.time() + 600}]}, r"Z: 12\. Slurm would end them"),
+        ({"backup": "yesterday"}, r"no backup .*yesterday.* In that folder: 2"),
+        ({"shares": ["/not-mounted"]}, "In that folder: none. Mount the share"),
+        ({"release": [21, 8]}, "which 21.08 cannot read"),
+    ],
+)
+def test_a_refusal_leaves_nothing(lost, request_, message):
+    with pytest.raises(UserError, match=message):
+        begin(lost, **request_)
+    assert UnfinishedRebuild.load() is None

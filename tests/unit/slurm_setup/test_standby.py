@@ -1,0 +1,34 @@
+import pytest
+import yaml
+
+from gpufleet.admin.slurm import standby
+from gpufleet.admin.slurm.cluster import describe
+from gpufleet.slurm.conf.model import parse
+
+PAIR = {"slurm_controller": ["ctl", "ctl2"]}
+
+
+def test_the_second_host_is_slurms_backup_and_the_database_stays_on_the_first(files_for):
+    conf = parse(files_for(groups=PAIR)["slurm.conf"])
+    assert (conf.controllers, conf.settings["accountingstoragehost"]) == (["ctl", "ctl2"], "ctl")
+
+
+@pytest.mark.parametrize(
+    ("group", "old", "new", "answering", "message"),
+    [
+        ("a b", "a", "a b(10.0.0.2) c", "a", ""),
+        ("a b", "a", "a", "a", "must begin with a and b"),
+        ("a b", "a", "b a", "a", "must begin with a and b"),
+        ("b a", "a b", "b a", "a b", "a has Slurm's database"),
+        ("a", "a b", "a", "a b", "b leaves SlurmctldHost"),
+        ("a c", "a b", "a c", "a b", "b leaves SlurmctldHost"),
+        ("a", "a b", "a", "a", ""),
+    ],
+)
+def test_a_change_that_breaks_the_pair_is_refused(repository, group, old, new, answering, message):
+    variables = {"gpufleet_profiles": {}, **yaml.safe_load((repository / "roles/slurm/defaults/main.yml").read_text())}
+    groups = {"slurm_controller": group.split(), "compute": ["n1"]}
+    cluster = describe(variables, groups, {"n1": {"gpufleet_profile": "cpu"}})
+    old, new = (parse("".join(f"SlurmctldHost={host}\n" for host in hosts.split())) for hosts in (old, new))
+    reasons = list(standby.refusals(cluster, old, new, answering.split()))
+    assert [message in reason for reason in reasons] == ([True] if message else [])

@@ -1,7 +1,7 @@
 """Allocate whole nodes as a Slurm job, and run steps in that job.
 
-The job's command reads a pipe from this process, so the job ends when this process ends, even after `kill -9`.
-No other job is ever cancelled. Output comes back through srun, so no shared folder is needed.
+A job ends when this process ends. No other job is ever cancelled. Output comes back through srun, so no shared folder
+is needed.
 """
 
 from __future__ import annotations
@@ -9,13 +9,13 @@ from __future__ import annotations
 import math
 import os
 import pwd
-import select
 import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from threading import Event
 from typing import Any
@@ -25,6 +25,7 @@ from gpufleet.slurm import running_config
 from gpufleet.slurm.command import SlurmError, run_slurm
 from gpufleet.slurm.installation import environment
 from gpufleet.slurm.nodes import read_nodes
+from gpufleet.slurm.salloc import COMMAND, USING_FILES, Salloc
 
 JOB_NAME = "gpufleet-benchmark"
 
@@ -70,7 +71,7 @@ class Allocation:
         nodes = len(self.request.hosts)
         argv = ["srun", f"--jobid={self.job_id}", f"--nodes={nodes}", f"--ntasks={nodes * step.tasks_per_node}"]
         argv += [f"--ntasks-per-node={step.tasks_per_node}", "--kill-on-bad-exit=1", "--wait=0", *step.srun_args]
-        with tempfile.TemporaryFile() as script, output.open("wb") as log:
+        with USING_FILES, tempfile.TemporaryFile() as script, output.open("wb") as log:
             script.write(step.script.encode())
             script.seek(0)
             srun = _start([*argv, "bash", "-l", "-s"], self.request.user, stdin=script, stdout=log, stderr=log)
@@ -83,7 +84,7 @@ class Allocation:
             self._raise_if_cancelled()
         finally:
             if exit_code is None:
-                with suppress(SlurmError):
+                with USING_FILES, suppress(SlurmError):
                     run_slurm("scancel", self.job_id)
                 _wait_or_kill(srun)
         return exit_code
@@ -92,7 +93,10 @@ class Allocation:
         if self.stop.is_set():
             raise NotRunError("interrupted")
         try:
-            state = run_slurm("squeue", "--noheader", "--states=all", f"--jobs={self.job_id}", "--format=%T").strip()
+            with USING_FILES:
+                state = run_slurm(
+                    "squeue", "--noheader", "--states=all", f"--jobs={self.job_id}", "--format=%T"
+                ).strip()
         except SlurmError as error:
             raise NotRunError(str(error)) from error
         if state not in ("RUNNING", "NODE_FAIL"):
@@ -107,28 +111,19 @@ def is_preemption_on() -> bool:
 def allocate(request: AllocationRequest, stop: Event) -> Iterator[Allocation]:
     if request.could_preempt:
         _wait_until_idle(request, stop)
-    with tempfile.TemporaryFile() as messages:
-        pipe = subprocess.PIPE
-        salloc = _start(_salloc_argv(request), request.user, stdin=pipe, stdout=pipe, stderr=messages)
-        assert salloc.stdin
-        assert salloc.stdout
-        job_id = ""
-        try:
-            deadline = time.monotonic() + request.wait_s + _NODE_START_S
-            while not select.select([salloc.stdout], [], [], _POLL_S)[0]:
-                if stop.is_set() or time.monotonic() > deadline:
-                    raise NotRunError("the job did not start")
-            job_id = salloc.stdout.readline().decode().strip()
-            if not job_id:
-                messages.seek(0)
-                raise NotRunError(_last_error(messages.read().decode(errors="replace")))
-            yield Allocation(job_id, request, stop)
-        finally:
-            salloc.stdin.close()
-            if not job_id:
-                salloc.terminate()  # this removes a pending job from the queue
-            _wait_or_kill(salloc)
-            salloc.stdout.close()
+    if stop.is_set():
+        raise NotRunError("interrupted")
+    salloc = Salloc(partial(_start, _salloc_argv(request), request.user))
+    try:
+        deadline = time.monotonic() + request.wait_s + _NODE_START_S
+        while salloc.is_waiting():
+            if stop.wait(_POLL_S) or time.monotonic() > deadline:
+                raise NotRunError("the job did not start")
+        if not salloc.job_id:
+            raise NotRunError(salloc.error)
+        yield Allocation(salloc.job_id, request, stop)
+    finally:
+        salloc.end(_KILL_WAIT_S)
 
 
 def cancel_ours_in(reservation: str) -> None:
@@ -147,7 +142,10 @@ def account_of(user: str) -> pwd.struct_passwd:
 def _wait_until_idle(request: AllocationRequest, stop: Event) -> None:
     """No option stops a job from preempting others, so submit it only when its nodes are idle."""
     deadline = time.monotonic() + request.wait_s
-    while any(node.state != "IDLE" for node in read_nodes(*request.hosts).values()):
+    while True:
+        with USING_FILES:
+            if all(node.state == "IDLE" for node in read_nodes(*request.hosts).values()):
+                return
         if time.monotonic() > deadline or stop.wait(_IDLE_POLL_S):
             raise NotRunError("busy with a job that the benchmark might preempt")
 
@@ -165,7 +163,7 @@ def _salloc_argv(request: AllocationRequest) -> list[str]:
         "reservation": request.reservation,
     }
     flags = [f"--{name}={value}" for name, value in options.items() if value]
-    return ["salloc", *flags, "--exclusive", "--mem=0", "--no-bell", "sh", "-c", 'echo "$SLURM_JOB_ID"; exec cat']
+    return ["salloc", *flags, "--exclusive", "--mem=0", "--no-bell", *COMMAND]
 
 
 def _start(argv: Sequence[str], user: str, **streams: Any) -> subprocess.Popen[bytes]:
@@ -187,8 +185,3 @@ def _wait_or_kill(process: subprocess.Popen[bytes]) -> None:
     except subprocess.TimeoutExpired:
         process.kill()
         process.wait()
-
-
-def _last_error(messages: str) -> str:
-    lines = messages.strip().splitlines() or ["salloc exited without a message"]
-    return ([line for line in lines if "error:" in line] or lines)[-1].removeprefix("salloc: ").removeprefix("error: ")

@@ -10,6 +10,7 @@ from gpufleet.bench.campaign.suites import NcclTest
 from gpufleet.bench.campaign.tasks import nccl_tasks
 from gpufleet.slurm import jobs
 
+SALLOC = 'while [ "$1" != sh ]; do shift; done; SLURM_JOB_ID=7 exec "$@"'
 MACHINE = Machine("h100x8", 8)
 
 
@@ -20,7 +21,7 @@ def run_pair(tmp_path, monkeypatch):
         "scontrol": """[ "$2" = config ] && exec printf '%s\\n' "PreemptMode = $MODE" "ResumeTimeout = 600 sec"
             printf 'NodeName=%s\\n   State=%s\\n   Partitions=gpu\\n' a1 IDLE a2 "$STATE"
         """,
-        "salloc": f"echo $* >{tmp_path}/submitted; echo 7; exec cat",
+        "salloc": f"echo $* >{tmp_path}/submitted; {SALLOC}",
         "srun": "",
     }
     for name, script in programs.items():

@@ -22,8 +22,10 @@ from gpufleet.common.grouping import grouped
 from gpufleet.slurm import running_config
 from gpufleet.slurm.jobs import Allocation, AllocationRequest, NotRunError, allocate, is_preemption_on
 from gpufleet.slurm.nodes import Node, read_nodes
+from gpufleet.slurm.salloc import USING_FILES
 
 _POLL_S = 0.2  # the main thread must wake up to handle signals
+_JOBS_AT_ONCE = 500  # each has two processes here, and four of SrunPortRange's 3,000 ports
 _NO_CONTAINER = re.compile(
     r"spank_pyxis\.so: task_init\(\) failed|^srun: unrecognized option '--container-", re.MULTILINE
 )
@@ -58,9 +60,10 @@ class Dispatcher:
 
     def _run_jobs(self, job_tasks: list[list[Task]], nodes: Mapping[str, Node]) -> Iterator[CampaignJob | NotRun]:
         events: _Events = SimpleQueue()
-        all_allocated = Barrier(len(job_tasks)) if job_tasks[0][0].job.together else Barrier(1)
+        together = job_tasks[0][0].job.together
+        all_allocated = Barrier(len(job_tasks) if together else 1)
         could_preempt = is_preemption_on()
-        with ThreadPoolExecutor(len(job_tasks)) as pool:
+        with ThreadPoolExecutor(len(job_tasks) if together else _JOBS_AT_ONCE) as pool:
             futures = [
                 pool.submit(self._run_job, tasks, self._request(tasks, nodes, could_preempt), all_allocated, events)
                 for tasks in job_tasks
@@ -98,7 +101,8 @@ class Dispatcher:
         except NotRunError:
             output.unlink(missing_ok=True)
             raise
-        return ended(task.job, exit_code, output)
+        with USING_FILES:
+            return ended(task.job, exit_code, output)
 
     def _request(self, tasks: list[Task], nodes: Mapping[str, Node], could_preempt: bool) -> AllocationRequest:
         hosts = tasks[0].job.hosts
@@ -142,5 +146,6 @@ def ended(job: CampaignJob, exit_code: int | None, output: Path) -> CampaignJob:
 
 def _busy_hosts(hosts: tuple[str, ...]) -> tuple[str, ...]:
     """Return the hosts that kept a job from starting, so that the others can continue. If none is busy, return all."""
-    nodes = read_nodes(*hosts)
+    with USING_FILES:
+        nodes = read_nodes(*hosts)
     return tuple(host for host in hosts if nodes[host].state != "IDLE" or not is_available(nodes[host])) or hosts

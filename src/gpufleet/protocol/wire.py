@@ -7,6 +7,7 @@ import json
 import socket
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from gpufleet.errors import UserError
@@ -15,6 +16,8 @@ from gpufleet.protocol import munge
 PROTOCOL = 1
 ROOT_UID = 0
 ROOT_PORTS = range(665, 1024)  # only root can send from these. NFS takes its own from the same range
+
+_CHUNK_BYTES = 65536
 
 
 def pack(content: Mapping[str, Any], reader_uid: int) -> bytes:
@@ -43,7 +46,7 @@ def receive(connection: socket.socket, timeout_s: float, max_bytes: int) -> byte
     message, lines = bytearray(), 0
     while lines < 2:
         connection.settimeout(max(deadline - time.monotonic(), 1e-3))
-        chunk = connection.recv(65536)
+        chunk = connection.recv(_CHUNK_BYTES)
         if not chunk:
             raise ConnectionError("the connection was closed without a message")
         message += chunk
@@ -51,6 +54,15 @@ def receive(connection: socket.socket, timeout_s: float, max_bytes: int) -> byte
         if len(message) > max_bytes or time.monotonic() > deadline:
             raise ConnectionError("the message is too long or too slow")
     return bytes(message)
+
+
+def receive_if_whole(connection: socket.socket) -> bytes:
+    """It never waits. If the message has not arrived to its end, nothing is taken from the connection."""
+    with suppress(BlockingIOError):
+        arrived = connection.recv(_CHUNK_BYTES, socket.MSG_PEEK | socket.MSG_DONTWAIT)
+        if arrived.count(b"\n") >= 2:
+            return connection.recv(len(arrived))
+    return b""
 
 
 def _digest(message: bytes) -> bytes:

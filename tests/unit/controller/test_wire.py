@@ -4,6 +4,7 @@ import os
 import socket
 import threading
 import time
+from contextlib import ExitStack
 
 import pytest
 
@@ -105,7 +106,8 @@ def test_a_service_that_is_down_or_not_installed_is_named(uids, tmp_path):
 def test_root_gets_through_on_its_next_try_when_users_hold_all_of_a_hosts_connections(address, monkeypatch):
     monkeypatch.setattr("gpufleet.controller.server._CONNECTIONS_PER_HOST", 1)
     client = Client(*address)
-    with socket.create_connection(address, 5):
+    with socket.create_connection(address, 5) as slow:
+        slow.sendall(b"half a message")
         time.sleep(0.2)
         with pytest.raises(UnavailableError):
             client.status()
@@ -133,3 +135,41 @@ def test_a_client_names_both_controllers_when_neither_answers(uids):
         closed.bind(("127.0.0.1", 0))
         with pytest.raises(UnavailableError, match=r"(?s)on 127\.0\.0\.2:.*refused.*on 127\.0\.0\.1:.*refused"):
             Client("127.0.0.2", closed.getsockname()[1], standby="127.0.0.1").status()
+
+
+def _send(address, host, message):
+    connection = socket.create_connection(address, 5, (f"127.0.1.{host}", 0))
+    connection.sendall(message)
+    return connection
+
+
+def test_agents_are_answered_when_users_on_many_hosts_hold_all_connections(address, uids, monkeypatch):
+    monkeypatch.setattr("gpufleet.controller.server._CONNECTIONS", 3)
+    with ExitStack() as held:
+        for host in (1, 2, 3):
+            held.enter_context(_send(address, host, b"half a message"))
+        with pytest.raises(UnavailableError):
+            Client(*address).status()
+        uids["client"] = 0
+        with _send(address, 1, wire.pack({"request": "report", "arguments": {}}, 0)) as agent:
+            assert wire.unpack(wire.receive(agent, 5, 1000))[1]["result"] == {"uid": 0}
+
+
+def test_reports_that_come_at_once_wait_in_the_kernel_and_get_no_thread(uids):
+    uids["client"], threads = 0, []
+    with Server(("127.0.0.1", 0), lambda *_: threads.append(threading.current_thread()) or {}) as server:
+        agents = [_send(server.server_address, host, wire.pack({"request": "report"}, 0)) for host in range(1, 101)]
+        for agent in agents:
+            server.handle_request()
+            with agent:
+                assert wire.unpack(wire.receive(agent, 5, 1000))[1]["result"] == {}
+    assert threads == [threading.current_thread()] * 100
+
+
+def test_a_report_that_comes_in_two_parts_is_answered_and_delays_no_other(address, uids):
+    uids["client"] = 0
+    message = wire.pack({"request": "report", "arguments": {"node": "n1"}}, 0)
+    with _send(address, 1, message[:-9]) as agent:
+        assert Client(*address).ask("report", node="n2")["node"] == "n2"
+        agent.sendall(message[-9:])
+        assert wire.unpack(wire.receive(agent, 5, 1000))[1]["result"]["node"] == "n1"

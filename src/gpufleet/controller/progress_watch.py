@@ -98,10 +98,12 @@ class ProgressWatch:
             self._board.note_absences()
             runs = {RunKey.of(run.job): run for run in self._board.runs.values()}
             hung = {job: hang for job, run in runs.items() if (hang := hangs.judge(run, oldest, clock_offset))}
+            slow = {(trouble.node, trouble.gpu) for trouble in self._troubles}
             gpus = {
                 Trouble(job, *gpu): sign
                 for job, run in runs.items()
                 for gpu, sign in stragglers.judge(run, oldest).items()
+                if sign or gpu in slow
             }
             ended = dict(self._ended(runs, gpus))
         told = {trouble.job for trouble in self._troubles if trouble.gpu is None}

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections import deque
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from gpufleet.health.devices import typical
 from gpufleet.jobs.progress.messages import GpuReading
@@ -10,34 +11,49 @@ from gpufleet.jobs.progress.messages import GpuReading
 KEPT = 5
 
 _FULL_PERCENT = 95
+_AT_WORK_PERCENT = 50
 _BUSY_PERCENT = 10
 _WAITING_POWER = 0.5  # of its power at work
 _WAITING_MEMORY_PERCENT = 2
 _WORK_READINGS = 3  # one high reading is not its power at work
 
 
+class Work(NamedTuple):
+    """Of a GPU that was at work in all its kept readings. The first three are medians. An unknown figure is 0."""
+
+    clock_mhz: float
+    power_w: float
+    power_limit_w: float
+    lowest_clock_mhz: float
+    lowest_power_limit_w: float
+    was_throttled: bool
+
+
 class GpuHistory:
+    """A large cluster has tens of thousands of these. So each sums up its readings once, when it gets one."""
+
+    __slots__ = ("_times", "readings", "work", "working_power_w")
+
     def __init__(self) -> None:
-        self._readings: deque[tuple[float, GpuReading]] = deque(maxlen=KEPT)
+        self._times: tuple[float, ...] = ()
+        self.readings: tuple[GpuReading, ...] = ()
+        self.work: Work | None = None
         self.working_power_w = 0.0
 
     def add(self, reading: GpuReading, now: float) -> None:
-        self._readings.append((now, reading))
+        self._times, self.readings = (*self._times, now)[-KEPT:], (*self.readings, reading)[-KEPT:]
+        self.work = _work_in(self.readings)
         powers = [each.power_w or 0 for each in self.readings[-_WORK_READINGS:]]
         if len(powers) == _WORK_READINGS:
             self.working_power_w = max(self.working_power_w, typical(powers))
 
     @property
-    def readings(self) -> list[GpuReading]:
-        return [reading for _, reading in self._readings]
-
-    @property
     def read_at(self) -> float:
-        return self._readings[-1][0]
+        return self._times[-1]
 
     @property
     def newest(self) -> GpuReading:
-        return self._readings[-1][1]
+        return self.readings[-1]
 
     def has_waited(self, since: float, times: int) -> bool:
         """A rank that waits for the others spins in a kernel: fully used, with little power and no use of memory."""
@@ -55,5 +71,22 @@ class GpuHistory:
 
     def _last(self, count: int, since: float) -> list[GpuReading]:
         """Empty if there are too few."""
-        readings = [reading for at, reading in self._readings if at >= since][-count:]
+        readings = [reading for at, reading in zip(self._times, self.readings) if at >= since][-count:]
         return readings if len(readings) == count else []
+
+
+def median_of_known(figures: Iterable[float]) -> float:
+    return typical(list(filter(None, figures)) or [0])
+
+
+def _work_in(readings: Sequence[GpuReading]) -> Work | None:
+    figures = [
+        (each.clock_mhz or 0, each.power_w or 0, each.power_limit_w or 0, each.slowdowns)
+        for each in readings
+        if (each.utilization or 0) >= _AT_WORK_PERCENT
+    ]
+    if len(figures) < KEPT:
+        return None
+    clocks, powers, limits, slowdowns = zip(*figures)
+    medians = median_of_known(clocks), median_of_known(powers), median_of_known(limits)
+    return Work(*medians, min(clocks), min(limits), any(slowdowns))

@@ -29,12 +29,18 @@ class NodeView(NamedTuple):
     silent_since: float
     seen_at: float
 
+    @property
+    def rank(self) -> tuple[bool, float]:
+        return self.report.has_written, self.silent_since
+
 
 class Run:
     def __init__(self, job: Job, now: float) -> None:
-        self.job, self.hosts = job, job.hosts
+        self.job, self.hosts = job, set(job.hosts)
         self.views: dict[str, NodeView] = {}
+        self._latest = self._leader = ""  # the nodes with the latest `silent_since`, and the highest `rank`
         self.gpus: dict[tuple[str, int], GpuHistory] = {}  # by node and index
+        self._gpus_on: dict[str, set[int]] = {}
         self._running_since, self._paused_s = now - job.elapsed_s, 0.0
 
     def follow(self, job: Job, now: float, wall_time: float) -> None:
@@ -42,26 +48,30 @@ class Run:
         paused_s = wall_time - job.started_at - job.elapsed_s
         if {job.state, self.job.state} != {"RUNNING"} or abs(paused_s - self._paused_s) > _ROUNDING_S:
             self._running_since, self._paused_s = now, paused_s
-        self.job, self.hosts = job, job.hosts
+        self.job, self.hosts = job, self.hosts if job.nodes == self.job.nodes else set(job.hosts)
 
     def record_report(self, report: ProgressReport, now: float) -> None:
         if report.node in self.hosts:
-            self.views[report.node] = NodeView(report, now - report.silent_s, now)
+            self._set_view(report.node, NodeView(report, now - report.silent_s, now))
 
     def record_absence(self, node: str, seen_at: float) -> None:
         """The job has no step on that node. If it had files there, it may have written them until now."""
         view = self.views.get(node)
         if not view or view.seen_at < seen_at:
             since = seen_at if view and view.report.has_output else view.silent_since if view else self._running_since
-            self.views[node] = NodeView(ProgressReport(node, self.job.number, 0, 0, False), since, seen_at)
+            self._set_view(node, NodeView(ProgressReport(node, self.job.number, 0, 0, False), since, seen_at))
             self.record_gpus(node, [], seen_at)
 
     def record_gpus(self, node: str, readings: Iterable[GpuReading], now: float) -> None:
         """A GPU on which the job has no process any more is forgotten."""
-        used = {(node, reading.index): reading for reading in readings}
-        self.gpus = {key: gpu for key, gpu in self.gpus.items() if key[0] != node or key in used}
-        for key, reading in used.items():
-            self.gpus.setdefault(key, GpuHistory()).add(reading, now)
+        used = {reading.index: reading for reading in readings}
+        for index in self._gpus_on.get(node, set()) - used.keys():
+            del self.gpus[node, index]
+        self._gpus_on[node] = set(used)
+        for index, reading in used.items():
+            if (node, index) not in self.gpus:
+                self.gpus[node, index] = GpuHistory()
+            self.gpus[node, index].add(reading, now)
 
     @property
     def asked_limit_s(self) -> int | None:
@@ -79,7 +89,7 @@ class Run:
 
     @property
     def silent_since(self) -> float:
-        return max([self._running_since, *(view.silent_since for view in self.views.values())])
+        return max(self._running_since, self.views[self._latest].silent_since) if self.views else self._running_since
 
     @property
     def writes(self) -> bool:
@@ -104,8 +114,16 @@ class Run:
         instruction = self._next_report(now - self.silent_since)
         if self.asked_limit_s:
             instruction = replace(instruction, look_every_s=min(max(self.asked_limit_s / 30, 3), 60))
-        leader = max(self.views, key=lambda name: (self.views[name].report.has_written, self.views[name].silent_since))
-        return replace(instruction, report_in_s=max(instruction.report_in_s, 1) + _FOLLOW_S * (node != leader))
+        return replace(instruction, report_in_s=max(instruction.report_in_s, 1) + _FOLLOW_S * (node != self._leader))
+
+    def _set_view(self, node: str, view: NodeView) -> None:
+        """Only a report of one of the two leading nodes can make it necessary to look at all nodes."""
+        self.views[node] = view
+        rivals = (
+            self.views if node in (self._latest, self._leader) else (self._latest or node, self._leader or node, node)
+        )
+        self._latest = max(rivals, key=lambda name: self.views[name].silent_since)
+        self._leader = max(rivals, key=lambda name: self.views[name].rank)
 
     def _next_report(self, silent_s: float) -> Instruction:
         limit_s = self.limit_s

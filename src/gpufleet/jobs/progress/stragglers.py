@@ -5,16 +5,14 @@ Low power alone says nothing, because ranks may have different work. Only busy G
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpufleet.common.grouping import grouped
-from gpufleet.health.devices import typical
-from gpufleet.jobs.progress.gpus import KEPT
+from gpufleet.jobs.progress.gpus import Work, median_of_known
 from gpufleet.jobs.progress.messages import GpuReading
 from gpufleet.jobs.progress.run import Run
 
-_BUSY_PERCENT = 50
 _SLOW_CLOCK = 0.85
 _THROTTLED_CLOCK = 0.97
 _LOW_POWER_LIMIT = 0.9
@@ -38,34 +36,29 @@ def judge(run: Run, oldest: float) -> dict[tuple[str, int], str]:
 
     A GPU in between is left out, so that a verdict does not come and go.
     """
-    current = {key: gpu.readings for key, gpu in run.gpus.items() if gpu.read_at >= oldest}
-    busy = {key: readings for key, readings in current.items() if sum(map(_is_busy, readings)) == KEPT}
+    busy = ((gpu.newest.model, (key, gpu.work)) for key, gpu in run.gpus.items() if gpu.work and gpu.read_at >= oldest)
     verdicts = {}
-    for keys in grouped((readings[-1].model, key) for key, readings in busy.items()).values():
-        usual = _usual([busy[key] for key in keys])
-        for key in keys if len(keys) > 1 else ():
-            signs = [_sign(reading, usual) for reading in busy[key]]
-            if all(signs):
-                verdicts[key] = f"GPU {key[1]} on {key[0]} {signs[-1]}"
-            elif not any(signs):
+    for alike in grouped(busy).values():
+        usual = _usual([work for _, work in alike])
+        for key, work in alike if len(alike) > 1 else ():
+            signs = [_sign(reading, usual) for reading in run.gpus[key].readings] if _may_be_slow(work, usual) else []
+            if not any(signs):
                 verdicts[key] = ""
+            elif all(signs):
+                verdicts[key] = f"GPU {key[1]} on {key[0]} {signs[-1]}"
     return verdicts
 
 
-def _is_busy(reading: GpuReading) -> bool:
-    return (reading.utilization or 0) >= _BUSY_PERCENT
+def _usual(gpus: Sequence[Work]) -> _Usual:
+    clocks, powers, limits, _, _, throttled = zip(*gpus)
+    medians = median_of_known(clocks), median_of_known(powers), median_of_known(limits)
+    return _Usual(len(gpus), *medians, 2 * sum(throttled) > len(gpus))
 
 
-def _usual(gpus: Sequence[Sequence[GpuReading]]) -> _Usual:
-    def median(figure: str) -> float:
-        return _median(_median(getattr(reading, figure) for reading in readings) for readings in gpus)
-
-    throttled = sum(any(reading.slowdowns for reading in readings) for readings in gpus)
-    return _Usual(len(gpus), median("clock_mhz"), median("power_w"), median("power_limit_w"), 2 * throttled > len(gpus))
-
-
-def _median(figures: Iterable[float | None]) -> float:
-    return typical([figure for figure in figures if figure] or [0])
+def _may_be_slow(work: Work, usual: _Usual) -> bool:
+    """If not, no reading has a sign. That is so for nearly all GPUs."""
+    is_limited = work.lowest_power_limit_w < _LOW_POWER_LIMIT * usual.power_limit_w
+    return work.was_throttled or is_limited or work.lowest_clock_mhz < _SLOW_CLOCK * usual.clock_mhz
 
 
 def _sign(reading: GpuReading, usual: _Usual) -> str:

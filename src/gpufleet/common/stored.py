@@ -21,6 +21,7 @@ class Format:
     version: int
     # By old version: a function that turns such a document into one of the next version.
     migrations: Mapping[int, Callable[[Any], Any]] = field(default_factory=dict)
+    indent: int | None = 1  # None is ten times as fast, for a large file that is written often
 
     def load(self, path: Path, build: Callable[[Any], Content]) -> Content:
         """`build` turns the migrated JSON into objects. If it meets a wrong key or value, the file is damaged."""
@@ -47,7 +48,7 @@ class Format:
             )
 
     def as_text(self, content: Mapping[str, Any]) -> str:
-        return json.dumps({"format": self.name, "version": self.version, **content}, indent=1) + "\n"
+        return json.dumps({"format": self.name, "version": self.version, **content}, indent=self.indent) + "\n"
 
     def save(self, path: Path, content: Mapping[str, Any], *, make_folder: bool = False) -> None:
         with explained(f"{path}: cannot be written", "Check its folder."):

@@ -5,18 +5,18 @@ from __future__ import annotations
 import logging
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
 from gpufleet.common.metrics import MetricsFile
 from gpufleet.common.service import ProblemLog
-from gpufleet.controller import roster
+from gpufleet.controller import changes, roster
 from gpufleet.controller.job_service import JobService
 from gpufleet.controller.metrics import metrics_of
 from gpufleet.controller.nodes import attempts, policy
-from gpufleet.controller.nodes.observe import observe_cluster, observe_node
+from gpufleet.controller.nodes.observe import observe_cluster
 from gpufleet.controller.nodes.reasons import with_checksum
 from gpufleet.controller.nodes.records import AuditEvent, Step
 from gpufleet.controller.recorder import Recorder
@@ -31,7 +31,7 @@ from gpufleet.jobs.progress.board import ProgressBoard
 from gpufleet.protocol.reports import NodeReport
 from gpufleet.protocol.settings import ServiceSettings
 from gpufleet.slurm import nodes as slurm
-from gpufleet.slurm.command import SlurmError
+from gpufleet.slurm.node_log import DrainGuard
 from gpufleet.slurm.power_state import PowerState, read_power_states
 
 ROUND_TIMEOUT_S = 15  # how long a request waits for a round; a client waits three times as long
@@ -39,7 +39,8 @@ ROUND_TIMEOUT_S = 15  # how long a request waits for a round; a client waits thr
 _LONGEST_PAUSE_S = 10  # how late a person's drain or resume, or the end of a retest, is noticed
 _SHORTEST_PAUSE_S = 0.2  # protects slurmctld when all nodes report changes at once
 _BUSY_PAUSE_S = 1  # while a repair or a new node waits for a change in Slurm
-_PLAN_LIFE_S = 1  # then all nodes are read again, because a person's drain may leave no room for ours
+_PAUSE_AFTER_ERROR_S = 2  # Slurm's backup controller may be taking over
+_PUBLISH_EVERY_S = 5  # during a long round
 
 _log = logging.getLogger(__name__)
 
@@ -58,7 +59,8 @@ class Controller:
         self.repair_problem = ""
         self.power_policy = ""  # what it last did, for `gpufleet status`
         self.standby_warning: Callable[[], str] = str
-        self.round_ended_at = 0.0
+        self.round_ended_at = self.slurm_read_at = self._published_at = 0.0
+        self._on_snapshot: Callable[[NodeSnapshot | None], None] = lambda snapshot: None
         self.lock = threading.Condition()
         self.jobs_need_round = threading.Event()  # a fault or a hang has come or gone
         self.repairs_need_round = threading.Event()
@@ -70,39 +72,32 @@ class Controller:
         self._metrics = MetricsFile(Path(settings.metrics_dir, "controller.prom"))
 
     def run(self, after_round: Callable[[NodeSnapshot | None], None]) -> NoReturn:
+        """`after_round` gets what `run_round` returns, and a long round also calls it in between."""
+        self._on_snapshot = after_round
         while True:
             self._needs_round.clear()
-            after_round(self.run_round())
+            snapshot = self.run_round()
             time.sleep(_SHORTEST_PAUSE_S)
             with self.lock:
                 pause_s = _BUSY_PAUSE_S if attempts.awaits_slurm(self.state, time.time()) else _LONGEST_PAUSE_S
+            pause_s = pause_s if snapshot else min(pause_s, _PAUSE_AFTER_ERROR_S)
             self._needs_round.wait(min(self.state.settings.interval_s, pause_s))
 
     def run_round(self) -> NodeSnapshot | None:
-        """Returns Slurm's nodes for the other parts of the service, or None if they could not be read."""
+        """Returns Slurm's nodes, or None if they could not be read."""
         with self.lock:
             self._rounds_begun += 1
-        problem, snapshot = self._read_roster(), None
+        problem, has_read_slurm = self._read_roster(), False
         try:
-            read_at = self._read_cluster()
-            tried: set[str] = set()
-            while steps := [step for step in self._plan() if step.node not in tried]:
-                for step in steps:
-                    tried.add(step.node)
-                    problem = self._carry_out(step) or problem
-                    if abs(time.time() - read_at) > _PLAN_LIFE_S:
-                        read_at = self._read_cluster()
-                        break
-            snapshot = NodeSnapshot(list(self.state.nodes.values()), dict(self._power))
-            self.recorder.note_nodes(snapshot, time.time())
-            self.repairs_need_round.set()
+            for refusal in self._change_nodes():
+                problem = refusal or problem
+                if abs(time.time() - self._published_at) > _PUBLISH_EVERY_S:
+                    self._publish(problem, has_read_slurm=True)
+            has_read_slurm = True
         except UserError as error:
             problem = str(error)
+        snapshot = self._publish(problem, has_read_slurm)
         with self.lock:
-            self.save()
-            self.problem = " ".join(filter(None, [problem, self.store.problem, self.repair_problem]))
-            self._problems.report(self.problem)
-            self._metrics.write(metrics_of(self.status(), time.time()))
             self._rounds_ended, self.round_ended_at = self._rounds_ended + 1, time.time()
             self.lock.notify_all()
         return snapshot
@@ -152,6 +147,9 @@ class Controller:
             _log.info("%s %s%s: %s", event.event, event.node or "cluster", job, event.detail)
 
     def _what_policy_sees(self, name: str) -> object:
+        """Nothing of a node without a fault and a record. So the first reports after a start need no round."""
+        if name not in self.state.records and not (name in self.state.health and self.state.health[name].failures):
+            return None
         settings, health = self.state.settings, self.state.trusted_health(slurm.Node(name), time.time())
         step = self.state.record_of(name).repair.step
         if not health:
@@ -170,59 +168,58 @@ class Controller:
             self.state.roster = names
         return problem
 
-    def _read_cluster(self) -> float:
-        """Returns the time at which it was done."""
-        nodes = slurm.read_nodes()
-        power = read_power_states(nodes.values())
-        with self.lock:
-            self._power = power
-            observe_cluster(self.state, nodes, time.time())
-        return time.time()
+    def _change_nodes(self) -> Iterator[str]:
+        """Read, plan, and carry out a batch, until no step is left. It yields Slurm's refusal of each batch.
 
-    def _read_node(self, name: str) -> slurm.Node:
-        node = slurm.read_nodes(name).get(name)
-        if not node:
-            raise SlurmError(f"Slurm no longer lists {name}. See: scontrol show node {name}")
-        with self.lock:
-            observe_node(self.state, node, time.time())
-        return node
+        Each batch is planned from a new reading, since a person may have drained a node, or left no room for our drain.
+        """
+        tried: set[str] = set()
+        guard = None
+        while True:
+            size = changes.batch_size(len(tried))
+            if size > 1 and not guard:  # many commands at once take longer than one
+                guard = DrainGuard()
+            read_at, nodes = time.time(), slurm.read_nodes()
+            with self.lock:
+                observe_cluster(self.state, nodes, now := time.time())
+                self.slurm_read_at, planned = read_at, policy.plan(self.state, now)
+                policy.record_waiting(self.state, planned, now)
+                if not (steps := [step for step in planned.steps if step.node not in tried][:size]):
+                    return
+                steps = self._save_intents(steps)
+            tried.update(step.node for step in steps)
+            refusal = changes.tell_slurm(steps, nodes)
+            if guard:
+                guard.restore_replaced(nodes, {step.node: step.reason for step in steps})
+            yield refusal
 
-    def _plan(self) -> list[Step]:
-        with self.lock:
-            now = time.time()
-            planned = policy.plan(self.state, now)
-            policy.record_waiting(self.state, planned, now)
-            return planned.steps
-
-    def _carry_out(self, planned: Step) -> str:
-        """Only this method drains and resumes. It returns Slurm's refusal, which must not delay the other nodes."""
-        node = self._read_node(planned.node)  # a person may have drained it a moment ago
-        with self.lock:
-            step = policy.next_step(self.state, node, time.time())
-            if not step or step.change is not planned.change:
-                self._needs_round.set()
-                return ""
-            step = self._save_intent(step)
-        refusal = ""
-        try:
-            if step.cause:
-                slurm.drain(node.name, step.reason)
-            elif step.change.drains:
-                slurm.restore_drain(node.name, step.reason)
-            elif node.is_out_of_service:  # after a retest, the node is in service already
-                slurm.resume(node.name)
-        except SlurmError as error:
-            refusal = str(error)
-        self._read_node(node.name)
-        return refusal
-
-    def _save_intent(self, step: Step) -> Step:
+    def _save_intents(self, steps: list[Step]) -> list[Step]:
         """If the disk fails, a new reason gets a checksum, by which the drain is known as ours after a reboot."""
-        record = self.state.records[step.node]
-        is_new_reason = step.cause and not record.intent
-        record.intent = step
+        records = self.state.records
+        new_reasons = [step for step in steps if step.cause and not records[step.node].intent]
+        for step in steps:
+            records[step.node].intent = step
         self.save()
-        if is_new_reason and self.store.problem:
-            record.intent = step = replace(step, reason=with_checksum(step.node, step.reason))
+        if new_reasons and self.store.problem:
+            for step in new_reasons:
+                records[step.node].intent = replace(step, reason=with_checksum(step.node, step.reason))
             self.save()
-        return step
+        return [records[step.node].intent or step for step in steps]
+
+    def _publish(self, problem: str, has_read_slurm: bool) -> NodeSnapshot | None:
+        """Save the state, write the metrics, and give Slurm's nodes to the other threads."""
+        nodes = list(self.state.nodes.values())  # only this thread changes them
+        power = read_power_states(nodes) if has_read_slurm else self._power
+        with self.lock:
+            self.save()
+            self._power = power
+            self.problem = " ".join(filter(None, [problem, self.store.problem, self.repair_problem]))
+            self._problems.report(self.problem)
+            status, self._published_at = self.status(), time.time()
+        self._metrics.write(metrics_of(status, self._published_at))
+        snapshot = NodeSnapshot(nodes, power) if has_read_slurm else None
+        if snapshot:
+            self.recorder.note_nodes(snapshot, self._published_at)
+            self.repairs_need_round.set()
+        self._on_snapshot(snapshot)
+        return snapshot

@@ -83,13 +83,14 @@ class PowerSteering:
             return
         self._decided_at = at  # also if it fails, so that a slow slurmdbd is not asked again at once
         arrivals = read_arrivals(HISTORY_S, settings.partition)
-        decision = advise(file, _read_pool(settings).size, arrivals, at)
-        done = self._carry_out(decision, settings, at)
+        pool = _read_pool(settings)
+        decision = advise(file, pool.size, arrivals, at)
+        done = self._carry_out(decision, pool, settings, at)
         self._is_in_force = settings.apply_policy
         self._say(f"at {local_time(at)}, spare {decision.spare} and keep {decision.keep}: {done}")
 
-    def _carry_out(self, decision: Decision, settings: SteeringSettings, at: int) -> str:
-        pool, wanted = _read_pool(settings), Decision(*(max(count, settings.spare_nodes) for count in decision))
+    def _carry_out(self, decision: Decision, pool: Pool, settings: SteeringSettings, at: int) -> str:
+        wanted = Decision(*(max(count, settings.spare_nodes) for count in decision))
         is_paused = at < last_wake() + settings.idle_seconds
         if is_paused:
             wanted = wanted._replace(keep=pool.size)
@@ -133,7 +134,8 @@ def _read_pool(settings: SteeringSettings) -> Pool:
 
 def _still_idle(names: Collection[str], settings: SteeringSettings) -> list[str]:
     """Call it within `keeping_drains`: a drain is then either seen here, or found in the log."""
-    return [node.name for node in _read_pool(settings).idle if node.name in names]
+    wanted = set(names)
+    return [node.name for node in _read_pool(settings).idle if node.name in wanted]
 
 
 def _listed(nodes_by_verb: Mapping[str, Collection[str]]) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NoReturn
 
 from gpufleet.bench.acceptance import launch
@@ -41,6 +41,8 @@ class Repairer:
         with self._lock:
             records = sorted(self._state.records.items(), key=lambda item: item[1].drained_at[-1:])  # oldest first
             names = [name for name, each in records if each.drain or each.owns_reboot or each.owns_test]
+            if not self._state.settings.repair:
+                self._log_what_would_be_done(names)
         problems = []
         for name in names:
             try:
@@ -54,6 +56,12 @@ class Repairer:
         with self._lock:
             self._controller.repair_problem = " ".join(problems)
 
+    def _log_what_would_be_done(self, names: Iterable[str]) -> None:
+        """With one save for all nodes."""
+        nodes = (self._state.nodes[name] for name in names if name in self._state.nodes)
+        if sum(ladder.log_what_would_be_done(self._state, node, time.time()) for node in nodes):
+            self._controller.save()
+
     def _attend(self, name: str) -> None:
         with self._lock:
             node, record = self._state.nodes.get(name), self._state.record_of(name)
@@ -61,8 +69,6 @@ class Repairer:
                 return
             must_cancel, may_have_test = attempts.has_reboot_to_cancel(record, node), record.owns_test
             is_ours, attempt = record.drain is not None, record.repair.running
-            if not self._state.settings.repair and ladder.log_what_would_be_done(self._state, node, time.time()):
-                self._controller.save()
         if must_cancel:
             slurm.cancel_reboot(name)
         if may_have_test:

@@ -51,8 +51,10 @@ def answer(controller: Controller, uid: int, request: Any, arguments: Any) -> di
 def _status(controller: Controller, is_root: bool, node: str | None) -> dict[str, Any]:
     """Root gets a new round, to see its own `scontrol update` at once. Other users must not keep slurmctld busy."""
     with controller.lock:
-        may_reuse = not is_root and abs(time.time() - controller.round_ended_at) < _REUSE_ROUND_S
-        is_current = may_reuse or controller.wait_for_round(_STATUS_TIMEOUT_S)
+        asked_at = time.time()
+        may_reuse = not is_root and abs(asked_at - controller.round_ended_at) < _REUSE_ROUND_S
+        # A round that drains hundreds of nodes is long, but it reads Slurm again and again.
+        is_current = may_reuse or controller.wait_for_round(_STATUS_TIMEOUT_S) or controller.slurm_read_at > asked_at
         names = None if node is None else require_listed(controller.state, [node], controller.problem)
         status, unlogged = controller.status(names), list(controller.state.unlogged)
     if not is_current and not status.problem:

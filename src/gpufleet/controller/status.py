@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from gpufleet.common.hostlist import fold, natural_key
 from gpufleet.controller.nodes.acceptance import KEPT_HOLD
@@ -16,9 +17,10 @@ from gpufleet.findings import JSON_SCHEMA, Action, Finding, Status, worst, worst
 from gpufleet.slurm.nodes import Node
 from gpufleet.slurm.power_state import PowerPhase, PowerState
 
+_NO_RECORD = NodeRecord()
 
-@dataclass(frozen=True)
-class NodeStatus:
+
+class NodeStatus(NamedTuple):
     findings: list[Finding]  # the worst first
     reported_at: float | None
     record: NodeRecord  # a copy, so it can be read without the lock
@@ -28,7 +30,7 @@ class NodeStatus:
 
     @property
     def status(self) -> Status:
-        return worst(finding.status for finding in self.findings)
+        return worst(finding.status for finding in self.findings) if self.findings else Status.OK
 
     @property
     def is_asleep(self) -> bool:
@@ -111,13 +113,22 @@ def cluster_status(
     state: ControllerState, power: Mapping[str, PowerState], problem: str, now: float, names: Collection[str] | None
 ) -> ClusterStatus:
     """Of the named nodes, or of all."""
-    names = names or sorted((name for name in {*state.nodes, *state.health} if is_listed(state, name)), key=natural_key)
+    names = names or _in_order(frozenset(name for name in {*state.nodes, *state.health} if is_listed(state, name)))
     nodes = {name: _node_status(state, name, power.get(name), now) for name in names}
     return ClusterStatus(nodes, state.settings.drain, state.cap_reached, problem, repair_enabled=state.settings.repair)
 
 
+@lru_cache(maxsize=1)  # the names hardly ever change
+def _in_order(names: frozenset[str]) -> Sequence[str]:
+    return sorted(names, key=natural_key)
+
+
 def _node_status(state: ControllerState, name: str, power: PowerState | None, now: float) -> NodeStatus:
-    record, health, node = state.record_of(name), state.health.get(name), state.nodes.get(name)
+    health, node = state.health.get(name), state.nodes.get(name)
+    is_plain = name not in state.records and not power and node and not node.is_taken_out_by_slurm
+    if is_plain and health and not health.report.findings and not state.is_stale(health, now):
+        return NodeStatus([], health.received_at, _NO_RECORD, node, "", None)  # as nearly all of a large cluster
+    record = state.record_of(name)
     findings = [*(health.report.findings if health else ()), *record.saved_faults]
     advice = ""
     if not health or state.is_stale(health, now):
@@ -144,7 +155,7 @@ def _node_status(state: ControllerState, name: str, power: PowerState | None, no
         next_step = ", then ".join(filter(None, ["drain it by hand", next_step]))
     next_step = ", then ".join(filter(None, [next_step, how_to_resume]))
     reported_at = health.received_at if health else None
-    return NodeStatus(findings, reported_at, replace(record), node, next_step or advice, power)
+    return NodeStatus(findings, reported_at, record.copy(), node, next_step or advice, power)
 
 
 def _progress(state: ControllerState, name: str, passes: int) -> str:

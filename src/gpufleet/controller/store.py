@@ -61,7 +61,7 @@ def _handling(old: dict[str, Any]) -> dict[str, Any] | None:
     return drain
 
 
-_FORMAT = Format("gpufleet controller state", 3, migrations={1: _from_version_1})
+_FORMAT = Format("gpufleet controller state", 3, migrations={1: _from_version_1}, indent=None)
 
 
 class StateStore:
@@ -74,6 +74,7 @@ class StateStore:
         self._audit_file = folder / "audit.jsonl"
         self._memory_file = memory_folder / "state.json"
         self._on_disk: dict[str, Any] | None = None
+        self._converted: dict[str, tuple[NodeRecord, Any]] = {}  # a copy of each record, and its JSON
         with suppress(OSError):  # each save tries again
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with explained(f"{memory_folder}: cannot be used", "Run this as root."):
@@ -98,14 +99,14 @@ class StateStore:
             state.cap_reached, state.knows_phases = saved.cap_reached, saved.knows_phases
             state.restarts = saved.restarts
         else:
-            self._on_disk = _content(state)  # an empty state needs no file
+            self._on_disk = self._content(state)  # an empty state needs no file
         events = [*read_events(self._audit_file), *state.unlogged]
         state.event_count = max((event.number for event in events), default=0)
         return state
 
     def save(self, state: ControllerState) -> None:
         """It sets `problem` and does not raise: a bad disk must not keep a faulty node in service."""
-        content = _content(state)
+        content = self._content(state)
         if content == self._on_disk:
             return
         is_in_memory = self._memory_file.exists()
@@ -145,11 +146,16 @@ class StateStore:
         with suppress(UserError):  # then only the checksum in a drain's reason shows that the drain is ours
             _FORMAT.save(self._memory_file, content)
 
-
-def _content(state: ControllerState) -> dict[str, Any]:
-    empty = NodeRecord()
-    nodes = {name: record for name, record in sorted(state.records.items()) if record != empty}
-    return dict(to_json(_SavedState(nodes, state.unlogged, state.cap_reached, state.knows_phases, state.restarts)))
+    def _content(self, state: ControllerState) -> dict[str, Any]:
+        """Only the records that have changed are converted again."""
+        empty, before = NodeRecord(), self._converted
+        self._converted = {
+            name: before[name] if name in before and before[name][0] == record else (record.copy(), to_json(record))
+            for name, record in sorted(state.records.items())
+            if record != empty
+        }
+        rest = to_json(_SavedState({}, state.unlogged, state.cap_reached, state.knows_phases, state.restarts))
+        return {**rest, "nodes": {name: entry for name, (_, entry) in self._converted.items()}}
 
 
 def _sync(folder: Path) -> None:

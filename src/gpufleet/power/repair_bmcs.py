@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from gpufleet.common.remembered import Remembered
 from gpufleet.common.stored import Format
 from gpufleet.power.bmc import Bmc
 from gpufleet.power.identity import Uuids
@@ -27,7 +28,7 @@ class RepairBmcs:
 
     @classmethod
     def load(cls) -> RepairBmcs:
-        return _FORMAT.load(FILE, cls._from_json) if FILE.exists() else cls({}, Uuids({}, PLAYBOOK))
+        return _load(FILE) if FILE.exists() else cls({}, Uuids({}, PLAYBOOK))
 
     def as_text(self) -> str:
         bmcs = {node: asdict(bmc) for node, bmc in sorted(self.bmcs.items())}
@@ -36,3 +37,6 @@ class RepairBmcs:
     @classmethod
     def _from_json(cls, document: Mapping[str, Any]) -> RepairBmcs:
         return cls({node: Bmc(**entry) for node, entry in document["bmcs"].items()}, Uuids(document["uuids"], PLAYBOOK))
+
+
+_load = Remembered(lambda path: _FORMAT.load(path, RepairBmcs._from_json))  # each round asks about each drained node

@@ -1,16 +1,18 @@
-"""Restore drains that Slurm has cleared by itself. It reads slurmctld's log, which has even short ones."""
+"""Restore drains that Slurm or our own change has cleared. It reads slurmctld's log, which has even short ones."""
 
 from __future__ import annotations
 
 import logging
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from gpufleet.common.grouping import grouped
 from gpufleet.slurm import running_config
-from gpufleet.slurm.nodes import drain, read_nodes, restore_drain
+from gpufleet.slurm.command import SlurmError
+from gpufleet.slurm.nodes import Node, drain, read_nodes, restore_drain
 
 _UPDATE = re.compile(r"update_node: node (?P<node>\S+) (?:reason set to: (?P<reason>.*)|state set to (?P<state>\w+))")
 # State=POWER_DOWN and a reboot with nextstate=RESUME end a drain too.
@@ -25,6 +27,30 @@ class _Update(NamedTuple):
     node: str
     state: str
     reason: str = ""
+
+
+class DrainGuard:
+    """A drain may come between our reading of a node and our change, and Slurm cannot refuse our change then.
+
+    Make a guard before the nodes are read. It guards nothing if slurmctld's log cannot be read on this host.
+    """
+
+    def __init__(self) -> None:
+        self._log = ""
+        with suppress(SlurmError):
+            self._log = _log_file()
+        self._start = _size_of(self._log)
+
+    def restore_replaced(self, as_read: Mapping[str, Node], our_reasons: Mapping[str, str]) -> None:
+        """Call it after our changes, of which a resume has no reason. Only what came right before ours is restored."""
+        by_node = grouped((update.node, update) for update in _updates(self._log, our_reasons, self._start))
+        for name, (*earlier, last) in by_node.items():
+            is_ours = last.reason == our_reasons[name]
+            theirs = earlier[-1].reason if earlier and earlier[-1].state.startswith(_OUT_OF_SERVICE) else ""
+            if is_ours and theirs not in ("", last.reason, as_read[name].reason.partition("\n")[0]):
+                _log.info("%s: restoring the drain that came just before our change: %s", name, theirs)
+                restore_drain(name, theirs)
+        self._start = _size_of(self._log)  # for the next reading
 
 
 def restore_drains(names: Collection[str]) -> None:
@@ -57,9 +83,7 @@ def keeping_drains(names: Collection[str]) -> Iterator[None]:
 
     A node that was set down is only drained again, because DOWN would kill a job that has started since.
     """
-    log, start = _log_file(), 0
-    with suppress(OSError):
-        start = Path(log).stat().st_size
+    start = _size_of(log := _log_file())
     try:
         yield
     finally:
@@ -80,9 +104,16 @@ def _log_file() -> str:
     return path if path.startswith("/") else ""
 
 
+def _size_of(log: str) -> int:
+    with suppress(OSError):
+        return Path(log).stat().st_size
+    return 0
+
+
 def _updates(log: str, names: Collection[str], start: int = 0) -> Iterator[_Update]:
     """There are none if the site has turned the log off."""
     reasons: dict[str, str] = {}
+    names = set(names)
     with suppress(OSError), Path(log).open(encoding="utf-8", errors="replace") as lines:
         lines.seek(start)
         for line in lines:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from gpufleet.common.hostlist import expand, fold
 from gpufleet.slurm.command import number_in, run_slurm
@@ -12,9 +13,9 @@ from gpufleet.slurm.command import number_in, run_slurm
 MAX_REASON_CHARACTERS = 250
 
 _STAMP = re.compile(r" \[[^\[\]]*@[^\[\]@]*\]$")  # [user@time]
-_REASON = re.compile(r"^ {3}Reason=(.*)((?:\n {10}.*)*)", re.MULTILINE)
-_FREE_TEXT = re.compile(r"^ {3}(?:OS|Reason|Comment|Extra)=.*(?:\n {10}.*)*", re.MULTILINE)
-_FIELD = re.compile(r"(?<!\S)(\w+)=(\S*)")
+_REASON = re.compile(r"\n {3}Reason=(.*)((?:\n {10}.*)*)")
+_FREE_TEXT = re.compile(r"\n {3}(?:OS|Reason|Comment|Extra)=.*(?:\n {10}.*)*")
+_FIELD = re.compile(r" (State|Partitions|Gres|CPUTot|BootTime|NodeHostName|LastBusyTime)=(\S*)")
 _GPU_COUNT = re.compile(r"(?:^|,)gpu(?::[^:,]+)*:([0-9]+)(?=,|$)")
 # Slurm itself appends these when a drained node reboots.
 _SLURM_REMARKS = re.compile(
@@ -52,7 +53,7 @@ class Node:
 
     @property
     def gpus(self) -> int:
-        return sum(map(int, _GPU_COUNT.findall(re.sub(r"\([^)]*\)", "", self.gres))))
+        return _gpus_in(self.gres)
 
     @property
     def full_state(self) -> str:
@@ -140,8 +141,12 @@ def read_nodes(*names: str) -> dict[str, Node]:
 
 
 def parse_nodes(text: str) -> dict[str, Node]:
-    records = re.split(r"^(?=NodeName=)", text, flags=re.MULTILINE)[1:]
-    return {node.name: node for node in map(_parse_node, records)}
+    return {node.name: node for node in map(_parse_node, f"\n{text}".split("\nNodeName=")[1:])}
+
+
+@lru_cache(maxsize=256)  # thousands of nodes have the same text
+def _gpus_in(gres: str) -> int:
+    return sum(map(int, _GPU_COUNT.findall(re.sub(r"\([^)]*\)", "", gres))))
 
 
 def _parse_node(record: str) -> Node:
@@ -152,7 +157,7 @@ def _parse_node(record: str) -> Node:
         flags = [flag for flag in flags if flag != "NOT_RESPONDING"]
     reason = _REASON.search(record)
     return Node(
-        name=fields["NodeName"],
+        name=record.split(maxsplit=1)[0],
         state=state,
         flags=frozenset(flags),
         reason=_STAMP.sub("", reason[1]) + reason[2].replace("\n" + " " * 10, "\n") if reason else "",

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
+from typing import Any
 
+from gpufleet.common.remembered import Remembered
 from gpufleet.common.state_root import state_folder
 from gpufleet.common.stored import Format
 from gpufleet.errors import UserError
@@ -49,11 +51,15 @@ class PowerNote:
     def load(cls, node: str, folder: Path | None = None) -> PowerNote | None:
         """None if it cannot be read, or if the site switches its nodes with its own programs."""
         with suppress(UserError):
-            return _NOTE.load(
-                (folder or notes_folder()) / f"{node}.json",
-                lambda it: cls(bool(it["switched_off"]), str(it["problem"]), bool(it.get("given_up"))),
-            )
+            return _load_note((folder or notes_folder()) / f"{node}.json")
         return None
+
+    @classmethod
+    def _from_json(cls, saved: Mapping[str, Any]) -> PowerNote:
+        return cls(bool(saved["switched_off"]), str(saved["problem"]), bool(saved.get("given_up")))
+
+
+_load_note = Remembered(lambda path: _NOTE.load(path, PowerNote._from_json))  # thousands of nodes may be asleep
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from gpufleet.controller.store import StateStore
 from gpufleet.findings import Action, Finding, Status
 from gpufleet.protocol.reports import NodeReport
 from gpufleet.protocol.settings import ServiceSettings
+from gpufleet.slurm import node_log
 from gpufleet.slurm import nodes as slurm
 from gpufleet.slurm.command import SlurmError
 
@@ -48,6 +49,9 @@ class Cluster:
             monkeypatch.setattr(module, "time", SimpleNamespace(time=lambda: self.now))
         for name in ("read_nodes", "drain", "restore_drain", "resume"):
             monkeypatch.setattr(slurm, name, lambda *arguments, name=name: getattr(self, name)(*arguments))
+        self.slurms_log = folder.with_suffix(".log")
+        monkeypatch.setattr(node_log, "_log_file", lambda: str(self.slurms_log))
+        monkeypatch.setattr(node_log, "restore_drain", self.restore_drain)
         monkeypatch.setattr(roster, "FILE", folder.with_suffix(".nodes"))
         self.restart()
 
@@ -60,6 +64,7 @@ class Cluster:
     def drain(self, name, reason):
         self.changes.append(("drain", name))
         self.set(name, flags=self.nodes[name].flags | {"DRAIN"}, reason=reason)
+        self._log(f"node {name} reason set to: {reason}", f"node {name} state set to DRAINED")
 
     def restore_drain(self, name, reason):
         self.drain(name, reason)
@@ -68,6 +73,11 @@ class Cluster:
         assert self.nodes[name].is_out_of_service, "Slurm refuses that"
         self.changes.append(("resume", name))
         self.set(name, state="IDLE", flags=self.nodes[name].flags - _CLEARED_BY_RESUME, reason="")
+        self._log(f"node {name} state set to IDLE")
+
+    def _log(self, *messages):
+        with self.slurms_log.open("a") as log:
+            log.write("".join(f"[{self.now}] update_node: {message}\n" for message in messages))
 
     def set(self, name, **fields):
         """As a person or Slurm itself would."""

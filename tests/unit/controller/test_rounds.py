@@ -8,12 +8,12 @@ import pytest
 from gpufleet.controller import loop, slurm_exporter
 
 
-def test_a_round_reads_all_nodes_once_and_then_only_those_that_it_changes(cluster_of):
+def test_two_changes_go_one_by_one_with_a_reading_before_and_after_each(cluster_of):
     cluster = cluster_of(30)
     for name in ("n1", "n2"):
         cluster.report(name, "xid79")
     cluster.wait()
-    assert (cluster.reads, cluster.drained) == (["all", "n1", "n1", "n2", "n2"], {"n1", "n2"})
+    assert (cluster.reads, cluster.drained) == (["all"] * 3, {"n1", "n2"})
 
 
 @pytest.mark.parametrize("planned", ["drain", "resume"])
@@ -80,4 +80,4 @@ def test_the_exporter_uses_the_rounds_nodes_and_does_not_read_them_again(cluster
     metrics = (cluster.folder / "slurm.prom").read_text()
     assert f"\ngpufleet_slurm_up {slurm_is_up:d}\n" in metrics
     assert ('slurm_node="n1",state="drained"' in metrics) == slurm_is_up
-    assert cluster.reads.count("all") == 1
+    assert cluster.reads.count("all") == 1 + slurm_is_up  # before and after the drain

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
 from gpufleet.common.hostlist import fold, natural_key
@@ -29,11 +29,9 @@ class Cap:
 
     def __init__(self, settings: ServiceSettings, nodes: Collection[Node], ours: Collection[str]) -> None:
         self._settings = settings
-        self._size = Counter(partition for node in nodes if node.state != "FUTURE" for partition in node.partitions)
-        self._ours = Counter(partition for node in nodes if node.name in ours for partition in node.partitions)
-        self._usable = Counter(
-            partition for node in nodes if node.is_usable and node.name not in ours for partition in node.partitions
-        )
+        self._size = _per_partition(node for node in nodes if node.state != "FUTURE")
+        self._ours = _per_partition(node for node in nodes if node.name in ours)
+        self._usable = _per_partition(node for node in nodes if node.is_usable and node.name not in ours)
 
     def take(self, node: Node) -> bool:
         """Count one more drain, if each of the node's partitions has room for it."""
@@ -49,9 +47,14 @@ class Cap:
         return True
 
 
+def _per_partition(nodes: Iterable[Node]) -> Counter[str]:
+    return Counter(partition for node in nodes for partition in node.partitions)
+
+
 def plan(state: ControllerState, now: float) -> Plan:
-    """It changes nothing."""
-    known = [state.nodes[name] for name in state.nodes.keys() & {*state.records, *state.health}]
+    """It changes nothing. Only a node that fails a check, or has a record, can need a step."""
+    failing = (name for name, health in state.health.items() if health.failures)
+    known = [state.nodes[name] for name in {*state.records, *failing} if name in state.nodes]
     wanted = [step for node in known if (step := next_step(state, node, now))]
     if not wanted:
         return Plan([], {})

@@ -136,6 +136,10 @@ class NodeRecord:
         """The faults that the node's own reports do not show."""
         return [fault for fault in (self.benchmark, self.failed_test, self.repair.unkillable) if fault]
 
+    def copy(self) -> NodeRecord:
+        """It shares nothing that can change."""
+        return NodeRecord(**{**vars(self), "drained_at": list(self.drained_at), "cures_at": list(self.cures_at)})
+
     def end_handling(self) -> None:
         """The node is in service again, or it is somebody else's."""
         self.handling, self.hold, self.repair, self.failed_test, self.new_since = None, "", Repair(), None, 0

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from gpufleet.common.grouping import grouped
 from gpufleet.controller.nodes.state import ControllerState
 from gpufleet.controller.restarts.queue import REQUEUED, Run
 from gpufleet.controller.restarts.records import NodeFault, Reach
@@ -29,8 +30,10 @@ _ASKS_TO_DRAIN = re.compile(r"Drain and Reset\)?$")  # the driver's recovery act
 def current_faults(state: ControllerState, now: float) -> list[NodeFault]:
     """While a node's reports are missing, its earlier faults still count, unless it was rebooted or released."""
     faults: list[NodeFault] = []
-    for name, node in state.nodes.items():
-        earlier = [fault for fault in state.restarts.faults if fault.node == name]
+    known = grouped((fault.node, fault) for fault in state.restarts.faults)
+    troubled = {*known, *(name for name, health in state.health.items() if health.failures)}
+    for name, node in ((name, node) for name, node in state.nodes.items() if name in troubled):
+        earlier = known.get(name, [])
         if health := state.trusted_health(node, now):
             findings = filter(_can_break_jobs, state.health_faults(node, now))
             faults += _faults_of(name, list(findings), health, earlier, state, now)
@@ -40,7 +43,8 @@ def current_faults(state: ControllerState, now: float) -> list[NodeFault]:
 
 
 def faults_that_hit(run: Run, faults: Iterable[NodeFault], nodes: Mapping[str, Node]) -> list[NodeFault]:
-    hits = [fault for fault in faults if fault.node in run.hosts and _hits(fault, run, nodes[fault.node])]
+    hosts = set(run.hosts)
+    hits = [fault for fault in faults if fault.node in hosts and _hits(fault, run, nodes[fault.node])]
     return hits or _node_failure(run, nodes)
 
 

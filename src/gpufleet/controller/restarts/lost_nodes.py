@@ -21,13 +21,16 @@ def suspects(state: ControllerState, now: float) -> list[str]:
     return [
         name
         for name, node in state.nodes.items()
-        if has_jobs(node) and not node.is_waking
         if (state.health[name].received_at if name in state.health else state.started_at) < due
+        if has_jobs(node) and not node.is_waking
     ]
 
 
 def witnesses(state: ControllerState, suspected: Collection[str]) -> list[str]:
     """The nodes that have reported last. If they do not answer either, this host has lost its network."""
+    if not suspected:
+        return []
+    suspected = set(suspected)
     others = [name for name in state.health if name in state.nodes and name not in suspected]
     return sorted(others, key=lambda name: state.health[name].received_at)[-_WITNESSES:]
 

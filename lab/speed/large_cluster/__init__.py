@@ -1,0 +1,1 @@
+"""A cluster of thousands of nodes on one throwaway host: real munged, slurmctld and gpufleet-controller."""

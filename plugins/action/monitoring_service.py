@@ -1,4 +1,4 @@
-"""Configure and run node_exporter, Prometheus, Alertmanager or Grafana."""
+"""Configure and run node_exporter, Prometheus, Alertmanager, the alert keeper or Grafana."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import asdict
 from types import ModuleType
 from typing import Any
 
-from gpufleet.admin.monitoring import alertmanager, grafana, node_exporter, prometheus
+from gpufleet.admin.monitoring import alert_keeper, alertmanager, grafana, node_exporter, prometheus
 from gpufleet.monitoring import foreign, passwords
 from gpufleet.monitoring.service import File, configure, read
 
@@ -19,7 +19,11 @@ from ..plugin_utils.monitoring import prometheus_files, read_settings
 class ActionModule(FleetAction):
     def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
         name, self._only = arguments["name"], arguments.get("only")
-        settings = self._settings = read_settings(name, variables, self._templar.template)
+        role = "prometheus" if name == "alert_keeper" else name
+        settings = self._settings = read_settings(role, variables, self._templar.template)
+        if name == "alert_keeper":
+            files = alert_keeper.files(settings)
+            return self._install(files, alert_keeper.UNIT, files, reloads=False)
         if name == "node_exporter":
             return self._node_exporter(arguments["password_hash"])
         if name == "grafana":

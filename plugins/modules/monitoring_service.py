@@ -4,7 +4,11 @@ short_description: (Internal) Configure and run one of the monitoring services
 description: Reads the variables of the service's role.
 extends_documentation_fragment: gpufleet.cluster.internal
 options:
-  name: {type: str, required: true, choices: [node_exporter, prometheus, alertmanager, grafana], description: The role.}
+  name:
+    type: str
+    required: true
+    choices: [node_exporter, prometheus, alert_keeper, alertmanager, grafana]
+    description: The service.
   only:
     type: str
     choices: [check, flags]

@@ -451,6 +451,12 @@ BackupFailed:
       1:
         - labels: { node: ctl, severity: warning }
           summary: "ctl: the last backup failed (next: journalctl -u gpufleet-backup)"
+  # The admin turns the schedule off.
+  - series:
+      up{job="node",node="ctl"}: 1 1
+      gpufleet_backup_max_age_seconds{node="ctl"}: 300 0
+      gpufleet_backup_failed{node="ctl"}: 1 stale
+    quiet: [1]
 
 HoursNotRecorded:
   - series:

@@ -11,8 +11,9 @@ import yaml
 
 from gpufleet.admin.monitoring import alertmanager, rules
 from gpufleet.common import data
+from gpufleet.monitoring import alert_keeper
 
-from . import alert_outages, monitoring_delivery
+from . import alert_outages, monitoring_delivery, prometheus_outage
 
 # All as text, since YAML takes the samples 0x4 for a number.
 CASES = yaml.load(Path(__file__).with_name("alert_cases.yml").read_text(), yaml.BaseLoader)
@@ -134,3 +135,19 @@ def test_slack_and_mail_give_the_cause_as_text_and_link_to_the_runbook(run_with)
     assert slack["title"] == mail["Subject"] == "[firing] a1"
     assert slack["text"] == "a1: &lt;!channel&gt; 故障 <http://book#entry|runbook>\n"
     assert mail.get_body().get_content().split() == ["[firing]", "a1:", "<!channel>", "故障", "http://book#entry"]
+
+
+@pytest.mark.thorough
+def test_a_restart_or_the_death_of_prometheus_ends_no_alert_and_a_repair_does(run_with):
+    flags = data.load("roles/prometheus/files/flags.yml")
+    for_alerts = [f"--{name}={value}" for name, value in flags.items() if name.startswith("rules.")]
+    sources = (Path(module.__file__).read_text() for module in (prometheus_outage, alert_keeper))
+    run = run_with(shlex.join(["python3", "-c", *sources, *for_alerts]))
+    assert run.succeeded, run.stderr
+    assert json.loads(run.stdout) == {
+        "fault": ["firing Fault"],
+        "restart": [],
+        "death": ["firing PrometheusDown"],
+        "return": [],
+        "repair": ["resolved Fault"],
+    }

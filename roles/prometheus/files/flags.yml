@@ -14,3 +14,8 @@ web.user-assets: /etc/prometheus/pages
 
 # Makes Prometheus ask for a password.
 web.config.file: /etc/prometheus/gpufleet-prometheus-web.yml
+
+# After a restart, an alert that was firing goes on at once. By default it would wait for prometheus_alert_after again,
+# and Alertmanager would take it for resolved meanwhile.
+rules.alert.for-grace-period: 1s
+rules.alert.for-outage-tolerance: 7d

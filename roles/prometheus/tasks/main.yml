@@ -12,3 +12,7 @@
 - name: Configure and run Prometheus
   gpufleet.cluster.monitoring_service:
     name: prometheus
+
+- name: Run the service that keeps the alerts firing while Prometheus does not answer
+  gpufleet.cluster.monitoring_service:
+    name: alert_keeper

@@ -60,6 +60,8 @@ def configure(request: dict[str, Any]) -> dict[str, Any]:
         second_copy.require_writable(Path(settings.copy_folder))
     if is_new := settings.write(changes):
         changes.remove(metrics_file())
+    if not settings.max_age_s:  # the alerts would take a missing file for a lost one, and go on firing
+        changes.write(metrics_file(), "gpufleet_backup_max_age_seconds 0\n")
     folders = [Path(folder) for folder in (settings.folder, settings.copy_folder) if folder]
     is_tested = not is_new and metrics_file().exists() and all(map(backups.last_made_at, folders))
     if settings.max_age_s and not is_tested and changes.record(f"back up to {' and '.join(map(str, folders))}"):

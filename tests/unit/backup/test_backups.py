@@ -89,7 +89,8 @@ def test_a_backup_is_overdue_six_hours_after_the_schedules_longest_gap(ctl, sche
 def test_without_a_schedule_nothing_is_overdue(ctl):
     ctl.configure(schedule="", shares=[])
     ctl.newest().rename(ctl.folder / "20200101T033000Z")
-    assert (ctl.back_up("--list"), ctl.back_up(), scheduled.metrics_file().exists()) == (0, 0, False)
+    assert (ctl.back_up("--list"), ctl.back_up(), metrics()) == (0, 0, {"max_age_seconds": 0})
+    assert ctl.configure(schedule="", shares=[]) == []
 
 
 def test_a_failure_shows_until_the_next_backup_in_the_usual_place(ctl, tmp_path):

@@ -9,6 +9,7 @@ from gpufleet.admin.monitoring import alertmanager, dashboards, grafana, node_ex
 from gpufleet.admin.monitoring.targets import targets
 from gpufleet.common import data
 from gpufleet.errors import UserError
+from gpufleet.monitoring import alert_keeper
 from gpufleet.monitoring.exporters.kinds import EXPORTERS
 
 DEFAULTS = {
@@ -168,6 +169,7 @@ def test_grafanas_keys_are_those_that_its_makers_name():
 
 def test_every_alert_has_its_entry_in_the_runbook_and_the_reverse():
     links = {rule["annotations"]["runbook_url"] for rule in alert_rules().values()}
+    links.add(f"page#{alert_keeper.ALERT.lower()}")
     assert links == {f"page#{entry}" for entry in re.findall(r'<h2 id="(\w+)"', prometheus.runbook_page())}
 
 

@@ -164,6 +164,8 @@ def test_flags_are_set_repeated_negated_and_removed():
         "--enable-feature=a",
         "--enable-feature=b",
         "--no-storage.tsdb.no-lockfile",
+        "--rules.alert.for-grace-period=1s",
+        "--rules.alert.for-outage-tolerance=7d",
         "--storage.tsdb.retention.time=9d",
         "--web.config.file=/etc/prometheus/gpufleet-prometheus-web.yml",
         "--web.enable-lifecycle",

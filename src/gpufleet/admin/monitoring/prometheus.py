@@ -57,8 +57,7 @@ def files(
         alert_after_s=seconds(settings, "prometheus_alert_after"),
         idle_s=seconds(settings, "prometheus_idle_gpus_after"),
         scrape_s=seconds(settings, "prometheus_scrape_interval"),
-        runbook_url=settings["prometheus_runbook_url"]
-        or f"http://{loopback(settings, 'prometheus_port')}/user/runbook.html",
+        runbook_url=runbook_url(settings),
         expects_service=settings["prometheus_expect_health_service"],
         has_size_limit=bool(settings["prometheus_retention_size"])
         or storage.RETENTION_SIZE in flags.with_dashes(settings["prometheus_flags"]),
@@ -70,6 +69,10 @@ def files(
         File(f"{FOLDER}/rules/gpufleet.yml", as_yaml(alerts), check=("promtool", "check", "rules")),
         File(MAIN_FILE, main, check, group="prometheus", is_secret=_may_have_secrets(settings)),
     ]
+
+
+def runbook_url(settings: Mapping[str, Any]) -> str:
+    return settings["prometheus_runbook_url"] or f"http://{loopback(settings, 'prometheus_port')}/user/runbook.html"
 
 
 def runbook_page() -> str:

@@ -78,3 +78,8 @@ def write_output(path: Path, content: str, inputs: Iterable[str], mode: int = 0o
             path.write_bytes(content.encode(errors="replace"))
         else:
             write_atomically(path.resolve(), content.encode(errors="replace"), mode)
+
+
+def last_written(paths: Iterable[str | Path]) -> float:
+    """When the newest of these files was written, or 0 if none exists."""
+    return max((path.stat().st_mtime for path in map(Path, paths) if path.exists()), default=0)

@@ -11,11 +11,12 @@ from typing import Any
 
 from gpufleet.common import systemd
 from gpufleet.common.changes import MARK, Changes
-from gpufleet.common.files import text_of
+from gpufleet.common.files import last_written, text_of
 from gpufleet.errors import UserError
 from gpufleet.monitoring import foreign, grafana_ini, passwords, storage
 
 _STARTUP_S = 1  # systemd calls a service started before it has read its flags
+_RELOADS = Path("/run/gpufleet-reloads")  # an empty file for each unit, whose time is that of its last reload
 _NAMES_A_SECRET = re.compile(r"(password|token|credentials|secret|secret_key)\"?:|://[^/\s]+:[^/\s]+@")
 
 
@@ -77,8 +78,11 @@ def _update_service(request: Mapping[str, Any], written: Collection[str], change
     changes.enable(unit)
     if _needs_restart(unit, request["read_at_start"], written):
         changes.restart(unit)
-    elif files_changed and request["reloads"]:
+    elif request["reloads"] and (files_changed or _has_missed_a_reload(unit, request["files"])):
         changes.run("systemctl", "reload", unit)
+        if not changes.check_mode:
+            _RELOADS.mkdir(exist_ok=True)
+            (_RELOADS / unit).touch()
     else:
         return
     if not changes.check_mode:
@@ -91,5 +95,10 @@ def _needs_restart(unit: str, read_at_start: Sequence[str], written: Collection[
     """A file may also be newer than the service because an earlier task, or an interrupted run, wrote it."""
     if not systemd.is_active(unit) or any(path in written for path in read_at_start):
         return True
-    started_at = systemd.started_at(unit)
-    return any(path.exists() and path.stat().st_mtime > started_at for path in map(Path, read_at_start))
+    return last_written(read_at_start) > systemd.started_at(unit)
+
+
+def _has_missed_a_reload(unit: str, files: Sequence[Mapping[str, Any]]) -> bool:
+    """A run was killed after it had written the files."""
+    read_at = max(systemd.started_at(unit), last_written([_RELOADS / unit]))
+    return last_written(file["path"] for file in files) > read_at

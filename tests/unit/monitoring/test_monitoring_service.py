@@ -57,9 +57,10 @@ def test_the_file_that_was_there_before_is_kept(tmp_path):
 
 
 @pytest.fixture
-def systemctl(monkeypatch):
+def systemctl(monkeypatch, tmp_path):
     """Gives the list of the verbs that change something."""
     monkeypatch.setattr(service, "_STARTUP_S", 0)
+    monkeypatch.setattr(service, "_RELOADS", tmp_path / "reloads")
 
     def simulate(state="active", started_in_s=5, enabled="enabled", ends_up="active"):
         verbs, started = [], int((time.monotonic() + started_in_s) * 1e6)
@@ -99,6 +100,14 @@ def test_the_service_gets_no_more_than_it_needs(systemctl, tmp_path, unit, new, 
     changes = configure(*files(new), check=check, unit="unit", read_at_start=[str(tmp_path / "flags")])["changes"]
     assert [change.split()[1] for change in changes if change.startswith("systemctl")] == expected
     assert verbs == ([] if check else expected)
+
+
+def test_a_reload_that_a_killed_run_left_out_is_made_once(systemctl, tmp_path):
+    file = {"path": str(tmp_path / "config"), "content": "new"}
+    configure(file)
+    verbs = systemctl(started_in_s=-5)
+    assert [configure(file, unit="prometheus")["changed"] for _ in range(2)] == [True, False]
+    assert verbs == ["reload"]
 
 
 def test_a_service_that_a_reload_ends_is_reported(systemctl, tmp_path):

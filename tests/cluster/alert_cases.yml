@@ -426,7 +426,7 @@ StandbyNotReady:
     fires:
       5: &not_ready
         - labels: { node: ctl2, severity: warning }
-          summary: "The standby ctl2 is not ready to take over (next: systemctl status gpufleet-controller there)"
+          summary: "The standby ctl2 is not ready to take over (next: systemctl status slurmctld gpufleet-controller there)"
       13: *not_ready
   - series: *first_host_dead
     quiet: [10]

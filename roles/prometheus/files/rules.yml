@@ -314,7 +314,8 @@
   source: node
   for: ALERT_AFTER
   severity: warning
-  summary: "The standby {{ $labels.node }} is not ready to take over (next: systemctl status gpufleet-controller there)"
+  summary: >-
+    The standby {{ $labels.node }} is not ready to take over (next: systemctl status slurmctld gpufleet-controller there)
 
 - alert: DrainCapReached
   expr: max(gpufleet_drain_cap_reached) == 1

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import socket
 import time
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from gpufleet.common import systemd
 from gpufleet.common.changes import Changes
+from gpufleet.common.files import last_written
 from gpufleet.common.tools import run_tool
 from gpufleet.errors import UserError
 
@@ -19,7 +19,9 @@ _PAUSE_S = 0.2
 
 def run_service(request: Mapping[str, Any]) -> dict[str, Any]:
     changes, unit = Changes(request), request["name"]
-    now = systemd.properties_of(unit, "ActiveState", "UnitFileState")
+    now = systemd.properties_of(unit, "ActiveState", "UnitFileState", "NeedDaemonReload")
+    if now.get("NeedDaemonReload") == "yes":  # a run was killed after it had written the unit
+        changes.run("systemctl", "daemon-reload")
     is_running = now.get("ActiveState") in ("active", "activating", "reloading")
     is_enabled = now.get("UnitFileState") == "enabled"
     if not request["run"]:
@@ -39,9 +41,9 @@ def run_service(request: Mapping[str, Any]) -> dict[str, Any]:
     return changes.result()
 
 
-def _is_outdated(unit: str, files: Iterable[str]) -> bool:
+def _is_outdated(unit: str, files: Collection[str]) -> bool:
     """A run may have been killed between writing a file and the restart."""
-    return any(path.exists() and path.stat().st_mtime > systemd.started_at(unit) for path in map(Path, files))
+    return bool(files) and last_written(files) > systemd.started_at(unit)
 
 
 def _await_port(unit: str, port: int) -> None:

@@ -109,3 +109,10 @@ def test_a_restart_that_a_killed_run_has_left_out_is_made(monkeypatch, tmp_path,
     monkeypatch.setattr(systemd, "started_at", lambda _: tmp_path.stat().st_mtime + started_after_s)
     request = {"name": "x", "run": True, "restart": False, "read_at_start": [str(tmp_path)], "check": True}
     assert services.run_service(request)["changes"] == made
+
+
+def test_systemd_reads_a_unit_that_a_killed_run_has_written(monkeypatch):
+    now = {"ActiveState": "active", "UnitFileState": "enabled", "NeedDaemonReload": "yes"}
+    monkeypatch.setattr(systemd, "properties_of", lambda *_: now)
+    request = {"name": "x", "run": True, "restart": True, "read_at_start": [], "check": True}
+    assert services.run_service(request)["changes"] == ["systemctl daemon-reload", "systemctl restart x"]

@@ -31,7 +31,7 @@ class ActionModule(FleetAction):
         if name == "prometheus":
             files = prometheus_files(self._task, variables, settings, None if self._only else self._old_main_file)
             return self._server(name, prometheus, [*prometheus.password_files(), *files])
-        for warning in () if self._only else alertmanager.warnings(settings):
+        for warning in () if self._only else alertmanager.warnings(settings, variables["groups"]):
             self.show(warning)
         return self._server(name, alertmanager, alertmanager.files(settings, variables["ansible_facts"]["os_family"]))
 

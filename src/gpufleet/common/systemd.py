@@ -55,6 +55,8 @@ def start(unit: str) -> Output:
 
 
 def restart(unit: str) -> Output:
+    if property_of(unit, "NeedDaemonReload") == "yes":  # a run was killed after it had written the unit
+        attempt("systemctl", "daemon-reload")
     forget_failure(unit)  # systemd refuses to start a unit that has failed too often
     return attempt("systemctl", "restart", unit)
 

@@ -16,7 +16,7 @@ from gpufleet.errors import UserError
 from gpufleet.monitoring import foreign, grafana_ini, passwords, storage
 
 _STARTUP_S = 1  # systemd calls a service started before it has read its flags
-_RELOADS = Path("/run/gpufleet-reloads")  # an empty file for each unit, whose time is that of its last reload
+_RELOADS = Path("/run/gpufleet-reloads")  # a file for each unit, written at its last reload
 _NAMES_A_SECRET = re.compile(r"(password|token|credentials|secret|secret_key)\"?:|://[^/\s]+:[^/\s]+@")
 
 
@@ -81,8 +81,7 @@ def _update_service(request: Mapping[str, Any], written: Collection[str], change
     elif request["reloads"] and (files_changed or _has_missed_a_reload(unit, request["files"])):
         changes.run("systemctl", "reload", unit)
         if not changes.check_mode:
-            _RELOADS.mkdir(exist_ok=True)
-            (_RELOADS / unit).touch()
+            changes.write(_RELOADS / unit, f"reloaded at {time.time()}\n")
     else:
         return
     if not changes.check_mode:

@@ -97,6 +97,12 @@ def test_the_second_controller_is_labelled_as_the_standby():
     assert roles == {"head2": "slurm_controller", "head1": "slurm_controller,monitoring,standby"}
 
 
+@pytest.mark.parametrize(("controllers", "warns"), [(["head"], False), (["head", "b"], True), (["b", "head"], False)])
+def test_monitoring_that_would_die_with_the_first_controller_gets_a_warning(controllers, warns):
+    warnings = alertmanager.warnings(DEFAULTS, {**GROUPS, "slurm_controller": controllers})
+    assert any("runs on head" in warning for warning in warnings) == warns
+
+
 def test_node_exporters_password_goes_to_the_controller_alone():
     jobs = yaml.safe_load(render()["prometheus.yml"].content)["scrape_configs"]
     logs_in = {each["targets"][0]: "basic_auth" in job for job in jobs for each in job["static_configs"]}

@@ -112,7 +112,7 @@ def test_a_sites_route_and_receiver_take_no_alert_away_from_alertmanager_receive
     assert after["route"]["routes"] == [*before["route"]["routes"], route]
     assert after["route"]["routes"][0]["continue"] is True
     assert after["receivers"] == [*before["receivers"], receiver]
-    assert not list(alertmanager.warnings({**DEFAULTS, "alertmanager_settings": own}))
+    assert not list(alertmanager.warnings({**DEFAULTS, "alertmanager_settings": own}, GROUPS))
 
 
 def test_a_receivers_own_settings_change_its_message():

@@ -10,6 +10,7 @@ from gpufleet.admin import shipped
 from gpufleet.admin.monitoring import flags
 from gpufleet.admin.monitoring.documents import as_yaml, loopback, seconds, web_config
 from gpufleet.admin.monitoring.merging import merged
+from gpufleet.admin.monitoring.targets import Groups
 from gpufleet.errors import UserError
 from gpufleet.monitoring import passwords
 from gpufleet.monitoring.service import File
@@ -40,7 +41,13 @@ def files(settings: Mapping[str, Any], family: str) -> list[File]:
     ]
 
 
-def warnings(settings: Mapping[str, Any]) -> Iterator[str]:
+def warnings(settings: Mapping[str, Any], groups: Groups) -> Iterator[str]:
+    controllers = groups.get("slurm_controller", ())
+    if len(controllers) > 1 and controllers[0] in groups.get("monitoring", ()):
+        yield (
+            f"The monitoring runs on {controllers[0]}, so no alert is sent when the standby takes over from it. "
+            "Put another host into the group monitoring."
+        )
     if not (settings["alertmanager_receivers"] or settings["alertmanager_settings"].get("receivers")):
         yield "alertmanager_receivers is empty, so nobody is notified of alerts. See docs/monitoring.md."
 

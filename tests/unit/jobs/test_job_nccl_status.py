@@ -91,11 +91,20 @@ def test_a_silent_rank_is_missing_and_one_that_has_left_is_not():
     assert not parse(as_text(warnings=f"#0-0 (5eed) MISMATCH\n{leaving}")).late
 
 
+def test_the_json_of_nccl_2_28_lacks_a_comma_in_a_missing_rank():
+    status = {"unresponsive": True, "considered_dead": False}
+    missing = {"rank": 2, "host": HOST, "pid": 102, "cuda_dev": 2, "nvml_dev": 2, "status": status}
+    valid = as_json(communicator([7, 7], missing=[missing]))
+    for answer in (valid, valid.replace('"nvml_dev": 2,\n', '"nvml_dev": 2\n')):
+        assert parse(answer).late == (LateRank(2, 102, HOST, is_missing=True),)
+
+
 class Service:
     """It listens in the test's own process, which stands for the job."""
 
     def __init__(self, has_json):
         self.has_json, self.counts, self.clients, self.answers = has_json, [5, 5, 4], 0, True
+        self.stopped_ranks = 0  # each takes one connection, and says nothing
         self.listener = socket.create_server((HOST, 0))
         self.ports = [self.listener.getsockname()[1]]
         threading.Thread(target=self.serve, daemon=True).start()
@@ -106,6 +115,9 @@ class Service:
                 with self.listener.accept()[0] as client, client.makefile() as lines:
                     self.clients += 1
                     assert lines.readline() == "SET FORMAT json\n"
+                    if self.clients <= self.stopped_ranks:
+                        lines.read()
+                        continue
                     client.sendall(b"OK\n" if self.has_json else b"ERROR: Unknown command SET FORMAT json\n")
                     assert lines.readline() == "VERBOSE STATUS\n"
                     answer = as_json(communicator(self.counts)) if self.has_json else counts_as_text(self.counts)
@@ -125,6 +137,14 @@ def test_a_rank_is_late_only_if_the_counts_stand_still(service):
     assert watch.look([os.getpid()], service.ports) == NcclView()
     service.counts = [9, 9, 8]
     assert watch.look([os.getpid()], service.ports) == NcclView(moves=True)
+    assert watch.look([os.getpid()], service.ports) == NcclView(late=(LateRank(2, 102, HOST),))
+
+
+def test_another_rank_is_asked_if_a_stopped_one_gets_the_connection(service, monkeypatch):
+    monkeypatch.setattr(nccl_socket, "_GREETING_S", 0.05)
+    service.stopped_ranks = 2
+    watch = NcclWatch()
+    watch.look([os.getpid()], service.ports)
     assert watch.look([os.getpid()], service.ports) == NcclView(late=(LateRank(2, 102, HOST),))
 
 

@@ -18,6 +18,7 @@ from gpufleet.jobs.progress.nccl_status import NcclStatus, parse
 DEFAULT_PORT = 28028
 
 _TIMEOUT_S = 12  # NCCL itself waits 5 s and more for a process that does not answer
+_GREETING_S = 1  # a rank that runs answers the first command at once
 _MAX_ANSWER_BYTES = 2**24
 _MAX_REPORTED = 64
 _LISTENING = b"0A"
@@ -73,19 +74,29 @@ class NcclWatch:
 
 
 def _ask(address: tuple[str, int]) -> NcclStatus | None:
+    """All ranks on the node listen at the port, and the kernel picks one. If that one is stopped, try for another."""
+    deadline = time.monotonic() + _TIMEOUT_S
+    with suppress(OSError):
+        while time.monotonic() < deadline:
+            with socket.create_connection(address, _GREETING_S) as connection:
+                connection.sendall(b"SET FORMAT json\n")
+                with suppress(socket.timeout):
+                    connection.recv(1, socket.MSG_PEEK)
+                    return _status_from(connection, time.monotonic() + _TIMEOUT_S)
+    return None
+
+
+def _status_from(connection: socket.socket, deadline: float) -> NcclStatus | None:
     """A release without JSON answers the first command with one line of error, and the second in text."""
-    deadline, answer = time.monotonic() + _TIMEOUT_S, bytearray()
-    with suppress(OSError), socket.create_connection(address, _TIMEOUT_S) as connection:
-        connection.sendall(b"SET FORMAT json\n")
-        has_asked = False
-        while len(answer) < _MAX_ANSWER_BYTES and (left_s := deadline - time.monotonic()) > 0:
-            connection.settimeout(left_s)
-            if not (chunk := connection.recv(65536)):
-                return parse(answer.partition(b"\n")[2].decode(errors="replace"))
-            answer += chunk
-            if not has_asked and b"\n" in chunk:
-                connection.sendall(b"VERBOSE STATUS\n")
-                has_asked = True
+    answer, has_asked = bytearray(), False
+    while len(answer) < _MAX_ANSWER_BYTES and (left_s := deadline - time.monotonic()) > 0:
+        connection.settimeout(left_s)
+        if not (chunk := connection.recv(65536)):
+            return parse(answer.partition(b"\n")[2].decode(errors="replace"))
+        answer += chunk
+        if not has_asked and b"\n" in chunk:
+            connection.sendall(b"VERBOSE STATUS\n")
+            has_asked = True
     return None
 
 

@@ -18,6 +18,7 @@ _COUNT = re.compile(
 _RANK = re.compile(r"Rank ([0-9]{1,9}) .*managed by process ([0-9]{1,9}) on node (\S+)")
 _PROCESS = re.compile(r"Process ([0-9]{1,9}) on node (\S+) managing")
 _ONE_MISSING = re.compile(r"The missing rank: ([0-9]{1,9})")
+_LACKS_A_COMMA = re.compile(r'("nvml_dev": -?[0-9]+)(?=\s+")')  # in a missing rank of NCCL 2.28
 
 
 class NcclStatus(NamedTuple):
@@ -39,7 +40,7 @@ def parse(text: str) -> NcclStatus | None:
     if not text.lstrip().startswith("{"):
         return _from_text(text) if "\nWarnings\n" in text and text.endswith("\n\n") else None
     try:
-        return _from_json(json.loads(text)["communicators"])
+        return _from_json(json.loads(_LACKS_A_COMMA.sub(r"\1,", text))["communicators"])
     except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
         return None
 

@@ -7,6 +7,7 @@ import random
 import subprocess
 import sys
 from dataclasses import replace
+from unittest.mock import MagicMock, call
 
 import pytest
 
@@ -163,3 +164,16 @@ def test_a_gpu_that_stops_in_the_middle_of_gpu_burn_does_not_pass(stops_at, step
     output = "".join(progress.format(*each) for each in counts) + "Tested 2 GPUs:\n\tGPU 0: OK\n\tGPU 1: OK\n"
     job = CampaignJob("load.log", "gpu-burn", "load", ("a1",), exit_code=0)
     assert read.judge_load(job, output, Survey(), 2).status.value == verdict
+
+
+def test_a_rank_waits_for_the_others_on_its_own_gpu(monkeypatch):
+    """Rank 1 has GPU 0 of the second node, where PyTorch's barrier would guess GPU 1."""
+    for name, value in {"PROCID": 1, "NTASKS": 2, "LOCALID": 0, "JOB_ID": 7}.items():
+        monkeypatch.setenv(f"SLURM_{name}", str(value))
+    monkeypatch.setenv("SLURMD_NODENAME", "a2")
+    torch, device = MagicMock(), MagicMock()
+    request = {"bytes": 4096, "timeout_s": 1, "server": "a1", "address": "a1", "iterations": 2}
+    torch_test.all_reduce(torch, device, request, {"wrong": {}})
+    torch.distributed.barrier.assert_not_called()
+    assert torch.zeros.call_args_list == [call(1, device=device)] * 4
+    assert torch.distributed.all_reduce.call_args_list.count(call(torch.zeros.return_value)) == 4

@@ -119,18 +119,24 @@ def all_reduce(torch: Any, device: Any, request: dict[str, Any], found: dict[str
     values, times = torch.empty(max(1, size // 4096), 1024, device=device), []
     for turn in range(request["iterations"] + 1):
         values.copy_(pattern * (rank + 1) + turn)
-        distributed.barrier()
-        float(values[0, 0])  # reading a value waits for the GPU
+        _wait_for_all(torch, device)
         started = time.monotonic()
         distributed.all_reduce(values)
-        float(values[0, 0])
+        float(values[0, 0])  # reading a value waits for the GPU
         times.append(time.monotonic() - started)
         is_wrong = bool(values.ne(pattern * (ranks * (ranks + 1) // 2) + turn * ranks).any())
         found["wrong"]["all_reduce"] = found["wrong"].get("all_reduce", 0) + is_wrong
     median_s = sorted(times[1:])[request["iterations"] // 2]  # the first turn opens the connections
     found["figures"] = {"bytes": size, "bytes_s": values.numel() * 4 / median_s * 2 * (ranks - 1) / ranks}
-    distributed.barrier()
+    _wait_for_all(torch, device)
     distributed.destroy_process_group()
+
+
+def _wait_for_all(torch: Any, device: Any) -> None:
+    """PyTorch's barrier would guess its GPU from the global rank, and hangs if that is not this rank's."""
+    token = torch.zeros(1, device=device)
+    torch.distributed.all_reduce(token)
+    float(token)
 
 
 def main(request: dict[str, Any]) -> int:

@@ -261,6 +261,14 @@ def test_without_a_profile_the_bus_says_how_many_gpus_there_are(fake, gpu_xml, t
     assert once(fake, hardware=Hardware(gpus=2)) == []
 
 
+def test_a_gpu_whose_nvlinks_are_not_passed_through_is_unknown_only_if_the_profile_has_some(fake, gpu_xml):
+    fake.tool("nvidia-smi", f'[ "$1" = nvlink ] || cat {fake.write("listing", gpu_xml(""))}')
+    assert once(fake, hardware=Hardware(gpus=1)) == []
+    (finding,) = Checker(fake.settings(hardware=Hardware(gpus=1, nvlinks=18))).run().findings
+    assert (finding.check, finding.status.value) == ("nvlink", "unknown")
+    assert "nvlinks: 0" in finding.evidence[0]
+
+
 def test_gpus_that_belong_to_virtual_machines_need_no_driver_on_the_host(fake):
     on_the_bus(fake, "0000:00:00.0", driver="vfio-pci")
     (on_the_bus(fake, "0000:00:00.4") / "physfn").symlink_to("../0000:00:00.0")

@@ -20,6 +20,7 @@ from gpufleet.health.judge import gpus, tools
 from gpufleet.health.parse import gpu_text, gpu_xml
 
 _HARDWARE_EXIT_CODES = {8: "a GPU's power cable is loose", 10: "a GPU has an interrupt problem", 15: "a GPU is lost"}
+_NO_NVLINKS = "It printed nothing. If this is a virtual machine without NVLinks, set nvlinks: 0 in its profile."
 _SIGKILL_BIT = 1 << 8
 
 
@@ -90,7 +91,7 @@ class GpuProbe:
         unlisted = {gpu.index for gpu in listing.gpus if not gpu.uses_mig} - {each.gpu for each in links}
         if unlisted and self._expected.nvlinks:
             summary = f"nvidia-smi nvlink -s leaves out {counted(len(unlisted), 'GPU')}"
-            yield unknown("nvlink", summary, output.stdout, output.stderr)
+            yield unknown("nvlink", summary, (output.stdout + output.stderr).strip() or _NO_NVLINKS)
 
     def _diagnostic(self, listing: GpuListing) -> list[Finding]:
         """A result counts until the next run. After a bad result, DCGM runs again as soon as the node is idle."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import random
 import secrets
+import socket
 import time
 import uuid
 from dataclasses import replace
@@ -87,10 +88,11 @@ class Agent:
 
     async def _exchange(self, content: dict[str, Any]) -> dict[str, Any]:
         message = wire.pack({**content, "nonce": secrets.token_hex(16)}, wire.ROOT_UID)
-        async with asyncio.timeout(_CONNECT_TIMEOUT_S):
-            reader, writer = await asyncio.open_connection("127.0.0.1", PORT, local_addr=(address_of(self.node), 0))
+        # A real agent sends as soon as it is connected. So no other agent may get a turn in between.
+        connection = socket.create_connection(("127.0.0.1", PORT), _CONNECT_TIMEOUT_S, (address_of(self.node), 0))
+        connection.sendall(message)
+        reader, writer = await asyncio.open_connection(sock=connection)
         try:
-            writer.write(message)
             async with asyncio.timeout(_ANSWER_TIMEOUT_S):
                 if not (answer := await reader.read()):
                     raise ConnectionError

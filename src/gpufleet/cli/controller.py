@@ -10,6 +10,7 @@ examples:
 from __future__ import annotations
 
 import argparse
+import gc
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -48,6 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _serve(settings: ServiceSettings) -> None:
     log_to_journal()
+    gc.set_threshold(100_000)  # with the default, a large cluster's rounds spend most of their time looking for garbage
     folders = Folders.load(if_missing=Folders.of(service=settings.state_dir, metrics=settings.metrics_dir))
     folders.require_mounted()
     settings = replace(settings, state_dir=str(folders.service), metrics_dir=str(folders.metrics))

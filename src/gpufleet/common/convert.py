@@ -15,12 +15,15 @@ from typing import Any, TypeVar, get_args, get_origin
 
 Value = TypeVar("Value")
 _Builder = Callable[[Any], Any]
+_PLAIN = (str, int, float, bool, type(None))
 
 
 def to_json(value: Any) -> Any:
+    if type(value) in _PLAIN:  # most are, so this comes first
+        return value
     if isinstance(value, Enum):
         return value.value
-    if isinstance(value, (str, int, float)) or value is None:
+    if isinstance(value, _PLAIN):
         return value
     if is_dataclass(value):
         return {field.name: to_json(getattr(value, field.name)) for field in fields(value)}
@@ -52,7 +55,7 @@ def _builder(kind: Any) -> _Builder:
         return lambda value: kind(value)
     if is_dataclass(kind):
         return _dataclass_builder(kind)
-    return lambda value: _checked(value, kind)
+    return lambda value: value if type(value) is kind else _checked(value, kind)
 
 
 def _dataclass_builder(kind: Any) -> _Builder:
@@ -60,15 +63,15 @@ def _dataclass_builder(kind: Any) -> _Builder:
     builders = {field.name: _field_builder(str(field.type), names) for field in fields(kind)}
     optional = {field.name for field in fields(kind) if field.metadata.get("optional")}
 
-    def build_field(name: str, entry: dict[str, Any]) -> Any:
-        try:
-            return builders[name](entry[name])
-        except TypeError as error:
-            raise TypeError(f"{name}: {error}") from None
-
     def build(value: Any) -> Any:
-        left_out = optional - _checked(value, dict).keys()
-        return kind(**{name: build_field(name, value) for name in builders if name not in left_out})
+        entry, built = _checked(value, dict), {}
+        for name, build_field in builders.items():
+            if name in entry or name not in optional:
+                try:
+                    built[name] = build_field(entry[name])
+                except TypeError as error:
+                    raise TypeError(f"{name}: {error}") from None
+        return kind(**built)
 
     return build
 

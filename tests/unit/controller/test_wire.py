@@ -1,10 +1,12 @@
 """The real client and server on loopback. The cluster tests use the real munge; here it is two functions."""
 
 import os
+import resource
 import socket
+import subprocess
+import sys
 import threading
 import time
-from contextlib import ExitStack
 
 import pytest
 
@@ -143,16 +145,34 @@ def _send(address, host, message):
     return connection
 
 
-def test_agents_are_answered_when_users_on_many_hosts_hold_all_connections(address, uids, monkeypatch):
-    monkeypatch.setattr("gpufleet.controller.server._CONNECTIONS", 3)
-    with ExitStack() as held:
-        for host in (1, 2, 3):
-            held.enter_context(_send(address, host, b"half a message"))
-        with pytest.raises(UnavailableError):
-            Client(*address).status()
+_HOLD_CONNECTIONS = """
+import resource, socket, sys
+resource.setrlimit(resource.RLIMIT_NOFILE, (2048, 2048))
+held = []
+for number in range(1500):
+    held.append(socket.create_connection(("127.0.0.1", int(sys.argv[1])), 30, (f"127.0.2.{number % 100 + 1}", 0)))
+    held[-1].sendall(b"half a message")
+print(flush=True)
+sys.stdin.read()
+"""
+
+
+@pytest.fixture
+def _only_1024_open_files():
+    before = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (1024, before[1]))
+    yield
+    resource.setrlimit(resource.RLIMIT_NOFILE, before)
+
+
+@pytest.mark.usefixtures("_only_1024_open_files")
+def test_root_is_answered_and_a_tool_can_run_while_users_on_many_hosts_hold_connections(address, uids):
+    argv = [sys.executable, "-c", _HOLD_CONNECTIONS, str(address[1])]
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as users:
+        assert users.stdout.readline() == b"\n"
         uids["client"] = 0
-        with _send(address, 1, wire.pack({"request": "report", "arguments": {}}, 0)) as agent:
-            assert wire.unpack(wire.receive(agent, 5, 1000))[1]["result"] == {"uid": 0}
+        assert [Client(*address, timeout_s=5).ask(request) for request in ("report", "status")] == [{"uid": 0}] * 2
+        assert subprocess.run(["true"], capture_output=True, check=False).returncode == 0
 
 
 def test_reports_that_come_at_once_wait_in_the_kernel_and_get_no_thread(uids):

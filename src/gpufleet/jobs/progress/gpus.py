@@ -18,6 +18,18 @@ _WAITING_MEMORY_PERCENT = 2
 _WORK_READINGS = 3  # one high reading is not its power at work
 
 
+class Figures(NamedTuple):
+    """What is kept of a reading, in half the memory."""
+
+    at: float
+    utilization: int | None
+    memory_utilization: int | None
+    power_w: float | None
+    power_limit_w: float | None
+    clock_mhz: int | None
+    slowdowns: tuple[str, ...]
+
+
 class Work(NamedTuple):
     """Of a GPU that was at work in all its kept readings. The first three are medians. An unknown figure is 0."""
 
@@ -32,16 +44,17 @@ class Work(NamedTuple):
 class GpuHistory:
     """A large cluster has tens of thousands of these. So each sums up its readings once, when it gets one."""
 
-    __slots__ = ("_times", "readings", "work", "working_power_w")
+    __slots__ = ("newest", "readings", "work", "working_power_w")
 
-    def __init__(self) -> None:
-        self._times: tuple[float, ...] = ()
-        self.readings: tuple[GpuReading, ...] = ()
-        self.work: Work | None = None
+    def __init__(self, reading: GpuReading, now: float) -> None:
+        self.readings: tuple[Figures, ...] = ()
         self.working_power_w = 0.0
+        self.add(reading, now)
 
     def add(self, reading: GpuReading, now: float) -> None:
-        self._times, self.readings = (*self._times, now)[-KEPT:], (*self.readings, reading)[-KEPT:]
+        use, power = (reading.utilization, reading.memory_utilization), (reading.power_w, reading.power_limit_w)
+        figures = Figures(now, *use, *power, reading.clock_mhz, reading.slowdowns)
+        self.newest, self.readings = reading, (*self.readings, figures)[-KEPT:]
         self.work = _work_in(self.readings)
         powers = [each.power_w or 0 for each in self.readings[-_WORK_READINGS:]]
         if len(powers) == _WORK_READINGS:
@@ -49,11 +62,7 @@ class GpuHistory:
 
     @property
     def read_at(self) -> float:
-        return self._times[-1]
-
-    @property
-    def newest(self) -> GpuReading:
-        return self.readings[-1]
+        return self.readings[-1].at
 
     def has_waited(self, since: float, times: int) -> bool:
         """A rank that waits for the others spins in a kernel: fully used, with little power and no use of memory."""
@@ -69,9 +78,9 @@ class GpuHistory:
         uses = [reading.utilization for reading in self._last(times, since)]
         return bool(uses) and all(use is not None and use < _BUSY_PERCENT for use in uses)
 
-    def _last(self, count: int, since: float) -> list[GpuReading]:
+    def _last(self, count: int, since: float) -> list[Figures]:
         """Empty if there are too few."""
-        readings = [reading for at, reading in zip(self._times, self.readings) if at >= since][-count:]
+        readings = [reading for reading in self.readings if reading.at >= since][-count:]
         return readings if len(readings) == count else []
 
 
@@ -79,7 +88,7 @@ def median_of_known(figures: Iterable[float]) -> float:
     return typical(list(filter(None, figures)) or [0])
 
 
-def _work_in(readings: Sequence[GpuReading]) -> Work | None:
+def _work_in(readings: Sequence[Figures]) -> Work | None:
     figures = [
         (each.clock_mhz or 0, each.power_w or 0, each.power_limit_w or 0, each.slowdowns)
         for each in readings

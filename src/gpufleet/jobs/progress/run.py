@@ -69,9 +69,10 @@ class Run:
             del self.gpus[node, index]
         self._gpus_on[node] = set(used)
         for index, reading in used.items():
-            if (node, index) not in self.gpus:
-                self.gpus[node, index] = GpuHistory()
-            self.gpus[node, index].add(reading, now)
+            if gpu := self.gpus.get((node, index)):
+                gpu.add(reading, now)
+            else:
+                self.gpus[node, index] = GpuHistory(reading, now)
 
     @property
     def asked_limit_s(self) -> int | None:

@@ -9,8 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpufleet.common.grouping import grouped
-from gpufleet.jobs.progress.gpus import Work, median_of_known
-from gpufleet.jobs.progress.messages import GpuReading
+from gpufleet.jobs.progress.gpus import Figures, Work, median_of_known
 from gpufleet.jobs.progress.run import Run
 
 _SLOW_CLOCK = 0.85
@@ -61,7 +60,7 @@ def _may_be_slow(work: Work, usual: _Usual) -> bool:
     return work.was_throttled or is_limited or work.lowest_clock_mhz < _SLOW_CLOCK * usual.clock_mhz
 
 
-def _sign(reading: GpuReading, usual: _Usual) -> str:
+def _sign(reading: Figures, usual: _Usual) -> str:
     clock, power, limit = reading.clock_mhz or 0, reading.power_w or 0, reading.power_limit_w or 0
     clocks = f"runs at {clock} MHz, and the job's other GPUs at {usual.clock_mhz:.0f} MHz"
     has_clocks = clock > 0 and usual.clock_mhz > 0

@@ -35,17 +35,8 @@ def install(request: Mapping[str, Any]) -> dict[str, Any]:
         secret = _describe if "\0" in content else False
         changes.write(path, content, int(file["mode"], 8), owner, owner, secret=secret, backup=file["backup"])
     for link, target in request["links"].items():
-        _link(changes, Path(link), Path(target))
+        changes.link(Path(link), Path(target))
     return changes.result()
-
-
-def _link(changes: Changes, path: Path, target: Path) -> None:
-    if path.exists() and not path.is_symlink():
-        raise UserError(f"{path} must be a link to {target}, but is not a link. Move it away.")
-    if not (path.is_symlink() and path.readlink() == target) and changes.record(f"link {path} to {target}"):
-        with explained(f"{path} cannot be written", "Check its disk."):
-            path.unlink(missing_ok=True)
-            path.symlink_to(target)
 
 
 def _content_of(file: Mapping[str, Any]) -> str | None:

@@ -156,6 +156,14 @@ class Changes:
                 path.mkdir(mode)
                 self._set_access(path, access)
 
+    def link(self, path: Path, target: Path) -> None:
+        if path.exists() and not path.is_symlink():
+            raise UserError(f"{path} must be a link to {target}, but is not a link. Move it away.")
+        if not (path.is_symlink() and path.readlink() == target) and self.record(f"link {path} to {target}"):
+            with explained(f"{path} cannot be written", _WRITE_ADVICE):
+                path.unlink(missing_ok=True)
+                path.symlink_to(target)
+
     def missing_folder(self, path: Path, mode: int = 0o755) -> None:
         """A folder that exists keeps its owner and mode."""
         if not path.exists():

@@ -6,7 +6,6 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 
-from gpufleet.admin.monitoring import alert_keeper as installation
 from gpufleet.common import data
 from gpufleet.monitoring.alert_keeper import Keeper
 
@@ -51,6 +50,9 @@ def test_its_own_alert_is_not_kept_for_long():
 
 
 def test_the_installed_program_runs_alone_and_the_unit_keeps_a_url_whole(tmp_path):
+    pytest.importorskip("ansible")
+    from gpufleet.admin.monitoring import alert_keeper as installation
+
     own = {"prometheus_port": 9999, "prometheus_runbook_url": "http://git/my book%20$1"}
     defaults = data.load("roles/prometheus/defaults/main.yml") | data.load("roles/alertmanager/defaults/main.yml")
     program, unit = installation.files(defaults | own)

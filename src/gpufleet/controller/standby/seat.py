@@ -85,7 +85,7 @@ class Seat:
             self._problems.report("")
         except UserError as error:
             self._problems.report(str(error))
-        if self._acts or not self._problems.problem:  # otherwise it could not take over, and its metrics get old
+        if self._acts or (self._runs_slurmctld and not self._problems.problem):  # old metrics mean "not ready"
             self._write_metrics()
 
     def _watch_slurmctld(self, _: float) -> None:

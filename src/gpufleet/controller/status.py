@@ -146,7 +146,9 @@ def _node_status(state: ControllerState, name: str, power: PowerState | None, no
         summary = "Slurm has taken it out of service" if node.is_out_of_service else "Slurm gives it no jobs"
         findings.append(Finding("slurm", Status.WARN, summary, evidence=(f"State={node.full_state}",)))
         how_to_resume = _how_to_resume(node)
-    if node is None:
+    if not state.nodes:
+        findings.append(Finding("slurm", Status.UNKNOWN, "Slurm has listed no node yet"))
+    elif node is None:
         findings.append(Finding("slurm", Status.UNKNOWN, "Slurm lists no node of this name"))
         advice = advice or "add it to Slurm, set slurm_node_name, or take it out of the inventory"
     findings = worst_first(findings)

@@ -42,6 +42,8 @@ def up(shape: Shape) -> Lab:
             lab = _make_network(shape, image)
             access.describe(lab)
             _start_containers(lab, image, mounts)
+        if shape.standby:  # as an admin does, for gpufleet_state_root
+            podman("exec", lab.container("ctl"), "install", "-d", "-m", "755", "/home/.gpufleet")
         lab.save()
         return lab
 

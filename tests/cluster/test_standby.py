@@ -99,7 +99,6 @@ def pair(node, eventually):
     ],
 )
 def test_a_folder_that_is_not_shared_is_refused_before_anything_changes(lab, node, variables, setting):
-    node("ctl").check_output("install -d -m 755 /home/.gpufleet")
     done = lab.play("playbooks/site.yml", variables=variables)
     assert done.returncode != 0
     assert setting in " ".join(done.stdout.split())

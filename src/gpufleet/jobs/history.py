@@ -12,7 +12,7 @@ from functools import reduce
 from pathlib import Path
 from typing import NamedTuple
 
-from gpufleet.common.convert import from_json, to_json
+from gpufleet.common.convert import from_json
 from gpufleet.common.stored import Format
 from gpufleet.errors import UserError
 from gpufleet.findings import Finding
@@ -120,7 +120,7 @@ class JobHistory:
             if total.cgroup == sample.cgroup and (sample.cgroup or now - total.until <= self._pause_s):
                 _add_to(database, total, sample.usage, now, now)
                 return
-        row = (sample.job, node, sample.cgroup, now, now, json.dumps(to_json(sample.usage)))
+        row = (sample.job, node, sample.cgroup, now, now, _as_text(sample.usage))
         database.execute("INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?)", row)
         if len(sums) >= _MAX_SUMS_OF_A_JOB:  # Slurm may make a new cgroup for each of a job's steps
             oldest, second = sums[:2]
@@ -180,7 +180,11 @@ def _sums(database: sqlite3.Connection, job: int, node: str) -> list[_Sum]:
 
 def _add_to(database: sqlite3.Connection, total: _Sum, usage: Usage, since: float, until: float) -> None:
     update = "UPDATE usage SET since = min(since, ?), until = max(until, ?), content = ? WHERE rowid = ?"
-    database.execute(update, (since, until, json.dumps(to_json(total.usage.plus(usage))), total.row))
+    database.execute(update, (since, until, _as_text(total.usage.plus(usage)), total.row))
+
+
+def _as_text(usage: Usage) -> str:
+    return json.dumps(usage, default=vars)
 
 
 def _prune(database: sqlite3.Connection, now: float) -> None:

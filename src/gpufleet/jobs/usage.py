@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
+from functools import cache
+from operator import add
 from typing import Any, NamedTuple
 
 
@@ -32,7 +34,7 @@ class Usage:
     gpus: Mapping[str, GpuUsage] = field(default_factory=dict)  # the used ones, by their index on the node
 
     def plus(self, other: Usage) -> Usage:
-        gpus = {gpu: self.gpus.get(gpu, GpuUsage()).plus(usage) for gpu, usage in other.gpus.items()}
+        gpus = {gpu: self.gpus[gpu].plus(usage) if gpu in self.gpus else usage for gpu, usage in other.gpus.items()}
         return Usage(**_added(self, other), gpus={**self.gpus, **gpus})
 
 
@@ -49,10 +51,14 @@ class Sample(NamedTuple):
 
 
 def _counts(kind: type, entry: Mapping[str, Any]) -> dict[str, int]:
-    return {each.name: int(entry[each.name]) for each in fields(kind) if each.name != "gpus"}
+    return {name: int(entry[name]) for name, _ in _counters(kind)}
 
 
 def _added(one: Usage | GpuUsage, other: Usage | GpuUsage) -> dict[str, int]:
+    return {name: combine(getattr(one, name), getattr(other, name)) for name, combine in _counters(type(one))}
+
+
+@cache
+def _counters(kind: type) -> list[tuple[str, Callable[[int, int], int]]]:
     """A field whose name starts with `most_` keeps the larger value. The others are summed."""
-    pairs = {name: (count, getattr(other, name)) for name, count in vars(one).items() if name != "gpus"}
-    return {name: max(pair) if name.startswith("most_") else sum(pair) for name, pair in pairs.items()}
+    return [(each.name, max if each.name.startswith("most_") else add) for each in fields(kind) if each.name != "gpus"]

@@ -143,6 +143,20 @@ def test_a_fault_while_slurmctld_is_stopped_drains_once_it_is_back(cluster, lab,
     assert_drain_ends_after_a_repair(cluster, lab)
 
 
+@pytest.mark.thorough
+def test_a_drain_that_slurmctld_loses_in_a_crash_is_put_back(cluster, lab, eventually):
+    saved = "/var/lib/slurm/slurmctld/node_state"
+    cluster.ctl.check_output(f"cp -a {saved} /run/test-node_state")
+    lab.inject(NODE, "xid119")
+    eventually(lambda: new_events(cluster))
+    cluster.ctl.check_output(f"systemctl kill --signal=KILL slurmctld; sleep 1; mv /run/test-node_state {saved}")
+    eventually(lambda: "scontrol" in (status(cluster).get("problem") or ""))
+    cluster.ctl.check_output("systemctl start slurmctld")
+    eventually(lambda: "restore" in new_events(cluster))
+    cluster.ignored_events |= {"restore"}
+    assert_drain_ends_after_a_repair(cluster, lab)
+
+
 @pytest.fixture
 def _own_state_disk(cluster):
     """A small file system with the state on it. The service has mounts of its own, so it must start again."""

@@ -187,7 +187,7 @@ def test_a_new_primary_gets_its_database_back_and_keeps_the_shared_state(pair, a
 def test_a_restart_and_a_repair_that_the_primary_began_are_finished_by_the_standby(pair, node):
     for name in ("gpu3", "gpu4", "gpu5"):
         pair.lab.clear(name)
-    pair.play("health-service", health_service_repair=True)
+    pair.play("health-service", health_service_repair=True, health_service_hold_after_drains=9)
     pair.eventually(lambda: all(pair.node(name).is_usable for name in ("gpu3", "gpu4", "gpu5")), 300, 2)
     pair.eventually(lambda: not pair.reservations())
     job = pair.start(f"{ASKS} --gres=gpu:4", "trap '' TERM; sleep 3600")  # so that its restart takes KillWait
@@ -195,6 +195,7 @@ def test_a_restart_and_a_repair_that_the_primary_began_are_finished_by_the_stand
     earlier = len(pair.audit_log())
     pair.lab.inject(bad, "xid79")
     pair.await_event(job, "job-requeued")
+    time.sleep(7)  # slurmctld saves its state
     switch_off("ctl")
 
     pair.await_event(job, "job-restarted", 240)

@@ -212,7 +212,7 @@ class Controller:
         power = read_power_states(nodes) if has_read_slurm else self._power
         with self.lock:
             self.save()
-            self._power = power
+            self._power, self.state.has_lost_touch = power, not has_read_slurm
             self.problem = " ".join(filter(None, [problem, self.store.problem, self.repair_problem]))
             self._problems.report(self.problem)
             status, self._published_at = self.status(), time.time()

@@ -18,6 +18,7 @@ from gpufleet.slurm.nodes import Node
 _UNSAVED_HOLD = "it was held while the state could not be saved"
 # A slurmctld that hung may still carry out a request that timed out, until its munge credential expires (300 s).
 _INTENT_LIFE_S = 360
+_SLURM_SAVES_IN_S = 8  # it begins to write a change within 5 s
 _NEW_NODE_ARRIVES_IN_S = 86400  # a playbook announces it before Slurm and the roster have it
 _UNKILLABLE = fail("kill-task", "A job has left a process that cannot be killed", Action.REBOOT)
 
@@ -83,6 +84,7 @@ def _check_intent(state: ControllerState, record: NodeRecord, step: Step, node: 
     """Complete the step if Slurm shows its result, or drop it once Slurm can no longer carry it out."""
     if step.cause and node.is_out_for(step.reason):
         _set_drain(record, Drain(step.cause, step.reason))
+        record.told_slurm_at = now
         if step.change is Change.DRAIN and (step.cause.status is Status.FAIL or step.cause == LOST_NODE):
             record.drained_at, record.hold = [*state.recent_drains(node.name, now), now], ""
         state.log(step.change.value, node.name, step.reason, now)
@@ -90,6 +92,7 @@ def _check_intent(state: ControllerState, record: NodeRecord, step: Step, node: 
             record.hold = step.hold
             state.log("hold", node.name, step.hold, now)
     elif step.change is Change.RESTORE and node.is_drained and node.is_out_for(step.reason):
+        record.told_slurm_at = now if record.drain else 0
         state.log("restore", node.name, step.reason, now)
     elif step.change is Change.END_RETEST and not step.cause and _is_admins_again(node, step):
         record.handling, record.repair = None, Repair()
@@ -141,6 +144,8 @@ def _check_our_drain(state: ControllerState, record: NodeRecord, drain: Drain, n
 def _keep_our_drain(state: ControllerState, record: NodeRecord, drain: Drain, node: Node, now: float) -> None:
     if record.retest and not record.intent and not state.retest_may_run(node, now):
         record.handling = drain
+    if abs(now - record.told_slurm_at) > _SLURM_SAVES_IN_S:
+        record.told_slurm_at = 0
     if health := state.health.get(node.name):
         _set_drain(record, replace(drain, log_position=health.report.log_position))
     if node.was_left_down and not record.hold:

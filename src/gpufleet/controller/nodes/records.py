@@ -111,6 +111,7 @@ class NodeRecord:
     cures_at: list[float] = field(default_factory=list, metadata=_OPTIONAL)  # also those of earlier drains
     failed_test: Finding | None = field(default=None, metadata=_OPTIONAL)  # until a cure, a pass or a release
     new_since: float = field(default=0, metadata=_OPTIONAL)  # it is new hardware, and has not passed a load test
+    told_slurm_at: float = field(default=0, metadata=_OPTIONAL)  # of our drain, until slurmctld must have saved it
     # These three outlast the drain, because each must be undone or refused after an admin has stepped in.
     owns_reboot: bool = field(default=False, metadata=_OPTIONAL)  # the reboot that Slurm shows is ours
     owns_test: bool = field(default=False, metadata=_OPTIONAL)  # a test that we started may still have to be stopped
@@ -143,6 +144,7 @@ class NodeRecord:
     def end_handling(self) -> None:
         """The node is in service again, or it is somebody else's."""
         self.handling, self.hold, self.repair, self.failed_test, self.new_since = None, "", Repair(), None, 0
+        self.told_slurm_at = 0
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,8 @@ def _counts(kind: type, entry: Mapping[str, Any]) -> dict[str, int]:
 
 
 def _added(one: Usage | GpuUsage, other: Usage | GpuUsage) -> dict[str, int]:
-    return {name: combine(getattr(one, name), getattr(other, name)) for name, combine in _counters(type(one))}
+    kind: type = type(one)
+    return {name: combine(getattr(one, name), getattr(other, name)) for name, combine in _counters(kind)}
 
 
 @cache

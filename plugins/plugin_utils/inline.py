@@ -1,4 +1,4 @@
-"""Skip gpufleet's tasks, and check its roles' variables, in Ansible's own process. Ansible forks a worker for each."""
+"""Run those of gpufleet's tasks that contact no host, such as skipped ones, without the fork that Ansible makes."""
 
 from __future__ import annotations
 
@@ -19,46 +19,54 @@ from gpufleet.admin import shipped
 
 from . import preload
 
+_LOCAL_ACTIONS = {f"ansible.builtin.{name}" for name in ("validate_argument_spec", "include_tasks", "include_role")}
 # Ansible's own code for a worker. It is given streams of its own, since it expects to have replaced the real ones.
 _STREAMS = SimpleNamespace(stdout=io.StringIO(), stderr=io.StringIO())
 _run_task = FunctionType(worker.WorkerProcess._run.__code__, {**vars(worker), "sys": _STREAMS})
 
 
 def install() -> None:
-    strategy.WorkerProcess = _Worker
+    strategy.WorkerProcess = _worker_for
 
 
-class _Worker(worker.WorkerProcess):
-    _task: Any
-    _host: Any
+def _worker_for(**job: Any) -> Any:
+    if _is_ours(job["task"]):
+        if _contacts_no_host(job["task"], job["task_vars"]):
+            return _Inline(job)
+        preload.for_task(job["task"])
+    return worker.WorkerProcess(**job)
+
+
+def _contacts_no_host(task: Any, variables: dict[str, Any]) -> bool:
+    if task.loop or task.loop_with:
+        return False
+    if task.action in _LOCAL_ACTIONS:
+        return True
+    try:
+        return not all(map(Templar(task.get_loader(), variables).evaluate_conditional, task.when))
+    except AnsibleError:
+        return False  # the worker reports it
+
+
+class _Inline:
+    """Ansible takes it for a worker that has ended as soon as it has started."""
+
+    def __init__(self, job: dict[str, Any]) -> None:
+        vars(self).update({f"_{name}": value for name, value in job.items()})
+        self._variables = job["task_vars"]
+        self._host = copy.copy(job["host"])  # a worker changes its host and its task
+        self._task = job["task"].copy(exclude_parent=True, exclude_tasks=True)
+        self._task._parent = job["task"]._parent
 
     def start(self) -> None:
-        if not _is_ours(self._task):
-            super().start()
-        elif self._contacts_no_host():
-            self._run_here()
-        else:
-            preload.for_task(self._task)
-            super().start()
-
-    def _run_here(self) -> None:
-        task = self._task.copy(exclude_parent=True, exclude_tasks=True)  # a worker changes its task and its host
-        task._parent = self._task._parent
-        self._task, self._host = task, copy.copy(self._host)
-        with task_context(task, self._task_vars, self._host):
+        with task_context(self._task, self._variables, self._host):
             _run_task(self)
 
-    def _contacts_no_host(self) -> bool:
-        task = self._task
-        if task.action.endswith(".validate_argument_spec"):
-            return True
-        if task.loop or task.loop_with or not task.when:
-            return False
-        templar = Templar(self._loader, self._task_vars)
-        try:
-            return not all(map(templar.evaluate_conditional, task.when))
-        except AnsibleError:
-            return False  # the worker reports it
+    def is_alive(self) -> bool:
+        return False
+
+    def close(self) -> None:
+        """There is no process."""
 
 
 def task_context(task: Any, variables: dict[str, Any], host: Any) -> Any:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import gc
+from functools import cache
+from types import SimpleNamespace
 
-from ansible.plugins.loader import filter_loader, test_loader
-from ansible.vars import manager
+from ansible.plugins.loader import connection_loader, filter_loader, test_loader
+from ansible.vars import clean
 
 
 def install() -> None:
@@ -16,5 +18,10 @@ def install() -> None:
     filter_loader.get("gpufleet.cluster.as_typed")
     test_loader.get("defined")
     # For each host and task, Ansible lists its connection plugins to look for their variables among the facts.
-    clean = manager.clean_facts
-    manager.clean_facts = lambda facts: clean(facts) if facts else {}
+    clean.connection_loader = SimpleNamespace(all=lambda path_only: _connections_in(*connection_loader._get_paths()))
+
+
+@cache
+def _connections_in(*folders: str) -> list[str]:
+    """A role can add a folder."""
+    return list(connection_loader.all(path_only=True))

@@ -4,5 +4,5 @@
   when: "'compute' in group_names"
 
 - name: Prepare the controller
-  ansible.builtin.import_tasks: controller.yml
+  ansible.builtin.include_tasks: controller.yml
   when: "'slurm_controller' in group_names"

@@ -13,7 +13,7 @@
   when: inventory_hostname in groups.get('slurm_controller', [])[:1]
 
 - name: Check that the standby shares that folder
-  ansible.builtin.import_tasks: require_shared.yml
+  ansible.builtin.include_tasks: require_shared.yml
   vars:
     _shared_setting: gpufleet_state_root
     _shared_folder: "{{ gpufleet_state_root }}"

@@ -1,24 +1,8 @@
 ---
-- name: Install the gpufleet command, and create the folder for its metrics
-  gpufleet.cluster.files:
-    folders:
-      - path: /var/lib/gpufleet/metrics
-    files:
-      - path: /usr/local/bin/gpufleet
-        source: "{{ lookup('gpufleet.cluster.bundle') }}"
-        mode: "0755"
-  notify: gpufleet command changed
+- name: Install the command, unless another role of this run has done so
+  ansible.builtin.include_tasks: install.yml
+  when: command_files is not defined
 
 - name: Set the folders for the cluster's state
-  ansible.builtin.import_tasks: folders.yml
-
-- name: Gather the host's OS family if it is not known yet
-  ansible.builtin.setup:
-    gather_subset: ["!all", "!min", distribution]
-  when: ansible_facts.os_family is undefined
-
-- name: Link the command into /usr/bin, because sudo on Red Hat systems does not search /usr/local/bin
-  gpufleet.cluster.files:
-    links:
-      /usr/bin/gpufleet: /usr/local/bin/gpufleet
-  when: ansible_facts.os_family == 'RedHat'
+  ansible.builtin.include_tasks: folders.yml
+  when: "'slurm_controller' in group_names"

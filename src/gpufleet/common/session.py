@@ -54,17 +54,26 @@ def _run_in_child(module: str, function: str, request: object) -> dict[str, Any]
     gc.freeze()  # or the child's collector would copy every page
     child = os.fork()
     if not child:
-        nothing = os.open(os.devnull, os.O_RDONLY)
-        for source, stream in ((nothing, 0), (writing, 1), (writing, 2)):
-            os.dup2(source, stream)
-        for descriptor in (nothing, reading, writing):
-            os.close(descriptor)
-        remote.answer(module, function, request)
-        sys.exit()
+        os.close(reading)
+        _answer_to(writing, module, function, request)
     os.close(writing)
     with os.fdopen(reading, "rb") as pipe:
         output = pipe.read().decode(errors="replace")
     return {"rc": os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), "output": output}
+
+
+def _answer_to(pipe: int, module: str, function: str, request: object) -> NoReturn:
+    try:
+        nothing = os.open(os.devnull, os.O_RDONLY)
+        for source, stream in ((nothing, 0), (pipe, 1), (pipe, 2)):
+            os.dup2(source, stream)
+        os.close(pipe)
+        remote.answer(module, function, request)
+        os._exit(0)  # Python's own end takes longer than most steps
+    except BaseException as error:
+        sys.excepthook(type(error), error, error.__traceback__)
+    finally:
+        os._exit(1)
 
 
 def _say(message: dict[str, Any]) -> None:

@@ -28,6 +28,7 @@
       vars: {step: third}
     - name: Other user
       gpufleet.cluster.files: *step
+      become: true
       become_user: other
       vars: {step: user}
     - name: Other environment

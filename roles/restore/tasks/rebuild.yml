@@ -30,9 +30,15 @@
             name: gpufleet.cluster.slurm_database
             tasks_from: slurmdbd
 
+    - name: List gpufleet's drains, which the backup's queue may lack
+      gpufleet.cluster.rebuild_step:
+        step: list_drains
+      register: restore_saved
+
     - name: Load Slurm's state and gpufleet's records
       gpufleet.cluster.rebuild_step:
         step: load_files
         files: "{{ slurm_plan.files }}"
+        drains: "{{ restore_saved.drains }}"
         kept_files: "{{ slurm_plan.kept_files }}"
       diff: true

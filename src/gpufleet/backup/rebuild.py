@@ -44,16 +44,23 @@ def list_jobs(_: Mapping[str, Any]) -> dict[str, Any]:
 
 def begin(request: Mapping[str, Any]) -> dict[str, Any]:
     """Every refusal is here, before the first change."""
-    rebuild = UnfinishedRebuild.load()
-    if not rebuild and is_enabled("slurmctld") and installation.find().conf.exists():
+    rebuild = UnfinishedRebuild.load() or UnfinishedRebuild("")
+    if not rebuild.backup and is_enabled("slurmctld") and installation.find().conf.exists():
         raise UserError(
             "Slurm is already set up on this controller, so nothing was changed. "
             "To complete it, run playbooks/site.yml. To replace its records, run playbooks/restore.yml."
         )
     with explained("The backup cannot be read", "Mount its share on the new controller."):
-        backup = Backup.at(Path(rebuild.backup)) if rebuild and rebuild.begun else _find(request)
+        backup = _find({**request, "backup": request["backup"] or (rebuild.backup if rebuild.begun else "")})
         backup.refuse_mismatch(request["cluster"].lower(), "{}.{:02}".format(*request["release"]))
         backup.verify()
+    if rebuild.backup != str(backup.path):
+        if rebuild.is_loaded:
+            raise UserError(
+                f"{rebuild.backup} is already loaded, so nothing was changed. Run again without restore_from. "
+                "Then playbooks/restore.yml can load another backup."
+            )
+        rebuild = replace(rebuild, backup=str(backup.path), done=[])  # all parts must be from one backup
     older, newer = _split_by_start(request["jobs"], backups.made_at(backup.path) - _STATE_LAG_S)
     if newer and not (has_state(request["settings"]) or request["discard_jobs"]):
         raise UserError(
@@ -61,7 +68,7 @@ def begin(request: Mapping[str, Any]) -> dict[str, Any]:
             ". Slurm would end them, so nothing was changed. Wait for them, or add -e restore_discard_jobs=true."
         )
     if not request["check"]:
-        replace(rebuild or UnfinishedRebuild(""), backup=str(backup.path), running_jobs=older).save()
+        replace(rebuild, running_jobs=older).save()
     return {"changes": [f"Rebuild the controller from {backup.path}."]}
 
 
@@ -75,20 +82,23 @@ def load_database(request: Mapping[str, Any]) -> dict[str, Any]:
         return []
 
     is_missing = not mariadb.tables(database)
-    return {"changes": _once("Slurm's database", is_missing, load) if DATABASE in backup.checksums else []}
+    return {"changes": _once("Slurm's database", DATABASE, is_missing, load)}
 
 
 def load_files(request: Mapping[str, Any]) -> dict[str, Any]:
+    if _progress().is_loaded:  # slurmctld is in use, so only site.yml may give it new files
+        return {"changes": []}
     backup, changes = _backup(), Changes(request)
     conf_files.write(files := conf_files.with_kept(request["files"], request["kept_files"]), changes)
     settings = conf_files.conf_in(files).settings
     prepare_state_folder(settings, settings, changes)
     target, report = BackupSource.of_this_host(), []
     with explained("The backup cannot be unpacked", "Check the disks, and run the playbook again."):
-        for archive in (name for name in _RECORDS if name in backup.checksums):
-            for title, records in zip(_RECORDS[archive], backups.archived_files(target)[archive]):
-                report += _once(title, not records.paths(), partial(_unpack, backup.path / archive, records))
-        report += _once("the queue and the drains", not has_state(settings), partial(_load_queue, backup, target))
+        for archive, titles in _RECORDS.items():
+            for title, records in zip(titles, backups.archived_files(target)[archive]):
+                report += _once(title, archive, not records.paths(), partial(_unpack, backup.path / archive, records))
+        load_queue = partial(_load_queue, backup, target, request["drains"])
+        report += _once("the queue and the drains", STATE, not has_state(settings), load_queue)
     loaded_conf.remember("slurmctld", files)
     replace(_progress(), is_loaded=True).save()
     return {"changes": report}
@@ -123,12 +133,14 @@ def _split_by_start(starts_by_node: list[dict[str, float]], saved_at: float) -> 
     return sorted(older), sorted({job for job, _ in starts} - older)
 
 
-def _once(name: str, is_missing: bool, load: Callable[[], list[str]]) -> list[str]:
+def _once(name: str, archive: str, is_missing: bool, load: Callable[[], list[str]]) -> list[str]:
     rebuild = _progress()
     if name in rebuild.done:
         return []
     if not is_missing and name not in rebuild.begun:
         return [f"Kept {name}, which survived."]
+    if archive not in _backup().checksums:
+        return [f"The backup lacks {name}."]
     replace(rebuild, begun=[*rebuild.begun, name]).save()
     advice = load()
     replace(_progress(), done=[*rebuild.done, name]).save()
@@ -141,9 +153,9 @@ def _unpack(archive: Path, records: FileSet) -> list[str]:
     return []
 
 
-def _load_queue(backup: Backup, target: BackupSource) -> list[str]:
+def _load_queue(backup: Backup, target: BackupSource, drains: dict[str, str]) -> list[str]:
     """slurmctld first starts on the old state, so the jobs that this knows go on."""
-    present = old_queue.StateBeforeRestore(ended_jobs=[], next_job=1, drains={})
+    present = old_queue.StateBeforeRestore(ended_jobs=[], next_job=1, drains=drains)
     services.systemctl("stop", "slurmctld")
     old_queue.pause_scheduling(present)
     state_archive.unpack(backup.path / STATE, *backups.archived_files(target)[STATE])

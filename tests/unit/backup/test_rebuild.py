@@ -9,7 +9,7 @@ import pytest
 
 from gpufleet.backup import backups, rebuild
 from gpufleet.errors import UserError
-from gpufleet.slurm import running_config
+from gpufleet.slurm import nodes, running_config
 from gpufleet.slurm.accounting import mariadb
 from gpufleet.slurm.accounting.unfinished_restore import UnfinishedRebuild
 from gpufleet.slurm.setup import conf_files, loaded_conf
@@ -45,10 +45,11 @@ def begin(ctl, **request):
     return rebuild.begin({**usual, "settings": {"statesavelocation": str(ctl.queue.parent)}, **request})["changes"]
 
 
-def load(ctl):
+def load(ctl, **drains):
     files = {"slurm.conf": f"StateSaveLocation={ctl.queue.parent}\n"}
     database = rebuild.load_database({"database": "db"})
-    return database["changes"] + rebuild.load_files({"files": files, "kept_files": [], "check": False})["changes"]
+    rest = rebuild.load_files({"files": files, "kept_files": [], "drains": drains, "check": False})
+    return database["changes"] + rest["changes"]
 
 
 def test_all_comes_back_and_only_the_jobs_that_may_have_ended_are_held(lost):
@@ -81,6 +82,50 @@ def test_a_part_that_was_cut_off_is_loaded_again_and_a_finished_one_is_not(lost)
     begin(lost)
     assert load(lost)[0] == "Restored the queue and the drains."
     assert (lost.database, lost.started_jobs) == ("used since", [])
+
+
+def test_a_drain_of_gpufleets_that_is_newer_than_the_backup_is_back_before_any_job_starts(lost, monkeypatch):
+    drained = []
+    monkeypatch.setattr(nodes, "read_nodes", lambda: {"n1": nodes.Node("n1")})
+    monkeypatch.setattr(nodes, "drain", lambda *drain: drained.append((*drain, lost.slurm_conf.read_text())))
+    begin(lost)
+    load(lost, n1="gpufleet: Xid 79")
+    ((name, reason, conf),) = drained
+    assert (name, reason) == ("n1", "gpufleet: Xid 79")
+    assert "sched_interval=-1" in conf
+
+
+def test_a_backup_of_version_1_is_loaded_and_what_it_lacks_is_named(lost):
+    path = backups.stored_in(lost.copies)[-1] / "manifest.json"
+    manifest = json.loads(path.read_text())
+    del manifest["machine"]
+    manifest["sha256"] = {name: manifest["sha256"][name] for name in (backups.DATABASE, backups.STATE)}
+    path.write_text(json.dumps({**manifest, "version": 1}))
+    begin(lost)
+    assert load(lost)[:2] == ["Restored Slurm's database.", "The backup lacks the holds and the audit log."]
+
+
+def test_another_backup_can_be_named_until_one_is_loaded(lost, tmp_path):
+    first = backups.stored_in(lost.copies)[-1]
+    other = shutil.copytree(first, tmp_path / "other")
+    begin(lost)
+    lost.can_hold = False
+    with pytest.raises(UserError, match="did not hold"):
+        load(lost)
+    lost.can_hold = True
+    assert str(other) in begin(lost, backup=str(other))[0]
+    assert str(other) in begin(lost)[0]
+    assert load(lost)[0] == "Restored Slurm's database."
+    with pytest.raises(UserError, match="other is already loaded"):
+        begin(lost, backup=first.name)
+
+
+def test_once_all_is_loaded_slurms_files_are_left_to_site_yml(lost, monkeypatch):
+    begin(lost)
+    load(lost)
+    monkeypatch.setattr(conf_files, "write", lambda *_: pytest.fail("slurmctld would never read these files"))
+    begin(lost)
+    assert load(lost) == []
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from gpufleet.common.state_root import MARKER, Folders
-from gpufleet.controller import audit, store
+from gpufleet.controller import audit, saved_drains, store
 from gpufleet.controller.nodes.records import AuditEvent
 from gpufleet.controller.store import StateStore
 from gpufleet.errors import UserError
@@ -51,6 +51,13 @@ def test_an_audit_entry_that_was_cut_off_is_written_again(cluster):
     cluster.restart()
     cluster.wait()
     assert log.read_bytes() == whole
+
+
+def test_a_rebuild_learns_of_the_saved_drains(cluster, monkeypatch):
+    monkeypatch.setattr(Folders, "load", lambda **_: Folders.of(service=str(cluster.folder)))
+    assert saved_drains.list_drains({}) == {"drains": {}}
+    cluster.check("n1", "remap")
+    assert saved_drains.list_drains({}) == {"drains": {"n1": cluster.nodes["n1"].reason}}
 
 
 def event(number, at, detail=""):

@@ -48,19 +48,19 @@ class ActionModule(FleetAction):
             self.show("\n".join(preview(controller, surveys, new_files, cluster.kept_files)))
 
         guarded = guarded_nodes(cluster.access, groups)
+        in_run = set(variables["ansible_play_hosts_all"])
         run = PlannedRun(
             controller=cluster.controller,
             surveys=surveys,
-            limited=not set(variables["ansible_play_hosts_all"]).issuperset(everyone),
+            limited=not in_run.issuperset(everyone),
             replace_foreign_files=arguments["replace_foreign_files"] or self._task.check_mode,
             allow_job_loss=arguments["allow_job_loss"],
             allow_stopping_users=arguments["allow_stopping_users"],
             rebuilds=arguments["rebuilds"],
         )
         begins_enforcing = enforces_more(old, new) and controller["has_state"]
-        skips_the_controller = controller["inventory_name"] not in variables["ansible_play_hosts_all"] and any(
-            controller["files"].get(name) != text for name, text in files.items()
-        )
+        changes_files = any(controller["files"].get(name) != text for name, text in files.items())
+        skips_the_controller = changes_files and controller["inventory_name"] not in in_run
         facts = {name: survey["platform"] for name, survey in surveys.items()}
         reasons = [
             *requirements.refusals(facts, new, [name for name in facts if surveys[name]["inventory_name"] in guarded]),
@@ -72,6 +72,7 @@ class ActionModule(FleetAction):
             *takeover.incomplete_own_slurm(surveys, guarded),
             *controller["foreign_database"],
             *standby.refusals(cluster, old, new, controller["answering"]),
+            *(standby.split_by_limit(groups["slurm_controller"], in_run) if changes_files else ()),
             *takeover.conflicting_programs(old, new, surveys, bool(cluster.power_saving)),
             *refusals(run, new, bool(cluster.access.pam_adopt)),
             *(self._objections(cluster, old, new, run, variables) if begins_enforcing else ()),

@@ -47,6 +47,6 @@
   environment: "{{ health_service_environment }}"
   register: health_service_answer
   failed_when: "'\"problem\": null' not in health_service_answer.stdout | default('')"
-  retries: 5
+  retries: 10 # longer than a handover between two controllers
   delay: 2
   when: "'compute' in group_names and not ansible_check_mode"

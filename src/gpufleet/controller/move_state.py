@@ -21,6 +21,7 @@ from gpufleet.common.changes import Changes
 from gpufleet.common.state_root import CONTROLLER_FILES, JOB_HISTORY_FILES, MARKER, FileSet, Folders, delete
 from gpufleet.common.systemd import is_active
 from gpufleet.common.tools import output_of
+from gpufleet.controller.standby.setup import refuse_promotion
 from gpufleet.errors import UserError
 
 _SERVICE = "gpufleet-controller"
@@ -62,6 +63,7 @@ def set_folders(request: Mapping[str, Any]) -> dict[str, Any]:
     """The request has the paths `root`, `service` and `metrics`. Every refusal comes before the first change."""
     changes, old, new = Changes(request), Folders.load(), _requested(request)
     old.require_mounted()
+    refuse_promotion()
     try:
         moves = list(_moves(old, new))
         _check(old, new, moves)

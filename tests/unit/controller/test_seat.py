@@ -5,9 +5,11 @@ import subprocess
 import sys
 
 import pytest
+import yaml
 
 from gpufleet.common import state_root
 from gpufleet.common.state_root import MARKER, Folders
+from gpufleet.controller import move_state
 from gpufleet.controller.standby import seat, setup
 from gpufleet.controller.standby.lease import Lease, LeaseFile, refuse_unless_active
 from gpufleet.errors import UserError
@@ -78,11 +80,28 @@ def test_a_primary_without_a_standby_waits_for_its_former_one_and_only_once(root
     assert not (root / "memory/state.json").exists()
 
 
+def test_the_playbook_waits_for_longer_than_no_controller_acts(repository):
+    check = yaml.safe_load((repository / "roles/health_service/tasks/main.yml").read_text())[-1]
+    assert check["retries"] * check["delay"] >= seat.GRACE_S + 3 * seat.TICK_S
+
+
 def test_a_command_is_sent_to_the_active_controller(root):
     LeaseFile(is_standby=False).write(Lease("a", "b"))
     refuse_unless_active(is_standby=False)
     with pytest.raises(UserError, match="a is the active controller"):
         refuse_unless_active(is_standby=True)
+
+
+def test_the_standby_does_not_become_the_first_host_while_the_old_one_could_return(root, monkeypatch):
+    request = {"root": str(root), "service": "", "metrics": "", "check": True}
+    (file := LeaseFile(is_standby=False)).write(Lease("a", "b"))
+    monkeypatch.setattr(ServiceSettings, "of_this_host", lambda: ServiceSettings("a", "b"))
+    move_state.set_folders(request)
+    monkeypatch.setattr(ServiceSettings, "of_this_host", lambda: ServiceSettings("a", "b", is_standby=True))
+    with pytest.raises(UserError, match=f"is the standby of a, .* delete {file.path.parent}"):
+        move_state.set_folders(request)
+    state_root.delete([file.path.parent])
+    move_state.set_folders(request)
 
 
 @pytest.mark.parametrize(

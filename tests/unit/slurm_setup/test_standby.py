@@ -20,6 +20,9 @@ def test_the_second_host_is_slurms_backup_and_the_database_stays_on_the_first(fi
         ("a b", "a", "a", "a", "must begin with a and b"),
         ("a b", "a", "b a", "a", "must begin with a and b"),
         ("b a", "a b", "b a", "a b", "a has Slurm's database"),
+        ("b", "a b", "b", "b", "a has Slurm's database"),
+        ("b c", "a b", "b c", "b", "a has Slurm's database"),
+        ("a b", "", "a b", "", ""),
         ("a", "a b", "a", "a b", "b leaves SlurmctldHost"),
         ("a c", "a b", "a c", "a b", "b leaves SlurmctldHost"),
         ("a", "a b", "a", "a", ""),
@@ -32,3 +35,12 @@ def test_a_change_that_breaks_the_pair_is_refused(repository, group, old, new, a
     old, new = (parse("".join(f"SlurmctldHost={host}\n" for host in hosts.split())) for hosts in (old, new))
     reasons = list(standby.refusals(cluster, old, new, answering.split()))
     assert [message in reason for reason in reasons] == ([True] if message else [])
+
+
+@pytest.mark.parametrize(
+    ("group", "in_run", "missing"),
+    [("a b", "a n1", "b"), ("a b", "b", "a"), ("a b", "a b", ""), ("a b", "n1", ""), ("a", "a", ""), ("a", "n1", "")],
+)
+def test_new_files_go_to_both_controllers_or_to_neither(group, in_run, missing):
+    reasons = standby.split_by_limit(group.split(), in_run.split())
+    assert [f"Add {missing} to --limit" in reason for reason in reasons] == ([True] if missing else [])

@@ -17,10 +17,24 @@ def refusals(cluster: Cluster, old: Conf, new: Conf, answering: Collection[str])
             f"SlurmctldHost in slurm_settings must begin with {' and '.join(pair)}, in the order of the group "
             "slurm_controller. Correct it, or remove it."
         )
-    elif cluster.standby and cluster.accounting and before[:1] == after[1:2]:
-        yield f"{before[0]} has Slurm's database, so it must stay the first host of the group slurm_controller."
+    elif cluster.accounting and _changes_roles(before, after):
+        yield (
+            f"{before[0]} has Slurm's database, so it must stay the first host of the group slurm_controller. "
+            "If it is lost, see docs/rebuild.md."
+        )
     for name in sorted({short_name(name) for name in answering}.intersection(before[1:]) - set(after)):
         yield (
             f"{name} leaves SlurmctldHost, but its slurmctld still runs, and could take over. "
             "First run there: systemctl disable --now slurmctld gpufleet-controller"
         )
+
+
+def split_by_limit(controllers: Collection[str], in_run: Collection[str]) -> Iterator[str]:
+    """For a run that changes Slurm's files. A slurmctld ends each job whose partition its own files lack."""
+    if len(left_out := [host for host in controllers if host not in in_run]) == len(controllers) - 1 > 0:
+        yield f"This run changes Slurm's files, and both controllers must have the same. Add {left_out[0]} to --limit."
+
+
+def _changes_roles(before: list[str], after: list[str]) -> bool:
+    """Whether a backup becomes the primary, or the primary a backup."""
+    return before[:1] != after[:1] and not (set(after[:1]).isdisjoint(before) and set(before[:1]).isdisjoint(after))

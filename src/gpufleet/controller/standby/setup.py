@@ -12,7 +12,9 @@ from gpufleet.common import state_root
 from gpufleet.common.changes import Changes
 from gpufleet.common.state_root import Folders
 from gpufleet.common.systemd import is_active
+from gpufleet.controller.standby.lease import Lease, LeaseFile
 from gpufleet.errors import UserError
+from gpufleet.protocol.settings import ServiceSettings
 
 _SERVICE = "gpufleet-controller"
 
@@ -41,6 +43,19 @@ def remove_probe(request: Mapping[str, Any]) -> dict[str, Any]:
             "file system that both have mounted, writable and without root squashing. See docs/standby.md."
         )
     return {}
+
+
+def refuse_promotion() -> None:
+    """On the first host of the group. The former first host would still think that it is the primary."""
+    primary, former = LeaseFile(is_standby=False), Lease()
+    with suppress(UserError):  # this run may be what repairs service.json
+        former = primary.read() if ServiceSettings.of_this_host().is_standby else former
+    if former.standby:
+        raise UserError(
+            f"This host is the standby of {former.host}, but is now first in the group slurm_controller. If both ran, "
+            f"both would act. Nothing was changed. Put {former.host} first again, and repair or rebuild it. To let it "
+            f"go instead, disable its slurmctld and gpufleet-controller, and then delete {primary.path.parent}."
+        )
 
 
 def follow_folders(request: Mapping[str, Any]) -> dict[str, Any]:

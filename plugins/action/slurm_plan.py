@@ -72,6 +72,7 @@ class ActionModule(FleetAction):
             *takeover.incomplete_own_slurm(surveys, guarded),
             *controller["foreign_database"],
             *standby.refusals(cluster, old, new, controller["answering"]),
+            *standby.unequal_releases(cluster, facts),
             *(standby.split_by_limit(groups["slurm_controller"], in_run) if changes_files else ()),
             *takeover.conflicting_programs(old, new, surveys, bool(cluster.power_saving)),
             *refusals(run, new, bool(cluster.access.pam_adopt)),

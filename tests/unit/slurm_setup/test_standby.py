@@ -8,6 +8,12 @@ from gpufleet.slurm.conf.model import parse
 PAIR = {"slurm_controller": ["ctl", "ctl2"]}
 
 
+def cluster_with(repository, group):
+    variables = {"gpufleet_profiles": {}, **yaml.safe_load((repository / "roles/slurm/defaults/main.yml").read_text())}
+    groups = {"slurm_controller": group.split(), "compute": ["n1"]}
+    return describe(variables, groups, {"n1": {"gpufleet_profile": "cpu"}})
+
+
 def test_the_second_host_is_slurms_backup_and_the_database_stays_on_the_first(files_for):
     conf = parse(files_for(groups=PAIR)["slurm.conf"])
     assert (conf.controllers, conf.settings["accountingstoragehost"]) == (["ctl", "ctl2"], "ctl")
@@ -29,9 +35,7 @@ def test_the_second_host_is_slurms_backup_and_the_database_stays_on_the_first(fi
     ],
 )
 def test_a_change_that_breaks_the_pair_is_refused(repository, group, old, new, answering, message):
-    variables = {"gpufleet_profiles": {}, **yaml.safe_load((repository / "roles/slurm/defaults/main.yml").read_text())}
-    groups = {"slurm_controller": group.split(), "compute": ["n1"]}
-    cluster = describe(variables, groups, {"n1": {"gpufleet_profile": "cpu"}})
+    cluster = cluster_with(repository, group)
     old, new = (parse("".join(f"SlurmctldHost={host}\n" for host in hosts.split())) for hosts in (old, new))
     reasons = list(standby.refusals(cluster, old, new, answering.split()))
     assert [message in reason for reason in reasons] == ([True] if message else [])
@@ -44,3 +48,10 @@ def test_a_change_that_breaks_the_pair_is_refused(repository, group, old, new, a
 def test_new_files_go_to_both_controllers_or_to_neither(group, in_run, missing):
     reasons = standby.split_by_limit(group.split(), in_run.split())
     assert [f"Add {missing} to --limit" in reason for reason in reasons] == ([True] if missing else [])
+
+
+@pytest.mark.parametrize(("release", "is_refused"), [([24, 11], True), ([22, 5], False), ([], False), (None, False)])
+def test_both_controllers_need_one_release(repository, release, is_refused):
+    facts = {"a": {"release": [22, 5]}, **({} if release is None else {"b": {"release": release}})}
+    reasons = standby.unequal_releases(cluster_with(repository, "a b"), facts)
+    assert ["22.05 on a, and 24.11 on b" in reason for reason in reasons] == [True] * is_refused

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
 
 from gpufleet.admin.slurm.cluster import Cluster
 from gpufleet.common.hostlist import short_name
@@ -33,6 +34,17 @@ def split_by_limit(controllers: Collection[str], in_run: Collection[str]) -> Ite
     """For a run that changes Slurm's files. A slurmctld ends each job whose partition its own files lack."""
     if len(left_out := [host for host in controllers if host not in in_run]) == len(controllers) - 1 > 0:
         yield f"This run changes Slurm's files, and both controllers must have the same. Add {left_out[0]} to --limit."
+
+
+def unequal_releases(cluster: Cluster, facts: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:
+    """`facts` lack a standby that the run does not reach. A release is empty if it is not known yet."""
+    first, second = (facts.get(host or "", {}).get("release") for host in (cluster.controller, cluster.standby))
+    if first and second and first != second:
+        yield (
+            f"Slurm would be {first[0]}.{first[1]:02} on {cluster.controller}, and {second[0]}.{second[1]:02} on "
+            f"{cluster.standby}. The older could not read the other's state. Install one release on both: "
+            "docs/upgrade.md."
+        )
 
 
 def _changes_roles(before: list[str], after: list[str]) -> bool:

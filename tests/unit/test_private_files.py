@@ -65,8 +65,8 @@ def test_the_munge_key_stays_under_a_running_job(key_file, monkeypatch, commands
 
 
 @pytest.mark.parametrize(("jobs", "cause"), [(None, "does not answer"), (["7|gpu|n1|0|"], "running jobs")])
+@pytest.mark.usefixtures("key_file")
 def test_the_munge_key_is_not_rotated_while_a_job_may_run(monkeypatch, commands, jobs, cause):
-    monkeypatch.setattr(installation, "service_settings", lambda _: "")
     monkeypatch.setattr(munge_key, "queued_jobs", lambda: jobs)
     with pytest.raises(UserError, match=cause):
         munge_key.pause_scheduling({"check": False})

@@ -56,7 +56,7 @@ class ActionModule(FleetAction):
         """
         if self._connection.transport == "ssh" and os.fork() == 0:
             try:
-                self.call_on_host(detached.stop_on_hang_up, handle)
+                self.call_on_host(detached.stop_on_hang_up, handle, alone=True)
             finally:
                 os._exit(0)
 

@@ -60,16 +60,18 @@ class FleetAction(ActionBase):
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
-    def call_on_host(self, function: Callable[[Any], Any] | str, request: Any) -> Any:
+    def call_on_host(self, function: Callable[[Any], Any] | str, request: Any, *, alone: bool = False) -> Any:
         """Run a module-level function of gpufleet on the host. Give it, or its dotted name.
 
         Its argument and its result are JSON values. Both travel through pipes, never on a command line or to the disk.
+        With `alone`, it gets an SSH command of its own, which Ctrl-C closes.
         """
         name = function if isinstance(function, str) else f"{function.__module__}.{function.__name__}"
         python = self._python()
         command = f"{self._compute_environment_string()} {python} -I -S -c {shlex.quote(bundle.BOOTSTRAP)}".lstrip()
         try:
-            reply = sessions.call(self, command, name, request) or self._call_alone(command, name, request)
+            in_session = None if alone else sessions.call(self, command, name, request)
+            reply = in_session or self._call_alone(command, name, request)
         except AnsibleConnectionFailure as error:
             raise HostUnreachableError(_last_line(error.message)) from error
         except AnsibleError as error:  # such as a missing sudo password

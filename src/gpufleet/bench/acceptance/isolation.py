@@ -10,8 +10,7 @@ from __future__ import annotations
 import fcntl
 import shutil
 import time
-from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import Event, Thread
@@ -27,7 +26,6 @@ from gpufleet.slurm.nodes import read_nodes
 
 _PREFIX = "gpufleet-accept-"
 _FOLDERS = Path("/run/gpufleet-accept")  # a run is alive for as long as it holds its lock
-_PARALLEL_REQUESTS = 8
 _CLEAN_UP_EVERY_S = 30
 
 
@@ -48,7 +46,7 @@ class Isolation:
         with _locked(self._run) as folder:
             try:
                 reservations.create(self.reservation, hosts, user, "infinite", reservations.FOR_MAINTENANCE)
-                self.refused = _for_each(hosts, self._borrow)
+                self.refused = retest.for_each(hosts, self._borrow)
                 renewer.start()
                 yield folder
             finally:
@@ -77,7 +75,7 @@ class Isolation:
         while not done.wait(retest.RENEWAL_S):
             with suppress(UserError):
                 lent = (node for node in read_nodes(*self._hosts).values() if node.name not in self.refused)
-                _for_each([node.name for node in lent if not node.is_out_of_service], self._borrow)
+                retest.for_each([node.name for node in lent if not node.is_out_of_service], self._borrow)
 
 
 def reserved_nodes() -> set[str]:
@@ -108,27 +106,13 @@ def keep_ending_dead_runs() -> NoReturn:
 def _end(client: Client, run: str, hosts: Collection[str]) -> None:
     reservation = _PREFIX + run
     jobs.cancel_ours_in(reservation)
-    if kept := _for_each(hosts, lambda host: client.end_retest(host, run)):
+    if kept := retest.for_each(hosts, lambda host: client.end_retest(host, run)):
         reservations.set_nodes(reservation, kept)
         raise UserError(
             f"gpufleet-controller has not taken {fold(kept)} back, so the reservation {reservation} keeps jobs away "
             f"until it does. The cause: {next(iter(kept.values()))}"
         )
     retest.delete_when_free(reservation)
-
-
-def _for_each(hosts: Collection[str], request: Callable[[str], None]) -> dict[str, str]:
-    """Return the errors by host."""
-
-    def error_of(host: str) -> str:
-        try:
-            request(host)
-        except UserError as error:
-            return str(error).removeprefix(f"{host}: ")
-        return ""
-
-    with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
-        return {host: error for host, error in zip(hosts, pool.map(error_of, hosts)) if error}
 
 
 @contextmanager

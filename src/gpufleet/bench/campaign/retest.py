@@ -7,7 +7,8 @@ lease expires and the node is drained again, long before the reservation ends.
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from threading import Event, Thread
 
@@ -22,6 +23,8 @@ from gpufleet.slurm.command import SlurmError
 LEASE_S = 30
 RENEWAL_S = 8
 _RESERVATION_MINUTES = 10
+_LONGEST_LEASE_S = 60 * _RESERVATION_MINUTES // 2
+_PARALLEL_REQUESTS = 8
 _FALLBACK_RESERVATION_MINUTES = 7 * 24 * 60
 _DELETE_ATTEMPTS = 20
 
@@ -36,8 +39,7 @@ def in_service_for_retest(campaign: str, selection: NodeSelection, user: str) ->
     renewer = Thread(target=_keep_renewing, args=(client, campaign, selection.retested, done))
     try:
         reservations.create(reservation_of(campaign), selection.hosts, user, _RESERVATION_MINUTES)
-        for host in selection.retested:
-            client.start_retest(host, campaign, LEASE_S)
+        _raise_any(_borrow(client, campaign, selection.retested))
         say(f"Reserved and resumed {fold(selection.retested)} for the retest")
         renewer.start()
         yield
@@ -53,8 +55,7 @@ def end_retest(campaign: str, selection: NodeSelection) -> None:
     reservation = reservation_of(campaign)
     try:
         client = Client.of_this_cluster()
-        for host in selection.retested:
-            client.end_retest(host, campaign)
+        _raise_any(for_each(selection.retested, lambda host: client.end_retest(host, campaign)))
     except UserError as error:
         with suppress(SlurmError):
             reservations.set_nodes(reservation, selection.retested)
@@ -78,11 +79,33 @@ def delete_when_free(reservation: str) -> bool:
     return False
 
 
+def for_each(hosts: Collection[str], request: Callable[[str], None]) -> dict[str, str]:
+    """Return the errors by host."""
+
+    def error_of(host: str) -> str:
+        try:
+            request(host)
+        except UserError as error:
+            return str(error).removeprefix(f"{host}: ")
+        return ""
+
+    with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
+        return {host: error for host, error in zip(hosts, pool.map(error_of, hosts)) if error}
+
+
 def _keep_renewing(client: Client, campaign: str, hosts: list[str], done: Event) -> None:
     """If a lease cannot be renewed, the node is drained again. The campaign then reports it as not run."""
     while not done.wait(RENEWAL_S):
         with suppress(SlurmError):
             reservations.prolong(reservation_of(campaign), _RESERVATION_MINUTES)
-        for host in hosts:
-            with suppress(UserError):
-                client.start_retest(host, campaign, LEASE_S)
+        _borrow(client, campaign, hosts)
+
+
+def _borrow(client: Client, campaign: str, hosts: list[str]) -> dict[str, str]:
+    lease_s = min(LEASE_S + len(hosts) // 4, _LONGEST_LEASE_S)  # renewing many leases takes longer
+    return for_each(hosts, lambda host: client.start_retest(host, campaign, lease_s))
+
+
+def _raise_any(errors: dict[str, str]) -> None:
+    for host, error in errors.items():
+        raise UserError(f"{host}: {error}")

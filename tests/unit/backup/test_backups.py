@@ -178,7 +178,7 @@ def test_site_yml_refuses_bad_settings_before_it_changes_a_host(repository):
 
 
 def test_the_role_installs_the_command_that_its_timer_runs(repository):
-    tasks = yaml.safe_load((repository / "roles/slurm_backup/tasks/main.yml").read_text())
+    tasks = yaml.safe_load((repository / "roles/slurm_backup/tasks/set_up.yml").read_text())
     assert {"name": "gpufleet.cluster.command"} in [task.get("ansible.builtin.import_role") for task in tasks]
 
 

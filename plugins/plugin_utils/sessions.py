@@ -12,6 +12,7 @@ import json
 import os
 import select
 import shlex
+import shutil
 import subprocess
 import time
 import uuid
@@ -125,10 +126,14 @@ class _Session(ExitStack):
             (self._folder / "answers").open("wb") as answers,
             (self._folder / "errors").open("wb") as errors,
         ):
-            subprocess.Popen(argv, stdin=calls, stdout=answers, stderr=errors, start_new_session=True)
-        self._calls = self._open("calls", os.O_WRONLY)
-        self._await_start()
-        self._send(program + b"null\n")
+            ssh = subprocess.Popen(argv, stdin=calls, stdout=answers, stderr=errors)  # Ctrl-C ends it with this worker
+        try:
+            self._calls = self._open("calls", os.O_WRONLY)
+            self._await_start()
+            self._send(program + b"null\n")
+        except BaseException:
+            ssh.terminate()  # the host would wait for the program for ever
+            raise
 
     def greeting(self) -> Any:
         self._send(session.ASK)
@@ -200,6 +205,7 @@ class _Session(ExitStack):
 def _end(folder: Path) -> None:
     with suppress(OSError), os.fdopen(os.open(folder / "calls", os.O_WRONLY | os.O_NONBLOCK), "wb") as pipe:
         pipe.write(b"\n")
+    shutil.rmtree(folder, ignore_errors=True)  # on thousands of hosts, most sessions time out between two steps
 
 
 def _end_all() -> None:

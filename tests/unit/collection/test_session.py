@@ -24,26 +24,37 @@ BECAME=$user exec "$@"
 """
 
 
-@pytest.fixture(scope="module", params=["", "ansible_become_password='hunter 2'"], ids=["no password", "password"])
-def run(request, repository, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("session")
-    for name, text in {"ssh": SSH, "sudo": SUDO}.items():
+def run_playbook(repository, folder, playbook, ssh=SSH, variables=""):
+    for name, text in {"ssh": ssh, "sudo": SUDO}.items():
         (folder / name).write_text(text)
         (folder / name).chmod(0o755)
-    (folder / "hosts.ini").write_text(f"a ansible_user=admin folder={folder} {request.param}\n")
+    (folder / "hosts.ini").write_text(f"a ansible_user=admin folder={folder} {variables}\n")
     environment = {name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")} | {
         "ANSIBLE_SSH_EXECUTABLE": str(folder / "ssh"),
         "ANSIBLE_SSH_CONTROL_PATH_DIR": str(folder),
         "ANSIBLE_BECOME_EXE": str(folder / "sudo"),
+        "ANSIBLE_LOCAL_TEMP": str(folder / "local"),
         "ANSIBLE_PYTHON_INTERPRETER": sys.executable,
         "ANSIBLE_CALLBACK_PLUGINS": str(FOLDER / "contracts/callback_plugins"),
         "ANSIBLE_STDOUT_CALLBACK": "json_lines",
     }
-    argv = [Path(sys.executable).with_name("ansible-playbook"), FOLDER / "session/playbook.yml"]
-    argv += ["-i", folder / "hosts.ini"]
-    done = subprocess.run(
+    argv = [Path(sys.executable).with_name("ansible-playbook"), playbook, "-i", folder / "hosts.ini"]
+    return subprocess.run(
         argv, cwd=repository, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True
     )
+
+
+def await_end_of(pid):
+    deadline = time.monotonic() + 10
+    while subprocess.run(["grep", "-qs", ".", f"/proc/{pid}/cmdline"], check=False).returncode == 0:
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@pytest.fixture(scope="module", params=["", "ansible_become_password='hunter 2'"], ids=["no password", "password"])
+def run(request, repository, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("session")
+    done = run_playbook(repository, folder, FOLDER / "session/playbook.yml", variables=request.param)
     assert done.returncode == 0, done.stdout + done.stderr
     seen = {path.name.removeprefix("a-"): path.read_text().split() for path in folder.glob("a-*")}
     return SimpleNamespace(results=dict(map(json.loads, done.stdout.splitlines())), seen=seen)
@@ -83,7 +94,18 @@ def test_a_session_that_has_ended_is_replaced(run):
 
 @pytest.mark.parametrize("step", ["slow", "last"])
 def test_the_sessions_end_with_the_run(run, step):
-    command_line, deadline = Path(f"/proc/{run.seen[step][0]}/cmdline"), time.monotonic() + 20
-    while subprocess.run(["grep", "-qs", ".", command_line], check=False).returncode == 0:
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+    await_end_of(run.seen[step][0])
+
+
+def test_the_sessions_that_have_ended_leave_no_files(run):
+    assert [Path(path).name for path in run.seen["folders"]] == ["idle"]
+
+
+@pytest.mark.parametrize("signal", ["INT", "ALRM"], ids=["Ctrl-C", "too slow"])
+def test_a_login_that_is_given_up_does_not_stay(repository, tmp_path, signal):
+    """It would wait for its program for ever, here and on the host."""
+    stall = f'case "$*" in *gpufleet-started*) echo $$ >{tmp_path}/pid; kill -{signal} $PPID; exec sleep 20; esac\n'
+    tasks = [{"gpufleet.cluster.ask": {"argv": ["true"]}, "timeout": 60}] * 2
+    (tmp_path / "playbook.yml").write_text(json.dumps([{"hosts": "all", "gather_facts": False, "tasks": tasks}]))
+    run_playbook(repository, tmp_path, tmp_path / "playbook.yml", SSH.replace("for last", stall + "for last"))
+    await_end_of(int((tmp_path / "pid").read_text()))

@@ -53,3 +53,5 @@
     - name: Last
       gpufleet.cluster.files: *step
       vars: {step: last}
+    - name: List the sessions' folders # noqa: no-changed-when
+      ansible.builtin.raw: ls -d {{ folder }}/local/*/gpufleet-sessions/*/* >{{ folder }}/{{ inventory_hostname }}-folders

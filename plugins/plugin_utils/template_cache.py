@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
 from ansible._internal._templating._engine import TemplateEngine
+
+# A compiled template would look for those files in the folders of its first use.
+_READS_FILES = re.compile(r"\b(include|import|extends)\b")
 
 
 def install() -> None:
@@ -20,8 +24,11 @@ def _cached(compile_text: Callable[..., Any]) -> Callable[..., Any]:
 
     def cached(engine: Any, text: str, options: Any) -> Any:
         key = text, engine.basedir, options.overrides, options.escape_backslashes
-        template = compiled.get(key) or compile_text(engine, text, options)
-        if not isinstance(template, FunctionType):  # which reports a syntax error, with the place of this text
+        if key in compiled:
+            return compiled[key]
+        template = compile_text(engine, text, options)
+        is_broken = isinstance(template, FunctionType)  # which reports a syntax error, with the place of this text
+        if not is_broken and not _READS_FILES.search(text):
             compiled[key] = template
         return template
 

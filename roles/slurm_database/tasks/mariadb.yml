@@ -25,10 +25,12 @@
     files:
       - path: "{{ __slurm_database_mariadb_folder[slurm_host.family] }}/zz-gpufleet.cnf"
         content: "{{ lookup('template', 'mariadb.cnf.j2') }}"
+  register: slurm_database_mariadb_conf
 
 # Not a handler: slurmctld needs the database before the play's handlers run.
 - name: Restart MariaDB if its file is newer
   gpufleet.cluster.service:
     name: mariadb
+    restart: "{{ slurm_database_mariadb_conf is changed }}"
     read_at_start: ["{{ __slurm_database_mariadb_folder[slurm_host.family] }}/zz-gpufleet.cnf"]
   when: not ansible_check_mode

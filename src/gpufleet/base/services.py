@@ -20,6 +20,8 @@ _PAUSE_S = 0.2
 def run_service(request: Mapping[str, Any]) -> dict[str, Any]:
     changes, unit = Changes(request), request["name"]
     now = systemd.properties_of(unit, "ActiveState", "UnitFileState", "NeedDaemonReload")
+    if not now:
+        raise UserError(f"systemd does not answer. See: systemctl status {unit}")
     if now.get("NeedDaemonReload") == "yes":  # a run was killed after it had written the unit
         changes.run("systemctl", "daemon-reload")
     is_running = now.get("ActiveState") in ("active", "activating", "reloading")
@@ -42,8 +44,8 @@ def run_service(request: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _is_outdated(unit: str, files: Collection[str]) -> bool:
-    """A run may have been killed between writing a file and the restart."""
-    return bool(files) and last_written(files) > systemd.started_at(unit)
+    """A run may have been killed between writing a file and the restart. And chrony may have set the clock back."""
+    return bool(files) and systemd.started_at(unit) < last_written(files) <= time.time()
 
 
 def _await_port(unit: str, port: int) -> None:

@@ -13,8 +13,8 @@ import re
 import shlex
 import stat
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Union
 
@@ -26,6 +26,7 @@ from gpufleet.errors import UserError
 
 MARK = "# Written by gpufleet"
 BACKUP_SUFFIX = ".before-gpufleet"
+_SELINUX_LABEL = "security.selinux"
 
 # True keeps a file out of the diff. A function takes its text, and returns it with the secrets hidden.
 Secret = Union[bool, Callable[[str], str]]
@@ -130,7 +131,8 @@ class Changes:
             if path.is_symlink():
                 self.record(f"replace the link {path} with a file; its target {path.readlink()} stays as it is")
             if self.record(f"write {path}"):
-                write_atomically(path, wanted, mode, (access.uid, access.gid) if owner or group else None)
+                with _label_kept(path):
+                    write_atomically(path, wanted, mode, (access.uid, access.gid) if owner or group else None)
         self._reload_systemd_for(path)
         return True
 
@@ -219,6 +221,18 @@ class Changes:
     def _reload_systemd_for(self, path: Path) -> None:
         if path.is_relative_to(systemd.UNITS):
             self.run("systemctl", "daemon-reload")
+
+
+@contextmanager
+def _label_kept(path: Path) -> Iterator[None]:
+    """As Ansible's `copy` does. A new file gets its SELinux label from its folder."""
+    label = b""
+    with suppress(OSError):  # there is no file yet, or no SELinux
+        label = os.getxattr(path, _SELINUX_LABEL, follow_symlinks=False)
+    yield
+    if label:
+        with suppress(OSError):  # a share has one label for all its files
+            os.setxattr(path, _SELINUX_LABEL, label)
 
 
 def _require_start(unit: str, done: Output) -> None:

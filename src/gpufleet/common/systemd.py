@@ -58,7 +58,7 @@ def restart(unit: str) -> Output:
     if property_of(unit, "NeedDaemonReload") == "yes":  # a run was killed after it had written the unit
         attempt("systemctl", "daemon-reload")
     forget_failure(unit)  # systemd refuses to start a unit that has failed too often
-    return attempt("systemctl", "restart", unit)
+    return attempt("systemctl", "restart", unit, timeout_s=_START_S)
 
 
 def command_line(argv: Iterable[str]) -> str:

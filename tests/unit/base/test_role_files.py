@@ -2,7 +2,9 @@
 
 import base64
 import hashlib
+import os
 import socket
+import time
 
 import pytest
 
@@ -116,3 +118,35 @@ def test_systemd_reads_a_unit_that_a_killed_run_has_written(monkeypatch):
     monkeypatch.setattr(systemd, "properties_of", lambda *_: now)
     request = {"name": "x", "run": True, "restart": True, "read_at_start": [], "check": True}
     assert services.run_service(request)["changes"] == ["systemctl daemon-reload", "systemctl restart x"]
+
+
+def test_a_file_from_a_clock_that_ran_ahead_does_not_restart_at_every_run(monkeypatch, tmp_path):
+    monkeypatch.setattr(systemd, "properties_of", lambda *_: {"ActiveState": "active", "UnitFileState": "enabled"})
+    monkeypatch.setattr(systemd, "started_at", lambda _: time.time() - 5)
+    os.utime(tmp_path, (time.time() + 3600,) * 2)
+    request = {"name": "x", "run": True, "restart": False, "read_at_start": [str(tmp_path)], "check": True}
+    assert not services.run_service(request)["changed"]
+
+
+def test_a_restart_may_take_as_long_as_a_start(monkeypatch):
+    limits = {}
+    monkeypatch.setattr(systemd, "attempt", lambda *argv, **how: limits.update({argv[1]: how}) or Output(0, "", ""))
+    systemd.start("mariadb")
+    systemd.restart("mariadb")
+    assert limits["restart"] == limits["start"]
+
+
+def test_a_service_is_not_taken_for_stopped_if_systemd_does_not_answer(monkeypatch):
+    monkeypatch.setattr(systemd, "attempt", lambda *argv, **_: Output(1, "", "Failed to connect to bus"))
+    with pytest.raises(UserError, match="systemd does not answer"):
+        services.run_service({"name": "x", "run": False, "restart": False, "read_at_start": [], "check": False})
+
+
+def test_a_replaced_file_keeps_its_selinux_label(monkeypatch, tmp_path):
+    path, labels = tmp_path / "file", {}  # by inode, since this machine may have no SELinux
+    path.write_text("old")
+    labels[path.stat().st_ino, "security.selinux"] = b"system_u:object_r:site_t:s0"
+    monkeypatch.setattr(os, "getxattr", lambda file, name, **_: labels[file.stat().st_ino, name])
+    monkeypatch.setattr(os, "setxattr", lambda file, name, value: labels.update({(file.stat().st_ino, name): value}))
+    install({"path": path, "content": "new"})
+    assert os.getxattr(path, "security.selinux") == b"system_u:object_r:site_t:s0"

@@ -39,8 +39,8 @@ class JobWatches:
         events = FileEvents()
         while True:
             are_watched = [events.watch(parent, NAMES_CHANGED) for parent in self._cgroups.parents()]
-            self.find_jobs()
             gives_events = all(are_watched) and not self._cgroups.has_job_without_number()
+            self.find_jobs()  # last, because no event tells of a number that shows in between
             time.sleep(_FIND_EVERY_S)
             if gives_events:
                 events.wait(_LONGEST_SLEEP_S)

@@ -218,6 +218,22 @@ def test_the_search_goes_on_while_a_jobs_cgroup_does_not_show_its_number(tmp_pat
     assert not cgroups.has_job_without_number()
 
 
+def test_a_job_whose_number_shows_during_a_search_is_found_before_the_long_sleep(tmp_path, monkeypatch):
+    (tmp_path / "system.slice/slurmstepd.scope/s5K1KKYAYG5D00").mkdir(parents=True)
+    watches, numbers = job_watch.JobWatches("n1", None, JobCgroups(tmp_path)), iter([""])
+
+    def wait(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(JobCgroups, "_job_of", lambda *_: next(numbers, "7"))
+    monkeypatch.setattr(job_watch.JobWatch, "run", lambda *_: None)
+    monkeypatch.setattr(job_watch, "_FIND_EVERY_S", 0)
+    monkeypatch.setattr(FileEvents, "wait", wait)
+    with pytest.raises(KeyboardInterrupt):
+        watches.run()
+    assert watches.numbers == (7,)
+
+
 def test_a_job_is_watched_for_as_long_as_its_cgroup_exists(node, tmp_path, monkeypatch):
     ends = []
     monkeypatch.setattr(job_watch.JobWatch, "run", lambda _, has_ended: ends.append(has_ended))

@@ -25,6 +25,7 @@ from gpufleet.controller.slurmdbd import SlurmdbdCheck
 from gpufleet.controller.status import ClusterStatus, cluster_status
 from gpufleet.controller.store import StateStore
 from gpufleet.controller.summaries import Summaries
+from gpufleet.controller.users_turns import UsersTurns
 from gpufleet.errors import UserError
 from gpufleet.findings import Finding
 from gpufleet.jobs.progress.board import ProgressBoard
@@ -54,7 +55,7 @@ class Controller:
         self.jobs, self.slurmdbd = JobService(settings, self.events_since), SlurmdbdCheck()  # they need no `lock`
         self.recorder = Recorder(settings, self.events_since)
         self.summaries = Summaries(settings, self.recorder)
-        self.progress = ProgressBoard()  # has a lock of its own
+        self.progress, self.users_turns = ProgressBoard(), UsersTurns()  # each has a lock of its own
         self.problem = "Slurm has not answered yet."
         self.repair_problem = ""
         self.power_policy = ""  # what it last did, for `gpufleet status`
@@ -65,6 +66,7 @@ class Controller:
         self.jobs_need_round = threading.Event()  # a fault or a hang has come or gone
         self.repairs_need_round = threading.Event()
         self._power: dict[str, PowerState] = {}
+        self._guard = DrainGuard()
         self._needs_round = threading.Event()
         self._rounds_begun = self._rounds_ended = 0
         self._events_in_journal = self.state.event_count
@@ -174,24 +176,25 @@ class Controller:
         Each batch is planned from a new reading, since a person may have drained a node, or left no room for our drain.
         """
         tried: set[str] = set()
-        guard = None
         while True:
             size = changes.batch_size(len(tried))
-            if size > 1 and not guard:  # many commands at once take longer than one
-                guard = DrainGuard()
+            if size == 2:  # the usual one or two changes do not wait for this
+                self._guard.find_log()
+            self._guard.begin()
             read_at, nodes = time.time(), slurm.read_nodes()
             with self.lock:
                 observe_cluster(self.state, nodes, now := time.time())
                 self.slurm_read_at, planned = read_at, policy.plan(self.state, now)
                 policy.record_waiting(self.state, planned, now)
                 if not (steps := [step for step in planned.steps if step.node not in tried][:size]):
-                    return
+                    break
                 steps = self._save_intents(steps)
             tried.update(step.node for step in steps)
             refusal = changes.tell_slurm(steps, nodes)
-            if guard:
-                guard.restore_replaced(nodes, {step.node: step.reason for step in steps})
+            self._guard.restore_replaced(nodes, {step.node: step.reason for step in steps})
             yield refusal
+        if self.state.has_lost_touch:  # this service or slurmctld has just started
+            self._guard.find_log()
 
     def _save_intents(self, steps: list[Step]) -> list[Step]:
         """If the disk fails, a new reason gets a checksum, by which the drain is known as ours after a reboot."""

@@ -32,13 +32,18 @@ class _Update(NamedTuple):
 class DrainGuard:
     """A drain may come between our reading of a node and our change, and Slurm cannot refuse our change then.
 
-    Make a guard before the nodes are read. It guards nothing if slurmctld's log cannot be read on this host.
+    It guards nothing before `find_log`, or if slurmctld's log cannot be read on this host.
     """
 
     def __init__(self) -> None:
-        self._log = ""
+        self._log, self._start = "", 0
+
+    def find_log(self) -> None:
         with suppress(SlurmError):
             self._log = _log_file()
+
+    def begin(self) -> None:
+        """Call it before each reading of the nodes."""
         self._start = _size_of(self._log)
 
     def restore_replaced(self, as_read: Mapping[str, Node], our_reasons: Mapping[str, str]) -> None:
@@ -50,7 +55,6 @@ class DrainGuard:
             if is_ours and theirs not in ("", last.reason, as_read[name].reason.partition("\n")[0]):
                 _log.info("%s: restoring the drain that came just before our change: %s", name, theirs)
                 restore_drain(name, theirs)
-        self._start = _size_of(self._log)  # for the next reading
 
 
 def restore_drains(names: Collection[str]) -> None:

@@ -147,3 +147,11 @@ def test_the_metrics_stay_fresh_while_slurm_is_slow(failing, monkeypatch):
     before_each_batch(monkeypatch, take_long)
     cluster.wait(0)
     assert ages == [8] * 9
+
+
+def test_a_persons_drain_just_before_a_single_change_stays_theirs_too(cluster, monkeypatch):
+    """Reading thousands of nodes takes long enough for one."""
+    cluster.wait()
+    before_each_batch(monkeypatch, lambda _: cluster.drain("n1", "mine"))
+    cluster.check("n1", "xid79")
+    assert (cluster.nodes["n1"].reason, cluster.status()["nodes"]["n1"]["drain"]) == ("mine", "other")

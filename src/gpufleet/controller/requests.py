@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -55,6 +56,12 @@ def _status(controller: Controller, is_root: bool, node: str | None) -> dict[str
         may_reuse = not is_root and abs(asked_at - controller.round_ended_at) < _REUSE_ROUND_S
         # A round that drains hundreds of nodes is long, but it reads Slurm again and again.
         is_current = may_reuse or controller.wait_for_round(_STATUS_TIMEOUT_S) or controller.slurm_read_at > asked_at
+    with nullcontext() if is_root else controller.users_turns.taken():
+        return _status_as_json(controller, is_root, node, is_current)
+
+
+def _status_as_json(controller: Controller, is_root: bool, node: str | None, is_current: bool) -> dict[str, Any]:
+    with controller.lock:
         names = None if node is None else require_listed(controller.state, [node], controller.problem)
         status, unlogged = controller.status(names), list(controller.state.unlogged)
     if not is_current and not status.problem:

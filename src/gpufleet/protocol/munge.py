@@ -17,6 +17,7 @@ from gpufleet.errors import UserError
 
 _LIBRARY = "libmunge.so.2"
 _UID_RESTRICTION = 9  # MUNGE_OPT_UID_RESTRICTION
+_free = ctypes.CDLL(None).free  # not libc's own: a user may have preloaded jemalloc or tcmalloc
 
 
 def encode(payload: bytes, reader_uid: int) -> bytes:
@@ -43,7 +44,7 @@ def _call() -> Iterator[tuple[ctypes.CDLL, c_void_p, c_void_p]]:
     try:
         yield munge, context, result
     finally:
-        munge.free(result)
+        _free(result)
         munge.munge_ctx_destroy(context)
 
 

@@ -116,6 +116,11 @@ class Node:
         return not (self.is_out_of_service or self.flags & _UNAVAILABLE or self.state == "UNKNOWN")
 
     @property
+    def is_awaited(self) -> bool:
+        """slurmctld has just started. The node will be usable when it registers, or else gets NOT_RESPONDING."""
+        return self.state == "UNKNOWN" and not (self.is_out_of_service or self.flags & _UNAVAILABLE)
+
+    @property
     def has_registered(self) -> bool:
         """Its slurmd answers, and its hardware matches slurm.conf."""
         return not self.flags & {"NOT_RESPONDING", "INVALID_REG"}

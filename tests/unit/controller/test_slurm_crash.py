@@ -40,3 +40,27 @@ def test_a_persons_resume_counts_if_slurm_had_saved_the_drain(cluster):
     cluster.wait(10)
     crash(cluster, resumed, with_the_service=True)
     assert (cluster.drained, cluster.events[-1]) == (set(), "resumed-by-other n1")
+
+
+@pytest.mark.parametrize(
+    ("then", "drained", "cap_reached"),
+    [({"state": "IDLE"}, {"n1"}, 0), ({"flags": frozenset({"NOT_RESPONDING"})}, set(), 1)],
+)
+def test_a_drain_waits_without_an_alert_while_the_nodes_register_again(cluster, then, drained, cap_reached):
+    for name in cluster.nodes:
+        cluster.set(name, state="UNKNOWN")
+    cluster.check("n1", "xid79")
+    assert (cluster.drained, cluster.events, cluster.metrics["gpufleet_drain_cap_reached"]) == (set(), [], 0)
+    for name in cluster.nodes:
+        cluster.set(name, **then)
+    cluster.wait()
+    assert (cluster.drained, cluster.metrics["gpufleet_drain_cap_reached"]) == (drained, cap_reached)
+
+
+def test_a_full_cap_stays_reached_while_the_nodes_register_again(cluster):
+    cluster.check("n1", "xid79")
+    cluster.check("n2", "xid79")
+    for name in cluster.nodes:
+        cluster.set(name, state="UNKNOWN")
+    cluster.check("n3", "xid79")
+    assert [cluster.status()["nodes"][name]["waiting"] for name in ("n2", "n3")] == ["cap", "cap"]

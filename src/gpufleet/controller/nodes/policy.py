@@ -32,19 +32,26 @@ class Cap:
         self._size = _per_partition(node for node in nodes if node.state != "FUTURE")
         self._ours = _per_partition(node for node in nodes if node.name in ours)
         self._usable = _per_partition(node for node in nodes if node.is_usable and node.name not in ours)
+        self._awaited = _per_partition(node for node in nodes if node.is_awaited)
 
     def take(self, node: Node) -> bool:
         """Count one more drain, if each of the node's partitions has room for it."""
         loss = int(node.is_usable)
-        for partition in node.partitions:
-            if self._ours[partition] >= self._settings.cap_for(self._size[partition]):
-                return False
-            if self._usable[partition] - loss < 1:
-                return False
+        if not all(self._has_room(partition, -loss) for partition in node.partitions):
+            return False
         for partition in node.partitions:
             self._ours[partition] += 1
             self._usable[partition] -= loss
         return True
+
+    def expects_room(self, node: Node) -> bool:
+        """It only lacks other usable nodes, and those may register in a moment."""
+        loss = int(node.is_usable or node.is_awaited)
+        return all(self._has_room(partition, self._awaited[partition] - loss) for partition in node.partitions)
+
+    def _has_room(self, partition: str, more_usable: int) -> bool:
+        is_below_cap = self._ours[partition] < self._settings.cap_for(self._size[partition])
+        return is_below_cap and self._usable[partition] + more_usable >= 1
 
 
 def _per_partition(nodes: Iterable[Node]) -> Counter[str]:
@@ -72,7 +79,8 @@ def plan(state: ControllerState, now: float) -> Plan:
             if step.change is Change.DRAIN:
                 waiting[step.node] = WaitReason.OBSERVE_ONLY
         elif _needs_room(state, step) and step.node not in ours and not cap.take(state.nodes[step.node]):
-            waiting[step.node] = WaitReason.CAP
+            if state.record_of(step.node).waiting or not cap.expects_room(state.nodes[step.node]):
+                waiting[step.node] = WaitReason.CAP
         else:
             steps.append(step)
     return Plan(steps, waiting)

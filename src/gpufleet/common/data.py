@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from typing import Any
+
+from gpufleet.common.light_typing import Any
 
 # The bundle's entry point fills this with JSON texts, because nodes have no YAML parser.
 BUNDLED: dict[str, str] = {}

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
 
+from gpufleet.common.light_typing import NamedTuple
 from gpufleet.modulefiles import render, versions
 from gpufleet.modulefiles.folder import Folder
 from gpufleet.modulefiles.model import LIVE, ModuleOutcome, State

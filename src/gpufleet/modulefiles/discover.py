@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import NamedTuple
 
+from gpufleet.common.light_typing import NamedTuple
 from gpufleet.errors import UserError
 from gpufleet.modulefiles import versions
 from gpufleet.modulefiles.model import BrokenError, Library, ModuleOutcome, RejectedError, Request, State

@@ -6,7 +6,8 @@ import mmap
 import re
 import struct
 from pathlib import Path
-from typing import NamedTuple
+
+from gpufleet.common.light_typing import NamedTuple
 
 _MAGIC = b"\x7fELF\x02\x01"  # 64 bits, little-endian
 _HEADER = struct.Struct("<18xH12xQQ6x5H")

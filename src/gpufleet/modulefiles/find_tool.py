@@ -6,8 +6,8 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
+from gpufleet.common.light_typing import Any
 from gpufleet.errors import UserError
 from gpufleet.modulefiles.model import is_lmod
 

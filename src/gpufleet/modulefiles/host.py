@@ -6,8 +6,8 @@ import os
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
+from gpufleet.common.light_typing import Any
 from gpufleet.errors import UserError
 from gpufleet.modulefiles import find_tool, render
 from gpufleet.modulefiles.discover import names_in

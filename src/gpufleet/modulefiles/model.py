@@ -8,8 +8,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from enum import Enum
 from pathlib import Path
-from typing import Any, NamedTuple
 
+from gpufleet.common.light_typing import Any, NamedTuple
 from gpufleet.errors import UserError
 
 

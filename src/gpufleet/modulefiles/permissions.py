@@ -13,8 +13,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from shlex import join, quote
-from typing import Any, NamedTuple
 
+from gpufleet.common.light_typing import Any, NamedTuple
 from gpufleet.errors import UserError
 from gpufleet.modulefiles.model import BrokenError, RejectedError, VersionError
 

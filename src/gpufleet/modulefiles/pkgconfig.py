@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
-from typing import NamedTuple
 
+from gpufleet.common.light_typing import NamedTuple
 from gpufleet.modulefiles.discover import Installation
 from gpufleet.modulefiles.model import Library
 

@@ -6,8 +6,8 @@ import json
 import re
 import zlib
 from collections.abc import Mapping
-from typing import NamedTuple
 
+from gpufleet.common.light_typing import NamedTuple
 from gpufleet.errors import UserError
 from gpufleet.modulefiles.discover import Installation
 from gpufleet.modulefiles.model import Library, Retirement

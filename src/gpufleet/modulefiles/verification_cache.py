@@ -9,8 +9,8 @@ import zlib
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
 
+from gpufleet.common.light_typing import Any, NamedTuple
 from gpufleet.modulefiles.folder import Folder
 
 FORMAT = 1

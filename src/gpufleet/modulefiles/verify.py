@@ -9,8 +9,8 @@ import shutil
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
+from gpufleet.common.light_typing import Any
 from gpufleet.common.process import Output
 from gpufleet.errors import UserError
 from gpufleet.modulefiles import check_files, permissions, render, tool, versions

@@ -91,6 +91,7 @@ def test_the_sites_rules_travel_to_the_nodes(write):
         ("kernel-log.yml", "{pattern: 'never logged (', summary: x, action: none}"),
         ("kernel-log.yml", "{pattern: never logged, summary: '{disk}', action: none}"),
         ("kernel-noise.yml", "{patterns: ['never (?P<name>logged)'], summary: x}"),
+        ("xid.yml", "{summary: x, action: none}"),
     ],
 )
 def test_a_playbooks_check_reports_a_wrong_rule_that_no_line_needs(write, name, rule):

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from gpufleet.findings import Finding, Status, unknown
 from gpufleet.health.checker import CheckResults
 from gpufleet.health.judge import nvswitch
@@ -14,7 +12,7 @@ def allow_for_start(results: CheckResults, since_start_s: float) -> CheckResults
     """Such a finding is no fault yet, but no pass either. All other faults count from the first second."""
     if since_start_s >= BOOT_S:
         return results
-    return replace(results, other_findings=tuple(map(_as_undecided, results.other_findings)))
+    return results._replace(other_findings=tuple(map(_as_undecided, results.other_findings)))
 
 
 def _as_undecided(finding: Finding) -> Finding:

@@ -11,6 +11,7 @@ from gpufleet.errors import UserError
 from gpufleet.findings import Action
 
 _TEXTS = ("summary", "change", "pattern", "action")
+_ACTIONS = [action.value for action in Action]
 
 
 @contextmanager
@@ -32,6 +33,5 @@ def _check(entry: Any) -> None:
     for key in _TEXTS:
         if key in entry and not (entry[key] and isinstance(entry[key], str)):
             raise TypeError(f"{key} must be text, and not empty")
-    actions = [action.value for action in Action]
-    if entry.get("action", Action.NONE.value) not in actions:
-        raise ValueError(f"action is {entry['action']!r}, but must be one of {', '.join(actions)}")
+    if entry.get("action", Action.NONE.value) not in _ACTIONS:
+        raise ValueError(f"action is {entry['action']!r}, but must be one of {', '.join(_ACTIONS)}")

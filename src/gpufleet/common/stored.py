@@ -4,23 +4,22 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
 from gpufleet.common.files import explained, write_atomically
+from gpufleet.common.light_typing import NamedTuple
 from gpufleet.common.structured import read_json
 from gpufleet.errors import UserError
 
 Content = TypeVar("Content")
 
 
-@dataclass(frozen=True)
-class Format:
+class Format(NamedTuple):
     name: str
     version: int
     # By old version: a function that turns such a document into one of the next version.
-    migrations: Mapping[int, Callable[[Any], Any]] = field(default_factory=dict)
+    migrations: Mapping[int, Callable[[Any], Any]] = {}
     indent: int | None = 1  # None is ten times as fast, for a large file that is written often
 
     def load(self, path: Path, build: Callable[[Any], Content]) -> Content:

@@ -7,10 +7,11 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from gpufleet.common.light_typing import NamedTuple
 from gpufleet.common.process import ToolError
 from gpufleet.errors import UserError
 from gpufleet.findings import JSON_SCHEMA, Finding, Status, unknown, worst, worst_first
@@ -30,8 +31,7 @@ _HELD_UP_S = 0.1
 _AGENT_DCGM_TIMEOUT_S = 60
 
 
-@dataclass(frozen=True)
-class CheckResults:
+class CheckResults(NamedTuple):
     """The result of one pass of all checks."""
 
     log_findings: tuple[Finding, ...] = ()
@@ -39,7 +39,7 @@ class CheckResults:
     gpus: tuple[Gpu, ...] = ()
     ports: tuple[Port, ...] = ()
     driver_version: str = ""
-    roce_settings: Mapping[str, str] = field(default_factory=dict)
+    roce_settings: Mapping[str, str] = {}
     gpudirect: GpuDirect | None = None
 
     @property
@@ -51,7 +51,7 @@ class CheckResults:
         return worst(finding.status for finding in self.findings)
 
     def with_log(self, findings: Iterable[Finding]) -> CheckResults:
-        return replace(self, log_findings=tuple(findings))
+        return self._replace(log_findings=tuple(findings))
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -1,9 +1,11 @@
-"""These dataclasses hold what the tools report about GPUs. A number is None if the tool gives none."""
+"""These classes hold what the tools report about GPUs. A number is None if the tool gives none."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+
+from gpufleet.common.light_typing import NamedTuple
 
 _BUSY_PERCENT = 10
 _SLOWEST_WORKING_STATE = 2
@@ -62,16 +64,14 @@ class Gpu:
         return f"GPU {self.index} ({self.address})" if self.address else f"GPU {self.index}"
 
 
-@dataclass(frozen=True)
-class GpuListing:
+class GpuListing(NamedTuple):
     gpus: tuple[Gpu, ...]
     attached: int  # the driver's own count, which may be more than it lists
     driver_version: str = ""
     is_whole: bool = True  # False for an excerpt, in which GPUs or their fields may be missing
 
 
-@dataclass(frozen=True)
-class NvLinks:
+class NvLinks(NamedTuple):
     gpu: int
     active: int
     inactive: int
@@ -79,8 +79,7 @@ class NvLinks:
     model: str = ""
 
 
-@dataclass(frozen=True)
-class PciDevice:
+class PciDevice(NamedTuple):
     address: str  # like 0000:5d:00.0
     description: str
     no_answer_line: str = ""  # the line that shows that the device does not answer
@@ -88,15 +87,13 @@ class PciDevice:
     link_status: str = ""
 
 
-@dataclass(frozen=True)
-class DiagnosticError:
+class DiagnosticError(NamedTuple):
     message: str
     number: int | None = None  # DCGM's error id, which only its JSON gives, in newer releases
     severity: int | None = None
 
 
-@dataclass(frozen=True)
-class DiagnosticResult:
+class DiagnosticResult(NamedTuple):
     test: str
     gpu: str  # empty for a result of the whole node
     status: str  # pass, skip, warn or fail

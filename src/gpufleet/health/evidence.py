@@ -53,8 +53,7 @@ def gather(settings: HealthSettings, host: str) -> dict[str, str]:
     """The bundle's files by name. README.txt has the verdict, and says what could not be collected."""
     checker = Checker(replace(settings, dcgm_level=0))
     results = checker.run()
-    results = replace(
-        results,
+    results = results._replace(
         log_findings=tuple(replace(each, evidence=tuple(map(masked, each.evidence))) for each in results.log_findings),
         other_findings=tuple(map(_without_site_output, results.other_findings)),
     )

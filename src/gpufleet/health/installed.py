@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection, Iterable
-from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from gpufleet.common.light_typing import NamedTuple
 from gpufleet.common.stored import Format
 
 FILE = Path("/etc/gpufleet/health-defaults.json")
@@ -17,8 +17,7 @@ FILE = Path("/etc/gpufleet/health-defaults.json")
 _FORMAT = Format("gpufleet health defaults", 1)
 
 
-@dataclass(frozen=True)
-class Installed:
+class Installed(NamedTuple):
     shares: tuple[str, ...] = ()
     services: tuple[str, ...] = ()
 
@@ -27,7 +26,7 @@ class Installed:
         return cls(tuple(shares), ("slurmd", "munge") if "compute" in groups else ("munge",))
 
     def to_text(self) -> str:
-        return json.dumps({"format": _FORMAT.name, "version": _FORMAT.version, **asdict(self)}, indent=2) + "\n"
+        return json.dumps({"format": _FORMAT.name, "version": _FORMAT.version, **self._asdict()}, indent=2) + "\n"
 
     @classmethod
     def load(cls) -> Installed:

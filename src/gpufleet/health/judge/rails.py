@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Sequence, Sized
-from dataclasses import dataclass
 
+from gpufleet.common.light_typing import NamedTuple
 from gpufleet.hardware import Hardware
 from gpufleet.health.adapters import Port
 
 
-@dataclass(frozen=True)
-class Rails:
+class Rails(NamedTuple):
     """The good ports that the inventory names or that fit the profile. Without either, all that are up."""
 
     ports: tuple[Port, ...]

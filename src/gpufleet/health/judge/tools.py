@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from functools import cache
 
 from gpufleet.common import data
+from gpufleet.common.light_typing import NamedTuple
 from gpufleet.common.rule_errors import reading_rule
 from gpufleet.findings import Action, Finding, Status, make_finding, warn
 
 _ERRORS_FILE = "health-check/nvidia-smi.yml"
 
 
-@dataclass(frozen=True)
-class MessageRule:
+class MessageRule(NamedTuple):
     """An entry of a rule file that says what a tool's message means."""
 
     pattern: re.Pattern[str]

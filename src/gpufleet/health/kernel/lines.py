@@ -71,15 +71,15 @@ _NAMES_A_DRIVER = on_first_use(r"[\w./-]+(?: \S*\d\S*){0,2}: ")
 # Nearly all long logs have one of these four forms, which are read in a third of the time.
 _MESSAGE = r"(?![\[ ])((?s:.*))"
 _PLAIN_KMSG = re.compile(r"(\d{1,4}),(\d{1,20}),(\d{1,20}),-;" + _MESSAGE, re.ASCII)
-_PLAIN_DMESG = re.compile(
+_PLAIN_DMESG = on_first_use(
     r"(?:\[ *(\d+\.\d{4,})\]|(\[[A-Z][a-z][a-z] [A-Z][a-z][a-z] [ \d]\d \d\d:\d\d:\d\d \d{4}\])) " + _MESSAGE, re.ASCII
 )
-_PLAIN_SYSLOG = re.compile(
+_PLAIN_SYSLOG = on_first_use(
     r"((?:[A-Z][a-z][a-z] [ \d]\d |\d{4}-\d\d-\d\dT)\d\d:\d\d:\d\d)(?:\.\d+)?([Z+-]\S*)? "
     r"([\w.-]+) kernel: (?:\[ *(\d+\.\d+)\] )?" + _MESSAGE,
     re.ASCII,
 )
-_BOOT = re.compile(r"Linux version \d+\.\d+\S* \(|-- (?:Reboot|Boot [0-9a-f]{32}) --$")
+_BOOT = on_first_use(r"Linux version \d+\.\d+\S* \(|-- (?:Reboot|Boot [0-9a-f]{32}) --$")
 
 
 class Line:

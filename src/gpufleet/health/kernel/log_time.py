@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
-from datetime import datetime, timezone
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -88,5 +87,7 @@ def _read_hour(before_minute: str, after_second: str) -> LogTime | None:
 
 
 def _seconds(found: re.Match[str], month: int) -> float:
+    from datetime import datetime, timezone  # slow to import, and a live log has no dates
+
     year = int(found["year"] or _LEAP_YEAR)
     return datetime(year, month, int(found["day"]), int(found["hour"]), tzinfo=timezone.utc).timestamp()

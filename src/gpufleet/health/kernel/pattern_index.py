@@ -85,6 +85,8 @@ def _starts(pattern: str) -> Iterator[str]:
 
 
 def _find_outside_groups(sign: str, pattern: str, start: int = 0) -> re.Match[str] | None:
+    if sign not in pattern:
+        return None
     depth = 0
     for token in _TOKEN.finditer(pattern, start):
         if token[0] == sign and not depth:

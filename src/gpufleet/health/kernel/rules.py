@@ -9,6 +9,7 @@ from functools import cache, cached_property, lru_cache
 from typing import Any, TypeVar
 
 from gpufleet.common import data
+from gpufleet.common.light_typing import NamedTuple
 from gpufleet.common.patterns import on_first_use
 from gpufleet.common.rule_errors import reading_rule
 from gpufleet.errors import UserError
@@ -20,16 +21,16 @@ _RULES_FILE = "health-check/kernel-log.yml"
 _MAX_SHAPES, _MAX_SHAPE_BYTES = 1024, 500
 _XID_KEYS = {"action", "summary", "cases", "pattern", "recovered", "drains"}
 _UNLISTED = {"action": "none", "summary": f"had an error that {_XID_FILE} does not list"}
-_NOT_JOINABLE = re.compile(r"\(\?[a-zA-Z]+\)|\(\?P=|\(\?\(|\\[1-9]")
+_NOT_JOINABLE = on_first_use(r"\(\?[a-zA-Z]+\)|\(\?P=|\(\?\(|\\[1-9]")
 PROCESS_NAME = r"(?:\\x\w\w|.){0,15}"  # /dev/kmsg escapes what is not printable
 # A process's name may hold commas. The longest match keeps all of it out of the detail.
-_XID = re.compile(
+_XID = on_first_use(
     r"NVRM: Xid \((?:PCI:)?(?P<gpu>\w{4,8}:\w\w:\w\w)[^)]*\): (?P<code>\d{1,9})\b"
     rf"(?:, pid=[^,]*(?:, name={PROCESS_NAME}(?=, ))?)?(?P<detail>.*)"
 )
 # The kernel starts these with a process's name, which may be anything.
 _AFTER_A_NAME = r"(?:\[\d+\]:? | invoked oom-killer|: page allocation |: vmalloc error| \(\d+\): )"
-_ABOUT_A_PROCESS = re.compile(PROCESS_NAME + _AFTER_A_NAME)
+_ABOUT_A_PROCESS = on_first_use(PROCESS_NAME + _AFTER_A_NAME)
 _WITHOUT_ESCAPES = re.compile(".{0,15}" + _AFTER_A_NAME)  # the same, in a third of the time
 
 T = TypeVar("T")
@@ -80,8 +81,7 @@ class Event:
         self.is_recovery = is_recovery
 
 
-@dataclass(frozen=True)
-class _Case:
+class _Case(NamedTuple):
     pattern: re.Pattern[str]
     rule: Rule
     is_recovery: bool = False
@@ -89,10 +89,15 @@ class _Case:
 
 class Rules:
     def __init__(self) -> None:
-        self._xids: dict[str, list[_Case]] = dict(read_rules(_XID_FILE, _xid_cases))
+        if not are_checked():
+            _ = self._xids  # find a mistake now, not when the fault occurs
         self._cases: list[_Case] = [case for _, cases in read_rules(_RULES_FILE, _rule_cases) for case in cases]
         self._index = PatternIndex([case.pattern for case in self._cases])
         self._by_shape: dict[bytes, list[_Case]] = {}
+
+    @cached_property
+    def _xids(self) -> dict[str, list[_Case]]:
+        return dict(read_rules(_XID_FILE, _xid_cases))
 
     def events(self, message: str) -> list[Event]:
         if message.startswith("NVRM: Xid") and (xid := _XID.match(message)):
@@ -142,7 +147,7 @@ def read_rules(file: str, build: Callable[[str, Any], T]) -> Iterator[tuple[str,
 
 
 def are_checked() -> bool:
-    """Then a pattern is compiled only when a line needs it."""
+    """Then a pattern is compiled, and the Xids are read, only when a line needs that."""
     return data.CHECKED in data.BUNDLED
 
 

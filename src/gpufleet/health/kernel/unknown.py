@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import cache, lru_cache
-from string import ascii_lowercase, digits
 from typing import Any
 
 from gpufleet.common.patterns import on_first_use
@@ -39,7 +38,7 @@ _WHAT_JOBS_NEED = on_first_use(
 )
 # Splitting bytes into words takes a fraction of the time that a search for the words would.
 # All digits become 0, so that the repeats of a message give the same words.
-_IN_A_WORD = dict(zip((ascii_lowercase + digits + "_").encode(), (ascii_lowercase + "0" * 10 + "_").encode()))
+_IN_A_WORD = {byte: byte for byte in b"abcdefghijklmnopqrstuvwxyz_"} | dict.fromkeys(b"0123456789", ord("0"))
 _TO_WORDS = bytes(_IN_A_WORD.get(byte, ord(" ")) for byte in bytes(range(256)).lower())
 _NUMBERS = b"0abcdefx "
 _MAX_MESSAGE, _KIND_LENGTH, _MAX_KINDS = 1000, 32, 4096

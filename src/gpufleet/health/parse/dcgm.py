@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from gpufleet.common.patterns import on_first_use
@@ -68,7 +68,7 @@ def _results(test: Mapping[str, Any]) -> Iterator[DiagnosticResult]:
         reported = {error.message for result in results for error in result.errors}
         others = tuple(error for error in summary.errors if error.message not in reported)
         if others or summary.status not in {result.status for result in results}:
-            yield replace(summary, errors=others)
+            yield summary._replace(errors=others)
 
 
 def _result(test: str, entry: Mapping[str, Any]) -> DiagnosticResult:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from dataclasses import replace
 
 from gpufleet.health.devices import PciDevice
 
@@ -25,9 +24,9 @@ def devices(text: str) -> list[PciDevice]:
         if not address:
             continue
         if "(rev ff)" in line or "Unknown header type 7f" in line:
-            found[address] = replace(found[address], no_answer_line=line)
+            found[address] = found[address]._replace(no_answer_line=line)
         elif line.startswith("LnkCap:"):
-            found[address] = replace(found[address], link_capability=line)
+            found[address] = found[address]._replace(link_capability=line)
         elif line.startswith("LnkSta:"):
-            found[address] = replace(found[address], link_status=line)
+            found[address] = found[address]._replace(link_status=line)
     return list(found.values())

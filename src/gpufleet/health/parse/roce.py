@@ -5,14 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
+from gpufleet.common.patterns import on_first_use
 from gpufleet.health import counters
 
 _GID = r"(?:[0-9a-f]{4}:){7}[0-9a-f]{4}"
 _NO_GID = ":".join(["0000"] * 8)
 _LINK_LOCAL = "fe80:0000:0000:0000:"
 _IPV4 = "0000:0000:0000:0000:0000:ffff:"
-_GID_HEADING = re.compile(r"DEV[ \t]+PORT[ \t]+INDEX")
-_GID_ROW = re.compile(rf"^(\S{{1,64}})[ \t]+(\d+)[ \t]+\d+[ \t]+({_GID})[ \t]+(?:[\d.]+[ \t]+)?v2\b", re.MULTILINE)
+_GID_HEADING = on_first_use(r"DEV[ \t]+PORT[ \t]+INDEX")
+_GID_ROW = on_first_use(rf"^(\S{{1,64}})[ \t]+(\d+)[ \t]+\d+[ \t]+({_GID})[ \t]+(?:[\d.]+[ \t]+)?v2\b", re.MULTILINE)
 _WANTED = (counters.CABLE_DOWNED, counters.BAD_FRAMES, counters.BAD_SYMBOLS, counters.DISCARDS, *counters.PAUSES)
 _COUNTER = re.compile(rf"\n[ \t]*({'|'.join(_WANTED)}):[ \t]+(\d+)(?!\S)")
 _FIRST_CHANNEL = " ch0_"  # thousands of counters of the queues follow

@@ -22,10 +22,10 @@ def command(tmp_path_factory):
     return path
 
 
-def call(module, function, request):
+def call(module, function, request, **options):
     program = bundle.program(module, function)
     argv = [*BARE_PYTHON, "-c", bundle.BOOTSTRAP, str(len(program))]
-    output = subprocess.check_output(argv, input=program + json.dumps(request).encode()).decode()
+    output = subprocess.check_output(argv, input=program + json.dumps(request).encode(), **options).decode()
     return json.loads(output.partition(ANSWER_MARK)[2])
 
 
@@ -54,12 +54,35 @@ def test_a_call_returns_its_result_or_its_message():
 
 
 def test_a_call_makes_no_private_folder_under_a_strict_umask(tmp_path):
-    program = bundle.program("gpufleet.monitoring.passwords", "ensure")
-    probe = f"import atexit, os; atexit.register(os.mkdir, {str(tmp_path / 'made')!r})\n"
-    argv = [*BARE_PYTHON, "-c", probe + bundle.BOOTSTRAP, str(len(program))]
-    request = json.dumps({"path": str(tmp_path / "password"), "check": False})
-    subprocess.run(argv, input=program + request.encode(), umask=0o077, check=True, capture_output=True)
+    call("os", "mkdir", str(tmp_path / "made"), umask=0o077)
+    request = {"path": str(tmp_path / "password"), "check": False}
+    call("gpufleet.monitoring.passwords", "ensure", request, umask=0o077)
     assert [(tmp_path / name).stat().st_mode & 0o777 for name in ("made", "password")] == [0o755, 0o600]
+
+
+def test_a_call_that_was_cut_off_runs_nothing(tmp_path):
+    program = bundle.program("os", "mkdir")
+    sent = program + json.dumps(str(tmp_path / "made")).encode()
+    argv = [*BARE_PYTHON, "-c", bundle.BOOTSTRAP, str(len(program))]
+    for length in (0, len(program) // 2, len(program) - 1, len(program), len(sent) - 1):
+        assert subprocess.run(argv, input=sent[:length], capture_output=True, check=False).returncode == 1
+    assert not (tmp_path / "made").exists()
+
+
+@pytest.mark.parametrize(
+    ("module", "slow"),
+    [
+        ("gpufleet.modulefiles.host", {"typing", "dataclasses", "subprocess", "tempfile"}),
+        ("gpufleet.health.checker", {"datetime", "shutil", "string", "tempfile"}),
+    ],
+)
+def test_what_every_host_runs_does_not_wait_for_modules_that_it_rarely_needs(module, slow):
+    program = bundle.program(module, "__getattribute__")
+    argv = [*BARE_PYTHON, "-X", "importtime", "-c", bundle.BOOTSTRAP, str(len(program))]
+    done = subprocess.run(argv, input=program + b'"__name__"', capture_output=True, check=True)
+    imported = set(done.stderr.decode().split())
+    assert "pathlib" in imported
+    assert not slow & imported
 
 
 def test_rule_files_travel_with_the_code_that_names_them():
@@ -94,5 +117,5 @@ def marked_compile(path):
 def test_the_admins_pythonoptimize_does_not_reach_the_hosts():
     pack = "import sys; from gpufleet.admin import bundle; sys.stdout.buffer.write(bundle.program(*sys.argv[1:]))"
     argv = [sys.executable, "-B", "-OO", "-c", pack, "gpufleet.common.words", "printable"]
-    _, (sources, compiled, *_) = marshal.loads(zlib.decompress(subprocess.check_output(argv)))
+    _, (sources, compiled, *_) = marshal.loads(subprocess.check_output(argv))
     assert b"Replace control characters" in zlib.decompress(compiled.get(bundle.MAGIC_NUMBER, sources))

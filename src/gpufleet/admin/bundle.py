@@ -30,9 +30,9 @@ EXIT_OLD_PYTHON = 39
 # The whole remote command: the rest arrives on standard input, so nothing touches the host's disk.
 # An old Python exits here, because it could not compile the rest. It reads its input, or ssh would fail.
 BOOTSTRAP = (
-    "import sys,marshal,zlib;"
+    "import sys,marshal;"
     f"sys.version_info<(3,9) and (sys.stdin.buffer.read(),sys.exit({EXIT_OLD_PYTHON}));"
-    "server,arguments=marshal.loads(zlib.decompress(sys.stdin.buffer.read(int(sys.argv[1]))));"
+    "server,arguments=marshal.loads(sys.stdin.buffer.read(int(sys.argv[1])));"
     "exec(server);serve(*arguments)"
 )
 _MARSHAL_VERSION = 2  # for texts and bytes in tuples and dicts, the same in every Python 3
@@ -63,8 +63,8 @@ def program(module: str, function: str) -> bytes:
     sources = _sources_for([module])
     server = (_SOURCE_ROOT / "gpufleet/common/remote.py").read_text(encoding="utf-8")
     compiled = {} if sys.flags.optimize else {MAGIC_NUMBER: _packed({path: _compiled(path) for path in sources})}
-    arguments = _packed(sources), compiled, _checked_rules(sources), module, function
-    return _packed((server, arguments), level=0)  # so that a host unpacks only one of the two forms
+    arguments = _packed(sources), compiled, _packed(_checked_rules(sources)), module, function
+    return marshal.dumps((server, arguments), _MARSHAL_VERSION)
 
 
 def needs_of(module: str) -> dict[str, Any]:

@@ -13,6 +13,10 @@ from importlib.machinery import ModuleSpec
 from importlib.util import MAGIC_NUMBER
 from types import ModuleType
 
+TYPE_CHECKING = False  # see light_typing.py
+if TYPE_CHECKING:
+    from typing import Any, NoReturn
+
 # Separates the answer from whatever a login script prints.
 ANSWER_MARK = "gpufleet-answer:"
 
@@ -38,12 +42,16 @@ class _MemoryImporter:
         exec(ready, module.__dict__)
 
 
-def serve(sources: bytes, compiled: dict[bytes, bytes], rules: dict[str, str], module: str, function: str) -> None:
+def serve(sources: bytes, compiled: dict[bytes, bytes], rules: bytes, module: str, function: str) -> None:
     """The key of `compiled` is the magic number of the Python that made it. No other version can run it."""
     os.umask(0o022)  # under sudo's, which may be stricter, services could not enter the folders that we make
     gc.set_threshold(50_000)  # most calls end before there is anything worth collecting
-    load(marshal.loads(zlib.decompress(compiled.get(MAGIC_NUMBER, sources))), rules)
-    answer(module, function, json.loads(sys.stdin.buffer.readline()))
+    load(unpacked(compiled.get(MAGIC_NUMBER, sources)), unpacked(rules))
+    answer_and_exit(module, function, json.loads(sys.stdin.buffer.readline()))
+
+
+def unpacked(packed: bytes) -> Any:
+    return marshal.loads(zlib.decompress(packed))
 
 
 def load(code: dict[str, str | bytes], rules: dict[str, str]) -> None:
@@ -54,7 +62,7 @@ def load(code: dict[str, str | bytes], rules: dict[str, str]) -> None:
     BUNDLED.update(rules)
 
 
-def answer(module: str, function: str, request: object) -> None:
+def answer_and_exit(module: str, function: str, request: object) -> NoReturn:
     from gpufleet.errors import UserError
 
     try:
@@ -62,4 +70,4 @@ def answer(module: str, function: str, request: object) -> None:
     except UserError as error:
         reply = {"error": str(error)}
     print(f"\n{ANSWER_MARK}{json.dumps(reply)}", flush=True)
-    gc.freeze()  # skips the collection at exit
+    os._exit(0)  # Python's own end takes longer than most steps

@@ -8,11 +8,9 @@ from __future__ import annotations
 
 import gc
 import json
-import marshal
 import os
 import signal
 import sys
-import zlib
 from contextlib import suppress
 from importlib import import_module
 from importlib.util import MAGIC_NUMBER
@@ -35,7 +33,7 @@ def serve(_request: None) -> NoReturn:
     while calls.readline() == ASK:
         signal.alarm(_TRANSFER_S)
         _say({"has": has, "magic": MAGIC_NUMBER.hex()})
-        code, rules = marshal.loads(zlib.decompress(calls.read(int(calls.readline()))))
+        code, rules = remote.unpacked(calls.read(int(calls.readline())))
         module, function, request = json.loads(calls.readline())
         signal.alarm(0)
         remote.load(code, rules)
@@ -68,8 +66,7 @@ def _answer_to(pipe: int, module: str, function: str, request: object) -> NoRetu
         for source, stream in ((nothing, 0), (pipe, 1), (pipe, 2)):
             os.dup2(source, stream)
         os.close(pipe)
-        remote.answer(module, function, request)
-        os._exit(0)  # Python's own end takes longer than most steps
+        remote.answer_and_exit(module, function, request)
     except BaseException as error:
         sys.excepthook(type(error), error, error.__traceback__)
     finally:

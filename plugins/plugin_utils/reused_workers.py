@@ -17,6 +17,7 @@ from typing import Any
 from ansible.executor.process.worker import WorkerProcess
 from ansible.plugins import strategy
 
+from . import preload
 from .inline import task_context
 
 # These keep nothing about a host in the memory of their process.
@@ -24,7 +25,7 @@ _ACTIONS = ("gpufleet.cluster.health_check", "gpufleet.cluster.modulefiles_publi
 # With another strategy, a host's variables may have changed since the worker was forked.
 _IN_LOCKSTEP = ("linear", "ansible.builtin.linear")
 _FROM_THE_STRATEGY = ("ansible_current_hosts", "ansible_failed_hosts")
-_PAUSE_S = 0.005
+_PAUSE_S = 0.01
 
 _workers: dict[int, _Worker] = {}  # by Ansible's number for the worker
 
@@ -59,6 +60,7 @@ class _Turn:
         self._host, number = job["host"].name, job["worker_id"]
         self._is_first = number not in _workers or not _workers[number].is_alive()
         if self._is_first:
+            preload.for_task_and_variables(job["task"], job["task_vars"])
             _workers[number] = _Worker(**job)
         self._worker = _workers[number]
 

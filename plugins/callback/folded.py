@@ -27,6 +27,11 @@ _COUNTERS = ("processed", "ok", "changed", "dark", "failures", "skipped", "rescu
 class CallbackModule(DefaultCallback):
     CALLBACK_NAME = "gpufleet.cluster.folded"
 
+    def v2_playbook_on_include(self, included_file: Any) -> None:
+        """Ansible would name every host, even where it hides the other tasks that change nothing."""
+        if self.get_option("display_ok_hosts"):
+            super().v2_playbook_on_include(included_file)
+
     def v2_playbook_on_stats(self, stats: Any) -> None:
         super().v2_playbook_on_stats(_folded(stats) if len(stats.processed) > _MOST_LINES else stats)
 

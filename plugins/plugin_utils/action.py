@@ -112,7 +112,7 @@ class FleetAction(ActionBase):
 
 
 def _result_in(reply: dict[str, Any], python: str) -> Any:
-    _, marked, rest = reply["stdout"].rpartition(ANSWER_MARK)
+    _, marked, rest = f"\n{reply['stdout']}".rpartition(f"\n{ANSWER_MARK}")  # the answer's texts may have it too
     if not marked and (fault := _PYTHON_FAULTS.get(reply["rc"])):
         raise UserError(
             f"{python} is {fault}. Install Python 3.9 or newer, and name it in ansible_python_interpreter. "

@@ -109,3 +109,11 @@ def test_a_login_that_is_given_up_does_not_stay(repository, tmp_path, signal):
     (tmp_path / "playbook.yml").write_text(json.dumps([{"hosts": "all", "gather_facts": False, "tasks": tasks}]))
     run_playbook(repository, tmp_path, tmp_path / "playbook.yml", SSH.replace("for last", stall + "for last"))
     await_end_of(int((tmp_path / "pid").read_text()))
+
+
+def test_an_answer_may_contain_the_marks_of_an_answer(repository, tmp_path):
+    text = "gpufleet-answer:{} gpufleet-session:{}"
+    ask = {"gpufleet.cluster.ask": {"argv": ["echo", text]}, "name": "Ask"}
+    (tmp_path / "playbook.yml").write_text(json.dumps([{"hosts": "all", "gather_facts": False, "tasks": [ask] * 2}]))
+    done = run_playbook(repository, tmp_path, tmp_path / "playbook.yml")
+    assert [json.loads(line)[1].get("stdout") for line in done.stdout.splitlines()] == [f"{text}\n"] * 2

@@ -97,6 +97,19 @@ def test_a_health_service_that_is_not_expected_is_missed_only_once_it_has_run(ru
     assert run.succeeded, run.stdout + run.stderr
 
 
+def test_the_alert_about_a_service_that_never_ran_ends_when_it_is_no_longer_expected(run_with):
+    fired = 'ALERTS{alertname="ControllerDown",alertstate="firing",node="c",severity="critical"}'
+    series = {'up{job="node",node="c",roles="slurm_controller"}': "1x20", fired: "1"}
+    case = {
+        "interval": "1m",
+        "input_series": [{"series": name, "values": values} for name, values in series.items()],
+        "promql_expr_test": [{"expr": fired, "eval_time": "20m", "exp_samples": []}],
+    }
+    lenient = rules.document(alert_after_s=1, idle_s=600, runbook_url="runbook", expects_service=False)
+    run = run_with("promtool test rules cases.yml", rules=lenient, cases={"rule_files": ["rules.yml"], "tests": [case]})
+    assert run.succeeded, run.stdout + run.stderr
+
+
 def test_each_receiver_gets_the_alerts_that_it_asked_for(run_with):
     receivers = [
         {"type": "slack", "url": "http://127.0.0.1:9099/slack", "channel": "#gpus"},

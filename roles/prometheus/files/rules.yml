@@ -292,7 +292,7 @@
   expr: >-
     (cluster:gpufleet_controller and on () up{CONTROLLER_HOSTS} == 1
     unless on () (last_over_time(cluster:gpufleet_controller_works[3m]) and on () up{STANDBY_HOST})
-    IF_EXPECTED or FIRING) unless on () cluster:gpufleet_controller_works
+    or FIRING) unless on () cluster:gpufleet_controller_works IF_EXPECTED
   for: ALERT_AFTER
   severity: critical
   summary: >-

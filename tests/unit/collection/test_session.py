@@ -104,10 +104,11 @@ def test_the_sessions_that_have_ended_leave_no_files(run):
 @pytest.mark.parametrize("signal", ["INT", "ALRM"], ids=["Ctrl-C", "too slow"])
 def test_a_login_that_is_given_up_does_not_stay(repository, tmp_path, signal):
     """It would wait for its program for ever, here and on the host."""
-    stall = f'case "$*" in *gpufleet-started*) echo $$ >{tmp_path}/pid; kill -{signal} $PPID; exec sleep 20; esac\n'
+    stall = f"echo $$ >{tmp_path}/pid; sleep 0.5; kill -{signal} $PPID; exec sleep 20"
+    ssh = SSH.replace("for last", f'case "$*" in *gpufleet-started*) {stall}; esac\nfor last')
     tasks = [{"gpufleet.cluster.ask": {"argv": ["true"]}, "timeout": 60}] * 2
     (tmp_path / "playbook.yml").write_text(json.dumps([{"hosts": "all", "gather_facts": False, "tasks": tasks}]))
-    run_playbook(repository, tmp_path, tmp_path / "playbook.yml", SSH.replace("for last", stall + "for last"))
+    run_playbook(repository, tmp_path, tmp_path / "playbook.yml", ssh)
     await_end_of(int((tmp_path / "pid").read_text()))
 
 

@@ -14,6 +14,7 @@ ONLY_IN_THE_CLONE = (
     ".",
     "collections/",
     "inventory/lab/",
+    "inventory/lab-standby/",
     "inventory/site/",
     "inventory/vm/",
     "lab/",

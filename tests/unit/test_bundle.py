@@ -82,7 +82,7 @@ def test_what_every_host_runs_does_not_wait_for_modules_that_it_rarely_needs(mod
     done = subprocess.run(argv, input=program + b'"__name__"', capture_output=True, check=True)
     imported = set(done.stderr.decode().split())
     assert "pathlib" in imported
-    assert not slow & imported
+    assert slow & imported <= ({"typing"} if sys.version_info < (3, 11) else set())  # there, Python itself needs it
 
 
 def test_rule_files_travel_with_the_code_that_names_them():

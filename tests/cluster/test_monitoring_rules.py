@@ -4,6 +4,7 @@ import email
 import email.policy
 import json
 import shlex
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ import yaml
 from gpufleet.admin.monitoring import alertmanager, rules
 from gpufleet.common import data
 from gpufleet.monitoring import alert_keeper
+from labctl.state import SSH_CONFIG
 
 from . import alert_outages, monitoring_delivery, prometheus_outage
 
@@ -30,7 +32,8 @@ def run_with(node):
 
     def run(command, **documents):
         for name, document in documents.items():
-            ctl.check_output("printf %%s %s > %s", json.dumps(document), f"{folder}/{name}.yml")
+            write = ["ssh", "-F", SSH_CONFIG, "ctl", f"cat > {folder}/{name}.yml"]  # too long for a command line
+            subprocess.run(write, input=json.dumps(document), text=True, check=True)
         return ctl.run(f"cd {folder} && {command}")
 
     yield run

@@ -10,9 +10,10 @@ from contextlib import suppress
 
 from gpufleet.common.process import proc_files
 from gpufleet.common.systemd import is_active
-from gpufleet.slurm.command import SlurmError, run_slurm
+from gpufleet.slurm.command import SlurmError, number_in, run_slurm
 from gpufleet.slurm.installation import attempt_slurm
 
+_SAVES_IN_S = 7  # it begins to write a change within 5 s
 _ERROR = re.compile(r"\b(?:error|fatal): .*")
 # A healthy daemon logs these as errors too.
 _HARMLESS = re.compile(r"mpi/pmix|MailProg|open pidfile|different slurm\.conf|state (?:save )?file")
@@ -43,6 +44,22 @@ def queued_jobs() -> list[str] | None:
         return run_slurm("squeue", "--all", "--noheader", "--format=%i|%P|%N|%l|%n", timeout_s=60).splitlines()
     except SlurmError:
         return None
+
+
+def await_saved_jobs() -> bool:
+    """Wait until no job has been submitted, started or ended since slurmctld last saved. False if they keep coming."""
+    argv = ("squeue", "--all", "--states=all", "--noheader", "--format=%V %S %e")
+    for may_wait in (True, False):
+        try:
+            times = map(number_in, run_slurm(*argv, env={"SLURM_TIME_FORMAT": "%s"}).split())
+        except SlurmError:
+            return False
+        now = time.time()
+        if (unsaved_s := max((at for at in times if at <= now), default=0) + _SAVES_IN_S - now) <= 0:
+            return True
+        if may_wait:
+            time.sleep(unsaved_s)
+    return False
 
 
 def answering_controllers() -> list[str]:

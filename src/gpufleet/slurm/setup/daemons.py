@@ -21,7 +21,7 @@ from gpufleet.slurm.installation import attempt_slurm
 from gpufleet.slurm.nodes import read_nodes
 from gpufleet.slurm.setup import conf_files, loaded_conf, pmix
 from gpufleet.slurm.setup.conf_files import conf_in, expanded, files_in_use, installed_files, with_kept
-from gpufleet.slurm.setup.daemon_status import errors_in, release_of
+from gpufleet.slurm.setup.daemon_status import await_saved_jobs, errors_in, release_of
 from gpufleet.slurm.setup.reload_rules import DaemonAction, action_between
 from gpufleet.slurm.setup.state_folder import prepare_state_folder
 
@@ -30,16 +30,20 @@ _POLL_S = 0.5
 _PROBES = {"slurmctld": ("scontrol", "ping"), "slurmd": ("scontrol", "show", "slurmd")}
 _RESERVATION = "gpufleet-restart"
 _REGISTRATION_TIMEOUT_S = 20
+_SURVIVES_BAD_FILES = [23, 11]  # an older slurmctld exits in `scontrol reconfigure`, and loses its unsaved jobs
 
 
 def configure_controller(request: Mapping[str, Any]) -> dict[str, Any]:
     changes, files = Changes(request), with_kept(request["files"], request["kept_files"])
     conf_files.check_syntax(files)
     conf = conf_in(files)
-    restarts = not changes.check_mode and is_active("slurmctld") and _step("slurmctld", files) is DaemonAction.RESTART
+    step = _step("slurmctld", files) if not changes.check_mode and is_active("slurmctld") else DaemonAction.NOTHING
+    if step is DaemonAction.RECONFIGURE and release_of("slurmctld") < _SURVIVES_BAD_FILES and not await_saved_jobs():
+        step = DaemonAction.RESTART  # which saves them first
+    restarts = step is DaemonAction.RESTART
     with _no_new_jobs(conf.nodes) if restarts and release_of("slurmctld") == [22, 5] else nullcontext():
         prepare_state_folder(conf_in(installed_files()).settings, conf.settings, changes)
-        result = _configure("slurmctld", files, changes)
+        result = _configure("slurmctld", files, changes, step)
     if "rejection" in result:
         raise UserError(f"slurmctld runs on its old configuration, because it refused the new:\n{result['rejection']}")
     if restarts and conf.is_configless:

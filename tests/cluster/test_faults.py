@@ -146,7 +146,7 @@ def test_a_fault_while_slurmctld_is_stopped_drains_once_it_is_back(cluster, lab,
 @pytest.mark.thorough
 def test_a_drain_that_slurmctld_loses_in_a_crash_is_put_back(cluster, lab, eventually):
     saved = "/var/lib/slurm/slurmctld/node_state"
-    cluster.ctl.check_output(f"cp -a {saved} /run/test-node_state")
+    cluster.ctl.check_output(f"sleep 7; cp -a {saved} /run/test-node_state")  # so that the crash loses no job
     lab.inject(NODE, "xid119")
     eventually(lambda: new_events(cluster))
     cluster.ctl.check_output(f"systemctl kill --signal=KILL slurmctld; sleep 1; mv /run/test-node_state {saved}")

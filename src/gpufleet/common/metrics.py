@@ -35,6 +35,11 @@ class MetricsFile:
             self._problems.report(str(error.strerror))
 
 
+def private_folder(metrics_dir: str | Path) -> Path:
+    """For the metrics that name users and jobs."""
+    return Path(f"{metrics_dir}-private")
+
+
 def gauge(name: str, meaning: str, samples: Iterable[Sample]) -> Iterator[str]:
     return _metric(name, "gauge", meaning, samples)
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from gpufleet.common.grouping import grouped
-from gpufleet.common.metrics import MetricsFile, gauge
+from gpufleet.common.metrics import MetricsFile, gauge, private_folder
 from gpufleet.common.service import ProblemLog, repeat_forever
 from gpufleet.controller.nodes.phases import NodePhase
 from gpufleet.controller.nodes.records import AuditEvent
@@ -40,7 +40,7 @@ _LASTING = {JobEvent.HANG: JobEvent.HANG_ENDED, JobEvent.STRAGGLER: JobEvent.STR
 
 class JobMetrics:
     def __init__(self, metrics_dir: Path, read_events: Callable[[float], list[AuditEvent]]) -> None:
-        self._folder = Path(f"{metrics_dir}-private")
+        self._folder = private_folder(metrics_dir)
         self._file = MetricsFile(self._folder / "job-events.prom")
         self._events = RecentEvents(read_events)
         self._over: set[RunKey] = set()

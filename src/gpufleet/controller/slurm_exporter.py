@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
-from gpufleet.common.metrics import MetricsFile, gauge
+from gpufleet.common.metrics import MetricsFile, gauge, private_folder
 from gpufleet.common.service import ProblemLog
 from gpufleet.errors import UserError
 from gpufleet.slurm.nodes import Node
@@ -37,7 +37,7 @@ class NodeSnapshot(NamedTuple):
 class SlurmExporter:
     def __init__(self, metrics_dir: Path) -> None:
         self._file = MetricsFile(metrics_dir / "slurm.prom")
-        self._private_dir = Path(f"{metrics_dir}-private")
+        self._private_dir = private_folder(metrics_dir)
         self._private_file = MetricsFile(self._private_dir / "slurm-jobs.prom")
         self._slots: dict[QueuedJob, list[GpuSlot]] = {}
         self._snapshot: NodeSnapshot | None = None

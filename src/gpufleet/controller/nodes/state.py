@@ -115,9 +115,11 @@ class ControllerState:
         record = self.record_of(node.name)
         if record.sleeping_drain and record.sleeping_drain.is_lost_on(node):
             return record.sleeping_drain.reason
-        if record.drain and not record.retest and self._is_forgotten(record, record.drain, node):
+        if not record.drain or record.retest:
+            return ""
+        if self._is_forgotten(record, record.drain, node):
             return record.drain.reason
-        if not record.drain or record.retest or node.is_drained:
+        if node.is_drained:
             return ""
         # Older releases of Slurm drop a drain when a reboot times out, and after `scontrol reboot ASAP`.
         is_only_down = node.state == "DOWN" and node.is_out_for(record.drain.reason) and not node.was_left_down

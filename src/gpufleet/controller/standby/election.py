@@ -58,7 +58,7 @@ class Election:
 
     @property
     def _leads(self) -> bool:
-        return self.is_invited and (self.own.term, not self.is_standby) > (self.other.term, self.is_standby)
+        return self.is_invited and self.own.outranks(self.other, self.is_standby)
 
     @property
     def _is_preferred(self) -> bool:

@@ -27,6 +27,9 @@ class Lease:
     beat: int = 0
     runs_slurmctld: bool = False
 
+    def outranks(self, other: Lease, is_standby: bool) -> bool:
+        return self.term > other.term if is_standby else self.term >= other.term
+
 
 class LeaseFile:
     """It is overwritten in place. That works on a full disk, and NFS may show a replaced file's old content."""
@@ -60,5 +63,5 @@ class LeaseFile:
 def refuse_unless_active(is_standby: bool) -> None:
     """For a command that must run beside the active gpufleet-controller."""
     own, other = LeaseFile(is_standby).read(), LeaseFile(not is_standby).read()
-    if (other.term, is_standby) > (own.term, not is_standby):
+    if not own.outranks(other, is_standby):
         raise UserError(f"{other.host} is the active controller now. Run this there.")

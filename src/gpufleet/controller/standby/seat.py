@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 from typing import NoReturn
 
-from gpufleet.common.metrics import MetricsFile, gauge
+from gpufleet.common.metrics import MetricsFile, gauge, private_folder
 from gpufleet.common.service import ProblemLog, repeat_forever, start_service_thread
 from gpufleet.common.state_root import delete
 from gpufleet.common.systemd import is_active
@@ -116,6 +116,6 @@ def dismiss_standby(settings: ServiceSettings) -> None:
 
 def _forget_what_is_outdated(settings: ServiceSettings) -> None:
     """The other has acted since. A state that is left in memory would replace its newer one, and repeat its mails."""
-    folders = Path(settings.metrics_dir), Path(f"{settings.metrics_dir}-private")
+    folders = Path(settings.metrics_dir), private_folder(settings.metrics_dir)
     metrics = (folder / name for folder in folders for name in _METRICS_OF_THE_ACTIVE)
     delete([*MEMORY_FOLDER.glob("*"), *filter(Path.exists, metrics)])

@@ -6,6 +6,7 @@ import json
 import shlex
 import signal
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any
 
 from ansible import constants
@@ -96,6 +97,7 @@ class FleetAction(ActionBase):
         """In an SSH command of its own."""
         program = built_once(name, lambda: bundle.program(*name.rsplit(".", 1))).read_bytes()
         sent = program + json.dumps(request).encode()
+        _hear_ssh_out(self._connection)
         reply: dict[str, Any] = self._low_level_execute_command(f"{command} {len(program)}", in_data=sent)
         if ANSWER_MARK in reply["stdout"]:
             sessions.allow(self, command)
@@ -109,6 +111,17 @@ class FleetAction(ActionBase):
         setting = constants.config.get_config_value("INTERPRETER_PYTHON", variables=templar.available_variables)
         python = str(templar.template(setting) or "auto")
         return "python3" if python.startswith("auto") else python
+
+
+def _hear_ssh_out(connection: Any) -> None:
+    """If ssh stops reading, Ansible gives it 1 ms to end. After that it says "Broken pipe", and drops ssh's cause."""
+    if send := getattr(type(connection), "_send_initial_data", None):
+
+        def send_what_is_taken(*arguments: Any) -> None:
+            with suppress(AnsibleConnectionFailure):
+                send(connection, *arguments)
+
+        connection._send_initial_data = send_what_is_taken
 
 
 def _result_in(reply: dict[str, Any], python: str) -> Any:

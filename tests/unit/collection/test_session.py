@@ -118,3 +118,15 @@ def test_an_answer_may_contain_the_marks_of_an_answer(repository, tmp_path):
     (tmp_path / "playbook.yml").write_text(json.dumps([{"hosts": "all", "gather_facts": False, "tasks": [ask] * 2}]))
     done = run_playbook(repository, tmp_path, tmp_path / "playbook.yml")
     assert [json.loads(line)[1].get("stdout") for line in done.stdout.splitlines()] == [f"{text}\n"] * 2
+
+
+@pytest.mark.parametrize(
+    ("ending", "cause"),
+    [("echo 'Connection refused' >&2; exit 255", "Connection refused"), ("exit 127", "is missing. Install Python")],
+    ids=["no login", "no Python"],
+)
+def test_an_ssh_that_stops_reading_before_it_ends_still_gives_its_cause(repository, tmp_path, ending, cause):
+    play = {"hosts": "all", "gather_facts": False, "tasks": [{"gpufleet.cluster.health_check": {}}]}
+    (tmp_path / "playbook.yml").write_text(json.dumps([play]))
+    done = run_playbook(repository, tmp_path, tmp_path / "playbook.yml", f"#!/bin/sh\nexec <&-; sleep 0.3; {ending}\n")
+    assert cause in done.stdout

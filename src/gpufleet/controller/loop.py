@@ -32,6 +32,7 @@ from gpufleet.jobs.progress.board import ProgressBoard
 from gpufleet.protocol.reports import NodeReport
 from gpufleet.protocol.settings import ServiceSettings
 from gpufleet.slurm import nodes as slurm
+from gpufleet.slurm import state_save
 from gpufleet.slurm.node_log import DrainGuard
 from gpufleet.slurm.power_state import PowerState, read_power_states
 
@@ -67,6 +68,7 @@ class Controller:
         self.repairs_need_round = threading.Event()
         self._power: dict[str, PowerState] = {}
         self._guard = DrainGuard()
+        self._has_lost_touch = True  # Slurm has not answered since this service started, or since a failed round
         self._needs_round = threading.Event()
         self._rounds_begun = self._rounds_ended = 0
         self._events_in_journal = self.state.event_count
@@ -97,7 +99,7 @@ class Controller:
                     self._publish(problem, has_read_slurm=True)
             has_read_slurm = True
         except UserError as error:
-            problem = str(error)
+            problem, self._has_lost_touch = str(error), True
         snapshot = self._publish(problem, has_read_slurm)
         with self.lock:
             self._rounds_ended, self.round_ended_at = self._rounds_ended + 1, time.time()
@@ -176,14 +178,16 @@ class Controller:
         Each batch is planned from a new reading, since a person may have drained a node, or left no room for our drain.
         """
         tried: set[str] = set()
+        has_just_started = self._has_lost_touch  # this service or slurmctld
         while True:
             size = changes.batch_size(len(tried))
             if size == 2:  # the usual one or two changes do not wait for this
                 self._guard.find_log()
             self._guard.begin()
             read_at, nodes = time.time(), slurm.read_nodes()
+            may_have_crashed, self._has_lost_touch = self._may_have_crashed(nodes), False
             with self.lock:
-                observe_cluster(self.state, nodes, now := time.time())
+                observe_cluster(self.state, nodes, may_have_crashed, now := time.time())
                 self.slurm_read_at, planned = read_at, policy.plan(self.state, now)
                 policy.record_waiting(self.state, planned, now)
                 if not (steps := [step for step in planned.steps if step.node not in tried][:size]):
@@ -193,8 +197,14 @@ class Controller:
             refusal = changes.tell_slurm(steps, nodes)
             self._guard.restore_replaced(nodes, {step.node: step.reason for step in steps})
             yield refusal
-        if self.state.has_lost_touch:  # this service or slurmctld has just started
+        if has_just_started:
             self._guard.find_log()
+
+    def _may_have_crashed(self, nodes: Mapping[str, slurm.Node]) -> bool:
+        """A takeover makes a reading fail, but a quick restart does not. Slurm is asked only if the answer matters."""
+        with self.lock:
+            matters = self.state.shows_undone_change(nodes)
+        return matters and (self._has_lost_touch or state_save.has_started_since(self.slurm_read_at))
 
     def _save_intents(self, steps: list[Step]) -> list[Step]:
         """If the disk fails, a new reason gets a checksum, by which the drain is known as ours after a reboot."""
@@ -215,7 +225,7 @@ class Controller:
         power = read_power_states(nodes) if has_read_slurm else self._power
         with self.lock:
             self.save()
-            self._power, self.state.has_lost_touch = power, not has_read_slurm
+            self._power = power
             self.problem = " ".join(filter(None, [problem, self.store.problem, self.repair_problem]))
             self._problems.report(self.problem)
             status, self._published_at = self.status(), time.time()

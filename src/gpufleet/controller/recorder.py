@@ -165,7 +165,7 @@ def events_in(logged: AuditEvent) -> Iterator[Event]:
     if (name in FAULT_EVENTS and cause != NEW_NODE.summary) or (name == "taken-out" and _is_fault(logged.detail)):
         origin = logged.origin or FaultOrigin(0, "")
         yield Event(at, EventKind.FAULT, node, cause, origin.logged_at, origin.gpu_serial)
-    if name in ("drain", "taken-out"):
+    if name in ("drain", "taken-out", "resume-lost"):
         yield Event(at, EventKind.OUT, node)
     elif name in ("resume", "resumed-by-other", "back-in-service", "drain-cancelled"):
         yield Event(at, EventKind.BACK if logged.phase is not NodePhase.EXTERNAL else EventKind.OUT, node)

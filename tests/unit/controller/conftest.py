@@ -1,6 +1,7 @@
 """The real main loop, state and store, with a fake Slurm and a clock that the test sets."""
 
 import os
+import time
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -14,7 +15,7 @@ from gpufleet.controller.store import StateStore
 from gpufleet.findings import Action, Finding, Status
 from gpufleet.protocol.reports import NodeReport
 from gpufleet.protocol.settings import ServiceSettings
-from gpufleet.slurm import node_log
+from gpufleet.slurm import node_log, state_save
 from gpufleet.slurm import nodes as slurm
 from gpufleet.slurm.command import SlurmError
 
@@ -42,7 +43,7 @@ class Cluster:
         self.now = 1_700_000_000.0
         self.settings = ServiceSettings(state_dir=str(folder), metrics_dir=str(folder), **{"drain": True, **settings})
         self.nodes = {f"n{number}": slurm.Node(f"n{number}", partitions=("gpu",)) for number in range(1, size + 1)}
-        self.slurm_is_up = True
+        self.slurm_is_up, self.slurm_started_at = True, self.now - 3600
         self.changes, self.reads = [], []
         self.controller = None
         for module in (controller, loans, repairer, requests):
@@ -52,6 +53,7 @@ class Cluster:
         self.slurms_log = folder.with_suffix(".log")
         monkeypatch.setattr(node_log, "_log_file", lambda: str(self.slurms_log))
         monkeypatch.setattr(node_log, "restore_drain", self.restore_drain)
+        monkeypatch.setattr(state_save, "run_slurm", self.show_config)
         monkeypatch.setattr(roster, "FILE", folder.with_suffix(".nodes"))
         self.restart()
 
@@ -60,6 +62,11 @@ class Cluster:
         if not self.slurm_is_up:
             raise SlurmError("scontrol gave no answer")
         return {name: self.nodes[name] for name in names or self.nodes}
+
+    def show_config(self, *_, env):
+        self.reads.append("config")
+        started_at = time.strftime(env["SLURM_TIME_FORMAT"], time.localtime(self.slurm_started_at))
+        return f"BcastParameters         = (null)\nBOOT_TIME               = {started_at}\n"
 
     def drain(self, name, reason):
         self.changes.append(("drain", name))

@@ -44,6 +44,10 @@ def carry_out_late_changes(cluster, _name):
             change()
 
 
+def lose_changes(cluster, _name):
+    cluster.nodes, cluster.slurm_started_at = dict(getattr(cluster, "saved", cluster.nodes)), cluster.now
+
+
 ACTIONS = {
     "xid79": lambda cluster, name: report(cluster, name, "xid79"),
     "remap": lambda cluster, name: report(cluster, name, "remap"),
@@ -70,6 +74,8 @@ ACTIONS = {
     "time-out": let_changes_time_out,
     "late": carry_out_late_changes,
     "outage": lambda cluster, _: setattr(cluster, "slurm_is_up", not cluster.slurm_is_up),
+    "slurm-saves": lambda cluster, _: setattr(cluster, "saved", dict(cluster.nodes)),
+    "slurm-crashes": lose_changes,
     "silence": lambda cluster, _: cluster.wait(400),
     "restart": lambda cluster, _: cluster.restart(drain=True),
     "observe": lambda cluster, _: cluster.restart(drain=False),
@@ -109,6 +115,7 @@ STORIES = {
     "dies person-resumes": "taken-out:external back-in-service:in-service",
     "time-out xid79 person-drains late": "taken-out:external drain:drained",
     "xid79 time-out pass remap late": "drain:drained hold:held resume:in-service drain:drained hold:held",
+    "xid79 slurm-saves pass slurm-crashes": "drain:drained resume:in-service resume-lost:drained resume:in-service",
     "xid79 hang silence restart": "drain:drained",
 }
 

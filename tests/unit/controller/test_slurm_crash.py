@@ -1,26 +1,135 @@
 """A slurmctld that crashes, or its standby, begins with a state that lacks the last seconds."""
 
+from dataclasses import replace
+
 import pytest
 
+from gpufleet.slurm.command import SlurmError
 
-def crash(cluster, saved_nodes, with_the_service):
-    cluster.nodes, cluster.slurm_is_up = dict(saved_nodes), False
-    if not with_the_service:
+each_crash = pytest.mark.parametrize("how", ["quick restart", "takeover", "with the service"])
+
+
+def crash(cluster, saved_nodes, how):
+    cluster.nodes = dict(saved_nodes)
+    if how == "quick restart":
+        cluster.slurm_started_at = cluster.now + 0.5
+    elif how == "takeover":
+        cluster.slurm_is_up = False
         cluster.wait()
-    cluster.now, cluster.slurm_is_up = cluster.now + 150, True
-    if with_the_service:
+        cluster.now, cluster.slurm_is_up = cluster.now + 150, True
+    else:
+        cluster.now += 150
         cluster.restart()
-    cluster.wait()
+    cluster.wait(10)
 
 
-@pytest.mark.parametrize("with_the_service", [False, True])
-def test_a_drain_that_slurm_has_forgotten_comes_back_with_its_hold(cluster, with_the_service):
+@each_crash
+def test_a_drain_that_slurm_has_forgotten_comes_back_with_its_hold(cluster, how):
     saved = dict(cluster.nodes)
     cluster.check("n1", "remap")
-    crash(cluster, saved, with_the_service)
+    crash(cluster, saved, how)
     assert cluster.drained == {"n1"}
     assert cluster.status()["nodes"]["n1"]["hold"]
     assert cluster.events == ["drain n1", "hold n1", "restore n1"]
+
+
+@each_crash
+def test_all_forgotten_drains_come_back_although_that_takes_several_batches(cluster_of, how):
+    cluster = cluster_of(5, cap="100%")
+    saved, names = dict(cluster.nodes), {"n1", "n2", "n3", "n4"}
+    for name in names:
+        cluster.report(name, "remap")
+    cluster.wait()
+    crash(cluster, saved, how)
+    assert {name for name, node in cluster.status()["nodes"].items() if node["hold"]} == cluster.drained == names
+
+
+def test_a_forgotten_drain_comes_back_although_a_new_reason_was_on_its_way(cluster):
+    saved = dict(cluster.nodes)
+    cluster.check("n1", "xid119")
+    cluster.drain = refuse
+    cluster.report("n1", "remap")
+    cluster.wait()
+    del cluster.drain
+    crash(cluster, saved, "takeover")
+    assert (cluster.drained, cluster.status()["nodes"]["n1"]["hold"]) == ({"n1"}, "the fault needs a repair")
+
+
+def refuse(*_):
+    raise SlurmError("scontrol gave no answer")
+
+
+def test_a_forgotten_drain_comes_back_on_a_node_that_does_not_respond(cluster):
+    saved = {**cluster.nodes, "n1": replace(cluster.nodes["n1"], state="DOWN", reason="Not responding")}
+    cluster.check("n1", "remap")
+    crash(cluster, saved, "takeover")
+    assert (cluster.drained, cluster.events[-1]) == ({"n1"}, "restore n1")
+
+
+def test_an_admins_drain_that_came_back_after_a_test_is_not_lost(shop):
+    shop.cluster.drain("n1", "mine")
+    shop.borrow("n1", named=True)
+    saved = dict(shop.cluster.nodes)
+    shop.cluster.ask("give-back", node="n1", borrower="admins")
+    crash(shop.cluster, saved, "quick restart")
+    assert (shop.cluster.drained, shop.cluster.nodes["n1"].reason) == ({"n1"}, "mine")
+
+
+def test_slurms_start_is_read_only_if_a_recent_change_is_undone(cluster):
+    cluster.check("n1", "xid79")
+    cluster.check("n1", times=4)
+    assert (cluster.events, set(cluster.reads)) == (["drain n1", "resume n1"], {"all"})
+
+
+@pytest.mark.parametrize("has_restarted", [False, True])
+def test_a_persons_resume_counts_at_once_if_slurm_has_not_started_since_it_showed_the_drain(cluster, has_restarted):
+    cluster.check("n1", "remap")
+    if has_restarted:
+        cluster.slurm_started_at = cluster.now + 1
+        cluster.wait(2)
+    cluster.resume("n1")
+    cluster.wait()
+    assert (cluster.drained, cluster.events[-1]) == (set(), "resumed-by-other n1")
+
+
+@each_crash
+def test_a_persons_drain_after_the_crash_stays_theirs(cluster, how):
+    theirs = {**cluster.nodes, "n1": replace(cluster.nodes["n1"], flags=frozenset({"DRAIN"}), reason="mine")}
+    cluster.check("n1", "remap")
+    crash(cluster, theirs, how)
+    assert (cluster.nodes["n1"].reason, cluster.events[-1]) == ("mine", "taken-over n1")
+
+
+def resumed_by_us(cluster):
+    """It returns the nodes from before the resume."""
+    cluster.check("n1", "xid79")
+    saved = dict(cluster.nodes)
+    cluster.check("n1", times=3)
+    assert cluster.drained == set()
+    return saved
+
+
+@each_crash
+def test_a_node_whose_resume_slurm_has_forgotten_returns_when_it_passes(cluster, how):
+    crash(cluster, resumed_by_us(cluster), how)
+    cluster.check("n1", times=3)
+    assert (cluster.drained, cluster.events) == (set(), ["drain n1", "resume n1", "resume-lost n1", "resume n1"])
+
+
+def test_a_forgotten_resume_is_not_repeated_on_a_node_that_has_failed_since(cluster):
+    saved = resumed_by_us(cluster)
+    cluster.report("n1", "remap")
+    crash(cluster, saved, "quick restart")
+    assert (cluster.changes.count(("resume", "n1")), cluster.status()["nodes"]["n1"]["phase"]) == (1, "held")
+
+
+def test_a_forgotten_resume_is_not_repeated_if_a_person_has_drained_the_node_since(cluster):
+    saved = resumed_by_us(cluster)
+    cluster.drain("n1", "mine")
+    cluster.wait()
+    crash(cluster, saved, "quick restart")
+    cluster.check("n1", times=3)
+    assert cluster.status()["nodes"]["n1"]["phase"] == "external"
 
 
 def test_a_forgotten_new_reason_does_not_make_the_drain_somebody_elses(cluster):
@@ -29,7 +138,7 @@ def test_a_forgotten_new_reason_does_not_make_the_drain_somebody_elses(cluster):
     saved = dict(cluster.nodes)
     cluster.check("n1", "remap")
     reason = cluster.nodes["n1"].reason
-    crash(cluster, saved, with_the_service=True)
+    crash(cluster, saved, "with the service")
     assert saved["n1"].reason != reason == cluster.nodes["n1"].reason
     assert cluster.status()["nodes"]["n1"]["hold"]
 
@@ -38,7 +147,7 @@ def test_a_persons_resume_counts_if_slurm_had_saved_the_drain(cluster):
     resumed = dict(cluster.nodes)
     cluster.check("n1", "remap")
     cluster.wait(10)
-    crash(cluster, resumed, with_the_service=True)
+    crash(cluster, resumed, "with the service")
     assert (cluster.drained, cluster.events[-1]) == (set(), "resumed-by-other n1")
 
 

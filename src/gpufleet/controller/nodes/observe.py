@@ -8,32 +8,33 @@ from dataclasses import replace
 from gpufleet.controller.nodes import acceptance, attempts
 from gpufleet.controller.nodes.phases import NodePhase
 from gpufleet.controller.nodes.reasons import LOST_NODE, unsaved_drain
-from gpufleet.controller.nodes.records import Change, Drain, NodeRecord, SleepingDrain, Step, is_resumed
+from gpufleet.controller.nodes.records import Change, Drain, NodeRecord, RecentChange, SleepingDrain, Step, is_resumed
 from gpufleet.controller.nodes.repair_records import Repair
 from gpufleet.controller.nodes.state import ControllerState
 from gpufleet.findings import Action, Status, fail
 from gpufleet.protocol.reports import Clearance
 from gpufleet.slurm.nodes import Node
+from gpufleet.slurm.state_save import SAVED_WITHIN_S
 
 _UNSAVED_HOLD = "it was held while the state could not be saved"
 # A slurmctld that hung may still carry out a request that timed out, until its munge credential expires (300 s).
 _INTENT_LIFE_S = 360
-_SLURM_SAVES_IN_S = 8  # it begins to write a change within 5 s
 _NEW_NODE_ARRIVES_IN_S = 86400  # a playbook announces it before Slurm and the roster have it
 _UNKILLABLE = fail("kill-task", "A job has left a process that cannot be killed", Action.REBOOT)
 
 
-def observe_cluster(state: ControllerState, nodes: Mapping[str, Node], now: float) -> None:
+def observe_cluster(state: ControllerState, nodes: Mapping[str, Node], may_have_crashed: bool, now: float) -> None:
+    """`may_have_crashed` is about slurmctld, and the time since the last reading."""
     state.nodes = dict(nodes)
     _forget_departed(state, now)
     for node in nodes.values():
-        observe_node(state, node, now)
+        observe_node(state, node, now, may_have_crashed)
     for name in state.records.keys() - nodes.keys():
         state.log_phase_change(name, now)
     state.knows_phases = True
 
 
-def observe_node(state: ControllerState, node: Node, now: float) -> None:
+def observe_node(state: ControllerState, node: Node, now: float, may_have_crashed: bool = False) -> None:
     state.nodes[node.name] = node
     if not (node.name in state.records or node.is_out_of_service):
         return
@@ -42,6 +43,8 @@ def observe_node(state: ControllerState, node: Node, now: float) -> None:
     _recover_unsaved_drain(record, node, now)
     if record.intent:
         _check_intent(state, record, record.intent, node, now)
+    if record.recent_change:
+        _check_recent_change(state, record.recent_change, node, may_have_crashed, now)
     if not state.lost_reason(node):
         record.sleeping_drain = SleepingDrain.of(node)
         if record.drain:
@@ -84,7 +87,7 @@ def _check_intent(state: ControllerState, record: NodeRecord, step: Step, node: 
     """Complete the step if Slurm shows its result, or drop it once Slurm can no longer carry it out."""
     if step.cause and node.is_out_for(step.reason):
         _set_drain(record, Drain(step.cause, step.reason))
-        record.told_slurm_at = now
+        record.recent_change = RecentChange(now, step.reason)
         if step.change is Change.DRAIN and (step.cause.status is Status.FAIL or step.cause == LOST_NODE):
             record.drained_at, record.hold = [*state.recent_drains(node.name, now), now], ""
         state.log(step.change.value, node.name, step.reason, now)
@@ -92,16 +95,17 @@ def _check_intent(state: ControllerState, record: NodeRecord, step: Step, node: 
             record.hold = step.hold
             state.log("hold", node.name, step.hold, now)
     elif step.change is Change.RESTORE and node.is_drained and node.is_out_for(step.reason):
-        record.told_slurm_at = now if record.drain else 0
+        record.recent_change = RecentChange(now, step.reason)
         state.log("restore", node.name, step.reason, now)
     elif step.change is Change.END_RETEST and not step.cause and _is_admins_again(node, step):
-        record.handling, record.repair = None, Repair()
+        record.handling, record.repair, record.recent_change = None, Repair(), RecentChange(now, step.reason)
         state.log("take-back", node.name, node.reason, now)
     elif step.change is Change.START_RETEST and record.retest and not node.is_out_of_service:
         kind = "load test" if record.retest.is_load_test else "retest"
         state.log("lend", node.name, f"resumed for a {kind} by {record.retest.campaign}", now)
     elif not step.change.drains and not node.is_out_of_service:
         passed = "its load test" if record.repair.has_passed else f"{state.settings.passes_to_resume} checks in a row"
+        record.recent_change = RecentChange(now, resumed=record.drain) if record.drain else None
         record.end_handling()
         state.log("resume", node.name, f"passed {passed}", now)
     elif abs(now - step.at) < _INTENT_LIFE_S:
@@ -113,6 +117,22 @@ def _check_intent(state: ControllerState, record: NodeRecord, step: Step, node: 
 def _is_admins_again(node: Node, step: Step) -> bool:
     """With the old reason, or with one that the admin has just given."""
     return node.is_drained and (node.is_out_for(step.reason) or not node.is_taken_out_by_slurm)
+
+
+def _check_recent_change(
+    state: ControllerState, change: RecentChange, node: Node, may_have_crashed: bool, now: float
+) -> None:
+    """A slurmctld that crashes loses its last seconds. That must not pass for a person's resume or drain."""
+    record = state.records[node.name]
+    is_lost = (may_have_crashed or change.is_lost) and change.is_undone_on(node) and not record.retest
+    if is_lost and change.resumed:  # it is not simply repeated, because the node may have failed since
+        record.handling, record.recent_change = change.resumed, None
+        state.log("resume-lost", node.name, "slurmctld had not saved the resume", now)
+        state.hold_if_repair_needed(node, now)
+    elif is_lost:
+        record.recent_change = replace(change, is_lost=True)
+    elif change.is_lost or not change.is_shown_on(node) or abs(now - change.at) > SAVED_WITHIN_S:
+        record.recent_change = None
 
 
 def _check_our_drain(state: ControllerState, record: NodeRecord, drain: Drain, node: Node, now: float) -> None:
@@ -144,8 +164,6 @@ def _check_our_drain(state: ControllerState, record: NodeRecord, drain: Drain, n
 def _keep_our_drain(state: ControllerState, record: NodeRecord, drain: Drain, node: Node, now: float) -> None:
     if record.retest and not record.intent and not state.retest_may_run(node, now):
         record.handling = drain
-    if abs(now - record.told_slurm_at) > _SLURM_SAVES_IN_S:
-        record.told_slurm_at = 0
     if health := state.health.get(node.name):
         _set_drain(record, replace(drain, log_position=health.report.log_position))
     if node.was_left_down and not record.hold:

@@ -72,6 +72,7 @@ TRANSITIONS = (
     Transition("drained", "draining", "draining", "Slurm shows a job on it again"),
     Transition("repairing", "new-hardware", "draining drained", "An admin has replaced its hardware during a step"),
     Transition("held", "resume", "in-service", "Slurm carries out a resume that was requested before the hold"),
+    Transition("in-service waiting", "resume-lost", "draining drained", "slurmctld has crashed just after the resume"),
     Transition(
         f"{_OURS} external", "drain", "draining drained", "Slurm shows a late or unsaved drain, or has lost the node"
     ),

@@ -94,6 +94,25 @@ class SleepingDrain:
         return self.is_waking and node.failed_to_wake
 
 
+@dataclass(frozen=True)
+class RecentChange:
+    """Our last change of a node, from when Slurm shows it until slurmctld must have saved it."""
+
+    at: float
+    reason: str = ""  # of the drain that we have set
+    resumed: Drain | None = None  # or the drain that we have ended
+    is_lost: bool = False  # a crash has undone our drain, and the policy puts it back
+
+    def is_shown_on(self, node: Node) -> bool:
+        return is_resumed(node) if self.resumed else node.is_out_for(self.reason)
+
+    def is_undone_on(self, node: Node) -> bool:
+        """By a crash of slurmctld, or by a person."""
+        if self.resumed:
+            return node.is_out_for(self.resumed.reason)
+        return is_resumed(node) or (node.reason.startswith("gpufleet: ") and not self.is_shown_on(node))
+
+
 @dataclass
 class NodeRecord:
     """A hold and a failed benchmark are not part of `handling`: either can come during a drain or a retest."""
@@ -111,7 +130,7 @@ class NodeRecord:
     cures_at: list[float] = field(default_factory=list, metadata=_OPTIONAL)  # also those of earlier drains
     failed_test: Finding | None = field(default=None, metadata=_OPTIONAL)  # until a cure, a pass or a release
     new_since: float = field(default=0, metadata=_OPTIONAL)  # it is new hardware, and has not passed a load test
-    told_slurm_at: float = field(default=0, metadata=_OPTIONAL)  # of our drain, until slurmctld must have saved it
+    recent_change: RecentChange | None = field(default=None, metadata=_OPTIONAL)
     # These three outlast the drain, because each must be undone or refused after an admin has stepped in.
     owns_reboot: bool = field(default=False, metadata=_OPTIONAL)  # the reboot that Slurm shows is ours
     owns_test: bool = field(default=False, metadata=_OPTIONAL)  # a test that we started may still have to be stopped
@@ -144,7 +163,6 @@ class NodeRecord:
     def end_handling(self) -> None:
         """The node is in service again, or it is somebody else's."""
         self.handling, self.hold, self.repair, self.failed_test, self.new_since = None, "", Repair(), None, 0
-        self.told_slurm_at = 0
 
 
 @dataclass(frozen=True)

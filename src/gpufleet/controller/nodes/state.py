@@ -10,8 +10,6 @@ from gpufleet.controller.nodes.phases import NodePhase, transitions_between
 from gpufleet.controller.nodes.records import (
     FAULT_EVENTS,
     AuditEvent,
-    Change,
-    Drain,
     FaultOrigin,
     NodeRecord,
     is_resumed,
@@ -43,7 +41,6 @@ class ControllerState:
     restarts: RestartState = field(default_factory=RestartState)
     # Not saved:
     event_count: int = 0
-    has_lost_touch: bool = True  # slurmctld may have crashed since the last whole round
     health: dict[str, NodeHealth] = field(default_factory=dict)  # so after a restart, a node must pass again
     nodes: dict[str, Node] = field(default_factory=dict)  # as Slurm last showed them
     roster: frozenset[str] | None = None  # the inventory's compute nodes, if a playbook has listed them
@@ -115,23 +112,18 @@ class ControllerState:
         record = self.record_of(node.name)
         if record.sleeping_drain and record.sleeping_drain.is_lost_on(node):
             return record.sleeping_drain.reason
-        if not record.drain or record.retest:
-            return ""
-        if self._is_forgotten(record, record.drain, node):
-            return record.drain.reason
-        if node.is_drained:
+        if record.recent_change and record.recent_change.is_lost:
+            return record.recent_change.reason
+        if not record.drain or record.retest or node.is_drained:
             return ""
         # Older releases of Slurm drop a drain when a reboot times out, and after `scontrol reboot ASAP`.
         is_only_down = node.state == "DOWN" and node.is_out_for(record.drain.reason) and not node.was_left_down
         is_back_untested = not node.is_out_of_service and 0 < record.repair.others_reboot_at <= node.booted_at
         return record.drain.reason if self.settings.repair and (is_only_down or is_back_untested) else ""
 
-    def _is_forgotten(self, record: NodeRecord, drain: Drain, node: Node) -> bool:
-        """A slurmctld that crashes loses its last seconds. That must not pass for a person's resume or reason."""
-        change = record.intent and record.intent.change
-        may_be_lost = record.told_slurm_at and (change is Change.RESTORE or (self.has_lost_touch and not change))
-        has_our_older_reason = node.reason.startswith("gpufleet: ") and not node.is_out_for(drain.reason)
-        return bool(may_be_lost and (has_our_older_reason or not node.is_out_of_service))
+    def shows_undone_change(self, nodes: Mapping[str, Node]) -> bool:
+        recent = ((record.recent_change, nodes.get(name)) for name, record in self.records.items())
+        return any(change.is_undone_on(node) for change, node in recent if change and node)
 
     def record_report(self, report: NodeReport, now: float) -> None:
         record, earlier = self.record_of(report.node), self.health.get(report.node)
@@ -186,6 +178,7 @@ class ControllerState:
             old.handling,
             logged_phase=old.logged_phase,
             intent=old.intent,
+            recent_change=old.recent_change,
             benchmark_skipped_at=now,
             new_since=now if self.settings.accept_new_nodes else 0,
             owns_reboot=old.owns_reboot,

@@ -45,6 +45,8 @@ class Requeuer:
             with self.controller.lock:
                 restart.requeued_at = self.now
                 self._tell(JobEvent.REQUEUED, record, restart, restart.why)
+        elif run and run.is_same_run(record):
+            restart.is_placed = False  # a crash of slurmctld may have undone the requeue
         step = steps.next_step(record, restart, run, self.controller.state.settings, self.now)
         if step.stage in (Stage.OVER, Stage.OUTDATED) or not run:
             self._finish(record, restart, run, step)

@@ -63,8 +63,9 @@ def next_step(record: JobRecord, restart: Restart, run: Run | None, settings: Se
 
 
 def _before_requeue(restart: Restart, run: Run, settings: ServiceSettings, now: float) -> Next:
-    # After a long stop of the service or of Slurm, a hang may be over.
-    if run.is_paused or (run.is_running and now - restart.at > _DECISION_LASTS_S):
+    # After a long stop of the service or of Slurm, a hang may be over. But a requeue that Slurm has lost has killed it.
+    may_have_recovered = run.is_running and not restart.requeued_at and now - restart.at > _DECISION_LASTS_S
+    if run.is_paused or may_have_recovered:
         return Next(Stage.OUTDATED)
     if refused := refusal(run):
         return Next(Stage.OVER, detail=refused)

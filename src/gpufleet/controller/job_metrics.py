@@ -14,6 +14,7 @@ from typing import NoReturn
 from gpufleet.common.grouping import grouped
 from gpufleet.common.metrics import MetricsFile, gauge, private_folder
 from gpufleet.common.service import ProblemLog, repeat_forever
+from gpufleet.controller.metrics_paths import MetricsPaths
 from gpufleet.controller.nodes.phases import NodePhase
 from gpufleet.controller.nodes.records import AuditEvent
 from gpufleet.controller.recent_events import RecentEvents, as_run_event
@@ -41,7 +42,7 @@ _LASTING = {JobEvent.HANG: JobEvent.HANG_ENDED, JobEvent.STRAGGLER: JobEvent.STR
 class JobMetrics:
     def __init__(self, metrics_dir: Path, read_events: Callable[[float], list[AuditEvent]]) -> None:
         self._folder = private_folder(metrics_dir)
-        self._file = MetricsFile(self._folder / "job-events.prom")
+        self._file = MetricsFile(MetricsPaths.of(metrics_dir).job_events)
         self._events = RecentEvents(read_events)
         self._over: set[RunKey] = set()
         self._asked_at = 0.0

@@ -7,7 +7,6 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import NoReturn
 
 from gpufleet.common.metrics import MetricsFile
@@ -15,6 +14,7 @@ from gpufleet.common.service import ProblemLog
 from gpufleet.controller import changes, roster
 from gpufleet.controller.job_service import JobService
 from gpufleet.controller.metrics import metrics_of
+from gpufleet.controller.metrics_paths import MetricsPaths
 from gpufleet.controller.nodes import attempts, policy
 from gpufleet.controller.nodes.observe import observe_cluster
 from gpufleet.controller.nodes.reasons import with_checksum
@@ -73,7 +73,7 @@ class Controller:
         self._rounds_begun = self._rounds_ended = 0
         self._events_in_journal = self.state.event_count
         self._problems = ProblemLog("gpufleet-controller has a problem")
-        self._metrics = MetricsFile(Path(settings.metrics_dir, "controller.prom"))
+        self._metrics = MetricsFile(MetricsPaths.of(settings.metrics_dir).controller)
 
     def run(self, after_round: Callable[[NodeSnapshot | None], None]) -> NoReturn:
         """`after_round` gets what `run_round` returns, and a long round also calls it in between."""

@@ -16,6 +16,7 @@ from typing import NamedTuple, NoReturn
 
 from gpufleet.common.metrics import MetricsFile, gauge, private_folder
 from gpufleet.common.service import ProblemLog
+from gpufleet.controller.metrics_paths import MetricsPaths
 from gpufleet.errors import UserError
 from gpufleet.slurm.nodes import Node
 from gpufleet.slurm.power_state import PowerState
@@ -36,9 +37,9 @@ class NodeSnapshot(NamedTuple):
 
 class SlurmExporter:
     def __init__(self, metrics_dir: Path) -> None:
-        self._file = MetricsFile(metrics_dir / "slurm.prom")
+        paths = MetricsPaths.of(metrics_dir)
+        self._file, self._private_file = MetricsFile(paths.slurm), MetricsFile(paths.slurm_jobs)
         self._private_dir = private_folder(metrics_dir)
-        self._private_file = MetricsFile(self._private_dir / "slurm-jobs.prom")
         self._slots: dict[QueuedJob, list[GpuSlot]] = {}
         self._snapshot: NodeSnapshot | None = None
         self._has_snapshot = threading.Event()

@@ -10,13 +10,13 @@ import sys
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any, NoReturn
 
 from gpufleet.common import process
 from gpufleet.common.convert import from_json
 from gpufleet.common.metrics import MetricsFile, gauge
 from gpufleet.common.service import ProblemLog, repeat_forever
+from gpufleet.controller.metrics_paths import MetricsPaths
 from gpufleet.controller.recorder import Recorder
 from gpufleet.errors import UserError
 from gpufleet.protocol.settings import ServiceSettings
@@ -34,7 +34,7 @@ class Summaries:
     def __init__(self, settings: ServiceSettings, recorder: Recorder) -> None:
         self._recorder = recorder
         self._turns = {is_root: threading.Semaphore() for is_root in (True, False)}  # users cannot keep root waiting
-        self._file = MetricsFile(Path(settings.metrics_dir, "summary.prom"))
+        self._file = MetricsFile(MetricsPaths.of(settings.metrics_dir).summary)
         self._totals: list[str] = []
         self._exported_at = 0.0
 

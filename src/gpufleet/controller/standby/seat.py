@@ -14,10 +14,11 @@ import time
 from pathlib import Path
 from typing import NoReturn
 
-from gpufleet.common.metrics import MetricsFile, gauge, private_folder
+from gpufleet.common.metrics import MetricsFile, gauge
 from gpufleet.common.service import ProblemLog, repeat_forever, start_service_thread
 from gpufleet.common.state_root import delete
 from gpufleet.common.systemd import is_active
+from gpufleet.controller.metrics_paths import MetricsPaths
 from gpufleet.controller.standby.election import GRACE_S, LEASE_S, TICK_S, Election
 from gpufleet.controller.standby.lease import Lease, LeaseFile
 from gpufleet.controller.store import MEMORY_FOLDER
@@ -26,7 +27,6 @@ from gpufleet.protocol.settings import ServiceSettings
 
 _LOOK = "systemctl status slurmctld gpufleet-controller"
 _ROLE_METRICS = "role.prom"
-_METRICS_OF_THE_ACTIVE = ("controller.prom", "slurm.prom", "summary.prom", "slurm-jobs.prom", "job-events.prom")
 
 _log = logging.getLogger(__name__)
 
@@ -116,6 +116,4 @@ def dismiss_standby(settings: ServiceSettings) -> None:
 
 def _forget_what_is_outdated(settings: ServiceSettings) -> None:
     """The other has acted since. A state that is left in memory would replace its newer one, and repeat its mails."""
-    folders = Path(settings.metrics_dir), private_folder(settings.metrics_dir)
-    metrics = (folder / name for folder in folders for name in _METRICS_OF_THE_ACTIVE)
-    delete([*MEMORY_FOLDER.glob("*"), *filter(Path.exists, metrics)])
+    delete([*MEMORY_FOLDER.glob("*"), *filter(Path.exists, MetricsPaths.of(settings.metrics_dir))])

@@ -27,13 +27,13 @@ from gpufleet.slurm.accounting.unfinished_restore import UnfinishedRebuild
 from gpufleet.slurm.setup import conf_files, loaded_conf
 from gpufleet.slurm.setup.daemon_status import job_starts
 from gpufleet.slurm.setup.state_folder import has_state, prepare_state_folder
+from gpufleet.slurm.state_save import SAVED_WITHIN_S
 
 _RECORDS = {
     HEALTH: ["the holds and the audit log", "the job samples and the GPU-hours"],
     BENCHMARKS: ["the benchmarks' records"],
     NODES: ["the records of sleeping nodes, retired nodes and maintenances"],
 }
-_STATE_LAG_S = 10  # slurmctld saves a new job within 5 s
 _SKIPPED_JOB_IDS = 100_000  # the ids since the backup are unknown, and their jobs' logs must not be written again
 
 
@@ -61,7 +61,7 @@ def begin(request: Mapping[str, Any]) -> dict[str, Any]:
                 "Then playbooks/restore.yml can load another backup."
             )
         rebuild = replace(rebuild, backup=str(backup.path), done=[])  # all parts must be from one backup
-    older, newer = _split_by_start(request["jobs"], backups.made_at(backup.path) - _STATE_LAG_S)
+    older, newer = _split_by_start(request["jobs"], backups.made_at(backup.path) - SAVED_WITHIN_S)
     if newer and not (has_state(request["settings"]) or request["discard_jobs"]):
         raise UserError(
             f"These jobs still run, and have started after the backup {backup.path.name}: {', '.join(map(str, newer))}"

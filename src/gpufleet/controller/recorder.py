@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import threading
 import time
 from collections import deque
@@ -19,7 +18,7 @@ from gpufleet.jobs.events import JobEvent
 from gpufleet.jobs.usage import Sample
 from gpufleet.protocol.settings import ServiceSettings
 from gpufleet.slurm import allocations
-from gpufleet.slurm.nodes import Node
+from gpufleet.slurm.nodes import Node, without_job
 from gpufleet.slurm.power_state import PowerState
 from gpufleet.summary.records import DAY_S, HOUR_S, Condition, Event, EventKind, NodeState
 from gpufleet.summary.store.database import FILE_NAME
@@ -32,7 +31,6 @@ _LATE_S = 600  # how late slurmdbd and the audit log may get a record, also afte
 _LONGEST_CATCH_UP_S = 7 * DAY_S
 _MAX_WAITING_SAMPLES = 500_000
 _CLOSED = frozenset({"NOT_RESPONDING", "INVALID_REG", "MAINTENANCE", "REBOOT_ISSUED"})
-_JOB_IN_REASON = re.compile(r" \((?:JobId|StepId)=[^()]*\)")  # Slurm 25.05 adds it to "Kill task failed"
 _OF_JOBS = {
     JobEvent.HIT.value: EventKind.HIT,
     JobEvent.HANG.value: EventKind.HANG,
@@ -156,7 +154,7 @@ def _condition(node: Node, power: PowerState | None) -> Condition:
 
 def events_in(logged: AuditEvent) -> Iterator[Event]:
     at, name, node = logged.at, logged.event, logged.node
-    cause = _JOB_IN_REASON.sub("", cause_in(logged.detail))
+    cause = without_job(cause_in(logged.detail))
     if job := logged.job:
         if name in _OF_JOBS:
             cause = cause.partition(". The run failed at ")[0] if name == JobEvent.HIT.value else ""

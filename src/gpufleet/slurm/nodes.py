@@ -22,7 +22,8 @@ _SLURM_REMARKS = re.compile(
     r"(?: : (?:reboot (?:ASAP|requested|issued|timed out|complete)|not responding|node unexpectedly rebooted))*",
     re.IGNORECASE,
 )
-_UNKILLABLE = re.compile(r"Kill task failed(?: \((?:JobId|StepId)=[^()]*\))?")  # 25.05 adds the job
+_JOB_IN_REASON = re.compile(r" \((?:JobId|StepId)=[^()]*\)")  # 25.05 adds it to "Kill task failed"
+_UNKILLABLE = re.compile(f"Kill task failed(?:{_JOB_IN_REASON.pattern})?")
 # How Slurm's own reasons begin. The user in [user@time] does not help: slurmd drains as root, like an admin.
 _SLURM_REASON = re.compile(
     r"Not responding|Node unexpectedly rebooted|ResumeTimeout reached|NO NETWORK ADDRESS FOUND"
@@ -184,6 +185,10 @@ def jobs_waiting_for(names: Iterable[str]) -> list[str]:
     wanted = set(names)
     lines = run_slurm("squeue", "--all", "--noheader", "--states=PENDING", "--format=%i|%n").splitlines()
     return [job for job, _, asked in (line.partition("|") for line in lines) if wanted.intersection(expand(asked))]
+
+
+def without_job(reason: str) -> str:
+    return _JOB_IN_REASON.sub("", reason)
 
 
 def as_reason(text: str) -> str:

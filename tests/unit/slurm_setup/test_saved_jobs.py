@@ -11,8 +11,8 @@ from gpufleet.slurm.setup import daemon_status
     ("queues", "waits", "is_saved"),
     [
         (["900 910 5000\n950 N/A N/A\n"], [], True),  # a running job's end is its time limit
-        (["900 998 5000\n"] * 2, [5], True),
-        (["900 910 999\n", "900 910 999\n1004 N/A N/A\n"], [6], False),
+        (["900 998 5000\n"] * 2, [6], True),
+        (["900 910 999\n", "900 910 999\n1004 N/A N/A\n"], [7], False),
     ],
 )
 def test_it_waits_once_for_the_newest_change(monkeypatch, queues, waits, is_saved):

@@ -12,8 +12,8 @@ from gpufleet.common.process import proc_files
 from gpufleet.common.systemd import is_active
 from gpufleet.slurm.command import SlurmError, number_in, run_slurm
 from gpufleet.slurm.installation import attempt_slurm
+from gpufleet.slurm.state_save import SAVED_WITHIN_S
 
-_SAVES_IN_S = 7  # it begins to write a change within 5 s
 _ERROR = re.compile(r"\b(?:error|fatal): .*")
 # A healthy daemon logs these as errors too.
 _HARMLESS = re.compile(r"mpi/pmix|MailProg|open pidfile|different slurm\.conf|state (?:save )?file")
@@ -55,7 +55,7 @@ def await_saved_jobs() -> bool:
         except SlurmError:
             return False
         now = time.time()
-        if (unsaved_s := max((at for at in times if at <= now), default=0) + _SAVES_IN_S - now) <= 0:
+        if (unsaved_s := max((at for at in times if at <= now), default=0) + SAVED_WITHIN_S - now) <= 0:
             return True
         if may_wait:
             time.sleep(unsaved_s)

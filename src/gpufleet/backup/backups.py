@@ -102,7 +102,7 @@ def archived_files(source: BackupSource) -> dict[str, list[FileSet]]:
             FileSet(source.job_history_folder, JOB_HISTORY_FILES),
         ],
         BENCHMARKS: [FileSet(source.benchmark_folder)],
-        NODES: [FileSet(source.benchmark_folder.parent, "maintenance|power|retired")],
+        NODES: [FileSet(source.state_root, "maintenance|power|retired")],
     }
 
 
@@ -123,7 +123,7 @@ def create(folder: Path, source: BackupSource, suffix: str = "") -> Path:
         if source.database:
             mariadb.dump(source.database, partial / DATABASE)
         for name, file_sets in archived_files(source).items():
-            if file_sets[0].paths() if name == NODES else any(files.folder.is_dir() for files in file_sets):
+            if any(files.folder.is_dir() for files in file_sets):
                 state_archive.pack(partial / name, *file_sets)
         origin = {"cluster": source.cluster, "slurm_release": source.slurm_release, "machine": _this_machine()}
         checksums = {path.name: _sha256(path) for path in sorted(partial.iterdir())}

@@ -23,10 +23,14 @@ class BackupSource:
     cluster: str
     slurm_release: str  # like 22.05
     database: str | None  # None without accounting
-    state_folder: Path
+    state_folder: Path  # StateSaveLocation
     health_folder: Path
     job_history_folder: Path
-    benchmark_folder: Path
+    state_root: Path  # gpufleet_state_root
+
+    @property
+    def benchmark_folder(self) -> Path:
+        return self.state_root / "benchmark"
 
     @classmethod
     def of_this_host(cls) -> BackupSource:
@@ -37,7 +41,7 @@ class BackupSource:
             raise UserError("slurm.conf must set ClusterName. Run playbooks/slurm.yml.")
         ours = Folders.load()
         ours.require_mounted()
-        folders = folder_of(conf.settings), ours.controller, ours.service, ours.root / "benchmark"
+        folders = folder_of(conf.settings), ours.controller, ours.service, ours.root
         return cls(cluster.lower(), release[0], _database(conf), *folders)
 
 

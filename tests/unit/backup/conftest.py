@@ -17,8 +17,8 @@ class Controller:
     def __init__(self, root):
         self.folder, self.share, self.slurm_conf = root / "backups", root / "share", root / "slurm.conf"
         self.copies = self.share / ".gpufleet-backups/c"
-        folders = (root / name for name in ("state", "health", "health", "benchmark"))
-        self.installation = BackupSource("c", "22.05", "db", *folders)
+        folders = (root / name for name in ("state", "health", "health"))
+        self.installation = BackupSource("c", "22.05", "db", *folders, root)
         self.script, self.queue = root / "state/hash.1/job.1/script", root / "state/job_state"
         self.holds, self.baseline = root / "health/state.json", root / "benchmark/baseline.json"
         for path in (self.script, self.holds, self.baseline):

@@ -122,13 +122,14 @@ def create(folder: Path, source: BackupSource, suffix: str = "") -> Path:
     with _partial(folder) as partial:
         if source.database:
             mariadb.dump(source.database, partial / DATABASE)
+        queue_read_at = int(time.time())  # a rebuild judges the running jobs by this, and packing may take minutes
         for name, file_sets in archived_files(source).items():
             if any(files.folder.is_dir() for files in file_sets):
                 state_archive.pack(partial / name, *file_sets)
         origin = {"cluster": source.cluster, "slurm_release": source.slurm_release, "machine": _this_machine()}
         checksums = {path.name: _sha256(path) for path in sorted(partial.iterdir())}
         _FORMAT.save(partial / _MANIFEST, {**origin, "sha256": checksums})
-        names = (time.strftime(_TIME, time.gmtime(at)) + suffix for at in itertools.count(int(time.time())))
+        names = (time.strftime(_TIME, time.gmtime(at)) + suffix for at in itertools.count(queue_read_at))
         return _finish(partial, next(folder / name for name in names if not (folder / name).exists()))
 
 

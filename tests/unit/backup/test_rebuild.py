@@ -4,10 +4,11 @@ import json
 import shutil
 import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
-from gpufleet.backup import backups, rebuild
+from gpufleet.backup import backups, rebuild, state_archive
 from gpufleet.errors import UserError
 from gpufleet.slurm import nodes, running_config
 from gpufleet.slurm.accounting import mariadb
@@ -60,6 +61,24 @@ def test_all_comes_back_and_only_the_jobs_that_may_have_ended_are_held(lost):
     assert (lost.database, json.loads(lost.queue.read_text())) == ("old", {"7": 1, "8": 0})
     assert "8" not in lost.started_jobs
     assert UnfinishedRebuild.load().is_loaded
+
+
+def test_a_job_that_started_while_a_slow_backup_was_packed_is_not_ended_unasked(ctl, monkeypatch):
+    began = time.time() + 600  # after the backup that the role has made
+    clock, pack = SimpleNamespace(**vars(time)), state_archive.pack
+    clock.time = lambda: began
+
+    def pack_slowly(*arguments):
+        pack(*arguments)
+        clock.time = lambda: began + 60
+
+    monkeypatch.setattr(backups, "time", clock)
+    monkeypatch.setattr(state_archive, "pack", pack_slowly)
+    monkeypatch.setattr(rebuild, "is_enabled", lambda _: False)
+    ctl.back_up()
+    shutil.rmtree(ctl.queue.parent)
+    with pytest.raises(UserError, match=r"Z: 12\. Slurm would end them"):
+        begin(ctl, jobs=[{"12": began + 30}])
 
 
 def test_what_has_survived_on_a_share_is_kept(lost):

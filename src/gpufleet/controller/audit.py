@@ -52,13 +52,18 @@ def append_events(path: Path, events: Sequence[AuditEvent]) -> None:
     """Events that the log has already are skipped, so that a crash neither loses one nor repeats one."""
     with explained(f"{path}: cannot be written", "Check its disk."), path.open("a+b") as log:
         if line := _last_whole_line(log):
-            last = _parse(line, f"{path}, last line")
-            # The time counts too: if the log was missing when the service started, its numbers began at 1 again.
-            events = [event for event in events if event.number > last.number or event.at > last.at]
+            events = _after(_parse(line, f"{path}, last line"), events)
         for event in events:
             log.write(json.dumps({"version": _FORMAT.version, **to_json(event)}).encode() + b"\n")
         log.flush()
         os.fsync(log.fileno())
+
+
+def _after(last: AuditEvent, events: Sequence[AuditEvent]) -> Sequence[AuditEvent]:
+    if last in events:  # several threads log, so the times may be out of order
+        return events[events.index(last) + 1 :]
+    # The time counts too: if the log was missing when the service started, its numbers began at 1 again.
+    return [event for event in events if event.number > last.number or event.at > last.at]
 
 
 def _blocks_from_the_end(log: BinaryIO) -> Iterator[bytes]:

@@ -72,6 +72,17 @@ def test_an_event_is_not_repeated_however_long_the_last_line_is(tmp_path, length
     assert list(audit.read_events(tmp_path / "log")) == events
 
 
+def test_a_restart_repeats_no_event_although_a_later_one_has_an_earlier_time(cluster):
+    """The thread of the restarts gives an event the time at which its round began."""
+    state = cluster.controller.state
+    state.add_event("release", "n1", "", None, cluster.now)
+    state.add_event("release", "n2", "", None, cluster.now - 1)
+    cluster.wait()
+    cluster.restart()
+    cluster.wait()
+    assert cluster.events == ["release n1", "release n2"]
+
+
 def test_new_events_are_kept_although_their_numbers_began_again(tmp_path):
     old, new = [event(1, 1.0), event(2, 2.0)], [event(1, 9.0)]
     audit.append_events(tmp_path / "log", old)

@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import pytest
 
+from gpufleet.controller.recorder import events_in
 from gpufleet.slurm.command import SlurmError
+from gpufleet.summary.records import EventKind
 
 each_crash = pytest.mark.parametrize("how", ["quick restart", "takeover", "with the service"])
 
@@ -114,6 +116,11 @@ def test_a_node_whose_resume_slurm_has_forgotten_returns_when_it_passes(cluster,
     crash(cluster, resumed_by_us(cluster), how)
     cluster.check("n1", times=3)
     assert (cluster.drained, cluster.events) == (set(), ["drain n1", "resume n1", "resume-lost n1", "resume n1"])
+
+
+def test_the_summary_counts_a_forgotten_resume_as_time_out_of_service_and_not_as_a_new_fault(cluster):
+    crash(cluster, resumed_by_us(cluster), "quick restart")
+    assert [event.kind for event in events_in(cluster.audit_log[2])] == [EventKind.OUT]
 
 
 def test_a_forgotten_resume_is_not_repeated_on_a_node_that_has_failed_since(cluster):

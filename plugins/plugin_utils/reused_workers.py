@@ -39,7 +39,8 @@ def install() -> None:
 
     strategy.WorkerProcess = worker_for
     # Ansible calls the first when every host has been started, unless all have ended too. It always calls the second.
-    for name in ("_wait_on_pending_results", "update_active_connections"):
+    # After an error or Ctrl-C it calls only the third, and then waits for every worker to end.
+    for name in ("_wait_on_pending_results", "update_active_connections", "cleanup"):
         setattr(strategy.StrategyBase, name, _after_dismissing_workers(getattr(strategy.StrategyBase, name)))
 
 

@@ -37,12 +37,12 @@ PLAY = """
 
 @pytest.fixture
 def start(repository, tmp_path):
-    def run(strategy="linear", then=""):
+    def run(strategy="linear", then="", play=PLAY):
         check = tmp_path / "check"
         check.write_text(f'#!/bin/sh\necho "$WORKER $SEEN" >>{tmp_path}/seen\n{then}\n')
         check.chmod(0o755)
         (tmp_path / "hosts.ini").write_text("[nodes]\n" + "".join(f"{host} colour=of-{host}\n" for host in HOSTS))
-        (tmp_path / "play.yml").write_text(PLAY % strategy)
+        (tmp_path / "play.yml").write_text(play % strategy)
         variables = {"health_skip": CHECK_NAMES, "health_site_checks": [str(check)]}
         variables["ansible_python_interpreter"] = sys.executable
         argv = [Path(sys.executable).with_name("ansible-playbook"), "--connection=local", "--forks=2"]
@@ -80,6 +80,16 @@ def test_the_workers_end_with_ansible_and_begin_no_other_host(start, tmp_path, s
     (tmp_path / "go").touch()
     wait_until(lambda: not any(is_running(worker) for worker, _ in seen(tmp_path)))
     assert len(seen(tmp_path)) == 2
+
+
+def test_ansible_ends_after_an_error_that_comes_while_a_worker_waits_for_its_next_host(start, tmp_path):
+    """Ctrl-C at that moment takes the same way out. The second worker has nothing to do after n2."""
+    throttle = "throttle: \"{{ {'n1': 2, 'n2': 2, 'n6': 'no number'}[inventory_hostname] | default(1) }}\""
+    with start(play=PLAY.replace("register: health", throttle)) as playbook:
+        try:
+            assert (playbook.wait(60), len(seen(tmp_path)) >= 3) == (1, True)
+        finally:
+            playbook.kill()
 
 
 def is_running(pid):

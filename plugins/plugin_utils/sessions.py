@@ -31,6 +31,7 @@ from .run_cache import built_once, run_file
 
 _STARTED = "gpufleet-started"
 _PROMPT_WATCH_S = 0.02
+_MOST_SESSIONS = 500  # each is a process on the admin's machine; further hosts get an SSH command for each step
 
 
 def install() -> None:
@@ -43,7 +44,8 @@ def allow(action: Any, command: str) -> None:
     """After a call has worked in Ansible's own way. So it is Ansible that explains a login or a sudo that fails."""
     if place := _place_for(action, command):
         with suppress(OSError):  # it exists; or this is the lock's keeper, which outlives the run and gets no session
-            place.mkdir()
+            if len(list(place.parent.iterdir())) < _MOST_SESSIONS:
+                place.mkdir()
 
 
 def call(action: Any, command: str, name: str, request: Any) -> dict[str, Any] | None:

@@ -130,3 +130,14 @@ def test_an_ssh_that_stops_reading_before_it_ends_still_gives_its_cause(reposito
     (tmp_path / "playbook.yml").write_text(json.dumps([play]))
     done = run_playbook(repository, tmp_path, tmp_path / "playbook.yml", f"#!/bin/sh\nexec <&-; sleep 0.3; {ending}\n")
     assert cause in done.stdout
+
+
+def test_a_run_opens_no_more_than_500_sessions(repository, tmp_path):
+    """Each is a process on the admin's machine. Folders stand for the other 499."""
+    others = {"ansible.builtin.raw": f"cd {tmp_path}/local/*/gpufleet-sessions && mkdir $(seq 499)"}
+    ask = {"gpufleet.cluster.ask": {"argv": ["true"]}}
+    tasks = [others, *({**ask, "environment": {"COLOUR": colour}} for colour in ("red", "blue") * 2)]
+    (tmp_path / "playbook.yml").write_text(json.dumps([{"hosts": "all", "gather_facts": False, "tasks": tasks}]))
+    ssh = SSH.replace("for last", f'case "$*" in *gpufleet-started*) echo >>{tmp_path}/started; esac\nfor last')
+    done = run_playbook(repository, tmp_path, tmp_path / "playbook.yml", ssh)
+    assert (done.returncode, (tmp_path / "started").read_text()) == (0, "\n"), done.stdout

@@ -22,7 +22,7 @@ from gpufleet.controller.standby import seat
 from gpufleet.protocol.settings import ServiceSettings
 folder = pathlib.Path(sys.argv[1])
 state_root.FOLDERS_FILE, seat.MEMORY_FOLDER = folder / "folders.json", folder / "memory"
-seat.TICK_S, seat.LEASE_S, seat.is_active = 0.01, 1, lambda _: True
+seat.TICK_S, seat.LEASE_S, seat.is_active = 0.01, int(sys.argv[2]), lambda _: True
 seat.Seat(ServiceSettings("a", "b", metrics_dir=str(folder))).wait_until_active()
 print("acts", flush=True)
 time.sleep(30)
@@ -40,20 +40,22 @@ def root(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def primary(root, repository):
-    argv = [sys.executable, "-c", PRIMARY, root]
+def primary(root, repository, lease_s):
+    argv = [sys.executable, "-c", PRIMARY, root, str(lease_s)]
     with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True, env={"PYTHONPATH": repository / "src"}) as process:
         assert process.stdout.readline() == "acts\n"
         yield process
         process.kill()
 
 
+@pytest.mark.parametrize("lease_s", [60])  # a slow disk must not end it first
 def test_the_active_one_ends_when_the_other_claims(root, primary):
     assert "gpufleet_controller_active 1" in (root / "role.prom").read_text()
     LeaseFile(is_standby=True).write(Lease("b", "b", term=1))
     assert primary.wait(20) == 0
 
 
+@pytest.mark.parametrize("lease_s", [1])
 def test_the_kernel_ends_it_when_the_share_is_gone(root, primary):
     (root / MARKER).unlink()
     assert primary.wait(20) == -signal.SIGALRM

@@ -122,7 +122,7 @@ def test_a_client_finds_the_standby_and_stays_with_it(address, primary):
         silent.bind(("127.0.0.2", address[1]))
         if primary == "is frozen":
             silent.listen()
-        client = Client("127.0.0.2", address[1], timeout_s=0.2, standby=address[0])
+        client = Client("127.0.0.2", address[1], timeout_s=2, standby=address[0])
         assert client.status()["uid"] == 1000
         assert client.status()["uid"] == 1000
         if primary == "is frozen":

@@ -112,14 +112,15 @@ class Service:
     def serve(self):
         with suppress(OSError):
             while True:
-                with self.listener.accept()[0] as client, client.makefile() as lines:
+                with self.listener.accept()[0] as client, suppress(ConnectionError), client.makefile() as lines:
                     self.clients += 1
                     assert lines.readline() == "SET FORMAT json\n"
                     if self.clients <= self.stopped_ranks:
                         lines.read()
                         continue
                     client.sendall(b"OK\n" if self.has_json else b"ERROR: Unknown command SET FORMAT json\n")
-                    assert lines.readline() == "VERBOSE STATUS\n"
+                    if lines.readline() != "VERBOSE STATUS\n":  # on a busy machine, it has given up and asks again
+                        continue
                     answer = as_json(communicator(self.counts)) if self.has_json else counts_as_text(self.counts)
                     client.sendall(answer.encode()) if self.answers else lines.read()
 

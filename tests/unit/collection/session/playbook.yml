@@ -37,8 +37,8 @@
       vars: {step: environment}
     - name: Too slow
       gpufleet.cluster.files: *step
-      timeout: 1
-      vars: {step: slow, also: sleep 1.2; exit 1}
+      timeout: 60 # the step itself rings this alarm, so that it has surely begun
+      vars: {step: slow, also: "kill -ALRM {{ lookup('pipe', 'echo $PPID') }}; sleep 0.5; exit 1"}
     - name: After too slow
       gpufleet.cluster.files: *step
       vars: {step: after-slow}

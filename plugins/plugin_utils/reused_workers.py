@@ -94,6 +94,7 @@ class _Worker(WorkerProcess):
         self._next_hosts, self._sender = Pipe(duplex=False)
         super().start()
         self._next_hosts.close()
+        self.worker_queue._reader.close()  # only the worker reads it; so many forks need no more open files than usual
 
     @property
     def is_busy(self) -> bool:

@@ -92,6 +92,17 @@ def test_ansible_ends_after_an_error_that_comes_while_a_worker_waits_for_its_nex
             playbook.kill()
 
 
+def test_a_worker_takes_no_more_open_files_than_ansibles_own(repository, tmp_path):
+    """Those take four each, so forks = 250 works with the usual limit of 1,024."""
+    play = {"hosts": "all", "gather_facts": False, "tasks": [{"gpufleet.cluster.health_check": {}, "when": False}]}
+    (tmp_path / "play.yml").write_text(json.dumps([play]))
+    (tmp_path / "hosts.ini").write_text("n[01:50]\n")
+    argv = ["sh", "-c", 'ulimit -n 235; exec "$@"', "sh", Path(sys.executable).with_name("ansible-playbook")]
+    argv += ["--forks=50", "-i", tmp_path / "hosts.ini", tmp_path / "play.yml"]
+    done = subprocess.run(argv, cwd=repository, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=120)
+    assert (done.returncode, "n[01-50]" in done.stdout) == (0, True), done.stdout + done.stderr
+
+
 def is_running(pid):
     try:
         return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"

@@ -120,13 +120,15 @@ def _probe(names: list[str], library: Library, installation: Installation) -> li
 def _parse_probe(output: Output, tool_path: str) -> dict[str, Any]:
     cause = " ".join(output.stderr.split())[:300] or "no reason given"
     opened = re.findall(r"^opening (.*)", output.stdout, re.MULTILINE)
-    if output.exit_code and opened:
+    last_line = output.stdout.rstrip().rpartition("\n")[2]
+    has_failed = output.exit_code or not last_line.startswith("{'environment'")  # a library may call exit(0)
+    if has_failed and opened:
         raise BrokenError(f"{opened[-1]} crashes when it is used ({cause}). Unpack or copy it again.")
-    if output.exit_code or not output.stdout:
+    if has_failed:
         raise LoadError(
             f"{tool_path} cannot load it ({cause}). Check the modules that it requires, the template and the paths."
         )
-    found: dict[str, Any] = ast.literal_eval(output.stdout.splitlines()[-1])
+    found: dict[str, Any] = ast.literal_eval(last_line)
     return found
 
 

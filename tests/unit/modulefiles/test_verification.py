@@ -62,6 +62,7 @@ def test_a_part_may_need_the_driver_that_a_login_node_lacks(real):
     [
         ("libcudnn.so.9", "long cudnnGetVersion() { return 90101; }", "reports version 90101"),
         ("libcudnn.so.9", "long cudnnGetVersion() { return *(volatile long *)0; }", "libcudnn.so.9 crashes"),
+        ("libcudnn.so.9", "void _exit(int); long cudnnGetVersion() { _exit(0); }", "libcudnn.so.9 crashes"),
         ("libcudnn_ops.so.9", "int gone(); int f() { return gone(); }", "undefined symbol: gone"),
         (
             "libcudnn.so.9",

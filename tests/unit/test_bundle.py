@@ -73,6 +73,7 @@ def test_a_call_that_was_cut_off_runs_nothing(tmp_path):
     ("module", "slow"),
     [
         ("gpufleet.modulefiles.host", {"typing", "dataclasses", "subprocess", "tempfile"}),
+        ("gpufleet.modulefiles.verify", {"typing", "dataclasses"}),
         ("gpufleet.health.checker", {"datetime", "shutil", "string", "tempfile"}),
     ],
 )
@@ -117,5 +118,6 @@ def marked_compile(path):
 def test_the_admins_pythonoptimize_does_not_reach_the_hosts():
     pack = "import sys; from gpufleet.admin import bundle; sys.stdout.buffer.write(bundle.program(*sys.argv[1:]))"
     argv = [sys.executable, "-B", "-OO", "-c", pack, "gpufleet.common.words", "printable"]
-    _, (sources, compiled, *_) = marshal.loads(subprocess.check_output(argv))
-    assert b"Replace control characters" in zlib.decompress(compiled.get(bundle.MAGIC_NUMBER, sources))
+    (_, sources), compiled, _ = marshal.loads(subprocess.check_output(argv))
+    assert b"Replace control characters" in zlib.decompress(sources)
+    assert not compiled

@@ -24,16 +24,20 @@ from gpufleet.errors import UserError
 
 _SOURCE_ROOT = Path(__file__).resolve().parents[2]
 _IMPORT = re.compile(r"^ *((?:from gpufleet[\w.]* import (?:\([^)]*\)|.*))|import gpufleet.*)", re.MULTILINE)
+_SERVER = "gpufleet/common/remote.py"
 _RULE_FOLDERS = ("health-check", "benchmark")
 
 EXIT_OLD_PYTHON = 39
 # The whole remote command: the rest arrives on standard input, so nothing touches the host's disk.
 # An old Python exits here, because it could not compile the rest. It reads its input, or ssh would fail.
 BOOTSTRAP = (
-    "import sys,marshal;"
+    "import gc,sys,marshal;"
+    "gc.set_threshold(50000);"  # most calls end before there is anything worth collecting
     f"sys.version_info<(3,9) and (sys.stdin.buffer.read(),sys.exit({EXIT_OLD_PYTHON}));"
-    "server,arguments=marshal.loads(sys.stdin.buffer.read(int(sys.argv[1])));"
-    "exec(server);serve(*arguments)"
+    "from importlib.util import MAGIC_NUMBER;"
+    "source,compiled,arguments=marshal.loads(sys.stdin.buffer.read(int(sys.argv[1])));"
+    "server,code=marshal.loads(compiled[MAGIC_NUMBER]) if MAGIC_NUMBER in compiled else source;"
+    "exec(server);serve(code,*arguments)"
 )
 _MARSHAL_VERSION = 2  # for texts and bytes in tuples and dicts, the same in every Python 3
 
@@ -58,13 +62,14 @@ def executable() -> bytes:
 def program(module: str, function: str) -> bytes:
     """What BOOTSTRAP runs: it calls the function with the JSON that follows it, and prints the answer.
 
-    Each module also travels compiled, like a .pyc file, for the hosts that have the same version of Python.
+    The code also travels compiled, like a .pyc file, for the hosts whose Python has the same magic number.
     """
     sources = _sources_for([module])
-    server = (_SOURCE_ROOT / "gpufleet/common/remote.py").read_text(encoding="utf-8")
-    compiled = {} if sys.flags.optimize else {MAGIC_NUMBER: _packed({path: _compiled(path) for path in sources})}
-    arguments = _packed(sources), compiled, _packed(_checked_rules(sources)), module, function
-    return marshal.dumps((server, arguments), _MARSHAL_VERSION)
+    source = (_SOURCE_ROOT / _SERVER).read_text(encoding="utf-8"), _packed(sources)
+    ready = marshal.loads(_compiled(_SERVER)), _packed({path: _compiled(path) for path in sources})
+    compiled = {} if sys.flags.optimize else {MAGIC_NUMBER: marshal.dumps(ready)}
+    arguments = _packed(_checked_rules(sources)), module, function
+    return marshal.dumps((source, compiled, arguments), _MARSHAL_VERSION)
 
 
 def needs_of(module: str) -> dict[str, Any]:

@@ -8,13 +8,15 @@ import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple, Union
 
+from gpufleet.common.light_typing import Any, NamedTuple
 from gpufleet.common.spawned import Spawned
 
 _GRACE_S = 0.5
 
-Process = Union["subprocess.Popen[bytes]", Spawned]
+TYPE_CHECKING = False  # see light_typing.py
+if TYPE_CHECKING:
+    Process = subprocess.Popen[bytes] | Spawned
 
 
 class Output(NamedTuple):  # importing dataclasses would cost each host 6 ms

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import json
 import marshal
 import os
@@ -10,7 +9,6 @@ import sys
 import zlib
 from importlib import import_module
 from importlib.machinery import ModuleSpec
-from importlib.util import MAGIC_NUMBER
 from types import ModuleType
 
 TYPE_CHECKING = False  # see light_typing.py
@@ -42,11 +40,9 @@ class _MemoryImporter:
         exec(ready, module.__dict__)
 
 
-def serve(sources: bytes, compiled: dict[bytes, bytes], rules: bytes, module: str, function: str) -> None:
-    """The key of `compiled` is the magic number of the Python that made it. No other version can run it."""
+def serve(code: bytes, rules: bytes, module: str, function: str) -> None:
     os.umask(0o022)  # under sudo's, which may be stricter, services could not enter the folders that we make
-    gc.set_threshold(50_000)  # most calls end before there is anything worth collecting
-    load(unpacked(compiled.get(MAGIC_NUMBER, sources)), unpacked(rules))
+    load(unpacked(code), unpacked(rules))
     answer_and_exit(module, function, json.loads(sys.stdin.buffer.readline()))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+from gpufleet.common import files
 from gpufleet.common.light_typing import NamedTuple
 from gpufleet.errors import UserError
 from gpufleet.modulefiles import versions
@@ -63,7 +64,7 @@ def locate(folder: Path, name: str, library: Library) -> Installation:
 
 def lib_folder(root: Path, library: Library) -> Path | None:
     folders = (folder for pattern in library.lib_folders for folder in _matching(root, pattern))
-    return next((folder for folder in folders if any(folder.glob(f"{library.library}*"))), None)
+    return next((lib for lib in folders if any(name.startswith(library.library) for name in files.names_in(lib))), None)
 
 
 def incomplete(root: Path, cause: str) -> str:

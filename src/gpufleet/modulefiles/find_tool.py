@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from gpufleet.common.files import names_in
 from gpufleet.common.light_typing import Any
 from gpufleet.errors import UserError
 from gpufleet.modulefiles.model import is_lmod
@@ -29,7 +30,8 @@ def find() -> str:
 
 def search_inputs() -> list[str | Path]:
     """The result of `find` can change only if one of these files changes."""
-    return [*PACKAGED, *UNPACKAGED, ETC / "profile", *sorted(ETC.glob("profile.d/*.sh"))]
+    scripts = [ETC / "profile.d" / name for name in names_in(ETC / "profile.d") if name.endswith(".sh")]
+    return [*PACKAGED, *UNPACKAGED, ETC / "profile", *scripts]
 
 
 def plan(request: Mapping[str, Any]) -> dict[str, Any]:

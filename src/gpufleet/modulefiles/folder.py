@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from pathlib import Path
 
+from gpufleet.common.files import names_in, write_atomically
 from gpufleet.modulefiles import render
 
 HOSTS = ".gpufleet/hosts"
@@ -34,8 +35,6 @@ class Folder:
         if self._check_mode:
             self.planned[name] = text
             return
-        from gpufleet.common.files import write_atomically
-
         (self.path / name).parent.mkdir(parents=True, exist_ok=True)
         self.register_host()
         write_atomically(self.path / name, text.encode(errors="surrogateescape"))
@@ -69,7 +68,7 @@ class Folder:
                 entry.touch()
 
     def hosts(self) -> list[str]:
-        return sorted(entry.name for entry in (self.path / HOSTS).glob("*"))
+        return names_in(self.path / HOSTS)
 
     def is_shared(self, library: str) -> bool:
         if any(host != self._host for host in self.hosts()):

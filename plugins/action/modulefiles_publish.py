@@ -9,7 +9,6 @@ from typing import Any
 from ansible.errors import AnsibleError
 
 from gpufleet.admin.modulefiles import catalogue, settings
-from gpufleet.admin.modulefiles.fetch import fetch
 from gpufleet.admin.modulefiles.request import build
 from gpufleet.errors import UserError
 from gpufleet.modulefiles import host, render
@@ -54,7 +53,7 @@ class ActionModule(FleetAction):
         return plain(self._templar.template(given) if re.search(r"\{[{%#]", json.dumps(given, default=str)) else given)
 
     def _update(self, request: Request) -> HostReport:
-        report = HostReport.from_json(self.call_on_host(host.update, request))
+        report = self._ask(request)
         if not report.wanted_archives:
             return report
         folder = self._make_tmp_path()  # Ansible removes it after the task
@@ -62,7 +61,11 @@ class ActionModule(FleetAction):
             self._send(archive, folder) if archive.sha256 in report.wanted_archives else archive
             for archive in request.archives
         ]
-        return HostReport.from_json(self.call_on_host(host.update, request._replace(archives=archives)))
+        return self._ask(request._replace(archives=archives))
+
+    def _ask(self, request: Request) -> HostReport:
+        """Most hosts get only this call, so a session would be of no use."""
+        return HostReport.from_json(self.call_on_host(host.update, request, alone=True))
 
     def _send(self, archive: Archive, folder: str) -> Archive:
         here = _fetched_once(archive)
@@ -78,6 +81,7 @@ class ActionModule(FleetAction):
 
 def _fetched_once(archive: Archive) -> Archive:
     """A failure is shared too, or a hundred hosts would each wait for a dead server or download a wrong file."""
+    from gpufleet.admin.modulefiles.fetch import fetch  # ssl is slow to import, and few runs download
 
     def attempt() -> bytes:
         try:

@@ -71,8 +71,7 @@ class FleetAction(ActionBase):
         python = self._python()
         command = f"{self._compute_environment_string()} {python} -I -S -c {shlex.quote(bundle.BOOTSTRAP)}".lstrip()
         try:
-            in_session = None if alone else sessions.call(self, command, name, request)
-            reply = in_session or self._call_alone(command, name, request)
+            reply = (self._call_alone if alone else self._call_in_session)(command, name, request)
         except AnsibleConnectionFailure as error:
             raise HostUnreachableError(_last_line(error.message)) from error
         except AnsibleError as error:  # such as a missing sudo password
@@ -93,14 +92,25 @@ class FleetAction(ActionBase):
         """What each host has registered under that name. It is empty for a host that did not run the task."""
         return {str(host): plain(self._variables["hostvars"][host].get(name, {})) for host in hosts}
 
+    def _call_in_session(self, command: str, name: str, request: Any) -> dict[str, Any]:
+        """A host's first call has no session yet."""
+        if reply := sessions.call(self, command, name, request):
+            return reply
+        reply = self._call_alone(command, name, request)
+        if ANSWER_MARK in reply["stdout"]:
+            sessions.allow(self, command)
+        return reply
+
     def _call_alone(self, command: str, name: str, request: Any) -> dict[str, Any]:
         """In an SSH command of its own."""
         program = built_once(name, lambda: bundle.program(*name.rsplit(".", 1))).read_bytes()
         sent = program + json.dumps(request).encode()
         _hear_ssh_out(self._connection)
-        reply: dict[str, Any] = self._low_level_execute_command(f"{command} {len(program)}", in_data=sent)
-        if ANSWER_MARK in reply["stdout"]:
-            sessions.allow(self, command)
+        # `true` keeps the shell there, to report a Python that was killed. ssh would call that a lost connection.
+        # Without `executable`, Ansible would start `sleep 0` for each host.
+        reply: dict[str, Any] = self._low_level_execute_command(
+            f"{command} {len(program)} && true", in_data=sent, executable=self._play_context.executable
+        )
         return reply
 
     def _python(self) -> str:

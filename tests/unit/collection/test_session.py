@@ -141,3 +141,19 @@ def test_a_run_opens_no_more_than_500_sessions(repository, tmp_path):
     ssh = SSH.replace("for last", f'case "$*" in *gpufleet-started*) echo >>{tmp_path}/started; esac\nfor last')
     done = run_playbook(repository, tmp_path, tmp_path / "playbook.yml", ssh)
     assert (done.returncode, (tmp_path / "started").read_text()) == (0, "\n"), done.stdout
+
+
+def test_a_python_that_is_killed_is_no_lost_connection(repository, tmp_path):
+    """bash puts a last command in its own place, and ssh gives 255 for a command that a signal has ended."""
+    (python := tmp_path / "python").write_text("#!/bin/sh\ncat >/dev/null; kill -9 $$\n")
+    python.chmod(0o755)
+    play = {"hosts": "all", "gather_facts": False, "tasks": [{"gpufleet.cluster.files": {"files": []}}]}
+    (tmp_path / "playbook.yml").write_text(json.dumps([play]))
+    ssh = f"""#!{sys.executable}
+import subprocess, sys
+code = subprocess.call(["bash", "-c", sys.argv[-1]])
+sys.exit(255 if code < 0 else code)
+"""
+    variables = f"ansible_python_interpreter={python} ansible_shell_executable=/bin/bash"
+    done = run_playbook(repository, tmp_path, tmp_path / "playbook.yml", ssh, variables)
+    assert "The task failed on the host" in done.stdout

@@ -9,7 +9,6 @@ from ansible.module_utils.parsing.convert_bool import boolean
 
 from gpufleet.common.hostlist import fold
 from gpufleet.errors import UserError
-from gpufleet.power.waking import idle_time_s, longest_wait_s, wake
 
 from ..plugin_utils.action import FleetAction
 from ..plugin_utils.node_names import node_name
@@ -22,6 +21,8 @@ _RENEWALS_PER_IDLE_TIME = 3
 class ActionModule(FleetAction):
     def perform(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
         """A controller that is broken must not stop the run that would repair it."""
+        from gpufleet.power.waking import wake  # Ansible loads this file also for a run that skips the task
+
         saving = boolean(self._templar.template(variables.get("slurm_power_saving", False)), strict=False)
         batch = set(variables["ansible_play_batch"]).intersection(variables["groups"].get("compute", ()))
         hosts = {node_name(variables["hostvars"][host]): str(host) for host in batch}
@@ -37,6 +38,8 @@ class ActionModule(FleetAction):
             return {"changed": False, "asleep": []}
 
     def _wake(self, request: dict[str, Any]) -> bool:
+        from gpufleet.power.waking import idle_time_s, longest_wait_s, wake
+
         answer = self.call_on_host(wake, request)
         waking = fold(answer["waking"])
         if left := fold(set(answer["asleep"]) - set(answer["waking"])):
@@ -50,6 +53,8 @@ class ActionModule(FleetAction):
         return bool(waking)
 
     def _wait(self, request: dict[str, Any], deadline: float, renew_every_s: float) -> None:
+        from gpufleet.power.waking import wake
+
         renewed = time.monotonic()
         while (now := time.monotonic()) < deadline:
             if is_due := now - renewed >= renew_every_s:

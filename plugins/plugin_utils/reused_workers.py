@@ -6,7 +6,6 @@ Ansible still decides which host runs when, so `forks` and `throttle` hold. No w
 from __future__ import annotations
 
 import copy
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
@@ -15,7 +14,9 @@ from multiprocessing import Pipe
 from typing import Any
 
 from ansible.executor.process.worker import WorkerProcess
+from ansible.executor.task_queue_manager import TaskQueueManager
 from ansible.plugins import strategy
+from ansible.utils.multiprocessing import context
 
 from . import preload
 from .inline import task_context
@@ -25,9 +26,11 @@ _ACTIONS = ("gpufleet.cluster.health_check", "gpufleet.cluster.modulefiles_publi
 # With another strategy, a host's variables may have changed since the worker was forked.
 _IN_LOCKSTEP = ("linear", "ansible.builtin.linear")
 _FROM_THE_STRATEGY = ("ansible_current_hosts", "ansible_failed_hosts")
-_PAUSE_S = 0.01
+_LONGEST_WAIT_S = 0.1  # a worker that was killed ends no turn
 
 _workers: dict[int, _Worker] = {}  # by Ansible's number for the worker
+# Ansible asks its workers how they are, nearly without a pause. Waiting for this leaves the CPU to ssh.
+_ended_turns = context.Semaphore(0)
 
 
 def install() -> None:
@@ -42,6 +45,7 @@ def install() -> None:
     # After an error or Ctrl-C it calls only the third, and then waits for every worker to end.
     for name in ("_wait_on_pending_results", "update_active_connections", "cleanup"):
         setattr(strategy.StrategyBase, name, _after_dismissing_workers(getattr(strategy.StrategyBase, name)))
+    TaskQueueManager.has_dead_workers = _after_a_turn_has_ended(TaskQueueManager.has_dead_workers)
 
 
 def _after_dismissing_workers(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -50,6 +54,18 @@ def _after_dismissing_workers(method: Callable[..., Any]) -> Callable[..., Any]:
         while _workers:
             _workers.popitem()[1].dismiss()
         return method(*arguments, **options)
+
+    return wrapper
+
+
+def _after_a_turn_has_ended(has_dead_workers: Callable[[Any], bool]) -> Callable[[Any], bool]:
+    """Ansible calls this in a loop while it waits for the last hosts."""
+
+    @wraps(has_dead_workers)
+    def wrapper(manager: Any) -> bool:
+        if any(isinstance(turn, _Turn) and turn.is_busy for turn in manager._workers):
+            _ended_turns.acquire(timeout=_LONGEST_WAIT_S)
+        return has_dead_workers(manager)
 
     return wrapper
 
@@ -72,9 +88,9 @@ class _Turn:
             self._worker.go_on_with(self._host)
 
     def is_alive(self) -> bool:
-        """While all workers are busy, Ansible asks them in a circle, nearly without a pause."""
+        """While all workers are busy, Ansible asks them in a circle."""
         if self._worker.is_busy and self._worker.worker_id == 0:
-            time.sleep(_PAUSE_S)
+            _ended_turns.acquire(timeout=_LONGEST_WAIT_S)
         return self._worker.is_busy and bool(self._worker.is_alive())
 
     def close(self) -> None:
@@ -116,6 +132,7 @@ class _Worker(WorkerProcess):
             while True:
                 self._run_a_copy_of(task)
                 self._is_idle[0] = True
+                _ended_turns.release()
                 self._host = self._variable_manager._inventory.get_host(self._next_hosts.recv())
                 self._task_vars = self._variables_for(task, first)
 

@@ -103,6 +103,14 @@ def test_a_worker_takes_no_more_open_files_than_ansibles_own(repository, tmp_pat
     assert (done.returncode, "n[01-50]" in done.stdout) == (0, True), done.stdout + done.stderr
 
 
+def test_ansible_does_not_wait_for_ever_for_a_worker_that_was_killed(start):
+    with start(then='case $SEEN in "first of-n6 "*) sleep 0.5; kill -9 $WORKER; esac') as playbook:
+        try:
+            assert playbook.wait(60) == 1
+        finally:
+            playbook.kill()
+
+
 def is_running(pid):
     try:
         return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"

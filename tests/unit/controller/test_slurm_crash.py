@@ -102,6 +102,16 @@ def test_a_persons_drain_after_the_crash_stays_theirs(cluster, how):
     assert (cluster.nodes["n1"].reason, cluster.events[-1]) == ("mine", "taken-over n1")
 
 
+@each_crash
+@pytest.mark.parametrize("edit", ["{} (ticket 12)", "gpufleet: Xid 79, leave it to Ann"])
+def test_a_reason_of_ours_that_a_person_has_edited_stays_theirs(cluster, how, edit):
+    cluster.check("n1", "xid79")
+    cluster.drain("n1", reason := edit.format(cluster.nodes["n1"].reason))
+    crash(cluster, cluster.nodes, how)
+    cluster.check("n1", times=4)
+    assert (cluster.drained, cluster.nodes["n1"].reason, cluster.events[-1]) == ({"n1"}, reason, "taken-over n1")
+
+
 def resumed_by_us(cluster):
     """It returns the nodes from before the resume."""
     cluster.check("n1", "xid79")
@@ -148,6 +158,23 @@ def test_a_forgotten_new_reason_does_not_make_the_drain_somebody_elses(cluster):
     crash(cluster, saved, "with the service")
     assert saved["n1"].reason != reason == cluster.nodes["n1"].reason
     assert cluster.status()["nodes"]["n1"]["hold"]
+
+
+@pytest.mark.parametrize("between", ["new reason", "resume"])
+def test_a_drain_stays_ours_if_slurm_has_forgotten_two_changes_and_then_crashes_again(cluster, between):
+    cluster.check("n1", "xid119")
+    cluster.wait(60)
+    saved = dict(cluster.nodes)
+    for findings in [["xid79"]] if between == "new reason" else [[]] * 3:
+        cluster.report("n1", *findings)
+        cluster.wait()
+    cluster.report("n1", "remap")
+    cluster.wait()
+    reason = cluster.nodes["n1"].reason
+    assert len(cluster.changes) == 3
+    for _ in range(2):
+        crash(cluster, saved, "with the service")
+        assert (cluster.nodes["n1"].reason, cluster.status()["nodes"]["n1"]["phase"]) == (reason, "held")
 
 
 def test_a_persons_resume_counts_if_slurm_had_saved_the_drain(cluster):

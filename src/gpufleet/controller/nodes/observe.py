@@ -86,8 +86,8 @@ def _recover_unsaved_drain(record: NodeRecord, node: Node, now: float) -> None:
 def _check_intent(state: ControllerState, record: NodeRecord, step: Step, node: Node, now: float) -> None:
     """Complete the step if Slurm shows its result, or drop it once Slurm can no longer carry it out."""
     if step.cause and node.is_out_for(step.reason):
+        record.watch_drain(step.reason, now)
         _set_drain(record, Drain(step.cause, step.reason))
-        record.recent_change = RecentChange(now, step.reason)
         if step.change is Change.DRAIN and (step.cause.status is Status.FAIL or step.cause == LOST_NODE):
             record.drained_at, record.hold = [*state.recent_drains(node.name, now), now], ""
         state.log(step.change.value, node.name, step.reason, now)
@@ -95,7 +95,7 @@ def _check_intent(state: ControllerState, record: NodeRecord, step: Step, node: 
             record.hold = step.hold
             state.log("hold", node.name, step.hold, now)
     elif step.change is Change.RESTORE and node.is_drained and node.is_out_for(step.reason):
-        record.recent_change = RecentChange(now, step.reason)
+        record.watch_drain(step.reason, now)
         state.log("restore", node.name, step.reason, now)
     elif step.change is Change.END_RETEST and not step.cause and _is_admins_again(node, step):
         record.handling, record.repair, record.recent_change = None, Repair(), RecentChange(now, step.reason)

@@ -102,6 +102,7 @@ class RecentChange:
     reason: str = ""  # of the drain that we have set
     resumed: Drain | None = None  # or the drain that we have ended
     is_lost: bool = False  # a crash has undone our drain, and the policy puts it back
+    replaced: tuple[str, ...] = ()  # our earlier reasons, one of which Slurm's saved state may still have
 
     def is_shown_on(self, node: Node) -> bool:
         return is_resumed(node) if self.resumed else node.is_out_for(self.reason)
@@ -110,7 +111,7 @@ class RecentChange:
         """By a crash of slurmctld, or by a person."""
         if self.resumed:
             return node.is_out_for(self.resumed.reason)
-        return is_resumed(node) or (node.reason.startswith("gpufleet: ") and not self.is_shown_on(node))
+        return is_resumed(node) or any(map(node.is_out_for, self.replaced))
 
 
 @dataclass
@@ -159,6 +160,12 @@ class NodeRecord:
     def copy(self) -> NodeRecord:
         """It shares nothing that can change."""
         return NodeRecord(**{**vars(self), "drained_at": list(self.drained_at), "cures_at": list(self.cures_at)})
+
+    def watch_drain(self, reason: str, now: float) -> None:
+        """Call it before `handling` gets the new reason."""
+        last = self.recent_change or RecentChange(now)
+        earlier = {last.reason, *last.replaced, *(drain.reason for drain in (self.drain, last.resumed) if drain)}
+        self.recent_change = RecentChange(now, reason, replaced=tuple(sorted(earlier - {"", reason})))
 
     def end_handling(self) -> None:
         """The node is in service again, or it is somebody else's."""

@@ -42,6 +42,7 @@ _LONGEST_PAUSE_S = 10  # how late a person's drain or resume, or the end of a re
 _SHORTEST_PAUSE_S = 0.2  # protects slurmctld when all nodes report changes at once
 _BUSY_PAUSE_S = 1  # while a repair or a new node waits for a change in Slurm
 _PAUSE_AFTER_ERROR_S = 2  # Slurm's backup controller may be taking over
+_SLOW_READING_S = 5  # during a takeover, scontrol waits half of SlurmctldTimeout and tries again
 _PUBLISH_EVERY_S = 5  # during a long round
 
 _log = logging.getLogger(__name__)
@@ -185,7 +186,7 @@ class Controller:
                 self._guard.find_log()
             self._guard.begin()
             read_at, nodes = time.time(), slurm.read_nodes()
-            may_have_crashed, self._has_lost_touch = self._may_have_crashed(nodes), False
+            may_have_crashed, self._has_lost_touch = self._may_have_crashed(nodes, read_at), False
             with self.lock:
                 observe_cluster(self.state, nodes, may_have_crashed, now := time.time())
                 self.slurm_read_at, planned = read_at, policy.plan(self.state, now)
@@ -200,11 +201,12 @@ class Controller:
         if has_just_started:
             self._guard.find_log()
 
-    def _may_have_crashed(self, nodes: Mapping[str, slurm.Node]) -> bool:
-        """A takeover makes a reading fail, but a quick restart does not. Slurm is asked only if the answer matters."""
+    def _may_have_crashed(self, nodes: Mapping[str, slurm.Node], read_at: float) -> bool:
+        """A takeover makes a reading fail or wait, but a quick restart does not. Slurm is asked only if it matters."""
+        was_silent = self._has_lost_touch or time.time() - read_at >= _SLOW_READING_S
         with self.lock:
             matters = self.state.shows_undone_change(nodes)
-        return matters and (self._has_lost_touch or state_save.has_started_since(self.slurm_read_at))
+        return matters and (was_silent or state_save.has_started_since(self.slurm_read_at))
 
     def _save_intents(self, steps: list[Step]) -> list[Step]:
         """If the disk fails, a new reason gets a checksum, by which the drain is known as ours after a reboot."""

@@ -8,7 +8,7 @@ from gpufleet.controller.recorder import events_in
 from gpufleet.slurm.command import SlurmError
 from gpufleet.summary.records import EventKind
 
-each_crash = pytest.mark.parametrize("how", ["quick restart", "takeover", "with the service"])
+each_crash = pytest.mark.parametrize("how", ["quick restart", "takeover", "quick takeover", "with the service"])
 
 
 def crash(cluster, saved_nodes, how):
@@ -19,6 +19,14 @@ def crash(cluster, saved_nodes, how):
         cluster.slurm_is_up = False
         cluster.wait()
         cluster.now, cluster.slurm_is_up = cluster.now + 150, True
+    elif how == "quick takeover":
+
+        def read_after_a_wait():  # scontrol tries again after half of SlurmctldTimeout
+            del cluster.read_nodes
+            cluster.now += 10
+            return cluster.read_nodes()
+
+        cluster.read_nodes = read_after_a_wait
     else:
         cluster.now += 150
         cluster.restart()

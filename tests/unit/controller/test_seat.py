@@ -7,7 +7,9 @@ import sys
 import pytest
 import yaml
 
-from gpufleet.common import state_root
+from gpufleet.common import state_root, systemd
+from gpufleet.common.changes import Changes
+from gpufleet.common.process import Output
 from gpufleet.common.state_root import MARKER, Folders
 from gpufleet.controller import move_state
 from gpufleet.controller.standby import seat, setup
@@ -122,3 +124,18 @@ def test_the_probe_tells_a_shared_folder_and_leaves_nothing(tmp_path, on_standby
         with pytest.raises(UserError, match=r"the_setting is .* does not share"):
             setup.remove_probe(request)
     assert not list(tmp_path.rglob(".gpufleet-probe*"))
+
+
+@pytest.mark.parametrize(
+    ("state", "stops", "starts_again"),
+    [
+        ("active", ["gpufleet-controller", "slurmctld"], ["gpufleet-controller", "slurmctld"]),
+        ("activating", ["gpufleet-controller", "slurmctld"], ["gpufleet-controller"]),
+        ("inactive", [], []),
+    ],
+)
+def test_a_restore_also_stops_the_services_that_wait_for_their_next_start(monkeypatch, state, stops, starts_again):
+    stopped = []
+    monkeypatch.setattr(systemd, "attempt", lambda *_: Output(0, f"{state}\n", ""))
+    monkeypatch.setattr(Changes, "run", lambda _, *argv: stopped.extend(argv[2:]))
+    assert (setup.pause({"check": False})["stopped"], stopped) == (starts_again, stops)

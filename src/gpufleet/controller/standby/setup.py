@@ -11,7 +11,7 @@ from typing import Any
 from gpufleet.common import state_root
 from gpufleet.common.changes import Changes
 from gpufleet.common.state_root import Folders
-from gpufleet.common.systemd import is_active
+from gpufleet.common.systemd import is_active, property_of
 from gpufleet.controller.standby.lease import Lease, LeaseFile
 from gpufleet.errors import UserError
 from gpufleet.protocol.settings import ServiceSettings
@@ -71,11 +71,15 @@ def follow_folders(request: Mapping[str, Any]) -> dict[str, Any]:
 def pause(request: Mapping[str, Any]) -> dict[str, Any]:
     """While the primary's services are stopped on purpose, the standby must not take over."""
     changes = Changes(request)
-    return changes.result(stopped=_stop([_SERVICE, "slurmctld"], changes))
+    # A slurmctld that has failed to start would fail again, and with it the playbook.
+    may_start_again = [_SERVICE, "slurmctld"] if is_active("slurmctld") else [_SERVICE]
+    stopped = _stop([_SERVICE, "slurmctld"], changes)
+    return changes.result(stopped=[service for service in stopped if service in may_start_again])
 
 
 def _stop(services: list[str], changes: Changes) -> list[str]:
-    if running := list(filter(is_active, services)):
+    """Also one that waits for its automatic restart, which systemd calls activating."""
+    if running := [name for name in services if is_active(name) or property_of(name, "ActiveState") == "activating"]:
         changes.run("systemctl", "stop", *running)
     return running
 

@@ -29,7 +29,8 @@ options:
   files: {type: dict, description: "configure_*: the text of each of Slurm's files."}
   name: {type: str, description: "configure_host: the host's name in Slurm."}
   configless: {type: bool, description: "configure_host: the host gets its files from slurmctld."}
-  is_standby: {type: bool, description: "configure_host: the host runs the backup slurmctld."}
+  has_standby: {type: bool, default: false, description: "configure_controller: the cluster has a standby."}
+  standby_guard: {type: str, description: "configure_host: on the standby, the text of the script that guards it."}
   was_cut_off: {type: bool, description: "configure_host: munge was down or had another key."}
   is_down: {type: bool, description: "configure_host: slurmd stopped on the new files."}
   awaited: {type: list, elements: str, description: "settle_nodes: the nodes to wait for."}

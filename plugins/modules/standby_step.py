@@ -4,6 +4,7 @@ FUNCTIONS = {
     "remove_probe": "gpufleet.controller.standby.setup.remove_probe",
     "follow_folders": "gpufleet.controller.standby.setup.follow_folders",
     "save_accounts": "gpufleet.slurm.setup.saved_accounts.save",
+    "stamp_key": "gpufleet.slurm.setup.standby_guard.stamp_key",
     "pause": "gpufleet.controller.standby.setup.pause",
 }
 
@@ -16,13 +17,14 @@ options:
   step:
     type: str
     required: true
-    choices: [write_probe, find_probe, remove_probe, follow_folders, save_accounts, pause]
+    choices: [write_probe, find_probe, remove_probe, follow_folders, save_accounts, stamp_key, pause]
     description: The step. Each other option names the steps that read it.
   folder: {type: str, description: "*_probe: the folder, which may not exist yet."}
   probe: {type: str, description: "find_probe, remove_probe: what write_probe returned."}
   found: {type: bool, description: "remove_probe: what find_probe returned. If false, the task fails."}
   setting: {type: str, description: "remove_probe: the setting that names the folder."}
   have_changed: {type: bool, default: false, description: "save_accounts: this run has changed the accounts."}
+  is_standby: {type: bool, description: "stamp_key: this host is the standby, and not the first controller."}
   root: {type: str, description: "follow_folders: the value of gpufleet_state_root."}
   metrics: {type: str, default: "", description: "follow_folders: the value of health_service_metrics_dir."}
 """
@@ -32,4 +34,5 @@ REQUIRED_IF = [
     ("step", "find_probe", ["folder", "probe"]),
     ("step", "remove_probe", ["folder", "probe", "found", "setting"]),
     ("step", "follow_folders", ["root"]),
+    ("step", "stamp_key", ["is_standby"]),
 ]

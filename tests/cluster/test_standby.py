@@ -18,6 +18,7 @@ pytestmark = pytest.mark.standby
 
 SETTINGS = {"health_service_drain": True, "health_service_cap": "4", "health_service_restart_jobs": True}
 AUDIT_LOG = "/home/.gpufleet/controller/audit.jsonl"
+PARTITIONS = {"gpu": {"groups": ["compute"], "default": True}, "added": {"groups": ["compute"]}}
 HELD, BUSY = "gpu1", "gpu2"
 
 
@@ -27,9 +28,10 @@ class Pair(Cluster):
     def __init__(self, node, eventually):
         super().__init__(LabDriver(node), node, eventually)
         self.host, self.ctl, self.monitor, self.job = node, node("login"), Monitor(node("login")), ""
+        self.settings = dict(SETTINGS)
 
     def play(self, playbook, *arguments, **variables):
-        done = self.lab.play(f"playbooks/{playbook}.yml", *arguments, variables={**SETTINGS, **variables})
+        done = self.lab.play(f"playbooks/{playbook}.yml", *arguments, variables={**self.settings, **variables})
         assert done.returncode == 0, done.stdout
         return done
 
@@ -65,13 +67,15 @@ class Pair(Cluster):
 
     @contextmanager
     def cut(self):
-        rules = f"ip saddr {self.lab.addresses['ctl']} drop"
-        chain = f"table inet cut {{ chain in {{ type filter hook input priority 0; {rules}; }}; }}"
-        self.host("ctl2").check_output("nft %s", chain)
+        self.host("ctl2").check_output("nft %s", cutting(f"ip saddr {self.lab.addresses['ctl']} drop"))
         try:
             yield
         finally:
             self.host("ctl2").check_output("nft delete table inet cut")
+
+
+def cutting(rule):
+    return f"table inet cut {{ chain in {{ type filter hook input priority 0; {rule}; }}; }}"
 
 
 def switch_off(name):
@@ -113,6 +117,32 @@ def test_a_second_run_changes_nothing_and_only_the_primary_acts(pair, assert_unc
     assert pair.listening("ctl", "ctl2") == ["ctl"]
     assert pair.status()["warning"] is None
     assert "ctl is the active controller" in pair.host("ctl2").run("gpufleet accept gpu5").stderr
+
+
+def test_a_standby_that_missed_a_run_cannot_take_over_until_the_next(pair):
+    def on_standby(command):
+        return podman_outside("exec", container_name("ctl2"), "sh", "-c", f"{command} || true")
+
+    def backup_answers():
+        return "ctl2 is UP" in pair.ctl.run("scontrol ping").stdout
+
+    pair.settings |= {"slurm_partitions": PARTITIONS, "health_service_restarts_per_hour": 21}
+    on_standby(f"nft '{cutting('tcp dport 22 reject with tcp reset')}'")
+    try:
+        missed = pair.lab.play("playbooks/site.yml", variables=pair.settings).stdout
+        assert "added" in pair.ctl.check_output("sinfo --format=%R"), missed
+        assert not backup_answers()
+        pair.eventually(lambda: "standby is not ready" in (pair.status()["warning"] or ""))
+    finally:
+        switch_off("ctl2")  # which also ends the cut
+        journal = f"journalctl -u slurmctld -u gpufleet-controller --since=@{pair.now():.3f}"
+        podman_outside("start", container_name("ctl2"))
+    pair.eventually(lambda: all(why in on_standby(journal) for why in ("has missed a change", "or nodes differ")))
+    assert not backup_answers()
+    pair.eventually(lambda: "StandbyNotReady" in str(pair.monitor.notifications("ctl2")), 120)
+
+    pair.play("site")
+    pair.eventually(lambda: backup_answers() and pair.status()["warning"] is None)
 
 
 def test_the_standby_drains_a_node_that_fails_just_after_the_primary_has_died(pair):
@@ -171,7 +201,7 @@ def test_a_new_primary_gets_its_database_back_and_keeps_the_shared_state(pair, a
     newer = pair.start("--nodelist=gpu5 --time=60", "sleep 3600")
     containers.reinstall(Lab.load(), "ctl")
     pair.await_active("ctl2")
-    assert "rebuild-controller.yml" in pair.lab.play("playbooks/site.yml", variables=SETTINGS).stdout
+    assert "rebuild-controller.yml" in pair.lab.play("playbooks/site.yml", variables=pair.settings).stdout
 
     said = pair.play("rebuild-controller").stdout
     assert "Restored Slurm's database" in said

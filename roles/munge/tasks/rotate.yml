@@ -40,6 +40,12 @@
     key: "{{ munge_secret.key }}"
   when: inventory_hostname != groups.slurm_controller[0]
 
+- name: Record the new key, so that a standby without it cannot take over
+  gpufleet.cluster.standby_step:
+    step: stamp_key
+    is_standby: "{{ inventory_hostname != groups.slurm_controller[0] }}"
+  when: "'slurm_controller' in group_names and groups.slurm_controller | length > 1"
+
 - name: Start slurmctld
   ansible.builtin.systemd_service:
     name: slurmctld

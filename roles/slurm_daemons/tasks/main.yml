@@ -38,6 +38,7 @@
     step: configure_controller
     files: "{{ slurm_plan.files }}"
     kept_files: "{{ slurm_plan.kept_files }}"
+    has_standby: "{{ groups.slurm_controller | length > 1 }}"
   when: inventory_hostname in groups.slurm_controller[:1]
   any_errors_fatal: true
   register: slurm_daemons_controller
@@ -55,7 +56,7 @@
     name: "{{ slurm_plan.names[inventory_hostname] }}"
     files: "{{ slurm_plan.files }}"
     kept_files: "{{ slurm_plan.kept_files }}"
-    is_standby: "{{ inventory_hostname in groups.slurm_controller[1:] }}"
+    standby_guard: "{{ _slurm_daemons_guard }}"
     configless: "{{ slurm_host.configless }}"
     was_cut_off: "{{ munge_daemon.started | default(false) }}"
   register: slurm_daemons_host

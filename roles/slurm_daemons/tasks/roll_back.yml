@@ -4,6 +4,7 @@
     step: configure_controller
     files: "{{ slurm_plan.previous_files }}"
     kept_files: "{{ slurm_plan.kept_files }}"
+    has_standby: "{{ groups.slurm_controller | length > 1 }}"
   when: "inventory_hostname in groups.slurm_controller[:1] and 'slurm.conf' in slurm_plan.previous_files"
 
 - name: Give the other hosts the old configuration
@@ -12,7 +13,7 @@
     name: "{{ slurm_plan.names[inventory_hostname] }}"
     files: "{{ slurm_daemons_host.foreign_files or slurm_plan.previous_files }}"
     kept_files: "{{ slurm_plan.kept_files }}"
-    is_standby: "{{ inventory_hostname in groups.slurm_controller[1:] }}"
+    standby_guard: "{{ _slurm_daemons_guard }}"
     configless: "{{ slurm_host.configless }}"
     is_down: "{{ 'is_down' in slurm_daemons_host }}"
   when:

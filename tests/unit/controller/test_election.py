@@ -16,7 +16,7 @@ class Host:
     def __init__(self, world, name, offset):
         self.world, self.name, self.offset = world, name, offset
         self.runs = self.reads = self.writes = self.runs_slurmctld = True
-        self.standby = "b"
+        self.standby, self.settings = "b", "old"
         self.restart()
 
     def restart(self):
@@ -40,7 +40,7 @@ class Host:
             could_read = self.reads
             yield
             if could_read:
-                self.election.decide(other, self.runs_slurmctld, began + self.offset)
+                self.election.decide(other, self.runs_slurmctld, self.settings, began + self.offset)
                 if self.election.own.is_active:
                     self.acts_until = began + LEASE_S
                 elif self.acts_until is not None:
@@ -121,10 +121,30 @@ def test_a_new_standby_does_not_inherit_the_old_ones_right_to_act(world):
     assert world.run(3 * TICK_S) == "b"
 
 
+@pytest.mark.parametrize("loss", ["runs", "runs_slurmctld"])
+def test_a_standby_that_missed_new_settings_takes_over_only_when_it_has_them(world, loss):
+    world.a.settings = "new"
+    world.run(TICK_S)
+    setattr(world.a, loss, False)
+    assert world.run(100) != "b"
+    world.b.settings = "new"
+    assert world.run(TAKEOVER_S) == "b"
+
+
+def test_an_active_standby_with_other_settings_acts_until_the_primary_can(world):
+    world.a.runs = world.a.runs_slurmctld = False
+    assert world.run(TAKEOVER_S) == "b"
+    world.b.settings = "edited by hand"
+    world.b.restart()
+    assert world.run(100) == "b"
+    world.a.runs = True
+    assert world.run(TAKEOVER_S) == "a"
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_never_two_at_once_and_one_again_when_all_is_well(seed):
     dice, world = random.Random(seed), World()
-    parts = ("runs", "runs", "reads", "writes", "runs_slurmctld")
+    parts = ("runs", "runs", "reads", "writes", "runs_slurmctld", "settings")
     for _ in range(150):
         host = dice.choice([world.a, world.b])
         host.restart() if dice.random() < 0.15 else setattr(host, dice.choice(parts), dice.random() < 0.7)

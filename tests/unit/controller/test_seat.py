@@ -11,7 +11,7 @@ from gpufleet.common import state_root, systemd
 from gpufleet.common.changes import Changes
 from gpufleet.common.process import Output
 from gpufleet.common.state_root import MARKER, Folders
-from gpufleet.controller import move_state
+from gpufleet.controller import move_state, roster
 from gpufleet.controller.standby import seat, setup
 from gpufleet.controller.standby.lease import Lease, LeaseFile, refuse_unless_active
 from gpufleet.errors import UserError
@@ -61,6 +61,19 @@ def test_the_active_one_ends_when_the_other_claims(root, primary):
 def test_the_kernel_ends_it_when_the_share_is_gone(root, primary):
     (root / MARKER).unlink()
     assert primary.wait(20) == -signal.SIGALRM
+
+
+@pytest.mark.parametrize(("cap", "nodes", "is_ready"), [("10%", "n1", True), ("4", "n1", False), ("10%", "n2", False)])
+def test_a_standby_with_other_settings_or_nodes_is_not_ready(root, monkeypatch, caplog, cap, nodes, is_ready):
+    monkeypatch.setattr(seat, "is_active", lambda _: True)
+    monkeypatch.setattr(seat.signal, "setitimer", lambda *_: None)
+    monkeypatch.setattr(roster, "FILE", root / "nodes.json")
+    first = seat.Seat(ServiceSettings("a", "b", node_name="a", metrics_dir=str(root / "memory")))
+    standby = seat.Seat(ServiceSettings("a", "b", is_standby=True, node_name="b", cap=cap, metrics_dir=str(root)))
+    for host, its_nodes in ((first, "n1"), (standby, nodes), (first, "n1")):
+        roster.FILE.write_text(roster.as_text([its_nodes]))
+        host._tick()
+    assert (first.warning() == "") == (root / "role.prom").exists() == ("site.yml" not in caplog.text) == is_ready
 
 
 def test_a_shorter_lease_replaces_a_longer_one_in_the_same_file(root):

@@ -34,14 +34,23 @@ class Election:
         """A primary that does not know this standby would never look at its lease."""
         return not self.is_standby or self.other.standby == self.own.host
 
+    @property
+    def differs(self) -> bool:
+        return self.own.settings != self.other.settings
+
+    @property
+    def is_outdated(self) -> bool:
+        """No playbook runs without the primary, so its settings are the current ones."""
+        return self.is_standby and self.differs
+
     def is_other_silent(self, now: float) -> bool:
         return now - self._heard_at >= PATIENCE_S
 
-    def decide(self, other: Lease, runs_slurmctld: bool, now: float) -> None:
+    def decide(self, other: Lease, runs_slurmctld: bool, settings: str, now: float) -> None:
         """`now` is from before the read. If `own.is_active` afterwards, this host may act until `now + LEASE_S`."""
         if other != self.other:
             self.other, self._heard_at = other, now
-        self.own = replace(self.own, beat=self.own.beat + 1, runs_slurmctld=runs_slurmctld)
+        self.own = replace(self.own, beat=self.own.beat + 1, runs_slurmctld=runs_slurmctld, settings=settings)
         if not self._is_preferred:
             self._not_preferred_at = now
         if self._leads:
@@ -49,7 +58,8 @@ class Election:
             self.own = replace(self.own, is_active=self.own.is_active or has_waited)
             return
         self.own, self._claimed_at = replace(self.own, is_active=False), None
-        if self.is_invited and (self.is_other_silent(now) or now - self._not_preferred_at >= PATIENCE_S):
+        is_needed = self.is_other_silent(now) or now - self._not_preferred_at >= PATIENCE_S
+        if is_needed and self.is_invited and not self.is_outdated:
             self.own = replace(self.own, term=other.term + 1)
 
     def note_written(self, now: float) -> None:
@@ -66,4 +76,6 @@ class Election:
 
         There, a cut between the two hosts cannot keep gpufleet from Slurm, and slurmctld's log is at hand.
         """
+        if self.differs:
+            return not self.is_standby
         return self.own.runs_slurmctld and not (self.is_standby and self.other.runs_slurmctld)

@@ -26,6 +26,7 @@ class Lease:
     is_active: bool = False  # it has waited until the other must have stopped
     beat: int = 0
     runs_slurmctld: bool = False
+    settings: str = ""  # a checksum of those that both hosts must have
 
     def outranks(self, other: Lease, is_standby: bool) -> bool:
         return self.term > other.term if is_standby else self.term >= other.term

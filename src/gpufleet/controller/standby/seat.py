@@ -6,18 +6,23 @@ process was frozen, so no other part of the service needs to know about the stan
 
 from __future__ import annotations
 
+import hashlib
+import json
 import logging
 import os
 import shutil
 import signal
 import time
+from dataclasses import asdict
 from pathlib import Path
 from typing import NoReturn
 
+from gpufleet.common.files import text_of
 from gpufleet.common.metrics import MetricsFile, gauge
 from gpufleet.common.service import ProblemLog, repeat_forever, start_service_thread
 from gpufleet.common.state_root import delete
 from gpufleet.common.systemd import is_active
+from gpufleet.controller import roster
 from gpufleet.controller.metrics_paths import MetricsPaths
 from gpufleet.controller.standby.election import GRACE_S, LEASE_S, TICK_S, Election
 from gpufleet.controller.standby.lease import Lease, LeaseFile
@@ -26,7 +31,12 @@ from gpufleet.errors import UserError
 from gpufleet.protocol.settings import ServiceSettings
 
 _LOOK = "systemctl status slurmctld gpufleet-controller"
+_OUTDATED = (
+    "This standby's settings or nodes differ from the first host's, so it will not take over. "
+    "Give both the same health_service variables, and run playbooks/site.yml."
+)
 _ROLE_METRICS = "role.prom"
+_MAY_DIFFER = ("controller", "is_standby", "node_name", "state_dir", "metrics_dir")
 
 _log = logging.getLogger(__name__)
 
@@ -39,7 +49,7 @@ class Seat:
         self._election = Election(host, settings.standby, self._file.read(), time.monotonic())
         self._runs_slurmctld = is_active("slurmctld")
         self._metrics = MetricsFile(Path(settings.metrics_dir, _ROLE_METRICS))
-        self._problems = ProblemLog("the other controller cannot be told, or heard")
+        self._problems = ProblemLog("the two controllers do not work as a pair")
         self._acts = False
 
     def wait_until_active(self) -> None:
@@ -59,7 +69,8 @@ class Seat:
         primary, standby = self._settings.controller, self._settings.standby
         if self._settings.is_standby:
             return f"The cluster runs on its standby, {standby}. On {primary}: {_LOOK}"
-        if self._election.is_other_silent(time.monotonic()) or not self._election.other.runs_slurmctld:
+        election = self._election
+        if election.is_other_silent(time.monotonic()) or election.differs or not election.other.runs_slurmctld:
             return f"The standby is not ready. On {standby}: {_LOOK}"
         return ""
 
@@ -71,7 +82,7 @@ class Seat:
     def _tick(self) -> None:
         election, began = self._election, time.monotonic()
         try:
-            election.decide(self._others_file.read(), self._runs_slurmctld, began)
+            election.decide(self._others_file.read(), self._runs_slurmctld, _checksum_of(self._settings), began)
             if election.own.is_active:
                 signal.setitimer(signal.ITIMER_REAL, max(began + LEASE_S - time.monotonic(), 1e-3))
                 self._acts = True
@@ -82,7 +93,7 @@ class Seat:
                 raise UserError(f"{self._settings.controller} has not named this standby. Run playbooks/site.yml.")
             self._file.write(election.own)
             election.note_written(time.monotonic())
-            self._problems.report("")
+            self._problems.report(_OUTDATED if election.is_outdated else "")
         except UserError as error:
             self._problems.report(str(error))
         if self._acts or (self._runs_slurmctld and not self._problems.problem):  # old metrics mean "not ready"
@@ -112,6 +123,11 @@ def dismiss_standby(settings: ServiceSettings) -> None:
             _forget_what_is_outdated(settings)
         Path(settings.metrics_dir, _ROLE_METRICS).unlink(missing_ok=True)
         shutil.rmtree(primary.path.parent, ignore_errors=True)
+
+
+def _checksum_of(settings: ServiceSettings) -> str:
+    common = {name: value for name, value in asdict(settings).items() if name not in _MAY_DIFFER}
+    return hashlib.sha256(json.dumps([common, text_of(roster.FILE)], sort_keys=True).encode()).hexdigest()
 
 
 def _forget_what_is_outdated(settings: ServiceSettings) -> None:

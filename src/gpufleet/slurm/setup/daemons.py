@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from gpufleet.slurm.command import SlurmError, run_slurm
 from gpufleet.slurm.conf.model import HEADER, Files
 from gpufleet.slurm.installation import attempt_slurm
 from gpufleet.slurm.nodes import read_nodes
-from gpufleet.slurm.setup import conf_files, loaded_conf, pmix
+from gpufleet.slurm.setup import conf_files, loaded_conf, pmix, standby_guard
 from gpufleet.slurm.setup.conf_files import conf_in, expanded, files_in_use, installed_files, with_kept
 from gpufleet.slurm.setup.daemon_status import await_saved_jobs, errors_in, release_of
 from gpufleet.slurm.setup.reload_rules import DaemonAction, action_between
@@ -41,9 +42,11 @@ def configure_controller(request: Mapping[str, Any]) -> dict[str, Any]:
     if step is DaemonAction.RECONFIGURE and release_of("slurmctld") < _SURVIVES_BAD_FILES and not await_saved_jobs():
         step = DaemonAction.RESTART  # which saves them first
     restarts = step is DaemonAction.RESTART
+    write = partial(standby_guard.write_on_first_host, kept=request["kept_files"], has_standby=request["has_standby"])
+    standby_guard.remove(changes)
     with _no_new_jobs(conf.nodes) if restarts and release_of("slurmctld") == [22, 5] else nullcontext():
         prepare_state_folder(conf_in(installed_files()).settings, conf.settings, changes)
-        result = _configure("slurmctld", files, changes, step)
+        result = _configure("slurmctld", files, changes, step, write)
     if "rejection" in result:
         raise UserError(f"slurmctld runs on its old configuration, because it refused the new:\n{result['rejection']}")
     if restarts and conf.is_configless:
@@ -64,10 +67,8 @@ def configure_host(request: Mapping[str, Any]) -> dict[str, Any]:
         conf_files.check_syntax(files)
     conf, name = conf_in(files), request["name"]
     result = {}
-    if request.get("is_standby") or (name in conf.controller_names[1:] and is_active("slurmctld")):
-        # `scontrol reconfigure` reaches only the slurmctld that is in control.
-        minimum = DaemonAction.RESTART if _step("slurmctld", files) else DaemonAction.NOTHING
-        result = _configure("slurmctld", files, changes, minimum)
+    if request.get("standby_guard") or (name in conf.controller_names[1:] and is_active("slurmctld")):
+        result = _configure_backup(request, files, changes)
     if "rejection" in result:
         return {**result, "foreign_files": foreign_files}
     # After a roll-back, the site's own slurm.conf may have the node under another name.
@@ -91,6 +92,17 @@ def configure_host(request: Mapping[str, Any]) -> dict[str, Any]:
     return changes.result(foreign_files=foreign_files)
 
 
+def _configure_backup(request: Mapping[str, Any], files: Files, changes: Changes) -> dict[str, Any]:
+    """`scontrol reconfigure` reaches only the slurmctld that is in control, so this one restarts for every change."""
+    minimum = DaemonAction.RESTART if _step("slurmctld", files) else DaemonAction.NOTHING
+    if not (script := request.get("standby_guard")):  # a backup that the site has named in slurm_settings
+        return _configure("slurmctld", files, changes, minimum)
+    if standby_guard.install(script, files, changes):
+        minimum = DaemonAction.RESTART
+    write = partial(standby_guard.write_on_standby, kept=request["kept_files"])
+    return _configure("slurmctld", files, changes, minimum, write)
+
+
 def _step(daemon: str, files: Files) -> DaemonAction:
     in_use = installed_files() if daemon == "slurmctld" else files_in_use()
     last_loaded = loaded_conf.last_loaded_by(daemon)
@@ -102,23 +114,27 @@ def _step(daemon: str, files: Files) -> DaemonAction:
 
 
 def _configure(
-    daemon: str, files: Files, changes: Changes, minimum: DaemonAction = DaemonAction.NOTHING
+    daemon: str,
+    files: Files,
+    changes: Changes,
+    minimum: DaemonAction,
+    write: Callable[[Files, Changes], None] = conf_files.write,
 ) -> dict[str, Any]:
     on_disk, last_loaded, was_running = installed_files(), loaded_conf.last_loaded_by(daemon), is_active(daemon)
     step = max(minimum, _step(daemon, files)) if was_running else DaemonAction.RESTART
-    conf_files.write(files, changes)
+    write(files, changes)
     errors = _apply(daemon, step, files, changes)
     if not errors:
         return changes.result()
     previous = last_loaded if last_loaded and on_disk == files else on_disk
     # A slurmd that was down has nothing to go back to, and its files should stay those of the cluster.
     if "slurm.conf" in previous and previous != files and (was_running or daemon == "slurmctld"):
-        conf_files.write(previous, changes)
+        write(previous, changes)
         if not _load(daemon, DaemonAction.RESTART, previous):
             loaded_conf.remember(daemon, previous)
             return changes.result(rejection=errors)
         errors += "\nIt does not start on its old configuration either."
-    conf_files.write(previous if daemon == "slurmctld" else files, changes)
+    write(previous if daemon == "slurmctld" else files, changes)
     raise _does_not_start(daemon, errors)
 
 

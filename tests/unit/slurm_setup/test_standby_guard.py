@@ -204,3 +204,9 @@ def test_a_standby_that_becomes_the_first_host_loses_its_guard(pair):
     pair.enter("standby")
     daemons.configure_controller({"check": False, "files": pair.files(), "kept_files": [], "has_standby": False})
     assert [path for path in (pair.folder / "standby/units").rglob("*") if path.is_file()] == []
+
+
+def test_the_manuals_script_removes_the_guard(repository):
+    """The manual goes on to delete /var/lib/gpufleet, and without its stamp the standby would never start again."""
+    script = (repository / "docs/uninstall.md").read_text().partition("```sh")[2].partition("```")[0]
+    assert {standby_guard._DROP_IN, standby_guard._WATCHER, str(standby_guard._SCRIPT)} <= set(script.split())

@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 
 from gpufleet.common.state_root import FileSet, delete
 from gpufleet.errors import UserError
+from gpufleet.slurm.setup.standby_guard import STAMP_NAME
 
 
 def pack(archive: Path, *file_sets: FileSet) -> None:
@@ -21,6 +22,7 @@ def pack(archive: Path, *file_sets: FileSet) -> None:
     """
     entries = {path.name: path for path in FileSet(file_sets[0].folder).paths() if path.is_file()}
     entries.update({path.name: path for files in file_sets for path in files.paths()})
+    entries.pop(STAMP_NAME, None)  # an old stamp would let a standby with old files take over
     with tarfile.open(archive, "w:gz", compresslevel=6) as tar:
         for top in entries.values():
             for path in filter(_is_packed, _tree(top)):

@@ -65,6 +65,15 @@ def test_a_restore_deletes_and_overwrites_only_slurmctlds_files(ctl):
     assert (folder / "gpu1_7.0").is_fifo()
 
 
+def test_a_restore_brings_back_no_old_stamp_which_an_outdated_standby_would_match(ctl):
+    stamp = ctl.installation.state_folder / "gpufleet-stamp.json"
+    stamp.write_text("before")
+    ctl.back_up()
+    stamp.unlink()
+    ctl.restore(state=True, discard_jobs=True)
+    assert not stamp.exists()
+
+
 def test_a_restore_keeps_the_sites_files_in_health_service_state_dir(ctl):
     theirs = ctl.holds.parent / "site/notes.txt"
     theirs.parent.mkdir()

@@ -22,8 +22,10 @@ from gpufleet.slurm.setup import conf_files, munge_key
 from gpufleet.slurm.setup.conf_files import conf_in, installed_files
 from gpufleet.slurm.setup.state_folder import folder_of
 
+STAMP_NAME = "gpufleet-stamp.json"
+
 _FORMAT = Format("gpufleet stamp", 1)
-_OWN_STAMP = Path("/var/lib/gpufleet/slurm/gpufleet-stamp.json")
+_OWN_STAMP = Path("/var/lib/gpufleet/slurm", STAMP_NAME)
 _SCRIPT = Path("/usr/local/sbin/gpufleet-standby-guard")
 _DROP_IN = "slurmctld.service.d/gpufleet-standby.conf"
 _WATCHER = "gpufleet-standby-guard.service"
@@ -91,7 +93,7 @@ def stamp_key(request: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _shared_stamp(files: Files) -> Path:
-    return folder_of(conf_in(files).settings) / _OWN_STAMP.name
+    return folder_of(conf_in(files).settings) / STAMP_NAME
 
 
 def _checksum_of(files: Files, kept: Collection[str]) -> str:

@@ -139,7 +139,6 @@ def test_a_standby_that_missed_a_run_cannot_take_over_until_the_next(pair):
         podman_outside("start", container_name("ctl2"))
     pair.eventually(lambda: all(why in on_standby(journal) for why in ("has missed a change", "or nodes differ")))
     assert not backup_answers()
-    pair.eventually(lambda: "StandbyNotReady" in str(pair.monitor.notifications("ctl2")), 120)
 
     pair.play("site")
     pair.eventually(lambda: backup_answers() and pair.status()["warning"] is None)

@@ -75,7 +75,9 @@ class Pair:
         programs.mkdir(exist_ok=True)
         (rounds := programs / "rounds").write_text("")
         sleep = f"echo >> {rounds}; n=$(wc -l < {rounds}); [ $n = 2 ] && {meanwhile}; [ $n -le 3 ]"
-        for name, text in (("sleep", sleep), ("systemctl", 'echo "$@"')):
+        (active := programs / "active").touch()
+        systemctl = f'if [ $1 = is-active ]; then [ -e {active} ]; else rm {active}; echo "$@"; fi'
+        for name, text in (("sleep", sleep), ("systemctl", systemctl)):
             (programs / name).write_text(f"#!/bin/sh\n{text}\n")
             (programs / name).chmod(0o755)
         argv = self.command("gpufleet-standby-guard.service", "ExecStart=")
@@ -200,10 +202,13 @@ def test_a_cluster_without_a_standby_gets_no_stamp(bare):
     assert changes == [f"write {bare.folder}/first/slurm.conf", "restart slurmctld"]
 
 
-def test_a_standby_that_becomes_the_first_host_loses_its_guard(pair):
+def test_a_standby_that_becomes_the_first_host_loses_its_guard(pair, monkeypatch):
     pair.enter("standby")
+    commands = []
+    monkeypatch.setattr(Changes, "run", lambda _, *argv: commands.append(argv))
     daemons.configure_controller({"check": False, "files": pair.files(), "kept_files": [], "has_standby": False})
     assert [path for path in (pair.folder / "standby/units").rglob("*") if path.is_file()] == []
+    assert ("systemctl", "stop", "gpufleet-standby-guard.service") in commands
 
 
 def test_the_manuals_script_removes_the_guard(repository):

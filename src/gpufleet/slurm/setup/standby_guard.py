@@ -40,10 +40,11 @@ ExecStartPre=+{script} check {stamps}
 Restart=on-failure
 RestartSec=30
 """
+# With BindsTo, a slurmctld that may not start would always have a start job, and block the units that come after it.
 _WATCHER_TEXT = """\
 [Unit]
 Description=gpufleet: stop the standby's slurmctld if it misses a change
-BindsTo=slurmctld.service
+PartOf=slurmctld.service
 After=slurmctld.service
 
 [Service]
@@ -63,6 +64,8 @@ def install(script: str, files: Files, changes: Changes) -> bool:
 
 def remove(changes: Changes) -> None:
     """On the first host, which may once have been the standby."""
+    if (systemd.UNITS / _WATCHER).exists():
+        changes.run("systemctl", "stop", _WATCHER)
     for path in (systemd.UNITS / _DROP_IN, systemd.UNITS / _WATCHER, _SCRIPT):
         changes.remove(path)
 

@@ -555,6 +555,16 @@ MetricsMissing:
           summary: "a1: metrics of infiniband_exporter cannot be read (next: see the exporter's log)"
         - labels: { node: a2, job: infiniband_exporter, severity: warning }
           summary: "a2: metrics of infiniband_exporter cannot be read (next: see the exporter's log)"
+  # A run turns one exporter off, and reloads Prometheus at 4:10. The other is broken, and is scraped every two minutes.
+  - series:
+      up{job="dcgm",node="turned-off"}: 1x3 0
+      up{job="dcgm",node="a1"}: 0 _ 0 _ 0 _ 0 _ 0
+      prometheus_config_last_reload_success_timestamp_seconds: 0x4 250x4
+    fires:
+      5: &only-the-broken-one
+        - labels: { node: a1, job: dcgm, severity: warning }
+          summary: "a1: metrics of dcgm cannot be read (next: see the exporter's log)"
+      8: *only-the-broken-one
 
 AlertingBroken:
   - series:

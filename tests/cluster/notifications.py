@@ -46,14 +46,19 @@ class Monitor:
         return [{**found["metric"], "value": found["value"][1]} for found in self.queries([expression])[0]]
 
     def notifications(self, name):
-        """Those that name the node, each as its alerts about that node. Verdicts of earlier benchmarks stay out."""
+        """Those that name the node, each as its alerts about that node."""
         posts = [json.loads(line) for line in self.host.file(_RECEIVED).content_string.splitlines()]
-        posts = [post for post in posts if post["groupLabels"] != {"alertname": "BenchmarkRegression"}]
-        about = [[alert for alert in post["alerts"] if alert["labels"].get("node") == name] for post in posts]
+        ours = [[alert for alert in post["alerts"] if not _is_of_an_earlier_test(alert["labels"])] for post in posts]
+        about = [[alert for alert in alerts if alert["labels"].get("node") == name] for alerts in ours]
         return [alerts for alerts in about if alerts]
 
     def forget_notifications(self):
         self.host.check_output(f": > {_RECEIVED}")
+
+
+def _is_of_an_earlier_test(labels):
+    """A benchmark's verdict stays, and an alert about an exporter ends only five minutes after its removal."""
+    return labels["alertname"] == "BenchmarkRegression" or labels.get("job", "").endswith("_exporter")
 
 
 @contextmanager

@@ -406,10 +406,14 @@
   severity: warning
   summary: "Job {{ $labels.job_id }} of {{ $labels.user }}TROUBLE (next: gpufleet job {{ $labels.job_id }})"
 
+# A sample from before the last reload begins no alert, because it may be the last of an exporter that was turned off.
 # infiniband_exporter still answers when it cannot discover the fabric.
 - alert: MetricsMissing
   expr: >-
-    max by (node, job) (up{job!="node"} == 0 or node_textfile_scrape_error == 1
+    max by (node, job) ((up{job!="node"} == 0 unless (
+    timestamp(up{job!="node"}) < scalar(max(prometheus_config_last_reload_success_timestamp_seconds))
+    unless on (node, job) FIRING))
+    or node_textfile_scrape_error == 1
     or infiniband_exporter_collect_errors{job="infiniband_exporter", collector="ibnetdiscover"} > 0
     or infiniband_exporter_collect_timeouts{job="infiniband_exporter", collector="ibnetdiscover"} > 0)
     unless on (node) up{job="node"} == 0

@@ -131,6 +131,7 @@ def test_a_standby_that_missed_a_run_cannot_take_over_until_the_next(pair):
     try:
         missed = pair.lab.play("playbooks/site.yml", variables=pair.settings).stdout
         assert "added" in pair.ctl.check_output("sinfo --format=%R"), missed
+        assert '"restarts_per_hour": 21' in pair.host(BUSY).file("/etc/gpufleet/service.json").content_string, missed
         assert not backup_answers()
         pair.eventually(lambda: "standby is not ready" in (pair.status()["warning"] or ""))
     finally:

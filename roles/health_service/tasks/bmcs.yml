@@ -14,12 +14,12 @@
   delegate_to: "{{ _health_service_host }}"
   run_once: true
 
-- name: Do the same on the standby  # noqa: run-once[task]
+# With run_once, an unreachable standby would end the play for all hosts, also when that is ignored.
+- name: Do the same on the standby
   gpufleet.cluster.repair_bmcs:
     repair: >-
       {{ lookup('gpufleet.cluster.play_hostvars', _health_service_host).health_service_repair
       | default(health_service_repair) | bool }}
   delegate_to: "{{ _health_service_hosts | last }}"
-  run_once: true
   ignore_unreachable: true
-  when: _health_service_hosts | length > 1
+  when: _health_service_hosts | length > 1 and inventory_hostname == ansible_play_batch[0]

@@ -20,13 +20,13 @@
   run_once: true
   when: slurm_power_saving | bool
 
-- name: Store them on the standby too  # noqa: run-once[task]
+# With run_once, an unreachable standby would end the play for all hosts, also when that is ignored.
+- name: Store them on the standby too
   gpufleet.cluster.slurm_bmcs:
     remember: true
   delegate_to: "{{ groups.slurm_controller | last }}"
-  run_once: true
   ignore_unreachable: true
-  when: slurm_power_saving | bool and groups.slurm_controller | length > 1
+  when: slurm_power_saving | bool and groups.slurm_controller | length > 1 and inventory_hostname == ansible_play_batch[0]
 
 - name: Install the command that switches and checks the nodes
   ansible.builtin.include_role:

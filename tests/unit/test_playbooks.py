@@ -114,3 +114,10 @@ def test_health_json_is_written_through_a_link(play, tmp_path):
     play("playbooks/health-check.yml", "--inventory", tmp_path / "hosts.ini", *options)
     assert (tmp_path / "link").is_symlink()
     assert '"node1"' in (tmp_path / "target").read_text()
+
+
+def test_no_task_that_may_be_unreachable_runs_once_since_ansible_would_end_the_play_and_say_nothing(repository):
+    files = (*repository.glob("roles/*/tasks/*.yml"), *repository.glob("playbooks/*.yml"))
+    tasks = [task for path in files for task in path.read_text().split("- name: ") if "ignore_unreachable:" in task]
+    assert tasks
+    assert [task for task in tasks if "run_once:" in task] == []

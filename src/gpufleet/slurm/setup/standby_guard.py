@@ -20,6 +20,7 @@ from gpufleet.common.stored import Format
 from gpufleet.slurm.conf.model import HEADER, Files
 from gpufleet.slurm.setup import conf_files, munge_key
 from gpufleet.slurm.setup.conf_files import conf_in, installed_files
+from gpufleet.slurm.setup.munge_key_choice import fingerprint
 from gpufleet.slurm.setup.state_folder import folder_of
 
 STAMP_NAME = "gpufleet-stamp.json"
@@ -108,5 +109,5 @@ def _checksum_of(files: Files, kept: Collection[str]) -> str:
 def _stamp(path: Path, checksum: str, changes: Changes) -> None:
     key_file = munge_key.find_service().key_file
     key = key_file.read_bytes() if key_file.exists() else b""  # --check installs none
-    text = _FORMAT.as_text({"files": checksum, "munge_key": hashlib.sha256(key).hexdigest()})
+    text = _FORMAT.as_text({"files": checksum, "munge_key": fingerprint(key)})
     changes.write(path, text, 0o600, secret=True)
